@@ -1,0 +1,56 @@
+//! The probe's clock: the cycle counter where it can be trusted, else `CLOCK_MONOTONIC`.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::os;
+pub(crate) use os::monotonic_ns;
+
+static USE_CYCLE_COUNTER: AtomicBool = AtomicBool::new(false);
+
+/// Chooses what a tick is. Call it before the first call site is switched on.
+pub(crate) fn init() {
+    USE_CYCLE_COUNTER.store(os::trusts_cycle_counter(), Relaxed);
+}
+
+/// The time, as cheaply as it can be had. The processor may read it a little early.
+#[inline]
+pub(crate) fn ticks() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    if USE_CYCLE_COUNTER.load(Relaxed) {
+        // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+        return unsafe { std::arch::x86_64::_rdtsc() };
+    }
+    monotonic_ns()
+}
+
+/// Like [`ticks`], but never earlier than something this thread has learnt from another.
+#[inline]
+pub(crate) fn ordered_ticks() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE2 is part of x86-64, and a fence touches no memory.
+    unsafe {
+        std::arch::x86_64::_mm_lfence();
+    }
+    ticks()
+}
+
+/// One moment on both clocks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ClockPair {
+    pub ticks: u64,
+    pub ns: u64,
+}
+
+impl ClockPair {
+    /// Takes the tightest of a few readings, since any one of them may be interrupted.
+    pub fn now() -> Self {
+        let read = || {
+            let (before, ns, after) = (ordered_ticks(), monotonic_ns(), ordered_ticks());
+            let spread = after.wrapping_sub(before);
+            (spread, Self { ticks: before.wrapping_add(spread / 2), ns })
+        };
+        let tighter = |a: (u64, Self), b: (u64, Self)| if a.0 < b.0 { a } else { b };
+        tighter(tighter(read(), read()), read()).1
+    }
+}

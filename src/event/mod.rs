@@ -1,0 +1,9 @@
+//! What an event is: its arguments, its binary record, its call site, its clock and its category.
+
+pub(crate) mod args;
+pub(crate) mod category_filter;
+pub(crate) mod clock;
+pub(crate) mod os;
+pub(crate) mod record;
+pub(crate) mod site;
+pub(crate) mod value;

@@ -1,0 +1,47 @@
+//! Press Record in Chrome DevTools, or call Puppeteer's `page.tracing`, on a program that is not
+//! a browser.
+//!
+//! ```
+//! # #[cfg(feature = "server")] {
+//! use tracing_subscriber::prelude::*;
+//!
+//! let server = cdp_trace::serve("127.0.0.1:0").unwrap();
+//! tracing_subscriber::registry().with(cdp_trace::layer()).init();
+//! println!("Open {} in Chrome and press Record", server.devtools_url());
+//!
+//! let _span = cdp_trace::span!("db", "query", rows = 3u64, table = "users");
+//! cdp_trace::instant!("db", "cache_miss", key = 7u64);
+//! cdp_trace::counter!("db", "queue_depth", 3);
+//! # }
+//! ```
+//!
+//! With `default-features = false` the crate is the macros and the layer alone, without tokio:
+//! what a library needs in order to be traceable.
+
+// The probe's modules hold the reading half of each format beside the writing half.
+#![cfg_attr(not(feature = "server"), expect(dead_code))]
+
+mod event;
+mod probe;
+
+pub use event::value::Argument;
+pub use probe::{
+    async_span::AsyncSpan,
+    layer::{layer, layer_with_level},
+    registry::set_process_name,
+    span::{Flow, Span},
+    thread::set_thread_name,
+};
+
+/// What the macros expand to. None of it is public API.
+#[doc(hidden)]
+pub mod __private {
+    pub use linkme;
+
+    pub use crate::probe::call_site::{CDP_TRACE_CALL_SITES, CallSite, Fields};
+
+    #[inline(always)]
+    pub fn number<T: crate::event::value::Number>(value: &T) -> &T {
+        value
+    }
+}

@@ -1,0 +1,142 @@
+//! The static behind each use of a macro, and the calls that the macros expand to.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use super::{async_span::AsyncSpan, segment::DropCause, span::Span, thread};
+use crate::event::{
+    args::{Arg, Encode, Key},
+    record::Kind,
+    site::{Site, SiteId},
+    value::Value,
+};
+
+/// Whether a session wants a call site's events, and the site's id.
+#[derive(Debug, Default)]
+pub(crate) struct Switch {
+    /// The id while the site is on and zero otherwise, so that one load answers both questions.
+    id_if_on: AtomicU32,
+    id: AtomicU32,
+}
+
+impl Switch {
+    #[inline(always)]
+    pub fn get(&self) -> Option<SiteId> {
+        SiteId::new(self.id_if_on.load(Relaxed))
+    }
+
+    /// The id whether the site is on or off, once it has one.
+    pub fn id(&self) -> Option<SiteId> {
+        SiteId::new(self.id.load(Relaxed))
+    }
+
+    pub fn set(&self, id: SiteId, on: bool) {
+        self.id.store(id.get(), Relaxed);
+        self.id_if_on.store(if on { id.get() } else { 0 }, Relaxed);
+    }
+}
+
+/// Gathered by the linker, so every call site is known before its code first runs.
+#[allow(unsafe_code, reason = "the attribute names a link section")]
+#[linkme::distributed_slice]
+pub static CDP_TRACE_CALL_SITES: [CallSite];
+
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct CallSite {
+    pub(crate) switch: Switch,
+    category: &'static str,
+    name: &'static str,
+    keys: &'static [&'static str],
+    file: &'static str,
+    line: u32,
+}
+
+#[doc(hidden)]
+impl CallSite {
+    pub const fn new(
+        category: &'static str,
+        name: &'static str,
+        keys: &'static [&'static str],
+        (file, line): (&'static str, u32),
+    ) -> Self {
+        let switch = Switch { id_if_on: AtomicU32::new(0), id: AtomicU32::new(0) };
+        Self { switch, category, name, keys, file, line }
+    }
+
+    #[inline(always)]
+    pub fn enabled(&self) -> Option<Enabled> {
+        self.switch.get().map(Enabled)
+    }
+
+    pub(crate) fn describe(&self) -> Site {
+        let keys = self.keys.iter().map(|key| key.strip_prefix("r#").unwrap_or(key).into());
+        Site {
+            category: self.category.into(),
+            name: self.name.into(),
+            file: self.file.into(),
+            line: self.line,
+            keys: keys.collect(),
+        }
+    }
+}
+
+/// What one use of a macro adds to its call site: a run-time name, and a value for each key.
+#[derive(Debug)]
+pub struct Fields<'a, const N: usize>(pub Option<&'a str>, pub [Value<'a>; N]);
+
+impl<const N: usize> Encode for Fields<'_, N> {
+    #[inline(always)]
+    fn words(&self) -> usize {
+        let mut words = self.0.map_or(0, |name| Arg::Name(name).words());
+        for &value in &self.1 {
+            words += Arg::Field(Key::Index(0), value).words();
+        }
+        words
+    }
+
+    #[inline(always)]
+    fn encode(&self, put: &mut impl FnMut(u64)) {
+        if let Some(name) = self.0 {
+            Arg::Name(name).encode(put);
+        }
+        for (index, &value) in self.1.iter().enumerate() {
+            Arg::Field(Key::Index(index as u16), value).encode(put);
+        }
+    }
+}
+
+/// A call site that was found switched on.
+#[derive(Clone, Copy, Debug)]
+pub struct Enabled(SiteId);
+
+impl Enabled {
+    #[inline]
+    pub fn span<const N: usize>(self, fields: Fields<N>) -> Span {
+        let begun =
+            thread::with_writer(self.0, DropCause::NoRing, |writer| writer.begin(self.0, &fields));
+        Span::new(begun.flatten())
+    }
+
+    pub fn async_span<const N: usize>(
+        self,
+        fields: Fields<N>,
+        parent: Option<&AsyncSpan>,
+    ) -> AsyncSpan {
+        AsyncSpan::begin(self.0, parent, &fields)
+    }
+
+    #[inline]
+    pub fn instant<const N: usize>(self, fields: Fields<N>) {
+        self.point(Kind::Instant, &fields);
+    }
+
+    #[inline]
+    pub fn counter(self, fields: Fields<1>) {
+        self.point(Kind::Counter, &fields);
+    }
+
+    #[inline(always)]
+    fn point(self, kind: Kind, args: &impl Encode) {
+        thread::with_writer(self.0, DropCause::NoRing, |it| it.event(kind, self.0, [], args));
+    }
+}

@@ -1,0 +1,35 @@
+//! The layer's own filter, which leaves other layers alone.
+
+use tracing_core::{Interest, Level, LevelFilter, Metadata};
+use tracing_subscriber::layer::{Context, Filter};
+
+use super::sites;
+use crate::probe::{registry, thread};
+
+/// Lets through what some session wants, from this level up.
+pub(super) struct Gate(pub Level);
+
+impl<S> Filter<S> for Gate {
+    fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
+        // Never "always": the answer depends on the thread.
+        if *metadata.level() <= self.0 && sites::switch(metadata).get().is_some() {
+            Interest::sometimes()
+        } else {
+            Interest::never()
+        }
+    }
+
+    fn enabled(&self, metadata: &Metadata, _: &Context<S>) -> bool {
+        // Records from the `log` crate come from call sites that were never announced.
+        *metadata.level() <= self.0
+            && registry::is_recording()
+            && !thread::is_server_thread()
+            && sites::find(metadata).is_none_or(|switch| switch.get().is_some())
+    }
+
+    /// The same while nothing is recording, so that call sites still announce their categories,
+    /// and because the bridge from `log` reads it only once.
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        Some(self.0.into())
+    }
+}

@@ -1,0 +1,143 @@
+//! The bridge from the `tracing` crate.
+//!
+//! It keeps nothing in the subscriber. It writes down what happens to a span as it happens, and
+//! the collector works out whether that makes a slice, an async span or both.
+
+mod fields;
+mod gate;
+mod sites;
+
+use std::cell::RefCell;
+
+use tracing_core::{Event, Level, Subscriber, span};
+use tracing_subscriber::{
+    Layer,
+    layer::Context,
+    registry::{LookupSpan, SpanRef},
+};
+
+use self::gate::Gate;
+use super::{async_span::KeyedSpan, registry, segment::DropCause, span::Span, thread};
+use crate::event::{args::Arg, record::Kind};
+
+/// A layer that records the spans and events of the `tracing` crate, from `DEBUG` up.
+///
+/// A span's category is its target. One that is entered once is a slice on its thread. One that
+/// is entered again, as an instrumented future is, also shows its whole life as an async span.
+/// An event is an instant named after its message, and `follows_from` is an arrow.
+///
+/// The layer has its own filter: while nothing is recording its call sites are off, and other
+/// layers see what they would see without it. A span created before a recording starts is not
+/// in that recording.
+///
+/// ```
+/// use tracing_subscriber::prelude::*;
+///
+/// tracing_subscriber::registry().with(cdp_trace::layer()).init();
+/// ```
+pub fn layer<S>() -> impl Layer<S> + Send + Sync
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    layer_with_level(Level::DEBUG)
+}
+
+/// Like [`layer`], but records from `level` up.
+///
+/// ```
+/// use tracing_subscriber::prelude::*;
+///
+/// tracing_subscriber::registry().with(cdp_trace::layer_with_level(tracing::Level::TRACE)).init();
+/// ```
+pub fn layer_with_level<S>(level: Level) -> impl Layer<S> + Send + Sync
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    let salt = registry::unique_id().get().wrapping_mul(GOLDEN_RATIO);
+    Recorder { salt }.with_filter(Gate(level))
+}
+
+thread_local! {
+    /// The spans that this thread is in, by key.
+    static ENTERED: RefCell<Vec<(u64, Span)>> = const { RefCell::new(Vec::new()) };
+}
+
+fn with_entered<R>(action: impl FnOnce(&mut Vec<(u64, Span)>) -> R) -> Option<R> {
+    ENTERED.try_with(|entered| Some(action(&mut *entered.try_borrow_mut().ok()?))).ok()?
+}
+
+struct Recorder {
+    /// Scatters this subscriber's span ids, away from those of others and from async spans' keys.
+    salt: u64,
+}
+
+impl Recorder {
+    fn key(&self, id: &span::Id) -> u64 {
+        id.into_u64() ^ self.salt
+    }
+
+    fn keyed<'a>(&self, span: Option<&SpanRef<'a, impl LookupSpan<'a>>>) -> Option<KeyedSpan> {
+        let span = span?;
+        let site = sites::switch(span.metadata()).get()?;
+        Some(KeyedSpan { site, key: self.key(&span.id()) })
+    }
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
+    fn on_new_span(&self, attributes: &span::Attributes, id: &span::Id, context: Context<S>) {
+        let span = context.span(id);
+        let Some(keyed) = self.keyed(span.as_ref()) else { return };
+        let parent = span.and_then(|span| span.parent()).map(|parent| self.key(&parent.id()));
+        fields::of_span(
+            |visitor| attributes.record(visitor),
+            |args| _ = keyed.open(Kind::Create, parent, args),
+        );
+    }
+
+    fn on_record(&self, id: &span::Id, values: &span::Record, context: Context<S>) {
+        if let Some(span) = self.keyed(context.span(id).as_ref()) {
+            fields::of_span(|visitor| values.record(visitor), |args| span.amend(args));
+        }
+    }
+
+    fn on_follows_from(&self, id: &span::Id, cause: &span::Id, context: Context<S>) {
+        let [effect, cause] = [id, cause].map(|id| self.keyed(context.span(id).as_ref()));
+        if let (Some(effect), Some(cause)) = (effect, cause) {
+            let flow = registry::unique_id().get();
+            cause.amend(&Arg::FlowOut(flow));
+            effect.amend(&Arg::FlowIn(flow));
+        }
+    }
+
+    fn on_event(&self, event: &Event, _: Context<S>) {
+        let Some(site) = sites::switch(event.metadata()).get() else { return };
+        fields::of_event(event, |args| {
+            thread::with_writer(site, DropCause::NoRing, |writer| {
+                writer.event(Kind::Instant, site, [], args)
+            });
+        });
+    }
+
+    fn on_enter(&self, id: &span::Id, context: Context<S>) {
+        let Some(KeyedSpan { site, key }) = self.keyed(context.span(id).as_ref()) else { return };
+        let open = thread::with_writer(site, DropCause::PartOfSpan, |it| it.enter(site, key));
+        let span = Span::new(open.flatten());
+        with_entered(|entered| entered.push((key, span)));
+    }
+
+    fn on_exit(&self, id: &span::Id, _: Context<S>) {
+        let key = self.key(id);
+        with_entered(|entered| {
+            entered.iter().rposition(|entry| entry.0 == key).map(|at| entered.remove(at))
+        });
+    }
+
+    fn on_close(&self, id: span::Id, context: Context<S>) {
+        // Its call site may be off by now, while other sessions keep the collector's table alive.
+        let site = context.span(&id).and_then(|span| sites::switch(span.metadata()).id());
+        if let Some(site) = site {
+            KeyedSpan { site, key: self.key(&id) }.close();
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Finds our call site for one of `tracing`'s, without a lock.
+
+use std::{hash::BuildHasher, sync::OnceLock};
+
+use foldhash::fast::FixedState;
+use tracing_core::{Metadata, callsite::Identifier};
+
+use crate::{
+    event::site::Site,
+    probe::{call_site::Switch, registry},
+};
+
+/// A hash table that only grows. Call sites are statics, so nothing ever needs removing.
+static BUCKETS: [Link; 4096] = [const { OnceLock::new() }; 4096];
+
+type Link = OnceLock<&'static Node>;
+
+struct Node {
+    callsite: Identifier,
+    switch: Switch,
+    next: Link,
+}
+
+/// The call site's switch, or else the empty link where it would be.
+fn search(metadata: &Metadata) -> Result<&'static Switch, &'static Link> {
+    let callsite = metadata.callsite();
+    let mut link = &BUCKETS[FixedState::default().hash_one(&callsite) as usize % BUCKETS.len()];
+    while let Some(node) = link.get() {
+        if node.callsite == callsite {
+            return Ok(&node.switch);
+        }
+        link = &node.next;
+    }
+    Err(link)
+}
+
+pub(super) fn find(metadata: &Metadata) -> Option<&'static Switch> {
+    search(metadata).ok()
+}
+
+/// Like [`find`], but registers a call site that is new.
+pub(super) fn switch(metadata: &'static Metadata<'static>) -> &'static Switch {
+    loop {
+        match search(metadata) {
+            Ok(switch) => return switch,
+            // Another thread may fill the link first, with this call site or a different one.
+            Err(link) => _ = link.get_or_init(|| register(metadata)),
+        }
+    }
+}
+
+#[cold]
+fn register(metadata: &Metadata) -> &'static Node {
+    let node = Node { callsite: metadata.callsite(), switch: Switch::default(), next: Link::new() };
+    let node = Box::leak(Box::new(node));
+    let keys = metadata.fields().iter().map(|field| field.name());
+    let site = Site {
+        category: metadata.target().into(),
+        name: metadata.name().into(),
+        file: metadata.file().unwrap_or_default().into(),
+        line: metadata.line().unwrap_or_default(),
+        keys: keys.map(String::from).collect(),
+    };
+    registry::register(&node.switch, site);
+    node
+}

@@ -1,0 +1,128 @@
+//! The calling thread's writer: leased at its first event, and given back when it exits.
+
+use std::cell::{Cell, RefCell};
+
+use super::{registry, segment::DropCause, thread_writer::ThreadWriter};
+use crate::event::{os, site::SiteId};
+
+thread_local! {
+    // It has no destructor, so it costs no check and outlasts every value that has one.
+    static STATE: RefCell<ThreadState> = const { RefCell::new(ThreadState::NEW) };
+    static EXIT_HOOK: ExitHook = const { ExitHook };
+    static BELONGS_TO_SERVER: Cell<bool> = const { Cell::new(false) };
+}
+
+struct ThreadState {
+    writer: Option<ThreadWriter<'static>>,
+    /// Set once the exit hook has run. Other destructors may still trace, but nothing would
+    /// return their ring later, so from then on it goes back whenever no span is open.
+    exiting: bool,
+    leases: u32,
+    name: Option<ThreadName>,
+}
+
+impl ThreadState {
+    const NEW: Self = Self { writer: None, exiting: false, leases: 0, name: None };
+
+    #[cold]
+    fn lease(&mut self) {
+        let Some(pool) = registry::ring_pool() else { return };
+        self.exiting |= EXIT_HOOK.try_with(|_| ()).is_err();
+        let name = self.name.get_or_insert_with(|| {
+            ThreadName::new(std::thread::current().name().unwrap_or_default())
+        });
+        self.leases = self.leases.wrapping_add(1);
+        self.writer = ThreadWriter::lease(pool, self.leases, os::thread_id(), name.as_str());
+    }
+
+    #[cold]
+    fn release_if_idle(&mut self) {
+        if let Some(writer) = self.writer.take_if(|writer| !writer.has_open_spans()) {
+            writer.release();
+        }
+    }
+}
+
+struct ExitHook;
+
+impl Drop for ExitHook {
+    fn drop(&mut self) {
+        with_state(|state| {
+            state.exiting = true;
+            state.writer.take().map(ThreadWriter::release)
+        });
+    }
+}
+
+/// Stored in place, since a `String` would give [`STATE`] a destructor.
+struct ThreadName {
+    bytes: [u8; Self::MAX_BYTES],
+    len: usize,
+}
+
+impl ThreadName {
+    const MAX_BYTES: usize = 128;
+
+    fn new(name: &str) -> Self {
+        let len = name.floor_char_boundary(Self::MAX_BYTES);
+        let mut bytes = [0; Self::MAX_BYTES];
+        bytes[..len].copy_from_slice(&name.as_bytes()[..len]);
+        Self { bytes, len }
+    }
+
+    fn as_str(&self) -> &str {
+        str::from_utf8(&self.bytes[..self.len]).unwrap_or_default()
+    }
+}
+
+/// Gives `None` if the probe has interrupted itself, say through an allocator that traces.
+#[inline(always)]
+fn with_state<R>(action: impl FnOnce(&mut ThreadState) -> Option<R>) -> Option<R> {
+    STATE.with(|state| action(&mut *state.try_borrow_mut().ok()?))
+}
+
+/// Runs `write` on this thread's writer. If none can be had, counts a drop for `site`.
+#[inline(always)]
+pub(crate) fn with_writer<R>(
+    site: SiteId,
+    otherwise: DropCause,
+    write: impl FnOnce(&mut ThreadWriter<'static>) -> R,
+) -> Option<R> {
+    let result = with_state(|state| {
+        if state.writer.is_none() {
+            state.lease();
+        }
+        let result = write(state.writer.as_mut()?);
+        if state.exiting {
+            state.release_if_idle();
+        }
+        Some(result)
+    });
+    if result.is_none() {
+        registry::count_drop(site, otherwise);
+    }
+    result
+}
+
+/// Names the calling thread in traces, in place of the name it was spawned with.
+///
+/// It may be called at any time. Only the first 128 bytes are kept.
+///
+/// ```
+/// cdp_trace::set_thread_name("indexer");
+/// ```
+pub fn set_thread_name(name: &str) {
+    with_state(|state| {
+        let name = state.name.insert(ThreadName::new(name));
+        Some(state.writer.as_mut()?.announce(os::thread_id(), name.as_str()))
+    });
+}
+
+/// Hides the calling thread from the `tracing` layer, so that the server does not trace itself.
+pub(crate) fn mark_as_server_thread() {
+    BELONGS_TO_SERVER.set(true);
+}
+
+pub(crate) fn is_server_thread() -> bool {
+    BELONGS_TO_SERVER.get()
+}

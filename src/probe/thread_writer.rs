@@ -1,0 +1,177 @@
+//! Writes one thread's records, and decides what is dropped when its ring is full.
+//!
+//! A span that has begun can always end, because the room is set aside when it begins. A keyed
+//! span may close on any thread, so no ring can hold room for it; instead new events leave some
+//! headroom, which only records that complete earlier ones may use.
+
+use super::{ring::RingWriter, ring_pool::RingPool, segment::DropCause};
+use crate::event::{
+    args::{Arg, Encode, NO_ARGS},
+    clock,
+    record::{self, Kind},
+    site::SiteId,
+};
+
+const END_WORDS: usize = Kind::EndAt.min_words();
+const EXIT_WORDS: usize = Kind::ThreadExit.min_words();
+const NO_SPAN: u64 = u64::MAX;
+
+/// What it takes to amend or end a span that has begun.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct OpenSpan {
+    pub site: SiteId,
+    /// Tells the thread's writers apart: one that is exiting may have several in turn.
+    lease: u32,
+    position: u64,
+    enclosing: u64,
+}
+
+pub(crate) struct ThreadWriter<'a> {
+    ring: RingWriter<'a>,
+    headroom: usize,
+    /// The position of the innermost open span. After spans have ended out of order it may name
+    /// one that is over, which only costs the next end its short form.
+    innermost: u64,
+    open_spans: usize,
+    lease: u32,
+    pool: &'a RingPool,
+    index: usize,
+}
+
+impl<'a> ThreadWriter<'a> {
+    /// Borrows a ring and announces the thread in it.
+    pub fn lease(pool: &'a RingPool, lease: u32, tid: u32, name: &str) -> Option<Self> {
+        let words = Kind::Thread.min_words() + Arg::Name(name).words() + EXIT_WORDS;
+        let (index, mut ring) = pool.borrow(words)?;
+        ring.set_aside(EXIT_WORDS);
+        let headroom = ring.capacity() / 8;
+        let mut writer =
+            Self { ring, headroom, innermost: NO_SPAN, open_spans: 0, lease, pool, index };
+        writer.announce(tid, name);
+        Some(writer)
+    }
+
+    /// Returns the ring. Spans that are still open stay unfinished.
+    pub fn release(mut self) {
+        self.ring.take_back(EXIT_WORDS);
+        self.put(Kind::ThreadExit, None, [], NO_ARGS, clock::ticks);
+        self.pool.give_back(self.index);
+    }
+
+    pub fn has_open_spans(&self) -> bool {
+        self.open_spans > 0
+    }
+
+    /// Returns whether there was room.
+    pub fn announce(&mut self, tid: u32, name: &str) -> bool {
+        let name = Arg::Name(name);
+        let has_room = self.ring.has_room(Kind::Thread.min_words() + name.words());
+        if has_room {
+            self.put(Kind::Thread, None, [tid.into()], &name, clock::ticks);
+        }
+        has_room
+    }
+
+    #[inline(always)]
+    pub fn begin(&mut self, site: SiteId, args: &(impl Encode + ?Sized)) -> Option<OpenSpan> {
+        let words = Kind::Begin.min_words() + args.words();
+        let span = self.open_span(site, words, DropCause::RingFull)?;
+        self.put(Kind::Begin, Some(site), [], args, clock::ticks);
+        Some(span)
+    }
+
+    pub fn enter(&mut self, site: SiteId, key: u64) -> Option<OpenSpan> {
+        let span = self.open_span(site, Kind::Enter.min_words(), DropCause::PartOfSpan)?;
+        self.put(Kind::Enter, Some(site), [key], NO_ARGS, clock::ordered_ticks);
+        Some(span)
+    }
+
+    #[inline(always)]
+    pub fn end(&mut self, span: OpenSpan) {
+        if span.lease != self.lease {
+            return;
+        }
+        self.ring.take_back(END_WORDS);
+        self.open_spans -= 1;
+        if span.position == self.innermost {
+            self.innermost = span.enclosing;
+            self.ring.write(|cursor| cursor.put(record::end(clock::ticks())));
+        } else {
+            self.end_out_of_order(span.position);
+        }
+    }
+
+    #[cold]
+    fn end_out_of_order(&mut self, position: u64) {
+        self.put(Kind::EndAt, None, [position], NO_ARGS, clock::ticks);
+    }
+
+    pub fn amend(&mut self, span: OpenSpan, arg: &Arg) {
+        if span.lease == self.lease {
+            self.complete(Kind::AmendAt, span.site, span.position, arg);
+        }
+    }
+
+    /// Writes an `Instant`, `Counter`, `AsyncBegin` or `Create`; returns whether there was room.
+    #[inline(always)]
+    pub fn event<const N: usize>(
+        &mut self,
+        kind: Kind,
+        site: SiteId,
+        operands: [u64; N],
+        args: &(impl Encode + ?Sized),
+    ) -> bool {
+        let words = kind.min_words() + args.words() + self.headroom;
+        let has_room = self.has_room_or_count(words, site, DropCause::RingFull);
+        if has_room {
+            self.put(kind, Some(site), operands, args, clock::ticks);
+        }
+        has_room
+    }
+
+    /// Writes an `AmendAt`, `Amend` or `Close` for `span`.
+    pub fn complete(&mut self, kind: Kind, site: SiteId, span: u64, args: &(impl Encode + ?Sized)) {
+        if self.has_room_or_count(kind.min_words() + args.words(), site, DropCause::PartOfSpan) {
+            self.put(kind, Some(site), [span], args, clock::ordered_ticks);
+        }
+    }
+
+    #[inline(always)]
+    fn open_span(&mut self, site: SiteId, words: usize, cause: DropCause) -> Option<OpenSpan> {
+        if !self.has_room_or_count(words + END_WORDS + self.headroom, site, cause) {
+            return None;
+        }
+        self.ring.set_aside(END_WORDS);
+        self.open_spans += 1;
+        let position = self.ring.position();
+        let enclosing = std::mem::replace(&mut self.innermost, position);
+        Some(OpenSpan { site, lease: self.lease, position, enclosing })
+    }
+
+    #[inline(always)]
+    fn has_room_or_count(&mut self, words: usize, site: SiteId, cause: DropCause) -> bool {
+        let has_room = self.ring.has_room(words);
+        if !has_room {
+            self.pool.segment().count_drop(site, cause);
+        }
+        has_room
+    }
+
+    #[inline(always)]
+    fn put<const N: usize>(
+        &mut self,
+        kind: Kind,
+        site: Option<SiteId>,
+        operands: [u64; N],
+        args: &(impl Encode + ?Sized),
+        ticks: impl FnOnce() -> u64,
+    ) {
+        debug_assert_eq!(2 + N, kind.min_words());
+        self.ring.write(|cursor| {
+            cursor.put(record::header(kind, site, 2 + N + args.words()));
+            cursor.put(ticks());
+            operands.into_iter().for_each(|operand| cursor.put(operand));
+            args.encode(&mut |word| cursor.put(word));
+        });
+    }
+}
