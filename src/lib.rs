@@ -24,6 +24,21 @@
 mod event;
 mod probe;
 
+#[cfg(feature = "server")]
+mod collector;
+#[cfg(feature = "server")]
+mod embedded;
+#[cfg(feature = "server")]
+mod formats;
+#[cfg(feature = "server")]
+mod server;
+#[cfg(feature = "server")]
+mod sources;
+#[cfg(feature = "server")]
+mod timeline;
+
+#[cfg(feature = "server")]
+pub use embedded::{ServeError, Server, serve};
 pub use event::value::Argument;
 pub use probe::{
     async_span::AsyncSpan,

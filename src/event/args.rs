@@ -204,7 +204,7 @@ mod tests {
     fn encoded(args: &[Arg]) -> Vec<u64> {
         let mut words = Vec::new();
         args.iter().for_each(|arg| arg.append_to(&mut words));
-        assert_eq!(words.len(), args.iter().map(Arg::words).sum());
+        assert_eq!(words.len(), args.iter().map(Arg::words).sum::<usize>());
         words
     }
 

@@ -29,6 +29,7 @@ static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
     is_full: false,
     filters: Vec::new(),
     process_name: None,
+    on_change: || {},
 });
 
 struct Registry {
@@ -38,6 +39,7 @@ struct Registry {
     is_full: bool,
     filters: Vec<CategoryFilter>,
     process_name: Option<String>,
+    on_change: fn(),
 }
 
 impl Registry {
@@ -102,9 +104,15 @@ pub(crate) fn set_filters(filters: &[CategoryFilter]) {
     registry.filters = filters.to_vec();
     RECORDING.store(!filters.is_empty(), Relaxed);
     (0..registry.published).for_each(|index| registry.update_switch(index));
-    // The rebuild calls the layer, which may register call sites.
+    let on_change = registry.on_change;
+    // The hook may register call sites.
     drop(registry);
-    tracing_core::callsite::rebuild_interest_cache();
+    on_change();
+}
+
+/// Sets what to call after call sites have been switched.
+pub(crate) fn on_change(hook: fn()) {
+    Registry::lock().on_change = hook;
 }
 
 /// Names this process in traces and in lists of targets, in place of its executable's name.

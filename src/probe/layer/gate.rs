@@ -1,10 +1,22 @@
 //! The layer's own filter, which leaves other layers alone.
 
-use tracing_core::{Interest, Level, LevelFilter, Metadata};
-use tracing_subscriber::layer::{Context, Filter};
+use tracing_core::{Dispatch, Interest, Level, LevelFilter, Metadata};
+use tracing_subscriber::{
+    Registry,
+    layer::{Context, Filter, SubscriberExt},
+};
 
 use super::sites;
 use crate::probe::{registry, thread};
+
+/// Makes `tracing` ask every subscriber about every call site again.
+///
+/// That happens whenever a subscriber is created, so this creates one that wants nothing.
+/// `rebuild_interest_cache` will not do: where the only subscriber is another thread's scoped
+/// one, it finds none and silences everything.
+pub(super) fn ask_again() {
+    Dispatch::new(Registry::default().with(LevelFilter::OFF));
+}
 
 /// Lets through what some session wants, from this level up.
 pub(super) struct Gate(pub Level);

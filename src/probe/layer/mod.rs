@@ -53,6 +53,7 @@ pub fn layer_with_level<S>(level: Level) -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
+    registry::on_change(gate::ask_again);
     const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     let salt = registry::unique_id().get().wrapping_mul(GOLDEN_RATIO);
     Recorder { salt }.with_filter(Gate(level))

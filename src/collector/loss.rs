@@ -1,0 +1,70 @@
+//! What a session wanted and did not get.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum LossCause {
+    ThreadRingFull,
+    NoThreadRing,
+    BufferFull,
+    BufferWrapped,
+    /// The count is a lower bound.
+    CorruptRing,
+    /// The count is not of events: the span itself was recorded.
+    PartOfSpan,
+}
+
+impl LossCause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ThreadRingFull => "thread_ring_full",
+            Self::NoThreadRing => "no_thread_ring",
+            Self::BufferFull => "buffer_full",
+            Self::BufferWrapped => "buffer_wrapped",
+            Self::CorruptRing => "corrupt_ring",
+            Self::PartOfSpan => "part_of_span",
+        }
+    }
+
+    /// What happened, and what to do about it.
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::ThreadRingFull => {
+                "A thread wrote events faster than they were collected. Record fewer categories."
+            }
+            Self::NoThreadRing => {
+                "A thread could not get a ring, most likely because too many threads were tracing."
+            }
+            Self::BufferFull => {
+                "The buffer had no room. Use a larger one, fewer categories or a shorter trace."
+            }
+            Self::BufferWrapped => {
+                "Newer events took the place of these. Use a larger buffer to keep more."
+            }
+            Self::CorruptRing => {
+                "A thread's ring held garbage. At least this many events are lost."
+            }
+            Self::PartOfSpan => {
+                "Late arguments, entries or async ends of recorded spans found no room. \
+                 Record fewer categories."
+            }
+        }
+    }
+}
+
+/// The losses of one producer that share a cause and a category.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Loss {
+    pub pid: u32,
+    pub cause: LossCause,
+    /// Empty where it cannot be known.
+    pub category: String,
+    pub count: u64,
+    /// Where the trace stops being whole: the first loss, or the last for a wrapped buffer.
+    pub at_ns: u64,
+}
+
+impl Loss {
+    /// How many whole events this stands for.
+    pub fn events(&self) -> u64 {
+        if self.cause == LossCause::PartOfSpan { 0 } else { self.count }
+    }
+}

@@ -1,0 +1,102 @@
+//! The one way in to the collector.
+
+use std::sync::Arc;
+
+use super::{event::Event, loss::LossCause, producer::Producer, session::Session};
+use crate::event::{
+    category_filter::CategoryFilter,
+    clock,
+    site::{Site, SiteId},
+};
+
+/// Supplies one producer's events. The collector is locked during each call, so none may block.
+pub(crate) trait Source: Send {
+    /// From now on, the categories that any of `filters` allows are wanted.
+    fn configure(&mut self, filters: &[CategoryFilter]);
+
+    /// Hands over what has finished, and the losses, since the last call. Returns whether there
+    /// was so much that the next call should come at once.
+    fn drain(&mut self, sink: &mut Sink) -> bool;
+
+    /// Hands over, without forgetting them, the spans that the last drain held back.
+    fn report_open_spans(&mut self, sink: &mut Sink);
+}
+
+/// Counts the times that a buffer has filled up. A source notes it when a span begins, so that
+/// a buffer which keeps the oldest events still takes the spans that enclose them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub(crate) struct Epoch(u64);
+
+impl Epoch {
+    pub(super) fn advance(&mut self) -> Self {
+        self.0 += 1;
+        *self
+    }
+}
+
+/// Takes one producer's events to the sessions that want them.
+pub(crate) struct Sink<'a> {
+    producer: &'a mut Producer,
+    sessions: &'a mut [Session],
+    epoch: &'a mut Epoch,
+}
+
+impl<'a> Sink<'a> {
+    pub(super) fn new(
+        producer: &'a mut Producer,
+        sessions: &'a mut [Session],
+        epoch: &'a mut Epoch,
+    ) -> Self {
+        let mut sink = Self { producer, sessions, epoch };
+        sink.update_sessions();
+        sink
+    }
+
+    fn update_sessions(&mut self) {
+        self.sessions.iter_mut().for_each(|session| session.select(self.producer));
+    }
+
+    pub fn set_process_name(&mut self, name: String) {
+        self.producer.name = name;
+        self.update_sessions();
+    }
+
+    /// Describes the producer's next call site. Those beyond [`SiteId::MAX`] stay unknown.
+    pub fn add_site(&mut self, site: Site) {
+        if self.producer.sites.len() < SiteId::MAX {
+            self.producer.sites.push(Arc::new(site));
+            self.update_sessions();
+        }
+    }
+
+    #[inline]
+    pub fn sites(&self) -> &[Arc<Site>] {
+        &self.producer.sites
+    }
+
+    #[inline]
+    pub fn epoch(&self) -> Epoch {
+        *self.epoch
+    }
+
+    /// Delivers an event that `began` in that epoch.
+    #[inline]
+    pub fn push(&mut self, event: &Event, began: Epoch) {
+        for session in self.sessions.iter_mut() {
+            session.offer(event, began, self.epoch);
+        }
+    }
+
+    /// Charges a loss to the sessions that wanted the site's events, or to all if it is unknown.
+    pub fn lose(&mut self, site: Option<SiteId>, cause: LossCause, count: u64) {
+        let now_ns = clock::monotonic_ns();
+        for session in self.sessions.iter_mut() {
+            session.lose(site, cause, count, now_ns);
+        }
+    }
+
+    /// Leaves a message in each trace, once however often it is given.
+    pub fn notice(&mut self, text: &str) {
+        self.sessions.iter_mut().for_each(|session| session.notice(text));
+    }
+}

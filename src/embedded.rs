@@ -1,0 +1,162 @@
+//! The server inside the traced program: it joins the probe, a collector and the CDP server.
+
+use std::{
+    fmt, io,
+    net::{SocketAddr, TcpListener, ToSocketAddrs},
+    sync::{Arc, Mutex, PoisonError},
+    thread::{self, JoinHandle},
+};
+
+use tokio::sync::oneshot;
+
+use crate::{
+    collector::{Collector, Target},
+    probe::{registry, thread::mark_as_server_thread},
+    server::{self, Context},
+    sources::probe::ProbeSource,
+};
+
+/// Why [`serve`] could not start.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum ServeError {
+    /// The address could not be understood or resolved.
+    #[error("cannot listen there ({0}); give an address such as \"127.0.0.1:9222\"")]
+    InvalidAddress(io::Error),
+    /// The address can be reached from other machines.
+    #[error(
+        "{0} is not a loopback address, and the server has no authentication; \
+         listen on 127.0.0.1 and reach it through a tunnel"
+    )]
+    NotLoopback(SocketAddr),
+    /// Something else is listening on the port.
+    #[error("port {0} is in use (Chrome's debugging port?); choose another, or 0 for any")]
+    PortInUse(u16),
+    /// The system refused a socket, a thread or memory.
+    #[error("cannot start the tracing server: {0}")]
+    System(io::Error),
+}
+
+/// The same as `Display`, because this is what `main() -> Result` and `unwrap` show.
+impl fmt::Debug for ServeError {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+/// Lets Chrome DevTools and other CDP clients trace this process, until the [`Server`] is dropped.
+///
+/// The server has its own thread, so it works inside or outside an async runtime. The address
+/// must be a loopback one. chrome://inspect watches port 9222, and port 0 picks a free one.
+///
+/// ```
+/// let server = cdp_trace::serve("127.0.0.1:0")?;
+/// println!("Open {} in Chrome and press Record", server.devtools_url());
+/// # Ok::<(), cdp_trace::ServeError>(())
+/// ```
+pub fn serve(address: impl ToSocketAddrs) -> Result<Server, ServeError> {
+    Server::start(bind(address)?).map_err(ServeError::System)
+}
+
+fn bind(address: impl ToSocketAddrs) -> Result<TcpListener, ServeError> {
+    let mut addresses: Vec<_> =
+        address.to_socket_addrs().map_err(ServeError::InvalidAddress)?.collect();
+    // `localhost` may mean either family, and DevTools can connect only over IPv4.
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    let missing = || ServeError::InvalidAddress(io::ErrorKind::AddrNotAvailable.into());
+    let &address = addresses.first().ok_or_else(missing)?;
+    if !address.ip().is_loopback() {
+        return Err(ServeError::NotLoopback(address));
+    }
+    TcpListener::bind(address).map_err(|error| match error.kind() {
+        io::ErrorKind::AddrInUse => ServeError::PortInUse(address.port()),
+        _ => ServeError::System(error),
+    })
+}
+
+/// A ring has one reader, so all of a process's servers share one collector.
+fn process_collector() -> io::Result<Collector> {
+    static COLLECTOR: Mutex<Option<Collector>> = Mutex::new(None);
+    let mut shared = COLLECTOR.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(collector) = &*shared {
+        return Ok(collector.clone());
+    }
+    let source = ProbeSource::new(registry::attach()?, registry::set_filters);
+    let collector = shared.insert(Collector::default());
+    collector.add_source(std::process::id(), source);
+    Ok(collector.clone())
+}
+
+/// A running server. Dropping it closes its port and its connections, and discards their traces.
+#[must_use = "the server stops when it is dropped; keep it with `let _server = ...`"]
+pub struct Server {
+    context: Arc<Context>,
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Server {
+    fn start(listener: TcpListener) -> io::Result<Self> {
+        let context = Context::new(process_collector()?, listener.local_addr()?);
+        let (stop, stopped) = oneshot::channel();
+        let (report, started) = std::sync::mpsc::channel();
+        let served = context.clone();
+        // The runtime is built there too: dropping one inside the caller's would panic.
+        let thread = thread::Builder::new().name("cdp-trace".into()).spawn(move || {
+            mark_as_server_thread();
+            if let Err(error) = run(listener, served, stopped, || _ = report.send(Ok(()))) {
+                _ = report.send(Err(error));
+            }
+        })?;
+        started.recv().map_err(io::Error::other)??;
+        Ok(Self { context, running: Some((stop, thread)) })
+    }
+
+    /// The address that the server listens on.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.context.address()
+    }
+
+    /// The URL to paste into Chrome's address bar for the Performance panel.
+    pub fn devtools_url(&self) -> String {
+        server::devtools_url(&self.local_addr().to_string(), Target::ALL)
+    }
+
+    /// The browser endpoint, for clients that want a `ws://` URL rather than an HTTP address.
+    pub fn websocket_url(&self) -> String {
+        server::browser_url(&self.context, &self.local_addr().to_string())
+    }
+}
+
+fn run(
+    listener: TcpListener,
+    context: Arc<Context>,
+    stopped: oneshot::Receiver<()>,
+    on_ready: impl FnOnce(),
+) -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .thread_name("cdp-trace-work")
+        .on_thread_start(mark_as_server_thread)
+        .build()?;
+    runtime.block_on(async {
+        tokio::spawn(server::run(server::listen(listener)?, context));
+        on_ready();
+        _ = stopped.await;
+        Ok(())
+    })
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            _ = thread.join();
+        }
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_struct("Server").field("address", &self.local_addr()).finish()
+    }
+}

@@ -1,0 +1,141 @@
+//! Writes single events, and hands them on in batches.
+
+use std::io;
+
+use super::text;
+use crate::{event::category_filter::METADATA, event::value::Value, timeline::Event};
+
+/// DevTools overflows its stack on a very long batch.
+const MAX_BATCH_EVENTS: usize = 1000;
+/// Only a batch of one event can be larger.
+const MAX_BATCH_BYTES: usize = 256 * 1024;
+const SEPARATOR: &[u8] = b",\n";
+
+/// What every event has.
+#[derive(Clone, Copy)]
+pub(super) struct Head<'a> {
+    pub name: &'a str,
+    pub category: &'a str,
+    pub pid: u32,
+    pub tid: u32,
+    pub ts_ns: u64,
+}
+
+impl<'a> Head<'a> {
+    #[inline]
+    pub fn of(event: &Event<'a>) -> Self {
+        let Event { name, pid, tid, start_ns, site, .. } = *event;
+        Self { name, category: &site.category, pid, tid, ts_ns: start_ns }
+    }
+}
+
+/// An event's phase, with whatever members that phase adds.
+#[derive(Clone, Copy)]
+pub(super) enum Phase {
+    Metadata,
+    Complete { duration_ns: u64 },
+    Instant,
+    Counter,
+    ClockSync,
+    AsyncBegin { id: u64 },
+    AsyncEnd { id: u64 },
+    FlowStart { id: u64 },
+    FlowEnd { id: u64 },
+}
+
+pub(super) struct EventWriter<'a> {
+    batch: Vec<u8>,
+    events: usize,
+    deliver: &'a mut dyn FnMut(&[u8]) -> io::Result<()>,
+}
+
+impl<'a> EventWriter<'a> {
+    pub fn new(deliver: &'a mut dyn FnMut(&[u8]) -> io::Result<()>) -> Self {
+        Self { batch: Vec::new(), events: 0, deliver }
+    }
+
+    pub fn process_name(&mut self, pid: u32, name: &str) -> io::Result<()> {
+        self.label("process_name", pid, 0, name)
+    }
+
+    pub fn thread_name(&mut self, pid: u32, tid: u32, name: &str) -> io::Result<()> {
+        self.label("thread_name", pid, tid, name)
+    }
+
+    fn label(&mut self, name: &str, pid: u32, tid: u32, label: &str) -> io::Result<()> {
+        let head = Head { name, category: METADATA, pid, tid, ts_ns: 0 };
+        self.event(head, Phase::Metadata, [("name", Value::Str(label))])
+    }
+
+    pub fn bare(&mut self, head: Head, phase: Phase) -> io::Result<()> {
+        self.event(head, phase, std::iter::empty::<(&str, Value)>())
+    }
+
+    #[inline]
+    pub fn event<'v>(
+        &mut self,
+        head: Head,
+        phase: Phase,
+        args: impl IntoIterator<Item = (impl AsRef<str>, Value<'v>)>,
+    ) -> io::Result<()> {
+        let (out, earlier) = (&mut self.batch, self.events);
+        let start = out.len();
+        if earlier > 0 {
+            out.extend_from_slice(SEPARATOR);
+        }
+        write_head(out, head, phase);
+        out.extend_from_slice(br#","args":{"#);
+        for (index, (key, value)) in args.into_iter().enumerate() {
+            if index > 0 {
+                out.push(b',');
+            }
+            text::string(out, key.as_ref());
+            out.push(b':');
+            text::value(out, value);
+        }
+        out.extend_from_slice(b"}}");
+
+        self.events += 1;
+        if earlier > 0 && (self.events > MAX_BATCH_EVENTS || out.len() > MAX_BATCH_BYTES) {
+            (self.deliver)(&out[..start])?;
+            out.drain(..start + SEPARATOR.len());
+            self.events = 1;
+        }
+        Ok(())
+    }
+
+    pub fn flush(self) -> io::Result<()> {
+        if self.batch.is_empty() { Ok(()) } else { (self.deliver)(&self.batch) }
+    }
+}
+
+#[inline]
+fn write_head(out: &mut Vec<u8>, head: Head, phase: Phase) {
+    out.extend_from_slice(br#"{"name":"#);
+    text::string(out, head.name);
+    out.extend_from_slice(br#","cat":"#);
+    text::string(out, head.category);
+    out.extend_from_slice(br#","pid":"#);
+    text::integer(out, head.pid);
+    out.extend_from_slice(br#","tid":"#);
+    text::integer(out, head.tid);
+    out.extend_from_slice(br#","ts":"#);
+    text::microseconds(out, head.ts_ns);
+    out.extend_from_slice(match phase {
+        Phase::Metadata => br#","ph":"M""#,
+        Phase::Complete { .. } => br#","ph":"X","dur":"#,
+        Phase::Instant => br#","ph":"I","s":"t""#,
+        Phase::Counter => br#","ph":"C""#,
+        Phase::ClockSync => br#","ph":"c""#,
+        Phase::AsyncBegin { .. } => br#","ph":"b","id":"#,
+        Phase::AsyncEnd { .. } => br#","ph":"e","id":"#,
+        Phase::FlowStart { .. } => br#","ph":"s","id":"#,
+        Phase::FlowEnd { .. } => br#","ph":"f","bp":"e","id":"#,
+    });
+    match phase {
+        Phase::Complete { duration_ns } => text::microseconds(out, duration_ns),
+        Phase::AsyncBegin { id } | Phase::AsyncEnd { id } => text::string(out, &format!("{id:#x}")),
+        Phase::FlowStart { id } | Phase::FlowEnd { id } => text::integer(out, id),
+        _ => {}
+    }
+}

@@ -1,0 +1,26 @@
+//! One client's view of one target. Its trace and its streams go when it does.
+
+use super::{
+    domains::{io::Streams, tracing::TracingState},
+    message::AttachmentId,
+    target_info::TargetInfo,
+};
+
+pub(super) struct Attachment {
+    pub target: TargetInfo,
+    /// The attachment that made this one, and is told when it goes.
+    pub parent: AttachmentId,
+    pub tracing: TracingState,
+    pub streams: Streams,
+    /// Whether it is told of new targets.
+    pub discovers: bool,
+    /// Whether it is attached to new targets.
+    pub auto_attaches: bool,
+}
+
+impl Attachment {
+    pub fn new(target: TargetInfo, parent: AttachmentId) -> Self {
+        let (tracing, streams) = Default::default();
+        Self { target, parent, tracing, streams, discovers: false, auto_attaches: false }
+    }
+}

@@ -1,0 +1,50 @@
+//! The `/json` documents and the URLs in them. `host` is the address as the client knows it.
+
+use serde_json::{Value, json};
+
+use super::{Context, PRODUCT, PROTOCOL_VERSION, guards, target_info::TargetInfo};
+
+pub(super) const SCHEMA: &str = include_str!("../../protocol/cdp.json");
+pub(super) const BROWSER_PATH: &str = "/devtools/browser/";
+pub(super) const PAGE_PATH: &str = "/devtools/page/";
+
+pub(crate) fn browser_url(context: &Context, host: &str) -> String {
+    format!("ws://{host}{BROWSER_PATH}{}", context.browser_id)
+}
+
+/// Opens the Performance panel on a target. Of DevTools' entry pages only this one both records
+/// and fills the window.
+pub(crate) fn devtools_url(host: &str, target_id: &str) -> String {
+    // The page's security policy blocks the name `localhost`.
+    let host = match guards::without_port(host) {
+        name if name.eq_ignore_ascii_case("localhost") => host.replacen(name, "127.0.0.1", 1),
+        _ => host.to_owned(),
+    };
+    format!(
+        "devtools://devtools/bundled/devtools_app.html?ws={host}{PAGE_PATH}{target_id}&panel=timeline"
+    )
+}
+
+pub(super) fn version(context: &Context, host: &str) -> Value {
+    json!({
+        "Browser": PRODUCT,
+        "Protocol-Version": PROTOCOL_VERSION,
+        "User-Agent": PRODUCT,
+        "webSocketDebuggerUrl": browser_url(context, host),
+    })
+}
+
+pub(super) fn list(context: &Context, host: &str) -> Value {
+    let entries = context.collector.targets().into_iter().map(|target| {
+        json!({
+            "id": target.id,
+            "type": "page",
+            "title": target.name,
+            "description": "",
+            "webSocketDebuggerUrl": format!("ws://{host}{PAGE_PATH}{}", target.id),
+            "devtoolsFrontendUrl": devtools_url(host, &target.id),
+            "url": TargetInfo::Page(target).url(),
+        })
+    });
+    entries.collect()
+}

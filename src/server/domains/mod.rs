@@ -1,0 +1,54 @@
+//! The protocol's methods, by domain. `protocol/cdp.json` describes the same set.
+
+mod browser;
+pub(super) mod io;
+mod page;
+mod target;
+pub(super) mod tracing;
+
+use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::{
+    connection::Call,
+    error::{Error, Result},
+};
+
+type Reply = Result<Value>;
+type Method = (&'static str, Handler);
+
+enum Handler {
+    Now(fn(&mut Call) -> Reply),
+    Later(for<'a> fn(&'a mut Call) -> BoxFuture<'a, Reply>),
+}
+
+const DOMAINS: [&[Method]; 5] =
+    [tracing::METHODS, io::METHODS, target::METHODS, browser::METHODS, page::METHODS];
+
+fn methods() -> impl Iterator<Item = &'static Method> {
+    DOMAINS.into_iter().flatten()
+}
+
+pub(super) async fn dispatch(method: &str, call: &mut Call<'_>) -> Reply {
+    match methods().find(|(name, _)| *name == method) {
+        Some((_, Handler::Now(handler))) => handler(call),
+        Some((_, Handler::Later(handler))) => handler(call).await,
+        None if enables_a_page_domain(method) => done(),
+        // Not `{}`: DevTools takes an empty result apart, and fails before it can record.
+        None => Err(Error::method_not_found(method)),
+    }
+}
+
+/// Clients enable a list of domains that grows with each release, and give up if one fails.
+/// Enabling only asks for events, so sending none is a true answer.
+fn enables_a_page_domain(method: &str) -> bool {
+    let domain = method.strip_suffix(".enable");
+    domain.is_some_and(|domain| !["", "Tracing", "IO", "Target", "Browser"].contains(&domain))
+}
+
+fn done() -> Reply {
+    Ok(json!({}))
+}
+
+/// For settings that a client insists on making, and that mean nothing without a browser.
+const ACKNOWLEDGE: Handler = Handler::Now(|_| done());

@@ -1,0 +1,45 @@
+//! As much of a page as Puppeteer and Playwright need before they will trace one.
+
+use serde_json::json;
+
+use super::{ACKNOWLEDGE, Handler::Now, Method, Reply, done};
+use crate::{event::clock, server::connection::Call};
+
+pub(super) const METHODS: &[Method] = &[
+    ("Page.getFrameTree", Now(get_frame_tree)),
+    ("Page.setLifecycleEventsEnabled", ACKNOWLEDGE),
+    ("Page.addScriptToEvaluateOnNewDocument", ACKNOWLEDGE),
+    ("Runtime.enable", Now(enable_runtime)),
+    ("Runtime.runIfWaitingForDebugger", ACKNOWLEDGE),
+    ("Emulation.setDeviceMetricsOverride", ACKNOWLEDGE),
+    ("Emulation.setTouchEmulationEnabled", ACKNOWLEDGE),
+    ("Emulation.setFocusEmulationEnabled", ACKNOWLEDGE),
+    ("Emulation.setEmulatedMedia", ACKNOWLEDGE),
+    ("Performance.getMetrics", Now(get_metrics)),
+];
+
+fn get_frame_tree(call: &mut Call) -> Reply {
+    let target = &call.attachment().target;
+    let frame = json!({ "id": target.id(), "loaderId": target.id(), "url": target.url() });
+    Ok(json!({ "frameTree": { "frame": frame } }))
+}
+
+/// Announces a context, so that `page.evaluate()` fails at once instead of waiting for one.
+fn enable_runtime(call: &mut Call) -> Reply {
+    let frame = call.attachment().target.id();
+    let context = json!({
+        "id": 1,
+        "uniqueId": frame,
+        "origin": "",
+        "name": "",
+        "auxData": { "isDefault": true, "frameId": frame },
+    });
+    let to = call.attachment_id.clone();
+    call.emit(&to, "Runtime.executionContextCreated", json!({ "context": context }));
+    done()
+}
+
+fn get_metrics(_: &mut Call) -> Reply {
+    let seconds = clock::monotonic_ns() as f64 / 1e9;
+    Ok(json!({ "metrics": [{ "name": "Timestamp", "value": seconds }] }))
+}

@@ -1,0 +1,54 @@
+//! A failed command, with Chromium's codes.
+
+use serde::Serialize;
+
+pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, PartialEq, Serialize)]
+pub(super) struct Error {
+    pub code: i32,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<String>,
+}
+
+impl Error {
+    fn new(code: i32, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: None }
+    }
+
+    pub fn parse(message: impl Into<String>) -> Self {
+        Self::new(-32700, message)
+    }
+
+    pub fn invalid_request(message: &str) -> Self {
+        Self::new(-32600, message)
+    }
+
+    /// Puppeteer forgives some missing methods, but only with this wording.
+    pub fn method_not_found(method: &str) -> Self {
+        Self::new(-32601, format!("'{method}' wasn't found"))
+    }
+
+    pub fn invalid_params(message: impl Into<String>) -> Self {
+        Self::new(-32602, message)
+    }
+
+    pub fn server(message: impl Into<String>) -> Self {
+        Self::new(-32000, message)
+    }
+
+    pub fn session_not_found() -> Self {
+        Self::new(-32001, "Session with given id not found.")
+    }
+
+    pub fn with_data(self, data: impl Into<String>) -> Self {
+        Self { data: Some(data.into()), ..self }
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::server(format!("Internal error: {error}"))
+    }
+}

@@ -1,0 +1,133 @@
+//! Routes HTTP requests, and upgrades those for an endpoint to WebSockets.
+
+use std::{convert::Infallible, sync::Arc};
+
+use http_body_util::Full;
+use hyper::{
+    Method, StatusCode,
+    body::{Bytes, Incoming},
+    header::{self, HeaderName, HeaderValue},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpStream;
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{handshake::server::create_response_with_body, protocol::Role},
+};
+
+use super::{
+    Context, connection,
+    discovery::{self, BROWSER_PATH, PAGE_PATH},
+    guards,
+    target_info::TargetInfo,
+};
+use crate::collector::Target;
+
+type Request = hyper::Request<Incoming>;
+/// Whole bodies have a `Content-Length`, without which chrome://inspect lists nothing.
+type Response = hyper::Response<Full<Bytes>>;
+
+pub(super) async fn serve(socket: TcpStream, context: Arc<Context>) {
+    _ = socket.set_nodelay(true);
+    let service =
+        service_fn(|request| std::future::ready(Ok::<_, Infallible>(respond(request, &context))));
+    // With a timer, hyper hangs up on a client that never finishes its request.
+    let mut http = http1::Builder::new();
+    _ = http
+        .timer(TokioTimer::new())
+        .serve_connection(TokioIo::new(socket), service)
+        .with_upgrades()
+        .await;
+}
+
+fn respond(request: Request, context: &Arc<Context>) -> Response {
+    let host = header(&request, header::HOST).unwrap_or_else(|| context.address.to_string());
+    if !guards::is_safe_host(&host) {
+        let reason = "Host header is specified and is not an IP address or localhost.";
+        return text(StatusCode::FORBIDDEN, reason);
+    }
+    let path = request.uri().path();
+    let path = path.strip_suffix('/').unwrap_or(path);
+    let document = match path {
+        "/json" | "/json/list" => discovery::list(context, &host).to_string(),
+        "/json/version" => discovery::version(context, &host).to_string(),
+        "/json/protocol" => discovery::SCHEMA.to_owned(),
+        "" => {
+            let url = discovery::devtools_url(&host, Target::ALL);
+            return text(StatusCode::OK, format!("To record, open this in Chrome:\n{url}\n"));
+        }
+        _ => {
+            return match endpoint(path, context) {
+                Ok(target) => upgrade(request, &host, target, context.clone()),
+                Err(reason) => text(StatusCode::NOT_FOUND, reason),
+            };
+        }
+    };
+    if !matches!(*request.method(), Method::GET | Method::HEAD) {
+        let mut response = text(StatusCode::METHOD_NOT_ALLOWED, format!("Use GET for {path}"));
+        response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
+        return response;
+    }
+    response(StatusCode::OK, "application/json; charset=UTF-8", document)
+}
+
+fn endpoint(path: &str, context: &Context) -> Result<TargetInfo, String> {
+    if let Some(id) = path.strip_prefix(PAGE_PATH) {
+        let target = context.collector.targets().into_iter().find(|target| target.id == id);
+        target.map(TargetInfo::Page).ok_or_else(|| format!("No such target id: {id}"))
+    } else if let Some(id) = path.strip_prefix(BROWSER_PATH) {
+        let is_ours = id == context.browser_id.to_string();
+        let reason = "No such browser id; /json/version gives the current one";
+        is_ours.then_some(TargetInfo::Browser).ok_or_else(|| reason.into())
+    } else if let Some(command) = path.strip_prefix("/json/") {
+        Err(format!("Unknown command: {command}"))
+    } else {
+        Err("Not found; /json/list gives the endpoints".into())
+    }
+}
+
+fn upgrade(request: Request, host: &str, target: TargetInfo, context: Arc<Context>) -> Response {
+    if let Some(origin) = header(&request, header::ORIGIN)
+        && !guards::is_safe_origin(&origin, host)
+    {
+        let reason = format!(
+            "Rejected an incoming WebSocket connection from the {origin} origin. \
+             Web pages may not connect; use a devtools:// URL or a client that sends no Origin."
+        );
+        return text(StatusCode::FORBIDDEN, reason);
+    }
+    let response = match create_response_with_body(&request, Full::default) {
+        Ok(response) => response,
+        Err(error) => return text(StatusCode::BAD_REQUEST, error.to_string()),
+    };
+    tokio::spawn(async move {
+        if let Ok(stream) = hyper::upgrade::on(request).await {
+            let socket = WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, None);
+            connection::run(socket.await, target, context).await;
+        }
+    });
+    response
+}
+
+fn header(request: &Request, name: HeaderName) -> Option<String> {
+    Some(String::from_utf8_lossy(request.headers().get(name)?.as_bytes()).into_owned())
+}
+
+fn text(status: StatusCode, body: impl Into<Bytes>) -> Response {
+    response(status, "text/plain; charset=UTF-8", body)
+}
+
+fn response(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    for (name, value) in [
+        (header::CONTENT_TYPE, content_type),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CONTENT_SECURITY_POLICY, "frame-ancestors 'none'"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

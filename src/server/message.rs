@@ -1,0 +1,103 @@
+//! The envelope around commands, replies and events.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::{
+    error::{Error, Result},
+    params::{FromParam, Params},
+};
+
+/// A CDP `sessionId`. The connection's own attachment has none.
+pub(super) type AttachmentId = Option<String>;
+
+#[derive(Debug)]
+pub(super) struct Command {
+    pub id: i64,
+    pub method: String,
+    pub attachment: AttachmentId,
+    pub params: Params,
+}
+
+impl Command {
+    /// A failure comes with the id, if the message had got as far as one.
+    pub fn parse(text: &str) -> Result<Self, (Option<i64>, Error)> {
+        let message = serde_json::from_str(text)
+            .map_err(|error| (None, Error::parse(format!("JSON: {error}"))))?;
+        let Value::Object(mut message) = message else {
+            return Err((None, Error::invalid_request("Message must be an object")));
+        };
+        let Some(Ok(id)) = message.remove("id").map(|id| i64::from_param(id, "id")) else {
+            return Err((None, Error::invalid_request("Message must have integer 'id' property")));
+        };
+        Self::with_id(id, message).map_err(|reason| (Some(id), Error::invalid_request(reason)))
+    }
+
+    fn with_id(id: i64, mut message: Map<String, Value>) -> Result<Self, &'static str> {
+        let method = match message.remove("method") {
+            Some(Value::String(method)) if !method.is_empty() => method,
+            _ => return Err("Message must have string 'method' property"),
+        };
+        let attachment = match message.remove("sessionId") {
+            None => None,
+            Some(Value::String(id)) => Some(id).filter(|id| !id.is_empty()),
+            Some(_) => return Err("Message may have string 'sessionId' property"),
+        };
+        let params = match message.remove("params") {
+            Some(Value::Object(params)) => params,
+            None | Some(Value::Null) => Map::new(),
+            Some(Value::Array(params)) if params.is_empty() => Map::new(),
+            Some(_) => return Err("Message may have object 'params' property"),
+        };
+        // Generic JSON-RPC clients add `jsonrpc`, which does no harm.
+        if message.keys().any(|key| key != "jsonrpc") {
+            return Err("Message has property other than 'id', 'method', 'sessionId', 'params'");
+        }
+        Ok(Self { id, method, attachment, params: Params::new(params) })
+    }
+}
+
+#[derive(Default, Serialize)]
+struct Envelope<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Error>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    method: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    params: Option<Value>,
+    #[serde(rename = "sessionId", skip_serializing_if = "Option::is_none")]
+    attachment: Option<&'a str>,
+}
+
+impl Envelope<'_> {
+    fn to_text(&self) -> String {
+        serde_json::to_string(self).expect("every key is a string")
+    }
+}
+
+pub(super) fn reply(id: Option<i64>, attachment: &AttachmentId, outcome: Result<Value>) -> String {
+    let (result, error) = match outcome {
+        Ok(result) => (Some(result), None),
+        Err(error) => (None, Some(error)),
+    };
+    Envelope { id, result, error, attachment: attachment.as_deref(), ..Envelope::default() }
+        .to_text()
+}
+
+pub(super) fn event(attachment: &AttachmentId, method: &str, params: Value) -> String {
+    let (method, params, attachment) = (Some(method), Some(params), attachment.as_deref());
+    Envelope { method, params, attachment, ..Envelope::default() }.to_text()
+}
+
+/// A `Tracing.dataCollected` event around a batch that is JSON already.
+pub(super) fn data_collected(attachment: &AttachmentId, batch: &str) -> String {
+    let head = r#"{"method":"Tracing.dataCollected","params":{"value":["#;
+    match attachment {
+        Some(id) => [head, batch, r#"]},"sessionId":""#, id, r#""}"#].concat(),
+        None => [head, batch, "]}}"].concat(),
+    }
+}

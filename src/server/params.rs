@@ -1,0 +1,120 @@
+//! Reads a command's parameters by name and type, failing in Chromium's words.
+//!
+//! Keys that nobody asks for are ignored, since clients add them, and `null` counts as absent.
+
+use serde_json::{Map, Value};
+
+use super::error::{Error, Result};
+
+#[derive(Debug, Default)]
+pub(super) struct Params {
+    path: String,
+    members: Map<String, Value>,
+}
+
+impl Params {
+    pub fn new(members: Map<String, Value>) -> Self {
+        Self { path: "params".into(), members }
+    }
+
+    pub fn optional<T: FromParam>(&mut self, name: &str) -> Result<Option<T>> {
+        let value = self.members.remove(name).filter(|value| !value.is_null());
+        value.map(|value| T::from_param(value, &format!("{}.{name}", self.path))).transpose()
+    }
+
+    pub fn required<T: FromParam>(&mut self, name: &str) -> Result<T> {
+        let value = self.optional(name)?;
+        value.ok_or_else(|| mistyped(&format!("{}.{name}", self.path), "mandatory field missing"))
+    }
+
+    /// A flag that is off unless given.
+    pub fn flag(&mut self, name: &str) -> Result<bool> {
+        Ok(self.optional(name)?.unwrap_or(false))
+    }
+}
+
+pub(super) trait FromParam: Sized {
+    fn from_param(value: Value, path: &str) -> Result<Self>;
+}
+
+fn mistyped(path: &str, problem: &str) -> Error {
+    let data = format!("Failed to deserialize {path} - BINDINGS: {problem}");
+    Error::invalid_params("Invalid parameters").with_data(data)
+}
+
+/// For a value of the right type that cannot be used. DevTools shows only the message, and
+/// scripts look for the path in the data, so both name the parameter.
+pub(super) fn unusable(path: &str, problem: &str) -> Error {
+    let name = path.rsplit('.').next().unwrap_or(path);
+    Error::invalid_params(format!("Invalid {name}: {problem}"))
+        .with_data(format!("{path}: {problem}"))
+}
+
+impl FromParam for bool {
+    fn from_param(value: Value, path: &str) -> Result<Self> {
+        value.as_bool().ok_or_else(|| mistyped(path, "bool value expected"))
+    }
+}
+
+impl FromParam for f64 {
+    fn from_param(value: Value, path: &str) -> Result<Self> {
+        value.as_f64().ok_or_else(|| mistyped(path, "double value expected"))
+    }
+}
+
+impl FromParam for i64 {
+    /// JavaScript has only floats, so `2.0` will do.
+    fn from_param(value: Value, path: &str) -> Result<Self> {
+        const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+        let whole = value.as_f64().filter(|float| float.fract() == 0.0 && float.abs() <= EXACT);
+        let integer = value.as_i64().or(whole.map(|float| float as i64));
+        integer.ok_or_else(|| mistyped(path, "int32 value expected"))
+    }
+}
+
+impl FromParam for String {
+    fn from_param(value: Value, path: &str) -> Result<Self> {
+        match value {
+            Value::String(text) => Ok(text),
+            _ => Err(mistyped(path, "string value expected")),
+        }
+    }
+}
+
+impl<T: FromParam> FromParam for Vec<T> {
+    fn from_param(value: Value, path: &str) -> Result<Self> {
+        match value {
+            Value::Array(items) => items.into_iter().map(|it| T::from_param(it, path)).collect(),
+            _ => Err(mistyped(path, "array expected")),
+        }
+    }
+}
+
+impl FromParam for Params {
+    fn from_param(value: Value, path: &str) -> Result<Self> {
+        match value {
+            Value::Object(members) => Ok(Self { path: path.into(), members }),
+            _ => Err(mistyped(path, "object expected")),
+        }
+    }
+}
+
+/// A string parameter with a fixed set of values.
+pub(super) trait Choice: Copy + PartialEq + 'static {
+    const CHOICES: &[(&str, Self)];
+
+    fn name(self) -> &'static str {
+        Self::CHOICES.iter().find(|choice| choice.1 == self).map_or("", |choice| choice.0)
+    }
+}
+
+impl<T: Choice> FromParam for T {
+    fn from_param(value: Value, path: &str) -> Result<Self> {
+        let given = String::from_param(value, path)?;
+        let choice = T::CHOICES.iter().find(|choice| choice.0 == given);
+        choice.map(|choice| choice.1).ok_or_else(|| {
+            let names: Vec<_> = T::CHOICES.iter().map(|choice| choice.0).collect();
+            unusable(path, &format!("{given:?} is not one of {}", names.join(", ")))
+        })
+    }
+}

@@ -1,0 +1,93 @@
+//! Takes records out of one thread ring. Nothing in the ring is trusted: it is copied first,
+//! and only the copy is checked and used.
+
+use super::{shared_records::SharedRecords, thread_spans::ThreadSpans, timebase::Timebase};
+use crate::{
+    collector::{LossCause, Sink},
+    event::record::{ParseError, UntrustedRecord},
+    probe::ring::Ring,
+};
+
+/// Small enough to stay in the first-level cache, and to give the writer room back early.
+const BATCH_WORDS: usize = 2048;
+
+#[derive(Default)]
+pub(super) struct RingReader {
+    tail: u64,
+    head: u64,
+    /// The head at the drain before. Records below it are due whatever their stamp says, so
+    /// that a wrong one cannot block the ring.
+    previous_head: u64,
+    spans: ThreadSpans,
+}
+
+struct Corrupt;
+
+impl RingReader {
+    pub fn spans(&self) -> &ThreadSpans {
+        &self.spans
+    }
+
+    /// Notes how far the next drain may go.
+    pub fn look(&mut self, ring: &Ring) {
+        self.previous_head = std::mem::replace(&mut self.head, ring.published());
+    }
+
+    /// Returns whether the ring was filling fast.
+    pub fn drain(
+        &mut self,
+        ring: &Ring,
+        timebase: &Timebase,
+        scratch: &mut Vec<u64>,
+        shared: &mut SharedRecords,
+        sink: &mut Sink,
+    ) -> bool {
+        let backlog = self.head.wrapping_sub(self.tail);
+        if backlog > ring.capacity() as u64
+            || self.read(ring, timebase, scratch, shared, sink).is_err()
+        {
+            sink.lose(None, LossCause::CorruptRing, 1);
+            self.spans.abandon(timebase.now_ns(), shared, sink);
+            self.tail = self.head;
+            ring.release(self.tail);
+        }
+        backlog > ring.capacity() as u64 / 8
+    }
+
+    fn read(
+        &mut self,
+        ring: &Ring,
+        timebase: &Timebase,
+        scratch: &mut Vec<u64>,
+        shared: &mut SharedRecords,
+        sink: &mut Sink,
+    ) -> Result<(), Corrupt> {
+        let mut batch = BATCH_WORDS;
+        while self.tail != self.head {
+            let unread = self.head.wrapping_sub(self.tail) as usize;
+            ring.copy(self.tail, batch.min(unread), scratch);
+            let mut rest = &scratch[..];
+            let needed = loop {
+                let record = match UntrustedRecord::parse(rest) {
+                    Ok(record) => record,
+                    Err(ParseError::Needs(words)) => break words,
+                    Err(ParseError::Malformed) => return Err(Corrupt),
+                };
+                if record.ticks > timebase.now_ticks() && self.tail >= self.previous_head {
+                    ring.release(self.tail);
+                    return Ok(());
+                }
+                let ns = timebase.to_ns(record.ticks);
+                self.spans.apply(&record, self.tail, ns, shared, sink).ok_or(Corrupt)?;
+                self.tail = self.tail.wrapping_add(record.words as u64);
+                rest = &rest[record.words..];
+            };
+            ring.release(self.tail);
+            if !rest.is_empty() && needed as u64 > self.head.wrapping_sub(self.tail) {
+                return Err(Corrupt);
+            }
+            batch = needed.max(BATCH_WORDS);
+        }
+        Ok(())
+    }
+}

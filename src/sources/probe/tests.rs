@@ -1,0 +1,231 @@
+//! A probe and a collector of the test's own, with rings as small as it likes.
+
+use std::sync::Arc;
+
+use super::ProbeSource;
+use crate::{
+    collector::{Collector, FillPolicy, LossCause, SessionConfig, SessionHandle, Shape, Trace},
+    event::{
+        args::{Arg, Key, NO_ARGS},
+        category_filter::CategoryFilter,
+        clock,
+        record::{self, Kind},
+        site::{Site, SiteId},
+        value::Value,
+    },
+    probe::{
+        names::Entry,
+        ring::RingWriter,
+        ring_pool::RingPool,
+        segment::{Layout, Segment},
+        thread_writer::ThreadWriter,
+    },
+    timeline,
+};
+
+/// Each has one call site, whose keys are `n` and `text`.
+pub(super) const CATEGORIES: [&str; 2] = ["a", "b"];
+pub(super) const A: SiteId = SiteId::from_index(0);
+pub(super) const B: SiteId = SiteId::from_index(1);
+
+pub(super) struct Rig {
+    pub pool: RingPool,
+    pub collector: Collector,
+}
+
+impl Rig {
+    pub fn new(rings: usize, ring_words: usize) -> Self {
+        Self::join(Collector::default(), 1, rings, ring_words)
+    }
+
+    fn join(collector: Collector, pid: u32, rings: usize, words: usize) -> Self {
+        clock::init();
+        let layout = Layout { rings, large_rings: 0, large_words: 0, small_words: words };
+        let segment = Arc::new(Segment::new(layout).unwrap());
+        for category in CATEGORIES {
+            let keys = vec!["n".into(), "text".into()];
+            let site = Site { category: category.into(), keys, ..Site::default() };
+            assert!(Entry::Site(site).publish(&segment));
+        }
+        collector.add_source(pid, ProbeSource::new(segment.clone(), |_| {}));
+        Self { pool: RingPool::new(segment), collector }
+    }
+
+    pub fn start(
+        &self,
+        categories: &str,
+        buffer_bytes: usize,
+        policy: FillPolicy,
+    ) -> SessionHandle {
+        let filter = CategoryFilter::parse(categories);
+        let config = SessionConfig { filter, buffer_bytes, policy, ..SessionConfig::default() };
+        self.collector.start(config).unwrap()
+    }
+
+    fn record(&self) -> SessionHandle {
+        self.start("*", 1 << 20, FillPolicy::KeepOldest)
+    }
+
+    pub fn thread(&self, tid: u32) -> ThreadWriter<'_> {
+        ThreadWriter::lease(&self.pool, 0, tid, &format!("thread {tid}")).unwrap()
+    }
+}
+
+fn named(name: &str) -> Arg<'_> {
+    Arg::Name(name)
+}
+
+fn instant(writer: &mut ThreadWriter, site: SiteId, name: &str) -> bool {
+    writer.event(Kind::Instant, site, [], &named(name))
+}
+
+/// The events by start time: `name`, `name@lane` for one in a lane, and `...` if unfinished.
+fn outline(trace: &Trace) -> String {
+    let mut events: Vec<_> = timeline::events(trace).collect();
+    events.sort_by_key(|event| event.start_ns);
+    let describe = |event: &timeline::Event| {
+        let lane = event.lane().map(|lane| format!("@{}", lane.index)).unwrap_or_default();
+        let is_open = matches!(event.shape, Shape::Span { unfinished: true, .. });
+        format!("{}{lane}{}", event.name, if is_open { "..." } else { "" })
+    };
+    events.iter().map(describe).collect::<Vec<_>>().join(" ")
+}
+
+fn losses(trace: &Trace) -> Vec<(LossCause, &str, u64)> {
+    trace.losses.iter().map(|loss| (loss.cause, loss.category.as_str(), loss.count)).collect()
+}
+
+#[test]
+fn a_snapshot_shows_open_spans_and_leaves_them_open() {
+    let rig = Rig::new(1, 256);
+    let (session, mut thread) = (rig.record(), rig.thread(1));
+    let outer = thread.begin(A, &named("outer")).unwrap();
+    thread.event(Kind::AsyncBegin, A, [7, 0], &named("task"));
+    assert_eq!(outline(&session.snapshot()), "outer... task@0...");
+    thread.complete(Kind::Close, A, 7, NO_ARGS);
+    thread.end(outer);
+    assert_eq!(outline(&session.snapshot()), "outer task@0");
+}
+
+#[test]
+fn a_span_that_began_before_the_session_is_not_in_it() {
+    let rig = Rig::new(1, 256);
+    let (first, mut thread) = (rig.record(), rig.thread(1));
+    let early = thread.begin(A, &named("early")).unwrap();
+    let second = rig.record();
+    instant(&mut thread, A, "late");
+    thread.end(early);
+    assert_eq!(outline(&first.snapshot()), "early late");
+    assert_eq!(outline(&second.snapshot()), "late");
+}
+
+#[test]
+fn a_span_that_ends_out_of_order_moves_to_a_lane() {
+    let rig = Rig::new(1, 256);
+    let (session, mut thread) = (rig.record(), rig.thread(1));
+    let [root, first, second] = ["root", "first", "second"].map(|it| thread.begin(A, &named(it)));
+    [first, second, root].into_iter().for_each(|span| thread.end(span.unwrap()));
+    assert_eq!(outline(&session.snapshot()), "root first@0 second");
+}
+
+#[test]
+fn a_ring_passes_to_the_next_thread_unread() {
+    let rig = Rig::new(1, 256);
+    let session = rig.record();
+    for tid in 1..=3 {
+        let mut thread = rig.thread(tid);
+        thread.begin(A, &named("leaked"));
+        assert!(ThreadWriter::lease(&rig.pool, 0, 9, "").is_none());
+        thread.release();
+    }
+    let trace = session.snapshot();
+    assert_eq!(outline(&trace), "leaked... leaked... leaked...");
+    assert_eq!(timeline::events(&trace).map(|event| event.tid).collect::<Vec<_>>(), [1, 2, 3]);
+}
+
+#[test]
+fn a_drop_is_charged_only_to_the_sessions_that_wanted_it() {
+    let rig = Rig::new(1, 64);
+    let sessions = ["a", "b"].map(|it| rig.start(it, 1 << 20, FillPolicy::KeepOldest));
+    assert!(!instant(&mut rig.thread(1), A, &"x".repeat(1000)));
+    let later = rig.record();
+    assert_eq!(losses(&sessions[0].snapshot()), [(LossCause::ThreadRingFull, "a", 1)]);
+    assert_eq!(losses(&sessions[1].snapshot()), []);
+    assert_eq!(losses(&later.snapshot()), []);
+}
+
+#[test]
+fn a_full_buffer_still_takes_the_spans_around_what_it_kept() {
+    let rig = Rig::new(1, 4096);
+    let (session, mut thread) = (rig.start("*", 256, FillPolicy::KeepOldest), rig.thread(1));
+    let outer = thread.begin(A, &named("outer")).unwrap();
+    (0..100).for_each(|_| assert!(instant(&mut thread, B, "i")));
+    thread.end(outer);
+    thread.begin(A, &named("late"));
+    let trace = session.snapshot();
+    assert!(outline(&trace).starts_with("outer i i") && outline(&trace).ends_with(" i"));
+    let kept = trace.event_count - 1;
+    let full = LossCause::BufferFull;
+    assert_eq!(losses(&trace), [(full, "a", 1), (full, "b", 100 - kept)]);
+}
+
+#[test]
+fn wrapping_spares_open_spans_and_quiet_neighbours() {
+    let flood = Rig::new(1, 8192);
+    let quiet = Rig::join(flood.collector.clone(), 2, 1, 256);
+    let session = flood.start("*", 4096, FillPolicy::KeepNewest);
+    instant(&mut quiet.thread(2), A, "quiet");
+    session.snapshot();
+    let mut thread = flood.thread(1);
+    thread.begin(A, &named("open"));
+    (0..1000).for_each(|_| assert!(instant(&mut thread, B, "i")));
+    let trace = session.snapshot();
+    assert!(outline(&trace).starts_with("quiet open... i i"));
+    assert_eq!(losses(&trace), [(LossCause::BufferWrapped, "b", 1002 - trace.event_count)]);
+}
+
+#[test]
+fn a_late_argument_replaces_its_namesake_or_is_counted() {
+    let rig = Rig::new(1, 64);
+    let (session, mut thread) = (rig.record(), rig.thread(1));
+    let span = thread.begin(A, &Arg::Field(Key::Index(0), Value::Signed(1))).unwrap();
+    thread.amend(span, &Arg::Field(Key::Inline("n"), Value::Signed(2)));
+    thread.amend(span, &Arg::Field(Key::Inline("huge"), Value::Str(&"x".repeat(1000))));
+    thread.end(span);
+    let trace = session.snapshot();
+    let fields: Vec<_> = timeline::events(&trace).flat_map(|event| event.fields()).collect();
+    assert_eq!(fields, [("n", Value::Signed(2))]);
+    assert_eq!(losses(&trace), [(LossCause::PartOfSpan, "a", 1)]);
+    assert_eq!(trace.lost_event_count(), 0);
+}
+
+#[test]
+fn keyed_records_are_applied_in_time_order_whatever_their_ring() {
+    let rig = Rig::new(2, 256);
+    let (session, mut first, mut second) = (rig.record(), rig.thread(1), rig.thread(2));
+    second.event(Kind::Create, A, [7, 0], &named("future"));
+    for thread in [&mut second, &mut first] {
+        let entry = thread.enter(A, 7).unwrap();
+        thread.end(entry);
+    }
+    first.complete(Kind::Close, A, 7, NO_ARGS);
+    assert_eq!(outline(&session.snapshot()), "future@0 future future");
+}
+
+#[test]
+fn garbage_in_one_ring_costs_only_that_ring() {
+    let unknown_site = record::header(Kind::Instant, SiteId::new(99), 2);
+    let too_long = record::header(Kind::Instant, Some(A), 200);
+    for garbage in [0, u64::MAX, unknown_site, too_long] {
+        let rig = Rig::new(2, 256);
+        let (session, mut thread) = (rig.record(), rig.thread(1));
+        let mut scribbler = RingWriter::new(rig.pool.segment().ring(1));
+        rig.pool.segment().mark_ring_used(1);
+        assert!(scribbler.has_room(2));
+        scribbler.write(|cursor| [garbage, 0].into_iter().for_each(|word| cursor.put(word)));
+        instant(&mut thread, A, "fine");
+        let trace = session.snapshot();
+        assert_eq!(outline(&trace), "fine");
+        assert_eq!(losses(&trace), [(LossCause::CorruptRing, "", 1)]);
+    }
+}

@@ -1,0 +1,199 @@
+//! Follows one ring's records: who is writing, and which spans are open.
+
+use std::sync::Arc;
+
+use super::{
+    keyed_spans::{KeyedSpans, Slice},
+    late_args,
+    shared_records::{Action, SharedRecords},
+};
+use crate::{
+    collector::{Epoch, Event, Shape, Sink, Thread},
+    event::{
+        args::{Arg, Args},
+        record::{Kind, UntrustedRecord},
+        site::SiteId,
+    },
+};
+
+pub(super) struct ThreadSpans {
+    thread: Arc<Thread>,
+    /// The stamp and the time of the latest record.
+    last_ticks: u64,
+    last_ns: u64,
+    /// The first `depth` are open, outermost first. The rest keep their allocations for reuse.
+    stack: Vec<OpenSpan>,
+    depth: usize,
+}
+
+struct OpenSpan {
+    position: u64,
+    site: SiteId,
+    start_ns: u64,
+    epoch: Epoch,
+    /// For an entry of a `tracing` span, whose arguments are kept with that span.
+    key: Option<u64>,
+    args: Vec<u64>,
+}
+
+impl Default for ThreadSpans {
+    fn default() -> Self {
+        Self { thread: Thread::new(0, ""), last_ticks: 0, last_ns: 0, stack: Vec::new(), depth: 0 }
+    }
+}
+
+impl ThreadSpans {
+    /// Gives `None` for a record that no probe would write.
+    #[inline(always)]
+    pub fn apply(
+        &mut self,
+        record: &UntrustedRecord,
+        position: u64,
+        ns: u64,
+        shared: &mut SharedRecords,
+        sink: &mut Sink,
+    ) -> Option<()> {
+        // A thread's times rise strictly, even on a coarse clock: that keeps nesting unambiguous.
+        self.last_ns = ns.max(self.last_ns + 1);
+        self.last_ticks = record.ticks;
+        let site = record.site.filter(|site| site.index() < sink.sites().len());
+        let [operand, parent] = record.operands;
+        let mut share = |this: &Self, action| {
+            shared.push(record.ticks, this.last_ns, &this.thread, action, record.args);
+        };
+        match record.kind {
+            Kind::Begin => self.begin(position, site?, None, record.args, sink),
+            Kind::End => self.end_innermost(false, shared, sink),
+            Kind::EndAt => self.end_at(operand, shared, sink),
+            Kind::AmendAt => {
+                if let Some(at) = self.find(operand) {
+                    let span = &mut self.stack[at];
+                    late_args::merge(&mut span.args, record.args, span.site, sink);
+                }
+            }
+            Kind::Instant => {
+                let (thread, start_ns, args) = (&self.thread, self.last_ns, record.args);
+                let event = Event { site: site?, thread, start_ns, shape: Shape::Instant, args };
+                sink.push(&event, sink.epoch());
+            }
+            Kind::Counter => share(self, Action::Counter(site?)),
+            Kind::AsyncBegin | Kind::Create => {
+                let is_async = record.kind == Kind::AsyncBegin;
+                share(self, Action::Open { key: operand, parent, site: site?, is_async });
+            }
+            Kind::Enter => {
+                share(self, Action::Enter(operand));
+                self.begin(position, site?, Some(operand), &[], sink);
+            }
+            Kind::Amend => share(self, Action::Amend(operand)),
+            Kind::Close => share(self, Action::Close(operand)),
+            Kind::Thread => self.announce(operand.try_into().ok()?, record.args)?,
+            Kind::ThreadExit => {
+                self.abandon(self.last_ns, shared, sink);
+                self.thread = Thread::new(0, "");
+            }
+        }
+        Some(())
+    }
+
+    fn announce(&mut self, tid: u32, args: &[u64]) -> Option<()> {
+        let Arg::Name(name) = Args(args).next()? else { return None };
+        if self.thread.tid == tid {
+            self.thread.rename(name);
+        } else {
+            self.thread = Thread::new(tid, name);
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn begin(&mut self, position: u64, site: SiteId, key: Option<u64>, args: &[u64], sink: &Sink) {
+        let (start_ns, epoch) = (self.last_ns, sink.epoch());
+        match self.stack.get_mut(self.depth) {
+            Some(span) => {
+                (span.position, span.site, span.key) = (position, site, key);
+                (span.start_ns, span.epoch) = (start_ns, epoch);
+                span.args.clear();
+                if !args.is_empty() {
+                    span.args.extend_from_slice(args);
+                }
+            }
+            None => {
+                self.stack.push(OpenSpan {
+                    position,
+                    site,
+                    start_ns,
+                    epoch,
+                    key,
+                    args: args.into(),
+                });
+            }
+        }
+        self.depth += 1;
+    }
+
+    /// Positions rise from the outermost span to the innermost.
+    fn find(&self, position: u64) -> Option<usize> {
+        self.stack[..self.depth].binary_search_by_key(&position, |span| span.position).ok()
+    }
+
+    #[inline(always)]
+    fn end_innermost(&mut self, unfinished: bool, shared: &mut SharedRecords, sink: &mut Sink) {
+        let Some(depth) = self.depth.checked_sub(1) else { return };
+        self.depth = depth;
+        let span = &self.stack[depth];
+        let slice = span.slice(self.last_ns, unfinished);
+        match span.key {
+            None => sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch),
+            Some(key) => self.share(Action::Exit { key, slice, crosses: false }, &[], shared),
+        }
+    }
+
+    /// A span that ends before one that began inside it cannot nest on the thread, so it is
+    /// given a lane instead.
+    fn end_at(&mut self, position: u64, shared: &mut SharedRecords, sink: &mut Sink) {
+        let Some(at) = self.find(position) else { return };
+        if at + 1 == self.depth {
+            return self.end_innermost(false, shared, sink);
+        }
+        self.stack[at..self.depth].rotate_left(1);
+        self.depth -= 1;
+        let span = &self.stack[self.depth];
+        let slice = span.slice(self.last_ns, false);
+        let action = match span.key {
+            Some(key) => Action::Exit { key, slice, crosses: true },
+            None => Action::CrossingSpan { site: span.site, slice, epoch: span.epoch },
+        };
+        self.share(action, &span.args, shared);
+    }
+
+    fn share(&self, action: Action, args: &[u64], shared: &mut SharedRecords) {
+        shared.push(self.last_ticks, self.last_ns, &self.thread, action, args);
+    }
+
+    /// Ends all open spans as unfinished, because their own ends will never come.
+    pub fn abandon(&mut self, now_ns: u64, shared: &mut SharedRecords, sink: &mut Sink) {
+        while self.depth > 0 {
+            self.last_ns = now_ns.max(self.last_ns + 1);
+            self.end_innermost(true, shared, sink);
+        }
+    }
+
+    pub fn report_open(&self, now_ns: u64, keyed: &KeyedSpans, sink: &mut Sink) {
+        let ends = now_ns.max(self.last_ns) + 1..;
+        for (span, end_ns) in self.stack[..self.depth].iter().rev().zip(ends) {
+            let slice = span.slice(end_ns, true);
+            match span.key {
+                None => sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch),
+                Some(key) => keyed.report_open_entry(key, slice, &self.thread, sink),
+            }
+        }
+    }
+}
+
+impl OpenSpan {
+    #[inline(always)]
+    fn slice(&self, end_ns: u64, unfinished: bool) -> Slice {
+        Slice { start_ns: self.start_ns, end_ns, lane: None, unfinished }
+    }
+}

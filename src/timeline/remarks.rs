@@ -1,0 +1,49 @@
+//! Losses and notices as instants, since some clients look at nothing but the events.
+
+use std::io;
+
+use super::{Visitor, event::Event};
+use crate::{
+    collector::{ProducerId, Shape, Trace},
+    event::{
+        args::{Arg, Encode, Key},
+        category_filter::METADATA,
+        site::Site,
+        value::Value,
+    },
+};
+
+pub(super) fn replay(trace: &Trace, visitor: &mut impl Visitor) -> io::Result<()> {
+    let (pid, tid) = super::server_thread(trace);
+    let site = &Site { category: METADATA.into(), ..Site::default() };
+    let mut remark = |name, start_ns, fields: &[(&str, Value)]| {
+        let mut args = Vec::new();
+        for &(key, value) in fields {
+            Arg::Field(Key::Inline(key), value).append_to(&mut args);
+        }
+        visitor.event(&Event {
+            producer: ProducerId::default(),
+            pid,
+            tid,
+            site,
+            name,
+            start_ns,
+            shape: Shape::Instant,
+            args: &args,
+        })
+    };
+    for notice in &trace.notices {
+        remark("notice", trace.ended_ns, &[("message", Value::Str(notice))])?;
+    }
+    for loss in &trace.losses {
+        let fields = [
+            ("cause", Value::Str(loss.cause.name())),
+            ("category", Value::Str(&loss.category)),
+            ("count", Value::Unsigned(loss.count)),
+            ("pid", Value::Unsigned(loss.pid.into())),
+            ("message", Value::Str(loss.cause.explanation())),
+        ];
+        remark("data_loss", loss.at_ns, &fields)?;
+    }
+    Ok(())
+}
