@@ -1,0 +1,168 @@
+//! What a span costs the thread that records it, against the floor measured in the same run.
+//!
+//! The floor is the least that any tracer must do: check a flag, read the cycle counter twice,
+//! and store the results in a thread-local ring that nobody reads. Spans go through a real
+//! session, and the run fails unless every one of them reaches its buffer.
+#![allow(unsafe_code)]
+
+use std::{
+    cell::Cell,
+    hint::black_box,
+    net::TcpStream,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Instant,
+};
+
+use serde_json::{Value, json};
+use tracing_subscriber::prelude::*;
+use tungstenite::{WebSocket, stream::MaybeTlsStream};
+
+/// One round fits a thread's ring, so a stalled collector cannot make spans look cheap.
+const SPANS: u64 = 20_000;
+const ROUNDS: usize = 101;
+
+struct Case {
+    name: &'static str,
+    run: fn(),
+    is_recorded: bool,
+    /// The index of the case that it is compared with.
+    baseline: usize,
+}
+
+const CASES: [Case; 6] = [
+    Case { name: "floor", run: floor, is_recorded: false, baseline: 0 },
+    Case { name: "span!", run: plain, is_recorded: true, baseline: 0 },
+    Case { name: "span!, u64 and 10-byte string", run: with_args, is_recorded: true, baseline: 0 },
+    Case { name: "tracing span, through layer()", run: layer, is_recorded: true, baseline: 0 },
+    Case { name: "flag check", run: flag_check, is_recorded: false, baseline: 4 },
+    Case { name: "span!, disabled", run: disabled, is_recorded: false, baseline: 4 },
+];
+
+fn main() {
+    let server = cdp_trace::serve("127.0.0.1:0").unwrap();
+    tracing_subscriber::registry().with(cdp_trace::layer()).init();
+    let mut session = Session::start(&server);
+    ON.store(black_box(true), Relaxed);
+    OFF.store(black_box(false), Relaxed);
+
+    // Rounds are interleaved, so that noise falls on every case alike.
+    let mut samples = CASES.map(|_| Vec::new());
+    for _ in 0..ROUNDS {
+        for (case, samples) in CASES.iter().zip(&mut samples) {
+            let start = Instant::now();
+            (case.run)();
+            samples.push(start.elapsed().as_nanos() as f64 / SPANS as f64);
+            if case.is_recorded {
+                session.wait_for(SPANS);
+            }
+        }
+    }
+
+    let medians = samples.map(|mut samples| {
+        samples.sort_by(f64::total_cmp);
+        samples[ROUNDS / 2]
+    });
+    println!("{:<32}{:>8}", "median of each span", "ns");
+    for (case, ns) in CASES.iter().zip(medians) {
+        let (ratio, baseline) = (ns / medians[case.baseline], CASES[case.baseline].name);
+        println!("{:<32}{ns:>8.2}{ratio:>8.2}x {baseline}", case.name);
+    }
+    println!("all {} recorded spans reached the buffer", session.expected);
+}
+
+#[inline(always)]
+fn repeat(mut body: impl FnMut(u64)) {
+    for n in 0..SPANS {
+        body(black_box(n));
+    }
+}
+
+fn plain() {
+    repeat(|_| drop(cdp_trace::span!("on", "span")));
+}
+
+fn with_args() {
+    let text = black_box("ten bytes!");
+    repeat(|n| drop(cdp_trace::span!("on", "span", n = n, text = text)));
+}
+
+fn layer() {
+    repeat(|_| drop(tracing::info_span!(target: "on", "span").entered()));
+}
+
+fn disabled() {
+    repeat(|n| drop(cdp_trace::span!("off", "span", n = n)));
+}
+
+static ON: AtomicBool = AtomicBool::new(false);
+static OFF: AtomicBool = AtomicBool::new(false);
+
+fn flag_check() {
+    repeat(|_| {
+        if OFF.load(Relaxed) {
+            stamp(1);
+        }
+    });
+}
+
+fn floor() {
+    repeat(|_| {
+        if ON.load(Relaxed) {
+            stamp(1);
+            stamp(2);
+        }
+    });
+}
+
+#[inline(always)]
+fn stamp(kind: u64) {
+    const RECORDS: usize = 1 << 16;
+    thread_local! {
+        static HEAD: Cell<usize> = const { Cell::new(0) };
+        static RING: &'static [Cell<[u64; 2]>] = vec![Cell::new([0; 2]); RECORDS].leak();
+    }
+    let head = HEAD.replace(HEAD.get() + 1);
+    RING.with(|ring| ring[head % RECORDS].set([kind, cycles()]));
+}
+
+#[cfg(target_arch = "x86_64")]
+fn cycles() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+    unsafe { std::arch::x86_64::_rdtsc() }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn cycles() -> u64 {
+    static START: std::sync::LazyLock<Instant> = std::sync::LazyLock::new(Instant::now);
+    START.elapsed().as_nanos() as u64
+}
+
+struct Session {
+    socket: WebSocket<MaybeTlsStream<TcpStream>>,
+    expected: u64,
+}
+
+impl Session {
+    fn start(server: &cdp_trace::Server) -> Self {
+        let (mut socket, _) = tungstenite::connect(server.websocket_url()).unwrap();
+        let params = json!({
+            "categories": "on",
+            "options": "record-as-much-as-possible",
+            "bufferUsageReportingInterval": 10,
+        });
+        let start = json!({ "id": 1, "method": "Tracing.start", "params": params });
+        socket.send(start.to_string().into()).unwrap();
+        socket.read().unwrap();
+        Self { socket, expected: 0 }
+    }
+
+    /// Waits until the buffer holds this many more events.
+    fn wait_for(&mut self, events: u64) {
+        self.expected += events;
+        let reports = std::iter::repeat_with(|| self.socket.read().unwrap().into_text().unwrap());
+        let mut reports =
+            reports.take(500).map(|text| serde_json::from_str::<Value>(&text).unwrap());
+        let arrived = reports.any(|report| report["params"]["eventCount"] == self.expected);
+        assert!(arrived, "spans were lost, so this run does not count");
+    }
+}

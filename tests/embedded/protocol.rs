@@ -1,0 +1,143 @@
+//! Bad messages, attachments and streams, beyond what the conformance cases cover.
+
+use serde_json::{Value, json};
+
+use crate::client::{TestServer, record_with};
+
+#[test]
+fn bad_messages_get_chromiums_errors_and_the_connection_survives() {
+    let server = TestServer::start();
+    let mut client = server.connect();
+    let deep = "[".repeat(100_000);
+    let cases = [
+        ("", -32700, "JSON", None),
+        ("{} x", -32700, "JSON", None),
+        (&deep, -32700, "JSON", None),
+        ("[]", -32600, "Message must be an object", None),
+        (r#"{"id":"1"}"#, -32600, "Message must have integer 'id' property", None),
+        (r#"{"id":1.5}"#, -32600, "Message must have integer 'id' property", None),
+        (
+            r#"{"id":1.0,"method":""}"#,
+            -32600,
+            "Message must have string 'method' property",
+            Some(1),
+        ),
+        (
+            r#"{"id":0,"method":"a","params":5}"#,
+            -32600,
+            "Message may have object 'params'",
+            Some(0),
+        ),
+        (
+            r#"{"id":-1,"method":"a","sessionId":1}"#,
+            -32600,
+            "may have string 'sessionId'",
+            Some(-1),
+        ),
+        (r#"{"id":1,"method":"a","b":1}"#, -32600, "Message has property other than", Some(1)),
+        (r#"{"id":1,"method":"Tracing.enable"}"#, -32601, "'Tracing.enable' wasn't found", Some(1)),
+        (r#"{"id":1,"method":"a","sessionId":"x"}"#, -32001, "Session with given id not", Some(1)),
+    ];
+    for (message, code, text, id) in cases {
+        let reply = client.raw(message);
+        assert_eq!((&reply["error"]["code"], &reply["id"]), (&json!(code), &json!(id)), "{reply}");
+        assert!(reply["error"]["message"].as_str().unwrap().contains(text), "{reply}");
+    }
+    assert_eq!(client.raw(vec![0xff])["error"]["code"], -32700);
+    let lenient =
+        r#"{"jsonrpc":"2.0","id":4294967296,"method":"Page.enable","params":[],"sessionId":""}"#;
+    assert_eq!(client.raw(lenient), json!({ "id": 1u64 << 32, "result": {} }));
+}
+
+#[test]
+fn a_bad_parameter_is_named() {
+    let server = TestServer::start();
+    let mut client = server.connect();
+    let error =
+        client.error("Tracing.start", json!({ "traceConfig": { "includedCategories": [1] } }));
+    let data = "Failed to deserialize params.traceConfig.includedCategories - BINDINGS: string value expected";
+    assert_eq!(error, json!({ "code": -32602, "message": "Invalid parameters", "data": data }));
+
+    let config = |config| json!({ "traceConfig": config });
+    for (method, params, name) in [
+        ("Tracing.recordClockSyncMarker", Value::Null, "syncId"),
+        ("Tracing.start", json!({ "transferMode": "stream" }), "transferMode"),
+        ("Tracing.start", config(json!({ "recordMode": "forever" })), "recordMode"),
+        ("Tracing.start", config(json!({ "traceBufferSizeInKb": 1e15 })), "traceBufferSizeInKb"),
+        ("Tracing.start", config(json!({ "traceBufferSizeInKb": -1 })), "traceBufferSizeInKb"),
+        ("IO.read", json!({ "handle": "1", "offset": -1 }), "offset"),
+    ] {
+        let error = client.error(method, params);
+        assert_eq!(error["code"], -32602);
+        assert!(error["data"].as_str().unwrap().contains(name), "{error}");
+    }
+    assert_eq!(client.error("Tracing.end", json!({}))["message"], "Tracing is not started");
+}
+
+#[test]
+fn an_option_without_effect_leaves_a_notice() {
+    for (params, word) in [
+        (json!({ "streamCompression": "gzip" }), "streamCompression"),
+        (json!({ "options": "record-continuously, nonsense" }), "nonsense"),
+        (json!({ "categories": "disabled-by-default-*" }), "disabled-by-default-*"),
+        (json!({ "traceConfig": { "enableSampling": true } }), "enableSampling"),
+        (json!({ "traceConfig": { "enableSystrace": true } }), "enableSystrace"),
+    ] {
+        let trace = record_with(params, || {});
+        assert!(matches!(trace.notices()[..], [notice] if notice.contains(word)), "{trace:?}");
+    }
+    assert_eq!(record_with(json!({}), || {}).notices(), [""; 0]);
+}
+
+#[test]
+fn an_attachment_owns_its_trace_and_its_streams() {
+    let server = TestServer::start();
+    let mut client = server.connect();
+    let attachment = client.attach("all");
+    assert_eq!(client.wait_for("Target.attachedToTarget")["sessionId"], attachment);
+    client.call("Tracing.start", json!({ "transferMode": "ReturnAsStream" }));
+
+    client.attachment = None;
+    assert_eq!(client.error("Tracing.end", json!({}))["message"], "Tracing is not started");
+    client.call("Tracing.recordClockSyncMarker", json!({ "syncId": "from the root" }));
+    let stranger = server.connect().error("Tracing.recordClockSyncMarker", json!({ "syncId": "" }));
+    assert_eq!(stranger["message"], "Tracing is not started");
+
+    client.attachment = Some(attachment);
+    let handle = client.end_stream();
+    assert!(client.read_text(&handle, None).contains("from the root"));
+    client.attachment = None;
+    let foreign = client.error("IO.read", json!({ "handle": handle }));
+    assert_eq!(foreign["message"], "Invalid stream handle");
+}
+
+#[test]
+fn detaching_takes_nested_attachments_along() {
+    let server = TestServer::start();
+    let mut client = server.connect();
+    let (outer, inner) = (client.attach("browser"), client.attach("all"));
+    client.attachment = None;
+    client.call("Target.detachFromTarget", json!({ "sessionId": outer }));
+    for id in [outer, inner] {
+        assert_eq!(client.wait_for("Target.detachedFromTarget")["sessionId"], id);
+    }
+    let unknown =
+        client.error("Target.attachToTarget", json!({ "targetId": "x", "flatten": true }));
+    assert_eq!(unknown["message"], "No target with given id found");
+}
+
+#[test]
+fn reading_past_the_end_keeps_the_position() {
+    let server = TestServer::start();
+    let mut client = server.connect();
+    client.call("Tracing.start", json!({ "transferMode": "ReturnAsStream" }));
+    let handle = client.end_stream();
+    let mut read = |offset: Option<u64>, size: f64| {
+        client.try_call("IO.read", json!({ "handle": handle, "offset": offset, "size": size }))
+    };
+    assert_eq!(read(None, 2.0).unwrap()["data"], "{\"");
+    let past_the_end = json!({ "base64Encoded": false, "data": "", "eof": true });
+    assert_eq!(read(Some(1 << 40), 5.0).unwrap(), past_the_end);
+    assert_eq!(read(None, 5.0).unwrap()["data"], "trace");
+    assert_eq!(read(None, 0.0).unwrap_err()["message"], "Invalid max read size");
+}

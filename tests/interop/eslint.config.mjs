@@ -1,0 +1,9 @@
+import js from '@eslint/js';
+import globals from 'globals';
+
+export default [
+  js.configs.recommended,
+  {languageOptions: {globals: globals.node}},
+  // Some of its functions run inside DevTools.
+  {files: ['panel.mjs'], languageOptions: {globals: {...globals.browser, probe: 'readonly'}}},
+];

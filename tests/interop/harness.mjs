@@ -1,0 +1,49 @@
+// Starts the programs under test, and runs the scripts in this folder against them.
+import assert from 'node:assert/strict';
+import {execFile, spawn} from 'node:child_process';
+import {once} from 'node:events';
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+import readline from 'node:readline';
+import {promisify} from 'node:util';
+import WebSocket from 'ws';
+import {Connection} from './cdp.mjs';
+
+const TARGET_DIR = process.env.CARGO_TARGET_DIR ?? path.join(import.meta.dirname, '../../target');
+
+/** Starts a built example, which is stopped when the test ends. */
+export async function start(t, example, ...args) {
+  const child = spawn(path.join(TARGET_DIR, 'debug/examples', example), args);
+  t.after(() => child.kill());
+  const [errors, answers] = [child.stderr, child.stdout].map(input => readline.createInterface({input}));
+  const [line] = await once(errors, 'line');
+  const socketUrl = new URL(line.match(/^DevTools listening on (.+)/)[1]);
+  return {
+    url: `http://${socketUrl.host}`,
+    pageUrl: `ws://${socketUrl.host}/devtools/page/all`,
+    /** Has the fixture run one of its workloads. */
+    async run(workload) {
+      child.stdin.write(`${workload}\n`);
+      assert.deepEqual(await once(answers, 'line'), ['done']);
+    },
+    async connect() {
+      const socket = new WebSocket(socketUrl);
+      await once(socket, 'open');
+      return new Connection(socket);
+    },
+  };
+}
+
+/** Runs a script that must succeed; resolves to its output. */
+export async function script(name, ...args) {
+  const run = promisify(execFile)(process.execPath, [path.join(import.meta.dirname, name), ...args], {maxBuffer: 1 << 28});
+  return (await run.catch(error => assert.fail(`${name} failed:\n${error.stdout}${error.stderr}`))).stdout;
+}
+
+/** A path in a folder that is removed when the test ends. */
+export function temporary(t, name) {
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'cdp-trace-'));
+  t.after(() => fs.rmSync(folder, {recursive: true}));
+  return path.join(folder, name);
+}

@@ -1,0 +1,94 @@
+// Drives the real DevTools Performance panel, in Chromium or Chrome from PATH. Written against
+// Chromium 156: recording uses the panel's own buttons, but the result is read from the flame
+// chart's objects, which are not a stable API.
+import fs from 'node:fs';
+import path from 'node:path';
+import {setTimeout as sleep} from 'node:timers/promises';
+import puppeteer from 'puppeteer-core';
+
+function findChromium() {
+  for (const name of ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable']) {
+    for (const dir of (process.env.PATH ?? '').split(path.delimiter)) {
+      if (fs.existsSync(path.join(dir, name))) return path.join(dir, name);
+    }
+  }
+  throw new Error('no chromium on PATH');
+}
+
+// Runs in the front end: defines window.probe, the only code here that touches DevTools' internals.
+async function installProbe() {
+  const timeline = await import('./panels/timeline/timeline.js');
+  const panel = timeline.TimelinePanel.TimelinePanel.instance();
+  const chart = panel.getFlameChart().getMainFlameChart();
+  const provider = panel.getFlameChart().getMainDataProvider();
+  const frame = () => new Promise(requestAnimationFrame);
+  window.probe = {
+    state: () => panel.state,
+    busy: () => Boolean(panel.statusDialog) && panel.state !== 'RecordingFailed',
+    hasEntries: () => provider.timelineData().entryLevels.length > 0,
+    async showEverything() {
+      provider.timelineData().groups.forEach((group, i) => { if (!group.expanded) chart.toggleGroupExpand(i); });
+      // The panel zooms in on the busiest stretch by itself; go back to the whole recording.
+      const start = provider.minimumBoundary();
+      panel.getFlameChart().windowChanged(start, start + provider.totalTime(), false);
+      await frame();
+      await frame();
+    },
+    // An entry can be in the chart's data and still not be drawn (for instance when the trace has no
+    // usable time range), so count only those with a place on the canvas. Scrolling down is allowed.
+    drawn() {
+      const {entryLevels, entryStartTimes, entryTotalTimes, groups} = provider.timelineData();
+      const counts = new Map(), width = chart.getCanvas().getBoundingClientRect().width;
+      for (let i = 0; i < entryLevels.length; i++) {
+        const left = chart.computePosition(entryStartTimes[i]);
+        const right = chart.computePosition(entryStartTimes[i] + (entryTotalTimes[i] || 0));
+        if (!(right >= 0 && left <= width && chart.levelIsVisible(entryLevels[i]))) continue;
+        const title = provider.entryTitle(i)?.replace(/\u200b$/, ''); // a server's escape for reserved names
+        counts.set(title, (counts.get(title) ?? 0) + 1);
+      }
+      const flows = provider.parsedTrace.data.Flows.flows.map(flow => flow.map(event => event.name).sort());
+      return {tracks: groups.map(group => group.name), counts: [...counts], flows};
+    },
+  };
+}
+
+/** Presses Record, awaits `during`, presses Stop; resolves to what the chart draws. */
+export async function record(page, target, during) {
+  const address = encodeURIComponent(target.host + target.pathname + target.search);
+  await page.goto(`devtools://devtools/bundled/devtools_app.html?ws=${address}&panel=timeline`);
+  await page.waitForSelector('.panel.timeline');
+  await page.evaluate(installProbe);
+
+  async function waitUntil(what, test, timeout) {
+    for (const deadline = Date.now() + timeout; !await page.evaluate(test); await sleep(100)) {
+      if (await page.evaluate(() => probe.state()) === 'RecordingFailed') throw new Error('DevTools says "Recording failed"; the screenshot has its reason');
+      if (Date.now() > deadline) throw new Error(`timed out waiting for ${what}`);
+    }
+  }
+
+  await page.locator('::-p-aria([name="Record"][role="button"])').click();
+  await waitUntil('the recording to start', () => probe.state() === 'Recording', 15_000);
+  await during();
+  await page.locator('pierce/.timeline-status-dialog .stop-button devtools-button').click();
+  await waitUntil('the trace to arrive', () => probe.state() === 'Idle', 60_000);
+  // The panel reports Idle before it has parsed the trace; its progress dialog goes away after.
+  await page.waitForFunction(() => !probe.busy(), {polling: 100, timeout: 120_000});
+  await waitUntil('a flame chart (is the trace empty?)', () => probe.hasEntries(), 3_000);
+
+  // A new profile opens a modal help box and a sidebar over the first trace.
+  await sleep(500);
+  await page.mouse.click(1000, 40); // an empty part of the toolbar: any outside click closes the box
+  await sleep(200);
+  await (await page.$('::-p-aria([name="Hide sidebar"][role="button"])'))?.click();
+  await page.evaluate(() => probe.showEverything());
+  await sleep(300);
+  return page.evaluate(() => probe.drawn());
+}
+
+export function launch() {
+  return puppeteer.launch({
+    executablePath: findChromium(), headless: true, pipe: true, defaultViewport: {width: 1400, height: 900},
+    args: ['--disable-gpu', '--disable-quic', '--no-first-run', '--disable-background-networking', '--disable-component-update',
+      '--disable-sync', '--lang=en-US', ...process.getuid?.() === 0 ? ['--no-sandbox'] : []],
+  });
+}
