@@ -11,9 +11,13 @@ use tokio::sync::oneshot;
 
 use crate::{
     collector::{Collector, Target},
-    probe::{registry, thread::mark_as_server_thread},
+    event::{
+        demand::Demand,
+        memory_dump::{DumpReply, DumpRequest},
+    },
+    probe::{memory, registry, thread::mark_as_server_thread},
     server::{self, Context},
-    sources::probe::ProbeSource,
+    sources::probe::{ProbeControl, ProbeSource},
 };
 
 /// Why [`serve`] could not start.
@@ -74,6 +78,18 @@ fn bind(address: impl ToSocketAddrs) -> Result<TcpListener, ServeError> {
     })
 }
 
+struct OwnProbe;
+
+impl ProbeControl for OwnProbe {
+    fn configure(&mut self, demand: &Demand) {
+        registry::configure(demand);
+    }
+
+    fn dump_memory(&mut self, request: DumpRequest, reply: DumpReply) {
+        memory::request_dump(request, reply);
+    }
+}
+
 /// A ring has one reader, so all of a process's servers share one collector.
 fn process_collector() -> io::Result<Collector> {
     static COLLECTOR: Mutex<Option<Collector>> = Mutex::new(None);
@@ -81,7 +97,7 @@ fn process_collector() -> io::Result<Collector> {
     if let Some(collector) = &*shared {
         return Ok(collector.clone());
     }
-    let source = ProbeSource::new(registry::attach()?, registry::set_filters);
+    let source = ProbeSource::new(registry::attach()?, OwnProbe);
     let collector = shared.insert(Collector::default());
     collector.add_source(std::process::id(), source);
     Ok(collector.clone())

@@ -43,7 +43,8 @@ pub use event::value::Argument;
 pub use probe::{
     async_span::AsyncSpan,
     layer::{layer, layer_with_level},
-    registry::set_process_name,
+    memory::{CountingAllocator, MemoryProvider, MemoryRegistration, register_memory_provider},
+    registry::{allow_arguments, declare_category, set_process_name},
     span::{Flow, Span},
     thread::set_thread_name,
 };
@@ -53,7 +54,13 @@ pub use probe::{
 pub mod __private {
     pub use linkme;
 
-    pub use crate::probe::call_site::{CDP_TRACE_CALL_SITES, CallSite, Fields};
+    pub use crate::{
+        event::demand::SYNTHETIC_DELAY,
+        probe::{
+            call_site::{CDP_TRACE_CALL_SITES, CallSite, Fields},
+            delays::Pause,
+        },
+    };
 
     #[inline(always)]
     pub fn number<T: crate::event::value::Number>(value: &T) -> &T {

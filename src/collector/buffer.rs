@@ -58,8 +58,8 @@ impl Buffer {
         self.events
     }
 
-    pub fn fraction_used(&self) -> f64 {
-        (self.used_bytes as f64 / self.capacity_bytes as f64).min(1.0)
+    pub fn used_bytes(&self) -> usize {
+        self.used_bytes
     }
 
     #[inline]

@@ -17,6 +17,7 @@ const LANE_SPAN: u64 = 1;
 const INSTANT: u64 = 2;
 const COUNTER: u64 = 3;
 const CLOCK_SYNC: u64 = 4;
+const MEMORY_DUMP: u64 = 5;
 const UNFINISHED: u64 = 1 << 3;
 
 pub(super) const MAX_EVENT_WORDS: usize = (1 << 24) - 1;
@@ -89,6 +90,7 @@ impl Chunk {
             Shape::Instant => self.words.extend([header | INSTANT, start]),
             Shape::Counter => self.words.extend([header | COUNTER, start]),
             Shape::ClockSync => self.words.extend([header | CLOCK_SYNC, start]),
+            Shape::MemoryDump => self.words.extend([header | MEMORY_DUMP, start]),
         }
         if !event.args.is_empty() {
             self.words.extend_from_slice(event.args);
@@ -128,7 +130,8 @@ impl Chunk {
                 LANE_SPAN => (span(Some(lane(words[3]))), &words[4..]),
                 INSTANT => (Shape::Instant, &words[2..]),
                 COUNTER => (Shape::Counter, &words[2..]),
-                _ => (Shape::ClockSync, &words[2..]),
+                CLOCK_SYNC => (Shape::ClockSync, &words[2..]),
+                _ => (Shape::MemoryDump, &words[2..]),
             };
             Some(Event {
                 site: SiteId::from_index((header >> 28 & 0xf_ffff) as usize),

@@ -28,6 +28,8 @@ pub(crate) enum Shape {
     /// Its value is its only field.
     Counter,
     ClockSync,
+    /// In place of arguments it has a [packed](crate::event::packed) dump.
+    MemoryDump,
 }
 
 /// A row for spans that belong to no thread. See [`Lanes`](super::Lanes).

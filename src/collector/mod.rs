@@ -1,11 +1,13 @@
 //! Sessions and their buffers, fed by any number of sources.
 //!
-//! One lock covers it all, and no traced thread ever takes it. While there are sessions a thread
-//! drains the sources; while there are none the collector has no thread and does nothing.
+//! One lock covers it all, and no traced thread ever takes it. While a session runs a thread
+//! drains the sources; otherwise the collector has no thread and does nothing.
 
+mod account;
 mod buffer;
 mod chunk;
 mod event;
+mod handle;
 mod lanes;
 mod loss;
 mod own_events;
@@ -16,7 +18,7 @@ mod target;
 mod trace;
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     io,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
@@ -25,6 +27,7 @@ use std::{
 
 pub(crate) use self::{
     event::{Event, Lane, Shape, Thread},
+    handle::SessionHandle,
     lanes::Lanes,
     loss::LossCause,
     own_events::SERVER_TID,
@@ -32,13 +35,13 @@ pub(crate) use self::{
     session::{BufferUsage, FillPolicy, SessionConfig},
     source::{Epoch, Sink, Source},
     target::Target,
-    trace::{ProducerTrace, Trace},
+    trace::{Bookmark, ProducerTrace, Redaction, Trace},
 };
 use self::{
     own_events::OwnEvents,
     session::{Session, SessionId},
 };
-use crate::event::{category_filter, clock};
+use crate::event::{catalog::Category, clock, demand::Demand};
 
 pub(crate) const MAX_SESSIONS: usize = 16;
 
@@ -80,15 +83,37 @@ impl State {
     }
 
     fn configure_sources(&mut self) {
-        let filters: Vec<_> = self.sessions.iter().map(|it| it.filter().clone()).collect();
-        for (_, source) in &mut self.sources {
-            source.configure(&filters);
+        let mut demand = Demand::NOTHING;
+        self.sessions.iter().for_each(|session| session.add_demand(&mut demand));
+        self.sources.iter_mut().for_each(|(_, source)| source.configure(&demand));
+    }
+
+    /// A copy of a session as if it stopped now.
+    fn capture(&mut self, at: usize) -> Session {
+        self.drain();
+        let mut fork = self.sessions[at].fork();
+        for (producer, source) in &mut self.sources {
+            let sessions = std::slice::from_mut(&mut fork);
+            source.report_open_spans(&mut Sink::new(producer, sessions, &mut self.epoch));
+        }
+        fork.stop(clock::monotonic_ns());
+        fork
+    }
+
+    fn stop(&mut self, at: usize) {
+        if self.sessions[at].is_running() {
+            self.sessions[at] = self.capture(at);
+            self.configure_sources();
         }
     }
 
-    fn position(&self, id: SessionId) -> usize {
-        let position = self.sessions.iter().position(|session| session.id() == id);
-        position.expect("a session lives as long as its handle")
+    fn stop_expired(&mut self) {
+        let now_ns = clock::monotonic_ns();
+        for at in 0..self.sessions.len() {
+            if self.sessions[at].has_expired(now_ns) {
+                self.stop(at);
+            }
+        }
     }
 }
 
@@ -114,14 +139,22 @@ impl Collector {
         [Target::all()].into_iter().chain(programs).collect()
     }
 
-    /// The categories of all call sites that are known so far.
-    pub fn categories(&self) -> BTreeSet<String> {
+    /// The categories that are declared, or that a known call site has.
+    pub fn categories(&self) -> BTreeMap<String, Category> {
         let mut state = self.lock();
         state.drain();
         let producers = state.sources.iter().map(|(producer, _)| producer);
-        let sites = producers.chain([state.own_events.producer()]).flat_map(|it| &it.sites);
-        let names = sites.flat_map(|site| category_filter::members(&site.category));
-        names.filter(|name| !name.is_empty()).map(String::from).collect()
+        let mut categories = BTreeMap::new();
+        for (name, category) in
+            producers.chain([state.own_events.producer()]).flat_map(Producer::categories)
+        {
+            // Of several producers' accounts of a category, one with a description is preferred.
+            let listed: &mut Category = categories.entry(name.to_owned()).or_default();
+            if listed.description.is_empty() {
+                *listed = category;
+            }
+        }
+        categories
     }
 
     /// Starts a session. It gets the events that begin from now on.
@@ -151,7 +184,8 @@ impl Collector {
     fn poll(&self) {
         loop {
             let mut state = self.lock();
-            if state.sessions.is_empty() {
+            state.stop_expired();
+            if !state.sessions.iter().any(Session::is_running) {
                 state.has_thread = false;
                 return;
             }
@@ -159,49 +193,5 @@ impl Collector {
             drop(state);
             thread::sleep(if busy { BUSY_POLL_INTERVAL } else { POLL_INTERVAL });
         }
-    }
-}
-
-/// A running session. Dropping it ends the session and discards its buffer.
-pub(crate) struct SessionHandle {
-    collector: Collector,
-    id: SessionId,
-}
-
-impl SessionHandle {
-    pub fn usage(&self) -> BufferUsage {
-        let state = self.collector.lock();
-        state.sessions[state.position(self.id)].usage()
-    }
-
-    pub fn record_clock_sync(&self, sync_id: &str) {
-        let state = &mut *self.collector.lock();
-        let at = state.position(self.id);
-        state.own_events.clock_sync(sync_id, &mut state.sessions[at..=at], &mut state.epoch);
-    }
-
-    /// Everything up to now, open spans included. The session runs on, and no event is copied.
-    pub fn snapshot(&self) -> Trace {
-        let state = &mut *self.collector.lock();
-        state.drain();
-        let at = state.position(self.id);
-        let mut fork = [state.sessions[at].fork()];
-        for (producer, source) in &mut state.sources {
-            source.report_open_spans(&mut Sink::new(producer, &mut fork, &mut state.epoch));
-        }
-        let [fork] = fork;
-        fork.into_trace(clock::monotonic_ns())
-    }
-}
-
-impl Drop for SessionHandle {
-    fn drop(&mut self) {
-        let mut state = self.collector.lock();
-        let at = state.position(self.id);
-        let session = state.sessions.remove(at);
-        state.configure_sources();
-        // Freeing a large buffer takes a while, and other sessions must be drained meanwhile.
-        drop(state);
-        drop(session);
     }
 }

@@ -10,8 +10,11 @@ use super::{
 };
 use crate::event::{
     args::{Arg, Encode, Key},
+    catalog::Category,
     category_filter::METADATA,
     clock,
+    memory_dump::{MEMORY_INFRA, MemoryDump},
+    packed,
     site::{Site, SiteId},
     value::Value,
 };
@@ -19,7 +22,13 @@ use crate::event::{
 /// The made-up thread of the server's own events. Linux's thread ids end at 2^22.
 pub(crate) const SERVER_TID: u32 = 5_000_000;
 
+/// Category, its description, and name.
+const SITES: [(&str, &str, &str); 2] = [
+    (METADATA, "Names, clock sync markers, notices and losses", "clock_sync"),
+    (MEMORY_INFRA, "Memory dumps", "memory_dump"),
+];
 const CLOCK_SYNC: SiteId = SiteId::from_index(0);
+const MEMORY_DUMP: SiteId = SiteId::from_index(1);
 
 pub(super) struct OwnEvents {
     producer: Producer,
@@ -29,12 +38,13 @@ pub(super) struct OwnEvents {
 impl Default for OwnEvents {
     fn default() -> Self {
         let mut producer = Producer::new(ProducerId::default(), std::process::id());
-        producer.sites.push(Arc::new(Site {
-            category: METADATA.into(),
-            name: "clock_sync".into(),
-            keys: vec!["sync_id".into()],
-            ..Site::default()
-        }));
+        for (category, description, name) in SITES {
+            let site = Site { category: category.into(), name: name.into(), ..Site::default() };
+            producer.sites.push(Arc::new(site));
+            let declared = Category { description: description.into(), tags: Vec::new() };
+            Arc::make_mut(&mut producer.catalog).categories.insert(category.into(), declared);
+        }
+        Arc::make_mut(&mut producer.catalog).allowed_keys.insert("sync_id".into());
         Self { producer, thread: Thread::new(SERVER_TID, "cdp-trace") }
     }
 }
@@ -44,17 +54,34 @@ impl OwnEvents {
         &self.producer
     }
 
-    pub fn clock_sync(&mut self, sync_id: &str, sessions: &mut [Session], epoch: &mut Epoch) {
+    pub fn clock_sync(&mut self, sync_id: &str, session: &mut Session, epoch: &mut Epoch) {
         let mut args = Vec::new();
-        Arg::Field(Key::Index(0), Value::Str(sync_id)).append_to(&mut args);
-        let mut sink = Sink::new(&mut self.producer, sessions, epoch);
-        let event = Event {
-            site: CLOCK_SYNC,
-            thread: &self.thread,
-            start_ns: clock::monotonic_ns(),
-            shape: Shape::ClockSync,
-            args: &args,
-        };
-        sink.push(&event, sink.epoch());
+        Arg::Field(Key::Inline("sync_id"), Value::Str(sync_id)).append_to(&mut args);
+        self.push(CLOCK_SYNC, Shape::ClockSync, &args, session, epoch);
+    }
+
+    /// Returns whether the session took it.
+    pub fn memory_dump(
+        &mut self,
+        dump: &MemoryDump,
+        session: &mut Session,
+        epoch: &mut Epoch,
+    ) -> bool {
+        dump.problems.iter().for_each(|problem| session.notice(problem));
+        self.push(MEMORY_DUMP, Shape::MemoryDump, &packed::pack(dump), session, epoch)
+    }
+
+    fn push(
+        &mut self,
+        site: SiteId,
+        shape: Shape,
+        args: &[u64],
+        session: &mut Session,
+        epoch: &mut Epoch,
+    ) -> bool {
+        let event =
+            Event { site, thread: &self.thread, start_ns: clock::monotonic_ns(), shape, args };
+        let mut sink = Sink::new(&mut self.producer, std::slice::from_mut(session), epoch);
+        sink.push(&event, sink.epoch())
     }
 }

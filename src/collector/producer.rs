@@ -1,8 +1,12 @@
 //! One process that emits events.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use crate::event::site::Site;
+use crate::event::{
+    catalog::{Catalog, Category},
+    category_filter,
+    site::Site,
+};
 
 /// The default value is the server itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -13,7 +17,7 @@ impl ProducerId {
         Self(self.0 + 1)
     }
 
-    pub(super) fn get(self) -> u64 {
+    pub fn get(self) -> u64 {
         self.0
     }
 }
@@ -26,10 +30,23 @@ pub(crate) struct Producer {
     pub name: String,
     /// Indexed by [`SiteId::index`](crate::event::site::SiteId::index). It only grows.
     pub sites: Vec<Arc<Site>>,
+    pub catalog: Arc<Catalog>,
 }
 
 impl Producer {
     pub(super) fn new(id: ProducerId, pid: u32) -> Self {
-        Self { id, pid, name: String::new(), sites: Vec::new() }
+        Self { id, pid, name: String::new(), sites: Vec::new(), catalog: Arc::default() }
+    }
+
+    pub(super) fn categories(&self) -> impl Iterator<Item = (&str, Category)> {
+        let groups =
+            self.sites.iter().map(|site| &site.category).chain(self.catalog.categories.keys());
+        let names: BTreeSet<_> = groups.flat_map(|group| category_filter::members(group)).collect();
+        names.into_iter().filter(|name| !name.is_empty()).map(|name| {
+            let declared = self.catalog.categories.get(name);
+            let description = declared.map(|it| it.description.clone()).unwrap_or_default();
+            let tags = category_filter::tags(name, &self.catalog).map(String::from).collect();
+            (name, Category { description, tags })
+        })
     }
 }

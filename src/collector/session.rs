@@ -1,18 +1,23 @@
 //! One trace in progress: a filter, a buffer, and the account of what did not get in.
 
-use std::collections::BTreeMap;
+use std::{ops::Range, time::Duration};
 
 use foldhash::HashMap;
 
 use super::{
+    account::Account,
     buffer::Buffer,
     event::Event,
-    loss::{Loss, LossCause},
+    loss::LossCause,
     producer::{Producer, ProducerId},
     source::Epoch,
-    trace::{ProducerTrace, Trace},
+    trace::{ProducerTrace, Redaction, Trace},
 };
-use crate::event::{category_filter::CategoryFilter, site::SiteId};
+use crate::event::{
+    category_filter::CategoryFilter,
+    demand::{Delay, Demand, SYNTHETIC_DELAY},
+    site::SiteId,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct SessionId(u64);
@@ -36,6 +41,10 @@ pub(crate) struct SessionConfig {
     pub filter: CategoryFilter,
     pub buffer_bytes: usize,
     pub policy: FillPolicy,
+    /// After this long the session stops by itself, and keeps its trace.
+    pub duration: Option<Duration>,
+    pub delays: Vec<Delay>,
+    pub redaction: Redaction,
     /// Messages for whoever reads the trace.
     pub notices: Vec<String>,
 }
@@ -43,13 +52,16 @@ pub(crate) struct SessionConfig {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct BufferUsage {
     pub fraction: f64,
+    pub bytes: u64,
     pub events: u64,
 }
 
 pub(super) struct Session {
     id: SessionId,
     config: SessionConfig,
-    started_ns: u64,
+    /// It takes the events that begin in this time.
+    window_ns: Range<u64>,
+    stopped_ns: Option<u64>,
     buffer: Buffer,
     filling: Filling,
     /// In the order of the buffer's queues.
@@ -60,73 +72,22 @@ pub(super) struct Session {
 
 #[derive(Clone, Copy)]
 enum Filling {
-    Running,
+    Normal,
     FullSince(Epoch),
     /// A fork takes its few open spans without giving up anything for them.
     Unlimited,
 }
 
-/// What a session knows of one producer. It outlives the producer, and any wrapping.
-#[derive(Clone)]
-struct Account {
-    producer: Producer,
-    /// By site.
-    wanted: Vec<bool>,
-    lost: HashMap<(Option<SiteId>, LossCause), Tally>,
-}
-
-#[derive(Clone, Copy)]
-struct Tally {
-    count: u64,
-    at_ns: u64,
-}
-
-impl Tally {
-    fn add(&mut self, other: Self, cause: LossCause) {
-        self.count = self.count.saturating_add(other.count);
-        self.at_ns = match cause {
-            LossCause::BufferWrapped => self.at_ns.max(other.at_ns),
-            _ => self.at_ns.min(other.at_ns),
-        };
-    }
-}
-
-impl Account {
-    #[inline]
-    fn wants(&self, site: SiteId) -> bool {
-        self.wanted.get(site.index()) == Some(&true)
-    }
-
-    fn lose(&mut self, site: Option<SiteId>, cause: LossCause, count: u64, at_ns: u64) {
-        let tally = Tally { count, at_ns };
-        self.lost.entry((site, cause)).and_modify(|sum| sum.add(tally, cause)).or_insert(tally);
-    }
-
-    fn losses(&self) -> impl Iterator<Item = Loss> {
-        let mut by_category = BTreeMap::<_, Tally>::new();
-        for (&(site, cause), &tally) in &self.lost {
-            let category = site.map_or("", |site| &self.producer.sites[site.index()].category);
-            let sum = by_category.entry((cause, category));
-            sum.and_modify(|sum| sum.add(tally, cause)).or_insert(tally);
-        }
-        by_category.into_iter().map(|((cause, category), Tally { count, at_ns })| Loss {
-            pid: self.producer.pid,
-            cause,
-            category: category.into(),
-            count,
-            at_ns,
-        })
-    }
-}
-
 impl Session {
     pub fn new(id: SessionId, config: SessionConfig, started_ns: u64) -> Self {
+        let duration_ns = config.duration.and_then(|it| it.as_nanos().try_into().ok());
         Self {
             id,
             buffer: Buffer::new(config.buffer_bytes),
             config,
-            started_ns,
-            filling: Filling::Running,
+            window_ns: started_ns..started_ns.saturating_add(duration_ns.unwrap_or(u64::MAX)),
+            stopped_ns: None,
+            filling: Filling::Normal,
             accounts: Vec::new(),
             queue_of: HashMap::default(),
             selected: 0,
@@ -137,46 +98,63 @@ impl Session {
         self.id
     }
 
-    pub fn filter(&self) -> &CategoryFilter {
-        &self.config.filter
+    pub fn config(&self) -> &SessionConfig {
+        &self.config
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.stopped_ns.is_none()
+    }
+
+    pub fn has_expired(&self, now_ns: u64) -> bool {
+        now_ns >= self.window_ns.end
+    }
+
+    pub fn add_demand(&self, demand: &mut Demand) {
+        if self.is_running() {
+            demand.filters.push(self.config.filter.clone());
+            demand.delays.extend(self.config.delays.iter().map(|delay| (self.id.0, delay.clone())));
+        }
     }
 
     pub fn usage(&self) -> BufferUsage {
-        BufferUsage { fraction: self.buffer.fraction_used(), events: self.buffer.event_count() }
+        let (bytes, events) = (self.buffer.used_bytes() as u64, self.buffer.event_count());
+        let fraction = (bytes as f64 / self.config.buffer_bytes as f64).min(1.0);
+        BufferUsage { fraction, bytes, events }
     }
 
-    /// Says whose events and losses come next, and catches up with its name and sites.
+    /// Says whose events and losses come next, and catches up with what it has said of itself.
     pub fn select(&mut self, producer: &Producer) {
-        self.selected = *self.queue_of.entry(producer.id).or_insert_with(|| {
-            let producer = Producer::new(producer.id, producer.pid);
-            self.accounts.push(Account { producer, wanted: Vec::new(), lost: HashMap::default() });
-            self.buffer.add_queue()
-        });
-        let account = &mut self.accounts[self.selected];
-        account.producer.name.clone_from(&producer.name);
-        for site in &producer.sites[account.wanted.len()..] {
-            account.wanted.push(self.config.filter.allows(&site.category));
-            account.producer.sites.push(site.clone());
+        if self.is_running() {
+            self.selected = *self.queue_of.entry(producer.id).or_insert_with(|| {
+                self.accounts.push(Account::new(producer));
+                self.buffer.add_queue()
+            });
+            self.accounts[self.selected].catch_up(producer, &self.config.filter);
         }
     }
 
+    /// Returns whether the event was stored.
     #[inline]
-    pub fn offer(&mut self, event: &Event, began: Epoch, epoch: &mut Epoch) {
+    pub fn offer(&mut self, event: &Event, began: Epoch, epoch: &mut Epoch) -> bool {
+        let is_in_time = self.window_ns.contains(&event.start_ns) && self.is_running();
         let account = &mut self.accounts[self.selected];
-        if !account.wants(event.site) || event.start_ns < self.started_ns {
-            return;
+        if !is_in_time || !account.wants(event.site) {
+            return false;
         }
         let too_late = matches!(self.filling, Filling::FullSince(full) if began >= full);
         if too_late || !self.buffer.could_hold(event) {
-            return account.lose(Some(event.site), LossCause::BufferFull, 1, event.start_ns);
+            account.lose(Some(event.site), LossCause::BufferFull, 1, event.start_ns);
+            return false;
         }
         self.buffer.push(self.selected, event);
-        if self.buffer.is_over_capacity() && matches!(self.filling, Filling::Running) {
+        if self.buffer.is_over_capacity() && matches!(self.filling, Filling::Normal) {
             match self.config.policy {
                 FillPolicy::KeepOldest => self.filling = Filling::FullSince(epoch.advance()),
                 FillPolicy::KeepNewest => self.make_room(),
             }
         }
+        true
     }
 
     fn make_room(&mut self) {
@@ -191,9 +169,8 @@ impl Session {
     }
 
     pub fn lose(&mut self, site: Option<SiteId>, cause: LossCause, count: u64, at_ns: u64) {
-        let account = &mut self.accounts[self.selected];
-        if site.is_none_or(|site| account.wants(site)) {
-            account.lose(site, cause, count, at_ns);
+        if self.is_running() && site.is_none_or(|site| self.accounts[self.selected].wants(site)) {
+            self.accounts[self.selected].lose(site, cause, count, at_ns);
         }
     }
 
@@ -207,9 +184,10 @@ impl Session {
     pub fn fork(&mut self) -> Self {
         Self {
             config: self.config.clone(),
+            window_ns: self.window_ns.clone(),
             buffer: self.buffer.share(),
             filling: match self.filling {
-                Filling::Running => Filling::Unlimited,
+                Filling::Normal => Filling::Unlimited,
                 other => other,
             },
             accounts: self.accounts.clone(),
@@ -218,13 +196,28 @@ impl Session {
         }
     }
 
-    pub fn into_trace(self, ended_ns: u64) -> Trace {
+    /// From now on nothing more goes in.
+    pub fn stop(&mut self, now_ns: u64) {
+        let stopped_ns = *self.stopped_ns.get_or_insert(now_ns);
+        if let Some(duration) = self.config.duration.filter(|_| self.has_expired(stopped_ns)) {
+            self.notice(&format!("Recording stopped by itself after {duration:?}, as configured"));
+        }
+        for Delay { name, .. } in self.config.delays.clone() {
+            let mut sites = self.accounts.iter().flat_map(|account| &account.producer.sites);
+            if !sites.any(|site| site.category == SYNTHETIC_DELAY && site.name == name) {
+                self.notice(&format!("No delay point is named {name:?}, so it delayed nothing"));
+            }
+        }
+    }
+
+    pub fn into_trace(self, now_ns: u64) -> Trace {
         Trace {
-            started_ns: self.started_ns,
-            ended_ns,
+            started_ns: self.window_ns.start,
+            ended_ns: self.stopped_ns.unwrap_or(now_ns),
             event_count: self.buffer.event_count(),
             losses: self.accounts.iter().flat_map(Account::losses).collect(),
             notices: self.config.notices,
+            redaction: self.config.redaction,
             producers: (self.accounts.into_iter().zip(self.buffer.into_chunks()))
                 .map(|(Account { producer, .. }, chunks)| ProducerTrace { producer, chunks })
                 .collect(),

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use super::{event::Event, loss::LossCause, producer::Producer, session::Session};
 use crate::event::{
-    category_filter::CategoryFilter,
+    catalog::Catalog,
     clock,
+    demand::Demand,
+    memory_dump::{DumpReply, DumpRequest},
     site::{Site, SiteId},
 };
 
 /// Supplies one producer's events. The collector is locked during each call, so none may block.
 pub(crate) trait Source: Send {
-    /// From now on, the categories that any of `filters` allows are wanted.
-    fn configure(&mut self, filters: &[CategoryFilter]);
+    /// From now on, this is what is wanted.
+    fn configure(&mut self, demand: &Demand);
 
     /// Hands over what has finished, and the losses, since the last call. Returns whether there
     /// was so much that the next call should come at once.
@@ -20,6 +22,9 @@ pub(crate) trait Source: Send {
 
     /// Hands over, without forgetting them, the spans that the last drain held back.
     fn report_open_spans(&mut self, sink: &mut Sink);
+
+    /// Starts a dump of the producer's memory.
+    fn dump_memory(&mut self, request: DumpRequest, reply: DumpReply);
 }
 
 /// Counts the times that a buffer has filled up. A source notes it when a span begins, so that
@@ -61,6 +66,11 @@ impl<'a> Sink<'a> {
         self.update_sessions();
     }
 
+    pub fn update_catalog(&mut self, update: impl FnOnce(&mut Catalog)) {
+        update(Arc::make_mut(&mut self.producer.catalog));
+        self.update_sessions();
+    }
+
     /// Describes the producer's next call site. Those beyond [`SiteId::MAX`] stay unknown.
     pub fn add_site(&mut self, site: Site) {
         if self.producer.sites.len() < SiteId::MAX {
@@ -79,12 +89,11 @@ impl<'a> Sink<'a> {
         *self.epoch
     }
 
-    /// Delivers an event that `began` in that epoch.
+    /// Delivers an event that `began` in that epoch. Returns whether any session took it.
     #[inline]
-    pub fn push(&mut self, event: &Event, began: Epoch) {
-        for session in self.sessions.iter_mut() {
-            session.offer(event, began, self.epoch);
-        }
+    pub fn push(&mut self, event: &Event, began: Epoch) -> bool {
+        let sessions = self.sessions.iter_mut();
+        sessions.fold(false, |taken, session| taken | session.offer(event, began, self.epoch))
     }
 
     /// Charges a loss to the sessions that wanted the site's events, or to all if it is unknown.

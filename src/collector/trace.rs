@@ -13,7 +13,20 @@ pub(crate) struct Trace {
     pub producers: Vec<ProducerTrace>,
     pub losses: Vec<Loss>,
     pub notices: Vec<String>,
+    pub redaction: Redaction,
 }
+
+/// What the buffer holds but no output may show.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Redaction {
+    /// Except those whose keys the producer allows.
+    pub argument_values: bool,
+    pub run_time_names: bool,
+}
+
+/// How many of each producer's chunks a reader has had.
+#[derive(Default)]
+pub(crate) struct Bookmark(Vec<usize>);
 
 #[derive(Clone, Debug)]
 pub(crate) struct ProducerTrace {
@@ -23,6 +36,17 @@ pub(crate) struct ProducerTrace {
 }
 
 impl Trace {
+    /// Keeps the events that are new since `bookmark`, and moves it on. The traces must come from
+    /// one session, which evicts nothing.
+    pub fn since(mut self, bookmark: &mut Bookmark) -> Self {
+        bookmark.0.resize(self.producers.len(), 0);
+        for (ProducerTrace { chunks, .. }, seen) in self.producers.iter_mut().zip(&mut bookmark.0) {
+            chunks.drain(..chunks.len().min(*seen));
+            *seen += chunks.len();
+        }
+        self
+    }
+
     pub fn has_losses(&self) -> bool {
         !self.losses.is_empty()
     }

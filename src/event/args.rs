@@ -21,8 +21,7 @@ const UNSIGNED: u64 = 4;
 const FLOAT: u64 = 5;
 const STR: u64 = 6;
 const NAME: u64 = 7;
-const FLOW_OUT: u64 = 8;
-const FLOW_IN: u64 = 9;
+const FLOW: u64 = 8;
 const KEY_INLINE: u64 = 1 << 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,10 +35,8 @@ pub(crate) enum Arg<'a> {
     Field(Key<'a>, Value<'a>),
     /// A name known only at run time. It comes first, and replaces the call site's.
     Name(&'a str),
-    /// The flow with this id starts at this span.
-    FlowOut(u64),
-    /// The flow with this id ends at this span.
-    FlowIn(u64),
+    /// This span is one of the two that the flow with this id joins.
+    Flow(u64),
 }
 
 /// Arguments that can say how much room they need before they are written.
@@ -68,7 +65,7 @@ impl Encode for Arg<'_> {
                     }
             }
             Arg::Name(name) => text_words(name),
-            Arg::FlowOut(_) | Arg::FlowIn(_) => 1,
+            Arg::Flow(_) => 1,
         }
     }
 
@@ -81,8 +78,7 @@ impl Encode for Arg<'_> {
             Arg::Field(_, Value::Float(value)) => (FLOAT, Some(value.to_bits()), None),
             Arg::Field(_, Value::Str(text)) => (STR, None, Some(text)),
             Arg::Name(name) => (NAME, None, Some(name)),
-            Arg::FlowOut(id) => (FLOW_OUT, Some(id), None),
-            Arg::FlowIn(id) => (FLOW_IN, Some(id), None),
+            Arg::Flow(id) => (FLOW, Some(id), None),
         };
         let header = tag | (text.map_or(0, encoded_len) as u64) << 32;
         match *self {
@@ -188,8 +184,7 @@ impl<'a> Iterator for Args<'a> {
             FLOAT => Arg::Field(key, Value::Float(f64::from_bits(self.word()?))),
             STR => Arg::Field(key, Value::Str(self.text(len)?)),
             NAME => Arg::Name(self.text(len)?),
-            FLOW_OUT => Arg::FlowOut(self.word()?),
-            FLOW_IN => Arg::FlowIn(self.word()?),
+            FLOW => Arg::Flow(self.word()?),
             _ => return None,
         })
     }
@@ -212,9 +207,9 @@ mod tests {
     fn long_text_is_cut_between_characters() {
         for padding in 0..8 {
             let text = "x".repeat(padding) + &"🦀".repeat(MAX_TEXT_BYTES);
-            let words = encoded(&[Arg::Name(&text), Arg::FlowIn(7)]);
+            let words = encoded(&[Arg::Name(&text), Arg::Flow(7)]);
             let args: Vec<_> = Args(&words).collect();
-            let [Arg::Name(cut), Arg::FlowIn(7)] = args[..] else { panic!("{args:?}") };
+            let [Arg::Name(cut), Arg::Flow(7)] = args[..] else { panic!("{args:?}") };
             assert!((MAX_TEXT_BYTES - 3..=MAX_TEXT_BYTES).contains(&cut.len()));
             assert!(text.starts_with(cut.strip_suffix('…').unwrap()));
         }
@@ -232,8 +227,7 @@ mod tests {
                 Arg::Field(Key::Inline(&key), Value::Unsigned(unsigned)),
                 Arg::Field(Key::Index(index), Value::Float(signed as f64 / 3.0)),
                 Arg::Field(Key::Index(index), Value::Bool(flag)),
-                Arg::FlowOut(unsigned),
-                Arg::FlowIn(unsigned),
+                Arg::Flow(unsigned),
             ];
             let words = encoded(&args);
             prop_assert_eq!(Args(&words).collect::<Vec<_>>(), args);

@@ -1,9 +1,13 @@
 //! What an event is: its arguments, its binary record, its call site, its clock and its category.
 
 pub(crate) mod args;
+pub(crate) mod catalog;
 pub(crate) mod category_filter;
 pub(crate) mod clock;
+pub(crate) mod demand;
+pub(crate) mod memory_dump;
 pub(crate) mod os;
+pub(crate) mod packed;
 pub(crate) mod record;
 pub(crate) mod site;
 pub(crate) mod value;

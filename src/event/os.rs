@@ -3,7 +3,12 @@
 /// `CLOCK_MONOTONIC` in nanoseconds.
 #[cfg(unix)]
 pub(crate) fn monotonic_ns() -> u64 {
-    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    read_clock(rustix::time::ClockId::Monotonic)
+}
+
+#[cfg(unix)]
+fn read_clock(clock: rustix::time::ClockId) -> u64 {
+    let now = rustix::time::clock_gettime(clock);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
@@ -38,4 +43,25 @@ pub(crate) fn trusts_cycle_counter() -> bool {
     const CLOCK_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
     cfg!(target_os = "linux")
         && std::fs::read_to_string(CLOCK_SOURCE).is_ok_and(|name| name.trim() == "tsc")
+}
+
+/// One moment on the system's clocks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ClockSnapshot {
+    pub monotonic_ns: u64,
+    /// Like the monotonic clock, but it runs on while the machine sleeps.
+    pub boot_ns: u64,
+    pub unix_ns: u64,
+}
+
+impl ClockSnapshot {
+    pub fn now() -> Self {
+        let monotonic_ns = monotonic_ns();
+        #[cfg(target_os = "linux")]
+        let boot_ns = read_clock(rustix::time::ClockId::Boottime);
+        #[cfg(not(target_os = "linux"))]
+        let boot_ns = monotonic_ns;
+        let unix_ns = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        Self { monotonic_ns, boot_ns, unix_ns }
+    }
 }

@@ -2,10 +2,9 @@
 
 use std::num::NonZeroU32;
 
-use super::{
-    args::{Arg, Args, Encode, Key},
-    value::Value,
-};
+use serde::{Deserialize, Serialize};
+
+use super::args::Key;
 
 /// A producer numbers its call sites from 1, in the order in which it describes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +34,7 @@ impl SiteId {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Site {
     pub category: String,
     /// Empty where each event brings its own name.
@@ -52,29 +51,5 @@ impl Site {
             Key::Index(index) => self.keys.get(usize::from(index)).map_or("?", String::as_str),
             Key::Inline(key) => key,
         }
-    }
-
-    /// A description is a list of arguments: line, category, name, file, and then the keys.
-    pub fn append_to(&self, words: &mut Vec<u64>) {
-        Arg::Field(Key::Index(0), Value::Unsigned(self.line.into())).append_to(words);
-        for text in [&self.category, &self.name, &self.file].into_iter().chain(&self.keys) {
-            Arg::Name(text).append_to(words);
-        }
-    }
-
-    pub fn decode(words: &[u64]) -> Option<Self> {
-        let mut args = Args(words);
-        let Arg::Field(_, Value::Unsigned(line)) = args.next()? else { return None };
-        let mut texts = args.map_while(|arg| match arg {
-            Arg::Name(text) => Some(text.to_owned()),
-            _ => None,
-        });
-        Some(Self {
-            line: line.try_into().ok()?,
-            category: texts.next()?,
-            name: texts.next()?,
-            file: texts.next()?,
-            keys: texts.collect(),
-        })
     }
 }

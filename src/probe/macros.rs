@@ -88,6 +88,25 @@ macro_rules! counter {
     };
 }
 
+/// Marks a place where a client may slow the program down, to see what would follow.
+///
+/// It does nothing unless a running trace has this name in its `syntheticDelays`. Then the
+/// thread sleeps here, for two seconds at most, in a span of the category `synthetic_delay`.
+///
+/// ```
+/// cdp_trace::delay_point!("db.commit");
+/// ```
+#[macro_export]
+macro_rules! delay_point {
+    ($name:literal $(,)?) => {
+        if let ::core::option::Option::Some(pause) = $crate::__private::Pause::at($name) {
+            let _span =
+                $crate::span!($crate::__private::SYNTHETIC_DELAY, $name, seconds = pause.seconds());
+            pause.wait();
+        }
+    };
+}
+
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __event {

@@ -2,8 +2,10 @@
 
 pub(crate) mod async_span;
 pub(crate) mod call_site;
+pub(crate) mod delays;
 pub(crate) mod layer;
 mod macros;
+pub(crate) mod memory;
 pub(crate) mod names;
 pub(crate) mod registry;
 pub(crate) mod ring;

@@ -11,34 +11,39 @@ use std::{
 
 use super::{
     call_site::{CDP_TRACE_CALL_SITES, Switch},
+    delays,
     names::Entry,
     ring_pool::RingPool,
     segment::{DropCause, Layout, Segment},
 };
 use crate::event::{
-    category_filter::CategoryFilter,
+    catalog::{Catalog, Category},
     clock,
+    demand::Demand,
     site::{Site, SiteId},
 };
 
 static POOL: OnceLock<RingPool> = OnceLock::new();
 static RECORDING: AtomicBool = AtomicBool::new(false);
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
-    sites: Vec::new(),
-    published: 0,
+    backlog: Vec::new(),
     is_full: false,
-    filters: Vec::new(),
+    sites: Vec::new(),
+    catalog: Catalog::new(),
     process_name: None,
+    demand: Demand::NOTHING,
     on_change: || {},
 });
 
 struct Registry {
-    sites: Vec<(&'static Switch, Site)>,
-    /// How many of `sites` the segment describes. Only those may be switched on.
-    published: usize,
+    /// What was said before there was a segment to say it in.
+    backlog: Vec<(Entry, Option<&'static Switch>)>,
     is_full: bool,
-    filters: Vec<CategoryFilter>,
+    /// The switch and the category of each site that the segment describes.
+    sites: Vec<(&'static Switch, String)>,
+    catalog: Catalog,
     process_name: Option<String>,
+    demand: Demand,
     on_change: fn(),
 }
 
@@ -47,25 +52,35 @@ impl Registry {
         REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn publish_new_sites(&mut self, segment: &Segment) {
-        while !self.is_full
-            && let Some((_, site)) = self.sites.get(self.published)
-        {
-            if self.published < SiteId::MAX && Entry::Site(site.clone()).publish(segment) {
-                self.update_switch(self.published);
-                self.published += 1;
-            } else {
-                self.is_full = true;
-                Entry::SiteLeftOut.publish(segment);
-            }
+    /// A site comes with its switch, which stays off until the segment describes it.
+    fn publish(&mut self, entry: Entry, switch: Option<&'static Switch>) {
+        let Some(segment) = POOL.get().map(RingPool::segment) else {
+            return self.backlog.push((entry, switch));
+        };
+        if self.is_full {
+            return;
+        }
+        if self.sites.len() == SiteId::MAX || !entry.publish(segment) {
+            self.is_full = true;
+            Entry::Full.publish(segment);
+        } else if let (Entry::Site(site), Some(switch)) = (entry, switch) {
+            self.sites.push((switch, site.category));
+            self.update_switch(self.sites.len() - 1);
         }
     }
 
     fn update_switch(&self, index: usize) {
-        let (switch, site) = &self.sites[index];
-        let wanted = self.filters.iter().any(|filter| filter.allows(&site.category));
-        switch.set(SiteId::from_index(index), wanted);
+        let (switch, category) = &self.sites[index];
+        switch.set(SiteId::from_index(index), self.demand.wants(category, &self.catalog));
     }
+}
+
+fn update_switches(registry: MutexGuard<Registry>) {
+    (0..registry.sites.len()).for_each(|index| registry.update_switch(index));
+    let on_change = registry.on_change;
+    // The hook may register call sites.
+    drop(registry);
+    on_change();
 }
 
 /// Gives a collector the process's segment, which the first call creates.
@@ -76,11 +91,14 @@ pub(crate) fn attach() -> io::Result<Arc<Segment>> {
     }
     clock::init();
     let segment = Arc::new(Segment::new(Layout::DEFAULT)?);
-    let name = registry.process_name.get_or_insert_with(executable_name);
-    Entry::ProcessName(name.clone()).publish(&segment);
-    registry.sites.extend(CDP_TRACE_CALL_SITES.iter().map(|site| (&site.switch, site.describe())));
-    registry.publish_new_sites(&segment);
     POOL.get_or_init(|| RingPool::new(segment.clone()));
+    registry.publish(Entry::ProcessName(executable_name()), None);
+    for site in CDP_TRACE_CALL_SITES {
+        registry.publish(Entry::Site(site.describe()), Some(&site.switch));
+    }
+    for (entry, switch) in std::mem::take(&mut registry.backlog) {
+        registry.publish(entry, switch);
+    }
     Ok(segment)
 }
 
@@ -91,23 +109,16 @@ fn executable_name() -> String {
 
 /// Adds a call site that the linker does not know of.
 pub(crate) fn register(switch: &'static Switch, site: Site) {
-    let mut registry = Registry::lock();
-    registry.sites.push((switch, site));
-    if let Some(pool) = POOL.get() {
-        registry.publish_new_sites(pool.segment());
-    }
+    Registry::lock().publish(Entry::Site(site), Some(switch));
 }
 
-/// Switches on the call sites that any of `filters` allows, and the others off.
-pub(crate) fn set_filters(filters: &[CategoryFilter]) {
+/// Switches on the call sites and the delays that are wanted, and the others off.
+pub(crate) fn configure(demand: &Demand) {
     let mut registry = Registry::lock();
-    registry.filters = filters.to_vec();
-    RECORDING.store(!filters.is_empty(), Relaxed);
-    (0..registry.published).for_each(|index| registry.update_switch(index));
-    let on_change = registry.on_change;
-    // The hook may register call sites.
-    drop(registry);
-    on_change();
+    registry.demand = demand.clone();
+    RECORDING.store(demand.is_recording(), Relaxed);
+    delays::configure(&demand.delays);
+    update_switches(registry);
 }
 
 /// Sets what to call after call sites have been switched.
@@ -122,9 +133,44 @@ pub(crate) fn on_change(hook: fn()) {
 /// ```
 pub fn set_process_name(name: &str) {
     let mut registry = Registry::lock();
-    let changed = registry.process_name.replace(name.into()).as_deref() != Some(name);
-    if changed && let Some(pool) = POOL.get() {
-        Entry::ProcessName(name.into()).publish(pool.segment());
+    if registry.process_name.replace(name.into()).as_deref() != Some(name) {
+        registry.publish(Entry::ProcessName(name.into()), None);
+    }
+}
+
+/// Describes a category to clients, whether or not any call site has it yet.
+///
+/// A `perfettoConfig` can choose categories by their tags. One tagged `slow` or `debug` is
+/// recorded only when it is asked for by name or by tag.
+///
+/// ```
+/// cdp_trace::declare_category("db.rows", "Every row that a query reads", &["db", "slow"]);
+/// ```
+pub fn declare_category(name: &str, description: &str, tags: &[&str]) {
+    let tags = tags.iter().map(|&tag| tag.into()).collect();
+    let category = Category { description: description.into(), tags };
+    let mut registry = Registry::lock();
+    if registry.catalog.categories.insert(name.into(), category.clone()).as_ref() != Some(&category)
+    {
+        registry.publish(Entry::Category(name.into(), category), None);
+        if registry.demand.is_recording() {
+            update_switches(registry);
+        }
+    }
+}
+
+/// Lets the values of arguments with these keys into traces that have `enableArgumentFilter`,
+/// which hides all others.
+///
+/// ```
+/// cdp_trace::allow_arguments(&["status", "rows"]);
+/// ```
+pub fn allow_arguments(keys: &[&str]) {
+    let mut registry = Registry::lock();
+    for &key in keys {
+        if registry.catalog.allowed_keys.insert(key.into()) {
+            registry.publish(Entry::AllowedKey(key.into()), None);
+        }
     }
 }
 

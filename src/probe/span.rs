@@ -65,7 +65,7 @@ impl Span {
     pub fn start_flow(&self) -> Flow {
         Flow(self.open.map(|open| {
             let id = registry::unique_id();
-            amend(open, Arg::FlowOut(id.get()));
+            amend(open, Arg::Flow(id.get()));
             id
         }))
     }
@@ -74,7 +74,7 @@ impl Span {
     #[inline]
     pub fn end_flow(&self, flow: Flow) {
         if let (Some(open), Some(id)) = (self.open, flow.0) {
-            amend(open, Arg::FlowIn(id.get()));
+            amend(open, Arg::Flow(id.get()));
         }
     }
 }

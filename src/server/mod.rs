@@ -12,14 +12,7 @@ mod outbox;
 mod params;
 mod target_info;
 
-use std::{
-    io, net,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{io, net, sync::Arc, time::Duration};
 
 use tokio::net::TcpListener;
 use uuid::Uuid;
@@ -37,21 +30,16 @@ pub(crate) struct Context {
     collector: Collector,
     address: net::SocketAddr,
     browser_id: Uuid,
-    streams_opened: AtomicU64,
 }
 
 impl Context {
     pub fn new(collector: Collector, address: net::SocketAddr) -> Arc<Self> {
         let browser_id = Uuid::new_v4();
-        Arc::new(Self { collector, address, browser_id, streams_opened: AtomicU64::new(0) })
+        Arc::new(Self { collector, address, browser_id })
     }
 
     pub fn address(&self) -> net::SocketAddr {
         self.address
-    }
-
-    fn new_stream_handle(&self) -> String {
-        (self.streams_opened.fetch_add(1, Relaxed) + 1).to_string()
     }
 }
 

@@ -1,9 +1,12 @@
 //! The queue of messages to one client, and the tasks that feed it.
 
+use std::time::Duration;
+
 use futures_util::{Sink, SinkExt};
 use tokio::{
     sync::mpsc,
     task::{self, JoinHandle},
+    time,
 };
 use tokio_tungstenite::tungstenite::Message;
 
@@ -41,6 +44,21 @@ pub(super) struct Task(JoinHandle<()>);
 impl Task {
     pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
         Self(task::spawn(work))
+    }
+
+    /// Runs `work` after each `interval`, never twice at once, and never in a burst to catch up.
+    pub fn repeat<F: Future<Output = ()> + Send>(
+        interval: Duration,
+        mut work: impl FnMut() -> F + Send + 'static,
+    ) -> Self {
+        Self::spawn(async move {
+            let mut ticks = time::interval_at(time::Instant::now() + interval, interval);
+            ticks.set_missed_tick_behavior(time::MissedTickBehavior::Delay);
+            loop {
+                ticks.tick().await;
+                work().await;
+            }
+        })
     }
 
     pub fn is_finished(&self) -> bool {

@@ -2,6 +2,7 @@
 //!
 //! Keys that nobody asks for are ignored, since clients add them, and `null` counts as absent.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value};
 
 use super::error::{Error, Result};
@@ -31,6 +32,20 @@ impl Params {
     pub fn flag(&mut self, name: &str) -> Result<bool> {
         Ok(self.optional(name)?.unwrap_or(false))
     }
+}
+
+/// Chromium takes some objects' keys in either spelling. This respells the outermost ones.
+pub(super) fn with_camel_case_keys(value: Value) -> Value {
+    let Value::Object(members) = value else { return value };
+    let respell = |key: &str| {
+        let mut words = key.split('_');
+        let first = words.next().unwrap_or_default().to_owned();
+        words.fold(first, |key, word| {
+            let (initial, rest) = word.split_at(word.ceil_char_boundary(1));
+            key + &initial.to_ascii_uppercase() + rest
+        })
+    };
+    members.into_iter().map(|(key, value)| (respell(&key), value)).collect()
 }
 
 pub(super) trait FromParam: Sized {
@@ -81,6 +96,16 @@ impl FromParam for String {
     }
 }
 
+/// Bytes, given in base64.
+pub(super) struct Binary(pub Vec<u8>);
+
+impl FromParam for Binary {
+    fn from_param(value: Value, path: &str) -> Result<Self> {
+        let bytes = BASE64_STANDARD.decode(String::from_param(value, path)?);
+        bytes.map(Self).map_err(|_| mistyped(path, "invalid base64 string"))
+    }
+}
+
 impl<T: FromParam> FromParam for Vec<T> {
     fn from_param(value: Value, path: &str) -> Result<Self> {
         match value {
@@ -102,6 +127,8 @@ impl FromParam for Params {
 /// A string parameter with a fixed set of values.
 pub(super) trait Choice: Copy + PartialEq + 'static {
     const CHOICES: &[(&str, Self)];
+    /// What Chromium says of any other value, if it minds.
+    const CHROMIUM_MESSAGE: Option<&str> = None;
 
     fn name(self) -> &'static str {
         Self::CHOICES.iter().find(|choice| choice.1 == self).map_or("", |choice| choice.0)
@@ -114,7 +141,8 @@ impl<T: Choice> FromParam for T {
         let choice = T::CHOICES.iter().find(|choice| choice.0 == given);
         choice.map(|choice| choice.1).ok_or_else(|| {
             let names: Vec<_> = T::CHOICES.iter().map(|choice| choice.0).collect();
-            unusable(path, &format!("{given:?} is not one of {}", names.join(", ")))
+            let error = unusable(path, &format!("{given:?} is not one of {}", names.join(", ")));
+            Error { message: T::CHROMIUM_MESSAGE.map_or(error.message, String::from), ..error }
         })
     }
 }

@@ -5,10 +5,7 @@ use std::io;
 use foldhash::HashMap;
 
 use super::event::Event;
-use crate::{
-    collector::{Lane, ProducerId, Shape},
-    event::args::{Arg, Args},
-};
+use crate::collector::{Lane, Shape};
 
 /// The span at one end of an arrow.
 #[derive(Clone, Copy, Debug)]
@@ -18,9 +15,9 @@ pub(crate) struct FlowEnd<'a> {
     pub lane: Option<Lane>,
     pub category: &'a str,
     pub start_ns: u64,
-    pub end_ns: u64,
 }
 
+/// It runs from the span that began first, because viewers draw no arrow backwards.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Link<'a> {
     /// Unique in the trace.
@@ -31,8 +28,7 @@ pub(crate) struct Link<'a> {
 
 #[derive(Default)]
 pub(super) struct Flows<'a> {
-    /// The ends still waiting for their partner; the flag is set for a start.
-    waiting: HashMap<(ProducerId, u64, bool), FlowEnd<'a>>,
+    waiting: HashMap<u64, FlowEnd<'a>>,
     links: u64,
 }
 
@@ -44,22 +40,17 @@ impl<'a> Flows<'a> {
         event: &Event<'a>,
         mut report: impl FnMut(&Link) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Shape::Span { duration_ns, lane, .. } = event.shape else { return Ok(()) };
-        for arg in Args(event.args) {
-            let (flow, is_start) = match arg {
-                Arg::FlowOut(flow) => (flow, true),
-                Arg::FlowIn(flow) => (flow, false),
-                _ => continue,
-            };
-            let Event { producer, pid, tid, start_ns, site, .. } = *event;
-            let end_ns = start_ns + duration_ns;
-            let this = FlowEnd { pid, tid, lane, category: &site.category, start_ns, end_ns };
-            if let Some(other) = self.waiting.remove(&(producer, flow, !is_start)) {
-                let (from, to) = if is_start { (this, other) } else { (other, this) };
+        let Shape::Span { lane, .. } = event.shape else { return Ok(()) };
+        for flow in event.flow_ids() {
+            let Event { pid, tid, start_ns, site, .. } = *event;
+            let this = FlowEnd { pid, tid, lane, category: &site.category, start_ns };
+            if let Some(other) = self.waiting.remove(&flow) {
+                let (from, to) =
+                    if start_ns < other.start_ns { (this, other) } else { (other, this) };
                 self.links += 1;
                 report(&Link { id: self.links, from, to })?;
             } else {
-                self.waiting.insert((producer, flow, is_start), this);
+                self.waiting.insert(flow, this);
             }
         }
         Ok(())

@@ -19,7 +19,9 @@ pub(crate) trait Visitor {
     fn thread(&mut self, pid: u32, tid: u32, name: &str) -> io::Result<()>;
     fn event(&mut self, event: &Event) -> io::Result<()>;
     /// Comes after both of its spans. A flow that lost either one does not come at all.
-    fn link(&mut self, link: &Link) -> io::Result<()>;
+    fn link(&mut self, _: &Link) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// The pid and tid under which the server's own events are shown.
@@ -42,7 +44,7 @@ pub(crate) fn replay(trace: &Trace, visitor: &mut impl Visitor) -> io::Result<()
 pub(crate) fn events(trace: &Trace) -> impl Iterator<Item = Event<'_>> {
     trace.producers.iter().flat_map(|ProducerTrace { producer, chunks }| {
         let stored = chunks.iter().flat_map(|chunk| chunk.events());
-        stored.map(|event| Event::new(producer, &event))
+        stored.map(|event| Event::new(producer, &event, trace.redaction))
     })
 }
 

@@ -30,6 +30,7 @@ pub(super) fn replay(trace: &Trace, visitor: &mut impl Visitor) -> io::Result<()
             start_ns,
             shape: Shape::Instant,
             args: &args,
+            allowed_keys: None,
         })
     };
     for notice in &trace.notices {

@@ -4,6 +4,8 @@ mod client;
 mod http;
 mod layer;
 mod macros;
+mod memory;
+mod options;
 mod protocol;
 mod sessions;
 mod threads;

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::client::{TestServer, record_with};
+use crate::{
+    client::{TestServer, record_with},
+    http::request,
+};
 
 #[test]
 fn bad_messages_get_chromiums_errors_and_the_connection_survives() {
@@ -59,12 +62,19 @@ fn a_bad_parameter_is_named() {
     assert_eq!(error, json!({ "code": -32602, "message": "Invalid parameters", "data": data }));
 
     let config = |config| json!({ "traceConfig": config });
+    let trigger = |trigger| config(json!({ "memoryDumpConfig": { "triggers": [trigger] } }));
     for (method, params, name) in [
         ("Tracing.recordClockSyncMarker", Value::Null, "syncId"),
         ("Tracing.start", json!({ "transferMode": "stream" }), "transferMode"),
         ("Tracing.start", config(json!({ "recordMode": "forever" })), "recordMode"),
         ("Tracing.start", config(json!({ "traceBufferSizeInKb": 1e15 })), "traceBufferSizeInKb"),
         ("Tracing.start", config(json!({ "traceBufferSizeInKb": -1 })), "traceBufferSizeInKb"),
+        ("Tracing.start", json!({ "tracingBackend": "other" }), "tracingBackend"),
+        ("Tracing.start", config(json!({ "syntheticDelays": ["a;-1"] })), "syntheticDelays"),
+        ("Tracing.start", config(json!({ "syntheticDelays": ["a;1;often"] })), "syntheticDelays"),
+        ("Tracing.start", trigger(json!({ "mode": "all", "periodic_interval_ms": 1 })), "mode"),
+        ("Tracing.start", trigger(json!({ "mode": "light" })), "periodic_interval_ms"),
+        ("Tracing.requestMemoryDump", json!({ "levelOfDetail": "all" }), "levelOfDetail"),
         ("IO.read", json!({ "handle": "1", "offset": -1 }), "offset"),
     ] {
         let error = client.error(method, params);
@@ -75,6 +85,45 @@ fn a_bad_parameter_is_named() {
 }
 
 #[test]
+fn every_parameter_in_the_schema_is_read() {
+    let server = TestServer::start();
+    let (_, schema) = request(server.server.local_addr(), "GET /json/protocol", "Host: localhost");
+    let schema: Value = serde_json::from_str(&schema).unwrap();
+    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+    let name = |value: &Value| value["name"].as_str().unwrap().to_owned();
+    let (mut client, mut checked) = (server.connect(), 0);
+    let mut expect_refusal = |method: &str, params, path: String| {
+        let error = client.error(method, params);
+        assert!(error["data"].as_str().unwrap().contains(&format!("{path} ")), "{method}: {error}");
+        checked += 1;
+    };
+    // No parameter takes a list of numbers.
+    let wrong = json!([0]);
+    for domain in list(&schema["domains"]) {
+        for command in list(&domain["commands"]) {
+            let method = format!("{}.{}", domain["domain"].as_str().unwrap(), name(&command));
+            let mut required = json!({});
+            for parameter in list(&command["parameters"]) {
+                let mut params = required.clone();
+                params[name(&parameter)] = wrong.clone();
+                expect_refusal(&method, params, format!("params.{}", name(&parameter)));
+                if parameter["optional"] != true {
+                    let is_flag = parameter["type"] == "boolean";
+                    required[name(&parameter)] = if is_flag { json!(true) } else { json!("x") };
+                }
+            }
+        }
+    }
+    let types = list(&schema["domains"][0]["types"]);
+    let config = types.iter().find(|it| it["id"] == "TraceConfig").unwrap();
+    for property in list(&config["properties"]).iter().map(name) {
+        let params = json!({ "traceConfig": { &property: wrong } });
+        expect_refusal("Tracing.start", params, format!("params.traceConfig.{property}"));
+    }
+    assert!(checked > 30);
+}
+
+#[test]
 fn an_option_without_effect_leaves_a_notice() {
     for (params, word) in [
         (json!({ "streamCompression": "gzip" }), "streamCompression"),
@@ -82,6 +131,11 @@ fn an_option_without_effect_leaves_a_notice() {
         (json!({ "categories": "disabled-by-default-*" }), "disabled-by-default-*"),
         (json!({ "traceConfig": { "enableSampling": true } }), "enableSampling"),
         (json!({ "traceConfig": { "enableSystrace": true } }), "enableSystrace"),
+        (json!({ "traceConfig": { "syntheticDelays": ["typo;1"] } }), "typo"),
+        (
+            json!({ "traceConfig": { "memoryDumpConfig": { "allowed_dump_modes": [] } } }),
+            "memory-infra",
+        ),
     ] {
         let trace = record_with(params, || {});
         assert!(matches!(trace.notices()[..], [notice] if notice.contains(word)), "{trace:?}");

@@ -17,11 +17,18 @@ export async function start(t, example, ...args) {
   const child = spawn(path.join(TARGET_DIR, 'debug/examples', example), args);
   t.after(() => child.kill());
   const [errors, answers] = [child.stderr, child.stdout].map(input => readline.createInterface({input}));
+  const stderr = [];
+  errors.on('line', line => stderr.push(line));
   const [line] = await once(errors, 'line');
   const socketUrl = new URL(line.match(/^DevTools listening on (.+)/)[1]);
   return {
     url: `http://${socketUrl.host}`,
     pageUrl: `ws://${socketUrl.host}/devtools/page/all`,
+    /** Resolves to the first line on stderr that matches. */
+    async logged(pattern) {
+      while (!stderr.some(line => pattern.test(line))) await once(errors, 'line');
+      return stderr.find(line => pattern.test(line));
+    },
     /** Has the fixture run one of its workloads. */
     async run(workload) {
       child.stdin.write(`${workload}\n`);

@@ -24,7 +24,7 @@ test('the panel draws every event, and links flows across categories', async t =
   const {drawn, flows} = await draw(t, 'mixed');
   for (const name of ['request', 'query', 'beside', 'send', 'run', 'tick']) assert.equal(drawn.get(name), 200, name);
   for (const name of ['depth = ', 'load = ']) assert.equal([...drawn.keys()].filter(title => title.startsWith(name)).length, 200);
-  assert.deepEqual(flows, Array(200).fill(['run', 'send']));
+  assert.deepEqual(flows.sort(), Array(200).fill([['run', 'send'], ['listen', 'reply']]).flat().sort());
 });
 
 test("the panel takes no name or argument for Chrome's own", async t => {

@@ -3,21 +3,21 @@
 //! Async lanes and counters become made-up threads. The trace carries none of the events that
 //! mark a browser's, because the panel would then hide every name that it does not know.
 
-use std::{borrow::Cow, collections::BTreeMap, io, sync::LazyLock};
+use std::{borrow::Cow, io, sync::LazyLock};
 
 use foldhash::HashSet;
 
 use super::{
+    bars::Bars,
     event_writer::{EventWriter, Head, Phase},
-    text,
+    memory_dump,
 };
 use crate::{
-    collector::{Lane, LossCause, SERVER_TID, Shape, Trace},
-    event::{category_filter::METADATA, value::Value},
+    collector::{Lane, LossCause, Shape, Trace},
+    event::category_filter::METADATA,
     timeline::{self, Event, FlowEnd, Link, Visitor},
 };
 
-const FIRST_COUNTER_TID: u32 = SERVER_TID + 1;
 const FIRST_LANE_TID: u32 = 10_000_000;
 
 /// Names that the panel takes for Chrome's own: it retitles such an event, or fails the whole
@@ -27,11 +27,9 @@ static RESERVED_NAMES: LazyLock<HashSet<&str>> =
 const ZERO_WIDTH_SPACE: char = '\u{200b}';
 
 pub(super) fn write(trace: &Trace, out: &mut EventWriter) -> io::Result<()> {
-    let mut writer = DevTools { out, lanes: HashSet::default(), counters: BTreeMap::new() };
+    let mut writer = DevTools { out, lanes: HashSet::default(), bars: Bars::default() };
     timeline::replay(trace, &mut writer)?;
-    for counter in writer.counters.values() {
-        counter.write_until(trace.ended_ns, writer.out)?;
-    }
+    writer.bars.finish(trace.ended_ns, writer.out)?;
 
     // Without an event the panel would keep showing the recording before this one.
     let (pid, tid) = timeline::server_thread(trace);
@@ -46,61 +44,7 @@ struct DevTools<'a, 'b> {
     out: &'a mut EventWriter<'b>,
     /// The pids and tids of the lanes that have their label.
     lanes: HashSet<(u32, u32)>,
-    /// By pid, category and name.
-    counters: BTreeMap<(u32, String, String), Counter>,
-}
-
-/// A counter's latest value, whose bar lasts until the next.
-struct Counter {
-    pid: u32,
-    tid: u32,
-    category: String,
-    title: String,
-    value: Value<'static>,
-    since_ns: u64,
-}
-
-impl Counter {
-    fn write_until(&self, ns: u64, out: &mut EventWriter) -> io::Result<()> {
-        let Self { pid, tid, since_ns, .. } = *self;
-        let head = Head { name: &self.title, category: &self.category, pid, tid, ts_ns: since_ns };
-        // The panel adds in floating point, and drops a bar that then seems to overlap another.
-        let duration_ns = ns.saturating_sub(since_ns + 1);
-        out.event(head, Phase::Complete { duration_ns }, [("value", self.value)])
-    }
-}
-
-impl DevTools<'_, '_> {
-    fn counter(&mut self, event: &Event) -> io::Result<()> {
-        let value = match event.fields().next() {
-            Some((_, Value::Signed(value))) => Value::Signed(value),
-            Some((_, Value::Unsigned(value))) => Value::Unsigned(value),
-            Some((_, Value::Float(value))) => Value::Float(value),
-            _ => Value::Float(f64::NAN),
-        };
-        let mut digits = Vec::new();
-        text::value(&mut digits, value);
-        let title =
-            format!("{} = {}", event.name, String::from_utf8_lossy(&digits).trim_matches('"'));
-
-        let (pid, category) = (event.pid, event.site.category.clone());
-        let key = (pid, category.clone(), event.name.to_owned());
-        let (tid, since_ns) = match self.counters.get(&key) {
-            Some(last) => {
-                // A thread that stalled while writing can deliver its sample after a later one.
-                let since_ns = event.start_ns.max(last.since_ns + 1);
-                last.write_until(since_ns, self.out)?;
-                (last.tid, since_ns)
-            }
-            None => {
-                let tid = FIRST_COUNTER_TID + self.counters.len() as u32;
-                self.out.thread_name(pid, tid, &format!("counter: {}", event.name))?;
-                (tid, event.start_ns)
-            }
-        };
-        self.counters.insert(key, Counter { pid, tid, category, title, value, since_ns });
-        Ok(())
-    }
+    bars: Bars,
 }
 
 fn tid_of(thread: u32, lane: Option<Lane>) -> u32 {
@@ -136,7 +80,12 @@ impl Visitor for DevTools<'_, '_> {
             Shape::Span { duration_ns, .. } => Phase::Complete { duration_ns },
             Shape::Instant => Phase::Instant,
             Shape::ClockSync => Phase::ClockSync,
-            Shape::Counter => return self.counter(event),
+            Shape::Counter => return self.bars.counter(event, self.out),
+            Shape::MemoryDump => {
+                let Some(dump) = event.memory_dump() else { return Ok(()) };
+                self.bars.memory(&dump, event, self.out)?;
+                return memory_dump::write(&dump, head, self.out);
+            }
         };
         self.out.event(head, phase, event.fields())
     }
@@ -150,14 +99,11 @@ impl Visitor for DevTools<'_, '_> {
             tid: tid_of(end.tid, end.lane),
             ts_ns: end.start_ns,
         };
-        let is_forward = from.start_ns < to.start_ns;
         self.out.bare(at(from, from.category), Phase::FlowStart { id })?;
-        if is_forward {
-            self.out.bare(at(to, from.category), Phase::FlowEnd { id })?;
-        }
-        // An end must share its start's category, and other viewers want it to come later. Where
-        // that cannot be, a second start does it: the panel links whatever has the same id.
-        if !is_forward || from.category != to.category {
+        self.out.bare(at(to, from.category), Phase::FlowEnd { id })?;
+        // An end must share its start's category. Where its span has another, a second start
+        // does the binding: the panel links whatever has the same id.
+        if from.category != to.category {
             self.out.bare(at(to, to.category), Phase::FlowStart { id })?;
         }
         Ok(())

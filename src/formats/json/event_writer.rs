@@ -37,6 +37,7 @@ pub(super) enum Phase {
     Instant,
     Counter,
     ClockSync,
+    MemoryDump { id: u64 },
     AsyncBegin { id: u64 },
     AsyncEnd { id: u64 },
     FlowStart { id: u64 },
@@ -78,22 +79,26 @@ impl<'a> EventWriter<'a> {
         phase: Phase,
         args: impl IntoIterator<Item = (impl AsRef<str>, Value<'v>)>,
     ) -> io::Result<()> {
+        self.event_with(head, phase, |out| text::object(out, args, text::value))
+    }
+
+    /// `write_args` writes a JSON object.
+    #[inline]
+    pub fn event_with(
+        &mut self,
+        head: Head,
+        phase: Phase,
+        write_args: impl FnOnce(&mut Vec<u8>),
+    ) -> io::Result<()> {
         let (out, earlier) = (&mut self.batch, self.events);
         let start = out.len();
         if earlier > 0 {
             out.extend_from_slice(SEPARATOR);
         }
         write_head(out, head, phase);
-        out.extend_from_slice(br#","args":{"#);
-        for (index, (key, value)) in args.into_iter().enumerate() {
-            if index > 0 {
-                out.push(b',');
-            }
-            text::string(out, key.as_ref());
-            out.push(b':');
-            text::value(out, value);
-        }
-        out.extend_from_slice(b"}}");
+        out.extend_from_slice(br#","args":"#);
+        write_args(out);
+        out.push(b'}');
 
         self.events += 1;
         if earlier > 0 && (self.events > MAX_BATCH_EVENTS || out.len() > MAX_BATCH_BYTES) {
@@ -127,6 +132,7 @@ fn write_head(out: &mut Vec<u8>, head: Head, phase: Phase) {
         Phase::Instant => br#","ph":"I","s":"t""#,
         Phase::Counter => br#","ph":"C""#,
         Phase::ClockSync => br#","ph":"c""#,
+        Phase::MemoryDump { .. } => br#","ph":"v","id":"#,
         Phase::AsyncBegin { .. } => br#","ph":"b","id":"#,
         Phase::AsyncEnd { .. } => br#","ph":"e","id":"#,
         Phase::FlowStart { .. } => br#","ph":"s","id":"#,
@@ -134,7 +140,9 @@ fn write_head(out: &mut Vec<u8>, head: Head, phase: Phase) {
     });
     match phase {
         Phase::Complete { duration_ns } => text::microseconds(out, duration_ns),
-        Phase::AsyncBegin { id } | Phase::AsyncEnd { id } => text::string(out, &format!("{id:#x}")),
+        Phase::MemoryDump { id } | Phase::AsyncBegin { id } | Phase::AsyncEnd { id } => {
+            text::string(out, &format!("{id:#x}"))
+        }
         Phase::FlowStart { id } | Phase::FlowEnd { id } => text::integer(out, id),
         _ => {}
     }

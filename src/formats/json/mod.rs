@@ -1,7 +1,9 @@
-//! Trace Event JSON. The output is pure ASCII, so it can be cut at any byte.
+//! Trace Event JSON.
 
+mod bars;
 mod devtools;
 mod event_writer;
+mod memory_dump;
 mod standard;
 mod text;
 
@@ -42,7 +44,10 @@ pub(crate) fn write_document(trace: &Trace, flavor: Flavor, out: &mut dyn Write)
         out.write_all(std::mem::replace(&mut separator, ",\n").as_bytes())?;
         out.write_all(batch)
     })?;
-    write!(out, "\n],\"metadata\":{}}}\n", text::to_ascii(&metadata(trace).to_string()))
+    let mut tail = b"\n],\"metadata\":".to_vec();
+    text::tree(&mut tail, &metadata(trace));
+    tail.extend(b"}\n");
+    out.write_all(&tail)
 }
 
 fn metadata(trace: &Trace) -> serde_json::Value {

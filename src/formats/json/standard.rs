@@ -2,7 +2,10 @@
 
 use std::io;
 
-use super::event_writer::{EventWriter, Head, Phase};
+use super::{
+    event_writer::{EventWriter, Head, Phase},
+    memory_dump,
+};
 use crate::{
     collector::{Shape, Trace},
     timeline::{self, Event, FlowEnd, Link, Visitor},
@@ -37,24 +40,28 @@ impl Visitor for Standard<'_, '_> {
             Shape::Counter if event.sample().is_some() => Phase::Counter,
             Shape::Counter | Shape::Instant => Phase::Instant,
             Shape::ClockSync => Phase::ClockSync,
+            Shape::MemoryDump => {
+                return event
+                    .memory_dump()
+                    .map_or(Ok(()), |dump| memory_dump::write(&dump, head, self.0));
+            }
         };
         self.0.event(head, phase, event.fields())
     }
 
-    /// Each end binds to the innermost span on its thread at its time, and the start must come
-    /// first. A span's first and last nanoseconds are the two that no child covers.
+    /// The format can bind an end only to a span on a thread.
     fn link(&mut self, &Link { id, from, to }: &Link) -> io::Result<()> {
-        let times = [to.start_ns, to.end_ns - 1];
-        let arrival = times.into_iter().find(|&ns| ns > from.start_ns);
-        let (Some(arrival_ns), None, None) = (arrival, from.lane, to.lane) else { return Ok(()) };
-        let head = |FlowEnd { pid, tid, .. }, ts_ns| Head {
+        if from.lane.is_some() || to.lane.is_some() {
+            return Ok(());
+        }
+        let at = |FlowEnd { pid, tid, start_ns, .. }| Head {
             name: "flow",
             category: from.category,
             pid,
             tid,
-            ts_ns,
+            ts_ns: start_ns,
         };
-        self.0.bare(head(from, from.start_ns), Phase::FlowStart { id })?;
-        self.0.bare(head(to, arrival_ns), Phase::FlowEnd { id })
+        self.0.bare(at(from), Phase::FlowStart { id })?;
+        self.0.bare(at(to), Phase::FlowEnd { id })
     }
 }

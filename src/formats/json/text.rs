@@ -1,4 +1,4 @@
-//! JSON's scalars, written straight into a buffer.
+//! JSON's values, written straight into a buffer.
 
 use crate::event::value::Value;
 
@@ -32,40 +32,72 @@ pub(super) fn value(out: &mut Vec<u8>, value: Value) {
     }
 }
 
+/// Escapes as little as it may, and never ends in `\\"`: Perfetto's reader shows most escapes as
+/// they are written, drops the arguments after an escaped emoji, and fails on that ending.
 #[inline]
 pub(super) fn string(out: &mut Vec<u8>, text: &str) {
-    let is_plain = |byte: u8| matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\');
+    let is_plain = |byte: u8| (byte >= b' ') & (byte != b'"') & (byte != b'\\');
     out.push(b'"');
     // Without an early exit the check is vectorised.
     if text.bytes().fold(true, |plain, byte| plain & is_plain(byte)) {
         out.extend_from_slice(text.as_bytes());
     } else {
-        for character in text.chars() {
-            match character {
-                '"' | '\\' => out.extend([b'\\', character as u8]),
-                '\n' => out.extend(b"\\n"),
-                other => ascii(out, other),
+        for (at, byte) in text.bytes().enumerate() {
+            match byte {
+                _ if is_plain(byte) => out.push(byte),
+                b'"' => out.extend(br#"\""#),
+                b'\\' if at + 1 < text.len() => out.extend(br"\\"),
+                b'\n' => out.extend(br"\n"),
+                _ => {
+                    out.extend(br"\u00");
+                    out.extend(
+                        [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]),
+                    );
+                }
             }
         }
     }
     out.push(b'"');
 }
 
-fn ascii(out: &mut Vec<u8>, character: char) {
-    if matches!(character, ' '..='~') {
-        return out.push(character as u8);
-    }
-    for &mut unit in character.encode_utf16(&mut [0; 2]) {
-        out.extend(b"\\u");
-        out.extend([12, 8, 4, 0].map(|shift| b"0123456789abcdef"[usize::from(unit >> shift & 15)]));
+/// Like serde_json's own writer, but with our [`string`].
+pub(super) fn tree(out: &mut Vec<u8>, value: &serde_json::Value) {
+    match value {
+        serde_json::Value::String(text) => string(out, text),
+        serde_json::Value::Array(items) => list(out, b"[]", items, tree),
+        serde_json::Value::Object(members) => object(out, members, tree),
+        scalar => out.extend(scalar.to_string().bytes()),
     }
 }
 
-/// The same compact JSON text, in ASCII.
-pub(super) fn to_ascii(json: &str) -> String {
-    let mut out = Vec::new();
-    json.chars().for_each(|character| ascii(&mut out, character));
-    out.into_iter().map(char::from).collect()
+#[inline]
+pub(super) fn object<T>(
+    out: &mut Vec<u8>,
+    members: impl IntoIterator<Item = (impl AsRef<str>, T)>,
+    write: impl Fn(&mut Vec<u8>, T),
+) {
+    list(out, b"{}", members, |out, (key, value)| {
+        string(out, key.as_ref());
+        out.push(b':');
+        write(out, value);
+    });
+}
+
+#[inline]
+fn list<T>(
+    out: &mut Vec<u8>,
+    &[open, close]: &[u8; 2],
+    items: impl IntoIterator<Item = T>,
+    write: impl Fn(&mut Vec<u8>, T),
+) {
+    out.push(open);
+    for (index, item) in items.into_iter().enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        write(out, item);
+    }
+    out.push(close);
 }
 
 #[cfg(test)]
@@ -95,13 +127,11 @@ mod tests {
 
     proptest! {
         #[test]
-        fn any_text_survives_as_ascii(characters: Vec<char>) {
-            let text = String::from_iter(characters);
-            let by_serde = to_ascii(&serde_json::to_string(&text).unwrap());
-            for json in [written(|out| string(out, &text)), by_serde] {
-                prop_assert!(json.bytes().all(|byte| matches!(byte, b' '..=b'~')));
-                prop_assert_eq!(&serde_json::from_str::<String>(&json).unwrap(), &text);
-            }
+        fn any_text_survives(characters: Vec<char>, ending in r#"[\\"a]{0,3}"#) {
+            let text = String::from_iter(characters) + &ending;
+            let original = serde_json::json!([{ &text: text }, 1, null]);
+            let json = written(|out| tree(out, &original));
+            prop_assert_eq!(serde_json::from_str::<serde_json::Value>(&json).unwrap(), original);
         }
     }
 }

@@ -106,8 +106,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
         let [effect, cause] = [id, cause].map(|id| self.keyed(context.span(id).as_ref()));
         if let (Some(effect), Some(cause)) = (effect, cause) {
             let flow = registry::unique_id().get();
-            cause.amend(&Arg::FlowOut(flow));
-            effect.amend(&Arg::FlowIn(flow));
+            cause.amend(&Arg::Flow(flow));
+            effect.amend(&Arg::Flow(flow));
         }
     }
 

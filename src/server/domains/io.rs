@@ -4,7 +4,11 @@ use std::{
     collections::HashMap,
     fs::File,
     io::{self, Read, Seek, SeekFrom},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    string::FromUtf8Error,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -23,7 +27,6 @@ pub(super) const METHODS: &[Method] =
 const MAX_READ_BYTES: u64 = 10 << 20;
 
 pub(super) struct Stream {
-    /// Text is ASCII, so a read may end anywhere.
     pub is_binary: bool,
     /// If the trace could not be written, reading says why.
     pub file: io::Result<File>,
@@ -33,17 +36,33 @@ impl Stream {
     fn read(&mut self, offset: Option<u64>, size: u64) -> Result<Value, String> {
         let file =
             self.file.as_mut().map_err(|error| format!("The trace was not saved: {error}"))?;
-        let bytes = read_at(file, offset, size).map_err(|error| format!("Read failed: {error}"))?;
-        // Never with data: Chromium does not, so some clients would drop it.
-        let eof = bytes.is_empty();
-        let data = match self.is_binary {
-            true => BASE64_STANDARD.encode(bytes),
-            false => String::from_utf8(bytes).map_err(|error| format!("Read failed: {error}"))?,
+        let read = read_at(file, offset, size).and_then(|bytes| match self.is_binary {
+            true => Ok(Err(bytes)),
+            false => whole_characters(bytes, file),
+        });
+        let (data, is_base64) = match read.map_err(|error| format!("Read failed: {error}"))? {
+            Ok(text) => (text, false),
+            Err(bytes) => (BASE64_STANDARD.encode(bytes), true),
         };
-        let mut result = json!({ "base64Encoded": self.is_binary, "eof": eof });
+        // Never with data: Chromium does not, so some clients would drop it.
+        let mut result = json!({ "base64Encoded": is_base64, "eof": data.is_empty() });
         result["data"] = data.into();
         Ok(result)
     }
+}
+
+/// Leaves a character that the read cut short for the next one. If there is no whole character
+/// to begin with, the bytes cannot be sent as text, and are given back.
+fn whole_characters(bytes: Vec<u8>, file: &mut File) -> io::Result<Result<String, Vec<u8>>> {
+    let (whole, mut bytes) = match String::from_utf8(bytes) {
+        Ok(text) => return Ok(Ok(text)),
+        Err(error) => (error.utf8_error().valid_up_to(), error.into_bytes()),
+    };
+    if whole > 0 {
+        file.seek_relative(-((bytes.len() - whole) as i64))?;
+        bytes.truncate(whole);
+    }
+    Ok(String::from_utf8(bytes).map_err(FromUtf8Error::into_bytes))
 }
 
 /// An offset past the end reads nothing, and leaves the position alone.
@@ -67,7 +86,15 @@ impl Streams {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn insert(&self, handle: String, stream: Stream) {
+    /// Returns a handle that no other stream has, so that a foreign one is never mistaken.
+    pub(super) fn open(&self, stream: Stream) -> String {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        let handle = (LAST.fetch_add(1, Relaxed) + 1).to_string();
+        self.insert(handle.clone(), stream);
+        handle
+    }
+
+    fn insert(&self, handle: String, stream: Stream) {
         self.lock().insert(handle, stream);
     }
 

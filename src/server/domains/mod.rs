@@ -52,3 +52,25 @@ fn done() -> Reply {
 
 /// For settings that a client insists on making, and that mean nothing without a browser.
 const ACKNOWLEDGE: Handler = Handler::Now(|_| done());
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::server::discovery::SCHEMA;
+
+    #[test]
+    fn the_schema_lists_exactly_the_methods_that_are_served() {
+        let schema: Value = serde_json::from_str(SCHEMA).unwrap();
+        let mut listed = Vec::new();
+        for domain in schema["domains"].as_array().unwrap() {
+            for command in domain["commands"].as_array().unwrap() {
+                let names = [&domain["domain"], &command["name"]].map(|it| it.as_str().unwrap());
+                listed.push(names.join("."));
+            }
+        }
+        let mut served: Vec<_> = methods().map(|method| method.0).collect();
+        listed.sort_unstable();
+        served.sort_unstable();
+        assert_eq!(listed, served);
+    }
+}

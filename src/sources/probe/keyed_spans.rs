@@ -154,7 +154,7 @@ impl KeyedSpans {
 
     pub fn amend(&mut self, key: u64, args: &[u64], sink: &mut Sink) {
         if let Some(span) = self.spans.get_mut(&key) {
-            let is_flow = matches!(Args(args).next(), Some(Arg::FlowOut(_) | Arg::FlowIn(_)));
+            let is_flow = matches!(Args(args).next(), Some(Arg::Flow(_)));
             let list = if is_flow { &mut span.flows } else { &mut span.fields };
             late_args::merge(list, args, span.site, sink);
         }

@@ -24,26 +24,34 @@ use self::{
 };
 use crate::{
     collector::{LossCause, Sink, Source},
-    event::{category_filter::CategoryFilter, site::SiteId},
+    event::{
+        demand::Demand,
+        memory_dump::{DumpReply, DumpRequest},
+        packed,
+        site::SiteId,
+    },
     probe::{
         names::Entry,
         segment::{DropCause, Segment},
     },
 };
 
-const SITES_LEFT_OUT: &str = "The program has more call sites than the probe can describe. \
-                              Those that came last are never recorded.";
+const NAMES_FULL: &str = "The program has more call sites and declarations than the probe has room for. \
+                          Those that came last are left out.";
 
-/// Tells the probe which categories are wanted.
-type SetFilters = Box<dyn FnMut(&[CategoryFilter]) + Send>;
+/// The way back to a probe. No call may block.
+pub(crate) trait ProbeControl: Send {
+    fn configure(&mut self, demand: &Demand);
+    fn dump_memory(&mut self, request: DumpRequest, reply: DumpReply);
+}
 
 pub(crate) struct ProbeSource {
     segment: Arc<Segment>,
-    set_filters: SetFilters,
+    control: Box<dyn ProbeControl>,
     is_recording: bool,
     timebase: Timebase,
     names_read: usize,
-    has_left_sites_out: bool,
+    names_are_full: bool,
     total_drops: u64,
     /// By site, then by cause.
     drops: Vec<[u64; DropCause::ALL.len()]>,
@@ -54,17 +62,14 @@ pub(crate) struct ProbeSource {
 }
 
 impl ProbeSource {
-    pub fn new(
-        segment: Arc<Segment>,
-        set_filters: impl FnMut(&[CategoryFilter]) + Send + 'static,
-    ) -> Self {
+    pub fn new(segment: Arc<Segment>, control: impl ProbeControl + 'static) -> Self {
         Self {
             segment,
-            set_filters: Box::new(set_filters),
+            control: Box::new(control),
             is_recording: false,
             timebase: Timebase::new(),
             names_read: 0,
-            has_left_sites_out: false,
+            names_are_full: false,
             total_drops: 0,
             drops: Vec::new(),
             rings: Vec::new(),
@@ -78,15 +83,21 @@ impl ProbeSource {
         let words = self.segment.names_since(self.names_read);
         self.names_read += words.len();
         let mut rest = &words[..];
-        while let Some(entry) = Entry::take(&mut rest) {
+        while let Some(entry) = packed::unpack(&mut rest) {
             match entry {
                 Entry::Site(site) => sink.add_site(site),
                 Entry::ProcessName(name) => sink.set_process_name(name),
-                Entry::SiteLeftOut => self.has_left_sites_out = true,
+                Entry::Category(name, category) => {
+                    sink.update_catalog(|catalog| _ = catalog.categories.insert(name, category));
+                }
+                Entry::AllowedKey(key) => {
+                    sink.update_catalog(|catalog| _ = catalog.allowed_keys.insert(key));
+                }
+                Entry::Full => self.names_are_full = true,
             }
         }
-        if self.has_left_sites_out {
-            sink.notice(SITES_LEFT_OUT);
+        if self.names_are_full {
+            sink.notice(NAMES_FULL);
         }
     }
 
@@ -114,16 +125,16 @@ fn loss_cause(cause: DropCause) -> LossCause {
 }
 
 impl Source for ProbeSource {
-    fn configure(&mut self, filters: &[CategoryFilter]) {
-        if !self.is_recording || filters.is_empty() {
+    fn configure(&mut self, demand: &Demand) {
+        if !self.is_recording || !demand.is_recording() {
             // Between sessions the probe does not say when keyed spans close, and the machine
             // may have slept.
             self.keyed = KeyedSpans::default();
             self.shared = SharedRecords::default();
             self.timebase = Timebase::new();
         }
-        self.is_recording = !filters.is_empty();
-        (self.set_filters)(filters);
+        self.is_recording = demand.is_recording();
+        self.control.configure(demand);
     }
 
     fn drain(&mut self, sink: &mut Sink) -> bool {
@@ -155,5 +166,9 @@ impl Source for ProbeSource {
             reader.spans().report_open(now_ns, &self.keyed, sink);
         }
         self.keyed.report_open(now_ns, sink);
+    }
+
+    fn dump_memory(&mut self, request: DumpRequest, reply: DumpReply) {
+        self.control.dump_memory(request, reply);
     }
 }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::ProbeSource;
+use super::{ProbeControl, ProbeSource};
 use crate::{
     collector::{Collector, FillPolicy, LossCause, SessionConfig, SessionHandle, Shape, Trace},
     event::{
         args::{Arg, Key, NO_ARGS},
         category_filter::CategoryFilter,
         clock,
+        demand::Demand,
+        memory_dump::{DumpReply, DumpRequest},
         record::{self, Kind},
         site::{Site, SiteId},
         value::Value,
@@ -27,6 +29,14 @@ use crate::{
 pub(super) const CATEGORIES: [&str; 2] = ["a", "b"];
 pub(super) const A: SiteId = SiteId::from_index(0);
 pub(super) const B: SiteId = SiteId::from_index(1);
+
+/// These tests write every event, wanted or not.
+struct Unheeded;
+
+impl ProbeControl for Unheeded {
+    fn configure(&mut self, _: &Demand) {}
+    fn dump_memory(&mut self, _: DumpRequest, _: DumpReply) {}
+}
 
 pub(super) struct Rig {
     pub pool: RingPool,
@@ -47,7 +57,7 @@ impl Rig {
             let site = Site { category: category.into(), keys, ..Site::default() };
             assert!(Entry::Site(site).publish(&segment));
         }
-        collector.add_source(pid, ProbeSource::new(segment.clone(), |_| {}));
+        collector.add_source(pid, ProbeSource::new(segment.clone(), Unheeded));
         Self { pool: RingPool::new(segment), collector }
     }
 

@@ -144,7 +144,7 @@ impl ThreadSpans {
         let span = &self.stack[depth];
         let slice = span.slice(self.last_ns, unfinished);
         match span.key {
-            None => sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch),
+            None => _ = sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch),
             Some(key) => self.share(Action::Exit { key, slice, crosses: false }, &[], shared),
         }
     }
@@ -184,7 +184,9 @@ impl ThreadSpans {
         for (span, end_ns) in self.stack[..self.depth].iter().rev().zip(ends) {
             let slice = span.slice(end_ns, true);
             match span.key {
-                None => sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch),
+                None => {
+                    _ = sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch)
+                }
                 Some(key) => keyed.report_open_entry(key, slice, &self.thread, sink),
             }
         }

@@ -1,4 +1,4 @@
-//! Turns the parameters of `Tracing.start` into a session and a way to deliver it.
+//! Turns the parameters of `Tracing.start` into a session and what goes on around it.
 //!
 //! No option is dropped in silence: it works, it is refused, or the trace gets a notice.
 
@@ -6,15 +6,18 @@ use std::time::Duration;
 
 use super::{
     delivery::Output,
-    start_params::{
-        Backend, Compression, RecordMode, StartParams, StreamFormat, TraceConfig, TransferMode,
-    },
+    memory::DumpConfig,
+    start_params::{Backend, Compression, RecordMode, StartParams, StreamFormat, TransferMode},
+    trace_config::TraceConfig,
     unsupported,
 };
 use crate::{
     collector::{FillPolicy, SessionConfig},
-    event::category_filter::{CategoryFilter, DEVTOOLS_TIMELINE},
-    formats::json::Flavor,
+    event::{
+        catalog::Catalog, category_filter::DEVTOOLS_TIMELINE, demand::Delay,
+        memory_dump::MEMORY_INFRA,
+    },
+    formats::{Encoding, Format, json::Flavor},
     server::{
         error::{Error, Result},
         params,
@@ -24,120 +27,129 @@ use crate::{
 const DEFAULT_BUFFER_KB: f64 = 200.0 * 1024.0;
 const LARGE_BUFFER_KB: f64 = 1024.0 * 1024.0;
 const MAX_BUFFER_KB: f64 = 4.0 * 1024.0 * 1024.0;
-const MIN_USAGE_INTERVAL_MS: f64 = 10.0;
-const MAX_USAGE_INTERVAL_MS: f64 = 24.0 * 3600.0 * 1000.0;
 
 pub(super) struct Config {
     pub session: SessionConfig,
     pub output: Output,
     pub usage_interval: Option<Duration>,
+    pub dumps: DumpConfig,
+    pub echoes: bool,
 }
 
 impl Config {
-    pub fn resolve(params: StartParams) -> Result<Self> {
+    pub fn resolve(mut params: StartParams) -> Result<Self> {
         let mut notices = Vec::new();
-        let uses_strings = params.categories.is_some() || params.options.is_some();
-        let (config, filter) = match params.trace_config {
-            Some(_) if uses_strings => {
-                return Err(Error::invalid_params(
-                    "Either trace config (preferred), or categories+options should be specified, \
-                     but not both.",
-                ));
-            }
-            Some(config) => {
-                let [included, excluded] =
-                    [&config.included, &config.excluded].map(|it| it.iter().map(String::as_str));
-                let filter = CategoryFilter::new(included, excluded);
-                (config, filter)
-            }
-            None => (
-                from_options(&params.options.unwrap_or_default(), &mut notices),
-                CategoryFilter::parse(&params.categories.unwrap_or_default()),
-            ),
+        let config = trace_config(&mut params, &mut notices)?;
+        let output = output(&params, &config, &mut notices)?;
+        if params.backend == Backend::System {
+            return Err(unsupported("tracingBackend \"system\""));
+        }
+        let size_path = match params.perfetto_config {
+            Some(_) => "params.perfettoConfig",
+            None => "params.traceConfig.traceBufferSizeInKb",
         };
-        let is_stream = params.transfer_mode == Some(TransferMode::Stream);
-        if params.stream_format == Some(StreamFormat::Proto) && !is_stream {
-            let reason = "Proto format is only supported when using stream transfer mode.";
-            return Err(Error::invalid_params(reason));
-        }
-        for (is_asked_for, feature) in [
-            (params.stream_format == Some(StreamFormat::Proto), "streamFormat \"proto\""),
-            (params.perfetto_config.is_some(), "perfettoConfig"),
-            (params.backend == Some(Backend::System), "tracingBackend \"system\""),
-            (config.argument_filter, "enableArgumentFilter"),
-        ] {
-            if is_asked_for {
-                return Err(unsupported(feature));
-            }
-        }
-        for (is_asked_for, feature) in [
-            (config.sampling, "enableSampling"),
-            (config.systrace, "enableSystrace"),
-            (config.memory_dumps.is_some(), "memoryDumpConfig"),
-            (!config.synthetic_delays.is_empty(), "syntheticDelays"),
-            (config.record_mode == Some(RecordMode::EchoToConsole), "Echoing to the console"),
-        ] {
-            notices.extend(is_asked_for.then(|| unsupported(feature).message));
-        }
-        notices.extend(filter.futile_globs().map(|glob| {
-            format!("{glob} matches nothing: name each disabled-by-default category in full")
-        }));
+        let buffer_bytes = buffer_bytes(&config).map_err(|it| params::unusable(size_path, &it))?;
+        remark_on(&config, &mut notices);
 
-        let compression = params.compression.unwrap_or(Compression::None);
-        if compression != Compression::None && !is_stream {
-            notices.push("streamCompression applies only to ReturnAsStream".into());
-        }
-        let flavor =
-            if filter.names(DEVTOOLS_TIMELINE) { Flavor::DevTools } else { Flavor::Standard };
-        let policy = match config.record_mode {
-            Some(RecordMode::Continuously) => FillPolicy::KeepNewest,
+        let TraceConfig { filter, record_mode, duration, redaction, delays, dumps, .. } = config;
+        let policy = match record_mode {
+            RecordMode::Continuously => FillPolicy::KeepNewest,
             _ => FillPolicy::KeepOldest,
         };
-        let interval_ms = params.usage_interval_ms.filter(|&ms| ms != 0.0);
         Ok(Self {
             session: SessionConfig {
                 filter,
-                buffer_bytes: buffer_bytes(&config)?,
+                buffer_bytes,
                 policy,
+                duration,
+                delays,
+                redaction,
                 notices,
             },
-            output: Output { flavor, stream: is_stream.then_some(compression) },
-            usage_interval: interval_ms.map(|ms| {
-                Duration::from_secs_f64(
-                    ms.clamp(MIN_USAGE_INTERVAL_MS, MAX_USAGE_INTERVAL_MS) / 1e3,
-                )
-            }),
+            output,
+            usage_interval: params.usage_interval_ms.filter(|&ms| ms != 0.0).map(interval),
+            dumps: dumps.unwrap_or_default(),
+            echoes: record_mode == RecordMode::EchoToConsole,
         })
     }
 }
 
-/// Reads the `options` string, in which the last mode wins.
-fn from_options(options: &str, notices: &mut Vec<String>) -> TraceConfig {
-    let mut config = TraceConfig::default();
-    for option in options.split(',').map(str::trim).filter(|option| !option.is_empty()) {
-        match option.split('=').next().unwrap_or(option) {
-            "record-until-full" => config.record_mode = Some(RecordMode::UntilFull),
-            "record-continuously" => config.record_mode = Some(RecordMode::Continuously),
-            "record-as-much-as-possible" => config.record_mode = Some(RecordMode::AsMuchAsPossible),
-            "trace-to-console" => config.record_mode = Some(RecordMode::EchoToConsole),
-            "enable-sampling" => config.sampling = true,
-            "enable-systrace" => config.systrace = true,
-            "enable-argument-filter" => config.argument_filter = true,
-            _ => notices.push(format!("{option:?} in options is unknown, and was ignored")),
-        }
-    }
-    config
+/// The period of something that repeats: no less than 10 ms, and no more than a day.
+pub(super) fn interval(ms: f64) -> Duration {
+    Duration::from_secs_f64(ms.clamp(10.0, 86_400_000.0) / 1000.0)
 }
 
-fn buffer_bytes(config: &TraceConfig) -> Result<usize> {
+/// Picks among the three ways of saying what to record.
+fn trace_config(params: &mut StartParams, notices: &mut Vec<String>) -> Result<TraceConfig> {
+    let uses_strings = params.categories.is_some() || params.options.is_some();
+    match (&params.perfetto_config, params.trace_config.take()) {
+        (Some(perfetto), overridden) => {
+            if uses_strings || overridden.is_some() {
+                notices.push("perfettoConfig overrode categories, options and traceConfig".into());
+            }
+            perfetto.to_trace_config(params.backend, notices)
+        }
+        (None, Some(_)) if uses_strings => Err(Error::invalid_params(
+            "Either trace config (preferred), or categories+options should be specified, \
+             but not both.",
+        )),
+        (None, Some(config)) => Ok(config),
+        (None, None) => {
+            let [categories, options] =
+                [&params.categories, &params.options].map(|it| it.as_deref().unwrap_or_default());
+            Ok(TraceConfig::from_strings(categories, options, notices))
+        }
+    }
+}
+
+fn output(params: &StartParams, config: &TraceConfig, notices: &mut Vec<String>) -> Result<Output> {
+    let implied = params.perfetto_config.as_ref().map(|perfetto| perfetto.format());
+    let is_for_devtools = config.filter.names(DEVTOOLS_TIMELINE);
+    let format = match params.stream_format.or(implied).unwrap_or_default() {
+        StreamFormat::Json if is_for_devtools => Format::Json(Flavor::DevTools),
+        StreamFormat::Json => Format::Json(Flavor::Standard),
+        StreamFormat::Proto => Format::Proto,
+    };
+    let gzip = params.compression == Compression::Gzip;
+    match (params.transfer_mode, format) {
+        (TransferMode::Stream, format) => Ok(Output::Stream(Encoding { format, gzip })),
+        (TransferMode::Events, Format::Json(flavor)) => {
+            notices.extend(gzip.then(|| "streamCompression applies only to ReturnAsStream".into()));
+            Ok(Output::Events(flavor))
+        }
+        (TransferMode::Events, _) => Err(Error::invalid_params(
+            "Proto format is only supported when using stream transfer mode.",
+        )),
+    }
+}
+
+fn buffer_bytes(config: &TraceConfig) -> Result<usize, String> {
     let kb = match config.buffer_kb {
         Some(kb) if !(0.0..=MAX_BUFFER_KB).contains(&kb) => {
-            let problem = format!("{kb} is not between 0 and {MAX_BUFFER_KB} (4 GB)");
-            return Err(params::unusable("params.traceConfig.traceBufferSizeInKb", &problem));
+            return Err(format!("a buffer of {kb} KB is not between 0 and {MAX_BUFFER_KB} (4 GB)"));
         }
         Some(kb @ 1.0..) => kb.trunc(),
-        _ if config.record_mode == Some(RecordMode::AsMuchAsPossible) => LARGE_BUFFER_KB,
+        _ if config.record_mode == RecordMode::AsMuchAsPossible => LARGE_BUFFER_KB,
         _ => DEFAULT_BUFFER_KB,
     };
     Ok((kb * 1024.0) as usize)
+}
+
+/// Adds a notice for each option that will do less than it says.
+fn remark_on(config: &TraceConfig, notices: &mut Vec<String>) {
+    for (is_set, option) in
+        [(config.sampling, "enableSampling"), (config.systrace, "enableSystrace")]
+    {
+        notices.extend(is_set.then(|| unsupported(option).message));
+    }
+    notices.extend(config.filter.futile_globs().map(|glob| {
+        format!("{glob} matches nothing: name each disabled-by-default category in full")
+    }));
+    for Delay { name, .. } in config.delays.iter().filter(|delay| delay.duration > Delay::MAX) {
+        notices.push(format!("The synthetic delay {name:?} was capped at {:?}", Delay::MAX));
+    }
+    let is_set = config.dumps.as_ref().is_some_and(|dumps| *dumps != DumpConfig::default());
+    if is_set && !config.filter.allows(MEMORY_INFRA, &Catalog::new()) {
+        notices.push(format!("memoryDumpConfig has no effect unless {MEMORY_INFRA} is included"));
+    }
 }

@@ -9,14 +9,16 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use flate2::write::GzEncoder;
 use serde_json::json;
 use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::start_params::{Compression, StreamFormat};
 use crate::{
     collector::Trace,
-    formats::json::{self, Flavor},
+    formats::{
+        Encoding, Format,
+        json::{self, Flavor},
+    },
     server::{
         connection::Call,
         domains::io::Stream,
@@ -27,52 +29,78 @@ use crate::{
     },
 };
 
-pub(super) struct Output {
-    pub flavor: Flavor,
-    /// Without one, the trace is sent as events.
-    pub stream: Option<Compression>,
+pub(super) enum Output {
+    Events(Flavor),
+    Stream(Encoding),
 }
 
-pub(super) struct Delivery {
-    flavor: Flavor,
-    stream: Option<(Compression, File)>,
+pub(super) enum Delivery {
+    Events(Flavor),
+    Stream(PendingStream),
 }
 
 impl Delivery {
     /// Creates a stream's file now, while a failure still costs the client nothing.
-    pub fn prepare(Output { flavor, stream }: Output) -> Result<Self> {
-        let stream = stream.map(|compression| Ok::<_, Error>((compression, unlinked_file()?)));
-        Ok(Self { flavor, stream: stream.transpose()? })
+    pub fn prepare(output: Output) -> Result<Self> {
+        match output {
+            Output::Events(flavor) => Ok(Self::Events(flavor)),
+            Output::Stream(encoding) => PendingStream::new(encoding).map(Self::Stream),
+        }
     }
 
     pub fn spawn(self, call: &mut Call, trace: Trace) -> Task {
         let (outbox, to) = (call.connection.outbox.clone(), call.attachment_id.clone());
-        let (context, streams) =
-            (call.connection.context.clone(), call.attachment().streams.clone());
-        let replied = call.replied();
+        let (streams, replied) = (call.attachment().streams.clone(), call.replied());
         Task::spawn(async move {
             replied.await;
             let has_losses = trace.has_losses();
-            let complete = match self.stream {
-                None => {
-                    let is_whole = send_events(trace, self.flavor, &outbox, &to).await;
+            let complete = match self {
+                Self::Events(flavor) => {
+                    let is_whole = send_events(trace, flavor, &outbox, &to).await;
                     json!({ "dataLossOccurred": has_losses || !is_whole })
                 }
-                Some((compression, file)) => {
-                    let file = save(trace, self.flavor, compression, file).await;
-                    let (handle, is_whole) = (context.new_stream_handle(), file.is_ok());
-                    let is_binary = compression != Compression::None;
-                    streams.insert(handle.clone(), Stream { is_binary, file });
+                Self::Stream(pending) => {
+                    let Encoding { format, gzip } = pending.encoding;
+                    let format = if format == Format::Proto {
+                        StreamFormat::Proto
+                    } else {
+                        StreamFormat::Json
+                    };
+                    let compression = if gzip { Compression::Gzip } else { Compression::None };
+                    let stream = pending.fill(trace).await;
                     json!({
-                        "dataLossOccurred": has_losses || !is_whole,
-                        "stream": handle,
-                        "traceFormat": StreamFormat::Json.name(),
+                        "dataLossOccurred": has_losses || stream.file.is_err(),
+                        "stream": streams.open(stream),
+                        "traceFormat": format.name(),
                         "streamCompression": compression.name(),
                     })
                 }
             };
             outbox.send(message::event(&to, "Tracing.tracingComplete", complete)).await;
         })
+    }
+}
+
+pub(super) struct PendingStream {
+    encoding: Encoding,
+    file: File,
+}
+
+impl PendingStream {
+    pub fn new(encoding: Encoding) -> Result<Self> {
+        Ok(Self { encoding, file: unlinked_file()? })
+    }
+
+    pub async fn fill(self, trace: Trace) -> Stream {
+        let interest = Arc::new(());
+        let mut out = WhileWanted { file: self.file, interest: Arc::downgrade(&interest) };
+        let encoder = spawn_blocking(move || {
+            self.encoding.write(&trace, &mut out)?;
+            out.file.rewind()?;
+            Ok(out.file)
+        });
+        let file = encoder.await.unwrap_or_else(|error| Err(error.into()));
+        Stream { is_binary: !self.encoding.is_text(), file }
     }
 }
 
@@ -101,29 +129,6 @@ async fn send_events(trace: Trace, flavor: Flavor, outbox: &Outbox, to: &Attachm
         outbox.send(batch).await;
     }
     matches!(encoder.await, Ok(Ok(())))
-}
-
-async fn save(
-    trace: Trace,
-    flavor: Flavor,
-    compression: Compression,
-    file: File,
-) -> io::Result<File> {
-    let interest = Arc::new(());
-    let mut out = WhileWanted { file, interest: Arc::downgrade(&interest) };
-    spawn_blocking(move || {
-        match compression {
-            Compression::None => json::write_document(&trace, flavor, &mut out)?,
-            Compression::Gzip => {
-                let mut gzip = GzEncoder::new(&mut out, flate2::Compression::fast());
-                json::write_document(&trace, flavor, &mut gzip)?;
-                gzip.finish()?;
-            }
-        }
-        out.file.rewind()?;
-        Ok(out.file)
-    })
-    .await?
 }
 
 /// Fails once nobody waits for the file, because a blocking task cannot be cancelled.

@@ -2,30 +2,49 @@
 
 mod config;
 mod delivery;
+mod echo;
+mod memory;
+mod perfetto_config;
 mod start_params;
+mod trace_config;
 
 use std::{sync::Arc, time::Duration};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
-use tokio::{task::spawn_blocking, time};
+use tokio::task::spawn_blocking;
 
-use self::{config::Config, delivery::Delivery, start_params::StartParams};
+use self::{
+    config::Config,
+    delivery::{Delivery, PendingStream},
+    echo::Echo,
+    memory::DumpConfig,
+    start_params::StartParams,
+};
 use super::{
     Handler::{Later, Now},
     Method, Reply, done,
 };
 use crate::{
     collector::{BufferUsage, SessionHandle},
-    server::{connection::Call, error::Error, message, outbox::Task},
+    formats::{Encoding, Format, proto},
+    server::{
+        connection::Call,
+        error::{Error, Result},
+        message,
+        outbox::Task,
+    },
 };
 
 pub(super) const METHODS: &[Method] = &[
     ("Tracing.start", Later(|call| Box::pin(start(call)))),
     ("Tracing.end", Later(|call| Box::pin(end(call)))),
+    ("Tracing.flush", Later(|call| Box::pin(flush(call)))),
+    ("Tracing.clone", Later(|call| Box::pin(clone(call)))),
     ("Tracing.getCategories", Now(get_categories)),
+    ("Tracing.getTrackEventDescriptor", Now(get_track_event_descriptor)),
     ("Tracing.recordClockSyncMarker", Now(record_clock_sync_marker)),
-    ("Tracing.getTrackEventDescriptor", Now(|_| Err(unsupported("The track event descriptor")))),
-    ("Tracing.requestMemoryDump", Now(request_memory_dump)),
+    ("Tracing.requestMemoryDump", Later(|call| Box::pin(memory::request_dump(call)))),
 ];
 
 #[derive(Default)]
@@ -37,7 +56,9 @@ pub(in crate::server) struct TracingState {
 struct Running {
     session: Arc<SessionHandle>,
     delivery: Delivery,
-    _usage_reports: Option<Task>,
+    dumps: DumpConfig,
+    echo: Option<Echo>,
+    timers: Vec<Task>,
 }
 
 fn not_started() -> Error {
@@ -54,66 +75,97 @@ async fn start(call: &mut Call<'_>) -> Reply {
     if state.running.is_some() || state.delivering.as_ref().is_some_and(|it| !it.is_finished()) {
         return Err(Error::server("Tracing has already been started (possibly in another tab)."));
     }
-    let Config { session, output, usage_interval } = Config::resolve(params)?;
+    let Config { session, output, usage_interval, dumps, echoes } = Config::resolve(params)?;
     let delivery = Delivery::prepare(output)?;
     let collector = call.connection.context.collector.clone();
     let session = spawn_blocking(move || collector.start(session)).await?;
     let session = Arc::new(session.map_err(|error| Error::server(error.to_string()))?);
-    let _usage_reports = usage_interval.map(|interval| report_usage(call, &session, interval));
-    call.attachment().tracing.running = Some(Running { session, delivery, _usage_reports });
+    let echo = echoes.then(|| Echo::start(&session)).transpose();
+    let echo = echo.map_err(|error| Error::server(format!("Cannot start echoing: {error}")))?;
+    let reports = usage_interval.map(|interval| report_usage(call, &session, interval));
+    let timers = dumps.start_triggers(&session).chain(reports).collect();
+    call.attachment().tracing.running = Some(Running { session, delivery, dumps, echo, timers });
     done()
 }
 
 fn report_usage(call: &Call, session: &Arc<SessionHandle>, interval: Duration) -> Task {
     let (outbox, to) = (call.connection.outbox.clone(), call.attachment_id.clone());
-    let (replied, session) = (call.replied(), Arc::downgrade(session));
-    Task::spawn(async move {
-        replied.await;
-        let mut ticks = time::interval_at(time::Instant::now() + interval, interval);
-        ticks.set_missed_tick_behavior(time::MissedTickBehavior::Delay);
-        loop {
-            ticks.tick().await;
-            let usage = session.upgrade().map(|session| session.usage());
-            let Some(BufferUsage { fraction, events }) = usage else { return };
+    let session = Arc::downgrade(session);
+    Task::repeat(interval, move || {
+        let report = session.upgrade().map(|session| {
+            let BufferUsage { fraction, events, .. } = session.usage();
             let params =
                 json!({ "percentFull": fraction, "value": fraction, "eventCount": events });
-            outbox.send(message::event(&to, "Tracing.bufferUsage", params)).await;
+            message::event(&to, "Tracing.bufferUsage", params)
+        });
+        let outbox = outbox.clone();
+        async move {
+            if let Some(report) = report {
+                outbox.send(report).await;
+            }
         }
     })
 }
 
 async fn end(call: &mut Call<'_>) -> Reply {
     let running = call.attachment().tracing.running.take();
-    let Running { session, delivery, .. } = running.ok_or_else(not_started)?;
-    let trace = spawn_blocking(move || session.snapshot()).await?;
+    let Running { session, delivery, echo, timers, .. } = running.ok_or_else(not_started)?;
+    drop(timers);
+    let trace = spawn_blocking(move || session.stop()).await?;
+    if let Some(echo) = echo {
+        echo.finish(trace.clone()).await;
+    }
     let task = delivery.spawn(call, trace);
     call.attachment().tracing.delivering = Some(task);
     done()
 }
 
-fn get_categories(call: &mut Call) -> Reply {
-    Ok(json!({ "categories": call.connection.context.collector.categories() }))
+/// The attachment's own trace, or else those of its connection: Puppeteer traces on one
+/// attachment and hands its users another.
+fn running_in_reach<'a>(call: &'a Call) -> Result<impl Iterator<Item = &'a Running>> {
+    let attachments = &call.connection.attachments;
+    let running: Vec<_> = match &attachments[&call.attachment_id].tracing.running {
+        Some(own) => vec![own],
+        None => attachments.values().filter_map(|it| it.tracing.running.as_ref()).collect(),
+    };
+    if running.is_empty() { Err(not_started()) } else { Ok(running.into_iter()) }
 }
 
-/// The attachment's own session, or else those of its connection: Puppeteer traces on one
-/// attachment and hands its users another.
-fn sessions_in_reach(call: &mut Call) -> Result<Vec<Arc<SessionHandle>>, Error> {
-    let session_of = |state: &TracingState| Some(state.running.as_ref()?.session.clone());
-    if let Some(own) = session_of(&call.attachment().tracing) {
-        return Ok(vec![own]);
+fn sessions_in_reach(call: &Call) -> Result<Vec<Arc<SessionHandle>>> {
+    Ok(running_in_reach(call)?.map(|running| running.session.clone()).collect())
+}
+
+/// A drain reads every ring without asking its producer, so it cannot time out.
+async fn flush(call: &mut Call<'_>) -> Reply {
+    let sessions = sessions_in_reach(call)?;
+    spawn_blocking(move || sessions.iter().for_each(|session| session.flush())).await?;
+    Ok(json!({ "success": true }))
+}
+
+async fn clone(call: &mut Call<'_>) -> Reply {
+    let Ok([session]) = <[_; 1]>::try_from(sessions_in_reach(call)?) else {
+        return Err(Error::server("Several traces are running; clone one where it was started"));
+    };
+    let pending = PendingStream::new(Encoding { format: Format::Proto, gzip: false })?;
+    let stream = pending.fill(spawn_blocking(move || session.snapshot()).await?).await;
+    if let Err(error) = &stream.file {
+        return Err(Error::server(format!("The snapshot was not saved: {error}")));
     }
-    let attachments = call.connection.attachments.values();
-    let sessions: Vec<_> = attachments.filter_map(|it| session_of(&it.tracing)).collect();
-    if sessions.is_empty() { Err(not_started()) } else { Ok(sessions) }
+    Ok(json!({ "stream": call.attachment().streams.open(stream) }))
+}
+
+fn get_categories(call: &mut Call) -> Reply {
+    let categories = call.connection.context.collector.categories();
+    Ok(json!({ "categories": Vec::from_iter(categories.into_keys()) }))
+}
+
+fn get_track_event_descriptor(call: &mut Call) -> Reply {
+    let descriptor = proto::track_event_descriptor(&call.connection.context.collector.categories());
+    Ok(json!({ "descriptor": BASE64_STANDARD.encode(descriptor) }))
 }
 
 fn record_clock_sync_marker(call: &mut Call) -> Reply {
     let sync_id: String = call.params.required("syncId")?;
-    sessions_in_reach(call)?.iter().for_each(|session| session.record_clock_sync(&sync_id));
+    running_in_reach(call)?.for_each(|running| running.session.record_clock_sync(&sync_id));
     done()
-}
-
-fn request_memory_dump(call: &mut Call) -> Reply {
-    sessions_in_reach(call)?;
-    Err(unsupported("A memory dump"))
 }

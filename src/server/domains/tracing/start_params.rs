@@ -1,77 +1,57 @@
 //! The parameters of `Tracing.start`, checked one by one.
 
-use serde_json::Value;
-
+use super::{perfetto_config::PerfettoConfig, trace_config::TraceConfig};
 use crate::server::{
-    error::Result,
-    params::{Choice, FromParam, Params},
+    error::{Error, Result},
+    params::{Binary, Choice, Params},
 };
 
 pub(super) struct StartParams {
     pub categories: Option<String>,
     pub options: Option<String>,
     pub usage_interval_ms: Option<f64>,
-    pub transfer_mode: Option<TransferMode>,
+    pub transfer_mode: TransferMode,
     pub stream_format: Option<StreamFormat>,
-    pub compression: Option<Compression>,
+    pub compression: Compression,
     pub trace_config: Option<TraceConfig>,
-    pub perfetto_config: Option<String>,
-    pub backend: Option<Backend>,
+    pub perfetto_config: Option<PerfettoConfig>,
+    pub backend: Backend,
 }
 
 impl StartParams {
     pub fn read(params: &mut Params) -> Result<Self> {
-        Ok(Self {
+        let read = Self {
             categories: params.optional("categories")?,
             options: params.optional("options")?,
             usage_interval_ms: params.optional("bufferUsageReportingInterval")?,
-            transfer_mode: params.optional("transferMode")?,
+            transfer_mode: params.optional("transferMode")?.unwrap_or_default(),
             stream_format: params.optional("streamFormat")?,
-            compression: params.optional("streamCompression")?,
+            compression: params.optional("streamCompression")?.unwrap_or_default(),
             trace_config: params.optional("traceConfig")?,
-            perfetto_config: params.optional("perfettoConfig")?,
-            backend: params.optional("tracingBackend")?,
-        })
+            perfetto_config: (params.optional("perfettoConfig")?)
+                .map(|Binary(bytes)| PerfettoConfig::parse(&bytes))
+                .transpose()?,
+            backend: params.optional("tracingBackend")?.unwrap_or_default(),
+        };
+        // They only limit screenshots, of which there are none, but a client's mistake is one.
+        for (name, max) in [("screenshotMaxSize", 4096), ("screenshotMaxCount", 100_000)] {
+            if params.optional::<i64>(name)?.is_some_and(|value| !(1..=max).contains(&value)) {
+                return Err(Error::invalid_params(format!("{name} must be in [1, {max}].")));
+            }
+        }
+        Ok(read)
     }
 }
 
-#[derive(Default)]
-pub(super) struct TraceConfig {
-    pub record_mode: Option<RecordMode>,
-    pub buffer_kb: Option<f64>,
-    pub included: Vec<String>,
-    pub excluded: Vec<String>,
-    pub sampling: bool,
-    pub systrace: bool,
-    pub argument_filter: bool,
-    pub synthetic_delays: Vec<String>,
-    pub memory_dumps: Option<Params>,
-}
-
-impl FromParam for TraceConfig {
-    fn from_param(value: Value, path: &str) -> Result<Self> {
-        let mut params = Params::from_param(value, path)?;
-        Ok(Self {
-            record_mode: params.optional("recordMode")?,
-            buffer_kb: params.optional("traceBufferSizeInKb")?,
-            included: params.optional("includedCategories")?.unwrap_or_default(),
-            excluded: params.optional("excludedCategories")?.unwrap_or_default(),
-            sampling: params.flag("enableSampling")?,
-            systrace: params.flag("enableSystrace")?,
-            argument_filter: params.flag("enableArgumentFilter")?,
-            synthetic_delays: params.optional("syntheticDelays")?.unwrap_or_default(),
-            memory_dumps: params.optional("memoryDumpConfig")?,
-        })
-    }
-}
-
+/// The first variant is the default.
 macro_rules! choice {
-    ($name:ident { $($variant:ident = $text:literal),* $(,)? }) => {
-        #[derive(Clone, Copy, Debug, PartialEq)]
-        pub(super) enum $name { $($variant),* }
+    ($name:ident { $first:ident = $first_text:literal, $($variant:ident = $text:literal),* $(,)? } $($rest:item)?) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq)]
+        pub(super) enum $name { #[default] $first, $($variant),* }
 
         impl Choice for $name {
-            const CHOICES: &[(&str, Self)] = &[$(($text, Self::$variant)),*];
+            const CHOICES: &[(&str, Self)] = &[($first_text, Self::$first), $(($text, Self::$variant)),*];
+            $($rest)?
         }
     };
 }
@@ -79,10 +59,13 @@ macro_rules! choice {
 choice!(TransferMode { Events = "ReportEvents", Stream = "ReturnAsStream" });
 choice!(StreamFormat { Json = "json", Proto = "proto" });
 choice!(Compression { None = "none", Gzip = "gzip" });
-choice!(Backend { Auto = "auto", Chrome = "chrome", System = "system" });
 choice!(RecordMode {
     UntilFull = "recordUntilFull",
     Continuously = "recordContinuously",
     AsMuchAsPossible = "recordAsMuchAsPossible",
     EchoToConsole = "echoToConsole",
 });
+choice!(
+    Backend { Auto = "auto", Chrome = "chrome", System = "system" }
+    const CHROMIUM_MESSAGE: Option<&str> = Some("Unsupported value for tracing_backend parameter.");
+);

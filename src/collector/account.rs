@@ -1,0 +1,80 @@
+//! What a session knows of one producer. It outlives the producer, and any wrapping.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use foldhash::HashMap;
+
+use super::{
+    loss::{Loss, LossCause},
+    producer::Producer,
+};
+use crate::event::{category_filter::CategoryFilter, site::SiteId};
+
+#[derive(Clone)]
+pub(super) struct Account {
+    pub producer: Producer,
+    /// By site.
+    wanted: Vec<bool>,
+    lost: HashMap<(Option<SiteId>, LossCause), Tally>,
+}
+
+#[derive(Clone, Copy)]
+struct Tally {
+    count: u64,
+    at_ns: u64,
+}
+
+impl Tally {
+    fn add(&mut self, other: Self, cause: LossCause) {
+        self.count = self.count.saturating_add(other.count);
+        self.at_ns = match cause {
+            LossCause::BufferWrapped => self.at_ns.max(other.at_ns),
+            _ => self.at_ns.min(other.at_ns),
+        };
+    }
+}
+
+impl Account {
+    pub fn new(producer: &Producer) -> Self {
+        let producer = Producer::new(producer.id, producer.pid);
+        Self { producer, wanted: Vec::new(), lost: HashMap::default() }
+    }
+
+    pub fn catch_up(&mut self, producer: &Producer, filter: &CategoryFilter) {
+        let known = &mut self.producer;
+        known.name.clone_from(&producer.name);
+        known.sites.extend_from_slice(&producer.sites[known.sites.len()..]);
+        if !Arc::ptr_eq(&known.catalog, &producer.catalog) {
+            known.catalog = producer.catalog.clone();
+            self.wanted.clear();
+        }
+        let undecided = known.sites[self.wanted.len()..].iter();
+        self.wanted.extend(undecided.map(|site| filter.allows(&site.category, &known.catalog)));
+    }
+
+    #[inline]
+    pub fn wants(&self, site: SiteId) -> bool {
+        self.wanted.get(site.index()) == Some(&true)
+    }
+
+    pub fn lose(&mut self, site: Option<SiteId>, cause: LossCause, count: u64, at_ns: u64) {
+        let tally = Tally { count, at_ns };
+        self.lost.entry((site, cause)).and_modify(|sum| sum.add(tally, cause)).or_insert(tally);
+    }
+
+    pub fn losses(&self) -> impl Iterator<Item = Loss> {
+        let mut by_category = BTreeMap::<_, Tally>::new();
+        for (&(site, cause), &tally) in &self.lost {
+            let category = site.map_or("", |site| &self.producer.sites[site.index()].category);
+            let sum = by_category.entry((cause, category));
+            sum.and_modify(|sum| sum.add(tally, cause)).or_insert(tally);
+        }
+        by_category.into_iter().map(|((cause, category), Tally { count, at_ns })| Loss {
+            pid: self.producer.pid,
+            cause,
+            category: category.into(),
+            count,
+            at_ns,
+        })
+    }
+}

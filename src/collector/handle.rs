@@ -1,0 +1,117 @@
+//! What a session's owner can do with it.
+
+use std::{
+    sync::mpsc,
+    time::{Duration, Instant},
+};
+
+use super::{
+    Collector, State,
+    session::{BufferUsage, SessionId},
+    trace::Trace,
+};
+use crate::event::{
+    clock,
+    memory_dump::{Allocator, DumpLevel, DumpRequest, MEMORY_INFRA},
+};
+
+/// It allows for a deterministic dump, which runs the program's own clean-up.
+const DUMP_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Dropping it ends the session and discards its buffer.
+pub(crate) struct SessionHandle {
+    pub(super) collector: Collector,
+    pub(super) id: SessionId,
+}
+
+impl SessionHandle {
+    /// Runs `action` with the session's index.
+    fn with<R>(&self, action: impl FnOnce(&mut State, usize) -> R) -> R {
+        let mut state = self.collector.lock();
+        let at = state.sessions.iter().position(|session| session.id() == self.id);
+        action(&mut state, at.expect("a session lives as long as its handle"))
+    }
+
+    pub fn usage(&self) -> BufferUsage {
+        self.with(|state, at| state.sessions[at].usage())
+    }
+
+    pub fn record_clock_sync(&self, sync_id: &str) {
+        self.with(|state, at| {
+            state.own_events.clock_sync(sync_id, &mut state.sessions[at], &mut state.epoch);
+        });
+    }
+
+    /// Brings everything that has finished into the buffer.
+    pub fn flush(&self) {
+        self.collector.lock().drain();
+    }
+
+    /// What is in the buffer. The session runs on, and no event is copied.
+    pub fn stored(&self) -> Trace {
+        self.with(|state, at| state.sessions[at].fork()).into_trace(clock::monotonic_ns())
+    }
+
+    /// Like [`stored`](Self::stored), but up to this moment, and with the spans that are open.
+    pub fn snapshot(&self) -> Trace {
+        self.with(State::capture).into_trace(clock::monotonic_ns())
+    }
+
+    /// Stops recording, and returns the trace.
+    pub fn stop(&self) -> Trace {
+        self.with(State::stop);
+        self.stored()
+    }
+
+    /// Asks every producer for a dump and waits. Returns whether all of them are in the buffer.
+    pub fn dump_memory(&self, request: DumpRequest) -> bool {
+        let (sender, dumps) = mpsc::channel();
+        let asked = self.with(|state, at| {
+            let session = &state.sessions[at];
+            let catalog = &state.own_events.producer().catalog;
+            if !session.is_running() || !session.config().filter.allows(MEMORY_INFRA, catalog) {
+                return None;
+            }
+            for (producer, source) in &mut state.sources {
+                let (sender, pid) = (sender.clone(), producer.pid);
+                source.dump_memory(request, Box::new(move |dump| _ = sender.send((pid, dump))));
+            }
+            Some(state.sources.len())
+        });
+        drop(sender);
+
+        let (deadline, mut stored) = (Instant::now() + DUMP_TIMEOUT, 0);
+        let time_left = || deadline.saturating_duration_since(Instant::now());
+        while let Ok((pid, mut dump)) = dumps.recv_timeout(time_left()) {
+            (dump.request, dump.pid) = (request, pid);
+            stored += usize::from(self.with(|state, at| {
+                if pid == std::process::id() && request.level >= DumpLevel::Light {
+                    let usages = state.sessions.iter().map(|session| session.usage());
+                    let (bytes, events) =
+                        usages.fold((0, 0), |sum, it| (sum.0 + it.bytes, sum.1 + it.events));
+                    let name = "cdp_trace/buffers".into();
+                    dump.allocators.push(Allocator { name, bytes, objects: Some(events) });
+                }
+                state.own_events.memory_dump(&dump, &mut state.sessions[at], &mut state.epoch)
+            }));
+        }
+        if time_left().is_zero() {
+            let notice = "A memory dump took too long, and was left out. Is a provider stuck?";
+            self.with(|state, at| state.sessions[at].notice(notice));
+        }
+        asked == Some(stored)
+    }
+}
+
+impl Drop for SessionHandle {
+    fn drop(&mut self) {
+        // Freeing a large buffer takes a while, so it happens after the lock is released.
+        let _session = self.with(|state, at| {
+            let session = state.sessions.remove(at);
+            if session.is_running() {
+                state.configure_sources();
+            }
+            session
+        });
+    }
+}

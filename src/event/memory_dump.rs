@@ -1,0 +1,85 @@
+//! One process's memory at one moment. All sizes are in bytes.
+
+use serde::{Deserialize, Serialize};
+
+/// A session gets dumps only if it records this category.
+pub(crate) const MEMORY_INFRA: &str = "disabled-by-default-memory-infra";
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub(crate) enum DumpLevel {
+    /// The process's totals.
+    Background,
+    /// Also its allocators.
+    Light,
+    /// Also its memory map.
+    Detailed,
+}
+
+impl DumpLevel {
+    pub const NAMES: [(&str, Self); 3] =
+        [("background", Self::Background), ("light", Self::Light), ("detailed", Self::Detailed)];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DumpRequest {
+    pub id: u64,
+    pub level: DumpLevel,
+    /// Release what can be released first.
+    pub deterministic: bool,
+    pub is_periodic: bool,
+}
+
+/// It is dropped without a call if the dump cannot be taken.
+pub(crate) type DumpReply = Box<dyn FnOnce(MemoryDump) + Send>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct MemoryDump {
+    pub request: DumpRequest,
+    pub pid: u32,
+    pub totals: Option<Totals>,
+    pub allocators: Vec<Allocator>,
+    pub regions: Vec<Region>,
+    /// Why a part is missing.
+    pub problems: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Totals {
+    pub resident: u64,
+    pub peak_resident: u64,
+    pub anonymous_resident: u64,
+    pub swapped: u64,
+}
+
+impl Totals {
+    /// What the process alone is to blame for, as Chromium defines it.
+    pub fn private_footprint(&self) -> u64 {
+        self.anonymous_resident.saturating_add(self.swapped)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Allocator {
+    pub name: String,
+    pub bytes: u64,
+    pub objects: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Region {
+    pub start: u64,
+    pub size: u64,
+    /// Chromium's bits: read 4, write 2, execute 1, shared 128.
+    pub protection: u32,
+    pub file: String,
+    pub proportional: u64,
+    pub private_clean: u64,
+    pub private_dirty: u64,
+    pub shared_clean: u64,
+    pub shared_dirty: u64,
+    pub swapped: u64,
+}

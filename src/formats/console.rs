@@ -1,0 +1,47 @@
+//! Events as lines of text, safe to print on a terminal.
+//!
+//! ```text
+//! 1234.000567 [4711:4712] db: query 1.5ms rows=3 table="users"
+//! ```
+
+use std::{
+    fmt,
+    io::{self, Write},
+    time::Duration,
+};
+
+use crate::{
+    collector::{Shape, Trace},
+    event::value::Value,
+    timeline::{self, Event},
+};
+
+pub(crate) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
+    // A line at a time, so that the program's own output never lands inside one.
+    timeline::events(trace).try_for_each(|event| out.write_all(Line(event).to_string().as_bytes()))
+}
+
+struct Line<'a>(Event<'a>);
+
+impl fmt::Display for Line<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Event { pid, tid, site, name, start_ns, shape, .. } = self.0;
+        let (seconds, micros) = (start_ns / 1_000_000_000, start_ns / 1000 % 1_000_000);
+        let (category, name) = (site.category.escape_debug(), name.escape_debug());
+        write!(out, "{seconds}.{micros:06} [{pid}:{tid}] {category}: {name}")?;
+        if let Shape::Span { duration_ns, .. } = shape {
+            write!(out, " {:?}", Duration::from_nanos(duration_ns))?;
+        }
+        for (key, value) in self.0.fields() {
+            let value: &dyn fmt::Debug = match &value {
+                Value::Bool(value) => value,
+                Value::Signed(value) => value,
+                Value::Unsigned(value) => value,
+                Value::Float(value) => value,
+                Value::Str(value) => value,
+            };
+            write!(out, " {}={value:?}", key.escape_debug())?;
+        }
+        writeln!(out)
+    }
+}

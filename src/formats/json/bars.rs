@@ -1,0 +1,103 @@
+//! Values over time, for the Performance panel: each is a bar that lasts until the next.
+
+use std::{collections::BTreeMap, io};
+
+use super::{
+    event_writer::{EventWriter, Head, Phase},
+    text,
+};
+use crate::{
+    collector::SERVER_TID,
+    event::{memory_dump::MemoryDump, value::Value},
+    timeline::Event,
+};
+
+const FIRST_TID: u32 = SERVER_TID + 1;
+
+#[derive(Default)]
+pub(super) struct Bars(BTreeMap<Track, (u32, Bar)>);
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Track {
+    pid: u32,
+    category: String,
+    label: String,
+}
+
+struct Bar {
+    title: String,
+    args: Vec<(String, Value<'static>)>,
+    since_ns: u64,
+}
+
+impl Bars {
+    pub fn counter(&mut self, event: &Event, out: &mut EventWriter) -> io::Result<()> {
+        let value = match event.fields().next() {
+            Some((_, Value::Signed(value))) => Value::Signed(value),
+            Some((_, Value::Unsigned(value))) => Value::Unsigned(value),
+            Some((_, Value::Float(value))) => Value::Float(value),
+            _ => Value::Float(f64::NAN),
+        };
+        let mut digits = Vec::new();
+        text::value(&mut digits, value);
+        let title =
+            format!("{} = {}", event.name, String::from_utf8_lossy(&digits).trim_matches('"'));
+        let (category, label) = (event.site.category.clone(), format!("counter: {}", event.name));
+        let bar = Bar { title, args: vec![("value".into(), value)], since_ns: event.start_ns };
+        self.add(Track { pid: event.pid, category, label }, bar, out)
+    }
+
+    pub fn memory(
+        &mut self,
+        dump: &MemoryDump,
+        event: &Event,
+        out: &mut EventWriter,
+    ) -> io::Result<()> {
+        let title = dump.totals.map_or("memory".into(), |totals| {
+            format!("memory = {:.1} MB", totals.resident as f64 / f64::from(1 << 20))
+        });
+        let totals = dump.totals.into_iter().flat_map(|totals| {
+            [("resident", totals.resident), ("private_footprint", totals.private_footprint())]
+        });
+        let sizes = totals.chain(dump.allocators.iter().map(|it| (it.name.as_str(), it.bytes)));
+        let args = sizes.map(|(name, bytes)| (format!("{name} bytes"), Value::Unsigned(bytes)));
+        let track =
+            Track { pid: dump.pid, category: event.site.category.clone(), label: "memory".into() };
+        self.add(track, Bar { title, args: args.collect(), since_ns: event.start_ns }, out)
+    }
+
+    fn add(&mut self, track: Track, mut bar: Bar, out: &mut EventWriter) -> io::Result<()> {
+        if let Some((tid, last)) = self.0.get_mut(&track) {
+            // A thread that stalled while writing can deliver its sample after a later one.
+            bar.since_ns = bar.since_ns.max(last.since_ns + 1);
+            last.write(&track, *tid, bar.since_ns, out)?;
+            *last = bar;
+        } else {
+            let tid = FIRST_TID + self.0.len() as u32;
+            out.thread_name(track.pid, tid, &track.label)?;
+            self.0.insert(track, (tid, bar));
+        }
+        Ok(())
+    }
+
+    pub fn finish(&self, end_ns: u64, out: &mut EventWriter) -> io::Result<()> {
+        self.0.iter().try_for_each(|(track, (tid, bar))| bar.write(track, *tid, end_ns, out))
+    }
+}
+
+impl Bar {
+    fn write(
+        &self,
+        track: &Track,
+        tid: u32,
+        until_ns: u64,
+        out: &mut EventWriter,
+    ) -> io::Result<()> {
+        let Track { pid, category, .. } = track;
+        let head = Head { name: &self.title, category, pid: *pid, tid, ts_ns: self.since_ns };
+        // The panel adds in floating point, and drops a bar that then seems to overlap another.
+        let duration_ns = until_ns.saturating_sub(self.since_ns + 1);
+        let args = self.args.iter().map(|(key, value)| (key, *value));
+        out.event(head, Phase::Complete { duration_ns }, args)
+    }
+}

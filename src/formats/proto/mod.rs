@@ -1,0 +1,170 @@
+//! Perfetto's own format: a `perfetto.protos.Trace` of track events.
+//!
+//! Packets come in the order in which their events finished. Readers sort them by time, which
+//! restores the nesting because no two spans on a track begin or end together.
+
+mod fields;
+mod interning;
+mod memory_dump;
+mod packets;
+mod tracks;
+mod wire;
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
+
+use self::{
+    fields::{annotation, category, descriptor, legacy_event, packet, track_event},
+    interning::Interner,
+    packets::Packets,
+    tracks::Tracks,
+    wire::Wire,
+};
+use crate::{
+    collector::{Shape, Trace},
+    event::{catalog::Category, os::ClockSnapshot, value::Value},
+    timeline::{self, Event, Visitor},
+};
+
+const SLICE_BEGIN: u32 = 1;
+const SLICE_END: u32 = 2;
+const INSTANT: u32 = 3;
+const COUNTER: u32 = 4;
+const NEEDS_INCREMENTAL_STATE: u32 = 2;
+
+pub(crate) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
+    let packets = Packets::new(out, ClockSnapshot::now());
+    let mut writer = Writer { packets, tracks: Tracks::default(), interner: Interner::default() };
+    timeline::replay(trace, &mut writer)?;
+    writer.packets.flush()
+}
+
+/// A `perfetto.protos.TrackEventDescriptor`.
+pub(crate) fn track_event_descriptor(categories: &BTreeMap<String, Category>) -> Vec<u8> {
+    let mut wire = Wire::default();
+    for (name, Category { description, tags }) in categories {
+        wire.message(descriptor::CATEGORIES, |entry| {
+            entry.bytes(category::NAME, name);
+            if !description.is_empty() {
+                entry.bytes(category::DESCRIPTION, description);
+            }
+            tags.iter().for_each(|tag| entry.bytes(category::TAGS, tag));
+        });
+    }
+    wire.0
+}
+
+struct Writer<'a> {
+    packets: Packets<'a>,
+    tracks: Tracks,
+    interner: Interner,
+}
+
+impl Visitor for Writer<'_> {
+    fn process(&mut self, pid: u32, name: &str) -> io::Result<()> {
+        self.tracks.describe_process(pid, name, &mut self.packets);
+        Ok(())
+    }
+
+    fn thread(&mut self, pid: u32, tid: u32, name: &str) -> io::Result<()> {
+        self.tracks.thread(pid, tid, name, &mut self.packets);
+        Ok(())
+    }
+
+    fn event(&mut self, event: &Event) -> io::Result<()> {
+        match event.shape {
+            Shape::Span { duration_ns, .. } => self.span(event, duration_ns),
+            Shape::Counter if let Some(value) = event.sample() => self.counter(event, value),
+            Shape::Counter | Shape::Instant => {
+                self.named(event, |it| it.uint(track_event::TYPE, INSTANT));
+            }
+            Shape::ClockSync => {
+                let phase = |it: &mut Wire| it.uint(legacy_event::PHASE, b'c');
+                self.named(event, |it| it.message(track_event::LEGACY_EVENT, phase));
+            }
+            Shape::MemoryDump => {
+                if let Some(dump) = event.memory_dump() {
+                    memory_dump::write(&dump, event.start_ns, &mut self.packets);
+                }
+            }
+        }
+        self.packets.flush_if_full()
+    }
+}
+
+impl Writer<'_> {
+    fn span(&mut self, event: &Event, duration_ns: u64) {
+        let track = self.named(event, |begin| {
+            begin.uint(track_event::TYPE, SLICE_BEGIN);
+            // Neither end is marked as the last: a reader ignores that one if it comes first.
+            event.flow_ids().for_each(|id| begin.fixed64(track_event::FLOW_IDS, id));
+        });
+        self.packets.add_at(event.start_ns + duration_ns, packet::TRACK_EVENT, |end| {
+            end.uint(track_event::TYPE, SLICE_END);
+            end.uint(track_event::TRACK_UUID, track);
+        });
+    }
+
+    fn counter(&mut self, event: &Event, value: Value) {
+        let track = self.tracks.of_counter(event, &mut self.packets);
+        self.packets.add_at(event.start_ns, packet::TRACK_EVENT, |sample| {
+            sample.uint(track_event::TYPE, COUNTER);
+            sample.uint(track_event::TRACK_UUID, track);
+            let mut double =
+                |it: f64| sample.fixed64(track_event::DOUBLE_COUNTER_VALUE, it.to_bits());
+            match value {
+                Value::Float(value) => double(value),
+                Value::Unsigned(value) if value > i64::MAX as u64 => double(value as f64),
+                Value::Unsigned(value) => sample.uint(track_event::COUNTER_VALUE, value),
+                Value::Signed(value) => sample.uint(track_event::COUNTER_VALUE, value as u64),
+                Value::Bool(_) | Value::Str(_) => {}
+            }
+        });
+    }
+
+    /// Writes an event with its name, place and arguments, and returns its track.
+    #[inline]
+    fn named(&mut self, event: &Event, write_kind: impl FnOnce(&mut Wire)) -> u64 {
+        let track = self.tracks.of(event, &mut self.packets);
+        let (site, interner) = (self.interner.site(event.site), &mut self.interner);
+        self.packets.add(|packet| {
+            packet.uint(packet::TIMESTAMP, event.start_ns);
+            packet.uint(packet::SEQUENCE_FLAGS, NEEDS_INCREMENTAL_STATE);
+            packet.message(packet::TRACK_EVENT, |it| {
+                write_kind(it);
+                it.uint(track_event::TRACK_UUID, track);
+                it.uint(track_event::CATEGORY_IIDS, site.category);
+                match interner.event_name(event.name, event.site, site) {
+                    Some(iid) => it.uint(track_event::NAME_IID, iid),
+                    None => it.bytes(track_event::NAME, event.name),
+                }
+                if let Some(location) = site.location {
+                    it.uint(track_event::SOURCE_LOCATION_IID, location);
+                }
+                for (key, value) in event.fields() {
+                    let iid = interner.annotation_name(key);
+                    it.message(track_event::ANNOTATIONS, |it| annotate(it, iid.ok_or(key), value));
+                }
+            });
+            interner.write_definitions(packet);
+        });
+        track
+    }
+}
+
+#[inline]
+fn annotate(wire: &mut Wire, name: Result<u64, &str>, value: Value) {
+    match name {
+        Ok(iid) => wire.uint(annotation::NAME_IID, iid),
+        Err(name) => wire.bytes(annotation::NAME, name),
+    }
+    match value {
+        Value::Bool(value) => wire.uint(annotation::BOOL, value),
+        Value::Signed(value) => wire.uint(annotation::INT, value as u64),
+        Value::Unsigned(value) => wire.uint(annotation::UINT, value),
+        Value::Float(value) => wire.fixed64(annotation::DOUBLE, value.to_bits()),
+        Value::Str(text) => wire.bytes(annotation::STRING, text),
+    }
+}

@@ -1,0 +1,91 @@
+//! The tracks that events lie on. Each is described when it is first needed.
+
+use foldhash::HashMap;
+
+use super::{
+    fields::{counter, packet, process, thread, track},
+    packets::Packets,
+    wire::Wire,
+};
+use crate::timeline::Event;
+
+/// Perfetto folds sibling tracks of one name into a single row.
+const LANE_NAME: &str = "async";
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Track {
+    Process,
+    Thread(u32),
+    Lane(u32),
+    Counter { category: String, name: String },
+}
+
+/// Uuids, by pid and track.
+#[derive(Default)]
+pub(super) struct Tracks(HashMap<(u32, Track), u64>);
+
+impl Tracks {
+    pub fn describe_process(&mut self, pid: u32, name: &str, packets: &mut Packets) {
+        self.uuid(pid, Track::Process, packets, |descriptor| {
+            descriptor.message(track::PROCESS, |it| {
+                it.uint(process::PID, pid);
+                it.bytes(process::NAME, name);
+            });
+        });
+    }
+
+    #[inline]
+    pub fn thread(&mut self, pid: u32, tid: u32, name: &str, packets: &mut Packets) -> u64 {
+        self.uuid(pid, Track::Thread(tid), packets, |descriptor| {
+            descriptor.message(track::THREAD, |it| {
+                it.uint(thread::PID, pid);
+                it.uint(thread::TID, tid);
+                it.bytes(thread::NAME, name);
+            });
+        })
+    }
+
+    /// The track of a span or an instant.
+    #[inline]
+    pub fn of(&mut self, event: &Event, packets: &mut Packets) -> u64 {
+        let Some(lane) = event.lane() else {
+            return self.thread(event.pid, event.tid, "", packets);
+        };
+        self.uuid(event.pid, Track::Lane(lane.index), packets, |it| {
+            it.bytes(track::NAME, LANE_NAME)
+        })
+    }
+
+    pub fn of_counter(&mut self, event: &Event, packets: &mut Packets) -> u64 {
+        let (category, name) = (&event.site.category, event.name);
+        let track = Track::Counter { category: category.clone(), name: name.into() };
+        self.uuid(event.pid, track, packets, |descriptor| {
+            descriptor.bytes(track::NAME, name);
+            descriptor.message(track::COUNTER, |it| it.bytes(counter::CATEGORIES, category));
+        })
+    }
+
+    #[inline]
+    fn uuid(
+        &mut self,
+        pid: u32,
+        track: Track,
+        packets: &mut Packets,
+        describe: impl FnOnce(&mut Wire),
+    ) -> u64 {
+        let key = (pid, track);
+        if let Some(&uuid) = self.0.get(&key) {
+            return uuid;
+        }
+        let (uuid, parent) = (self.0.len() as u64 + 1, self.0.get(&(pid, Track::Process)));
+        packets.add(|packet| {
+            packet.message(packet::TRACK_DESCRIPTOR, |descriptor| {
+                descriptor.uint(track::UUID, uuid);
+                parent.into_iter().for_each(|&parent| descriptor.uint(track::PARENT_UUID, parent));
+                describe(descriptor);
+            });
+        });
+        self.0.insert(key, uuid);
+        uuid
+    }
+}

@@ -1,0 +1,62 @@
+//! Memory dumps of this process.
+
+mod counting_allocator;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "other_systems.rs")]
+mod os;
+mod provider;
+
+use std::{
+    sync::{
+        Mutex, PoisonError,
+        mpsc::{self, SyncSender},
+    },
+    thread,
+};
+
+pub use self::{
+    counting_allocator::CountingAllocator,
+    provider::{MemoryProvider, MemoryRegistration, register_memory_provider},
+};
+use super::thread::mark_as_server_thread;
+use crate::event::memory_dump::{DumpLevel, DumpReply, DumpRequest, MemoryDump};
+
+/// Enough for every session to wait its turn. More means that a provider is stuck.
+const MAX_WAITING: usize = 32;
+
+/// Takes a dump on a thread kept for the purpose, because providers are the program's own code
+/// and may take any time.
+pub(crate) fn request_dump(request: DumpRequest, reply: DumpReply) {
+    static QUEUE: Mutex<Option<SyncSender<(DumpRequest, DumpReply)>>> = Mutex::new(None);
+    let mut queue = QUEUE.lock().unwrap_or_else(PoisonError::into_inner);
+    if queue.is_none() {
+        let (sender, requests) = mpsc::sync_channel::<(DumpRequest, DumpReply)>(MAX_WAITING);
+        let worker = thread::Builder::new().name("cdp-trace-dump".into()).spawn(move || {
+            mark_as_server_thread();
+            requests.into_iter().for_each(|(request, reply)| reply(dump(request)));
+        });
+        *queue = worker.is_ok().then_some(sender);
+    }
+    if let Some(queue) = &*queue {
+        _ = queue.try_send((request, reply));
+    }
+}
+
+fn dump(request: DumpRequest) -> MemoryDump {
+    let (mut allocators, mut regions, mut problems) = (Vec::new(), Vec::new(), Vec::new());
+    if request.deterministic {
+        provider::release_all(&mut problems);
+        os::trim_heap();
+    }
+    if request.level >= DumpLevel::Light {
+        allocators.extend(counting_allocator::usage().into_iter().chain(os::malloc_usage()));
+        provider::measure_all(&mut allocators, &mut problems);
+    }
+    let mut report = |part, error| problems.push(format!("Memory dumps lack {part}: {error}"));
+    let totals = os::totals().map_err(|error| report("the process's totals", error)).ok();
+    if request.level >= DumpLevel::Detailed {
+        regions =
+            os::regions().map_err(|error| report("the memory map", error)).unwrap_or_default();
+    }
+    MemoryDump { request, pid: std::process::id(), totals, allocators, regions, problems }
+}
