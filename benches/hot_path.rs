@@ -7,8 +7,11 @@
 
 use std::{
     cell::Cell,
+    env,
     hint::black_box,
+    io::{BufRead, BufReader},
     net::TcpStream,
+    process::{Command, Stdio},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Instant,
 };
@@ -38,10 +41,36 @@ const CASES: [Case; 6] = [
     Case { name: "span!, disabled", run: disabled, is_recorded: false, baseline: 4 },
 ];
 
+/// A process feeds one collector, so the run through the daemon is a process of its own.
 fn main() {
+    const URL_VARIABLE: &str = "BENCH_DAEMON_URL";
+    if let Ok(url) = env::var(URL_VARIABLE) {
+        cdp_trace::connect("bench");
+        return measure("through the daemon", &url);
+    }
     let server = cdp_trace::serve("127.0.0.1:0").unwrap();
+    measure("embedded", &server.websocket_url());
+    drop(server);
+
+    if cfg!(target_os = "linux") {
+        let folder = tempfile::tempdir().unwrap();
+        let socket = [("CDP_TRACE_SOCKET", folder.path().join("socket"))];
+        let mut daemon = Command::new(env!("CARGO_BIN_EXE_cdp-trace"));
+        daemon.args(["serve", "--port", "0"]).envs(socket.clone()).stderr(Stdio::piped());
+        let mut daemon = daemon.spawn().unwrap();
+        let line = BufReader::new(daemon.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+        let mut bench = Command::new(env::current_exe().unwrap());
+        let status =
+            bench.envs(socket).env(URL_VARIABLE, line.rsplit(' ').next().unwrap()).status();
+        daemon.kill().unwrap();
+        daemon.wait().unwrap();
+        assert!(status.unwrap().success());
+    }
+}
+
+fn measure(title: &str, url: &str) {
     tracing_subscriber::registry().with(cdp_trace::layer()).init();
-    let mut session = Session::start(&server);
+    let mut session = Session::start(url);
     ON.store(black_box(true), Relaxed);
     OFF.store(black_box(false), Relaxed);
 
@@ -62,7 +91,7 @@ fn main() {
         samples.sort_by(f64::total_cmp);
         samples[ROUNDS / 2]
     });
-    println!("{:<32}{:>8}", "median of each span", "ns");
+    println!("\n{title:<32}{:>8}", "ns");
     for (case, ns) in CASES.iter().zip(medians) {
         let (ratio, baseline) = (ns / medians[case.baseline], CASES[case.baseline].name);
         println!("{:<32}{ns:>8.2}{ratio:>8.2}x {baseline}", case.name);
@@ -143,8 +172,8 @@ struct Session {
 }
 
 impl Session {
-    fn start(server: &cdp_trace::Server) -> Self {
-        let (mut socket, _) = tungstenite::connect(server.websocket_url()).unwrap();
+    fn start(url: &str) -> Self {
+        let (mut socket, _) = tungstenite::connect(url).unwrap();
         let params = json!({
             "categories": "on",
             "options": "record-as-much-as-possible",

@@ -1,8 +1,9 @@
 //! The server inside the traced program: it joins the probe, a collector and the CDP server.
 
 use std::{
-    fmt, io,
+    fmt, io, mem,
     net::{SocketAddr, TcpListener, ToSocketAddrs},
+    process,
     sync::{Arc, Mutex, PoisonError},
     thread::{self, JoinHandle},
 };
@@ -12,11 +13,18 @@ use tokio::sync::oneshot;
 use crate::{
     collector::{Collector, Target},
     event::{
+        clock,
         demand::Demand,
         memory_dump::{DumpReply, DumpRequest},
+        os,
     },
-    probe::{memory, registry, thread::mark_as_server_thread},
-    server::{self, Context},
+    probe::{
+        memory,
+        registry::{self, Role},
+        segment::{Layout, Segment},
+        thread::mark_as_server_thread,
+    },
+    server::{self, Context, Options},
     sources::probe::{ProbeControl, ProbeSource},
 };
 
@@ -36,6 +44,12 @@ pub enum ServeError {
     /// Something else is listening on the port.
     #[error("port {0} is in use (Chrome's debugging port?); choose another, or 0 for any")]
     PortInUse(u16),
+    /// The process feeds a daemon, and can feed only one collector.
+    #[error(
+        "this process has joined a daemon, through connect() or because `cdp-trace` launched it, \
+         and it feeds one collector; trace it there"
+    )]
+    Connected,
     /// The system refused a socket, a thread or memory.
     #[error("cannot start the tracing server: {0}")]
     System(io::Error),
@@ -59,7 +73,8 @@ impl fmt::Debug for ServeError {
 /// # Ok::<(), cdp_trace::ServeError>(())
 /// ```
 pub fn serve(address: impl ToSocketAddrs) -> Result<Server, ServeError> {
-    Server::start(bind(address)?).map_err(ServeError::System)
+    let listener = bind(address)?;
+    Server::start(listener, process_collector()?).map_err(ServeError::System)
 }
 
 fn bind(address: impl ToSocketAddrs) -> Result<TcpListener, ServeError> {
@@ -91,28 +106,40 @@ impl ProbeControl for OwnProbe {
 }
 
 /// A ring has one reader, so all of a process's servers share one collector.
-fn process_collector() -> io::Result<Collector> {
+fn process_collector() -> Result<Collector, ServeError> {
     static COLLECTOR: Mutex<Option<Collector>> = Mutex::new(None);
     let mut shared = COLLECTOR.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(collector) = &*shared {
-        return Ok(collector.clone());
+    let mut registry = registry::lock();
+    match (&registry.role, &*shared) {
+        (Role::Joined(_) | Role::Launched, _) => return Err(ServeError::Connected),
+        (Role::Embedded, Some(collector)) => return Ok(collector.clone()),
+        _ => {}
     }
-    let source = ProbeSource::new(registry::attach()?, OwnProbe);
-    let collector = shared.insert(Collector::default());
-    collector.add_source(std::process::id(), source);
-    Ok(collector.clone())
+    let segment =
+        registry.attach(|| Segment::private(Layout::DEFAULT)).map_err(ServeError::System)?;
+    registry.role = Role::Embedded;
+    drop(registry);
+
+    clock::init();
+    let (collector, source) = (Collector::default(), ProbeSource::new(segment, OwnProbe));
+    // The process is a producer for as long as it runs.
+    mem::forget(collector.join(process::id(), &os::executable_name(), None, source));
+    // In a forked child there is the parent's, whose threads are gone. It is best left alone.
+    mem::forget(shared.replace(collector.clone()));
+    Ok(collector)
 }
 
 /// A running server. Dropping it closes its port and its connections, and discards their traces.
 #[must_use = "the server stops when it is dropped; keep it with `let _server = ...`"]
 pub struct Server {
     context: Arc<Context>,
+    pid: u32,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Server {
-    fn start(listener: TcpListener) -> io::Result<Self> {
-        let context = Context::new(process_collector()?, listener.local_addr()?);
+    fn start(listener: TcpListener, collector: Collector) -> io::Result<Self> {
+        let context = Context::new(collector, listener.local_addr()?, Options::default());
         let (stop, stopped) = oneshot::channel();
         let (report, started) = std::sync::mpsc::channel();
         let served = context.clone();
@@ -124,7 +151,7 @@ impl Server {
             }
         })?;
         started.recv().map_err(io::Error::other)??;
-        Ok(Self { context, running: Some((stop, thread)) })
+        Ok(Self { context, pid: process::id(), running: Some((stop, thread)) })
     }
 
     /// The address that the server listens on.
@@ -134,7 +161,7 @@ impl Server {
 
     /// The URL to paste into Chrome's address bar for the Performance panel.
     pub fn devtools_url(&self) -> String {
-        server::devtools_url(&self.local_addr().to_string(), Target::ALL)
+        server::devtools_url(&self.local_addr().to_string(), &Target::All)
     }
 
     /// The browser endpoint, for clients that want a `ws://` URL rather than an HTTP address.
@@ -164,7 +191,10 @@ fn run(
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.running.take() {
+        if self.pid != process::id() {
+            // A forked child has neither the thread nor any business stopping it.
+            mem::forget(self.running.take());
+        } else if let Some((stop, thread)) = self.running.take() {
             drop(stop);
             _ = thread.join();
         }

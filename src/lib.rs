@@ -18,14 +18,18 @@
 //! With `default-features = false` the crate is the macros and the layer alone, without tokio:
 //! what a library needs in order to be traceable.
 
-// The probe's modules hold the reading half of each format beside the writing half.
-#![cfg_attr(not(feature = "server"), expect(dead_code))]
+// Modules keep both halves of a format together, and only the daemon uses all of them.
+#![cfg_attr(not(all(feature = "cli", target_os = "linux")), allow(dead_code, unused_imports))]
 
 mod event;
 mod probe;
 
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod cli;
 #[cfg(feature = "server")]
 mod collector;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod daemon;
 #[cfg(feature = "server")]
 mod embedded;
 #[cfg(feature = "server")]
@@ -42,9 +46,10 @@ pub use embedded::{ServeError, Server, serve};
 pub use event::value::Argument;
 pub use probe::{
     async_span::AsyncSpan,
+    declarations::{allow_arguments, declare_category, set_process_name},
     layer::{layer, layer_with_level},
+    link::connect,
     memory::{CountingAllocator, MemoryProvider, MemoryRegistration, register_memory_provider},
-    registry::{allow_arguments, declare_category, set_process_name},
     span::{Flow, Span},
     thread::set_thread_name,
 };
@@ -54,6 +59,8 @@ pub use probe::{
 pub mod __private {
     pub use linkme;
 
+    #[cfg(all(feature = "cli", target_os = "linux"))]
+    pub use crate::cli::main;
     pub use crate::{
         event::demand::SYNTHETIC_DELAY,
         probe::{

@@ -2,17 +2,19 @@
 
 use std::{
     sync::mpsc,
+    thread,
     time::{Duration, Instant},
 };
 
 use super::{
-    Collector, State,
+    Collector,
     session::{BufferUsage, SessionId},
+    state::State,
     trace::Trace,
 };
 use crate::event::{
     clock,
-    memory_dump::{Allocator, DumpLevel, DumpRequest, MEMORY_INFRA},
+    memory_dump::{Allocator, DumpLevel, DumpReply, DumpRequest, MEMORY_INFRA},
 };
 
 /// It allows for a deterministic dump, which runs the program's own clean-up.
@@ -30,6 +32,30 @@ impl SessionHandle {
         let mut state = self.collector.lock();
         let at = state.sessions.iter().position(|session| session.id() == self.id);
         action(&mut state, at.expect("a session lives as long as its handle"))
+    }
+
+    /// Returns once every producer is recording. Those that take too long are named in a notice.
+    pub fn wait_for_producers(&self, timeout: Duration) {
+        let (started, mut pause) = (Instant::now(), Duration::from_micros(50));
+        loop {
+            let late: Vec<_> = self.with(|state, at| {
+                let inputs =
+                    state.inputs.iter().filter(|it| state.sessions[at].covers(&it.producer));
+                inputs.filter(|it| !it.source.is_configured()).map(|it| it.producer.pid).collect()
+            });
+            if late.is_empty() {
+                return;
+            }
+            if started.elapsed() >= timeout {
+                let notice = format!(
+                    "These processes did not answer within {timeout:?}, and are recorded only \
+                     from when they do: {late:?}"
+                );
+                return self.with(|state, at| state.sessions[at].notice(&notice));
+            }
+            thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(5));
+        }
     }
 
     pub fn usage(&self) -> BufferUsage {
@@ -63,7 +89,7 @@ impl SessionHandle {
         self.stored()
     }
 
-    /// Asks every producer for a dump and waits. Returns whether all of them are in the buffer.
+    /// Asks the target's producers and the server for a dump and waits. Returns whether all of them are in the buffer.
     pub fn dump_memory(&self, request: DumpRequest) -> bool {
         let (sender, dumps) = mpsc::channel();
         let asked = self.with(|state, at| {
@@ -72,11 +98,20 @@ impl SessionHandle {
             if !session.is_running() || !session.config().filter.allows(MEMORY_INFRA, catalog) {
                 return None;
             }
-            for (producer, source) in &mut state.sources {
-                let (sender, pid) = (sender.clone(), producer.pid);
-                source.dump_memory(request, Box::new(move |dump| _ = sender.send((pid, dump))));
+            let reply = |pid| -> DumpReply {
+                let sender = sender.clone();
+                Box::new(move |dump| _ = sender.send((pid, dump)))
+            };
+            let mut asked = 0;
+            for input in state.inputs.iter_mut().filter(|input| session.covers(&input.producer)) {
+                input.source.dump_memory(request, reply(input.producer.pid));
+                asked += 1;
             }
-            Some(state.sources.len())
+            if let Some(dump_own_memory) = self.collector.0.dump_own_memory {
+                dump_own_memory(request, reply(std::process::id()));
+                asked += 1;
+            }
+            Some(asked)
         });
         drop(sender);
 
@@ -96,7 +131,8 @@ impl SessionHandle {
             }));
         }
         if time_left().is_zero() {
-            let notice = "A memory dump took too long, and was left out. Is a provider stuck?";
+            let notice =
+                "A memory dump took too long, and was left out. Is a process or a provider stuck?";
             self.with(|state, at| state.sessions[at].notice(notice));
         }
         asked == Some(stored)

@@ -4,6 +4,7 @@
 pub(crate) enum LossCause {
     ThreadRingFull,
     NoThreadRing,
+    TooManyOpenSpans,
     BufferFull,
     BufferWrapped,
     /// The count is a lower bound.
@@ -17,6 +18,7 @@ impl LossCause {
         match self {
             Self::ThreadRingFull => "thread_ring_full",
             Self::NoThreadRing => "no_thread_ring",
+            Self::TooManyOpenSpans => "too_many_open_spans",
             Self::BufferFull => "buffer_full",
             Self::BufferWrapped => "buffer_wrapped",
             Self::CorruptRing => "corrupt_ring",
@@ -33,6 +35,7 @@ impl LossCause {
             Self::NoThreadRing => {
                 "A thread could not get a ring, most likely because too many threads were tracing."
             }
+            Self::TooManyOpenSpans => "A million async spans were open. Are they being leaked?",
             Self::BufferFull => {
                 "The buffer had no room. Use a larger one, fewer categories or a shorter trace."
             }

@@ -10,26 +10,30 @@ mod event;
 mod handle;
 mod lanes;
 mod loss;
+mod membership;
 mod own_events;
 mod producer;
 mod session;
 mod source;
+mod state;
 mod target;
 mod trace;
 
 use std::{
-    collections::BTreeMap,
     io,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
     time::Duration,
 };
 
+use tokio::sync::watch;
+
 pub(crate) use self::{
     event::{Event, Lane, Shape, Thread},
     handle::SessionHandle,
     lanes::Lanes,
     loss::LossCause,
+    membership::Membership,
     own_events::SERVER_TID,
     producer::{Producer, ProducerId},
     session::{BufferUsage, FillPolicy, SessionConfig},
@@ -37,11 +41,11 @@ pub(crate) use self::{
     target::Target,
     trace::{Bookmark, ProducerTrace, Redaction, Trace},
 };
-use self::{
-    own_events::OwnEvents,
-    session::{Session, SessionId},
+use self::{session::Session, state::State};
+use crate::event::{
+    clock,
+    memory_dump::{DumpReply, DumpRequest},
 };
-use crate::event::{catalog::Category, clock, demand::Demand};
 
 pub(crate) const MAX_SESSIONS: usize = 16;
 
@@ -59,105 +63,27 @@ pub(crate) enum StartError {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Collector(Arc<Mutex<State>>);
+pub(crate) struct Collector(Arc<Shared>);
 
 #[derive(Default)]
-struct State {
-    sources: Vec<(Producer, Box<dyn Source>)>,
-    own_events: OwnEvents,
-    sessions: Vec<Session>,
-    last_session: SessionId,
-    last_producer: ProducerId,
-    epoch: Epoch,
-    has_thread: bool,
-}
-
-impl State {
-    /// Returns whether any source is busy.
-    fn drain(&mut self) -> bool {
-        let mut busy = false;
-        for (producer, source) in &mut self.sources {
-            busy |= source.drain(&mut Sink::new(producer, &mut self.sessions, &mut self.epoch));
-        }
-        busy
-    }
-
-    fn configure_sources(&mut self) {
-        let mut demand = Demand::NOTHING;
-        self.sessions.iter().for_each(|session| session.add_demand(&mut demand));
-        self.sources.iter_mut().for_each(|(_, source)| source.configure(&demand));
-    }
-
-    /// A copy of a session as if it stopped now.
-    fn capture(&mut self, at: usize) -> Session {
-        self.drain();
-        let mut fork = self.sessions[at].fork();
-        for (producer, source) in &mut self.sources {
-            let sessions = std::slice::from_mut(&mut fork);
-            source.report_open_spans(&mut Sink::new(producer, sessions, &mut self.epoch));
-        }
-        fork.stop(clock::monotonic_ns());
-        fork
-    }
-
-    fn stop(&mut self, at: usize) {
-        if self.sessions[at].is_running() {
-            self.sessions[at] = self.capture(at);
-            self.configure_sources();
-        }
-    }
-
-    fn stop_expired(&mut self) {
-        let now_ns = clock::monotonic_ns();
-        for at in 0..self.sessions.len() {
-            if self.sessions[at].has_expired(now_ns) {
-                self.stop(at);
-            }
-        }
-    }
+struct Shared {
+    state: Mutex<State>,
+    changes: watch::Sender<()>,
+    dump_own_memory: Option<fn(DumpRequest, DumpReply)>,
 }
 
 impl Collector {
+    /// A collector in a process of its own, which no source would account for in memory dumps.
+    pub fn standalone(dump_own_memory: fn(DumpRequest, DumpReply)) -> Self {
+        Self(Arc::new(Shared { dump_own_memory: Some(dump_own_memory), ..Shared::default() }))
+    }
+
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Adds a producer, and the source that its events come from.
-    pub fn add_source(&self, pid: u32, source: impl Source + 'static) {
-        let mut state = self.lock();
-        state.last_producer = state.last_producer.next();
-        let producer = Producer::new(state.last_producer, pid);
-        state.sources.push((producer, Box::new(source)));
-        state.configure_sources();
-    }
-
-    /// What can be traced, `all` first.
-    pub fn targets(&self) -> Vec<Target> {
-        let mut state = self.lock();
-        state.drain();
-        let programs = state.sources.iter().map(|(producer, _)| Target::of(producer));
-        [Target::all()].into_iter().chain(programs).collect()
-    }
-
-    /// The categories that are declared, or that a known call site has.
-    pub fn categories(&self) -> BTreeMap<String, Category> {
-        let mut state = self.lock();
-        state.drain();
-        let producers = state.sources.iter().map(|(producer, _)| producer);
-        let mut categories = BTreeMap::new();
-        for (name, category) in
-            producers.chain([state.own_events.producer()]).flat_map(Producer::categories)
-        {
-            // Of several producers' accounts of a category, one with a description is preferred.
-            let listed: &mut Category = categories.entry(name.to_owned()).or_default();
-            if listed.description.is_empty() {
-                *listed = category;
-            }
-        }
-        categories
-    }
-
-    /// Starts a session. It gets the events that begin from now on.
+    /// Starts a session, which gets the events that begin from now on. Producers in other
+    /// processes take a moment to hear of it: see [`SessionHandle::wait_for_producers`].
     pub fn start(&self, config: SessionConfig) -> Result<SessionHandle, StartError> {
         let mut state = self.lock();
         if state.sessions.len() >= MAX_SESSIONS {

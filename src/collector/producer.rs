@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use super::target::Target;
 use crate::event::{
     catalog::{Catalog, Category},
     category_filter,
@@ -26,8 +27,9 @@ impl ProducerId {
 pub(crate) struct Producer {
     pub id: ProducerId,
     pub pid: u32,
-    /// Empty until the producer has given one.
     pub name: String,
+    /// `None` for the server and for a program that embeds it, which every trace covers.
+    pub target: Option<Target>,
     /// Indexed by [`SiteId::index`](crate::event::site::SiteId::index). It only grows.
     pub sites: Vec<Arc<Site>>,
     pub catalog: Arc<Catalog>,
@@ -35,7 +37,18 @@ pub(crate) struct Producer {
 
 impl Producer {
     pub(super) fn new(id: ProducerId, pid: u32) -> Self {
-        Self { id, pid, name: String::new(), sites: Vec::new(), catalog: Arc::default() }
+        Self {
+            id,
+            pid,
+            name: String::new(),
+            target: None,
+            sites: Vec::new(),
+            catalog: Arc::default(),
+        }
+    }
+
+    pub(super) fn is_part_of(&self, target: &Target) -> bool {
+        self.target.as_ref().is_none_or(|own| target.includes(own))
     }
 
     pub(super) fn categories(&self) -> impl Iterator<Item = (&str, Category)> {

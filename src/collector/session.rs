@@ -11,6 +11,7 @@ use super::{
     loss::LossCause,
     producer::{Producer, ProducerId},
     source::Epoch,
+    target::Target,
     trace::{ProducerTrace, Redaction, Trace},
 };
 use crate::event::{
@@ -18,6 +19,10 @@ use crate::event::{
     demand::{Delay, Demand, SYNTHETIC_DELAY},
     site::SiteId,
 };
+
+/// Producers can cause notices, and are not trusted to stop.
+const MAX_NOTICES: usize = 256;
+const MAX_NOTICE_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct SessionId(u64);
@@ -38,12 +43,15 @@ pub(crate) enum FillPolicy {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SessionConfig {
+    pub target: Target,
     pub filter: CategoryFilter,
     pub buffer_bytes: usize,
     pub policy: FillPolicy,
     /// After this long the session stops by itself, and keeps its trace.
     pub duration: Option<Duration>,
     pub delays: Vec<Delay>,
+    /// Threads wait for room in their rings instead of dropping events.
+    pub lossless: bool,
     pub redaction: Redaction,
     /// Messages for whoever reads the trace.
     pub notices: Vec<String>,
@@ -67,7 +75,8 @@ pub(super) struct Session {
     /// In the order of the buffer's queues.
     accounts: Vec<Account>,
     queue_of: HashMap<ProducerId, usize>,
-    selected: usize,
+    /// The queue of the producer whose events are coming, if they are wanted.
+    selected: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -90,7 +99,7 @@ impl Session {
             filling: Filling::Normal,
             accounts: Vec::new(),
             queue_of: HashMap::default(),
-            selected: 0,
+            selected: None,
         }
     }
 
@@ -111,10 +120,14 @@ impl Session {
     }
 
     pub fn add_demand(&self, demand: &mut Demand) {
-        if self.is_running() {
-            demand.filters.push(self.config.filter.clone());
-            demand.delays.extend(self.config.delays.iter().map(|delay| (self.id.0, delay.clone())));
-        }
+        demand.filters.push(self.config.filter.clone());
+        demand.delays.extend(self.config.delays.iter().map(|delay| (self.id.0, delay.clone())));
+        demand.lossless |= self.config.lossless;
+    }
+
+    /// Whether the producer's events are wanted now.
+    pub fn covers(&self, producer: &Producer) -> bool {
+        self.is_running() && producer.is_part_of(&self.config.target)
     }
 
     pub fn usage(&self) -> BufferUsage {
@@ -125,21 +138,22 @@ impl Session {
 
     /// Says whose events and losses come next, and catches up with what it has said of itself.
     pub fn select(&mut self, producer: &Producer) {
-        if self.is_running() {
-            self.selected = *self.queue_of.entry(producer.id).or_insert_with(|| {
+        self.selected = self.covers(producer).then(|| {
+            let queue = *self.queue_of.entry(producer.id).or_insert_with(|| {
                 self.accounts.push(Account::new(producer));
                 self.buffer.add_queue()
             });
-            self.accounts[self.selected].catch_up(producer, &self.config.filter);
-        }
+            self.accounts[queue].catch_up(producer, &self.config.filter);
+            queue
+        });
     }
 
     /// Returns whether the event was stored.
     #[inline]
     pub fn offer(&mut self, event: &Event, began: Epoch, epoch: &mut Epoch) -> bool {
-        let is_in_time = self.window_ns.contains(&event.start_ns) && self.is_running();
-        let account = &mut self.accounts[self.selected];
-        if !is_in_time || !account.wants(event.site) {
+        let Some(queue) = self.selected else { return false };
+        let account = &mut self.accounts[queue];
+        if !self.window_ns.contains(&event.start_ns) || !account.wants(event.site) {
             return false;
         }
         let too_late = matches!(self.filling, Filling::FullSince(full) if began >= full);
@@ -147,7 +161,7 @@ impl Session {
             account.lose(Some(event.site), LossCause::BufferFull, 1, event.start_ns);
             return false;
         }
-        self.buffer.push(self.selected, event);
+        self.buffer.push(queue, event);
         if self.buffer.is_over_capacity() && matches!(self.filling, Filling::Normal) {
             match self.config.policy {
                 FillPolicy::KeepOldest => self.filling = Filling::FullSince(epoch.advance()),
@@ -169,14 +183,17 @@ impl Session {
     }
 
     pub fn lose(&mut self, site: Option<SiteId>, cause: LossCause, count: u64, at_ns: u64) {
-        if self.is_running() && site.is_none_or(|site| self.accounts[self.selected].wants(site)) {
-            self.accounts[self.selected].lose(site, cause, count, at_ns);
+        let account = self.selected.map(|queue| &mut self.accounts[queue]);
+        if let Some(account) = account.filter(|it| site.is_none_or(|site| it.wants(site))) {
+            account.lose(site, cause, count, at_ns);
         }
     }
 
     pub fn notice(&mut self, text: &str) {
-        if !self.config.notices.iter().any(|notice| notice == text) {
-            self.config.notices.push(text.into());
+        let (notices, text) =
+            (&mut self.config.notices, &text[..text.floor_char_boundary(MAX_NOTICE_BYTES)]);
+        if notices.len() < MAX_NOTICES && !notices.iter().any(|notice| notice == text) {
+            notices.push(text.into());
         }
     }
 

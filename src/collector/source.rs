@@ -11,10 +11,15 @@ use crate::event::{
     site::{Site, SiteId},
 };
 
+const MAX_NAME_BYTES: usize = 1024;
+
 /// Supplies one producer's events. The collector is locked during each call, so none may block.
 pub(crate) trait Source: Send {
     /// From now on, this is what is wanted.
     fn configure(&mut self, demand: &Demand);
+
+    /// Whether the producer has acted on the last [`configure`](Self::configure).
+    fn is_configured(&self) -> bool;
 
     /// Hands over what has finished, and the losses, since the last call. Returns whether there
     /// was so much that the next call should come at once.
@@ -61,7 +66,8 @@ impl<'a> Sink<'a> {
         self.sessions.iter_mut().for_each(|session| session.select(self.producer));
     }
 
-    pub fn set_process_name(&mut self, name: String) {
+    pub fn set_process_name(&mut self, mut name: String) {
+        name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
         self.producer.name = name;
         self.update_sessions();
     }
@@ -106,6 +112,7 @@ impl<'a> Sink<'a> {
 
     /// Leaves a message in each trace, once however often it is given.
     pub fn notice(&mut self, text: &str) {
-        self.sessions.iter_mut().for_each(|session| session.notice(text));
+        let covering = self.sessions.iter_mut().filter(|session| session.covers(self.producer));
+        covering.for_each(|session| session.notice(text));
     }
 }

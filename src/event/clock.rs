@@ -10,7 +10,16 @@ static USE_CYCLE_COUNTER: AtomicBool = AtomicBool::new(false);
 
 /// Chooses what a tick is. Call it before the first call site is switched on.
 pub(crate) fn init() {
-    USE_CYCLE_COUNTER.store(os::trusts_cycle_counter(), Relaxed);
+    use_cycle_counter(cfg!(target_arch = "x86_64") && os::trusts_cycle_counter());
+}
+
+/// Adopts the choice of the process that will read the ticks.
+pub(crate) fn use_cycle_counter(on: bool) {
+    USE_CYCLE_COUNTER.store(on, Relaxed);
+}
+
+pub(crate) fn uses_cycle_counter() -> bool {
+    USE_CYCLE_COUNTER.load(Relaxed)
 }
 
 /// The time, as cheaply as it can be had. The processor may read it a little early.

@@ -15,10 +15,12 @@ pub(crate) struct Demand {
     pub filters: Vec<CategoryFilter>,
     /// Each with its session's number, which keeps its state apart from its namesakes'.
     pub delays: Vec<(u64, Delay)>,
+    /// A thread whose ring is full waits for room instead of dropping its event.
+    pub lossless: bool,
 }
 
 impl Demand {
-    pub const NOTHING: Self = Self { filters: Vec::new(), delays: Vec::new() };
+    pub const NOTHING: Self = Self { filters: Vec::new(), delays: Vec::new(), lossless: false };
 
     pub fn is_recording(&self) -> bool {
         !self.filters.is_empty()

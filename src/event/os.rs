@@ -65,3 +65,8 @@ impl ClockSnapshot {
         Self { monotonic_ns, boot_ns, unix_ns }
     }
 }
+
+pub(crate) fn executable_name() -> String {
+    let path = std::env::current_exe().unwrap_or_default();
+    path.file_stem().map_or("program".into(), |stem| stem.to_string_lossy().into_owned())
+}

@@ -35,14 +35,18 @@ pub(crate) enum Kind {
     /// `(tid)` Says who writes this ring from here on, with the name as its argument.
     Thread,
     ThreadExit,
+    /// `(position)` Like `EndAt`, for a span that a panic cut short.
+    UnwindAt,
+    /// `(key)` Like `Close`, for a span that a panic cut short.
+    Unwind,
 }
 
 impl Kind {
-    const ALL: [Self; 13] = {
+    const ALL: [Self; 15] = {
         use Kind::*;
         [
             End, Begin, EndAt, AmendAt, Instant, Counter, AsyncBegin, Create, Enter, Amend, Close,
-            Thread, ThreadExit,
+            Thread, ThreadExit, UnwindAt, Unwind,
         ]
     };
 
@@ -50,7 +54,7 @@ impl Kind {
         use Kind::*;
         match self {
             End | Begin | Instant | Counter | ThreadExit => 0,
-            EndAt | AmendAt | Enter | Amend | Close | Thread => 1,
+            EndAt | AmendAt | Enter | Amend | Close | Thread | UnwindAt | Unwind => 1,
             AsyncBegin | Create => 2,
         }
     }

@@ -42,6 +42,7 @@ numbers!(Signed(i64): i8, i16, i32, i64, isize);
 numbers!(Unsigned(u64): u8, u16, u32, u64, usize);
 numbers!(Float(f64): f32, f64);
 impl<T: Number> Number for &T {}
+impl<T: Number> Number for &mut T {}
 
 macro_rules! strings {
     ($($string:ty),*) => {$(

@@ -2,7 +2,7 @@
 
 use super::{registry, segment::DropCause, thread};
 use crate::event::{
-    args::{Arg, Encode, Key, NO_ARGS},
+    args::{Arg, Encode, Key},
     record::Kind,
     site::SiteId,
     value::Argument,
@@ -13,25 +13,29 @@ use crate::event::{
 /// The default value records nothing.
 #[derive(Debug, Default)]
 #[must_use = "a span ends when it is dropped; keep it with `let _span = ...`"]
-pub struct AsyncSpan(Option<KeyedSpan>);
+pub struct AsyncSpan {
+    open: Option<KeyedSpan>,
+    began_in_panic: bool,
+}
 
 impl AsyncSpan {
     pub(crate) fn begin(site: SiteId, parent: Option<&Self>, args: &impl Encode) -> Self {
         let span = KeyedSpan { site, key: registry::unique_id().get() };
-        let parent = parent.and_then(|parent| parent.0).map(|parent| parent.key);
-        Self(span.open(Kind::AsyncBegin, parent, args).then_some(span))
+        let parent = parent.and_then(|parent| parent.open).map(|parent| parent.key);
+        let open = span.open(Kind::AsyncBegin, parent, args).then_some(span);
+        Self { open, began_in_panic: std::thread::panicking() }
     }
 
     /// Whether this span is being recorded, and so whether a costly argument is worth working out.
     #[inline]
     pub fn is_recording(&self) -> bool {
-        self.0.is_some()
+        self.open.is_some()
     }
 
     /// Adds an argument, or replaces the one with this key.
     #[inline]
     pub fn arg(&self, key: &str, value: impl Argument) {
-        if let Some(span) = self.0 {
+        if let Some(span) = self.open {
             span.amend(&Arg::Field(Key::Inline(key), value.to_value()));
         }
     }
@@ -40,8 +44,8 @@ impl AsyncSpan {
 impl Drop for AsyncSpan {
     #[inline]
     fn drop(&mut self) {
-        if let Some(span) = self.0 {
-            span.close();
+        if let Some(span) = self.open {
+            span.close(std::thread::panicking() && !self.began_in_panic);
         }
     }
 }
@@ -63,20 +67,22 @@ impl KeyedSpan {
         .unwrap_or(false)
     }
 
+    /// Neither this nor `close` is needed between sessions: the collector forgets keyed spans.
     pub fn amend(self, args: &(impl Encode + ?Sized)) {
-        self.complete(Kind::Amend, args);
-    }
-
-    pub fn close(self) {
-        self.complete(Kind::Close, NO_ARGS);
-    }
-
-    fn complete(self, kind: Kind, args: &(impl Encode + ?Sized)) {
-        // The collector forgets all keyed spans when the last session ends.
         if registry::is_recording() {
             thread::with_writer(self.site, DropCause::PartOfSpan, |writer| {
-                writer.complete(kind, self.site, self.key, args);
+                writer.complete(Kind::Amend, self.site, self.key, args);
             });
+        }
+    }
+
+    pub fn close(self, by_panic: bool) {
+        let kind = if by_panic { Kind::Unwind } else { Kind::Close };
+        if registry::is_recording()
+            && thread::try_with_writer(|writer| writer.close(kind, self.site, self.key)).is_none()
+            && let Some(pool) = registry::ring_pool()
+        {
+            pool.close_in_spare(kind, self.site, self.key);
         }
     }
 }

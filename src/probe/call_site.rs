@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::{async_span::AsyncSpan, segment::DropCause, span::Span, thread};
+use super::{async_span::AsyncSpan, link, segment::DropCause, span::Span, thread};
 use crate::event::{
     args::{Arg, Encode, Key},
     record::Kind,
@@ -18,7 +18,16 @@ pub(crate) struct Switch {
     id: AtomicU32,
 }
 
+/// How a macro's call site begins: the process may be meant to join a daemon first.
+const UNDECIDED: u32 = u32::MAX;
+
 impl Switch {
+    #[cfg(unix)]
+    pub fn reset(&self) {
+        self.id.store(0, Relaxed);
+        self.id_if_on.store(0, Relaxed);
+    }
+
     #[inline(always)]
     pub fn get(&self) -> Option<SiteId> {
         SiteId::new(self.id_if_on.load(Relaxed))
@@ -59,12 +68,20 @@ impl CallSite {
         keys: &'static [&'static str],
         (file, line): (&'static str, u32),
     ) -> Self {
-        let switch = Switch { id_if_on: AtomicU32::new(0), id: AtomicU32::new(0) };
+        let switch = Switch { id_if_on: AtomicU32::new(UNDECIDED), id: AtomicU32::new(0) };
         Self { switch, category, name, keys, file, line }
     }
 
     #[inline(always)]
     pub fn enabled(&self) -> Option<Enabled> {
+        let site = self.switch.get()?;
+        if site.get() == UNDECIDED { self.decide() } else { Some(Enabled(site)) }
+    }
+
+    #[cold]
+    fn decide(&self) -> Option<Enabled> {
+        link::join_if_launched();
+        _ = self.switch.id_if_on.compare_exchange(UNDECIDED, 0, Relaxed, Relaxed);
         self.switch.get().map(Enabled)
     }
 

@@ -14,13 +14,13 @@ static ANY: AtomicBool = AtomicBool::new(false);
 static DELAYS: Mutex<Vec<ActiveDelay>> = Mutex::new(Vec::new());
 static CHANGED: Condvar = Condvar::new();
 
-struct ActiveDelay {
+pub(super) struct ActiveDelay {
     session: u64,
     delay: Delay,
     visits: u64,
 }
 
-fn lock() -> MutexGuard<'static, Vec<ActiveDelay>> {
+pub(super) fn lock() -> MutexGuard<'static, Vec<ActiveDelay>> {
     DELAYS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -34,6 +34,13 @@ pub(super) fn configure(wanted: &[(u64, Delay)]) {
     *delays = wanted.iter().map(activate).collect();
     ANY.store(!delays.is_empty(), Relaxed);
     CHANGED.notify_all();
+}
+
+/// For a forked child, which must not free memory yet.
+#[cfg(unix)]
+pub(super) fn forget(delays: &mut Vec<ActiveDelay>) {
+    ANY.store(false, Relaxed);
+    std::mem::forget(std::mem::take(delays));
 }
 
 /// A delay that is due.

@@ -15,7 +15,7 @@
 #[macro_export]
 macro_rules! span {
     ($($input:tt)+) => {
-        $crate::__event!(span(), $crate::Span::default(), $($input)+)
+        $crate::__event!(span(), ::core::default::Default::default(), $($input)+)
     };
 }
 
@@ -34,14 +34,14 @@ macro_rules! async_span {
     (parent: $parent:expr, $($input:tt)+) => {
         $crate::__event!(
             async_span(::core::option::Option::Some($parent)),
-            $crate::AsyncSpan::default(),
+            ::core::default::Default::default(),
             $($input)+
         )
     };
     ($($input:tt)+) => {
         $crate::__event!(
             async_span(::core::option::Option::None),
-            $crate::AsyncSpan::default(),
+            ::core::default::Default::default(),
             $($input)+
         )
     };

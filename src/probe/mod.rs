@@ -2,8 +2,12 @@
 
 pub(crate) mod async_span;
 pub(crate) mod call_site;
+pub(crate) mod declarations;
 pub(crate) mod delays;
+#[cfg(unix)]
+mod fork;
 pub(crate) mod layer;
+pub(crate) mod link;
 mod macros;
 pub(crate) mod memory;
 pub(crate) mod names;
@@ -11,6 +15,9 @@ pub(crate) mod registry;
 pub(crate) mod ring;
 pub(crate) mod ring_pool;
 pub(crate) mod segment;
+#[cfg(target_os = "linux")]
+mod shared_segment;
 pub(crate) mod span;
 pub(crate) mod thread;
+pub(crate) mod thread_label;
 pub(crate) mod thread_writer;

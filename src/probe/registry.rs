@@ -1,11 +1,16 @@
 //! The process's probe as a whole: its segment, its call sites, and which of them are on.
+#![allow(unsafe_code)]
 
 use std::{
     io,
     num::NonZeroU64,
+    ptr,
     sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{
+            AtomicBool, AtomicPtr, AtomicU64,
+            Ordering::{Acquire, Relaxed, Release},
+        },
     },
 };
 
@@ -14,164 +19,150 @@ use super::{
     delays,
     names::Entry,
     ring_pool::RingPool,
-    segment::{DropCause, Layout, Segment},
+    segment::{DropCause, Segment},
 };
 use crate::event::{
-    catalog::{Catalog, Category},
-    clock,
+    catalog::Catalog,
     demand::Demand,
     site::{Site, SiteId},
 };
 
-static POOL: OnceLock<RingPool> = OnceLock::new();
+/// Null, or leaked. It is replaced only in a forked child.
+static POOL: AtomicPtr<RingPool> = AtomicPtr::new(ptr::null_mut());
 static RECORDING: AtomicBool = AtomicBool::new(false);
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
-    backlog: Vec::new(),
-    is_full: false,
+    role: Role::Undecided,
     sites: Vec::new(),
+    has_macro_sites: false,
+    published: 0,
+    is_full: false,
     catalog: Catalog::new(),
     process_name: None,
-    demand: Demand::NOTHING,
+    demand: None,
+    #[cfg(target_os = "linux")]
+    link: None,
     on_change: || {},
 });
 
-struct Registry {
-    /// What was said before there was a segment to say it in.
-    backlog: Vec<(Entry, Option<&'static Switch>)>,
+/// Whose collector the process feeds. A ring has one reader, so the first to ask wins.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Role {
+    Undecided,
+    Embedded,
+    /// A daemon's, under this name.
+    Joined(String),
+    /// A daemon's, which started the program. It may yet give a name.
+    Launched,
+}
+
+pub(crate) struct Registry {
+    pub role: Role,
+    sites: Vec<(&'static Switch, Site)>,
+    has_macro_sites: bool,
+    /// How many of `sites` the segment describes. Only those may be switched on.
+    published: usize,
     is_full: bool,
-    /// The switch and the category of each site that the segment describes.
-    sites: Vec<(&'static Switch, String)>,
-    catalog: Catalog,
-    process_name: Option<String>,
-    demand: Demand,
-    on_change: fn(),
+    pub(super) catalog: Catalog,
+    pub(super) process_name: Option<String>,
+    /// `None` until a collector has said.
+    demand: Option<Demand>,
+    #[cfg(target_os = "linux")]
+    pub(super) link: Option<Arc<super::link::Link>>,
+    /// Called after call sites have been switched.
+    pub(super) on_change: fn(),
+}
+
+pub(crate) fn lock() -> MutexGuard<'static, Registry> {
+    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Registry {
-    fn lock() -> MutexGuard<'static, Self> {
-        REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The process's segment, which the first call creates and fills with all that is known.
+    pub fn attach(
+        &mut self,
+        create: impl FnOnce() -> io::Result<Segment>,
+    ) -> io::Result<Arc<Segment>> {
+        if let Some(pool) = ring_pool() {
+            return Ok(pool.segment().clone());
+        }
+        #[cfg(unix)]
+        super::fork::watch();
+        let segment = Arc::new(create()?);
+        POOL.store(Box::leak(Box::new(RingPool::new(segment.clone()))), Release);
+        if !std::mem::replace(&mut self.has_macro_sites, true) {
+            self.sites.extend(CDP_TRACE_CALL_SITES.iter().map(|it| (&it.switch, it.describe())));
+        }
+        let Catalog { categories, allowed_keys } = self.catalog.clone();
+        let declarations = (self.process_name.clone().into_iter().map(Entry::ProcessName))
+            .chain(categories.into_iter().map(|(name, category)| Entry::Category(name, category)))
+            .chain(allowed_keys.into_iter().map(Entry::AllowedKey));
+        declarations.for_each(|entry| _ = self.publish(&entry));
+        self.publish_new_sites();
+        Ok(segment)
     }
 
-    /// A site comes with its switch, which stays off until the segment describes it.
-    fn publish(&mut self, entry: Entry, switch: Option<&'static Switch>) {
-        let Some(segment) = POOL.get().map(RingPool::segment) else {
-            return self.backlog.push((entry, switch));
-        };
+    /// Forgets the segment and the collector, as if the process had just begun.
+    #[cfg(unix)]
+    pub(super) fn detach(&mut self) {
+        POOL.store(ptr::null_mut(), Release);
+        RECORDING.store(false, Relaxed);
+        self.sites.iter().for_each(|(switch, _)| switch.reset());
+        (self.role, self.published, self.is_full) = (Role::Undecided, 0, false);
+        // Freeing memory is not among the few things that are safe just after a fork.
+        std::mem::forget(self.demand.take());
+    }
+
+    /// Returns whether the segment has the entry now.
+    pub(super) fn publish(&mut self, entry: &Entry) -> bool {
+        let Some(pool) = ring_pool().filter(|_| !self.is_full) else { return false };
+        self.is_full = self.published == SiteId::MAX || !entry.publish(pool.segment());
         if self.is_full {
-            return;
+            Entry::Full.publish(pool.segment());
         }
-        if self.sites.len() == SiteId::MAX || !entry.publish(segment) {
-            self.is_full = true;
-            Entry::Full.publish(segment);
-        } else if let (Entry::Site(site), Some(switch)) = (entry, switch) {
-            self.sites.push((switch, site.category));
-            self.update_switch(self.sites.len() - 1);
+        !self.is_full
+    }
+
+    /// Adds a call site that the linker does not know of.
+    pub(super) fn register(&mut self, switch: &'static Switch, site: Site) {
+        self.sites.push((switch, site));
+        self.publish_new_sites();
+    }
+
+    fn publish_new_sites(&mut self) {
+        while let Some((_, site)) = self.sites.get(self.published)
+            && self.publish(&Entry::Site(site.clone()))
+        {
+            self.update_switch(self.published);
+            self.published += 1;
         }
     }
 
     fn update_switch(&self, index: usize) {
-        let (switch, category) = &self.sites[index];
-        switch.set(SiteId::from_index(index), self.demand.wants(category, &self.catalog));
+        if let Some(demand) = &self.demand {
+            let (switch, site) = &self.sites[index];
+            switch.set(SiteId::from_index(index), demand.wants(&site.category, &self.catalog));
+        }
     }
 }
 
-fn update_switches(registry: MutexGuard<Registry>) {
-    (0..registry.sites.len()).for_each(|index| registry.update_switch(index));
+pub(super) fn update_switches(registry: MutexGuard<Registry>) {
+    (0..registry.published).for_each(|index| registry.update_switch(index));
     let on_change = registry.on_change;
     // The hook may register call sites.
     drop(registry);
     on_change();
 }
 
-/// Gives a collector the process's segment, which the first call creates.
-pub(crate) fn attach() -> io::Result<Arc<Segment>> {
-    let mut registry = Registry::lock();
-    if let Some(pool) = POOL.get() {
-        return Ok(pool.segment().clone());
-    }
-    clock::init();
-    let segment = Arc::new(Segment::new(Layout::DEFAULT)?);
-    POOL.get_or_init(|| RingPool::new(segment.clone()));
-    registry.publish(Entry::ProcessName(executable_name()), None);
-    for site in CDP_TRACE_CALL_SITES {
-        registry.publish(Entry::Site(site.describe()), Some(&site.switch));
-    }
-    for (entry, switch) in std::mem::take(&mut registry.backlog) {
-        registry.publish(entry, switch);
-    }
-    Ok(segment)
-}
-
-fn executable_name() -> String {
-    let path = std::env::current_exe().unwrap_or_default();
-    path.file_stem().map_or("program".into(), |stem| stem.to_string_lossy().into_owned())
-}
-
-/// Adds a call site that the linker does not know of.
-pub(crate) fn register(switch: &'static Switch, site: Site) {
-    Registry::lock().publish(Entry::Site(site), Some(switch));
-}
-
 /// Switches on the call sites and the delays that are wanted, and the others off.
 pub(crate) fn configure(demand: &Demand) {
-    let mut registry = Registry::lock();
-    registry.demand = demand.clone();
+    let mut registry = lock();
+    registry.demand = Some(demand.clone());
     RECORDING.store(demand.is_recording(), Relaxed);
+    if let Some(pool) = ring_pool() {
+        pool.set_lossless(demand.lossless);
+    }
     delays::configure(&demand.delays);
     update_switches(registry);
-}
-
-/// Sets what to call after call sites have been switched.
-pub(crate) fn on_change(hook: fn()) {
-    Registry::lock().on_change = hook;
-}
-
-/// Names this process in traces and in lists of targets, in place of its executable's name.
-///
-/// ```
-/// cdp_trace::set_process_name("checkout-service");
-/// ```
-pub fn set_process_name(name: &str) {
-    let mut registry = Registry::lock();
-    if registry.process_name.replace(name.into()).as_deref() != Some(name) {
-        registry.publish(Entry::ProcessName(name.into()), None);
-    }
-}
-
-/// Describes a category to clients, whether or not any call site has it yet.
-///
-/// A `perfettoConfig` can choose categories by their tags. One tagged `slow` or `debug` is
-/// recorded only when it is asked for by name or by tag.
-///
-/// ```
-/// cdp_trace::declare_category("db.rows", "Every row that a query reads", &["db", "slow"]);
-/// ```
-pub fn declare_category(name: &str, description: &str, tags: &[&str]) {
-    let tags = tags.iter().map(|&tag| tag.into()).collect();
-    let category = Category { description: description.into(), tags };
-    let mut registry = Registry::lock();
-    if registry.catalog.categories.insert(name.into(), category.clone()).as_ref() != Some(&category)
-    {
-        registry.publish(Entry::Category(name.into(), category), None);
-        if registry.demand.is_recording() {
-            update_switches(registry);
-        }
-    }
-}
-
-/// Lets the values of arguments with these keys into traces that have `enableArgumentFilter`,
-/// which hides all others.
-///
-/// ```
-/// cdp_trace::allow_arguments(&["status", "rows"]);
-/// ```
-pub fn allow_arguments(keys: &[&str]) {
-    let mut registry = Registry::lock();
-    for &key in keys {
-        if registry.catalog.allowed_keys.insert(key.into()) {
-            registry.publish(Entry::AllowedKey(key.into()), None);
-        }
-    }
 }
 
 pub(crate) fn is_recording() -> bool {
@@ -179,12 +170,13 @@ pub(crate) fn is_recording() -> bool {
 }
 
 pub(crate) fn ring_pool() -> Option<&'static RingPool> {
-    POOL.get()
+    // SAFETY: it is null or comes from `Box::leak`, and is only ever shared.
+    unsafe { POOL.load(Acquire).as_ref() }
 }
 
 #[cold]
 pub(crate) fn count_drop(site: SiteId, cause: DropCause) {
-    if let Some(pool) = POOL.get() {
+    if let Some(pool) = ring_pool() {
         pool.segment().count_drop(site, cause);
     }
 }

@@ -65,6 +65,10 @@ impl<W: Word> Ring<'_, W> {
         }
     }
 
+    pub fn is_released_to(&self, position: u64) -> bool {
+        self.tail.load(Relaxed) == position
+    }
+
     /// Gives the words before `position` back to the writer.
     pub fn release(&self, position: u64) {
         self.tail.store(position, Release);
@@ -103,10 +107,17 @@ impl<'a, W: Word> RingWriter<'a, W> {
 
     #[cold]
     fn look_at_tail(&mut self) -> usize {
+        // In case a stray write has changed it: the reader would wait for ever, and so might we.
+        self.ring.head.store(self.head, Release);
         let unread = self.head.wrapping_sub(self.ring.tail.load(Acquire));
         let free = (self.capacity() as u64).saturating_sub(unread) as usize;
         self.known_free = free.saturating_sub(self.set_aside);
         self.known_free
+    }
+
+    /// Whether there would be room once the reader has caught up.
+    pub fn could_hold(&self, words: usize) -> bool {
+        words + self.set_aside <= self.capacity()
     }
 
     /// Keeps room, which [`has_room`](Self::has_room) has found, from other records.

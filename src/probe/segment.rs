@@ -1,7 +1,7 @@
 //! The one piece of memory that a producer shares with its collector.
 //!
 //! ```text
-//! | header | ring cursors | drop counts | names | large rings | small rings |
+//! | header | ring cursors and labels | drop counts | names | large rings | small rings | spare ring |
 //! ```
 //!
 //! It holds no pointers and is valid when all zero, so it can be mapped at any address in any
@@ -10,6 +10,7 @@
 #![allow(unsafe_code)]
 
 use std::{
+    fs::File,
     io,
     sync::atomic::{
         AtomicU64,
@@ -19,7 +20,10 @@ use std::{
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::ring::Ring;
+use super::{
+    ring::Ring,
+    thread_label::{LABEL_WORDS, ThreadLabel},
+};
 use crate::event::site::SiteId;
 
 /// Words that keep two values off each other's cache line, and off its prefetched neighbour.
@@ -29,6 +33,8 @@ const RINGS_USED: usize = 0;
 const NAMES_END: usize = 1;
 const TOTAL_DROPS: usize = LINE;
 const HEADER_WORDS: usize = 2 * LINE;
+/// For each ring: the head, the tail, and the label on two lines.
+const RING_HEADER_WORDS: usize = 4 * LINE;
 const DROP_WORDS: usize = SiteId::MAX * DropCause::ALL.len();
 const NAME_WORDS: usize = 4 << 20;
 
@@ -54,14 +60,25 @@ pub(crate) struct Layout {
     pub large_rings: usize,
     pub large_words: usize,
     pub small_words: usize,
+    /// One more ring, after the others and never lent: see [`RingPool`](super::ring_pool::RingPool).
+    pub spare_words: usize,
 }
 
 impl Layout {
-    pub const DEFAULT: Self =
-        Self { rings: 1024, large_rings: 32, large_words: 512 << 10, small_words: 32 << 10 };
+    pub const DEFAULT: Self = Self {
+        rings: 1024,
+        large_rings: 32,
+        large_words: 512 << 10,
+        small_words: 32 << 10,
+        spare_words: 4 << 20,
+    };
+
+    pub fn bytes(&self) -> usize {
+        (self.ring_at(self.rings) + self.spare_words) * size_of::<u64>()
+    }
 
     fn drops_at(&self) -> usize {
-        HEADER_WORDS + self.rings * 2 * LINE
+        HEADER_WORDS + (self.rings + 1) * RING_HEADER_WORDS
     }
 
     fn names_at(&self) -> usize {
@@ -77,19 +94,25 @@ impl Layout {
 pub(crate) struct Segment {
     map: MmapRaw,
     layout: Layout,
+    /// What a producer hands to each daemon in turn.
+    pub(super) file: Option<File>,
 }
 
 impl Segment {
-    pub fn new(layout: Layout) -> io::Result<Self> {
-        let bytes = layout.ring_at(layout.rings) * size_of::<u64>();
-        let map = MmapOptions::new().len(bytes).no_reserve_swap().map_anon()?;
-        Ok(Self { map: map.into(), layout })
+    /// A segment for a collector in this process.
+    pub fn private(layout: Layout) -> io::Result<Self> {
+        let map = MmapOptions::new().len(layout.bytes()).no_reserve_swap().map_anon()?;
+        Ok(Self::from_map(map.into(), layout, None))
+    }
+
+    pub(super) fn from_map(map: MmapRaw, layout: Layout, file: Option<File>) -> Self {
+        Self { map, layout, file }
     }
 
     fn words(&self) -> &[AtomicU64] {
         let len = self.map.len() / size_of::<u64>();
         // SAFETY: the mapping is page-aligned, writable and lives as long as `self`. Any bits
-        // are a valid `AtomicU64`, and the memory is never reached in another way.
+        // are a valid `AtomicU64`, whoever writes them, and we reach the memory in no other way.
         unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), len) }
     }
 
@@ -97,13 +120,25 @@ impl Segment {
         self.layout.rings
     }
 
+    pub fn spare_ring(&self) -> usize {
+        self.layout.rings
+    }
+
     pub fn ring(&self, index: usize) -> Ring<'_> {
-        let (words, cursors) = (self.words(), HEADER_WORDS + index * 2 * LINE);
+        let (words, cursors) = (self.words(), HEADER_WORDS + index * RING_HEADER_WORDS);
+        let is_spare = index == self.spare_ring();
+        let end = if is_spare { words.len() } else { self.layout.ring_at(index + 1) };
         Ring {
             head: &words[cursors],
             tail: &words[cursors + LINE],
-            words: &words[self.layout.ring_at(index)..self.layout.ring_at(index + 1)],
+            words: &words[self.layout.ring_at(index)..end],
         }
+    }
+
+    pub fn label(&self, index: usize) -> ThreadLabel<'_> {
+        ThreadLabel(
+            &self.words()[HEADER_WORDS + index * RING_HEADER_WORDS + 2 * LINE..][..LABEL_WORDS],
+        )
     }
 
     pub fn mark_ring_used(&self, index: usize) {

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::{registry, segment::DropCause, thread_writer::ThreadWriter};
+use super::{registry, segment::DropCause, thread_label::ThreadName, thread_writer::ThreadWriter};
 use crate::event::{os, site::SiteId};
 
 thread_local! {
@@ -17,7 +17,7 @@ struct ThreadState {
     /// Set once the exit hook has run. Other destructors may still trace, but nothing would
     /// return their ring later, so from then on it goes back whenever no span is open.
     exiting: bool,
-    leases: u32,
+    leases: u16,
     name: Option<ThreadName>,
 }
 
@@ -32,7 +32,7 @@ impl ThreadState {
             ThreadName::new(std::thread::current().name().unwrap_or_default())
         });
         self.leases = self.leases.wrapping_add(1);
-        self.writer = ThreadWriter::lease(pool, self.leases, os::thread_id(), name.as_str());
+        self.writer = ThreadWriter::lease(pool, self.leases, os::thread_id(), name);
     }
 
     #[cold]
@@ -54,27 +54,6 @@ impl Drop for ExitHook {
     }
 }
 
-/// Stored in place, since a `String` would give [`STATE`] a destructor.
-struct ThreadName {
-    bytes: [u8; Self::MAX_BYTES],
-    len: usize,
-}
-
-impl ThreadName {
-    const MAX_BYTES: usize = 128;
-
-    fn new(name: &str) -> Self {
-        let len = name.floor_char_boundary(Self::MAX_BYTES);
-        let mut bytes = [0; Self::MAX_BYTES];
-        bytes[..len].copy_from_slice(&name.as_bytes()[..len]);
-        Self { bytes, len }
-    }
-
-    fn as_str(&self) -> &str {
-        str::from_utf8(&self.bytes[..self.len]).unwrap_or_default()
-    }
-}
-
 /// Gives `None` if the probe has interrupted itself, say through an allocator that traces.
 #[inline(always)]
 fn with_state<R>(action: impl FnOnce(&mut ThreadState) -> Option<R>) -> Option<R> {
@@ -88,7 +67,16 @@ pub(crate) fn with_writer<R>(
     otherwise: DropCause,
     write: impl FnOnce(&mut ThreadWriter<'static>) -> R,
 ) -> Option<R> {
-    let result = with_state(|state| {
+    let result = try_with_writer(write);
+    if result.is_none() {
+        registry::count_drop(site, otherwise);
+    }
+    result
+}
+
+#[inline(always)]
+pub(crate) fn try_with_writer<R>(write: impl FnOnce(&mut ThreadWriter<'static>) -> R) -> Option<R> {
+    with_state(|state| {
         if state.writer.is_none() {
             state.lease();
         }
@@ -97,11 +85,7 @@ pub(crate) fn with_writer<R>(
             state.release_if_idle();
         }
         Some(result)
-    });
-    if result.is_none() {
-        registry::count_drop(site, otherwise);
-    }
-    result
+    })
 }
 
 /// Names the calling thread in traces, in place of the name it was spawned with.
@@ -114,8 +98,14 @@ pub(crate) fn with_writer<R>(
 pub fn set_thread_name(name: &str) {
     with_state(|state| {
         let name = state.name.insert(ThreadName::new(name));
-        Some(state.writer.as_mut()?.announce(os::thread_id(), name.as_str()))
+        Some(state.writer.as_mut()?.announce(os::thread_id(), name))
     });
+}
+
+/// For a forked child: the ring is its parent's.
+#[cfg(unix)]
+pub(super) fn forget_writer() {
+    with_state(|state| state.writer.take());
 }
 
 /// Hides the calling thread from the `tracing` layer, so that the server does not trace itself.

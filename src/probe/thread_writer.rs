@@ -4,7 +4,9 @@
 //! span may close on any thread, so no ring can hold room for it; instead new events leave some
 //! headroom, which only records that complete earlier ones may use.
 
-use super::{ring::RingWriter, ring_pool::RingPool, segment::DropCause};
+use std::{thread, time::Duration};
+
+use super::{ring::RingWriter, ring_pool::RingPool, segment::DropCause, thread_label::ThreadName};
 use crate::event::{
     args::{Arg, Encode, NO_ARGS},
     clock,
@@ -15,13 +17,16 @@ use crate::event::{
 const END_WORDS: usize = Kind::EndAt.min_words();
 const EXIT_WORDS: usize = Kind::ThreadExit.min_words();
 const NO_SPAN: u64 = u64::MAX;
+const LOSSLESS_POLL: Duration = Duration::from_micros(100);
 
 /// What it takes to amend or end a span that has begun.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct OpenSpan {
     pub site: SiteId,
     /// Tells the thread's writers apart: one that is exiting may have several in turn.
-    lease: u32,
+    lease: u16,
+    /// A span in a destructor that a panic runs is not cut short by that panic.
+    began_in_panic: bool,
     position: u64,
     enclosing: u64,
 }
@@ -33,15 +38,15 @@ pub(crate) struct ThreadWriter<'a> {
     /// one that is over, which only costs the next end its short form.
     innermost: u64,
     open_spans: usize,
-    lease: u32,
+    lease: u16,
     pool: &'a RingPool,
     index: usize,
 }
 
 impl<'a> ThreadWriter<'a> {
     /// Borrows a ring and announces the thread in it.
-    pub fn lease(pool: &'a RingPool, lease: u32, tid: u32, name: &str) -> Option<Self> {
-        let words = Kind::Thread.min_words() + Arg::Name(name).words() + EXIT_WORDS;
+    pub fn lease(pool: &'a RingPool, lease: u16, tid: u32, name: &ThreadName) -> Option<Self> {
+        let words = Kind::Thread.min_words() + Arg::Name(name.as_str()).words() + EXIT_WORDS;
         let (index, mut ring) = pool.borrow(words)?;
         ring.set_aside(EXIT_WORDS);
         let headroom = ring.capacity() / 8;
@@ -63,8 +68,9 @@ impl<'a> ThreadWriter<'a> {
     }
 
     /// Returns whether there was room.
-    pub fn announce(&mut self, tid: u32, name: &str) -> bool {
-        let name = Arg::Name(name);
+    pub fn announce(&mut self, tid: u32, name: &ThreadName) -> bool {
+        self.pool.segment().label(self.index).write(tid, name);
+        let name = Arg::Name(name.as_str());
         let has_room = self.ring.has_room(Kind::Thread.min_words() + name.words());
         if has_room {
             self.put(Kind::Thread, None, [tid.into()], &name, clock::ticks);
@@ -93,17 +99,22 @@ impl<'a> ThreadWriter<'a> {
         }
         self.ring.take_back(END_WORDS);
         self.open_spans -= 1;
-        if span.position == self.innermost {
+        if thread::panicking() && !span.began_in_panic {
+            self.end_at(Kind::UnwindAt, span);
+        } else if span.position == self.innermost {
             self.innermost = span.enclosing;
             self.ring.write(|cursor| cursor.put(record::end(clock::ticks())));
         } else {
-            self.end_out_of_order(span.position);
+            self.end_at(Kind::EndAt, span);
         }
     }
 
     #[cold]
-    fn end_out_of_order(&mut self, position: u64) {
-        self.put(Kind::EndAt, None, [position], NO_ARGS, clock::ticks);
+    fn end_at(&mut self, kind: Kind, span: OpenSpan) {
+        if span.position == self.innermost {
+            self.innermost = span.enclosing;
+        }
+        self.put(kind, None, [span.position], NO_ARGS, clock::ticks);
     }
 
     pub fn amend(&mut self, span: OpenSpan, arg: &Arg) {
@@ -129,7 +140,16 @@ impl<'a> ThreadWriter<'a> {
         has_room
     }
 
-    /// Writes an `AmendAt`, `Amend` or `Close` for `span`.
+    /// Writes a `Close` or an `Unwind`.
+    pub fn close(&mut self, kind: Kind, site: SiteId, key: u64) {
+        if self.ring.has_room(kind.min_words()) {
+            self.put(kind, Some(site), [key], NO_ARGS, clock::ordered_ticks);
+        } else {
+            self.pool.close_in_spare(kind, site, key);
+        }
+    }
+
+    /// Writes an `AmendAt` or an `Amend` for `span`.
     pub fn complete(&mut self, kind: Kind, site: SiteId, span: u64, args: &(impl Encode + ?Sized)) {
         if self.has_room_or_count(kind.min_words() + args.words(), site, DropCause::PartOfSpan) {
             self.put(kind, Some(site), [span], args, clock::ordered_ticks);
@@ -145,16 +165,30 @@ impl<'a> ThreadWriter<'a> {
         self.open_spans += 1;
         let position = self.ring.position();
         let enclosing = std::mem::replace(&mut self.innermost, position);
-        Some(OpenSpan { site, lease: self.lease, position, enclosing })
+        Some(OpenSpan {
+            site,
+            lease: self.lease,
+            began_in_panic: thread::panicking(),
+            position,
+            enclosing,
+        })
     }
 
     #[inline(always)]
     fn has_room_or_count(&mut self, words: usize, site: SiteId, cause: DropCause) -> bool {
-        let has_room = self.ring.has_room(words);
-        if !has_room {
-            self.pool.segment().count_drop(site, cause);
+        self.ring.has_room(words) || self.wait_or_count(words, site, cause)
+    }
+
+    #[cold]
+    fn wait_or_count(&mut self, words: usize, site: SiteId, cause: DropCause) -> bool {
+        while self.pool.is_lossless() && self.ring.could_hold(words) {
+            thread::sleep(LOSSLESS_POLL);
+            if self.ring.has_room(words) {
+                return true;
+            }
         }
-        has_room
+        self.pool.segment().count_drop(site, cause);
+        false
     }
 
     #[inline(always)]

@@ -23,4 +23,9 @@ impl Attachment {
         let (tracing, streams) = Default::default();
         Self { target, parent, tracing, streams, discovers: false, auto_attaches: false }
     }
+
+    /// Whether detaching would discard something.
+    pub fn is_busy(&self) -> bool {
+        self.tracing.is_busy() || !self.streams.is_empty()
+    }
 }

@@ -23,17 +23,21 @@ use super::{
     params::Params,
     target_info::TargetInfo,
 };
-use crate::collector::Target;
+use crate::event::catalog::Category;
 
 /// How long the last messages may take to leave once there are no more commands.
 const LINGER: Duration = Duration::from_secs(5);
+/// How often to see whether a page that has gone is still in use.
+const RECHECK: Duration = Duration::from_millis(250);
 
 pub(super) struct Connection {
     pub context: Arc<Context>,
     pub outbox: Outbox,
     pub attachments: BTreeMap<AttachmentId, Attachment>,
-    /// The pages that this client has opened. Each is another view of `all`.
-    pub views: Vec<Target>,
+    /// Those that the client may know of, `all` first. Empty until it takes an interest.
+    pub pages: Vec<TargetInfo>,
+    /// Events that go out ahead of the next reply.
+    events: Vec<String>,
     pub is_closing: bool,
 }
 
@@ -42,8 +46,6 @@ pub(super) struct Call<'a> {
     pub connection: &'a mut Connection,
     pub attachment_id: AttachmentId,
     pub params: Params,
-    /// Sent ahead of the reply.
-    events: Vec<String>,
     replied: watch::Sender<()>,
 }
 
@@ -53,8 +55,10 @@ impl Call<'_> {
         attachment.expect("a command uses its attachment before it detaches any")
     }
 
-    pub fn emit(&mut self, to: &AttachmentId, method: &str, params: Value) {
-        self.events.push(message::event(to, method, params));
+    /// The categories of the attachment's target.
+    pub fn categories(&mut self) -> BTreeMap<String, Category> {
+        let target = self.attachment().target.traces();
+        self.connection.context.collector.categories(&target)
     }
 
     /// Completes once the reply is on its way, for work whose messages must follow it.
@@ -72,8 +76,14 @@ pub(super) async fn run(
     let (sink, incoming) = socket.split();
     let (outbox, writer) = Outbox::new(sink);
     let attachments = BTreeMap::from([(None, Attachment::new(target, None))]);
-    let connection =
-        Connection { context, outbox, attachments, views: Vec::new(), is_closing: false };
+    let connection = Connection {
+        context,
+        outbox,
+        attachments,
+        pages: Vec::new(),
+        events: Vec::new(),
+        is_closing: false,
+    };
     let mut writer = pin!(writer);
     tokio::select! {
         () = connection.read(incoming) => drop(tokio::time::timeout(LINGER, writer).await),
@@ -82,27 +92,59 @@ pub(super) async fn run(
 }
 
 impl Connection {
+    pub fn emit(&mut self, to: &AttachmentId, method: &str, params: Value) {
+        self.events.push(message::event(to, method, params));
+    }
+
     async fn read(
         mut self,
         mut incoming: impl Stream<Item = tungstenite::Result<Message>> + Unpin,
     ) {
-        while !self.is_closing
-            && let Some(Ok(message)) = incoming.next().await
-        {
-            let command = match message {
-                Message::Text(text) => Command::parse(&text),
-                Message::Binary(_) => {
-                    Err((None, Error::parse("Messages must be text, not binary")))
+        let mut producers = self.context.collector.watch_producers();
+        let mut has_lingering_page = false;
+        while !self.is_closing {
+            let must_update = tokio::select! {
+                // A command sees every change that came before it.
+                biased;
+                Ok(()) = producers.changed(), if !self.pages.is_empty() => true,
+                message = incoming.next() => {
+                    match message {
+                        Some(Ok(message)) => self.receive(message).await,
+                        // The rest of it is still to come, so the connection cannot go on.
+                        Some(Err(error @ tungstenite::Error::Capacity(_))) => {
+                            return self.refuse(None, Error::parse(error.to_string())).await;
+                        }
+                        _ => return,
+                    }
+                    has_lingering_page
                 }
-                _ => continue,
+                () = tokio::time::sleep(RECHECK), if has_lingering_page => true,
             };
-            match command {
-                Ok(command) if self.attachments.contains_key(&command.attachment) => {
-                    self.carry_out(command).await;
-                }
-                Ok(command) => self.refuse(Some(command.id), Error::session_not_found()).await,
-                Err((id, error)) => self.refuse(id, error).await,
+            if must_update {
+                has_lingering_page = self.update_pages();
+                self.send_events().await;
             }
+        }
+    }
+
+    async fn receive(&mut self, message: Message) {
+        let command = match message {
+            Message::Text(text) => Command::parse(&text),
+            Message::Binary(_) => Err((None, Error::parse("Messages must be text, not binary"))),
+            _ => return,
+        };
+        match command {
+            Ok(command) if self.attachments.contains_key(&command.attachment) => {
+                self.carry_out(command).await
+            }
+            Ok(command) => self.refuse(Some(command.id), Error::session_not_found()).await,
+            Err((id, error)) => self.refuse(id, error).await,
+        }
+    }
+
+    async fn send_events(&mut self) {
+        for event in std::mem::take(&mut self.events) {
+            self.outbox.send(event).await;
         }
     }
 
@@ -115,13 +157,11 @@ impl Connection {
             connection: self,
             attachment_id: attachment,
             params,
-            events: Vec::new(),
             replied: watch::Sender::new(()),
         };
         let outcome = domains::dispatch(&method, &mut call).await;
         let reply = message::reply(Some(id), &call.attachment_id, outcome);
-        for message in call.events.drain(..).chain([reply]) {
-            call.connection.outbox.send(message).await;
-        }
+        call.connection.send_events().await;
+        call.connection.outbox.send(reply).await;
     }
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Context, PRODUCT, PROTOCOL_VERSION, guards, target_info::TargetInfo};
+use crate::collector::Target;
 
 pub(super) const SCHEMA: &str = include_str!("../../protocol/cdp.json");
 pub(super) const BROWSER_PATH: &str = "/devtools/browser/";
@@ -14,7 +15,8 @@ pub(crate) fn browser_url(context: &Context, host: &str) -> String {
 
 /// Opens the Performance panel on a target. Of DevTools' entry pages only this one both records
 /// and fills the window.
-pub(crate) fn devtools_url(host: &str, target_id: &str) -> String {
+pub(crate) fn devtools_url(host: &str, target: &Target) -> String {
+    let target_id = TargetInfo::Page(target.clone()).id();
     // The page's security policy blocks the name `localhost`.
     let host = match guards::without_port(host) {
         name if name.eq_ignore_ascii_case("localhost") => host.replacen(name, "127.0.0.1", 1),
@@ -36,14 +38,15 @@ pub(super) fn version(context: &Context, host: &str) -> Value {
 
 pub(super) fn list(context: &Context, host: &str) -> Value {
     let entries = context.collector.targets().into_iter().map(|target| {
+        let page = TargetInfo::Page(target.clone());
         json!({
-            "id": target.id,
+            "id": page.id(),
             "type": "page",
-            "title": target.name,
+            "title": target.name(),
             "description": "",
-            "webSocketDebuggerUrl": format!("ws://{host}{PAGE_PATH}{}", target.id),
-            "devtoolsFrontendUrl": devtools_url(host, &target.id),
-            "url": TargetInfo::Page(target).url(),
+            "webSocketDebuggerUrl": format!("ws://{host}{PAGE_PATH}{}", page.id()),
+            "devtoolsFrontendUrl": devtools_url(host, &target),
+            "url": page.url(),
         })
     });
     entries.collect()

@@ -11,7 +11,7 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::{handshake::server::create_response_with_body, protocol::Role},
@@ -29,8 +29,10 @@ type Request = hyper::Request<Incoming>;
 /// Whole bodies have a `Content-Length`, without which chrome://inspect lists nothing.
 type Response = hyper::Response<Full<Bytes>>;
 
-pub(super) async fn serve(socket: TcpStream, context: Arc<Context>) {
-    _ = socket.set_nodelay(true);
+pub(crate) async fn serve(
+    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    context: Arc<Context>,
+) {
     let service =
         service_fn(|request| std::future::ready(Ok::<_, Infallible>(respond(request, &context))));
     // With a timer, hyper hangs up on a client that never finishes its request.
@@ -55,7 +57,7 @@ fn respond(request: Request, context: &Arc<Context>) -> Response {
         "/json/version" => discovery::version(context, &host).to_string(),
         "/json/protocol" => discovery::SCHEMA.to_owned(),
         "" => {
-            let url = discovery::devtools_url(&host, Target::ALL);
+            let url = discovery::devtools_url(&host, &Target::All);
             return text(StatusCode::OK, format!("To record, open this in Chrome:\n{url}\n"));
         }
         _ => {
@@ -75,8 +77,11 @@ fn respond(request: Request, context: &Arc<Context>) -> Response {
 
 fn endpoint(path: &str, context: &Context) -> Result<TargetInfo, String> {
     if let Some(id) = path.strip_prefix(PAGE_PATH) {
-        let target = context.collector.targets().into_iter().find(|target| target.id == id);
-        target.map(TargetInfo::Page).ok_or_else(|| format!("No such target id: {id}"))
+        // A trace on one that has ended waits for the program to come back.
+        let known =
+            context.collector.targets().into_iter().chain(context.collector.ended_targets());
+        let page = known.map(TargetInfo::Page).find(|page| page.id() == id);
+        page.ok_or_else(|| format!("No such target id: {id}"))
     } else if let Some(id) = path.strip_prefix(BROWSER_PATH) {
         let is_ours = id == context.browser_id.to_string();
         let reason = "No such browser id; /json/version gives the current one";

@@ -9,33 +9,60 @@ mod guards;
 mod http;
 mod message;
 mod outbox;
+mod pages;
 mod params;
 mod target_info;
 
 use std::{io, net, sync::Arc, time::Duration};
 
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::Semaphore};
 use uuid::Uuid;
 
-pub(crate) use self::discovery::{browser_url, devtools_url};
+pub(crate) use self::{
+    discovery::{browser_url, devtools_url},
+    http::serve as serve_client,
+};
 use crate::collector::Collector;
 
 const PRODUCT: &str = concat!("cdp-trace/", env!("CARGO_PKG_VERSION"));
 const PROTOCOL_VERSION: &str = "1.3";
+/// Each is a file descriptor, and an embedded server must leave its program some.
+const MAX_STREAMS: usize = 128;
 /// Accepting fails when descriptors run out, and would fail again at once.
-const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+
+/// What the server's owner decides for every trace.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Options {
+    pub start_timeout: Duration,
+    pub lossless: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { start_timeout: Duration::from_secs(5), lossless: false }
+    }
+}
 
 /// What all of one server's connections share.
 pub(crate) struct Context {
     collector: Collector,
     address: net::SocketAddr,
+    options: Options,
+    stream_permits: Arc<Semaphore>,
     browser_id: Uuid,
 }
 
 impl Context {
-    pub fn new(collector: Collector, address: net::SocketAddr) -> Arc<Self> {
+    pub fn new(collector: Collector, address: net::SocketAddr, options: Options) -> Arc<Self> {
         let browser_id = Uuid::new_v4();
-        Arc::new(Self { collector, address, browser_id })
+        Arc::new(Self {
+            collector,
+            address,
+            options,
+            stream_permits: Arc::new(Semaphore::new(MAX_STREAMS)),
+            browser_id,
+        })
     }
 
     pub fn address(&self) -> net::SocketAddr {
@@ -53,7 +80,10 @@ pub(crate) fn listen(listener: net::TcpListener) -> io::Result<TcpListener> {
 pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
     loop {
         match listener.accept().await {
-            Ok((socket, _)) => drop(tokio::spawn(http::serve(socket, context.clone()))),
+            Ok((socket, _)) => {
+                _ = socket.set_nodelay(true);
+                tokio::spawn(http::serve(socket, context.clone()));
+            }
             Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
         }
     }

@@ -6,26 +6,34 @@ use serde_json::{Value, json};
 use super::PRODUCT;
 use crate::collector::Target;
 
+const BROWSER_ID: &str = "browser";
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum TargetInfo {
     Browser,
     Page(Target),
+    /// A page that a client has opened, under this id. It is another view of `all`.
+    View(String),
 }
 
 impl TargetInfo {
-    pub fn id(&self) -> &str {
+    /// What a trace started here records.
+    pub fn traces(&self) -> Target {
+        if let Self::Page(target) = self { target.clone() } else { Target::All }
+    }
+
+    pub fn id(&self) -> String {
         match self {
-            Self::Browser => "browser",
-            Self::Page(target) => &target.id,
+            Self::Browser => BROWSER_ID.into(),
+            Self::Page(target) if target.name() == BROWSER_ID => target.id() + "~",
+            Self::Page(target) => target.id(),
+            Self::View(id) => id.clone(),
         }
     }
 
     /// Puppeteer leaves out a page whose URL is empty.
     pub fn url(&self) -> String {
-        match self {
-            Self::Browser => String::new(),
-            Self::Page(target) => format!("app://{}/", target.id),
-        }
+        if *self == Self::Browser { String::new() } else { format!("app://{}/", self.id()) }
     }
 
     pub fn to_json(&self, attached: bool) -> Value {
@@ -37,9 +45,9 @@ impl TargetInfo {
             "attached": attached,
             "canAccessOpener": false,
         });
-        if let Self::Page(target) = self {
+        if *self != Self::Browser {
             info["type"] = "page".into();
-            info["title"] = target.name.as_str().into();
+            info["title"] = self.traces().name().into();
             info["browserContextId"] = "default".into();
         }
         info

@@ -60,7 +60,10 @@ fn announce(trace: &Trace, visitor: &mut impl Visitor) -> io::Result<()> {
             processes.insert(pid, name);
         }
         for thread in part.chunks.iter().flat_map(|chunk| chunk.threads()) {
-            threads.insert((pid, thread.tid), thread.name());
+            let (known, name) = (threads.entry((pid, thread.tid)).or_default(), thread.name());
+            if !name.is_empty() {
+                *known = name;
+            }
         }
     }
     for (pid, name) in processes {

@@ -12,9 +12,33 @@ import {Connection} from './cdp.mjs';
 
 const TARGET_DIR = process.env.CARGO_TARGET_DIR ?? path.join(import.meta.dirname, '../../target');
 
-/** Starts a built example, which is stopped when the test ends. */
-export async function start(t, example, ...args) {
-  const child = spawn(path.join(TARGET_DIR, 'debug/examples', example), args);
+/** Starts a built example that embeds the server. It is stopped when the test ends. */
+export function start(t, example, ...args) {
+  return serve(t, spawn(path.join(TARGET_DIR, 'debug/examples', example), args));
+}
+
+/** Starts a daemon, whose `join` starts a producer. */
+export async function startDaemon(t) {
+  const env = {...process.env, CDP_TRACE_SOCKET: temporary(t, 'socket')};
+  const daemon = await serve(t, spawn(path.join(TARGET_DIR, 'debug/cdp-trace'), ['serve', '--port', '0'], {env}));
+  return {...daemon, async join(name) {
+    const child = spawn(path.join(TARGET_DIR, 'debug/examples/producer'), [name], {env});
+    t.after(() => child.kill());
+    const answers = readline.createInterface({input: child.stdout});
+    await once(answers, 'line');
+    return {
+      run: command => obey(child, answers, command),
+      crash: () => Promise.all([once(child, 'exit'), child.stdin.write('die kill\n')]),
+    };
+  }};
+}
+
+async function obey(child, answers, command) {
+  child.stdin.write(`${command}\n`);
+  assert.deepEqual(await once(answers, 'line'), ['done']);
+}
+
+async function serve(t, child) {
   t.after(() => child.kill());
   const [errors, answers] = [child.stderr, child.stdout].map(input => readline.createInterface({input}));
   const stderr = [];
@@ -30,10 +54,7 @@ export async function start(t, example, ...args) {
       return stderr.find(line => pattern.test(line));
     },
     /** Has the fixture run one of its workloads. */
-    async run(workload) {
-      child.stdin.write(`${workload}\n`);
-      assert.deepEqual(await once(answers, 'line'), ['done']);
-    },
+    run: workload => obey(child, answers, workload),
     async connect() {
       const socket = new WebSocket(socketUrl);
       await once(socket, 'open');

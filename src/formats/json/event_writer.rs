@@ -31,11 +31,11 @@ impl<'a> Head<'a> {
 
 /// An event's phase, with whatever members that phase adds.
 #[derive(Clone, Copy)]
-pub(super) enum Phase {
+pub(super) enum Phase<'a> {
     Metadata,
     Complete { duration_ns: u64 },
     Instant,
-    Counter,
+    Counter { id: Option<&'a str> },
     ClockSync,
     MemoryDump { id: u64 },
     AsyncBegin { id: u64 },
@@ -130,7 +130,8 @@ fn write_head(out: &mut Vec<u8>, head: Head, phase: Phase) {
         Phase::Metadata => br#","ph":"M""#,
         Phase::Complete { .. } => br#","ph":"X","dur":"#,
         Phase::Instant => br#","ph":"I","s":"t""#,
-        Phase::Counter => br#","ph":"C""#,
+        Phase::Counter { id: None } => br#","ph":"C""#,
+        Phase::Counter { id: Some(_) } => br#","ph":"C","id":"#,
         Phase::ClockSync => br#","ph":"c""#,
         Phase::MemoryDump { .. } => br#","ph":"v","id":"#,
         Phase::AsyncBegin { .. } => br#","ph":"b","id":"#,
@@ -144,6 +145,7 @@ fn write_head(out: &mut Vec<u8>, head: Head, phase: Phase) {
             text::string(out, &format!("{id:#x}"))
         }
         Phase::FlowStart { id } | Phase::FlowEnd { id } => text::integer(out, id),
+        Phase::Counter { id: Some(id) } => text::string(out, id),
         _ => {}
     }
 }

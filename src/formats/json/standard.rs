@@ -2,6 +2,8 @@
 
 use std::io;
 
+use foldhash::HashMap;
+
 use super::{
     event_writer::{EventWriter, Head, Phase},
     memory_dump,
@@ -12,18 +14,33 @@ use crate::{
 };
 
 pub(super) fn write(trace: &Trace, out: &mut EventWriter) -> io::Result<()> {
-    timeline::replay(trace, &mut Standard(out))
+    timeline::replay(trace, &mut Standard { out, counters: HashMap::default() })
 }
 
-struct Standard<'a, 'b>(&'a mut EventWriter<'b>);
+struct Standard<'a, 'b> {
+    out: &'a mut EventWriter<'b>,
+    /// The first category seen with each counter's name.
+    counters: HashMap<String, String>,
+}
+
+impl Standard<'_, '_> {
+    /// Viewers tell counters apart by name and id alone, so a namesake's category becomes its id.
+    fn counter_id<'e>(&mut self, event: &Event<'e>) -> Option<&'e str> {
+        let category = &event.site.category;
+        if !self.counters.contains_key(event.name) {
+            self.counters.insert(event.name.into(), category.clone());
+        }
+        (self.counters[event.name] != *category).then_some(category)
+    }
+}
 
 impl Visitor for Standard<'_, '_> {
     fn process(&mut self, pid: u32, name: &str) -> io::Result<()> {
-        self.0.process_name(pid, name)
+        self.out.process_name(pid, name)
     }
 
     fn thread(&mut self, pid: u32, tid: u32, name: &str) -> io::Result<()> {
-        self.0.thread_name(pid, tid, name)
+        self.out.thread_name(pid, tid, name)
     }
 
     fn event(&mut self, event: &Event) -> io::Result<()> {
@@ -32,21 +49,23 @@ impl Visitor for Standard<'_, '_> {
             Shape::Span { duration_ns, lane: Some(lane), .. } => {
                 // Viewers nest the spans that share an id, and an id is global.
                 let id = u64::from(event.pid) << 32 | u64::from(lane.family);
-                self.0.event(head, Phase::AsyncBegin { id }, event.fields())?;
+                self.out.event(head, Phase::AsyncBegin { id }, event.fields())?;
                 let end = Head { ts_ns: head.ts_ns + duration_ns, ..head };
-                return self.0.bare(end, Phase::AsyncEnd { id });
+                return self.out.bare(end, Phase::AsyncEnd { id });
             }
             Shape::Span { duration_ns, .. } => Phase::Complete { duration_ns },
-            Shape::Counter if event.sample().is_some() => Phase::Counter,
+            Shape::Counter if event.sample().is_some() => {
+                Phase::Counter { id: self.counter_id(event) }
+            }
             Shape::Counter | Shape::Instant => Phase::Instant,
             Shape::ClockSync => Phase::ClockSync,
             Shape::MemoryDump => {
                 return event
                     .memory_dump()
-                    .map_or(Ok(()), |dump| memory_dump::write(&dump, head, self.0));
+                    .map_or(Ok(()), |dump| memory_dump::write(&dump, head, self.out));
             }
         };
-        self.0.event(head, phase, event.fields())
+        self.out.event(head, phase, event.fields())
     }
 
     /// The format can bind an end only to a span on a thread.
@@ -61,7 +80,7 @@ impl Visitor for Standard<'_, '_> {
             tid,
             ts_ns: start_ns,
         };
-        self.0.bare(at(from), Phase::FlowStart { id })?;
-        self.0.bare(at(to), Phase::FlowEnd { id })
+        self.out.bare(at(from), Phase::FlowStart { id })?;
+        self.out.bare(at(to), Phase::FlowEnd { id })
     }
 }

@@ -7,7 +7,10 @@ use tracing_subscriber::{
 };
 
 use super::sites;
-use crate::probe::{registry, thread};
+use crate::{
+    event::site::SiteId,
+    probe::{registry, thread},
+};
 
 /// Makes `tracing` ask every subscriber about every call site again.
 ///
@@ -19,7 +22,19 @@ pub(super) fn ask_again() {
 }
 
 /// Lets through what some session wants, from this level up.
+#[derive(Clone, Copy)]
 pub(super) struct Gate(pub Level);
+
+impl Gate {
+    /// The call site's id, if its events are wanted from this thread.
+    pub fn site(self, metadata: &'static Metadata<'static>) -> Option<SiteId> {
+        self.is_open(metadata).then(|| sites::switch(metadata).get())?
+    }
+
+    fn is_open(self, metadata: &Metadata) -> bool {
+        *metadata.level() <= self.0 && registry::is_recording() && !thread::is_server_thread()
+    }
+}
 
 impl<S> Filter<S> for Gate {
     fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
@@ -33,10 +48,7 @@ impl<S> Filter<S> for Gate {
 
     fn enabled(&self, metadata: &Metadata, _: &Context<S>) -> bool {
         // Records from the `log` crate come from call sites that were never announced.
-        *metadata.level() <= self.0
-            && registry::is_recording()
-            && !thread::is_server_thread()
-            && sites::find(metadata).is_none_or(|switch| switch.get().is_some())
+        self.is_open(metadata) && sites::find(metadata).is_none_or(|switch| switch.get().is_some())
     }
 
     /// The same while nothing is recording, so that call sites still announce their categories,

@@ -3,6 +3,7 @@
 //! It keeps nothing in the subscriber. It writes down what happens to a span as it happens, and
 //! the collector works out whether that makes a slice, an async span or both.
 
+mod bridge;
 mod fields;
 mod gate;
 mod sites;
@@ -16,8 +17,8 @@ use tracing_subscriber::{
     registry::{LookupSpan, SpanRef},
 };
 
-use self::gate::Gate;
-use super::{async_span::KeyedSpan, registry, segment::DropCause, span::Span, thread};
+use self::{bridge::Bridge, gate::Gate};
+use super::{async_span::KeyedSpan, link, registry, segment::DropCause, span::Span, thread};
 use crate::event::{args::Arg, record::Kind};
 
 /// A layer that records the spans and events of the `tracing` crate, from `DEBUG` up.
@@ -26,9 +27,8 @@ use crate::event::{args::Arg, record::Kind};
 /// is entered again, as an instrumented future is, also shows its whole life as an async span.
 /// An event is an instant named after its message, and `follows_from` is an arrow.
 ///
-/// The layer has its own filter: while nothing is recording its call sites are off, and other
-/// layers see what they would see without it. A span created before a recording starts is not
-/// in that recording.
+/// The layer has its own filter: while nothing is recording its call sites are off, and it never
+/// silences another layer. A span created before a recording starts is not in that recording.
 ///
 /// ```
 /// use tracing_subscriber::prelude::*;
@@ -53,10 +53,11 @@ pub fn layer_with_level<S>(level: Level) -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    registry::on_change(gate::ask_again);
+    registry::lock().on_change = gate::ask_again;
+    link::join_if_launched();
     const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     let salt = registry::unique_id().get().wrapping_mul(GOLDEN_RATIO);
-    Recorder { salt }.with_filter(Gate(level))
+    Bridge::new(Recorder { salt, gate: Gate(level) })
 }
 
 thread_local! {
@@ -71,6 +72,8 @@ fn with_entered<R>(action: impl FnOnce(&mut Vec<(u64, Span)>) -> R) -> Option<R>
 struct Recorder {
     /// Scatters this subscriber's span ids, away from those of others and from async spans' keys.
     salt: u64,
+    /// Asked again here, for when it is not in front.
+    gate: Gate,
 }
 
 impl Recorder {
@@ -80,7 +83,7 @@ impl Recorder {
 
     fn keyed<'a>(&self, span: Option<&SpanRef<'a, impl LookupSpan<'a>>>) -> Option<KeyedSpan> {
         let span = span?;
-        let site = sites::switch(span.metadata()).get()?;
+        let site = self.gate.site(span.metadata())?;
         Some(KeyedSpan { site, key: self.key(&span.id()) })
     }
 }
@@ -112,7 +115,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
     }
 
     fn on_event(&self, event: &Event, _: Context<S>) {
-        let Some(site) = sites::switch(event.metadata()).get() else { return };
+        let Some(site) = self.gate.site(event.metadata()) else { return };
         fields::of_event(event, |args| {
             thread::with_writer(site, DropCause::NoRing, |writer| {
                 writer.event(Kind::Instant, site, [], args)
@@ -136,9 +139,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
 
     fn on_close(&self, id: span::Id, context: Context<S>) {
         // Its call site may be off by now, while other sessions keep the collector's table alive.
-        let site = context.span(&id).and_then(|span| sites::switch(span.metadata()).id());
+        let site = context.span(&id).and_then(|span| sites::find(span.metadata())?.id());
         if let Some(site) = site {
-            KeyedSpan { site, key: self.key(&id) }.close();
+            KeyedSpan { site, key: self.key(&id) }.close(std::thread::panicking());
         }
     }
 }

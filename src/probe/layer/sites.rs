@@ -61,6 +61,6 @@ fn register(metadata: &Metadata) -> &'static Node {
         line: metadata.line().unwrap_or_default(),
         keys: keys.map(String::from).collect(),
     };
-    registry::register(&node.switch, site);
+    registry::lock().register(&node.switch, site);
     node
 }

@@ -8,7 +8,7 @@ mod provider;
 
 use std::{
     sync::{
-        Mutex, PoisonError,
+        Mutex, MutexGuard, PoisonError,
         mpsc::{self, SyncSender},
     },
     thread,
@@ -24,11 +24,36 @@ use crate::event::memory_dump::{DumpLevel, DumpReply, DumpRequest, MemoryDump};
 /// Enough for every session to wait its turn. More means that a provider is stuck.
 const MAX_WAITING: usize = 32;
 
+type Queue = Option<SyncSender<(DumpRequest, DumpReply)>>;
+
+fn queue() -> MutexGuard<'static, Queue> {
+    static QUEUE: Mutex<Queue> = Mutex::new(None);
+    QUEUE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// This module's locks, to hold across a fork.
+#[cfg(unix)]
+pub(super) struct Locks {
+    queue: MutexGuard<'static, Queue>,
+    _providers: MutexGuard<'static, provider::Providers>,
+}
+
+#[cfg(unix)]
+impl Locks {
+    pub fn take() -> Self {
+        Self { queue: queue(), _providers: provider::providers() }
+    }
+
+    /// A forked child lacks the thread.
+    pub fn forget_worker(&mut self) {
+        std::mem::forget(self.queue.take());
+    }
+}
+
 /// Takes a dump on a thread kept for the purpose, because providers are the program's own code
 /// and may take any time.
 pub(crate) fn request_dump(request: DumpRequest, reply: DumpReply) {
-    static QUEUE: Mutex<Option<SyncSender<(DumpRequest, DumpReply)>>> = Mutex::new(None);
-    let mut queue = QUEUE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut queue = queue();
     if queue.is_none() {
         let (sender, requests) = mpsc::sync_channel::<(DumpRequest, DumpReply)>(MAX_WAITING);
         let worker = thread::Builder::new().name("cdp-trace-dump".into()).spawn(move || {

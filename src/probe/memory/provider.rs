@@ -45,10 +45,11 @@ impl<T: MemoryProvider> MemoryProvider for Arc<T> {
     }
 }
 
-type Named = (String, Arc<dyn MemoryProvider>);
+/// With their names, by registration.
+pub(super) type Providers = BTreeMap<u64, (String, Arc<dyn MemoryProvider>)>;
 
-fn providers() -> MutexGuard<'static, BTreeMap<u64, Named>> {
-    static PROVIDERS: Mutex<BTreeMap<u64, Named>> = Mutex::new(BTreeMap::new());
+pub(super) fn providers() -> MutexGuard<'static, Providers> {
+    static PROVIDERS: Mutex<Providers> = Mutex::new(BTreeMap::new());
     PROVIDERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

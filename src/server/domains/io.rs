@@ -13,6 +13,7 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
     Handler::{Later, Now},
@@ -30,6 +31,7 @@ pub(super) struct Stream {
     pub is_binary: bool,
     /// If the trace could not be written, reading says why.
     pub file: io::Result<File>,
+    pub _permit: OwnedSemaphorePermit,
 }
 
 impl Stream {
@@ -84,6 +86,10 @@ pub(in crate::server) struct Streams(Arc<Mutex<HashMap<String, Stream>>>);
 impl Streams {
     fn lock(&self) -> MutexGuard<'_, HashMap<String, Stream>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lock().is_empty()
     }
 
     /// Returns a handle that no other stream has, so that a foreign one is never mistaken.

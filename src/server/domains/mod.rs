@@ -1,6 +1,7 @@
 //! The protocol's methods, by domain. `protocol/cdp.json` describes the same set.
 
 mod browser;
+mod inventory;
 pub(super) mod io;
 mod page;
 mod target;
@@ -22,8 +23,14 @@ enum Handler {
     Later(for<'a> fn(&'a mut Call) -> BoxFuture<'a, Reply>),
 }
 
-const DOMAINS: [&[Method]; 5] =
-    [tracing::METHODS, io::METHODS, target::METHODS, browser::METHODS, page::METHODS];
+const DOMAINS: [&[Method]; 6] = [
+    tracing::METHODS,
+    io::METHODS,
+    inventory::METHODS,
+    target::METHODS,
+    browser::METHODS,
+    page::METHODS,
+];
 
 fn methods() -> impl Iterator<Item = &'static Method> {
     DOMAINS.into_iter().flatten()
@@ -43,7 +50,9 @@ pub(super) async fn dispatch(method: &str, call: &mut Call<'_>) -> Reply {
 /// Enabling only asks for events, so sending none is a true answer.
 fn enables_a_page_domain(method: &str) -> bool {
     let domain = method.strip_suffix(".enable");
-    domain.is_some_and(|domain| !["", "Tracing", "IO", "Target", "Browser"].contains(&domain))
+    domain.is_some_and(|domain| {
+        !["", "Tracing", "IO", "Target", "Browser", "Inventory"].contains(&domain)
+    })
 }
 
 fn done() -> Reply {

@@ -34,8 +34,11 @@ fn enable_runtime(call: &mut Call) -> Reply {
         "name": "",
         "auxData": { "isDefault": true, "frameId": frame },
     });
-    let to = call.attachment_id.clone();
-    call.emit(&to, "Runtime.executionContextCreated", json!({ "context": context }));
+    call.connection.emit(
+        &call.attachment_id,
+        "Runtime.executionContextCreated",
+        json!({ "context": context }),
+    );
     done()
 }
 

@@ -7,7 +7,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use super::tests::{A, B, CATEGORIES, Rig};
 use crate::{
     collector::{FillPolicy, LossCause, Shape, Trace},
-    event::{args::NO_ARGS, record::Kind, site::SiteId, value::Value},
+    event::{record::Kind, site::SiteId, value::Value},
     probe::call_site::Fields,
     timeline,
 };
@@ -104,16 +104,16 @@ fn play(rig: &Rig, tid: u32, script: &[Op]) {
             }
             Step::AsyncEnd => {
                 if let Some((key, site)) = tasks.pop() {
-                    writer.complete(Kind::Close, site, key, NO_ARGS);
+                    writer.close(Kind::Close, site, key);
                 }
             }
             Step::Respawn => {
                 writer.release();
                 open.clear();
-                rig.collector.categories();
+                rig.collector.producers();
                 writer = rig.thread(tid);
             }
-            Step::Drain => drop(rig.collector.categories()),
+            Step::Drain => drop(rig.collector.producers()),
         }
     }
 }

@@ -12,12 +12,15 @@ use foldhash::HashMap;
 
 use super::late_args;
 use crate::{
-    collector::{Epoch, Event, Lane, Lanes, Shape, Sink, Thread},
+    collector::{Epoch, Event, Lane, Lanes, LossCause, Shape, Sink, Thread},
     event::{
         args::{Arg, Args},
         site::SiteId,
     },
 };
+
+/// They are kept outside any buffer, and a program may leak them.
+const MAX_OPEN: usize = 1 << 20;
 
 /// When and where a span is shown.
 #[derive(Clone, Copy)]
@@ -95,7 +98,10 @@ impl KeyedSpans {
     ) {
         if self.spans.contains_key(&key) {
             // The key is in use again, so the close of its last holder was dropped.
-            self.finish(key, start_ns, true, sink);
+            self.close(key, start_ns, true, sink);
+        }
+        if self.spans.len() == MAX_OPEN {
+            return sink.lose(Some(site), LossCause::TooManyOpenSpans, 1);
         }
         let epoch = sink.epoch();
         let span = KeyedSpan {
@@ -160,11 +166,7 @@ impl KeyedSpans {
         }
     }
 
-    pub fn close(&mut self, key: u64, end_ns: u64, sink: &mut Sink) {
-        self.finish(key, end_ns, false, sink);
-    }
-
-    fn finish(&mut self, key: u64, end_ns: u64, unfinished: bool, sink: &mut Sink) {
+    pub fn close(&mut self, key: u64, end_ns: u64, unfinished: bool, sink: &mut Sink) {
         if self.spans.get(&key).is_some_and(KeyedSpan::shows_life) {
             self.place(key);
         }

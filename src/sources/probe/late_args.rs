@@ -1,5 +1,7 @@
 //! Adds arguments to a span that is still open.
 
+use std::ops::Range;
+
 use crate::{
     collector::{LossCause, Sink},
     event::{
@@ -8,34 +10,44 @@ use crate::{
     },
 };
 
-/// One MiB: without a limit, a span that stays open could grow for ever outside any buffer.
+/// Without limits, a span that stays open could grow for ever outside any buffer, and take ever
+/// longer to add to.
 const MAX_WORDS: usize = 128 << 10;
+const MAX_FIELDS: usize = 256;
 
-/// Appends `late` to `args`, where a field replaces any that has the same key.
+/// Adds `late` to `args`, where a field replaces any that has the same key.
 pub(super) fn merge(args: &mut Vec<u64>, late: &[u64], site: SiteId, sink: &mut Sink) {
+    let mut encoded = Vec::new();
     for arg in Args(late) {
         let description = &sink.sites()[site.index()];
-        let replaced = match arg {
-            Arg::Field(key, _) => find(args, description.key(key), description),
-            _ => None,
+        let place = match arg {
+            Arg::Field(key, _) => place_for(description.key(key), args, description),
+            _ => Some(args.len()..args.len()),
         };
-        let replaced = replaced.unwrap_or_default();
-        if args.len() - replaced.len() + arg.words() > MAX_WORDS {
-            sink.lose(Some(site), LossCause::PartOfSpan, 1);
-        } else {
-            args.drain(replaced);
-            arg.append_to(args);
+        match place.filter(|place| args.len() - place.len() + arg.words() <= MAX_WORDS) {
+            Some(place) => {
+                arg.append_to(&mut encoded);
+                args.splice(place, encoded.drain(..));
+            }
+            None => sink.lose(Some(site), LossCause::PartOfSpan, 1),
         }
     }
 }
 
-/// The words that hold the field with this key.
-fn find(args: &[u64], wanted: &str, site: &Site) -> Option<std::ops::Range<usize>> {
-    let mut rest = Args(args);
-    loop {
+/// The words of the field with this key, or else where a new one goes: ahead of the flows, so
+/// that no search has to pass those.
+fn place_for(wanted: &str, args: &[u64], site: &Site) -> Option<Range<usize>> {
+    let (mut rest, mut fields) = (Args(args), 0);
+    while fields < MAX_FIELDS {
         let start = args.len() - rest.0.len();
-        if matches!(rest.next()?, Arg::Field(key, _) if site.key(key) == wanted) {
-            return Some(start..args.len() - rest.0.len());
+        match rest.next() {
+            Some(Arg::Field(key, _)) if site.key(key) == wanted => {
+                return Some(start..args.len() - rest.0.len());
+            }
+            Some(Arg::Name(_)) if start == 0 => {}
+            Some(Arg::Field(..)) => fields += 1,
+            _ => return Some(start..start),
         }
     }
+    None
 }

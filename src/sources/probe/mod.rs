@@ -9,6 +9,9 @@
 mod conservation_tests;
 mod keyed_spans;
 mod late_args;
+mod names_reader;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+pub(crate) mod remote;
 mod ring_reader;
 mod shared_records;
 #[cfg(test)]
@@ -19,29 +22,26 @@ mod timebase;
 use std::sync::Arc;
 
 use self::{
-    keyed_spans::KeyedSpans, ring_reader::RingReader, shared_records::SharedRecords,
-    timebase::Timebase,
+    keyed_spans::KeyedSpans, names_reader::NamesReader, ring_reader::RingReader,
+    shared_records::SharedRecords, timebase::Timebase,
 };
 use crate::{
     collector::{LossCause, Sink, Source},
     event::{
         demand::Demand,
         memory_dump::{DumpReply, DumpRequest},
-        packed,
         site::SiteId,
     },
-    probe::{
-        names::Entry,
-        segment::{DropCause, Segment},
-    },
+    probe::segment::{DropCause, Segment},
 };
-
-const NAMES_FULL: &str = "The program has more call sites and declarations than the probe has room for. \
-                          Those that came last are left out.";
 
 /// The way back to a probe. No call may block.
 pub(crate) trait ProbeControl: Send {
     fn configure(&mut self, demand: &Demand);
+    /// Whether the probe has acted on the last `configure`.
+    fn is_configured(&self) -> bool {
+        true
+    }
     fn dump_memory(&mut self, request: DumpRequest, reply: DumpReply);
 }
 
@@ -50,12 +50,13 @@ pub(crate) struct ProbeSource {
     control: Box<dyn ProbeControl>,
     is_recording: bool,
     timebase: Timebase,
-    names_read: usize,
-    names_are_full: bool,
-    total_drops: u64,
+    names: NamesReader,
+    /// `None` until the first drain, which only notes the counts so far.
+    total_drops: Option<u64>,
     /// By site, then by cause.
     drops: Vec<[u64; DropCause::ALL.len()]>,
     rings: Vec<RingReader>,
+    spare: RingReader,
     scratch: Vec<u64>,
     shared: SharedRecords,
     keyed: KeyedSpans,
@@ -63,52 +64,34 @@ pub(crate) struct ProbeSource {
 
 impl ProbeSource {
     pub fn new(segment: Arc<Segment>, control: impl ProbeControl + 'static) -> Self {
+        // What an earlier daemon left unread, or was told of, is not this one's.
+        let rings = (0..segment.rings_used()).map(|index| RingReader::at_head(&segment, index));
         Self {
+            rings: rings.collect(),
+            spare: RingReader::at_head(&segment, segment.spare_ring()),
             segment,
             control: Box::new(control),
             is_recording: false,
             timebase: Timebase::new(),
-            names_read: 0,
-            names_are_full: false,
-            total_drops: 0,
+            names: NamesReader::default(),
+            total_drops: None,
             drops: Vec::new(),
-            rings: Vec::new(),
             scratch: Vec::new(),
             shared: SharedRecords::default(),
             keyed: KeyedSpans::default(),
         }
     }
 
-    fn read_names(&mut self, sink: &mut Sink) {
-        let words = self.segment.names_since(self.names_read);
-        self.names_read += words.len();
-        let mut rest = &words[..];
-        while let Some(entry) = packed::unpack(&mut rest) {
-            match entry {
-                Entry::Site(site) => sink.add_site(site),
-                Entry::ProcessName(name) => sink.set_process_name(name),
-                Entry::Category(name, category) => {
-                    sink.update_catalog(|catalog| _ = catalog.categories.insert(name, category));
-                }
-                Entry::AllowedKey(key) => {
-                    sink.update_catalog(|catalog| _ = catalog.allowed_keys.insert(key));
-                }
-                Entry::Full => self.names_are_full = true,
-            }
-        }
-        if self.names_are_full {
-            sink.notice(NAMES_FULL);
-        }
-    }
-
-    fn read_drops(&mut self, sink: &mut Sink) {
+    fn read_drops(&mut self, are_new: bool, sink: &mut Sink) {
         self.drops.resize(sink.sites().len(), Default::default());
         for (index, charged) in self.drops.iter_mut().enumerate() {
             let site = SiteId::from_index(index);
             for (cause, charged) in DropCause::ALL.into_iter().zip(charged) {
                 let count = self.segment.drops(site, cause);
                 if count > *charged {
-                    sink.lose(Some(site), loss_cause(cause), count - *charged);
+                    if are_new {
+                        sink.lose(Some(site), loss_cause(cause), count - *charged);
+                    }
                     *charged = count;
                 }
             }
@@ -137,24 +120,34 @@ impl Source for ProbeSource {
         self.control.configure(demand);
     }
 
+    fn is_configured(&self) -> bool {
+        self.control.is_configured()
+    }
+
     fn drain(&mut self, sink: &mut Sink) -> bool {
         self.timebase.advance();
-        let rings = self.segment.rings_used().max(self.rings.len());
-        self.rings.resize_with(rings, RingReader::default);
-        for (index, reader) in self.rings.iter_mut().enumerate() {
-            reader.look(&self.segment.ring(index));
-        }
+        self.rings.extend((self.rings.len()..self.segment.rings_used()).map(RingReader::new));
+        self.rings
+            .iter_mut()
+            .chain([&mut self.spare])
+            .for_each(|reader| reader.look(&self.segment));
         let total_drops = self.segment.total_drops();
         // After the heads and the total, so that every site they involve is described.
-        self.read_names(sink);
-        if std::mem::replace(&mut self.total_drops, total_drops) != total_drops {
-            self.read_drops(sink);
+        self.names.read(&self.segment, sink);
+        let before = self.total_drops.replace(total_drops);
+        if before.unwrap_or(0) != total_drops {
+            self.read_drops(before.is_some(), sink);
         }
 
         let mut busy = false;
-        for (index, reader) in self.rings.iter_mut().enumerate() {
-            let ring = self.segment.ring(index);
-            busy |= reader.drain(&ring, &self.timebase, &mut self.scratch, &mut self.shared, sink);
+        for reader in self.rings.iter_mut().chain([&mut self.spare]) {
+            busy |= reader.drain(
+                &self.segment,
+                &self.timebase,
+                &mut self.scratch,
+                &mut self.shared,
+                sink,
+            );
         }
         self.shared.apply(&mut self.keyed, sink);
         busy

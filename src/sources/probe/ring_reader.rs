@@ -5,7 +5,7 @@ use super::{shared_records::SharedRecords, thread_spans::ThreadSpans, timebase::
 use crate::{
     collector::{LossCause, Sink},
     event::record::{ParseError, UntrustedRecord},
-    probe::ring::Ring,
+    probe::{ring::Ring, segment::Segment},
 };
 
 /// Small enough to stay in the first-level cache, and to give the writer room back early.
@@ -13,6 +13,7 @@ const BATCH_WORDS: usize = 2048;
 
 #[derive(Default)]
 pub(super) struct RingReader {
+    index: usize,
     tail: u64,
     head: u64,
     /// The head at the drain before. Records below it are due whatever their stamp says, so
@@ -24,31 +25,55 @@ pub(super) struct RingReader {
 struct Corrupt;
 
 impl RingReader {
+    /// Reads a ring from its birth.
+    pub fn new(index: usize) -> Self {
+        Self { index, ..Self::default() }
+    }
+
+    /// Reads only what is written from now on.
+    pub fn at_head(segment: &Segment, index: usize) -> Self {
+        let mut reader = Self::new(index);
+        reader.look(segment);
+        reader.skip_to_head(segment);
+        reader
+    }
+
+    fn skip_to_head(&mut self, segment: &Segment) {
+        self.tail = self.head;
+        let (tid, name) = segment.label(self.index).read();
+        self.spans.announce(tid.into(), name.as_str());
+        segment.ring(self.index).release(self.tail);
+    }
+
     pub fn spans(&self) -> &ThreadSpans {
         &self.spans
     }
 
     /// Notes how far the next drain may go.
-    pub fn look(&mut self, ring: &Ring) {
+    pub fn look(&mut self, segment: &Segment) {
+        let ring = segment.ring(self.index);
         self.previous_head = std::mem::replace(&mut self.head, ring.published());
     }
 
     /// Returns whether the ring was filling fast.
     pub fn drain(
         &mut self,
-        ring: &Ring,
+        segment: &Segment,
         timebase: &Timebase,
         scratch: &mut Vec<u64>,
         shared: &mut SharedRecords,
         sink: &mut Sink,
     ) -> bool {
+        let ring = &segment.ring(self.index);
         let backlog = self.head.wrapping_sub(self.tail);
         if backlog > ring.capacity() as u64
             || self.read(ring, timebase, scratch, shared, sink).is_err()
         {
             sink.lose(None, LossCause::CorruptRing, 1);
             self.spans.abandon(timebase.now_ns(), shared, sink);
-            self.tail = self.head;
+            self.skip_to_head(segment);
+        } else if !ring.is_released_to(self.tail) {
+            // A stray write has moved the tail, and the writer may think that the ring is full.
             ring.release(self.tail);
         }
         backlog > ring.capacity() as u64 / 8

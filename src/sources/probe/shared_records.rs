@@ -31,7 +31,10 @@ pub(super) enum Action {
         crosses: bool,
     },
     Amend(u64),
-    Close(u64),
+    Close {
+        key: u64,
+        unfinished: bool,
+    },
 }
 
 #[derive(Default)]
@@ -67,7 +70,7 @@ impl SharedRecords {
         // On a coarse clock two threads' records can tie, and a span still opens before it closes.
         self.records.sort_by_key(|record| match record.action {
             Action::Open { .. } => (record.ticks, 0),
-            Action::Close(_) => (record.ticks, 2),
+            Action::Close { .. } => (record.ticks, 2),
             _ => (record.ticks, 1),
         });
         for Record { ns, thread, action, args, .. } in self.records.drain(..) {
@@ -93,7 +96,7 @@ impl SharedRecords {
                     keyed.exit(key, slice, thread, sink);
                 }
                 Action::Amend(key) => keyed.amend(key, args, sink),
-                Action::Close(key) => keyed.close(key, ns, sink),
+                Action::Close { key, unfinished } => keyed.close(key, ns, unfinished, sink),
             }
         }
         self.args.clear();

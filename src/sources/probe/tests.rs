@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use super::{ProbeControl, ProbeSource};
 use crate::{
-    collector::{Collector, FillPolicy, LossCause, SessionConfig, SessionHandle, Shape, Trace},
+    collector::{
+        Collector, FillPolicy, LossCause, Membership, SessionConfig, SessionHandle, Shape, Target,
+        Trace,
+    },
     event::{
-        args::{Arg, Key, NO_ARGS},
+        args::{Arg, Key},
         category_filter::CategoryFilter,
         clock,
         demand::Demand,
@@ -20,6 +23,7 @@ use crate::{
         ring::RingWriter,
         ring_pool::RingPool,
         segment::{Layout, Segment},
+        thread_label::ThreadName,
         thread_writer::ThreadWriter,
     },
     timeline,
@@ -41,6 +45,7 @@ impl ProbeControl for Unheeded {
 pub(super) struct Rig {
     pub pool: RingPool,
     pub collector: Collector,
+    _membership: Membership,
 }
 
 impl Rig {
@@ -50,15 +55,19 @@ impl Rig {
 
     fn join(collector: Collector, pid: u32, rings: usize, words: usize) -> Self {
         clock::init();
-        let layout = Layout { rings, large_rings: 0, large_words: 0, small_words: words };
-        let segment = Arc::new(Segment::new(layout).unwrap());
+        let layout =
+            Layout { rings, large_rings: 0, large_words: 0, small_words: words, spare_words: 4096 };
+        let segment = Arc::new(Segment::private(layout).unwrap());
         for category in CATEGORIES {
             let keys = vec!["n".into(), "text".into()];
             let site = Site { category: category.into(), keys, ..Site::default() };
             assert!(Entry::Site(site).publish(&segment));
         }
-        collector.add_source(pid, ProbeSource::new(segment.clone(), Unheeded));
-        Self { pool: RingPool::new(segment), collector }
+        let target = Some(Target::program(&pid.to_string()));
+        let _membership =
+            collector.join(pid, "test", target, ProbeSource::new(segment.clone(), Unheeded));
+        collector.producers();
+        Self { pool: RingPool::new(segment), collector, _membership }
     }
 
     pub fn start(
@@ -77,7 +86,7 @@ impl Rig {
     }
 
     pub fn thread(&self, tid: u32) -> ThreadWriter<'_> {
-        ThreadWriter::lease(&self.pool, 0, tid, &format!("thread {tid}")).unwrap()
+        ThreadWriter::lease(&self.pool, 0, tid, &ThreadName::new("thread")).unwrap()
     }
 }
 
@@ -112,7 +121,7 @@ fn a_snapshot_shows_open_spans_and_leaves_them_open() {
     let outer = thread.begin(A, &named("outer")).unwrap();
     thread.event(Kind::AsyncBegin, A, [7, 0], &named("task"));
     assert_eq!(outline(&session.snapshot()), "outer... task@0...");
-    thread.complete(Kind::Close, A, 7, NO_ARGS);
+    thread.close(Kind::Close, A, 7);
     thread.end(outer);
     assert_eq!(outline(&session.snapshot()), "outer task@0");
 }
@@ -145,7 +154,7 @@ fn a_ring_passes_to_the_next_thread_unread() {
     for tid in 1..=3 {
         let mut thread = rig.thread(tid);
         thread.begin(A, &named("leaked"));
-        assert!(ThreadWriter::lease(&rig.pool, 0, 9, "").is_none());
+        assert!(ThreadWriter::lease(&rig.pool, 0, 9, &ThreadName::new("")).is_none());
         thread.release();
     }
     let trace = session.snapshot();
@@ -218,8 +227,40 @@ fn keyed_records_are_applied_in_time_order_whatever_their_ring() {
         let entry = thread.enter(A, 7).unwrap();
         thread.end(entry);
     }
-    first.complete(Kind::Close, A, 7, NO_ARGS);
+    first.close(Kind::Close, A, 7);
     assert_eq!(outline(&session.snapshot()), "future@0 future future");
+}
+
+#[test]
+fn spans_close_however_many_do_so_at_once() {
+    let rig = Rig::new(1, 64);
+    let (session, mut thread) = (rig.record(), rig.thread(1));
+    for key in 1..=1000 {
+        assert!(thread.event(Kind::AsyncBegin, A, [key, 0], &named("task")));
+        session.flush();
+    }
+    (1..=1000).for_each(|key| thread.close(Kind::Close, A, key));
+    let trace = session.snapshot();
+    assert_eq!((trace.event_count, losses(&trace)), (1000, vec![]));
+    assert!(!outline(&trace).contains("..."));
+}
+
+#[test]
+fn a_span_takes_many_flows_but_only_so_many_keys() {
+    let rig = Rig::new(1, 1 << 16);
+    let (session, mut thread) = (rig.record(), rig.thread(1));
+    let span = thread.begin(A, &named("dispatcher")).unwrap();
+    for n in 0..1000 {
+        thread.amend(span, &Arg::Flow(n));
+        thread.amend(span, &Arg::Field(Key::Inline(&n.to_string()), Value::Bool(true)));
+    }
+    let trace = session.snapshot();
+    let event = timeline::events(&trace).next().unwrap();
+    assert_eq!(
+        (event.name, event.flow_ids().count(), event.fields().count()),
+        ("dispatcher", 1000, 256 + 1)
+    );
+    assert_eq!(losses(&trace), [(LossCause::PartOfSpan, "a", 1000 - 256)]);
 }
 
 #[test]

@@ -8,13 +8,19 @@ use super::{
     shared_records::{Action, SharedRecords},
 };
 use crate::{
-    collector::{Epoch, Event, Shape, Sink, Thread},
+    collector::{Epoch, Event, SERVER_TID, Shape, Sink, Thread},
     event::{
         args::{Arg, Args},
         record::{Kind, UntrustedRecord},
         site::SiteId,
     },
 };
+
+/// A probe keeps room for each open span's end, so even its largest ring allows fewer.
+const MAX_DEPTH: usize = 1 << 18;
+const MAX_NAME_BYTES: usize = 256;
+/// Stands for a writer whose announcement was garbage.
+const UNKNOWN_TID: u32 = SERVER_TID - 1;
 
 pub(super) struct ThreadSpans {
     thread: Arc<Thread>,
@@ -38,7 +44,13 @@ struct OpenSpan {
 
 impl Default for ThreadSpans {
     fn default() -> Self {
-        Self { thread: Thread::new(0, ""), last_ticks: 0, last_ns: 0, stack: Vec::new(), depth: 0 }
+        Self {
+            thread: Thread::new(UNKNOWN_TID, ""),
+            last_ticks: 0,
+            last_ns: 0,
+            stack: Vec::new(),
+            depth: 0,
+        }
     }
 }
 
@@ -62,9 +74,12 @@ impl ThreadSpans {
             shared.push(record.ticks, this.last_ns, &this.thread, action, record.args);
         };
         match record.kind {
+            Kind::Begin | Kind::Enter if self.depth == MAX_DEPTH => return None,
             Kind::Begin => self.begin(position, site?, None, record.args, sink),
             Kind::End => self.end_innermost(false, shared, sink),
-            Kind::EndAt => self.end_at(operand, shared, sink),
+            Kind::EndAt | Kind::UnwindAt => {
+                self.end_at(operand, record.kind == Kind::UnwindAt, shared, sink)
+            }
             Kind::AmendAt => {
                 if let Some(at) = self.find(operand) {
                     let span = &mut self.stack[at];
@@ -86,24 +101,36 @@ impl ThreadSpans {
                 self.begin(position, site?, Some(operand), &[], sink);
             }
             Kind::Amend => share(self, Action::Amend(operand)),
-            Kind::Close => share(self, Action::Close(operand)),
-            Kind::Thread => self.announce(operand.try_into().ok()?, record.args)?,
+            Kind::Close | Kind::Unwind => {
+                share(
+                    self,
+                    Action::Close { key: operand, unfinished: record.kind == Kind::Unwind },
+                );
+            }
+            Kind::Thread => {
+                let Arg::Name(name) = Args(record.args).next()? else { return None };
+                self.announce(operand, &name[..name.floor_char_boundary(MAX_NAME_BYTES)])
+                    .then_some(())?;
+            }
             Kind::ThreadExit => {
                 self.abandon(self.last_ns, shared, sink);
-                self.thread = Thread::new(0, "");
+                self.thread = Thread::new(UNKNOWN_TID, "");
             }
         }
         Some(())
     }
 
-    fn announce(&mut self, tid: u32, args: &[u64]) -> Option<()> {
-        let Arg::Name(name) = Args(args).next()? else { return None };
+    /// Returns whether `tid` could be a thread's.
+    pub fn announce(&mut self, tid: u64, name: &str) -> bool {
+        let Some(tid) = u32::try_from(tid).ok().filter(|tid| (1..SERVER_TID).contains(tid)) else {
+            return false;
+        };
         if self.thread.tid == tid {
             self.thread.rename(name);
         } else {
             self.thread = Thread::new(tid, name);
         }
-        Some(())
+        true
     }
 
     #[inline(always)]
@@ -151,15 +178,21 @@ impl ThreadSpans {
 
     /// A span that ends before one that began inside it cannot nest on the thread, so it is
     /// given a lane instead.
-    fn end_at(&mut self, position: u64, shared: &mut SharedRecords, sink: &mut Sink) {
+    fn end_at(
+        &mut self,
+        position: u64,
+        unfinished: bool,
+        shared: &mut SharedRecords,
+        sink: &mut Sink,
+    ) {
         let Some(at) = self.find(position) else { return };
         if at + 1 == self.depth {
-            return self.end_innermost(false, shared, sink);
+            return self.end_innermost(unfinished, shared, sink);
         }
         self.stack[at..self.depth].rotate_left(1);
         self.depth -= 1;
         let span = &self.stack[self.depth];
-        let slice = span.slice(self.last_ns, false);
+        let slice = span.slice(self.last_ns, unfinished);
         let action = match span.key {
             Some(key) => Action::Exit { key, slice, crosses: true },
             None => Action::CrossingSpan { site: span.site, slice, epoch: span.epoch },

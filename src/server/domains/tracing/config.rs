@@ -15,7 +15,7 @@ use crate::{
     collector::{FillPolicy, SessionConfig},
     event::{
         catalog::Catalog, category_filter::DEVTOOLS_TIMELINE, demand::Delay,
-        memory_dump::MEMORY_INFRA,
+        memory_dump::MEMORY_INFRA, packed,
     },
     formats::{Encoding, Format, json::Flavor},
     server::{
@@ -27,6 +27,9 @@ use crate::{
 const DEFAULT_BUFFER_KB: f64 = 200.0 * 1024.0;
 const LARGE_BUFFER_KB: f64 = 1024.0 * 1024.0;
 const MAX_BUFFER_KB: f64 = 4.0 * 1024.0 * 1024.0;
+
+/// Every session's must fit into one message to a producer.
+const MAX_FILTER_BYTES: usize = 512 << 10;
 
 pub(super) struct Config {
     pub session: SessionConfig,
@@ -49,6 +52,11 @@ impl Config {
             None => "params.traceConfig.traceBufferSizeInKb",
         };
         let buffer_bytes = buffer_bytes(&config).map_err(|it| params::unusable(size_path, &it))?;
+        if size_of_val(&packed::pack(&(&config.filter, &config.delays))[..]) > MAX_FILTER_BYTES {
+            return Err(Error::invalid_params(
+                "The categories and delays are over the limit of 512 KiB",
+            ));
+        }
         remark_on(&config, &mut notices);
 
         let TraceConfig { filter, record_mode, duration, redaction, delays, dumps, .. } = config;
@@ -65,6 +73,7 @@ impl Config {
                 delays,
                 redaction,
                 notices,
+                ..SessionConfig::default()
             },
             output,
             usage_interval: params.usage_interval_ms.filter(|&ms| ms != 0.0).map(interval),

@@ -10,7 +10,10 @@ use std::{
 };
 
 use serde_json::json;
-use tokio::{sync::mpsc, task::spawn_blocking};
+use tokio::{
+    sync::{OwnedSemaphorePermit, mpsc},
+    task::spawn_blocking,
+};
 
 use super::start_params::{Compression, StreamFormat};
 use crate::{
@@ -20,6 +23,7 @@ use crate::{
         json::{self, Flavor},
     },
     server::{
+        Context, MAX_STREAMS,
         connection::Call,
         domains::io::Stream,
         error::{Error, Result},
@@ -41,10 +45,10 @@ pub(super) enum Delivery {
 
 impl Delivery {
     /// Creates a stream's file now, while a failure still costs the client nothing.
-    pub fn prepare(output: Output) -> Result<Self> {
+    pub fn prepare(output: Output, context: &Context) -> Result<Self> {
         match output {
             Output::Events(flavor) => Ok(Self::Events(flavor)),
-            Output::Stream(encoding) => PendingStream::new(encoding).map(Self::Stream),
+            Output::Stream(encoding) => PendingStream::new(encoding, context).map(Self::Stream),
         }
     }
 
@@ -84,11 +88,17 @@ impl Delivery {
 pub(super) struct PendingStream {
     encoding: Encoding,
     file: File,
+    permit: OwnedSemaphorePermit,
 }
 
 impl PendingStream {
-    pub fn new(encoding: Encoding) -> Result<Self> {
-        Ok(Self { encoding, file: unlinked_file()? })
+    pub fn new(encoding: Encoding, context: &Context) -> Result<Self> {
+        let permit = context.stream_permits.clone().try_acquire_owned().map_err(|_| {
+            Error::server(format!(
+                "{MAX_STREAMS} streams are open, which is the limit; IO.close some"
+            ))
+        })?;
+        Ok(Self { encoding, file: unlinked_file()?, permit })
     }
 
     pub async fn fill(self, trace: Trace) -> Stream {
@@ -100,7 +110,7 @@ impl PendingStream {
             Ok(out.file)
         });
         let file = encoder.await.unwrap_or_else(|error| Err(error.into()));
-        Stream { is_binary: !self.encoding.is_text(), file }
+        Stream { is_binary: !self.encoding.is_text(), file, _permit: self.permit }
     }
 }
 

@@ -26,7 +26,7 @@ use super::{
     Method, Reply, done,
 };
 use crate::{
-    collector::{BufferUsage, SessionHandle},
+    collector::{BufferUsage, SessionConfig, SessionHandle},
     formats::{Encoding, Format, proto},
     server::{
         connection::Call,
@@ -53,6 +53,12 @@ pub(in crate::server) struct TracingState {
     delivering: Option<Task>,
 }
 
+impl TracingState {
+    pub fn is_busy(&self) -> bool {
+        self.running.is_some() || self.delivering.as_ref().is_some_and(|it| !it.is_finished())
+    }
+}
+
 struct Running {
     session: Arc<SessionHandle>,
     delivery: Delivery,
@@ -71,14 +77,18 @@ fn unsupported(feature: &str) -> Error {
 
 async fn start(call: &mut Call<'_>) -> Reply {
     let params = StartParams::read(&mut call.params)?;
-    let state = &call.attachment().tracing;
-    if state.running.is_some() || state.delivering.as_ref().is_some_and(|it| !it.is_finished()) {
+    if call.attachment().tracing.is_busy() {
         return Err(Error::server("Tracing has already been started (possibly in another tab)."));
     }
     let Config { session, output, usage_interval, dumps, echoes } = Config::resolve(params)?;
-    let delivery = Delivery::prepare(output)?;
-    let collector = call.connection.context.collector.clone();
-    let session = spawn_blocking(move || collector.start(session)).await?;
+    let delivery = Delivery::prepare(output, &call.connection.context)?;
+    let (context, target) = (call.connection.context.clone(), call.attachment().target.traces());
+    let session = SessionConfig { target, lossless: context.options.lossless, ..session };
+    let start = move || {
+        let session = context.collector.start(session);
+        session.inspect(|session| session.wait_for_producers(context.options.start_timeout))
+    };
+    let session = spawn_blocking(start).await?;
     let session = Arc::new(session.map_err(|error| Error::server(error.to_string()))?);
     let echo = echoes.then(|| Echo::start(&session)).transpose();
     let echo = echo.map_err(|error| Error::server(format!("Cannot start echoing: {error}")))?;
@@ -146,7 +156,10 @@ async fn clone(call: &mut Call<'_>) -> Reply {
     let Ok([session]) = <[_; 1]>::try_from(sessions_in_reach(call)?) else {
         return Err(Error::server("Several traces are running; clone one where it was started"));
     };
-    let pending = PendingStream::new(Encoding { format: Format::Proto, gzip: false })?;
+    let pending = PendingStream::new(
+        Encoding { format: Format::Proto, gzip: false },
+        &call.connection.context,
+    )?;
     let stream = pending.fill(spawn_blocking(move || session.snapshot()).await?).await;
     if let Err(error) = &stream.file {
         return Err(Error::server(format!("The snapshot was not saved: {error}")));
@@ -155,12 +168,11 @@ async fn clone(call: &mut Call<'_>) -> Reply {
 }
 
 fn get_categories(call: &mut Call) -> Reply {
-    let categories = call.connection.context.collector.categories();
-    Ok(json!({ "categories": Vec::from_iter(categories.into_keys()) }))
+    Ok(json!({ "categories": Vec::from_iter(call.categories().into_keys()) }))
 }
 
 fn get_track_event_descriptor(call: &mut Call) -> Reply {
-    let descriptor = proto::track_event_descriptor(&call.connection.context.collector.categories());
+    let descriptor = proto::track_event_descriptor(&call.categories());
     Ok(json!({ "descriptor": BASE64_STANDARD.encode(descriptor) }))
 }
 

@@ -53,6 +53,42 @@ fn bad_messages_get_chromiums_errors_and_the_connection_survives() {
 }
 
 #[test]
+fn half_a_character_is_replaced_and_the_message_answered() {
+    let server = TestServer::start();
+    let mut client = server.connect();
+    client.call("Tracing.start", json!({}));
+    let id = r#"\ud83e \udd80 \ud83e\udd80 \\ud83e"#;
+    client.raw(format!(
+        r#"{{"id":1,"method":"Tracing.recordClockSyncMarker","params":{{"syncId":"{id}"}}}}"#
+    ));
+    assert_eq!(
+        client.end().one("c", "clock_sync")["args"]["sync_id"],
+        "\u{fffd} \u{fffd} 🦀 \\ud83e"
+    );
+}
+
+#[test]
+fn limits_are_named() {
+    let server = TestServer::start();
+    let mut client = server.connect();
+    let refusal = |error: Value| error["message"].as_str().unwrap().to_owned();
+    assert!(
+        refusal(client.error("Tracing.start", json!({ "categories": "x".repeat(1 << 20) })))
+            .contains("512 KiB")
+    );
+    client.call("Tracing.start", json!({}));
+    let handles: Vec<_> =
+        (0..128).map(|_| client.call("Tracing.clone", json!({}))["stream"].take()).collect();
+    assert!(refusal(client.error("Tracing.clone", json!({}))).contains("IO.close"));
+    client.call("IO.close", json!({ "handle": handles[0] }));
+    client.call("Tracing.clone", json!({}));
+
+    let header_of_17_mib = [0x81, 0xff, 0, 0, 0, 0, 1, 0x10, 0, 0, 0, 0, 0, 0];
+    std::io::Write::write_all(client.socket.get_mut(), &header_of_17_mib).unwrap();
+    assert!(client.receive_text().contains("Message too long"));
+}
+
+#[test]
 fn a_bad_parameter_is_named() {
     let server = TestServer::start();
     let mut client = server.connect();

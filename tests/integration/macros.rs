@@ -159,6 +159,28 @@ fn counters_are_bars_in_the_devtools_flavour() {
     assert!(bars.windows(2).all(|pair| range(pair[0]).end + 1 == range(pair[1]).start));
 }
 
+#[test]
+fn counters_of_one_name_in_two_categories_stay_apart() {
+    let trace = record(|| _ = (counter!("a", "size", 1), counter!("b", "size", &mut 2)));
+    assert_eq!(
+        trace.all("C", "size").iter().map(|it| it["id"].as_str()).collect::<Vec<_>>(),
+        [None, Some("b")]
+    );
+}
+
+#[no_implicit_prelude]
+mod without_a_prelude {
+    pub fn emit() {
+        let _spans = (::cdp_trace::span!("a", "span"), ::cdp_trace::async_span!("a", "task"));
+        ::cdp_trace::delay_point!("point");
+    }
+}
+
+#[test]
+fn the_macros_need_nothing_in_scope() {
+    record(without_a_prelude::emit).one("b", "task");
+}
+
 fn flows() {
     let send = span!("jobs", "send");
     let (flow, _unused) = (send.start_flow(), send.start_flow());

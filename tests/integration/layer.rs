@@ -179,6 +179,25 @@ fn other_layers_are_never_silenced() {
 }
 
 #[test]
+fn it_works_where_a_layer_cannot_have_a_filter() {
+    let emit = || info_span!("span").in_scope(|| (tracing::trace!("too fine"), debug!("event")));
+    let fmt = tracing_subscriber::fmt().with_max_level(Level::TRACE).with_writer(std::io::sink);
+    let trace =
+        record_with(json!({}), || _ = with_default(fmt.finish().with(cdp_trace::layer()), emit));
+    assert_eq!(trace.names(), ["event", "span"]);
+
+    let (slot, handle) =
+        tracing_subscriber::reload::Layer::new(None::<Box<dyn Layer<_> + Send + Sync>>);
+    let trace = record_with(json!({}), || {
+        with_default(registry().with(slot), || {
+            handle.reload(Some(cdp_trace::layer().boxed())).unwrap();
+            emit();
+        });
+    });
+    assert_eq!(trace.names(), ["event", "span"]);
+}
+
+#[test]
 fn a_field_may_trace_or_fail_while_it_is_formatted() {
     struct Awkward;
     impl fmt::Debug for Awkward {

@@ -1,0 +1,112 @@
+//! `cdp-trace serve`.
+
+use std::{
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rustix::process::{Pid, Signal};
+use tokio::{
+    process::{Child, Command},
+    signal::unix::{SignalKind, signal},
+    time::timeout,
+};
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+
+use super::{Result, parse_seconds, say};
+use crate::{
+    collector::Target,
+    daemon::Daemon,
+    probe::link::{JOIN_VARIABLE, socket_path::SOCKET_VARIABLE},
+    server::{self, Options},
+};
+
+/// How long the command has to end when the daemon does.
+const GRACE: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The port for DevTools and other clients, on 127.0.0.1; 0 picks a free one
+    #[arg(long, default_value_t = 9222)]
+    port: u16,
+    /// Make a thread whose ring is full wait for room, instead of dropping events
+    #[arg(long)]
+    lossless: bool,
+    /// How long the start of a trace waits for each program to begin recording [default: 5]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    start_timeout: Option<Duration>,
+    /// A program to run, already joined. The daemon outlives it, so that its trace can be fetched
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+pub(super) fn run(arguments: Arguments, socket: Option<PathBuf>) -> Result {
+    let filter =
+        EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).from_env_lossy();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_ansi(false)
+        .log_internal_errors(false)
+        .init();
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(serve(arguments, socket))
+}
+
+async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let start_timeout = arguments.start_timeout.unwrap_or(Options::default().start_timeout);
+    let daemon = Daemon::bind(
+        arguments.port,
+        socket,
+        Options { start_timeout, lossless: arguments.lossless },
+    )?;
+
+    let host = daemon.context.address().to_string();
+    say(format_args!("DevTools listening on {}", server::browser_url(&daemon.context, &host)));
+    say(server::devtools_url(&host, &Target::All));
+    say(format_args!("Programs join at {}", daemon.socket_path().display()));
+
+    let mut child = launch(&arguments.command, daemon.socket_path())?;
+    tokio::select! {
+        () = daemon.run() => {}
+        () = report_exit(child.as_mut()) => {}
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    tracing::info!("shutting down");
+    if let Some(child) = &mut child
+        && let Some(pid) = child.id().and_then(|pid| Pid::from_raw(pid.cast_signed()))
+    {
+        _ = rustix::process::kill_process(pid, Signal::TERM);
+        if timeout(GRACE, child.wait()).await.is_err() {
+            say(format_args!("The command (pid {pid}) ignored SIGTERM, and is still running"));
+        }
+    }
+    Ok(())
+}
+
+fn launch(command: &[OsString], socket: &Path) -> Result<Option<Child>> {
+    let [program, arguments @ ..] = command else { return Ok(None) };
+    let child = Command::new(program)
+        .args(arguments)
+        .env(SOCKET_VARIABLE, socket)
+        .env(JOIN_VARIABLE, "1")
+        .spawn();
+    Ok(Some(child.map_err(|error| format!("cannot run {}: {error}", program.display()))?))
+}
+
+/// Never completes.
+async fn report_exit(child: Option<&mut Child>) {
+    if let Some(child) = child
+        && let Ok(status) = child.wait().await
+    {
+        say(format_args!("The command has ended ({status}). Still serving; press Ctrl-C to stop"));
+    }
+    std::future::pending().await
+}

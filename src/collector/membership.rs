@@ -1,0 +1,165 @@
+//! Producers as they come and go, and the targets that they make up.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
+
+use tokio::sync::watch;
+
+use super::{
+    Collector,
+    event::{Event, Shape, Thread},
+    producer::{Producer, ProducerId},
+    source::{Epoch, Sink, Source},
+    state::Input,
+    target::Target,
+};
+use crate::event::{
+    catalog::Category,
+    category_filter::METADATA,
+    clock,
+    site::{Site, SiteId},
+};
+
+/// One producer, as it is listed.
+#[derive(Clone, Debug)]
+pub(crate) struct ProducerInfo {
+    pub pid: u32,
+    pub name: String,
+    pub target: Target,
+    pub is_recording: bool,
+}
+
+/// A producer's place in the collector. Dropping it collects all that the producer left behind.
+pub(crate) struct Membership {
+    collector: Collector,
+    id: ProducerId,
+}
+
+impl Collector {
+    /// Adds a producer, which is in the running sessions at once. Without a target it is part of
+    /// every one, and is listed under its own name.
+    pub fn join(
+        &self,
+        pid: u32,
+        name: &str,
+        target: Option<Target>,
+        source: impl Source + 'static,
+    ) -> Membership {
+        let mut state = self.lock();
+        state.last_producer = state.last_producer.next();
+        let id = state.last_producer;
+        target.iter().for_each(|target| state.ended.forget(target));
+        let producer = Producer { name: name.into(), target, ..Producer::new(id, pid) };
+        state.inputs.push(Input { producer, source: Box::new(source), demand: None });
+        state.configure_sources();
+        self.0.changes.send_replace(());
+        Membership { collector: self.clone(), id }
+    }
+
+    /// Signals whenever a producer has come or gone.
+    pub fn watch_producers(&self) -> watch::Receiver<()> {
+        self.0.changes.subscribe()
+    }
+
+    /// Reads the producers once they have had the chance to say who they are.
+    fn with_producers<R>(
+        &self,
+        read: impl FnOnce(&mut dyn Iterator<Item = &Input>, &Producer) -> R,
+    ) -> R {
+        let mut state = self.lock();
+        state.drain();
+        read(&mut state.inputs.iter(), state.own_events.producer())
+    }
+
+    pub fn producers(&self) -> Vec<ProducerInfo> {
+        let describe = |Input { producer, demand, .. }: &Input| ProducerInfo {
+            pid: producer.pid,
+            name: producer.name.clone(),
+            target: producer.target.clone().unwrap_or_else(|| Target::program(&producer.name)),
+            is_recording: demand.as_ref().is_some_and(|demand| demand.is_recording()),
+        };
+        self.with_producers(|inputs, _| inputs.map(describe).collect())
+    }
+
+    /// The targets that have a producer, after `all`.
+    pub fn targets(&self) -> BTreeSet<Target> {
+        self.producers().into_iter().map(|it| it.target).chain([Target::All]).collect()
+    }
+
+    /// The targets that had a producer not long ago.
+    pub fn ended_targets(&self) -> Vec<Target> {
+        self.lock().ended.recent(Instant::now()).cloned().collect()
+    }
+
+    /// The categories that `target` has declared, or that its known call sites have.
+    pub fn categories(&self, target: &Target) -> BTreeMap<String, Category> {
+        let producers: Vec<_> = self.with_producers(|inputs, own| {
+            let producers = inputs.map(|input| &input.producer).chain([own]);
+            producers.filter(|producer| producer.is_part_of(target)).cloned().collect()
+        });
+        let mut categories = BTreeMap::<_, Category>::new();
+        for (name, category) in producers.iter().flat_map(Producer::categories) {
+            let listed = categories.entry(name.to_owned()).or_default();
+            // Where producers disagree, the first to describe or tag it has its way.
+            if *listed == Category::default() {
+                *listed = category;
+            }
+        }
+        categories
+    }
+}
+
+impl Membership {
+    /// Moves the producer to another target, leaving no memory of the old one.
+    pub fn retarget(&self, target: Target) {
+        let mut state = self.collector.lock();
+        state.drain();
+        state.ended.forget(&target);
+        if let Some(input) = state.inputs.iter_mut().find(|input| input.producer.id == self.id) {
+            let producer = &mut input.producer;
+            if producer.target.as_ref().is_some_and(|old| old.name() == producer.name) {
+                producer.name = target.name().into();
+            }
+            (producer.target, input.demand) = (Some(target), None);
+        }
+        state.configure_sources();
+        self.collector.0.changes.send_replace(());
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        let state = &mut *self.collector.lock();
+        let Some(at) = state.inputs.iter().position(|it| it.producer.id == self.id) else { return };
+        let Input { mut producer, mut source, .. } = state.inputs.remove(at);
+        let (pid, target) = (producer.pid, producer.target.clone());
+        let mut sink = Sink::new(&mut producer, &mut state.sessions, &mut state.epoch);
+        source.drain(&mut sink);
+        source.report_open_spans(&mut sink);
+        mark_end(pid, &mut sink);
+
+        if let Some(target) = target
+            && !state.inputs.iter().any(|input| input.producer.target.as_ref() == Some(&target))
+        {
+            state.ended.remember(target, Instant::now());
+        }
+        self.collector.0.changes.send_replace(());
+    }
+}
+
+/// An instant on the main thread, which even a full buffer takes.
+fn mark_end(pid: u32, sink: &mut Sink) {
+    let site = SiteId::from_index(sink.sites().len());
+    sink.add_site(Site {
+        category: METADATA.into(),
+        name: "process_ended".into(),
+        ..Site::default()
+    });
+    let (thread, start_ns) = (&Thread::new(pid, ""), clock::monotonic_ns());
+    sink.push(
+        &Event { site, thread, start_ns, shape: Shape::Instant, args: &[] },
+        Epoch::default(),
+    );
+}

@@ -1,0 +1,81 @@
+//! All that the collector's lock protects, and the steps that keep it consistent.
+
+use super::{
+    own_events::OwnEvents,
+    producer::{Producer, ProducerId},
+    session::{Session, SessionId},
+    source::{Epoch, Sink, Source},
+    target::EndedTargets,
+};
+use crate::event::{clock, demand::Demand};
+
+#[derive(Default)]
+pub(super) struct State {
+    pub inputs: Vec<Input>,
+    pub ended: EndedTargets,
+    pub own_events: OwnEvents,
+    pub sessions: Vec<Session>,
+    pub last_session: SessionId,
+    pub last_producer: ProducerId,
+    pub epoch: Epoch,
+    pub has_thread: bool,
+}
+
+/// A producer, and the source that its events come from.
+pub(super) struct Input {
+    pub producer: Producer,
+    pub source: Box<dyn Source>,
+    /// What the source was last told, unless it needs telling in any case.
+    pub demand: Option<Demand>,
+}
+
+impl State {
+    /// Returns whether any source is busy.
+    pub fn drain(&mut self) -> bool {
+        let mut busy = false;
+        for Input { producer, source, .. } in &mut self.inputs {
+            busy |= source.drain(&mut Sink::new(producer, &mut self.sessions, &mut self.epoch));
+        }
+        busy
+    }
+
+    /// Tells each source what the sessions that cover it want, if that has changed.
+    pub fn configure_sources(&mut self) {
+        for input in &mut self.inputs {
+            let mut demand = Demand::NOTHING;
+            let covering = self.sessions.iter().filter(|session| session.covers(&input.producer));
+            covering.for_each(|session| session.add_demand(&mut demand));
+            if input.demand.as_ref() != Some(&demand) {
+                input.source.configure(input.demand.insert(demand));
+            }
+        }
+    }
+
+    /// A copy of a session as if it stopped now.
+    pub fn capture(&mut self, at: usize) -> Session {
+        self.drain();
+        let mut fork = self.sessions[at].fork();
+        for Input { producer, source, .. } in &mut self.inputs {
+            let sessions = std::slice::from_mut(&mut fork);
+            source.report_open_spans(&mut Sink::new(producer, sessions, &mut self.epoch));
+        }
+        fork.stop(clock::monotonic_ns());
+        fork
+    }
+
+    pub fn stop(&mut self, at: usize) {
+        if self.sessions[at].is_running() {
+            self.sessions[at] = self.capture(at);
+            self.configure_sources();
+        }
+    }
+
+    pub fn stop_expired(&mut self) {
+        let now_ns = clock::monotonic_ns();
+        for at in 0..self.sessions.len() {
+            if self.sessions[at].has_expired(now_ns) {
+                self.stop(at);
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Puts the recorder behind its own filter, wherever the subscriber allows one.
+//!
+//! Two common set-ups do not, and a filtered layer would panic there: `fmt().finish().with(..)`,
+//! and being swapped in through `reload`. In those the recorder runs bare. It then records the
+//! same, but cannot switch call sites off, since that would silence the other layers too.
+#![allow(unsafe_code)]
+
+use std::any::{TypeId, type_name};
+
+use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber, span};
+use tracing_subscriber::{Layer, filter::Filtered, layer::Context, registry::LookupSpan};
+
+use super::{Recorder, gate::Gate};
+
+pub(super) struct Bridge<S> {
+    filtered: Filtered<Recorder, Gate, S>,
+    has_filter: bool,
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Bridge<S> {
+    pub fn new(recorder: Recorder) -> Self {
+        let gate = recorder.gate;
+        Self { filtered: recorder.with_filter(gate), has_filter: false }
+    }
+
+    fn active(&self) -> &dyn Layer<S> {
+        if self.has_filter { &self.filtered } else { self.filtered.inner() }
+    }
+}
+
+macro_rules! forward {
+    ($($method:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+        fn $method(&self, $($argument: $type),*) $(-> $result)? {
+            self.active().$method($($argument),*)
+        }
+    )*};
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
+    fn on_layer(&mut self, subscriber: &mut S) {
+        // There is no way to ask a subscriber but to try, and be panicked at.
+        self.has_filter = !type_name::<S>().contains("tracing_subscriber::fmt::Subscriber");
+        if self.has_filter {
+            self.filtered.on_layer(subscriber);
+        }
+    }
+
+    forward! {
+        register_callsite(metadata: &'static Metadata<'static>) -> Interest;
+        enabled(metadata: &Metadata, context: Context<S>) -> bool;
+        event_enabled(event: &Event, context: Context<S>) -> bool;
+        max_level_hint() -> Option<LevelFilter>;
+        on_new_span(attributes: &span::Attributes, id: &span::Id, context: Context<S>);
+        on_record(id: &span::Id, values: &span::Record, context: Context<S>);
+        on_follows_from(id: &span::Id, cause: &span::Id, context: Context<S>);
+        on_event(event: &Event, context: Context<S>);
+        on_enter(id: &span::Id, context: Context<S>);
+        on_exit(id: &span::Id, context: Context<S>);
+        on_close(id: span::Id, context: Context<S>);
+    }
+
+    /// This is how a subscriber learns that a layer has a filter of its own.
+    unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        // SAFETY: the pointer is into `self`, and the caller's promise is passed on.
+        unsafe { self.active().downcast_raw(id) }
+    }
+}

@@ -1,0 +1,100 @@
+//! The link to a daemon: a thread that joins it whenever it is there, and does as it says.
+
+#[cfg(target_os = "linux")]
+mod session;
+#[cfg(target_os = "linux")]
+pub(crate) mod socket_path;
+#[cfg(target_os = "linux")]
+pub(crate) mod wire;
+
+use std::{
+    cell::Cell,
+    io::{self, Write},
+    sync::Once,
+};
+
+use super::{
+    registry::{self, Role},
+    thread,
+};
+use crate::event::os;
+
+/// A daemon sets this for the command that it runs.
+pub(crate) const JOIN_VARIABLE: &str = "CDP_TRACE_JOIN";
+
+/// Joins the daemon, `cdp-trace serve`, as the target `name`: now, or whenever it appears.
+///
+/// If a daemon is listening this waits up to a second to hear what is being recorded, so that the
+/// very next span is in the trace. The program runs on unharmed if the daemon is absent, goes or
+/// restarts. `CDP_TRACE_SOCKET` names the daemon's socket, if that is not the usual one.
+///
+/// It never fails. Where it cannot work, such as after `serve` or outside Linux, it says why on
+/// stderr. A forked child is not traced until it calls this itself.
+///
+/// ```no_run
+/// cdp_trace::connect("my-app");
+/// ```
+pub fn connect(name: &str) {
+    let mut registry = registry::lock();
+    match registry.role.clone() {
+        earlier @ (Role::Undecided | Role::Launched) => {
+            registry.role = Role::Joined(name.into());
+            drop(registry);
+            if earlier == Role::Undecided { start() } else { rename() }
+        }
+        Role::Joined(earlier) if earlier == name => {}
+        Role::Joined(earlier) => {
+            complain(&format!(
+                "connect({name:?}) is ignored: the process has joined as {earlier:?}"
+            ));
+        }
+        Role::Embedded => complain(&format!(
+            "connect({name:?}) is ignored: the process has called serve(), and feeds one collector"
+        )),
+    }
+}
+
+/// Joins the daemon that launched this program, if one did. Each call site calls it once.
+#[cold]
+pub(super) fn join_if_launched() {
+    static CHECKED: Once = Once::new();
+    thread_local!(static IS_CHECKING: Cell<bool> = const { Cell::new(false) });
+    // An allocator that traces would come back here, on this thread or on the link's.
+    if !thread::is_server_thread() && !IS_CHECKING.replace(true) {
+        CHECKED.call_once(|| {
+            if std::env::var_os(JOIN_VARIABLE).is_some_and(|value| value == "1") {
+                let mut registry = registry::lock();
+                if registry.role == Role::Undecided {
+                    registry.role = Role::Launched;
+                    drop(registry);
+                    start();
+                }
+            }
+        });
+    }
+}
+
+fn target_name() -> String {
+    match &registry::lock().role {
+        Role::Joined(name) if !name.is_empty() => name.clone(),
+        _ => os::executable_name(),
+    }
+}
+
+#[cfg(target_os = "linux")]
+pub(super) use session::Link;
+#[cfg(target_os = "linux")]
+use session::{rename, start};
+
+#[cfg(not(target_os = "linux"))]
+fn start() {
+    complain(&format!("{} is not traced: the daemon needs Linux; use serve()", target_name()));
+}
+
+#[cfg(not(target_os = "linux"))]
+fn rename() {}
+
+/// Unlike `eprintln!`, it cannot panic.
+fn complain(message: &str) {
+    _ = writeln!(io::stderr(), "cdp-trace: {message}");
+}

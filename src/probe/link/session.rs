@@ -1,0 +1,199 @@
+//! The link's thread, and one connection to a daemon after another.
+#![allow(unsafe_code)]
+
+use std::{
+    io::{self, ErrorKind, IoSlice, Read},
+    mem::MaybeUninit,
+    os::{fd::BorrowedFd, unix::net::UnixStream},
+    path::Path,
+    sync::{Arc, Condvar, Mutex, PoisonError, Weak},
+    thread,
+    time::Duration,
+};
+
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+
+use super::{
+    complain, socket_path, target_name,
+    wire::{self, FromDaemon, FromProducer, Greeting},
+};
+use crate::{
+    event::{clock, demand::Demand},
+    probe::{memory, registry, segment::Segment, thread::mark_as_server_thread},
+};
+
+/// The longest that the program waits for a daemon's word.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// Looking for the daemon is one system call, made ever less often.
+const FIRST_RETRY: Duration = Duration::from_millis(20);
+const LAST_RETRY: Duration = Duration::from_millis(500);
+
+/// What the link's thread shares with the program's.
+#[derive(Default)]
+pub(in crate::probe) struct Link {
+    /// Locked for as long as a message is being sent.
+    socket: Mutex<Weak<UnixStream>>,
+    /// Counts the times that the daemon has said what to record, or was found absent.
+    answers: Mutex<u64>,
+    answered: Condvar,
+}
+
+impl Link {
+    fn answers(&self) -> u64 {
+        *self.answers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note_answer(&self) {
+        *self.answers.lock().unwrap_or_else(PoisonError::into_inner) += 1;
+        self.answered.notify_all();
+    }
+
+    fn wait_for_answer(&self, seen: u64) {
+        let answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(self.answered.wait_timeout_while(answers, PATIENCE, |answers| *answers == seen));
+    }
+
+    fn send(&self, message: &FromProducer) -> io::Result<()> {
+        let current = self.socket.lock().unwrap_or_else(PoisonError::into_inner);
+        send(&*current.upgrade().ok_or(ErrorKind::NotConnected)?, &wire::frame(message)?, None)
+    }
+}
+
+pub(super) fn start() {
+    let link = Arc::new(Link::default());
+    registry::lock().link = Some(link.clone());
+    let explicit = socket_path::from_environment();
+    let is_explicit = explicit.is_some();
+    let path = explicit.unwrap_or_else(socket_path::per_user);
+    // The program may change its folder before the daemon appears.
+    let path = std::path::absolute(&path).unwrap_or(path);
+    let shared = link.clone();
+    match spawn_without_signals(move || run(&shared, &path, is_explicit)) {
+        Ok(()) => link.wait_for_answer(0),
+        Err(error) => complain(&format!("cannot start the thread that joins the daemon: {error}")),
+    }
+}
+
+/// If the link is down, its next `Hello` has the new name anyway.
+pub(super) fn rename() {
+    let Some(link) = registry::lock().link.clone() else { return };
+    let seen = link.answers();
+    if link.send(&FromProducer::Hello { target: target_name() }).is_ok() {
+        link.wait_for_answer(seen);
+    }
+}
+
+/// A signal meant for the program must not be delivered to our thread: it may have blocked the
+/// signal in all of its own, to wait for it.
+fn spawn_without_signals(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: the first call fills `all`, and the second fills `before`.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+    }
+    let thread = thread::Builder::new().name("cdp-trace-link".into()).spawn(work);
+    // SAFETY: `before` was filled above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    thread.map(drop)
+}
+
+fn run(link: &Arc<Link>, path: &Path, is_explicit: bool) {
+    mark_as_server_thread();
+    let (mut retry, mut last_complaint) = (FIRST_RETRY, String::new());
+    loop {
+        let seen = link.answers();
+        let Err(error) = UnixStream::connect(path).and_then(|it| obey(link, it, is_explicit));
+        if link.answers() != seen {
+            registry::configure(&Demand::NOTHING);
+            retry = FIRST_RETRY;
+        }
+        let is_absent = matches!(
+            error.kind(),
+            ErrorKind::NotFound
+                | ErrorKind::ConnectionRefused
+                | ErrorKind::ConnectionReset
+                | ErrorKind::UnexpectedEof
+                | ErrorKind::BrokenPipe
+        );
+        let complaint = format!("cannot join the daemon at {}: {error}", path.display());
+        if !is_absent && complaint != last_complaint {
+            complain(&complaint);
+            last_complaint = complaint;
+        }
+        link.note_answer();
+        thread::sleep(retry);
+        retry = LAST_RETRY.min(retry * 2);
+    }
+}
+
+/// Runs until the connection fails.
+fn obey(
+    link: &Arc<Link>,
+    socket: UnixStream,
+    is_explicit: bool,
+) -> io::Result<std::convert::Infallible> {
+    // Anyone could have taken the usual path in /tmp first.
+    let uid = rustix::net::sockopt::socket_peercred(&socket)?.uid.as_raw();
+    if !is_explicit && !socket_path::is_trusted(uid) {
+        return Err(wire::invalid(format!("it belongs to another user, {uid}")));
+    }
+    let socket = Arc::new(socket);
+    send(&socket, &wire::greeting(), None)?;
+    let mut greeting = Greeting::default();
+    (&*socket).read_exact(&mut greeting)?;
+    wire::check_greeting(greeting, "the daemon")?;
+
+    let segment = registry::lock().attach(Segment::shared)?;
+    let mut current = link.socket.lock().unwrap_or_else(PoisonError::into_inner);
+    send(
+        &socket,
+        &wire::frame(&FromProducer::Hello { target: target_name() })?,
+        segment.descriptor(),
+    )?;
+    *current = Arc::downgrade(&socket);
+    drop(current);
+
+    loop {
+        match receive(&socket)? {
+            FromDaemon::Configure { serial, uses_cycle_counter, demand } => {
+                clock::use_cycle_counter(uses_cycle_counter);
+                registry::configure(&demand);
+                link.note_answer();
+                link.send(&FromProducer::Configured { serial })?;
+            }
+            FromDaemon::Dump(request) => {
+                let link = link.clone();
+                memory::request_dump(
+                    request,
+                    Box::new(move |dump| _ = link.send(&FromProducer::Dumped(dump))),
+                );
+            }
+        }
+    }
+}
+
+/// Never raises SIGPIPE, which would kill a program that has not ignored it.
+fn send(socket: &UnixStream, mut bytes: &[u8], descriptor: Option<BorrowedFd>) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if descriptor.is_some() {
+        control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
+    }
+    while !bytes.is_empty() {
+        let send = || {
+            rustix::net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL)
+        };
+        bytes = &bytes[rustix::io::retry_on_intr(send)?..];
+        control.clear();
+    }
+    Ok(())
+}
+
+fn receive(mut socket: &UnixStream) -> io::Result<FromDaemon> {
+    let mut prefix = [0; 4];
+    socket.read_exact(&mut prefix)?;
+    let mut body = vec![0; wire::body_len(prefix)?];
+    socket.read_exact(&mut body)?;
+    wire::parse(&body)
+}

@@ -1,0 +1,22 @@
+//! Where the daemon listens.
+
+use std::{env, path::PathBuf};
+
+pub(crate) const SOCKET_VARIABLE: &str = "CDP_TRACE_SOCKET";
+
+pub(crate) fn from_environment() -> Option<PathBuf> {
+    env::var_os(SOCKET_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// In a folder that is the user's alone. It ignores `TMPDIR`, which differs between programs.
+pub(crate) fn per_user() -> PathBuf {
+    let runtime = env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from).filter(|it| it.is_absolute());
+    let folder = runtime.map(|runtime| runtime.join("cdp-trace"));
+    let uid = rustix::process::geteuid().as_raw();
+    folder.unwrap_or_else(|| format!("/tmp/cdp-trace-{uid}").into()).join("socket")
+}
+
+/// Whether to trust the other end of the socket: root can read our memory anyway.
+pub(crate) fn is_trusted(uid: u32) -> bool {
+    uid == 0 || uid == rustix::process::geteuid().as_raw()
+}

@@ -1,0 +1,215 @@
+//! A probe in another process, from its greeting until it goes.
+//!
+//! Nothing here ever waits for the producer while the collector is locked: orders are queued, and
+//! its events are read from its memory whether it runs or not.
+
+use std::{
+    collections::VecDeque,
+    io::{self, IoSliceMut},
+    mem::MaybeUninit,
+    os::fd::OwnedFd,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use rustix::{
+    net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags},
+    process::{Pid, PidfdFlags},
+};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest},
+    net::{UnixStream, unix::pipe},
+    sync::Notify,
+    time::timeout,
+};
+
+use super::{ProbeControl, ProbeSource};
+use crate::{
+    collector::{Collector, Membership, Target},
+    event::{
+        clock,
+        demand::Demand,
+        memory_dump::{DumpReply, DumpRequest},
+    },
+    probe::{
+        link::wire::{self, FromDaemon, FromProducer, Greeting},
+        segment::Segment,
+    },
+};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Beyond this the producer is not answering, and the oldest request is given up.
+const MAX_OPEN_DUMPS: usize = 32;
+
+/// Serves one producer, whose pid the socket vouches for. It has ended well if it simply went.
+pub(crate) async fn serve(
+    mut socket: UnixStream,
+    pid: u32,
+    collector: &Collector,
+) -> io::Result<()> {
+    let exit = exit_of(pid);
+    let handshake = timeout(HANDSHAKE_TIMEOUT, handshake(&mut socket)).await;
+    let (target, segment) =
+        handshake.map_err(|_| wire::invalid("it did not finish its handshake"))??;
+    tracing::info!(pid, target = ?target.name(), "a producer joined");
+
+    let orders = Arc::new(Orders::default());
+    let source = ProbeSource::new(Arc::new(segment), orders.clone());
+    let membership = collector.join(pid, target.name(), Some(target.clone()), source);
+    let (incoming, outgoing) = socket.split();
+    let outcome = tokio::select! {
+        outcome = listen(incoming, &orders, &membership) => outcome,
+        outcome = orders.send_all(outgoing) => outcome,
+        () = exit => Ok(()),
+    };
+    drop(membership);
+    tracing::info!(pid, target = ?target.name(), "a producer left");
+    outcome.or_else(
+        |error| if error.kind() == io::ErrorKind::InvalidData { Err(error) } else { Ok(()) },
+    )
+}
+
+/// The socket alone would not tell, if a forked child still has it open.
+fn exit_of(pid: u32) -> impl Future<Output = ()> {
+    let pid = Pid::from_raw(pid.cast_signed());
+    let pidfd = pid.and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::NONBLOCK).ok());
+    async {
+        // To tokio, anything that becomes readable can pass for a pipe.
+        match pidfd.and_then(|pidfd| pipe::Receiver::from_owned_fd_unchecked(pidfd).ok()) {
+            Some(pidfd) => drop(pidfd.readable().await),
+            None => std::future::pending().await,
+        }
+    }
+}
+
+async fn handshake(socket: &mut UnixStream) -> io::Result<(Target, Segment)> {
+    let mut greeting = Greeting::default();
+    socket.read_exact(&mut greeting).await?;
+    // Also on a mismatch, so that the producer can say what is wrong.
+    socket.write_all(&wire::greeting()).await?;
+    wire::check_greeting(greeting, "the program")?;
+
+    let (first_byte, descriptor) =
+        socket.async_io(Interest::READABLE, || receive_descriptor(socket)).await?;
+    let hello = receive(&mut [first_byte].chain(socket)).await?;
+    let (FromProducer::Hello { target }, Some(descriptor)) = (hello, descriptor) else {
+        return Err(wire::invalid("no Hello with a segment came; are we out of file descriptors?"));
+    };
+    Ok((Target::program(&target), Segment::open_untrusted(descriptor)?))
+}
+
+/// A descriptor comes with the first byte of its message.
+fn receive_descriptor(socket: &UnixStream) -> io::Result<(u8, Option<OwnedFd>)> {
+    let (mut byte, mut space) = ([0], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let buffers = &mut [IoSliceMut::new(&mut byte)];
+    if rustix::net::recvmsg(socket, buffers, &mut control, RecvFlags::CMSG_CLOEXEC)?.bytes == 0 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    let descriptor = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    Ok((byte[0], descriptor))
+}
+
+async fn receive(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<FromProducer> {
+    let mut prefix = [0; 4];
+    socket.read_exact(&mut prefix).await?;
+    let mut body = vec![0; wire::body_len(prefix)?];
+    socket.read_exact(&mut body).await?;
+    wire::parse(&body)
+}
+
+async fn listen(
+    mut socket: impl AsyncRead + Unpin,
+    orders: &Orders,
+    membership: &Membership,
+) -> io::Result<()> {
+    loop {
+        match receive(&mut socket).await? {
+            FromProducer::Hello { target } => membership.retarget(Target::program(&target)),
+            FromProducer::Configured { serial } => orders.lock().confirmed = serial,
+            FromProducer::Dumped(dump) => {
+                let open = &mut orders.lock().open_dumps;
+                let at = open.iter().position(|open| open.request.id == dump.request.id);
+                at.and_then(|at| open.remove(at))
+                    .into_iter()
+                    .for_each(|it| (it.reply)(dump.clone()));
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Orders {
+    queue: Mutex<Queue>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// Only the latest is worth sending.
+    demand: Option<Demand>,
+    serial: u64,
+    confirmed: u64,
+    open_dumps: VecDeque<OpenDump>,
+}
+
+struct OpenDump {
+    request: DumpRequest,
+    reply: DumpReply,
+    is_sent: bool,
+}
+
+impl Orders {
+    fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn next(&self) -> Option<FromDaemon> {
+        let mut queue = self.lock();
+        if let Some(demand) = queue.demand.take() {
+            let uses_cycle_counter = clock::uses_cycle_counter();
+            return Some(FromDaemon::Configure {
+                serial: queue.serial,
+                uses_cycle_counter,
+                demand,
+            });
+        }
+        let dump = queue.open_dumps.iter_mut().find(|dump| !dump.is_sent)?;
+        dump.is_sent = true;
+        Some(FromDaemon::Dump(dump.request))
+    }
+
+    async fn send_all(&self, mut socket: impl AsyncWrite + Unpin) -> io::Result<()> {
+        loop {
+            match self.next() {
+                Some(order) => socket.write_all(&wire::frame(&order)?).await?,
+                None => self.changed.notified().await,
+            }
+        }
+    }
+}
+
+impl ProbeControl for Arc<Orders> {
+    fn configure(&mut self, demand: &Demand) {
+        let mut queue = self.lock();
+        (queue.demand, queue.serial) = (Some(demand.clone()), queue.serial + 1);
+        self.changed.notify_one();
+    }
+
+    fn is_configured(&self) -> bool {
+        let queue = self.lock();
+        queue.confirmed == queue.serial
+    }
+
+    fn dump_memory(&mut self, request: DumpRequest, reply: DumpReply) {
+        let open = &mut self.lock().open_dumps;
+        if open.len() == MAX_OPEN_DUMPS {
+            open.pop_front();
+        }
+        open.push_back(OpenDump { request, reply, is_sent: false });
+        self.changed.notify_one();
+    }
+}

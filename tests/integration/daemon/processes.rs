@@ -1,0 +1,201 @@
+//! Starts daemons and producers, and kills them when the test ends.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    path::{Path, PathBuf},
+    process::{Child, ChildStdout, Command, ExitStatus, Output, Stdio},
+    sync::LazyLock,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use tempfile::{NamedTempFile, TempDir};
+
+use crate::client::{Client, eventually};
+
+/// `cargo test` builds examples, but not when it is given a test's name.
+pub static PRODUCER: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_BIN_EXE_cdp-trace")).parent().unwrap();
+    let release = folder.ends_with("release").then_some("--release");
+    let mut build = Command::new(env!("CARGO"));
+    assert!(
+        build
+            .args(["build", "--quiet", "--example", "producer"])
+            .args(release)
+            .status()
+            .unwrap()
+            .success()
+    );
+    folder.join("examples/producer")
+});
+
+/// A socket's path, and all that is started to use it.
+pub struct World(TempDir);
+
+impl World {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.0.path().join("socket")
+    }
+
+    fn command(&self, program: impl AsRef<Path>, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.args(arguments).env("CDP_TRACE_SOCKET", self.socket()).env_remove("RUST_LOG");
+        command.current_dir(self.0.path());
+        command
+    }
+
+    pub fn cli(&self, arguments: &[&str]) -> Command {
+        self.command(env!("CARGO_BIN_EXE_cdp-trace"), arguments)
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        self.cli(arguments).output().unwrap()
+    }
+
+    pub fn daemon(&self) -> Daemon {
+        self.daemon_with(&[])
+    }
+
+    pub fn daemon_with(&self, arguments: &[&str]) -> Daemon {
+        Daemon::start(self.cli(&["serve", "--port", "0"]).args(arguments))
+    }
+
+    pub fn producer(&self, target: &str) -> Process {
+        self.producer_with(&[target])
+    }
+
+    pub fn producer_with(&self, arguments: &[&str]) -> Process {
+        let mut producer = Process::start(&mut self.command(&*PRODUCER, arguments));
+        assert_eq!(producer.answer(), "done");
+        producer
+    }
+}
+
+pub struct Process {
+    child: Child,
+    stdout: BufReader<ChildStdout>,
+    stderr: NamedTempFile,
+}
+
+impl Process {
+    fn start(command: &mut Command) -> Self {
+        let stderr = NamedTempFile::new().unwrap();
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.reopen().unwrap());
+        let mut child = command.spawn().unwrap();
+        Self { stdout: BufReader::new(child.stdout.take().unwrap()), child, stderr }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn tell(&mut self, command: &str) {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{command}").unwrap();
+    }
+
+    pub fn answer(&mut self) -> String {
+        let mut line = String::new();
+        self.stdout.read_line(&mut line).unwrap();
+        line.trim_end().into()
+    }
+
+    pub fn ask(&mut self, command: &str) -> String {
+        self.tell(command);
+        self.answer()
+    }
+
+    #[track_caller]
+    pub fn run(&mut self, command: &str) {
+        assert_eq!(self.ask(command), "done");
+    }
+
+    pub fn stderr(&self) -> String {
+        fs::read_to_string(self.stderr.path()).unwrap()
+    }
+
+    /// Waits for a line on stderr that contains `text`.
+    #[track_caller]
+    pub fn logged(&self, text: &str) -> String {
+        let find = || self.stderr().lines().find(|line| line.contains(text)).map(String::from);
+        eventually(|| find().is_some());
+        find().unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Returns once every thread has stopped.
+    pub fn freeze(&self) {
+        self.signal(Signal::STOP);
+        eventually(|| self.threads("status").iter().all(|status| status.contains("T (stopped)")));
+    }
+
+    /// The file of this name in `/proc`, for each thread.
+    pub fn threads(&self, file: &str) -> Vec<String> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap();
+        threads
+            .filter_map(|thread| fs::read_to_string(thread.ok()?.path().join(file)).ok())
+            .collect()
+    }
+
+    /// Leaves its input open.
+    pub fn wait(&mut self) -> ExitStatus {
+        eventually(|| self.child.try_wait().unwrap().is_some());
+        self.child.try_wait().unwrap().unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+pub struct Daemon {
+    pub process: Process,
+    pub url: String,
+}
+
+impl Daemon {
+    pub fn start(command: &mut Command) -> Self {
+        let process = Process::start(command);
+        process.logged("Programs join at");
+        let url = process.stderr().lines().next().unwrap().replace("DevTools listening on ", "");
+        Self { process, url }
+    }
+
+    pub fn host(&self) -> &str {
+        self.url.split('/').nth(2).unwrap()
+    }
+
+    pub fn connect(&self) -> Client {
+        Client::connect(&self.url)
+    }
+
+    /// A client whose trace of everything has begun.
+    pub fn record(&self) -> Client {
+        self.record_with(json!({}))
+    }
+
+    pub fn record_with(&self, params: Value) -> Client {
+        let mut client = self.connect();
+        client.call("Tracing.start", params);
+        client
+    }
+
+    #[track_caller]
+    pub fn wait_for_producers(&self, count: usize) {
+        let mut client = self.connect();
+        eventually(|| {
+            client.call("Inventory.getProviders", json!({}))["providers"].as_array().unwrap().len()
+                == count
+        });
+    }
+}

@@ -1,0 +1,14 @@
+//! The public API and the protocol, through real servers, real processes and a WebSocket client.
+
+mod client;
+#[cfg(target_os = "linux")]
+mod daemon;
+mod http;
+mod layer;
+mod macros;
+mod memory;
+mod options;
+mod protocol;
+mod sessions;
+mod threads;
+mod trace;
