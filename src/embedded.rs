@@ -3,6 +3,7 @@
 use std::{
     fmt, io, mem,
     net::{SocketAddr, TcpListener, ToSocketAddrs},
+    path::Path,
     process,
     sync::{Arc, Mutex, PoisonError},
     thread::{self, JoinHandle},
@@ -129,7 +130,8 @@ fn process_collector() -> Result<Collector, ServeError> {
     Ok(collector)
 }
 
-/// A running server. Dropping it closes its port and its connections, and discards their traces.
+/// A running server. Dropping it finishes its recordings, closes its port and its connections,
+/// and discards their traces.
 #[must_use = "the server stops when it is dropped; keep it with `let _server = ...`"]
 pub struct Server {
     context: Arc<Context>,
@@ -159,6 +161,18 @@ impl Server {
         self.context.address()
     }
 
+    /// Lets clients start recordings, whose files all stay inside `folder`. It is made when it is
+    /// first needed.
+    ///
+    /// ```
+    /// let server = cdp_trace::serve("127.0.0.1:0")?;
+    /// server.set_output_dir("traces");
+    /// # Ok::<(), cdp_trace::ServeError>(())
+    /// ```
+    pub fn set_output_dir(&self, folder: impl AsRef<Path>) {
+        self.context.recorder.set_output_folder(folder.as_ref());
+    }
+
     /// The URL to paste into Chrome's address bar for the Performance panel.
     pub fn devtools_url(&self) -> String {
         server::devtools_url(&self.local_addr().to_string(), &Target::All)
@@ -182,9 +196,10 @@ fn run(
         .on_thread_start(mark_as_server_thread)
         .build()?;
     runtime.block_on(async {
-        tokio::spawn(server::run(server::listen(listener)?, context));
+        tokio::spawn(server::run(server::listen(listener)?, context.clone()));
         on_ready();
         _ = stopped.await;
+        server::shut_down(&context).await;
         Ok(())
     })
 }

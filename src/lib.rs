@@ -35,6 +35,8 @@ mod embedded;
 #[cfg(feature = "server")]
 mod formats;
 #[cfg(feature = "server")]
+mod recording;
+#[cfg(feature = "server")]
 mod server;
 #[cfg(feature = "server")]
 mod sources;
@@ -46,6 +48,7 @@ pub use embedded::{ServeError, Server, serve};
 pub use event::value::Argument;
 pub use probe::{
     async_span::AsyncSpan,
+    call_site::alert,
     declarations::{allow_arguments, declare_category, set_process_name},
     layer::{layer, layer_with_level},
     link::connect,

@@ -1,7 +1,5 @@
 //! `list-targets`, `list-providers` and `list-categories`.
 
-use std::path::PathBuf;
-
 use serde_json::{Value, json};
 
 use super::{Result, client::Client, table};
@@ -29,8 +27,8 @@ impl Listing {
         columns: &["name", "tags", "description"],
     };
 
-    pub fn print(&self, socket: Option<PathBuf>, as_json: bool) -> Result {
-        let entries = Client::connect(socket)?.call(self.method, json!({}))?[self.member].take();
+    pub fn print(&self, mut client: Client, as_json: bool) -> Result {
+        let entries = client.call(self.method, json!({}))?[self.member].take();
         if as_json {
             return super::print(&format!("{entries:#}\n"));
         }

@@ -1,24 +1,33 @@
 //! The command line: arguments in, text and an exit status out.
 
+mod budget;
 mod client;
 mod list;
+mod record;
+mod recordings;
+mod report;
 mod serve;
+mod summary;
 mod table;
+mod trigger;
+mod units;
 
 use std::{
     fmt::Display,
     io::{self, Write},
     path::PathBuf,
     process::ExitCode,
-    time::Duration,
 };
 
 use clap::{Args, Parser, Subcommand};
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
-use self::list::Listing;
+use self::{client::Endpoint, list::Listing};
 use crate::probe::link::socket_path;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+type Status = u8;
 
 /// Press Record in Chrome DevTools on programs that are not browsers.
 #[derive(Parser)]
@@ -35,6 +44,16 @@ struct Cli {
 enum Command {
     /// Run the daemon, which programs join and DevTools records from
     Serve(serve::Arguments),
+    /// Record a command, or else the running daemon until Enter, Ctrl-C, a duration or a trigger
+    Record(record::Record),
+    /// Start a recording in the daemon
+    Start(record::Start),
+    /// Stop a recording, and finish its file
+    Stop(recordings::Which),
+    /// Save what a recording holds, without stopping it
+    Snapshot(recordings::Which),
+    /// List the recordings that are running
+    Status(ListArguments),
     /// List the programs that have joined, and those that ended recently
     ListTargets(ListArguments),
     /// List the processes that have joined
@@ -45,29 +64,46 @@ enum Command {
 
 #[derive(Args)]
 struct ListArguments {
+    #[command(flatten)]
+    endpoint: Endpoint,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
 }
 
-/// Exits with 1 on a failure, and with 2 on bad usage.
 #[doc(hidden)]
 pub fn main() -> ExitCode {
     let Cli { socket, command } = Cli::parse();
-    let socket = socket.or_else(socket_path::from_environment);
-    let outcome = match command {
-        Command::Serve(arguments) => serve::run(arguments, socket),
-        Command::ListTargets(it) => Listing::TARGETS.print(socket, it.json),
-        Command::ListProviders(it) => Listing::PROVIDERS.print(socket, it.json),
-        Command::ListCategories(it) => Listing::CATEGORIES.print(socket, it.json),
-    };
-    outcome.map_or_else(
+    let filter = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into());
+    let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy());
+    logs.with_writer(io::stderr).with_ansi(false).log_internal_errors(false).init();
+    ExitCode::from(run(command, socket.or_else(socket_path::from_environment)).unwrap_or_else(
         |error| {
-            say(format_args!("cdp-trace: {error}"));
-            ExitCode::FAILURE
+            say(format_args!("cdp-trace: {}", table::escape(&error.to_string())));
+            1
         },
-        |()| ExitCode::SUCCESS,
-    )
+    ))
+}
+
+fn run(command: Command, socket: Option<PathBuf>) -> Result<Status> {
+    match command {
+        Command::Record(record) => return record.run(socket),
+        Command::Start(start) => return start.run(socket),
+        Command::Serve(arguments) => serve::run(arguments, socket)?,
+        Command::Stop(which) => which.stop(socket)?,
+        Command::Snapshot(which) => which.snapshot(socket)?,
+        Command::Status(it) => recordings::print_status(it.endpoint.connect(socket)?, it.json)?,
+        Command::ListTargets(it) => {
+            Listing::TARGETS.print(it.endpoint.connect(socket)?, it.json)?
+        }
+        Command::ListProviders(it) => {
+            Listing::PROVIDERS.print(it.endpoint.connect(socket)?, it.json)?
+        }
+        Command::ListCategories(it) => {
+            Listing::CATEGORIES.print(it.endpoint.connect(socket)?, it.json)?
+        }
+    }
+    Ok(0)
 }
 
 /// Prints a line on stderr in one write. Unlike `eprintln!`, it does not mind a closed pipe.
@@ -81,9 +117,4 @@ fn print(text: &str) -> Result {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
-}
-
-fn parse_seconds(text: &str) -> std::result::Result<Duration, &'static str> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds.ok_or("expected a number of seconds, such as 5 or 0.5")
 }

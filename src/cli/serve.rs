@@ -2,7 +2,6 @@
 
 use std::{
     ffi::OsString,
-    io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -13,13 +12,11 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     time::timeout,
 };
-use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
-use super::{Result, parse_seconds, say};
+use super::{Result, recordings::EMPTY_HINT, report, say, units::parse_seconds};
 use crate::{
     collector::Target,
-    daemon::Daemon,
-    probe::link::{JOIN_VARIABLE, socket_path::SOCKET_VARIABLE},
+    daemon::{self, Daemon},
     server::{self, Options},
 };
 
@@ -31,41 +28,30 @@ pub(super) struct Arguments {
     /// The port for DevTools and other clients, on 127.0.0.1; 0 picks a free one
     #[arg(long, default_value_t = 9222)]
     port: u16,
+    /// Where recordings go. Clients that come over TCP cannot write anywhere else
+    #[arg(long, value_name = "DIR", default_value = "traces")]
+    output_dir: PathBuf,
     /// Make a thread whose ring is full wait for room, instead of dropping events
     #[arg(long)]
     lossless: bool,
     /// How long the start of a trace waits for each program to begin recording [default: 5]
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     start_timeout: Option<Duration>,
-    /// A program to run, already joined. The daemon outlives it, so that its trace can be fetched
+    /// A program to run, already joined. Nothing is recorded until a client asks: see also `record`
     #[arg(last = true)]
     command: Vec<OsString>,
 }
 
 pub(super) fn run(arguments: Arguments, socket: Option<PathBuf>) -> Result {
-    let filter =
-        EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).from_env_lossy();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(io::stderr)
-        .with_ansi(false)
-        .log_internal_errors(false)
-        .init();
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?
-        .block_on(serve(arguments, socket))
+    daemon::runtime()?.block_on(serve(arguments, socket))
 }
 
 async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let start_timeout = arguments.start_timeout.unwrap_or(Options::default().start_timeout);
-    let daemon = Daemon::bind(
-        arguments.port,
-        socket,
-        Options { start_timeout, lossless: arguments.lossless },
-    )?;
+    let options = Options { start_timeout, lossless: arguments.lossless };
+    let daemon = Daemon::bind(Some(arguments.port), socket, &arguments.output_dir, options)?;
 
     let host = daemon.context.address().to_string();
     say(format_args!("DevTools listening on {}", server::browser_url(&daemon.context, &host)));
@@ -88,16 +74,15 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
             say(format_args!("The command (pid {pid}) ignored SIGTERM, and is still running"));
         }
     }
+    for report in server::shut_down(&daemon.context).await {
+        report::print(&server::report_json(&report), false, EMPTY_HINT).unwrap_or_else(say);
+    }
     Ok(())
 }
 
 fn launch(command: &[OsString], socket: &Path) -> Result<Option<Child>> {
-    let [program, arguments @ ..] = command else { return Ok(None) };
-    let child = Command::new(program)
-        .args(arguments)
-        .env(SOCKET_VARIABLE, socket)
-        .env(JOIN_VARIABLE, "1")
-        .spawn();
+    let [program, ..] = command else { return Ok(None) };
+    let child = Command::from(daemon::joined_command(command, socket)).spawn();
     Ok(Some(child.map_err(|error| format!("cannot run {}: {error}", program.display()))?))
 }
 

@@ -15,7 +15,7 @@ pub(super) fn render(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     rows.iter().map(line).collect()
 }
 
-fn escape(text: &str) -> String {
+pub(super) fn escape(text: &str) -> String {
     let escape = |it: char| {
         if "\"'\\".contains(it) { it.to_string() } else { it.escape_debug().to_string() }
     };

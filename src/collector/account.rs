@@ -5,16 +5,26 @@ use std::{collections::BTreeMap, sync::Arc};
 use foldhash::HashMap;
 
 use super::{
+    config::SessionConfig,
     loss::{Loss, LossCause},
     producer::Producer,
 };
-use crate::event::{category_filter::CategoryFilter, site::SiteId};
+use crate::event::site::{Site, SiteId};
+
+/// What a session does with a call site's events.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Interest {
+    None,
+    Store,
+    /// They might meet one of its conditions.
+    StoreAndCheck,
+}
 
 #[derive(Clone)]
 pub(super) struct Account {
     pub producer: Producer,
     /// By site.
-    wanted: Vec<bool>,
+    interests: Vec<Interest>,
     lost: HashMap<(Option<SiteId>, LossCause), Tally>,
 }
 
@@ -37,24 +47,32 @@ impl Tally {
 impl Account {
     pub fn new(producer: &Producer) -> Self {
         let producer = Producer::new(producer.id, producer.pid);
-        Self { producer, wanted: Vec::new(), lost: HashMap::default() }
+        Self { producer, interests: Vec::new(), lost: HashMap::default() }
     }
 
-    pub fn catch_up(&mut self, producer: &Producer, filter: &CategoryFilter) {
+    pub fn catch_up(&mut self, producer: &Producer, config: &SessionConfig) {
         let known = &mut self.producer;
-        known.name.clone_from(&producer.name);
         known.sites.extend_from_slice(&producer.sites[known.sites.len()..]);
-        if !Arc::ptr_eq(&known.catalog, &producer.catalog) {
-            known.catalog = producer.catalog.clone();
-            self.wanted.clear();
+        if (&known.name, &known.target) != (&producer.name, &producer.target)
+            || !Arc::ptr_eq(&known.catalog, &producer.catalog)
+        {
+            known.clone_from(producer);
+            self.interests.clear();
         }
-        let undecided = known.sites[self.wanted.len()..].iter();
-        self.wanted.extend(undecided.map(|site| filter.allows(&site.category, &known.catalog)));
+        let decide = |site: &Arc<Site>| match config
+            .filter_for(known)
+            .allows(&site.category, &known.catalog)
+        {
+            false => Interest::None,
+            true if config.conditions.iter().any(|it| it.concerns(site)) => Interest::StoreAndCheck,
+            true => Interest::Store,
+        };
+        self.interests.extend(known.sites[self.interests.len()..].iter().map(decide));
     }
 
     #[inline]
-    pub fn wants(&self, site: SiteId) -> bool {
-        self.wanted.get(site.index()) == Some(&true)
+    pub fn interest(&self, site: SiteId) -> Interest {
+        self.interests.get(site.index()).copied().unwrap_or(Interest::None)
     }
 
     pub fn lose(&mut self, site: Option<SiteId>, cause: LossCause, count: u64, at_ns: u64) {

@@ -1,10 +1,11 @@
 //! A run of whole events from one producer: the unit in which a buffer is shared and evicted.
 //!
 //! ```text
-//! 63    48 47  28 27   4  3           2   0
-//! | thread | site | words | unfinished | tag |  then: start, [duration], [lane], arguments
+//! 63    48  47     46   45  28 27   4  3           2   0
+//! | thread | long | poll | site | words | unfinished | tag |  then: start, [times], [lane], arguments
 //! ```
 //!
+//! A span's duration and its children's time share a word, unless it is `long`.
 //! `thread` indexes the chunk's own list, so a plain span takes three words.
 
 use std::sync::Arc;
@@ -19,6 +20,8 @@ const COUNTER: u64 = 3;
 const CLOCK_SYNC: u64 = 4;
 const MEMORY_DUMP: u64 = 5;
 const UNFINISHED: u64 = 1 << 3;
+const POLL: u64 = 1 << 46;
+const LONG: u64 = 1 << 47;
 
 pub(super) const MAX_EVENT_WORDS: usize = (1 << 24) - 1;
 /// Few enough that an index into the threads always fits its 16 bits.
@@ -45,8 +48,9 @@ impl Chunk {
     pub(super) fn words_for(event: &Event) -> usize {
         event.args.len()
             + match event.shape {
-                Shape::Span { lane: Some(_), .. } => 4,
-                Shape::Span { lane: None, .. } => 3,
+                Shape::Span { duration_ns, lane, .. } => {
+                    3 + usize::from(is_long(duration_ns)) + usize::from(lane.is_some())
+                }
                 _ => 2,
             }
     }
@@ -77,15 +81,17 @@ impl Chunk {
             | (self.thread_index(event.thread) as u64) << 48;
         let start = event.start_ns;
         match event.shape {
-            Shape::Span { duration_ns, lane, unfinished } => {
-                let header = header | if unfinished { UNFINISHED } else { 0 };
-                match lane {
-                    None => self.words.extend([header | THREAD_SPAN, start, duration_ns]),
-                    Some(Lane { index, family }) => {
-                        let lane = u64::from(family) << 32 | u64::from(index);
-                        self.words.extend([header | LANE_SPAN, start, duration_ns, lane]);
-                    }
+            Shape::Span { duration_ns, children_ns, lane, is_poll, unfinished } => {
+                let flag = |is_set, flag| if is_set { flag } else { 0 };
+                let tag = if lane.is_some() { LANE_SPAN } else { THREAD_SPAN };
+                let header = header | tag | flag(unfinished, UNFINISHED) | flag(is_poll, POLL);
+                let children_ns = children_ns.min(duration_ns);
+                if is_long(duration_ns) {
+                    self.words.extend([header | LONG, start, duration_ns, children_ns]);
+                } else {
+                    self.words.extend([header, start, children_ns << 32 | duration_ns]);
                 }
+                self.words.extend(lane.map(|it| u64::from(it.family) << 32 | u64::from(it.index)));
             }
             Shape::Instant => self.words.extend([header | INSTANT, start]),
             Shape::Counter => self.words.extend([header | COUNTER, start]),
@@ -119,22 +125,15 @@ impl Chunk {
         std::iter::from_fn(move || {
             let &header = rest.first()?;
             let words = rest.split_off(..(header >> 4) as usize & MAX_EVENT_WORDS)?;
-            let span = |lane| Shape::Span {
-                duration_ns: words[2],
-                lane,
-                unfinished: header & UNFINISHED != 0,
-            };
-            let lane = |word: u64| Lane { index: word as u32, family: (word >> 32) as u32 };
             let (shape, args) = match header & 0b111 {
-                THREAD_SPAN => (span(None), &words[3..]),
-                LANE_SPAN => (span(Some(lane(words[3]))), &words[4..]),
+                THREAD_SPAN | LANE_SPAN => decode_span(header, &words[2..]),
                 INSTANT => (Shape::Instant, &words[2..]),
                 COUNTER => (Shape::Counter, &words[2..]),
                 CLOCK_SYNC => (Shape::ClockSync, &words[2..]),
                 _ => (Shape::MemoryDump, &words[2..]),
             };
             Some(Event {
-                site: SiteId::from_index((header >> 28 & 0xf_ffff) as usize),
+                site: SiteId::from_index((header >> 28 & 0x3_ffff) as usize),
                 thread: &self.threads[(header >> 48) as usize],
                 start_ns: words[1],
                 shape,
@@ -142,4 +141,26 @@ impl Chunk {
             })
         })
     }
+}
+
+#[inline]
+fn is_long(duration_ns: u64) -> bool {
+    duration_ns > u32::MAX.into()
+}
+
+/// Returns the span, and its arguments.
+#[inline]
+fn decode_span(header: u64, words: &[u64]) -> (Shape, &[u64]) {
+    let (duration_ns, children_ns, rest) = match header & LONG {
+        0 => (words[0] & u64::from(u32::MAX), words[0] >> 32, &words[1..]),
+        _ => (words[0], words[1], &words[2..]),
+    };
+    let (lane, args) = match header & 0b111 {
+        LANE_SPAN => {
+            (Some(Lane { index: rest[0] as u32, family: (rest[0] >> 32) as u32 }), &rest[1..])
+        }
+        _ => (None, rest),
+    };
+    let (is_poll, unfinished) = (header & POLL != 0, header & UNFINISHED != 0);
+    (Shape::Span { duration_ns, children_ns, lane, is_poll, unfinished }, args)
 }

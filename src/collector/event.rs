@@ -21,7 +21,11 @@ pub(crate) enum Shape {
     /// nest strictly: no two begin or end in the same nanosecond.
     Span {
         duration_ns: u64,
+        /// How much of it the spans directly inside it took.
+        children_ns: u64,
         lane: Option<Lane>,
+        /// It is one entry of a span that also has its whole life in a lane.
+        is_poll: bool,
         unfinished: bool,
     },
     Instant,

@@ -1,6 +1,7 @@
 //! What a session's owner can do with it.
 
 use std::{
+    collections::BTreeSet,
     sync::mpsc,
     thread,
     time::{Duration, Instant},
@@ -16,9 +17,6 @@ use crate::event::{
     clock,
     memory_dump::{Allocator, DumpLevel, DumpReply, DumpRequest, MEMORY_INFRA},
 };
-
-/// It allows for a deterministic dump, which runs the program's own clean-up.
-const DUMP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Dropping it ends the session and discards its buffer.
 pub(crate) struct SessionHandle {
@@ -51,7 +49,7 @@ impl SessionHandle {
                     "These processes did not answer within {timeout:?}, and are recorded only \
                      from when they do: {late:?}"
                 );
-                return self.with(|state, at| state.sessions[at].notice(&notice));
+                return self.notice(&notice);
             }
             thread::sleep(pause);
             pause = (pause * 2).min(Duration::from_millis(5));
@@ -60,6 +58,20 @@ impl SessionHandle {
 
     pub fn usage(&self) -> BufferUsage {
         self.with(|state, at| state.sessions[at].usage())
+    }
+
+    pub fn notice(&self, text: &str) {
+        self.with(|state, at| state.sessions[at].notice(text));
+    }
+
+    /// The indices of the conditions that have been met since the last call.
+    pub fn conditions_met(&self) -> BTreeSet<usize> {
+        self.with(|state, at| std::mem::take(&mut state.sessions[at].met))
+    }
+
+    /// Empties the buffer into the next part of a stream, whose last part `stop` gives.
+    pub fn take_part(&self) -> Trace {
+        self.with(|state, at| state.sessions[at].take_part(clock::monotonic_ns()))
     }
 
     pub fn record_clock_sync(&self, sync_id: &str) {
@@ -90,7 +102,7 @@ impl SessionHandle {
     }
 
     /// Asks the target's producers and the server for a dump and waits. Returns whether all of them are in the buffer.
-    pub fn dump_memory(&self, request: DumpRequest) -> bool {
+    pub fn dump_memory(&self, request: DumpRequest, timeout: Duration) -> bool {
         let (sender, dumps) = mpsc::channel();
         let asked = self.with(|state, at| {
             let session = &state.sessions[at];
@@ -115,7 +127,7 @@ impl SessionHandle {
         });
         drop(sender);
 
-        let (deadline, mut stored) = (Instant::now() + DUMP_TIMEOUT, 0);
+        let (deadline, mut stored) = (Instant::now() + timeout, 0);
         let time_left = || deadline.saturating_duration_since(Instant::now());
         while let Ok((pid, mut dump)) = dumps.recv_timeout(time_left()) {
             (dump.request, dump.pid) = (request, pid);
@@ -133,7 +145,7 @@ impl SessionHandle {
         if time_left().is_zero() {
             let notice =
                 "A memory dump took too long, and was left out. Is a process or a provider stuck?";
-            self.with(|state, at| state.sessions[at].notice(notice));
+            self.notice(notice);
         }
         asked == Some(stored)
     }

@@ -8,6 +8,9 @@ use foldhash::HashMap;
 
 use super::event::Lane;
 
+/// Closing a span may move all those above it, so deeper ones start a new lane.
+const MAX_DEPTH: usize = 32;
+
 #[derive(Default)]
 pub(crate) struct Lanes {
     rows: Vec<Row>,
@@ -34,7 +37,9 @@ impl Lanes {
     /// Places a span, which may have begun long ago. Its key must not be open already.
     pub fn open(&mut self, key: u64, parent: u64, start_ns: u64) {
         let under_parent = self.places.get(&parent).filter(|&&(row, depth)| {
-            self.rows[row].open.len() == depth + 1 && self.rows[row].last_ns < start_ns
+            depth < MAX_DEPTH
+                && self.rows[row].open.len() == depth + 1
+                && self.rows[row].last_ns < start_ns
         });
         let row = match under_parent {
             Some(&(row, _)) => row,
@@ -170,6 +175,13 @@ mod tests {
         lanes.open(1, ROOT, 10);
         lanes.open(2, 1, 20);
         assert_eq!((close(&mut lanes, 1, 30).index, close(&mut lanes, 2, 40).index), (0, 1));
+    }
+
+    #[test]
+    fn a_long_chain_is_spread_over_lanes() {
+        let mut lanes = Lanes::default();
+        (1..=1000).for_each(|key| lanes.open(key, key - 1, key));
+        assert!(lanes.rows.iter().all(|row| row.open.len() <= MAX_DEPTH + 1));
     }
 
     proptest! {

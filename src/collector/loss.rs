@@ -30,7 +30,7 @@ impl LossCause {
     pub fn explanation(self) -> &'static str {
         match self {
             Self::ThreadRingFull => {
-                "A thread wrote events faster than they were collected. Record fewer categories."
+                "A thread wrote events faster than they were collected. Record fewer categories, or use --lossless."
             }
             Self::NoThreadRing => {
                 "A thread could not get a ring, most likely because too many threads were tracing."
@@ -46,7 +46,7 @@ impl LossCause {
                 "A thread's ring held garbage. At least this many events are lost."
             }
             Self::PartOfSpan => {
-                "Late arguments, entries or async ends of recorded spans found no room. \
+                "Arguments, entries or async ends of recorded spans found no room. \
                  Record fewer categories."
             }
         }
@@ -66,6 +66,10 @@ pub(crate) struct Loss {
 }
 
 impl Loss {
+    pub fn total_events(losses: &[Self]) -> u64 {
+        losses.iter().map(Self::events).fold(0, u64::saturating_add)
+    }
+
     /// How many whole events this stands for.
     pub fn events(&self) -> u64 {
         if self.cause == LossCause::PartOfSpan { 0 } else { self.count }

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 
 use super::{
     Collector,
+    condition::PROCESS_ENDED,
     event::{Event, Shape, Thread},
     producer::{Producer, ProducerId},
     source::{Epoch, Sink, Source},
@@ -16,10 +17,12 @@ use super::{
     target::Target,
 };
 use crate::event::{
+    args::{Arg, Encode, Key},
     catalog::Category,
     category_filter::METADATA,
     clock,
     site::{Site, SiteId},
+    value::Value,
 };
 
 /// One producer, as it is listed.
@@ -29,12 +32,21 @@ pub(crate) struct ProducerInfo {
     pub name: String,
     pub target: Target,
     pub is_recording: bool,
+    pub fault: Option<String>,
 }
 
 /// A producer's place in the collector. Dropping it collects all that the producer left behind.
 pub(crate) struct Membership {
     collector: Collector,
     id: ProducerId,
+    /// To be set before it is dropped, if known.
+    pub ending: Ending,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Ending {
+    pub has_crashed: bool,
+    pub exit_status: Option<u8>,
 }
 
 impl Collector {
@@ -45,17 +57,19 @@ impl Collector {
         pid: u32,
         name: &str,
         target: Option<Target>,
-        source: impl Source + 'static,
+        mut source: impl Source + 'static,
     ) -> Membership {
         let mut state = self.lock();
         state.last_producer = state.last_producer.next();
         let id = state.last_producer;
         target.iter().for_each(|target| state.ended.forget(target));
-        let producer = Producer { name: name.into(), target, ..Producer::new(id, pid) };
+        let mut producer = Producer { name: name.into(), target, ..Producer::new(id, pid) };
+        // So that its name is known by the time that sessions first see it.
+        source.drain(&mut Sink::new(&mut producer, &mut [], &mut state.epoch));
         state.inputs.push(Input { producer, source: Box::new(source), demand: None });
         state.configure_sources();
         self.0.changes.send_replace(());
-        Membership { collector: self.clone(), id }
+        Membership { collector: self.clone(), id, ending: Ending::default() }
     }
 
     /// Signals whenever a producer has come or gone.
@@ -74,7 +88,8 @@ impl Collector {
     }
 
     pub fn producers(&self) -> Vec<ProducerInfo> {
-        let describe = |Input { producer, demand, .. }: &Input| ProducerInfo {
+        let describe = |Input { producer, demand, source }: &Input| ProducerInfo {
+            fault: source.fault(),
             pid: producer.pid,
             name: producer.name.clone(),
             target: producer.target.clone().unwrap_or_else(|| Target::program(&producer.name)),
@@ -138,7 +153,7 @@ impl Drop for Membership {
         let mut sink = Sink::new(&mut producer, &mut state.sessions, &mut state.epoch);
         source.drain(&mut sink);
         source.report_open_spans(&mut sink);
-        mark_end(pid, &mut sink);
+        mark_end(pid, self.ending, &mut sink);
 
         if let Some(target) = target
             && !state.inputs.iter().any(|input| input.producer.target.as_ref() == Some(&target))
@@ -150,16 +165,21 @@ impl Drop for Membership {
 }
 
 /// An instant on the main thread, which even a full buffer takes.
-fn mark_end(pid: u32, sink: &mut Sink) {
+fn mark_end(pid: u32, ending: Ending, sink: &mut Sink) {
     let site = SiteId::from_index(sink.sites().len());
     sink.add_site(Site {
         category: METADATA.into(),
-        name: "process_ended".into(),
+        name: PROCESS_ENDED.into(),
         ..Site::default()
     });
+    let status = ending.exit_status.map(|status| ("exit_status", Value::Unsigned(status.into())));
+    let mut args = Vec::new();
+    for (key, value) in [("crashed", Value::Bool(ending.has_crashed))].into_iter().chain(status) {
+        Arg::Field(Key::Inline(key), value).append_to(&mut args);
+    }
     let (thread, start_ns) = (&Thread::new(pid, ""), clock::monotonic_ns());
     sink.push(
-        &Event { site, thread, start_ns, shape: Shape::Instant, args: &[] },
+        &Event { site, thread, start_ns, shape: Shape::Instant, args: &args },
         Epoch::default(),
     );
 }

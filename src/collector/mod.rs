@@ -6,6 +6,8 @@
 mod account;
 mod buffer;
 mod chunk;
+mod condition;
+mod config;
 mod event;
 mod handle;
 mod lanes;
@@ -29,14 +31,16 @@ use std::{
 use tokio::sync::watch;
 
 pub(crate) use self::{
+    condition::Condition,
+    config::{FillPolicy, Owner, ProducerOverride, SessionConfig},
     event::{Event, Lane, Shape, Thread},
     handle::SessionHandle,
     lanes::Lanes,
-    loss::LossCause,
-    membership::Membership,
+    loss::{Loss, LossCause},
+    membership::{Ending, Membership},
     own_events::SERVER_TID,
     producer::{Producer, ProducerId},
-    session::{BufferUsage, FillPolicy, SessionConfig},
+    session::BufferUsage,
     source::{Epoch, Sink, Source},
     target::Target,
     trace::{Bookmark, ProducerTrace, Redaction, Trace},
@@ -47,7 +51,8 @@ use crate::event::{
     memory_dump::{DumpReply, DumpRequest},
 };
 
-pub(crate) const MAX_SESSIONS: usize = 16;
+const MAX_SESSIONS: usize = 16;
+const MAX_RECORDINGS: usize = 64;
 
 /// A large thread ring takes a few milliseconds to fill at the probe's top speed.
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
@@ -58,6 +63,8 @@ const BUSY_POLL_INTERVAL: Duration = Duration::from_micros(20);
 pub(crate) enum StartError {
     #[error("{MAX_SESSIONS} traces are running, which is the limit; end one of them first")]
     TooManySessions,
+    #[error("{MAX_RECORDINGS} recordings are running, which is the limit; stop one of them first")]
+    TooManyRecordings,
     #[error("cannot start the collector's thread: {0}")]
     Thread(#[from] io::Error),
 }
@@ -86,8 +93,13 @@ impl Collector {
     /// processes take a moment to hear of it: see [`SessionHandle::wait_for_producers`].
     pub fn start(&self, config: SessionConfig) -> Result<SessionHandle, StartError> {
         let mut state = self.lock();
-        if state.sessions.len() >= MAX_SESSIONS {
-            return Err(StartError::TooManySessions);
+        match (
+            config.owner,
+            state.sessions.iter().filter(|it| it.config().owner == config.owner).count(),
+        ) {
+            (Owner::Client, MAX_SESSIONS..) => return Err(StartError::TooManySessions),
+            (Owner::Server, MAX_RECORDINGS..) => return Err(StartError::TooManyRecordings),
+            _ => {}
         }
         if !state.has_thread {
             let collector = self.clone();
@@ -115,7 +127,7 @@ impl Collector {
                 state.has_thread = false;
                 return;
             }
-            let busy = state.drain();
+            let busy = state.drain_unless_backed_up();
             drop(state);
             thread::sleep(if busy { BUSY_POLL_INTERVAL } else { POLL_INTERVAL });
         }

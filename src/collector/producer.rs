@@ -33,6 +33,8 @@ pub(crate) struct Producer {
     /// Indexed by [`SiteId::index`](crate::event::site::SiteId::index). It only grows.
     pub sites: Vec<Arc<Site>>,
     pub catalog: Arc<Catalog>,
+    /// How much its source keeps for spans that are open.
+    pub(super) held_words: usize,
 }
 
 impl Producer {
@@ -44,6 +46,7 @@ impl Producer {
             target: None,
             sites: Vec::new(),
             catalog: Arc::default(),
+            held_words: 0,
         }
     }
 

@@ -1,28 +1,29 @@
 //! One trace in progress: a filter, a buffer, and the account of what did not get in.
 
-use std::{ops::Range, time::Duration};
+use std::{collections::BTreeSet, mem, ops::Range};
 
 use foldhash::HashMap;
 
 use super::{
-    account::Account,
+    account::{Account, Interest},
     buffer::Buffer,
+    config::{FillPolicy, SessionConfig},
     event::Event,
     loss::LossCause,
     producer::{Producer, ProducerId},
     source::Epoch,
-    target::Target,
-    trace::{ProducerTrace, Redaction, Trace},
+    trace::{ProducerTrace, Trace},
 };
 use crate::event::{
-    category_filter::CategoryFilter,
-    demand::{Delay, Demand, SYNTHETIC_DELAY},
+    demand::{Demand, SYNTHETIC_DELAY},
     site::SiteId,
 };
 
 /// Producers can cause notices, and are not trusted to stop.
 const MAX_NOTICES: usize = 256;
 const MAX_NOTICE_BYTES: usize = 1024;
+/// One drain may bring several full rings, before a stream's owner has had a chance to write.
+const STREAM_SLACK_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct SessionId(u64);
@@ -33,34 +34,11 @@ impl SessionId {
     }
 }
 
-/// What a full buffer does.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum FillPolicy {
-    #[default]
-    KeepOldest,
-    KeepNewest,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct SessionConfig {
-    pub target: Target,
-    pub filter: CategoryFilter,
-    pub buffer_bytes: usize,
-    pub policy: FillPolicy,
-    /// After this long the session stops by itself, and keeps its trace.
-    pub duration: Option<Duration>,
-    pub delays: Vec<Delay>,
-    /// Threads wait for room in their rings instead of dropping events.
-    pub lossless: bool,
-    pub redaction: Redaction,
-    /// Messages for whoever reads the trace.
-    pub notices: Vec<String>,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct BufferUsage {
     pub fraction: f64,
     pub bytes: u64,
+    /// With those that have been streamed out.
     pub events: u64,
 }
 
@@ -71,20 +49,16 @@ pub(super) struct Session {
     window_ns: Range<u64>,
     stopped_ns: Option<u64>,
     buffer: Buffer,
-    filling: Filling,
+    streamed_events: u64,
+    /// A fork takes its few open spans without giving up anything for them.
+    is_fork: bool,
     /// In the order of the buffer's queues.
     accounts: Vec<Account>,
     queue_of: HashMap<ProducerId, usize>,
     /// The queue of the producer whose events are coming, if they are wanted.
     selected: Option<usize>,
-}
-
-#[derive(Clone, Copy)]
-enum Filling {
-    Normal,
-    FullSince(Epoch),
-    /// A fork takes its few open spans without giving up anything for them.
-    Unlimited,
+    /// The indices of the conditions that have been met since the owner last asked.
+    pub met: BTreeSet<usize>,
 }
 
 impl Session {
@@ -96,10 +70,12 @@ impl Session {
             config,
             window_ns: started_ns..started_ns.saturating_add(duration_ns.unwrap_or(u64::MAX)),
             stopped_ns: None,
-            filling: Filling::Normal,
+            streamed_events: 0,
+            is_fork: false,
             accounts: Vec::new(),
             queue_of: HashMap::default(),
             selected: None,
+            met: BTreeSet::new(),
         }
     }
 
@@ -119,21 +95,31 @@ impl Session {
         now_ns >= self.window_ns.end
     }
 
-    pub fn add_demand(&self, demand: &mut Demand) {
-        demand.filters.push(self.config.filter.clone());
-        demand.delays.extend(self.config.delays.iter().map(|delay| (self.id.0, delay.clone())));
-        demand.lossless |= self.config.lossless;
-    }
-
     /// Whether the producer's events are wanted now.
     pub fn covers(&self, producer: &Producer) -> bool {
         self.is_running() && producer.is_part_of(&self.config.target)
     }
 
+    /// Whether it would rather have no more events until its owner has taken some.
+    pub fn is_backed_up(&self) -> bool {
+        self.config.policy == FillPolicy::Stream
+            && self.buffer.limits().iter().any(|it| it.excess_bytes() > 0)
+    }
+
+    pub fn add_demand(&self, producer: &Producer, demand: &mut Demand) {
+        demand.filters.push(self.config.filter_for(producer).clone());
+        demand.delays.extend(self.config.delays.iter().map(|delay| (self.id.0, delay.clone())));
+        demand.lossless |= self.config.lossless;
+    }
+
     pub fn usage(&self) -> BufferUsage {
-        let (bytes, events) = (self.buffer.used_bytes() as u64, self.buffer.event_count());
-        let fraction = (bytes as f64 / self.config.buffer_bytes as f64).min(1.0);
-        BufferUsage { fraction, bytes, events }
+        let limits = self.buffer.limits().iter();
+        let fractions = limits.clone().map(|it| it.used_bytes as f64 / it.capacity_bytes as f64);
+        BufferUsage {
+            fraction: fractions.fold(0.0, f64::max).min(1.0),
+            bytes: limits.map(|limit| limit.used_bytes as u64).sum(),
+            events: self.streamed_events + self.buffer.event_count(),
+        }
     }
 
     /// Says whose events and losses come next, and catches up with what it has said of itself.
@@ -141,9 +127,10 @@ impl Session {
         self.selected = self.covers(producer).then(|| {
             let queue = *self.queue_of.entry(producer.id).or_insert_with(|| {
                 self.accounts.push(Account::new(producer));
-                self.buffer.add_queue()
+                self.buffer
+                    .add_queue(self.config.override_for(producer).and_then(|it| it.buffer_bytes))
             });
-            self.accounts[queue].catch_up(producer, &self.config.filter);
+            self.accounts[queue].catch_up(producer, &self.config);
             queue
         });
     }
@@ -151,40 +138,59 @@ impl Session {
     /// Returns whether the event was stored.
     #[inline]
     pub fn offer(&mut self, event: &Event, began: Epoch, epoch: &mut Epoch) -> bool {
-        let Some(queue) = self.selected else { return false };
-        let account = &mut self.accounts[queue];
-        if !self.window_ns.contains(&event.start_ns) || !account.wants(event.site) {
+        let Some(queue) = self.selected.filter(|_| self.window_ns.contains(&event.start_ns)) else {
             return false;
+        };
+        match self.accounts[queue].interest(event.site) {
+            Interest::None => return false,
+            Interest::Store => {}
+            Interest::StoreAndCheck => self.check_conditions(queue, event),
         }
-        let too_late = matches!(self.filling, Filling::FullSince(full) if began >= full);
-        if too_late || !self.buffer.could_hold(event) {
-            account.lose(Some(event.site), LossCause::BufferFull, 1, event.start_ns);
+        let limit = self.buffer.limit_of(queue);
+        if limit.full_since.is_some_and(|full| began >= full) || !limit.could_hold(event) {
+            self.accounts[queue].lose(Some(event.site), LossCause::BufferFull, 1, event.start_ns);
             return false;
         }
         self.buffer.push(queue, event);
-        if self.buffer.is_over_capacity() && matches!(self.filling, Filling::Normal) {
-            match self.config.policy {
-                FillPolicy::KeepOldest => self.filling = Filling::FullSince(epoch.advance()),
-                FillPolicy::KeepNewest => self.make_room(),
-            }
+        if self.buffer.limit_of(queue).excess_bytes() > 0 && !self.is_fork {
+            self.overflow(queue, epoch);
         }
         true
     }
 
-    fn make_room(&mut self) {
-        while self.buffer.is_over_capacity()
-            && let Some((queue, chunk)) = self.buffer.evict()
-        {
-            let account = &mut self.accounts[queue];
-            for event in chunk.events() {
-                account.lose(Some(event.site), LossCause::BufferWrapped, 1, event.end_ns());
+    fn check_conditions(&mut self, queue: usize, event: &Event) {
+        let site = &self.accounts[queue].producer.sites[event.site.index()];
+        let conditions = self.config.conditions.iter().enumerate();
+        self.met
+            .extend(conditions.filter(|(_, it)| it.is_met_by(event, site)).map(|(index, _)| index));
+    }
+
+    fn overflow(&mut self, queue: usize, epoch: &mut Epoch) {
+        let limit = self.buffer.limit_of(queue);
+        match self.config.policy {
+            FillPolicy::Stream
+                if self.config.lossless || limit.excess_bytes() < STREAM_SLACK_BYTES => {}
+            FillPolicy::Stream | FillPolicy::KeepOldest => {
+                _ = limit.full_since.get_or_insert_with(|| epoch.advance())
+            }
+            FillPolicy::KeepNewest => {
+                while self.buffer.limit_of(queue).excess_bytes() > 0
+                    && let Some((victim, chunk)) = self.buffer.evict(queue)
+                {
+                    let account = &mut self.accounts[victim];
+                    for event in chunk.events() {
+                        account.lose(Some(event.site), LossCause::BufferWrapped, 1, event.end_ns());
+                    }
+                }
             }
         }
     }
 
     pub fn lose(&mut self, site: Option<SiteId>, cause: LossCause, count: u64, at_ns: u64) {
         let account = self.selected.map(|queue| &mut self.accounts[queue]);
-        if let Some(account) = account.filter(|it| site.is_none_or(|site| it.wants(site))) {
+        if let Some(account) =
+            account.filter(|it| site.is_none_or(|site| it.interest(site) != Interest::None))
+        {
             account.lose(site, cause, count, at_ns);
         }
     }
@@ -203,12 +209,10 @@ impl Session {
             config: self.config.clone(),
             window_ns: self.window_ns.clone(),
             buffer: self.buffer.share(),
-            filling: match self.filling {
-                Filling::Normal => Filling::Unlimited,
-                other => other,
-            },
+            is_fork: true,
             accounts: self.accounts.clone(),
             queue_of: self.queue_of.clone(),
+            met: BTreeSet::new(),
             ..*self
         }
     }
@@ -216,28 +220,58 @@ impl Session {
     /// From now on nothing more goes in.
     pub fn stop(&mut self, now_ns: u64) {
         let stopped_ns = *self.stopped_ns.get_or_insert(now_ns);
+        let mut notices = Vec::new();
         if let Some(duration) = self.config.duration.filter(|_| self.has_expired(stopped_ns)) {
-            self.notice(&format!("Recording stopped by itself after {duration:?}, as configured"));
+            notices.push(format!("Recording stopped by itself after {duration:?}, as configured"));
         }
-        for Delay { name, .. } in self.config.delays.clone() {
-            let mut sites = self.accounts.iter().flat_map(|account| &account.producer.sites);
-            if !sites.any(|site| site.category == SYNTHETIC_DELAY && site.name == name) {
-                self.notice(&format!("No delay point is named {name:?}, so it delayed nothing"));
+        let producers = || self.accounts.iter().map(|account| &account.producer);
+        for name in self.config.delays.iter().map(|delay| &delay.name) {
+            let mut sites = producers().flat_map(|producer| &producer.sites);
+            if !sites.any(|site| site.category == SYNTHETIC_DELAY && site.name == *name) {
+                notices.push(format!("No delay point is named {name:?}, so it delayed nothing"));
             }
+        }
+        for unused in
+            self.config.overrides.iter().filter(|it| !producers().any(|p| it.applies_to(p)))
+        {
+            notices.push(format!(
+                "No provider is named {:?}, so its settings had no effect",
+                unused.name
+            ));
+        }
+        notices.iter().for_each(|notice| self.notice(notice));
+    }
+
+    /// Empties the buffer into the next part of a stream. Losses and notices come with the last.
+    pub fn take_part(&mut self, now_ns: u64) -> Trace {
+        self.streamed_events += self.buffer.event_count();
+        let producers = self.accounts.iter().zip(self.buffer.take());
+        let producers = producers
+            .filter(|(it, chunks)| !chunks.is_empty() || it.producer.id == ProducerId::default());
+        let producers =
+            producers.map(|(it, chunks)| ProducerTrace { producer: it.producer.clone(), chunks });
+        Trace { producers: producers.collect(), ..self.empty_trace(now_ns) }
+    }
+
+    pub fn into_trace(mut self, now_ns: u64) -> Trace {
+        let empty = self.empty_trace(now_ns);
+        Trace {
+            losses: self.accounts.iter().flat_map(Account::losses).collect(),
+            notices: mem::take(&mut self.config.notices),
+            producers: (self.accounts.into_iter().zip(self.buffer.take()))
+                .map(|(Account { producer, .. }, chunks)| ProducerTrace { producer, chunks })
+                .collect(),
+            ..empty
         }
     }
 
-    pub fn into_trace(self, now_ns: u64) -> Trace {
+    fn empty_trace(&self, now_ns: u64) -> Trace {
         Trace {
             started_ns: self.window_ns.start,
             ended_ns: self.stopped_ns.unwrap_or(now_ns),
-            event_count: self.buffer.event_count(),
-            losses: self.accounts.iter().flat_map(Account::losses).collect(),
-            notices: self.config.notices,
+            event_count: self.usage().events,
             redaction: self.config.redaction,
-            producers: (self.accounts.into_iter().zip(self.buffer.into_chunks()))
-                .map(|(Account { producer, .. }, chunks)| ProducerTrace { producer, chunks })
-                .collect(),
+            ..Trace::default()
         }
     }
 }

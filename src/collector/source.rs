@@ -11,6 +11,8 @@ use crate::event::{
     site::{Site, SiteId},
 };
 
+/// 64 MiB.
+const MAX_HELD_WORDS: usize = 8 << 20;
 const MAX_NAME_BYTES: usize = 1024;
 
 /// Supplies one producer's events. The collector is locked during each call, so none may block.
@@ -20,6 +22,11 @@ pub(crate) trait Source: Send {
 
     /// Whether the producer has acted on the last [`configure`](Self::configure).
     fn is_configured(&self) -> bool;
+
+    /// Why no events can be had from it, if that is so.
+    fn fault(&self) -> Option<String> {
+        None
+    }
 
     /// Hands over what has finished, and the losses, since the last call. Returns whether there
     /// was so much that the next call should come at once.
@@ -49,6 +56,7 @@ pub(crate) struct Sink<'a> {
     producer: &'a mut Producer,
     sessions: &'a mut [Session],
     epoch: &'a mut Epoch,
+    pub(super) has_renamed: bool,
 }
 
 impl<'a> Sink<'a> {
@@ -57,7 +65,7 @@ impl<'a> Sink<'a> {
         sessions: &'a mut [Session],
         epoch: &'a mut Epoch,
     ) -> Self {
-        let mut sink = Self { producer, sessions, epoch };
+        let mut sink = Self { producer, sessions, epoch, has_renamed: false };
         sink.update_sessions();
         sink
     }
@@ -68,7 +76,7 @@ impl<'a> Sink<'a> {
 
     pub fn set_process_name(&mut self, mut name: String) {
         name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
-        self.producer.name = name;
+        (self.producer.name, self.has_renamed) = (name, true);
         self.update_sessions();
     }
 
@@ -77,9 +85,10 @@ impl<'a> Sink<'a> {
         self.update_sessions();
     }
 
-    /// Describes the producer's next call site. Those beyond [`SiteId::MAX`] stay unknown.
+    /// Describes the producer's next call site. There is room for one more than [`SiteId::MAX`],
+    /// which marks its end.
     pub fn add_site(&mut self, site: Site) {
-        if self.producer.sites.len() < SiteId::MAX {
+        if self.producer.sites.len() <= SiteId::MAX {
             self.producer.sites.push(Arc::new(site));
             self.update_sessions();
         }
@@ -100,6 +109,23 @@ impl<'a> Sink<'a> {
     pub fn push(&mut self, event: &Event, began: Epoch) -> bool {
         let sessions = self.sessions.iter_mut();
         sessions.fold(false, |taken, session| taken | session.offer(event, began, self.epoch))
+    }
+
+    /// Asks to keep an open span's arguments, outside any buffer. Beyond the producer's allowance
+    /// it gives none of them back, and counts the loss.
+    #[inline]
+    pub fn hold<'w>(&mut self, site: SiteId, words: &'w [u64]) -> &'w [u64] {
+        if self.producer.held_words + words.len() > MAX_HELD_WORDS {
+            self.lose(Some(site), LossCause::PartOfSpan, 1);
+            return &[];
+        }
+        self.producer.held_words += words.len();
+        words
+    }
+
+    #[inline]
+    pub fn let_go(&mut self, words: usize) {
+        self.producer.held_words -= words;
     }
 
     /// Charges a loss to the sessions that wanted the site's events, or to all if it is unknown.

@@ -30,11 +30,36 @@ pub(super) struct Input {
 }
 
 impl State {
-    /// Returns whether any source is busy.
-    pub fn drain(&mut self) -> bool {
-        let mut busy = false;
-        for Input { producer, source, .. } in &mut self.inputs {
-            busy |= source.drain(&mut Sink::new(producer, &mut self.sessions, &mut self.epoch));
+    pub fn drain(&mut self) {
+        self.drain_where(|_, _| true);
+    }
+
+    /// Leaves a producer's events in its rings while a stream catches up, if its threads will wait
+    /// or no other session would suffer. Returns whether any source is busy.
+    pub fn drain_unless_backed_up(&mut self) -> bool {
+        self.drain_where(|input, sessions| {
+            let mut covering = sessions.iter().filter(|session| session.covers(&input.producer));
+            let will_wait = input.demand.as_ref().is_some_and(|demand| demand.lossless);
+            if will_wait {
+                !covering.any(Session::is_backed_up)
+            } else {
+                !covering.all(Session::is_backed_up)
+            }
+        })
+    }
+
+    fn drain_where(&mut self, is_due: impl Fn(&Input, &[Session]) -> bool) -> bool {
+        let (mut busy, mut renamed) = (false, false);
+        for input in &mut self.inputs {
+            if is_due(input, &self.sessions) {
+                let mut sink = Sink::new(&mut input.producer, &mut self.sessions, &mut self.epoch);
+                busy |= input.source.drain(&mut sink);
+                renamed |= sink.has_renamed;
+            }
+        }
+        if renamed {
+            // Sessions may have other settings for the new name.
+            self.configure_sources();
         }
         busy
     }
@@ -44,7 +69,7 @@ impl State {
         for input in &mut self.inputs {
             let mut demand = Demand::NOTHING;
             let covering = self.sessions.iter().filter(|session| session.covers(&input.producer));
-            covering.for_each(|session| session.add_demand(&mut demand));
+            covering.for_each(|session| session.add_demand(&input.producer, &mut demand));
             if input.demand.as_ref() != Some(&demand) {
                 input.source.configure(input.demand.insert(demand));
             }

@@ -1,13 +1,19 @@
 //! What a session held at one moment. It is independent of the collector, and cheap to clone.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use super::{chunk::Chunk, loss::Loss, producer::Producer};
+use super::{
+    chunk::Chunk,
+    loss::{Loss, LossCause},
+    producer::Producer,
+};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Trace {
+    /// Events that ended before this are not part of it.
     pub started_ns: u64,
     pub ended_ns: u64,
+    /// With those of a stream's earlier parts.
     pub event_count: u64,
     /// The server comes first.
     pub producers: Vec<ProducerTrace>,
@@ -51,7 +57,22 @@ impl Trace {
         !self.losses.is_empty()
     }
 
-    pub fn lost_event_count(&self) -> u64 {
-        self.losses.iter().map(Loss::events).fold(0, u64::saturating_add)
+    /// Leaves out the events that ended more than `duration` before the trace did.
+    pub fn keeping_last(mut self, duration: Option<Duration>) -> Self {
+        if let Some(ns) = duration.and_then(|duration| duration.as_nanos().try_into().ok()) {
+            self.started_ns = self.started_ns.max(self.ended_ns.saturating_sub(ns));
+            let events = self.producers.iter().flat_map(|it| &it.chunks).flat_map(|it| it.events());
+            self.event_count =
+                events.filter(|event| event.end_ns() >= self.started_ns).count() as u64;
+            // What wrapping took before that would have been left out anyway.
+            self.losses
+                .retain(|it| it.cause != LossCause::BufferWrapped || it.at_ns >= self.started_ns);
+        }
+        self
+    }
+
+    pub fn without_events(mut self) -> Self {
+        self.producers.iter_mut().for_each(|producer| producer.chunks.clear());
+        self
     }
 }

@@ -1,21 +1,26 @@
 //! The server in a process of its own: it joins a collector, the CDP server, and the Unix socket
 //! that producers and the command line connect to.
 
+mod launch;
 mod port;
 mod socket;
 
 use std::{
+    cell::Cell,
+    collections::BTreeSet,
     io,
     net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
 };
 
+use futures_util::future::OptionFuture;
 use tokio::{
     io::Interest,
     net::{TcpListener, UnixStream},
 };
 
+pub(crate) use self::launch::joined_command;
 use self::socket::Socket;
 use crate::{
     collector::Collector,
@@ -24,6 +29,7 @@ use crate::{
         link::{socket_path, wire},
         memory,
     },
+    recording::Reach,
     server::{self, Context, Options},
     sources::probe::remote,
 };
@@ -43,39 +49,38 @@ pub(crate) enum StartError {
 pub(crate) struct Daemon {
     pub context: Arc<Context>,
     collector: Collector,
-    tcp: TcpListener,
+    tcp: Cell<Option<TcpListener>>,
     socket: Socket,
 }
 
 impl Daemon {
     /// Without a path it listens at the user's usual one. It must be called within a runtime.
-    pub fn bind(port: u16, path: Option<PathBuf>, options: Options) -> Result<Self, StartError> {
+    pub fn bind(
+        port: Option<u16>,
+        path: Option<PathBuf>,
+        output_folder: &Path,
+        options: Options,
+    ) -> Result<Self, StartError> {
+        launch::raise_descriptor_limit();
         let socket = Socket::bind(path)?;
-        let bind = || {
-            let listener =
-                std::net::TcpListener::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port)))?;
-            Ok((listener.local_addr()?, server::listen(listener)?))
-        };
-        let (address, tcp) = bind().map_err(|error: io::Error| match error.kind() {
-            io::ErrorKind::AddrInUse => StartError::PortInUse(port, port::holder(port)),
-            _ => StartError::Port(port, error),
-        })?;
+        let (address, tcp) = port.map(bind_port).transpose()?.unzip();
         clock::init();
         let collector = Collector::standalone(memory::request_dump);
-        Ok(Self {
-            context: Context::new(collector.clone(), address, options),
-            collector,
-            tcp,
-            socket,
-        })
+        let context = Context::new(
+            collector.clone(),
+            address.unwrap_or((Ipv4Addr::LOCALHOST, 0).into()),
+            options,
+        );
+        context.recorder.set_output_folder(output_folder);
+        Ok(Self { context, collector, tcp: Cell::new(tcp), socket })
     }
 
     pub fn socket_path(&self) -> &Path {
         self.socket.path()
     }
 
-    /// Serves until it is dropped, which removes the socket.
-    pub async fn run(self) {
+    /// Accepts connections for as long as it is polled. Dropping the daemon removes the socket.
+    pub async fn run(&self) {
         let local = async {
             loop {
                 match self.socket.accept().await {
@@ -91,7 +96,34 @@ impl Daemon {
                 }
             }
         };
-        tokio::join!(server::run(self.tcp, self.context.clone()), local);
+        let remote = self.tcp.take().map(|tcp| server::run(tcp, self.context.clone()));
+        tokio::join!(OptionFuture::from(remote), local);
+    }
+}
+
+pub(crate) fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+fn bind_port(port: u16) -> Result<(SocketAddr, TcpListener), StartError> {
+    let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+    listener.and_then(|it| Ok((it.local_addr()?, server::listen(it)?))).map_err(|error| match error
+        .kind()
+    {
+        io::ErrorKind::AddrInUse => StartError::PortInUse(port, port::holder(port)),
+        _ => StartError::Port(port, error),
+    })
+}
+
+/// A producer that is turned away comes back twice a second, and need not be logged each time.
+fn warn_once(pid: u32, message: String) {
+    static SAID: Mutex<BTreeSet<(u32, String)>> = Mutex::new(BTreeSet::new());
+    let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
+    if said.len() > 1000 {
+        said.clear();
+    }
+    if said.insert((pid, message.clone())) {
+        tracing::warn!(pid, "{message}");
     }
 }
 
@@ -101,17 +133,17 @@ async fn greet(stream: UnixStream, collector: Collector, context: Arc<Context>) 
     // A process in another pid namespace may have no pid here.
     let pid = peer.pid().unwrap_or(0).unsigned_abs();
     if !socket_path::is_trusted(peer.uid()) {
-        return tracing::warn!(pid, uid = peer.uid(), "refused another user");
+        return warn_once(pid, format!("refused another user, {}", peer.uid()));
     }
     let mut first = [0];
     let peek = || Ok(rustix::net::recv(&stream, &mut first, rustix::net::RecvFlags::PEEK)?.1);
     match stream.async_io(Interest::READABLE, peek).await {
         Ok(1) if first[0] == wire::MAGIC[0] => {
             if let Err(error) = remote::serve(stream, pid, &collector).await {
-                tracing::warn!(pid, "dropped a producer: {error}");
+                warn_once(pid, format!("dropped a producer: {error}"));
             }
         }
-        Ok(1) => server::serve_client(stream, context).await,
+        Ok(1) => server::serve_client(stream, context, Reach::Anywhere).await,
         _ => {}
     }
 }

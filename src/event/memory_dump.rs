@@ -83,3 +83,13 @@ pub(crate) struct Region {
     pub shared_dirty: u64,
     pub swapped: u64,
 }
+
+impl MemoryDump {
+    /// The figures that are worth plotting, by name.
+    pub fn sizes(&self) -> impl Iterator<Item = (&str, u64)> {
+        let totals = self.totals.into_iter().flat_map(|totals| {
+            [("resident", totals.resident), ("private_footprint", totals.private_footprint())]
+        });
+        totals.chain(self.allocators.iter().map(|it| (it.name.as_str(), it.bytes)))
+    }
+}

@@ -1,19 +1,29 @@
 //! Streaming writers for traces. None holds more than a small part of its output.
 
 pub(crate) mod console;
+pub(crate) mod fxt;
+pub(crate) mod gzip;
 pub(crate) mod json;
 pub(crate) mod proto;
+pub(crate) mod summary;
 
-use std::io::{self, Write};
+use std::io;
 
-use flate2::{Compression, write::GzEncoder};
+use self::{gzip::Gzip, json::Flavor};
+use crate::timeline::Parts;
 
-use crate::collector::Trace;
+/// Where a trace's bytes go.
+pub(crate) trait Output {
+    /// `bytes` follow those before. If nothing else came, `ending` would make a valid file of it
+    /// all. It is empty in the last call.
+    fn append(&mut self, bytes: &[u8], ending: &[u8]) -> io::Result<()>;
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Format {
-    Json(json::Flavor),
+    Json(Flavor),
     Proto,
+    Fxt,
 }
 
 /// All that decides a file's bytes.
@@ -24,19 +34,36 @@ pub(crate) struct Encoding {
 }
 
 impl Encoding {
+    pub const EXTENSIONS: &str = ".json, .pftrace or .fxt, with or without .gz";
+
+    /// The encoding that a file's name asks for, and the name without its extensions.
+    pub fn of_file(name: &str, flavor: Flavor) -> Option<(Self, &str)> {
+        let (rest, last) = name.rsplit_once('.')?;
+        let gzip = last.eq_ignore_ascii_case("gz");
+        let (stem, extension) = if gzip { rest.rsplit_once('.')? } else { (rest, last) };
+        let format = match extension.to_ascii_lowercase().as_str() {
+            "json" => Format::Json(flavor),
+            "pftrace" | "perfetto-trace" => Format::Proto,
+            "fxt" => Format::Fxt,
+            _ => return None,
+        };
+        Some((Self { format, gzip }, stem))
+    }
+
     pub fn is_text(self) -> bool {
         matches!(self.format, Format::Json(_)) && !self.gzip
     }
 
-    pub fn write(self, trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
+    pub fn write(self, parts: Parts, out: &mut dyn Output) -> io::Result<()> {
         if self.gzip {
-            let mut gzip = GzEncoder::new(out, Compression::fast());
-            Self { gzip: false, ..self }.write(trace, &mut gzip)?;
-            return gzip.try_finish();
+            let mut gzip = Gzip::new(out);
+            Self { gzip: false, ..self }.write(parts, &mut gzip)?;
+            return gzip.finish();
         }
         match self.format {
-            Format::Json(flavor) => json::write_document(trace, flavor, out),
-            Format::Proto => proto::write(trace, out),
+            Format::Json(flavor) => json::write_document(parts, flavor, out),
+            Format::Proto => proto::write(parts, out),
+            Format::Fxt => fxt::write(parts, out),
         }
     }
 }

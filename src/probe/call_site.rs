@@ -152,8 +152,22 @@ impl Enabled {
         self.point(Kind::Counter, &fields);
     }
 
+    fn alert(self, fields: Fields<1>) {
+        thread::with_writer(self.0, DropCause::NoRing, |writer| writer.alert(self.0, &fields));
+    }
+
     #[inline(always)]
     fn point(self, kind: Kind, args: &impl Encode) {
         thread::with_writer(self.0, DropCause::NoRing, |it| it.event(kind, self.0, [], args));
     }
+}
+
+/// Fires the triggers that recordings have for this name, and leaves an instant in every trace.
+///
+/// ```
+/// cdp_trace::alert("slow");
+/// ```
+#[allow(unsafe_code, reason = "the call site names a link section")]
+pub fn alert(name: &str) {
+    crate::__event!(alert(), (), crate::event::category_filter::METADATA, "alert", name = name);
 }

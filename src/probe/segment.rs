@@ -31,6 +31,7 @@ const LINE: usize = 16;
 
 const RINGS_USED: usize = 0;
 const NAMES_END: usize = 1;
+const EXIT_STATUS: usize = 2;
 const TOTAL_DROPS: usize = LINE;
 const HEADER_WORDS: usize = 2 * LINE;
 /// For each ring: the head, the tail, and the label on two lines.
@@ -148,6 +149,15 @@ impl Segment {
     /// No ring at or above this index has ever been written.
     pub fn rings_used(&self) -> usize {
         self.words()[RINGS_USED].load(Acquire).min(self.layout.rings as u64) as usize
+    }
+
+    pub fn set_exit_status(&self, status: u8) {
+        self.words()[EXIT_STATUS].store(1 + u64::from(status), Release);
+    }
+
+    /// `None` unless the process has called `exit`.
+    pub fn exit_status(&self) -> Option<u8> {
+        self.words()[EXIT_STATUS].load(Acquire).checked_sub(1)?.try_into().ok()
     }
 
     #[cold]

@@ -140,6 +140,17 @@ impl<'a> ThreadWriter<'a> {
         has_room
     }
 
+    /// An instant that may use the headroom: a flood is just when an alert matters.
+    pub fn alert(&mut self, site: SiteId, args: &impl Encode) {
+        if self.has_room_or_count(
+            Kind::Instant.min_words() + args.words(),
+            site,
+            DropCause::RingFull,
+        ) {
+            self.put(Kind::Instant, Some(site), [], args, clock::ticks);
+        }
+    }
+
     /// Writes a `Close` or an `Unwind`.
     pub fn close(&mut self, kind: Kind, site: SiteId, key: u64) {
         if self.ring.has_room(kind.min_words()) {

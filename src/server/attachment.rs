@@ -1,7 +1,7 @@
 //! One client's view of one target. Its trace and its streams go when it does.
 
 use super::{
-    domains::{io::Streams, tracing::TracingState},
+    domains::{io::Streams, recording::RecordingState, tracing::TracingState},
     message::AttachmentId,
     target_info::TargetInfo,
 };
@@ -12,6 +12,7 @@ pub(super) struct Attachment {
     pub parent: AttachmentId,
     pub tracing: TracingState,
     pub streams: Streams,
+    pub recording: RecordingState,
     /// Whether it is told of new targets.
     pub discovers: bool,
     /// Whether it is attached to new targets.
@@ -20,8 +21,8 @@ pub(super) struct Attachment {
 
 impl Attachment {
     pub fn new(target: TargetInfo, parent: AttachmentId) -> Self {
-        let (tracing, streams) = Default::default();
-        Self { target, parent, tracing, streams, discovers: false, auto_attaches: false }
+        let (tracing, streams, recording) = Default::default();
+        Self { target, parent, tracing, streams, recording, discovers: false, auto_attaches: false }
     }
 
     /// Whether detaching would discard something.

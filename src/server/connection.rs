@@ -23,7 +23,7 @@ use super::{
     params::Params,
     target_info::TargetInfo,
 };
-use crate::event::catalog::Category;
+use crate::{event::catalog::Category, recording::Reach};
 
 /// How long the last messages may take to leave once there are no more commands.
 const LINGER: Duration = Duration::from_secs(5);
@@ -32,6 +32,7 @@ const RECHECK: Duration = Duration::from_millis(250);
 
 pub(super) struct Connection {
     pub context: Arc<Context>,
+    pub reach: Reach,
     pub outbox: Outbox,
     pub attachments: BTreeMap<AttachmentId, Attachment>,
     /// Those that the client may know of, `all` first. Empty until it takes an interest.
@@ -72,12 +73,14 @@ pub(super) async fn run(
     socket: WebSocketStream<impl AsyncRead + AsyncWrite + Unpin>,
     target: TargetInfo,
     context: Arc<Context>,
+    reach: Reach,
 ) {
     let (sink, incoming) = socket.split();
     let (outbox, writer) = Outbox::new(sink);
     let attachments = BTreeMap::from([(None, Attachment::new(target, None))]);
     let connection = Connection {
         context,
+        reach,
         outbox,
         attachments,
         pages: Vec::new(),

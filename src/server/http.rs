@@ -23,7 +23,7 @@ use super::{
     guards,
     target_info::TargetInfo,
 };
-use crate::collector::Target;
+use crate::{collector::Target, recording::Reach};
 
 type Request = hyper::Request<Incoming>;
 /// Whole bodies have a `Content-Length`, without which chrome://inspect lists nothing.
@@ -32,9 +32,11 @@ type Response = hyper::Response<Full<Bytes>>;
 pub(crate) async fn serve(
     socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     context: Arc<Context>,
+    reach: Reach,
 ) {
-    let service =
-        service_fn(|request| std::future::ready(Ok::<_, Infallible>(respond(request, &context))));
+    let service = service_fn(|request| {
+        std::future::ready(Ok::<_, Infallible>(respond(request, &context, reach)))
+    });
     // With a timer, hyper hangs up on a client that never finishes its request.
     let mut http = http1::Builder::new();
     _ = http
@@ -44,7 +46,7 @@ pub(crate) async fn serve(
         .await;
 }
 
-fn respond(request: Request, context: &Arc<Context>) -> Response {
+fn respond(request: Request, context: &Arc<Context>, reach: Reach) -> Response {
     let host = header(&request, header::HOST).unwrap_or_else(|| context.address.to_string());
     if !guards::is_safe_host(&host) {
         let reason = "Host header is specified and is not an IP address or localhost.";
@@ -62,7 +64,7 @@ fn respond(request: Request, context: &Arc<Context>) -> Response {
         }
         _ => {
             return match endpoint(path, context) {
-                Ok(target) => upgrade(request, &host, target, context.clone()),
+                Ok(target) => upgrade(request, &host, target, context.clone(), reach),
                 Err(reason) => text(StatusCode::NOT_FOUND, reason),
             };
         }
@@ -93,7 +95,13 @@ fn endpoint(path: &str, context: &Context) -> Result<TargetInfo, String> {
     }
 }
 
-fn upgrade(request: Request, host: &str, target: TargetInfo, context: Arc<Context>) -> Response {
+fn upgrade(
+    request: Request,
+    host: &str,
+    target: TargetInfo,
+    context: Arc<Context>,
+    reach: Reach,
+) -> Response {
     if let Some(origin) = header(&request, header::ORIGIN)
         && !guards::is_safe_origin(&origin, host)
     {
@@ -110,7 +118,7 @@ fn upgrade(request: Request, host: &str, target: TargetInfo, context: Arc<Contex
     tokio::spawn(async move {
         if let Ok(stream) = hyper::upgrade::on(request).await {
             let socket = WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, None);
-            connection::run(socket.await, target, context).await;
+            connection::run(socket.await, target, context, reach).await;
         }
     });
     response

@@ -20,9 +20,13 @@ use uuid::Uuid;
 
 pub(crate) use self::{
     discovery::{browser_url, devtools_url},
+    domains::recording::report_json,
     http::serve as serve_client,
 };
-use crate::collector::Collector;
+use crate::{
+    collector::Collector,
+    recording::{Reach, Recorder, Report},
+};
 
 const PRODUCT: &str = concat!("cdp-trace/", env!("CARGO_PKG_VERSION"));
 const PROTOCOL_VERSION: &str = "1.3";
@@ -47,6 +51,7 @@ impl Default for Options {
 /// What all of one server's connections share.
 pub(crate) struct Context {
     collector: Collector,
+    pub recorder: Recorder,
     address: net::SocketAddr,
     options: Options,
     stream_permits: Arc<Semaphore>,
@@ -57,6 +62,7 @@ impl Context {
     pub fn new(collector: Collector, address: net::SocketAddr, options: Options) -> Arc<Self> {
         let browser_id = Uuid::new_v4();
         Arc::new(Self {
+            recorder: Recorder::new(collector.clone()),
             collector,
             address,
             options,
@@ -68,6 +74,17 @@ impl Context {
     pub fn address(&self) -> net::SocketAddr {
         self.address
     }
+}
+
+/// Finishes the recordings, and gives their listeners a moment to hear of it.
+pub(crate) async fn shut_down(context: &Context) -> Vec<Report> {
+    let recorder = context.recorder.clone();
+    let reports =
+        tokio::task::spawn_blocking(move || recorder.shut_down()).await.unwrap_or_default();
+    if !reports.is_empty() {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    reports
 }
 
 /// Hands a bound socket to the current runtime.
@@ -82,7 +99,7 @@ pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
         match listener.accept().await {
             Ok((socket, _)) => {
                 _ = socket.set_nodelay(true);
-                tokio::spawn(http::serve(socket, context.clone()));
+                tokio::spawn(http::serve(socket, context.clone(), Reach::OutputFolder));
             }
             Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
         }

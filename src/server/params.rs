@@ -2,6 +2,8 @@
 //!
 //! Keys that nobody asks for are ignored, since clients add them, and `null` counts as absent.
 
+use std::time::Duration;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value};
 
@@ -26,6 +28,11 @@ impl Params {
     pub fn required<T: FromParam>(&mut self, name: &str) -> Result<T> {
         let value = self.optional(name)?;
         value.ok_or_else(|| mistyped(&format!("{}.{name}", self.path), "mandatory field missing"))
+    }
+
+    /// The members that have not been read yet.
+    pub fn to_json(&self) -> Value {
+        self.members.clone().into()
     }
 
     /// A flag that is off unless given.
@@ -84,6 +91,20 @@ impl FromParam for i64 {
         let whole = value.as_f64().filter(|float| float.fract() == 0.0 && float.abs() <= EXACT);
         let integer = value.as_i64().or(whole.map(|float| float as i64));
         integer.ok_or_else(|| mistyped(path, "int32 value expected"))
+    }
+}
+
+impl FromParam for u64 {
+    fn from_param(value: Value, path: &str) -> Result<Self> {
+        i64::from_param(value, path)?.try_into().map_err(|_| unusable(path, "it is negative"))
+    }
+}
+
+/// In seconds.
+impl FromParam for Duration {
+    fn from_param(value: Value, path: &str) -> Result<Self> {
+        let seconds = Self::try_from_secs_f64(f64::from_param(value, path)?);
+        seconds.map_err(|_| unusable(path, "it is negative, or too many seconds"))
     }
 }
 

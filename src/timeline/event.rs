@@ -72,6 +72,11 @@ impl<'a> Event<'a> {
         if let Shape::Span { lane, .. } = self.shape { lane } else { None }
     }
 
+    /// Formats without lanes nest the spans that share an id, which is global.
+    pub fn async_id(&self) -> Option<u64> {
+        self.lane().map(|lane| u64::from(self.pid) << 32 | u64::from(lane.family))
+    }
+
     /// Its arguments, and for a span that never ended a last one that says so.
     pub fn fields(&self) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
         let Self { site, allowed_keys, .. } = *self;

@@ -5,7 +5,10 @@ use std::thread;
 use cdp_trace::{async_span, instant, span};
 use serde_json::{Value, json};
 
-use crate::client::{Client, TestServer, eventually, record_with};
+use crate::{
+    client::{Client, TestServer, eventually, record_with},
+    trace::Trace,
+};
 
 fn buffer(mode: &str, kb: u64) -> Value {
     json!({ "traceConfig": { "recordMode": mode, "traceBufferSizeInKb": kb } })
@@ -89,6 +92,21 @@ fn a_session_ends_with_its_attachment_its_connection_or_its_server() {
     assert!(is_recording());
     drop(second);
     assert!(!is_recording());
+}
+
+#[test]
+fn an_embedded_server_records_once_it_has_a_folder_and_finishes_when_dropped() {
+    let (_turn, folder) = (TestServer::start(), tempfile::tempdir().unwrap());
+    let server = cdp_trace::serve("127.0.0.1:0").unwrap();
+    let mut client = Client::connect(&server.websocket_url());
+    let params = json!({ "outputFile": "trace.json" });
+    assert_eq!(client.error("Recording.startRecording", params.clone())["data"], "RECORDING_START");
+    server.set_output_dir(folder.path());
+    client.call("Recording.startRecording", params);
+    instant!("test", "recorded");
+    drop(server);
+    assert_eq!(Trace::load(folder.path().join("trace.json")).names(), ["recorded"]);
+    assert_eq!(client.wait_for("Recording.recordingFinished")["reason"], "shutdown");
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Questions to ask of a recorded trace.
 
-use std::ops::Range;
+use std::{fs, io, ops::Range, path::Path};
 
+use flate2::read::GzDecoder;
 use serde_json::Value;
 
 #[derive(Debug)]
@@ -11,6 +12,18 @@ pub struct Trace {
 }
 
 impl Trace {
+    /// Reads a JSON file, which may be gzip.
+    #[track_caller]
+    pub fn load(path: impl AsRef<Path>) -> Self {
+        let mut bytes = fs::read(path).unwrap();
+        if bytes.starts_with(b"\x1f\x8b") {
+            bytes = io::read_to_string(GzDecoder::new(&bytes[..])).unwrap().into();
+        }
+        let mut document: Value = serde_json::from_slice(&bytes).unwrap();
+        let data_loss = document["metadata"]["cdp-trace"]["losses"].get(0).is_some();
+        Self { events: serde_json::from_value(document["traceEvents"].take()).unwrap(), data_loss }
+    }
+
     /// The events of this phase and name, by time.
     pub fn all(&self, phase: &str, name: &str) -> Vec<&Value> {
         let matches = |event: &&Value| event["ph"] == phase && event["name"] == name;

@@ -30,3 +30,17 @@ export async function query(t, bytes, queries) {
   assert.deepEqual(errors, []);
   return rows;
 }
+
+export const OWN = "category != '__metadata'";
+/** Queries whose rows do not depend on the format. */
+export const CONTENTS = {
+  spans: `select ts, dur, category, s.name, t.tid, t.name from slice s left join thread_track tt on s.track_id = tt.id
+    left join thread t using (utid) where ${OWN} order by ts, s.name`,
+  nesting: `select s.ts, p.ts from slice s join slice p on s.parent_id = p.id
+    join thread_track tt on s.track_id = tt.id order by s.ts`,
+  args: `select ts, replace(replace(key, 'debug.', ''), 'args.', '') as k, display_value from slice join args using (arg_set_id)
+    where ${OWN} and key not like '%source%' and key not like 'legacy%' and key not like 'event.%' and key not like 'track%' order by ts, k`,
+  counters: "select ts, replace(replace(name, ' value', ''), ':value:0', ''), value from counter c join counter_track t on c.track_id = t.id order by ts",
+  flows: 'select a.ts, a.name, b.ts, b.name from flow join slice a on slice_out = a.id join slice b on slice_in = b.id order by 1, 3',
+  lost: "select sum(int_value) from slice s join args using (arg_set_id) where s.name = 'data_loss' and key like '%.count'",
+};

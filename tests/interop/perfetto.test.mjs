@@ -3,20 +3,7 @@ import assert from 'node:assert/strict';
 import {test} from 'node:test';
 import {MEMORY_INFRA, STREAM} from './cdp.mjs';
 import {start} from './harness.mjs';
-import {decode, query} from './perfetto.mjs';
-
-const OWN = "category != '__metadata'";
-const CONTENTS = {
-  spans: `select ts, dur, category, s.name, t.tid, t.name from slice s left join thread_track tt on s.track_id = tt.id
-    left join thread t using (utid) where ${OWN} order by ts, s.name`,
-  nesting: `select s.ts, p.ts from slice s join slice p on s.parent_id = p.id
-    join thread_track tt on s.track_id = tt.id order by s.ts`,
-  args: `select ts, replace(replace(key, 'debug.', ''), 'args.', '') as k, display_value from slice join args using (arg_set_id)
-    where ${OWN} and (key like 'debug.%' or key like 'args.%') order by ts, k`,
-  counters: "select ts, replace(name, ' value', ''), value from counter c join counter_track t on c.track_id = t.id order by ts",
-  flows: 'select a.ts, a.name, b.ts, b.name from flow join slice a on slice_out = a.id join slice b on slice_in = b.id order by 1, 3',
-  lost: "select sum(int_value) from slice s join args using (arg_set_id) where s.name = 'data_loss' and key like '%.count'",
-};
+import {CONTENTS, OWN, decode, query} from './perfetto.mjs';
 
 /** The same session as JSON and, through a clone, as proto. */
 async function bothForms(t, traceConfig) {

@@ -56,11 +56,8 @@ impl Bars {
         let title = dump.totals.map_or("memory".into(), |totals| {
             format!("memory = {:.1} MB", totals.resident as f64 / f64::from(1 << 20))
         });
-        let totals = dump.totals.into_iter().flat_map(|totals| {
-            [("resident", totals.resident), ("private_footprint", totals.private_footprint())]
-        });
-        let sizes = totals.chain(dump.allocators.iter().map(|it| (it.name.as_str(), it.bytes)));
-        let args = sizes.map(|(name, bytes)| (format!("{name} bytes"), Value::Unsigned(bytes)));
+        let args =
+            dump.sizes().map(|(name, bytes)| (format!("{name} bytes"), Value::Unsigned(bytes)));
         let track =
             Track { pid: dump.pid, category: event.site.category.clone(), label: "memory".into() };
         self.add(track, Bar { title, args: args.collect(), since_ns: event.start_ns }, out)

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     collector::{Lane, LossCause, Shape, Trace},
     event::category_filter::METADATA,
-    timeline::{self, Event, FlowEnd, Link, Visitor},
+    timeline::{self, Event, FlowEnd, Link, Parts, Visitor},
 };
 
 const FIRST_LANE_TID: u32 = 10_000_000;
@@ -26,18 +26,19 @@ static RESERVED_NAMES: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("reserved_names.txt").lines().collect());
 const ZERO_WIDTH_SPACE: char = '\u{200b}';
 
-pub(super) fn write(trace: &Trace, out: &mut EventWriter) -> io::Result<()> {
+pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Trace> {
     let mut writer = DevTools { out, lanes: HashSet::default(), bars: Bars::default() };
-    timeline::replay(trace, &mut writer)?;
+    let trace = timeline::replay(parts, &mut writer)?;
     writer.bars.finish(trace.ended_ns, writer.out)?;
 
     // Without an event the panel would keep showing the recording before this one.
-    let (pid, tid) = timeline::server_thread(trace);
+    let (pid, tid) = timeline::server_thread(&trace);
     let mark = |name, ts_ns| Head { name, category: METADATA, pid, tid, ts_ns };
     if !trace.losses.iter().any(|loss| loss.cause == LossCause::BufferWrapped) {
         out.bare(mark("recording_started", trace.started_ns), Phase::Instant)?;
     }
-    out.bare(mark("recording_ended", trace.ended_ns), Phase::Instant)
+    out.bare(mark("recording_ended", trace.ended_ns), Phase::Instant)?;
+    out.flush().map(|()| trace)
 }
 
 struct DevTools<'a, 'b> {
@@ -68,6 +69,10 @@ impl Visitor for DevTools<'_, '_> {
         self.out.thread_name(pid, tid, &escape(name))
     }
 
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+
     fn event(&mut self, event: &Event) -> io::Result<()> {
         let name = escape(event.name);
         let head = Head { name: &name, tid: tid_of(event.tid, event.lane()), ..Head::of(event) };
@@ -91,20 +96,20 @@ impl Visitor for DevTools<'_, '_> {
     }
 
     /// The panel binds an end to the span that has exactly its start, thread and category.
-    fn link(&mut self, &Link { id, from, to }: &Link) -> io::Result<()> {
-        let at = |end: FlowEnd, category| Head {
+    fn link(&mut self, &Link { id, ref from, ref to }: &Link) -> io::Result<()> {
+        let at = |end: &FlowEnd, category| Head {
             name: "flow",
             category,
             pid: end.pid,
             tid: tid_of(end.tid, end.lane),
             ts_ns: end.start_ns,
         };
-        self.out.bare(at(from, from.category), Phase::FlowStart { id })?;
-        self.out.bare(at(to, from.category), Phase::FlowEnd { id })?;
+        self.out.bare(at(from, &from.category), Phase::FlowStart { id })?;
+        self.out.bare(at(to, &from.category), Phase::FlowEnd { id })?;
         // An end must share its start's category. Where its span has another, a second start
         // does the binding: the panel links whatever has the same id.
         if from.category != to.category {
-            self.out.bare(at(to, to.category), Phase::FlowStart { id })?;
+            self.out.bare(at(to, &to.category), Phase::FlowStart { id })?;
         }
         Ok(())
     }

@@ -109,8 +109,12 @@ impl<'a> EventWriter<'a> {
         Ok(())
     }
 
-    pub fn flush(self) -> io::Result<()> {
-        if self.batch.is_empty() { Ok(()) } else { (self.deliver)(&self.batch) }
+    pub fn flush(&mut self) -> io::Result<()> {
+        if std::mem::take(&mut self.events) > 0 {
+            (self.deliver)(&self.batch)?;
+            self.batch.clear();
+        }
+        Ok(())
     }
 }
 

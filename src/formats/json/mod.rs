@@ -7,12 +7,17 @@ mod memory_dump;
 mod standard;
 mod text;
 
-use std::io::{self, Write};
+use std::io;
 
 use serde_json::json;
 
 use self::event_writer::EventWriter;
-use crate::{collector::Trace, event::os::CLOCK_DOMAIN};
+use super::Output;
+use crate::{
+    collector::{Loss, Trace},
+    event::{os::CLOCK_DOMAIN, value::Value},
+    timeline::Parts,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Flavor {
@@ -22,32 +27,38 @@ pub(crate) enum Flavor {
     DevTools,
 }
 
-/// Writes the events, giving `deliver` a comma-separated batch at a time.
+/// Writes the events, giving `deliver` a comma-separated batch at a time. Returns the last part.
 pub(crate) fn write_batches(
-    trace: &Trace,
+    parts: Parts,
     flavor: Flavor,
     mut deliver: impl FnMut(&[u8]) -> io::Result<()>,
-) -> io::Result<()> {
+) -> io::Result<Trace> {
     let mut out = EventWriter::new(&mut deliver);
     match flavor {
-        Flavor::Standard => standard::write(trace, &mut out)?,
-        Flavor::DevTools => devtools::write(trace, &mut out)?,
+        Flavor::Standard => standard::write(parts, &mut out),
+        Flavor::DevTools => devtools::write(parts, &mut out),
     }
-    out.flush()
 }
 
 /// Writes `{"traceEvents": [...], "metadata": {...}}`, with one event on each line.
-pub(crate) fn write_document(trace: &Trace, flavor: Flavor, out: &mut dyn Write) -> io::Result<()> {
-    out.write_all(br#"{"traceEvents":["#)?;
+pub(crate) fn write_document(parts: Parts, flavor: Flavor, out: &mut dyn Output) -> io::Result<()> {
+    const ENDING: &[u8] = b"\n]}\n";
+    out.append(br#"{"traceEvents":["#, ENDING)?;
     let mut separator = "\n";
-    write_batches(trace, flavor, |batch| {
-        out.write_all(std::mem::replace(&mut separator, ",\n").as_bytes())?;
-        out.write_all(batch)
+    let trace = write_batches(parts, flavor, |batch| {
+        out.append(&[std::mem::replace(&mut separator, ",\n").as_bytes(), batch].concat(), ENDING)
     })?;
     let mut tail = b"\n],\"metadata\":".to_vec();
-    text::tree(&mut tail, &metadata(trace));
+    text::tree(&mut tail, &metadata(&trace));
     tail.extend(b"}\n");
-    out.write_all(&tail)
+    out.append(&tail, &[])
+}
+
+/// Arguments as one JSON object, for a format that has no room for them all.
+pub(super) fn object<'a>(arguments: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> String {
+    let mut json = Vec::new();
+    text::object(&mut json, arguments, text::value);
+    String::from_utf8_lossy(&json).into_owned()
 }
 
 fn metadata(trace: &Trace) -> serde_json::Value {
@@ -60,7 +71,7 @@ fn metadata(trace: &Trace) -> serde_json::Value {
         "cdp-trace": {
             "version": env!("CARGO_PKG_VERSION"),
             "events": trace.event_count,
-            "lostEvents": trace.lost_event_count(),
+            "lostEvents": Loss::total_events(&trace.losses),
             "losses": losses.collect::<Vec<_>>(),
             "notices": trace.notices,
         },

@@ -10,11 +10,11 @@ use super::{
 };
 use crate::{
     collector::{Shape, Trace},
-    timeline::{self, Event, FlowEnd, Link, Visitor},
+    timeline::{self, Event, FlowEnd, Link, Parts, Visitor},
 };
 
-pub(super) fn write(trace: &Trace, out: &mut EventWriter) -> io::Result<()> {
-    timeline::replay(trace, &mut Standard { out, counters: HashMap::default() })
+pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Trace> {
+    timeline::replay(parts, &mut Standard { out, counters: HashMap::default() })
 }
 
 struct Standard<'a, 'b> {
@@ -43,12 +43,14 @@ impl Visitor for Standard<'_, '_> {
         self.out.thread_name(pid, tid, name)
     }
 
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+
     fn event(&mut self, event: &Event) -> io::Result<()> {
         let head = Head::of(event);
         let phase = match event.shape {
-            Shape::Span { duration_ns, lane: Some(lane), .. } => {
-                // Viewers nest the spans that share an id, and an id is global.
-                let id = u64::from(event.pid) << 32 | u64::from(lane.family);
+            Shape::Span { duration_ns, .. } if let Some(id) = event.async_id() => {
                 self.out.event(head, Phase::AsyncBegin { id }, event.fields())?;
                 let end = Head { ts_ns: head.ts_ns + duration_ns, ..head };
                 return self.out.bare(end, Phase::AsyncEnd { id });
@@ -69,13 +71,13 @@ impl Visitor for Standard<'_, '_> {
     }
 
     /// The format can bind an end only to a span on a thread.
-    fn link(&mut self, &Link { id, from, to }: &Link) -> io::Result<()> {
+    fn link(&mut self, &Link { id, ref from, ref to }: &Link) -> io::Result<()> {
         if from.lane.is_some() || to.lane.is_some() {
             return Ok(());
         }
-        let at = |FlowEnd { pid, tid, start_ns, .. }| Head {
+        let at = |&FlowEnd { pid, tid, start_ns, .. }| Head {
             name: "flow",
-            category: from.category,
+            category: &from.category,
             pid,
             tid,
             ts_ns: start_ns,

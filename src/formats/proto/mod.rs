@@ -10,10 +10,7 @@ mod packets;
 mod tracks;
 mod wire;
 
-use std::{
-    collections::BTreeMap,
-    io::{self, Write},
-};
+use std::{collections::BTreeMap, io};
 
 use self::{
     fields::{annotation, category, descriptor, legacy_event, packet, track_event},
@@ -22,10 +19,11 @@ use self::{
     tracks::Tracks,
     wire::Wire,
 };
+use super::Output;
 use crate::{
-    collector::{Shape, Trace},
+    collector::Shape,
     event::{catalog::Category, os::ClockSnapshot, value::Value},
-    timeline::{self, Event, Visitor},
+    timeline::{self, Event, Parts, Visitor},
 };
 
 const SLICE_BEGIN: u32 = 1;
@@ -34,11 +32,11 @@ const INSTANT: u32 = 3;
 const COUNTER: u32 = 4;
 const NEEDS_INCREMENTAL_STATE: u32 = 2;
 
-pub(crate) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<()> {
     let packets = Packets::new(out, ClockSnapshot::now());
     let mut writer = Writer { packets, tracks: Tracks::default(), interner: Interner::default() };
-    timeline::replay(trace, &mut writer)?;
-    writer.packets.flush()
+    writer.flush()?;
+    timeline::replay(parts, &mut writer).map(drop)
 }
 
 /// A `perfetto.protos.TrackEventDescriptor`.
@@ -69,8 +67,12 @@ impl Visitor for Writer<'_> {
     }
 
     fn thread(&mut self, pid: u32, tid: u32, name: &str) -> io::Result<()> {
-        self.tracks.thread(pid, tid, name, &mut self.packets);
+        self.tracks.describe_thread(pid, tid, name, &mut self.packets);
         Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.packets.flush()
     }
 
     fn event(&mut self, event: &Event) -> io::Result<()> {

@@ -1,12 +1,12 @@
 //! The trace's one sequence of packets.
 
-use std::io::{self, Write};
+use std::io;
 
 use super::{
     fields::{clock, clock_snapshot, defaults, packet, trace},
     wire::Wire,
 };
-use crate::event::os::ClockSnapshot;
+use crate::{event::os::ClockSnapshot, formats::Output};
 
 const SEQUENCE_ID: u32 = 1;
 const INCREMENTAL_STATE_CLEARED: u32 = 1;
@@ -17,12 +17,12 @@ const FLUSH_BYTES: usize = 256 * 1024;
 
 pub(super) struct Packets<'a> {
     wire: Wire,
-    out: &'a mut dyn Write,
+    out: &'a mut dyn Output,
 }
 
 impl<'a> Packets<'a> {
     /// Begins by saying that all times are `CLOCK_MONOTONIC`, and how that maps to other clocks.
-    pub fn new(out: &'a mut dyn Write, now: ClockSnapshot) -> Self {
+    pub fn new(out: &'a mut dyn Output, now: ClockSnapshot) -> Self {
         let mut packets = Self { wire: Wire::default(), out };
         packets.add(|packet| {
             packet.uint(packet::SEQUENCE_FLAGS, INCREMENTAL_STATE_CLEARED);
@@ -68,7 +68,7 @@ impl<'a> Packets<'a> {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        self.out.write_all(&self.wire.0)?;
+        self.out.append(&self.wire.0, &[])?;
         self.wire.0.clear();
         Ok(())
     }

@@ -26,7 +26,7 @@ pub(super) struct Tracks(HashMap<(u32, Track), u64>);
 
 impl Tracks {
     pub fn describe_process(&mut self, pid: u32, name: &str, packets: &mut Packets) {
-        self.uuid(pid, Track::Process, packets, |descriptor| {
+        self.describe(pid, Track::Process, packets, |descriptor| {
             descriptor.message(track::PROCESS, |it| {
                 it.uint(process::PID, pid);
                 it.bytes(process::NAME, name);
@@ -34,9 +34,14 @@ impl Tracks {
         });
     }
 
-    #[inline]
-    pub fn thread(&mut self, pid: u32, tid: u32, name: &str, packets: &mut Packets) -> u64 {
-        self.uuid(pid, Track::Thread(tid), packets, |descriptor| {
+    pub fn describe_thread(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        name: &str,
+        packets: &mut Packets,
+    ) -> u64 {
+        self.describe(pid, Track::Thread(tid), packets, |descriptor| {
             descriptor.message(track::THREAD, |it| {
                 it.uint(thread::PID, pid);
                 it.uint(thread::TID, tid);
@@ -49,7 +54,9 @@ impl Tracks {
     #[inline]
     pub fn of(&mut self, event: &Event, packets: &mut Packets) -> u64 {
         let Some(lane) = event.lane() else {
-            return self.thread(event.pid, event.tid, "", packets);
+            let known = self.0.get(&(event.pid, Track::Thread(event.tid))).copied();
+            return known
+                .unwrap_or_else(|| self.describe_thread(event.pid, event.tid, "", packets));
         };
         self.uuid(event.pid, Track::Lane(lane.index), packets, |it| {
             it.bytes(track::NAME, LANE_NAME)
@@ -74,18 +81,28 @@ impl Tracks {
         describe: impl FnOnce(&mut Wire),
     ) -> u64 {
         let key = (pid, track);
-        if let Some(&uuid) = self.0.get(&key) {
-            return uuid;
-        }
-        let (uuid, parent) = (self.0.len() as u64 + 1, self.0.get(&(pid, Track::Process)));
+        self.0.get(&key).copied().unwrap_or_else(|| self.describe(pid, key.1, packets, describe))
+    }
+
+    /// A track that is described again keeps its uuid, and takes the new name.
+    fn describe(
+        &mut self,
+        pid: u32,
+        track: Track,
+        packets: &mut Packets,
+        describe: impl FnOnce(&mut Wire),
+    ) -> u64 {
+        let parent =
+            self.0.get(&(pid, Track::Process)).copied().filter(|_| track != Track::Process);
+        let next = self.0.len() as u64 + 1;
+        let uuid = *self.0.entry((pid, track)).or_insert(next);
         packets.add(|packet| {
             packet.message(packet::TRACK_DESCRIPTOR, |descriptor| {
                 descriptor.uint(track::UUID, uuid);
-                parent.into_iter().for_each(|&parent| descriptor.uint(track::PARENT_UUID, parent));
+                parent.into_iter().for_each(|parent| descriptor.uint(track::PARENT_UUID, parent));
                 describe(descriptor);
             });
         });
-        self.0.insert(key, uuid);
         uuid
     }
 }

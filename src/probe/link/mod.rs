@@ -1,6 +1,8 @@
 //! The link to a daemon: a thread that joins it whenever it is there, and does as it says.
 
 #[cfg(target_os = "linux")]
+mod exit;
+#[cfg(target_os = "linux")]
 mod session;
 #[cfg(target_os = "linux")]
 pub(crate) mod socket_path;

@@ -60,6 +60,8 @@ impl Link {
 }
 
 pub(super) fn start() {
+    crate::probe::fork::watch();
+    super::exit::watch();
     let link = Arc::new(Link::default());
     registry::lock().link = Some(link.clone());
     let explicit = socket_path::from_environment();

@@ -19,7 +19,7 @@ use super::{
     Handler::{Later, Now},
     Method, Reply, done,
 };
-use crate::server::{connection::Call, error::Error, params};
+use crate::server::{connection::Call, error::Error};
 
 pub(super) const METHODS: &[Method] =
     &[("IO.read", Later(|call| Box::pin(read(call)))), ("IO.close", Now(close))];
@@ -111,8 +111,7 @@ impl Streams {
 
 async fn read(call: &mut Call<'_>) -> Reply {
     let handle: String = call.params.required("handle")?;
-    let offset = call.params.optional::<i64>("offset")?.map(u64::try_from).transpose();
-    let offset = offset.map_err(|_| params::unusable("params.offset", "it is negative"))?;
+    let offset = call.params.optional("offset")?;
     let size = match call.params.optional::<i64>("size")? {
         Some(..=0) => return Err(Error::invalid_params("Invalid max read size")),
         size => size.map_or(MAX_READ_BYTES, |size| MAX_READ_BYTES.min(size as u64)),

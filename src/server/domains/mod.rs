@@ -4,6 +4,7 @@ mod browser;
 mod inventory;
 pub(super) mod io;
 mod page;
+pub(super) mod recording;
 mod target;
 pub(super) mod tracing;
 
@@ -23,9 +24,10 @@ enum Handler {
     Later(for<'a> fn(&'a mut Call) -> BoxFuture<'a, Reply>),
 }
 
-const DOMAINS: [&[Method]; 6] = [
+const DOMAINS: [&[Method]; 7] = [
     tracing::METHODS,
     io::METHODS,
+    recording::METHODS,
     inventory::METHODS,
     target::METHODS,
     browser::METHODS,

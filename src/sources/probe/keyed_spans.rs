@@ -27,15 +27,18 @@ const MAX_OPEN: usize = 1 << 20;
 pub(super) struct Slice {
     pub start_ns: u64,
     pub end_ns: u64,
+    pub children_ns: u64,
     pub lane: Option<Lane>,
+    pub is_poll: bool,
     pub unfinished: bool,
 }
 
 impl Slice {
     #[inline(always)]
     pub fn event<'a>(self, site: SiteId, thread: &'a Arc<Thread>, args: &'a [u64]) -> Event<'a> {
-        let Self { start_ns, end_ns, lane, unfinished } = self;
-        let shape = Shape::Span { duration_ns: end_ns - start_ns, lane, unfinished };
+        let Self { start_ns, end_ns, children_ns, lane, is_poll, unfinished } = self;
+        let shape =
+            Shape::Span { duration_ns: end_ns - start_ns, children_ns, lane, is_poll, unfinished };
         Event { site, thread, start_ns, shape, args }
     }
 }
@@ -56,6 +59,9 @@ struct KeyedSpan {
     /// Those that no slice has taken yet.
     flows: Vec<u64>,
     entries: u64,
+    /// How long it has had a child that shows its life, and until when that is counted.
+    children_ns: u64,
+    children_until_ns: u64,
     entry_epoch: Epoch,
     held: Option<(Slice, Arc<Thread>)>,
 }
@@ -70,10 +76,14 @@ impl KeyedSpan {
         }
     }
 
+    fn push_entry(&self, slice: Slice, thread: &Arc<Thread>, sink: &mut Sink) {
+        self.push(Slice { is_poll: self.shows_life(), ..slice }, thread, self.entry_epoch, sink);
+    }
+
     fn release_held(&mut self, sink: &mut Sink) {
         if let Some((slice, thread)) = self.held.take() {
-            self.push(slice, &thread, self.entry_epoch, sink);
-            self.flows.clear();
+            self.push_entry(slice, &thread, sink);
+            sink.let_go(std::mem::take(&mut self.flows).len());
         }
     }
 
@@ -82,7 +92,14 @@ impl KeyedSpan {
     }
 
     fn life(&self, (lane, end_ns): (Lane, u64), unfinished: bool) -> Slice {
-        Slice { start_ns: self.start_ns, end_ns, lane: Some(lane), unfinished }
+        Slice {
+            start_ns: self.start_ns,
+            end_ns,
+            children_ns: self.children_ns,
+            lane: Some(lane),
+            is_poll: false,
+            unfinished,
+        }
     }
 }
 
@@ -110,9 +127,11 @@ impl KeyedSpans {
             thread,
             start_ns,
             epoch,
-            fields: args.into(),
+            fields: sink.hold(site, args).into(),
             flows: Vec::new(),
             entries: 0,
+            children_ns: 0,
+            children_until_ns: start_ns,
             entry_epoch: epoch,
             held: None,
         };
@@ -137,15 +156,20 @@ impl KeyedSpans {
         }
     }
 
+    /// Forgets every span, and returns how many words they held.
+    pub fn clear(&mut self) -> usize {
+        std::mem::take(self).spans.values().map(|span| span.fields.len() + span.flows.len()).sum()
+    }
+
     pub fn move_to_lane(&mut self, slice: Slice) -> Slice {
         Slice { lane: Some(self.lanes.place(slice.start_ns, slice.end_ns)), ..slice }
     }
 
     pub fn enter(&mut self, key: u64, sink: &mut Sink) {
         let Some(span) = self.spans.get_mut(&key) else { return };
+        span.entries += 1;
         span.release_held(sink);
         span.entry_epoch = sink.epoch();
-        span.entries += 1;
         if span.entries == 2 {
             self.place(key);
         }
@@ -172,14 +196,21 @@ impl KeyedSpans {
         }
         let Some(mut span) = self.spans.remove(&key) else { return };
         span.release_held(sink);
+        sink.let_go(span.fields.len() + span.flows.len());
         if let Some(place) = self.lanes.close(key, end_ns).filter(|_| span.shows_life()) {
             span.push(span.life(place, unfinished), &span.thread, span.epoch, sink);
+            if let Some(parent) = self.spans.get_mut(&span.parent) {
+                // Children that run side by side count once.
+                parent.children_ns +=
+                    end_ns.saturating_sub(span.start_ns.max(parent.children_until_ns));
+                parent.children_until_ns = parent.children_until_ns.max(end_ns);
+            }
         }
     }
 
     pub fn report_open_entry(&self, key: u64, slice: Slice, thread: &Arc<Thread>, sink: &mut Sink) {
         if let Some(span) = self.spans.get(&key) {
-            span.push(slice, thread, span.entry_epoch, sink);
+            span.push_entry(slice, thread, sink);
         }
     }
 
@@ -194,7 +225,7 @@ impl KeyedSpans {
         for (_, key) in keys {
             let span = &self.spans[&key];
             if let Some((slice, thread)) = &span.held {
-                span.push(*slice, thread, span.entry_epoch, sink);
+                span.push_entry(*slice, thread, sink);
             }
             if let Some(place) = self.lanes.peek(key, now_ns).filter(|_| span.shows_life()) {
                 let life = span.life(place, true);

@@ -27,7 +27,11 @@ pub(super) fn merge(args: &mut Vec<u64>, late: &[u64], site: SiteId, sink: &mut 
         match place.filter(|place| args.len() - place.len() + arg.words() <= MAX_WORDS) {
             Some(place) => {
                 arg.append_to(&mut encoded);
-                args.splice(place, encoded.drain(..));
+                if !sink.hold(site, &encoded).is_empty() {
+                    sink.let_go(place.len());
+                    args.splice(place, encoded.iter().copied());
+                }
+                encoded.clear();
             }
             None => sink.lose(Some(site), LossCause::PartOfSpan, 1),
         }

@@ -18,6 +18,8 @@ mod shared_records;
 mod tests;
 mod thread_spans;
 mod timebase;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod unreadable;
 
 use std::sync::Arc;
 
@@ -60,6 +62,8 @@ pub(crate) struct ProbeSource {
     scratch: Vec<u64>,
     shared: SharedRecords,
     keyed: KeyedSpans,
+    /// What forgotten spans held, until the next drain can say so.
+    forgotten_words: usize,
 }
 
 impl ProbeSource {
@@ -79,11 +83,12 @@ impl ProbeSource {
             scratch: Vec::new(),
             shared: SharedRecords::default(),
             keyed: KeyedSpans::default(),
+            forgotten_words: 0,
         }
     }
 
     fn read_drops(&mut self, are_new: bool, sink: &mut Sink) {
-        self.drops.resize(sink.sites().len(), Default::default());
+        self.drops.resize(sink.sites().len().min(SiteId::MAX), Default::default());
         for (index, charged) in self.drops.iter_mut().enumerate() {
             let site = SiteId::from_index(index);
             for (cause, charged) in DropCause::ALL.into_iter().zip(charged) {
@@ -112,7 +117,7 @@ impl Source for ProbeSource {
         if !self.is_recording || !demand.is_recording() {
             // Between sessions the probe does not say when keyed spans close, and the machine
             // may have slept.
-            self.keyed = KeyedSpans::default();
+            self.forgotten_words += self.keyed.clear();
             self.shared = SharedRecords::default();
             self.timebase = Timebase::new();
         }
@@ -125,6 +130,7 @@ impl Source for ProbeSource {
     }
 
     fn drain(&mut self, sink: &mut Sink) -> bool {
+        sink.let_go(std::mem::take(&mut self.forgotten_words));
         self.timebase.advance();
         self.rings.extend((self.rings.len()..self.segment.rings_used()).map(RingReader::new));
         self.rings

@@ -8,10 +8,12 @@ use std::{
     io::{self, IoSliceMut},
     mem::MaybeUninit,
     os::fd::OwnedFd,
+    pin::pin,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
+use futures_util::{FutureExt, future::FusedFuture};
 use rustix::{
     net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags},
     process::{Pid, PidfdFlags},
@@ -23,9 +25,9 @@ use tokio::{
     time::timeout,
 };
 
-use super::{ProbeControl, ProbeSource};
+use super::{ProbeControl, ProbeSource, unreadable::Unreadable};
 use crate::{
-    collector::{Collector, Membership, Target},
+    collector::{Collector, Ending, Membership, Target},
     event::{
         clock,
         demand::Demand,
@@ -38,6 +40,10 @@ use crate::{
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A process is dead a moment after its socket closes. If it is not, it has only called `exec`.
+const DEATH_TIMEOUT: Duration = Duration::from_millis(500);
+/// What Rust exits with when the main thread panics.
+const PANIC_STATUS: u8 = 101;
 /// Beyond this the producer is not answering, and the oldest request is given up.
 const MAX_OPEN_DUMPS: usize = 32;
 
@@ -47,21 +53,38 @@ pub(crate) async fn serve(
     pid: u32,
     collector: &Collector,
 ) -> io::Result<()> {
-    let exit = exit_of(pid);
+    let mut exit = pin!(exit_of(pid).fuse());
     let handshake = timeout(HANDSHAKE_TIMEOUT, handshake(&mut socket)).await;
     let (target, segment) =
         handshake.map_err(|_| wire::invalid("it did not finish its handshake"))??;
+    let segment = match segment {
+        Ok(segment) => Arc::new(segment),
+        Err(fault) => {
+            let error = wire::invalid(&fault);
+            let _listed =
+                collector.join(pid, target.name(), Some(target.clone()), Unreadable { pid, fault });
+            // Then it connects again, by when the cause may have passed.
+            _ = timeout(HANDSHAKE_TIMEOUT, socket.read(&mut [0])).await;
+            return Err(error);
+        }
+    };
     tracing::info!(pid, target = ?target.name(), "a producer joined");
 
     let orders = Arc::new(Orders::default());
-    let source = ProbeSource::new(Arc::new(segment), orders.clone());
-    let membership = collector.join(pid, target.name(), Some(target.clone()), source);
+    let source = ProbeSource::new(segment.clone(), orders.clone());
+    let mut membership = collector.join(pid, target.name(), Some(target.clone()), source);
     let (incoming, outgoing) = socket.split();
     let outcome = tokio::select! {
         outcome = listen(incoming, &orders, &membership) => outcome,
         outcome = orders.send_all(outgoing) => outcome,
-        () = exit => Ok(()),
+        () = &mut exit => Ok(()),
     };
+    let exit_status = segment.exit_status();
+    let has_crashed = match exit_status {
+        Some(status) => status == PANIC_STATUS,
+        None => exit.is_terminated() || timeout(DEATH_TIMEOUT, exit).await.is_ok(),
+    };
+    membership.ending = Ending { has_crashed, exit_status };
     drop(membership);
     tracing::info!(pid, target = ?target.name(), "a producer left");
     outcome.or_else(
@@ -82,7 +105,7 @@ fn exit_of(pid: u32) -> impl Future<Output = ()> {
     }
 }
 
-async fn handshake(socket: &mut UnixStream) -> io::Result<(Target, Segment)> {
+async fn handshake(socket: &mut UnixStream) -> io::Result<(Target, io::Result<Segment>)> {
     let mut greeting = Greeting::default();
     socket.read_exact(&mut greeting).await?;
     // Also on a mismatch, so that the producer can say what is wrong.
@@ -92,10 +115,12 @@ async fn handshake(socket: &mut UnixStream) -> io::Result<(Target, Segment)> {
     let (first_byte, descriptor) =
         socket.async_io(Interest::READABLE, || receive_descriptor(socket)).await?;
     let hello = receive(&mut [first_byte].chain(socket)).await?;
-    let (FromProducer::Hello { target }, Some(descriptor)) = (hello, descriptor) else {
-        return Err(wire::invalid("no Hello with a segment came; are we out of file descriptors?"));
+    let FromProducer::Hello { target } = hello else {
+        return Err(wire::invalid("it did not say Hello"));
     };
-    Ok((Target::program(&target), Segment::open_untrusted(descriptor)?))
+    let missing =
+        || wire::invalid("its segment did not arrive; is the daemon out of file descriptors?");
+    Ok((Target::program(&target), descriptor.ok_or_else(missing).and_then(Segment::open_untrusted)))
 }
 
 /// A descriptor comes with the first byte of its message.

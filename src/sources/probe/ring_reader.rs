@@ -19,6 +19,8 @@ pub(super) struct RingReader {
     /// The head at the drain before. Records below it are due whatever their stamp says, so
     /// that a wrong one cannot block the ring.
     previous_head: u64,
+    /// The head may have been moved backwards, so records from before this could be old ones.
+    garbage_until_ticks: u64,
     spans: ThreadSpans,
 }
 
@@ -72,6 +74,7 @@ impl RingReader {
             sink.lose(None, LossCause::CorruptRing, 1);
             self.spans.abandon(timebase.now_ns(), shared, sink);
             self.skip_to_head(segment);
+            self.garbage_until_ticks = timebase.now_ticks();
         } else if !ring.is_released_to(self.tail) {
             // A stray write has moved the tail, and the writer may think that the ring is full.
             ring.release(self.tail);
@@ -102,8 +105,10 @@ impl RingReader {
                     ring.release(self.tail);
                     return Ok(());
                 }
-                let ns = timebase.to_ns(record.ticks);
-                self.spans.apply(&record, self.tail, ns, shared, sink).ok_or(Corrupt)?;
+                if record.ticks >= self.garbage_until_ticks {
+                    let ns = timebase.to_ns(record.ticks);
+                    self.spans.apply(&record, self.tail, ns, shared, sink).ok_or(Corrupt)?;
+                }
                 self.tail = self.tail.wrapping_add(record.words as u64);
                 rest = &rest[record.words..];
             };

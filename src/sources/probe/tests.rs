@@ -18,6 +18,7 @@ use crate::{
         site::{Site, SiteId},
         value::Value,
     },
+    formats::summary::Summary,
     probe::{
         names::Entry,
         ring::RingWriter,
@@ -66,7 +67,6 @@ impl Rig {
         let target = Some(Target::program(&pid.to_string()));
         let _membership =
             collector.join(pid, "test", target, ProbeSource::new(segment.clone(), Unheeded));
-        collector.producers();
         Self { pool: RingPool::new(segment), collector, _membership }
     }
 
@@ -215,7 +215,7 @@ fn a_late_argument_replaces_its_namesake_or_is_counted() {
     let fields: Vec<_> = timeline::events(&trace).flat_map(|event| event.fields()).collect();
     assert_eq!(fields, [("n", Value::Signed(2))]);
     assert_eq!(losses(&trace), [(LossCause::PartOfSpan, "a", 1)]);
-    assert_eq!(trace.lost_event_count(), 0);
+    assert_eq!(trace.losses[0].events(), 0);
 }
 
 #[test]
@@ -261,6 +261,60 @@ fn a_span_takes_many_flows_but_only_so_many_keys() {
         ("dispatcher", 1000, 256 + 1)
     );
     assert_eq!(losses(&trace), [(LossCause::PartOfSpan, "a", 1000 - 256)]);
+}
+
+#[test]
+fn open_spans_may_hold_only_so_much() {
+    let rig = Rig::new(1, 1 << 15);
+    let (session, mut thread) = (rig.start("*", 1 << 30, FillPolicy::KeepOldest), rig.thread(1));
+    let text = "x".repeat((8 << 10) * 8 - 8);
+    for round in 0..2 {
+        for key in 1..=1100 {
+            assert!(thread.event(Kind::AsyncBegin, A, [key, 0], &named(&text)));
+            session.flush();
+        }
+        (1..=1100).for_each(|key| thread.close(Kind::Close, A, key));
+        assert_eq!(
+            losses(&session.snapshot()),
+            [(LossCause::PartOfSpan, "a", (1100 - 1024) * (round + 1))]
+        );
+    }
+}
+
+#[test]
+fn self_time_leaves_out_the_spans_directly_inside() {
+    let rig = Rig::new(1, 256);
+    let (session, mut thread) = (rig.record(), rig.thread(1));
+    let outer = thread.begin(A, &named("outer")).unwrap();
+    for _ in 0..2 {
+        let [middle, inner] = ["middle", "inner"].map(|it| thread.begin(A, &named(it)).unwrap());
+        [inner, middle].into_iter().for_each(|span| thread.end(span));
+    }
+    thread.end(outer);
+    let mut summary = Summary::default();
+    summary.add(&session.snapshot());
+    let [outer, middle, inner] = &summary.into_rows()[..] else { panic!() };
+    assert_eq!(
+        [outer.self_ns, middle.self_ns],
+        [outer.total_ns - middle.total_ns, middle.total_ns - inner.total_ns]
+    );
+    assert_eq!((inner.count, inner.self_ns), (2, inner.total_ns));
+}
+
+#[test]
+fn a_summary_keeps_a_futures_polls_apart_from_its_life() {
+    let rig = Rig::new(1, 256);
+    let (session, mut thread) = (rig.record(), rig.thread(1));
+    thread.event(Kind::Create, A, [7, 0], &named("future"));
+    for _ in 0..3 {
+        let entry = thread.enter(A, 7).unwrap();
+        thread.end(entry);
+    }
+    thread.close(Kind::Close, A, 7);
+    let mut summary = Summary::default();
+    summary.add(&session.snapshot());
+    let counts: Vec<_> = summary.into_rows().into_iter().map(|row| (row.name, row.count)).collect();
+    assert_eq!(counts, [("future".into(), 1), ("future (polls)".into(), 3)]);
 }
 
 #[test]

@@ -18,6 +18,8 @@ use crate::{
 
 /// A probe keeps room for each open span's end, so even its largest ring allows fewer.
 const MAX_DEPTH: usize = 1 << 18;
+/// Larger allocations are not kept for the next span.
+const REUSED_WORDS: usize = 64;
 const MAX_NAME_BYTES: usize = 256;
 /// Stands for a writer whose announcement was garbage.
 const UNKNOWN_TID: u32 = SERVER_TID - 1;
@@ -36,6 +38,8 @@ struct OpenSpan {
     position: u64,
     site: SiteId,
     start_ns: u64,
+    children_ns: u64,
+    has_ended: bool,
     epoch: Epoch,
     /// For an entry of a `tracing` span, whose arguments are kept with that span.
     key: Option<u64>,
@@ -134,13 +138,20 @@ impl ThreadSpans {
     }
 
     #[inline(always)]
-    fn begin(&mut self, position: u64, site: SiteId, key: Option<u64>, args: &[u64], sink: &Sink) {
+    fn begin(
+        &mut self,
+        position: u64,
+        site: SiteId,
+        key: Option<u64>,
+        args: &[u64],
+        sink: &mut Sink,
+    ) {
+        let args = sink.hold(site, args);
         let (start_ns, epoch) = (self.last_ns, sink.epoch());
         match self.stack.get_mut(self.depth) {
             Some(span) => {
-                (span.position, span.site, span.key) = (position, site, key);
-                (span.start_ns, span.epoch) = (start_ns, epoch);
-                span.args.clear();
+                (span.position, span.site, span.key, span.has_ended) = (position, site, key, false);
+                (span.start_ns, span.children_ns, span.epoch) = (start_ns, 0, epoch);
                 if !args.is_empty() {
                     span.args.extend_from_slice(args);
                 }
@@ -150,6 +161,8 @@ impl ThreadSpans {
                     position,
                     site,
                     start_ns,
+                    children_ns: 0,
+                    has_ended: false,
                     epoch,
                     key,
                     args: args.into(),
@@ -161,18 +174,26 @@ impl ThreadSpans {
 
     /// Positions rise from the outermost span to the innermost.
     fn find(&self, position: u64) -> Option<usize> {
-        self.stack[..self.depth].binary_search_by_key(&position, |span| span.position).ok()
+        let at = self.stack[..self.depth].binary_search_by_key(&position, |span| span.position);
+        at.ok().filter(|&at| !self.stack[at].has_ended)
     }
 
     #[inline(always)]
     fn end_innermost(&mut self, unfinished: bool, shared: &mut SharedRecords, sink: &mut Sink) {
         let Some(depth) = self.depth.checked_sub(1) else { return };
         self.depth = depth;
+        let slice = self.stack[depth].slice(self.last_ns, unfinished);
+        self.credit_parent(depth, slice.end_ns - slice.start_ns);
         let span = &self.stack[depth];
-        let slice = span.slice(self.last_ns, unfinished);
         match span.key {
             None => _ = sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch),
             Some(key) => self.share(Action::Exit { key, slice, crosses: false }, &[], shared),
+        }
+        self.stack[depth].give_up_args(sink);
+        while let Some(gap) = self.depth.checked_sub(1).filter(|&top| self.stack[top].has_ended) {
+            // Its own children stayed on the thread, directly inside its parent.
+            self.credit_parent(gap, self.stack[gap].children_ns);
+            self.depth = gap;
         }
     }
 
@@ -189,15 +210,23 @@ impl ThreadSpans {
         if at + 1 == self.depth {
             return self.end_innermost(unfinished, shared, sink);
         }
-        self.stack[at..self.depth].rotate_left(1);
-        self.depth -= 1;
-        let span = &self.stack[self.depth];
+        // It stays as a gap until the spans above it end, since closing up could take any time.
+        self.stack[at].has_ended = true;
+        let span = &self.stack[at];
         let slice = span.slice(self.last_ns, unfinished);
         let action = match span.key {
             Some(key) => Action::Exit { key, slice, crosses: true },
             None => Action::CrossingSpan { site: span.site, slice, epoch: span.epoch },
         };
         self.share(action, &span.args, shared);
+        self.stack[at].give_up_args(sink);
+    }
+
+    #[inline(always)]
+    fn credit_parent(&mut self, depth: usize, child_ns: u64) {
+        if let Some(parent) = depth.checked_sub(1) {
+            self.stack[parent].children_ns += child_ns;
+        }
     }
 
     fn share(&self, action: Action, args: &[u64], shared: &mut SharedRecords) {
@@ -214,8 +243,13 @@ impl ThreadSpans {
 
     pub fn report_open(&self, now_ns: u64, keyed: &KeyedSpans, sink: &mut Sink) {
         let ends = now_ns.max(self.last_ns) + 1..;
-        for (span, end_ns) in self.stack[..self.depth].iter().rev().zip(ends) {
-            let slice = span.slice(end_ns, true);
+        let mut open_child_ns = 0;
+        for (span, end_ns) in
+            self.stack[..self.depth].iter().rev().filter(|it| !it.has_ended).zip(ends)
+        {
+            let slice =
+                Slice { children_ns: span.children_ns + open_child_ns, ..span.slice(end_ns, true) };
+            open_child_ns = end_ns - span.start_ns;
             match span.key {
                 None => {
                     _ = sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch)
@@ -228,7 +262,23 @@ impl ThreadSpans {
 
 impl OpenSpan {
     #[inline(always)]
+    fn give_up_args(&mut self, sink: &mut Sink) {
+        sink.let_go(self.args.len());
+        self.args.clear();
+        if self.args.capacity() > REUSED_WORDS {
+            self.args = Vec::new();
+        }
+    }
+
+    #[inline(always)]
     fn slice(&self, end_ns: u64, unfinished: bool) -> Slice {
-        Slice { start_ns: self.start_ns, end_ns, lane: None, unfinished }
+        Slice {
+            start_ns: self.start_ns,
+            end_ns,
+            children_ns: self.children_ns,
+            lane: None,
+            is_poll: false,
+            unfinished,
+        }
     }
 }

@@ -129,6 +129,15 @@ fn a_forked_child_stays_out_of_its_parents_rings() {
 }
 
 #[test]
+fn a_child_forked_before_the_daemon_appeared_can_join() {
+    let world = World::new();
+    let mut parent = world.producer("app");
+    parent.run("fork wait");
+    let daemon = world.daemon();
+    daemon.wait_for_producers(2);
+}
+
+#[test]
 fn of_serve_and_connect_the_first_wins() {
     let world = World::new();
     let daemon = world.daemon();

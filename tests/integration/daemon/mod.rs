@@ -4,5 +4,8 @@ mod command_line;
 mod crashes;
 mod joining;
 mod processes;
+mod record;
+mod recordings;
 mod targets;
+mod triggers;
 mod untrusted;

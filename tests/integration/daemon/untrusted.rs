@@ -138,9 +138,17 @@ fn a_segment_that_could_shrink_and_a_bad_message_are_refused() {
     let world = World::new();
     let daemon = world.daemon();
     for segment in [segment(SEGMENT_WORDS, SealFlags::GROW), segment(1, SealFlags::SHRINK)] {
-        assert_eq!(hello(&world, &segment).read(&mut [0]).unwrap(), 0);
+        let socket = hello(&world, &segment);
+        daemon.wait_for_producers(1);
+        let params = json!({ "targetQuery": { "stringMatcher": "hand" }, "outputFile": "a.json" });
+        assert_eq!(
+            daemon.connect().error("Recording.startRecording", params)["data"],
+            "TARGET_PROXY_OPEN"
+        );
+        assert!(daemon.record().end().notices()[0].contains("sealed against shrinking"));
+        drop(socket);
+        daemon.wait_for_producers(0);
     }
-    daemon.process.logged("sealed against shrinking");
     for (message, complaint) in
         [(&[0xff; 4][..], "over the limit"), (b"\x01\0\0\0\x09", "malformed")]
     {

@@ -6,6 +6,7 @@
 use std::{
     fs::File,
     io::{self, Seek, Write},
+    iter,
     sync::{Arc, Weak},
 };
 
@@ -19,7 +20,7 @@ use super::start_params::{Compression, StreamFormat};
 use crate::{
     collector::Trace,
     formats::{
-        Encoding, Format,
+        self, Encoding, Format,
         json::{self, Flavor},
     },
     server::{
@@ -105,7 +106,7 @@ impl PendingStream {
         let interest = Arc::new(());
         let mut out = WhileWanted { file: self.file, interest: Arc::downgrade(&interest) };
         let encoder = spawn_blocking(move || {
-            self.encoding.write(&trace, &mut out)?;
+            self.encoding.write(&mut iter::once(trace), &mut out)?;
             out.file.rewind()?;
             Ok(out.file)
         });
@@ -130,7 +131,7 @@ async fn send_events(trace: Trace, flavor: Flavor, outbox: &Outbox, to: &Attachm
     let (sender, mut batches) = mpsc::channel(2);
     let to = to.clone();
     let encoder = spawn_blocking(move || {
-        json::write_batches(&trace, flavor, |batch| {
+        json::write_batches(&mut iter::once(trace), flavor, |batch| {
             let batch = str::from_utf8(batch).map_err(io::Error::other)?;
             sender.blocking_send(message::data_collected(&to, batch)).map_err(io::Error::other)
         })
@@ -138,7 +139,7 @@ async fn send_events(trace: Trace, flavor: Flavor, outbox: &Outbox, to: &Attachm
     while let Some(batch) = batches.recv().await {
         outbox.send(batch).await;
     }
-    matches!(encoder.await, Ok(Ok(())))
+    matches!(encoder.await, Ok(Ok(_)))
 }
 
 /// Fails once nobody waits for the file, because a blocking task cannot be cancelled.
@@ -147,13 +148,9 @@ struct WhileWanted {
     interest: Weak<()>,
 }
 
-impl Write for WhileWanted {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+impl formats::Output for WhileWanted {
+    fn append(&mut self, bytes: &[u8], _: &[u8]) -> io::Result<()> {
         self.interest.upgrade().ok_or(io::ErrorKind::BrokenPipe)?;
-        self.file.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        self.file.write_all(bytes)
     }
 }

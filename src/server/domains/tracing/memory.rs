@@ -25,6 +25,10 @@ use crate::{
 };
 
 const MAX_TRIGGERS: usize = 8;
+/// It allows for a deterministic dump, which runs the program's own clean-up.
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// A periodic dump waits about one period, so that a frozen process does not starve the rest.
+const MIN_TIMEOUT: Duration = Duration::from_millis(250);
 
 impl Choice for DumpLevel {
     const CHOICES: &[(&str, Self)] = &Self::NAMES;
@@ -55,7 +59,12 @@ impl DumpConfig {
                 let request =
                     DumpRequest { id: next_id(), level, deterministic: false, is_periodic: true };
                 let session = session.upgrade();
-                async move { _ = spawn_blocking(move || Some(session?.dump_memory(request))).await }
+                async move {
+                    _ = spawn_blocking(move || {
+                        Some(session?.dump_memory(request, interval.clamp(MIN_TIMEOUT, TIMEOUT)))
+                    })
+                    .await
+                }
             })
         })
     }
@@ -113,7 +122,8 @@ pub(super) async fn request_dump(call: &mut Call<'_>) -> Reply {
         .map(|running| running.session.clone())
         .collect();
     let request = DumpRequest { id: next_id(), level, deterministic, is_periodic: false };
-    let dump = move || sessions.iter().filter(|session| session.dump_memory(request)).count();
+    let dump =
+        move || sessions.iter().filter(|session| session.dump_memory(request, TIMEOUT)).count();
     let success = spawn_blocking(dump).await? > 0;
     Ok(json!({ "dumpGuid": format!("{:#x}", request.id), "success": success }))
 }

@@ -1,0 +1,207 @@
+//! `record` and `start`.
+
+mod interrupts;
+mod request;
+mod watch;
+
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal},
+    os::unix::process::ExitStatusExt,
+    path::{Path, PathBuf},
+    sync::mpsc::{self, Receiver},
+    thread,
+    time::Duration,
+};
+
+use clap::Args;
+use rustix::process::{Pid, Signal};
+use serde_json::{Value, json};
+
+use self::{
+    interrupts::Interrupt,
+    request::{Mode, RequestArguments},
+    watch::Watch,
+};
+use super::{
+    Result, Status,
+    client::{Client, Endpoint},
+    recordings::EMPTY_HINT,
+    report, say,
+    summary::SummaryArguments,
+};
+use crate::{
+    daemon::{self, Daemon},
+    formats::summary::Row,
+    server::Options,
+};
+
+const TICK: Duration = Duration::from_millis(100);
+const OVER_BUDGET: Status = 3;
+const CANNOT_EXECUTE: Status = 126;
+const NOT_FOUND: Status = 127;
+const KILLED: Status = 128;
+
+#[derive(Args)]
+pub(super) struct Common {
+    #[command(flatten)]
+    request: RequestArguments,
+    #[command(flatten)]
+    endpoint: Endpoint,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Start {
+    #[command(flatten)]
+    common: Common,
+    /// Return at once, as it also does with no duration and no terminal to press Enter in
+    #[arg(long)]
+    background: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Record {
+    #[command(flatten)]
+    common: Common,
+    #[command(flatten)]
+    summary: SummaryArguments,
+    /// A program to run and record, with its descendants. No daemon is needed then
+    #[arg(last = true, conflicts_with_all = ["port", "target"])]
+    command: Vec<OsString>,
+}
+
+impl Start {
+    pub fn run(self, socket: Option<PathBuf>) -> Result<Status> {
+        let Common { request, endpoint, json } = &self.common;
+        if !self.background && (request.duration.is_some() || io::stdin().is_terminal()) {
+            return self.common.record_daemon(socket, Mode::Oneshot, &SummaryArguments::default());
+        }
+        let started = request.start(&mut endpoint.connect(socket)?, Mode::Oneshot, false)?;
+        if *json {
+            super::print(&format!("{started:#}\n"))?;
+        } else {
+            say(format_args!("{}; `cdp-trace stop` ends it", announcement(&started)));
+        }
+        Ok(0)
+    }
+}
+
+impl Record {
+    pub fn run(self, socket: Option<PathBuf>) -> Result<Status> {
+        let Self { common, summary, command } = self;
+        let [program, ..] = &command[..] else {
+            return common.record_daemon(socket, Mode::Streaming, &summary);
+        };
+        let interrupts = interrupts::listen(true)?;
+        let folder = tempfile::Builder::new().prefix("cdp-trace-").tempdir()?;
+        let socket = folder.path().join("socket");
+        start_private_daemon(&socket)?;
+        let mut client = Client::local(&socket)?;
+        let started = common.request.start(&mut client, Mode::Streaming, summary.is_wanted())?;
+        let mut watch = Watch::new(client, &started);
+
+        let status =
+            supervise(&command, &socket, &mut watch, &interrupts).unwrap_or_else(|error| {
+                say(format_args!("cdp-trace: cannot run {}: {error}", program.display()));
+                if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE }
+            });
+        let concluded = watch.finish().and_then(|report| {
+            let targets = watch.client.call("Inventory.getTargets", json!({}))?;
+            let hint = match targets["targets"].get(1) {
+                None => "No process joined. Does the command use cdp_trace's macros or layer, without calling serve()?",
+                Some(_) => "A process joined, but reached no span of the categories that were recorded.",
+            };
+            common.conclude(report, &summary, hint)
+        });
+        // The command's own failure is what a job most needs to hear of.
+        match concluded {
+            Err(error) if status != 0 => {
+                say(format_args!("cdp-trace: {error}"));
+                Ok(status)
+            }
+            concluded => concluded.map(|own| if status == 0 { own } else { status }),
+        }
+    }
+}
+
+impl Common {
+    fn record_daemon(
+        &self,
+        socket: Option<PathBuf>,
+        usual_mode: Mode,
+        summary: &SummaryArguments,
+    ) -> Result<Status> {
+        let mut client = self.endpoint.connect(socket)?;
+        let interrupts = interrupts::listen(false)?;
+        let started = self.request.start(&mut client, usual_mode, summary.is_wanted())?;
+        say(format_args!("{}; press Enter or Ctrl-C to stop", announcement(&started)));
+        let mut watch = Watch::new(client, &started);
+        while watch.tick() && interrupts.recv_timeout(TICK).is_err() {}
+        self.conclude(watch.finish()?, summary, EMPTY_HINT)
+    }
+
+    fn conclude(
+        &self,
+        mut report: Value,
+        summary: &SummaryArguments,
+        empty_hint: &str,
+    ) -> Result<Status> {
+        let rows: Vec<Row> = serde_json::from_value(report["summary"].clone()).unwrap_or_default();
+        let verdicts = summary.judge(&rows, report["dataLossOccurred"] == false);
+        if !verdicts.is_empty() {
+            report["budgets"] = json!(verdicts);
+        }
+        report::print(&report, self.json, empty_hint)?;
+        summary.print(&rows, &verdicts, !self.json)?;
+        Ok(if verdicts.iter().all(|verdict| verdict.passed) { 0 } else { OVER_BUDGET })
+    }
+}
+
+fn announcement(started: &Value) -> String {
+    format!("Recording {} to {}", started["target"]["nodename"], started["outputFile"])
+}
+
+/// A daemon with no port, for as long as this process lives.
+fn start_private_daemon(socket: &Path) -> Result {
+    let (runtime, socket) = (daemon::runtime()?, socket.to_owned());
+    let (report, bound) = mpsc::channel();
+    thread::Builder::new().name("cdp-trace".into()).spawn(move || {
+        runtime.block_on(async {
+            match Daemon::bind(None, Some(socket), Path::new("."), Options::default()) {
+                Ok(daemon) => {
+                    _ = report.send(Ok(()));
+                    daemon.run().await;
+                }
+                Err(error) => _ = report.send(Err(error)),
+            }
+        });
+    })?;
+    Ok(bound.recv()??)
+}
+
+/// Runs the command to its end, passing signals on, and returns its status as a shell would.
+fn supervise(
+    command: &[OsString],
+    socket: &Path,
+    watch: &mut Watch,
+    interrupts: &Receiver<Interrupt>,
+) -> io::Result<Status> {
+    let mut child = daemon::joined_command(command, socket).spawn()?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            let killed = status.signal().map(|signal| KILLED + signal as Status);
+            return Ok(killed.unwrap_or(status.code().unwrap_or(1) as Status));
+        }
+        match interrupts.recv_timeout(TICK) {
+            Ok(Interrupt::Signal { number, is_from_terminal: false }) => {
+                let pid = Pid::from_child(&child);
+                _ = Signal::from_named_raw(number).map(|it| rustix::process::kill_process(pid, it));
+            }
+            Ok(_) => {}
+            Err(_) => _ = watch.tick(),
+        }
+    }
+}

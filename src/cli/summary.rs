@@ -1,0 +1,90 @@
+//! `--summary` and `--budget`: the figures for each span name, and the verdicts on them.
+
+use std::{fs, path::PathBuf};
+
+use clap::{Args, ValueEnum};
+use serde_json::json;
+
+use super::{
+    Result,
+    budget::{self, Budget, STATISTICS, Verdict},
+    say, table,
+};
+use crate::formats::summary::Row;
+
+#[derive(Args, Default)]
+pub(super) struct SummaryArguments {
+    /// Print each span's count, total, self time, percentiles and maximum
+    #[arg(long, value_name = "FORMAT", num_args = 0..=1, default_missing_value = "table")]
+    summary: Option<Style>,
+    /// Write the summary here, not to stdout
+    #[arg(long, value_name = "FILE", requires = "summary")]
+    summary_file: Option<PathBuf>,
+    /// Fail unless a span keeps to a limit, such as 'checkout:p95<20ms'
+    #[arg(long = "budget", value_name = "NAME:STATISTIC<LIMIT")]
+    budgets: Vec<Budget>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Style {
+    Table,
+    Json,
+    Markdown,
+}
+
+impl SummaryArguments {
+    pub fn is_wanted(&self) -> bool {
+        self.summary.is_some() || !self.budgets.is_empty()
+    }
+
+    pub fn judge(&self, rows: &[Row], is_whole: bool) -> Vec<Verdict> {
+        self.budgets.iter().map(|budget| budget.judge(rows, is_whole)).collect()
+    }
+
+    /// `stdout_is_free` is false where something else is being printed there.
+    pub fn print(&self, rows: &[Row], verdicts: &[Verdict], stdout_is_free: bool) -> Result {
+        let text = self.summary.map(|style| match style {
+            Style::Table => table::render(cells(rows)),
+            Style::Json => format!("{:#}\n", json!({ "spans": rows, "budgets": verdicts })),
+            Style::Markdown => markdown(rows, verdicts),
+        });
+        match (text, &self.summary_file) {
+            (Some(text), Some(path)) => fs::write(path, text)
+                .map_err(|it| format!("cannot write {}: {it}", path.display()))?,
+            (Some(text), None) if stdout_is_free => super::print(&text)?,
+            _ => {}
+        }
+        verdicts.iter().for_each(|verdict| say(table::escape(&sentence(verdict))));
+        Ok(())
+    }
+}
+
+fn sentence(Verdict { budget, passed, reason }: &Verdict) -> String {
+    format!("Budget {budget} {}: {reason}", if *passed { "passed" } else { "FAILED" })
+}
+
+/// With the heading first.
+fn cells(rows: &[Row]) -> impl Iterator<Item = Vec<String>> {
+    let heading =
+        ["span"].into_iter().chain(STATISTICS.map(|it| it.0)).map(str::to_uppercase).collect();
+    let row = |row: &Row| {
+        [row.name.clone()].into_iter().chain(STATISTICS.map(|it| budget::show(it, row))).collect()
+    };
+    [heading].into_iter().chain(rows.iter().map(row))
+}
+
+fn markdown(rows: &[Row], verdicts: &[Verdict]) -> String {
+    let line = |cells: Vec<String>| {
+        format!("| {} |\n", Vec::from_iter(cells.iter().map(|it| literal(it))).join(" | "))
+    };
+    let mut lines: Vec<_> = cells(rows).map(line).collect();
+    lines.insert(1, format!("|---|{}\n", "---:|".repeat(STATISTICS.len())));
+    lines.extend(verdicts.iter().map(|verdict| format!("\n{}\n", literal(&sentence(verdict)))));
+    lines.concat()
+}
+
+/// Text that Markdown shows as it is.
+fn literal(text: &str) -> String {
+    let escape = |it: char| r"\`*_[]<>|~&!$@".contains(it).then_some('\\').into_iter().chain([it]);
+    table::escape(text).chars().flat_map(escape).collect()
+}

@@ -1,0 +1,82 @@
+//! How often each span ran, and how long it took.
+
+mod durations;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use self::durations::Durations;
+use crate::{
+    collector::{Shape, Trace},
+    timeline,
+};
+
+/// Names made up at run time may never recur.
+const MAX_NAMES: usize = 1 << 16;
+const OTHER_NAMES: &str = "(other names)";
+
+#[derive(Default)]
+pub(crate) struct Summary(HashMap<String, Totals>);
+
+#[derive(Default)]
+struct Totals {
+    total_ns: u64,
+    self_ns: u64,
+    durations: Durations,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Row {
+    pub name: String,
+    pub count: u64,
+    pub total_ns: u64,
+    pub self_ns: u64,
+    pub p50_ns: u64,
+    pub p95_ns: u64,
+    pub p99_ns: u64,
+    pub max_ns: u64,
+}
+
+impl Summary {
+    pub fn add(&mut self, part: &Trace) {
+        for event in timeline::events(part) {
+            let Shape::Span { duration_ns, children_ns, is_poll, .. } = event.shape else {
+                continue;
+            };
+            // A future's time is its whole life. Its polls would drown that out.
+            let polls = is_poll.then(|| format!("{} (polls)", event.name));
+            let name = polls.as_deref().unwrap_or(event.name);
+            let totals = match self.0.get_mut(name) {
+                Some(totals) => totals,
+                None => {
+                    let name = if self.0.len() < MAX_NAMES { name } else { OTHER_NAMES };
+                    self.0.entry(name.into()).or_default()
+                }
+            };
+            totals.total_ns = totals.total_ns.saturating_add(duration_ns);
+            totals.self_ns = totals.self_ns.saturating_add(duration_ns.saturating_sub(children_ns));
+            totals.durations.add(duration_ns);
+        }
+    }
+
+    /// The largest total first.
+    pub fn into_rows(self) -> Vec<Row> {
+        let row = |(name, Totals { total_ns, self_ns, durations })| {
+            let [p50_ns, p95_ns, p99_ns, max_ns] = durations.percentiles([50, 95, 99, 100]);
+            Row {
+                name,
+                count: durations.count(),
+                total_ns,
+                self_ns,
+                p50_ns,
+                p95_ns,
+                p99_ns,
+                max_ns,
+            }
+        };
+        let mut rows: Vec<_> = self.0.into_iter().map(row).collect();
+        rows.sort_by(|a, b| b.total_ns.cmp(&a.total_ns).then_with(|| a.name.cmp(&b.name)));
+        rows
+    }
+}

@@ -1,0 +1,268 @@
+//! Recordings, after ffx: sessions that the server owns and writes to files.
+
+mod destination;
+mod error;
+mod request;
+mod run;
+mod schedule;
+mod target_query;
+mod trace_file;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
+    thread,
+    time::{Duration, Instant},
+};
+
+use tokio::sync::broadcast;
+
+use self::{
+    destination::Destination,
+    error::{ErrorKind, Result},
+    run::{Order, Run},
+    trace_file::TraceFile,
+};
+pub(crate) use self::{
+    destination::Reach,
+    error::RecordingError,
+    request::{Action, Plan, Reason, Report, Request, Trigger},
+};
+use crate::{
+    collector::{BufferUsage, Collector, FillPolicy, Owner, SessionConfig, SessionHandle, Target},
+    formats::{Format, json::Flavor},
+};
+
+/// How many reports a slow listener may fall behind before it misses some.
+const REPORT_BACKLOG: usize = 256;
+
+#[derive(Clone)]
+pub(crate) struct Recorder {
+    collector: Collector,
+    state: Arc<Mutex<State>>,
+    reports: broadcast::Sender<Arc<Report>>,
+}
+
+#[derive(Default)]
+struct State {
+    output_folder: Option<PathBuf>,
+    is_shut_down: bool,
+    active: Vec<Active>,
+}
+
+/// It is listed until its file is finished.
+struct Active {
+    target: Target,
+    paths: [PathBuf; 2],
+    plan: Plan,
+    is_streaming: bool,
+    echo: serde_json::Value,
+    started: Instant,
+    session: Arc<SessionHandle>,
+    orders: mpsc::Sender<Order>,
+}
+
+pub(crate) struct Status {
+    pub target: Target,
+    pub path: PathBuf,
+    pub duration: Option<Duration>,
+    pub elapsed: Duration,
+    pub usage: BufferUsage,
+    pub echo: serde_json::Value,
+}
+
+impl Recorder {
+    pub fn new(collector: Collector) -> Self {
+        Self { collector, state: Arc::default(), reports: broadcast::Sender::new(REPORT_BACKLOG) }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Nothing can be recorded before this. The folder is made when it is first needed.
+    pub fn set_output_folder(&self, folder: &Path) {
+        self.lock().output_folder =
+            Some(std::path::absolute(folder).unwrap_or_else(|_| folder.into()));
+    }
+
+    /// Hears of each recording that ends, and each snapshot.
+    pub fn subscribe(&self) -> broadcast::Receiver<Arc<Report>> {
+        self.reports.subscribe()
+    }
+
+    /// Returns once the target's producers are recording, with the target and the file's path.
+    pub fn start(&self, request: Request, reach: Reach) -> Result<(Target, PathBuf)> {
+        let refuse = |reason: &dyn ToString| ErrorKind::RecordingStart.because(reason.to_string());
+        let Request { target_query, output_file, mut session, start_timeout, plan, echo } = request;
+        let target = target_query::resolve(&target_query, &self.collector)?;
+        let mut state = self.lock();
+        if let Some(active) = state.active.iter().find(|active| active.target == target) {
+            let (name, path) = (target.name(), active.paths[0].display());
+            let message = format!("{name:?} is being recorded already, to {path}; stop that first");
+            return Err(ErrorKind::RecordingAlreadyStarted.because(message));
+        }
+        let destination = state.destination(&output_file, reach, plan.flavor)?;
+        let is_streaming = session.policy == FillPolicy::Stream;
+        if is_streaming
+            && plan.triggers.iter().any(|it| it.action == Action::Snapshot || it.lookback.is_some())
+        {
+            return Err(refuse(
+                &"Snapshots and lookback need a circular recording; a stream keeps no past",
+            ));
+        }
+        if plan.flavor == Flavor::DevTools
+            && !matches!(destination.encoding.format, Format::Json(_))
+        {
+            session.notices.push("The DevTools flavour applies only to JSON".into());
+        }
+        let conditions = plan.triggers.iter().map(|trigger| trigger.condition.clone()).collect();
+        let session =
+            SessionConfig { owner: Owner::Server, target: target.clone(), conditions, ..session };
+        let session = Arc::new(self.collector.start(session).map_err(|error| refuse(&error))?);
+
+        // The thread comes before the file, so that no refusal leaves one behind.
+        let ((orders, inbox), (go, ready)) = (mpsc::channel(), mpsc::channel());
+        let run = Run {
+            recorder: self.clone(),
+            target: target.clone(),
+            session: session.clone(),
+            is_streaming,
+            orders: inbox,
+        };
+        let thread = thread::Builder::new().name("cdp-trace-file".into());
+        let finish =
+            move || ready.recv().map(|(file, plan, started)| run.finish(file, plan, started));
+        thread.spawn(finish).map_err(|error| refuse(&error))?;
+        let file = TraceFile::create(destination).map_err(|reason| refuse(&reason))?;
+        let paths = [file.destination.path.clone(), file.partial_path.clone()];
+        let path = paths[0].clone();
+        state.active.push(Active {
+            target: target.clone(),
+            paths,
+            plan: plan.clone(),
+            is_streaming,
+            echo,
+            started: Instant::now(),
+            session: session.clone(),
+            orders,
+        });
+        drop(state);
+
+        session.wait_for_producers(start_timeout);
+        let started = Instant::now();
+        self.lock()
+            .active
+            .iter_mut()
+            .filter(|it| it.target == target)
+            .for_each(|it| it.started = started);
+        _ = go.send((file, plan, started));
+        Ok((target, path))
+    }
+
+    /// Returns once the file is finished.
+    pub fn stop(&self, name: &str) -> Result<Report> {
+        let (stopper, report) = mpsc::channel();
+        _ = self.lock().find(name)?.orders.send(Order::Stop(Reason::Requested, stopper));
+        let report = report.recv().map_err(|_| has_just_ended(name))?;
+        report.outcome.clone().map(|_| report).map_err(|it| ErrorKind::RecordingStop.because(it))
+    }
+
+    pub fn snapshot(&self, name: &str, file: Option<&str>, reach: Reach) -> Result<Report> {
+        let state = self.lock();
+        let active = state.find(name)?;
+        if active.is_streaming {
+            let message =
+                format!("It is a stream, so it is all in {} already", active.paths[1].display());
+            return Err(ErrorKind::RecordingStart.because(message));
+        }
+        let to = file.map(|file| state.destination(file, reach, active.plan.flavor)).transpose()?;
+        let (reply, report) = mpsc::channel();
+        _ = active.orders.send(Order::Snapshot(to, reply));
+        drop(state);
+        report.recv().map_err(|_| has_just_ended(name))?
+    }
+
+    pub fn status(&self) -> Vec<Status> {
+        let describe = |active: &Active| Status {
+            target: active.target.clone(),
+            path: active.paths[0].clone(),
+            duration: active.plan.duration,
+            elapsed: active.started.elapsed(),
+            usage: active.session.usage(),
+            echo: active.echo.clone(),
+        };
+        self.lock().active.iter().map(describe).collect()
+    }
+
+    /// Finishes every recording, and starts no more. Returns how those went.
+    pub fn shut_down(&self) -> Vec<Report> {
+        let (stopper, reports) = mpsc::channel();
+        let mut state = self.lock();
+        state.is_shut_down = true;
+        for active in &state.active {
+            _ = active.orders.send(Order::Stop(Reason::Shutdown, stopper.clone()));
+        }
+        drop((state, stopper));
+        reports.into_iter().collect()
+    }
+
+    fn is_writing(&self, path: &Path) -> bool {
+        self.lock().writer_of(path).is_some()
+    }
+
+    fn remove(&self, target: &Target) {
+        self.lock().active.retain(|active| active.target != *target);
+    }
+
+    fn announce(&self, report: &Report) {
+        _ = self.reports.send(Arc::new(report.clone()));
+    }
+}
+
+fn has_just_ended(name: &str) -> RecordingError {
+    ErrorKind::NoSuchTraceFile.because(format!("The recording {name:?} has just ended by itself"))
+}
+
+impl State {
+    fn writer_of(&self, path: &Path) -> Option<&Active> {
+        self.active.iter().find(|active| active.paths.iter().any(|it| it == path))
+    }
+
+    fn destination(&self, file: &str, reach: Reach, flavor: Flavor) -> Result<Destination> {
+        let destination = match &self.output_folder {
+            _ if self.is_shut_down => Err("The server is shutting down".into()),
+            None => {
+                Err("The program has not named an output folder with Server::set_output_dir".into())
+            }
+            Some(folder) => Destination::new(file, folder, reach, flavor),
+        };
+        let destination =
+            destination.map_err(|reason| ErrorKind::RecordingStart.because(reason))?;
+        self.writer_of(&destination.path).map_or(Ok(destination.clone()), |other| {
+            let (name, path) = (other.target.name(), destination.path.display());
+            Err(ErrorKind::DuplicateTraceFile
+                .because(format!("The recording of {name:?} is writing {path}")))
+        })
+    }
+
+    /// By its target, and failing that by its file.
+    fn find(&self, name: &str) -> Result<&Active> {
+        let targets = self.active.iter().map(|active| &active.target);
+        let by_target = match target_query::matches(name, targets.clone())[..] {
+            [target] => self.active.iter().find(|active| active.target == *target),
+            _ => None,
+        };
+        let by_file = || {
+            self.writer_of(&destination::resolve(&self.output_folder.as_ref()?.join(name)).ok()?)
+        };
+        by_target.or_else(by_file).ok_or_else(|| {
+            ErrorKind::NoSuchTraceFile.because(match target_query::list(targets).as_str() {
+                "" => "Nothing is being recorded".into(),
+                list => format!(
+                    "{name:?} names no one recording's target or file; the targets are {list}"
+                ),
+            })
+        })
+    }
+}

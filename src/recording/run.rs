@@ -1,0 +1,168 @@
+//! One recording's thread. Everything that could end it arrives here, so it ends exactly once.
+
+use std::{
+    sync::{
+        Arc,
+        mpsc::{Receiver, RecvTimeoutError, Sender},
+    },
+    time::{Duration, Instant},
+};
+
+use super::{
+    Recorder,
+    destination::Destination,
+    error::{ErrorKind, Result},
+    request::{Action, Plan, Reason, Report},
+    schedule::{Due, Schedule},
+    trace_file::TraceFile,
+};
+use crate::{
+    collector::{SessionHandle, Target, Trace},
+    event::category_filter::METADATA,
+    formats::summary::Summary,
+    timeline,
+};
+
+const TICK: Duration = Duration::from_millis(5);
+
+pub(super) enum Order {
+    Stop(Reason, Sender<Report>),
+    /// Without a destination it goes beside the recording's own file.
+    Snapshot(Option<Destination>, Sender<Result<Report>>),
+}
+
+pub(super) struct Run {
+    pub recorder: Recorder,
+    pub target: Target,
+    pub session: Arc<SessionHandle>,
+    pub is_streaming: bool,
+    pub orders: Receiver<Order>,
+}
+
+/// The parts of a trace, as they become due. Waiting for the next is what runs the recording.
+struct Parts<'a> {
+    run: &'a Run,
+    destination: Destination,
+    schedule: Schedule,
+    ending: Option<Reason>,
+    stopper: Option<Sender<Report>>,
+}
+
+impl Run {
+    pub fn finish(self, file: TraceFile, plan: Plan, started: Instant) {
+        let (destination, wants_summary) = (file.destination.clone(), plan.wants_summary);
+        let schedule = Schedule::new(plan, started);
+        let mut parts = Parts { run: &self, destination, schedule, ending: None, stopper: None };
+        let mut report = self.write(file, &mut parts, wants_summary);
+        let Parts { ending, stopper, .. } = parts;
+        report.reason = ending.unwrap_or(Reason::Error);
+        self.session.stop();
+        self.recorder.remove(&self.target);
+        self.recorder.announce(&report);
+        if let Some(stopper) = stopper {
+            _ = stopper.send(report);
+        }
+    }
+
+    fn write(
+        &self,
+        file: TraceFile,
+        parts: impl Iterator<Item = Trace>,
+        wants_summary: bool,
+    ) -> Report {
+        let (mut summary, mut last) = (wants_summary.then(Summary::default), Trace::default());
+        let mut is_empty = true;
+        let path = file.destination.path.clone();
+        let outcome = file.write(&mut parts.inspect(|part| {
+            summary.iter_mut().for_each(|summary| summary.add(part));
+            is_empty =
+                is_empty && timeline::events(part).all(|event| event.site.category == METADATA);
+            last = Trace { producers: Vec::new(), ..part.clone() };
+        }));
+        Report {
+            target: self.target.clone(),
+            reason: Reason::Requested,
+            is_snapshot: false,
+            path,
+            outcome,
+            event_count: last.event_count,
+            is_empty,
+            losses: last.losses,
+            notices: last.notices,
+            summary: summary.map(Summary::into_rows),
+        }
+    }
+}
+
+impl Iterator for Parts<'_> {
+    type Item = Trace;
+
+    fn next(&mut self) -> Option<Trace> {
+        let session = &self.run.session;
+        while self.ending.is_none() {
+            // A stream that has fallen behind does not pause.
+            let is_behind = self.run.is_streaming && session.usage().fraction > 0.25;
+            match self.run.orders.recv_timeout(if is_behind { Duration::ZERO } else { TICK }) {
+                Ok(Order::Stop(reason, stopper)) => {
+                    self.stopper = Some(stopper);
+                    return Some(self.end(reason, None));
+                }
+                Ok(Order::Snapshot(to, reply)) => {
+                    _ = reply.send(self.snapshot(to, Reason::Requested, None))
+                }
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Some(self.end(Reason::Shutdown, None));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            let now = Instant::now();
+            session.conditions_met().into_iter().for_each(|index| self.schedule.fire(index, now));
+            while let Some(Due { action, reason, keep }) = self.schedule.next_due(now) {
+                if action == Action::Terminate {
+                    return Some(self.end(reason, keep));
+                }
+                if let Err(error) = self.snapshot(None, reason, keep) {
+                    session.notice(&format!("A snapshot failed. {}", error.message));
+                }
+            }
+            if self.run.is_streaming && session.usage().bytes > 0 {
+                return Some(session.take_part());
+            }
+        }
+        None
+    }
+}
+
+impl Parts<'_> {
+    fn end(&mut self, reason: Reason, keep: Option<Duration>) -> Trace {
+        self.ending = Some(reason);
+        if let skipped @ 1.. = self.schedule.snapshots_skipped {
+            let notice =
+                format!("Snapshots skipped for the limits on their rate and number: {skipped}");
+            self.run.session.notice(&notice);
+        }
+        self.run.session.stop().keeping_last(keep)
+    }
+
+    fn snapshot(
+        &self,
+        to: Option<Destination>,
+        reason: Reason,
+        keep: Option<Duration>,
+    ) -> Result<Report> {
+        let trace = self.run.session.snapshot().keeping_last(keep);
+        let mut numbered =
+            (1..).map(|number| self.destination.labelled(&format!("snapshot-{number}")));
+        let is_free =
+            |it: &Destination| !it.path.exists() && !self.run.recorder.is_writing(&it.path);
+        let to = to.or_else(|| numbered.find(is_free)).unwrap_or_else(|| self.destination.clone());
+        let file = TraceFile::create(to).map_err(|it| ErrorKind::RecordingStart.because(it))?;
+        let report = Report {
+            reason,
+            is_snapshot: true,
+            ..self.run.write(file, [trace].into_iter(), false)
+        };
+        self.run.recorder.announce(&report);
+        report.outcome.clone().map(|_| report).map_err(|it| ErrorKind::RecordingStop.because(it))
+    }
+}

@@ -1,0 +1,54 @@
+//! Finds the target that a name, or a part of one, means.
+
+use super::error::{ErrorKind, Result};
+use crate::collector::{Collector, Target};
+
+/// An exact name wins over any that merely contains the query. An empty query means `all`.
+pub(super) fn matches<'a>(
+    query: &str,
+    targets: impl Iterator<Item = &'a Target> + Clone,
+) -> Vec<&'a Target> {
+    let is_exact =
+        |target: &&Target| target.name() == query || query.is_empty() && **target == Target::All;
+    match targets.clone().find(is_exact) {
+        Some(exact) => vec![exact],
+        None => targets.filter(|target| target.name().contains(query)).collect(),
+    }
+}
+
+pub(super) fn list<'a>(targets: impl IntoIterator<Item = &'a Target>) -> String {
+    targets.into_iter().map(|target| format!("{:?}", target.name())).collect::<Vec<_>>().join(", ")
+}
+
+/// A target that can be recorded now.
+pub(super) fn resolve(query: &str, collector: &Collector) -> Result<Target> {
+    let (live, ended) = (collector.targets(), collector.ended_targets());
+    let mut found = matches(query, live.iter().chain(&ended));
+    if found.iter().any(|target| live.contains(target)) {
+        found.retain(|target| live.contains(target));
+    }
+    let target = match found[..] {
+        [target] => target.clone(),
+        [] => {
+            return Err(ErrorKind::NoSuchTarget
+                .because(format!("No target matches {query:?}; there are {}", list(&live))));
+        }
+        _ => {
+            return Err(ErrorKind::NoSuchTarget
+                .because(format!("Several targets match {query:?}: {}", list(found))));
+        }
+    };
+    let name = target.name();
+    if !live.contains(&target) {
+        return Err(
+            ErrorKind::DisconnectedTarget.because(format!("{name:?} has ended; start it again"))
+        );
+    }
+    let producers = collector.producers().into_iter().filter(|producer| producer.target == target);
+    match producers.map(|producer| producer.fault).collect::<Option<Vec<_>>>().as_deref() {
+        Some([fault, ..]) => {
+            Err(ErrorKind::TargetProxyOpen.because(format!("{name:?} cannot be read: {fault}")))
+        }
+        _ => Ok(target),
+    }
+}

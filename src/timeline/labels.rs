@@ -1,0 +1,54 @@
+//! Announces the names of processes and threads that are new, or have changed.
+
+use std::{collections::BTreeMap, io};
+
+use super::Visitor;
+use crate::collector::Trace;
+
+const SERVER_NAME: &str = "cdp-trace";
+/// A stream may see any number of threads. Forgetting one only has it announced again.
+const MAX_REMEMBERED: usize = 1 << 16;
+
+/// By pid, and by tid unless it is the process's own.
+type Names = BTreeMap<(u32, Option<u32>), String>;
+
+#[derive(Default)]
+pub(super) struct Labels(Names);
+
+impl Labels {
+    pub fn announce(&mut self, part: &Trace, visitor: &mut impl Visitor) -> io::Result<()> {
+        if self.0.len() > MAX_REMEMBERED {
+            self.0.retain(|(_, tid), _| tid.is_none());
+        }
+        for ((pid, tid), name) in names_in(part) {
+            if self.0.get(&(pid, tid)).is_some_and(|known| name.is_empty() || *known == name) {
+                continue;
+            }
+            match tid {
+                None => visitor.process(pid, if name.is_empty() { SERVER_NAME } else { &name })?,
+                Some(tid) => {
+                    visitor.thread(pid, tid, if name.is_empty() { "thread" } else { &name })?
+                }
+            }
+            self.0.insert((pid, tid), name);
+        }
+        Ok(())
+    }
+}
+
+/// An empty name gives way to any other: the server has none, and may share a program's process.
+fn names_in(part: &Trace) -> Names {
+    let (server_pid, server_tid) = super::server_thread(part);
+    let mut names = Names::from([((server_pid, Some(server_tid)), SERVER_NAME.into())]);
+    for part in &part.producers {
+        let threads = part.chunks.iter().flat_map(|chunk| chunk.threads());
+        let threads = threads.map(|thread| (Some(thread.tid), thread.name()));
+        for (tid, name) in threads.chain([(None, part.producer.name.clone())]) {
+            let known = names.entry((part.producer.pid, tid)).or_default();
+            if !name.is_empty() {
+                *known = name;
+            }
+        }
+    }
+    names
+}

@@ -1,0 +1,170 @@
+//! Durations, triggers and the flight recorder.
+
+use serde_json::{Value, json};
+
+use super::{
+    processes::{Daemon, World},
+    recordings::{request, start, stop},
+};
+use crate::{
+    client::Client,
+    trace::{Trace, ns},
+};
+
+fn arm(daemon: &Daemon, options: Value) -> Client {
+    let mut client = daemon.connect();
+    client.call(
+        "Recording.startRecording",
+        request("", "a.json", options, json!({ "bufferingMode": "circular" })),
+    );
+    client
+}
+
+fn on(trigger: Value) -> Value {
+    json!({ "triggers": [trigger] })
+}
+
+#[test]
+fn a_duration_racing_a_trigger_and_a_stop_ends_exactly_once() {
+    let world = World::new();
+    let (daemon, mut program) = (world.daemon(), world.producer("app"));
+    let mut listener = daemon.connect();
+    listener.call("Recording.enable", json!({}));
+    for round in 0..60 {
+        let trigger = json!({ "alert": "now", "action": "terminate" });
+        let mut client = arm(
+            &daemon,
+            json!({ "duration": f64::from(round % 12) / 1000.0, "triggers": [trigger] }),
+        );
+        program.tell(&format!("sleep {}\nalert now", round % 3));
+        program.answer();
+        program.ask(&format!("sleep {}", round % 10));
+        let stopped = client.try_call("Recording.stopRecording", json!({ "name": "all" }));
+        program.answer();
+        let report = listener.wait_for("Recording.recordingFinished");
+        assert_eq!(stopped.is_ok(), report["reason"] == "requested", "{stopped:?} {report}");
+        assert!(
+            stopped.is_ok() || stopped.is_err_and(|error| error["data"] == "NO_SUCH_TRACE_FILE")
+        );
+        assert_eq!(world.files("traces"), ["a.json"]);
+        Trace::load(world.path("traces/a.json"));
+    }
+    start(&mut listener, "", "last.json", json!({}));
+    stop(&mut listener, "all");
+    assert!(
+        listener.wait_for("Recording.recordingFinished")["outputFile"]
+            .as_str()
+            .unwrap()
+            .ends_with("last.json")
+    );
+}
+
+#[test]
+fn only_the_named_alert_fires_whatever_the_categories() {
+    let world = World::new();
+    let (daemon, mut program) = (world.daemon(), world.producer("app"));
+    let (mut client, trigger) = (
+        daemon.connect(),
+        json!({ "alert": "a name longer than ffx allows", "action": "terminate" }),
+    );
+    client.call(
+        "Recording.startRecording",
+        request("app", "a.json", on(trigger.clone()), json!({ "categories": ["none"] })),
+    );
+    for command in ["alert a name", "sleep 50", "alert a name longer than ffx allows"] {
+        program.run(command);
+    }
+    let report = client.wait_for("Recording.recordingFinished");
+    assert_eq!(
+        [&report["reason"], &report["trigger"], &report["eventCount"]],
+        [&json!("trigger"), &trigger, &json!(2)]
+    );
+}
+
+#[test]
+fn a_trigger_keeps_a_while_before_and_records_a_while_after() {
+    let world = World::new();
+    let (daemon, mut program) = (world.daemon(), world.producer("app"));
+    let trigger = json!({ "alert": "x", "action": "terminate", "lookback": 1, "delay": 1 });
+    let mut client = arm(&daemon, on(trigger));
+    program
+        .tell("instant long before\nsleep 2000\ninstant before\nalert x\nsleep 100\ninstant after");
+    let report = client.wait_for("Recording.recordingFinished");
+    let trace = Trace::load(world.path("traces/a.json"));
+    assert_eq!(trace.names(), ["sleep", "outer", "before", "sleep", "outer", "after"]);
+    assert_eq!(report["eventCount"], 7);
+}
+
+#[test]
+fn a_crash_fires_and_an_exit_does_not() {
+    let world = World::new();
+    let daemon = world.daemon();
+    for death in ["kill", "abort", "panic"] {
+        let mut client = arm(&daemon, on(json!({ "crash": true, "action": "terminate" })));
+        for command in ["exit 0", "exit 1", &format!("sleep 50\ndie {death}")] {
+            let mut program = world.producer("app");
+            program.tell(command);
+            daemon.wait_for_producers(0);
+        }
+        client.wait_for("Recording.recordingFinished");
+        let trace = Trace::load(world.path("traces/a.json"));
+        let ends: Vec<_> =
+            trace.all("I", "process_ended").iter().map(|end| end["args"].clone()).collect();
+        assert_eq!(
+            ends[..2],
+            [0, 1].map(|status| json!({ "crashed": false, "exit_status": status }))
+        );
+        assert_eq!(ends[2]["crashed"], true, "after {death}");
+    }
+}
+
+#[test]
+fn a_slow_span_takes_snapshots_up_to_the_limit() {
+    let world = World::new();
+    let (daemon, mut program) = (world.daemon(), world.producer("app"));
+    let trigger = json!({ "span": "sleep", "exceeds": 0.2, "action": "snapshot" });
+    let mut client =
+        arm(&daemon, json!({ "triggers": [trigger], "snapshotInterval": 0, "maxSnapshots": 2 }));
+    program.run("sleep 0");
+    for number in 1..=2 {
+        program.run("sleep 210");
+        let trace =
+            Trace::load(client.wait_for("Recording.snapshotTaken")["outputFile"].as_str().unwrap());
+        assert_eq!(
+            trace.all("X", "sleep").iter().filter(|it| ns(&it["dur"]) > 200_000_000).count(),
+            number
+        );
+    }
+    program.run("sleep 210");
+    client.call("Inventory.getProviders", json!({}));
+    let manual =
+        client.call("Recording.snapshot", json!({ "name": "all", "outputFile": "mine.pftrace" }));
+    assert_eq!(manual["eventCount"], 8);
+    assert!(stop(&mut client, "all")["notices"][0].as_str().unwrap().ends_with("number: 1"));
+    assert_eq!(
+        world.files("traces"),
+        ["a.json", "a.snapshot-1.json", "a.snapshot-2.json", "mine.pftrace"]
+    );
+}
+
+#[test]
+fn a_request_that_makes_no_sense_is_refused() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let mut client = daemon.connect();
+    for (options, word) in [
+        (json!({ "duration": -1 }), "duration"),
+        (json!({ "duration": 1e300 }), "duration"),
+        (on(json!({ "action": "terminate" })), "exactly one"),
+        (on(json!({ "alert": "x" })), "action"),
+        (on(json!({ "span": "x", "action": "snapshot" })), "exceeds"),
+        (on(json!({ "alert": "x", "action": "snapshot" })), "circular"),
+    ] {
+        let error = client.error(
+            "Recording.startRecording",
+            request("", "a.json", options, json!({ "bufferingMode": "streaming" })),
+        );
+        assert!(error.to_string().contains(word), "{error}");
+    }
+    assert_eq!(world.files(""), ["socket"]);
+}
