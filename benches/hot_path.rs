@@ -1,18 +1,16 @@
 //! What a span costs the thread that records it, against the floor measured in the same run.
 //!
-//! The floor is the least that any tracer must do: check a flag, read the cycle counter twice,
-//! and store the results in a thread-local ring that nobody reads. Spans go through a real
+//! Spans go through a real
 //! session, and the run fails unless every one of them reaches its buffer.
-#![allow(unsafe_code)]
+
+mod floor;
 
 use std::{
-    cell::Cell,
     env,
     hint::black_box,
     io::{BufRead, BufReader},
     net::TcpStream,
     process::{Command, Stdio},
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Instant,
 };
 
@@ -20,8 +18,8 @@ use serde_json::{Value, json};
 use tracing_subscriber::prelude::*;
 use tungstenite::{WebSocket, stream::MaybeTlsStream};
 
-/// One round fits a thread's ring, so a stalled collector cannot make spans look cheap.
-const SPANS: u64 = 20_000;
+use self::floor::{SPANS, flag_check, floor, repeat};
+
 const ROUNDS: usize = 101;
 
 struct Case {
@@ -71,8 +69,7 @@ fn main() {
 fn measure(title: &str, url: &str) {
     tracing_subscriber::registry().with(cdp_trace::layer()).init();
     let mut session = Session::start(url);
-    ON.store(black_box(true), Relaxed);
-    OFF.store(black_box(false), Relaxed);
+    floor::init();
 
     // Rounds are interleaved, so that noise falls on every case alike.
     let mut samples = CASES.map(|_| Vec::new());
@@ -99,13 +96,6 @@ fn measure(title: &str, url: &str) {
     println!("all {} recorded spans reached the buffer", session.expected);
 }
 
-#[inline(always)]
-fn repeat(mut body: impl FnMut(u64)) {
-    for n in 0..SPANS {
-        body(black_box(n));
-    }
-}
-
 fn plain() {
     repeat(|_| drop(cdp_trace::span!("on", "span")));
 }
@@ -121,49 +111,6 @@ fn layer() {
 
 fn disabled() {
     repeat(|n| drop(cdp_trace::span!("off", "span", n = n)));
-}
-
-static ON: AtomicBool = AtomicBool::new(false);
-static OFF: AtomicBool = AtomicBool::new(false);
-
-fn flag_check() {
-    repeat(|_| {
-        if OFF.load(Relaxed) {
-            stamp(1);
-        }
-    });
-}
-
-fn floor() {
-    repeat(|_| {
-        if ON.load(Relaxed) {
-            stamp(1);
-            stamp(2);
-        }
-    });
-}
-
-#[inline(always)]
-fn stamp(kind: u64) {
-    const RECORDS: usize = 1 << 16;
-    thread_local! {
-        static HEAD: Cell<usize> = const { Cell::new(0) };
-        static RING: &'static [Cell<[u64; 2]>] = vec![Cell::new([0; 2]); RECORDS].leak();
-    }
-    let head = HEAD.replace(HEAD.get() + 1);
-    RING.with(|ring| ring[head % RECORDS].set([kind, cycles()]));
-}
-
-#[cfg(target_arch = "x86_64")]
-fn cycles() -> u64 {
-    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
-    unsafe { std::arch::x86_64::_rdtsc() }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn cycles() -> u64 {
-    static START: std::sync::LazyLock<Instant> = std::sync::LazyLock::new(Instant::now);
-    START.elapsed().as_nanos() as u64
 }
 
 struct Session {

@@ -144,9 +144,11 @@ fn encode_bytes(bytes: &[u8], put: &mut impl FnMut(u64)) {
     for &word in words {
         put(u64::from_ne_bytes(word));
     }
-    if !rest.is_empty() {
-        // Shifts, because a copy of unknown length would be a call to memcpy.
-        put(rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)).to_le());
+    // Shifts, because a copy of unknown length would be a call to memcpy.
+    match bytes.last_chunk() {
+        _ if rest.is_empty() => {}
+        Some(&last) => put((u64::from_le_bytes(last) >> (64 - 8 * rest.len())).to_le()),
+        None => put(rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)).to_le()),
     }
 }
 

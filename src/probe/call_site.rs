@@ -127,10 +127,14 @@ impl<const N: usize> Encode for Fields<'_, N> {
 pub struct Enabled(SiteId);
 
 impl Enabled {
-    #[inline]
+    #[inline(always)]
     pub fn span<const N: usize>(self, fields: Fields<N>) -> Span {
-        let begun =
-            thread::with_writer(self.0, DropCause::NoRing, |writer| writer.begin(self.0, &fields));
+        let begun = thread::with_writer(
+            self.0,
+            DropCause::NoRing,
+            #[inline(always)]
+            |writer| writer.begin(self.0, &fields),
+        );
         Span::new(begun.flatten())
     }
 

@@ -14,6 +14,7 @@
 //! - The writer may set room aside, for records that it must be able to write later.
 //! - Each side keeps its own cursor privately and only publishes it, and all access is atomic,
 //!   so garbage from the other side gives wrong words at worst, never undefined behaviour.
+#![allow(unsafe_code)]
 
 use std::sync::atomic::{
     AtomicU64,
@@ -87,6 +88,7 @@ pub(crate) struct RingWriter<'a, W = AtomicU64> {
 impl<'a, W: Word> RingWriter<'a, W> {
     /// Carries on where the ring's last writer stopped.
     pub fn new(ring: Ring<'a, W>) -> Self {
+        assert!(ring.capacity().is_power_of_two());
         Self { head: ring.head.load(Relaxed), ring, known_free: 0, set_aside: 0 }
     }
 
@@ -153,7 +155,9 @@ pub(crate) struct Cursor<'a, W> {
 impl<W: Word> Cursor<'_, W> {
     #[inline(always)]
     pub fn put(&mut self, word: u64) {
-        self.words[self.position as usize & (self.words.len() - 1)].store(word, Relaxed);
+        let index = self.position as usize & (self.words.len() - 1);
+        // SAFETY: the writer has checked that there are words, so the mask is an index.
+        unsafe { self.words.get_unchecked(index) }.store(word, Relaxed);
         self.position += 1;
     }
 }

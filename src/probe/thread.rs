@@ -1,4 +1,5 @@
 //! The calling thread's writer: leased at its first event, and given back when it exits.
+#![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
 
@@ -57,7 +58,10 @@ impl Drop for ExitHook {
 /// Gives `None` if the probe has interrupted itself, say through an allocator that traces.
 #[inline(always)]
 fn with_state<R>(action: impl FnOnce(&mut ThreadState) -> Option<R>) -> Option<R> {
-    STATE.with(|state| action(&mut *state.try_borrow_mut().ok()?))
+    // With `action` inside `with`, the compiler would not inline it, nor fold its arguments.
+    // SAFETY: the value has no destructor, so it lasts as long as this thread.
+    let state = unsafe { &*STATE.with(std::ptr::from_ref) };
+    action(&mut *state.try_borrow_mut().ok()?)
 }
 
 /// Runs `write` on this thread's writer. If none can be had, counts a drop for `site`.
@@ -76,16 +80,19 @@ pub(crate) fn with_writer<R>(
 
 #[inline(always)]
 pub(crate) fn try_with_writer<R>(write: impl FnOnce(&mut ThreadWriter<'static>) -> R) -> Option<R> {
-    with_state(|state| {
-        if state.writer.is_none() {
-            state.lease();
-        }
-        let result = write(state.writer.as_mut()?);
-        if state.exiting {
-            state.release_if_idle();
-        }
-        Some(result)
-    })
+    with_state(
+        #[inline(always)]
+        |state| {
+            if state.writer.is_none() {
+                state.lease();
+            }
+            let result = write(state.writer.as_mut()?);
+            if state.exiting {
+                state.release_if_idle();
+            }
+            Some(result)
+        },
+    )
 }
 
 /// Names the calling thread in traces, in place of the name it was spawned with.

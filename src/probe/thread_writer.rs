@@ -86,6 +86,7 @@ impl<'a> ThreadWriter<'a> {
         Some(span)
     }
 
+    #[inline]
     pub fn enter(&mut self, site: SiteId, key: u64) -> Option<OpenSpan> {
         let span = self.open_span(site, Kind::Enter.min_words(), DropCause::PartOfSpan)?;
         self.put(Kind::Enter, Some(site), [key], NO_ARGS, clock::ordered_ticks);
@@ -212,11 +213,14 @@ impl<'a> ThreadWriter<'a> {
         ticks: impl FnOnce() -> u64,
     ) {
         debug_assert_eq!(2 + N, kind.min_words());
-        self.ring.write(|cursor| {
-            cursor.put(record::header(kind, site, 2 + N + args.words()));
-            cursor.put(ticks());
-            operands.into_iter().for_each(|operand| cursor.put(operand));
-            args.encode(&mut |word| cursor.put(word));
-        });
+        self.ring.write(
+            #[inline(always)]
+            |cursor| {
+                cursor.put(record::header(kind, site, 2 + N + args.words()));
+                cursor.put(ticks());
+                operands.into_iter().for_each(|operand| cursor.put(operand));
+                args.encode(&mut |word| cursor.put(word));
+            },
+        );
     }
 }

@@ -10,6 +10,8 @@ import {promisify} from 'node:util';
 import WebSocket from 'ws';
 import {Connection} from './cdp.mjs';
 
+export {WebSocket};
+
 const TARGET_DIR = process.env.CARGO_TARGET_DIR ?? path.join(import.meta.dirname, '../../target');
 
 /** Starts a built example that embeds the server. It is stopped when the test ends. */

@@ -85,10 +85,11 @@ export async function record(page, target, during) {
   return page.evaluate(() => probe.drawn());
 }
 
-export function launch() {
+export function launch(options = {}) {
   return puppeteer.launch({
     executablePath: findChromium(), headless: true, pipe: true, defaultViewport: {width: 1400, height: 900},
     args: ['--disable-gpu', '--disable-quic', '--no-first-run', '--disable-background-networking', '--disable-component-update',
       '--disable-sync', '--lang=en-US', ...process.getuid?.() === 0 ? ['--no-sandbox'] : []],
+    ...options,
   });
 }

@@ -10,7 +10,8 @@ use std::any::{TypeId, type_name};
 use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber, span};
 use tracing_subscriber::{Layer, filter::Filtered, layer::Context, registry::LookupSpan};
 
-use super::{Recorder, gate::Gate};
+use super::{Recorder, gate::Gate, local};
+use crate::probe::registry;
 
 pub(super) struct Bridge<S> {
     filtered: Filtered<Recorder, Gate, S>,
@@ -54,9 +55,28 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
         on_record(id: &span::Id, values: &span::Record, context: Context<S>);
         on_follows_from(id: &span::Id, cause: &span::Id, context: Context<S>);
         on_event(event: &Event, context: Context<S>);
-        on_enter(id: &span::Id, context: Context<S>);
-        on_exit(id: &span::Id, context: Context<S>);
-        on_close(id: span::Id, context: Context<S>);
+    }
+
+    // These three go past the filter where they can, since it would look the span up again.
+
+    fn on_enter(&self, id: &span::Id, context: Context<S>) {
+        match local::recall(self.filtered.inner().key(id)) {
+            _ if !registry::is_recording() => {}
+            Some(span) => local::enter(span),
+            None => self.active().on_enter(id, context),
+        }
+    }
+
+    fn on_exit(&self, id: &span::Id, context: Context<S>) {
+        self.filtered.inner().on_exit(id, context);
+    }
+
+    fn on_close(&self, id: span::Id, context: Context<S>) {
+        match local::recall(self.filtered.inner().key(&id)) {
+            _ if !registry::is_recording() => {}
+            Some(span) => span.close(std::thread::panicking()),
+            None => self.active().on_close(id, context),
+        }
     }
 
     /// This is how a subscriber learns that a layer has a filter of its own.

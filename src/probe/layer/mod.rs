@@ -6,9 +6,8 @@
 mod bridge;
 mod fields;
 mod gate;
+mod local;
 mod sites;
-
-use std::cell::RefCell;
 
 use tracing_core::{Event, Level, Subscriber, span};
 use tracing_subscriber::{
@@ -18,8 +17,13 @@ use tracing_subscriber::{
 };
 
 use self::{bridge::Bridge, gate::Gate};
-use super::{async_span::KeyedSpan, link, registry, segment::DropCause, span::Span, thread};
-use crate::event::{args::Arg, record::Kind};
+use super::{async_span::KeyedSpan, link, registry, segment::DropCause, thread};
+use crate::event::{
+    args::{Arg, NO_ARGS},
+    record::Kind,
+};
+
+const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// A layer that records the spans and events of the `tracing` crate, from `DEBUG` up.
 ///
@@ -55,18 +59,8 @@ where
 {
     registry::lock().on_change = gate::ask_again;
     link::join_if_launched();
-    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     let salt = registry::unique_id().get().wrapping_mul(GOLDEN_RATIO);
     Bridge::new(Recorder { salt, gate: Gate(level) })
-}
-
-thread_local! {
-    /// The spans that this thread is in, by key.
-    static ENTERED: RefCell<Vec<(u64, Span)>> = const { RefCell::new(Vec::new()) };
-}
-
-fn with_entered<R>(action: impl FnOnce(&mut Vec<(u64, Span)>) -> R) -> Option<R> {
-    ENTERED.try_with(|entered| Some(action(&mut *entered.try_borrow_mut().ok()?))).ok()?
 }
 
 struct Recorder {
@@ -77,6 +71,7 @@ struct Recorder {
 }
 
 impl Recorder {
+    #[inline]
     fn key(&self, id: &span::Id) -> u64 {
         id.into_u64() ^ self.salt
     }
@@ -90,13 +85,23 @@ impl Recorder {
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
     fn on_new_span(&self, attributes: &span::Attributes, id: &span::Id, context: Context<S>) {
-        let span = context.span(id);
-        let Some(keyed) = self.keyed(span.as_ref()) else { return };
-        let parent = span.and_then(|span| span.parent()).map(|parent| self.key(&parent.id()));
-        fields::of_span(
-            |visitor| attributes.record(visitor),
-            |args| _ = keyed.open(Kind::Create, parent, args),
-        );
+        let Some(site) = self.gate.site(attributes.metadata()) else { return };
+        let span = KeyedSpan { site, key: self.key(id) };
+        local::remember(span);
+        // Asking the subscriber is slow, and the answer is nearly always the span just entered.
+        let parent = match attributes.parent() {
+            None if attributes.is_contextual() => local::innermost(),
+            None => None,
+            Some(_) => context.span(id).and_then(|it| it.parent()).map(|it| self.key(&it.id())),
+        };
+        if attributes.is_empty() {
+            span.open(Kind::Create, parent, NO_ARGS);
+        } else {
+            fields::of_span(
+                |visitor| attributes.record(visitor),
+                |args| _ = span.open(Kind::Create, parent, args),
+            );
+        }
     }
 
     fn on_record(&self, id: &span::Id, values: &span::Record, context: Context<S>) {
@@ -124,17 +129,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
     }
 
     fn on_enter(&self, id: &span::Id, context: Context<S>) {
-        let Some(KeyedSpan { site, key }) = self.keyed(context.span(id).as_ref()) else { return };
-        let open = thread::with_writer(site, DropCause::PartOfSpan, |it| it.enter(site, key));
-        let span = Span::new(open.flatten());
-        with_entered(|entered| entered.push((key, span)));
+        self.keyed(context.span(id).as_ref()).into_iter().for_each(local::enter);
     }
 
     fn on_exit(&self, id: &span::Id, _: Context<S>) {
-        let key = self.key(id);
-        with_entered(|entered| {
-            entered.iter().rposition(|entry| entry.0 == key).map(|at| entered.remove(at))
-        });
+        local::exit(self.key(id));
     }
 
     fn on_close(&self, id: span::Id, context: Context<S>) {

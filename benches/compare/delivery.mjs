@@ -1,0 +1,91 @@
+// How fast a trace reaches a client, from this server and from Chromium.
+import assert from 'node:assert/strict';
+import {gunzipSync} from 'node:zlib';
+import {bytesOf} from '../../tests/interop/cdp.mjs';
+import {launch} from '../../tests/interop/panel.mjs';
+import {ROUND, connect, median, startDaemon, startSubject} from './processes.mjs';
+
+const SPANS = 260_000, REPEATS = 3;
+const STREAM = {transferMode: 'ReturnAsStream'};
+export const MODES = {
+  events: {}, 'JSON stream': STREAM, gzip: {...STREAM, streamCompression: 'gzip'}, proto: {...STREAM, streamFormat: 'proto'},
+};
+
+/** Seconds from `Tracing.end` to the last byte. `take` gets each piece. */
+async function deliver(cdp, take) {
+  cdp.onBatch = take;
+  const started = performance.now();
+  const [{stream, dataLossOccurred}] = await Promise.all([cdp.event('Tracing.tracingComplete'), cdp.call('Tracing.end')]);
+  for (let piece = {eof: !stream}; !piece.eof; take(bytesOf(piece))) piece = await cdp.call('IO.read', {handle: stream});
+  const seconds = (performance.now() - started) / 1000;
+  if (stream) await cdp.call('IO.close', {handle: stream});
+  return {seconds, dataLossOccurred};
+}
+
+async function timeTrace({cdp, category, emit}, mode, spans) {
+  await cdp.call('Tracing.start', {...MODES[mode], traceConfig: {includedCategories: [category]}});
+  await emit(spans);
+  const pieces = [];
+  const {seconds, dataLossOccurred} = await deliver(cdp, piece => pieces.push(piece));
+  assert.ok(!dataLossOccurred, 'spans were lost, so this run does not count');
+  if (mode !== 'proto') {
+    const bytes = mode === 'gzip' ? gunzipSync(Buffer.concat(pieces)) : Buffer.concat(pieces);
+    let found = 0;
+    for (let at = -1; (at = bytes.indexOf('"name":"span"', at + 1)) >= 0;) found++;
+    assert.ok(found >= spans, `${found} of ${spans} spans arrived`);
+  }
+  return seconds;
+}
+
+async function timeEmptyTrace({cdp}) {
+  const started = performance.now();
+  await cdp.call('Tracing.start', {traceConfig: {excludedCategories: ['*']}});
+  await deliver(cdp, () => {});
+  return performance.now() - started;
+}
+
+async function ours() {
+  const daemon = await startDaemon('--lossless'), subject = await startSubject('cdp-trace', daemon.env), cdp = await connect(daemon.url);
+  const stop = () => Promise.all([cdp.close(), subject.stop(), daemon.stop()]);
+  return {cdp, daemon, stop, category: 'bench', emit: spans => subject.ask(`emit ${spans / ROUND}`)};
+}
+
+async function chromium() {
+  const browser = await launch({pipe: false}), page = await browser.newPage(), cdp = await connect(browser.wsEndpoint());
+  // With Runtime enabled, every timeEnd would also be reported to Puppeteer.
+  const url = spans => `data:text/html,<script>for(let i=0;i<${spans};i++){console.time('span');console.timeEnd('span')}</script>`;
+  await page._client().send('Runtime.disable');
+  return {cdp, stop: () => browser.close(), category: 'blink.console', emit: spans => page.goto(url(spans), {timeout: 0})};
+}
+
+/** The daemon's peak while it delivers a full buffer of 200 MB in every way, and a span's bytes. */
+async function measureFullBuffer() {
+  const server = await ours();
+  let usage;
+  for (const params of Object.values(MODES)) {
+    await server.cdp.call('Tracing.start', {...params, bufferUsageReportingInterval: 50});
+    await server.emit(9e6);
+    usage = await server.cdp.event('Tracing.bufferUsage');
+    assert.equal(usage.percentFull, 1);
+    await deliver(server.cdp, () => {});
+  }
+  const overhead = server.daemon.peakMegabytes() - 200;
+  await server.stop();
+  return {overhead, bytes: 200 * 2 ** 20 / usage.eventCount};
+}
+
+export async function measureDelivery() {
+  const servers = await Promise.all([ours(), chromium()]), modes = {};
+  const medians = async (repeats, cases) => {
+    const times = cases.map(() => []);
+    for (let repeat = 0; repeat < repeats; repeat++) for (const [i, run] of cases.entries()) times[i].push(await run());
+    return times.map(median);
+  };
+  for (const mode in MODES) {
+    const [own, theirs, tenfold] = await medians(REPEATS, [[0, SPANS], [1, SPANS], [0, 10 * SPANS]].map(([i, spans]) => () => timeTrace(servers[i], mode, spans)));
+    modes[mode] = {own: SPANS / own, theirs: SPANS / theirs, growth: tenfold / own};
+  }
+  const [own, theirs] = await medians(11, servers.map(server => () => timeEmptyTrace(server)));
+  await Promise.all(servers.map(server => server.stop()));
+  return {modes, empty: {own, theirs}, ...await measureFullBuffer()};
+}

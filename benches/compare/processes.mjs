@@ -1,0 +1,79 @@
+// The daemon and the subjects under measurement.
+import assert from 'node:assert/strict';
+import {spawn} from 'node:child_process';
+import {once} from 'node:events';
+import fs from 'node:fs';
+import net from 'node:net';
+import os from 'node:os';
+import path from 'node:path';
+import readline from 'node:readline';
+import {WebSocket} from '../../tests/interop/harness.mjs';
+
+const TARGET = path.join(import.meta.dirname, '../../target');
+export const ROUND = 20_000;
+
+export const median = values => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+function start(program, args, env) {
+  const child = spawn(path.join(TARGET, program), args, {env: {...process.env, ...env}});
+  process.once('exit', () => child.kill('SIGKILL'));
+  return child;
+}
+process.setMaxListeners(0);
+
+export async function startDaemon(...flags) {
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'cdp-trace-')), env = {CDP_TRACE_SOCKET: path.join(folder, 'socket')};
+  const child = start('release/cdp-trace', ['serve', '--port', '0', '--output-dir', folder, ...flags], env);
+  const [line] = await once(readline.createInterface({input: child.stderr}), 'line');
+  const proc = file => fs.readFileSync(`/proc/${child.pid}/${file}`, 'utf8');
+  return {
+    env,
+    url: line.split(' ').at(-1),
+    cpuNs: () => fs.readdirSync(`/proc/${child.pid}/task`).reduce((sum, task) => sum + parseInt(proc(`task/${task}/schedstat`)), 0),
+    peakMegabytes: () => proc('status').match(/VmHWM:\s*(\d+)/)[1] / 1024,
+    async stop() {
+      await Promise.all([once(child, 'exit'), child.kill()]);
+      fs.rmSync(folder, {recursive: true});
+    },
+  };
+}
+
+export async function startSubject(name, env = {}) {
+  const listener = net.createServer().listen(0, '127.0.0.1');
+  await once(listener, 'listening');
+  const TRACY_PORT = listener.address().port;
+  await once(listener.close(), 'close');
+  const child = start('subjects/release/subjects', [name], {...env, TRACY_PORT});
+  child.stderr.pipe(process.stderr);
+  const lines = readline.createInterface({input: child.stdout})[Symbol.asyncIterator]();
+  const answer = async () => JSON.parse((await lines.next()).value ?? assert.fail(`${name} has died`));
+  await answer();
+  return {
+    ask: command => (child.stdin.write(`${command}\n`), answer()),
+    stop: () => Promise.all([once(child, 'exit'), child.kill('SIGKILL')]),
+  };
+}
+
+/** One client for both servers. It counts `dataCollected` without parsing it, and keeps no log. */
+export async function connect(url) {
+  const socket = new WebSocket(url, {perMessageDeflate: false}), waiting = new Map();
+  await once(socket, 'open');
+  const next = key => new Promise(resolve => waiting.set(key, resolve));
+  let lastId = 0;
+  const client = {
+    onBatch() {},
+    event: async method => (await next(method)).params,
+    async call(method, params) {
+      socket.send(JSON.stringify({id: ++lastId, method, params}));
+      const {result, error} = await next(lastId);
+      return result ?? assert.fail(`${method}: ${error.message}`);
+    },
+    close: () => socket.terminate(),
+  };
+  socket.on('message', bytes => {
+    if (bytes.subarray(0, 40).includes('Tracing.dataCollected')) return client.onBatch(bytes);
+    const message = JSON.parse(bytes);
+    waiting.get(message.id ?? message.method)?.(message);
+  });
+  return client;
+}

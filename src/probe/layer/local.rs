@@ -1,0 +1,58 @@
+//! What this thread knows of `tracing` spans without asking the subscriber, each of whose
+//! look-ups costs as much as a whole `span!`.
+
+use std::cell::{Cell, RefCell};
+
+use crate::probe::{async_span::KeyedSpan, segment::DropCause, span::Span, thread};
+
+const RECENT_BITS: u32 = 5;
+
+thread_local! {
+    /// The spans that this thread is in, by key.
+    static ENTERED: RefCell<Vec<(u64, Span)>> = const { RefCell::new(Vec::new()) };
+    /// Some of those that it has created.
+    static RECENT: [Cell<Option<KeyedSpan>>; 1 << RECENT_BITS] = const { [const { Cell::new(None) }; _] };
+}
+
+#[inline]
+fn slot(key: u64) -> usize {
+    (key.wrapping_mul(super::GOLDEN_RATIO) >> (64 - RECENT_BITS)) as usize
+}
+
+#[inline]
+pub(super) fn remember(span: KeyedSpan) {
+    RECENT.with(|recent| recent[slot(span.key)].set(Some(span)));
+}
+
+/// If the key has been reused since, the collector ignores what is written for it.
+#[inline]
+pub(super) fn recall(key: u64) -> Option<KeyedSpan> {
+    RECENT.with(|recent| recent[slot(key)].get()).filter(|span| span.key == key)
+}
+
+#[inline]
+fn with_entered<R>(action: impl FnOnce(&mut Vec<(u64, Span)>) -> Option<R>) -> Option<R> {
+    ENTERED.try_with(|entered| action(&mut *entered.try_borrow_mut().ok()?)).ok()?
+}
+
+#[inline]
+pub(super) fn innermost() -> Option<u64> {
+    with_entered(|entered| Some(entered.last()?.0))
+}
+
+pub(super) fn enter(KeyedSpan { site, key }: KeyedSpan) {
+    let open = thread::with_writer(site, DropCause::PartOfSpan, |it| it.enter(site, key));
+    let span = Span::new(open.flatten());
+    with_entered(|entered| {
+        entered.push((key, span));
+        Some(())
+    });
+}
+
+#[inline]
+pub(super) fn exit(key: u64) {
+    with_entered(|entered| match entered.iter().rposition(|entry| entry.0 == key)? {
+        at if at + 1 == entered.len() => entered.pop(),
+        at => Some(entered.remove(at)),
+    });
+}
