@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::OptionFuture;
 use rustix::process::{Pid, Signal};
 use tokio::{
     process::{Child, Command},
@@ -13,7 +14,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Result, recordings::EMPTY_HINT, report, say, units::parse_seconds};
+use super::{Result, ignores_hangup, recordings::EMPTY_HINT, report, say, units::parse_seconds};
 use crate::{
     collector::Target,
     daemon::{self, Daemon},
@@ -49,6 +50,7 @@ pub(super) fn run(arguments: Arguments, socket: Option<PathBuf>) -> Result {
 async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut hangup = (!ignores_hangup()).then(|| signal(SignalKind::hangup())).transpose()?;
     let start_timeout = arguments.start_timeout.unwrap_or(Options::default().start_timeout);
     let options = Options { start_timeout, lossless: arguments.lossless };
     let daemon = Daemon::bind(Some(arguments.port), socket, &arguments.output_dir, options)?;
@@ -64,6 +66,7 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
         () = report_exit(child.as_mut()) => {}
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
+        Some(_) = OptionFuture::from(hangup.as_mut().map(|it| it.recv())) => {}
     }
     tracing::info!("shutting down");
     if let Some(child) = &mut child

@@ -37,6 +37,15 @@ impl SummaryArguments {
         self.summary.is_some() || !self.budgets.is_empty()
     }
 
+    /// So that a bad path is found before the run, not after it.
+    pub fn check_file(&self) -> Result {
+        for path in self.summary_file.iter() {
+            let file = fs::File::options().append(true).create(true).open(path);
+            file.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        }
+        Ok(())
+    }
+
     pub fn judge(&self, rows: &[Row], is_whole: bool) -> Vec<Verdict> {
         self.budgets.iter().map(|budget| budget.judge(rows, is_whole)).collect()
     }

@@ -23,6 +23,7 @@ pub(super) enum Interest {
 #[derive(Clone)]
 pub(super) struct Account {
     pub producer: Producer,
+    pub has_ended: bool,
     /// By site.
     interests: Vec<Interest>,
     lost: HashMap<(Option<SiteId>, LossCause), Tally>,
@@ -47,7 +48,7 @@ impl Tally {
 impl Account {
     pub fn new(producer: &Producer) -> Self {
         let producer = Producer::new(producer.id, producer.pid);
-        Self { producer, interests: Vec::new(), lost: HashMap::default() }
+        Self { producer, has_ended: false, interests: Vec::new(), lost: HashMap::default() }
     }
 
     pub fn catch_up(&mut self, producer: &Producer, config: &SessionConfig) {

@@ -86,6 +86,11 @@ impl Buffer {
         self.queues.len() - 1
     }
 
+    /// The last queue takes its index.
+    pub fn swap_remove_queue(&mut self, queue: usize) {
+        self.queues.swap_remove(queue);
+    }
+
     pub fn event_count(&self) -> u64 {
         self.events
     }

@@ -1,7 +1,7 @@
 //! What a session's owner can do with it.
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     sync::mpsc,
     thread,
     time::{Duration, Instant},
@@ -64,8 +64,8 @@ impl SessionHandle {
         self.with(|state, at| state.sessions[at].notice(text));
     }
 
-    /// The indices of the conditions that have been met since the last call.
-    pub fn conditions_met(&self) -> BTreeSet<usize> {
+    /// When each condition, by index, was first met since the last call.
+    pub fn conditions_met(&self) -> BTreeMap<usize, u64> {
         self.with(|state, at| std::mem::take(&mut state.sessions[at].met))
     }
 

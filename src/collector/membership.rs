@@ -12,6 +12,7 @@ use super::{
     condition::PROCESS_ENDED,
     event::{Event, Shape, Thread},
     producer::{Producer, ProducerId},
+    session::Session,
     source::{Epoch, Sink, Source},
     state::Input,
     target::Target,
@@ -154,6 +155,7 @@ impl Drop for Membership {
         source.drain(&mut sink);
         source.report_open_spans(&mut sink);
         mark_end(pid, self.ending, &mut sink);
+        state.sessions.iter_mut().for_each(Session::note_end);
 
         if let Some(target) = target
             && !state.inputs.iter().any(|input| input.producer.target.as_ref() == Some(&target))

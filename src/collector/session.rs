@@ -1,6 +1,6 @@
 //! One trace in progress: a filter, a buffer, and the account of what did not get in.
 
-use std::{collections::BTreeSet, mem, ops::Range};
+use std::{collections::BTreeMap, mem, ops::Range};
 
 use foldhash::HashMap;
 
@@ -9,7 +9,7 @@ use super::{
     buffer::Buffer,
     config::{FillPolicy, SessionConfig},
     event::Event,
-    loss::LossCause,
+    loss::{Loss, LossCause},
     producer::{Producer, ProducerId},
     source::Epoch,
     trace::{ProducerTrace, Trace},
@@ -57,8 +57,10 @@ pub(super) struct Session {
     queue_of: HashMap<ProducerId, usize>,
     /// The queue of the producer whose events are coming, if they are wanted.
     selected: Option<usize>,
-    /// The indices of the conditions that have been met since the owner last asked.
-    pub met: BTreeSet<usize>,
+    /// Those of producers that have ended, and whose accounts are closed.
+    past_losses: Vec<Loss>,
+    /// When each condition, by index, was first met since the owner last asked.
+    pub met: BTreeMap<usize, u64>,
 }
 
 impl Session {
@@ -75,7 +77,8 @@ impl Session {
             accounts: Vec::new(),
             queue_of: HashMap::default(),
             selected: None,
-            met: BTreeSet::new(),
+            past_losses: Vec::new(),
+            met: BTreeMap::new(),
         }
     }
 
@@ -161,8 +164,9 @@ impl Session {
     fn check_conditions(&mut self, queue: usize, event: &Event) {
         let site = &self.accounts[queue].producer.sites[event.site.index()];
         let conditions = self.config.conditions.iter().enumerate();
-        self.met
-            .extend(conditions.filter(|(_, it)| it.is_met_by(event, site)).map(|(index, _)| index));
+        for (index, _) in conditions.filter(|(_, it)| it.is_met_by(event, site)) {
+            self.met.entry(index).or_insert(event.end_ns());
+        }
     }
 
     fn overflow(&mut self, queue: usize, epoch: &mut Epoch) {
@@ -212,7 +216,8 @@ impl Session {
             is_fork: true,
             accounts: self.accounts.clone(),
             queue_of: self.queue_of.clone(),
-            met: BTreeSet::new(),
+            past_losses: self.past_losses.clone(),
+            met: BTreeMap::new(),
             ..*self
         }
     }
@@ -250,13 +255,37 @@ impl Session {
             .filter(|(it, chunks)| !chunks.is_empty() || it.producer.id == ProducerId::default());
         let producers =
             producers.map(|(it, chunks)| ProducerTrace { producer: it.producer.clone(), chunks });
-        Trace { producers: producers.collect(), ..self.empty_trace(now_ns) }
+        let part = Trace { producers: producers.collect(), ..self.empty_trace(now_ns) };
+        self.close_ended_accounts();
+        part
+    }
+
+    /// The selected producer will have no more events.
+    pub fn note_end(&mut self) {
+        self.selected.into_iter().for_each(|queue| self.accounts[queue].has_ended = true);
+    }
+
+    /// A stream may see any number of processes. The buffer must be empty.
+    fn close_ended_accounts(&mut self) {
+        let is_over =
+            |it: &Account| it.has_ended && self.config.override_for(&it.producer).is_none();
+        while let Some(queue) = self.accounts.iter().position(is_over) {
+            let account = self.accounts.swap_remove(queue);
+            self.buffer.swap_remove_queue(queue);
+            self.queue_of.remove(&account.producer.id);
+            self.queue_of.extend(self.accounts.get(queue).map(|moved| (moved.producer.id, queue)));
+            self.past_losses.extend(account.losses());
+        }
     }
 
     pub fn into_trace(mut self, now_ns: u64) -> Trace {
         let empty = self.empty_trace(now_ns);
         Trace {
-            losses: self.accounts.iter().flat_map(Account::losses).collect(),
+            losses: self
+                .past_losses
+                .into_iter()
+                .chain(self.accounts.iter().flat_map(Account::losses))
+                .collect(),
             notices: mem::take(&mut self.config.notices),
             producers: (self.accounts.into_iter().zip(self.buffer.take()))
                 .map(|(Account { producer, .. }, chunks)| ProducerTrace { producer, chunks })

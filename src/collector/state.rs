@@ -90,7 +90,9 @@ impl State {
 
     pub fn stop(&mut self, at: usize) {
         if self.sessions[at].is_running() {
-            self.sessions[at] = self.capture(at);
+            let mut stopped = self.capture(at);
+            stopped.met = std::mem::take(&mut self.sessions[at].met);
+            self.sessions[at] = stopped;
             self.configure_sources();
         }
     }

@@ -1,6 +1,6 @@
 //! What a session held at one moment. It is independent of the collector, and cheap to clone.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use super::{
     chunk::Chunk,
@@ -57,10 +57,10 @@ impl Trace {
         !self.losses.is_empty()
     }
 
-    /// Leaves out the events that ended more than `duration` before the trace did.
-    pub fn keeping_last(mut self, duration: Option<Duration>) -> Self {
-        if let Some(ns) = duration.and_then(|duration| duration.as_nanos().try_into().ok()) {
-            self.started_ns = self.started_ns.max(self.ended_ns.saturating_sub(ns));
+    /// Leaves out the events that ended before this time.
+    pub fn starting_at(mut self, ns: Option<u64>) -> Self {
+        if let Some(ns) = ns {
+            self.started_ns = self.started_ns.max(ns);
             let events = self.producers.iter().flat_map(|it| &it.chunks).flat_map(|it| it.events());
             self.event_count =
                 events.filter(|event| event.end_ns() >= self.started_ns).count() as u64;

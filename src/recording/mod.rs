@@ -131,8 +131,7 @@ impl Recorder {
             orders: inbox,
         };
         let thread = thread::Builder::new().name("cdp-trace-file".into());
-        let finish =
-            move || ready.recv().map(|(file, plan, started)| run.finish(file, plan, started));
+        let finish = move || ready.recv().map(|(file, plan)| run.finish(file, plan));
         thread.spawn(finish).map_err(|error| refuse(&error))?;
         let file = TraceFile::create(destination).map_err(|reason| refuse(&reason))?;
         let paths = [file.destination.path.clone(), file.partial_path.clone()];
@@ -156,7 +155,7 @@ impl Recorder {
             .iter_mut()
             .filter(|it| it.target == target)
             .for_each(|it| it.started = started);
-        _ = go.send((file, plan, started));
+        _ = go.send((file, plan));
         Ok((target, path))
     }
 

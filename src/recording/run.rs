@@ -5,7 +5,7 @@ use std::{
         Arc,
         mpsc::{Receiver, RecvTimeoutError, Sender},
     },
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use super::{
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     collector::{SessionHandle, Target, Trace},
-    event::category_filter::METADATA,
+    event::{category_filter::METADATA, clock},
     formats::summary::Summary,
     timeline,
 };
@@ -49,9 +49,9 @@ struct Parts<'a> {
 }
 
 impl Run {
-    pub fn finish(self, file: TraceFile, plan: Plan, started: Instant) {
+    pub fn finish(self, file: TraceFile, plan: Plan) {
         let (destination, wants_summary) = (file.destination.clone(), plan.wants_summary);
-        let schedule = Schedule::new(plan, started);
+        let schedule = Schedule::new(plan, clock::monotonic_ns());
         let mut parts = Parts { run: &self, destination, schedule, ending: None, stopper: None };
         let mut report = self.write(file, &mut parts, wants_summary);
         let Parts { ending, stopper, .. } = parts;
@@ -115,14 +115,10 @@ impl Iterator for Parts<'_> {
                 }
                 Err(RecvTimeoutError::Timeout) => {}
             }
-            let now = Instant::now();
-            session.conditions_met().into_iter().for_each(|index| self.schedule.fire(index, now));
-            while let Some(Due { action, reason, keep }) = self.schedule.next_due(now) {
-                if action == Action::Terminate {
-                    return Some(self.end(reason, keep));
-                }
-                if let Err(error) = self.snapshot(None, reason, keep) {
-                    session.notice(&format!("A snapshot failed. {}", error.message));
+            self.fire_triggers();
+            while let Some(due) = self.schedule.next_due(clock::monotonic_ns()) {
+                if let Some((reason, from_ns)) = self.act(due) {
+                    return Some(self.end(reason, from_ns));
                 }
             }
             if self.run.is_streaming && session.usage().bytes > 0 {
@@ -134,23 +130,48 @@ impl Iterator for Parts<'_> {
 }
 
 impl Parts<'_> {
-    fn end(&mut self, reason: Reason, keep: Option<Duration>) -> Trace {
+    fn fire_triggers(&mut self) {
+        for (index, at_ns) in self.run.session.conditions_met() {
+            self.schedule.fire(index, at_ns);
+        }
+    }
+
+    /// Takes a snapshot, or says why the recording is to end and where its file begins.
+    fn act(&self, Due { action, reason, from_ns }: Due) -> Option<(Reason, Option<u64>)> {
+        if action == Action::Terminate {
+            return Some((reason, from_ns));
+        }
+        if let Err(error) = self.snapshot(None, reason, from_ns) {
+            self.run.session.notice(&format!("A snapshot failed. {}", error.message));
+        }
+        None
+    }
+
+    /// Triggers that have fired still have their way, as a crash just before a stop would.
+    fn end(&mut self, mut reason: Reason, mut from_ns: Option<u64>) -> Trace {
+        self.run.session.stop();
+        self.fire_triggers();
+        while let Some(due) = self.schedule.next_fired() {
+            if let Some(ending) = self.act(due).filter(|_| !matches!(reason, Reason::Trigger(_))) {
+                (reason, from_ns) = ending;
+            }
+        }
         self.ending = Some(reason);
         if let skipped @ 1.. = self.schedule.snapshots_skipped {
             let notice =
                 format!("Snapshots skipped for the limits on their rate and number: {skipped}");
             self.run.session.notice(&notice);
         }
-        self.run.session.stop().keeping_last(keep)
+        self.run.session.stop().starting_at(from_ns)
     }
 
     fn snapshot(
         &self,
         to: Option<Destination>,
         reason: Reason,
-        keep: Option<Duration>,
+        from_ns: Option<u64>,
     ) -> Result<Report> {
-        let trace = self.run.session.snapshot().keeping_last(keep);
+        let trace = self.run.session.snapshot().starting_at(from_ns);
         let mut numbered =
             (1..).map(|number| self.destination.labelled(&format!("snapshot-{number}")));
         let is_free =

@@ -1,15 +1,16 @@
 //! When a recording's duration and triggers come due.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::request::{Action, Plan, Reason, Trigger};
 
+/// Its times are on the traces' clock, in nanoseconds.
 pub(super) struct Schedule {
     plan: Plan,
-    started: Instant,
+    started_ns: u64,
     /// When each trigger fired, while it waits out its delay.
-    fired: Vec<Option<Instant>>,
-    last_snapshot: Option<Instant>,
+    fired_ns: Vec<Option<u64>>,
+    last_snapshot_ns: Option<u64>,
     snapshots: u64,
     pub snapshots_skipped: u64,
 }
@@ -17,47 +18,71 @@ pub(super) struct Schedule {
 pub(super) struct Due {
     pub action: Action,
     pub reason: Reason,
-    /// How much of the past to keep, if not all.
-    pub keep: Option<Duration>,
+    /// Where the file should begin, if not with all there is.
+    pub from_ns: Option<u64>,
+}
+
+fn has_passed(duration: Duration, since_ns: u64, now_ns: u64) -> bool {
+    Duration::from_nanos(now_ns.saturating_sub(since_ns)) >= duration
 }
 
 impl Schedule {
-    pub fn new(plan: Plan, started: Instant) -> Self {
-        let fired = vec![None; plan.triggers.len()];
-        Self { plan, started, fired, last_snapshot: None, snapshots: 0, snapshots_skipped: 0 }
+    pub fn new(plan: Plan, started_ns: u64) -> Self {
+        let fired_ns = vec![None; plan.triggers.len()];
+        Self {
+            plan,
+            started_ns,
+            fired_ns,
+            last_snapshot_ns: None,
+            snapshots: 0,
+            snapshots_skipped: 0,
+        }
     }
 
     /// A trigger that is waiting already is not put off by firing again.
-    pub fn fire(&mut self, index: usize, now: Instant) {
-        if self.fired[index].is_some() {
+    pub fn fire(&mut self, index: usize, at_ns: u64) {
+        if self.fired_ns[index].is_some() {
             return;
         }
         if self.plan.triggers[index].action == Action::Snapshot {
-            let is_too_soon =
-                self.last_snapshot.is_some_and(|last| now - last < self.plan.snapshot_interval);
+            let is_too_soon = self
+                .last_snapshot_ns
+                .is_some_and(|last| !has_passed(self.plan.snapshot_interval, last, at_ns));
             if is_too_soon || self.snapshots >= self.plan.max_snapshots {
                 self.snapshots_skipped += 1;
                 return;
             }
-            (self.last_snapshot, self.snapshots) = (Some(now), self.snapshots + 1);
+            (self.last_snapshot_ns, self.snapshots) = (Some(at_ns), self.snapshots + 1);
         }
-        self.fired[index] = Some(now);
+        self.fired_ns[index] = Some(at_ns);
     }
 
-    /// Snapshots come before an end that is due at the same time.
-    pub fn next_due(&mut self, now: Instant) -> Option<Due> {
-        let waiting = self.plan.triggers.iter().zip(&mut self.fired);
+    pub fn next_due(&mut self, now_ns: u64) -> Option<Due> {
+        let is_over = self.plan.duration.is_some_and(|it| has_passed(it, self.started_ns, now_ns));
+        let due = self.take_fired(|trigger, at_ns| has_passed(trigger.delay, at_ns, now_ns));
+        due.or(is_over.then_some(Due {
+            action: Action::Terminate,
+            reason: Reason::Duration,
+            from_ns: None,
+        }))
+    }
+
+    /// For a recording that is ending, and cannot wait out any delay.
+    pub fn next_fired(&mut self) -> Option<Due> {
+        self.take_fired(|_, _| true)
+    }
+
+    /// Snapshots come before an end.
+    fn take_fired(&mut self, is_due: impl Fn(&Trigger, u64) -> bool) -> Option<Due> {
+        let waiting = self.plan.triggers.iter().zip(&mut self.fired_ns);
         let due =
-            waiting.filter(|(trigger, fired)| fired.is_some_and(|at| now - at >= trigger.delay));
-        if let Some((trigger, fired)) =
-            due.min_by_key(|(trigger, _)| trigger.action == Action::Terminate)
-        {
-            let (Trigger { action, lookback, .. }, since) = (trigger, now - fired.take()?);
-            let keep = lookback.map(|lookback| lookback.saturating_add(since));
-            return Some(Due { action: *action, reason: Reason::Trigger(trigger.clone()), keep });
-        }
-        let is_over = self.plan.duration.is_some_and(|duration| now - self.started >= duration);
-        is_over.then_some(Due { action: Action::Terminate, reason: Reason::Duration, keep: None })
+            waiting.filter(|(trigger, fired)| fired.is_some_and(|at_ns| is_due(trigger, at_ns)));
+        let (trigger, fired) =
+            due.min_by_key(|(trigger, _)| trigger.action == Action::Terminate)?;
+        let at = Duration::from_nanos(fired.take()?);
+        let from_ns =
+            trigger.lookback.map(|lookback| at.saturating_sub(lookback).as_nanos() as u64);
+        Some(Due { action: trigger.action, reason: Reason::Trigger(trigger.clone()), from_ns })
     }
 }
 
@@ -66,19 +91,19 @@ mod tests {
     use super::*;
     use crate::{collector::Condition, formats::json::Flavor};
 
-    const SECOND: Duration = Duration::from_secs(1);
+    const SECOND: u64 = 1_000_000_000;
 
-    fn schedule(action: Action, start: Instant) -> Schedule {
+    fn schedule(action: Action, start: u64) -> Schedule {
         let trigger = Trigger {
             condition: Condition::Crash,
             action,
-            delay: 5 * SECOND,
-            lookback: Some(10 * SECOND),
+            delay: Duration::from_secs(5),
+            lookback: Some(Duration::from_secs(10)),
         };
         let plan = Plan {
             duration: None,
             triggers: vec![trigger],
-            snapshot_interval: 20 * SECOND,
+            snapshot_interval: Duration::from_secs(20),
             max_snapshots: 3,
             flavor: Flavor::Standard,
             wants_summary: false,
@@ -88,16 +113,16 @@ mod tests {
 
     #[test]
     fn a_trigger_waits_from_its_first_firing() {
-        let start = Instant::now();
+        let start = 100 * SECOND;
         let mut schedule = schedule(Action::Terminate, start);
         [0, 4].into_iter().for_each(|second| schedule.fire(0, start + second * SECOND));
         assert!(schedule.next_due(start + 4 * SECOND).is_none());
-        assert_eq!(schedule.next_due(start + 5 * SECOND).unwrap().keep, Some(15 * SECOND));
+        assert_eq!(schedule.next_due(start + 5 * SECOND).unwrap().from_ns, Some(90 * SECOND));
     }
 
     #[test]
     fn snapshots_are_limited_in_rate_and_number() {
-        let start = Instant::now();
+        let start = 100 * SECOND;
         let mut schedule = schedule(Action::Snapshot, start);
         let taken = (0..200).filter(|&second| {
             schedule.fire(0, start + second * SECOND);

@@ -8,7 +8,7 @@ use crate::{
         args::{Arg, Args},
         memory_dump::MemoryDump,
         packed,
-        site::Site,
+        site::{Site, SiteId},
         value::Value,
     },
 };
@@ -23,6 +23,8 @@ pub(crate) struct Event<'a> {
     pub pid: u32,
     pub tid: u32,
     pub site: &'a Site,
+    /// Unique with the producer. The server's remarks have none.
+    pub site_id: Option<SiteId>,
     pub name: &'a str,
     pub start_ns: u64,
     pub shape: Shape,
@@ -60,6 +62,7 @@ impl<'a> Event<'a> {
             pid: producer.pid,
             tid,
             site,
+            site_id: Some(stored.site),
             name,
             start_ns,
             shape,

@@ -26,6 +26,7 @@ pub(super) fn replay(trace: &Trace, visitor: &mut impl Visitor) -> io::Result<()
             pid,
             tid,
             site,
+            site_id: None,
             name,
             start_ns,
             shape: Shape::Instant,

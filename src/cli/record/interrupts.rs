@@ -1,15 +1,18 @@
 //! What can make `record` look up from its recording: signals, and the Enter key.
 
 use std::{
-    io,
+    io, process,
     sync::mpsc::{self, Receiver},
     thread,
 };
 
+use rustix::{process::getpgrp, termios::tcgetpgrp};
 use signal_hook::{
     consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
     iterator::{SignalsInfo, exfiltrator::WithRawSiginfo},
 };
+
+use crate::cli::ignores_hangup;
 
 pub(super) enum Interrupt {
     /// One from the terminal has reached the command by itself.
@@ -25,10 +28,13 @@ pub(super) enum Interrupt {
 pub(super) fn listen(has_command: bool) -> io::Result<Receiver<Interrupt>> {
     let (sender, interrupts) = mpsc::channel();
     let for_command = [SIGCHLD, SIGQUIT, SIGUSR1, SIGUSR2].into_iter().filter(|_| has_command);
+    let hangup = (!ignores_hangup()).then_some(SIGHUP);
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(
-        [SIGINT, SIGTERM, SIGHUP].into_iter().chain(for_command),
+        [SIGINT, SIGTERM].into_iter().chain(hangup).chain(for_command),
     )?;
-    if !has_command {
+    // Reading a terminal from the background would suspend the job.
+    let is_in_background = tcgetpgrp(io::stdin()).is_ok_and(|group| group != getpgrp());
+    if !has_command && !is_in_background {
         let sender = sender.clone();
         // The end of the input is not Enter: a job often has none at all.
         thread::Builder::new().spawn(move || {
@@ -36,7 +42,11 @@ pub(super) fn listen(has_command: bool) -> io::Result<Receiver<Interrupt>> {
         })?;
     }
     thread::Builder::new().spawn(move || {
-        signals.forever().try_for_each(|info| {
+        signals.forever().enumerate().try_for_each(|(earlier, info)| {
+            // The first asked the daemon to finish, and it may not be answering.
+            if !has_command && earlier > 0 {
+                process::exit(128 + info.si_signo);
+            }
             let is_from_terminal = info.si_code == libc::SI_KERNEL && info.si_signo != SIGHUP;
             let signal = Interrupt::Signal { number: info.si_signo, is_from_terminal };
             sender.send(if info.si_signo == SIGCHLD { Interrupt::Child } else { signal })

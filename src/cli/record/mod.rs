@@ -5,7 +5,8 @@ mod request;
 mod watch;
 
 use std::{
-    ffi::OsString,
+    env,
+    ffi::{OsStr, OsString},
     io::{self, IsTerminal},
     os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
@@ -21,7 +22,7 @@ use serde_json::{Value, json};
 use self::{
     interrupts::Interrupt,
     request::{Mode, RequestArguments},
-    watch::Watch,
+    watch::{Display, Watch},
 };
 use super::{
     Result, Status,
@@ -92,23 +93,34 @@ impl Start {
 impl Record {
     pub fn run(self, socket: Option<PathBuf>) -> Result<Status> {
         let Self { common, summary, command } = self;
+        summary.check_file()?;
         let [program, ..] = &command[..] else {
             return common.record_daemon(socket, Mode::Streaming, &summary);
         };
+        // Now, so that a typing mistake does not replace a good trace with an empty one.
+        if !is_found(program) {
+            say(format_args!("cdp-trace: cannot run {}: not found", program.display()));
+            return Ok(NOT_FOUND);
+        }
         let interrupts = interrupts::listen(true)?;
         let folder = tempfile::Builder::new().prefix("cdp-trace-").tempdir()?;
         let socket = folder.path().join("socket");
         start_private_daemon(&socket)?;
         let mut client = Client::local(&socket)?;
         let started = common.request.start(&mut client, Mode::Streaming, summary.is_wanted())?;
-        let mut watch = Watch::new(client, &started);
+        let mut watch = Watch::new(client, &started, Display::Title);
 
         let status =
             supervise(&command, &socket, &mut watch, &interrupts).unwrap_or_else(|error| {
                 say(format_args!("cdp-trace: cannot run {}: {error}", program.display()));
                 if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE }
             });
-        let concluded = watch.finish().and_then(|report| {
+        let has_ended_early = !watch.tick();
+        let concluded = watch.finish().and_then(|mut report| {
+            if let Some(notices) = report["notices"].as_array_mut() {
+                notices.extend(has_ended_early.then(|| "The recording ended before the command did".into()));
+                notices.extend(stragglers(&mut watch.client)?.map(Value::from));
+            }
             let targets = watch.client.call("Inventory.getTargets", json!({}))?;
             let hint = match targets["targets"].get(1) {
                 None => "No process joined. Does the command use cdp_trace's macros or layer, without calling serve()?",
@@ -138,7 +150,7 @@ impl Common {
         let interrupts = interrupts::listen(false)?;
         let started = self.request.start(&mut client, usual_mode, summary.is_wanted())?;
         say(format_args!("{}; press Enter or Ctrl-C to stop", announcement(&started)));
-        let mut watch = Watch::new(client, &started);
+        let mut watch = Watch::new(client, &started, Display::Line);
         while watch.tick() && interrupts.recv_timeout(TICK).is_err() {}
         self.conclude(watch.finish()?, summary, EMPTY_HINT)
     }
@@ -158,6 +170,25 @@ impl Common {
         summary.print(&rows, &verdicts, !self.json)?;
         Ok(if verdicts.iter().all(|verdict| verdict.passed) { 0 } else { OVER_BUDGET })
     }
+}
+
+fn is_found(program: &OsStr) -> bool {
+    let in_path = |path| env::split_paths(&path).any(|folder| folder.join(program).exists());
+    if program.as_encoded_bytes().contains(&b'/') {
+        Path::new(program).exists()
+    } else {
+        env::var_os("PATH").is_none_or(in_path)
+    }
+}
+
+/// A notice about descendants that have outlived the command.
+fn stragglers(client: &mut Client) -> Result<Option<String>> {
+    let providers = client.call("Inventory.getProviders", json!({}))?["providers"].take();
+    let pids = providers.as_array().into_iter().flatten().filter_map(|it| it["pid"].as_u64());
+    let alive: Vec<_> =
+        pids.filter(|pid| Path::new(&format!("/proc/{pid}/exe")).exists()).collect();
+    Ok((!alive.is_empty())
+        .then(|| format!("These processes outlived the command, and were cut off: {alive:?}")))
 }
 
 fn announcement(started: &Value) -> String {

@@ -31,7 +31,7 @@ pub(super) struct RequestArguments {
     /// The buffer's size in megabytes [default: 200, or 16 when streaming]
     #[arg(long, value_name = "MB", value_parser = clap::value_parser!(u32).range(1..=4096))]
     buffer_size: Option<u32>,
-    /// Make threads wait for room instead of dropping events
+    /// Make threads wait for their rings, and for a stream, instead of dropping events
     #[arg(long)]
     lossless: bool,
     /// With devtools, JSON shows async spans and counters in the Performance panel

@@ -6,23 +6,35 @@ use serde_json::{Value, json};
 
 use crate::cli::{Result, client::Client, recordings, say, table};
 
-/// The cursor goes back to the start, so that the command's own output overwrites the line.
+/// Where progress is shown.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Display {
+    Line,
+    /// A command has the screen, and a line of ours would spoil its own.
+    Title,
+}
+
 const CLEAR_LINE: &str = "\r\x1b[K";
+const SAVE_TITLE: &str = "\x1b[22;2t";
+const RESTORE_TITLE: &str = "\x1b[23;2t";
 
 pub(super) struct Watch {
     pub client: Client,
     file: Value,
     outcome: Option<Result<Value>>,
-    is_on_terminal: bool,
+    display: Option<Display>,
+    is_showing: bool,
 }
 
 impl Watch {
-    pub fn new(client: Client, started: &Value) -> Self {
+    pub fn new(client: Client, started: &Value, display: Display) -> Self {
+        let display = io::stderr().is_terminal().then_some(display);
         Self {
             client,
             file: started["outputFile"].clone(),
             outcome: None,
-            is_on_terminal: io::stderr().is_terminal(),
+            display,
+            is_showing: false,
         }
     }
 
@@ -52,10 +64,14 @@ impl Watch {
             self.read_events();
             if let Some(outcome) = self.outcome.take() {
                 self.show("");
-                return outcome;
+                return outcome.map_err(|error| {
+                    format!("{error}. Look for a .partial file beside {}", self.file).into()
+                });
             }
-            let event = self.client.receive().inspect_err(|_| self.show(""))?;
-            self.client.events.push_back(event);
+            match self.client.receive() {
+                Ok(event) => self.client.events.push_back(event),
+                Err(error) => self.outcome = Some(Err(error)),
+            }
         }
     }
 
@@ -76,10 +92,16 @@ impl Watch {
         }
     }
 
-    fn show(&self, line: &str) {
-        if self.is_on_terminal {
-            _ = io::stderr().write_all(format!("{CLEAR_LINE}{line}\r").as_bytes());
-        }
+    /// An empty line takes it away.
+    fn show(&mut self, line: &str) {
+        let was_showing = std::mem::replace(&mut self.is_showing, !line.is_empty());
+        let text = match (self.display, was_showing, self.is_showing) {
+            (None, ..) | (_, false, false) => return,
+            (Some(Display::Line), ..) => format!("{CLEAR_LINE}{line}"),
+            (_, true, false) => RESTORE_TITLE.into(),
+            _ => format!("{}\x1b]2;{line}\x07", if was_showing { "" } else { SAVE_TITLE }),
+        };
+        _ = io::stderr().write_all(text.as_bytes());
     }
 }
 

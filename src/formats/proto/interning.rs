@@ -8,7 +8,11 @@ use super::{
     fields::{interned, interned_name, packet, source_location},
     wire::Wire,
 };
-use crate::event::site::Site;
+use crate::{
+    collector::ProducerId,
+    event::site::{Site, SiteId},
+    timeline::Event,
+};
 
 /// Names made up at run time may never recur, so only so many are remembered.
 const MAX_NAMES: usize = 1 << 16;
@@ -16,7 +20,7 @@ const MAX_NAME_BYTES: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Interner {
-    sites: HashMap<*const Site, SiteIids>,
+    sites: HashMap<(ProducerId, Option<SiteId>), SiteIids>,
     event_names: HashMap<String, u64>,
     annotation_names: HashMap<String, u64>,
     /// The definitions that are yet to be written.
@@ -31,10 +35,10 @@ pub(super) struct SiteIids {
 }
 
 impl Interner {
-    /// Sites are told apart by address, so they must all outlive the interner's use.
     #[inline]
-    pub fn site(&mut self, site: &Site) -> SiteIids {
-        if let Some(&iids) = self.sites.get(&std::ptr::from_ref(site)) {
+    pub fn site(&mut self, event: &Event) -> SiteIids {
+        let (site, key) = (event.site, (event.producer, event.site_id));
+        if let Some(&iids) = self.sites.get(&key) {
             return iids;
         }
         let iid = self.sites.len() as u64 + 1;
@@ -49,7 +53,7 @@ impl Interner {
         });
         let name = intern(&mut self.event_names, &mut self.new, interned::EVENT_NAMES, &site.name);
         let iids = SiteIids { category: iid, location, name };
-        self.sites.insert(site, iids);
+        self.sites.insert(key, iids);
         iids
     }
 

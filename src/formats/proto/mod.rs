@@ -130,7 +130,7 @@ impl Writer<'_> {
     #[inline]
     fn named(&mut self, event: &Event, write_kind: impl FnOnce(&mut Wire)) -> u64 {
         let track = self.tracks.of(event, &mut self.packets);
-        let (site, interner) = (self.interner.site(event.site), &mut self.interner);
+        let (site, interner) = (self.interner.site(event), &mut self.interner);
         self.packets.add(|packet| {
             packet.uint(packet::TIMESTAMP, event.start_ns);
             packet.uint(packet::SEQUENCE_FLAGS, NEEDS_INCREMENTAL_STATE);

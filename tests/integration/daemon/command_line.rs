@@ -99,7 +99,7 @@ fn the_usual_socket_is_in_a_private_folder() {
 
 #[test]
 fn a_signal_stops_the_daemon_its_traces_and_its_command() {
-    for signal in [Signal::INT, Signal::TERM] {
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let world = World::new();
         let mut daemon = world.daemon_with(&["--", PRODUCER.to_str().unwrap(), "app"]);
         assert_eq!(daemon.process.answer(), "done");

@@ -59,8 +59,27 @@ fn an_empty_trace_gets_its_likely_cause_and_a_bad_command_its_status() {
             .contains("categories that were recorded")
     );
     assert_eq!(world.run(&["record", "--", "./absent"]).status.code(), Some(127));
+    assert!(!world.path("trace.fxt").exists());
     let refused = world.run(&["record", "-o", "a.txt", "--", "touch", "ran"]);
     assert!(refused.status.code() == Some(1) && !world.path("ran").exists());
+}
+
+#[test]
+fn a_trigger_that_fires_as_the_command_ends_still_acts() {
+    let world = World::new();
+    let flags = ["--trigger", "x:snapshot,delay=1m", "--trigger", "x:terminate,delay=1m"];
+    let (_, _, stderr) = record(&world, &flags, "echo alert x | $0");
+    assert!(stderr.contains("on the trigger x:terminate"), "{stderr}");
+    assert_eq!(world.files(""), ["a.json", "a.snapshot-1.json"]);
+}
+
+#[test]
+fn the_command_keeps_nohup() {
+    let world = World::new();
+    let script = r#"trap '' HUP; exec "$0" record -- sh -c 'kill -HUP $$; exit 5'"#;
+    let output =
+        world.command("sh", &["-c", script, env!("CARGO_BIN_EXE_cdp-trace")]).output().unwrap();
+    assert_eq!(output.status.code(), Some(5));
 }
 
 #[test]

@@ -216,6 +216,25 @@ fn a_stream_ten_times_its_buffer_is_whole() {
 }
 
 #[test]
+fn a_stream_keeps_the_events_and_losses_of_processes_long_gone() {
+    let world = World::new();
+    let (daemon, mut stayer) = (world.daemon(), world.producer("stayer"));
+    start(&mut daemon.connect(), "", "a.json", streaming());
+    for _ in 0..10 {
+        let mut programs = ["a", "b"].map(|name| world.producer(name));
+        daemon.process.freeze();
+        programs[0].run("large 70");
+        daemon.process.signal(Signal::CONT);
+        programs.iter_mut().chain([&mut stayer]).for_each(|program| program.run("spans 1"));
+    }
+    let report = stop(&mut daemon.connect(), "all");
+    let text = fs::read_to_string(world.path("traces/a.json")).unwrap();
+    let delivered = text.matches(r#""cat":"test""#).count() as u64;
+    assert_eq!(report["lostEventCount"], 10 * 73 - delivered);
+    assert_eq!(report["losses"].as_array().unwrap().len(), 10);
+}
+
+#[test]
 fn a_provider_may_have_its_own_categories_and_buffer() {
     let world = World::new();
     let daemon = world.daemon();

@@ -42,10 +42,12 @@ fn a_duration_racing_a_trigger_and_a_stop_ends_exactly_once() {
         let stopped = client.try_call("Recording.stopRecording", json!({ "name": "all" }));
         program.answer();
         let report = listener.wait_for("Recording.recordingFinished");
-        assert_eq!(stopped.is_ok(), report["reason"] == "requested", "{stopped:?} {report}");
-        assert!(
-            stopped.is_ok() || stopped.is_err_and(|error| error["data"] == "NO_SUCH_TRACE_FILE")
-        );
+        match stopped {
+            Ok(reply) => assert_eq!(reply, report),
+            Err(error) => {
+                assert!(error["data"] == "NO_SUCH_TRACE_FILE" && report["reason"] != "requested")
+            }
+        }
         assert_eq!(world.files("traces"), ["a.json"]);
         Trace::load(world.path("traces/a.json"));
     }
