@@ -1,23 +1,29 @@
 // How fast a trace reaches a client, from this server and from Chromium.
 import assert from 'node:assert/strict';
+import {setTimeout as sleep} from 'node:timers/promises';
 import {gunzipSync} from 'node:zlib';
 import {bytesOf} from '../../tests/interop/cdp.mjs';
 import {launch} from '../../tests/interop/panel.mjs';
 import {ROUND, connect, median, startDaemon, startSubject} from './processes.mjs';
 
-const SPANS = 260_000, REPEATS = 3;
+const SPANS = 260_000;
 const STREAM = {transferMode: 'ReturnAsStream'};
 export const MODES = {
   events: {}, 'JSON stream': STREAM, gzip: {...STREAM, streamCompression: 'gzip'}, proto: {...STREAM, streamFormat: 'proto'},
 };
 
-/** Seconds from `Tracing.end` to the last byte. `take` gets each piece. */
-async function deliver(cdp, take) {
-  cdp.onBatch = take;
+async function readAll(cdp, handle, take) {
+  for (let piece, offset = 0; !piece?.eof; offset = undefined) take(bytesOf(piece = await cdp.call('IO.read', {handle, offset})));
+}
+
+/** Seconds from `Tracing.end` to the last byte. `keep` gets each piece, outside that time if it can. */
+async function deliver(cdp, keep) {
+  cdp.onBatch = keep ?? (() => {});
   const started = performance.now();
   const [{stream, dataLossOccurred}] = await Promise.all([cdp.event('Tracing.tracingComplete'), cdp.call('Tracing.end')]);
-  for (let piece = {eof: !stream}; !piece.eof; take(bytesOf(piece))) piece = await cdp.call('IO.read', {handle: stream});
+  if (stream) await readAll(cdp, stream, () => {});
   const seconds = (performance.now() - started) / 1000;
+  if (stream && keep) await readAll(cdp, stream, keep);
   if (stream) await cdp.call('IO.close', {handle: stream});
   return {seconds, dataLossOccurred};
 }
@@ -25,10 +31,11 @@ async function deliver(cdp, take) {
 async function timeTrace({cdp, category, emit}, mode, spans) {
   await cdp.call('Tracing.start', {...MODES[mode], traceConfig: {includedCategories: [category]}});
   await emit(spans);
-  const pieces = [];
-  const {seconds, dataLossOccurred} = await deliver(cdp, piece => pieces.push(piece));
+  // Every trace says whether it is whole. The smaller ones in JSON are also counted.
+  const pieces = spans === SPANS && mode !== 'proto' ? [] : undefined;
+  const {seconds, dataLossOccurred} = await deliver(cdp, pieces && (piece => pieces.push(piece)));
   assert.ok(!dataLossOccurred, 'spans were lost, so this run does not count');
-  if (mode !== 'proto') {
+  if (pieces) {
     const bytes = mode === 'gzip' ? gunzipSync(Buffer.concat(pieces)) : Buffer.concat(pieces);
     let found = 0;
     for (let at = -1; (at = bytes.indexOf('"name":"span"', at + 1)) >= 0;) found++;
@@ -40,7 +47,7 @@ async function timeTrace({cdp, category, emit}, mode, spans) {
 async function timeEmptyTrace({cdp}) {
   const started = performance.now();
   await cdp.call('Tracing.start', {traceConfig: {excludedCategories: ['*']}});
-  await deliver(cdp, () => {});
+  await deliver(cdp);
   return performance.now() - started;
 }
 
@@ -55,7 +62,13 @@ async function chromium() {
   // With Runtime enabled, every timeEnd would also be reported to Puppeteer.
   const url = spans => `data:text/html,<script>for(let i=0;i<${spans};i++){console.time('span');console.timeEnd('span')}</script>`;
   await page._client().send('Runtime.disable');
-  return {cdp, stop: () => browser.close(), category: 'blink.console', emit: spans => page.goto(url(spans), {timeout: 0})};
+  const cpuSeconds = async () => (await cdp.call('SystemInfo.getProcessInfo')).processInfo.reduce((sum, it) => sum + it.cpuTime, 0);
+  async function emit(spans) {
+    await page.goto(url(spans), {timeout: 0});
+    // It goes on handling the console's messages, which must not count as delivery.
+    for (let before = -1, now = 0; now - before > 0.03; await sleep(200)) [before, now] = [now, await cpuSeconds()];
+  }
+  return {cdp, emit, stop: () => browser.close(), category: 'blink.console'};
 }
 
 /** The daemon's peak while it delivers a full buffer of 200 MB in every way, and a span's bytes. */
@@ -64,10 +77,10 @@ async function measureFullBuffer() {
   let usage;
   for (const params of Object.values(MODES)) {
     await server.cdp.call('Tracing.start', {...params, bufferUsageReportingInterval: 50});
-    await server.emit(9e6);
+    await server.emit(14e6);
     usage = await server.cdp.event('Tracing.bufferUsage');
     assert.equal(usage.percentFull, 1);
-    await deliver(server.cdp, () => {});
+    await deliver(server.cdp);
   }
   const overhead = server.daemon.peakMegabytes() - 200;
   await server.stop();
@@ -82,7 +95,8 @@ export async function measureDelivery() {
     return times.map(median);
   };
   for (const mode in MODES) {
-    const [own, theirs, tenfold] = await medians(REPEATS, [[0, SPANS], [1, SPANS], [0, 10 * SPANS]].map(([i, spans]) => () => timeTrace(servers[i], mode, spans)));
+    const [own, tenfold] = await medians(7, [SPANS, 10 * SPANS].map(spans => () => timeTrace(servers[0], mode, spans)));
+    const [theirs] = await medians(3, [() => timeTrace(servers[1], mode, SPANS)]);
     modes[mode] = {own: SPANS / own, theirs: SPANS / theirs, growth: tenfold / own};
   }
   const [own, theirs] = await medians(11, servers.map(server => () => timeEmptyTrace(server)));

@@ -124,6 +124,24 @@ impl Buffer {
         self.events += 1;
     }
 
+    pub fn takes_whole_chunk(&self, queue: usize, may_overflow: bool) -> bool {
+        const CHUNK_BYTES: usize = MAX_CHUNK_WORDS * size_of::<u64>();
+        let limit = &self.limits[self.queues[queue].limit];
+        let is_large = limit.capacity_bytes >= MIN_CHUNKS * CHUNK_BYTES;
+        limit.full_since.is_none()
+            && (limit.used_bytes + 2 * CHUNK_BYTES <= limit.capacity_bytes
+                || may_overflow && is_large)
+    }
+
+    pub fn push_chunk(&mut self, queue: usize, chunk: Arc<Chunk>) {
+        let queue = &mut self.queues[queue];
+        queue.seal();
+        queue.bytes += chunk.bytes();
+        self.limits[queue.limit].used_bytes += chunk.bytes();
+        self.events += chunk.event_count();
+        queue.sealed.push_back(chunk);
+    }
+
     /// Removes the oldest chunk of the largest queue under the same limit as `crowded`, and says
     /// which queue that was.
     pub fn evict(&mut self, crowded: usize) -> Option<(usize, Arc<Chunk>)> {

@@ -6,9 +6,12 @@
 //! ```
 //!
 //! A span's duration and its children's time share a word, unless it is `long`.
-//! `thread` indexes the chunk's own list, so a plain span takes three words.
+//! `thread` indexes the chunk's own list, so a plain span takes three words. A brief one with no
+//! children and no arguments takes two, with its duration in place of `words`.
 
 use std::sync::Arc;
+
+use memmap2::{MmapMut, MmapOptions};
 
 use super::event::{Event, Lane, Shape, Thread};
 use crate::event::site::SiteId;
@@ -19,6 +22,7 @@ const INSTANT: u64 = 2;
 const COUNTER: u64 = 3;
 const CLOCK_SYNC: u64 = 4;
 const MEMORY_DUMP: u64 = 5;
+const BRIEF_SPAN: u64 = 6;
 const UNFINISHED: u64 = 1 << 3;
 const POLL: u64 = 1 << 46;
 const LONG: u64 = 1 << 47;
@@ -26,6 +30,9 @@ const LONG: u64 = 1 << 47;
 pub(super) const MAX_EVENT_WORDS: usize = (1 << 24) - 1;
 /// Few enough that an index into the threads always fits its 16 bits.
 pub(super) const MAX_CHUNK_WORDS: usize = 8 << 10;
+/// The allocator would keep a freed buffer, in the arena of a thread that has since exited, and
+/// fault in its pages one at a time. A mapping comes all at once and goes back for certain.
+const MIN_MAPPED_BYTES: usize = 48 << 10;
 /// How far back to look for a thread before listing it again.
 const THREAD_SEARCH: usize = 64;
 /// About what a thread's label takes, if this chunk is the only one to keep it.
@@ -33,7 +40,10 @@ const THREAD_BYTES: usize = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Chunk {
+    /// While it is being filled, and afterwards if it is small.
     words: Vec<u64>,
+    /// A large one moves to pages of its own when it is sealed.
+    pages: Option<MmapMut>,
     threads: Vec<Arc<Thread>>,
     events: u64,
 }
@@ -44,10 +54,11 @@ impl Chunk {
     }
 
     /// How many words `event` would take.
-    #[inline]
+    #[inline(always)]
     pub(super) fn words_for(event: &Event) -> usize {
         event.args.len()
             + match event.shape {
+                _ if brief_duration(event).is_some() => 2,
                 Shape::Span { duration_ns, lane, .. } => {
                     3 + usize::from(is_long(duration_ns)) + usize::from(lane.is_some())
                 }
@@ -62,7 +73,7 @@ impl Chunk {
 
     #[inline]
     pub(super) fn bytes(&self) -> usize {
-        size_of_val(&self.words[..]) + self.threads.len() * THREAD_BYTES
+        size_of_val(self.words()) + self.threads.len() * THREAD_BYTES
     }
 
     pub(super) fn event_count(&self) -> u64 {
@@ -70,17 +81,31 @@ impl Chunk {
     }
 
     pub(super) fn seal(mut self) -> Arc<Self> {
+        let bytes: &[u8] = bytemuck::cast_slice(&self.words);
+        if bytes.len() >= MIN_MAPPED_BYTES
+            && let Ok(mut pages) = MmapOptions::new().len(bytes.len()).populate().map_anon()
+        {
+            pages.copy_from_slice(bytes);
+            self.pages = Some(pages);
+            self.words.clear();
+        }
         self.words.shrink_to_fit();
         Arc::new(self)
     }
 
     #[inline]
+    fn words(&self) -> &[u64] {
+        self.pages.as_ref().map_or(&self.words, |pages| bytemuck::cast_slice(pages))
+    }
+
+    #[inline(always)]
     pub(super) fn push(&mut self, event: &Event) {
-        let header = (Self::words_for(event) as u64) << 4
+        let header = brief_duration(event).unwrap_or(Self::words_for(event) as u64) << 4
             | (event.site.index() as u64) << 28
             | (self.thread_index(event.thread) as u64) << 48;
         let start = event.start_ns;
         match event.shape {
+            _ if brief_duration(event).is_some() => self.words.extend([header | BRIEF_SPAN, start]),
             Shape::Span { duration_ns, children_ns, lane, is_poll, unfinished } => {
                 let flag = |is_set, flag| if is_set { flag } else { 0 };
                 let tag = if lane.is_some() { LANE_SPAN } else { THREAD_SPAN };
@@ -104,8 +129,15 @@ impl Chunk {
         self.events += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     fn thread_index(&mut self, thread: &Arc<Thread>) -> usize {
+        match self.threads.last() {
+            Some(last) if Arc::ptr_eq(last, thread) => self.threads.len() - 1,
+            _ => self.find_or_add(thread),
+        }
+    }
+
+    fn find_or_add(&mut self, thread: &Arc<Thread>) -> usize {
         let mut recent = self.threads.iter().enumerate().rev().take(THREAD_SEARCH);
         match recent.find(|(_, listed)| Arc::ptr_eq(listed, thread)) {
             Some((index, _)) => index,
@@ -121,12 +153,14 @@ impl Chunk {
     }
 
     pub fn events(&self) -> impl Iterator<Item = Event<'_>> {
-        let mut rest = &self.words[..];
+        let mut rest = self.words();
         std::iter::from_fn(move || {
             let &header = rest.first()?;
-            let words = rest.split_off(..(header >> 4) as usize & MAX_EVENT_WORDS)?;
+            let size = (header >> 4) as usize & MAX_EVENT_WORDS;
+            let words = rest.split_off(..if header & 0b111 == BRIEF_SPAN { 2 } else { size })?;
             let (shape, args) = match header & 0b111 {
                 THREAD_SPAN | LANE_SPAN => decode_span(header, &words[2..]),
+                BRIEF_SPAN => (Shape::leaf(size as u64), &[][..]),
                 INSTANT => (Shape::Instant, &words[2..]),
                 COUNTER => (Shape::Counter, &words[2..]),
                 CLOCK_SYNC => (Shape::ClockSync, &words[2..]),
@@ -141,6 +175,13 @@ impl Chunk {
             })
         })
     }
+}
+
+#[inline(always)]
+fn brief_duration(event: &Event) -> Option<u64> {
+    let Shape::Span { duration_ns, .. } = event.shape else { return None };
+    let is_brief = duration_ns <= MAX_EVENT_WORDS as u64 && event.args.is_empty();
+    (is_brief && event.shape == Shape::leaf(duration_ns)).then_some(duration_ns)
 }
 
 #[inline]

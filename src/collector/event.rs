@@ -36,6 +36,14 @@ pub(crate) enum Shape {
     MemoryDump,
 }
 
+impl Shape {
+    /// A finished span on its thread, with nothing inside it.
+    #[inline(always)]
+    pub fn leaf(duration_ns: u64) -> Self {
+        Self::Span { duration_ns, children_ns: 0, lane: None, is_poll: false, unfinished: false }
+    }
+}
+
 /// A row for spans that belong to no thread. See [`Lanes`](super::Lanes).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Lane {

@@ -4,6 +4,7 @@
 //! drains the sources; otherwise the collector has no thread and does nothing.
 
 mod account;
+mod batch;
 mod buffer;
 mod chunk;
 mod condition;
@@ -117,6 +118,13 @@ impl Collector {
         state.sessions.push(session);
         state.configure_sources();
         Ok(SessionHandle { collector: self.clone(), id })
+    }
+
+    /// Lets a test build up a backlog.
+    #[cfg(test)]
+    pub fn hold_still(&self, meanwhile: impl FnOnce()) {
+        let _state = self.lock();
+        meanwhile();
     }
 
     fn poll(&self) {

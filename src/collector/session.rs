@@ -1,12 +1,13 @@
 //! One trace in progress: a filter, a buffer, and the account of what did not get in.
 
-use std::{collections::BTreeMap, mem, ops::Range};
+use std::{collections::BTreeMap, mem, ops::Range, sync::Arc};
 
 use foldhash::HashMap;
 
 use super::{
     account::{Account, Interest},
     buffer::Buffer,
+    chunk::Chunk,
     config::{FillPolicy, SessionConfig},
     event::Event,
     loss::{Loss, LossCause},
@@ -155,10 +156,29 @@ impl Session {
             return false;
         }
         self.buffer.push(queue, event);
-        if self.buffer.limit_of(queue).excess_bytes() > 0 && !self.is_fork {
-            self.overflow(queue, epoch);
-        }
+        self.handle_overflow(queue, epoch);
         true
+    }
+
+    pub fn is_selected(&self) -> bool {
+        self.selected.is_some()
+    }
+
+    pub fn just_stores(&self, site: SiteId) -> bool {
+        self.selected.is_some_and(|queue| self.accounts[queue].interest(site) == Interest::Store)
+    }
+
+    /// The start times that it takes, if it is sure to take a whole chunk of such events.
+    pub fn window_for_whole_chunks(&self) -> Option<Range<u64>> {
+        let may_overflow = self.config.policy != FillPolicy::KeepOldest;
+        self.buffer.takes_whole_chunk(self.selected?, may_overflow).then(|| self.window_ns.clone())
+    }
+
+    pub fn take_chunk(&mut self, chunk: &Arc<Chunk>, epoch: &mut Epoch) {
+        if let Some(queue) = self.selected {
+            self.buffer.push_chunk(queue, chunk.clone());
+            self.handle_overflow(queue, epoch);
+        }
     }
 
     fn check_conditions(&mut self, queue: usize, event: &Event) {
@@ -169,9 +189,11 @@ impl Session {
         }
     }
 
-    fn overflow(&mut self, queue: usize, epoch: &mut Epoch) {
+    #[inline]
+    fn handle_overflow(&mut self, queue: usize, epoch: &mut Epoch) {
         let limit = self.buffer.limit_of(queue);
         match self.config.policy {
+            _ if limit.excess_bytes() == 0 || self.is_fork => {}
             FillPolicy::Stream
                 if self.config.lossless || limit.excess_bytes() < STREAM_SLACK_BYTES => {}
             FillPolicy::Stream | FillPolicy::KeepOldest => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{event::Event, loss::LossCause, producer::Producer, session::Session};
+use super::{batch::Batch, event::Event, loss::LossCause, producer::Producer, session::Session};
 use crate::event::{
     catalog::Catalog,
     clock,
@@ -56,6 +56,7 @@ pub(crate) struct Sink<'a> {
     producer: &'a mut Producer,
     sessions: &'a mut [Session],
     epoch: &'a mut Epoch,
+    batch: Option<Batch>,
     pub(super) has_renamed: bool,
 }
 
@@ -65,7 +66,7 @@ impl<'a> Sink<'a> {
         sessions: &'a mut [Session],
         epoch: &'a mut Epoch,
     ) -> Self {
-        let mut sink = Self { producer, sessions, epoch, has_renamed: false };
+        let mut sink = Self { producer, sessions, epoch, batch: None, has_renamed: false };
         sink.update_sessions();
         sink
     }
@@ -104,11 +105,34 @@ impl<'a> Sink<'a> {
         *self.epoch
     }
 
+    /// Runs `deliver`, which is expected to push very many events.
+    pub fn in_bulk<R>(&mut self, deliver: impl FnOnce(&mut Self) -> R) -> R {
+        self.batch = Batch::new(self.sessions);
+        let result = deliver(self);
+        self.batch.take().map(|batch| batch.deliver(self.sessions, self.epoch));
+        result
+    }
+
     /// Delivers an event that `began` in that epoch. Returns whether any session took it.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, event: &Event, began: Epoch) -> bool {
+        self.batch.as_mut().is_some_and(
+            #[inline(always)]
+            |batch| batch.push(event, self.sessions),
+        ) || self.offer(*event, began)
+    }
+
+    #[inline(never)]
+    fn offer(&mut self, event: Event, began: Epoch) -> bool {
+        let was_worthwhile =
+            self.batch.take().is_some_and(|batch| batch.deliver(self.sessions, self.epoch));
         let sessions = self.sessions.iter_mut();
-        sessions.fold(false, |taken, session| taken | session.offer(event, began, self.epoch))
+        let is_taken =
+            sessions.fold(false, |taken, session| taken | session.offer(&event, began, self.epoch));
+        if was_worthwhile {
+            self.batch = Batch::new(self.sessions);
+        }
+        is_taken
     }
 
     /// Asks to keep an open span's arguments, outside any buffer. Beyond the producer's allowance

@@ -123,6 +123,30 @@ impl<'a> UntrustedRecord<'a> {
     }
 }
 
+/// A `Begin` and the `End` that follows it at once.
+pub(crate) struct Leaf<'a> {
+    pub site: SiteId,
+    pub begin_ticks: u64,
+    pub end_ticks: u64,
+    pub args: &'a [u64],
+    /// What follows them.
+    pub rest: &'a [u64],
+}
+
+impl<'a> Leaf<'a> {
+    #[inline(always)]
+    pub fn parse(input: &'a [u64]) -> Option<Self> {
+        let &header = input.first().filter(|&&header| header & 0xf == Kind::Begin as u64)?;
+        let ([_, begin, args @ ..], [end, rest @ ..]) =
+            input.split_at_checked((header >> 8 & 0xff_ffff) as usize)?
+        else {
+            return None;
+        };
+        let site = SiteId::new((header >> 32) as u32).filter(|_| end & 0xf == Kind::End as u64)?;
+        Some(Self { site, begin_ticks: begin & TICKS_MASK, end_ticks: end >> 4, args, rest })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

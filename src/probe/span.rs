@@ -86,13 +86,14 @@ fn amend(open: OpenSpan, arg: Arg) {
 impl Drop for Span {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(open) = self.open {
+        if let Some(open) = &self.open {
             end(open);
         }
     }
 }
 
-#[inline]
-fn end(open: OpenSpan) {
+/// Out of line, so that what is left of `drop` is small enough to vanish for a span that is off.
+#[inline(never)]
+fn end(&open: &OpenSpan) {
     thread::with_writer(open.site, DropCause::PartOfSpan, |writer| writer.end(open));
 }

@@ -87,9 +87,14 @@ impl<'a> ThreadWriter<'a> {
     }
 
     #[inline]
-    pub fn enter(&mut self, site: SiteId, key: u64) -> Option<OpenSpan> {
+    pub fn enter(
+        &mut self,
+        site: SiteId,
+        key: u64,
+        ticks: impl FnOnce() -> u64,
+    ) -> Option<OpenSpan> {
         let span = self.open_span(site, Kind::Enter.min_words(), DropCause::PartOfSpan)?;
-        self.put(Kind::Enter, Some(site), [key], NO_ARGS, clock::ordered_ticks);
+        self.put(Kind::Enter, Some(site), [key], NO_ARGS, ticks);
         Some(span)
     }
 

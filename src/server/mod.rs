@@ -11,6 +11,7 @@ mod message;
 mod outbox;
 mod pages;
 mod params;
+mod stream;
 mod target_info;
 
 use std::{io, net, sync::Arc, time::Duration};

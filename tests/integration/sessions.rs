@@ -116,7 +116,7 @@ fn buffer_usage_has_the_true_count() {
     let config = json!({ "traceBufferSizeInKb": 48 });
     client
         .call("Tracing.start", json!({ "bufferUsageReportingInterval": 1, "traceConfig": config }));
-    (0..1000).for_each(|_| drop(span!("test", "24 bytes")));
+    (0..1000).for_each(|_| drop(span!("test", "24 bytes", brief = false)));
     let mut usage = Value::Null;
     eventually(|| {
         usage = client.wait_for("Tracing.bufferUsage");

@@ -5,5 +5,5 @@ export default [
   js.configs.recommended,
   {languageOptions: {globals: globals.node}},
   // Some of its functions run inside DevTools.
-  {files: ['panel.mjs'], languageOptions: {globals: {...globals.browser, probe: 'readonly'}}},
+  {files: ['**/panel.mjs'], languageOptions: {globals: {...globals.browser, probe: 'readonly'}}},
 ];

@@ -11,7 +11,7 @@ use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber, span};
 use tracing_subscriber::{Layer, filter::Filtered, layer::Context, registry::LookupSpan};
 
 use super::{Recorder, gate::Gate, local};
-use crate::probe::registry;
+use crate::{event::clock, probe::registry};
 
 pub(super) struct Bridge<S> {
     filtered: Filtered<Recorder, Gate, S>,
@@ -62,7 +62,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
     fn on_enter(&self, id: &span::Id, context: Context<S>) {
         match local::recall(self.filtered.inner().key(id)) {
             _ if !registry::is_recording() => {}
-            Some(span) => local::enter(span),
+            // It was created here, so this thread's own order is all that matters.
+            Some(span) => local::enter(span, clock::ticks),
             None => self.active().on_enter(id, context),
         }
     }

@@ -40,8 +40,8 @@ pub(super) fn innermost() -> Option<u64> {
     with_entered(|entered| Some(entered.last()?.0))
 }
 
-pub(super) fn enter(KeyedSpan { site, key }: KeyedSpan) {
-    let open = thread::with_writer(site, DropCause::PartOfSpan, |it| it.enter(site, key));
+pub(super) fn enter(KeyedSpan { site, key }: KeyedSpan, ticks: impl FnOnce() -> u64) {
+    let open = thread::with_writer(site, DropCause::PartOfSpan, |it| it.enter(site, key, ticks));
     let span = Span::new(open.flatten());
     with_entered(|entered| {
         entered.push((key, span));

@@ -20,6 +20,7 @@ use self::{bridge::Bridge, gate::Gate};
 use super::{async_span::KeyedSpan, link, registry, segment::DropCause, thread};
 use crate::event::{
     args::{Arg, NO_ARGS},
+    clock,
     record::Kind,
 };
 
@@ -129,7 +130,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
     }
 
     fn on_enter(&self, id: &span::Id, context: Context<S>) {
-        self.keyed(context.span(id).as_ref()).into_iter().for_each(local::enter);
+        if let Some(span) = self.keyed(context.span(id).as_ref()) {
+            local::enter(span, clock::ordered_ticks);
+        }
     }
 
     fn on_exit(&self, id: &span::Id, _: Context<S>) {

@@ -176,6 +176,42 @@ fn check_nesting(trace: &Trace) {
     }
 }
 
+/// Rings and buffers this large are drained in batches, which stop short of a buffer's end.
+#[test]
+fn a_flood_is_accounted_for_too() {
+    let ops = [
+        Step::Begin,
+        Step::Begin,
+        Step::End(0),
+        Step::Begin,
+        Step::End(0),
+        Step::Instant,
+        Step::End(0),
+    ];
+    let op = |(n, step)| Op { step, site: if n % 5000 == 0 { B } else { A }, text_len: n % 20 };
+    let scripts = vec![ops.into_iter().cycle().enumerate().map(op).take(70_000).collect(); 2];
+    let rig = Rig::new(2, 1 << 19);
+    let recordings = [
+        ("*", 1 << 26, FillPolicy::KeepOldest),
+        ("a", 3 << 20, FillPolicy::KeepOldest),
+        ("*", 2 << 20, FillPolicy::KeepNewest),
+    ];
+    let recordings = recordings.map(|(categories, buffer_bytes, policy)| Recording {
+        categories,
+        buffer_bytes,
+        policy,
+    });
+    let sessions =
+        recordings.each_ref().map(|it| rig.start(it.categories, it.buffer_bytes, it.policy));
+    rig.collector.hold_still(|| {
+        (1..).zip(&scripts).for_each(|(tid, script): (_, &Vec<_>)| play(&rig, tid, script))
+    });
+    for (session, recording) in sessions.iter().zip(&recordings) {
+        check(&session.snapshot(), recording, &scripts);
+        assert!(session.usage().bytes as usize <= recording.buffer_bytes + 1024);
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0x7ace), ..Default::default() })]
 

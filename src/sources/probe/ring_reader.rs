@@ -68,9 +68,14 @@ impl RingReader {
     ) -> bool {
         let ring = &segment.ring(self.index);
         let backlog = self.head.wrapping_sub(self.tail);
-        if backlog > ring.capacity() as u64
-            || self.read(ring, timebase, scratch, shared, sink).is_err()
-        {
+        let mut read = |sink: &mut Sink| self.read(ring, timebase, scratch, shared, sink);
+        let outcome = match backlog as usize {
+            0 => Ok(()),
+            words if words > ring.capacity() => Err(Corrupt),
+            1..BATCH_WORDS => read(sink),
+            _ => sink.in_bulk(read),
+        };
+        if outcome.is_err() {
             sink.lose(None, LossCause::CorruptRing, 1);
             self.spans.abandon(timebase.now_ns(), shared, sink);
             self.skip_to_head(segment);
@@ -96,6 +101,10 @@ impl RingReader {
             ring.copy(self.tail, batch.min(unread), scratch);
             let mut rest = &scratch[..];
             let needed = loop {
+                let due_ticks = self.garbage_until_ticks..=timebase.now_ticks();
+                let leaves = self.spans.apply_leaves(rest, due_ticks, timebase, sink);
+                self.tail = self.tail.wrapping_add(leaves as u64);
+                rest = &rest[leaves..];
                 let record = match UntrustedRecord::parse(rest) {
                     Ok(record) => record,
                     Err(ParseError::Needs(words)) => break words,

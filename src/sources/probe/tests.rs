@@ -224,7 +224,7 @@ fn keyed_records_are_applied_in_time_order_whatever_their_ring() {
     let (session, mut first, mut second) = (rig.record(), rig.thread(1), rig.thread(2));
     second.event(Kind::Create, A, [7, 0], &named("future"));
     for thread in [&mut second, &mut first] {
-        let entry = thread.enter(A, 7).unwrap();
+        let entry = thread.enter(A, 7, clock::ordered_ticks).unwrap();
         thread.end(entry);
     }
     first.close(Kind::Close, A, 7);
@@ -307,7 +307,7 @@ fn a_summary_keeps_a_futures_polls_apart_from_its_life() {
     let (session, mut thread) = (rig.record(), rig.thread(1));
     thread.event(Kind::Create, A, [7, 0], &named("future"));
     for _ in 0..3 {
-        let entry = thread.enter(A, 7).unwrap();
+        let entry = thread.enter(A, 7, clock::ordered_ticks).unwrap();
         thread.end(entry);
     }
     thread.close(Kind::Close, A, 7);

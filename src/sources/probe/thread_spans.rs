@@ -1,17 +1,18 @@
 //! Follows one ring's records: who is writing, and which spans are open.
 
-use std::sync::Arc;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use super::{
     keyed_spans::{KeyedSpans, Slice},
     late_args,
     shared_records::{Action, SharedRecords},
+    timebase::Timebase,
 };
 use crate::{
     collector::{Epoch, Event, SERVER_TID, Shape, Sink, Thread},
     event::{
         args::{Arg, Args},
-        record::{Kind, UntrustedRecord},
+        record::{Kind, Leaf, UntrustedRecord},
         site::SiteId,
     },
 };
@@ -122,6 +123,38 @@ impl ThreadSpans {
             }
         }
         Some(())
+    }
+
+    /// Takes the spans at the start of `words` that end straight after they begin, as most do,
+    /// without the stack. Returns how many words that was.
+    #[inline(always)]
+    pub fn apply_leaves(
+        &mut self,
+        words: &[u64],
+        due_ticks: RangeInclusive<u64>,
+        timebase: &Timebase,
+        sink: &mut Sink,
+    ) -> usize {
+        let (mut rest, mut last_ns, mut total_ns) = (words, self.last_ns, 0);
+        let sites = sink.sites().len();
+        while let Some(leaf) = Leaf::parse(rest)
+            && leaf.site.index() < sites
+            && leaf.begin_ticks >= *due_ticks.start()
+            && leaf.end_ticks <= *due_ticks.end()
+        {
+            let start_ns = timebase.to_ns(leaf.begin_ticks).max(last_ns + 1);
+            last_ns = timebase.to_ns(leaf.end_ticks).max(start_ns + 1);
+            total_ns += last_ns - start_ns;
+            let (thread, shape) = (&self.thread, Shape::leaf(last_ns - start_ns));
+            sink.push(
+                &Event { site: leaf.site, thread, start_ns, shape, args: leaf.args },
+                sink.epoch(),
+            );
+            rest = leaf.rest;
+        }
+        self.last_ns = last_ns;
+        self.credit_parent(self.depth, total_ns);
+        words.len() - rest.len()
     }
 
     /// Returns whether `tid` could be a thread's.

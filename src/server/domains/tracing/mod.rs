@@ -15,11 +15,7 @@ use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use self::{
-    config::Config,
-    delivery::{Delivery, PendingStream},
-    echo::Echo,
-    memory::DumpConfig,
-    start_params::StartParams,
+    config::Config, delivery::Delivery, echo::Echo, memory::DumpConfig, start_params::StartParams,
 };
 use super::{
     Handler::{Later, Now},
@@ -33,6 +29,7 @@ use crate::{
         error::{Error, Result},
         message,
         outbox::Task,
+        stream::PendingStream,
     },
 };
 
@@ -81,6 +78,7 @@ async fn start(call: &mut Call<'_>) -> Reply {
         return Err(Error::server("Tracing has already been started (possibly in another tab)."));
     }
     let Config { session, output, usage_interval, dumps, echoes } = Config::resolve(params)?;
+    call.attachment().streams.settle().await;
     let delivery = Delivery::prepare(output, &call.connection.context)?;
     let (context, target) = (call.connection.context.clone(), call.attachment().target.traces());
     let session = SessionConfig { target, lossless: context.options.lossless, ..session };
@@ -160,10 +158,8 @@ async fn clone(call: &mut Call<'_>) -> Reply {
         Encoding { format: Format::Proto, gzip: false },
         &call.connection.context,
     )?;
-    let stream = pending.fill(spawn_blocking(move || session.snapshot()).await?).await;
-    if let Err(error) = &stream.file {
-        return Err(Error::server(format!("The snapshot was not saved: {error}")));
-    }
+    let mut stream = pending.fill(spawn_blocking(move || session.snapshot()).await?);
+    stream.grown_to(u64::MAX).await?;
     Ok(json!({ "stream": call.attachment().streams.open(stream) }))
 }
 

@@ -1,0 +1,135 @@
+//! A trace in an unlinked file, which can be read while it is still being written.
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    iter,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use tokio::{
+    sync::{OwnedSemaphorePermit, watch},
+    task::spawn_blocking,
+};
+
+use super::{
+    Context, MAX_STREAMS,
+    error::{Error, Result},
+};
+use crate::{
+    collector::Trace,
+    formats::{Encoding, Output},
+};
+
+/// A stream with its file, but no trace yet.
+pub(super) struct PendingStream {
+    pub encoding: Encoding,
+    spill: Arc<Spill>,
+}
+
+struct Spill {
+    file: Mutex<File>,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Spill {
+    fn at(&self, offset: u64) -> io::Result<MutexGuard<'_, File>> {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(SeekFrom::Start(offset))?;
+        Ok(file)
+    }
+}
+
+#[derive(Default)]
+struct Progress {
+    len: u64,
+    outcome: Option<Result<(), String>>,
+}
+
+/// When the last copy is dropped, the writing stops.
+#[derive(Clone)]
+pub(super) struct Stream {
+    pub is_text: bool,
+    spill: Arc<Spill>,
+    progress: watch::Receiver<Progress>,
+}
+
+impl PendingStream {
+    pub fn new(encoding: Encoding, context: &Context) -> Result<Self> {
+        let limit = |_| {
+            Error::server(format!(
+                "{MAX_STREAMS} streams are open, which is the limit; IO.close some"
+            ))
+        };
+        let _permit = context.stream_permits.clone().try_acquire_owned().map_err(limit)?;
+        let file = tempfile::tempfile().map_err(|error| {
+            Error::server(format!(
+                "Cannot create a file for the stream in {}: {error}. \
+                 Point TMPDIR at a writable folder, or use ReportEvents.",
+                std::env::temp_dir().display()
+            ))
+        })?;
+        Ok(Self { encoding, spill: Arc::new(Spill { file: Mutex::new(file), _permit }) })
+    }
+
+    /// Starts writing, on a thread of its own.
+    pub fn fill(self, trace: Trace) -> Stream {
+        let (sender, progress) = watch::channel(Progress::default());
+        let mut writer = Writer { spill: self.spill.clone(), progress: sender };
+        spawn_blocking(move || {
+            let outcome = self.encoding.write(&mut iter::once(trace), &mut writer);
+            let Writer { spill, progress } = writer;
+            drop(spill);
+            progress
+                .send_modify(|it| it.outcome = Some(outcome.map_err(|error| error.to_string())));
+        });
+        Stream { is_text: self.encoding.is_text(), spill: self.spill, progress }
+    }
+}
+
+struct Writer {
+    spill: Arc<Spill>,
+    progress: watch::Sender<Progress>,
+}
+
+impl Output for Writer {
+    fn append(&mut self, bytes: &[u8], _: &[u8]) -> io::Result<()> {
+        if self.progress.is_closed() {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        let len = self.progress.borrow().len;
+        self.spill.at(len)?.write_all(bytes)?;
+        self.progress.send_modify(|it| it.len += bytes.len() as u64);
+        Ok(())
+    }
+}
+
+impl Stream {
+    /// Waits until it is this long or complete, and returns its length.
+    pub async fn grown_to(&mut self, len: u64) -> Result<u64> {
+        let progress = self.progress.wait_for(|it| it.len >= len || it.outcome.is_some()).await;
+        match progress.as_deref() {
+            Ok(Progress { outcome: Some(Err(error)), .. }) => {
+                Err(Error::server(format!("The trace was not saved: {error}")))
+            }
+            Ok(progress) => Ok(progress.len),
+            Err(_) => Err(Error::server("The trace was not saved: its writer has failed")),
+        }
+    }
+
+    /// Gives fewer than `size` bytes only at the end.
+    pub async fn read(mut self, offset: u64, size: u64) -> Result<Vec<u8>> {
+        let size =
+            size.min(self.grown_to(offset.saturating_add(size)).await?.saturating_sub(offset));
+        let mut bytes = vec![0; size as usize];
+        let read = move || {
+            if size > 0 {
+                self.spill.at(offset)?.read_exact(&mut bytes)?;
+            }
+            Ok(bytes)
+        };
+        spawn_blocking(read)
+            .await?
+            .map_err(|error: io::Error| Error::server(format!("Read failed: {error}")))
+    }
+}
