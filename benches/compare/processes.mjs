@@ -73,7 +73,9 @@ export async function connect(url) {
   socket.on('message', bytes => {
     if (bytes.subarray(0, 40).includes('Tracing.dataCollected')) return client.onBatch(bytes);
     const message = JSON.parse(bytes);
-    waiting.get(message.id ?? message.method)?.(message);
+    const key = message.id ?? message.method;
+    waiting.get(key)?.(message);
+    waiting.delete(key);
   });
   return client;
 }
