@@ -60,11 +60,11 @@ async function ours() {
 async function chromium() {
   const browser = await launch({pipe: false}), page = await browser.newPage(), cdp = await connect(browser.wsEndpoint());
   // With Runtime enabled, every timeEnd would also be reported to Puppeteer.
-  const url = spans => `data:text/html,<script>for(let i=0;i<${spans};i++){console.time('span');console.timeEnd('span')}</script>`;
   await page._client().send('Runtime.disable');
   const cpuSeconds = async () => (await cdp.call('SystemInfo.getProcessInfo')).processInfo.reduce((sum, it) => sum + it.cpuTime, 0);
   async function emit(spans) {
-    await page.goto(url(spans), {timeout: 0});
+    // Not by loading a page: after a navigation, Chromium's flush waits out a timeout of 5 s.
+    await page._client().send('Runtime.evaluate', {expression: `for (let i = 0; i < ${spans}; i++) { console.time('span'); console.timeEnd('span'); }`});
     // It goes on handling the console's messages, which must not count as delivery.
     for (let before = -1, now = 0; now - before > 0.03; await sleep(200)) [before, now] = [now, await cpuSeconds()];
   }
