@@ -113,10 +113,10 @@ fn an_embedded_server_records_once_it_has_a_folder_and_finishes_when_dropped() {
 fn buffer_usage_has_the_true_count() {
     let server = TestServer::start();
     let mut client = server.connect();
-    let config = json!({ "traceBufferSizeInKb": 48 });
+    let config = json!({ "traceBufferSizeInKb": 64 });
     client
         .call("Tracing.start", json!({ "bufferUsageReportingInterval": 1, "traceConfig": config }));
-    (0..1000).for_each(|_| drop(span!("test", "24 bytes", brief = false)));
+    (0..1000).for_each(|_| drop(span!("test", "32 bytes", flag = true)));
     let mut usage = Value::Null;
     eventually(|| {
         usage = client.wait_for("Tracing.bufferUsage");
