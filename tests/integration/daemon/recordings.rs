@@ -219,7 +219,9 @@ fn a_stream_ten_times_its_buffer_is_whole() {
 fn a_stream_keeps_the_events_and_losses_of_processes_long_gone() {
     let world = World::new();
     let (daemon, mut stayer) = (world.daemon(), world.producer("stayer"));
-    start(&mut daemon.connect(), "", "a.json", streaming());
+    // Room for all of it, so that only the rings lose anything, however slow the disk.
+    let config = json!({ "bufferingMode": "streaming", "bufferSizeMegabytesHint": 64 });
+    start(&mut daemon.connect(), "", "a.json", json!({ "targetConfig": config }));
     for _ in 0..10 {
         let mut programs = ["a", "b"].map(|name| world.producer(name));
         daemon.process.freeze();
