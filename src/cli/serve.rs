@@ -52,7 +52,7 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut hangup = (!ignores_hangup()).then(|| signal(SignalKind::hangup())).transpose()?;
     let start_timeout = arguments.start_timeout.unwrap_or(Options::default().start_timeout);
-    let options = Options { start_timeout, lossless: arguments.lossless };
+    let options = Options { start_timeout, lossless: arguments.lossless, ..Options::default() };
     let daemon = Daemon::bind(Some(arguments.port), socket, &arguments.output_dir, options)?;
 
     let host = daemon.context.address().to_string();

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::{
     config::SessionConfig,
     loss::{Loss, LossCause},
-    producer::Producer,
+    producer::{Arrival, Producer},
 };
 use crate::event::site::{Site, SiteId};
 
@@ -47,7 +47,8 @@ impl Tally {
 
 impl Account {
     pub fn new(producer: &Producer) -> Self {
-        let producer = Producer::new(producer.id, producer.pid);
+        let producer =
+            Producer { arrival: producer.arrival, ..Producer::new(producer.id, producer.pid) };
         Self { producer, has_ended: false, interests: Vec::new(), lost: HashMap::default() }
     }
 
@@ -60,9 +61,8 @@ impl Account {
             known.clone_from(producer);
             self.interests.clear();
         }
-        let decide = |site: &Arc<Site>| match config
-            .filter_for(known)
-            .allows(&site.category, &known.catalog)
+        let decide = |site: &Arc<Site>| match known.arrival == Arrival::AtStop
+            || config.filter_for(known).allows(&site.category, &known.catalog)
         {
             false => Interest::None,
             true if config.conditions.iter().any(|it| it.concerns(site)) => Interest::StoreAndCheck,

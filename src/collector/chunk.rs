@@ -20,9 +20,9 @@ const THREAD_SPAN: u64 = 0;
 const LANE_SPAN: u64 = 1;
 const INSTANT: u64 = 2;
 const COUNTER: u64 = 3;
-const CLOCK_SYNC: u64 = 4;
-const MEMORY_DUMP: u64 = 5;
-const BRIEF_SPAN: u64 = 6;
+const BRIEF_SPAN: u64 = 4;
+/// The rarer shapes have two more words: their kind, and a lane.
+const OTHER: u64 = 5;
 const UNFINISHED: u64 = 1 << 3;
 const POLL: u64 = 1 << 46;
 const LONG: u64 = 1 << 47;
@@ -62,7 +62,8 @@ impl Chunk {
                 Shape::Span { duration_ns, lane, .. } => {
                     3 + usize::from(is_long(duration_ns)) + usize::from(lane.is_some())
                 }
-                _ => 2,
+                Shape::Instant | Shape::Counter => 2,
+                _ => 4,
             }
     }
 
@@ -116,12 +117,14 @@ impl Chunk {
                 } else {
                     self.words.extend([header, start, children_ns << 32 | duration_ns]);
                 }
-                self.words.extend(lane.map(|it| u64::from(it.family) << 32 | u64::from(it.index)));
+                self.words.extend(lane.map(encode_lane));
             }
             Shape::Instant => self.words.extend([header | INSTANT, start]),
             Shape::Counter => self.words.extend([header | COUNTER, start]),
-            Shape::ClockSync => self.words.extend([header | CLOCK_SYNC, start]),
-            Shape::MemoryDump => self.words.extend([header | MEMORY_DUMP, start]),
+            other => {
+                let [kind, lane] = encode_other(other);
+                self.words.extend([header | OTHER, start, kind, lane]);
+            }
         }
         if !event.args.is_empty() {
             self.words.extend_from_slice(event.args);
@@ -163,8 +166,7 @@ impl Chunk {
                 BRIEF_SPAN => (Shape::leaf(size as u64), &[][..]),
                 INSTANT => (Shape::Instant, &words[2..]),
                 COUNTER => (Shape::Counter, &words[2..]),
-                CLOCK_SYNC => (Shape::ClockSync, &words[2..]),
-                _ => (Shape::MemoryDump, &words[2..]),
+                _ => (decode_other(words[2], decode_lane(words[3])), &words[4..]),
             };
             Some(Event {
                 site: SiteId::from_index((header >> 28 & 0x3_ffff) as usize),
@@ -189,6 +191,37 @@ fn is_long(duration_ns: u64) -> bool {
     duration_ns > u32::MAX.into()
 }
 
+fn encode_lane(lane: Lane) -> u64 {
+    u64::from(lane.family) << 32 | u64::from(lane.index)
+}
+
+fn decode_lane(word: u64) -> Lane {
+    Lane { index: word as u32, family: (word >> 32) as u32 }
+}
+
+#[cold]
+fn encode_other(shape: Shape) -> [u64; 2] {
+    match shape {
+        Shape::ClockSync => [0, 0],
+        Shape::MemoryDump => [1, 0],
+        Shape::LaneInstant(lane) => [2, encode_lane(lane)],
+        Shape::FlowEnd(Some(lane)) => [3, encode_lane(lane)],
+        Shape::FlowEnd(None) => [4, 0],
+        _ => [5, 0],
+    }
+}
+
+fn decode_other(kind: u64, lane: Lane) -> Shape {
+    match kind {
+        0 => Shape::ClockSync,
+        1 => Shape::MemoryDump,
+        2 => Shape::LaneInstant(lane),
+        3 => Shape::FlowEnd(Some(lane)),
+        4 => Shape::FlowEnd(None),
+        _ => Shape::Opaque,
+    }
+}
+
 /// Returns the span, and its arguments.
 #[inline]
 fn decode_span(header: u64, words: &[u64]) -> (Shape, &[u64]) {
@@ -197,9 +230,7 @@ fn decode_span(header: u64, words: &[u64]) -> (Shape, &[u64]) {
         _ => (words[0], words[1], &words[2..]),
     };
     let (lane, args) = match header & 0b111 {
-        LANE_SPAN => {
-            (Some(Lane { index: rest[0] as u32, family: (rest[0] >> 32) as u32 }), &rest[1..])
-        }
+        LANE_SPAN => (Some(decode_lane(rest[0])), &rest[1..]),
         _ => (None, rest),
     };
     let (is_poll, unfinished) = (header & POLL != 0, header & UNFINISHED != 0);

@@ -15,6 +15,8 @@ pub(crate) struct SessionConfig {
     pub overrides: Vec<ProducerOverride>,
     /// After this long the session stops by itself, and keeps its trace.
     pub duration: Option<Duration>,
+    /// How long its stop waits for producers whose events come late.
+    pub flush_timeout: Duration,
     pub delays: Vec<Delay>,
     /// Threads wait for room in their rings instead of dropping events.
     pub lossless: bool,
@@ -64,7 +66,7 @@ impl SessionConfig {
         self.overrides.iter().find(|it| it.applies_to(producer))
     }
 
-    pub(super) fn filter_for(&self, producer: &Producer) -> &CategoryFilter {
+    pub fn filter_for(&self, producer: &Producer) -> &CategoryFilter {
         self.override_for(producer).and_then(|it| it.filter.as_ref()).unwrap_or(&self.filter)
     }
 }

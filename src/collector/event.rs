@@ -18,7 +18,7 @@ pub(crate) struct Event<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Shape {
     /// It lies in its lane if it has one, and otherwise on its thread. In either place spans
-    /// nest strictly: no two begin or end in the same nanosecond.
+    /// nest, and where one begins as another begins or ends, the outer or earlier comes first.
     Span {
         duration_ns: u64,
         /// How much of it the spans directly inside it took.
@@ -29,11 +29,18 @@ pub(crate) enum Shape {
         unfinished: bool,
     },
     Instant,
-    /// Its value is its only field.
+    /// An instant in an async span.
+    LaneInstant(Lane),
+    /// Each field is a series.
     Counter,
     ClockSync,
     /// In place of arguments it has a [packed](crate::event::packed) dump.
     MemoryDump,
+    /// Stands for the span that began here at this time, as an end of a flow that was found later.
+    /// The flow's id is unique in the process.
+    FlowEnd(Option<Lane>),
+    /// An event that only JSON can hold. Its site's name says what kind it is.
+    Opaque,
 }
 
 impl Shape {
@@ -66,20 +73,48 @@ impl Event<'_> {
 #[derive(Debug)]
 pub(crate) struct Thread {
     pub tid: u32,
-    name: Mutex<String>,
+    pub name: Name,
+    /// Where its producer speaks for processes other than itself.
+    pub process: Option<Arc<Process>>,
 }
 
 impl Thread {
     pub fn new(tid: u32, name: &str) -> Arc<Self> {
-        Arc::new(Self { tid, name: Mutex::new(name.into()) })
+        Arc::new(Self { tid, name: name.into(), process: None })
     }
 
-    /// Empty if the thread has none.
-    pub fn name(&self) -> String {
-        self.name.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub fn of(process: &Arc<Process>, tid: u32, name: &str) -> Arc<Self> {
+        Arc::new(Self { tid, name: name.into(), process: Some(process.clone()) })
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Process {
+    pub pid: u32,
+    pub name: Name,
+}
+
+/// It may change at any time, and is empty until there is one.
+#[derive(Debug)]
+pub(crate) struct Name(Mutex<String>);
+
+impl Name {
+    const MAX_BYTES: usize = 1024;
+
+    pub fn get(&self) -> String {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub fn rename(&self, name: &str) {
-        *self.name.lock().unwrap_or_else(PoisonError::into_inner) = name.into();
+    pub fn set(&self, name: &str) {
+        let name = &name[..name.floor_char_boundary(Self::MAX_BYTES)];
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = name.into();
+    }
+}
+
+impl From<&str> for Name {
+    fn from(text: &str) -> Self {
+        let name = Self(Mutex::default());
+        name.set(text);
+        name
     }
 }

@@ -9,7 +9,9 @@ use std::{
 
 use super::{
     Collector,
+    producer::{Arrival, Producer},
     session::{BufferUsage, SessionId},
+    source::Refusal,
     state::State,
     trace::Trace,
 };
@@ -33,13 +35,27 @@ impl SessionHandle {
     }
 
     /// Returns once every producer is recording. Those that take too long are named in a notice.
-    pub fn wait_for_producers(&self, timeout: Duration) {
+    /// It fails if the target is a program, and none of its producers will record.
+    pub fn wait_for_producers(&self, timeout: Duration) -> Result<(), Refusal> {
+        self.wait_until_configured(timeout);
+        let refusals: Option<Vec<_>> = self.with(|state, at| {
+            let target = Some(&state.sessions[at].config().target);
+            let own = state.inputs.iter().filter(|it| it.producer.target.as_ref() == target);
+            own.map(|input| input.source.refusal(self.id)).collect()
+        });
+        refusals.and_then(|all| all.into_iter().next()).map_or(Ok(()), Err)
+    }
+
+    fn wait_until_configured(&self, timeout: Duration) {
         let (started, mut pause) = (Instant::now(), Duration::from_micros(50));
         loop {
             let late: Vec<_> = self.with(|state, at| {
                 let inputs =
                     state.inputs.iter().filter(|it| state.sessions[at].covers(&it.producer));
-                inputs.filter(|it| !it.source.is_configured()).map(|it| it.producer.pid).collect()
+                inputs
+                    .filter(|it| !it.source.is_configured())
+                    .map(|it| it.producer.label())
+                    .collect()
             });
             if late.is_empty() {
                 return;
@@ -47,7 +63,8 @@ impl SessionHandle {
             if started.elapsed() >= timeout {
                 let notice = format!(
                     "These processes did not answer within {timeout:?}, and are recorded only \
-                     from when they do: {late:?}"
+                     from when they do: [{}]",
+                    late.join(", ")
                 );
                 return self.notice(&notice);
             }
@@ -95,13 +112,20 @@ impl SessionHandle {
         self.with(State::capture).into_trace(clock::monotonic_ns())
     }
 
-    /// Stops recording, and returns the trace.
+    /// Stops recording. Returns whether the producers that are late have delivered, too.
+    pub fn try_stop(&self) -> bool {
+        self.with(State::advance_stop)
+    }
+
+    /// Stops recording, waits for what is late, and returns the trace.
     pub fn stop(&self) -> Trace {
-        self.with(State::stop);
+        while !self.try_stop() {
+            thread::sleep(super::POLL_INTERVAL);
+        }
         self.stored()
     }
 
-    /// Asks the target's producers and the server for a dump and waits. Returns whether all of them are in the buffer.
+    /// Asks the target's producers and the server for a dump. Returns whether all are stored.
     pub fn dump_memory(&self, request: DumpRequest, timeout: Duration) -> bool {
         let (sender, dumps) = mpsc::channel();
         let asked = self.with(|state, at| {
@@ -115,7 +139,8 @@ impl SessionHandle {
                 Box::new(move |dump| _ = sender.send((pid, dump)))
             };
             let mut asked = 0;
-            for input in state.inputs.iter_mut().filter(|input| session.covers(&input.producer)) {
+            let is_asked = |it: &Producer| it.arrival == Arrival::Prompt && session.covers(it);
+            for input in state.inputs.iter_mut().filter(|input| is_asked(&input.producer)) {
                 input.source.dump_memory(request, reply(input.producer.pid));
                 asked += 1;
             }
@@ -157,6 +182,7 @@ impl Drop for SessionHandle {
         let _session = self.with(|state, at| {
             let session = state.sessions.remove(at);
             if session.is_running() {
+                state.inputs.iter_mut().for_each(|input| input.source.end(self.id));
                 state.configure_sources();
             }
             session

@@ -11,7 +11,7 @@ use super::{
     Collector,
     condition::PROCESS_ENDED,
     event::{Event, Shape, Thread},
-    producer::{Producer, ProducerId},
+    producer::{Arrival, Producer, ProducerId},
     session::Session,
     source::{Epoch, Sink, Source},
     state::Input,
@@ -64,7 +64,8 @@ impl Collector {
         state.last_producer = state.last_producer.next();
         let id = state.last_producer;
         target.iter().for_each(|target| state.ended.forget(target));
-        let mut producer = Producer { name: name.into(), target, ..Producer::new(id, pid) };
+        let (name, arrival) = (name.into(), source.arrival());
+        let mut producer = Producer { name, target, arrival, ..Producer::new(id, pid) };
         // So that its name is known by the time that sessions first see it.
         source.drain(&mut Sink::new(&mut producer, &mut [], &mut state.epoch));
         state.inputs.push(Input { producer, source: Box::new(source), demand: None });
@@ -128,6 +129,16 @@ impl Collector {
 }
 
 impl Membership {
+    /// Drains its source now. Returns whether a stream would rather have no more for a while.
+    pub fn drain(&self) -> bool {
+        let state = &mut *self.collector.lock();
+        let input = state.inputs.iter_mut().find(|input| input.producer.id == self.id);
+        input.is_some_and(|Input { producer, source, .. }| {
+            source.drain(&mut Sink::new(producer, &mut state.sessions, &mut state.epoch));
+            state.sessions.iter().any(|it| it.covers(producer) && it.is_backed_up())
+        })
+    }
+
     /// Moves the producer to another target, leaving no memory of the old one.
     pub fn retarget(&self, target: Target) {
         let mut state = self.collector.lock();
@@ -154,7 +165,9 @@ impl Drop for Membership {
         let mut sink = Sink::new(&mut producer, &mut state.sessions, &mut state.epoch);
         source.drain(&mut sink);
         source.report_open_spans(&mut sink);
-        mark_end(pid, self.ending, &mut sink);
+        if source.arrival() == Arrival::Prompt {
+            mark_end(pid, self.ending, &mut sink);
+        }
         state.sessions.iter_mut().for_each(Session::note_end);
 
         if let Some(target) = target

@@ -34,15 +34,15 @@ use tokio::sync::watch;
 pub(crate) use self::{
     condition::Condition,
     config::{FillPolicy, Owner, ProducerOverride, SessionConfig},
-    event::{Event, Lane, Shape, Thread},
+    event::{Event, Lane, Process, Shape, Thread},
     handle::SessionHandle,
     lanes::Lanes,
     loss::{Loss, LossCause},
     membership::{Ending, Membership},
     own_events::SERVER_TID,
-    producer::{Producer, ProducerId},
-    session::BufferUsage,
-    source::{Epoch, Sink, Source},
+    producer::{Arrival, Producer, ProducerId},
+    session::{BufferUsage, SessionId},
+    source::{Epoch, Refusal, Sink, Source, Stop},
     target::Target,
     trace::{Bookmark, ProducerTrace, Redaction, Trace},
 };
@@ -115,6 +115,9 @@ impl Collector {
         let id = state.last_session;
         let mut session = Session::new(id, config, clock::monotonic_ns());
         session.select(state.own_events.producer());
+        for input in state.inputs.iter_mut().filter(|input| session.covers(&input.producer)) {
+            input.source.begin(id, session.config().filter_for(&input.producer));
+        }
         state.sessions.push(session);
         state.configure_sources();
         Ok(SessionHandle { collector: self.clone(), id })

@@ -1,4 +1,4 @@
-//! One process that emits events.
+//! One process that emits events, or one channel that relays those of others.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -23,10 +23,24 @@ impl ProducerId {
     }
 }
 
+/// When a producer's events reach its source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Arrival {
+    /// As they happen. Its source passes their arguments on unread.
+    #[default]
+    Prompt,
+    /// In batches. A session takes what arrives while it runs, and its stop waits a while.
+    Late,
+    /// All at once when a session stops, chosen and filtered for that session.
+    AtStop,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Producer {
     pub id: ProducerId,
+    /// Zero if it speaks for any number of processes, which its threads then name.
     pub pid: u32,
+    pub arrival: Arrival,
     pub name: String,
     /// `None` for the server and for a program that embeds it, which every trace covers.
     pub target: Option<Target>,
@@ -42,12 +56,18 @@ impl Producer {
         Self {
             id,
             pid,
+            arrival: Arrival::Prompt,
             name: String::new(),
             target: None,
             sites: Vec::new(),
             catalog: Arc::default(),
             held_words: 0,
         }
+    }
+
+    /// How to tell a person which one it is.
+    pub(super) fn label(&self) -> String {
+        if self.pid == 0 { format!("{:?}", self.name) } else { self.pid.to_string() }
     }
 
     pub(super) fn is_part_of(&self, target: &Target) -> bool {

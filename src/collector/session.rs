@@ -11,7 +11,7 @@ use super::{
     config::{FillPolicy, SessionConfig},
     event::Event,
     loss::{Loss, LossCause},
-    producer::{Producer, ProducerId},
+    producer::{Arrival, Producer, ProducerId},
     source::Epoch,
     trace::{ProducerTrace, Trace},
 };
@@ -27,10 +27,10 @@ const MAX_NOTICE_BYTES: usize = 1024;
 const STREAM_SLACK_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct SessionId(u64);
+pub(crate) struct SessionId(u64);
 
 impl SessionId {
-    pub fn next(self) -> Self {
+    pub(super) fn next(self) -> Self {
         Self(self.0 + 1)
     }
 }
@@ -46,9 +46,12 @@ pub(crate) struct BufferUsage {
 pub(super) struct Session {
     id: SessionId,
     config: SessionConfig,
-    /// It takes the events that begin in this time.
     window_ns: Range<u64>,
+    /// It takes the selected producer's events if they begin in this time.
+    accepted_ns: Range<u64>,
+    /// From then on it takes only what is late.
     stopped_ns: Option<u64>,
+    is_running: bool,
     buffer: Buffer,
     streamed_events: u64,
     /// A fork takes its few open spans without giving up anything for them.
@@ -72,7 +75,9 @@ impl Session {
             buffer: Buffer::new(config.buffer_bytes),
             config,
             window_ns: started_ns..started_ns.saturating_add(duration_ns.unwrap_or(u64::MAX)),
+            accepted_ns: 0..0,
             stopped_ns: None,
+            is_running: true,
             streamed_events: 0,
             is_fork: false,
             accounts: Vec::new(),
@@ -92,7 +97,12 @@ impl Session {
     }
 
     pub fn is_running(&self) -> bool {
-        self.stopped_ns.is_none()
+        self.is_running
+    }
+
+    /// When it was asked to stop, if it is waiting for late events.
+    pub fn closing_since_ns(&self) -> Option<u64> {
+        self.stopped_ns.filter(|_| self.is_running)
     }
 
     pub fn has_expired(&self, now_ns: u64) -> bool {
@@ -101,7 +111,9 @@ impl Session {
 
     /// Whether the producer's events are wanted now.
     pub fn covers(&self, producer: &Producer) -> bool {
-        self.is_running() && producer.is_part_of(&self.config.target)
+        self.is_running
+            && (self.stopped_ns.is_none() || producer.arrival != Arrival::Prompt)
+            && producer.is_part_of(&self.config.target)
     }
 
     /// Whether it would rather have no more events until its owner has taken some.
@@ -128,6 +140,11 @@ impl Session {
 
     /// Says whose events and losses come next, and catches up with what it has said of itself.
     pub fn select(&mut self, producer: &Producer) {
+        self.accepted_ns = match producer.arrival {
+            Arrival::Prompt => self.window_ns.clone(),
+            Arrival::Late => 0..self.stopped_ns.unwrap_or(u64::MAX).min(self.window_ns.end),
+            Arrival::AtStop => 0..u64::MAX,
+        };
         self.selected = self.covers(producer).then(|| {
             let queue = *self.queue_of.entry(producer.id).or_insert_with(|| {
                 self.accounts.push(Account::new(producer));
@@ -142,7 +159,8 @@ impl Session {
     /// Returns whether the event was stored.
     #[inline]
     pub fn offer(&mut self, event: &Event, began: Epoch, epoch: &mut Epoch) -> bool {
-        let Some(queue) = self.selected.filter(|_| self.window_ns.contains(&event.start_ns)) else {
+        let Some(queue) = self.selected.filter(|_| self.accepted_ns.contains(&event.start_ns))
+        else {
             return false;
         };
         match self.accounts[queue].interest(event.site) {
@@ -171,7 +189,9 @@ impl Session {
     /// The start times that it takes, if it is sure to take a whole chunk of such events.
     pub fn window_for_whole_chunks(&self) -> Option<Range<u64>> {
         let may_overflow = self.config.policy != FillPolicy::KeepOldest;
-        self.buffer.takes_whole_chunk(self.selected?, may_overflow).then(|| self.window_ns.clone())
+        self.buffer
+            .takes_whole_chunk(self.selected?, may_overflow)
+            .then(|| self.accepted_ns.clone())
     }
 
     pub fn take_chunk(&mut self, chunk: &Arc<Chunk>, epoch: &mut Epoch) {
@@ -234,6 +254,7 @@ impl Session {
         Self {
             config: self.config.clone(),
             window_ns: self.window_ns.clone(),
+            accepted_ns: 0..0,
             buffer: self.buffer.share(),
             is_fork: true,
             accounts: self.accounts.clone(),
@@ -244,8 +265,14 @@ impl Session {
         }
     }
 
+    /// Makes a fork the session that goes on, to take late events alone.
+    pub fn close(&mut self, now_ns: u64) {
+        (self.stopped_ns, self.is_fork) = (Some(now_ns), false);
+    }
+
     /// From now on nothing more goes in.
     pub fn stop(&mut self, now_ns: u64) {
+        self.is_running = false;
         let stopped_ns = *self.stopped_ns.get_or_insert(now_ns);
         let mut notices = Vec::new();
         if let Some(duration) = self.config.duration.filter(|_| self.has_expired(stopped_ns)) {

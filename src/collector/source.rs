@@ -1,10 +1,17 @@
 //! The one way in to the collector.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use super::{batch::Batch, event::Event, loss::LossCause, producer::Producer, session::Session};
+use super::{
+    batch::Batch,
+    event::Event,
+    loss::LossCause,
+    producer::{Arrival, Producer},
+    session::{Session, SessionId},
+};
 use crate::event::{
     catalog::Catalog,
+    category_filter::CategoryFilter,
     clock,
     demand::Demand,
     memory_dump::{DumpReply, DumpRequest},
@@ -17,6 +24,10 @@ const MAX_NAME_BYTES: usize = 1024;
 
 /// Supplies one producer's events. The collector is locked during each call, so none may block.
 pub(crate) trait Source: Send {
+    fn arrival(&self) -> Arrival {
+        Arrival::Prompt
+    }
+
     /// From now on, this is what is wanted.
     fn configure(&mut self, demand: &Demand);
 
@@ -35,8 +46,40 @@ pub(crate) trait Source: Send {
     /// Hands over, without forgetting them, the spans that the last drain held back.
     fn report_open_spans(&mut self, sink: &mut Sink);
 
-    /// Starts a dump of the producer's memory.
-    fn dump_memory(&mut self, request: DumpRequest, reply: DumpReply);
+    /// Starts a dump of the producer's memory. Only prompt sources are asked.
+    fn dump_memory(&mut self, _: DumpRequest, _: DumpReply) {}
+
+    /// For a source that works for each session separately: one that covers it has started.
+    fn begin(&mut self, _: SessionId, _: &CategoryFilter) {}
+
+    /// Why it has nothing for that session, once it [is configured](Self::is_configured).
+    fn refusal(&self, _: SessionId) -> Option<Refusal> {
+        None
+    }
+
+    /// Asked after each drain while a session stops: whether that was the last of its events.
+    /// The sink leads to that session alone.
+    fn flush(&mut self, _: &Stop, _: &mut Sink) -> bool {
+        true
+    }
+
+    /// That session wants nothing more.
+    fn end(&mut self, _: SessionId) {}
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    /// It is tracing for someone else, as opposed to being out of reach.
+    pub is_busy: bool,
+    pub message: String,
+}
+
+pub(crate) struct Stop {
+    pub session: SessionId,
+    pub asked_ns: u64,
+    pub timeout: Duration,
+    /// A late source is not asked again after this.
+    pub is_overdue: bool,
 }
 
 /// Counts the times that a buffer has filled up. A source notes it when a span begins, so that
@@ -73,6 +116,12 @@ impl<'a> Sink<'a> {
 
     fn update_sessions(&mut self) {
         self.sessions.iter_mut().for_each(|session| session.select(self.producer));
+    }
+
+    /// A sink that leads to one session, if this one does.
+    pub fn only(&mut self, id: SessionId) -> Option<Sink<'_>> {
+        let session = self.sessions.iter_mut().find(|session| session.id() == id)?;
+        Some(Sink::new(self.producer, std::slice::from_mut(session), self.epoch))
     }
 
     pub fn set_process_name(&mut self, mut name: String) {

@@ -1,10 +1,12 @@
 //! All that the collector's lock protects, and the steps that keep it consistent.
 
+use std::time::Duration;
+
 use super::{
     own_events::OwnEvents,
-    producer::{Producer, ProducerId},
+    producer::{Arrival, Producer, ProducerId},
     session::{Session, SessionId},
-    source::{Epoch, Sink, Source},
+    source::{Epoch, Sink, Source, Stop},
     target::EndedTargets,
 };
 use crate::event::{clock, demand::Demand};
@@ -78,30 +80,72 @@ impl State {
 
     /// A copy of a session as if it stopped now.
     pub fn capture(&mut self, at: usize) -> Session {
-        self.drain();
-        let mut fork = self.sessions[at].fork();
-        for Input { producer, source, .. } in &mut self.inputs {
-            let sessions = std::slice::from_mut(&mut fork);
-            source.report_open_spans(&mut Sink::new(producer, sessions, &mut self.epoch));
-        }
+        let mut fork = self.fork(at, |_| true);
         fork.stop(clock::monotonic_ns());
         fork
     }
 
-    pub fn stop(&mut self, at: usize) {
-        if self.sessions[at].is_running() {
-            let mut stopped = self.capture(at);
-            stopped.met = std::mem::take(&mut self.sessions[at].met);
-            self.sessions[at] = stopped;
-            self.configure_sources();
+    /// A copy of a session, with the open spans of some of its producers.
+    fn fork(&mut self, at: usize, includes: impl Fn(Arrival) -> bool) -> Session {
+        self.drain();
+        let mut fork = self.sessions[at].fork();
+        for Input { producer, source, .. } in &mut self.inputs {
+            if includes(producer.arrival) && fork.covers(producer) {
+                let sessions = std::slice::from_mut(&mut fork);
+                source.report_open_spans(&mut Sink::new(producer, sessions, &mut self.epoch));
+            }
         }
+        fork
+    }
+
+    fn replace(&mut self, at: usize, mut fork: Session) {
+        fork.met = std::mem::take(&mut self.sessions[at].met);
+        self.sessions[at] = fork;
+        self.configure_sources();
+    }
+
+    /// Takes a session as far towards its end as it can go now. Returns whether it has stopped.
+    pub fn advance_stop(&mut self, at: usize) -> bool {
+        if !self.sessions[at].is_running() {
+            return true;
+        }
+        if self.sessions[at].closing_since_ns().is_none() {
+            let mut closing = self.fork(at, |arrival| arrival == Arrival::Prompt);
+            closing.close(clock::monotonic_ns());
+            self.replace(at, closing);
+        }
+        if !self.flush(at) {
+            return false;
+        }
+        let stopped = self.capture(at);
+        self.inputs.iter_mut().for_each(|input| input.source.end(stopped.id()));
+        self.replace(at, stopped);
+        true
+    }
+
+    /// Returns whether a closing session has nothing more to wait for.
+    fn flush(&mut self, at: usize) -> bool {
+        let session = &mut self.sessions[at];
+        let (asked_ns, timeout) =
+            (session.closing_since_ns().unwrap_or(0), session.config().flush_timeout);
+        let is_overdue = Duration::from_nanos(clock::monotonic_ns() - asked_ns) >= timeout;
+        let stop = Stop { session: session.id(), asked_ns, timeout, is_overdue };
+        let mut is_done = true;
+        for Input { producer, source, .. } in &mut self.inputs {
+            if session.covers(producer) {
+                let is_given_up = is_overdue && producer.arrival == Arrival::Late;
+                let mut sink = Sink::new(producer, std::slice::from_mut(session), &mut self.epoch);
+                is_done &= source.flush(&stop, &mut sink) || is_given_up;
+            }
+        }
+        is_done
     }
 
     pub fn stop_expired(&mut self) {
         let now_ns = clock::monotonic_ns();
         for at in 0..self.sessions.len() {
             if self.sessions[at].has_expired(now_ns) {
-                self.stop(at);
+                self.advance_stop(at);
             }
         }
     }

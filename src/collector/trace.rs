@@ -10,9 +10,12 @@ use super::{
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Trace {
-    /// Events that ended before this are not part of it.
     pub started_ns: u64,
     pub ended_ns: u64,
+    /// Events that ended before this are not part of it.
+    pub from_ns: u64,
+    /// It is made of files, and the server has no place in it.
+    pub is_converted: bool,
     /// With those of a stream's earlier parts.
     pub event_count: u64,
     /// The server comes first.
@@ -60,13 +63,11 @@ impl Trace {
     /// Leaves out the events that ended before this time.
     pub fn starting_at(mut self, ns: Option<u64>) -> Self {
         if let Some(ns) = ns {
-            self.started_ns = self.started_ns.max(ns);
+            (self.started_ns, self.from_ns) = (self.started_ns.max(ns), ns);
             let events = self.producers.iter().flat_map(|it| &it.chunks).flat_map(|it| it.events());
-            self.event_count =
-                events.filter(|event| event.end_ns() >= self.started_ns).count() as u64;
+            self.event_count = events.filter(|event| event.end_ns() >= ns).count() as u64;
             // What wrapping took before that would have been left out anyway.
-            self.losses
-                .retain(|it| it.cause != LossCause::BufferWrapped || it.at_ns >= self.started_ns);
+            self.losses.retain(|it| it.cause != LossCause::BufferWrapped || it.at_ns >= ns);
         }
         self
     }

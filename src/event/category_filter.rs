@@ -4,6 +4,8 @@
 //! At each step the first of these to match decides: the included categories, the excluded
 //! categories, the excluded tags, the included tags. This is Perfetto's order, and so Chromium's.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::catalog::Catalog;
@@ -91,6 +93,23 @@ impl CategoryFilter {
     /// Whether `category` is included by name.
     pub fn names(&self, category: &str) -> bool {
         self.included().any(|entry| entry == category)
+    }
+
+    /// Lists for a program with simpler rules, under which it leaves out nothing that is wanted.
+    /// `*` stands for the categories that are on by default.
+    pub fn to_lists(&self) -> Lists {
+        let has_star = |list: &[String]| list.iter().any(|entry| entry == "*");
+        let takes_rest = |it: &Rules| it.otherwise && !has_star(&it.categories.excluded);
+        let takes_rest = self.0.iter().any(|it| takes_rest(it) || !it.tags.included.is_empty());
+        let mut included: BTreeSet<_> = self.included().cloned().collect();
+        included.extend(takes_rest.then(|| "*".into()));
+        let excluded = self.0.first().into_iter().flat_map(|rules| &rules.categories.excluded);
+        let excluded = excluded.filter(|&entry| {
+            entry != "*"
+                && !included.iter().any(|it| it != "*" && glob_matches(entry, it))
+                && self.0.iter().all(|rules| rules.categories.excluded.contains(entry))
+        });
+        Lists { excluded: excluded.cloned().collect(), included: included.into_iter().collect() }
     }
 
     /// The included globs that aim at categories which no glob switches on.

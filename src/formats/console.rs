@@ -38,7 +38,7 @@ impl fmt::Display for Line<'_> {
                 Value::Signed(value) => value,
                 Value::Unsigned(value) => value,
                 Value::Float(value) => value,
-                Value::Str(value) => value,
+                Value::Str(value) | Value::Json(value) => value,
             };
             write!(out, " {}={value:?}", key.escape_debug())?;
         }

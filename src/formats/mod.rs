@@ -10,7 +10,7 @@ pub(crate) mod summary;
 use std::io;
 
 use self::{gzip::Gzip, json::Flavor};
-use crate::timeline::Parts;
+use crate::{collector::Trace, timeline::Parts};
 
 /// Where a trace's bytes go.
 pub(crate) trait Output {
@@ -54,11 +54,12 @@ impl Encoding {
         matches!(self.format, Format::Json(_)) && !self.gzip
     }
 
-    pub fn write(self, parts: Parts, out: &mut dyn Output) -> io::Result<()> {
+    /// Returns the last part, without its events and with any notice of the format's own.
+    pub fn write(self, parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
         if self.gzip {
             let mut gzip = Gzip::new(out);
-            Self { gzip: false, ..self }.write(parts, &mut gzip)?;
-            return gzip.finish();
+            let last = Self { gzip: false, ..self }.write(parts, &mut gzip)?;
+            return gzip.finish().map(|()| last);
         }
         match self.format {
             Format::Json(flavor) => json::write_document(parts, flavor, out),

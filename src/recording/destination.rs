@@ -19,7 +19,7 @@ pub(crate) enum Reach {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Destination {
+pub(crate) struct Destination {
     /// Absolute, with no links, so that two spellings of a file are equal.
     pub path: PathBuf,
     pub encoding: Encoding,

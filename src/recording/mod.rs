@@ -17,16 +17,15 @@ use std::{
 
 use tokio::sync::broadcast;
 
-use self::{
-    destination::Destination,
-    error::{ErrorKind, Result},
-    run::{Order, Run},
-    trace_file::TraceFile,
-};
 pub(crate) use self::{
-    destination::Reach,
+    destination::{Destination, Reach},
     error::RecordingError,
     request::{Action, Plan, Reason, Report, Request, Trigger},
+    trace_file::TraceFile,
+};
+use self::{
+    error::{ErrorKind, Result},
+    run::{Order, Run},
 };
 use crate::{
     collector::{BufferUsage, Collector, FillPolicy, Owner, SessionConfig, SessionHandle, Target},
@@ -121,24 +120,11 @@ impl Recorder {
             SessionConfig { owner: Owner::Server, target: target.clone(), conditions, ..session };
         let session = Arc::new(self.collector.start(session).map_err(|error| refuse(&error))?);
 
-        // The thread comes before the file, so that no refusal leaves one behind.
-        let ((orders, inbox), (go, ready)) = (mpsc::channel(), mpsc::channel());
-        let run = Run {
-            recorder: self.clone(),
-            target: target.clone(),
-            session: session.clone(),
-            is_streaming,
-            orders: inbox,
-        };
-        let thread = thread::Builder::new().name("cdp-trace-file".into());
-        let finish = move || ready.recv().map(|(file, plan)| run.finish(file, plan));
-        thread.spawn(finish).map_err(|error| refuse(&error))?;
-        let file = TraceFile::create(destination).map_err(|reason| refuse(&reason))?;
-        let paths = [file.destination.path.clone(), file.partial_path.clone()];
-        let path = paths[0].clone();
+        let (orders, inbox) = mpsc::channel();
+        let path = destination.path.clone();
         state.active.push(Active {
             target: target.clone(),
-            paths,
+            paths: [path.clone(), path.clone()],
             plan: plan.clone(),
             is_streaming,
             echo,
@@ -148,15 +134,28 @@ impl Recorder {
         });
         drop(state);
 
-        session.wait_for_producers(start_timeout);
-        let started = Instant::now();
-        self.lock()
-            .active
-            .iter_mut()
-            .filter(|it| it.target == target)
-            .for_each(|it| it.started = started);
-        _ = go.send((file, plan));
-        Ok((target, path))
+        let (recorder, name) = (self.clone(), target.clone());
+        let run = Run { recorder, target: name, session, is_streaming, orders: inbox };
+        let launched = self.launch(run, destination, plan, start_timeout);
+        launched.inspect_err(|_| self.remove(&target)).map(|()| (target, path))
+    }
+
+    /// The file comes last, so that no refusal leaves one behind.
+    fn launch(&self, run: Run, to: Destination, plan: Plan, timeout: Duration) -> Result<()> {
+        run.session.wait_for_producers(timeout).map_err(|refusal| match refusal.is_busy {
+            true => ErrorKind::RecordingAlreadyStarted.because(refusal.message),
+            false => ErrorKind::TargetProxyOpen.because(refusal.message),
+        })?;
+        let (target, (go, ready)) = (run.target.clone(), mpsc::channel());
+        let thread = thread::Builder::new().name("cdp-trace-file".into());
+        let finish = move || ready.recv().map(|file| run.finish(file, plan));
+        thread.spawn(finish).map_err(|error| ErrorKind::RecordingStart.because(error))?;
+        let file = TraceFile::create(to).map_err(|it| ErrorKind::RecordingStart.because(it))?;
+        for active in self.lock().active.iter_mut().filter(|it| it.target == target) {
+            (active.paths[1], active.started) = (file.partial_path.clone(), Instant::now());
+        }
+        _ = go.send(file);
+        Ok(())
     }
 
     /// Returns once the file is finished.

@@ -5,6 +5,7 @@ use std::{
         Arc,
         mpsc::{Receiver, RecvTimeoutError, Sender},
     },
+    thread,
     time::Duration,
 };
 
@@ -44,6 +45,8 @@ struct Parts<'a> {
     run: &'a Run,
     destination: Destination,
     schedule: Schedule,
+    /// Why it is to end and where its file begins, while late events are awaited.
+    closing: Option<(Reason, Option<u64>)>,
     ending: Option<Reason>,
     stopper: Option<Sender<Report>>,
 }
@@ -52,11 +55,12 @@ impl Run {
     pub fn finish(self, file: TraceFile, plan: Plan) {
         let (destination, wants_summary) = (file.destination.clone(), plan.wants_summary);
         let schedule = Schedule::new(plan, clock::monotonic_ns());
-        let mut parts = Parts { run: &self, destination, schedule, ending: None, stopper: None };
+        let mut parts =
+            Parts { run: &self, destination, schedule, closing: None, ending: None, stopper: None };
         let mut report = self.write(file, &mut parts, wants_summary);
         let Parts { ending, stopper, .. } = parts;
         report.reason = ending.unwrap_or(Reason::Error);
-        self.session.stop();
+        self.session.try_stop();
         self.recorder.remove(&self.target);
         self.recorder.announce(&report);
         if let Some(stopper) = stopper {
@@ -79,6 +83,10 @@ impl Run {
                 is_empty && timeline::events(part).all(|event| event.site.category == METADATA);
             last = Trace { producers: Vec::new(), ..part.clone() };
         }));
+        let outcome = outcome.map(|(size, notices)| {
+            last.notices = notices;
+            size
+        });
         Report {
             target: self.target.clone(),
             reason: Reason::Requested,
@@ -102,24 +110,13 @@ impl Iterator for Parts<'_> {
         while self.ending.is_none() {
             // A stream that has fallen behind does not pause.
             let is_behind = self.run.is_streaming && session.usage().fraction > 0.25;
-            match self.run.orders.recv_timeout(if is_behind { Duration::ZERO } else { TICK }) {
-                Ok(Order::Stop(reason, stopper)) => {
-                    self.stopper = Some(stopper);
-                    return Some(self.end(reason, None));
-                }
-                Ok(Order::Snapshot(to, reply)) => {
-                    _ = reply.send(self.snapshot(to, Reason::Requested, None))
-                }
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Some(self.end(Reason::Shutdown, None));
-                }
-                Err(RecvTimeoutError::Timeout) => {}
+            let pause = if is_behind { Duration::ZERO } else { TICK };
+            match self.closing {
+                Some(_) => thread::sleep(pause),
+                None => self.closing = self.wait(pause),
             }
-            self.fire_triggers();
-            while let Some(due) = self.schedule.next_due(clock::monotonic_ns()) {
-                if let Some((reason, from_ns)) = self.act(due) {
-                    return Some(self.end(reason, from_ns));
-                }
+            if let Some((reason, from_ns)) = self.closing.take_if(|_| session.try_stop()) {
+                return Some(self.end(reason, from_ns));
             }
             if self.run.is_streaming && session.usage().bytes > 0 {
                 return Some(session.take_part());
@@ -130,6 +127,28 @@ impl Iterator for Parts<'_> {
 }
 
 impl Parts<'_> {
+    /// Carries out what comes due meanwhile. If that is the end, says why and where the file begins.
+    fn wait(&mut self, pause: Duration) -> Option<(Reason, Option<u64>)> {
+        match self.run.orders.recv_timeout(pause) {
+            Ok(Order::Stop(reason, stopper)) => {
+                self.stopper = Some(stopper);
+                return Some((reason, None));
+            }
+            Ok(Order::Snapshot(to, reply)) => {
+                _ = reply.send(self.snapshot(to, Reason::Requested, None))
+            }
+            Err(RecvTimeoutError::Disconnected) => return Some((Reason::Shutdown, None)),
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        self.fire_triggers();
+        while let Some(due) = self.schedule.next_due(clock::monotonic_ns()) {
+            if let Some(ending) = self.act(due) {
+                return Some(ending);
+            }
+        }
+        None
+    }
+
     fn fire_triggers(&mut self) {
         for (index, at_ns) in self.run.session.conditions_met() {
             self.schedule.fire(index, at_ns);
@@ -149,7 +168,6 @@ impl Parts<'_> {
 
     /// Triggers that have fired still have their way, as a crash just before a stop would.
     fn end(&mut self, mut reason: Reason, mut from_ns: Option<u64>) -> Trace {
-        self.run.session.stop();
         self.fire_triggers();
         while let Some(due) = self.schedule.next_fired() {
             if let Some(ending) = self.act(due).filter(|_| !matches!(reason, Reason::Trigger(_))) {

@@ -9,7 +9,7 @@ use std::{
 use super::destination::Destination;
 use crate::{formats::Output, timeline::Parts};
 
-pub(super) struct TraceFile {
+pub(crate) struct TraceFile {
     pub destination: Destination,
     pub partial_path: PathBuf,
     file: File,
@@ -47,12 +47,15 @@ impl TraceFile {
         }
     }
 
-    /// Writes the whole trace, and returns the file's size.
-    pub fn write(mut self, parts: Parts) -> Result<u64, String> {
+    /// Writes the whole trace. Returns the file's size, and all of its notices.
+    pub fn write(mut self, parts: Parts) -> Result<(u64, Vec<String>), String> {
         let encoding = self.destination.encoding;
-        let written = encoding.write(parts, &mut self).and_then(|()| self.file.sync_all());
-        let named = written.and_then(|()| fs::rename(&self.partial_path, &self.destination.path));
-        named.map(|()| self.len).map_err(|error| {
+        let written = encoding.write(parts, &mut self).and_then(|last| {
+            self.file.sync_all()?;
+            fs::rename(&self.partial_path, &self.destination.path)?;
+            Ok((self.len, last.notices))
+        });
+        written.map_err(|error| {
             let mut message = format!("Cannot finish {}: {error}", self.destination.path.display());
             if self.len == 0 {
                 _ = fs::remove_file(&self.partial_path);

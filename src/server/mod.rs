@@ -40,12 +40,17 @@ pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Options {
     pub start_timeout: Duration,
+    pub flush_timeout: Duration,
     pub lossless: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { start_timeout: Duration::from_secs(5), lossless: false }
+        Self {
+            start_timeout: Duration::from_secs(5),
+            flush_timeout: Duration::from_secs(2),
+            lossless: false,
+        }
     }
 }
 

@@ -80,8 +80,9 @@ impl PendingStream {
             let outcome = self.encoding.write(&mut iter::once(trace), &mut writer);
             let Writer { spill, progress } = writer;
             drop(spill);
-            progress
-                .send_modify(|it| it.outcome = Some(outcome.map_err(|error| error.to_string())));
+            progress.send_modify(|it| {
+                it.outcome = Some(outcome.map(drop).map_err(|error| error.to_string()))
+            });
         });
         Stream { is_text: self.encoding.is_text(), spill: self.spill, progress }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    collector::{self, Lane, Producer, ProducerId, Redaction, Shape},
+    collector::{self, Arrival, Lane, Producer, ProducerId, Redaction, Shape},
     event::{
         args::{Arg, Args},
         memory_dump::MemoryDump,
@@ -29,6 +29,8 @@ pub(crate) struct Event<'a> {
     pub start_ns: u64,
     pub shape: Shape,
     pub(super) args: &'a [u64],
+    /// Whether the server encoded the arguments itself.
+    pub(super) is_checked: bool,
     /// If there is a list, only the values of these keys may be shown.
     pub(super) allowed_keys: Option<&'a BTreeSet<String>>,
 }
@@ -59,7 +61,7 @@ impl<'a> Event<'a> {
         let allowed_keys = allowed_keys.filter(|_| shape != Shape::Counter);
         Self {
             producer: producer.id,
-            pid: producer.pid,
+            pid: stored.thread.process.as_ref().map_or(producer.pid, |process| process.pid),
             tid,
             site,
             site_id: Some(stored.site),
@@ -67,25 +69,58 @@ impl<'a> Event<'a> {
             start_ns,
             shape,
             args,
+            is_checked: producer.arrival != Arrival::Prompt,
             allowed_keys,
         }
     }
 
     pub fn lane(&self) -> Option<Lane> {
-        if let Shape::Span { lane, .. } = self.shape { lane } else { None }
+        match self.shape {
+            Shape::Span { lane, .. } | Shape::FlowEnd(lane) => lane,
+            Shape::LaneInstant(lane) => Some(lane),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn args(&self) -> impl Iterator<Item = Arg<'a>> + use<'a> {
+        Args(if self.shape == Shape::MemoryDump { &[] } else { self.args }).all(self.is_checked)
+    }
+
+    /// What only the server's readers add. It is withheld where arguments are filtered.
+    #[inline]
+    fn extras(&self) -> impl Iterator<Item = Arg<'a>> + use<'a> {
+        Args(if self.is_checked && self.allowed_keys.is_none() { self.args } else { &[] }).all(true)
+    }
+
+    /// The JSON events that it was made from, if it is to be written as those.
+    #[inline]
+    pub fn verbatim(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.extras().filter_map(|it| if let Arg::Verbatim(json) = it { Some(json) } else { None })
+    }
+
+    /// JSON members to write beside our own, if any.
+    #[inline]
+    pub fn members(&self) -> &'a str {
+        let members = |arg| if let Arg::Members(json) = arg { Some(json) } else { None };
+        self.extras().find_map(members).unwrap_or_default()
+    }
+
+    /// The hash of the name of the span around it, if that one has not counted it as a child.
+    pub fn uncounted_by(&self) -> Option<u64> {
+        self.args().find_map(|arg| if let Arg::Inside(hash) = arg { Some(hash) } else { None })
     }
 
     /// Formats without lanes nest the spans that share an id, which is global.
     pub fn async_id(&self) -> Option<u64> {
-        self.lane().map(|lane| u64::from(self.pid) << 32 | u64::from(lane.family))
+        self.lane().map(|lane| async_id(self.pid, lane))
     }
 
     /// Its arguments, and for a span that never ended a last one that says so.
     pub fn fields(&self) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
         let Self { site, allowed_keys, .. } = *self;
         let unfinished = matches!(self.shape, Shape::Span { unfinished: true, .. });
-        let args = if self.shape == Shape::MemoryDump { &[] } else { self.args };
-        let fields = Args(args).filter_map(move |arg| {
+        let fields = self.args().filter_map(move |arg| {
             let Arg::Field(key, value) = arg else { return None };
             let key = site.key(key);
             Some((
@@ -98,10 +133,13 @@ impl<'a> Event<'a> {
 
     /// The flows that start or end here. The ids are unique in the trace.
     pub fn flow_ids(&self) -> impl Iterator<Item = u64> + use<'a> {
-        let producer = self.producer.get() << 44;
-        let args = if matches!(self.shape, Shape::Span { .. }) { self.args } else { &[] };
+        let (scope, args) = match self.shape {
+            Shape::Span { .. } => (self.producer.get() << 44, self.args),
+            Shape::FlowEnd(_) => (1 << 63, self.args),
+            _ => (0, &[][..]),
+        };
         Args(args).filter_map(move |arg| match arg {
-            Arg::Flow(id) => Some(producer ^ id),
+            Arg::Flow(id) => Some(scope ^ id),
             _ => None,
         })
     }
@@ -110,12 +148,24 @@ impl<'a> Event<'a> {
         packed::unpack(&mut { self.args }).filter(|_| self.shape == Shape::MemoryDump)
     }
 
-    /// A counter's value, unless it is one that no viewer can plot, such as NaN.
-    pub fn sample(&self) -> Option<Value<'a>> {
-        match self.fields().next()?.1 {
-            Value::Float(value) if !value.is_finite() => None,
-            Value::Bool(_) | Value::Str(_) => None,
-            number => Some(number),
-        }
+    /// A counter's series, without values that no viewer can plot, such as NaN.
+    pub fn series(&self) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
+        self.fields().filter(|(_, value)| match value {
+            Value::Float(value) => value.is_finite(),
+            other => matches!(other, Value::Signed(_) | Value::Unsigned(_)),
+        })
     }
+
+    pub fn can_be_plotted(&self) -> bool {
+        self.series().next().is_some()
+    }
+
+    /// What to call one of a counter's series.
+    pub fn series_name(&self, key: &str) -> String {
+        if key == "value" { self.name.into() } else { format!("{} {key}", self.name) }
+    }
+}
+
+pub(super) fn async_id(pid: u32, lane: Lane) -> u64 {
+    u64::from(pid) << 32 | u64::from(lane.family)
 }

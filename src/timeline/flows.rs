@@ -4,7 +4,7 @@ use std::io;
 
 use foldhash::HashMap;
 
-use super::event::Event;
+use super::event::{self, Event};
 use crate::collector::{Lane, Shape};
 
 /// The span at one end of an arrow.
@@ -17,11 +17,20 @@ pub(crate) struct FlowEnd {
     pub start_ns: u64,
 }
 
+impl FlowEnd {
+    pub fn async_id(&self) -> Option<u64> {
+        self.lane.map(|lane| event::async_id(self.pid, lane))
+    }
+}
+
 /// It runs from the span that began first, because viewers draw no arrow backwards.
 #[derive(Debug)]
-pub(crate) struct Link {
+pub(crate) struct Link<'a> {
     /// Unique in the trace.
     pub id: u64,
+    pub name: &'a str,
+    /// Its spans were given without its id.
+    pub is_detached: bool,
     pub from: FlowEnd,
     pub to: FlowEnd,
 }
@@ -47,15 +56,16 @@ impl Flows {
         event: &Event,
         mut report: impl FnMut(&Link) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Shape::Span { lane, .. } = event.shape else { return Ok(()) };
         for flow in event.flow_ids() {
+            let (lane, is_detached) = (event.lane(), matches!(event.shape, Shape::FlowEnd(_)));
             let Event { pid, tid, start_ns, site, .. } = *event;
             let this = FlowEnd { pid, tid, lane, category: site.category.clone(), start_ns };
             if let Some(other) = self.waiting.remove(&flow) {
                 let (from, to) =
                     if start_ns < other.start_ns { (this, other) } else { (other, this) };
                 self.links += 1;
-                report(&Link { id: self.links, from, to })?;
+                let name = if is_detached { event.name } else { "flow" };
+                report(&Link { id: self.links, name, is_detached, from, to })?;
             } else {
                 self.waiting.insert(flow, this);
             }

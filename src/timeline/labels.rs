@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, io};
 
 use super::Visitor;
-use crate::collector::Trace;
+use crate::collector::{Arrival, ProducerTrace, Trace};
 
 const SERVER_NAME: &str = "cdp-trace";
 /// A stream may see any number of threads. Forgetting one only has it announced again.
@@ -38,16 +38,27 @@ impl Labels {
 
 /// An empty name gives way to any other: the server has none, and may share a program's process.
 fn names_in(part: &Trace) -> Names {
-    let (server_pid, server_tid) = super::server_thread(part);
-    let mut names = Names::from([((server_pid, Some(server_tid)), SERVER_NAME.into())]);
-    for part in &part.producers {
-        let threads = part.chunks.iter().flat_map(|chunk| chunk.threads());
-        let threads = threads.map(|thread| (Some(thread.tid), thread.name()));
-        for (tid, name) in threads.chain([(None, part.producer.name.clone())]) {
-            let known = names.entry((part.producer.pid, tid)).or_default();
-            if !name.is_empty() {
-                *known = name;
-            }
+    let mut names = Names::new();
+    let mut note = |pid, tid, name: String| {
+        let known = names.entry((pid, tid)).or_default();
+        if !name.is_empty() {
+            *known = name;
+        }
+    };
+    if !part.is_converted {
+        let (pid, tid) = super::server_thread(part);
+        note(pid, None, String::new());
+        note(pid, Some(tid), SERVER_NAME.into());
+    }
+    for ProducerTrace { producer, chunks } in &part.producers {
+        if producer.arrival == Arrival::Prompt && !producer.name.is_empty() {
+            note(producer.pid, None, producer.name.clone());
+        }
+        for thread in chunks.iter().flat_map(|chunk| chunk.threads()) {
+            let process = thread.process.as_ref().map(|process| (process.pid, process.name.get()));
+            let (pid, name) = process.unwrap_or((producer.pid, String::new()));
+            note(pid, None, name);
+            note(pid, Some(thread.tid), thread.name.get());
         }
     }
     names

@@ -1,6 +1,6 @@
 //! Losses and notices as instants, since some clients look at nothing but the events.
 
-use std::io;
+use std::{collections::BTreeMap, io};
 
 use super::{Visitor, event::Event};
 use crate::{
@@ -13,7 +13,31 @@ use crate::{
     },
 };
 
+/// How many events of each kind a format could not hold.
+#[derive(Default)]
+pub(super) struct Omissions(BTreeMap<String, u64>);
+
+impl Omissions {
+    /// What has no kind is not missed.
+    pub fn count(&mut self, kind: &str) {
+        match self.0.get_mut(kind) {
+            Some(count) => *count += 1,
+            None if kind.is_empty() => {}
+            None => _ = self.0.insert(kind.into(), 1),
+        }
+    }
+
+    pub fn notice(&self) -> Option<String> {
+        let counts = Vec::from_iter(self.0.iter().map(|(kind, count)| format!("{kind}: {count}")));
+        let counts = Some(counts.join(", ")).filter(|it| !it.is_empty())?;
+        Some(format!("Left out, because this format cannot hold them: {counts}"))
+    }
+}
+
 pub(super) fn replay(trace: &Trace, visitor: &mut impl Visitor) -> io::Result<()> {
+    if trace.is_converted {
+        return Ok(());
+    }
     let (pid, tid) = super::server_thread(trace);
     let site = &Site { category: METADATA.into(), ..Site::default() };
     let mut remark = |name, start_ns, fields: &[(&str, Value)]| {
@@ -31,6 +55,7 @@ pub(super) fn replay(trace: &Trace, visitor: &mut impl Visitor) -> io::Result<()
             start_ns,
             shape: Shape::Instant,
             args: &args,
+            is_checked: false,
             allowed_keys: None,
         })
     };

@@ -7,7 +7,7 @@ use std::io;
 use self::records::{Argument, EventKind, Records};
 use super::{Output, json};
 use crate::{
-    collector::Shape,
+    collector::{Shape, Trace},
     event::{category_filter::METADATA, value::Value},
     timeline::{self, Event, FlowEnd, Link, Parts, Visitor},
 };
@@ -15,10 +15,10 @@ use crate::{
 const MAX_ARGUMENTS: usize = 15;
 const FLUSH_BYTES: usize = 256 * 1024;
 
-pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<()> {
+pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
     let mut writer = Writer { records: Records::new(), counter_categories: Vec::new(), out };
     writer.flush()?;
-    timeline::replay(parts, &mut writer).map(drop)
+    timeline::replay(parts, &mut writer)
 }
 
 struct Writer<'a> {
@@ -82,10 +82,12 @@ impl Visitor for Writer<'_> {
                     None => (EventKind::Complete { end_ns }, None),
                 }
             }
-            Shape::Counter if event.sample().is_some() => {
+            Shape::Counter if event.can_be_plotted() => {
                 (EventKind::Counter(self.counter_id(names[0])), None)
             }
             Shape::Counter | Shape::Instant | Shape::ClockSync => (EventKind::Instant, None),
+            Shape::LaneInstant(_) => (EventKind::AsyncInstant(event.async_id().unwrap_or(0)), None),
+            Shape::FlowEnd(_) | Shape::Opaque => return Ok(()),
             Shape::MemoryDump => {
                 self.memory(event);
                 return Ok(());
@@ -99,14 +101,15 @@ impl Visitor for Writer<'_> {
     }
 
     /// The format can bind an end only to a span on a thread.
-    fn link(&mut self, Link { id, from, to }: &Link) -> io::Result<()> {
-        if from.lane.is_none() && to.lane.is_none() {
+    fn link(&mut self, Link { id, name, from, to, .. }: &Link) -> io::Result<bool> {
+        let is_on_threads = from.lane.is_none() && to.lane.is_none();
+        if is_on_threads {
             for (kind, end) in [(EventKind::FlowBegin(*id), from), (EventKind::FlowEnd(*id), to)] {
                 let FlowEnd { pid, tid, start_ns, .. } = *end;
-                self.records.event(kind, (pid, tid), [METADATA, "flow"], start_ns, &[]);
+                self.records.event(kind, (pid, tid), [METADATA, name], start_ns, &[]);
             }
         }
-        Ok(())
+        Ok(is_on_threads)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -35,6 +35,7 @@ pub(super) enum EventKind {
     Counter(u64),
     Complete { end_ns: u64 },
     AsyncBegin(u64),
+    AsyncInstant(u64),
     AsyncEnd(u64),
     FlowBegin(u64),
     FlowEnd(u64),
@@ -88,6 +89,7 @@ impl Records {
             EventKind::Counter(id) => (1, Some(id)),
             EventKind::Complete { end_ns } => (4, Some(end_ns)),
             EventKind::AsyncBegin(id) => (5, Some(id)),
+            EventKind::AsyncInstant(id) => (6, Some(id)),
             EventKind::AsyncEnd(id) => (7, Some(id)),
             EventKind::FlowBegin(id) => (8, Some(id)),
             EventKind::FlowEnd(id) => (10, Some(id)),
@@ -116,7 +118,7 @@ impl Records {
             Value::Unsigned(value) => self.record(4 | key, |it| it.word(value)),
             Value::Float(value) => self.record(5 | key, |it| it.word(value.to_bits())),
             Value::Bool(value) => self.record(9 | key | u64::from(value) << 32, |_| {}),
-            Value::Str(text) => {
+            Value::Str(text) | Value::Json(text) => {
                 let text = cut(text, max_text_bytes);
                 let reference = if text.is_empty() { 0 } else { INLINE | text.len() as u64 };
                 self.record(6 | key | reference << 32, |it| it.text(&text));
@@ -178,9 +180,9 @@ impl Records {
 
 /// If the texts do not all fit, each gets an equal share.
 fn room_for_each_text(arguments: &[Argument]) -> usize {
-    let lengths = arguments
-        .iter()
-        .filter_map(|it| if let Value::Str(text) = it.1 { Some(text.len()) } else { None });
+    let lengths = arguments.iter().filter_map(|it| {
+        if let Value::Str(text) | Value::Json(text) = it.1 { Some(text.len()) } else { None }
+    });
     let (count, total) = lengths.fold((0, 0), |(count, total), len| (count + 1, total + len));
     if total <= MAX_TEXT_BYTES { MAX_TEXT_BYTES } else { MAX_TEXT_BYTES / count }
 }

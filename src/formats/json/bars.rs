@@ -2,13 +2,10 @@
 
 use std::{collections::BTreeMap, io};
 
-use super::{
-    event_writer::{EventWriter, Head, Phase},
-    text,
-};
+use super::event_writer::{EventWriter, Head, Phase};
 use crate::{
     collector::SERVER_TID,
-    event::{memory_dump::MemoryDump, value::Value},
+    event::{json as text, memory_dump::MemoryDump, value::Value},
     timeline::Event,
 };
 
@@ -32,19 +29,21 @@ struct Bar {
 
 impl Bars {
     pub fn counter(&mut self, event: &Event, out: &mut EventWriter) -> io::Result<()> {
-        let value = match event.fields().next() {
-            Some((_, Value::Signed(value))) => Value::Signed(value),
-            Some((_, Value::Unsigned(value))) => Value::Unsigned(value),
-            Some((_, Value::Float(value))) => Value::Float(value),
-            _ => Value::Float(f64::NAN),
-        };
-        let mut digits = Vec::new();
-        text::value(&mut digits, value);
-        let title =
-            format!("{} = {}", event.name, String::from_utf8_lossy(&digits).trim_matches('"'));
-        let (category, label) = (event.site.category.clone(), format!("counter: {}", event.name));
-        let bar = Bar { title, args: vec![("value".into(), value)], since_ns: event.start_ns };
-        self.add(Track { pid: event.pid, category, label }, bar, out)
+        for (key, value) in event.fields() {
+            let value = match value {
+                Value::Signed(value) => Value::Signed(value),
+                Value::Unsigned(value) => Value::Unsigned(value),
+                Value::Float(value) => Value::Float(value),
+                _ => Value::Float(f64::NAN),
+            };
+            let (name, mut digits) = (event.series_name(key), Vec::new());
+            text::value(&mut digits, value);
+            let title = format!("{name} = {}", String::from_utf8_lossy(&digits).trim_matches('"'));
+            let (category, label) = (event.site.category.clone(), format!("counter: {name}"));
+            let bar = Bar { title, args: vec![("value".into(), value)], since_ns: event.start_ns };
+            self.add(Track { pid: event.pid, category, label }, bar, out)?;
+        }
+        Ok(())
     }
 
     pub fn memory(
@@ -91,7 +90,7 @@ impl Bar {
         out: &mut EventWriter,
     ) -> io::Result<()> {
         let Track { pid, category, .. } = track;
-        let head = Head { name: &self.title, category, pid: *pid, tid, ts_ns: self.since_ns };
+        let head = Head::new(&self.title, category, (*pid, tid), self.since_ns);
         // The panel adds in floating point, and drops a bar that then seems to overlap another.
         let duration_ns = until_ns.saturating_sub(self.since_ns + 1);
         let args = self.args.iter().map(|(key, value)| (key, *value));

@@ -1,7 +1,7 @@
 //! The flavour for the Performance panel, which draws nothing but spans and instants on threads.
 //!
-//! Async lanes and counters become made-up threads. The trace carries none of the events that
-//! mark a browser's, because the panel would then hide every name that it does not know.
+//! Async lanes and counters become made-up threads. The events that mark a browser's trace make
+//! the panel hide every name that it does not know, so only a browser that is alone keeps them.
 
 use std::{borrow::Cow, io, sync::LazyLock};
 
@@ -24,16 +24,22 @@ const FIRST_LANE_TID: u32 = 10_000_000;
 /// recording when the arguments are not Chrome's.
 static RESERVED_NAMES: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("reserved_names.txt").lines().collect());
+const PAGE_MARKERS: [&str; 3] =
+    ["TracingStartedInBrowser", "TracingStartedInPage", "TracingSessionIdForWorker"];
 const ZERO_WIDTH_SPACE: char = '\u{200b}';
 
 pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Trace> {
-    let mut writer = DevTools { out, lanes: HashSet::default(), bars: Bars::default() };
+    let (lanes, bars, markers) = Default::default();
+    let mut writer = DevTools { out, lanes, bars, has_own_events: false, markers };
     let trace = timeline::replay(parts, &mut writer)?;
+    if !writer.has_own_events {
+        writer.markers.iter().try_for_each(|json| writer.out.verbatim(json))?;
+    }
     writer.bars.finish(trace.ended_ns, writer.out)?;
 
     // Without an event the panel would keep showing the recording before this one.
     let (pid, tid) = timeline::server_thread(&trace);
-    let mark = |name, ts_ns| Head { name, category: METADATA, pid, tid, ts_ns };
+    let mark = |name, ts_ns| Head::new(name, METADATA, (pid, tid), ts_ns);
     if !trace.losses.iter().any(|loss| loss.cause == LossCause::BufferWrapped) {
         out.bare(mark("recording_started", trace.started_ns), Phase::Instant)?;
     }
@@ -46,6 +52,10 @@ struct DevTools<'a, 'b> {
     /// The pids and tids of the lanes that have their label.
     lanes: HashSet<(u32, u32)>,
     bars: Bars,
+    /// Whether any event is not a browser's.
+    has_own_events: bool,
+    /// Held back until it is certain that the browser is alone.
+    markers: Vec<String>,
 }
 
 fn tid_of(thread: u32, lane: Option<Lane>) -> u32 {
@@ -61,6 +71,8 @@ fn escape(name: &str) -> Cow<'_, str> {
 }
 
 impl Visitor for DevTools<'_, '_> {
+    const IS_JSON: bool = true;
+
     fn process(&mut self, pid: u32, name: &str) -> io::Result<()> {
         self.out.process_name(pid, &escape(name))
     }
@@ -74,6 +86,18 @@ impl Visitor for DevTools<'_, '_> {
     }
 
     fn event(&mut self, event: &Event) -> io::Result<()> {
+        let mut verbatim = event.verbatim().peekable();
+        match verbatim.peek() {
+            None => self.has_own_events |= event.site.category != METADATA,
+            Some(&json) if PAGE_MARKERS.contains(&event.name) => {
+                self.markers.push(json.into());
+                return Ok(());
+            }
+            Some(_) if !self.has_own_events || event.shape == Shape::Opaque => {
+                return verbatim.try_for_each(|json| self.out.verbatim(json));
+            }
+            Some(_) => {}
+        }
         let name = escape(event.name);
         let head = Head { name: &name, tid: tid_of(event.tid, event.lane()), ..Head::of(event) };
         if let Some(Lane { index, .. }) = event.lane()
@@ -83,7 +107,8 @@ impl Visitor for DevTools<'_, '_> {
         }
         let phase = match event.shape {
             Shape::Span { duration_ns, .. } => Phase::Complete { duration_ns },
-            Shape::Instant => Phase::Instant,
+            Shape::Instant | Shape::LaneInstant(_) => Phase::Instant,
+            Shape::FlowEnd(_) | Shape::Opaque => return Ok(()),
             Shape::ClockSync => Phase::ClockSync,
             Shape::Counter => return self.bars.counter(event, self.out),
             Shape::MemoryDump => {
@@ -96,13 +121,10 @@ impl Visitor for DevTools<'_, '_> {
     }
 
     /// The panel binds an end to the span that has exactly its start, thread and category.
-    fn link(&mut self, &Link { id, ref from, ref to }: &Link) -> io::Result<()> {
-        let at = |end: &FlowEnd, category| Head {
-            name: "flow",
-            category,
-            pid: end.pid,
-            tid: tid_of(end.tid, end.lane),
-            ts_ns: end.start_ns,
+    fn link(&mut self, &Link { id, name, ref from, ref to, .. }: &Link) -> io::Result<bool> {
+        let name = &escape(name);
+        let at = |end: &FlowEnd, category| {
+            Head::new(name, category, (end.pid, tid_of(end.tid, end.lane)), end.start_ns)
         };
         self.out.bare(at(from, &from.category), Phase::FlowStart { id })?;
         self.out.bare(at(to, &from.category), Phase::FlowEnd { id })?;
@@ -111,6 +133,6 @@ impl Visitor for DevTools<'_, '_> {
         if from.category != to.category {
             self.out.bare(at(to, &to.category), Phase::FlowStart { id })?;
         }
-        Ok(())
+        Ok(true)
     }
 }

@@ -2,8 +2,10 @@
 
 use std::io;
 
-use super::text;
-use crate::{event::category_filter::METADATA, event::value::Value, timeline::Event};
+use crate::{
+    event::{category_filter::METADATA, json as text, value::Value},
+    timeline::Event,
+};
 
 /// DevTools overflows its stack on a very long batch.
 const MAX_BATCH_EVENTS: usize = 1000;
@@ -19,13 +21,19 @@ pub(super) struct Head<'a> {
     pub pid: u32,
     pub tid: u32,
     pub ts_ns: u64,
+    /// Any others, as JSON.
+    pub members: &'a str,
 }
 
 impl<'a> Head<'a> {
+    pub fn new(name: &'a str, category: &'a str, (pid, tid): (u32, u32), ts_ns: u64) -> Self {
+        Self { name, category, pid, tid, ts_ns, members: "" }
+    }
+
     #[inline]
     pub fn of(event: &Event<'a>) -> Self {
         let Event { name, pid, tid, start_ns, site, .. } = *event;
-        Self { name, category: &site.category, pid, tid, ts_ns: start_ns }
+        Self { name, category: &site.category, pid, tid, ts_ns: start_ns, members: event.members() }
     }
 }
 
@@ -39,6 +47,7 @@ pub(super) enum Phase<'a> {
     ClockSync,
     MemoryDump { id: u64 },
     AsyncBegin { id: u64 },
+    AsyncInstant { id: u64 },
     AsyncEnd { id: u64 },
     FlowStart { id: u64 },
     FlowEnd { id: u64 },
@@ -64,7 +73,7 @@ impl<'a> EventWriter<'a> {
     }
 
     fn label(&mut self, name: &str, pid: u32, tid: u32, label: &str) -> io::Result<()> {
-        let head = Head { name, category: METADATA, pid, tid, ts_ns: 0 };
+        let head = Head::new(name, METADATA, (pid, tid), 0);
         self.event(head, Phase::Metadata, [("name", Value::Str(label))])
     }
 
@@ -90,15 +99,26 @@ impl<'a> EventWriter<'a> {
         phase: Phase,
         write_args: impl FnOnce(&mut Vec<u8>),
     ) -> io::Result<()> {
+        self.add(|out| {
+            write_head(out, head, phase);
+            out.extend_from_slice(br#","args":"#);
+            write_args(out);
+            out.push(b'}');
+        })
+    }
+
+    pub fn verbatim(&mut self, json: &str) -> io::Result<()> {
+        self.add(|out| out.extend_from_slice(json.as_bytes()))
+    }
+
+    #[inline]
+    fn add(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
         let (out, earlier) = (&mut self.batch, self.events);
         let start = out.len();
         if earlier > 0 {
             out.extend_from_slice(SEPARATOR);
         }
-        write_head(out, head, phase);
-        out.extend_from_slice(br#","args":"#);
-        write_args(out);
-        out.push(b'}');
+        write(out);
 
         self.events += 1;
         if earlier > 0 && (self.events > MAX_BATCH_EVENTS || out.len() > MAX_BATCH_BYTES) {
@@ -133,23 +153,30 @@ fn write_head(out: &mut Vec<u8>, head: Head, phase: Phase) {
     out.extend_from_slice(match phase {
         Phase::Metadata => br#","ph":"M""#,
         Phase::Complete { .. } => br#","ph":"X","dur":"#,
-        Phase::Instant => br#","ph":"I","s":"t""#,
+        Phase::Instant if head.members.is_empty() => br#","ph":"I","s":"t""#,
+        Phase::Instant => br#","ph":"I""#,
         Phase::Counter { id: None } => br#","ph":"C""#,
         Phase::Counter { id: Some(_) } => br#","ph":"C","id":"#,
         Phase::ClockSync => br#","ph":"c""#,
         Phase::MemoryDump { .. } => br#","ph":"v","id":"#,
         Phase::AsyncBegin { .. } => br#","ph":"b","id":"#,
+        Phase::AsyncInstant { .. } => br#","ph":"n","id":"#,
         Phase::AsyncEnd { .. } => br#","ph":"e","id":"#,
         Phase::FlowStart { .. } => br#","ph":"s","id":"#,
         Phase::FlowEnd { .. } => br#","ph":"f","bp":"e","id":"#,
     });
     match phase {
         Phase::Complete { duration_ns } => text::microseconds(out, duration_ns),
-        Phase::MemoryDump { id } | Phase::AsyncBegin { id } | Phase::AsyncEnd { id } => {
-            text::string(out, &format!("{id:#x}"))
-        }
+        Phase::MemoryDump { id }
+        | Phase::AsyncBegin { id }
+        | Phase::AsyncInstant { id }
+        | Phase::AsyncEnd { id } => text::string(out, &format!("{id:#x}")),
         Phase::FlowStart { id } | Phase::FlowEnd { id } => text::integer(out, id),
         Phase::Counter { id: Some(id) } => text::string(out, id),
         _ => {}
+    }
+    if !head.members.is_empty() {
+        out.push(b',');
+        out.extend_from_slice(head.members.as_bytes());
     }
 }

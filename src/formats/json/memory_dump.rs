@@ -4,11 +4,11 @@ use std::io;
 
 use serde_json::{Value, json};
 
-use super::{
-    event_writer::{EventWriter, Head, Phase},
-    text,
+use super::event_writer::{EventWriter, Head, Phase};
+use crate::event::{
+    json as text,
+    memory_dump::{Allocator, DumpLevel, MemoryDump, Region, Totals},
 };
-use crate::event::memory_dump::{Allocator, DumpLevel, MemoryDump, Region, Totals};
 
 pub(super) fn write(dump: &MemoryDump, head: Head, out: &mut EventWriter) -> io::Result<()> {
     let request = dump.request;

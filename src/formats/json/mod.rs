@@ -5,7 +5,6 @@ mod devtools;
 mod event_writer;
 mod memory_dump;
 mod standard;
-mod text;
 
 use std::io;
 
@@ -15,7 +14,7 @@ use self::event_writer::EventWriter;
 use super::Output;
 use crate::{
     collector::{Loss, Trace},
-    event::{os::CLOCK_DOMAIN, value::Value},
+    event::{json as text, os::CLOCK_DOMAIN, value::Value},
     timeline::Parts,
 };
 
@@ -41,7 +40,11 @@ pub(crate) fn write_batches(
 }
 
 /// Writes `{"traceEvents": [...], "metadata": {...}}`, with one event on each line.
-pub(crate) fn write_document(parts: Parts, flavor: Flavor, out: &mut dyn Output) -> io::Result<()> {
+pub(crate) fn write_document(
+    parts: Parts,
+    flavor: Flavor,
+    out: &mut dyn Output,
+) -> io::Result<Trace> {
     const ENDING: &[u8] = b"\n]}\n";
     out.append(br#"{"traceEvents":["#, ENDING)?;
     let mut separator = "\n";
@@ -51,7 +54,7 @@ pub(crate) fn write_document(parts: Parts, flavor: Flavor, out: &mut dyn Output)
     let mut tail = b"\n],\"metadata\":".to_vec();
     text::tree(&mut tail, &metadata(&trace));
     tail.extend(b"}\n");
-    out.append(&tail, &[])
+    out.append(&tail, &[]).map(|()| trace)
 }
 
 /// Arguments as one JSON object, for a format that has no room for them all.

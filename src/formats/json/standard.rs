@@ -35,6 +35,8 @@ impl Standard<'_, '_> {
 }
 
 impl Visitor for Standard<'_, '_> {
+    const IS_JSON: bool = true;
+
     fn process(&mut self, pid: u32, name: &str) -> io::Result<()> {
         self.out.process_name(pid, name)
     }
@@ -48,18 +50,23 @@ impl Visitor for Standard<'_, '_> {
     }
 
     fn event(&mut self, event: &Event) -> io::Result<()> {
+        if event.verbatim().next().is_some() {
+            return event.verbatim().try_for_each(|json| self.out.verbatim(json));
+        }
         let head = Head::of(event);
         let phase = match event.shape {
             Shape::Span { duration_ns, .. } if let Some(id) = event.async_id() => {
                 self.out.event(head, Phase::AsyncBegin { id }, event.fields())?;
-                let end = Head { ts_ns: head.ts_ns + duration_ns, ..head };
+                let end = Head { ts_ns: head.ts_ns + duration_ns, members: "", ..head };
                 return self.out.bare(end, Phase::AsyncEnd { id });
             }
             Shape::Span { duration_ns, .. } => Phase::Complete { duration_ns },
-            Shape::Counter if event.sample().is_some() => {
+            Shape::Counter if event.can_be_plotted() => {
                 Phase::Counter { id: self.counter_id(event) }
             }
             Shape::Counter | Shape::Instant => Phase::Instant,
+            Shape::LaneInstant(_) => Phase::AsyncInstant { id: event.async_id().unwrap_or(0) },
+            Shape::FlowEnd(_) | Shape::Opaque => return Ok(()),
             Shape::ClockSync => Phase::ClockSync,
             Shape::MemoryDump => {
                 return event
@@ -70,19 +77,27 @@ impl Visitor for Standard<'_, '_> {
         self.out.event(head, phase, event.fields())
     }
 
-    /// The format can bind an end only to a span on a thread.
-    fn link(&mut self, &Link { id, ref from, ref to }: &Link) -> io::Result<()> {
-        if from.lane.is_some() || to.lane.is_some() {
-            return Ok(());
+    /// `s` and `f` bind only to spans on threads. Between async spans that came from elsewhere,
+    /// the arrow joins an instant in each.
+    fn link(
+        &mut self,
+        &Link { id, name, is_detached, ref from, ref to }: &Link,
+    ) -> io::Result<bool> {
+        let at = |it: &FlowEnd| Head::new(name, &from.category, (it.pid, it.tid), it.start_ns);
+        match (from.async_id(), to.async_id()) {
+            (None, None) => {
+                self.out.bare(at(from), Phase::FlowStart { id })?;
+                self.out.bare(at(to), Phase::FlowEnd { id })?;
+            }
+            (Some(from_id), Some(to_id)) if is_detached => {
+                for (end, async_id, way) in [(from, from_id, "out"), (to, to_id, "in")] {
+                    let members = &format!(r#""bind_id":"{id:#x}","flow_{way}":true"#);
+                    let head = Head { category: &end.category, members, ..at(end) };
+                    self.out.bare(head, Phase::AsyncInstant { id: async_id })?;
+                }
+            }
+            _ => return Ok(false),
         }
-        let at = |&FlowEnd { pid, tid, start_ns, .. }| Head {
-            name: "flow",
-            category: &from.category,
-            pid,
-            tid,
-            ts_ns: start_ns,
-        };
-        self.out.bare(at(from), Phase::FlowStart { id })?;
-        self.out.bare(at(to), Phase::FlowEnd { id })
+        Ok(true)
     }
 }

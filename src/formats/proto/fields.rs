@@ -29,8 +29,10 @@ messages! {
         TRACK_UUID = 11, NAME = 23, COUNTER_VALUE = 30, SOURCE_LOCATION_IID = 34,
         DOUBLE_COUNTER_VALUE = 44, FLOW_IDS = 47
     }
-    legacy_event { PHASE = 2 }
-    annotation { NAME_IID = 1, BOOL = 2, UINT = 3, INT = 4, DOUBLE = 5, STRING = 6, NAME = 10 }
+    legacy_event { PHASE = 2, ID = 6, BIND_TO_ENCLOSING = 12 }
+    annotation {
+        NAME_IID = 1, BOOL = 2, UINT = 3, INT = 4, DOUBLE = 5, STRING = 6, JSON = 9, NAME = 10
+    }
     interned { CATEGORIES = 1, EVENT_NAMES = 2, ANNOTATION_NAMES = 3, SOURCE_LOCATIONS = 4 }
     interned_name { IID = 1, NAME = 2 }
     source_location { IID = 1, FILE = 2, LINE = 4 }

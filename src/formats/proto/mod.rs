@@ -1,7 +1,6 @@
 //! Perfetto's own format: a `perfetto.protos.Trace` of track events.
 //!
-//! Packets come in the order in which their events finished. Readers sort them by time, which
-//! restores the nesting because no two spans on a track begin or end together.
+//! Readers sort packets by time and leave ties in their order, which restores the nesting.
 
 mod fields;
 mod interning;
@@ -21,9 +20,9 @@ use self::{
 };
 use super::Output;
 use crate::{
-    collector::Shape,
+    collector::{Shape, Trace},
     event::{catalog::Category, os::ClockSnapshot, value::Value},
-    timeline::{self, Event, Parts, Visitor},
+    timeline::{self, Event, Link, Parts, Visitor},
 };
 
 const SLICE_BEGIN: u32 = 1;
@@ -32,11 +31,11 @@ const INSTANT: u32 = 3;
 const COUNTER: u32 = 4;
 const NEEDS_INCREMENTAL_STATE: u32 = 2;
 
-pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<()> {
+pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
     let packets = Packets::new(out, ClockSnapshot::now());
     let mut writer = Writer { packets, tracks: Tracks::default(), interner: Interner::default() };
     writer.flush()?;
-    timeline::replay(parts, &mut writer).map(drop)
+    timeline::replay(parts, &mut writer)
 }
 
 /// A `perfetto.protos.TrackEventDescriptor`.
@@ -78,8 +77,11 @@ impl Visitor for Writer<'_> {
     fn event(&mut self, event: &Event) -> io::Result<()> {
         match event.shape {
             Shape::Span { duration_ns, .. } => self.span(event, duration_ns),
-            Shape::Counter if let Some(value) = event.sample() => self.counter(event, value),
-            Shape::Counter | Shape::Instant => {
+            Shape::Counter if event.can_be_plotted() => {
+                event.series().for_each(|(key, value)| self.counter(event, key, value));
+            }
+            Shape::FlowEnd(_) | Shape::Opaque => {}
+            Shape::Counter | Shape::Instant | Shape::LaneInstant(_) => {
                 self.named(event, |it| it.uint(track_event::TYPE, INSTANT));
             }
             Shape::ClockSync => {
@@ -93,6 +95,25 @@ impl Visitor for Writer<'_> {
             }
         }
         self.packets.flush_if_full()
+    }
+
+    /// Spans that knew of their flow have its id. Others get the old kind of event, which binds.
+    fn link(&mut self, link: &Link) -> io::Result<bool> {
+        for (end, phase) in [(&link.from, b's'), (&link.to, b'f')] {
+            if link.is_detached {
+                let track = self.tracks.at(end.pid, end.tid, end.lane, &mut self.packets);
+                self.packets.add_at(end.start_ns, packet::TRACK_EVENT, |it| {
+                    it.uint(track_event::TRACK_UUID, track);
+                    it.bytes(track_event::NAME, link.name);
+                    it.message(track_event::LEGACY_EVENT, |legacy| {
+                        legacy.uint(legacy_event::PHASE, phase);
+                        legacy.uint(legacy_event::ID, link.id);
+                        legacy.uint(legacy_event::BIND_TO_ENCLOSING, true);
+                    });
+                });
+            }
+        }
+        Ok(true)
     }
 }
 
@@ -109,8 +130,8 @@ impl Writer<'_> {
         });
     }
 
-    fn counter(&mut self, event: &Event, value: Value) {
-        let track = self.tracks.of_counter(event, &mut self.packets);
+    fn counter(&mut self, event: &Event, key: &str, value: Value) {
+        let track = self.tracks.of_counter(event, key, &mut self.packets);
         self.packets.add_at(event.start_ns, packet::TRACK_EVENT, |sample| {
             sample.uint(track_event::TYPE, COUNTER);
             sample.uint(track_event::TRACK_UUID, track);
@@ -121,7 +142,7 @@ impl Writer<'_> {
                 Value::Unsigned(value) if value > i64::MAX as u64 => double(value as f64),
                 Value::Unsigned(value) => sample.uint(track_event::COUNTER_VALUE, value),
                 Value::Signed(value) => sample.uint(track_event::COUNTER_VALUE, value as u64),
-                Value::Bool(_) | Value::Str(_) => {}
+                _ => {}
             }
         });
     }
@@ -129,7 +150,7 @@ impl Writer<'_> {
     /// Writes an event with its name, place and arguments, and returns its track.
     #[inline]
     fn named(&mut self, event: &Event, write_kind: impl FnOnce(&mut Wire)) -> u64 {
-        let track = self.tracks.of(event, &mut self.packets);
+        let track = self.tracks.at(event.pid, event.tid, event.lane(), &mut self.packets);
         let (site, interner) = (self.interner.site(event), &mut self.interner);
         self.packets.add(|packet| {
             packet.uint(packet::TIMESTAMP, event.start_ns);
@@ -168,5 +189,6 @@ fn annotate(wire: &mut Wire, name: Result<u64, &str>, value: Value) {
         Value::Unsigned(value) => wire.uint(annotation::UINT, value),
         Value::Float(value) => wire.fixed64(annotation::DOUBLE, value.to_bits()),
         Value::Str(text) => wire.bytes(annotation::STRING, text),
+        Value::Json(json) => wire.bytes(annotation::JSON, json),
     }
 }

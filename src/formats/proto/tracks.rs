@@ -7,7 +7,7 @@ use super::{
     packets::Packets,
     wire::Wire,
 };
-use crate::timeline::Event;
+use crate::{collector::Lane, timeline::Event};
 
 /// Perfetto folds sibling tracks of one name into a single row.
 const LANE_NAME: &str = "async";
@@ -52,20 +52,17 @@ impl Tracks {
 
     /// The track of a span or an instant.
     #[inline]
-    pub fn of(&mut self, event: &Event, packets: &mut Packets) -> u64 {
-        let Some(lane) = event.lane() else {
-            let known = self.0.get(&(event.pid, Track::Thread(event.tid))).copied();
-            return known
-                .unwrap_or_else(|| self.describe_thread(event.pid, event.tid, "", packets));
+    pub fn at(&mut self, pid: u32, tid: u32, lane: Option<Lane>, packets: &mut Packets) -> u64 {
+        let Some(lane) = lane else {
+            let known = self.0.get(&(pid, Track::Thread(tid))).copied();
+            return known.unwrap_or_else(|| self.describe_thread(pid, tid, "", packets));
         };
-        self.uuid(event.pid, Track::Lane(lane.index), packets, |it| {
-            it.bytes(track::NAME, LANE_NAME)
-        })
+        self.uuid(pid, Track::Lane(lane.index), packets, |it| it.bytes(track::NAME, LANE_NAME))
     }
 
-    pub fn of_counter(&mut self, event: &Event, packets: &mut Packets) -> u64 {
-        let (category, name) = (&event.site.category, event.name);
-        let track = Track::Counter { category: category.clone(), name: name.into() };
+    pub fn of_counter(&mut self, event: &Event, key: &str, packets: &mut Packets) -> u64 {
+        let (category, name) = (&event.site.category, event.series_name(key));
+        let track = Track::Counter { category: category.clone(), name: name.clone() };
         self.uuid(event.pid, track, packets, |descriptor| {
             descriptor.bytes(track::NAME, name);
             descriptor.message(track::COUNTER, |it| it.bytes(counter::CATEGORIES, category));

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use self::durations::Durations;
 use crate::{
     collector::{Shape, Trace},
+    event::args::name_hash,
     timeline,
 };
 
@@ -16,7 +17,11 @@ const MAX_NAMES: usize = 1 << 16;
 const OTHER_NAMES: &str = "(other names)";
 
 #[derive(Default)]
-pub(crate) struct Summary(HashMap<String, Totals>);
+pub(crate) struct Summary {
+    spans: HashMap<String, Totals>,
+    /// The time of children that came after their parents, by the hash of the parent's name.
+    late_children_ns: HashMap<u64, u64>,
+}
 
 #[derive(Default)]
 struct Totals {
@@ -47,22 +52,32 @@ impl Summary {
             // A future's time is its whole life. Its polls would drown that out.
             let polls = is_poll.then(|| format!("{} (polls)", event.name));
             let name = polls.as_deref().unwrap_or(event.name);
-            let totals = match self.0.get_mut(name) {
+            let totals = match self.spans.get_mut(name) {
                 Some(totals) => totals,
                 None => {
-                    let name = if self.0.len() < MAX_NAMES { name } else { OTHER_NAMES };
-                    self.0.entry(name.into()).or_default()
+                    let name = if self.spans.len() < MAX_NAMES { name } else { OTHER_NAMES };
+                    self.spans.entry(name.into()).or_default()
                 }
             };
             totals.total_ns = totals.total_ns.saturating_add(duration_ns);
-            totals.self_ns = totals.self_ns.saturating_add(duration_ns.saturating_sub(children_ns));
+            let self_ns = duration_ns.saturating_sub(children_ns);
+            totals.self_ns = totals.self_ns.saturating_add(self_ns);
             totals.durations.add(duration_ns);
+            if let Some(parent) = event.uncounted_by()
+                && (self.late_children_ns.len() < MAX_NAMES
+                    || self.late_children_ns.contains_key(&parent))
+            {
+                let sum = self.late_children_ns.entry(parent).or_default();
+                *sum = sum.saturating_add(self_ns);
+            }
         }
     }
 
     /// The largest total first.
     pub fn into_rows(self) -> Vec<Row> {
-        let row = |(name, Totals { total_ns, self_ns, durations })| {
+        let row = |(name, Totals { total_ns, self_ns, durations }): (String, _)| {
+            let late_ns = self.late_children_ns.get(&name_hash(&name));
+            let self_ns = self_ns.saturating_sub(late_ns.copied().unwrap_or(0));
             let [p50_ns, p95_ns, p99_ns, max_ns] = durations.percentiles([50, 95, 99, 100]);
             Row {
                 name,
@@ -75,7 +90,7 @@ impl Summary {
                 max_ns,
             }
         };
-        let mut rows: Vec<_> = self.0.into_iter().map(row).collect();
+        let mut rows: Vec<_> = self.spans.into_iter().map(row).collect();
         rows.sort_by(|a, b| b.total_ns.cmp(&a.total_ns).then_with(|| a.name.cmp(&b.name)));
         rows
     }

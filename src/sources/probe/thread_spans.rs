@@ -163,7 +163,7 @@ impl ThreadSpans {
             return false;
         };
         if self.thread.tid == tid {
-            self.thread.rename(name);
+            self.thread.name.set(name);
         } else {
             self.thread = Thread::new(tid, name);
         }

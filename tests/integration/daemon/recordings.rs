@@ -221,7 +221,7 @@ fn a_stream_keeps_the_events_and_losses_of_processes_long_gone() {
     let (daemon, mut stayer) = (world.daemon(), world.producer("stayer"));
     // Room for all of it, so that only the rings lose anything, however slow the disk.
     let config = json!({ "bufferingMode": "streaming", "bufferSizeMegabytesHint": 64 });
-    start(&mut daemon.connect(), "", "a.json", json!({ "targetConfig": config }));
+    start(&mut daemon.connect(), "", "a.json", config);
     for _ in 0..10 {
         let mut programs = ["a", "b"].map(|name| world.producer(name));
         daemon.process.freeze();

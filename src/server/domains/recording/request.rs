@@ -37,6 +37,8 @@ pub(super) fn read(params: &mut Params, defaults: Options) -> Result<Request> {
         buffer_bytes: buffer_bytes(&mut config)?.unwrap_or(default_mb << 20),
         policy,
         overrides: at_most(config.optional("providerSpecs")?, "params.targetConfig.providerSpecs")?,
+        flush_timeout: (config.optional("flushTimeoutMilliseconds")?)
+            .map_or(defaults.flush_timeout, Duration::from_millis),
         lossless: config.flag("lossless")? || defaults.lossless,
         ..SessionConfig::default()
     };

@@ -25,6 +25,7 @@ use crate::{
     collector::{BufferUsage, SessionConfig, SessionHandle},
     formats::{Encoding, Format, proto},
     server::{
+        Options,
         connection::Call,
         error::{Error, Result},
         message,
@@ -81,13 +82,13 @@ async fn start(call: &mut Call<'_>) -> Reply {
     call.attachment().streams.settle().await;
     let delivery = Delivery::prepare(output, &call.connection.context)?;
     let (context, target) = (call.connection.context.clone(), call.attachment().target.traces());
-    let session = SessionConfig { target, lossless: context.options.lossless, ..session };
+    let Options { start_timeout, flush_timeout, lossless } = context.options;
+    let session = SessionConfig { target, lossless, flush_timeout, ..session };
     let start = move || {
-        let session = context.collector.start(session);
-        session.inspect(|session| session.wait_for_producers(context.options.start_timeout))
+        let session = context.collector.start(session).map_err(|error| error.to_string())?;
+        session.wait_for_producers(start_timeout).map_err(|it| it.message).map(|()| session)
     };
-    let session = spawn_blocking(start).await?;
-    let session = Arc::new(session.map_err(|error| Error::server(error.to_string()))?);
+    let session = Arc::new(spawn_blocking(start).await?.map_err(Error::server)?);
     let echo = echoes.then(|| Echo::start(&session)).transpose();
     let echo = echo.map_err(|error| Error::server(format!("Cannot start echoing: {error}")))?;
     let reports = usage_interval.map(|interval| report_usage(call, &session, interval));

@@ -1,22 +1,25 @@
 //! JSON's values, written straight into a buffer.
 
-use crate::event::value::Value;
+use super::value::Value;
 
 #[inline]
-pub(super) fn integer(out: &mut Vec<u8>, value: impl itoa::Integer) {
+pub(crate) fn integer(out: &mut Vec<u8>, value: impl itoa::Integer) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
 }
 
-/// The format counts in microseconds; three decimals keep every nanosecond.
+/// The format counts in microseconds; three decimals keep every nanosecond. A whole number has
+/// none, or readers would take it for a float, which is too coarse for times since 1970.
 #[inline]
-pub(super) fn microseconds(out: &mut Vec<u8>, ns: u64) {
+pub(crate) fn microseconds(out: &mut Vec<u8>, ns: u64) {
     integer(out, ns / 1000);
     let digit = |value: u64| b'0' + (value % 10) as u8;
     let fraction = ns % 1000;
-    out.extend([b'.', digit(fraction / 100), digit(fraction / 10), digit(fraction)]);
+    if fraction != 0 {
+        out.extend([b'.', digit(fraction / 100), digit(fraction / 10), digit(fraction)]);
+    }
 }
 
-pub(super) fn value(out: &mut Vec<u8>, value: Value) {
+pub(crate) fn value(out: &mut Vec<u8>, value: Value) {
     match value {
         Value::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
         Value::Signed(value) => integer(out, value),
@@ -29,13 +32,14 @@ pub(super) fn value(out: &mut Vec<u8>, value: Value) {
         Value::Float(f64::NEG_INFINITY) => string(out, "-Infinity"),
         Value::Float(_) => string(out, "NaN"),
         Value::Str(text) => string(out, text),
+        Value::Json(json) => out.extend_from_slice(json.as_bytes()),
     }
 }
 
 /// Escapes as little as it may, and never ends in `\\"`: Perfetto's reader shows most escapes as
 /// they are written, drops the arguments after an escaped emoji, and fails on that ending.
 #[inline]
-pub(super) fn string(out: &mut Vec<u8>, text: &str) {
+pub(crate) fn string(out: &mut Vec<u8>, text: &str) {
     let is_plain = |byte: u8| (byte >= b' ') & (byte != b'"') & (byte != b'\\');
     out.push(b'"');
     // Without an early exit the check is vectorised.
@@ -61,7 +65,7 @@ pub(super) fn string(out: &mut Vec<u8>, text: &str) {
 }
 
 /// Like serde_json's own writer, but with our [`string`].
-pub(super) fn tree(out: &mut Vec<u8>, value: &serde_json::Value) {
+pub(crate) fn tree(out: &mut Vec<u8>, value: &serde_json::Value) {
     match value {
         serde_json::Value::String(text) => string(out, text),
         serde_json::Value::Array(items) => list(out, b"[]", items, tree),
@@ -71,7 +75,7 @@ pub(super) fn tree(out: &mut Vec<u8>, value: &serde_json::Value) {
 }
 
 #[inline]
-pub(super) fn object<T>(
+pub(crate) fn object<T>(
     out: &mut Vec<u8>,
     members: impl IntoIterator<Item = (impl AsRef<str>, T)>,
     write: impl Fn(&mut Vec<u8>, T),
@@ -115,7 +119,7 @@ mod tests {
     #[test]
     fn times_keep_their_nanoseconds() {
         let times = [0, 7, 1_050, 123_456_789].map(|ns| written(|out| microseconds(out, ns)));
-        assert_eq!(times, ["0.000", "0.007", "1.050", "123456.789"]);
+        assert_eq!(times, ["0", "0.007", "1.050", "123456.789"]);
     }
 
     #[test]
