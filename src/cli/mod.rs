@@ -2,6 +2,7 @@
 
 mod budget;
 mod client;
+mod files;
 mod list;
 mod record;
 mod recordings;
@@ -60,6 +61,10 @@ enum Command {
     ListProviders(ListArguments),
     /// List the categories that can be recorded
     ListCategories(ListArguments),
+    /// Merge Trace Event JSON files, and write them in any format
+    Convert(files::Convert),
+    /// Print the figures for each span in a Trace Event JSON file, and check budgets
+    Summary(files::Summarise),
 }
 
 #[derive(Args)]
@@ -89,6 +94,8 @@ fn run(command: Command, socket: Option<PathBuf>) -> Result<Status> {
     match command {
         Command::Record(record) => return record.run(socket),
         Command::Start(start) => return start.run(socket),
+        Command::Summary(summary) => return summary.run(),
+        Command::Convert(convert) => convert.run()?,
         Command::Serve(arguments) => serve::run(arguments, socket)?,
         Command::Stop(which) => which.stop(socket)?,
         Command::Snapshot(which) => which.snapshot(socket)?,

@@ -1,10 +1,6 @@
 //! `cdp-trace serve`.
 
-use std::{
-    ffi::OsString,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, time::Duration};
 
 use futures_util::future::OptionFuture;
 use rustix::process::{Pid, Signal};
@@ -14,11 +10,14 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Result, ignores_hangup, recordings::EMPTY_HINT, report, say, units::parse_seconds};
+use super::{
+    Result, ignores_hangup, recordings::EMPTY_HINT, report, say, table, units::parse_seconds,
+};
 use crate::{
     collector::Target,
     daemon::{self, Daemon},
     server::{self, Options},
+    sources::attach::{self, Address},
 };
 
 /// How long the command has to end when the daemon does.
@@ -38,6 +37,12 @@ pub(super) struct Arguments {
     /// How long the start of a trace waits for each program to begin recording [default: 5]
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     start_timeout: Option<Duration>,
+    /// How long the end of a trace waits for programs that send events in batches [default: 2]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    flush_timeout: Option<Duration>,
+    /// Make a target of the Chromium or `node --inspect` that has this debugging port
+    #[arg(long, value_name = "URL")]
+    attach: Vec<Address>,
     /// A program to run, already joined. Nothing is recorded until a client asks: see also `record`
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -51,16 +56,30 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut hangup = (!ignores_hangup()).then(|| signal(SignalKind::hangup())).transpose()?;
-    let start_timeout = arguments.start_timeout.unwrap_or(Options::default().start_timeout);
-    let options = Options { start_timeout, lossless: arguments.lossless, ..Options::default() };
-    let daemon = Daemon::bind(Some(arguments.port), socket, &arguments.output_dir, options)?;
+    let usual = Options::default();
+    let options = Options {
+        start_timeout: arguments.start_timeout.unwrap_or(usual.start_timeout),
+        flush_timeout: arguments.flush_timeout.unwrap_or(usual.flush_timeout),
+        lossless: arguments.lossless,
+        ..usual
+    };
+    let daemon = Daemon::bind(arguments.port, socket, &arguments.output_dir, options)?;
+    let (mut guests, mut warnings) = (BTreeMap::new(), Vec::new());
+    for address in arguments.attach {
+        let target = attach::identify(&address).unwrap_or_else(|reason| {
+            warnings.push(format!("Warning: {reason}. It is tried again for each trace"));
+            Target::program(&address.to_string())
+        });
+        guests.insert(target.clone(), daemon.context.attach(address, &target)?);
+    }
 
     let host = daemon.context.address().to_string();
     say(format_args!("DevTools listening on {}", server::browser_url(&daemon.context, &host)));
     say(server::devtools_url(&host, &Target::All));
     say(format_args!("Programs join at {}", daemon.socket_path().display()));
+    warnings.iter().for_each(|warning| say(table::escape(warning)));
 
-    let mut child = launch(&arguments.command, daemon.socket_path())?;
+    let mut child = launch(&arguments.command, &daemon)?;
     tokio::select! {
         () = daemon.run() => {}
         () = report_exit(child.as_mut()) => {}
@@ -83,9 +102,14 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
     Ok(())
 }
 
-fn launch(command: &[OsString], socket: &Path) -> Result<Option<Child>> {
+fn launch(command: &[OsString], daemon: &Daemon) -> Result<Option<Child>> {
     let [program, ..] = command else { return Ok(None) };
-    let child = Command::from(daemon::joined_command(command, socket)).spawn();
+    let child = Command::from(daemon::joined_command(
+        command,
+        daemon.socket_path(),
+        daemon.context.address(),
+    ))
+    .spawn();
     Ok(Some(child.map_err(|error| format!("cannot run {}: {error}", program.display()))?))
 }
 

@@ -6,11 +6,13 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use super::{
-    Result,
+    Result, Status,
     budget::{self, Budget, STATISTICS, Verdict},
     say, table,
 };
 use crate::formats::summary::Row;
+
+const OVER_BUDGET: Status = 3;
 
 #[derive(Args, Default)]
 pub(super) struct SummaryArguments {
@@ -33,6 +35,14 @@ enum Style {
 }
 
 impl SummaryArguments {
+    /// For a command that always prints one.
+    pub fn printed(self, as_json: bool) -> Self {
+        Self {
+            summary: self.summary.or(Some(if as_json { Style::Json } else { Style::Table })),
+            ..self
+        }
+    }
+
     pub fn is_wanted(&self) -> bool {
         self.summary.is_some() || !self.budgets.is_empty()
     }
@@ -51,7 +61,12 @@ impl SummaryArguments {
     }
 
     /// `stdout_is_free` is false where something else is being printed there.
-    pub fn print(&self, rows: &[Row], verdicts: &[Verdict], stdout_is_free: bool) -> Result {
+    pub fn print(
+        &self,
+        rows: &[Row],
+        verdicts: &[Verdict],
+        stdout_is_free: bool,
+    ) -> Result<Status> {
         let text = self.summary.map(|style| match style {
             Style::Table => table::render(cells(rows)),
             Style::Json => format!("{:#}\n", json!({ "spans": rows, "budgets": verdicts })),
@@ -64,7 +79,7 @@ impl SummaryArguments {
             _ => {}
         }
         verdicts.iter().for_each(|verdict| say(table::escape(&sentence(verdict))));
-        Ok(())
+        Ok(if verdicts.iter().all(|verdict| verdict.passed) { 0 } else { OVER_BUDGET })
     }
 }
 

@@ -9,6 +9,9 @@ pub(crate) enum LossCause {
     BufferWrapped,
     /// The count is a lower bound.
     CorruptRing,
+    Unreadable,
+    /// The count is a lower bound.
+    Upstream,
     /// The count is not of events: the span itself was recorded.
     PartOfSpan,
 }
@@ -22,6 +25,8 @@ impl LossCause {
             Self::BufferFull => "buffer_full",
             Self::BufferWrapped => "buffer_wrapped",
             Self::CorruptRing => "corrupt_ring",
+            Self::Unreadable => "unreadable",
+            Self::Upstream => "upstream",
             Self::PartOfSpan => "part_of_span",
         }
     }
@@ -45,6 +50,8 @@ impl LossCause {
             Self::CorruptRing => {
                 "A thread's ring held garbage. At least this many events are lost."
             }
+            Self::Unreadable => "A producer sent events that could not be read. It was told why.",
+            Self::Upstream => "An attached program lost at least this many. A notice says why.",
             Self::PartOfSpan => {
                 "Arguments, entries or async ends of recorded spans found no room. \
                  Record fewer categories."

@@ -116,7 +116,7 @@ impl Collector {
         let mut session = Session::new(id, config, clock::monotonic_ns());
         session.select(state.own_events.producer());
         for input in state.inputs.iter_mut().filter(|input| session.covers(&input.producer)) {
-            input.source.begin(id, session.config().filter_for(&input.producer));
+            input.source.begin(id, session.config(), session.config().filter_for(&input.producer));
         }
         state.sessions.push(session);
         state.configure_sources();

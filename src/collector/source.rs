@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     batch::Batch,
+    config::SessionConfig,
     event::Event,
     loss::LossCause,
     producer::{Arrival, Producer},
@@ -50,7 +51,7 @@ pub(crate) trait Source: Send {
     fn dump_memory(&mut self, _: DumpRequest, _: DumpReply) {}
 
     /// For a source that works for each session separately: one that covers it has started.
-    fn begin(&mut self, _: SessionId, _: &CategoryFilter) {}
+    fn begin(&mut self, _: SessionId, _: &SessionConfig, _: &CategoryFilter) {}
 
     /// Why it has nothing for that session, once it [is configured](Self::is_configured).
     fn refusal(&self, _: SessionId) -> Option<Refusal> {
@@ -122,6 +123,10 @@ impl<'a> Sink<'a> {
     pub fn only(&mut self, id: SessionId) -> Option<Sink<'_>> {
         let session = self.sessions.iter_mut().find(|session| session.id() == id)?;
         Some(Sink::new(self.producer, std::slice::from_mut(session), self.epoch))
+    }
+
+    pub fn producer_name(&self) -> String {
+        self.producer.name.clone()
     }
 
     pub fn set_process_name(&mut self, mut name: String) {

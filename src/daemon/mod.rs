@@ -56,23 +56,19 @@ pub(crate) struct Daemon {
 impl Daemon {
     /// Without a path it listens at the user's usual one. It must be called within a runtime.
     pub fn bind(
-        port: Option<u16>,
+        port: u16,
         path: Option<PathBuf>,
         output_folder: &Path,
         options: Options,
     ) -> Result<Self, StartError> {
         launch::raise_descriptor_limit();
         let socket = Socket::bind(path)?;
-        let (address, tcp) = port.map(bind_port).transpose()?.unzip();
+        let (address, tcp) = bind_port(port)?;
         clock::init();
         let collector = Collector::standalone(memory::request_dump);
-        let context = Context::new(
-            collector.clone(),
-            address.unwrap_or((Ipv4Addr::LOCALHOST, 0).into()),
-            options,
-        );
+        let context = Context::new(collector.clone(), address, options);
         context.recorder.set_output_folder(output_folder);
-        Ok(Self { context, collector, tcp: Cell::new(tcp), socket })
+        Ok(Self { context, collector, tcp: Cell::new(Some(tcp)), socket })
     }
 
     pub fn socket_path(&self) -> &Path {

@@ -23,7 +23,7 @@ use super::{
     params::Params,
     target_info::TargetInfo,
 };
-use crate::{event::catalog::Category, recording::Reach};
+use crate::{collector::Membership, event::catalog::Category, recording::Reach};
 
 /// How long the last messages may take to leave once there are no more commands.
 const LINGER: Duration = Duration::from_secs(5);
@@ -40,6 +40,8 @@ pub(super) struct Connection {
     /// Events that go out ahead of the next reply.
     events: Vec<String>,
     pub is_closing: bool,
+    /// The targets that it has added, which go when it does.
+    pub guests: Vec<Membership>,
 }
 
 /// A command being carried out.
@@ -86,6 +88,7 @@ pub(super) async fn run(
         pages: Vec::new(),
         events: Vec::new(),
         is_closing: false,
+        guests: Vec::new(),
     };
     let mut writer = pin!(writer);
     tokio::select! {

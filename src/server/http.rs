@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, sync::Arc};
 
+use futures_util::FutureExt;
 use http_body_util::Full;
 use hyper::{
     Method, StatusCode,
@@ -9,6 +10,7 @@ use hyper::{
     header::{self, HeaderName, HeaderValue},
     server::conn::http1,
     service::service_fn,
+    upgrade::Upgraded,
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -20,23 +22,25 @@ use tokio_tungstenite::{
 use super::{
     Context, connection,
     discovery::{self, BROWSER_PATH, PAGE_PATH},
-    guards,
+    guards, ingest,
     target_info::TargetInfo,
 };
 use crate::{collector::Target, recording::Reach};
 
-type Request = hyper::Request<Incoming>;
+pub(super) type Request = hyper::Request<Incoming>;
 /// Whole bodies have a `Content-Length`, without which chrome://inspect lists nothing.
-type Response = hyper::Response<Full<Bytes>>;
+pub(super) type Response = hyper::Response<Full<Bytes>>;
+pub(super) type Socket = WebSocketStream<TokioIo<Upgraded>>;
+
+pub(super) const JSON: &str = "application/json; charset=UTF-8";
 
 pub(crate) async fn serve(
     socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     context: Arc<Context>,
     reach: Reach,
 ) {
-    let service = service_fn(|request| {
-        std::future::ready(Ok::<_, Infallible>(respond(request, &context, reach)))
-    });
+    let service =
+        service_fn(|request| respond(request, context.clone(), reach).map(Ok::<_, Infallible>));
     // With a timer, hyper hangs up on a client that never finishes its request.
     let mut http = http1::Builder::new();
     _ = http
@@ -46,35 +50,62 @@ pub(crate) async fn serve(
         .await;
 }
 
-fn respond(request: Request, context: &Arc<Context>, reach: Reach) -> Response {
+async fn respond(request: Request, context: Arc<Context>, reach: Reach) -> Response {
     let host = header(&request, header::HOST).unwrap_or_else(|| context.address.to_string());
     if !guards::is_safe_host(&host) {
         let reason = "Host header is specified and is not an IP address or localhost.";
         return text(StatusCode::FORBIDDEN, reason);
     }
-    let path = request.uri().path();
+    let is_reading = matches!(*request.method(), Method::GET | Method::HEAD);
+    let is_upgrade = request.headers().contains_key(header::UPGRADE);
+    if let Some(origin) = header(&request, header::ORIGIN).filter(|_| is_upgrade || !is_reading)
+        && !guards::is_safe_origin(&origin, &host)
+    {
+        let what = if is_upgrade { "WebSocket connection" } else { "request" };
+        let reason = format!(
+            "Rejected an incoming {what} from the {origin} origin. \
+             Web pages may not connect; use a devtools:// URL or a client that sends no Origin."
+        );
+        return text(StatusCode::FORBIDDEN, reason);
+    }
+    let (path, is_post) = (request.uri().path(), request.method() == Method::POST);
     let path = path.strip_suffix('/').unwrap_or(path);
     let document = match path {
-        "/json" | "/json/list" => discovery::list(context, &host).to_string(),
-        "/json/version" => discovery::version(context, &host).to_string(),
+        "/events" if is_post => return ingest::events::post(request, context).await,
+        "/events" if is_upgrade => return ingest::socket::upgrade(request, context),
+        "/v1/traces" if is_post => return ingest::otlp::post(request, context).await,
+        "/events" | "/v1/traces" => return wrong_method(path, "POST"),
+        _ if context.options.is_private && reach == Reach::OutputFolder => {
+            return text(StatusCode::NOT_FOUND, "This port has only /events and /v1/traces");
+        }
+        "/json" | "/json/list" => discovery::list(&context, &host).to_string(),
+        "/json/version" => discovery::version(&context, &host).to_string(),
         "/json/protocol" => discovery::SCHEMA.to_owned(),
         "" => {
             let url = discovery::devtools_url(&host, &Target::All);
             return text(StatusCode::OK, format!("To record, open this in Chrome:\n{url}\n"));
         }
         _ => {
-            return match endpoint(path, context) {
-                Ok(target) => upgrade(request, &host, target, context.clone(), reach),
+            return match endpoint(path, &context) {
+                Ok(target) => {
+                    upgrade(request, move |it| connection::run(it, target, context, reach))
+                }
                 Err(reason) => text(StatusCode::NOT_FOUND, reason),
             };
         }
     };
-    if !matches!(*request.method(), Method::GET | Method::HEAD) {
-        let mut response = text(StatusCode::METHOD_NOT_ALLOWED, format!("Use GET for {path}"));
-        response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
-        return response;
+    if is_reading {
+        response(StatusCode::OK, JSON, document)
+    } else {
+        wrong_method(path, "GET, HEAD")
     }
-    response(StatusCode::OK, "application/json; charset=UTF-8", document)
+}
+
+fn wrong_method(path: &str, allowed: &'static str) -> Response {
+    let usual = allowed.split(',').next().unwrap_or(allowed);
+    let mut response = text(StatusCode::METHOD_NOT_ALLOWED, format!("Use {usual} for {path}"));
+    response.headers_mut().insert(header::ALLOW, HeaderValue::from_static(allowed));
+    response
 }
 
 fn endpoint(path: &str, context: &Context) -> Result<TargetInfo, String> {
@@ -95,22 +126,10 @@ fn endpoint(path: &str, context: &Context) -> Result<TargetInfo, String> {
     }
 }
 
-fn upgrade(
+pub(super) fn upgrade<F: Future<Output = ()> + Send>(
     request: Request,
-    host: &str,
-    target: TargetInfo,
-    context: Arc<Context>,
-    reach: Reach,
+    serve: impl FnOnce(Socket) -> F + Send + 'static,
 ) -> Response {
-    if let Some(origin) = header(&request, header::ORIGIN)
-        && !guards::is_safe_origin(&origin, host)
-    {
-        let reason = format!(
-            "Rejected an incoming WebSocket connection from the {origin} origin. \
-             Web pages may not connect; use a devtools:// URL or a client that sends no Origin."
-        );
-        return text(StatusCode::FORBIDDEN, reason);
-    }
     let response = match create_response_with_body(&request, Full::default) {
         Ok(response) => response,
         Err(error) => return text(StatusCode::BAD_REQUEST, error.to_string()),
@@ -118,21 +137,30 @@ fn upgrade(
     tokio::spawn(async move {
         if let Ok(stream) = hyper::upgrade::on(request).await {
             let socket = WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, None);
-            connection::run(socket.await, target, context, reach).await;
+            serve(socket.await).await;
         }
     });
     response
 }
 
-fn header(request: &Request, name: HeaderName) -> Option<String> {
+pub(super) fn query(request: &Request, key: &str) -> Option<String> {
+    let mut pairs = form_urlencoded::parse(request.uri().query()?.as_bytes());
+    pairs.find(|(name, _)| name == key).map(|(_, value)| value.into())
+}
+
+pub(super) fn header(request: &Request, name: HeaderName) -> Option<String> {
     Some(String::from_utf8_lossy(request.headers().get(name)?.as_bytes()).into_owned())
 }
 
-fn text(status: StatusCode, body: impl Into<Bytes>) -> Response {
+pub(super) fn text(status: StatusCode, body: impl Into<Bytes>) -> Response {
     response(status, "text/plain; charset=UTF-8", body)
 }
 
-fn response(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+pub(super) fn response(
+    status: StatusCode,
+    content_type: &'static str,
+    body: impl Into<Bytes>,
+) -> Response {
     let mut response = Response::new(Full::new(body.into()));
     *response.status_mut() = status;
     for (name, value) in [

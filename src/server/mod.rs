@@ -7,6 +7,7 @@ mod domains;
 mod error;
 mod guards;
 mod http;
+mod ingest;
 mod message;
 mod outbox;
 mod pages;
@@ -19,14 +20,16 @@ use std::{io, net, sync::Arc, time::Duration};
 use tokio::{net::TcpListener, sync::Semaphore};
 use uuid::Uuid;
 
+use self::ingest::Ingest;
 pub(crate) use self::{
     discovery::{browser_url, devtools_url},
     domains::recording::report_json,
     http::serve as serve_client,
 };
 use crate::{
-    collector::Collector,
+    collector::{Collector, Membership, Target},
     recording::{Reach, Recorder, Report},
+    sources::attach::{self, Address},
 };
 
 const PRODUCT: &str = concat!("cdp-trace/", env!("CARGO_PKG_VERSION"));
@@ -36,12 +39,16 @@ const MAX_STREAMS: usize = 128;
 /// Accepting fails when descriptors run out, and would fail again at once.
 pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
+const TIDY_INTERVAL: Duration = Duration::from_secs(60);
+
 /// What the server's owner decides for every trace.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Options {
     pub start_timeout: Duration,
     pub flush_timeout: Duration,
     pub lossless: bool,
+    /// Its port takes events, and serves nothing else.
+    pub is_private: bool,
 }
 
 impl Default for Options {
@@ -50,6 +57,7 @@ impl Default for Options {
             start_timeout: Duration::from_secs(5),
             flush_timeout: Duration::from_secs(2),
             lossless: false,
+            is_private: false,
         }
     }
 }
@@ -58,6 +66,7 @@ impl Default for Options {
 pub(crate) struct Context {
     collector: Collector,
     pub recorder: Recorder,
+    ingest: Ingest,
     address: net::SocketAddr,
     options: Options,
     stream_permits: Arc<Semaphore>,
@@ -69,6 +78,7 @@ impl Context {
         let browser_id = Uuid::new_v4();
         Arc::new(Self {
             recorder: Recorder::new(collector.clone()),
+            ingest: Ingest::new(&collector),
             collector,
             address,
             options,
@@ -79,6 +89,14 @@ impl Context {
 
     pub fn address(&self) -> net::SocketAddr {
         self.address
+    }
+
+    /// Makes a browser or Node a target, for as long as the membership is kept.
+    pub fn attach(&self, address: Address, target: &Target) -> Result<Membership, String> {
+        if address.is_local() && address.port == self.address.port() {
+            return Err(format!("{address} is this server; give it another port with --port"));
+        }
+        Ok(attach::join(&self.collector, address, target))
     }
 }
 
@@ -101,13 +119,17 @@ pub(crate) fn listen(listener: net::TcpListener) -> io::Result<TcpListener> {
 
 /// Serves until it is dropped. It expects a runtime with one thread.
 pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
+    let mut tidying = tokio::time::interval(TIDY_INTERVAL);
     loop {
-        match listener.accept().await {
-            Ok((socket, _)) => {
-                _ = socket.set_nodelay(true);
-                tokio::spawn(http::serve(socket, context.clone(), Reach::OutputFolder));
-            }
-            Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
+        tokio::select! {
+            accepted = listener.accept() => match accepted {
+                Ok((socket, _)) => {
+                    _ = socket.set_nodelay(true);
+                    tokio::spawn(http::serve(socket, context.clone(), Reach::OutputFolder));
+                }
+                Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
+            },
+            _ = tidying.tick() => context.ingest.end_idle_targets(),
         }
     }
 }

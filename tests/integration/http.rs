@@ -12,8 +12,18 @@ use crate::client::{Client, TestServer};
 
 /// Returns the status and the body.
 pub fn request(address: SocketAddr, line: &str, headers: &str) -> (u16, String) {
+    exchange(address, format!("{line} HTTP/1.1\r\n{headers}\r\n\r\n").as_bytes())
+}
+
+pub fn post(address: SocketAddr, path: &str, headers: &str, body: &[u8]) -> (u16, String) {
+    let head =
+        format!("POST {path} HTTP/1.1\r\n{headers}\r\nContent-Length: {}\r\n\r\n", body.len());
+    exchange(address, &[head.as_bytes(), body].concat())
+}
+
+fn exchange(address: SocketAddr, request: &[u8]) -> (u16, String) {
     let mut socket = TcpStream::connect(address).unwrap();
-    write!(socket, "{line} HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+    socket.write_all(request).unwrap();
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
         let mut byte = [0];

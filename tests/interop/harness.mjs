@@ -8,11 +8,29 @@ import path from 'node:path';
 import readline from 'node:readline';
 import {promisify} from 'node:util';
 import WebSocket from 'ws';
-import {Connection} from './cdp.mjs';
+import {Connection, sleep} from './cdp.mjs';
 
 export {WebSocket};
 
-const TARGET_DIR = process.env.CARGO_TARGET_DIR ?? path.join(import.meta.dirname, '../../target');
+export const ROOT = path.join(import.meta.dirname, '../..');
+export const TARGET_DIR = process.env.CARGO_TARGET_DIR ?? path.join(ROOT, 'target');
+const CLI = path.join(TARGET_DIR, 'debug/cdp-trace');
+
+/** Starts a process that is killed when the test ends. */
+export function launchProcess(t, program, args, env = {}) {
+  const child = spawn(program, args, {env: {...process.env, ...env}});
+  t.after(() => child.kill('SIGKILL'));
+  return child;
+}
+
+/** Runs a command that must succeed, out of reach of any daemon; resolves to its output. */
+export function cli(t, ...args) {
+  return promisify(execFile)(CLI, args, {env: {...process.env, CDP_TRACE_SOCKET: temporary(t, 'socket')}});
+}
+
+export async function until(condition) {
+  for (const deadline = Date.now() + 60_000; !await condition(); await sleep(10)) assert.ok(Date.now() < deadline, `never: ${condition}`);
+}
 
 /** Starts a built example that embeds the server. It is stopped when the test ends. */
 export function start(t, example, ...args) {
@@ -20,16 +38,20 @@ export function start(t, example, ...args) {
 }
 
 /** Starts a daemon, whose `join` starts a producer. */
-export async function startDaemon(t) {
+export async function startDaemon(t, ...flags) {
   const env = {...process.env, CDP_TRACE_SOCKET: temporary(t, 'socket')};
-  const daemon = await serve(t, spawn(path.join(TARGET_DIR, 'debug/cdp-trace'), ['serve', '--port', '0'], {env}));
-  return {...daemon, async join(name) {
+  const daemon = await serve(t, spawn(CLI, ['serve', '--port', '0', '--output-dir', temporary(t, 'traces'), ...flags], {env}));
+  return {...daemon, cli: (...args) => promisify(execFile)(CLI, args, {env}), async join(name) {
     const child = spawn(path.join(TARGET_DIR, 'debug/examples/producer'), [name], {env});
     t.after(() => child.kill());
     const answers = readline.createInterface({input: child.stdout});
     await once(answers, 'line');
     return {
       run: command => obey(child, answers, command),
+      async ask(command) {
+        child.stdin.write(`${command}\n`);
+        return (await once(answers, 'line'))[0];
+      },
       crash: () => Promise.all([once(child, 'exit'), child.stdin.write('die kill\n')]),
     };
   }};

@@ -1,6 +1,7 @@
 //! `record` and `start`.
 
 mod interrupts;
+mod private_daemon;
 mod request;
 mod watch;
 
@@ -10,8 +11,8 @@ use std::{
     io::{self, IsTerminal},
     os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
-    sync::mpsc::{self, Receiver},
-    thread,
+    process::Command,
+    sync::mpsc::Receiver,
     time::Duration,
 };
 
@@ -21,6 +22,7 @@ use serde_json::{Value, json};
 
 use self::{
     interrupts::Interrupt,
+    private_daemon::PrivateDaemon,
     request::{Mode, RequestArguments},
     watch::{Display, Watch},
 };
@@ -31,14 +33,9 @@ use super::{
     report, say,
     summary::SummaryArguments,
 };
-use crate::{
-    daemon::{self, Daemon},
-    formats::summary::Row,
-    server::Options,
-};
+use crate::formats::summary::Row;
 
 const TICK: Duration = Duration::from_millis(100);
-const OVER_BUDGET: Status = 3;
 const CANNOT_EXECUTE: Status = 126;
 const NOT_FOUND: Status = 127;
 const KILLED: Status = 128;
@@ -69,6 +66,9 @@ pub(super) struct Record {
     common: Common,
     #[command(flatten)]
     summary: SummaryArguments,
+    /// Also record the Chromium or `node --inspect` that has this debugging port
+    #[arg(long, value_name = "URL", conflicts_with = "port")]
+    attach: Vec<String>,
     /// A program to run and record, with its descendants. No daemon is needed then
     #[arg(last = true, conflicts_with_all = ["port", "target"])]
     command: Vec<OsString>,
@@ -78,7 +78,8 @@ impl Start {
     pub fn run(self, socket: Option<PathBuf>) -> Result<Status> {
         let Common { request, endpoint, json } = &self.common;
         if !self.background && (request.duration.is_some() || io::stdin().is_terminal()) {
-            return self.common.record_daemon(socket, Mode::Oneshot, &SummaryArguments::default());
+            let client = endpoint.connect(socket)?;
+            return self.common.record_daemon(client, Mode::Oneshot, &SummaryArguments::default());
         }
         let started = request.start(&mut endpoint.connect(socket)?, Mode::Oneshot, false)?;
         if *json {
@@ -92,10 +93,17 @@ impl Start {
 
 impl Record {
     pub fn run(self, socket: Option<PathBuf>) -> Result<Status> {
-        let Self { common, summary, command } = self;
+        let Self { common, summary, attach, command } = self;
         summary.check_file()?;
         let [program, ..] = &command[..] else {
-            return common.record_daemon(socket, Mode::Streaming, &summary);
+            let (mut client, _private) = match common.endpoint.connect(socket) {
+                Err(_) if !attach.is_empty() => {
+                    PrivateDaemon::start().map(|(it, own)| (it, Some(own)))?
+                }
+                client => (client?, None),
+            };
+            attach_all(&mut client, &attach)?;
+            return common.record_daemon(client, Mode::Streaming, &summary);
         };
         // Now, so that a typing mistake does not replace a good trace with an empty one.
         if !is_found(program) {
@@ -103,15 +111,13 @@ impl Record {
             return Ok(NOT_FOUND);
         }
         let interrupts = interrupts::listen(true)?;
-        let folder = tempfile::Builder::new().prefix("cdp-trace-").tempdir()?;
-        let socket = folder.path().join("socket");
-        start_private_daemon(&socket)?;
-        let mut client = Client::local(&socket)?;
+        let (mut client, daemon) = PrivateDaemon::start()?;
+        attach_all(&mut client, &attach)?;
         let started = common.request.start(&mut client, Mode::Streaming, summary.is_wanted())?;
         let mut watch = Watch::new(client, &started, Display::Title);
 
         let status =
-            supervise(&command, &socket, &mut watch, &interrupts).unwrap_or_else(|error| {
+            supervise(daemon.command(&command), &mut watch, &interrupts).unwrap_or_else(|error| {
                 say(format_args!("cdp-trace: cannot run {}: {error}", program.display()));
                 if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE }
             });
@@ -123,7 +129,7 @@ impl Record {
             }
             let targets = watch.client.call("Inventory.getTargets", json!({}))?;
             let hint = match targets["targets"].get(1) {
-                None => "No process joined. Does the command use cdp_trace's macros or layer, without calling serve()?",
+                None => "No process joined. Does the command use cdp_trace's macros or layer without calling serve(), or send to $CDP_TRACE_URL?",
                 Some(_) => "A process joined, but reached no span of the categories that were recorded.",
             };
             common.conclude(report, &summary, hint)
@@ -142,11 +148,10 @@ impl Record {
 impl Common {
     fn record_daemon(
         &self,
-        socket: Option<PathBuf>,
+        mut client: Client,
         usual_mode: Mode,
         summary: &SummaryArguments,
     ) -> Result<Status> {
-        let mut client = self.endpoint.connect(socket)?;
         let interrupts = interrupts::listen(false)?;
         let started = self.request.start(&mut client, usual_mode, summary.is_wanted())?;
         say(format_args!("{}; press Enter or Ctrl-C to stop", announcement(&started)));
@@ -167,8 +172,7 @@ impl Common {
             report["budgets"] = json!(verdicts);
         }
         report::print(&report, self.json, empty_hint)?;
-        summary.print(&rows, &verdicts, !self.json)?;
-        Ok(if verdicts.iter().all(|verdict| verdict.passed) { 0 } else { OVER_BUDGET })
+        summary.print(&rows, &verdicts, !self.json)
     }
 }
 
@@ -195,32 +199,17 @@ fn announcement(started: &Value) -> String {
     format!("Recording {} to {}", started["target"]["nodename"], started["outputFile"])
 }
 
-/// A daemon with no port, for as long as this process lives.
-fn start_private_daemon(socket: &Path) -> Result {
-    let (runtime, socket) = (daemon::runtime()?, socket.to_owned());
-    let (report, bound) = mpsc::channel();
-    thread::Builder::new().name("cdp-trace".into()).spawn(move || {
-        runtime.block_on(async {
-            match Daemon::bind(None, Some(socket), Path::new("."), Options::default()) {
-                Ok(daemon) => {
-                    _ = report.send(Ok(()));
-                    daemon.run().await;
-                }
-                Err(error) => _ = report.send(Err(error)),
-            }
-        });
-    })?;
-    Ok(bound.recv()??)
+fn attach_all(client: &mut Client, urls: &[String]) -> Result {
+    urls.iter().try_for_each(|url| client.call("Inventory.attach", json!({ "url": url })).map(drop))
 }
 
 /// Runs the command to its end, passing signals on, and returns its status as a shell would.
 fn supervise(
-    command: &[OsString],
-    socket: &Path,
+    mut command: Command,
     watch: &mut Watch,
     interrupts: &Receiver<Interrupt>,
 ) -> io::Result<Status> {
-    let mut child = daemon::joined_command(command, socket).spawn()?;
+    let mut child = command.spawn()?;
     loop {
         if let Some(status) = child.try_wait()? {
             let killed = status.signal().map(|signal| KILLED + signal as Status);

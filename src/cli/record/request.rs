@@ -34,6 +34,10 @@ pub(super) struct RequestArguments {
     /// Make threads wait for their rings, and for a stream, instead of dropping events
     #[arg(long)]
     lossless: bool,
+    /// How long the end waits for programs that send events in batches [default: the daemon's, or
+    /// 0.5 with a command]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    flush_timeout: Option<Duration>,
     /// With devtools, JSON shows async spans and counters in the Performance panel
     #[arg(long, value_parser = ["standard", "devtools"], default_value = "standard")]
     flavor: String,
@@ -84,6 +88,9 @@ impl RequestArguments {
         });
         if let Some(megabytes) = self.buffer_size {
             config["bufferSizeMegabytesHint"] = megabytes.into();
+        }
+        if let Some(timeout) = self.flush_timeout {
+            config["flushTimeoutMilliseconds"] = (timeout.as_millis() as u64).into();
         }
         let params = json!({
             "targetQuery": { "stringMatcher": self.target },

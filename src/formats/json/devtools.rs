@@ -90,7 +90,8 @@ impl Visitor for DevTools<'_, '_> {
         match verbatim.peek() {
             None => self.has_own_events |= event.site.category != METADATA,
             Some(&json) if PAGE_MARKERS.contains(&event.name) => {
-                self.markers.push(json.into());
+                // A browser with no tab leaves it empty, on which the panel fails.
+                self.markers.extend(json.contains(r#""data""#).then(|| json.into()));
                 return Ok(());
             }
             Some(_) if !self.has_own_events || event.shape == Shape::Opaque => {

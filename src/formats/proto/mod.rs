@@ -97,14 +97,20 @@ impl Visitor for Writer<'_> {
         self.packets.flush_if_full()
     }
 
-    /// Spans that knew of their flow have its id. Others get the old kind of event, which binds.
+    /// Spans that knew of their flow have its id. Others get the old kind of event, which binds,
+    /// but only on threads: an arrow to an async span joins an instant at each end.
     fn link(&mut self, link: &Link) -> io::Result<bool> {
+        let binds = link.from.lane.is_none() && link.to.lane.is_none();
         for (end, phase) in [(&link.from, b's'), (&link.to, b'f')] {
             if link.is_detached {
                 let track = self.tracks.at(end.pid, end.tid, end.lane, &mut self.packets);
                 self.packets.add_at(end.start_ns, packet::TRACK_EVENT, |it| {
                     it.uint(track_event::TRACK_UUID, track);
                     it.bytes(track_event::NAME, link.name);
+                    if !binds {
+                        it.uint(track_event::TYPE, INSTANT);
+                        return it.fixed64(track_event::FLOW_IDS, 1 << 63 | link.id);
+                    }
                     it.message(track_event::LEGACY_EVENT, |legacy| {
                         legacy.uint(legacy_event::PHASE, phase);
                         legacy.uint(legacy_event::ID, link.id);

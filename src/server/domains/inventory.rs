@@ -2,16 +2,22 @@
 
 use serde_json::{Value, json};
 
-use super::{Handler::Now, Method, Reply};
+use super::{
+    Handler::{Later, Now},
+    Method, Reply,
+};
 use crate::{
     collector::Target,
-    server::{connection::Call, target_info::TargetInfo},
+    recording::Reach,
+    server::{connection::Call, error::Error, params, target_info::TargetInfo},
+    sources::attach::{self, Address},
 };
 
 pub(super) const METHODS: &[Method] = &[
     ("Inventory.getTargets", Now(get_targets)),
     ("Inventory.getProviders", Now(get_providers)),
     ("Inventory.getCategories", Now(get_categories)),
+    ("Inventory.attach", Later(|call| Box::pin(attach(call)))),
 ];
 
 fn get_targets(call: &mut Call) -> Reply {
@@ -21,7 +27,7 @@ fn get_targets(call: &mut Call) -> Reply {
     let ended = collector.ended_targets().into_iter().map(|target| (target, "ended"));
     let describe = |(target, state): (Target, _)| {
         let members = producers.iter().filter(|producer| target.includes(&producer.target));
-        let pids: Vec<_> = members.map(|producer| producer.pid).collect();
+        let pids: Vec<_> = members.map(|producer| producer.pid).filter(|&pid| pid != 0).collect();
         json!({ "name": target.name(), "state": state, "pids": pids, "id": TargetInfo::Page(target).id() })
     };
     Ok(json!({ "targets": live.chain(ended).map(describe).collect::<Value>() }))
@@ -39,4 +45,23 @@ fn get_categories(call: &mut Call) -> Reply {
         json!({ "name": name, "description": category.description, "tags": category.tags })
     });
     Ok(json!({ "categories": categories.collect::<Value>() }))
+}
+
+async fn attach(call: &mut Call<'_>) -> Reply {
+    let url: String = call.params.required("url")?;
+    if call.connection.reach != Reach::Anywhere {
+        return Err(Error::server(
+            "Only a client of the daemon's Unix socket may attach to anything",
+        ));
+    }
+    let address: Address = url.parse().map_err(|it: String| params::unusable("params.url", &it))?;
+    let asked = address.clone();
+    let target = tokio::task::spawn_blocking(move || attach::identify(&asked))
+        .await?
+        .map_err(Error::server)?;
+    let context = &call.connection.context;
+    if !context.collector.targets().contains(&target) {
+        call.connection.guests.push(context.attach(address, &target).map_err(Error::server)?);
+    }
+    Ok(json!({ "name": target.name() }))
 }

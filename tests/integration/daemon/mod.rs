@@ -2,6 +2,8 @@
 
 mod command_line;
 mod crashes;
+mod files;
+mod ingest;
 mod joining;
 mod processes;
 mod record;

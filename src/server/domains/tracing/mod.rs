@@ -82,7 +82,7 @@ async fn start(call: &mut Call<'_>) -> Reply {
     call.attachment().streams.settle().await;
     let delivery = Delivery::prepare(output, &call.connection.context)?;
     let (context, target) = (call.connection.context.clone(), call.attachment().target.traces());
-    let Options { start_timeout, flush_timeout, lossless } = context.options;
+    let Options { start_timeout, flush_timeout, lossless, .. } = context.options;
     let session = SessionConfig { target, lossless, flush_timeout, ..session };
     let start = move || {
         let session = context.collector.start(session).map_err(|error| error.to_string())?;

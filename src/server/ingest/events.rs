@@ -1,0 +1,62 @@
+//! `POST /events?target=NAME[&alert=NAME]`.
+
+use std::{sync::Arc, time::Instant};
+
+use hyper::StatusCode;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::{MAX_PRODUCERS, Refusal, SharedFeed, bad_request, body};
+use crate::{
+    server::{
+        Context,
+        http::{self, Request, Response},
+    },
+    sources::trace_event::{self, JsonFeed},
+};
+
+pub(in crate::server) async fn post(request: Request, context: Arc<Context>) -> Response {
+    let (status, reply) = match accept(request, &context).await {
+        Ok(receipt) => (StatusCode::OK, receipt),
+        Err((status, reason)) => (status, json!({ "error": reason })),
+    };
+    http::response(status, http::JSON, format!("{reply}\n"))
+}
+
+pub(super) fn target(request: &Request) -> Result<String, Refusal> {
+    let name = http::query(request, "target").filter(|name| !name.is_empty());
+    name.ok_or_else(|| bad_request("Name the program: /events?target=NAME"))
+}
+
+async fn accept(request: Request, context: &Arc<Context>) -> Result<Value, Refusal> {
+    let (target, alert) = (target(&request), http::query(&request, "alert"));
+    let (body, target, shared) = (body::receive(request).await?, target?, context.clone());
+    let read = move || {
+        let text = body::unpack(trace_event::open(&body[..]).map_err(unreadable)?)?;
+        let feed = feed_of(target, &shared)?;
+        let mut feed = feed.lock();
+        let mut receipt =
+            feed.read(if text.is_empty() { b"[]" } else { &text[..] }).map_err(unreadable)?;
+        receipt.recording |= alert.is_some_and(|name| feed.alert(&name));
+        Ok(json!(receipt))
+    };
+    context.ingest.read(read).await
+}
+
+fn unreadable(reason: String) -> Refusal {
+    bad_request(format!("The body was not used: {reason}"))
+}
+
+fn feed_of(target: String, context: &Context) -> Result<SharedFeed, Refusal> {
+    let mut scripts = context.ingest.scripts.lock();
+    if scripts.len() >= MAX_PRODUCERS && !scripts.contains_key(&target) {
+        let reason = format!("{MAX_PRODUCERS} targets are posting, which is the limit");
+        return Err((StatusCode::TOO_MANY_REQUESTS, reason));
+    }
+    let (heard, feed) = scripts.entry(target).or_insert_with_key(|target| {
+        let feed = JsonFeed::join(&context.collector, &context.ingest.pids, target, None);
+        (Instant::now(), Arc::new(Mutex::new(feed)))
+    });
+    *heard = Instant::now();
+    Ok(feed.clone())
+}

@@ -1,0 +1,66 @@
+//! `POST /v1/traces`: OTLP over HTTP.
+
+use std::sync::Arc;
+
+use flate2::read::MultiGzDecoder;
+use hyper::{StatusCode, header};
+use prost::Message;
+use serde::Serialize;
+
+use super::{Refusal, bad_request, body};
+use crate::{
+    server::{
+        Context,
+        http::{self, Request, Response},
+    },
+    sources::otlp::{ExportRequest, ExportResponse, Failure},
+};
+
+const PROTOBUF: &str = "application/x-protobuf";
+const JSON: &str = "application/json";
+/// gRPC's code.
+const INVALID_ARGUMENT: i32 = 3;
+
+pub(in crate::server) async fn post(request: Request, context: Arc<Context>) -> Response {
+    let content_type = http::header(&request, header::CONTENT_TYPE).unwrap_or_default();
+    let content_type =
+        content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let is_json = content_type == JSON;
+    if !is_json && content_type != PROTOBUF {
+        let reason = format!("The Content-Type must be {PROTOBUF} or {JSON}; gRPC is not served");
+        return http::text(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason);
+    }
+    match export(request, is_json, &context).await {
+        Ok(reply) => respond(StatusCode::OK, reply, is_json),
+        Err((status, message)) => {
+            respond(status, Failure { code: INVALID_ARGUMENT, message }, is_json)
+        }
+    }
+}
+
+async fn export(
+    request: Request,
+    is_json: bool,
+    context: &Arc<Context>,
+) -> Result<ExportResponse, Refusal> {
+    let (mut body, shared) = (body::receive(request).await?, context.clone());
+    let read = move || {
+        if body.starts_with(b"\x1f\x8b") {
+            body = body::unpack(MultiGzDecoder::new(&body[..]))?.into();
+        }
+        let request = match is_json {
+            true => serde_json::from_slice(&body).map_err(bad_request)?,
+            false => ExportRequest::decode(body).map_err(bad_request)?,
+        };
+        Ok(shared.ingest.services.lock().export(&request))
+    };
+    context.ingest.read(read).await
+}
+
+fn respond(status: StatusCode, message: impl Message + Serialize, is_json: bool) -> Response {
+    if is_json {
+        http::response(status, JSON, serde_json::to_vec(&message).unwrap_or_default())
+    } else {
+        http::response(status, PROTOBUF, message.encode_to_vec())
+    }
+}

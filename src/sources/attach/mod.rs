@@ -1,0 +1,160 @@
+//! A running Chromium or Node as a target. Each session gets a connection, and a trace, of its own.
+
+mod address;
+mod upstream;
+mod worker;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc::{self, Receiver, TryRecvError},
+    },
+    thread,
+};
+
+pub(crate) use self::address::Address;
+use self::{
+    upstream::{Program, Upstream, Wishes},
+    worker::{Report, Worker},
+};
+use crate::{
+    collector::{
+        Arrival, Collector, FillPolicy, LossCause, Membership, Refusal, SessionConfig, SessionId,
+        Sink, Source, Stop, Target,
+    },
+    event::{category_filter::CategoryFilter, demand::Demand},
+    sources::feed::Assembler,
+};
+
+/// A stream's own buffer is small, but an upstream keeps its whole trace until the end.
+const MIN_STREAM_BUFFER_BYTES: usize = 200 << 20;
+
+/// Finds out what is there, and so what its target is called.
+pub(crate) fn identify(address: &Address) -> Result<Target, String> {
+    let upstream = Upstream::connect(address);
+    let upstream = upstream.map_err(|reason| format!("cannot attach to {address}: {reason}"))?;
+    let program = if upstream.program == Program::Node { "node" } else { "chrome" };
+    Ok(Target::program(&format!("{program}@{address}")))
+}
+
+pub(crate) fn join(collector: &Collector, address: Address, target: &Target) -> Membership {
+    collector.join(0, target.name(), Some(target.clone()), Attached { address, runs: Vec::new() })
+}
+
+struct Attached {
+    address: Address,
+    runs: Vec<Run>,
+}
+
+struct Run {
+    session: SessionId,
+    must_stop: Arc<AtomicBool>,
+    reports: Receiver<Report>,
+    start: Option<Result<(), Refusal>>,
+    is_over: bool,
+    assembler: Assembler,
+}
+
+impl Run {
+    /// Returns whether there was a report.
+    fn advance(&mut self, sink: &mut Sink) -> bool {
+        match self.reports.try_recv() {
+            Ok(Report::Started(outcome)) => {
+                outcome
+                    .as_ref()
+                    .err()
+                    .into_iter()
+                    .for_each(|refusal| sink.notice(&refusal.message));
+                self.start = Some(outcome);
+            }
+            Ok(Report::Notice(text)) => sink.notice(&text),
+            Ok(Report::Loss) => sink.lose(None, LossCause::Upstream, 1),
+            Ok(Report::Definitions(definitions)) => self.assembler.define(definitions, sink),
+            Ok(Report::Items(items)) => {
+                items.iter().for_each(|(item, args)| self.assembler.add(&item, args, sink))
+            }
+            Err(error) => {
+                self.is_over = error == TryRecvError::Disconnected;
+                return false;
+            }
+        }
+        true
+    }
+}
+
+impl Source for Attached {
+    fn arrival(&self) -> Arrival {
+        Arrival::AtStop
+    }
+
+    fn configure(&mut self, _: &Demand) {}
+
+    fn is_configured(&self) -> bool {
+        self.runs.iter().all(|run| run.start.is_some() || run.is_over)
+    }
+
+    fn begin(&mut self, session: SessionId, config: &SessionConfig, filter: &CategoryFilter) {
+        let least = if config.policy == FillPolicy::Stream { MIN_STREAM_BUFFER_BYTES } else { 0 };
+        let wishes = Wishes {
+            categories: filter.to_lists(),
+            keeps_newest: config.policy == FillPolicy::KeepNewest,
+            buffer_bytes: config.buffer_bytes.max(least),
+        };
+        let (must_stop, (sender, reports)) = (Arc::<AtomicBool>::default(), mpsc::sync_channel(4));
+        let worker = Worker {
+            address: self.address.clone(),
+            must_stop: must_stop.clone(),
+            reports: sender.clone(),
+        };
+        if let Err(error) =
+            thread::Builder::new().name("cdp-trace-attach".into()).spawn(|| worker.run(wishes))
+        {
+            let message = format!("Cannot trace {}: {error}", self.address);
+            _ = sender.send(Report::Started(Err(Refusal { is_busy: false, message })));
+        }
+        let assembler = Assembler::for_sorted_items();
+        self.runs.push(Run { session, must_stop, reports, start: None, is_over: false, assembler });
+    }
+
+    fn refusal(&self, session: SessionId) -> Option<Refusal> {
+        self.runs.iter().find(|run| run.session == session)?.start.clone()?.err()
+    }
+
+    fn drain(&mut self, sink: &mut Sink) -> bool {
+        let advance =
+            |run: &mut Run| sink.only(run.session).is_some_and(|mut sink| run.advance(&mut sink));
+        self.runs.iter_mut().map(advance).fold(false, |any, is_busy| any | is_busy)
+    }
+
+    fn report_open_spans(&mut self, sink: &mut Sink) {
+        for run in self.runs.iter().filter(|run| !run.is_over) {
+            let notice = format!(
+                "{} delivers only at the end of a trace, so it is not in this one",
+                self.address
+            );
+            sink.only(run.session).into_iter().for_each(|mut sink| sink.notice(&notice));
+        }
+    }
+
+    fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
+        let Some(run) = self.runs.iter().find(|run| run.session == stop.session) else {
+            sink.notice(&format!(
+                "{} was attached after this trace began, and is not in it",
+                self.address
+            ));
+            return true;
+        };
+        if !run.must_stop.swap(true, Relaxed) && !self.address.is_local() {
+            sink.notice(&format!(
+                "{} may be on another machine, with a clock of its own",
+                self.address
+            ));
+        }
+        run.is_over
+    }
+
+    fn end(&mut self, session: SessionId) {
+        self.runs.retain(|run| run.session != session);
+    }
+}

@@ -1,0 +1,191 @@
+//! A connection to a browser or to Node, which serves one trace.
+
+use std::{
+    io::ErrorKind,
+    net::TcpStream,
+    time::{Duration, Instant},
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+use tokio_tungstenite::tungstenite::{self, WebSocket};
+
+use super::address::{Address, CONNECT_TIMEOUT};
+use crate::{collector::Refusal, event::category_filter::Lists};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// Chromium itself waits five seconds for a renderer that is stuck.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What the Performance panel needs in order to show a page.
+const PAGE_CATEGORIES: [&str; 11] = [
+    "blink.console",
+    "blink.user_timing",
+    "devtools.timeline",
+    "disabled-by-default-devtools.timeline",
+    "disabled-by-default-devtools.timeline.frame",
+    "disabled-by-default-devtools.timeline.stack",
+    "disabled-by-default-v8.cpu_profiler",
+    "latencyInfo",
+    "loading",
+    "v8",
+    "v8.execute",
+];
+const NODE_CATEGORIES: [&str; 2] = ["node", "v8"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Program {
+    Chrome,
+    Node,
+}
+
+pub(super) struct Wishes {
+    pub categories: Lists,
+    pub keeps_newest: bool,
+    pub buffer_bytes: usize,
+}
+
+pub(super) enum News<'a> {
+    Nothing,
+    /// A JSON array.
+    Events(&'a str),
+    Complete {
+        has_losses: bool,
+    },
+    /// Node has finished, and waits for us to let go.
+    Exiting,
+    Reply(Result<(), String>),
+}
+
+#[derive(Deserialize)]
+struct Message<'a> {
+    id: Option<u64>,
+    method: Option<&'a str>,
+    error: Option<Value>,
+    #[serde(borrow, default)]
+    params: Params<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Params<'a> {
+    #[serde(borrow)]
+    value: Option<&'a RawValue>,
+    data_loss_occurred: bool,
+}
+
+pub(super) struct Upstream {
+    socket: WebSocket<TcpStream>,
+    pub program: Program,
+    message: tungstenite::Bytes,
+}
+
+impl Upstream {
+    pub fn connect(address: &Address) -> Result<Self, String> {
+        let describe = |error: std::io::Error| match error.kind() {
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => "it does not answer".into(),
+            _ => error.to_string(),
+        };
+        let url = address.websocket_url().map_err(describe)?;
+        let (socket, _) = tungstenite::client(url, address.connect().map_err(describe)?)
+            .map_err(|error| format!("its WebSocket did not open: {error}"))?;
+        socket.get_ref().set_read_timeout(Some(POLL_INTERVAL)).map_err(describe)?;
+        let mut upstream = Self { socket, program: Program::Node, message: Default::default() };
+        let notify = json!({ "enabled": true });
+        if upstream
+            .call("NodeRuntime.notifyWhenWaitingForDisconnect", notify, CONNECT_TIMEOUT)?
+            .is_err()
+        {
+            upstream.program = Program::Chrome;
+        }
+        Ok(upstream)
+    }
+
+    pub fn start(&mut self, wishes: Wishes) -> Result<(), Refusal> {
+        let Lists { mut included, excluded } = wishes.categories;
+        let (method, defaults) = match self.program {
+            Program::Chrome => ("Tracing.start", &PAGE_CATEGORIES[..]),
+            Program::Node => ("NodeTracing.start", &NODE_CATEGORIES[..]),
+        };
+        if let Some(star) = included.iter().position(|it| it == "*") {
+            let defaults = defaults.iter().map(|&it| it.to_owned());
+            included.splice(star..=star, defaults.filter(|it| !excluded.contains(it)));
+        }
+        // To Chromium an empty list means everything, and to Node it is an error.
+        included.push("__metadata".into());
+        let config = json!({
+            "includedCategories": included,
+            "excludedCategories": ["*"],
+            "recordMode": if wishes.keeps_newest { "recordContinuously" } else { "recordUntilFull" },
+            "traceBufferSizeInKb": wishes.buffer_bytes >> 10,
+        });
+        let reply = self.call(method, json!({ "traceConfig": config }), PATIENCE);
+        reply
+            .and_then(|reply| reply)
+            .map_err(|message| Refusal { is_busy: message.contains("already"), message })
+    }
+
+    /// Its events follow.
+    pub fn stop(&mut self) -> Result<(), String> {
+        self.send(
+            if self.program == Program::Node { "NodeTracing.stop" } else { "Tracing.end" },
+            json!({}),
+        )
+    }
+
+    /// Node may report that it is complete before it sends its events. It does send them before
+    /// its answer to another command.
+    pub fn ask_again(&mut self) -> Result<(), String> {
+        self.send("NodeTracing.getCategories", json!({}))
+    }
+
+    fn send(&mut self, method: &str, params: Value) -> Result<(), String> {
+        let command = json!({ "id": 1, "method": method, "params": params });
+        self.socket.send(command.to_string().into()).map_err(|error| error.to_string())
+    }
+
+    /// The inner error is the upstream's own.
+    fn call(
+        &mut self,
+        method: &str,
+        params: Value,
+        patience: Duration,
+    ) -> Result<Result<(), String>, String> {
+        self.send(method, params)?;
+        let asked = Instant::now();
+        while asked.elapsed() < patience {
+            if let News::Reply(reply) = self.poll()? {
+                return Ok(reply);
+            }
+        }
+        Err("it does not answer".into())
+    }
+
+    /// Waits only for a moment.
+    pub fn poll(&mut self) -> Result<News<'_>, String> {
+        self.message = match self.socket.read() {
+            Err(tungstenite::Error::Io(error))
+                if matches!(
+                    error.kind(),
+                    ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
+                ) =>
+            {
+                return Ok(News::Nothing);
+            }
+            Ok(message @ tungstenite::Message::Text(_)) => message.into_data(),
+            Ok(_) => return Ok(News::Nothing),
+            Err(error) => return Err(error.to_string()),
+        };
+        let Message { id, method, error, params } = serde_json::from_slice(&self.message)
+            .map_err(|error| format!("it sent something that is not CDP: {error}"))?;
+        Ok(match method.and_then(|it| it.split_once('.')).map(|(_, name)| name) {
+            _ if id.is_some() => News::Reply(
+                error.map_or(Ok(()), |it| Err(it["message"].as_str().unwrap_or_default().into())),
+            ),
+            Some("dataCollected") => News::Events(params.value.map_or("[]", RawValue::get)),
+            Some("tracingComplete") => News::Complete { has_losses: params.data_loss_occurred },
+            Some("waitingForDisconnect") => News::Exiting,
+            _ => News::Nothing,
+        })
+    }
+}

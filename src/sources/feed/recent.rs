@@ -1,0 +1,34 @@
+//! A map that keeps what was put in it lately, and so stays small.
+
+use foldhash::HashMap;
+
+const GENERATION: usize = 1 << 16;
+
+pub(crate) struct Recent<T> {
+    new: HashMap<u64, T>,
+    old: HashMap<u64, T>,
+}
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self { new: HashMap::default(), old: HashMap::default() }
+    }
+}
+
+impl<T> Recent<T> {
+    pub fn insert(&mut self, key: u64, value: T) {
+        if self.new.len() >= GENERATION {
+            self.old = std::mem::take(&mut self.new);
+        }
+        self.old.remove(&key);
+        self.new.insert(key, value);
+    }
+
+    pub fn get(&self, key: u64) -> Option<&T> {
+        self.new.get(&key).or_else(|| self.old.get(&key))
+    }
+
+    pub fn remove(&mut self, key: u64) -> Option<T> {
+        self.new.remove(&key).or_else(|| self.old.remove(&key))
+    }
+}

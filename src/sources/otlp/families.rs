@@ -1,0 +1,89 @@
+//! Holds spans back until their parents come. SDKs export a span when it ends, so children come
+//! first, and only a whole family can be given a lane that is free for all of it.
+
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+
+use crate::{
+    collector::{Sink, Stop},
+    sources::feed::{Items, Peer},
+};
+
+const MAX_WAIT: Duration = Duration::from_secs(10);
+const MAX_HELD_BYTES: usize = 16 << 20;
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+/// A stop does not wait for a service that has been silent for this long.
+const SILENCE: Duration = Duration::from_secs(60);
+
+/// Some of one trace's spans in one service.
+#[derive(Default)]
+pub(super) struct Family {
+    pub items: Items,
+    pub members: Vec<u64>,
+    /// The parents that have not been seen.
+    pub missing: HashSet<u64>,
+}
+
+pub(super) struct Families {
+    /// By trace.
+    held: HashMap<u64, (Instant, Family)>,
+    held_bytes: usize,
+    checked: Instant,
+    pub heard: Instant,
+    /// How long after its end the oldest span of the last export arrived.
+    pub delay: Duration,
+}
+
+impl Families {
+    pub fn new() -> Self {
+        let (held, now) = (HashMap::default(), Instant::now());
+        Self { held, held_bytes: 0, checked: now, heard: now, delay: Duration::ZERO }
+    }
+
+    /// Adds to `ready` what need wait no longer.
+    pub fn add(&mut self, trace: u64, new: Family, ready: &mut Items) {
+        let (_, family) = self.held.entry(trace).or_insert((Instant::now(), Family::default()));
+        family.items.append(&new.items);
+        family.missing.extend(new.missing);
+        new.members.iter().for_each(|member| _ = family.missing.remove(member));
+        self.held_bytes += new.items.bytes();
+        if family.missing.is_empty() || self.held_bytes > MAX_HELD_BYTES {
+            self.held_bytes -= family.items.bytes();
+            ready.append(&family.items);
+            self.held.remove(&trace);
+        }
+    }
+}
+
+impl Peer for Families {
+    /// Nothing tells us that an SDK has no more, so a stop waits for as long as it may.
+    fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
+        let is_silent = self.heard.elapsed() > SILENCE;
+        if stop.is_overdue && !is_silent && (stop.timeout..SILENCE).contains(&self.delay) {
+            let (name, delay, timeout) = (sink.producer_name(), self.delay, stop.timeout);
+            sink.notice(&format!(
+                "{name:?} exports spans up to {delay:.1?} late, and the stop waited {timeout:?}, so \
+                 its last may be missing. Raise --flush-timeout, or lower OTEL_BSP_SCHEDULE_DELAY"
+            ));
+        }
+        is_silent
+    }
+
+    fn take_overdue(&mut self) -> Items {
+        let mut overdue = Items::default();
+        if !self.held.is_empty() && self.checked.elapsed() >= CHECK_INTERVAL {
+            self.checked = Instant::now();
+            let old = self.held.extract_if(|_, (since, _)| self.checked - *since >= MAX_WAIT);
+            old.for_each(|(_, (_, family))| overdue.append(&family.items));
+            self.held_bytes -= overdue.bytes();
+        }
+        overdue
+    }
+
+    fn held(&self) -> Items {
+        let mut held = Items::default();
+        self.held.values().for_each(|(_, family)| held.append(&family.items));
+        held
+    }
+}

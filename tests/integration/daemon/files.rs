@@ -1,0 +1,187 @@
+//! `convert` and `summary`.
+
+use std::{fs, io::Write, path::Path, process::Stdio};
+
+use flate2::{
+    Compression,
+    write::{GzEncoder, ZlibEncoder},
+};
+use serde_json::{Value, json};
+
+use super::processes::World;
+use crate::trace::{Trace, ns};
+
+fn fixture(name: &str) -> Vec<u8> {
+    fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/awkward").join(name)).unwrap()
+}
+
+/// The trace, unless it was refused, and what was said.
+fn convert(input: impl AsRef<[u8]>) -> (Option<Trace>, String) {
+    let world = World::new();
+    fs::write(world.path("in"), input).unwrap();
+    let output = world.run(&["convert", "in", "-o", "out.json"]);
+    assert_eq!(world.files("").len(), 1 + usize::from(output.status.success()));
+    let trace = output.status.success().then(|| Trace::load(world.path("out.json")));
+    (trace, String::from_utf8(output.stderr).unwrap())
+}
+
+#[track_caller]
+fn three_spans(input: impl AsRef<[u8]>) -> (Trace, String) {
+    let (trace, said) = convert(input);
+    let trace = trace.unwrap_or_else(|| panic!("{said}"));
+    let durations = ["load", "parse", "save"].map(|name| ns(&trace.one("X", name)["dur"]));
+    assert_eq!((durations, trace.names().len()), ([900_000, 300_000, 500_000], 3), "{said}");
+    (trace, said)
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn awkward_files_give_what_was_meant() {
+    let tids = |trace: &Trace| ["load", "save"].map(|name| trace.one("X", name)["tid"].clone());
+    for name in ["wide-ids.json", "overlap.json"] {
+        let [load, save] = tids(&three_spans(fixture(name)).0);
+        assert_ne!(load, save);
+    }
+    let (named, _) = three_spans(fixture("text-ids.json"));
+    assert_eq!(named.thread_name(named.one("X", "save")), "stream 2");
+    assert_eq!(named.one("M", "process_name")["args"]["name"], "build");
+    let (path, _) = three_spans(fixture("bare-backslash.json"));
+    assert_eq!(path.one("X", "parse")["args"]["file"], r"C:\src\main.c");
+    assert!(three_spans(fixture("cut-mid-event.json")).1.contains("byte 264: left out an event"));
+    assert!(three_spans(fixture("nan-counter.json")).1.contains("dropped a counter's value"));
+}
+
+#[test]
+fn compression_and_encoding_are_found_by_content() {
+    let text = String::from_utf8(fixture("clean.json")).unwrap().replace("app", "é🦀");
+    let marked = format!("\u{feff}{text}");
+    let mut zlib = ZlibEncoder::new(Vec::new(), Compression::default());
+    zlib.write_all(text.as_bytes()).unwrap();
+    let zstd = |part: &str| {
+        ruzstd::encoding::compress_to_vec(
+            part.as_bytes(),
+            ruzstd::encoding::CompressionLevel::Fastest,
+        )
+    };
+    let (start, rest) = text.split_at(20);
+    for input in [
+        [gzip(start.as_bytes()), gzip(rest.as_bytes())].concat(),
+        [zstd(start), zstd(rest)].concat(),
+        zlib.finish().unwrap(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        gzip(&Vec::from_iter(text.encode_utf16().flat_map(u16::to_be_bytes))),
+        marked.chars().flat_map(|it| u32::from(it).to_le_bytes()).collect(),
+    ] {
+        let (trace, said) = three_spans(input);
+        assert!(trace.one("X", "load")["cat"] == "é🦀" && !said.contains("Warning"), "{said}");
+    }
+    let whole = gzip(text.as_bytes());
+    assert!(three_spans(&whole[..whole.len() - 6]).1.contains("the rest cannot be read"));
+}
+
+#[test]
+fn a_bad_event_costs_only_itself() {
+    let lines = String::from_utf8(fixture("lines.jsonl")).unwrap();
+    let (first, rest) = lines.split_once('\n').unwrap();
+    let deep = format!(r#"{{"ph":"i","ts":1,"args":{}{}}}"#, "[".repeat(500), "]".repeat(500));
+    for bad in [
+        r#"{"ph":"X","name":"cut in a str"#,
+        r#"{"ph":"X","name":"a","args":{"b":[{"c":1},"#,
+        r#"{"ph":"X","name":"say "hi"","ts":1,"dur":1,"args":{"list":[{"a":1},{"b":2}]}}"#,
+        r#"{"ph":"X","name":"a","ts":"soon","dur":1}"#,
+        r#"{"ph":"X","name":"a","ts":1,"dur":-5}"#,
+        r#"{"ph":"b","name":"no id","ts":1}"#,
+        r#"{"name":"no phase"}"#,
+        "a line of a log",
+        &deep,
+    ] {
+        for (opening, comma, closing) in [("", "", ""), (r#"{"traceEvents":["#, ",", "]}")] {
+            let rest = rest.trim().replace("}\n", &format!("}}{comma}\n"));
+            let (_, said) =
+                three_spans(format!("{opening}{first}{comma}\n{bad}{comma}\n{rest}{closing}"));
+            let offset = opening.len() + first.len() + comma.len() + 1;
+            assert!(
+                said.contains(&format!("byte {offset}: ")) && said.contains("and 1 left out"),
+                "{said}"
+            );
+        }
+    }
+}
+
+#[test]
+fn other_files_are_refused_by_name() {
+    let world = World::new();
+    fs::write(world.path("in"), fixture("clean.json")).unwrap();
+    let written = |name| {
+        assert!(world.run(&["convert", "in", "-o", name]).status.success());
+        fs::read(world.path(name)).unwrap()
+    };
+    for (input, kind) in [
+        (written("a.pftrace.gz"), "a Perfetto trace"),
+        (written("a.fxt"), "a Fuchsia trace"),
+        (b"name,ts\nload,1\n".into(), r#"text, which begins "name,ts""#),
+        (b"<!doctype html>".into(), "HTML"),
+        (br#"{"nodes":[{"id":1}],"samples":[1]}"#.into(), "a V8 CPU"),
+        (b"[1, 2, 3]".into(), "other JSON"),
+        (b" \n".into(), "it is empty"),
+    ] {
+        let (trace, said) = convert(input);
+        assert!(trace.is_none() && said.contains(kind), "{said}");
+    }
+}
+
+#[test]
+fn what_is_not_modelled_passes_through_or_is_counted() {
+    let object = json!({ "ph": "O", "name": "tree", "id": "0x1", "pid": 1, "tid": 1, "ts": 5.5, "args": { "snapshot": [1, null] } });
+    let span = json!({ "ph": "X", "name": "a", "cat": "c", "pid": 1, "tid": 1, "ts": 1, "dur": 9, "cname": "bad", "args": { "a": { "b": [true] } } });
+    let input =
+        json!({ "traceEvents": [object, span], "systemTraceEvents": "sched_switch" }).to_string();
+    let (trace, said) = convert(&input);
+    let trace = trace.unwrap();
+    assert_eq!([trace.one("O", "tree"), trace.one("X", "a")], [&object, &span]);
+    assert!(said.contains(r#""systemTraceEvents" is not read"#), "{said}");
+
+    let world = World::new();
+    fs::write(world.path("in"), input).unwrap();
+    let said = String::from_utf8(world.run(&["convert", "in", "-o", "a.fxt"]).stderr).unwrap();
+    assert!(said.contains("cannot hold them: phase O: 1"), "{said}");
+}
+
+#[test]
+fn merged_files_keep_their_processes_apart() {
+    let world = World::new();
+    ["a", "b"].iter().for_each(|name| fs::write(world.path(name), fixture("clean.json")).unwrap());
+    assert!(world.run(&["convert", "a", "b", "-o", "out.json"]).status.success());
+    let trace = Trace::load(world.path("out.json"));
+    let labels =
+        Vec::from_iter(trace.all("M", "process_name").into_iter().map(|it| &it["args"]["name"]));
+    assert_eq!(labels, ["a", "b (pid 1)"]);
+    assert!(!world.run(&["convert", "out.json", "-o", "./out.json"]).status.success());
+}
+
+#[test]
+fn summary_reads_standard_input_and_judges_budgets() {
+    let summarise = |name, budget| {
+        let mut command = World::new().cli(&["summary", "-", "--json", "--budget", budget]);
+        let mut child = command
+            .current_dir("/")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        child.stdin.take().unwrap().write_all(&fixture(name)).unwrap();
+        let output = child.wait_with_output().unwrap();
+        (output.status.code().unwrap(), serde_json::from_slice::<Value>(&output.stdout).unwrap())
+    };
+    let (status, summary) = summarise("interleaved-begin-end.json", "load:max<1ms");
+    let load = &summary["spans"][0];
+    assert_eq!((status, &load["totalNs"], &load["selfNs"]), (0, &json!(900_000), &json!(600_000)));
+    assert_eq!(summarise("clean.json", "load:max<900us").0, 3);
+    assert_eq!(summarise("cut-mid-event.json", "load:max<1ms").0, 3);
+}

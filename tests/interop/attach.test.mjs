@@ -1,0 +1,102 @@
+// Real Node and real Chromium as targets.
+import assert from 'node:assert/strict';
+import {once} from 'node:events';
+import fs from 'node:fs';
+import readline from 'node:readline';
+import {test} from 'node:test';
+import {launchProcess, startDaemon, temporary} from './harness.mjs';
+import {launch, record} from './panel.mjs';
+import {query} from './perfetto.mjs';
+
+const NODE_PROGRAM = `require('readline').createInterface({input: process.stdin}).on('line', name => {
+  console.time(name);
+  setTimeout(() => console.timeEnd(name), 5);
+})`;
+
+async function startNode(t) {
+  const child = launchProcess(t, process.execPath, ['--inspect=127.0.0.1:0', '-e', NODE_PROGRAM]);
+  const [line] = await once(readline.createInterface({input: child.stderr}), 'line');
+  return {child, host: new URL(line.match(/ws:\S+/)[0]).host, async work(name) {
+    child.stdin.write(`${name}\n`);
+    await once(child.stdout, 'data');
+  }};
+}
+
+async function startBrowser(t) {
+  const browser = await launch({pipe: false});
+  t.after(() => browser.close());
+  return {page: await browser.newPage(), host: new URL(browser.wsEndpoint()).host};
+}
+
+/** The page is a Rust program's, and fetches from it. */
+async function startSite(daemon) {
+  const port = await (await daemon.join('backend')).ask('http');
+  return async page => {
+    await page.goto(`http://127.0.0.1:${port}/`);
+    await page.waitForFunction('document.title === "fetched"');
+  };
+}
+
+test('Node is traced, and its exit loses nothing', async t => {
+  const node = await startNode(t), daemon = await startDaemon(t, '--attach', node.host), file = temporary(t, 'a.pftrace');
+  const timers = async () => (await query(t, fs.readFileSync(file), {all: "select name from slice where name like 'time::%' and dur > 1e6"})).all;
+  await daemon.cli('start', '--target', 'node@', '-o', file);
+  await node.work('first');
+  assert.match((await daemon.cli('snapshot')).stderr, /delivers only at the end/);
+  assert.doesNotMatch((await daemon.cli('stop')).stderr, /Notice|Lost/);
+  assert.deepEqual(await timers(), ['time::first']);
+
+  await daemon.cli('start', '-o', file);
+  await node.work('last');
+  node.child.stdin.end();
+  await once(node.child, 'exit');
+  await daemon.cli('stop');
+  assert.deepEqual(await timers(), ['time::last']);
+});
+
+test('an upstream that is lost or down is reported', async t => {
+  const node = await startNode(t), daemon = await startDaemon(t, '--attach', node.host), cdp = await daemon.connect();
+  const file = temporary(t, 'a.json');
+  await daemon.cli('start', '--target', 'node@', '-o', file);
+  node.child.kill('SIGKILL');
+  await once(node.child, 'exit');
+  assert.match((await daemon.cli('stop')).stderr, /Lost 1 .*is not whole: the connection was lost/s);
+
+  const {error} = await cdp.send('Recording.startRecording', {targetQuery: {stringMatcher: 'node@'}, outputFile: 'a.json'});
+  assert.equal(error.data, 'TARGET_PROXY_OPEN');
+  await daemon.cli('start', '-o', file);
+  assert.match((await daemon.cli('stop')).stderr, /Notice: Cannot trace 127.0.0.1:\d+: Connection refused/);
+});
+
+test('a page load and its backend are on one clock', async t => {
+  const {page, host} = await startBrowser(t), daemon = await startDaemon(t, '--attach', `http://${host}`);
+  const visit = await startSite(daemon), [json, proto] = ['a.json', 'a.pftrace'].map(name => temporary(t, name));
+  for (const file of [json, proto]) {
+    await daemon.cli('start', '-o', file);
+    await visit(page);
+    assert.doesNotMatch((await daemon.cli('stop')).stderr, /Lost/);
+    const inside = `select count(*) from slice f join slice r on f.ts < r.ts and r.ts + r.dur < f.ts + f.dur
+      where f.name = 'fetch api' and r.name = 'GET /api'`;
+    assert.deepEqual(await query(t, fs.readFileSync(file), {inside}), {inside: ['1']});
+  }
+  const events = JSON.parse(fs.readFileSync(json)).traceEvents;
+  assert.ok(events.some(it => it.name === 'TracingStartedInBrowser' && it.args.data.frames));
+  assert.ok(events.some(it => it.name === 'RunTask' && 'tts' in it));
+});
+
+test('DevTools shows a browser alone as a page, and both sides of a merged trace', async t => {
+  const {page, host} = await startBrowser(t), daemon = await startDaemon(t, '--attach', host), visit = await startSite(daemon);
+  const viewer = await launch();
+  t.after(() => viewer.close());
+  const targets = await (await fetch(`${daemon.url}/json/list`)).json();
+  async function draw(title) {
+    const panel = await viewer.newPage(), target = targets.find(it => it.title.startsWith(title));
+    const drawn = await record(panel, new URL(target.webSocketDebuggerUrl), () => visit(page));
+    if (process.env.SCREENSHOTS) await panel.screenshot({path: `${process.env.SCREENSHOTS}/${title}.png`});
+    return {tracks: drawn.tracks, names: drawn.counts.map(([name]) => name)};
+  }
+  const alone = await draw('chrome@');
+  assert.ok(alone.tracks.some(name => name.startsWith('Main — http://127.0.0.1')), alone.tracks.join());
+  const {names} = await draw('all');
+  assert.ok(['GET /api', 'fetch api', 'ParseHTML'].every(name => names.includes(name)), names.join());
+});
