@@ -43,7 +43,7 @@ test('Node is traced, and its exit loses nothing', async t => {
   await daemon.cli('start', '--target', 'node@', '-o', file);
   await node.work('first');
   assert.match((await daemon.cli('snapshot')).stderr, /delivers only at the end/);
-  assert.doesNotMatch((await daemon.cli('stop')).stderr, /Notice|Lost/);
+  assert.doesNotMatch((await daemon.cli('stop')).stderr, /not whole|Lost/);
   assert.deepEqual(await timers(), ['time::first']);
 
   await daemon.cli('start', '-o', file);

@@ -55,7 +55,8 @@ test('a Python program is traced through the OpenTelemetry SDK', async t => {
       flows: `select ${span('slice_out')}, ${span('slice_in')} from flow order by 1`,
     }), {
       NESTING: ['checkout\tcall stock'],
-      places: ['checkout\tfront', 'call stock\tfront', 'reserve\tstock', 'restock\tstock'],
+      // Perfetto puts JSON's async spans on tracks of no process.
+      places: name === 'a.json' ? [] : ['checkout\tfront', 'call stock\tfront', 'reserve\tstock', 'restock\tstock'],
       event: ['reserve'],
       args: ['3', 'a', 'b'],
       flows: ['call stock\treserve', 'checkout\trestock'],

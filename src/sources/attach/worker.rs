@@ -83,7 +83,8 @@ impl Worker {
 
     fn collect(&self, upstream: &mut Upstream, archive: &mut Archive) -> Result<(), String> {
         let (mut stopped, mut heard, mut is_exiting) = (None, Instant::now(), false);
-        let (is_node, mut is_last_reply, mut outcome) = (upstream.program == Program::Node, false, Ok(()));
+        let (is_node, mut is_last_reply, mut outcome) =
+            (upstream.program == Program::Node, false, Ok(()));
         while Arc::strong_count(&self.must_stop) > 1 {
             let lost = |error| format!("the connection was lost ({error})");
             if stopped.is_none() && (is_exiting || self.must_stop.load(Relaxed)) {

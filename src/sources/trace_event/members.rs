@@ -1,18 +1,12 @@
 //! An event's members as JSON text, and the ways to read them.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, ops::Range};
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
-};
-use serde_json::value::RawValue;
-
-use super::repair;
+use super::{repair, strict};
 use crate::event::value::Value;
 
 /// Valid JSON.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Json<'a>(pub &'a str);
 
 impl<'a> Json<'a> {
@@ -53,6 +47,9 @@ impl<'a> Json<'a> {
     /// Microseconds as nanoseconds. It is exact, which a float is not for times since 1970.
     #[inline]
     pub fn nanoseconds(self) -> Option<i64> {
+        if let Ok(whole) = self.0.parse::<i64>() {
+            return whole.checked_mul(1000).filter(|ns| (-MAX_NS..MAX_NS).contains(ns));
+        }
         let digits = self.digits()?;
         let unsigned = digits.strip_prefix('-').unwrap_or(&digits);
         let (mut sum, mut scale, mut is_fraction) = (0i128, 3i32, false);
@@ -89,9 +86,9 @@ impl<'a> Json<'a> {
 
     /// Calls `visit` with each key and value. Returns whether it is an object.
     #[inline]
-    pub fn each_member(self, visit: impl FnMut(Self, Self)) -> bool {
-        self.0.starts_with('{')
-            && serde_json::Deserializer::from_str(self.0).deserialize_map(Each(visit)).is_ok()
+    pub fn each_member(self, mut visit: impl FnMut(Self, Self)) -> bool {
+        let visit = |key, value| visit(Self(&self.0[key]), Self(&self.0[value]));
+        strict::object(self.0.as_bytes(), visit).is_some()
     }
 
     pub fn member(self, name: &str) -> Option<Self> {
@@ -104,23 +101,8 @@ impl<'a> Json<'a> {
 /// Some 73 years either way, so that shifting a time and adding a duration cannot overflow.
 const MAX_NS: i64 = 1 << 61;
 
-struct Each<F>(F);
-
-impl<'a, F: FnMut(Json<'a>, Json<'a>)> Visitor<'a> for Each<F> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    #[inline]
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            self.0(Json(key.get()), Json(value.get()));
-        }
-        Ok(())
-    }
-}
+/// Where an object's keys and values are.
+pub(super) type Places = Vec<(Range<usize>, Range<usize>)>;
 
 /// A member that is `null` counts as absent.
 #[derive(Default)]
@@ -133,32 +115,41 @@ pub(super) struct Members<'a> {
     pub ts: Option<Json<'a>>,
     pub dur: Option<Json<'a>>,
     pub args: Option<Json<'a>>,
+    pub json: Json<'a>,
     pub others: Vec<(Json<'a>, Json<'a>)>,
 }
 
 impl<'a> Members<'a> {
-    pub fn other(&self, name: &str) -> Option<Json<'a>> {
-        self.others.iter().find(|(key, _)| key.text() == name).map(|&(_, value)| value)
-    }
-}
-
-impl<'a> Deserialize<'a> for Members<'a> {
+    /// Reads the object at the start of `input`, if it is JSON. `places` is scratch space.
     #[inline]
-    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut members = Self::default();
-        deserializer.deserialize_map(Each(|key: Json<'a>, value: Json<'a>| match key.0 {
-            _ if value.0 == "null" => {}
-            r#""ph""# => members.ph = Some(value),
-            r#""name""# => members.name = Some(value),
-            r#""cat""# => members.cat = Some(value),
-            r#""pid""# => members.pid = Some(value),
-            r#""tid""# => members.tid = Some(value),
-            r#""ts""# => members.ts = Some(value),
-            r#""dur""# => members.dur = Some(value),
-            r#""args""# => members.args = Some(value),
-            _ => members.others.push((key, value)),
-        }))?;
-        Ok(members)
+    pub fn parse(input: &'a [u8], places: &mut Places) -> Option<Self> {
+        places.clear();
+        let len = strict::object(input, |key, value| places.push((key, value)))?;
+        let json = str::from_utf8(&input[..len]).ok()?;
+        let mut members = Self { json: Json(json), ..Self::default() };
+        for (key, value) in places.drain(..) {
+            let (key, value) = (Json(&json[key]), Json(&json[value]));
+            match key.0.as_bytes() {
+                _ if value.0 == "null" => {}
+                br#""ph""# => members.ph = Some(value),
+                br#""name""# => members.name = Some(value),
+                br#""cat""# => members.cat = Some(value),
+                br#""pid""# => members.pid = Some(value),
+                br#""tid""# => members.tid = Some(value),
+                br#""ts""# => members.ts = Some(value),
+                br#""dur""# => members.dur = Some(value),
+                br#""args""# => members.args = Some(value),
+                _ => members.others.push((key, value)),
+            }
+        }
+        Some(members)
+    }
+
+    pub fn other(&self, name: &str) -> Option<Json<'a>> {
+        self.others
+            .iter()
+            .find(|(key, _)| key.0[1..key.0.len() - 1] == *name)
+            .map(|&(_, value)| value)
     }
 }
 

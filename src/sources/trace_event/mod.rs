@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! input ─► scanner ─► reader ─► pairs ─┬─► live:    a batch at a time
-//!           └ repair                   └─► archive: all sorted, on disk if need be ─► replay
+//!           └ strict, repair           └─► archive: all sorted, on disk if need be ─► replay
 //! ```
 
 mod archive;
@@ -15,6 +15,7 @@ mod reader;
 mod repair;
 mod replay;
 mod scanner;
+mod strict;
 mod tally;
 
 pub(crate) use self::{

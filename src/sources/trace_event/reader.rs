@@ -129,7 +129,7 @@ impl Reader<'_> {
             members.args.into_iter().for_each(|json| fields(json, args));
         }
         match self.origin {
-            Origin::Browser => Arg::Verbatim(found.json.0).append_to(args),
+            Origin::Browser => Arg::Verbatim(found.members.json.0).append_to(args),
             _ => keep_other_members(members, &item, args),
         }
         Ok(Some(item))
@@ -224,9 +224,9 @@ impl Reader<'_> {
             changes.push(("ts", microseconds(item.start_ns)));
         }
         let json = match self.origin {
-            Origin::Browser => found.json.0.into(),
-            _ if changes.is_empty() => found.json.tidy(),
-            _ => with_members(Json(&found.json.tidy()), &changes).into(),
+            Origin::Browser => found.members.json.0.into(),
+            _ if changes.is_empty() => found.members.json.tidy(),
+            _ => with_members(Json(&found.members.json.tidy()), &changes).into(),
         };
         Arg::Verbatim(&json).append_to(args);
         Item { kind: Kind::Opaque, site, duration_ns: 0, ..item }

@@ -2,9 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::strict::MAX_DEPTH;
 use crate::event::json;
-
-pub(crate) const MAX_DEPTH: usize = 100;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Fault {

@@ -7,21 +7,20 @@ use std::io::{self, Read};
 use super::{
     input::Input,
     kinds,
-    members::{Json, Members},
-    repair::{self, Fault, MAX_DEPTH},
+    members::{Members, Places},
+    repair::{self, Fault},
     tally::Tally,
 };
 
 pub(crate) const MAX_EVENT_BYTES: usize = 16 << 20;
 const READ_BYTES: usize = 256 << 10;
-/// The strict parser sees no further, so that a missing bracket cannot send it far.
-const WINDOW_BYTES: usize = 8 << 10;
+/// With this much in the buffer, an event is seldom cut by its end.
+const MARGIN_BYTES: usize = 8 << 10;
 /// Members of a document that hold data, as opposed to describing it.
 const UNREAD_MEMBERS: [&str; 3] = ["samples", "stackFrames", "systemTraceEvents"];
 
 pub(super) struct Found<'a> {
     pub offset: u64,
-    pub json: Json<'a>,
     pub members: &'a Members<'a>,
 }
 
@@ -36,6 +35,7 @@ pub(super) struct Scanner<'a> {
     has_events: bool,
     is_in_document: bool,
     first_keys: Option<Vec<String>>,
+    places: Places,
 }
 
 type Take<'a> = &'a mut dyn FnMut(Found, &mut Tally) -> io::Result<()>;
@@ -46,10 +46,21 @@ pub(super) fn scan<'a>(
     tally: &'a mut Tally,
     take: Take,
 ) -> io::Result<Result<(), String>> {
-    let (buffer, at, base, is_lost, has_events, is_in_document, first_keys) = Default::default();
+    let (buffer, at, base, is_lost, has_events, is_in_document, first_keys, places) =
+        Default::default();
     let input = Some(input);
-    let mut scanner =
-        Scanner { input, buffer, at, base, tally, is_lost, has_events, is_in_document, first_keys };
+    let mut scanner = Scanner {
+        input,
+        buffer,
+        at,
+        base,
+        tally,
+        is_lost,
+        has_events,
+        is_in_document,
+        first_keys,
+        places,
+    };
     let mut is_blank = true;
     while let Some(byte) = scanner.peek() {
         is_blank &= byte.is_ascii_whitespace() || !byte.is_ascii();
@@ -90,7 +101,7 @@ impl Scanner<'_> {
 
     #[inline]
     fn peek(&mut self) -> Option<u8> {
-        if self.buffer.len() - self.at < WINDOW_BYTES {
+        if self.buffer.len() - self.at < MARGIN_BYTES {
             self.fill();
         }
         self.buffer.get(self.at).copied()
@@ -122,17 +133,13 @@ impl Scanner<'_> {
 
     #[inline]
     fn object(&mut self, take: Take) -> io::Result<()> {
-        let (offset, rest) = (self.offset(), &self.buffer[self.at..]);
-        let window = &rest[..rest.len().min(WINDOW_BYTES)];
-        let mut strict = serde_json::Deserializer::from_slice(window).into_iter::<Members>();
         if !self.is_lost
-            && let Some(Ok(members @ Members { ph: Some(_), .. })) = strict.next()
-            && let Ok(json) = str::from_utf8(&window[..strict.byte_offset()])
-            && (json.len() < 2 * MAX_DEPTH
-                || json.bytes().filter(|it| b"[{".contains(it)).count() < MAX_DEPTH)
+            && let Some(members @ Members { ph: Some(_), .. }) =
+                Members::parse(&self.buffer[self.at..], &mut self.places)
         {
-            (self.at, self.has_events) = (self.at + json.len(), true);
-            return take(Found { offset, json: Json(json), members: &members }, self.tally);
+            let found = Found { offset: self.offset(), members: &members };
+            (self.at, self.has_events) = (self.at + members.json.0.len(), true);
+            return take(found, self.tally);
         }
         self.awkward_object(take)
     }
@@ -150,11 +157,11 @@ impl Scanner<'_> {
         let is_first = !self.has_events && self.first_keys.is_none();
         let reason = match repaired {
             Ok(repaired) => {
-                let original = str::from_utf8(&self.buffer[self.at..][..repaired.len]).ok();
-                let parse = |json| Some((Json(json), serde_json::from_str::<Members>(json).ok()?));
-                let parsed = original.and_then(parse).or_else(|| parse(&repaired.json));
+                let parsed =
+                    Members::parse(&self.buffer[self.at..][..repaired.len], &mut self.places)
+                        .or_else(|| Members::parse(repaired.json.as_bytes(), &mut self.places));
                 self.at += repaired.len;
-                let Some((json, members)) = parsed else { return Ok(()) };
+                let Some(members) = parsed else { return Ok(()) };
                 let is_event =
                     members.ph.is_some() || members.other("alert").is_some() && !self.is_lost;
                 if is_event {
@@ -162,7 +169,7 @@ impl Scanner<'_> {
                     if repaired.has_stray_bytes {
                         self.tally.warn(offset, "read bytes that are not UTF-8 as Latin-1");
                     }
-                    return take(Found { offset, json, members: &members }, self.tally);
+                    return take(Found { offset, members: &members }, self.tally);
                 }
                 let keys = || members.others.iter().map(|(key, _)| key.text().into()).collect();
                 self.first_keys.get_or_insert_with(keys);
