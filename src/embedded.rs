@@ -26,7 +26,10 @@ use crate::{
         thread::mark_as_server_thread,
     },
     server::{self, Context, Options},
-    sources::probe::{ProbeControl, ProbeSource},
+    sources::{
+        probe::{ProbeControl, ProbeSource},
+        system,
+    },
 };
 
 /// Why [`serve`] could not start.
@@ -122,7 +125,8 @@ fn process_collector() -> Result<Collector, ServeError> {
     drop(registry);
 
     clock::init();
-    let (collector, source) = (Collector::default(), ProbeSource::new(segment, OwnProbe));
+    let (collector, source) =
+        (Collector::embedded(system::embedded), ProbeSource::new(segment, OwnProbe));
     // The process is a producer for as long as it runs.
     mem::forget(collector.join(process::id(), &os::executable_name(), None, source));
     // In a forked child there is the parent's, whose threads are gone. It is best left alone.

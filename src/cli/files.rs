@@ -85,9 +85,9 @@ impl Summarise {
             && !total.admits_losses
             && last.as_ref().is_some_and(|it| !it.has_losses());
         last.iter().flat_map(|it| &it.notices).for_each(|it| say(format_args!("Notice: {it}")));
-        let rows = summary.into_rows();
-        let verdicts = arguments.judge(&rows, is_whole);
-        arguments.print(&rows, &verdicts, true)
+        let tables = summary.into_tables();
+        let verdicts = arguments.judge(&tables.spans, is_whole);
+        arguments.print(&tables, &verdicts, true)
     }
 }
 

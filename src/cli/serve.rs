@@ -11,7 +11,10 @@ use tokio::{
 };
 
 use super::{
-    Result, ignores_hangup, recordings::EMPTY_HINT, report, say, table, units::parse_seconds,
+    Result, ignores_hangup,
+    recordings::EMPTY_HINT,
+    report, say, table,
+    units::{parse_hertz, parse_seconds},
 };
 use crate::{
     collector::Target,
@@ -43,6 +46,12 @@ pub(super) struct Arguments {
     /// Make a target of the Chromium or `node --inspect` that has this debugging port
     #[arg(long, value_name = "URL")]
     attach: Vec<Address>,
+    /// Make a target of this process, which needs no instrumentation to be sampled
+    #[arg(long = "pid", value_name = "PID")]
+    pids: Vec<u32>,
+    /// How many times a second stacks are sampled, unless a client says [default: 997]
+    #[arg(long, value_name = "HZ", value_parser = parse_hertz)]
+    sample_rate: Option<u32>,
     /// A program to run, already joined. Nothing is recorded until a client asks: see also `record`
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -61,6 +70,7 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
         start_timeout: arguments.start_timeout.unwrap_or(usual.start_timeout),
         flush_timeout: arguments.flush_timeout.unwrap_or(usual.flush_timeout),
         lossless: arguments.lossless,
+        sample_hz: arguments.sample_rate.unwrap_or(usual.sample_hz),
         ..usual
     };
     let daemon = Daemon::bind(arguments.port, socket, &arguments.output_dir, options)?;
@@ -72,6 +82,9 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
         });
         guests.insert(target.clone(), daemon.context.attach(address, &target)?);
     }
+    for &pid in &arguments.pids {
+        tokio::spawn(daemon.context.watch(pid)?.1);
+    }
 
     let host = daemon.context.address().to_string();
     say(format_args!("DevTools listening on {}", server::browser_url(&daemon.context, &host)));
@@ -80,6 +93,10 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
     warnings.iter().for_each(|warning| say(table::escape(warning)));
 
     let mut child = launch(&arguments.command, &daemon)?;
+    if let Some((_, life)) = child.as_ref().and_then(|child| daemon.context.watch(child.id()?).ok())
+    {
+        tokio::spawn(life);
+    }
     tokio::select! {
         () = daemon.run() => {}
         () = report_exit(child.as_mut()) => {}

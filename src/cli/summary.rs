@@ -1,6 +1,6 @@
 //! `--summary` and `--budget`: the figures for each span name, and the verdicts on them.
 
-use std::{fs, path::PathBuf};
+use std::{fs, iter::once, path::PathBuf};
 
 use clap::{Args, ValueEnum};
 use serde_json::json;
@@ -10,9 +10,11 @@ use super::{
     budget::{self, Budget, STATISTICS, Verdict},
     say, table,
 };
-use crate::formats::summary::Row;
+use crate::formats::summary::{FunctionRow, Row, Tables};
 
 const OVER_BUDGET: Status = 3;
+/// Of a function, in a table. Templates can fill a screen.
+const MAX_NAME_BYTES: usize = 80;
 
 #[derive(Args, Default)]
 pub(super) struct SummaryArguments {
@@ -63,14 +65,17 @@ impl SummaryArguments {
     /// `stdout_is_free` is false where something else is being printed there.
     pub fn print(
         &self,
-        rows: &[Row],
+        tables: &Tables,
         verdicts: &[Verdict],
         stdout_is_free: bool,
     ) -> Result<Status> {
         let text = self.summary.map(|style| match style {
-            Style::Table => table::render(cells(rows)),
-            Style::Json => format!("{:#}\n", json!({ "spans": rows, "budgets": verdicts })),
-            Style::Markdown => markdown(rows, verdicts),
+            Style::Table => Vec::from_iter(cells(tables).map(table::render)).join("\n"),
+            Style::Json => format!(
+                "{:#}\n",
+                json!({ "spans": tables.spans, "functions": tables.functions, "budgets": verdicts })
+            ),
+            Style::Markdown => markdown(tables, verdicts),
         });
         match (text, &self.summary_file) {
             (Some(text), Some(path)) => fs::write(path, text)
@@ -87,24 +92,40 @@ fn sentence(Verdict { budget, passed, reason }: &Verdict) -> String {
     format!("Budget {budget} {}: {reason}", if *passed { "passed" } else { "FAILED" })
 }
 
-/// With the heading first.
-fn cells(rows: &[Row]) -> impl Iterator<Item = Vec<String>> {
-    let heading =
-        ["span"].into_iter().chain(STATISTICS.map(|it| it.0)).map(str::to_uppercase).collect();
-    let row = |row: &Row| {
+/// The tables that are worth showing, each with its heading first.
+fn cells(Tables { spans, functions }: &Tables) -> impl Iterator<Item = Vec<Vec<String>>> {
+    let heading = |names: &[&str]| Vec::from_iter(names.iter().map(|name| name.to_uppercase()));
+    let span = |row: &Row| {
         [row.name.clone()].into_iter().chain(STATISTICS.map(|it| budget::show(it, row))).collect()
     };
-    [heading].into_iter().chain(rows.iter().map(row))
+    let function = |row: &FunctionRow| {
+        let [own, total] = [row.self_percent, row.total_percent].map(|it| format!("{it:.1}%"));
+        let name = &row.name[..row.name.floor_char_boundary(MAX_NAME_BYTES)];
+        let location = row.location.rsplit('/').next().unwrap_or_default();
+        vec![name.into(), own, total, row.self_samples.to_string(), location.into()]
+    };
+    let span_heading = heading(&[&["span"][..], &STATISTICS.map(|it| it.0)].concat());
+    let function_heading = heading(&["function", "self", "total", "samples", "where"]);
+    let tables = [
+        (functions.is_empty() || !spans.is_empty())
+            .then(|| once(span_heading).chain(spans.iter().map(span)).collect()),
+        (!functions.is_empty())
+            .then(|| once(function_heading).chain(functions.iter().map(function)).collect()),
+    ];
+    tables.into_iter().flatten()
 }
 
-fn markdown(rows: &[Row], verdicts: &[Verdict]) -> String {
-    let line = |cells: Vec<String>| {
+fn markdown(tables: &Tables, verdicts: &[Verdict]) -> String {
+    let line = |cells: &Vec<String>| {
         format!("| {} |\n", Vec::from_iter(cells.iter().map(|it| literal(it))).join(" | "))
     };
-    let mut lines: Vec<_> = cells(rows).map(line).collect();
-    lines.insert(1, format!("|---|{}\n", "---:|".repeat(STATISTICS.len())));
-    lines.extend(verdicts.iter().map(|verdict| format!("\n{}\n", literal(&sentence(verdict)))));
-    lines.concat()
+    let table = |rows: Vec<Vec<String>>| {
+        let mut lines: Vec<_> = rows.iter().map(line).collect();
+        lines.insert(1, format!("|---|{}\n", "---:|".repeat(rows[0].len() - 1)));
+        lines.concat()
+    };
+    let verdicts = verdicts.iter().map(|verdict| format!("{}\n", literal(&sentence(verdict))));
+    Vec::from_iter(cells(tables).map(table).chain(verdicts)).join("\n")
 }
 
 /// Text that Markdown shows as it is.

@@ -47,8 +47,11 @@ impl Tally {
 
 impl Account {
     pub fn new(producer: &Producer) -> Self {
-        let producer =
-            Producer { arrival: producer.arrival, ..Producer::new(producer.id, producer.pid) };
+        let producer = Producer {
+            arrival: producer.arrival,
+            session: producer.session,
+            ..Producer::new(producer.id, producer.pid)
+        };
         Self { producer, has_ended: false, interests: Vec::new(), lost: HashMap::default() }
     }
 
@@ -61,7 +64,7 @@ impl Account {
             known.clone_from(producer);
             self.interests.clear();
         }
-        let decide = |site: &Arc<Site>| match known.arrival == Arrival::AtStop
+        let decide = |site: &Arc<Site>| match known.arrival == Arrival::PerSession
             || config.filter_for(known).allows(&site.category, &known.catalog)
         {
             false => Interest::None,

@@ -207,7 +207,8 @@ fn encode_other(shape: Shape) -> [u64; 2] {
         Shape::LaneInstant(lane) => [2, encode_lane(lane)],
         Shape::FlowEnd(Some(lane)) => [3, encode_lane(lane)],
         Shape::FlowEnd(None) => [4, 0],
-        _ => [5, 0],
+        Shape::Sample => [5, 0],
+        _ => [6, 0],
     }
 }
 
@@ -218,6 +219,7 @@ fn decode_other(kind: u64, lane: Lane) -> Shape {
         2 => Shape::LaneInstant(lane),
         3 => Shape::FlowEnd(Some(lane)),
         4 => Shape::FlowEnd(None),
+        5 => Shape::Sample,
         _ => Shape::Opaque,
     }
 }

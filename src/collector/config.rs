@@ -1,6 +1,6 @@
 //! What a session is asked to do.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use super::{condition::Condition, producer::Producer, target::Target, trace::Redaction};
 use crate::event::{category_filter::CategoryFilter, demand::Delay};
@@ -21,10 +21,51 @@ pub(crate) struct SessionConfig {
     /// Threads wait for room in their rings instead of dropping events.
     pub lossless: bool,
     pub redaction: Redaction,
+    pub system: SystemConfig,
     /// What the owner wants to hear of.
     pub conditions: Vec<Condition>,
     /// Messages for whoever reads the trace.
     pub notices: Vec<String>,
+}
+
+/// What is wanted from the kernel, about the target's processes and their descendants.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct SystemConfig {
+    pub sample_hz: Option<u32>,
+    pub scheduling: bool,
+    /// How often to read them.
+    pub process_counters: Option<Duration>,
+    pub machine_counters: Option<Duration>,
+    /// Otherwise, where it is not possible, the trace goes on without it.
+    pub is_required: bool,
+}
+
+impl SystemConfig {
+    /// Not a round number, which would keep step with a program's timers.
+    pub const DEFAULT_SAMPLE_HZ: u32 = 997;
+    pub const SAMPLE_HZ: RangeInclusive<u32> = 1..=10_000;
+    pub const DEFAULT_COUNTER_INTERVAL: Duration = Duration::from_millis(100);
+
+    /// For a client that asks outright.
+    pub fn required(sample_hz: Option<u32>, systrace: bool) -> Self {
+        let process_counters = systrace.then_some(Self::DEFAULT_COUNTER_INTERVAL);
+        let is_required = systrace || sample_hz.is_some();
+        Self {
+            sample_hz,
+            scheduling: systrace,
+            process_counters,
+            machine_counters: None,
+            is_required,
+        }
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        *self != Self::default()
+    }
+
+    pub fn sample_period_ns(&self) -> u32 {
+        1_000_000_000 / self.sample_hz.unwrap_or(1).max(1)
+    }
 }
 
 /// Each kind has its own limit, so that neither can crowd the other out.

@@ -36,6 +36,8 @@ pub(crate) enum Shape {
     ClockSync,
     /// In place of arguments it has a [packed](crate::event::packed) dump.
     MemoryDump,
+    /// In place of arguments it has a [stack](crate::event::stack). Its site is the innermost frame's.
+    Sample,
     /// Stands for the span that began here at this time, as an end of a flow that was found later.
     /// The flow's id is unique in the process.
     FlowEnd(Option<Lane>),

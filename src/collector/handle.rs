@@ -35,15 +35,20 @@ impl SessionHandle {
     }
 
     /// Returns once every producer is recording. Those that take too long are named in a notice.
-    /// It fails if the target is a program, and none of its producers will record.
+    /// It fails if the target is a program, and none of its producers will record; or if the
+    /// session cannot have what it requires of the system.
     pub fn wait_for_producers(&self, timeout: Duration) -> Result<(), Refusal> {
         self.wait_until_configured(timeout);
-        let refusals: Option<Vec<_>> = self.with(|state, at| {
+        let refusal = self.with(|state, at| {
+            let refusals_of = |is_one: &dyn Fn(&Producer) -> bool| {
+                let inputs = state.inputs.iter().filter(|input| is_one(&input.producer));
+                inputs.map(|input| input.source.refusal(self.id)).collect::<Option<Vec<_>>>()?.pop()
+            };
             let target = Some(&state.sessions[at].config().target);
-            let own = state.inputs.iter().filter(|it| it.producer.target.as_ref() == target);
-            own.map(|input| input.source.refusal(self.id)).collect()
+            refusals_of(&|it| it.target.as_ref() == target)
+                .or_else(|| refusals_of(&|it| it.session == Some(self.id)))
         });
-        refusals.and_then(|all| all.into_iter().next()).map_or(Ok(()), Err)
+        refusal.map_or(Ok(()), Err)
     }
 
     fn wait_until_configured(&self, timeout: Duration) {
@@ -182,7 +187,7 @@ impl Drop for SessionHandle {
         let _session = self.with(|state, at| {
             let session = state.sessions.remove(at);
             if session.is_running() {
-                state.inputs.iter_mut().for_each(|input| input.source.end(self.id));
+                state.release(self.id);
                 state.configure_sources();
             }
             session

@@ -10,6 +10,7 @@ pub(crate) enum LossCause {
     /// The count is a lower bound.
     CorruptRing,
     Unreadable,
+    KernelRingFull,
     /// The count is a lower bound.
     Upstream,
     /// The count is not of events: the span itself was recorded.
@@ -26,6 +27,7 @@ impl LossCause {
             Self::BufferWrapped => "buffer_wrapped",
             Self::CorruptRing => "corrupt_ring",
             Self::Unreadable => "unreadable",
+            Self::KernelRingFull => "kernel_ring_full",
             Self::Upstream => "upstream",
             Self::PartOfSpan => "part_of_span",
         }
@@ -51,6 +53,9 @@ impl LossCause {
                 "A thread's ring held garbage. At least this many events are lost."
             }
             Self::Unreadable => "A producer sent events that could not be read. It was told why.",
+            Self::KernelRingFull => {
+                "Samples or context switches came faster than they were read. Lower --sample-rate."
+            }
             Self::Upstream => "An attached program lost at least this many. A notice says why.",
             Self::PartOfSpan => {
                 "Arguments, entries or async ends of recorded spans found no room. \

@@ -33,6 +33,7 @@ pub(crate) struct ProducerInfo {
     pub name: String,
     pub target: Target,
     pub is_recording: bool,
+    pub has_events: bool,
     pub fault: Option<String>,
 }
 
@@ -86,12 +87,19 @@ impl Collector {
     ) -> R {
         let mut state = self.lock();
         state.drain();
-        read(&mut state.inputs.iter(), state.own_events.producer())
+        let producers = state.inputs.iter().map(|input| &input.producer);
+        let speaking: BTreeSet<_> =
+            producers.filter(|it| it.arrival != Arrival::Never).map(|it| it.pid).collect();
+        let is_listed = |Input { producer: it, .. }: &&Input| {
+            it.session.is_none() && (it.arrival != Arrival::Never || !speaking.contains(&it.pid))
+        };
+        read(&mut state.inputs.iter().filter(is_listed), state.own_events.producer())
     }
 
     pub fn producers(&self) -> Vec<ProducerInfo> {
         let describe = |Input { producer, demand, source }: &Input| ProducerInfo {
             fault: source.fault(),
+            has_events: producer.arrival != Arrival::Never,
             pid: producer.pid,
             name: producer.name.clone(),
             target: producer.target.clone().unwrap_or_else(|| Target::program(&producer.name)),
@@ -170,7 +178,7 @@ impl Drop for Membership {
         }
         state.sessions.iter_mut().for_each(Session::note_end);
 
-        if let Some(target) = target
+        if let Some(target) = target.filter(|_| source.arrival() != Arrival::Never)
             && !state.inputs.iter().any(|input| input.producer.target.as_ref() == Some(&target))
         {
             state.ended.remember(target, Instant::now());

@@ -33,7 +33,7 @@ use tokio::sync::watch;
 
 pub(crate) use self::{
     condition::Condition,
-    config::{FillPolicy, Owner, ProducerOverride, SessionConfig},
+    config::{FillPolicy, Owner, ProducerOverride, SessionConfig, SystemConfig},
     event::{Event, Lane, Process, Shape, Thread},
     handle::SessionHandle,
     lanes::Lanes,
@@ -42,11 +42,14 @@ pub(crate) use self::{
     own_events::SERVER_TID,
     producer::{Arrival, Producer, ProducerId},
     session::{BufferUsage, SessionId},
-    source::{Epoch, Refusal, Sink, Source, Stop},
+    source::{Epoch, Refusal, RefusalKind, Sink, Source, Stop},
     target::Target,
     trace::{Bookmark, ProducerTrace, Redaction, Trace},
 };
-use self::{session::Session, state::State};
+use self::{
+    session::Session,
+    state::{Input, State},
+};
 use crate::event::{
     clock,
     memory_dump::{DumpReply, DumpRequest},
@@ -78,12 +81,24 @@ struct Shared {
     state: Mutex<State>,
     changes: watch::Sender<()>,
     dump_own_memory: Option<fn(DumpRequest, DumpReply)>,
+    system: Option<SystemSource>,
 }
+
+/// Makes the source of what a session wants from the kernel.
+type SystemSource = fn(SystemConfig) -> Box<dyn Source>;
 
 impl Collector {
     /// A collector in a process of its own, which no source would account for in memory dumps.
-    pub fn standalone(dump_own_memory: fn(DumpRequest, DumpReply)) -> Self {
-        Self(Arc::new(Shared { dump_own_memory: Some(dump_own_memory), ..Shared::default() }))
+    pub fn standalone(system: SystemSource, dump_own_memory: fn(DumpRequest, DumpReply)) -> Self {
+        Self(Arc::new(Shared {
+            system: Some(system),
+            dump_own_memory: Some(dump_own_memory),
+            ..Shared::default()
+        }))
+    }
+
+    pub fn embedded(system: SystemSource) -> Self {
+        Self(Arc::new(Shared { system: Some(system), ..Shared::default() }))
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -117,6 +132,14 @@ impl Collector {
         session.select(state.own_events.producer());
         for input in state.inputs.iter_mut().filter(|input| session.covers(&input.producer)) {
             input.source.begin(id, session.config(), session.config().filter_for(&input.producer));
+        }
+        if let Some(system) = self.0.system.filter(|_| session.config().system.is_wanted()) {
+            state.last_producer = state.last_producer.next();
+            let (source, mut producer) =
+                (system(session.config().system), Producer::new(state.last_producer, 0));
+            (producer.arrival, producer.session, producer.name) =
+                (source.arrival(), Some(id), "the kernel".into());
+            state.inputs.push(Input { producer, source, demand: None });
         }
         state.sessions.push(session);
         state.configure_sources();

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::target::Target;
+use super::{session::SessionId, target::Target};
 use crate::event::{
     catalog::{Catalog, Category},
     category_filter,
@@ -31,8 +31,10 @@ pub(crate) enum Arrival {
     Prompt,
     /// In batches. A session takes what arrives while it runs, and its stop waits a while.
     Late,
-    /// All at once when a session stops, chosen and filtered for that session.
-    AtStop,
+    /// Chosen and filtered for each session, whose stop waits until the source says that is all.
+    PerSession,
+    /// It only stands for a process, and is not listed while another producer does.
+    Never,
 }
 
 #[derive(Clone, Debug)]
@@ -41,6 +43,8 @@ pub(crate) struct Producer {
     /// Zero if it speaks for any number of processes, which its threads then name.
     pub pid: u32,
     pub arrival: Arrival,
+    /// The one session that it was made for, if any.
+    pub session: Option<SessionId>,
     pub name: String,
     /// `None` for the server and for a program that embeds it, which every trace covers.
     pub target: Option<Target>,
@@ -57,6 +61,7 @@ impl Producer {
             id,
             pid,
             arrival: Arrival::Prompt,
+            session: None,
             name: String::new(),
             target: None,
             sites: Vec::new(),

@@ -113,6 +113,7 @@ impl Session {
     pub fn covers(&self, producer: &Producer) -> bool {
         self.is_running
             && (self.stopped_ns.is_none() || producer.arrival != Arrival::Prompt)
+            && producer.session.is_none_or(|id| id == self.id)
             && producer.is_part_of(&self.config.target)
     }
 
@@ -143,7 +144,7 @@ impl Session {
         self.accepted_ns = match producer.arrival {
             Arrival::Prompt => self.window_ns.clone(),
             Arrival::Late => 0..self.stopped_ns.unwrap_or(u64::MAX).min(self.window_ns.end),
-            Arrival::AtStop => 0..u64::MAX,
+            Arrival::PerSession | Arrival::Never => 0..u64::MAX,
         };
         self.selected = self.covers(producer).then(|| {
             let queue = *self.queue_of.entry(producer.id).or_insert_with(|| {

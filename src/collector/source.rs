@@ -53,6 +53,9 @@ pub(crate) trait Source: Send {
     /// For a source that works for each session separately: one that covers it has started.
     fn begin(&mut self, _: SessionId, _: &SessionConfig, _: &CategoryFilter) {}
 
+    /// For a source that was made for a session: these are the processes that it covers now.
+    fn follow(&mut self, _: &[u32]) {}
+
     /// Why it has nothing for that session, once it [is configured](Self::is_configured).
     fn refusal(&self, _: SessionId) -> Option<Refusal> {
         None
@@ -70,9 +73,16 @@ pub(crate) trait Source: Send {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Refusal {
-    /// It is tracing for someone else, as opposed to being out of reach.
-    pub is_busy: bool,
+    pub kind: RefusalKind,
     pub message: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum RefusalKind {
+    Unreachable,
+    /// It is tracing for someone else.
+    Busy,
+    Forbidden,
 }
 
 pub(crate) struct Stop {

@@ -76,6 +76,20 @@ impl State {
                 input.source.configure(input.demand.insert(demand));
             }
         }
+        for session in self.sessions.iter().filter(|it| it.config().system.is_wanted()) {
+            let producers = self.inputs.iter().map(|input| &input.producer);
+            let pids = Vec::from_iter(
+                producers.filter(|it| it.pid != 0 && session.covers(it)).map(|it| it.pid),
+            );
+            let own = self.inputs.iter_mut().filter(|it| it.producer.session == Some(session.id()));
+            own.for_each(|input| input.source.follow(&pids));
+        }
+    }
+
+    /// Tells the sources that a session is over, and drops those that were its own.
+    pub fn release(&mut self, id: SessionId) {
+        self.inputs.retain(|input| input.producer.session != Some(id));
+        self.inputs.iter_mut().for_each(|input| input.source.end(id));
     }
 
     /// A copy of a session as if it stopped now.
@@ -118,7 +132,7 @@ impl State {
             return false;
         }
         let stopped = self.capture(at);
-        self.inputs.iter_mut().for_each(|input| input.source.end(stopped.id()));
+        self.release(stopped.id());
         self.replace(at, stopped);
         true
     }

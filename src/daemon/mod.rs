@@ -31,7 +31,7 @@ use crate::{
     },
     recording::Reach,
     server::{self, Context, Options},
-    sources::probe::remote,
+    sources::{probe::remote, system},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -65,7 +65,7 @@ impl Daemon {
         let socket = Socket::bind(path)?;
         let (address, tcp) = bind_port(port)?;
         clock::init();
-        let collector = Collector::standalone(memory::request_dump);
+        let collector = Collector::standalone(system::standalone, memory::request_dump);
         let context = Context::new(collector.clone(), address, options);
         context.recorder.set_output_folder(output_folder);
         Ok(Self { context, collector, tcp: Cell::new(Some(tcp)), socket })

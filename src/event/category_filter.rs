@@ -12,6 +12,8 @@ use super::catalog::Catalog;
 
 /// The category of the server's own events, which no filter excludes.
 pub(crate) const METADATA: &str = "__metadata";
+/// The category of the spans that say whether a thread was running.
+pub(crate) const THREAD_STATE: &str = "thread_state";
 /// Every stock client asks for this category, so it stands for "whatever you have".
 pub(crate) const DEVTOOLS_TIMELINE: &str = "devtools.timeline";
 const DISABLED_BY_DEFAULT: &str = "disabled-by-default-";

@@ -12,4 +12,5 @@ pub(crate) mod os;
 pub(crate) mod packed;
 pub(crate) mod record;
 pub(crate) mod site;
+pub(crate) mod stack;
 pub(crate) mod value;

@@ -28,7 +28,10 @@ use self::{
     run::{Order, Run},
 };
 use crate::{
-    collector::{BufferUsage, Collector, FillPolicy, Owner, SessionConfig, SessionHandle, Target},
+    collector::{
+        BufferUsage, Collector, FillPolicy, Owner, RefusalKind, SessionConfig, SessionHandle,
+        Target,
+    },
     formats::{Format, json::Flavor},
 };
 
@@ -142,9 +145,10 @@ impl Recorder {
 
     /// The file comes last, so that no refusal leaves one behind.
     fn launch(&self, run: Run, to: Destination, plan: Plan, timeout: Duration) -> Result<()> {
-        run.session.wait_for_producers(timeout).map_err(|refusal| match refusal.is_busy {
-            true => ErrorKind::RecordingAlreadyStarted.because(refusal.message),
-            false => ErrorKind::TargetProxyOpen.because(refusal.message),
+        run.session.wait_for_producers(timeout).map_err(|refusal| match refusal.kind {
+            RefusalKind::Busy => ErrorKind::RecordingAlreadyStarted.because(refusal.message),
+            RefusalKind::Unreachable => ErrorKind::TargetProxyOpen.because(refusal.message),
+            RefusalKind::Forbidden => ErrorKind::RecordingStart.because(refusal.message),
         })?;
         let (target, (go, ready)) = (run.target.clone(), mpsc::channel());
         let thread = thread::Builder::new().name("cdp-trace-file".into());

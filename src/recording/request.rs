@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use crate::{
     collector::{Condition, Loss, SessionConfig, Target},
-    formats::{json::Flavor, summary::Row},
+    formats::{json::Flavor, summary::Tables},
 };
 
 pub(crate) struct Request {
@@ -76,5 +76,5 @@ pub(crate) struct Report {
     pub is_empty: bool,
     pub losses: Vec<Loss>,
     pub notices: Vec<String>,
-    pub summary: Option<Vec<Row>>,
+    pub summary: Option<Tables>,
 }

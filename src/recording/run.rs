@@ -97,7 +97,7 @@ impl Run {
             is_empty,
             losses: last.losses,
             notices: last.notices,
-            summary: summary.map(Summary::into_rows),
+            summary: summary.map(Summary::into_tables),
         }
     }
 }

@@ -19,11 +19,11 @@ use super::{
     domains,
     error::Error,
     message::{self, AttachmentId, Command},
-    outbox::Outbox,
+    outbox::{Outbox, Task},
     params::Params,
     target_info::TargetInfo,
 };
-use crate::{collector::Membership, event::catalog::Category, recording::Reach};
+use crate::{event::catalog::Category, recording::Reach};
 
 /// How long the last messages may take to leave once there are no more commands.
 const LINGER: Duration = Duration::from_secs(5);
@@ -41,7 +41,7 @@ pub(super) struct Connection {
     events: Vec<String>,
     pub is_closing: bool,
     /// The targets that it has added, which go when it does.
-    pub guests: Vec<Membership>,
+    pub guests: Vec<Task>,
 }
 
 /// A command being carried out.

@@ -27,7 +27,7 @@ pub(crate) use self::{
     http::serve as serve_client,
 };
 use crate::{
-    collector::{Collector, Membership, Target},
+    collector::{Collector, Membership, SystemConfig, Target},
     recording::{Reach, Recorder, Report},
     sources::attach::{self, Address},
 };
@@ -47,6 +47,7 @@ pub(crate) struct Options {
     pub start_timeout: Duration,
     pub flush_timeout: Duration,
     pub lossless: bool,
+    pub sample_hz: u32,
     /// Its port takes events, and serves nothing else.
     pub is_private: bool,
 }
@@ -57,6 +58,7 @@ impl Default for Options {
             start_timeout: Duration::from_secs(5),
             flush_timeout: Duration::from_secs(2),
             lossless: false,
+            sample_hz: SystemConfig::DEFAULT_SAMPLE_HZ,
             is_private: false,
         }
     }
@@ -89,6 +91,14 @@ impl Context {
 
     pub fn address(&self) -> net::SocketAddr {
         self.address
+    }
+
+    /// Makes a process a target until it ends, or the future is dropped.
+    pub fn watch(&self, pid: u32) -> Result<(Target, impl Future<Output = ()> + use<>), String> {
+        std::cfg_select! {
+            all(feature = "cli", target_os = "linux") => crate::sources::watched::join(&self.collector, pid),
+            _ => Err::<(_, std::future::Pending<()>), _>(format!("only the daemon can trace process {pid}")),
+        }
     }
 
     /// Makes a browser or Node a target, for as long as the membership is kept.

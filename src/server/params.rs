@@ -8,6 +8,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value};
 
 use super::error::{Error, Result};
+use crate::collector::SystemConfig;
 
 #[derive(Debug, Default)]
 pub(super) struct Params {
@@ -165,5 +166,20 @@ impl<T: Choice> FromParam for T {
             let error = unusable(path, &format!("{given:?} is not one of {}", names.join(", ")));
             Error { message: T::CHROMIUM_MESSAGE.map_or(error.message, String::from), ..error }
         })
+    }
+}
+
+/// A rate of stack sampling.
+pub(super) struct Hertz(pub u32);
+
+impl FromParam for Hertz {
+    fn from_param(value: Value, path: &str) -> Result<Self> {
+        let (hz, range) = (u64::from_param(value, path)?, SystemConfig::SAMPLE_HZ);
+        let problem = format!("{hz} Hz is not between {} and {}", range.start(), range.end());
+        hz.try_into()
+            .ok()
+            .filter(|hz| range.contains(hz))
+            .map(Self)
+            .ok_or_else(|| unusable(path, &problem))
     }
 }

@@ -1,14 +1,15 @@
 //! An event with its names looked up.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
-    collector::{self, Arrival, Lane, Producer, ProducerId, Redaction, Shape},
+    collector::{self, Arrival, Lane, Producer, ProducerId, Redaction, Shape, Thread},
     event::{
         args::{Arg, Args},
         memory_dump::MemoryDump,
         packed,
         site::{Site, SiteId},
+        stack,
         value::Value,
     },
 };
@@ -22,7 +23,10 @@ pub(crate) struct Event<'a> {
     pub producer: ProducerId,
     pub pid: u32,
     pub tid: u32,
+    /// The server's remarks have none.
+    pub thread: Option<&'a Arc<Thread>>,
     pub site: &'a Site,
+    pub(super) sites: &'a [Arc<Site>],
     /// Unique with the producer. The server's remarks have none.
     pub site_id: Option<SiteId>,
     pub name: &'a str,
@@ -45,7 +49,7 @@ impl<'a> Event<'a> {
         let site = &producer.sites[stored.site.index()];
         let allowed_keys = redaction.argument_values.then_some(&producer.catalog.allowed_keys);
         let mut rest = Args(stored.args);
-        let (name, args) = match rest.next().filter(|_| stored.shape != Shape::MemoryDump) {
+        let (name, args) = match rest.next().filter(|_| has_args(stored.shape)) {
             Some(Arg::Name(name)) => {
                 // A site with a name of its own is a `tracing` event, named after its message.
                 let is_message = !site.name.is_empty();
@@ -63,7 +67,9 @@ impl<'a> Event<'a> {
             producer: producer.id,
             pid: stored.thread.process.as_ref().map_or(producer.pid, |process| process.pid),
             tid,
+            thread: Some(stored.thread),
             site,
+            sites: &producer.sites,
             site_id: Some(stored.site),
             name,
             start_ns,
@@ -84,13 +90,18 @@ impl<'a> Event<'a> {
 
     #[inline]
     fn args(&self) -> impl Iterator<Item = Arg<'a>> + use<'a> {
-        Args(if self.shape == Shape::MemoryDump { &[] } else { self.args }).all(self.is_checked)
+        Args(if has_args(self.shape) { self.args } else { &[] }).all(self.is_checked)
     }
 
     /// What only the server's readers add. It is withheld where arguments are filtered.
     #[inline]
     fn extras(&self) -> impl Iterator<Item = Arg<'a>> + use<'a> {
-        Args(if self.is_checked && self.allowed_keys.is_none() { self.args } else { &[] }).all(true)
+        Args(if self.is_checked && self.allowed_keys.is_none() && has_args(self.shape) {
+            self.args
+        } else {
+            &[]
+        })
+        .all(true)
     }
 
     /// The JSON events that it was made from, if it is to be written as those.
@@ -148,6 +159,14 @@ impl<'a> Event<'a> {
         packed::unpack(&mut { self.args }).filter(|_| self.shape == Shape::MemoryDump)
     }
 
+    /// The time that a sample stands for, and its functions from the innermost out.
+    pub fn stack(&self) -> (u32, impl DoubleEndedIterator<Item = (SiteId, &'a Site)> + use<'a>) {
+        let ((period_ns, indexes), sites) = (stack::unpack(self.args), self.sites);
+        let site =
+            move |&index| Some((SiteId::from_index(index as usize), &**sites.get(index as usize)?));
+        (period_ns, indexes.iter().filter_map(site))
+    }
+
     /// A counter's series, without values that no viewer can plot, such as NaN.
     pub fn series(&self) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
         self.fields().filter(|(_, value)| match value {
@@ -164,6 +183,11 @@ impl<'a> Event<'a> {
     pub fn series_name(&self, key: &str) -> String {
         if key == "value" { self.name.into() } else { format!("{} {key}", self.name) }
     }
+}
+
+#[inline]
+fn has_args(shape: Shape) -> bool {
+    !matches!(shape, Shape::MemoryDump | Shape::Sample)
 }
 
 pub(super) fn async_id(pid: u32, lane: Lane) -> u64 {

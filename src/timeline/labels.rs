@@ -10,7 +10,17 @@ const SERVER_NAME: &str = "cdp-trace";
 const MAX_REMEMBERED: usize = 1 << 16;
 
 /// By pid, and by tid unless it is the process's own.
-type Names = BTreeMap<(u32, Option<u32>), String>;
+type Names = BTreeMap<(u32, Option<u32>), (Authority, String)>;
+
+/// A name gives way to a later one, unless that has less authority.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+enum Authority {
+    #[default]
+    Nameless,
+    /// It knows only the first 15 bytes.
+    Kernel,
+    Program,
+}
 
 #[derive(Default)]
 pub(super) struct Labels(Names);
@@ -20,8 +30,8 @@ impl Labels {
         if self.0.len() > MAX_REMEMBERED {
             self.0.retain(|(_, tid), _| tid.is_none());
         }
-        for ((pid, tid), name) in names_in(part) {
-            if self.0.get(&(pid, tid)).is_some_and(|known| name.is_empty() || *known == name) {
+        for ((pid, tid), (authority, name)) in names_in(part) {
+            if self.0.get(&(pid, tid)).is_some_and(|known| known.0 > authority || known.1 == name) {
                 continue;
             }
             match tid {
@@ -30,35 +40,37 @@ impl Labels {
                     visitor.thread(pid, tid, if name.is_empty() { "thread" } else { &name })?
                 }
             }
-            self.0.insert((pid, tid), name);
+            self.0.insert((pid, tid), (authority, name));
         }
         Ok(())
     }
 }
 
-/// An empty name gives way to any other: the server has none, and may share a program's process.
+/// The server has no name, since it may share a program's process.
 fn names_in(part: &Trace) -> Names {
     let mut names = Names::new();
-    let mut note = |pid, tid, name: String| {
+    let mut note = |pid, tid, authority, name: String| {
         let known = names.entry((pid, tid)).or_default();
-        if !name.is_empty() {
-            *known = name;
+        if !name.is_empty() && authority >= known.0 {
+            *known = (authority, name);
         }
     };
     if !part.is_converted {
         let (pid, tid) = super::server_thread(part);
-        note(pid, None, String::new());
-        note(pid, Some(tid), SERVER_NAME.into());
+        note(pid, None, Authority::Nameless, String::new());
+        note(pid, Some(tid), Authority::Program, SERVER_NAME.into());
     }
     for ProducerTrace { producer, chunks } in &part.producers {
+        let authority =
+            if producer.session.is_some() { Authority::Kernel } else { Authority::Program };
         if producer.arrival == Arrival::Prompt && !producer.name.is_empty() {
-            note(producer.pid, None, producer.name.clone());
+            note(producer.pid, None, authority, producer.name.clone());
         }
         for thread in chunks.iter().flat_map(|chunk| chunk.threads()) {
             let process = thread.process.as_ref().map(|process| (process.pid, process.name.get()));
             let (pid, name) = process.unwrap_or((producer.pid, String::new()));
-            note(pid, None, name);
-            note(pid, Some(thread.tid), thread.name.get());
+            note(pid, None, authority, name);
+            note(pid, Some(thread.tid), authority, thread.name.get());
         }
     }
     names

@@ -69,7 +69,9 @@ pub(crate) fn replay<V: Visitor>(parts: Parts, visitor: &mut V) -> io::Result<Tr
 /// The recorded events alone, in the order in which [`replay`] gives them: a browser's come last.
 pub(crate) fn events(trace: &Trace) -> impl Iterator<Item = Event<'_>> {
     let mut producers = Vec::from_iter(&trace.producers);
-    producers.sort_by_key(|it| it.producer.arrival == Arrival::AtStop);
+    producers.sort_by_key(|ProducerTrace { producer: it, .. }| {
+        it.arrival == Arrival::PerSession && it.session.is_none()
+    });
     producers.into_iter().flat_map(|ProducerTrace { producer, chunks }| {
         let stored = chunks.iter().flat_map(|chunk| chunk.events());
         let recent = stored.filter(|event| event.end_ns() >= trace.from_ns);

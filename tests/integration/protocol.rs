@@ -165,8 +165,7 @@ fn an_option_without_effect_leaves_a_notice() {
         (json!({ "streamCompression": "gzip" }), "streamCompression"),
         (json!({ "options": "record-continuously, nonsense" }), "nonsense"),
         (json!({ "categories": "disabled-by-default-*" }), "disabled-by-default-*"),
-        (json!({ "traceConfig": { "enableSampling": true } }), "enableSampling"),
-        (json!({ "traceConfig": { "enableSystrace": true } }), "enableSystrace"),
+        (json!({ "options": "enable-systrace", "tracingBackend": "chrome" }), "enableSystrace"),
         (json!({ "traceConfig": { "syntheticDelays": ["typo;1"] } }), "typo"),
         (
             json!({ "traceConfig": { "memoryDumpConfig": { "allowed_dump_modes": [] } } }),

@@ -1,7 +1,7 @@
 // perfettoConfig, the descriptor and echoToConsole, against a real process.
 import assert from 'node:assert/strict';
 import {test} from 'node:test';
-import {INVALID_PARAMS, MEMORY_INFRA, SERVER_ERROR, STREAM, expectError, sleep, syncIds} from './cdp.mjs';
+import {INVALID_PARAMS, MEMORY_INFRA, STREAM, expectError, sleep, syncIds} from './cdp.mjs';
 import {start} from './harness.mjs';
 import {decode, encode} from './perfetto.mjs';
 
@@ -85,7 +85,7 @@ test('the format is the explicit one, or else the one that Chromium would choose
 
 test('an unusable config is refused at the start, with the reason', async t => {
   const {cdp} = await recorder(t);
-  for (const [config, reason, code = INVALID_PARAMS] of [
+  for (const [config, reason] of [
     [perfettoConfig([]), /doesn't have any data sources/],
     [perfettoConfig([trackEvent()], {buffers: []}), /no buffers/],
     [perfettoConfig([trackEvent()], {buffers: [{}]}), /size_kb of buffer 0 is 0/],
@@ -93,8 +93,7 @@ test('an unusable config is refused at the start, with the reason', async t => {
     [perfettoConfig([{name: 'track_event', target_buffer: 1}]), /target_buffer/],
     [perfettoConfig([{name: 'org.chromium.nonsense'}]), /none of its data sources/],
     [perfettoConfig([legacy({}, {trace_config: '{'})]), /not JSON/],
-    [perfettoConfig([trackEvent(), {name: 'linux.ftrace'}]), /linux\.ftrace/, SERVER_ERROR],
-  ]) expectError(await cdp.send('Tracing.start', {...STREAM, ...config}), code, reason);
+  ]) expectError(await cdp.send('Tracing.start', {...STREAM, ...config}), INVALID_PARAMS, reason);
   await cdp.call('Tracing.start');
 });
 

@@ -33,7 +33,7 @@ use super::{
     report, say,
     summary::SummaryArguments,
 };
-use crate::formats::summary::Row;
+use crate::formats::summary::Tables;
 
 const TICK: Duration = Duration::from_millis(100);
 const CANNOT_EXECUTE: Status = 126;
@@ -69,6 +69,9 @@ pub(super) struct Record {
     /// Also record the Chromium or `node --inspect` that has this debugging port
     #[arg(long, value_name = "URL", conflicts_with = "port")]
     attach: Vec<String>,
+    /// Sample this process and its descendants, until they end
+    #[arg(long = "pid", value_name = "PID", conflicts_with_all = ["port", "target"])]
+    pids: Vec<u32>,
     /// A program to run and record, with its descendants. No daemon is needed then
     #[arg(last = true, conflicts_with_all = ["port", "target"])]
     command: Vec<OsString>,
@@ -79,7 +82,12 @@ impl Start {
         let Common { request, endpoint, json } = &self.common;
         if !self.background && (request.duration.is_some() || io::stdin().is_terminal()) {
             let client = endpoint.connect(socket)?;
-            return self.common.record_daemon(client, Mode::Oneshot, &SummaryArguments::default());
+            return self.common.record_daemon(
+                client,
+                Mode::Oneshot,
+                &SummaryArguments::default(),
+                &[],
+            );
         }
         let started = request.start(&mut endpoint.connect(socket)?, Mode::Oneshot, false)?;
         if *json {
@@ -93,17 +101,21 @@ impl Start {
 
 impl Record {
     pub fn run(self, socket: Option<PathBuf>) -> Result<Status> {
-        let Self { common, summary, attach, command } = self;
+        let Self { mut common, summary, attach, pids, command } = self;
+        common.request.sample |= !pids.is_empty() && !common.request.uses_system();
         summary.check_file()?;
         let [program, ..] = &command[..] else {
             let (mut client, _private) = match common.endpoint.connect(socket) {
-                Err(_) if !attach.is_empty() => {
+                Err(_) if !attach.is_empty() || !pids.is_empty() => {
                     PrivateDaemon::start().map(|(it, own)| (it, Some(own)))?
                 }
                 client => (client?, None),
             };
-            attach_all(&mut client, &attach)?;
-            return common.record_daemon(client, Mode::Streaming, &summary);
+            let mut targets = attach_all(&mut client, &attach, &pids)?;
+            if attach.is_empty() && pids.len() == 1 {
+                common.request.target = targets.pop();
+            }
+            return common.record_daemon(client, Mode::Streaming, &summary, &pids);
         };
         // Now, so that a typing mistake does not replace a good trace with an empty one.
         if !is_found(program) {
@@ -112,7 +124,9 @@ impl Record {
         }
         let interrupts = interrupts::listen(true)?;
         let (mut client, daemon) = PrivateDaemon::start()?;
-        attach_all(&mut client, &attach)?;
+        // Through this process the command is followed from its first instruction.
+        let launcher = common.request.uses_system().then(std::process::id);
+        attach_all(&mut client, &attach, &Vec::from_iter(pids.into_iter().chain(launcher)))?;
         let started = common.request.start(&mut client, Mode::Streaming, summary.is_wanted())?;
         let mut watch = Watch::new(client, &started, Display::Title);
 
@@ -129,7 +143,8 @@ impl Record {
             }
             let targets = watch.client.call("Inventory.getTargets", json!({}))?;
             let hint = match targets["targets"].get(1) {
-                None => "No process joined. Does the command use cdp_trace's macros or layer without calling serve(), or send to $CDP_TRACE_URL?",
+                _ if launcher.is_some() => "The command used too little CPU to be sampled.",
+                None => "No process joined. Does the command use cdp_trace's macros or layer without calling serve(), or send to $CDP_TRACE_URL? Any program can be recorded with --sample.",
                 Some(_) => "A process joined, but reached no span of the categories that were recorded.",
             };
             common.conclude(report, &summary, hint)
@@ -151,12 +166,14 @@ impl Common {
         mut client: Client,
         usual_mode: Mode,
         summary: &SummaryArguments,
+        pids: &[u32],
     ) -> Result<Status> {
         let interrupts = interrupts::listen(false)?;
         let started = self.request.start(&mut client, usual_mode, summary.is_wanted())?;
         say(format_args!("{}; press Enter or Ctrl-C to stop", announcement(&started)));
         let mut watch = Watch::new(client, &started, Display::Line);
-        while watch.tick() && interrupts.recv_timeout(TICK).is_err() {}
+        let has_subject = || pids.is_empty() || pids.iter().any(|&pid| is_alive(pid.into()));
+        while watch.tick() && has_subject() && interrupts.recv_timeout(TICK).is_err() {}
         self.conclude(watch.finish()?, summary, EMPTY_HINT)
     }
 
@@ -166,13 +183,16 @@ impl Common {
         summary: &SummaryArguments,
         empty_hint: &str,
     ) -> Result<Status> {
-        let rows: Vec<Row> = serde_json::from_value(report["summary"].clone()).unwrap_or_default();
-        let verdicts = summary.judge(&rows, report["dataLossOccurred"] == false);
+        let tables = Tables {
+            spans: serde_json::from_value(report["summary"].clone()).unwrap_or_default(),
+            functions: serde_json::from_value(report["functions"].clone()).unwrap_or_default(),
+        };
+        let verdicts = summary.judge(&tables.spans, report["dataLossOccurred"] == false);
         if !verdicts.is_empty() {
             report["budgets"] = json!(verdicts);
         }
         report::print(&report, self.json, empty_hint)?;
-        summary.print(&rows, &verdicts, !self.json)
+        summary.print(&tables, &verdicts, !self.json)
     }
 }
 
@@ -185,12 +205,15 @@ fn is_found(program: &OsStr) -> bool {
     }
 }
 
+fn is_alive(pid: u64) -> bool {
+    Path::new(&format!("/proc/{pid}/exe")).exists()
+}
+
 /// A notice about descendants that have outlived the command.
 fn stragglers(client: &mut Client) -> Result<Option<String>> {
     let providers = client.call("Inventory.getProviders", json!({}))?["providers"].take();
     let pids = providers.as_array().into_iter().flatten().filter_map(|it| it["pid"].as_u64());
-    let alive: Vec<_> =
-        pids.filter(|pid| Path::new(&format!("/proc/{pid}/exe")).exists()).collect();
+    let alive: Vec<_> = pids.filter(|&pid| is_alive(pid)).collect();
     Ok((!alive.is_empty())
         .then(|| format!("These processes outlived the command, and were cut off: {alive:?}")))
 }
@@ -199,8 +222,16 @@ fn announcement(started: &Value) -> String {
     format!("Recording {} to {}", started["target"]["nodename"], started["outputFile"])
 }
 
-fn attach_all(client: &mut Client, urls: &[String]) -> Result {
-    urls.iter().try_for_each(|url| client.call("Inventory.attach", json!({ "url": url })).map(drop))
+/// Returns the names of their targets.
+fn attach_all(client: &mut Client, urls: &[String], pids: &[u32]) -> Result<Vec<String>> {
+    let all = urls
+        .iter()
+        .map(|url| json!({ "url": url }))
+        .chain(pids.iter().map(|pid| json!({ "pid": pid })));
+    all.map(|params| {
+        Ok(client.call("Inventory.attach", params)?["name"].as_str().unwrap_or_default().into())
+    })
+    .collect()
 }
 
 /// Runs the command to its end, passing signals on, and returns its status as a shell would.

@@ -5,13 +5,19 @@ use std::{path::PathBuf, time::Duration};
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
-use crate::cli::{Result, client::Client, trigger, units::parse_seconds};
+use crate::cli::{
+    Result,
+    client::Client,
+    trigger,
+    units::{parse_hertz, parse_seconds},
+};
 
 #[derive(Args)]
 pub(super) struct RequestArguments {
-    /// The file to write: .json, .pftrace or .fxt, with or without .gz
-    #[arg(short, long, value_name = "FILE", default_value = "trace.fxt")]
-    output: PathBuf,
+    /// The file to write: .json, .pftrace or .fxt, with or without .gz [default: trace.fxt, or
+    /// trace.pftrace with samples]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
     /// The program to record, or a part of its name [default: all]
     #[arg(long, value_name = "NAME")]
     pub target: Option<String>,
@@ -25,6 +31,15 @@ pub(super) struct RequestArguments {
     /// Names or globs, separated by commas; a leading - excludes
     #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true, value_parser = parse_category)]
     pub categories: Vec<String>,
+    /// Sample the stacks of all threads and children
+    #[arg(long)]
+    pub sample: bool,
+    /// Sample, this many times a second [default: 997]
+    #[arg(long, value_name = "HZ", value_parser = parse_hertz)]
+    sample_rate: Option<u32>,
+    /// Show when each thread ran, and each process's use of CPU, memory and I/O
+    #[arg(long)]
+    systrace: bool,
     /// [default: streaming for record and oneshot for start, or circular if a trigger needs it]
     #[arg(long, value_name = "MODE")]
     buffering_mode: Option<Mode>,
@@ -67,6 +82,10 @@ fn parse_category(text: &str) -> std::result::Result<String, &'static str> {
 }
 
 impl RequestArguments {
+    pub fn uses_system(&self) -> bool {
+        self.sample || self.sample_rate.is_some() || self.systrace
+    }
+
     /// Starts the recording, and returns the server's reply.
     pub fn start(
         &self,
@@ -92,9 +111,19 @@ impl RequestArguments {
         if let Some(timeout) = self.flush_timeout {
             config["flushTimeoutMilliseconds"] = (timeout.as_millis() as u64).into();
         }
+        for (key, is_set) in [("enableSampling", self.sample), ("enableSystrace", self.systrace)] {
+            if is_set {
+                config[key] = true.into();
+            }
+        }
+        if let Some(hz) = self.sample_rate {
+            config["samplingFrequency"] = hz.into();
+        }
+        let usual_file =
+            if self.sample || self.sample_rate.is_some() { "trace.pftrace" } else { "trace.fxt" };
         let params = json!({
             "targetQuery": { "stringMatcher": self.target },
-            "outputFile": client.path_for(&self.output)?,
+            "outputFile": client.path_for(self.output.as_deref().unwrap_or(usual_file.as_ref()))?,
             "targetConfig": config,
             "options": {
                 "duration": seconds(self.duration),

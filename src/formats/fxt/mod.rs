@@ -67,7 +67,10 @@ impl Visitor for Writer<'_> {
     fn event(&mut self, event: &Event) -> io::Result<()> {
         let (rest, mut arguments): (String, Vec<Argument>);
         arguments = event.fields().collect();
-        if arguments.len() > MAX_ARGUMENTS {
+        if event.shape == Shape::Sample {
+            rest = Vec::from_iter(event.stack().1.map(|(_, site)| site.name.as_str())).join("\n");
+            arguments.push(("stack", Value::Str(&rest)));
+        } else if arguments.len() > MAX_ARGUMENTS {
             rest = json::object(arguments.drain(MAX_ARGUMENTS - 1..));
             arguments.push(("more", Value::Str(&rest)));
         }
@@ -85,7 +88,9 @@ impl Visitor for Writer<'_> {
             Shape::Counter if event.can_be_plotted() => {
                 (EventKind::Counter(self.counter_id(names[0])), None)
             }
-            Shape::Counter | Shape::Instant | Shape::ClockSync => (EventKind::Instant, None),
+            Shape::Counter | Shape::Instant | Shape::ClockSync | Shape::Sample => {
+                (EventKind::Instant, None)
+            }
             Shape::LaneInstant(_) => (EventKind::AsyncInstant(event.async_id().unwrap_or(0)), None),
             Shape::FlowEnd(_) | Shape::Opaque => return Ok(()),
             Shape::MemoryDump => {

@@ -11,6 +11,7 @@ use super::{
     bars::Bars,
     event_writer::{EventWriter, Head, Phase},
     memory_dump,
+    profiles::Profiles,
 };
 use crate::{
     collector::{Lane, LossCause, Shape, Trace},
@@ -29,12 +30,13 @@ const PAGE_MARKERS: [&str; 3] =
 const ZERO_WIDTH_SPACE: char = '\u{200b}';
 
 pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Trace> {
-    let (lanes, bars, markers) = Default::default();
-    let mut writer = DevTools { out, lanes, bars, has_own_events: false, markers };
+    let (lanes, bars, profiles, markers) = Default::default();
+    let mut writer = DevTools { out, lanes, bars, profiles, has_own_events: false, markers };
     let trace = timeline::replay(parts, &mut writer)?;
     if !writer.has_own_events {
         writer.markers.iter().try_for_each(|json| writer.out.verbatim(json))?;
     }
+    writer.profiles.finish(writer.out)?;
     writer.bars.finish(trace.ended_ns, writer.out)?;
 
     // Without an event the panel would keep showing the recording before this one.
@@ -52,6 +54,7 @@ struct DevTools<'a, 'b> {
     /// The pids and tids of the lanes that have their label.
     lanes: HashSet<(u32, u32)>,
     bars: Bars,
+    profiles: Profiles,
     /// Whether any event is not a browser's.
     has_own_events: bool,
     /// Held back until it is certain that the browser is alone.
@@ -82,6 +85,7 @@ impl Visitor for DevTools<'_, '_> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        self.profiles.flush(self.out)?;
         self.out.flush()
     }
 
@@ -110,6 +114,7 @@ impl Visitor for DevTools<'_, '_> {
             Shape::Span { duration_ns, .. } => Phase::Complete { duration_ns },
             Shape::Instant | Shape::LaneInstant(_) => Phase::Instant,
             Shape::FlowEnd(_) | Shape::Opaque => return Ok(()),
+            Shape::Sample => return self.profiles.add(event, self.out),
             Shape::ClockSync => Phase::ClockSync,
             Shape::Counter => return self.bars.counter(event, self.out),
             Shape::MemoryDump => {

@@ -46,6 +46,7 @@ pub(super) enum Phase<'a> {
     Counter { id: Option<&'a str> },
     ClockSync,
     MemoryDump { id: u64 },
+    Profile { id: u64 },
     AsyncBegin { id: u64 },
     AsyncInstant { id: u64 },
     AsyncEnd { id: u64 },
@@ -159,6 +160,7 @@ fn write_head(out: &mut Vec<u8>, head: Head, phase: Phase) {
         Phase::Counter { id: Some(_) } => br#","ph":"C","id":"#,
         Phase::ClockSync => br#","ph":"c""#,
         Phase::MemoryDump { .. } => br#","ph":"v","id":"#,
+        Phase::Profile { .. } => br#","ph":"P","id":"#,
         Phase::AsyncBegin { .. } => br#","ph":"b","id":"#,
         Phase::AsyncInstant { .. } => br#","ph":"n","id":"#,
         Phase::AsyncEnd { .. } => br#","ph":"e","id":"#,
@@ -168,6 +170,7 @@ fn write_head(out: &mut Vec<u8>, head: Head, phase: Phase) {
     match phase {
         Phase::Complete { duration_ns } => text::microseconds(out, duration_ns),
         Phase::MemoryDump { id }
+        | Phase::Profile { id }
         | Phase::AsyncBegin { id }
         | Phase::AsyncInstant { id }
         | Phase::AsyncEnd { id } => text::string(out, &format!("{id:#x}")),

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::{
     event_writer::{EventWriter, Head, Phase},
     memory_dump,
+    profiles::Profiles,
 };
 use crate::{
     collector::{Shape, Trace},
@@ -14,13 +15,17 @@ use crate::{
 };
 
 pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Trace> {
-    timeline::replay(parts, &mut Standard { out, counters: HashMap::default() })
+    let mut writer = Standard { out, counters: HashMap::default(), profiles: Profiles::default() };
+    let trace = timeline::replay(parts, &mut writer)?;
+    writer.profiles.finish(writer.out)?;
+    out.flush().map(|()| trace)
 }
 
 struct Standard<'a, 'b> {
     out: &'a mut EventWriter<'b>,
     /// The first category seen with each counter's name.
     counters: HashMap<String, String>,
+    profiles: Profiles,
 }
 
 impl Standard<'_, '_> {
@@ -46,6 +51,7 @@ impl Visitor for Standard<'_, '_> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        self.profiles.flush(self.out)?;
         self.out.flush()
     }
 
@@ -67,6 +73,7 @@ impl Visitor for Standard<'_, '_> {
             Shape::Counter | Shape::Instant => Phase::Instant,
             Shape::LaneInstant(_) => Phase::AsyncInstant { id: event.async_id().unwrap_or(0) },
             Shape::FlowEnd(_) | Shape::Opaque => return Ok(()),
+            Shape::Sample => return self.profiles.add(event, self.out),
             Shape::ClockSync => Phase::ClockSync,
             Shape::MemoryDump => {
                 return event

@@ -12,8 +12,8 @@ messages! {
     trace { PACKET = 1 }
     packet {
         CLOCK_SNAPSHOT = 6, TIMESTAMP = 8, PROCESS_STATS = 9, SEQUENCE_ID = 10, TRACK_EVENT = 11,
-        INTERNED_DATA = 12, SEQUENCE_FLAGS = 13, DEFAULTS = 59, TRACK_DESCRIPTOR = 60, SMAPS = 68,
-        MEMORY_SNAPSHOT = 73
+        INTERNED_DATA = 12, SEQUENCE_FLAGS = 13, DEFAULTS = 59, TRACK_DESCRIPTOR = 60,
+        PERF_SAMPLE = 66, SMAPS = 68, MEMORY_SNAPSHOT = 73
     }
     defaults { CLOCK_ID = 58 }
     clock_snapshot { CLOCKS = 1, PRIMARY_CLOCK = 2 }
@@ -33,9 +33,18 @@ messages! {
     annotation {
         NAME_IID = 1, BOOL = 2, UINT = 3, INT = 4, DOUBLE = 5, STRING = 6, JSON = 9, NAME = 10
     }
-    interned { CATEGORIES = 1, EVENT_NAMES = 2, ANNOTATION_NAMES = 3, SOURCE_LOCATIONS = 4 }
+    interned {
+        CATEGORIES = 1, EVENT_NAMES = 2, ANNOTATION_NAMES = 3, SOURCE_LOCATIONS = 4,
+        FUNCTION_NAMES = 5, FRAMES = 6, CALLSTACKS = 7, MAPPING_PATHS = 17, SOURCE_PATHS = 18,
+        MAPPINGS = 19
+    }
     interned_name { IID = 1, NAME = 2 }
     source_location { IID = 1, FILE = 2, LINE = 4 }
+
+    perf_sample { PID = 2, TID = 3, CALLSTACK_IID = 4, CPU_MODE = 5, TIMEBASE_COUNT = 6 }
+    callstack { IID = 1, FRAMES = 2 }
+    frame { IID = 1, NAME_IID = 2, MAPPING_IID = 3, SOURCE_PATH_IID = 5, LINE = 6 }
+    mapping { IID = 1, PATH_IIDS = 7 }
 
     process_stats { PROCESSES = 1 }
     process_stat {

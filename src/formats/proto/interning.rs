@@ -92,7 +92,7 @@ fn intern(table: &mut HashMap<String, u64>, new: &mut Wire, field: u32, name: &s
     })
 }
 
-fn define(new: &mut Wire, field: u32, iid: u64, name: &str) {
+pub(super) fn define(new: &mut Wire, field: u32, iid: u64, name: &str) {
     new.message(field, |entry| {
         entry.uint(interned_name::IID, iid);
         entry.bytes(interned_name::NAME, name);

@@ -6,6 +6,7 @@ mod fields;
 mod interning;
 mod memory_dump;
 mod packets;
+mod samples;
 mod tracks;
 mod wire;
 
@@ -15,6 +16,7 @@ use self::{
     fields::{annotation, category, descriptor, legacy_event, packet, track_event},
     interning::Interner,
     packets::Packets,
+    samples::Samples,
     tracks::Tracks,
     wire::Wire,
 };
@@ -33,7 +35,8 @@ const NEEDS_INCREMENTAL_STATE: u32 = 2;
 
 pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
     let packets = Packets::new(out, ClockSnapshot::now());
-    let mut writer = Writer { packets, tracks: Tracks::default(), interner: Interner::default() };
+    let (tracks, interner, samples) = Default::default();
+    let mut writer = Writer { packets, tracks, interner, samples };
     writer.flush()?;
     timeline::replay(parts, &mut writer)
 }
@@ -57,6 +60,7 @@ struct Writer<'a> {
     packets: Packets<'a>,
     tracks: Tracks,
     interner: Interner,
+    samples: Samples,
 }
 
 impl Visitor for Writer<'_> {
@@ -84,6 +88,7 @@ impl Visitor for Writer<'_> {
             Shape::Counter | Shape::Instant | Shape::LaneInstant(_) => {
                 self.named(event, |it| it.uint(track_event::TYPE, INSTANT));
             }
+            Shape::Sample => self.samples.write(event, &mut self.packets),
             Shape::ClockSync => {
                 let phase = |it: &mut Wire| it.uint(legacy_event::PHASE, b'c');
                 self.named(event, |it| it.message(track_event::LEGACY_EVENT, phase));

@@ -1,14 +1,16 @@
 //! How often each span ran, and how long it took.
 
 mod durations;
+mod functions;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use self::durations::Durations;
+pub(crate) use self::functions::FunctionRow;
+use self::{durations::Durations, functions::Functions};
 use crate::{
     collector::{Shape, Trace},
-    event::args::name_hash,
+    event::{args::name_hash, category_filter::THREAD_STATE},
     timeline,
 };
 
@@ -21,6 +23,15 @@ pub(crate) struct Summary {
     spans: HashMap<String, Totals>,
     /// The time of children that came after their parents, by the hash of the parent's name.
     late_children_ns: HashMap<u64, u64>,
+    functions: Functions,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tables {
+    /// The largest total first.
+    pub spans: Vec<Row>,
+    /// The hottest first.
+    pub functions: Vec<FunctionRow>,
 }
 
 #[derive(Default)]
@@ -46,8 +57,20 @@ pub(crate) struct Row {
 impl Summary {
     pub fn add(&mut self, part: &Trace) {
         for event in timeline::events(part) {
-            let Shape::Span { duration_ns, children_ns, is_poll, .. } = event.shape else {
-                continue;
+            let (duration_ns, children_ns, is_poll) = match event.shape {
+                Shape::Span { .. } if event.site.category == THREAD_STATE => continue,
+                Shape::Span { duration_ns, children_ns, is_poll, .. } => {
+                    (duration_ns, children_ns, is_poll)
+                }
+                Shape::Sample => {
+                    self.functions.add_sample(&event);
+                    continue;
+                }
+                Shape::Opaque if event.name == "ProfileChunk" => {
+                    event.verbatim().for_each(|json| self.functions.add_chunk(event.pid, json));
+                    continue;
+                }
+                _ => continue,
             };
             // A future's time is its whole life. Its polls would drown that out.
             let polls = is_poll.then(|| format!("{} (polls)", event.name));
@@ -73,8 +96,7 @@ impl Summary {
         }
     }
 
-    /// The largest total first.
-    pub fn into_rows(self) -> Vec<Row> {
+    pub fn into_tables(self) -> Tables {
         let row = |(name, Totals { total_ns, self_ns, durations }): (String, _)| {
             let late_ns = self.late_children_ns.get(&name_hash(&name));
             let self_ns = self_ns.saturating_sub(late_ns.copied().unwrap_or(0));
@@ -92,6 +114,6 @@ impl Summary {
         };
         let mut rows: Vec<_> = self.spans.into_iter().map(row).collect();
         rows.sort_by(|a, b| b.total_ns.cmp(&a.total_ns).then_with(|| a.name.cmp(&b.name)));
-        rows
+        Tables { spans: rows, functions: self.functions.into_rows() }
     }
 }

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     collector::Target,
     recording::Reach,
-    server::{connection::Call, error::Error, params, target_info::TargetInfo},
+    server::{connection::Call, error::Error, outbox::Task, params, target_info::TargetInfo},
     sources::attach::{self, Address},
 };
 
@@ -34,7 +34,7 @@ fn get_targets(call: &mut Call) -> Reply {
 }
 
 fn get_providers(call: &mut Call) -> Reply {
-    let providers = call.connection.context.collector.producers().into_iter().map(|it| {
+    let providers = call.connection.context.collector.producers().into_iter().filter(|it| it.has_events).map(|it| {
         json!({ "pid": it.pid, "name": it.name, "target": it.target.name(), "recording": it.is_recording })
     });
     Ok(json!({ "providers": providers.collect::<Value>() }))
@@ -48,12 +48,22 @@ fn get_categories(call: &mut Call) -> Reply {
 }
 
 async fn attach(call: &mut Call<'_>) -> Reply {
-    let url: String = call.params.required("url")?;
+    let (url, pid) = (call.params.optional::<String>("url")?, call.params.optional::<u64>("pid")?);
     if call.connection.reach != Reach::Anywhere {
         return Err(Error::server(
             "Only a client of the daemon's Unix socket may attach to anything",
         ));
     }
+    let url = match (url, pid) {
+        (Some(url), None) => url,
+        (None, Some(pid)) => {
+            let watched = call.connection.context.watch(pid.try_into().unwrap_or(u32::MAX));
+            let (target, life) = watched.map_err(Error::server)?;
+            call.connection.guests.push(Task::spawn(life));
+            return Ok(json!({ "name": target.name() }));
+        }
+        _ => return Err(Error::invalid_params("Give either url or pid")),
+    };
     let address: Address = url.parse().map_err(|it: String| params::unusable("params.url", &it))?;
     let asked = address.clone();
     let target = tokio::task::spawn_blocking(move || attach::identify(&asked))
@@ -61,7 +71,11 @@ async fn attach(call: &mut Call<'_>) -> Reply {
         .map_err(Error::server)?;
     let context = &call.connection.context;
     if !context.collector.targets().contains(&target) {
-        call.connection.guests.push(context.attach(address, &target).map_err(Error::server)?);
+        let membership = context.attach(address, &target).map_err(Error::server)?;
+        call.connection.guests.push(Task::spawn(async move {
+            let _kept = membership;
+            std::future::pending().await
+        }));
     }
     Ok(json!({ "name": target.name() }))
 }

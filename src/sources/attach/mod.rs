@@ -20,8 +20,8 @@ use self::{
 };
 use crate::{
     collector::{
-        Arrival, Collector, FillPolicy, LossCause, Membership, Refusal, SessionConfig, SessionId,
-        Sink, Source, Stop, Target,
+        Arrival, Collector, FillPolicy, LossCause, Membership, Refusal, RefusalKind, SessionConfig,
+        SessionId, Sink, Source, Stop, Target,
     },
     event::{category_filter::CategoryFilter, demand::Demand},
     sources::feed::Assembler,
@@ -85,7 +85,7 @@ impl Run {
 
 impl Source for Attached {
     fn arrival(&self) -> Arrival {
-        Arrival::AtStop
+        Arrival::PerSession
     }
 
     fn configure(&mut self, _: &Demand) {}
@@ -111,7 +111,8 @@ impl Source for Attached {
             thread::Builder::new().name("cdp-trace-attach".into()).spawn(|| worker.run(wishes))
         {
             let message = format!("Cannot trace {}: {error}", self.address);
-            _ = sender.send(Report::Started(Err(Refusal { is_busy: false, message })));
+            _ = sender
+                .send(Report::Started(Err(Refusal { kind: RefusalKind::Unreachable, message })));
         }
         let assembler = Assembler::for_sorted_items();
         self.runs.push(Run { session, must_stop, reports, start: None, is_over: false, assembler });

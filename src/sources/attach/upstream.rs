@@ -11,7 +11,10 @@ use serde_json::{Value, json, value::RawValue};
 use tokio_tungstenite::tungstenite::{self, WebSocket};
 
 use super::address::{Address, CONNECT_TIMEOUT};
-use crate::{collector::Refusal, event::category_filter::Lists};
+use crate::{
+    collector::{Refusal, RefusalKind},
+    event::category_filter::Lists,
+};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Chromium itself waits five seconds for a renderer that is stuck.
@@ -120,9 +123,14 @@ impl Upstream {
             "traceBufferSizeInKb": wishes.buffer_bytes >> 10,
         });
         let reply = self.call(method, json!({ "traceConfig": config }), PATIENCE);
-        reply
-            .and_then(|reply| reply)
-            .map_err(|message| Refusal { is_busy: message.contains("already"), message })
+        reply.and_then(|reply| reply).map_err(|message| {
+            let kind = if message.contains("already") {
+                RefusalKind::Busy
+            } else {
+                RefusalKind::Unreachable
+            };
+            Refusal { kind, message }
+        })
     }
 
     /// Its events follow.

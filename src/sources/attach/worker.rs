@@ -15,7 +15,7 @@ use super::{
     upstream::{News, PATIENCE, Program, Upstream, Wishes},
 };
 use crate::{
-    collector::Refusal,
+    collector::{Refusal, RefusalKind},
     sources::{
         feed::{Definitions, Items},
         trace_event::{Archive, Origin},
@@ -44,15 +44,15 @@ pub(super) struct Worker {
 impl Worker {
     pub fn run(self, wishes: Wishes) {
         let address = &self.address;
-        let upstream =
-            Upstream::connect(address).map_err(|message| Refusal { is_busy: false, message });
+        let upstream = Upstream::connect(address)
+            .map_err(|message| Refusal { kind: RefusalKind::Unreachable, message });
         match upstream.and_then(|mut upstream| upstream.start(wishes).map(|()| upstream)) {
             Ok(upstream) => {
                 _ = self.report(Report::Started(Ok(()))).and_then(|()| self.trace(upstream))
             }
-            Err(Refusal { is_busy, message }) => {
+            Err(Refusal { kind, message }) => {
                 let message = format!("Cannot trace {address}: {message}");
-                _ = self.report(Report::Started(Err(Refusal { is_busy, message })));
+                _ = self.report(Report::Started(Err(Refusal { kind, message })));
             }
         }
     }

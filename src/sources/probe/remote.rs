@@ -14,13 +14,10 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::FusedFuture};
-use rustix::{
-    net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags},
-    process::{Pid, PidfdFlags},
-};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest},
-    net::{UnixStream, unix::pipe},
+    net::UnixStream,
     sync::Notify,
     time::timeout,
 };
@@ -37,6 +34,7 @@ use crate::{
         link::wire::{self, FromDaemon, FromProducer, Greeting},
         segment::Segment,
     },
+    sources::watched::exit_of,
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -53,6 +51,7 @@ pub(crate) async fn serve(
     pid: u32,
     collector: &Collector,
 ) -> io::Result<()> {
+    // The socket alone would not tell, if a forked child still has it open.
     let mut exit = pin!(exit_of(pid).fuse());
     let handshake = timeout(HANDSHAKE_TIMEOUT, handshake(&mut socket)).await;
     let (target, segment) =
@@ -90,19 +89,6 @@ pub(crate) async fn serve(
     outcome.or_else(
         |error| if error.kind() == io::ErrorKind::InvalidData { Err(error) } else { Ok(()) },
     )
-}
-
-/// The socket alone would not tell, if a forked child still has it open.
-fn exit_of(pid: u32) -> impl Future<Output = ()> {
-    let pid = Pid::from_raw(pid.cast_signed());
-    let pidfd = pid.and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::NONBLOCK).ok());
-    async {
-        // To tokio, anything that becomes readable can pass for a pipe.
-        match pidfd.and_then(|pidfd| pipe::Receiver::from_owned_fd_unchecked(pidfd).ok()) {
-            Some(pidfd) => drop(pidfd.readable().await),
-            None => std::future::pending().await,
-        }
-    }
 }
 
 async fn handshake(socket: &mut UnixStream) -> io::Result<(Target, io::Result<Segment>)> {

@@ -293,7 +293,7 @@ fn self_time_leaves_out_the_spans_directly_inside() {
     thread.end(outer);
     let mut summary = Summary::default();
     summary.add(&session.snapshot());
-    let [outer, middle, inner] = &summary.into_rows()[..] else { panic!() };
+    let [outer, middle, inner] = &summary.into_tables().spans[..] else { panic!() };
     assert_eq!(
         [outer.self_ns, middle.self_ns],
         [outer.total_ns - middle.total_ns, middle.total_ns - inner.total_ns]
@@ -313,7 +313,8 @@ fn a_summary_keeps_a_futures_polls_apart_from_its_life() {
     thread.close(Kind::Close, A, 7);
     let mut summary = Summary::default();
     summary.add(&session.snapshot());
-    let counts: Vec<_> = summary.into_rows().into_iter().map(|row| (row.name, row.count)).collect();
+    let counts: Vec<_> =
+        summary.into_tables().spans.into_iter().map(|row| (row.name, row.count)).collect();
     assert_eq!(counts, [("future".into(), 1), ("future (polls)".into(), 3)]);
 }
 

@@ -21,7 +21,7 @@ struct Player {
 
 impl Source for Arc<Mutex<Player>> {
     fn arrival(&self) -> Arrival {
-        Arrival::AtStop
+        Arrival::PerSession
     }
 
     fn configure(&mut self, _: &Demand) {}

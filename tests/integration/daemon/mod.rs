@@ -8,6 +8,7 @@ mod joining;
 mod processes;
 mod record;
 mod recordings;
+mod sampling;
 mod targets;
 mod triggers;
 mod untrusted;

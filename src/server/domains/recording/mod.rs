@@ -164,7 +164,7 @@ pub(crate) fn report_json(report: &Report) -> Value {
         Err(error) => json["error"] = error.as_str().into(),
     }
     if let Some(summary) = &report.summary {
-        json["summary"] = json!(summary);
+        (json["summary"], json["functions"]) = (json!(summary.spans), json!(summary.functions));
     }
     json
 }

@@ -5,14 +5,17 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::{
-    collector::{Condition, FillPolicy, ProducerOverride, SessionConfig},
-    event::category_filter::{CategoryFilter, Lists},
+    collector::{Condition, FillPolicy, ProducerOverride, SessionConfig, SystemConfig},
+    event::{
+        category_filter::{CategoryFilter, Lists},
+        stack,
+    },
     formats::json::Flavor,
     recording::{Action, Plan, Request, Trigger},
     server::{
         Options,
         error::Result,
-        params::{self, Choice, FromParam, Params},
+        params::{self, Choice, FromParam, Hertz, Params},
     },
 };
 
@@ -32,8 +35,18 @@ pub(super) fn read(params: &mut Params, defaults: Options) -> Result<Request> {
     let policy = config.optional("bufferingMode")?.unwrap_or_default();
     let default_mb =
         if policy == FillPolicy::Stream { DEFAULT_STREAM_BUFFER_MB } else { DEFAULT_BUFFER_MB };
+    let sample_hz = config.optional("samplingFrequency")?.map(|Hertz(hz)| hz);
+    let sample_hz = if config.flag("enableSampling")? {
+        sample_hz.or(Some(defaults.sample_hz))
+    } else {
+        sample_hz
+    };
+    let mut system = SystemConfig::required(sample_hz, config.flag("enableSystrace")?);
+    let filter = config.optional("categories")?.unwrap_or_else(|| CategoryFilter::parse(""));
+    system.sample_hz = sample_hz.or(filter.names(stack::CATEGORY).then_some(defaults.sample_hz));
     let session = SessionConfig {
-        filter: config.optional("categories")?.unwrap_or_else(|| CategoryFilter::parse("")),
+        system,
+        filter,
         buffer_bytes: buffer_bytes(&mut config)?.unwrap_or(default_mb << 20),
         policy,
         overrides: at_most(config.optional("providerSpecs")?, "params.targetConfig.providerSpecs")?,

@@ -9,13 +9,12 @@ use super::{
     memory::DumpConfig,
     start_params::{Backend, Compression, RecordMode, StartParams, StreamFormat, TransferMode},
     trace_config::TraceConfig,
-    unsupported,
 };
 use crate::{
-    collector::{FillPolicy, SessionConfig},
+    collector::{FillPolicy, SessionConfig, SystemConfig},
     event::{
         catalog::Catalog, category_filter::DEVTOOLS_TIMELINE, demand::Delay,
-        memory_dump::MEMORY_INFRA, packed,
+        memory_dump::MEMORY_INFRA, packed, stack,
     },
     formats::{Encoding, Format, json::Flavor},
     server::{
@@ -40,13 +39,11 @@ pub(super) struct Config {
 }
 
 impl Config {
-    pub fn resolve(mut params: StartParams) -> Result<Self> {
+    pub fn resolve(mut params: StartParams, usual_sample_hz: u32) -> Result<Self> {
         let mut notices = Vec::new();
         let config = trace_config(&mut params, &mut notices)?;
         let output = output(&params, &config, &mut notices)?;
-        if params.backend == Backend::System {
-            return Err(unsupported("tracingBackend \"system\""));
-        }
+        let system = system(&params, &config, usual_sample_hz, &mut notices);
         let size_path = match params.perfetto_config {
             Some(_) => "params.perfettoConfig",
             None => "params.traceConfig.traceBufferSizeInKb",
@@ -72,6 +69,7 @@ impl Config {
                 duration,
                 delays,
                 redaction,
+                system,
                 notices,
                 ..SessionConfig::default()
             },
@@ -111,6 +109,33 @@ fn trace_config(params: &mut StartParams, notices: &mut Vec<String>) -> Result<T
     }
 }
 
+fn system(
+    params: &StartParams,
+    config: &TraceConfig,
+    usual_hz: u32,
+    notices: &mut Vec<String>,
+) -> SystemConfig {
+    // With a perfettoConfig, its sources say what is wanted.
+    let wants_all = params.backend == Backend::System && params.perfetto_config.is_none();
+    let hz = config.sample_hz.unwrap_or(usual_hz);
+    let samples = wants_all || config.sampling || config.sample_hz.is_some();
+    let mut system = SystemConfig::required(samples.then_some(hz), wants_all || config.systrace);
+    system.scheduling |= config.sources.scheduling;
+    system.process_counters = config.sources.process_counters.or(system.process_counters);
+    system.machine_counters = config.sources.machine_counters;
+    system.is_required = system.is_wanted();
+    if params.backend == Backend::Chrome {
+        let notice =
+            "With tracingBackend \"chrome\", enableSampling and enableSystrace do not apply";
+        notices.extend(system.is_required.then(|| notice.into()));
+        return SystemConfig::default();
+    }
+    SystemConfig {
+        sample_hz: system.sample_hz.or(config.filter.names(stack::CATEGORY).then_some(hz)),
+        ..system
+    }
+}
+
 fn output(params: &StartParams, config: &TraceConfig, notices: &mut Vec<String>) -> Result<Output> {
     let implied = params.perfetto_config.as_ref().map(|perfetto| perfetto.format());
     let is_for_devtools = config.filter.names(DEVTOOLS_TIMELINE);
@@ -146,11 +171,6 @@ fn buffer_bytes(config: &TraceConfig) -> Result<usize, String> {
 
 /// Adds a notice for each option that will do less than it says.
 fn remark_on(config: &TraceConfig, notices: &mut Vec<String>) {
-    for (is_set, option) in
-        [(config.sampling, "enableSampling"), (config.systrace, "enableSystrace")]
-    {
-        notices.extend(is_set.then(|| unsupported(option).message));
-    }
     notices.extend(config.filter.futile_globs().map(|glob| {
         format!("{glob} matches nothing: name each disabled-by-default category in full")
     }));

@@ -6,6 +6,7 @@ mod echo;
 mod memory;
 mod perfetto_config;
 mod start_params;
+mod system_sources;
 mod trace_config;
 
 use std::{sync::Arc, time::Duration};
@@ -69,16 +70,13 @@ fn not_started() -> Error {
     Error::server("Tracing is not started")
 }
 
-fn unsupported(feature: &str) -> Error {
-    Error::server(format!("{feature} is not supported by this version of cdp-trace"))
-}
-
 async fn start(call: &mut Call<'_>) -> Reply {
     let params = StartParams::read(&mut call.params)?;
     if call.attachment().tracing.is_busy() {
         return Err(Error::server("Tracing has already been started (possibly in another tab)."));
     }
-    let Config { session, output, usage_interval, dumps, echoes } = Config::resolve(params)?;
+    let Config { session, output, usage_interval, dumps, echoes } =
+        Config::resolve(params, call.connection.context.options.sample_hz)?;
     call.attachment().streams.settle().await;
     let delivery = Delivery::prepare(output, &call.connection.context)?;
     let (context, target) = (call.connection.context.clone(), call.attachment().target.traces());

@@ -6,8 +6,8 @@ use prost::Message;
 
 use super::{
     start_params::{Backend, RecordMode, StreamFormat},
+    system_sources::{FtraceConfig, PerfEventConfig, ProcessStatsConfig, SysStatsConfig},
     trace_config::TraceConfig,
-    unsupported,
 };
 use crate::{
     event::category_filter::{CategoryFilter, Lists},
@@ -71,6 +71,14 @@ struct Source {
     target_buffer: u32,
     #[prost(string, tag = "11")]
     target_buffer_name: String,
+    #[prost(message, required, tag = "100")]
+    ftrace: FtraceConfig,
+    #[prost(message, required, tag = "103")]
+    process_stats: ProcessStatsConfig,
+    #[prost(message, required, tag = "104")]
+    sys_stats: SysStatsConfig,
+    #[prost(message, required, tag = "111")]
+    perf: PerfEventConfig,
     #[prost(message, required, tag = "101")]
     chrome: ChromeConfig,
     #[prost(message, optional, tag = "113")]
@@ -161,13 +169,20 @@ impl PerfettoConfig {
                 }
                 (TRACK_EVENT, None) => filters.push(TrackEventConfig::default().into_filter()),
                 (TRACE_EVENT, None) if !has_modern_filter => filters.push(legacy.filter.clone()),
+                ("linux.perf", _) => source.perf.apply(&mut config, notices),
+                ("linux.ftrace", _) => source.ftrace.apply(&mut config, notices),
+                ("linux.process_stats", _) => source.process_stats.apply(&mut config),
+                ("linux.sys_stats", _) => source.sys_stats.apply(&mut config),
+                (name, _) if !source.is_chromes() => notices.push(lacking(name)),
                 _ => {}
             }
             config.redaction.argument_values |= source.chrome.privacy_filtering_enabled;
             config.redaction.run_time_names |= source.chrome.privacy_filtering_enabled;
             config.adopt_options(legacy);
         }
-        if filters.is_empty() {
+        if filters.is_empty()
+            && self.sources().all(|it| it.is_chromes() || backend == Backend::Chrome)
+        {
             notices.push(format!(
                 "perfettoConfig has no {TRACK_EVENT} source, so no program was recorded"
             ));
@@ -192,14 +207,11 @@ impl PerfettoConfig {
                 "" => return Err(params::unusable(PATH, "a data source has no name")),
                 TRACK_EVENT | TRACE_EVENT => usable.push(source),
                 name if HELPERS.contains(&name) => usable.push(source),
-                name if backend == Backend::Chrome || name.starts_with(CHROME_PREFIX) => {
-                    notices.push(format!("There is no data source {name:?}, so it was left out"));
+                name if source.is_chromes() => notices.push(lacking(name)),
+                name if backend == Backend::Chrome => {
+                    notices.push(format!("With tracingBackend \"chrome\", {name:?} was left out"));
                 }
-                name => {
-                    let mut error = unsupported(&format!("The system data source {name:?}"));
-                    error.message += "; with tracingBackend \"chrome\" it is left out";
-                    return Err(error);
-                }
+                _ => usable.push(source),
             }
         }
         if usable.is_empty() {
@@ -207,7 +219,7 @@ impl PerfettoConfig {
             return Err(params::unusable(PATH, &problem));
         }
         // The source of the program's events decides the buffer.
-        usable.sort_by_key(|source| HELPERS.contains(&source.name.as_str()));
+        usable.sort_by_key(|source| ![TRACK_EVENT, TRACE_EVENT].contains(&source.name.as_str()));
         Ok(usable)
     }
 
@@ -233,6 +245,16 @@ impl PerfettoConfig {
             notices.push(format!("A trace has one buffer here; buffer {} was used", indices[0]));
         }
         Ok(&self.buffers[indices[0]])
+    }
+}
+
+fn lacking(name: &str) -> String {
+    format!("There is no data source {name:?}, so it was left out")
+}
+
+impl Source {
+    fn is_chromes(&self) -> bool {
+        self.name == TRACK_EVENT || self.name.starts_with(CHROME_PREFIX)
     }
 }
 

@@ -6,14 +6,14 @@ use serde_json::Value;
 
 use super::{memory::DumpConfig, start_params::RecordMode};
 use crate::{
-    collector::Redaction,
+    collector::{Redaction, SystemConfig},
     event::{
         category_filter::{CategoryFilter, Lists},
         demand::{Delay, DelayMode},
     },
     server::{
         error::Result,
-        params::{self, FromParam, Params},
+        params::{self, FromParam, Hertz, Params},
     },
 };
 
@@ -36,7 +36,10 @@ pub(super) struct TraceConfig {
     pub buffer_kb: Option<f64>,
     pub duration: Option<Duration>,
     pub sampling: bool,
+    pub sample_hz: Option<u32>,
     pub systrace: bool,
+    /// What a `perfettoConfig` names, apart from sampling.
+    pub sources: SystemConfig,
     pub redaction: Redaction,
     pub delays: Vec<Delay>,
     pub dumps: Option<DumpConfig>,
@@ -61,6 +64,7 @@ impl TraceConfig {
     /// Takes from `other` what a `perfettoConfig` has no field of its own for.
     pub fn adopt_options(&mut self, other: Self) {
         self.sampling |= other.sampling;
+        self.sample_hz = self.sample_hz.or(other.sample_hz);
         self.systrace |= other.systrace;
         self.redaction.argument_values |= other.redaction.argument_values;
         self.dumps = self.dumps.take().or(other.dumps);
@@ -86,6 +90,8 @@ impl FromParam for TraceConfig {
             buffer_kb: params.optional("traceBufferSizeInKb")?,
             duration: None,
             sampling: params.flag("enableSampling")?,
+            sample_hz: params.optional("samplingFrequency")?.map(|Hertz(hz)| hz),
+            sources: SystemConfig::default(),
             systrace: params.flag("enableSystrace")?,
             redaction: Redaction {
                 argument_values: params.flag("enableArgumentFilter")?,

@@ -1,0 +1,114 @@
+//! One session's rings and events, within what the system allows, and why when it does not.
+
+use std::{io, os::fd::OwnedFd, time::Duration};
+
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    io::Errno,
+    process::{Resource, getrlimit},
+};
+
+use super::{
+    kernel::{Interest, Ring},
+    proc,
+    record::Record,
+};
+
+/// For all CPUs together. Users may usually lock 8 MiB, and 512 KiB more for each CPU.
+const WANTED_RING_BYTES: usize = 4 << 20;
+const USUAL_RING_BYTES: usize = 512 << 10;
+const MIN_RING_BYTES: usize = 128 << 10;
+
+pub(super) struct Events {
+    rings: Vec<Ring>,
+    interest: Interest,
+    /// For each thread, one on each CPU.
+    open: Vec<Vec<OwnedFd>>,
+    /// Half of what was free, so that a program that embeds us keeps some.
+    max_descriptors: usize,
+}
+
+impl Events {
+    pub fn new(interest: Interest) -> Result<Self, String> {
+        let cpus = proc::cpus();
+        let share = (WANTED_RING_BYTES / cpus.len().max(1)).next_power_of_two();
+        let mut bytes = share.max(USUAL_RING_BYTES);
+        let rings = loop {
+            match cpus.iter().map(|&cpu| Ring::new(cpu, bytes)).collect::<io::Result<Vec<_>>>() {
+                Err(error) if error.kind() == io::ErrorKind::OutOfMemory && bytes > MIN_RING_BYTES => bytes /= 2,
+                rings => break rings.map_err(|error| explain(&error))?,
+            }
+        };
+        if rings.is_empty() {
+            return Err("/proc lists no CPU; mount it".into());
+        }
+        let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |it| it as usize);
+        let max_descriptors = limit.saturating_sub(proc::open_descriptors()) / 2;
+        Ok(Self { rings, interest, open: Vec::new(), max_descriptors })
+    }
+
+    /// Returns whether the thread is still there.
+    pub fn follow(&mut self, tid: u32) -> Result<bool, String> {
+        if (self.open.len() + 1) * self.rings.len() > self.max_descriptors {
+            return Err("each thread takes a file descriptor for each CPU, and too few are left; raise `ulimit -n`".into());
+        }
+        let error = match self.rings.iter().map(|ring| ring.follow(tid, self.interest)).collect() {
+            Ok(events) => {
+                self.open.push(events);
+                return Ok(true);
+            }
+            Err(error) => error,
+        };
+        match Errno::from_io_error(&error) {
+            Some(Errno::SRCH) => Ok(false),
+            Some(Errno::ACCESS | Errno::PERM) if self.interest.kernel => {
+                self.interest.kernel = false;
+                self.follow(tid)
+            }
+            Some(Errno::ACCESS | Errno::PERM) => {
+                Err("it is another user's, or is setuid or not dumpable; run cdp-trace as that user or as root".into())
+            }
+            _ => Err(explain(&error)),
+        }
+    }
+
+    /// Closes the events of threads that have gone, with all that they started.
+    pub fn tidy(&mut self) {
+        self.open.retain(|events| {
+            let mut first = [PollFd::new(&events[0], PollFlags::empty())];
+            _ = poll(&mut first, Duration::ZERO.try_into().ok().as_ref());
+            !first[0].revents().contains(PollFlags::HUP)
+        });
+    }
+
+    pub fn stop(&mut self) {
+        self.open.clear();
+    }
+
+    /// Returns early if a ring is filling up.
+    pub fn wait(&self, time: Duration) {
+        let mut rings = Vec::from_iter(self.rings.iter().map(|ring| PollFd::new(ring, PollFlags::IN)));
+        _ = poll(&mut rings, time.try_into().ok().as_ref());
+    }
+
+    pub fn read(&mut self, records: &mut Vec<Record>) {
+        self.rings.iter_mut().for_each(|ring| ring.drain(|bytes| records.extend(Record::parse(bytes))));
+    }
+}
+
+fn explain(error: &io::Error) -> String {
+    match (Errno::from_io_error(error), proc::paranoia()) {
+        _ if error.kind() == io::ErrorKind::OutOfMemory => {
+            "too little memory may be locked; raise `ulimit -l`, or end another profiler".into()
+        }
+        (Some(Errno::ACCESS), Some(level @ 3..)) => {
+            format!("kernel.perf_event_paranoid is {level}; allow it with `sysctl kernel.perf_event_paranoid=2`")
+        }
+        (Some(Errno::ACCESS | Errno::PERM | Errno::NOSYS), _) => format!(
+            "perf_event_open is forbidden here ({error}). In a container, add --cap-add PERFMON or \
+             allow the call in its seccomp profile; elsewhere, check kernel.perf_event_paranoid"
+        ),
+        (Some(Errno::MFILE), _) => "no file descriptor is left; raise `ulimit -n`".into(),
+        _ => format!("perf_event_open failed ({error}); it needs Linux 4.17 or later, with CONFIG_PERF_EVENTS"),
+    }
+}

@@ -1,0 +1,228 @@
+//! What the kernel knows of the traced processes: their stacks, their scheduling and their use of
+//! resources. Each session that wants any of it gets a source, and threads, of its own.
+//!
+//! ```text
+//! kernel ─ a ring for each CPU ─► watcher ─ addresses ─► namer ─ sites ─► source ─► collector
+//! ```
+
+mod states;
+
+use std::{
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, Sender, TryRecvError},
+    },
+    time::Duration,
+};
+
+use self::states::{State, States};
+use crate::{
+    collector::{
+        Arrival, Event, LossCause, Refusal, RefusalKind, SessionId, Shape, Sink, Source, Stop,
+        SystemConfig, Thread,
+    },
+    event::{
+        args::{Arg, Encode, Key},
+        category_filter::THREAD_STATE,
+        clock,
+        demand::Demand,
+        site::{Site, SiteId},
+        stack,
+        value::Value,
+    },
+};
+
+std::cfg_select! {
+    all(feature = "sampling", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")) => {
+        mod linux;
+        use linux::start;
+    }
+    _ => {
+        fn start(_: SystemConfig, _: bool, _: Receiver<Vec<u32>>, _: mpsc::SyncSender<Vec<Report>>) -> Result<(), String> {
+            Err("it needs Linux on x86-64 or ARM64, and cdp-trace's cargo feature \"sampling\"".into())
+        }
+    }
+}
+
+/// A large program's debug information may take seconds to read.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// The sites that come before any function's.
+const FIXED_SITES: usize = State::ALL.len() + Gauge::NAMES.len();
+
+#[derive(Clone, Copy)]
+enum Gauge {
+    Cpu,
+    Resident,
+    Read,
+    Written,
+    SystemCpu,
+    SystemMemory,
+}
+
+impl Gauge {
+    const NAMES: [&str; 6] = [
+        "CPU %",
+        "resident bytes",
+        "I/O bytes read",
+        "I/O bytes written",
+        "system CPU %",
+        "system available bytes",
+    ];
+}
+
+enum Report {
+    /// The first processes are being followed, or else none can be.
+    Started(Result<(), String>),
+    Notice(String),
+    Lost(u64),
+    /// They are numbered from [`FIXED_SITES`].
+    Function(Site),
+    /// The innermost function comes first.
+    Sample(Arc<Thread>, u64, Vec<u32>),
+    /// Without a state, the thread has ended.
+    Switch(Arc<Thread>, u64, Option<State>),
+    Reading(Arc<Thread>, u64, Gauge, Value<'static>),
+}
+
+/// For a server inside the program.
+pub(crate) fn embedded(config: SystemConfig) -> Box<dyn Source> {
+    System::start(config, true)
+}
+
+/// For a server that is no part of what it traces.
+pub(crate) fn standalone(config: SystemConfig) -> Box<dyn Source> {
+    System::start(config, false)
+}
+
+struct System {
+    config: SystemConfig,
+    /// Dropping it stops the watcher.
+    pids: Option<Sender<Vec<u32>>>,
+    followed: Option<Vec<u32>>,
+    reports: Receiver<Vec<Report>>,
+    start: Option<Result<(), String>>,
+    until_ns: u64,
+    is_over: bool,
+    states: States,
+}
+
+impl System {
+    fn start(config: SystemConfig, is_embedded: bool) -> Box<dyn Source> {
+        let ((pids, orders), (sender, reports)) = (mpsc::channel(), mpsc::sync_channel(64));
+        if let Err(reason) = start(config, is_embedded, orders, sender.clone()) {
+            _ = sender.send(vec![Report::Started(Err(reason))]);
+        }
+        let (pids, states) = (Some(pids), States::default());
+        Box::new(Self {
+            config,
+            pids,
+            followed: None,
+            reports,
+            start: None,
+            until_ns: u64::MAX,
+            is_over: false,
+            states,
+        })
+    }
+
+    fn take(&mut self, report: Report, sink: &mut Sink) {
+        let mut push = |site, thread: &Arc<Thread>, start_ns, shape, args: &[u64]| {
+            if start_ns <= self.until_ns {
+                sink.push(
+                    &Event { site: SiteId::from_index(site), thread, start_ns, shape, args },
+                    sink.epoch(),
+                );
+            }
+        };
+        match report {
+            Report::Sample(thread, ns, frames) => {
+                let args = stack::pack(self.config.sample_period_ns(), &frames);
+                frames
+                    .first()
+                    .into_iter()
+                    .for_each(|&leaf| push(leaf as usize, &thread, ns, Shape::Sample, &args));
+            }
+            Report::Reading(thread, ns, gauge, value) => {
+                let mut args = Vec::new();
+                Arg::Field(Key::Inline("value"), value).append_to(&mut args);
+                push(State::ALL.len() + gauge as usize, &thread, ns, Shape::Counter, &args);
+            }
+            Report::Switch(thread, ns, state) if ns <= self.until_ns => {
+                self.states.switch(&thread, ns, state, sink)
+            }
+            Report::Switch(..) => {}
+            Report::Function(site) => sink.add_site(site),
+            Report::Lost(count) => sink.lose(None, LossCause::KernelRingFull, count),
+            Report::Notice(text) => sink.notice(&text),
+            Report::Started(outcome) => {
+                let what = if self.config.sample_hz.is_some() {
+                    "Stack sampling"
+                } else {
+                    "System tracing"
+                };
+                let outcome = outcome.map_err(|reason| format!("{what} is not possible: {reason}"));
+                outcome.as_ref().err().into_iter().for_each(|reason| sink.notice(reason));
+                self.start = Some(outcome);
+            }
+        }
+    }
+}
+
+impl Source for System {
+    fn arrival(&self) -> Arrival {
+        Arrival::PerSession
+    }
+
+    fn configure(&mut self, _: &Demand) {}
+
+    fn is_configured(&self) -> bool {
+        self.start.is_some() || self.is_over
+    }
+
+    fn follow(&mut self, pids: &[u32]) {
+        let known = self.followed.replace(pids.to_vec());
+        let new = Vec::from_iter(
+            pids.iter().copied().filter(|pid| known.as_ref().is_none_or(|it| !it.contains(pid))),
+        );
+        if let Some(sender) = self.pids.as_ref().filter(|_| known.is_none() || !new.is_empty()) {
+            _ = sender.send(new);
+        }
+    }
+
+    fn refusal(&self, _: SessionId) -> Option<Refusal> {
+        let message = self.start.clone()?.err().filter(|_| self.config.is_required)?;
+        Some(Refusal { kind: RefusalKind::Forbidden, message })
+    }
+
+    fn drain(&mut self, sink: &mut Sink) -> bool {
+        if sink.sites().is_empty() {
+            let states = State::ALL.iter().map(|state| (THREAD_STATE, state.name()));
+            for (category, name) in states.chain(Gauge::NAMES.map(|name| ("resources", name))) {
+                sink.add_site(Site {
+                    category: category.into(),
+                    name: name.into(),
+                    ..Site::default()
+                });
+            }
+        }
+        let reports = self.reports.try_recv();
+        self.is_over = matches!(reports, Err(TryRecvError::Disconnected));
+        reports
+            .map(|reports| reports.into_iter().for_each(|report| self.take(report, sink)))
+            .is_ok()
+    }
+
+    fn report_open_spans(&mut self, sink: &mut Sink) {
+        self.states.report(self.until_ns.min(clock::monotonic_ns()), sink);
+    }
+
+    fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
+        (self.pids, self.until_ns) = (None, stop.asked_ns);
+        let is_stuck = Duration::from_nanos(clock::monotonic_ns() - stop.asked_ns) > PATIENCE;
+        if is_stuck {
+            sink.notice("Naming the last stack samples took too long, so they were left out");
+            sink.lose(None, LossCause::KernelRingFull, 1);
+        }
+        self.is_over || is_stuck
+    }
+}

@@ -1,0 +1,351 @@
+//! Stack samples and scheduling, of a program that is optimised and has no frame pointers.
+#![allow(unsafe_code)]
+
+use std::{
+    collections::HashMap,
+    fs,
+    io::{self, Write},
+    os::unix::{fs::PermissionsExt, process::CommandExt},
+    path::PathBuf,
+    process::{Command, Output},
+    sync::LazyLock,
+};
+
+use serde_json::{Value, json};
+
+use super::{
+    processes::{Daemon, Process, World},
+    recordings::request,
+};
+use crate::{
+    client::{eventually, record_with},
+    trace::{Trace, ns},
+};
+
+const NOBODY: u32 = 65_534;
+
+fn build(name: &str, flags: &str) -> PathBuf {
+    let path =
+        PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{}", std::process::id()));
+    let mut rustc = Command::new("rustc");
+    rustc.args([
+        "--edition=2024",
+        "-O",
+        "-Cforce-frame-pointers=no",
+        flags,
+        "fixtures/hot.rs",
+        "-o",
+    ]);
+    assert!(rustc.arg(&path).status().unwrap().success());
+    let program = path.with_file_name(name);
+    fs::rename(path, &program).unwrap();
+    program
+}
+
+static HOT: LazyLock<PathBuf> = LazyLock::new(|| build("hot", "-g"));
+
+/// Whether the system forbids sampling, in which case it says that the test was skipped.
+fn is_skipped() -> bool {
+    static REFUSAL: LazyLock<String> =
+        LazyLock::new(|| stderr(&World::new().run(&["record", "--sample", "--", "true"])));
+    let is_forbidden = REFUSAL.contains("is not possible");
+    if is_forbidden {
+        // Not `eprintln!`, which the harness would swallow.
+        _ = write!(
+            io::stderr(),
+            "SKIPPED {}: {}",
+            std::thread::current().name().unwrap(),
+            *REFUSAL
+        );
+    }
+    is_forbidden
+}
+
+fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into()
+}
+
+struct Sample {
+    thread: String,
+    /// The innermost first.
+    frames: Vec<Value>,
+}
+
+impl Sample {
+    fn names(&self) -> Vec<&str> {
+        self.frames.iter().map(|frame| frame["functionName"].as_str().unwrap()).collect()
+    }
+}
+
+fn samples(trace: &Trace) -> Vec<Sample> {
+    let (mut nodes, mut samples) = (HashMap::new(), Vec::new());
+    for chunk in trace.all("P", "ProfileChunk") {
+        let (profile, key) =
+            (&chunk["args"]["data"]["cpuProfile"], |id: &Value| format!("{} {id}", chunk["id"]));
+        nodes.extend(
+            profile["nodes"].as_array().unwrap().iter().map(|node| (key(&node["id"]), node)),
+        );
+        for leaf in profile["samples"].as_array().unwrap() {
+            let path = std::iter::successors(nodes.get(&key(leaf)), |node| {
+                nodes.get(&key(&node["parent"]))
+            });
+            let frames = path.map(|node| node["callFrame"].clone()).collect();
+            samples.push(Sample { thread: trace.thread_name(chunk).into(), frames });
+        }
+    }
+    samples
+}
+
+/// The share of the samples, idle ones aside, that begin with these frames.
+fn percent(samples: &[Sample], frames: &[&str]) -> f64 {
+    let busy = samples.iter().map(Sample::names).filter(|names| names[0] != "(idle)");
+    100.0 * busy.clone().filter(|names| names.starts_with(frames)).count() as f64
+        / busy.count() as f64
+}
+
+fn record(world: &World, flags: &str, arguments: [&str; 2]) -> Trace {
+    let output = world
+        .cli(&["record", "-o", "a.json", flags, "--"])
+        .arg(&*HOT)
+        .args(arguments)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", stderr(&output));
+    Trace::load(world.path("a.json"))
+}
+
+#[test]
+fn three_quarters_are_measured_as_that_without_privilege() {
+    if is_skipped() {
+        return;
+    }
+    let world = World::new();
+    fs::set_permissions(world.path(""), fs::Permissions::from_mode(0o777)).unwrap();
+    // Another process copies them, or else a fork elsewhere in the tests could leave them busy.
+    assert!(
+        world
+            .command("cp", &[env!("CARGO_BIN_EXE_cdp-trace"), HOT.to_str().unwrap(), "."])
+            .status()
+            .unwrap()
+            .success()
+    );
+    let arguments = [
+        "record",
+        "-o",
+        "a.json",
+        "--sample",
+        "--summary",
+        "json",
+        "--summary-file",
+        "summary",
+        "--",
+    ];
+    let mut command = world.command(world.path("cdp-trace"), &arguments);
+    if rustix::process::geteuid().is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    let output = command.args(["./hot", "split", "400"]).output().unwrap();
+    if stderr(&output).contains("perf_event_paranoid is") {
+        return write!(io::stderr(), "SKIPPED sampling without privilege: {}", stderr(&output))
+            .unwrap();
+    }
+    assert!(output.status.success(), "{}", stderr(&output));
+
+    let samples = samples(&Trace::load(world.path("a.json")));
+    let heavy = percent(&samples, &["hot::heavy", "hot::calls_heavy", "hot::round"]);
+    let light = percent(&samples, &["shop::Cart::total(int)", "hot::round"]);
+    assert!((70.0..80.0).contains(&heavy) && (20.0..30.0).contains(&light), "{heavy} {light}");
+    let sample = samples.iter().find(|sample| sample.names()[0] == "hot::heavy").unwrap();
+    assert!(sample.names().ends_with(&["_start", "(root)"]), "{:?}", sample.names());
+    let line = include_str!("../../../fixtures/hot.rs")
+        .lines()
+        .position(|line| line.starts_with("fn heavy"))
+        .unwrap();
+    assert!(sample.frames[0]["url"].as_str().unwrap().ends_with("fixtures/hot.rs"));
+    assert!(sample.frames[0]["lineNumber"].as_u64().unwrap().abs_diff(line as u64) <= 1);
+
+    let of_file = world.run(&["summary", "a.json", "--json"]).stdout;
+    let [live, of_file] = [fs::read(world.path("summary")).unwrap(), of_file]
+        .map(|it| serde_json::from_slice::<Value>(&it).unwrap());
+    assert_eq!(
+        (&live["functions"][0]["name"], &live["functions"][0]),
+        (&json!("hot::heavy"), &of_file["functions"][0])
+    );
+}
+
+#[test]
+fn stacks_pass_through_libraries_and_jit_code() {
+    if is_skipped() {
+        return;
+    }
+    let world = World::new();
+    let sorting = samples(&record(&world, "--sample", ["libc", "30"]));
+    let compared =
+        Vec::from_iter(sorting.iter().map(Sample::names).filter(|names| names[0] == "hot::heavy"));
+    assert!(
+        !compared.is_empty()
+            && compared.iter().all(|names| names[3..].contains(&"hot::through_libc")),
+        "{compared:?}"
+    );
+
+    if cfg!(target_arch = "x86_64") {
+        let trace = record(&world, "--sample", ["jit", "60"]);
+        fs::remove_file(format!("/tmp/perf-{}.map", trace.all("P", "Profile")[0]["pid"])).unwrap();
+        let mut jitted =
+            samples(&trace).into_iter().filter(|it| it.names()[0] == "JS:countdown app.js:1");
+        assert!(jitted.next().unwrap().names().contains(&"hot::main"));
+    }
+}
+
+#[test]
+fn later_threads_and_children_are_sampled_and_a_stripped_one_has_offsets() {
+    if is_skipped() {
+        return;
+    }
+    let world = World::new();
+    let trace = record(&world, "--sample-rate=2000", ["family", "30"]);
+    let mut busy = Vec::from_iter(
+        samples(&trace).into_iter().filter(|it| it.names()[0] == "hot::heavy").map(|it| it.thread),
+    );
+    busy.sort();
+    busy.dedup();
+    assert!(
+        matches!(&busy[..], [child, thread] if child.starts_with("hot ") && thread.starts_with("worker ")),
+        "{busy:?}"
+    );
+
+    let stripped = build("stripped", "-Cstrip=symbols");
+    let output = world
+        .cli(&["record", "--sample", "--summary", "--"])
+        .arg(stripped)
+        .args(["split", "30"])
+        .output()
+        .unwrap();
+    let table = String::from_utf8(output.stdout).unwrap();
+    assert!(table.lines().nth(2).unwrap().starts_with("stripped+0x"), "{table}");
+}
+
+#[test]
+fn a_sleeping_thread_is_asleep_and_idle() {
+    if is_skipped() {
+        return;
+    }
+    let world = World::new();
+    let trace = record(&world, "--systrace", ["nap", "5"]);
+    let naps = trace.all("X", "asleep").into_iter().filter(|span| ns(&span["dur"]) > 39_000_000);
+    assert!(naps.count() >= 5 && trace.all("X", "running").len() > 5 && samples(&trace).is_empty());
+    for counter in ["CPU %", "resident bytes", "I/O bytes read"] {
+        assert!(!trace.all("C", counter).is_empty(), "{counter}");
+    }
+    let samples = samples(&record(&world, "--sample", ["nap", "5"]));
+    assert!(samples.iter().filter(|sample| sample.names()[0] == "(idle)").count() >= 5);
+}
+
+#[test]
+fn a_running_process_is_sampled_in_a_ring_though_its_file_has_gone() {
+    if is_skipped() {
+        return;
+    }
+    let world = World::new();
+    assert!(world.command("cp", &[HOT.to_str().unwrap(), "gone"]).status().unwrap().success());
+    let process = Process::start(&mut world.command(world.path("gone"), &["split", "15000"]));
+    fs::remove_file(world.path("gone")).unwrap();
+    let daemon = world.daemon_with(&["--pid", &process.pid().to_string()]);
+    let config = json!({ "enableSampling": true, "recordMode": "recordContinuously", "traceBufferSizeInKb": 4 });
+    let mut client =
+        daemon.record_with(json!({ "traceConfig": config, "bufferUsageReportingInterval": 10 }));
+    while client.wait_for("Tracing.bufferUsage")["percentFull"].as_f64() < Some(0.9) {}
+    // It is full, so any more will wrap.
+    let cpu_ticks =
+        || process.threads("stat")[0].split(' ').nth(13).unwrap().parse::<u64>().unwrap();
+    let before = cpu_ticks();
+    eventually(|| cpu_ticks() > before + 5);
+    drop(process);
+    let trace = client.end();
+    assert!(
+        trace.lost("disabled-by-default-v8.cpu_profiler") > 0
+            && percent(&samples(&trace), &["hot::heavy"]) > 30.0
+    );
+    assert!(stderr(&world.run(&["record", "--pid", "4194305"])).contains("there is no process"));
+}
+
+#[test]
+fn the_embedded_program_is_sampled_when_devtools_asks() {
+    #[inline(never)]
+    fn embedded_work() {
+        let cpu_time = || rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+        let until = cpu_time() + rustix::time::Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+        while cpu_time() < until {}
+    }
+    if !is_skipped() {
+        let trace = record_with(
+            json!({ "categories": "devtools.timeline,disabled-by-default-v8.cpu_profiler" }),
+            embedded_work,
+        );
+        assert!(
+            samples(&trace)
+                .iter()
+                .any(|it| it.names().iter().any(|name| name.ends_with("::embedded_work")))
+        );
+    }
+}
+
+/// As a container's seccomp profile does.
+fn forbid_perf_events(command: &mut Command) -> &mut Command {
+    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut filter = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ, 1, libc::SYS_perf_event_open as u32),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    // SAFETY: the closure makes two system calls, with a program that outlives them.
+    unsafe {
+        command.pre_exec(move || {
+            let program = libc::sock_fprog { len: 4, filter: filter.as_mut_ptr() };
+            rustix::thread::set_no_new_privs(true)?;
+            match libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) {
+                0 => Ok(()),
+                _ => Err(io::Error::last_os_error()),
+            }
+        })
+    }
+}
+
+#[test]
+fn where_it_is_forbidden_only_an_explicit_request_fails() {
+    let world = World::new();
+    let daemon = Daemon::start(forbid_perf_events(&mut world.cli(&["serve", "--port", "0"])));
+    let (mut producer, mut client) = (world.producer("app"), daemon.connect());
+    for params in [
+        json!({ "traceConfig": { "enableSampling": true } }),
+        json!({ "tracingBackend": "system" }),
+    ] {
+        assert!(
+            client.error("Tracing.start", params)["message"]
+                .as_str()
+                .unwrap()
+                .contains("--cap-add PERFMON")
+        );
+    }
+    let error = client.error(
+        "Recording.startRecording",
+        request("", "a.json", json!({}), json!({ "enableSystrace": true })),
+    );
+    assert_eq!((&error["data"], world.files("traces").len()), (&json!("RECORDING_START"), 0));
+
+    client.call(
+        "Tracing.start",
+        json!({ "categories": "devtools.timeline,disabled-by-default-v8.cpu_profiler" }),
+    );
+    producer.run("span work");
+    let trace = client.end();
+    assert!(
+        trace.names() == ["work"] && trace.notices()[0].contains("Stack sampling is not possible")
+    );
+
+    let output = forbid_perf_events(&mut world.cli(&["record", "--sample", "--", "touch", "ran"]))
+        .output()
+        .unwrap();
+    assert!(output.status.code() == Some(1) && !world.path("ran").exists());
+}

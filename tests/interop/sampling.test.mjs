@@ -1,0 +1,75 @@
+// The Performance panel and Perfetto read the samples of a program that has no instrumentation.
+import assert from 'node:assert/strict';
+import {execFileSync} from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import {test} from 'node:test';
+import {STREAM} from './cdp.mjs';
+import {ROOT, TARGET_DIR, cli, startDaemon, temporary} from './harness.mjs';
+import {launch, record} from './panel.mjs';
+import {decode, encode, query} from './perfetto.mjs';
+
+const HOT = path.join(TARGET_DIR, 'hot');
+execFileSync('rustc', ['--edition=2024', '-O', '-g', '-Cforce-frame-pointers=no', path.join(ROOT, 'fixtures/hot.rs'), '-o', HOT]);
+
+function whereAllowed(title, body) {
+  test(title, async t => {
+    const {stderr} = await cli(t, 'record', '--sample', '-o', temporary(t, 'a.json'), '--', 'true').catch(error => error);
+    return /is not possible/.test(stderr) ? t.skip(stderr.trim()) : body(t);
+  });
+}
+
+/** Resolves once the trace has had this many events. */
+function gathered(cdp, count) {
+  return cdp.waitFor(message => message.method === 'Tracing.bufferUsage' && message.params.eventCount >= count);
+}
+
+const hottest = table => `select f.name, pf.name from ${table} s join stack_profile_callsite c on s.callsite_id = c.id
+  join stack_profile_frame f on c.frame_id = f.id join stack_profile_callsite p on c.parent_id = p.id
+  join stack_profile_frame pf on p.frame_id = pf.id where f.name != '(idle)' group by 1, 2 order by count(*) desc limit 1`;
+
+whereAllowed('Perfetto reads the samples in every format', async t => {
+  for (const [name, sql] of [
+    ['a.pftrace', hottest('perf_sample')],
+    ['a.json', hottest('cpu_profile_stack_sample')],
+    ['a.fxt', "select name, 'hot::calls_heavy' from slice where extract_arg(arg_set_id, 'stack') like '%calls_heavy%' group by 1 order by count(*) desc limit 1"],
+  ]) {
+    const file = temporary(t, name);
+    await cli(t, 'record', '--sample', '--systrace', '-o', file, '--', HOT, 'split', '100');
+    assert.deepEqual(await query(t, fs.readFileSync(file), {sql}), {sql: ['hot::heavy\thot::calls_heavy']}, name);
+    if (name === 'a.pftrace') decode('Trace', fs.readFileSync(file));
+  }
+});
+
+whereAllowed("perfettoConfig's Linux sources are mapped, or named in a notice", async t => {
+  const daemon = await startDaemon(t, '--', HOT, 'nap', '1000'), cdp = await daemon.connect();
+  const perfettoConfig = encode('TraceConfig', {buffers: [{size_kb: 4096}], data_sources: [
+    {name: 'linux.perf', perf_event_config: {timebase: {frequency: 2000}}},
+    {name: 'linux.ftrace', ftrace_config: {ftrace_events: ['sched/sched_switch', 'power/cpu_idle']}},
+    {name: 'linux.process_stats'}, {name: 'linux.sys_stats'}, {name: 'android.log'},
+  ].map(config => ({config}))});
+  await cdp.call('Tracing.start', {...STREAM, perfettoConfig, bufferUsageReportingInterval: 20});
+  await gathered(cdp, 200);
+  const bytes = await cdp.download((await cdp.end()).complete);
+  const rows = await query(t, bytes, {
+    sampled: 'select distinct t.name from perf_sample join thread t using (utid)',
+    asleep: "select max(dur) > 39e6 from slice where name = 'asleep'",
+    counters: "select name from counter_track where name like '%CPU %' order by 1",
+    notices: "select string_value from slice join args using (arg_set_id) where name = 'notice' and key like '%message'",
+  });
+  assert.match(rows.notices.join(), /power\/cpu_idle.*android\.log/);
+  assert.deepEqual([rows.sampled, rows.asleep, rows.counters], [['hot'], ['1'], ['CPU %', 'system CPU %']]);
+});
+
+whereAllowed('the Performance panel draws a flame chart of any program', async t => {
+  const daemon = await startDaemon(t, '--', HOT, 'nap', '1000'), browser = await launch();
+  t.after(() => browser.close());
+  const page = await browser.newPage(), witness = await daemon.connect();
+  const {counts} = await record(page, new URL(daemon.pageUrl), async () => {
+    await witness.call('Tracing.start', {traceConfig: {enableSampling: true}, bufferUsageReportingInterval: 20});
+    await gathered(witness, 40);
+  });
+  if (process.env.SCREENSHOTS) await page.screenshot({path: `${process.env.SCREENSHOTS}/sampling.png`});
+  const names = counts.map(([name]) => name);
+  assert.ok(['hot::main', 'hot::calls_heavy', 'hot::heavy'].every(name => names.includes(name)), names.join());
+});
