@@ -12,7 +12,7 @@ use std::{
 use tokio::sync::oneshot;
 
 use crate::{
-    collector::{Collector, Target},
+    collector::{Collector, Limit, Limits, Target},
     event::{
         clock,
         demand::Demand,
@@ -25,12 +25,15 @@ use crate::{
         segment::{Layout, Segment},
         thread::mark_as_server_thread,
     },
-    server::{self, Context, Options},
+    server::{self, Context, Options, Token},
     sources::{
         probe::{ProbeControl, ProbeSource},
         system,
     },
 };
+
+/// Each is a file descriptor, and the program must be left some.
+const MAX_CONNECTIONS: usize = 256;
 
 /// Why [`serve`] could not start.
 #[derive(thiserror::Error)]
@@ -39,12 +42,15 @@ pub enum ServeError {
     /// The address could not be understood or resolved.
     #[error("cannot listen there ({0}); give an address such as \"127.0.0.1:9222\"")]
     InvalidAddress(io::Error),
-    /// The address can be reached from other machines.
+    /// The address can be reached from other machines, and there is no token.
     #[error(
-        "{0} is not a loopback address, and the server has no authentication; \
-         listen on 127.0.0.1 and reach it through a tunnel"
+        "{0} is not a loopback address; use serve_with_token, or listen on 127.0.0.1 and reach it \
+         through a tunnel"
     )]
     NotLoopback(SocketAddr),
+    /// The token is empty, or has other characters than ASCII letters, digits and punctuation.
+    #[error("a token must be ASCII, with no spaces, and not empty")]
+    InvalidToken,
     /// Something else is listening on the port.
     #[error("port {0} is in use (Chrome's debugging port?); choose another, or 0 for any")]
     PortInUse(u16),
@@ -77,18 +83,32 @@ impl fmt::Debug for ServeError {
 /// # Ok::<(), cdp_trace::ServeError>(())
 /// ```
 pub fn serve(address: impl ToSocketAddrs) -> Result<Server, ServeError> {
-    let listener = bind(address)?;
-    Server::start(listener, process_collector()?).map_err(ServeError::System)
+    Server::start(bind(address, false)?, process_collector()?, None).map_err(ServeError::System)
 }
 
-fn bind(address: impl ToSocketAddrs) -> Result<TcpListener, ServeError> {
+/// Like [`serve`], but on any address, and only for clients that show `token`.
+///
+/// The server's URLs include it, so keep them out of logs. Nothing is encrypted.
+///
+/// ```
+/// let server = cdp_trace::serve_with_token("127.0.0.1:0", "a-long-random-secret")?;
+/// assert!(server.websocket_url().contains("a-long-random-secret"));
+/// # Ok::<(), cdp_trace::ServeError>(())
+/// ```
+pub fn serve_with_token(address: impl ToSocketAddrs, token: &str) -> Result<Server, ServeError> {
+    let token = token.parse().map_err(|_| ServeError::InvalidToken)?;
+    Server::start(bind(address, true)?, process_collector()?, Some(token))
+        .map_err(ServeError::System)
+}
+
+fn bind(address: impl ToSocketAddrs, has_token: bool) -> Result<TcpListener, ServeError> {
     let mut addresses: Vec<_> =
         address.to_socket_addrs().map_err(ServeError::InvalidAddress)?.collect();
     // `localhost` may mean either family, and DevTools can connect only over IPv4.
     addresses.sort_by_key(SocketAddr::is_ipv6);
     let missing = || ServeError::InvalidAddress(io::ErrorKind::AddrNotAvailable.into());
     let &address = addresses.first().ok_or_else(missing)?;
-    if !address.ip().is_loopback() {
+    if !address.ip().is_loopback() && !has_token {
         return Err(ServeError::NotLoopback(address));
     }
     TcpListener::bind(address).map_err(|error| match error.kind() {
@@ -125,8 +145,13 @@ fn process_collector() -> Result<Collector, ServeError> {
     drop(registry);
 
     clock::init();
-    let (collector, source) =
-        (Collector::embedded(system::embedded), ProbeSource::new(segment, OwnProbe));
+    let (collector, source) = (
+        Collector::embedded(
+            Limits::default().with(Limit::Connections, MAX_CONNECTIONS),
+            system::embedded,
+        ),
+        ProbeSource::new(segment, OwnProbe),
+    );
     // The process is a producer for as long as it runs.
     mem::forget(collector.join(process::id(), &os::executable_name(), None, source));
     // In a forked child there is the parent's, whose threads are gone. It is best left alone.
@@ -144,8 +169,12 @@ pub struct Server {
 }
 
 impl Server {
-    fn start(listener: TcpListener, collector: Collector) -> io::Result<Self> {
-        let context = Context::new(collector, listener.local_addr()?, Options::default());
+    fn start(
+        listener: TcpListener,
+        collector: Collector,
+        token: Option<Token>,
+    ) -> io::Result<Self> {
+        let context = Context::new(collector, listener.local_addr()?, Options::default(), token);
         let (stop, stopped) = oneshot::channel();
         let (report, started) = std::sync::mpsc::channel();
         let served = context.clone();
@@ -179,12 +208,12 @@ impl Server {
 
     /// The URL to paste into Chrome's address bar for the Performance panel.
     pub fn devtools_url(&self) -> String {
-        server::devtools_url(&self.local_addr().to_string(), &Target::All)
+        server::devtools_url(&self.context.with_token(&self.context.local_host()), &Target::All)
     }
 
     /// The browser endpoint, for clients that want a `ws://` URL rather than an HTTP address.
     pub fn websocket_url(&self) -> String {
-        server::browser_url(&self.context, &self.local_addr().to_string())
+        server::browser_url(&self.context, &self.context.with_token(&self.context.local_host()))
     }
 }
 

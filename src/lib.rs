@@ -44,7 +44,7 @@ mod sources;
 mod timeline;
 
 #[cfg(feature = "server")]
-pub use embedded::{ServeError, Server, serve};
+pub use embedded::{ServeError, Server, serve, serve_with_token};
 pub use event::value::Argument;
 pub use probe::{
     async_span::AsyncSpan,

@@ -4,7 +4,6 @@ use std::{
     collections::VecDeque,
     io::{ErrorKind, Read, Write},
     net::{Ipv4Addr, TcpStream},
-    os::unix::net::UnixStream,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -13,7 +12,10 @@ use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::{self, HandshakeError, WebSocket};
 
 use super::Result;
-use crate::probe::link::socket_path;
+use crate::{
+    probe::link::socket_path,
+    server::{TOKEN_VARIABLE, Token},
+};
 
 /// For the handshake alone: finishing a large file may take any time.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -54,7 +56,7 @@ pub(super) struct Client {
 impl Client {
     pub fn local(path: &Path) -> Result<Self> {
         let at = path.display().to_string();
-        let stream = UnixStream::connect(path).map_err(|error| match error.kind() {
+        let stream = socket_path::connect(path).map_err(|error| match error.kind() {
             ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
                 format!("no daemon is listening at {at}; start one with `cdp-trace serve`")
             }
@@ -67,10 +69,23 @@ impl Client {
     }
 
     fn greet(stream: Box<dyn Stream>, at: &str, is_local: bool) -> Result<Self> {
-        match tungstenite::client("ws://localhost/devtools/page/all", stream) {
+        let token =
+            std::env::var(TOKEN_VARIABLE).ok().and_then(|token| token.parse::<Token>().ok());
+        let token = token.filter(|_| !is_local).as_ref().map(Token::path).unwrap_or_default();
+        match tungstenite::client(format!("ws://localhost{token}/devtools/page/all"), stream) {
             Ok((socket, _)) => Ok(Self { socket, is_local, events: VecDeque::new() }),
             Err(HandshakeError::Interrupted(_)) => {
                 Err(format!("the server at {at} is not answering").into())
+            }
+            Err(HandshakeError::Failure(tungstenite::Error::Http(reply)))
+                if reply.status() == 401 =>
+            {
+                Err(format!("the server at {at} needs its token in {TOKEN_VARIABLE}").into())
+            }
+            Err(HandshakeError::Failure(tungstenite::Error::Http(reply)))
+                if reply.status() == 503 =>
+            {
+                Err(String::from_utf8_lossy(reply.body().as_deref().unwrap_or_default()).into())
             }
             Err(error) => {
                 Err(format!("what listens at {at} is not a cdp-trace server: {error}").into())

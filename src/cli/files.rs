@@ -61,14 +61,14 @@ impl Convert {
         let (archive, total) = read(&self.inputs)?;
         let (path, file) = (destination.path.clone(), TraceFile::create(destination)?);
         let (size, notices) = replay(archive, "Writing", |parts| file.write(parts))??;
-        notices.iter().for_each(|notice| say(format_args!("Notice: {}", escape(notice))));
+        notices.iter().for_each(|notice| say(format_args!("Notice: {notice}")));
         let (size, events) = (units::size(size), total.accepted);
         let rejected = if total.rejected > 0 {
             format!(", and {} left out", total.rejected)
         } else {
             String::new()
         };
-        say(escape(&format!("Wrote {}: {size}, {events} events{rejected}", path.display())));
+        say(format_args!("Wrote {}: {size}, {events} events{rejected}", path.display()));
         Ok(())
     }
 }
@@ -120,7 +120,7 @@ fn read(inputs: &[PathBuf]) -> Result<(Archive, Tally)> {
         let more = (tally.more_warnings > 0).then(|| format!("and {} more", tally.more_warnings));
         let none = (tally.accepted == 0).then(|| "it has no events".into());
         for warning in tally.warnings.into_iter().chain(more).chain(none) {
-            say(escape(&format!("Warning: {name}: {warning}")));
+            say(format_args!("Warning: {name}: {warning}"));
         }
         (total.accepted, total.rejected) =
             (total.accepted + tally.accepted, total.rejected + tally.rejected);

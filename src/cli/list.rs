@@ -30,7 +30,7 @@ impl Listing {
     pub fn print(&self, mut client: Client, as_json: bool) -> Result {
         let entries = client.call(self.method, json!({}))?[self.member].take();
         if as_json {
-            return super::print(&format!("{entries:#}\n"));
+            return super::print(&table::json(&entries));
         }
         let row = |entry: &Value| self.columns.iter().map(|&column| cell(&entry[column])).collect();
         let heading = self.columns.iter().map(|column| column.to_uppercase()).collect();

@@ -3,6 +3,8 @@
 mod budget;
 mod client;
 mod files;
+mod help;
+mod limits;
 mod list;
 mod record;
 mod recordings;
@@ -20,7 +22,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 use self::{client::Endpoint, list::Listing};
@@ -32,7 +34,7 @@ type Status = u8;
 
 /// Press Record in Chrome DevTools on programs that are not browsers.
 #[derive(Parser)]
-#[command(version, name = "cdp-trace")]
+#[command(version, name = "cdp-trace", after_help = help::GENERAL)]
 struct Cli {
     /// The daemon's Unix socket [default: $CDP_TRACE_SOCKET, else a path of the user's own]
     #[arg(long, global = true, value_name = "PATH")]
@@ -44,14 +46,19 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the daemon, which programs join and DevTools records from
+    #[command(after_help = help::SERVE)]
     Serve(serve::Arguments),
     /// Record a command, or else the running daemon until Enter, Ctrl-C, a duration or a trigger
+    #[command(after_help = help::RECORD)]
     Record(record::Record),
     /// Start a recording in the daemon
+    #[command(after_help = help::START)]
     Start(record::Start),
     /// Stop a recording, and finish its file
+    #[command(after_help = help::STOP)]
     Stop(recordings::Which),
     /// Save what a recording holds, without stopping it
+    #[command(after_help = help::SNAPSHOT)]
     Snapshot(recordings::Which),
     /// List the recordings that are running
     Status(ListArguments),
@@ -62,9 +69,14 @@ enum Command {
     /// List the categories that can be recorded
     ListCategories(ListArguments),
     /// Merge Trace Event JSON files, and write them in any format
+    #[command(after_help = help::CONVERT)]
     Convert(files::Convert),
     /// Print the figures for each span in a Trace Event JSON file, and check budgets
+    #[command(after_help = help::SUMMARY)]
     Summary(files::Summarise),
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = help::COMPLETIONS)]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -84,7 +96,7 @@ pub fn main() -> ExitCode {
     logs.with_writer(io::stderr).with_ansi(false).log_internal_errors(false).init();
     ExitCode::from(run(command, socket.or_else(socket_path::from_environment)).unwrap_or_else(
         |error| {
-            say(format_args!("cdp-trace: {}", table::escape(&error.to_string())));
+            say(format_args!("cdp-trace: {}", error));
             1
         },
     ))
@@ -95,6 +107,11 @@ fn run(command: Command, socket: Option<PathBuf>) -> Result<Status> {
         Command::Record(record) => return record.run(socket),
         Command::Start(start) => return start.run(socket),
         Command::Summary(summary) => return summary.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "cdp-trace", &mut script);
+            print(&String::from_utf8_lossy(&script))?;
+        }
         Command::Convert(convert) => convert.run()?,
         Command::Serve(arguments) => serve::run(arguments, socket)?,
         Command::Stop(which) => which.stop(socket)?,
@@ -113,9 +130,9 @@ fn run(command: Command, socket: Option<PathBuf>) -> Result<Status> {
     Ok(0)
 }
 
-/// Prints a line on stderr in one write. Unlike `eprintln!`, it does not mind a closed pipe.
+/// Prints a line on stderr in one write, safe for a terminal. It does not mind a closed pipe.
 fn say(line: impl Display) {
-    _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+    _ = io::stderr().write_all((table::escape(&line.to_string()) + "\n").as_bytes());
 }
 
 /// Prints on stdout, and stops quietly if the reader has, as `head` does.

@@ -89,7 +89,7 @@ pub(super) fn entries(client: &mut Client) -> Result<Vec<Value>> {
 pub(super) fn print_status(mut client: Client, as_json: bool) -> Result {
     let entries = entries(&mut client)?;
     if as_json {
-        return super::print(&format!("{:#}\n", Value::from(entries)));
+        return super::print(&table::json(&entries.into()));
     } else if entries.is_empty() {
         return super::print("Nothing is being recorded\n");
     }

@@ -2,18 +2,18 @@
 
 use serde_json::Value;
 
-use super::{Result, say, table::escape, trigger, units};
+use super::{Result, say, table, trigger, units};
 
 /// Prints it as JSON on stdout, or in words on stderr. It fails if the file was not finished.
 pub(super) fn print(report: &Value, as_json: bool, empty_hint: &str) -> Result {
     if as_json {
-        super::print(&format!("{report:#}\n"))?;
+        super::print(&table::json(report))?;
     }
     if let Some(error) = report["error"].as_str() {
         return Err(error.into());
     }
     if !as_json {
-        lines(report, empty_hint).iter().for_each(|line| say(escape(line)));
+        lines(report, empty_hint).iter().for_each(say);
     }
     Ok(())
 }

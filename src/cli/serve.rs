@@ -1,6 +1,6 @@
 //! `cdp-trace serve`.
 
-use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, ffi::OsString, net::IpAddr, path::PathBuf, time::Duration};
 
 use futures_util::future::OptionFuture;
 use rustix::process::{Pid, Signal};
@@ -12,14 +12,15 @@ use tokio::{
 
 use super::{
     Result, ignores_hangup,
+    limits::LimitFlags,
     recordings::EMPTY_HINT,
-    report, say, table,
+    report, say,
     units::{parse_hertz, parse_seconds},
 };
 use crate::{
     collector::Target,
-    daemon::{self, Daemon},
-    server::{self, Options},
+    daemon::{self, Daemon, Settings},
+    server::{self, Options, TOKEN_VARIABLE, Token},
     sources::attach::{self, Address},
 };
 
@@ -28,9 +29,15 @@ const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// The port for DevTools and other clients, on 127.0.0.1; 0 picks a free one
+    /// The port for DevTools and other clients; 0 picks a free one
     #[arg(long, default_value_t = 9222)]
     port: u16,
+    /// The address to listen on. Any but a loopback one needs a token
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    host: IpAddr,
+    /// A secret that TCP clients must show. Prefer the variable, which other users cannot read
+    #[arg(long, env = TOKEN_VARIABLE, hide_env_values = true)]
+    token: Option<String>,
     /// Where recordings go. Clients that come over TCP cannot write anywhere else
     #[arg(long, value_name = "DIR", default_value = "traces")]
     output_dir: PathBuf,
@@ -55,6 +62,8 @@ pub(super) struct Arguments {
     /// A program to run, already joined. Nothing is recorded until a client asks: see also `record`
     #[arg(last = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    limits: LimitFlags,
 }
 
 pub(super) fn run(arguments: Arguments, socket: Option<PathBuf>) -> Result {
@@ -73,7 +82,11 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
         sample_hz: arguments.sample_rate.unwrap_or(usual.sample_hz),
         ..usual
     };
-    let daemon = Daemon::bind(arguments.port, socket, &arguments.output_dir, options)?;
+    // Not by clap, whose error would repeat it.
+    let token = arguments.token.map(|token| token.parse::<Token>()).transpose()?;
+    let (address, has_token) = ((arguments.host, arguments.port).into(), token.is_some());
+    let (output_folder, LimitFlags(limits)) = (arguments.output_dir, arguments.limits);
+    let daemon = Daemon::bind(Settings { address, token, socket, output_folder, options, limits })?;
     let (mut guests, mut warnings) = (BTreeMap::new(), Vec::new());
     for address in arguments.attach {
         let target = attach::identify(&address).unwrap_or_else(|reason| {
@@ -86,11 +99,14 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
         tokio::spawn(daemon.context.watch(pid)?.1);
     }
 
-    let host = daemon.context.address().to_string();
+    let host = daemon.context.local_host();
     say(format_args!("DevTools listening on {}", server::browser_url(&daemon.context, &host)));
     say(server::devtools_url(&host, &Target::All));
     say(format_args!("Programs join at {}", daemon.socket_path().display()));
-    warnings.iter().for_each(|warning| say(table::escape(warning)));
+    warnings.extend(
+        has_token.then(|| "These URLs lack the token: put /token/TOKEN after the port".into()),
+    );
+    warnings.iter().for_each(say);
 
     let mut child = launch(&arguments.command, &daemon)?;
     if let Some((_, life)) = child.as_ref().and_then(|child| daemon.context.watch(child.id()?).ok())
@@ -124,7 +140,7 @@ fn launch(command: &[OsString], daemon: &Daemon) -> Result<Option<Child>> {
     let child = Command::from(daemon::joined_command(
         command,
         daemon.socket_path(),
-        daemon.context.address(),
+        &daemon.context.with_token(&daemon.context.local_host()),
     ))
     .spawn();
     Ok(Some(child.map_err(|error| format!("cannot run {}: {error}", program.display()))?))

@@ -71,10 +71,7 @@ impl SummaryArguments {
     ) -> Result<Status> {
         let text = self.summary.map(|style| match style {
             Style::Table => Vec::from_iter(cells(tables).map(table::render)).join("\n"),
-            Style::Json => format!(
-                "{:#}\n",
-                json!({ "spans": tables.spans, "functions": tables.functions, "budgets": verdicts })
-            ),
+            Style::Json => table::json(&json!({ "spans": tables.spans, "functions": tables.functions, "budgets": verdicts })),
             Style::Markdown => markdown(tables, verdicts),
         });
         match (text, &self.summary_file) {
@@ -83,7 +80,7 @@ impl SummaryArguments {
             (Some(text), None) if stdout_is_free => super::print(&text)?,
             _ => {}
         }
-        verdicts.iter().for_each(|verdict| say(table::escape(&sentence(verdict))));
+        verdicts.iter().for_each(|verdict| say(sentence(verdict)));
         Ok(if verdicts.iter().all(|verdict| verdict.passed) { 0 } else { OVER_BUDGET })
     }
 }

@@ -22,6 +22,14 @@ pub(super) fn escape(text: &str) -> String {
     text.chars().map(escape).collect()
 }
 
+/// JSON lets some control characters stand, which a terminal would obey.
+pub(super) fn json(value: &serde_json::Value) -> String {
+    let escape = |it: char| {
+        if it.is_control() && it != '\n' { format!("\\u{:04x}", u32::from(it)) } else { it.into() }
+    };
+    format!("{value:#}\n").chars().map(escape).collect()
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

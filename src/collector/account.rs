@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use foldhash::HashMap;
 
 use super::{
+    chunk::Chunk,
     config::SessionConfig,
     loss::{Loss, LossCause},
     producer::{Arrival, Producer},
@@ -23,7 +24,6 @@ pub(super) enum Interest {
 #[derive(Clone)]
 pub(super) struct Account {
     pub producer: Producer,
-    pub has_ended: bool,
     /// By site.
     interests: Vec<Interest>,
     lost: HashMap<(Option<SiteId>, LossCause), Tally>,
@@ -38,10 +38,7 @@ struct Tally {
 impl Tally {
     fn add(&mut self, other: Self, cause: LossCause) {
         self.count = self.count.saturating_add(other.count);
-        self.at_ns = match cause {
-            LossCause::BufferWrapped => self.at_ns.max(other.at_ns),
-            _ => self.at_ns.min(other.at_ns),
-        };
+        self.at_ns = cause.edge_ns(self.at_ns, other.at_ns);
     }
 }
 
@@ -52,7 +49,7 @@ impl Account {
             session: producer.session,
             ..Producer::new(producer.id, producer.pid)
         };
-        Self { producer, has_ended: false, interests: Vec::new(), lost: HashMap::default() }
+        Self { producer, interests: Vec::new(), lost: HashMap::default() }
     }
 
     pub fn catch_up(&mut self, producer: &Producer, config: &SessionConfig) {
@@ -82,6 +79,15 @@ impl Account {
     pub fn lose(&mut self, site: Option<SiteId>, cause: LossCause, count: u64, at_ns: u64) {
         let tally = Tally { count, at_ns };
         self.lost.entry((site, cause)).and_modify(|sum| sum.add(tally, cause)).or_insert(tally);
+    }
+
+    pub fn lose_all(&mut self, chunk: &Chunk, cause: LossCause) {
+        chunk.events().for_each(|event| self.lose(Some(event.site), cause, 1, event.end_ns()));
+    }
+
+    /// About how much memory it keeps alive.
+    pub fn bytes(&self) -> usize {
+        1024 + self.producer.sites.len() * 256
     }
 
     pub fn losses(&self) -> impl Iterator<Item = Loss> {

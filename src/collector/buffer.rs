@@ -1,4 +1,4 @@
-//! A session's buffer: one queue of chunks for each producer, under a shared limit.
+//! A session's buffer: one queue of chunks for each producer, under a shared quota.
 //!
 //! ```text
 //!              evicted first                    being filled
@@ -10,7 +10,7 @@
 //! - Every event is whole and stands alone, so whatever survives eviction can be read.
 //! - A sealed chunk never changes, so a copy of the buffer shares it.
 //! - Eviction takes from the producer that holds most: a flood does not erase its neighbours.
-//! - A queue may have a limit of its own, and then neither gives to the others nor takes.
+//! - A queue may have a quota of its own, and then neither gives to the others nor takes.
 
 use std::{collections::VecDeque, mem, sync::Arc};
 
@@ -23,22 +23,23 @@ use super::{
 /// A small buffer has this many chunks, so that an eviction takes only a small part of it.
 const MIN_CHUNKS: usize = 32;
 const FIRST_CHUNK_WORDS: usize = 64;
+const MIN_SHRUNK_BYTES: usize = 1 << 20;
 const SHARED: usize = 0;
 
 pub(super) struct Buffer {
-    limits: Vec<Limit>,
+    quotas: Vec<Quota>,
     events: u64,
     queues: Vec<Queue>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Limit {
+pub(super) struct Quota {
     pub capacity_bytes: usize,
     pub used_bytes: usize,
     pub full_since: Option<Epoch>,
 }
 
-impl Limit {
+impl Quota {
     #[inline]
     pub fn excess_bytes(&self) -> usize {
         self.used_bytes.saturating_sub(self.capacity_bytes)
@@ -56,7 +57,7 @@ struct Queue {
     sealed: VecDeque<Arc<Chunk>>,
     open: Chunk,
     bytes: usize,
-    limit: usize,
+    quota: usize,
 }
 
 impl Queue {
@@ -70,7 +71,7 @@ impl Queue {
 impl Buffer {
     pub fn new(capacity_bytes: usize) -> Self {
         Self {
-            limits: vec![Limit { capacity_bytes, ..Limit::default() }],
+            quotas: vec![Quota { capacity_bytes, ..Quota::default() }],
             events: 0,
             queues: Vec::new(),
         }
@@ -78,40 +79,54 @@ impl Buffer {
 
     /// Returns the new queue's index.
     pub fn add_queue(&mut self, own_capacity_bytes: Option<usize>) -> usize {
-        let limit = own_capacity_bytes.map_or(SHARED, |capacity_bytes| {
-            self.limits.push(Limit { capacity_bytes, ..Limit::default() });
-            self.limits.len() - 1
+        let quota = own_capacity_bytes.map_or(SHARED, |capacity_bytes| {
+            self.quotas.push(Quota { capacity_bytes, ..Quota::default() });
+            self.quotas.len() - 1
         });
-        self.queues.push(Queue { limit, ..Queue::default() });
+        self.queues.push(Queue { quota, ..Queue::default() });
         self.queues.len() - 1
     }
 
-    /// The last queue takes its index.
-    pub fn swap_remove_queue(&mut self, queue: usize) {
-        self.queues.swap_remove(queue);
+    /// Returns its chunks. The last queue takes its index.
+    pub fn swap_remove_queue(&mut self, queue: usize) -> VecDeque<Arc<Chunk>> {
+        let mut queue = self.queues.swap_remove(queue);
+        queue.seal();
+        self.quotas[queue.quota].used_bytes -= queue.bytes;
+        self.events -= queue.sealed.iter().map(|chunk| chunk.event_count()).sum::<u64>();
+        queue.sealed
+    }
+
+    /// Makes what it holds all that it has room for. Returns whether that is less than before.
+    pub fn shrink_to_fit(&mut self) -> bool {
+        let mut has_shrunk = false;
+        for quota in &mut self.quotas {
+            let capacity_bytes = quota.capacity_bytes.min(quota.used_bytes.max(MIN_SHRUNK_BYTES));
+            has_shrunk |= mem::replace(&mut quota.capacity_bytes, capacity_bytes) > capacity_bytes;
+        }
+        has_shrunk
     }
 
     pub fn event_count(&self) -> u64 {
         self.events
     }
 
-    pub fn limits(&self) -> &[Limit] {
-        &self.limits
+    pub fn quotas(&self) -> &[Quota] {
+        &self.quotas
     }
 
     #[inline]
-    pub fn limit_of(&mut self, queue: usize) -> &mut Limit {
-        &mut self.limits[self.queues[queue].limit]
+    pub fn quota_of(&mut self, queue: usize) -> &mut Quota {
+        &mut self.quotas[self.queues[queue].quota]
     }
 
-    /// Stores an event that the queue's limit [could hold](Limit::could_hold), however full it is.
+    /// Stores an event that the queue's quota [could hold](Quota::could_hold), however full it is.
     #[inline]
     pub fn push(&mut self, queue: usize, event: &Event) {
         let (queue, words) = (&mut self.queues[queue], Chunk::words_for(event));
-        let limit = &mut self.limits[queue.limit];
+        let quota = &mut self.quotas[queue.quota];
         if !queue.open.has_room(words) {
             queue.seal();
-            let share = limit.capacity_bytes / size_of::<u64>() / MIN_CHUNKS;
+            let share = quota.capacity_bytes / size_of::<u64>() / MIN_CHUNKS;
             // Chunks start small, since many producers write only a few events.
             let size = share.min(MAX_CHUNK_WORDS).min(FIRST_CHUNK_WORDS + queue.bytes);
             queue.open = Chunk::with_capacity(size.max(words));
@@ -120,16 +135,16 @@ impl Buffer {
         queue.open.push(event);
         let added = queue.open.bytes() - before;
         queue.bytes += added;
-        limit.used_bytes += added;
+        quota.used_bytes += added;
         self.events += 1;
     }
 
     pub fn takes_whole_chunk(&self, queue: usize, may_overflow: bool) -> bool {
         const CHUNK_BYTES: usize = MAX_CHUNK_WORDS * size_of::<u64>();
-        let limit = &self.limits[self.queues[queue].limit];
-        let is_large = limit.capacity_bytes >= MIN_CHUNKS * CHUNK_BYTES;
-        limit.full_since.is_none()
-            && (limit.used_bytes + 2 * CHUNK_BYTES <= limit.capacity_bytes
+        let quota = &self.quotas[self.queues[queue].quota];
+        let is_large = quota.capacity_bytes >= MIN_CHUNKS * CHUNK_BYTES;
+        quota.full_since.is_none()
+            && (quota.used_bytes + 2 * CHUNK_BYTES <= quota.capacity_bytes
                 || may_overflow && is_large)
     }
 
@@ -137,23 +152,23 @@ impl Buffer {
         let queue = &mut self.queues[queue];
         queue.seal();
         queue.bytes += chunk.bytes();
-        self.limits[queue.limit].used_bytes += chunk.bytes();
+        self.quotas[queue.quota].used_bytes += chunk.bytes();
         self.events += chunk.event_count();
         queue.sealed.push_back(chunk);
     }
 
-    /// Removes the oldest chunk of the largest queue under the same limit as `crowded`, and says
+    /// Removes the oldest chunk of the largest queue under the same quota as `crowded`, and says
     /// which queue that was.
     pub fn evict(&mut self, crowded: usize) -> Option<(usize, Arc<Chunk>)> {
-        let limit = self.queues[crowded].limit;
-        let rivals = self.queues.iter_mut().enumerate().filter(|(_, queue)| queue.limit == limit);
+        let quota = self.queues[crowded].quota;
+        let rivals = self.queues.iter_mut().enumerate().filter(|(_, queue)| queue.quota == quota);
         let (index, queue) = rivals.max_by_key(|(_, queue)| queue.bytes)?;
         if queue.sealed.is_empty() {
             queue.seal();
         }
         let chunk = queue.sealed.pop_front()?;
         queue.bytes -= chunk.bytes();
-        self.limits[limit].used_bytes -= chunk.bytes();
+        self.quotas[quota].used_bytes -= chunk.bytes();
         self.events -= chunk.event_count();
         Some((index, chunk))
     }
@@ -164,14 +179,14 @@ impl Buffer {
             queue.seal();
             Queue { sealed: queue.sealed.clone(), open: Chunk::default(), ..*queue }
         });
-        Self { queues: queues.collect(), limits: self.limits.clone(), events: self.events }
+        Self { queues: queues.collect(), quotas: self.quotas.clone(), events: self.events }
     }
 
     /// Empties the buffer, and gives each queue's chunks, oldest first.
     pub fn take(&mut self) -> Vec<Vec<Arc<Chunk>>> {
         self.events = 0;
-        for limit in &mut self.limits {
-            (limit.used_bytes, limit.full_since) = (0, None);
+        for quota in &mut self.quotas {
+            (quota.used_bytes, quota.full_since) = (0, None);
         }
         let take = |queue: &mut Queue| {
             queue.seal();

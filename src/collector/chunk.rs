@@ -9,7 +9,10 @@
 //! `thread` indexes the chunk's own list, so a plain span takes three words. A brief one with no
 //! children and no arguments takes two, with its duration in place of `words`.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use memmap2::{MmapMut, MmapOptions};
 
@@ -38,6 +41,13 @@ const THREAD_SEARCH: usize = 64;
 /// About what a thread's label takes, if this chunk is the only one to keep it.
 const THREAD_BYTES: usize = 64;
 
+static SEALED_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+/// What this process holds, in buffers and in traces that are still being delivered.
+pub(super) fn sealed_bytes() -> usize {
+    SEALED_BYTES.load(Relaxed)
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Chunk {
     /// While it is being filled, and afterwards if it is small.
@@ -46,11 +56,19 @@ pub(crate) struct Chunk {
     pages: Option<MmapMut>,
     threads: Vec<Arc<Thread>>,
     events: u64,
+    sealed_bytes: usize,
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        SEALED_BYTES.fetch_sub(self.sealed_bytes, Relaxed);
+    }
 }
 
 impl Chunk {
     pub(super) fn with_capacity(words: usize) -> Self {
-        Self { words: Vec::with_capacity(words), ..Self::default() }
+        let words = Vec::with_capacity(words);
+        Self { words, pages: None, threads: Vec::new(), events: 0, sealed_bytes: 0 }
     }
 
     /// How many words `event` would take.
@@ -91,6 +109,8 @@ impl Chunk {
             self.words.clear();
         }
         self.words.shrink_to_fit();
+        self.sealed_bytes = self.bytes();
+        SEALED_BYTES.fetch_add(self.sealed_bytes, Relaxed);
         Arc::new(self)
     }
 

@@ -1,6 +1,8 @@
 //! An event as sources deliver it and buffers give it back: whole, and on the common clock.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use crate::event::site::SiteId;
 
@@ -104,12 +106,12 @@ impl Name {
     const MAX_BYTES: usize = 1024;
 
     pub fn get(&self) -> String {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.lock().clone()
     }
 
     pub fn set(&self, name: &str) {
         let name = &name[..name.floor_char_boundary(Self::MAX_BYTES)];
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = name.into();
+        *self.0.lock() = name.into();
     }
 }
 

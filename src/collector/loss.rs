@@ -33,6 +33,11 @@ impl LossCause {
         }
     }
 
+    /// Of the times of two losses, the one where the trace stops being whole.
+    pub(super) fn edge_ns(self, a: u64, b: u64) -> u64 {
+        if self == Self::BufferWrapped { a.max(b) } else { a.min(b) }
+    }
+
     /// What happened, and what to do about it.
     pub fn explanation(self) -> &'static str {
         match self {
@@ -80,6 +85,19 @@ pub(crate) struct Loss {
 impl Loss {
     pub fn total_events(losses: &[Self]) -> u64 {
         losses.iter().map(Self::events).fold(0, u64::saturating_add)
+    }
+
+    /// Leaves one for each cause and category, with a pid of zero.
+    pub(super) fn merge_processes(losses: &mut Vec<Self>) {
+        losses.sort_by(|a, b| (a.cause, &a.category).cmp(&(b.cause, &b.category)));
+        losses.dedup_by(|other, kept| {
+            let is_alike = (other.cause, &other.category) == (kept.cause, &kept.category);
+            if is_alike {
+                (kept.pid, kept.count) = (0, kept.count.saturating_add(other.count));
+                kept.at_ns = kept.cause.edge_ns(kept.at_ns, other.at_ns);
+            }
+            is_alike
+        });
     }
 
     /// How many whole events this stands for.

@@ -12,6 +12,7 @@ mod config;
 mod event;
 mod handle;
 mod lanes;
+mod limits;
 mod loss;
 mod membership;
 mod own_events;
@@ -22,13 +23,9 @@ mod state;
 mod target;
 mod trace;
 
-use std::{
-    io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    thread,
-    time::Duration,
-};
+use std::{io, sync::Arc, thread, time::Duration};
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 pub(crate) use self::{
@@ -37,6 +34,7 @@ pub(crate) use self::{
     event::{Event, Lane, Process, Shape, Thread},
     handle::SessionHandle,
     lanes::Lanes,
+    limits::{Exceeded, Limit, Limits, Permit},
     loss::{Loss, LossCause},
     membership::{Ending, Membership},
     own_events::SERVER_TID,
@@ -55,9 +53,6 @@ use crate::event::{
     memory_dump::{DumpReply, DumpRequest},
 };
 
-const MAX_SESSIONS: usize = 16;
-const MAX_RECORDINGS: usize = 64;
-
 /// A large thread ring takes a few milliseconds to fill at the probe's top speed.
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// Even in a flood there is a pause, or nobody else would get the lock.
@@ -65,10 +60,8 @@ const BUSY_POLL_INTERVAL: Duration = Duration::from_micros(20);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StartError {
-    #[error("{MAX_SESSIONS} traces are running, which is the limit; end one of them first")]
-    TooManySessions,
-    #[error("{MAX_RECORDINGS} recordings are running, which is the limit; stop one of them first")]
-    TooManyRecordings,
+    #[error(transparent)]
+    Limit(#[from] Exceeded),
     #[error("cannot start the collector's thread: {0}")]
     Thread(#[from] io::Error),
 }
@@ -82,6 +75,7 @@ struct Shared {
     changes: watch::Sender<()>,
     dump_own_memory: Option<fn(DumpRequest, DumpReply)>,
     system: Option<SystemSource>,
+    limits: Limits,
 }
 
 /// Makes the source of what a session wants from the kernel.
@@ -89,34 +83,39 @@ type SystemSource = fn(SystemConfig) -> Box<dyn Source>;
 
 impl Collector {
     /// A collector in a process of its own, which no source would account for in memory dumps.
-    pub fn standalone(system: SystemSource, dump_own_memory: fn(DumpRequest, DumpReply)) -> Self {
+    pub fn standalone(
+        limits: Limits,
+        system: SystemSource,
+        dump_own_memory: fn(DumpRequest, DumpReply),
+    ) -> Self {
         Self(Arc::new(Shared {
             system: Some(system),
             dump_own_memory: Some(dump_own_memory),
+            limits,
             ..Shared::default()
         }))
     }
 
-    pub fn embedded(system: SystemSource) -> Self {
-        Self(Arc::new(Shared { system: Some(system), ..Shared::default() }))
+    pub fn embedded(limits: Limits, system: SystemSource) -> Self {
+        Self(Arc::new(Shared { system: Some(system), limits, ..Shared::default() }))
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.0.limits
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.state.lock()
     }
 
     /// Starts a session, which gets the events that begin from now on. Producers in other
     /// processes take a moment to hear of it: see [`SessionHandle::wait_for_producers`].
     pub fn start(&self, config: SessionConfig) -> Result<SessionHandle, StartError> {
         let mut state = self.lock();
-        match (
-            config.owner,
-            state.sessions.iter().filter(|it| it.config().owner == config.owner).count(),
-        ) {
-            (Owner::Client, MAX_SESSIONS..) => return Err(StartError::TooManySessions),
-            (Owner::Server, MAX_RECORDINGS..) => return Err(StartError::TooManyRecordings),
-            _ => {}
-        }
+        let rivals = state.sessions.iter().filter(|it| it.config().owner == config.owner).count();
+        let limit = if config.owner == Owner::Client { Limit::Sessions } else { Limit::Recordings };
+        self.limits().check(limit, rivals + 1)?;
+        self.limits().check(Limit::Buffers, chunk::sealed_bytes())?;
         if !state.has_thread {
             let collector = self.clone();
             thread::Builder::new()
@@ -157,6 +156,9 @@ impl Collector {
         loop {
             let mut state = self.lock();
             state.stop_expired();
+            if let Err(exceeded) = self.limits().check(Limit::Buffers, chunk::sealed_bytes()) {
+                state.sessions.iter_mut().for_each(|session| session.stop_growing(&exceeded));
+            }
             if !state.sessions.iter().any(Session::is_running) {
                 state.has_thread = false;
                 return;

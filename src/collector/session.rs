@@ -1,6 +1,11 @@
 //! One trace in progress: a filter, a buffer, and the account of what did not get in.
 
-use std::{collections::BTreeMap, mem, ops::Range, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    mem,
+    ops::Range,
+    sync::Arc,
+};
 
 use foldhash::HashMap;
 
@@ -10,6 +15,7 @@ use super::{
     chunk::Chunk,
     config::{FillPolicy, SessionConfig},
     event::Event,
+    limits::Exceeded,
     loss::{Loss, LossCause},
     producer::{Arrival, Producer, ProducerId},
     source::Epoch,
@@ -25,6 +31,10 @@ const MAX_NOTICES: usize = 256;
 const MAX_NOTICE_BYTES: usize = 1024;
 /// One drain may bring several full rings, before a stream's owner has had a chance to write.
 const STREAM_SLACK_BYTES: usize = 16 << 20;
+/// The names of producers that have ended may take as much again as the buffer, or this.
+const MIN_ENDED_BYTES: usize = 32 << 20;
+/// Beyond this, the losses of producers that have ended are no longer told apart by pid.
+const MAX_PAST_LOSSES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct SessionId(u64);
@@ -61,8 +71,12 @@ pub(super) struct Session {
     queue_of: HashMap<ProducerId, usize>,
     /// The queue of the producer whose events are coming, if they are wanted.
     selected: Option<usize>,
+    /// The producers that have ended, in order, and about what their accounts take.
+    ended: VecDeque<ProducerId>,
+    ended_bytes: usize,
     /// Those of producers that have ended, and whose accounts are closed.
     past_losses: Vec<Loss>,
+    used_overrides: BTreeSet<String>,
     /// When each condition, by index, was first met since the owner last asked.
     pub met: BTreeMap<usize, u64>,
 }
@@ -83,7 +97,10 @@ impl Session {
             accounts: Vec::new(),
             queue_of: HashMap::default(),
             selected: None,
+            ended: VecDeque::new(),
+            ended_bytes: 0,
             past_losses: Vec::new(),
+            used_overrides: BTreeSet::new(),
             met: BTreeMap::new(),
         }
     }
@@ -120,7 +137,7 @@ impl Session {
     /// Whether it would rather have no more events until its owner has taken some.
     pub fn is_backed_up(&self) -> bool {
         self.config.policy == FillPolicy::Stream
-            && self.buffer.limits().iter().any(|it| it.excess_bytes() > 0)
+            && self.buffer.quotas().iter().any(|it| it.excess_bytes() > 0)
     }
 
     pub fn add_demand(&self, producer: &Producer, demand: &mut Demand) {
@@ -130,11 +147,11 @@ impl Session {
     }
 
     pub fn usage(&self) -> BufferUsage {
-        let limits = self.buffer.limits().iter();
-        let fractions = limits.clone().map(|it| it.used_bytes as f64 / it.capacity_bytes as f64);
+        let quotas = self.buffer.quotas().iter();
+        let fractions = quotas.clone().map(|it| it.used_bytes as f64 / it.capacity_bytes as f64);
         BufferUsage {
             fraction: fractions.fold(0.0, f64::max).min(1.0),
-            bytes: limits.map(|limit| limit.used_bytes as u64).sum(),
+            bytes: quotas.map(|quota| quota.used_bytes as u64).sum(),
             events: self.streamed_events + self.buffer.event_count(),
         }
     }
@@ -169,8 +186,8 @@ impl Session {
             Interest::Store => {}
             Interest::StoreAndCheck => self.check_conditions(queue, event),
         }
-        let limit = self.buffer.limit_of(queue);
-        if limit.full_since.is_some_and(|full| began >= full) || !limit.could_hold(event) {
+        let quota = self.buffer.quota_of(queue);
+        if quota.full_since.is_some_and(|full| began >= full) || !quota.could_hold(event) {
             self.accounts[queue].lose(Some(event.site), LossCause::BufferFull, 1, event.start_ns);
             return false;
         }
@@ -212,22 +229,19 @@ impl Session {
 
     #[inline]
     fn handle_overflow(&mut self, queue: usize, epoch: &mut Epoch) {
-        let limit = self.buffer.limit_of(queue);
+        let quota = self.buffer.quota_of(queue);
         match self.config.policy {
-            _ if limit.excess_bytes() == 0 || self.is_fork => {}
+            _ if quota.excess_bytes() == 0 || self.is_fork => {}
             FillPolicy::Stream
-                if self.config.lossless || limit.excess_bytes() < STREAM_SLACK_BYTES => {}
+                if self.config.lossless || quota.excess_bytes() < STREAM_SLACK_BYTES => {}
             FillPolicy::Stream | FillPolicy::KeepOldest => {
-                _ = limit.full_since.get_or_insert_with(|| epoch.advance())
+                _ = quota.full_since.get_or_insert_with(|| epoch.advance())
             }
             FillPolicy::KeepNewest => {
-                while self.buffer.limit_of(queue).excess_bytes() > 0
+                while self.buffer.quota_of(queue).excess_bytes() > 0
                     && let Some((victim, chunk)) = self.buffer.evict(queue)
                 {
-                    let account = &mut self.accounts[victim];
-                    for event in chunk.events() {
-                        account.lose(Some(event.site), LossCause::BufferWrapped, 1, event.end_ns());
-                    }
+                    self.accounts[victim].lose_all(&chunk, LossCause::BufferWrapped);
                 }
             }
         }
@@ -250,6 +264,13 @@ impl Session {
         }
     }
 
+    /// The server has no more memory to give.
+    pub fn stop_growing(&mut self, reason: &Exceeded) {
+        if self.is_running && self.buffer.shrink_to_fit() {
+            self.notice(&format!("The buffer was kept from growing. {reason}"));
+        }
+    }
+
     /// A copy to add the open spans to, which leaves this session as it is.
     pub fn fork(&mut self) -> Self {
         Self {
@@ -260,6 +281,8 @@ impl Session {
             is_fork: true,
             accounts: self.accounts.clone(),
             queue_of: self.queue_of.clone(),
+            ended: self.ended.clone(),
+            used_overrides: self.used_overrides.clone(),
             past_losses: self.past_losses.clone(),
             met: BTreeMap::new(),
             ..*self
@@ -286,9 +309,9 @@ impl Session {
                 notices.push(format!("No delay point is named {name:?}, so it delayed nothing"));
             }
         }
-        for unused in
-            self.config.overrides.iter().filter(|it| !producers().any(|p| it.applies_to(p)))
-        {
+        for unused in self.config.overrides.iter().filter(|it| {
+            !self.used_overrides.contains(&it.name) && !producers().any(|p| it.applies_to(p))
+        }) {
             notices.push(format!(
                 "No provider is named {:?}, so its settings had no effect",
                 unused.name
@@ -306,25 +329,43 @@ impl Session {
         let producers =
             producers.map(|(it, chunks)| ProducerTrace { producer: it.producer.clone(), chunks });
         let part = Trace { producers: producers.collect(), ..self.empty_trace(now_ns) };
-        self.close_ended_accounts();
+        while let Some(producer) = self.ended.pop_front() {
+            self.close_account(producer, LossCause::BufferFull);
+        }
         part
     }
 
-    /// The selected producer will have no more events.
+    /// The selected producer will have no more events. A session may see any number of them come
+    /// and go, so it gives up some of them, as it would events, when their names take too much.
     pub fn note_end(&mut self) {
-        self.selected.into_iter().for_each(|queue| self.accounts[queue].has_ended = true);
+        let Some(account) = self.selected.take().map(|queue| &self.accounts[queue]) else { return };
+        self.ended.push_back(account.producer.id);
+        self.ended_bytes += account.bytes();
+        while self.ended_bytes > self.config.buffer_bytes.max(MIN_ENDED_BYTES) {
+            let (victim, cause) = match self.config.policy {
+                FillPolicy::KeepNewest => (self.ended.pop_front(), LossCause::BufferWrapped),
+                FillPolicy::KeepOldest => (self.ended.pop_back(), LossCause::BufferFull),
+                FillPolicy::Stream => break,
+            };
+            let Some(victim) = victim else { break };
+            self.close_account(victim, cause);
+        }
     }
 
-    /// A stream may see any number of processes. The buffer must be empty.
-    fn close_ended_accounts(&mut self) {
-        let is_over =
-            |it: &Account| it.has_ended && self.config.override_for(&it.producer).is_none();
-        while let Some(queue) = self.accounts.iter().position(is_over) {
-            let account = self.accounts.swap_remove(queue);
-            self.buffer.swap_remove_queue(queue);
-            self.queue_of.remove(&account.producer.id);
-            self.queue_of.extend(self.accounts.get(queue).map(|moved| (moved.producer.id, queue)));
-            self.past_losses.extend(account.losses());
+    fn close_account(&mut self, producer: ProducerId, cause: LossCause) {
+        let Some(queue) = self.queue_of.remove(&producer) else { return };
+        let mut account = self.accounts.swap_remove(queue);
+        self.queue_of.extend(self.accounts.get(queue).map(|moved| (moved.producer.id, queue)));
+        (self.selected, self.ended_bytes) = (None, self.ended_bytes - account.bytes());
+        self.buffer
+            .swap_remove_queue(queue)
+            .iter()
+            .for_each(|chunk| account.lose_all(chunk, cause));
+        self.used_overrides
+            .extend(self.config.override_for(&account.producer).map(|it| it.name.clone()));
+        self.past_losses.extend(account.losses());
+        if self.past_losses.len() > MAX_PAST_LOSSES {
+            Loss::merge_processes(&mut self.past_losses);
         }
     }
 

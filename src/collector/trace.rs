@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::{
     chunk::Chunk,
     loss::{Loss, LossCause},
-    producer::Producer,
+    producer::{Producer, ProducerId},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -35,7 +37,7 @@ pub(crate) struct Redaction {
 
 /// How many of each producer's chunks a reader has had.
 #[derive(Default)]
-pub(crate) struct Bookmark(Vec<usize>);
+pub(crate) struct Bookmark(HashMap<ProducerId, usize>);
 
 #[derive(Clone, Debug)]
 pub(crate) struct ProducerTrace {
@@ -48,8 +50,8 @@ impl Trace {
     /// Keeps the events that are new since `bookmark`, and moves it on. The traces must come from
     /// one session, which evicts nothing.
     pub fn since(mut self, bookmark: &mut Bookmark) -> Self {
-        bookmark.0.resize(self.producers.len(), 0);
-        for (ProducerTrace { chunks, .. }, seen) in self.producers.iter_mut().zip(&mut bookmark.0) {
+        for ProducerTrace { producer, chunks } in &mut self.producers {
+            let seen = bookmark.0.entry(producer.id).or_default();
             chunks.drain(..chunks.len().min(*seen));
             *seen += chunks.len();
         }

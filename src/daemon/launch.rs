@@ -2,8 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::{
-    env, ffi::OsString, net::SocketAddr, os::unix::process::CommandExt, path::Path,
-    process::Command, sync::LazyLock,
+    env, ffi::OsString, os::unix::process::CommandExt, path::Path, process::Command, sync::LazyLock,
 };
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -20,11 +19,11 @@ pub(super) fn raise_descriptor_limit() {
     _ = setrlimit(Resource::Nofile, Rlimit { current: GIVEN_LIMIT.maximum, ..*GIVEN_LIMIT });
 }
 
-/// `words` is not empty.
-pub(crate) fn joined_command(words: &[OsString], socket: &Path, address: SocketAddr) -> Command {
+/// `words` is not empty. `host` has the token, if there is one.
+pub(crate) fn joined_command(words: &[OsString], socket: &Path, host: &str) -> Command {
     let (mut command, limit) = (Command::new(&words[0]), *GIVEN_LIMIT);
     command.args(&words[1..]).env(SOCKET_VARIABLE, socket).env(JOIN_VARIABLE, "1");
-    let url = format!("http://{address}");
+    let url = format!("http://{host}");
     command.env("CDP_TRACE_URL", &url);
     command.env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", format!("{url}/v1/traces"));
     command.env("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", OTLP_PROTOCOL);

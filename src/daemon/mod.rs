@@ -9,12 +9,13 @@ use std::{
     cell::Cell,
     collections::BTreeSet,
     io,
-    net::{Ipv4Addr, SocketAddr},
+    net::{IpAddr, SocketAddr},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
 };
 
 use futures_util::future::OptionFuture;
+use parking_lot::Mutex;
 use tokio::{
     io::Interest,
     net::{TcpListener, UnixStream},
@@ -23,14 +24,14 @@ use tokio::{
 pub(crate) use self::launch::joined_command;
 use self::socket::Socket;
 use crate::{
-    collector::Collector,
+    collector::{Collector, Limits},
     event::clock,
     probe::{
         link::{socket_path, wire},
         memory,
     },
     recording::Reach,
-    server::{self, Context, Options},
+    server::{self, Context, Options, Token},
     sources::{probe::remote, system},
 };
 
@@ -38,6 +39,10 @@ use crate::{
 pub(crate) enum StartError {
     #[error("port {0} is in use {1}; choose another with --port")]
     PortInUse(u16, String),
+    #[error(
+        "other machines can reach {0}, so it needs a token; set CDP_TRACE_TOKEN, or pass --token"
+    )]
+    NoToken(IpAddr),
     #[error("cannot listen on port {0}: {1}")]
     Port(u16, io::Error),
     #[error("{0} is in use by {1}; use that daemon, or choose another socket with --socket")]
@@ -53,21 +58,30 @@ pub(crate) struct Daemon {
     socket: Socket,
 }
 
+pub(crate) struct Settings {
+    pub address: SocketAddr,
+    pub token: Option<Token>,
+    /// Without one it listens at the user's usual path.
+    pub socket: Option<PathBuf>,
+    pub output_folder: PathBuf,
+    pub options: Options,
+    pub limits: Limits,
+}
+
 impl Daemon {
-    /// Without a path it listens at the user's usual one. It must be called within a runtime.
-    pub fn bind(
-        port: u16,
-        path: Option<PathBuf>,
-        output_folder: &Path,
-        options: Options,
-    ) -> Result<Self, StartError> {
+    /// It must be called within a runtime.
+    pub fn bind(settings: Settings) -> Result<Self, StartError> {
+        let Settings { address, token, socket, output_folder, options, limits } = settings;
+        if token.is_none() && !address.ip().is_loopback() {
+            return Err(StartError::NoToken(address.ip()));
+        }
         launch::raise_descriptor_limit();
-        let socket = Socket::bind(path)?;
-        let (address, tcp) = bind_port(port)?;
+        let socket = Socket::bind(socket)?;
+        let (address, tcp) = bind_port(address)?;
         clock::init();
-        let collector = Collector::standalone(system::standalone, memory::request_dump);
-        let context = Context::new(collector.clone(), address, options);
-        context.recorder.set_output_folder(output_folder);
+        let collector = Collector::standalone(limits, system::standalone, memory::request_dump);
+        let context = Context::new(collector.clone(), address, options, token);
+        context.recorder.set_output_folder(&output_folder);
         Ok(Self { context, collector, tcp: Cell::new(Some(tcp)), socket })
     }
 
@@ -101,8 +115,8 @@ pub(crate) fn runtime() -> io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
-fn bind_port(port: u16) -> Result<(SocketAddr, TcpListener), StartError> {
-    let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+fn bind_port(address: SocketAddr) -> Result<(SocketAddr, TcpListener), StartError> {
+    let (listener, port) = (std::net::TcpListener::bind(address), address.port());
     listener.and_then(|it| Ok((it.local_addr()?, server::listen(it)?))).map_err(|error| match error
         .kind()
     {
@@ -114,7 +128,7 @@ fn bind_port(port: u16) -> Result<(SocketAddr, TcpListener), StartError> {
 /// A producer that is turned away comes back twice a second, and need not be logged each time.
 fn warn_once(pid: u32, message: String) {
     static SAID: Mutex<BTreeSet<(u32, String)>> = Mutex::new(BTreeSet::new());
-    let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut said = SAID.lock();
     if said.len() > 1000 {
         said.clear();
     }
@@ -133,7 +147,9 @@ async fn greet(stream: UnixStream, collector: Collector, context: Arc<Context>) 
     }
     let mut first = [0];
     let peek = || Ok(rustix::net::recv(&stream, &mut first, rustix::net::RecvFlags::PEEK)?.1);
-    match stream.async_io(Interest::READABLE, peek).await {
+    let peeked =
+        tokio::time::timeout(server::HANDSHAKE_TIMEOUT, stream.async_io(Interest::READABLE, peek));
+    match peeked.await.unwrap_or(Ok(0)) {
         Ok(1) if first[0] == wire::MAGIC[0] => {
             if let Err(error) = remote::serve(stream, pid, &collector).await {
                 warn_once(pid, format!("dropped a producer: {error}"));

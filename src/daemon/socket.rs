@@ -62,6 +62,13 @@ fn lock_folder(folder: &Path, must_be_private: bool) -> io::Result<File> {
     if must_be_private && !is_private {
         return Err(io::Error::other("its folder is open to other users"));
     }
+    // Without the sticky bit. Programs and the command line check who answers, and would refuse.
+    if metadata.is_dir() && metadata.mode() & 0o1002 == 0o002 {
+        tracing::warn!(
+            "other users can remove the socket from {}; choose a folder of your own",
+            folder.display()
+        );
+    }
     let lock = File::open(folder)?;
     lock.lock()?;
     Ok(lock)

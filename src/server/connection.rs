@@ -23,7 +23,7 @@ use super::{
     params::Params,
     target_info::TargetInfo,
 };
-use crate::{event::catalog::Category, recording::Reach};
+use crate::{collector::Limit, event::catalog::Category, recording::Reach};
 
 /// How long the last messages may take to leave once there are no more commands.
 const LINGER: Duration = Duration::from_secs(5);
@@ -117,8 +117,9 @@ impl Connection {
                     match message {
                         Some(Ok(message)) => self.receive(message).await,
                         // The rest of it is still to come, so the connection cannot go on.
-                        Some(Err(error @ tungstenite::Error::Capacity(_))) => {
-                            return self.refuse(None, Error::parse(error.to_string())).await;
+                        Some(Err(tungstenite::Error::Capacity(_))) => {
+                            let exceeded = self.context.limits().exceeded(Limit::Message);
+                            return self.refuse(None, Error::parse(format!("Message too long. {exceeded}"))).await;
                         }
                         _ => return,
                     }

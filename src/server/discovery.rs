@@ -1,4 +1,5 @@
-//! The `/json` documents and the URLs in them. `host` is the address as the client knows it.
+//! The `/json` documents and the URLs in them. `host` is the address as the client knows it, and
+//! may be followed by the token's path.
 
 use serde_json::{Value, json};
 
@@ -18,10 +19,12 @@ pub(crate) fn browser_url(context: &Context, host: &str) -> String {
 pub(crate) fn devtools_url(host: &str, target: &Target) -> String {
     let target_id = TargetInfo::Page(target.clone()).id();
     // The page's security policy blocks the name `localhost`.
-    let host = match guards::without_port(host) {
+    let host = match guards::without_port(host.split('/').next().unwrap_or(host)) {
         name if name.eq_ignore_ascii_case("localhost") => host.replacen(name, "127.0.0.1", 1),
         _ => host.to_owned(),
     };
+    // It is a query's value here, and is decoded once.
+    let host = host.replace('%', "%25");
     format!(
         "devtools://devtools/bundled/devtools_app.html?ws={host}{PAGE_PATH}{target_id}&panel=timeline"
     )

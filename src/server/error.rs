@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::collector::Exceeded;
+
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -44,6 +46,12 @@ impl Error {
 
     pub fn with_data(self, data: impl Into<String>) -> Self {
         Self { data: Some(data.into()), ..self }
+    }
+}
+
+impl From<Exceeded> for Error {
+    fn from(exceeded: Exceeded) -> Self {
+        Self::server(exceeded.to_string())
     }
 }
 

@@ -1,8 +1,7 @@
 //! Routes HTTP requests, and upgrades those for an endpoint to WebSockets.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use futures_util::FutureExt;
 use http_body_util::Full;
 use hyper::{
     Method, StatusCode,
@@ -16,16 +15,23 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_tungstenite::{
     WebSocketStream,
-    tungstenite::{handshake::server::create_response_with_body, protocol::Role},
+    tungstenite::{
+        handshake::server::create_response_with_body,
+        protocol::{Role, WebSocketConfig},
+    },
 };
 
 use super::{
     Context, connection,
     discovery::{self, BROWSER_PATH, PAGE_PATH},
-    guards, ingest,
+    guards, home_page, ingest,
     target_info::TargetInfo,
+    token,
 };
-use crate::{collector::Target, recording::Reach};
+use crate::{
+    collector::{Limit, Permit},
+    recording::Reach,
+};
 
 pub(super) type Request = hyper::Request<Incoming>;
 /// Whole bodies have a `Content-Length`, without which chrome://inspect lists nothing.
@@ -33,42 +39,47 @@ pub(super) type Response = hyper::Response<Full<Bytes>>;
 pub(super) type Socket = WebSocketStream<TokioIo<Upgraded>>;
 
 pub(super) const JSON: &str = "application/json; charset=UTF-8";
+const HTML: &str = "text/html; charset=UTF-8";
+/// For a request's head, and for the next request's on a connection that is kept open.
+pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) async fn serve(
     socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     context: Arc<Context>,
     reach: Reach,
 ) {
-    let service =
-        service_fn(|request| respond(request, context.clone(), reach).map(Ok::<_, Infallible>));
-    // With a timer, hyper hangs up on a client that never finishes its request.
+    // The owner's socket is not counted, so that the command line works on a server that is full.
+    let count = usize::from(reach == Reach::OutputFolder);
+    let permit = context.limits().take(Limit::Connections, count).map(Arc::new);
+    let service = service_fn(|mut request: Request| async {
+        Ok::<_, Infallible>(match &permit {
+            Ok(permit) => {
+                request.extensions_mut().insert(permit.clone());
+                respond(request, context.clone(), reach).await
+            }
+            Err(exceeded) => text(StatusCode::SERVICE_UNAVAILABLE, exceeded.to_string()),
+        })
+    });
     let mut http = http1::Builder::new();
-    _ = http
-        .timer(TokioTimer::new())
-        .serve_connection(TokioIo::new(socket), service)
-        .with_upgrades()
-        .await;
+    http.timer(TokioTimer::new()).keep_alive(permit.is_ok());
+    http.header_read_timeout(if permit.is_ok() { HANDSHAKE_TIMEOUT } else { REFUSAL_TIMEOUT });
+    _ = http.serve_connection(TokioIo::new(socket), service).with_upgrades().await;
 }
 
 async fn respond(request: Request, context: Arc<Context>, reach: Reach) -> Response {
-    let host = header(&request, header::HOST).unwrap_or_else(|| context.address.to_string());
-    if !guards::is_safe_host(&host) {
-        let reason = "Host header is specified and is not an IP address or localhost.";
-        return text(StatusCode::FORBIDDEN, reason);
+    let host = header(&request, header::HOST).unwrap_or_else(|| context.local_host());
+    if let Some(refusal) = guards::refusal(
+        &request,
+        &host,
+        context.token.as_ref().filter(|_| reach == Reach::OutputFolder),
+    ) {
+        return refusal;
     }
+    let host = context.with_token(&host);
     let is_reading = matches!(*request.method(), Method::GET | Method::HEAD);
     let is_upgrade = request.headers().contains_key(header::UPGRADE);
-    if let Some(origin) = header(&request, header::ORIGIN).filter(|_| is_upgrade || !is_reading)
-        && !guards::is_safe_origin(&origin, &host)
-    {
-        let what = if is_upgrade { "WebSocket connection" } else { "request" };
-        let reason = format!(
-            "Rejected an incoming {what} from the {origin} origin. \
-             Web pages may not connect; use a devtools:// URL or a client that sends no Origin."
-        );
-        return text(StatusCode::FORBIDDEN, reason);
-    }
-    let (path, is_post) = (request.uri().path(), request.method() == Method::POST);
+    let (path, is_post) = (token::split(request.uri().path()).1, request.method() == Method::POST);
     let path = path.strip_suffix('/').unwrap_or(path);
     let document = match path {
         "/events" if is_post => return ingest::events::post(request, context).await,
@@ -81,15 +92,14 @@ async fn respond(request: Request, context: Arc<Context>, reach: Reach) -> Respo
         "/json" | "/json/list" => discovery::list(&context, &host).to_string(),
         "/json/version" => discovery::version(&context, &host).to_string(),
         "/json/protocol" => discovery::SCHEMA.to_owned(),
-        "" => {
-            let url = discovery::devtools_url(&host, &Target::All);
-            return text(StatusCode::OK, format!("To record, open this in Chrome:\n{url}\n"));
+        "" if is_reading => {
+            return response(StatusCode::OK, HTML, home_page::render(&context, &host));
         }
         _ => {
             return match endpoint(path, &context) {
-                Ok(target) => {
-                    upgrade(request, move |it| connection::run(it, target, context, reach))
-                }
+                Ok(target) => upgrade(request, context.limits().max(Limit::Message), move |it| {
+                    connection::run(it, target, context, reach)
+                }),
                 Err(reason) => text(StatusCode::NOT_FOUND, reason),
             };
         }
@@ -127,16 +137,22 @@ fn endpoint(path: &str, context: &Context) -> Result<TargetInfo, String> {
 }
 
 pub(super) fn upgrade<F: Future<Output = ()> + Send>(
-    request: Request,
+    mut request: Request,
+    max_bytes: usize,
     serve: impl FnOnce(Socket) -> F + Send + 'static,
 ) -> Response {
     let response = match create_response_with_body(&request, Full::default) {
         Ok(response) => response,
         Err(error) => return text(StatusCode::BAD_REQUEST, error.to_string()),
     };
+    let config = WebSocketConfig::default()
+        .max_frame_size(Some(max_bytes))
+        .max_message_size(Some(max_bytes));
     tokio::spawn(async move {
+        let _permit = request.extensions_mut().remove::<Arc<Permit>>();
         if let Ok(stream) = hyper::upgrade::on(request).await {
-            let socket = WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, None);
+            let socket =
+                WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(config));
             serve(socket.await).await;
         }
     });
@@ -166,7 +182,11 @@ pub(super) fn response(
     for (name, value) in [
         (header::CONTENT_TYPE, content_type),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CONTENT_SECURITY_POLICY, "frame-ancestors 'none'"),
+        (
+            header::CONTENT_SECURITY_POLICY,
+            "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
+        ),
+        (header::CACHE_CONTROL, "no-store"),
     ] {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }

@@ -24,7 +24,15 @@ impl Command {
     pub fn parse(text: &str) -> Result<Self, (Option<i64>, Error)> {
         let message = serde_json::from_str(text)
             .or_else(|_| serde_json::from_str(&without_lone_surrogates(text)))
-            .map_err(|error| (None, Error::parse(format!("JSON: {error}"))))?;
+            .map_err(|error| {
+                (
+                    None,
+                    Error::parse(
+                        format!("JSON: {error}")
+                            .replace("recursion limit", "the limit of 128 on nesting is"),
+                    ),
+                )
+            })?;
         let Value::Object(mut message) = message else {
             return Err((None, Error::invalid_request("Message must be an object")));
         };

@@ -6,6 +6,7 @@ mod discovery;
 mod domains;
 mod error;
 mod guards;
+mod home_page;
 mod http;
 mod ingest;
 mod message;
@@ -14,28 +15,28 @@ mod pages;
 mod params;
 mod stream;
 mod target_info;
+mod token;
 
 use std::{io, net, sync::Arc, time::Duration};
 
-use tokio::{net::TcpListener, sync::Semaphore};
+use tokio::net::TcpListener;
 use uuid::Uuid;
 
 use self::ingest::Ingest;
 pub(crate) use self::{
     discovery::{browser_url, devtools_url},
     domains::recording::report_json,
-    http::serve as serve_client,
+    http::{HANDSHAKE_TIMEOUT, serve as serve_client},
+    token::{TOKEN_VARIABLE, Token},
 };
 use crate::{
-    collector::{Collector, Membership, SystemConfig, Target},
+    collector::{Collector, Limits, Membership, SystemConfig, Target},
     recording::{Reach, Recorder, Report},
     sources::attach::{self, Address},
 };
 
 const PRODUCT: &str = concat!("cdp-trace/", env!("CARGO_PKG_VERSION"));
 const PROTOCOL_VERSION: &str = "1.3";
-/// Each is a file descriptor, and an embedded server must leave its program some.
-const MAX_STREAMS: usize = 128;
 /// Accepting fails when descriptors run out, and would fail again at once.
 pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
@@ -71,12 +72,17 @@ pub(crate) struct Context {
     ingest: Ingest,
     address: net::SocketAddr,
     options: Options,
-    stream_permits: Arc<Semaphore>,
+    token: Option<Token>,
     browser_id: Uuid,
 }
 
 impl Context {
-    pub fn new(collector: Collector, address: net::SocketAddr, options: Options) -> Arc<Self> {
+    pub fn new(
+        collector: Collector,
+        address: net::SocketAddr,
+        options: Options,
+        token: Option<Token>,
+    ) -> Arc<Self> {
         let browser_id = Uuid::new_v4();
         Arc::new(Self {
             recorder: Recorder::new(collector.clone()),
@@ -84,13 +90,33 @@ impl Context {
             collector,
             address,
             options,
-            stream_permits: Arc::new(Semaphore::new(MAX_STREAMS)),
+            token,
             browser_id,
         })
     }
 
     pub fn address(&self) -> net::SocketAddr {
         self.address
+    }
+
+    /// Where a client on this machine finds the server, without the token.
+    pub fn local_host(&self) -> String {
+        let ip = Some(self.address.ip()).filter(|ip| !ip.is_unspecified());
+        let loopback = if self.address.is_ipv4() {
+            net::Ipv4Addr::LOCALHOST.into()
+        } else {
+            net::Ipv6Addr::LOCALHOST.into()
+        };
+        net::SocketAddr::new(ip.unwrap_or(loopback), self.address.port()).to_string()
+    }
+
+    /// What to put in a URL in place of the host alone.
+    pub fn with_token(&self, host: &str) -> String {
+        format!("{host}{}", self.token.as_ref().map(Token::path).unwrap_or_default())
+    }
+
+    fn limits(&self) -> &Limits {
+        self.collector.limits()
     }
 
     /// Makes a process a target until it ends, or the future is dropped.
@@ -135,6 +161,9 @@ pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
             accepted = listener.accept() => match accepted {
                 Ok((socket, _)) => {
                     _ = socket.set_nodelay(true);
+                    // A client on another machine can vanish without a word.
+                    #[cfg(unix)]
+                    let _ = rustix::net::sockopt::set_socket_keepalive(&socket, true);
                     tokio::spawn(http::serve(socket, context.clone(), Reach::OutputFolder));
                 }
                 Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,

@@ -6,6 +6,7 @@ use uuid::Uuid;
 use super::{
     attachment::Attachment, connection::Connection, message::AttachmentId, target_info::TargetInfo,
 };
+use crate::collector::{Exceeded, Limit};
 
 impl Connection {
     /// Tells the client of targets that have come and gone.
@@ -39,7 +40,8 @@ impl Connection {
             self.announce(&listener, &page);
         }
         for parent in self.attachment_ids(|it| it.auto_attaches) {
-            self.attach(parent, page.clone());
+            // At the limit the client can still see the page, and is told why if it attaches.
+            _ = self.attach(parent, page.clone());
         }
         self.pages.push(page);
     }
@@ -60,12 +62,13 @@ impl Connection {
         self.emit(listener, "Target.targetCreated", json!({ "targetInfo": self.describe(target) }));
     }
 
-    pub fn attach(&mut self, parent: AttachmentId, target: TargetInfo) -> String {
+    pub fn attach(&mut self, parent: AttachmentId, target: TargetInfo) -> Result<String, Exceeded> {
+        self.context.limits().check(Limit::Attachments, self.attachments.len())?;
         let (id, info) = (new_id(), target.to_json(true));
         let params = json!({ "sessionId": id, "targetInfo": info, "waitingForDebugger": false });
         self.emit(&parent, "Target.attachedToTarget", params);
         self.attachments.insert(Some(id.clone()), Attachment::new(target, parent));
-        id
+        Ok(id)
     }
 
     /// Removes these attachments, and those made through them. The connection's own stays.

@@ -4,20 +4,18 @@ use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom, Write},
     iter,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
-use tokio::{
-    sync::{OwnedSemaphorePermit, watch},
-    task::spawn_blocking,
-};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::{sync::watch, task::spawn_blocking};
 
 use super::{
-    Context, MAX_STREAMS,
+    Context,
     error::{Error, Result},
 };
 use crate::{
-    collector::Trace,
+    collector::{Limit, Permit, Trace},
     formats::{Encoding, Output},
 };
 
@@ -29,12 +27,13 @@ pub(super) struct PendingStream {
 
 struct Spill {
     file: Mutex<File>,
-    _permit: OwnedSemaphorePermit,
+    disk: Permit,
+    _permit: Permit,
 }
 
 impl Spill {
     fn at(&self, offset: u64) -> io::Result<MutexGuard<'_, File>> {
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = self.file.lock();
         file.seek(SeekFrom::Start(offset))?;
         Ok(file)
     }
@@ -56,12 +55,10 @@ pub(super) struct Stream {
 
 impl PendingStream {
     pub fn new(encoding: Encoding, context: &Context) -> Result<Self> {
-        let limit = |_| {
-            Error::server(format!(
-                "{MAX_STREAMS} streams are open, which is the limit; IO.close some"
-            ))
-        };
-        let _permit = context.stream_permits.clone().try_acquire_owned().map_err(limit)?;
+        let (_permit, disk) = (
+            context.limits().take(Limit::Streams, 1)?,
+            context.limits().take(Limit::StreamDisk, 0)?,
+        );
         let file = tempfile::tempfile().map_err(|error| {
             Error::server(format!(
                 "Cannot create a file for the stream in {}: {error}. \
@@ -69,7 +66,7 @@ impl PendingStream {
                 std::env::temp_dir().display()
             ))
         })?;
-        Ok(Self { encoding, spill: Arc::new(Spill { file: Mutex::new(file), _permit }) })
+        Ok(Self { encoding, spill: Arc::new(Spill { file: Mutex::new(file), disk, _permit }) })
     }
 
     /// Starts writing, on a thread of its own.
@@ -98,6 +95,7 @@ impl Output for Writer {
         if self.progress.is_closed() {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
+        self.spill.disk.grow(bytes.len()).map_err(io::Error::other)?;
         let len = self.progress.borrow().len;
         self.spill.at(len)?.write_all(bytes)?;
         self.progress.send_modify(|it| it.len += bytes.len() as u64);

@@ -91,7 +91,7 @@ impl Start {
         }
         let started = request.start(&mut endpoint.connect(socket)?, Mode::Oneshot, false)?;
         if *json {
-            super::print(&format!("{started:#}\n"))?;
+            super::print(&super::table::json(&started))?;
         } else {
             say(format_args!("{}; `cdp-trace stop` ends it", announcement(&started)));
         }

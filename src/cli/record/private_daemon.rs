@@ -1,12 +1,7 @@
 //! A daemon for one recording, which lives as long as this process.
 
 use std::{
-    ffi::OsString,
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    process::Command,
-    sync::mpsc,
-    thread,
+    ffi::OsString, net::Ipv4Addr, path::PathBuf, process::Command, sync::mpsc, thread,
     time::Duration,
 };
 
@@ -14,7 +9,8 @@ use tempfile::TempDir;
 
 use crate::{
     cli::{Result, client::Client},
-    daemon::{self, Daemon},
+    collector::Limits,
+    daemon::{self, Daemon, Settings},
     server::Options,
 };
 
@@ -23,7 +19,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(super) struct PrivateDaemon {
     socket: PathBuf,
-    address: SocketAddr,
+    host: String,
     _folder: TempDir,
 }
 
@@ -33,23 +29,31 @@ impl PrivateDaemon {
         let (runtime, socket) = (daemon::runtime()?, folder.path().join("socket"));
         let options =
             Options { is_private: true, flush_timeout: FLUSH_TIMEOUT, ..Options::default() };
-        let (path, (report, bound)) = (socket.clone(), mpsc::channel());
+        let settings = Settings {
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            token: None,
+            socket: Some(socket.clone()),
+            output_folder: ".".into(),
+            options,
+            limits: Limits::default(),
+        };
+        let (report, bound) = mpsc::channel();
         thread::Builder::new().name("cdp-trace".into()).spawn(move || {
             runtime.block_on(async {
-                match Daemon::bind(0, Some(path), Path::new("."), options) {
+                match Daemon::bind(settings) {
                     Ok(daemon) => {
-                        _ = report.send(Ok(daemon.context.address()));
+                        _ = report.send(Ok(daemon.context.local_host()));
                         daemon.run().await;
                     }
                     Err(error) => _ = report.send(Err(error)),
                 }
             });
         })?;
-        let address = bound.recv()??;
-        Ok((Client::local(&socket)?, Self { socket, address, _folder: folder }))
+        let host = bound.recv()??;
+        Ok((Client::local(&socket)?, Self { socket, host, _folder: folder }))
     }
 
     pub fn command(&self, words: &[OsString]) -> Command {
-        daemon::joined_command(words, &self.socket, self.address)
+        daemon::joined_command(words, &self.socket, &self.host)
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use serde_json::{Value, json};
 
-use crate::cli::{Result, client::Client, recordings, say, table};
+use crate::cli::{Result, client::Client, recordings, say};
 
 /// Where progress is shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -84,10 +84,10 @@ impl Watch {
             } else if event["method"] == "Recording.snapshotTaken" && report.get("error").is_none()
             {
                 self.show("");
-                say(table::escape(&format!(
+                say(format_args!(
                     "Saved the snapshot {}",
                     report["outputFile"].as_str().unwrap_or_default()
-                )));
+                ));
             }
         }
     }

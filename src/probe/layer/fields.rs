@@ -3,6 +3,7 @@
 use std::{
     cell::Cell,
     fmt::{self, Write},
+    panic::{AssertUnwindSafe, catch_unwind},
 };
 
 use tracing_core::{
@@ -98,8 +99,11 @@ impl Visit for Encoder {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         let mut text = std::mem::take(&mut self.text);
         text.clear();
-        // If formatting fails, what it wrote until then is the best there is.
-        _ = write!(Bounded(&mut text), "{value:?}");
+        // If formatting fails, what it wrote until then is the best there is. It may be run only
+        // because we are recording, so its panic must not become the program's.
+        if catch_unwind(AssertUnwindSafe(|| write!(Bounded(&mut text), "{value:?}"))).is_err() {
+            text.push_str("<panicked>");
+        }
         self.add(field, Value::Str(&text));
         self.text = text;
     }

@@ -64,13 +64,11 @@ pub(super) fn start() {
     super::exit::watch();
     let link = Arc::new(Link::default());
     registry::lock().link = Some(link.clone());
-    let explicit = socket_path::from_environment();
-    let is_explicit = explicit.is_some();
-    let path = explicit.unwrap_or_else(socket_path::per_user);
+    let path = socket_path::from_environment().unwrap_or_else(socket_path::per_user);
     // The program may change its folder before the daemon appears.
     let path = std::path::absolute(&path).unwrap_or(path);
     let shared = link.clone();
-    match spawn_without_signals(move || run(&shared, &path, is_explicit)) {
+    match spawn_without_signals(move || run(&shared, &path)) {
         Ok(()) => link.wait_for_answer(0),
         Err(error) => complain(&format!("cannot start the thread that joins the daemon: {error}")),
     }
@@ -100,12 +98,12 @@ fn spawn_without_signals(work: impl FnOnce() + Send + 'static) -> io::Result<()>
     thread.map(drop)
 }
 
-fn run(link: &Arc<Link>, path: &Path, is_explicit: bool) {
+fn run(link: &Arc<Link>, path: &Path) {
     mark_as_server_thread();
     let (mut retry, mut last_complaint) = (FIRST_RETRY, String::new());
     loop {
         let seen = link.answers();
-        let Err(error) = UnixStream::connect(path).and_then(|it| obey(link, it, is_explicit));
+        let Err(error) = socket_path::connect(path).and_then(|it| obey(link, it));
         if link.answers() != seen {
             registry::configure(&Demand::NOTHING);
             retry = FIRST_RETRY;
@@ -130,16 +128,7 @@ fn run(link: &Arc<Link>, path: &Path, is_explicit: bool) {
 }
 
 /// Runs until the connection fails.
-fn obey(
-    link: &Arc<Link>,
-    socket: UnixStream,
-    is_explicit: bool,
-) -> io::Result<std::convert::Infallible> {
-    // Anyone could have taken the usual path in /tmp first.
-    let uid = rustix::net::sockopt::socket_peercred(&socket)?.uid.as_raw();
-    if !is_explicit && !socket_path::is_trusted(uid) {
-        return Err(wire::invalid(format!("it belongs to another user, {uid}")));
-    }
+fn obey(link: &Arc<Link>, socket: UnixStream) -> io::Result<std::convert::Infallible> {
     let socket = Arc::new(socket);
     send(&socket, &wire::greeting(), None)?;
     let mut greeting = Greeting::default();
@@ -164,6 +153,7 @@ fn obey(
                 link.note_answer();
                 link.send(&FromProducer::Configured { serial })?;
             }
+            FromDaemon::Refused(reason) => return Err(wire::invalid(reason)),
             FromDaemon::Dump(request) => {
                 let link = link.clone();
                 memory::request_dump(

@@ -1,6 +1,10 @@
 //! Where the daemon listens.
 
-use std::{env, path::PathBuf};
+use std::{
+    env, io,
+    os::unix::{fs::MetadataExt, net::UnixStream},
+    path::{Path, PathBuf},
+};
 
 pub(crate) const SOCKET_VARIABLE: &str = "CDP_TRACE_SOCKET";
 
@@ -19,4 +23,20 @@ pub(crate) fn per_user() -> PathBuf {
 /// Whether to trust the other end of the socket: root can read our memory anyway.
 pub(crate) fn is_trusted(uid: u32) -> bool {
     uid == 0 || uid == rustix::process::geteuid().as_raw()
+}
+
+/// Connects, unless another user has taken the path, as anyone could in `/tmp`. Root may join a
+/// user's daemon, by naming a socket in a folder of that user's.
+pub(crate) fn connect(path: &Path) -> io::Result<UnixStream> {
+    let socket = UnixStream::connect(path)?;
+    let uid = rustix::net::sockopt::socket_peercred(&socket)?.uid.as_raw();
+    let is_at_home = || path.with_file_name(".").metadata().is_ok_and(|folder| folder.uid() == uid);
+    if is_trusted(uid) || rustix::process::geteuid().is_root() && path != per_user() && is_at_home()
+    {
+        return Ok(socket);
+    }
+    Err(io::Error::new(
+        io::ErrorKind::PermissionDenied,
+        format!("it belongs to another user, {uid}"),
+    ))
 }

@@ -53,8 +53,14 @@ pub(crate) enum FromProducer {
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum FromDaemon {
-    Configure { serial: u64, uses_cycle_counter: bool, demand: Demand },
+    Configure {
+        serial: u64,
+        uses_cycle_counter: bool,
+        demand: Demand,
+    },
     Dump(DumpRequest),
+    /// Why the daemon is about to hang up.
+    Refused(String),
 }
 
 /// The message with its length in front.

@@ -3,11 +3,14 @@
 use serde_json::json;
 
 use super::{Handler::Now, Method, Reply, done};
-use crate::server::{
-    connection::{Call, Connection},
-    error::{Error, Result},
-    pages::new_id,
-    target_info::TargetInfo,
+use crate::{
+    collector::Limit,
+    server::{
+        connection::{Call, Connection},
+        error::{Error, Result},
+        pages::new_id,
+        target_info::TargetInfo,
+    },
 };
 
 pub(super) const METHODS: &[Method] = &[
@@ -63,7 +66,7 @@ fn set_auto_attach(call: &mut Call) -> Reply {
     let was_attaching = std::mem::replace(&mut call.attachment().auto_attaches, auto_attach);
     if auto_attach && !was_attaching {
         for page in pages {
-            call.connection.attach(call.attachment_id.clone(), page);
+            call.connection.attach(call.attachment_id.clone(), page)?;
         }
     }
     done()
@@ -75,11 +78,11 @@ fn attach_to_target(call: &mut Call) -> Reply {
     if !flatten {
         return Err(Error::invalid_params(FLAT_ONLY));
     }
-    Ok(json!({ "sessionId": call.connection.attach(call.attachment_id.clone(), target) }))
+    Ok(json!({ "sessionId": call.connection.attach(call.attachment_id.clone(), target)? }))
 }
 
 fn attach_to_browser_target(call: &mut Call) -> Reply {
-    let id = call.connection.attach(call.attachment_id.clone(), TargetInfo::Browser);
+    let id = call.connection.attach(call.attachment_id.clone(), TargetInfo::Browser)?;
     Ok(json!({ "sessionId": id }))
 }
 
@@ -95,7 +98,11 @@ fn detach_from_target(call: &mut Call) -> Reply {
 /// `newPage()` gets another view of the same programs, which only this client sees.
 fn create_target(call: &mut Call) -> Reply {
     let id = new_id();
-    pages(call.connection);
+    let views = pages(call.connection)
+        .into_iter()
+        .filter(|page| matches!(page, TargetInfo::View(_)))
+        .count();
+    call.connection.context.limits().check(Limit::Attachments, views + 1)?;
     call.connection.add_page(TargetInfo::View(id.clone()));
     Ok(json!({ "targetId": id }))
 }

@@ -1,18 +1,19 @@
 //! `POST /events?target=NAME[&alert=NAME]`.
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::hash_map::Entry, sync::Arc, time::Instant};
 
 use hyper::StatusCode;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 
-use super::{MAX_PRODUCERS, Refusal, SharedFeed, bad_request, body};
+use super::{Refusal, SharedFeed, bad_request, body};
 use crate::{
     server::{
         Context,
         http::{self, Request, Response},
     },
-    sources::trace_event::{self, JsonFeed},
+    sources::trace_event::{self, JsonFeed, Orders},
 };
 
 pub(in crate::server) async fn post(request: Request, context: Arc<Context>) -> Response {
@@ -30,9 +31,11 @@ pub(super) fn target(request: &Request) -> Result<String, Refusal> {
 
 async fn accept(request: Request, context: &Arc<Context>) -> Result<Value, Refusal> {
     let (target, alert) = (target(&request), http::query(&request, "alert"));
-    let (body, target, shared) = (body::receive(request).await?, target?, context.clone());
+    let (body, target, shared) =
+        (body::receive(request, context.limits()).await?, target?, context.clone());
     let read = move || {
-        let text = body::unpack(trace_event::open(&body[..]).map_err(unreadable)?)?;
+        let text =
+            body::unpack(trace_event::open(&body[..]).map_err(unreadable)?, shared.limits())?;
         let feed = feed_of(target, &shared)?;
         let mut feed = feed.lock();
         let mut receipt =
@@ -49,14 +52,22 @@ fn unreadable(reason: String) -> Refusal {
 
 fn feed_of(target: String, context: &Context) -> Result<SharedFeed, Refusal> {
     let mut scripts = context.ingest.scripts.lock();
-    if scripts.len() >= MAX_PRODUCERS && !scripts.contains_key(&target) {
-        let reason = format!("{MAX_PRODUCERS} targets are posting, which is the limit");
-        return Err((StatusCode::TOO_MANY_REQUESTS, reason));
-    }
-    let (heard, feed) = scripts.entry(target).or_insert_with_key(|target| {
-        let feed = JsonFeed::join(&context.collector, &context.ingest.pids, target, None);
-        (Instant::now(), Arc::new(Mutex::new(feed)))
-    });
+    let (heard, feed) = match scripts.entry(target) {
+        Entry::Occupied(known) => known.into_mut(),
+        Entry::Vacant(room) => {
+            let feed = join(room.key(), None, context)?;
+            room.insert((Instant::now(), feed))
+        }
+    };
     *heard = Instant::now();
     Ok(feed.clone())
+}
+
+pub(super) fn join(
+    target: &str,
+    orders: Option<watch::Sender<Orders>>,
+    context: &Context,
+) -> Result<SharedFeed, Refusal> {
+    let feed = JsonFeed::join(&context.collector, &context.ingest.pids, target, orders);
+    Ok(Arc::new(Mutex::new(feed.map_err(|it| (StatusCode::TOO_MANY_REQUESTS, it.to_string()))?)))
 }

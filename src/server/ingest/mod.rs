@@ -22,7 +22,6 @@ use crate::{
 
 /// A target that only posts is over when it has been silent for this long.
 const IDLE: Duration = Duration::from_secs(10 * 60);
-const MAX_PRODUCERS: usize = 1024;
 /// Reading takes several times a body's size, so others wait their turn.
 const READERS: usize = 2;
 
@@ -40,7 +39,7 @@ pub(super) struct Ingest {
 impl Ingest {
     pub fn new(collector: &Collector) -> Self {
         let pids = Pids::default();
-        let services = Mutex::new(Services::new(collector.clone(), pids.clone(), MAX_PRODUCERS));
+        let services = Mutex::new(Services::new(collector.clone(), pids.clone()));
         Self { pids, scripts: Mutex::default(), services, readers: Semaphore::new(READERS) }
     }
 

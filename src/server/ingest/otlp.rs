@@ -43,10 +43,10 @@ async fn export(
     is_json: bool,
     context: &Arc<Context>,
 ) -> Result<ExportResponse, Refusal> {
-    let (mut body, shared) = (body::receive(request).await?, context.clone());
+    let (mut body, shared) = (body::receive(request, context.limits()).await?, context.clone());
     let read = move || {
         if body.starts_with(b"\x1f\x8b") {
-            body = body::unpack(MultiGzDecoder::new(&body[..]))?.into();
+            body = body::unpack(MultiGzDecoder::new(&body[..]), shared.limits())?.into();
         }
         let request = match is_json {
             true => serde_json::from_slice(&body).map_err(bad_request)?,

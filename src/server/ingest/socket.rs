@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use futures_util::{SinkExt, StreamExt};
-use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use tokio_tungstenite::tungstenite::{Bytes, Message};
+use tokio_tungstenite::tungstenite::{Bytes, Error, Message};
 
-use super::{Refusal, bad_request, body, events};
+use super::{Refusal, SharedFeed, bad_request, body, events};
 use crate::{
+    collector::{Limit, Limits},
     server::{
         Context,
         http::{self, Request, Response, Socket},
@@ -24,31 +24,39 @@ struct Flushed {
 }
 
 pub(in crate::server) fn upgrade(request: Request, context: Arc<Context>) -> Response {
-    match events::target(&request) {
-        Ok(target) => http::upgrade(request, |socket| serve(socket, target, context)),
+    let (sender, orders) = watch::channel(Orders::default());
+    match events::target(&request).and_then(|target| events::join(&target, Some(sender), &context))
+    {
+        Ok(feed) => http::upgrade(request, context.limits().max(Limit::Body), |socket| {
+            serve(socket, feed, orders, context)
+        }),
         Err((status, reason)) => http::text(status, reason),
     }
 }
 
-async fn serve(mut socket: Socket, target: String, context: Arc<Context>) {
-    let (sender, mut orders) = watch::channel(Orders::default());
-    let feed = JsonFeed::join(&context.collector, &context.ingest.pids, &target, Some(sender));
-    let (feed, mut told) = (Arc::new(Mutex::new(feed)), Orders::default());
+async fn serve(
+    mut socket: Socket,
+    feed: SharedFeed,
+    mut orders: watch::Receiver<Orders>,
+    context: Arc<Context>,
+) {
+    let mut told = Orders::default();
     loop {
         let replies = tokio::select! {
             Ok(()) = orders.changed() => commands(&mut told, orders.borrow_and_update().clone()),
             message = socket.next() => match message {
                 Some(Ok(message @ (Message::Text(_) | Message::Binary(_)))) => {
-                    let feed = feed.clone();
-                    let outcome = context.ingest.read(move || receive(message.into_data(), &mut feed.lock()));
-                    Vec::from_iter(outcome.await.unwrap_or_else(|(_, reason)| Some(json!({ "error": reason }))))
+                    let (feed, limits) = (feed.clone(), context.limits().clone());
+                    let read = move || receive(message.into_data(), &mut feed.lock(), &limits);
+                    let reply = context.ingest.read(read).await;
+                    Vec::from_iter(reply.unwrap_or_else(|refusal| Some(error(refusal))))
                 }
                 Some(Ok(_)) => Vec::new(),
-                Some(Err(error)) => {
-                    let reply = json!({ "error": error.to_string() });
+                Some(Err(Error::Capacity(_))) => {
+                    let reply = error(body::too_large(context.limits()));
                     return drop(socket.send(reply.to_string().into()).await);
                 }
-                None => return,
+                Some(Err(_)) | None => return,
             },
         };
         for reply in replies {
@@ -56,6 +64,10 @@ async fn serve(mut socket: Socket, target: String, context: Arc<Context>) {
             _ = socket.send(reply.to_string().into()).await;
         }
     }
+}
+
+fn error((_, reason): Refusal) -> Value {
+    json!({ "error": reason })
 }
 
 fn commands(told: &mut Orders, orders: Orders) -> Vec<Value> {
@@ -72,14 +84,14 @@ fn commands(told: &mut Orders, orders: Orders) -> Vec<Value> {
 }
 
 /// It is answered only if something was wrong with it.
-fn receive(message: Bytes, feed: &mut JsonFeed) -> Result<Option<Value>, Refusal> {
+fn receive(message: Bytes, feed: &mut JsonFeed, limits: &Limits) -> Result<Option<Value>, Refusal> {
     if message.starts_with(b"{")
         && let Ok(Flushed { flushed }) = serde_json::from_slice(&message)
     {
         feed.note_flushed(flushed);
         return Ok(None);
     }
-    let text = body::unpack(trace_event::open(&message[..]).map_err(bad_request)?)?;
+    let text = body::unpack(trace_event::open(&message[..]).map_err(bad_request)?, limits)?;
     let receipt = feed.read(&text[..]).map_err(bad_request)?;
     Ok((!receipt.tally.warnings.is_empty()).then(|| json!(receipt)))
 }

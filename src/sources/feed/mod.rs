@@ -34,7 +34,10 @@ pub(crate) use self::{
     sorter::Sorter,
 };
 use crate::{
-    collector::{Arrival, Collector, LossCause, Membership, Sink, Source, Stop, Target},
+    collector::{
+        Arrival, Collector, Exceeded, Limit, LossCause, Membership, Permit, Sink, Source, Stop,
+        Target,
+    },
     event::demand::Demand,
 };
 
@@ -83,15 +86,17 @@ pub(crate) struct Feed<P> {
     pub names: Names,
     shared: Arc<Mutex<Shared<P>>>,
     membership: Membership,
+    _permit: Permit,
 }
 
 impl<P: Peer> Feed<P> {
-    pub fn join(collector: &Collector, pids: &Pids, name: &str, peer: P) -> Self {
+    pub fn join(collector: &Collector, pids: &Pids, name: &str, peer: P) -> Result<Self, Exceeded> {
+        let _permit = collector.limits().take(Limit::Producers, 1)?;
         let (assembler, definitions, items, rejected) = Default::default();
         let shared = Shared { peer, assembler, definitions, items, rejected, is_recording: false };
         let (shared, target) = (Arc::new(Mutex::new(shared)), Target::program(name));
         let membership = collector.join(0, target.name(), Some(target.clone()), shared.clone());
-        Self { names: Names::new(pids.clone(), target.name()), shared, membership }
+        Ok(Self { names: Names::new(pids.clone(), target.name()), shared, membership, _permit })
     }
 
     pub fn is_recording(&self) -> bool {

@@ -5,6 +5,7 @@ mod messages;
 mod spans;
 
 use std::{
+    collections::hash_map::Entry,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -17,7 +18,7 @@ use self::{
     messages::{KeyValue, PartialSuccess, Span},
 };
 use crate::{
-    collector::Collector,
+    collector::{Collector, Exceeded},
     event::clock,
     sources::feed::{Clocks, Feed, Item, Items, Kind, Pids, Recent, hash, new_arrow},
 };
@@ -28,7 +29,6 @@ const MAX_ARROWS_WAITING_FOR_A_SPAN: usize = 256;
 pub(crate) struct Services {
     collector: Collector,
     pids: Pids,
-    max_services: usize,
     feeds: HashMap<Arc<str>, Feed<Families>>,
     count: u64,
     /// By span.
@@ -57,9 +57,9 @@ enum Relation {
 type Export = HashMap<Arc<str>, HashMap<u64, Family>>;
 
 impl Services {
-    pub fn new(collector: Collector, pids: Pids, max_services: usize) -> Self {
+    pub fn new(collector: Collector, pids: Pids) -> Self {
         let (feeds, seen, waiting) = Default::default();
-        Self { collector, pids, max_services, feeds, count: 0, seen, waiting }
+        Self { collector, pids, feeds, count: 0, seen, waiting }
     }
 
     pub fn end_idle(&mut self, idle: Duration) {
@@ -79,13 +79,12 @@ impl Services {
             let spans = resource.scope_spans.iter().flat_map(|it| {
                 it.spans.iter().map(|span| (it.scope.as_ref().map_or("", |it| &it.name), span))
             });
-            let Some((service, thread)) = self.process(attributes) else {
-                let limit = self.max_services;
-                reject(
-                    spans.count(),
-                    &format!("there are {limit} services; raise --max-producers"),
-                );
-                continue;
+            let (service, thread) = match self.process(attributes) {
+                Ok(process) => process,
+                Err(exceeded) => {
+                    reject(spans.count(), &exceeded.to_string());
+                    continue;
+                }
             };
             let mut first_end_ns = i64::MAX;
             for (scope, span) in spans {
@@ -133,17 +132,18 @@ impl Services {
     }
 
     /// The service that a resource is part of, and the thread that stands for it there.
-    fn process(&mut self, attributes: &[KeyValue]) -> Option<(Arc<str>, u32)> {
+    fn process(&mut self, attributes: &[KeyValue]) -> Result<(Arc<str>, u32), Exceeded> {
         let find = |key| {
             let value = attributes.iter().find(|it| it.key == key)?.json();
             Some(value.as_str().map_or_else(|| value.to_string(), String::from))
         };
         let service: Arc<str> = find("service.name").as_deref().unwrap_or(UNKNOWN_SERVICE).into();
-        if self.feeds.len() >= self.max_services && !self.feeds.contains_key(&service) {
-            return None;
-        }
-        let join = || Feed::join(&self.collector, &self.pids, &service, Families::new());
-        let names = &mut self.feeds.entry(service.clone()).or_insert_with(join).names;
+        let Feed { names, .. } = match self.feeds.entry(service.clone()) {
+            Entry::Occupied(feed) => feed.into_mut(),
+            Entry::Vacant(room) => {
+                room.insert(Feed::join(&self.collector, &self.pids, &service, Families::new())?)
+            }
+        };
         let (host, pid) = (find("host.name"), find("process.pid").unwrap_or_default());
         let instance = format!("{host:?} {:?}", find("service.instance.id"));
         let thread = names.thread_in(&instance, &pid, &pid);
@@ -151,7 +151,7 @@ impl Services {
         let name = host.map_or(service.to_string(), |host| format!("{service} on {host}"));
         label.process.iter().for_each(|process| process.name.set(&name));
         label.name.set(&service);
-        Some((service, thread))
+        Ok((service, thread))
     }
 
     /// Draws the arrows that this span completes, and notes those that it begins.

@@ -9,11 +9,12 @@ use std::{
     mem::MaybeUninit,
     os::fd::OwnedFd,
     pin::pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
 use futures_util::{FutureExt, future::FusedFuture};
+use parking_lot::{Mutex, MutexGuard};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest},
@@ -24,7 +25,7 @@ use tokio::{
 
 use super::{ProbeControl, ProbeSource, unreadable::Unreadable};
 use crate::{
-    collector::{Collector, Ending, Membership, Target},
+    collector::{Collector, Ending, Limit, Membership, Target},
     event::{
         clock,
         demand::Demand,
@@ -56,6 +57,13 @@ pub(crate) async fn serve(
     let handshake = timeout(HANDSHAKE_TIMEOUT, handshake(&mut socket)).await;
     let (target, segment) =
         handshake.map_err(|_| wire::invalid("it did not finish its handshake"))??;
+    let _permit = match collector.limits().take(Limit::Producers, 1) {
+        Ok(permit) => permit,
+        Err(exceeded) => {
+            _ = socket.write_all(&wire::frame(&FromDaemon::Refused(exceeded.to_string()))?).await;
+            return Err(wire::invalid(exceeded));
+        }
+    };
     let segment = match segment {
         Ok(segment) => Arc::new(segment),
         Err(fault) => {
@@ -175,7 +183,7 @@ struct OpenDump {
 
 impl Orders {
     fn lock(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        self.queue.lock()
     }
 
     fn next(&self) -> Option<FromDaemon> {

@@ -12,7 +12,7 @@ use super::{
     tally::Tally,
 };
 use crate::{
-    collector::{Collector, Sink, Stop},
+    collector::{Collector, Exceeded, Sink, Stop},
     event::{
         category_filter::{CategoryFilter, Lists},
         clock,
@@ -60,11 +60,11 @@ impl JsonFeed {
         pids: &Pids,
         name: &str,
         orders: Option<watch::Sender<Orders>>,
-    ) -> Self {
-        Self {
-            feed: Feed::join(collector, pids, name, Script { orders, ..Script::default() }),
+    ) -> Result<Self, Exceeded> {
+        Ok(Self {
+            feed: Feed::join(collector, pids, name, Script { orders, ..Script::default() })?,
             count: 0,
-        }
+        })
     }
 
     pub fn is_worn_out(&self) -> bool {

@@ -12,7 +12,7 @@ use super::{
     Method, Reply, done,
 };
 use crate::{
-    collector::{Loss, Target},
+    collector::{Limit, Loss, Target},
     recording::{Reason, RecordingError, Report, Status},
     server::{
         connection::Call, error::Error, message, outbox::Task, pages::new_id,
@@ -31,8 +31,6 @@ pub(super) const METHODS: &[Method] = &[
 ];
 
 const PAGE_ENTRIES: usize = 20;
-/// A new one pushes the oldest out, since the protocol has no way to close one.
-const MAX_ITERATORS: usize = 64;
 
 #[derive(Default)]
 pub(in crate::server) struct RecordingState {
@@ -71,8 +69,10 @@ async fn snapshot(call: &mut Call<'_>) -> Reply {
 
 fn status(call: &mut Call) -> Reply {
     let entries = call.connection.context.recorder.status().iter().map(status_json).collect();
+    let max = call.connection.context.limits().max(Limit::Iterators);
     let (iterators, id) = (&mut call.attachment().recording.iterators, new_id());
-    if iterators.len() == MAX_ITERATORS {
+    // The protocol has no way to close one.
+    if iterators.len() >= max {
         iterators.pop_front();
     }
     iterators.push_back((id.clone(), entries));
@@ -81,9 +81,11 @@ fn status(call: &mut Call) -> Reply {
 
 fn get_next(call: &mut Call) -> Reply {
     let id: String = call.params.required("iterator")?;
+    let exceeded = call.connection.context.limits().exceeded(Limit::Iterators);
     let iterator = call.attachment().recording.iterators.iter_mut().find(|it| it.0 == id);
-    let (_, rest) = iterator
-        .ok_or_else(|| Error::invalid_params("No such iterator; call status for a new one"))?;
+    let (_, rest) = iterator.ok_or_else(|| {
+        Error::invalid_params(format!("No such iterator; call status for a new one. {exceeded}"))
+    })?;
     Ok(json!({ "entries": rest.drain(..rest.len().min(PAGE_ENTRIES)).collect::<Value>() }))
 }
 

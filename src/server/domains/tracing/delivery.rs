@@ -10,7 +10,7 @@ use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::start_params::{Compression, StreamFormat};
 use crate::{
-    collector::Trace,
+    collector::{Limit, Permit, Trace},
     formats::{
         Encoding, Format,
         json::{self, Flavor},
@@ -32,7 +32,8 @@ pub(super) enum Output {
 }
 
 pub(super) enum Delivery {
-    Events(Flavor),
+    /// A client that does not read keeps a thread waiting.
+    Events(Flavor, Permit),
     Stream(PendingStream),
 }
 
@@ -40,7 +41,9 @@ impl Delivery {
     /// Creates a stream's file now, while a failure still costs the client nothing.
     pub fn prepare(output: Output, context: &Context) -> Result<Self> {
         match output {
-            Output::Events(flavor) => Ok(Self::Events(flavor)),
+            Output::Events(flavor) => {
+                Ok(Self::Events(flavor, context.limits().take(Limit::Deliveries, 1)?))
+            }
             Output::Stream(encoding) => PendingStream::new(encoding, context).map(Self::Stream),
         }
     }
@@ -48,7 +51,7 @@ impl Delivery {
     pub fn spawn(self, call: &mut Call, trace: Trace) -> Task {
         let mut complete = json!({ "dataLossOccurred": trace.has_losses() });
         let events = match self {
-            Self::Events(flavor) => Some((trace, flavor)),
+            Self::Events(flavor, permit) => Some((trace, flavor, permit)),
             Self::Stream(pending) => {
                 let Encoding { format, gzip } = pending.encoding;
                 let format =
@@ -64,7 +67,7 @@ impl Delivery {
             (call.connection.outbox.clone(), call.attachment_id.clone(), call.replied());
         Task::spawn(async move {
             replied.await;
-            if let Some((trace, flavor)) = events
+            if let Some((trace, flavor, _permit)) = events
                 && !send_events(trace, flavor, &outbox, &to).await
             {
                 complete["dataLossOccurred"] = true.into();

@@ -1,0 +1,49 @@
+//! What follows the flags in `--help`.
+
+pub(super) const GENERAL: &str = "\
+Examples:
+  cdp-trace serve -- ./any-program                 Open the URL it prints, and press Record
+  cdp-trace record -o trace.json -- ./my-tests     Record a command to a file
+  cdp-trace record --sample --summary -- make      Find the hottest functions
+
+Exit status:
+  0    Success
+  1    Failure
+  2    Bad usage
+  3    A budget failed
+  `record -- COMMAND` gives the command's own if that failed: 128 + N for signal N, and 126 or 127
+  if it could not be run or was not found.";
+
+pub(super) const SERVE: &str = "\
+Examples:
+  cdp-trace serve -- ./my-app
+  cdp-trace serve --pid 4711 --attach 9229
+  CDP_TRACE_TOKEN=$(openssl rand -hex 16) cdp-trace serve --host 0.0.0.0";
+
+pub(super) const RECORD: &str = "\
+Examples:
+  cdp-trace record -o trace.json --budget 'checkout:p95<20ms' -- ./my-tests
+  cdp-trace record -o busy.pftrace --pid 4711 --sample --systrace --duration 5
+  cdp-trace record -o slow.json --target my-app --trigger slow:terminate";
+
+pub(super) const START: &str = "\
+Examples:
+  cdp-trace start -o trace.json --target my-app --background
+  cdp-trace start -o flight.pftrace --trigger @crash:snapshot,lookback=10s --background";
+
+pub(super) const STOP: &str = "Examples:\n  cdp-trace stop\n  cdp-trace stop my-app --json";
+
+pub(super) const SNAPSHOT: &str = "Example:\n  cdp-trace snapshot my-app -o now.json";
+
+pub(super) const CONVERT: &str = "\
+Examples:
+  cdp-trace convert build.json.gz tests.json -o all.pftrace
+  cdp-trace convert clang.json -o panel.json --flavor devtools";
+
+pub(super) const SUMMARY: &str = "\
+Examples:
+  cdp-trace summary trace.json
+  some-tool | cdp-trace summary - --json --budget 'parse:p95<20ms'";
+
+pub(super) const COMPLETIONS: &str =
+    "Example:\n  cdp-trace completions bash > ~/.local/share/bash-completion/completions/cdp-trace";
