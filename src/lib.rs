@@ -34,6 +34,9 @@ mod daemon;
 mod embedded;
 #[cfg(feature = "server")]
 mod formats;
+#[cfg(all(any(test, fuzzing), feature = "cli", target_os = "linux"))]
+#[doc(hidden)]
+pub mod fuzz;
 #[cfg(feature = "server")]
 mod recording;
 #[cfg(feature = "server")]

@@ -122,6 +122,9 @@ fn read(inputs: &[PathBuf]) -> Result<(Archive, Tally)> {
         for warning in tally.warnings.into_iter().chain(more).chain(none) {
             say(format_args!("Warning: {name}: {warning}"));
         }
+        if tally.accepted == 0 && tally.rejected > 0 {
+            return Err(cannot(&"none of its events is usable").into());
+        }
         (total.accepted, total.rejected) =
             (total.accepted + tally.accepted, total.rejected + tally.rejected);
         total.admits_losses |= tally.admits_losses;

@@ -151,3 +151,13 @@ fn ignores_hangup() -> bool {
         .and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
         .is_some_and(|mask| mask & 1 != 0)
 }
+
+/// As each kind of value that flags take.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn parse_values(text: &str) {
+    text.parse::<budget::Budget>()
+        .iter()
+        .for_each(|budget| drop(budget.judge(&[Default::default()], true)));
+    trigger::parse(text).iter().for_each(|trigger| drop(trigger::describe(trigger)));
+    _ = (units::parse_seconds(text), text.parse::<crate::sources::attach::Address>());
+}

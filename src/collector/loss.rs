@@ -9,6 +9,7 @@ pub(crate) enum LossCause {
     BufferWrapped,
     /// The count is a lower bound.
     CorruptRing,
+    /// The count is a lower bound.
     Unreadable,
     KernelRingFull,
     /// The count is a lower bound.

@@ -145,6 +145,15 @@ impl Collector {
         Ok(SessionHandle { collector: self.clone(), id })
     }
 
+    /// Counts a loss for events that were refused unread, in the traces that may have wanted them.
+    pub fn note_unreadable(&self, target: Option<&str>) {
+        let (state, target) = (&mut *self.lock(), target.map_or(Target::All, Target::program));
+        for session in state.sessions.iter_mut().filter(|it| it.config().target.includes(&target)) {
+            session.select(state.own_events.producer());
+            session.lose(None, LossCause::Unreadable, 1, clock::monotonic_ns());
+        }
+    }
+
     /// Lets a test build up a backlog.
     #[cfg(test)]
     pub fn hold_still(&self, meanwhile: impl FnOnce()) {

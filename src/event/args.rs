@@ -29,6 +29,7 @@ const JSON: u64 = 9;
 const MEMBERS: u64 = 10;
 const VERBATIM: u64 = 11;
 const INSIDE: u64 = 12;
+const AT: u64 = 13;
 const KEY_INLINE: u64 = 1 << 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,6 +51,8 @@ pub(crate) enum Arg<'a> {
     Verbatim(&'a str),
     /// The [`name_hash`] of a span around this one that came first, and so has not counted it.
     Inside(u64),
+    /// When, in its span, a flow begins or ends.
+    At(u64),
 }
 
 pub(crate) fn name_hash(name: &str) -> u64 {
@@ -84,7 +87,7 @@ impl Encode for Arg<'_> {
             }
             Arg::Name(name) => text_words(name),
             Arg::Members(json) | Arg::Verbatim(json) => json.len().div_ceil(8),
-            Arg::Flow(_) | Arg::Inside(_) => 1,
+            Arg::Flow(_) | Arg::Inside(_) | Arg::At(_) => 1,
         }
     }
 
@@ -101,6 +104,7 @@ impl Encode for Arg<'_> {
             Arg::Field(_, Value::Json(json)) => (JSON, None, Some(json)),
             Arg::Members(json) => (MEMBERS, None, Some(json)),
             Arg::Verbatim(json) => (VERBATIM, None, Some(json)),
+            Arg::At(ns) => (AT, Some(ns), None),
             Arg::Inside(hash) => (INSIDE, Some(hash), None),
         };
         let may_cut = tag < JSON;
@@ -220,6 +224,7 @@ impl<'a> Args<'a> {
             JSON if is_checked => Arg::Field(key, Value::Json(self.text(len)?)),
             MEMBERS if is_checked => Arg::Members(self.text(len)?),
             VERBATIM if is_checked => Arg::Verbatim(self.text(len)?),
+            AT if is_checked => Arg::At(self.word()?),
             INSIDE if is_checked => Arg::Inside(self.word()?),
             _ => return None,
         })

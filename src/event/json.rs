@@ -1,4 +1,4 @@
-//! JSON's values, written straight into a buffer.
+//! JSON's values, written straight into a buffer, and read as clients write them.
 
 use super::value::Value;
 
@@ -102,6 +102,29 @@ fn list<T>(
         write(out, item);
     }
     out.push(close);
+}
+
+/// Like serde_json's own reader, but it takes what JavaScript writes.
+pub(crate) fn parse<T: serde::de::DeserializeOwned>(json: &str) -> serde_json::Result<T> {
+    serde_json::from_str(json).or_else(|_| serde_json::from_str(&without_lone_surrogates(json)))
+}
+
+/// JavaScript escapes half a character when a string was cut inside one, and serde_json refuses
+/// that. The half becomes U+FFFD.
+fn without_lone_surrogates(json: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix(r"\u")?.get(..4)?, 16).ok();
+    let (mut repaired, mut rest) = (String::new(), json);
+    while let Some(at) = rest.find('\\') {
+        let escape = &rest[at..];
+        let (len, is_lone) = match (unit(escape), escape.get(6..).and_then(unit)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (12, false),
+            (Some(0xd800..0xe000), _) => (6, true),
+            _ => (escape.ceil_char_boundary(2), false),
+        };
+        repaired.extend([&rest[..at], if is_lone { r"\ufffd" } else { &escape[..len] }]);
+        rest = &escape[len..];
+    }
+    repaired + rest
 }
 
 #[cfg(test)]

@@ -22,17 +22,15 @@ pub(super) struct Command {
 impl Command {
     /// A failure comes with the id, if the message had got as far as one.
     pub fn parse(text: &str) -> Result<Self, (Option<i64>, Error)> {
-        let message = serde_json::from_str(text)
-            .or_else(|_| serde_json::from_str(&without_lone_surrogates(text)))
-            .map_err(|error| {
-                (
-                    None,
-                    Error::parse(
-                        format!("JSON: {error}")
-                            .replace("recursion limit", "the limit of 128 on nesting is"),
-                    ),
-                )
-            })?;
+        let message = crate::event::json::parse(text).map_err(|error| {
+            (
+                None,
+                Error::parse(
+                    format!("JSON: {error}")
+                        .replace("recursion limit", "the limit of 128 on nesting is"),
+                ),
+            )
+        })?;
         let Value::Object(mut message) = message else {
             return Err((None, Error::invalid_request("Message must be an object")));
         };
@@ -64,24 +62,6 @@ impl Command {
         }
         Ok(Self { id, method, attachment, params: Params::new(params) })
     }
-}
-
-/// JavaScript escapes half a character when a string was cut inside one, and serde_json refuses
-/// that. Without its id such a message could never be answered, so the half becomes U+FFFD.
-fn without_lone_surrogates(json: &str) -> String {
-    let unit = |text: &str| u16::from_str_radix(text.strip_prefix(r"\u")?.get(..4)?, 16).ok();
-    let (mut repaired, mut rest) = (String::new(), json);
-    while let Some(at) = rest.find('\\') {
-        let escape = &rest[at..];
-        let (len, is_lone) = match (unit(escape), escape.get(6..).and_then(unit)) {
-            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (12, false),
-            (Some(0xd800..0xe000), _) => (6, true),
-            _ => (escape.ceil_char_boundary(2), false),
-        };
-        repaired.extend([&rest[..at], if is_lone { r"\ufffd" } else { &escape[..len] }]);
-        rest = &escape[len..];
-    }
-    repaired + rest
 }
 
 #[derive(Default, Serialize)]

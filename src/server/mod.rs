@@ -172,3 +172,15 @@ pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
         }
     }
 }
+
+/// All that a start command's text goes through before anything is started.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn parse_command(text: &str) {
+    match message::Command::parse(text) {
+        Ok(mut it) if it.method.starts_with('R') => {
+            _ = domains::recording::request::read(&mut it.params, Options::default())
+        }
+        Ok(mut it) => _ = domains::tracing::Config::read(&mut it.params, Options::default()),
+        Err(_) => {}
+    }
+}

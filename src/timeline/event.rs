@@ -122,6 +122,13 @@ impl<'a> Event<'a> {
         self.args().find_map(|arg| if let Arg::Inside(hash) = arg { Some(hash) } else { None })
     }
 
+    /// When a flow leaves or enters it.
+    pub(super) fn flow_ns(&self) -> u64 {
+        self.args()
+            .find_map(|arg| if let Arg::At(ns) = arg { Some(ns) } else { None })
+            .unwrap_or(self.start_ns)
+    }
+
     /// Formats without lanes nest the spans that share an id, which is global.
     pub fn async_id(&self) -> Option<u64> {
         self.lane().map(|lane| async_id(self.pid, lane))

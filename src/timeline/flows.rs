@@ -15,6 +15,8 @@ pub(crate) struct FlowEnd {
     pub lane: Option<Lane>,
     pub category: String,
     pub start_ns: u64,
+    /// Where the arrow touches the span.
+    pub at_ns: u64,
 }
 
 impl FlowEnd {
@@ -23,7 +25,7 @@ impl FlowEnd {
     }
 }
 
-/// It runs from the span that began first, because viewers draw no arrow backwards.
+/// It runs from its earlier end, because viewers draw no arrow backwards.
 #[derive(Debug)]
 pub(crate) struct Link<'a> {
     /// Unique in the trace.
@@ -59,10 +61,17 @@ impl Flows {
         for flow in event.flow_ids() {
             let (lane, is_detached) = (event.lane(), matches!(event.shape, Shape::FlowEnd(_)));
             let Event { pid, tid, start_ns, site, .. } = *event;
-            let this = FlowEnd { pid, tid, lane, category: site.category.clone(), start_ns };
+            let this = FlowEnd {
+                pid,
+                tid,
+                lane,
+                category: site.category.clone(),
+                start_ns,
+                at_ns: event.flow_ns(),
+            };
             if let Some(other) = self.waiting.remove(&flow) {
                 let (from, to) =
-                    if start_ns < other.start_ns { (this, other) } else { (other, this) };
+                    if this.at_ns < other.at_ns { (this, other) } else { (other, this) };
                 self.links += 1;
                 let name = if is_detached { event.name } else { "flow" };
                 report(&Link { id: self.links, name, is_detached, from, to })?;

@@ -211,3 +211,21 @@ fn a_field_may_trace_or_fail_while_it_is_formatted() {
     assert_eq!(trace.names(), ["inside", "outside"]);
     assert_eq!(trace.one("I", "outside")["args"]["value"], "half");
 }
+
+#[test]
+fn a_field_that_panics_costs_only_itself() {
+    struct Faulty;
+    impl fmt::Debug for Faulty {
+        fn fmt(&self, _: &mut fmt::Formatter) -> fmt::Result {
+            panic!("in Debug");
+        }
+    }
+    let trace = record(|| {
+        info!(bad = ?Faulty, good = 1, "first");
+        info!("second");
+    });
+    let args = &trace.one("I", "first")["args"];
+    assert!(
+        args["bad"] == "<panicked>" && args["good"] == 1 && trace.names() == ["first", "second"]
+    );
+}

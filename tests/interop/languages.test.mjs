@@ -31,14 +31,19 @@ test('flows and async spans in a file keep their meaning in every format', async
     on(2, 35, 'f', 'job', {id: 1}), on(2, 40, 'X', 'run', {dur: 10}), on(1, 15, 's', 'job', {id: 1}),
     on(1, 10, 'X', 'post', {dur: 10}), on(1, 99, 's', 'nowhere', {id: 2}),
     on(1, 60, 'X', 'out', {dur: 5, bind_id: 7, flow_out: true}), on(2, 70, 'X', 'in', {dur: 5, bind_id: 7, flow_in: true}),
+    // From an instant, to a span that began earlier; and thread 0 overlaps the main thread.
+    on(1, 210, 'i', 'send'), on(1, 210, 's', 'mail', {id: 3}), on(2, 200, 'X', 'wait', {dur: 30}), on(2, 220, 'f', 'mail', {id: 3, bp: 'e'}),
+    on(0, 15, 'X', 'zero', {dur: 20}),
     on(1, 100, 'b', 'request', {id: 1}), on(1, 100, 'b', 'lookup', {id: 1}), on(2, 110, 'e', 'lookup', {id: 1}),
     on(1, 105, 'b', 'other', {id: 2}), on(2, 120, 'e', 'request', {id: 1}), on(1, 130, 'e', 'other', {id: 2}),
   ]));
   for (const name of ['a.json', 'a.pftrace', 'a.fxt']) {
     const output = temporary(t, name);
     assert.match((await cli(t, 'convert', input, '-o', output)).stderr, /join no two spans, and are left out: 1/);
+    if (name === 'a.json') assert.match(fs.readFileSync(output, 'utf8'), /"mail".*"tid":1,"ts":210,"ph":"s"/);
+    // Perfetto itself puts first the slice that began first.
     const flows = 'select a.name, b.name from flow join slice a on slice_out = a.id join slice b on slice_in = b.id order by a.ts';
-    assert.deepEqual(await query(t, fs.readFileSync(output), {flows, NESTING}), {flows: ['post\trun', 'out\tin'], NESTING: ['request\tlookup']}, name);
+    assert.deepEqual(await query(t, fs.readFileSync(output), {flows, NESTING}), {flows: ['post\trun', 'out\tin', 'wait\tsend'], NESTING: ['request\tlookup']}, name);
   }
 });
 

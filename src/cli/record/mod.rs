@@ -240,7 +240,7 @@ fn supervise(
     watch: &mut Watch,
     interrupts: &Receiver<Interrupt>,
 ) -> io::Result<Status> {
-    let mut child = command.spawn()?;
+    let (mut child, mut is_recording) = (command.spawn()?, true);
     loop {
         if let Some(status) = child.try_wait()? {
             let killed = status.signal().map(|signal| KILLED + signal as Status);
@@ -252,7 +252,13 @@ fn supervise(
                 _ = Signal::from_named_raw(number).map(|it| rustix::process::kill_process(pid, it));
             }
             Ok(_) => {}
-            Err(_) => _ = watch.tick(),
+            Err(_) if is_recording => {
+                is_recording = watch.tick();
+                if !is_recording {
+                    say("cdp-trace: the recording has ended; waiting for the command");
+                }
+            }
+            Err(_) => {}
         }
     }
 }

@@ -110,8 +110,8 @@ impl Visitor for Writer<'_> {
         let is_on_threads = from.lane.is_none() && to.lane.is_none();
         if is_on_threads {
             for (kind, end) in [(EventKind::FlowBegin(*id), from), (EventKind::FlowEnd(*id), to)] {
-                let FlowEnd { pid, tid, start_ns, .. } = *end;
-                self.records.event(kind, (pid, tid), [METADATA, name], start_ns, &[]);
+                let FlowEnd { pid, tid, at_ns, .. } = *end;
+                self.records.event(kind, (pid, tid), [METADATA, name], at_ns, &[]);
             }
         }
         Ok(is_on_threads)

@@ -129,6 +129,7 @@ impl Visitor for DevTools<'_, '_> {
     /// The panel binds an end to the span that has exactly its start, thread and category.
     fn link(&mut self, &Link { id, name, ref from, ref to, .. }: &Link) -> io::Result<bool> {
         let name = &escape(name);
+        let (from, to) = if to.start_ns < from.start_ns { (to, from) } else { (from, to) };
         let at = |end: &FlowEnd, category| {
             Head::new(name, category, (end.pid, tid_of(end.tid, end.lane)), end.start_ns)
         };

@@ -90,7 +90,7 @@ impl Visitor for Standard<'_, '_> {
         &mut self,
         &Link { id, name, is_detached, ref from, ref to }: &Link,
     ) -> io::Result<bool> {
-        let at = |it: &FlowEnd| Head::new(name, &from.category, (it.pid, it.tid), it.start_ns);
+        let at = |it: &FlowEnd| Head::new(name, &from.category, (it.pid, it.tid), it.at_ns);
         match (from.async_id(), to.async_id()) {
             (None, None) => {
                 self.out.bare(at(from), Phase::FlowStart { id })?;

@@ -109,7 +109,7 @@ impl Visitor for Writer<'_> {
         for (end, phase) in [(&link.from, b's'), (&link.to, b'f')] {
             if link.is_detached {
                 let track = self.tracks.at(end.pid, end.tid, end.lane, &mut self.packets);
-                self.packets.add_at(end.start_ns, packet::TRACK_EVENT, |it| {
+                self.packets.add_at(end.at_ns, packet::TRACK_EVENT, |it| {
                     it.uint(track_event::TRACK_UUID, track);
                     it.bytes(track_event::NAME, link.name);
                     if !binds {

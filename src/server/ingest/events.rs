@@ -17,9 +17,13 @@ use crate::{
 };
 
 pub(in crate::server) async fn post(request: Request, context: Arc<Context>) -> Response {
+    let named = target(&request).ok();
     let (status, reply) = match accept(request, &context).await {
         Ok(receipt) => (StatusCode::OK, receipt),
-        Err((status, reason)) => (status, json!({ "error": reason })),
+        Err((status, reason)) => {
+            named.iter().for_each(|name| context.collector.note_unreadable(Some(name)));
+            (status, json!({ "error": reason }))
+        }
     };
     http::response(status, http::JSON, format!("{reply}\n"))
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::{Refusal, bad_request, body};
 use crate::{
+    event::json,
     server::{
         Context,
         http::{self, Request, Response},
@@ -33,6 +34,7 @@ pub(in crate::server) async fn post(request: Request, context: Arc<Context>) -> 
     match export(request, is_json, &context).await {
         Ok(reply) => respond(StatusCode::OK, reply, is_json),
         Err((status, message)) => {
+            context.collector.note_unreadable(None);
             respond(status, Failure { code: INVALID_ARGUMENT, message }, is_json)
         }
     }
@@ -49,7 +51,7 @@ async fn export(
             body = body::unpack(MultiGzDecoder::new(&body[..]), shared.limits())?.into();
         }
         let request = match is_json {
-            true => serde_json::from_slice(&body).map_err(bad_request)?,
+            true => json::parse(&String::from_utf8_lossy(&body)).map_err(bad_request)?,
             false => ExportRequest::decode(body).map_err(bad_request)?,
         };
         Ok(shared.ingest.services.lock().export(&request))

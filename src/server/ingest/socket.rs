@@ -47,7 +47,10 @@ async fn serve(
             message = socket.next() => match message {
                 Some(Ok(message @ (Message::Text(_) | Message::Binary(_)))) => {
                     let (feed, limits) = (feed.clone(), context.limits().clone());
-                    let read = move || receive(message.into_data(), &mut feed.lock(), &limits);
+                    let read = move || {
+                        let mut feed = feed.lock();
+                        receive(message.into_data(), &mut feed, &limits).inspect_err(|_| feed.reject())
+                    };
                     let reply = context.ingest.read(read).await;
                     Vec::from_iter(reply.unwrap_or_else(|refusal| Some(error(refusal))))
                 }

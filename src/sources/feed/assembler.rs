@@ -41,7 +41,10 @@ pub(crate) struct Assembler {
 
 #[derive(Default)]
 struct Layout {
-    threads: HashMap<u32, Rows>,
+    /// By [`track`](Assembler::track).
+    threads: HashMap<(u32, u32), Rows>,
+    /// By thread, the time and the site of its last instant, which a flow may bind to.
+    instants: HashMap<u32, (u64, u32)>,
     /// By pid.
     lanes: HashMap<u32, Rows>,
     spans: usize,
@@ -96,13 +99,18 @@ impl Assembler {
         let shape = match item.kind {
             Kind::Span | Kind::UnfinishedSpan => return self.span(item, args, sink),
             Kind::Instant if item.group != 0 => Shape::LaneInstant(self.lane_of_instant(item)),
-            Kind::Instant => Shape::Instant,
+            Kind::Instant => {
+                self.layout.instants.insert(item.thread, (start_ns(item), item.site));
+                Shape::Instant
+            }
             Kind::Counter => Shape::Counter,
             Kind::Begin | Kind::End | Kind::Opaque => Shape::Opaque,
             Kind::Link => {
                 let name = self.name(item, args, sink);
                 let anchor = self.layout.async_spans.get(item.parent);
-                return anchor.into_iter().for_each(|it| it.attach(item.id, &name, sink));
+                return anchor
+                    .into_iter()
+                    .for_each(|it| it.attach(item.id, &name, it.start_ns, sink));
             }
             Kind::FlowStart | Kind::FlowStep | Kind::FlowEnd | Kind::FlowEndAhead => {
                 return self.flow_point(item, args, sink);
@@ -122,6 +130,8 @@ impl Assembler {
         let (site, hash) = self.sites[item.site as usize];
         let name_hash = hash.unwrap_or_else(|| name_hash(inline_name(args).unwrap_or_default()));
         let (start_ns, Item { id, parent, duration_ns, .. }) = (start_ns(item), *item);
+        let (id, parent) =
+            if item.group == 0 { (item.thread.into(), item.thread.into()) } else { (id, parent) };
         let span = Span {
             start_ns,
             end_ns: start_ns + duration_ns,
@@ -135,7 +145,7 @@ impl Assembler {
             _ => self.place_in_lane(item, span),
         };
         let thread = self.thread(item.thread, if lane.is_some() { 0 } else { place.row });
-        let anchor = Anchor { thread, lane, site, start_ns };
+        let anchor = Anchor { thread, lane, site, start_ns, end_ns: span.end_ns };
 
         self.args.clear();
         self.args.extend_from_slice(args);
@@ -165,7 +175,19 @@ impl Assembler {
         }
     }
 
+    fn pid(&self, thread: u32) -> u32 {
+        self.threads[thread as usize].process.as_ref().map_or(0, |process| process.pid)
+    }
+
+    /// Perfetto reads thread 0 in JSON as the main thread, so those two must keep out of each
+    /// other's way.
+    fn track(&self, thread: u32) -> (u32, u32) {
+        let (pid, tid) = (self.pid(thread), self.threads[thread as usize].tid);
+        (pid, if tid == 0 { pid } else { tid })
+    }
+
     fn place_on_thread(&mut self, thread: u32, span: Span) -> Place {
+        let thread = self.track(thread);
         match self.previewed.as_ref().and_then(|real| real.threads.get(&thread)) {
             // What is previewed on a thread is open, so it all ends together and nests.
             Some(rows) => rows.find(&span, None),
@@ -176,7 +198,7 @@ impl Assembler {
     }
 
     fn place_in_lane(&mut self, item: &Item, span: Span) -> (Place, Option<Lane>) {
-        let pid = self.threads[item.thread as usize].process.as_ref().map_or(0, |it| it.pid);
+        let pid = self.pid(item.thread);
         let first =
             self.previewed.as_ref().and_then(|real| real.lanes.get(&pid)).map_or(0, Rows::len);
         let layout = &mut self.layout;
@@ -216,12 +238,17 @@ impl Assembler {
     fn flow_point(&mut self, item: &Item, args: &[u64], sink: &mut Sink) {
         let (name, ns) = (self.name(item, args, sink), start_ns(item));
         let point = Point { kind: item.kind, flow: item.id, name, ns };
-        let around = self.layout.threads.get(&item.thread).and_then(|rows| rows.at(ns));
-        let around =
-            around.filter(|(_, span)| item.kind != Kind::FlowEndAhead || span.start_ns == ns);
-        let on_thread = around.map(|(row, Span { site, start_ns, .. })| {
+        let around = self.layout.threads.get(&self.track(item.thread)).and_then(|rows| rows.at(ns));
+        let around = around.filter(|(_, span)| span.id == u64::from(item.thread));
+        let instant = self.layout.instants.get(&item.thread).filter(|instant| instant.0 == ns);
+        let instant = instant
+            .map(|&(_, site)| (0, Span { start_ns: ns, end_ns: ns, site, ..Span::default() }));
+        let around = instant
+            .or(around)
+            .filter(|(_, span)| item.kind != Kind::FlowEndAhead || span.start_ns == ns);
+        let on_thread = around.map(|(row, Span { site, start_ns, end_ns, .. })| {
             let (thread, site) = (self.thread(item.thread, row), self.sites[site as usize].0);
-            Anchor { thread, lane: None, site, start_ns }
+            Anchor { thread, lane: None, site, start_ns, end_ns }
         });
         let layout = &mut self.layout;
         layout.flows.loose_points += 1;

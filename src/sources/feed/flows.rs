@@ -27,13 +27,18 @@ pub(super) struct Anchor {
     pub lane: Option<Lane>,
     pub site: SiteId,
     pub start_ns: u64,
+    pub end_ns: u64,
 }
 
 impl Anchor {
-    pub fn attach(&self, arrow: u64, name: &str, sink: &mut Sink) {
+    pub fn attach(&self, arrow: u64, name: &str, at_ns: u64, sink: &mut Sink) {
+        // Readers bind it to whatever is open then.
+        let at_ns = at_ns.min(self.end_ns.saturating_sub(1)).max(self.start_ns);
         let mut args = Vec::new();
-        [Arg::Name(name), Arg::Flow(arrow)].iter().for_each(|arg| arg.append_to(&mut args));
-        let Self { ref thread, lane, site, start_ns } = *self;
+        [Arg::Name(name), Arg::Flow(arrow), Arg::At(at_ns)]
+            .iter()
+            .for_each(|arg| arg.append_to(&mut args));
+        let Self { ref thread, lane, site, start_ns, .. } = *self;
         let event = Event { site, thread, start_ns, shape: Shape::FlowEnd(lane), args: &args };
         sink.push(&event, sink.epoch());
     }
@@ -49,7 +54,7 @@ pub(super) struct Point {
 #[derive(Default)]
 pub(super) struct Flows {
     /// Each flow's latest point, and whether that is in an arrow.
-    latest: Recent<(Kind, u64, Anchor, bool)>,
+    latest: Recent<(Kind, u64, Anchor, bool), { 1 << 19 }>,
     /// How many points are in no arrow, so far.
     pub loose_points: u64,
 }
@@ -65,7 +70,8 @@ impl Flows {
                 matches!(earlier, Kind::FlowStart | Kind::FlowStep) && later != Kind::FlowStart;
             if is_joined {
                 let arrow = new_arrow();
-                [&other, &anchor].iter().for_each(|end| end.attach(arrow, &point.name, sink));
+                other.attach(arrow, &point.name, ns, sink);
+                anchor.attach(arrow, &point.name, point.ns, sink);
                 self.loose_points -= 1 + u64::from(!was_joined);
             }
             // One start may have several ends.

@@ -40,10 +40,6 @@ impl Kind {
             Link,
         ]
     };
-
-    pub fn is_span(self) -> bool {
-        matches!(self, Self::Span | Self::UnfinishedSpan)
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -58,12 +54,13 @@ pub(crate) struct Item {
     pub order: u64,
     /// Shared by async events that belong together. Zero for those on a thread.
     pub group: u64,
-    /// An async span nests directly in one whose `id` is its `parent`.
+    /// An async span nests directly in one whose `id` is its `parent`. For a begin or an end,
+    /// `id` is the hash of its name, or zero.
     pub id: u64,
     pub parent: u64,
 }
 
-pub(super) type SortKey = (i64, Reverse<u64>, bool, u64);
+pub(super) type SortKey = (i64, Reverse<u64>, u8, u64);
 
 impl Item {
     /// The time of an opaque event that has none.
@@ -74,9 +71,14 @@ impl Item {
         self.start_ns.saturating_add_unsigned(self.duration_ns)
     }
 
-    /// A span comes before all that is inside it.
+    /// A span comes before all that is inside it, and a flow after what it may bind to.
     pub(super) fn sort_key(&self) -> SortKey {
-        (self.start_ns, Reverse(self.duration_ns), !self.kind.is_span(), self.order)
+        let rank = match self.kind {
+            Kind::Span | Kind::UnfinishedSpan => 0,
+            Kind::Begin | Kind::End | Kind::Instant | Kind::Counter | Kind::Opaque => 1,
+            _ => 2,
+        };
+        (self.start_ns, Reverse(self.duration_ns), rank, self.order)
     }
 
     pub(super) fn encode(&self, arg_words: usize) -> [u64; Self::WORDS] {

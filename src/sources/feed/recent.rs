@@ -2,20 +2,19 @@
 
 use foldhash::HashMap;
 
-const GENERATION: usize = 1 << 16;
-
-pub(crate) struct Recent<T> {
+/// It keeps at least `GENERATION` entries, and at most twice that.
+pub(crate) struct Recent<T, const GENERATION: usize = { 1 << 16 }> {
     new: HashMap<u64, T>,
     old: HashMap<u64, T>,
 }
 
-impl<T> Default for Recent<T> {
+impl<T, const GENERATION: usize> Default for Recent<T, GENERATION> {
     fn default() -> Self {
         Self { new: HashMap::default(), old: HashMap::default() }
     }
 }
 
-impl<T> Recent<T> {
+impl<T, const GENERATION: usize> Recent<T, GENERATION> {
     pub fn insert(&mut self, key: u64, value: T) {
         if self.new.len() >= GENERATION {
             self.old = std::mem::take(&mut self.new);

@@ -79,7 +79,7 @@ impl Rows {
     pub fn add(&mut self, span: Span, preferred: Option<usize>, is_in_order: bool) -> Place {
         let place = self.find(&span, preferred);
         if place.row == self.rows.len() {
-            self.rows.push(Vec::new());
+            self.rows.push(Vec::with_capacity(1));
         }
         let mut level = &mut self.rows[place.row];
         if place.row >= SEARCHED_ROWS {

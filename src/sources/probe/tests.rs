@@ -319,6 +319,24 @@ fn a_summary_keeps_a_futures_polls_apart_from_its_life() {
 }
 
 #[test]
+fn a_flight_recorder_forgets_the_oldest_of_endless_processes() {
+    const PROCESSES: u32 = 600;
+    let first = Rig::new(1, 256);
+    let session = first.start("*", 1 << 20, FillPolicy::KeepNewest);
+    for pid in 2..2 + PROCESSES {
+        let rig = Rig::join(first.collector.clone(), pid, 1, 256);
+        (0..250).for_each(|_| assert!(Entry::Site(Site::default()).publish(rig.pool.segment())));
+        instant(&mut rig.thread(1), A, "event");
+    }
+    let trace = session.stop();
+    let kept =
+        Vec::from_iter(timeline::events(&trace).filter(|it| it.name == "event").map(|it| it.pid));
+    let lost: u64 = trace.losses.iter().filter(|it| it.category == "a").map(|it| it.count).sum();
+    assert!(lost > 0 && kept.contains(&(1 + PROCESSES)) && trace.producers.len() == kept.len() + 2);
+    assert_eq!(kept.len() as u64 + lost, u64::from(PROCESSES));
+}
+
+#[test]
 fn garbage_in_one_ring_costs_only_that_ring() {
     let unknown_site = record::header(Kind::Instant, SiteId::new(99), 2);
     let too_long = record::header(Kind::Instant, Some(A), 200);

@@ -36,7 +36,7 @@ pub(crate) struct Sorted {
     pub definitions: Definitions,
     pub time_ns: Range<u64>,
     pub notices: Vec<String>,
-    /// The spans for which there was no room.
+    /// The spans of which only the end is known.
     pub lost: u64,
     shift_ns: i64,
     items: Sorter,
@@ -72,20 +72,26 @@ impl Archive {
     pub fn sort(mut self) -> io::Result<Sorted> {
         let (mut pairs, mut items, time_ns) =
             (Pairs::default(), self.wholes, self.time_ns.unwrap_or(0..0));
+        let (mut paired, mut unfinished) = (Items::default(), 0);
+        let mut keep = |paired: &mut Items| {
+            let outcome = paired.iter().try_for_each(|(item, args)| {
+                unfinished += u64::from(item.kind == Kind::UnfinishedSpan);
+                items.push(&item, args)
+            });
+            paired.clear();
+            outcome
+        };
         self.halves.drain(|item, args| {
-            pairs.add(item, args).map_or(Ok(()), |(item, args)| items.push(&item, &args))
+            pairs.add(item, args, |item, args| paired.push(&item, args));
+            keep(&mut paired)
         })?;
-        let unfinished = pairs.unfinished(time_ns.end);
-        unfinished.iter().try_for_each(|(item, args)| items.push(&item, args))?;
+        keep(&mut pairs.unfinished(time_ns.end))?;
 
         let shift_ns = if time_ns.start < 0 { SHIFTED_START_NS - time_ns.start } else { 0 };
         let counts = [
-            (
-                unfinished.iter().count() as u64,
-                "Spans that never end, and last until the trace does",
-            ),
+            (unfinished, "Spans that never end, and are marked unfinished"),
             (pairs.strays, "Ends that have no begin, and are left out"),
-            (pairs.overflows, "Spans left out because too many were open at once"),
+            (pairs.misnamed, "Ends that closed a span of another name"),
         ];
         let counts = counts.iter().filter(|(count, _)| *count > 0);
         let mut notices = Vec::from_iter(counts.map(|(count, what)| format!("{what}: {count}")));
@@ -97,7 +103,7 @@ impl Archive {
             definitions: self.names.take_new(),
             time_ns: (time_ns.start + shift_ns) as u64..(time_ns.end + shift_ns) as u64,
             notices,
-            lost: pairs.overflows,
+            lost: pairs.strays,
             shift_ns,
             items,
         })

@@ -29,7 +29,9 @@ pub(crate) fn open<'a>(input: impl Read + 'a) -> Result<Input<'a>, String> {
         input = match head[..] {
             [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(whole)),
             [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => Box::new(ZlibDecoder::new(whole)),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(Zstd { rest: Some(whole), frame: None }),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                Box::new(Zstd { rest: Some(whole), frame: None })
+            }
             [0xff, 0xfe, 0, 0, ..] | [1..=255, 0, 0, 0, 1..=255, 0, 0, 0, ..] => {
                 Wide::open(whole, 4, false)
             }
@@ -61,10 +63,21 @@ struct Zstd<R: Read> {
 impl<R: BufRead> Read for Zstd<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            if let Some(mut rest) = self.rest.take()
-                && !rest.fill_buf()?.is_empty()
-            {
-                self.frame = Some(StreamingDecoder::new(rest).map_err(io::Error::other)?);
+            while let Some(mut rest) = self.rest.take() {
+                match rest.fill_buf()? {
+                    [] => {}
+                    // A frame that is to be skipped: a magic number, and then its length.
+                    [0x50..=0x5f, ..] => {
+                        let mut head = [0; 8];
+                        rest.read_exact(&mut head)?;
+                        io::copy(
+                            &mut rest.by_ref().take(u64::from_le_bytes(head) >> 32),
+                            &mut io::sink(),
+                        )?;
+                        self.rest = Some(rest);
+                    }
+                    _ => self.frame = Some(StreamingDecoder::new(rest).map_err(io::Error::other)?),
+                }
             }
             let Some(frame) = &mut self.frame else { return Ok(0) };
             match frame.read(buffer)? {

@@ -21,6 +21,9 @@ use crate::{
     sources::feed::{Clocks, Feed, Items, Kind, Peer, Pids},
 };
 
+/// An event further than this from now most likely has the wrong unit or clock.
+const MAX_SKEW_NS: u64 = 600_000_000_000;
+
 /// What a producer that listens should be doing.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Orders {
@@ -83,16 +86,26 @@ impl JsonFeed {
         });
         let mut tally = outcome.map_err(|error| error.to_string())??;
         let halves = halves.sorted();
-        let (strays, overflows) = self.feed.with_peer(|Script { pairs, .. }| {
-            let spans = halves.filter_map(|(item, args)| pairs.add(item, args));
-            spans.for_each(|(item, args)| items.push(&item, &args));
-            (std::mem::take(&mut pairs.strays), std::mem::take(&mut pairs.overflows))
+        let strays = self.feed.with_peer(|Script { pairs, .. }| {
+            halves.for_each(|(item, args)| {
+                pairs.add(item, args, |item, args| items.push(&item, args))
+            });
+            std::mem::take(&mut pairs.strays)
         });
-        for (count, what) in
-            [(strays, "ends with no begin"), (overflows, "begins, with too many open")]
+        (tally.accepted, tally.rejected) = (tally.accepted - strays, tally.rejected + strays);
+        tally
+            .warnings
+            .extend((strays > 0).then(|| format!("left out ends with no begin: {strays}")));
+        let now_ns = clock::monotonic_ns() as i64;
+        let mut ends = items
+            .iter()
+            .filter(|(item, _)| item.kind != Kind::Opaque)
+            .map(|(item, _)| item.end_ns());
+        if let Some(seconds) = ends
+            .find(|ns| ns.abs_diff(now_ns) > MAX_SKEW_NS)
+            .map(|ns| (ns - now_ns) / 1_000_000_000)
         {
-            (tally.accepted, tally.rejected) = (tally.accepted - count, tally.rejected + count);
-            tally.warnings.extend((count > 0).then(|| format!("left out {what}: {count}")));
+            tally.warnings.push(format!("an event is {seconds:+} s from now; \"ts\" must be microseconds, monotonic or since 1970"));
         }
         self.feed.reject(tally.rejected);
         self.feed.deliver(&items);
@@ -105,6 +118,11 @@ impl JsonFeed {
         items.push(&names.alert(name, thread, &mut args), &args);
         self.feed.deliver(&items);
         self.feed.is_recording()
+    }
+
+    /// Counts a message that could not be read at all.
+    pub fn reject(&self) {
+        self.feed.reject(1);
     }
 
     pub fn note_flushed(&mut self, flush: u64) {

@@ -20,50 +20,80 @@ pub(super) struct Pairs {
     open_bytes: usize,
     /// Ends that had no begin.
     pub strays: u64,
-    /// Begins that there was no room to keep.
-    pub overflows: u64,
+    /// Ends that closed a span of another name.
+    pub misnamed: u64,
 }
 
 impl Pairs {
-    /// Takes a begin or an end. Returns the span that it completes, or whatever must be kept of it.
-    pub fn add(&mut self, item: Item, args: &[u64]) -> Option<OwnedItem> {
+    /// Takes a begin or an end, and gives `emit` whatever that finishes.
+    pub fn add(&mut self, item: Item, args: &[u64], mut emit: impl FnMut(Item, &[u64])) {
         let key = (if item.group == 0 { item.thread } else { u32::MAX }, item.parent);
         if item.kind == Kind::Begin {
-            if self.open_bytes < MAX_OPEN_BYTES {
-                self.open_bytes += size(args);
-                self.open.entry(key).or_default().push((item, args.to_vec()));
-            } else {
-                self.overflows += 1;
+            if self.open_bytes >= MAX_OPEN_BYTES {
+                self.give_up_older_half(item.start_ns, emit);
             }
-            return None;
+            self.open_bytes += size(args);
+            return self
+                .open
+                .entry(key)
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push((item, args.to_vec()));
         }
-        let Some(stack) = self.open.get_mut(&key) else {
+        let Some((begin, begin_args)) = self.take_begin(key, &item) else {
             self.strays += 1;
-            let is_verbatim = Args(args).all(true).any(|arg| matches!(arg, Arg::Verbatim(_)));
-            return is_verbatim.then(|| (Item { kind: Kind::Opaque, ..item }, args.to_vec()));
+            if Args(args).all(true).any(|arg| matches!(arg, Arg::Verbatim(_))) {
+                emit(Item { kind: Kind::Opaque, ..item }, args);
+            }
+            return;
         };
-        let candidates = stack.iter().enumerate().rev().take(SEARCH_DEPTH);
-        let likeness = |begin: &Item| (begin.site == item.site, begin.thread == item.thread);
-        let best = candidates.max_by_key(|(depth, (begin, _))| (likeness(begin), *depth));
-        let (begin, begin_args) = stack.remove(best?.0);
+        self.misnamed += u64::from(item.id != 0 && item.id != begin.id);
+        emit(span(Kind::Span, begin, item.start_ns), &merge(begin_args, args));
+    }
+
+    /// On a thread any end closes the innermost span, if none has its name.
+    fn take_begin(&mut self, key: (u32, u64), end: &Item) -> Option<OwnedItem> {
+        let stack = self.open.get_mut(&key)?;
+        let candidates = stack.iter().map(|(begin, _)| begin).enumerate().rev().take(SEARCH_DEPTH);
+        let (at, _) = candidates
+            .filter(|(_, begin)| end.group == 0 || end.id == 0 || begin.id == end.id)
+            .max_by_key(|&(at, begin)| {
+                (end.id != 0 && begin.id == end.id, begin.thread == end.thread, at)
+            })?;
+        let begin = stack.remove(at);
         if stack.is_empty() {
             self.open.remove(&key);
         }
-        self.open_bytes -= size(&begin_args);
-        let duration_ns = (item.start_ns - begin.start_ns).max(0) as u64;
-        Some((Item { kind: Kind::Span, duration_ns, ..begin }, merge(begin_args, args)))
+        self.open_bytes -= size(&begin.1);
+        Some(begin)
+    }
+
+    /// With so many open, the oldest most likely never end.
+    fn give_up_older_half(&mut self, now_ns: i64, mut emit: impl FnMut(Item, &[u64])) {
+        let mut orders = Vec::from_iter(self.open.values().flatten().map(|(begin, _)| begin.order));
+        let middle = orders.len() / 2;
+        let last = *orders.select_nth_unstable(middle).1;
+        self.open.retain(|_, stack| {
+            for (begin, args) in stack.extract_if(.., |(begin, _)| begin.order <= last) {
+                self.open_bytes -= size(&args);
+                emit(span(Kind::UnfinishedSpan, begin, now_ns), &args);
+            }
+            !stack.is_empty()
+        });
     }
 
     /// The spans that are open, as if they ended then.
     pub fn unfinished(&self, end_ns: i64) -> Items {
         let mut items = Items::default();
         for (begin, args) in self.open.values().flatten() {
-            let duration_ns = end_ns.saturating_sub(begin.start_ns).max(0) as u64;
-            let parent = if begin.group == 0 { 0 } else { begin.parent };
-            items.push(&Item { kind: Kind::UnfinishedSpan, duration_ns, parent, ..*begin }, args);
+            items.push(&span(Kind::UnfinishedSpan, *begin, end_ns), args);
         }
         items
     }
+}
+
+fn span(kind: Kind, begin: Item, end_ns: i64) -> Item {
+    let duration_ns = end_ns.saturating_sub(begin.start_ns).max(0) as u64;
+    Item { kind, duration_ns, id: begin.group, parent: begin.group, ..begin }
 }
 
 fn size(args: &[u64]) -> usize {

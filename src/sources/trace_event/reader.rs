@@ -79,8 +79,8 @@ impl Reader<'_> {
         if [members.pid, members.tid].into_iter().flatten().any(Json::is_container) {
             return Err("its \"pid\" or \"tid\" is neither a number nor a name".into());
         }
-        let (pid, phase) = (text(members.pid), text(members.ph));
-        let thread = self.names.thread(&pid, &members.tid.map_or(pid.clone(), Json::text));
+        let (pid, phase) = (members.pid.map(id_text).unwrap_or_default(), text(members.ph));
+        let thread = self.names.thread(&pid, &members.tid.map_or(pid.clone(), id_text));
         if let (None, Some(alert)) = (members.ph, members.other("alert")) {
             return match self.origin {
                 Origin::Live(_) => Ok(Some(self.names.alert(&alert.text(), thread, args))),
@@ -117,6 +117,9 @@ impl Reader<'_> {
             return Ok(Some(self.opaque(found, &phase, item, args)));
         }
         modelled?;
+        if matches!(item.kind, Kind::Begin | Kind::End) {
+            item.id = if name.is_empty() { 0 } else { hash(&name) };
+        }
         if let (Kind::Counter, Some(id)) = (item.kind, members.other("id")) {
             name = format!("{name}[{}]", id.text()).into();
         }
@@ -248,13 +251,20 @@ impl Reader<'_> {
             [false, false] => return None,
         };
         let (site, id) = (self.names.site("", "flow", args), hash((self.scope, id.text())));
-        Some(Item { kind, site, id, duration_ns: 0, ..*span })
+        // With its span's duration, it sorts ahead of any child that begins at the same time.
+        Some(Item { kind, site, id, ..*span })
     }
 }
 
 #[inline]
 fn text(member: Option<Json>) -> Cow<str> {
     member.map(Json::text).unwrap_or_default()
+}
+
+/// A writer that has only floats means 2 by `2.0`.
+#[inline]
+fn id_text(id: Json) -> Cow<str> {
+    Json(id.0.strip_suffix(".0").unwrap_or(id.0)).text()
 }
 
 pub(super) fn microseconds(ns: i64) -> String {

@@ -24,9 +24,19 @@ pub(super) struct Repaired {
 /// Reads the value at the start of `input`.
 pub(super) fn repair(input: &[u8]) -> Result<Repaired, Fault> {
     let attempt = |backslash_may_end_text| {
-        let mut parser =
-            Parser { rest: input, out: Vec::new(), backslash_may_end_text, has_stray_bytes: false };
-        parser.value(0)?;
+        let parse = |is_literal| {
+            let out = Vec::new();
+            let mut parser = Parser {
+                rest: input,
+                out,
+                backslash_may_end_text,
+                is_literal,
+                has_stray_bytes: false,
+            };
+            parser.value(0).map(|()| parser)
+        };
+        let parser =
+            parse(false).and_then(|it| if it.is_literal { parse(true) } else { Ok(it) })?;
         let (json, len) = (String::from_utf8(parser.out), input.len() - parser.rest.len());
         let json = json.map_err(|_| Fault::Bad("it is not UTF-8"))?;
         Ok(Repaired { json, len, has_stray_bytes: parser.has_stray_bytes })
@@ -42,6 +52,8 @@ struct Parser<'a> {
     rest: &'a [u8],
     out: Vec<u8>,
     backslash_may_end_text: bool,
+    /// One impossible escape shows that the writer escapes nothing.
+    is_literal: bool,
     has_stray_bytes: bool,
 }
 
@@ -128,8 +140,9 @@ impl<'a> Parser<'a> {
             text.extend(chunk.invalid().iter().copied().map(char::from));
             self.has_stray_bytes |= !chunk.invalid().is_empty();
         }
-        // One impossible escape shows that the writer escaped nothing.
-        Ok(unescape(&text).unwrap_or(text))
+        let unescaped = unescape(&text).filter(|_| !self.is_literal);
+        self.is_literal = unescaped.is_none();
+        Ok(unescaped.unwrap_or(text))
     }
 
     fn ends_text(&self, after: &[u8]) -> bool {
@@ -212,8 +225,8 @@ mod tests {
             (b"[nan, -nan(ind), 1.#INF00, -inf]", json!(["NaN", "NaN", "Infinity", "-Infinity"])),
             (br"{'a': True, b: None, 'it\'s': 1}", json!({ "a": true, "b": null, "it's": 1 })),
             (
-                br#"["C:\src\new", "C:\users\", "\\a\n"]"#,
-                json!([r"C:\src\new", r"C:\users\", "\\a\n"]),
+                br#"["C:\temp\new", "C:\src\new", "C:\users\"]"#,
+                json!([r"C:\temp\new", r"C:\src\new", r"C:\users\"]),
             ),
             (br#"["\ud83e\udd80", "\ud83e!"]"#, json!(["🦀", "\u{fffd}!"])),
             (b"[\"caf\xe9\t\x1b\"]", json!(["café\t\x1b"])),

@@ -35,7 +35,7 @@ impl Source for Arc<Mutex<Player>> {
         assembler.define(std::mem::take(definitions), sink);
         std::mem::take(batch).iter().for_each(|(item, args)| assembler.add(&item, args, sink));
         if *lost > 0 {
-            sink.lose(None, LossCause::TooManyOpenSpans, std::mem::take(lost));
+            sink.lose(None, LossCause::Unreadable, std::mem::take(lost));
         }
         false
     }

@@ -32,6 +32,8 @@ pub(super) struct Scanner<'a> {
     base: u64,
     tally: &'a mut Tally,
     is_lost: bool,
+    /// While lost: the last byte passed over, spaces aside. It hints at whether an object is an event.
+    previous: u8,
     has_events: bool,
     is_in_document: bool,
     first_keys: Option<Vec<String>>,
@@ -56,6 +58,7 @@ pub(super) fn scan<'a>(
         base,
         tally,
         is_lost,
+        previous: 0,
         has_events,
         is_in_document,
         first_keys,
@@ -114,14 +117,15 @@ impl Scanner<'_> {
     fn step(&mut self, byte: u8, take: Take) -> io::Result<()> {
         match byte {
             b'{' => return self.object(take),
-            _ if self.is_lost => {}
+            b' ' | b'\t' => {}
+            _ if self.is_lost => self.previous = byte,
             b']' if self.is_in_document => {
                 self.at += 1;
                 self.skip_members();
                 return Ok(());
             }
             // With the bytes of a byte order mark, and the padding of a file that was cut.
-            b' ' | b'\t' | b'\r' | b'\n' | b',' | b'[' | b']' | 0xef | 0xbb | 0xbf | 0 | 0x1a => {}
+            b'\r' | b'\n' | b',' | b'[' | b']' | 0xef | 0xbb | 0xbf | 0 | 0x1a => {}
             _ => {
                 self.is_lost = true;
                 self.tally.reject(self.offset(), "it is not an object");
@@ -174,7 +178,7 @@ impl Scanner<'_> {
                 let keys = || members.others.iter().map(|(key, _)| key.text().into()).collect();
                 self.first_keys.get_or_insert_with(keys);
                 // Writers end an array with `{}`, to be rid of their last comma.
-                if !self.is_lost && repaired.json != "{}" {
+                if (!self.is_lost || self.previous == b'\n') && repaired.json != "{}" {
                     self.tally.reject(offset, "it has no \"ph\"");
                 }
                 return Ok(());
@@ -192,11 +196,12 @@ impl Scanner<'_> {
             }
         };
         let start = &self.buffer[self.at..self.buffer.len().min(self.at + 256)];
-        let own = start[1..].split(|&byte| byte == b'{').next().unwrap_or_default();
-        let seems_event = own.windows(4).any(|it| it == b"\"ph\"");
-        if !self.is_lost || seems_event {
+        let line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
+        let seems_event = self.previous != b':' && line.windows(4).any(|it| it == b"\"ph\"");
+        if !self.is_lost || seems_event || self.previous == b'\n' {
             self.tally.reject(offset, reason);
         }
+        self.previous = b'{';
         (self.at, self.is_lost) = (self.at + 1, true);
         self.has_events |= seems_event;
         Ok(())
@@ -222,6 +227,9 @@ impl Scanner<'_> {
                 }
                 b'{' | b'[' => depth += 1,
                 b',' | b'}' if depth == 0 => {
+                    if key == "traceEvents" && value_len > "null,".len() as u64 {
+                        self.tally.reject(self.offset(), "\"traceEvents\" is not an array");
+                    }
                     self.has_events |= key == "traceEvents";
                     if UNREAD_MEMBERS.contains(&key.as_str()) && value_len > "null,".len() as u64 {
                         self.tally.warn(self.offset(), format_args!("{key:?} is not read"));

@@ -71,7 +71,7 @@ fn compression_and_encoding_are_found_by_content() {
     let (start, rest) = text.split_at(20);
     for input in [
         [gzip(start.as_bytes()), gzip(rest.as_bytes())].concat(),
-        [zstd(start), zstd(rest)].concat(),
+        [b"\x50\x2a\x4d\x18\x01\0\0\0?".into(), zstd(start), zstd(rest)].concat(),
         zlib.finish().unwrap(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         gzip(&Vec::from_iter(text.encode_utf16().flat_map(u16::to_be_bytes))),
@@ -96,6 +96,7 @@ fn a_bad_event_costs_only_itself() {
         r#"{"ph":"X","name":"a","ts":"soon","dur":1}"#,
         r#"{"ph":"X","name":"a","ts":1,"dur":-5}"#,
         r#"{"ph":"b","name":"no id","ts":1}"#,
+        r#"{"args":{"a":b},"ph":"X"}"#,
         r#"{"name":"no phase"}"#,
         "a line of a log",
         &deep,
@@ -128,6 +129,8 @@ fn other_files_are_refused_by_name() {
         (b"<!doctype html>".into(), "HTML"),
         (br#"{"nodes":[{"id":1}],"samples":[1]}"#.into(), "a V8 CPU"),
         (b"[1, 2, 3]".into(), "other JSON"),
+        (br#"{"traceEvents":{"a":1}}"#.into(), "not an array"),
+        (br#"[{"ph":"X","ts":"never"}]"#.into(), "none of its events"),
         (b" \n".into(), "it is empty"),
     ] {
         let (trace, said) = convert(input);
@@ -150,6 +153,24 @@ fn what_is_not_modelled_passes_through_or_is_counted() {
     fs::write(world.path("in"), input).unwrap();
     let said = String::from_utf8(world.run(&["convert", "in", "-o", "a.fxt"]).stderr).unwrap();
     assert!(said.contains("cannot hold them: phase O: 1"), "{said}");
+}
+
+#[test]
+fn ends_find_their_own_begins_however_many_never_end() {
+    let half = |phase, name, tid: &str, ts| {
+        format!(r#"{{"ph":"{phase}","name":"{name}","id":{ts}e0,"pid":1,"tid":{tid},"ts":{ts}}}"#)
+    };
+    let mut lines = Vec::from_iter((0..270_000).map(|ts| half("b", "promise", "1", ts)));
+    lines.extend([half("B", "late", "2", 300_000), half("E", "late", "2.0", 300_007)]);
+    for (phase, name, ts) in [("b", "outer", 10), ("e", "other", 20), ("e", "outer", 100)] {
+        lines.push(json!({ "ph": phase, "name": name, "id": "x", "ts": ts }).to_string());
+    }
+    let world = World::new();
+    fs::write(world.path("in"), lines.join("\n")).unwrap();
+    let summary: Value =
+        serde_json::from_slice(&world.run(&["summary", "in", "--json"]).stdout).unwrap();
+    let [promise, outer, late] = [0, 1, 2].map(|at| &summary["spans"][at]);
+    assert_eq!([&promise["count"], &outer["maxNs"], &late["maxNs"]], [270_000, 90_000, 7_000]);
 }
 
 #[test]

@@ -58,6 +58,25 @@ fn posted_events_are_counted_filtered_and_nested_across_posts() {
 }
 
 #[test]
+fn a_wrong_clock_is_pointed_out_and_a_refused_body_is_a_loss() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let mut client = daemon.record();
+    let far_future = span("a", "a", 500_000_000_000_000, 1).to_string();
+    assert!(
+        post(&daemon, "/events?target=a", JSON, far_future).1["warnings"][0]
+            .to_string()
+            .contains("microseconds")
+    );
+    assert_eq!(post(&daemon, "/v1/traces", JSON, r#"{"x":"half \ud83d"}"#).0, 200);
+    assert_eq!(
+        [post(&daemon, "/v1/traces", JSON, "{").0, post(&daemon, "/events?target=a", JSON, "?").0],
+        [400; 2]
+    );
+    assert_eq!(client.end().lost(""), 2);
+}
+
+#[test]
 fn both_ways_in_raise_alerts() {
     let world = World::new();
     let daemon = world.daemon();
@@ -96,6 +115,7 @@ fn a_listening_producer_is_told_to_start_flush_and_stop() {
                 socket.send(json!({ "flushed": id }).to_string().into()).unwrap();
             }
         }
+        heard.retain(|message| message.get("command").is_some());
         heard
     });
     let trace = daemon.record_with(json!({ "categories": "d*,-dns" })).end();

@@ -14,21 +14,36 @@ use tempfile::{NamedTempFile, TempDir};
 
 use crate::client::{Client, eventually};
 
+pub const NOBODY: u32 = 65_534;
+pub static PRODUCER: LazyLock<PathBuf> = LazyLock::new(|| example("producer"));
+pub static ALLOCATOR: LazyLock<PathBuf> = LazyLock::new(|| example("allocator"));
+
 /// `cargo test` builds examples, but not when it is given a test's name.
-pub static PRODUCER: LazyLock<PathBuf> = LazyLock::new(|| {
+fn example(name: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_BIN_EXE_cdp-trace")).parent().unwrap();
     let release = folder.ends_with("release").then_some("--release");
     let mut build = Command::new(env!("CARGO"));
     assert!(
         build
-            .args(["build", "--quiet", "--example", "producer"])
+            .args(["build", "--quiet", "--example", name])
             .args(release)
             .status()
             .unwrap()
             .success()
     );
-    folder.join("examples/producer")
-});
+    folder.join("examples").join(name)
+}
+
+/// Says why this test checks nothing here. The harness would swallow `eprintln!`.
+pub fn skip(reason: &str) {
+    writeln!(
+        std::io::stderr(),
+        "SKIPPED {}: {}",
+        std::thread::current().name().unwrap(),
+        reason.trim()
+    )
+    .unwrap();
+}
 
 /// A socket's path, and all that is started to use it.
 pub struct World(TempDir);
@@ -76,6 +91,18 @@ impl World {
 
     pub fn daemon_with(&self, arguments: &[&str]) -> Daemon {
         Daemon::start(self.cli(&["serve", "--port", "0"]).args(arguments))
+    }
+
+    /// To a writer, a limit on the size of files is a disk that fills.
+    pub fn daemon_with_small_disk(&self) -> Daemon {
+        let script = r#"trap '' XFSZ; ulimit -f 1000; exec "$0" serve --port 0 --lossless"#;
+        Daemon::start(&mut self.command("sh", &["-c", script, env!("CARGO_BIN_EXE_cdp-trace")]))
+    }
+
+    /// By another process, or else a fork elsewhere in the tests could leave the copy busy.
+    pub fn copy(&self, program: impl AsRef<Path>) -> PathBuf {
+        assert!(self.command("cp", &[]).arg(program.as_ref()).arg(".").status().unwrap().success());
+        self.0.path().join(program.as_ref().file_name().unwrap())
     }
 
     pub fn producer(&self, target: &str) -> Process {

@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::symlink};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::processes::{Daemon, World};
+use super::processes::World;
 use crate::{
     client::{Client, eventually},
     trace::Trace,
@@ -300,11 +300,7 @@ fn what_was_streamed_survives_the_daemon_and_its_successor() {
 fn a_full_disk_ends_the_recording_and_leaves_it_loadable() {
     for file in ["a.json", "a.json.gz"] {
         let world = World::new();
-        // To the writer, a limit on the size of files is a disk that fills.
-        let script = r#"trap '' XFSZ; ulimit -f 1000; exec "$0" serve --port 0 --lossless"#;
-        let daemon = Daemon::start(
-            &mut world.command("sh", &["-c", script, env!("CARGO_BIN_EXE_cdp-trace")]),
-        );
+        let daemon = world.daemon_with_small_disk();
         let (mut program, mut client) = (world.producer("app"), daemon.connect());
         start(&mut client, "app", file, streaming());
         program.run("spans 500000");

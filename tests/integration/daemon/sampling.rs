@@ -3,8 +3,7 @@
 
 use std::{
     collections::HashMap,
-    fs,
-    io::{self, Write},
+    fs, io,
     os::unix::{fs::PermissionsExt, process::CommandExt},
     path::PathBuf,
     process::{Command, Output},
@@ -14,15 +13,13 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    processes::{Daemon, Process, World},
+    processes::{Daemon, NOBODY, Process, World, skip},
     recordings::request,
 };
 use crate::{
     client::{eventually, record_with},
     trace::{Trace, ns},
 };
-
-const NOBODY: u32 = 65_534;
 
 fn build(name: &str, flags: &str) -> PathBuf {
     let path =
@@ -50,13 +47,7 @@ fn is_skipped() -> bool {
         LazyLock::new(|| stderr(&World::new().run(&["record", "--sample", "--", "true"])));
     let is_forbidden = REFUSAL.contains("is not possible");
     if is_forbidden {
-        // Not `eprintln!`, which the harness would swallow.
-        _ = write!(
-            io::stderr(),
-            "SKIPPED {}: {}",
-            std::thread::current().name().unwrap(),
-            *REFUSAL
-        );
+        skip(&REFUSAL);
     }
     is_forbidden
 }
@@ -121,14 +112,7 @@ fn three_quarters_are_measured_as_that_without_privilege() {
     }
     let world = World::new();
     fs::set_permissions(world.path(""), fs::Permissions::from_mode(0o777)).unwrap();
-    // Another process copies them, or else a fork elsewhere in the tests could leave them busy.
-    assert!(
-        world
-            .command("cp", &[env!("CARGO_BIN_EXE_cdp-trace"), HOT.to_str().unwrap(), "."])
-            .status()
-            .unwrap()
-            .success()
-    );
+    let (binary, _) = (world.copy(env!("CARGO_BIN_EXE_cdp-trace")), world.copy(&*HOT));
     let arguments = [
         "record",
         "-o",
@@ -140,14 +124,13 @@ fn three_quarters_are_measured_as_that_without_privilege() {
         "summary",
         "--",
     ];
-    let mut command = world.command(world.path("cdp-trace"), &arguments);
+    let mut command = world.command(binary, &arguments);
     if rustix::process::geteuid().is_root() {
         command.uid(NOBODY).gid(NOBODY);
     }
     let output = command.args(["./hot", "split", "400"]).output().unwrap();
     if stderr(&output).contains("perf_event_paranoid is") {
-        return write!(io::stderr(), "SKIPPED sampling without privilege: {}", stderr(&output))
-            .unwrap();
+        return skip(&stderr(&output));
     }
     assert!(output.status.success(), "{}", stderr(&output));
 
@@ -247,9 +230,8 @@ fn a_running_process_is_sampled_in_a_ring_though_its_file_has_gone() {
         return;
     }
     let world = World::new();
-    assert!(world.command("cp", &[HOT.to_str().unwrap(), "gone"]).status().unwrap().success());
-    let process = Process::start(&mut world.command(world.path("gone"), &["split", "15000"]));
-    fs::remove_file(world.path("gone")).unwrap();
+    let process = Process::start(&mut world.command(world.copy(&*HOT), &["split", "15000"]));
+    fs::remove_file(world.path("hot")).unwrap();
     let daemon = world.daemon_with(&["--pid", &process.pid().to_string()]);
     let config = json!({ "enableSampling": true, "recordMode": "recordContinuously", "traceBufferSizeInKb": 4 });
     let mut client =

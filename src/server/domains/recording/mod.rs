@@ -1,6 +1,6 @@
 //! The `Recording` domain: ffx's tracing protocol, with its names in camelCase.
 
-mod request;
+pub(in crate::server) mod request;
 
 use std::collections::VecDeque;
 

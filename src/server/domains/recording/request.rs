@@ -25,7 +25,7 @@ const MAX_BUFFER_MB: u64 = 4096;
 const MAX_ENTRIES: usize = 100;
 const MAX_CATEGORY_BYTES: usize = 100 << 10;
 
-pub(super) fn read(params: &mut Params, defaults: Options) -> Result<Request> {
+pub(in crate::server) fn read(params: &mut Params, defaults: Options) -> Result<Request> {
     let mut query: Params = params.optional("targetQuery")?.unwrap_or_default();
     let output_file = params.required("outputFile")?;
     let plan = read_plan(params.optional("options")?.unwrap_or_default())?;

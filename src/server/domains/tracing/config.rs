@@ -18,8 +18,9 @@ use crate::{
     },
     formats::{Encoding, Format, json::Flavor},
     server::{
+        Options,
         error::{Error, Result},
-        params,
+        params::{self, Params},
     },
 };
 
@@ -30,20 +31,20 @@ const MAX_BUFFER_KB: f64 = 4.0 * 1024.0 * 1024.0;
 /// Every session's must fit into one message to a producer.
 const MAX_FILTER_BYTES: usize = 512 << 10;
 
-pub(super) struct Config {
+pub(in crate::server) struct Config {
     pub session: SessionConfig,
-    pub output: Output,
+    pub(super) output: Output,
     pub usage_interval: Option<Duration>,
-    pub dumps: DumpConfig,
+    pub(super) dumps: DumpConfig,
     pub echoes: bool,
 }
 
 impl Config {
-    pub fn resolve(mut params: StartParams, usual_sample_hz: u32) -> Result<Self> {
-        let mut notices = Vec::new();
+    pub fn read(params: &mut Params, options: Options) -> Result<Self> {
+        let (mut params, mut notices) = (StartParams::read(params)?, Vec::new());
         let config = trace_config(&mut params, &mut notices)?;
         let output = output(&params, &config, &mut notices)?;
-        let system = system(&params, &config, usual_sample_hz, &mut notices);
+        let system = system(&params, &config, options.sample_hz, &mut notices);
         let size_path = match params.perfetto_config {
             Some(_) => "params.perfettoConfig",
             None => "params.traceConfig.traceBufferSizeInKb",
@@ -70,6 +71,8 @@ impl Config {
                 delays,
                 redaction,
                 system,
+                lossless: options.lossless,
+                flush_timeout: options.flush_timeout,
                 notices,
                 ..SessionConfig::default()
             },

@@ -15,9 +15,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 use tokio::task::spawn_blocking;
 
-use self::{
-    config::Config, delivery::Delivery, echo::Echo, memory::DumpConfig, start_params::StartParams,
-};
+pub(in crate::server) use self::config::Config;
+use self::{delivery::Delivery, echo::Echo, memory::DumpConfig};
 use super::{
     Handler::{Later, Now},
     Method, Reply, done,
@@ -26,7 +25,6 @@ use crate::{
     collector::{BufferUsage, SessionConfig, SessionHandle},
     formats::{Encoding, Format, proto},
     server::{
-        Options,
         connection::Call,
         error::{Error, Result},
         message,
@@ -71,17 +69,16 @@ fn not_started() -> Error {
 }
 
 async fn start(call: &mut Call<'_>) -> Reply {
-    let params = StartParams::read(&mut call.params)?;
+    let Config { session, output, usage_interval, dumps, echoes } =
+        Config::read(&mut call.params, call.connection.context.options)?;
     if call.attachment().tracing.is_busy() {
         return Err(Error::server("Tracing has already been started (possibly in another tab)."));
     }
-    let Config { session, output, usage_interval, dumps, echoes } =
-        Config::resolve(params, call.connection.context.options.sample_hz)?;
     call.attachment().streams.settle().await;
     let delivery = Delivery::prepare(output, &call.connection.context)?;
     let (context, target) = (call.connection.context.clone(), call.attachment().target.traces());
-    let Options { start_timeout, flush_timeout, lossless, .. } = context.options;
-    let session = SessionConfig { target, lossless, flush_timeout, ..session };
+    let (session, start_timeout) =
+        (SessionConfig { target, ..session }, context.options.start_timeout);
     let start = move || {
         let session = context.collector.start(session).map_err(|error| error.to_string())?;
         session.wait_for_producers(start_timeout).map_err(|it| it.message).map(|()| session)

@@ -1,0 +1,133 @@
+//! Who may use the server, and what names can do to those who read them.
+
+use std::{
+    fs,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
+};
+
+use serde_json::{Value, json};
+
+use super::processes::{Daemon, NOBODY, World};
+use crate::{client::Client, http};
+
+const TOKEN: &str = "s3cret+/=";
+const ENCODED: &str = "s3cret%2B%2F%3D";
+
+#[test]
+fn other_addresses_need_a_token_which_is_never_logged() {
+    let world = World::new();
+    let refused = world.run(&["serve", "--port", "0", "--host", "0.0.0.0"]);
+    assert!(
+        String::from_utf8_lossy(&refused.stderr).contains("needs a token")
+            && !refused.status.success()
+    );
+
+    let script = r#"curl -sS --noproxy '*' -d '[]' "$CDP_TRACE_URL/events?target=child" >&2"#;
+    let mut command = world.cli(&["serve", "--port", "0", "--", "sh", "-c", script]);
+    let daemon = Daemon::start(command.env("CDP_TRACE_TOKEN", TOKEN).env("RUST_LOG", "trace"));
+    daemon.process.logged("accepted");
+    let ask = |line: &str, headers: &str| {
+        http::request(daemon.host().parse().unwrap(), line, &format!("Host: a.test{headers}"))
+    };
+    for line in [
+        "GET /",
+        "GET /json?token=s3cret",
+        "GET /token/s3cret/json",
+        "POST /events?target=a",
+        "POST /v1/traces",
+        "GET /devtools/page/all",
+    ] {
+        assert_eq!(ask(line, "\r\nAuthorization: Bearer s3cret").0, 401, "{line}");
+    }
+    let bearer = format!("\r\nAuthorization: Bearer {TOKEN}");
+    for (line, headers) in [
+        ("GET /json".into(), &*bearer),
+        (format!("GET /json?token={ENCODED}"), ""),
+        (format!("GET /token/{ENCODED}/json"), ""),
+    ] {
+        let list: Value = serde_json::from_str(&ask(&line, headers).1).unwrap();
+        let url =
+            list[0]["webSocketDebuggerUrl"].as_str().unwrap().replace("a.test", daemon.host());
+        Client::connect(&url).call("Tracing.start", json!({}));
+    }
+    assert_eq!(ask("POST /events?target=a", &format!("{bearer}\r\nOrigin: http://b.test")).0, 403);
+
+    let mut status = world.cli(&["status", "--port", daemon.host().rsplit(':').next().unwrap()]);
+    assert!(String::from_utf8_lossy(&status.output().unwrap().stderr).contains("CDP_TRACE_TOKEN"));
+    assert!(
+        status.env("CDP_TRACE_TOKEN", TOKEN).output().unwrap().status.success()
+            && world.run(&["status"]).status.success()
+    );
+    let help =
+        world.cli(&["serve", "--help"]).env("CDP_TRACE_TOKEN", TOKEN).output().unwrap().stdout;
+    assert!(!(daemon.process.stderr() + &String::from_utf8_lossy(&help)).contains("s3cret"));
+}
+
+#[test]
+fn another_user_can_neither_use_the_socket_nor_pose_as_the_daemon() {
+    if !rustix::process::geteuid().is_root() {
+        return super::processes::skip("only root can act as two users");
+    }
+    let world = World::new();
+    fs::set_permissions(world.path(""), fs::Permissions::from_mode(0o1777)).unwrap();
+    let binary = world.copy(env!("CARGO_BIN_EXE_cdp-trace"));
+    let as_nobody = |arguments: &[&str]| {
+        let mut command = world.command(&binary, arguments);
+        command.uid(NOBODY).gid(NOBODY);
+        command
+    };
+    let daemon = world.daemon();
+    assert!(!as_nobody(&["serve", "--port", "0"]).output().unwrap().status.success());
+    for mode in [0o600, 0o666] {
+        fs::set_permissions(world.socket(), fs::Permissions::from_mode(mode)).unwrap();
+        assert!(!as_nobody(&["list-targets"]).output().unwrap().status.success());
+    }
+    assert!(world.run(&["list-targets"]).status.success());
+    drop(daemon);
+
+    fs::remove_file(world.socket()).unwrap();
+    let _impostor = Daemon::start(&mut as_nobody(&["serve", "--port", "0"]));
+    world.producer("app").logged("belongs to another user");
+    assert!(
+        String::from_utf8_lossy(&world.run(&["status"]).stderr).contains("belongs to another user")
+    );
+}
+
+#[test]
+fn names_cannot_break_json_markdown_or_a_terminal() {
+    const NAME: &str = "a\x1b[2J\u{9b}\u{202e}|<b>\"\\";
+    let world = World::new();
+    let daemon = world.daemon();
+    let mut program = world.producer(NAME);
+    let started = world.run(&["start", "--target", "<b>", "--background", "-o", "a.json"]);
+    program.run(&format!("span {NAME}"));
+    let mut outputs = vec![started];
+    for command in [
+        "list-targets",
+        "list-providers --json",
+        "status",
+        "stop --json",
+        "summary a.json",
+        "summary a.json --summary markdown",
+        "summary a.json --json",
+    ] {
+        outputs.push(world.run(&Vec::from_iter(command.split(' '))));
+    }
+    for output in &outputs {
+        let text = String::from_utf8([&output.stdout[..], &output.stderr].concat()).unwrap();
+        assert!(
+            output.status.success() && !text.contains(|it: char| it.is_control() && it != '\n'),
+            "{text:?}"
+        );
+    }
+    assert!(String::from_utf8_lossy(&outputs[6].stdout).contains(r"\|\<b\>"));
+    assert_eq!(
+        serde_json::from_slice::<Value>(&outputs[7].stdout).unwrap()["spans"][0]["name"],
+        NAME
+    );
+    assert!(
+        !http::request(daemon.host().parse().unwrap(), "GET /", "Host: localhost")
+            .1
+            .contains("<b>")
+    );
+}

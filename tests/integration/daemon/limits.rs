@@ -1,0 +1,128 @@
+//! Each limit refuses with its flag's name, and lets go again.
+
+use serde_json::{Value, json};
+
+use super::processes::World;
+use crate::{client::eventually, http};
+
+#[track_caller]
+fn assert_names(flag: &str, refusal: impl ToString) {
+    assert!(refusal.to_string().contains(&format!("--{flag}`")), "{}", refusal.to_string());
+}
+
+#[test]
+fn what_a_client_asks_for_again_is_refused() {
+    let as_stream = json!({ "transferMode": "ReturnAsStream" });
+    let cases: [(&str, &str, [Value; 2]); 4] = [
+        ("max-sessions", "Tracing.start", [json!({}), json!({})]),
+        ("max-deliveries", "Tracing.start", [json!({}), json!({})]),
+        ("max-streams", "Tracing.start", [as_stream.clone(), as_stream]),
+        (
+            "max-recordings",
+            "Recording.startRecording",
+            [
+                json!({ "outputFile": "a.json" }),
+                json!({ "outputFile": "b.json", "targetQuery": { "stringMatcher": "app" } }),
+            ],
+        ),
+    ];
+    for (flag, method, [first, second]) in cases {
+        let world = World::new();
+        let (daemon, _program) =
+            (world.daemon_with(&[&format!("--{flag}=1")]), world.producer("app"));
+        let (mut holder, mut client) = (daemon.connect(), daemon.connect());
+        holder.call(method, first);
+        assert_names(flag, client.error(method, second.clone()));
+        _ = holder.try_call("Recording.stopRecording", json!({ "name": "all" }));
+        drop(holder);
+        eventually(|| client.try_call(method, second.clone()).is_ok());
+    }
+}
+
+#[test]
+fn connections_and_what_one_may_hold() {
+    let world = World::new();
+    let daemon = world.daemon_with(&[
+        "--max-connections=1",
+        "--max-attachments=1",
+        "--max-iterators=1",
+        "--max-message-mb=1",
+    ]);
+    let get = || http::request(daemon.host().parse().unwrap(), "GET /json", "Host: localhost");
+    let mut client = daemon.connect();
+    assert_eq!(get().0, 503);
+    assert_names("max-connections", get().1);
+    assert!(world.run(&["status"]).status.success());
+
+    for method in ["Target.attachToBrowserTarget", "Target.createTarget"] {
+        client.call(method, json!({}));
+        assert_names("max-attachments", client.error(method, json!({})));
+    }
+    let [first, _] = [(); 2].map(|()| client.call("Recording.status", json!({})));
+    assert_names("max-iterators", client.error("Recording.getNext", first));
+    assert!(client.raw("[".repeat(200)).to_string().contains("128 on nesting"));
+    let header_of_2_mib = [0x81, 0xff, 0, 0, 0, 0, 0, 0x20, 0, 0, 0, 0, 0, 0];
+    std::io::Write::write_all(client.socket.get_mut(), &header_of_2_mib).unwrap();
+    assert_names("max-message-mb", client.receive_text());
+    eventually(|| get().0 == 200);
+}
+
+#[test]
+fn producers_of_every_kind_share_one_limit() {
+    let world = World::new();
+    let daemon = world.daemon_with(&["--max-producers=1"]);
+    let (first, second) = (world.producer("first"), world.producer("second"));
+    assert_names("max-producers", second.logged("cannot join"));
+    let post = |path, body: &str| {
+        http::post(
+            daemon.host().parse().unwrap(),
+            path,
+            "Content-Type: application/json",
+            body.as_bytes(),
+        )
+    };
+    assert_names("max-producers", post("/events?target=a", "[]").1);
+    assert_names("max-producers", post("/v1/traces", r#"{"resourceSpans":[{}]}"#).1);
+    drop(first);
+    eventually(|| {
+        String::from_utf8_lossy(&world.run(&["list-providers"]).stdout).contains("second")
+    });
+}
+
+#[test]
+fn buffers_and_streams_stop_growing() {
+    let world = World::new();
+    let daemon = world.daemon_with(&["--max-buffer-mb=2", "--max-stream-disk-mb=1", "--lossless"]);
+    let mut program = world.producer("app");
+    let (mut events, mut stream) =
+        (daemon.record(), daemon.record_with(json!({ "transferMode": "ReturnAsStream" })));
+    program.run("large 400");
+    assert_names("max-buffer-mb", daemon.connect().error("Tracing.start", json!({})));
+    let trace = events.end();
+    assert_names("max-buffer-mb", trace.notices()[0]);
+    assert!(
+        trace.lost("test") > 0 && trace.lost("test") + trace.all("I", "large").len() as u64 == 400
+    );
+
+    let handle = stream.end_stream();
+    assert_names("max-stream-disk-mb", stream.error("IO.read", json!({ "handle": handle })));
+    eventually(|| events.try_call("Tracing.start", json!({})).is_ok());
+}
+
+#[test]
+fn the_manual_has_every_flag_with_its_default() {
+    let help = String::from_utf8(World::new().run(&["serve", "--help"]).stdout).unwrap();
+    let flags = Vec::from_iter(help.split("--max-").skip(1));
+    assert!(flags.len() > 10);
+    for flag in flags {
+        let (name, default) = (
+            flag.split(' ').next().unwrap(),
+            flag.split("default: ").nth(1).unwrap().split(']').next().unwrap(),
+        );
+        assert!(
+            include_str!("../../../docs/reliability.md")
+                .contains(&format!("| {default} | `--max-{name}` |")),
+            "{name}"
+        );
+    }
+}
