@@ -2,13 +2,13 @@
 
 use std::{path::Path, process::Command};
 
-const RUNS: usize = 41;
+const RUNS: usize = 101;
 
 /// The program's own measure of its work, so that starting and finishing a profiler do not count.
 fn microseconds(prefix: &[&str], folder: &Path) -> Option<f64> {
     let mut command = Command::new("env");
     let output =
-        command.args(prefix).args(["./hot", "split", "250"]).current_dir(folder).output().ok()?;
+        command.args(prefix).args(["./hot", "split", "80"]).current_dir(folder).output().ok()?;
     String::from_utf8(output.stdout).ok()?.trim().parse().ok().filter(|_| output.status.success())
 }
 
@@ -20,17 +20,16 @@ fn main() {
         .arg(folder.path().join("hot"));
     assert!(rustc.status().unwrap().success());
 
-    let profilers: [(&str, &[&str]); 2] = [
+    let perf = ["perf", "record", "-q", "-N", "-B", "-o", "perf.data", "-e", "cpu-clock", "-F997"];
+    let profilers: [(&str, &[&str]); 3] = [
         (
             "cdp-trace record --sample",
             &[env!("CARGO_BIN_EXE_cdp-trace"), "record", "--sample", "--"],
         ),
-        (
-            "perf record --call-graph dwarf",
-            &["perf", "record", "-q", "-e", "cpu-clock", "-F997", "--call-graph", "dwarf", "--"],
-        ),
+        ("perf record --call-graph dwarf", &[&perf[..], &["--call-graph", "dwarf"]].concat()),
+        ("perf record, with no stacks", &perf),
     ];
-    let mut ratios = [Vec::new(), Vec::new()];
+    let mut ratios = [const { Vec::new() }; 3];
     for _ in 0..RUNS {
         let alone = microseconds(&[], folder.path()).unwrap();
         for ((_, prefix), ratios) in profilers.iter().zip(&mut ratios) {

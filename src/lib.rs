@@ -19,7 +19,10 @@
 //! what a library needs in order to be traceable.
 
 // Modules keep both halves of a format together, and only the daemon uses all of them.
-#![cfg_attr(not(all(feature = "cli", target_os = "linux")), allow(dead_code, unused_imports))]
+#![cfg_attr(
+    not(all(feature = "cli", feature = "sampling", target_os = "linux")),
+    allow(dead_code, unused_imports)
+)]
 
 mod event;
 mod probe;

@@ -55,6 +55,8 @@ use crate::event::{
 
 /// A large thread ring takes a few milliseconds to fill at the probe's top speed.
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
+/// Each waking takes a little from a program that is being sampled.
+const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Even in a flood there is a pause, or nobody else would get the lock.
 const BUSY_POLL_INTERVAL: Duration = Duration::from_micros(20);
 
@@ -116,12 +118,12 @@ impl Collector {
         let limit = if config.owner == Owner::Client { Limit::Sessions } else { Limit::Recordings };
         self.limits().check(limit, rivals + 1)?;
         self.limits().check(Limit::Buffers, chunk::sealed_bytes())?;
-        if !state.has_thread {
+        if state.thread.is_none() {
             let collector = self.clone();
-            thread::Builder::new()
+            let thread = thread::Builder::new()
                 .name("cdp-trace-drain".into())
                 .spawn(move || collector.poll())?;
-            state.has_thread = true;
+            state.thread = Some(thread.thread().clone());
         }
         // What was dropped until now must not be charged to the new session.
         state.drain();
@@ -169,12 +171,13 @@ impl Collector {
                 state.sessions.iter_mut().for_each(|session| session.stop_growing(&exceeded));
             }
             if !state.sessions.iter().any(Session::is_running) {
-                state.has_thread = false;
+                state.thread = None;
                 return;
             }
             let busy = state.drain_unless_backed_up();
+            let interval = if state.is_urgent() { POLL_INTERVAL } else { IDLE_POLL_INTERVAL };
             drop(state);
-            thread::sleep(if busy { BUSY_POLL_INTERVAL } else { POLL_INTERVAL });
+            thread::park_timeout(if busy { BUSY_POLL_INTERVAL } else { interval });
         }
     }
 }

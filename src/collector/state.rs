@@ -1,6 +1,6 @@
 //! All that the collector's lock protects, and the steps that keep it consistent.
 
-use std::time::Duration;
+use std::{thread::Thread, time::Duration};
 
 use super::{
     own_events::OwnEvents,
@@ -20,7 +20,8 @@ pub(super) struct State {
     pub last_session: SessionId,
     pub last_producer: ProducerId,
     pub epoch: Epoch,
-    pub has_thread: bool,
+    /// The one that drains, while there is one.
+    pub thread: Option<Thread>,
 }
 
 /// A producer, and the source that its events come from.
@@ -50,6 +51,14 @@ impl State {
         })
     }
 
+    /// Whether anything could overflow, or be kept waiting, within a few milliseconds.
+    pub fn is_urgent(&self) -> bool {
+        let has_rings = self.inputs.iter().any(|input| input.producer.arrival == Arrival::Prompt);
+        has_rings
+            || self.sessions.iter().any(|it| it.closing_since_ns().is_some())
+            || self.inputs.iter().any(|it| !it.source.is_configured())
+    }
+
     fn drain_where(&mut self, is_due: impl Fn(&Input, &[Session]) -> bool) -> bool {
         let (mut busy, mut renamed) = (false, false);
         for input in &mut self.inputs {
@@ -68,6 +77,7 @@ impl State {
 
     /// Tells each source what the sessions that cover it want, if that has changed.
     pub fn configure_sources(&mut self) {
+        self.thread.iter().for_each(Thread::unpark);
         for input in &mut self.inputs {
             let mut demand = Demand::NOTHING;
             let covering = self.sessions.iter().filter(|session| session.covers(&input.producer));

@@ -46,6 +46,7 @@ std::cfg_select! {
 
 /// A large program's debug information may take seconds to read.
 const PATIENCE: Duration = Duration::from_secs(30);
+const QUEUED_BATCHES: usize = 64;
 /// The sites that come before any function's.
 const FIXED_SITES: usize = State::ALL.len() + Gauge::NAMES.len();
 
@@ -108,7 +109,8 @@ struct System {
 
 impl System {
     fn start(config: SystemConfig, is_embedded: bool) -> Box<dyn Source> {
-        let ((pids, orders), (sender, reports)) = (mpsc::channel(), mpsc::sync_channel(64));
+        let ((pids, orders), (sender, reports)) =
+            (mpsc::channel(), mpsc::sync_channel(QUEUED_BATCHES));
         if let Err(reason) = start(config, is_embedded, orders, sender.clone()) {
             _ = sender.send(vec![Report::Started(Err(reason))]);
         }
@@ -205,11 +207,16 @@ impl Source for System {
                 });
             }
         }
-        let reports = self.reports.try_recv();
-        self.is_over = matches!(reports, Err(TryRecvError::Disconnected));
-        reports
-            .map(|reports| reports.into_iter().for_each(|report| self.take(report, sink)))
-            .is_ok()
+        for _ in 0..QUEUED_BATCHES {
+            match self.reports.try_recv() {
+                Ok(reports) => reports.into_iter().for_each(|report| self.take(report, sink)),
+                Err(error) => {
+                    self.is_over = error == TryRecvError::Disconnected;
+                    return false;
+                }
+            }
+        }
+        true
     }
 
     fn report_open_spans(&mut self, sink: &mut Sink) {

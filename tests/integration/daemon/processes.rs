@@ -36,13 +36,9 @@ fn example(name: &str) -> PathBuf {
 
 /// Says why this test checks nothing here. The harness would swallow `eprintln!`.
 pub fn skip(reason: &str) {
-    writeln!(
-        std::io::stderr(),
-        "SKIPPED {}: {}",
-        std::thread::current().name().unwrap(),
-        reason.trim()
-    )
-    .unwrap();
+    let mut stderr = std::io::stderr();
+    writeln!(stderr, "SKIPPED {}: {}", std::thread::current().name().unwrap(), reason.trim())
+        .unwrap();
 }
 
 /// A socket's path, and all that is started to use it.

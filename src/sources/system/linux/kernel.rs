@@ -64,7 +64,7 @@ impl Ring {
     pub fn new(cpu: u32, bytes: usize) -> io::Result<Self> {
         let mut attributes = attributes();
         attributes.set_watermark(1);
-        attributes.__bindgen_anon_2.wakeup_watermark = bytes as u32 / 4;
+        attributes.__bindgen_anon_2.wakeup_watermark = bytes as u32 / 2;
         let owner = open(attributes, 0, cpu)?;
         let map = MmapOptions::new().len(rustix::param::page_size() + bytes).map_raw(&owner);
         let map = map.map_err(|error| io::Error::new(io::ErrorKind::OutOfMemory, error))?;
