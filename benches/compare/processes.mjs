@@ -43,7 +43,7 @@ export async function startSubject(name, env = {}) {
   await once(listener, 'listening');
   const TRACY_PORT = listener.address().port;
   await once(listener.close(), 'close');
-  const child = start('subjects/release/subjects', [name], {...env, TRACY_PORT});
+  const child = start('subjects/release/examples/subjects', [name], {...env, TRACY_PORT});
   child.stderr.pipe(process.stderr);
   const lines = readline.createInterface({input: child.stdout})[Symbol.asyncIterator]();
   const answer = async () => JSON.parse((await lines.next()).value ?? assert.fail(`${name} has died`));

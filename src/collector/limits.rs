@@ -32,6 +32,7 @@ limits! {
     Iterators = "max-iterators", 64, "status iterators kept for one attachment";
     Message = "max-message-mb", 16, "MB in a CDP message";
     Body = "max-body-mb", 64, "MB of events in a request or a message, also once decompressed";
+    OpenSpans = "max-open-spans", 1_048_576, "async and `tracing` spans open in a Rust program";
     Producers = "max-producers", 2048, "producers";
 }
 

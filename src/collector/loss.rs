@@ -46,9 +46,11 @@ impl LossCause {
                 "A thread wrote events faster than they were collected. Record fewer categories, or use --lossless."
             }
             Self::NoThreadRing => {
-                "A thread could not get a ring, most likely because too many threads were tracing."
+                "A thread could not get a ring, most likely because the limit of 1,024 were tracing."
             }
-            Self::TooManyOpenSpans => "A million async spans were open. Are they being leaked?",
+            Self::TooManyOpenSpans => {
+                "Too many async spans were open. Look for a leak, or use `cdp-trace serve --max-open-spans`."
+            }
             Self::BufferFull => {
                 "The buffer had no room. Use a larger one, fewer categories or a shorter trace."
             }

@@ -11,6 +11,7 @@ use super::{
     Collector,
     condition::PROCESS_ENDED,
     event::{Event, Shape, Thread},
+    limits::Limit,
     producer::{Arrival, Producer, ProducerId},
     session::Session,
     source::{Epoch, Sink, Source},
@@ -67,6 +68,7 @@ impl Collector {
         target.iter().for_each(|target| state.ended.forget(target));
         let (name, arrival) = (name.into(), source.arrival());
         let mut producer = Producer { name, target, arrival, ..Producer::new(id, pid) };
+        producer.max_open_spans = self.limits().max(Limit::OpenSpans);
         // So that its name is known by the time that sessions first see it.
         source.drain(&mut Sink::new(&mut producer, &mut [], &mut state.epoch));
         state.inputs.push(Input { producer, source: Box::new(source), demand: None });

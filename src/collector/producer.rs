@@ -53,6 +53,7 @@ pub(crate) struct Producer {
     pub catalog: Arc<Catalog>,
     /// How much its source keeps for spans that are open.
     pub(super) held_words: usize,
+    pub(super) max_open_spans: usize,
 }
 
 impl Producer {
@@ -67,6 +68,7 @@ impl Producer {
             sites: Vec::new(),
             catalog: Arc::default(),
             held_words: 0,
+            max_open_spans: 0,
         }
     }
 

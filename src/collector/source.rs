@@ -135,6 +135,10 @@ impl<'a> Sink<'a> {
         Some(Sink::new(self.producer, std::slice::from_mut(session), self.epoch))
     }
 
+    pub fn max_open_spans(&self) -> usize {
+        self.producer.max_open_spans
+    }
+
     pub fn producer_name(&self) -> String {
         self.producer.name.clone()
     }

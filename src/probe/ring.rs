@@ -239,6 +239,33 @@ mod tests {
         }
     }
 
+    /// On real threads and atomics, so that Miri can run it.
+    #[test]
+    fn a_reader_gets_every_word_of_a_racing_writer() {
+        const WORDS: u64 = 600;
+        let memory = [const { AtomicU64::new(0) }; 10];
+        let ring = || Ring { head: &memory[0], tail: &memory[1], words: &memory[2..] };
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut writer = RingWriter::new(ring());
+                for first in (0..WORDS).step_by(3) {
+                    while !writer.has_room(3) {
+                        std::thread::yield_now();
+                    }
+                    writer.write(|cursor| (first..first + 3).for_each(|word| cursor.put(word)));
+                }
+            });
+            let (mut tail, mut words) = (0, Vec::new());
+            while tail < WORDS {
+                let head = ring().published();
+                ring().copy(tail, (head - tail) as usize, &mut words);
+                ring().release(head);
+                assert_eq!(words, Vec::from_iter(std::mem::replace(&mut tail, head)..head));
+                std::thread::yield_now();
+            }
+        });
+    }
+
     #[test]
     fn loom_records_arrive_whole_and_in_order_across_the_wrap() {
         check(|writer| {

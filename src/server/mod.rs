@@ -40,8 +40,6 @@ const PROTOCOL_VERSION: &str = "1.3";
 /// Accepting fails when descriptors run out, and would fail again at once.
 pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
-const TIDY_INTERVAL: Duration = Duration::from_secs(60);
-
 /// What the server's owner decides for every trace.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Options {
@@ -155,7 +153,7 @@ pub(crate) fn listen(listener: net::TcpListener) -> io::Result<TcpListener> {
 
 /// Serves until it is dropped. It expects a runtime with one thread.
 pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
-    let mut tidying = tokio::time::interval(TIDY_INTERVAL);
+    let mut tidying = std::pin::pin!(context.ingest.end_idle_targets());
     loop {
         tokio::select! {
             accepted = listener.accept() => match accepted {
@@ -168,7 +166,7 @@ pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
                 }
                 Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
             },
-            _ = tidying.tick() => context.ingest.end_idle_targets(),
+            () = &mut tidying => {}
         }
     }
 }

@@ -33,7 +33,9 @@ pub(crate) const JOIN_VARIABLE: &str = "CDP_TRACE_JOIN";
 /// It never fails. Where it cannot work, such as after `serve` or outside Linux, it says why on
 /// stderr. A forked child is not traced until it calls this itself.
 ///
-/// ```no_run
+/// ```
+/// # // SAFETY: there is one thread.
+/// # unsafe { std::env::set_var("CDP_TRACE_SOCKET", "/nonexistent/socket") };
 /// cdp_trace::connect("my-app");
 /// ```
 pub fn connect(name: &str) {

@@ -13,7 +13,7 @@ use std::{
 use foldhash::HashMap;
 use hyper::StatusCode;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 
 use crate::{
     collector::Collector,
@@ -22,6 +22,7 @@ use crate::{
 
 /// A target that only posts is over when it has been silent for this long.
 const IDLE: Duration = Duration::from_secs(10 * 60);
+const TIDY_INTERVAL: Duration = Duration::from_secs(60);
 /// Reading takes several times a body's size, so others wait their turn.
 const READERS: usize = 2;
 
@@ -34,19 +35,36 @@ pub(super) struct Ingest {
     scripts: Mutex<HashMap<String, (Instant, SharedFeed)>>,
     services: Mutex<Services>,
     readers: Semaphore,
+    has_read: Notify,
 }
 
 impl Ingest {
     pub fn new(collector: &Collector) -> Self {
         let pids = Pids::default();
         let services = Mutex::new(Services::new(collector.clone(), pids.clone()));
-        Self { pids, scripts: Mutex::default(), services, readers: Semaphore::new(READERS) }
+        Self {
+            pids,
+            scripts: Mutex::default(),
+            services,
+            readers: Semaphore::new(READERS),
+            has_read: Notify::new(),
+        }
     }
 
-    pub fn end_idle_targets(&self) {
+    /// It never completes, and does not wake while there is no such target.
+    pub async fn end_idle_targets(&self) {
         let is_sound = |feed: &Mutex<JsonFeed>| feed.try_lock().is_none_or(|it| !it.is_worn_out());
-        self.scripts.lock().retain(|_, (heard, feed)| heard.elapsed() < IDLE && is_sound(feed));
-        self.services.try_lock().iter_mut().for_each(|services| services.end_idle(IDLE));
+        loop {
+            self.has_read.notified().await;
+            tokio::time::sleep(TIDY_INTERVAL).await;
+            let mut scripts = self.scripts.lock();
+            scripts.retain(|_, (heard, feed)| heard.elapsed() < IDLE && is_sound(feed));
+            if self.services.try_lock().is_none_or(|mut it| it.end_idle(IDLE) > 0)
+                || !scripts.is_empty()
+            {
+                self.has_read.notify_one();
+            }
+        }
     }
 
     /// Runs `work` off the server's thread.
@@ -54,6 +72,7 @@ impl Ingest {
         &self,
         work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
+        self.has_read.notify_one();
         let _turn = self.readers.acquire().await;
         let outcome = tokio::task::spawn_blocking(work).await;
         outcome.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?

@@ -62,10 +62,12 @@ impl Services {
         Self { collector, pids, feeds, count: 0, seen, waiting }
     }
 
-    pub fn end_idle(&mut self, idle: Duration) {
+    /// Returns how many are left.
+    pub fn end_idle(&mut self, idle: Duration) -> usize {
         self.feeds.retain(|_, feed| {
             feed.with_peer(|it| it.heard.elapsed() < idle) && !feed.is_worn_out()
         });
+        self.feeds.len()
     }
 
     pub fn export(&mut self, request: &ExportRequest) -> ExportResponse {

@@ -19,9 +19,6 @@ use crate::{
     },
 };
 
-/// They are kept outside any buffer, and a program may leak them.
-const MAX_OPEN: usize = 1 << 20;
-
 /// When and where a span is shown.
 #[derive(Clone, Copy)]
 pub(super) struct Slice {
@@ -117,7 +114,7 @@ impl KeyedSpans {
             // The key is in use again, so the close of its last holder was dropped.
             self.close(key, start_ns, true, sink);
         }
-        if self.spans.len() == MAX_OPEN {
+        if self.spans.len() >= sink.max_open_spans() {
             return sink.lose(Some(site), LossCause::TooManyOpenSpans, 1);
         }
         let epoch = sink.epoch();

@@ -7,9 +7,9 @@ use std::{
 
 use super::{
     input,
-    members::Json,
+    members::{self, Json},
     pairs::Pairs,
-    reader::{self, Origin, Reader},
+    reader::{Origin, Reader},
     tally::Tally,
 };
 use crate::{
@@ -96,7 +96,7 @@ impl Archive {
         let counts = counts.iter().filter(|(count, _)| *count > 0);
         let mut notices = Vec::from_iter(counts.map(|(count, what)| format!("{what}: {count}")));
         if shift_ns > 0 {
-            let shift = reader::microseconds(shift_ns);
+            let shift = members::microseconds(shift_ns);
             notices.push(format!("Times began below zero, so all are {shift} µs later"));
         }
         Ok(Sorted {
@@ -132,11 +132,11 @@ impl Sorted {
 }
 
 fn retimed(args: &[u64], ns: i64) -> Vec<u64> {
-    let (mut retimed, change) = (Vec::new(), [("ts", reader::microseconds(ns))]);
+    let (mut retimed, change) = (Vec::new(), [("ts", members::microseconds(ns))]);
     for arg in Args(args).all(true) {
         match arg {
             Arg::Verbatim(json) => {
-                Arg::Verbatim(&reader::with_members(Json(json), &change)).append_to(&mut retimed);
+                Arg::Verbatim(&members::with_members(Json(json), &change)).append_to(&mut retimed);
             }
             other => other.append_to(&mut retimed),
         }

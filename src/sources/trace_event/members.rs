@@ -3,7 +3,7 @@
 use std::{borrow::Cow, ops::Range};
 
 use super::{repair, strict};
-use crate::event::value::Value;
+use crate::event::{json, value::Value};
 
 /// Valid JSON.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -151,6 +151,24 @@ impl<'a> Members<'a> {
             .find(|(key, _)| key.0[1..key.0.len() - 1] == *name)
             .map(|&(_, value)| value)
     }
+}
+
+pub(super) fn microseconds(ns: i64) -> String {
+    let mut digits = if ns < 0 { vec![b'-'] } else { Vec::new() };
+    json::microseconds(&mut digits, ns.unsigned_abs());
+    String::from_utf8_lossy(&digits).into_owned()
+}
+
+/// The object with these members set.
+pub(super) fn with_members(object: Json, changes: &[(&str, String)]) -> String {
+    let mut members =
+        Vec::from_iter(changes.iter().map(|(key, value)| format!("\"{key}\":{value}")));
+    object.each_member(|key, value| {
+        if changes.iter().all(|change| key.text() != change.0) {
+            members.push(format!("{}:{}", key.0, value.0));
+        }
+    });
+    format!("{{{}}}", members.join(","))
 }
 
 #[cfg(test)]

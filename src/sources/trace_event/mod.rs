@@ -6,6 +6,7 @@
 //! ```
 
 mod archive;
+mod arguments;
 mod input;
 mod kinds;
 mod live;

@@ -3,23 +3,19 @@
 use std::{borrow::Cow, io};
 
 use super::{
+    arguments::{fields, keep_other_members, series},
     input::Input,
-    members::{Json, Members},
+    members::{Json, Members, microseconds, with_members},
     scanner::{self, Found},
     tally::Tally,
 };
 use crate::{
     event::{
-        args::{Arg, Encode, Key},
+        args::{Arg, Encode},
         category_filter::METADATA,
-        json,
-        value::Value,
     },
     sources::feed::{Clocks, Item, Kind, Names, hash},
 };
-
-/// Members that a modelled event does not keep, because we write our own.
-const OWN_MEMBERS: [&str; 8] = ["id", "id2", "scope", "s", "bp", "bind_id", "flow_in", "flow_out"];
 
 #[derive(Clone, Copy)]
 pub(crate) enum Origin {
@@ -265,78 +261,4 @@ fn text(member: Option<Json>) -> Cow<str> {
 #[inline]
 fn id_text(id: Json) -> Cow<str> {
     Json(id.0.strip_suffix(".0").unwrap_or(id.0)).text()
-}
-
-pub(super) fn microseconds(ns: i64) -> String {
-    let mut digits = if ns < 0 { vec![b'-'] } else { Vec::new() };
-    json::microseconds(&mut digits, ns.unsigned_abs());
-    String::from_utf8_lossy(&digits).into_owned()
-}
-
-/// The object with these members set.
-pub(super) fn with_members(object: Json, changes: &[(&str, String)]) -> String {
-    let mut members =
-        Vec::from_iter(changes.iter().map(|(key, value)| format!("\"{key}\":{value}")));
-    object.each_member(|key, value| {
-        if changes.iter().all(|change| key.text() != change.0) {
-            members.push(format!("{}:{}", key.0, value.0));
-        }
-    });
-    format!("{{{}}}", members.join(","))
-}
-
-#[inline]
-fn fields(json: Json, args: &mut Vec<u64>) {
-    let mut field = |key: &str, json: Json| {
-        let is_whole = || !json.0.contains(['.', 'e', 'E']);
-        let text = if json.is_string() { json.text() } else { json.tidy() };
-        let value = match json.0.as_bytes().first() {
-            Some(b'"') => Value::Str(&text),
-            Some(&first @ (b't' | b'f')) => Value::Bool(first == b't'),
-            Some(b'{' | b'[' | b'n') => Value::Json(&text),
-            // What no number can hold keeps its digits as text.
-            _ => match json.number() {
-                Some(Value::Float(_)) if is_whole() => Value::Str(&text),
-                number => number.unwrap_or(Value::Str(&text)),
-            },
-        };
-        Arg::Field(Key::Inline(key), value).append_to(args);
-    };
-    if json.0 != "{}" && !json.each_member(|key, value| field(&key.text(), value)) {
-        field("value", json);
-    }
-}
-
-/// Returns whether there is any.
-fn series(found: &Found, args: &mut Vec<u64>, tally: &mut Tally) -> bool {
-    let (before, mut dropped) = (args.len(), Vec::new());
-    found.members.args.unwrap_or(Json("")).each_member(|key, value| match value.number() {
-        Some(number) => Arg::Field(Key::Inline(&key.text()), number).append_to(args),
-        None => dropped.push(format!("{:.40} is {:.40}", key.0, value.0)),
-    });
-    if !dropped.is_empty() {
-        let dropped = dropped[..dropped.len().min(4)].join(", ");
-        tally.warn(found.offset, format_args!("dropped a counter's value, since {dropped}"));
-    }
-    args.len() > before
-}
-
-#[inline]
-fn keep_other_members(members: &Members, item: &Item, args: &mut Vec<u64>) {
-    if members.others.is_empty() {
-        return;
-    }
-    let kept = members.others.iter().filter(|(key, _)| !OWN_MEMBERS.contains(&&*key.text()));
-    let mut kept =
-        Vec::from_iter(kept.map(|(key, value)| format!("{}:{}", key.tidy(), value.tidy())));
-    if item.kind == Kind::Instant && item.group == 0 {
-        let scope =
-            members.other("s").map(|it| it.0).filter(|it| [r#""g""#, r#""p""#].contains(it));
-        if scope.is_some() || !kept.is_empty() {
-            kept.push(format!(r#""s":{}"#, scope.unwrap_or(r#""t""#)));
-        }
-    }
-    if !kept.is_empty() {
-        Arg::Members(&kept.join(",")).append_to(args);
-    }
 }

@@ -90,6 +90,17 @@ fn producers_of_every_kind_share_one_limit() {
 }
 
 #[test]
+fn open_spans_past_the_limit_are_counted() {
+    let world = World::new();
+    let daemon = world.daemon_with(&["--max-open-spans=2"]);
+    let (mut program, mut client) = (world.producer("app"), daemon.record());
+    (0..3).for_each(|_| program.run("open"));
+    let trace = client.end();
+    assert_eq!((trace.all("b", "open task").len(), trace.lost("test")), (2, 1));
+    assert_names("max-open-spans", trace.one("I", "data_loss"));
+}
+
+#[test]
 fn buffers_and_streams_stop_growing() {
     let world = World::new();
     let daemon = world.daemon_with(&["--max-buffer-mb=2", "--max-stream-disk-mb=1", "--lossless"]);

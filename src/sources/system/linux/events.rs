@@ -1,6 +1,6 @@
 //! One session's rings and events, within what the system allows, and why when it does not.
 
-use std::{io, os::fd::OwnedFd, time::Duration};
+use std::{io, time::Duration};
 
 use rustix::{
     event::{PollFd, PollFlags, poll},
@@ -9,7 +9,7 @@ use rustix::{
 };
 
 use super::{
-    kernel::{Interest, Ring},
+    kernel::{Event, Interest, Ring},
     proc,
     record::Record,
 };
@@ -23,7 +23,7 @@ pub(super) struct Events {
     rings: Vec<Ring>,
     interest: Interest,
     /// For each thread, one on each CPU.
-    open: Vec<Vec<OwnedFd>>,
+    open: Vec<Vec<Event>>,
     /// Half of what was free, so that a program that embeds us keeps some.
     max_descriptors: usize,
 }
@@ -75,7 +75,7 @@ impl Events {
     /// Closes the events of threads that have gone, with all that they started.
     pub fn tidy(&mut self) {
         self.open.retain(|events| {
-            let mut first = [PollFd::new(&events[0], PollFlags::empty())];
+            let mut first = [PollFd::new(&events[0].0, PollFlags::empty())];
             _ = poll(&mut first, Duration::ZERO.try_into().ok().as_ref());
             !first[0].revents().contains(PollFlags::HUP)
         });

@@ -50,6 +50,16 @@ fn open(mut attributes: sys::perf_event_attr, tid: u32, cpu: u32) -> io::Result<
     }
 }
 
+pub(super) struct Event(pub OwnedFd);
+
+impl Drop for Event {
+    /// Closing it would not do, if the program has forked and its child holds a copy.
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is an open event, and the call touches no memory of ours.
+        unsafe { ioctls::DISABLE(self.0.as_raw_fd(), 0) };
+    }
+}
+
 /// One CPU's records. The kernel moves the head and we the tail, and it overwrites nothing between.
 pub(super) struct Ring {
     /// An event on our own thread that counts nothing, so that the ring outlives any traced one.
@@ -71,8 +81,8 @@ impl Ring {
         Ok(Self { owner, cpu, map, bytes })
     }
 
-    /// Its records come here for as long as the descriptor is open.
-    pub fn follow(&self, tid: u32, interest: Interest) -> io::Result<OwnedFd> {
+    /// Its records come here until the event is dropped.
+    pub fn follow(&self, tid: u32, interest: Interest) -> io::Result<Event> {
         let mut it = attributes();
         it.set_inherit(1);
         it.set_task(1);
@@ -91,7 +101,7 @@ impl Ring {
         let event = open(it, tid, self.cpu)?;
         // SAFETY: both descriptors are open events, and the call touches no memory of ours.
         match unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), self.owner.as_raw_fd()) } {
-            0 => Ok(event),
+            0 => Ok(Event(event)),
             _ => Err(io::Error::last_os_error()),
         }
     }

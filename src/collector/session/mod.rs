@@ -1,14 +1,12 @@
 //! One trace in progress: a filter, a buffer, and the account of what did not get in.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
-    mem,
-    ops::Range,
-    sync::Arc,
-};
+mod ended;
+
+use std::{collections::BTreeMap, mem, ops::Range, sync::Arc};
 
 use foldhash::HashMap;
 
+use self::ended::Ended;
 use super::{
     account::{Account, Interest},
     buffer::Buffer,
@@ -16,7 +14,7 @@ use super::{
     config::{FillPolicy, SessionConfig},
     event::Event,
     limits::Exceeded,
-    loss::{Loss, LossCause},
+    loss::LossCause,
     producer::{Arrival, Producer, ProducerId},
     source::Epoch,
     trace::{ProducerTrace, Trace},
@@ -31,10 +29,6 @@ const MAX_NOTICES: usize = 256;
 const MAX_NOTICE_BYTES: usize = 1024;
 /// One drain may bring several full rings, before a stream's owner has had a chance to write.
 const STREAM_SLACK_BYTES: usize = 16 << 20;
-/// The names of producers that have ended may take as much again as the buffer, or this.
-const MIN_ENDED_BYTES: usize = 32 << 20;
-/// Beyond this, the losses of producers that have ended are no longer told apart by pid.
-const MAX_PAST_LOSSES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct SessionId(u64);
@@ -71,12 +65,7 @@ pub(super) struct Session {
     queue_of: HashMap<ProducerId, usize>,
     /// The queue of the producer whose events are coming, if they are wanted.
     selected: Option<usize>,
-    /// The producers that have ended, in order, and about what their accounts take.
-    ended: VecDeque<ProducerId>,
-    ended_bytes: usize,
-    /// Those of producers that have ended, and whose accounts are closed.
-    past_losses: Vec<Loss>,
-    used_overrides: BTreeSet<String>,
+    ended: Ended,
     /// When each condition, by index, was first met since the owner last asked.
     pub met: BTreeMap<usize, u64>,
 }
@@ -97,10 +86,7 @@ impl Session {
             accounts: Vec::new(),
             queue_of: HashMap::default(),
             selected: None,
-            ended: VecDeque::new(),
-            ended_bytes: 0,
-            past_losses: Vec::new(),
-            used_overrides: BTreeSet::new(),
+            ended: Ended::default(),
             met: BTreeMap::new(),
         }
     }
@@ -282,8 +268,6 @@ impl Session {
             accounts: self.accounts.clone(),
             queue_of: self.queue_of.clone(),
             ended: self.ended.clone(),
-            used_overrides: self.used_overrides.clone(),
-            past_losses: self.past_losses.clone(),
             met: BTreeMap::new(),
             ..*self
         }
@@ -310,7 +294,7 @@ impl Session {
             }
         }
         for unused in self.config.overrides.iter().filter(|it| {
-            !self.used_overrides.contains(&it.name) && !producers().any(|p| it.applies_to(p))
+            !self.ended.used_overrides.contains(&it.name) && !producers().any(|p| it.applies_to(p))
         }) {
             notices.push(format!(
                 "No provider is named {:?}, so its settings had no effect",
@@ -329,51 +313,16 @@ impl Session {
         let producers =
             producers.map(|(it, chunks)| ProducerTrace { producer: it.producer.clone(), chunks });
         let part = Trace { producers: producers.collect(), ..self.empty_trace(now_ns) };
-        while let Some(producer) = self.ended.pop_front() {
-            self.close_account(producer, LossCause::BufferFull);
-        }
+        self.close_ended_accounts();
         part
-    }
-
-    /// The selected producer will have no more events. A session may see any number of them come
-    /// and go, so it gives up some of them, as it would events, when their names take too much.
-    pub fn note_end(&mut self) {
-        let Some(account) = self.selected.take().map(|queue| &self.accounts[queue]) else { return };
-        self.ended.push_back(account.producer.id);
-        self.ended_bytes += account.bytes();
-        while self.ended_bytes > self.config.buffer_bytes.max(MIN_ENDED_BYTES) {
-            let (victim, cause) = match self.config.policy {
-                FillPolicy::KeepNewest => (self.ended.pop_front(), LossCause::BufferWrapped),
-                FillPolicy::KeepOldest => (self.ended.pop_back(), LossCause::BufferFull),
-                FillPolicy::Stream => break,
-            };
-            let Some(victim) = victim else { break };
-            self.close_account(victim, cause);
-        }
-    }
-
-    fn close_account(&mut self, producer: ProducerId, cause: LossCause) {
-        let Some(queue) = self.queue_of.remove(&producer) else { return };
-        let mut account = self.accounts.swap_remove(queue);
-        self.queue_of.extend(self.accounts.get(queue).map(|moved| (moved.producer.id, queue)));
-        (self.selected, self.ended_bytes) = (None, self.ended_bytes - account.bytes());
-        self.buffer
-            .swap_remove_queue(queue)
-            .iter()
-            .for_each(|chunk| account.lose_all(chunk, cause));
-        self.used_overrides
-            .extend(self.config.override_for(&account.producer).map(|it| it.name.clone()));
-        self.past_losses.extend(account.losses());
-        if self.past_losses.len() > MAX_PAST_LOSSES {
-            Loss::merge_processes(&mut self.past_losses);
-        }
     }
 
     pub fn into_trace(mut self, now_ns: u64) -> Trace {
         let empty = self.empty_trace(now_ns);
         Trace {
             losses: self
-                .past_losses
+                .ended
+                .losses
                 .into_iter()
                 .chain(self.accounts.iter().flat_map(Account::losses))
                 .collect(),
