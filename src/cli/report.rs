@@ -31,7 +31,10 @@ fn lines(report: &Value, empty_hint: &str) -> Vec<String> {
     let mut lines = vec![format!("Wrote {path}: {size}, {events} events{why}")];
     lines.extend(list("losses").map(|loss| {
         let (count, pid, category) = (&loss["count"], &loss["pid"], &loss["category"]);
-        format!("Lost {count} of category {category} in process {pid}. {}", text(&loss["message"]))
+        let category =
+            if category == "" { String::new() } else { format!(" of category {category}") };
+        let process = if pid == 0 { String::new() } else { format!(" in process {pid}") };
+        format!("Lost {count}{category}{process}. {}", text(&loss["message"]))
     }));
     lines.extend(list("notices").map(|notice| format!("Notice: {}", text(notice))));
     if report["isEmpty"] == true {

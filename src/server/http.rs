@@ -69,11 +69,13 @@ pub(crate) async fn serve(
 
 async fn respond(request: Request, context: Arc<Context>, reach: Reach) -> Response {
     let host = header(&request, header::HOST).unwrap_or_else(|| context.local_host());
-    if let Some(refusal) = guards::refusal(
+    if let Some(mut refusal) = guards::refusal(
         &request,
         &host,
         context.token.as_ref().filter(|_| reach == Reach::OutputFolder),
     ) {
+        // Or else it could keep its place among the connections.
+        refusal.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         return refusal;
     }
     let host = context.with_token(&host);

@@ -60,7 +60,7 @@ test('an upstream that is lost or down is reported', async t => {
   await daemon.cli('start', '--target', 'node@', '-o', file);
   node.child.kill('SIGKILL');
   await once(node.child, 'exit');
-  assert.match((await daemon.cli('stop')).stderr, /Lost 1 .*is not whole: the connection was lost/s);
+  assert.match((await daemon.cli('stop')).stderr, /Lost 1\. .*is not whole: the connection was lost/s);
 
   const {error} = await cdp.send('Recording.startRecording', {targetQuery: {stringMatcher: 'node@'}, outputFile: 'a.json'});
   assert.equal(error.data, 'TARGET_PROXY_OPEN');

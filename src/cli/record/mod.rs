@@ -69,7 +69,7 @@ pub(super) struct Record {
     /// Also record the Chromium or `node --inspect` that has this debugging port
     #[arg(long, value_name = "URL", conflicts_with = "port")]
     attach: Vec<String>,
-    /// Sample this process and its descendants, until they end
+    /// Sample this process and its descendants, for as long as it runs
     #[arg(long = "pid", value_name = "PID", conflicts_with_all = ["port", "target"])]
     pids: Vec<u32>,
     /// A program to run and record, with its descendants. No daemon is needed then
@@ -102,7 +102,7 @@ impl Start {
 impl Record {
     pub fn run(self, socket: Option<PathBuf>) -> Result<Status> {
         let Self { mut common, summary, attach, pids, command } = self;
-        common.request.sample |= !pids.is_empty() && !common.request.uses_system();
+        common.request.sample |= !pids.is_empty();
         summary.check_file()?;
         let [program, ..] = &command[..] else {
             let (mut client, _private) = match common.endpoint.connect(socket) {
@@ -143,7 +143,7 @@ impl Record {
             }
             let targets = watch.client.call("Inventory.getTargets", json!({}))?;
             let hint = match targets["targets"].get(1) {
-                _ if launcher.is_some() => "The command used too little CPU to be sampled.",
+                _ if launcher.is_some() => "Unless a notice says why, the command used too little CPU to be sampled.",
                 None => "No process joined. Does the command use cdp_trace's macros or layer without calling serve(), or send to $CDP_TRACE_URL? Any program can be recorded with --sample.",
                 Some(_) => "A process joined, but reached no span of the categories that were recorded.",
             };
@@ -205,8 +205,11 @@ fn is_found(program: &OsStr) -> bool {
     }
 }
 
+/// It may have outlived its main thread.
 fn is_alive(pid: u64) -> bool {
-    Path::new(&format!("/proc/{pid}/exe")).exists()
+    let mut threads =
+        std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.any(|thread| thread.path().join("exe").exists())
 }
 
 /// A notice about descendants that have outlived the command.

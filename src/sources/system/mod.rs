@@ -5,6 +5,12 @@
 //! kernel ─ a ring for each CPU ─► watcher ─ addresses ─► namer ─ sites ─► source ─► collector
 //! ```
 
+#[cfg(all(
+    feature = "sampling",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+mod linux;
 mod states;
 
 use std::{
@@ -32,16 +38,25 @@ use crate::{
     },
 };
 
-std::cfg_select! {
-    all(feature = "sampling", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")) => {
-        mod linux;
-        use linux::start;
-    }
-    _ => {
-        fn start(_: SystemConfig, _: bool, _: Receiver<Vec<u32>>, _: mpsc::SyncSender<Vec<Report>>) -> Result<(), String> {
-            Err("it needs Linux on x86-64 or ARM64, and cdp-trace's cargo feature \"sampling\"".into())
-        }
-    }
+#[cfg(all(
+    feature = "sampling",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+use self::linux::start;
+
+#[cfg(not(all(
+    feature = "sampling",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+fn start(
+    _: SystemConfig,
+    _: bool,
+    _: Receiver<Vec<u32>>,
+    _: mpsc::SyncSender<Vec<Report>>,
+) -> Result<(), String> {
+    Err("it needs Linux on x86-64 or ARM64, and cdp-trace's cargo feature \"sampling\"".into())
 }
 
 /// A large program's debug information may take seconds to read.

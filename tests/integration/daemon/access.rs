@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    io::{self, Write},
     os::unix::{fs::PermissionsExt, process::CommandExt},
 };
 
@@ -39,6 +40,9 @@ fn other_addresses_need_a_token_which_is_never_logged() {
     ] {
         assert_eq!(ask(line, "\r\nAuthorization: Bearer s3cret").0, 401, "{line}");
     }
+    let mut refused = std::net::TcpStream::connect(daemon.host()).unwrap();
+    refused.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
+    assert!(io::read_to_string(refused).unwrap().contains("connection: close"));
     let bearer = format!("\r\nAuthorization: Bearer {TOKEN}");
     for (line, headers) in [
         ("GET /json".into(), &*bearer),

@@ -180,6 +180,14 @@ impl Process {
             .collect()
     }
 
+    /// Returns once it has computed for this many more hundredths of a second.
+    pub fn wait_for_cpu_ticks(&self, ticks: u64) {
+        let user_time = |stat: &String| stat.split(' ').nth(13).unwrap().parse::<u64>().unwrap();
+        let total = || self.threads("stat").iter().map(user_time).sum::<u64>();
+        let before = total();
+        eventually(|| total() > before + ticks);
+    }
+
     /// Leaves its input open.
     pub fn wait(&mut self) -> ExitStatus {
         eventually(|| self.child.try_wait().unwrap().is_some());

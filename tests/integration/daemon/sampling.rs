@@ -10,6 +10,7 @@ use std::{
     sync::LazyLock,
 };
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{
@@ -172,6 +173,13 @@ fn stacks_pass_through_libraries_and_jit_code() {
     );
 
     if cfg!(target_arch = "x86_64") {
+        let handling = samples(&record(&world, "--sample", ["signal", "30"]));
+        let mut handled =
+            handling.iter().map(Sample::names).filter(|names| names[0] == "hot::heavy").peekable();
+        assert!(
+            handled.peek().is_some() && handled.all(|names| names.contains(&"hot::through_signal"))
+        );
+
         let trace = record(&world, "--sample", ["jit", "60"]);
         fs::remove_file(format!("/tmp/perf-{}.map", trace.all("P", "Profile")[0]["pid"])).unwrap();
         let mut jitted =
@@ -238,10 +246,7 @@ fn a_running_process_is_sampled_in_a_ring_though_its_file_has_gone() {
         daemon.record_with(json!({ "traceConfig": config, "bufferUsageReportingInterval": 10 }));
     while client.wait_for("Tracing.bufferUsage")["percentFull"].as_f64() < Some(0.9) {}
     // It is full, so any more will wrap.
-    let cpu_ticks =
-        || process.threads("stat")[0].split(' ').nth(13).unwrap().parse::<u64>().unwrap();
-    let before = cpu_ticks();
-    eventually(|| cpu_ticks() > before + 5);
+    process.wait_for_cpu_ticks(5);
     drop(process);
     let trace = client.end();
     assert!(
@@ -249,6 +254,68 @@ fn a_running_process_is_sampled_in_a_ring_though_its_file_has_gone() {
             && percent(&samples(&trace), &["hot::heavy"]) > 30.0
     );
     assert!(stderr(&world.run(&["record", "--pid", "4194305"])).contains("there is no process"));
+}
+
+#[test]
+fn code_without_unwind_tables_keeps_its_callers() {
+    if is_skipped() {
+        return;
+    }
+    let world = World::new();
+    let source = "__attribute__((noinline)) long inner(void) { volatile long n = 0; while (n < 100000000) n++; return n; }
+        __attribute__((noinline)) long outer(void) { return inner() + 1; }
+        int main(void) { return !outer(); }";
+    fs::write(world.path("a.c"), source).unwrap();
+    for flags in [["-O2", "-g"], ["-O0", "-fno-omit-frame-pointer"]] {
+        let mut compiler =
+            world.command("cc", &["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "a.c"]);
+        assert!(compiler.args(flags).status().unwrap().success());
+        assert!(
+            world.run(&["record", "--sample", "-o", "a.json", "--", "./a.out"]).status.success()
+        );
+        assert!(
+            percent(&samples(&Trace::load(world.path("a.json"))), &["inner", "outer", "main"])
+                > 50.0,
+            "{flags:?}"
+        );
+    }
+}
+
+#[test]
+fn a_process_without_its_main_thread_is_named_and_its_last_losses_are_counted() {
+    if is_skipped() {
+        return;
+    }
+    let world = World::new();
+    let process = Process::start(&mut world.command(&*HOT, &["headless", "15000"]));
+    eventually(|| process.threads("status").iter().any(|status| status.contains("zombie")));
+    let daemon = world.daemon_with(&["--pid", &process.pid().to_string()]);
+    let mut client = daemon.record_with(json!({ "traceConfig": { "samplingFrequency": 4000 } }));
+    daemon.process.freeze();
+    process.wait_for_cpu_ticks(40);
+    // No record follows, so no ring will say what it lost.
+    process.signal(Signal::STOP);
+    daemon.process.signal(Signal::CONT);
+    let trace = client.end();
+    assert!(trace.lost("") > 0 && percent(&samples(&trace), &["hot::heavy"]) > 30.0);
+}
+
+#[test]
+fn a_setuid_command_leaves_a_notice() {
+    if is_skipped() || !rustix::process::geteuid().is_root() {
+        return skip("it needs sampling, and root to make a setuid program");
+    }
+    let world = World::new();
+    std::os::unix::fs::chown(world.copy(&*HOT), Some(NOBODY), None).unwrap();
+    fs::set_permissions(world.path("hot"), fs::Permissions::from_mode(0o4755)).unwrap();
+    let said =
+        stderr(&world.run(&["record", "--sample", "-o", "a.json", "--", "./hot", "split", "100"]));
+    // On a file system that ignores the bit it is sampled as usual.
+    assert!(
+        said.contains("ran a setuid program")
+            || samples(&Trace::load(world.path("a.json"))).len() > 50,
+        "{said}"
+    );
 }
 
 #[test]

@@ -25,23 +25,30 @@ pub(super) struct Binary {
 /// All addresses are the file's own, wherever it is mapped.
 pub(super) struct Contents {
     pub file: File,
-    pub unwinder: Unwinder,
+    /// By `.eh_frame`; and by `.debug_frame`, or failing that by frame pointers.
+    unwinders: [Unwinder; 2],
+    /// They jump to other libraries, and may be in no table.
+    stubs: Range<u64>,
     version: Option<(u64, i64, i64)>,
     /// Ranges of the file, and the address of each.
     segments: Vec<(Range<u64>, u64)>,
-    /// Where each function begins, in order.
-    functions: Vec<u64>,
+    /// Those that `.eh_frame` covers, in order.
+    functions: Vec<Range<u64>>,
 }
 
 impl Binary {
     pub fn is_file(mapping: &Mapping) -> bool {
-        mapping.path == Path::new(VDSO) || mapping.inode != 0 && !mapping.path.starts_with("/memfd:")
+        mapping.path == Path::new(VDSO)
+            || mapping.inode != 0 && !mapping.path.starts_with("/memfd:")
     }
 
-    pub fn load(pid: u32, mapping: &Mapping) -> Self {
+    pub fn load(tid: u32, mapping: &Mapping) -> Self {
         let path = mapping.path.to_string_lossy();
-        let file = if path == VDSO { own_vdso() } else { open(pid, mapping) };
-        Self { path: path.trim_end_matches(DELETED).into(), contents: file.and_then(Contents::read) }
+        let file = if path == VDSO { own_vdso() } else { open(tid, mapping) };
+        Self {
+            path: path.trim_end_matches(DELETED).into(),
+            contents: file.and_then(Contents::read),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -51,13 +58,16 @@ impl Binary {
     pub fn address_of(&self, file_offset: u64) -> u64 {
         let mut segments = self.contents.iter().flat_map(|contents| &contents.segments);
         let segment = segments.find(|(range, _)| range.contains(&file_offset));
-        segment.map_or(file_offset, |(range, address)| address.wrapping_add(file_offset - range.start))
+        segment
+            .map_or(file_offset, |(range, address)| address.wrapping_add(file_offset - range.start))
     }
 
     /// The start of the function there, if that is known.
     pub fn function_at(&self, address: u64) -> u64 {
-        let functions = self.contents.as_ref().map_or(&[][..], |contents| &contents.functions);
-        *functions[..functions.partition_point(|&start| start <= address)].last().unwrap_or(&address)
+        self.contents
+            .as_ref()
+            .and_then(|it| it.function_at(address))
+            .map_or(address, |function| function.start)
     }
 }
 
@@ -66,8 +76,10 @@ impl Contents {
         let cache = ReadCache::new(file);
         let elf = ElfFile64::<object::Endianness, _>::parse(&cache).ok()?;
         let section = |name| elf.section_by_name(name);
-        let range = |name| section(name).map(|it| it.address()..it.address().saturating_add(it.size()));
-        let data = |name| section(name)?.data().ok().filter(|it| !it.is_empty()).map(Arc::<[u8]>::from);
+        let range =
+            |name| section(name).map(|it| it.address()..it.address().saturating_add(it.size()));
+        let data =
+            |name| section(name)?.data().ok().filter(|it| !it.is_empty()).map(Arc::<[u8]>::from);
         let sections = ExplicitModuleSectionInfo {
             text_svma: range(".text"),
             got_svma: range(".got"),
@@ -78,14 +90,36 @@ impl Contents {
             debug_frame: data(".debug_frame"),
             ..Default::default()
         };
-        let table = sections.eh_frame_hdr.as_deref().zip(range(".eh_frame_hdr"));
-        let functions = table.map(|(table, range)| function_starts(table, range.start)).unwrap_or_default();
-        let mut unwinder = Unwinder::new();
-        unwinder.add_module(Module::new(String::new(), 0..u32::MAX.into(), 0, sections));
+        let addresses =
+            [".eh_frame_hdr", ".eh_frame"].map(|name| range(name).map_or(0, |it| it.start));
+        let tables = sections.eh_frame_hdr.as_deref().zip(sections.eh_frame.as_deref());
+        let functions = tables.map(|tables| functions(tables, addresses)).unwrap_or_default();
+        let debug_sections =
+            ExplicitModuleSectionInfo { debug_frame: data(".debug_frame"), ..Default::default() };
+        let unwinders = [sections, debug_sections].map(|sections| {
+            let mut unwinder = Unwinder::new();
+            unwinder.add_module(Module::new(String::new(), 0..u32::MAX.into(), 0, sections));
+            unwinder
+        });
+        let stubs = range(".plt").unwrap_or_default();
         let segments = elf.segments().map(|it| (it.file_range(), it.address()));
-        let segments = segments.map(|((start, len), address)| (start..start.saturating_add(len), address)).collect();
+        let segments = segments
+            .map(|((start, len), address)| (start..start.saturating_add(len), address))
+            .collect();
         let file = cache.into_inner();
-        Some(Self { version: version(&file), file, unwinder, segments, functions })
+        Some(Self { version: version(&file), file, unwinders, stubs, segments, functions })
+    }
+
+    fn function_at(&self, address: u64) -> Option<&Range<u64>> {
+        let begun = &self.functions[..self.functions.partition_point(|it| it.start <= address)];
+        begun.last().filter(|function| function.contains(&address))
+    }
+
+    pub fn unwinder_for(&self, address: u64) -> &Unwinder {
+        let is_covered = self.functions.is_empty()
+            || self.stubs.contains(&address)
+            || self.function_at(address).is_some();
+        &self.unwinders[usize::from(!is_covered)]
     }
 
     /// One that has been overwritten would give wrong names, or fault.
@@ -98,27 +132,41 @@ fn version(file: &File) -> Option<(u64, i64, i64)> {
     file.metadata().ok().map(|it| (it.size(), it.mtime(), it.mtime_nsec()))
 }
 
-/// From `.eh_frame_hdr`, in the encoding that every linker uses.
-fn function_starts(table: &[u8], address: u64) -> Vec<u64> {
-    let [1, 0x1b, 0x03, 0x3b, _, _, _, _, _, _, _, _, entries @ ..] = table else { return Vec::new() };
-    let start = |&[a, b, c, d, ..]: &[u8; 8]| address.wrapping_add_signed(i32::from_ne_bytes([a, b, c, d]).into());
-    entries.as_chunks().0.iter().map(start).collect()
+/// From `.eh_frame_hdr` and `.eh_frame`, in the encoding that every linker uses.
+fn functions((index, frames): (&[u8], &[u8]), [index_at, frames_at]: [u64; 2]) -> Vec<Range<u64>> {
+    let [1, 0x1b, 0x03, 0x3b, _, _, _, _, _, _, _, _, entries @ ..] = index else {
+        return Vec::new();
+    };
+    let address = |offset| index_at.wrapping_add_signed(i32::from_ne_bytes(offset).into());
+    let function = |&[start, entry]: &[[u8; 4]; 2]| {
+        // An entry has its own length, a link, the function's start, and then the function's length.
+        let entry = frames.get(address(entry).wrapping_sub(frames_at) as usize..)?;
+        let len = u32::from_ne_bytes(*entry.get(12..)?.first_chunk()?);
+        Some(address(start)..address(start).saturating_add(len.into()))
+    };
+    entries.as_chunks().0.as_chunks().0.iter().filter_map(function).collect()
 }
 
 /// The process may be in a container, or gone, and its file replaced.
-fn open(pid: u32, mapping: &Mapping) -> Option<File> {
+fn open(tid: u32, mapping: &Mapping) -> Option<File> {
     let Mapping { start, end, inode, path, .. } = mapping;
-    let mut in_root = PathBuf::from(format!("/proc/{pid}/root")).into_os_string();
+    let mut in_root = PathBuf::from(format!("/proc/{tid}/root")).into_os_string();
     in_root.push(path);
     let open = |path: &PathBuf| {
         let is_file = fs::metadata(path).ok()?.is_file();
-        is_file.then(|| File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok())?
+        is_file
+            .then(|| File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok())?
     };
     let named = [in_root.into(), path.clone()];
-    let kept = [format!("/proc/{pid}/exe").into(), format!("/proc/{pid}/map_files/{start:x}-{end:x}").into()];
+    let kept = [
+        format!("/proc/{tid}/exe").into(),
+        format!("/proc/{tid}/map_files/{start:x}-{end:x}").into(),
+    ];
     let mut files = named.iter().chain(&kept).filter_map(open);
     // Some layered file systems show another inode than the one that is mapped.
-    files.find(|file| file.metadata().is_ok_and(|it| it.ino() == *inode)).or_else(|| open(&named[0]))
+    files
+        .find(|file| file.metadata().is_ok_and(|it| it.ino() == *inode))
+        .or_else(|| open(&named[0]))
 }
 
 /// It is the same in every process.
@@ -127,6 +175,7 @@ fn own_vdso() -> Option<File> {
     let vdso = mappings.iter().find(|it| it.path == Path::new(VDSO))?;
     let mut bytes = vec![0; (vdso.end - vdso.start) as usize];
     File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, vdso.start).ok()?;
-    let mut file = File::from(rustix::fs::memfd_create("vdso", rustix::fs::MemfdFlags::CLOEXEC).ok()?);
+    let mut file =
+        File::from(rustix::fs::memfd_create("vdso", rustix::fs::MemfdFlags::CLOEXEC).ok()?);
     file.write_all(&bytes).ok().map(|()| file)
 }

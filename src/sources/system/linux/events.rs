@@ -11,7 +11,7 @@ use rustix::{
 use super::{
     kernel::{Event, Interest, Ring},
     proc,
-    record::Record,
+    record::{Body, Record},
 };
 
 /// For all CPUs together. Users may usually lock 8 MiB, and 512 KiB more for each CPU.
@@ -26,6 +26,10 @@ pub(super) struct Events {
     open: Vec<Vec<Event>>,
     /// Half of what was free, so that a program that embeds us keeps some.
     max_descriptors: usize,
+    /// By the events that have been closed.
+    lost: u64,
+    /// By the rings.
+    reported_lost: u64,
 }
 
 impl Events {
@@ -35,7 +39,11 @@ impl Events {
         let mut bytes = share.max(USUAL_RING_BYTES);
         let rings = loop {
             match cpus.iter().map(|&cpu| Ring::new(cpu, bytes)).collect::<io::Result<Vec<_>>>() {
-                Err(error) if error.kind() == io::ErrorKind::OutOfMemory && bytes > MIN_RING_BYTES => bytes /= 2,
+                Err(error)
+                    if error.kind() == io::ErrorKind::OutOfMemory && bytes > MIN_RING_BYTES =>
+                {
+                    bytes /= 2
+                }
                 rings => break rings.map_err(|error| explain(&error))?,
             }
         };
@@ -44,7 +52,7 @@ impl Events {
         }
         let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |it| it as usize);
         let max_descriptors = limit.saturating_sub(proc::open_descriptors()) / 2;
-        Ok(Self { rings, interest, open: Vec::new(), max_descriptors })
+        Ok(Self { rings, interest, open: Vec::new(), max_descriptors, lost: 0, reported_lost: 0 })
     }
 
     /// Returns whether the thread is still there.
@@ -61,6 +69,10 @@ impl Events {
         };
         match Errno::from_io_error(&error) {
             Some(Errno::SRCH) => Ok(false),
+            Some(Errno::INVAL) if self.interest.counts_losses => {
+                self.interest.counts_losses = false;
+                self.follow(tid)
+            }
             Some(Errno::ACCESS | Errno::PERM) if self.interest.kernel => {
                 self.interest.kernel = false;
                 self.follow(tid)
@@ -74,25 +86,38 @@ impl Events {
 
     /// Closes the events of threads that have gone, with all that they started.
     pub fn tidy(&mut self) {
-        self.open.retain(|events| {
+        let gone = self.open.extract_if(.., |events| {
             let mut first = [PollFd::new(&events[0].0, PollFlags::empty())];
             _ = poll(&mut first, Duration::ZERO.try_into().ok().as_ref());
-            !first[0].revents().contains(PollFlags::HUP)
+            first[0].revents().contains(PollFlags::HUP)
         });
+        self.lost += gone.flatten().map(|event| event.lost()).sum::<u64>();
     }
 
-    pub fn stop(&mut self) {
-        self.open.clear();
+    /// Adds the last records, with one for any losses that no ring has reported.
+    pub fn stop(&mut self, records: &mut Vec<Record>) {
+        self.lost += self.open.drain(..).flatten().map(|event| event.lost()).sum::<u64>();
+        self.read(records);
+        if let count @ 1.. = self.lost.saturating_sub(self.reported_lost) {
+            records.push(Record { pid: 0, tid: 0, ns: 0, body: Body::Lost(count) });
+        }
     }
 
     /// Returns early if a ring is filling up.
     pub fn wait(&self, time: Duration) {
-        let mut rings = Vec::from_iter(self.rings.iter().map(|ring| PollFd::new(ring, PollFlags::IN)));
+        let mut rings =
+            Vec::from_iter(self.rings.iter().map(|ring| PollFd::new(ring, PollFlags::IN)));
         _ = poll(&mut rings, time.try_into().ok().as_ref());
     }
 
     pub fn read(&mut self, records: &mut Vec<Record>) {
-        self.rings.iter_mut().for_each(|ring| ring.drain(|bytes| records.extend(Record::parse(bytes))));
+        let earlier = records.len();
+        self.rings
+            .iter_mut()
+            .for_each(|ring| ring.drain(|bytes| records.extend(Record::parse(bytes))));
+        for record in &records[earlier..] {
+            self.reported_lost += if let Body::Lost(count) = record.body { count } else { 0 };
+        }
     }
 }
 
@@ -102,13 +127,17 @@ fn explain(error: &io::Error) -> String {
             "too little memory may be locked; raise `ulimit -l`, or end another profiler".into()
         }
         (Some(Errno::ACCESS), Some(level @ 3..)) => {
-            format!("kernel.perf_event_paranoid is {level}; allow it with `sysctl kernel.perf_event_paranoid=2`")
+            format!(
+                "kernel.perf_event_paranoid is {level}; allow it with `sysctl kernel.perf_event_paranoid=2`"
+            )
         }
         (Some(Errno::ACCESS | Errno::PERM | Errno::NOSYS), _) => format!(
             "perf_event_open is forbidden here ({error}). In a container, add --cap-add PERFMON or \
              allow the call in its seccomp profile; elsewhere, check kernel.perf_event_paranoid"
         ),
         (Some(Errno::MFILE), _) => "no file descriptor is left; raise `ulimit -n`".into(),
-        _ => format!("perf_event_open failed ({error}); it needs Linux 4.17 or later, with CONFIG_PERF_EVENTS"),
+        _ => format!(
+            "perf_event_open failed ({error}); it needs Linux 4.17 or later, with CONFIG_PERF_EVENTS"
+        ),
     }
 }

@@ -51,8 +51,12 @@ fn parse(line: &str) -> Option<(u64, (u64, String))> {
 
 /// In a container it has another `/tmp`, and knows itself by another pid.
 fn open(pid: u32) -> Option<File> {
-    let own_pid = proc::numbers(&format!("/proc/{pid}/status"), "NSpid:").pop().unwrap_or(pid.into());
-    let paths = [format!("/proc/{pid}/root/tmp/perf-{own_pid}.map"), format!("/tmp/perf-{pid}.map")];
-    let open = |path| File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok();
+    let own_pid =
+        proc::numbers(&format!("/proc/{pid}/status"), "NSpid:").pop().unwrap_or(pid.into());
+    let paths =
+        [format!("/proc/{pid}/root/tmp/perf-{own_pid}.map"), format!("/tmp/perf-{pid}.map")];
+    let open = |path| {
+        File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()
+    };
     paths.into_iter().filter_map(open).find(|file| file.metadata().is_ok_and(|it| it.is_file()))
 }

@@ -22,6 +22,8 @@ pub(super) struct Interest {
     pub switches: bool,
     /// Whether to sample during system calls too, which takes privilege.
     pub kernel: bool,
+    /// Whether [`Event::lost`] works, which takes Linux 6.0.
+    pub counts_losses: bool,
 }
 
 fn attributes() -> sys::perf_event_attr {
@@ -43,7 +45,9 @@ fn attributes() -> sys::perf_event_attr {
 fn open(mut attributes: sys::perf_event_attr, tid: u32, cpu: u32) -> io::Result<OwnedFd> {
     let flags = sys::PERF_FLAG_FD_CLOEXEC.into();
     // SAFETY: the attributes are valid for the size that they give.
-    match unsafe { perf_event_open(&raw mut attributes, tid.cast_signed(), cpu.cast_signed(), -1, flags) } {
+    match unsafe {
+        perf_event_open(&raw mut attributes, tid.cast_signed(), cpu.cast_signed(), -1, flags)
+    } {
         ..0 => Err(io::Error::last_os_error()),
         // SAFETY: the descriptor is new, and has no other owner.
         fd => Ok(unsafe { OwnedFd::from_raw_fd(fd) }),
@@ -51,6 +55,15 @@ fn open(mut attributes: sys::perf_event_attr, tid: u32, cpu: u32) -> io::Result<
 }
 
 pub(super) struct Event(pub OwnedFd);
+
+impl Event {
+    /// How many of its records found no room. A ring says so too, but only with its next record.
+    pub fn lost(&self) -> u64 {
+        let mut count_and_lost = [0u64; 2];
+        _ = rustix::io::read(&self.0, bytemuck::cast_slice_mut::<_, u8>(&mut count_and_lost));
+        count_and_lost[1]
+    }
+}
 
 impl Drop for Event {
     /// Closing it would not do, if the program has forked and its child holds a copy.
@@ -84,6 +97,7 @@ impl Ring {
     /// Its records come here until the event is dropped.
     pub fn follow(&self, tid: u32, interest: Interest) -> io::Result<Event> {
         let mut it = attributes();
+        it.read_format = if interest.counts_losses { sys::PERF_FORMAT_LOST.into() } else { 0 };
         it.set_inherit(1);
         it.set_task(1);
         it.set_comm(1);
@@ -114,7 +128,9 @@ impl Ring {
 
     /// Gives each waiting record to `read`, and then frees their room.
     pub fn drain(&mut self, mut read: impl FnMut(&[u8])) {
-        let head = self.cursor(std::mem::offset_of!(sys::perf_event_mmap_page, data_head)).load(Ordering::Acquire);
+        let head = self
+            .cursor(std::mem::offset_of!(sys::perf_event_mmap_page, data_head))
+            .load(Ordering::Acquire);
         let tail = self.cursor(std::mem::offset_of!(sys::perf_event_mmap_page, data_tail));
         let mut at = tail.load(Ordering::Relaxed);
         while at < head {
@@ -122,11 +138,18 @@ impl Ring {
             let piece = |start: usize, len: usize| {
                 // SAFETY: it is within the data pages and between the tail and the head, where the
                 // kernel has finished writing.
-                unsafe { std::slice::from_raw_parts(self.map.as_ptr().add(self.map.len() - self.bytes + start), len) }
+                unsafe {
+                    std::slice::from_raw_parts(
+                        self.map.as_ptr().add(self.map.len() - self.bytes + start),
+                        len,
+                    )
+                }
             };
             // Records are aligned, so a header is never split.
             let header = piece(start, 8);
-            let len = usize::from(u16::from_ne_bytes([header[6], header[7]])).max(8).min((head - at) as usize);
+            let len = usize::from(u16::from_ne_bytes([header[6], header[7]]))
+                .max(8)
+                .min((head - at) as usize);
             match self.bytes - start {
                 room if len <= room => read(piece(start, len)),
                 room => read(&[piece(start, room), piece(0, len - room)].concat()),
@@ -148,7 +171,8 @@ pub(super) fn cpu_time_ns(pid: u32) -> Option<u64> {
     let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
     // SAFETY: each call writes only to the value that it is given.
     let is_read = unsafe {
-        libc::clock_getcpuclockid(pid.cast_signed(), &raw mut clock) == 0 && libc::clock_gettime(clock, &raw mut time) == 0
+        libc::clock_getcpuclockid(pid.cast_signed(), &raw mut clock) == 0
+            && libc::clock_gettime(clock, &raw mut time) == 0
     };
     is_read.then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }

@@ -40,30 +40,49 @@ const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 /// How many rounds the namer may fall behind.
 const BACKLOG: usize = 4096;
 /// Ours, in a program that embeds the server.
-const OWN_THREADS: [&str; 8] =
-    ["cdp-trace", "cdp-trace-work", "cdp-trace-drain", "cdp-trace-file", "cdp-trace-echo", "cdp-trace-dump", "cdp-trace-perf", "cdp-trace-names"];
+const OWN_THREADS: [&str; 8] = [
+    "cdp-trace",
+    "cdp-trace-work",
+    "cdp-trace-drain",
+    "cdp-trace-file",
+    "cdp-trace-echo",
+    "cdp-trace-dump",
+    "cdp-trace-perf",
+    "cdp-trace-names",
+];
 
 /// Its threads end when `pids` does.
-pub(super) fn start(config: SystemConfig, is_embedded: bool, pids: Receiver<Vec<u32>>, reports: SyncSender<Vec<Report>>) -> Result<(), String> {
+pub(super) fn start(
+    config: SystemConfig,
+    is_embedded: bool,
+    pids: Receiver<Vec<u32>>,
+    reports: SyncSender<Vec<Report>>,
+) -> Result<(), String> {
     let (work, backlog) = mpsc::sync_channel(BACKLOG);
     let watch = move || {
         let interest = Interest {
             period_ns: config.sample_hz.map(|_| config.sample_period_ns()),
             switches: config.scheduling,
+            counts_losses: true,
             kernel: config.sample_hz.is_some(),
         };
         match Events::new(interest) {
             Ok(events) => {
                 let mut tasks = Tasks::default();
-                (tasks.hidden_pid, tasks.reports_states) = ((!is_embedded).then(process::id), config.scheduling);
-                Watcher { config, events, tasks, records: Vec::new(), has_lost_track: false }.run(&pids, &work);
+                (tasks.hidden_pid, tasks.reports_states) =
+                    ((!is_embedded).then(process::id), config.scheduling);
+                Watcher { config, events, tasks, records: Vec::new(), has_lost_track: false }
+                    .run(&pids, &work);
             }
             Err(reason) => _ = work.send(vec![Work::Pass(Report::Started(Err(reason)))]),
         }
     };
     let named = |name: &str| thread::Builder::new().name(name.into());
     let namer = named("cdp-trace-names").spawn(|| Namer::default().run(backlog, reports));
-    namer.and_then(|_| named("cdp-trace-perf").spawn(watch)).map(drop).map_err(|error| error.to_string())
+    namer
+        .and_then(|_| named("cdp-trace-perf").spawn(watch))
+        .map(drop)
+        .map_err(|error| error.to_string())
 }
 
 struct Watcher {
@@ -79,26 +98,37 @@ impl Watcher {
     fn run(mut self, orders: &Receiver<Vec<u32>>, work: &SyncSender<Vec<Work>>) {
         let Ok(first) = orders.recv() else { return };
         let failures = self.follow(&first);
-        let is_futile = !first.is_empty() && first.iter().all(|pid| failures.iter().any(|it| it.0 == *pid));
-        let outcome = failures.first().filter(|_| is_futile).map_or(Ok(()), |(pid, reason)| Err(format!("process {pid}: {reason}")));
+        let is_futile =
+            !first.is_empty() && first.iter().all(|pid| failures.iter().any(|it| it.0 == *pid));
+        let outcome = failures
+            .first()
+            .filter(|_| is_futile)
+            .map_or(Ok(()), |(pid, reason)| Err(format!("process {pid}: {reason}")));
         self.tasks.work.insert(0, Work::Pass(Report::Started(outcome)));
         if !is_futile {
             self.complain(failures);
         }
-        let server = Thread::of(&Arc::new(Process { pid: process::id(), name: "".into() }), SERVER_TID, "");
+        let server =
+            Thread::of(&Arc::new(Process { pid: process::id(), name: "".into() }), SERVER_TID, "");
         let (mut machine_cpu, mut due) = (Share::default(), [Instant::now(); 3]);
         let mut is_last = is_futile;
         loop {
             let (ns, now) = (clock::monotonic_ns(), Instant::now());
             self.catch_up(if is_last { u64::MAX } else { ns });
-            let periods = [self.config.process_counters, self.config.machine_counters, Some(TIDY_INTERVAL)];
+            let periods =
+                [self.config.process_counters, self.config.machine_counters, Some(TIDY_INTERVAL)];
             let [processes, machine, tidying] = std::array::from_fn(|at| {
-                periods[at].filter(|_| now >= due[at]).map(|period| due[at] = now + period).is_some()
+                periods[at]
+                    .filter(|_| now >= due[at])
+                    .map(|period| due[at] = now + period)
+                    .is_some()
             });
             if processes {
                 self.tasks.read_gauges(ns);
             }
-            for (gauge, value) in machine.then(|| gauges::of_machine(&mut machine_cpu)).into_iter().flatten() {
+            for (gauge, value) in
+                machine.then(|| gauges::of_machine(&mut machine_cpu)).into_iter().flatten()
+            {
                 self.tasks.work.push(Work::Pass(Report::Reading(server.clone(), ns, gauge, value)));
             }
             if tidying {
@@ -117,7 +147,7 @@ impl Watcher {
                 }
                 Err(TryRecvError::Empty) => {}
                 Err(TryRecvError::Disconnected) => {
-                    self.events.stop();
+                    self.events.stop(&mut self.records);
                     is_last = true;
                 }
             }
@@ -127,7 +157,9 @@ impl Watcher {
     fn catch_up(&mut self, until_ns: u64) {
         self.events.read(&mut self.records);
         self.records.sort_by_key(|record| record.ns);
-        for record in self.records.drain(..self.records.partition_point(|record| record.ns <= until_ns)) {
+        for record in
+            self.records.drain(..self.records.partition_point(|record| record.ns <= until_ns))
+        {
             self.has_lost_track |= matches!(record.body, Body::Lost(_));
             self.tasks.apply(record);
         }
@@ -153,15 +185,20 @@ impl Watcher {
     fn visit(&mut self, pids: &[u32], opens_events: bool) -> Vec<(u32, String)> {
         let (mut family, mut failures, mut parents) = (pids.to_vec(), Vec::new(), proc::parents());
         while let Some(pid) = family.pop() {
-            let children = parents.extract_if(.., |&mut (child, parent)| parent == pid && child != process::id());
+            let children = parents
+                .extract_if(.., |&mut (child, parent)| parent == pid && child != process::id());
             family.extend(children.map(|(child, _)| child));
             let threads = proc::threads(pid);
             self.catch_up(clock::monotonic_ns());
             let mut has_changed = !opens_events;
             for tid in threads {
-                let is_ours = |name: &str| pid == process::id() && tid != pid && OWN_THREADS.contains(&name);
-                let status = (!self.tasks.knows(pid, tid)).then(|| proc::status(pid, tid)).flatten();
-                let Some(status) = status.filter(|it| it.state != 'Z' && !is_ours(&it.name)) else { continue };
+                let is_ours =
+                    |name: &str| pid == process::id() && tid != pid && OWN_THREADS.contains(&name);
+                let status =
+                    (!self.tasks.knows(pid, tid)).then(|| proc::status(pid, tid)).flatten();
+                let Some(status) = status.filter(|it| it.state != 'Z' && !is_ours(&it.name)) else {
+                    continue;
+                };
                 let ns = clock::monotonic_ns();
                 match if opens_events { self.events.follow(tid) } else { Ok(true) } {
                     Ok(true) => {

@@ -96,32 +96,57 @@ impl Namer {
         }
         let contents = binary.contents.as_ref().filter(|contents| contents.is_unchanged());
         let look_up = |symbolizer: &Symbolizer, address, debug_syms| {
-            let elf = Elf { debug_syms, ..Elf::new(format!("/proc/self/fd/{}", contents?.file.as_raw_fd())) };
-            let symbol = symbolizer.symbolize_single(&Source::Elf(elf), Input::VirtOffset(address)).ok()?.into_sym()?;
-            let place = symbol.code_info.map(|it| (it.to_path().to_string_lossy().into_owned(), it.line.unwrap_or(0)));
+            let elf = Elf {
+                debug_syms,
+                ..Elf::new(format!("/proc/self/fd/{}", contents?.file.as_raw_fd()))
+            };
+            let symbol = symbolizer
+                .symbolize_single(&Source::Elf(elf), Input::VirtOffset(address))
+                .ok()?
+                .into_sym()?;
+            let place = symbol
+                .code_info
+                .map(|it| (it.to_path().to_string_lossy().into_owned(), it.line.unwrap_or(0)));
             Some((symbol.name.into_owned(), symbol.addr, place))
         };
         // The symbol table's names are whole, where the debug information's may not be.
-        let symbol = [false, true].into_iter().find_map(|debug| look_up(&self.symbolizer, address, debug));
+        let symbol =
+            [false, true].into_iter().find_map(|debug| look_up(&self.symbolizer, address, debug));
         let (name, start, _) = symbol.unwrap_or_else(|| {
             let start = binary.function_at(address);
             (format!("{}+{start:#x}", binary.name()), start, None)
         });
         let site = self.site(name, &binary.path, |symbolizer| look_up(symbolizer, start, true)?.2);
-        self.addresses.entry(key).or_insert_with(|| (binary.clone(), HashMap::default())).1.insert(address, site);
+        self.addresses
+            .entry(key)
+            .or_insert_with(|| (binary.clone(), HashMap::default()))
+            .1
+            .insert(address, site);
         site
     }
 
     /// `place` gives its file and line.
-    fn site(&mut self, mut name: String, binary: &str, place: impl FnOnce(&Symbolizer) -> Option<(String, u32)>) -> u32 {
+    fn site(
+        &mut self,
+        mut name: String,
+        binary: &str,
+        place: impl FnOnce(&Symbolizer) -> Option<(String, u32)>,
+    ) -> u32 {
         name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
         let (mut key, next) = ((name, binary.to_owned()), FIXED_SITES + self.functions.len());
         if next >= SiteId::MAX - 1 && !self.functions.contains_key(&key) {
             key = ("(other functions)".into(), String::new());
         }
         *self.functions.entry(key).or_insert_with_key(|(name, binary)| {
-            let ((file, line), keys) = (place(&self.symbolizer).unwrap_or_default(), vec![binary.clone()]);
-            self.reports.push(Report::Function(Site { category: CATEGORY.into(), name: name.clone(), file, line, keys }));
+            let ((file, line), keys) =
+                (place(&self.symbolizer).unwrap_or_default(), vec![binary.clone()]);
+            self.reports.push(Report::Function(Site {
+                category: CATEGORY.into(),
+                name: name.clone(),
+                file,
+                line,
+                keys,
+            }));
             next as u32
         })
     }

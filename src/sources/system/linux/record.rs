@@ -65,7 +65,8 @@ impl Fields<'_> {
 impl Record {
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let mut fields = Fields(bytes);
-        let (kind, flags, _) = (fields.u32()?, u32::from(u16::from_ne_bytes(fields.take()?)), fields.take::<2>()?);
+        let (kind, flags, _) =
+            (fields.u32()?, u32::from(u16::from_ne_bytes(fields.take()?)), fields.take::<2>()?);
         // A sample says whose it is first, and any other record last.
         let mut whose = Fields(match kind {
             sys::PERF_RECORD_SAMPLE => fields.0.split_off(..16)?,
@@ -79,7 +80,8 @@ impl Record {
                 let room = fields.u64()? as usize;
                 let stack = fields.0.split_off(..room)?;
                 let stack = stack.get(..fields.u64().unwrap_or(0) as usize)?.to_vec();
-                let is_in_kernel = flags & sys::PERF_RECORD_MISC_CPUMODE_MASK == sys::PERF_RECORD_MISC_KERNEL;
+                let is_in_kernel =
+                    flags & sys::PERF_RECORD_MISC_CPUMODE_MASK == sys::PERF_RECORD_MISC_KERNEL;
                 Body::Sample(Sample { is_in_kernel, registers, stack })
             }
             sys::PERF_RECORD_SWITCH => Body::Switch(match flags {
@@ -88,7 +90,8 @@ impl Record {
                 _ => State::Running,
             }),
             sys::PERF_RECORD_MMAP2 => {
-                let [_, start, len, file_offset, _, inode, _, _] = [(); 8].map(|()| fields.u64().unwrap_or(0));
+                let [_, start, len, file_offset, _, inode, _, _] =
+                    [(); 8].map(|()| fields.u64().unwrap_or(0));
                 let (end, path) = (start.saturating_add(len), fields.text().into());
                 Body::Map(Mapping { start, end, file_offset, inode, path })
             }
@@ -99,8 +102,13 @@ impl Record {
             }
             sys::PERF_RECORD_FORK | sys::PERF_RECORD_EXIT => {
                 let (parent_pid, parent_tid);
-                [pid, parent_pid, tid, parent_tid] = [fields.u32()?, fields.u32()?, fields.u32()?, fields.u32()?];
-                if kind == sys::PERF_RECORD_EXIT { Body::Exit } else { Body::Start { parent_pid, parent_tid } }
+                [pid, parent_pid, tid, parent_tid] =
+                    [fields.u32()?, fields.u32()?, fields.u32()?, fields.u32()?];
+                if kind == sys::PERF_RECORD_EXIT {
+                    Body::Exit
+                } else {
+                    Body::Start { parent_pid, parent_tid }
+                }
             }
             sys::PERF_RECORD_LOST => Body::Lost(fields.u64().and_then(|_| fields.u64())?),
             _ => return None,

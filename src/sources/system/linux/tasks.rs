@@ -45,13 +45,20 @@ impl Tasks {
             Program::new(pid, &name, AddressSpace::default())
         });
         program.threads.insert(tid, Thread::of(&program.label, tid, &status.name));
-        self.switch(pid, tid, ns, Some(if status.state == 'R' { State::Running } else { State::Asleep }));
+        self.switch(
+            pid,
+            tid,
+            ns,
+            Some(if status.state == 'R' { State::Running } else { State::Asleep }),
+        );
     }
 
     /// To be called once all of its threads are followed, so that no mapping falls between.
     pub fn read_mappings(&mut self, pid: u32) {
         if let Some(program) = self.programs.get_mut(&pid) {
-            proc::code_mappings(pid).into_iter().for_each(|mapping| program.space.add(mapping));
+            // The main thread may have exited, and then shows none.
+            let tid = program.threads.keys().next().copied().unwrap_or(pid);
+            proc::code_mappings(tid).into_iter().for_each(|mapping| program.space.add(mapping));
         }
     }
 
@@ -60,7 +67,10 @@ impl Tasks {
             (Body::Lost(count), _) => self.work.push(Work::Pass(Report::Lost(count))),
             (Body::Start { parent_pid, parent_tid }, _) => {
                 let parent = self.programs.get(&parent_pid);
-                let name = parent.and_then(|it| it.threads.get(&parent_tid)).map(|it| it.name.get()).unwrap_or_default();
+                let name = parent
+                    .and_then(|it| it.threads.get(&parent_tid))
+                    .map(|it| it.name.get())
+                    .unwrap_or_default();
                 if pid != parent_pid {
                     let space = parent.map(|it| it.space.clone()).unwrap_or_default();
                     self.programs.insert(pid, Program::new(pid, &name, space));
@@ -70,21 +80,43 @@ impl Tasks {
                 }
                 self.switch(pid, tid, ns, Some(State::Preempted));
             }
-            (Body::Exit, _) => self.end(pid, tid, ns),
+            (Body::Exit, _) => {
+                if pid == tid && proc::is_privileged(pid) {
+                    let notice = format!(
+                        "Process {pid} ran a setuid program, which the kernel does not let us follow. Start it as its own user"
+                    );
+                    self.work.push(Work::Pass(Report::Notice(notice)));
+                }
+                self.end(pid, tid, ns);
+            }
             (Body::Switch(state), _) => self.switch(pid, tid, ns, Some(state)),
             (Body::Map(mapping), Some(program)) => program.space.add(mapping),
             (Body::Rename { name, is_exec: true }, _) => {
                 // A thread that calls exec takes the place of the first, which has been seen to exit.
-                let program = self.programs.entry(pid).or_insert_with(|| Program::new(pid, "", AddressSpace::default()));
+                let program = self
+                    .programs
+                    .entry(pid)
+                    .or_insert_with(|| Program::new(pid, "", AddressSpace::default()));
                 program.label.name.set(&name);
                 program.space = AddressSpace::default();
-                program.threads.entry(tid).or_insert_with(|| Thread::of(&program.label, tid, "")).name.set(&name);
+                program
+                    .threads
+                    .entry(tid)
+                    .or_insert_with(|| Thread::of(&program.label, tid, ""))
+                    .name
+                    .set(&name);
                 self.work.push(Work::Forget(pid));
             }
-            (Body::Rename { name, .. }, Some(program)) => program.threads.get(&tid).into_iter().for_each(|it| it.name.set(&name)),
+            (Body::Rename { name, .. }, Some(program)) => {
+                program.threads.get(&tid).into_iter().for_each(|it| it.name.set(&name))
+            }
             (Body::Sample(sample), Some(program)) if Some(pid) != self.hidden_pid => {
                 if let Some(thread) = program.threads.get(&tid) {
-                    self.work.push(Work::Sample(thread.clone(), ns, self.stacks.unwind(&sample, pid, &mut program.space)));
+                    self.work.push(Work::Sample(
+                        thread.clone(),
+                        ns,
+                        self.stacks.unwind(&sample, tid, &mut program.space),
+                    ));
                 }
             }
             _ => {}
@@ -93,7 +125,8 @@ impl Tasks {
 
     fn switch(&mut self, pid: u32, tid: u32, ns: u64, state: Option<State>) {
         let thread = self.programs.get(&pid).and_then(|program| program.threads.get(&tid));
-        if let Some(thread) = thread.filter(|_| self.reports_states && Some(pid) != self.hidden_pid) {
+        if let Some(thread) = thread.filter(|_| self.reports_states && Some(pid) != self.hidden_pid)
+        {
             self.work.push(Work::Pass(Report::Switch(thread.clone(), ns, state)));
         }
     }
@@ -111,17 +144,27 @@ impl Tasks {
 
     /// After records were lost: forgets the threads that have gone, and returns the processes left.
     pub fn reconcile(&mut self, ns: u64) -> Vec<u32> {
-        let known = self.programs.iter().flat_map(|(&pid, it)| it.threads.keys().map(move |&tid| (pid, tid)));
+        let known = self
+            .programs
+            .iter()
+            .flat_map(|(&pid, it)| it.threads.keys().map(move |&tid| (pid, tid)));
         let gone = Vec::from_iter(known.filter(|&(pid, tid)| proc::status(pid, tid).is_none()));
         gone.into_iter().for_each(|(pid, tid)| self.end(pid, tid, ns));
         self.programs.keys().copied().collect()
     }
 
     pub fn read_gauges(&mut self, ns: u64) {
-        for (&pid, program) in self.programs.iter_mut().filter(|it| Some(*it.0) != self.hidden_pid) {
-            let Some(thread) = program.threads.get(&pid).or_else(|| program.threads.values().next()) else { continue };
-            let readings = gauges::of_process(pid, &mut program.cpu, ns);
-            self.work.extend(readings.map(|(gauge, value)| Work::Pass(Report::Reading(thread.clone(), ns, gauge, value))));
+        for (&pid, program) in self.programs.iter_mut().filter(|it| Some(*it.0) != self.hidden_pid)
+        {
+            let Some(thread) =
+                program.threads.get(&pid).or_else(|| program.threads.values().next())
+            else {
+                continue;
+            };
+            let readings = gauges::of_process(pid, thread.tid, &mut program.cpu, ns);
+            self.work.extend(readings.map(|(gauge, value)| {
+                Work::Pass(Report::Reading(thread.clone(), ns, gauge, value))
+            }));
         }
     }
 }
