@@ -33,7 +33,7 @@ function send() {
   if (events.length > 0) socket.send(JSON.stringify(events.splice(0)));
 }
 
-socket.onmessage = ({data}) => {
+socket.onmessage = (/** @type {{data: string}} */ {data}) => {
   const message = JSON.parse(data);
   if (message.command === 'start') categories = message.categories;
   else if (message.command === 'stop') categories = [];

@@ -23,7 +23,7 @@ def span(name: str, **args: object) -> Iterator[None]:
     finally:
         times = {"ts": start_ns / 1000, "dur": (time.monotonic_ns() - start_ns) / 1000}
         place = {"pid": os.getpid(), "tid": threading.get_native_id()}
-        events.append({"ph": "X", "cat": "app", "name": name, "args": args} | times | place)
+        events.append({"ph": "X", "cat": "app", "name": name, "args": args, **times, **place})
 
 
 def flush() -> None:
