@@ -1,6 +1,12 @@
 //! `cdp-trace serve`.
 
-use std::{collections::BTreeMap, ffi::OsString, net::IpAddr, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    net::IpAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use futures_util::future::OptionFuture;
 use rustix::process::{Pid, Signal};
@@ -96,7 +102,7 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
         guests.insert(target.clone(), daemon.context.attach(address, &target)?);
     }
     for &pid in &arguments.pids {
-        tokio::spawn(daemon.context.watch(pid)?.1);
+        tokio::spawn(daemon.context.watch(pid, None)?.1);
     }
 
     let host = daemon.context.local_host();
@@ -109,7 +115,11 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
     warnings.iter().for_each(say);
 
     let mut child = launch(&arguments.command, &daemon)?;
-    if let Some((_, life)) = child.as_ref().and_then(|child| daemon.context.watch(child.id()?).ok())
+    // The kernel may not have renamed it yet.
+    let name =
+        arguments.command.first().and_then(|program| Path::new(program).file_name()?.to_str());
+    if let Some((_, life)) =
+        child.as_ref().and_then(|child| daemon.context.watch(child.id()?, name).ok())
     {
         tokio::spawn(life);
     }

@@ -118,11 +118,22 @@ impl Context {
     }
 
     /// Makes a process a target until it ends, or the future is dropped.
-    pub fn watch(&self, pid: u32) -> Result<(Target, impl Future<Output = ()> + use<>), String> {
-        std::cfg_select! {
-            all(feature = "cli", target_os = "linux") => crate::sources::watched::join(&self.collector, pid),
-            _ => Err::<(_, std::future::Pending<()>), _>(format!("only the daemon can trace process {pid}")),
-        }
+    #[cfg(all(feature = "cli", target_os = "linux"))]
+    pub fn watch(
+        &self,
+        pid: u32,
+        name: Option<&str>,
+    ) -> Result<(Target, impl Future<Output = ()> + use<>), String> {
+        crate::sources::watched::join(&self.collector, pid, name)
+    }
+
+    #[cfg(not(all(feature = "cli", target_os = "linux")))]
+    pub fn watch(
+        &self,
+        pid: u32,
+        _: Option<&str>,
+    ) -> Result<(Target, std::future::Pending<()>), String> {
+        Err(format!("only the daemon can trace process {pid}"))
     }
 
     /// Makes a browser or Node a target, for as long as the membership is kept.

@@ -64,6 +64,7 @@ whereAllowed("perfettoConfig's Linux sources are mapped, or named in a notice", 
 whereAllowed('the Performance panel draws a flame chart of any program', async t => {
   const daemon = await startDaemon(t, '--', HOT, 'nap', '1000'), browser = await launch();
   t.after(() => browser.close());
+  assert.deepEqual((await (await fetch(`${daemon.url}/json`)).json()).map(it => it.title), ['all', 'hot']);
   const page = await browser.newPage(), witness = await daemon.connect();
   const {counts} = await record(page, new URL(daemon.pageUrl), async () => {
     await witness.call('Tracing.start', {traceConfig: {enableSampling: true}, bufferUsageReportingInterval: 20});

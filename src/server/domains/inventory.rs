@@ -57,7 +57,7 @@ async fn attach(call: &mut Call<'_>) -> Reply {
     let url = match (url, pid) {
         (Some(url), None) => url,
         (None, Some(pid)) => {
-            let watched = call.connection.context.watch(pid.try_into().unwrap_or(u32::MAX));
+            let watched = call.connection.context.watch(pid.try_into().unwrap_or(u32::MAX), None);
             let (target, life) = watched.map_err(Error::server)?;
             call.connection.guests.push(Task::spawn(life));
             return Ok(json!({ "name": target.name() }));

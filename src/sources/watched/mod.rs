@@ -34,6 +34,7 @@ impl Source for Watched {
 pub(crate) fn join(
     collector: &Collector,
     pid: u32,
+    given_name: Option<&str>,
 ) -> Result<(Target, impl Future<Output = ()> + use<>), String> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
     let field = |key| status.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
@@ -48,7 +49,7 @@ pub(crate) fn join(
         .file_name()
         .and_then(|it| it.to_str())
         .filter(|it| name.len() == 15 && it.starts_with(name));
-    let target = Target::program(whole.unwrap_or(name));
+    let target = Target::program(given_name.or(whole).unwrap_or(name));
     let (membership, exit) =
         (collector.join(pid, target.name(), Some(target.clone()), Watched), exit_of(pid));
     Ok((target, async move {
