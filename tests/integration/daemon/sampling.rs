@@ -327,6 +327,17 @@ fn the_embedded_program_is_sampled_when_devtools_asks() {
         while cpu_time() < until {}
     }
     if !is_skipped() {
+        // Threads that end while the sampler is looking must not cost it the program's mappings.
+        let (_stop, stopped) = std::sync::mpsc::channel::<()>();
+        std::thread::spawn(move || {
+            while stopped.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty) {
+                let nap = || std::thread::sleep(std::time::Duration::from_micros(500));
+                [(); 20]
+                    .map(|()| std::thread::spawn(nap))
+                    .into_iter()
+                    .for_each(|it| it.join().unwrap());
+            }
+        });
         let trace = record_with(
             json!({ "categories": "devtools.timeline,disabled-by-default-v8.cpu_profiler" }),
             embedded_work,

@@ -56,9 +56,11 @@ impl Tasks {
     /// To be called once all of its threads are followed, so that no mapping falls between.
     pub fn read_mappings(&mut self, pid: u32) {
         if let Some(program) = self.programs.get_mut(&pid) {
-            // The main thread may have exited, and then shows none.
-            let tid = program.threads.keys().next().copied().unwrap_or(pid);
-            proc::code_mappings(tid).into_iter().for_each(|mapping| program.space.add(mapping));
+            // A thread that has exited shows none, and that may be the main one.
+            let mut lists =
+                [pid].into_iter().chain(program.threads.keys().copied()).map(proc::code_mappings);
+            let mappings = lists.find(|mappings| !mappings.is_empty()).unwrap_or_default();
+            mappings.into_iter().for_each(|mapping| program.space.add(mapping));
         }
     }
 
