@@ -6,24 +6,26 @@ use std::{
     fs::File,
     io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write},
     ops::Range,
+    thread::{self, JoinHandle},
 };
 
 use super::item::{Item, Items};
 
-const RUN_BYTES: usize = 24 << 20;
+const RUN_BYTES: usize = 16 << 20;
 const BUFFER_BYTES: usize = 128 << 10;
 
 pub(crate) struct Sorter {
     run_bytes: usize,
     items: Items,
-    file: Option<File>,
+    /// It gives back the file, and the room that its items took.
+    writer: Option<JoinHandle<io::Result<(File, Items)>>>,
     /// The sorted stretches of the file.
     runs: Vec<Range<u64>>,
 }
 
 impl Default for Sorter {
     fn default() -> Self {
-        Self { run_bytes: RUN_BYTES, items: Items::default(), file: None, runs: Vec::new() }
+        Self { run_bytes: RUN_BYTES, items: Items::default(), writer: None, runs: Vec::new() }
     }
 }
 
@@ -41,35 +43,35 @@ impl Sorter {
         self.runs.last().map_or(0, |run| run.end)
     }
 
+    /// The run is sorted and written on another thread, while the next is being read.
     fn spill(&mut self) -> io::Result<()> {
-        self.write_run().map_err(|error| {
+        let (file, emptied) = self.finish_writing()?;
+        self.runs.push(self.spilled_bytes()..self.bytes());
+        let items = std::mem::replace(&mut self.items, emptied);
+        self.writer = Some(thread::Builder::new().spawn(|| write_run(file, items))?);
+        Ok(())
+    }
+
+    fn finish_writing(&mut self) -> io::Result<(File, Items)> {
+        let outcome = match self.writer.take() {
+            Some(writer) => writer.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into())),
+            None => tempfile::tempfile().map(|file| (file, Items::default())),
+        };
+        outcome.map_err(|error| {
             let folder = std::env::temp_dir();
             let advice = "set TMPDIR to a folder with room";
             io::Error::other(format!("cannot sort in {}: {error}; {advice}", folder.display()))
         })
     }
 
-    fn write_run(&mut self) -> io::Result<()> {
-        let run = self.spilled_bytes()..self.bytes();
-        let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;
-        let mut out = BufWriter::with_capacity(BUFFER_BYTES, self.file.insert(file));
-        for (item, args) in self.items.sorted() {
-            out.write_all(bytemuck::cast_slice(&item.encode(args.len())))?;
-            out.write_all(bytemuck::cast_slice(args))?;
-        }
-        self.runs.push(run);
-        self.items.clear();
-        out.flush()
-    }
-
     pub fn drain(mut self, mut take: impl FnMut(Item, &[u64]) -> io::Result<()>) -> io::Result<()> {
-        if self.file.is_some() {
-            self.spill()?;
-            self.items = Items::default();
-        }
-        let Some(file) = &self.file else {
+        if self.runs.is_empty() {
             return self.items.sorted().try_for_each(|(item, args)| take(item, args));
-        };
+        }
+        self.spill()?;
+        self.items = Items::default();
+        let file = self.finish_writing()?.0;
+        let file = &file;
         let mut runs = Vec::from_iter(self.runs.into_iter().map(|range| Run {
             input: BufReader::with_capacity(BUFFER_BYTES, Stretch { file, range }),
             item: Item::default(),
@@ -86,6 +88,16 @@ impl Sorter {
         }
         Ok(())
     }
+}
+
+fn write_run(file: File, mut items: Items) -> io::Result<(File, Items)> {
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, file);
+    for (item, args) in items.sorted() {
+        out.write_all(bytemuck::cast_slice(&item.encode(args.len())))?;
+        out.write_all(bytemuck::cast_slice(args))?;
+    }
+    items.clear();
+    Ok((out.into_inner()?, items))
 }
 
 struct Run<'a> {
