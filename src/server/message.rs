@@ -1,7 +1,6 @@
 //! The envelope around commands, replies and events.
 
-use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{
     error::{Error, Result},
@@ -64,47 +63,32 @@ impl Command {
     }
 }
 
-#[derive(Default, Serialize)]
-struct Envelope<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    id: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    result: Option<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<Error>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    method: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    params: Option<Value>,
-    #[serde(rename = "sessionId", skip_serializing_if = "Option::is_none")]
-    attachment: Option<&'a str>,
-}
-
-impl Envelope<'_> {
-    fn to_text(&self) -> String {
-        serde_json::to_string(self).expect("every key is a string")
-    }
-}
-
-pub(super) fn reply(id: Option<i64>, attachment: &AttachmentId, outcome: Result<Value>) -> String {
-    let (result, error) = match outcome {
-        Ok(result) => (Some(result), None),
-        Err(error) => (None, Some(error)),
+/// A successful `outcome` is JSON.
+pub(super) fn reply(id: Option<i64>, attachment: &AttachmentId, outcome: Result<String>) -> String {
+    let (key, body) = match outcome {
+        Ok(result) => ("result", result),
+        Err(error) => ("error", serde_json::to_string(&error).expect("every key is a string")),
     };
-    Envelope { id, result, error, attachment: attachment.as_deref(), ..Envelope::default() }
-        .to_text()
+    let id = id.map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
+    envelop(&format!(r#"{{{id}"{key}":"#), body, attachment)
 }
 
 pub(super) fn event(attachment: &AttachmentId, method: &str, params: Value) -> String {
-    let (method, params, attachment) = (Some(method), Some(params), attachment.as_deref());
-    Envelope { method, params, attachment, ..Envelope::default() }.to_text()
+    envelop(&format!(r#"{{"method":"{method}","params":"#), params.to_string(), attachment)
 }
 
 /// A `Tracing.dataCollected` event around a batch that is JSON already.
 pub(super) fn data_collected(attachment: &AttachmentId, batch: &str) -> String {
     let head = r#"{"method":"Tracing.dataCollected","params":{"value":["#;
-    match attachment {
-        Some(id) => [head, batch, r#"]},"sessionId":""#, id, r#""}"#].concat(),
-        None => [head, batch, "]}}"].concat(),
-    }
+    [head, batch, "]}", &ending(attachment)].concat()
+}
+
+/// In place, since the body may run to megabytes.
+fn envelop(head: &str, mut body: String, attachment: &AttachmentId) -> String {
+    body.insert_str(0, head);
+    body + &ending(attachment)
+}
+
+fn ending(attachment: &AttachmentId) -> String {
+    attachment.as_ref().map_or("}".into(), |id| format!(r#","sessionId":{}}}"#, json!(id)))
 }

@@ -4,11 +4,15 @@ use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom, Write},
     iter,
+    ops::Range,
     sync::Arc,
 };
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::{sync::watch, task::spawn_blocking};
+use tokio::{
+    sync::watch,
+    task::{JoinHandle, spawn_blocking},
+};
 
 use super::{
     Context,
@@ -26,17 +30,16 @@ pub(super) struct PendingStream {
 }
 
 struct Spill {
-    file: Mutex<File>,
+    /// A read that nobody waits for any more may keep this a moment, but not the permits.
+    file: Arc<Mutex<File>>,
     disk: Permit,
     _permit: Permit,
 }
 
-impl Spill {
-    fn at(&self, offset: u64) -> io::Result<MutexGuard<'_, File>> {
-        let mut file = self.file.lock();
-        file.seek(SeekFrom::Start(offset))?;
-        Ok(file)
-    }
+fn seek(file: &Mutex<File>, offset: u64) -> io::Result<MutexGuard<'_, File>> {
+    let mut file = file.lock();
+    file.seek(SeekFrom::Start(offset))?;
+    Ok(file)
 }
 
 #[derive(Default)]
@@ -45,8 +48,7 @@ struct Progress {
     outcome: Option<Result<(), String>>,
 }
 
-/// When the last copy is dropped, the writing stops.
-#[derive(Clone)]
+/// When it is dropped, the writing stops.
 pub(super) struct Stream {
     pub is_text: bool,
     spill: Arc<Spill>,
@@ -66,7 +68,8 @@ impl PendingStream {
                 std::env::temp_dir().display()
             ))
         })?;
-        Ok(Self { encoding, spill: Arc::new(Spill { file: Mutex::new(file), disk, _permit }) })
+        let file = Arc::new(Mutex::new(file));
+        Ok(Self { encoding, spill: Arc::new(Spill { file, disk, _permit }) })
     }
 
     /// Starts writing, on a thread of its own.
@@ -97,7 +100,7 @@ impl Output for Writer {
         }
         self.spill.disk.grow(bytes.len()).map_err(io::Error::other)?;
         let len = self.progress.borrow().len;
-        self.spill.at(len)?.write_all(bytes)?;
+        seek(&self.spill.file, len)?.write_all(bytes)?;
         self.progress.send_modify(|it| it.len += bytes.len() as u64);
         Ok(())
     }
@@ -116,19 +119,22 @@ impl Stream {
         }
     }
 
-    /// Gives fewer than `size` bytes only at the end.
-    pub async fn read(mut self, offset: u64, size: u64) -> Result<Vec<u8>> {
-        let size =
-            size.min(self.grown_to(offset.saturating_add(size)).await?.saturating_sub(offset));
-        let mut bytes = vec![0; size as usize];
-        let read = move || {
-            if size > 0 {
-                self.spill.at(offset)?.read_exact(&mut bytes)?;
-            }
-            Ok(bytes)
-        };
-        spawn_blocking(read)
-            .await?
-            .map_err(|error: io::Error| Error::server(format!("Read failed: {error}")))
+    /// How much has been written so far.
+    pub fn len(&self) -> u64 {
+        self.progress.borrow().len
+    }
+
+    /// Starts to read bytes that have been written, and to `convert` them, on another thread.
+    pub fn read<T: Send + 'static>(
+        &self,
+        range: Range<u64>,
+        convert: impl FnOnce(Vec<u8>) -> T + Send + 'static,
+    ) -> JoinHandle<io::Result<T>> {
+        let file = self.spill.file.clone();
+        spawn_blocking(move || {
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            seek(&file, range.start)?.read_exact(&mut bytes)?;
+            Ok(convert(bytes))
+        })
     }
 }

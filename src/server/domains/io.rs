@@ -2,28 +2,34 @@
 
 use std::{
     collections::HashMap,
+    io,
+    ops::Range,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 use base64::Engine;
-use serde_json::json;
+use tokio::task::JoinHandle;
 
 use super::{
-    Handler::{Later, Now},
+    Handler::{Encoded, Now},
     Method, Reply, done,
 };
-use crate::server::{connection::Call, error::Error, stream::Stream};
+use crate::server::{
+    connection::Call,
+    error::{Error, Result},
+    stream::Stream,
+};
 
 pub(super) const METHODS: &[Method] =
-    &[("IO.read", Later(|call| Box::pin(read(call)))), ("IO.close", Now(close))];
+    &[("IO.read", Encoded(|call| Box::pin(read(call)))), ("IO.close", Now(close))];
 
 /// Larger reads are no faster, and take several times their size in memory on both sides.
-const DEFAULT_READ_BYTES: u64 = 2 << 20;
+const DEFAULT_READ_BYTES: u64 = 1 << 20;
 const MAX_READ_BYTES: u64 = 10 << 20;
 
-/// One attachment's open streams, by handle, each with where its next read begins.
+/// One attachment's open streams, by handle.
 #[derive(Default)]
-pub(in crate::server) struct Streams(HashMap<String, (Stream, u64)>);
+pub(in crate::server) struct Streams(HashMap<String, Reader>);
 
 impl Streams {
     pub fn is_empty(&self) -> bool {
@@ -34,15 +40,89 @@ impl Streams {
     pub(super) fn open(&mut self, stream: Stream) -> String {
         static LAST: AtomicU64 = AtomicU64::new(0);
         let handle = (LAST.fetch_add(1, Relaxed) + 1).to_string();
-        self.0.insert(handle.clone(), (stream, 0));
+        self.0.insert(handle.clone(), Reader { stream, position: 0, ahead: None });
         handle
     }
 
     /// Waits until none of them holds a trace in memory.
     pub(super) async fn settle(&mut self) {
-        for (stream, _) in self.0.values_mut() {
-            _ = stream.grown_to(u64::MAX).await;
+        for reader in self.0.values_mut() {
+            _ = reader.stream.grown_to(u64::MAX).await;
         }
+    }
+}
+
+struct Reader {
+    stream: Stream,
+    /// Where the next read begins.
+    position: u64,
+    /// The likely next piece, which is made ready while the client parses the last.
+    ahead: Option<(Range<u64>, JoinHandle<io::Result<Piece>>)>,
+}
+
+impl Reader {
+    async fn read(&mut self, offset: u64, size: u64) -> Result<Piece> {
+        let end = offset.saturating_add(size);
+        let len = self.stream.grown_to(end).await?;
+        let range = offset.min(len)..end.min(len);
+        let piece = match self.ahead.take() {
+            Some((guess, piece)) if guess == range => piece,
+            _ => self.prepare(range),
+        };
+        let piece = piece.await?.map_err(|error| Error::server(format!("Read failed: {error}")))?;
+        // An offset past the end leaves the position alone.
+        if piece.len > 0 {
+            self.position = offset + piece.len;
+        }
+        let next = self.position..self.position + size;
+        if size <= DEFAULT_READ_BYTES && next.end <= self.stream.len() {
+            self.ahead = Some((next.clone(), self.prepare(next)));
+        }
+        Ok(piece)
+    }
+
+    fn prepare(&self, range: Range<u64>) -> JoinHandle<io::Result<Piece>> {
+        self.stream.read(range, if self.stream.is_text { Piece::text } else { Piece::binary })
+    }
+}
+
+struct Piece {
+    /// How many of the stream's bytes it holds.
+    len: u64,
+    /// `IO.read`'s result, as JSON.
+    result: String,
+}
+
+impl Piece {
+    /// Leaves a character that the read cut short for the next one. If there is no whole
+    /// character to begin with, the bytes cannot be sent as text.
+    fn text(bytes: Vec<u8>) -> Self {
+        let text = str::from_utf8(&bytes).or_else(|it| str::from_utf8(&bytes[..it.valid_up_to()]));
+        match text {
+            Ok(text) if !text.is_empty() || bytes.is_empty() => {
+                Self::new(text.len(), false, |json| {
+                    serde_json::to_writer(json, text).expect("memory takes any text");
+                })
+            }
+            _ => Self::binary(bytes),
+        }
+    }
+
+    fn binary(bytes: Vec<u8>) -> Self {
+        Self::new(bytes.len(), true, |json| {
+            let data = json.len() + 1..json.len() + 1 + bytes.len().div_ceil(3) * 4;
+            json.resize(data.end + 1, b'"');
+            base64_engine().encode_slice(&bytes, &mut json[data]).expect("that is its length");
+        })
+    }
+
+    fn new(len: usize, is_base64: bool, write_data: impl FnOnce(&mut Vec<u8>)) -> Self {
+        let mut json = Vec::with_capacity(len * 3 / 2);
+        // Never `eof` with data: Chromium does not send that, so some clients would drop it.
+        json.extend(format!(r#"{{"base64Encoded":{is_base64},"eof":{},"data":"#, len == 0).bytes());
+        write_data(&mut json);
+        json.push(b'}');
+        Self { len: len as u64, result: String::from_utf8(json).expect("JSON is text") }
     }
 }
 
@@ -50,38 +130,15 @@ fn bad_handle() -> Error {
     Error::invalid_params("Invalid stream handle")
 }
 
-async fn read(call: &mut Call<'_>) -> Reply {
+async fn read(call: &mut Call<'_>) -> Result<String> {
     let handle: String = call.params.required("handle")?;
     let offset: Option<u64> = call.params.optional("offset")?;
     let size = match call.params.optional::<i64>("size")? {
         Some(..=0) => return Err(Error::invalid_params("Invalid max read size")),
         size => size.map_or(DEFAULT_READ_BYTES, |size| MAX_READ_BYTES.min(size as u64)),
     };
-    let (stream, position) = call.attachment().streams.0.get_mut(&handle).ok_or_else(bad_handle)?;
-    let offset = offset.unwrap_or(*position);
-    let bytes = stream.clone().read(offset, size).await?;
-    let (len, data, is_base64) =
-        match if stream.is_text { whole_characters(bytes) } else { Err(bytes) } {
-            Ok(text) => (text.len(), text, false),
-            Err(bytes) => (bytes.len(), base64_engine().encode(bytes), true),
-        };
-    // An offset past the end leaves the position alone.
-    if len > 0 {
-        *position = offset + len as u64;
-    }
-    // Never with data: Chromium does not, so some clients would drop it.
-    let mut result = json!({ "base64Encoded": is_base64, "eof": len == 0 });
-    result["data"] = data.into();
-    Ok(result)
-}
-
-/// Leaves a character that the read cut short for the next one. If there is no whole character
-/// to begin with, the bytes cannot be sent as text, and are given back.
-fn whole_characters(bytes: Vec<u8>) -> Result<String, Vec<u8>> {
-    String::from_utf8(bytes).or_else(|error| match error.utf8_error().valid_up_to() {
-        0 => Err(error.into_bytes()),
-        whole => Ok(String::from_utf8_lossy(&error.as_bytes()[..whole]).into_owned()),
-    })
+    let reader = call.attachment().streams.0.get_mut(&handle).ok_or_else(bad_handle)?;
+    Ok(reader.read(offset.unwrap_or(reader.position), size).await?.result)
 }
 
 fn base64_engine() -> impl Engine {

@@ -22,6 +22,8 @@ type Method = (&'static str, Handler);
 enum Handler {
     Now(fn(&mut Call) -> Reply),
     Later(for<'a> fn(&'a mut Call) -> BoxFuture<'a, Reply>),
+    /// Its result is large, and is JSON already.
+    Encoded(for<'a> fn(&'a mut Call) -> BoxFuture<'a, Result<String>>),
 }
 
 const DOMAINS: [&[Method]; 7] = [
@@ -38,14 +40,17 @@ fn methods() -> impl Iterator<Item = &'static Method> {
     DOMAINS.into_iter().flatten()
 }
 
-pub(super) async fn dispatch(method: &str, call: &mut Call<'_>) -> Reply {
-    match methods().find(|(name, _)| *name == method) {
+/// Returns the result as JSON.
+pub(super) async fn dispatch(method: &str, call: &mut Call<'_>) -> Result<String> {
+    let reply = match methods().find(|(name, _)| *name == method) {
         Some((_, Handler::Now(handler))) => handler(call),
         Some((_, Handler::Later(handler))) => handler(call).await,
+        Some((_, Handler::Encoded(handler))) => return handler(call).await,
         None if enables_a_page_domain(method) => done(),
         // Not `{}`: DevTools takes an empty result apart, and fails before it can record.
         None => Err(Error::method_not_found(method)),
-    }
+    };
+    reply.map(|result| result.to_string())
 }
 
 /// Clients enable a list of domains that grows with each release, and give up if one fails.
