@@ -121,6 +121,20 @@ impl<'a> UntrustedRecord<'a> {
             words,
         })
     }
+
+    /// If this is a `Create`, and `next` begins with its `Enter`, `End` and `Close`: the ticks of
+    /// all four, and the words of those three.
+    #[inline]
+    pub fn whole_life(&self, next: &[u64]) -> Option<([u64; 4], usize)> {
+        let words @ &[enter, entered_at, entered, end, close, closed_at, closed] =
+            next.first_chunk().filter(|_| self.kind == Kind::Create)?;
+        let own = |kind: Kind| [header(kind, self.site, kind.min_words()), self.operands[0]];
+        let is_whole = [enter, entered] == own(Kind::Enter)
+            && end & 0xf == Kind::End as u64
+            && [close, closed] == own(Kind::Close);
+        let ticks = [self.ticks, entered_at & TICKS_MASK, end >> 4, closed_at & TICKS_MASK];
+        is_whole.then_some((ticks, words.len()))
+    }
 }
 
 /// A `Begin` and the `End` that follows it at once.

@@ -59,6 +59,7 @@ pub(crate) struct KeyedSpan {
 
 impl KeyedSpan {
     /// Returns whether the span was written.
+    #[inline]
     pub fn open(self, kind: Kind, parent: Option<u64>, args: &(impl Encode + ?Sized)) -> bool {
         let operands = [self.key, parent.unwrap_or(0)];
         thread::with_writer(self.site, DropCause::NoRing, |writer| {
@@ -76,6 +77,7 @@ impl KeyedSpan {
         }
     }
 
+    #[inline]
     pub fn close(self, by_panic: bool) {
         let kind = if by_panic { Kind::Unwind } else { Kind::Close };
         if registry::is_recording()

@@ -165,6 +165,7 @@ pub(crate) fn configure(demand: &Demand) {
     update_switches(registry);
 }
 
+#[inline]
 pub(crate) fn is_recording() -> bool {
     RECORDING.load(Relaxed)
 }

@@ -15,7 +15,7 @@ use crate::event::{
 #[derive(Debug, Default)]
 #[must_use = "a span ends when it is dropped; keep it with `let _span = ...`"]
 pub struct Span {
-    open: Option<OpenSpan>,
+    pub(super) open: Option<OpenSpan>,
     stays_on_its_thread: PhantomData<*const ()>,
 }
 

@@ -120,6 +120,7 @@ pub(crate) fn mark_as_server_thread() {
     BELONGS_TO_SERVER.set(true);
 }
 
+#[inline]
 pub(crate) fn is_server_thread() -> bool {
     BELONGS_TO_SERVER.get()
 }

@@ -158,6 +158,7 @@ impl<'a> ThreadWriter<'a> {
     }
 
     /// Writes a `Close` or an `Unwind`.
+    #[inline]
     pub fn close(&mut self, kind: Kind, site: SiteId, key: u64) {
         if self.ring.has_room(kind.min_words()) {
             self.put(kind, Some(site), [key], NO_ARGS, clock::ordered_ticks);

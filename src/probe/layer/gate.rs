@@ -27,10 +27,12 @@ pub(super) struct Gate(pub Level);
 
 impl Gate {
     /// The call site's id, if its events are wanted from this thread.
+    #[inline]
     pub fn site(self, metadata: &'static Metadata<'static>) -> Option<SiteId> {
         self.is_open(metadata).then(|| sites::switch(metadata).get())?
     }
 
+    #[inline]
     fn is_open(self, metadata: &Metadata) -> bool {
         *metadata.level() <= self.0 && registry::is_recording() && !thread::is_server_thread()
     }

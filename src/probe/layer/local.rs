@@ -40,19 +40,24 @@ pub(super) fn innermost() -> Option<u64> {
     with_entered(|entered| Some(entered.last()?.0))
 }
 
+#[inline]
 pub(super) fn enter(KeyedSpan { site, key }: KeyedSpan, ticks: impl FnOnce() -> u64) {
-    let open = thread::with_writer(site, DropCause::PartOfSpan, |it| it.enter(site, key, ticks));
-    let span = Span::new(open.flatten());
     with_entered(|entered| {
-        entered.push((key, span));
-        Some(())
+        // Filled in where it lies, since copying what was just stored stalls the processor.
+        let (_, entry) = entered.push_mut((key, Span::default()));
+        thread::with_writer(site, DropCause::PartOfSpan, |it| {
+            entry.open = it.enter(site, key, ticks)
+        })
     });
 }
 
 #[inline]
 pub(super) fn exit(key: u64) {
-    with_entered(|entered| match entered.iter().rposition(|entry| entry.0 == key)? {
-        at if at + 1 == entered.len() => entered.pop(),
-        at => Some(entered.remove(at)),
+    with_entered(|entered| {
+        match entered.iter().rposition(|entry| entry.0 == key)? {
+            at if at + 1 == entered.len() => entered.truncate(at),
+            at => drop(entered.remove(at)),
+        }
+        Some(())
     });
 }

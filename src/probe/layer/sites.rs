@@ -22,6 +22,7 @@ struct Node {
 }
 
 /// The call site's switch, or else the empty link where it would be.
+#[inline]
 fn search(metadata: &Metadata) -> Result<&'static Switch, &'static Link> {
     let callsite = metadata.callsite();
     let mut link = &BUCKETS[FixedState::default().hash_one(&callsite) as usize % BUCKETS.len()];
@@ -34,11 +35,13 @@ fn search(metadata: &Metadata) -> Result<&'static Switch, &'static Link> {
     Err(link)
 }
 
+#[inline]
 pub(super) fn find(metadata: &Metadata) -> Option<&'static Switch> {
     search(metadata).ok()
 }
 
 /// Like [`find`], but registers a call site that is new.
+#[inline]
 pub(super) fn switch(metadata: &'static Metadata<'static>) -> &'static Switch {
     loop {
         match search(metadata) {

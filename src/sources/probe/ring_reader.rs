@@ -4,7 +4,7 @@
 use super::{shared_records::SharedRecords, thread_spans::ThreadSpans, timebase::Timebase};
 use crate::{
     collector::{LossCause, Sink},
-    event::record::{ParseError, UntrustedRecord},
+    event::record::{Leaf, ParseError, UntrustedRecord},
     probe::{ring::Ring, segment::Segment},
 };
 
@@ -101,10 +101,12 @@ impl RingReader {
             ring.copy(self.tail, batch.min(unread), scratch);
             let mut rest = &scratch[..];
             let needed = loop {
-                let due_ticks = self.garbage_until_ticks..=timebase.now_ticks();
-                let leaves = self.spans.apply_leaves(rest, due_ticks, timebase, sink);
-                self.tail = self.tail.wrapping_add(leaves as u64);
-                rest = &rest[leaves..];
+                if Leaf::parse(rest).is_some() {
+                    let due_ticks = self.garbage_until_ticks..=timebase.now_ticks();
+                    let leaves = self.spans.apply_leaves(rest, due_ticks, timebase, sink);
+                    self.tail = self.tail.wrapping_add(leaves as u64);
+                    rest = &rest[leaves..];
+                }
                 let record = match UntrustedRecord::parse(rest) {
                     Ok(record) => record,
                     Err(ParseError::Needs(words)) => break words,
@@ -114,12 +116,20 @@ impl RingReader {
                     ring.release(self.tail);
                     return Ok(());
                 }
-                if record.ticks >= self.garbage_until_ticks {
+                let mut words = record.words;
+                if record.ticks < self.garbage_until_ticks {
+                    // It is passed over.
+                } else if let Some((ticks @ [.., closed], more)) = record.whole_life(&rest[words..])
+                    && closed <= timebase.now_ticks()
+                {
+                    self.spans.apply_life(&record, ticks, timebase, shared, sink).ok_or(Corrupt)?;
+                    words += more;
+                } else {
                     let ns = timebase.to_ns(record.ticks);
                     self.spans.apply(&record, self.tail, ns, shared, sink).ok_or(Corrupt)?;
                 }
-                self.tail = self.tail.wrapping_add(record.words as u64);
-                rest = &rest[record.words..];
+                self.tail = self.tail.wrapping_add(words as u64);
+                rest = &rest[words..];
             };
             ring.release(self.tail);
             if !rest.is_empty() && needed as u64 > self.head.wrapping_sub(self.tail) {

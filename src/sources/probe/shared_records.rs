@@ -3,11 +3,16 @@
 
 use std::{ops::Range, sync::Arc};
 
+use foldhash::HashSet;
+
 use super::keyed_spans::{KeyedSpans, Slice};
 use crate::{
     collector::{Epoch, Event, Shape, Sink, Thread},
     event::site::SiteId,
 };
+
+/// Fewer records than this would not fill a chunk worth sharing.
+const BULK_RECORDS: usize = 512;
 
 #[derive(Clone, Copy)]
 pub(super) enum Action {
@@ -35,23 +40,60 @@ pub(super) enum Action {
         key: u64,
         unfinished: bool,
     },
+    /// The [`Life`] with this index.
+    Life(usize),
+}
+
+/// A `tracing` span that one thread created, entered, left and closed with nothing in between, as
+/// most are. It is a plain slice, unless another thread had to do with it meanwhile.
+pub(super) struct Life {
+    pub key: u64,
+    pub parent: u64,
+    pub site: SiteId,
+    pub ticks: [u64; 4],
+    pub ns: [u64; 4],
+}
+
+impl Life {
+    pub fn entry_ns(&self) -> u64 {
+        self.ns[2] - self.ns[1]
+    }
+
+    fn slice(&self) -> Slice {
+        let [_, start_ns, end_ns, _] = self.ns;
+        Slice { start_ns, end_ns, children_ns: 0, lane: None, is_poll: false, unfinished: false }
+    }
+
+    fn actions(&self) -> [Action; 4] {
+        let Self { key, parent, site, .. } = *self;
+        [
+            Action::Open { key, parent, site, is_async: false },
+            Action::Enter(key),
+            Action::Exit { key, slice: self.slice(), crosses: false },
+            Action::Close { key, unfinished: false },
+        ]
+    }
 }
 
 #[derive(Default)]
 pub(super) struct SharedRecords {
     records: Vec<Record>,
     args: Vec<u64>,
+    lives: Vec<Life>,
+    /// Records name theirs by index, which spares each of them two atomic operations.
+    threads: Vec<Arc<Thread>>,
 }
 
 struct Record {
     ticks: u64,
     ns: u64,
-    thread: Arc<Thread>,
+    thread: usize,
     action: Action,
     args: Range<usize>,
 }
 
 impl SharedRecords {
+    #[inline(always)]
     pub fn push(
         &mut self,
         ticks: u64,
@@ -63,29 +105,76 @@ impl SharedRecords {
         let start = self.args.len();
         self.args.extend_from_slice(args);
         let args = start..self.args.len();
-        self.records.push(Record { ticks, ns, thread: thread.clone(), action, args });
+        if !self.threads.last().is_some_and(|last| Arc::ptr_eq(last, thread)) {
+            self.threads.push(thread.clone());
+        }
+        self.records.push(Record { ticks, ns, thread: self.threads.len() - 1, action, args });
+    }
+
+    #[inline]
+    pub fn push_life(&mut self, life: Life, thread: &Arc<Thread>, args: &[u64]) {
+        self.push(life.ticks[0], life.ns[0], thread, Action::Life(self.lives.len()), args);
+        self.lives.push(life);
+    }
+
+    /// Spells out the lives that other records refer to. Those are all in this drain, since they
+    /// were written between its creation and its close.
+    fn expand_shared_lives(&mut self) {
+        let mention = |record: &Record| match record.action {
+            Action::Enter(key) | Action::Amend(key) | Action::Open { parent: key, .. } => Some(key),
+            Action::Life(index) => Some(self.lives[index].parent),
+            _ => None,
+        };
+        let mentioned: HashSet<u64> = self.records.iter().filter_map(mention).collect();
+        for at in 0..self.records.len() {
+            if let Action::Life(index) = self.records[at].action
+                && let life = &self.lives[index]
+                && mentioned.contains(&life.key)
+            {
+                let (actions, thread) = (life.actions(), self.records[at].thread);
+                self.records[at].action = actions[0];
+                self.records.extend((1..actions.len()).map(|step| {
+                    let (ticks, ns, action) = (life.ticks[step], life.ns[step], actions[step]);
+                    Record { ticks, ns, thread, action, args: 0..0 }
+                }));
+            }
+        }
     }
 
     pub fn apply(&mut self, keyed: &mut KeyedSpans, sink: &mut Sink) {
+        if !self.lives.is_empty() {
+            self.expand_shared_lives();
+        }
         // On a coarse clock two threads' records can tie, and a span still opens before it closes.
         self.records.sort_by_key(|record| match record.action {
             Action::Open { .. } => (record.ticks, 0),
             Action::Close { .. } => (record.ticks, 2),
             _ => (record.ticks, 1),
         });
+        if self.records.len() < BULK_RECORDS {
+            self.apply_in_order(keyed, sink);
+        } else {
+            sink.in_bulk(|sink| self.apply_in_order(keyed, sink));
+        }
+        self.args.clear();
+        self.lives.clear();
+        self.threads.clear();
+    }
+
+    fn apply_in_order(&mut self, keyed: &mut KeyedSpans, sink: &mut Sink) {
         for Record { ns, thread, action, args, .. } in self.records.drain(..) {
-            let args = &self.args[args];
+            let (thread, args) = (&self.threads[thread], &self.args[args]);
             match action {
                 Action::Counter(site) => {
                     let shape = Shape::Counter;
-                    let event = Event { site, thread: &thread, start_ns: ns, shape, args };
+                    let event = Event { site, thread, start_ns: ns, shape, args };
                     sink.push(&event, sink.epoch());
                 }
                 Action::CrossingSpan { site, slice, epoch } => {
-                    sink.push(&keyed.move_to_lane(slice).event(site, &thread, args), epoch);
+                    sink.push(&keyed.move_to_lane(slice).event(site, thread, args), epoch);
                 }
                 Action::Open { key, parent, site, is_async } => {
-                    keyed.open(key, parent, site, (thread, ns), args, sink);
+                    keyed.open(key, parent, site, (thread.clone(), ns), args, sink);
                     if is_async {
                         keyed.place(key);
                     }
@@ -93,12 +182,15 @@ impl SharedRecords {
                 Action::Enter(key) => keyed.enter(key, sink),
                 Action::Exit { key, slice, crosses } => {
                     let slice = if crosses { keyed.move_to_lane(slice) } else { slice };
-                    keyed.exit(key, slice, thread, sink);
+                    keyed.exit(key, slice, thread.clone(), sink);
                 }
                 Action::Amend(key) => keyed.amend(key, args, sink),
                 Action::Close { key, unfinished } => keyed.close(key, ns, unfinished, sink),
+                Action::Life(index) => {
+                    let life = &self.lives[index];
+                    sink.push(&life.slice().event(life.site, thread, args), sink.epoch());
+                }
             }
         }
-        self.args.clear();
     }
 }

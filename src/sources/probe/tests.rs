@@ -246,6 +246,49 @@ fn spans_close_however_many_do_so_at_once() {
 }
 
 #[test]
+fn a_tracing_span_with_nothing_inside_still_hears_from_other_threads() {
+    let rig = Rig::new(2, 1 << 10);
+    let (session, mut own, mut other) = (rig.record(), rig.thread(1), rig.thread(2));
+    let enter = |thread: &mut ThreadWriter, key, meanwhile: &mut dyn FnMut()| {
+        let entry = thread.enter(A, key, clock::ordered_ticks).unwrap();
+        meanwhile();
+        thread.end(entry);
+    };
+    let outer = own.begin(A, &named("outer")).unwrap();
+    rig.collector.hold_still(|| {
+        for (key, name) in (1..).zip(["alone", "amended", "entered"]) {
+            own.event(Kind::Create, A, [key, 0], &named(name));
+            enter(&mut own, key, &mut || match name {
+                "amended" => other.complete(
+                    Kind::Amend,
+                    A,
+                    key,
+                    &Arg::Field(Key::Index(0), Value::Bool(true)),
+                ),
+                "entered" => enter(&mut other, key, &mut || {}),
+                _ => {}
+            });
+            own.close(Kind::Close, A, key);
+        }
+    });
+    own.end(outer);
+    let trace = session.snapshot();
+    assert_eq!(outline(&trace), "outer alone amended entered@0 entered entered");
+    let with_fields = timeline::events(&trace).filter(|event| event.fields().count() > 0);
+    assert_eq!(with_fields.map(|event| event.name).collect::<Vec<_>>(), ["amended"]);
+
+    let (mut inside_ns, mut counted_ns) = (0, 0);
+    for event in timeline::events(&trace).filter(|event| event.tid == 1) {
+        match event.shape {
+            Shape::Span { children_ns, .. } if event.name == "outer" => counted_ns = children_ns,
+            Shape::Span { duration_ns, lane: None, .. } => inside_ns += duration_ns,
+            _ => {}
+        }
+    }
+    assert_eq!(counted_ns, inside_ns);
+}
+
+#[test]
 fn a_span_takes_many_flows_but_only_so_many_keys() {
     let rig = Rig::new(1, 1 << 16);
     let (session, mut thread) = (rig.record(), rig.thread(1));

@@ -5,7 +5,7 @@ use std::{ops::RangeInclusive, sync::Arc};
 use super::{
     keyed_spans::{KeyedSpans, Slice},
     late_args,
-    shared_records::{Action, SharedRecords},
+    shared_records::{Action, Life, SharedRecords},
     timebase::Timebase,
 };
 use crate::{
@@ -127,7 +127,7 @@ impl ThreadSpans {
 
     /// Takes the spans at the start of `words` that end straight after they begin, as most do,
     /// without the stack. Returns how many words that was.
-    #[inline(always)]
+    #[inline(never)]
     pub fn apply_leaves(
         &mut self,
         words: &[u64],
@@ -146,15 +146,41 @@ impl ThreadSpans {
             last_ns = timebase.to_ns(leaf.end_ticks).max(start_ns + 1);
             total_ns += last_ns - start_ns;
             let (thread, shape) = (&self.thread, Shape::leaf(last_ns - start_ns));
-            sink.push(
-                &Event { site: leaf.site, thread, start_ns, shape, args: leaf.args },
-                sink.epoch(),
-            );
+            let event = Event { site: leaf.site, thread, start_ns, shape, args: leaf.args };
+            // Twice, so that the compiler makes a short version for spans without arguments.
+            match leaf.args {
+                [] => sink.push(&Event { args: &[], ..event }, sink.epoch()),
+                _ => sink.push(&event, sink.epoch()),
+            };
             rest = leaf.rest;
         }
         self.last_ns = last_ns;
         self.credit_parent(self.depth, total_ns);
         words.len() - rest.len()
+    }
+
+    /// The same shortcut for a `tracing` span, given the ticks of its four records.
+    #[inline]
+    pub fn apply_life(
+        &mut self,
+        create: &UntrustedRecord,
+        ticks: [u64; 4],
+        timebase: &Timebase,
+        shared: &mut SharedRecords,
+        sink: &Sink,
+    ) -> Option<()> {
+        let site = create.site.filter(|site| site.index() < sink.sites().len())?;
+        let mut ns = ticks;
+        for time in &mut ns {
+            self.last_ticks = *time;
+            self.last_ns = timebase.to_ns(*time).max(self.last_ns + 1);
+            *time = self.last_ns;
+        }
+        let [key, parent] = create.operands;
+        let life = Life { key, parent, site, ticks, ns };
+        self.credit_parent(self.depth, life.entry_ns());
+        shared.push_life(life, &self.thread, create.args);
+        Some(())
     }
 
     /// Returns whether `tid` could be a thread's.

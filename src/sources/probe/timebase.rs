@@ -50,8 +50,15 @@ impl Timebase {
     /// Never later than the moment of this drain, whatever `ticks` is.
     #[inline]
     pub fn to_ns(&self, ticks: u64) -> u64 {
-        let age = u128::from(self.now_ticks().saturating_sub(ticks)) * u128::from(self.rate);
-        self.now.ns.saturating_sub(u64::try_from(age >> 32).unwrap_or(u64::MAX))
+        let age = self.now_ticks().saturating_sub(ticks);
+        let age_ns = age.checked_mul(self.rate).map_or_else(|| self.long_ns(age), |it| it >> 32);
+        self.now.ns.saturating_sub(age_ns)
+    }
+
+    /// For more than four seconds' ticks.
+    #[cold]
+    fn long_ns(&self, ticks: u64) -> u64 {
+        u64::try_from((u128::from(ticks) * u128::from(self.rate)) >> 32).unwrap_or(u64::MAX)
     }
 }
 
@@ -73,5 +80,8 @@ mod tests {
             timebase.advance_to(ClockPair { ticks: 2 * second * SECOND, ns: second * SECOND });
         }
         assert_eq!(timebase.to_ns(8 * SECOND - 2000), 4 * SECOND - 1000);
+
+        timebase.advance_to(ClockPair { ticks: 200 * SECOND, ns: 100 * SECOND });
+        assert_eq!(timebase.to_ns(10 * SECOND), 5 * SECOND);
     }
 }
