@@ -3,7 +3,7 @@
 use std::{ops::RangeInclusive, time::Duration};
 
 use super::{condition::Condition, producer::Producer, target::Target, trace::Redaction};
-use crate::event::{category_filter::CategoryFilter, demand::Delay};
+use crate::event::{category_filter::CategoryFilter, demand::Delay, stack};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SessionConfig {
@@ -57,6 +57,11 @@ impl SystemConfig {
             machine_counters: None,
             is_required,
         }
+    }
+
+    /// DevTools and Puppeteer ask for samples by naming a category, and can do without.
+    pub fn or_sampling_for(self, filter: &CategoryFilter, hz: u32) -> Self {
+        Self { sample_hz: self.sample_hz.or(filter.names(stack::CATEGORY).then_some(hz)), ..self }
     }
 
     pub fn is_wanted(&self) -> bool {

@@ -30,10 +30,12 @@ pub(crate) trait Source: Send {
     }
 
     /// From now on, this is what is wanted.
-    fn configure(&mut self, demand: &Demand);
+    fn configure(&mut self, _: &Demand) {}
 
     /// Whether the producer has acted on the last [`configure`](Self::configure).
-    fn is_configured(&self) -> bool;
+    fn is_configured(&self) -> bool {
+        true
+    }
 
     /// Why no events can be had from it, if that is so.
     fn fault(&self) -> Option<String> {

@@ -3,6 +3,8 @@
 //!
 //! A function's site has its name, its file and line if known, and its binary as its one key.
 
+use super::site::Site;
+
 /// DevTools and Puppeteer ask for samples by this name.
 pub(crate) const CATEGORY: &str = "disabled-by-default-v8.cpu_profiler";
 const PADDING: u32 = u32::MAX;
@@ -20,4 +22,13 @@ pub(crate) fn unpack(words: &[u64]) -> (u32, &[u32]) {
         [period_ns, sites @ .., PADDING] | [period_ns, sites @ ..] => (*period_ns, sites),
         [] => (0, &[]),
     }
+}
+
+pub(crate) fn binary(function: &Site) -> &str {
+    function.keys.first().map_or("", |it| it)
+}
+
+/// Its source file, or else its binary.
+pub(crate) fn path(function: &Site) -> &str {
+    if function.file.is_empty() { binary(function) } else { &function.file }
 }

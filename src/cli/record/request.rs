@@ -82,8 +82,12 @@ fn parse_category(text: &str) -> std::result::Result<String, &'static str> {
 }
 
 impl RequestArguments {
+    fn samples(&self) -> bool {
+        self.sample || self.sample_rate.is_some()
+    }
+
     pub fn uses_system(&self) -> bool {
-        self.sample || self.sample_rate.is_some() || self.systrace
+        self.samples() || self.systrace
     }
 
     /// Starts the recording, and returns the server's reply.
@@ -119,8 +123,7 @@ impl RequestArguments {
         if let Some(hz) = self.sample_rate {
             config["samplingFrequency"] = hz.into();
         }
-        let usual_file =
-            if self.sample || self.sample_rate.is_some() { "trace.pftrace" } else { "trace.fxt" };
+        let usual_file = if self.samples() { "trace.pftrace" } else { "trace.fxt" };
         let params = json!({
             "targetQuery": { "stringMatcher": self.target },
             "outputFile": client.path_for(self.output.as_deref().unwrap_or(usual_file.as_ref()))?,

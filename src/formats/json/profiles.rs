@@ -10,7 +10,12 @@ use serde_json::{Value, json};
 use super::event_writer::{EventWriter, Head, Phase};
 use crate::{
     collector::Thread,
-    event::{category_filter::METADATA, json as text, site::SiteId, stack::CATEGORY},
+    event::{
+        category_filter::METADATA,
+        json as text,
+        site::SiteId,
+        stack::{self, CATEGORY},
+    },
     timeline::Event,
 };
 
@@ -69,7 +74,7 @@ impl Profiles {
         let leaf = frames.rev().fold(ROOT, |parent, (site_id, site)| {
             let id = IDLE + 1 + profile.nodes.len() as u64;
             *profile.nodes.entry((parent, site_id)).or_insert_with(|| {
-                let path = if site.file.is_empty() { site.keys.first().map_or("", |it| it) } else { &site.file };
+                let path = stack::path(site);
                 let url = if path.starts_with('/') { format!("file://{path}") } else { path.into() };
                 let (script, line) = (site_id.get(), i64::from(site.line) - 1);
                 let frame = json!({ "functionName": site.name, "scriptId": script, "url": url, "lineNumber": line });

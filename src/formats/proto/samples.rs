@@ -10,7 +10,10 @@ use super::{
     wire::Wire,
 };
 use crate::{
-    event::site::{Site, SiteId},
+    event::{
+        site::{Site, SiteId},
+        stack,
+    },
     timeline::Event,
 };
 
@@ -66,8 +69,7 @@ impl Samples {
     fn frame(&mut self, id: SiteId, site: &Site) -> u64 {
         let iid = self.frames.len() as u64 + 1;
         *self.frames.entry(id).or_insert_with(|| {
-            let (path, next) =
-                (site.keys.first().map_or("", |it| it), self.mappings.len() as u64 + 1);
+            let (path, next) = (stack::binary(site), self.mappings.len() as u64 + 1);
             let mapping = *self.mappings.entry(path.into()).or_insert_with(|| {
                 define(&mut self.new, interned::MAPPING_PATHS, next, path.trim_start_matches('/'));
                 self.new.message(interned::MAPPINGS, |it| {

@@ -4,7 +4,10 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::timeline::Event;
+use crate::{
+    event::{args::name_hash, stack},
+    timeline::Event,
+};
 
 const LISTED: usize = 25;
 const MAX_DEPTH: usize = 1024;
@@ -44,12 +47,7 @@ impl Functions {
         let stack = Vec::from_iter(event.stack().1.map(|(id, site)| {
             let key = (event.producer.get(), id.get());
             self.sites.get(&key).copied().unwrap_or_else(|| {
-                let path = if site.file.is_empty() {
-                    site.keys.first().map_or("", |it| it)
-                } else {
-                    &site.file
-                };
-                let index = self.index(&site.name, path, site.line.into());
+                let index = self.index(&site.name, stack::path(site), site.line.into());
                 *self.sites.entry(key).or_insert(index)
             })
         }));
@@ -59,7 +57,7 @@ impl Functions {
     /// For a `ProfileChunk`, from a file or a browser.
     pub fn add_chunk(&mut self, pid: u32, json: &str) {
         let event: Value = serde_json::from_str(json).unwrap_or_default();
-        let id = crate::event::args::name_hash(&event["id"].to_string());
+        let id = name_hash(&event["id"].to_string());
         let list = |key| event["args"]["data"]["cpuProfile"][key].as_array().into_iter().flatten();
         for node in list("nodes").take(MAX_NODES.saturating_sub(self.nodes.len())) {
             let (frame, text) =

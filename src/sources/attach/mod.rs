@@ -23,7 +23,7 @@ use crate::{
         Arrival, Collector, FillPolicy, LossCause, Membership, Refusal, RefusalKind, SessionConfig,
         SessionId, Sink, Source, Stop, Target,
     },
-    event::{category_filter::CategoryFilter, demand::Demand},
+    event::category_filter::CategoryFilter,
     sources::feed::Assembler,
 };
 
@@ -87,8 +87,6 @@ impl Source for Attached {
     fn arrival(&self) -> Arrival {
         Arrival::PerSession
     }
-
-    fn configure(&mut self, _: &Demand) {}
 
     fn is_configured(&self) -> bool {
         self.runs.iter().all(|run| run.start.is_some() || run.is_over)

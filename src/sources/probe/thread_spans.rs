@@ -70,9 +70,7 @@ impl ThreadSpans {
         shared: &mut SharedRecords,
         sink: &mut Sink,
     ) -> Option<()> {
-        // A thread's times rise strictly, even on a coarse clock: that keeps nesting unambiguous.
-        self.last_ns = ns.max(self.last_ns + 1);
-        self.last_ticks = record.ticks;
+        self.advance(record.ticks, ns);
         let site = record.site.filter(|site| site.index() < sink.sites().len());
         let [operand, parent] = record.operands;
         let mut share = |this: &Self, action| {
@@ -170,17 +168,19 @@ impl ThreadSpans {
         sink: &Sink,
     ) -> Option<()> {
         let site = create.site.filter(|site| site.index() < sink.sites().len())?;
-        let mut ns = ticks;
-        for time in &mut ns {
-            self.last_ticks = *time;
-            self.last_ns = timebase.to_ns(*time).max(self.last_ns + 1);
-            *time = self.last_ns;
-        }
+        let ns = ticks.map(|ticks| self.advance(ticks, timebase.to_ns(ticks)));
         let [key, parent] = create.operands;
         let life = Life { key, parent, site, ticks, ns };
         self.credit_parent(self.depth, life.entry_ns());
         shared.push_life(life, &self.thread, create.args);
         Some(())
+    }
+
+    /// A thread's times rise strictly, even on a coarse clock: that keeps nesting unambiguous.
+    #[inline]
+    fn advance(&mut self, ticks: u64, ns: u64) -> u64 {
+        (self.last_ticks, self.last_ns) = (ticks, ns.max(self.last_ns + 1));
+        self.last_ns
     }
 
     /// Returns whether `tid` could be a thread's.

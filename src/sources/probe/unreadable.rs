@@ -3,13 +3,7 @@
 
 use std::io;
 
-use crate::{
-    collector::{Sink, Source},
-    event::{
-        demand::Demand,
-        memory_dump::{DumpReply, DumpRequest},
-    },
-};
+use crate::collector::{Sink, Source};
 
 pub(super) struct Unreadable {
     pub pid: u32,
@@ -17,12 +11,6 @@ pub(super) struct Unreadable {
 }
 
 impl Source for Unreadable {
-    fn configure(&mut self, _: &Demand) {}
-
-    fn is_configured(&self) -> bool {
-        true
-    }
-
     fn fault(&self) -> Option<String> {
         Some(self.fault.to_string())
     }
@@ -33,6 +21,4 @@ impl Source for Unreadable {
     }
 
     fn report_open_spans(&mut self, _: &mut Sink) {}
-
-    fn dump_memory(&mut self, _: DumpRequest, _: DumpReply) {}
 }

@@ -31,7 +31,6 @@ use crate::{
         args::{Arg, Encode, Key},
         category_filter::THREAD_STATE,
         clock,
-        demand::Demand,
         site::{Site, SiteId},
         stack,
         value::Value,
@@ -189,8 +188,6 @@ impl Source for System {
     fn arrival(&self) -> Arrival {
         Arrival::PerSession
     }
-
-    fn configure(&mut self, _: &Demand) {}
 
     fn is_configured(&self) -> bool {
         self.start.is_some() || self.is_over

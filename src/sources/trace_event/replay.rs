@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 use super::archive::Sorted;
 use crate::{
     collector::{Arrival, Collector, FillPolicy, LossCause, SessionConfig, Sink, Source, Trace},
-    event::demand::Demand,
     sources::feed::{Assembler, Definitions, Items},
 };
 
@@ -22,12 +21,6 @@ struct Player {
 impl Source for Arc<Mutex<Player>> {
     fn arrival(&self) -> Arrival {
         Arrival::PerSession
-    }
-
-    fn configure(&mut self, _: &Demand) {}
-
-    fn is_configured(&self) -> bool {
-        true
     }
 
     fn drain(&mut self, sink: &mut Sink) -> bool {

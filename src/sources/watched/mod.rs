@@ -5,22 +5,13 @@ use std::fs;
 use rustix::process::{Pid, PidfdFlags};
 use tokio::net::unix::pipe;
 
-use crate::{
-    collector::{Arrival, Collector, Sink, Source, Target},
-    event::demand::Demand,
-};
+use crate::collector::{Arrival, Collector, Sink, Source, Target};
 
 struct Watched;
 
 impl Source for Watched {
     fn arrival(&self) -> Arrival {
         Arrival::Never
-    }
-
-    fn configure(&mut self, _: &Demand) {}
-
-    fn is_configured(&self) -> bool {
-        true
     }
 
     fn drain(&mut self, _: &mut Sink) -> bool {

@@ -6,10 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     collector::{Condition, FillPolicy, ProducerOverride, SessionConfig, SystemConfig},
-    event::{
-        category_filter::{CategoryFilter, Lists},
-        stack,
-    },
+    event::category_filter::{CategoryFilter, Lists},
     formats::json::Flavor,
     recording::{Action, Plan, Request, Trigger},
     server::{
@@ -41,11 +38,10 @@ pub(in crate::server) fn read(params: &mut Params, defaults: Options) -> Result<
     } else {
         sample_hz
     };
-    let mut system = SystemConfig::required(sample_hz, config.flag("enableSystrace")?);
+    let system = SystemConfig::required(sample_hz, config.flag("enableSystrace")?);
     let filter = config.optional("categories")?.unwrap_or_else(|| CategoryFilter::parse(""));
-    system.sample_hz = sample_hz.or(filter.names(stack::CATEGORY).then_some(defaults.sample_hz));
     let session = SessionConfig {
-        system,
+        system: system.or_sampling_for(&filter, defaults.sample_hz),
         filter,
         buffer_bytes: buffer_bytes(&mut config)?.unwrap_or(default_mb << 20),
         policy,

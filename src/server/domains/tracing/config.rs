@@ -14,7 +14,7 @@ use crate::{
     collector::{FillPolicy, SessionConfig, SystemConfig},
     event::{
         catalog::Catalog, category_filter::DEVTOOLS_TIMELINE, demand::Delay,
-        memory_dump::MEMORY_INFRA, packed, stack,
+        memory_dump::MEMORY_INFRA, packed,
     },
     formats::{Encoding, Format, json::Flavor},
     server::{
@@ -133,10 +133,7 @@ fn system(
         notices.extend(system.is_required.then(|| notice.into()));
         return SystemConfig::default();
     }
-    SystemConfig {
-        sample_hz: system.sample_hz.or(config.filter.names(stack::CATEGORY).then_some(hz)),
-        ..system
-    }
+    system.or_sampling_for(&config.filter, hz)
 }
 
 fn output(params: &StartParams, config: &TraceConfig, notices: &mut Vec<String>) -> Result<Output> {

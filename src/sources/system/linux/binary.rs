@@ -94,8 +94,10 @@ impl Contents {
             [".eh_frame_hdr", ".eh_frame"].map(|name| range(name).map_or(0, |it| it.start));
         let tables = sections.eh_frame_hdr.as_deref().zip(sections.eh_frame.as_deref());
         let functions = tables.map(|tables| functions(tables, addresses)).unwrap_or_default();
-        let debug_sections =
-            ExplicitModuleSectionInfo { debug_frame: data(".debug_frame"), ..Default::default() };
+        let debug_sections = ExplicitModuleSectionInfo {
+            debug_frame: sections.debug_frame.clone(),
+            ..Default::default()
+        };
         let unwinders = [sections, debug_sections].map(|sections| {
             let mut unwinder = Unwinder::new();
             unwinder.add_module(Module::new(String::new(), 0..u32::MAX.into(), 0, sections));
