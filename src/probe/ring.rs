@@ -79,9 +79,9 @@ impl<W: Word> Ring<'_, W> {
 pub(crate) struct RingWriter<'a, W = AtomicU64> {
     ring: Ring<'a, W>,
     head: u64,
-    /// Room that is not set aside, as of the last look at the tail. It spares most writes that
-    /// look, which would fetch a cache line from the reader's core.
-    known_free: usize,
+    /// Where the room ends, as of the last look at the tail. It spares most writes that look,
+    /// which would fetch a cache line from the reader's core.
+    limit: u64,
     set_aside: usize,
 }
 
@@ -89,7 +89,8 @@ impl<'a, W: Word> RingWriter<'a, W> {
     /// Carries on where the ring's last writer stopped.
     pub fn new(ring: Ring<'a, W>) -> Self {
         assert!(ring.capacity().is_power_of_two());
-        Self { head: ring.head.load(Relaxed), ring, known_free: 0, set_aside: 0 }
+        let head = ring.head.load(Relaxed);
+        Self { ring, head, limit: head, set_aside: 0 }
     }
 
     pub fn capacity(&self) -> usize {
@@ -104,7 +105,12 @@ impl<'a, W: Word> RingWriter<'a, W> {
 
     #[inline(always)]
     pub fn has_room(&mut self, words: usize) -> bool {
-        words <= self.known_free || words <= self.look_at_tail()
+        words <= self.known_free() || words <= self.look_at_tail()
+    }
+
+    #[inline(always)]
+    fn known_free(&self) -> usize {
+        self.limit.wrapping_sub(self.head) as usize - self.set_aside
     }
 
     #[cold]
@@ -112,9 +118,10 @@ impl<'a, W: Word> RingWriter<'a, W> {
         // In case a stray write has changed it: the reader would wait for ever, and so might we.
         self.ring.head.store(self.head, Release);
         let unread = self.head.wrapping_sub(self.ring.tail.load(Acquire));
-        let free = (self.capacity() as u64).saturating_sub(unread) as usize;
-        self.known_free = free.saturating_sub(self.set_aside);
-        self.known_free
+        let free = (self.capacity() as u64).saturating_sub(unread);
+        // What was set aside stays ours, even if the tail is garbage.
+        self.limit = self.head.wrapping_add(free.max(self.set_aside as u64));
+        self.known_free()
     }
 
     /// Whether there would be room once the reader has caught up.
@@ -125,7 +132,6 @@ impl<'a, W: Word> RingWriter<'a, W> {
     /// Keeps room, which [`has_room`](Self::has_room) has found, from other records.
     #[inline(always)]
     pub fn set_aside(&mut self, words: usize) {
-        self.known_free -= words;
         self.set_aside += words;
     }
 
@@ -133,7 +139,6 @@ impl<'a, W: Word> RingWriter<'a, W> {
     #[inline(always)]
     pub fn take_back(&mut self, words: usize) {
         self.set_aside -= words;
-        self.known_free += words;
     }
 
     /// Publishes one record, for which there must be room.
@@ -141,7 +146,6 @@ impl<'a, W: Word> RingWriter<'a, W> {
     pub fn write(&mut self, fill: impl FnOnce(&mut Cursor<'a, W>)) {
         let mut cursor = Cursor { words: self.ring.words, position: self.head };
         fill(&mut cursor);
-        self.known_free -= (cursor.position - self.head) as usize;
         self.head = cursor.position;
         self.ring.head.store(self.head, Release);
     }
@@ -264,6 +268,21 @@ mod tests {
                 std::thread::yield_now();
             }
         });
+    }
+
+    #[test]
+    fn room_set_aside_outlasts_a_garbage_tail() {
+        let memory = [const { AtomicU64::new(0) }; 6];
+        let mut writer =
+            RingWriter::new(Ring { head: &memory[0], tail: &memory[1], words: &memory[2..] });
+        assert!(writer.has_room(2));
+        writer.set_aside(2);
+        memory[1].store(1 << 40, Relaxed);
+        assert!(!writer.has_room(3));
+        writer.take_back(2);
+        writer.write(|cursor| [7, 8].into_iter().for_each(|word| cursor.put(word)));
+        assert_eq!(memory[0].load(Relaxed), 2);
+        assert!(!writer.has_room(1));
     }
 
     #[test]
