@@ -101,24 +101,47 @@ impl CallSite {
 #[derive(Debug)]
 pub struct Fields<'a, const N: usize>(pub Option<&'a str>, pub [Value<'a>; N]);
 
+impl<const N: usize> Fields<'_, N> {
+    #[inline(always)]
+    fn for_each(&self, mut visit: impl FnMut(Arg)) {
+        if let Some(name) = self.0 {
+            visit(Arg::Name(name));
+        }
+        // Spelled out, because in a loop each value's type is looked up at run time.
+        self.visit_value(0, &mut visit);
+        self.visit_value(1, &mut visit);
+        self.visit_value(2, &mut visit);
+        self.visit_value(3, &mut visit);
+        for index in 4..N {
+            self.visit_value(index, &mut visit);
+        }
+    }
+
+    #[inline(always)]
+    fn visit_value(&self, index: usize, visit: &mut impl FnMut(Arg)) {
+        if let Some(&value) = self.1.get(index) {
+            visit(Arg::Field(Key::Index(index as u16), value));
+        }
+    }
+}
+
 impl<const N: usize> Encode for Fields<'_, N> {
     #[inline(always)]
     fn words(&self) -> usize {
-        let mut words = self.0.map_or(0, |name| Arg::Name(name).words());
-        for &value in &self.1 {
-            words += Arg::Field(Key::Index(0), value).words();
-        }
+        let mut words = 0;
+        self.for_each(
+            #[inline(always)]
+            |arg| words += arg.words(),
+        );
         words
     }
 
     #[inline(always)]
     fn encode(&self, put: &mut impl FnMut(u64)) {
-        if let Some(name) = self.0 {
-            Arg::Name(name).encode(put);
-        }
-        for (index, &value) in self.1.iter().enumerate() {
-            Arg::Field(Key::Index(index as u16), value).encode(put);
-        }
+        self.for_each(
+            #[inline(always)]
+            |arg| arg.encode(put),
+        );
     }
 }
 

@@ -37,6 +37,13 @@ fn spans_nest_and_carry_typed_arguments() {
 }
 
 #[test]
+fn a_long_list_of_arguments_keeps_every_one() {
+    let trace = record(|| drop(span!("db", "wide", a = 1, b = "2", c = 3, d = 4, e = "5", f = 6)));
+    let args = json!({ "a": 1, "b": "2", "c": 3, "d": 4, "e": "5", "f": 6 });
+    assert_eq!(trace.one("X", "wide")["args"], args);
+}
+
+#[test]
 fn times_are_on_the_clock_that_the_server_reports() {
     let server = TestServer::start();
     let mut client = server.connect();
