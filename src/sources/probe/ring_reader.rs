@@ -101,6 +101,7 @@ impl RingReader {
             ring.copy(self.tail, batch.min(unread), scratch);
             let mut rest = &scratch[..];
             let needed = loop {
+                // Spares other records the call, which is not inlined.
                 if Leaf::parse(rest).is_some() {
                     let due_ticks = self.garbage_until_ticks..=timebase.now_ticks();
                     let leaves = self.spans.apply_leaves(rest, due_ticks, timebase, sink);

@@ -59,6 +59,11 @@ impl Default for ThreadSpans {
     }
 }
 
+#[inline]
+fn declared_site(record: &UntrustedRecord, sink: &Sink) -> Option<SiteId> {
+    record.site.filter(|site| site.index() < sink.sites().len())
+}
+
 impl ThreadSpans {
     /// Gives `None` for a record that no probe would write.
     #[inline(always)]
@@ -71,7 +76,7 @@ impl ThreadSpans {
         sink: &mut Sink,
     ) -> Option<()> {
         self.advance(record.ticks, ns);
-        let site = record.site.filter(|site| site.index() < sink.sites().len());
+        let site = declared_site(record, sink);
         let [operand, parent] = record.operands;
         let mut share = |this: &Self, action| {
             shared.push(record.ticks, this.last_ns, &this.thread, action, record.args);
@@ -167,7 +172,7 @@ impl ThreadSpans {
         shared: &mut SharedRecords,
         sink: &Sink,
     ) -> Option<()> {
-        let site = create.site.filter(|site| site.index() < sink.sites().len())?;
+        let site = declared_site(create, sink)?;
         let ns = ticks.map(|ticks| self.advance(ticks, timebase.to_ns(ticks)));
         let [key, parent] = create.operands;
         let life = Life { key, parent, site, ticks, ns };
