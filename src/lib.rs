@@ -19,10 +19,7 @@
 //! what a library needs in order to be traceable.
 
 // Modules keep both halves of a format together, and only the daemon uses all of them.
-#![cfg_attr(
-    not(all(feature = "cli", feature = "sampling", target_os = "linux")),
-    allow(dead_code, unused_imports)
-)]
+#![cfg_attr(not(all(feature = "cli", feature = "sampling", target_os = "linux")), allow(dead_code))]
 
 mod event;
 mod probe;

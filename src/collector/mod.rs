@@ -28,6 +28,8 @@ use std::{io, sync::Arc, thread, time::Duration};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
+#[cfg(all(feature = "cli", target_os = "linux"))]
+pub(crate) use self::membership::Ending;
 pub(crate) use self::{
     condition::Condition,
     config::{FillPolicy, Owner, ProducerOverride, SessionConfig, SystemConfig},
@@ -36,7 +38,7 @@ pub(crate) use self::{
     lanes::Lanes,
     limits::{Exceeded, Limit, Limits, Permit},
     loss::{Loss, LossCause},
-    membership::{Ending, Membership},
+    membership::Membership,
     own_events::SERVER_TID,
     producer::{Arrival, Producer, ProducerId},
     session::{BufferUsage, SessionId},

@@ -25,9 +25,13 @@ use uuid::Uuid;
 use self::ingest::Ingest;
 pub(crate) use self::{
     discovery::{browser_url, devtools_url},
+    token::Token,
+};
+#[cfg(all(feature = "cli", target_os = "linux"))]
+pub(crate) use self::{
     domains::recording::report_json,
     http::{HANDSHAKE_TIMEOUT, serve as serve_client},
-    token::{TOKEN_VARIABLE, Token},
+    token::TOKEN_VARIABLE,
 };
 use crate::{
     collector::{Collector, Limits, Membership, SystemConfig, Target},

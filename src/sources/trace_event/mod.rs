@@ -24,6 +24,6 @@ pub(crate) use self::{
     input::open,
     live::{JsonFeed, Orders},
     reader::Origin,
-    replay::replay,
-    tally::Tally,
 };
+#[cfg(all(feature = "cli", target_os = "linux"))]
+pub(crate) use self::{replay::replay, tally::Tally};
