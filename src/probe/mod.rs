@@ -11,6 +11,8 @@ pub(crate) mod link;
 mod macros;
 pub(crate) mod memory;
 pub(crate) mod names;
+#[cfg(all(test, target_os = "linux"))]
+mod protocol_tests;
 pub(crate) mod registry;
 pub(crate) mod ring;
 pub(crate) mod ring_pool;
