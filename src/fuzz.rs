@@ -20,7 +20,6 @@ use crate::{
         catalog::Catalog,
         category_filter::CategoryFilter,
         demand::Demand,
-        json,
         memory_dump::{DumpReply, DumpRequest},
         site::Site,
     },
@@ -31,6 +30,7 @@ use crate::{
         ring::RingWriter,
         segment::{Layout, Segment},
     },
+    schema::json,
     sources::{
         feed::Pids,
         otlp::{ExportRequest, Services},

@@ -40,6 +40,8 @@ pub mod fuzz;
 #[cfg(feature = "server")]
 mod recording;
 #[cfg(feature = "server")]
+mod schema;
+#[cfg(feature = "server")]
 mod server;
 #[cfg(feature = "server")]
 mod sources;

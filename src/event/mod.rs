@@ -5,8 +5,6 @@ pub(crate) mod catalog;
 pub(crate) mod category_filter;
 pub(crate) mod clock;
 pub(crate) mod demand;
-#[cfg(feature = "server")]
-pub(crate) mod json;
 pub(crate) mod memory_dump;
 pub(crate) mod os;
 pub(crate) mod packed;

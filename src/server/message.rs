@@ -21,7 +21,7 @@ pub(super) struct Command {
 impl Command {
     /// A failure comes with the id, if the message had got as far as one.
     pub fn parse(text: &str) -> Result<Self, (Option<i64>, Error)> {
-        let message = crate::event::json::parse(text).map_err(|error| {
+        let message = crate::schema::json::parse(text).map_err(|error| {
             (
                 None,
                 Error::parse(

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, io};
 use super::event_writer::{EventWriter, Head, Phase};
 use crate::{
     collector::SERVER_TID,
-    event::{json as text, memory_dump::MemoryDump, value::Value},
+    event::{memory_dump::MemoryDump, value::Value},
+    schema::json as text,
     timeline::Event,
 };
 

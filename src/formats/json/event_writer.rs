@@ -3,7 +3,8 @@
 use std::io;
 
 use crate::{
-    event::{category_filter::METADATA, json as text, value::Value},
+    event::{category_filter::METADATA, value::Value},
+    schema::json as text,
     timeline::Event,
 };
 

@@ -5,9 +5,9 @@ use std::io;
 use serde_json::{Value, json};
 
 use super::event_writer::{EventWriter, Head, Phase};
-use crate::event::{
-    json as text,
-    memory_dump::{Allocator, DumpLevel, MemoryDump, Region, Totals},
+use crate::{
+    event::memory_dump::{Allocator, DumpLevel, MemoryDump, Region, Totals},
+    schema::json as text,
 };
 
 pub(super) fn write(dump: &MemoryDump, head: Head, out: &mut EventWriter) -> io::Result<()> {

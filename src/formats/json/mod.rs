@@ -15,7 +15,8 @@ use self::event_writer::EventWriter;
 use super::Output;
 use crate::{
     collector::{Loss, Trace},
-    event::{json as text, os::CLOCK_DOMAIN, value::Value},
+    event::{os::CLOCK_DOMAIN, value::Value},
+    schema::json as text,
     timeline::Parts,
 };
 

@@ -12,10 +12,10 @@ use crate::{
     collector::Thread,
     event::{
         category_filter::METADATA,
-        json as text,
         site::SiteId,
         stack::{self, CATEGORY},
     },
+    schema::json as text,
     timeline::Event,
 };
 

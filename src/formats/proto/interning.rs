@@ -4,13 +4,11 @@
 
 use foldhash::HashMap;
 
-use super::{
-    fields::{interned, interned_name, packet, source_location},
-    wire::Wire,
-};
+use super::wire::Wire;
 use crate::{
     collector::ProducerId,
     event::site::{Site, SiteId},
+    schema::perfetto::fields::{interned_data, interned_string, source_location, trace_packet},
     timeline::Event,
 };
 
@@ -42,16 +40,17 @@ impl Interner {
             return iids;
         }
         let iid = self.sites.len() as u64 + 1;
-        define(&mut self.new, interned::CATEGORIES, iid, &site.category);
+        define(&mut self.new, interned_data::EVENT_CATEGORIES, iid, &site.category);
         let location = (!site.file.is_empty()).then(|| {
-            self.new.message(interned::SOURCE_LOCATIONS, |location| {
+            self.new.message(interned_data::SOURCE_LOCATIONS, |location| {
                 location.uint(source_location::IID, iid);
-                location.bytes(source_location::FILE, &site.file);
-                location.uint(source_location::LINE, site.line);
+                location.bytes(source_location::FILE_NAME, &site.file);
+                location.uint(source_location::LINE_NUMBER, site.line);
             });
             iid
         });
-        let name = intern(&mut self.event_names, &mut self.new, interned::EVENT_NAMES, &site.name);
+        let name =
+            intern(&mut self.event_names, &mut self.new, interned_data::EVENT_NAMES, &site.name);
         let iids = SiteIids { category: iid, location, name };
         self.sites.insert(key, iids);
         iids
@@ -62,18 +61,23 @@ impl Interner {
         if std::ptr::eq(name, site.name.as_str()) {
             return iids.name;
         }
-        intern(&mut self.event_names, &mut self.new, interned::EVENT_NAMES, name)
+        intern(&mut self.event_names, &mut self.new, interned_data::EVENT_NAMES, name)
     }
 
     #[inline]
     pub fn annotation_name(&mut self, name: &str) -> Option<u64> {
-        intern(&mut self.annotation_names, &mut self.new, interned::ANNOTATION_NAMES, name)
+        intern(
+            &mut self.annotation_names,
+            &mut self.new,
+            interned_data::DEBUG_ANNOTATION_NAMES,
+            name,
+        )
     }
 
     #[inline]
     pub fn write_definitions(&mut self, packet: &mut Wire) {
         if !self.new.0.is_empty() {
-            packet.bytes(packet::INTERNED_DATA, &self.new.0);
+            packet.bytes(trace_packet::INTERNED_DATA, &self.new.0);
             self.new.0.clear();
         }
     }
@@ -94,7 +98,7 @@ fn intern(table: &mut HashMap<String, u64>, new: &mut Wire, field: u32, name: &s
 
 pub(super) fn define(new: &mut Wire, field: u32, iid: u64, name: &str) {
     new.message(field, |entry| {
-        entry.uint(interned_name::IID, iid);
-        entry.bytes(interned_name::NAME, name);
+        entry.uint(interned_string::IID, iid);
+        entry.bytes(interned_string::STR, name);
     });
 }

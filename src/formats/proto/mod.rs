@@ -2,7 +2,6 @@
 //!
 //! Readers sort packets by time and leave ties in their order, which restores the nesting.
 
-mod fields;
 mod interning;
 mod memory_dump;
 mod packets;
@@ -12,18 +11,15 @@ mod wire;
 
 use std::{collections::BTreeMap, io};
 
-use self::{
-    fields::{annotation, category, descriptor, legacy_event, packet, track_event},
-    interning::Interner,
-    packets::Packets,
-    samples::Samples,
-    tracks::Tracks,
-    wire::Wire,
-};
+use self::{interning::Interner, packets::Packets, samples::Samples, tracks::Tracks, wire::Wire};
 use super::Output;
 use crate::{
     collector::{Shape, Trace},
     event::{catalog::Category, os::ClockSnapshot, value::Value},
+    schema::perfetto::fields::{
+        debug_annotation, trace_packet, track_event, track_event::legacy_event,
+        track_event_category, track_event_descriptor,
+    },
     timeline::{self, Event, Link, Parts, Visitor},
 };
 
@@ -45,12 +41,12 @@ pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
 pub(crate) fn track_event_descriptor(categories: &BTreeMap<String, Category>) -> Vec<u8> {
     let mut wire = Wire::default();
     for (name, Category { description, tags }) in categories {
-        wire.message(descriptor::CATEGORIES, |entry| {
-            entry.bytes(category::NAME, name);
+        wire.message(track_event_descriptor::AVAILABLE_CATEGORIES, |entry| {
+            entry.bytes(track_event_category::NAME, name);
             if !description.is_empty() {
-                entry.bytes(category::DESCRIPTION, description);
+                entry.bytes(track_event_category::DESCRIPTION, description);
             }
-            tags.iter().for_each(|tag| entry.bytes(category::TAGS, tag));
+            tags.iter().for_each(|tag| entry.bytes(track_event_category::TAGS, tag));
         });
     }
     wire.0
@@ -109,7 +105,7 @@ impl Visitor for Writer<'_> {
         for (end, phase) in [(&link.from, b's'), (&link.to, b'f')] {
             if link.is_detached {
                 let track = self.tracks.at(end.pid, end.tid, end.lane, &mut self.packets);
-                self.packets.add_at(end.at_ns, packet::TRACK_EVENT, |it| {
+                self.packets.add_at(end.at_ns, trace_packet::TRACK_EVENT, |it| {
                     it.uint(track_event::TRACK_UUID, track);
                     it.bytes(track_event::NAME, link.name);
                     if !binds {
@@ -118,7 +114,7 @@ impl Visitor for Writer<'_> {
                     }
                     it.message(track_event::LEGACY_EVENT, |legacy| {
                         legacy.uint(legacy_event::PHASE, phase);
-                        legacy.uint(legacy_event::ID, link.id);
+                        legacy.uint(legacy_event::UNSCOPED_ID, link.id);
                         legacy.uint(legacy_event::BIND_TO_ENCLOSING, true);
                     });
                 });
@@ -135,7 +131,7 @@ impl Writer<'_> {
             // Neither end is marked as the last: a reader ignores that one if it comes first.
             event.flow_ids().for_each(|id| begin.fixed64(track_event::FLOW_IDS, id));
         });
-        self.packets.add_at(event.start_ns + duration_ns, packet::TRACK_EVENT, |end| {
+        self.packets.add_at(event.start_ns + duration_ns, trace_packet::TRACK_EVENT, |end| {
             end.uint(track_event::TYPE, SLICE_END);
             end.uint(track_event::TRACK_UUID, track);
         });
@@ -143,7 +139,7 @@ impl Writer<'_> {
 
     fn counter(&mut self, event: &Event, key: &str, value: Value) {
         let track = self.tracks.of_counter(event, key, &mut self.packets);
-        self.packets.add_at(event.start_ns, packet::TRACK_EVENT, |sample| {
+        self.packets.add_at(event.start_ns, trace_packet::TRACK_EVENT, |sample| {
             sample.uint(track_event::TYPE, COUNTER);
             sample.uint(track_event::TRACK_UUID, track);
             let mut double =
@@ -164,9 +160,9 @@ impl Writer<'_> {
         let track = self.tracks.at(event.pid, event.tid, event.lane(), &mut self.packets);
         let (site, interner) = (self.interner.site(event), &mut self.interner);
         self.packets.add(|packet| {
-            packet.uint(packet::TIMESTAMP, event.start_ns);
-            packet.uint(packet::SEQUENCE_FLAGS, NEEDS_INCREMENTAL_STATE);
-            packet.message(packet::TRACK_EVENT, |it| {
+            packet.uint(trace_packet::TIMESTAMP, event.start_ns);
+            packet.uint(trace_packet::SEQUENCE_FLAGS, NEEDS_INCREMENTAL_STATE);
+            packet.message(trace_packet::TRACK_EVENT, |it| {
                 write_kind(it);
                 it.uint(track_event::TRACK_UUID, track);
                 it.uint(track_event::CATEGORY_IIDS, site.category);
@@ -179,7 +175,9 @@ impl Writer<'_> {
                 }
                 for (key, value) in event.fields() {
                     let iid = interner.annotation_name(key);
-                    it.message(track_event::ANNOTATIONS, |it| annotate(it, iid.ok_or(key), value));
+                    it.message(track_event::DEBUG_ANNOTATIONS, |it| {
+                        annotate(it, iid.ok_or(key), value)
+                    });
                 }
             });
             interner.write_definitions(packet);
@@ -191,15 +189,15 @@ impl Writer<'_> {
 #[inline]
 fn annotate(wire: &mut Wire, name: Result<u64, &str>, value: Value) {
     match name {
-        Ok(iid) => wire.uint(annotation::NAME_IID, iid),
-        Err(name) => wire.bytes(annotation::NAME, name),
+        Ok(iid) => wire.uint(debug_annotation::NAME_IID, iid),
+        Err(name) => wire.bytes(debug_annotation::NAME, name),
     }
     match value {
-        Value::Bool(value) => wire.uint(annotation::BOOL, value),
-        Value::Signed(value) => wire.uint(annotation::INT, value as u64),
-        Value::Unsigned(value) => wire.uint(annotation::UINT, value),
-        Value::Float(value) => wire.fixed64(annotation::DOUBLE, value.to_bits()),
-        Value::Str(text) => wire.bytes(annotation::STRING, text),
-        Value::Json(json) => wire.bytes(annotation::JSON, json),
+        Value::Bool(value) => wire.uint(debug_annotation::BOOL_VALUE, value),
+        Value::Signed(value) => wire.uint(debug_annotation::INT_VALUE, value as u64),
+        Value::Unsigned(value) => wire.uint(debug_annotation::UINT_VALUE, value),
+        Value::Float(value) => wire.fixed64(debug_annotation::DOUBLE_VALUE, value.to_bits()),
+        Value::Str(text) => wire.bytes(debug_annotation::STRING_VALUE, text),
+        Value::Json(json) => wire.bytes(debug_annotation::LEGACY_JSON_VALUE, json),
     }
 }

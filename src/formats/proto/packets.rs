@@ -2,11 +2,14 @@
 
 use std::io;
 
-use super::{
-    fields::{clock, clock_snapshot, defaults, packet, trace},
-    wire::Wire,
+use super::wire::Wire;
+use crate::{
+    event::os::ClockSnapshot,
+    formats::Output,
+    schema::perfetto::fields::{
+        clock_snapshot, clock_snapshot::clock, trace, trace_packet, trace_packet_defaults,
+    },
 };
-use crate::{event::os::ClockSnapshot, formats::Output};
 
 const SEQUENCE_ID: u32 = 1;
 const INCREMENTAL_STATE_CLEARED: u32 = 1;
@@ -25,9 +28,11 @@ impl<'a> Packets<'a> {
     pub fn new(out: &'a mut dyn Output, now: ClockSnapshot) -> Self {
         let mut packets = Self { wire: Wire::default(), out };
         packets.add(|packet| {
-            packet.uint(packet::SEQUENCE_FLAGS, INCREMENTAL_STATE_CLEARED);
-            packet.message(packet::DEFAULTS, |it| it.uint(defaults::CLOCK_ID, MONOTONIC));
-            packet.message(packet::CLOCK_SNAPSHOT, |snapshot| {
+            packet.uint(trace_packet::SEQUENCE_FLAGS, INCREMENTAL_STATE_CLEARED);
+            packet.message(trace_packet::TRACE_PACKET_DEFAULTS, |it| {
+                it.uint(trace_packet_defaults::TIMESTAMP_CLOCK_ID, MONOTONIC)
+            });
+            packet.message(trace_packet::CLOCK_SNAPSHOT, |snapshot| {
                 let clocks = [
                     (MONOTONIC, now.monotonic_ns),
                     (BOOTTIME, now.boot_ns),
@@ -35,11 +40,11 @@ impl<'a> Packets<'a> {
                 ];
                 for (id, ns) in clocks {
                     snapshot.message(clock_snapshot::CLOCKS, |it| {
-                        it.uint(clock::ID, id);
+                        it.uint(clock::CLOCK_ID, id);
                         it.uint(clock::TIMESTAMP, ns);
                     });
                 }
-                snapshot.uint(clock_snapshot::PRIMARY_CLOCK, MONOTONIC);
+                snapshot.uint(clock_snapshot::PRIMARY_TRACE_CLOCK, MONOTONIC);
             });
         });
         packets
@@ -48,7 +53,7 @@ impl<'a> Packets<'a> {
     #[inline]
     pub fn add(&mut self, write: impl FnOnce(&mut Wire)) {
         self.wire.message(trace::PACKET, |packet| {
-            packet.uint(packet::SEQUENCE_ID, SEQUENCE_ID);
+            packet.uint(trace_packet::TRUSTED_PACKET_SEQUENCE_ID, SEQUENCE_ID);
             write(packet);
         });
     }
@@ -57,7 +62,7 @@ impl<'a> Packets<'a> {
     #[inline]
     pub fn add_at(&mut self, ns: u64, field: u32, write: impl FnOnce(&mut Wire)) {
         self.add(|packet| {
-            packet.uint(packet::TIMESTAMP, ns);
+            packet.uint(trace_packet::TIMESTAMP, ns);
             packet.message(field, write);
         });
     }

@@ -2,17 +2,14 @@
 
 use foldhash::HashMap;
 
-use super::{
-    NEEDS_INCREMENTAL_STATE,
-    fields::{callstack, frame, interned, mapping, packet, perf_sample},
-    interning::define,
-    packets::Packets,
-    wire::Wire,
-};
+use super::{NEEDS_INCREMENTAL_STATE, interning::define, packets::Packets, wire::Wire};
 use crate::{
     event::{
         site::{Site, SiteId},
         stack,
+    },
+    schema::perfetto::fields::{
+        callstack, frame, interned_data, mapping, perf_sample, trace_packet,
     },
     timeline::Event,
 };
@@ -42,20 +39,20 @@ impl Samples {
         }
         let iid = *self.callstacks.entry(frames).or_insert_with_key(|frames| {
             self.callstack_count += 1;
-            self.new.message(interned::CALLSTACKS, |it| {
+            self.new.message(interned_data::CALLSTACKS, |it| {
                 it.uint(callstack::IID, self.callstack_count);
-                frames.iter().for_each(|&frame| it.uint(callstack::FRAMES, frame));
+                frames.iter().for_each(|&frame| it.uint(callstack::FRAME_IDS, frame));
             });
             self.callstack_count
         });
         self.total_ns += u64::from(period_ns);
         packets.add(|packet| {
-            packet.uint(packet::TIMESTAMP, event.start_ns);
-            packet.uint(packet::SEQUENCE_FLAGS, NEEDS_INCREMENTAL_STATE);
+            packet.uint(trace_packet::TIMESTAMP, event.start_ns);
+            packet.uint(trace_packet::SEQUENCE_FLAGS, NEEDS_INCREMENTAL_STATE);
             if !self.new.0.is_empty() {
-                packet.bytes(packet::INTERNED_DATA, std::mem::take(&mut self.new.0));
+                packet.bytes(trace_packet::INTERNED_DATA, std::mem::take(&mut self.new.0));
             }
-            packet.message(packet::PERF_SAMPLE, |it| {
+            packet.message(trace_packet::PERF_SAMPLE, |it| {
                 it.uint(perf_sample::PID, event.pid);
                 it.uint(perf_sample::TID, event.tid);
                 it.uint(perf_sample::CALLSTACK_IID, iid);
@@ -71,24 +68,29 @@ impl Samples {
         *self.frames.entry(id).or_insert_with(|| {
             let (path, next) = (stack::binary(site), self.mappings.len() as u64 + 1);
             let mapping = *self.mappings.entry(path.into()).or_insert_with(|| {
-                define(&mut self.new, interned::MAPPING_PATHS, next, path.trim_start_matches('/'));
-                self.new.message(interned::MAPPINGS, |it| {
+                define(
+                    &mut self.new,
+                    interned_data::MAPPING_PATHS,
+                    next,
+                    path.trim_start_matches('/'),
+                );
+                self.new.message(interned_data::MAPPINGS, |it| {
                     it.uint(mapping::IID, next);
-                    it.uint(mapping::PATH_IIDS, next);
+                    it.uint(mapping::PATH_STRING_IDS, next);
                 });
                 next
             });
-            define(&mut self.new, interned::FUNCTION_NAMES, iid, &site.name);
+            define(&mut self.new, interned_data::FUNCTION_NAMES, iid, &site.name);
             if !site.file.is_empty() {
-                define(&mut self.new, interned::SOURCE_PATHS, iid, &site.file);
+                define(&mut self.new, interned_data::SOURCE_PATHS, iid, &site.file);
             }
-            self.new.message(interned::FRAMES, |it| {
+            self.new.message(interned_data::FRAMES, |it| {
                 it.uint(frame::IID, iid);
-                it.uint(frame::NAME_IID, iid);
-                it.uint(frame::MAPPING_IID, mapping);
+                it.uint(frame::FUNCTION_NAME_ID, iid);
+                it.uint(frame::MAPPING_ID, mapping);
                 if !site.file.is_empty() {
                     it.uint(frame::SOURCE_PATH_IID, iid);
-                    it.uint(frame::LINE, site.line);
+                    it.uint(frame::LINE_NUMBER, site.line);
                 }
             });
             iid

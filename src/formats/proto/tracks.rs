@@ -2,12 +2,14 @@
 
 use foldhash::HashMap;
 
-use super::{
-    fields::{counter, packet, process, thread, track},
-    packets::Packets,
-    wire::Wire,
+use super::{packets::Packets, wire::Wire};
+use crate::{
+    collector::Lane,
+    schema::perfetto::fields::{
+        counter_descriptor, process_descriptor, thread_descriptor, trace_packet, track_descriptor,
+    },
+    timeline::Event,
 };
-use crate::{collector::Lane, timeline::Event};
 
 /// Perfetto folds sibling tracks of one name into a single row.
 const LANE_NAME: &str = "async";
@@ -27,9 +29,9 @@ pub(super) struct Tracks(HashMap<(u32, Track), u64>);
 impl Tracks {
     pub fn describe_process(&mut self, pid: u32, name: &str, packets: &mut Packets) {
         self.describe(pid, Track::Process, packets, |descriptor| {
-            descriptor.message(track::PROCESS, |it| {
-                it.uint(process::PID, pid);
-                it.bytes(process::NAME, name);
+            descriptor.message(track_descriptor::PROCESS, |it| {
+                it.uint(process_descriptor::PID, pid);
+                it.bytes(process_descriptor::PROCESS_NAME, name);
             });
         });
     }
@@ -42,10 +44,10 @@ impl Tracks {
         packets: &mut Packets,
     ) -> u64 {
         self.describe(pid, Track::Thread(tid), packets, |descriptor| {
-            descriptor.message(track::THREAD, |it| {
-                it.uint(thread::PID, pid);
-                it.uint(thread::TID, tid);
-                it.bytes(thread::NAME, name);
+            descriptor.message(track_descriptor::THREAD, |it| {
+                it.uint(thread_descriptor::PID, pid);
+                it.uint(thread_descriptor::TID, tid);
+                it.bytes(thread_descriptor::THREAD_NAME, name);
             });
         })
     }
@@ -57,15 +59,19 @@ impl Tracks {
             let known = self.0.get(&(pid, Track::Thread(tid))).copied();
             return known.unwrap_or_else(|| self.describe_thread(pid, tid, "", packets));
         };
-        self.uuid(pid, Track::Lane(lane.index), packets, |it| it.bytes(track::NAME, LANE_NAME))
+        self.uuid(pid, Track::Lane(lane.index), packets, |it| {
+            it.bytes(track_descriptor::NAME, LANE_NAME)
+        })
     }
 
     pub fn of_counter(&mut self, event: &Event, key: &str, packets: &mut Packets) -> u64 {
         let (category, name) = (&event.site.category, event.series_name(key));
         let track = Track::Counter { category: category.clone(), name: name.clone() };
         self.uuid(event.pid, track, packets, |descriptor| {
-            descriptor.bytes(track::NAME, name);
-            descriptor.message(track::COUNTER, |it| it.bytes(counter::CATEGORIES, category));
+            descriptor.bytes(track_descriptor::NAME, name);
+            descriptor.message(track_descriptor::COUNTER, |it| {
+                it.bytes(counter_descriptor::CATEGORIES, category)
+            });
         })
     }
 
@@ -94,9 +100,11 @@ impl Tracks {
         let next = self.0.len() as u64 + 1;
         let uuid = *self.0.entry((pid, track)).or_insert(next);
         packets.add(|packet| {
-            packet.message(packet::TRACK_DESCRIPTOR, |descriptor| {
-                descriptor.uint(track::UUID, uuid);
-                parent.into_iter().for_each(|parent| descriptor.uint(track::PARENT_UUID, parent));
+            packet.message(trace_packet::TRACK_DESCRIPTOR, |descriptor| {
+                descriptor.uint(track_descriptor::UUID, uuid);
+                parent
+                    .into_iter()
+                    .for_each(|parent| descriptor.uint(track_descriptor::PARENT_UUID, parent));
                 describe(descriptor);
             });
         });

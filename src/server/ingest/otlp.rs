@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{Refusal, bad_request, body};
 use crate::{
-    event::json,
+    schema::json,
     server::{
         Context,
         http::{self, Request, Response},

@@ -6,9 +6,9 @@ use super::messages::{KINDS, KeyValue, STATUSES, Span};
 use crate::{
     event::{
         args::{Arg, Encode, Key},
-        json,
         value::Value,
     },
+    schema::json,
     sources::feed::{Clocks, Item, Items, Kind, Names, hash},
 };
 

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, ops::Range};
 
 use super::{repair, strict};
-use crate::event::{json, value::Value};
+use crate::{event::value::Value, schema::json};
 
 /// Valid JSON.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

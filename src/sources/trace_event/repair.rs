@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::strict::MAX_DEPTH;
-use crate::event::json;
+use crate::schema::json;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Fault {

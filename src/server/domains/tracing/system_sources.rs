@@ -1,108 +1,61 @@
 //! Perfetto's Linux data sources, as far as they can be had without privilege.
 
-use prost::Message;
-
 use super::{config::interval, trace_config::TraceConfig};
-use crate::collector::SystemConfig;
+use crate::{collector::SystemConfig, schema::perfetto::DataSourceConfig};
 
 const SW_CPU_CLOCK: u32 = 1;
+const SWITCH_EVENTS: [&str; 3] = ["sched/sched_switch", "sched_switch", "sched/*"];
 
-#[derive(Message)]
-pub(super) struct PerfEventConfig {
-    #[prost(uint32, tag = "2")]
-    sampling_frequency: u32,
-    #[prost(message, required, tag = "15")]
-    timebase: Timebase,
-    #[prost(message, required, tag = "16")]
-    callstack_sampling: CallstackSampling,
-}
+pub(super) fn apply_perf(
+    source: &DataSourceConfig,
+    config: &mut TraceConfig,
+    notices: &mut Vec<String>,
+) {
+    let perf = source.perf_event_config.clone().unwrap_or_default();
+    let timebase = perf.timebase.unwrap_or_default();
+    let hz_of_period = 1_000_000_000u64.checked_div(timebase.period()).map_or(0, |hz| hz.max(1));
+    let rates = [timebase.frequency(), hz_of_period, perf.sampling_frequency().into()];
+    let asked_hz = rates.into_iter().find(|&hz| hz > 0);
+    let max_hz = *SystemConfig::SAMPLE_HZ.end();
+    config.sampling = true;
+    config.sample_hz = asked_hz.map(|hz| hz.min(max_hz.into()) as u32);
 
-#[derive(Message)]
-struct Timebase {
-    #[prost(uint64, tag = "1")]
-    period: u64,
-    #[prost(uint64, tag = "2")]
-    frequency: u64,
-    #[prost(uint32, tag = "4")]
-    counter: u32,
-}
-
-#[derive(Message)]
-struct CallstackSampling {
-    #[prost(bytes, tag = "1")]
-    scope: Vec<u8>,
-}
-
-#[derive(Message)]
-pub(super) struct FtraceConfig {
-    #[prost(string, repeated, tag = "1")]
-    events: Vec<String>,
-}
-
-#[derive(Message)]
-pub(super) struct ProcessStatsConfig {
-    #[prost(uint32, tag = "4")]
-    poll_ms: u32,
-}
-
-#[derive(Message)]
-pub(super) struct SysStatsConfig {
-    #[prost(uint32, tag = "1")]
-    meminfo_period_ms: u32,
-    #[prost(uint32, tag = "5")]
-    stat_period_ms: u32,
-}
-
-impl PerfEventConfig {
-    pub fn apply(&self, config: &mut TraceConfig, notices: &mut Vec<String>) {
-        let Timebase { period, frequency, counter } = self.timebase;
-        let of_period = 1_000_000_000u64.checked_div(period).map_or(0, |hz| hz.max(1));
-        let asked =
-            [frequency, of_period, self.sampling_frequency.into()].into_iter().find(|&hz| hz > 0);
-        let max_hz = *SystemConfig::SAMPLE_HZ.end();
-        (config.sampling, config.sample_hz) = (true, asked.map(|hz| hz.min(max_hz.into()) as u32));
-        for (is_so, notice) in [
-            (asked > Some(max_hz.into()), format!("linux.perf samples at its limit, {max_hz} Hz")),
-            (
-                counter > SW_CPU_CLOCK,
-                "linux.perf samples by the CPU clock, and no other counter".into(),
-            ),
-            (
-                !self.callstack_sampling.scope.is_empty(),
-                "linux.perf samples the target, whatever its scope".into(),
-            ),
-        ] {
-            notices.extend(is_so.then_some(notice));
-        }
+    if asked_hz > Some(max_hz.into()) {
+        notices.push(format!("linux.perf samples at its limit, {max_hz} Hz"));
+    }
+    if timebase.counter() > SW_CPU_CLOCK {
+        notices.push("linux.perf samples by the CPU clock, and no other counter".into());
+    }
+    if perf.callstack_sampling.is_some_and(|sampling| !sampling.scope().is_empty()) {
+        notices.push("linux.perf samples the target, whatever its scope".into());
     }
 }
 
-impl FtraceConfig {
-    pub fn apply(&self, config: &mut TraceConfig, notices: &mut Vec<String>) {
-        let is_switch = |event: &&String| {
-            ["sched/sched_switch", "sched_switch", "sched/*"].contains(&event.as_str())
-        };
-        let (switches, others): (Vec<_>, Vec<_>) = self.events.iter().partition(is_switch);
-        config.sources.scheduling |= !switches.is_empty();
-        if switches.is_empty() || !others.is_empty() {
-            notices.push(format!(
-                "Of linux.ftrace there is only sched/sched_switch; left out: {others:?}"
-            ));
-        }
+pub(super) fn apply_ftrace(
+    source: &DataSourceConfig,
+    config: &mut TraceConfig,
+    notices: &mut Vec<String>,
+) {
+    let events = source.ftrace_config.iter().flat_map(|ftrace| &ftrace.ftrace_events);
+    let (switches, others): (Vec<_>, Vec<_>) =
+        events.partition(|event| SWITCH_EVENTS.contains(&event.as_str()));
+    config.sources.scheduling |= !switches.is_empty();
+    if switches.is_empty() || !others.is_empty() {
+        notices.push(format!(
+            "Of linux.ftrace there is only sched/sched_switch; left out: {others:?}"
+        ));
     }
 }
 
-impl ProcessStatsConfig {
-    pub fn apply(&self, config: &mut TraceConfig) {
-        config.sources.process_counters = Some(shortest(&[self.poll_ms]));
-    }
+pub(super) fn apply_process_stats(source: &DataSourceConfig, config: &mut TraceConfig) {
+    let stats = source.process_stats_config.unwrap_or_default();
+    config.sources.process_counters = Some(shortest(&[stats.proc_stats_poll_ms()]));
 }
 
-impl SysStatsConfig {
-    pub fn apply(&self, config: &mut TraceConfig) {
-        config.sources.machine_counters =
-            Some(shortest(&[self.meminfo_period_ms, self.stat_period_ms]));
-    }
+pub(super) fn apply_sys_stats(source: &DataSourceConfig, config: &mut TraceConfig) {
+    let stats = source.sys_stats_config.unwrap_or_default();
+    let periods_ms = [stats.meminfo_period_ms(), stats.stat_period_ms()];
+    config.sources.machine_counters = Some(shortest(&periods_ms));
 }
 
 fn shortest(periods_ms: &[u32]) -> std::time::Duration {

@@ -1,6 +1,6 @@
 //! JSON's values, written straight into a buffer, and read as clients write them.
 
-use super::value::Value;
+use crate::event::value::Value;
 
 #[inline]
 pub(crate) fn integer(out: &mut Vec<u8>, value: impl itoa::Integer) {

@@ -1,0 +1,9 @@
+//! Perfetto's protobuf schema, as structs for reading and as field numbers for writing.
+
+// Each side uses only part of what is generated.
+#[expect(dead_code)]
+pub(crate) mod fields;
+#[expect(clippy::enum_variant_names)]
+mod messages;
+
+pub(crate) use self::messages::*;
