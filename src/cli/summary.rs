@@ -13,8 +13,6 @@ use super::{
 use crate::formats::summary::{FunctionRow, Row, Tables};
 
 const OVER_BUDGET: Status = 3;
-/// Of a function, in a table. Templates can fill a screen.
-const MAX_NAME_BYTES: usize = 80;
 
 #[derive(Args, Default)]
 pub(super) struct SummaryArguments {
@@ -70,7 +68,7 @@ impl SummaryArguments {
         stdout_is_free: bool,
     ) -> Result<Status> {
         let text = self.summary.map(|style| match style {
-            Style::Table => Vec::from_iter(cells(tables).map(table::render)).join("\n"),
+            Style::Table => Vec::from_iter(cells(tables).map(table::render_fitted)).join("\n"),
             Style::Json => table::json(&json!({ "spans": tables.spans, "functions": tables.functions, "budgets": verdicts })),
             Style::Markdown => markdown(tables, verdicts),
         });
@@ -97,9 +95,8 @@ fn cells(Tables { spans, functions }: &Tables) -> impl Iterator<Item = Vec<Vec<S
     };
     let function = |row: &FunctionRow| {
         let [own, total] = [row.self_percent, row.total_percent].map(|it| format!("{it:.1}%"));
-        let name = &row.name[..row.name.floor_char_boundary(MAX_NAME_BYTES)];
         let location = row.location.rsplit('/').next().unwrap_or_default();
-        vec![name.into(), own, total, row.self_samples.to_string(), location.into()]
+        vec![row.name.clone(), own, total, row.self_samples.to_string(), location.into()]
     };
     let span_heading = heading(&[&["span"][..], &STATISTICS.map(|it| it.0)].concat());
     let function_heading = heading(&["function", "self", "total", "samples", "where"]);

@@ -1,41 +1,152 @@
 //! Aligned columns of text that programs chose, made safe for a terminal.
 
+use std::{env, io};
+
+use comfy_table::{Table, presets};
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+const COLUMN_GAP: u16 = 2;
+const DEFAULT_TERMINAL_WIDTH: usize = 120;
+/// No cell is shortened to less. A `u64` has at most 20 digits, so a figure is never shortened.
+const MIN_SHORTENED_WIDTH: usize = 20;
+const ELLIPSIS: &str = "…";
+
 /// Every row has the same number of cells.
 pub(super) fn render(rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let rows: Vec<Vec<String>> =
-        rows.into_iter().map(|row| row.iter().map(|it| escape(it)).collect()).collect();
-    let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).filter_map(widest).collect();
-    let line = |row: &Vec<String>| {
-        let padding = |cell: &str, width: usize| " ".repeat(width + 2 - cell.chars().count());
-        let cells =
-            row.iter().zip(&widths).map(|(cell, &width)| cell.clone() + &padding(cell, width));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    align(escape_cells(rows))
 }
 
+/// Like [`render`], but shortens cells of the first and last columns to fit the terminal.
+pub(super) fn render_fitted(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut rows = escape_cells(rows);
+    fit(&mut rows, terminal_width());
+    align(rows)
+}
+
+fn escape_cells(rows: impl IntoIterator<Item = Vec<String>>) -> Vec<Vec<String>> {
+    rows.into_iter().map(|row| row.iter().map(|cell| escape(cell)).collect()).collect()
+}
+
+fn align(rows: Vec<Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, COLUMN_GAP));
+    }
+    table.trim_fmt() + "\n"
+}
+
+fn terminal_width() -> usize {
+    let reported = rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| size.ws_col.into());
+    let configured = env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    // A terminal that was never given a size reports zero.
+    let known = [reported, configured].into_iter().flatten().find(|&width| width > 0);
+    known.unwrap_or(DEFAULT_TERMINAL_WIDTH)
+}
+
+fn fit(rows: &mut [Vec<String>], table_width: usize) {
+    let column_count = rows.first().map_or(0, Vec::len);
+    let widest_cell = |column: usize| rows.iter().map(|row| row[column].width()).max();
+    let widths: Vec<usize> = (0..column_count).filter_map(widest_cell).collect();
+    let [first_width, ref middle_widths @ .., last_width] = widths[..] else { return };
+
+    let gaps = usize::from(COLUMN_GAP) * (column_count - 1);
+    let room = table_width.saturating_sub(middle_widths.iter().sum::<usize>() + gaps);
+    // The last column is shortened only if it would take more than half of the room.
+    let last_limit = room.saturating_sub(first_width).max(room / 2).max(MIN_SHORTENED_WIDTH);
+    let first_limit = room.saturating_sub(last_width.min(last_limit)).max(MIN_SHORTENED_WIDTH);
+    for row in rows {
+        shorten(&mut row[0], first_limit);
+        shorten(&mut row[column_count - 1], last_limit);
+    }
+}
+
+/// Leaves out the middle, because paths and qualified names differ at both ends.
+fn shorten(text: &mut String, max_width: usize) {
+    if text.width() <= max_width {
+        return;
+    }
+    let room = max_width - ELLIPSIS.width();
+    let head_end = bytes_within(text.graphemes(true), room.div_ceil(2));
+    let tail_room = room.saturating_sub(text[..head_end].width());
+    let tail_bytes = bytes_within(text[head_end..].graphemes(true).rev(), tail_room);
+    text.replace_range(head_end..text.len() - tail_bytes, ELLIPSIS);
+}
+
+/// The length in bytes of as many graphemes as fit in `room` columns.
+fn bytes_within<'a>(graphemes: impl Iterator<Item = &'a str>, room: usize) -> usize {
+    let mut width = 0;
+    let fitting = graphemes.take_while(|grapheme| {
+        width += grapheme.width();
+        width <= room
+    });
+    fitting.map(str::len).sum()
+}
+
+/// Shows the characters that a terminal would obey as escapes, and leaves all others as typed.
 pub(super) fn escape(text: &str) -> String {
-    let escape = |it: char| {
-        if "\"'\\".contains(it) { it.to_string() } else { it.escape_debug().to_string() }
-    };
-    text.chars().map(escape).collect()
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() || changes_layout(character) {
+            escaped.extend(character.escape_debug());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
+/// Line and paragraph separators, and the bidirectional embeddings, overrides and isolates.
+fn changes_layout(character: char) -> bool {
+    matches!(character, '\u{2028}' | '\u{2029}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// JSON lets some control characters stand, which a terminal would obey.
 pub(super) fn json(value: &serde_json::Value) -> String {
-    let escape = |it: char| {
-        if it.is_control() && it != '\n' { format!("\\u{:04x}", u32::from(it)) } else { it.into() }
+    let escape = |character: char| {
+        if character.is_control() && character != '\n' {
+            format!("\\u{:04x}", u32::from(character))
+        } else {
+            character.into()
+        }
     };
     format!("{value:#}\n").chars().map(escape).collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn columns_line_up_and_control_characters_are_shown() {
         let rows = [["NAME", "NOTE"], ["é\x1b[0m", "it's"], ["a\nb", ""]];
-        let table = super::render(rows.map(|row| row.map(String::from).to_vec()));
+        let table = render(rows.map(|row| row.map(String::from).to_vec()));
         assert_eq!(table, "NAME        NOTE\né\\u{1b}[0m  it's\na\\nb\n");
+    }
+
+    fn fitted(cells: [&str; 3], table_width: usize) -> Vec<String> {
+        let mut rows = [cells.map(String::from).to_vec()];
+        fit(&mut rows, table_width);
+        rows.concat()
+    }
+
+    #[test]
+    fn the_last_column_is_shortened_only_if_it_takes_more_than_half_of_the_room() {
+        let widths = |first: usize, last: usize| {
+            let row = fitted([&"a".repeat(first), "100.0%", &"b".repeat(last)], 80);
+            (row[0].width(), row[2].width())
+        };
+        assert_eq!(widths(10, 60), (10, 60));
+        assert_eq!(widths(200, 30), (40, 30));
+        assert_eq!(widths(10, 200), (10, 60));
+        assert_eq!(widths(200, 200), (35, 35));
+    }
+
+    #[test]
+    fn a_narrow_terminal_keeps_figures_and_both_ends_of_a_name() {
+        let figure = u64::MAX.to_string();
+        let row = fitted(["abcdefghijklmnopqrstuvwxyz", &figure, &figure], 1);
+        assert_eq!(row, ["abcdefghij…rstuvwxyz", &figure, &figure]);
     }
 }

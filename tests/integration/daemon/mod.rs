@@ -12,6 +12,7 @@ mod processes;
 mod record;
 mod recordings;
 mod sampling;
+mod tables;
 mod targets;
 mod triggers;
 mod untrusted;
