@@ -8,6 +8,8 @@ const TIME_UNITS: [(&str, f64); 6] =
     [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 60e9)];
 
 /// A number with a unit, such as `20ms`.
+///
+/// `humantime` is not used because it refuses `.5s`, `1e3ms` and `1.5ns`, which scripts produce.
 pub(super) fn parse_time(text: &str) -> Option<Duration> {
     TIME_UNITS.iter().find_map(|(unit, ns)| {
         let ns = text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * ns;
@@ -43,5 +45,34 @@ pub(super) fn size(bytes: u64) -> String {
         ..1_000 => format!("{bytes} bytes"),
         1_000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
         _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_any_decimal_number_with_a_unit() {
+        let spellings = [
+            ("0.5s", 500_000_000),
+            (".5s", 500_000_000),
+            ("5.s", 5_000_000_000),
+            ("+5s", 5_000_000_000),
+            ("1e3ms", 1_000_000_000),
+            ("20 ms", 20_000_000),
+            ("7us", 7_000),
+            ("7µs", 7_000),
+            ("1.5ns", 2),
+            ("0.3333333333s", 333_333_333),
+            ("2m", 120_000_000_000),
+        ];
+        for (text, ns) in spellings {
+            assert_eq!(parse_time(text), Some(Duration::from_nanos(ns)), "{text}");
+        }
+        for text in ["5", "-1s", "1 0s", "infs", "s"] {
+            assert_eq!(parse_time(text), None, "{text}");
+        }
+        assert_eq!(parse_seconds(".5"), Ok(Duration::from_millis(500)));
     }
 }
