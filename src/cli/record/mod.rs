@@ -196,6 +196,8 @@ impl Common {
     }
 }
 
+/// A file that exists but cannot be executed counts as found, so that its status is 126 and not 127.
+/// The `which` crate gives the same error for both.
 fn is_found(program: &OsStr) -> bool {
     let in_path = |path| env::split_paths(&path).any(|folder| folder.join(program).exists());
     if program.as_encoded_bytes().contains(&b'/') {

@@ -65,6 +65,19 @@ fn an_empty_trace_gets_its_likely_cause_and_a_bad_command_its_status() {
 }
 
 #[test]
+fn a_command_that_exists_but_cannot_be_executed_has_status_126() {
+    let world = World::new();
+    std::fs::create_dir(world.path("folder")).unwrap();
+    std::fs::write(world.path("folder/text"), "").unwrap();
+    for (program, status) in [("./folder/text", 126), ("./folder", 126), ("text", 126), ("no", 127)]
+    {
+        let mut command = world.cli(&["record", "-o", "a.json", "--", program]);
+        let output = command.env("PATH", world.path("folder")).output().unwrap();
+        assert_eq!(output.status.code(), Some(status), "{program}");
+    }
+}
+
+#[test]
 fn a_trigger_that_fires_as_the_command_ends_still_acts() {
     let world = World::new();
     let flags = ["--trigger", "x:snapshot,delay=1m", "--trigger", "x:terminate,delay=1m"];
