@@ -95,7 +95,9 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
     let daemon = Daemon::bind(Settings { address, token, socket, output_folder, options, limits })?;
     let (mut guests, mut warnings) = (BTreeMap::new(), Vec::new());
     for address in arguments.attach {
-        let target = attach::identify(&address).unwrap_or_else(|reason| {
+        let asked = address.clone();
+        let identified = tokio::task::spawn_blocking(move || attach::identify(&asked)).await?;
+        let target = identified.unwrap_or_else(|reason| {
             warnings.push(format!("Warning: {reason}. It is tried again for each trace"));
             Target::program(&address.to_string())
         });

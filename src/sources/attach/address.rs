@@ -1,15 +1,17 @@
 //! Where a debugging port is, and the WebSocket that leads to it.
 
 use std::{
-    fmt,
-    io::{self, Read, Write},
+    fmt, io,
     net::{IpAddr, TcpStream, ToSocketAddrs},
     str::FromStr,
     time::Duration,
 };
 
-use hyper::Uri;
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper::{Request, Uri, body::Bytes, client::conn::http1, header};
+use hyper_util::rt::TokioIo;
 use serde_json::Value;
+use tokio::time::timeout;
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
@@ -92,30 +94,82 @@ impl Address {
         Ok(format!("ws://{}:{}{path}", if is_ip { &self.host } else { "localhost" }, self.port))
     }
 
-    /// Null if the answer is not JSON.
+    /// Null if the answer is not JSON. It runs a runtime of its own, so a task must not call it.
     fn get(&self, route: &str) -> io::Result<Value> {
-        let (mut stream, mut reply, mut buffer) = (self.connect()?, Vec::new(), [0; 4096]);
-        stream.write_all(
-            format!("GET {route} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
-                .as_bytes(),
-        )?;
-        // Chromium keeps the connection open, so its end cannot be waited for.
-        for _ in 0..MAX_DOCUMENT_BYTES / buffer.len() {
-            let len = stream.read(&mut buffer)?;
-            reply.extend_from_slice(&buffer[..len]);
-            let body = reply.windows(4).position(|it| it == b"\r\n\r\n").map(|at| &reply[at + 4..]);
-            match serde_json::from_slice(body.unwrap_or_default()) {
-                Err(error) if error.is_eof() && len > 0 => {}
-                document => return Ok(document.unwrap_or_default()),
-            }
-        }
-        Ok(Value::Null)
+        let stream = self.connect()?;
+        stream.set_nonblocking(true)?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let body = runtime.block_on(fetch(stream, route))?;
+        Ok(body.and_then(|body| serde_json::from_slice(&body).ok()).unwrap_or_default())
     }
+}
+
+/// Returns the answer's body, or `None` if the answer is not HTTP, is cut short or is too large.
+async fn fetch(stream: TcpStream, route: &str) -> io::Result<Option<Bytes>> {
+    let stream = TokioIo::new(tokio::net::TcpStream::from_std(stream)?);
+    let (mut sender, connection) = http1::handshake(stream).await.map_err(io::Error::other)?;
+    tokio::spawn(connection);
+    let request = Request::get(route)
+        .header(header::HOST, "localhost")
+        .header(header::CONNECTION, "close")
+        .body(Empty::<Bytes>::new())
+        .map_err(io::Error::other)?;
+    let Ok(response) = timeout(CONNECT_TIMEOUT, sender.send_request(request)).await? else {
+        return Ok(None);
+    };
+    let body = Limited::new(response.into_body(), MAX_DOCUMENT_BYTES);
+    Ok(timeout(CONNECT_TIMEOUT, body.collect()).await?.ok().map(|body| body.to_bytes()))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::{
+        io::{BufRead, BufReader, Write},
+        net::TcpListener,
+        thread,
+    };
+
     use super::*;
+
+    /// Asks a server that sends `answer` and then keeps the connection open, as Chromium does.
+    fn get_from_server(answer: String) -> io::Result<Value> {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address: Address = listener.local_addr().unwrap().to_string().parse().unwrap();
+        let server = thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+            _ = stream.write_all(answer.as_bytes());
+            stream
+        });
+        let document = address.get("/json/list");
+        server.join().unwrap();
+        document
+    }
+
+    fn with_length(body: &str) -> String {
+        format!("HTTP/1.1 200 OK\r\nContent-Length:{}\r\n\r\n{body}", body.len())
+    }
+
+    #[test]
+    fn a_document_is_read_without_waiting_for_the_connection_to_close() {
+        let chunked = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\n[7]\r\n0\r\n\r\n";
+        for answer in [with_length("[7]"), chunked.into()] {
+            assert_eq!(get_from_server(answer).unwrap()[0], 7);
+        }
+    }
+
+    #[test]
+    fn an_answer_that_is_not_a_small_json_document_is_null() {
+        let too_large = format!("[7{}]", " ".repeat(MAX_DOCUMENT_BYTES));
+        for answer in [with_length("<html>"), with_length(&too_large), "SSH-2.0\r\n".into()] {
+            assert_eq!(get_from_server(answer).unwrap(), Value::Null);
+        }
+    }
+
+    #[test]
+    fn a_silent_server_times_out() {
+        assert_eq!(get_from_server(String::new()).unwrap_err().kind(), io::ErrorKind::TimedOut);
+    }
 
     #[test]
     fn addresses_are_taken_as_people_have_them() {
