@@ -145,11 +145,8 @@ fn print(text: &str) -> Result {
 
 /// Whether we were started with `nohup`. Handling the signal would undo that, for a command too.
 fn ignores_hangup() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    ignored
-        .and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
-        .is_some_and(|mask| mask & 1 != 0)
+    let stat = procfs::process::Process::myself().and_then(|process| process.stat());
+    stat.is_ok_and(|stat| stat.sigignore & (1 << (libc::SIGHUP - 1)) != 0)
 }
 
 /// As each kind of value that flags take.

@@ -162,7 +162,7 @@ async fn greet(stream: UnixStream, collector: Collector, context: Arc<Context>) 
 
 /// `name (pid N)`
 fn describe_process(pid: u32) -> String {
-    let name =
-        std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_else(|_| "a process".into());
-    format!("{} (pid {pid})", name.trim_end().escape_debug())
+    let stat = procfs::process::Process::new(pid.cast_signed()).and_then(|process| process.stat());
+    let name = stat.map_or("a process".into(), |stat| stat.comm);
+    format!("{} (pid {pid})", name.escape_debug())
 }

@@ -207,11 +207,12 @@ fn is_found(program: &OsStr) -> bool {
     }
 }
 
-/// It may have outlived its main thread.
+/// Every thread is looked at, because a process may outlive its main thread.
 fn is_alive(pid: u64) -> bool {
-    let mut threads =
-        std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    threads.any(|thread| thread.path().join("exe").exists())
+    let process = i32::try_from(pid).ok().and_then(|pid| procfs::process::Process::new(pid).ok());
+    let Some(Ok(threads)) = process.map(|process| process.tasks()) else { return false };
+    // A thread gives up its address space as it begins to exit, before it becomes a zombie.
+    threads.flatten().any(|thread| thread.stat().is_ok_and(|stat| stat.vsize > 0))
 }
 
 /// A notice about descendants that have outlived the command.

@@ -1,11 +1,14 @@
 //! A process that writes no events, and is a target only so that it can be sampled.
 
-use std::fs;
-
+use procfs::process::Process;
 use rustix::process::{Pid, PidfdFlags};
 use tokio::net::unix::pipe;
 
+use super::process_status;
 use crate::collector::{Arrival, Collector, Sink, Source, Target};
+
+/// The kernel keeps only this much of a process's name.
+const KERNEL_NAME_BYTES: usize = 15;
 
 struct Watched;
 
@@ -27,26 +30,31 @@ pub(crate) fn join(
     pid: u32,
     given_name: Option<&str>,
 ) -> Result<(Target, impl Future<Output = ()> + use<>), String> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let field = |key| status.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
-    let name = match (field("Name:"), field("Tgid:")) {
-        (Some(name), Some(process)) if process == pid.to_string() => name,
-        (_, Some(process)) => return Err(format!("{pid} is a thread; its process is {process}")),
-        _ => return Err(format!("there is no process {pid}")),
-    };
-    // The kernel keeps only the start of a long name.
-    let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
-    let whole = program
-        .file_name()
-        .and_then(|it| it.to_str())
-        .filter(|it| name.len() == 15 && it.starts_with(name));
-    let target = Target::program(given_name.or(whole).unwrap_or(name));
-    let (membership, exit) =
-        (collector.join(pid, target.name(), Some(target.clone()), Watched), exit_of(pid));
+    let missing = || format!("there is no process {pid}");
+    let process_id = process_status::read(pid).ok_or_else(missing)?.tgid.cast_unsigned();
+    if process_id != pid {
+        return Err(format!("{pid} is a thread; its process is {process_id}"));
+    }
+    let name = process_name(pid).ok_or_else(missing)?;
+    let target = Target::program(given_name.unwrap_or(&name));
+    let membership = collector.join(pid, target.name(), Some(target.clone()), Watched);
+    let exit = exit_of(pid);
     Ok((target, async move {
         exit.await;
         drop(membership);
     }))
+}
+
+/// A name that the kernel has cut is completed from the executable's.
+fn process_name(pid: u32) -> Option<String> {
+    let process = Process::new(pid.cast_signed()).ok()?;
+    let name = process.stat().ok()?.comm;
+    let executable = process.exe().unwrap_or_default();
+    let file_name = executable.file_name().unwrap_or_default().as_encoded_bytes();
+    let is_cut = file_name
+        .get(..KERNEL_NAME_BYTES)
+        .is_some_and(|start| String::from_utf8_lossy(start) == name);
+    Some(if is_cut { String::from_utf8_lossy(file_name).into() } else { name })
 }
 
 pub(super) fn exit_of(pid: u32) -> impl Future<Output = ()> {

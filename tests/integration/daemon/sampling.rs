@@ -3,8 +3,9 @@
 
 use std::{
     collections::HashMap,
+    ffi::OsStr,
     fs, io,
-    os::unix::{fs::PermissionsExt, process::CommandExt},
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt, process::CommandExt},
     path::PathBuf,
     process::{Command, Output},
     sync::LazyLock,
@@ -254,6 +255,57 @@ fn a_running_process_is_sampled_in_a_ring_though_its_file_has_gone() {
             && percent(&samples(&trace), &["hot::heavy"]) > 30.0
     );
     assert!(stderr(&world.run(&["record", "--pid", "4194305"])).contains("there is no process"));
+}
+
+#[test]
+fn a_running_process_is_named_and_measured_whatever_bytes_its_name_holds() {
+    if is_skipped() {
+        return;
+    }
+    // The kernel cuts the last name inside a character.
+    for name in [&b"a:b) R (c\n[d] "[..], b"caf\xe9", "éééééééééé".as_bytes()] {
+        let world = World::new();
+        let program = world.path("").join(OsStr::from_bytes(name));
+        fs::rename(world.copy(&*HOT), &program).unwrap();
+        let process = Process::start(world.command(program, &["split", "15000"]).arg0("hot"));
+        let daemon = world.daemon_with(&["--pid", &process.pid().to_string()]);
+        let targets = daemon.connect().call("Inventory.getTargets", json!({}));
+        assert_eq!(targets["targets"][1]["name"], *String::from_utf8_lossy(name));
+
+        let pid = process.pid().to_string();
+        let output = world.run(&[
+            "record",
+            "--pid",
+            &pid,
+            "--systrace",
+            "--duration",
+            "0.5",
+            "-o",
+            "a.json",
+        ]);
+        assert!(output.status.success(), "{}", stderr(&output));
+        let trace = Trace::load(world.path("a.json"));
+        assert!(percent(&samples(&trace), &["hot::heavy"]) > 30.0);
+        assert!(!trace.all("C", "resident bytes").is_empty());
+    }
+}
+
+#[test]
+fn recording_a_pid_lasts_until_its_last_thread_exits() {
+    if is_skipped() {
+        return;
+    }
+    let world = World::new();
+    let process = Process::start(&mut world.command(&*HOT, &["headless", "15000"]));
+    eventually(|| process.threads("status").iter().any(|status| status.contains("zombie")));
+    let pid = process.pid().to_string();
+    let mut record = Process::start(&mut world.cli(&["record", "--pid", &pid, "-o", "a.json"]));
+    record.logged("Recording");
+    process.wait_for_cpu_ticks(40);
+    assert!(!record.threads("status").concat().contains("zombie"), "{}", record.stderr());
+    // It stays a zombie until the test ends.
+    process.signal(Signal::KILL);
+    assert!(record.wait().success());
 }
 
 #[test]

@@ -1,7 +1,12 @@
 //! Readings of what processes, and the machine, are using.
 
-use super::{kernel, proc};
-use crate::{event::value::Value, sources::system::Gauge};
+use procfs::{Current, CurrentSI, KernelStats, Meminfo, process::Process};
+
+use super::kernel;
+use crate::{
+    event::value::Value,
+    sources::{process_status, system::Gauge},
+};
 
 pub(super) type Reading = (Gauge, Value<'static>);
 
@@ -18,34 +23,37 @@ impl Share {
     }
 }
 
-fn first(path: &str, key: &str, unit: u64) -> Option<Value<'static>> {
-    Some(Value::Unsigned(proc::numbers(path, key).first()? * unit))
-}
-
 pub(super) fn of_process(
     pid: u32,
     live_tid: u32,
     cpu: &mut Share,
     now_ns: u64,
 ) -> impl Iterator<Item = Reading> + use<> {
-    let io = format!("/proc/{pid}/io");
+    let resident_kib = process_status::read(live_tid).and_then(|status| status.vmrss);
+    let io = Process::new(pid.cast_signed()).and_then(|process| process.io()).ok();
     let readings = [
         (Gauge::Cpu, kernel::cpu_time_ns(pid).and_then(|ns| cpu.percent(ns, now_ns))),
-        (Gauge::Resident, first(&format!("/proc/{live_tid}/status"), "VmRSS:", 1024)),
-        (Gauge::Read, first(&io, "rchar:", 1)),
-        (Gauge::Written, first(&io, "wchar:", 1)),
+        (Gauge::Resident, resident_kib.map(|kib| Value::Unsigned(kib * 1024))),
+        (Gauge::Read, io.map(|io| Value::Unsigned(io.rchar))),
+        (Gauge::Written, io.map(|io| Value::Unsigned(io.wchar))),
     ];
     readings.into_iter().filter_map(|(gauge, value)| Some((gauge, value?)))
 }
 
 pub(super) fn of_machine(cpu: &mut Share) -> impl Iterator<Item = Reading> + use<> {
-    // Guests' time comes after the first eight, and is in them already.
-    let ticks = proc::numbers("/proc/stat", "cpu ");
-    let (all, idle) =
-        (ticks.iter().take(8).sum::<u64>(), ticks.iter().skip(3).take(2).sum::<u64>());
+    let available_bytes = Meminfo::current().ok().and_then(|memory| memory.mem_available);
     let readings = [
-        (Gauge::SystemCpu, cpu.percent(all - idle, all)),
-        (Gauge::SystemMemory, first("/proc/meminfo", "MemAvailable:", 1024)),
+        (Gauge::SystemCpu, machine_cpu_percent(cpu)),
+        (Gauge::SystemMemory, available_bytes.map(Value::Unsigned)),
     ];
     readings.into_iter().filter_map(|(gauge, value)| Some((gauge, value?)))
+}
+
+fn machine_cpu_percent(cpu: &mut Share) -> Option<Value<'static>> {
+    let ticks = KernelStats::current().ok()?.total;
+    let interrupted: u64 = [ticks.irq, ticks.softirq, ticks.steal].into_iter().flatten().sum();
+    // Guests' time is left out, because `user` and `nice` already include it.
+    let busy = ticks.user + ticks.nice + ticks.system + interrupted;
+    let idle = ticks.idle + ticks.iowait.unwrap_or(0);
+    cpu.percent(busy, busy + idle)
 }

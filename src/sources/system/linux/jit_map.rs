@@ -7,7 +7,7 @@ use std::{
     os::unix::fs::OpenOptionsExt,
 };
 
-use super::proc;
+use crate::sources::process_status;
 
 const MAX_LINE_BYTES: u64 = 64 << 10;
 const MAX_ENTRIES: usize = 1 << 20;
@@ -51,12 +51,15 @@ fn parse(line: &str) -> Option<(u64, (u64, String))> {
 
 /// In a container it has another `/tmp`, and knows itself by another pid.
 fn open(pid: u32) -> Option<File> {
-    let own_pid =
-        proc::numbers(&format!("/proc/{pid}/status"), "NSpid:").pop().unwrap_or(pid.into());
+    let pid_in_namespace = process_status::read(pid).and_then(|status| status.nspid?.pop());
+    let own_pid = pid_in_namespace.map_or(pid, i32::cast_unsigned);
     let paths =
         [format!("/proc/{pid}/root/tmp/perf-{own_pid}.map"), format!("/tmp/perf-{pid}.map")];
     let open = |path| {
         File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()
     };
-    paths.into_iter().filter_map(open).find(|file| file.metadata().is_ok_and(|it| it.is_file()))
+    paths
+        .into_iter()
+        .filter_map(open)
+        .find(|file| file.metadata().is_ok_and(|metadata| metadata.is_file()))
 }

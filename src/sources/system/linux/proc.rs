@@ -2,86 +2,79 @@
 
 use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt};
 
+use procfs::process::{self, Process};
+
 use super::record::Mapping;
+use crate::sources::process_status;
 
 pub(super) struct Status {
     pub name: String,
     pub state: char,
-    pub parent: u32,
-}
-
-fn read(path: &str) -> String {
-    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into()
-}
-
-fn numbers_in(folder: &str) -> Vec<u32> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
 pub(super) fn threads(pid: u32) -> Vec<u32> {
-    numbers_in(&format!("/proc/{pid}/task"))
+    let tasks = Process::new(pid.cast_signed()).and_then(|process| process.tasks());
+    tasks.into_iter().flatten().flatten().map(|task| task.tid.cast_unsigned()).collect()
 }
 
 pub(super) fn open_descriptors() -> usize {
-    numbers_in("/proc/self/fd").len()
+    Process::myself().and_then(|process| process.fd_count()).unwrap_or(0)
 }
 
 pub(super) fn status(pid: u32, tid: u32) -> Option<Status> {
-    let stat = read(&format!("/proc/{pid}/task/{tid}/stat"));
-    let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-    let parent = rest.split(' ').nth(1)?.parse().ok()?;
-    Some(Status { name: name.into(), state: rest.chars().next()?, parent })
+    let process = Process::new(pid.cast_signed()).ok()?;
+    let stat = process.task_from_tid(tid.cast_signed()).ok()?.stat().ok()?;
+    Some(Status { name: stat.comm, state: stat.state })
 }
 
 /// Each process, and its parent.
 pub(super) fn parents() -> Vec<(u32, u32)> {
-    numbers_in("/proc")
-        .into_iter()
-        .filter_map(|pid| Some((pid, status(pid, pid)?.parent)))
-        .collect()
+    let processes = process::all_processes().into_iter().flatten().flatten();
+    // The main thread's own file is read, because the process's sums the times of every thread.
+    let stats = processes.filter_map(|process| process.task_main_thread().ok()?.stat().ok());
+    stats.map(|stat| (stat.pid.cast_unsigned(), stat.ppid.cast_unsigned())).collect()
 }
 
+/// `procfs` is not used here: it gives no mappings at all if one path is not UTF-8, trims spaces
+/// from the end of a path, and panics on a short path that begins with `/SYSV`.
 pub(super) fn code_mappings(pid: u32) -> Vec<Mapping> {
-    let parse = |line: &[u8]| {
-        let mut columns = line.splitn(6, |&byte| byte == b' ');
-        let [range, permissions, offset, _, inode] =
-            [(); 5].map(|()| str::from_utf8(columns.next()?).ok());
-        let (hex, (start, end)) =
-            (|text| u64::from_str_radix(text, 16).ok(), range?.split_once('-')?);
-        let path = OsStr::from_bytes(columns.next().unwrap_or_default().trim_ascii_start()).into();
-        let (start, end, file_offset, inode) =
-            (hex(start)?, hex(end)?, hex(offset?)?, inode?.parse().ok()?);
-        permissions?.contains('x').then_some(Mapping { start, end, file_offset, inode, path })
-    };
-    fs::read(format!("/proc/{pid}/maps"))
-        .unwrap_or_default()
-        .split(|&byte| byte == b'\n')
-        .filter_map(parse)
-        .collect()
+    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    maps.split(|&byte| byte == b'\n').filter_map(parse_code_mapping).collect()
 }
 
-/// The numbers on the line that begins with `key`.
-pub(super) fn numbers(path: &str, key: &str) -> Vec<u64> {
-    let text = read(path);
-    let line = text.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
-    line.split_whitespace().map_while(|word| word.parse().ok()).collect()
+fn parse_code_mapping(line: &[u8]) -> Option<Mapping> {
+    let hex = |text| u64::from_str_radix(text, 16).ok();
+    let mut columns = line.splitn(6, |&byte| byte == b' ');
+    let mut next_text = || str::from_utf8(columns.next()?).ok();
+    let (start, end) = next_text()?.split_once('-')?;
+    let is_executable = next_text()?.contains('x');
+    let file_offset = hex(next_text()?)?;
+    let _device = next_text()?;
+    let inode = next_text()?.parse().ok()?;
+    let path = OsStr::from_bytes(columns.next().unwrap_or_default().trim_ascii_start()).into();
+    is_executable.then_some(Mapping {
+        start: hex(start)?,
+        end: hex(end)?,
+        file_offset,
+        inode,
+        path,
+    })
 }
 
-/// The ids of the CPUs that are online.
+/// The ids of the CPUs that are online. `procfs` gives only their count, and the ids may have gaps.
 pub(super) fn cpus() -> Vec<u32> {
-    let stat = read("/proc/stat");
+    let stat = fs::read_to_string("/proc/stat").unwrap_or_default();
     stat.lines()
         .filter_map(|line| line.strip_prefix("cpu")?.split(' ').next()?.parse().ok())
         .collect()
 }
 
 pub(super) fn paranoia() -> Option<i32> {
-    read("/proc/sys/kernel/perf_event_paranoid").trim().parse().ok()
+    fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok()?.trim().parse().ok()
 }
 
 /// Whether it is running, with other rights than its user's.
 pub(super) fn is_privileged(pid: u32) -> bool {
-    let differs = |key| matches!(numbers(&format!("/proc/{pid}/status"), key)[..], [real, effective, ..] if real != effective);
-    differs("Uid:") || differs("Gid:")
+    process_status::read(pid)
+        .is_some_and(|status| status.ruid != status.euid || status.rgid != status.egid)
 }
