@@ -2,10 +2,39 @@
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf};
 
-use perf_event_open_sys::bindings as sys;
+use byteorder::NativeEndian;
+use linux_perf_event_reader::{
+    BranchSampleFormat, ContextSwitchRecord, CpuMode, Endianness, EventRecord, Mmap2FileId,
+    Mmap2Record, PerfEventHeader, RawEventRecord, ReadFormat, RecordIdParseInfo, RecordParseInfo,
+    RecordType, SampleFormat, SampleRecord, TaskWasPreempted,
+    constants::PERF_RECORD_MISC_MMAP_BUILD_ID,
+};
 
 use super::unwind::REGISTER_MASK;
 use crate::sources::system::State;
+
+/// It must agree with the attributes that [`kernel`](super::kernel) opens events with.
+const LAYOUT: RecordParseInfo = RecordParseInfo {
+    endian: Endianness::NATIVE,
+    sample_format: SampleFormat::TID
+        .union(SampleFormat::TIME)
+        .union(SampleFormat::REGS_USER)
+        .union(SampleFormat::STACK_USER),
+    sample_regs_user: REGISTER_MASK,
+    user_regs_count: REGISTER_MASK.count_ones() as u8,
+    // The pid, the tid and the time take 16 bytes. They begin a sample and end any other record.
+    common_data_offset_from_end: Some(16),
+    sample_record_time_offset_from_start: Some(8),
+    nonsample_record_time_offset_from_end: Some(8),
+    branch_sample_format: BranchSampleFormat::empty(),
+    read_format: ReadFormat::empty(),
+    sample_regs_intr: 0,
+    intr_regs_count: 0,
+    id_parse_info: RecordIdParseInfo {
+        nonsample_record_id_offset_from_end: None,
+        sample_record_id_offset_from_start: None,
+    },
+};
 
 pub(super) struct Record {
     pub pid: u32,
@@ -42,77 +71,83 @@ pub(super) struct Mapping {
     pub path: PathBuf,
 }
 
-struct Fields<'a>(&'a [u8]);
-
-impl Fields<'_> {
-    fn take<const N: usize>(&mut self) -> Option<[u8; N]> {
-        self.0.split_off(..N)?.try_into().ok()
-    }
-
-    fn u32(&mut self) -> Option<u32> {
-        self.take().map(u32::from_ne_bytes)
-    }
-
-    fn u64(&mut self) -> Option<u64> {
-        self.take().map(u64::from_ne_bytes)
-    }
-
-    fn text(&self) -> &OsStr {
-        OsStr::from_bytes(self.0.split(|&byte| byte == 0).next().unwrap_or_default())
+impl Record {
+    pub fn parse(mut bytes: &[u8]) -> Option<Self> {
+        let header = PerfEventHeader::parse::<_, NativeEndian>(&mut bytes).ok()?;
+        let record_type = RecordType(header.type_);
+        let flags = match record_type {
+            // We never ask for build ids, but the kernel can leave this flag set when another
+            // profiler does. The library would read the device as a build id, and could panic.
+            RecordType::MMAP2 => header.misc & !PERF_RECORD_MISC_MMAP_BUILD_ID,
+            _ => header.misc,
+        };
+        let raw = RawEventRecord::new(record_type, flags, bytes.into(), LAYOUT);
+        let common = raw.common_data().ok()?;
+        let event = raw.parse().ok()?;
+        // The common ids are the running thread's, but these records may be about another thread.
+        let (pid, tid) = match &event {
+            EventRecord::Comm(comm) => (comm.pid, comm.tid),
+            EventRecord::Fork(task) | EventRecord::Exit(task) => (task.pid, task.tid),
+            _ => (common.pid?, common.tid?),
+        };
+        let body = Body::of(event)?;
+        Some(Self {
+            pid: pid.cast_unsigned(),
+            tid: tid.cast_unsigned(),
+            ns: common.timestamp?,
+            body,
+        })
     }
 }
 
-impl Record {
-    pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let mut fields = Fields(bytes);
-        let (kind, flags, _) =
-            (fields.u32()?, u32::from(u16::from_ne_bytes(fields.take()?)), fields.take::<2>()?);
-        // A sample says whose it is first, and any other record last.
-        let mut whose = Fields(match kind {
-            sys::PERF_RECORD_SAMPLE => fields.0.split_off(..16)?,
-            _ => fields.0.split_off(fields.0.len().checked_sub(16)?..)?,
-        });
-        let (mut pid, mut tid, ns) = (whose.u32()?, whose.u32()?, whose.u64()?);
-        let body = match kind {
-            sys::PERF_RECORD_SAMPLE => {
-                let count = if fields.u64()? == 0 { 0 } else { REGISTER_MASK.count_ones() };
-                let registers = (0..count).map(|_| fields.u64()).collect::<Option<_>>()?;
-                let room = fields.u64()? as usize;
-                let stack = fields.0.split_off(..room)?;
-                let stack = stack.get(..fields.u64().unwrap_or(0) as usize)?.to_vec();
-                let is_in_kernel =
-                    flags & sys::PERF_RECORD_MISC_CPUMODE_MASK == sys::PERF_RECORD_MISC_KERNEL;
-                Body::Sample(Sample { is_in_kernel, registers, stack })
-            }
-            sys::PERF_RECORD_SWITCH => Body::Switch(match flags {
-                _ if flags & sys::PERF_RECORD_MISC_SWITCH_OUT_PREEMPT != 0 => State::Preempted,
-                _ if flags & sys::PERF_RECORD_MISC_SWITCH_OUT != 0 => State::Asleep,
-                _ => State::Running,
-            }),
-            sys::PERF_RECORD_MMAP2 => {
-                let [_, start, len, file_offset, _, inode, _, _] =
-                    [(); 8].map(|()| fields.u64().unwrap_or(0));
-                let (end, path) = (start.saturating_add(len), fields.text().into());
-                Body::Map(Mapping { start, end, file_offset, inode, path })
-            }
-            sys::PERF_RECORD_COMM => {
-                (pid, tid) = (fields.u32()?, fields.u32()?);
-                let is_exec = flags & sys::PERF_RECORD_MISC_COMM_EXEC != 0;
-                Body::Rename { name: fields.text().to_string_lossy().into(), is_exec }
-            }
-            sys::PERF_RECORD_FORK | sys::PERF_RECORD_EXIT => {
-                let (parent_pid, parent_tid);
-                [pid, parent_pid, tid, parent_tid] =
-                    [fields.u32()?, fields.u32()?, fields.u32()?, fields.u32()?];
-                if kind == sys::PERF_RECORD_EXIT {
-                    Body::Exit
-                } else {
-                    Body::Start { parent_pid, parent_tid }
+impl Body {
+    fn of(event: EventRecord) -> Option<Self> {
+        Some(match event {
+            EventRecord::Sample(sample) => Self::Sample(Sample::of(sample)?),
+            EventRecord::ContextSwitch(switch) => Self::Switch(match switch {
+                ContextSwitchRecord::In { .. } => State::Running,
+                ContextSwitchRecord::Out { preempted: TaskWasPreempted::Yes, .. } => {
+                    State::Preempted
                 }
-            }
-            sys::PERF_RECORD_LOST => Body::Lost(fields.u64().and_then(|_| fields.u64())?),
+                ContextSwitchRecord::Out { .. } => State::Asleep,
+            }),
+            EventRecord::Mmap2(map) => Self::Map(Mapping::of(map)?),
+            EventRecord::Comm(comm) => Self::Rename {
+                name: String::from_utf8_lossy(&comm.name.as_slice()).into(),
+                is_exec: comm.is_execve,
+            },
+            EventRecord::Fork(task) => Self::Start {
+                parent_pid: task.ppid.cast_unsigned(),
+                parent_tid: task.ptid.cast_unsigned(),
+            },
+            EventRecord::Exit(_) => Self::Exit,
+            EventRecord::Lost(lost) => Self::Lost(lost.count),
             _ => return None,
+        })
+    }
+}
+
+impl Sample {
+    fn of(sample: SampleRecord) -> Option<Self> {
+        let registers = match sample.user_regs {
+            Some(registers) => (0..u64::BITS).filter_map(|bit| registers.get(bit.into())).collect(),
+            None => Vec::new(),
         };
-        Some(Self { pid, tid, ns, body })
+        let (stack, used_bytes) = sample.user_stack?;
+        let stack = stack.as_slice().get(..used_bytes as usize)?.to_vec();
+        Some(Self { is_in_kernel: sample.cpu_mode == CpuMode::Kernel, registers, stack })
+    }
+}
+
+impl Mapping {
+    fn of(map: Mmap2Record) -> Option<Self> {
+        let Mmap2FileId::InodeAndVersion(file) = map.file_id else { return None };
+        Some(Self {
+            start: map.address,
+            end: map.address.saturating_add(map.length),
+            file_offset: map.page_offset,
+            inode: file.inode,
+            path: OsStr::from_bytes(&map.path.as_slice()).into(),
+        })
     }
 }
