@@ -10,12 +10,15 @@ use std::{
 };
 
 use framehop::{ExplicitModuleSectionInfo, Module, Unwinder as _};
+use gimli::{BaseAddresses, EhFrame, EhFrameHdr, NativeEndian, UnwindSection};
 use object::{Object, ObjectSection, ObjectSegment, ReadCache, read::elf::ElfFile64};
 
 use super::{proc, record::Mapping, unwind::Unwinder};
 
 const VDSO: &str = "[vdso]";
 const DELETED: &str = " (deleted)";
+/// Only 64-bit files are read.
+const ADDRESS_BYTES: u8 = 8;
 
 pub(super) struct Binary {
     pub path: String,
@@ -90,10 +93,7 @@ impl Contents {
             debug_frame: data(".debug_frame"),
             ..Default::default()
         };
-        let addresses =
-            [".eh_frame_hdr", ".eh_frame"].map(|name| range(name).map_or(0, |it| it.start));
-        let tables = sections.eh_frame_hdr.as_deref().zip(sections.eh_frame.as_deref());
-        let functions = tables.map(|tables| functions(tables, addresses)).unwrap_or_default();
+        let functions = function_ranges(&sections).unwrap_or_default();
         let debug_sections = ExplicitModuleSectionInfo {
             debug_frame: sections.debug_frame.clone(),
             ..Default::default()
@@ -134,19 +134,23 @@ fn version(file: &File) -> Option<(u64, i64, i64)> {
     file.metadata().ok().map(|it| (it.size(), it.mtime(), it.mtime_nsec()))
 }
 
-/// From `.eh_frame_hdr` and `.eh_frame`, in the encoding that every linker uses.
-fn functions((index, frames): (&[u8], &[u8]), [index_at, frames_at]: [u64; 2]) -> Vec<Range<u64>> {
-    let [1, 0x1b, 0x03, 0x3b, _, _, _, _, _, _, _, _, entries @ ..] = index else {
-        return Vec::new();
-    };
-    let address = |offset| index_at.wrapping_add_signed(i32::from_ne_bytes(offset).into());
-    let function = |&[start, entry]: &[[u8; 4]; 2]| {
-        // An entry has its own length, a link, the function's start, and then the function's length.
-        let entry = frames.get(address(entry).wrapping_sub(frames_at) as usize..)?;
-        let len = u32::from_ne_bytes(*entry.get(12..)?.first_chunk()?);
-        Some(address(start)..address(start).saturating_add(len.into()))
-    };
-    entries.as_chunks().0.as_chunks().0.iter().filter_map(function).collect()
+/// They are in order, because `.eh_frame_hdr` is sorted. Only `.eh_frame` has their lengths.
+fn function_ranges(sections: &ExplicitModuleSectionInfo<Arc<[u8]>>) -> Option<Vec<Range<u64>>> {
+    let frames_address = sections.eh_frame_svma.as_ref()?.start;
+    let index_address = sections.eh_frame_hdr_svma.as_ref()?.start;
+    let bases =
+        BaseAddresses::default().set_eh_frame(frames_address).set_eh_frame_hdr(index_address);
+    let frames = EhFrame::new(sections.eh_frame.as_deref()?, NativeEndian);
+    let index = EhFrameHdr::new(sections.eh_frame_hdr.as_deref()?, NativeEndian);
+    let index = index.parse(&bases, ADDRESS_BYTES).ok()?;
+    let table = index.table()?;
+    let rows = table.iter(&bases).map_while(Result::ok);
+    let ranges = rows.filter_map(|(_, entry_pointer)| {
+        let offset = table.pointer_to_offset(entry_pointer).ok()?;
+        let entry = frames.fde_from_offset(&bases, offset, EhFrame::cie_from_offset).ok()?;
+        Some(entry.initial_address()..entry.end_address())
+    });
+    Some(ranges.collect())
 }
 
 /// The process may be in a container, or gone, and its file replaced.
