@@ -15,7 +15,8 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::IgnoredAny;
 
 use crate::{
-    collector::{Collector, SessionConfig, Trace},
+    analysis::summary::Summary,
+    collector::{Collector, SessionConfig},
     event::{
         catalog::Catalog,
         category_filter::CategoryFilter,
@@ -23,7 +24,9 @@ use crate::{
         memory_dump::{DumpReply, DumpRequest},
         site::Site,
     },
-    formats::{Encoding, Format, Output, json::Flavor, summary::Summary},
+    formats::{Encoding, Format, Output, json::Flavor},
+    import::{self, Archive, Pids, otlp::ExportRequest},
+    model::Trace,
     probe::{
         link::wire,
         names::Entry,
@@ -32,10 +35,9 @@ use crate::{
     },
     schema::json,
     sources::{
-        feed::Pids,
-        otlp::{ExportRequest, Services},
+        otlp::Services,
         probe::{ProbeControl, ProbeSource, remote},
-        trace_event::{self, Archive, JsonFeed, Origin},
+        script::JsonFeed,
     },
 };
 
@@ -56,6 +58,7 @@ pub fn run(target: &str, input: &[u8]) {
         "handshake" => handshake(input),
         "trace_event" => trace_event(input),
         "otlp" => otlp(input, &text),
+        "perfetto" | "fxt" | "cpuprofile" => file(input, Archive::default()),
         _ => panic!("there is no target {target:?}"),
     }
 }
@@ -68,7 +71,6 @@ fn filter(text: &str) {
     assert_eq!(filter.to_lists(), twice.to_lists());
 }
 
-/// Whatever `feed` does, every format can be written, and JSON is JSON.
 fn record<T>(feed: impl FnOnce(&Collector) -> T) {
     static COLLECTOR: LazyLock<Collector> = LazyLock::new(Collector::default);
     let config = SessionConfig {
@@ -81,19 +83,23 @@ fn record<T>(feed: impl FnOnce(&Collector) -> T) {
     write_all(&[session.stop()]);
 }
 
+/// Whatever a trace holds, every format can be written, JSON is JSON, and each can be read back.
 fn write_all(parts: &[Trace]) {
     for format in
         [Format::Json(Flavor::Standard), Format::Json(Flavor::DevTools), Format::Proto, Format::Fxt]
     {
-        let (encoding, mut bytes) = (Encoding { format, gzip: false }, Vec::new());
+        let encoding = Encoding { format, gzip: false };
+        let mut bytes = Vec::new();
         encoding.write(&mut parts.iter().cloned(), &mut bytes).unwrap();
         if encoding.is_text() {
             serde_json::from_str::<IgnoredAny>(str::from_utf8(&bytes).unwrap()).unwrap();
         }
+        let tally = import::files::read("output", &bytes[..], &mut Archive::default()).unwrap();
+        assert_eq!(tally.cut_offset, None, "{format:?}");
     }
     let mut summary = Summary::default();
     parts.iter().for_each(|part| summary.add(part));
-    summary.into_tables();
+    assert_eq!(summary.into_tables().error, None);
 }
 
 impl Output for Vec<u8> {
@@ -169,28 +175,30 @@ fn handshake(input: &[u8]) {
     });
 }
 
-fn trace_event(input: &[u8]) {
+/// The format is found by content, so the targets that call this differ only in their seeds.
+fn file(input: &[u8], mut archive: Archive) {
     // A compressed input may be of any size.
-    let Ok(mut text) = trace_event::open(input) else { return };
-    let mut input = Vec::new();
-    _ = io::copy(&mut io::Read::take(&mut text, 1 << 16), &mut input);
-    for origin in [Origin::File, Origin::Browser] {
-        let mut archive = Archive::new(origin);
-        if archive.read(&input[..]).is_ok_and(|tally| tally.accepted > 0) {
-            trace_event::replay(archive.sort().unwrap(), drop, |parts| {
-                write_all(&Vec::from_iter(parts))
-            })
-            .unwrap();
-        }
+    let Ok(input) = import::input::decompress(input) else { return };
+    if import::files::read("input", io::Read::take(input.bytes, 1 << 16), &mut archive).is_ok() {
+        let mut playback = archive.play().unwrap();
+        write_all(&Vec::from_iter(std::iter::from_fn(|| playback.next_part().unwrap())));
     }
+}
+
+fn trace_event(input: &[u8]) {
+    file(input, Archive::default());
+    file(input, Archive::for_browser());
     record(|collector| {
         let mut feed = JsonFeed::join(collector, &Pids::default(), "json", None).unwrap();
-        input.split(|&byte| byte == b'\n').for_each(|message| drop(feed.read(message)));
+        String::from_utf8_lossy(input)
+            .lines()
+            .for_each(|message| drop(feed.read(message.as_bytes())));
         feed
     });
 }
 
 fn otlp(input: &[u8], text: &str) {
+    file(input, Archive::default());
     if let Some(request) = json::parse(text).ok().or_else(|| ExportRequest::decode(input).ok()) {
         record(|collector| {
             let mut services = Services::new(collector.clone(), Pids::default());
@@ -203,7 +211,7 @@ fn otlp(input: &[u8], text: &str) {
 #[test]
 fn every_kept_input_passes() {
     let folders = Vec::from_iter(std::fs::read_dir("fixtures/fuzz").unwrap().flatten());
-    assert_eq!(folders.len(), 8);
+    assert_eq!(folders.len(), 11);
     for folder in folders {
         for input in std::fs::read_dir(folder.path()).unwrap().flatten() {
             println!("{}", input.path().display());

@@ -24,6 +24,10 @@
 mod event;
 mod probe;
 
+#[cfg(feature = "server")]
+mod analysis;
+#[cfg(feature = "server")]
+mod bounded;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod cli;
 #[cfg(feature = "server")]
@@ -38,6 +42,10 @@ mod formats;
 #[doc(hidden)]
 pub mod fuzz;
 #[cfg(feature = "server")]
+mod import;
+#[cfg(feature = "server")]
+mod model;
+#[cfg(feature = "server")]
 mod recording;
 #[cfg(feature = "server")]
 mod schema;
@@ -45,8 +53,6 @@ mod schema;
 mod server;
 #[cfg(feature = "server")]
 mod sources;
-#[cfg(feature = "server")]
-mod timeline;
 
 #[cfg(feature = "server")]
 pub use embedded::{ServeError, Server, serve, serve_with_token};

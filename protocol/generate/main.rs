@@ -20,6 +20,9 @@ const BOXED_FIELDS: [&str; 7] = [
     ".perfetto.protos.DebugAnnotation.nested_value",
 ];
 
+/// A trace is read a packet at a time, and the other two are only written.
+const NEVER_DECODED: [&str; 3] = ["Trace", "TrackEventDescriptor", "TrackEventCategory"];
+
 fn main() -> Result<(), Box<dyn Error>> {
     let mut schema = protox::compile(["perfetto.proto"], ["protocol"])?.file.remove(0);
     schema.source_code_info = None;
@@ -47,6 +50,7 @@ fn write_field_numbers(message: &DescriptorProto, out: &mut String) -> std::fmt:
 }
 
 fn structs(mut schema: FileDescriptorProto) -> Result<String, Box<dyn Error>> {
+    schema.message_type.retain(|message| !NEVER_DECODED.contains(&message.name()));
     for message in &mut schema.message_type {
         if !message.name().ends_with("Config") {
             keep_text_as_bytes(message);

@@ -1,11 +1,13 @@
 //! `--budget 'NAME:p95<20ms'`: a limit that a span's figures must keep to.
+//!
+//! NAME is a span's name, or else `CATEGORY::NAME`.
 
 use std::str::FromStr;
 
 use serde::Serialize;
 
 use super::units;
-use crate::formats::summary::Row;
+use crate::analysis::summary::{MAX_NAMES, Row, Tables};
 
 type Statistic = (&'static str, fn(&Row) -> u64);
 
@@ -51,7 +53,10 @@ impl FromStr for Budget {
             parts.ok_or("expected NAME:STATISTIC<LIMIT, such as 'checkout:p95<20ms'")?;
         let Some(&statistic) = STATISTICS.iter().find(|statistic| statistic.0 == name.trim())
         else {
-            return Err(format!("{name:?} is not one of {}", STATISTICS.map(|it| it.0).join(", ")));
+            return Err(format!(
+                "{name:?} is not one of {}",
+                STATISTICS.map(|(name, _)| name).join(", ")
+            ));
         };
         let (limit, slack) =
             limit.strip_prefix('=').map_or((limit.trim(), 0), |limit| (limit.trim(), 1));
@@ -71,17 +76,36 @@ impl FromStr for Budget {
 }
 
 impl Budget {
-    /// What was lost may have been the slow ones, so a trace that is not whole proves nothing.
-    pub fn judge(&self, rows: &[Row], is_whole: bool) -> Verdict {
-        let (passed, reason) = match rows.iter().find(|row| row.name == self.span) {
-            _ if !is_whole => (false, "the trace has losses".into()),
-            None => (false, "that span never ran".into()),
-            Some(row) => (
-                self.statistic.1(row) < self.ceiling,
-                format!("{} is {}", self.statistic.0, show(self.statistic, row)),
+    /// What was lost may have been the slow spans, so an incomplete trace proves nothing.
+    pub fn judge(&self, tables: &Tables, is_complete: bool) -> Verdict {
+        let (passed, reason) = match (self.row_in(&tables.spans), &tables.error) {
+            _ if !is_complete => (false, "the trace has losses".into()),
+            (_, Some(error)) => (false, error.clone()),
+            (Some(row), None) => (self.statistic.1(row) < self.ceiling, self.describe(row)),
+            (None, None) if tables.spans.iter().any(Row::is_overflow) => (
+                false,
+                format!(
+                    "the trace has more names than the limit of {MAX_NAMES}, and that one has no row"
+                ),
             ),
+            (None, None) => (false, "that span never ran".into()),
         };
         Verdict { budget: self.text.clone(), passed, reason }
+    }
+
+    fn row_in<'a>(&self, rows: &'a [Row]) -> Option<&'a Row> {
+        let by_name = rows.iter().find(|row| row.name == self.span);
+        by_name.or_else(|| {
+            rows.iter().flat_map(Row::categories).find(|row| row.qualified_name() == self.span)
+        })
+    }
+
+    fn describe(&self, row: &Row) -> String {
+        let figure = format!("{} is {}", self.statistic.0, show(self.statistic, row));
+        match row.unfinished {
+            0 => figure,
+            unfinished => format!("{figure}, but {unfinished} of the {} had not ended", row.count),
+        }
     }
 }
 
@@ -91,10 +115,11 @@ mod tests {
 
     #[test]
     fn a_budget_passes_only_on_evidence() {
-        let rows =
-            [Row { name: "db::get<T>".into(), count: 3, p95_ns: 20_000_000, ..Row::default() }];
-        let passes =
-            |text: &str, is_whole| text.parse::<Budget>().unwrap().judge(&rows, is_whole).passed;
+        let row = Row { name: "db::get<T>".into(), count: 3, p95_ns: 20_000_000, ..Row::default() };
+        let tables = Tables { spans: vec![row], ..Tables::default() };
+        let passes = |text: &str, is_complete| {
+            text.parse::<Budget>().unwrap().judge(&tables, is_complete).passed
+        };
         for rule in ["p95<21ms", "p95<=20ms", " p95 < 0.0201s ", "p95<20001us", "count<4"] {
             assert!(passes(&format!("db::get<T>:{rule}"), true), "{rule}");
         }

@@ -1,9 +1,11 @@
-//! `convert` and `summary`: commands that read Trace Event JSON files.
+//! `convert` and `summary`: commands that read trace files.
 
 use std::{
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
+    sync::mpsc,
+    thread,
 };
 
 use clap::Args;
@@ -11,17 +13,18 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{Result, Status, say, summary::SummaryArguments, table::escape, units};
 use crate::{
-    formats::{Format, json::Flavor, summary::Summary},
+    analysis::summary::Summary,
+    formats::{Format, json::Flavor},
+    import::{self, Archive},
+    model::{Loss, Parts, Trace},
     recording::{Destination, Reach, TraceFile},
-    sources::trace_event::{self, Archive, Origin, Tally},
-    timeline::Parts,
 };
 
 const STDIN: &str = "-";
 
 #[derive(Args)]
 pub(super) struct Convert {
-    /// Trace Event JSON, compressed or not; - is standard input
+    /// Trace Event JSON, .pftrace, .fxt, OTLP or .cpuprofile, compressed or not; - is standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// The file to write: .json, .pftrace or .fxt, with or without .gz
@@ -34,7 +37,7 @@ pub(super) struct Convert {
 
 #[derive(Args)]
 pub(super) struct Summarise {
-    /// Trace Event JSON, compressed or not; - is standard input
+    /// Trace Event JSON, .pftrace, .fxt, OTLP or .cpuprofile, compressed or not; - is standard input
     input: PathBuf,
     /// The same as --summary json
     #[arg(long, conflicts_with = "summary")]
@@ -53,22 +56,29 @@ impl Convert {
         if !destination.path.parent().is_some_and(Path::is_dir) {
             return Err(format!("cannot write {}: its folder does not exist", self.output).into());
         }
-        if let Some(input) =
-            self.inputs.iter().find(|it| it.canonicalize().is_ok_and(|it| it == destination.path))
+        if let Some(input) = self
+            .inputs
+            .iter()
+            .find(|input| input.canonicalize().is_ok_and(|path| path == destination.path))
         {
             return Err(format!("{} is an input; write to another file", input.display()).into());
         }
-        let (archive, total) = read(&self.inputs)?;
-        let (path, file) = (destination.path.clone(), TraceFile::create(destination)?);
-        let (size, notices) = replay(archive, "Writing", |parts| file.write(parts))??;
-        notices.iter().for_each(|notice| say(format_args!("Notice: {notice}")));
-        let (size, events) = (units::size(size), total.accepted);
-        let rejected = if total.rejected > 0 {
-            format!(", and {} left out", total.rejected)
-        } else {
-            String::new()
+        let mut archive = match destination.encoding.format {
+            Format::Json(Flavor::DevTools) => Archive::for_possible_page(),
+            _ => Archive::default(),
         };
-        say(format_args!("Wrote {}: {size}, {events} events{rejected}", path.display()));
+        let mut rejected = 0;
+        for input in &self.inputs {
+            rejected += read(input, &mut archive)?;
+        }
+        let path = destination.path.clone();
+        let file = TraceFile::create(destination)?;
+        let (size, trace) = play(archive, "Writing", |parts| file.write(parts))??;
+        say_notices(&trace);
+        let (size, events) = (units::size(size), trace.event_count);
+        let left_out =
+            if rejected > 0 { format!(", and {rejected} left out") } else { String::new() };
+        say(format_args!("Wrote {}: {size}, {events} events{left_out}", path.display()));
         Ok(())
     }
 }
@@ -77,17 +87,27 @@ impl Summarise {
     pub fn run(self) -> Result<Status> {
         let arguments = self.summary.printed(self.json);
         arguments.check_file()?;
-        let (archive, total) = read(&[self.input])?;
+        let mut archive = Archive::default();
+        read(&self.input, &mut archive)?;
         let mut summary = Summary::default();
-        let last =
-            replay(archive, "Summing", |parts| parts.inspect(|part| summary.add(part)).last())?;
-        let is_whole = total.rejected == 0
-            && !total.admits_losses
-            && last.as_ref().is_some_and(|it| !it.has_losses());
-        last.iter().flat_map(|it| &it.notices).for_each(|it| say(format_args!("Notice: {it}")));
+        let last_part =
+            play(archive, "Summing", |parts| parts.inspect(|part| summary.add(part)).last())?;
+        let trace = last_part.unwrap_or_default();
+        say_notices(&trace);
         let tables = summary.into_tables();
-        let verdicts = arguments.judge(&tables.spans, is_whole);
-        arguments.print(&tables, &verdicts, true)
+        let verdicts = arguments.judge(&tables, trace.is_complete());
+        arguments.print(&tables, trace.is_complete(), &verdicts, true)
+    }
+}
+
+fn say_notices(trace: &Trace) {
+    trace.notices.iter().for_each(|notice| say(format_args!("Notice: {notice}")));
+    let mut losses = trace.losses.clone();
+    Loss::merge_processes(&mut losses);
+    for Loss { cause, category, count, .. } in losses.iter().filter(|loss| loss.count > 0) {
+        let category =
+            if category.is_empty() { String::new() } else { format!(" of category {category:?}") };
+        say(format_args!("Lost {count}{category}. {}", cause.explanation()));
     }
 }
 
@@ -101,35 +121,25 @@ fn progress(what: &str, bytes: Option<u64>) -> ProgressBar {
     bar.with_style(style).with_message(what.to_owned()).with_finish(ProgressFinish::AndClear)
 }
 
-fn read(inputs: &[PathBuf]) -> Result<(Archive, Tally)> {
-    let (mut archive, mut total) = (Archive::new(Origin::File), Tally::default());
-    for path in inputs {
-        let name = if path == STDIN { "standard input".into() } else { path.display().to_string() };
-        let cannot = |reason: &dyn ToString| format!("cannot read {name}: {}", reason.to_string());
-        let (input, bytes) = open(path).map_err(|error| cannot(&error))?;
-        archive.begin_trace(
-            &path
-                .file_name()
-                .filter(|_| path != STDIN)
-                .map_or("stdin".into(), |it| it.to_string_lossy()),
-        );
-        let tally =
-            archive.read(progress(&format!("Reading {}", escape(&name)), bytes).wrap_read(input));
-        let tally = tally.map_err(|reason| cannot(&reason))?;
+/// Returns how many of the file's events had to be left out.
+fn read(path: &Path, archive: &mut Archive) -> Result<u64> {
+    let name = if path == STDIN { "standard input".into() } else { path.display().to_string() };
+    let cannot = |reason: &dyn ToString| format!("cannot read {name}: {}", reason.to_string());
+    let (input, bytes) = open(path).map_err(|error| cannot(&error))?;
+    let input = progress(&format!("Reading {}", escape(&name)), bytes).wrap_read(input);
+    let file_name = path.file_name().filter(|_| path != STDIN);
+    let label = file_name.map_or("stdin".into(), |file_name| file_name.to_string_lossy());
+    let tally = import::files::read(&label, input, archive).map_err(|reason| cannot(&reason))?;
 
-        let more = (tally.more_warnings > 0).then(|| format!("and {} more", tally.more_warnings));
-        let none = (tally.accepted == 0).then(|| "it has no events".into());
-        for warning in tally.warnings.into_iter().chain(more).chain(none) {
-            say(format_args!("Warning: {name}: {warning}"));
-        }
-        if tally.accepted == 0 && tally.rejected > 0 {
-            return Err(cannot(&"none of its events is usable").into());
-        }
-        (total.accepted, total.rejected) =
-            (total.accepted + tally.accepted, total.rejected + tally.rejected);
-        total.admits_losses |= tally.admits_losses;
+    let more = (tally.more_warnings > 0).then(|| format!("and {} more", tally.more_warnings));
+    let none = (tally.accepted == 0).then(|| "it has no events".into());
+    for warning in tally.warnings.into_iter().chain(more).chain(none) {
+        say(format_args!("Warning: {name}: {warning}"));
     }
-    Ok((archive, total))
+    if tally.accepted == 0 && tally.rejected > 0 {
+        return Err(cannot(&"none of its events is usable").into());
+    }
+    Ok(tally.rejected)
 }
 
 /// With its size, if that is known.
@@ -142,8 +152,26 @@ fn open(path: &Path) -> io::Result<(Box<dyn Read>, Option<u64>)> {
     Ok((Box::new(file), metadata.is_file().then_some(metadata.len())))
 }
 
-fn replay<R>(archive: Archive, what: &str, consume: impl FnOnce(Parts) -> R) -> io::Result<R> {
-    let sorted = archive.sort()?;
-    let bar = progress(what, Some(sorted.bytes()));
-    trace_event::replay(sorted, move |bytes| bar.inc(bytes), consume)
+/// Gives `consume` the trace's parts, which another thread makes meanwhile. If they cannot all be
+/// made, the last that it gets is marked unfinished, and the result is an error.
+fn play<R>(archive: Archive, what: &str, consume: impl FnOnce(Parts) -> R) -> io::Result<R> {
+    const QUEUED_PARTS: usize = 4;
+    let mut playback = archive.play()?;
+    let bar = progress(what, Some(playback.item_count));
+    let (sender, parts) = mpsc::sync_channel(QUEUED_PARTS);
+    let send_parts = move || {
+        while let Some(part) =
+            playback.next_part().inspect_err(|_| _ = sender.send(Trace::default()))?
+        {
+            bar.set_position(playback.played_count);
+            if sender.send(part).is_err() {
+                break;
+            }
+        }
+        io::Result::Ok(())
+    };
+    let player = thread::Builder::new().spawn(send_parts)?;
+    let result = consume(&mut parts.into_iter());
+    player.join().map_err(|_| io::Error::other("the reader failed"))??;
+    Ok(result)
 }

@@ -154,7 +154,7 @@ fn ignores_hangup() -> bool {
 pub(crate) fn parse_values(text: &str) {
     text.parse::<budget::Budget>()
         .iter()
-        .for_each(|budget| drop(budget.judge(&[Default::default()], true)));
+        .for_each(|budget| drop(budget.judge(&Default::default(), true)));
     trigger::parse(text).iter().for_each(|trigger| drop(trigger::describe(trigger)));
     _ = (units::parse_seconds(text), text.parse::<crate::sources::attach::Address>());
 }

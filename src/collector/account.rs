@@ -5,12 +5,13 @@ use std::{collections::BTreeMap, sync::Arc};
 use foldhash::HashMap;
 
 use super::{
-    chunk::Chunk,
     config::SessionConfig,
-    loss::{Loss, LossCause},
     producer::{Arrival, Producer},
 };
-use crate::event::site::{Site, SiteId};
+use crate::{
+    event::site::{Site, SiteId},
+    model::{Chunk, Loss, LossCause},
+};
 
 /// What a session does with a call site's events.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +47,7 @@ impl Account {
     pub fn new(producer: &Producer) -> Self {
         let producer = Producer {
             arrival: producer.arrival,
+            kind: producer.kind,
             session: producer.session,
             ..Producer::new(producer.id, producer.pid)
         };

@@ -4,13 +4,11 @@
 
 use std::ops::Range;
 
-use super::{
-    chunk::{Chunk, MAX_CHUNK_WORDS},
-    event::Event,
-    session::Session,
-    source::Epoch,
+use super::{session::Session, source::Epoch};
+use crate::{
+    event::site::SiteId,
+    model::{Chunk, MAX_CHUNK_WORDS, StoredEvent},
 };
-use crate::event::site::SiteId;
 
 /// Less than this is not worth a chunk of its own.
 const MIN_SHARED_BYTES: usize = 4096;
@@ -35,7 +33,7 @@ impl Batch {
 
     /// If it gives `false`, the batch must be delivered before the event is.
     #[inline(always)]
-    pub fn push(&mut self, event: &Event, sessions: &[Session]) -> bool {
+    pub fn push(&mut self, event: &StoredEvent, sessions: &[Session]) -> bool {
         let fits = self.window_ns.contains(&event.start_ns)
             && self.chunk.has_room(Chunk::words_for(event))
             && (self.plain_site == Some(event.site) || self.check(event.site, sessions));

@@ -14,11 +14,8 @@
 
 use std::{collections::VecDeque, mem, sync::Arc};
 
-use super::{
-    chunk::{Chunk, MAX_CHUNK_WORDS, MAX_EVENT_WORDS},
-    event::Event,
-    source::Epoch,
-};
+use super::source::Epoch;
+use crate::model::{Chunk, MAX_CHUNK_WORDS, MAX_EVENT_WORDS, StoredEvent};
 
 /// A small buffer has this many chunks, so that an eviction takes only a small part of it.
 const MIN_CHUNKS: usize = 32;
@@ -47,7 +44,7 @@ impl Quota {
 
     /// Whether `event` would fit if nothing else were there.
     #[inline]
-    pub fn could_hold(&self, event: &Event) -> bool {
+    pub fn could_hold(&self, event: &StoredEvent) -> bool {
         Chunk::words_for(event) <= MAX_EVENT_WORDS.min(self.capacity_bytes / size_of::<u64>())
     }
 }
@@ -121,7 +118,7 @@ impl Buffer {
 
     /// Stores an event that the queue's quota [could hold](Quota::could_hold), however full it is.
     #[inline]
-    pub fn push(&mut self, queue: usize, event: &Event) {
+    pub fn push(&mut self, queue: usize, event: &StoredEvent) {
         let (queue, words) = (&mut self.queues[queue], Chunk::words_for(event));
         let quota = &mut self.quotas[queue.quota];
         if !queue.open.has_room(words) {

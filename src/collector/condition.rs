@@ -2,12 +2,9 @@
 
 use std::time::Duration;
 
-use super::event::{Event, Shape};
-use crate::event::{
-    args::{Arg, Args},
-    category_filter::METADATA,
-    site::Site,
-    value::Value,
+use crate::{
+    event::{category_filter::METADATA, site::Site},
+    model::{Body, StoredEvent, Value},
 };
 
 pub(super) const PROCESS_ENDED: &str = "process_ended";
@@ -33,16 +30,19 @@ impl Condition {
         }
     }
 
-    pub(super) fn is_met_by(&self, event: &Event, site: &Site) -> bool {
-        self.concerns(site)
-            && match (self, event.shape, Args(event.args).next()) {
-                (Self::Alert(wanted), _, Some(Arg::Field(_, Value::Str(name)))) => name == wanted,
-                (Self::Crash, _, Some(Arg::Field(_, Value::Bool(has_crashed)))) => has_crashed,
-                (Self::SlowSpan { name, limit }, Shape::Span { duration_ns, .. }, first) => {
-                    Duration::from_nanos(duration_ns) > *limit
-                        && (site.name == *name || first == Some(Arg::Name(name)))
-                }
-                _ => false,
+    pub(super) fn is_met_by(&self, event: &StoredEvent, site: &Site) -> bool {
+        if !self.concerns(site) {
+            return false;
+        }
+        let first_value = || event.annotations.fields(site).next().map(|(_, value)| value);
+        match (self, event.body) {
+            (Self::Alert(name), _) => first_value() == Some(Value::Str(name)),
+            (Self::Crash, _) => first_value() == Some(Value::Bool(true)),
+            (Self::SlowSpan { name, limit }, Body::Span(span)) => {
+                let has_name = site.name == *name || event.annotations.name() == Some(name);
+                has_name && Duration::from_nanos(span.duration_ns) > *limit
             }
+            (Self::SlowSpan { .. }, _) => false,
+        }
     }
 }

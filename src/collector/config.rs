@@ -2,8 +2,11 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use super::{condition::Condition, producer::Producer, target::Target, trace::Redaction};
-use crate::event::{category_filter::CategoryFilter, demand::Delay, stack};
+use super::{condition::Condition, producer::Producer, target::Target};
+use crate::{
+    event::{category_filter::CategoryFilter, demand::Delay},
+    model::{Redaction, Sample},
+};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SessionConfig {
@@ -24,6 +27,8 @@ pub(crate) struct SessionConfig {
     pub system: SystemConfig,
     /// What the owner wants to hear of.
     pub conditions: Vec<Condition>,
+    /// The command line that is being recorded, if there is one.
+    pub command: Vec<String>,
     /// Messages for whoever reads the trace.
     pub notices: Vec<String>,
 }
@@ -61,7 +66,7 @@ impl SystemConfig {
 
     /// DevTools and Puppeteer ask for samples by naming a category, and can do without.
     pub fn or_sampling_for(self, filter: &CategoryFilter, hz: u32) -> Self {
-        Self { sample_hz: self.sample_hz.or(filter.names(stack::CATEGORY).then_some(hz)), ..self }
+        Self { sample_hz: self.sample_hz.or(filter.names(Sample::CATEGORY).then_some(hz)), ..self }
     }
 
     pub fn is_wanted(&self) -> bool {

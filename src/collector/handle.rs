@@ -13,11 +13,13 @@ use super::{
     session::{BufferUsage, SessionId},
     source::Refusal,
     state::State,
-    trace::Trace,
 };
-use crate::event::{
-    clock,
-    memory_dump::{Allocator, DumpLevel, DumpReply, DumpRequest, MEMORY_INFRA},
+use crate::{
+    event::{
+        clock,
+        memory_dump::{Allocator, DumpLevel, DumpReply, DumpRequest, MEMORY_INFRA},
+    },
+    model::Trace,
 };
 
 /// Dropping it ends the session and discards its buffer.

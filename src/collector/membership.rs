@@ -10,21 +10,23 @@ use tokio::sync::watch;
 use super::{
     Collector,
     condition::PROCESS_ENDED,
-    event::{Event, Shape, Thread},
     limits::Limit,
-    producer::{Arrival, Producer, ProducerId},
+    producer::{Arrival, Producer},
     session::Session,
     source::{Epoch, Sink, Source},
     state::Input,
     target::Target,
 };
-use crate::event::{
-    args::{Arg, Encode, Key},
-    catalog::Category,
-    category_filter::METADATA,
-    clock,
-    site::{Site, SiteId},
-    value::Value,
+use crate::{
+    event::{
+        args::{Arg, Encode, Key},
+        catalog::Category,
+        category_filter::METADATA,
+        clock,
+        site::{Site, SiteId},
+        value::Value,
+    },
+    model::{Body, ProducerId, StoredEvent, Thread, ThreadId},
 };
 
 /// One producer, as it is listed.
@@ -66,9 +68,14 @@ impl Collector {
         state.last_producer = state.last_producer.next();
         let id = state.last_producer;
         target.iter().for_each(|target| state.ended.forget(target));
-        let (name, arrival) = (name.into(), source.arrival());
-        let mut producer = Producer { name, target, arrival, ..Producer::new(id, pid) };
-        producer.max_open_spans = self.limits().max(Limit::OpenSpans);
+        let mut producer = Producer {
+            name: name.into(),
+            target,
+            arrival: source.arrival(),
+            kind: source.kind(),
+            max_open_spans: self.limits().max(Limit::OpenSpans),
+            ..Producer::new(id, pid)
+        };
         // So that its name is known by the time that sessions first see it.
         source.drain(&mut Sink::new(&mut producer, &mut [], &mut state.epoch));
         state.inputs.push(Input { producer, source: Box::new(source), demand: None });
@@ -202,9 +209,7 @@ fn mark_end(pid: u32, ending: Ending, sink: &mut Sink) {
     for (key, value) in [("crashed", Value::Bool(ending.has_crashed))].into_iter().chain(status) {
         Arg::Field(Key::Inline(key), value).append_to(&mut args);
     }
-    let (thread, start_ns) = (&Thread::new(pid, ""), clock::monotonic_ns());
-    sink.push(
-        &Event { site, thread, start_ns, shape: Shape::Instant, args: &args },
-        Epoch::default(),
-    );
+    let thread = Thread::new(ThreadId::Number(pid), "");
+    let event = StoredEvent::recorded(site, &thread, clock::monotonic_ns(), Body::INSTANT, &args);
+    sink.push(&event, Epoch::default());
 }

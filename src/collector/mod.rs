@@ -6,14 +6,10 @@
 mod account;
 mod batch;
 mod buffer;
-mod chunk;
 mod condition;
 mod config;
-mod event;
 mod handle;
-mod lanes;
 mod limits;
-mod loss;
 mod membership;
 mod own_events;
 mod producer;
@@ -21,7 +17,6 @@ mod session;
 mod source;
 mod state;
 mod target;
-mod trace;
 
 use std::{io, sync::Arc, thread, time::Duration};
 
@@ -33,26 +28,24 @@ pub(crate) use self::membership::Ending;
 pub(crate) use self::{
     condition::Condition,
     config::{FillPolicy, Owner, ProducerOverride, SessionConfig, SystemConfig},
-    event::{Event, Lane, Process, Shape, Thread},
     handle::SessionHandle,
-    lanes::Lanes,
     limits::{Exceeded, Limit, Limits, Permit},
-    loss::{Loss, LossCause},
     membership::Membership,
-    own_events::SERVER_TID,
-    producer::{Arrival, Producer, ProducerId},
+    producer::{Arrival, Producer},
     session::{BufferUsage, SessionId},
     source::{Epoch, Refusal, RefusalKind, Sink, Source, Stop},
     target::Target,
-    trace::{Bookmark, ProducerTrace, Redaction, Trace},
 };
 use self::{
     session::Session,
     state::{Input, State},
 };
-use crate::event::{
-    clock,
-    memory_dump::{DumpReply, DumpRequest},
+use crate::{
+    event::{
+        clock,
+        memory_dump::{DumpReply, DumpRequest},
+    },
+    model::{self, LossCause},
 };
 
 /// A large thread ring takes a few milliseconds to fill at the probe's top speed.
@@ -119,7 +112,7 @@ impl Collector {
         let rivals = state.sessions.iter().filter(|it| it.config().owner == config.owner).count();
         let limit = if config.owner == Owner::Client { Limit::Sessions } else { Limit::Recordings };
         self.limits().check(limit, rivals + 1)?;
-        self.limits().check(Limit::Buffers, chunk::sealed_bytes())?;
+        self.limits().check(Limit::Buffers, model::sealed_bytes())?;
         if state.thread.is_none() {
             let collector = self.clone();
             let thread = thread::Builder::new()
@@ -138,10 +131,14 @@ impl Collector {
         }
         if let Some(system) = self.0.system.filter(|_| session.config().system.is_wanted()) {
             state.last_producer = state.last_producer.next();
-            let (source, mut producer) =
-                (system(session.config().system), Producer::new(state.last_producer, 0));
-            (producer.arrival, producer.session, producer.name) =
-                (source.arrival(), Some(id), "the kernel".into());
+            let source = system(session.config().system);
+            let producer = Producer {
+                arrival: source.arrival(),
+                kind: source.kind(),
+                session: Some(id),
+                name: "the kernel".into(),
+                ..Producer::new(state.last_producer, 0)
+            };
             state.inputs.push(Input { producer, source, demand: None });
         }
         state.sessions.push(session);
@@ -169,7 +166,7 @@ impl Collector {
         loop {
             let mut state = self.lock();
             state.stop_expired();
-            if let Err(exceeded) = self.limits().check(Limit::Buffers, chunk::sealed_bytes()) {
+            if let Err(exceeded) = self.limits().check(Limit::Buffers, model::sealed_bytes()) {
                 state.sessions.iter_mut().for_each(|session| session.stop_growing(&exceeded));
             }
             if !state.sessions.iter().any(Session::is_running) {

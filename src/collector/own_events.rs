@@ -3,24 +3,22 @@
 use std::sync::Arc;
 
 use super::{
-    event::{Event, Shape, Thread},
-    producer::{Producer, ProducerId},
+    producer::Producer,
     session::Session,
     source::{Epoch, Sink},
 };
-use crate::event::{
-    args::{Arg, Encode, Key},
-    catalog::Category,
-    category_filter::METADATA,
-    clock,
-    memory_dump::{MEMORY_INFRA, MemoryDump},
-    packed,
-    site::{Site, SiteId},
-    value::Value,
+use crate::{
+    event::{
+        args::{Arg, Encode, Key},
+        catalog::Category,
+        category_filter::METADATA,
+        clock,
+        memory_dump::{MEMORY_INFRA, MemoryDump},
+        site::{Site, SiteId},
+        value::Value,
+    },
+    model::{Body, PackedDump, ProducerId, StoredEvent, Thread},
 };
-
-/// The made-up thread of the server's own events. Linux's thread ids end at 2^22.
-pub(crate) const SERVER_TID: u32 = 5_000_000;
 
 /// Category, its description, and name.
 const SITES: [(&str, &str, &str); 2] = [
@@ -45,7 +43,7 @@ impl Default for OwnEvents {
             Arc::make_mut(&mut producer.catalog).categories.insert(category.into(), declared);
         }
         Arc::make_mut(&mut producer.catalog).allowed_keys.insert("sync_id".into());
-        Self { producer, thread: Thread::new(SERVER_TID, "cdp-trace") }
+        Self { producer, thread: Thread::server() }
     }
 }
 
@@ -57,7 +55,7 @@ impl OwnEvents {
     pub fn clock_sync(&mut self, sync_id: &str, session: &mut Session, epoch: &mut Epoch) {
         let mut args = Vec::new();
         Arg::Field(Key::Inline("sync_id"), Value::Str(sync_id)).append_to(&mut args);
-        self.push(CLOCK_SYNC, Shape::ClockSync, &args, session, epoch);
+        self.push(CLOCK_SYNC, Body::ClockSync, &args, session, epoch);
     }
 
     /// Returns whether the session took it.
@@ -68,19 +66,20 @@ impl OwnEvents {
         epoch: &mut Epoch,
     ) -> bool {
         dump.problems.iter().for_each(|problem| session.notice(problem));
-        self.push(MEMORY_DUMP, Shape::MemoryDump, &packed::pack(dump), session, epoch)
+        let mut storage = Vec::new();
+        let body = Body::MemoryDump(PackedDump::new(dump, &mut storage));
+        self.push(MEMORY_DUMP, body, &[], session, epoch)
     }
 
     fn push(
         &mut self,
         site: SiteId,
-        shape: Shape,
+        body: Body,
         args: &[u64],
         session: &mut Session,
         epoch: &mut Epoch,
     ) -> bool {
-        let event =
-            Event { site, thread: &self.thread, start_ns: clock::monotonic_ns(), shape, args };
+        let event = StoredEvent::recorded(site, &self.thread, clock::monotonic_ns(), body, args);
         let mut sink = Sink::new(&mut self.producer, std::slice::from_mut(session), epoch);
         sink.push(&event, sink.epoch())
     }

@@ -3,30 +3,19 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{session::SessionId, target::Target};
-use crate::event::{
-    catalog::{Catalog, Category},
-    category_filter,
-    site::Site,
+use crate::{
+    event::{
+        catalog::{Catalog, Category},
+        category_filter,
+        site::Site,
+    },
+    model::{Chunk, ProducerEvents, ProducerId, ProducerKind},
 };
-
-/// The default value is the server itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct ProducerId(u64);
-
-impl ProducerId {
-    pub(super) fn next(self) -> Self {
-        Self(self.0 + 1)
-    }
-
-    pub fn get(self) -> u64 {
-        self.0
-    }
-}
 
 /// When a producer's events reach its source.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Arrival {
-    /// As they happen. Its source passes their arguments on unread.
+    /// As they happen.
     #[default]
     Prompt,
     /// In batches. A session takes what arrives while it runs, and its stop waits a while.
@@ -43,6 +32,7 @@ pub(crate) struct Producer {
     /// Zero if it speaks for any number of processes, which its threads then name.
     pub pid: u32,
     pub arrival: Arrival,
+    pub kind: ProducerKind,
     /// The one session that it was made for, if any.
     pub session: Option<SessionId>,
     pub name: String,
@@ -62,6 +52,7 @@ impl Producer {
             id,
             pid,
             arrival: Arrival::Prompt,
+            kind: ProducerKind::Program,
             session: None,
             name: String::new(),
             target: None,
@@ -69,6 +60,18 @@ impl Producer {
             catalog: Arc::default(),
             held_words: 0,
             max_open_spans: 0,
+        }
+    }
+
+    pub(super) fn with_events(&self, chunks: Vec<Arc<Chunk>>) -> ProducerEvents {
+        ProducerEvents {
+            id: self.id,
+            kind: self.kind,
+            pid: self.pid,
+            name: self.name.clone(),
+            sites: self.sites.as_slice().into(),
+            catalog: self.catalog.clone(),
+            chunks,
         }
     }
 

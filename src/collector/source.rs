@@ -5,18 +5,19 @@ use std::{sync::Arc, time::Duration};
 use super::{
     batch::Batch,
     config::SessionConfig,
-    event::Event,
-    loss::LossCause,
     producer::{Arrival, Producer},
     session::{Session, SessionId},
 };
-use crate::event::{
-    catalog::Catalog,
-    category_filter::CategoryFilter,
-    clock,
-    demand::Demand,
-    memory_dump::{DumpReply, DumpRequest},
-    site::{Site, SiteId},
+use crate::{
+    event::{
+        catalog::Catalog,
+        category_filter::CategoryFilter,
+        clock,
+        demand::Demand,
+        memory_dump::{DumpReply, DumpRequest},
+        site::{Site, SiteId},
+    },
+    model::{LossCause, ProducerKind, StoredEvent},
 };
 
 /// 64 MiB.
@@ -27,6 +28,10 @@ const MAX_NAME_BYTES: usize = 1024;
 pub(crate) trait Source: Send {
     fn arrival(&self) -> Arrival {
         Arrival::Prompt
+    }
+
+    fn kind(&self) -> ProducerKind {
+        ProducerKind::Program
     }
 
     /// From now on, this is what is wanted.
@@ -185,7 +190,7 @@ impl<'a> Sink<'a> {
 
     /// Delivers an event that `began` in that epoch. Returns whether any session took it.
     #[inline(always)]
-    pub fn push(&mut self, event: &Event, began: Epoch) -> bool {
+    pub fn push(&mut self, event: &StoredEvent, began: Epoch) -> bool {
         self.batch.as_mut().is_some_and(
             #[inline(always)]
             |batch| batch.push(event, self.sessions),
@@ -193,7 +198,7 @@ impl<'a> Sink<'a> {
     }
 
     #[inline(never)]
-    fn offer(&mut self, event: Event, began: Epoch) -> bool {
+    fn offer(&mut self, event: StoredEvent, began: Epoch) -> bool {
         let was_worthwhile =
             self.batch.take().is_some_and(|batch| batch.deliver(self.sessions, self.epoch));
         let sessions = self.sessions.iter_mut();

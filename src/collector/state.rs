@@ -4,12 +4,15 @@ use std::{thread::Thread, time::Duration};
 
 use super::{
     own_events::OwnEvents,
-    producer::{Arrival, Producer, ProducerId},
+    producer::{Arrival, Producer},
     session::{Session, SessionId},
     source::{Epoch, Sink, Source, Stop},
     target::EndedTargets,
 };
-use crate::event::{clock, demand::Demand};
+use crate::{
+    event::{clock, demand::Demand},
+    model::ProducerId,
+};
 
 #[derive(Default)]
 pub(super) struct State {

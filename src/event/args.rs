@@ -8,8 +8,6 @@
 //! A key is an index into the call site's keys, or the length of a key that follows inline.
 //! Lengths are in bytes, and text is padded to a whole word.
 
-use std::hash::BuildHasher;
-
 use super::value::Value;
 
 /// Longer text is cut to this many bytes and ends in an ellipsis.
@@ -24,12 +22,6 @@ const FLOAT: u64 = 5;
 const STR: u64 = 6;
 const NAME: u64 = 7;
 const FLOW: u64 = 8;
-/// From here on text is written out unchecked, so these count only from the server's own readers.
-const JSON: u64 = 9;
-const MEMBERS: u64 = 10;
-const VERBATIM: u64 = 11;
-const INSIDE: u64 = 12;
-const AT: u64 = 13;
 const KEY_INLINE: u64 = 1 << 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,18 +37,6 @@ pub(crate) enum Arg<'a> {
     Name(&'a str),
     /// This span is one of the two that the flow with this id joins.
     Flow(u64),
-    /// JSON members that the event came with, and that mean nothing to us.
-    Members(&'a str),
-    /// The JSON event, or one of the two, that this was made from and is to be written as.
-    Verbatim(&'a str),
-    /// The [`name_hash`] of a span around this one that came first, and so has not counted it.
-    Inside(u64),
-    /// When, in its span, a flow begins or ends.
-    At(u64),
-}
-
-pub(crate) fn name_hash(name: &str) -> u64 {
-    foldhash::quality::FixedState::default().hash_one(name)
 }
 
 /// Arguments that can say how much room they need before they are written.
@@ -81,13 +61,11 @@ impl Encode for Arg<'_> {
                     + match value {
                         Value::Bool(_) => 0,
                         Value::Str(text) => text_words(text),
-                        Value::Json(json) => json.len().div_ceil(8),
                         _ => 1,
                     }
             }
             Arg::Name(name) => text_words(name),
-            Arg::Members(json) | Arg::Verbatim(json) => json.len().div_ceil(8),
-            Arg::Flow(_) | Arg::Inside(_) | Arg::At(_) => 1,
+            Arg::Flow(_) => 1,
         }
     }
 
@@ -101,14 +79,8 @@ impl Encode for Arg<'_> {
             Arg::Field(_, Value::Str(text)) => (STR, None, Some(text)),
             Arg::Name(name) => (NAME, None, Some(name)),
             Arg::Flow(id) => (FLOW, Some(id), None),
-            Arg::Field(_, Value::Json(json)) => (JSON, None, Some(json)),
-            Arg::Members(json) => (MEMBERS, None, Some(json)),
-            Arg::Verbatim(json) => (VERBATIM, None, Some(json)),
-            Arg::At(ns) => (AT, Some(ns), None),
-            Arg::Inside(hash) => (INSIDE, Some(hash), None),
         };
-        let may_cut = tag < JSON;
-        let len = text.map_or(0, |text| if may_cut { encoded_len(text) } else { text.len() });
+        let len = text.map_or(0, encoded_len);
         let header = tag | (len as u64) << 32;
         match *self {
             Arg::Field(Key::Index(index), _) => put(header | u64::from(index) << 8),
@@ -121,10 +93,8 @@ impl Encode for Arg<'_> {
         if let Some(number) = number {
             put(number);
         }
-        match text {
-            Some(text) if may_cut => encode_text(text, put),
-            Some(json) => encode_bytes(json.as_bytes(), put),
-            None => {}
+        if let Some(text) = text {
+            encode_text(text, put);
         }
     }
 }
@@ -197,15 +167,13 @@ impl<'a> Args<'a> {
         let words = self.0.split_off(..len.div_ceil(8))?;
         Some(str::from_utf8(&bytemuck::cast_slice(words)[..len]).unwrap_or("\u{fffd}"))
     }
+}
 
-    /// With `is_checked`, for words that the server encoded itself, it also gives JSON.
-    #[inline]
-    pub fn all(mut self, is_checked: bool) -> impl Iterator<Item = Arg<'a>> {
-        std::iter::from_fn(move || self.decode(is_checked))
-    }
+impl<'a> Iterator for Args<'a> {
+    type Item = Arg<'a>;
 
     #[inline]
-    fn decode(&mut self, is_checked: bool) -> Option<Arg<'a>> {
+    fn next(&mut self) -> Option<Arg<'a>> {
         let header = self.word()?;
         let (key, len) = (header >> 8 & 0xff_ffff, header >> 32);
         let key = match header & KEY_INLINE {
@@ -221,22 +189,8 @@ impl<'a> Args<'a> {
             STR => Arg::Field(key, Value::Str(self.text(len)?)),
             NAME => Arg::Name(self.text(len)?),
             FLOW => Arg::Flow(self.word()?),
-            JSON if is_checked => Arg::Field(key, Value::Json(self.text(len)?)),
-            MEMBERS if is_checked => Arg::Members(self.text(len)?),
-            VERBATIM if is_checked => Arg::Verbatim(self.text(len)?),
-            AT if is_checked => Arg::At(self.word()?),
-            INSIDE if is_checked => Arg::Inside(self.word()?),
             _ => return None,
         })
-    }
-}
-
-impl<'a> Iterator for Args<'a> {
-    type Item = Arg<'a>;
-
-    #[inline]
-    fn next(&mut self) -> Option<Arg<'a>> {
-        self.decode(false)
     }
 }
 

@@ -10,5 +10,4 @@ pub(crate) mod os;
 pub(crate) mod packed;
 pub(crate) mod record;
 pub(crate) mod site;
-pub(crate) mod stack;
 pub(crate) mod value;

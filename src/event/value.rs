@@ -10,8 +10,6 @@ pub enum Value<'a> {
     Unsigned(u64),
     Float(f64),
     Str(&'a str),
-    /// Valid JSON, which only the server makes.
-    Json(&'a str),
 }
 
 /// A type that can be an event's argument: an integer of up to 64 bits, a float, a `bool`, a

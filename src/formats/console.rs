@@ -10,27 +10,24 @@ use std::{
     time::Duration,
 };
 
-use crate::{
-    collector::{Shape, Trace},
-    event::value::Value,
-    timeline::{self, Event},
-};
+use crate::model::{Event, Trace, Value};
 
 pub(crate) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
     // A line at a time, so that the program's own output never lands inside one.
-    timeline::events(trace).try_for_each(|event| out.write_all(Line(event).to_string().as_bytes()))
+    trace.events().try_for_each(|event| out.write_all(Line(event).to_string().as_bytes()))
 }
 
 struct Line<'a>(Event<'a>);
 
 impl fmt::Display for Line<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Event { pid, tid, site, name, start_ns, shape, .. } = self.0;
+        let Event { pid, thread, site, name, start_ns, .. } = self.0;
+        let tid = thread.id.number().unwrap_or_default();
         let (seconds, micros) = (start_ns / 1_000_000_000, start_ns / 1000 % 1_000_000);
         let (category, name) = (site.category.escape_debug(), name.escape_debug());
         write!(out, "{seconds}.{micros:06} [{pid}:{tid}] {category}: {name}")?;
-        if let Shape::Span { duration_ns, .. } = shape {
-            write!(out, " {:?}", Duration::from_nanos(duration_ns))?;
+        if let Some(span) = self.0.span() {
+            write!(out, " {:?}", Duration::from_nanos(span.duration_ns))?;
         }
         for (key, value) in self.0.fields() {
             let value: &dyn fmt::Debug = match &value {

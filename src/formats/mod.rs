@@ -1,16 +1,16 @@
 //! Streaming writers for traces. None holds more than a small part of its output.
 
 pub(crate) mod console;
+mod drawing;
 pub(crate) mod fxt;
 pub(crate) mod gzip;
 pub(crate) mod json;
 pub(crate) mod proto;
-pub(crate) mod summary;
 
 use std::io;
 
 use self::{gzip::Gzip, json::Flavor};
-use crate::{collector::Trace, timeline::Parts};
+use crate::model::{Parts, Trace};
 
 /// Where a trace's bytes go.
 pub(crate) trait Output {

@@ -3,8 +3,10 @@
 use std::{path::PathBuf, time::Duration};
 
 use crate::{
-    collector::{Condition, Loss, SessionConfig, Target},
-    formats::{json::Flavor, summary::Tables},
+    analysis::summary::Tables,
+    collector::{Condition, SessionConfig, Target},
+    formats::json::Flavor,
+    model::Loss,
 };
 
 pub(crate) struct Request {

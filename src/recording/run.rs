@@ -18,10 +18,10 @@ use super::{
     trace_file::TraceFile,
 };
 use crate::{
-    collector::{SessionHandle, Target, Trace},
+    analysis::summary::Summary,
+    collector::{SessionHandle, Target},
     event::{category_filter::METADATA, clock},
-    formats::summary::Summary,
-    timeline,
+    model::Trace,
 };
 
 const TICK: Duration = Duration::from_millis(5);
@@ -79,12 +79,11 @@ impl Run {
         let path = file.destination.path.clone();
         let outcome = file.write(&mut parts.inspect(|part| {
             summary.iter_mut().for_each(|summary| summary.add(part));
-            is_empty =
-                is_empty && timeline::events(part).all(|event| event.site.category == METADATA);
-            last = Trace { producers: Vec::new(), ..part.clone() };
+            is_empty = is_empty && part.events().all(|event| event.site.category == METADATA);
+            last = part.clone().without_events();
         }));
-        let outcome = outcome.map(|(size, notices)| {
-            last.notices = notices;
+        let outcome = outcome.map(|(size, written)| {
+            last = written;
             size
         });
         Report {

@@ -7,7 +7,10 @@ use std::{
 };
 
 use super::destination::Destination;
-use crate::{formats::Output, timeline::Parts};
+use crate::{
+    formats::Output,
+    model::{Parts, Trace},
+};
 
 pub(crate) struct TraceFile {
     pub destination: Destination,
@@ -47,13 +50,13 @@ impl TraceFile {
         }
     }
 
-    /// Writes the whole trace. Returns the file's size, and all of its notices.
-    pub fn write(mut self, parts: Parts) -> Result<(u64, Vec<String>), String> {
+    /// Writes the whole trace. Returns the file's size, and the last part without its events.
+    pub fn write(mut self, parts: Parts) -> Result<(u64, Trace), String> {
         let encoding = self.destination.encoding;
         let written = encoding.write(parts, &mut self).and_then(|last| {
             self.file.sync_all()?;
             fs::rename(&self.partial_path, &self.destination.path)?;
-            Ok((self.len, last.notices))
+            Ok((self.len, last))
         });
         written.map_err(|error| {
             let mut message = format!("Cannot finish {}: {error}", self.destination.path.display());

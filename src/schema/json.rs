@@ -1,6 +1,14 @@
 //! JSON's values, written straight into a buffer, and read as clients write them.
 
-use crate::event::value::Value;
+use crate::model::Value;
+
+/// The events that make the Performance panel treat a trace as a web page's.
+pub(crate) const PAGE_MARKERS: [&str; 3] =
+    ["TracingStartedInBrowser", "TracingStartedInPage", "TracingSessionIdForWorker"];
+/// The DevTools flavour adds it to a name that the panel would take for one of Chrome's own.
+pub(crate) const ZERO_WIDTH_SPACE: char = '\u{200b}';
+/// In the DevTools flavour, this and a counter's name label the thread that shows its values.
+pub(crate) const COUNTER_LABEL_PREFIX: &str = "counter: ";
 
 #[inline]
 pub(crate) fn integer(out: &mut Vec<u8>, value: impl itoa::Integer) {
@@ -34,6 +42,13 @@ pub(crate) fn value(out: &mut Vec<u8>, value: Value) {
         Value::Str(text) => string(out, text),
         Value::Json(json) => out.extend_from_slice(json.as_bytes()),
     }
+}
+
+/// Arguments as one object.
+pub(crate) fn arguments<'a>(arguments: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> String {
+    let mut json = Vec::new();
+    object(&mut json, arguments, value);
+    String::from_utf8_lossy(&json).into_owned()
 }
 
 /// Escapes as little as it may, and never ends in `\\"`: Perfetto's reader shows most escapes as

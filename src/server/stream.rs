@@ -19,8 +19,9 @@ use super::{
     error::{Error, Result},
 };
 use crate::{
-    collector::{Limit, Permit, Trace},
+    collector::{Limit, Permit},
     formats::{Encoding, Output},
+    model::Trace,
 };
 
 /// A stream with its file, but no trace yet.

@@ -1,4 +1,4 @@
-//! The ways in: one folder for each, all behind [`crate::collector::Source`].
+//! The ways in: one for each kind of producer, all behind [`crate::collector::Source`].
 
 pub(crate) mod attach;
 pub(crate) mod feed;
@@ -6,7 +6,7 @@ pub(crate) mod otlp;
 pub(crate) mod probe;
 #[cfg(all(any(feature = "cli", feature = "sampling"), target_os = "linux"))]
 mod process_status;
+pub(crate) mod script;
 pub(crate) mod system;
-pub(crate) mod trace_event;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) mod watched;

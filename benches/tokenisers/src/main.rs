@@ -3,7 +3,7 @@
 //! Run it with `cargo run --release` in this folder. Compare figures only within one run.
 
 mod events;
-#[path = "../../../src/sources/trace_event/strict.rs"]
+#[path = "../../../src/import/json/strict.rs"]
 mod strict;
 mod tokenisers;
 

@@ -18,6 +18,7 @@ use std::{
 
 use clap::Args;
 use rustix::process::{Pid, Signal};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::{
@@ -33,7 +34,7 @@ use super::{
     report, say,
     summary::SummaryArguments,
 };
-use crate::formats::summary::Tables;
+use crate::analysis::summary::Tables;
 
 const TICK: Duration = Duration::from_millis(100);
 const CANNOT_EXECUTE: Status = 126;
@@ -89,7 +90,7 @@ impl Start {
                 &[],
             );
         }
-        let started = request.start(&mut endpoint.connect(socket)?, Mode::Oneshot, false)?;
+        let started = request.start(&mut endpoint.connect(socket)?, Mode::Oneshot, false, &[])?;
         if *json {
             super::print(&super::table::json(&started))?;
         } else {
@@ -127,7 +128,8 @@ impl Record {
         // Through this process the command is followed from its first instruction.
         let launcher = common.request.uses_system().then(std::process::id);
         attach_all(&mut client, &attach, &Vec::from_iter(pids.into_iter().chain(launcher)))?;
-        let started = common.request.start(&mut client, Mode::Streaming, summary.is_wanted())?;
+        let started =
+            common.request.start(&mut client, Mode::Streaming, summary.is_wanted(), &command)?;
         let mut watch = Watch::new(client, &started, Display::Title);
 
         let status =
@@ -169,7 +171,7 @@ impl Common {
         pids: &[u32],
     ) -> Result<Status> {
         let interrupts = interrupts::listen(false)?;
-        let started = self.request.start(&mut client, usual_mode, summary.is_wanted())?;
+        let started = self.request.start(&mut client, usual_mode, summary.is_wanted(), &[])?;
         say(format_args!("{}; press Enter or Ctrl-C to stop", announcement(&started)));
         let mut watch = Watch::new(client, &started, Display::Line);
         let has_subject = || pids.is_empty() || pids.iter().any(|&pid| is_alive(pid.into()));
@@ -183,16 +185,20 @@ impl Common {
         summary: &SummaryArguments,
         empty_hint: &str,
     ) -> Result<Status> {
-        let tables = Tables {
-            spans: serde_json::from_value(report["summary"].clone()).unwrap_or_default(),
-            functions: serde_json::from_value(report["functions"].clone()).unwrap_or_default(),
+        let tables = match summary.is_wanted() {
+            true => Tables::deserialize(&report).unwrap_or_else(|error| Tables {
+                error: Some(format!("the server's summary cannot be read: {error}")),
+                ..Tables::default()
+            }),
+            false => Tables::default(),
         };
-        let verdicts = summary.judge(&tables.spans, report["dataLossOccurred"] == false);
+        let is_complete = report["dataLossOccurred"] == false;
+        let verdicts = summary.judge(&tables, is_complete);
         if !verdicts.is_empty() {
             report["budgets"] = json!(verdicts);
         }
         report::print(&report, self.json, empty_hint)?;
-        summary.print(&tables, &verdicts, !self.json)
+        summary.print(&tables, is_complete, &verdicts, !self.json)
     }
 }
 

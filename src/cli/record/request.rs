@@ -1,6 +1,6 @@
 //! The flags that describe a recording. They have ffx's names where it has them.
 
-use std::{path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
@@ -96,6 +96,7 @@ impl RequestArguments {
         client: &mut Client,
         usual_mode: Mode,
         wants_summary: bool,
+        command: &[OsString],
     ) -> Result<Value> {
         let needs_past = self
             .triggers
@@ -135,6 +136,7 @@ impl RequestArguments {
                 "snapshotInterval": seconds(self.snapshot_interval),
                 "maxSnapshots": self.max_snapshots,
                 "summary": wants_summary,
+                "command": Vec::from_iter(command.iter().map(|word| word.to_string_lossy())),
             },
         });
         client.call("Recording.startRecording", params)

@@ -4,7 +4,10 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::Session;
-use crate::collector::{FillPolicy, Loss, LossCause, ProducerId};
+use crate::{
+    collector::FillPolicy,
+    model::{Loss, LossCause, ProducerId},
+};
 
 /// The names of producers that have ended may take as much again as the buffer, or this.
 const MIN_ENDED_BYTES: usize = 32 << 20;

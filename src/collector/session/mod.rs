@@ -10,18 +10,17 @@ use self::ended::Ended;
 use super::{
     account::{Account, Interest},
     buffer::Buffer,
-    chunk::Chunk,
     config::{FillPolicy, SessionConfig},
-    event::Event,
     limits::Exceeded,
-    loss::LossCause,
-    producer::{Arrival, Producer, ProducerId},
+    producer::{Arrival, Producer},
     source::Epoch,
-    trace::{ProducerTrace, Trace},
 };
-use crate::event::{
-    demand::{Demand, SYNTHETIC_DELAY},
-    site::SiteId,
+use crate::{
+    event::{
+        demand::{Demand, SYNTHETIC_DELAY},
+        site::SiteId,
+    },
+    model::{Chunk, Clock, LossCause, ProducerId, StoredEvent, Trace},
 };
 
 /// Producers can cause notices, and are not trusted to stop.
@@ -50,6 +49,7 @@ pub(crate) struct BufferUsage {
 pub(super) struct Session {
     id: SessionId,
     config: SessionConfig,
+    clock: Clock,
     window_ns: Range<u64>,
     /// It takes the selected producer's events if they begin in this time.
     accepted_ns: Range<u64>,
@@ -77,6 +77,7 @@ impl Session {
             id,
             buffer: Buffer::new(config.buffer_bytes),
             config,
+            clock: Clock::monotonic(),
             window_ns: started_ns..started_ns.saturating_add(duration_ns.unwrap_or(u64::MAX)),
             accepted_ns: 0..0,
             stopped_ns: None,
@@ -162,7 +163,7 @@ impl Session {
 
     /// Returns whether the event was stored.
     #[inline]
-    pub fn offer(&mut self, event: &Event, began: Epoch, epoch: &mut Epoch) -> bool {
+    pub fn offer(&mut self, event: &StoredEvent, began: Epoch, epoch: &mut Epoch) -> bool {
         let Some(queue) = self.selected.filter(|_| self.accepted_ns.contains(&event.start_ns))
         else {
             return false;
@@ -205,7 +206,7 @@ impl Session {
         }
     }
 
-    fn check_conditions(&mut self, queue: usize, event: &Event) {
+    fn check_conditions(&mut self, queue: usize, event: &StoredEvent) {
         let site = &self.accounts[queue].producer.sites[event.site.index()];
         let conditions = self.config.conditions.iter().enumerate();
         for (index, _) in conditions.filter(|(_, it)| it.is_met_by(event, site)) {
@@ -261,6 +262,7 @@ impl Session {
     pub fn fork(&mut self) -> Self {
         Self {
             config: self.config.clone(),
+            clock: self.clock.clone(),
             window_ns: self.window_ns.clone(),
             accepted_ns: 0..0,
             buffer: self.buffer.share(),
@@ -310,8 +312,7 @@ impl Session {
         let producers = self.accounts.iter().zip(self.buffer.take());
         let producers = producers
             .filter(|(it, chunks)| !chunks.is_empty() || it.producer.id == ProducerId::default());
-        let producers =
-            producers.map(|(it, chunks)| ProducerTrace { producer: it.producer.clone(), chunks });
+        let producers = producers.map(|(account, chunks)| account.producer.with_events(chunks));
         let part = Trace { producers: producers.collect(), ..self.empty_trace(now_ns) };
         self.close_ended_accounts();
         part
@@ -327,8 +328,9 @@ impl Session {
                 .chain(self.accounts.iter().flat_map(Account::losses))
                 .collect(),
             notices: mem::take(&mut self.config.notices),
+            is_finished: true,
             producers: (self.accounts.into_iter().zip(self.buffer.take()))
-                .map(|(Account { producer, .. }, chunks)| ProducerTrace { producer, chunks })
+                .map(|(account, chunks)| account.producer.with_events(chunks))
                 .collect(),
             ..empty
         }
@@ -336,6 +338,9 @@ impl Session {
 
     fn empty_trace(&self, now_ns: u64) -> Trace {
         Trace {
+            clock: self.clock.clone(),
+            command: self.config.command.clone(),
+            server_pid: Some(std::process::id()),
             started_ns: self.window_ns.start,
             ended_ns: self.stopped_ns.unwrap_or(now_ns),
             event_count: self.usage().events,

@@ -1,47 +1,209 @@
 //! The Fuchsia trace format: records of little-endian words.
+//!
+//! An event's marks are in a blob record just before it.
 
 mod records;
+mod stacks;
 
 use std::io;
 
-use self::records::{Argument, EventKind, Records};
-use super::{Output, json};
+use foldhash::HashMap;
+
+use self::{
+    records::{Argument, EventKind, MAX_ARGUMENTS, Records},
+    stacks::Stacks,
+};
+use super::{
+    Output,
+    drawing::{self, Arrow, Canvas, Place, Style, ThreadIds},
+};
 use crate::{
-    collector::{Shape, Trace},
-    event::{category_filter::METADATA, value::Value},
-    timeline::{self, Event, FlowEnd, Link, Parts, Visitor},
+    event::{category_filter::METADATA, memory_dump::MemoryDump},
+    model::{Body, Event, Label, Parts, Sample, Trace, Track, Value},
+    schema::{
+        fxt::{STACK_KEY, blob_name},
+        json,
+        manifest::{self, Manifest},
+        marks::{Marks, ThreadRole, TrackMark},
+    },
 };
 
-const MAX_ARGUMENTS: usize = 15;
 const FLUSH_BYTES: usize = 256 * 1024;
 
 pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
-    let mut writer = Writer { records: Records::new(), counter_categories: Vec::new(), out };
+    let mut writer = Writer {
+        records: Records::new(),
+        counter_ids: HashMap::default(),
+        stacks: Stacks::default(),
+        out,
+    };
+    writer.records.blob(blob_name::MANIFEST, manifest::UNFINISHED.as_bytes());
     writer.flush()?;
-    timeline::replay(parts, &mut writer)
+    let trace = drawing::draw(parts, &mut writer)?;
+    writer.records.blob(blob_name::MANIFEST, &Manifest::of(&trace).to_json());
+    writer.flush()?;
+    Ok(trace)
 }
 
 struct Writer<'a> {
     records: Records,
-    /// A counter's id is the index of its category here, which keeps namesakes apart.
-    counter_categories: Vec<String>,
+    /// By category, which keeps counters of one name apart.
+    counter_ids: HashMap<String, u64>,
+    stacks: Stacks,
     out: &'a mut dyn Output,
 }
 
-impl Writer<'_> {
-    fn counter_id(&mut self, category: &str) -> u64 {
-        let known = &mut self.counter_categories;
-        known.iter().position(|it| it == category).unwrap_or_else(|| {
-            known.push(category.into());
-            known.len() - 1
-        }) as u64
+impl Canvas for Writer<'_> {
+    const STYLE: Style = Style::Binary;
+
+    fn process(&mut self, pid: u32, label: &Label) -> io::Result<()> {
+        self.label_marks(label, None);
+        self.records.process(pid, &label.name);
+        Ok(())
     }
 
-    fn memory(&mut self, event: &Event) {
-        let Some(dump) = event.memory_dump() else { return };
-        let sizes = dump.sizes().map(|(name, bytes)| (name, Value::Unsigned(bytes)));
-        for series in Vec::from_iter(sizes).chunks(MAX_ARGUMENTS) {
-            let names = [event.site.category.as_str(), "memory"];
+    fn thread(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        label: &Label,
+        role: Option<ThreadRole>,
+    ) -> io::Result<()> {
+        self.label_marks(label, role);
+        self.records.thread(pid, tid, &label.name);
+        Ok(())
+    }
+
+    fn event(&mut self, event: &Event, place: &Place, _: &mut ThreadIds) -> io::Result<()> {
+        match (event.body, place.lane) {
+            (Body::Span(_), None) => {
+                self.with_arguments(EventKind::Complete { end_ns: event.end_ns() }, event, place);
+            }
+            (Body::Span(_), Some(lane)) => {
+                self.with_arguments(EventKind::AsyncBegin(lane.async_id), event, place);
+                let end = EventKind::AsyncEnd(lane.async_id);
+                self.records.event(end, (place.pid, place.tid), names(event), event.end_ns(), &[]);
+            }
+            (Body::Instant { .. }, Some(lane)) => {
+                self.with_arguments(EventKind::AsyncInstant(lane.async_id), event, place);
+            }
+            (Body::Counter, _) if event.can_be_plotted() => self.counter(event, place),
+            (Body::Counter | Body::Instant { .. } | Body::ClockSync, _) => {
+                self.with_arguments(EventKind::Instant, event, place);
+            }
+            (Body::Sample(sample), _) => self.sample(event, &sample, place),
+            (Body::MemoryDump(dump), _) => {
+                if let Some(dump) = dump.unpack() {
+                    self.memory(event, &dump);
+                }
+            }
+            (Body::FlowPoint(_) | Body::Unmodelled { .. } | Body::OriginalOnly, _) => {}
+        }
+        if self.records.bytes.len() >= FLUSH_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// The format can bind an end only to a span on a thread.
+    fn arrow(&mut self, arrow: &Arrow) -> io::Result<bool> {
+        let Arrow { id, ref name, ref from, ref to, .. } = *arrow;
+        if from.place.lane.is_some() || to.place.lane.is_some() {
+            return Ok(false);
+        }
+        for (kind, end) in [(EventKind::FlowBegin(id), from), (EventKind::FlowEnd(id), to)] {
+            self.marks(arrow.marks_of(end).as_ref());
+            self.records.event(
+                kind,
+                (end.place.pid, end.place.tid),
+                [METADATA, name],
+                end.at_ns,
+                &[],
+            );
+        }
+        Ok(true)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.append(&self.records.bytes, &[])?;
+        self.records.bytes.clear();
+        Ok(())
+    }
+}
+
+impl Writer<'_> {
+    fn marks(&mut self, marks: Option<&Marks>) {
+        if let Some(marks) = marks {
+            let mut json = Vec::new();
+            marks.write(&mut json);
+            self.records.blob(blob_name::MARKS, &json);
+        }
+    }
+
+    fn label_marks(&mut self, label: &Label, role: Option<ThreadRole>) {
+        let marks = Marks {
+            role,
+            sort_index: label.sort_index,
+            note: label.note.clone(),
+            ..Marks::default()
+        };
+        self.marks(Some(&marks).filter(|marks| **marks != Marks::default()));
+    }
+
+    fn with_arguments(&mut self, kind: EventKind, event: &Event, place: &Place) {
+        let mut marks = place.marks_of(event);
+        match event.track {
+            Track::Process => marks.get_or_insert_default().track = Some(TrackMark::Process),
+            Track::Global => marks.get_or_insert_default().track = Some(TrackMark::Global),
+            _ => {}
+        }
+        if let Some(time) = event.thread_time() {
+            marks.get_or_insert_default().thread_time_ns = Some((time.start_ns, time.duration_ns));
+        }
+        let more;
+        let mut arguments: Vec<Argument> = event.fields().collect();
+        if !records::can_hold(&arguments) {
+            marks.get_or_insert_default().args = Some(json::arguments(event.fields()));
+        }
+        if arguments.len() > MAX_ARGUMENTS {
+            more = json::arguments(arguments.drain(MAX_ARGUMENTS - 1..));
+            arguments.push(("more", Value::Str(&more)));
+        }
+        self.marks(marks.as_ref());
+        self.records.event(kind, (place.pid, place.tid), names(event), event.start_ns, &arguments);
+    }
+
+    fn counter(&mut self, event: &Event, place: &Place) {
+        let category = &event.site.category;
+        let id = self.counter_ids.get(category).copied().unwrap_or_else(|| {
+            let id = self.counter_ids.len() as u64;
+            self.counter_ids.insert(category.clone(), id);
+            id
+        });
+        let thread = (place.pid, place.tid);
+        for series in Vec::from_iter(event.series()).chunks(MAX_ARGUMENTS) {
+            self.records.event(
+                EventKind::Counter(id),
+                thread,
+                names(event),
+                event.start_ns,
+                series,
+            );
+        }
+    }
+
+    fn sample(&mut self, event: &Event, sample: &Sample, place: &Place) {
+        let marks = self.stacks.marks_of(sample);
+        self.marks(Some(&marks));
+        let functions = Vec::from_iter(sample.frames.iter().map(|frame| frame.function.as_str()));
+        let stack = functions.join("\n");
+        let thread = (place.pid, place.tid);
+        let arguments = [(STACK_KEY, Value::Str(&stack))];
+        self.records.event(EventKind::Instant, thread, names(event), event.start_ns, &arguments);
+    }
+
+    fn memory(&mut self, event: &Event, dump: &MemoryDump) {
+        let sizes =
+            Vec::from_iter(dump.sizes().map(|(name, bytes)| (name, Value::Unsigned(bytes))));
+        let names = [event.site.category.as_str(), "memory"];
+        for series in sizes.chunks(MAX_ARGUMENTS) {
             self.records.event(
                 EventKind::Counter(0),
                 (dump.pid, dump.pid),
@@ -53,73 +215,6 @@ impl Writer<'_> {
     }
 }
 
-impl Visitor for Writer<'_> {
-    fn process(&mut self, pid: u32, name: &str) -> io::Result<()> {
-        self.records.process(pid, name);
-        Ok(())
-    }
-
-    fn thread(&mut self, pid: u32, tid: u32, name: &str) -> io::Result<()> {
-        self.records.thread(pid, tid, name);
-        Ok(())
-    }
-
-    fn event(&mut self, event: &Event) -> io::Result<()> {
-        let (rest, mut arguments): (String, Vec<Argument>);
-        arguments = event.fields().collect();
-        if event.shape == Shape::Sample {
-            rest = Vec::from_iter(event.stack().1.map(|(_, site)| site.name.as_str())).join("\n");
-            arguments.push(("stack", Value::Str(&rest)));
-        } else if arguments.len() > MAX_ARGUMENTS {
-            rest = json::object(arguments.drain(MAX_ARGUMENTS - 1..));
-            arguments.push(("more", Value::Str(&rest)));
-        }
-        let (thread, names) = ((event.pid, event.tid), [event.site.category.as_str(), event.name]);
-        let (kind, end) = match event.shape {
-            Shape::Span { duration_ns, .. } => {
-                let end_ns = event.start_ns + duration_ns;
-                match event.async_id() {
-                    Some(id) => {
-                        (EventKind::AsyncBegin(id), Some((EventKind::AsyncEnd(id), end_ns)))
-                    }
-                    None => (EventKind::Complete { end_ns }, None),
-                }
-            }
-            Shape::Counter if event.can_be_plotted() => {
-                (EventKind::Counter(self.counter_id(names[0])), None)
-            }
-            Shape::Counter | Shape::Instant | Shape::ClockSync | Shape::Sample => {
-                (EventKind::Instant, None)
-            }
-            Shape::LaneInstant(_) => (EventKind::AsyncInstant(event.async_id().unwrap_or(0)), None),
-            Shape::FlowEnd(_) | Shape::Opaque => return Ok(()),
-            Shape::MemoryDump => {
-                self.memory(event);
-                return Ok(());
-            }
-        };
-        self.records.event(kind, thread, names, event.start_ns, &arguments);
-        if let Some((kind, end_ns)) = end {
-            self.records.event(kind, thread, names, end_ns, &[]);
-        }
-        if self.records.bytes.len() >= FLUSH_BYTES { self.flush() } else { Ok(()) }
-    }
-
-    /// The format can bind an end only to a span on a thread.
-    fn link(&mut self, Link { id, name, from, to, .. }: &Link) -> io::Result<bool> {
-        let is_on_threads = from.lane.is_none() && to.lane.is_none();
-        if is_on_threads {
-            for (kind, end) in [(EventKind::FlowBegin(*id), from), (EventKind::FlowEnd(*id), to)] {
-                let FlowEnd { pid, tid, at_ns, .. } = *end;
-                self.records.event(kind, (pid, tid), [METADATA, name], at_ns, &[]);
-            }
-        }
-        Ok(is_on_threads)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.out.append(&self.records.bytes, &[])?;
-        self.records.bytes.clear();
-        Ok(())
-    }
+fn names<'a>(event: &Event<'a>) -> [&'a str; 2] {
+    [&event.site.category, event.name]
 }

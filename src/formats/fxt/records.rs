@@ -4,22 +4,14 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 
-use crate::event::value::Value;
+use crate::{
+    model::Value,
+    schema::fxt::{INLINE_STRING, MAGIC, argument, blob_name, event, metadata, object, record},
+};
 
-const MAGIC: u64 = 0x0016_5478_4604_0010;
-const METADATA: u64 = 0;
-const INITIALIZATION: u64 = 1;
-const STRING: u64 = 2;
-const THREAD: u64 = 3;
-const EVENT: u64 = 4;
-const KERNEL_OBJECT: u64 = 7;
-
-const PROVIDER_INFO: u64 = 1;
-const PROCESS_OBJECT: u64 = 1;
-const THREAD_OBJECT: u64 = 2;
-const KOID: u64 = 8;
-const INLINE: u64 = 0x8000;
-
+/// The kind of blob that is plain data.
+const RAW_BLOB: u64 = 1;
+pub(super) const MAX_ARGUMENTS: usize = 15;
 const MAX_STRINGS: usize = 0x7fff;
 const MAX_THREADS: usize = 0xff;
 /// The most strings that one record refers to: a category, a name and 15 keys.
@@ -54,25 +46,36 @@ impl Records {
         const PROVIDER: &str = "cdp-trace";
         let mut records = Self::default();
         records.word(MAGIC);
-        let provider = PROVIDER_INFO << 16 | 1 << 20 | (PROVIDER.len() as u64) << 52;
-        records.record(METADATA | provider, |it| it.text(PROVIDER));
-        records.record(INITIALIZATION, |it| it.word(1_000_000_000));
+        let provider = metadata::PROVIDER_INFO << 16 | 1 << 20 | (PROVIDER.len() as u64) << 52;
+        records.record(record::METADATA | provider, |out| out.text(PROVIDER));
+        records.record(record::INITIALIZATION, |out| out.word(1_000_000_000));
         records
     }
 
     pub fn process(&mut self, pid: u32, name: &str) {
         self.make_room();
-        let header = KERNEL_OBJECT | PROCESS_OBJECT << 16 | self.string(name) << 24;
-        self.record(header, |it| it.word(pid.into()));
+        let header = record::KERNEL_OBJECT | object::PROCESS << 16 | self.string(name) << 24;
+        self.record(header, |out| out.word(pid.into()));
     }
 
     pub fn thread(&mut self, pid: u32, tid: u32, name: &str) {
         self.make_room();
         let (name, key) = (self.string(name), self.string("process"));
-        self.record(KERNEL_OBJECT | THREAD_OBJECT << 16 | name << 24 | 1 << 40, |it| {
-            it.word(tid.into());
-            it.record(KOID | key << 16, |it| it.word(pid.into()));
+        self.record(record::KERNEL_OBJECT | object::THREAD << 16 | name << 24 | 1 << 40, |out| {
+            out.word(tid.into());
+            out.record(argument::KOID | key << 16, |out| out.word(pid.into()));
         });
+    }
+
+    /// Writes as many records as the payload needs.
+    pub fn blob(&mut self, name: &str, payload: &[u8]) {
+        let mut pieces = payload.chunks(MAX_TEXT_BYTES).peekable();
+        while let Some(piece) = pieces.next() {
+            self.make_room();
+            let name = self.string(if pieces.peek().is_some() { blob_name::MORE } else { name });
+            let header = record::BLOB | name << 16 | (piece.len() as u64) << 32 | RAW_BLOB << 48;
+            self.record(header, |out| out.padded(piece));
+        }
     }
 
     /// `names` is the category and the name. There are at most 15 arguments.
@@ -85,28 +88,31 @@ impl Records {
         arguments: &[Argument],
     ) {
         let (kind, tail) = match kind {
-            EventKind::Instant => (0, None),
-            EventKind::Counter(id) => (1, Some(id)),
-            EventKind::Complete { end_ns } => (4, Some(end_ns)),
-            EventKind::AsyncBegin(id) => (5, Some(id)),
-            EventKind::AsyncInstant(id) => (6, Some(id)),
-            EventKind::AsyncEnd(id) => (7, Some(id)),
-            EventKind::FlowBegin(id) => (8, Some(id)),
-            EventKind::FlowEnd(id) => (10, Some(id)),
+            EventKind::Instant => (event::INSTANT, None),
+            EventKind::Counter(id) => (event::COUNTER, Some(id)),
+            EventKind::Complete { end_ns } => (event::COMPLETE, Some(end_ns)),
+            EventKind::AsyncBegin(id) => (event::ASYNC_BEGIN, Some(id)),
+            EventKind::AsyncInstant(id) => (event::ASYNC_INSTANT, Some(id)),
+            EventKind::AsyncEnd(id) => (event::ASYNC_END, Some(id)),
+            EventKind::FlowBegin(id) => (event::FLOW_BEGIN, Some(id)),
+            EventKind::FlowEnd(id) => (event::FLOW_END, Some(id)),
         };
         self.make_room();
-        let ([category, name], thread) = (names.map(|it| self.string(it)), self.thread_ref(thread));
+        let ([category, name], thread) =
+            (names.map(|text| self.string(text)), self.thread_ref(thread));
         let keys: Vec<_> = arguments.iter().map(|(key, _)| self.string(key)).collect();
         let count = keys.len() as u64;
         self.record(
-            EVENT | kind << 16 | count << 20 | thread << 24 | category << 32 | name << 48,
-            |it| {
-                it.word(ns);
+            record::EVENT | kind << 16 | count << 20 | thread << 24 | category << 32 | name << 48,
+            |out| {
+                out.word(ns);
                 let room = room_for_each_text(arguments);
                 keys.iter()
                     .zip(arguments)
-                    .for_each(|(key, (_, value))| it.argument(*key, *value, room));
-                tail.into_iter().for_each(|word| it.word(word));
+                    .for_each(|(key, (_, value))| out.argument(*key, *value, room));
+                if let Some(word) = tail {
+                    out.word(word);
+                }
             },
         );
     }
@@ -114,14 +120,20 @@ impl Records {
     fn argument(&mut self, key: u64, value: Value, max_text_bytes: usize) {
         let key = key << 16;
         match value {
-            Value::Signed(value) => self.record(3 | key, |it| it.word(value as u64)),
-            Value::Unsigned(value) => self.record(4 | key, |it| it.word(value)),
-            Value::Float(value) => self.record(5 | key, |it| it.word(value.to_bits())),
-            Value::Bool(value) => self.record(9 | key | u64::from(value) << 32, |_| {}),
+            Value::Signed(value) => {
+                self.record(argument::INT64 | key, |out| out.word(value as u64))
+            }
+            Value::Unsigned(value) => self.record(argument::UINT64 | key, |out| out.word(value)),
+            Value::Float(value) => {
+                self.record(argument::DOUBLE | key, |out| out.word(value.to_bits()))
+            }
+            Value::Bool(value) => {
+                self.record(argument::BOOL | key | u64::from(value) << 32, |_| {})
+            }
             Value::Str(text) | Value::Json(text) => {
                 let text = cut(text, max_text_bytes);
-                let reference = if text.is_empty() { 0 } else { INLINE | text.len() as u64 };
-                self.record(6 | key | reference << 32, |it| it.text(&text));
+                let reference = if text.is_empty() { 0 } else { INLINE_STRING | text.len() as u64 };
+                self.record(argument::STRING | key | reference << 32, |out| out.text(&text));
             }
         }
     }
@@ -139,7 +151,9 @@ impl Records {
             return index;
         }
         let index = self.strings.len() as u64 + 1;
-        self.record(STRING | index << 16 | (text.len() as u64) << 32, |it| it.text(&text));
+        self.record(record::STRING | index << 16 | (text.len() as u64) << 32, |out| {
+            out.text(&text)
+        });
         self.strings.insert(text.into_owned(), index);
         index
     }
@@ -152,8 +166,8 @@ impl Records {
             self.threads.clear();
         }
         let index = self.threads.len() as u64 + 1;
-        self.record(THREAD | index << 16, |it| {
-            [pid, tid].into_iter().for_each(|id| it.word(id.into()))
+        self.record(record::THREAD | index << 16, |out| {
+            [pid, tid].into_iter().for_each(|id| out.word(id.into()))
         });
         self.threads.insert((pid, tid), index);
         index
@@ -173,15 +187,30 @@ impl Records {
     }
 
     fn text(&mut self, text: &str) {
-        self.bytes.extend(text.bytes());
+        self.padded(text.as_bytes());
+    }
+
+    fn padded(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
         self.bytes.resize(self.bytes.len().next_multiple_of(8), 0);
     }
 }
 
+/// Whether a reader would get these arguments back from one record as they are.
+pub(super) fn can_hold(arguments: &[Argument]) -> bool {
+    let is_plain =
+        |&(key, value): &Argument| key.len() <= MAX_TEXT_BYTES && !matches!(value, Value::Json(_));
+    let text_bytes: usize =
+        arguments.iter().filter_map(|(_, value)| value.as_str()).map(str::len).sum();
+    arguments.len() <= MAX_ARGUMENTS
+        && text_bytes <= MAX_TEXT_BYTES
+        && arguments.iter().all(is_plain)
+}
+
 /// If the texts do not all fit, each gets an equal share.
 fn room_for_each_text(arguments: &[Argument]) -> usize {
-    let lengths = arguments.iter().filter_map(|it| {
-        if let Value::Str(text) | Value::Json(text) = it.1 { Some(text.len()) } else { None }
+    let lengths = arguments.iter().filter_map(|&(_, value)| {
+        if let Value::Str(text) | Value::Json(text) = value { Some(text.len()) } else { None }
     });
     let (count, total) = lengths.fold((0, 0), |(count, total), len| (count + 1, total + len));
     if total <= MAX_TEXT_BYTES { MAX_TEXT_BYTES } else { MAX_TEXT_BYTES / count }

@@ -4,19 +4,20 @@ use std::{collections::BTreeMap, io};
 
 use super::event_writer::{EventWriter, Head, Phase};
 use crate::{
-    collector::SERVER_TID,
-    event::{memory_dump::MemoryDump, value::Value},
-    schema::json as text,
-    timeline::Event,
+    event::memory_dump::MemoryDump,
+    formats::drawing::{DrawnThread, ThreadIds},
+    model::{Event, Label, Value},
+    schema::{
+        json::{self as text, COUNTER_LABEL_PREFIX},
+        marks::ThreadRole,
+    },
 };
 
-const FIRST_TID: u32 = SERVER_TID + 1;
-
 #[derive(Default)]
-pub(super) struct Bars(BTreeMap<Track, (u32, Bar)>);
+pub(super) struct Bars(BTreeMap<Series, (u32, Bar)>);
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Track {
+struct Series {
     pid: u32,
     category: String,
     label: String,
@@ -29,7 +30,12 @@ struct Bar {
 }
 
 impl Bars {
-    pub fn counter(&mut self, event: &Event, out: &mut EventWriter) -> io::Result<()> {
+    pub fn counter(
+        &mut self,
+        event: &Event,
+        ids: &mut ThreadIds,
+        out: &mut EventWriter,
+    ) -> io::Result<()> {
         for (key, value) in event.fields() {
             let value = match value {
                 Value::Signed(value) => Value::Signed(value),
@@ -40,9 +46,10 @@ impl Bars {
             let (name, mut digits) = (event.series_name(key), Vec::new());
             text::value(&mut digits, value);
             let title = format!("{name} = {}", String::from_utf8_lossy(&digits).trim_matches('"'));
-            let (category, label) = (event.site.category.clone(), format!("counter: {name}"));
+            let (category, label) =
+                (event.site.category.clone(), format!("{COUNTER_LABEL_PREFIX}{name}"));
             let bar = Bar { title, args: vec![("value".into(), value)], since_ns: event.start_ns };
-            self.add(Track { pid: event.pid, category, label }, bar, out)?;
+            self.add(Series { pid: event.pid, category, label }, bar, ids, out)?;
         }
         Ok(())
     }
@@ -51,6 +58,7 @@ impl Bars {
         &mut self,
         dump: &MemoryDump,
         event: &Event,
+        ids: &mut ThreadIds,
         out: &mut EventWriter,
     ) -> io::Result<()> {
         let title = dump.totals.map_or("memory".into(), |totals| {
@@ -58,39 +66,45 @@ impl Bars {
         });
         let args =
             dump.sizes().map(|(name, bytes)| (format!("{name} bytes"), Value::Unsigned(bytes)));
-        let track =
-            Track { pid: dump.pid, category: event.site.category.clone(), label: "memory".into() };
-        self.add(track, Bar { title, args: args.collect(), since_ns: event.start_ns }, out)
+        let series =
+            Series { pid: dump.pid, category: event.site.category.clone(), label: "memory".into() };
+        self.add(series, Bar { title, args: args.collect(), since_ns: event.start_ns }, ids, out)
     }
 
-    fn add(&mut self, track: Track, mut bar: Bar, out: &mut EventWriter) -> io::Result<()> {
-        if let Some((tid, last)) = self.0.get_mut(&track) {
+    fn add(
+        &mut self,
+        series: Series,
+        mut bar: Bar,
+        ids: &mut ThreadIds,
+        out: &mut EventWriter,
+    ) -> io::Result<()> {
+        if let Some((tid, last)) = self.0.get_mut(&series) {
             // A thread that stalled while writing can deliver its sample after a later one.
             bar.since_ns = bar.since_ns.max(last.since_ns + 1);
-            last.write(&track, *tid, bar.since_ns, out)?;
+            last.write(&series, *tid, bar.since_ns, out)?;
             *last = bar;
         } else {
-            let tid = FIRST_TID + self.0.len() as u32;
-            out.thread_name(track.pid, tid, &track.label)?;
-            self.0.insert(track, (tid, bar));
+            let tid = ids.tid(series.pid, DrawnThread::Bars(self.0.len() as u32));
+            out.thread(series.pid, tid, &Label::named(&series.label), Some(ThreadRole::Bars))?;
+            self.0.insert(series, (tid, bar));
         }
         Ok(())
     }
 
     pub fn finish(&self, end_ns: u64, out: &mut EventWriter) -> io::Result<()> {
-        self.0.iter().try_for_each(|(track, (tid, bar))| bar.write(track, *tid, end_ns, out))
+        self.0.iter().try_for_each(|(series, (tid, bar))| bar.write(series, *tid, end_ns, out))
     }
 }
 
 impl Bar {
     fn write(
         &self,
-        track: &Track,
+        series: &Series,
         tid: u32,
         until_ns: u64,
         out: &mut EventWriter,
     ) -> io::Result<()> {
-        let Track { pid, category, .. } = track;
+        let Series { pid, category, .. } = series;
         let head = Head::new(&self.title, category, (*pid, tid), self.since_ns);
         // The panel adds in floating point, and drops a bar that then seems to overlap another.
         let duration_ns = until_ns.saturating_sub(self.since_ns + 1);

@@ -14,55 +14,37 @@ use super::{
     profiles::Profiles,
 };
 use crate::{
-    collector::{Lane, LossCause, Shape, Trace},
-    event::category_filter::METADATA,
-    timeline::{self, Event, FlowEnd, Link, Parts, Visitor},
+    formats::drawing::{self, Arrow, ArrowEnd, Canvas, Place, Style, ThreadIds},
+    model::{Body, Event, Label, Parts, Trace},
+    schema::{
+        json::{PAGE_MARKERS, ZERO_WIDTH_SPACE},
+        marks::{Marks, ThreadRole},
+    },
 };
-
-const FIRST_LANE_TID: u32 = 10_000_000;
 
 /// Names that the panel takes for Chrome's own: it retitles such an event, or fails the whole
 /// recording when the arguments are not Chrome's.
 static RESERVED_NAMES: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("reserved_names.txt").lines().collect());
-const PAGE_MARKERS: [&str; 3] =
-    ["TracingStartedInBrowser", "TracingStartedInPage", "TracingSessionIdForWorker"];
-const ZERO_WIDTH_SPACE: char = '\u{200b}';
 
 pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Trace> {
-    let (lanes, bars, profiles, markers) = Default::default();
-    let mut writer = DevTools { out, lanes, bars, profiles, has_own_events: false, markers };
-    let trace = timeline::replay(parts, &mut writer)?;
-    if !writer.has_own_events {
-        writer.markers.iter().try_for_each(|json| writer.out.verbatim(json))?;
+    let mut writer =
+        DevTools { out, bars: Bars::default(), profiles: Profiles::default(), markers: Vec::new() };
+    let trace = drawing::draw(parts, &mut writer)?;
+    if writer.out.is_browser_only() {
+        writer.markers.iter().try_for_each(|json| writer.out.original(json))?;
     }
     writer.profiles.finish(writer.out)?;
     writer.bars.finish(trace.ended_ns, writer.out)?;
-
-    // Without an event the panel would keep showing the recording before this one.
-    let (pid, tid) = timeline::server_thread(&trace);
-    let mark = |name, ts_ns| Head::new(name, METADATA, (pid, tid), ts_ns);
-    if !trace.losses.iter().any(|loss| loss.cause == LossCause::BufferWrapped) {
-        out.bare(mark("recording_started", trace.started_ns), Phase::Instant)?;
-    }
-    out.bare(mark("recording_ended", trace.ended_ns), Phase::Instant)?;
     out.flush().map(|()| trace)
 }
 
 struct DevTools<'a, 'b> {
     out: &'a mut EventWriter<'b>,
-    /// The pids and tids of the lanes that have their label.
-    lanes: HashSet<(u32, u32)>,
     bars: Bars,
     profiles: Profiles,
-    /// Whether any event is not a browser's.
-    has_own_events: bool,
-    /// Held back until it is certain that the browser is alone.
+    /// They are held back until it is certain that the browser is alone.
     markers: Vec<String>,
-}
-
-fn tid_of(thread: u32, lane: Option<Lane>) -> u32 {
-    lane.map_or(thread, |lane| FIRST_LANE_TID + lane.index)
 }
 
 fn escape(name: &str) -> Cow<'_, str> {
@@ -73,15 +55,29 @@ fn escape(name: &str) -> Cow<'_, str> {
     }
 }
 
-impl Visitor for DevTools<'_, '_> {
-    const IS_JSON: bool = true;
+fn escape_label(label: &Label) -> Label {
+    Label { name: escape(&label.name).into(), ..label.clone() }
+}
 
-    fn process(&mut self, pid: u32, name: &str) -> io::Result<()> {
-        self.out.process_name(pid, &escape(name))
+impl Canvas for DevTools<'_, '_> {
+    const STYLE: Style = Style::DevTools;
+
+    fn begin(&mut self, first: &Trace) {
+        self.out.choose_origin(first);
     }
 
-    fn thread(&mut self, pid: u32, tid: u32, name: &str) -> io::Result<()> {
-        self.out.thread_name(pid, tid, &escape(name))
+    fn process(&mut self, pid: u32, label: &Label) -> io::Result<()> {
+        self.out.process(pid, &escape_label(label))
+    }
+
+    fn thread(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        label: &Label,
+        role: Option<ThreadRole>,
+    ) -> io::Result<()> {
+        self.out.thread(pid, tid, &escape_label(label), role)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -89,56 +85,59 @@ impl Visitor for DevTools<'_, '_> {
         self.out.flush()
     }
 
-    fn event(&mut self, event: &Event) -> io::Result<()> {
-        let mut verbatim = event.verbatim().peekable();
-        match verbatim.peek() {
-            None => self.has_own_events |= event.site.category != METADATA,
-            Some(&json) if PAGE_MARKERS.contains(&event.name) => {
+    #[inline]
+    fn event(&mut self, event: &Event, place: &Place, ids: &mut ThreadIds) -> io::Result<()> {
+        self.out.note_source_of(event);
+        if let Some(json) = event.json_original() {
+            if PAGE_MARKERS.contains(&event.name) {
                 // A browser with no tab leaves it empty, on which the panel fails.
                 self.markers.extend(json.contains(r#""data""#).then(|| json.into()));
                 return Ok(());
             }
-            Some(_) if !self.has_own_events || event.shape == Shape::Opaque => {
-                return verbatim.try_for_each(|json| self.out.verbatim(json));
+            let can_be_redrawn =
+                matches!(event.body, Body::Span(_) | Body::Instant { .. } | Body::Counter);
+            if self.out.is_browser_only() || !can_be_redrawn {
+                return self.out.original(json);
             }
-            Some(_) => {}
         }
         let name = escape(event.name);
-        let head = Head { name: &name, tid: tid_of(event.tid, event.lane()), ..Head::of(event) };
-        if let Some(Lane { index, .. }) = event.lane()
-            && self.lanes.insert((head.pid, head.tid))
-        {
-            self.out.thread_name(head.pid, head.tid, &format!("async {index}"))?;
-        }
-        let phase = match event.shape {
-            Shape::Span { duration_ns, .. } => Phase::Complete { duration_ns },
-            Shape::Instant | Shape::LaneInstant(_) => Phase::Instant,
-            Shape::FlowEnd(_) | Shape::Opaque => return Ok(()),
-            Shape::Sample => return self.profiles.add(event, self.out),
-            Shape::ClockSync => Phase::ClockSync,
-            Shape::Counter => return self.bars.counter(event, self.out),
-            Shape::MemoryDump => {
-                let Some(dump) = event.memory_dump() else { return Ok(()) };
-                self.bars.memory(&dump, event, self.out)?;
+        let marks = place.marks_of(event);
+        let head = Head { name: &name, ..Head::of(event, place, marks.as_ref()) };
+        let phase = match event.body {
+            Body::Span(span) => Phase::Complete { duration_ns: span.duration_ns },
+            Body::Instant { .. } => Phase::Instant(event.track),
+            Body::ClockSync => Phase::ClockSync,
+            Body::Counter => return self.bars.counter(event, ids, self.out),
+            Body::Sample(sample) => return self.profiles.add(event, &sample, place, self.out),
+            Body::MemoryDump(dump) => {
+                let Some(dump) = dump.unpack() else { return Ok(()) };
+                self.bars.memory(&dump, event, ids, self.out)?;
                 return memory_dump::write(&dump, head, self.out);
             }
+            Body::Unmodelled { phase } => {
+                return self.out.unmodelled(Head { name: event.name, ..head }, phase);
+            }
+            Body::FlowPoint(_) | Body::OriginalOnly => return Ok(()),
         };
         self.out.event(head, phase, event.fields())
     }
 
     /// The panel binds an end to the span that has exactly its start, thread and category.
-    fn link(&mut self, &Link { id, name, ref from, ref to, .. }: &Link) -> io::Result<bool> {
-        let name = &escape(name);
+    fn arrow(&mut self, arrow: &Arrow) -> io::Result<bool> {
+        let Arrow { id, ref from, ref to, .. } = *arrow;
+        let name = &escape(&arrow.name);
         let (from, to) = if to.start_ns < from.start_ns { (to, from) } else { (from, to) };
-        let at = |end: &FlowEnd, category| {
-            Head::new(name, category, (end.pid, tid_of(end.tid, end.lane)), end.start_ns)
+        let mut write = |end: &ArrowEnd, category, phase, marks: Option<Marks>| {
+            let head = Head::new(name, category, (end.place.pid, end.place.tid), end.start_ns);
+            self.out.bare(Head { marks: marks.as_ref(), ..head }, phase)
         };
-        self.out.bare(at(from, &from.category), Phase::FlowStart { id })?;
-        self.out.bare(at(to, &from.category), Phase::FlowEnd { id })?;
+        write(from, &from.site.category, Phase::FlowStart { id }, arrow.marks_of(from))?;
+        write(to, &from.site.category, Phase::FlowEnd { id }, arrow.marks_of(to))?;
         // An end must share its start's category. Where its span has another, a second start
         // does the binding: the panel links whatever has the same id.
-        if from.category != to.category {
-            self.out.bare(at(to, &to.category), Phase::FlowStart { id })?;
+        if from.site.category != to.site.category {
+            let repeated = Marks { arrow: true, ..Marks::default() };
+            write(to, &to.site.category, Phase::FlowStart { id }, Some(repeated))?;
         }
         Ok(true)
     }

@@ -3,11 +3,18 @@
 use std::io;
 
 use crate::{
-    event::{category_filter::METADATA, value::Value},
-    schema::json as text,
-    timeline::Event,
+    event::category_filter::METADATA,
+    formats::drawing::Place,
+    model::{Event, Label, ThreadTime, Trace, Track, Value},
+    schema::{
+        json as text,
+        marks::{JSON_KEY, Marks, ThreadRole},
+    },
 };
 
+/// Beyond this a float, as which viewers read a time with a fraction, cannot hold nanoseconds.
+const MAX_EXACT_NS: u64 = 1 << 53;
+const SECOND_NS: u64 = 1_000_000_000;
 /// DevTools overflows its stack on a very long batch.
 const MAX_BATCH_EVENTS: usize = 1000;
 /// Only a batch of one event can be larger.
@@ -22,19 +29,25 @@ pub(super) struct Head<'a> {
     pub pid: u32,
     pub tid: u32,
     pub ts_ns: u64,
-    /// Any others, as JSON.
+    pub thread_time: Option<ThreadTime>,
+    pub marks: Option<&'a Marks>,
+    /// Any other members, as JSON.
     pub members: &'a str,
 }
 
 impl<'a> Head<'a> {
     pub fn new(name: &'a str, category: &'a str, (pid, tid): (u32, u32), ts_ns: u64) -> Self {
-        Self { name, category, pid, tid, ts_ns, members: "" }
+        Self { name, category, pid, tid, ts_ns, thread_time: None, marks: None, members: "" }
     }
 
     #[inline]
-    pub fn of(event: &Event<'a>) -> Self {
-        let Event { name, pid, tid, start_ns, site, .. } = *event;
-        Self { name, category: &site.category, pid, tid, ts_ns: start_ns, members: event.members() }
+    pub fn of(event: &Event<'a>, place: &Place, marks: Option<&'a Marks>) -> Self {
+        Self {
+            thread_time: event.thread_time(),
+            marks,
+            members: event.json_members(),
+            ..Self::new(event.name, &event.site.category, (place.pid, place.tid), event.start_ns)
+        }
     }
 }
 
@@ -43,7 +56,7 @@ impl<'a> Head<'a> {
 pub(super) enum Phase<'a> {
     Metadata,
     Complete { duration_ns: u64 },
-    Instant,
+    Instant(Track),
     Counter { id: Option<&'a str> },
     ClockSync,
     MemoryDump { id: u64 },
@@ -53,30 +66,84 @@ pub(super) enum Phase<'a> {
     AsyncEnd { id: u64 },
     FlowStart { id: u64 },
     FlowEnd { id: u64 },
+    Unmodelled(char),
 }
 
 pub(super) struct EventWriter<'a> {
     batch: Vec<u8>,
     events: usize,
+    /// It is taken from every time.
+    origin_ns: u64,
+    has_originals: bool,
+    has_own_events: bool,
     deliver: &'a mut dyn FnMut(&[u8]) -> io::Result<()>,
 }
 
 impl<'a> EventWriter<'a> {
     pub fn new(deliver: &'a mut dyn FnMut(&[u8]) -> io::Result<()>) -> Self {
-        Self { batch: Vec::new(), events: 0, deliver }
+        Self {
+            batch: Vec::new(),
+            events: 0,
+            origin_ns: 0,
+            has_originals: false,
+            has_own_events: false,
+            deliver,
+        }
     }
 
-    pub fn process_name(&mut self, pid: u32, name: &str) -> io::Result<()> {
-        self.label("process_name", pid, 0, name)
+    /// Moves the origin of time close to the trace, if its times are too fine for a float.
+    pub fn choose_origin(&mut self, trace: &Trace) {
+        if trace.has_fractional_times && trace.started_ns > MAX_EXACT_NS {
+            // A second is left, because viewers ignore a time of zero.
+            self.origin_ns = (trace.started_ns / SECOND_NS - 1) * SECOND_NS;
+        }
     }
 
-    pub fn thread_name(&mut self, pid: u32, tid: u32, name: &str) -> io::Result<()> {
-        self.label("thread_name", pid, tid, name)
+    pub fn origin_ns(&self) -> u64 {
+        self.origin_ns
     }
 
-    fn label(&mut self, name: &str, pid: u32, tid: u32, label: &str) -> io::Result<()> {
-        let head = Head::new(name, METADATA, (pid, tid), 0);
-        self.event(head, Phase::Metadata, [("name", Value::Str(label))])
+    /// Notes whether an event is a browser's or a program's.
+    #[inline]
+    pub fn note_source_of(&mut self, event: &Event) {
+        if event.json_original().is_some() {
+            self.has_originals = true;
+        } else if !self.has_own_events {
+            self.has_own_events = event.site.category != METADATA;
+        }
+    }
+
+    pub fn is_browser_only(&self) -> bool {
+        self.has_originals && !self.has_own_events
+    }
+
+    pub fn process(&mut self, pid: u32, label: &Label) -> io::Result<()> {
+        let head = |name| Head::new(name, METADATA, (pid, 0), 0);
+        self.event(head("process_name"), Phase::Metadata, [("name", Value::Str(&label.name))])?;
+        if !label.note.is_empty() {
+            let labels = [("labels", Value::Str(&label.note))];
+            self.event(head("process_labels"), Phase::Metadata, labels)?;
+        }
+        self.sort_index(head("process_sort_index"), label)
+    }
+
+    pub fn thread(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        label: &Label,
+        role: Option<ThreadRole>,
+    ) -> io::Result<()> {
+        let head = |name| Head::new(name, METADATA, (pid, tid), 0);
+        let marks = role.map(Marks::of_role);
+        let marked = Head { marks: marks.as_ref(), ..head("thread_name") };
+        self.event(marked, Phase::Metadata, [("name", Value::Str(&label.name))])?;
+        self.sort_index(head("thread_sort_index"), label)
+    }
+
+    fn sort_index(&mut self, head: Head, label: &Label) -> io::Result<()> {
+        let Some(index) = label.sort_index else { return Ok(()) };
+        self.event(head, Phase::Metadata, [("sort_index", Value::Signed(index.into()))])
     }
 
     pub fn bare(&mut self, head: Head, phase: Phase) -> io::Result<()> {
@@ -101,15 +168,29 @@ impl<'a> EventWriter<'a> {
         phase: Phase,
         write_args: impl FnOnce(&mut Vec<u8>),
     ) -> io::Result<()> {
+        let origin_ns = self.origin_ns;
         self.add(|out| {
-            write_head(out, head, phase);
+            write_head(out, head, phase, origin_ns);
             out.extend_from_slice(br#","args":"#);
             write_args(out);
             out.push(b'}');
         })
     }
 
-    pub fn verbatim(&mut self, json: &str) -> io::Result<()> {
+    /// Its arguments are among the head's members.
+    pub fn unmodelled(&mut self, head: Head, phase: char) -> io::Result<()> {
+        let origin_ns = self.origin_ns;
+        self.add(|out| {
+            write_head(out, head, Phase::Unmodelled(phase), origin_ns);
+            out.push(b'}');
+        })
+    }
+
+    /// Writes events as a browser did. There may be none.
+    pub fn original(&mut self, json: &str) -> io::Result<()> {
+        if json.is_empty() {
+            return Ok(());
+        }
         self.add(|out| out.extend_from_slice(json.as_bytes()))
     }
 
@@ -141,22 +222,26 @@ impl<'a> EventWriter<'a> {
 }
 
 #[inline]
-fn write_head(out: &mut Vec<u8>, head: Head, phase: Phase) {
+fn write_head(out: &mut Vec<u8>, head: Head, phase: Phase, origin_ns: u64) {
     out.extend_from_slice(br#"{"name":"#);
     text::string(out, head.name);
-    out.extend_from_slice(br#","cat":"#);
-    text::string(out, head.category);
+    if !head.category.is_empty() || !matches!(phase, Phase::Unmodelled(_)) {
+        out.extend_from_slice(br#","cat":"#);
+        text::string(out, head.category);
+    }
     out.extend_from_slice(br#","pid":"#);
     text::integer(out, head.pid);
     out.extend_from_slice(br#","tid":"#);
     text::integer(out, head.tid);
     out.extend_from_slice(br#","ts":"#);
-    text::microseconds(out, head.ts_ns);
+    text::microseconds(out, head.ts_ns.saturating_sub(origin_ns));
     out.extend_from_slice(match phase {
         Phase::Metadata => br#","ph":"M""#,
         Phase::Complete { .. } => br#","ph":"X","dur":"#,
-        Phase::Instant if head.members.is_empty() => br#","ph":"I","s":"t""#,
-        Phase::Instant => br#","ph":"I""#,
+        Phase::Instant(Track::Global) => br#","ph":"I","s":"g""#,
+        Phase::Instant(Track::Process) => br#","ph":"I","s":"p""#,
+        Phase::Instant(_) => br#","ph":"I","s":"t""#,
+        Phase::Unmodelled(_) => br#","ph":"#,
         Phase::Counter { id: None } => br#","ph":"C""#,
         Phase::Counter { id: Some(_) } => br#","ph":"C","id":"#,
         Phase::ClockSync => br#","ph":"c""#,
@@ -177,7 +262,22 @@ fn write_head(out: &mut Vec<u8>, head: Head, phase: Phase) {
         | Phase::AsyncEnd { id } => text::string(out, &format!("{id:#x}")),
         Phase::FlowStart { id } | Phase::FlowEnd { id } => text::integer(out, id),
         Phase::Counter { id: Some(id) } => text::string(out, id),
+        Phase::Unmodelled(letter) => text::string(out, letter.encode_utf8(&mut [0; 4])),
         _ => {}
+    }
+    if let Some(time) = head.thread_time {
+        out.extend_from_slice(br#","tts":"#);
+        text::microseconds(out, time.start_ns);
+        if let Some(duration_ns) = time.duration_ns {
+            out.extend_from_slice(br#","tdur":"#);
+            text::microseconds(out, duration_ns);
+        }
+    }
+    if let Some(marks) = head.marks {
+        out.push(b',');
+        text::string(out, JSON_KEY);
+        out.push(b':');
+        marks.write(out);
     }
     if !head.members.is_empty() {
         out.push(b',');

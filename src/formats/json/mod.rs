@@ -9,15 +9,15 @@ mod standard;
 
 use std::io;
 
-use serde_json::json;
-
 use self::event_writer::EventWriter;
 use super::Output;
 use crate::{
-    collector::{Loss, Trace},
-    event::{os::CLOCK_DOMAIN, value::Value},
-    schema::json as text,
-    timeline::Parts,
+    model::{Parts, Trace},
+    schema::{
+        json as text,
+        manifest::{self, Manifest},
+        marks::JSON_KEY,
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,10 +34,13 @@ pub(crate) fn write_batches(
     flavor: Flavor,
     mut deliver: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> io::Result<Trace> {
-    let mut out = EventWriter::new(&mut deliver);
+    write_events(parts, flavor, &mut EventWriter::new(&mut deliver))
+}
+
+fn write_events(parts: Parts, flavor: Flavor, out: &mut EventWriter) -> io::Result<Trace> {
     match flavor {
-        Flavor::Standard => standard::write(parts, &mut out),
-        Flavor::DevTools => devtools::write(parts, &mut out),
+        Flavor::Standard => standard::write(parts, out),
+        Flavor::DevTools => devtools::write(parts, out),
     }
 }
 
@@ -47,38 +50,45 @@ pub(crate) fn write_document(
     flavor: Flavor,
     out: &mut dyn Output,
 ) -> io::Result<Trace> {
-    const ENDING: &[u8] = b"\n]}\n";
-    out.append(br#"{"traceEvents":["#, ENDING)?;
+    let unfinished_ending =
+        format!("\n],\"metadata\":{{\"{JSON_KEY}\":{}}}}}\n", manifest::UNFINISHED);
+    out.append(br#"{"traceEvents":["#, unfinished_ending.as_bytes())?;
     let mut separator = "\n";
-    let trace = write_batches(parts, flavor, |batch| {
-        out.append(&[std::mem::replace(&mut separator, ",\n").as_bytes(), batch].concat(), ENDING)
-    })?;
-    let mut tail = b"\n],\"metadata\":".to_vec();
-    text::tree(&mut tail, &metadata(&trace));
-    tail.extend(b"}\n");
-    out.append(&tail, &[]).map(|()| trace)
+    let mut deliver = |batch: &[u8]| {
+        let bytes = [std::mem::replace(&mut separator, ",\n").as_bytes(), batch].concat();
+        out.append(&bytes, unfinished_ending.as_bytes())
+    };
+    let mut events = EventWriter::new(&mut deliver);
+    let mut trace = write_events(parts, flavor, &mut events)?;
+    let ending = ending(&trace, events.origin_ns(), events.is_browser_only());
+    if events.origin_ns() > 0 {
+        let seconds = events.origin_ns() / 1_000_000_000;
+        trace.notices.push(format!("Times are {seconds} s earlier, so that a float can hold them"));
+    }
+    out.append(&ending, &[])?;
+    Ok(trace)
 }
 
-/// Arguments as one JSON object, for a format that has no room for them all.
-pub(super) fn object<'a>(arguments: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> String {
-    let mut json = Vec::new();
-    text::object(&mut json, arguments, text::value);
-    String::from_utf8_lossy(&json).into_owned()
-}
+/// All that follows the last event, for a trace whose times were written less `origin_ns`.
+fn ending(trace: &Trace, origin_ns: u64, browser_only: bool) -> Vec<u8> {
+    let mut trace = trace.clone();
+    trace.clock = trace.clock.shifted(-(origin_ns as i64));
+    let losses = trace.losses.iter_mut().map(|loss| &mut loss.at_ns);
+    for ns in losses.chain([&mut trace.started_ns, &mut trace.ended_ns]) {
+        *ns = ns.saturating_sub(origin_ns);
+    }
+    let manifest = Manifest { browser_only, ..Manifest::of(&trace) };
+    let mut metadata = serde_json::json!({ JSON_KEY: manifest });
+    if let Some(domain) = &trace.clock.domain {
+        metadata["clock-domain"] = domain.as_str().into();
+    }
 
-fn metadata(trace: &Trace) -> serde_json::Value {
-    let losses = trace.losses.iter().map(|loss| {
-        let (cause, category) = (loss.cause.name(), &loss.category);
-        json!({ "cause": cause, "category": category, "count": loss.count, "pid": loss.pid })
-    });
-    json!({
-        "clock-domain": CLOCK_DOMAIN,
-        "cdp-trace": {
-            "version": env!("CARGO_PKG_VERSION"),
-            "events": trace.event_count,
-            "lostEvents": Loss::total_events(&trace.losses),
-            "losses": losses.collect::<Vec<_>>(),
-            "notices": trace.notices,
-        },
-    })
+    let mut ending = b"\n]".to_vec();
+    if let Some(base_ns) = trace.clock.unix_offset_ns.filter(|_| origin_ns > 0) {
+        ending.extend(format!(r#","baseTimeNanoseconds":{base_ns}"#).bytes());
+    }
+    ending.extend(br#","metadata":"#);
+    text::tree(&mut ending, &metadata);
+    ending.extend(b"}\n");
+    ending
 }

@@ -2,28 +2,33 @@
 //!
 //! They go on a made-up thread beside the real one, where spans would cut the stacks in pieces.
 
-use std::{collections::BTreeMap, io, sync::Arc};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    io, mem,
+};
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::event_writer::{EventWriter, Head, Phase};
 use crate::{
-    collector::Thread,
-    event::{
-        category_filter::METADATA,
-        site::SiteId,
-        stack::{self, CATEGORY},
+    event::category_filter::METADATA,
+    formats::drawing::Place,
+    model::{Event, Frame, FrameId, Sample, Track},
+    schema::{
+        json as text,
+        marks::{Marks, WeightMark},
+        remarks::{FIRST_SAMPLE, LAST_SAMPLE},
     },
-    schema::json as text,
-    timeline::Event,
 };
 
-/// Added to a thread's id. Linux's own end at 2^22.
-const TID_OFFSET: u32 = 20_000_000;
 const SAMPLES_IN_CHUNK: usize = 500;
+/// Readers limit the size of an event, and one deep stack can add thousands of nodes.
+const NODES_IN_CHUNK: usize = 2000;
 /// In a stream without end, profiles are finished and begun again so as to forget old threads.
 const MAX_NODES: usize = 1 << 20;
+/// What a profile itself takes, counted in nodes.
+const NODES_PER_PROFILE: usize = 16;
 const ROOT: u64 = 1;
 const IDLE: u64 = 2;
 
@@ -32,59 +37,84 @@ pub(super) struct Profiles {
     /// By pid and tid.
     open: BTreeMap<(u32, u32), Profile>,
     count: u64,
-    nodes: usize,
+    node_count: usize,
+    /// The panel tells functions of one name apart by their script.
+    script_ids: HashMap<FrameId, usize>,
 }
 
+#[derive(Default)]
 struct Profile {
     id: u64,
-    place: (u32, u32),
-    thread: Arc<Thread>,
-    name: String,
-    /// By parent and function.
-    nodes: HashMap<(u64, SiteId), u64>,
+    /// Its pid and tid.
+    thread: (u32, u32),
+    /// By parent and frame.
+    nodes: HashMap<(u64, FrameId), u64>,
     last_us: u64,
+    /// How long the last sample lasts.
     period_us: u64,
-    new_nodes: Vec<Value>,
+    chunk: ProfileChunk,
+}
+
+/// What is yet to be written.
+#[derive(Default)]
+struct ProfileChunk {
+    nodes: Vec<Value>,
     samples: Vec<u64>,
     deltas_us: Vec<u64>,
+    marks: Marks,
 }
 
 impl Profiles {
-    pub fn add(&mut self, event: &Event, out: &mut EventWriter) -> io::Result<()> {
-        let (Some(thread), us) = (event.thread, event.start_ns / 1000) else { return Ok(()) };
-        if self.nodes > MAX_NODES {
+    pub fn add(
+        &mut self,
+        event: &Event,
+        sample: &Sample,
+        place: &Place,
+        out: &mut EventWriter,
+    ) -> io::Result<()> {
+        if self.node_count > MAX_NODES {
             self.finish(out)?;
         }
-        let place = (event.pid, TID_OFFSET + event.tid);
-        let profile = match self.open.get_mut(&place) {
-            Some(profile) => profile,
-            None => {
-                (self.count, self.nodes) = (self.count + 1, self.nodes + 16);
-                self.open
-                    .entry(place)
-                    .or_insert(Profile::begin(self.count, place, thread, us, out)?)
+        let ns = event.start_ns.saturating_sub(out.origin_ns());
+        let us = ns / 1000;
+        let thread = (place.pid, place.tid);
+        let profile = match self.open.entry(thread) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(room) => {
+                self.count += 1;
+                self.node_count += NODES_PER_PROFILE;
+                room.insert(Profile::begin(self.count, thread, us, out)?)
             }
         };
-        let (period_ns, frames) = event.stack();
-        profile.period_us = u64::from(period_ns).div_ceil(1000);
         // A thread is sampled only while it runs.
-        if us > profile.last_us + 2 * profile.period_us {
+        if profile.period_us > 0 && us > profile.last_us.saturating_add(2 * profile.period_us) {
             profile.push(IDLE, profile.last_us + profile.period_us);
         }
-        let leaf = frames.rev().fold(ROOT, |parent, (site_id, site)| {
-            let id = IDLE + 1 + profile.nodes.len() as u64;
-            *profile.nodes.entry((parent, site_id)).or_insert_with(|| {
-                let path = stack::path(site);
-                let url = if path.starts_with('/') { format!("file://{path}") } else { path.into() };
-                let (script, line) = (site_id.get(), i64::from(site.line) - 1);
-                let frame = json!({ "functionName": site.name, "scriptId": script, "url": url, "lineNumber": line });
-                profile.new_nodes.push(json!({ "id": id, "parent": parent, "callFrame": frame }));
-                self.nodes += 1;
-                id
-            })
-        });
-        profile.push(leaf, us);
-        if profile.samples.len() >= SAMPLES_IN_CHUNK { profile.flush(out) } else { Ok(()) }
+        profile.period_us = sample.weight.ns.div_ceil(1000).max(1);
+
+        let mut node = ROOT;
+        for frame in sample.frames.iter().rev() {
+            let (parent, new_id) = (node, IDLE + 1 + profile.nodes.len() as u64);
+            node = *profile.nodes.entry((parent, frame.id)).or_insert(new_id);
+            if node == new_id {
+                let new_script_id = self.script_ids.len() + 1;
+                let script_id = *self.script_ids.entry(frame.id).or_insert(new_script_id);
+                let call_frame = call_frame(frame, script_id);
+                profile
+                    .chunk
+                    .nodes
+                    .push(json!({ "id": node, "parent": parent, "callFrame": call_frame }));
+                self.node_count += 1;
+            }
+        }
+        profile.push(node, us);
+        let chunk = &mut profile.chunk;
+        chunk.marks.times_ns.push(ns);
+        chunk.marks.weights.push(WeightMark::new(sample.weight, sample.state));
+        if chunk.samples.len() >= SAMPLES_IN_CHUNK || chunk.nodes.len() >= NODES_IN_CHUNK {
+            profile.flush(out)?;
+        }
+        Ok(())
     }
 
     pub fn flush(&mut self, out: &mut EventWriter) -> io::Result<()> {
@@ -92,75 +122,88 @@ impl Profiles {
     }
 
     pub fn finish(&mut self, out: &mut EventWriter) -> io::Result<()> {
-        self.nodes = 0;
-        std::mem::take(&mut self.open).into_values().try_for_each(|mut profile| {
+        self.node_count = 0;
+        self.script_ids.clear();
+        for mut profile in mem::take(&mut self.open).into_values() {
             profile.push(IDLE, profile.last_us + profile.period_us);
             profile.flush(out)?;
-            profile.mark("last_sample", out)
-        })
+            profile.mark_time(LAST_SAMPLE, out)?;
+        }
+        Ok(())
     }
 }
 
+fn call_frame(frame: &Frame, script_id: usize) -> Value {
+    let path = frame.path();
+    let url = if path.starts_with('/') { format!("file://{path}") } else { path.into() };
+    let mut call_frame = json!({
+        "functionName": frame.function,
+        "scriptId": script_id,
+        "url": url,
+        "lineNumber": i64::from(frame.line) - 1,
+    });
+    if !frame.binary.is_empty() {
+        call_frame["binary"] = frame.binary.as_str().into();
+    }
+    call_frame
+}
+
 impl Profile {
-    fn begin(
-        id: u64,
-        place: (u32, u32),
-        thread: &Arc<Thread>,
-        us: u64,
-        out: &mut EventWriter,
-    ) -> io::Result<Self> {
+    fn begin(id: u64, thread: (u32, u32), us: u64, out: &mut EventWriter) -> io::Result<Self> {
         let frame =
             |name| json!({ "functionName": name, "scriptId": 0, "url": "", "lineNumber": -1 });
-        let new_nodes = vec![
+        let mut profile = Self { id, thread, last_us: us, ..Self::default() };
+        profile.chunk.nodes = vec![
             json!({ "id": ROOT, "callFrame": frame("(root)") }),
             json!({ "id": IDLE, "parent": ROOT, "callFrame": frame("(idle)") }),
         ];
-        let (name, nodes, samples, deltas_us) = Default::default();
-        let profile = Self {
-            id,
-            place,
-            thread: thread.clone(),
-            name,
-            nodes,
-            last_us: us,
-            period_us: 0,
-            new_nodes,
-            samples,
-            deltas_us,
-        };
-        profile.write("Profile", json!({ "startTime": us }), out)?;
-        profile.mark("first_sample", out).map(|()| profile)
+        profile.write("Profile", json!({ "startTime": us }), None, out)?;
+        profile.mark_time(FIRST_SAMPLE, out)?;
+        Ok(profile)
     }
 
     fn push(&mut self, node: u64, us: u64) {
-        self.samples.push(node);
-        self.deltas_us.push(us.saturating_sub(self.last_us));
+        self.chunk.samples.push(node);
+        self.chunk.deltas_us.push(us.saturating_sub(self.last_us));
         self.last_us = self.last_us.max(us);
     }
 
     fn flush(&mut self, out: &mut EventWriter) -> io::Result<()> {
-        if self.samples.is_empty() {
+        if self.chunk.samples.is_empty() {
             return Ok(());
         }
-        let name = format!("{} {}: stacks", self.thread.name.get(), self.thread.tid);
-        if name != self.name {
-            out.thread_name(self.place.0, self.place.1, &name)?;
-            self.name = name;
+        let ProfileChunk { nodes, samples, deltas_us, mut marks } = mem::take(&mut self.chunk);
+        // The last weight holds for the samples that have none.
+        while let [.., before, last] = marks.weights[..]
+            && before == last
+        {
+            marks.weights.pop();
         }
-        let data = json!({ "cpuProfile": { "nodes": self.new_nodes, "samples": self.samples }, "timeDeltas": self.deltas_us });
-        (self.new_nodes, self.samples, self.deltas_us) = Default::default();
-        self.write("ProfileChunk", data, out)
+        let data = json!({ "cpuProfile": { "nodes": nodes, "samples": samples }, "timeDeltas": deltas_us });
+        self.write("ProfileChunk", data, Some(&marks), out)
     }
 
-    fn write(&self, name: &str, data: Value, out: &mut EventWriter) -> io::Result<()> {
-        let head = Head::new(name, CATEGORY, self.place, self.last_us * 1000);
+    fn write(
+        &self,
+        name: &str,
+        data: Value,
+        marks: Option<&Marks>,
+        out: &mut EventWriter,
+    ) -> io::Result<()> {
+        let head =
+            Head { marks, ..Head::new(name, Sample::CATEGORY, self.thread, self.last_ns(out)) };
         // The id is apart from those of an attached browser, and of any other process.
-        let id = u64::from(self.place.0) << 32 | self.id;
+        let id = u64::from(self.thread.0) << 32 | self.id;
         out.event_with(head, Phase::Profile { id }, |out| text::tree(out, &json!({ "data": data })))
     }
 
     /// The panel's time range takes no account of samples.
-    fn mark(&self, name: &str, out: &mut EventWriter) -> io::Result<()> {
-        out.bare(Head::new(name, METADATA, self.place, self.last_us * 1000), Phase::Instant)
+    fn mark_time(&self, name: &str, out: &mut EventWriter) -> io::Result<()> {
+        let head = Head::new(name, METADATA, self.thread, self.last_ns(out));
+        out.bare(head, Phase::Instant(Track::Thread))
+    }
+
+    fn last_ns(&self, out: &EventWriter) -> u64 {
+        self.last_us.saturating_mul(1000).saturating_add(out.origin_ns())
     }
 }

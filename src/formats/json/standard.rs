@@ -10,13 +10,14 @@ use super::{
     profiles::Profiles,
 };
 use crate::{
-    collector::{Shape, Trace},
-    timeline::{self, Event, FlowEnd, Link, Parts, Visitor},
+    formats::drawing::{self, Arrow, ArrowEnd, ArrowOrigin, Canvas, Place, Style, ThreadIds},
+    model::{Body, Event, Label, Parts, Trace},
+    schema::marks::ThreadRole,
 };
 
 pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Trace> {
     let mut writer = Standard { out, counters: HashMap::default(), profiles: Profiles::default() };
-    let trace = timeline::replay(parts, &mut writer)?;
+    let trace = drawing::draw(parts, &mut writer)?;
     writer.profiles.finish(writer.out)?;
     out.flush().map(|()| trace)
 }
@@ -39,15 +40,25 @@ impl Standard<'_, '_> {
     }
 }
 
-impl Visitor for Standard<'_, '_> {
-    const IS_JSON: bool = true;
+impl Canvas for Standard<'_, '_> {
+    const STYLE: Style = Style::Json;
 
-    fn process(&mut self, pid: u32, name: &str) -> io::Result<()> {
-        self.out.process_name(pid, name)
+    fn begin(&mut self, first: &Trace) {
+        self.out.choose_origin(first);
     }
 
-    fn thread(&mut self, pid: u32, tid: u32, name: &str) -> io::Result<()> {
-        self.out.thread_name(pid, tid, name)
+    fn process(&mut self, pid: u32, label: &Label) -> io::Result<()> {
+        self.out.process(pid, label)
+    }
+
+    fn thread(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        label: &Label,
+        role: Option<ThreadRole>,
+    ) -> io::Result<()> {
+        self.out.thread(pid, tid, label, role)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -55,52 +66,60 @@ impl Visitor for Standard<'_, '_> {
         self.out.flush()
     }
 
-    fn event(&mut self, event: &Event) -> io::Result<()> {
-        if event.verbatim().next().is_some() {
-            return event.verbatim().try_for_each(|json| self.out.verbatim(json));
+    #[inline]
+    fn event(&mut self, event: &Event, place: &Place, _: &mut ThreadIds) -> io::Result<()> {
+        self.out.note_source_of(event);
+        if let Some(json) = event.json_original() {
+            return self.out.original(json);
         }
-        let head = Head::of(event);
-        let phase = match event.shape {
-            Shape::Span { duration_ns, .. } if let Some(id) = event.async_id() => {
-                self.out.event(head, Phase::AsyncBegin { id }, event.fields())?;
-                let end = Head { ts_ns: head.ts_ns + duration_ns, members: "", ..head };
-                return self.out.bare(end, Phase::AsyncEnd { id });
+        let marks = place.marks_of(event);
+        let head = Head::of(event, place, marks.as_ref());
+        let phase = match (event.body, place.lane) {
+            (Body::Span(span), None) => Phase::Complete { duration_ns: span.duration_ns },
+            (Body::Span(_), Some(lane)) => {
+                self.out.event(head, Phase::AsyncBegin { id: lane.async_id }, event.fields())?;
+                let end = Head::new(head.name, head.category, (head.pid, head.tid), event.end_ns());
+                return self.out.bare(end, Phase::AsyncEnd { id: lane.async_id });
             }
-            Shape::Span { duration_ns, .. } => Phase::Complete { duration_ns },
-            Shape::Counter if event.can_be_plotted() => {
+            (Body::Instant { .. }, Some(lane)) => Phase::AsyncInstant { id: lane.async_id },
+            (Body::Counter, _) if event.can_be_plotted() => {
                 Phase::Counter { id: self.counter_id(event) }
             }
-            Shape::Counter | Shape::Instant => Phase::Instant,
-            Shape::LaneInstant(_) => Phase::AsyncInstant { id: event.async_id().unwrap_or(0) },
-            Shape::FlowEnd(_) | Shape::Opaque => return Ok(()),
-            Shape::Sample => return self.profiles.add(event, self.out),
-            Shape::ClockSync => Phase::ClockSync,
-            Shape::MemoryDump => {
-                return event
-                    .memory_dump()
+            (Body::Counter | Body::Instant { .. }, _) => Phase::Instant(event.track),
+            (Body::ClockSync, _) => Phase::ClockSync,
+            (Body::Sample(sample), _) => return self.profiles.add(event, &sample, place, self.out),
+            (Body::MemoryDump(dump), _) => {
+                return dump
+                    .unpack()
                     .map_or(Ok(()), |dump| memory_dump::write(&dump, head, self.out));
             }
+            (Body::Unmodelled { phase }, _) => return self.out.unmodelled(head, phase),
+            (Body::FlowPoint(_) | Body::OriginalOnly, _) => return Ok(()),
         };
         self.out.event(head, phase, event.fields())
     }
 
-    /// `s` and `f` bind only to spans on threads. Between async spans that came from elsewhere,
-    /// the arrow joins an instant in each.
-    fn link(
-        &mut self,
-        &Link { id, name, is_detached, ref from, ref to }: &Link,
-    ) -> io::Result<bool> {
-        let at = |it: &FlowEnd| Head::new(name, &from.category, (it.pid, it.tid), it.at_ns);
-        match (from.async_id(), to.async_id()) {
+    /// `s` and `f` bind only to spans on threads. Between imported async spans, the arrow joins an
+    /// instant in each.
+    fn arrow(&mut self, arrow: &Arrow) -> io::Result<bool> {
+        let Arrow { id, ref name, origin, ref from, ref to } = *arrow;
+        let at = |end: &ArrowEnd| {
+            Head::new(name, &from.site.category, (end.place.pid, end.place.tid), end.at_ns)
+        };
+        match (from.place.lane, to.place.lane) {
             (None, None) => {
-                self.out.bare(at(from), Phase::FlowStart { id })?;
-                self.out.bare(at(to), Phase::FlowEnd { id })?;
+                let marks = arrow.marks_of(from);
+                self.out
+                    .bare(Head { marks: marks.as_ref(), ..at(from) }, Phase::FlowStart { id })?;
+                self.out.bare(Head { marks: marks.as_ref(), ..at(to) }, Phase::FlowEnd { id })?;
             }
-            (Some(from_id), Some(to_id)) if is_detached => {
-                for (end, async_id, way) in [(from, from_id, "out"), (to, to_id, "in")] {
+            (Some(from_lane), Some(to_lane)) if origin != ArrowOrigin::Recorded => {
+                for (end, lane, way) in [(from, from_lane, "out"), (to, to_lane, "in")] {
                     let members = &format!(r#""bind_id":"{id:#x}","flow_{way}":true"#);
-                    let head = Head { category: &end.category, members, ..at(end) };
-                    self.out.bare(head, Phase::AsyncInstant { id: async_id })?;
+                    let marks = arrow.marks_of(end);
+                    let category = &end.site.category;
+                    let head = Head { category, members, marks: marks.as_ref(), ..at(end) };
+                    self.out.bare(head, Phase::AsyncInstant { id: lane.async_id })?;
                 }
             }
             _ => return Ok(false),

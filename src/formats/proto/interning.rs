@@ -6,10 +6,9 @@ use foldhash::HashMap;
 
 use super::wire::Wire;
 use crate::{
-    collector::ProducerId,
     event::site::{Site, SiteId},
+    model::{Event, ProducerId},
     schema::perfetto::fields::{interned_data, interned_string, source_location, trace_packet},
-    timeline::Event,
 };
 
 /// Names made up at run time may never recur, so only so many are remembered.
@@ -18,7 +17,7 @@ const MAX_NAME_BYTES: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Interner {
-    sites: HashMap<(ProducerId, Option<SiteId>), SiteIids>,
+    sites: HashMap<(ProducerId, SiteId), SiteIids>,
     event_names: HashMap<String, u64>,
     annotation_names: HashMap<String, u64>,
     /// The definitions that are yet to be written.
@@ -35,7 +34,7 @@ pub(super) struct SiteIids {
 impl Interner {
     #[inline]
     pub fn site(&mut self, event: &Event) -> SiteIids {
-        let (site, key) = (event.site, (event.producer, event.site_id));
+        let (site, key) = (event.site, (event.producer.id, event.site_id));
         if let Some(&iids) = self.sites.get(&key) {
             return iids;
         }

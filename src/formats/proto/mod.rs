@@ -12,29 +12,42 @@ mod wire;
 use std::{collections::BTreeMap, io};
 
 use self::{interning::Interner, packets::Packets, samples::Samples, tracks::Tracks, wire::Wire};
-use super::Output;
+use super::{
+    Output,
+    drawing::{self, Arrow, ArrowOrigin, Canvas, Place, Style, ThreadIds},
+};
 use crate::{
-    collector::{Shape, Trace},
-    event::{catalog::Category, os::ClockSnapshot, value::Value},
-    schema::perfetto::fields::{
-        debug_annotation, trace_packet, track_event, track_event::legacy_event,
-        track_event_category, track_event_descriptor,
+    event::catalog::Category,
+    model::{Body, Event, Label, Parts, Span, ThreadTime, Trace, Track, Value},
+    schema::{
+        manifest::{self, Manifest},
+        marks::{Marks, ThreadRole},
+        perfetto::fields::{
+            debug_annotation, trace_packet, track_event, track_event::legacy_event,
+            track_event_category, track_event_descriptor,
+        },
     },
-    timeline::{self, Event, Link, Parts, Visitor},
 };
 
 const SLICE_BEGIN: u32 = 1;
 const SLICE_END: u32 = 2;
 const INSTANT: u32 = 3;
 const COUNTER: u32 = 4;
+const GLOBAL_SCOPE: u32 = 1;
+const PROCESS_SCOPE: u32 = 2;
 const NEEDS_INCREMENTAL_STATE: u32 = 2;
 
 pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
-    let packets = Packets::new(out, ClockSnapshot::now());
-    let (tracks, interner, samples) = Default::default();
-    let mut writer = Writer { packets, tracks, interner, samples };
-    writer.flush()?;
-    timeline::replay(parts, &mut writer)
+    let mut writer = Writer {
+        packets: Packets::new(out),
+        tracks: Tracks::default(),
+        interner: Interner::default(),
+        samples: Samples::default(),
+    };
+    writer.manifest(manifest::UNFINISHED.as_bytes())?;
+    let trace = drawing::draw(parts, &mut writer)?;
+    writer.manifest(&Manifest::of(&trace).to_json())?;
+    Ok(trace)
 }
 
 /// A `perfetto.protos.TrackEventDescriptor`.
@@ -59,14 +72,26 @@ struct Writer<'a> {
     samples: Samples,
 }
 
-impl Visitor for Writer<'_> {
-    fn process(&mut self, pid: u32, name: &str) -> io::Result<()> {
-        self.tracks.describe_process(pid, name, &mut self.packets);
+impl Canvas for Writer<'_> {
+    const STYLE: Style = Style::Binary;
+
+    fn begin(&mut self, first: &Trace) {
+        self.packets.describe_clock(&first.clock, first.started_ns);
+    }
+
+    fn process(&mut self, pid: u32, label: &Label) -> io::Result<()> {
+        self.tracks.describe_process(pid, label, &mut self.packets);
         Ok(())
     }
 
-    fn thread(&mut self, pid: u32, tid: u32, name: &str) -> io::Result<()> {
-        self.tracks.describe_thread(pid, tid, name, &mut self.packets);
+    fn thread(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        label: &Label,
+        role: Option<ThreadRole>,
+    ) -> io::Result<()> {
+        self.tracks.describe_thread(pid, tid, label, role, &mut self.packets);
         Ok(())
     }
 
@@ -74,66 +99,96 @@ impl Visitor for Writer<'_> {
         self.packets.flush()
     }
 
-    fn event(&mut self, event: &Event) -> io::Result<()> {
-        match event.shape {
-            Shape::Span { duration_ns, .. } => self.span(event, duration_ns),
-            Shape::Counter if event.can_be_plotted() => {
+    #[inline]
+    fn event(&mut self, event: &Event, place: &Place, _: &mut ThreadIds) -> io::Result<()> {
+        match event.body {
+            Body::Span(span) => self.span(event, &span, place),
+            Body::Counter if event.can_be_plotted() => {
                 event.series().for_each(|(key, value)| self.counter(event, key, value));
             }
-            Shape::FlowEnd(_) | Shape::Opaque => {}
-            Shape::Counter | Shape::Instant | Shape::LaneInstant(_) => {
-                self.named(event, |it| it.uint(track_event::TYPE, INSTANT));
-            }
-            Shape::Sample => self.samples.write(event, &mut self.packets),
-            Shape::ClockSync => {
-                let phase = |it: &mut Wire| it.uint(legacy_event::PHASE, b'c');
-                self.named(event, |it| it.message(track_event::LEGACY_EVENT, phase));
-            }
-            Shape::MemoryDump => {
-                if let Some(dump) = event.memory_dump() {
+            Body::Counter | Body::Instant { .. } => self.instant(event, place),
+            Body::Sample(sample) => self.samples.write(event, &sample, place, &mut self.packets),
+            Body::ClockSync => _ = self.named(event, place, |out| legacy(out, b'c', |_| {})),
+            Body::MemoryDump(dump) => {
+                if let Some(dump) = dump.unpack() {
                     memory_dump::write(&dump, event.start_ns, &mut self.packets);
                 }
             }
+            Body::FlowPoint(_) | Body::Unmodelled { .. } | Body::OriginalOnly => {}
         }
         self.packets.flush_if_full()
     }
 
     /// Spans that knew of their flow have its id. Others get the old kind of event, which binds,
     /// but only on threads: an arrow to an async span joins an instant at each end.
-    fn link(&mut self, link: &Link) -> io::Result<bool> {
-        let binds = link.from.lane.is_none() && link.to.lane.is_none();
-        for (end, phase) in [(&link.from, b's'), (&link.to, b'f')] {
-            if link.is_detached {
-                let track = self.tracks.at(end.pid, end.tid, end.lane, &mut self.packets);
-                self.packets.add_at(end.at_ns, trace_packet::TRACK_EVENT, |it| {
-                    it.uint(track_event::TRACK_UUID, track);
-                    it.bytes(track_event::NAME, link.name);
-                    if !binds {
-                        it.uint(track_event::TYPE, INSTANT);
-                        return it.fixed64(track_event::FLOW_IDS, 1 << 63 | link.id);
+    fn arrow(&mut self, arrow: &Arrow) -> io::Result<bool> {
+        if arrow.origin == ArrowOrigin::Recorded {
+            return Ok(true);
+        }
+        let is_on_threads = arrow.from.place.lane.is_none() && arrow.to.place.lane.is_none();
+        for (end, phase) in [(&arrow.from, b's'), (&arrow.to, b'f')] {
+            let track = self.tracks.at(&end.place, &mut self.packets);
+            self.packets.add(|packet| {
+                packet.uint(trace_packet::TIMESTAMP, end.at_ns);
+                packet.marks(arrow.marks_of(end).as_ref());
+                packet.message(trace_packet::TRACK_EVENT, |out| {
+                    out.uint(track_event::TRACK_UUID, track);
+                    out.bytes(track_event::NAME, &arrow.name);
+                    if is_on_threads {
+                        legacy(out, phase, |out| {
+                            out.uint(legacy_event::UNSCOPED_ID, arrow.id);
+                            out.uint(legacy_event::BIND_TO_ENCLOSING, true);
+                        });
+                    } else {
+                        out.uint(track_event::TYPE, INSTANT);
+                        out.fixed64(track_event::FLOW_IDS, 1 << 63 | arrow.id);
                     }
-                    it.message(track_event::LEGACY_EVENT, |legacy| {
-                        legacy.uint(legacy_event::PHASE, phase);
-                        legacy.uint(legacy_event::UNSCOPED_ID, link.id);
-                        legacy.uint(legacy_event::BIND_TO_ENCLOSING, true);
-                    });
                 });
-            }
+            });
         }
         Ok(true)
     }
 }
 
 impl Writer<'_> {
-    fn span(&mut self, event: &Event, duration_ns: u64) {
-        let track = self.named(event, |begin| {
+    fn manifest(&mut self, json: &[u8]) -> io::Result<()> {
+        self.packets.add(|packet| packet.bytes(trace_packet::CDP_TRACE_MANIFEST, json));
+        self.packets.flush()
+    }
+
+    #[inline]
+    fn span(&mut self, event: &Event, span: &Span, place: &Place) {
+        let thread_time = event.thread_time();
+        // An arrow binds to a slice that is open, and a begin with its end leaves none open.
+        if span.duration_ns == 0 && place.lane.is_none() {
+            self.named(event, place, |out| {
+                legacy(out, b'X', |out| out.uint(legacy_event::DURATION_US, 0u32));
+            });
+            return;
+        }
+        let track = self.named(event, place, |begin| {
             begin.uint(track_event::TYPE, SLICE_BEGIN);
             // Neither end is marked as the last: a reader ignores that one if it comes first.
             event.flow_ids().for_each(|id| begin.fixed64(track_event::FLOW_IDS, id));
         });
-        self.packets.add_at(event.start_ns + duration_ns, trace_packet::TRACK_EVENT, |end| {
+        self.packets.add_at(event.end_ns(), trace_packet::TRACK_EVENT, |end| {
             end.uint(track_event::TYPE, SLICE_END);
             end.uint(track_event::TRACK_UUID, track);
+            if let Some(ThreadTime { start_ns, duration_ns: Some(duration_ns) }) = thread_time {
+                let end_us = start_ns.saturating_add(duration_ns) / 1000;
+                end.uint(track_event::THREAD_TIME_ABSOLUTE_US, end_us);
+            }
+        });
+    }
+
+    fn instant(&mut self, event: &Event, place: &Place) {
+        self.named(event, place, |out| {
+            let scope = match event.track {
+                Track::Global => GLOBAL_SCOPE,
+                Track::Process => PROCESS_SCOPE,
+                _ => return out.uint(track_event::TYPE, INSTANT),
+            };
+            legacy(out, b'I', |out| out.uint(legacy_event::INSTANT_EVENT_SCOPE, scope));
         });
     }
 
@@ -143,7 +198,7 @@ impl Writer<'_> {
             sample.uint(track_event::TYPE, COUNTER);
             sample.uint(track_event::TRACK_UUID, track);
             let mut double =
-                |it: f64| sample.fixed64(track_event::DOUBLE_COUNTER_VALUE, it.to_bits());
+                |value: f64| sample.fixed64(track_event::DOUBLE_COUNTER_VALUE, value.to_bits());
             match value {
                 Value::Float(value) => double(value),
                 Value::Unsigned(value) if value > i64::MAX as u64 => double(value as f64),
@@ -156,27 +211,35 @@ impl Writer<'_> {
 
     /// Writes an event with its name, place and arguments, and returns its track.
     #[inline]
-    fn named(&mut self, event: &Event, write_kind: impl FnOnce(&mut Wire)) -> u64 {
-        let track = self.tracks.at(event.pid, event.tid, event.lane(), &mut self.packets);
+    fn named(&mut self, event: &Event, place: &Place, write_kind: impl FnOnce(&mut Wire)) -> u64 {
+        let track = self.tracks.at(place, &mut self.packets);
+        // A lane's track does not say which thread its spans began on.
+        let marks = place
+            .marks_of(event)
+            .map(|marks| Marks { tid: place.lane.map(|_| place.own_tid), ..marks });
         let (site, interner) = (self.interner.site(event), &mut self.interner);
         self.packets.add(|packet| {
             packet.uint(trace_packet::TIMESTAMP, event.start_ns);
             packet.uint(trace_packet::SEQUENCE_FLAGS, NEEDS_INCREMENTAL_STATE);
-            packet.message(trace_packet::TRACK_EVENT, |it| {
-                write_kind(it);
-                it.uint(track_event::TRACK_UUID, track);
-                it.uint(track_event::CATEGORY_IIDS, site.category);
+            packet.marks(marks.as_ref());
+            packet.message(trace_packet::TRACK_EVENT, |out| {
+                write_kind(out);
+                out.uint(track_event::TRACK_UUID, track);
+                out.uint(track_event::CATEGORY_IIDS, site.category);
                 match interner.event_name(event.name, event.site, site) {
-                    Some(iid) => it.uint(track_event::NAME_IID, iid),
-                    None => it.bytes(track_event::NAME, event.name),
+                    Some(iid) => out.uint(track_event::NAME_IID, iid),
+                    None => out.bytes(track_event::NAME, event.name),
                 }
                 if let Some(location) = site.location {
-                    it.uint(track_event::SOURCE_LOCATION_IID, location);
+                    out.uint(track_event::SOURCE_LOCATION_IID, location);
+                }
+                if let Some(time) = event.thread_time() {
+                    out.uint(track_event::THREAD_TIME_ABSOLUTE_US, time.start_ns / 1000);
                 }
                 for (key, value) in event.fields() {
                     let iid = interner.annotation_name(key);
-                    it.message(track_event::DEBUG_ANNOTATIONS, |it| {
-                        annotate(it, iid.ok_or(key), value)
+                    out.message(track_event::DEBUG_ANNOTATIONS, |out| {
+                        annotate(out, iid.ok_or(key), value)
                     });
                 }
             });
@@ -184,6 +247,14 @@ impl Writer<'_> {
         });
         track
     }
+}
+
+/// Writes the part of a track event that stands for an event of Trace Event JSON.
+fn legacy(out: &mut Wire, phase: u8, write_rest: impl FnOnce(&mut Wire)) {
+    out.message(track_event::LEGACY_EVENT, |out| {
+        out.uint(legacy_event::PHASE, phase);
+        write_rest(out);
+    });
 }
 
 #[inline]
@@ -198,6 +269,8 @@ fn annotate(wire: &mut Wire, name: Result<u64, &str>, value: Value) {
         Value::Unsigned(value) => wire.uint(debug_annotation::UINT_VALUE, value),
         Value::Float(value) => wire.fixed64(debug_annotation::DOUBLE_VALUE, value.to_bits()),
         Value::Str(text) => wire.bytes(debug_annotation::STRING_VALUE, text),
+        // Perfetto aborts on JSON that is a bare `null`, and takes a null pointer for the same.
+        Value::Json("null") => wire.uint(debug_annotation::POINTER_VALUE, 0u32),
         Value::Json(json) => wire.bytes(debug_annotation::LEGACY_JSON_VALUE, json),
     }
 }

@@ -4,10 +4,13 @@ use std::io;
 
 use super::wire::Wire;
 use crate::{
-    event::os::ClockSnapshot,
     formats::Output,
-    schema::perfetto::fields::{
-        clock_snapshot, clock_snapshot::clock, trace, trace_packet, trace_packet_defaults,
+    model::Clock,
+    schema::{
+        marks::Marks,
+        perfetto::fields::{
+            clock_snapshot, clock_snapshot::clock, trace, trace_packet, trace_packet_defaults,
+        },
     },
 };
 
@@ -24,30 +27,29 @@ pub(super) struct Packets<'a> {
 }
 
 impl<'a> Packets<'a> {
-    /// Begins by saying that all times are `CLOCK_MONOTONIC`, and how that maps to other clocks.
-    pub fn new(out: &'a mut dyn Output, now: ClockSnapshot) -> Self {
-        let mut packets = Self { wire: Wire::default(), out };
-        packets.add(|packet| {
+    pub fn new(out: &'a mut dyn Output) -> Self {
+        Self { wire: Wire::default(), out }
+    }
+
+    /// Says that all times are `CLOCK_MONOTONIC`, and what other clocks read at the time `ns`.
+    pub fn describe_clock(&mut self, trace_clock: &Clock, ns: u64) {
+        let boot_ns = ns.saturating_add_signed(trace_clock.boot_offset_ns.unwrap_or(0));
+        let unix = trace_clock.unix_ns(ns).map(|unix_ns| (REALTIME, unix_ns));
+        self.add(|packet| {
             packet.uint(trace_packet::SEQUENCE_FLAGS, INCREMENTAL_STATE_CLEARED);
-            packet.message(trace_packet::TRACE_PACKET_DEFAULTS, |it| {
-                it.uint(trace_packet_defaults::TIMESTAMP_CLOCK_ID, MONOTONIC)
+            packet.message(trace_packet::TRACE_PACKET_DEFAULTS, |defaults| {
+                defaults.uint(trace_packet_defaults::TIMESTAMP_CLOCK_ID, MONOTONIC)
             });
             packet.message(trace_packet::CLOCK_SNAPSHOT, |snapshot| {
-                let clocks = [
-                    (MONOTONIC, now.monotonic_ns),
-                    (BOOTTIME, now.boot_ns),
-                    (REALTIME, now.unix_ns),
-                ];
-                for (id, ns) in clocks {
-                    snapshot.message(clock_snapshot::CLOCKS, |it| {
-                        it.uint(clock::CLOCK_ID, id);
-                        it.uint(clock::TIMESTAMP, ns);
+                for (id, ns) in [(MONOTONIC, ns), (BOOTTIME, boot_ns)].into_iter().chain(unix) {
+                    snapshot.message(clock_snapshot::CLOCKS, |reading| {
+                        reading.uint(clock::CLOCK_ID, id);
+                        reading.uint(clock::TIMESTAMP, ns);
                     });
                 }
                 snapshot.uint(clock_snapshot::PRIMARY_TRACE_CLOCK, MONOTONIC);
             });
         });
-        packets
     }
 
     #[inline]
@@ -76,5 +78,15 @@ impl<'a> Packets<'a> {
         self.out.append(&self.wire.0, &[])?;
         self.wire.0.clear();
         Ok(())
+    }
+}
+
+impl Wire {
+    /// Adds marks to a packet.
+    #[inline(always)]
+    pub fn marks(&mut self, marks: Option<&Marks>) {
+        if let Some(marks) = marks {
+            self.message(trace_packet::CDP_TRACE_MARKS, |text| marks.write(&mut text.0));
+        }
     }
 }

@@ -4,14 +4,12 @@ use foldhash::HashMap;
 
 use super::{NEEDS_INCREMENTAL_STATE, interning::define, packets::Packets, wire::Wire};
 use crate::{
-    event::{
-        site::{Site, SiteId},
-        stack,
+    formats::drawing::Place,
+    model::{self, Event, Frame, FrameId, Sample},
+    schema::{
+        marks::{Marks, WeightMark},
+        perfetto::fields::{callstack, frame, interned_data, mapping, perf_sample, trace_packet},
     },
-    schema::perfetto::fields::{
-        callstack, frame, interned_data, mapping, perf_sample, trace_packet,
-    },
-    timeline::Event,
 };
 
 const MODE_USER: u32 = 2;
@@ -20,53 +18,59 @@ const MAX_CALLSTACKS: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct Samples {
-    callstacks: HashMap<Vec<u64>, u64>,
+    /// By a hash of their frames, since a stack may be thousands deep.
+    callstacks: HashMap<u64, u64>,
     callstack_count: u64,
-    frames: HashMap<SiteId, u64>,
+    frames: HashMap<FrameId, u64>,
     /// By their paths.
     mappings: HashMap<String, u64>,
     /// The time sampled so far.
     total_ns: u64,
+    last_weight: Option<WeightMark>,
     new: Wire,
 }
 
 impl Samples {
-    pub fn write(&mut self, event: &Event, packets: &mut Packets) {
-        let (period_ns, frames) = event.stack();
-        let frames = Vec::from_iter(frames.rev().map(|(id, site)| self.frame(id, site)));
+    pub fn write(&mut self, event: &Event, sample: &Sample, place: &Place, packets: &mut Packets) {
+        let frames = Vec::from_iter(sample.frames.iter().rev().map(|frame| self.frame(frame)));
+        let key = model::hash(&frames);
         if self.callstacks.len() >= MAX_CALLSTACKS {
             self.callstacks.clear();
         }
-        let iid = *self.callstacks.entry(frames).or_insert_with_key(|frames| {
+        let iid = *self.callstacks.entry(key).or_insert_with(|| {
             self.callstack_count += 1;
-            self.new.message(interned_data::CALLSTACKS, |it| {
-                it.uint(callstack::IID, self.callstack_count);
-                frames.iter().for_each(|&frame| it.uint(callstack::FRAME_IDS, frame));
+            self.new.message(interned_data::CALLSTACKS, |out| {
+                out.uint(callstack::IID, self.callstack_count);
+                frames.iter().for_each(|&frame| out.uint(callstack::FRAME_IDS, frame));
             });
             self.callstack_count
         });
-        self.total_ns += u64::from(period_ns);
+        self.total_ns = self.total_ns.saturating_add(sample.weight.ns);
+        let weight = WeightMark::new(sample.weight, sample.state);
+        let has_new_weight = self.last_weight.replace(weight) != Some(weight);
+        let marks = has_new_weight.then(|| Marks { weights: vec![weight], ..Marks::default() });
         packets.add(|packet| {
             packet.uint(trace_packet::TIMESTAMP, event.start_ns);
             packet.uint(trace_packet::SEQUENCE_FLAGS, NEEDS_INCREMENTAL_STATE);
+            packet.marks(marks.as_ref());
             if !self.new.0.is_empty() {
                 packet.bytes(trace_packet::INTERNED_DATA, std::mem::take(&mut self.new.0));
             }
-            packet.message(trace_packet::PERF_SAMPLE, |it| {
-                it.uint(perf_sample::PID, event.pid);
-                it.uint(perf_sample::TID, event.tid);
-                it.uint(perf_sample::CALLSTACK_IID, iid);
-                it.uint(perf_sample::CPU_MODE, MODE_USER);
-                it.uint(perf_sample::TIMEBASE_COUNT, self.total_ns);
+            packet.message(trace_packet::PERF_SAMPLE, |out| {
+                out.uint(perf_sample::PID, place.pid);
+                out.uint(perf_sample::TID, place.tid);
+                out.uint(perf_sample::CALLSTACK_IID, iid);
+                out.uint(perf_sample::CPU_MODE, MODE_USER);
+                out.uint(perf_sample::TIMEBASE_COUNT, self.total_ns);
             });
         });
     }
 
     /// A frame's name and file have its own number.
-    fn frame(&mut self, id: SiteId, site: &Site) -> u64 {
+    fn frame(&mut self, source: &Frame) -> u64 {
         let iid = self.frames.len() as u64 + 1;
-        *self.frames.entry(id).or_insert_with(|| {
-            let (path, next) = (stack::binary(site), self.mappings.len() as u64 + 1);
+        *self.frames.entry(source.id).or_insert_with(|| {
+            let (path, next) = (source.binary.as_str(), self.mappings.len() as u64 + 1);
             let mapping = *self.mappings.entry(path.into()).or_insert_with(|| {
                 define(
                     &mut self.new,
@@ -74,23 +78,25 @@ impl Samples {
                     next,
                     path.trim_start_matches('/'),
                 );
-                self.new.message(interned_data::MAPPINGS, |it| {
-                    it.uint(mapping::IID, next);
-                    it.uint(mapping::PATH_STRING_IDS, next);
+                self.new.message(interned_data::MAPPINGS, |out| {
+                    out.uint(mapping::IID, next);
+                    out.uint(mapping::PATH_STRING_IDS, next);
                 });
                 next
             });
-            define(&mut self.new, interned_data::FUNCTION_NAMES, iid, &site.name);
-            if !site.file.is_empty() {
-                define(&mut self.new, interned_data::SOURCE_PATHS, iid, &site.file);
+            define(&mut self.new, interned_data::FUNCTION_NAMES, iid, &source.function);
+            if !source.file.is_empty() {
+                define(&mut self.new, interned_data::SOURCE_PATHS, iid, &source.file);
             }
-            self.new.message(interned_data::FRAMES, |it| {
-                it.uint(frame::IID, iid);
-                it.uint(frame::FUNCTION_NAME_ID, iid);
-                it.uint(frame::MAPPING_ID, mapping);
-                if !site.file.is_empty() {
-                    it.uint(frame::SOURCE_PATH_IID, iid);
-                    it.uint(frame::LINE_NUMBER, site.line);
+            self.new.message(interned_data::FRAMES, |out| {
+                out.uint(frame::IID, iid);
+                out.uint(frame::FUNCTION_NAME_ID, iid);
+                out.uint(frame::MAPPING_ID, mapping);
+                if !source.file.is_empty() {
+                    out.uint(frame::SOURCE_PATH_IID, iid);
+                }
+                if source.line > 0 {
+                    out.uint(frame::LINE_NUMBER, source.line);
                 }
             });
             iid

@@ -4,11 +4,15 @@ use foldhash::HashMap;
 
 use super::{packets::Packets, wire::Wire};
 use crate::{
-    collector::Lane,
-    schema::perfetto::fields::{
-        counter_descriptor, process_descriptor, thread_descriptor, trace_packet, track_descriptor,
+    formats::drawing::{LaneId, Place},
+    model::{Event, Label},
+    schema::{
+        marks::{Marks, ThreadRole},
+        perfetto::fields::{
+            counter_descriptor, process_descriptor, thread_descriptor, trace_packet,
+            track_descriptor,
+        },
     },
-    timeline::Event,
 };
 
 /// Perfetto folds sibling tracks of one name into a single row.
@@ -18,7 +22,7 @@ const LANE_NAME: &str = "async";
 enum Track {
     Process,
     Thread(u32),
-    Lane(u32),
+    Lane(LaneId),
     Counter { category: String, name: String },
 }
 
@@ -27,12 +31,17 @@ enum Track {
 pub(super) struct Tracks(HashMap<(u32, Track), u64>);
 
 impl Tracks {
-    pub fn describe_process(&mut self, pid: u32, name: &str, packets: &mut Packets) {
-        self.describe(pid, Track::Process, packets, |descriptor| {
-            descriptor.message(track_descriptor::PROCESS, |it| {
-                it.uint(process_descriptor::PID, pid);
-                it.bytes(process_descriptor::PROCESS_NAME, name);
+    pub fn describe_process(&mut self, pid: u32, label: &Label, packets: &mut Packets) {
+        self.describe(pid, Track::Process, None, packets, |descriptor| {
+            descriptor.message(track_descriptor::PROCESS, |process| {
+                process.uint(process_descriptor::PID, pid);
+                process.bytes(process_descriptor::PROCESS_NAME, &label.name);
+                if !label.note.is_empty() {
+                    process.bytes(process_descriptor::PROCESS_LABELS, &label.note);
+                }
+                sort_index(process, process_descriptor::LEGACY_SORT_INDEX, label);
             });
+            sort_index(descriptor, track_descriptor::SIBLING_ORDER_RANK, label);
         });
     }
 
@@ -40,27 +49,32 @@ impl Tracks {
         &mut self,
         pid: u32,
         tid: u32,
-        name: &str,
+        label: &Label,
+        role: Option<ThreadRole>,
         packets: &mut Packets,
     ) -> u64 {
-        self.describe(pid, Track::Thread(tid), packets, |descriptor| {
-            descriptor.message(track_descriptor::THREAD, |it| {
-                it.uint(thread_descriptor::PID, pid);
-                it.uint(thread_descriptor::TID, tid);
-                it.bytes(thread_descriptor::THREAD_NAME, name);
+        self.describe(pid, Track::Thread(tid), role, packets, |descriptor| {
+            descriptor.message(track_descriptor::THREAD, |thread| {
+                thread.uint(thread_descriptor::PID, pid);
+                thread.uint(thread_descriptor::TID, tid);
+                thread.bytes(thread_descriptor::THREAD_NAME, &label.name);
+                sort_index(thread, thread_descriptor::LEGACY_SORT_INDEX, label);
             });
+            sort_index(descriptor, track_descriptor::SIBLING_ORDER_RANK, label);
         })
     }
 
     /// The track of a span or an instant.
     #[inline]
-    pub fn at(&mut self, pid: u32, tid: u32, lane: Option<Lane>, packets: &mut Packets) -> u64 {
+    pub fn at(&mut self, &Place { pid, tid, lane, .. }: &Place, packets: &mut Packets) -> u64 {
         let Some(lane) = lane else {
             let known = self.0.get(&(pid, Track::Thread(tid))).copied();
-            return known.unwrap_or_else(|| self.describe_thread(pid, tid, "", packets));
+            return known.unwrap_or_else(|| {
+                self.describe_thread(pid, tid, &Label::default(), None, packets)
+            });
         };
-        self.uuid(pid, Track::Lane(lane.index), packets, |it| {
-            it.bytes(track_descriptor::NAME, LANE_NAME)
+        self.uuid(pid, Track::Lane(lane.id), packets, |descriptor| {
+            descriptor.bytes(track_descriptor::NAME, LANE_NAME)
         })
     }
 
@@ -84,7 +98,10 @@ impl Tracks {
         describe: impl FnOnce(&mut Wire),
     ) -> u64 {
         let key = (pid, track);
-        self.0.get(&key).copied().unwrap_or_else(|| self.describe(pid, key.1, packets, describe))
+        self.0
+            .get(&key)
+            .copied()
+            .unwrap_or_else(|| self.describe(pid, key.1, None, packets, describe))
     }
 
     /// A track that is described again keeps its uuid, and takes the new name.
@@ -92,6 +109,7 @@ impl Tracks {
         &mut self,
         pid: u32,
         track: Track,
+        role: Option<ThreadRole>,
         packets: &mut Packets,
         describe: impl FnOnce(&mut Wire),
     ) -> u64 {
@@ -100,14 +118,21 @@ impl Tracks {
         let next = self.0.len() as u64 + 1;
         let uuid = *self.0.entry((pid, track)).or_insert(next);
         packets.add(|packet| {
+            packet.marks(role.map(Marks::of_role).as_ref());
             packet.message(trace_packet::TRACK_DESCRIPTOR, |descriptor| {
                 descriptor.uint(track_descriptor::UUID, uuid);
-                parent
-                    .into_iter()
-                    .for_each(|parent| descriptor.uint(track_descriptor::PARENT_UUID, parent));
+                if let Some(parent) = parent {
+                    descriptor.uint(track_descriptor::PARENT_UUID, parent);
+                }
                 describe(descriptor);
             });
         });
         uuid
+    }
+}
+
+fn sort_index(descriptor: &mut Wire, field: u32, label: &Label) {
+    if let Some(index) = label.sort_index {
+        descriptor.uint(field, i64::from(index) as u64);
     }
 }

@@ -160,25 +160,6 @@ pub struct TrackEventConfig {
     pub filter_dynamic_event_names: ::core::option::Option<bool>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
-pub struct TrackEventDescriptor {
-    #[prost(message, repeated, tag = "1")]
-    pub available_categories: ::prost::alloc::vec::Vec<TrackEventCategory>,
-}
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct TrackEventCategory {
-    #[prost(bytes = "vec", optional, tag = "1")]
-    pub name: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
-    #[prost(bytes = "vec", optional, tag = "2")]
-    pub description: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
-    #[prost(bytes = "vec", repeated, tag = "3")]
-    pub tags: ::prost::alloc::vec::Vec<::prost::alloc::vec::Vec<u8>>,
-}
-#[derive(Clone, PartialEq, ::prost::Message)]
-pub struct Trace {
-    #[prost(message, repeated, tag = "1")]
-    pub packet: ::prost::alloc::vec::Vec<TracePacket>,
-}
-#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TracePacket {
     #[prost(message, optional, tag = "6")]
     pub clock_snapshot: ::core::option::Option<ClockSnapshot>,

@@ -9,11 +9,12 @@ use tokio::sync::watch;
 
 use super::{Refusal, SharedFeed, bad_request, body};
 use crate::{
+    import::trace_event,
     server::{
         Context,
         http::{self, Request, Response},
     },
-    sources::trace_event::{self, JsonFeed, Orders},
+    sources::script::{JsonFeed, Orders},
 };
 
 pub(in crate::server) async fn post(request: Request, context: Arc<Context>) -> Response {

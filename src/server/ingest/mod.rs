@@ -17,7 +17,8 @@ use tokio::sync::{Notify, Semaphore};
 
 use crate::{
     collector::Collector,
-    sources::{feed::Pids, otlp::Services, trace_event::JsonFeed},
+    import::Pids,
+    sources::{otlp::Services, script::JsonFeed},
 };
 
 /// A target that only posts is over when it has been silent for this long.
@@ -53,7 +54,8 @@ impl Ingest {
 
     /// It never completes, and does not wake while there is no such target.
     pub async fn end_idle_targets(&self) {
-        let is_sound = |feed: &Mutex<JsonFeed>| feed.try_lock().is_none_or(|it| !it.is_worn_out());
+        let is_sound =
+            |feed: &Mutex<JsonFeed>| feed.try_lock().is_none_or(|it| !it.has_too_many_names());
         loop {
             self.has_read.notified().await;
             tokio::time::sleep(TIDY_INTERVAL).await;

@@ -9,12 +9,12 @@ use serde::Serialize;
 
 use super::{Refusal, bad_request, body};
 use crate::{
+    import::otlp::{ExportRequest, ExportResponse, Failure},
     schema::json,
     server::{
         Context,
         http::{self, Request, Response},
     },
-    sources::otlp::{ExportRequest, ExportResponse, Failure},
 };
 
 const PROTOBUF: &str = "application/x-protobuf";

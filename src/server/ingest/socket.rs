@@ -11,11 +11,12 @@ use tokio_tungstenite::tungstenite::{Bytes, Error, Message};
 use super::{Refusal, SharedFeed, bad_request, body, events};
 use crate::{
     collector::{Limit, Limits},
+    import::trace_event,
     server::{
         Context,
         http::{self, Request, Response, Socket},
     },
-    sources::trace_event::{self, JsonFeed, Orders},
+    sources::script::{JsonFeed, Orders},
 };
 
 #[derive(Deserialize)]

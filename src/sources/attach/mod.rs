@@ -13,18 +13,23 @@ use std::{
     thread,
 };
 
+use foldhash::HashMap;
+
 pub(crate) use self::address::Address;
 use self::{
-    upstream::{Program, Upstream, Wishes},
+    upstream::{Program, TraceRequest, Upstream},
     worker::{Report, Worker},
 };
 use crate::{
     collector::{
-        Arrival, Collector, FillPolicy, LossCause, Membership, Refusal, RefusalKind, SessionConfig,
-        SessionId, Sink, Source, Stop, Target,
+        Arrival, Collector, FillPolicy, Membership, Refusal, RefusalKind, SessionConfig, SessionId,
+        Sink, Source, Stop, Target,
     },
-    event::category_filter::CategoryFilter,
-    sources::feed::Assembler,
+    event::{
+        category_filter::CategoryFilter,
+        site::{Site, SiteId},
+    },
+    model::{EventOrder, LossCause, ProducerKind, StoredEvent},
 };
 
 /// A stream's own buffer is small, but an upstream keeps its whole trace until the end.
@@ -53,7 +58,8 @@ struct Run {
     reports: Receiver<Report>,
     start: Option<Result<(), Refusal>>,
     is_over: bool,
-    assembler: Assembler,
+    /// For each site of the worker's, the producer's own.
+    sites: Vec<SiteId>,
 }
 
 impl Run {
@@ -61,18 +67,21 @@ impl Run {
     fn advance(&mut self, sink: &mut Sink) -> bool {
         match self.reports.try_recv() {
             Ok(Report::Started(outcome)) => {
-                outcome
-                    .as_ref()
-                    .err()
-                    .into_iter()
-                    .for_each(|refusal| sink.notice(&refusal.message));
+                if let Err(refusal) = &outcome {
+                    sink.notice(&refusal.message);
+                }
                 self.start = Some(outcome);
             }
             Ok(Report::Notice(text)) => sink.notice(&text),
             Ok(Report::Loss) => sink.lose(None, LossCause::Upstream, 1),
-            Ok(Report::Definitions(definitions)) => self.assembler.define(definitions, sink),
-            Ok(Report::Items(items)) => {
-                items.iter().for_each(|(item, args)| self.assembler.add(&item, args, sink))
+            Ok(Report::Sites(sites)) => self.sites = find_or_add(&sites, sink),
+            Ok(Report::Chunk(chunk)) => {
+                for event in chunk.events() {
+                    sink.push(
+                        &StoredEvent { site: self.sites[event.site.index()], ..event },
+                        sink.epoch(),
+                    );
+                }
             }
             Err(error) => {
                 self.is_over = error == TryRecvError::Disconnected;
@@ -83,9 +92,30 @@ impl Run {
     }
 }
 
+/// The producer has most of them already, from its earlier traces.
+fn find_or_add(sites: &[Arc<Site>], sink: &mut Sink) -> Vec<SiteId> {
+    let earlier = sink.sites().to_vec();
+    let indexes: HashMap<_, _> = earlier
+        .iter()
+        .zip(0..)
+        .map(|(site, index)| ((&site.category, &site.name), index))
+        .collect();
+    let index_of = |site: &Arc<Site>| {
+        indexes.get(&(&site.category, &site.name)).copied().unwrap_or_else(|| {
+            sink.add_site(Site::clone(site));
+            sink.sites().len() - 1
+        })
+    };
+    sites.iter().map(index_of).map(SiteId::from_index).collect()
+}
+
 impl Source for Attached {
     fn arrival(&self) -> Arrival {
         Arrival::PerSession
+    }
+
+    fn kind(&self) -> ProducerKind {
+        ProducerKind::Imported(EventOrder::ByStart)
     }
 
     fn is_configured(&self) -> bool {
@@ -94,7 +124,7 @@ impl Source for Attached {
 
     fn begin(&mut self, session: SessionId, config: &SessionConfig, filter: &CategoryFilter) {
         let least = if config.policy == FillPolicy::Stream { MIN_STREAM_BUFFER_BYTES } else { 0 };
-        let wishes = Wishes {
+        let request = TraceRequest {
             categories: filter.to_lists(),
             keeps_newest: config.policy == FillPolicy::KeepNewest,
             buffer_bytes: config.buffer_bytes.max(least),
@@ -106,14 +136,20 @@ impl Source for Attached {
             reports: sender.clone(),
         };
         if let Err(error) =
-            thread::Builder::new().name("cdp-trace-attach".into()).spawn(|| worker.run(wishes))
+            thread::Builder::new().name("cdp-trace-attach".into()).spawn(|| worker.run(request))
         {
             let message = format!("Cannot trace {}: {error}", self.address);
             _ = sender
                 .send(Report::Started(Err(Refusal { kind: RefusalKind::Unreachable, message })));
         }
-        let assembler = Assembler::for_sorted_items();
-        self.runs.push(Run { session, must_stop, reports, start: None, is_over: false, assembler });
+        self.runs.push(Run {
+            session,
+            must_stop,
+            reports,
+            start: None,
+            is_over: false,
+            sites: Vec::new(),
+        });
     }
 
     fn refusal(&self, session: SessionId) -> Option<Refusal> {
@@ -132,7 +168,9 @@ impl Source for Attached {
                 "{} delivers only at the end of a trace, so it is not in this one",
                 self.address
             );
-            sink.only(run.session).into_iter().for_each(|mut sink| sink.notice(&notice));
+            if let Some(mut sink) = sink.only(run.session) {
+                sink.notice(&notice);
+            }
         }
     }
 

@@ -18,7 +18,7 @@ use crate::{
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Chromium itself waits five seconds for a renderer that is stuck.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What the Performance panel needs in order to show a page.
 const PAGE_CATEGORIES: [&str; 11] = [
@@ -42,13 +42,13 @@ pub(super) enum Program {
     Node,
 }
 
-pub(super) struct Wishes {
+pub(super) struct TraceRequest {
     pub categories: Lists,
     pub keeps_newest: bool,
     pub buffer_bytes: usize,
 }
 
-pub(super) enum News<'a> {
+pub(super) enum Incoming<'a> {
     Nothing,
     /// A JSON array.
     Events(&'a str),
@@ -104,8 +104,8 @@ impl Upstream {
         Ok(upstream)
     }
 
-    pub fn start(&mut self, wishes: Wishes) -> Result<(), Refusal> {
-        let Lists { mut included, excluded } = wishes.categories;
+    pub fn start(&mut self, request: TraceRequest) -> Result<(), Refusal> {
+        let Lists { mut included, excluded } = request.categories;
         let (method, defaults) = match self.program {
             Program::Chrome => ("Tracing.start", &PAGE_CATEGORIES[..]),
             Program::Node => ("NodeTracing.start", &NODE_CATEGORIES[..]),
@@ -119,10 +119,10 @@ impl Upstream {
         let config = json!({
             "includedCategories": included,
             "excludedCategories": ["*"],
-            "recordMode": if wishes.keeps_newest { "recordContinuously" } else { "recordUntilFull" },
-            "traceBufferSizeInKb": wishes.buffer_bytes >> 10,
+            "recordMode": if request.keeps_newest { "recordContinuously" } else { "recordUntilFull" },
+            "traceBufferSizeInKb": request.buffer_bytes >> 10,
         });
-        let reply = self.call(method, json!({ "traceConfig": config }), PATIENCE);
+        let reply = self.call(method, json!({ "traceConfig": config }), REPLY_TIMEOUT);
         reply.and_then(|reply| reply).map_err(|message| {
             let kind = if message.contains("already") {
                 RefusalKind::Busy
@@ -162,7 +162,7 @@ impl Upstream {
         self.send(method, params)?;
         let asked = Instant::now();
         while asked.elapsed() < patience {
-            if let News::Reply(reply) = self.poll()? {
+            if let Incoming::Reply(reply) = self.poll()? {
                 return Ok(reply);
             }
         }
@@ -170,7 +170,7 @@ impl Upstream {
     }
 
     /// Waits only for a moment.
-    pub fn poll(&mut self) -> Result<News<'_>, String> {
+    pub fn poll(&mut self) -> Result<Incoming<'_>, String> {
         self.message = match self.socket.read() {
             Err(tungstenite::Error::Io(error))
                 if matches!(
@@ -178,22 +178,22 @@ impl Upstream {
                     ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
                 ) =>
             {
-                return Ok(News::Nothing);
+                return Ok(Incoming::Nothing);
             }
             Ok(message @ tungstenite::Message::Text(_)) => message.into_data(),
-            Ok(_) => return Ok(News::Nothing),
+            Ok(_) => return Ok(Incoming::Nothing),
             Err(error) => return Err(error.to_string()),
         };
         let Message { id, method, error, params } = serde_json::from_slice(&self.message)
             .map_err(|error| format!("it sent something that is not CDP: {error}"))?;
         Ok(match method.and_then(|it| it.split_once('.')).map(|(_, name)| name) {
-            _ if id.is_some() => News::Reply(
+            _ if id.is_some() => Incoming::Reply(
                 error.map_or(Ok(()), |it| Err(it["message"].as_str().unwrap_or_default().into())),
             ),
-            Some("dataCollected") => News::Events(params.value.map_or("[]", RawValue::get)),
-            Some("tracingComplete") => News::Complete { has_losses: params.data_loss_occurred },
-            Some("waitingForDisconnect") => News::Exiting,
-            _ => News::Nothing,
+            Some("dataCollected") => Incoming::Events(params.value.map_or("[]", RawValue::get)),
+            Some("tracingComplete") => Incoming::Complete { has_losses: params.data_loss_occurred },
+            Some("waitingForDisconnect") => Incoming::Exiting,
+            _ => Incoming::Nothing,
         })
     }
 }

@@ -12,14 +12,13 @@ use std::{
 
 use super::{
     address::Address,
-    upstream::{News, PATIENCE, Program, Upstream, Wishes},
+    upstream::{Incoming, Program, REPLY_TIMEOUT, TraceRequest, Upstream},
 };
 use crate::{
     collector::{Refusal, RefusalKind},
-    sources::{
-        feed::{Definitions, Items},
-        trace_event::{Archive, Origin},
-    },
+    event::site::Site,
+    import::{Archive, trace_event::Reader},
+    model::Chunk,
 };
 
 /// For an upstream that keeps sending, and never finishes.
@@ -30,8 +29,9 @@ pub(super) enum Report {
     Notice(String),
     /// Some events are missing, and nobody knows how many.
     Loss,
-    Definitions(Definitions),
-    Items(Items),
+    /// They come before any chunk, whose events refer to them by their place here.
+    Sites(Arc<[Arc<Site>]>),
+    Chunk(Arc<Chunk>),
 }
 
 pub(super) struct Worker {
@@ -42,11 +42,11 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub fn run(self, wishes: Wishes) {
+    pub fn run(self, request: TraceRequest) {
         let address = &self.address;
         let upstream = Upstream::connect(address)
             .map_err(|message| Refusal { kind: RefusalKind::Unreachable, message });
-        match upstream.and_then(|mut upstream| upstream.start(wishes).map(|()| upstream)) {
+        match upstream.and_then(|mut upstream| upstream.start(request).map(|()| upstream)) {
             Ok(upstream) => {
                 _ = self.report(Report::Started(Ok(()))).and_then(|()| self.trace(upstream))
             }
@@ -63,15 +63,18 @@ impl Worker {
 
     fn trace(&self, mut upstream: Upstream) -> io::Result<()> {
         let is_node = upstream.program == Program::Node;
-        let mut archive = Archive::new(if is_node { Origin::File } else { Origin::Browser });
-        archive.begin_trace(&self.address.to_string());
-        let collected = self.collect(&mut upstream, &mut archive);
-        drop(upstream);
-        let delivered = archive.sort().and_then(|mut sorted| {
-            self.report(Report::Definitions(std::mem::take(&mut sorted.definitions)))?;
-            sorted.in_batches(|items| self.report(Report::Items(items)))
+        let mut archive = if is_node { Archive::default() } else { Archive::for_browser() };
+        let mut reader = if is_node { Reader::default() } else { Reader::for_browser() };
+        archive.begin_input(&self.address.to_string());
+        let collected = self.collect(&mut upstream, |json| {
+            reader.read(Box::new(json.as_bytes()), archive.intake())
         });
-        if let Err(reason) = collected.and(delivered.map_err(|error| error.to_string())) {
+        drop(upstream);
+        let flushed = reader.flush(archive.intake());
+        let delivered = self.deliver(archive);
+        if let Err(reason) =
+            collected.and(flushed).and(delivered.map_err(|error| error.to_string()))
+        {
             self.report(Report::Notice(format!(
                 "The trace of {} is not whole: {reason}",
                 self.address
@@ -81,42 +84,59 @@ impl Worker {
         Ok(())
     }
 
-    fn collect(&self, upstream: &mut Upstream, archive: &mut Archive) -> Result<(), String> {
-        let (mut stopped, mut heard, mut is_exiting) = (None, Instant::now(), false);
-        let (is_node, mut is_last_reply, mut outcome) =
-            (upstream.program == Program::Node, false, Ok(()));
+    /// It fails if any event could not be read, but only once it has delivered the rest.
+    fn deliver(&self, mut archive: Archive) -> io::Result<()> {
+        let tally = archive.end_input()?;
+        let mut playback = archive.play()?;
+        self.report(Report::Sites(playback.sites.clone()))?;
+        while let Some(part) = playback.next_part()? {
+            let mut chunks = part.producers.into_iter().flat_map(|producer| producer.chunks);
+            chunks.try_for_each(|chunk| self.report(Report::Chunk(chunk)))?;
+        }
+        if tally.rejected > 0 { Err(io::Error::other(tally.warnings.join("; "))) } else { Ok(()) }
+    }
+
+    fn collect(
+        &self,
+        upstream: &mut Upstream,
+        mut read: impl FnMut(&str) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let is_node = upstream.program == Program::Node;
+        let mut stopped = None;
+        let mut heard = Instant::now();
+        let mut is_exiting = false;
+        let mut is_last_reply = false;
         while Arc::strong_count(&self.must_stop) > 1 {
             let lost = |error| format!("the connection was lost ({error})");
             if stopped.is_none() && (is_exiting || self.must_stop.load(Relaxed)) {
                 upstream.stop().map_err(lost)?;
                 (stopped, heard) = (Some(Instant::now()), Instant::now());
             }
-            if stopped
-                .is_some_and(|it| heard.elapsed() > PATIENCE || it.elapsed() > MAX_DELIVERY_TIME)
-            {
+            if stopped.is_some_and(|stopped| {
+                heard.elapsed() > REPLY_TIMEOUT || stopped.elapsed() > MAX_DELIVERY_TIME
+            }) {
                 return Err("it did not deliver its events in time".into());
             }
             match upstream.poll().map_err(lost)? {
-                News::Events(json) => {
-                    let tally = archive.read(json.as_bytes())?;
-                    if tally.rejected > 0 {
-                        outcome = Err(tally.warnings.join("; "));
-                    }
+                Incoming::Events(json) => {
+                    read(json)?;
                     heard = Instant::now();
                 }
-                News::Complete { has_losses: true } => return Err("its own buffer was full".into()),
-                News::Complete { .. } if is_node => {}
-                News::Complete { .. } => break,
-                News::Exiting => is_exiting = true,
-                News::Reply(Ok(())) if is_node && is_last_reply => break,
-                News::Reply(Ok(())) if is_node => {
+                Incoming::Complete { has_losses: true } => {
+                    return Err("its own buffer was full".into());
+                }
+                Incoming::Complete { .. } if is_node => {}
+                Incoming::Complete { .. } => break,
+                Incoming::Exiting => is_exiting = true,
+                Incoming::Reply(Ok(())) if is_node && is_last_reply => break,
+                Incoming::Reply(Ok(())) if is_node => {
                     upstream.ask_again().map_err(lost)?;
                     is_last_reply = true;
                 }
-                News::Reply(reply) => reply?,
-                News::Nothing => {}
+                Incoming::Reply(reply) => reply?,
+                Incoming::Nothing => {}
             }
         }
-        outcome
+        Ok(())
     }
 }

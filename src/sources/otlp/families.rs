@@ -7,7 +7,9 @@ use foldhash::{HashMap, HashSet};
 
 use crate::{
     collector::{Sink, Stop},
-    sources::feed::{Items, Peer},
+    import::Items,
+    model::SpanId,
+    sources::feed::Peer,
 };
 
 const MAX_WAIT: Duration = Duration::from_secs(10);
@@ -20,9 +22,9 @@ const SILENCE: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub(super) struct Family {
     pub items: Items,
-    pub members: Vec<u64>,
+    pub members: Vec<SpanId>,
     /// The parents that have not been seen.
-    pub missing: HashSet<u64>,
+    pub missing: HashSet<SpanId>,
 }
 
 pub(super) struct Families {

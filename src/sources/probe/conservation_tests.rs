@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, thread};
 
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::tests::{A, B, CATEGORIES, Rig};
+use super::tests::{A, B, CATEGORIES, Rig, tid};
 use crate::{
-    collector::{FillPolicy, LossCause, Shape, Trace},
+    collector::FillPolicy,
     event::{record::Kind, site::SiteId, value::Value},
+    model::{self, Body, LossCause, Span, Trace},
     probe::call_site::Fields,
-    timeline,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -121,20 +121,20 @@ fn play(rig: &Rig, tid: u32, script: &[Op]) {
 fn check(trace: &Trace, recording: &Recording, scripts: &[Vec<Op>]) {
     let mut accounted = BTreeMap::<&str, u64>::new();
     let mut starts = BTreeMap::new();
-    for event in timeline::events(trace) {
+    for event in trace.events() {
         let fields: Vec<_> = event.fields().map(|field| field.1).collect();
-        let [Value::Unsigned(n), Value::Str(found), ..] = fields[..] else { panic!("{fields:?}") };
-        let op = scripts[event.tid as usize - 1][n as usize];
+        let [model::Value::Unsigned(n), model::Value::Str(found), ..] = fields[..] else { panic!("{fields:?}") };
+        let op = scripts[tid(&event) as usize - 1][n as usize];
         assert_eq!(found, text(n, op.text_len));
         assert_eq!(event.site.category, CATEGORIES[op.site.index()]);
         assert!(matches!(
-            (op.step, event.shape),
-            (Step::Begin, Shape::Span { .. })
-                | (Step::AsyncBegin, Shape::Span { lane: Some(_), .. })
-                | (Step::Instant, Shape::Instant)
-                | (Step::Counter, Shape::Counter)
+            (op.step, event.body),
+            (Step::Begin, Body::Span(_))
+                | (Step::AsyncBegin, Body::Span(Span { lane: Some(_), .. }))
+                | (Step::Instant, Body::Instant { .. })
+                | (Step::Counter, Body::Counter)
         ));
-        assert_eq!(starts.insert((event.tid, n), event.start_ns), None, "delivered twice");
+        assert_eq!(starts.insert((tid(&event), n), event.start_ns), None, "delivered twice");
         *accounted.entry(&event.site.category).or_default() += 1;
     }
     assert_eq!(starts.len() as u64, trace.event_count);
@@ -159,9 +159,9 @@ fn check(trace: &Trace, recording: &Recording, scripts: &[Vec<Op>]) {
 
 fn check_nesting(trace: &Trace) {
     let mut tracks = BTreeMap::<_, Vec<_>>::new();
-    for event in timeline::events(trace) {
-        if let Shape::Span { duration_ns, lane, .. } = event.shape {
-            let track = lane.map_or(Ok(event.tid), |lane| Err(lane.index));
+    for event in trace.events() {
+        if let Body::Span(Span { duration_ns, lane, .. }) = event.body {
+            let track = lane.map_or(Ok(tid(&event)), |lane| Err(lane.index));
             tracks.entry(track).or_default().push((event.start_ns, event.start_ns + duration_ns));
         }
     }

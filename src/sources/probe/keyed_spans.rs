@@ -4,39 +4,44 @@
 //! than that; any other also shows its whole life in a lane. The latest slice is held back until
 //! the next entry or the close, so that fields and flows recorded after it still reach it.
 //!
+//! A span that shows its life names its parent. So does a slice, unless it lies inside an entry of
+//! that parent, where nesting says the same and takes no room.
+//!
 //! Records for an unknown key are ignored: that span was counted as lost, or began too early.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::late_args;
+use super::{lanes::Lanes, late_args};
 use crate::{
-    collector::{Epoch, Event, Lane, Lanes, LossCause, Shape, Sink, Thread},
+    collector::{Epoch, Sink},
     event::{
         args::{Arg, Args},
         site::SiteId,
     },
+    model::{Annotations, Body, Lane, LossCause, Span, SpanId, StoredEvent, Thread, Track},
 };
 
-/// When and where a span is shown.
+/// The key that a probe gives as the parent of a span that has none.
+pub(super) const NO_PARENT: u64 = 0;
+
+/// A span's stay on one thread.
 #[derive(Clone, Copy)]
 pub(super) struct Slice {
     pub start_ns: u64,
-    pub end_ns: u64,
-    pub children_ns: u64,
-    pub lane: Option<Lane>,
-    pub is_poll: bool,
-    pub unfinished: bool,
+    pub span: Span,
 }
 
 impl Slice {
     #[inline(always)]
-    pub fn event<'a>(self, site: SiteId, thread: &'a Arc<Thread>, args: &'a [u64]) -> Event<'a> {
-        let Self { start_ns, end_ns, children_ns, lane, is_poll, unfinished } = self;
-        let shape =
-            Shape::Span { duration_ns: end_ns - start_ns, children_ns, lane, is_poll, unfinished };
-        Event { site, thread, start_ns, shape, args }
+    pub fn event<'a>(
+        self,
+        site: SiteId,
+        thread: &'a Arc<Thread>,
+        args: &'a [u64],
+    ) -> StoredEvent<'a> {
+        StoredEvent::recorded(site, thread, self.start_ns, Body::Span(self.span), args)
     }
 }
 
@@ -48,7 +53,14 @@ pub(super) struct KeyedSpans {
 
 struct KeyedSpan {
     site: SiteId,
-    parent: u64,
+    id: SpanId,
+    /// Whether a child refers to it by its id.
+    is_named_by_child: bool,
+    parent_key: u64,
+    /// It is set if the parent was open when this span began.
+    parent: Option<SpanId>,
+    /// Whether its latest entry was inside one of its parent's.
+    is_inside_parent: bool,
     thread: Arc<Thread>,
     start_ns: u64,
     epoch: Epoch,
@@ -56,25 +68,29 @@ struct KeyedSpan {
     /// Those that no slice has taken yet.
     flows: Vec<u64>,
     entries: u64,
-    /// How long it has had a child that shows its life, and until when that is counted.
-    children_ns: u64,
-    children_until_ns: u64,
     entry_epoch: Epoch,
     held: Option<(Slice, Arc<Thread>)>,
 }
 
 impl KeyedSpan {
-    fn push(&self, slice: Slice, thread: &Arc<Thread>, epoch: Epoch, sink: &mut Sink) {
+    fn push_with_flows(&self, event: StoredEvent, epoch: Epoch, sink: &mut Sink) {
         if self.flows.is_empty() {
-            sink.push(&slice.event(self.site, thread, &self.fields), epoch);
+            sink.push(&event, epoch);
         } else {
             let args = [&self.fields[..], &self.flows].concat();
-            sink.push(&slice.event(self.site, thread, &args), epoch);
+            sink.push(&StoredEvent { annotations: Annotations::Recorded(&args), ..event }, epoch);
         }
     }
 
-    fn push_entry(&self, slice: Slice, thread: &Arc<Thread>, sink: &mut Sink) {
-        self.push(Slice { is_poll: self.shows_life(), ..slice }, thread, self.entry_epoch, sink);
+    fn push_entry(&self, mut slice: Slice, thread: &Arc<Thread>, sink: &mut Sink) {
+        if self.shows_life() {
+            slice.span.is_poll = true;
+            slice.span.parent = Some(self.id);
+        } else {
+            slice.span.id = self.is_named_by_child.then_some(self.id);
+            slice.span.parent = self.parent.filter(|_| !self.is_inside_parent);
+        }
+        self.push_with_flows(slice.event(self.site, thread, &self.fields), self.entry_epoch, sink);
     }
 
     fn release_held(&mut self, sink: &mut Sink) {
@@ -88,15 +104,17 @@ impl KeyedSpan {
         self.entries != 1
     }
 
-    fn life(&self, (lane, end_ns): (Lane, u64), unfinished: bool) -> Slice {
-        Slice {
-            start_ns: self.start_ns,
-            end_ns,
-            children_ns: self.children_ns,
+    fn life(&self, (lane, end_ns): (Lane, u64), is_unfinished: bool) -> StoredEvent<'_> {
+        let span = Span {
+            id: Some(self.id),
+            parent: self.parent,
             lane: Some(lane),
-            is_poll: false,
-            unfinished,
-        }
+            is_unfinished,
+            ..Span::lasting(end_ns - self.start_ns)
+        };
+        let event =
+            Slice { start_ns: self.start_ns, span }.event(self.site, &self.thread, &self.fields);
+        StoredEvent { track: Track::Async(None), ..event }
     }
 }
 
@@ -104,7 +122,7 @@ impl KeyedSpans {
     pub fn open(
         &mut self,
         key: u64,
-        parent: u64,
+        parent_key: u64,
         site: SiteId,
         (thread, start_ns): (Arc<Thread>, u64),
         args: &[u64],
@@ -120,15 +138,17 @@ impl KeyedSpans {
         let epoch = sink.epoch();
         let span = KeyedSpan {
             site,
-            parent,
+            id: SpanId::next(),
+            is_named_by_child: false,
+            parent_key,
+            parent: self.spans.get(&parent_key).map(|parent| parent.id),
+            is_inside_parent: false,
             thread,
             start_ns,
             epoch,
             fields: sink.hold(site, args).into(),
             flows: Vec::new(),
             entries: 0,
-            children_ns: 0,
-            children_until_ns: start_ns,
             entry_epoch: epoch,
             held: None,
         };
@@ -137,6 +157,7 @@ impl KeyedSpans {
 
     /// Gives a span its lane. Its ancestors get theirs first, in case they come to need them.
     pub fn place(&mut self, mut key: u64) {
+        self.name_parent_of(key);
         let mut unplaced = Vec::new();
         // The bound stops at a cycle of parents, which only a corrupt ring could hold.
         while unplaced.len() < self.spans.len()
@@ -144,12 +165,19 @@ impl KeyedSpans {
             && let Some(span) = self.spans.get(&key)
         {
             unplaced.push((key, span));
-            key = span.parent;
+            key = span.parent_key;
         }
         for (key, span) in unplaced.into_iter().rev() {
             if !self.lanes.contains(key) {
-                self.lanes.open(key, span.parent, span.start_ns);
+                self.lanes.open(key, span.parent_key, span.start_ns);
             }
+        }
+    }
+
+    fn name_parent_of(&mut self, key: u64) {
+        let parent_key = self.spans.get(&key).map_or(NO_PARENT, |span| span.parent_key);
+        if let Some(parent) = self.spans.get_mut(&parent_key) {
+            parent.is_named_by_child = true;
         }
     }
 
@@ -158,17 +186,22 @@ impl KeyedSpans {
         std::mem::take(self).spans.values().map(|span| span.fields.len() + span.flows.len()).sum()
     }
 
-    pub fn move_to_lane(&mut self, slice: Slice) -> Slice {
-        Slice { lane: Some(self.lanes.place(slice.start_ns, slice.end_ns)), ..slice }
+    pub fn move_to_lane(&mut self, mut slice: Slice) -> Slice {
+        let end_ns = slice.start_ns + slice.span.duration_ns;
+        slice.span.lane = Some(self.lanes.place(slice.start_ns, end_ns));
+        slice
     }
 
-    pub fn enter(&mut self, key: u64, sink: &mut Sink) {
+    pub fn enter(&mut self, key: u64, within: Option<u64>, sink: &mut Sink) {
         let Some(span) = self.spans.get_mut(&key) else { return };
         span.entries += 1;
         span.release_held(sink);
         span.entry_epoch = sink.epoch();
+        span.is_inside_parent = within == Some(span.parent_key);
         if span.entries == 2 {
             self.place(key);
+        } else if span.entries == 1 && !span.is_inside_parent {
+            self.name_parent_of(key);
         }
     }
 
@@ -187,7 +220,7 @@ impl KeyedSpans {
         }
     }
 
-    pub fn close(&mut self, key: u64, end_ns: u64, unfinished: bool, sink: &mut Sink) {
+    pub fn close(&mut self, key: u64, end_ns: u64, is_unfinished: bool, sink: &mut Sink) {
         if self.spans.get(&key).is_some_and(KeyedSpan::shows_life) {
             self.place(key);
         }
@@ -195,13 +228,7 @@ impl KeyedSpans {
         span.release_held(sink);
         sink.let_go(span.fields.len() + span.flows.len());
         if let Some(place) = self.lanes.close(key, end_ns).filter(|_| span.shows_life()) {
-            span.push(span.life(place, unfinished), &span.thread, span.epoch, sink);
-            if let Some(parent) = self.spans.get_mut(&span.parent) {
-                // Children that run side by side count once.
-                parent.children_ns +=
-                    end_ns.saturating_sub(span.start_ns.max(parent.children_until_ns));
-                parent.children_until_ns = parent.children_until_ns.max(end_ns);
-            }
+            span.push_with_flows(span.life(place, is_unfinished), span.epoch, sink);
         }
     }
 
@@ -227,10 +254,10 @@ impl KeyedSpans {
             if let Some(place) = self.lanes.peek(key, now_ns).filter(|_| span.shows_life()) {
                 let life = span.life(place, true);
                 if span.entries == 0 {
-                    span.push(life, &span.thread, span.epoch, sink);
+                    span.push_with_flows(life, span.epoch, sink);
                 } else {
                     // Its flows went with its slice.
-                    sink.push(&life.event(span.site, &span.thread, &span.fields), span.epoch);
+                    sink.push(&life, span.epoch);
                 }
             }
         }

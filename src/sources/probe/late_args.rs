@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use crate::{
-    collector::{LossCause, Sink},
+    collector::Sink,
     event::{
         args::{Arg, Args, Encode},
         site::{Site, SiteId},
     },
+    model::LossCause,
 };
 
 /// Without limits, a span that stays open could grow for ever outside any buffer, and take ever

@@ -8,8 +8,11 @@
 #[cfg(test)]
 mod conservation_tests;
 mod keyed_spans;
+mod lanes;
 mod late_args;
 mod names_reader;
+#[cfg(test)]
+mod parent_tests;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) mod remote;
 mod ring_reader;
@@ -28,12 +31,13 @@ use self::{
     shared_records::SharedRecords, timebase::Timebase,
 };
 use crate::{
-    collector::{LossCause, Sink, Source},
+    collector::{Sink, Source},
     event::{
         demand::Demand,
         memory_dump::{DumpReply, DumpRequest},
         site::SiteId,
     },
+    model::LossCause,
     probe::segment::{DropCause, Segment},
 };
 

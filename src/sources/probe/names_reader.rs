@@ -1,8 +1,9 @@
 //! Passes on what a producer says about itself, within limits that keep it from costing others.
 
 use crate::{
-    collector::{LossCause, Sink},
+    collector::Sink,
     event::packed,
+    model::LossCause,
     probe::{names::Entry, segment::Segment},
 };
 

@@ -3,8 +3,9 @@
 
 use super::{shared_records::SharedRecords, thread_spans::ThreadSpans, timebase::Timebase};
 use crate::{
-    collector::{LossCause, Sink},
+    collector::Sink,
     event::record::{Leaf, ParseError, UntrustedRecord},
+    model::LossCause,
     probe::{ring::Ring, segment::Segment},
 };
 

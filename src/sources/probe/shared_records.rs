@@ -5,10 +5,11 @@ use std::{ops::Range, sync::Arc};
 
 use foldhash::HashSet;
 
-use super::keyed_spans::{KeyedSpans, Slice};
+use super::keyed_spans::{KeyedSpans, NO_PARENT, Slice};
 use crate::{
-    collector::{Epoch, Event, Shape, Sink, Thread},
+    collector::{Epoch, Sink},
     event::site::SiteId,
+    model::{Body, Span, StoredEvent, Thread},
 };
 
 /// Fewer records than this would not fill a chunk worth sharing.
@@ -29,7 +30,11 @@ pub(super) enum Action {
         site: SiteId,
         is_async: bool,
     },
-    Enter(u64),
+    Enter {
+        key: u64,
+        /// The innermost keyed span that the thread was in already.
+        within: Option<u64>,
+    },
     Exit {
         key: u64,
         slice: Slice,
@@ -38,7 +43,7 @@ pub(super) enum Action {
     Amend(u64),
     Close {
         key: u64,
-        unfinished: bool,
+        is_unfinished: bool,
     },
     /// The [`Life`] with this index.
     Life(usize),
@@ -49,28 +54,29 @@ pub(super) enum Action {
 pub(super) struct Life {
     pub key: u64,
     pub parent: u64,
+    pub within: Option<u64>,
     pub site: SiteId,
     pub ticks: [u64; 4],
     pub ns: [u64; 4],
 }
 
 impl Life {
-    pub fn entry_ns(&self) -> u64 {
-        self.ns[2] - self.ns[1]
+    fn has_implied_parent(&self) -> bool {
+        self.parent == NO_PARENT || self.within == Some(self.parent)
     }
 
     fn slice(&self) -> Slice {
         let [_, start_ns, end_ns, _] = self.ns;
-        Slice { start_ns, end_ns, children_ns: 0, lane: None, is_poll: false, unfinished: false }
+        Slice { start_ns, span: Span::lasting(end_ns - start_ns) }
     }
 
     fn actions(&self) -> [Action; 4] {
-        let Self { key, parent, site, .. } = *self;
+        let Self { key, parent, within, site, .. } = *self;
         [
             Action::Open { key, parent, site, is_async: false },
-            Action::Enter(key),
+            Action::Enter { key, within },
             Action::Exit { key, slice: self.slice(), crosses: false },
-            Action::Close { key, unfinished: false },
+            Action::Close { key, is_unfinished: false },
         ]
     }
 }
@@ -117,11 +123,13 @@ impl SharedRecords {
         self.lives.push(life);
     }
 
-    /// Spells out the lives that other records refer to. Those are all in this drain, since they
-    /// were written between its creation and its close.
+    /// Spells out the lives that have a parent elsewhere, and those that other records refer to.
+    /// Such records are all in this drain, since they were written between creation and close.
     fn expand_shared_lives(&mut self) {
         let mention = |record: &Record| match record.action {
-            Action::Enter(key) | Action::Amend(key) | Action::Open { parent: key, .. } => Some(key),
+            Action::Enter { key, .. } | Action::Amend(key) | Action::Open { parent: key, .. } => {
+                Some(key)
+            }
             Action::Life(index) => Some(self.lives[index].parent),
             _ => None,
         };
@@ -129,7 +137,7 @@ impl SharedRecords {
         for at in 0..self.records.len() {
             if let Action::Life(index) = self.records[at].action
                 && let life = &self.lives[index]
-                && mentioned.contains(&life.key)
+                && (mentioned.contains(&life.key) || !life.has_implied_parent())
             {
                 let (actions, thread) = (life.actions(), self.records[at].thread);
                 self.records[at].action = actions[0];
@@ -166,8 +174,7 @@ impl SharedRecords {
             let (thread, args) = (&self.threads[thread], &self.args[args]);
             match action {
                 Action::Counter(site) => {
-                    let shape = Shape::Counter;
-                    let event = Event { site, thread, start_ns: ns, shape, args };
+                    let event = StoredEvent::recorded(site, thread, ns, Body::Counter, args);
                     sink.push(&event, sink.epoch());
                 }
                 Action::CrossingSpan { site, slice, epoch } => {
@@ -179,13 +186,13 @@ impl SharedRecords {
                         keyed.place(key);
                     }
                 }
-                Action::Enter(key) => keyed.enter(key, sink),
+                Action::Enter { key, within } => keyed.enter(key, within, sink),
                 Action::Exit { key, slice, crosses } => {
                     let slice = if crosses { keyed.move_to_lane(slice) } else { slice };
                     keyed.exit(key, slice, thread.clone(), sink);
                 }
                 Action::Amend(key) => keyed.amend(key, args, sink),
-                Action::Close { key, unfinished } => keyed.close(key, ns, unfinished, sink),
+                Action::Close { key, is_unfinished } => keyed.close(key, ns, is_unfinished, sink),
                 Action::Life(index) => {
                     let life = &self.lives[index];
                     sink.push(&life.slice().event(life.site, thread, args), sink.epoch());

@@ -4,10 +4,8 @@ use std::sync::Arc;
 
 use super::{ProbeControl, ProbeSource};
 use crate::{
-    collector::{
-        Collector, FillPolicy, LossCause, Membership, SessionConfig, SessionHandle, Shape, Target,
-        Trace,
-    },
+    analysis::summary::{Row, Summary},
+    collector::{Collector, FillPolicy, Membership, SessionConfig, SessionHandle, Target},
     event::{
         args::{Arg, Key},
         category_filter::CategoryFilter,
@@ -18,7 +16,7 @@ use crate::{
         site::{Site, SiteId},
         value::Value,
     },
-    formats::summary::Summary,
+    model::{self, Event, LossCause, Trace},
     probe::{
         names::Entry,
         ring::RingWriter,
@@ -27,7 +25,6 @@ use crate::{
         thread_label::ThreadName,
         thread_writer::ThreadWriter,
     },
-    timeline,
 };
 
 /// Each has one call site, whose keys are `n` and `text`.
@@ -81,7 +78,7 @@ impl Rig {
         self.collector.start(config).unwrap()
     }
 
-    fn record(&self) -> SessionHandle {
+    pub fn record(&self) -> SessionHandle {
         self.start("*", 1 << 20, FillPolicy::KeepOldest)
     }
 
@@ -90,7 +87,11 @@ impl Rig {
     }
 }
 
-fn named(name: &str) -> Arg<'_> {
+pub(super) fn tid(event: &Event) -> u32 {
+    event.thread.id.number().unwrap()
+}
+
+pub(super) fn named(name: &str) -> Arg<'_> {
     Arg::Name(name)
 }
 
@@ -100,14 +101,24 @@ fn instant(writer: &mut ThreadWriter, site: SiteId, name: &str) -> bool {
 
 /// The events by start time: `name`, `name@lane` for one in a lane, and `...` if unfinished.
 fn outline(trace: &Trace) -> String {
-    let mut events: Vec<_> = timeline::events(trace).collect();
+    let mut events: Vec<_> = trace.events().collect();
     events.sort_by_key(|event| event.start_ns);
-    let describe = |event: &timeline::Event| {
-        let lane = event.lane().map(|lane| format!("@{}", lane.index)).unwrap_or_default();
-        let is_open = matches!(event.shape, Shape::Span { unfinished: true, .. });
+    let describe = |event: &Event| {
+        let lane = event
+            .span()
+            .and_then(|span| span.lane)
+            .map(|lane| format!("@{}", lane.index))
+            .unwrap_or_default();
+        let is_open = event.span().is_some_and(|span| span.is_unfinished);
         format!("{}{lane}{}", event.name, if is_open { "..." } else { "" })
     };
     events.iter().map(describe).collect::<Vec<_>>().join(" ")
+}
+
+pub(super) fn rows(trace: &Trace) -> Vec<Row> {
+    let mut summary = Summary::default();
+    summary.add(trace);
+    summary.into_tables().spans
 }
 
 fn losses(trace: &Trace) -> Vec<(LossCause, &str, u64)> {
@@ -159,7 +170,7 @@ fn a_ring_passes_to_the_next_thread_unread() {
     }
     let trace = session.snapshot();
     assert_eq!(outline(&trace), "leaked... leaked... leaked...");
-    assert_eq!(timeline::events(&trace).map(|event| event.tid).collect::<Vec<_>>(), [1, 2, 3]);
+    assert_eq!(trace.events().map(|event| tid(&event)).collect::<Vec<_>>(), [1, 2, 3]);
 }
 
 #[test]
@@ -212,8 +223,8 @@ fn a_late_argument_replaces_its_namesake_or_is_counted() {
     thread.amend(span, &Arg::Field(Key::Inline("huge"), Value::Str(&"x".repeat(1000))));
     thread.end(span);
     let trace = session.snapshot();
-    let fields: Vec<_> = timeline::events(&trace).flat_map(|event| event.fields()).collect();
-    assert_eq!(fields, [("n", Value::Signed(2))]);
+    let fields: Vec<_> = trace.events().flat_map(|event| event.fields()).collect();
+    assert_eq!(fields, [("n", model::Value::Signed(2))]);
     assert_eq!(losses(&trace), [(LossCause::PartOfSpan, "a", 1)]);
     assert_eq!(trace.losses[0].events(), 0);
 }
@@ -274,18 +285,15 @@ fn a_tracing_span_with_nothing_inside_still_hears_from_other_threads() {
     own.end(outer);
     let trace = session.snapshot();
     assert_eq!(outline(&trace), "outer alone amended entered@0 entered entered");
-    let with_fields = timeline::events(&trace).filter(|event| event.fields().count() > 0);
+    let with_fields = trace.events().filter(|event| event.fields().count() > 0);
     assert_eq!(with_fields.map(|event| event.name).collect::<Vec<_>>(), ["amended"]);
 
-    let (mut inside_ns, mut counted_ns) = (0, 0);
-    for event in timeline::events(&trace).filter(|event| event.tid == 1) {
-        match event.shape {
-            Shape::Span { children_ns, .. } if event.name == "outer" => counted_ns = children_ns,
-            Shape::Span { duration_ns, lane: None, .. } => inside_ns += duration_ns,
-            _ => {}
-        }
-    }
-    assert_eq!(counted_ns, inside_ns);
+    let spans =
+        trace.events().filter(|event| tid(event) == 1 && event.track == model::Track::Thread);
+    let inside_ns: u64 =
+        spans.filter(|event| event.name != "outer").map(|event| event.body.duration_ns()).sum();
+    let outer = rows(&trace).into_iter().find(|row| row.name == "outer").unwrap();
+    assert_eq!(outer.total_ns - outer.self_ns, inside_ns);
 }
 
 #[test]
@@ -298,7 +306,7 @@ fn a_span_takes_many_flows_but_only_so_many_keys() {
         thread.amend(span, &Arg::Field(Key::Inline(&n.to_string()), Value::Bool(true)));
     }
     let trace = session.snapshot();
-    let event = timeline::events(&trace).next().unwrap();
+    let event = trace.events().next().unwrap();
     assert_eq!(
         (event.name, event.flow_ids().count(), event.fields().count()),
         ("dispatcher", 1000, 256 + 1)
@@ -325,43 +333,6 @@ fn open_spans_may_hold_only_so_much() {
 }
 
 #[test]
-fn self_time_leaves_out_the_spans_directly_inside() {
-    let rig = Rig::new(1, 256);
-    let (session, mut thread) = (rig.record(), rig.thread(1));
-    let outer = thread.begin(A, &named("outer")).unwrap();
-    for _ in 0..2 {
-        let [middle, inner] = ["middle", "inner"].map(|it| thread.begin(A, &named(it)).unwrap());
-        [inner, middle].into_iter().for_each(|span| thread.end(span));
-    }
-    thread.end(outer);
-    let mut summary = Summary::default();
-    summary.add(&session.snapshot());
-    let [outer, middle, inner] = &summary.into_tables().spans[..] else { panic!() };
-    assert_eq!(
-        [outer.self_ns, middle.self_ns],
-        [outer.total_ns - middle.total_ns, middle.total_ns - inner.total_ns]
-    );
-    assert_eq!((inner.count, inner.self_ns), (2, inner.total_ns));
-}
-
-#[test]
-fn a_summary_keeps_a_futures_polls_apart_from_its_life() {
-    let rig = Rig::new(1, 256);
-    let (session, mut thread) = (rig.record(), rig.thread(1));
-    thread.event(Kind::Create, A, [7, 0], &named("future"));
-    for _ in 0..3 {
-        let entry = thread.enter(A, 7, clock::ordered_ticks).unwrap();
-        thread.end(entry);
-    }
-    thread.close(Kind::Close, A, 7);
-    let mut summary = Summary::default();
-    summary.add(&session.snapshot());
-    let counts: Vec<_> =
-        summary.into_tables().spans.into_iter().map(|row| (row.name, row.count)).collect();
-    assert_eq!(counts, [("future".into(), 1), ("future (polls)".into(), 3)]);
-}
-
-#[test]
 fn a_flight_recorder_forgets_the_oldest_of_endless_processes() {
     const PROCESSES: u32 = 600;
     let first = Rig::new(1, 256);
@@ -372,8 +343,7 @@ fn a_flight_recorder_forgets_the_oldest_of_endless_processes() {
         instant(&mut rig.thread(1), A, "event");
     }
     let trace = session.stop();
-    let kept =
-        Vec::from_iter(timeline::events(&trace).filter(|it| it.name == "event").map(|it| it.pid));
+    let kept = Vec::from_iter(trace.events().filter(|it| it.name == "event").map(|it| it.pid));
     let lost: u64 = trace.losses.iter().filter(|it| it.category == "a").map(|it| it.count).sum();
     assert!(lost > 0 && kept.contains(&(1 + PROCESSES)) && trace.producers.len() == kept.len() + 2);
     assert_eq!(kept.len() as u64 + lost, u64::from(PROCESSES));

@@ -9,12 +9,13 @@ use super::{
     timebase::Timebase,
 };
 use crate::{
-    collector::{Epoch, Event, SERVER_TID, Shape, Sink, Thread},
+    collector::{Epoch, Sink},
     event::{
         args::{Arg, Args},
         record::{Kind, Leaf, UntrustedRecord},
         site::SiteId,
     },
+    model::{Body, Span, StoredEvent, Thread, ThreadId},
 };
 
 /// A probe keeps room for each open span's end, so even its largest ring allows fewer.
@@ -22,8 +23,10 @@ const MAX_DEPTH: usize = 1 << 18;
 /// Larger allocations are not kept for the next span.
 const REUSED_WORDS: usize = 64;
 const MAX_NAME_BYTES: usize = 256;
+/// Linux's thread ids end at 2^22, which is below this.
+const TID_LIMIT: u32 = 5_000_000;
 /// Stands for a writer whose announcement was garbage.
-const UNKNOWN_TID: u32 = SERVER_TID - 1;
+const UNKNOWN_THREAD: ThreadId = ThreadId::Number(TID_LIMIT - 1);
 
 pub(super) struct ThreadSpans {
     thread: Arc<Thread>,
@@ -39,18 +42,19 @@ struct OpenSpan {
     position: u64,
     site: SiteId,
     start_ns: u64,
-    children_ns: u64,
     has_ended: bool,
     epoch: Epoch,
     /// For an entry of a `tracing` span, whose arguments are kept with that span.
     key: Option<u64>,
+    /// The key of the innermost entry that is this span or is around it.
+    innermost_key: Option<u64>,
     args: Vec<u64>,
 }
 
 impl Default for ThreadSpans {
     fn default() -> Self {
         Self {
-            thread: Thread::new(UNKNOWN_TID, ""),
+            thread: Thread::new(UNKNOWN_THREAD, ""),
             last_ticks: 0,
             last_ns: 0,
             stack: Vec::new(),
@@ -95,8 +99,13 @@ impl ThreadSpans {
                 }
             }
             Kind::Instant => {
-                let (thread, start_ns, args) = (&self.thread, self.last_ns, record.args);
-                let event = Event { site: site?, thread, start_ns, shape: Shape::Instant, args };
+                let event = StoredEvent::recorded(
+                    site?,
+                    &self.thread,
+                    self.last_ns,
+                    Body::INSTANT,
+                    record.args,
+                );
                 sink.push(&event, sink.epoch());
             }
             Kind::Counter => share(self, Action::Counter(site?)),
@@ -105,14 +114,14 @@ impl ThreadSpans {
                 share(self, Action::Open { key: operand, parent, site: site?, is_async });
             }
             Kind::Enter => {
-                share(self, Action::Enter(operand));
+                share(self, Action::Enter { key: operand, within: self.innermost_key() });
                 self.begin(position, site?, Some(operand), &[], sink);
             }
             Kind::Amend => share(self, Action::Amend(operand)),
             Kind::Close | Kind::Unwind => {
                 share(
                     self,
-                    Action::Close { key: operand, unfinished: record.kind == Kind::Unwind },
+                    Action::Close { key: operand, is_unfinished: record.kind == Kind::Unwind },
                 );
             }
             Kind::Thread => {
@@ -122,7 +131,7 @@ impl ThreadSpans {
             }
             Kind::ThreadExit => {
                 self.abandon(self.last_ns, shared, sink);
-                self.thread = Thread::new(UNKNOWN_TID, "");
+                self.thread = Thread::new(UNKNOWN_THREAD, "");
             }
         }
         Some(())
@@ -138,7 +147,8 @@ impl ThreadSpans {
         timebase: &Timebase,
         sink: &mut Sink,
     ) -> usize {
-        let (mut rest, mut last_ns, mut total_ns) = (words, self.last_ns, 0);
+        let mut rest = words;
+        let mut last_ns = self.last_ns;
         let sites = sink.sites().len();
         while let Some(leaf) = Leaf::parse(rest)
             && leaf.site.index() < sites
@@ -147,18 +157,16 @@ impl ThreadSpans {
         {
             let start_ns = timebase.to_ns(leaf.begin_ticks).max(last_ns + 1);
             last_ns = timebase.to_ns(leaf.end_ticks).max(start_ns + 1);
-            total_ns += last_ns - start_ns;
-            let (thread, shape) = (&self.thread, Shape::leaf(last_ns - start_ns));
-            let event = Event { site: leaf.site, thread, start_ns, shape, args: leaf.args };
+            let body = Body::Span(Span::lasting(last_ns - start_ns));
+            let event = |args| StoredEvent::recorded(leaf.site, &self.thread, start_ns, body, args);
             // Twice, so that the compiler makes a short version for spans without arguments.
             match leaf.args {
-                [] => sink.push(&Event { args: &[], ..event }, sink.epoch()),
-                _ => sink.push(&event, sink.epoch()),
+                [] => sink.push(&event(&[]), sink.epoch()),
+                args => sink.push(&event(args), sink.epoch()),
             };
             rest = leaf.rest;
         }
         self.last_ns = last_ns;
-        self.credit_parent(self.depth, total_ns);
         words.len() - rest.len()
     }
 
@@ -175,8 +183,7 @@ impl ThreadSpans {
         let site = declared_site(create, sink)?;
         let ns = ticks.map(|ticks| self.advance(ticks, timebase.to_ns(ticks)));
         let [key, parent] = create.operands;
-        let life = Life { key, parent, site, ticks, ns };
-        self.credit_parent(self.depth, life.entry_ns());
+        let life = Life { key, parent, within: self.innermost_key(), site, ticks, ns };
         shared.push_life(life, &self.thread, create.args);
         Some(())
     }
@@ -190,13 +197,13 @@ impl ThreadSpans {
 
     /// Returns whether `tid` could be a thread's.
     pub fn announce(&mut self, tid: u64, name: &str) -> bool {
-        let Some(tid) = u32::try_from(tid).ok().filter(|tid| (1..SERVER_TID).contains(tid)) else {
+        let Some(tid) = u32::try_from(tid).ok().filter(|tid| (1..TID_LIMIT).contains(tid)) else {
             return false;
         };
-        if self.thread.tid == tid {
-            self.thread.name.set(name);
+        if self.thread.id == ThreadId::Number(tid) {
+            self.thread.label.set_name(name);
         } else {
-            self.thread = Thread::new(tid, name);
+            self.thread = Thread::new(ThreadId::Number(tid), name);
         }
         true
     }
@@ -211,11 +218,18 @@ impl ThreadSpans {
         sink: &mut Sink,
     ) {
         let args = sink.hold(site, args);
-        let (start_ns, epoch) = (self.last_ns, sink.epoch());
+        let start_ns = self.last_ns;
+        let epoch = sink.epoch();
+        let innermost_key = key.or(self.innermost_key());
         match self.stack.get_mut(self.depth) {
             Some(span) => {
-                (span.position, span.site, span.key, span.has_ended) = (position, site, key, false);
-                (span.start_ns, span.children_ns, span.epoch) = (start_ns, 0, epoch);
+                span.position = position;
+                span.site = site;
+                span.start_ns = start_ns;
+                span.has_ended = false;
+                span.epoch = epoch;
+                span.key = key;
+                span.innermost_key = innermost_key;
                 if !args.is_empty() {
                     span.args.extend_from_slice(args);
                 }
@@ -225,10 +239,10 @@ impl ThreadSpans {
                     position,
                     site,
                     start_ns,
-                    children_ns: 0,
                     has_ended: false,
                     epoch,
                     key,
+                    innermost_key,
                     args: args.into(),
                 });
             }
@@ -243,11 +257,10 @@ impl ThreadSpans {
     }
 
     #[inline(always)]
-    fn end_innermost(&mut self, unfinished: bool, shared: &mut SharedRecords, sink: &mut Sink) {
+    fn end_innermost(&mut self, is_unfinished: bool, shared: &mut SharedRecords, sink: &mut Sink) {
         let Some(depth) = self.depth.checked_sub(1) else { return };
         self.depth = depth;
-        let slice = self.stack[depth].slice(self.last_ns, unfinished);
-        self.credit_parent(depth, slice.end_ns - slice.start_ns);
+        let slice = self.stack[depth].slice(self.last_ns, is_unfinished);
         let span = &self.stack[depth];
         match span.key {
             None => _ = sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch),
@@ -255,8 +268,6 @@ impl ThreadSpans {
         }
         self.stack[depth].give_up_args(sink);
         while let Some(gap) = self.depth.checked_sub(1).filter(|&top| self.stack[top].has_ended) {
-            // Its own children stayed on the thread, directly inside its parent.
-            self.credit_parent(gap, self.stack[gap].children_ns);
             self.depth = gap;
         }
     }
@@ -266,18 +277,18 @@ impl ThreadSpans {
     fn end_at(
         &mut self,
         position: u64,
-        unfinished: bool,
+        is_unfinished: bool,
         shared: &mut SharedRecords,
         sink: &mut Sink,
     ) {
         let Some(at) = self.find(position) else { return };
         if at + 1 == self.depth {
-            return self.end_innermost(unfinished, shared, sink);
+            return self.end_innermost(is_unfinished, shared, sink);
         }
         // It stays as a gap until the spans above it end, since closing up could take any time.
         self.stack[at].has_ended = true;
         let span = &self.stack[at];
-        let slice = span.slice(self.last_ns, unfinished);
+        let slice = span.slice(self.last_ns, is_unfinished);
         let action = match span.key {
             Some(key) => Action::Exit { key, slice, crosses: true },
             None => Action::CrossingSpan { site: span.site, slice, epoch: span.epoch },
@@ -287,10 +298,8 @@ impl ThreadSpans {
     }
 
     #[inline(always)]
-    fn credit_parent(&mut self, depth: usize, child_ns: u64) {
-        if let Some(parent) = depth.checked_sub(1) {
-            self.stack[parent].children_ns += child_ns;
-        }
+    fn innermost_key(&self) -> Option<u64> {
+        self.stack[..self.depth].last()?.innermost_key
     }
 
     fn share(&self, action: Action, args: &[u64], shared: &mut SharedRecords) {
@@ -307,13 +316,10 @@ impl ThreadSpans {
 
     pub fn report_open(&self, now_ns: u64, keyed: &KeyedSpans, sink: &mut Sink) {
         let ends = now_ns.max(self.last_ns) + 1..;
-        let mut open_child_ns = 0;
         for (span, end_ns) in
             self.stack[..self.depth].iter().rev().filter(|it| !it.has_ended).zip(ends)
         {
-            let slice =
-                Slice { children_ns: span.children_ns + open_child_ns, ..span.slice(end_ns, true) };
-            open_child_ns = end_ns - span.start_ns;
+            let slice = span.slice(end_ns, true);
             match span.key {
                 None => {
                     _ = sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch)
@@ -335,14 +341,8 @@ impl OpenSpan {
     }
 
     #[inline(always)]
-    fn slice(&self, end_ns: u64, unfinished: bool) -> Slice {
-        Slice {
-            start_ns: self.start_ns,
-            end_ns,
-            children_ns: self.children_ns,
-            lane: None,
-            is_poll: false,
-            unfinished,
-        }
+    fn slice(&self, end_ns: u64, is_unfinished: bool) -> Slice {
+        let span = Span { is_unfinished, ..Span::lasting(end_ns - self.start_ns) };
+        Slice { start_ns: self.start_ns, span }
     }
 }

@@ -2,7 +2,7 @@
 //! resources. Each session that wants any of it gets a source, and threads, of its own.
 //!
 //! ```text
-//! kernel ─ a ring for each CPU ─► watcher ─ addresses ─► namer ─ sites ─► source ─► collector
+//! kernel ─ a ring for each CPU ─► watcher ─ addresses ─► namer ─ frames ─► source ─► collector
 //! ```
 
 #[cfg(all(
@@ -21,28 +21,26 @@ use std::{
     time::Duration,
 };
 
-use self::states::{State, States};
-use crate::{
-    collector::{
-        Arrival, Event, LossCause, Refusal, RefusalKind, SessionId, Shape, Sink, Source, Stop,
-        SystemConfig, Thread,
-    },
-    event::{
-        args::{Arg, Encode, Key},
-        category_filter::THREAD_STATE,
-        clock,
-        site::{Site, SiteId},
-        stack,
-        value::Value,
-    },
-};
-
 #[cfg(all(
     feature = "sampling",
     target_os = "linux",
     any(target_arch = "x86_64", target_arch = "aarch64")
 ))]
 use self::linux::start;
+use self::states::{State, States};
+use crate::{
+    collector::{Arrival, Refusal, RefusalKind, SessionId, Sink, Source, Stop, SystemConfig},
+    event::{
+        args::{Arg, Encode, Key},
+        category_filter::THREAD_STATE,
+        clock,
+        site::{Site, SiteId},
+        value::Value,
+    },
+    model::{
+        Body, Frame, LossCause, ProducerKind, Sample, SampleState, StoredEvent, Thread, Weight,
+    },
+};
 
 #[cfg(not(all(
     feature = "sampling",
@@ -59,10 +57,10 @@ fn start(
 }
 
 /// A large program's debug information may take seconds to read.
-const PATIENCE: Duration = Duration::from_secs(30);
+const NAMING_TIMEOUT: Duration = Duration::from_secs(30);
 const QUEUED_BATCHES: usize = 64;
-/// The sites that come before any function's.
-const FIXED_SITES: usize = State::ALL.len() + Gauge::NAMES.len();
+/// It follows the sites of the states and of the gauges.
+const SAMPLE_SITE: usize = State::ALL.len() + Gauge::NAMES.len();
 
 #[derive(Clone, Copy)]
 enum Gauge {
@@ -90,10 +88,8 @@ enum Report {
     Started(Result<(), String>),
     Notice(String),
     Lost(u64),
-    /// They are numbered from [`FIXED_SITES`].
-    Function(Site),
     /// The innermost function comes first.
-    Sample(Arc<Thread>, u64, Vec<u32>),
+    Sample(Arc<Thread>, u64, Vec<Arc<Frame>>),
     /// Without a state, the thread has ended.
     Switch(Arc<Thread>, u64, Option<State>),
     Reading(Arc<Thread>, u64, Gauge, Value<'static>),
@@ -142,32 +138,28 @@ impl System {
     }
 
     fn take(&mut self, report: Report, sink: &mut Sink) {
-        let mut push = |site, thread: &Arc<Thread>, start_ns, shape, args: &[u64]| {
+        let mut push = |site, thread: &Arc<Thread>, start_ns, body: Body, args: &[u64]| {
             if start_ns <= self.until_ns {
-                sink.push(
-                    &Event { site: SiteId::from_index(site), thread, start_ns, shape, args },
-                    sink.epoch(),
-                );
+                let site = SiteId::from_index(site);
+                sink.push(&StoredEvent::recorded(site, thread, start_ns, body, args), sink.epoch());
             }
         };
         match report {
+            Report::Sample(_, _, frames) if frames.is_empty() => {}
             Report::Sample(thread, ns, frames) => {
-                let args = stack::pack(self.config.sample_period_ns(), &frames);
-                frames
-                    .first()
-                    .into_iter()
-                    .for_each(|&leaf| push(leaf as usize, &thread, ns, Shape::Sample, &args));
+                let weight = Weight::of_one(self.config.sample_period_ns().into());
+                let sample = Sample { weight, state: SampleState::Running, frames: &frames };
+                push(SAMPLE_SITE, &thread, ns, Body::Sample(sample), &[]);
             }
             Report::Reading(thread, ns, gauge, value) => {
                 let mut args = Vec::new();
                 Arg::Field(Key::Inline("value"), value).append_to(&mut args);
-                push(State::ALL.len() + gauge as usize, &thread, ns, Shape::Counter, &args);
+                push(State::ALL.len() + gauge as usize, &thread, ns, Body::Counter, &args);
             }
             Report::Switch(thread, ns, state) if ns <= self.until_ns => {
                 self.states.switch(&thread, ns, state, sink)
             }
             Report::Switch(..) => {}
-            Report::Function(site) => sink.add_site(site),
             Report::Lost(count) => sink.lose(None, LossCause::KernelRingFull, count),
             Report::Notice(text) => sink.notice(&text),
             Report::Started(outcome) => {
@@ -177,7 +169,9 @@ impl System {
                     "System tracing"
                 };
                 let outcome = outcome.map_err(|reason| format!("{what} is not possible: {reason}"));
-                outcome.as_ref().err().into_iter().for_each(|reason| sink.notice(reason));
+                if let Err(reason) = &outcome {
+                    sink.notice(reason);
+                }
                 self.start = Some(outcome);
             }
         }
@@ -187,6 +181,10 @@ impl System {
 impl Source for System {
     fn arrival(&self) -> Arrival {
         Arrival::PerSession
+    }
+
+    fn kind(&self) -> ProducerKind {
+        ProducerKind::Kernel
     }
 
     fn is_configured(&self) -> bool {
@@ -211,7 +209,8 @@ impl Source for System {
     fn drain(&mut self, sink: &mut Sink) -> bool {
         if sink.sites().is_empty() {
             let states = State::ALL.iter().map(|state| (THREAD_STATE, state.name()));
-            for (category, name) in states.chain(Gauge::NAMES.map(|name| ("resources", name))) {
+            let gauges = Gauge::NAMES.map(|name| ("resources", name));
+            for (category, name) in states.chain(gauges).chain([(Sample::CATEGORY, "sample")]) {
                 sink.add_site(Site {
                     category: category.into(),
                     name: name.into(),
@@ -237,7 +236,7 @@ impl Source for System {
 
     fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
         (self.pids, self.until_ns) = (None, stop.asked_ns);
-        let is_stuck = Duration::from_nanos(clock::monotonic_ns() - stop.asked_ns) > PATIENCE;
+        let is_stuck = Duration::from_nanos(clock::monotonic_ns() - stop.asked_ns) > NAMING_TIMEOUT;
         if is_stuck {
             sink.notice("Naming the last stack samples took too long, so they were left out");
             sink.lose(None, LossCause::KernelRingFull, 1);

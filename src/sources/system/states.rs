@@ -1,16 +1,14 @@
-//! What each thread was doing, as spans on a made-up thread beside it.
+//! What each thread was doing, as spans on its track of states.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use crate::{
-    collector::{Event, Shape, Sink, Thread},
+    collector::Sink,
     event::site::SiteId,
+    model::{Body, Span, StoredEvent, Thread, ThreadId, Track},
 };
-
-/// Added to a thread's id. Linux's own end at 2^22.
-const TID_OFFSET: u32 = 30_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum State {
@@ -27,46 +25,44 @@ impl State {
     }
 }
 
-struct Track {
+/// The state that a thread is in now.
+struct Stretch {
     thread: Arc<Thread>,
-    label: Arc<Thread>,
     state: State,
     since_ns: u64,
 }
 
 #[derive(Default)]
-pub(super) struct States(HashMap<u32, Track>);
+pub(super) struct States(HashMap<ThreadId, Stretch>);
 
 impl States {
     pub fn switch(&mut self, thread: &Arc<Thread>, ns: u64, state: Option<State>, sink: &mut Sink) {
         let Some(state) = state else {
-            return self.0.remove(&thread.tid).iter().for_each(|track| track.report(ns, sink));
+            if let Some(last) = self.0.remove(&thread.id) {
+                last.report(ns, sink);
+            }
+            return;
         };
-        let track = self.0.entry(thread.tid).or_insert_with(|| {
-            let (tid, process) = (TID_OFFSET + thread.tid, thread.process.clone());
-            let label = Arc::new(Thread { tid, name: "".into(), process });
-            Track { thread: thread.clone(), label, state, since_ns: ns }
-        });
-        if state != track.state {
-            track.report(ns, sink);
-            (track.state, track.since_ns) = (state, ns.max(track.since_ns + 1));
+        let first = || Stretch { thread: thread.clone(), state, since_ns: ns };
+        let stretch = self.0.entry(thread.id).or_insert_with(first);
+        if state != stretch.state {
+            stretch.report(ns, sink);
+            stretch.state = state;
+            stretch.since_ns = ns.max(stretch.since_ns + 1);
         }
     }
 
     pub fn report(&self, now_ns: u64, sink: &mut Sink) {
-        self.0.values().for_each(|track| track.report(now_ns, sink));
+        self.0.values().for_each(|stretch| stretch.report(now_ns, sink));
     }
 }
 
-impl Track {
+impl Stretch {
     fn report(&self, until_ns: u64, sink: &mut Sink) {
-        self.label.name.set(&format!("{} {}: state", self.thread.name.get(), self.thread.tid));
         // The panel adds in floating point, and drops a span that then seems to overlap another.
-        let shape = Shape::leaf(until_ns.saturating_sub(self.since_ns + 1));
+        let body = Body::Span(Span::lasting(until_ns.saturating_sub(self.since_ns + 1)));
         let site = SiteId::from_index(self.state as usize);
-        sink.push(
-            &Event { site, thread: &self.label, start_ns: self.since_ns, shape, args: &[] },
-            sink.epoch(),
-        );
+        let event = StoredEvent::recorded(site, &self.thread, self.since_ns, body, &[]);
+        sink.push(&StoredEvent { track: Track::ThreadState, ..event }, sink.epoch());
     }
 }

@@ -62,26 +62,45 @@ fn compression_and_encoding_are_found_by_content() {
     let marked = format!("\u{feff}{text}");
     let mut zlib = ZlibEncoder::new(Vec::new(), Compression::default());
     zlib.write_all(text.as_bytes()).unwrap();
-    let zstd = |part: &str| {
-        ruzstd::encoding::compress_to_vec(
-            part.as_bytes(),
-            ruzstd::encoding::CompressionLevel::Fastest,
-        )
-    };
+    let zstd = |part: &str| zstd::encode_all(part.as_bytes(), 1).unwrap();
     let (start, rest) = text.split_at(20);
     for input in [
         [gzip(start.as_bytes()), gzip(rest.as_bytes())].concat(),
         [b"\x50\x2a\x4d\x18\x01\0\0\0?".into(), zstd(start), zstd(rest)].concat(),
         zlib.finish().unwrap(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        gzip(&Vec::from_iter(text.encode_utf16().flat_map(u16::to_be_bytes))),
-        marked.chars().flat_map(|it| u32::from(it).to_le_bytes()).collect(),
+        gzip(&Vec::from_iter(marked.encode_utf16().flat_map(u16::to_be_bytes))),
     ] {
         let (trace, said) = three_spans(input);
         assert!(trace.one("X", "load")["cat"] == "é🦀" && !said.contains("Warning"), "{said}");
     }
     let whole = gzip(text.as_bytes());
     assert!(three_spans(&whole[..whole.len() - 6]).1.contains("the rest cannot be read"));
+}
+
+#[test]
+fn other_encodings_are_named_with_their_remedy() {
+    let text = String::from_utf8(fixture("clean.json")).unwrap();
+    let marked = format!("\u{feff}{text}");
+    let inputs: [Vec<u8>; 5] = [
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        text.chars().flat_map(|character| u32::from(character).to_le_bytes()).collect(),
+        marked.chars().flat_map(|character| u32::from(character).to_le_bytes()).collect(),
+        marked.chars().flat_map(|character| u32::from(character).to_be_bytes()).collect(),
+    ];
+    for input in inputs {
+        let (trace, said) = convert(input);
+        assert!(
+            trace.is_none() && said.contains("UTF-32, or UTF-16") && said.contains("iconv"),
+            "{said}"
+        );
+    }
+    let latin_1 =
+        Vec::from_iter(text.replace("app", "café").chars().map(|character| character as u8));
+    let (trace, said) = three_spans(latin_1);
+    assert_eq!(trace.one("X", "load")["cat"], "caf\u{fffd}");
+    assert!(said.contains("have become U+FFFD") && said.contains("iconv"), "{said}");
 }
 
 #[test]
@@ -116,15 +135,9 @@ fn a_bad_event_costs_only_itself() {
 
 #[test]
 fn other_files_are_refused_by_name() {
-    let world = World::new();
-    fs::write(world.path("in"), fixture("clean.json")).unwrap();
-    let written = |name| {
-        assert!(world.run(&["convert", "in", "-o", name]).status.success());
-        fs::read(world.path(name)).unwrap()
-    };
     for (input, kind) in [
-        (written("a.pftrace.gz"), "a Perfetto trace"),
-        (written("a.fxt"), "a Fuchsia trace"),
+        (b"\xfd7zXZ\0\0\x04".to_vec(), "xz data; unpack it first"),
+        (b"\x89PNG\r\n\x1a\n\0\0".into(), "image/png"),
         (b"name,ts\nload,1\n".into(), r#"text, which begins "name,ts""#),
         (b"<!doctype html>".into(), "HTML"),
         (br#"{"nodes":[{"id":1}],"samples":[1]}"#.into(), "a V8 CPU"),

@@ -12,7 +12,8 @@ use super::{
     Method, Reply, done,
 };
 use crate::{
-    collector::{Limit, Loss, Target},
+    collector::{Limit, Target},
+    model::Loss,
     recording::{Reason, RecordingError, Report, Status},
     server::{
         connection::Call, error::Error, message, outbox::Task, pages::new_id,
@@ -139,7 +140,7 @@ fn status_json(Status { target, path, duration, elapsed, usage, echo }: &Status)
 }
 
 pub(crate) fn report_json(report: &Report) -> Value {
-    let loss = |Loss { pid, cause, category, count, .. }: &Loss| json!({ "cause": cause.name(), "category": category, "count": count, "pid": pid, "message": cause.explanation() });
+    let loss = |Loss { pid, cause, category, count, .. }: &Loss| json!({ "cause": cause, "category": category, "count": count, "pid": pid, "message": cause.explanation() });
     let mut json = json!({
         "target": target_json(&report.target),
         "outputFile": report.path.to_string_lossy(),
@@ -165,8 +166,8 @@ pub(crate) fn report_json(report: &Report) -> Value {
         Ok(bytes) => json["fileSize"] = (*bytes).into(),
         Err(error) => json["error"] = error.as_str().into(),
     }
-    if let Some(summary) = &report.summary {
-        (json["summary"], json["functions"]) = (json!(summary.spans), json!(summary.functions));
+    if let (Value::Object(members), Value::Object(tables)) = (&mut json, json!(report.summary)) {
+        members.extend(tables);
     }
     json
 }

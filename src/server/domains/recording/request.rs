@@ -25,7 +25,8 @@ const MAX_CATEGORY_BYTES: usize = 100 << 10;
 pub(in crate::server) fn read(params: &mut Params, defaults: Options) -> Result<Request> {
     let mut query: Params = params.optional("targetQuery")?.unwrap_or_default();
     let output_file = params.required("outputFile")?;
-    let plan = read_plan(params.optional("options")?.unwrap_or_default())?;
+    let mut options: Params = params.optional("options")?.unwrap_or_default();
+    let plan = read_plan(&mut options)?;
     let mut config: Params = params.optional("targetConfig")?.unwrap_or_default();
     let echo = json!({ "config": config.to_json(), "triggers": plan.triggers.iter().map(trigger_json).collect::<Value>() });
 
@@ -49,6 +50,7 @@ pub(in crate::server) fn read(params: &mut Params, defaults: Options) -> Result<
         flush_timeout: (config.optional("flushTimeoutMilliseconds")?)
             .map_or(defaults.flush_timeout, Duration::from_millis),
         lossless: config.flag("lossless")? || defaults.lossless,
+        command: options.optional("command")?.unwrap_or_default(),
         ..SessionConfig::default()
     };
     let start_timeout = config.optional("startTimeoutMilliseconds")?.map(Duration::from_millis);
@@ -62,7 +64,7 @@ pub(in crate::server) fn read(params: &mut Params, defaults: Options) -> Result<
     })
 }
 
-fn read_plan(mut options: Params) -> Result<Plan> {
+fn read_plan(options: &mut Params) -> Result<Plan> {
     Ok(Plan {
         duration: options.optional("duration")?,
         triggers: at_most(options.optional("triggers")?, "params.options.triggers")?,

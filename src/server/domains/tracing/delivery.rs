@@ -10,11 +10,12 @@ use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::start_params::{Compression, StreamFormat};
 use crate::{
-    collector::{Limit, Permit, Trace},
+    collector::{Limit, Permit},
     formats::{
         Encoding, Format,
         json::{self, Flavor},
     },
+    model::Trace,
     server::{
         Context,
         connection::Call,
@@ -49,7 +50,7 @@ impl Delivery {
     }
 
     pub fn spawn(self, call: &mut Call, trace: Trace) -> Task {
-        let mut complete = json!({ "dataLossOccurred": trace.has_losses() });
+        let mut complete = json!({ "dataLossOccurred": !trace.is_complete() });
         let events = match self {
             Self::Events(flavor, permit) => Some((trace, flavor, permit)),
             Self::Stream(pending) => {

@@ -15,8 +15,9 @@ use std::{
 use tokio::sync::oneshot;
 
 use crate::{
-    collector::{Bookmark, SessionHandle, Trace},
+    collector::SessionHandle,
     formats::console,
+    model::{Bookmark, Trace},
 };
 
 const INTERVAL: Duration = Duration::from_millis(100);

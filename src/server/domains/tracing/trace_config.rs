@@ -6,11 +6,12 @@ use serde_json::Value;
 
 use super::{memory::DumpConfig, start_params::RecordMode};
 use crate::{
-    collector::{Redaction, SystemConfig},
+    collector::SystemConfig,
     event::{
         category_filter::{CategoryFilter, Lists},
         demand::{Delay, DelayMode},
     },
+    model::Redaction,
     server::{
         error::Result,
         params::{self, FromParam, Hertz, Params},

@@ -13,10 +13,7 @@ mod unwind;
 
 use std::{
     process,
-    sync::{
-        Arc,
-        mpsc::{self, Receiver, SyncSender, TryRecvError},
-    },
+    sync::mpsc::{self, Receiver, SyncSender, TryRecvError},
     thread,
     time::{Duration, Instant},
 };
@@ -31,8 +28,9 @@ use self::{
 };
 use super::Report;
 use crate::{
-    collector::{Process, SERVER_TID, SystemConfig, Thread},
+    collector::SystemConfig,
     event::clock,
+    model::{Process, Thread, ThreadId},
 };
 
 const ROUND: Duration = Duration::from_millis(10);
@@ -108,8 +106,7 @@ impl Watcher {
         if !is_futile {
             self.complain(failures);
         }
-        let server =
-            Thread::of(&Arc::new(Process { pid: process::id(), name: "".into() }), SERVER_TID, "");
+        let server = Thread::of(&Process::new(process::id(), ""), ThreadId::Server, "");
         let (mut machine_cpu, mut due) = (Share::default(), [Instant::now(); 3]);
         let mut is_last = is_futile;
         loop {

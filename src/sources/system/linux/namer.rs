@@ -15,34 +15,33 @@ use blazesym::symbolize::{
 };
 use foldhash::{HashMap, HashSet};
 
-use super::{binary::Binary, jit_map::JitMap, unwind::Frame};
+use super::{binary::Binary, jit_map::JitMap, unwind::Frame as Address};
 use crate::{
-    collector::Thread,
-    event::{
-        site::{Site, SiteId},
-        stack::CATEGORY,
-    },
-    sources::system::{FIXED_SITES, Report},
+    model::{Frame, Thread},
+    sources::system::Report,
 };
 
+const MAX_FUNCTIONS: usize = 1 << 18;
 const MAX_NAME_BYTES: usize = 1024;
 /// Beyond this it starts afresh, and lets go of their files.
 const MAX_BINARIES: usize = 256;
 
 pub(super) enum Work {
-    Sample(Arc<Thread>, u64, Vec<Frame>),
+    Sample(Arc<Thread>, u64, Vec<Address>),
     /// The process has ended, or runs another program.
     Forget(u32),
     Pass(Report),
 }
 
+type FramesByAddress = HashMap<u64, Arc<Frame>>;
+
 #[derive(Default)]
 pub(super) struct Namer {
     symbolizer: Symbolizer,
     /// By where the binary is in memory, and then by address.
-    addresses: HashMap<usize, (Arc<Binary>, HashMap<u64, u32>)>,
+    addresses: HashMap<usize, (Arc<Binary>, FramesByAddress)>,
     /// By name, and by the path of the binary.
-    functions: HashMap<(String, String), u32>,
+    functions: HashMap<(String, String), Arc<Frame>>,
     jit_maps: HashMap<u32, JitMap>,
     refreshed: HashSet<u32>,
     reports: Vec<Report>,
@@ -57,9 +56,10 @@ impl Namer {
             }
             for work in batch {
                 match work {
-                    Work::Sample(thread, ns, frames) => {
+                    Work::Sample(thread, ns, addresses) => {
                         let pid = thread.process.as_ref().map_or(0, |process| process.pid);
-                        let frames = frames.iter().map(|frame| self.site_of(frame, pid)).collect();
+                        let frames =
+                            addresses.iter().map(|address| self.frame_at(address, pid)).collect();
                         self.reports.push(Report::Sample(thread, ns, frames));
                     }
                     Work::Forget(pid) => _ = self.jit_maps.remove(&pid),
@@ -72,27 +72,27 @@ impl Namer {
         }
     }
 
-    fn site_of(&mut self, frame: &Frame, pid: u32) -> u32 {
-        let name = match frame {
-            Frame::Code(binary, address) => return self.site_in(binary, *address),
-            Frame::Anonymous(address) => {
+    fn frame_at(&mut self, address: &Address, pid: u32) -> Arc<Frame> {
+        let name = match address {
+            Address::Code(binary, address) => return self.frame_in(binary, *address),
+            Address::Anonymous(address) => {
                 let map = self.jit_maps.entry(pid).or_default();
                 if self.refreshed.insert(pid) {
                     map.refresh(pid);
                 }
                 map.name(*address).unwrap_or("(unknown)")
             }
-            Frame::Kernel => "(kernel)",
-            Frame::Truncated => "(truncated)",
+            Address::Kernel => "(kernel)",
+            Address::Truncated => "(truncated)",
         };
         let name = name.into();
-        self.site(name, "", |_| None)
+        self.frame(name, "", |_| None)
     }
 
-    fn site_in(&mut self, binary: &Arc<Binary>, address: u64) -> u32 {
+    fn frame_in(&mut self, binary: &Arc<Binary>, address: u64) -> Arc<Frame> {
         let key = Arc::as_ptr(binary).addr();
-        if let Some(&site) = self.addresses.get(&key).and_then(|(_, sites)| sites.get(&address)) {
-            return site;
+        if let Some(frame) = self.addresses.get(&key).and_then(|(_, frames)| frames.get(&address)) {
+            return frame.clone();
         }
         let contents = binary.contents.as_ref().filter(|contents| contents.is_unchanged());
         let look_up = |symbolizer: &Symbolizer, address, debug_syms| {
@@ -116,38 +116,32 @@ impl Namer {
             let start = binary.function_at(address);
             (format!("{}+{start:#x}", binary.name()), start, None)
         });
-        let site = self.site(name, &binary.path, |symbolizer| look_up(symbolizer, start, true)?.2);
+        let frame =
+            self.frame(name, &binary.path, |symbolizer| look_up(symbolizer, start, true)?.2);
         self.addresses
             .entry(key)
             .or_insert_with(|| (binary.clone(), HashMap::default()))
             .1
-            .insert(address, site);
-        site
+            .insert(address, frame.clone());
+        frame
     }
 
     /// `place` gives its file and line.
-    fn site(
+    fn frame(
         &mut self,
         mut name: String,
         binary: &str,
         place: impl FnOnce(&Symbolizer) -> Option<(String, u32)>,
-    ) -> u32 {
+    ) -> Arc<Frame> {
         name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
-        let (mut key, next) = ((name, binary.to_owned()), FIXED_SITES + self.functions.len());
-        if next >= SiteId::MAX - 1 && !self.functions.contains_key(&key) {
-            key = ("(other functions)".into(), String::new());
+        let mut key = (name, binary.to_owned());
+        if self.functions.len() >= MAX_FUNCTIONS && !self.functions.contains_key(&key) {
+            key = (Frame::OTHER_FUNCTIONS.into(), String::new());
         }
-        *self.functions.entry(key).or_insert_with_key(|(name, binary)| {
-            let ((file, line), keys) =
-                (place(&self.symbolizer).unwrap_or_default(), vec![binary.clone()]);
-            self.reports.push(Report::Function(Site {
-                category: CATEGORY.into(),
-                name: name.clone(),
-                file,
-                line,
-                keys,
-            }));
-            next as u32
-        })
+        let frame = self.functions.entry(key).or_insert_with_key(|(name, binary)| {
+            let (file, line) = place(&self.symbolizer).unwrap_or_default();
+            Frame::new(name.clone(), file, line, binary.clone())
+        });
+        frame.clone()
     }
 }

@@ -12,12 +12,12 @@ use super::{
     unwind::{AddressSpace, Stacks},
 };
 use crate::{
-    collector::{Process, Thread},
+    model::{Process, Thread, ThreadId},
     sources::system::{Report, State},
 };
 
 struct Program {
-    label: Arc<Process>,
+    process: Arc<Process>,
     space: AddressSpace,
     threads: HashMap<u32, Arc<Thread>>,
     cpu: Share,
@@ -44,7 +44,9 @@ impl Tasks {
             let name = proc::status(pid, pid).map(|it| it.name).unwrap_or_default();
             Program::new(pid, &name, AddressSpace::default())
         });
-        program.threads.insert(tid, Thread::of(&program.label, tid, &status.name));
+        program
+            .threads
+            .insert(tid, Thread::of(&program.process, ThreadId::Number(tid), &status.name));
         self.switch(
             pid,
             tid,
@@ -71,14 +73,16 @@ impl Tasks {
                 let parent = self.programs.get(&parent_pid);
                 let name = parent
                     .and_then(|it| it.threads.get(&parent_tid))
-                    .map(|it| it.name.get())
+                    .map(|it| it.label.name())
                     .unwrap_or_default();
                 if pid != parent_pid {
                     let space = parent.map(|it| it.space.clone()).unwrap_or_default();
                     self.programs.insert(pid, Program::new(pid, &name, space));
                 }
                 if let Some(program) = self.programs.get_mut(&pid) {
-                    program.threads.insert(tid, Thread::of(&program.label, tid, &name));
+                    program
+                        .threads
+                        .insert(tid, Thread::of(&program.process, ThreadId::Number(tid), &name));
                 }
                 self.switch(pid, tid, ns, Some(State::Preempted));
             }
@@ -99,18 +103,18 @@ impl Tasks {
                     .programs
                     .entry(pid)
                     .or_insert_with(|| Program::new(pid, "", AddressSpace::default()));
-                program.label.name.set(&name);
+                program.process.label.set_name(&name);
                 program.space = AddressSpace::default();
                 program
                     .threads
                     .entry(tid)
-                    .or_insert_with(|| Thread::of(&program.label, tid, ""))
-                    .name
-                    .set(&name);
+                    .or_insert_with(|| Thread::of(&program.process, ThreadId::Number(tid), ""))
+                    .label
+                    .set_name(&name);
                 self.work.push(Work::Forget(pid));
             }
             (Body::Rename { name, .. }, Some(program)) => {
-                program.threads.get(&tid).into_iter().for_each(|it| it.name.set(&name))
+                program.threads.get(&tid).into_iter().for_each(|it| it.label.set_name(&name))
             }
             (Body::Sample(sample), Some(program)) if Some(pid) != self.hidden_pid => {
                 if let Some(thread) = program.threads.get(&tid) {
@@ -158,12 +162,12 @@ impl Tasks {
     pub fn read_gauges(&mut self, ns: u64) {
         for (&pid, program) in self.programs.iter_mut().filter(|it| Some(*it.0) != self.hidden_pid)
         {
-            let Some(thread) =
-                program.threads.get(&pid).or_else(|| program.threads.values().next())
+            let Some((&tid, thread)) =
+                program.threads.get_key_value(&pid).or_else(|| program.threads.iter().next())
             else {
                 continue;
             };
-            let readings = gauges::of_process(pid, thread.tid, &mut program.cpu, ns);
+            let readings = gauges::of_process(pid, tid, &mut program.cpu, ns);
             self.work.extend(readings.map(|(gauge, value)| {
                 Work::Pass(Report::Reading(thread.clone(), ns, gauge, value))
             }));
@@ -173,7 +177,7 @@ impl Tasks {
 
 impl Program {
     fn new(pid: u32, name: &str, space: AddressSpace) -> Self {
-        let label = Arc::new(Process { pid, name: name.into() });
-        Self { label, space, threads: HashMap::default(), cpu: Share::default() }
+        let process = Process::new(pid, name);
+        Self { process, space, threads: HashMap::default(), cpu: Share::default() }
     }
 }

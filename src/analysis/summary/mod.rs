@@ -1,0 +1,55 @@
+//! How often each span ran and how long it took, and which functions samples were in.
+
+mod functions;
+mod rows;
+mod spans;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::{
+    functions::FunctionRow,
+    rows::{MAX_NAMES, Row},
+};
+use self::{functions::Functions, spans::Spans};
+use crate::model::{Body, Trace, Track};
+
+#[derive(Default)]
+pub(crate) struct Summary {
+    spans: Spans,
+    functions: Functions,
+}
+
+/// The server sends it as members of its report on a recording.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tables {
+    /// The largest total comes first.
+    #[serde(rename = "summary")]
+    pub spans: Vec<Row>,
+    /// The hottest comes first.
+    pub functions: Vec<FunctionRow>,
+    /// Why there are no rows of spans, if they could not be worked out.
+    #[serde(rename = "summaryError", default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl Summary {
+    pub fn add(&mut self, part: &Trace) {
+        for event in part.events() {
+            match event.body {
+                Body::Span(span) if event.track != Track::ThreadState => {
+                    self.spans.add(&event, &span)
+                }
+                Body::Sample(sample) => self.functions.add(&sample),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn into_tables(self) -> Tables {
+        let functions = self.functions.into_rows();
+        match self.spans.into_rows() {
+            Ok(spans) => Tables { spans, functions, error: None },
+            Err(error) => Tables { spans: Vec::new(), functions, error: Some(error.to_string()) },
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The rows of the table of spans, and which of them a span counts in.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::sweep::RowIndexes;
+
+/// Names that are made up at run time may never recur.
+pub(crate) const MAX_NAMES: usize = 1 << 16;
+/// The most rows of names and of categories together, and the most text in them.
+const MAX_ROWS: usize = 3 * MAX_NAMES;
+const MAX_TEXT_BYTES: usize = 32 << 20;
+const OTHER_NAMES: &str = "(other names)";
+const OTHER_CATEGORIES: &str = "(other categories)";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Row {
+    pub name: String,
+    /// Set if all of the row's spans have one category.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub category: Option<String>,
+    pub count: u64,
+    /// How many of the spans had not ended when the trace did. Their times are lower bounds.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unfinished: u64,
+    pub total_ns: u64,
+    pub self_ns: u64,
+    pub p50_ns: u64,
+    pub p95_ns: u64,
+    pub p99_ns: u64,
+    pub max_ns: u64,
+    /// A row for each category, if the spans have several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by_category: Vec<Row>,
+}
+
+impl Row {
+    /// The rows that each have one category: those it is made of, or else itself.
+    pub fn categories(&self) -> &[Self] {
+        if self.by_category.is_empty() { std::slice::from_ref(self) } else { &self.by_category }
+    }
+
+    /// `CATEGORY::NAME`, for a row of one category.
+    pub fn qualified_name(&self) -> String {
+        format!("{}::{}", self.category.as_deref().unwrap_or_default(), self.name)
+    }
+
+    /// Whether it holds spans that had no room for a row of their own.
+    pub fn is_overflow(&self) -> bool {
+        let is_other = |row: &Self| row.category.as_deref() == Some(OTHER_CATEGORIES);
+        self.name == OTHER_NAMES || self.categories().iter().any(is_other)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct RowTable {
+    pub rows: Vec<Row>,
+    /// For the row of a category, the index of its name's row. For that one, its own.
+    name_indexes: Vec<u32>,
+    /// By name: the index of its row, and of each of its categories'.
+    by_name: HashMap<String, (u32, HashMap<String, u32>)>,
+    /// For the row of a name, whether it has several categories.
+    is_split: Vec<bool>,
+    text_bytes: usize,
+}
+
+impl RowTable {
+    /// Counts a span, and gives the row of its category and name.
+    #[inline]
+    pub fn count(&mut self, category: &str, name: &str, is_unfinished: bool) -> u32 {
+        let known = self.by_name.get(name).and_then(|(_, categories)| categories.get(category));
+        let index = known.copied().unwrap_or_else(|| self.add(category, name));
+        for index in [index, self.name_indexes[index as usize]] {
+            let row = &mut self.rows[index as usize];
+            row.count += 1;
+            row.unfinished += u64::from(is_unfinished);
+        }
+        index
+    }
+
+    fn add(&mut self, category: &str, name: &str) -> u32 {
+        let is_full = self.rows.len() >= MAX_ROWS || self.text_bytes >= MAX_TEXT_BYTES;
+        let has_no_room =
+            (is_full || self.by_name.len() >= MAX_NAMES) && !self.by_name.contains_key(name);
+        let name = if has_no_room { OTHER_NAMES } else { name };
+        let category = if is_full || has_no_room { OTHER_CATEGORIES } else { category };
+
+        let (name_index, mut categories) = match self.by_name.remove(name) {
+            Some(known) => known,
+            None => (self.push(name, None, self.rows.len() as u32), HashMap::default()),
+        };
+        let index = categories.get(category).copied();
+        let index = index.unwrap_or_else(|| self.push(name, Some(category), name_index));
+        categories.insert(category.into(), index);
+        self.is_split[name_index as usize] = categories.len() > 1;
+        self.by_name.insert(name.into(), (name_index, categories));
+        index
+    }
+
+    fn push(&mut self, name: &str, category: Option<&str>, name_index: u32) -> u32 {
+        self.text_bytes += name.len() + category.map_or(0, str::len);
+        self.rows.push(Row {
+            name: name.into(),
+            category: category.map(String::from),
+            ..Row::default()
+        });
+        self.name_indexes.push(name_index);
+        self.is_split.push(false);
+        self.rows.len() as u32 - 1
+    }
+
+    /// The rows to work out figures for, given what [`count`](Self::count) gave for a span.
+    #[inline]
+    pub fn rows_of(&self, category_index: u32) -> RowIndexes {
+        let name_index = self.name_indexes[category_index as usize];
+        [Some(name_index), self.is_split[name_index as usize].then_some(category_index)]
+    }
+
+    /// The rows of names, with the largest total first.
+    pub fn into_rows(mut self) -> Vec<Row> {
+        let mut take = |index: u32| std::mem::take(&mut self.rows[index as usize]);
+        let mut rows = Vec::new();
+        for (name_index, categories) in self.by_name.into_values() {
+            let mut row = take(name_index);
+            if categories.len() > 1 {
+                row.by_category = categories.into_values().map(&mut take).collect();
+                sort(&mut row.by_category);
+            } else {
+                row.category = categories.into_keys().next();
+            }
+            rows.push(row);
+        }
+        sort(&mut rows);
+        rows
+    }
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+fn sort(rows: &mut [Row]) {
+    rows.sort_by(|a, b| {
+        (b.total_ns, &a.name, &a.category).cmp(&(a.total_ns, &b.name, &b.category))
+    });
+}

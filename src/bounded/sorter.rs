@@ -1,0 +1,266 @@
+//! Sorts any number of values in bounded memory, through a temporary file.
+//!
+//! Values are kept encoded, each under a key of `N` words. Equal keys come out in any order.
+
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, binary_heap::PeekMut},
+    fs::File,
+    io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write},
+    ops::Range,
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
+
+use serde::{Deserialize, Serialize};
+
+const RUN_BYTES: usize = 16 << 20;
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// Values that fit in memory.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Batch<const N: usize> {
+    index: Vec<([u64; N], Range<usize>)>,
+    encoded: Vec<u8>,
+}
+
+impl<const N: usize> Batch<N> {
+    #[inline]
+    pub fn push(&mut self, key: [u64; N], value: &impl Serialize) {
+        let start = self.encoded.len();
+        // Encoding plain data into memory cannot fail.
+        _ = postcard::to_io(value, &mut self.encoded);
+        self.index.push((key, start..self.encoded.len()));
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        let offset = self.encoded.len();
+        self.encoded.extend_from_slice(&other.encoded);
+        for (key, range) in &other.index {
+            self.index.push((*key, offset + range.start..offset + range.end));
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.index[..]) + self.encoded.len()
+    }
+
+    pub fn sort(&mut self) {
+        self.index.sort_unstable_by_key(|(key, _)| *key);
+    }
+
+    /// `T` must be the type that was pushed.
+    pub fn values<'a, T: Deserialize<'a>>(&'a self) -> impl Iterator<Item = T> {
+        let encoded = self.index.iter().map(|(_, range)| &self.encoded[range.clone()]);
+        encoded.filter_map(|bytes| postcard::from_bytes(bytes).ok())
+    }
+}
+
+pub(crate) struct Sorter<const N: usize> {
+    run_bytes: usize,
+    batch: Batch<N>,
+    count: u64,
+    /// The thread that is writing the last run. An error stays here until the end.
+    writer: Option<io::Result<JoinHandle<io::Result<Runs<N>>>>>,
+}
+
+/// The sorted stretches of a temporary file.
+struct Runs<const N: usize> {
+    file: File,
+    ranges: Vec<Range<u64>>,
+    /// The memory of the last run, to be used again.
+    emptied: Batch<N>,
+}
+
+impl<const N: usize> Default for Sorter<N> {
+    fn default() -> Self {
+        Self { run_bytes: RUN_BYTES, batch: Batch::default(), count: 0, writer: None }
+    }
+}
+
+impl<const N: usize> Sorter<N> {
+    /// For values that are few enough, and are taken out with [`take_batch`](Self::take_batch).
+    pub fn in_memory() -> Self {
+        Self { run_bytes: usize::MAX, ..Self::default() }
+    }
+
+    /// Empties a sorter that is [in memory](Self::in_memory).
+    pub fn take_batch(&mut self) -> Batch<N> {
+        std::mem::take(&mut self.batch)
+    }
+
+    /// If the temporary file fails, [`finish`](Self::finish) says so.
+    #[inline]
+    pub fn push(&mut self, key: [u64; N], value: &impl Serialize) {
+        self.batch.push(key, value);
+        self.count += 1;
+        if self.batch.bytes() >= self.run_bytes {
+            self.spill();
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The run is sorted and written on another thread, while the next one is being filled.
+    fn spill(&mut self) {
+        let batch = std::mem::take(&mut self.batch);
+        self.writer = Some(self.wait_for_writer().and_then(|mut runs| {
+            self.batch = std::mem::take(&mut runs.emptied);
+            thread::Builder::new().spawn(|| runs.write(batch))
+        }));
+    }
+
+    fn wait_for_writer(&mut self) -> io::Result<Runs<N>> {
+        match self.writer.take() {
+            Some(writer) => writer?.join().map_err(|_| io::Error::other("the writer failed"))?,
+            None => {
+                let file = tempfile::tempfile()?;
+                Ok(Runs { file, ranges: Vec::new(), emptied: Batch::default() })
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> io::Result<Sorted<N>> {
+        if self.writer.is_none() {
+            self.batch.sort();
+            return Ok(Sorted(Origin::Memory { batch: self.batch, next: 0 }));
+        }
+        let runs = self.wait_for_writer().and_then(|runs| runs.write(self.batch));
+        let merge = runs.and_then(Merge::new).map_err(|error| {
+            let folder = std::env::temp_dir();
+            let advice = "set TMPDIR to a folder with room";
+            io::Error::other(format!("cannot sort in {}: {error}; {advice}", folder.display()))
+        })?;
+        Ok(Sorted(Origin::Disk(merge)))
+    }
+}
+
+impl<const N: usize> Runs<N> {
+    fn write(mut self, mut batch: Batch<N>) -> io::Result<Self> {
+        batch.sort();
+        let start = self.file.stream_position()?;
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, self.file);
+        for (key, range) in batch.index.drain(..) {
+            out.write_all(bytemuck::cast_slice(&key))?;
+            out.write_all(&u32::try_from(range.len()).map_err(io::Error::other)?.to_ne_bytes())?;
+            out.write_all(&batch.encoded[range])?;
+        }
+        self.file = out.into_inner()?;
+        self.ranges.push(start..self.file.stream_position()?);
+        batch.encoded.clear();
+        self.emptied = batch;
+        Ok(self)
+    }
+}
+
+/// A sorter's values, from the least key up.
+pub(crate) struct Sorted<const N: usize>(Origin<N>);
+
+enum Origin<const N: usize> {
+    Memory { batch: Batch<N>, next: usize },
+    Disk(Merge<N>),
+}
+
+impl<const N: usize> Sorted<N> {
+    /// `T` must be the type that was pushed.
+    #[inline]
+    pub fn next<'a, T: Deserialize<'a>>(&'a mut self) -> io::Result<Option<([u64; N], T)>> {
+        let found = match &mut self.0 {
+            Origin::Memory { batch, next } => batch.index.get(*next).map(|(key, range)| {
+                *next += 1;
+                (*key, &batch.encoded[range.clone()])
+            }),
+            Origin::Disk(merge) => merge.next()?,
+        };
+        let Some((key, encoded)) = found else { return Ok(None) };
+        Ok(Some((key, postcard::from_bytes(encoded).map_err(io::Error::other)?)))
+    }
+}
+
+struct Merge<const N: usize> {
+    runs: Vec<BufReader<FileRange>>,
+    /// The next key of each run that has one, with the run's index.
+    heads: BinaryHeap<Reverse<([u64; N], usize)>>,
+    encoded: Vec<u8>,
+}
+
+impl<const N: usize> Merge<N> {
+    fn new(Runs { file, ranges, .. }: Runs<N>) -> io::Result<Self> {
+        let file = Arc::new(file);
+        let mut merge = Self { runs: Vec::new(), heads: BinaryHeap::new(), encoded: Vec::new() };
+        for (index, range) in ranges.into_iter().enumerate() {
+            let file = file.clone();
+            let mut run = BufReader::with_capacity(BUFFER_BYTES, FileRange { file, range });
+            merge.heads.extend(read_key(&mut run)?.map(|key| Reverse((key, index))));
+            merge.runs.push(run);
+        }
+        Ok(merge)
+    }
+
+    fn next(&mut self) -> io::Result<Option<([u64; N], &[u8])>> {
+        let Some(mut head) = self.heads.peek_mut() else { return Ok(None) };
+        let Reverse((key, index)) = *head;
+        let run = &mut self.runs[index];
+        let mut len = [0; 4];
+        run.read_exact(&mut len)?;
+        self.encoded.resize(u32::from_ne_bytes(len) as usize, 0);
+        run.read_exact(&mut self.encoded)?;
+        match read_key(run)? {
+            Some(next_key) => *head = Reverse((next_key, index)),
+            None => _ = PeekMut::pop(head),
+        }
+        Ok(Some((key, &self.encoded)))
+    }
+}
+
+fn read_key<const N: usize>(run: &mut impl BufRead) -> io::Result<Option<[u64; N]>> {
+    if run.fill_buf()?.is_empty() {
+        return Ok(None);
+    }
+    let mut key = [0; N];
+    run.read_exact(bytemuck::cast_slice_mut(&mut key))?;
+    Ok(Some(key))
+}
+
+struct FileRange {
+    file: Arc<File>,
+    range: Range<u64>,
+}
+
+impl Read for FileRange {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = &*self.file;
+        file.seek(SeekFrom::Start(self.range.start))?;
+        let len = file.take(self.range.end - self.range.start).read(buffer)?;
+        self.range.start += len as u64;
+        Ok(len)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn values_come_out_sorted_however_often_it_spills(
+            values: Vec<(u8, String)>,
+            run_bytes in 1..5000usize,
+        ) {
+            let keyed = (0..).zip(values).map(|(order, (key, text))| ([key.into(), order], text));
+            let mut expected = Vec::from_iter(keyed);
+            let mut sorter = Sorter { run_bytes, ..Sorter::default() };
+            for (key, text) in &expected {
+                sorter.push(*key, text);
+            }
+            expected.sort();
+            let mut sorted = sorter.finish().unwrap();
+            let found = Vec::from_iter(std::iter::from_fn(|| sorted.next::<String>().unwrap()));
+            prop_assert_eq!(found, expected);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Decides where each event is drawn, for any format to write.
+//!
+//! Viewers show threads, and spans that nest strictly. The model has more than that, so rows and
+//! thread ids are made up here, and nowhere else. [Marks](crate::schema::marks) let a reader undo it.
+
+mod arrows;
+mod labels;
+mod layout;
+mod place;
+mod remarks;
+mod rows;
+mod thread_ids;
+
+use std::io;
+
+use self::{arrows::Arrows, labels::Labels, layout::Layout, remarks::Omissions};
+pub(super) use self::{
+    arrows::{Arrow, ArrowEnd, ArrowOrigin},
+    place::{Lane, LaneId, Place},
+    thread_ids::{DrawnThread, ThreadIds},
+};
+use crate::{
+    model::{Body, Event, EventOrder, Label, Parts, ProducerKind, Trace, Track},
+    schema::marks::ThreadRole,
+};
+
+/// What a format can show.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Style {
+    Binary,
+    /// It holds events that the model has no type for, and has stacks on threads of their own.
+    Json,
+    /// Like `Json`, and lanes are threads too.
+    DevTools,
+}
+
+/// A format's writer. A process is announced before its threads, and they before their events.
+/// Either may be announced again with a new label.
+pub(super) trait Canvas {
+    const STYLE: Style;
+
+    /// Is given the first part, before anything else.
+    fn begin(&mut self, _: &Trace) {}
+    fn process(&mut self, pid: u32, label: &Label) -> io::Result<()>;
+    fn thread(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        label: &Label,
+        role: Option<ThreadRole>,
+    ) -> io::Result<()>;
+    fn event(&mut self, event: &Event, place: &Place, ids: &mut ThreadIds) -> io::Result<()>;
+    /// Comes after both of its spans. Returns whether the format can hold it.
+    fn arrow(&mut self, arrow: &Arrow) -> io::Result<bool>;
+    /// The next part may be long in coming, so nothing should be held back.
+    fn flush(&mut self) -> io::Result<()>;
+}
+
+/// Walks each part once, copying none of it. Returns the last, without its events, and with
+/// notices of anything that had to be left out.
+pub(super) fn draw<C: Canvas>(parts: Parts, canvas: &mut C) -> io::Result<Trace> {
+    let mut drawing = Drawing {
+        canvas,
+        labels: Labels::default(),
+        layout: Layout::default(),
+        arrows: Arrows::default(),
+        omissions: Omissions::default(),
+    };
+    let mut last = None;
+    for part in parts {
+        if last.is_none() {
+            drawing.canvas.begin(&part);
+        }
+        drawing.part(&part)?;
+        drawing.canvas.flush()?;
+        last = Some(part.without_events());
+    }
+    drawing.finish(last.unwrap_or_default())
+}
+
+struct Drawing<'a, C> {
+    canvas: &'a mut C,
+    labels: Labels,
+    layout: Layout,
+    arrows: Arrows,
+    omissions: Omissions,
+}
+
+impl<C: Canvas> Drawing<'_, C> {
+    fn part(&mut self, part: &Trace) -> io::Result<()> {
+        self.labels.announce(part, self.canvas)?;
+        part.events().try_for_each(|event| self.event(&event))
+    }
+
+    #[inline(always)]
+    fn event(&mut self, event: &Event) -> io::Result<()> {
+        if let ProducerKind::Imported(order) = event.producer.kind {
+            self.imported_event(event, order)?;
+        } else {
+            let lane = event.span().and_then(|span| span.lane);
+            let place = self.place(event, 0, lane.map(|lane| Lane::recorded(event.pid, lane)))?;
+            self.canvas.event(event, &place, &mut self.labels.ids)?;
+            self.arrows.add_recorded(event, &place);
+        }
+        while let Some(arrow) = self.arrows.take() {
+            if !self.canvas.arrow(&arrow)? {
+                self.omissions.count("flow");
+            }
+        }
+        Ok(())
+    }
+
+    fn imported_event(&mut self, event: &Event, order: EventOrder) -> io::Result<()> {
+        let holds_json = C::STYLE != Style::Binary;
+        let is_written_as_it_came = holds_json && event.json_original().is_some();
+        match event.body {
+            _ if is_written_as_it_came => {}
+            Body::OriginalOnly => return Ok(()),
+            Body::Unmodelled { phase } if !holds_json || event.json_members().is_empty() => {
+                self.omissions.count(&format!("phase {phase}"));
+                return Ok(());
+            }
+            Body::FlowPoint(point) => {
+                let enclosing = match self.layout.span_around(event) {
+                    Some((row, outline)) => Some((self.place(event, row, None)?, outline)),
+                    None => None,
+                };
+                self.arrows.add_point(event, point, enclosing);
+                return Ok(());
+            }
+            _ => {}
+        }
+        let (row, lane) = self.layout.add(event, order);
+        let place = self.place(event, row, lane)?;
+        self.canvas.event(event, &place, &mut self.labels.ids)?;
+        self.arrows.add_imported(event, &place);
+        Ok(())
+    }
+
+    /// Row 0 is the event's own thread. A thread that is made up for it is announced.
+    #[inline(always)]
+    fn place(&mut self, event: &Event, row: usize, lane: Option<Lane>) -> io::Result<Place> {
+        let (pid, thread) = (event.pid, event.thread.id);
+        let own_tid = self.labels.ids.tid(pid, DrawnThread::Own(thread));
+        let made_up = match (event.track, lane) {
+            (_, Some(lane)) if C::STYLE == Style::DevTools => Some(DrawnThread::Lane(lane.id)),
+            (Track::Stacks, _) if C::STYLE != Style::Binary => Some(DrawnThread::Stacks(thread)),
+            (Track::ThreadState, _) => Some(DrawnThread::States(thread)),
+            _ if row > 0 => Some(DrawnThread::Overlaps(thread, row)),
+            _ => None,
+        };
+        let tid = match made_up {
+            Some(drawn) => self.labels.made_up_tid(pid, drawn, self.canvas)?,
+            None => own_tid,
+        };
+        Ok(Place { pid, tid, own_tid, lane })
+    }
+
+    fn finish(mut self, mut trace: Trace) -> io::Result<Trace> {
+        let is_from_files = trace.server_pid.is_none();
+        let loose_points = self.arrows.loose_points();
+        if is_from_files && loose_points > 0 {
+            let text = "Flow events that join no two spans, and are left out";
+            trace.notices.push(format!("{text}: {loose_points}"));
+        }
+        trace.notices.extend(self.omissions.notice());
+        let pid = trace.server_pid.or(self.labels.first_pid()).unwrap_or_default();
+        self.part(&remarks::as_trace(&trace, pid, C::STYLE))?;
+        self.canvas.flush()?;
+        Ok(trace)
+    }
+}

@@ -1,0 +1,307 @@
+//! Whole traces, which are read to their end and sorted before any event is given out.
+
+use std::{io, mem, ops::Range, sync::Arc};
+
+use super::{
+    Intake, MAX_NS, Pairs, Pids, Resolver, Tally,
+    facts::Facts,
+    item::{Content, Item},
+};
+use crate::{
+    bounded::{Sorted, Sorter},
+    event::site::Site,
+    model::{
+        Body, Chunk, Clock, EventOrder, Loss, LossCause, MAX_CHUNK_WORDS, ProducerEvents,
+        ProducerKind, Trace,
+    },
+};
+
+/// Where a trace that starts below zero is moved to. Viewers ignore a time of zero.
+const SHIFTED_START_NS: i64 = 1000;
+/// Two recordings on one machine differ by less than this in what they say of the wall clock.
+const SAME_CLOCK_TOLERANCE_NS: u64 = 100_000;
+/// A trace that begins later than this, which is in 2001, is taken to count from 1970.
+const MIN_UNIX_NS: i64 = 1_000_000_000_000_000_000;
+const PART_BYTES: usize = 512 << 10;
+const MAX_NOTICES: usize = 256;
+
+pub(crate) struct Archive {
+    intake: Intake,
+    input_name: String,
+    input_count: usize,
+    /// The items of the inputs that have ended, all on one clock.
+    items: Sorter<3>,
+    time_ns: Option<Range<i64>>,
+    /// All but its events and its times.
+    trace: Trace,
+    /// Whether the events' own text is wanted only if the input is a web page's trace.
+    needs_page: bool,
+    is_page: bool,
+}
+
+impl Default for Archive {
+    fn default() -> Self {
+        Self {
+            intake: Intake::new(Pids::default()),
+            input_name: String::new(),
+            input_count: 0,
+            items: Sorter::default(),
+            time_ns: None,
+            trace: Trace { is_finished: true, ..Trace::default() },
+            needs_page: false,
+            is_page: false,
+        }
+    }
+}
+
+impl Archive {
+    /// Its JSON events keep their text, since the Performance panel needs a browser's as they came.
+    pub fn for_browser() -> Self {
+        let mut archive = Self::default();
+        archive.intake.keeps_originals = true;
+        archive
+    }
+
+    /// Like [`for_browser`](Self::for_browser) if its one input proves to be a web page's trace.
+    pub fn for_possible_page() -> Self {
+        Self { needs_page: true, ..Self::for_browser() }
+    }
+
+    pub fn begin_input(&mut self, name: &str) {
+        self.input_name = name.into();
+        self.intake.begin_input(name);
+    }
+
+    pub fn intake(&mut self) -> &mut Intake {
+        &mut self.intake
+    }
+
+    /// Pairs the input's events, and puts them on the archive's clock.
+    pub fn end_input(&mut self) -> io::Result<Tally> {
+        self.intake.note_traits();
+        let mut facts = mem::take(&mut self.intake.facts);
+        let tally = mem::take(&mut self.intake.tally);
+        let first_loss = self.trace.losses.len();
+        self.take_manifests(&mut facts);
+        let time_ns = facts.time_ns.clone().unwrap_or(0..0);
+        let mut items = mem::take(&mut self.intake.wholes);
+        let strays = self.pair(&mut items, time_ns.end)?;
+        self.note_gaps(&mut facts, &tally, strays);
+
+        let shift_ns = self.align(facts.clock, time_ns.start);
+        shift_losses(&mut self.trace.losses[first_loss..], shift_ns);
+        if let Some(own) =
+            facts.time_ns.map(|time| shifted(time.start, shift_ns)..shifted(time.end, shift_ns))
+        {
+            let all = self.time_ns.get_or_insert(own.clone());
+            *all = all.start.min(own.start)..all.end.max(own.end);
+        }
+        self.trace.has_fractional_times |= facts.has_fractional_times || shift_ns % 1000 != 0;
+        self.input_count += 1;
+        if self.input_count == 1 {
+            self.items = items;
+            return Ok(tally);
+        }
+        let mut sorted = items.finish()?;
+        while let Some((_, mut item)) = sorted.next::<Item>()? {
+            item.start_ns = item.start_ns.map(|ns| shifted(ns, shift_ns));
+            item.add_to_sorter(&mut self.items);
+        }
+        Ok(tally)
+    }
+
+    fn take_manifests(&mut self, facts: &mut Facts) {
+        self.is_page =
+            facts.has_page_marker && facts.manifests.iter().all(|manifest| manifest.browser_only);
+        for manifest in mem::take(&mut facts.manifests) {
+            self.trace.is_finished &= manifest.finished != Some(false);
+            self.trace.losses.extend(manifest.losses.into_iter().map(Loss::from));
+            manifest.notices.into_iter().for_each(|notice| self.notice(notice));
+            if self.trace.command.is_empty() {
+                self.trace.command = manifest.command;
+            }
+            if let Some(clock) = manifest.clock {
+                facts.clock = clock.into();
+            }
+            let time = |ns: Option<u64>| {
+                ns.and_then(|ns| i64::try_from(ns).ok()).filter(|&ns| ns < MAX_NS)
+            };
+            if let (Some(started_ns), Some(ended_ns)) =
+                (time(manifest.started_ns), time(manifest.ended_ns))
+            {
+                facts.cover(started_ns, ended_ns.max(started_ns));
+            }
+        }
+    }
+
+    /// Adds the input's begins and ends to `items` as spans. Returns how many ends closed nothing.
+    fn pair(&mut self, items: &mut Sorter<3>, end_ns: i64) -> io::Result<u64> {
+        let mut pairs = Pairs::default();
+        let mut halves = mem::take(&mut self.intake.halves).finish()?;
+        while let Some((_, half)) = halves.next()? {
+            pairs.add(half, &mut |item| item.add_to_sorter(items));
+        }
+        pairs.for_each_open(end_ns, |item| item.add_to_sorter(items));
+        let unfinished = pairs.given_up + pairs.open_count() as u64;
+        if unfinished > 0 {
+            self.notice(format!("Spans that never end, and are marked unfinished: {unfinished}"));
+        }
+        if pairs.strays > 0 {
+            self.notice(format!("Ends that have no begin, and are left out: {}", pairs.strays));
+        }
+        Ok(pairs.strays)
+    }
+
+    /// Records all that the input lacks, so that it is still known after a conversion.
+    fn note_gaps(&mut self, facts: &mut Facts, tally: &Tally, strays: u64) {
+        let name = self.input_name.clone();
+        let at_ns = facts.time_ns.as_ref().map_or(0, |time| time.end.max(0).cast_unsigned());
+        let loss = |cause, count| Loss { pid: 0, cause, category: String::new(), count, at_ns };
+        self.trace.losses.append(&mut facts.remarked_losses);
+        for (cause, count) in [
+            (LossCause::Unreadable, tally.rejected + strays),
+            (LossCause::Upstream, facts.upstream_losses),
+        ] {
+            self.trace.losses.extend((count > 0).then(|| loss(cause, count)));
+        }
+        if tally.cut_offset.is_some() || facts.is_unfinished {
+            self.trace.is_finished = false;
+            self.trace.losses.push(loss(LossCause::CutShort, 0));
+            self.notice(match tally.cut_offset {
+                Some(offset) => format!("{name} breaks off at byte {offset}"),
+                None => format!("{name} ends before its recording did"),
+            });
+        }
+        if let Some(offset) =
+            tally.first_rejected_offset.filter(|&offset| Some(offset) != tally.cut_offset)
+        {
+            self.notice(format!(
+                "{name} has events that cannot be read, the first at byte {offset}"
+            ));
+        }
+        if let Some(period_ns) = facts.sample_period_ns() {
+            let period = std::time::Duration::from_nanos(period_ns);
+            self.notice(format!("{name} does not say how long a sample is, so each counts as {period:?}, their usual gap"));
+        }
+        mem::take(&mut facts.notices).into_iter().for_each(|notice| self.notice(notice));
+    }
+
+    /// Gives what to add to an input's times. Inputs that know the wall clock are aligned by it.
+    fn align(&mut self, mut clock: Clock, start_ns: i64) -> i64 {
+        clock.unix_offset_ns = clock.unix_offset_ns.or((start_ns >= MIN_UNIX_NS).then_some(0));
+        match (self.trace.clock.unix_offset_ns, clock.unix_offset_ns) {
+            (Some(common_ns), Some(own_ns))
+                if own_ns.abs_diff(common_ns) > SAME_CLOCK_TOLERANCE_NS =>
+            {
+                return own_ns.saturating_sub(common_ns);
+            }
+            (None, Some(_)) => self.trace.clock = clock,
+            _ if self.input_count == 0 => self.trace.clock = clock,
+            _ => {}
+        }
+        0
+    }
+
+    fn notice(&mut self, text: String) {
+        if self.trace.notices.len() < MAX_NOTICES && !self.trace.notices.contains(&text) {
+            self.trace.notices.push(text);
+        }
+    }
+
+    pub fn play(mut self) -> io::Result<Playback> {
+        let time_ns = self.time_ns.clone().unwrap_or(0..0);
+        let shift_ns = if time_ns.start < 0 { SHIFTED_START_NS - time_ns.start } else { 0 };
+        if shift_ns > 0 {
+            let shift_us = format!("{}.{:03}", shift_ns / 1000, shift_ns % 1000);
+            let shift_us = shift_us.trim_end_matches(".000");
+            self.notice(format!("Times began below zero, so all are {shift_us} µs later"));
+        }
+        let is_lone_page = self.is_page && self.input_count == 1 && shift_ns == 0;
+        let keeps_originals = self.intake.keeps_originals && (is_lone_page || !self.needs_page);
+        let mut trace = self.trace;
+        shift_losses(&mut trace.losses, shift_ns);
+        trace.clock = trace.clock.shifted(shift_ns);
+        trace.started_ns = (time_ns.start + shift_ns).cast_unsigned();
+        trace.ended_ns = (time_ns.end + shift_ns).cast_unsigned();
+        // A writer could not move the times in the events' own text.
+        trace.has_fractional_times &= !keeps_originals;
+
+        let mut resolver = Resolver::default();
+        let sites = resolver.define(self.intake.take_definitions());
+        Ok(Playback {
+            sites: sites.into_iter().map(Arc::new).collect(),
+            item_count: self.items.count(),
+            played_count: 0,
+            items: self.items.finish()?,
+            is_over: false,
+            trace,
+            resolver,
+            shift_ns,
+            keeps_originals,
+        })
+    }
+}
+
+fn shifted(ns: i64, shift_ns: i64) -> i64 {
+    ns.saturating_add(shift_ns).clamp(-MAX_NS, MAX_NS)
+}
+
+fn shift_losses(losses: &mut [Loss], shift_ns: i64) {
+    for loss in losses {
+        loss.at_ns = loss.at_ns.saturating_add_signed(shift_ns).min(2 * MAX_NS as u64);
+    }
+}
+
+/// An archive's trace, a part at a time. There is at least one part.
+pub(crate) struct Playback {
+    pub sites: Arc<[Arc<Site>]>,
+    pub item_count: u64,
+    pub played_count: u64,
+    items: Sorted<3>,
+    is_over: bool,
+    trace: Trace,
+    resolver: Resolver,
+    shift_ns: i64,
+    keeps_originals: bool,
+}
+
+impl Playback {
+    pub fn next_part(&mut self) -> io::Result<Option<Trace>> {
+        if self.is_over {
+            return Ok(None);
+        }
+        let mut chunks = Vec::new();
+        let mut chunk = Chunk::default();
+        let mut bytes = 0;
+        while bytes < PART_BYTES {
+            let Some((_, mut item)) = self.items.next::<Item>()? else {
+                self.is_over = true;
+                break;
+            };
+            self.played_count += 1;
+            item.start_ns = item.start_ns.map(|ns| ns + self.shift_ns);
+            if !self.keeps_originals {
+                item.annotations.json_original = None;
+                if matches!(item.content, Content::Event(Body::OriginalOnly)) {
+                    continue;
+                }
+            }
+            self.resolver.resolve(&item, |event| {
+                if chunk.bytes() >= MAX_CHUNK_WORDS * size_of::<u64>() {
+                    bytes += chunk.bytes();
+                    chunks.push(mem::take(&mut chunk).seal());
+                }
+                chunk.push(event);
+                self.trace.event_count += 1;
+            });
+        }
+        chunks.push(chunk.seal());
+        let producer = ProducerEvents {
+            kind: ProducerKind::Imported(EventOrder::ByStart),
+            sites: self.sites.clone(),
+            chunks,
+            ..ProducerEvents::default()
+        };
+        Ok(Some(Trace { producers: vec![producer], ..self.trace.clone() }))
+    }
+}

@@ -1,0 +1,93 @@
+//! What is learnt of one input as a whole, while it is read.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::names::ThreadIndex;
+use crate::{
+    model::{Clock, Fields, Loss, LossCause, Value},
+    schema::manifest::Manifest,
+};
+
+/// How many gaps between samples their period is estimated from.
+const MAX_SAMPLE_GAPS: usize = 1 << 16;
+const MAX_LOSSES: usize = 1 << 16;
+
+#[derive(Default)]
+pub(super) struct Facts {
+    pub clock: Clock,
+    pub time_ns: Option<Range<i64>>,
+    pub has_fractional_times: bool,
+    /// The manifests that ended it. There are several if files were joined end to end.
+    pub manifests: Vec<Manifest>,
+    /// It has promised a manifest that has not come.
+    pub is_unfinished: bool,
+    /// What its `data_loss` instants say. A manifest says the same, and has the last word.
+    pub remarked_losses: Vec<Loss>,
+    /// Losses that another tracer reports.
+    pub upstream_losses: u64,
+    pub notices: Vec<String>,
+    /// It has an event that marks a web page's trace.
+    pub has_page_marker: bool,
+    /// Version 0.1.0 recorded it.
+    pub is_released: bool,
+    last_sample_ns: HashMap<ThreadIndex, i64>,
+    sample_gaps_ns: Vec<u64>,
+}
+
+/// What a [`Resolver`](super::Resolver) needs to know of the input that an item came from.
+#[derive(Clone, Copy)]
+pub(super) struct InputTraits {
+    /// Its threads are numbered from here, up to the next input's.
+    pub first_thread: ThreadIndex,
+    pub is_released: bool,
+    pub sample_period_ns: u64,
+}
+
+impl Facts {
+    #[inline]
+    pub fn cover(&mut self, start_ns: i64, end_ns: i64) {
+        let time = self.time_ns.get_or_insert(start_ns..end_ns);
+        *time = time.start.min(start_ns)..time.end.max(end_ns);
+        self.has_fractional_times |= start_ns % 1000 != 0 || end_ns % 1000 != 0;
+    }
+
+    pub fn note_unweighted_sample(&mut self, thread: ThreadIndex, ns: i64) {
+        if self.sample_gaps_ns.len() < MAX_SAMPLE_GAPS
+            && let Some(last_ns) = self.last_sample_ns.insert(thread, ns)
+            && last_ns != ns
+        {
+            self.sample_gaps_ns.push(ns.abs_diff(last_ns));
+        }
+    }
+
+    /// The median gap between the samples of one thread, if any lacked a weight.
+    pub fn sample_period_ns(&mut self) -> Option<u64> {
+        self.sample_gaps_ns.sort_unstable();
+        let median = self.sample_gaps_ns.get(self.sample_gaps_ns.len().saturating_sub(1) / 2);
+        (!self.last_sample_ns.is_empty()).then(|| median.copied().unwrap_or(0))
+    }
+
+    /// Takes the arguments of a `data_loss` instant.
+    pub fn note_remarked_loss(&mut self, fields: &[u8], at_ns: i64) {
+        let field =
+            |wanted| Fields::decode(fields).find(|&(key, _)| key == wanted).map(|(_, value)| value);
+        let cause = field("cause").and_then(Value::as_str).unwrap_or_default();
+        self.remarked_losses.push(Loss {
+            pid: field("pid")
+                .and_then(Value::as_u64)
+                .and_then(|pid| pid.try_into().ok())
+                .unwrap_or(0),
+            cause: serde_json::from_value(cause.into()).unwrap_or(LossCause::Unreadable),
+            category: field("category").and_then(Value::as_str).unwrap_or_default().into(),
+            count: field("count").and_then(Value::as_u64).unwrap_or(1),
+            at_ns: at_ns.max(0).cast_unsigned(),
+        });
+        if self.remarked_losses.len() > MAX_LOSSES {
+            Loss::merge_processes(&mut self.remarked_losses);
+            // One is enough to make the trace incomplete.
+            self.remarked_losses.truncate(MAX_LOSSES / 2);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Reads one event record.
+
+use super::{
+    Frames, Reader, State,
+    words::{Words, bits},
+};
+use crate::{
+    import::{
+        Intake, RawEvent, Rejection,
+        item::RawSample,
+        json::{Json, add_fields},
+        raw_event::Phase,
+        stacks::{MAX_STACKS, Stack},
+    },
+    model::{Binding, Body, Fields, FlowPoint, FlowStep, Sample, Span, Track, WorkId},
+    schema::{
+        fxt::{STACK_KEY, event},
+        marks::Marks,
+    },
+};
+
+impl Reader<'_> {
+    pub(super) fn event(&mut self, header: u64, mut body: Words) -> Result<(), Rejection> {
+        let State { tables, fields, marks, frames, weight, .. } = &mut self.state;
+        let intake = &mut *self.intake;
+        let marks = marks.take();
+        let ns = body.time_ns(tables)?;
+        let (pid, tid) = body.thread(bits(header, 24..32), tables)?;
+        let thread = intake.names.numbered_thread(pid, tid)?;
+        let category = body.string(bits(header, 32..48), tables)?;
+        let name = body.string(bits(header, 48..64), tables)?;
+        body.arguments(bits(header, 20..24), tables, fields)?;
+        let kind = bits(header, 16..20);
+
+        let sample = match &marks {
+            Some(marks) if !marks.stack.is_empty() => {
+                *weight = marks.weights.last().copied().or(*weight);
+                Some(RawSample::marked(marked_stack(marks, frames, intake)?, *weight))
+            }
+            _ if kind == event::INSTANT && category == Sample::CATEGORY => {
+                named_stack(fields, intake)?.map(RawSample::of)
+            }
+            _ => None,
+        };
+        if let Some(sample) = sample {
+            intake.add_sample(thread, ns, sample, None)?;
+            intake.tally.accepted += 1;
+            return Ok(());
+        }
+
+        if let Some(arguments) = marks.as_ref().and_then(|marks| marks.args.as_deref()) {
+            fields.clear();
+            add_fields(Json(&Json::repaired(arguments).ok_or("its marks are damaged")?), fields);
+        }
+        let (phase, track) = match kind {
+            event::COMPLETE => {
+                let duration_ns = u64::try_from(body.time_ns(tables)? - ns)
+                    .map_err(|_| "it ends before it starts")?;
+                (Phase::Whole(Body::Span(Span::lasting(duration_ns))), Track::Thread)
+            }
+            event::INSTANT => (Phase::Whole(Body::INSTANT), Track::Thread),
+            event::COUNTER => (Phase::Whole(Body::Counter), Track::Counter),
+            event::BEGIN => (Phase::Begin, Track::Thread),
+            event::END => (Phase::End, Track::Thread),
+            _ => with_id(kind, intake.scoped(body.word()?))?,
+        };
+        let event =
+            RawEvent::new(thread, &category, &name, ns, phase).with_fields(fields.encoded());
+        intake.add(RawEvent { track, marks, ..event })?;
+        intake.tally.accepted += 1;
+        Ok(())
+    }
+}
+
+/// For the kinds of event that end with an id.
+fn with_id(kind: u64, id: u64) -> Result<(Phase, Track), Rejection> {
+    let on_async = |phase| (phase, Track::Async(Some(WorkId::from_bits(id))));
+    let flow = |step| {
+        let point = FlowPoint { flow: id, step, binding: Binding::Enclosing };
+        (Phase::Whole(Body::FlowPoint(point)), Track::Thread)
+    };
+    Ok(match kind {
+        event::ASYNC_BEGIN => on_async(Phase::Begin),
+        event::ASYNC_INSTANT => on_async(Phase::Whole(Body::INSTANT)),
+        event::ASYNC_END => on_async(Phase::End),
+        event::FLOW_BEGIN => flow(FlowStep::Start),
+        event::FLOW_STEP => flow(FlowStep::Middle),
+        event::FLOW_END => flow(FlowStep::End),
+        _ => return Err("it is an event of no known type".into()),
+    })
+}
+
+fn marked_stack(
+    marks: &Marks,
+    frames: &mut Frames,
+    intake: &mut Intake,
+) -> Result<Stack, Rejection> {
+    for frame in marks.frames.iter().filter(|frame| (frame.index as usize) < MAX_STACKS) {
+        frames.insert(
+            frame.index,
+            intake.stacks.frame(&frame.function, &frame.file, frame.line, &frame.binary),
+        );
+    }
+    let stack: Option<Vec<_>> =
+        marks.stack.iter().rev().map(|index| frames.get(index).copied()).collect();
+    intake.stacks.of_frames(stack.ok_or("a sample's stack has a frame that is missing")?)
+}
+
+/// Version 0.1.0 wrote only the names of a sample's functions.
+fn named_stack(fields: &Fields, intake: &mut Intake) -> Result<Option<Stack>, Rejection> {
+    let argument = Fields::decode(fields.encoded()).find(|&(key, _)| key == STACK_KEY);
+    let Some(functions) = argument.and_then(|(_, value)| value.as_str()) else { return Ok(None) };
+    let frames = Vec::from_iter(
+        functions.lines().rev().map(|function| intake.stacks.frame(function, "", 0, "")),
+    );
+    intake.stacks.of_frames(frames).map(Some)
+}

@@ -1,0 +1,221 @@
+//! The Fuchsia trace format: ours, and the events of any other writer's.
+
+mod events;
+mod words;
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+
+use foldhash::HashMap;
+
+use self::words::{Tables, Words, bits};
+use super::{Intake, Rejection, input::Input, stacks::FrameIndex};
+use crate::{
+    model::{Fields, Value},
+    schema::{
+        fxt::{MAGIC, blob_name, metadata, object, record},
+        marks::{Marks, WeightMark},
+    },
+};
+
+const MAX_PROVIDERS: usize = 1 << 12;
+/// The most text that the tables of all providers may hold at once.
+const MAX_TABLE_BYTES: usize = 64 << 20;
+const MAX_BLOB_BYTES: usize = 64 << 20;
+
+pub(super) fn recognise(input: &Input) -> bool {
+    input.head.starts_with(&MAGIC.to_le_bytes())
+}
+
+pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
+    let mut reader = Reader { intake, state: State::default() };
+    let mut bytes = BufReader::with_capacity(64 << 10, input.bytes);
+    let mut body = Vec::new();
+    loop {
+        let offset = reader.state.offset;
+        match next_record(&mut bytes, &mut body) {
+            Ok(None) => break,
+            Ok(Some((header, record_bytes))) => {
+                if let Err(reason) = reader.record(header, Words(&body)) {
+                    reader.intake.tally.reject(offset, reason);
+                }
+                reader.state.offset += record_bytes;
+            }
+            Err(error) => {
+                let is_cut = error.kind() == ErrorKind::UnexpectedEof;
+                let reason = if is_cut {
+                    "the input ends inside a record".into()
+                } else {
+                    error.to_string()
+                };
+                reader.intake.tally.cut(offset, reason);
+                break;
+            }
+        }
+    }
+    if let count @ 1.. = reader.state.other_records {
+        intake
+            .facts
+            .notices
+            .push(format!("Records that are not events, and are left out: {count}"));
+    }
+    Ok(())
+}
+
+/// Gives a record's header and its size, and puts the rest in `body`. A large one is passed over.
+fn next_record(bytes: &mut impl BufRead, body: &mut Vec<u8>) -> io::Result<Option<(u64, u64)>> {
+    if bytes.fill_buf()?.is_empty() {
+        return Ok(None);
+    }
+    let mut header = [0; 8];
+    bytes.read_exact(&mut header)?;
+    let header = u64::from_le_bytes(header);
+    let is_large = bits(header, 0..4) == record::LARGE;
+    let words = bits(header, if is_large { 4..36 } else { 4..16 });
+    let body_bytes =
+        8 * words.checked_sub(1).ok_or_else(|| io::Error::other("a record has no size"))?;
+    if !is_large {
+        body.resize(body_bytes as usize, 0);
+        bytes.read_exact(body)?;
+    } else if io::copy(&mut bytes.take(body_bytes), &mut io::sink())? < body_bytes {
+        return Err(ErrorKind::UnexpectedEof.into());
+    }
+    Ok(Some((header, 8 + body_bytes)))
+}
+
+struct Reader<'a> {
+    intake: &'a mut Intake,
+    state: State,
+}
+
+/// By the index that marks give them.
+type Frames = HashMap<u32, FrameIndex>;
+
+#[derive(Default)]
+struct State {
+    offset: u64,
+    /// The provider whose records these are, and its tables.
+    provider: u64,
+    tables: Tables,
+    other_tables: HashMap<u64, Tables>,
+    table_bytes: usize,
+    /// The pieces so far of one of our blobs.
+    blob: Vec<u8>,
+    /// They belong to the next event or label.
+    marks: Option<Marks>,
+    frames: Frames,
+    weight: Option<WeightMark>,
+    fields: Fields,
+    other_records: u64,
+}
+
+impl Reader<'_> {
+    fn record(&mut self, header: u64, mut body: Words) -> Result<(), Rejection> {
+        let state = &mut self.state;
+        match bits(header, 0..4) {
+            record::EVENT => self.event(header, body)?,
+            record::METADATA => self.metadata(header)?,
+            record::BLOB => self.blob(header, body)?,
+            record::KERNEL_OBJECT => self.label(header, body)?,
+            record::INITIALIZATION => state.tables.ticks_per_second = body.word()?.try_into().ok(),
+            record::THREAD => {
+                _ = state.tables.threads.insert(bits(header, 16..24), (body.word()?, body.word()?))
+            }
+            record::STRING => {
+                let text = body.text(bits(header, 32..47))?;
+                let index = bits(header, 16..31);
+                state.table_bytes -=
+                    state.tables.strings.remove(&index).map_or(0, |replaced| replaced.len());
+                if state.table_bytes + text.len() > MAX_TABLE_BYTES {
+                    return Err("the tables of strings are over the limit of 64 MiB".into());
+                }
+                if text.contains(char::REPLACEMENT_CHARACTER) {
+                    self.intake.tally.warn_of_bad_text(state.offset);
+                }
+                state.table_bytes += text.len();
+                state.tables.strings.insert(index, text.into());
+            }
+            kind if record::OTHER_KINDS.contains(&kind) => state.other_records += 1,
+            _ => return Err("it is a record of no known type".into()),
+        }
+        Ok(())
+    }
+
+    fn metadata(&mut self, header: u64) -> Result<(), Rejection> {
+        const BUFFER_FILLED_UP: u64 = 0;
+        let state = &mut self.state;
+        match bits(header, 16..20) {
+            metadata::PROVIDER_INFO | metadata::PROVIDER_SECTION => {
+                if state.other_tables.len() >= MAX_PROVIDERS {
+                    return Err(format!(
+                        "there are more than {MAX_PROVIDERS} providers, which is the limit"
+                    )
+                    .into());
+                }
+                state.other_tables.insert(state.provider, std::mem::take(&mut state.tables));
+                state.provider = bits(header, 20..52);
+                state.tables = state.other_tables.remove(&state.provider).unwrap_or_default();
+            }
+            metadata::PROVIDER_EVENT if bits(header, 52..56) == BUFFER_FILLED_UP => {
+                let facts = &mut self.intake.facts;
+                if facts.upstream_losses == 0 {
+                    facts.notices.push("A provider's buffer was full".into());
+                }
+                facts.upstream_losses += 1;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn blob(&mut self, header: u64, mut body: Words) -> Result<(), Rejection> {
+        let state = &mut self.state;
+        let name = body.string(bits(header, 16..32), &state.tables)?;
+        if ![blob_name::MORE, blob_name::MARKS, blob_name::MANIFEST].contains(&&*name) {
+            state.other_records += 1;
+            return Ok(());
+        }
+        if state.blob.len() > MAX_BLOB_BYTES {
+            state.blob.clear();
+            return Err("its marks are over the limit of 64 MiB".into());
+        }
+        state.blob.extend_from_slice(body.bytes(bits(header, 32..47))?);
+        let outcome = match &*name {
+            blob_name::MORE => return Ok(()),
+            blob_name::MANIFEST => self.intake.add_manifest(&state.blob),
+            _ => serde_json::from_slice(&state.blob)
+                .map(|marks| state.marks = Some(marks))
+                .map_err(|error| format!("its marks are damaged: {error}").into()),
+        };
+        state.blob.clear();
+        outcome
+    }
+
+    fn label(&mut self, header: u64, mut body: Words) -> Result<(), Rejection> {
+        let state = &mut self.state;
+        let marks = state.marks.take().unwrap_or_default();
+        let id = body.word()?;
+        let name = body.string(bits(header, 24..40), &state.tables)?;
+        body.arguments(bits(header, 40..44), &state.tables, &mut state.fields)?;
+        let process = Fields::decode(state.fields.encoded()).find(|&(key, _)| key == "process");
+        let label =
+            match (bits(header, 16..24), process.map(|(_, pid)| pid).and_then(Value::as_u64)) {
+                (object::PROCESS, _) => {
+                    let main_thread = self.intake.names.numbered_thread(id, id)?;
+                    let label = &self.intake.names.process_of(main_thread).label;
+                    label.set_name(&name);
+                    label.set_note(&marks.note);
+                    label
+                }
+                (object::THREAD, Some(pid)) => {
+                    let thread = self.intake.names.numbered_thread(pid, id)?;
+                    self.intake.name_thread(thread, &name, marks.role)?;
+                    self.intake.names.thread_label(thread)
+                }
+                _ => return Ok(()),
+            };
+        if let Some(index) = marks.sort_index {
+            label.set_sort_index(index);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,11 @@
+//! Reading JSON as tools really write it, for every format that is made of it.
+
+mod cursor;
+pub(super) mod repair;
+pub(super) mod strict;
+mod value;
+
+pub(super) use self::{
+    cursor::{Break, Cursor, MAX_VALUE_BYTES},
+    value::{Json, add_field, add_fields},
+};

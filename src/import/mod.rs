@@ -1,0 +1,57 @@
+//! Other tools' events, and all files.
+//!
+//! ```text
+//! bytes ─► a format's parser ─► Intake ─► Pairs ─► sorted Items ─► Resolver ─► events
+//! ```
+//!
+//! Each format has a folder, and is only a parser: it gives [`Intake`] one [`RawEvent`] at a time,
+//! in any order. An [`Archive`] sorts whole traces. A live source does the same a batch at a time.
+
+mod archive;
+#[cfg(feature = "cli")]
+mod cpuprofile;
+mod facts;
+#[cfg(feature = "cli")]
+pub(crate) mod files;
+mod foreign;
+#[cfg(feature = "cli")]
+mod fxt;
+pub(crate) mod input;
+mod intake;
+mod item;
+mod json;
+mod live_clock;
+mod names;
+pub(crate) mod otlp;
+mod pairs;
+#[cfg(feature = "cli")]
+mod perfetto;
+mod phases;
+#[cfg(feature = "cli")]
+mod protobuf;
+mod raw_event;
+mod released;
+mod resolver;
+mod stacks;
+mod tally;
+pub(crate) mod trace_event;
+mod v8;
+
+use self::raw_event::RawEvent;
+pub(crate) use self::{
+    archive::Archive,
+    intake::Intake,
+    item::{Item, Items},
+    live_clock::LiveClock,
+    names::{Definitions, Pids},
+    pairs::Pairs,
+    resolver::Resolver,
+    tally::Tally,
+};
+
+/// Times are within some 73 years of zero, so that shifting one and adding a duration cannot
+/// overflow.
+const MAX_NS: i64 = 1 << 61;
+
+/// Why an event was left out.
+type Rejection = std::borrow::Cow<'static, str>;

@@ -1,0 +1,258 @@
+//! Numbers the sites, processes and threads that an input mentions.
+
+use std::{
+    ops::Range,
+    sync::{Arc, Weak},
+};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{Rejection, facts::InputTraits, stacks::StackTables};
+use crate::{
+    event::{category_filter::METADATA, site::Site},
+    model::{Process, SERVER_NAME, SharedLabel, Thread, ThreadId},
+};
+
+/// Beyond this a name travels with each of its events. As many categories again are told apart.
+const MAX_SITES: usize = 1 << 14;
+const MAX_SITE_BYTES: usize = 512;
+const OTHER_CATEGORY: &str = "(other categories)";
+const MAX_THREADS: usize = 1 << 20;
+/// No system's own pids come near these.
+const MADE_UP_PIDS: Range<u32> = 1 << 30..(1 << 30) + (1 << 24);
+/// It separates the parts of a key, since no text has it.
+const SEPARATOR: u8 = 0xff;
+
+/// The pids that inputs are using. Scripts and files all like to be process 1, and must not mix.
+#[derive(Clone, Default)]
+pub(crate) struct Pids(Arc<Mutex<PidTable>>);
+
+#[derive(Default)]
+struct PidTable {
+    taken: HashMap<u32, Weak<Process>>,
+    made_up_count: u32,
+    tidy_at: usize,
+}
+
+impl Pids {
+    fn claim(&self, wanted: Option<u32>) -> Arc<Process> {
+        let table = &mut *self.0.lock();
+        if table.taken.len() >= table.tidy_at {
+            table.taken.retain(|_, process| process.strong_count() > 0);
+            table.tidy_at = 2 * table.taken.len() + 64;
+        }
+        let made_up = std::iter::repeat_with(|| {
+            table.made_up_count = (table.made_up_count + 1) % MADE_UP_PIDS.len() as u32;
+            MADE_UP_PIDS.start + table.made_up_count
+        });
+        let is_free =
+            |pid: &u32| table.taken.get(pid).is_none_or(|owner| owner.strong_count() == 0);
+        let pid = wanted.into_iter().chain(made_up).find(is_free).unwrap_or_default();
+        let process = Process::new(pid, "");
+        table.taken.insert(pid, Arc::downgrade(&process));
+        process
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
+pub(crate) struct ThreadIndex(pub(super) u32);
+
+/// What has been numbered since the last batch, for a [`Resolver`](super::Resolver).
+#[derive(Default)]
+pub(crate) struct Definitions {
+    pub sites: Vec<Site>,
+    pub(super) threads: Vec<Arc<Thread>>,
+    pub(super) stacks: StackTables,
+    pub(super) inputs: Vec<InputTraits>,
+}
+
+impl Definitions {
+    pub fn is_empty(&self) -> bool {
+        self.sites.is_empty()
+            && self.threads.is_empty()
+            && self.stacks.is_empty()
+            && self.inputs.is_empty()
+    }
+}
+
+/// A process, with the ids that the input knows it by.
+struct KnownProcess {
+    process: Arc<Process>,
+    place: String,
+    pid: String,
+}
+
+pub(super) struct Names {
+    pids: Pids,
+    /// What to call a process that does not say.
+    origin: String,
+    key: Vec<u8>,
+    sites: HashMap<Vec<u8>, u32>,
+    processes: HashMap<Vec<u8>, Arc<KnownProcess>>,
+    thread_indexes: HashMap<Vec<u8>, ThreadIndex>,
+    threads: Vec<(Arc<Thread>, Arc<KnownProcess>)>,
+    pub added: Definitions,
+}
+
+impl Names {
+    pub fn new(pids: Pids) -> Self {
+        Self {
+            pids,
+            origin: String::new(),
+            key: Vec::new(),
+            sites: HashMap::default(),
+            processes: HashMap::default(),
+            thread_indexes: HashMap::default(),
+            threads: Vec::new(),
+            added: Definitions::default(),
+        }
+    }
+
+    /// From now on ids mean other processes, whatever they meant before.
+    pub fn change_origin(&mut self, origin: &str) {
+        self.origin = origin.into();
+        self.processes.clear();
+        self.thread_indexes.clear();
+    }
+
+    pub fn thread_count(&self) -> usize {
+        self.threads.len()
+    }
+
+    #[inline]
+    fn set_key<const N: usize>(&mut self, parts: [&str; N]) {
+        self.key.clear();
+        for part in parts {
+            self.key.extend_from_slice(part.as_bytes());
+            self.key.push(SEPARATOR);
+        }
+    }
+
+    /// Gives the site's index, and the name again if the site has no room for it.
+    #[inline]
+    pub fn site<'a>(
+        &mut self,
+        category: &str,
+        name: &'a str,
+        location: Option<(&str, u32)>,
+    ) -> (u32, Option<&'a str>) {
+        let (file, line) = location.unwrap_or_default();
+        self.set_key([category, name, file]);
+        self.key.extend(line.to_le_bytes());
+        if let Some(&site) = self.sites.get(&self.key) {
+            return (site, None);
+        }
+        let count = self.sites.len();
+        let is_long = self.key.len() > MAX_SITE_BYTES;
+        // Triggers know an alert by its site.
+        if (category, name, location) != (METADATA, "alert", None) {
+            if (!name.is_empty() || location.is_some()) && (count >= MAX_SITES || is_long) {
+                return (self.site(category, "", None).0, Some(name));
+            }
+            if category != OTHER_CATEGORY && (count >= 2 * MAX_SITES || is_long) {
+                return self.site(OTHER_CATEGORY, "", None);
+            }
+        }
+        let site = Site {
+            category: category.into(),
+            name: name.into(),
+            file: file.into(),
+            line,
+            keys: Vec::new(),
+        };
+        self.added.sites.push(site);
+        self.sites.insert(self.key.clone(), count as u32);
+        (count as u32, None)
+    }
+
+    /// Ids are kept where they can be. Otherwise they label a process or a thread without a number.
+    /// `place` keeps apart the ids of hosts, or of whatever else has its own.
+    #[inline]
+    pub fn thread(&mut self, place: &str, pid: &str, tid: &str) -> Result<ThreadIndex, Rejection> {
+        self.set_key([place, pid, tid]);
+        if let Some(&index) = self.thread_indexes.get(&self.key) {
+            return Ok(index);
+        }
+        let key = self.key.clone();
+        let known = self.process(place, pid)?;
+        let index = match number(tid) {
+            Some(tid) => self.add_thread(known, ThreadId::Number(tid), ""),
+            None => self.add_thread(known, ThreadId::unnumbered(), tid),
+        };
+        self.thread_indexes.insert(key, index);
+        Ok(index)
+    }
+
+    pub fn numbered_thread(
+        &mut self,
+        pid: impl itoa::Integer,
+        tid: impl itoa::Integer,
+    ) -> Result<ThreadIndex, Rejection> {
+        self.thread("", itoa::Buffer::new().format(pid), itoa::Buffer::new().format(tid))
+    }
+
+    /// Another thread of the same process: the one with this id, or else the main thread.
+    pub fn sibling(
+        &mut self,
+        thread: ThreadIndex,
+        tid: Option<u32>,
+    ) -> Result<ThreadIndex, Rejection> {
+        let known = self.threads[thread.0 as usize].1.clone();
+        let mut digits = itoa::Buffer::new();
+        self.thread(&known.place, &known.pid, tid.map_or(&known.pid, |tid| digits.format(tid)))
+    }
+
+    /// A thread that stands for the server, in the same process.
+    pub fn add_server_beside(&mut self, thread: ThreadIndex) -> ThreadIndex {
+        let known = self.threads[thread.0 as usize].1.clone();
+        self.add_thread(known, ThreadId::Server, SERVER_NAME)
+    }
+
+    fn add_thread(&mut self, known: Arc<KnownProcess>, id: ThreadId, name: &str) -> ThreadIndex {
+        let thread = Thread::of(&known.process, id, name);
+        self.added.threads.push(thread.clone());
+        self.threads.push((thread, known));
+        ThreadIndex(self.threads.len() as u32 - 1)
+    }
+
+    fn process(&mut self, place: &str, pid: &str) -> Result<Arc<KnownProcess>, Rejection> {
+        if self.threads.len() >= MAX_THREADS {
+            return Err(
+                format!("there are more than {MAX_THREADS} threads, which is the limit").into()
+            );
+        }
+        self.set_key([place, pid]);
+        let known = self.processes.entry(self.key.clone()).or_insert_with(|| {
+            let wanted = number(pid).filter(|pid| !MADE_UP_PIDS.contains(pid));
+            let process = self.pids.claim(wanted);
+            process.label.set_name(&match pid.parse::<i128>() {
+                Ok(_) if wanted != Some(process.pid) => format!("{} (pid {pid})", self.origin),
+                Err(_) if !pid.is_empty() => pid.into(),
+                _ => self.origin.clone(),
+            });
+            Arc::new(KnownProcess { process, place: place.into(), pid: pid.into() })
+        });
+        Ok(known.clone())
+    }
+
+    pub fn thread_id(&self, thread: ThreadIndex) -> ThreadId {
+        self.threads[thread.0 as usize].0.id
+    }
+
+    pub fn thread_label(&self, thread: ThreadIndex) -> &SharedLabel {
+        &self.threads[thread.0 as usize].0.label
+    }
+
+    pub fn process_of(&self, thread: ThreadIndex) -> &Process {
+        &self.threads[thread.0 as usize].1.process
+    }
+}
+
+/// Viewers keep ids in signed 32-bit numbers. Only the usual spelling counts, so that no two ids
+/// become one.
+fn number(id: &str) -> Option<u32> {
+    let number = u32::try_from(id.parse::<i32>().ok()?).ok()?;
+    (number.to_string() == id).then_some(number)
+}

@@ -1,0 +1,14 @@
+//! OpenTelemetry's spans, in both encodings of OTLP.
+
+#[cfg(feature = "cli")]
+pub(super) mod json_file;
+mod messages;
+#[cfg(feature = "cli")]
+mod pending;
+#[cfg(feature = "cli")]
+pub(super) mod protobuf_file;
+mod spans;
+
+pub(crate) use self::messages::{
+    ExportRequest, ExportResponse, Failure, PartialSuccess, Resource, ResourceSpans,
+};

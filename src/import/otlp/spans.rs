@@ -1,0 +1,169 @@
+//! Makes events of a resource's spans.
+
+use serde_json::Value as Json;
+
+use super::messages::{KINDS, KeyValue, Resource, STATUSES, Span};
+use crate::{
+    import::{Intake, RawEvent, Rejection, names::ThreadIndex, raw_event::Phase},
+    model::{self, Binding, Body, Fields, FlowPoint, FlowStep, SpanId, Track, Value},
+    schema::json,
+};
+
+/// One for all scopes, because Perfetto nests JSON's async spans only within a category.
+const CATEGORY: &str = "otel";
+const UNKNOWN_SERVICE: &str = "unknown_service";
+const KNOWS_IF_PARENT_IS_REMOTE: u32 = 0x100;
+const PARENT_IS_REMOTE: u32 = 0x200;
+
+impl Resource {
+    fn attribute(&self, key: &str) -> Option<String> {
+        let value = self.attributes.iter().find(|attribute| attribute.key == key)?.json();
+        Some(value.as_str().map_or_else(|| value.to_string(), String::from))
+    }
+
+    pub fn service(&self) -> String {
+        self.attribute("service.name").unwrap_or(UNKNOWN_SERVICE.into())
+    }
+
+    /// The one thread of the process that stands for this instance of its service.
+    pub fn thread(&self, intake: &mut Intake) -> Result<ThreadIndex, Rejection> {
+        let service = self.service();
+        let host = self.attribute("host.name");
+        let pid = self.attribute("process.pid").unwrap_or_default();
+        let instance = format!("{service:?} {host:?} {:?}", self.attribute("service.instance.id"));
+        let thread = intake.names.thread(&instance, &pid, &pid)?;
+        let process_name = host.map_or(service.clone(), |host| format!("{service} on {host}"));
+        intake.names.process_of(thread).label.set_name(&process_name);
+        intake.names.thread_label(thread).set_name(&service);
+        Ok(thread)
+    }
+}
+
+/// Ids are not scoped to their input, so that spans find their parents in other services and files.
+fn span_id(trace_id: &[u8], span_id: &[u8]) -> SpanId {
+    SpanId::from_bits(model::hash((trace_id, span_id)))
+}
+
+fn is_id(bytes: &[u8], len: usize) -> bool {
+    bytes.len() == len && bytes.iter().any(|&byte| byte != 0)
+}
+
+fn time(unix_ns: u64) -> Option<i64> {
+    i64::try_from(unix_ns).ok().filter(|&ns| ns > 0)
+}
+
+impl Span {
+    pub fn id(&self) -> SpanId {
+        span_id(&self.trace_id, &self.span_id)
+    }
+
+    fn parent(&self) -> Option<SpanId> {
+        is_id(&self.parent_span_id, 8).then(|| span_id(&self.trace_id, &self.parent_span_id))
+    }
+
+    /// Its parent, if that is expected from the same service.
+    pub fn local_parent(&self) -> Option<SpanId> {
+        let is_remote = match self.flags & KNOWS_IF_PARENT_IS_REMOTE {
+            0 => matches!(KINDS.get(self.kind as usize), Some(&("server" | "consumer"))),
+            _ => self.flags & PARENT_IS_REMOTE != 0,
+        };
+        self.parent().filter(|_| !is_remote)
+    }
+
+    /// Adds the span, its events and its links.
+    pub fn add_to(
+        &self,
+        intake: &mut Intake,
+        thread: ThreadIndex,
+        scope: &str,
+    ) -> Result<(), Rejection> {
+        if !is_id(&self.trace_id, 16) || !is_id(&self.span_id, 8) {
+            return Err("a span's trace id or span id is not valid".into());
+        }
+        let times = time(self.start_time_unix_nano).zip(time(self.end_time_unix_nano));
+        let (start_ns, end_ns) = times.ok_or("a span's time is missing")?;
+        let duration_ns =
+            u64::try_from(end_ns - start_ns).map_err(|_| "a span ends before it starts")?;
+        let mut add = |name: &[u8], ns, body, fields: &Fields| {
+            let name = String::from_utf8_lossy(name);
+            let event = RawEvent::new(thread, CATEGORY, &name, ns, Phase::Whole(body));
+            intake
+                .add(RawEvent { track: Track::Async(None), ..event.with_fields(fields.encoded()) })
+        };
+        let id = self.id();
+        let span = model::Span {
+            id: Some(id),
+            parent: self.parent(),
+            ..model::Span::lasting(duration_ns)
+        };
+        add(&self.name, start_ns, Body::Span(span), &self.fields(scope))?;
+
+        for event in &self.events {
+            let (body, fields) = (Body::Instant { parent: Some(id) }, fields_of(&event.attributes));
+            let ns = time(event.time_unix_nano).unwrap_or(start_ns);
+            // An event whose own time is of no use is still worth having.
+            add(&event.name, ns, body, &fields)
+                .or_else(|_| add(&event.name, start_ns, body, &fields))?;
+        }
+        for link in &self.links {
+            let linked = span_id(&link.trace_id, &link.span_id);
+            let flow = model::hash((linked, id));
+            for end in [linked, id] {
+                let point = FlowPoint { flow, step: FlowStep::Middle, binding: Binding::Span(end) };
+                add(b"link", start_ns, Body::FlowPoint(point), &Fields::default())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn fields(&self, scope: &str) -> Fields {
+        let hex = |id: &[u8]| {
+            String::from_iter(
+                id.iter()
+                    .flat_map(|byte| [byte >> 4, byte & 15])
+                    .filter_map(|digit| char::from_digit(digit.into(), 16)),
+            )
+        };
+        // The first of each list stands for no choice.
+        let choice = |names: &[&'static str], number| {
+            names.get(number as usize).filter(|_| number > 0).map_or("", |name| name)
+        };
+        let (code, message) =
+            self.status.as_ref().map_or((0, &[][..]), |status| (status.code, &status.message));
+        let mut fields = fields_of(&self.attributes);
+        for (key, text) in [
+            ("otel.trace_id", &*hex(&self.trace_id)),
+            ("otel.span_id", &hex(&self.span_id)),
+            ("otel.kind", choice(&KINDS, self.kind)),
+            ("otel.scope", scope),
+            ("otel.status", choice(&STATUSES, code)),
+            ("otel.status_message", &String::from_utf8_lossy(message)),
+        ] {
+            if !text.is_empty() {
+                fields.push(key, Value::Str(text));
+            }
+        }
+        fields
+    }
+}
+
+fn fields_of(attributes: &[KeyValue]) -> Fields {
+    let mut fields = Fields::default();
+    for attribute in attributes {
+        let json = attribute.json();
+        let mut nested = Vec::new();
+        let value = match &json {
+            Json::String(text) => Value::Str(text),
+            Json::Bool(flag) => Value::Bool(*flag),
+            Json::Number(number) => number
+                .as_i64()
+                .map_or(Value::Float(number.as_f64().unwrap_or_default()), Value::Signed),
+            other => {
+                json::tree(&mut nested, other);
+                Value::Json(str::from_utf8(&nested).unwrap_or("null"))
+            }
+        };
+        fields.push(&attribute.key, value);
+    }
+    fields
+}

@@ -1,0 +1,165 @@
+//! Joins each begin to its end. They must come in order of time.
+
+use foldhash::HashMap;
+
+use super::{
+    item::{Content, Half, Item, Items},
+    names::ThreadIndex,
+};
+use crate::{
+    bounded::Batch,
+    model::{Body, Fields, ImportedAnnotations, ThreadTime},
+};
+
+const MAX_OPEN_SPANS: usize = 1 << 18;
+const MAX_OPEN_BYTES: usize = 32 << 20;
+/// How far down an end looks for a begin of its own name.
+const SEARCH_DEPTH: usize = 256;
+/// How many of an end's arguments may replace the begin's.
+const MAX_REPLACING_FIELDS: usize = 256;
+
+struct OpenSpan {
+    name_hash: Option<u64>,
+    thread: ThreadIndex,
+    order: u64,
+    /// An encoded [`Item`].
+    begin: Box<[u8]>,
+}
+
+#[derive(Default)]
+pub(crate) struct Pairs {
+    /// By [`Half::key`], with the innermost last.
+    open: HashMap<u64, Vec<OpenSpan>>,
+    open_count: usize,
+    open_bytes: usize,
+    /// How many ends closed nothing.
+    pub strays: u64,
+    /// How many spans were taken to be unfinished because too many were open.
+    pub(super) given_up: u64,
+}
+
+impl Pairs {
+    pub fn add_batch(&mut self, halves: &Batch<2>, finished: &mut Items) {
+        for half in halves.values() {
+            self.add(half, &mut |item| item.add_to(finished));
+        }
+    }
+
+    /// Gives `emit` whatever this half finishes.
+    pub(super) fn add(&mut self, half: Half, emit: &mut impl FnMut(Item)) {
+        if half.is_begin {
+            return self.open(half, emit);
+        }
+        match self.take_begin(&half) {
+            Some(open) => close(&open, &half.item, emit),
+            None => {
+                self.strays += 1;
+                if half.item.annotations.json_original.is_some() {
+                    emit(Item { content: Content::Event(Body::OriginalOnly), ..half.item });
+                }
+            }
+        }
+    }
+
+    fn open(&mut self, Half { item, key, name_hash, .. }: Half, emit: &mut impl FnMut(Item)) {
+        if self.open_count >= MAX_OPEN_SPANS || self.open_bytes >= MAX_OPEN_BYTES {
+            self.give_up_older_half(item.start_ns.unwrap_or(0), emit);
+        }
+        // Encoding plain data into memory cannot fail.
+        let begin: Box<[u8]> = postcard::to_allocvec(&item).unwrap_or_default().into();
+        self.open_count += 1;
+        self.open_bytes += begin.len();
+        let open = OpenSpan { name_hash, thread: item.thread, order: item.order, begin };
+        self.open.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(open);
+    }
+
+    /// An end closes the innermost span that has its name, and prefers one of its own thread.
+    fn take_begin(&mut self, end: &Half) -> Option<OpenSpan> {
+        let stack = self.open.get_mut(&end.key)?;
+        let is_match = |open: &OpenSpan| end.name_hash.is_none() || open.name_hash == end.name_hash;
+        let searched = stack.iter().enumerate().rev().take(SEARCH_DEPTH);
+        let mut matches = searched.filter(|(_, open)| is_match(open));
+        let innermost = matches.clone().next()?;
+        let (at, _) = matches.find(|(_, open)| open.thread == end.item.thread).unwrap_or(innermost);
+        let open = stack.remove(at);
+        if stack.is_empty() {
+            self.open.remove(&end.key);
+        }
+        self.open_count -= 1;
+        self.open_bytes -= open.begin.len();
+        Some(open)
+    }
+
+    /// With so many open, the oldest most likely never end.
+    fn give_up_older_half(&mut self, now_ns: i64, emit: &mut impl FnMut(Item)) {
+        let mut orders = Vec::from_iter(self.open.values().flatten().map(|open| open.order));
+        let middle = orders.len() / 2;
+        let last_order = *orders.select_nth_unstable(middle).1;
+        self.open.retain(|_, stack| {
+            for open in stack.extract_if(.., |open| open.order <= last_order) {
+                self.open_count -= 1;
+                self.open_bytes -= open.begin.len();
+                self.given_up += 1;
+                cut_off(&open, now_ns, emit);
+            }
+            !stack.is_empty()
+        });
+    }
+
+    pub(super) fn open_count(&self) -> usize {
+        self.open_count
+    }
+
+    /// Gives `emit` the spans that are open, as if they were cut off at that time.
+    pub fn for_each_open(&self, end_ns: i64, mut emit: impl FnMut(Item)) {
+        for open in self.open.values().flatten() {
+            cut_off(open, end_ns, &mut emit);
+        }
+    }
+}
+
+/// The begin, lasting until `end_ns`.
+fn until(open: &OpenSpan, end_ns: i64, is_cut_off: bool) -> Option<Item<'_>> {
+    let mut item: Item = postcard::from_bytes(&open.begin).ok()?;
+    if let Content::Event(Body::Span(span)) = &mut item.content {
+        span.duration_ns = end_ns.saturating_sub(item.start_ns?).max(0).cast_unsigned();
+        span.is_unfinished |= is_cut_off;
+    }
+    Some(item)
+}
+
+fn cut_off(open: &OpenSpan, end_ns: i64, emit: &mut impl FnMut(Item)) {
+    if let Some(item) = until(open, end_ns, true) {
+        emit(item);
+    }
+}
+
+fn close(open: &OpenSpan, end: &Item, emit: &mut impl FnMut(Item)) {
+    let Some(mut item) = end.start_ns.and_then(|end_ns| until(open, end_ns, false)) else { return };
+    let (first, last) = (item.annotations, end.annotations);
+    let merged_fields = (!last.fields.is_empty()).then(|| merge_fields(first.fields, last.fields));
+    let originals =
+        first.json_original.zip(last.json_original).map(|(begin, end)| format!("{begin},\n{end}"));
+    let thread_time = first.thread_time.map(|ThreadTime { start_ns, .. }| {
+        let duration_ns = last.thread_time.and_then(|end| end.start_ns.checked_sub(start_ns));
+        ThreadTime { start_ns, duration_ns }
+    });
+    item.flows.extend(&end.flows);
+    let annotations = ImportedAnnotations {
+        fields: merged_fields.as_ref().map_or(first.fields, Fields::encoded),
+        json_original: originals.as_deref(),
+        thread_time,
+        ..first
+    };
+    emit(Item { annotations, ..item });
+}
+
+/// The end's arguments replace the begin's of the same key.
+fn merge_fields(of_begin: &[u8], of_end: &[u8]) -> Fields {
+    let end_keys =
+        Vec::from_iter(Fields::decode(of_end).take(MAX_REPLACING_FIELDS).map(|(key, _)| key));
+    let kept = Fields::decode(of_begin).filter(|(key, _)| !end_keys.contains(key));
+    let mut merged = Fields::default();
+    kept.chain(Fields::decode(of_end)).for_each(|(key, value)| merged.push(key, value));
+    merged
+}

@@ -1,0 +1,276 @@
+//! Perfetto's protobuf: the track events and the samples of our own files, of Chromium's and of the
+//! Perfetto SDK's. Other packets are counted in a notice.
+
+mod annotations;
+mod clocks;
+mod interned;
+mod samples;
+mod track_event;
+mod tracks;
+
+use std::{borrow::Cow, io, io::Read};
+
+use flate2::read::ZlibDecoder;
+use foldhash::HashMap;
+use prost::Message;
+
+use self::{
+    clocks::{Clocks, SequenceClocks},
+    interned::Interned,
+    tracks::Tracks,
+};
+use super::{
+    Intake, Rejection,
+    input::Input,
+    names::ThreadIndex,
+    protobuf::{self, FieldReader},
+    v8::ProfileEvents,
+};
+use crate::{
+    model::Fields,
+    schema::{
+        marks::{Marks, WeightMark},
+        perfetto::{
+            ThreadDescriptor, TracePacket, TracePacketDefaults, fields::trace,
+            trace_packet::SequenceFlags,
+        },
+    },
+};
+
+const MAX_SEQUENCES: usize = 1 << 16;
+/// How far into an input to look for a byte that no text has.
+const BINARY_HINT_BYTES: usize = 256;
+
+/// A packet's tag is also a line feed, and its length may be a bracket, so JSON can begin alike.
+pub(super) fn recognise(input: &Input) -> bool {
+    let is_binary =
+        input.head.iter().take(BINARY_HINT_BYTES).any(|byte| matches!(byte, 0..=8 | 14..=26));
+    match protobuf::peek_fields(&input.head, 1).as_deref() {
+        Some(&[(trace::PACKET, Some(packet))]) => {
+            is_binary && protobuf::peek_fields(packet, 4).is_some()
+        }
+        _ => false,
+    }
+}
+
+pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
+    let mut reader = Reader {
+        intake,
+        sequences: HashMap::default(),
+        clocks: Clocks::default(),
+        tracks: Tracks::default(),
+        profiles: ProfileEvents::default(),
+        fields: Fields::default(),
+        weight: None,
+        offset: 0,
+        other_packets: 0,
+        discarded_chunks: 0,
+    };
+    reader.packets(input.bytes, false);
+    let Reader { clocks, mut profiles, other_packets, discarded_chunks, .. } = reader;
+    profiles.flush(intake).map_err(|error| error.to_string())?;
+    let facts = &mut intake.facts;
+    facts.clock = clocks.trace_clock();
+    facts.upstream_losses = facts.upstream_losses.saturating_add(discarded_chunks);
+    if facts.upstream_losses > 0 {
+        facts.notices.push("Perfetto's buffer was full, or a writer of it lost packets".into());
+    }
+    if other_packets > 0 {
+        facts.notices.push(format!(
+            "Packets that are neither track events nor samples, and are left out: {other_packets}"
+        ));
+    }
+    Ok(())
+}
+
+struct Reader<'a> {
+    intake: &'a mut Intake,
+    sequences: HashMap<u32, Box<Sequence>>,
+    clocks: Clocks,
+    tracks: Tracks,
+    profiles: ProfileEvents,
+    fields: Fields,
+    /// Of our own samples, until a mark gives another.
+    weight: Option<WeightMark>,
+    /// Where the packet begins, or the compressed packet that holds it.
+    offset: u64,
+    other_packets: u64,
+    discarded_chunks: u64,
+}
+
+/// What one writer's packets leave for its later ones to refer to.
+#[derive(Default)]
+struct Sequence {
+    /// Packets have been lost since it was last cleared, so it may lack what they defined.
+    has_gap: bool,
+    defaults: TracePacketDefaults,
+    interned: Interned,
+    clocks: SequenceClocks,
+    /// The thread that its descriptor names, in the old way.
+    thread: Option<ThreadIndex>,
+    /// What the old kinds of delta are added to.
+    time_us: i64,
+    thread_time_us: i64,
+    /// The latest values of the counters that are written as deltas, by their track.
+    counters: HashMap<u64, i64>,
+}
+
+impl Reader<'_> {
+    fn packets(&mut self, bytes: impl Read, is_nested: bool) {
+        let mut fields = FieldReader::new(bytes);
+        let mut content = Vec::new();
+        loop {
+            if !is_nested {
+                self.offset = fields.offset;
+            }
+            match next_packet(&mut fields, &mut content) {
+                Ok(true) => self.decode(&content, is_nested),
+                Ok(false) => return,
+                Err(error) if is_nested => return self.intake.tally.reject(self.offset, error),
+                Err(error) => return self.intake.tally.cut(self.offset, error),
+            }
+        }
+    }
+
+    fn decode(&mut self, bytes: &[u8], is_nested: bool) {
+        let outcome = match TracePacket::decode(bytes) {
+            Ok(TracePacket { compressed_packets: Some(packets), .. }) if !is_nested => {
+                return self
+                    .packets(Box::new(ZlibDecoder::new(&packets[..])) as Box<dyn Read>, true);
+            }
+            Ok(packet) => self.packet(packet),
+            Err(error) => Err(error.to_string().into()),
+        };
+        if let Err(reason) = outcome {
+            self.intake.tally.reject(self.offset, reason);
+        }
+    }
+
+    fn packet(&mut self, mut packet: TracePacket) -> Result<(), Rejection> {
+        let id = packet.trusted_packet_sequence_id();
+        let known = self.sequences.remove(&id);
+        if known.is_none() && self.sequences.len() >= MAX_SEQUENCES {
+            return Err(format!(
+                "there are more than {MAX_SEQUENCES} sequences, which is the limit"
+            )
+            .into());
+        }
+        // The service also says this of each sequence's first packet.
+        let follows_loss = packet.previous_packet_dropped() && known.is_some();
+        self.intake.facts.upstream_losses += u64::from(follows_loss);
+        let mut sequence = known.unwrap_or_default();
+        sequence.has_gap |= packet.previous_packet_dropped();
+        let outcome = self.packet_of(&mut packet, &mut sequence);
+        self.sequences.insert(id, sequence);
+        outcome
+    }
+
+    fn packet_of(
+        &mut self,
+        packet: &mut TracePacket,
+        sequence: &mut Sequence,
+    ) -> Result<(), Rejection> {
+        let has_flag = |flag: SequenceFlags| packet.sequence_flags() & flag as u32 != 0;
+        let clears_state = has_flag(SequenceFlags::SeqIncrementalStateCleared)
+            || packet.incremental_state_cleared();
+        if clears_state {
+            *sequence = Sequence {
+                thread: sequence.thread,
+                clocks: std::mem::take(&mut sequence.clocks),
+                ..Sequence::default()
+            };
+        } else if sequence.has_gap && has_flag(SequenceFlags::SeqNeedsIncrementalState) {
+            self.intake.facts.upstream_losses += 1;
+            return Ok(());
+        }
+        let is_setup = self.read_setup(packet, sequence)? || clears_state;
+
+        let clock_id = packet.timestamp_clock_id.or(sequence.defaults.timestamp_clock_id);
+        let ns =
+            packet.timestamp.map(|time| self.clocks.convert(time, clock_id, &mut sequence.clocks));
+        let marks = packet.cdp_trace_marks.as_deref().map(serde_json::from_slice::<Marks>);
+        let marks = marks.transpose().map_err(|error| format!("its marks are damaged: {error}"))?;
+        if let Some(descriptor) = &packet.track_descriptor {
+            self.tracks.describe(descriptor, marks.and_then(|marks| marks.role), self.intake)
+        } else if let Some(event) = &packet.track_event {
+            self.track_event(event, ns.transpose()?, marks, sequence)
+        } else if let Some(sample) = &packet.perf_sample {
+            self.perf_sample(sample, ns.transpose()?, marks, sequence)
+        } else if let Some(samples) = &packet.streaming_profile_packet {
+            self.streaming_samples(samples, sequence)
+        } else {
+            self.other_packets += u64::from(!is_setup);
+            Ok(())
+        }
+    }
+
+    /// Takes all that describes the trace or the sequence. Returns whether the packet had any.
+    fn read_setup(
+        &mut self,
+        packet: &mut TracePacket,
+        sequence: &mut Sequence,
+    ) -> Result<bool, Rejection> {
+        let mut is_setup = false;
+        if let Some(defaults) = packet.trace_packet_defaults.take() {
+            sequence.defaults = defaults;
+            is_setup = true;
+        }
+        if let Some(interned) = packet.interned_data.take() {
+            sequence.interned.add(*interned, &mut self.intake.stacks);
+            is_setup = true;
+        }
+        if let Some(snapshot) = &packet.clock_snapshot {
+            self.clocks.add_snapshot(snapshot, &mut sequence.clocks);
+            is_setup = true;
+        }
+        if let Some(stats) = &packet.trace_stats {
+            // Each of these packets has the totals so far.
+            let lost = stats
+                .buffer_stats
+                .iter()
+                .flat_map(|buffer| [buffer.chunks_overwritten(), buffer.chunks_discarded()]);
+            self.discarded_chunks = lost.fold(0, u64::saturating_add);
+            is_setup = true;
+        }
+        if let Some(process) = &packet.process_descriptor {
+            tracks::describe_process(process, self.intake)?;
+            is_setup = true;
+        }
+        if let Some(thread) = &packet.thread_descriptor {
+            self.describe_own_thread(thread, sequence)?;
+            is_setup = true;
+        }
+        if let Some(manifest) = &packet.cdp_trace_manifest {
+            self.intake.add_manifest(manifest)?;
+            is_setup = true;
+        }
+        Ok(is_setup)
+    }
+
+    fn describe_own_thread(
+        &mut self,
+        thread: &ThreadDescriptor,
+        sequence: &mut Sequence,
+    ) -> Result<(), Rejection> {
+        sequence.thread = Some(tracks::describe_thread(thread, None, self.intake)?);
+        sequence.time_us = thread.reference_timestamp_us();
+        sequence.thread_time_us = thread.reference_thread_time_us();
+        Ok(())
+    }
+}
+
+/// Returns whether there was one.
+fn next_packet(fields: &mut FieldReader<impl Read>, content: &mut Vec<u8>) -> io::Result<bool> {
+    match fields.next_field(None)? {
+        Some(field) if field.number == trace::PACKET => {
+            fields.read_content(field, content).map(|()| true)
+        }
+        Some(_) => Err(protobuf::damaged()),
+        None => Ok(false),
+    }
+}
+
+/// Strings are read as bytes, so that one that is not UTF-8 does not cost its packet.
+fn text(bytes: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(bytes)
+}

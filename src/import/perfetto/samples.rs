@@ -1,0 +1,54 @@
+//! Stack samples, as Perfetto's profiler and as Chromium's write them.
+
+use super::{Reader, Sequence};
+use crate::{
+    import::{Rejection, item::RawSample},
+    schema::{
+        marks::Marks,
+        perfetto::{PerfSample, StreamingProfilePacket},
+    },
+};
+
+impl Reader<'_> {
+    pub(super) fn perf_sample(
+        &mut self,
+        sample: &PerfSample,
+        ns: Option<i64>,
+        marks: Option<Marks>,
+        sequence: &Sequence,
+    ) -> Result<(), Rejection> {
+        // Without a stack it is only the reading of a counter, or the profiler's note to itself.
+        let Some(iid) = sample.callstack_iid else {
+            self.other_packets += 1;
+            return Ok(());
+        };
+        self.weight = marks.and_then(|mut marks| marks.weights.pop()).or(self.weight);
+        let stack = *sequence.interned.callstacks.get(iid)?;
+        let thread = self.intake.names.numbered_thread(sample.pid(), sample.tid())?;
+        self.intake.add_sample(
+            thread,
+            ns.ok_or("it has no time")?,
+            RawSample::marked(stack, self.weight),
+            None,
+        )?;
+        self.intake.tally.accepted += 1;
+        Ok(())
+    }
+
+    pub(super) fn streaming_samples(
+        &mut self,
+        samples: &StreamingProfilePacket,
+        sequence: &mut Sequence,
+    ) -> Result<(), Rejection> {
+        let thread = sequence.thread.ok_or("its sequence has no thread")?;
+        for (&iid, &delta_us) in samples.callstack_iid.iter().zip(&samples.timestamp_delta_us) {
+            sequence.time_us = sequence.time_us.saturating_add(delta_us);
+            let ns = self.clocks.convert_microseconds(sequence.time_us);
+            let stack = sequence.interned.callstacks.get(iid);
+            let added = stack
+                .and_then(|&stack| self.intake.add_sample(thread, ns, RawSample::of(stack), None));
+            self.intake.tally.count(self.offset, added);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! Walks through the fields of a protobuf message of any size, holding one field at a time.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+
+const MAX_FIELD_BYTES: u64 = 32 << 20;
+
+pub(super) struct FieldReader<R> {
+    input: BufReader<R>,
+    pub offset: u64,
+}
+
+/// A field that has a length. Its content is next in the input.
+#[derive(Clone, Copy)]
+pub(super) struct Field {
+    pub number: u32,
+    /// Where its tag is.
+    pub offset: u64,
+    /// Where its content ends.
+    pub end: u64,
+}
+
+impl<R: Read> FieldReader<R> {
+    pub fn new(input: R) -> Self {
+        Self { input: BufReader::with_capacity(64 << 10, input), offset: 0 }
+    }
+
+    pub fn is_at_end(&mut self) -> io::Result<bool> {
+        Ok(self.input.fill_buf()?.is_empty())
+    }
+
+    pub fn read_exact(&mut self, bytes: &mut [u8]) -> io::Result<()> {
+        self.input.read_exact(bytes).map_err(plain_error)?;
+        self.offset += bytes.len() as u64;
+        Ok(())
+    }
+
+    fn varint(&mut self) -> io::Result<u64> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let mut byte = [0];
+            self.read_exact(&mut byte)?;
+            value |= u64::from(byte[0] & 0x7f) << shift;
+            if byte[0] < 0x80 {
+                return Ok(value);
+            }
+        }
+        Err(damaged())
+    }
+
+    /// The next field of a message that ends at `end`, or else with the input. Every field of the
+    /// messages that are read this way has a length, so any other kind shows damage.
+    pub fn next_field(&mut self, end: Option<u64>) -> io::Result<Option<Field>> {
+        let offset = self.offset;
+        let is_over = match end {
+            Some(end) => offset >= end,
+            None => self.is_at_end()?,
+        };
+        if is_over {
+            return Ok(None);
+        }
+        let tag = self.varint()?;
+        if tag & 7 != WireType::LengthDelimited as u64 {
+            return Err(damaged());
+        }
+        let len = self.varint()?;
+        let field_end = self
+            .offset
+            .checked_add(len)
+            .filter(|&field_end| end.is_none_or(|end| field_end <= end));
+        Ok(Some(Field {
+            number: u32::try_from(tag >> 3).map_err(|_| damaged())?,
+            offset,
+            end: field_end.ok_or_else(damaged)?,
+        }))
+    }
+
+    pub fn read_content(&mut self, field: Field, content: &mut Vec<u8>) -> io::Result<()> {
+        let len = field.end - self.offset;
+        if len > MAX_FIELD_BYTES {
+            return Err(io::Error::other("a message is over the limit of 32 MiB"));
+        }
+        content.resize(len as usize, 0);
+        self.read_exact(content)
+    }
+
+    pub fn skip_content(&mut self, field: Field) -> io::Result<()> {
+        self.offset +=
+            io::copy(&mut self.input.by_ref().take(field.end - self.offset), &mut io::sink())?;
+        if self.offset == field.end {
+            Ok(())
+        } else {
+            Err(plain_error(ErrorKind::UnexpectedEof.into()))
+        }
+    }
+}
+
+pub(super) fn damaged() -> io::Error {
+    io::Error::other("it is not protobuf from here on")
+}
+
+fn plain_error(error: io::Error) -> io::Error {
+    let is_plain_end = error.kind() == ErrorKind::UnexpectedEof;
+    if is_plain_end { io::Error::other("the input ends inside a message") } else { error }
+}
+
+/// The fields at the start of a message, of which `bytes` may be only a part: each one's number,
+/// and its content if it has a length. Gives nothing if the bytes are not protobuf.
+pub(super) fn peek_fields(mut bytes: &[u8], limit: usize) -> Option<Vec<(u32, Option<&[u8]>)>> {
+    let mut fields = Vec::new();
+    while !bytes.is_empty() && fields.len() < limit {
+        let (number, wire_type) = decode_key(&mut bytes).ok()?;
+        if wire_type == WireType::LengthDelimited {
+            let len = decode_varint(&mut bytes).ok()?.min(bytes.len() as u64);
+            fields.push((number, bytes.split_off(..len as usize)));
+        } else {
+            skip_field(wire_type, number, &mut bytes, DecodeContext::default()).ok()?;
+            fields.push((number, None));
+        }
+    }
+    Some(fields)
+}

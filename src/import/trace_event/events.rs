@@ -1,0 +1,282 @@
+//! Reads one event.
+
+use super::{
+    Reader,
+    members::{Members, canonical_id, text},
+};
+use crate::{
+    event::category_filter::METADATA,
+    import::{
+        Intake, RawEvent, Rejection, Tally,
+        json::{Json, add_fields},
+        names::ThreadIndex,
+        phases::{self, PhaseMembers},
+        raw_event::Phase,
+        v8::ProfileEvent,
+    },
+    model::{Body, Fields, ImportedAnnotations, ThreadTime, Track},
+    schema::{
+        json::ZERO_WIDTH_SPACE,
+        marks::{JSON_KEY, Marks},
+    },
+};
+
+/// The members that the model has a place for, beside those that [`Members`] names.
+const MODELLED_MEMBERS: [&str; 11] =
+    ["id", "id2", "scope", "s", "bp", "bind_id", "flow_in", "flow_out", "tts", "tdur", JSON_KEY];
+/// Chromium writes this duration for a span that has not ended.
+const UNKNOWN_DURATION_NS: i64 = -1000;
+
+impl Reader {
+    #[inline]
+    pub(super) fn add_event(&mut self, offset: u64, members: &Members, intake: &mut Intake) {
+        let mut outcome = self.read_event(offset, members, intake);
+        if outcome.is_err() && self.keeps_unreadable {
+            outcome = intake
+                .names
+                .thread("", "", "")
+                .and_then(|thread| add_original(members, thread, intake));
+        }
+        intake.tally.count(offset, outcome);
+    }
+
+    #[inline]
+    fn read_event(
+        &mut self,
+        offset: u64,
+        members: &Members,
+        intake: &mut Intake,
+    ) -> Result<(), Rejection> {
+        let [pid, tid] = members.thread_ids()?;
+        let letter = match (text(members.ph).as_bytes(), members.other("alert")) {
+            (&[letter @ b'!'..=b'~'], _) => char::from(letter),
+            ([], Some(alert)) if intake.live_clock.is_some() => {
+                return intake.add_alert(&alert.text(), &pid, &tid);
+            }
+            ([], Some(_)) => return Err("it has no \"ph\"".into()),
+            _ => return Err(format!("\"{:.20}\" is not a phase", text(members.ph)).into()),
+        };
+        let thread = intake.names.thread("", &pid, &tid)?;
+        let full_name = text(members.name);
+        let name = unescaped(&full_name);
+        let ns = if letter == 'M' { None } else { members.time_ns()? };
+        let is_taken = match letter {
+            'M' => set_label(name, members, thread, intake)?,
+            _ => self.take_samples(offset, (letter, name), members, (thread, ns), intake)?,
+        };
+        if is_taken {
+            return add_original(members, thread, intake);
+        }
+
+        let category = if letter == 'M' { METADATA.into() } else { text(members.cat) };
+        let phase_members = PhaseMembers {
+            name,
+            id: scoped_id(members, &pid, intake),
+            duration_ns: if letter == 'X' {
+                duration_ns(offset, members, &mut intake.tally)?
+            } else {
+                None
+            },
+            instant_track: match &*text(members.other("s")) {
+                "g" => Track::Global,
+                "p" => Track::Process,
+                _ => Track::Thread,
+            },
+            binds_to_enclosing: text(members.other("bp")) == "e",
+        };
+        let (phase, track) = phases::interpret(letter, &phase_members)?;
+        let is_modelled = !matches!(phase, Phase::Whole(Body::Unmodelled { .. }));
+        if is_modelled && ns.is_none() {
+            return Err("it has no \"ts\"".into());
+        }
+
+        self.fields.clear();
+        let counter_name = members
+            .other("id")
+            .filter(|_| letter == 'C')
+            .map(|id| format!("{name}[{}]", id.text()));
+        match members.args {
+            _ if letter == 'C' => add_series(offset, members, &mut self.fields, &mut intake.tally)?,
+            Some(args) if is_modelled => add_fields(args, &mut self.fields),
+            _ => {}
+        }
+        let json_members =
+            if is_modelled { unmodelled_members(members) } else { all_but_head(members) };
+        let own_flow = members.other("bind_id").filter(|_| is_modelled).and_then(|id| {
+            let is_set = |key| text(members.other(key)) == "true";
+            phases::own_flow(intake.scoped(canonical_id(id)), is_set("flow_in"), is_set("flow_out"))
+        });
+        intake.add(RawEvent {
+            thread,
+            track,
+            category: &category,
+            name: counter_name.as_deref().unwrap_or(name),
+            location: None,
+            ns,
+            phase,
+            annotations: ImportedAnnotations {
+                name: None,
+                fields: self.fields.encoded(),
+                thread_time: thread_time(members).filter(|_| is_modelled),
+                json_members: &json_members,
+                json_original: intake.keeps_originals.then_some(members.json.0),
+            },
+            flows: Vec::from_iter(own_flow),
+            marks: marks(members)?,
+        })
+    }
+
+    /// Returns whether the event is a sample, or carries some.
+    #[inline]
+    fn take_samples(
+        &mut self,
+        offset: u64,
+        kind: (char, &str),
+        members: &Members,
+        (thread, ns): (ThreadIndex, Option<i64>),
+        intake: &Intake,
+    ) -> Result<bool, Rejection> {
+        let profile_id = match kind {
+            ('P', "Profile" | "ProfileChunk") => {
+                let id = members.other("id").map(canonical_id);
+                Some(intake.scoped((intake.names.process_of(thread).pid, id)))
+            }
+            ('I' | 'i' | 'P', "CpuProfile") => None,
+            ('P', _) if members.other("sf").is_some() => {
+                self.samples.add(offset, members, thread)?;
+                return Ok(true);
+            }
+            _ => return Ok(false),
+        };
+        let Some(data) = members.args.and_then(|args| args.member("data")) else {
+            return Ok(false);
+        };
+        let ns = ns.ok_or("it has no \"ts\"")?;
+        let marks = members.other(JSON_KEY).map(|marks| marks.0);
+        self.profiles.add(&ProfileEvent { offset, thread, ns, profile_id, data: data.0, marks });
+        Ok(true)
+    }
+}
+
+/// Undoes what the DevTools flavour does to a name.
+fn unescaped(name: &str) -> &str {
+    name.strip_suffix(ZERO_WIDTH_SPACE).unwrap_or(name)
+}
+
+/// Keeps the text of an event whose content the model holds in another way.
+fn add_original(
+    members: &Members,
+    thread: ThreadIndex,
+    intake: &mut Intake,
+) -> Result<(), Rejection> {
+    if !intake.keeps_originals {
+        return Ok(());
+    }
+    let mut event = RawEvent::new(thread, METADATA, "", 0, Phase::Whole(Body::OriginalOnly));
+    event.ns = members.time_ns().unwrap_or(None).filter(|_| text(members.ph) != "M");
+    event.annotations.json_original = Some(members.json.0);
+    intake.add(event)
+}
+
+/// Returns whether the metadata was part of a label.
+fn set_label(
+    kind: &str,
+    members: &Members,
+    thread: ThreadIndex,
+    intake: &mut Intake,
+) -> Result<bool, Rejection> {
+    let argument = |key| members.args?.member(key);
+    let sort_index = argument("sort_index").and_then(|index| index.text().parse().ok());
+    let process_label = &intake.names.process_of(thread).label;
+    match (kind, argument("name").or(argument("labels")), sort_index) {
+        ("process_name", Some(name), _) => process_label.set_name(unescaped(&name.text())),
+        ("process_labels", Some(labels), _) => process_label.set_note(&labels.text()),
+        ("process_sort_index", _, Some(index)) => process_label.set_sort_index(index),
+        ("thread_sort_index", _, Some(index)) => {
+            intake.names.thread_label(thread).set_sort_index(index)
+        }
+        ("thread_name", Some(name), _) => {
+            let role = marks(members)?.and_then(|marks| marks.role);
+            intake.name_thread(thread, unescaped(&name.text()), role)?;
+        }
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
+#[inline]
+fn marks(members: &Members) -> Result<Option<Marks>, Rejection> {
+    let marks = members.other(JSON_KEY).map(|marks| serde_json::from_str(marks.0));
+    marks.transpose().map_err(|error| format!("its marks are damaged: {error}").into())
+}
+
+#[inline]
+fn scoped_id(members: &Members, pid: &str, intake: &Intake) -> Option<u64> {
+    let id2 = members.other("id2");
+    let local = id2.and_then(|id2| id2.member("local")).map(|id| (pid, id));
+    let global = || Some(("", members.other("id").or_else(|| id2?.member("global"))?));
+    let (pid, id) = local.or_else(global)?;
+    Some(intake.scoped((pid, text(members.cat), text(members.other("scope")), canonical_id(id))))
+}
+
+#[inline]
+fn duration_ns(
+    offset: u64,
+    members: &Members,
+    tally: &mut Tally,
+) -> Result<Option<u64>, Rejection> {
+    match members.dur.map(|dur| (dur, dur.nanoseconds())) {
+        Some((_, Some(ns @ 0..))) => Ok(Some(ns.cast_unsigned())),
+        None | Some((_, Some(UNKNOWN_DURATION_NS))) => {
+            tally.warn(offset, "a span has no \"dur\", so it is taken to be unfinished");
+            Ok(None)
+        }
+        Some((dur, _)) => Err(format!("its \"dur\", {:.30}, is not a duration", dur.0).into()),
+    }
+}
+
+#[inline]
+fn thread_time(members: &Members) -> Option<ThreadTime> {
+    let time_ns = |key| u64::try_from(members.other(key)?.nanoseconds()?).ok();
+    Some(ThreadTime { start_ns: time_ns("tts")?, duration_ns: time_ns("tdur") })
+}
+
+fn add_series(
+    offset: u64,
+    members: &Members,
+    fields: &mut Fields,
+    tally: &mut Tally,
+) -> Result<(), Rejection> {
+    const LISTED: usize = 4;
+    let mut dropped = Vec::new();
+    members.args.unwrap_or_default().each_member(|key, value| match value.number() {
+        Some(number) => fields.push(&key.text(), number),
+        None if dropped.len() < LISTED => dropped.push(format!("{:.40} is {:.40}", key.0, value.0)),
+        None => {}
+    });
+    if !dropped.is_empty() {
+        tally.warn(offset, format_args!("dropped a counter's value, since {}", dropped.join(", ")));
+    }
+    if fields.encoded().is_empty() { Err("it is a counter with no number".into()) } else { Ok(()) }
+}
+
+#[inline]
+fn unmodelled_members(members: &Members) -> String {
+    // A duration on the thread's clock has no place in the model without a start.
+    let is_modelled = |key: &str| {
+        MODELLED_MEMBERS.contains(&key) && (key != "tdur" || members.other("tts").is_some())
+    };
+    join(members.others.iter().copied().filter(|(key, _)| !is_modelled(&key.text())))
+}
+
+/// Every member but the phase, the name, the category, the thread and the time.
+fn all_but_head(members: &Members) -> String {
+    let duration = members.dur.map(|dur| (Json(r#""dur""#), dur));
+    let arguments = (Json(r#""args""#), members.args.unwrap_or(Json("{}")));
+    join(members.others.iter().copied().chain(duration).chain([arguments]))
+}
+
+#[inline]
+fn join<'a>(members: impl Iterator<Item = (Json<'a>, Json<'a>)>) -> String {
+    Vec::from_iter(members.map(|(key, value)| format!("{}:{}", key.tidy(), value.tidy()))).join(",")
+}

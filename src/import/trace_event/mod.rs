@@ -1,0 +1,69 @@
+//! Trace Event JSON, as tools really write it: from files, from scripts and from browsers.
+
+mod document;
+mod events;
+mod members;
+mod samples;
+mod scanner;
+
+use std::io::Read;
+
+use self::samples::Samples;
+use super::{
+    Intake, foreign,
+    input::{self, Bytes, Input},
+    json::Cursor,
+    v8::ProfileEvents,
+};
+use crate::model::Fields;
+
+pub(super) fn recognise(input: &Input) -> bool {
+    let text = input.head_text();
+    let start = text.trim_start();
+    // A NUL here is a sign of an encoding that is not read. Spaces may go on beyond the head.
+    let is_json = start.starts_with(['{', '[']) && !start[1..].starts_with('\0');
+    is_json || start.is_empty()
+}
+
+#[cfg(feature = "cli")]
+pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
+    let mut reader = Reader::default();
+    reader.read(input::decode(input.bytes), intake)?;
+    reader.flush(intake)
+}
+
+/// Gives a message as UTF-8 that may be Trace Event JSON, or says what it looks like.
+pub(crate) fn open<'a>(message: impl Read + 'a) -> Result<Bytes<'a>, String> {
+    let input = input::decompress(message)?;
+    if recognise(&input) { Ok(input::decode(input.bytes)) } else { Err(foreign::describe(&input)) }
+}
+
+/// Reads one trace, which may come as several texts.
+#[derive(Default)]
+pub(crate) struct Reader {
+    /// Whether an event that cannot be understood is passed on as its text, and is no loss.
+    keeps_unreadable: bool,
+    profiles: ProfileEvents,
+    samples: Samples,
+    fields: Fields,
+}
+
+impl Reader {
+    pub fn for_browser() -> Self {
+        Self { keeps_unreadable: true, ..Self::default() }
+    }
+
+    /// The error says that the text is something else.
+    pub fn read(&mut self, text: Bytes, intake: &mut Intake) -> Result<(), String> {
+        let mut cursor = Cursor::new(text);
+        let outcome = scanner::scan(&mut cursor, self, intake);
+        cursor.finish(&mut intake.tally);
+        outcome
+    }
+
+    /// Gives the intake the samples, which are held back until their stacks are sure to be known.
+    pub fn flush(&mut self, intake: &mut Intake) -> Result<(), String> {
+        let flushed = self.profiles.flush(intake).and_then(|()| self.samples.flush(intake));
+        flushed.map_err(|error| error.to_string())
+    }
+}

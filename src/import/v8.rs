@@ -1,0 +1,279 @@
+//! V8's CPU profiles: a tree of calls, the node that each sample was in, and the times between them.
+//!
+//! A sample lasts until the next one, as DevTools has it.
+
+use std::io;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Intake, Rejection,
+    item::{RawSample, time_key},
+    names::ThreadIndex,
+    stacks::{CallTree, MAX_STACKS, Stack, Stacks},
+};
+use crate::{
+    bounded::Sorter,
+    schema::{json, marks::Marks},
+};
+
+/// V8's names for time that is not in a function.
+const NOT_FUNCTIONS: [&str; 3] = ["(root)", "(idle)", "(program)"];
+const MAX_PROFILES: usize = 1 << 16;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Node {
+    id: u64,
+    parent: Option<u64>,
+    #[serde(default)]
+    children: Vec<u64>,
+    #[serde(default)]
+    call_frame: CallFrame,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CallFrame {
+    function_name: String,
+    url: Option<String>,
+    /// It counts from zero.
+    line_number: Option<i64>,
+    /// Only our own files have it.
+    binary: String,
+}
+
+pub(super) struct Profile {
+    thread: ThreadIndex,
+    tree: CallTree,
+    /// The time of the latest sample, or of the start.
+    pub time_ns: i64,
+    /// The latest sample, until the next says how long it lasted.
+    held: Option<RawSample>,
+    last_weight_ns: Option<u64>,
+}
+
+impl Profile {
+    pub fn new(thread: ThreadIndex, time_ns: i64) -> Self {
+        Self { thread, tree: CallTree::default(), time_ns, held: None, last_weight_ns: None }
+    }
+
+    /// `other_nodes` is how many the input's other profiles have.
+    pub fn add_node(
+        &mut self,
+        node: &Node,
+        other_nodes: usize,
+        stacks: &mut Stacks,
+    ) -> Result<(), Rejection> {
+        if other_nodes + self.tree.node_count() + node.children.len() >= MAX_STACKS {
+            return Err(format!(
+                "there are more than {MAX_STACKS} nodes of profiles, which is the limit"
+            )
+            .into());
+        }
+        let CallFrame { function_name, url, line_number, binary } = &node.call_frame;
+        let function = if function_name.is_empty() { "(anonymous)" } else { function_name };
+        let url = url.as_deref().unwrap_or_default();
+        let path = url.strip_prefix("file://").unwrap_or(url);
+        let file = if path == binary { "" } else { path };
+        let line =
+            line_number.and_then(|line| u32::try_from(line.checked_add(1)?).ok()).unwrap_or(0);
+        let is_function = !NOT_FUNCTIONS.contains(&function);
+        self.tree.define(node.id, is_function.then(|| stacks.frame(function, file, line, binary)));
+        if let Some(parent) = node.parent {
+            self.tree.set_parent(node.id, parent);
+        }
+        node.children.iter().for_each(|&child| self.tree.set_parent(child, node.id));
+        Ok(())
+    }
+
+    pub fn add_sample(
+        &mut self,
+        node: u64,
+        delta_ns: i64,
+        intake: &mut Intake,
+    ) -> Result<(), Rejection> {
+        // V8's samples are not always in order.
+        let released = self.release(Some(delta_ns.max(0).cast_unsigned()), intake);
+        self.time_ns = self.time_ns.saturating_add(delta_ns);
+        self.held = Some(RawSample::of(self.tree.stack(node, &mut intake.stacks)?));
+        released
+    }
+
+    /// The last sample lasts until `end_ns`, or else as long as the one before it.
+    pub fn finish(&mut self, end_ns: Option<i64>, intake: &mut Intake) -> Result<(), Rejection> {
+        let rest_ns = end_ns
+            .filter(|&end_ns| end_ns > self.time_ns)
+            .map(|end_ns| end_ns.abs_diff(self.time_ns));
+        self.release(rest_ns.or(self.last_weight_ns), intake)
+    }
+
+    fn release(&mut self, weight_ns: Option<u64>, intake: &mut Intake) -> Result<(), Rejection> {
+        self.last_weight_ns = weight_ns;
+        let Some(sample) = self.held.take() else { return Ok(()) };
+        let json_original = intake.keeps_originals.then_some("");
+        intake.add_sample(
+            self.thread,
+            self.time_ns,
+            RawSample { weight_ns, ..sample },
+            json_original,
+        )
+    }
+
+    /// For our own chunks, whose marks have the exact time and weight of each sample.
+    fn add_marked_samples(
+        &mut self,
+        nodes: &[u64],
+        marks: &Marks,
+        intake: &mut Intake,
+    ) -> Result<(), Rejection> {
+        let mut times_ns = marks.times_ns.iter().enumerate();
+        for &node in nodes {
+            let stack = self.tree.stack(node, &mut intake.stacks)?;
+            if stack == Stack::EMPTY {
+                continue;
+            }
+            let (index, &ns) = times_ns.next().ok_or("its marks have too few times")?;
+            let weight = marks
+                .weights
+                .get(index)
+                .or(marks.weights.last())
+                .ok_or("its marks have no weight")?;
+            let json_original = intake.keeps_originals.then_some("");
+            intake.add_sample(
+                self.thread,
+                ns.cast_signed(),
+                RawSample::marked(stack, Some(*weight)),
+                json_original,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// An event named `Profile`, `ProfileChunk` or `CpuProfile`.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ProfileEvent<'a> {
+    pub offset: u64,
+    pub thread: ThreadIndex,
+    pub ns: i64,
+    /// It is shared by the events of one profile. A `CpuProfile` is whole, and has none.
+    pub profile_id: Option<u64>,
+    /// The JSON of its argument `data`.
+    pub data: &'a str,
+    /// The JSON of its marks.
+    pub marks: Option<&'a str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ProfileData {
+    start_time: Option<f64>,
+    end_time: Option<f64>,
+    nodes: Vec<Node>,
+    samples: Vec<u64>,
+    time_deltas: Vec<f64>,
+    cpu_profile: Option<Box<ProfileData>>,
+}
+
+/// The profiles that a trace's events carry. A chunk may come before the event that begins its
+/// profile, so they are all read at the end, in order of time.
+#[derive(Default)]
+pub(super) struct ProfileEvents {
+    events: Sorter<2>,
+    profiles: HashMap<u64, Profile>,
+    node_count: usize,
+}
+
+impl ProfileEvents {
+    pub fn add(&mut self, event: &ProfileEvent) {
+        self.events.push([time_key(event.ns), self.events.count()], event);
+    }
+
+    /// Gives the intake the samples so far.
+    pub fn flush(&mut self, intake: &mut Intake) -> io::Result<()> {
+        let mut events = std::mem::take(&mut self.events).finish()?;
+        while let Some((_, event)) = events.next::<ProfileEvent>()? {
+            if let Err(reason) = self.read(&event, intake) {
+                intake.tally.reject(event.offset, reason);
+            }
+        }
+        let mut unfinished =
+            Vec::from_iter(self.profiles.iter_mut().filter(|(_, profile)| profile.held.is_some()));
+        unfinished.sort_by_key(|(id, _)| **id);
+        for (_, profile) in unfinished {
+            if let Err(reason) = profile.finish(None, intake) {
+                intake.tally.reject(0, reason);
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, event: &ProfileEvent, intake: &mut Intake) -> Result<(), Rejection> {
+        let mut data: ProfileData =
+            json::parse(event.data).map_err(|error| format!("its profile is damaged: {error}"))?;
+        let mut body = data.cpu_profile.take().unwrap_or_default();
+        let deltas = if data.time_deltas.is_empty() {
+            std::mem::take(&mut body.time_deltas)
+        } else {
+            data.time_deltas
+        };
+        let start_ns = data.start_time.or(body.start_time).map(nanoseconds);
+        if self.profiles.len() >= MAX_PROFILES && start_ns.is_some() {
+            return Err(
+                format!("there are more than {MAX_PROFILES} profiles, which is the limit").into()
+            );
+        }
+        let mut whole = Profile::new(event.thread, start_ns.unwrap_or(event.ns));
+        let profile = match (event.profile_id, start_ns) {
+            (None, _) => &mut whole,
+            (Some(id), Some(_)) => {
+                if let Some(mut earlier) = self.profiles.remove(&id) {
+                    self.node_count -= earlier.tree.node_count();
+                    earlier.finish(None, intake)?;
+                }
+                self.profiles.entry(id).or_insert(whole)
+            }
+            (Some(id), None) if self.profiles.len() < MAX_PROFILES => {
+                // Without its start, a profile is placed so that this chunk ends at the event.
+                whole.time_ns = event.ns.saturating_sub(nanoseconds(deltas.iter().sum()));
+                self.profiles.entry(id).or_insert(whole)
+            }
+            (Some(id), None) => self.profiles.get_mut(&id).ok_or("its profile never began")?,
+        };
+
+        let other_nodes = self.node_count - profile.tree.node_count();
+        let added = body
+            .nodes
+            .iter()
+            .try_for_each(|node| profile.add_node(node, other_nodes, &mut intake.stacks));
+        if event.profile_id.is_some() {
+            self.node_count = other_nodes + profile.tree.node_count();
+        }
+        added?;
+        if let Some(marks) = event.marks {
+            let marks =
+                json::parse(marks).map_err(|error| format!("its marks are damaged: {error}"))?;
+            return profile.add_marked_samples(&body.samples, &marks, intake);
+        }
+        if deltas.len() != body.samples.len() {
+            return Err("its \"samples\" and its \"timeDeltas\" differ in number".into());
+        }
+        let mut outcome = Ok(());
+        for (&node, &delta) in body.samples.iter().zip(&deltas) {
+            outcome = outcome.and(profile.add_sample(node, nanoseconds(delta), intake));
+        }
+        if event.profile_id.is_none() {
+            profile.finish(body.end_time.map(nanoseconds), intake)?;
+        }
+        outcome
+    }
+}
+
+/// The whole and the fraction are converted apart, since a float cannot hold nanoseconds since 1970.
+fn nanoseconds(microseconds: f64) -> i64 {
+    (microseconds.trunc() as i64)
+        .saturating_mul(1000)
+        .saturating_add((microseconds.fract() * 1000.0).round() as i64)
+}

@@ -1,0 +1,393 @@
+//! A run of whole events from one producer: the unit in which a buffer is shared and evicted.
+//!
+//! ```text
+//! 63    48 47 46 45  28 27   4  3           2      0
+//! | thread |     | site | words | unfinished | layout |  then: start, the layout's words, arguments
+//! ```
+//!
+//! `thread` indexes the chunk's own list. What a probe writes most often has a layout of its own,
+//! and a brief span without arguments takes two words, with its duration in place of `words`.
+//! Everything else is serialised.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use memmap2::{MmapMut, MmapOptions};
+use postcard::ser_flavors::{AllocVec, Flavor, Size};
+
+use super::{
+    annotations::{Annotations, ImportedAnnotations},
+    sample::{Frame, Sample, SampleState, Weight},
+    span::{Span, SpanId},
+    stored_event::{Body, StoredEvent},
+    thread::Thread,
+    track::{Lane, Track},
+};
+use crate::event::site::SiteId;
+
+const BRIEF_SPAN: u64 = 0;
+/// Its word is the duration.
+const THREAD_SPAN: u64 = 1;
+/// Its words are the duration and the future.
+const POLL: u64 = 2;
+/// Its words are the duration, the id, the parent and the lane.
+const ASYNC_SPAN: u64 = 3;
+const INSTANT: u64 = 4;
+const COUNTER: u64 = 5;
+/// Like `SERIALISED`, with a [`SerialisedSample`].
+const SAMPLE: u64 = 6;
+/// Its words are a length in bytes, and then that much of [`Serialised`].
+const SERIALISED: u64 = 7;
+const LAYOUT_BITS: u64 = 0b111;
+const UNFINISHED: u64 = 1 << 3;
+
+pub(crate) const MAX_EVENT_WORDS: usize = (1 << 24) - 1;
+/// Few enough that an index into the threads always fits its 16 bits.
+pub(crate) const MAX_CHUNK_WORDS: usize = 8 << 10;
+/// The allocator would keep a freed buffer, in the arena of a thread that has since exited, and
+/// fault in its pages one at a time. A mapping comes all at once and goes back for certain.
+const MIN_MAPPED_BYTES: usize = 48 << 10;
+/// How far back to look for a thread before listing it again.
+const THREAD_SEARCH: usize = 64;
+/// About what a thread's label takes, if this chunk is the only one to keep it.
+const THREAD_BYTES: usize = 64;
+
+static SEALED_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+/// What this process holds, in buffers and in traces that are still being delivered.
+pub fn sealed_bytes() -> usize {
+    SEALED_BYTES.load(Relaxed)
+}
+
+type Serialised<'a> = (Track, Body<'a>, Option<ImportedAnnotations<'a>>);
+/// It ends with where its frames begin in the chunk's list, and how many they are.
+type SerialisedSample<'a> = (Weight, SampleState, Option<ImportedAnnotations<'a>>, [usize; 2]);
+
+#[derive(Debug, Default)]
+pub(crate) struct Chunk {
+    /// While it is being filled, and afterwards if it is small.
+    words: Vec<u64>,
+    /// A large one moves to pages of its own when it is sealed.
+    pages: Option<MmapMut>,
+    threads: Vec<Arc<Thread>>,
+    /// The frames of its samples, one stack after another.
+    frames: Vec<Arc<Frame>>,
+    events: u64,
+    sealed_bytes: usize,
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        SEALED_BYTES.fetch_sub(self.sealed_bytes, Relaxed);
+    }
+}
+
+impl Chunk {
+    pub fn with_capacity(words: usize) -> Self {
+        let mut chunk = Self::default();
+        chunk.words.reserve_exact(words);
+        chunk
+    }
+
+    /// How much room `event` needs, at most.
+    #[inline(always)]
+    pub fn words_for(event: &StoredEvent) -> usize {
+        let own_words = match layout_of(event) {
+            BRIEF_SPAN | INSTANT | COUNTER => 0,
+            THREAD_SPAN => 1,
+            POLL => 2,
+            ASYNC_SPAN => 4,
+            _ => serialised_words(event),
+        };
+        2 + own_words + recorded_args(event).len()
+    }
+
+    #[inline]
+    pub fn has_room(&self, words: usize) -> bool {
+        self.words.len() + self.frames.len() + words <= self.words.capacity()
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        size_of_val(self.words())
+            + size_of_val(&self.frames[..])
+            + self.threads.len() * THREAD_BYTES
+    }
+
+    pub fn event_count(&self) -> u64 {
+        self.events
+    }
+
+    pub fn seal(mut self) -> Arc<Self> {
+        let bytes: &[u8] = bytemuck::cast_slice(&self.words);
+        if bytes.len() >= MIN_MAPPED_BYTES
+            && let Ok(mut pages) = MmapOptions::new().len(bytes.len()).populate().map_anon()
+        {
+            pages.copy_from_slice(bytes);
+            self.pages = Some(pages);
+            self.words.clear();
+        }
+        self.words.shrink_to_fit();
+        self.frames.shrink_to_fit();
+        self.sealed_bytes = self.bytes();
+        SEALED_BYTES.fetch_add(self.sealed_bytes, Relaxed);
+        Arc::new(self)
+    }
+
+    #[inline]
+    fn words(&self) -> &[u64] {
+        self.pages.as_ref().map_or(&self.words, |pages| bytemuck::cast_slice(pages))
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, event: &StoredEvent) {
+        let layout = layout_of(event);
+        let header = layout
+            | (event.site.index() as u64) << 28
+            | (self.thread_index(event.thread) as u64) << 48;
+        let sized = || header | (Self::words_for(event) as u64) << 4;
+        let start_ns = event.start_ns;
+        match (layout, &event.body) {
+            (SAMPLE | SERIALISED, _) => self.push_serialised(header, event),
+            (BRIEF_SPAN, body) => self.words.extend([header | body.duration_ns() << 4, start_ns]),
+            (_, Body::Span(span)) => {
+                let flag = if span.is_unfinished { UNFINISHED } else { 0 };
+                self.words.extend([sized() | flag, start_ns, span.duration_ns]);
+                if layout == POLL {
+                    self.words.push(id_word(span.parent));
+                } else if let Some(Lane { index, family }) = span.lane {
+                    let lane = u64::from(family) << 32 | u64::from(index);
+                    self.words.extend([id_word(span.id), id_word(span.parent), lane]);
+                }
+            }
+            _ => self.words.extend([sized(), start_ns]),
+        }
+        let args = recorded_args(event);
+        if !args.is_empty() {
+            self.words.extend_from_slice(args);
+        }
+        self.events += 1;
+    }
+
+    #[inline(never)]
+    fn push_serialised(&mut self, header: u64, event: &StoredEvent) {
+        let bytes = serialise(event, self.frames.len(), AllocVec::new()).unwrap_or_default();
+        if let Body::Sample(sample) = event.body {
+            self.frames.extend_from_slice(sample.frames);
+        }
+        let byte_words = bytes.len().div_ceil(8);
+        let words = 3 + byte_words + recorded_args(event).len();
+        self.words.extend([header | (words as u64) << 4, event.start_ns, bytes.len() as u64]);
+        let start = self.words.len();
+        self.words.resize(start + byte_words, 0);
+        bytemuck::cast_slice_mut(&mut self.words[start..])[..bytes.len()].copy_from_slice(&bytes);
+    }
+
+    #[inline(always)]
+    fn thread_index(&mut self, thread: &Arc<Thread>) -> usize {
+        match self.threads.last() {
+            Some(last) if Arc::ptr_eq(last, thread) => self.threads.len() - 1,
+            _ => self.find_or_add(thread),
+        }
+    }
+
+    fn find_or_add(&mut self, thread: &Arc<Thread>) -> usize {
+        let mut recent = self.threads.iter().enumerate().rev().take(THREAD_SEARCH);
+        match recent.find(|(_, listed)| Arc::ptr_eq(listed, thread)) {
+            Some((index, _)) => index,
+            None => {
+                self.threads.push(thread.clone());
+                self.threads.len() - 1
+            }
+        }
+    }
+
+    pub fn threads(&self) -> &[Arc<Thread>] {
+        &self.threads
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = StoredEvent<'_>> {
+        let mut rest = self.words();
+        std::iter::from_fn(
+            #[inline(always)]
+            move || self.take_event(&mut rest),
+        )
+    }
+
+    #[inline(always)]
+    fn take_event<'a>(&'a self, rest: &mut &'a [u64]) -> Option<StoredEvent<'a>> {
+        let &header = rest.first()?;
+        let layout = header & LAYOUT_BITS;
+        let size = (header >> 4) as usize & MAX_EVENT_WORDS;
+        let words = rest.split_off(..if layout == BRIEF_SPAN { 2 } else { size })?;
+        let site = SiteId::from_index((header >> 28 & 0x3_ffff) as usize);
+        let thread = &self.threads[(header >> 48) as usize];
+        let event = |body, args| StoredEvent::recorded(site, thread, words[1], body, args);
+        let is_unfinished = header & UNFINISHED != 0;
+        let span = |duration_ns| Span { is_unfinished, ..Span::lasting(duration_ns) };
+        Some(match (layout, &words[2..]) {
+            (BRIEF_SPAN, args) => event(Body::Span(span(size as u64)), args),
+            (THREAD_SPAN, [duration_ns, args @ ..]) => event(Body::Span(span(*duration_ns)), args),
+            (POLL, [duration_ns, future, args @ ..]) => {
+                let poll = Span { is_poll: true, parent: id_of(*future), ..span(*duration_ns) };
+                event(Body::Span(poll), args)
+            }
+            (ASYNC_SPAN, [duration_ns, id, parent, lane, args @ ..]) => {
+                let lane = Some(Lane { index: *lane as u32, family: (lane >> 32) as u32 });
+                let span =
+                    Span { id: id_of(*id), parent: id_of(*parent), lane, ..span(*duration_ns) };
+                StoredEvent { track: Track::Async(None), ..event(Body::Span(span), args) }
+            }
+            (INSTANT, args) => event(Body::INSTANT, args),
+            (COUNTER, args) => event(Body::Counter, args),
+            (_, words) => {
+                let (track, body, annotations) = self.deserialise(layout, words)?;
+                StoredEvent { track, annotations, ..event(body, &[]) }
+            }
+        })
+    }
+
+    #[inline(never)]
+    fn deserialise<'a>(
+        &'a self,
+        layout: u64,
+        words: &'a [u64],
+    ) -> Option<(Track, Body<'a>, Annotations<'a>)> {
+        let (&len, words) = words.split_first()?;
+        let (byte_words, args) = words.split_at((len as usize).div_ceil(8));
+        let bytes = bytemuck::cast_slice(byte_words);
+        let (track, body, imported): Serialised = if layout == SAMPLE {
+            let (weight, state, imported, [first, count]): SerialisedSample =
+                postcard::from_bytes(bytes).ok()?;
+            let frames = &self.frames[first..][..count];
+            (Track::Stacks, Body::Sample(Sample { weight, state, frames }), imported)
+        } else {
+            postcard::from_bytes(bytes).ok()?
+        };
+        Some((track, body, imported.map_or(Annotations::Recorded(args), Annotations::Imported)))
+    }
+}
+
+#[inline(always)]
+fn layout_of(event: &StoredEvent) -> u64 {
+    let args = match (&event.body, &event.annotations) {
+        (Body::Sample(_), _) => return SAMPLE,
+        (_, Annotations::Imported(_)) => return SERIALISED,
+        (_, Annotations::Recorded(args)) => args,
+    };
+    match (&event.body, event.track) {
+        (Body::Span(span), Track::Thread) => match span {
+            Span { id: None, lane: None, is_poll: true, .. } => POLL,
+            Span { id: None, lane: None, parent: None, .. } => {
+                let is_brief = span.duration_ns <= MAX_EVENT_WORDS as u64 && !span.is_unfinished;
+                if is_brief && args.is_empty() { BRIEF_SPAN } else { THREAD_SPAN }
+            }
+            _ => SERIALISED,
+        },
+        (Body::Span(Span { lane: Some(_), is_poll: false, .. }), Track::Async(None)) => ASYNC_SPAN,
+        (Body::Instant { parent: None }, Track::Thread) => INSTANT,
+        (Body::Counter, Track::Counter) => COUNTER,
+        _ => SERIALISED,
+    }
+}
+
+#[inline(always)]
+fn recorded_args<'a>(event: &StoredEvent<'a>) -> &'a [u64] {
+    if let Annotations::Recorded(args) = event.annotations { args } else { &[] }
+}
+
+/// A sample's frames take a word each, though they are kept beside the words.
+#[inline(never)]
+fn serialised_words(event: &StoredEvent) -> usize {
+    let bytes = serialise(event, usize::MAX, Size::default()).unwrap_or_default();
+    let frames = if let Body::Sample(sample) = event.body { sample.frames.len() } else { 0 };
+    1 + bytes.div_ceil(8) + frames
+}
+
+fn serialise<F: Flavor>(
+    event: &StoredEvent,
+    first_frame: usize,
+    output: F,
+) -> postcard::Result<F::Output> {
+    let imported = match event.annotations {
+        Annotations::Recorded(_) => None,
+        Annotations::Imported(imported) => Some(imported),
+    };
+    match event.body {
+        Body::Sample(Sample { weight, state, frames }) => {
+            let sample: SerialisedSample = (weight, state, imported, [first_frame, frames.len()]);
+            postcard::serialize_with_flavor(&sample, output)
+        }
+        body => postcard::serialize_with_flavor(&(event.track, body, imported), output),
+    }
+}
+
+#[inline]
+fn id_word(id: Option<SpanId>) -> u64 {
+    id.map_or(0, SpanId::get)
+}
+
+#[inline]
+fn id_of(word: u64) -> Option<SpanId> {
+    (word != 0).then(|| SpanId::from_bits(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::ThreadId;
+
+    #[test]
+    fn a_plain_span_takes_sixteen_bytes() {
+        let thread = Thread::new(ThreadId::Number(1), "");
+        let body = Body::Span(Span::lasting(1_000_000));
+        let span = StoredEvent::recorded(SiteId::from_index(0), &thread, 7, body, &[]);
+        let mut chunk = Chunk::default();
+        chunk.push(&span);
+        let before = chunk.bytes();
+        chunk.push(&span);
+        assert_eq!(chunk.bytes() - before, 16);
+    }
+
+    #[test]
+    fn every_layout_gives_back_what_it_took() {
+        let thread = Thread::new(ThreadId::Number(1), "");
+        let frames = [Frame::new("main".into(), "main.c".into(), 3, String::new())];
+        let sample =
+            Sample { weight: Weight::of_one(5), state: SampleState::Waiting, frames: &frames };
+        let mut bodies = vec![Body::INSTANT, Body::Counter, Body::ClockSync];
+        for bits in 0..64 {
+            let is_set = |bit: u32| bits >> bit & 1 == 1;
+            bodies.push(Body::Span(Span {
+                duration_ns: if is_set(0) { 1 << 40 } else { 9 },
+                id: is_set(1).then(SpanId::next),
+                parent: is_set(2).then(SpanId::next),
+                is_poll: is_set(3),
+                is_unfinished: is_set(4),
+                lane: is_set(5).then_some(Lane { index: 2, family: u32::MAX }),
+            }));
+        }
+        let tracks = [Track::Thread, Track::Async(None), Track::Counter];
+        let placed = bodies.iter().flat_map(|&body| tracks.map(|track| (track, body)));
+        let imported = ImportedAnnotations { name: Some("name"), ..ImportedAnnotations::default() };
+
+        let mut events = Vec::new();
+        let mut chunk = Chunk::default();
+        for (track, body) in placed.chain([(Track::Stacks, Body::Sample(sample))]) {
+            for annotations in
+                [Annotations::NONE, Annotations::Recorded(&[1, 2]), Annotations::Imported(imported)]
+            {
+                let site = SiteId::from_index(SiteId::MAX);
+                let event =
+                    StoredEvent { site, thread: &thread, track, start_ns: 7, body, annotations };
+                let before = chunk.bytes().max(THREAD_BYTES);
+                chunk.push(&event);
+                assert!(chunk.bytes() - before <= 8 * Chunk::words_for(&event));
+                events.push(event);
+            }
+        }
+        assert_eq!(format!("{:?}", Vec::from_iter(chunk.events())), format!("{events:?}"));
+    }
+}

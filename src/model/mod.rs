@@ -1,0 +1,41 @@
+//! What a trace is, whether a session recorded it or a file held it.
+//!
+//! A [`Trace`] keeps each producer's events in [`Chunk`]s, as [`StoredEvent`]s. Writers and analyses
+//! read them as [`Event`]s, whose names are looked up and whose arguments are filtered.
+
+mod annotations;
+mod chunk;
+mod clock;
+mod event;
+mod flow;
+mod loss;
+mod sample;
+mod span;
+mod stored_event;
+mod thread;
+mod trace;
+mod track;
+mod value;
+
+pub(crate) use self::{
+    annotations::{Annotations, Fields, ImportedAnnotations, ThreadTime},
+    chunk::{Chunk, MAX_CHUNK_WORDS, MAX_EVENT_WORDS, sealed_bytes},
+    clock::Clock,
+    event::Event,
+    flow::{Binding, FlowPoint, FlowStep},
+    loss::{Loss, LossCause},
+    sample::{Frame, FrameId, Sample, SampleState, Weight},
+    span::{Span, SpanId},
+    stored_event::{Body, PackedDump, StoredEvent},
+    thread::{Label, Process, SERVER_NAME, SharedLabel, Thread, ThreadId},
+    trace::{
+        Bookmark, EventOrder, Parts, ProducerEvents, ProducerId, ProducerKind, Redaction, Trace,
+    },
+    track::{Lane, Track, WorkId},
+    value::Value,
+};
+
+/// Makes one id of several, the same in every run.
+pub(crate) fn hash(value: impl std::hash::Hash) -> u64 {
+    std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), value)
+}

@@ -1,0 +1,73 @@
+//! A stack sample and its frames.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Sample<'a> {
+    pub weight: Weight,
+    pub state: SampleState,
+    /// The innermost comes first. There is at least one.
+    pub frames: &'a [Arc<Frame>],
+}
+
+impl Sample<'_> {
+    /// DevTools and Puppeteer ask for samples by this name.
+    pub const CATEGORY: &'static str = "disabled-by-default-v8.cpu_profiler";
+}
+
+/// How much a sample stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Weight {
+    pub ns: u64,
+    /// How many samples it counts as. It is 1 unless a file says otherwise.
+    pub count: u32,
+}
+
+impl Weight {
+    pub fn of_one(ns: u64) -> Self {
+        Self { ns, count: 1 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum SampleState {
+    #[default]
+    Running,
+    Waiting,
+}
+
+/// Writers and analyses look a frame up by this, which is quicker than by its text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct FrameId(u64);
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Frame {
+    pub id: FrameId,
+    pub function: String,
+    /// The source file, or nothing if it is unknown.
+    pub file: String,
+    /// Lines count from 1, and 0 is unknown.
+    pub line: u32,
+    /// The executable or library, or nothing if there is none.
+    pub binary: String,
+}
+
+impl Frame {
+    /// The name of every function beyond a source's limit.
+    pub const OTHER_FUNCTIONS: &str = "(other functions)";
+
+    pub fn new(function: String, file: String, line: u32, binary: String) -> Arc<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Arc::new(Self { id: FrameId(NEXT_ID.fetch_add(1, Relaxed)), function, file, line, binary })
+    }
+
+    /// Its source file, or else its binary.
+    pub fn path(&self) -> &str {
+        if self.file.is_empty() { &self.binary } else { &self.file }
+    }
+}

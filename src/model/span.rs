@@ -1,0 +1,62 @@
+//! A span, and whose child it is.
+
+use std::{
+    num::NonZeroU64,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::track::Lane;
+
+/// It has 53 bits, so that it survives a pass through JavaScript.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct SpanId(NonZeroU64);
+
+impl SpanId {
+    pub(super) const BITS: u32 = 53;
+
+    /// An id that this process has not given out before.
+    pub fn next() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self::from_bits(NEXT.fetch_add(1, Relaxed))
+    }
+
+    /// Takes the low bits of a number, such as the hash of a source's own id.
+    #[inline]
+    pub fn from_bits(bits: u64) -> Self {
+        Self(NonZeroU64::new(bits % (1 << Self::BITS)).unwrap_or(NonZeroU64::MIN))
+    }
+
+    #[inline]
+    pub fn get(self) -> u64 {
+        self.0.get()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Span {
+    pub duration_ns: u64,
+    /// A span needs an id only if something refers to it.
+    pub id: Option<SpanId>,
+    /// The parent that the source names, which may be in another process or not in the trace.
+    ///
+    /// Without one, nesting implies the parent: it is the span that began last among those on the
+    /// same track that hold this one's start and nine tenths of its time.
+    pub parent: Option<SpanId>,
+    /// A poll is one stretch in which a future ran on a thread. Its `parent` is that future. It
+    /// takes nothing from the future's self time, and the spans inside it are the future's children.
+    pub is_poll: bool,
+    /// It had not ended when the trace did, so its duration is a lower bound.
+    pub is_unfinished: bool,
+    /// Where to draw it, if the source has chosen already. That says nothing of its parent.
+    pub lane: Option<Lane>,
+}
+
+impl Span {
+    /// A finished span whose parent is implied.
+    #[inline(always)]
+    pub fn lasting(duration_ns: u64) -> Self {
+        Self { duration_ns, ..Self::default() }
+    }
+}

@@ -1,0 +1,121 @@
+//! Threads and processes. The chunks that mention one keep it alive, so wrapping cannot lose its
+//! name, and threads that are long gone take no memory.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use parking_lot::Mutex;
+
+pub(crate) const SERVER_NAME: &str = "cdp-trace";
+const MAX_TEXT_BYTES: usize = 1024;
+
+/// It is unique in a process. Writers make up numbers for the threads that have none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum ThreadId {
+    /// The system's own id, or a file's.
+    Number(u32),
+    /// The source knows the thread by a name, by a number too wide for viewers, or not at all.
+    Unnumbered(u64),
+    /// Stands for the server, which adds events of its own.
+    Server,
+}
+
+impl ThreadId {
+    pub fn unnumbered() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self::Unnumbered(NEXT.fetch_add(1, Relaxed))
+    }
+
+    pub fn number(self) -> Option<u32> {
+        if let Self::Number(tid) = self { Some(tid) } else { None }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Thread {
+    pub id: ThreadId,
+    pub label: SharedLabel,
+    /// Set where its producer speaks for processes other than itself.
+    pub process: Option<Arc<Process>>,
+}
+
+impl Thread {
+    /// A thread of the producer's own process.
+    pub fn new(id: ThreadId, name: &str) -> Arc<Self> {
+        Arc::new(Self { id, label: SharedLabel::named(name), process: None })
+    }
+
+    /// The thread that the server's own events are shown on.
+    pub fn server() -> Arc<Self> {
+        Self::new(ThreadId::Server, SERVER_NAME)
+    }
+
+    pub fn of(process: &Arc<Process>, id: ThreadId, name: &str) -> Arc<Self> {
+        Arc::new(Self { id, label: SharedLabel::named(name), process: Some(process.clone()) })
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Process {
+    pub pid: u32,
+    pub label: SharedLabel,
+}
+
+impl Process {
+    pub fn new(pid: u32, name: &str) -> Arc<Self> {
+        Arc::new(Self { pid, label: SharedLabel::named(name) })
+    }
+}
+
+/// How a viewer presents a thread or a process.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Label {
+    /// It is empty until there is one.
+    pub name: String,
+    /// Shown beside a process's name.
+    pub note: String,
+    /// Lower numbers are listed first.
+    pub sort_index: Option<i32>,
+}
+
+impl Label {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+}
+
+/// A label that its source may change at any time.
+#[derive(Debug)]
+pub(crate) struct SharedLabel(Mutex<Label>);
+
+impl SharedLabel {
+    fn named(name: &str) -> Self {
+        Self(Mutex::new(Label::named(limited(name))))
+    }
+
+    pub fn get(&self) -> Label {
+        self.0.lock().clone()
+    }
+
+    pub fn name(&self) -> String {
+        self.0.lock().name.clone()
+    }
+
+    pub fn set_name(&self, name: &str) {
+        self.0.lock().name = limited(name).into();
+    }
+
+    pub fn set_note(&self, note: &str) {
+        self.0.lock().note = limited(note).into();
+    }
+
+    pub fn set_sort_index(&self, sort_index: i32) {
+        self.0.lock().sort_index = Some(sort_index);
+    }
+}
+
+fn limited(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
+}
