@@ -24,7 +24,7 @@ use crate::{
         memory_dump::{DumpReply, DumpRequest},
         site::Site,
     },
-    formats::{Encoding, Format, Output, json::Flavor},
+    formats::{Encoding, Format, json::Flavor},
     import::{self, Archive, Pids, otlp::ExportRequest},
     model::Trace,
     probe::{
@@ -100,12 +100,6 @@ fn write_all(parts: &[Trace]) {
     let mut summary = Summary::default();
     parts.iter().for_each(|part| summary.add(part));
     assert_eq!(summary.into_tables().error, None);
-}
-
-impl Output for Vec<u8> {
-    fn append(&mut self, bytes: &[u8], _: &[u8]) -> io::Result<()> {
-        self.write_all(bytes)
-    }
 }
 
 struct Unheeded;

@@ -47,6 +47,8 @@ mod import;
 mod model;
 #[cfg(feature = "server")]
 mod recording;
+#[cfg(all(test, feature = "cli"))]
+mod round_trip_tests;
 #[cfg(feature = "server")]
 mod schema;
 #[cfg(feature = "server")]

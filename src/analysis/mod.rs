@@ -2,3 +2,5 @@
 
 pub(crate) mod summary;
 mod sweep;
+#[cfg(test)]
+mod sweep_tests;

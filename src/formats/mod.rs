@@ -19,6 +19,14 @@ pub(crate) trait Output {
     fn append(&mut self, bytes: &[u8], ending: &[u8]) -> io::Result<()>;
 }
 
+#[cfg(any(test, fuzzing))]
+impl Output for Vec<u8> {
+    fn append(&mut self, bytes: &[u8], _: &[u8]) -> io::Result<()> {
+        self.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Format {
     Json(Flavor),

@@ -73,14 +73,15 @@ impl Pairs {
         self.open.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(open);
     }
 
-    /// An end closes the innermost span that has its name, and prefers one of its own thread.
+    /// An end closes the innermost span. One with a name closes only a span of that name, and
+    /// prefers one that began on its own thread.
     fn take_begin(&mut self, end: &Half) -> Option<OpenSpan> {
         let stack = self.open.get_mut(&end.key)?;
         let is_match = |open: &OpenSpan| end.name_hash.is_none() || open.name_hash == end.name_hash;
         let searched = stack.iter().enumerate().rev().take(SEARCH_DEPTH);
         let mut matches = searched.filter(|(_, open)| is_match(open));
         let innermost = matches.clone().next()?;
-        let (at, _) = matches.find(|(_, open)| open.thread == end.item.thread).unwrap_or(innermost);
+        let (at, _) = matches.find(|(_, open)| end.name_hash.is_none() || open.thread == end.item.thread).unwrap_or(innermost);
         let open = stack.remove(at);
         if stack.is_empty() {
             self.open.remove(&end.key);

@@ -7,6 +7,8 @@ mod annotations;
 mod chunk;
 mod clock;
 mod event;
+#[cfg(test)]
+pub(crate) mod example;
 mod flow;
 mod loss;
 mod sample;
@@ -36,6 +38,8 @@ pub(crate) use self::{
 };
 
 /// Makes one id of several, the same in every run.
+///
+/// Types play no part in it, so keys of different shapes that share a table each need a tag.
 pub(crate) fn hash(value: impl std::hash::Hash) -> u64 {
     std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), value)
 }

@@ -1,17 +1,30 @@
-"""Two services in the real OpenTelemetry SDK, configured by the environment alone."""
+"""Two services in the real OpenTelemetry SDK, configured by the environment alone.
 
+Given a file's name, it also saves there the requests that it exports.
+"""
+
+import sys
 import time
 
 from opentelemetry import propagate, trace
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 
+class Exporter(OTLPSpanExporter):
+    def export(self, spans):
+        for path in sys.argv[1:]:
+            with open(path, "ab") as file:
+                file.write(encode_spans(spans).SerializeToString())
+        return super().export(spans)
+
+
 def service(name):
     provider = TracerProvider(resource=Resource.create({"service.name": name}))
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    provider.add_span_processor(BatchSpanProcessor(Exporter()))
     return provider, provider.get_tracer("shop")
 
 

@@ -23,6 +23,7 @@ async function installProbe() {
   const provider = panel.getFlameChart().getMainDataProvider();
   const frame = () => new Promise(requestAnimationFrame);
   window.probe = {
+    load: text => panel.loadFromFile(new File([text], 'trace.json')),
     state: () => panel.state,
     busy: () => Boolean(panel.statusDialog) && panel.state !== 'RecordingFailed',
     hasEntries: () => provider.timelineData().entryLevels.length > 0,
@@ -52,28 +53,42 @@ async function installProbe() {
   };
 }
 
-/** Presses Record, awaits `during`, presses Stop; resolves to what the chart draws. */
-export async function record(page, target, during) {
+async function openPanel(page, target) {
   const address = encodeURIComponent(target.host + target.pathname + target.search);
   await page.goto(`devtools://devtools/bundled/devtools_app.html?ws=${address}&panel=timeline`);
   await page.waitForSelector('.panel.timeline');
   await page.evaluate(installProbe);
+}
 
-  async function waitUntil(what, test, timeout) {
-    for (const deadline = Date.now() + timeout; !await page.evaluate(test); await sleep(100)) {
-      if (await page.evaluate(() => probe.state()) === 'RecordingFailed') throw new Error('DevTools says "Recording failed"; the screenshot has its reason');
-      if (Date.now() > deadline) throw new Error(`timed out waiting for ${what}`);
-    }
+async function waitUntil(page, what, test, timeout) {
+  for (const deadline = Date.now() + timeout; !await page.evaluate(test); await sleep(100)) {
+    if (await page.evaluate(() => probe.state()) === 'RecordingFailed') throw new Error('DevTools says "Recording failed"; the screenshot has its reason');
+    if (Date.now() > deadline) throw new Error(`timed out waiting for ${what}`);
   }
+}
 
+/** Opens a JSON trace in the panel; resolves to what the chart draws. */
+export async function load(page, target, file) {
+  await openPanel(page, target);
+  await page.evaluate(text => probe.load(text), fs.readFileSync(file, 'utf8'));
+  return readChart(page);
+}
+
+/** Presses Record, awaits `during`, presses Stop; resolves to what the chart draws. */
+export async function record(page, target, during) {
+  await openPanel(page, target);
   await page.locator('::-p-aria([name="Record"][role="button"])').click();
-  await waitUntil('the recording to start', () => probe.state() === 'Recording', 15_000);
+  await waitUntil(page, 'the recording to start', () => probe.state() === 'Recording', 15_000);
   await during();
   await page.locator('pierce/.timeline-status-dialog .stop-button devtools-button').click();
-  await waitUntil('the trace to arrive', () => probe.state() === 'Idle', 60_000);
+  return readChart(page);
+}
+
+async function readChart(page) {
+  await waitUntil(page, 'the trace to arrive', () => probe.state() === 'Idle', 60_000);
   // The panel reports Idle before it has parsed the trace; its progress dialog goes away after.
   await page.waitForFunction(() => !probe.busy(), {polling: 100, timeout: 120_000});
-  await waitUntil('a flame chart (is the trace empty?)', () => probe.hasEntries(), 3_000);
+  await waitUntil(page, 'a flame chart (is the trace empty?)', () => probe.hasEntries(), 3_000);
 
   // A new profile opens a modal help box and a sidebar over the first trace.
   await sleep(500);

@@ -19,15 +19,15 @@ export function decode(name, bytes) {
   return type.toObject(message, {longs: Number, enums: String});
 }
 
-/** Loads a trace, which must raise no error; resolves to each query's rows. */
-export async function query(t, bytes, queries) {
+/** Loads a trace, which must raise no error unless it is another tool's; resolves to each query's rows. */
+export async function query(t, bytes, queries, {allowsErrors = false} = {}) {
   const file = temporary(t, 'trace');
   fs.writeFileSync(file, bytes);
   const all = {errors: "select name, value from stats where severity in ('error', 'data_loss') and value > 0", ...queries};
   const output = await script('trace-query.mjs', file, ...Object.values(all).flatMap(sql => ['select 1 as next_query', sql]));
   const tables = output.split('next_query\n1\n').slice(1).map(table => table.split('\n').slice(1, -1));
   const {errors, ...rows} = Object.fromEntries(Object.keys(all).map((key, i) => [key, tables[i]]));
-  assert.deepEqual(errors, []);
+  if (!allowsErrors) assert.deepEqual(errors, []);
   return rows;
 }
 

@@ -43,8 +43,8 @@ impl Spans {
         let spooled = SpooledSpan {
             row: self.table.count(&event.site.category, name, span.is_unfinished),
             track_key: match event.track {
-                Track::Async(work) => work.map(model::hash),
-                _ => Some(model::hash((event.pid, event.thread.id))),
+                Track::Async(work) => work.map(|work| model::hash(("async", work))),
+                _ => Some(model::hash(("thread", event.pid, event.thread.id))),
             },
             id: span.id,
             parent: span.parent,

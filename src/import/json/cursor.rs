@@ -48,11 +48,16 @@ pub(crate) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(text: Bytes<'a>) -> Self {
+        Self::starting_at(0, text)
+    }
+
+    /// For a text that begins at this offset of its input.
+    pub fn starting_at(base: u64, text: Bytes<'a>) -> Self {
         Self {
             text: Some(text),
             buffer: Vec::new(),
             at: 0,
-            base: 0,
+            base,
             failure: None,
             bad_text_offset: None,
         }
@@ -231,8 +236,6 @@ impl<'a> Cursor<'a> {
             let end = extent.find_end(&self.rest()[searched..]).map(|len| searched + len);
             searched = self.rest().len();
             match end {
-                // This is how a line that was cut short runs into the next.
-                _ if extent.has_broken_string => return Err(Break::NotJson),
                 Some(len) if len <= max_bytes => return Ok(len),
                 _ if searched > max_bytes => return Err(Break::TooLong),
                 _ if !self.fill() => return Err(Break::InputEnds),
@@ -248,8 +251,6 @@ struct Extent {
     depth: u64,
     quote: Option<u8>,
     is_escaped: bool,
-    /// Whether a string has had a line break in it.
-    has_broken_string: bool,
 }
 
 impl Extent {
@@ -259,7 +260,6 @@ impl Extent {
             match (self.quote, byte) {
                 (Some(_), _) if self.is_escaped => self.is_escaped = false,
                 (Some(_), b'\\') => self.is_escaped = true,
-                (Some(_), b'\n') => self.has_broken_string = true,
                 (Some(quote), _) if byte == quote && self.depth == 0 => return Some(at + 1),
                 (Some(quote), _) if byte == quote => self.quote = None,
                 (Some(_), _) => {}

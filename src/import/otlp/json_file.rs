@@ -1,4 +1,6 @@
-//! A file of OTLP's JSON: one request, or one on each line.
+//! A file of OTLP's JSON: one request, an array of them, or one on each line.
+
+use std::io::{self, BufRead, BufReader, Read};
 
 use serde::de::DeserializeOwned;
 
@@ -9,6 +11,7 @@ use crate::import::{
     json::{Break, Cursor},
 };
 
+const BUFFER_BYTES: usize = 1 << 20;
 /// Protobuf's JSON allows either case. Tempo and the protocol's early versions have the other names.
 const RESOURCE_LISTS: [&str; 3] = ["resourceSpans", "resource_spans", "batches"];
 const SCOPE_LISTS: [&str; 3] = ["scopeSpans", "scope_spans", "instrumentationLibrarySpans"];
@@ -23,38 +26,68 @@ pub(in crate::import) fn recognise(input: &Input) -> bool {
 
 pub(in crate::import) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
     intake.facts.clock.unix_offset_ns = Some(0);
-    let mut cursor = Cursor::new(input::decode(input.bytes));
-    let mut is_in_array = cursor.enter(b'[').unwrap_or(false);
-    while let Ok(byte) = cursor.peek_past(|byte| byte.is_ascii_whitespace() || byte == b',') {
-        let outcome = match byte {
-            b'{' => read_request(&mut cursor, intake),
-            b']' if std::mem::take(&mut is_in_array) => cursor.enter(b']').map(drop),
-            _ => Err(Break::NotJson),
-        };
-        if let Err(reason) = outcome {
-            let offset = cursor.offset();
-            if skip_to_next_request(&mut cursor).is_ok() {
-                intake.tally.reject(offset, "its line is cut short, or is not JSON");
-            } else {
-                intake.tally.cut(offset, reason);
-            }
-        }
-    }
-    if is_in_array && intake.tally.cut_offset.is_none() {
-        intake.tally.cut(cursor.offset(), "the array is never closed");
-    }
-    cursor.finish(&mut intake.tally);
-    Ok(())
-}
-
-/// Finds the next line that begins with a brace.
-fn skip_to_next_request(cursor: &mut Cursor) -> Result<(), Break> {
+    let mut text = BufReader::with_capacity(BUFFER_BYTES, input::decode(input.bytes));
+    let mut offset = 0;
+    let mut is_in_array = false;
     loop {
-        cursor.peek_past(|byte| byte != b'\n')?;
-        if cursor.peek_past(|byte| byte == b'\n')? == b'{' {
+        let mut has_next = false;
+        let piece = UpToNextRequest { text: &mut text, is_at_line_start: false, has_next: &mut has_next };
+        let mut cursor = Cursor::starting_at(offset, Box::new(piece));
+        let outcome = read_requests(&mut cursor, &mut is_in_array, intake);
+        let broken_offset = cursor.offset();
+        _ = cursor.peek_past(|_| true);
+        offset = cursor.offset();
+        cursor.finish(&mut intake.tally);
+        match outcome {
+            Err(_) if has_next => intake.tally.reject(broken_offset, "its line is cut short, or is not JSON"),
+            Err(reason) => intake.tally.cut(broken_offset, reason),
+            Ok(()) if is_in_array && !has_next => intake.tally.cut(offset, "the array is never closed"),
+            Ok(()) => {}
+        }
+        if !has_next {
             return Ok(());
         }
     }
+}
+
+/// Ends before a line that begins a request, so that a line which was cut short costs only itself.
+struct UpToNextRequest<'a, R> {
+    text: &'a mut R,
+    is_at_line_start: bool,
+    has_next: &'a mut bool,
+}
+
+impl<R: BufRead> Read for UpToNextRequest<'_, R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let ahead = self.text.fill_buf()?;
+        let first_key = ahead.strip_prefix(b"{\"").filter(|_| self.is_at_line_start);
+        let mut request_keys = RESOURCE_LISTS.iter().chain(&OTHER_SIGNALS);
+        if first_key.is_some_and(|text| request_keys.any(|key| text.starts_with(key.as_bytes()))) {
+            *self.has_next = true;
+            return Ok(0);
+        }
+        let ahead = &ahead[..ahead.len().min(out.len())];
+        let line = &ahead[..memchr::memchr(b'\n', ahead).map_or(ahead.len(), |at| at + 1)];
+        out[..line.len()].copy_from_slice(line);
+        self.is_at_line_start = line.ends_with(b"\n");
+        let len = line.len();
+        self.text.consume(len);
+        Ok(len)
+    }
+}
+
+fn read_requests(cursor: &mut Cursor, is_in_array: &mut bool, intake: &mut Intake) -> Result<(), Break> {
+    while let Ok(byte) = cursor.peek_past(|byte| byte.is_ascii_whitespace() || byte == b',') {
+        match byte {
+            b'{' => read_request(cursor, intake)?,
+            b'[' | b']' => {
+                *is_in_array = byte == b'[';
+                cursor.advance(1);
+            }
+            _ => return Err(Break::NotJson),
+        }
+    }
+    Ok(())
 }
 
 fn read_request(cursor: &mut Cursor, intake: &mut Intake) -> Result<(), Break> {
@@ -83,7 +116,7 @@ fn read_resource(
         _ if SCOPE_LISTS.contains(&key) => {
             cursor.each_element(|cursor| read_scope(cursor, pending, intake))
         }
-        _ => skip_other_member(cursor, key),
+        _ => cursor.skip_value(),
     })
 }
 
@@ -104,13 +137,8 @@ fn read_scope(
             }
             Ok(())
         }),
-        _ => skip_other_member(cursor, key),
+        _ => cursor.skip_value(),
     })
-}
-
-/// A request's own member here shows that a line was cut short, and has run into the next.
-fn skip_other_member(cursor: &mut Cursor, key: &str) -> Result<(), Break> {
-    if RESOURCE_LISTS.contains(&key) { Err(Break::NotJson) } else { cursor.skip_value() }
 }
 
 /// A value that is not a `T` is counted as left out.

@@ -62,6 +62,7 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
         profiles: ProfileEvents::default(),
         fields: Fields::default(),
         weight: None,
+        sampled_ns: 0,
         offset: 0,
         other_packets: 0,
         discarded_chunks: 0,
@@ -92,6 +93,7 @@ struct Reader<'a> {
     fields: Fields,
     /// Of our own samples, until a mark gives another.
     weight: Option<WeightMark>,
+    sampled_ns: u64,
     /// Where the packet begins, or the compressed packet that holds it.
     offset: u64,
     other_packets: u64,

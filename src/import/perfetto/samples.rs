@@ -4,7 +4,7 @@ use super::{Reader, Sequence};
 use crate::{
     import::{Rejection, item::RawSample},
     schema::{
-        marks::Marks,
+        marks::{Marks, WeightMark},
         perfetto::{PerfSample, StreamingProfilePacket},
     },
 };
@@ -23,6 +23,12 @@ impl Reader<'_> {
             return Ok(());
         };
         self.weight = marks.and_then(|mut marks| marks.weights.pop()).or(self.weight);
+        if self.intake.facts.is_released {
+            // Version 0.1.0 had no marks, but counted the time sampled so far.
+            let before_ns = std::mem::replace(&mut self.sampled_ns, sample.timebase_count());
+            let ns = self.sampled_ns.saturating_sub(before_ns);
+            self.weight = Some(WeightMark { ns, count: 1, waiting: false });
+        }
         let stack = *sequence.interned.callstacks.get(iid)?;
         let thread = self.intake.names.numbered_thread(sample.pid(), sample.tid())?;
         self.intake.add_sample(

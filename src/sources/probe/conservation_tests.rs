@@ -123,7 +123,9 @@ fn check(trace: &Trace, recording: &Recording, scripts: &[Vec<Op>]) {
     let mut starts = BTreeMap::new();
     for event in trace.events() {
         let fields: Vec<_> = event.fields().map(|field| field.1).collect();
-        let [model::Value::Unsigned(n), model::Value::Str(found), ..] = fields[..] else { panic!("{fields:?}") };
+        let [model::Value::Unsigned(n), model::Value::Str(found), ..] = fields[..] else {
+            panic!("{fields:?}")
+        };
         let op = scripts[tid(&event) as usize - 1][n as usize];
         assert_eq!(found, text(n, op.text_len));
         assert_eq!(event.site.category, CATEGORIES[op.site.index()]);

@@ -10,15 +10,12 @@ use std::{
 };
 
 use framehop::{ExplicitModuleSectionInfo, Module, Unwinder as _};
-use gimli::{BaseAddresses, EhFrame, EhFrameHdr, NativeEndian, UnwindSection};
 use object::{Object, ObjectSection, ObjectSegment, ReadCache, read::elf::ElfFile64};
 
-use super::{proc, record::Mapping, unwind::Unwinder};
+use super::{functions::Functions, proc, record::Mapping, unwind::Unwinder};
 
 const VDSO: &str = "[vdso]";
 const DELETED: &str = " (deleted)";
-/// Only 64-bit files are read.
-const ADDRESS_BYTES: u8 = 8;
 
 pub(super) struct Binary {
     pub path: String,
@@ -35,8 +32,7 @@ pub(super) struct Contents {
     version: Option<(u64, i64, i64)>,
     /// Ranges of the file, and the address of each.
     segments: Vec<(Range<u64>, u64)>,
-    /// Those that `.eh_frame` covers, in order.
-    functions: Vec<Range<u64>>,
+    functions: Option<Functions>,
 }
 
 impl Binary {
@@ -67,10 +63,8 @@ impl Binary {
 
     /// The start of the function there, if that is known.
     pub fn function_at(&self, address: u64) -> u64 {
-        self.contents
-            .as_ref()
-            .and_then(|it| it.function_at(address))
-            .map_or(address, |function| function.start)
+        let functions = self.contents.as_ref().and_then(|contents| contents.functions.as_ref());
+        functions.and_then(|functions| functions.start_of(address)).unwrap_or(address)
     }
 }
 
@@ -93,7 +87,7 @@ impl Contents {
             debug_frame: data(".debug_frame"),
             ..Default::default()
         };
-        let functions = function_ranges(&sections).unwrap_or_default();
+        let functions = Functions::new(&sections);
         let debug_sections = ExplicitModuleSectionInfo {
             debug_frame: sections.debug_frame.clone(),
             ..Default::default()
@@ -112,15 +106,12 @@ impl Contents {
         Some(Self { version: version(&file), file, unwinders, stubs, segments, functions })
     }
 
-    fn function_at(&self, address: u64) -> Option<&Range<u64>> {
-        let begun = &self.functions[..self.functions.partition_point(|it| it.start <= address)];
-        begun.last().filter(|function| function.contains(&address))
-    }
-
     pub fn unwinder_for(&self, address: u64) -> &Unwinder {
-        let is_covered = self.functions.is_empty()
-            || self.stubs.contains(&address)
-            || self.function_at(address).is_some();
+        let is_covered = self.stubs.contains(&address)
+            || self
+                .functions
+                .as_ref()
+                .is_none_or(|functions| functions.start_of(address).is_some());
         &self.unwinders[usize::from(!is_covered)]
     }
 
@@ -132,25 +123,6 @@ impl Contents {
 
 fn version(file: &File) -> Option<(u64, i64, i64)> {
     file.metadata().ok().map(|it| (it.size(), it.mtime(), it.mtime_nsec()))
-}
-
-/// They are in order, because `.eh_frame_hdr` is sorted. Only `.eh_frame` has their lengths.
-fn function_ranges(sections: &ExplicitModuleSectionInfo<Arc<[u8]>>) -> Option<Vec<Range<u64>>> {
-    let frames_address = sections.eh_frame_svma.as_ref()?.start;
-    let index_address = sections.eh_frame_hdr_svma.as_ref()?.start;
-    let bases =
-        BaseAddresses::default().set_eh_frame(frames_address).set_eh_frame_hdr(index_address);
-    let frames = EhFrame::new(sections.eh_frame.as_deref()?, NativeEndian);
-    let index = EhFrameHdr::new(sections.eh_frame_hdr.as_deref()?, NativeEndian);
-    let index = index.parse(&bases, ADDRESS_BYTES).ok()?;
-    let table = index.table()?;
-    let rows = table.iter(&bases).map_while(Result::ok);
-    let ranges = rows.filter_map(|(_, entry_pointer)| {
-        let offset = table.pointer_to_offset(entry_pointer).ok()?;
-        let entry = frames.fde_from_offset(&bases, offset, EhFrame::cie_from_offset).ok()?;
-        Some(entry.initial_address()..entry.end_address())
-    });
-    Some(ranges.collect())
 }
 
 /// The process may be in a container, or gone, and its file replaced.

@@ -2,6 +2,7 @@
 
 mod binary;
 mod events;
+mod functions;
 mod gauges;
 mod jit_map;
 mod kernel;

@@ -1,0 +1,263 @@
+//! A trace that is read back from any format is the trace that was written.
+
+use std::sync::Arc;
+
+use proptest::{prelude::*, sample::select};
+
+use crate::{
+    analysis::summary::{Summary, Tables},
+    event::category_filter::METADATA,
+    formats::{Encoding, Format, json::Flavor},
+    import::{self, Archive},
+    model::{
+        Body, Clock, EventOrder, Fields, Frame, Loss, LossCause, Process, Sample, SampleState,
+        Span, SpanId, Thread, ThreadId, Trace, Track, Value, Weight, WorkId,
+        example::{TraceBuilder, seeded},
+    },
+    schema::json,
+};
+
+const FORMATS: [Format; 4] =
+    [Format::Json(Flavor::Standard), Format::Json(Flavor::DevTools), Format::Proto, Format::Fxt];
+/// One is reserved by the Performance panel, and one is too long for a site.
+const NAMES: [&str; 5] = ["a", "b", "Layout", "\"é🦀\\", include_str!("../LICENSE-MIT")];
+const LAST_NS: u64 = 10_000;
+
+#[derive(Clone, Debug)]
+struct Example {
+    thread: usize,
+    category: &'static str,
+    name: &'static str,
+    start_ns: u64,
+    kind: Kind,
+    arguments: Vec<Value<'static>>,
+}
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Span(Track, Span),
+    Instant(Track, Option<SpanId>),
+    Sample(Vec<usize>, Weight, SampleState),
+}
+
+fn value() -> impl Strategy<Value = Value<'static>> {
+    let long_text: &str = "long ".repeat(7000).leak();
+    prop_oneof![
+        any::<bool>().prop_map(Value::Bool),
+        any::<i64>().prop_map(Value::Signed),
+        any::<u64>().prop_map(Value::Unsigned),
+        any::<f64>().prop_map(Value::Float),
+        select(vec!["", "text", "\n\"\\", "🦀", "null", long_text]).prop_map(Value::Str),
+        select(vec!["null", "[]", "{}", r#"{"a":[1,null,"b"]}"#]).prop_map(Value::Json),
+    ]
+}
+
+fn kind() -> impl Strategy<Value = Kind> {
+    let id = || prop::option::of((1..12u64).prop_map(SpanId::from_bits));
+    let work = |id| Track::Async(Some(WorkId::from_bits(id)));
+    let span_track =
+        select(vec![Track::Thread, Track::Thread, Track::Async(None), work(1), work(2)]);
+    let flags = (prop::bool::weighted(0.2), prop::bool::weighted(0.1));
+    let span = (span_track, time_ns(), id(), id(), flags).prop_map(
+        |(track, duration_ns, id, parent, (is_poll, is_unfinished))| {
+            Kind::Span(track, Span { duration_ns, id, parent, is_poll, is_unfinished, lane: None })
+        },
+    );
+    let instant_track =
+        select(vec![Track::Thread, Track::Process, Track::Global, Track::Async(None), work(1)]);
+    let instant = (instant_track, id()).prop_map(|(track, parent)| Kind::Instant(track, parent));
+    let weight = (select(vec![1, 1_003_009]), 1..3u32).prop_map(|(ns, count)| Weight { ns, count });
+    let state = select(vec![SampleState::Running, SampleState::Waiting]);
+    let sample = (prop::collection::vec(0..4usize, 1..6), weight, state)
+        .prop_map(|(frames, weight, state)| Kind::Sample(frames, weight, state));
+    prop_oneof![4 => span, 1 => instant, 1 => sample]
+}
+
+/// Half of the times are round, so that spans often touch and tie.
+fn time_ns() -> impl Strategy<Value = u64> {
+    prop_oneof![(0..5u64).prop_map(|us| us * 1000), 0..LAST_NS / 2]
+}
+
+fn example() -> impl Strategy<Value = Example> {
+    let arguments = prop_oneof![8 => prop::collection::vec(value(), 0..3), 1 => prop::collection::vec(value(), 14..18)];
+    (0..5usize, select(vec!["", "x", "y"]), select(&NAMES[..]), time_ns(), kind(), arguments)
+        .prop_map(|(thread, category, name, start_ns, kind, arguments)| Example {
+            thread,
+            category,
+            name,
+            start_ns,
+            kind,
+            arguments,
+        })
+}
+
+fn loss() -> impl Strategy<Value = Loss> {
+    let cause =
+        select(vec![LossCause::BufferFull, LossCause::BufferWrapped, LossCause::PartOfSpan]);
+    (1..3u32, cause, select(vec!["", "x"]), 1..1000u64, 0..LAST_NS).prop_map(
+        |(pid, cause, category, count, at_ns)| Loss {
+            pid,
+            cause,
+            category: category.into(),
+            count,
+            at_ns,
+        },
+    )
+}
+
+fn trace_of(mut examples: Vec<Example>, order: EventOrder) -> Trace {
+    let [first, second] = [Process::new(1, "first"), Process::new(2, "second")];
+    // Some have ids that a writer cannot keep, or would use for a made-up thread.
+    let threads = [
+        Thread::of(&first, ThreadId::Number(1), "main"),
+        Thread::of(&first, ThreadId::Number(0), "zero"),
+        Thread::of(&first, ThreadId::Number(10_000_000), "high"),
+        Thread::of(&first, ThreadId::unnumbered(), "unnumbered"),
+        Thread::of(&second, ThreadId::Number(2), "other"),
+    ];
+    let frame = |function: &str, file: &str, line, binary: &str| {
+        Frame::new(function.into(), file.into(), line, binary.into())
+    };
+    let frames = [
+        frame("main", "/src/main.c", 3, "/bin/app"),
+        frame("read", "", 0, "/lib/libc.so"),
+        frame("main", "app.js", 9, ""),
+        frame("time", "", 0, "[vdso]"),
+    ];
+    if order == EventOrder::ByStart {
+        examples.sort_by_key(|example| match example.kind {
+            Kind::Span(_, span) => (example.start_ns, !span.duration_ns),
+            _ => (example.start_ns, u64::MAX),
+        });
+    }
+
+    let mut builder = TraceBuilder::default();
+    for Example { thread, category, name, start_ns, kind, arguments } in examples {
+        let mut fields = Fields::default();
+        arguments
+            .iter()
+            .enumerate()
+            .for_each(|(index, &value)| fields.push(&format!("key {index}"), value));
+        let (site, thread) = ((category, name), &threads[thread]);
+        match kind {
+            Kind::Span(track, span) => {
+                builder.add(site, thread, track, start_ns, Body::Span(span), &fields)
+            }
+            Kind::Instant(track, parent) => {
+                builder.add(site, thread, track, start_ns, Body::Instant { parent }, &fields)
+            }
+            Kind::Sample(indexes, weight, state) => {
+                let frames: Vec<Arc<Frame>> =
+                    indexes.iter().map(|&index| frames[index].clone()).collect();
+                let body = Body::Sample(Sample { weight, state, frames: &frames });
+                builder.add(
+                    (Sample::CATEGORY, "sample"),
+                    thread,
+                    Track::Stacks,
+                    start_ns,
+                    body,
+                    &Fields::default(),
+                );
+            }
+        }
+    }
+    Trace { ended_ns: LAST_NS, ..builder.build(order) }
+}
+
+fn written(parts: &[Trace], format: Format) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    Encoding { format, gzip: false }.write(&mut parts.iter().cloned(), &mut bytes).unwrap();
+    bytes
+}
+
+fn read(bytes: &[u8]) -> Result<Vec<Trace>, String> {
+    let mut archive = Archive::default();
+    import::files::read("file", bytes, &mut archive)?;
+    let mut playback = archive.play().unwrap();
+    Ok(std::iter::from_fn(|| playback.next_part().unwrap()).collect())
+}
+
+/// All that is to be the same, with each event as a line of text.
+fn contents(parts: &[Trace]) -> (Vec<String>, Tables, String) {
+    let mut summary = Summary::default();
+    parts.iter().for_each(|part| summary.add(part));
+    let events =
+        parts.iter().flat_map(Trace::events).filter(|event| event.site.category != METADATA);
+    let mut lines = Vec::from_iter(events.map(|event| {
+        let body = match event.body {
+            Body::Sample(Sample { weight, state, frames }) => {
+                let frames = frames
+                    .iter()
+                    .map(|frame| (&frame.function, &frame.file, frame.line, &frame.binary));
+                format!("{weight:?} {state:?} {:?}", Vec::from_iter(frames))
+            }
+            body => format!("{body:?}"),
+        };
+        let place = (event.start_ns, event.pid, event.thread.label.name(), event.track);
+        // As JSON, since it does not tell a signed number from an unsigned one.
+        let arguments = json::arguments(event.fields());
+        format!("{place:?} {:?} {:?} {body} {arguments}", event.site.category, event.name)
+    }));
+    lines.sort();
+    let Trace { clock, command, losses, is_finished, started_ns, ended_ns, .. } =
+        parts.last().unwrap();
+    (
+        lines,
+        summary.into_tables(),
+        format!("{clock:?} {command:?} {losses:?} {is_finished} {started_ns} {ended_ns}"),
+    )
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+    #[test]
+    fn every_format_gives_back_what_was_written(
+        examples in prop::collection::vec(example(), 0..30),
+        order in select(vec![EventOrder::ByStart, EventOrder::Any]),
+        losses in prop::collection::vec(loss(), 0..3),
+        is_finished: bool,
+        next_format in select(&FORMATS[..]),
+    ) {
+        let original = [Trace {
+            clock: Clock { domain: Some("CLOCK".into()), unix_offset_ns: Some(1_790_000_000_123_456_789), boot_offset_ns: Some(5) },
+            command: vec!["./app".into(), "a b".into()],
+            losses,
+            is_finished,
+            ..trace_of(examples, order)
+        }];
+        for format in FORMATS {
+            let once = read(&written(&original, format)).unwrap();
+            prop_assert_eq!(contents(&once), contents(&original), "{:?}", format);
+            let twice = read(&written(&once, next_format)).unwrap();
+            prop_assert_eq!(contents(&twice), contents(&original), "{:?} as {:?}", format, next_format);
+        }
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_anywhere_is_never_complete() {
+    let example = |start_ns, kind| Example {
+        thread: 0,
+        category: "x",
+        name: "a",
+        start_ns,
+        kind,
+        arguments: vec![Value::Signed(1)],
+    };
+    let examples = vec![
+        example(0, Kind::Span(Track::Thread, Span::lasting(5000))),
+        example(10, Kind::Span(Track::Async(None), Span::lasting(500))),
+        example(20, Kind::Sample(vec![0, 1], Weight::of_one(9), SampleState::Running)),
+    ];
+    let original = [trace_of(examples, EventOrder::ByStart)];
+    for format in FORMATS {
+        let bytes = written(&original, format);
+        assert!(read(&bytes).unwrap().last().unwrap().is_complete());
+        for len in 0..bytes.trim_ascii_end().len() {
+            let Ok(parts) = read(&bytes[..len]) else { continue };
+            let last = parts.last().unwrap();
+            // FXT's first records come before the promise of a manifest, and hold no event.
+            assert!(!last.is_complete() || last.event_count == 0, "{format:?}, cut at {len}");
+        }
+    }
+}

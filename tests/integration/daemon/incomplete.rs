@@ -1,0 +1,83 @@
+//! A trace that lacks anything passes no budget, in whatever format it ends up.
+
+use std::{fs, path::Path};
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::{
+    cases::{OUTPUTS, convert, fixture, summary, summary_in_every_format},
+    processes::World,
+    recordings::request,
+};
+use crate::client::eventually;
+
+/// It has the span, and the budget would pass if the trace were whole.
+#[track_caller]
+fn assert_incomplete(file: &Path, span: &str) {
+    let summary = summary_in_every_format(file, &[&format!("{span}:max<1000s")]);
+    assert!(summary["spans"].as_array().unwrap().iter().any(|row| row["name"] == span), "{file:?}");
+    assert_eq!([&summary["complete"], &summary["budgets"][0]["passed"]], [false; 2], "{file:?}");
+}
+
+#[test]
+fn a_damaged_file_or_a_lone_end_stays_incomplete() {
+    assert_incomplete(&fixture("awkward/cut-mid-event.json"), "load");
+    assert_incomplete(&fixture("cases/stray-end.json"), "main");
+}
+
+#[test]
+fn a_cut_file_gives_what_it_has_and_every_conversion_says_where_it_broke() {
+    let world = World::new();
+    for output in OUTPUTS {
+        let whole = fs::read(convert(&world, &[&fixture("awkward/clean.json")], output)).unwrap();
+        let cut = world.path("cut");
+        fs::write(&cut, &whole[..whole.len() - 20]).unwrap();
+        assert_incomplete(&cut, "load");
+        convert(&world, &[&cut], &["-o", "again.fxt"]);
+        let said = String::from_utf8(world.run(&["summary", "again.fxt"]).stderr).unwrap();
+        assert!(
+            said.contains("cut breaks off at byte ") && said.contains("is incomplete"),
+            "{said}"
+        );
+    }
+}
+
+#[test]
+fn the_partial_file_of_a_killed_recording_is_incomplete() {
+    let world = World::new();
+    let mut program = world.producer("app");
+    for extension in ["json", "json.gz", "pftrace", "fxt.gz"] {
+        let daemon = world.daemon();
+        daemon.wait_for_producers(1);
+        let streaming = request(
+            "app",
+            &format!("a.{extension}"),
+            json!({}),
+            json!({ "bufferingMode": "streaming" }),
+        );
+        daemon.connect().call("Recording.startRecording", streaming);
+        program.run("spans 10");
+        let partial = world.path("traces").join(format!("a.partial.{extension}"));
+        eventually(|| {
+            daemon.process.freeze();
+            let is_begun = fs::metadata(&partial).unwrap().len() > 0;
+            let is_there = is_begun && summary(&world, &partial, &[])["spans"][0]["count"] == 10;
+            daemon.process.signal(if is_there { Signal::KILL } else { Signal::CONT });
+            is_there
+        });
+        assert_incomplete(&partial, "span");
+    }
+}
+
+#[test]
+fn a_figure_that_rests_on_an_unfinished_span_says_so() {
+    let world = World::new();
+    let events = json!([{ "ph": "B", "name": "open", "ts": 1 }, { "ph": "X", "name": "done", "ts": 2, "dur": 8 }]);
+    fs::write(world.path("in"), events.to_string()).unwrap();
+    let summary = summary_in_every_format(&world.path("in"), &["open:max<1s"]);
+    assert_eq!([&summary["spans"][0]["unfinished"], &summary["spans"][0]["totalNs"]], [1, 9000]);
+    assert_eq!(summary["budgets"][0]["reason"], "max is 9.00us, but 1 of the 1 had not ended");
+    let said = String::from_utf8(world.run(&["summary", "in"]).stderr).unwrap();
+    assert!(said.contains("lower bounds: open (1)"), "{said}");
+}

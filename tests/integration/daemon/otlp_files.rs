@@ -1,0 +1,111 @@
+//! OTLP as files of JSON, and the same spans when they are posted.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::{
+    cases::{fixture, row, summary},
+    processes::World,
+    recordings::{request, stop},
+};
+use crate::http;
+
+fn case(name: &str) -> Value {
+    serde_json::from_slice(&fs::read(fixture("cases").join(name)).unwrap()).unwrap()
+}
+
+fn spans_of(request: &mut Value) -> &mut Vec<Value> {
+    request["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array_mut().unwrap()
+}
+
+/// A request for each span, every one from a service of its own.
+fn as_services(mut whole: Value) -> Vec<Value> {
+    let spans = std::mem::take(spans_of(&mut whole));
+    let request = |(index, span)| {
+        let mut request = whole.clone();
+        request["resourceSpans"][0]["resource"]["attributes"][0]["value"]["stringValue"] =
+            json!(format!("service {index}"));
+        spans_of(&mut request).push(span);
+        request
+    };
+    spans.into_iter().enumerate().map(request).collect()
+}
+
+#[test]
+fn posted_children_count_whether_they_overlap_outlive_or_run_elsewhere() {
+    let world = World::new();
+    let daemon = world.daemon_with(&["--flush-timeout", "0"]);
+    let mut client = daemon.connect();
+    for (name, self_ns) in
+        [("otlp-parallel-children.json", 0), ("otlp-child-outlives.json", 10_000_000)]
+    {
+        let mut whole = case(name);
+        let now_ns = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+        for span in spans_of(&mut whole) {
+            for key in ["startTimeUnixNano", "endTimeUnixNano"] {
+                let since_start_ns =
+                    span[key].as_str().unwrap().parse::<u64>().unwrap() - 1_790_000_000_000_000_000;
+                span[key] = json!(now_ns - 1_000_000_000 + since_start_ns);
+            }
+        }
+        for requests in [vec![whole.clone()], as_services(whole)] {
+            client.call("Recording.startRecording", request("all", "a.fxt", json!({ "summary": true }), json!({})));
+            for export in requests {
+                let (host, body) = (daemon.host().parse().unwrap(), export.to_string());
+                assert_eq!(
+                    http::post(
+                        host,
+                        "/v1/traces",
+                        "Content-Type: application/json",
+                        body.as_bytes()
+                    )
+                    .0,
+                    200
+                );
+            }
+            let report = stop(&mut client, "all");
+            let from_file = summary(&world, &world.path("traces/a.fxt"), &[]);
+            let self_times = [&report["summary"], &from_file["spans"]]
+                .map(|rows| &row(rows, "request")["selfNs"]);
+            assert_eq!(self_times, [self_ns; 2], "{name}");
+        }
+    }
+}
+
+#[test]
+fn requests_may_be_lines_an_array_or_indented() {
+    let requests = as_services(case("otlp-parallel-children.json"));
+    let lines = Vec::from_iter(requests.iter().map(Value::to_string));
+    let with_logs = format!("{{\"resourceLogs\":[]}}\r\n{}\r\n", lines.join("\r\n"));
+    let indented = String::from_iter(requests.iter().map(|request| format!("{request:#}\n")));
+    let world = World::new();
+    for text in [lines.join("\n"), with_logs, json!(requests).to_string(), indented] {
+        fs::write(world.path("in"), &text).unwrap();
+        let summary =
+            summary(&world, &world.path("in"), &["request:self<=0ns", "query:total<=120ms"]);
+        assert_eq!(
+            [&summary["budgets"][0]["passed"], &summary["budgets"][1]["passed"]],
+            [true; 2],
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_line_that_is_cut_anywhere_costs_only_itself() {
+    let lines = Vec::from_iter(
+        as_services(case("otlp-parallel-children.json")).iter().map(Value::to_string),
+    );
+    let world = World::new();
+    for len in (1..lines[1].len()).step_by(7) {
+        let text = [&lines[0], &lines[1][..len], &lines[2]].join("\n");
+        fs::write(world.path("in"), &text).unwrap();
+        let summary = summary(&world, &world.path("in"), &[]);
+        assert_eq!(
+            [&summary["complete"], &row(&summary["spans"], "request")["count"]],
+            [&json!(false), &json!(1)],
+            "{text}"
+        );
+    }
+}
