@@ -37,12 +37,12 @@ pub(super) const SNAPSHOT: &str = "Example:\n  cdp-trace snapshot my-app -o now.
 
 pub(super) const CONVERT: &str = "\
 Examples:
-  cdp-trace convert build.json.gz tests.json -o all.pftrace
+  cdp-trace convert build.json.gz tests.fxt -o all.pftrace
   cdp-trace convert clang.json -o panel.json --flavor devtools";
 
 pub(super) const SUMMARY: &str = "\
 Examples:
-  cdp-trace summary trace.json
+  cdp-trace summary trace.fxt
   some-tool | cdp-trace summary - --json --budget 'parse:p95<20ms'";
 
 pub(super) const COMPLETIONS: &str =

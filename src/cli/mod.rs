@@ -68,10 +68,10 @@ enum Command {
     ListProviders(ListArguments),
     /// List the categories that can be recorded
     ListCategories(ListArguments),
-    /// Merge Trace Event JSON files, and write them in any format
+    /// Merge trace files, and write them in any format
     #[command(after_help = help::CONVERT)]
     Convert(files::Convert),
-    /// Print the figures for each span in a Trace Event JSON file, and check budgets
+    /// Print the figures for each span in a trace file, and check budgets
     #[command(after_help = help::SUMMARY)]
     Summary(files::Summarise),
     /// Print a script that completes these commands in a shell

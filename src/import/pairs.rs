@@ -81,7 +81,9 @@ impl Pairs {
         let searched = stack.iter().enumerate().rev().take(SEARCH_DEPTH);
         let mut matches = searched.filter(|(_, open)| is_match(open));
         let innermost = matches.clone().next()?;
-        let (at, _) = matches.find(|(_, open)| end.name_hash.is_none() || open.thread == end.item.thread).unwrap_or(innermost);
+        let (at, _) = matches
+            .find(|(_, open)| end.name_hash.is_none() || open.thread == end.item.thread)
+            .unwrap_or(innermost);
         let open = stack.remove(at);
         if stack.is_empty() {
             self.open.remove(&end.key);

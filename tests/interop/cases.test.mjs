@@ -5,7 +5,7 @@ import path from 'node:path';
 import {test} from 'node:test';
 import {ROOT, cli, startDaemon, temporary} from './harness.mjs';
 import {launch, load} from './panel.mjs';
-import {query} from './perfetto.mjs';
+import {decode, query} from './perfetto.mjs';
 
 const CASES = path.join(ROOT, 'fixtures/cases');
 const OUTPUTS = {json: ['a.json'], devtools: ['a.json', '--flavor', 'devtools'], proto: ['a.pftrace'], fxt: ['a.fxt']};
@@ -40,9 +40,7 @@ const EXPECTED = {
     `select s.name, coalesce(thread_dur, 0), t.id in (select id from thread_track), t.id in (select id from process_track)
      from slice s join track t on s.track_id = t.id where s.name in ('work', 'be', 'global', 'process') order by 1`,
     ['be\t30000\t1\t0', 'global\t0\t0\t0', 'process\t0\t0\t1', 'work\t20000\t1\t0']],
-  'sort-index.json': [['proto'],
-    `select display_value from args where key like '%process_label%'
-     union all select display_value from args where key = 'sibling_order_rank'`, ['GPU 0', '-1']],
+  'sort-index.json': [['proto'], "select display_value from args where key like '%process_label%'", ['GPU 0']],
 };
 
 for (const [name, [formats, sql, expected]] of Object.entries(EXPECTED)) {
@@ -53,6 +51,12 @@ for (const [name, [formats, sql, expected]] of Object.entries(EXPECTED)) {
     }
   });
 }
+
+test("a thread's order reaches its descriptor, though the trace processor does not show it", async t => {
+  const {packet} = decode('Trace', fs.readFileSync(await convert(t, ['sort-index.json'], 'proto')));
+  const descriptor = packet.find(p => p.track_descriptor?.thread).track_descriptor;
+  assert.deepEqual([descriptor.thread.legacy_sort_index, descriptor.sibling_order_rank], [-1, -1]);
+});
 
 test('Perfetto loads every case in every format without an error', async t => {
   const names = fs.readdirSync(CASES).filter(name => name !== 'README.md');

@@ -31,7 +31,8 @@ pub(in crate::import) fn read(input: Input, intake: &mut Intake) -> Result<(), S
     let mut is_in_array = false;
     loop {
         let mut has_next = false;
-        let piece = UpToNextRequest { text: &mut text, is_at_line_start: false, has_next: &mut has_next };
+        let piece =
+            UpToNextRequest { text: &mut text, is_at_line_start: false, has_next: &mut has_next };
         let mut cursor = Cursor::starting_at(offset, Box::new(piece));
         let outcome = read_requests(&mut cursor, &mut is_in_array, intake);
         let broken_offset = cursor.offset();
@@ -39,9 +40,13 @@ pub(in crate::import) fn read(input: Input, intake: &mut Intake) -> Result<(), S
         offset = cursor.offset();
         cursor.finish(&mut intake.tally);
         match outcome {
-            Err(_) if has_next => intake.tally.reject(broken_offset, "its line is cut short, or is not JSON"),
+            Err(_) if has_next => {
+                intake.tally.reject(broken_offset, "its line is cut short, or is not JSON")
+            }
             Err(reason) => intake.tally.cut(broken_offset, reason),
-            Ok(()) if is_in_array && !has_next => intake.tally.cut(offset, "the array is never closed"),
+            Ok(()) if is_in_array && !has_next => {
+                intake.tally.cut(offset, "the array is never closed")
+            }
             Ok(()) => {}
         }
         if !has_next {
@@ -76,7 +81,11 @@ impl<R: BufRead> Read for UpToNextRequest<'_, R> {
     }
 }
 
-fn read_requests(cursor: &mut Cursor, is_in_array: &mut bool, intake: &mut Intake) -> Result<(), Break> {
+fn read_requests(
+    cursor: &mut Cursor,
+    is_in_array: &mut bool,
+    intake: &mut Intake,
+) -> Result<(), Break> {
     while let Ok(byte) = cursor.peek_past(|byte| byte.is_ascii_whitespace() || byte == b',') {
         match byte {
             b'{' => read_request(cursor, intake)?,

@@ -50,7 +50,10 @@ fn posted_children_count_whether_they_overlap_outlive_or_run_elsewhere() {
             }
         }
         for requests in [vec![whole.clone()], as_services(whole)] {
-            client.call("Recording.startRecording", request("all", "a.fxt", json!({ "summary": true }), json!({})));
+            client.call(
+                "Recording.startRecording",
+                request("all", "a.fxt", json!({ "summary": true }), json!({})),
+            );
             for export in requests {
                 let (host, body) = (daemon.host().parse().unwrap(), export.to_string());
                 assert_eq!(
