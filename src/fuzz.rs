@@ -26,7 +26,7 @@ use crate::{
     },
     formats::{Encoding, Format, json::Flavor},
     import::{self, Archive, Pids, otlp::ExportRequest},
-    model::Trace,
+    model::{EventOrder, Trace},
     probe::{
         link::wire,
         names::Entry,
@@ -97,7 +97,7 @@ fn write_all(parts: &[Trace]) {
         let tally = import::files::read("output", &bytes[..], &mut Archive::default()).unwrap();
         assert_eq!(tally.cut_offset, None, "{format:?}");
     }
-    let mut summary = Summary::default();
+    let mut summary = Summary::new(EventOrder::Any);
     parts.iter().for_each(|part| summary.add(part));
     assert_eq!(summary.into_tables().error, None);
 }

@@ -179,7 +179,7 @@ fn read(bytes: &[u8]) -> Result<Vec<Trace>, String> {
 
 /// All that is to be the same, with each event as a line of text.
 fn contents(parts: &[Trace]) -> (Vec<String>, Tables, String) {
-    let mut summary = Summary::default();
+    let mut summary = Summary::new(EventOrder::Any);
     parts.iter().for_each(|part| summary.add(part));
     let events =
         parts.iter().flat_map(Trace::events).filter(|event| event.site.category != METADATA);

@@ -15,6 +15,7 @@ use std::{
 };
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::model::SpanId;
 
@@ -23,10 +24,10 @@ pub(super) const MAX_RUNNING_SPANS: usize = 1 << 19;
 /// How many spans that begin together are searched for one another's parents.
 const MAX_TIED_SPANS: usize = 1 << 16;
 
-/// The rows that a span counts in: that of its name, and perhaps that of its category and name.
-pub(super) type RowIndexes = [Option<u32>; 2];
+/// The rows that a span counts in: that of its name, and that of its category and name.
+pub(super) type RowIndexes = [u32; 2];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct SweptSpan {
     pub start_ns: u64,
     pub end_ns: u64,
@@ -76,7 +77,7 @@ impl RunningSpan {
     fn lineage(&self) -> &Lineage {
         self.lineage.get_or_init(|| {
             let mut lineage = self.inherited.clone();
-            for row in self.rows.into_iter().flatten() {
+            for row in self.rows {
                 if !lineage.contains_key(&row) {
                     lineage.insert_mut(row, Rc::new(Counted(self.end_ns.into())));
                 }
@@ -101,8 +102,7 @@ enum Expiring {
     Id(u64),
 }
 
-pub(super) struct TooManyRunning;
-
+#[derive(Default)]
 pub(super) struct Sweep {
     times: Vec<RowTimes>,
     /// The spans that begin at the latest time.
@@ -113,36 +113,32 @@ pub(super) struct Sweep {
     early_children: HashMap<u64, u64>,
     expiries: BinaryHeap<Reverse<(u64, Expiring)>>,
     stacked_count: usize,
+    has_too_many_running: bool,
 }
 
 impl Sweep {
-    pub fn new(row_count: usize) -> Self {
-        Self {
-            times: vec![RowTimes::default(); row_count],
-            tied: Vec::new(),
-            tracks: HashMap::default(),
-            by_id: HashMap::default(),
-            early_children: HashMap::default(),
-            expiries: BinaryHeap::new(),
-            stacked_count: 0,
-        }
-    }
-
     /// Spans must come by their start, and the longer first among those that start together.
-    pub fn add(&mut self, span: SweptSpan) -> Result<(), TooManyRunning> {
+    pub fn add(&mut self, span: SweptSpan) {
+        let running_count = self.stacked_count.max(self.by_id.len() + self.early_children.len());
+        self.has_too_many_running |= running_count > MAX_RUNNING_SPANS;
+        if self.has_too_many_running {
+            return;
+        }
+        let row_count = span.rows.into_iter().max().map_or(0, |row| row as usize + 1);
+        if self.times.len() < row_count {
+            self.times.resize(row_count, RowTimes::default());
+        }
         let is_later = self.tied.first().is_some_and(|first| first.start_ns < span.start_ns);
         if is_later || self.tied.len() == MAX_TIED_SPANS {
             self.visit_tied();
         }
         self.tied.push(span);
-        let running_count = self.stacked_count.max(self.by_id.len() + self.early_children.len());
-        if running_count > MAX_RUNNING_SPANS { Err(TooManyRunning) } else { Ok(()) }
     }
 
-    /// Gives the times of each row.
-    pub fn finish(mut self) -> Vec<RowTimes> {
+    /// Gives the times of each row, unless too many spans ran at once.
+    pub fn finish(mut self) -> Option<Vec<RowTimes>> {
         self.visit_tied();
-        self.times
+        (!self.has_too_many_running).then_some(self.times)
     }
 
     /// On a coarse clock a child may begin with its parent and sort before it, so a named parent
@@ -210,14 +206,14 @@ impl Sweep {
 
     fn subtract_child(&mut self, parent: &RunningSpan, start_ns: u64, end_ns: u64) {
         let new_ns = parent.children.add(start_ns, end_ns.min(parent.end_ns));
-        for row in parent.rows.into_iter().flatten() {
+        for row in parent.rows {
             self.times[row as usize].self_ns -= u128::from(new_ns);
         }
     }
 
     fn count(&mut self, span: &SweptSpan, inherited: &Lineage) {
         let duration_ns = span.end_ns - span.start_ns;
-        for row in span.rows.into_iter().flatten() {
+        for row in span.rows {
             let counted = match span.track_key {
                 Some(key) if span.is_poll => {
                     Some(&*self.track(key, span).polls.entry(row).or_default())

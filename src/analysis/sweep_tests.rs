@@ -131,7 +131,7 @@ fn rows(spans: &[PlainSpan]) -> Vec<Row> {
             &Fields::default(),
         );
     }
-    let mut summary = Summary::default();
+    let mut summary = Summary::new(EventOrder::Any);
     summary.add(&builder.build(EventOrder::Any));
     summary.into_tables().spans
 }

@@ -14,6 +14,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use crate::event::packed;
+
 const RUN_BYTES: usize = 16 << 20;
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -28,8 +30,7 @@ impl<const N: usize> Batch<N> {
     #[inline]
     pub fn push(&mut self, key: [u64; N], value: &impl Serialize) {
         let start = self.encoded.len();
-        // Encoding plain data into memory cannot fail.
-        _ = postcard::to_io(value, &mut self.encoded);
+        packed::append(value, &mut self.encoded);
         self.index.push((key, start..self.encoded.len()));
     }
 

@@ -16,7 +16,7 @@ use crate::{
     analysis::summary::Summary,
     formats::{Format, json::Flavor},
     import::{self, Archive},
-    model::{Loss, Parts, Trace},
+    model::{EventOrder, Loss, Parts, Trace},
     recording::{Destination, Reach, TraceFile},
 };
 
@@ -89,7 +89,7 @@ impl Summarise {
         arguments.check_file()?;
         let mut archive = Archive::default();
         read(&self.input, &mut archive)?;
-        let mut summary = Summary::default();
+        let mut summary = Summary::new(EventOrder::ByStart);
         let last_part =
             play(archive, "Summing", |parts| parts.inspect(|part| summary.add(part)).last())?;
         let trace = last_part.unwrap_or_default();

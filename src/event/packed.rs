@@ -1,5 +1,6 @@
 //! Anything that is off the hot path, as words: a length in bytes, then that many of postcard.
 
+use postcard::ser_flavors::Flavor;
 use serde::{Serialize, de::DeserializeOwned};
 
 pub(crate) fn pack(value: &impl Serialize) -> Vec<u64> {
@@ -16,4 +17,37 @@ pub(crate) fn unpack<T: DeserializeOwned>(words: &mut &[u64]) -> Option<T> {
     let len = usize::try_from(*words.split_off_first()?).ok()?;
     let body = words.split_off(..len.div_ceil(8))?;
     postcard::from_bytes(&bytemuck::cast_slice(body)[..len]).ok()
+}
+
+/// Adds a value to `bytes` as postcard. Its own `to_io` would copy each byte by a call.
+#[inline]
+pub(crate) fn append(value: &(impl Serialize + ?Sized), bytes: &mut Vec<u8>) {
+    // Serialising plain data into memory cannot fail.
+    _ = postcard::serialize_with_flavor(value, Appender(bytes));
+}
+
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    /// Most are numbers of one byte.
+    #[inline(always)]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match bytes {
+            &[byte] => self.0.push(byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
 }

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     bounded::Batch,
+    event::packed,
     model::{Body, Fields, ImportedAnnotations, ThreadTime},
 };
 
@@ -32,6 +33,7 @@ pub(crate) struct Pairs {
     open: HashMap<u64, Vec<OpenSpan>>,
     open_count: usize,
     open_bytes: usize,
+    scratch: Vec<u8>,
     /// How many ends closed nothing.
     pub strays: u64,
     /// How many spans were taken to be unfinished because too many were open.
@@ -65,8 +67,9 @@ impl Pairs {
         if self.open_count >= MAX_OPEN_SPANS || self.open_bytes >= MAX_OPEN_BYTES {
             self.give_up_older_half(item.start_ns.unwrap_or(0), emit);
         }
-        // Encoding plain data into memory cannot fail.
-        let begin: Box<[u8]> = postcard::to_allocvec(&item).unwrap_or_default().into();
+        self.scratch.clear();
+        packed::append(&item, &mut self.scratch);
+        let begin = Box::<[u8]>::from(&self.scratch[..]);
         self.open_count += 1;
         self.open_bytes += begin.len();
         let open = OpenSpan { name_hash, thread: item.thread, order: item.order, begin };

@@ -105,9 +105,12 @@ fn plain_error(error: io::Error) -> io::Error {
     if is_plain_end { io::Error::other("the input ends inside a message") } else { error }
 }
 
-/// The fields at the start of a message, of which `bytes` may be only a part: each one's number,
-/// and its content if it has a length. Gives nothing if the bytes are not protobuf.
-pub(super) fn peek_fields(mut bytes: &[u8], limit: usize) -> Option<Vec<(u32, Option<&[u8]>)>> {
+/// A field's number, and its content if it has a length.
+pub(super) type PeekedField<'a> = (u32, Option<&'a [u8]>);
+
+/// The fields at the start of a message, of which `bytes` may be only a part. Gives nothing if the
+/// bytes are not protobuf.
+pub(super) fn peek_fields(mut bytes: &[u8], limit: usize) -> Option<Vec<PeekedField<'_>>> {
     let mut fields = Vec::new();
     while !bytes.is_empty() && fields.len() < limit {
         let (number, wire_type) = decode_key(&mut bytes).ok()?;

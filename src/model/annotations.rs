@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{event::UNFINISHED, value::Value};
 use crate::event::{
     args::{Arg, Args},
+    packed,
     site::Site,
 };
 
@@ -85,8 +86,7 @@ pub(crate) struct Fields(Vec<u8>);
 impl Fields {
     #[inline]
     pub fn push(&mut self, key: &str, value: Value) {
-        // Encoding plain data into memory cannot fail.
-        _ = postcard::to_io(&(key, value), &mut self.0);
+        packed::append(&(key, value), &mut self.0);
     }
 
     pub fn clear(&mut self) {

@@ -15,7 +15,6 @@ use std::sync::{
 };
 
 use memmap2::{MmapMut, MmapOptions};
-use postcard::ser_flavors::{AllocVec, Flavor, Size};
 
 use super::{
     annotations::{Annotations, ImportedAnnotations},
@@ -25,7 +24,7 @@ use super::{
     thread::Thread,
     track::{Lane, Track},
 };
-use crate::event::site::SiteId;
+use crate::event::{packed, site::SiteId};
 
 const BRIEF_SPAN: u64 = 0;
 /// Its word is the duration.
@@ -173,7 +172,7 @@ impl Chunk {
 
     #[inline(never)]
     fn push_serialised(&mut self, header: u64, event: &StoredEvent) {
-        let bytes = serialise(event, self.frames.len(), AllocVec::new()).unwrap_or_default();
+        let bytes = serialise(event, self.frames.len());
         if let Body::Sample(sample) = event.body {
             self.frames.extend_from_slice(sample.frames);
         }
@@ -301,16 +300,14 @@ fn recorded_args<'a>(event: &StoredEvent<'a>) -> &'a [u64] {
 /// A sample's frames take a word each, though they are kept beside the words.
 #[inline(never)]
 fn serialised_words(event: &StoredEvent) -> usize {
-    let bytes = serialise(event, usize::MAX, Size::default()).unwrap_or_default();
+    let bytes = serialise(event, usize::MAX).len();
     let frames = if let Body::Sample(sample) = event.body { sample.frames.len() } else { 0 };
     1 + bytes.div_ceil(8) + frames
 }
 
-fn serialise<F: Flavor>(
-    event: &StoredEvent,
-    first_frame: usize,
-    output: F,
-) -> postcard::Result<F::Output> {
+fn serialise(event: &StoredEvent, first_frame: usize) -> Vec<u8> {
+    const USUAL_BYTES: usize = 256;
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
     let imported = match event.annotations {
         Annotations::Recorded(_) => None,
         Annotations::Imported(imported) => Some(imported),
@@ -318,10 +315,11 @@ fn serialise<F: Flavor>(
     match event.body {
         Body::Sample(Sample { weight, state, frames }) => {
             let sample: SerialisedSample = (weight, state, imported, [first_frame, frames.len()]);
-            postcard::serialize_with_flavor(&sample, output)
+            packed::append(&sample, &mut bytes);
         }
-        body => postcard::serialize_with_flavor(&(event.track, body, imported), output),
+        body => packed::append(&(event.track, body, imported), &mut bytes),
     }
+    bytes
 }
 
 #[inline]

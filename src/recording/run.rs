@@ -21,7 +21,7 @@ use crate::{
     analysis::summary::Summary,
     collector::{SessionHandle, Target},
     event::{category_filter::METADATA, clock},
-    model::Trace,
+    model::{EventOrder, Trace},
 };
 
 const TICK: Duration = Duration::from_millis(5);
@@ -74,7 +74,8 @@ impl Run {
         parts: impl Iterator<Item = Trace>,
         wants_summary: bool,
     ) -> Report {
-        let (mut summary, mut last) = (wants_summary.then(Summary::default), Trace::default());
+        let (mut summary, mut last) =
+            (wants_summary.then(|| Summary::new(EventOrder::Any)), Trace::default());
         let mut is_empty = true;
         let path = file.destination.path.clone();
         let outcome = file.write(&mut parts.inspect(|part| {

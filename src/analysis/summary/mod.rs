@@ -11,9 +11,8 @@ pub(crate) use self::{
     rows::{MAX_NAMES, Row},
 };
 use self::{functions::Functions, spans::Spans};
-use crate::model::{Body, Trace, Track};
+use crate::model::{Body, EventOrder, Trace, Track};
 
-#[derive(Default)]
 pub(crate) struct Summary {
     spans: Spans,
     functions: Functions,
@@ -33,6 +32,11 @@ pub(crate) struct Tables {
 }
 
 impl Summary {
+    /// `order` is that of the events in all the parts together.
+    pub fn new(order: EventOrder) -> Self {
+        Self { spans: Spans::new(order), functions: Functions::default() }
+    }
+
     pub fn add(&mut self, part: &Trace) {
         for event in part.events() {
             match event.body {

@@ -56,65 +56,47 @@ impl Row {
 #[derive(Default)]
 pub(super) struct RowTable {
     pub rows: Vec<Row>,
-    /// For the row of a category, the index of its name's row. For that one, its own.
-    name_indexes: Vec<u32>,
     /// By name: the index of its row, and of each of its categories'.
     by_name: HashMap<String, (u32, HashMap<String, u32>)>,
-    /// For the row of a name, whether it has several categories.
-    is_split: Vec<bool>,
     text_bytes: usize,
 }
 
 impl RowTable {
-    /// Counts a span, and gives the row of its category and name.
+    /// Counts a span, and gives the rows that it is in.
     #[inline]
-    pub fn count(&mut self, category: &str, name: &str, is_unfinished: bool) -> u32 {
-        let known = self.by_name.get(name).and_then(|(_, categories)| categories.get(category));
-        let index = known.copied().unwrap_or_else(|| self.add(category, name));
-        for index in [index, self.name_indexes[index as usize]] {
+    pub fn count(&mut self, category: &str, name: &str, is_unfinished: bool) -> RowIndexes {
+        let known = self
+            .by_name
+            .get(name)
+            .and_then(|(name_index, categories)| Some([*name_index, *categories.get(category)?]));
+        let indexes = known.unwrap_or_else(|| self.add(category, name));
+        for index in indexes {
             let row = &mut self.rows[index as usize];
             row.count += 1;
             row.unfinished += u64::from(is_unfinished);
         }
-        index
+        indexes
     }
 
-    fn add(&mut self, category: &str, name: &str) -> u32 {
+    fn add(&mut self, category: &str, name: &str) -> RowIndexes {
         let is_full = self.rows.len() >= MAX_ROWS || self.text_bytes >= MAX_TEXT_BYTES;
         let has_no_room =
             (is_full || self.by_name.len() >= MAX_NAMES) && !self.by_name.contains_key(name);
         let name = if has_no_room { OTHER_NAMES } else { name };
         let category = if is_full || has_no_room { OTHER_CATEGORIES } else { category };
 
-        let (name_index, mut categories) = match self.by_name.remove(name) {
-            Some(known) => known,
-            None => (self.push(name, None, self.rows.len() as u32), HashMap::default()),
+        let mut push = |category: Option<&str>| {
+            self.text_bytes += name.len() + category.map_or(0, str::len);
+            self.rows.push(Row {
+                name: name.into(),
+                category: category.map(String::from),
+                ..Row::default()
+            });
+            self.rows.len() as u32 - 1
         };
-        let index = categories.get(category).copied();
-        let index = index.unwrap_or_else(|| self.push(name, Some(category), name_index));
-        categories.insert(category.into(), index);
-        self.is_split[name_index as usize] = categories.len() > 1;
-        self.by_name.insert(name.into(), (name_index, categories));
-        index
-    }
-
-    fn push(&mut self, name: &str, category: Option<&str>, name_index: u32) -> u32 {
-        self.text_bytes += name.len() + category.map_or(0, str::len);
-        self.rows.push(Row {
-            name: name.into(),
-            category: category.map(String::from),
-            ..Row::default()
-        });
-        self.name_indexes.push(name_index);
-        self.is_split.push(false);
-        self.rows.len() as u32 - 1
-    }
-
-    /// The rows to work out figures for, given what [`count`](Self::count) gave for a span.
-    #[inline]
-    pub fn rows_of(&self, category_index: u32) -> RowIndexes {
-        let name_index = self.name_indexes[category_index as usize];
-        [Some(name_index), self.is_split[name_index as usize].then_some(category_index)]
+        let (name_index, categories) =
+            self.by_name.entry(name.into()).or_insert_with(|| (push(None), HashMap::default()));
+        [*name_index, *categories.entry(category.into()).or_insert_with(|| push(Some(category)))]
     }
 
     /// The rows of names, with the largest total first.

@@ -9,7 +9,7 @@ use super::pending::Pending;
 use crate::import::{
     Intake,
     input::{Bytes, Input},
-    protobuf::{self, Field, FieldReader},
+    protobuf::{self, Field, FieldReader, PeekedField},
 };
 
 /// A request has resources, a resource has scopes, and a scope has spans. In the last two, the
@@ -35,7 +35,7 @@ fn is_request(head: &[u8]) -> bool {
         Some(&[(REQUEST_RESOURCES, Some(resource))]) => resource,
         _ => return false,
     };
-    let is_plausible = |field: &(u32, Option<&[u8]>)| match *field {
+    let is_plausible = |field: &PeekedField| match *field {
         (DESCRIPTION | LIST, Some(message)) => {
             let first_field = protobuf::peek_fields(message, 1);
             matches!(first_field.as_deref(), Some([] | [(DESCRIPTION | LIST, Some(_))]))

@@ -116,7 +116,7 @@ fn outline(trace: &Trace) -> String {
 }
 
 pub(super) fn rows(trace: &Trace) -> Vec<Row> {
-    let mut summary = Summary::default();
+    let mut summary = Summary::new(model::EventOrder::Any);
     summary.add(trace);
     summary.into_tables().spans
 }

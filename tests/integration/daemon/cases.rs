@@ -80,8 +80,9 @@ fn as_json_through_every_format(case: &str) -> impl Iterator<Item = Trace> {
 
 #[test]
 fn self_times_and_totals_are_right() {
-    // The name, and its total and self time in microseconds.
-    let cases: [(&str, &[(&str, u64, u64)]); 10] = [
+    /// A name, and its total and self time in microseconds.
+    type Expected = (&'static str, u64, u64);
+    let cases: [(&str, &[Expected]); 10] = [
         ("overlap-children.json", &[("step", 910, 210), ("prefetch", 100, 100)]),
         ("child-ends-late.json", &[("frame", 1000, 100), ("draw", 901, 201), ("fill", 700, 700)]),
         ("thread-zero.json", &[("job", 950, 250), ("wait", 100, 100)]),
