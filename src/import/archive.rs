@@ -115,6 +115,7 @@ impl Archive {
             facts.has_page_marker && facts.manifests.iter().all(|manifest| manifest.browser_only);
         for manifest in mem::take(&mut facts.manifests) {
             self.trace.is_finished &= manifest.finished != Some(false);
+            facts.promised_span_count = facts.promised_span_count.saturating_add(manifest.spans);
             self.trace.losses.extend(manifest.losses.into_iter().map(Loss::from));
             manifest.notices.into_iter().for_each(|notice| self.notice(notice));
             if self.trace.command.is_empty() {
@@ -158,8 +159,16 @@ impl Archive {
         let at_ns = facts.time_ns.as_ref().map_or(0, |time| time.end.max(0).cast_unsigned());
         let loss = |cause, count| Loss { pid: 0, cause, category: String::new(), count, at_ns };
         self.trace.losses.append(&mut facts.remarked_losses);
+        // Damage can leave a file that is still well formed.
+        let missing = facts.promised_span_count.saturating_sub(facts.span_count + tally.rejected);
+        if missing > 0 {
+            self.notice(format!(
+                "{name} was written with {} spans, and has {}",
+                facts.promised_span_count, facts.span_count
+            ));
+        }
         for (cause, count) in [
-            (LossCause::Unreadable, tally.rejected + strays),
+            (LossCause::Unreadable, missing.saturating_add(tally.rejected + strays)),
             (LossCause::Upstream, facts.upstream_losses),
         ] {
             self.trace.losses.extend((count > 0).then(|| loss(cause, count)));
@@ -177,6 +186,12 @@ impl Archive {
         {
             self.notice(format!(
                 "{name} has events that cannot be read, the first at byte {offset}"
+            ));
+        }
+        if facts.repeated_spans > 0 {
+            self.notice(format!(
+                "Spans that {name} has twice, and that count once: {}",
+                facts.repeated_spans
             ));
         }
         if let Some(period_ns) = facts.sample_period_ns() {

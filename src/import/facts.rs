@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::names::ThreadIndex;
 use crate::{
+    bounded::Recent,
     model::{Clock, Fields, Loss, LossCause, Value},
     schema::manifest::Manifest,
 };
@@ -30,8 +31,13 @@ pub(super) struct Facts {
     pub notices: Vec<String>,
     /// It has an event that marks a web page's trace.
     pub has_page_marker: bool,
+    pub span_count: u64,
+    /// How many spans its manifests say that it has.
+    pub promised_span_count: u64,
     /// Version 0.1.0 recorded it.
     pub is_released: bool,
+    pub repeated_spans: u64,
+    recent_spans: Recent<()>,
     last_sample_ns: HashMap<ThreadIndex, i64>,
     sample_gaps_ns: Vec<u64>,
 }
@@ -51,6 +57,14 @@ impl Facts {
         let time = self.time_ns.get_or_insert(start_ns..end_ns);
         *time = time.start.min(start_ns)..time.end.max(end_ns);
         self.has_fractional_times |= start_ns % 1000 != 0 || end_ns % 1000 != 0;
+    }
+
+    /// Returns whether a span with this key has been seen lately, and counts it if so.
+    pub fn is_repeated(&mut self, key: u64) -> bool {
+        let is_repeated = self.recent_spans.get(key).is_some();
+        self.repeated_spans += u64::from(is_repeated);
+        self.recent_spans.insert(key, ());
+        is_repeated
     }
 
     pub fn note_unweighted_sample(&mut self, thread: ThreadIndex, ns: i64) {

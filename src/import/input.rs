@@ -19,7 +19,7 @@ pub(crate) struct Input<'a> {
 }
 
 pub(crate) fn decompress<'a>(compressed: impl Read + 'a) -> Result<Input<'a>, String> {
-    let unreadable = |error: io::Error| format!("it cannot be read: {error}");
+    let unreadable = |error: io::Error| error.to_string();
     let mut bytes: Bytes = Box::new(compressed);
     for _ in 0..MAX_LAYERS {
         let mut head = Vec::new();

@@ -100,8 +100,13 @@ impl Intake {
     }
 
     /// The ids in the marks of a lone file stay as they are.
-    fn marked_id(&self, id: u64) -> u64 {
-        if self.scope == 0 { id } else { self.scoped(id) }
+    fn marked_span(&self, id: u64) -> SpanId {
+        let id = SpanId::from_bits(id);
+        if self.scope == 0 { id } else { id.within(self.scope) }
+    }
+
+    fn marked_work(&self, id: u64) -> WorkId {
+        WorkId::from_bits(if self.scope == 0 { id } else { self.scoped(id) })
     }
 
     pub(super) fn name_thread(
@@ -198,6 +203,7 @@ impl Intake {
         }
 
         let phase = event.phase;
+        self.facts.span_count += u64::from(matches!(body, Body::Span(_)) && phase != Phase::End);
         let name = event.name;
         let item = self.item(event, Content::Event(body));
         if let Phase::Whole(_) = phase {
@@ -289,7 +295,7 @@ impl Intake {
         event: &mut RawEvent,
         body: &mut Body,
     ) -> Result<(), Rejection> {
-        let span_id = |id| SpanId::from_bits(self.marked_id(id));
+        let span_id = |id| self.marked_span(id);
         match body {
             Body::Span(span) => {
                 span.id = marks.id.map(span_id);
@@ -302,7 +308,7 @@ impl Intake {
         event.track = match (marks.track, body) {
             (Some(TrackMark::Thread), _) => Track::Thread,
             (Some(TrackMark::Async), _) => {
-                Track::Async(marks.work.map(|work| WorkId::from_bits(self.marked_id(work))))
+                Track::Async(marks.work.map(|work| self.marked_work(work)))
             }
             (Some(TrackMark::Process), Body::Instant { .. }) => Track::Process,
             (Some(TrackMark::Global), Body::Instant { .. }) => Track::Global,
@@ -332,7 +338,7 @@ impl Intake {
         let (Some(point), Some(span), Some(ns)) = (point, marks.parent, event.ns) else {
             return Ok(());
         };
-        let binding = Binding::Span(SpanId::from_bits(self.marked_id(span)));
+        let binding = Binding::Span(self.marked_span(span));
         let body = Body::FlowPoint(FlowPoint { binding, ..point });
         let point = RawEvent::new(event.thread, event.category, event.name, ns, Phase::Whole(body));
         self.item(point, Content::Event(body)).add_to_sorter(&mut self.wholes);

@@ -52,7 +52,7 @@ impl LossCause {
                 "A thread's ring held garbage. At least this many events are lost."
             }
             Self::Unreadable => {
-                "Some events could not be read. Whoever sent or converted them was told why."
+                "Some events could not be read. A notice, or the reply to their sender, says why."
             }
             Self::CutShort => "A file ended early, because it was cut or its writer was stopped.",
             Self::KernelRingFull => {

@@ -15,6 +15,7 @@ pub(crate) struct SpanId(NonZeroU64);
 
 impl SpanId {
     pub(super) const BITS: u32 = 53;
+    const GLOBAL_BIT: u64 = 1 << (Self::BITS - 1);
 
     /// An id that this process has not given out before.
     pub fn next() -> Self {
@@ -26,6 +27,21 @@ impl SpanId {
     #[inline]
     pub fn from_bits(bits: u64) -> Self {
         Self(NonZeroU64::new(bits % (1 << Self::BITS)).unwrap_or(NonZeroU64::MIN))
+    }
+
+    /// For a span that has the same id in every trace that it is in, as OpenTelemetry's do.
+    pub fn global(hash: u64) -> Self {
+        Self::from_bits(hash | Self::GLOBAL_BIT)
+    }
+
+    /// An id for this span in a trace that is made of several, of which it came from `source`.
+    pub fn within(self, source: u64) -> Self {
+        let is_global = self.get() & Self::GLOBAL_BIT != 0;
+        if is_global {
+            self
+        } else {
+            Self::from_bits(super::hash((source, self)) & !Self::GLOBAL_BIT)
+        }
     }
 
     #[inline]

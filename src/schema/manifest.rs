@@ -20,6 +20,8 @@ pub(crate) struct Manifest {
     /// Version 0.1.0 did not write it.
     pub finished: Option<bool>,
     pub events: u64,
+    /// How many of the events are spans.
+    pub spans: u64,
     pub lost_events: u64,
     pub losses: Vec<LossEntry>,
     pub notices: Vec<String>,
@@ -56,7 +58,7 @@ pub(crate) struct ClockEntry {
 }
 
 impl Manifest {
-    pub fn of(trace: &Trace) -> Self {
+    pub fn of(trace: &Trace, spans: u64) -> Self {
         let since_1970 = trace.clock.unix_ns(trace.started_ns).map(Duration::from_nanos);
         let date = since_1970.map(|time| UNIX_EPOCH + time);
         let Clock { domain, unix_offset_ns, boot_offset_ns } = trace.clock.clone();
@@ -64,6 +66,7 @@ impl Manifest {
             version: Some(env!("CARGO_PKG_VERSION").into()),
             finished: Some(trace.is_finished),
             events: trace.event_count,
+            spans,
             lost_events: Loss::total_events(&trace.losses),
             losses: trace.losses.iter().cloned().map(LossEntry::from).collect(),
             notices: trace.notices.clone(),

@@ -55,6 +55,11 @@ test("Chromium's protobuf has the spans that Perfetto finds in it", async t => {
   assert.deepEqual([String(spans.find(row => row.name === 'EvaluateScript').maxNs)], longest);
   assert.equal(functions[0].name, 'hotFunction');
   await query(t, fs.readFileSync(json), {});
+
+  // Each renderer numbers its profiles alike, so samples must stay in the process that ran them.
+  const {traceEvents} = JSON.parse(fs.readFileSync(json));
+  const sampled = traceEvents.find(event => event.name === 'ProfileChunk' && JSON.stringify(event).includes('hotFunction'));
+  assert.ok(traceEvents.some(event => event.name === 'EvaluateScript' && event.pid === sampled.pid));
 });
 
 test('node --cpu-prof names its hot function, in every format', async t => {

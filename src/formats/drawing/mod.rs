@@ -56,15 +56,21 @@ pub(super) trait Canvas {
     fn flush(&mut self) -> io::Result<()>;
 }
 
-/// Walks each part once, copying none of it. Returns the last, without its events, and with
-/// notices of anything that had to be left out.
-pub(super) fn draw<C: Canvas>(parts: Parts, canvas: &mut C) -> io::Result<Trace> {
+pub(super) struct Drawn {
+    /// The last part, without its events, and with notices of anything that had to be left out.
+    pub trace: Trace,
+    pub span_count: u64,
+}
+
+/// Walks each part once, copying none of it.
+pub(super) fn draw<C: Canvas>(parts: Parts, canvas: &mut C) -> io::Result<Drawn> {
     let mut drawing = Drawing {
         canvas,
         labels: Labels::default(),
         layout: Layout::default(),
         arrows: Arrows::default(),
         omissions: Omissions::default(),
+        span_count: 0,
     };
     let mut last = None;
     for part in parts {
@@ -84,6 +90,7 @@ struct Drawing<'a, C> {
     layout: Layout,
     arrows: Arrows,
     omissions: Omissions,
+    span_count: u64,
 }
 
 impl<C: Canvas> Drawing<'_, C> {
@@ -94,6 +101,7 @@ impl<C: Canvas> Drawing<'_, C> {
 
     #[inline(always)]
     fn event(&mut self, event: &Event) -> io::Result<()> {
+        self.span_count += u64::from(event.span().is_some());
         if let ProducerKind::Imported(order) = event.producer.kind {
             self.imported_event(event, order)?;
         } else {
@@ -156,7 +164,7 @@ impl<C: Canvas> Drawing<'_, C> {
         Ok(Place { pid, tid, own_tid, lane })
     }
 
-    fn finish(mut self, mut trace: Trace) -> io::Result<Trace> {
+    fn finish(mut self, mut trace: Trace) -> io::Result<Drawn> {
         let is_from_files = trace.server_pid.is_none();
         let loose_points = self.arrows.loose_points();
         if is_from_files && loose_points > 0 {
@@ -167,6 +175,6 @@ impl<C: Canvas> Drawing<'_, C> {
         let pid = trace.server_pid.or(self.labels.first_pid()).unwrap_or_default();
         self.part(&remarks::as_trace(&trace, pid, C::STYLE))?;
         self.canvas.flush()?;
-        Ok(trace)
+        Ok(Drawn { trace, span_count: self.span_count })
     }
 }

@@ -15,7 +15,7 @@ use self::{
 };
 use super::{
     Output,
-    drawing::{self, Arrow, Canvas, Place, Style, ThreadIds},
+    drawing::{self, Arrow, Canvas, Drawn, Place, Style, ThreadIds},
 };
 use crate::{
     event::{category_filter::METADATA, memory_dump::MemoryDump},
@@ -39,8 +39,8 @@ pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
     };
     writer.records.blob(blob_name::MANIFEST, manifest::UNFINISHED.as_bytes());
     writer.flush()?;
-    let trace = drawing::draw(parts, &mut writer)?;
-    writer.records.blob(blob_name::MANIFEST, &Manifest::of(&trace).to_json());
+    let Drawn { trace, span_count } = drawing::draw(parts, &mut writer)?;
+    writer.records.blob(blob_name::MANIFEST, &Manifest::of(&trace, span_count).to_json());
     writer.flush()?;
     Ok(trace)
 }

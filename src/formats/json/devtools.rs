@@ -14,7 +14,7 @@ use super::{
     profiles::Profiles,
 };
 use crate::{
-    formats::drawing::{self, Arrow, ArrowEnd, Canvas, Place, Style, ThreadIds},
+    formats::drawing::{self, Arrow, ArrowEnd, Canvas, Drawn, Place, Style, ThreadIds},
     model::{Body, Event, Label, Parts, Trace},
     schema::{
         json::{PAGE_MARKERS, ZERO_WIDTH_SPACE},
@@ -27,16 +27,16 @@ use crate::{
 static RESERVED_NAMES: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("reserved_names.txt").lines().collect());
 
-pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Trace> {
+pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Drawn> {
     let mut writer =
         DevTools { out, bars: Bars::default(), profiles: Profiles::default(), markers: Vec::new() };
-    let trace = drawing::draw(parts, &mut writer)?;
+    let drawn = drawing::draw(parts, &mut writer)?;
     if writer.out.is_browser_only() {
         writer.markers.iter().try_for_each(|json| writer.out.original(json))?;
     }
     writer.profiles.finish(writer.out)?;
-    writer.bars.finish(trace.ended_ns, writer.out)?;
-    out.flush().map(|()| trace)
+    writer.bars.finish(drawn.trace.ended_ns, writer.out)?;
+    out.flush().map(|()| drawn)
 }
 
 struct DevTools<'a, 'b> {

@@ -10,7 +10,7 @@ mod standard;
 use std::io;
 
 use self::event_writer::EventWriter;
-use super::Output;
+use super::{Output, drawing::Drawn};
 use crate::{
     model::{Parts, Trace},
     schema::{
@@ -34,10 +34,10 @@ pub(crate) fn write_batches(
     flavor: Flavor,
     mut deliver: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> io::Result<Trace> {
-    write_events(parts, flavor, &mut EventWriter::new(&mut deliver))
+    write_events(parts, flavor, &mut EventWriter::new(&mut deliver)).map(|drawn| drawn.trace)
 }
 
-fn write_events(parts: Parts, flavor: Flavor, out: &mut EventWriter) -> io::Result<Trace> {
+fn write_events(parts: Parts, flavor: Flavor, out: &mut EventWriter) -> io::Result<Drawn> {
     match flavor {
         Flavor::Standard => standard::write(parts, out),
         Flavor::DevTools => devtools::write(parts, out),
@@ -59,8 +59,9 @@ pub(crate) fn write_document(
         out.append(&bytes, unfinished_ending.as_bytes())
     };
     let mut events = EventWriter::new(&mut deliver);
-    let mut trace = write_events(parts, flavor, &mut events)?;
-    let ending = ending(&trace, events.origin_ns(), events.is_browser_only());
+    let drawn = write_events(parts, flavor, &mut events)?;
+    let ending = ending(&drawn, events.origin_ns(), events.is_browser_only());
+    let mut trace = drawn.trace;
     if events.origin_ns() > 0 {
         let seconds = events.origin_ns() / 1_000_000_000;
         trace.notices.push(format!("Times are {seconds} s earlier, so that a float can hold them"));
@@ -70,14 +71,14 @@ pub(crate) fn write_document(
 }
 
 /// All that follows the last event, for a trace whose times were written less `origin_ns`.
-fn ending(trace: &Trace, origin_ns: u64, browser_only: bool) -> Vec<u8> {
-    let mut trace = trace.clone();
+fn ending(drawn: &Drawn, origin_ns: u64, browser_only: bool) -> Vec<u8> {
+    let mut trace = drawn.trace.clone();
     trace.clock = trace.clock.shifted(-(origin_ns as i64));
     let losses = trace.losses.iter_mut().map(|loss| &mut loss.at_ns);
     for ns in losses.chain([&mut trace.started_ns, &mut trace.ended_ns]) {
         *ns = ns.saturating_sub(origin_ns);
     }
-    let manifest = Manifest { browser_only, ..Manifest::of(&trace) };
+    let manifest = Manifest { browser_only, ..Manifest::of(&trace, drawn.span_count) };
     let mut metadata = serde_json::json!({ JSON_KEY: manifest });
     if let Some(domain) = &trace.clock.domain {
         metadata["clock-domain"] = domain.as_str().into();

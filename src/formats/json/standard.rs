@@ -10,16 +10,18 @@ use super::{
     profiles::Profiles,
 };
 use crate::{
-    formats::drawing::{self, Arrow, ArrowEnd, ArrowOrigin, Canvas, Place, Style, ThreadIds},
+    formats::drawing::{
+        self, Arrow, ArrowEnd, ArrowOrigin, Canvas, Drawn, Place, Style, ThreadIds,
+    },
     model::{Body, Event, Label, Parts, Trace},
     schema::marks::ThreadRole,
 };
 
-pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Trace> {
+pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Drawn> {
     let mut writer = Standard { out, counters: HashMap::default(), profiles: Profiles::default() };
-    let trace = drawing::draw(parts, &mut writer)?;
+    let drawn = drawing::draw(parts, &mut writer)?;
     writer.profiles.finish(writer.out)?;
-    out.flush().map(|()| trace)
+    out.flush().map(|()| drawn)
 }
 
 struct Standard<'a, 'b> {
@@ -115,7 +117,9 @@ impl Canvas for Standard<'_, '_> {
             }
             (Some(from_lane), Some(to_lane)) if origin != ArrowOrigin::Recorded => {
                 for (end, lane, way) in [(from, from_lane, "out"), (to, to_lane, "in")] {
-                    let members = &format!(r#""bind_id":"{id:#x}","flow_{way}":true"#);
+                    // Perfetto numbers the flows of `s` and `f` from zero, in the same table.
+                    let bind_id = 1 << 48 | id;
+                    let members = &format!(r#""bind_id":"{bind_id:#x}","flow_{way}":true"#);
                     let marks = arrow.marks_of(end);
                     let category = &end.site.category;
                     let head = Head { category, members, marks: marks.as_ref(), ..at(end) };

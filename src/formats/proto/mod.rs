@@ -14,7 +14,7 @@ use std::{collections::BTreeMap, io};
 use self::{interning::Interner, packets::Packets, samples::Samples, tracks::Tracks, wire::Wire};
 use super::{
     Output,
-    drawing::{self, Arrow, ArrowOrigin, Canvas, Place, Style, ThreadIds},
+    drawing::{self, Arrow, ArrowOrigin, Canvas, Drawn, Place, Style, ThreadIds},
 };
 use crate::{
     event::catalog::Category,
@@ -45,8 +45,8 @@ pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
         samples: Samples::default(),
     };
     writer.manifest(manifest::UNFINISHED.as_bytes())?;
-    let trace = drawing::draw(parts, &mut writer)?;
-    writer.manifest(&Manifest::of(&trace).to_json())?;
+    let Drawn { trace, span_count } = drawing::draw(parts, &mut writer)?;
+    writer.manifest(&Manifest::of(&trace, span_count).to_json())?;
     Ok(trace)
 }
 

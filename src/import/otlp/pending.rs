@@ -3,7 +3,7 @@
 //! Writers put those two first, but nothing says that they must.
 
 use super::messages::{Resource, Scope, Span};
-use crate::import::Intake;
+use crate::{import::Intake, model};
 
 /// Beyond this the spans go on with whatever is known by then.
 const MAX_PENDING_BYTES: u64 = 4 << 20;
@@ -43,6 +43,14 @@ impl Pending {
         }
         let thread = self.resource.thread(intake);
         for (offset, scope, span) in self.spans.drain(..) {
+            // An exporter that retries may send a span twice.
+            if intake.facts.is_repeated(model::hash((
+                span.id(),
+                span.start_time_unix_nano,
+                span.end_time_unix_nano,
+            ))) {
+                continue;
+            }
             let scope = self.scopes.get(scope).map_or("", |scope| &scope.name);
             if str::from_utf8(&span.name).is_err() {
                 intake.tally.warn_of_bad_text(offset);

@@ -41,7 +41,7 @@ impl Resource {
 
 /// Ids are not scoped to their input, so that spans find their parents in other services and files.
 fn span_id(trace_id: &[u8], span_id: &[u8]) -> SpanId {
-    SpanId::from_bits(model::hash((trace_id, span_id)))
+    SpanId::global(model::hash((trace_id, span_id)))
 }
 
 fn is_id(bytes: &[u8], len: usize) -> bool {

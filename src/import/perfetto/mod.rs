@@ -117,6 +117,12 @@ struct Sequence {
     counters: HashMap<u64, i64>,
 }
 
+impl Sequence {
+    fn default_track(&self) -> Option<u64> {
+        self.defaults.track_event_defaults.as_ref()?.track_uuid
+    }
+}
+
 impl Reader<'_> {
     fn packets(&mut self, bytes: impl Read, is_nested: bool) {
         let mut fields = FieldReader::new(bytes);

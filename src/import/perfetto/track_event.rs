@@ -47,18 +47,13 @@ impl Reader<'_> {
         let ns = self.time(event, sequence).or(packet_ns);
         let thread_time = self.thread_time(event, sequence);
         let ns = ns.ok_or("it has no time")?;
-        let default_uuid = sequence
-            .defaults
-            .track_event_defaults
-            .as_ref()
-            .and_then(|defaults| defaults.track_uuid);
-        let uuid = event.track_uuid.or(default_uuid).unwrap_or(0);
+        let uuid = event.track_uuid.or(sequence.default_track()).unwrap_or(0);
         if event.r#type() == Type::Counter {
             return self.counter(event, uuid, ns, sequence);
         }
 
         let legacy = event.legacy_event.as_deref();
-        let placement = self.placement(uuid, legacy, sequence)?;
+        let placement = self.placement(uuid, event, sequence)?;
         let (category, name) = names(event, sequence)?;
         self.fields.clear();
         for annotation in &event.debug_annotations {
@@ -178,7 +173,7 @@ impl Reader<'_> {
     fn placement(
         &mut self,
         uuid: u64,
-        legacy: Option<&LegacyEvent>,
+        event: &TrackEvent,
         sequence: &Sequence,
     ) -> Result<Placement, Rejection> {
         let on_thread =
@@ -186,18 +181,26 @@ impl Reader<'_> {
         let own_track = Track::Async(Some(WorkId::from_bits(self.intake.scoped(uuid))));
         let on_own_track =
             |thread, instant_track| Placement { thread, span_track: own_track, instant_track };
-        let placement = match (self.tracks.get(uuid), sequence.thread) {
+        let default_track = sequence.default_track().and_then(|uuid| self.tracks.get(uuid));
+        let writing_thread = default_track.map(|track| track.thread).or(sequence.thread);
+        let placement = match (self.tracks.get(uuid).filter(|_| uuid != 0), writing_thread) {
             (Some(track), _) => match track.kind {
                 TrackKind::Thread => on_thread(track.thread),
                 TrackKind::Process => on_own_track(track.thread, Track::Process),
                 TrackKind::Async | TrackKind::Counter(_) => on_own_track(track.thread, own_track),
             },
-            (None, Some(thread)) if uuid == 0 => on_thread(thread),
-            (None, _) => {
-                let instant_track = if uuid == 0 { Track::Global } else { own_track };
-                on_own_track(tracks::global_thread(self.intake)?, instant_track)
+            // Track 0 is the global one only for an event that has a type and asks for it.
+            (None, Some(thread))
+                if uuid == 0 && (event.track_uuid.is_none() || event.r#type.is_none()) =>
+            {
+                on_thread(thread)
+            }
+            (None, thread) => {
+                let thread = thread.map_or_else(|| tracks::global_thread(self.intake), Ok)?;
+                on_own_track(thread, if uuid == 0 { Track::Global } else { own_track })
             }
         };
+        let legacy = event.legacy_event.as_deref();
         let names = &mut self.intake.names;
         Ok(match legacy.map(|legacy| (legacy.pid_override, legacy.tid_override)) {
             Some((Some(pid), tid)) => {

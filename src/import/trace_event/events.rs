@@ -230,7 +230,8 @@ fn duration_ns(
     match members.dur.map(|dur| (dur, dur.nanoseconds())) {
         Some((_, Some(ns @ 0..))) => Ok(Some(ns.cast_unsigned())),
         None | Some((_, Some(UNKNOWN_DURATION_NS))) => {
-            tally.warn(offset, "a span has no \"dur\", so it is taken to be unfinished");
+            tally
+                .warn(offset, "a span's \"dur\" is missing or -1, so it is taken to be unfinished");
             Ok(None)
         }
         Some((dur, _)) => Err(format!("its \"dur\", {:.30}, is not a duration", dur.0).into()),

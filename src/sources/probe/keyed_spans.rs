@@ -11,7 +11,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{lanes::Lanes, late_args};
 use crate::{
@@ -82,8 +82,8 @@ impl KeyedSpan {
         }
     }
 
-    fn push_entry(&self, mut slice: Slice, thread: &Arc<Thread>, sink: &mut Sink) {
-        if self.shows_life() {
+    fn push_entry(&self, mut slice: Slice, is_poll: bool, thread: &Arc<Thread>, sink: &mut Sink) {
+        if is_poll {
             slice.span.is_poll = true;
             slice.span.parent = Some(self.id);
         } else {
@@ -95,7 +95,7 @@ impl KeyedSpan {
 
     fn release_held(&mut self, sink: &mut Sink) {
         if let Some((slice, thread)) = self.held.take() {
-            self.push_entry(slice, &thread, sink);
+            self.push_entry(slice, self.shows_life(), &thread, sink);
             sink.let_go(std::mem::take(&mut self.flows).len());
         }
     }
@@ -234,24 +234,33 @@ impl KeyedSpans {
 
     pub fn report_open_entry(&self, key: u64, slice: Slice, thread: &Arc<Thread>, sink: &mut Sink) {
         if let Some(span) = self.spans.get(&key) {
-            span.push_entry(slice, thread, sink);
+            span.push_entry(slice, span.shows_life(), thread, sink);
         }
     }
 
+    /// A span that was left after its one entry and is still open is a future at its first wait,
+    /// unless an open child is all that keeps it so. Nothing tells which, so that one is reported
+    /// as its slice, marked unfinished.
     pub fn report_open(&mut self, now_ns: u64, sink: &mut Sink) {
-        let mut keys: Vec<_> = self.spans.iter().map(|(&key, span)| (span.start_ns, key)).collect();
+        let parent_keys: HashSet<u64> = self.spans.values().map(|span| span.parent_key).collect();
+        let is_waiting = |key, span: &KeyedSpan| span.held.is_some() && !parent_keys.contains(&key);
+        let mut keys =
+            Vec::from_iter(self.spans.iter().map(|(&key, span)| {
+                (span.start_ns, key, span.shows_life() || is_waiting(key, span))
+            }));
         keys.sort_unstable();
-        for &(_, key) in &keys {
-            if self.spans[&key].shows_life() {
+        for &(_, key, shows_life) in &keys {
+            if shows_life {
                 self.place(key);
             }
         }
-        for (_, key) in keys {
+        for (_, key, shows_life) in keys {
             let span = &self.spans[&key];
-            if let Some((slice, thread)) = &span.held {
-                span.push_entry(*slice, thread, sink);
+            if let Some((mut slice, ref thread)) = span.held {
+                slice.span.is_unfinished |= !shows_life;
+                span.push_entry(slice, shows_life, thread, sink);
             }
-            if let Some(place) = self.lanes.peek(key, now_ns).filter(|_| span.shows_life()) {
+            if let Some(place) = self.lanes.peek(key, now_ns).filter(|_| shows_life) {
                 let life = span.life(place, true);
                 if span.entries == 0 {
                     span.push_with_flows(life, span.epoch, sink);

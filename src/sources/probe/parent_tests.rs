@@ -101,3 +101,17 @@ fn a_slice_names_its_parent_only_where_nesting_does_not() {
     let row = rows(&trace).swap_remove(0);
     assert_eq!(row.self_ns, parent.duration_ns - inside.duration_ns - elsewhere.duration_ns);
 }
+
+#[test]
+fn a_future_that_hangs_at_its_first_wait_is_unfinished() {
+    let rig = Rig::new(1, 256);
+    let (session, mut thread) = (rig.record(), rig.thread(1));
+    for (name, key, parent) in [("spawner", 1, 0), ("hung", 2, 1)] {
+        thread.event(Kind::Create, A, [key, parent], &named(name));
+        enter(&mut thread, key, |_| {});
+    }
+    let trace = session.snapshot();
+    let [spawner, hung] = ["spawner", "hung"].map(|name| span_named(&trace, name));
+    assert!(hung.is_unfinished && hung.lane.is_some() && hung.parent == spawner.id);
+    assert!(spawner.is_unfinished && spawner.lane.is_none());
+}

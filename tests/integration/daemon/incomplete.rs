@@ -44,6 +44,19 @@ fn a_cut_file_gives_what_it_has_and_every_conversion_says_where_it_broke() {
 }
 
 #[test]
+fn a_file_that_has_lost_a_span_is_incomplete_though_it_is_well_formed() {
+    let world = World::new();
+    let file = convert(&world, &[&fixture("awkward/clean.json")], OUTPUTS[0]);
+    let text = fs::read_to_string(&file).unwrap();
+    fs::write(
+        &file,
+        Vec::from_iter(text.lines().filter(|line| !line.contains("parse"))).join("\n"),
+    )
+    .unwrap();
+    assert_incomplete(&file, "load");
+}
+
+#[test]
 fn the_partial_file_of_a_killed_recording_is_incomplete() {
     let world = World::new();
     let mut program = world.producer("app");

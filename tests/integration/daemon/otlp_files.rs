@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{
-    cases::{fixture, row, summary},
+    cases::{OUTPUTS, convert, fixture, row, summary},
     processes::World,
     recordings::{request, stop},
 };
@@ -93,6 +93,28 @@ fn requests_may_be_lines_an_array_or_indented() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn a_child_finds_its_parent_in_another_file_even_after_a_conversion() {
+    let world = World::new();
+    let requests = as_services(case("otlp-child-outlives.json"));
+    let [parent, child] = ["parent", "child"].map(|name| world.path(name));
+    fs::write(&parent, requests[0].to_string()).unwrap();
+    fs::write(&child, requests[1].to_string()).unwrap();
+    for output in OUTPUTS {
+        let converted = convert(&world, &[&child], output);
+        let both = convert(&world, &[&parent, &converted], &["-o", "both.fxt"]);
+        assert_eq!(row(&summary(&world, &both, &[])["spans"], "request")["selfNs"], 10_000_000);
+    }
+}
+
+#[test]
+fn a_request_that_was_sent_twice_counts_once() {
+    let world = World::new();
+    fs::write(world.path("in"), format!("{0}\n{0}", case("otlp-parallel-children.json"))).unwrap();
+    let once = summary(&world, &fixture("cases/otlp-parallel-children.json"), &[]);
+    assert_eq!(summary(&world, &world.path("in"), &[]), once);
 }
 
 #[test]
