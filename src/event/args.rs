@@ -158,6 +158,7 @@ fn encode_bytes(bytes: &[u8], put: &mut impl FnMut(u64)) {
 pub(crate) struct Args<'a>(pub &'a [u64]);
 
 impl<'a> Args<'a> {
+    #[inline(always)]
     fn word(&mut self) -> Option<u64> {
         self.0.split_off_first().copied()
     }
@@ -172,9 +173,16 @@ impl<'a> Args<'a> {
 impl<'a> Iterator for Args<'a> {
     type Item = Arg<'a>;
 
-    #[inline]
+    /// Most events have no arguments, and are spared the call.
+    #[inline(always)]
     fn next(&mut self) -> Option<Arg<'a>> {
         let header = self.word()?;
+        self.decode(header)
+    }
+}
+
+impl<'a> Args<'a> {
+    fn decode(&mut self, header: u64) -> Option<Arg<'a>> {
         let (key, len) = (header >> 8 & 0xff_ffff, header >> 32);
         let key = match header & KEY_INLINE {
             0 => Key::Index(key as u16),

@@ -37,10 +37,11 @@ impl Flavor for Appender<'_> {
         Ok(())
     }
 
-    /// Most are numbers of one byte.
+    /// Most are empty, or are numbers of one byte.
     #[inline(always)]
     fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
         match bytes {
+            [] => {}
             &[byte] => self.0.push(byte),
             _ => self.0.extend_from_slice(bytes),
         }

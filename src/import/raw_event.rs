@@ -20,7 +20,7 @@ pub(crate) struct RawEvent<'a> {
     pub annotations: ImportedAnnotations<'a>,
     /// The flows that start, pass or end at this span or instant.
     pub flows: Vec<FlowPoint>,
-    pub marks: Option<Marks>,
+    pub marks: Option<Box<Marks>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

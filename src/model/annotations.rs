@@ -44,7 +44,7 @@ impl<'a> Annotations<'a> {
     pub const NONE: Self = Self::Recorded(&[]);
 
     /// The name that this one event has in place of its site's.
-    #[inline]
+    #[inline(always)]
     pub fn name(&self) -> Option<&'a str> {
         match self {
             Self::Recorded(words) => match Args(words).next()? {
@@ -53,6 +53,11 @@ impl<'a> Annotations<'a> {
             },
             Self::Imported(imported) => imported.name,
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn may_have_fields(&self) -> bool {
+        !matches!(self, Self::Recorded([]))
     }
 
     #[inline]

@@ -81,6 +81,12 @@ impl<'a> Event<'a> {
         self.start_ns.saturating_add(self.body.duration_ns())
     }
 
+    /// If this is false, [`fields`](Self::fields) is empty. Asking is much the quicker.
+    #[inline(always)]
+    pub fn may_have_fields(&self) -> bool {
+        self.annotations.may_have_fields() || self.span().is_some_and(|span| span.is_unfinished)
+    }
+
     /// Its arguments, and for a span that never ended a last one that says so.
     #[inline]
     pub fn fields(&self) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {

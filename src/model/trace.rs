@@ -103,16 +103,38 @@ pub(crate) struct ProducerEvents {
 pub(crate) struct Bookmark(HashMap<ProducerId, usize>);
 
 impl Trace {
-    /// Goes through the producers in turn. An attached browser comes last, since how its events
-    /// are written depends on whether there are any others.
-    pub fn events(&self) -> impl Iterator<Item = Event<'_>> {
+    /// An attached browser comes last, since how its events are written depends on whether there
+    /// are any others.
+    fn chunks(&self) -> impl Iterator<Item = (&ProducerEvents, &Chunk)> {
         let mut producers = Vec::from_iter(&self.producers);
         producers.sort_by_key(|events| events.kind == ProducerKind::Imported(EventOrder::ByStart));
-        producers.into_iter().flat_map(move |producer| {
-            let stored = producer.chunks.iter().flat_map(|chunk| chunk.events());
-            let recent = stored.filter(move |event| event.end_ns() >= self.from_ns);
+        producers
+            .into_iter()
+            .flat_map(|producer| producer.chunks.iter().map(move |chunk| (producer, &**chunk)))
+    }
+
+    /// Goes through the producers in turn.
+    pub fn events(&self) -> impl Iterator<Item = Event<'_>> {
+        self.chunks().flat_map(move |(producer, chunk)| {
+            let recent = chunk.events().filter(move |event| event.end_ns() >= self.from_ns);
             recent.map(move |event| Event::new(producer, event, self.redaction))
         })
+    }
+
+    /// Like [`events`](Self::events), without the copies that its adapters make of each event.
+    #[inline(always)]
+    pub fn try_for_each_event<E>(
+        &self,
+        mut visit: impl FnMut(&Event) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for (producer, chunk) in self.chunks() {
+            for event in chunk.events() {
+                if event.end_ns() >= self.from_ns {
+                    visit(&Event::new(producer, event, self.redaction))?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Whether it holds all that it was meant to. Only such a trace can pass a budget.

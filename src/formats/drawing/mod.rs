@@ -96,7 +96,10 @@ struct Drawing<'a, C> {
 impl<C: Canvas> Drawing<'_, C> {
     fn part(&mut self, part: &Trace) -> io::Result<()> {
         self.labels.announce(part, self.canvas)?;
-        part.events().try_for_each(|event| self.event(&event))
+        part.try_for_each_event(
+            #[inline(always)]
+            |event| self.event(event),
+        )
     }
 
     #[inline(always)]

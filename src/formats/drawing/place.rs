@@ -43,9 +43,10 @@ impl Lane {
 }
 
 impl Place {
-    /// Gives nothing for an event that a reader would understand from its place alone.
+    /// Gives nothing for an event that a reader would understand from its place alone. Most
+    /// are such, and the box spares them the copying of something so large.
     #[inline(always)]
-    pub fn marks_of(&self, event: &Event) -> Option<Marks> {
+    pub fn marks_of(&self, event: &Event) -> Option<Box<Marks>> {
         let (id, parent, poll) = match event.body {
             Body::Span(span) => (span.id, span.parent, span.is_poll),
             Body::Instant { parent } => (None, parent, false),
@@ -59,7 +60,7 @@ impl Place {
             _ => (self.lane.map(|_| TrackMark::Thread), None),
         };
         let is_on_lane_thread = self.lane.is_some() && self.tid != self.own_tid;
-        Some(Marks {
+        Some(Box::new(Marks {
             id: id.map(SpanId::get),
             parent: parent.map(SpanId::get),
             poll,
@@ -67,6 +68,6 @@ impl Place {
             work,
             tid: is_on_lane_thread.then_some(self.own_tid),
             ..Marks::default()
-        })
+        }))
     }
 }

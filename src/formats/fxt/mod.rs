@@ -166,7 +166,7 @@ impl Writer<'_> {
             more = json::arguments(arguments.drain(MAX_ARGUMENTS - 1..));
             arguments.push(("more", Value::Str(&more)));
         }
-        self.marks(marks.as_ref());
+        self.marks(marks.as_deref());
         self.records.event(kind, (place.pid, place.tid), names(event), event.start_ns, &arguments);
     }
 

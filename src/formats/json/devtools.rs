@@ -102,7 +102,7 @@ impl Canvas for DevTools<'_, '_> {
         }
         let name = escape(event.name);
         let marks = place.marks_of(event);
-        let head = Head { name: &name, ..Head::of(event, place, marks.as_ref()) };
+        let head = Head { name: &name, ..Head::of(event, place, marks.as_deref()) };
         let phase = match event.body {
             Body::Span(span) => Phase::Complete { duration_ns: span.duration_ns },
             Body::Instant { .. } => Phase::Instant(event.track),
@@ -119,7 +119,7 @@ impl Canvas for DevTools<'_, '_> {
             }
             Body::FlowPoint(_) | Body::OriginalOnly => return Ok(()),
         };
-        self.out.event(head, phase, event.fields())
+        self.out.with_fields(head, phase, event)
     }
 
     /// The panel binds an end to the span that has exactly its start, thread and category.

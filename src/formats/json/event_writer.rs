@@ -160,6 +160,20 @@ impl<'a> EventWriter<'a> {
         self.event_with(head, phase, |out| text::object(out, args, text::value))
     }
 
+    /// Writes an event of the model, with its own arguments.
+    #[inline(always)]
+    pub fn with_fields(&mut self, head: Head, phase: Phase, event: &Event) -> io::Result<()> {
+        self.event_with(
+            head,
+            phase,
+            #[inline(always)]
+            |out| match event.may_have_fields() {
+                true => text::object(out, event.fields(), text::value),
+                false => out.extend_from_slice(b"{}"),
+            },
+        )
+    }
+
     /// `write_args` writes a JSON object.
     #[inline]
     pub fn event_with(
@@ -170,7 +184,7 @@ impl<'a> EventWriter<'a> {
     ) -> io::Result<()> {
         let origin_ns = self.origin_ns;
         self.add(|out| {
-            write_head(out, head, phase, origin_ns);
+            write_head(out, &head, phase, origin_ns);
             out.extend_from_slice(br#","args":"#);
             write_args(out);
             out.push(b'}');
@@ -181,7 +195,7 @@ impl<'a> EventWriter<'a> {
     pub fn unmodelled(&mut self, head: Head, phase: char) -> io::Result<()> {
         let origin_ns = self.origin_ns;
         self.add(|out| {
-            write_head(out, head, Phase::Unmodelled(phase), origin_ns);
+            write_head(out, &head, Phase::Unmodelled(phase), origin_ns);
             out.push(b'}');
         })
     }
@@ -222,7 +236,7 @@ impl<'a> EventWriter<'a> {
 }
 
 #[inline]
-fn write_head(out: &mut Vec<u8>, head: Head, phase: Phase, origin_ns: u64) {
+fn write_head(out: &mut Vec<u8>, head: &Head, phase: Phase, origin_ns: u64) {
     out.extend_from_slice(br#"{"name":"#);
     text::string(out, head.name);
     if !head.category.is_empty() || !matches!(phase, Phase::Unmodelled(_)) {

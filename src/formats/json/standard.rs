@@ -75,11 +75,11 @@ impl Canvas for Standard<'_, '_> {
             return self.out.original(json);
         }
         let marks = place.marks_of(event);
-        let head = Head::of(event, place, marks.as_ref());
+        let head = Head::of(event, place, marks.as_deref());
         let phase = match (event.body, place.lane) {
             (Body::Span(span), None) => Phase::Complete { duration_ns: span.duration_ns },
             (Body::Span(_), Some(lane)) => {
-                self.out.event(head, Phase::AsyncBegin { id: lane.async_id }, event.fields())?;
+                self.out.with_fields(head, Phase::AsyncBegin { id: lane.async_id }, event)?;
                 let end = Head::new(head.name, head.category, (head.pid, head.tid), event.end_ns());
                 return self.out.bare(end, Phase::AsyncEnd { id: lane.async_id });
             }
@@ -98,7 +98,7 @@ impl Canvas for Standard<'_, '_> {
             (Body::Unmodelled { phase }, _) => return self.out.unmodelled(head, phase),
             (Body::FlowPoint(_) | Body::OriginalOnly, _) => return Ok(()),
         };
-        self.out.event(head, phase, event.fields())
+        self.out.with_fields(head, phase, event)
     }
 
     /// `s` and `f` bind only to spans on threads. Between imported async spans, the arrow joins an

@@ -21,7 +21,7 @@ use crate::{
     model::{Body, Event, Label, Parts, Span, ThreadTime, Trace, Track, Value},
     schema::{
         manifest::{self, Manifest},
-        marks::{Marks, ThreadRole},
+        marks::ThreadRole,
         perfetto::fields::{
             debug_annotation, trace_packet, track_event, track_event::legacy_event,
             track_event_category, track_event_descriptor,
@@ -213,15 +213,16 @@ impl Writer<'_> {
     #[inline]
     fn named(&mut self, event: &Event, place: &Place, write_kind: impl FnOnce(&mut Wire)) -> u64 {
         let track = self.tracks.at(place, &mut self.packets);
-        // A lane's track does not say which thread its spans began on.
-        let marks = place
-            .marks_of(event)
-            .map(|marks| Marks { tid: place.lane.map(|_| place.own_tid), ..marks });
+        let mut marks = place.marks_of(event);
+        if let Some(marks) = &mut marks {
+            // A lane's track does not say which thread its spans began on.
+            marks.tid = place.lane.map(|_| place.own_tid);
+        }
         let (site, interner) = (self.interner.site(event), &mut self.interner);
         self.packets.add(|packet| {
             packet.uint(trace_packet::TIMESTAMP, event.start_ns);
             packet.uint(trace_packet::SEQUENCE_FLAGS, NEEDS_INCREMENTAL_STATE);
-            packet.marks(marks.as_ref());
+            packet.marks(marks.as_deref());
             packet.message(trace_packet::TRACK_EVENT, |out| {
                 write_kind(out);
                 out.uint(track_event::TRACK_UUID, track);
@@ -236,11 +237,8 @@ impl Writer<'_> {
                 if let Some(time) = event.thread_time() {
                     out.uint(track_event::THREAD_TIME_ABSOLUTE_US, time.start_ns / 1000);
                 }
-                for (key, value) in event.fields() {
-                    let iid = interner.annotation_name(key);
-                    out.message(track_event::DEBUG_ANNOTATIONS, |out| {
-                        annotate(out, iid.ok_or(key), value)
-                    });
+                if event.may_have_fields() {
+                    annotate_all(out, event, interner);
                 }
             });
             interner.write_definitions(packet);
@@ -255,6 +253,13 @@ fn legacy(out: &mut Wire, phase: u8, write_rest: impl FnOnce(&mut Wire)) {
         out.uint(legacy_event::PHASE, phase);
         write_rest(out);
     });
+}
+
+fn annotate_all(out: &mut Wire, event: &Event, interner: &mut Interner) {
+    for (key, value) in event.fields() {
+        let iid = interner.annotation_name(key);
+        out.message(track_event::DEBUG_ANNOTATIONS, |out| annotate(out, iid.ok_or(key), value));
+    }
 }
 
 #[inline]

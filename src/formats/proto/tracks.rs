@@ -26,9 +26,13 @@ enum Track {
     Counter { category: String, name: String },
 }
 
-/// Uuids, by pid and track.
 #[derive(Default)]
-pub(super) struct Tracks(HashMap<(u32, Track), u64>);
+pub(super) struct Tracks {
+    /// By pid and track.
+    uuids: HashMap<(u32, Track), u64>,
+    /// The pid, tid and uuid of the thread that was asked for last. Its events come in long runs.
+    last_thread: Option<(u32, u32, u64)>,
+}
 
 impl Tracks {
     pub fn describe_process(&mut self, pid: u32, label: &Label, packets: &mut Packets) {
@@ -68,14 +72,22 @@ impl Tracks {
     #[inline]
     pub fn at(&mut self, &Place { pid, tid, lane, .. }: &Place, packets: &mut Packets) -> u64 {
         let Some(lane) = lane else {
-            let known = self.0.get(&(pid, Track::Thread(tid))).copied();
-            return known.unwrap_or_else(|| {
-                self.describe_thread(pid, tid, &Label::default(), None, packets)
-            });
+            return match self.last_thread {
+                Some((last_pid, last_tid, uuid)) if (last_pid, last_tid) == (pid, tid) => uuid,
+                _ => self.of_thread(pid, tid, packets),
+            };
         };
         self.uuid(pid, Track::Lane(lane.id), packets, |descriptor| {
             descriptor.bytes(track_descriptor::NAME, LANE_NAME)
         })
+    }
+
+    fn of_thread(&mut self, pid: u32, tid: u32, packets: &mut Packets) -> u64 {
+        let known = self.uuids.get(&(pid, Track::Thread(tid))).copied();
+        let uuid = known
+            .unwrap_or_else(|| self.describe_thread(pid, tid, &Label::default(), None, packets));
+        self.last_thread = Some((pid, tid, uuid));
+        uuid
     }
 
     pub fn of_counter(&mut self, event: &Event, key: &str, packets: &mut Packets) -> u64 {
@@ -98,7 +110,7 @@ impl Tracks {
         describe: impl FnOnce(&mut Wire),
     ) -> u64 {
         let key = (pid, track);
-        self.0
+        self.uuids
             .get(&key)
             .copied()
             .unwrap_or_else(|| self.describe(pid, key.1, None, packets, describe))
@@ -114,9 +126,9 @@ impl Tracks {
         describe: impl FnOnce(&mut Wire),
     ) -> u64 {
         let parent =
-            self.0.get(&(pid, Track::Process)).copied().filter(|_| track != Track::Process);
-        let next = self.0.len() as u64 + 1;
-        let uuid = *self.0.entry((pid, track)).or_insert(next);
+            self.uuids.get(&(pid, Track::Process)).copied().filter(|_| track != Track::Process);
+        let next = self.uuids.len() as u64 + 1;
+        let uuid = *self.uuids.entry((pid, track)).or_insert(next);
         packets.add(|packet| {
             packet.marks(role.map(Marks::of_role).as_ref());
             packet.message(trace_packet::TRACK_DESCRIPTOR, |descriptor| {

@@ -101,7 +101,7 @@ struct State {
     /// The pieces so far of one of our blobs.
     blob: Vec<u8>,
     /// They belong to the next event or label.
-    marks: Option<Marks>,
+    marks: Option<Box<Marks>>,
     frames: Frames,
     weight: Option<WeightMark>,
     fields: Fields,

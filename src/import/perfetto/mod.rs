@@ -196,7 +196,7 @@ impl Reader<'_> {
         let clock_id = packet.timestamp_clock_id.or(sequence.defaults.timestamp_clock_id);
         let ns =
             packet.timestamp.map(|time| self.clocks.convert(time, clock_id, &mut sequence.clocks));
-        let marks = packet.cdp_trace_marks.as_deref().map(serde_json::from_slice::<Marks>);
+        let marks = packet.cdp_trace_marks.as_deref().map(serde_json::from_slice::<Box<Marks>>);
         let marks = marks.transpose().map_err(|error| format!("its marks are damaged: {error}"))?;
         if let Some(descriptor) = &packet.track_descriptor {
             self.tracks.describe(descriptor, marks.and_then(|marks| marks.role), self.intake)

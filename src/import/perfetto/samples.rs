@@ -14,7 +14,7 @@ impl Reader<'_> {
         &mut self,
         sample: &PerfSample,
         ns: Option<i64>,
-        marks: Option<Marks>,
+        marks: Option<Box<Marks>>,
         sequence: &Sequence,
     ) -> Result<(), Rejection> {
         // Without a stack it is only the reading of a counter, or the profiler's note to itself.

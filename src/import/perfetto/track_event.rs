@@ -40,7 +40,7 @@ impl Reader<'_> {
         &mut self,
         event: &TrackEvent,
         packet_ns: Option<i64>,
-        marks: Option<Marks>,
+        marks: Option<Box<Marks>>,
         sequence: &mut Sequence,
     ) -> Result<(), Rejection> {
         // These two come first, because later events need their deltas even if this one is bad.

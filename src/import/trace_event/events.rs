@@ -205,7 +205,7 @@ fn set_label(
 }
 
 #[inline]
-fn marks(members: &Members) -> Result<Option<Marks>, Rejection> {
+fn marks(members: &Members) -> Result<Option<Box<Marks>>, Rejection> {
     let marks = members.other(JSON_KEY).map(|marks| serde_json::from_str(marks.0));
     marks.transpose().map_err(|error| format!("its marks are damaged: {error}").into())
 }
@@ -265,6 +265,9 @@ fn add_series(
 
 #[inline]
 fn unmodelled_members(members: &Members) -> String {
+    if members.others.is_empty() {
+        return String::new();
+    }
     // A duration on the thread's clock has no place in the model without a start.
     let is_modelled = |key: &str| {
         MODELLED_MEMBERS.contains(&key) && (key != "tdur" || members.other("tts").is_some())
