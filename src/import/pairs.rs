@@ -13,7 +13,7 @@ use crate::{
 };
 
 const MAX_OPEN_SPANS: usize = 1 << 18;
-const MAX_OPEN_BYTES: usize = 32 << 20;
+const MAX_OPEN_BYTES: usize = 64 << 20;
 /// How far down an end looks for a begin of its own name.
 const SEARCH_DEPTH: usize = 256;
 /// How many of an end's arguments may replace the begin's.

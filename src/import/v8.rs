@@ -5,7 +5,7 @@
 use std::io;
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{
     Intake, Rejection,
@@ -25,10 +25,10 @@ const MAX_PROFILES: usize = 1 << 16;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Node {
-    id: u64,
-    parent: Option<u64>,
+    id: Number,
+    parent: Option<Number>,
     #[serde(default)]
-    children: Vec<u64>,
+    children: Vec<Number>,
     #[serde(default)]
     call_frame: CallFrame,
 }
@@ -39,7 +39,7 @@ struct CallFrame {
     function_name: String,
     url: Option<String>,
     /// It counts from zero.
-    line_number: Option<i64>,
+    line_number: Option<Number>,
     /// Only our own files have it.
     binary: String,
 }
@@ -77,14 +77,18 @@ impl Profile {
         let url = url.as_deref().unwrap_or_default();
         let path = url.strip_prefix("file://").unwrap_or(url);
         let file = if path == binary { "" } else { path };
-        let line =
-            line_number.and_then(|line| u32::try_from(line.checked_add(1)?).ok()).unwrap_or(0);
+        let line = line_number.map_or(0, |line| (line.0 + 1.0) as u32);
         let is_function = !NOT_FUNCTIONS.contains(&function);
-        self.tree.define(node.id, is_function.then(|| stacks.frame(function, file, line, binary)));
+        self.tree.define(
+            node.id.as_id(),
+            is_function.then(|| stacks.frame(function, file, line, binary)),
+        );
         if let Some(parent) = node.parent {
-            self.tree.set_parent(node.id, parent);
+            self.tree.set_parent(node.id.as_id(), parent.as_id());
         }
-        node.children.iter().for_each(|&child| self.tree.set_parent(child, node.id));
+        node.children
+            .iter()
+            .for_each(|&child| self.tree.set_parent(child.as_id(), node.id.as_id()));
         Ok(())
     }
 
@@ -124,13 +128,13 @@ impl Profile {
     /// For our own chunks, whose marks have the exact time and weight of each sample.
     fn add_marked_samples(
         &mut self,
-        nodes: &[u64],
+        nodes: &[Number],
         marks: &Marks,
         intake: &mut Intake,
     ) -> Result<(), Rejection> {
         let mut times_ns = marks.times_ns.iter().enumerate();
         for &node in nodes {
-            let stack = self.tree.stack(node, &mut intake.stacks)?;
+            let stack = self.tree.stack(node.as_id(), &mut intake.stacks)?;
             if stack == Stack::EMPTY {
                 continue;
             }
@@ -169,11 +173,11 @@ pub(super) struct ProfileEvent<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ProfileData {
-    start_time: Option<f64>,
-    end_time: Option<f64>,
+    start_time: Option<Number>,
+    end_time: Option<Number>,
     nodes: Vec<Node>,
-    samples: Vec<u64>,
-    time_deltas: Vec<f64>,
+    samples: Vec<Number>,
+    time_deltas: Vec<Number>,
     cpu_profile: Option<Box<ProfileData>>,
 }
 
@@ -219,7 +223,7 @@ impl ProfileEvents {
         } else {
             data.time_deltas
         };
-        let start_ns = data.start_time.or(body.start_time).map(nanoseconds);
+        let start_ns = data.start_time.or(body.start_time).map(Number::nanoseconds);
         if self.profiles.len() >= MAX_PROFILES && start_ns.is_some() {
             return Err(
                 format!("there are more than {MAX_PROFILES} profiles, which is the limit").into()
@@ -237,7 +241,9 @@ impl ProfileEvents {
             }
             (Some(id), None) if self.profiles.len() < MAX_PROFILES => {
                 // Without its start, a profile is placed so that this chunk ends at the event.
-                whole.time_ns = event.ns.saturating_sub(nanoseconds(deltas.iter().sum()));
+                whole.time_ns = event
+                    .ns
+                    .saturating_sub(Number(deltas.iter().map(|delta| delta.0).sum()).nanoseconds());
                 self.profiles.entry(id).or_insert(whole)
             }
             (Some(id), None) => self.profiles.get_mut(&id).ok_or("its profile never began")?,
@@ -262,18 +268,38 @@ impl ProfileEvents {
         }
         let mut outcome = Ok(());
         for (&node, &delta) in body.samples.iter().zip(&deltas) {
-            outcome = outcome.and(profile.add_sample(node, nanoseconds(delta), intake));
+            outcome = outcome.and(profile.add_sample(node.as_id(), delta.nanoseconds(), intake));
         }
         if event.profile_id.is_none() {
-            profile.finish(body.end_time.map(nanoseconds), intake)?;
+            profile.finish(body.end_time.map(Number::nanoseconds), intake)?;
         }
         outcome
     }
 }
 
-/// The whole and the fraction are converted apart, since a float cannot hold nanoseconds since 1970.
-fn nanoseconds(microseconds: f64) -> i64 {
-    (microseconds.trunc() as i64)
-        .saturating_mul(1000)
-        .saturating_add((microseconds.fract() * 1000.0).round() as i64)
+/// JavaScript has only floats, and some writers put them in quotes.
+#[derive(Clone, Copy)]
+struct Number(f64);
+
+impl Number {
+    fn as_id(self) -> u64 {
+        self.0 as u64
+    }
+
+    /// For microseconds. The whole and the fraction are converted apart, since a float cannot hold
+    /// nanoseconds since 1970.
+    fn nanoseconds(self) -> i64 {
+        let fraction_ns = (self.0.fract() * 1000.0).round() as i64;
+        (self.0.trunc() as i64).saturating_mul(1000).saturating_add(fraction_ns)
+    }
+}
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let value = serde_json::Value::deserialize(input)?;
+        let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
+        let number = number.filter(|number| number.is_finite()).map(Self);
+        number
+            .ok_or_else(|| de::Error::custom(format!("{:.40} is not a number", value.to_string())))
+    }
 }

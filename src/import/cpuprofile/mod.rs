@@ -39,7 +39,7 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
             }
             Ok(())
         }),
-        "samples" => nodes.read(cursor, |node| node.0.parse().ok()),
+        "samples" => nodes.read(cursor, |node| node.text().trim_end_matches(".0").parse().ok()),
         "timeDeltas" => deltas_ns.read(cursor, |delta| delta.nanoseconds()),
         "startTime" => take_time(cursor).map(|ns| profile.time_ns = ns),
         "endTime" => take_time(cursor).map(|ns| end_ns = Some(ns)),

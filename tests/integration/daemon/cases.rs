@@ -126,6 +126,35 @@ fn samples_are_read_in_every_spelling() {
 }
 
 #[test]
+fn a_profile_may_have_its_numbers_as_floats_or_in_quotes() {
+    fn respell(value: &mut Value, spell: fn(f64) -> Value) {
+        match value {
+            Value::Number(number) => *value = spell(number.as_f64().unwrap()),
+            Value::Array(elements) => {
+                elements.iter_mut().for_each(|element| respell(element, spell))
+            }
+            Value::Object(members) => {
+                members.values_mut().for_each(|member| respell(member, spell))
+            }
+            _ => {}
+        }
+    }
+    let world = World::new();
+    for case in ["cases/chunk-children.json", "cases/v8.cpuprofile"].map(fixture) {
+        for spell in [Value::from, |number: f64| number.to_string().into()] {
+            let mut document = serde_json::from_slice(&fs::read(&case).unwrap()).unwrap();
+            respell(&mut document, spell);
+            fs::write(world.path("in"), document.to_string()).unwrap();
+            assert_eq!(
+                summary(&world, &world.path("in"), &[]),
+                summary(&world, &case, &[]),
+                "{document}"
+            );
+        }
+    }
+}
+
+#[test]
 fn marks_scopes_and_thread_times_are_kept() {
     for trace in as_json_through_every_format("mark.json") {
         assert_eq!(trace.one("I", "first-paint")["ts"], 50);
