@@ -75,7 +75,8 @@ impl Convert {
         let file = TraceFile::create(destination)?;
         let (size, trace) = play(archive, "Writing", |parts| file.write(parts))??;
         say_notices(&trace);
-        let (size, events) = (units::size(size), trace.event_count);
+        let size = units::size(size);
+        let events = trace.event_count;
         let left_out =
             if rejected > 0 { format!(", and {rejected} left out") } else { String::new() };
         say(format_args!("Wrote {}: {size}, {events} events{left_out}", path.display()));

@@ -23,8 +23,10 @@ impl fmt::Display for Line<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Event { pid, thread, site, name, start_ns, .. } = self.0;
         let tid = thread.id.number().unwrap_or_default();
-        let (seconds, micros) = (start_ns / 1_000_000_000, start_ns / 1000 % 1_000_000);
-        let (category, name) = (site.category.escape_debug(), name.escape_debug());
+        let seconds = start_ns / 1_000_000_000;
+        let micros = start_ns / 1000 % 1_000_000;
+        let category = site.category.escape_debug();
+        let name = name.escape_debug();
         write!(out, "{seconds}.{micros:06} [{pid}:{tid}] {category}: {name}")?;
         if let Some(span) = self.0.span() {
             write!(out, " {:?}", Duration::from_nanos(span.duration_ns))?;

@@ -31,8 +31,8 @@ impl<'a> Gzip<'a> {
         crc.combine(&self.crc);
         crc.update(ending);
         let len = ending.len() as u16;
-        let (lengths, sums) =
-            ([len, !len].map(u16::to_le_bytes), [crc.sum(), crc.amount()].map(u32::to_le_bytes));
+        let lengths = [len, !len].map(u16::to_le_bytes);
+        let sums = [crc.sum(), crc.amount()].map(u32::to_le_bytes);
         [&[LAST_BLOCK_STORED], lengths.as_flattened(), ending, sums.as_flattened()].concat()
     }
 

@@ -368,7 +368,8 @@ impl Intake {
     /// Settles what the resolver is to assume of the input's items.
     pub fn note_traits(&mut self) {
         let sample_period_ns = self.facts.sample_period_ns().unwrap_or(0);
-        let (first_thread, is_released) = (self.first_thread, self.facts.is_released);
+        let first_thread = self.first_thread;
+        let is_released = self.facts.is_released;
         self.names.added.inputs.push(InputTraits { first_thread, is_released, sample_period_ns });
     }
 

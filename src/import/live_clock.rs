@@ -18,8 +18,9 @@ impl LiveClock {
         static KEPT: Mutex<i64> = Mutex::new(0);
         // Being interrupted between the two clocks can only make the offset larger.
         let readings = [(); 3].map(|()| ClockSnapshot::now());
-        let offsets = readings.map(|it| it.unix_ns as i64 - it.monotonic_ns as i64);
-        let (mut kept, offset) = (KEPT.lock(), offsets.into_iter().fold(i64::MAX, i64::min));
+        let offsets = readings.map(|now| now.unix_ns as i64 - now.monotonic_ns as i64);
+        let mut kept = KEPT.lock();
+        let offset = offsets.into_iter().fold(i64::MAX, i64::min);
         if kept.abs_diff(offset) > TOLERANCE_NS {
             *kept = offset;
         }

@@ -142,7 +142,8 @@ fn cut_off(open: &OpenSpan, end_ns: i64, emit: &mut impl FnMut(Item)) {
 
 fn close(open: &OpenSpan, end: &Item, emit: &mut impl FnMut(Item)) {
     let Some(mut item) = end.start_ns.and_then(|end_ns| until(open, end_ns, false)) else { return };
-    let (first, last) = (item.annotations, end.annotations);
+    let first = item.annotations;
+    let last = end.annotations;
     let merged_fields = (!last.fields.is_empty()).then(|| merge_fields(first.fields, last.fields));
     let originals =
         first.json_original.zip(last.json_original).map(|(begin, end)| format!("{begin},\n{end}"));

@@ -128,7 +128,8 @@ pub(crate) fn parse<T: serde::de::DeserializeOwned>(json: &str) -> serde_json::R
 /// that. The half becomes U+FFFD.
 fn without_lone_surrogates(json: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix(r"\u")?.get(..4)?, 16).ok();
-    let (mut repaired, mut rest) = (String::new(), json);
+    let mut repaired = String::new();
+    let mut rest = json;
     while let Some(at) = rest.find('\\') {
         let escape = &rest[at..];
         let (len, is_lone) = match (unit(escape), escape.get(6..).and_then(unit)) {

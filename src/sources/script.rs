@@ -152,7 +152,8 @@ impl Peer for Script {
         }
         let is_done = self.flushed >= self.stop_flush.1;
         if stop.is_overdue && !is_done {
-            let (name, timeout) = (sink.producer_name(), stop.timeout);
+            let name = sink.producer_name();
+            let timeout = stop.timeout;
             sink.notice(&format!(
                 "{name:?} did not flush within {timeout:?}, so its last events may be missing"
             ));

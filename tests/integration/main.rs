@@ -9,6 +9,8 @@ mod macros;
 mod memory;
 mod options;
 mod protocol;
+#[cfg(target_os = "linux")]
+mod samples;
 mod sessions;
 mod threads;
 mod trace;

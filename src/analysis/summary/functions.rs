@@ -77,7 +77,8 @@ impl Functions {
             };
             let text = (frame.function.clone(), location);
             *self.by_text.entry(text).or_insert_with_key(|(name, location)| {
-                let (name, location) = (name.clone(), location.clone());
+                let name = name.clone();
+                let location = location.clone();
                 self.rows.push(FunctionRow { name, location, ..FunctionRow::default() });
                 self.counted_in.push(0);
                 self.rows.len() - 1

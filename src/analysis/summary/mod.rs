@@ -6,10 +6,9 @@ mod spans;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::{
-    functions::FunctionRow,
-    rows::{MAX_NAMES, Row},
-};
+#[cfg(all(feature = "cli", target_os = "linux"))]
+pub(crate) use self::rows::MAX_NAMES;
+pub(crate) use self::{functions::FunctionRow, rows::Row};
 use self::{functions::Functions, spans::Spans};
 use crate::model::{Body, EventOrder, Trace, Track};
 

@@ -151,7 +151,8 @@ impl<C: Canvas> Drawing<'_, C> {
     /// Row 0 is the event's own thread. A thread that is made up for it is announced.
     #[inline(always)]
     fn place(&mut self, event: &Event, row: usize, lane: Option<Lane>) -> io::Result<Place> {
-        let (pid, thread) = (event.pid, event.thread.id);
+        let pid = event.pid;
+        let thread = event.thread.id;
         let own_tid = self.labels.ids.tid(pid, DrawnThread::Own(thread));
         let made_up = match (event.track, lane) {
             (_, Some(lane)) if C::STYLE == Style::DevTools => Some(DrawnThread::Lane(lane.id)),

@@ -47,7 +47,8 @@ pub(super) fn as_trace(trace: &Trace, pid: u32, style: Style) -> Trace {
             ..ImportedAnnotations::default()
         });
         let site = SiteId::from_index(0);
-        let (track, body) = (Track::Thread, Body::INSTANT);
+        let track = Track::Thread;
+        let body = Body::INSTANT;
         let mut chunk = Chunk::default();
         chunk.push(&StoredEvent { site, thread: &thread, track, start_ns, body, annotations });
         chunks.push(chunk.seal());

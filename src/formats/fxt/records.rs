@@ -13,6 +13,8 @@ use crate::{
 const RAW_BLOB: u64 = 1;
 pub(super) const MAX_ARGUMENTS: usize = 15;
 const MAX_STRINGS: usize = 0x7fff;
+/// Both the writer and a reader keep the table in memory.
+const MAX_TABLE_BYTES: usize = 8 << 20;
 const MAX_THREADS: usize = 0xff;
 /// The most strings that one record refers to: a category, a name and 15 keys.
 const STRINGS_PER_RECORD: usize = 17;
@@ -38,6 +40,7 @@ pub(super) enum EventKind {
 pub(super) struct Records {
     pub bytes: Vec<u8>,
     strings: HashMap<String, u64>,
+    table_bytes: usize,
     threads: HashMap<(u32, u32), u64>,
 }
 
@@ -60,7 +63,8 @@ impl Records {
 
     pub fn thread(&mut self, pid: u32, tid: u32, name: &str) {
         self.make_room();
-        let (name, key) = (self.string(name), self.string("process"));
+        let name = self.string(name);
+        let key = self.string("process");
         self.record(record::KERNEL_OBJECT | object::THREAD << 16 | name << 24 | 1 << 40, |out| {
             out.word(tid.into());
             out.record(argument::KOID | key << 16, |out| out.word(pid.into()));
@@ -140,8 +144,11 @@ impl Records {
 
     /// So that no slot is defined again between the strings of one record.
     fn make_room(&mut self) {
-        if self.strings.len() + STRINGS_PER_RECORD > MAX_STRINGS {
+        if self.strings.len() + STRINGS_PER_RECORD > MAX_STRINGS
+            || self.table_bytes > MAX_TABLE_BYTES
+        {
             self.strings.clear();
+            self.table_bytes = 0;
         }
     }
 
@@ -154,6 +161,7 @@ impl Records {
         self.record(record::STRING | index << 16 | (text.len() as u64) << 32, |out| {
             out.text(&text)
         });
+        self.table_bytes += text.len();
         self.strings.insert(text.into_owned(), index);
         index
     }

@@ -43,11 +43,12 @@ impl Bars {
                 Value::Float(value) => Value::Float(value),
                 _ => Value::Float(f64::NAN),
             };
-            let (name, mut digits) = (event.series_name(key), Vec::new());
+            let name = event.series_name(key);
+            let mut digits = Vec::new();
             text::value(&mut digits, value);
             let title = format!("{name} = {}", String::from_utf8_lossy(&digits).trim_matches('"'));
-            let (category, label) =
-                (event.site.category.clone(), format!("{COUNTER_LABEL_PREFIX}{name}"));
+            let category = event.site.category.clone();
+            let label = format!("{COUNTER_LABEL_PREFIX}{name}");
             let bar = Bar { title, args: vec![("value".into(), value)], since_ns: event.start_ns };
             self.add(Series { pid: event.pid, category, label }, bar, ids, out)?;
         }

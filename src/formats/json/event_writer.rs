@@ -210,7 +210,8 @@ impl<'a> EventWriter<'a> {
 
     #[inline]
     fn add(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
-        let (out, earlier) = (&mut self.batch, self.events);
+        let out = &mut self.batch;
+        let earlier = self.events;
         let start = out.len();
         if earlier > 0 {
             out.extend_from_slice(SEPARATOR);

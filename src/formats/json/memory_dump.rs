@@ -20,7 +20,7 @@ pub(super) fn write(dump: &MemoryDump, head: Head, out: &mut EventWriter) -> io:
         let entries = dump.allocators.iter().zip(1..);
         let guid = |number: u64| u64::from(dump.pid) << 32 | number;
         dumps["allocators"] =
-            entries.map(|(it, number)| (&it.name, allocator(it, guid(number)))).collect();
+            entries.map(|(entry, number)| (&entry.name, allocator(entry, guid(number)))).collect();
         dumps["allocators_graph"] = json!([]);
     }
     if !dump.regions.is_empty() {

@@ -94,7 +94,8 @@ impl Profiles {
 
         let mut node = ROOT;
         for frame in sample.frames.iter().rev() {
-            let (parent, new_id) = (node, IDLE + 1 + profile.nodes.len() as u64);
+            let parent = node;
+            let new_id = IDLE + 1 + profile.nodes.len() as u64;
             node = *profile.nodes.entry((parent, frame.id)).or_insert(new_id);
             if node == new_id {
                 let new_script_id = self.script_ids.len() + 1;

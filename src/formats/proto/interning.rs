@@ -34,7 +34,8 @@ pub(super) struct SiteIids {
 impl Interner {
     #[inline]
     pub fn site(&mut self, event: &Event) -> SiteIids {
-        let (site, key) = (event.site, (event.producer.id, event.site_id));
+        let site = event.site;
+        let key = (event.producer.id, event.site_id);
         if let Some(&iids) = self.sites.get(&key) {
             return iids;
         }

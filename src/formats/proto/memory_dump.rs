@@ -33,17 +33,18 @@ pub(super) fn write(dump: &MemoryDump, ns: u64, packets: &mut Packets) {
         snapshot.uint(memory_tracker_snapshot::LEVEL_OF_DETAIL, level);
         snapshot.message(memory_tracker_snapshot::PROCESS_MEMORY_DUMPS, |process| {
             process.uint(process_snapshot::PID, dump.pid);
-            for (it, number) in dump.allocators.iter().zip(1..) {
+            for (entry, number) in dump.allocators.iter().zip(1..) {
                 let id = u64::from(dump.pid) << 32 | number;
-                process.message(process_snapshot::ALLOCATOR_DUMPS, |node| allocator(node, id, it));
+                process
+                    .message(process_snapshot::ALLOCATOR_DUMPS, |node| allocator(node, id, entry));
             }
         });
     });
     if !dump.regions.is_empty() {
         packets.add_at(ns, trace_packet::SMAPS_PACKET, |map| {
             map.uint(smaps_packet::PID, dump.pid);
-            for it in &dump.regions {
-                map.message(smaps_packet::ENTRIES, |entry| region(entry, it));
+            for mapped in &dump.regions {
+                map.message(smaps_packet::ENTRIES, |entry| region(entry, mapped));
             }
         });
     }

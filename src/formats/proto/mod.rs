@@ -218,7 +218,8 @@ impl Writer<'_> {
             // A lane's track does not say which thread its spans began on.
             marks.tid = place.lane.map(|_| place.own_tid);
         }
-        let (site, interner) = (self.interner.site(event), &mut self.interner);
+        let site = self.interner.site(event);
+        let interner = &mut self.interner;
         self.packets.add(|packet| {
             packet.uint(trace_packet::TIMESTAMP, event.start_ns);
             packet.uint(trace_packet::SEQUENCE_FLAGS, NEEDS_INCREMENTAL_STATE);

@@ -70,7 +70,8 @@ impl Samples {
     fn frame(&mut self, source: &Frame) -> u64 {
         let iid = self.frames.len() as u64 + 1;
         *self.frames.entry(source.id).or_insert_with(|| {
-            let (path, next) = (source.binary.as_str(), self.mappings.len() as u64 + 1);
+            let path = source.binary.as_str();
+            let next = self.mappings.len() as u64 + 1;
             let mapping = *self.mappings.entry(path.into()).or_insert_with(|| {
                 define(
                     &mut self.new,

@@ -91,12 +91,13 @@ impl Tracks {
     }
 
     pub fn of_counter(&mut self, event: &Event, key: &str, packets: &mut Packets) -> u64 {
-        let (category, name) = (&event.site.category, event.series_name(key));
+        let category = &event.site.category;
+        let name = event.series_name(key);
         let track = Track::Counter { category: category.clone(), name: name.clone() };
         self.uuid(event.pid, track, packets, |descriptor| {
             descriptor.bytes(track_descriptor::NAME, name);
-            descriptor.message(track_descriptor::COUNTER, |it| {
-                it.bytes(counter_descriptor::CATEGORIES, category)
+            descriptor.message(track_descriptor::COUNTER, |counter| {
+                counter.bytes(counter_descriptor::CATEGORIES, category)
             });
         })
     }

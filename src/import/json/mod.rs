@@ -5,7 +5,9 @@ pub(super) mod repair;
 pub(super) mod strict;
 mod value;
 
+#[cfg(feature = "cli")]
+pub(super) use self::value::add_field;
 pub(super) use self::{
     cursor::{Break, Cursor, MAX_VALUE_BYTES},
-    value::{Json, add_field, add_fields},
+    value::{Json, add_fields},
 };

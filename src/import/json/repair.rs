@@ -28,9 +28,10 @@ pub(crate) fn repair(input: &[u8]) -> Result<Repaired, Fault> {
             let mut parser = Parser { rest: input, out, backslash_may_end_text, is_literal };
             parser.value(0).map(|()| parser)
         };
-        let parser =
-            parse(false).and_then(|it| if it.is_literal { parse(true) } else { Ok(it) })?;
-        let (json, len) = (String::from_utf8(parser.out), input.len() - parser.rest.len());
+        let parser = parse(false)
+            .and_then(|parser| if parser.is_literal { parse(true) } else { Ok(parser) })?;
+        let json = String::from_utf8(parser.out);
+        let len = input.len() - parser.rest.len();
         let json = json.map_err(|_| Fault::Bad("it is not UTF-8"))?;
         Ok(Repaired { json, len })
     };
@@ -114,7 +115,8 @@ impl<'a> Parser<'a> {
     }
 
     fn text(&mut self) -> Result<String, Fault> {
-        let (quote, body) = (self.rest[0], &self.rest[1..]);
+        let quote = self.rest[0];
+        let body = &self.rest[1..];
         let mut len = 0;
         loop {
             len += match body[len..] {
@@ -146,7 +148,9 @@ pub(super) fn unescape(mut text: &str) -> Option<String> {
         text = &text[at..];
         let mut units = Vec::new();
         while let Some(rest) = text.strip_prefix("\\u") {
-            let digits = rest.get(..4).filter(|it| it.bytes().all(|it| it.is_ascii_hexdigit()))?;
+            let digits = rest
+                .get(..4)
+                .filter(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
             units.push(u16::from_str_radix(digits, 16).ok()?);
             text = &rest[4..];
         }
@@ -187,7 +191,7 @@ pub(super) fn scalar(word: &str) -> Option<Cow<'static, str>> {
                 unsigned.split_at(unsigned.find('e').unwrap_or(unsigned.len()));
             let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
             unsigned.parse::<f64>().ok().filter(|_| is_digits(whole) && is_digits(fraction))?;
-            let whole = Some(whole.trim_start_matches('0')).filter(|it| !it.is_empty());
+            let whole = Some(whole.trim_start_matches('0')).filter(|digits| !digits.is_empty());
             let point = if fraction.is_empty() { "" } else { "." };
             format!("{sign}{}{point}{fraction}{exponent}", whole.unwrap_or("0")).into()
         }
@@ -202,7 +206,7 @@ mod tests {
     use super::*;
 
     fn read(input: &[u8]) -> Result<Value, Fault> {
-        repair(input).map(|it| serde_json::from_str(&it.json).unwrap())
+        repair(input).map(|repaired| serde_json::from_str(&repaired.json).unwrap())
     }
 
     #[test]

@@ -1,5 +1,5 @@
-//! Checks JSON and finds an object's members, in half the time that any library takes on such
-//! short values. `benches/tokenisers` measures that.
+//! Checks JSON and finds an object's members, faster than the libraries do on such short values.
+//! `benches/tokenisers` measures that.
 //!
 //! Each function takes the place where something begins, and gives the place after it. None checks
 //! for UTF-8.
@@ -62,8 +62,8 @@ fn other_value(json: &[u8], at: usize, depth: usize) -> Option<usize> {
         b'[' => list(json, at, b"[]", |at| value(json, at, depth + 1)),
         _ => ["true", "false", "null"]
             .iter()
-            .find(|it| json[at..].starts_with(it.as_bytes()))
-            .map(|it| at + it.len()),
+            .find(|word| json[at..].starts_with(word.as_bytes()))
+            .map(|word| at + word.len()),
     }
 }
 

@@ -63,7 +63,9 @@ impl<'a> Json<'a> {
         }
         let digits = self.digits()?;
         let unsigned = digits.strip_prefix('-').unwrap_or(&digits);
-        let (mut sum, mut scale, mut is_fraction) = (0i128, 3i32, false);
+        let mut sum = 0i128;
+        let mut scale = 3i32;
+        let mut is_fraction = false;
         for (at, byte) in unsigned.bytes().enumerate() {
             match byte {
                 b'0'..=b'9' if sum < 1 << 100 => {

@@ -99,7 +99,8 @@ impl Span {
         add(&self.name, start_ns, Body::Span(span), &self.fields(scope))?;
 
         for event in &self.events {
-            let (body, fields) = (Body::Instant { parent: Some(id) }, fields_of(&event.attributes));
+            let body = Body::Instant { parent: Some(id) };
+            let fields = fields_of(&event.attributes);
             let ns = time(event.time_unix_nano).unwrap_or(start_ns);
             // An event whose own time is of no use is still worth having.
             add(&event.name, ns, body, &fields)

@@ -32,7 +32,8 @@ impl<'a> Members<'a> {
         let json = str::from_utf8(&input[..len]).ok()?;
         let mut members = Self { json: Json(json), ..Self::default() };
         for (key, value) in places.drain(..) {
-            let (key, value) = (Json(&json[key]), Json(&json[value]));
+            let key = Json(&json[key]);
+            let value = Json(&json[value]);
             match key.0.as_bytes() {
                 _ if value.0 == "null" => {}
                 br#""ph""# => members.ph = Some(value),

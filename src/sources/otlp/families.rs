@@ -39,7 +39,8 @@ pub(super) struct Families {
 
 impl Families {
     pub fn new() -> Self {
-        let (held, now) = (HashMap::default(), Instant::now());
+        let held = HashMap::default();
+        let now = Instant::now();
         Self { held, held_bytes: 0, checked: now, heard: now, delay: Duration::ZERO }
     }
 
@@ -63,7 +64,9 @@ impl Peer for Families {
     fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
         let is_silent = self.heard.elapsed() > SILENCE;
         if stop.is_overdue && !is_silent && (stop.timeout..SILENCE).contains(&self.delay) {
-            let (name, delay, timeout) = (sink.producer_name(), self.delay, stop.timeout);
+            let name = sink.producer_name();
+            let delay = self.delay;
+            let timeout = stop.timeout;
             sink.notice(&format!(
                 "{name:?} exports spans up to {delay:.1?} late, and the stop waited {timeout:?}, so \
                  its last may be missing. Raise --flush-timeout, or lower OTEL_BSP_SCHEDULE_DELAY"

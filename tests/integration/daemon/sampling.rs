@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::{
-    collections::HashMap,
     ffi::OsStr,
     fs, io,
     os::unix::{ffi::OsStrExt, fs::PermissionsExt, process::CommandExt},
@@ -20,6 +19,7 @@ use super::{
 };
 use crate::{
     client::{eventually, record_with},
+    samples::{Sample, percent, samples},
     trace::{Trace, ns},
 };
 
@@ -56,44 +56,6 @@ fn is_skipped() -> bool {
 
 fn stderr(output: &Output) -> String {
     String::from_utf8_lossy(&output.stderr).into()
-}
-
-struct Sample {
-    thread: String,
-    /// The innermost first.
-    frames: Vec<Value>,
-}
-
-impl Sample {
-    fn names(&self) -> Vec<&str> {
-        self.frames.iter().map(|frame| frame["functionName"].as_str().unwrap()).collect()
-    }
-}
-
-fn samples(trace: &Trace) -> Vec<Sample> {
-    let (mut nodes, mut samples) = (HashMap::new(), Vec::new());
-    for chunk in trace.all("P", "ProfileChunk") {
-        let (profile, key) =
-            (&chunk["args"]["data"]["cpuProfile"], |id: &Value| format!("{} {id}", chunk["id"]));
-        nodes.extend(
-            profile["nodes"].as_array().unwrap().iter().map(|node| (key(&node["id"]), node)),
-        );
-        for leaf in profile["samples"].as_array().unwrap() {
-            let path = std::iter::successors(nodes.get(&key(leaf)), |node| {
-                nodes.get(&key(&node["parent"]))
-            });
-            let frames = path.map(|node| node["callFrame"].clone()).collect();
-            samples.push(Sample { thread: trace.thread_name(chunk).into(), frames });
-        }
-    }
-    samples
-}
-
-/// The share of the samples, idle ones aside, that begin with these frames.
-fn percent(samples: &[Sample], frames: &[&str]) -> f64 {
-    let busy = samples.iter().map(Sample::names).filter(|names| names[0] != "(idle)");
-    100.0 * busy.clone().filter(|names| names.starts_with(frames)).count() as f64
-        / busy.count() as f64
 }
 
 fn record(world: &World, flags: &str, arguments: [&str; 2]) -> Trace {
