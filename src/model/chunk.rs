@@ -94,11 +94,8 @@ impl Chunk {
     #[inline(always)]
     pub fn words_for(event: &StoredEvent) -> usize {
         let own_words = match layout_of(event) {
-            BRIEF_SPAN | INSTANT | COUNTER => 0,
-            THREAD_SPAN => 1,
-            POLL => 2,
-            ASYNC_SPAN => 4,
-            _ => serialised_words(event),
+            SAMPLE | SERIALISED => serialised_words(*event),
+            layout => layout_words(layout),
         };
         2 + own_words + recorded_args(event).len()
     }
@@ -146,14 +143,15 @@ impl Chunk {
         let header = layout
             | (event.site.index() as u64) << 28
             | (self.thread_index(event.thread) as u64) << 48;
-        let sized = || header | (Self::words_for(event) as u64) << 4;
+        let args = recorded_args(event);
+        let sized = header | ((2 + layout_words(layout) + args.len()) as u64) << 4;
         let start_ns = event.start_ns;
         match (layout, &event.body) {
-            (SAMPLE | SERIALISED, _) => self.push_serialised(header, event),
+            (SAMPLE | SERIALISED, _) => self.push_serialised(header, *event),
             (BRIEF_SPAN, body) => self.words.extend([header | body.duration_ns() << 4, start_ns]),
             (_, Body::Span(span)) => {
                 let flag = if span.is_unfinished { UNFINISHED } else { 0 };
-                self.words.extend([sized() | flag, start_ns, span.duration_ns]);
+                self.words.extend([sized | flag, start_ns, span.duration_ns]);
                 if layout == POLL {
                     self.words.push(id_word(span.parent));
                 } else if let Some(Lane { index, family }) = span.lane {
@@ -161,23 +159,24 @@ impl Chunk {
                     self.words.extend([id_word(span.id), id_word(span.parent), lane]);
                 }
             }
-            _ => self.words.extend([sized(), start_ns]),
+            _ => self.words.extend([sized, start_ns]),
         }
-        let args = recorded_args(event);
         if !args.is_empty() {
             self.words.extend_from_slice(args);
         }
         self.events += 1;
     }
 
+    /// It takes a copy, as every slow path does. Given a reference, the fast paths would have to
+    /// build their events in memory.
     #[inline(never)]
-    fn push_serialised(&mut self, header: u64, event: &StoredEvent) {
-        let bytes = serialise(event, self.frames.len());
+    fn push_serialised(&mut self, header: u64, event: StoredEvent) {
+        let bytes = serialise(&event, self.frames.len());
         if let Body::Sample(sample) = event.body {
             self.frames.extend_from_slice(sample.frames);
         }
         let byte_words = bytes.len().div_ceil(8);
-        let words = 3 + byte_words + recorded_args(event).len();
+        let words = 3 + byte_words + recorded_args(&event).len();
         self.words.extend([header | (words as u64) << 4, event.start_ns, bytes.len() as u64]);
         let start = self.words.len();
         self.words.resize(start + byte_words, 0);
@@ -292,6 +291,17 @@ fn layout_of(event: &StoredEvent) -> u64 {
     }
 }
 
+/// How many words of its own a layout has, unless it is serialised.
+#[inline(always)]
+fn layout_words(layout: u64) -> usize {
+    match layout {
+        THREAD_SPAN => 1,
+        POLL => 2,
+        ASYNC_SPAN => 4,
+        _ => 0,
+    }
+}
+
 #[inline(always)]
 fn recorded_args<'a>(event: &StoredEvent<'a>) -> &'a [u64] {
     if let Annotations::Recorded(args) = event.annotations { args } else { &[] }
@@ -299,8 +309,8 @@ fn recorded_args<'a>(event: &StoredEvent<'a>) -> &'a [u64] {
 
 /// A sample's frames take a word each, though they are kept beside the words.
 #[inline(never)]
-fn serialised_words(event: &StoredEvent) -> usize {
-    let bytes = serialise(event, usize::MAX).len();
+fn serialised_words(event: StoredEvent) -> usize {
+    let bytes = serialise(&event, usize::MAX).len();
     let frames = if let Body::Sample(sample) = event.body { sample.frames.len() } else { 0 };
     1 + bytes.div_ceil(8) + frames
 }
