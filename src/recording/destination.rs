@@ -18,6 +18,21 @@ pub(crate) enum Reach {
     Anywhere,
 }
 
+impl Reach {
+    /// Says whether a file may be written at or beside `path`. Both paths must be [resolved](resolve).
+    pub(super) fn check(self, path: &Path, output_folder: &Path) -> Result<(), String> {
+        if self == Self::Anywhere
+            || path.parent().is_some_and(|parent| parent.starts_with(output_folder))
+        {
+            return Ok(());
+        }
+        Err(format!(
+            "{path:?} is outside the output folder, {}, which TCP clients may not leave",
+            output_folder.display()
+        ))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Destination {
     /// Absolute, with no links, so that two spellings of a file are equal.
@@ -35,13 +50,7 @@ impl Destination {
         let describe = |error| format!("Cannot write {file:?}: {error}");
         let folder = resolve(folder).map_err(describe)?;
         let path = resolve(&folder.join(file)).map_err(describe)?;
-        if reach == Reach::OutputFolder && !path.parent().is_some_and(|it| it.starts_with(&folder))
-        {
-            let folder = folder.display();
-            return Err(format!(
-                "{file:?} is outside the output folder, {folder}, which TCP clients may not leave"
-            ));
-        }
+        reach.check(&path, &folder)?;
         if fs::metadata(&path).is_ok_and(|metadata| !metadata.is_file()) {
             return Err(format!("{} is there already, and is not a file", path.display()));
         }

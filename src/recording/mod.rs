@@ -180,6 +180,10 @@ impl Recorder {
             return Err(ErrorKind::RecordingStart.because(message));
         }
         let to = file.map(|file| state.destination(file, reach, active.plan.flavor)).transpose()?;
+        if to.is_none() {
+            // It goes beside the recording's own file, which another client may have put anywhere.
+            state.check_reach(&active.paths[0], reach)?;
+        }
         let (reply, report) = mpsc::channel();
         _ = active.orders.send(Order::Snapshot(to, reply));
         drop(state);
@@ -247,6 +251,14 @@ impl State {
             Err(ErrorKind::DuplicateTraceFile
                 .because(format!("The recording of {name:?} is writing {path}")))
         })
+    }
+
+    fn check_reach(&self, path: &Path, reach: Reach) -> Result<()> {
+        // No recording starts before there is a folder.
+        let Some(folder) = &self.output_folder else { return Ok(()) };
+        let folder = destination::resolve(folder)
+            .map_err(|error| ErrorKind::RecordingStart.because(error))?;
+        reach.check(path, &folder).map_err(|reason| ErrorKind::RecordingStart.because(reason))
     }
 
     /// By its target, and failing that by its file.

@@ -104,6 +104,26 @@ fn over_tcp_no_path_leaves_the_output_folder() {
 }
 
 #[test]
+fn over_tcp_no_snapshot_leaves_the_output_folder() {
+    let world = World::new();
+    let daemon = world.daemon_with(&["--output-dir", "out"]);
+    fs::create_dir(world.path("elsewhere")).unwrap();
+    assert!(world.run(&["start", "-o", "elsewhere/a.json"]).status.success());
+    let client = &mut daemon.connect();
+    for params in
+        [json!({ "name": "all" }), json!({ "name": "all", "outputFile": "../elsewhere/b.json" })]
+    {
+        let message = client.error("Recording.snapshot", params)["message"].to_string();
+        assert!(message.contains("outside the output folder"), "{message}");
+    }
+    assert_eq!(world.files("elsewhere"), ["a.partial.json"]);
+
+    client.call("Recording.snapshot", json!({ "name": "all", "outputFile": "b.json" }));
+    assert!(world.run(&["snapshot"]).status.success());
+    assert_eq!([world.files("out").len(), world.files("elsewhere").len()], [1, 2]);
+}
+
+#[test]
 fn a_name_is_a_target_first_and_then_a_file() {
     let world = World::new();
     let daemon = world.daemon();
