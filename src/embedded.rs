@@ -12,7 +12,8 @@ use std::{
 use tokio::sync::oneshot;
 
 use crate::{
-    collector::{Collector, Limit, Limits, Target},
+    bounded::Quota,
+    collector::{Admission, Collector, Host, Target},
     event::{
         clock,
         demand::Demand,
@@ -25,7 +26,7 @@ use crate::{
         segment::{Layout, Segment},
         thread::mark_as_server_thread,
     },
-    server::{self, Context, Options, Token},
+    server::{self, Context, Limit, Limits, Options, Token},
     sources::{
         probe::{ProbeControl, ProbeSource},
         system,
@@ -145,15 +146,15 @@ fn process_collector() -> Result<Collector, ServeError> {
     drop(registry);
 
     clock::init();
-    let (collector, source) = (
-        Collector::embedded(
-            Limits::default().with(Limit::Connections, MAX_CONNECTIONS),
-            system::embedded,
-        ),
-        ProbeSource::new(segment, OwnProbe),
-    );
+    let collector = Collector::new(Host {
+        quotas: Limits::default().for_collector(),
+        system_source: Some(system::embedded),
+        dump_own_memory: None,
+    });
+    let source = ProbeSource::new(segment, OwnProbe, Quota::default());
+    let name = os::executable_name();
     // The process is a producer for as long as it runs.
-    mem::forget(collector.join(process::id(), &os::executable_name(), None, source));
+    mem::forget(collector.join(Admission::default(), process::id(), &name, None, source));
     // In a forked child there is the parent's, whose threads are gone. It is best left alone.
     mem::forget(shared.replace(collector.clone()));
     Ok(collector)
@@ -174,7 +175,9 @@ impl Server {
         collector: Collector,
         token: Option<Token>,
     ) -> io::Result<Self> {
-        let context = Context::new(collector, listener.local_addr()?, Options::default(), token);
+        let limits = Limits::default().with(Limit::Connections, MAX_CONNECTIONS);
+        let options = Options { limits, ..Options::default() };
+        let context = Context::new(collector, listener.local_addr()?, options, token);
         let (stop, stopped) = oneshot::channel();
         let (report, started) = std::sync::mpsc::channel();
         let served = context.clone();

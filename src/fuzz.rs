@@ -16,7 +16,8 @@ use serde::de::IgnoredAny;
 
 use crate::{
     analysis::summary::Summary,
-    collector::{Collector, SessionConfig},
+    bounded::Quota,
+    collector::{Admission, Collector, SessionConfig},
     event::{
         catalog::Catalog,
         category_filter::CategoryFilter,
@@ -126,8 +127,8 @@ fn ring(input: &[u8]) {
     segment.append_names(names, 0);
     segment.mark_ring_used(1);
     record(|collector| {
-        let membership =
-            collector.join(1, "ring", None, ProbeSource::new(segment.clone(), Unheeded));
+        let source = ProbeSource::new(segment.clone(), Unheeded, Quota::default());
+        let membership = collector.join(Admission::default(), 1, "ring", None, source);
         for (index, run) in records.split(|&word| word == u64::MAX).enumerate() {
             // A fuzzer cannot guess the time, so a word whose top byte is 0xfe is given it.
             let time = |word: u64| {

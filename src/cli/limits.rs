@@ -2,18 +2,19 @@
 
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, value_parser};
 
-use crate::collector::{Limit, Limits};
+use crate::server::{Limit, Limits};
 
 pub(super) struct LimitFlags(pub Limits);
 
 impl Args for LimitFlags {
     fn augment_args(command: Command) -> Command {
-        command.args(Limit::ALL.iter().map(|&(_, flag, default, what)| {
-            let arg = Arg::new(flag)
-                .long(flag)
+        command.args(Limit::FLAGS.iter().map(|flag| {
+            Arg::new(flag.name)
+                .long(flag.name)
                 .value_name("N")
-                .value_parser(value_parser!(u32).range(1..));
-            arg.help(format!("The most {what} [default: {default}]")).help_heading("Limits")
+                .value_parser(value_parser!(u32).range(1..))
+                .help(format!("The most {} [default: {}]", flag.counts, flag.default))
+                .help_heading("Limits")
         }))
     }
 
@@ -24,14 +25,13 @@ impl Args for LimitFlags {
 
 impl FromArgMatches for LimitFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = Limit::ALL
-            .iter()
-            .filter_map(|&(limit, flag, ..)| Some((limit, *matches.get_one::<u32>(flag)?)));
-        Ok(Self(
-            given.fold(Limits::default(), |limits, (limit, value)| {
-                limits.with(limit, value as usize)
-            }),
-        ))
+        let mut limits = Limits::default();
+        for flag in Limit::FLAGS {
+            if let Some(&value) = matches.get_one::<u32>(flag.name) {
+                limits = limits.with(flag.limit, value as usize);
+            }
+        }
+        Ok(Self(limits))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -86,13 +86,14 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
         flush_timeout: arguments.flush_timeout.unwrap_or(usual.flush_timeout),
         lossless: arguments.lossless,
         sample_hz: arguments.sample_rate.unwrap_or(usual.sample_hz),
+        limits: arguments.limits.0,
         ..usual
     };
     // Not by clap, whose error would repeat it.
     let token = arguments.token.map(|token| token.parse::<Token>()).transpose()?;
     let (address, has_token) = ((arguments.host, arguments.port).into(), token.is_some());
-    let (output_folder, LimitFlags(limits)) = (arguments.output_dir, arguments.limits);
-    let daemon = Daemon::bind(Settings { address, token, socket, output_folder, options, limits })?;
+    let output_folder = arguments.output_dir;
+    let daemon = Daemon::bind(Settings { address, token, socket, output_folder, options })?;
     let (mut guests, mut warnings) = (BTreeMap::new(), Vec::new());
     for address in arguments.attach {
         let asked = address.clone();

@@ -1,4 +1,4 @@
-//! A session's buffer: one queue of chunks for each producer, under a shared quota.
+//! A session's buffer: one queue of chunks for each producer, under a shared allotment.
 //!
 //! ```text
 //!              evicted first                    being filled
@@ -10,7 +10,7 @@
 //! - Every event is whole and stands alone, so whatever survives eviction can be read.
 //! - A sealed chunk never changes, so a copy of the buffer shares it.
 //! - Eviction takes from the producer that holds most: a flood does not erase its neighbours.
-//! - A queue may have a quota of its own, and then neither gives to the others nor takes.
+//! - A queue may have an allotment of its own, and then neither gives to the others nor takes.
 
 use std::{collections::VecDeque, mem, sync::Arc};
 
@@ -24,19 +24,19 @@ const MIN_SHRUNK_BYTES: usize = 1 << 20;
 const SHARED: usize = 0;
 
 pub(super) struct Buffer {
-    quotas: Vec<Quota>,
+    allotments: Vec<Allotment>,
     events: u64,
     queues: Vec<Queue>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Quota {
+pub(super) struct Allotment {
     pub capacity_bytes: usize,
     pub used_bytes: usize,
     pub full_since: Option<Epoch>,
 }
 
-impl Quota {
+impl Allotment {
     #[inline]
     pub fn excess_bytes(&self) -> usize {
         self.used_bytes.saturating_sub(self.capacity_bytes)
@@ -54,7 +54,7 @@ struct Queue {
     sealed: VecDeque<Arc<Chunk>>,
     open: Chunk,
     bytes: usize,
-    quota: usize,
+    allotment: usize,
 }
 
 impl Queue {
@@ -68,7 +68,7 @@ impl Queue {
 impl Buffer {
     pub fn new(capacity_bytes: usize) -> Self {
         Self {
-            quotas: vec![Quota { capacity_bytes, ..Quota::default() }],
+            allotments: vec![Allotment { capacity_bytes, ..Allotment::default() }],
             events: 0,
             queues: Vec::new(),
         }
@@ -76,11 +76,11 @@ impl Buffer {
 
     /// Returns the new queue's index.
     pub fn add_queue(&mut self, own_capacity_bytes: Option<usize>) -> usize {
-        let quota = own_capacity_bytes.map_or(SHARED, |capacity_bytes| {
-            self.quotas.push(Quota { capacity_bytes, ..Quota::default() });
-            self.quotas.len() - 1
+        let allotment = own_capacity_bytes.map_or(SHARED, |capacity_bytes| {
+            self.allotments.push(Allotment { capacity_bytes, ..Allotment::default() });
+            self.allotments.len() - 1
         });
-        self.queues.push(Queue { quota, ..Queue::default() });
+        self.queues.push(Queue { allotment, ..Queue::default() });
         self.queues.len() - 1
     }
 
@@ -88,7 +88,7 @@ impl Buffer {
     pub fn swap_remove_queue(&mut self, queue: usize) -> VecDeque<Arc<Chunk>> {
         let mut queue = self.queues.swap_remove(queue);
         queue.seal();
-        self.quotas[queue.quota].used_bytes -= queue.bytes;
+        self.allotments[queue.allotment].used_bytes -= queue.bytes;
         self.events -= queue.sealed.iter().map(|chunk| chunk.event_count()).sum::<u64>();
         queue.sealed
     }
@@ -96,34 +96,48 @@ impl Buffer {
     /// Makes what it holds all that it has room for. Returns whether that is less than before.
     pub fn shrink_to_fit(&mut self) -> bool {
         let mut has_shrunk = false;
-        for quota in &mut self.quotas {
-            let capacity_bytes = quota.capacity_bytes.min(quota.used_bytes.max(MIN_SHRUNK_BYTES));
-            has_shrunk |= mem::replace(&mut quota.capacity_bytes, capacity_bytes) > capacity_bytes;
+        for allotment in &mut self.allotments {
+            let capacity_bytes =
+                allotment.capacity_bytes.min(allotment.used_bytes.max(MIN_SHRUNK_BYTES));
+            has_shrunk |=
+                mem::replace(&mut allotment.capacity_bytes, capacity_bytes) > capacity_bytes;
         }
         has_shrunk
+    }
+
+    /// By how much its fullest allotment is over.
+    pub fn excess_bytes(&self) -> usize {
+        self.allotments.iter().map(Allotment::excess_bytes).max().unwrap_or(0)
+    }
+
+    /// Events that begin from this epoch on are refused, until the buffer is emptied.
+    pub fn mark_full(&mut self, epoch: Epoch) {
+        for allotment in &mut self.allotments {
+            allotment.full_since.get_or_insert(epoch);
+        }
     }
 
     pub fn event_count(&self) -> u64 {
         self.events
     }
 
-    pub fn quotas(&self) -> &[Quota] {
-        &self.quotas
+    pub fn allotments(&self) -> &[Allotment] {
+        &self.allotments
     }
 
     #[inline]
-    pub fn quota_of(&mut self, queue: usize) -> &mut Quota {
-        &mut self.quotas[self.queues[queue].quota]
+    pub fn allotment_of(&mut self, queue: usize) -> &mut Allotment {
+        &mut self.allotments[self.queues[queue].allotment]
     }
 
-    /// Stores an event that the queue's quota [could hold](Quota::could_hold), however full it is.
+    /// Stores an event that the queue's allotment [could hold](Allotment::could_hold), however full it is.
     #[inline]
     pub fn push(&mut self, queue: usize, event: &StoredEvent) {
         let (queue, words) = (&mut self.queues[queue], Chunk::words_for(event));
-        let quota = &mut self.quotas[queue.quota];
+        let allotment = &mut self.allotments[queue.allotment];
         if !queue.open.has_room(words) {
             queue.seal();
-            let share = quota.capacity_bytes / size_of::<u64>() / MIN_CHUNKS;
+            let share = allotment.capacity_bytes / size_of::<u64>() / MIN_CHUNKS;
             // Chunks start small, since many producers write only a few events.
             let size = share.min(MAX_CHUNK_WORDS).min(FIRST_CHUNK_WORDS + queue.bytes);
             queue.open = Chunk::with_capacity(size.max(words));
@@ -132,16 +146,16 @@ impl Buffer {
         queue.open.push(event);
         let added = queue.open.bytes() - before;
         queue.bytes += added;
-        quota.used_bytes += added;
+        allotment.used_bytes += added;
         self.events += 1;
     }
 
     pub fn takes_whole_chunk(&self, queue: usize, may_overflow: bool) -> bool {
         const CHUNK_BYTES: usize = MAX_CHUNK_WORDS * size_of::<u64>();
-        let quota = &self.quotas[self.queues[queue].quota];
-        let is_large = quota.capacity_bytes >= MIN_CHUNKS * CHUNK_BYTES;
-        quota.full_since.is_none()
-            && (quota.used_bytes + 2 * CHUNK_BYTES <= quota.capacity_bytes
+        let allotment = &self.allotments[self.queues[queue].allotment];
+        let is_large = allotment.capacity_bytes >= MIN_CHUNKS * CHUNK_BYTES;
+        allotment.full_since.is_none()
+            && (allotment.used_bytes + 2 * CHUNK_BYTES <= allotment.capacity_bytes
                 || may_overflow && is_large)
     }
 
@@ -149,23 +163,24 @@ impl Buffer {
         let queue = &mut self.queues[queue];
         queue.seal();
         queue.bytes += chunk.bytes();
-        self.quotas[queue.quota].used_bytes += chunk.bytes();
+        self.allotments[queue.allotment].used_bytes += chunk.bytes();
         self.events += chunk.event_count();
         queue.sealed.push_back(chunk);
     }
 
-    /// Removes the oldest chunk of the largest queue under the same quota as `crowded`, and says
+    /// Removes the oldest chunk of the largest queue under the same allotment as `crowded`, and says
     /// which queue that was.
     pub fn evict(&mut self, crowded: usize) -> Option<(usize, Arc<Chunk>)> {
-        let quota = self.queues[crowded].quota;
-        let rivals = self.queues.iter_mut().enumerate().filter(|(_, queue)| queue.quota == quota);
+        let allotment = self.queues[crowded].allotment;
+        let rivals =
+            self.queues.iter_mut().enumerate().filter(|(_, queue)| queue.allotment == allotment);
         let (index, queue) = rivals.max_by_key(|(_, queue)| queue.bytes)?;
         if queue.sealed.is_empty() {
             queue.seal();
         }
         let chunk = queue.sealed.pop_front()?;
         queue.bytes -= chunk.bytes();
-        self.quotas[quota].used_bytes -= chunk.bytes();
+        self.allotments[allotment].used_bytes -= chunk.bytes();
         self.events -= chunk.event_count();
         Some((index, chunk))
     }
@@ -176,14 +191,14 @@ impl Buffer {
             queue.seal();
             Queue { sealed: queue.sealed.clone(), open: Chunk::default(), ..*queue }
         });
-        Self { queues: queues.collect(), quotas: self.quotas.clone(), events: self.events }
+        Self { queues: queues.collect(), allotments: self.allotments.clone(), events: self.events }
     }
 
     /// Empties the buffer, and gives each queue's chunks, oldest first.
     pub fn take(&mut self) -> Vec<Vec<Arc<Chunk>>> {
         self.events = 0;
-        for quota in &mut self.quotas {
-            (quota.used_bytes, quota.full_since) = (0, None);
+        for allotment in &mut self.allotments {
+            (allotment.used_bytes, allotment.full_since) = (0, None);
         }
         let take = |queue: &mut Queue| {
             queue.seal();

@@ -10,7 +10,6 @@ use crate::{
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SessionConfig {
-    pub owner: Owner,
     pub target: Target,
     pub filter: CategoryFilter,
     pub buffer_bytes: usize,
@@ -76,14 +75,6 @@ impl SystemConfig {
     pub fn sample_period_ns(&self) -> u32 {
         1_000_000_000 / self.sample_hz.unwrap_or(1).max(1)
     }
-}
-
-/// Each kind has its own limit, so that neither can crowd the other out.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Owner {
-    #[default]
-    Client,
-    Server,
 }
 
 /// What a full buffer does.

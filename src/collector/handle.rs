@@ -1,39 +1,139 @@
-//! What a session's owner can do with it.
+//! Starting a session, and what its owner can do with it.
+//!
+//! A method waits for the collector's lock unless it says otherwise.
 
 use std::{
     collections::BTreeMap,
-    sync::mpsc,
+    io, mem,
+    sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
 };
 
 use super::{
-    Collector,
+    Collector, POLL_INTERVAL,
+    config::SessionConfig,
+    input::Input,
+    membership::Admission,
     producer::{Arrival, Producer},
-    session::{BufferUsage, SessionId},
+    session::{BufferUsage, Published, Session, SessionId},
     source::Refusal,
     state::State,
+    target::Target,
 };
 use crate::{
+    bounded::{self, Exceeded},
     event::{
         clock,
-        memory_dump::{Allocator, DumpLevel, DumpReply, DumpRequest, MEMORY_INFRA},
+        memory_dump::{Allocator, DumpLevel, DumpReply, DumpRequest, MEMORY_INFRA, MemoryDump},
     },
-    model::Trace,
+    model::{self, Trace},
 };
 
-/// Dropping it ends the session and discards its buffer.
+/// How long one session waits for another, a lossless stream, to make room for a drain.
+const STREAM_WAIT: Duration = Duration::from_secs(5);
+/// A smaller buffer is freed sooner than a thread is started.
+const LARGE_BUFFER_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StartError {
+    #[error(transparent)]
+    Limit(#[from] Exceeded),
+    #[error("cannot start the collector's thread: {0}")]
+    Thread(#[from] io::Error),
+}
+
+/// Dropping it ends the session and discards its buffer, and does not wait for that.
 pub(crate) struct SessionHandle {
-    pub(super) collector: Collector,
-    pub(super) id: SessionId,
+    collector: Collector,
+    id: SessionId,
+    target: Target,
+    published: Arc<Published>,
+}
+
+impl Collector {
+    /// Starts a session, which gets the events that begin from now on. Producers in other
+    /// processes take a moment to hear of it: see [`SessionHandle::wait_for_producers`].
+    pub fn start(&self, config: SessionConfig) -> Result<SessionHandle, StartError> {
+        let target = config.target.clone();
+        // What was dropped until now must not be charged to the new session.
+        self.with_drained_state(&target, None, |state| {
+            state.event_bytes.check(model::sealed_bytes())?;
+            self.wake()?;
+            state.last_session = state.last_session.next();
+            let id = state.last_session;
+            let mut session = Session::new(id, config, clock::monotonic_ns());
+            session.select(state.own_events.producer());
+            let config = session.config();
+            for input in state.inputs.iter_mut().filter(|input| session.covers(&input.producer)) {
+                input.source.begin(id, config, config.filter_for(&input.producer));
+            }
+            state.inputs.extend(self.system_input(&session));
+            let published = session.published().clone();
+            state.sessions.push(session);
+            state.configure_sources();
+            Ok(SessionHandle { collector: self.clone(), id, target: target.clone(), published })
+        })
+    }
+
+    fn system_input(&self, session: &Session) -> Option<Input> {
+        let config = session.config().system;
+        let source = self.0.host.system_source.filter(|_| config.is_wanted())?(config);
+        let producer = Producer {
+            arrival: source.arrival(),
+            kind: source.kind(),
+            session: Some(session.id()),
+            name: "the kernel".into(),
+            ..Producer::new(self.next_producer_id(), 0)
+        };
+        Some(Input::new(producer, source, None, Admission::default()))
+    }
+
+    /// Runs `action` once every producer of `target` has been drained since this call.
+    fn with_drained_state<R>(
+        &self,
+        target: &Target,
+        asker: Option<SessionId>,
+        action: impl FnOnce(&mut State) -> R,
+    ) -> R {
+        let deadline = Instant::now() + STREAM_WAIT;
+        let mut first_round = None;
+        let mut action = Some(action);
+        loop {
+            let outcome = self.with_state(|state| {
+                let round = *first_round.get_or_insert(state.round);
+                let is_drained = state.catching_panics(|state| {
+                    if Instant::now() < deadline {
+                        return state.catch_up(target, round, asker);
+                    }
+                    state.force_drain(|producer, _| producer.is_part_of(target));
+                    true
+                });
+                Some(action.take_if(|_| is_drained != Some(false))?(state))
+            });
+            match outcome {
+                Some(result) => return result,
+                None => thread::sleep(POLL_INTERVAL),
+            }
+        }
+    }
 }
 
 impl SessionHandle {
+    fn index_in(&self, state: &State) -> usize {
+        let index = state.sessions.iter().position(|session| session.id() == self.id);
+        index.expect("a session lives as long as its handle")
+    }
+
     /// Runs `action` with the session's index.
     fn with<R>(&self, action: impl FnOnce(&mut State, usize) -> R) -> R {
-        let mut state = self.collector.lock();
-        let at = state.sessions.iter().position(|session| session.id() == self.id);
-        action(&mut state, at.expect("a session lives as long as its handle"))
+        self.collector.with_state(|state| action(state, self.index_in(state)))
+    }
+
+    fn with_drained<R>(&self, action: impl FnOnce(&mut State, usize) -> R) -> R {
+        self.collector.with_drained_state(&self.target, Some(self.id), |state| {
+            action(state, self.index_in(state))
+        })
     }
 
     /// Returns once every producer is recording. Those that take too long are named in a notice.
@@ -41,32 +141,34 @@ impl SessionHandle {
     /// session cannot have what it requires of the system.
     pub fn wait_for_producers(&self, timeout: Duration) -> Result<(), Refusal> {
         self.wait_until_configured(timeout);
-        let refusal = self.with(|state, at| {
-            let refusals_of = |is_one: &dyn Fn(&Producer) -> bool| {
-                let inputs = state.inputs.iter().filter(|input| is_one(&input.producer));
+        let refusal = self.with(|state, _| {
+            let common_refusal = |is_asked: &dyn Fn(&Producer) -> bool| {
+                let inputs = state.inputs.iter().filter(|input| is_asked(&input.producer));
                 inputs.map(|input| input.source.refusal(self.id)).collect::<Option<Vec<_>>>()?.pop()
             };
-            let target = Some(&state.sessions[at].config().target);
-            refusals_of(&|it| it.target.as_ref() == target)
-                .or_else(|| refusals_of(&|it| it.session == Some(self.id)))
+            common_refusal(&|producer| producer.target.as_ref() == Some(&self.target))
+                .or_else(|| common_refusal(&|producer| producer.session == Some(self.id)))
         });
         refusal.map_or(Ok(()), Err)
     }
 
     fn wait_until_configured(&self, timeout: Duration) {
-        let (started, mut pause) = (Instant::now(), Duration::from_micros(50));
+        let started = Instant::now();
+        let mut pause = Duration::from_micros(50);
         loop {
-            let late: Vec<_> = self.with(|state, at| {
-                let inputs =
-                    state.inputs.iter().filter(|it| state.sessions[at].covers(&it.producer));
-                inputs
-                    .filter(|it| !it.source.is_configured())
-                    .map(|it| it.producer.label())
-                    .collect()
+            let late = self.with(|state, index| {
+                let is_late = |input: &&Input| {
+                    state.sessions[index].covers(&input.producer)
+                        && input.ending.is_none()
+                        && !input.source.is_configured()
+                };
+                let late = state.inputs.iter().filter(is_late);
+                Vec::from_iter(late.map(|input| input.producer.label()))
             });
             if late.is_empty() {
                 return;
             }
+            let timeout = self.published.capped(timeout);
             if started.elapsed() >= timeout {
                 let notice = format!(
                     "These processes did not answer within {timeout:?}, and are recorded only \
@@ -80,54 +182,73 @@ impl SessionHandle {
         }
     }
 
+    /// Shortens its waits for producers, those that have begun included. It does not wait.
+    pub fn cap_timeouts(&self, max: Duration) {
+        self.published.cap_timeouts(max);
+    }
+
+    /// It does not wait.
     pub fn usage(&self) -> BufferUsage {
-        self.with(|state, at| state.sessions[at].usage())
+        self.published.usage()
+    }
+
+    /// Why the collector has ended the session, if it has failed. It does not wait.
+    pub fn failure(&self) -> Option<&str> {
+        self.published.failure()
     }
 
     pub fn notice(&self, text: &str) {
-        self.with(|state, at| state.sessions[at].notice(text));
+        self.with(|state, index| state.sessions[index].notice(text));
     }
 
     /// When each condition, by index, was first met since the last call.
     pub fn conditions_met(&self) -> BTreeMap<usize, u64> {
-        self.with(|state, at| std::mem::take(&mut state.sessions[at].met))
+        self.with(|state, index| mem::take(&mut state.sessions[index].met))
     }
 
     /// Empties the buffer into the next part of a stream, whose last part `stop` gives.
     pub fn take_part(&self) -> Trace {
-        self.with(|state, at| state.sessions[at].take_part(clock::monotonic_ns()))
+        self.with(|state, index| state.sessions[index].take_part(clock::monotonic_ns()))
     }
 
     pub fn record_clock_sync(&self, sync_id: &str) {
-        self.with(|state, at| {
-            state.own_events.clock_sync(sync_id, &mut state.sessions[at], &mut state.epoch);
+        self.with(|state, index| {
+            state.own_events.clock_sync(sync_id, &mut state.sessions[index], &mut state.epoch);
         });
     }
 
     /// Brings everything that has finished into the buffer.
     pub fn flush(&self) {
-        self.collector.lock().drain();
+        self.with_drained(|_, _| ());
     }
 
     /// What is in the buffer. The session runs on, and no event is copied.
     pub fn stored(&self) -> Trace {
-        self.with(|state, at| state.sessions[at].fork()).into_trace(clock::monotonic_ns())
+        self.with(|state, index| state.sessions[index].fork()).into_trace(clock::monotonic_ns())
     }
 
     /// Like [`stored`](Self::stored), but up to this moment, and with the spans that are open.
     pub fn snapshot(&self) -> Trace {
-        self.with(State::capture).into_trace(clock::monotonic_ns())
+        self.with_drained(State::capture).into_trace(clock::monotonic_ns())
     }
 
     /// Stops recording. Returns whether the producers that are late have delivered, too.
     pub fn try_stop(&self) -> bool {
-        self.with(State::advance_stop)
+        let is_recording = self.with(|state, index| state.sessions[index].takes_prompt_events());
+        if is_recording {
+            self.with_drained(|state, index| {
+                state.catching_panics(|state| state.begin_stop(index))
+            });
+        }
+        let has_ended =
+            self.with(|state, index| state.catching_panics(|state| state.finish_stop(index)));
+        has_ended != Some(false)
     }
 
     /// Stops recording, waits for what is late, and returns the trace.
     pub fn stop(&self) -> Trace {
         while !self.try_stop() {
-            thread::sleep(super::POLL_INTERVAL);
+            thread::sleep(POLL_INTERVAL);
         }
         self.stored()
     }
@@ -135,43 +256,16 @@ impl SessionHandle {
     /// Asks the target's producers and the server for a dump. Returns whether all are stored.
     pub fn dump_memory(&self, request: DumpRequest, timeout: Duration) -> bool {
         let (sender, dumps) = mpsc::channel();
-        let asked = self.with(|state, at| {
-            let session = &state.sessions[at];
-            let catalog = &state.own_events.producer().catalog;
-            if !session.is_running() || !session.config().filter.allows(MEMORY_INFRA, catalog) {
-                return None;
-            }
-            let reply = |pid| -> DumpReply {
-                let sender = sender.clone();
-                Box::new(move |dump| _ = sender.send((pid, dump)))
-            };
-            let mut asked = 0;
-            let is_asked = |it: &Producer| it.arrival == Arrival::Prompt && session.covers(it);
-            for input in state.inputs.iter_mut().filter(|input| is_asked(&input.producer)) {
-                input.source.dump_memory(request, reply(input.producer.pid));
-                asked += 1;
-            }
-            if let Some(dump_own_memory) = self.collector.0.dump_own_memory {
-                dump_own_memory(request, reply(std::process::id()));
-                asked += 1;
-            }
-            Some(asked)
-        });
-        drop(sender);
-
-        let (deadline, mut stored) = (Instant::now() + timeout, 0);
+        let asked = self.with(|state, index| self.ask_for_dumps(state, index, request, sender));
+        let deadline = Instant::now() + timeout;
         let time_left = || deadline.saturating_duration_since(Instant::now());
-        while let Ok((pid, mut dump)) = dumps.recv_timeout(time_left()) {
-            (dump.request, dump.pid) = (request, pid);
-            stored += usize::from(self.with(|state, at| {
-                if pid == std::process::id() && request.level >= DumpLevel::Light {
-                    let usages = state.sessions.iter().map(|session| session.usage());
-                    let (bytes, events) =
-                        usages.fold((0, 0), |sum, it| (sum.0 + it.bytes, sum.1 + it.events));
-                    let name = "cdp_trace/buffers".into();
-                    dump.allocators.push(Allocator { name, bytes, objects: Some(events) });
+        let mut stored = 0;
+        while let Ok(mut dump) = dumps.recv_timeout(time_left()) {
+            stored += usize::from(self.with(|state, index| {
+                if dump.pid == std::process::id() && request.level >= DumpLevel::Light {
+                    dump.allocators.push(buffers_as_allocator(&state.sessions));
                 }
-                state.own_events.memory_dump(&dump, &mut state.sessions[at], &mut state.epoch)
+                state.own_events.memory_dump(&dump, &mut state.sessions[index], &mut state.epoch)
             }));
         }
         if time_left().is_zero() {
@@ -181,18 +275,63 @@ impl SessionHandle {
         }
         asked == Some(stored)
     }
+
+    /// Returns how many processes were asked, unless the session takes no dumps.
+    fn ask_for_dumps(
+        &self,
+        state: &mut State,
+        index: usize,
+        request: DumpRequest,
+        sender: mpsc::Sender<MemoryDump>,
+    ) -> Option<usize> {
+        let session = &state.sessions[index];
+        let catalog = &state.own_events.producer().catalog;
+        if !session.is_running() || !session.config().filter.allows(MEMORY_INFRA, catalog) {
+            return None;
+        }
+        let reply = |pid| -> DumpReply {
+            let sender = sender.clone();
+            Box::new(move |dump| _ = sender.send(MemoryDump { request, pid, ..dump }))
+        };
+        let mut asked = 0;
+        for Input { producer, source, ending, .. } in &mut state.inputs {
+            if producer.arrival == Arrival::Prompt && session.covers(producer) && ending.is_none() {
+                source.dump_memory(request, reply(producer.pid));
+                asked += 1;
+            }
+        }
+        if let Some(dump_own_memory) = self.collector.0.host.dump_own_memory {
+            dump_own_memory(request, reply(std::process::id()));
+            asked += 1;
+        }
+        Some(asked)
+    }
+}
+
+fn buffers_as_allocator(sessions: &[Session]) -> Allocator {
+    let usages = sessions.iter().map(Session::usage);
+    Allocator {
+        name: "cdp_trace/buffers".into(),
+        bytes: usages.clone().map(|usage| usage.bytes).sum(),
+        objects: Some(usages.map(|usage| usage.events).sum()),
+    }
 }
 
 impl Drop for SessionHandle {
     fn drop(&mut self) {
-        // Freeing a large buffer takes a while, so it happens after the lock is released.
-        let _session = self.with(|state, at| {
-            let session = state.sessions.remove(at);
+        let id = self.id;
+        self.collector.request(move |state| {
+            let Some(session) = state.sessions.extract_if(.., |session| session.id() == id).next()
+            else {
+                return;
+            };
             if session.is_running() {
-                state.release(self.id);
+                state.release(id);
                 state.configure_sources();
             }
-            session
+            if session.usage().bytes >= LARGE_BUFFER_BYTES {
+                bounded::drop_in_background(session);
+            }
         });
     }
 }

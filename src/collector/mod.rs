@@ -1,15 +1,24 @@
 //! Sessions and their buffers, fed by any number of sources.
 //!
-//! One lock covers it all, and no traced thread ever takes it. While a session runs a thread
-//! drains the sources; otherwise the collector has no thread and does nothing.
+//! One lock covers the sessions and the sources. It is held while they are drained, which in a
+//! flood is most of the time, so only threads that can afford to wait ever take it. Others have
+//! two ways round it:
+//!
+//! - They read what is published: the [`Directory`] of producers, and each session's usage.
+//! - They leave a request. Whoever next takes the lock carries out the requests first, in order, so
+//!   the result is as if they had taken it themselves.
+//!
+//! While a session runs, a thread drains the sources. Otherwise the collector does nothing.
 
 mod account;
 mod batch;
 mod buffer;
 mod condition;
 mod config;
+mod directory;
+mod draining;
 mod handle;
-mod limits;
+mod input;
 mod membership;
 mod own_events;
 mod producer;
@@ -18,34 +27,40 @@ mod source;
 mod state;
 mod target;
 
-use std::{io, sync::Arc, thread, time::Duration};
+use std::{
+    io, mem,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread::{self, Thread},
+    time::Duration,
+};
 
-use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::watch;
+use parking_lot::Mutex;
 
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) use self::membership::Ending;
+use self::state::State;
 pub(crate) use self::{
     condition::Condition,
-    config::{FillPolicy, Owner, ProducerOverride, SessionConfig, SystemConfig},
+    config::{FillPolicy, ProducerOverride, SessionConfig, SystemConfig},
+    directory::{Describe, Description, Directory},
     handle::SessionHandle,
-    limits::{Exceeded, Limit, Limits, Permit},
-    membership::Membership,
-    producer::{Arrival, Producer},
+    membership::{Admission, Membership},
+    producer::Arrival,
     session::{BufferUsage, SessionId},
     source::{Epoch, Refusal, RefusalKind, Sink, Source, Stop},
+    state::panic_message,
     target::Target,
 };
-use self::{
-    session::Session,
-    state::{Input, State},
-};
 use crate::{
+    bounded::Quota,
     event::{
         clock,
         memory_dump::{DumpReply, DumpRequest},
     },
-    model::{self, LossCause},
+    model::{LossCause, ProducerId},
 };
 
 /// A large thread ring takes a few milliseconds to fill at the probe's top speed.
@@ -55,128 +70,158 @@ const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Even in a flood there is a pause, or nobody else would get the lock.
 const BUSY_POLL_INTERVAL: Duration = Duration::from_micros(20);
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum StartError {
-    #[error(transparent)]
-    Limit(#[from] Exceeded),
-    #[error("cannot start the collector's thread: {0}")]
-    Thread(#[from] io::Error),
+/// What a collector may hold. The default has no limits.
+#[derive(Clone, Default)]
+pub(crate) struct Quotas {
+    /// It covers every buffer, and every trace that is still being delivered.
+    pub event_bytes: Quota,
+    /// It covers what sources keep for their producers: threads, names and open spans.
+    pub table_bytes: Quota,
+    pub producers: Quota,
+    /// It applies to each producer separately.
+    pub open_spans: Quota,
 }
 
-#[derive(Clone, Default)]
+/// What a collector gets from the program that it is part of.
+#[derive(Default)]
+pub(crate) struct Host {
+    pub quotas: Quotas,
+    /// Makes the source of what a session wants from the kernel.
+    pub system_source: Option<fn(SystemConfig) -> Box<dyn Source>>,
+    /// It is needed where the collector's own process is no producer.
+    pub dump_own_memory: Option<fn(DumpRequest, DumpReply)>,
+}
+
+#[derive(Clone)]
 pub(crate) struct Collector(Arc<Shared>);
 
-#[derive(Default)]
 struct Shared {
+    host: Host,
+    directory: Arc<Directory>,
+    last_producer: AtomicU64,
+    /// Whoever holds both locks took this one first.
     state: Mutex<State>,
-    changes: watch::Sender<()>,
-    dump_own_memory: Option<fn(DumpRequest, DumpReply)>,
-    system: Option<SystemSource>,
-    limits: Limits,
+    inbox: Mutex<Inbox>,
 }
 
-/// Makes the source of what a session wants from the kernel.
-type SystemSource = fn(SystemConfig) -> Box<dyn Source>;
+type Request = Box<dyn FnOnce(&mut State) + Send>;
+
+#[derive(Default)]
+struct Inbox {
+    requests: Vec<Request>,
+    /// The collector's thread, while there is one.
+    thread: Option<Thread>,
+}
+
+impl Default for Collector {
+    fn default() -> Self {
+        Self::new(Host::default())
+    }
+}
 
 impl Collector {
-    /// A collector in a process of its own, which no source would account for in memory dumps.
-    pub fn standalone(
-        limits: Limits,
-        system: SystemSource,
-        dump_own_memory: fn(DumpRequest, DumpReply),
-    ) -> Self {
-        Self(Arc::new(Shared {
-            system: Some(system),
-            dump_own_memory: Some(dump_own_memory),
-            limits,
-            ..Shared::default()
-        }))
+    pub fn new(host: Host) -> Self {
+        let directory = Arc::<Directory>::default();
+        let state = Mutex::new(State::new(host.quotas.event_bytes.clone(), directory.clone()));
+        let last_producer = AtomicU64::new(0);
+        Self(Arc::new(Shared { host, directory, last_producer, state, inbox: Mutex::default() }))
     }
 
-    pub fn embedded(limits: Limits, system: SystemSource) -> Self {
-        Self(Arc::new(Shared { system: Some(system), limits, ..Shared::default() }))
+    pub fn quotas(&self) -> &Quotas {
+        &self.0.host.quotas
     }
 
-    pub fn limits(&self) -> &Limits {
-        &self.0.limits
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock()
-    }
-
-    /// Starts a session, which gets the events that begin from now on. Producers in other
-    /// processes take a moment to hear of it: see [`SessionHandle::wait_for_producers`].
-    pub fn start(&self, config: SessionConfig) -> Result<SessionHandle, StartError> {
-        let mut state = self.lock();
-        let rivals = state.sessions.iter().filter(|it| it.config().owner == config.owner).count();
-        let limit = if config.owner == Owner::Client { Limit::Sessions } else { Limit::Recordings };
-        self.limits().check(limit, rivals + 1)?;
-        self.limits().check(Limit::Buffers, model::sealed_bytes())?;
-        if state.thread.is_none() {
-            let collector = self.clone();
-            let thread = thread::Builder::new()
-                .name("cdp-trace-drain".into())
-                .spawn(move || collector.poll())?;
-            state.thread = Some(thread.thread().clone());
-        }
-        // What was dropped until now must not be charged to the new session.
-        state.drain();
-        state.last_session = state.last_session.next();
-        let id = state.last_session;
-        let mut session = Session::new(id, config, clock::monotonic_ns());
-        session.select(state.own_events.producer());
-        for input in state.inputs.iter_mut().filter(|input| session.covers(&input.producer)) {
-            input.source.begin(id, session.config(), session.config().filter_for(&input.producer));
-        }
-        if let Some(system) = self.0.system.filter(|_| session.config().system.is_wanted()) {
-            state.last_producer = state.last_producer.next();
-            let source = system(session.config().system);
-            let producer = Producer {
-                arrival: source.arrival(),
-                kind: source.kind(),
-                session: Some(id),
-                name: "the kernel".into(),
-                ..Producer::new(state.last_producer, 0)
-            };
-            state.inputs.push(Input { producer, source, demand: None });
-        }
-        state.sessions.push(session);
-        state.configure_sources();
-        Ok(SessionHandle { collector: self.clone(), id })
+    pub fn directory(&self) -> &Directory {
+        &self.0.directory
     }
 
     /// Counts a loss for events that were refused unread, in the traces that may have wanted them.
+    /// It does not wait.
     pub fn note_unreadable(&self, target: Option<&str>) {
-        let (state, target) = (&mut *self.lock(), target.map_or(Target::All, Target::program));
-        for session in state.sessions.iter_mut().filter(|it| it.config().target.includes(&target)) {
-            session.select(state.own_events.producer());
-            session.lose(None, LossCause::Unreadable, 1, clock::monotonic_ns());
-        }
+        let target = target.map_or(Target::All, Target::program);
+        self.request(move |state| {
+            for session in &mut state.sessions {
+                if session.config().target.includes(&target) {
+                    session.select(state.own_events.producer());
+                    session.lose(None, LossCause::Unreadable, 1, clock::monotonic_ns());
+                }
+            }
+        });
     }
 
     /// Lets a test build up a backlog.
     #[cfg(test)]
     pub fn hold_still(&self, meanwhile: impl FnOnce()) {
-        let _state = self.lock();
-        meanwhile();
+        self.with_state(|_| meanwhile());
     }
 
-    fn poll(&self) {
-        loop {
-            let mut state = self.lock();
-            state.stop_expired();
-            if let Err(exceeded) = self.limits().check(Limit::Buffers, model::sealed_bytes()) {
-                state.sessions.iter_mut().for_each(|session| session.stop_growing(&exceeded));
-            }
-            if !state.sessions.iter().any(Session::is_running) {
-                state.thread = None;
-                return;
-            }
-            let busy = state.drain_unless_backed_up();
-            let interval = if state.is_urgent() { POLL_INTERVAL } else { IDLE_POLL_INTERVAL };
-            drop(state);
-            thread::park_timeout(if busy { BUSY_POLL_INTERVAL } else { interval });
+    #[cfg(test)]
+    pub fn drain_all(&self) {
+        self.with_state(|state| state.drain_where(|_, _| true));
+    }
+
+    fn next_producer_id(&self) -> ProducerId {
+        ProducerId::new(self.0.last_producer.fetch_add(1, Relaxed) + 1)
+    }
+
+    /// Waits for the lock.
+    fn with_state<R>(&self, action: impl FnOnce(&mut State) -> R) -> R {
+        let mut state = self.0.state.lock();
+        let requests = mem::take(&mut self.0.inbox.lock().requests);
+        for request in requests {
+            state.catching_panics(request);
         }
+        let result = action(&mut state);
+        for session in &state.sessions {
+            session.publish_usage();
+        }
+        result
+    }
+
+    /// Has `action` carried out soon, and before anything that takes the lock after this call.
+    fn request(&self, action: impl FnOnce(&mut State) + Send + 'static) {
+        self.0.inbox.lock().requests.push(Box::new(action));
+        if self.wake().is_err() {
+            self.with_state(|_| ());
+        }
+    }
+
+    /// Wakes the collector's thread, or starts it.
+    fn wake(&self) -> io::Result<()> {
+        let mut inbox = self.0.inbox.lock();
+        if let Some(thread) = &inbox.thread {
+            thread.unpark();
+            return Ok(());
+        }
+        let collector = self.clone();
+        let builder = thread::Builder::new().name("cdp-trace-drain".into());
+        inbox.thread = Some(builder.spawn(move || collector.run())?.thread().clone());
+        Ok(())
+    }
+
+    fn run(&self) {
+        while let Some(pause) = self.with_state(|state| self.poll(state)) {
+            thread::park_timeout(pause);
+        }
+    }
+
+    /// Returns how long to pause, or `None` if the thread is to end.
+    fn poll(&self, state: &mut State) -> Option<Duration> {
+        let pause = state.catching_panics(|state| {
+            state.stop_expired();
+            if state.drain_due() {
+                BUSY_POLL_INTERVAL
+            } else if state.is_urgent() {
+                POLL_INTERVAL
+            } else {
+                IDLE_POLL_INTERVAL
+            }
+        });
+        let mut inbox = self.0.inbox.lock();
+        if state.is_idle() && inbox.requests.is_empty() {
+            inbox.thread = None;
+            return None;
+        }
+        Some(pause.unwrap_or(POLL_INTERVAL))
     }
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     event::{
         args::{Arg, Encode, Key},
-        catalog::Category,
+        catalog::{Catalog, Category},
         category_filter::METADATA,
         clock,
         memory_dump::{MEMORY_INFRA, MemoryDump},
@@ -28,6 +28,13 @@ const SITES: [(&str, &str, &str); 2] = [
 const CLOCK_SYNC: SiteId = SiteId::from_index(0);
 const MEMORY_DUMP: SiteId = SiteId::from_index(1);
 
+pub(super) fn catalog() -> Catalog {
+    let declare = |(category, description, _): (&str, &str, _)| {
+        (category.into(), Category { description: description.into(), tags: Vec::new() })
+    };
+    Catalog { categories: SITES.map(declare).into(), allowed_keys: ["sync_id".into()].into() }
+}
+
 pub(super) struct OwnEvents {
     producer: Producer,
     thread: Arc<Thread>,
@@ -36,13 +43,11 @@ pub(super) struct OwnEvents {
 impl Default for OwnEvents {
     fn default() -> Self {
         let mut producer = Producer::new(ProducerId::default(), std::process::id());
-        for (category, description, name) in SITES {
+        for (category, _, name) in SITES {
             let site = Site { category: category.into(), name: name.into(), ..Site::default() };
             producer.sites.push(Arc::new(site));
-            let declared = Category { description: description.into(), tags: Vec::new() };
-            Arc::make_mut(&mut producer.catalog).categories.insert(category.into(), declared);
         }
-        Arc::make_mut(&mut producer.catalog).allowed_keys.insert("sync_id".into());
+        producer.catalog = Arc::new(catalog());
         Self { producer, thread: Thread::server() }
     }
 }

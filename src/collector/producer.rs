@@ -1,14 +1,10 @@
 //! One process that emits events, or one channel that relays those of others.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use super::{session::SessionId, target::Target};
 use crate::{
-    event::{
-        catalog::{Catalog, Category},
-        category_filter,
-        site::Site,
-    },
+    event::{catalog::Catalog, site::Site},
     model::{Chunk, ProducerEvents, ProducerId, ProducerKind},
 };
 
@@ -41,6 +37,8 @@ pub(crate) struct Producer {
     /// Indexed by [`SiteId::index`](crate::event::site::SiteId::index). It only grows.
     pub sites: Vec<Arc<Site>>,
     pub catalog: Arc<Catalog>,
+    /// Its name has changed, and sessions may have other settings for the new one.
+    pub(super) is_renamed: bool,
     /// How much its source keeps for spans that are open.
     pub(super) held_words: usize,
     pub(super) max_open_spans: usize,
@@ -58,6 +56,7 @@ impl Producer {
             target: None,
             sites: Vec::new(),
             catalog: Arc::default(),
+            is_renamed: false,
             held_words: 0,
             max_open_spans: 0,
         }
@@ -82,17 +81,5 @@ impl Producer {
 
     pub(super) fn is_part_of(&self, target: &Target) -> bool {
         self.target.as_ref().is_none_or(|own| target.includes(own))
-    }
-
-    pub(super) fn categories(&self) -> impl Iterator<Item = (&str, Category)> {
-        let groups =
-            self.sites.iter().map(|site| &site.category).chain(self.catalog.categories.keys());
-        let names: BTreeSet<_> = groups.flat_map(|group| category_filter::members(group)).collect();
-        names.into_iter().filter(|name| !name.is_empty()).map(|name| {
-            let declared = self.catalog.categories.get(name);
-            let description = declared.map(|it| it.description.clone()).unwrap_or_default();
-            let tags = category_filter::tags(name, &self.catalog).map(String::from).collect();
-            (name, Category { description, tags })
-        })
     }
 }

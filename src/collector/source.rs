@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use super::{
     batch::Batch,
     config::SessionConfig,
+    directory::Describe,
     producer::{Arrival, Producer},
     session::{Session, SessionId},
 };
@@ -22,7 +23,6 @@ use crate::{
 
 /// 64 MiB.
 const MAX_HELD_WORDS: usize = 8 << 20;
-const MAX_NAME_BYTES: usize = 1024;
 
 /// Supplies one producer's events. The collector is locked during each call, so none may block.
 pub(crate) trait Source: Send {
@@ -45,6 +45,17 @@ pub(crate) trait Source: Send {
     /// Why no events can be had from it, if that is so.
     fn fault(&self) -> Option<String> {
         None
+    }
+
+    /// A way to read what the producer declares, for a source that could otherwise only find that
+    /// out in a drain.
+    fn describer(&self) -> Option<Box<dyn Describe>> {
+        None
+    }
+
+    /// Whether a drain could bring anything. It is asked very often.
+    fn has_news(&self) -> bool {
+        true
     }
 
     /// Hands over what has finished, and the losses, since the last call. Returns whether there
@@ -118,7 +129,6 @@ pub(crate) struct Sink<'a> {
     sessions: &'a mut [Session],
     epoch: &'a mut Epoch,
     batch: Option<Batch>,
-    pub(super) has_renamed: bool,
 }
 
 impl<'a> Sink<'a> {
@@ -127,7 +137,7 @@ impl<'a> Sink<'a> {
         sessions: &'a mut [Session],
         epoch: &'a mut Epoch,
     ) -> Self {
-        let mut sink = Self { producer, sessions, epoch, batch: None, has_renamed: false };
+        let mut sink = Self { producer, sessions, epoch, batch: None };
         sink.update_sessions();
         sink
     }
@@ -150,9 +160,9 @@ impl<'a> Sink<'a> {
         self.producer.name.clone()
     }
 
-    pub fn set_process_name(&mut self, mut name: String) {
-        name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
-        (self.producer.name, self.has_renamed) = (name, true);
+    pub fn set_process_name(&mut self, name: String) {
+        self.producer.name = name;
+        self.producer.is_renamed = true;
         self.update_sessions();
     }
 

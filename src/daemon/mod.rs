@@ -24,7 +24,7 @@ use tokio::{
 pub(crate) use self::launch::joined_command;
 use self::socket::Socket;
 use crate::{
-    collector::{Collector, Limits},
+    collector::{Collector, Host},
     event::clock,
     probe::{
         link::{socket_path, wire},
@@ -65,13 +65,12 @@ pub(crate) struct Settings {
     pub socket: Option<PathBuf>,
     pub output_folder: PathBuf,
     pub options: Options,
-    pub limits: Limits,
 }
 
 impl Daemon {
     /// It must be called within a runtime.
     pub fn bind(settings: Settings) -> Result<Self, StartError> {
-        let Settings { address, token, socket, output_folder, options, limits } = settings;
+        let Settings { address, token, socket, output_folder, options } = settings;
         if token.is_none() && !address.ip().is_loopback() {
             return Err(StartError::NoToken(address.ip()));
         }
@@ -79,7 +78,11 @@ impl Daemon {
         let socket = Socket::bind(socket)?;
         let (address, tcp) = bind_port(address)?;
         clock::init();
-        let collector = Collector::standalone(limits, system::standalone, memory::request_dump);
+        let collector = Collector::new(Host {
+            quotas: options.limits.for_collector(),
+            system_source: Some(system::standalone),
+            dump_own_memory: Some(memory::request_dump),
+        });
         let context = Context::new(collector.clone(), address, options, token);
         context.recorder.set_output_folder(&output_folder);
         Ok(Self { context, collector, tcp: Cell::new(Some(tcp)), socket })

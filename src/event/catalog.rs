@@ -21,4 +21,14 @@ impl Catalog {
     pub const fn new() -> Self {
         Self { categories: BTreeMap::new(), allowed_keys: BTreeSet::new() }
     }
+
+    pub fn is_empty(&self) -> bool {
+        self.categories.is_empty() && self.allowed_keys.is_empty()
+    }
+
+    /// A category that is declared again takes the later description.
+    pub fn extend(&mut self, later: Self) {
+        self.categories.extend(later.categories);
+        self.allowed_keys.extend(later.allowed_keys);
+    }
 }

@@ -49,15 +49,15 @@ pub(crate) struct Redaction {
 }
 
 /// The default value is the server itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ProducerId(u64);
 
 impl ProducerId {
     /// For the events that a writer adds.
     pub const WRITER: Self = Self(u64::MAX);
 
-    pub fn next(self) -> Self {
-        Self(self.0 + 1)
+    pub fn new(number: u64) -> Self {
+        Self(number)
     }
 
     pub fn get(self) -> u64 {

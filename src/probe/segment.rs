@@ -196,6 +196,11 @@ impl Segment {
         true
     }
 
+    /// How many words of names there are.
+    pub fn names_len(&self) -> usize {
+        self.names().1
+    }
+
     /// A copy of the names from word `start` on.
     pub fn names_since(&self, start: usize) -> Vec<u64> {
         let (names, end) = self.names();

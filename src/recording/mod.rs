@@ -29,9 +29,9 @@ use self::{
     run::{Order, Run},
 };
 use crate::{
+    bounded::Quota,
     collector::{
-        BufferUsage, Collector, FillPolicy, Owner, RefusalKind, SessionConfig, SessionHandle,
-        Target,
+        BufferUsage, Collector, FillPolicy, RefusalKind, SessionConfig, SessionHandle, Target,
     },
     formats::{Format, json::Flavor},
 };
@@ -42,6 +42,7 @@ const REPORT_BACKLOG: usize = 256;
 #[derive(Clone)]
 pub(crate) struct Recorder {
     collector: Collector,
+    max_recordings: Quota,
     state: Arc<Mutex<State>>,
     reports: broadcast::Sender<Arc<Report>>,
 }
@@ -75,8 +76,13 @@ pub(crate) struct Status {
 }
 
 impl Recorder {
-    pub fn new(collector: Collector) -> Self {
-        Self { collector, state: Arc::default(), reports: broadcast::Sender::new(REPORT_BACKLOG) }
+    pub fn new(collector: Collector, max_recordings: Quota) -> Self {
+        Self {
+            collector,
+            max_recordings,
+            state: Arc::default(),
+            reports: broadcast::Sender::new(REPORT_BACKLOG),
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -119,9 +125,9 @@ impl Recorder {
         {
             session.notices.push("The DevTools flavour applies only to JSON".into());
         }
+        self.max_recordings.check(state.active.len() + 1).map_err(|error| refuse(&error))?;
         let conditions = plan.triggers.iter().map(|trigger| trigger.condition.clone()).collect();
-        let session =
-            SessionConfig { owner: Owner::Server, target: target.clone(), conditions, ..session };
+        let session = SessionConfig { target: target.clone(), conditions, ..session };
         let session = Arc::new(self.collector.start(session).map_err(|error| refuse(&error))?);
 
         let (orders, inbox) = mpsc::channel();

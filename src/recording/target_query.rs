@@ -22,7 +22,7 @@ pub(super) fn list<'a>(targets: impl IntoIterator<Item = &'a Target>) -> String 
 
 /// A target that can be recorded now.
 pub(super) fn resolve(query: &str, collector: &Collector) -> Result<Target> {
-    let (live, ended) = (collector.targets(), collector.ended_targets());
+    let (live, ended) = (collector.directory().targets(), collector.directory().ended_targets());
     let mut found = matches(query, live.iter().chain(&ended));
     if found.iter().any(|target| live.contains(target)) {
         found.retain(|target| live.contains(target));
@@ -44,7 +44,8 @@ pub(super) fn resolve(query: &str, collector: &Collector) -> Result<Target> {
             ErrorKind::DisconnectedTarget.because(format!("{name:?} has ended; start it again"))
         );
     }
-    let producers = collector.producers().into_iter().filter(|producer| producer.target == target);
+    let producers =
+        collector.directory().producers().into_iter().filter(|producer| producer.target == target);
     match producers.map(|producer| producer.fault).collect::<Option<Vec<_>>>().as_deref() {
         Some([fault, ..]) => {
             Err(ErrorKind::TargetProxyOpen.because(format!("{name:?} cannot be read: {fault}")))

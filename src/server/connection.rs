@@ -7,6 +7,7 @@ use serde_json::Value;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::watch,
+    task::spawn_blocking,
 };
 use tokio_tungstenite::{
     WebSocketStream,
@@ -17,13 +18,13 @@ use super::{
     Context,
     attachment::Attachment,
     domains,
-    error::Error,
+    error::{Error, Result},
     message::{self, AttachmentId, Command},
     outbox::{Outbox, Task},
     params::Params,
     target_info::TargetInfo,
 };
-use crate::{collector::Limit, event::catalog::Category, recording::Reach};
+use crate::{event::catalog::Category, recording::Reach};
 
 /// How long the last messages may take to leave once there are no more commands.
 const LINGER: Duration = Duration::from_secs(5);
@@ -59,9 +60,10 @@ impl Call<'_> {
     }
 
     /// The categories of the attachment's target.
-    pub fn categories(&mut self) -> BTreeMap<String, Category> {
+    pub async fn categories(&mut self) -> Result<BTreeMap<String, Category>> {
         let target = self.attachment().target.traces();
-        self.connection.context.collector.categories(&target)
+        let collector = self.connection.context.collector.clone();
+        Ok(spawn_blocking(move || collector.directory().categories(&target)).await?)
     }
 
     /// Completes once the reply is on its way, for work whose messages must follow it.
@@ -106,7 +108,7 @@ impl Connection {
         mut self,
         mut incoming: impl Stream<Item = tungstenite::Result<Message>> + Unpin,
     ) {
-        let mut producers = self.context.collector.watch_producers();
+        let mut producers = self.context.collector.directory().watch();
         let mut has_lingering_page = false;
         while !self.is_closing {
             let must_update = tokio::select! {
@@ -118,7 +120,7 @@ impl Connection {
                         Some(Ok(message)) => self.receive(message).await,
                         // The rest of it is still to come, so the connection cannot go on.
                         Some(Err(tungstenite::Error::Capacity(_))) => {
-                            let exceeded = self.context.limits().exceeded(Limit::Message);
+                            let exceeded = self.context.quotas.message_bytes.exceeded();
                             return self.refuse(None, Error::parse(format!("Message too long. {exceeded}"))).await;
                         }
                         _ => return,

@@ -40,7 +40,7 @@ pub(super) fn version(context: &Context, host: &str) -> Value {
 }
 
 pub(super) fn list(context: &Context, host: &str) -> Value {
-    let entries = context.collector.targets().into_iter().map(|target| {
+    let entries = context.collector.directory().targets().into_iter().map(|target| {
         let page = TargetInfo::Page(target.clone());
         json!({
             "id": page.id(),

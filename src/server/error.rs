@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::collector::Exceeded;
+use crate::bounded::Exceeded;
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 

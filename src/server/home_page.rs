@@ -7,7 +7,7 @@ const STYLE: &str = "body{font:15px system-ui;margin:2em auto;max-width:70em;pad
     td{overflow-wrap:anywhere;min-width:8em}code{user-select:all}";
 
 pub(super) fn render(context: &Context, host: &str) -> String {
-    let targets = context.collector.targets().into_iter().map(|target| {
+    let targets = context.collector.directory().targets().into_iter().map(|target| {
         let url = escape(&discovery::devtools_url(host, &target));
         format!("<tr><td>{}<td><code>{url}</code>", escape(target.name()))
     });

@@ -28,10 +28,7 @@ use super::{
     target_info::TargetInfo,
     token,
 };
-use crate::{
-    collector::{Limit, Permit},
-    recording::Reach,
-};
+use crate::{bounded::Permit, recording::Reach};
 
 pub(super) type Request = hyper::Request<Incoming>;
 /// Whole bodies have a `Content-Length`, without which chrome://inspect lists nothing.
@@ -51,7 +48,7 @@ pub(crate) async fn serve(
 ) {
     // The owner's socket is not counted, so that the command line works on a server that is full.
     let count = usize::from(reach == Reach::OutputFolder);
-    let permit = context.limits().take(Limit::Connections, count).map(Arc::new);
+    let permit = context.quotas.connections.take(count).map(Arc::new);
     let service = service_fn(|mut request: Request| async {
         Ok::<_, Infallible>(match &permit {
             Ok(permit) => {
@@ -99,7 +96,7 @@ async fn respond(request: Request, context: Arc<Context>, reach: Reach) -> Respo
         }
         _ => {
             return match endpoint(path, &context) {
-                Ok(target) => upgrade(request, context.limits().max(Limit::Message), move |it| {
+                Ok(target) => upgrade(request, context.quotas.message_bytes.max(), move |it| {
                     connection::run(it, target, context, reach)
                 }),
                 Err(reason) => text(StatusCode::NOT_FOUND, reason),
@@ -123,8 +120,12 @@ fn wrong_method(path: &str, allowed: &'static str) -> Response {
 fn endpoint(path: &str, context: &Context) -> Result<TargetInfo, String> {
     if let Some(id) = path.strip_prefix(PAGE_PATH) {
         // A trace on one that has ended waits for the program to come back.
-        let known =
-            context.collector.targets().into_iter().chain(context.collector.ended_targets());
+        let known = context
+            .collector
+            .directory()
+            .targets()
+            .into_iter()
+            .chain(context.collector.directory().ended_targets());
         let page = known.map(TargetInfo::Page).find(|page| page.id() == id);
         page.ok_or_else(|| format!("No such target id: {id}"))
     } else if let Some(id) = path.strip_prefix(BROWSER_PATH) {

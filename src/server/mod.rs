@@ -9,6 +9,7 @@ mod guards;
 mod home_page;
 mod http;
 mod ingest;
+mod limits;
 mod message;
 mod outbox;
 mod pages;
@@ -22,9 +23,9 @@ use std::{io, net, sync::Arc, time::Duration};
 use tokio::net::TcpListener;
 use uuid::Uuid;
 
-use self::ingest::Ingest;
 pub(crate) use self::{
     discovery::{browser_url, devtools_url},
+    limits::{Limit, Limits},
     token::Token,
 };
 #[cfg(all(feature = "cli", target_os = "linux"))]
@@ -33,8 +34,9 @@ pub(crate) use self::{
     http::{HANDSHAKE_TIMEOUT, serve as serve_client},
     token::TOKEN_VARIABLE,
 };
+use self::{ingest::Ingest, limits::Quotas};
 use crate::{
-    collector::{Collector, Limits, Membership, SystemConfig, Target},
+    collector::{Collector, Membership, SystemConfig, Target},
     recording::{Reach, Recorder, Report},
     sources::attach::{self, Address},
 };
@@ -53,6 +55,7 @@ pub(crate) struct Options {
     pub sample_hz: u32,
     /// Its port takes events, and serves nothing else.
     pub is_private: bool,
+    pub limits: Limits,
 }
 
 impl Default for Options {
@@ -63,6 +66,7 @@ impl Default for Options {
             lossless: false,
             sample_hz: SystemConfig::DEFAULT_SAMPLE_HZ,
             is_private: false,
+            limits: Limits::default(),
         }
     }
 }
@@ -72,6 +76,7 @@ pub(crate) struct Context {
     collector: Collector,
     pub recorder: Recorder,
     ingest: Ingest,
+    quotas: Quotas,
     address: net::SocketAddr,
     options: Options,
     token: Option<Token>,
@@ -86,8 +91,10 @@ impl Context {
         token: Option<Token>,
     ) -> Arc<Self> {
         let browser_id = Uuid::new_v4();
+        let quotas = Quotas::new(&options.limits, &collector);
         Arc::new(Self {
-            recorder: Recorder::new(collector.clone()),
+            recorder: Recorder::new(collector.clone(), quotas.recordings.clone()),
+            quotas,
             ingest: Ingest::new(&collector),
             collector,
             address,
@@ -115,10 +122,6 @@ impl Context {
     /// What to put in a URL in place of the host alone.
     pub fn with_token(&self, host: &str) -> String {
         format!("{host}{}", self.token.as_ref().map(Token::path).unwrap_or_default())
-    }
-
-    fn limits(&self) -> &Limits {
-        self.collector.limits()
     }
 
     /// Makes a process a target until it ends, or the future is dropped.

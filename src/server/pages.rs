@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::{
     attachment::Attachment, connection::Connection, message::AttachmentId, target_info::TargetInfo,
 };
-use crate::collector::{Exceeded, Limit};
+use crate::bounded::Exceeded;
 
 impl Connection {
     /// Tells the client of targets that have come and gone.
@@ -14,8 +14,14 @@ impl Connection {
     /// One that has gone stays for as long as the client has a trace or a stream there: the trace
     /// of a crash is the one that matters most. Returns whether any stays for that reason.
     pub fn update_pages(&mut self) -> bool {
-        let live: Vec<_> =
-            self.context.collector.targets().into_iter().map(TargetInfo::Page).collect();
+        let live: Vec<_> = self
+            .context
+            .collector
+            .directory()
+            .targets()
+            .into_iter()
+            .map(TargetInfo::Page)
+            .collect();
         let has_gone =
             |page: &&TargetInfo| matches!(page, TargetInfo::Page(_)) && !live.contains(page);
         let is_in_use = |page: &TargetInfo| {
@@ -63,7 +69,7 @@ impl Connection {
     }
 
     pub fn attach(&mut self, parent: AttachmentId, target: TargetInfo) -> Result<String, Exceeded> {
-        self.context.limits().check(Limit::Attachments, self.attachments.len())?;
+        self.context.quotas.attachments.check(self.attachments.len())?;
         let (id, info) = (new_id(), target.to_json(true));
         let params = json!({ "sessionId": id, "targetInfo": info, "waitingForDebugger": false });
         self.emit(&parent, "Target.attachedToTarget", params);

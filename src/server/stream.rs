@@ -19,7 +19,7 @@ use super::{
     error::{Error, Result},
 };
 use crate::{
-    collector::{Limit, Permit},
+    bounded::Permit,
     formats::{Encoding, Output},
     model::Trace,
 };
@@ -58,10 +58,8 @@ pub(super) struct Stream {
 
 impl PendingStream {
     pub fn new(encoding: Encoding, context: &Context) -> Result<Self> {
-        let (_permit, disk) = (
-            context.limits().take(Limit::Streams, 1)?,
-            context.limits().take(Limit::StreamDisk, 0)?,
-        );
+        let (_permit, disk) =
+            (context.quotas.streams.take(1)?, context.quotas.stream_disk_bytes.take(0)?);
         let file = tempfile::tempfile().map_err(|error| {
             Error::server(format!(
                 "Cannot create a file for the stream in {}: {error}. \

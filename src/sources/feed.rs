@@ -12,9 +12,8 @@ use std::{
 use parking_lot::Mutex;
 
 use crate::{
-    collector::{
-        Arrival, Collector, Exceeded, Limit, Membership, Permit, Sink, Source, Stop, Target,
-    },
+    bounded::Exceeded,
+    collector::{Arrival, Collector, Membership, Sink, Source, Stop, Target},
     event::demand::Demand,
     import::{Definitions, Intake, Item, Items, Pids, Resolver},
     model::{EventOrder, LossCause, ProducerKind},
@@ -43,6 +42,11 @@ pub(crate) trait Peer: Send + 'static {
         Items::default()
     }
 
+    /// Whether it holds anything that will become overdue.
+    fn is_waiting(&self) -> bool {
+        false
+    }
+
     /// What it is holding back.
     fn held(&self) -> Items;
 }
@@ -61,12 +65,11 @@ pub(crate) struct Feed<P> {
     pub intake: Intake,
     shared: Arc<Mutex<Shared<P>>>,
     membership: Membership,
-    _permit: Permit,
 }
 
 impl<P: Peer> Feed<P> {
     pub fn join(collector: &Collector, pids: &Pids, name: &str, peer: P) -> Result<Self, Exceeded> {
-        let _permit = collector.limits().take(Limit::Producers, 1)?;
+        let admission = collector.admit()?;
         let shared = Arc::new(Mutex::new(Shared {
             peer,
             resolver: Resolver::default(),
@@ -76,8 +79,9 @@ impl<P: Peer> Feed<P> {
             is_recording: false,
         }));
         let target = Target::program(name);
-        let membership = collector.join(0, target.name(), Some(target.clone()), shared.clone());
-        Ok(Self { intake: Intake::live(pids.clone(), target.name()), shared, membership, _permit })
+        let membership =
+            collector.join(admission, 0, target.name(), Some(target.clone()), shared.clone());
+        Ok(Self { intake: Intake::live(pids.clone(), target.name()), shared, membership })
     }
 
     pub fn is_recording(&self) -> bool {
@@ -159,6 +163,11 @@ impl<P: Peer> Source for Arc<Mutex<Shared<P>>> {
 
     fn is_configured(&self) -> bool {
         self.lock().peer.is_configured()
+    }
+
+    fn has_news(&self) -> bool {
+        let shared = self.lock();
+        shared.rejected > 0 || !shared.definitions.is_empty() || shared.peer.is_waiting()
     }
 
     fn drain(&mut self, sink: &mut Sink) -> bool {

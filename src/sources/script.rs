@@ -5,7 +5,8 @@ use tokio::sync::watch;
 
 use super::feed::{Feed, Peer};
 use crate::{
-    collector::{Collector, Exceeded, Sink, Stop},
+    bounded::Exceeded,
+    collector::{Collector, Sink, Stop},
     event::{
         category_filter::{CategoryFilter, Lists},
         clock,

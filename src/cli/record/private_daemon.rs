@@ -9,7 +9,6 @@ use tempfile::TempDir;
 
 use crate::{
     cli::{Result, client::Client},
-    collector::Limits,
     daemon::{self, Daemon, Settings},
     server::Options,
 };
@@ -35,7 +34,6 @@ impl PrivateDaemon {
             socket: Some(socket.clone()),
             output_folder: ".".into(),
             options,
-            limits: Limits::default(),
         };
         let (report, bound) = mpsc::channel();
         thread::Builder::new().name("cdp-trace".into()).spawn(move || {

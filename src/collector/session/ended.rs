@@ -30,17 +30,24 @@ impl Session {
         let Some(account) = self.selected.take().map(|queue| &self.accounts[queue]) else { return };
         self.ended.producers.push_back(account.producer.id);
         self.ended.bytes += account.bytes();
-        while self.ended.bytes > self.config.buffer_bytes.max(MIN_ENDED_BYTES) {
+        while self.has_too_many_ended() {
             let (victim, cause) = match self.config.policy {
                 FillPolicy::KeepNewest => {
                     (self.ended.producers.pop_front(), LossCause::BufferWrapped)
                 }
-                FillPolicy::KeepOldest => (self.ended.producers.pop_back(), LossCause::BufferFull),
-                FillPolicy::Stream => break,
+                // It holds back those that end from now on.
+                FillPolicy::Stream if self.config.lossless => break,
+                FillPolicy::KeepOldest | FillPolicy::Stream => {
+                    (self.ended.producers.pop_back(), LossCause::BufferFull)
+                }
             };
             let Some(victim) = victim else { break };
             self.close_account(victim, cause);
         }
+    }
+
+    pub(super) fn has_too_many_ended(&self) -> bool {
+        self.ended.bytes > self.config.buffer_bytes.max(MIN_ENDED_BYTES)
     }
 
     /// For when the buffer is empty.

@@ -1,22 +1,26 @@
 //! One trace in progress: a filter, a buffer, and the account of what did not get in.
 
 mod ended;
+mod published;
 
-use std::{collections::BTreeMap, mem, ops::Range, sync::Arc};
+use std::{collections::BTreeMap, mem, ops::Range, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 
 use self::ended::Ended;
+pub(crate) use self::published::BufferUsage;
+pub(super) use self::published::Published;
 use super::{
     account::{Account, Interest},
     buffer::Buffer,
     config::{FillPolicy, SessionConfig},
-    limits::Exceeded,
     producer::{Arrival, Producer},
     source::Epoch,
 };
 use crate::{
+    bounded::Exceeded,
     event::{
+        clock,
         demand::{Demand, SYNTHETIC_DELAY},
         site::SiteId,
     },
@@ -38,12 +42,16 @@ impl SessionId {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct BufferUsage {
-    pub fraction: f64,
-    pub bytes: u64,
-    /// With those that have been streamed out.
-    pub events: u64,
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Recording,
+    /// It has been asked to stop, and takes only events that come late.
+    Closing {
+        stopped_ns: u64,
+    },
+    Ended {
+        stopped_ns: u64,
+    },
 }
 
 pub(super) struct Session {
@@ -53,9 +61,7 @@ pub(super) struct Session {
     window_ns: Range<u64>,
     /// It takes the selected producer's events if they begin in this time.
     accepted_ns: Range<u64>,
-    /// From then on it takes only what is late.
-    stopped_ns: Option<u64>,
-    is_running: bool,
+    phase: Phase,
     buffer: Buffer,
     streamed_events: u64,
     /// A fork takes its few open spans without giving up anything for them.
@@ -66,6 +72,7 @@ pub(super) struct Session {
     /// The queue of the producer whose events are coming, if they are wanted.
     selected: Option<usize>,
     ended: Ended,
+    published: Arc<Published>,
     /// When each condition, by index, was first met since the owner last asked.
     pub met: BTreeMap<usize, u64>,
 }
@@ -80,14 +87,14 @@ impl Session {
             clock: Clock::monotonic(),
             window_ns: started_ns..started_ns.saturating_add(duration_ns.unwrap_or(u64::MAX)),
             accepted_ns: 0..0,
-            stopped_ns: None,
-            is_running: true,
+            phase: Phase::Recording,
             streamed_events: 0,
             is_fork: false,
             accounts: Vec::new(),
             queue_of: HashMap::default(),
             selected: None,
             ended: Ended::default(),
+            published: Arc::default(),
             met: BTreeMap::new(),
         }
     }
@@ -101,12 +108,35 @@ impl Session {
     }
 
     pub fn is_running(&self) -> bool {
-        self.is_running
+        !matches!(self.phase, Phase::Ended { .. })
+    }
+
+    pub fn takes_prompt_events(&self) -> bool {
+        self.phase == Phase::Recording
+    }
+
+    fn stopped_ns(&self) -> Option<u64> {
+        match self.phase {
+            Phase::Recording => None,
+            Phase::Closing { stopped_ns } | Phase::Ended { stopped_ns } => Some(stopped_ns),
+        }
+    }
+
+    pub fn published(&self) -> &Arc<Published> {
+        &self.published
+    }
+
+    pub fn publish_usage(&self) {
+        *self.published.usage.lock() = self.usage();
+    }
+
+    pub fn flush_timeout(&self) -> Duration {
+        self.published.capped(self.config.flush_timeout)
     }
 
     /// When it was asked to stop, if it is waiting for late events.
     pub fn closing_since_ns(&self) -> Option<u64> {
-        self.stopped_ns.filter(|_| self.is_running)
+        self.stopped_ns().filter(|_| self.is_running())
     }
 
     pub fn has_expired(&self, now_ns: u64) -> bool {
@@ -115,8 +145,8 @@ impl Session {
 
     /// Whether the producer's events are wanted now.
     pub fn covers(&self, producer: &Producer) -> bool {
-        self.is_running
-            && (self.stopped_ns.is_none() || producer.arrival != Arrival::Prompt)
+        self.is_running()
+            && (self.takes_prompt_events() || producer.arrival != Arrival::Prompt)
             && producer.session.is_none_or(|id| id == self.id)
             && producer.is_part_of(&self.config.target)
     }
@@ -124,7 +154,14 @@ impl Session {
     /// Whether it would rather have no more events until its owner has taken some.
     pub fn is_backed_up(&self) -> bool {
         self.config.policy == FillPolicy::Stream
-            && self.buffer.quotas().iter().any(|it| it.excess_bytes() > 0)
+            && (self.buffer.excess_bytes() > 0 || self.has_too_many_ended())
+    }
+
+    /// Whether it is a lossless stream that holds more than another stream would have taken.
+    pub fn is_far_behind(&self) -> bool {
+        self.config.policy == FillPolicy::Stream
+            && self.config.lossless
+            && self.buffer.excess_bytes() >= STREAM_SLACK_BYTES
     }
 
     pub fn add_demand(&self, producer: &Producer, demand: &mut Demand) {
@@ -134,11 +171,12 @@ impl Session {
     }
 
     pub fn usage(&self) -> BufferUsage {
-        let quotas = self.buffer.quotas().iter();
-        let fractions = quotas.clone().map(|it| it.used_bytes as f64 / it.capacity_bytes as f64);
+        let allotments = self.buffer.allotments().iter();
+        let fractions =
+            allotments.clone().map(|it| it.used_bytes as f64 / it.capacity_bytes as f64);
         BufferUsage {
             fraction: fractions.fold(0.0, f64::max).min(1.0),
-            bytes: quotas.map(|quota| quota.used_bytes as u64).sum(),
+            bytes: allotments.map(|allotment| allotment.used_bytes as u64).sum(),
             events: self.streamed_events + self.buffer.event_count(),
         }
     }
@@ -147,7 +185,7 @@ impl Session {
     pub fn select(&mut self, producer: &Producer) {
         self.accepted_ns = match producer.arrival {
             Arrival::Prompt => self.window_ns.clone(),
-            Arrival::Late => 0..self.stopped_ns.unwrap_or(u64::MAX).min(self.window_ns.end),
+            Arrival::Late => 0..self.stopped_ns().unwrap_or(u64::MAX).min(self.window_ns.end),
             Arrival::PerSession | Arrival::Never => 0..u64::MAX,
         };
         self.selected = self.covers(producer).then(|| {
@@ -173,8 +211,8 @@ impl Session {
             Interest::Store => {}
             Interest::StoreAndCheck => self.check_conditions(queue, event),
         }
-        let quota = self.buffer.quota_of(queue);
-        if quota.full_since.is_some_and(|full| began >= full) || !quota.could_hold(event) {
+        let allotment = self.buffer.allotment_of(queue);
+        if allotment.full_since.is_some_and(|full| began >= full) || !allotment.could_hold(event) {
             self.accounts[queue].lose(Some(event.site), LossCause::BufferFull, 1, event.start_ns);
             return false;
         }
@@ -216,16 +254,16 @@ impl Session {
 
     #[inline]
     fn handle_overflow(&mut self, queue: usize, epoch: &mut Epoch) {
-        let quota = self.buffer.quota_of(queue);
+        let allotment = self.buffer.allotment_of(queue);
         match self.config.policy {
-            _ if quota.excess_bytes() == 0 || self.is_fork => {}
+            _ if allotment.excess_bytes() == 0 || self.is_fork => {}
             FillPolicy::Stream
-                if self.config.lossless || quota.excess_bytes() < STREAM_SLACK_BYTES => {}
+                if self.config.lossless || allotment.excess_bytes() < STREAM_SLACK_BYTES => {}
             FillPolicy::Stream | FillPolicy::KeepOldest => {
-                _ = quota.full_since.get_or_insert_with(|| epoch.advance())
+                _ = allotment.full_since.get_or_insert_with(|| epoch.advance())
             }
             FillPolicy::KeepNewest => {
-                while self.buffer.quota_of(queue).excess_bytes() > 0
+                while self.buffer.allotment_of(queue).excess_bytes() > 0
                     && let Some((victim, chunk)) = self.buffer.evict(queue)
                 {
                     self.accounts[victim].lose_all(&chunk, LossCause::BufferWrapped);
@@ -253,9 +291,24 @@ impl Session {
 
     /// The server has no more memory to give.
     pub fn stop_growing(&mut self, reason: &Exceeded) {
-        if self.is_running && self.buffer.shrink_to_fit() {
+        if self.is_running() && self.buffer.shrink_to_fit() {
             self.notice(&format!("The buffer was kept from growing. {reason}"));
         }
+    }
+
+    pub fn refuse_until_emptied(&mut self, reason: &Exceeded, epoch: &mut Epoch) {
+        self.buffer.mark_full(epoch.advance());
+        self.notice(&format!("The stream fell behind, and had to drop events. {reason}"));
+    }
+
+    /// Ends it with what it has. `server` is the producer that stands for the server.
+    pub fn fail(&mut self, reason: &str, server: &Producer) {
+        let now_ns = clock::monotonic_ns();
+        self.select(server);
+        self.lose(None, LossCause::Unreadable, 1, now_ns);
+        self.notice(reason);
+        self.stop(now_ns);
+        _ = self.published.failure.set(reason.into());
     }
 
     /// A copy to add the open spans to, which leaves this session as it is.
@@ -270,6 +323,7 @@ impl Session {
             accounts: self.accounts.clone(),
             queue_of: self.queue_of.clone(),
             ended: self.ended.clone(),
+            published: self.published.clone(),
             met: BTreeMap::new(),
             ..*self
         }
@@ -277,13 +331,14 @@ impl Session {
 
     /// Makes a fork the session that goes on, to take late events alone.
     pub fn close(&mut self, now_ns: u64) {
-        (self.stopped_ns, self.is_fork) = (Some(now_ns), false);
+        self.phase = Phase::Closing { stopped_ns: now_ns };
+        self.is_fork = false;
     }
 
     /// From now on nothing more goes in.
     pub fn stop(&mut self, now_ns: u64) {
-        self.is_running = false;
-        let stopped_ns = *self.stopped_ns.get_or_insert(now_ns);
+        let stopped_ns = self.stopped_ns().unwrap_or(now_ns);
+        self.phase = Phase::Ended { stopped_ns };
         let mut notices = Vec::new();
         if let Some(duration) = self.config.duration.filter(|_| self.has_expired(stopped_ns)) {
             notices.push(format!("Recording stopped by itself after {duration:?}, as configured"));
@@ -328,7 +383,7 @@ impl Session {
                 .chain(self.accounts.iter().flat_map(Account::losses))
                 .collect(),
             notices: mem::take(&mut self.config.notices),
-            is_finished: true,
+            is_finished: self.published.failure().is_none(),
             producers: (self.accounts.into_iter().zip(self.buffer.take()))
                 .map(|(account, chunks)| account.producer.with_events(chunks))
                 .collect(),
@@ -342,7 +397,7 @@ impl Session {
             command: self.config.command.clone(),
             server_pid: Some(std::process::id()),
             started_ns: self.window_ns.start,
-            ended_ns: self.stopped_ns.unwrap_or(now_ns),
+            ended_ns: self.stopped_ns().unwrap_or(now_ns),
             event_count: self.usage().events,
             redaction: self.config.redaction,
             ..Trace::default()

@@ -15,16 +15,16 @@ use crate::{
 
 pub(super) const METHODS: &[Method] = &[
     ("Inventory.getTargets", Now(get_targets)),
-    ("Inventory.getProviders", Now(get_providers)),
-    ("Inventory.getCategories", Now(get_categories)),
+    ("Inventory.getProviders", Later(|call| Box::pin(get_providers(call)))),
+    ("Inventory.getCategories", Later(|call| Box::pin(get_categories(call)))),
     ("Inventory.attach", Later(|call| Box::pin(attach(call)))),
 ];
 
 fn get_targets(call: &mut Call) -> Reply {
     let collector = &call.connection.context.collector;
-    let producers = collector.producers();
-    let live = collector.targets().into_iter().map(|target| (target, "live"));
-    let ended = collector.ended_targets().into_iter().map(|target| (target, "ended"));
+    let producers = collector.directory().producers();
+    let live = collector.directory().targets().into_iter().map(|target| (target, "live"));
+    let ended = collector.directory().ended_targets().into_iter().map(|target| (target, "ended"));
     let describe = |(target, state): (Target, _)| {
         let members = producers.iter().filter(|producer| target.includes(&producer.target));
         let pids: Vec<_> = members.map(|producer| producer.pid).filter(|&pid| pid != 0).collect();
@@ -33,15 +33,16 @@ fn get_targets(call: &mut Call) -> Reply {
     Ok(json!({ "targets": live.chain(ended).map(describe).collect::<Value>() }))
 }
 
-fn get_providers(call: &mut Call) -> Reply {
-    let providers = call.connection.context.collector.producers().into_iter().filter(|it| it.has_events).map(|it| {
+async fn get_providers(call: &mut Call<'_>) -> Reply {
+    let collector = call.connection.context.collector.clone();
+    let providers = tokio::task::spawn_blocking(move || collector.directory().providers()).await?.into_iter().map(|it| {
         json!({ "pid": it.pid, "name": it.name, "target": it.target.name(), "recording": it.is_recording })
     });
     Ok(json!({ "providers": providers.collect::<Value>() }))
 }
 
-fn get_categories(call: &mut Call) -> Reply {
-    let categories = call.categories().into_iter().map(|(name, category)| {
+async fn get_categories(call: &mut Call<'_>) -> Reply {
+    let categories = call.categories().await?.into_iter().map(|(name, category)| {
         json!({ "name": name, "description": category.description, "tags": category.tags })
     });
     Ok(json!({ "categories": categories.collect::<Value>() }))
@@ -70,7 +71,7 @@ async fn attach(call: &mut Call<'_>) -> Reply {
         .await?
         .map_err(Error::server)?;
     let context = &call.connection.context;
-    if !context.collector.targets().contains(&target) {
+    if !context.collector.directory().targets().contains(&target) {
         let membership = context.attach(address, &target).map_err(Error::server)?;
         call.connection.guests.push(Task::spawn(async move {
             let _kept = membership;

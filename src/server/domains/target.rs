@@ -3,14 +3,11 @@
 use serde_json::json;
 
 use super::{Handler::Now, Method, Reply, done};
-use crate::{
-    collector::Limit,
-    server::{
-        connection::{Call, Connection},
-        error::{Error, Result},
-        pages::new_id,
-        target_info::TargetInfo,
-    },
+use crate::server::{
+    connection::{Call, Connection},
+    error::{Error, Result},
+    pages::new_id,
+    target_info::TargetInfo,
 };
 
 pub(super) const METHODS: &[Method] = &[
@@ -102,7 +99,7 @@ fn create_target(call: &mut Call) -> Reply {
         .into_iter()
         .filter(|page| matches!(page, TargetInfo::View(_)))
         .count();
-    call.connection.context.limits().check(Limit::Attachments, views + 1)?;
+    call.connection.context.quotas.attachments.check(views + 1)?;
     call.connection.add_page(TargetInfo::View(id.clone()));
     Ok(json!({ "targetId": id }))
 }

@@ -37,10 +37,12 @@ pub(super) fn target(request: &Request) -> Result<String, Refusal> {
 async fn accept(request: Request, context: &Arc<Context>) -> Result<Value, Refusal> {
     let (target, alert) = (target(&request), http::query(&request, "alert"));
     let (body, target, shared) =
-        (body::receive(request, context.limits()).await?, target?, context.clone());
+        (body::receive(request, &context.quotas.body_bytes).await?, target?, context.clone());
     let read = move || {
-        let text =
-            body::unpack(trace_event::open(&body[..]).map_err(unreadable)?, shared.limits())?;
+        let text = body::unpack(
+            trace_event::open(&body[..]).map_err(unreadable)?,
+            &shared.quotas.body_bytes,
+        )?;
         let feed = feed_of(target, &shared)?;
         let mut feed = feed.lock();
         let mut receipt =

@@ -45,10 +45,11 @@ async fn export(
     is_json: bool,
     context: &Arc<Context>,
 ) -> Result<ExportResponse, Refusal> {
-    let (mut body, shared) = (body::receive(request, context.limits()).await?, context.clone());
+    let (mut body, shared) =
+        (body::receive(request, &context.quotas.body_bytes).await?, context.clone());
     let read = move || {
         if body.starts_with(b"\x1f\x8b") {
-            body = body::unpack(MultiGzDecoder::new(&body[..]), shared.limits())?.into();
+            body = body::unpack(MultiGzDecoder::new(&body[..]), &shared.quotas.body_bytes)?.into();
         }
         let request = match is_json {
             true => json::parse(&String::from_utf8_lossy(&body)).map_err(bad_request)?,

@@ -10,7 +10,7 @@ use tokio_tungstenite::tungstenite::{Bytes, Error, Message};
 
 use super::{Refusal, SharedFeed, bad_request, body, events};
 use crate::{
-    collector::{Limit, Limits},
+    bounded::Quota,
     import::trace_event,
     server::{
         Context,
@@ -28,7 +28,7 @@ pub(in crate::server) fn upgrade(request: Request, context: Arc<Context>) -> Res
     let (sender, orders) = watch::channel(Orders::default());
     match events::target(&request).and_then(|target| events::join(&target, Some(sender), &context))
     {
-        Ok(feed) => http::upgrade(request, context.limits().max(Limit::Body), |socket| {
+        Ok(feed) => http::upgrade(request, context.quotas.body_bytes.max(), |socket| {
             serve(socket, feed, orders, context)
         }),
         Err((status, reason)) => http::text(status, reason),
@@ -47,17 +47,17 @@ async fn serve(
             Ok(()) = orders.changed() => commands(&mut told, orders.borrow_and_update().clone()),
             message = socket.next() => match message {
                 Some(Ok(message @ (Message::Text(_) | Message::Binary(_)))) => {
-                    let (feed, limits) = (feed.clone(), context.limits().clone());
+                    let (feed, max_bytes) = (feed.clone(), context.quotas.body_bytes.clone());
                     let read = move || {
                         let mut feed = feed.lock();
-                        receive(message.into_data(), &mut feed, &limits).inspect_err(|_| feed.reject())
+                        receive(message.into_data(), &mut feed, &max_bytes).inspect_err(|_| feed.reject())
                     };
                     let reply = context.ingest.read(read).await;
                     Vec::from_iter(reply.unwrap_or_else(|refusal| Some(error(refusal))))
                 }
                 Some(Ok(_)) => Vec::new(),
                 Some(Err(Error::Capacity(_))) => {
-                    let reply = error(body::too_large(context.limits()));
+                    let reply = error(body::too_large(&context.quotas.body_bytes));
                     return drop(socket.send(reply.to_string().into()).await);
                 }
                 Some(Err(_)) | None => return,
@@ -88,14 +88,18 @@ fn commands(told: &mut Orders, orders: Orders) -> Vec<Value> {
 }
 
 /// It is answered only if something was wrong with it.
-fn receive(message: Bytes, feed: &mut JsonFeed, limits: &Limits) -> Result<Option<Value>, Refusal> {
+fn receive(
+    message: Bytes,
+    feed: &mut JsonFeed,
+    max_bytes: &Quota,
+) -> Result<Option<Value>, Refusal> {
     if message.starts_with(b"{")
         && let Ok(Flushed { flushed }) = serde_json::from_slice(&message)
     {
         feed.note_flushed(flushed);
         return Ok(None);
     }
-    let text = body::unpack(trace_event::open(&message[..]).map_err(bad_request)?, limits)?;
+    let text = body::unpack(trace_event::open(&message[..]).map_err(bad_request)?, max_bytes)?;
     let receipt = feed.read(&text[..]).map_err(bad_request)?;
     Ok((!receipt.tally.warnings.is_empty()).then(|| json!(receipt)))
 }

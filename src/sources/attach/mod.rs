@@ -22,8 +22,8 @@ use self::{
 };
 use crate::{
     collector::{
-        Arrival, Collector, FillPolicy, Membership, Refusal, RefusalKind, SessionConfig, SessionId,
-        Sink, Source, Stop, Target,
+        Admission, Arrival, Collector, FillPolicy, Membership, Refusal, RefusalKind, SessionConfig,
+        SessionId, Sink, Source, Stop, Target,
     },
     event::{
         category_filter::CategoryFilter,
@@ -44,7 +44,8 @@ pub(crate) fn identify(address: &Address) -> Result<Target, String> {
 }
 
 pub(crate) fn join(collector: &Collector, address: Address, target: &Target) -> Membership {
-    collector.join(0, target.name(), Some(target.clone()), Attached { address, runs: Vec::new() })
+    let source = Attached { address, runs: Vec::new() };
+    collector.join(Admission::default(), 0, target.name(), Some(target.clone()), source)
 }
 
 struct Attached {

@@ -86,6 +86,10 @@ impl Peer for Families {
         overdue
     }
 
+    fn is_waiting(&self) -> bool {
+        !self.held.is_empty()
+    }
+
     fn held(&self) -> Items {
         let mut held = Items::default();
         self.held.values().for_each(|(_, family)| held.append(&family.items));

@@ -110,10 +110,10 @@ fn play(rig: &Rig, tid: u32, script: &[Op]) {
             Step::Respawn => {
                 writer.release();
                 open.clear();
-                rig.collector.producers();
+                rig.collector.drain_all();
                 writer = rig.thread(tid);
             }
-            Step::Drain => drop(rig.collector.producers()),
+            Step::Drain => rig.collector.drain_all(),
         }
     }
 }

@@ -27,11 +27,15 @@ mod unreadable;
 use std::sync::Arc;
 
 use self::{
-    keyed_spans::KeyedSpans, names_reader::NamesReader, ring_reader::RingReader,
-    shared_records::SharedRecords, timebase::Timebase,
+    keyed_spans::KeyedSpans,
+    names_reader::{Describer, NamesReader},
+    ring_reader::RingReader,
+    shared_records::SharedRecords,
+    timebase::Timebase,
 };
 use crate::{
-    collector::{Sink, Source},
+    bounded::Quota,
+    collector::{Describe, Sink, Source},
     event::{
         demand::Demand,
         memory_dump::{DumpReply, DumpRequest},
@@ -56,6 +60,7 @@ pub(crate) struct ProbeSource {
     control: Box<dyn ProbeControl>,
     is_recording: bool,
     timebase: Timebase,
+    table_bytes: Quota,
     names: NamesReader,
     /// `None` until the first drain, which only notes the counts so far.
     total_drops: Option<u64>,
@@ -71,7 +76,11 @@ pub(crate) struct ProbeSource {
 }
 
 impl ProbeSource {
-    pub fn new(segment: Arc<Segment>, control: impl ProbeControl + 'static) -> Self {
+    pub fn new(
+        segment: Arc<Segment>,
+        control: impl ProbeControl + 'static,
+        table_bytes: Quota,
+    ) -> Self {
         // What an earlier daemon left unread, or was told of, is not this one's.
         let rings = (0..segment.rings_used()).map(|index| RingReader::at_head(&segment, index));
         Self {
@@ -81,7 +90,8 @@ impl ProbeSource {
             control: Box::new(control),
             is_recording: false,
             timebase: Timebase::new(),
-            names: NamesReader::default(),
+            names: NamesReader::new(&table_bytes),
+            table_bytes,
             total_drops: None,
             drops: Vec::new(),
             scratch: Vec::new(),
@@ -133,6 +143,18 @@ impl Source for ProbeSource {
         self.control.is_configured()
     }
 
+    fn describer(&self) -> Option<Box<dyn Describe>> {
+        Some(Box::new(Describer::new(self.segment.clone(), &self.table_bytes)))
+    }
+
+    fn has_news(&self) -> bool {
+        let segment = &*self.segment;
+        self.rings.len() != segment.rings_used()
+            || self.total_drops != Some(segment.total_drops())
+            || self.names.has_news(segment)
+            || self.rings.iter().chain([&self.spare]).any(|reader| reader.has_news(segment))
+    }
+
     fn drain(&mut self, sink: &mut Sink) -> bool {
         sink.let_go(std::mem::take(&mut self.forgotten_words));
         self.timebase.advance();
@@ -143,7 +165,7 @@ impl Source for ProbeSource {
             .for_each(|reader| reader.look(&self.segment));
         let total_drops = self.segment.total_drops();
         // After the heads and the total, so that every site they involve is described.
-        self.names.read(&self.segment, sink);
+        self.names.read_into(&self.segment, sink);
         let before = self.total_drops.replace(total_drops);
         if before.unwrap_or(0) != total_drops {
             self.read_drops(before.is_some(), sink);

@@ -1,8 +1,11 @@
-//! Passes on what a producer says about itself, within limits that keep it from costing others.
+//! Reads what a producer says about itself, within limits that keep it from costing others.
+
+use std::sync::Arc;
 
 use crate::{
-    collector::Sink,
-    event::packed,
+    bounded::{Permit, Quota},
+    collector::{Describe, Description, Sink},
+    event::{catalog::Catalog, packed, site::Site},
     model::LossCause,
     probe::{names::Entry, segment::Segment},
 };
@@ -12,70 +15,133 @@ const MAX_ENTRY_BYTES: u64 = 256 << 10;
 const MAX_KEYS: usize = 1 << 20;
 /// Each may make every session decide on every call site again.
 const MAX_DECLARATIONS: usize = 4096;
+const MAX_PROCESS_NAME_BYTES: usize = 1024;
+/// About what an entry, and each of its keys or tags, takes beside its text once it is decoded.
+const ENTRY_BYTES: usize = 192;
+const KEY_BYTES: usize = 48;
 
 const FULL: &str = "A program has more call sites and declarations than there is room for. \
                     Those that came last are left out.";
 
-#[derive(Default)]
 pub(super) struct NamesReader {
     position: usize,
     keys: usize,
     declarations: usize,
-    is_full: bool,
+    memory: Permit,
+    /// Why nothing more is read, if it is for a limit.
+    full_notice: Option<String>,
     /// Sites are numbered by their order, so after a gap no more of them can be understood.
     is_broken: bool,
 }
 
+/// What has been said since the last reading.
+#[derive(Default)]
+struct NewNames {
+    sites: Vec<Site>,
+    process_name: Option<String>,
+    declared: Catalog,
+}
+
 impl NamesReader {
-    pub fn read(&mut self, segment: &Segment, sink: &mut Sink) {
-        if !self.is_full && !self.is_broken {
-            let words = segment.names_since(self.position);
-            self.position += words.len();
-            self.is_broken = self.apply(&words, sink).is_none();
+    pub fn new(table_bytes: &Quota) -> Self {
+        let memory = table_bytes.empty_permit();
+        Self { position: 0, keys: 0, declarations: 0, memory, full_notice: None, is_broken: false }
+    }
+
+    pub fn has_news(&self, segment: &Segment) -> bool {
+        self.full_notice.is_none() && !self.is_broken && segment.names_len() > self.position
+    }
+
+    pub fn read_into(&mut self, segment: &Segment, sink: &mut Sink) {
+        if self.has_news(segment) {
+            let NewNames { sites, process_name, declared } = self.read(segment);
+            sites.into_iter().for_each(|site| sink.add_site(site));
+            if let Some(name) = process_name {
+                sink.set_process_name(name);
+            }
+            if !declared.is_empty() {
+                sink.update_catalog(|catalog| catalog.extend(declared));
+            }
             if self.is_broken {
                 sink.lose(None, LossCause::CorruptRing, 1);
             }
         }
-        if self.is_full {
-            sink.notice(FULL);
+        if let Some(notice) = &self.full_notice {
+            sink.notice(notice);
         }
     }
 
-    fn apply(&mut self, mut words: &[u64], sink: &mut Sink) -> Option<()> {
-        let mut declared = Vec::new();
-        while let Some(&len) = words.first()
-            && !self.is_full
+    fn read(&mut self, segment: &Segment) -> NewNames {
+        let words = segment.names_since(self.position);
+        self.position += words.len();
+        let mut rest = &words[..];
+        let mut names = NewNames::default();
+        while let Some(&len) = rest.first()
+            && self.full_notice.is_none()
         {
-            self.is_full = len > MAX_ENTRY_BYTES && len / 8 < words.len() as u64;
-            match if self.is_full { Entry::Full } else { packed::unpack(&mut words)? } {
-                Entry::Site(site) => {
-                    self.keys += site.keys.len();
-                    sink.add_site(site);
-                }
-                Entry::ProcessName(name) => sink.set_process_name(name),
-                Entry::Full => self.is_full = true,
-                declaration => {
-                    self.keys +=
-                        if let Entry::Category(_, it) = &declaration { it.tags.len() } else { 0 };
-                    self.declarations += 1;
-                    declared.push(declaration);
-                }
+            let is_too_long = len > MAX_ENTRY_BYTES && len / 8 < rest.len() as u64;
+            let entry = if is_too_long { Some(Entry::Full) } else { packed::unpack(&mut rest) };
+            let Some(entry) = entry else {
+                self.is_broken = true;
+                break;
+            };
+            self.full_notice = self.add(entry, len as usize, &mut names).err();
+        }
+        names
+    }
+
+    /// The error is the notice to give.
+    fn add(&mut self, entry: Entry, len: usize, names: &mut NewNames) -> Result<(), String> {
+        let keys = match &entry {
+            Entry::Full => return Err(FULL.into()),
+            Entry::Site(site) => site.keys.len(),
+            Entry::Category(_, category) => category.tags.len(),
+            Entry::ProcessName(_) | Entry::AllowedKey(_) => 0,
+        };
+        self.keys += keys;
+        self.declarations +=
+            usize::from(matches!(entry, Entry::Category(..) | Entry::AllowedKey(_)));
+        if self.keys > MAX_KEYS || self.declarations > MAX_DECLARATIONS {
+            return Err(FULL.into());
+        }
+        // A new process name takes the place of the old.
+        if !matches!(entry, Entry::ProcessName(_)) {
+            let bytes = ENTRY_BYTES + len + keys * KEY_BYTES;
+            self.memory.grow(bytes).map_err(|exceeded| format!("{FULL} {exceeded}"))?;
+        }
+        match entry {
+            Entry::Site(site) => names.sites.push(site),
+            Entry::ProcessName(mut name) => {
+                name.truncate(name.floor_char_boundary(MAX_PROCESS_NAME_BYTES));
+                names.process_name = Some(name);
             }
-            self.is_full |= self.keys > MAX_KEYS || self.declarations > MAX_DECLARATIONS;
+            Entry::Category(name, category) => _ = names.declared.categories.insert(name, category),
+            Entry::AllowedKey(key) => _ = names.declared.allowed_keys.insert(key),
+            Entry::Full => {}
         }
-        if !declared.is_empty() {
-            sink.update_catalog(|catalog| {
-                for declaration in declared {
-                    match declaration {
-                        Entry::Category(name, category) => {
-                            _ = catalog.categories.insert(name, category)
-                        }
-                        Entry::AllowedKey(key) => _ = catalog.allowed_keys.insert(key),
-                        _ => {}
-                    }
-                }
-            });
+        Ok(())
+    }
+}
+
+/// A second reader of the same names, for those who list the producer.
+pub(in crate::sources) struct Describer {
+    segment: Arc<Segment>,
+    reader: NamesReader,
+}
+
+impl Describer {
+    pub fn new(segment: Arc<Segment>, table_bytes: &Quota) -> Self {
+        Self { segment, reader: NamesReader::new(table_bytes) }
+    }
+}
+
+impl Describe for Describer {
+    fn update(&mut self, description: &mut Description) {
+        if self.reader.has_news(&self.segment) {
+            let NewNames { sites, process_name, declared } = self.reader.read(&self.segment);
+            description.site_categories.extend(sites.into_iter().map(|site| site.category));
+            description.process_name = process_name.or(description.process_name.take());
+            description.catalog.extend(declared);
         }
-        Some(())
     }
 }

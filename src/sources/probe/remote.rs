@@ -25,7 +25,7 @@ use tokio::{
 
 use super::{ProbeControl, ProbeSource, unreadable::Unreadable};
 use crate::{
-    collector::{Collector, Ending, Limit, Membership, Target},
+    collector::{Collector, Ending, Membership, Target},
     event::{
         clock,
         demand::Demand,
@@ -57,8 +57,8 @@ pub(crate) async fn serve(
     let handshake = timeout(HANDSHAKE_TIMEOUT, handshake(&mut socket)).await;
     let (target, segment) =
         handshake.map_err(|_| wire::invalid("it did not finish its handshake"))??;
-    let _permit = match collector.limits().take(Limit::Producers, 1) {
-        Ok(permit) => permit,
+    let admission = match collector.admit() {
+        Ok(admission) => admission,
         Err(exceeded) => {
             _ = socket.write_all(&wire::frame(&FromDaemon::Refused(exceeded.to_string()))?).await;
             return Err(wire::invalid(exceeded));
@@ -68,8 +68,13 @@ pub(crate) async fn serve(
         Ok(segment) => Arc::new(segment),
         Err(fault) => {
             let error = wire::invalid(&fault);
-            let _listed =
-                collector.join(pid, target.name(), Some(target.clone()), Unreadable { pid, fault });
+            let _listed = collector.join(
+                admission,
+                pid,
+                target.name(),
+                Some(target.clone()),
+                Unreadable { pid, fault },
+            );
             // Then it connects again, by when the cause may have passed.
             _ = timeout(HANDSHAKE_TIMEOUT, socket.read(&mut [0])).await;
             return Err(error);
@@ -78,8 +83,9 @@ pub(crate) async fn serve(
     tracing::info!(pid, target = ?target.name(), "a producer joined");
 
     let orders = Arc::new(Orders::default());
-    let source = ProbeSource::new(segment.clone(), orders.clone());
-    let mut membership = collector.join(pid, target.name(), Some(target.clone()), source);
+    let source = ProbeSource::new(segment.clone(), orders.clone(), admission.table_bytes.clone());
+    let mut membership =
+        collector.join(admission, pid, target.name(), Some(target.clone()), source);
     let (incoming, outgoing) = socket.split();
     let outcome = tokio::select! {
         outcome = listen(incoming, &orders, &membership) => outcome,

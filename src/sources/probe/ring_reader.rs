@@ -52,6 +52,11 @@ impl RingReader {
         &self.spans
     }
 
+    pub fn has_news(&self, segment: &Segment) -> bool {
+        let ring = segment.ring(self.index);
+        ring.published() != self.tail || !ring.is_released_to(self.tail)
+    }
+
     /// Notes how far the next drain may go.
     pub fn look(&mut self, segment: &Segment) {
         let ring = segment.ring(self.index);

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use super::{ProbeControl, ProbeSource};
 use crate::{
     analysis::summary::{Row, Summary},
-    collector::{Collector, FillPolicy, Membership, SessionConfig, SessionHandle, Target},
+    bounded::Quota,
+    collector::{
+        Admission, Collector, FillPolicy, Membership, SessionConfig, SessionHandle, Target,
+    },
     event::{
         args::{Arg, Key},
         category_filter::CategoryFilter,
@@ -62,8 +65,8 @@ impl Rig {
             assert!(Entry::Site(site).publish(&segment));
         }
         let target = Some(Target::program(&pid.to_string()));
-        let _membership =
-            collector.join(pid, "test", target, ProbeSource::new(segment.clone(), Unheeded));
+        let source = ProbeSource::new(segment.clone(), Unheeded, Quota::default());
+        let _membership = collector.join(Admission::default(), pid, "test", target, source);
         Self { pool: RingPool::new(segment), collector, _membership }
     }
 

@@ -5,7 +5,7 @@ use rustix::process::{Pid, PidfdFlags};
 use tokio::net::unix::pipe;
 
 use super::process_status;
-use crate::collector::{Arrival, Collector, Sink, Source, Target};
+use crate::collector::{Admission, Arrival, Collector, Sink, Source, Target};
 
 /// The kernel keeps only this much of a process's name.
 const KERNEL_NAME_BYTES: usize = 15;
@@ -15,6 +15,10 @@ struct Watched;
 impl Source for Watched {
     fn arrival(&self) -> Arrival {
         Arrival::Never
+    }
+
+    fn has_news(&self) -> bool {
+        false
     }
 
     fn drain(&mut self, _: &mut Sink) -> bool {
@@ -37,7 +41,8 @@ pub(crate) fn join(
     }
     let name = process_name(pid).ok_or_else(missing)?;
     let target = Target::program(given_name.unwrap_or(&name));
-    let membership = collector.join(pid, target.name(), Some(target.clone()), Watched);
+    let membership =
+        collector.join(Admission::default(), pid, target.name(), Some(target.clone()), Watched);
     let exit = exit_of(pid);
     Ok((target, async move {
         exit.await;

@@ -12,7 +12,7 @@ use super::{
     Method, Reply, done,
 };
 use crate::{
-    collector::{Limit, Target},
+    collector::Target,
     model::Loss,
     recording::{Reason, RecordingError, Report, Status},
     server::{
@@ -70,7 +70,7 @@ async fn snapshot(call: &mut Call<'_>) -> Reply {
 
 fn status(call: &mut Call) -> Reply {
     let entries = call.connection.context.recorder.status().iter().map(status_json).collect();
-    let max = call.connection.context.limits().max(Limit::Iterators);
+    let max = call.connection.context.quotas.iterators.max();
     let (iterators, id) = (&mut call.attachment().recording.iterators, new_id());
     // The protocol has no way to close one.
     if iterators.len() >= max {
@@ -82,7 +82,7 @@ fn status(call: &mut Call) -> Reply {
 
 fn get_next(call: &mut Call) -> Reply {
     let id: String = call.params.required("iterator")?;
-    let exceeded = call.connection.context.limits().exceeded(Limit::Iterators);
+    let exceeded = call.connection.context.quotas.iterators.exceeded();
     let iterator = call.attachment().recording.iterators.iter_mut().find(|it| it.0 == id);
     let (_, rest) = iterator.ok_or_else(|| {
         Error::invalid_params(format!("No such iterator; call status for a new one. {exceeded}"))

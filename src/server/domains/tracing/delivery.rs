@@ -10,7 +10,7 @@ use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::start_params::{Compression, StreamFormat};
 use crate::{
-    collector::{Limit, Permit},
+    bounded::{DroppedInBackground, Permit},
     formats::{
         Encoding, Format,
         json::{self, Flavor},
@@ -42,15 +42,13 @@ impl Delivery {
     /// Creates a stream's file now, while a failure still costs the client nothing.
     pub fn prepare(output: Output, context: &Context) -> Result<Self> {
         match output {
-            Output::Events(flavor) => {
-                Ok(Self::Events(flavor, context.limits().take(Limit::Deliveries, 1)?))
-            }
+            Output::Events(flavor) => Ok(Self::Events(flavor, context.quotas.deliveries.take(1)?)),
             Output::Stream(encoding) => PendingStream::new(encoding, context).map(Self::Stream),
         }
     }
 
-    pub fn spawn(self, call: &mut Call, trace: Trace) -> Task {
-        let mut complete = json!({ "dataLossOccurred": !trace.is_complete() });
+    pub fn spawn(self, call: &mut Call, trace: DroppedInBackground<Trace>) -> Task {
+        let mut complete = json!({ "dataLossOccurred": !trace.get().is_complete() });
         let events = match self {
             Self::Events(flavor, permit) => Some((trace, flavor, permit)),
             Self::Stream(pending) => {
@@ -58,7 +56,8 @@ impl Delivery {
                 let format =
                     if format == Format::Proto { StreamFormat::Proto } else { StreamFormat::Json };
                 let compression = if gzip { Compression::Gzip } else { Compression::None };
-                complete["stream"] = call.attachment().streams.open(pending.fill(trace)).into();
+                complete["stream"] =
+                    call.attachment().streams.open(pending.fill(trace.into_inner())).into();
                 complete["traceFormat"] = format.name().into();
                 complete["streamCompression"] = compression.name().into();
                 None
@@ -69,7 +68,7 @@ impl Delivery {
         Task::spawn(async move {
             replied.await;
             if let Some((trace, flavor, _permit)) = events
-                && !send_events(trace, flavor, &outbox, &to).await
+                && !send_events(trace.into_inner(), flavor, &outbox, &to).await
             {
                 complete["dataLossOccurred"] = true.into();
             }

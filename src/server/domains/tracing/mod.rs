@@ -17,11 +17,9 @@ use tokio::task::spawn_blocking;
 
 pub(in crate::server) use self::config::Config;
 use self::{delivery::Delivery, echo::Echo, memory::DumpConfig};
-use super::{
-    Handler::{Later, Now},
-    Method, Reply, done,
-};
+use super::{Handler::Later, Method, Reply, done};
 use crate::{
+    bounded::{DroppedInBackground, Permit},
     collector::{BufferUsage, SessionConfig, SessionHandle},
     formats::{Encoding, Format, proto},
     server::{
@@ -38,9 +36,9 @@ pub(super) const METHODS: &[Method] = &[
     ("Tracing.end", Later(|call| Box::pin(end(call)))),
     ("Tracing.flush", Later(|call| Box::pin(flush(call)))),
     ("Tracing.clone", Later(|call| Box::pin(clone(call)))),
-    ("Tracing.getCategories", Now(get_categories)),
-    ("Tracing.getTrackEventDescriptor", Now(get_track_event_descriptor)),
-    ("Tracing.recordClockSyncMarker", Now(record_clock_sync_marker)),
+    ("Tracing.getCategories", Later(|call| Box::pin(get_categories(call)))),
+    ("Tracing.getTrackEventDescriptor", Later(|call| Box::pin(get_track_event_descriptor(call)))),
+    ("Tracing.recordClockSyncMarker", Later(|call| Box::pin(record_clock_sync_marker(call)))),
     ("Tracing.requestMemoryDump", Later(|call| Box::pin(memory::request_dump(call)))),
 ];
 
@@ -62,6 +60,7 @@ struct Running {
     dumps: DumpConfig,
     echo: Option<Echo>,
     timers: Vec<Task>,
+    _permit: Permit,
 }
 
 fn not_started() -> Error {
@@ -75,6 +74,7 @@ async fn start(call: &mut Call<'_>) -> Reply {
         return Err(Error::server("Tracing has already been started (possibly in another tab)."));
     }
     call.attachment().streams.settle().await;
+    let _permit = call.connection.context.quotas.sessions.take(1)?;
     let delivery = Delivery::prepare(output, &call.connection.context)?;
     let (context, target) = (call.connection.context.clone(), call.attachment().target.traces());
     let (session, start_timeout) =
@@ -88,7 +88,8 @@ async fn start(call: &mut Call<'_>) -> Reply {
     let echo = echo.map_err(|error| Error::server(format!("Cannot start echoing: {error}")))?;
     let reports = usage_interval.map(|interval| report_usage(call, &session, interval));
     let timers = dumps.start_triggers(&session).chain(reports).collect();
-    call.attachment().tracing.running = Some(Running { session, delivery, dumps, echo, timers });
+    call.attachment().tracing.running =
+        Some(Running { session, delivery, dumps, echo, timers, _permit });
     done()
 }
 
@@ -115,9 +116,9 @@ async fn end(call: &mut Call<'_>) -> Reply {
     let running = call.attachment().tracing.running.take();
     let Running { session, delivery, echo, timers, .. } = running.ok_or_else(not_started)?;
     drop(timers);
-    let trace = spawn_blocking(move || session.stop()).await?;
+    let trace = spawn_blocking(move || DroppedInBackground::new(session.stop())).await?;
     if let Some(echo) = echo {
-        echo.finish(trace.clone()).await;
+        echo.finish(trace.get().clone()).await;
     }
     let task = delivery.spawn(call, trace);
     call.attachment().tracing.delivering = Some(task);
@@ -139,7 +140,7 @@ fn sessions_in_reach(call: &Call) -> Result<Vec<Arc<SessionHandle>>> {
     Ok(running_in_reach(call)?.map(|running| running.session.clone()).collect())
 }
 
-/// A drain reads every ring without asking its producer, so it cannot time out.
+/// A drain reads every ring without asking its producer, so it cannot fail.
 async fn flush(call: &mut Call<'_>) -> Reply {
     let sessions = sessions_in_reach(call)?;
     spawn_blocking(move || sessions.iter().for_each(|session| session.flush())).await?;
@@ -154,22 +155,25 @@ async fn clone(call: &mut Call<'_>) -> Reply {
         Encoding { format: Format::Proto, gzip: false },
         &call.connection.context,
     )?;
-    let mut stream = pending.fill(spawn_blocking(move || session.snapshot()).await?);
+    let trace = spawn_blocking(move || DroppedInBackground::new(session.snapshot())).await?;
+    let mut stream = pending.fill(trace.into_inner());
     stream.grown_to(u64::MAX).await?;
     Ok(json!({ "stream": call.attachment().streams.open(stream) }))
 }
 
-fn get_categories(call: &mut Call) -> Reply {
-    Ok(json!({ "categories": Vec::from_iter(call.categories().into_keys()) }))
+async fn get_categories(call: &mut Call<'_>) -> Reply {
+    Ok(json!({ "categories": Vec::from_iter(call.categories().await?.into_keys()) }))
 }
 
-fn get_track_event_descriptor(call: &mut Call) -> Reply {
-    let descriptor = proto::track_event_descriptor(&call.categories());
+async fn get_track_event_descriptor(call: &mut Call<'_>) -> Reply {
+    let descriptor = proto::track_event_descriptor(&call.categories().await?);
     Ok(json!({ "descriptor": BASE64_STANDARD.encode(descriptor) }))
 }
 
-fn record_clock_sync_marker(call: &mut Call) -> Reply {
+async fn record_clock_sync_marker(call: &mut Call<'_>) -> Reply {
     let sync_id: String = call.params.required("syncId")?;
-    running_in_reach(call)?.for_each(|running| running.session.record_clock_sync(&sync_id));
+    let sessions = sessions_in_reach(call)?;
+    spawn_blocking(move || sessions.iter().for_each(|session| session.record_clock_sync(&sync_id)))
+        .await?;
     done()
 }

@@ -39,11 +39,12 @@ const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 /// How many rounds the namer may fall behind.
 const BACKLOG: usize = 4096;
 /// Ours, in a program that embeds the server.
-const OWN_THREADS: [&str; 8] = [
+const OWN_THREADS: [&str; 9] = [
     "cdp-trace",
     "cdp-trace-work",
     "cdp-trace-drain",
     "cdp-trace-file",
+    "cdp-trace-free",
     "cdp-trace-echo",
     "cdp-trace-dump",
     "cdp-trace-perf",

@@ -1,0 +1,133 @@
+//! Decides which sources are drained, and when.
+//!
+//! A stream that has fallen behind pushes back: its producers' events stay in their rings. Nothing
+//! that another client does may undo that, or a lossless stream would grow without limit.
+
+use std::mem;
+
+use super::{
+    input::Input,
+    producer::{Arrival, Producer},
+    session::{Session, SessionId},
+    state::State,
+    target::Target,
+};
+use crate::{event::clock, model};
+
+/// A producer that has had something new within this time is looked at in every round.
+const ACTIVE_NS: u64 = 1_000_000_000;
+/// Silent producers take turns, about this many in a round, so that a thousand cost little.
+const SILENT_PRODUCERS_IN_A_ROUND: usize = 128;
+
+impl State {
+    /// One round of the collector's thread. Returns whether any source is busy.
+    pub fn drain_due(&mut self) -> bool {
+        let now_ns = clock::monotonic_ns();
+        let rounds_in_a_turn = self.inputs.len().div_ceil(SILENT_PRODUCERS_IN_A_ROUND) as u64;
+        self.polls += 1;
+        let mut turn = self.polls;
+        self.drain_where(|input, sessions| {
+            turn += 1;
+            let is_active = now_ns - input.active_ns < ACTIVE_NS;
+            let is_looked_at = is_active || turn.is_multiple_of(rounds_in_a_turn);
+            let has_news = input.ending.is_some() || is_looked_at && input.source.has_news();
+            if has_news {
+                input.active_ns = now_ns;
+            }
+            has_news && !is_held_back(input, sessions)
+        })
+    }
+
+    /// Collects what producers that have gone left behind, unless a stream has no room for it yet.
+    pub fn drain_departed(&mut self) {
+        self.drain_where(|input, sessions| {
+            input.ending.is_some() && !is_held_back(input, sessions)
+        });
+    }
+
+    /// Drains those of a target's producers that have not been since `round`, for the session
+    /// `asker`. Returns whether none is left.
+    ///
+    /// A producer is left while another session, a lossless stream, is far behind with it. The
+    /// collector's thread will drain it once there is room.
+    pub fn catch_up(&mut self, target: &Target, round: u64, asker: Option<SessionId>) -> bool {
+        let mut is_complete = true;
+        self.drain_where(|input, sessions| {
+            let is_stale = input.drained_round <= round && input.producer.is_part_of(target);
+            let is_in_the_way = |session: &Session| {
+                Some(session.id()) != asker
+                    && session.covers(&input.producer)
+                    && session.is_far_behind()
+            };
+            let must_wait = is_stale
+                && input.producer.arrival == Arrival::Prompt
+                && sessions.iter().any(is_in_the_way)
+                && input.source.has_news();
+            is_complete &= !must_wait;
+            is_stale && !must_wait
+        });
+        is_complete
+    }
+
+    /// Drains producers whether or not streams have room. Once memory has run out, even a lossless
+    /// stream that is far behind loses their events.
+    pub fn force_drain(&mut self, is_due: impl Fn(&Producer, &[Session]) -> bool) {
+        if let Err(exceeded) = self.event_bytes.check(model::sealed_bytes()) {
+            for session in self.sessions.iter_mut().filter(|session| session.is_far_behind()) {
+                session.refuse_until_emptied(&exceeded, &mut self.epoch);
+            }
+        }
+        self.drain_where(|input, sessions| is_due(&input.producer, sessions));
+    }
+
+    /// Returns whether any source is busy.
+    pub fn drain_where(&mut self, mut is_due: impl FnMut(&mut Input, &[Session]) -> bool) -> bool {
+        self.round += 1;
+        let mut is_busy = false;
+        let mut has_renamed = false;
+        let mut index = 0;
+        while let Some(input) = self.inputs.get_mut(index) {
+            if !is_due(input, &self.sessions) {
+                index += 1;
+                continue;
+            }
+            if let Err(exceeded) = self.event_bytes.check(model::sealed_bytes()) {
+                self.sessions.iter_mut().for_each(|session| session.stop_growing(&exceeded));
+            }
+            if input.ending.is_some() {
+                self.inputs.remove(index).finish(&mut self.sessions, &mut self.epoch);
+                continue;
+            }
+            input.drained_round = self.round;
+            is_busy |= input.drain(&mut self.sessions, &mut self.epoch);
+            has_renamed |= mem::take(&mut input.producer.is_renamed);
+            index += 1;
+        }
+        if has_renamed {
+            // Sessions may have other settings for the new name.
+            self.configure_sources();
+        }
+        is_busy
+    }
+
+    /// Whether anything could overflow, or be kept waiting, within a few milliseconds.
+    pub fn is_urgent(&self) -> bool {
+        self.inputs.iter().any(|input| input.producer.arrival == Arrival::Prompt)
+            || self.sessions.iter().any(|session| session.closing_since_ns().is_some())
+            || self.inputs.iter().any(|input| !input.source.is_configured())
+    }
+
+    /// Whether the collector's thread has nothing to do.
+    pub fn is_idle(&self) -> bool {
+        !self.sessions.iter().any(Session::is_running)
+            && self.inputs.iter().all(|input| input.ending.is_none())
+    }
+}
+
+/// Whether its events should stay where they are while a stream catches up. They should if its
+/// threads will wait, or if no other session would suffer.
+fn is_held_back(input: &Input, sessions: &[Session]) -> bool {
+    let mut covering = sessions.iter().filter(|session| session.covers(&input.producer));
+    covering.clone().any(Session::is_backed_up)
+        && (input.is_lossless() || covering.all(Session::is_backed_up))
+}
