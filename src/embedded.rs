@@ -248,6 +248,7 @@ impl Drop for Server {
         } else if let Some((stop, thread)) = self.running.take() {
             drop(stop);
             _ = thread.join();
+            self.context.collector.settle();
         }
     }
 }

@@ -10,7 +10,6 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use prost::Message;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::IgnoredAny;
 
@@ -26,7 +25,7 @@ use crate::{
         site::Site,
     },
     formats::{Encoding, Format, json::Flavor},
-    import::{self, Archive, Pids, otlp::ExportRequest},
+    import::{self, Archive, Pids, otlp::Encoded},
     model::{EventOrder, Trace},
     probe::{
         link::wire,
@@ -34,7 +33,6 @@ use crate::{
         ring::RingWriter,
         segment::{Layout, Segment},
     },
-    schema::json,
     sources::{
         otlp::Services,
         probe::{ProbeControl, ProbeSource, remote},
@@ -187,20 +185,20 @@ fn trace_event(input: &[u8]) {
         let mut feed = JsonFeed::join(collector, &Pids::default(), "json", None).unwrap();
         String::from_utf8_lossy(input)
             .lines()
-            .for_each(|message| drop(feed.read(message.as_bytes())));
+            .for_each(|message| drop(feed.read(Box::new(message.as_bytes()))));
         feed
     });
 }
 
 fn otlp(input: &[u8], text: &str) {
     file(input, Archive::default());
-    if let Some(request) = json::parse(text).ok().or_else(|| ExportRequest::decode(input).ok()) {
-        record(|collector| {
-            let mut services = Services::new(collector.clone(), Pids::default());
-            services.export(&request);
-            services
-        });
-    }
+    record(|collector| {
+        let mut services = Services::new(collector.clone(), Pids::default());
+        for request in [Encoded::Json(text), Encoded::Protobuf(input)] {
+            _ = services.export(request);
+        }
+        services
+    });
 }
 
 #[test]

@@ -80,16 +80,6 @@ impl<const N: usize> Default for Sorter<N> {
 }
 
 impl<const N: usize> Sorter<N> {
-    /// For values that are few enough, and are taken out with [`take_batch`](Self::take_batch).
-    pub fn in_memory() -> Self {
-        Self { run_bytes: usize::MAX, ..Self::default() }
-    }
-
-    /// Empties a sorter that is [in memory](Self::in_memory).
-    pub fn take_batch(&mut self) -> Batch<N> {
-        std::mem::take(&mut self.batch)
-    }
-
     /// If the temporary file fails, [`finish`](Self::finish) says so.
     #[inline]
     pub fn push(&mut self, key: [u64; N], value: &impl Serialize) {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use tokio_tungstenite::tungstenite::{self, HandshakeError, WebSocket};
+use tungstenite::{HandshakeError, WebSocket};
 
 use super::Result;
 use crate::{

@@ -17,7 +17,7 @@ use crate::{
     formats::{Format, json::Flavor},
     import::{self, Archive},
     model::{EventOrder, Loss, Parts, Trace},
-    recording::{Destination, Reach, TraceFile},
+    recording::{AllowedPaths, Destination, TraceFile},
 };
 
 const STDIN: &str = "-";
@@ -49,7 +49,8 @@ pub(super) struct Summarise {
 impl Convert {
     pub fn run(self) -> Result {
         let flavor = if self.flavor == "devtools" { Flavor::DevTools } else { Flavor::Standard };
-        let destination = Destination::new(&self.output, Path::new("."), Reach::Anywhere, flavor)?;
+        let destination =
+            Destination::new(&self.output, Path::new("."), AllowedPaths::Anywhere, flavor)?;
         if flavor == Flavor::DevTools && !matches!(destination.encoding.format, Format::Json(_)) {
             say("Notice: The DevTools flavour applies only to JSON");
         }

@@ -58,7 +58,7 @@ impl Collector {
             target,
             arrival: source.arrival(),
             kind: source.kind(),
-            max_open_spans: self.quotas().open_spans.max(),
+            max_open_spans: self.quotas().open_spans,
             ..Producer::new(id, pid)
         };
         let mut input = Input::new(producer, Box::new(source), Some(listing.clone()), admission);

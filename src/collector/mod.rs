@@ -71,7 +71,7 @@ const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(20);
 const BUSY_POLL_INTERVAL: Duration = Duration::from_micros(20);
 
 /// What a collector may hold. The default has no limits.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Quotas {
     /// It covers every buffer, and every trace that is still being delivered.
     pub event_bytes: Quota,
@@ -79,7 +79,18 @@ pub(crate) struct Quotas {
     pub table_bytes: Quota,
     pub producers: Quota,
     /// It applies to each producer separately.
-    pub open_spans: Quota,
+    pub open_spans: usize,
+}
+
+impl Default for Quotas {
+    fn default() -> Self {
+        Self {
+            event_bytes: Quota::default(),
+            table_bytes: Quota::default(),
+            producers: Quota::default(),
+            open_spans: usize::MAX,
+        }
+    }
 }
 
 /// What a collector gets from the program that it is part of.
@@ -137,16 +148,24 @@ impl Collector {
 
     /// Counts a loss for events that were refused unread, in the traces that may have wanted them.
     /// It does not wait.
-    pub fn note_unreadable(&self, target: Option<&str>) {
+    pub fn note_unreadable(&self, target: Option<&str>, count: u64) {
+        if count == 0 {
+            return;
+        }
         let target = target.map_or(Target::All, Target::program);
         self.request(move |state| {
             for session in &mut state.sessions {
                 if session.config().target.includes(&target) {
                     session.select(state.own_events.producer());
-                    session.lose(None, LossCause::Unreadable, 1, clock::monotonic_ns());
+                    session.lose(None, LossCause::Unreadable, count, clock::monotonic_ns());
                 }
             }
         });
+    }
+
+    /// Waits until every request that has been left so far has been carried out.
+    pub fn settle(&self) {
+        self.with_state(|_| ());
     }
 
     /// Lets a test build up a backlog.
@@ -182,7 +201,7 @@ impl Collector {
     fn request(&self, action: impl FnOnce(&mut State) + Send + 'static) {
         self.0.inbox.lock().requests.push(Box::new(action));
         if self.wake().is_err() {
-            self.with_state(|_| ());
+            self.settle();
         }
     }
 

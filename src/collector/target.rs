@@ -11,7 +11,7 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(10 * 60);
 const MAX_REMEMBERED: usize = 256;
 
 /// The default is `all`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Target {
     #[default]
     All,

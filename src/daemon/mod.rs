@@ -30,8 +30,7 @@ use crate::{
         link::{socket_path, wire},
         memory,
     },
-    recording::Reach,
-    server::{self, Context, Options, Token},
+    server::{self, Access, Context, Options, Token},
     sources::{probe::remote, system},
 };
 
@@ -158,7 +157,7 @@ async fn greet(stream: UnixStream, collector: Collector, context: Arc<Context>) 
                 warn_once(pid, format!("dropped a producer: {error}"));
             }
         }
-        Ok(1) => server::serve_client(stream, context, Reach::Anywhere).await,
+        Ok(1) => server::serve_client(stream, context, Access::Owner).await,
         _ => {}
     }
 }

@@ -3,7 +3,7 @@
 use std::{io, mem, ops::Range, sync::Arc};
 
 use super::{
-    Intake, MAX_NS, Pairs, Pids, Resolver, Tally,
+    Intake, MAX_NS, Pairs, Resolver, Tally,
     facts::Facts,
     item::{Content, Item},
 };
@@ -42,7 +42,7 @@ pub(crate) struct Archive {
 impl Default for Archive {
     fn default() -> Self {
         Self {
-            intake: Intake::new(Pids::default()),
+            intake: Intake::new(),
             input_name: String::new(),
             input_count: 0,
             items: Sorter::default(),
@@ -146,6 +146,18 @@ impl Archive {
         let unfinished = pairs.given_up + pairs.open_count() as u64;
         if unfinished > 0 {
             self.notice(format!("Spans that never end, and are marked unfinished: {unfinished}"));
+        }
+        if pairs.given_up > 0 {
+            self.notice(Pairs::GIVEN_UP_NOTICE.into());
+            let at_ns = end_ns.max(0).cast_unsigned();
+            let cause = LossCause::TooManyOpenSpans;
+            self.trace.losses.push(Loss {
+                pid: 0,
+                cause,
+                category: String::new(),
+                count: 0,
+                at_ns,
+            });
         }
         if pairs.strays > 0 {
             self.notice(format!("Ends that have no begin, and are left out: {}", pairs.strays));

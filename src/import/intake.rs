@@ -2,12 +2,12 @@
 //!
 //! This is where an event that we drew somewhere else is put back, by its marks and by its thread's.
 
-use std::mem;
+use std::{mem, sync::Arc};
 
 use foldhash::HashMap;
 
 use super::{
-    Definitions, Items, LiveClock, MAX_NS, Pids, RawEvent, Rejection, Tally,
+    Definitions, LiveClock, MAX_NS, Pids, RawEvent, Rejection, Tally,
     facts::{Facts, InputTraits},
     item::{Content, Half, Item, RawSample, time_key},
     names::{Names, ThreadIndex},
@@ -16,7 +16,7 @@ use super::{
     stacks::{Stack, Stacks},
 };
 use crate::{
-    bounded::{Batch, Sorter},
+    bounded::{Quota, Sorter},
     event::{category_filter::METADATA, clock},
     model::{
         self, Binding, Body, Fields, FlowPoint, ImportedAnnotations, Sample, Span, SpanId,
@@ -31,6 +31,8 @@ use crate::{
 };
 
 const MAX_MANIFESTS: usize = 1 << 12;
+const MAX_FILE_THREADS: usize = 1 << 20;
+const MAX_LIVE_THREADS: usize = 1 << 16;
 
 pub(crate) struct Intake {
     pub tally: Tally,
@@ -52,13 +54,19 @@ pub(crate) struct Intake {
 }
 
 impl Intake {
-    pub(super) fn new(pids: Pids) -> Self {
+    /// For whole files.
+    pub(super) fn new() -> Self {
+        let names = Names::new(Pids::default(), MAX_FILE_THREADS, Arc::default());
+        Self::with_tables(names, Stacks::default())
+    }
+
+    fn with_tables(names: Names, stacks: Stacks) -> Self {
         Self {
             tally: Tally::default(),
             live_clock: None,
             keeps_originals: false,
-            names: Names::new(pids),
-            stacks: Stacks::default(),
+            names,
+            stacks,
             facts: Facts::default(),
             roles: HashMap::default(),
             first_thread: ThreadIndex(0),
@@ -70,9 +78,10 @@ impl Intake {
     }
 
     /// For a producer whose events are taken out after each of its messages.
-    pub fn live(pids: Pids, name: &str) -> Self {
-        let mut intake =
-            Self { halves: Sorter::in_memory(), wholes: Sorter::in_memory(), ..Self::new(pids) };
+    pub fn live(pids: Pids, name: &str, table_bytes: &Quota) -> Self {
+        let memory = Arc::new(table_bytes.empty_permit());
+        let names = Names::new(pids, MAX_LIVE_THREADS, memory.clone());
+        let mut intake = Self::with_tables(names, Stacks::new(table_bytes, memory));
         intake.names.change_origin(name);
         // Producers choose their span ids freely, and must not become one another's parents.
         intake.scope = SpanId::next().get();
@@ -86,12 +95,9 @@ impl Intake {
         self.scope += u64::from(self.count > 0);
     }
 
-    pub fn thread_count(&self) -> usize {
-        self.names.thread_count()
-    }
-
-    pub fn stack_count(&self) -> usize {
-        self.stacks.count()
+    /// Whether an event has been rejected because there was no room for its thread or its stack.
+    pub fn is_full(&self) -> bool {
+        self.names.is_full || self.stacks.is_full
     }
 
     /// Makes an id of the input's unique among all inputs.
@@ -115,13 +121,13 @@ impl Intake {
         name: &str,
         marked_role: Option<ThreadRole>,
     ) -> Result<(), Rejection> {
-        self.names.thread_label(thread).set_name(name);
+        self.names.name_thread(thread, name)?;
         let tid = self.names.thread_id(thread).number();
         let role = marked_role.or_else(|| released::role_of(tid?, name));
         let Some(role) = role.filter(|_| !self.roles.contains_key(&thread)) else { return Ok(()) };
         self.facts.is_released |= role == ThreadRole::Server && marked_role.is_none();
         let real_thread = match role {
-            ThreadRole::Server => self.names.add_server_beside(thread),
+            ThreadRole::Server => self.names.add_server_beside(thread)?,
             ThreadRole::Overlaps(tid) | ThreadRole::Stacks(tid) | ThreadRole::States(tid) => {
                 self.names.sibling(thread, Some(tid))?
             }
@@ -371,18 +377,5 @@ impl Intake {
         let first_thread = self.first_thread;
         let is_released = self.facts.is_released;
         self.names.added.inputs.push(InputTraits { first_thread, is_released, sample_period_ns });
-    }
-
-    /// For a [live](Self::live) intake: the begins and ends so far, in order.
-    pub fn take_halves(&mut self) -> Batch<2> {
-        let mut halves = self.halves.take_batch();
-        halves.sort();
-        halves
-    }
-
-    /// For a [live](Self::live) intake: all other items so far.
-    pub fn take_wholes(&mut self) -> Items {
-        self.facts.manifests.clear();
-        self.wholes.take_batch()
     }
 }

@@ -20,6 +20,7 @@ pub(crate) mod input;
 mod intake;
 mod item;
 mod json;
+mod live;
 mod live_clock;
 mod names;
 pub(crate) mod otlp;
@@ -42,8 +43,9 @@ pub(crate) use self::{
     archive::Archive,
     intake::Intake,
     item::{Item, Items},
+    live::{Batches, UnpairedItems},
     live_clock::LiveClock,
-    names::{Definitions, Pids},
+    names::{Definitions, Pids, ThreadIndex},
     pairs::Pairs,
     resolver::Resolver,
     tally::Tally,

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Rejection, facts::InputTraits, stacks::StackTables};
 use crate::{
+    bounded::Permit,
     event::{category_filter::METADATA, site::Site},
     model::{Process, SERVER_NAME, SharedLabel, Thread, ThreadId},
 };
@@ -19,7 +20,10 @@ use crate::{
 const MAX_SITES: usize = 1 << 14;
 const MAX_SITE_BYTES: usize = 512;
 const OTHER_CATEGORY: &str = "(other categories)";
-const MAX_THREADS: usize = 1 << 20;
+/// About what each takes, beside its text, in these tables and in the model.
+const SITE_BYTES: usize = 320;
+const THREAD_BYTES: usize = 352;
+const PROCESS_BYTES: usize = 416;
 /// No system's own pids come near these.
 const MADE_UP_PIDS: Range<u32> = 1 << 30..(1 << 30) + (1 << 24);
 /// It separates the parts of a key, since no text has it.
@@ -37,7 +41,7 @@ struct PidTable {
 }
 
 impl Pids {
-    fn claim(&self, wanted: Option<u32>) -> Arc<Process> {
+    fn claim(&self, wanted: Option<u32>, memory: &Arc<Permit>) -> Arc<Process> {
         let table = &mut *self.0.lock();
         if table.taken.len() >= table.tidy_at {
             table.taken.retain(|_, process| process.strong_count() > 0);
@@ -50,7 +54,7 @@ impl Pids {
         let is_free =
             |pid: &u32| table.taken.get(pid).is_none_or(|owner| owner.strong_count() == 0);
         let pid = wanted.into_iter().chain(made_up).find(is_free).unwrap_or_default();
-        let process = Process::new(pid, "");
+        let process = Process::holding(pid, memory.clone());
         table.taken.insert(pid, Arc::downgrade(&process));
         process
     }
@@ -86,6 +90,10 @@ struct KnownProcess {
 
 pub(super) struct Names {
     pids: Pids,
+    max_threads: usize,
+    /// Its processes hold this too, since a buffer keeps them after their producer has gone.
+    memory: Arc<Permit>,
+    pub is_full: bool,
     /// What to call a process that does not say.
     origin: String,
     key: Vec<u8>,
@@ -97,9 +105,12 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub fn new(pids: Pids) -> Self {
+    pub fn new(pids: Pids, max_threads: usize, memory: Arc<Permit>) -> Self {
         Self {
             pids,
+            max_threads,
+            memory,
+            is_full: false,
             origin: String::new(),
             key: Vec::new(),
             sites: HashMap::default(),
@@ -148,10 +159,16 @@ impl Names {
         let is_long = self.key.len() > MAX_SITE_BYTES;
         // Triggers know an alert by its site.
         if (category, name, location) != (METADATA, "alert", None) {
-            if (!name.is_empty() || location.is_some()) && (count >= MAX_SITES || is_long) {
-                return (self.site(category, "", None).0, Some(name));
-            }
-            if category != OTHER_CATEGORY && (count >= 2 * MAX_SITES || is_long) {
+            let has_room = |max_count| {
+                count < max_count
+                    && !is_long
+                    && self.memory.grow(SITE_BYTES + 2 * self.key.len()).is_ok()
+            };
+            if !name.is_empty() || location.is_some() {
+                if !has_room(MAX_SITES) {
+                    return (self.site(category, "", None).0, Some(name));
+                }
+            } else if category != OTHER_CATEGORY && !has_room(2 * MAX_SITES) {
                 return self.site(OTHER_CATEGORY, "", None);
             }
         }
@@ -175,6 +192,7 @@ impl Names {
         if let Some(&index) = self.thread_indexes.get(&self.key) {
             return Ok(index);
         }
+        self.make_room_for_thread(self.key.len() + tid.len())?;
         let key = self.key.clone();
         let known = self.process(place, pid)?;
         let index = match number(tid) {
@@ -205,9 +223,25 @@ impl Names {
     }
 
     /// A thread that stands for the server, in the same process.
-    pub fn add_server_beside(&mut self, thread: ThreadIndex) -> ThreadIndex {
+    pub fn add_server_beside(&mut self, thread: ThreadIndex) -> Result<ThreadIndex, Rejection> {
+        self.make_room_for_thread(0)?;
         let known = self.threads[thread.0 as usize].1.clone();
-        self.add_thread(known, ThreadId::Server, SERVER_NAME)
+        Ok(self.add_thread(known, ThreadId::Server, SERVER_NAME))
+    }
+
+    fn make_room_for_thread(&mut self, text_bytes: usize) -> Result<(), Rejection> {
+        if self.threads.len() >= self.max_threads {
+            self.is_full = true;
+            let max = self.max_threads;
+            return Err(format!("there are more than {max} threads, which is the limit").into());
+        }
+        self.charge(THREAD_BYTES + text_bytes)
+    }
+
+    fn charge(&mut self, bytes: usize) -> Result<(), Rejection> {
+        let charged = self.memory.grow(bytes);
+        self.is_full |= charged.is_err();
+        charged.map_err(|exceeded| exceeded.to_string().into())
     }
 
     fn add_thread(&mut self, known: Arc<KnownProcess>, id: ThreadId, name: &str) -> ThreadIndex {
@@ -218,23 +252,39 @@ impl Names {
     }
 
     fn process(&mut self, place: &str, pid: &str) -> Result<Arc<KnownProcess>, Rejection> {
-        if self.threads.len() >= MAX_THREADS {
-            return Err(
-                format!("there are more than {MAX_THREADS} threads, which is the limit").into()
-            );
-        }
         self.set_key([place, pid]);
-        let known = self.processes.entry(self.key.clone()).or_insert_with(|| {
-            let wanted = number(pid).filter(|pid| !MADE_UP_PIDS.contains(pid));
-            let process = self.pids.claim(wanted);
-            process.label.set_name(&match pid.parse::<i128>() {
-                Ok(_) if wanted != Some(process.pid) => format!("{} (pid {pid})", self.origin),
-                Err(_) if !pid.is_empty() => pid.into(),
-                _ => self.origin.clone(),
-            });
-            Arc::new(KnownProcess { process, place: place.into(), pid: pid.into() })
+        if let Some(known) = self.processes.get(&self.key) {
+            return Ok(known.clone());
+        }
+        self.charge(PROCESS_BYTES + 3 * self.key.len() + self.origin.len())?;
+        let wanted = number(pid).filter(|pid| !MADE_UP_PIDS.contains(pid));
+        let process = self.pids.claim(wanted, &self.memory);
+        process.label.set_name(&match pid.parse::<i128>() {
+            Ok(_) if wanted != Some(process.pid) => format!("{} (pid {pid})", self.origin),
+            Err(_) if !pid.is_empty() => pid.into(),
+            _ => self.origin.clone(),
         });
-        Ok(known.clone())
+        let known = Arc::new(KnownProcess { process, place: place.into(), pid: pid.into() });
+        self.processes.insert(self.key.clone(), known.clone());
+        Ok(known)
+    }
+
+    pub fn name_thread(&mut self, thread: ThreadIndex, name: &str) -> Result<(), Rejection> {
+        self.charge(growth(&self.thread_label(thread).name(), name))?;
+        self.thread_label(thread).set_name(name);
+        Ok(())
+    }
+
+    pub fn name_process(&mut self, thread: ThreadIndex, name: &str) -> Result<(), Rejection> {
+        self.charge(growth(&self.process_of(thread).label.name(), name))?;
+        self.process_of(thread).label.set_name(name);
+        Ok(())
+    }
+
+    pub fn annotate_process(&mut self, thread: ThreadIndex, note: &str) -> Result<(), Rejection> {
+        self.charge(growth(&self.process_of(thread).label.get().note, note))?;
+        self.process_of(thread).label.set_note(note);
+        Ok(())
     }
 
     pub fn thread_id(&self, thread: ThreadIndex) -> ThreadId {
@@ -248,6 +298,11 @@ impl Names {
     pub fn process_of(&self, thread: ThreadIndex) -> &Process {
         &self.threads[thread.0 as usize].1.process
     }
+}
+
+/// How many more bytes a label takes when its text is replaced.
+fn growth(old: &str, new: &str) -> usize {
+    new.len().min(SharedLabel::MAX_TEXT_BYTES).saturating_sub(old.len())
 }
 
 /// Viewers keep ids in signed 32-bit numbers. Only the usual spelling counts, so that no two ids

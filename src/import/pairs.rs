@@ -1,19 +1,23 @@
 //! Joins each begin to its end. They must come in order of time.
 
+use std::mem;
+
 use foldhash::HashMap;
 
 use super::{
-    item::{Content, Half, Item, Items},
+    item::{Content, Half, Item},
     names::ThreadIndex,
 };
 use crate::{
-    bounded::Batch,
+    bounded::{Permit, Quota},
     event::packed,
     model::{Body, Fields, ImportedAnnotations, ThreadTime},
 };
 
-const MAX_OPEN_SPANS: usize = 1 << 18;
-const MAX_OPEN_BYTES: usize = 64 << 20;
+const MAX_FILE_OPEN_SPANS: usize = 1 << 18;
+const MAX_FILE_OPEN_BYTES: usize = 64 << 20;
+/// About what an open span takes, beside its begin.
+const OPEN_SPAN_BYTES: usize = 128;
 /// How far down an end looks for a begin of its own name.
 const SEARCH_DEPTH: usize = 256;
 /// How many of an end's arguments may replace the begin's.
@@ -27,24 +31,58 @@ struct OpenSpan {
     begin: Box<[u8]>,
 }
 
-#[derive(Default)]
 pub(crate) struct Pairs {
     /// By [`Half::key`], with the innermost last.
     open: HashMap<u64, Vec<OpenSpan>>,
     open_count: usize,
-    open_bytes: usize,
+    max_open_count: usize,
+    memory: Permit,
     scratch: Vec<u8>,
     /// How many ends closed nothing.
     pub strays: u64,
     /// How many spans were taken to be unfinished because too many were open.
-    pub(super) given_up: u64,
+    pub given_up: u64,
+    /// How many of those may yet have their ends, which are then no strays.
+    awaited_ends: u64,
+}
+
+/// For a file.
+impl Default for Pairs {
+    fn default() -> Self {
+        let bytes = MAX_FILE_OPEN_BYTES + MAX_FILE_OPEN_SPANS * OPEN_SPAN_BYTES;
+        Self::new(MAX_FILE_OPEN_SPANS, &Quota::new(bytes, ""))
+    }
+}
+
+impl OpenSpan {
+    fn bytes(&self) -> usize {
+        OPEN_SPAN_BYTES + self.begin.len()
+    }
 }
 
 impl Pairs {
-    pub fn add_batch(&mut self, halves: &Batch<2>, finished: &mut Items) {
-        for half in halves.values() {
-            self.add(half, &mut |item| item.add_to(finished));
+    pub const GIVEN_UP_NOTICE: &str = "Too many spans were open at once, so the oldest were cut \
+        short. They are marked unfinished, and their times are lower bounds";
+
+    pub fn new(max_open_count: usize, table_bytes: &Quota) -> Self {
+        Self {
+            open: HashMap::default(),
+            open_count: 0,
+            max_open_count,
+            memory: table_bytes.empty_permit(),
+            scratch: Vec::new(),
+            strays: 0,
+            given_up: 0,
+            awaited_ends: 0,
         }
+    }
+
+    /// Forgets the spans that are open.
+    pub fn clear(&mut self) {
+        let open = mem::take(&mut self.open);
+        self.memory.shrink(open.values().flatten().map(OpenSpan::bytes).sum());
+        self.open_count = 0;
+        self.awaited_ends = 0;
     }
 
     /// Gives `emit` whatever this half finishes.
@@ -55,7 +93,10 @@ impl Pairs {
         match self.take_begin(&half) {
             Some(open) => close(&open, &half.item, emit),
             None => {
-                self.strays += 1;
+                match self.awaited_ends {
+                    0 => self.strays += 1,
+                    _ => self.awaited_ends -= 1,
+                }
                 if half.item.annotations.json_original.is_some() {
                     emit(Item { content: Content::Event(Body::OriginalOnly), ..half.item });
                 }
@@ -64,15 +105,20 @@ impl Pairs {
     }
 
     fn open(&mut self, Half { item, key, name_hash, .. }: Half, emit: &mut impl FnMut(Item)) {
-        if self.open_count >= MAX_OPEN_SPANS || self.open_bytes >= MAX_OPEN_BYTES {
-            self.give_up_older_half(item.start_ns.unwrap_or(0), emit);
-        }
+        let now_ns = item.start_ns.unwrap_or(0);
         self.scratch.clear();
         packed::append(&item, &mut self.scratch);
         let begin = Box::<[u8]>::from(&self.scratch[..]);
-        self.open_count += 1;
-        self.open_bytes += begin.len();
         let open = OpenSpan { name_hash, thread: item.thread, order: item.order, begin };
+        while self.open_count >= self.max_open_count || self.memory.grow(open.bytes()).is_err() {
+            if self.open_count == 0 {
+                self.given_up += 1;
+                self.awaited_ends += 1;
+                return cut_off(&open, now_ns, emit);
+            }
+            self.give_up_older_half(now_ns, emit);
+        }
+        self.open_count += 1;
         self.open.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(open);
     }
 
@@ -92,7 +138,7 @@ impl Pairs {
             self.open.remove(&end.key);
         }
         self.open_count -= 1;
-        self.open_bytes -= open.begin.len();
+        self.memory.shrink(open.bytes());
         Some(open)
     }
 
@@ -104,8 +150,9 @@ impl Pairs {
         self.open.retain(|_, stack| {
             for open in stack.extract_if(.., |open| open.order <= last_order) {
                 self.open_count -= 1;
-                self.open_bytes -= open.begin.len();
+                self.memory.shrink(open.bytes());
                 self.given_up += 1;
+                self.awaited_ends += 1;
                 cut_off(&open, now_ns, emit);
             }
             !stack.is_empty()

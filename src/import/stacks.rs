@@ -6,7 +6,10 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Rejection;
-use crate::model::{self, Frame};
+use crate::{
+    bounded::{Permit, Quota},
+    model::{self, Frame},
+};
 
 /// The most stacks that differ, counting those that others pass through.
 pub(super) const MAX_STACKS: usize = 1 << 21;
@@ -14,6 +17,11 @@ const MAX_FRAMES: usize = 1 << 18;
 const MAX_FRAME_TEXT_BYTES: usize = 32 << 20;
 /// The frames beyond these, counted from the innermost, are shown as one.
 const MAX_DEPTH: usize = 4096;
+/// About what each takes, beside its text.
+const FRAME_BYTES: usize = 224;
+const STACK_BYTES: usize = 48;
+const TREE_BYTES: usize = 512;
+const TREE_NODE_BYTES: usize = 96;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Stack(u32);
@@ -66,11 +74,20 @@ pub(super) struct Stacks {
     text_bytes: usize,
     nodes: HashMap<(Stack, FrameIndex), Stack>,
     pub added: StackTables,
+    pub is_full: bool,
+    memory: Arc<Permit>,
+    /// Trees of calls come and go, so each is charged to this by itself.
+    table_bytes: Quota,
 }
 
 impl Stacks {
-    pub fn count(&self) -> usize {
-        self.nodes.len()
+    pub fn new(table_bytes: &Quota, memory: Arc<Permit>) -> Self {
+        Self { memory, table_bytes: table_bytes.clone(), ..Self::default() }
+    }
+
+    fn no_room(&mut self, reason: impl ToString) -> Rejection {
+        self.is_full = true;
+        reason.to_string().into()
     }
 
     pub fn frame(&mut self, function: &str, file: &str, line: u32, binary: &str) -> FrameIndex {
@@ -78,14 +95,17 @@ impl Stacks {
         if let Some(&index) = self.frames.get(&key) {
             return index;
         }
-        let is_full = self.frames.len() >= MAX_FRAMES || self.text_bytes >= MAX_FRAME_TEXT_BYTES;
+        let text_bytes = function.len() + file.len() + binary.len();
+        let is_full = self.frames.len() >= MAX_FRAMES
+            || self.text_bytes >= MAX_FRAME_TEXT_BYTES
+            || self.memory.grow(FRAME_BYTES + text_bytes).is_err();
         let other = (Frame::OTHER_FUNCTIONS, "", 0, "");
         if is_full && (function, file, line, binary) != other {
             return self.frame(other.0, other.1, other.2, other.3);
         }
         let index = FrameIndex(self.frames.len() as u32);
         self.frames.insert(key, index);
-        self.text_bytes += function.len() + file.len() + binary.len();
+        self.text_bytes += text_bytes;
         self.added.frames.push(Frame::new(function.into(), file.into(), line, binary.into()));
         index
     }
@@ -96,10 +116,10 @@ impl Stacks {
             return Ok(stack);
         }
         if self.nodes.len() >= MAX_STACKS {
-            return Err(
-                format!("there are more than {MAX_STACKS} stacks, which is the limit").into()
-            );
+            return Err(self
+                .no_room(format!("there are more than {MAX_STACKS} stacks, which is the limit")));
         }
+        self.memory.grow(STACK_BYTES).map_err(|exceeded| self.no_room(exceeded))?;
         let stack = Stack(self.nodes.len() as u32 + 1);
         self.nodes.insert((caller, frame), stack);
         self.added.nodes.push((caller, frame));
@@ -116,7 +136,11 @@ impl Stacks {
 
 /// A tree of calls as an input gives it: by ids of its own, and in any order.
 #[derive(Default)]
-pub(super) struct CallTree(HashMap<u64, CallNode>);
+pub(super) struct CallTree {
+    nodes: HashMap<u64, CallNode>,
+    /// With how many nodes it is for.
+    memory: Option<(Permit, usize)>,
+}
 
 #[derive(Clone, Copy, Default)]
 struct CallNode {
@@ -129,16 +153,34 @@ struct CallNode {
 
 impl CallTree {
     pub fn node_count(&self) -> usize {
-        self.0.len()
+        self.nodes.len()
+    }
+
+    /// Call it before adding up to `count` nodes.
+    pub fn make_room(&mut self, count: usize, stacks: &mut Stacks) -> Result<(), Rejection> {
+        let (memory, charged_count) = match &mut self.memory {
+            Some(charged) => charged,
+            None => {
+                let memory = stacks
+                    .table_bytes
+                    .take(TREE_BYTES)
+                    .map_err(|exceeded| stacks.no_room(exceeded))?;
+                self.memory.insert((memory, 0))
+            }
+        };
+        let more = (self.nodes.len() + count).saturating_sub(*charged_count);
+        memory.grow(more * TREE_NODE_BYTES).map_err(|exceeded| stacks.no_room(exceeded))?;
+        *charged_count += more;
+        Ok(())
     }
 
     pub fn define(&mut self, id: u64, frame: Option<FrameIndex>) {
-        let node = self.0.entry(id).or_default();
+        let node = self.nodes.entry(id).or_default();
         *node = CallNode { parent: node.parent, is_defined: true, frame, stack: None };
     }
 
     pub fn set_parent(&mut self, id: u64, parent: u64) {
-        self.0.entry(id).or_default().parent = Some(parent);
+        self.nodes.entry(id).or_default().parent = Some(parent);
     }
 
     /// Each node is followed to its root only once.
@@ -148,7 +190,7 @@ impl CallTree {
         let mut next = Some(id);
         while let Some(id) = next {
             // A node counts as undefined while it is on the way, so that a cycle ends the search.
-            let node = self.0.get_mut(&id).filter(|node| node.is_defined);
+            let node = self.nodes.get_mut(&id).filter(|node| node.is_defined);
             let node =
                 node.ok_or("a sample's stack has a frame that is missing, or that calls itself")?;
             if let Some(known) = node.stack {
@@ -163,7 +205,7 @@ impl CallTree {
             if let Some(frame) = node.frame {
                 stack = stacks.call(stack, frame)?;
             }
-            self.0.insert(id, CallNode { is_defined: true, stack: Some(stack), ..node });
+            self.nodes.insert(id, CallNode { is_defined: true, stack: Some(stack), ..node });
         }
         Ok(stack)
     }

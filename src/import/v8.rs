@@ -72,6 +72,7 @@ impl Profile {
             )
             .into());
         }
+        self.tree.make_room(1 + node.children.len(), stacks)?;
         let CallFrame { function_name, url, line_number, binary } = &node.call_frame;
         let function = if function_name.is_empty() { "(anonymous)" } else { function_name };
         let url = url.as_deref().unwrap_or_default();
@@ -249,6 +250,7 @@ impl ProfileEvents {
             (Some(id), None) => self.profiles.get_mut(&id).ok_or("its profile never began")?,
         };
 
+        profile.tree.make_room(0, &mut intake.stacks)?;
         let other_nodes = self.node_count - profile.tree.node_count();
         let added = body
             .nodes

@@ -8,8 +8,9 @@ use std::sync::{
 
 use parking_lot::Mutex;
 
+use crate::bounded::Permit;
+
 pub(crate) const SERVER_NAME: &str = "cdp-trace";
-const MAX_TEXT_BYTES: usize = 1024;
 
 /// It is unique in a process. Writers make up numbers for the threads that have none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -61,11 +62,17 @@ impl Thread {
 pub(crate) struct Process {
     pub pid: u32,
     pub label: SharedLabel,
+    _table_memory: Option<Arc<Permit>>,
 }
 
 impl Process {
     pub fn new(pid: u32, name: &str) -> Arc<Self> {
-        Arc::new(Self { pid, label: SharedLabel::named(name) })
+        Arc::new(Self { pid, label: SharedLabel::named(name), _table_memory: None })
+    }
+
+    /// A nameless process that keeps its source's tables charged for as long as any event has it.
+    pub fn holding(pid: u32, table_memory: Arc<Permit>) -> Arc<Self> {
+        Arc::new(Self { pid, label: SharedLabel::named(""), _table_memory: Some(table_memory) })
     }
 }
 
@@ -91,6 +98,8 @@ impl Label {
 pub(crate) struct SharedLabel(Mutex<Label>);
 
 impl SharedLabel {
+    pub const MAX_TEXT_BYTES: usize = 1024;
+
     fn named(name: &str) -> Self {
         Self(Mutex::new(Label::named(limited(name))))
     }
@@ -117,5 +126,5 @@ impl SharedLabel {
 }
 
 fn limited(text: &str) -> &str {
-    &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
+    &text[..text.floor_char_boundary(SharedLabel::MAX_TEXT_BYTES)]
 }

@@ -11,14 +11,12 @@ const MAX_LINKS: usize = 40;
 
 /// How far a client's paths may lead.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Reach {
-    /// Any local user can connect over TCP.
+pub(crate) enum AllowedPaths {
     OutputFolder,
-    /// Only the owner can use the Unix socket, and could write anywhere anyway.
     Anywhere,
 }
 
-impl Reach {
+impl AllowedPaths {
     /// Says whether a file may be written at or beside `path`. Both paths must be [resolved](resolve).
     pub(super) fn check(self, path: &Path, output_folder: &Path) -> Result<(), String> {
         if self == Self::Anywhere
@@ -46,11 +44,16 @@ pub(crate) struct Destination {
 
 impl Destination {
     /// A relative `file` is in the output folder. Nothing is touched.
-    pub fn new(file: &str, folder: &Path, reach: Reach, flavor: Flavor) -> Result<Self, String> {
+    pub fn new(
+        file: &str,
+        folder: &Path,
+        allowed: AllowedPaths,
+        flavor: Flavor,
+    ) -> Result<Self, String> {
         let describe = |error| format!("Cannot write {file:?}: {error}");
         let folder = resolve(folder).map_err(describe)?;
         let path = resolve(&folder.join(file)).map_err(describe)?;
-        reach.check(&path, &folder)?;
+        allowed.check(&path, &folder)?;
         if fs::metadata(&path).is_ok_and(|metadata| !metadata.is_file()) {
             return Err(format!("{} is there already, and is not a file", path.display()));
         }

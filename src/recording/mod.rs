@@ -19,7 +19,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::broadcast;
 
 pub(crate) use self::{
-    destination::{Destination, Reach},
+    destination::{AllowedPaths, Destination},
     error::RecordingError,
     request::{Action, Plan, Reason, Report, Request, Trigger},
     trace_file::TraceFile,
@@ -101,7 +101,7 @@ impl Recorder {
     }
 
     /// Returns once the target's producers are recording, with the target and the file's path.
-    pub fn start(&self, request: Request, reach: Reach) -> Result<(Target, PathBuf)> {
+    pub fn start(&self, request: Request, allowed: AllowedPaths) -> Result<(Target, PathBuf)> {
         let refuse = |reason: &dyn ToString| ErrorKind::RecordingStart.because(reason.to_string());
         let Request { target_query, output_file, mut session, start_timeout, plan, echo } = request;
         let target = target_query::resolve(&target_query, &self.collector)?;
@@ -111,7 +111,7 @@ impl Recorder {
             let message = format!("{name:?} is being recorded already, to {path}; stop that first");
             return Err(ErrorKind::RecordingAlreadyStarted.because(message));
         }
-        let destination = state.destination(&output_file, reach, plan.flavor)?;
+        let destination = state.destination(&output_file, allowed, plan.flavor)?;
         let is_streaming = session.policy == FillPolicy::Stream;
         if is_streaming
             && plan.triggers.iter().any(|it| it.action == Action::Snapshot || it.lookback.is_some())
@@ -177,7 +177,12 @@ impl Recorder {
         report.outcome.clone().map(|_| report).map_err(|it| ErrorKind::RecordingStop.because(it))
     }
 
-    pub fn snapshot(&self, name: &str, file: Option<&str>, reach: Reach) -> Result<Report> {
+    pub fn snapshot(
+        &self,
+        name: &str,
+        file: Option<&str>,
+        allowed: AllowedPaths,
+    ) -> Result<Report> {
         let state = self.lock();
         let active = state.find(name)?;
         if active.is_streaming {
@@ -185,10 +190,11 @@ impl Recorder {
                 format!("It is a stream, so it is all in {} already", active.paths[1].display());
             return Err(ErrorKind::RecordingStart.because(message));
         }
-        let to = file.map(|file| state.destination(file, reach, active.plan.flavor)).transpose()?;
+        let to =
+            file.map(|file| state.destination(file, allowed, active.plan.flavor)).transpose()?;
         if to.is_none() {
             // It goes beside the recording's own file, which another client may have put anywhere.
-            state.check_reach(&active.paths[0], reach)?;
+            state.check_allowed(&active.paths[0], allowed)?;
         }
         let (reply, report) = mpsc::channel();
         _ = active.orders.send(Order::Snapshot(to, reply));
@@ -242,13 +248,18 @@ impl State {
         self.active.iter().find(|active| active.paths.iter().any(|it| it == path))
     }
 
-    fn destination(&self, file: &str, reach: Reach, flavor: Flavor) -> Result<Destination> {
+    fn destination(
+        &self,
+        file: &str,
+        allowed: AllowedPaths,
+        flavor: Flavor,
+    ) -> Result<Destination> {
         let destination = match &self.output_folder {
             _ if self.is_shut_down => Err("The server is shutting down".into()),
             None => {
                 Err("The program has not named an output folder with Server::set_output_dir".into())
             }
-            Some(folder) => Destination::new(file, folder, reach, flavor),
+            Some(folder) => Destination::new(file, folder, allowed, flavor),
         };
         let destination =
             destination.map_err(|reason| ErrorKind::RecordingStart.because(reason))?;
@@ -259,12 +270,12 @@ impl State {
         })
     }
 
-    fn check_reach(&self, path: &Path, reach: Reach) -> Result<()> {
+    fn check_allowed(&self, path: &Path, allowed: AllowedPaths) -> Result<()> {
         // No recording starts before there is a folder.
         let Some(folder) = &self.output_folder else { return Ok(()) };
         let folder = destination::resolve(folder)
             .map_err(|error| ErrorKind::RecordingStart.because(error))?;
-        reach.check(path, &folder).map_err(|reason| ErrorKind::RecordingStart.because(reason))
+        allowed.check(path, &folder).map_err(|reason| ErrorKind::RecordingStart.because(reason))
     }
 
     /// By its target, and failing that by its file.

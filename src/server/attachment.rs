@@ -5,6 +5,7 @@ use super::{
     message::AttachmentId,
     target_info::TargetInfo,
 };
+use crate::bounded::Permit;
 
 pub(super) struct Attachment {
     pub target: TargetInfo,
@@ -17,12 +18,24 @@ pub(super) struct Attachment {
     pub discovers: bool,
     /// Whether it is attached to new targets.
     pub auto_attaches: bool,
+    _memory: Permit,
 }
 
 impl Attachment {
-    pub fn new(target: TargetInfo, parent: AttachmentId) -> Self {
-        let (tracing, streams, recording) = Default::default();
-        Self { target, parent, tracing, streams, recording, discovers: false, auto_attaches: false }
+    /// About what one takes, with its entry in its connection's table.
+    pub const BYTES: usize = 2 * size_of::<Self>() + 256;
+
+    pub fn new(target: TargetInfo, parent: AttachmentId, memory: Permit) -> Self {
+        Self {
+            target,
+            parent,
+            tracing: TracingState::default(),
+            streams: Streams::default(),
+            recording: RecordingState::default(),
+            discovers: false,
+            auto_attaches: false,
+            _memory: memory,
+        }
     }
 
     /// Whether detaching would discard something.

@@ -1,39 +1,38 @@
 //! One client's WebSocket. Its commands are carried out one at a time, in order.
 
-use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures_util::{Stream, StreamExt};
 use serde_json::Value;
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    sync::watch,
-    task::spawn_blocking,
-};
-use tokio_tungstenite::{
-    WebSocketStream,
-    tungstenite::{self, Message},
-};
+use tokio::{sync::watch, task::spawn_blocking};
 
 use super::{
     Context,
+    access::Access,
     attachment::Attachment,
     domains,
     error::{Error, Result},
+    incoming::{ReceiveError, SMALL_MESSAGE_BYTES},
     message::{self, AttachmentId, Command},
-    outbox::{Outbox, Task},
     params::Params,
     target_info::TargetInfo,
+    task::Task,
+    websocket::{Fault, Inbox, Outbox, Received},
 };
-use crate::{event::catalog::Category, recording::Reach};
+use crate::{
+    bounded::{Permit, Quota},
+    event::catalog::Category,
+};
 
-/// How long the last messages may take to leave once there are no more commands.
-const LINGER: Duration = Duration::from_secs(5);
+/// About what a command's parameters take, for each byte of its text, in whatever keeps them.
+const KEPT_BYTES_FOR_A_BYTE: usize = 16;
 /// How often to see whether a page that has gone is still in use.
 const RECHECK: Duration = Duration::from_millis(250);
 
 pub(super) struct Connection {
     pub context: Arc<Context>,
-    pub reach: Reach,
+    pub access: Access,
+    /// The memory for what it keeps from one command to the next.
+    pub table_bytes: Quota,
     pub outbox: Outbox,
     pub attachments: BTreeMap<AttachmentId, Attachment>,
     /// Those that the client may know of, `all` first. Empty until it takes an interest.
@@ -42,7 +41,7 @@ pub(super) struct Connection {
     events: Vec<String>,
     pub is_closing: bool,
     /// The targets that it has added, which go when it does.
-    pub guests: Vec<Task>,
+    pub added_targets: Vec<Task>,
 }
 
 /// A command being carried out.
@@ -50,6 +49,7 @@ pub(super) struct Call<'a> {
     pub connection: &'a mut Connection,
     pub attachment_id: AttachmentId,
     pub params: Params,
+    message_bytes: usize,
     replied: watch::Sender<()>,
 }
 
@@ -66,6 +66,11 @@ impl Call<'_> {
         Ok(spawn_blocking(move || collector.directory().categories(&target)).await?)
     }
 
+    /// The memory for keeping this command's parameters after it has been answered.
+    pub fn keep_params(&self) -> Result<Permit> {
+        Ok(self.connection.table_bytes.take(self.message_bytes * KEPT_BYTES_FOR_A_BYTE)?)
+    }
+
     /// Completes once the reply is on its way, for work whose messages must follow it.
     pub fn replied(&self) -> impl Future<Output = ()> + Send + use<> {
         let mut replied = self.replied.subscribe();
@@ -74,29 +79,27 @@ impl Call<'_> {
 }
 
 pub(super) async fn run(
-    socket: WebSocketStream<impl AsyncRead + AsyncWrite + Unpin>,
+    inbox: Inbox,
+    outbox: Outbox,
     target: TargetInfo,
     context: Arc<Context>,
-    reach: Reach,
+    access: Access,
 ) {
-    let (sink, incoming) = socket.split();
-    let (outbox, writer) = Outbox::new(sink);
-    let attachments = BTreeMap::from([(None, Attachment::new(target, None))]);
+    let table_bytes =
+        if access.is_trusted() { Quota::default() } else { context.quotas.table_bytes.share() };
+    let own_attachment = Attachment::new(target, None, Permit::default());
     let connection = Connection {
         context,
-        reach,
+        access,
+        table_bytes,
         outbox,
-        attachments,
+        attachments: BTreeMap::from([(None, own_attachment)]),
         pages: Vec::new(),
         events: Vec::new(),
         is_closing: false,
-        guests: Vec::new(),
+        added_targets: Vec::new(),
     };
-    let mut writer = pin!(writer);
-    tokio::select! {
-        () = connection.read(incoming) => drop(tokio::time::timeout(LINGER, writer).await),
-        () = &mut writer => {}
-    }
+    connection.read(inbox).await;
 }
 
 impl Connection {
@@ -104,10 +107,7 @@ impl Connection {
         self.events.push(message::event(to, method, params));
     }
 
-    async fn read(
-        mut self,
-        mut incoming: impl Stream<Item = tungstenite::Result<Message>> + Unpin,
-    ) {
+    async fn read(mut self, mut inbox: Inbox) {
         let mut producers = self.context.collector.directory().watch();
         let mut has_lingering_page = false;
         while !self.is_closing {
@@ -115,15 +115,11 @@ impl Connection {
                 // A command sees every change that came before it.
                 biased;
                 Ok(()) = producers.changed(), if !self.pages.is_empty() => true,
-                message = incoming.next() => {
+                message = inbox.recv() => {
                     match message {
-                        Some(Ok(message)) => self.receive(message).await,
-                        // The rest of it is still to come, so the connection cannot go on.
-                        Some(Err(tungstenite::Error::Capacity(_))) => {
-                            let exceeded = self.context.quotas.message_bytes.exceeded();
-                            return self.refuse(None, Error::parse(format!("Message too long. {exceeded}"))).await;
-                        }
-                        _ => return,
+                        Some(Ok(received)) => self.receive(received).await,
+                        Some(Err(fault)) => return self.refuse(None, describe(&fault)).await,
+                        None => return,
                     }
                     has_lingering_page
                 }
@@ -136,17 +132,15 @@ impl Connection {
         }
     }
 
-    async fn receive(&mut self, message: Message) {
-        let command = match message {
-            Message::Text(text) => Command::parse(&text),
-            Message::Binary(_) => Err((None, Error::parse("Messages must be text, not binary"))),
-            _ => return,
-        };
-        match command {
-            Ok(command) if self.attachments.contains_key(&command.attachment) => {
-                self.carry_out(command).await
+    async fn receive(&mut self, received: Received) {
+        match parse(received).await {
+            Ok((command, received)) if self.attachments.contains_key(&command.attachment) => {
+                self.carry_out(command, received).await
             }
-            Ok(command) => self.refuse(Some(command.id), Error::session_not_found()).await,
+            Ok((Command { id, .. }, received)) => {
+                drop(received);
+                self.refuse(Some(id), Error::session_not_found()).await
+            }
             Err((id, error)) => self.refuse(id, error).await,
         }
     }
@@ -161,16 +155,46 @@ impl Connection {
         self.outbox.send(message::reply(id, &None, Err(error))).await;
     }
 
-    async fn carry_out(&mut self, Command { id, method, attachment, params }: Command) {
+    async fn carry_out(&mut self, command: Command, received: Received) {
+        let Command { id, method, attachment, params } = command;
         let mut call = Call {
             connection: self,
             attachment_id: attachment,
             params,
+            message_bytes: received.message.bytes().len(),
             replied: watch::Sender::new(()),
         };
         let outcome = domains::dispatch(&method, &mut call).await;
+        // The client may never read the reply, and others may be waiting for this memory.
+        drop((received, method, std::mem::take(&mut call.params)));
         let reply = message::reply(Some(id), &call.attachment_id, outcome);
         call.connection.send_events().await;
         call.connection.outbox.send(reply).await;
+    }
+}
+
+/// The message comes back with its command, since it holds the memory for both.
+async fn parse(received: Received) -> Result<(Command, Received), (Option<i64>, Error)> {
+    if !received.is_text {
+        return Err((None, Error::parse("Messages must be text, not binary")));
+    }
+    let is_small = received.message.bytes().len() <= SMALL_MESSAGE_BYTES;
+    let parse = move || {
+        let command = Command::parse(&String::from_utf8_lossy(received.message.bytes()))?;
+        Ok((command, received))
+    };
+    if is_small {
+        parse()
+    } else {
+        spawn_blocking(parse).await.map_err(|error| (None, error.into()))?
+    }
+}
+
+fn describe(fault: &Fault) -> Error {
+    match fault {
+        Fault::Refused(ReceiveError::TooLarge(exceeded)) => {
+            Error::parse(format!("Message too long. {exceeded}"))
+        }
+        _ => Error::parse(fault.to_string()),
     }
 }

@@ -16,7 +16,7 @@ pub(super) struct Error {
 
 impl Error {
     fn new(code: i32, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), data: None }
+        Self { code, message: shortened(message.into()), data: None }
     }
 
     pub fn parse(message: impl Into<String>) -> Self {
@@ -45,8 +45,14 @@ impl Error {
     }
 
     pub fn with_data(self, data: impl Into<String>) -> Self {
-        Self { data: Some(data.into()), ..self }
+        Self { data: Some(shortened(data.into())), ..self }
     }
+}
+
+/// An error may repeat what the client sent, which may be megabytes.
+fn shortened(text: String) -> String {
+    const MAX_BYTES: usize = 16 << 10;
+    text[..text.floor_char_boundary(MAX_BYTES)].into()
 }
 
 impl From<Exceeded> for Error {

@@ -9,68 +9,64 @@ use hyper::{
     header::{self, HeaderName, HeaderValue},
     server::conn::http1,
     service::service_fn,
-    upgrade::Upgraded,
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_tungstenite::{
-    WebSocketStream,
-    tungstenite::{
-        handshake::server::create_response_with_body,
-        protocol::{Role, WebSocketConfig},
-    },
-};
+use tungstenite::handshake::server::create_response_with_body;
 
 use super::{
-    Context, connection,
+    Context,
+    access::Access,
+    connection,
     discovery::{self, BROWSER_PATH, PAGE_PATH},
-    guards, home_page, ingest,
+    guards, home_page,
+    incoming::MessageLimits,
+    ingest,
     target_info::TargetInfo,
     token,
+    websocket::{self, Inbox, Outbox},
 };
-use crate::{bounded::Permit, recording::Reach};
+use crate::bounded::Permit;
 
 pub(super) type Request = hyper::Request<Incoming>;
 /// Whole bodies have a `Content-Length`, without which chrome://inspect lists nothing.
 pub(super) type Response = hyper::Response<Full<Bytes>>;
-pub(super) type Socket = WebSocketStream<TokioIo<Upgraded>>;
 
 pub(super) const JSON: &str = "application/json; charset=UTF-8";
 const HTML: &str = "text/html; charset=UTF-8";
 /// For a request's head, and for the next request's on a connection that is kept open.
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(1);
+/// Each connection may keep a buffer of this size, and a request's head must fit in it.
+const READ_BUFFER_BYTES: usize = 64 << 10;
 
 pub(crate) async fn serve(
     socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     context: Arc<Context>,
-    reach: Reach,
+    access: Access,
 ) {
-    // The owner's socket is not counted, so that the command line works on a server that is full.
-    let count = usize::from(reach == Reach::OutputFolder);
+    let count = usize::from(!access.is_trusted());
     let permit = context.quotas.connections.take(count).map(Arc::new);
     let service = service_fn(|mut request: Request| async {
         Ok::<_, Infallible>(match &permit {
             Ok(permit) => {
                 request.extensions_mut().insert(permit.clone());
-                respond(request, context.clone(), reach).await
+                respond(request, context.clone(), access).await
             }
             Err(exceeded) => text(StatusCode::SERVICE_UNAVAILABLE, exceeded.to_string()),
         })
     });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).keep_alive(permit.is_ok());
+    http.timer(TokioTimer::new()).keep_alive(permit.is_ok()).max_buf_size(READ_BUFFER_BYTES);
     http.header_read_timeout(if permit.is_ok() { HANDSHAKE_TIMEOUT } else { REFUSAL_TIMEOUT });
     _ = http.serve_connection(TokioIo::new(socket), service).with_upgrades().await;
 }
 
-async fn respond(request: Request, context: Arc<Context>, reach: Reach) -> Response {
+async fn respond(request: Request, context: Arc<Context>, access: Access) -> Response {
     let host = header(&request, header::HOST).unwrap_or_else(|| context.local_host());
-    if let Some(mut refusal) = guards::refusal(
-        &request,
-        &host,
-        context.token.as_ref().filter(|_| reach == Reach::OutputFolder),
-    ) {
+    if let Some(mut refusal) =
+        guards::refusal(&request, &host, context.token.as_ref().filter(|_| !access.is_trusted()))
+    {
         // Or else it could keep its place among the connections.
         refusal.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         return refusal;
@@ -85,8 +81,8 @@ async fn respond(request: Request, context: Arc<Context>, reach: Reach) -> Respo
         "/events" if is_upgrade => return ingest::socket::upgrade(request, context),
         "/v1/traces" if is_post => return ingest::otlp::post(request, context).await,
         "/events" | "/v1/traces" => return wrong_method(path, "POST"),
-        _ if context.options.is_private && reach == Reach::OutputFolder => {
-            return text(StatusCode::NOT_FOUND, "This port has only /events and /v1/traces");
+        _ if let Err(reason) = access.check(Access::Client) => {
+            return text(StatusCode::NOT_FOUND, reason);
         }
         "/json" | "/json/list" => discovery::list(&context, &host).to_string(),
         "/json/version" => discovery::version(&context, &host).to_string(),
@@ -96,9 +92,12 @@ async fn respond(request: Request, context: Arc<Context>, reach: Reach) -> Respo
         }
         _ => {
             return match endpoint(path, &context) {
-                Ok(target) => upgrade(request, context.quotas.message_bytes.max(), move |it| {
-                    connection::run(it, target, context, reach)
-                }),
+                Ok(target) => {
+                    let limits = context.quotas.commands.clone();
+                    upgrade(request, &context.clone(), limits, move |inbox, outbox| {
+                        connection::run(inbox, outbox, target, context, access)
+                    })
+                }
                 Err(reason) => text(StatusCode::NOT_FOUND, reason),
             };
         }
@@ -141,22 +140,19 @@ fn endpoint(path: &str, context: &Context) -> Result<TargetInfo, String> {
 
 pub(super) fn upgrade<F: Future<Output = ()> + Send>(
     mut request: Request,
-    max_bytes: usize,
-    serve: impl FnOnce(Socket) -> F + Send + 'static,
+    context: &Context,
+    limits: MessageLimits,
+    handle: impl FnOnce(Inbox, Outbox) -> F + Send + 'static,
 ) -> Response {
     let response = match create_response_with_body(&request, Full::default) {
         Ok(response) => response,
         Err(error) => return text(StatusCode::BAD_REQUEST, error.to_string()),
     };
-    let config = WebSocketConfig::default()
-        .max_frame_size(Some(max_bytes))
-        .max_message_size(Some(max_bytes));
+    let shutdown = context.is_shutting_down.subscribe();
     tokio::spawn(async move {
         let _permit = request.extensions_mut().remove::<Arc<Permit>>();
         if let Ok(stream) = hyper::upgrade::on(request).await {
-            let socket =
-                WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(config));
-            serve(socket.await).await;
+            websocket::serve(TokioIo::new(stream), limits, shutdown, handle).await;
         }
     });
     response

@@ -3,6 +3,7 @@
 //! Memory is one budget in four parts: events, tables, incoming messages and replies. They cannot
 //! borrow from one another, because a full buffer must not refuse the command that would empty it.
 
+use super::incoming::{MessageLimits, MessageMemory};
 use crate::{
     bounded::Quota,
     collector::{self, Collector},
@@ -13,7 +14,9 @@ const MEGABYTE: usize = 1 << 20;
 const TABLE_DIVISOR: usize = 32;
 /// There is room in this for one producer's limit of threads, each with a process of its own.
 const MIN_TABLE_MEGABYTES: usize = 128;
-const REPLY_MEGABYTES: usize = 64;
+const REPLY_MEGABYTES: usize = 128;
+/// A command is parsed into a tree, which is many times larger than its text. Events are streamed.
+const COMMAND_EXPANSION: usize = 32;
 
 pub(crate) struct LimitFlag {
     pub limit: Limit,
@@ -81,7 +84,7 @@ impl Limits {
             event_bytes: self.quota(Limit::Buffers),
             table_bytes: Quota::new(bytes(table_megabytes.max(MIN_TABLE_MEGABYTES)), &refusal),
             producers: self.quota(Limit::Producers),
-            open_spans: self.quota(Limit::OpenSpans),
+            open_spans: self.quota(Limit::OpenSpans).max(),
         }
     }
 
@@ -110,8 +113,9 @@ pub(super) struct Quotas {
     pub streams: Quota,
     pub stream_disk_bytes: Quota,
     pub iterators: Quota,
-    pub message_bytes: Quota,
-    pub body_bytes: Quota,
+    pub commands: MessageLimits,
+    /// For events, whether they are posted or come over a WebSocket.
+    pub bodies: MessageLimits,
     /// The collector's own, which clients share with producers.
     pub table_bytes: Quota,
     pub reply_bytes: Quota,
@@ -119,6 +123,7 @@ pub(super) struct Quotas {
 
 impl Quotas {
     pub fn new(limits: &Limits, collector: &Collector) -> Self {
+        let memory = MessageMemory::new(limits.quota(Limit::Body).max());
         Self {
             connections: limits.quota(Limit::Connections),
             attachments: limits.quota(Limit::Attachments),
@@ -128,8 +133,12 @@ impl Quotas {
             streams: limits.quota(Limit::Streams),
             stream_disk_bytes: limits.quota(Limit::StreamDisk),
             iterators: limits.quota(Limit::Iterators),
-            message_bytes: limits.quota(Limit::Message),
-            body_bytes: limits.quota(Limit::Body),
+            commands: MessageLimits {
+                memory: memory.clone(),
+                max_bytes: limits.quota(Limit::Message),
+                expansion: COMMAND_EXPANSION,
+            },
+            bodies: MessageLimits { memory, max_bytes: limits.quota(Limit::Body), expansion: 1 },
             table_bytes: collector.quotas().table_bytes.clone(),
             reply_bytes: Quota::new(bytes(REPLY_MEGABYTES), "Too many large replies are unread"),
         }

@@ -5,7 +5,11 @@ use serde_json::{Map, Value, json};
 use super::{
     error::{Error, Result},
     params::{FromParam, Params},
+    websocket::Outgoing,
 };
+
+/// Parsed, a value can take hundreds of times the bytes of its text.
+const MAX_VALUES: usize = 1 << 18;
 
 /// A CDP `sessionId`. The connection's own attachment has none.
 pub(super) type AttachmentId = Option<String>;
@@ -21,6 +25,9 @@ pub(super) struct Command {
 impl Command {
     /// A failure comes with the id, if the message had got as far as one.
     pub fn parse(text: &str) -> Result<Self, (Option<i64>, Error)> {
+        if count_values(text) > MAX_VALUES {
+            return Err((None, Error::parse(format!("JSON: the limit is {MAX_VALUES} values"))));
+        }
         let message = crate::schema::json::parse(text).map_err(|error| {
             (
                 None,
@@ -63,14 +70,36 @@ impl Command {
     }
 }
 
+/// About how many values a JSON text has, found without parsing it.
+fn count_values(json: &str) -> usize {
+    let mut count = 0;
+    let mut is_in_string = false;
+    let mut bytes = json.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => _ = bytes.next(),
+            b',' | b'[' | b'{' if !is_in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
+
 /// A successful `outcome` is JSON.
-pub(super) fn reply(id: Option<i64>, attachment: &AttachmentId, outcome: Result<String>) -> String {
+pub(super) fn reply(
+    id: Option<i64>,
+    attachment: &AttachmentId,
+    outcome: Result<Outgoing>,
+) -> Outgoing {
     let (key, body) = match outcome {
         Ok(result) => ("result", result),
-        Err(error) => ("error", serde_json::to_string(&error).expect("every key is a string")),
+        Err(error) => {
+            ("error", serde_json::to_string(&error).expect("every key is a string").into())
+        }
     };
     let id = id.map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
-    envelop(&format!(r#"{{{id}"{key}":"#), body, attachment)
+    Outgoing { text: envelop(&format!(r#"{{{id}"{key}":"#), body.text, attachment), ..body }
 }
 
 pub(super) fn event(attachment: &AttachmentId, method: &str, params: Value) -> String {

@@ -1,5 +1,6 @@
 //! The CDP server: HTTP discovery, WebSocket connections, and one file for each domain.
 
+mod access;
 mod attachment;
 mod connection;
 mod discovery;
@@ -8,22 +9,25 @@ mod error;
 mod guards;
 mod home_page;
 mod http;
+mod incoming;
 mod ingest;
 mod limits;
 mod message;
-mod outbox;
 mod pages;
 mod params;
 mod stream;
 mod target_info;
+mod task;
 mod token;
+mod websocket;
 
 use std::{io, net, sync::Arc, time::Duration};
 
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::watch, time::timeout};
 use uuid::Uuid;
 
 pub(crate) use self::{
+    access::Access,
     discovery::{browser_url, devtools_url},
     limits::{Limit, Limits},
     token::Token,
@@ -37,7 +41,7 @@ pub(crate) use self::{
 use self::{ingest::Ingest, limits::Quotas};
 use crate::{
     collector::{Collector, Membership, SystemConfig, Target},
-    recording::{Reach, Recorder, Report},
+    recording::{Recorder, Report},
     sources::attach::{self, Address},
 };
 
@@ -45,6 +49,10 @@ const PRODUCT: &str = concat!("cdp-trace/", env!("CARGO_PKG_VERSION"));
 const PROTOCOL_VERSION: &str = "1.3";
 /// Accepting fails when descriptors run out, and would fail again at once.
 pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+/// At shutdown, the time for the last reports to be queued for their listeners.
+const REPORT_DELAY: Duration = Duration::from_millis(100);
+/// At shutdown, the time for peers to hear that the server is going.
+const GOODBYE_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// What the server's owner decides for every trace.
 #[derive(Clone, Copy, Debug)]
@@ -53,8 +61,8 @@ pub(crate) struct Options {
     pub flush_timeout: Duration,
     pub lossless: bool,
     pub sample_hz: u32,
-    /// Its port takes events, and serves nothing else.
-    pub is_private: bool,
+    /// What those who connect to its port may do.
+    pub tcp_access: Access,
     pub limits: Limits,
 }
 
@@ -65,7 +73,7 @@ impl Default for Options {
             flush_timeout: Duration::from_secs(2),
             lossless: false,
             sample_hz: SystemConfig::DEFAULT_SAMPLE_HZ,
-            is_private: false,
+            tcp_access: Access::Client,
             limits: Limits::default(),
         }
     }
@@ -73,7 +81,7 @@ impl Default for Options {
 
 /// What all of one server's connections share.
 pub(crate) struct Context {
-    collector: Collector,
+    pub collector: Collector,
     pub recorder: Recorder,
     ingest: Ingest,
     quotas: Quotas,
@@ -81,6 +89,8 @@ pub(crate) struct Context {
     options: Options,
     token: Option<Token>,
     browser_id: Uuid,
+    /// Each WebSocket watches this for as long as it is open.
+    is_shutting_down: watch::Sender<bool>,
 }
 
 impl Context {
@@ -101,6 +111,7 @@ impl Context {
             options,
             token,
             browser_id,
+            is_shutting_down: watch::Sender::new(false),
         })
     }
 
@@ -152,14 +163,16 @@ impl Context {
     }
 }
 
-/// Finishes the recordings, and gives their listeners a moment to hear of it.
+/// Finishes the recordings, tells their listeners, and closes every WebSocket.
 pub(crate) async fn shut_down(context: &Context) -> Vec<Report> {
     let recorder = context.recorder.clone();
     let reports =
         tokio::task::spawn_blocking(move || recorder.shut_down()).await.unwrap_or_default();
     if !reports.is_empty() {
-        tokio::time::sleep(Duration::from_millis(100)).await;
+        tokio::time::sleep(REPORT_DELAY).await;
     }
+    context.is_shutting_down.send_replace(true);
+    _ = timeout(GOODBYE_TIMEOUT, context.is_shutting_down.closed()).await;
     reports
 }
 
@@ -171,7 +184,7 @@ pub(crate) fn listen(listener: net::TcpListener) -> io::Result<TcpListener> {
 
 /// Serves until it is dropped. It expects a runtime with one thread.
 pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
-    let mut tidying = std::pin::pin!(context.ingest.end_idle_targets());
+    let mut tidying = std::pin::pin!(ingest::end_idle_targets(&context));
     loop {
         tokio::select! {
             accepted = listener.accept() => match accepted {
@@ -180,7 +193,7 @@ pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
                     // A client on another machine can vanish without a word.
                     #[cfg(unix)]
                     let _ = rustix::net::sockopt::set_socket_keepalive(&socket, true);
-                    tokio::spawn(http::serve(socket, context.clone(), Reach::OutputFolder));
+                    tokio::spawn(http::serve(socket, context.clone(), context.options.tcp_access));
                 }
                 Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
             },

@@ -1,5 +1,7 @@
 //! The pages that one client knows of and is attached to, kept in step with the collector.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -14,7 +16,7 @@ impl Connection {
     /// One that has gone stays for as long as the client has a trace or a stream there: the trace
     /// of a crash is the one that matters most. Returns whether any stays for that reason.
     pub fn update_pages(&mut self) -> bool {
-        let live: Vec<_> = self
+        let live: BTreeSet<_> = self
             .context
             .collector
             .directory()
@@ -33,10 +35,9 @@ impl Connection {
             self.pages.retain(|known| *known != page);
             self.withdraw(&page);
         }
-        for page in live {
-            if !self.pages.contains(&page) {
-                self.add_page(page);
-            }
+        let known = BTreeSet::from_iter(self.pages.iter().cloned());
+        for page in live.difference(&known) {
+            self.add_page(page.clone());
         }
         !staying.is_empty()
     }
@@ -70,10 +71,12 @@ impl Connection {
 
     pub fn attach(&mut self, parent: AttachmentId, target: TargetInfo) -> Result<String, Exceeded> {
         self.context.quotas.attachments.check(self.attachments.len())?;
-        let (id, info) = (new_id(), target.to_json(true));
+        let memory = self.table_bytes.take(Attachment::BYTES)?;
+        let id = new_id();
+        let info = target.to_json(true);
         let params = json!({ "sessionId": id, "targetInfo": info, "waitingForDebugger": false });
         self.emit(&parent, "Target.attachedToTarget", params);
-        self.attachments.insert(Some(id.clone()), Attachment::new(target, parent));
+        self.attachments.insert(Some(id.clone()), Attachment::new(target, parent, memory));
         Ok(id)
     }
 

@@ -8,7 +8,7 @@ use crate::collector::Target;
 
 const BROWSER_ID: &str = "browser";
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum TargetInfo {
     Browser,
     Page(Target),

@@ -3,7 +3,7 @@
 //! A message is parsed outside the collector's lock, and only its items are handed over inside it.
 
 use std::{
-    mem,
+    io, mem,
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -12,18 +12,14 @@ use std::{
 use parking_lot::Mutex;
 
 use crate::{
-    bounded::Exceeded,
+    bounded::{Exceeded, Quota},
     collector::{Arrival, Collector, Membership, Sink, Source, Stop, Target},
     event::demand::Demand,
-    import::{Definitions, Intake, Item, Items, Pids, Resolver},
+    import::{Definitions, Intake, Items, LiveClock, Pairs, Pids, Resolver},
     model::{EventOrder, LossCause, ProducerKind},
 };
 
-/// How much is handed over under one hold of the collector's lock.
-const BATCH_BYTES: usize = 512 << 10;
-const MAX_THREADS: usize = 1 << 16;
-const MAX_STACKS: usize = 1 << 18;
-/// How long one delivery waits, in all, for a stream to catch up.
+/// How long one message waits, in all, for a stream to catch up.
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What is particular to one kind of feed. As in a [`Source`], no call may block.
@@ -57,6 +53,7 @@ struct Shared<P> {
     definitions: Vec<Definitions>,
     items: Items,
     rejected: u64,
+    has_cut_spans_short: bool,
     is_recording: bool,
 }
 
@@ -65,32 +62,63 @@ pub(crate) struct Feed<P> {
     pub intake: Intake,
     shared: Arc<Mutex<Shared<P>>>,
     membership: Membership,
+    /// What is left of the current message's time.
+    time_to_wait: Duration,
 }
 
 impl<P: Peer> Feed<P> {
-    pub fn join(collector: &Collector, pids: &Pids, name: &str, peer: P) -> Result<Self, Exceeded> {
+    /// `new_peer` is given the memory for whatever the peer holds back.
+    pub fn join(
+        collector: &Collector,
+        pids: &Pids,
+        name: &str,
+        new_peer: impl FnOnce(&Quota) -> P,
+    ) -> Result<Self, Exceeded> {
         let admission = collector.admit()?;
+        let target = Target::program(name);
+        let intake = Intake::live(pids.clone(), target.name(), &admission.table_bytes);
         let shared = Arc::new(Mutex::new(Shared {
-            peer,
+            peer: new_peer(&admission.table_bytes),
             resolver: Resolver::default(),
             definitions: Vec::new(),
             items: Items::default(),
             rejected: 0,
+            has_cut_spans_short: false,
             is_recording: false,
         }));
-        let target = Target::program(name);
         let membership =
             collector.join(admission, 0, target.name(), Some(target.clone()), shared.clone());
-        Ok(Self { intake: Intake::live(pids.clone(), target.name()), shared, membership })
+        Ok(Self { intake, shared, membership, time_to_wait: DELIVERY_TIMEOUT })
     }
 
     pub fn is_recording(&self) -> bool {
         self.shared.lock().is_recording
     }
 
-    /// Whether it has seen so many threads or stacks that a new feed should take over.
-    pub fn has_too_many_names(&self) -> bool {
-        self.intake.thread_count() > MAX_THREADS || self.intake.stack_count() > MAX_STACKS
+    /// Whether it has had to reject events for lack of room, so that a new feed should take over.
+    pub fn is_full(&self) -> bool {
+        self.intake.is_full()
+    }
+
+    /// Call it before reading each message.
+    pub fn begin_message(&mut self) {
+        self.intake.live_clock = Some(LiveClock::now());
+        self.time_to_wait = DELIVERY_TIMEOUT;
+    }
+
+    /// What the intake has, for a source that has no begins or ends.
+    pub fn take_whole_items(&mut self) -> io::Result<Items> {
+        let mut batches = self.intake.take_items()?.into_batches()?;
+        let mut items = batches.next()?.unwrap_or_default();
+        while let Some(batch) = batches.next()? {
+            items.append(&batch);
+        }
+        Ok(items)
+    }
+
+    /// Marks the running traces as incomplete, although no event is missing.
+    pub fn note_spans_cut_short(&self) {
+        self.shared.lock().has_cut_spans_short = true;
     }
 
     /// Counts events that could not be read.
@@ -108,26 +136,16 @@ impl<P: Peer> Feed<P> {
         action(&mut shared.peer)
     }
 
-    /// Returns once the sessions have them.
-    pub fn deliver(&mut self, mut items: Items) {
+    /// Returns once the sessions have them. The collector is locked meanwhile, so they should be few.
+    pub fn deliver(&mut self, items: &Items) {
         self.intake.note_traits();
         self.with_peer(|_| ());
-        let deadline = Instant::now() + DELIVERY_TIMEOUT;
-        let send = |batch: Items| {
-            self.shared.lock().items.append(&batch);
-            while self.membership.drain() && Instant::now() < deadline {
-                thread::sleep(Duration::from_millis(1));
-            }
-        };
-        items.sort();
-        let mut batch = Items::default();
-        for item in items.values::<Item>() {
-            item.add_to(&mut batch);
-            if batch.bytes() >= BATCH_BYTES {
-                send(mem::take(&mut batch));
-            }
+        self.shared.lock().items.append(items);
+        while self.membership.drain() && !self.time_to_wait.is_zero() {
+            let started = Instant::now();
+            thread::sleep(Duration::from_millis(1));
+            self.time_to_wait = self.time_to_wait.saturating_sub(started.elapsed());
         }
-        send(batch);
     }
 }
 
@@ -175,6 +193,10 @@ impl<P: Peer> Source for Arc<Mutex<Shared<P>>> {
         shared.define(sink);
         if shared.rejected > 0 {
             sink.lose(None, LossCause::Unreadable, mem::take(&mut shared.rejected));
+        }
+        if mem::take(&mut shared.has_cut_spans_short) {
+            sink.lose(None, LossCause::TooManyOpenSpans, 0);
+            sink.notice(Pairs::GIVEN_UP_NOTICE);
         }
         let items = mem::take(&mut shared.items);
         let overdue = shared.peer.take_overdue();

@@ -1,18 +1,22 @@
 //! Producers that send Trace Event JSON while they run.
 
+use std::{io, mem};
+
 use serde::Serialize;
 use tokio::sync::watch;
 
 use super::feed::{Feed, Peer};
 use crate::{
-    bounded::Exceeded,
+    bounded::{Exceeded, Quota},
     collector::{Collector, Sink, Stop},
     event::{
         category_filter::{CategoryFilter, Lists},
         clock,
         demand::Demand,
     },
-    import::{Item, Items, LiveClock, Pairs, Pids, Tally, trace_event::Reader},
+    import::{
+        Batches, Item, Items, Pairs, Pids, Tally, UnpairedItems, input::Bytes, trace_event::Reader,
+    },
 };
 
 /// An event further than this from now most likely has the wrong unit or clock.
@@ -39,7 +43,6 @@ pub(crate) struct JsonFeed {
     reader: Reader,
 }
 
-#[derive(Default)]
 struct Script {
     pairs: Pairs,
     orders: Option<watch::Sender<Orders>>,
@@ -58,49 +61,72 @@ impl JsonFeed {
         name: &str,
         orders: Option<watch::Sender<Orders>>,
     ) -> Result<Self, Exceeded> {
-        Ok(Self {
-            feed: Feed::join(collector, pids, name, Script { orders, ..Script::default() })?,
-            reader: Reader::default(),
-        })
+        let new_script = |table_bytes: &Quota| Script {
+            pairs: Pairs::new(collector.quotas().open_spans, table_bytes),
+            orders,
+            flushed: 0,
+            start_flush: 0,
+            stop_flush: (0, 0),
+        };
+        Ok(Self { feed: Feed::join(collector, pids, name, new_script)?, reader: Reader::default() })
     }
 
-    pub fn has_too_many_names(&self) -> bool {
-        self.feed.has_too_many_names()
+    pub fn is_full(&self) -> bool {
+        self.feed.is_full()
     }
 
-    /// The error says what the text looks like.
-    pub fn read(&mut self, text: &[u8]) -> Result<Receipt, String> {
+    /// The error says what the text looks like, or why it could not be sorted.
+    pub fn read(&mut self, text: Bytes) -> Result<Receipt, String> {
+        self.feed.begin_message();
         let intake = &mut self.feed.intake;
-        intake.live_clock = Some(LiveClock::now());
-        let outcome =
-            self.reader.read(Box::new(text), intake).and_then(|()| self.reader.flush(intake));
-        let mut tally = std::mem::take(&mut intake.tally);
-        let halves = intake.take_halves();
-        let mut items = intake.take_wholes();
+        let outcome = self.reader.read(text, intake).and_then(|()| self.reader.flush(intake));
+        let mut tally = mem::take(&mut intake.tally);
+        let items = intake.take_items();
         outcome?;
+        let batches = items.and_then(|items| self.pair(items, &mut tally));
+        let delivered = batches.and_then(|batches| self.deliver(batches, &mut tally));
+        delivered.map_err(|error| error.to_string())?;
+        Ok(Receipt { tally, recording: self.feed.is_recording() })
+    }
 
-        let strays = self.feed.with_peer(|Script { pairs, .. }| {
-            pairs.add_batch(&halves, &mut items);
-            std::mem::take(&mut pairs.strays)
+    fn pair(&mut self, mut items: UnpairedItems, tally: &mut Tally) -> io::Result<Batches> {
+        while self.feed.with_peer(|script| items.pair_some(&mut script.pairs))? {}
+        let (strays, given_up) = self.feed.with_peer(|Script { pairs, .. }| {
+            (mem::take(&mut pairs.strays), mem::take(&mut pairs.given_up))
         });
         if strays > 0 {
             tally.accepted -= strays;
             tally.rejected += strays;
             tally.warnings.push(format!("left out ends with no begin: {strays}"));
         }
-        tally.warnings.extend(clock_warning(&items));
+        if given_up > 0 {
+            tally.warnings.push(format!("{}: {given_up}", Pairs::GIVEN_UP_NOTICE));
+            self.feed.note_spans_cut_short();
+        }
+        items.into_batches()
+    }
+
+    fn deliver(&mut self, mut batches: Batches, tally: &mut Tally) -> io::Result<()> {
         self.feed.reject(tally.rejected);
-        self.feed.deliver(items);
-        Ok(Receipt { tally, recording: self.feed.is_recording() })
+        // Even a message without items may bring names and losses.
+        let mut batch = Some(batches.next()?.unwrap_or_default());
+        let mut warning = None;
+        while let Some(items) = batch {
+            warning = warning.or_else(|| clock_warning(&items));
+            self.feed.deliver(&items);
+            batch = batches.next()?;
+        }
+        tally.warnings.extend(warning);
+        Ok(())
     }
 
     /// Returns whether anything is recording.
     pub fn alert(&mut self, name: &str) -> bool {
-        if self.feed.intake.add_alert(name, "", "").is_err() {
-            self.reject();
+        let added = self.feed.intake.add_alert(name, "", "");
+        match (added, self.feed.take_whole_items()) {
+            (Ok(()), Ok(items)) => self.feed.deliver(&items),
+            _ => self.reject(),
         }
-        let items = self.feed.intake.take_wholes();
-        self.feed.deliver(items);
         self.feed.is_recording()
     }
 
@@ -130,7 +156,7 @@ impl Peer for Script {
         let Some(sender) = &self.orders else { return };
         if categories.is_none() {
             // Their ends will not be sent.
-            self.pairs = Pairs::default();
+            self.pairs.clear();
         }
         sender.send_modify(|orders| {
             if categories.is_some() && categories != orders.categories {

@@ -68,6 +68,15 @@ impl Client {
         self.socket.read().unwrap().into_text().unwrap().to_string()
     }
 
+    /// The code that the server closes the socket with, which must be the next thing that it does.
+    #[track_caller]
+    pub fn close_code(&mut self) -> u16 {
+        match self.socket.read().unwrap() {
+            Message::Close(Some(frame)) => frame.code.into(),
+            other => panic!("{other:?}"),
+        }
+    }
+
     /// Sends a message as it is, and returns the next reply.
     pub fn raw(&mut self, message: impl Into<Message>) -> Value {
         self.socket.send(message.into()).unwrap();

@@ -56,7 +56,7 @@ fn a_server_starts_and_stops_inside_a_runtime() {
         client.call("Browser.getVersion", json!({}));
         let address = server.local_addr();
         drop(server);
-        assert!(client.socket.read().is_err());
+        assert_eq!(client.close_code(), 1001);
         assert!(cdp_trace::serve(address).is_ok());
     });
 }

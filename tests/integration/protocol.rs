@@ -138,14 +138,21 @@ fn every_parameter_in_the_schema_is_read() {
     for domain in list(&schema["domains"]) {
         for command in list(&domain["commands"]) {
             let method = format!("{}.{}", domain["domain"].as_str().unwrap(), name(&command));
+            // It is refused here whatever its parameters. The daemon's tests try them as its owner.
+            if method == "Inventory.attach" {
+                continue;
+            }
             let mut required = json!({});
             for parameter in list(&command["parameters"]) {
                 let mut params = required.clone();
                 params[name(&parameter)] = wrong.clone();
                 expect_refusal(&method, params, format!("params.{}", name(&parameter)));
                 if parameter["optional"] != true {
-                    let is_flag = parameter["type"] == "boolean";
-                    required[name(&parameter)] = if is_flag { json!(true) } else { json!("x") };
+                    required[name(&parameter)] = match parameter["type"].as_str() {
+                        Some("boolean") => json!(true),
+                        Some("integer") => json!(1),
+                        _ => json!("x"),
+                    };
                 }
             }
         }

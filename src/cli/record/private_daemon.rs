@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use crate::{
     cli::{Result, client::Client},
     daemon::{self, Daemon, Settings},
-    server::Options,
+    server::{Access, Options},
 };
 
 /// Its command is told to export often, and has usually exited by then.
@@ -26,8 +26,11 @@ impl PrivateDaemon {
     pub fn start() -> Result<(Client, Self)> {
         let folder = tempfile::Builder::new().prefix("cdp-trace-").tempdir()?;
         let (runtime, socket) = (daemon::runtime()?, folder.path().join("socket"));
-        let options =
-            Options { is_private: true, flush_timeout: FLUSH_TIMEOUT, ..Options::default() };
+        let options = Options {
+            tcp_access: Access::Producer,
+            flush_timeout: FLUSH_TIMEOUT,
+            ..Options::default()
+        };
         let settings = Settings {
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             token: None,

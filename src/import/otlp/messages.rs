@@ -15,26 +15,19 @@ macro_rules! messages {
     )*};
 }
 
+// A head is a resource's or a scope's message without its list, which is read an item at a time.
 messages! {
-    struct ExportRequest {
-        #[prost(message, repeated, tag = "1")] #[serde(deserialize_with = "or_default")] #[serde(alias = "resource_spans")]
-        resource_spans: Vec<ResourceSpans>,
-    }
-    struct ResourceSpans {
+    struct ResourceHead {
         #[prost(message, optional, tag = "1")]
         resource: Option<Resource>,
-        #[prost(message, repeated, tag = "2")] #[serde(deserialize_with = "or_default")] #[serde(alias = "scope_spans")]
-        scope_spans: Vec<ScopeSpans>,
     }
     struct Resource {
         #[prost(message, repeated, tag = "1")] #[serde(deserialize_with = "or_default")]
         attributes: Vec<KeyValue>,
     }
-    struct ScopeSpans {
+    struct ScopeHead {
         #[prost(message, optional, tag = "1")]
         scope: Option<Scope>,
-        #[prost(message, repeated, tag = "2")] #[serde(deserialize_with = "or_default")]
-        spans: Vec<Span>,
     }
     struct Scope {
         #[prost(string, tag = "1")] #[serde(deserialize_with = "or_default")]

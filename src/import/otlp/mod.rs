@@ -7,8 +7,10 @@ mod messages;
 mod pending;
 #[cfg(feature = "cli")]
 pub(super) mod protobuf_file;
+mod request;
 mod spans;
 
-pub(crate) use self::messages::{
-    ExportRequest, ExportResponse, Failure, PartialSuccess, Resource, ResourceSpans,
+pub(crate) use self::{
+    messages::{ExportResponse, Failure, PartialSuccess, Resource, Span},
+    request::Encoded,
 };

@@ -33,8 +33,8 @@ impl Resource {
         let instance = format!("{service:?} {host:?} {:?}", self.attribute("service.instance.id"));
         let thread = intake.names.thread(&instance, &pid, &pid)?;
         let process_name = host.map_or(service.clone(), |host| format!("{service} on {host}"));
-        intake.names.process_of(thread).label.set_name(&process_name);
-        intake.names.thread_label(thread).set_name(&service);
+        intake.names.name_process(thread, &process_name)?;
+        intake.names.name_thread(thread, &service)?;
         Ok(thread)
     }
 }

@@ -189,8 +189,12 @@ fn set_label(
     let sort_index = argument("sort_index").and_then(|index| index.text().parse().ok());
     let process_label = &intake.names.process_of(thread).label;
     match (kind, argument("name").or(argument("labels")), sort_index) {
-        ("process_name", Some(name), _) => process_label.set_name(unescaped(&name.text())),
-        ("process_labels", Some(labels), _) => process_label.set_note(&labels.text()),
+        ("process_name", Some(name), _) => {
+            intake.names.name_process(thread, unescaped(&name.text()))?
+        }
+        ("process_labels", Some(labels), _) => {
+            intake.names.annotate_process(thread, &labels.text())?
+        }
         ("process_sort_index", _, Some(index)) => process_label.set_sort_index(index),
         ("thread_sort_index", _, Some(index)) => {
             intake.names.thread_label(thread).set_sort_index(index)

@@ -45,6 +45,7 @@ impl Samples {
             )
             .into());
         }
+        self.frames.make_room(2, &mut intake.stacks)?;
         // The category is the nearest thing that such a frame has to a file.
         let index = intake.stacks.frame(&text(frame.name), &text(frame.other("category")), 0, "");
         self.frames.define(model::hash(id), Some(index));

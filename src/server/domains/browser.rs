@@ -3,12 +3,12 @@
 use serde_json::json;
 
 use super::{ACKNOWLEDGE, Handler::Now, Method, Reply, done};
-use crate::server::{PRODUCT, PROTOCOL_VERSION, connection::Call};
+use crate::server::{PRODUCT, PROTOCOL_VERSION, access::Access::Client, connection::Call};
 
 pub(super) const METHODS: &[Method] = &[
-    ("Browser.getVersion", Now(get_version)),
-    ("Browser.close", Now(close)),
-    ("Browser.setDownloadBehavior", ACKNOWLEDGE),
+    ("Browser.getVersion", Client, Now(get_version)),
+    ("Browser.close", Client, Now(close)),
+    ("Browser.setDownloadBehavior", Client, ACKNOWLEDGE),
 ];
 
 fn get_version(_: &mut Call) -> Reply {

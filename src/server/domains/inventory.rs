@@ -8,16 +8,22 @@ use super::{
 };
 use crate::{
     collector::Target,
-    recording::Reach,
-    server::{connection::Call, error::Error, outbox::Task, params, target_info::TargetInfo},
+    server::{
+        access::Access::{Client, Owner},
+        connection::Call,
+        error::Error,
+        params,
+        target_info::TargetInfo,
+        task::Task,
+    },
     sources::attach::{self, Address},
 };
 
 pub(super) const METHODS: &[Method] = &[
-    ("Inventory.getTargets", Now(get_targets)),
-    ("Inventory.getProviders", Later(|call| Box::pin(get_providers(call)))),
-    ("Inventory.getCategories", Later(|call| Box::pin(get_categories(call)))),
-    ("Inventory.attach", Later(|call| Box::pin(attach(call)))),
+    ("Inventory.getTargets", Client, Now(get_targets)),
+    ("Inventory.getProviders", Client, Later(|call| Box::pin(get_providers(call)))),
+    ("Inventory.getCategories", Client, Later(|call| Box::pin(get_categories(call)))),
+    ("Inventory.attach", Owner, Later(|call| Box::pin(attach(call)))),
 ];
 
 fn get_targets(call: &mut Call) -> Reply {
@@ -50,17 +56,12 @@ async fn get_categories(call: &mut Call<'_>) -> Reply {
 
 async fn attach(call: &mut Call<'_>) -> Reply {
     let (url, pid) = (call.params.optional::<String>("url")?, call.params.optional::<u64>("pid")?);
-    if call.connection.reach != Reach::Anywhere {
-        return Err(Error::server(
-            "Only a client of the daemon's Unix socket may attach to anything",
-        ));
-    }
     let url = match (url, pid) {
         (Some(url), None) => url,
         (None, Some(pid)) => {
             let watched = call.connection.context.watch(pid.try_into().unwrap_or(u32::MAX), None);
             let (target, life) = watched.map_err(Error::server)?;
-            call.connection.guests.push(Task::spawn(life));
+            call.connection.added_targets.push(Task::spawn(life));
             return Ok(json!({ "name": target.name() }));
         }
         _ => return Err(Error::invalid_params("Give either url or pid")),
@@ -73,7 +74,7 @@ async fn attach(call: &mut Call<'_>) -> Reply {
     let context = &call.connection.context;
     if !context.collector.directory().targets().contains(&target) {
         let membership = context.attach(address, &target).map_err(Error::server)?;
-        call.connection.guests.push(Task::spawn(async move {
+        call.connection.added_targets.push(Task::spawn(async move {
             let _kept = membership;
             std::future::pending().await
         }));

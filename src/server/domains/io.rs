@@ -14,18 +14,27 @@ use super::{
     Handler::{Encoded, Now},
     Method, Reply, done,
 };
-use crate::server::{
-    connection::Call,
-    error::{Error, Result},
-    stream::Stream,
+use crate::{
+    bounded::{Permit, Quota},
+    server::{
+        access::Access::Client,
+        connection::Call,
+        error::{Error, Result},
+        stream::Stream,
+        websocket::Outgoing,
+    },
 };
 
 pub(super) const METHODS: &[Method] =
-    &[("IO.read", Encoded(|call| Box::pin(read(call)))), ("IO.close", Now(close))];
+    &[("IO.read", Client, Encoded(|call| Box::pin(read(call)))), ("IO.close", Client, Now(close))];
 
 /// Larger reads are no faster, and take several times their size in memory on both sides.
 const DEFAULT_READ_BYTES: u64 = 1 << 20;
 const MAX_READ_BYTES: u64 = 10 << 20;
+/// A read gives no more than this while the memory for large replies is in use.
+const SMALL_READ_BYTES: u64 = 64 << 10;
+/// A piece is in memory as bytes and as escaped text.
+const PIECE_EXPANSION: usize = 3;
 
 /// One attachment's open streams, by handle.
 #[derive(Default)]
@@ -57,18 +66,23 @@ struct Reader {
     /// Where the next read begins.
     position: u64,
     /// The likely next piece, which is made ready while the client parses the last.
-    ahead: Option<(Range<u64>, JoinHandle<io::Result<Piece>>)>,
+    ahead: Option<PendingPiece>,
+}
+
+struct PendingPiece {
+    range: Range<u64>,
+    piece: JoinHandle<io::Result<Piece>>,
+    memory: Option<Permit>,
 }
 
 impl Reader {
-    async fn read(&mut self, offset: u64, size: u64) -> Result<Piece> {
+    async fn read(&mut self, offset: u64, size: u64, reply_bytes: &Quota) -> Result<Outgoing> {
         let end = offset.saturating_add(size);
         let len = self.stream.grown_to(end).await?;
         let range = offset.min(len)..end.min(len);
-        let piece = match self.ahead.take() {
-            Some((guess, piece)) if guess == range => piece,
-            _ => self.prepare(range),
-        };
+        let guessed = self.ahead.take().filter(|ahead| ahead.range == range);
+        let PendingPiece { piece, memory, .. } =
+            guessed.unwrap_or_else(|| self.prepare(range, reply_bytes));
         let piece = piece.await?.map_err(|error| Error::server(format!("Read failed: {error}")))?;
         // An offset past the end leaves the position alone.
         if piece.len > 0 {
@@ -76,13 +90,21 @@ impl Reader {
         }
         let next = self.position..self.position + size;
         if size <= DEFAULT_READ_BYTES && next.end <= self.stream.len() {
-            self.ahead = Some((next.clone(), self.prepare(next)));
+            self.ahead = Some(self.prepare(next, reply_bytes));
         }
-        Ok(piece)
+        Ok(Outgoing { text: piece.result, memory })
     }
 
-    fn prepare(&self, range: Range<u64>) -> JoinHandle<io::Result<Piece>> {
-        self.stream.read(range, if self.stream.is_text { Piece::text } else { Piece::binary })
+    /// The piece may be shorter than `range`.
+    fn prepare(&self, range: Range<u64>, reply_bytes: &Quota) -> PendingPiece {
+        let memory = reply_bytes.take((range.end - range.start) as usize * PIECE_EXPANSION).ok();
+        let end = if memory.is_some() {
+            range.end
+        } else {
+            range.end.min(range.start + SMALL_READ_BYTES)
+        };
+        let convert = if self.stream.is_text { Piece::text } else { Piece::binary };
+        PendingPiece { piece: self.stream.read(range.start..end, convert), range, memory }
     }
 }
 
@@ -130,15 +152,16 @@ fn bad_handle() -> Error {
     Error::invalid_params("Invalid stream handle")
 }
 
-async fn read(call: &mut Call<'_>) -> Result<String> {
+async fn read(call: &mut Call<'_>) -> Result<Outgoing> {
     let handle: String = call.params.required("handle")?;
     let offset: Option<u64> = call.params.optional("offset")?;
     let size = match call.params.optional::<i64>("size")? {
         Some(..=0) => return Err(Error::invalid_params("Invalid max read size")),
         size => size.map_or(DEFAULT_READ_BYTES, |size| MAX_READ_BYTES.min(size as u64)),
     };
+    let reply_bytes = call.connection.context.quotas.reply_bytes.clone();
     let reader = call.attachment().streams.0.get_mut(&handle).ok_or_else(bad_handle)?;
-    Ok(reader.read(offset.unwrap_or(reader.position), size).await?.result)
+    reader.read(offset.unwrap_or(reader.position), size, &reply_bytes).await
 }
 
 fn base64_engine() -> impl Engine {

@@ -12,18 +12,21 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::{
+    access::Access,
     connection::Call,
     error::{Error, Result},
+    websocket::Outgoing,
 };
 
 type Reply = Result<Value>;
-type Method = (&'static str, Handler);
+/// Its name, the access that a caller needs, and what carries it out.
+type Method = (&'static str, Access, Handler);
 
 enum Handler {
     Now(fn(&mut Call) -> Reply),
     Later(for<'a> fn(&'a mut Call) -> BoxFuture<'a, Reply>),
     /// Its result is large, and is JSON already.
-    Encoded(for<'a> fn(&'a mut Call) -> BoxFuture<'a, Result<String>>),
+    Encoded(for<'a> fn(&'a mut Call) -> BoxFuture<'a, Result<Outgoing>>),
 }
 
 const DOMAINS: [&[Method]; 7] = [
@@ -41,16 +44,20 @@ fn methods() -> impl Iterator<Item = &'static Method> {
 }
 
 /// Returns the result as JSON.
-pub(super) async fn dispatch(method: &str, call: &mut Call<'_>) -> Result<String> {
-    let reply = match methods().find(|(name, _)| *name == method) {
-        Some((_, Handler::Now(handler))) => handler(call),
-        Some((_, Handler::Later(handler))) => handler(call).await,
-        Some((_, Handler::Encoded(handler))) => return handler(call).await,
-        None if enables_a_page_domain(method) => done(),
+pub(super) async fn dispatch(method: &str, call: &mut Call<'_>) -> Result<Outgoing> {
+    let (needed, handler) = match methods().find(|(name, ..)| *name == method) {
+        Some((_, needed, handler)) => (*needed, handler),
+        None if enables_a_page_domain(method) => (Access::Client, &ACKNOWLEDGE),
         // Not `{}`: DevTools takes an empty result apart, and fails before it can record.
-        None => Err(Error::method_not_found(method)),
+        None => return Err(Error::method_not_found(method)),
     };
-    reply.map(|result| result.to_string())
+    call.connection.access.check(needed).map_err(Error::server)?;
+    let result = match handler {
+        Handler::Now(handler) => handler(call)?,
+        Handler::Later(handler) => handler(call).await?,
+        Handler::Encoded(handler) => return handler(call).await,
+    };
+    Ok(result.to_string().into())
 }
 
 /// Clients enable a list of domains that grows with each release, and give up if one fails.

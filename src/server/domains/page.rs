@@ -3,19 +3,22 @@
 use serde_json::json;
 
 use super::{ACKNOWLEDGE, Handler::Now, Method, Reply, done};
-use crate::{event::clock, server::connection::Call};
+use crate::{
+    event::clock,
+    server::{access::Access::Client, connection::Call},
+};
 
 pub(super) const METHODS: &[Method] = &[
-    ("Page.getFrameTree", Now(get_frame_tree)),
-    ("Page.setLifecycleEventsEnabled", ACKNOWLEDGE),
-    ("Page.addScriptToEvaluateOnNewDocument", ACKNOWLEDGE),
-    ("Runtime.enable", Now(enable_runtime)),
-    ("Runtime.runIfWaitingForDebugger", ACKNOWLEDGE),
-    ("Emulation.setDeviceMetricsOverride", ACKNOWLEDGE),
-    ("Emulation.setTouchEmulationEnabled", ACKNOWLEDGE),
-    ("Emulation.setFocusEmulationEnabled", ACKNOWLEDGE),
-    ("Emulation.setEmulatedMedia", ACKNOWLEDGE),
-    ("Performance.getMetrics", Now(get_metrics)),
+    ("Page.getFrameTree", Client, Now(get_frame_tree)),
+    ("Page.setLifecycleEventsEnabled", Client, ACKNOWLEDGE),
+    ("Page.addScriptToEvaluateOnNewDocument", Client, ACKNOWLEDGE),
+    ("Runtime.enable", Client, Now(enable_runtime)),
+    ("Runtime.runIfWaitingForDebugger", Client, ACKNOWLEDGE),
+    ("Emulation.setDeviceMetricsOverride", Client, ACKNOWLEDGE),
+    ("Emulation.setTouchEmulationEnabled", Client, ACKNOWLEDGE),
+    ("Emulation.setFocusEmulationEnabled", Client, ACKNOWLEDGE),
+    ("Emulation.setEmulatedMedia", Client, ACKNOWLEDGE),
+    ("Performance.getMetrics", Client, Now(get_metrics)),
 ];
 
 fn get_frame_tree(call: &mut Call) -> Reply {

@@ -2,8 +2,12 @@
 
 use serde_json::json;
 
-use super::{Handler::Now, Method, Reply, done};
+use super::{
+    Handler::{Later, Now},
+    Method, Reply, done,
+};
 use crate::server::{
+    access::Access::Client,
     connection::{Call, Connection},
     error::{Error, Result},
     pages::new_id,
@@ -11,16 +15,16 @@ use crate::server::{
 };
 
 pub(super) const METHODS: &[Method] = &[
-    ("Target.getBrowserContexts", Now(|_| Ok(json!({ "browserContextIds": [] })))),
-    ("Target.getTargets", Now(get_targets)),
-    ("Target.getTargetInfo", Now(get_target_info)),
-    ("Target.setDiscoverTargets", Now(set_discover_targets)),
-    ("Target.setAutoAttach", Now(set_auto_attach)),
-    ("Target.attachToTarget", Now(attach_to_target)),
-    ("Target.attachToBrowserTarget", Now(attach_to_browser_target)),
-    ("Target.detachFromTarget", Now(detach_from_target)),
-    ("Target.createTarget", Now(create_target)),
-    ("Target.closeTarget", Now(close_target)),
+    ("Target.getBrowserContexts", Client, Now(|_| Ok(json!({ "browserContextIds": [] })))),
+    ("Target.getTargets", Client, Now(get_targets)),
+    ("Target.getTargetInfo", Client, Now(get_target_info)),
+    ("Target.setDiscoverTargets", Client, Now(set_discover_targets)),
+    ("Target.setAutoAttach", Client, Now(set_auto_attach)),
+    ("Target.attachToTarget", Client, Now(attach_to_target)),
+    ("Target.attachToBrowserTarget", Client, Now(attach_to_browser_target)),
+    ("Target.detachFromTarget", Client, Later(|call| Box::pin(detach_from_target(call)))),
+    ("Target.createTarget", Client, Now(create_target)),
+    ("Target.closeTarget", Client, Later(|call| Box::pin(close_target(call)))),
 ];
 
 const FLAT_ONLY: &str = "Only flat sessions are supported; pass flatten: true";
@@ -83,12 +87,13 @@ fn attach_to_browser_target(call: &mut Call) -> Reply {
     Ok(json!({ "sessionId": id }))
 }
 
-fn detach_from_target(call: &mut Call) -> Reply {
+async fn detach_from_target(call: &mut Call<'_>) -> Reply {
     let id = Some(call.params.required("sessionId")?);
     if !call.connection.attachments.contains_key(&id) {
         return Err(Error::invalid_params("No session with given id"));
     }
     call.connection.detach(vec![id]);
+    wait_for_traces_to_end(call).await?;
     done()
 }
 
@@ -105,11 +110,18 @@ fn create_target(call: &mut Call) -> Reply {
 }
 
 /// A program's own target goes only from this client's sight, and is there when it next asks.
-fn close_target(call: &mut Call) -> Reply {
+async fn close_target(call: &mut Call<'_>) -> Reply {
     let target = find(call.connection, &call.params.required::<String>("targetId")?)?;
     call.connection.pages.retain(|page| *page != target || matches!(page, TargetInfo::Page(_)));
     call.connection.withdraw(&target);
+    wait_for_traces_to_end(call).await?;
     Ok(json!({ "success": true }))
+}
+
+/// The reply to a command that detaches promises that the traces of those attachments are over.
+async fn wait_for_traces_to_end(call: &mut Call<'_>) -> Result<()> {
+    let collector = call.connection.context.collector.clone();
+    Ok(tokio::task::spawn_blocking(move || collector.settle()).await?)
 }
 
 /// From its first look the connection keeps them up to date, between commands.

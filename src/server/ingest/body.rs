@@ -1,50 +1,79 @@
 //! A request's body, within a limit that also holds after decompression.
 
-use std::{io::Read, time::Duration};
+use std::{
+    io::{self, Read},
+    time::Duration,
+};
 
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use hyper::{
     StatusCode,
-    body::{Body as _, Bytes},
+    body::{Body as _, Incoming},
     header,
 };
+use tokio::time::timeout;
 
 use super::{Refusal, bad_request};
 use crate::{
     bounded::Quota,
-    server::http::{self, Request},
+    server::{
+        http::{self, Request},
+        incoming::{IncomingMessage, MessageLimits, ReceiveError},
+    },
 };
 
-const PATIENCE: Duration = Duration::from_secs(30);
+/// Many clients read no reply until they have sent their whole body.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) async fn receive(request: Request, max_bytes: &Quota) -> Result<Bytes, Refusal> {
+pub(super) async fn receive(
+    request: Request,
+    limits: &MessageLimits,
+) -> Result<IncomingMessage, Refusal> {
     let encoding = http::header(&request, header::CONTENT_ENCODING).unwrap_or_default();
     if !["", "identity", "gzip", "x-gzip"].contains(&&*encoding.to_ascii_lowercase()) {
         let reason = format!("The encoding {encoding:?} is not supported; use gzip, or none");
         return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, reason));
-    } else if request.body().size_hint().lower() > max_bytes.max() as u64 {
-        return Err(too_large(max_bytes));
     }
-    match tokio::time::timeout(
-        PATIENCE,
-        Limited::new(request.into_body(), max_bytes.max()).collect(),
-    )
-    .await
-    {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(max_bytes)),
-        Ok(Err(error)) => Err(bad_request(error)),
-        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, format!("The body took over {PATIENCE:?}"))),
+    let mut body = request.into_body();
+    let received = read(&mut body, limits).await;
+    if received.is_err() {
+        // This goes on while the refusal is sent, so that the connection is not reset under it.
+        tokio::spawn(timeout(DISCARD_TIMEOUT, async move {
+            while let Some(Ok(_)) = body.frame().await {}
+        }));
     }
+    received
 }
 
-pub(super) fn unpack(decoder: impl Read, max_bytes: &Quota) -> Result<Vec<u8>, Refusal> {
-    let mut bytes = Vec::new();
-    let outcome = decoder.take(max_bytes.max() as u64 + 1).read_to_end(&mut bytes);
-    outcome.map_err(|error| bad_request(format!("The body cannot be decompressed: {error}")))?;
-    if bytes.len() > max_bytes.max() { Err(too_large(max_bytes)) } else { Ok(bytes) }
+async fn read(body: &mut Incoming, limits: &MessageLimits) -> Result<IncomingMessage, Refusal> {
+    let mut message = IncomingMessage::new(limits);
+    message.expect(body.size_hint().lower()).map_err(refusal)?;
+    message.start_deadline();
+    while let Some(frame) = message.wait_for(body.frame()).await.map_err(refusal)? {
+        if let Some(piece) = frame.map_err(bad_request)?.data_ref() {
+            message.append(piece).await.map_err(refusal)?;
+        }
+    }
+    Ok(message)
 }
 
-pub(super) fn too_large(max_bytes: &Quota) -> Refusal {
-    (StatusCode::PAYLOAD_TOO_LARGE, max_bytes.exceeded().to_string())
+/// Copies a body out of its decoder, unless it is damaged or over the limit.
+pub(super) fn unpack(
+    decoder: impl Read,
+    out: &mut impl io::Write,
+    max_bytes: &Quota,
+) -> Result<u64, Refusal> {
+    let len = io::copy(&mut decoder.take(max_bytes.max() as u64 + 1), out)
+        .map_err(|error| bad_request(format!("The body cannot be decompressed: {error}")))?;
+    max_bytes.check(len as usize).map_err(|exceeded| refusal(ReceiveError::TooLarge(exceeded)))?;
+    Ok(len)
+}
+
+fn refusal(error: ReceiveError) -> Refusal {
+    let status = match error {
+        ReceiveError::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+        ReceiveError::NoMemory => StatusCode::TOO_MANY_REQUESTS,
+        ReceiveError::TooSlow => StatusCode::REQUEST_TIMEOUT,
+    };
+    (status, error.to_string())
 }

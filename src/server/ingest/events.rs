@@ -1,28 +1,32 @@
 //! `POST /events?target=NAME[&alert=NAME]`.
 
-use std::{collections::hash_map::Entry, sync::Arc, time::Instant};
+use std::{collections::hash_map::Entry, io, sync::Arc, time::Instant};
 
 use hyper::StatusCode;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::watch;
 
 use super::{Refusal, SharedFeed, bad_request, body};
 use crate::{
-    import::trace_event,
+    bounded::Quota,
+    collector::Target,
+    import::{input::Bytes, trace_event},
     server::{
         Context,
         http::{self, Request, Response},
     },
-    sources::script::{JsonFeed, Orders},
+    sources::script::{JsonFeed, Orders, Receipt},
 };
 
 pub(in crate::server) async fn post(request: Request, context: Arc<Context>) -> Response {
     let named = target(&request).ok();
     let (status, reply) = match accept(request, &context).await {
-        Ok(receipt) => (StatusCode::OK, receipt),
+        Ok(receipt) => (StatusCode::OK, json!(receipt)),
         Err((status, reason)) => {
-            named.iter().for_each(|name| context.collector.note_unreadable(Some(name)));
+            if let Some(name) = named {
+                context.collector.note_unreadable(Some(&name), 1);
+            }
             (status, json!({ "error": reason }))
         }
     };
@@ -34,37 +38,40 @@ pub(super) fn target(request: &Request) -> Result<String, Refusal> {
     name.ok_or_else(|| bad_request("Name the program: /events?target=NAME"))
 }
 
-async fn accept(request: Request, context: &Arc<Context>) -> Result<Value, Refusal> {
-    let (target, alert) = (target(&request), http::query(&request, "alert"));
-    let (body, target, shared) =
-        (body::receive(request, &context.quotas.body_bytes).await?, target?, context.clone());
+async fn accept(request: Request, context: &Arc<Context>) -> Result<Receipt, Refusal> {
+    let target = target(&request);
+    let alert = http::query(&request, "alert");
+    let message = body::receive(request, &context.quotas.bodies).await?;
+    let target = target?;
+    let shared = context.clone();
     let read = move || {
-        let text = body::unpack(
-            trace_event::open(&body[..]).map_err(unreadable)?,
-            &shared.quotas.body_bytes,
-        )?;
+        let text = open(message.bytes(), &shared.quotas.bodies.max_bytes)?;
         let feed = feed_of(target, &shared)?;
         let mut feed = feed.lock();
-        let mut receipt =
-            feed.read(if text.is_empty() { b"[]" } else { &text[..] }).map_err(unreadable)?;
+        let mut receipt = feed.read(text).map_err(unreadable)?;
         receipt.recording |= alert.is_some_and(|name| feed.alert(&name));
-        Ok(json!(receipt))
+        Ok(receipt)
     };
     context.ingest.read(read).await
 }
 
-fn unreadable(reason: String) -> Refusal {
+/// Gives a message's text as a stream. A first pass checks all of it, so that a message which is
+/// refused adds no events, and its text never has to be in memory.
+pub(super) fn open<'a>(message: &'a [u8], max_bytes: &Quota) -> Result<Bytes<'a>, Refusal> {
+    let text = || trace_event::open(message).map_err(unreadable);
+    let len = body::unpack(text()?, &mut io::sink(), max_bytes)?;
+    if len == 0 { Ok(Box::new(&b"[]"[..])) } else { text() }
+}
+
+pub(super) fn unreadable(reason: String) -> Refusal {
     bad_request(format!("The body was not used: {reason}"))
 }
 
 fn feed_of(target: String, context: &Context) -> Result<SharedFeed, Refusal> {
     let mut scripts = context.ingest.scripts.lock();
-    let (heard, feed) = match scripts.entry(target) {
+    let (heard, feed) = match scripts.entry(Target::program(&target)) {
         Entry::Occupied(known) => known.into_mut(),
-        Entry::Vacant(room) => {
-            let feed = join(room.key(), None, context)?;
-            room.insert((Instant::now(), feed))
-        }
+        Entry::Vacant(room) => room.insert((Instant::now(), join(&target, None, context)?)),
     };
     *heard = Instant::now();
     Ok(feed.clone())
@@ -75,6 +82,7 @@ pub(super) fn join(
     orders: Option<watch::Sender<Orders>>,
     context: &Context,
 ) -> Result<SharedFeed, Refusal> {
-    let feed = JsonFeed::join(&context.collector, &context.ingest.pids, target, orders);
-    Ok(Arc::new(Mutex::new(feed.map_err(|it| (StatusCode::TOO_MANY_REQUESTS, it.to_string()))?)))
+    let feed = JsonFeed::join(&context.collector, &context.ingest.pids, target, orders)
+        .map_err(|exceeded| (StatusCode::TOO_MANY_REQUESTS, exceeded.to_string()))?;
+    Ok(Arc::new(Mutex::new(feed)))
 }

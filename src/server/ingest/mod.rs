@@ -13,10 +13,14 @@ use std::{
 use foldhash::HashMap;
 use hyper::StatusCode;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore};
+use tokio::{
+    sync::{Notify, Semaphore},
+    task::spawn_blocking,
+};
 
+use super::Context;
 use crate::{
-    collector::Collector,
+    collector::{Collector, Target},
     import::Pids,
     sources::{otlp::Services, script::JsonFeed},
 };
@@ -24,7 +28,7 @@ use crate::{
 /// A target that only posts is over when it has been silent for this long.
 const IDLE: Duration = Duration::from_secs(10 * 60);
 const TIDY_INTERVAL: Duration = Duration::from_secs(60);
-/// Reading takes several times a body's size, so others wait their turn.
+/// Reading a message takes memory for sorting, so others wait their turn.
 const READERS: usize = 2;
 
 type SharedFeed = Arc<Mutex<JsonFeed>>;
@@ -33,9 +37,9 @@ type Refusal = (StatusCode, String);
 pub(super) struct Ingest {
     pids: Pids,
     /// By target, with when each last posted.
-    scripts: Mutex<HashMap<String, (Instant, SharedFeed)>>,
+    scripts: Mutex<HashMap<Target, (Instant, SharedFeed)>>,
     services: Mutex<Services>,
-    readers: Semaphore,
+    readers: Arc<Semaphore>,
     has_read: Notify,
 }
 
@@ -47,26 +51,21 @@ impl Ingest {
             pids,
             scripts: Mutex::default(),
             services,
-            readers: Semaphore::new(READERS),
+            readers: Arc::new(Semaphore::new(READERS)),
             has_read: Notify::new(),
         }
     }
 
-    /// It never completes, and does not wake while there is no such target.
-    pub async fn end_idle_targets(&self) {
-        let is_sound =
-            |feed: &Mutex<JsonFeed>| feed.try_lock().is_none_or(|it| !it.has_too_many_names());
-        loop {
-            self.has_read.notified().await;
-            tokio::time::sleep(TIDY_INTERVAL).await;
-            let mut scripts = self.scripts.lock();
-            scripts.retain(|_, (heard, feed)| heard.elapsed() < IDLE && is_sound(feed));
-            if self.services.try_lock().is_none_or(|mut it| it.end_idle(IDLE) > 0)
-                || !scripts.is_empty()
-            {
-                self.has_read.notify_one();
-            }
-        }
+    /// Ends the targets that are idle, and those whose tables are full, which then start afresh.
+    /// Returns whether any is left.
+    fn tidy(&self) -> bool {
+        let mut scripts = self.scripts.lock();
+        scripts.retain(|_, (heard, feed)| {
+            heard.elapsed() < IDLE && feed.try_lock().is_none_or(|feed| !feed.is_full())
+        });
+        let has_scripts = !scripts.is_empty();
+        drop(scripts);
+        self.services.lock().end_idle(IDLE) > 0 || has_scripts
     }
 
     /// Runs `work` off the server's thread.
@@ -75,9 +74,26 @@ impl Ingest {
         work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         self.has_read.notify_one();
-        let _turn = self.readers.acquire().await;
-        let outcome = tokio::task::spawn_blocking(work).await;
+        let turn = self.readers.clone().acquire_owned().await;
+        // The work goes on if its client hangs up, and keeps its turn.
+        let outcome = spawn_blocking(move || {
+            let _turn = turn;
+            work()
+        })
+        .await;
         outcome.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+    }
+}
+
+/// It never completes, and does not wake while no target posts.
+pub(super) async fn end_idle_targets(context: &Arc<Context>) {
+    loop {
+        context.ingest.has_read.notified().await;
+        tokio::time::sleep(TIDY_INTERVAL).await;
+        let shared = context.clone();
+        if spawn_blocking(move || shared.ingest.tidy()).await.unwrap_or(true) {
+            context.ingest.has_read.notify_one();
+        }
     }
 }
 

@@ -9,8 +9,7 @@ use serde::Serialize;
 
 use super::{Refusal, bad_request, body};
 use crate::{
-    import::otlp::{ExportRequest, ExportResponse, Failure},
-    schema::json,
+    import::otlp::{Encoded, ExportResponse, Failure},
     server::{
         Context,
         http::{self, Request, Response},
@@ -34,7 +33,7 @@ pub(in crate::server) async fn post(request: Request, context: Arc<Context>) -> 
     match export(request, is_json, &context).await {
         Ok(reply) => respond(StatusCode::OK, reply, is_json),
         Err((status, message)) => {
-            context.collector.note_unreadable(None);
+            context.collector.note_unreadable(None, 1);
             respond(status, Failure { code: INVALID_ARGUMENT, message }, is_json)
         }
     }
@@ -45,17 +44,18 @@ async fn export(
     is_json: bool,
     context: &Arc<Context>,
 ) -> Result<ExportResponse, Refusal> {
-    let (mut body, shared) =
-        (body::receive(request, &context.quotas.body_bytes).await?, context.clone());
+    let mut message = body::receive(request, &context.quotas.bodies).await?;
+    let shared = context.clone();
     let read = move || {
-        if body.starts_with(b"\x1f\x8b") {
-            body = body::unpack(MultiGzDecoder::new(&body[..]), &shared.quotas.body_bytes)?.into();
+        if message.bytes().starts_with(b"\x1f\x8b") {
+            let mut unpacked = Vec::new();
+            let decoder = MultiGzDecoder::new(message.bytes());
+            body::unpack(decoder, &mut unpacked, &shared.quotas.bodies.max_bytes)?;
+            *message.bytes_mut() = unpacked;
         }
-        let request = match is_json {
-            true => json::parse(&String::from_utf8_lossy(&body)).map_err(bad_request)?,
-            false => ExportRequest::decode(body).map_err(bad_request)?,
-        };
-        Ok(shared.ingest.services.lock().export(&request))
+        let text = is_json.then(|| String::from_utf8_lossy(message.bytes()));
+        let request = text.as_deref().map_or(Encoded::Protobuf(message.bytes()), Encoded::Json);
+        shared.ingest.services.lock().export(request).map_err(bad_request)
     };
     context.ingest.read(read).await
 }

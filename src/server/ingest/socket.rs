@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use futures_util::{SinkExt, StreamExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use tokio_tungstenite::tungstenite::{Bytes, Error, Message};
 
-use super::{Refusal, SharedFeed, bad_request, body, events};
+use super::{Refusal, SharedFeed, events};
 use crate::{
-    bounded::Quota,
-    import::trace_event,
+    bounded::{DroppedInBackground, Quota},
     server::{
         Context,
-        http::{self, Request, Response, Socket},
+        http::{self, Request, Response},
+        incoming::IncomingMessage,
+        websocket::{Inbox, Outbox},
     },
     sources::script::{JsonFeed, Orders},
 };
@@ -26,52 +25,66 @@ struct Flushed {
 
 pub(in crate::server) fn upgrade(request: Request, context: Arc<Context>) -> Response {
     let (sender, orders) = watch::channel(Orders::default());
-    match events::target(&request).and_then(|target| events::join(&target, Some(sender), &context))
-    {
-        Ok(feed) => http::upgrade(request, context.quotas.body_bytes.max(), |socket| {
-            serve(socket, feed, orders, context)
-        }),
+    let joined = events::target(&request).and_then(|name| {
+        let feed = events::join(&name, Some(sender), &context)?;
+        Ok(Producer {
+            name,
+            feed: DroppedInBackground::new(feed),
+            orders,
+            context: context.clone(),
+        })
+    });
+    match joined {
+        Ok(producer) => {
+            http::upgrade(request, &context, context.quotas.bodies.clone(), |inbox, outbox| {
+                producer.serve(inbox, outbox)
+            })
+        }
         Err((status, reason)) => http::text(status, reason),
     }
 }
 
-async fn serve(
-    mut socket: Socket,
-    feed: SharedFeed,
-    mut orders: watch::Receiver<Orders>,
+struct Producer {
+    name: String,
+    feed: DroppedInBackground<SharedFeed>,
+    orders: watch::Receiver<Orders>,
     context: Arc<Context>,
-) {
-    let mut told = Orders::default();
-    loop {
-        let replies = tokio::select! {
-            Ok(()) = orders.changed() => commands(&mut told, orders.borrow_and_update().clone()),
-            message = socket.next() => match message {
-                Some(Ok(message @ (Message::Text(_) | Message::Binary(_)))) => {
-                    let (feed, max_bytes) = (feed.clone(), context.quotas.body_bytes.clone());
-                    let read = move || {
-                        let mut feed = feed.lock();
-                        receive(message.into_data(), &mut feed, &max_bytes).inspect_err(|_| feed.reject())
-                    };
-                    let reply = context.ingest.read(read).await;
-                    Vec::from_iter(reply.unwrap_or_else(|refusal| Some(error(refusal))))
-                }
-                Some(Ok(_)) => Vec::new(),
-                Some(Err(Error::Capacity(_))) => {
-                    let reply = error(body::too_large(&context.quotas.body_bytes));
-                    return drop(socket.send(reply.to_string().into()).await);
-                }
-                Some(Err(_)) | None => return,
-            },
-        };
-        for reply in replies {
-            // What it sent before it went is still to be read.
-            _ = socket.send(reply.to_string().into()).await;
-        }
-    }
 }
 
-fn error((_, reason): Refusal) -> Value {
-    json!({ "error": reason })
+impl Producer {
+    async fn serve(mut self, mut inbox: Inbox, outbox: Outbox) {
+        let mut told = Orders::default();
+        loop {
+            let replies = tokio::select! {
+                Ok(()) = self.orders.changed() => {
+                    commands(&mut told, self.orders.borrow_and_update().clone())
+                }
+                message = inbox.recv() => match message {
+                    Some(Ok(received)) => Vec::from_iter(self.read(received.message).await),
+                    Some(Err(fault)) => {
+                        self.context.collector.note_unreadable(Some(&self.name), 1);
+                        vec![json!({ "error": fault.to_string() })]
+                    }
+                    None => return,
+                },
+            };
+            for reply in replies {
+                outbox.send(reply.to_string()).await;
+            }
+        }
+    }
+
+    /// A message is answered only if something was wrong with it.
+    async fn read(&self, message: IncomingMessage) -> Option<Value> {
+        let feed = self.feed.get().clone();
+        let max_bytes = self.context.quotas.bodies.max_bytes.clone();
+        let read = move || {
+            let mut feed = feed.lock();
+            receive(message.bytes(), &mut feed, &max_bytes).inspect_err(|_| feed.reject())
+        };
+        let reply = self.context.ingest.read(read).await;
+        reply.unwrap_or_else(|(_, reason)| Some(json!({ "error": reason })))
+    }
 }
 
 fn commands(told: &mut Orders, orders: Orders) -> Vec<Value> {
@@ -87,19 +100,17 @@ fn commands(told: &mut Orders, orders: Orders) -> Vec<Value> {
     change.into_iter().chain(flush).collect()
 }
 
-/// It is answered only if something was wrong with it.
 fn receive(
-    message: Bytes,
+    message: &[u8],
     feed: &mut JsonFeed,
     max_bytes: &Quota,
 ) -> Result<Option<Value>, Refusal> {
     if message.starts_with(b"{")
-        && let Ok(Flushed { flushed }) = serde_json::from_slice(&message)
+        && let Ok(Flushed { flushed }) = serde_json::from_slice(message)
     {
         feed.note_flushed(flushed);
         return Ok(None);
     }
-    let text = body::unpack(trace_event::open(&message[..]).map_err(bad_request)?, max_bytes)?;
-    let receipt = feed.read(&text[..]).map_err(bad_request)?;
+    let receipt = feed.read(events::open(message, max_bytes)?).map_err(events::unreadable)?;
     Ok((!receipt.tally.warnings.is_empty()).then(|| json!(receipt)))
 }

@@ -8,7 +8,7 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
-use tokio_tungstenite::tungstenite::{self, WebSocket};
+use tungstenite::WebSocket;
 
 use super::address::{Address, CONNECT_TIMEOUT};
 use crate::{

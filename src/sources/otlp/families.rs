@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashSet};
 
 use crate::{
+    bounded::{Permit, Quota},
     collector::{Sink, Stop},
     import::Items,
     model::SpanId,
@@ -14,6 +15,8 @@ use crate::{
 
 const MAX_WAIT: Duration = Duration::from_secs(10);
 const MAX_HELD_BYTES: usize = 16 << 20;
+/// About what a family takes, beside its items.
+const FAMILY_BYTES: usize = 256;
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 /// A stop does not wait for a service that has been silent for this long.
 const SILENCE: Duration = Duration::from_secs(60);
@@ -25,12 +28,15 @@ pub(super) struct Family {
     pub members: Vec<SpanId>,
     /// The parents that have not been seen.
     pub missing: HashSet<SpanId>,
+    /// What it has been charged while it is held.
+    charged_bytes: usize,
 }
 
 pub(super) struct Families {
     /// By trace.
     held: HashMap<u64, (Instant, Family)>,
     held_bytes: usize,
+    memory: Permit,
     checked: Instant,
     pub heard: Instant,
     /// How long after its end the oldest span of the last export arrived.
@@ -38,10 +44,11 @@ pub(super) struct Families {
 }
 
 impl Families {
-    pub fn new() -> Self {
+    pub fn new(table_bytes: &Quota) -> Self {
         let held = HashMap::default();
         let now = Instant::now();
-        Self { held, held_bytes: 0, checked: now, heard: now, delay: Duration::ZERO }
+        let memory = table_bytes.empty_permit();
+        Self { held, held_bytes: 0, memory, checked: now, heard: now, delay: Duration::ZERO }
     }
 
     /// Adds to `ready` what need wait no longer.
@@ -50,12 +57,21 @@ impl Families {
         family.items.append(&new.items);
         family.missing.extend(new.missing);
         new.members.iter().for_each(|member| _ = family.missing.remove(member));
-        self.held_bytes += new.items.bytes();
-        if family.missing.is_empty() || self.held_bytes > MAX_HELD_BYTES {
-            self.held_bytes -= family.items.bytes();
-            ready.append(&family.items);
-            self.held.remove(&trace);
+        let bytes = FAMILY_BYTES + new.items.bytes();
+        let has_room =
+            || self.held_bytes + bytes <= MAX_HELD_BYTES && self.memory.grow(bytes).is_ok();
+        if !family.missing.is_empty() && has_room() {
+            family.charged_bytes += bytes;
+            self.held_bytes += bytes;
+        } else if let Some((_, family)) = self.held.remove(&trace) {
+            self.release(&family, ready);
         }
+    }
+
+    fn release(&mut self, family: &Family, ready: &mut Items) {
+        self.held_bytes -= family.charged_bytes;
+        self.memory.shrink(family.charged_bytes);
+        ready.append(&family.items);
     }
 }
 
@@ -80,8 +96,9 @@ impl Peer for Families {
         if !self.held.is_empty() && self.checked.elapsed() >= CHECK_INTERVAL {
             self.checked = Instant::now();
             let old = self.held.extract_if(|_, (since, _)| self.checked - *since >= MAX_WAIT);
-            old.for_each(|(_, (_, family))| overdue.append(&family.items));
-            self.held_bytes -= overdue.bytes();
+            for (_, (_, family)) in Vec::from_iter(old) {
+                self.release(&family, &mut overdue);
+            }
         }
         overdue
     }

@@ -4,6 +4,7 @@ mod families;
 
 use std::{
     collections::hash_map::Entry,
+    mem,
     time::{Duration, Instant, UNIX_EPOCH},
 };
 
@@ -12,21 +13,32 @@ use foldhash::HashMap;
 use self::families::{Families, Family};
 use super::feed::Feed;
 use crate::{
-    bounded::Recent,
-    collector::Collector,
+    bounded::{Exceeded, Recent},
+    collector::{Collector, Target},
     import::{
-        Items, LiveClock, Pids,
-        otlp::{ExportRequest, ExportResponse, PartialSuccess, Resource, ResourceSpans},
+        Items, Pids, ThreadIndex,
+        otlp::{Encoded, ExportResponse, PartialSuccess, Resource, Span},
     },
     model,
 };
 
+/// How much of a request is sorted into families at a time.
+const BATCH_BYTES: usize = 1 << 20;
+
 pub(crate) struct Services {
     collector: Collector,
     pids: Pids,
-    feeds: HashMap<String, Feed<Families>>,
+    feeds: HashMap<Target, Feed<Families>>,
     /// The ids of the latest spans, whose children need not wait for them.
     seen: Recent<()>,
+}
+
+/// Some of one resource's spans.
+#[derive(Default)]
+struct Batch {
+    by_trace: HashMap<u64, Family>,
+    bytes: usize,
+    first_end_unix_ns: Option<u64>,
 }
 
 impl Services {
@@ -34,74 +46,114 @@ impl Services {
         Self { collector, pids, feeds: HashMap::default(), seen: Recent::default() }
     }
 
-    /// Returns how many are left.
+    /// Ends the services that are idle or whose tables are full. Returns how many are left.
     pub fn end_idle(&mut self, idle: Duration) -> usize {
         self.feeds.retain(|_, feed| {
-            feed.with_peer(|families| families.heard.elapsed() < idle) && !feed.has_too_many_names()
+            feed.with_peer(|families| families.heard.elapsed() < idle) && !feed.is_full()
         });
         self.feeds.len()
     }
 
-    pub fn export(&mut self, request: &ExportRequest) -> ExportResponse {
-        let mut failure = None;
-        for resource in &request.resource_spans {
-            self.export_resource(resource, &mut |count, reason| {
-                let first = || PartialSuccess { rejected_spans: 0, error_message: reason.into() };
-                failure.get_or_insert_with(first).rejected_spans += count as i64;
-            });
-        }
-        ExportResponse { partial_success: failure }
+    /// The error says where the request stops being one. The spans before that have been taken.
+    pub fn export(&mut self, request: Encoded) -> Result<ExportResponse, String> {
+        let mut response = ExportResponse::default();
+        let mut reject = |count, reason: &str| {
+            let first = || PartialSuccess { rejected_spans: 0, error_message: reason.into() };
+            response.partial_success.get_or_insert_with(first).rejected_spans += count as i64;
+        };
+        request.for_each_resource(|resource, spans| {
+            self.export_resource(resource, spans, &mut reject)
+        })?;
+        Ok(response)
     }
 
     /// `reject` is told how many spans were left out, and why.
-    fn export_resource(&mut self, export: &ResourceSpans, reject: &mut dyn FnMut(usize, &str)) {
-        let unknown = Resource::default();
-        let resource = export.resource.as_ref().unwrap_or(&unknown);
-        let spans = export.scope_spans.iter().flat_map(|list| {
-            let scope = list.scope.as_ref().map_or("", |scope| &scope.name);
-            list.spans.iter().map(move |span| (scope, span))
-        });
-        let feed = match self.feeds.entry(resource.service()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(room) => {
-                match Feed::join(&self.collector, &self.pids, room.key(), Families::new()) {
-                    Ok(feed) => room.insert(feed),
-                    Err(exceeded) => return reject(spans.count(), &exceeded.to_string()),
-                }
+    fn export_resource(
+        &mut self,
+        resource: &Resource,
+        spans: Encoded,
+        reject: &mut dyn FnMut(u64, &str),
+    ) -> Result<(), String> {
+        let feed = match feed_of(resource, &mut self.feeds, &self.collector, &self.pids) {
+            Ok(feed) => feed,
+            Err(exceeded) => {
+                let mut count = 0;
+                let outcome = spans.for_each_span(|_, _| count += 1);
+                reject(count, &exceeded.to_string());
+                self.collector.note_unreadable(Some(&resource.service()), count);
+                return outcome;
             }
         };
-        feed.intake.live_clock = Some(LiveClock::now());
-        let thread = resource.thread(&mut feed.intake);
-
-        let mut by_trace = HashMap::<u64, Family>::default();
-        let mut first_end_unix_ns = u64::MAX;
-        for (scope, span) in spans {
-            let added =
-                thread.clone().and_then(|thread| span.add_to(&mut feed.intake, thread, scope));
+        feed.begin_message();
+        let thread = resource.thread(&mut feed.intake).map_err(String::from);
+        let mut batch = Batch::default();
+        let outcome = spans.for_each_span(|scope, span| {
+            let added = span
+                .and_then(|span| batch.add(&span, scope, thread.clone()?, feed, &mut self.seen));
             if let Err(reason) = added {
                 feed.reject(1);
                 reject(1, &reason);
-                continue;
             }
-            let family = by_trace.entry(model::hash(&span.trace_id)).or_default();
-            family.items.append(&feed.intake.take_wholes());
-            family.members.push(span.id());
-            family
-                .missing
-                .extend(span.local_parent().filter(|parent| self.seen.get(parent.get()).is_none()));
-            self.seen.insert(span.id().get(), ());
-            first_end_unix_ns = first_end_unix_ns.min(span.end_time_unix_nano);
-        }
+            if batch.bytes >= BATCH_BYTES {
+                mem::take(&mut batch).deliver(feed);
+            }
+        });
+        batch.deliver(feed);
+        outcome
+    }
+}
 
+fn feed_of<'a>(
+    resource: &Resource,
+    feeds: &'a mut HashMap<Target, Feed<Families>>,
+    collector: &Collector,
+    pids: &Pids,
+) -> Result<&'a mut Feed<Families>, Exceeded> {
+    let service = resource.service();
+    Ok(match feeds.entry(Target::program(&service)) {
+        Entry::Occupied(known) => known.into_mut(),
+        Entry::Vacant(room) => room.insert(Feed::join(collector, pids, &service, Families::new)?),
+    })
+}
+
+impl Batch {
+    fn add(
+        &mut self,
+        span: &Span,
+        scope: &str,
+        thread: ThreadIndex,
+        feed: &mut Feed<Families>,
+        seen: &mut Recent<()>,
+    ) -> Result<(), String> {
+        let added = span.add_to(&mut feed.intake, thread, scope);
+        let items = feed.take_whole_items().map_err(|error| error.to_string())?;
+        added?;
+        self.bytes += items.bytes();
+        let family = self.by_trace.entry(model::hash(&span.trace_id)).or_default();
+        family.items.append(&items);
+        family.members.push(span.id());
+        family
+            .missing
+            .extend(span.local_parent().filter(|parent| seen.get(parent.get()).is_none()));
+        seen.insert(span.id().get(), ());
+        let end_ns = span.end_time_unix_nano;
+        self.first_end_unix_ns =
+            Some(self.first_end_unix_ns.map_or(end_ns, |first| first.min(end_ns)));
+        Ok(())
+    }
+
+    fn deliver(self, feed: &mut Feed<Families>) {
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         let mut ready = Items::default();
         feed.with_peer(|families| {
             families.heard = Instant::now();
-            families.delay = now.saturating_sub(Duration::from_nanos(first_end_unix_ns));
-            by_trace
-                .into_iter()
-                .for_each(|(trace, family)| families.add(trace, family, &mut ready));
+            if let Some(end_ns) = self.first_end_unix_ns {
+                families.delay = now.saturating_sub(Duration::from_nanos(end_ns));
+            }
+            for (trace, family) in self.by_trace {
+                families.add(trace, family, &mut ready);
+            }
         });
-        feed.deliver(ready);
+        feed.deliver(&ready);
     }
 }

@@ -106,7 +106,8 @@ fn a_signal_stops_the_daemon_its_traces_and_its_command() {
         let mut client = daemon.record();
         daemon.process.signal(signal);
         assert!(daemon.process.wait().success());
-        assert!(client.socket.read().is_err() && !world.socket().exists());
+        assert_eq!(client.close_code(), 1001);
+        assert!(!world.socket().exists());
         assert_eq!(daemon.process.answer(), "", "the command has closed its output");
     }
 }

@@ -16,19 +16,19 @@ use crate::{
     model::Loss,
     recording::{Reason, RecordingError, Report, Status},
     server::{
-        connection::Call, error::Error, message, outbox::Task, pages::new_id,
-        target_info::TargetInfo,
+        access::Access::Client, connection::Call, error::Error, message, pages::new_id,
+        target_info::TargetInfo, task::Task,
     },
 };
 
 pub(super) const METHODS: &[Method] = &[
-    ("Recording.startRecording", Later(|call| Box::pin(start(call)))),
-    ("Recording.stopRecording", Later(|call| Box::pin(stop(call)))),
-    ("Recording.snapshot", Later(|call| Box::pin(snapshot(call)))),
-    ("Recording.status", Now(status)),
-    ("Recording.getNext", Now(get_next)),
-    ("Recording.enable", Now(enable)),
-    ("Recording.disable", Now(disable)),
+    ("Recording.startRecording", Client, Later(|call| Box::pin(start(call)))),
+    ("Recording.stopRecording", Client, Later(|call| Box::pin(stop(call)))),
+    ("Recording.snapshot", Client, Later(|call| Box::pin(snapshot(call)))),
+    ("Recording.status", Client, Now(status)),
+    ("Recording.getNext", Client, Now(get_next)),
+    ("Recording.enable", Client, Now(enable)),
+    ("Recording.disable", Client, Now(disable)),
 ];
 
 const PAGE_ENTRIES: usize = 20;
@@ -46,10 +46,11 @@ impl From<RecordingError> for Error {
 }
 
 async fn start(call: &mut Call<'_>) -> Reply {
-    let (context, reach) = (call.connection.context.clone(), call.connection.reach);
+    let (context, allowed) =
+        (call.connection.context.clone(), call.connection.access.allowed_paths());
     let request = request::read(&mut call.params, context.options)?;
     enable(call)?;
-    let (target, path) = spawn_blocking(move || context.recorder.start(request, reach)).await??;
+    let (target, path) = spawn_blocking(move || context.recorder.start(request, allowed)).await??;
     Ok(json!({ "target": target_json(&target), "outputFile": path.to_string_lossy() }))
 }
 
@@ -60,11 +61,13 @@ async fn stop(call: &mut Call<'_>) -> Reply {
 }
 
 async fn snapshot(call: &mut Call<'_>) -> Reply {
-    let (context, reach) = (call.connection.context.clone(), call.connection.reach);
+    let (context, allowed) =
+        (call.connection.context.clone(), call.connection.access.allowed_paths());
     let (name, file): (String, Option<String>) =
         (call.params.required("name")?, call.params.optional("outputFile")?);
     Ok(report_json(
-        &spawn_blocking(move || context.recorder.snapshot(&name, file.as_deref(), reach)).await??,
+        &spawn_blocking(move || context.recorder.snapshot(&name, file.as_deref(), allowed))
+            .await??,
     ))
 }
 

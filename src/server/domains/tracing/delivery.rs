@@ -21,9 +21,10 @@ use crate::{
         connection::Call,
         error::Result,
         message::{self, AttachmentId},
-        outbox::{Outbox, Task},
         params::Choice,
         stream::PendingStream,
+        task::Task,
+        websocket::Outbox,
     },
 };
 

@@ -19,8 +19,8 @@ use crate::{
         connection::Call,
         domains::Reply,
         error::Result,
-        outbox::Task,
         params::{self, Choice, FromParam, Params},
+        task::Task,
     },
 };
 

@@ -23,23 +23,32 @@ use crate::{
     collector::{BufferUsage, SessionConfig, SessionHandle},
     formats::{Encoding, Format, proto},
     server::{
+        access::Access::Client,
         connection::Call,
         error::{Error, Result},
         message,
-        outbox::Task,
         stream::PendingStream,
+        task::Task,
     },
 };
 
 pub(super) const METHODS: &[Method] = &[
-    ("Tracing.start", Later(|call| Box::pin(start(call)))),
-    ("Tracing.end", Later(|call| Box::pin(end(call)))),
-    ("Tracing.flush", Later(|call| Box::pin(flush(call)))),
-    ("Tracing.clone", Later(|call| Box::pin(clone(call)))),
-    ("Tracing.getCategories", Later(|call| Box::pin(get_categories(call)))),
-    ("Tracing.getTrackEventDescriptor", Later(|call| Box::pin(get_track_event_descriptor(call)))),
-    ("Tracing.recordClockSyncMarker", Later(|call| Box::pin(record_clock_sync_marker(call)))),
-    ("Tracing.requestMemoryDump", Later(|call| Box::pin(memory::request_dump(call)))),
+    ("Tracing.start", Client, Later(|call| Box::pin(start(call)))),
+    ("Tracing.end", Client, Later(|call| Box::pin(end(call)))),
+    ("Tracing.flush", Client, Later(|call| Box::pin(flush(call)))),
+    ("Tracing.clone", Client, Later(|call| Box::pin(clone(call)))),
+    ("Tracing.getCategories", Client, Later(|call| Box::pin(get_categories(call)))),
+    (
+        "Tracing.getTrackEventDescriptor",
+        Client,
+        Later(|call| Box::pin(get_track_event_descriptor(call))),
+    ),
+    (
+        "Tracing.recordClockSyncMarker",
+        Client,
+        Later(|call| Box::pin(record_clock_sync_marker(call))),
+    ),
+    ("Tracing.requestMemoryDump", Client, Later(|call| Box::pin(memory::request_dump(call)))),
 ];
 
 #[derive(Default)]
@@ -60,7 +69,7 @@ struct Running {
     dumps: DumpConfig,
     echo: Option<Echo>,
     timers: Vec<Task>,
-    _permit: Permit,
+    _permits: [Permit; 2],
 }
 
 fn not_started() -> Error {
@@ -74,7 +83,7 @@ async fn start(call: &mut Call<'_>) -> Reply {
         return Err(Error::server("Tracing has already been started (possibly in another tab)."));
     }
     call.attachment().streams.settle().await;
-    let _permit = call.connection.context.quotas.sessions.take(1)?;
+    let _permits = [call.connection.context.quotas.sessions.take(1)?, call.keep_params()?];
     let delivery = Delivery::prepare(output, &call.connection.context)?;
     let (context, target) = (call.connection.context.clone(), call.attachment().target.traces());
     let (session, start_timeout) =
@@ -89,7 +98,7 @@ async fn start(call: &mut Call<'_>) -> Reply {
     let reports = usage_interval.map(|interval| report_usage(call, &session, interval));
     let timers = dumps.start_triggers(&session).chain(reports).collect();
     call.attachment().tracing.running =
-        Some(Running { session, delivery, dumps, echo, timers, _permit });
+        Some(Running { session, delivery, dumps, echo, timers, _permits });
     done()
 }
 

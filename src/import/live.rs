@@ -1,0 +1,59 @@
+//! What a live source takes from its intake after each message.
+
+use std::{io, mem};
+
+use super::{
+    Intake, Pairs,
+    item::{Item, Items},
+};
+use crate::bounded::{Sorted, Sorter};
+
+/// How many begins and ends are paired at a time.
+const HALVES_IN_A_STEP: usize = 4096;
+/// About how much a batch holds.
+const BATCH_BYTES: usize = 512 << 10;
+
+/// A message's items, while its begins and ends are being paired. A large one is on the disk.
+pub(crate) struct UnpairedItems {
+    halves: Sorted<2>,
+    wholes: Sorter<3>,
+}
+
+/// Items in order, a batch at a time.
+pub(crate) struct Batches(Sorted<3>);
+
+impl Intake {
+    pub fn take_items(&mut self) -> io::Result<UnpairedItems> {
+        self.facts.manifests.clear();
+        let wholes = mem::take(&mut self.wholes);
+        Ok(UnpairedItems { halves: mem::take(&mut self.halves).finish()?, wholes })
+    }
+}
+
+impl UnpairedItems {
+    /// Pairs only a few, since others wait for `pairs` meanwhile. Returns whether any are left.
+    pub fn pair_some(&mut self, pairs: &mut Pairs) -> io::Result<bool> {
+        for _ in 0..HALVES_IN_A_STEP {
+            let Some((_, half)) = self.halves.next()? else { return Ok(false) };
+            pairs.add(half, &mut |item| item.add_to_sorter(&mut self.wholes));
+        }
+        Ok(true)
+    }
+
+    /// Begins and ends that have not been paired are left out.
+    pub fn into_batches(self) -> io::Result<Batches> {
+        self.wholes.finish().map(Batches)
+    }
+}
+
+impl Batches {
+    pub fn next(&mut self) -> io::Result<Option<Items>> {
+        let mut batch = Items::default();
+        while batch.bytes() < BATCH_BYTES
+            && let Some((_, item)) = self.0.next::<Item>()?
+        {
+            item.add_to(&mut batch);
+        }
+        Ok((batch.bytes() > 0).then_some(batch))
+    }
+}

@@ -1,0 +1,164 @@
+//! Receives a request's body or a WebSocket's message, within the memory for messages in flight.
+//!
+//! A message is charged as its bytes arrive, so a peer that stalls holds only what it has sent.
+//! When the pool is empty messages wait, except that one at a time may go beyond it. Without that,
+//! many large messages could each hold a part of the pool, and none could finish.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Instant, timeout, timeout_at},
+};
+
+use crate::bounded::{Exceeded, Quota};
+
+/// A message of up to this size is not charged, so that no command ever waits for memory.
+pub(super) const SMALL_MESSAGE_BYTES: usize = 16 << 10;
+/// How long a large message may take to arrive, not counting its waits for memory.
+const RECEIVE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long it may wait for memory, in all.
+const MEMORY_TIMEOUT: Duration = Duration::from_secs(30);
+/// The pool counts in these, since a semaphore's requests have 32 bits.
+const UNIT_BYTES: usize = 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ReceiveError {
+    #[error(transparent)]
+    TooLarge(Exceeded),
+    #[error(
+        "The server is busy with other large messages; send this one again. Together they may \
+         take twice `cdp-trace serve --max-body-mb`"
+    )]
+    NoMemory,
+    #[error("The message took over {RECEIVE_TIMEOUT:?} to arrive")]
+    TooSlow,
+}
+
+/// All connections share it.
+#[derive(Clone)]
+pub(super) struct MessageMemory {
+    pool: Arc<Semaphore>,
+    overdraft: Arc<Semaphore>,
+}
+
+impl MessageMemory {
+    pub fn new(pool_bytes: usize) -> Self {
+        let units = (pool_bytes / UNIT_BYTES).min(Semaphore::MAX_PERMITS);
+        Self { pool: Arc::new(Semaphore::new(units)), overdraft: Arc::new(Semaphore::new(1)) }
+    }
+}
+
+/// How one kind of message is limited.
+#[derive(Clone)]
+pub(super) struct MessageLimits {
+    pub memory: MessageMemory,
+    pub max_bytes: Quota,
+    /// How many times its own size a message takes while it is being handled.
+    pub expansion: usize,
+}
+
+/// A message, whole or in part. It keeps its memory until it is dropped.
+pub(super) struct IncomingMessage {
+    bytes: Vec<u8>,
+    limits: MessageLimits,
+    from_pool: Option<OwnedSemaphorePermit>,
+    overdraft: Option<OwnedSemaphorePermit>,
+    /// When it must be whole. It is set once the message is no longer small.
+    deadline: Option<Instant>,
+    waited: Duration,
+}
+
+impl IncomingMessage {
+    pub fn new(limits: &MessageLimits) -> Self {
+        Self {
+            bytes: Vec::new(),
+            limits: limits.clone(),
+            from_pool: None,
+            overdraft: None,
+            deadline: None,
+            waited: Duration::ZERO,
+        }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut Vec<u8> {
+        &mut self.bytes
+    }
+
+    /// Refuses at once a message that has announced more bytes than it may have.
+    pub fn expect(&self, more_bytes: u64) -> Result<(), ReceiveError> {
+        let more_bytes = usize::try_from(more_bytes).unwrap_or(usize::MAX);
+        let total = self.bytes.len().saturating_add(more_bytes);
+        self.limits.max_bytes.check(total).map_err(ReceiveError::TooLarge)
+    }
+
+    /// Starts the clock, which otherwise runs only for a message that holds memory.
+    pub fn start_deadline(&mut self) {
+        self.deadline.get_or_insert_with(|| Instant::now() + RECEIVE_TIMEOUT);
+    }
+
+    /// Waits for the message's next bytes.
+    pub async fn wait_for<T>(&self, arrival: impl Future<Output = T>) -> Result<T, ReceiveError> {
+        let Some(deadline) = self.deadline else { return Ok(arrival.await) };
+        timeout_at(deadline + self.waited, arrival).await.map_err(|_| ReceiveError::TooSlow)
+    }
+
+    pub async fn append(&mut self, piece: &[u8]) -> Result<(), ReceiveError> {
+        self.expect(piece.len() as u64)?;
+        let len = self.bytes.len() + piece.len();
+        if len > SMALL_MESSAGE_BYTES && self.overdraft.is_none() {
+            self.start_deadline();
+            let started = Instant::now();
+            let time_left = MEMORY_TIMEOUT.saturating_sub(self.waited);
+            timeout(time_left, self.charge(len)).await.map_err(|_| ReceiveError::NoMemory)?;
+            self.waited += started.elapsed();
+        }
+        self.bytes.extend_from_slice(piece);
+        Ok(())
+    }
+
+    /// Returns once it has the memory for `len` bytes.
+    async fn charge(&mut self, len: usize) {
+        let held_units = self.from_pool.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
+        let units = len.saturating_mul(self.limits.expansion).div_ceil(UNIT_BYTES) - held_units;
+        let MessageMemory { pool, overdraft } = self.limits.memory.clone();
+        tokio::select! {
+            biased;
+            Ok(permit) = pool.acquire_many_owned(units.try_into().unwrap_or(u32::MAX)) => {
+                match &mut self.from_pool {
+                    Some(held) => held.merge(permit),
+                    None => self.from_pool = Some(permit),
+                }
+            }
+            Ok(permit) = overdraft.acquire_owned() => self.overdraft = Some(permit),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn one_message_may_go_beyond_the_pool_and_small_ones_never_wait() {
+        let large = [0; 4 * SMALL_MESSAGE_BYTES];
+        let memory = MessageMemory::new(large.len());
+        let limits = MessageLimits { memory, max_bytes: Quota::default(), expansion: 1 };
+        let [mut in_pool, mut beyond, mut waiting, mut small] =
+            [(); 4].map(|()| IncomingMessage::new(&limits));
+        in_pool.append(&large).await.unwrap();
+        beyond.append(&large).await.unwrap();
+        beyond.append(&large).await.unwrap();
+        small.append(&large[..SMALL_MESSAGE_BYTES]).await.unwrap();
+        assert!(waiting.append(&large).now_or_never().is_none());
+
+        drop(in_pool);
+        waiting.append(&large).await.unwrap();
+    }
+}
