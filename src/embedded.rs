@@ -21,7 +21,7 @@ use crate::{
         os,
     },
     probe::{
-        memory,
+        link, memory,
         registry::{self, Role},
         segment::{Layout, Segment},
         thread::mark_as_server_thread,
@@ -150,6 +150,7 @@ fn process_collector() -> Result<Collector, ServeError> {
         quotas: Limits::default().for_collector(),
         system_source: Some(system::embedded),
         dump_own_memory: None,
+        log_failure: Some(link::complain),
     });
     let source = ProbeSource::new(segment, OwnProbe, Quota::default());
     let name = os::executable_name();
@@ -197,8 +198,10 @@ impl Server {
         self.context.address()
     }
 
-    /// Lets clients start recordings, whose files all stay inside `folder`. It is made when it is
-    /// first needed.
+    /// Has the files of recordings written inside `folder`, which is made when it is first needed.
+    ///
+    /// Without this the server writes no file for a client. `cdp-trace record --port` still works,
+    /// because it writes the file itself.
     ///
     /// ```
     /// let server = cdp_trace::serve("127.0.0.1:0")?;

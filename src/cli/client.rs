@@ -8,17 +8,25 @@ use std::{
     time::Duration,
 };
 
+use serde::Deserialize;
 use serde_json::{Value, json};
-use tungstenite::{HandshakeError, WebSocket};
+use tungstenite::{HandshakeError, Message, WebSocket, protocol::WebSocketConfig};
 
 use super::Result;
 use crate::{
     probe::link::socket_path,
-    server::{TOKEN_VARIABLE, Token},
+    server::{
+        TOKEN_VARIABLE, Token,
+        api::{
+            Method,
+            recording::{FileReport, RECORDING_FINISHED, SNAPSHOT_TAKEN},
+        },
+    },
 };
 
-/// For the handshake alone: finishing a large file may take any time.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// Replies have no timeout, since finishing a large file may take any time.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const METHOD_NOT_FOUND: i32 = -32601;
 
 #[derive(clap::Args)]
 pub(super) struct Endpoint {
@@ -36,7 +44,7 @@ impl Endpoint {
         let stream =
             stream.map_err(|error| format!("cannot reach a server on port {port}: {error}"))?;
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
         let client = Client::greet(Box::new(stream.try_clone()?), &format!("port {port}"), false)?;
         stream.set_read_timeout(None)?;
         Ok(client)
@@ -48,49 +56,74 @@ impl<T: Read + Write> Stream for T {}
 
 pub(super) struct Client {
     socket: WebSocket<Box<dyn Stream>>,
-    is_local: bool,
-    /// Those that arrived while a reply was awaited.
-    pub events: VecDeque<Value>,
+    /// Whether it uses the daemon's Unix socket.
+    pub is_local: bool,
+    /// Those that have arrived, and have not been taken yet.
+    pub events: VecDeque<Event>,
+}
+
+pub(super) enum Event {
+    RecordingFinished(FileReport),
+    SnapshotTaken(FileReport),
+}
+
+/// A reply or an event.
+#[derive(Deserialize)]
+struct Incoming {
+    result: Option<Value>,
+    error: Option<Refusal>,
+    method: Option<String>,
+    #[serde(default)]
+    params: Value,
+}
+
+#[derive(Debug, Deserialize, thiserror::Error)]
+#[error("{message}")]
+struct Refusal {
+    code: i32,
+    message: String,
 }
 
 impl Client {
     pub fn local(path: &Path) -> Result<Self> {
-        let at = path.display().to_string();
+        let place = path.display().to_string();
         let stream = socket_path::connect(path).map_err(|error| match error.kind() {
             ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
-                format!("no daemon is listening at {at}; start one with `cdp-trace serve`")
+                format!("no daemon is listening at {place}; start one with `cdp-trace serve`")
             }
-            _ => format!("cannot reach the daemon at {at}: {error}"),
+            _ => format!("cannot reach the daemon at {place}: {error}"),
         })?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        let client = Self::greet(Box::new(stream.try_clone()?), &at, true)?;
+        stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
+        let client = Self::greet(Box::new(stream.try_clone()?), &place, true)?;
         stream.set_read_timeout(None)?;
         Ok(client)
     }
 
-    fn greet(stream: Box<dyn Stream>, at: &str, is_local: bool) -> Result<Self> {
+    fn greet(stream: Box<dyn Stream>, place: &str, is_local: bool) -> Result<Self> {
         let token =
             std::env::var(TOKEN_VARIABLE).ok().and_then(|token| token.parse::<Token>().ok());
         let token = token.filter(|_| !is_local).as_ref().map(Token::path).unwrap_or_default();
-        match tungstenite::client(format!("ws://localhost{token}/devtools/page/all"), stream) {
-            Ok((socket, _)) => Ok(Self { socket, is_local, events: VecDeque::new() }),
+        let url = format!("ws://localhost{token}/devtools/page/all");
+        // A summary comes as one frame, and may be larger than the usual limit.
+        let config = WebSocketConfig::default().max_frame_size(None).max_message_size(None);
+        let reason = match tungstenite::client::client_with_config(url, stream, Some(config)) {
+            Ok((socket, _)) => return Ok(Self { socket, is_local, events: VecDeque::new() }),
             Err(HandshakeError::Interrupted(_)) => {
-                Err(format!("the server at {at} is not answering").into())
+                format!("the server at {place} is not answering")
             }
             Err(HandshakeError::Failure(tungstenite::Error::Http(reply)))
                 if reply.status() == 401 =>
             {
-                Err(format!("the server at {at} needs its token in {TOKEN_VARIABLE}").into())
+                format!("the server at {place} needs its token in {TOKEN_VARIABLE}")
             }
             Err(HandshakeError::Failure(tungstenite::Error::Http(reply)))
                 if reply.status() == 503 =>
             {
-                Err(String::from_utf8_lossy(reply.body().as_deref().unwrap_or_default()).into())
+                String::from_utf8_lossy(reply.body().as_deref().unwrap_or_default()).into()
             }
-            Err(error) => {
-                Err(format!("what listens at {at} is not a cdp-trace server: {error}").into())
-            }
-        }
+            Err(error) => format!("what listens at {place} is not a cdp-trace server: {error}"),
+        };
+        Err(reason.into())
     }
 
     /// A path as the server should hear it. Over TCP it is relative to the server's output folder.
@@ -99,23 +132,51 @@ impl Client {
         Ok(path.to_str().ok_or_else(|| format!("{} is not valid UTF-8", path.display()))?.into())
     }
 
-    pub fn call(&mut self, method: &str, params: Value) -> Result<Value> {
-        let command = json!({ "id": 0, "method": method, "params": params });
+    pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Reply> {
+        let command = json!({ "id": 0, "method": M::NAME, "params": params });
         // If the server has gone, its last events may still be there to read.
         _ = self.socket.send(command.to_string().into());
         loop {
-            let mut message = self.receive()?;
-            if let Some(reason) = message["error"]["message"].as_str() {
-                return Err(reason.into());
-            } else if let Some(result) = message.get_mut("result") {
-                return Ok(result.take());
+            if let Some(result) = self.receive()? {
+                return parse(M::NAME, result);
             }
-            self.events.push_back(message);
         }
     }
 
-    pub fn receive(&mut self) -> Result<Value> {
-        let message = self.socket.read().map_err(|error| format!("lost the server: {error}"))?;
-        serde_json::from_slice(&message.into_data()).map_err(|_| "the server has hung up".into())
+    /// For a method that a program built with an earlier release does not have.
+    pub fn call_if_served<M: Method>(&mut self, params: &M) -> Result<Option<M::Reply>> {
+        let is_missing = |refusal: &Refusal| refusal.code == METHOD_NOT_FOUND;
+        match self.call(params) {
+            Err(error) if error.downcast_ref().is_some_and(is_missing) => Ok(None),
+            reply => reply.map(Some),
+        }
     }
+
+    /// Waits for a message. It gives a reply's result, and adds an event to the others.
+    pub fn receive(&mut self) -> Result<Option<Value>> {
+        let message =
+            match self.socket.read().map_err(|error| format!("lost the server: {error}"))? {
+                Message::Text(text) => text,
+                Message::Close(_) => return Err("the server has hung up".into()),
+                _ => return Ok(None),
+            };
+        let Incoming { result, error, method, params } = serde_json::from_str(&message)?;
+        match (error, method.as_deref()) {
+            (Some(refusal), _) => return Err(refusal.into()),
+            (_, Some(name @ RECORDING_FINISHED)) => {
+                self.events.push_back(Event::RecordingFinished(parse(name, params)?))
+            }
+            (_, Some(name @ SNAPSHOT_TAKEN)) => {
+                self.events.push_back(Event::SnapshotTaken(parse(name, params)?))
+            }
+            _ => {}
+        }
+        Ok(result)
+    }
+}
+
+fn parse<T: serde::de::DeserializeOwned>(method: &str, value: Value) -> Result<T> {
+    serde_json::from_value(value).map_err(|error| {
+        format!("cannot understand what the server sent for {method}: {error}").into()
+    })
 }

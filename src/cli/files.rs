@@ -73,10 +73,15 @@ impl Convert {
             rejected += read(input, &mut archive)?;
         }
         let path = destination.path.clone();
-        let file = TraceFile::create(destination)?;
-        let (size, trace) = play(archive, "Writing", |parts| file.write(parts))??;
+        let encoding = destination.encoding;
+        let mut file = TraceFile::create(destination)?;
+        let written = play(archive, "Writing", |parts| encoding.write(parts, &mut file));
+        let trace = match written.flatten() {
+            Ok(trace) => trace,
+            Err(error) => return Err(file.give_up(&error).into()),
+        };
+        let size = units::size(file.finish(true)?.size);
         say_notices(&trace);
-        let size = units::size(size);
         let events = trace.event_count;
         let left_out =
             if rejected > 0 { format!(", and {rejected} left out") } else { String::new() };

@@ -1,54 +1,48 @@
 //! `list-targets`, `list-providers` and `list-categories`.
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::{Result, client::Client, table};
+use crate::server::api::inventory::{GetCategories, GetProviders, GetTargets, TargetState};
 
-pub(super) struct Listing {
-    method: &'static str,
-    member: &'static str,
-    columns: &'static [&'static str],
+pub(super) fn print_targets(mut client: Client, as_json: bool) -> Result {
+    let targets = client.call(&GetTargets {})?.targets;
+    print(&targets, as_json, ["NAME", "STATE", "PIDS"], |target| {
+        let state = if target.state == TargetState::Live { "live" } else { "ended" };
+        [target.name.clone(), state.into(), short_list(&target.pids)]
+    })
 }
 
-impl Listing {
-    pub const TARGETS: Self = Self {
-        method: "Inventory.getTargets",
-        member: "targets",
-        columns: &["name", "state", "pids"],
-    };
-    pub const PROVIDERS: Self = Self {
-        method: "Inventory.getProviders",
-        member: "providers",
-        columns: &["pid", "name", "target", "recording"],
-    };
-    pub const CATEGORIES: Self = Self {
-        method: "Inventory.getCategories",
-        member: "categories",
-        columns: &["name", "tags", "description"],
-    };
+pub(super) fn print_providers(mut client: Client, as_json: bool) -> Result {
+    let providers = client.call(&GetProviders {})?.providers;
+    print(&providers, as_json, ["PID", "NAME", "TARGET", "RECORDING"], |provider| {
+        let recording = if provider.recording { "yes" } else { "no" };
+        [provider.pid.to_string(), provider.name.clone(), provider.target.clone(), recording.into()]
+    })
+}
 
-    pub fn print(&self, mut client: Client, as_json: bool) -> Result {
-        let entries = client.call(self.method, json!({}))?[self.member].take();
-        if as_json {
-            return super::print(&table::json(&entries));
-        }
-        let row = |entry: &Value| self.columns.iter().map(|&column| cell(&entry[column])).collect();
-        let heading = self.columns.iter().map(|column| column.to_uppercase()).collect();
-        let rows = entries.as_array().into_iter().flatten().map(row);
-        super::print(&table::render([heading].into_iter().chain(rows)))
+pub(super) fn print_categories(mut client: Client, as_json: bool) -> Result {
+    let categories = client.call(&GetCategories {})?.categories;
+    print(&categories, as_json, ["NAME", "TAGS", "DESCRIPTION"], |category| {
+        [category.name.clone(), short_list(&category.tags), category.description.clone()]
+    })
+}
+
+pub(super) fn print<T: Serialize, const COLUMNS: usize>(
+    entries: &[T],
+    as_json: bool,
+    heading: [&str; COLUMNS],
+    cells: impl Fn(&T) -> [String; COLUMNS],
+) -> Result {
+    if as_json {
+        return super::print(&table::json(&entries));
     }
+    let rows = [heading.map(String::from)].into_iter().chain(entries.iter().map(cells));
+    super::print(&table::render(rows.map(Vec::from)))
 }
 
-fn cell(value: &Value) -> String {
+fn short_list(items: &[impl ToString]) -> String {
     const MAX_ITEMS: usize = 8;
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Bool(flag) => if *flag { "yes" } else { "no" }.into(),
-        Value::Array(items) => {
-            let more =
-                (items.len() > MAX_ITEMS).then(|| format!("and {} more", items.len() - MAX_ITEMS));
-            items.iter().take(MAX_ITEMS).map(cell).chain(more).collect::<Vec<_>>().join(", ")
-        }
-        other => other.to_string(),
-    }
+    let more = (items.len() > MAX_ITEMS).then(|| format!("and {} more", items.len() - MAX_ITEMS));
+    Vec::from_iter(items.iter().take(MAX_ITEMS).map(ToString::to_string).chain(more)).join(", ")
 }

@@ -2,6 +2,7 @@
 
 mod budget;
 mod client;
+mod download;
 mod files;
 mod help;
 mod limits;
@@ -10,6 +11,7 @@ mod record;
 mod recordings;
 mod report;
 mod serve;
+mod status;
 mod summary;
 mod table;
 mod trigger;
@@ -25,12 +27,15 @@ use std::{
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
-use self::{client::Endpoint, list::Listing};
+use self::client::Endpoint;
 use crate::probe::link::socket_path;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 type Status = u8;
+
+/// A shell adds the signal's number to this.
+const KILLED: Status = 128;
 
 /// Press Record in Chrome DevTools on programs that are not browsers.
 #[derive(Parser)]
@@ -60,8 +65,8 @@ enum Command {
     /// Save what a recording holds, without stopping it
     #[command(after_help = help::SNAPSHOT)]
     Snapshot(recordings::Which),
-    /// List the recordings that are running
-    Status(ListArguments),
+    /// List the recordings that are running, and say how the latest ones ended
+    Status(status::Status),
     /// List the programs that have joined, and those that ended recently
     ListTargets(ListArguments),
     /// List the processes that have joined
@@ -113,18 +118,18 @@ fn run(command: Command, socket: Option<PathBuf>) -> Result<Status> {
             print(&String::from_utf8_lossy(&script))?;
         }
         Command::Convert(convert) => convert.run()?,
-        Command::Serve(arguments) => serve::run(arguments, socket)?,
+        Command::Serve(arguments) => return serve::run(arguments, socket),
         Command::Stop(which) => which.stop(socket)?,
         Command::Snapshot(which) => which.snapshot(socket)?,
-        Command::Status(it) => recordings::print_status(it.endpoint.connect(socket)?, it.json)?,
-        Command::ListTargets(it) => {
-            Listing::TARGETS.print(it.endpoint.connect(socket)?, it.json)?
+        Command::Status(status) => status.run(socket)?,
+        Command::ListTargets(list) => {
+            list::print_targets(list.endpoint.connect(socket)?, list.json)?
         }
-        Command::ListProviders(it) => {
-            Listing::PROVIDERS.print(it.endpoint.connect(socket)?, it.json)?
+        Command::ListProviders(list) => {
+            list::print_providers(list.endpoint.connect(socket)?, list.json)?
         }
-        Command::ListCategories(it) => {
-            Listing::CATEGORIES.print(it.endpoint.connect(socket)?, it.json)?
+        Command::ListCategories(list) => {
+            list::print_categories(list.endpoint.connect(socket)?, list.json)?
         }
     }
     Ok(0)

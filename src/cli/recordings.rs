@@ -1,15 +1,15 @@
-//! `stop`, `snapshot` and `status`: commands for recordings that are running.
+//! `stop` and `snapshot`.
 
 use std::path::PathBuf;
 
 use clap::Args;
-use serde_json::{Value, json};
 
 use super::{
     Result,
     client::{Client, Endpoint},
-    report, table, trigger,
+    download, report, status,
 };
+use crate::server::api::recording::{Entry, PastFile, Snapshot, StopRecording};
 
 pub(super) const EMPTY_HINT: &str = "Was a program running and joined, and do the categories match? See `cdp-trace list-categories`.";
 
@@ -33,86 +33,73 @@ pub(super) struct Which {
 impl Which {
     pub fn stop(self, socket: Option<PathBuf>) -> Result {
         let mut client = self.endpoint.connect(socket)?;
-        let name = match (&self.output, self.name.or(self.target)) {
-            (Some(file), None) => client.path_for(file)?,
-            (None, name) => name_for(name, &mut client)?,
+        let entries = status::entries(&mut client)?;
+        let given = match (&self.output, self.name.or(self.target)) {
+            (Some(file), None) => Some(client.path_for(file)?),
+            (None, name) => name,
             _ => return Err("name the recording once: by its target, or with --output".into()),
         };
-        report::print(
-            &client.call("Recording.stopRecording", json!({ "name": name }))?,
-            self.json,
-            EMPTY_HINT,
-        )
+        let stopped = name_for(given.clone(), &entries, &mut client)
+            .and_then(|name| client.call(&StopRecording { name }));
+        let mut held = held_files(&mut client, given.as_deref())?;
+        let mut report = match stopped {
+            Ok(report) => report,
+            // A recording that has ended by itself may have left its file with the server.
+            Err(error) => held.pop_if(|file| !file.is_snapshot).ok_or(error)?.report,
+        };
+        for mut file in held.into_iter().filter(|file| file.is_snapshot) {
+            download::fetch(&mut client, &mut file.report, None, true)?;
+            report::say_snapshot(&file.report);
+        }
+        download::fetch(&mut client, &mut report, self.output.as_deref(), false)?;
+        report::print(&report, self.json, EMPTY_HINT)
     }
 
     pub fn snapshot(self, socket: Option<PathBuf>) -> Result {
         let mut client = self.endpoint.connect(socket)?;
-        let file = self.output.map(|file| client.path_for(&file)).transpose()?;
-        let params = json!({ "name": name_for(self.name.or(self.target), &mut client)?, "outputFile": file });
-        report::print(&client.call("Recording.snapshot", params)?, self.json, EMPTY_HINT)
+        let entries = status::entries(&mut client)?;
+        let name = name_for(self.name.or(self.target), &entries, &mut client)?;
+        let output_file = self.output.as_ref().map(|file| client.path_for(file)).transpose()?;
+        let mut report = client.call(&Snapshot { name, output_file })?;
+        download::fetch(&mut client, &mut report, self.output.as_deref(), true)?;
+        report::print(&report, self.json, EMPTY_HINT)
     }
+}
+
+/// The finished files that the server holds for the recordings of this name.
+fn held_files(client: &mut Client, name: Option<&str>) -> Result<Vec<PastFile>> {
+    if client.is_local {
+        return Ok(Vec::new());
+    }
+    let mut files = status::history(client)?.files;
+    files.retain(|PastFile { report, .. }| {
+        let is_named = |name| report.target.nodename.contains(name) || report.output_file == name;
+        report.held_file_id.is_some() && name.is_none_or(is_named)
+    });
+    Ok(files)
 }
 
 /// The server would look for a file in its output folder, not where the user is.
-fn name_for(name: Option<String>, client: &mut Client) -> Result<String> {
-    let entries = entries(client)?;
-    let target =
-        |entry: &Value| entry["target"]["nodename"].as_str().unwrap_or_default().to_owned();
+fn name_for(name: Option<String>, entries: &[Entry], client: &mut Client) -> Result<String> {
+    let targets = Vec::from_iter(entries.iter().map(|entry| entry.target.nodename.as_str()));
     let Some(name) = name else {
-        return match &entries[..] {
-            [only] => Ok(target(only)),
-            [] => Err("nothing is being recorded".into()),
-            _ => Err(format!(
-                "say which recording: {}",
-                Vec::from_iter(entries.iter().map(target)).join(", ")
-            )
-            .into()),
+        return match targets[..] {
+            [only] => Ok(only.into()),
+            [] => Err(nothing_is_recorded(client)?.into()),
+            _ => Err(format!("say which recording: {}", targets.join(", ")).into()),
         };
     };
     let as_file = client.path_for(name.as_ref()).unwrap_or_default();
-    let is_file = entries.iter().any(|it| it["outputFile"] == as_file)
-        && !entries.iter().any(|it| target(it).contains(&name));
+    let is_file = entries.iter().any(|entry| entry.output_file == as_file)
+        && !targets.iter().any(|target| target.contains(&name));
     Ok(if is_file { as_file } else { name })
 }
 
-pub(super) fn entries(client: &mut Client) -> Result<Vec<Value>> {
-    let (iterator, mut entries) = (client.call("Recording.status", json!({}))?, Vec::new());
-    while let Value::Array(page) =
-        client.call("Recording.getNext", iterator.clone())?["entries"].take()
-        && !page.is_empty()
-    {
-        entries.extend(page);
-    }
-    Ok(entries)
-}
-
-pub(super) fn print_status(mut client: Client, as_json: bool) -> Result {
-    let entries = entries(&mut client)?;
-    if as_json {
-        return super::print(&table::json(&entries.into()));
-    } else if entries.is_empty() {
-        return super::print("Nothing is being recorded\n");
-    }
-    let row = |entry: &Value| {
-        let text = |value: &Value, otherwise: &str| value.as_str().unwrap_or(otherwise).to_owned();
-        let seconds = |key: &str| entry[key].as_f64().map_or("-".into(), |it| format!("{it:.1}s"));
-        let join = |list: &Value, show: &dyn Fn(&Value) -> String| {
-            Vec::from_iter(list.as_array().into_iter().flatten().map(show)).join(" ")
-        };
-        vec![
-            text(&entry["target"]["nodename"], ""),
-            text(&entry["outputFile"], ""),
-            text(&entry["config"]["bufferingMode"], "oneshot"),
-            entry["eventCount"].to_string(),
-            seconds("duration"),
-            seconds("remainingRuntime"),
-            join(&entry["config"]["categories"], &|it| text(it, "")),
-            join(&entry["triggers"], &trigger::describe),
-        ]
-    };
-    let heading =
-        ["TARGET", "FILE", "MODE", "EVENTS", "DURATION", "LEFT", "CATEGORIES", "TRIGGERS"];
-    super::print(&table::render(
-        [heading.map(String::from).to_vec()].into_iter().chain(entries.iter().map(row)),
-    ))
+fn nothing_is_recorded(client: &mut Client) -> Result<String> {
+    let history = status::history(client)?;
+    let last = history.files.iter().rfind(|file| !file.is_snapshot);
+    Ok(match last.map(status::describe) {
+        Some(ending) => format!("nothing is being recorded. {ending}"),
+        None => "nothing is being recorded".into(),
+    })
 }

@@ -1,16 +1,37 @@
 //! What the server says of a file that it has written, in words.
 
-use serde_json::Value;
+use serde::Serialize;
 
-use super::{Result, say, table, trigger, units};
+use super::{Result, budget::Verdict, say, table, trigger, units};
+use crate::{
+    recording::EarlierFile,
+    server::api::recording::{FileReport, LossEntry, Reason},
+};
+
+#[derive(Serialize)]
+struct JudgedReport<'a> {
+    #[serde(flatten)]
+    report: &'a FileReport,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    budgets: &'a [Verdict],
+}
 
 /// Prints it as JSON on stdout, or in words on stderr. It fails if the file was not finished.
-pub(super) fn print(report: &Value, as_json: bool, empty_hint: &str) -> Result {
+pub(super) fn print(report: &FileReport, as_json: bool, empty_hint: &str) -> Result {
+    print_with_budgets(report, &[], as_json, empty_hint)
+}
+
+pub(super) fn print_with_budgets(
+    report: &FileReport,
+    budgets: &[Verdict],
+    as_json: bool,
+    empty_hint: &str,
+) -> Result {
     if as_json {
-        super::print(&table::json(report))?;
+        super::print(&table::json(&JudgedReport { report, budgets }))?;
     }
-    if let Some(error) = report["error"].as_str() {
-        return Err(error.into());
+    if let Some(error) = &report.error {
+        return Err(error.as_str().into());
     }
     if !as_json {
         lines(report, empty_hint).iter().for_each(say);
@@ -18,34 +39,51 @@ pub(super) fn print(report: &Value, as_json: bool, empty_hint: &str) -> Result {
     Ok(())
 }
 
-fn lines(report: &Value, empty_hint: &str) -> Vec<String> {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let list = |key: &str| report[key].as_array().into_iter().flatten();
-    let (path, events) = (text(&report["outputFile"]), &report["eventCount"]);
-    let size = units::size(report["fileSize"].as_u64().unwrap_or(0));
-    let why = match text(&report["reason"]).as_str() {
-        "trigger" => format!(", on the trigger {}", trigger::describe(&report["trigger"])),
-        "shutdown" => ", as the daemon shut down".into(),
-        _ => String::new(),
-    };
-    let mut lines = vec![format!("Wrote {path}: {size}, {events} events{why}")];
-    lines.extend(list("losses").map(|loss| {
-        let (count, pid, category) = (&loss["count"], &loss["pid"], &loss["category"]);
-        let category =
-            if category == "" { String::new() } else { format!(" of category {category}") };
-        let process = if pid == 0 { String::new() } else { format!(" in process {pid}") };
-        format!("Lost {count}{category}{process}. {}", text(&loss["message"]))
-    }));
-    lines.extend(list("notices").map(|notice| format!("Notice: {}", text(notice))));
-    if report["isEmpty"] == true {
+pub(super) fn say_snapshot(report: &FileReport) {
+    match &report.error {
+        Some(error) => say(format_args!("A snapshot failed. {error}")),
+        None => say(format_args!("Saved the snapshot {}", report.output_file)),
+    }
+}
+
+fn lines(report: &FileReport, empty_hint: &str) -> Vec<String> {
+    let mut lines = vec![headline(report)];
+    lines.extend(report.losses.iter().map(describe_loss));
+    lines.extend(report.notices.iter().map(|notice| format!("Notice: {notice}")));
+    if report.is_empty {
         lines.push(format!("Warning: the trace has none of the program's events. {empty_hint}"));
     } else {
-        let panel = if path.trim_end_matches(".gz").ends_with(".json") {
-            ", or in DevTools' Performance panel"
-        } else {
-            ""
-        };
+        let is_json = report.output_file.trim_end_matches(".gz").ends_with(".json");
+        let panel = if is_json { ", or in DevTools' Performance panel" } else { "" };
         lines.push(format!("Open it at https://ui.perfetto.dev{panel}"));
     }
     lines
+}
+
+fn headline(report: &FileReport) -> String {
+    let path = &report.output_file;
+    let replaced = match report.earlier_file {
+        Some(EarlierFile::Kept) => {
+            return format!("Kept the earlier {path}, since this trace is empty");
+        }
+        Some(EarlierFile::Replaced) => ". It replaced an earlier file",
+        None => "",
+    };
+    let why = match (&report.trigger, report.reason) {
+        (Some(trigger), _) => format!(", on the trigger {}", trigger::describe(trigger)),
+        (_, Reason::Shutdown) => ", as the server shut down".into(),
+        _ => String::new(),
+    };
+    let size = units::size(report.file_size.unwrap_or(0));
+    format!("Wrote {path}: {size}, {} events{why}{replaced}", report.event_count)
+}
+
+fn describe_loss(LossEntry { category, count, pid, message, .. }: &LossEntry) -> String {
+    if *count == 0 {
+        return format!("The trace is incomplete. {message}");
+    }
+    let category =
+        if category.is_empty() { String::new() } else { format!(" of category {category:?}") };
+    let process = if *pid == 0 { String::new() } else { format!(" in process {pid}") };
+    format!("Lost {count}{category}{process}. {message}")
 }

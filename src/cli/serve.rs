@@ -3,24 +3,25 @@
 use std::{
     collections::BTreeMap,
     ffi::OsString,
+    io,
     net::IpAddr,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use futures_util::future::OptionFuture;
+use futures_util::{FutureExt, future::select_all};
 use rustix::process::{Pid, Signal};
 use tokio::{
     process::{Child, Command},
-    signal::unix::{SignalKind, signal},
+    signal::unix::{self, SignalKind},
     time::timeout,
 };
 
 use super::{
-    Result, ignores_hangup,
+    KILLED, Result, Status, ignores_hangup,
     limits::LimitFlags,
     recordings::EMPTY_HINT,
-    report, say,
+    report, say, table,
     units::{parse_hertz, parse_seconds},
 };
 use crate::{
@@ -72,14 +73,33 @@ pub(super) struct Arguments {
     limits: LimitFlags,
 }
 
-pub(super) fn run(arguments: Arguments, socket: Option<PathBuf>) -> Result {
-    daemon::runtime()?.block_on(serve(arguments, socket))
+pub(super) fn run(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> {
+    let runtime = daemon::runtime()?;
+    let status = runtime.block_on(serve(arguments, socket));
+    // Work for clients that have been hung up on is not waited for.
+    runtime.shutdown_background();
+    status
 }
 
-async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let mut hangup = (!ignores_hangup()).then(|| signal(SignalKind::hangup())).transpose()?;
+/// The signals that end the daemon.
+struct StopSignals(Vec<(SignalKind, unix::Signal)>);
+
+impl StopSignals {
+    fn listen() -> io::Result<Self> {
+        let hangup = (!ignores_hangup()).then(SignalKind::hangup);
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
+        kinds.map(|kind| Ok((kind, unix::signal(kind)?))).collect::<io::Result<_>>().map(Self)
+    }
+
+    async fn next(&mut self) -> SignalKind {
+        let arrivals =
+            self.0.iter_mut().map(|(kind, signal)| Box::pin(signal.recv().map(|_| *kind)));
+        select_all(arrivals).await.0
+    }
+}
+
+async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> {
+    let mut signals = StopSignals::listen()?;
     let usual = Options::default();
     let options = Options {
         start_timeout: arguments.start_timeout.unwrap_or(usual.start_timeout),
@@ -93,8 +113,11 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
     let token = arguments.token.map(|token| token.parse::<Token>()).transpose()?;
     let (address, has_token) = ((arguments.host, arguments.port).into(), token.is_some());
     let output_folder = arguments.output_dir;
-    let daemon = Daemon::bind(Settings { address, token, socket, output_folder, options })?;
-    let (mut guests, mut warnings) = (BTreeMap::new(), Vec::new());
+    let log_failure: Option<fn(&str)> = Some(|text| tracing::error!("{}", table::escape(text)));
+    let daemon =
+        Daemon::bind(Settings { address, token, socket, output_folder, options, log_failure })?;
+    let mut attached = BTreeMap::new();
+    let mut warnings = Vec::new();
     for address in arguments.attach {
         let asked = address.clone();
         let identified = tokio::task::spawn_blocking(move || attach::identify(&asked)).await?;
@@ -102,10 +125,10 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
             warnings.push(format!("Warning: {reason}. It is tried again for each trace"));
             Target::program(&address.to_string())
         });
-        guests.insert(target.clone(), daemon.context.attach(address, &target)?);
+        attached.insert(target.clone(), daemon.context.attach(address, &target)?);
     }
     for &pid in &arguments.pids {
-        tokio::spawn(daemon.context.watch(pid, None)?.1);
+        tokio::spawn(daemon.context.watch(pid, None, None)?.1);
     }
 
     let host = daemon.context.local_host();
@@ -122,19 +145,28 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
     let name =
         arguments.command.first().and_then(|program| Path::new(program).file_name()?.to_str());
     if let Some((_, life)) =
-        child.as_ref().and_then(|child| daemon.context.watch(child.id()?, name).ok())
+        child.as_ref().and_then(|child| daemon.context.watch(child.id()?, None, name).ok())
     {
         tokio::spawn(life);
     }
     tokio::select! {
         () = daemon.run() => {}
         () = report_exit(child.as_mut()) => {}
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-        Some(_) = OptionFuture::from(hangup.as_mut().map(|it| it.recv())) => {}
+        _ = signals.next() => {}
     }
     tracing::info!("shutting down");
-    if let Some(child) = &mut child
+    tokio::select! {
+        status = shut_down(&daemon, child.as_mut()) => Ok(status),
+        signal = signals.next() => {
+            say("Stopped at once. A recording that was not finished is in its .partial file");
+            Ok(KILLED + signal.as_raw_value() as Status)
+        }
+    }
+}
+
+/// The status is a failure if any file could not be finished, now or earlier.
+async fn shut_down(daemon: &Daemon, child: Option<&mut Child>) -> Status {
+    if let Some(child) = child
         && let Some(pid) = child.id().and_then(|pid| Pid::from_raw(pid.cast_signed()))
     {
         _ = rustix::process::kill_process(pid, Signal::TERM);
@@ -142,10 +174,21 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result {
             say(format_args!("The command (pid {pid}) ignored SIGTERM, and is still running"));
         }
     }
-    for report in server::shut_down(&daemon.context).await {
-        report::print(&server::report_json(&report), false, EMPTY_HINT).unwrap_or_else(say);
+    let recorder = &daemon.context.recorder;
+    if !recorder.status().is_empty() {
+        say("Finishing the recordings; a second signal stops at once");
     }
-    Ok(())
+    for report in server::shut_down(&daemon.context).await {
+        // A failure has been logged already.
+        _ = report::print(&server::file_report(&report), false, EMPTY_HINT);
+    }
+    match recorder.failure_count() {
+        0 => 0,
+        count => {
+            say(format_args!("cdp-trace: files that could not be finished: {count}"));
+            1
+        }
+    }
 }
 
 fn launch(command: &[OsString], daemon: &Daemon) -> Result<Option<Child>> {

@@ -103,7 +103,8 @@ fn changes_layout(character: char) -> bool {
 }
 
 /// JSON lets some control characters stand, which a terminal would obey.
-pub(super) fn json(value: &serde_json::Value) -> String {
+pub(super) fn json(value: &impl serde::Serialize) -> String {
+    let value = serde_json::json!(value);
     let escape = |character: char| {
         if character.is_control() && character != '\n' {
             format!("\\u{:04x}", u32::from(character))

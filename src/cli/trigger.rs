@@ -1,45 +1,54 @@
 //! `--trigger WHEN:ACTION[,delay=TIME][,lookback=TIME]`, to and from the protocol's form.
 
-use serde_json::{Value, json};
-
 use super::units::parse_seconds;
+use crate::{
+    recording::Action,
+    server::{
+        Choice,
+        api::{Seconds, recording::TriggerSpec},
+    },
+};
 
-pub(super) fn parse(text: &str) -> Result<Value, String> {
+pub(super) fn parse(text: &str) -> Result<TriggerSpec, String> {
+    let seconds = |text| parse_seconds(text).map(|time| Some(Seconds(time)));
     let (when, what) =
         text.rsplit_once(':').ok_or("expected WHEN:ACTION, such as slow:terminate")?;
-    let mut trigger = match when.strip_prefix("@span:").map(|span| span.rsplit_once('>')) {
-        Some(Some((span, limit))) => {
-            json!({ "span": span, "exceeds": parse_seconds(limit)?.as_secs_f64() })
-        }
-        None if when == "@crash" => json!({ "crash": true }),
-        None if !when.is_empty() && !when.starts_with('@') => json!({ "alert": when }),
-        _ => return Err("WHEN is an alert's name, @crash, or @span:NAME>TIME".into()),
-    };
     let mut words = what.split(',');
-    let action = words.next().filter(|action| ["terminate", "snapshot"].contains(action));
-    trigger["action"] = action.ok_or("ACTION is terminate or snapshot")?.into();
+    let action = words.next().and_then(Action::named).ok_or("ACTION is terminate or snapshot")?;
+    let mut trigger = TriggerSpec::new(action);
+    match when.strip_prefix("@span:").map(|span| span.rsplit_once('>')) {
+        Some(Some((span, limit))) => {
+            trigger.span = Some(span.into());
+            trigger.exceeds = seconds(limit)?;
+        }
+        None if when == "@crash" => trigger.crash = Some(true),
+        None if !when.is_empty() && !when.starts_with('@') => trigger.alert = Some(when.into()),
+        _ => return Err("WHEN is an alert's name, @crash, or @span:NAME>TIME".into()),
+    }
     for word in words {
-        let Some((key @ ("delay" | "lookback"), time)) = word.split_once('=') else {
-            return Err(format!("{word:?} is neither delay=TIME nor lookback=TIME"));
-        };
-        trigger[key] = parse_seconds(time)?.as_secs_f64().into();
+        match word.split_once('=') {
+            Some(("delay", time)) => trigger.delay = seconds(time)?,
+            Some(("lookback", time)) => trigger.lookback = seconds(time)?,
+            _ => return Err(format!("{word:?} is neither delay=TIME nor lookback=TIME")),
+        }
     }
     Ok(trigger)
 }
 
-pub(super) fn describe(trigger: &Value) -> String {
-    let when = match (trigger["alert"].as_str(), trigger["span"].as_str()) {
-        (Some(alert), _) => alert.into(),
-        (_, Some(span)) => format!("@span:{span}>{}s", trigger["exceeds"]),
+pub(super) fn describe(trigger: &TriggerSpec) -> String {
+    let show = |Seconds(time)| format!("{:?}s", time.as_secs_f64());
+    let mut text = match (&trigger.alert, &trigger.span) {
+        (Some(alert), _) => alert.clone(),
+        (_, Some(span)) => format!("@span:{span}>{}", show(trigger.exceeds.unwrap_or_default())),
         _ => "@crash".into(),
     };
-    let times =
-        ["delay", "lookback"].map(|key| trigger.get(key).map(|time| format!(",{key}={time}s")));
-    format!(
-        "{when}:{}{}",
-        trigger["action"].as_str().unwrap_or_default(),
-        String::from_iter(times.into_iter().flatten())
-    )
+    text += &format!(":{}", trigger.action.name());
+    for (key, time) in [("delay", trigger.delay), ("lookback", trigger.lookback)] {
+        if let Some(time) = time {
+            text += &format!(",{key}={}", show(time));
+        }
+    }
+    text
 }
 
 #[cfg(test)]
@@ -55,7 +64,7 @@ mod tests {
         ] {
             assert_eq!(describe(&parse(text).unwrap()), text);
         }
-        assert_eq!(parse("@span:a>20ms:terminate").unwrap()["exceeds"], 0.02);
+        assert_eq!(parse("@span:a>20ms:terminate").unwrap().exceeds.unwrap().0.as_millis(), 20);
     }
 
     #[test]

@@ -101,6 +101,9 @@ impl State {
             input.drained_round = self.round;
             is_busy |= input.drain(&mut self.sessions, &mut self.epoch);
             has_renamed |= mem::take(&mut input.producer.is_renamed);
+            if let Some(reason) = input.producer.failure.take() {
+                self.report_failure(&reason);
+            }
             index += 1;
         }
         if has_renamed {

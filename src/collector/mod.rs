@@ -51,7 +51,7 @@ pub(crate) use self::{
     producer::Arrival,
     session::{BufferUsage, SessionId},
     source::{Epoch, Refusal, RefusalKind, Sink, Source, Stop},
-    state::panic_message,
+    state::catch_panic,
     target::Target,
 };
 use crate::{
@@ -101,6 +101,7 @@ pub(crate) struct Host {
     pub system_source: Option<fn(SystemConfig) -> Box<dyn Source>>,
     /// It is needed where the collector's own process is no producer.
     pub dump_own_memory: Option<fn(DumpRequest, DumpReply)>,
+    pub log_failure: Option<fn(&str)>,
 }
 
 #[derive(Clone)]
@@ -133,7 +134,7 @@ impl Default for Collector {
 impl Collector {
     pub fn new(host: Host) -> Self {
         let directory = Arc::<Directory>::default();
-        let state = Mutex::new(State::new(host.quotas.event_bytes.clone(), directory.clone()));
+        let state = Mutex::new(State::new(&host, directory.clone()));
         let last_producer = AtomicU64::new(0);
         Self(Arc::new(Shared { host, directory, last_producer, state, inbox: Mutex::default() }))
     }
@@ -144,6 +145,10 @@ impl Collector {
 
     pub fn directory(&self) -> &Directory {
         &self.0.directory
+    }
+
+    pub fn log_failure(&self, text: &str) {
+        self.0.host.log_failure.inspect(|log| log(text));
     }
 
     /// Counts a loss for events that were refused unread, in the traces that may have wanted them.

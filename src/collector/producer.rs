@@ -39,6 +39,8 @@ pub(crate) struct Producer {
     pub catalog: Arc<Catalog>,
     /// Its name has changed, and sessions may have other settings for the new one.
     pub(super) is_renamed: bool,
+    /// What its source has said has failed, until that has been reported.
+    pub(super) failure: Option<String>,
     /// How much its source keeps for spans that are open.
     pub(super) held_words: usize,
     pub(super) max_open_spans: usize,
@@ -57,6 +59,7 @@ impl Producer {
             sites: Vec::new(),
             catalog: Arc::default(),
             is_renamed: false,
+            failure: None,
             held_words: 0,
             max_open_spans: 0,
         }

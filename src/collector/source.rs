@@ -245,6 +245,15 @@ impl<'a> Sink<'a> {
         }
     }
 
+    /// For a thread of the source's that has panicked, and will deliver nothing more.
+    pub fn note_panic(&mut self, message: &str) {
+        let reason =
+            format!("Reading from {} failed, which is a bug: {message}", self.producer.name);
+        self.lose(None, LossCause::Unreadable, 1);
+        self.notice(&reason);
+        self.producer.failure = Some(reason);
+    }
+
     /// Leaves a message in each trace, once however often it is given.
     pub fn notice(&mut self, text: &str) {
         let covering = self.sessions.iter_mut().filter(|session| session.covers(self.producer));

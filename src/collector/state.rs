@@ -10,6 +10,7 @@ use std::{
 };
 
 use super::{
+    Host,
     directory::Directory,
     input::Input,
     own_events::OwnEvents,
@@ -35,10 +36,11 @@ pub(super) struct State {
     pub polls: u64,
     pub event_bytes: Quota,
     directory: Arc<Directory>,
+    log_failure: Option<fn(&str)>,
 }
 
 impl State {
-    pub fn new(event_bytes: Quota, directory: Arc<Directory>) -> Self {
+    pub fn new(host: &Host, directory: Arc<Directory>) -> Self {
         Self {
             inputs: Vec::new(),
             own_events: OwnEvents::default(),
@@ -47,8 +49,9 @@ impl State {
             epoch: Epoch::default(),
             round: 0,
             polls: 0,
-            event_bytes,
+            event_bytes: host.quotas.event_bytes.clone(),
             directory,
+            log_failure: host.log_failure,
         }
     }
 
@@ -56,25 +59,30 @@ impl State {
         self.inputs.iter_mut().find(|input| input.producer.id == id)
     }
 
+    /// Logs it, and has the status show it.
+    pub fn report_failure(&self, reason: &str) {
+        self.directory.note_failure(reason);
+        self.log_failure.inspect(|log| log(reason));
+    }
+
     /// After a panic nobody knows which events were lost, so every running session ends with an
     /// error. It keeps what it has, and new sessions can be started.
     pub fn catching_panics<R>(&mut self, action: impl FnOnce(&mut Self) -> R) -> Option<R> {
-        let panic = match panic::catch_unwind(AssertUnwindSafe(|| action(self))) {
+        let reason = match catch_panic(|| action(self)) {
             Ok(result) => return Some(result),
-            Err(panic) => panic,
+            Err(message) => format!("The collector failed, which is a bug: {message}"),
         };
-        let reason = format!("The collector failed, which is a bug: {}", panic_message(&*panic));
-        self.directory.note_failure(&reason);
+        self.report_failure(&reason);
         let mut failed = Vec::new();
         for session in self.sessions.iter_mut().filter(|session| session.is_running()) {
             session.fail(&reason, self.own_events.producer());
             failed.push(session.id());
         }
         // The source that panicked may do so again.
-        _ = panic::catch_unwind(AssertUnwindSafe(|| {
+        _ = catch_panic(|| {
             failed.into_iter().for_each(|id| self.release(id));
             self.configure_sources();
-        }));
+        });
         None
     }
 
@@ -189,7 +197,12 @@ impl State {
     }
 }
 
-pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> &str {
+/// Runs `work`, and gives the message of its panic if it has one.
+pub(crate) fn catch_panic<R>(work: impl FnOnce() -> R) -> Result<R, String> {
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload| panic_message(&*payload).into())
+}
+
+fn panic_message(payload: &(dyn Any + Send)) -> &str {
     let owned = payload.downcast_ref::<String>().map(String::as_str);
     owned.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("a panic")
 }

@@ -30,7 +30,7 @@ use crate::{
         link::{socket_path, wire},
         memory,
     },
-    server::{self, Access, Context, Options, Token},
+    server::{self, Access, Context, Options, Peer, Token},
     sources::{probe::remote, system},
 };
 
@@ -64,12 +64,13 @@ pub(crate) struct Settings {
     pub socket: Option<PathBuf>,
     pub output_folder: PathBuf,
     pub options: Options,
+    pub log_failure: Option<fn(&str)>,
 }
 
 impl Daemon {
     /// It must be called within a runtime.
     pub fn bind(settings: Settings) -> Result<Self, StartError> {
-        let Settings { address, token, socket, output_folder, options } = settings;
+        let Settings { address, token, socket, output_folder, options, log_failure } = settings;
         if token.is_none() && !address.ip().is_loopback() {
             return Err(StartError::NoToken(address.ip()));
         }
@@ -81,6 +82,7 @@ impl Daemon {
             quotas: options.limits.for_collector(),
             system_source: Some(system::standalone),
             dump_own_memory: Some(memory::request_dump),
+            log_failure,
         });
         let context = Context::new(collector.clone(), address, options, token);
         context.recorder.set_output_folder(&output_folder);
@@ -157,7 +159,10 @@ async fn greet(stream: UnixStream, collector: Collector, context: Arc<Context>) 
                 warn_once(pid, format!("dropped a producer: {error}"));
             }
         }
-        Ok(1) => server::serve_client(stream, context, Access::Owner).await,
+        Ok(1) => {
+            server::serve_client(stream, context, Peer { access: Access::Owner, pid: Some(pid) })
+                .await
+        }
         _ => {}
     }
 }

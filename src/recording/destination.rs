@@ -8,6 +8,7 @@ use std::{
 use crate::formats::{Encoding, json::Flavor};
 
 const MAX_LINKS: usize = 40;
+const MAX_PATH_BYTES: usize = 4096;
 
 /// How far a client's paths may lead.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,30 +17,16 @@ pub(crate) enum AllowedPaths {
     Anywhere,
 }
 
-impl AllowedPaths {
-    /// Says whether a file may be written at or beside `path`. Both paths must be [resolved](resolve).
-    pub(super) fn check(self, path: &Path, output_folder: &Path) -> Result<(), String> {
-        if self == Self::Anywhere
-            || path.parent().is_some_and(|parent| parent.starts_with(output_folder))
-        {
-            return Ok(());
-        }
-        Err(format!(
-            "{path:?} is outside the output folder, {}, which TCP clients may not leave",
-            output_folder.display()
-        ))
-    }
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct Destination {
-    /// Absolute, with no links, so that two spellings of a file are equal.
+    /// Unless it is held, this is absolute and has no links, so that two spellings of a file are equal.
     pub path: PathBuf,
     pub encoding: Encoding,
+    /// The path is then only what the client calls the file, and means nothing here.
+    pub is_held: bool,
     stem: String,
     extensions: String,
-    /// The output folder, if the file is in it: the one folder that is made when it is missing.
-    pub folder_to_make: Option<PathBuf>,
+    output_folder: Option<PathBuf>,
 }
 
 impl Destination {
@@ -53,16 +40,51 @@ impl Destination {
         let describe = |error| format!("Cannot write {file:?}: {error}");
         let folder = resolve(folder).map_err(describe)?;
         let path = resolve(&folder.join(file)).map_err(describe)?;
-        allowed.check(&path, &folder)?;
+        check_allowed(&path, &folder, allowed)?;
         if fs::metadata(&path).is_ok_and(|metadata| !metadata.is_file()) {
             return Err(format!("{} is there already, and is not a file", path.display()));
         }
+        Self::with_path(path, Some(folder), flavor)
+    }
+
+    /// For a file that the server holds until a client reads it.
+    pub(super) fn held(file: &str, flavor: Flavor) -> Result<Self, String> {
+        if file.len() > MAX_PATH_BYTES {
+            return Err(format!("A path may have {MAX_PATH_BYTES} bytes"));
+        }
+        Self::with_path(file.into(), None, flavor)
+    }
+
+    fn with_path(
+        path: PathBuf,
+        output_folder: Option<PathBuf>,
+        flavor: Flavor,
+    ) -> Result<Self, String> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let (encoding, stem) = Encoding::of_file(&name, flavor)
             .ok_or_else(|| format!("{name:?} must end in {}", Encoding::EXTENSIONS))?;
-        let (stem, extensions) = (stem.into(), name[stem.len()..].into());
-        let folder_to_make = (path.parent() == Some(&folder)).then_some(folder);
-        Ok(Self { path, encoding, stem, extensions, folder_to_make })
+        let extensions = name[stem.len()..].into();
+        let stem = stem.into();
+        Ok(Self {
+            path,
+            encoding,
+            is_held: output_folder.is_none(),
+            stem,
+            extensions,
+            output_folder,
+        })
+    }
+
+    /// Says whether another client may have a file written beside this one.
+    pub(super) fn check_allowed(&self, allowed: AllowedPaths) -> Result<(), String> {
+        self.output_folder
+            .as_ref()
+            .map_or(Ok(()), |folder| check_allowed(&self.path, folder, allowed))
+    }
+
+    /// The output folder, if the file is directly in it. No other folder is made when it is missing.
+    pub(super) fn folder_to_make(&self) -> Option<&Path> {
+        self.output_folder.as_deref().filter(|&folder| self.path.parent() == Some(folder))
     }
 
     /// `trace.json` becomes `trace.LABEL.json`, which opens in the same programs.
@@ -76,9 +98,26 @@ impl Destination {
     }
 }
 
+/// Both paths must be [resolved](resolve).
+fn check_allowed(path: &Path, output_folder: &Path, allowed: AllowedPaths) -> Result<(), String> {
+    let is_inside = path.parent().is_some_and(|parent| parent.starts_with(output_folder));
+    if is_inside || allowed == AllowedPaths::Anywhere {
+        return Ok(());
+    }
+    Err(format!(
+        "{path:?} is outside the output folder, {}, which TCP clients may not leave",
+        output_folder.display()
+    ))
+}
+
 /// Like `fs::canonicalize`, for a path whose end need not exist yet.
 pub(super) fn resolve(path: &Path) -> io::Result<PathBuf> {
-    let (mut resolved, mut rest, mut links) = (PathBuf::new(), std::path::absolute(path)?, 0);
+    if path.as_os_str().len() > MAX_PATH_BYTES {
+        return Err(io::ErrorKind::InvalidFilename.into());
+    }
+    let mut resolved = PathBuf::new();
+    let mut rest = std::path::absolute(path)?;
+    let mut links = 0;
     loop {
         let mut components = rest.components();
         match components.next() {

@@ -31,7 +31,8 @@ impl ErrorKind {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
 pub(crate) struct RecordingError {
     pub kind: ErrorKind,
     pub message: String,

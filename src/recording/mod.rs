@@ -1,7 +1,12 @@
 //! Recordings, after ffx: sessions that the server owns and writes to files.
+//!
+//! The recorder's lock is never held while waiting for the collector or for a disk, so listing the
+//! recordings is always quick.
 
 mod destination;
 mod error;
+mod held_file;
+mod registry;
 mod request;
 mod run;
 mod schedule;
@@ -21,18 +26,19 @@ use tokio::sync::broadcast;
 pub(crate) use self::{
     destination::{AllowedPaths, Destination},
     error::RecordingError,
-    request::{Action, Plan, Reason, Report, Request, Trigger},
-    trace_file::TraceFile,
+    registry::{Recording, Status},
+    request::{Action, Plan, Reason, Report, Request, Started, Trigger},
+    trace_file::{EarlierFile, TraceFile},
 };
 use self::{
     error::{ErrorKind, Result},
+    held_file::{HeldFile, Piece},
+    registry::Registry,
     run::{Order, Run},
 };
 use crate::{
     bounded::Quota,
-    collector::{
-        BufferUsage, Collector, FillPolicy, RefusalKind, SessionConfig, SessionHandle, Target,
-    },
+    collector::{Collector, FillPolicy, RefusalKind, SessionConfig},
     formats::{Format, json::Flavor},
 };
 
@@ -43,56 +49,29 @@ const REPORT_BACKLOG: usize = 256;
 pub(crate) struct Recorder {
     collector: Collector,
     max_recordings: Quota,
-    state: Arc<Mutex<State>>,
+    held_file_bytes: Quota,
+    registry: Arc<Mutex<Registry>>,
     reports: broadcast::Sender<Arc<Report>>,
 }
 
-#[derive(Default)]
-struct State {
-    output_folder: Option<PathBuf>,
-    is_shut_down: bool,
-    active: Vec<Active>,
-}
-
-/// It is listed until its file is finished.
-struct Active {
-    target: Target,
-    paths: [PathBuf; 2],
-    plan: Plan,
-    is_streaming: bool,
-    echo: serde_json::Value,
-    started: Instant,
-    session: Arc<SessionHandle>,
-    orders: mpsc::Sender<Order>,
-}
-
-pub(crate) struct Status {
-    pub target: Target,
-    pub path: PathBuf,
-    pub duration: Option<Duration>,
-    pub elapsed: Duration,
-    pub usage: BufferUsage,
-    pub echo: serde_json::Value,
-}
-
 impl Recorder {
-    pub fn new(collector: Collector, max_recordings: Quota) -> Self {
-        Self {
-            collector,
-            max_recordings,
-            state: Arc::default(),
-            reports: broadcast::Sender::new(REPORT_BACKLOG),
-        }
+    pub fn new(collector: Collector, max_recordings: Quota, held_file_bytes: Quota) -> Self {
+        let reports = broadcast::Sender::new(REPORT_BACKLOG);
+        Self { collector, max_recordings, held_file_bytes, registry: Arc::default(), reports }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
+    fn registry(&self) -> MutexGuard<'_, Registry> {
+        self.registry.lock()
     }
 
-    /// Nothing can be recorded before this. The folder is made when it is first needed.
+    /// The folder is made when it is first needed.
     pub fn set_output_folder(&self, folder: &Path) {
-        self.lock().output_folder =
-            Some(std::path::absolute(folder).unwrap_or_else(|_| folder.into()));
+        let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.into());
+        self.registry().output_folder = Some(folder);
+    }
+
+    fn output_folder(&self) -> Option<PathBuf> {
+        self.registry().output_folder.clone()
     }
 
     /// Hears of each recording that ends, and each snapshot.
@@ -100,81 +79,133 @@ impl Recorder {
         self.reports.subscribe()
     }
 
-    /// Returns once the target's producers are recording, with the target and the file's path.
-    pub fn start(&self, request: Request, allowed: AllowedPaths) -> Result<(Target, PathBuf)> {
-        let refuse = |reason: &dyn ToString| ErrorKind::RecordingStart.because(reason.to_string());
-        let Request { target_query, output_file, mut session, start_timeout, plan, echo } = request;
-        let target = target_query::resolve(&target_query, &self.collector)?;
-        let mut state = self.lock();
-        if let Some(active) = state.active.iter().find(|active| active.target == target) {
-            let (name, path) = (target.name(), active.paths[0].display());
-            let message = format!("{name:?} is being recorded already, to {path}; stop that first");
-            return Err(ErrorKind::RecordingAlreadyStarted.because(message));
-        }
-        let destination = state.destination(&output_file, allowed, plan.flavor)?;
+    pub fn status(&self) -> Vec<Status> {
+        self.registry().status()
+    }
+
+    /// The latest recordings that have ended, and snapshots, oldest first and without summaries.
+    pub fn history(&self) -> Vec<Report> {
+        self.registry().history()
+    }
+
+    /// How many files it has had to give up.
+    pub fn failure_count(&self) -> u64 {
+        self.registry().failure_count
+    }
+
+    /// Returns once the target's producers are recording.
+    pub fn start(&self, request: Request) -> Result<Started> {
+        let Request { mut session, plan, .. } = request;
+        let target = target_query::resolve(&request.target_query, self.collector.directory())?;
+        self.registry().check_not_recorded(&target)?;
+        let destination = self.destination(
+            &request.output_file,
+            request.allowed_paths,
+            request.may_hold_file,
+            plan.flavor,
+        )?;
         let is_streaming = session.policy == FillPolicy::Stream;
-        if is_streaming
-            && plan.triggers.iter().any(|it| it.action == Action::Snapshot || it.lookback.is_some())
-        {
-            return Err(refuse(
-                &"Snapshots and lookback need a circular recording; a stream keeps no past",
-            ));
+        if is_streaming && plan.triggers.iter().any(Trigger::needs_the_past) {
+            let message =
+                "Snapshots and lookback need a circular recording; a stream keeps no past";
+            return Err(ErrorKind::RecordingStart.because(message));
         }
         if plan.flavor == Flavor::DevTools
             && !matches!(destination.encoding.format, Format::Json(_))
         {
             session.notices.push("The DevTools flavour applies only to JSON".into());
         }
-        self.max_recordings.check(state.active.len() + 1).map_err(|error| refuse(&error))?;
         let conditions = plan.triggers.iter().map(|trigger| trigger.condition.clone()).collect();
         let session = SessionConfig { target: target.clone(), conditions, ..session };
-        let session = Arc::new(self.collector.start(session).map_err(|error| refuse(&error))?);
-
-        let (orders, inbox) = mpsc::channel();
-        let path = destination.path.clone();
-        state.active.push(Active {
-            target: target.clone(),
-            paths: [path.clone(), path.clone()],
-            plan: plan.clone(),
+        let recording = Arc::new(Recording {
+            target,
+            destination,
+            plan,
             is_streaming,
-            echo,
-            started: Instant::now(),
-            session: session.clone(),
-            orders,
+            config_text: request.config_text,
+            _memory: request.memory,
         });
-        drop(state);
-
-        let (recorder, name) = (self.clone(), target.clone());
-        let run = Run { recorder, target: name, session, is_streaming, orders: inbox };
-        let launched = self.launch(run, destination, plan, start_timeout);
-        launched.inspect_err(|_| self.remove(&target)).map(|()| (target, path))
+        let (orders, inbox) = mpsc::channel();
+        self.registry().add(recording.clone(), orders, &self.max_recordings)?;
+        self.launch(recording.clone(), session, request.start_timeout, inbox)
+            .inspect_err(|_| drop(self.registry().remove(&recording.target)))
     }
 
     /// The file comes last, so that no refusal leaves one behind.
-    fn launch(&self, run: Run, to: Destination, plan: Plan, timeout: Duration) -> Result<()> {
-        run.session.wait_for_producers(timeout).map_err(|refusal| match refusal.kind {
+    fn launch(
+        &self,
+        recording: Arc<Recording>,
+        config: SessionConfig,
+        start_timeout: Duration,
+        orders: mpsc::Receiver<Order>,
+    ) -> Result<Started> {
+        let session = self
+            .collector
+            .start(config)
+            .map_err(|error| ErrorKind::RecordingStart.because(error))?;
+        let session = Arc::new(session);
+        self.registry().set_session(&recording.target, session.clone());
+        session.wait_for_producers(start_timeout).map_err(|refusal| match refusal.kind {
             RefusalKind::Busy => ErrorKind::RecordingAlreadyStarted.because(refusal.message),
             RefusalKind::Unreachable => ErrorKind::TargetProxyOpen.because(refusal.message),
             RefusalKind::Forbidden => ErrorKind::RecordingStart.because(refusal.message),
         })?;
-        let (target, (go, ready)) = (run.target.clone(), mpsc::channel());
-        let thread = thread::Builder::new().name("cdp-trace-file".into());
-        let finish = move || ready.recv().map(|file| run.finish(file, plan));
-        thread.spawn(finish).map_err(|error| ErrorKind::RecordingStart.because(error))?;
-        let file = TraceFile::create(to).map_err(|it| ErrorKind::RecordingStart.because(it))?;
-        for active in self.lock().active.iter_mut().filter(|it| it.target == target) {
-            (active.paths[1], active.started) = (file.partial_path.clone(), Instant::now());
+        let run = Run { recorder: self.clone(), recording: recording.clone(), session, orders };
+        let (file_sender, files) = mpsc::channel();
+        thread::Builder::new()
+            .name("cdp-trace-file".into())
+            .spawn(move || files.recv().map(|file| run.finish(file)))
+            .map_err(|error| ErrorKind::RecordingStart.because(error))?;
+        let file = self.create_file(recording.destination.clone())?;
+        self.registry().set_file(&recording.target, file.partial_path(), Instant::now());
+        let started = Started {
+            target: recording.target.clone(),
+            path: recording.destination.path.clone(),
+            held_file_id: file.held_file_id(),
+        };
+        _ = file_sender.send(file);
+        Ok(started)
+    }
+
+    fn destination(
+        &self,
+        file: &str,
+        allowed: AllowedPaths,
+        may_hold: bool,
+        flavor: Flavor,
+    ) -> Result<Destination> {
+        let destination = match self.output_folder() {
+            Some(folder) => Destination::new(file, &folder, allowed, flavor),
+            None if may_hold => Destination::held(file, flavor),
+            None => {
+                Err("The program has not named an output folder with Server::set_output_dir".into())
+            }
+        };
+        let destination =
+            destination.map_err(|reason| ErrorKind::RecordingStart.because(reason))?;
+        self.registry().check_not_written(&destination.path)?;
+        Ok(destination)
+    }
+
+    fn create_file(&self, destination: Destination) -> Result<run::OutputFile> {
+        if !destination.is_held {
+            return TraceFile::create(destination).map(run::OutputFile::Named);
         }
-        _ = go.send(file);
-        Ok(())
+        let file = Arc::new(HeldFile::create(&self.held_file_bytes)?);
+        let id = self.registry().hold(file.clone());
+        Ok(run::OutputFile::Held { id, file, destination })
     }
 
     /// Returns once the file is finished.
     pub fn stop(&self, name: &str) -> Result<Report> {
-        let (stopper, report) = mpsc::channel();
-        _ = self.lock().find(name)?.orders.send(Order::Stop(Reason::Requested, stopper));
-        let report = report.recv().map_err(|_| has_just_ended(name))?;
-        report.outcome.clone().map(|_| report).map_err(|it| ErrorKind::RecordingStop.because(it))
+        let (stopper, reports) = mpsc::channel();
+        let as_path = self.as_path(name);
+        _ = self
+            .registry()
+            .find(name, &as_path)?
+            .orders
+            .send(Order::Stop(Reason::Requested, stopper));
+        reports.recv().map_err(|_| has_just_ended(name))?.into_result()
     }
 
     pub fn snapshot(
@@ -183,118 +214,83 @@ impl Recorder {
         file: Option<&str>,
         allowed: AllowedPaths,
     ) -> Result<Report> {
-        let state = self.lock();
-        let active = state.find(name)?;
-        if active.is_streaming {
-            let message =
-                format!("It is a stream, so it is all in {} already", active.paths[1].display());
+        let as_path = self.as_path(name);
+        let running = self.registry().find(name, &as_path)?.clone();
+        let Recording { destination: own, plan, is_streaming, .. } = &*running.recording;
+        if *is_streaming {
+            let so_far = running.partial_path.as_ref().unwrap_or(&own.path).display();
+            let message = format!("It is a stream, so it is all in {so_far} already");
             return Err(ErrorKind::RecordingStart.because(message));
         }
-        let to =
-            file.map(|file| state.destination(file, allowed, active.plan.flavor)).transpose()?;
-        if to.is_none() {
+        let destination = match file {
+            Some(file) => Some(self.destination(file, allowed, own.is_held, plan.flavor)?),
             // It goes beside the recording's own file, which another client may have put anywhere.
-            state.check_allowed(&active.paths[0], allowed)?;
-        }
+            None => {
+                own.check_allowed(allowed)
+                    .map_err(|reason| ErrorKind::RecordingStart.because(reason))?;
+                None
+            }
+        };
         let (reply, report) = mpsc::channel();
-        _ = active.orders.send(Order::Snapshot(to, reply));
-        drop(state);
+        _ = running.orders.send(Order::Snapshot(destination, reply));
+        drop(running);
         report.recv().map_err(|_| has_just_ended(name))?
     }
 
-    pub fn status(&self) -> Vec<Status> {
-        let describe = |active: &Active| Status {
-            target: active.target.clone(),
-            path: active.paths[0].clone(),
-            duration: active.plan.duration,
-            elapsed: active.started.elapsed(),
-            usage: active.session.usage(),
-            echo: active.echo.clone(),
-        };
-        self.lock().active.iter().map(describe).collect()
+    /// The file that a recording's name would mean.
+    fn as_path(&self, name: &str) -> PathBuf {
+        let resolved =
+            self.output_folder().and_then(|folder| destination::resolve(&folder.join(name)).ok());
+        resolved.unwrap_or_else(|| name.into())
     }
 
-    /// Finishes every recording, and starts no more. Returns how those went.
-    pub fn shut_down(&self) -> Vec<Report> {
+    pub fn read_held_file(&self, id: u64, offset: u64) -> Result<Piece> {
+        let file = self.registry().held_file(id)?;
+        file.read(offset).map_err(|error| ErrorKind::NoSuchTraceFile.because(error))
+    }
+
+    pub fn discard_held_file(&self, id: u64) -> Result<()> {
+        let file = self.registry().release(id);
+        file.map(drop)
+    }
+
+    /// Whether a client has yet to read one of these.
+    pub fn holds_any_of(&self, reports: &[Report]) -> bool {
+        let registry = self.registry();
+        reports
+            .iter()
+            .filter_map(|report| report.held_file_id)
+            .any(|id| registry.held_file(id).is_ok())
+    }
+
+    /// Finishes every recording, and starts no more. None waits for its producers for longer than
+    /// `max_timeout`. Returns how they went.
+    pub fn shut_down(&self, max_timeout: Duration) -> Vec<Report> {
         let (stopper, reports) = mpsc::channel();
-        let mut state = self.lock();
-        state.is_shut_down = true;
-        for active in &state.active {
-            _ = active.orders.send(Order::Stop(Reason::Shutdown, stopper.clone()));
+        for running in self.registry().shut_down(max_timeout) {
+            _ = running.orders.send(Order::Stop(Reason::Shutdown, stopper.clone()));
         }
-        drop((state, stopper));
+        drop(stopper);
         reports.into_iter().collect()
     }
 
-    fn is_writing(&self, path: &Path) -> bool {
-        self.lock().writer_of(path).is_some()
-    }
-
-    fn remove(&self, target: &Target) {
-        self.lock().active.retain(|active| active.target != *target);
-    }
-
+    /// Lets everyone know of a file that has been written, or given up.
     fn announce(&self, report: &Report) {
+        if let Err(error) = &report.outcome {
+            let what = if report.is_snapshot { "A snapshot" } else { "The recording" };
+            self.collector
+                .log_failure(&format!("{what} of {:?} failed. {error}", report.target.name()));
+        }
+        let mut registry = self.registry();
+        let ended = (!report.is_snapshot).then(|| registry.remove(&report.target));
+        let forgotten_file = registry.remember(report);
+        // Before the lock is released, so that whoever misses the recording can hear why.
         _ = self.reports.send(Arc::new(report.clone()));
+        drop(registry);
+        drop((ended, forgotten_file));
     }
 }
 
 fn has_just_ended(name: &str) -> RecordingError {
     ErrorKind::NoSuchTraceFile.because(format!("The recording {name:?} has just ended by itself"))
-}
-
-impl State {
-    fn writer_of(&self, path: &Path) -> Option<&Active> {
-        self.active.iter().find(|active| active.paths.iter().any(|it| it == path))
-    }
-
-    fn destination(
-        &self,
-        file: &str,
-        allowed: AllowedPaths,
-        flavor: Flavor,
-    ) -> Result<Destination> {
-        let destination = match &self.output_folder {
-            _ if self.is_shut_down => Err("The server is shutting down".into()),
-            None => {
-                Err("The program has not named an output folder with Server::set_output_dir".into())
-            }
-            Some(folder) => Destination::new(file, folder, allowed, flavor),
-        };
-        let destination =
-            destination.map_err(|reason| ErrorKind::RecordingStart.because(reason))?;
-        self.writer_of(&destination.path).map_or(Ok(destination.clone()), |other| {
-            let (name, path) = (other.target.name(), destination.path.display());
-            Err(ErrorKind::DuplicateTraceFile
-                .because(format!("The recording of {name:?} is writing {path}")))
-        })
-    }
-
-    fn check_allowed(&self, path: &Path, allowed: AllowedPaths) -> Result<()> {
-        // No recording starts before there is a folder.
-        let Some(folder) = &self.output_folder else { return Ok(()) };
-        let folder = destination::resolve(folder)
-            .map_err(|error| ErrorKind::RecordingStart.because(error))?;
-        allowed.check(path, &folder).map_err(|reason| ErrorKind::RecordingStart.because(reason))
-    }
-
-    /// By its target, and failing that by its file.
-    fn find(&self, name: &str) -> Result<&Active> {
-        let targets = self.active.iter().map(|active| &active.target);
-        let by_target = match target_query::matches(name, targets.clone())[..] {
-            [target] => self.active.iter().find(|active| active.target == *target),
-            _ => None,
-        };
-        let by_file = || {
-            self.writer_of(&destination::resolve(&self.output_folder.as_ref()?.join(name)).ok()?)
-        };
-        by_target.or_else(by_file).ok_or_else(|| {
-            ErrorKind::NoSuchTraceFile.because(match target_query::list(targets).as_str() {
-                "" => "Nothing is being recorded".into(),
-                list => format!(
-                    "{name:?} names no one recording's target or file; the targets are {list}"
-                ),
-            })
-        })
-    }
 }

@@ -1,9 +1,18 @@
 //! What a recording is asked to do, and what it says when it has.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
+use super::{
+    destination::AllowedPaths,
+    error::{ErrorKind, RecordingError},
+    trace_file::FinishedFile,
+};
 use crate::{
     analysis::summary::Tables,
+    bounded::Permit,
     collector::{Condition, SessionConfig, Target},
     formats::json::Flavor,
     model::Loss,
@@ -12,12 +21,23 @@ use crate::{
 pub(crate) struct Request {
     pub target_query: String,
     pub output_file: String,
-    /// The recorder fills in the owner, the target and the conditions.
+    pub allowed_paths: AllowedPaths,
+    /// Whether its client can take the file, if there is no output folder.
+    pub may_hold_file: bool,
+    /// The recorder fills in the target and the conditions.
     pub session: SessionConfig,
     pub start_timeout: Duration,
     pub plan: Plan,
-    /// The request in its maker's own words, for the status to repeat.
-    pub echo: serde_json::Value,
+    /// The configuration in its client's own words, for the status to repeat.
+    pub config_text: String,
+    /// What all of this has been charged.
+    pub memory: Permit,
+}
+
+pub(crate) struct Started {
+    pub target: Target,
+    pub path: PathBuf,
+    pub held_file_id: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -29,6 +49,7 @@ pub(crate) struct Plan {
     pub max_snapshots: u64,
     pub flavor: Flavor,
     pub wants_summary: bool,
+    pub keeps_earlier_file_if_empty: bool,
 }
 
 impl Plan {
@@ -46,6 +67,12 @@ pub(crate) struct Trigger {
     pub lookback: Option<Duration>,
 }
 
+impl Trigger {
+    pub fn needs_the_past(&self) -> bool {
+        self.action == Action::Snapshot || self.lookback.is_some()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Action {
     Terminate,
@@ -59,7 +86,7 @@ pub(crate) enum Reason {
     Duration,
     Trigger(Trigger),
     Shutdown,
-    /// Streaming failed.
+    /// The file could not be written, or the collector failed.
     Error,
 }
 
@@ -71,12 +98,24 @@ pub(crate) struct Report {
     /// Otherwise the recording is over.
     pub is_snapshot: bool,
     pub path: PathBuf,
-    /// Its size in bytes.
-    pub outcome: Result<u64, String>,
+    pub held_file_id: Option<u64>,
+    pub ended: Instant,
+    pub outcome: Result<FinishedFile, String>,
     pub event_count: u64,
     /// Whether it has nothing but the server's own marks.
     pub is_empty: bool,
+    pub is_complete: bool,
     pub losses: Vec<Loss>,
     pub notices: Vec<String>,
     pub summary: Option<Tables>,
+}
+
+impl Report {
+    /// For the client that asked for the file.
+    pub(super) fn into_result(self) -> Result<Self, RecordingError> {
+        match &self.outcome {
+            Ok(_) => Ok(self),
+            Err(error) => Err(ErrorKind::RecordingStop.because(error)),
+        }
+    }
 }

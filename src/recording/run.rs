@@ -1,26 +1,30 @@
 //! One recording's thread. Everything that could end it arrives here, so it ends exactly once.
 
 use std::{
+    path::PathBuf,
     sync::{
         Arc,
         mpsc::{Receiver, RecvTimeoutError, Sender},
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use super::{
     Recorder,
     destination::Destination,
-    error::{ErrorKind, Result},
-    request::{Action, Plan, Reason, Report},
+    error::Result,
+    held_file::HeldFile,
+    registry::Recording,
+    request::{Action, Reason, Report},
     schedule::{Due, Schedule},
-    trace_file::TraceFile,
+    trace_file::{FinishedFile, TraceFile},
 };
 use crate::{
     analysis::summary::Summary,
-    collector::{SessionHandle, Target},
+    collector::{SessionHandle, catch_panic},
     event::{category_filter::METADATA, clock},
+    formats::Output,
     model::{EventOrder, Trace},
 };
 
@@ -32,73 +36,151 @@ pub(super) enum Order {
     Snapshot(Option<Destination>, Sender<Result<Report>>),
 }
 
+pub(super) enum OutputFile {
+    Named(TraceFile),
+    Held { id: u64, file: Arc<HeldFile>, destination: Destination },
+}
+
+impl OutputFile {
+    pub fn partial_path(&self) -> Option<PathBuf> {
+        if let Self::Named(file) = self { Some(file.partial_path.clone()) } else { None }
+    }
+
+    pub fn held_file_id(&self) -> Option<u64> {
+        if let Self::Held { id, .. } = self { Some(*id) } else { None }
+    }
+
+    fn destination(&self) -> &Destination {
+        match self {
+            Self::Named(file) => &file.destination,
+            Self::Held { destination, .. } => destination,
+        }
+    }
+
+    /// Returns the last part, without its events. A panic is an error like any other.
+    fn write(
+        &mut self,
+        mut parts: impl Iterator<Item = Trace>,
+    ) -> std::result::Result<Trace, String> {
+        let encoding = self.destination().encoding;
+        let out: &mut dyn Output = match self {
+            Self::Named(file) => file,
+            Self::Held { file, .. } => &mut &**file,
+        };
+        match catch_panic(|| encoding.write(&mut parts, out)) {
+            Ok(written) => written.map_err(|error| error.to_string()),
+            Err(message) => Err(format!("its thread failed, which is a bug: {message}")),
+        }
+    }
+
+    fn finish(self, may_replace: bool) -> std::result::Result<FinishedFile, String> {
+        match self {
+            Self::Named(file) => file.finish(may_replace),
+            Self::Held { file, .. } => Ok(FinishedFile { size: file.size(), earlier_file: None }),
+        }
+    }
+
+    fn give_up(self, reason: &str) -> String {
+        match self {
+            Self::Named(file) => file.give_up(&reason),
+            Self::Held { destination, .. } => {
+                format!("Cannot finish {}: {reason}", destination.path.display())
+            }
+        }
+    }
+}
+
 pub(super) struct Run {
     pub recorder: Recorder,
-    pub target: Target,
+    pub recording: Arc<Recording>,
     pub session: Arc<SessionHandle>,
-    pub is_streaming: bool,
     pub orders: Receiver<Order>,
+}
+
+/// Why a recording is to end, and where its file begins if not with all there is.
+struct Ending {
+    reason: Reason,
+    from_ns: Option<u64>,
 }
 
 /// The parts of a trace, as they become due. Waiting for the next is what runs the recording.
 struct Parts<'a> {
     run: &'a Run,
-    destination: Destination,
     schedule: Schedule,
-    /// Why it is to end and where its file begins, while late events are awaited.
-    closing: Option<(Reason, Option<u64>)>,
-    ending: Option<Reason>,
+    /// It is set while late events are awaited.
+    closing: Option<Ending>,
+    ended_for: Option<Reason>,
     stopper: Option<Sender<Report>>,
+    last_snapshot_number: u64,
 }
 
 impl Run {
-    pub fn finish(self, file: TraceFile, plan: Plan) {
-        let (destination, wants_summary) = (file.destination.clone(), plan.wants_summary);
-        let schedule = Schedule::new(plan, clock::monotonic_ns());
-        let mut parts =
-            Parts { run: &self, destination, schedule, closing: None, ending: None, stopper: None };
-        let mut report = self.write(file, &mut parts, wants_summary);
-        let Parts { ending, stopper, .. } = parts;
-        report.reason = ending.unwrap_or(Reason::Error);
+    pub fn finish(self, file: OutputFile) {
+        let mut parts = Parts {
+            run: &self,
+            schedule: Schedule::new(self.recording.plan.clone(), clock::monotonic_ns()),
+            closing: None,
+            ended_for: None,
+            stopper: None,
+            last_snapshot_number: 0,
+        };
+        let mut report = self.report(file.destination(), Reason::Error, false);
+        self.write(file, &mut parts, &mut report);
+        report.reason = parts.ended_for.unwrap_or(Reason::Error);
         self.session.try_stop();
-        self.recorder.remove(&self.target);
         self.recorder.announce(&report);
-        if let Some(stopper) = stopper {
+        if let Some(stopper) = parts.stopper {
             _ = stopper.send(report);
         }
     }
 
-    fn write(
-        &self,
-        file: TraceFile,
-        parts: impl Iterator<Item = Trace>,
-        wants_summary: bool,
-    ) -> Report {
-        let (mut summary, mut last) =
-            (wants_summary.then(|| Summary::new(EventOrder::Any)), Trace::default());
-        let mut is_empty = true;
-        let path = file.destination.path.clone();
-        let outcome = file.write(&mut parts.inspect(|part| {
-            summary.iter_mut().for_each(|summary| summary.add(part));
-            is_empty = is_empty && part.events().all(|event| event.site.category == METADATA);
+    /// The report on a file that has not been written yet.
+    fn report(&self, destination: &Destination, reason: Reason, is_snapshot: bool) -> Report {
+        Report {
+            target: self.recording.target.clone(),
+            reason,
+            is_snapshot,
+            path: destination.path.clone(),
+            held_file_id: None,
+            ended: Instant::now(),
+            outcome: Err(String::new()),
+            event_count: 0,
+            is_empty: true,
+            is_complete: false,
+            losses: Vec::new(),
+            notices: Vec::new(),
+            summary: None,
+        }
+    }
+
+    fn write(&self, mut file: OutputFile, parts: impl Iterator<Item = Trace>, report: &mut Report) {
+        let plan = &self.recording.plan;
+        let wants_summary = plan.wants_summary && !report.is_snapshot;
+        let mut summary = wants_summary.then(|| Summary::new(EventOrder::Any));
+        let mut last = Trace::default();
+        report.held_file_id = file.held_file_id();
+        let written = file.write(parts.inspect(|part| {
+            if let Some(summary) = &mut summary {
+                summary.add(part);
+            }
+            report.is_empty =
+                report.is_empty && part.events().all(|event| event.site.category == METADATA);
             last = part.clone().without_events();
         }));
-        let outcome = outcome.map(|(size, written)| {
-            last = written;
-            size
-        });
-        Report {
-            target: self.target.clone(),
-            reason: Reason::Requested,
-            is_snapshot: false,
-            path,
-            outcome,
-            event_count: last.event_count,
-            is_empty,
-            losses: last.losses,
-            notices: last.notices,
-            summary: summary.map(Summary::into_tables),
-        }
+        let failure = written.as_ref().err().map(String::as_str).or(self.session.failure());
+        let must_keep_earlier =
+            plan.keeps_earlier_file_if_empty && report.is_empty && !report.is_snapshot;
+        report.outcome = match failure {
+            Some(reason) => Err(file.give_up(reason)),
+            None => file.finish(!must_keep_earlier),
+        };
+        let last = written.unwrap_or(last);
+        report.is_complete = report.outcome.is_ok() && last.is_complete();
+        report.event_count = last.event_count;
+        report.losses = last.losses;
+        report.notices = last.notices;
+        report.summary = summary.map(Summary::into_tables);
+        report.ended = Instant::now();
     }
 }
 
@@ -107,18 +189,19 @@ impl Iterator for Parts<'_> {
 
     fn next(&mut self) -> Option<Trace> {
         let session = &self.run.session;
-        while self.ending.is_none() {
+        let is_streaming = self.run.recording.is_streaming;
+        while self.ended_for.is_none() {
             // A stream that has fallen behind does not pause.
-            let is_behind = self.run.is_streaming && session.usage().fraction > 0.25;
+            let is_behind = is_streaming && session.usage().fraction > 0.25;
             let pause = if is_behind { Duration::ZERO } else { TICK };
             match self.closing {
                 Some(_) => thread::sleep(pause),
                 None => self.closing = self.wait(pause),
             }
-            if let Some((reason, from_ns)) = self.closing.take_if(|_| session.try_stop()) {
-                return Some(self.end(reason, from_ns));
+            if let Some(ending) = self.closing.take_if(|_| session.try_stop()) {
+                return Some(self.end(ending));
             }
-            if self.run.is_streaming && session.usage().bytes > 0 {
+            if is_streaming && session.usage().bytes > 0 {
                 return Some(session.take_part());
             }
         }
@@ -127,18 +210,22 @@ impl Iterator for Parts<'_> {
 }
 
 impl Parts<'_> {
-    /// Carries out what comes due meanwhile. If that is the end, says why and where the file begins.
-    fn wait(&mut self, pause: Duration) -> Option<(Reason, Option<u64>)> {
+    /// Carries out what comes due meanwhile, which may be the end.
+    fn wait(&mut self, pause: Duration) -> Option<Ending> {
+        let whole = |reason| Some(Ending { reason, from_ns: None });
         match self.run.orders.recv_timeout(pause) {
             Ok(Order::Stop(reason, stopper)) => {
                 self.stopper = Some(stopper);
-                return Some((reason, None));
+                return whole(reason);
             }
-            Ok(Order::Snapshot(to, reply)) => {
-                _ = reply.send(self.snapshot(to, Reason::Requested, None))
+            Ok(Order::Snapshot(destination, reply)) => {
+                _ = reply.send(self.requested_snapshot(destination));
             }
-            Err(RecvTimeoutError::Disconnected) => return Some((Reason::Shutdown, None)),
+            Err(RecvTimeoutError::Disconnected) => return whole(Reason::Shutdown),
             Err(RecvTimeoutError::Timeout) => {}
+        }
+        if self.run.session.failure().is_some() {
+            return whole(Reason::Error);
         }
         self.fire_triggers();
         while let Some(due) = self.schedule.next_due(clock::monotonic_ns()) {
@@ -155,53 +242,65 @@ impl Parts<'_> {
         }
     }
 
-    /// Takes a snapshot, or says why the recording is to end and where its file begins.
-    fn act(&self, Due { action, reason, from_ns }: Due) -> Option<(Reason, Option<u64>)> {
+    /// Takes a snapshot, or gives the ending.
+    fn act(&mut self, Due { action, reason, from_ns }: Due) -> Option<Ending> {
         if action == Action::Terminate {
-            return Some((reason, from_ns));
+            return Some(Ending { reason, from_ns });
         }
-        if let Err(error) = self.snapshot(None, reason, from_ns) {
-            self.run.session.notice(&format!("A snapshot failed. {}", error.message));
+        let destination = self.next_snapshot_destination();
+        let mut report = self.run.report(&destination, reason, true);
+        match self.run.recorder.create_file(destination) {
+            Ok(file) => self.write_snapshot(file, from_ns, &mut report),
+            Err(error) => report.outcome = Err(error.message),
         }
+        if let Err(error) = &report.outcome {
+            self.run.session.notice(&format!("A snapshot failed. {error}"));
+        }
+        self.run.recorder.announce(&report);
         None
     }
 
     /// Triggers that have fired still have their way, as a crash just before a stop would.
-    fn end(&mut self, mut reason: Reason, mut from_ns: Option<u64>) -> Trace {
+    fn end(&mut self, mut ending: Ending) -> Trace {
         self.fire_triggers();
         while let Some(due) = self.schedule.next_fired() {
-            if let Some(ending) = self.act(due).filter(|_| !matches!(reason, Reason::Trigger(_))) {
-                (reason, from_ns) = ending;
-            }
+            let is_by_trigger = matches!(ending.reason, Reason::Trigger(_));
+            ending = self.act(due).filter(|_| !is_by_trigger).unwrap_or(ending);
         }
-        self.ending = Some(reason);
+        self.ended_for = Some(ending.reason);
         if let skipped @ 1.. = self.schedule.snapshots_skipped {
             let notice =
                 format!("Snapshots skipped for the limits on their rate and number: {skipped}");
             self.run.session.notice(&notice);
         }
-        self.run.session.stop().starting_at(from_ns)
+        self.run.session.stop().starting_at(ending.from_ns)
     }
 
-    fn snapshot(
-        &self,
-        to: Option<Destination>,
-        reason: Reason,
-        from_ns: Option<u64>,
-    ) -> Result<Report> {
-        let trace = self.run.session.snapshot().starting_at(from_ns);
-        let mut numbered =
-            (1..).map(|number| self.destination.labelled(&format!("snapshot-{number}")));
-        let is_free =
-            |it: &Destination| !it.path.exists() && !self.run.recorder.is_writing(&it.path);
-        let to = to.or_else(|| numbered.find(is_free)).unwrap_or_else(|| self.destination.clone());
-        let file = TraceFile::create(to).map_err(|it| ErrorKind::RecordingStart.because(it))?;
-        let report = Report {
-            reason,
-            is_snapshot: true,
-            ..self.run.write(file, [trace].into_iter(), false)
-        };
+    /// If its file cannot be created, only the client that asked hears of it.
+    fn requested_snapshot(&mut self, destination: Option<Destination>) -> Result<Report> {
+        let destination = destination.unwrap_or_else(|| self.next_snapshot_destination());
+        let mut report = self.run.report(&destination, Reason::Requested, true);
+        let file = self.run.recorder.create_file(destination)?;
+        self.write_snapshot(file, None, &mut report);
         self.run.recorder.announce(&report);
-        report.outcome.clone().map(|_| report).map_err(|it| ErrorKind::RecordingStop.because(it))
+        report.into_result()
+    }
+
+    fn write_snapshot(&self, file: OutputFile, from_ns: Option<u64>, report: &mut Report) {
+        let trace = self.run.session.snapshot().starting_at(from_ns);
+        self.run.write(file, [trace].into_iter(), report);
+    }
+
+    fn next_snapshot_destination(&mut self) -> Destination {
+        loop {
+            self.last_snapshot_number += 1;
+            let label = format!("snapshot-{}", self.last_snapshot_number);
+            let destination = self.run.recording.destination.labelled(&label);
+            let exists = !destination.is_held && destination.path.exists();
+            if !exists && self.run.recorder.registry().check_not_written(&destination.path).is_ok()
+            {
+                return destination;
+            }
+        }
     }
 }

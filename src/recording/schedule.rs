@@ -107,6 +107,7 @@ mod tests {
             max_snapshots: 3,
             flavor: Flavor::Standard,
             wants_summary: false,
+            keeps_earlier_file_if_empty: false,
         };
         Schedule::new(plan, start)
     }

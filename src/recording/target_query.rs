@@ -1,7 +1,7 @@
 //! Finds the target that a name, or a part of one, means.
 
 use super::error::{ErrorKind, Result};
-use crate::collector::{Collector, Target};
+use crate::collector::{Directory, Target};
 
 /// An exact name wins over any that merely contains the query. An empty query means `all`.
 pub(super) fn matches<'a>(
@@ -21,8 +21,8 @@ pub(super) fn list<'a>(targets: impl IntoIterator<Item = &'a Target>) -> String 
 }
 
 /// A target that can be recorded now.
-pub(super) fn resolve(query: &str, collector: &Collector) -> Result<Target> {
-    let (live, ended) = (collector.directory().targets(), collector.directory().ended_targets());
+pub(super) fn resolve(query: &str, directory: &Directory) -> Result<Target> {
+    let (live, ended) = (directory.targets(), directory.ended_targets());
     let mut found = matches(query, live.iter().chain(&ended));
     if found.iter().any(|target| live.contains(target)) {
         found.retain(|target| live.contains(target));
@@ -44,8 +44,7 @@ pub(super) fn resolve(query: &str, collector: &Collector) -> Result<Target> {
             ErrorKind::DisconnectedTarget.because(format!("{name:?} has ended; start it again"))
         );
     }
-    let producers =
-        collector.directory().producers().into_iter().filter(|producer| producer.target == target);
+    let producers = directory.producers().into_iter().filter(|producer| producer.target == target);
     match producers.map(|producer| producer.fault).collect::<Option<Vec<_>>>().as_deref() {
         Some([fault, ..]) => {
             Err(ErrorKind::TargetProxyOpen.because(format!("{name:?} cannot be read: {fault}")))

@@ -2,6 +2,14 @@
 
 use crate::recording::AllowedPaths;
 
+/// Who is at the other end of a connection.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer {
+    pub access: Access,
+    /// Only a Unix socket tells it.
+    pub pid: Option<u32>,
+}
+
 /// Each level may do all that those before it may.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(crate) enum Access {

@@ -7,7 +7,7 @@ use tokio::{sync::watch, task::spawn_blocking};
 
 use super::{
     Context,
-    access::Access,
+    access::Peer,
     attachment::Attachment,
     domains,
     error::{Error, Result},
@@ -30,7 +30,7 @@ const RECHECK: Duration = Duration::from_millis(250);
 
 pub(super) struct Connection {
     pub context: Arc<Context>,
-    pub access: Access,
+    pub peer: Peer,
     /// The memory for what it keeps from one command to the next.
     pub table_bytes: Quota,
     pub outbox: Outbox,
@@ -83,14 +83,17 @@ pub(super) async fn run(
     outbox: Outbox,
     target: TargetInfo,
     context: Arc<Context>,
-    access: Access,
+    peer: Peer,
 ) {
-    let table_bytes =
-        if access.is_trusted() { Quota::default() } else { context.quotas.table_bytes.share() };
+    let table_bytes = if peer.access.is_trusted() {
+        Quota::default()
+    } else {
+        context.quotas.table_bytes.share()
+    };
     let own_attachment = Attachment::new(target, None, Permit::default());
     let connection = Connection {
         context,
-        access,
+        peer,
         table_bytes,
         outbox,
         attachments: BTreeMap::from([(None, own_attachment)]),

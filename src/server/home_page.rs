@@ -11,13 +11,11 @@ pub(super) fn render(context: &Context, host: &str) -> String {
         let url = escape(&discovery::devtools_url(host, &target));
         format!("<tr><td>{}<td><code>{url}</code>", escape(target.name()))
     });
-    let recordings = context.recorder.status().into_iter().map(|it| {
-        let (target, file) = (escape(it.target.name()), escape(&it.path.to_string_lossy()));
-        format!(
-            "<tr><td>{target}<td>{file}<td>{:.0} s<td>{}",
-            it.elapsed.as_secs_f64(),
-            it.usage.events
-        )
+    let recordings = context.recorder.status().into_iter().map(|status| {
+        let target = escape(status.recording.target.name());
+        let file = escape(&status.recording.destination.path.to_string_lossy());
+        let seconds = status.elapsed.as_secs_f64();
+        format!("<tr><td>{target}<td>{file}<td>{seconds:.0} s<td>{}", status.usage.events)
     });
     let recordings = match String::from_iter(recordings).as_str() {
         "" => "<p>Nothing is being recorded to a file.".into(),

@@ -16,7 +16,7 @@ use tungstenite::handshake::server::create_response_with_body;
 
 use super::{
     Context,
-    access::Access,
+    access::{Access, Peer},
     connection,
     discovery::{self, BROWSER_PATH, PAGE_PATH},
     guards, home_page,
@@ -43,15 +43,15 @@ const READ_BUFFER_BYTES: usize = 64 << 10;
 pub(crate) async fn serve(
     socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     context: Arc<Context>,
-    access: Access,
+    peer: Peer,
 ) {
-    let count = usize::from(!access.is_trusted());
+    let count = usize::from(!peer.access.is_trusted());
     let permit = context.quotas.connections.take(count).map(Arc::new);
     let service = service_fn(|mut request: Request| async {
         Ok::<_, Infallible>(match &permit {
             Ok(permit) => {
                 request.extensions_mut().insert(permit.clone());
-                respond(request, context.clone(), access).await
+                respond(request, context.clone(), peer).await
             }
             Err(exceeded) => text(StatusCode::SERVICE_UNAVAILABLE, exceeded.to_string()),
         })
@@ -62,11 +62,13 @@ pub(crate) async fn serve(
     _ = http.serve_connection(TokioIo::new(socket), service).with_upgrades().await;
 }
 
-async fn respond(request: Request, context: Arc<Context>, access: Access) -> Response {
+async fn respond(request: Request, context: Arc<Context>, peer: Peer) -> Response {
     let host = header(&request, header::HOST).unwrap_or_else(|| context.local_host());
-    if let Some(mut refusal) =
-        guards::refusal(&request, &host, context.token.as_ref().filter(|_| !access.is_trusted()))
-    {
+    if let Some(mut refusal) = guards::refusal(
+        &request,
+        &host,
+        context.token.as_ref().filter(|_| !peer.access.is_trusted()),
+    ) {
         // Or else it could keep its place among the connections.
         refusal.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         return refusal;
@@ -81,7 +83,7 @@ async fn respond(request: Request, context: Arc<Context>, access: Access) -> Res
         "/events" if is_upgrade => return ingest::socket::upgrade(request, context),
         "/v1/traces" if is_post => return ingest::otlp::post(request, context).await,
         "/events" | "/v1/traces" => return wrong_method(path, "POST"),
-        _ if let Err(reason) = access.check(Access::Client) => {
+        _ if let Err(reason) = peer.access.check(Access::Client) => {
             return text(StatusCode::NOT_FOUND, reason);
         }
         "/json" | "/json/list" => discovery::list(&context, &host).to_string(),
@@ -95,7 +97,7 @@ async fn respond(request: Request, context: Arc<Context>, access: Access) -> Res
                 Ok(target) => {
                     let limits = context.quotas.commands.clone();
                     upgrade(request, &context.clone(), limits, move |inbox, outbox| {
-                        connection::run(inbox, outbox, target, context, access)
+                        connection::run(inbox, outbox, target, context, peer)
                     })
                 }
                 Err(reason) => text(StatusCode::NOT_FOUND, reason),

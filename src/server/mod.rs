@@ -1,6 +1,7 @@
 //! The CDP server: HTTP discovery, WebSocket connections, and one file for each domain.
 
 mod access;
+pub(crate) mod api;
 mod attachment;
 mod connection;
 mod discovery;
@@ -21,21 +22,26 @@ mod task;
 mod token;
 mod websocket;
 
-use std::{io, net, sync::Arc, time::Duration};
+use std::{
+    io, net,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio::{net::TcpListener, sync::watch, time::timeout};
 use uuid::Uuid;
 
 pub(crate) use self::{
-    access::Access,
+    access::{Access, Peer},
     discovery::{browser_url, devtools_url},
     limits::{Limit, Limits},
     token::Token,
 };
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) use self::{
-    domains::recording::report_json,
+    domains::recording::reply::file_report,
     http::{HANDSHAKE_TIMEOUT, serve as serve_client},
+    params::{Choice, Hertz},
     token::TOKEN_VARIABLE,
 };
 use self::{ingest::Ingest, limits::Quotas};
@@ -51,6 +57,8 @@ const PROTOCOL_VERSION: &str = "1.3";
 pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 /// At shutdown, the time for the last reports to be queued for their listeners.
 const REPORT_DELAY: Duration = Duration::from_millis(100);
+/// At shutdown, the time for a client to read a file that is held for it.
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 /// At shutdown, the time for peers to hear that the server is going.
 const GOODBYE_TIMEOUT: Duration = Duration::from_millis(250);
 
@@ -103,7 +111,11 @@ impl Context {
         let browser_id = Uuid::new_v4();
         let quotas = Quotas::new(&options.limits, &collector);
         Arc::new(Self {
-            recorder: Recorder::new(collector.clone(), quotas.recordings.clone()),
+            recorder: Recorder::new(
+                collector.clone(),
+                quotas.recordings.clone(),
+                quotas.stream_disk_bytes.clone(),
+            ),
             quotas,
             ingest: Ingest::new(&collector),
             collector,
@@ -135,20 +147,23 @@ impl Context {
         format!("{host}{}", self.token.as_ref().map(Token::path).unwrap_or_default())
     }
 
-    /// Makes a process a target until it ends, or the future is dropped.
+    /// Makes a process a target until it ends, or the future is dropped. `pid` is as the process
+    /// `asker` knows it, which may be in another PID namespace.
     #[cfg(all(feature = "cli", target_os = "linux"))]
     pub fn watch(
         &self,
         pid: u32,
+        asker: Option<u32>,
         name: Option<&str>,
     ) -> Result<(Target, impl Future<Output = ()> + use<>), String> {
-        crate::sources::watched::join(&self.collector, pid, name)
+        crate::sources::watched::join(&self.collector, pid, asker, name)
     }
 
     #[cfg(not(all(feature = "cli", target_os = "linux")))]
     pub fn watch(
         &self,
         pid: u32,
+        _: Option<u32>,
         _: Option<&str>,
     ) -> Result<(Target, std::future::Pending<()>), String> {
         Err(format!("only the daemon can trace process {pid}"))
@@ -166,10 +181,16 @@ impl Context {
 /// Finishes the recordings, tells their listeners, and closes every WebSocket.
 pub(crate) async fn shut_down(context: &Context) -> Vec<Report> {
     let recorder = context.recorder.clone();
-    let reports =
-        tokio::task::spawn_blocking(move || recorder.shut_down()).await.unwrap_or_default();
-    if !reports.is_empty() {
+    let max_timeout = context.options.flush_timeout;
+    let finished = tokio::task::spawn_blocking(move || recorder.shut_down(max_timeout));
+    let reports = finished.await.unwrap_or_default();
+    let deadline = Instant::now() + FETCH_TIMEOUT;
+    let mut must_wait = !reports.is_empty();
+    while must_wait {
         tokio::time::sleep(REPORT_DELAY).await;
+        let has_clients = context.is_shutting_down.receiver_count() > 0;
+        must_wait =
+            has_clients && context.recorder.holds_any_of(&reports) && Instant::now() < deadline;
     }
     context.is_shutting_down.send_replace(true);
     _ = timeout(GOODBYE_TIMEOUT, context.is_shutting_down.closed()).await;
@@ -193,7 +214,8 @@ pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
                     // A client on another machine can vanish without a word.
                     #[cfg(unix)]
                     let _ = rustix::net::sockopt::set_socket_keepalive(&socket, true);
-                    tokio::spawn(http::serve(socket, context.clone(), context.options.tcp_access));
+                    let peer = Peer { access: context.options.tcp_access, pid: None };
+                    tokio::spawn(http::serve(socket, context.clone(), peer));
                 }
                 Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
             },
@@ -205,11 +227,15 @@ pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
 /// All that a start command's text goes through before anything is started.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn parse_command(text: &str) {
-    match message::Command::parse(text) {
-        Ok(mut it) if it.method.starts_with('R') => {
-            _ = domains::recording::request::read(&mut it.params, Options::default())
-        }
-        Ok(mut it) => _ = domains::tracing::Config::read(&mut it.params, Options::default()),
-        Err(_) => {}
+    let Ok(mut command) = message::Command::parse(text) else { return };
+    if !command.method.starts_with('R') {
+        _ = domains::tracing::Config::read(&mut command.params, Options::default());
+    } else if let Ok(params) = command.params.take_all() {
+        _ = domains::recording::request::read(
+            params,
+            Access::Client,
+            Options::default(),
+            Default::default(),
+        );
     }
 }

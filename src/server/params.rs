@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::error::{Error, Result};
@@ -28,12 +29,17 @@ impl Params {
 
     pub fn required<T: FromParam>(&mut self, name: &str) -> Result<T> {
         let value = self.optional(name)?;
-        value.ok_or_else(|| mistyped(&format!("{}.{name}", self.path), "mandatory field missing"))
+        value.ok_or_else(|| missing(&format!("{}.{name}", self.path)))
     }
 
-    /// The members that have not been read yet.
-    pub fn to_json(&self) -> Value {
-        self.members.clone().into()
+    /// Reads all the members that are left, as one value.
+    pub fn take_all<T: FromParam>(&mut self) -> Result<T> {
+        T::from_param(std::mem::take(&mut self.members).into(), &self.path)
+    }
+
+    /// Discards a member without reading it. Returns whether it was there.
+    pub fn ignore(&mut self, name: &str) -> bool {
+        self.members.remove(name).is_some_and(|value| !value.is_null())
     }
 
     /// A flag that is off unless given.
@@ -45,15 +51,16 @@ impl Params {
 /// Chromium takes some objects' keys in either spelling. This respells the outermost ones.
 pub(super) fn with_camel_case_keys(value: Value) -> Value {
     let Value::Object(members) = value else { return value };
-    let respell = |key: &str| {
-        let mut words = key.split('_');
-        let first = words.next().unwrap_or_default().to_owned();
-        words.fold(first, |key, word| {
-            let (initial, rest) = word.split_at(word.ceil_char_boundary(1));
-            key + &initial.to_ascii_uppercase() + rest
-        })
-    };
-    members.into_iter().map(|(key, value)| (respell(&key), value)).collect()
+    members.into_iter().map(|(key, value)| (camel_case(&key), value)).collect()
+}
+
+pub(super) fn camel_case(snake_case: &str) -> String {
+    let mut words = snake_case.split('_');
+    let first = words.next().unwrap_or_default().to_owned();
+    words.fold(first, |name, word| {
+        let (initial, rest) = word.split_at(word.ceil_char_boundary(1));
+        name + &initial.to_ascii_uppercase() + rest
+    })
 }
 
 pub(super) trait FromParam: Sized {
@@ -63,6 +70,10 @@ pub(super) trait FromParam: Sized {
 fn mistyped(path: &str, problem: &str) -> Error {
     let data = format!("Failed to deserialize {path} - BINDINGS: {problem}");
     Error::invalid_params("Invalid parameters").with_data(data)
+}
+
+pub(super) fn missing(path: &str) -> Error {
+    mistyped(path, "mandatory field missing")
 }
 
 /// For a value of the right type that cannot be used. DevTools shows only the message, and
@@ -147,10 +158,14 @@ impl FromParam for Params {
 }
 
 /// A string parameter with a fixed set of values.
-pub(super) trait Choice: Copy + PartialEq + 'static {
+pub(crate) trait Choice: Copy + PartialEq + 'static {
     const CHOICES: &[(&str, Self)];
     /// What Chromium says of any other value, if it minds.
     const CHROMIUM_MESSAGE: Option<&str> = None;
+
+    fn named(name: &str) -> Option<Self> {
+        Self::CHOICES.iter().find(|choice| choice.0 == name).map(|choice| choice.1)
+    }
 
     fn name(self) -> &'static str {
         Self::CHOICES.iter().find(|choice| choice.1 == self).map_or("", |choice| choice.0)
@@ -160,8 +175,7 @@ pub(super) trait Choice: Copy + PartialEq + 'static {
 impl<T: Choice> FromParam for T {
     fn from_param(value: Value, path: &str) -> Result<Self> {
         let given = String::from_param(value, path)?;
-        let choice = T::CHOICES.iter().find(|choice| choice.0 == given);
-        choice.map(|choice| choice.1).ok_or_else(|| {
+        T::named(&given).ok_or_else(|| {
             let names: Vec<_> = T::CHOICES.iter().map(|choice| choice.0).collect();
             let error = unusable(path, &format!("{given:?} is not one of {}", names.join(", ")));
             Error { message: T::CHROMIUM_MESSAGE.map_or(error.message, String::from), ..error }
@@ -170,7 +184,8 @@ impl<T: Choice> FromParam for T {
 }
 
 /// A rate of stack sampling.
-pub(super) struct Hertz(pub u32);
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Hertz(pub u32);
 
 impl FromParam for Hertz {
     fn from_param(value: Value, path: &str) -> Result<Self> {

@@ -4,8 +4,6 @@ mod functions;
 mod rows;
 mod spans;
 
-use serde::{Deserialize, Serialize};
-
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) use self::rows::MAX_NAMES;
 pub(crate) use self::{functions::FunctionRow, rows::Row};
@@ -17,16 +15,13 @@ pub(crate) struct Summary {
     functions: Functions,
 }
 
-/// The server sends it as members of its report on a recording.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Tables {
     /// The largest total comes first.
-    #[serde(rename = "summary")]
     pub spans: Vec<Row>,
     /// The hottest comes first.
     pub functions: Vec<FunctionRow>,
     /// Why there are no rows of spans, if they could not be worked out.
-    #[serde(rename = "summaryError", default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 

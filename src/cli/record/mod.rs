@@ -18,8 +18,6 @@ use std::{
 
 use clap::Args;
 use rustix::process::{Pid, Signal};
-use serde::Deserialize;
-use serde_json::{Value, json};
 
 use self::{
     interrupts::Interrupt,
@@ -28,18 +26,23 @@ use self::{
     watch::{Display, Watch},
 };
 use super::{
-    Result, Status,
+    KILLED, Result, Status,
     client::{Client, Endpoint},
     recordings::EMPTY_HINT,
     report, say,
     summary::SummaryArguments,
 };
-use crate::analysis::summary::Tables;
+use crate::{
+    analysis::summary::Tables,
+    server::api::{
+        inventory::{Attach, GetProviders, GetTargets},
+        recording::{FileReport, Started},
+    },
+};
 
 const TICK: Duration = Duration::from_millis(100);
 const CANNOT_EXECUTE: Status = 126;
 const NOT_FOUND: Status = 127;
-const KILLED: Status = 128;
 
 #[derive(Args)]
 pub(super) struct Common {
@@ -130,7 +133,7 @@ impl Record {
         attach_all(&mut client, &attach, &Vec::from_iter(pids.into_iter().chain(launcher)))?;
         let started =
             common.request.start(&mut client, Mode::Streaming, summary.is_wanted(), &command)?;
-        let mut watch = Watch::new(client, &started, Display::Title);
+        let mut watch = Watch::new(client, started, common.request.output_file(), Display::Title)?;
 
         let status =
             supervise(daemon.command(&command), &mut watch, &interrupts).unwrap_or_else(|error| {
@@ -139,17 +142,17 @@ impl Record {
             });
         let has_ended_early = !watch.tick();
         let concluded = watch.finish().and_then(|mut report| {
-            if let Some(notices) = report["notices"].as_array_mut() {
-                notices.extend(has_ended_early.then(|| "The recording ended before the command did".into()));
-                notices.extend(stragglers(&mut watch.client)?.map(Value::from));
+            if has_ended_early {
+                report.notices.push("The recording ended before the command did".into());
             }
-            let targets = watch.client.call("Inventory.getTargets", json!({}))?;
-            let hint = match targets["targets"].get(1) {
+            report.notices.extend(stragglers(&mut watch.client)?);
+            let targets = watch.client.call(&GetTargets {})?.targets;
+            let hint = match targets.get(1) {
                 _ if launcher.is_some() => "Unless a notice says why, the command used too little CPU to be sampled.",
-                None => "No process joined. Does the command use cdp_trace's macros or layer without calling serve(), or send to $CDP_TRACE_URL? Any program can be recorded with --sample.",
+                None => "No process joined. Does the command use cdp_trace's macros or layer, or send to $CDP_TRACE_URL? Any program can be recorded with --sample.",
                 Some(_) => "A process joined, but reached no span of the categories that were recorded.",
             };
-            common.conclude(report, &summary, hint)
+            common.conclude(&report, &summary, hint)
         });
         // The command's own failure is what a job most needs to hear of.
         match concluded {
@@ -172,32 +175,32 @@ impl Common {
     ) -> Result<Status> {
         let interrupts = interrupts::listen(false)?;
         let started = self.request.start(&mut client, usual_mode, summary.is_wanted(), &[])?;
-        say(format_args!("{}; press Enter or Ctrl-C to stop", announcement(&started)));
-        let mut watch = Watch::new(client, &started, Display::Line);
-        let has_subject = || pids.is_empty() || pids.iter().any(|&pid| is_alive(pid.into()));
+        let announcement = announcement(&started);
+        let mut watch = Watch::new(client, started, self.request.output_file(), Display::Line)?;
+        say(format_args!("{announcement}; press Enter or Ctrl-C to stop"));
+        let has_subject = || pids.is_empty() || pids.iter().any(|&pid| is_alive(pid));
         while watch.tick() && has_subject() && interrupts.recv_timeout(TICK).is_err() {}
-        self.conclude(watch.finish()?, summary, EMPTY_HINT)
+        self.conclude(&watch.finish()?, summary, EMPTY_HINT)
     }
 
     fn conclude(
         &self,
-        mut report: Value,
+        report: &FileReport,
         summary: &SummaryArguments,
         empty_hint: &str,
     ) -> Result<Status> {
-        let tables = match summary.is_wanted() {
-            true => Tables::deserialize(&report).unwrap_or_else(|error| Tables {
-                error: Some(format!("the server's summary cannot be read: {error}")),
-                ..Tables::default()
-            }),
-            false => Tables::default(),
+        let is_missing = summary.is_wanted() && report.summary.is_none();
+        let tables = Tables {
+            spans: report.summary.clone().unwrap_or_default(),
+            functions: report.functions.clone().unwrap_or_default(),
+            error: report
+                .summary_error
+                .clone()
+                .or(is_missing.then(|| "the server sent none".into())),
         };
-        let is_complete = report["dataLossOccurred"] == false;
+        let is_complete = !report.data_loss_occurred;
         let verdicts = summary.judge(&tables, is_complete);
-        if !verdicts.is_empty() {
-            report["budgets"] = json!(verdicts);
-        }
-        report::print(&report, self.json, empty_hint)?;
+        report::print_with_budgets(report, &verdicts, self.json, empty_hint)?;
         summary.print(&tables, is_complete, &verdicts, !self.json)
     }
 }
@@ -214,7 +217,7 @@ fn is_found(program: &OsStr) -> bool {
 }
 
 /// Every thread is looked at, because a process may outlive its main thread.
-fn is_alive(pid: u64) -> bool {
+fn is_alive(pid: u32) -> bool {
     let process = i32::try_from(pid).ok().and_then(|pid| procfs::process::Process::new(pid).ok());
     let Some(Ok(threads)) = process.map(|process| process.tasks()) else { return false };
     // A thread gives up its address space as it begins to exit, before it becomes a zombie.
@@ -223,27 +226,22 @@ fn is_alive(pid: u64) -> bool {
 
 /// A notice about descendants that have outlived the command.
 fn stragglers(client: &mut Client) -> Result<Option<String>> {
-    let providers = client.call("Inventory.getProviders", json!({}))?["providers"].take();
-    let pids = providers.as_array().into_iter().flatten().filter_map(|it| it["pid"].as_u64());
-    let alive: Vec<_> = pids.filter(|&pid| is_alive(pid)).collect();
+    let providers = client.call(&GetProviders {})?.providers;
+    let alive =
+        Vec::from_iter(providers.iter().map(|provider| provider.pid).filter(|&pid| is_alive(pid)));
     Ok((!alive.is_empty())
         .then(|| format!("These processes outlived the command, and were cut off: {alive:?}")))
 }
 
-fn announcement(started: &Value) -> String {
-    format!("Recording {} to {}", started["target"]["nodename"], started["outputFile"])
+fn announcement(started: &Started) -> String {
+    format!("Recording {:?} to {:?}", started.target.nodename, started.output_file)
 }
 
 /// Returns the names of their targets.
 fn attach_all(client: &mut Client, urls: &[String], pids: &[u32]) -> Result<Vec<String>> {
-    let all = urls
-        .iter()
-        .map(|url| json!({ "url": url }))
-        .chain(pids.iter().map(|pid| json!({ "pid": pid })));
-    all.map(|params| {
-        Ok(client.call("Inventory.attach", params)?["name"].as_str().unwrap_or_default().into())
-    })
-    .collect()
+    let by_url = urls.iter().map(|url| Attach { url: Some(url.clone()), pid: None });
+    let by_pid = pids.iter().map(|&pid| Attach { url: None, pid: Some(pid.into()) });
+    by_url.chain(by_pid).map(|attach| Ok(client.call(&attach)?.name)).collect()
 }
 
 /// Runs the command to its end, passing signals on, and returns its status as a shell would.

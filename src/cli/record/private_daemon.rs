@@ -37,6 +37,8 @@ impl PrivateDaemon {
             socket: Some(socket.clone()),
             output_folder: ".".into(),
             options,
+            // Its one recording's report tells the user.
+            log_failure: None,
         };
         let (report, bound) = mpsc::channel();
         thread::Builder::new().name("cdp-trace".into()).spawn(move || {

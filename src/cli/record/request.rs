@@ -3,13 +3,26 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum};
-use serde_json::{Value, json};
 
-use crate::cli::{
-    Result,
-    client::Client,
-    trigger,
-    units::{parse_hertz, parse_seconds},
+use crate::{
+    cli::{
+        Result,
+        client::Client,
+        trigger,
+        units::{parse_hertz, parse_seconds},
+    },
+    collector::FillPolicy,
+    formats::json::Flavor,
+    recording::Action,
+    server::{
+        Choice, Hertz,
+        api::{
+            Seconds,
+            recording::{
+                StartRecording, Started, TargetQuery, TraceConfig, TraceOptions, TriggerSpec,
+            },
+        },
+    },
 };
 
 #[derive(Args)]
@@ -27,7 +40,7 @@ pub(super) struct RequestArguments {
     /// WHEN is an alert's name, @crash or @span:NAME>TIME. ACTION is terminate or snapshot, and
     /// may be followed by ,delay=TIME and ,lookback=TIME
     #[arg(long = "trigger", value_name = "WHEN:ACTION", value_parser = trigger::parse)]
-    triggers: Vec<Value>,
+    triggers: Vec<TriggerSpec>,
     /// Names or globs, separated by commas; a leading - excludes
     #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true, value_parser = parse_category)]
     pub categories: Vec<String>,
@@ -64,6 +77,12 @@ pub(super) struct RequestArguments {
     max_snapshots: Option<u32>,
 }
 
+pub(super) struct OutputFile {
+    pub path: PathBuf,
+    /// The user did not choose the name, and so may not expect a file to be replaced.
+    pub is_default: bool,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 pub(super) enum Mode {
     /// Keep the oldest events
@@ -90,55 +109,64 @@ impl RequestArguments {
         self.samples() || self.systrace
     }
 
-    /// Starts the recording, and returns the server's reply.
+    pub fn output_file(&self) -> OutputFile {
+        let usual = if self.samples() { "trace.pftrace" } else { "trace.fxt" };
+        OutputFile {
+            path: self.output.clone().unwrap_or(usual.into()),
+            is_default: self.output.is_none(),
+        }
+    }
+
     pub fn start(
         &self,
         client: &mut Client,
         usual_mode: Mode,
         wants_summary: bool,
         command: &[OsString],
-    ) -> Result<Value> {
-        let needs_past = self
-            .triggers
-            .iter()
-            .any(|it| it["action"] == "snapshot" || it.get("lookback").is_some());
-        let mode =
-            self.buffering_mode.unwrap_or(if needs_past { Mode::Circular } else { usual_mode });
-        let seconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64());
-        let mut config = json!({
-            "bufferingMode": mode.to_possible_value().map(|it| it.get_name().to_owned()),
-            "categories": self.categories,
-            "lossless": self.lossless,
-        });
-        if let Some(megabytes) = self.buffer_size {
-            config["bufferSizeMegabytesHint"] = megabytes.into();
+    ) -> Result<Started> {
+        let output = self.output_file();
+        let options = TraceOptions {
+            duration: self.duration.map(Seconds),
+            triggers: Some(self.triggers.clone()),
+            snapshot_interval: self.snapshot_interval.map(Seconds),
+            max_snapshots: self.max_snapshots.map(u64::from),
+            flavor: Flavor::named(&self.flavor),
+            summary: Some(wants_summary),
+            command: Some(command.iter().map(|word| word.to_string_lossy().into()).collect()),
+            keep_earlier_file_if_empty: Some(output.is_default),
+            hold_file_if_no_folder: Some(true),
+        };
+        client.call(&StartRecording {
+            target_query: Some(TargetQuery { string_matcher: self.target.clone() }),
+            output_file: client.path_for(&output.path)?,
+            options: Some(options),
+            target_config: Some(self.config(usual_mode)),
+        })
+    }
+
+    fn config(&self, usual_mode: Mode) -> TraceConfig {
+        let needs_past = |trigger: &TriggerSpec| {
+            trigger.action == Action::Snapshot || trigger.lookback.is_some()
+        };
+        let usual_mode =
+            if self.triggers.iter().any(needs_past) { Mode::Circular } else { usual_mode };
+        let policy = match self.buffering_mode.unwrap_or(usual_mode) {
+            Mode::Oneshot => FillPolicy::KeepOldest,
+            Mode::Circular => FillPolicy::KeepNewest,
+            Mode::Streaming => FillPolicy::Stream,
+        };
+        TraceConfig {
+            categories: Some(self.categories.clone()),
+            buffer_size_megabytes_hint: self.buffer_size.map(u64::from),
+            buffering_mode: Some(policy),
+            flush_timeout_milliseconds: self
+                .flush_timeout
+                .map(|timeout| timeout.as_millis() as u64),
+            lossless: Some(self.lossless),
+            enable_sampling: self.sample.then_some(true),
+            sampling_frequency: self.sample_rate.map(Hertz),
+            enable_systrace: self.systrace.then_some(true),
+            ..TraceConfig::default()
         }
-        if let Some(timeout) = self.flush_timeout {
-            config["flushTimeoutMilliseconds"] = (timeout.as_millis() as u64).into();
-        }
-        for (key, is_set) in [("enableSampling", self.sample), ("enableSystrace", self.systrace)] {
-            if is_set {
-                config[key] = true.into();
-            }
-        }
-        if let Some(hz) = self.sample_rate {
-            config["samplingFrequency"] = hz.into();
-        }
-        let usual_file = if self.samples() { "trace.pftrace" } else { "trace.fxt" };
-        let params = json!({
-            "targetQuery": { "stringMatcher": self.target },
-            "outputFile": client.path_for(self.output.as_deref().unwrap_or(usual_file.as_ref()))?,
-            "targetConfig": config,
-            "options": {
-                "duration": seconds(self.duration),
-                "triggers": self.triggers,
-                "flavor": self.flavor,
-                "snapshotInterval": seconds(self.snapshot_interval),
-                "maxSnapshots": self.max_snapshots,
-                "summary": wants_summary,
-                "command": Vec::from_iter(command.iter().map(|word| word.to_string_lossy())),
-            },
-        });
-        client.call("Recording.startRecording", params)
     }
 }

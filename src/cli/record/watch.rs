@@ -1,10 +1,20 @@
 //! Follows one recording until it ends, showing progress on a terminal.
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    io::{self, IsTerminal, Write},
+    time::{Duration, Instant},
+};
 
-use serde_json::{Value, json};
-
-use crate::cli::{Result, client::Client, recordings, say};
+use super::request::OutputFile;
+use crate::{
+    cli::{
+        Result,
+        client::{Client, Event},
+        download::{self, Download},
+        report, status,
+    },
+    server::api::recording::{DiscardFile, Entry, FileReport, Started, StopRecording},
+};
 
 /// Where progress is shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,33 +27,39 @@ pub(super) enum Display {
 const CLEAR_LINE: &str = "\r\x1b[K";
 const SAVE_TITLE: &str = "\x1b[22;2t";
 const RESTORE_TITLE: &str = "\x1b[23;2t";
+/// How long one tick may copy a held file, before the user's keys are looked at again.
+const DOWNLOAD_TIME: Duration = Duration::from_millis(500);
 
 pub(super) struct Watch {
     pub client: Client,
-    file: Value,
-    outcome: Option<Result<Value>>,
+    started: Started,
+    output: OutputFile,
+    /// A held file is copied as it grows, so that what has been streamed outlives the server.
+    download: Option<Download>,
+    outcome: Option<Result<FileReport>>,
     display: Option<Display>,
     is_showing: bool,
 }
 
 impl Watch {
-    pub fn new(client: Client, started: &Value, display: Display) -> Self {
+    pub fn new(
+        mut client: Client,
+        started: Started,
+        output: OutputFile,
+        display: Display,
+    ) -> Result<Self> {
+        let download = start_download(&mut client, &started, &output)?;
         let display = io::stderr().is_terminal().then_some(display);
-        Self {
-            client,
-            file: started["outputFile"].clone(),
-            outcome: None,
-            display,
-            is_showing: false,
-        }
+        Ok(Self { client, started, output, download, outcome: None, display, is_showing: false })
     }
 
     /// Returns whether the recording is still running.
     pub fn tick(&mut self) -> bool {
         if self.outcome.is_none() {
-            let entries = recordings::entries(&mut self.client);
+            let entries = self.copy_held_file().and_then(|()| status::entries(&mut self.client));
             self.read_events();
-            match entries.map(|it| it.into_iter().find(|entry| entry["outputFile"] == self.file)) {
+            let is_own = |entry: &Entry| entry.output_file == self.started.output_file;
+            match entries.map(|entries| entries.into_iter().find(is_own)) {
                 _ if self.outcome.is_some() => self.show(""),
                 Ok(Some(entry)) => self.show(&progress(&entry)),
                 Ok(None) => {}
@@ -53,43 +69,82 @@ impl Watch {
         self.outcome.is_none()
     }
 
+    fn copy_held_file(&mut self) -> Result {
+        let deadline = Instant::now() + DOWNLOAD_TIME;
+        if let Some(download) = &mut self.download {
+            while !download.advance(&mut self.client)? && Instant::now() < deadline {}
+        }
+        Ok(())
+    }
+
     /// Stops the recording unless it has ended, and returns the server's report.
-    pub fn finish(&mut self) -> Result<Value> {
-        if self.outcome.is_none() {
+    pub fn finish(&mut self) -> Result<FileReport> {
+        // A held file is for this client alone, so its recording must not go on without it.
+        if self.outcome.as_ref().is_none_or(|outcome| outcome.is_err() && self.download.is_some()) {
             self.show("Finishing the file");
             // Whatever the reply, an event says how the recording ended.
-            _ = self.client.call("Recording.stopRecording", json!({ "name": self.file }));
+            _ = self.client.call(&StopRecording { name: self.started.output_file.clone() });
         }
+        let outcome = self.wait_for_outcome();
+        self.show("");
+        match (outcome, self.download.take()) {
+            (Ok(report), None) => Ok(report),
+            (Ok(mut report), Some(download)) => {
+                let may_replace = !(report.is_empty && self.output.is_default);
+                download.finish(&mut self.client, &mut report, may_replace)?;
+                Ok(report)
+            }
+            (Err(error), Some(download)) => Err(download.give_up(&error).into()),
+            (Err(error), None) => Err(format!(
+                "{error}. Look for a .partial file beside {:?}",
+                self.started.output_file
+            )
+            .into()),
+        }
+    }
+
+    fn wait_for_outcome(&mut self) -> Result<FileReport> {
         loop {
             self.read_events();
             if let Some(outcome) = self.outcome.take() {
-                self.show("");
-                return outcome.map_err(|error| {
-                    format!("{error}. Look for a .partial file beside {}", self.file).into()
-                });
+                return outcome;
             }
-            match self.client.receive() {
-                Ok(event) => self.client.events.push_back(event),
-                Err(error) => self.outcome = Some(Err(error)),
-            }
+            self.client.receive()?;
         }
     }
 
     fn read_events(&mut self) {
-        while let Some(mut event) = self.client.events.pop_front() {
-            let report = event["params"].take();
-            if event["method"] == "Recording.recordingFinished" && report["outputFile"] == self.file
-            {
-                self.outcome = Some(Ok(report));
-            } else if event["method"] == "Recording.snapshotTaken" && report.get("error").is_none()
-            {
-                self.show("");
-                say(format_args!(
-                    "Saved the snapshot {}",
-                    report["outputFile"].as_str().unwrap_or_default()
-                ));
+        while let Some(event) = self.client.events.pop_front() {
+            match event {
+                Event::RecordingFinished(report)
+                    if report.output_file == self.started.output_file =>
+                {
+                    self.outcome.get_or_insert(Ok(report));
+                }
+                Event::SnapshotTaken(report)
+                    if report.target.target_id == self.started.target.target_id =>
+                {
+                    self.show("");
+                    self.take_snapshot(report);
+                }
+                _ => {}
             }
         }
+    }
+
+    /// A held snapshot that another client asked for is that client's to fetch.
+    fn take_snapshot(&mut self, mut report: FileReport) {
+        if report.held_file_id.is_some() {
+            if report.trigger.is_none() {
+                return;
+            }
+            if let Err(error) =
+                download::fetch_beside(&mut self.client, &mut report, &self.output.path)
+            {
+                report.error = Some(error.to_string());
+            }
+        }
+        report::say_snapshot(&report);
     }
 
     /// An empty line takes it away.
@@ -105,8 +160,24 @@ impl Watch {
     }
 }
 
-fn progress(entry: &Value) -> String {
-    let number = |key: &str| entry[key].as_f64().unwrap_or_default();
-    let (seconds, percent) = (number("elapsed"), number("percentFull") * 100.0);
-    format!("Recording: {seconds:.1}s, {} events, buffer {percent:.0}%", entry["eventCount"])
+/// If the file cannot be created here, the recording is given up.
+fn start_download(
+    client: &mut Client,
+    started: &Started,
+    output: &OutputFile,
+) -> Result<Option<Download>> {
+    let Some(held_file_id) = started.held_file_id else { return Ok(None) };
+    let download = download::destination(&output.path)
+        .and_then(|destination| Download::new(held_file_id, destination));
+    if download.is_err() {
+        _ = client.call(&StopRecording { name: started.output_file.clone() });
+        _ = client.call(&DiscardFile { held_file_id });
+    }
+    download.map(Some)
+}
+
+fn progress(entry: &Entry) -> String {
+    let seconds = entry.elapsed.0.as_secs_f64();
+    let percent = entry.percent_full * 100.0;
+    format!("Recording: {seconds:.1}s, {} events, buffer {percent:.0}%", entry.event_count)
 }

@@ -99,6 +99,6 @@ fn start() {
 fn rename() {}
 
 /// Unlike `eprintln!`, it cannot panic.
-fn complain(message: &str) {
+pub(crate) fn complain(message: &str) {
     _ = writeln!(io::stderr(), "cdp-trace: {message}");
 }

@@ -1,17 +1,20 @@
 //! The `Inventory` domain: what there is to trace, in more detail than CDP has words for.
 
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
-use super::{
-    Handler::{Later, Now},
-    Method, Reply,
-};
+use tokio::task::spawn_blocking;
+
+use super::{Method, typed};
 use crate::{
     collector::Target,
     server::{
         access::Access::{Client, Owner},
+        api::inventory::{
+            Attach, Attached, Categories, CategoryEntry, GetCategories, GetProviders, GetTargets,
+            ProviderEntry, Providers, TargetEntry, TargetState, Targets,
+        },
         connection::Call,
-        error::Error,
+        error::{Error, Result},
         params,
         target_info::TargetInfo,
         task::Task,
@@ -20,57 +23,75 @@ use crate::{
 };
 
 pub(super) const METHODS: &[Method] = &[
-    ("Inventory.getTargets", Client, Now(get_targets)),
-    ("Inventory.getProviders", Client, Later(|call| Box::pin(get_providers(call)))),
-    ("Inventory.getCategories", Client, Later(|call| Box::pin(get_categories(call)))),
-    ("Inventory.attach", Owner, Later(|call| Box::pin(attach(call)))),
+    typed!(GetTargets, Client, get_targets),
+    typed!(GetProviders, Client, get_providers),
+    typed!(GetCategories, Client, get_categories),
+    typed!(Attach, Owner, attach),
 ];
 
-fn get_targets(call: &mut Call) -> Reply {
-    let collector = &call.connection.context.collector;
-    let producers = collector.directory().producers();
-    let live = collector.directory().targets().into_iter().map(|target| (target, "live"));
-    let ended = collector.directory().ended_targets().into_iter().map(|target| (target, "ended"));
-    let describe = |(target, state): (Target, _)| {
-        let members = producers.iter().filter(|producer| target.includes(&producer.target));
-        let pids: Vec<_> = members.map(|producer| producer.pid).filter(|&pid| pid != 0).collect();
-        json!({ "name": target.name(), "state": state, "pids": pids, "id": TargetInfo::Page(target).id() })
-    };
-    Ok(json!({ "targets": live.chain(ended).map(describe).collect::<Value>() }))
-}
-
-async fn get_providers(call: &mut Call<'_>) -> Reply {
-    let collector = call.connection.context.collector.clone();
-    let providers = tokio::task::spawn_blocking(move || collector.directory().providers()).await?.into_iter().map(|it| {
-        json!({ "pid": it.pid, "name": it.name, "target": it.target.name(), "recording": it.is_recording })
-    });
-    Ok(json!({ "providers": providers.collect::<Value>() }))
-}
-
-async fn get_categories(call: &mut Call<'_>) -> Reply {
-    let categories = call.categories().await?.into_iter().map(|(name, category)| {
-        json!({ "name": name, "description": category.description, "tags": category.tags })
-    });
-    Ok(json!({ "categories": categories.collect::<Value>() }))
-}
-
-async fn attach(call: &mut Call<'_>) -> Reply {
-    let (url, pid) = (call.params.optional::<String>("url")?, call.params.optional::<u64>("pid")?);
-    let url = match (url, pid) {
-        (Some(url), None) => url,
-        (None, Some(pid)) => {
-            let watched = call.connection.context.watch(pid.try_into().unwrap_or(u32::MAX), None);
-            let (target, life) = watched.map_err(Error::server)?;
-            call.connection.added_targets.push(Task::spawn(life));
-            return Ok(json!({ "name": target.name() }));
+async fn get_targets(call: &mut Call<'_>, _: GetTargets) -> Result<Targets> {
+    let directory = call.connection.context.collector.directory();
+    let mut live = BTreeMap::from([(Target::All, Vec::new())]);
+    for producer in directory.producers() {
+        for target in [Target::All, producer.target] {
+            live.entry(target).or_default().extend(Some(producer.pid).filter(|&pid| pid != 0));
         }
+    }
+    let entry = |target: Target, state, pids| TargetEntry {
+        name: target.name().into(),
+        id: TargetInfo::Page(target).id(),
+        state,
+        pids,
+    };
+    let live = live.into_iter().map(|(target, pids)| entry(target, TargetState::Live, pids));
+    let ended = directory.ended_targets().into_iter();
+    let ended = ended.map(|target| entry(target, TargetState::Ended, Vec::new()));
+    Ok(Targets { targets: live.chain(ended).collect() })
+}
+
+async fn get_providers(call: &mut Call<'_>, _: GetProviders) -> Result<Providers> {
+    let collector = call.connection.context.collector.clone();
+    let providers = spawn_blocking(move || collector.directory().providers()).await?;
+    let entries = providers.into_iter().map(|provider| ProviderEntry {
+        pid: provider.pid,
+        name: provider.name,
+        target: provider.target.name().into(),
+        recording: provider.is_recording,
+    });
+    Ok(Providers { providers: entries.collect() })
+}
+
+async fn get_categories(call: &mut Call<'_>, _: GetCategories) -> Result<Categories> {
+    let entries = call.categories().await?.into_iter().map(|(name, category)| CategoryEntry {
+        name,
+        description: category.description,
+        tags: category.tags,
+    });
+    Ok(Categories { categories: entries.collect() })
+}
+
+async fn attach(call: &mut Call<'_>, request: Attach) -> Result<Attached> {
+    let target = match (request.url, request.pid) {
+        (Some(url), None) => attach_to_url(call, &url).await?,
+        (None, Some(pid)) => attach_to_process(call, pid.try_into().unwrap_or(u32::MAX))?,
         _ => return Err(Error::invalid_params("Give either url or pid")),
     };
-    let address: Address = url.parse().map_err(|it: String| params::unusable("params.url", &it))?;
+    Ok(Attached { name: target.name().into() })
+}
+
+fn attach_to_process(call: &mut Call, pid: u32) -> Result<Target> {
+    let connection = &mut *call.connection;
+    let (target, life) =
+        connection.context.watch(pid, connection.peer.pid, None).map_err(Error::server)?;
+    connection.added_targets.push(Task::spawn(life));
+    Ok(target)
+}
+
+async fn attach_to_url(call: &mut Call<'_>, url: &str) -> Result<Target> {
+    let address: Address =
+        url.parse().map_err(|problem: String| params::unusable("params.url", &problem))?;
     let asked = address.clone();
-    let target = tokio::task::spawn_blocking(move || attach::identify(&asked))
-        .await?
-        .map_err(Error::server)?;
+    let target = spawn_blocking(move || attach::identify(&asked)).await?.map_err(Error::server)?;
     let context = &call.connection.context;
     if !context.collector.directory().targets().contains(&target) {
         let membership = context.attach(address, &target).map_err(Error::server)?;
@@ -79,5 +100,5 @@ async fn attach(call: &mut Call<'_>) -> Reply {
             std::future::pending().await
         }));
     }
-    Ok(json!({ "name": target.name() }))
+    Ok(target)
 }

@@ -92,7 +92,7 @@ impl Reader {
         if size <= DEFAULT_READ_BYTES && next.end <= self.stream.len() {
             self.ahead = Some(self.prepare(next, reply_bytes));
         }
-        Ok(Outgoing { text: piece.result, memory })
+        Ok(Outgoing { text: piece.result, _memory: memory })
     }
 
     /// The piece may be shorter than `range`.

@@ -29,6 +29,26 @@ enum Handler {
     Encoded(for<'a> fn(&'a mut Call) -> BoxFuture<'a, Result<Outgoing>>),
 }
 
+/// The entry for a method whose parameters and reply are [types](super::api).
+macro_rules! typed {
+    ($parameters:ty, $access:expr, $handler:ident) => {
+        (
+            <$parameters as $crate::server::api::Method>::NAME,
+            $access,
+            $crate::server::domains::Handler::Later(|call| {
+                Box::pin(async move {
+                    let parameters: $parameters = call.params.take_all()?;
+                    let reply: <$parameters as $crate::server::api::Method>::Reply =
+                        $handler(call, parameters).await?;
+                    Ok(serde_json::json!(reply))
+                })
+            }),
+        )
+    };
+}
+
+use typed;
+
 const DOMAINS: [&[Method]; 7] = [
     tracing::METHODS,
     io::METHODS,
@@ -51,7 +71,7 @@ pub(super) async fn dispatch(method: &str, call: &mut Call<'_>) -> Result<Outgoi
         // Not `{}`: DevTools takes an empty result apart, and fails before it can record.
         None => return Err(Error::method_not_found(method)),
     };
-    call.connection.access.check(needed).map_err(Error::server)?;
+    call.connection.peer.access.check(needed).map_err(Error::server)?;
     let result = match handler {
         Handler::Now(handler) => handler(call)?,
         Handler::Later(handler) => handler(call).await?,

@@ -17,12 +17,12 @@ const QUEUED_MESSAGES: usize = 4;
 pub(in crate::server) struct Outgoing {
     pub text: String,
     /// A large message keeps its memory until it has been written.
-    pub memory: Option<Permit>,
+    pub _memory: Option<Permit>,
 }
 
 impl From<String> for Outgoing {
     fn from(text: String) -> Self {
-        Self { text, memory: None }
+        Self { text, _memory: None }
     }
 }
 

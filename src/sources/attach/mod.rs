@@ -74,6 +74,7 @@ impl Run {
                 self.start = Some(outcome);
             }
             Ok(Report::Notice(text)) => sink.notice(&text),
+            Ok(Report::Panicked(message)) => sink.note_panic(&message),
             Ok(Report::Loss) => sink.lose(None, LossCause::Upstream, 1),
             Ok(Report::Sites(sites)) => self.sites = find_or_add(&sites, sink),
             Ok(Report::Chunk(chunk)) => {

@@ -15,7 +15,7 @@ use super::{
     upstream::{Incoming, Program, REPLY_TIMEOUT, TraceRequest, Upstream},
 };
 use crate::{
-    collector::{Refusal, RefusalKind},
+    collector::{Refusal, RefusalKind, catch_panic},
     event::site::Site,
     import::{Archive, trace_event::Reader},
     model::Chunk,
@@ -27,6 +27,7 @@ const MAX_DELIVERY_TIME: Duration = Duration::from_secs(300);
 pub(super) enum Report {
     Started(Result<(), Refusal>),
     Notice(String),
+    Panicked(String),
     /// Some events are missing, and nobody knows how many.
     Loss,
     /// They come before any chunk, whose events refer to them by their place here.
@@ -43,6 +44,12 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn run(self, request: TraceRequest) {
+        if let Err(message) = catch_panic(|| self.connect_and_trace(request)) {
+            _ = self.report(Report::Panicked(message));
+        }
+    }
+
+    fn connect_and_trace(&self, request: TraceRequest) {
         let address = &self.address;
         let upstream = Upstream::connect(address)
             .map_err(|message| Refusal { kind: RefusalKind::Unreachable, message });

@@ -87,6 +87,7 @@ enum Report {
     /// The first processes are being followed, or else none can be.
     Started(Result<(), String>),
     Notice(String),
+    Panicked(String),
     Lost(u64),
     /// The innermost function comes first.
     Sample(Arc<Thread>, u64, Vec<Arc<Frame>>),
@@ -161,6 +162,7 @@ impl System {
             }
             Report::Switch(..) => {}
             Report::Lost(count) => sink.lose(None, LossCause::KernelRingFull, count),
+            Report::Panicked(message) => sink.note_panic(&message),
             Report::Notice(text) => sink.notice(&text),
             Report::Started(outcome) => {
                 let what = if self.config.sample_hz.is_some() {

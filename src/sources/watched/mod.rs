@@ -32,6 +32,7 @@ impl Source for Watched {
 pub(crate) fn join(
     collector: &Collector,
     pid: u32,
+    _asker: Option<u32>,
     given_name: Option<&str>,
 ) -> Result<(Target, impl Future<Output = ()> + use<>), String> {
     let missing = || format!("there is no process {pid}");

@@ -1,42 +1,63 @@
-//! The `Recording` domain: ffx's tracing protocol, with its names in camelCase.
+//! The `Recording` domain: ffx's tracing protocol.
 
+pub(in crate::server) mod reply;
 pub(in crate::server) mod request;
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, sync::Arc};
 
-use serde_json::{Value, json};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::json;
 use tokio::{sync::broadcast::error::RecvError, task::spawn_blocking};
 
-use super::{
-    Handler::{Later, Now},
-    Method, Reply, done,
-};
+use super::{Handler::Now, Method, Reply, done, typed};
 use crate::{
-    collector::Target,
-    model::Loss,
-    recording::{Reason, RecordingError, Report, Status},
+    bounded::Permit,
+    recording::{self, Recorder, RecordingError},
     server::{
-        access::Access::Client, connection::Call, error::Error, message, pages::new_id,
-        target_info::TargetInfo, task::Task,
+        access::Access::Client,
+        api::{
+            NoReply,
+            recording::{
+                DiscardFile, Entries, FilePiece, FileReport, GetHistory, GetNext, History,
+                RECORDING_FINISHED, ReadFile, SNAPSHOT_TAKEN, Snapshot, StartRecording, Started,
+                Status, StopRecording,
+            },
+        },
+        connection::Call,
+        error::{Error, Result},
+        message,
+        pages::new_id,
+        task::Task,
     },
 };
 
 pub(super) const METHODS: &[Method] = &[
-    ("Recording.startRecording", Client, Later(|call| Box::pin(start(call)))),
-    ("Recording.stopRecording", Client, Later(|call| Box::pin(stop(call)))),
-    ("Recording.snapshot", Client, Later(|call| Box::pin(snapshot(call)))),
-    ("Recording.status", Client, Now(status)),
-    ("Recording.getNext", Client, Now(get_next)),
+    typed!(StartRecording, Client, start),
+    typed!(StopRecording, Client, stop),
+    typed!(Snapshot, Client, snapshot),
+    typed!(Status, Client, status),
+    typed!(GetNext, Client, get_next),
+    typed!(GetHistory, Client, get_history),
+    typed!(ReadFile, Client, read_file),
+    typed!(DiscardFile, Client, discard_file),
     ("Recording.enable", Client, Now(enable)),
     ("Recording.disable", Client, Now(disable)),
 ];
 
 const PAGE_ENTRIES: usize = 20;
+/// About what an iterator takes, and what each of its entries does.
+const ITERATOR_BYTES: usize = 256;
 
 #[derive(Default)]
 pub(in crate::server) struct RecordingState {
     listener: Option<Task>,
-    iterators: VecDeque<(String, Vec<Value>)>,
+    iterators: VecDeque<StatusIterator>,
+}
+
+struct StatusIterator {
+    id: String,
+    rest: VecDeque<recording::Status>,
+    _memory: Permit,
 }
 
 impl From<RecordingError> for Error {
@@ -45,71 +66,93 @@ impl From<RecordingError> for Error {
     }
 }
 
-async fn start(call: &mut Call<'_>) -> Reply {
-    let (context, allowed) =
-        (call.connection.context.clone(), call.connection.access.allowed_paths());
-    let request = request::read(&mut call.params, context.options)?;
+/// Runs `work` on another thread, since the recorder waits for files and for the collector.
+async fn with_recorder<T: Send + 'static>(
+    call: &mut Call<'_>,
+    work: impl FnOnce(&Recorder) -> Result<T, RecordingError> + Send + 'static,
+) -> Result<T> {
+    let recorder = call.connection.context.recorder.clone();
+    Ok(spawn_blocking(move || work(&recorder)).await??)
+}
+
+async fn start(call: &mut Call<'_>, params: StartRecording) -> Result<Started> {
+    let options = call.connection.context.options;
+    let request = request::read(params, call.connection.peer.access, options, call.keep_params()?)?;
     enable(call)?;
-    let (target, path) = spawn_blocking(move || context.recorder.start(request, allowed)).await??;
-    Ok(json!({ "target": target_json(&target), "outputFile": path.to_string_lossy() }))
+    let started = with_recorder(call, |recorder| recorder.start(request)).await?;
+    Ok(reply::started(&started))
 }
 
-async fn stop(call: &mut Call<'_>) -> Reply {
-    let (context, name) =
-        (call.connection.context.clone(), call.params.required::<String>("name")?);
-    Ok(report_json(&spawn_blocking(move || context.recorder.stop(&name)).await??))
+async fn stop(call: &mut Call<'_>, params: StopRecording) -> Result<FileReport> {
+    with_recorder(call, move |recorder| Ok(reply::file_report(&recorder.stop(&params.name)?))).await
 }
 
-async fn snapshot(call: &mut Call<'_>) -> Reply {
-    let (context, allowed) =
-        (call.connection.context.clone(), call.connection.access.allowed_paths());
-    let (name, file): (String, Option<String>) =
-        (call.params.required("name")?, call.params.optional("outputFile")?);
-    Ok(report_json(
-        &spawn_blocking(move || context.recorder.snapshot(&name, file.as_deref(), allowed))
-            .await??,
-    ))
+async fn snapshot(call: &mut Call<'_>, params: Snapshot) -> Result<FileReport> {
+    let allowed = call.connection.peer.access.allowed_paths();
+    let take = move |recorder: &Recorder| {
+        recorder.snapshot(&params.name, params.output_file.as_deref(), allowed)
+    };
+    Ok(reply::file_report(&with_recorder(call, take).await?))
 }
 
-fn status(call: &mut Call) -> Reply {
-    let entries = call.connection.context.recorder.status().iter().map(status_json).collect();
+async fn status(call: &mut Call<'_>, _: Status) -> Result<GetNext> {
+    let rest = VecDeque::from(call.connection.context.recorder.status());
+    let _memory = call.connection.table_bytes.take(ITERATOR_BYTES * (1 + rest.len()))?;
     let max = call.connection.context.quotas.iterators.max();
-    let (iterators, id) = (&mut call.attachment().recording.iterators, new_id());
+    let iterators = &mut call.attachment().recording.iterators;
     // The protocol has no way to close one.
     if iterators.len() >= max {
         iterators.pop_front();
     }
-    iterators.push_back((id.clone(), entries));
-    Ok(json!({ "iterator": id }))
+    let id = new_id();
+    iterators.push_back(StatusIterator { id: id.clone(), rest, _memory });
+    Ok(GetNext { iterator: id })
 }
 
-fn get_next(call: &mut Call) -> Reply {
-    let id: String = call.params.required("iterator")?;
+async fn get_next(call: &mut Call<'_>, params: GetNext) -> Result<Entries> {
     let exceeded = call.connection.context.quotas.iterators.exceeded();
-    let iterator = call.attachment().recording.iterators.iter_mut().find(|it| it.0 == id);
-    let (_, rest) = iterator.ok_or_else(|| {
-        Error::invalid_params(format!("No such iterator; call status for a new one. {exceeded}"))
-    })?;
-    Ok(json!({ "entries": rest.drain(..rest.len().min(PAGE_ENTRIES)).collect::<Value>() }))
+    let mut iterators = call.attachment().recording.iterators.iter_mut();
+    let Some(StatusIterator { rest, .. }) = iterators.find(|known| known.id == params.iterator)
+    else {
+        return Err(Error::invalid_params(format!(
+            "No such iterator; call status for a new one. {exceeded}"
+        )));
+    };
+    let page = rest.drain(..rest.len().min(PAGE_ENTRIES));
+    Ok(Entries { entries: page.map(|status| reply::entry(&status)).collect() })
+}
+
+async fn get_history(call: &mut Call<'_>, _: GetHistory) -> Result<History> {
+    let context = &call.connection.context;
+    Ok(reply::history(&context.recorder.history(), context.collector.directory().last_failure()))
+}
+
+async fn read_file(call: &mut Call<'_>, params: ReadFile) -> Result<FilePiece> {
+    let read =
+        move |recorder: &Recorder| recorder.read_held_file(params.held_file_id, params.offset);
+    let piece = with_recorder(call, read).await?;
+    let ending = piece.ending.map(|ending| BASE64_STANDARD.encode(ending));
+    Ok(FilePiece { data: BASE64_STANDARD.encode(piece.bytes), ending })
+}
+
+async fn discard_file(call: &mut Call<'_>, params: DiscardFile) -> Result<NoReply> {
+    with_recorder(call, move |recorder| recorder.discard_held_file(params.held_file_id)).await?;
+    Ok(NoReply {})
 }
 
 fn enable(call: &mut Call) -> Reply {
-    let (outbox, to) = (call.connection.outbox.clone(), call.attachment_id.clone());
+    let outbox = call.connection.outbox.clone();
+    let to = call.attachment_id.clone();
     let mut reports = call.connection.context.recorder.subscribe();
     let listen = async move {
         loop {
-            match reports.recv().await {
-                Ok(report) => {
-                    let method = if report.is_snapshot {
-                        "Recording.snapshotTaken"
-                    } else {
-                        "Recording.recordingFinished"
-                    };
-                    outbox.send(message::event(&to, method, report_json(&report))).await;
-                }
-                Err(RecvError::Lagged(_)) => {}
+            let report: Arc<recording::Report> = match reports.recv().await {
+                Ok(report) => report,
+                Err(RecvError::Lagged(_)) => continue,
                 Err(RecvError::Closed) => return,
-            }
+            };
+            let method = if report.is_snapshot { SNAPSHOT_TAKEN } else { RECORDING_FINISHED };
+            outbox.send(message::event(&to, method, json!(reply::file_report(&report)))).await;
         }
     };
     call.attachment().recording.listener.get_or_insert_with(|| Task::spawn(listen));
@@ -119,58 +162,4 @@ fn enable(call: &mut Call) -> Reply {
 fn disable(call: &mut Call) -> Reply {
     call.attachment().recording.listener = None;
     done()
-}
-
-fn target_json(target: &Target) -> Value {
-    json!({ "nodename": target.name(), "targetId": TargetInfo::Page(target.clone()).id() })
-}
-
-fn status_json(Status { target, path, duration, elapsed, usage, echo }: &Status) -> Value {
-    let mut entry = json!({
-        "target": target_json(target),
-        "outputFile": path.to_string_lossy(),
-        "config": echo["config"],
-        "triggers": echo["triggers"],
-        "elapsed": elapsed.as_secs_f64(),
-        "eventCount": usage.events,
-        "percentFull": usage.fraction,
-    });
-    if let Some(duration) = duration {
-        entry["duration"] = duration.as_secs_f64().into();
-        entry["remainingRuntime"] = duration.saturating_sub(*elapsed).as_secs_f64().into();
-    }
-    entry
-}
-
-pub(crate) fn report_json(report: &Report) -> Value {
-    let loss = |Loss { pid, cause, category, count, .. }: &Loss| json!({ "cause": cause, "category": category, "count": count, "pid": pid, "message": cause.explanation() });
-    let mut json = json!({
-        "target": target_json(&report.target),
-        "outputFile": report.path.to_string_lossy(),
-        "eventCount": report.event_count,
-        "isEmpty": report.is_empty,
-        "lostEventCount": Loss::total_events(&report.losses),
-        "dataLossOccurred": !report.losses.is_empty() || report.outcome.is_err(),
-        "losses": report.losses.iter().map(loss).collect::<Value>(),
-        "notices": report.notices,
-    });
-    let reason = match &report.reason {
-        Reason::Requested => "requested",
-        Reason::Duration => "duration",
-        Reason::Shutdown => "shutdown",
-        Reason::Error => "error",
-        Reason::Trigger(trigger) => {
-            json["trigger"] = request::trigger_json(trigger);
-            "trigger"
-        }
-    };
-    json["reason"] = reason.into();
-    match &report.outcome {
-        Ok(bytes) => json["fileSize"] = (*bytes).into(),
-        Err(error) => json["error"] = error.as_str().into(),
-    }
-    if let (Value::Object(members), Value::Object(tables)) = (&mut json, json!(report.summary)) {
-        members.extend(tables);
-    }
-    json
 }

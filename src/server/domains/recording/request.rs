@@ -1,174 +1,184 @@
-//! The parameters of `Recording.startRecording`.
+//! Checks the parameters of `Recording.startRecording`, and fills in their defaults.
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
 use crate::{
+    bounded::Permit,
     collector::{Condition, FillPolicy, ProducerOverride, SessionConfig, SystemConfig},
     event::category_filter::{CategoryFilter, Lists},
     formats::json::Flavor,
-    recording::{Action, Plan, Request, Trigger},
+    recording::{Plan, Request, Trigger},
     server::{
-        Options,
+        Access, Options,
+        api::{
+            Seconds,
+            recording::{ProviderSpec, StartRecording, TraceConfig, TraceOptions, TriggerSpec},
+        },
         error::Result,
-        params::{self, Choice, FromParam, Hertz, Params},
+        params::{self, Hertz},
     },
 };
 
-const DEFAULT_BUFFER_MB: usize = 200;
-const DEFAULT_STREAM_BUFFER_MB: usize = 16;
+const DEFAULT_BUFFER_MB: u64 = 200;
+const DEFAULT_STREAM_BUFFER_MB: u64 = 16;
 const MAX_BUFFER_MB: u64 = 4096;
 const MAX_ENTRIES: usize = 100;
 const MAX_CATEGORY_BYTES: usize = 100 << 10;
+/// A client's timeout may be this long, or as long as the server's own.
+const MAX_CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(in crate::server) fn read(params: &mut Params, defaults: Options) -> Result<Request> {
-    let mut query: Params = params.optional("targetQuery")?.unwrap_or_default();
-    let output_file = params.required("outputFile")?;
-    let mut options: Params = params.optional("options")?.unwrap_or_default();
-    let plan = read_plan(&mut options)?;
-    let mut config: Params = params.optional("targetConfig")?.unwrap_or_default();
-    let echo = json!({ "config": config.to_json(), "triggers": plan.triggers.iter().map(trigger_json).collect::<Value>() });
+const TRIGGERS: &str = "params.options.triggers";
+const PROVIDER_SPECS: &str = "params.targetConfig.providerSpecs";
 
-    let policy = config.optional("bufferingMode")?.unwrap_or_default();
-    let default_mb =
-        if policy == FillPolicy::Stream { DEFAULT_STREAM_BUFFER_MB } else { DEFAULT_BUFFER_MB };
-    let sample_hz = config.optional("samplingFrequency")?.map(|Hertz(hz)| hz);
-    let sample_hz = if config.flag("enableSampling")? {
-        sample_hz.or(Some(defaults.sample_hz))
-    } else {
-        sample_hz
+/// `memory` is what the parameters have been charged.
+pub(in crate::server) fn read(
+    params: StartRecording,
+    access: Access,
+    defaults: Options,
+    memory: Permit,
+) -> Result<Request> {
+    let options = params.options.unwrap_or_default();
+    let config = params.target_config.unwrap_or_default();
+    let mut session = session(&config, defaults)?;
+    let mut timeout = |name: &str, milliseconds: Option<u64>, usual: Duration| {
+        let asked = milliseconds.map_or(usual, Duration::from_millis);
+        let max = usual.max(MAX_CLIENT_TIMEOUT);
+        if asked <= max || access.is_trusted() {
+            return asked;
+        }
+        session.notices.push(format!("The {name} timeout was capped at {max:?}"));
+        max
     };
-    let system = SystemConfig::required(sample_hz, config.flag("enableSystrace")?);
-    let filter = config.optional("categories")?.unwrap_or_else(|| CategoryFilter::parse(""));
-    let session = SessionConfig {
+    let start_timeout = timeout("start", config.start_timeout_milliseconds, defaults.start_timeout);
+    session.flush_timeout =
+        timeout("flush", config.flush_timeout_milliseconds, defaults.flush_timeout);
+    Ok(Request {
+        target_query: params
+            .target_query
+            .and_then(|query| query.string_matcher)
+            .unwrap_or_default(),
+        output_file: params.output_file,
+        allowed_paths: access.allowed_paths(),
+        may_hold_file: options.hold_file_if_no_folder == Some(true),
+        start_timeout,
+        plan: plan(&options)?,
+        session: SessionConfig { command: options.command.unwrap_or_default(), ..session },
+        config_text: serde_json::to_string(&config).unwrap_or_default(),
+        memory,
+    })
+}
+
+fn session(config: &TraceConfig, defaults: Options) -> Result<SessionConfig> {
+    let policy = config.buffering_mode.unwrap_or_default();
+    let usual_mb =
+        if policy == FillPolicy::Stream { DEFAULT_STREAM_BUFFER_MB } else { DEFAULT_BUFFER_MB };
+    let usual_hz = (config.enable_sampling == Some(true)).then_some(defaults.sample_hz);
+    let sample_hz = config.sampling_frequency.map(|Hertz(hz)| hz).or(usual_hz);
+    let system = SystemConfig::required(sample_hz, config.enable_systrace == Some(true));
+    let filter = match &config.categories {
+        Some(categories) => filter(categories, "params.targetConfig.categories")?,
+        None => CategoryFilter::parse(""),
+    };
+    let specs = at_most(config.provider_specs.as_deref(), PROVIDER_SPECS)?;
+    Ok(SessionConfig {
         system: system.or_sampling_for(&filter, defaults.sample_hz),
         filter,
-        buffer_bytes: buffer_bytes(&mut config)?.unwrap_or(default_mb << 20),
+        buffer_bytes: buffer_bytes(config.buffer_size_megabytes_hint.unwrap_or(usual_mb)),
         policy,
-        overrides: at_most(config.optional("providerSpecs")?, "params.targetConfig.providerSpecs")?,
-        flush_timeout: (config.optional("flushTimeoutMilliseconds")?)
-            .map_or(defaults.flush_timeout, Duration::from_millis),
-        lossless: config.flag("lossless")? || defaults.lossless,
-        command: options.optional("command")?.unwrap_or_default(),
+        overrides: specs.iter().map(producer_override).collect::<Result<_>>()?,
+        lossless: config.lossless == Some(true) || defaults.lossless,
         ..SessionConfig::default()
-    };
-    let start_timeout = config.optional("startTimeoutMilliseconds")?.map(Duration::from_millis);
-    Ok(Request {
-        target_query: query.optional("stringMatcher")?.unwrap_or_default(),
-        output_file,
-        session,
-        start_timeout: start_timeout.unwrap_or(defaults.start_timeout),
-        plan,
-        echo,
     })
 }
 
-fn read_plan(options: &mut Params) -> Result<Plan> {
+fn plan(options: &TraceOptions) -> Result<Plan> {
+    let triggers = at_most(options.triggers.as_deref(), TRIGGERS)?;
     Ok(Plan {
-        duration: options.optional("duration")?,
-        triggers: at_most(options.optional("triggers")?, "params.options.triggers")?,
-        snapshot_interval: options
-            .optional("snapshotInterval")?
+        duration: duration(options.duration),
+        triggers: triggers.iter().map(trigger).collect::<Result<_>>()?,
+        snapshot_interval: duration(options.snapshot_interval)
             .unwrap_or(Plan::DEFAULT_SNAPSHOT_INTERVAL),
-        max_snapshots: options.optional("maxSnapshots")?.unwrap_or(Plan::DEFAULT_MAX_SNAPSHOTS),
-        flavor: options.optional("flavor")?.unwrap_or(Flavor::Standard),
-        wants_summary: options.flag("summary")?,
+        max_snapshots: options.max_snapshots.unwrap_or(Plan::DEFAULT_MAX_SNAPSHOTS),
+        flavor: options.flavor.unwrap_or(Flavor::Standard),
+        wants_summary: options.summary == Some(true),
+        keeps_earlier_file_if_empty: options.keep_earlier_file_if_empty == Some(true),
     })
 }
 
-fn at_most<T>(list: Option<Vec<T>>, path: &str) -> Result<Vec<T>> {
+fn duration(seconds: Option<Seconds>) -> Option<Duration> {
+    seconds.map(|Seconds(duration)| duration)
+}
+
+fn at_most<'a, T>(list: Option<&'a [T]>, path: &str) -> Result<&'a [T]> {
     let list = Some(list.unwrap_or_default()).filter(|list| list.len() <= MAX_ENTRIES);
     list.ok_or_else(|| params::unusable(path, &format!("there are more than {MAX_ENTRIES}")))
 }
 
-/// It is a hint, so it is brought into range rather than refused.
-fn buffer_bytes(config: &mut Params) -> Result<Option<usize>> {
-    let megabytes = config.optional::<u64>("bufferSizeMegabytesHint")?;
-    Ok(megabytes.map(|it| usize::try_from(it.clamp(1, MAX_BUFFER_MB) << 20).unwrap_or(usize::MAX)))
+/// The size is a hint, so it is brought into range rather than refused.
+fn buffer_bytes(megabytes: u64) -> usize {
+    usize::try_from(megabytes.clamp(1, MAX_BUFFER_MB) << 20).unwrap_or(usize::MAX)
 }
 
-impl FromParam for CategoryFilter {
-    fn from_param(value: Value, path: &str) -> Result<Self> {
-        let entries = Vec::<String>::from_param(value, path)?;
-        if entries.iter().map(|entry| entry.len() + 1).sum::<usize>() > MAX_CATEGORY_BYTES {
-            return Err(params::unusable(path, "they are over the limit of 100 KiB"));
+fn filter(entries: &[String], path: &str) -> Result<CategoryFilter> {
+    if entries.iter().map(|entry| entry.len() + 1).sum::<usize>() > MAX_CATEGORY_BYTES {
+        return Err(params::unusable(path, "they are over the limit of 100 KiB"));
+    }
+    // That is ffx's name for the categories that are on by default.
+    let included = entries.iter().map(|entry| if entry == "#default" { "*" } else { entry });
+    Ok(CategoryFilter::new(Lists {
+        included: included.map(String::from).collect(),
+        excluded: Vec::new(),
+    }))
+}
+
+fn producer_override(spec: &ProviderSpec) -> Result<ProducerOverride> {
+    let path = format!("{PROVIDER_SPECS}.categories");
+    Ok(ProducerOverride {
+        name: spec.name.clone(),
+        filter: spec.categories.as_ref().map(|entries| filter(entries, &path)).transpose()?,
+        buffer_bytes: spec.buffer_size_megabytes_hint.map(buffer_bytes),
+    })
+}
+
+fn trigger(spec: &TriggerSpec) -> Result<Trigger> {
+    let condition = match (spec.alert.clone(), spec.crash == Some(true), spec.span.clone()) {
+        (Some(alert), false, None) => Condition::Alert(alert),
+        (None, true, None) => Condition::Crash,
+        (None, false, Some(name)) => {
+            let missing = || params::missing(&format!("{TRIGGERS}.exceeds"));
+            Condition::SlowSpan { name, limit: duration(spec.exceeds).ok_or_else(missing)? }
         }
-        // That is ffx's name for the categories that are on by default.
-        let included = entries.into_iter().map(|it| if it == "#default" { "*".into() } else { it });
-        Ok(Self::new(Lists { included: included.collect(), excluded: Vec::new() }))
-    }
-}
-
-impl FromParam for ProducerOverride {
-    fn from_param(value: Value, path: &str) -> Result<Self> {
-        let mut spec = Params::from_param(value, path)?;
-        Ok(Self {
-            name: spec.required("name")?,
-            filter: spec.optional("categories")?,
-            buffer_bytes: buffer_bytes(&mut spec)?,
-        })
-    }
-}
-
-impl FromParam for Trigger {
-    fn from_param(value: Value, path: &str) -> Result<Self> {
-        let mut trigger = Params::from_param(value, path)?;
-        let condition =
-            match (trigger.optional("alert")?, trigger.flag("crash")?, trigger.optional("span")?) {
-                (Some(alert), false, None) => Condition::Alert(alert),
-                (None, true, None) => Condition::Crash,
-                (None, false, Some(name)) => {
-                    Condition::SlowSpan { name, limit: trigger.required("exceeds")? }
-                }
-                _ => {
-                    return Err(params::unusable(
-                        path,
-                        "each needs exactly one of alert, crash and span",
-                    ));
-                }
-            };
-        Ok(Self {
-            condition,
-            action: trigger.required("action")?,
-            delay: trigger.optional("delay")?.unwrap_or_default(),
-            lookback: trigger.optional("lookback")?,
-        })
-    }
-}
-
-pub(super) fn trigger_json(trigger: &Trigger) -> Value {
-    let mut json = match &trigger.condition {
-        Condition::Alert(alert) => json!({ "alert": alert }),
-        Condition::Crash => json!({ "crash": true }),
-        Condition::SlowSpan { name, limit } => {
-            json!({ "span": name, "exceeds": limit.as_secs_f64() })
+        _ => {
+            return Err(params::unusable(
+                TRIGGERS,
+                "each needs exactly one of alert, crash and span",
+            ));
         }
     };
-    json["action"] = trigger.action.name().into();
-    for (key, time) in
-        [("delay", Some(trigger.delay).filter(|it| !it.is_zero())), ("lookback", trigger.lookback)]
-    {
-        if let Some(time) = time {
-            json[key] = time.as_secs_f64().into();
-        }
+    if spec.exceeds.is_some() && spec.span.is_none() {
+        return Err(params::unusable(TRIGGERS, "exceeds goes only with span"));
     }
-    json
+    Ok(Trigger {
+        condition,
+        action: spec.action,
+        delay: duration(spec.delay).unwrap_or_default(),
+        lookback: duration(spec.lookback),
+    })
 }
 
-impl Choice for Action {
-    const CHOICES: &[(&str, Self)] =
-        &[("terminate", Self::Terminate), ("snapshot", Self::Snapshot)];
-}
-
-impl Choice for FillPolicy {
-    const CHOICES: &[(&str, Self)] = &[
-        ("oneshot", Self::KeepOldest),
-        ("circular", Self::KeepNewest),
-        ("streaming", Self::Stream),
-    ];
-}
-
-impl Choice for Flavor {
-    const CHOICES: &[(&str, Self)] = &[("standard", Self::Standard), ("devtools", Self::DevTools)];
+impl From<&Trigger> for TriggerSpec {
+    fn from(trigger: &Trigger) -> Self {
+        let mut spec = Self::new(trigger.action);
+        spec.delay = (!trigger.delay.is_zero()).then_some(Seconds(trigger.delay));
+        spec.lookback = trigger.lookback.map(Seconds);
+        match &trigger.condition {
+            Condition::Alert(alert) => spec.alert = Some(alert.clone()),
+            Condition::Crash => spec.crash = Some(true),
+            Condition::SlowSpan { name, limit } => {
+                spec.span = Some(name.clone());
+                spec.exceeds = Some(Seconds(*limit));
+            }
+        }
+        spec
+    }
 }

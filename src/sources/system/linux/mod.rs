@@ -29,7 +29,7 @@ use self::{
 };
 use super::Report;
 use crate::{
-    collector::SystemConfig,
+    collector::{SystemConfig, catch_panic},
     event::clock,
     model::{Process, Thread, ThreadId},
 };
@@ -77,12 +77,25 @@ pub(super) fn start(
             Err(reason) => _ = work.send(vec![Work::Pass(Report::Started(Err(reason)))]),
         }
     };
-    let named = |name: &str| thread::Builder::new().name(name.into());
-    let namer = named("cdp-trace-names").spawn(|| Namer::default().run(backlog, reports));
-    namer
-        .and_then(|_| named("cdp-trace-perf").spawn(watch))
-        .map(drop)
-        .map_err(|error| error.to_string())
+    let name = {
+        let reports = reports.clone();
+        || Namer::default().run(backlog, reports)
+    };
+    spawn("cdp-trace-names", name, reports.clone())?;
+    spawn("cdp-trace-perf", watch, reports)
+}
+
+fn spawn(
+    name: &str,
+    work: impl FnOnce() + Send + 'static,
+    reports: SyncSender<Vec<Report>>,
+) -> Result<(), String> {
+    let run = move || {
+        if let Err(message) = catch_panic(work) {
+            _ = reports.send(vec![Report::Panicked(message)]);
+        }
+    };
+    thread::Builder::new().name(name.into()).spawn(run).map(drop).map_err(|error| error.to_string())
 }
 
 struct Watcher {

@@ -1,0 +1,278 @@
+//! The messages of the `Recording` domain. They are ffx's, with its names in camelCase.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use super::{NoReply, Seconds, methods, parameters, replies};
+use crate::{
+    analysis::summary::{FunctionRow, Row},
+    collector::FillPolicy,
+    formats::json::Flavor,
+    model::LossCause,
+    recording::{Action, EarlierFile},
+    server::params::{Choice, FromParam, Hertz},
+};
+
+pub(crate) const RECORDING_FINISHED: &str = "Recording.recordingFinished";
+pub(crate) const SNAPSHOT_TAKEN: &str = "Recording.snapshotTaken";
+
+methods! {
+    "Recording.startRecording": StartRecording -> Started;
+    "Recording.stopRecording": StopRecording -> FileReport;
+    "Recording.snapshot": Snapshot -> FileReport;
+    "Recording.status": Status -> GetNext;
+    "Recording.getNext": GetNext -> Entries;
+    "Recording.getHistory": GetHistory -> History;
+    "Recording.readFile": ReadFile -> FilePiece;
+    "Recording.discardFile": DiscardFile -> NoReply;
+}
+
+parameters! {
+    struct StartRecording {
+        target_query: Option<TargetQuery>,
+        output_file: String,
+        options: Option<TraceOptions>,
+        target_config: Option<TraceConfig>,
+    }
+
+    struct TargetQuery {
+        string_matcher: Option<String>,
+    }
+
+    #[derive(Default)]
+    struct TraceOptions {
+        duration: Option<Seconds>,
+        triggers: Option<Vec<TriggerSpec>>,
+        snapshot_interval: Option<Seconds>,
+        max_snapshots: Option<u64>,
+        flavor: Option<Flavor>,
+        summary: Option<bool>,
+        command: Option<Vec<String>>,
+        /// A trace without events then replaces no file.
+        keep_earlier_file_if_empty: Option<bool>,
+        /// A server without an output folder then holds the file, for a client to read.
+        hold_file_if_no_folder: Option<bool>,
+    }
+
+    /// It has exactly one of `alert`, `crash` and `span`.
+    struct TriggerSpec {
+        alert: Option<String>,
+        crash: Option<bool>,
+        span: Option<String>,
+        exceeds: Option<Seconds>,
+        action: Action,
+        delay: Option<Seconds>,
+        lookback: Option<Seconds>,
+    }
+
+    #[derive(Default)]
+    struct TraceConfig {
+        categories: Option<Vec<String>>,
+        buffer_size_megabytes_hint: Option<u64>,
+        buffering_mode: Option<FillPolicy>,
+        start_timeout_milliseconds: Option<u64>,
+        flush_timeout_milliseconds: Option<u64>,
+        provider_specs: Option<Vec<ProviderSpec>>,
+        lossless: Option<bool>,
+        enable_sampling: Option<bool>,
+        sampling_frequency: Option<Hertz>,
+        enable_systrace: Option<bool>,
+    }
+
+    struct ProviderSpec {
+        name: String,
+        buffer_size_megabytes_hint: Option<u64>,
+        categories: Option<Vec<String>>,
+    }
+
+    struct StopRecording {
+        name: String,
+    }
+
+    struct Snapshot {
+        name: String,
+        output_file: Option<String>,
+    }
+
+    struct Status {}
+
+    struct GetNext {
+        iterator: String,
+    }
+
+    struct GetHistory {}
+
+    struct ReadFile {
+        held_file_id: u64,
+        offset: u64,
+    }
+
+    struct DiscardFile {
+        held_file_id: u64,
+    }
+}
+
+replies! {
+    struct TargetName {
+        nodename: String,
+        target_id: String,
+    }
+
+    struct Started {
+        target: TargetName,
+        output_file: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        held_file_id: Option<u64>,
+    }
+
+    struct Entries {
+        entries: Vec<Entry>,
+    }
+
+    /// A recording that is running.
+    struct Entry {
+        target: TargetName,
+        output_file: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        duration: Option<Seconds>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        remaining_runtime: Option<Seconds>,
+        config: TraceConfig,
+        triggers: Vec<TriggerSpec>,
+        elapsed: Seconds,
+        event_count: u64,
+        percent_full: f64,
+    }
+
+    /// A file that has been written, or given up.
+    struct FileReport {
+        target: TargetName,
+        output_file: String,
+        reason: Reason,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        trigger: Option<TriggerSpec>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        file_size: Option<u64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        earlier_file: Option<EarlierFile>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        held_file_id: Option<u64>,
+        event_count: u64,
+        is_empty: bool,
+        lost_event_count: u64,
+        data_loss_occurred: bool,
+        losses: Vec<LossEntry>,
+        notices: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        summary: Option<Vec<Row>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        functions: Option<Vec<FunctionRow>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        summary_error: Option<String>,
+    }
+
+    struct LossEntry {
+        cause: LossCause,
+        category: String,
+        count: u64,
+        pid: u32,
+        message: String,
+    }
+
+    #[derive(Default)]
+    struct History {
+        /// The oldest comes first.
+        files: Vec<PastFile>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        last_failure: Option<PastFailure>,
+    }
+
+    struct PastFile {
+        seconds_ago: Seconds,
+        is_snapshot: bool,
+        #[serde(flatten)]
+        report: FileReport,
+    }
+
+    /// A failure of one of the server's threads.
+    struct PastFailure {
+        seconds_ago: Seconds,
+        error: String,
+    }
+
+    /// Both members are in base64.
+    struct FilePiece {
+        data: String,
+        /// It is there if the piece is all that has been written so far. Added to the pieces, it
+        /// makes a valid file of them.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        ending: Option<String>,
+    }
+}
+
+impl TriggerSpec {
+    /// It has no condition yet.
+    pub fn new(action: Action) -> Self {
+        Self {
+            alert: None,
+            crash: None,
+            span: None,
+            exceeds: None,
+            action,
+            delay: None,
+            lookback: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Reason {
+    Requested,
+    Duration,
+    Trigger,
+    Shutdown,
+    Error,
+}
+
+macro_rules! choices {
+    ($($kind:ty { $($name:literal => $variant:ident,)* })*) => {$(
+        impl Choice for $kind {
+            const CHOICES: &[(&str, Self)] = &[$(($name, Self::$variant)),*];
+        }
+
+        impl Serialize for $kind {
+            fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+                out.serialize_str(self.name())
+            }
+        }
+
+        impl<'a> Deserialize<'a> for $kind {
+            fn deserialize<D: Deserializer<'a>>(input: D) -> Result<Self, D::Error> {
+                let choice = Self::from_param(Deserialize::deserialize(input)?, stringify!($kind));
+                choice.map_err(|error| de::Error::custom(error.message))
+            }
+        }
+    )*};
+}
+
+choices! {
+    Action {
+        "terminate" => Terminate,
+        "snapshot" => Snapshot,
+    }
+    FillPolicy {
+        "oneshot" => KeepOldest,
+        "circular" => KeepNewest,
+        "streaming" => Stream,
+    }
+    Flavor {
+        "standard" => Standard,
+        "devtools" => DevTools,
+    }
+    EarlierFile {
+        "replaced" => Replaced,
+        "kept" => Kept,
+    }
+}

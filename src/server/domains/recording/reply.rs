@@ -1,0 +1,98 @@
+//! Puts what the recorder says into the protocol's terms.
+
+use std::time::Instant;
+
+use crate::{
+    collector::Target,
+    model::Loss,
+    recording::{self, Report, Status},
+    server::{
+        api::{
+            Seconds,
+            recording::{
+                Entry, FileReport, History, LossEntry, PastFailure, PastFile, Reason, Started,
+                TargetName, TriggerSpec,
+            },
+        },
+        target_info::TargetInfo,
+    },
+};
+
+fn target_name(target: &Target) -> TargetName {
+    TargetName { nodename: target.name().into(), target_id: TargetInfo::Page(target.clone()).id() }
+}
+
+pub(super) fn started(started: &recording::Started) -> Started {
+    Started {
+        target: target_name(&started.target),
+        output_file: started.path.to_string_lossy().into(),
+        held_file_id: started.held_file_id,
+    }
+}
+
+pub(super) fn entry(Status { recording, elapsed, usage }: &Status) -> Entry {
+    let duration = recording.plan.duration;
+    Entry {
+        target: target_name(&recording.target),
+        output_file: recording.destination.path.to_string_lossy().into(),
+        duration: duration.map(Seconds),
+        remaining_runtime: duration.map(|duration| Seconds(duration.saturating_sub(*elapsed))),
+        config: serde_json::from_str(&recording.config_text).unwrap_or_default(),
+        triggers: recording.plan.triggers.iter().map(TriggerSpec::from).collect(),
+        elapsed: Seconds(*elapsed),
+        event_count: usage.events,
+        percent_full: usage.fraction,
+    }
+}
+
+pub(super) fn history(reports: &[Report], last_failure: Option<(Instant, String)>) -> History {
+    let past_file = |report: &Report| PastFile {
+        seconds_ago: Seconds(report.ended.elapsed()),
+        is_snapshot: report.is_snapshot,
+        report: file_report(report),
+    };
+    let past_failure =
+        |(when, error): (Instant, _)| PastFailure { seconds_ago: Seconds(when.elapsed()), error };
+    History {
+        files: reports.iter().map(past_file).collect(),
+        last_failure: last_failure.map(past_failure),
+    }
+}
+
+pub(crate) fn file_report(report: &Report) -> FileReport {
+    let (reason, trigger) = match &report.reason {
+        recording::Reason::Requested => (Reason::Requested, None),
+        recording::Reason::Duration => (Reason::Duration, None),
+        recording::Reason::Shutdown => (Reason::Shutdown, None),
+        recording::Reason::Error => (Reason::Error, None),
+        recording::Reason::Trigger(trigger) => (Reason::Trigger, Some(trigger.into())),
+    };
+    let loss_entry = |loss: &Loss| LossEntry {
+        cause: loss.cause,
+        category: loss.category.clone(),
+        count: loss.count,
+        pid: loss.pid,
+        message: loss.cause.explanation().into(),
+    };
+    let written = report.outcome.as_ref().ok();
+    let tables = report.summary.as_ref();
+    FileReport {
+        target: target_name(&report.target),
+        output_file: report.path.to_string_lossy().into(),
+        reason,
+        trigger,
+        file_size: written.map(|file| file.size),
+        error: report.outcome.clone().err(),
+        earlier_file: written.and_then(|file| file.earlier_file),
+        held_file_id: report.held_file_id,
+        event_count: report.event_count,
+        is_empty: report.is_empty,
+        lost_event_count: Loss::total_events(&report.losses),
+        data_loss_occurred: !report.is_complete,
+        losses: report.losses.iter().map(loss_entry).collect(),
+        notices: report.notices.clone(),
+        summary: tables.map(|tables| tables.spans.clone()),
+        functions: tables.map(|tables| tables.functions.clone()),
+        summary_error: tables.and_then(|tables| tables.error.clone()),
+    }
+}
