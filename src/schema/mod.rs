@@ -6,3 +6,4 @@ pub(crate) mod manifest;
 pub(crate) mod marks;
 pub(crate) mod perfetto;
 pub(crate) mod remarks;
+pub(crate) mod wire;

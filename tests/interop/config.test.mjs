@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import {test} from 'node:test';
 import {INVALID_PARAMS, MEMORY_INFRA, STREAM, expectError, sleep, syncIds} from './cdp.mjs';
 import {start} from './harness.mjs';
-import {decode, encode} from './perfetto.mjs';
+import {decode, encode, field} from './perfetto.mjs';
 
 const perfettoConfig = (sources, rest = {}) => ({
   perfettoConfig: encode('TraceConfig', {buffers: [{size_kb: 4096}], data_sources: sources.map(config => ({config})), ...rest}),
@@ -42,6 +42,31 @@ test('it overrides the other parameters, and says what it leaves out', async t =
   const events = await record({...config, categories: 'http', tracingBackend: 'chrome'});
   assert.equal(categoriesOf(events), 'db');
   for (const word of [/overrode/, /linux\.ftrace/, /write_into_file/]) assert.match(notices(events), word);
+});
+
+test('what it overrides is not even read', async t => {
+  const {record} = await recorder(t);
+  const mistakes = {traceConfig: {recordMode: 'nonsense'}, categories: 7, options: []};
+  const events = await record({...perfettoConfig([legacy({included_categories: ['db']})]), ...mistakes});
+  assert.equal(categoriesOf(events), 'db');
+  assert.match(notices(events), /overrode/);
+});
+
+test('every field that has no effect is named in a notice', async t => {
+  const {record} = await recorder(t);
+  assert.equal(notices(await record(perfettoConfig([trackEvent({enabled_categories: ['db']})]))), '');
+  const config = Buffer.concat([
+    field(1, field(1, 4096)),
+    field(2, field(1, field(1, 'track_event'), field(113, field(8, 1))), field(2, 'another producer')),
+    field(2, field(1, field(1, 'linux.perf'), field(111, field(4, 1)))),
+    field(13, 10),
+    field(47, field(1)),
+    field(1000, 1),
+  ]);
+  const told = notices(await record({perfettoConfig: config.toString('base64'), tracingBackend: 'chrome'}));
+  for (const name of ['producer_name_filter', 'enable_thread_time_sampling', 'target_pid', 'flush_period_ms', 'compression', 'field 1000']) {
+    assert.ok(told.includes(name), `${name} is not in: ${told}`);
+  }
 });
 
 test('the fill policy decides which end is kept', async t => {

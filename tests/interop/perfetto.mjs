@@ -12,6 +12,13 @@ export function encode(name, object) {
   return Buffer.from(type.encode(type.fromObject(object)).finish()).toString('base64');
 }
 
+/** Encodes a field that the schema may lack: a number, a string, or a message made of other fields. */
+export function field(number, ...content) {
+  const writer = protobuf.Writer.create();
+  if (typeof content[0] === 'number') return writer.uint32(number << 3).uint32(content[0]).finish();
+  return writer.uint32(number << 3 | 2).bytes(Buffer.concat(content.map(part => Buffer.from(part)))).finish();
+}
+
 /** Fails if `bytes` has a field that the schema lacks, since that would be lost on the way back. */
 export function decode(name, bytes) {
   const type = schema.lookupType(name), message = type.decode(bytes);

@@ -3,10 +3,7 @@
 
 use std::fmt;
 
-use prost::{
-    DecodeError, Message,
-    encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field},
-};
+use prost::Message;
 use serde::{
     Deserialize, Deserializer,
     de::{self, DeserializeOwned, SeqAccess, Visitor},
@@ -14,7 +11,10 @@ use serde::{
 use serde_json::value::RawValue;
 
 use super::messages::{Resource, ResourceHead, ScopeHead, Span};
-use crate::schema::json;
+use crate::schema::{
+    json,
+    wire::{WireValue, take_field},
+};
 
 /// One of OTLP's messages.
 #[derive(Clone, Copy)]
@@ -86,10 +86,10 @@ impl<'a> Encoded<'a> {
                 let wanted = if let List::Resources = list { 1 } else { 2 };
                 while !rest.is_empty() {
                     match take_field(&mut rest).map_err(|error| error.to_string())? {
-                        (number, Some(content)) if number == wanted => {
+                        (number, WireValue::WithLength(content)) if number == wanted => {
                             visit(Self::Protobuf(content))?
                         }
-                        (number, None) if number == wanted => {
+                        (number, WireValue::Number(_)) if number == wanted => {
                             return Err("a list in the Protobuf message holds a number".into());
                         }
                         _ => {}
@@ -99,19 +99,6 @@ impl<'a> Encoded<'a> {
             }
         }
     }
-}
-
-/// Gives the next field's number, and its content if it has a length.
-fn take_field<'a>(rest: &mut &'a [u8]) -> Result<(u32, Option<&'a [u8]>), DecodeError> {
-    let (number, wire_type) = decode_key(rest)?;
-    let value = *rest;
-    skip_field(wire_type, number, rest, DecodeContext::default())?;
-    if wire_type != WireType::LengthDelimited {
-        return Ok((number, None));
-    }
-    let mut content = &value[..value.len() - rest.len()];
-    decode_varint(&mut content)?;
-    Ok((number, Some(content)))
 }
 
 fn for_each_in_json<'a>(text: &'a str, list: List, visit: Visit<'a, '_>) -> serde_json::Result<()> {

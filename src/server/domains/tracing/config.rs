@@ -41,7 +41,8 @@ pub(in crate::server) struct Config {
 
 impl Config {
     pub fn read(params: &mut Params, options: Options) -> Result<Self> {
-        let (mut params, mut notices) = (StartParams::read(params)?, Vec::new());
+        let mut params = StartParams::read(params)?;
+        let mut notices = Vec::new();
         let config = trace_config(&mut params, &mut notices)?;
         let output = output(&params, &config, &mut notices)?;
         let system = system(&params, &config, options.sample_hz, &mut notices);
@@ -93,8 +94,8 @@ pub(super) fn interval(ms: f64) -> Duration {
 fn trace_config(params: &mut StartParams, notices: &mut Vec<String>) -> Result<TraceConfig> {
     let uses_strings = params.categories.is_some() || params.options.is_some();
     match (&params.perfetto_config, params.trace_config.take()) {
-        (Some(perfetto), overridden) => {
-            if uses_strings || overridden.is_some() {
+        (Some(perfetto), _) => {
+            if params.has_overridden {
                 notices.push("perfettoConfig overrode categories, options and traceConfig".into());
             }
             perfetto.to_trace_config(params.backend, notices)

@@ -8,6 +8,7 @@ mod perfetto_config;
 mod start_params;
 mod system_sources;
 mod trace_config;
+mod unread_fields;
 
 use std::{sync::Arc, time::Duration};
 

@@ -8,12 +8,16 @@ use super::{
     start_params::{Backend, RecordMode, StreamFormat},
     system_sources,
     trace_config::TraceConfig,
+    unread_fields,
 };
 use crate::{
     event::category_filter::{CategoryFilter, Lists},
-    schema::perfetto::{
-        self, ChromeConfig, DataSourceConfig, TrackEventConfig,
-        trace_config::{BufferConfig, buffer_config::FillPolicy},
+    schema::{
+        perfetto::{
+            self, ChromeConfig, DataSourceConfig, TrackEventConfig,
+            trace_config::{BufferConfig, buffer_config::FillPolicy},
+        },
+        wire,
     },
     server::{
         error::{Error, Result},
@@ -22,6 +26,9 @@ use crate::{
 };
 
 const PATH: &str = "params.perfettoConfig";
+/// Decoded, a config can take a hundred times its size.
+const MAX_BYTES: usize = 1 << 20;
+const MAX_FIELDS: usize = 1024;
 const TRACK_EVENT: &str = "track_event";
 const CHROME_PREFIX: &str = "org.chromium.";
 const TRACE_EVENT: &str = "org.chromium.trace_event";
@@ -34,10 +41,15 @@ const HELPERS: [&str; 3] = [
 
 pub(super) struct PerfettoConfig {
     message: perfetto::TraceConfig,
+    unread_notice: Option<String>,
 }
 
 impl PerfettoConfig {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
+        if bytes.len() > MAX_BYTES || wire::fields(bytes).count() > MAX_FIELDS {
+            let problem = "it is over the limit of 1 MiB, or of 1,024 buffers and data sources";
+            return Err(params::unusable(PATH, problem));
+        }
         let mut message = perfetto::TraceConfig::decode(bytes).map_err(|error| {
             Error::invalid_params("Couldn't parse the supplied perfettoConfig.")
                 .with_data(format!("{PATH}: {error}"))
@@ -46,11 +58,12 @@ impl PerfettoConfig {
             let reason = "Supplied perfettoConfig doesn't have any data sources specified";
             return Err(Error::invalid_params(reason));
         }
+        let unread_notice = unread_fields::notice(bytes, &message.encode_to_vec());
         // A source without a config is then refused for having no name.
         for source in &mut message.data_sources {
             source.config.get_or_insert_default();
         }
-        Ok(Self { message })
+        Ok(Self { message, unread_notice })
     }
 
     fn sources(&self) -> impl Iterator<Item = &DataSourceConfig> {
@@ -130,6 +143,7 @@ impl PerfettoConfig {
         ] {
             notices.extend(is_set.then(|| format!("{field} in perfettoConfig has no effect here")));
         }
+        notices.extend(self.unread_notice.clone());
         Ok(config)
     }
 

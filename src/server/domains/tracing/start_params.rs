@@ -15,11 +15,23 @@ pub(super) struct StartParams {
     pub compression: Compression,
     pub trace_config: Option<TraceConfig>,
     pub perfetto_config: Option<PerfettoConfig>,
+    /// `perfettoConfig` came with parameters that it replaces.
+    pub has_overridden: bool,
     pub backend: Backend,
 }
 
 impl StartParams {
     pub fn read(params: &mut Params) -> Result<Self> {
+        let perfetto_config = params.optional("perfettoConfig")?;
+        let perfetto_config =
+            perfetto_config.map(|Binary(bytes)| PerfettoConfig::parse(&bytes)).transpose()?;
+        let mut has_overridden = false;
+        if perfetto_config.is_some() {
+            // The specification says that these are ignored, so a mistake in one is no error.
+            for name in ["categories", "options", "traceConfig"] {
+                has_overridden |= params.ignore(name);
+            }
+        }
         let read = Self {
             categories: params.optional("categories")?,
             options: params.optional("options")?,
@@ -28,9 +40,8 @@ impl StartParams {
             stream_format: params.optional("streamFormat")?,
             compression: params.optional("streamCompression")?.unwrap_or_default(),
             trace_config: params.optional("traceConfig")?,
-            perfetto_config: (params.optional("perfettoConfig")?)
-                .map(|Binary(bytes)| PerfettoConfig::parse(&bytes))
-                .transpose()?,
+            perfetto_config,
+            has_overridden,
             backend: params.optional("tracingBackend")?.unwrap_or_default(),
         };
         // They only limit screenshots, of which there are none, but a client's mistake is one.
