@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use crate::{
     bounded::Quota,
-    collector::{Admission, Collector, Host, Target},
+    collector::{Admission, Collector, Host, Source, Target},
     event::{
         clock,
         demand::Demand,
@@ -28,7 +28,7 @@ use crate::{
     },
     server::{self, Context, Limit, Limits, Options, Token},
     sources::{
-        probe::{ProbeControl, ProbeSource},
+        probe::{ProbeControl, ProbeSource, ThreadNumbering},
         system,
     },
 };
@@ -55,10 +55,9 @@ pub enum ServeError {
     /// Something else is listening on the port.
     #[error("port {0} is in use (Chrome's debugging port?); choose another, or 0 for any")]
     PortInUse(u16),
-    /// The process feeds a daemon, and can feed only one collector.
+    /// The process has called [`connect`](crate::connect), and can feed only one collector.
     #[error(
-        "this process has joined a daemon, through connect() or because `cdp-trace` launched it, \
-         and it feeds one collector; trace it there"
+        "this process has joined a daemon through connect(), and it feeds one collector; trace it there"
     )]
     Connected,
     /// The system refused a socket, a thread or memory.
@@ -78,13 +77,16 @@ impl fmt::Debug for ServeError {
 /// The server has its own thread, so it works inside or outside an async runtime. The address
 /// must be a loopback one. chrome://inspect watches port 9222, and port 0 picks a free one.
 ///
+/// In a program that `cdp-trace record` or `cdp-trace serve` has launched, both servers can trace it.
+/// If the port is taken then, as it may be by the launcher, a free one is used and named on stderr.
+///
 /// ```
 /// let server = cdp_trace::serve("127.0.0.1:0")?;
 /// println!("Open {} in Chrome and press Record", server.devtools_url());
 /// # Ok::<(), cdp_trace::ServeError>(())
 /// ```
 pub fn serve(address: impl ToSocketAddrs) -> Result<Server, ServeError> {
-    Server::start(bind(address, false)?, process_collector()?, None).map_err(ServeError::System)
+    start(address, None)
 }
 
 /// Like [`serve`], but on any address, and only for clients that show `token`.
@@ -98,20 +100,37 @@ pub fn serve(address: impl ToSocketAddrs) -> Result<Server, ServeError> {
 /// ```
 pub fn serve_with_token(address: impl ToSocketAddrs, token: &str) -> Result<Server, ServeError> {
     let token = token.parse().map_err(|_| ServeError::InvalidToken)?;
-    Server::start(bind(address, true)?, process_collector()?, Some(token))
-        .map_err(ServeError::System)
+    start(address, Some(token))
 }
 
-fn bind(address: impl ToSocketAddrs, has_token: bool) -> Result<TcpListener, ServeError> {
+fn start(address: impl ToSocketAddrs, token: Option<Token>) -> Result<Server, ServeError> {
+    let address = resolve(address)?;
+    if !address.ip().is_loopback() && token.is_none() {
+        return Err(ServeError::NotLoopback(address));
+    }
+    let launcher = launcher();
+    let listener = match bind(address) {
+        Err(ServeError::PortInUse(taken)) if launcher.is_some() => {
+            let listener = bind(SocketAddr::new(address.ip(), 0))?;
+            let port = listener.local_addr().map_err(ServeError::System)?.port();
+            link::complain(&format!("port {taken} is in use, so this program serves on {port}"));
+            listener
+        }
+        bound => bound?,
+    };
+    Server::start(listener, process_collector(launcher)?, token).map_err(ServeError::System)
+}
+
+fn resolve(address: impl ToSocketAddrs) -> Result<SocketAddr, ServeError> {
     let mut addresses: Vec<_> =
         address.to_socket_addrs().map_err(ServeError::InvalidAddress)?.collect();
     // `localhost` may mean either family, and DevTools can connect only over IPv4.
     addresses.sort_by_key(SocketAddr::is_ipv6);
     let missing = || ServeError::InvalidAddress(io::ErrorKind::AddrNotAvailable.into());
-    let &address = addresses.first().ok_or_else(missing)?;
-    if !address.ip().is_loopback() && !has_token {
-        return Err(ServeError::NotLoopback(address));
-    }
+    addresses.first().copied().ok_or_else(missing)
+}
+
+fn bind(address: SocketAddr) -> Result<TcpListener, ServeError> {
     TcpListener::bind(address).map_err(|error| match error.kind() {
         io::ErrorKind::AddrInUse => ServeError::PortInUse(address.port()),
         _ => ServeError::System(error),
@@ -130,34 +149,50 @@ impl ProbeControl for OwnProbe {
     }
 }
 
-/// A ring has one reader, so all of a process's servers share one collector.
-fn process_collector() -> Result<Collector, ServeError> {
-    static COLLECTOR: Mutex<Option<Collector>> = Mutex::new(None);
-    let mut shared = COLLECTOR.lock().unwrap_or_else(PoisonError::into_inner);
+/// The source of this process's events, if it feeds the daemon that launched it.
+fn launcher() -> Option<Box<dyn Source>> {
+    #[cfg(target_os = "linux")]
+    if link::join_launcher_if_listening() {
+        return Some(Box::new(crate::sources::attach::launcher()));
+    }
+    None
+}
+
+/// Makes this process's rings its own to read.
+fn own_probe() -> Result<Box<dyn Source>, ServeError> {
     let mut registry = registry::lock();
-    match (&registry.role, &*shared) {
-        (Role::Joined(_) | Role::Launched, _) => return Err(ServeError::Connected),
-        (Role::Embedded, Some(collector)) => return Ok(collector.clone()),
-        _ => {}
+    if matches!(registry.role, Role::Joined(_) | Role::Launched) {
+        return Err(ServeError::Connected);
     }
     let segment =
         registry.attach(|| Segment::private(Layout::DEFAULT)).map_err(ServeError::System)?;
     registry.role = Role::Embedded;
     drop(registry);
-
     clock::init();
+    Ok(Box::new(ProbeSource::new(segment, OwnProbe, Quota::default(), ThreadNumbering::default())))
+}
+
+/// A ring has one reader, so all of a process's servers share one collector.
+fn process_collector(launcher: Option<Box<dyn Source>>) -> Result<Collector, ServeError> {
+    /// With the pid of the process that made it.
+    static COLLECTOR: Mutex<Option<(u32, Collector)>> = Mutex::new(None);
+    let mut shared = COLLECTOR.lock().unwrap_or_else(PoisonError::into_inner);
+    let pid = process::id();
+    if let Some((_, collector)) = shared.as_ref().filter(|(owner, _)| *owner == pid) {
+        return Ok(collector.clone());
+    }
     let collector = Collector::new(Host {
         quotas: Limits::default().for_collector(),
         system_source: Some(system::embedded),
-        dump_own_memory: None,
+        dump_own_memory: launcher.is_some().then_some(memory::request_dump),
         log_failure: Some(link::complain),
     });
-    let source = ProbeSource::new(segment, OwnProbe, Quota::default());
+    let source = launcher.map_or_else(own_probe, Ok)?;
     let name = os::executable_name();
     // The process is a producer for as long as it runs.
-    mem::forget(collector.join(Admission::default(), process::id(), &name, None, source));
+    mem::forget(collector.join(Admission::default(), pid, &name, None, source));
     // In a forked child there is the parent's, whose threads are gone. It is best left alone.
-    mem::forget(shared.replace(collector.clone()));
+    mem::forget(shared.replace((pid, collector.clone())));
     Ok(collector)
 }
 

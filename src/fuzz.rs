@@ -125,8 +125,9 @@ fn ring(input: &[u8]) {
     segment.append_names(names, 0);
     segment.mark_ring_used(1);
     record(|collector| {
-        let source = ProbeSource::new(segment.clone(), Unheeded, Quota::default());
-        let membership = collector.join(Admission::default(), 1, "ring", None, source);
+        let source =
+            ProbeSource::new(segment.clone(), Unheeded, Quota::default(), Default::default());
+        let membership = collector.join(Admission::default(), 1, "ring", None, Box::new(source));
         for (index, run) in records.split(|&word| word == u64::MAX).enumerate() {
             // A fuzzer cannot guess the time, so a word whose top byte is 0xfe is given it.
             let time = |word: u64| {

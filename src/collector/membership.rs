@@ -49,10 +49,10 @@ impl Collector {
         pid: u32,
         name: &str,
         target: Option<Target>,
-        source: impl Source + 'static,
+        source: Box<dyn Source>,
     ) -> Membership {
         let id = self.next_producer_id();
-        let listing = Arc::new(Listing::new(pid, name, target.clone(), &source));
+        let listing = Arc::new(Listing::new(pid, name, target.clone(), &*source));
         let producer = Producer {
             name: name.into(),
             target,
@@ -61,7 +61,7 @@ impl Collector {
             max_open_spans: self.quotas().open_spans,
             ..Producer::new(id, pid)
         };
-        let mut input = Input::new(producer, Box::new(source), Some(listing.clone()), admission);
+        let mut input = Input::new(producer, source, Some(listing.clone()), admission);
         let own_listing = listing.clone();
         self.request(move |state| {
             // A session picks its settings by the name that it first sees.

@@ -20,6 +20,7 @@ pub(crate) enum Target {
 
 impl Target {
     const ALL: &str = "all";
+    pub const BROWSER_ID: &str = "browser";
 
     /// The target for a name that a program gave.
     pub fn program(name: &str) -> Self {
@@ -46,6 +47,11 @@ impl Target {
             _ = if is_safe { id.write_char(byte.into()) } else { write!(id, "~{byte:02x}") };
         }
         id
+    }
+
+    /// The id of the page that it poses as, where `browser` is taken.
+    pub fn page_id(&self) -> String {
+        if self.name() == Self::BROWSER_ID { self.id() + "~" } else { self.id() }
     }
 
     pub fn includes(&self, other: &Self) -> bool {

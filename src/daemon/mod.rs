@@ -12,6 +12,7 @@ use std::{
     net::{IpAddr, SocketAddr},
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use futures_util::future::OptionFuture;
@@ -31,8 +32,10 @@ use crate::{
         memory,
     },
     server::{self, Access, Context, Options, Peer, Token},
-    sources::{probe::remote, system},
+    sources::{pid_namespace, probe::remote, system},
 };
+
+const HEAP_TRIM_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StartError {
@@ -111,7 +114,16 @@ impl Daemon {
             }
         };
         let remote = self.tcp.take().map(|tcp| server::run(tcp, self.context.clone()));
-        tokio::join!(OptionFuture::from(remote), local);
+        tokio::join!(OptionFuture::from(remote), local, keep_heap_trimmed());
+    }
+}
+
+/// The C library keeps freed memory for later use, so the daemon would stay as large as the largest
+/// trace that it has held.
+async fn keep_heap_trimmed() {
+    loop {
+        tokio::time::sleep(HEAP_TRIM_INTERVAL).await;
+        _ = tokio::task::spawn_blocking(memory::trim_heap).await;
     }
 }
 
@@ -155,7 +167,8 @@ async fn greet(stream: UnixStream, collector: Collector, context: Arc<Context>) 
         tokio::time::timeout(server::HANDSHAKE_TIMEOUT, stream.async_io(Interest::READABLE, peek));
     match peeked.await.unwrap_or(Ok(0)) {
         Ok(1) if first[0] == wire::MAGIC[0] => {
-            if let Err(error) = remote::serve(stream, pid, &collector).await {
+            let traced_pid = if pid == 0 { pid_namespace::made_up_pid() } else { pid };
+            if let Err(error) = remote::serve(stream, traced_pid, &collector).await {
                 warn_once(pid, format!("dropped a producer: {error}"));
             }
         }
@@ -169,6 +182,9 @@ async fn greet(stream: UnixStream, collector: Collector, context: Arc<Context>) 
 
 /// `name (pid N)`
 fn describe_process(pid: u32) -> String {
+    if pid == 0 {
+        return "a process in another PID namespace".into();
+    }
     let stat = procfs::process::Process::new(pid.cast_signed()).and_then(|process| process.stat());
     let name = stat.map_or("a process".into(), |stat| stat.comm);
     format!("{} (pid {pid})", name.escape_debug())

@@ -7,7 +7,13 @@
 use std::{
     cell::Cell,
     mem::ManuallyDrop,
-    sync::{MutexGuard, Once},
+    sync::{
+        MutexGuard,
+        atomic::{
+            AtomicBool,
+            Ordering::{Acquire, Release},
+        },
+    },
 };
 
 use super::{
@@ -25,18 +31,26 @@ struct Locks {
 
 thread_local!(static HELD: Cell<Option<ManuallyDrop<Locks>>> = const { Cell::new(None) });
 
+/// Threads that race here may each install the handlers, which is harmless. With a `Once`, a child
+/// that was forked meanwhile would wait for ever.
 pub(super) fn watch() {
-    static WATCHING: Once = Once::new();
-    WATCHING.call_once(|| {
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+    if !IS_WATCHING.load(Acquire) {
         // SAFETY: the handlers are functions that last as long as the program, and never unwind.
         unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
-    });
+        IS_WATCHING.store(true, Release);
+    }
 }
 
 extern "C" fn before() {
-    let locks =
-        Locks { registry: registry::lock(), delays: delays::lock(), memory: memory::Locks::take() };
-    HELD.set(Some(ManuallyDrop::new(locks)));
+    let locks = HELD.take().unwrap_or_else(|| {
+        ManuallyDrop::new(Locks {
+            registry: registry::lock(),
+            delays: delays::lock(),
+            memory: memory::Locks::take(),
+        })
+    });
+    HELD.set(Some(locks));
 }
 
 extern "C" fn in_parent() {

@@ -73,6 +73,8 @@ pub(crate) struct Registry {
 }
 
 pub(crate) fn lock() -> MutexGuard<'static, Registry> {
+    #[cfg(unix)]
+    super::fork::watch();
     REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -85,8 +87,6 @@ impl Registry {
         if let Some(pool) = ring_pool() {
             return Ok(pool.segment().clone());
         }
-        #[cfg(unix)]
-        super::fork::watch();
         let segment = Arc::new(create()?);
         POOL.store(Box::leak(Box::new(RingPool::new(segment.clone()))), Release);
         if !std::mem::replace(&mut self.has_macro_sites, true) {

@@ -17,7 +17,9 @@ use crate::event::{
 const END_WORDS: usize = Kind::EndAt.min_words();
 const EXIT_WORDS: usize = Kind::ThreadExit.min_words();
 const NO_SPAN: u64 = u64::MAX;
-const LOSSLESS_POLL: Duration = Duration::from_micros(100);
+/// A lossless writer looks for room ever less often, so that a long wait costs little.
+const FIRST_LOSSLESS_PAUSE: Duration = Duration::from_micros(100);
+const LONGEST_LOSSLESS_PAUSE: Duration = Duration::from_millis(10);
 
 /// What it takes to amend or end a span that has begun.
 #[derive(Clone, Copy, Debug)]
@@ -199,8 +201,10 @@ impl<'a> ThreadWriter<'a> {
 
     #[cold]
     fn wait_or_count(&mut self, words: usize, site: SiteId, cause: DropCause) -> bool {
+        let mut pause = FIRST_LOSSLESS_PAUSE;
         while self.pool.is_lossless() && self.ring.could_hold(words) {
-            thread::sleep(LOSSLESS_POLL);
+            thread::sleep(pause);
+            pause = LONGEST_LOSSLESS_PAUSE.min(pause + pause / 4);
             if self.ring.has_room(words) {
                 return true;
             }

@@ -6,8 +6,6 @@ use serde_json::{Value, json};
 use super::PRODUCT;
 use crate::collector::Target;
 
-const BROWSER_ID: &str = "browser";
-
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum TargetInfo {
     Browser,
@@ -24,9 +22,8 @@ impl TargetInfo {
 
     pub fn id(&self) -> String {
         match self {
-            Self::Browser => BROWSER_ID.into(),
-            Self::Page(target) if target.name() == BROWSER_ID => target.id() + "~",
-            Self::Page(target) => target.id(),
+            Self::Browser => Target::BROWSER_ID.into(),
+            Self::Page(target) => target.page_id(),
             Self::View(id) => id.clone(),
         }
     }

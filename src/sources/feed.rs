@@ -86,8 +86,13 @@ impl<P: Peer> Feed<P> {
             has_cut_spans_short: false,
             is_recording: false,
         }));
-        let membership =
-            collector.join(admission, 0, target.name(), Some(target.clone()), shared.clone());
+        let membership = collector.join(
+            admission,
+            0,
+            target.name(),
+            Some(target.clone()),
+            Box::new(shared.clone()),
+        );
         Ok(Self { intake, shared, membership, time_to_wait: DELIVERY_TIMEOUT })
     }
 

@@ -3,6 +3,8 @@
 pub(crate) mod attach;
 pub(crate) mod feed;
 pub(crate) mod otlp;
+#[cfg(all(any(feature = "cli", feature = "sampling"), target_os = "linux"))]
+pub(crate) mod pid_namespace;
 pub(crate) mod probe;
 #[cfg(all(any(feature = "cli", feature = "sampling"), target_os = "linux"))]
 mod process_status;

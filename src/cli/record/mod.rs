@@ -38,6 +38,7 @@ use crate::{
         inventory::{Attach, GetProviders, GetTargets},
         recording::{FileReport, Started},
     },
+    sources::pid_namespace,
 };
 
 const TICK: Duration = Duration::from_millis(100);
@@ -218,6 +219,10 @@ fn is_found(program: &OsStr) -> bool {
 
 /// Every thread is looked at, because a process may outlive its main thread.
 fn is_alive(pid: u32) -> bool {
+    if pid_namespace::check_proc().is_err() {
+        let pid = Pid::from_raw(pid.cast_signed());
+        return pid.is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok());
+    }
     let process = i32::try_from(pid).ok().and_then(|pid| procfs::process::Process::new(pid).ok());
     let Some(Ok(threads)) = process.map(|process| process.tasks()) else { return false };
     // A thread gives up its address space as it begins to exit, before it becomes a zombie.

@@ -43,19 +43,11 @@ pub(super) fn find(metadata: &Metadata) -> Option<&'static Switch> {
 /// Like [`find`], but registers a call site that is new.
 #[inline]
 pub(super) fn switch(metadata: &'static Metadata<'static>) -> &'static Switch {
-    loop {
-        match search(metadata) {
-            Ok(switch) => return switch,
-            // Another thread may fill the link first, with this call site or a different one.
-            Err(link) => _ = link.get_or_init(|| register(metadata)),
-        }
-    }
+    search(metadata).unwrap_or_else(|_| register(metadata))
 }
 
 #[cold]
-fn register(metadata: &Metadata) -> &'static Node {
-    let node = Node { callsite: metadata.callsite(), switch: Switch::default(), next: Link::new() };
-    let node = Box::leak(Box::new(node));
+fn register(metadata: &Metadata) -> &'static Switch {
     let keys = metadata.fields().iter().map(|field| field.name());
     let site = Site {
         category: metadata.target().into(),
@@ -64,6 +56,14 @@ fn register(metadata: &Metadata) -> &'static Node {
         line: metadata.line().unwrap_or_default(),
         keys: keys.map(String::from).collect(),
     };
-    registry::lock().register(&node.switch, site);
-    node
+    // Links are filled under this lock, which a fork waits for. So no child inherits a half-filled one.
+    let mut registry = registry::lock();
+    search(metadata).unwrap_or_else(|link| {
+        let callsite = metadata.callsite();
+        let node =
+            Box::leak(Box::new(Node { callsite, switch: Switch::default(), next: Link::new() }));
+        registry.register(&node.switch, site);
+        _ = link.set(node);
+        &node.switch
+    })
 }

@@ -1,13 +1,18 @@
 //! Leaves the exit status in the segment, so that the daemon can tell an exit from a crash.
 #![allow(unsafe_code)]
 
-use std::{ffi::c_int, sync::Once};
+use std::{
+    ffi::c_int,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use crate::probe::registry;
 
 pub(super) fn watch() {
-    static WATCHING: Once = Once::new();
-    WATCHING.call_once(install);
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+    if !IS_WATCHING.swap(true, Relaxed) {
+        install();
+    }
 }
 
 fn note(status: c_int) {

@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod exit;
+mod launcher;
 #[cfg(target_os = "linux")]
 mod session;
 #[cfg(target_os = "linux")]
@@ -9,20 +10,15 @@ pub(crate) mod socket_path;
 #[cfg(target_os = "linux")]
 pub(crate) mod wire;
 
-use std::{
-    cell::Cell,
-    io::{self, Write},
-    sync::Once,
-};
+use std::io::{self, Write};
 
-use super::{
-    registry::{self, Role},
-    thread,
-};
+#[cfg(all(feature = "cli", target_os = "linux"))]
+pub(crate) use self::launcher::JOIN_VARIABLE;
+pub(super) use self::launcher::join_if_launched;
+#[cfg(all(feature = "server", target_os = "linux"))]
+pub(crate) use self::launcher::join_launcher_if_listening;
+use super::registry::{self, Role};
 use crate::event::os;
-
-/// A daemon sets this for the command that it runs.
-pub(crate) const JOIN_VARIABLE: &str = "CDP_TRACE_JOIN";
 
 /// Joins the daemon, `cdp-trace serve`, as the target `name`: now, or whenever it appears.
 ///
@@ -58,27 +54,7 @@ pub fn connect(name: &str) {
     }
 }
 
-/// Joins the daemon that launched this program, if one did. Each call site calls it once.
-#[cold]
-pub(super) fn join_if_launched() {
-    static CHECKED: Once = Once::new();
-    thread_local!(static IS_CHECKING: Cell<bool> = const { Cell::new(false) });
-    // An allocator that traces would come back here, on this thread or on the link's.
-    if !thread::is_server_thread() && !IS_CHECKING.replace(true) {
-        CHECKED.call_once(|| {
-            if std::env::var_os(JOIN_VARIABLE).is_some_and(|value| value == "1") {
-                let mut registry = registry::lock();
-                if registry.role == Role::Undecided {
-                    registry.role = Role::Launched;
-                    drop(registry);
-                    start();
-                }
-            }
-        });
-    }
-}
-
-fn target_name() -> String {
+pub(crate) fn target_name() -> String {
     match &registry::lock().role {
         Role::Joined(name) if !name.is_empty() => name.clone(),
         _ => os::executable_name(),

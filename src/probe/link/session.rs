@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// The longest that the program waits for a daemon's word.
-const PATIENCE: Duration = Duration::from_secs(1);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
 /// Looking for the daemon is one system call, made ever less often.
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LAST_RETRY: Duration = Duration::from_millis(500);
@@ -50,7 +50,7 @@ impl Link {
 
     fn wait_for_answer(&self, seen: u64) {
         let answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
-        drop(self.answered.wait_timeout_while(answers, PATIENCE, |answers| *answers == seen));
+        drop(self.answered.wait_timeout_while(answers, ANSWER_TIMEOUT, |answers| *answers == seen));
     }
 
     fn send(&self, message: &FromProducer) -> io::Result<()> {
@@ -60,11 +60,10 @@ impl Link {
 }
 
 pub(super) fn start() {
-    crate::probe::fork::watch();
     super::exit::watch();
     let link = Arc::new(Link::default());
     registry::lock().link = Some(link.clone());
-    let path = socket_path::from_environment().unwrap_or_else(socket_path::per_user);
+    let path = socket_path::chosen();
     // The program may change its folder before the daemon appears.
     let path = std::path::absolute(&path).unwrap_or(path);
     let shared = link.clone();

@@ -1,8 +1,12 @@
 //! Where the daemon listens.
+#![allow(unsafe_code)]
 
 use std::{
     env, io,
-    os::unix::{fs::MetadataExt, net::UnixStream},
+    os::{
+        fd::AsRawFd,
+        unix::{fs::MetadataExt, net::UnixStream},
+    },
     path::{Path, PathBuf},
 };
 
@@ -10,6 +14,11 @@ pub(crate) const SOCKET_VARIABLE: &str = "CDP_TRACE_SOCKET";
 
 pub(crate) fn from_environment() -> Option<PathBuf> {
     env::var_os(SOCKET_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// The socket that a program joins.
+pub(crate) fn chosen() -> PathBuf {
+    from_environment().unwrap_or_else(per_user)
 }
 
 /// In a folder that is the user's alone. It ignores `TMPDIR`, which differs between programs.
@@ -29,7 +38,7 @@ pub(crate) fn is_trusted(uid: u32) -> bool {
 /// user's daemon, by naming a socket in a folder of that user's.
 pub(crate) fn connect(path: &Path) -> io::Result<UnixStream> {
     let socket = UnixStream::connect(path)?;
-    let uid = rustix::net::sockopt::socket_peercred(&socket)?.uid.as_raw();
+    let uid = peer_uid(&socket)?;
     let is_at_home = || path.with_file_name(".").metadata().is_ok_and(|folder| folder.uid() == uid);
     if is_trusted(uid) || rustix::process::geteuid().is_root() && path != per_user() && is_at_home()
     {
@@ -39,4 +48,16 @@ pub(crate) fn connect(path: &Path) -> io::Result<UnixStream> {
         io::ErrorKind::PermissionDenied,
         format!("it belongs to another user, {uid}"),
     ))
+}
+
+/// From inside a container the daemon's pid reads as 0, which rustix's `UCred` cannot hold.
+fn peer_uid(socket: &UnixStream) -> io::Result<u32> {
+    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
+    let mut len = size_of_val(&peer) as libc::socklen_t;
+    let fd = socket.as_raw_fd();
+    // SAFETY: the option's value is a `ucred`, and `len` is the size of `peer`.
+    let status = unsafe {
+        libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut len)
+    };
+    if status == 0 { Ok(peer.uid) } else { Err(io::Error::last_os_error()) }
 }

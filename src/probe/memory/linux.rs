@@ -93,7 +93,7 @@ pub(super) fn malloc_usage() -> Option<Allocator> {
 }
 
 /// Gives the heap's free pages back to the system.
-pub(super) fn trim_heap() {
+pub(crate) fn trim_heap() {
     if let Some(function) = c_function(c"malloc_trim") {
         // SAFETY: that is `malloc_trim`'s signature, and it may be called at any time.
         unsafe { mem::transmute::<*mut c_void, extern "C" fn(usize) -> c_int>(function)(0) };

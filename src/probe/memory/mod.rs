@@ -14,6 +14,7 @@ use std::{
     thread,
 };
 
+pub(crate) use self::os::trim_heap;
 pub use self::{
     counting_allocator::CountingAllocator,
     provider::{MemoryProvider, MemoryRegistration, register_memory_provider},
@@ -71,7 +72,7 @@ fn dump(request: DumpRequest) -> MemoryDump {
     let (mut allocators, mut regions, mut problems) = (Vec::new(), Vec::new(), Vec::new());
     if request.deterministic {
         provider::release_all(&mut problems);
-        os::trim_heap();
+        trim_heap();
     }
     if request.level >= DumpLevel::Light {
         allocators.extend(counting_allocator::usage().into_iter().chain(os::malloc_usage()));

@@ -16,4 +16,4 @@ pub(super) fn malloc_usage() -> Option<Allocator> {
     None
 }
 
-pub(super) fn trim_heap() {}
+pub(crate) fn trim_heap() {}

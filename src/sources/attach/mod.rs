@@ -1,6 +1,9 @@
-//! A running Chromium or Node as a target. Each session gets a connection, and a trace, of its own.
+//! Another tracer as a source: a running Chromium or Node, or the daemon that launched this program.
+//!
+//! Each session gets a connection, and a trace, of its own.
 
 mod address;
+mod origin;
 mod upstream;
 mod worker;
 
@@ -17,19 +20,23 @@ use foldhash::HashMap;
 
 pub(crate) use self::address::Address;
 use self::{
+    origin::Origin,
     upstream::{Program, TraceRequest, Upstream},
     worker::{Report, Worker},
 };
+use super::probe::Describer;
 use crate::{
+    bounded::Quota,
     collector::{
-        Admission, Arrival, Collector, FillPolicy, Membership, Refusal, RefusalKind, SessionConfig,
-        SessionId, Sink, Source, Stop, Target,
+        Admission, Arrival, Collector, Describe, FillPolicy, Membership, Refusal, RefusalKind,
+        SessionConfig, SessionId, Sink, Source, Stop, Target,
     },
     event::{
         category_filter::CategoryFilter,
         site::{Site, SiteId},
     },
     model::{EventOrder, LossCause, ProducerKind, StoredEvent},
+    probe::registry,
 };
 
 /// A stream's own buffer is small, but an upstream keeps its whole trace until the end.
@@ -37,19 +44,26 @@ const MIN_STREAM_BUFFER_BYTES: usize = 200 << 20;
 
 /// Finds out what is there, and so what its target is called.
 pub(crate) fn identify(address: &Address) -> Result<Target, String> {
-    let upstream = Upstream::connect(address);
+    let upstream = Upstream::connect(&Origin::DebuggingPort(address.clone()));
     let upstream = upstream.map_err(|reason| format!("cannot attach to {address}: {reason}"))?;
     let program = if upstream.program == Program::Node { "node" } else { "chrome" };
     Ok(Target::program(&format!("{program}@{address}")))
 }
 
 pub(crate) fn join(collector: &Collector, address: Address, target: &Target) -> Membership {
-    let source = Attached { address, runs: Vec::new() };
-    collector.join(Admission::default(), 0, target.name(), Some(target.clone()), source)
+    let source = Attached { origin: Origin::DebuggingPort(address), runs: Vec::new() };
+    collector.join(Admission::default(), 0, target.name(), Some(target.clone()), Box::new(source))
+}
+
+/// For a server in a program whose rings are read by the daemon that launched it. A ring has one
+/// reader, so the server asks that daemon for the program's events.
+#[cfg(target_os = "linux")]
+pub(crate) fn launcher() -> impl Source {
+    Attached { origin: Origin::Launcher, runs: Vec::new() }
 }
 
 struct Attached {
-    address: Address,
+    origin: Origin,
     runs: Vec<Run>,
 }
 
@@ -120,6 +134,11 @@ impl Source for Attached {
         ProducerKind::Imported(EventOrder::ByStart)
     }
 
+    fn describer(&self) -> Option<Box<dyn Describe>> {
+        let own_pool = registry::ring_pool().filter(|_| !self.origin.is_debugging_port())?;
+        Some(Box::new(Describer::new(own_pool.segment().clone(), &Quota::default())))
+    }
+
     fn is_configured(&self) -> bool {
         self.runs.iter().all(|run| run.start.is_some() || run.is_over)
     }
@@ -133,14 +152,14 @@ impl Source for Attached {
         };
         let (must_stop, (sender, reports)) = (Arc::<AtomicBool>::default(), mpsc::sync_channel(4));
         let worker = Worker {
-            address: self.address.clone(),
+            origin: self.origin.clone(),
             must_stop: must_stop.clone(),
             reports: sender.clone(),
         };
         if let Err(error) =
-            thread::Builder::new().name("cdp-trace-attach".into()).spawn(|| worker.run(request))
+            thread::Builder::new().name("cdp-trace-fetch".into()).spawn(|| worker.run(request))
         {
-            let message = format!("Cannot trace {}: {error}", self.address);
+            let message = format!("Cannot trace {}: {error}", self.origin);
             _ = sender
                 .send(Report::Started(Err(Refusal { kind: RefusalKind::Unreachable, message })));
         }
@@ -168,7 +187,7 @@ impl Source for Attached {
         for run in self.runs.iter().filter(|run| !run.is_over) {
             let notice = format!(
                 "{} delivers only at the end of a trace, so it is not in this one",
-                self.address
+                self.origin
             );
             if let Some(mut sink) = sink.only(run.session) {
                 sink.notice(&notice);
@@ -180,14 +199,14 @@ impl Source for Attached {
         let Some(run) = self.runs.iter().find(|run| run.session == stop.session) else {
             sink.notice(&format!(
                 "{} was attached after this trace began, and is not in it",
-                self.address
+                self.origin
             ));
             return true;
         };
-        if !run.must_stop.swap(true, Relaxed) && !self.address.is_local() {
+        if !run.must_stop.swap(true, Relaxed) && self.origin.may_be_remote() {
             sink.notice(&format!(
                 "{} may be on another machine, with a clock of its own",
-                self.address
+                self.origin
             ));
         }
         run.is_over

@@ -1,22 +1,23 @@
-//! A connection to a browser or to Node, which serves one trace.
+//! A connection to a browser, to Node or to a daemon, which serves one trace.
 
 use std::{
     io::ErrorKind,
-    net::TcpStream,
     time::{Duration, Instant},
 };
 
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
-use tungstenite::WebSocket;
 
-use super::address::{Address, CONNECT_TIMEOUT};
+use super::{
+    address::CONNECT_TIMEOUT,
+    origin::{Origin, Socket},
+};
 use crate::{
     collector::{Refusal, RefusalKind},
-    event::category_filter::Lists,
+    event::category_filter::{DEVTOOLS_TIMELINE, Lists},
+    model::Sample,
 };
 
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Chromium itself waits five seconds for a renderer that is stuck.
 pub(super) const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -40,6 +41,7 @@ const NODE_CATEGORIES: [&str; 2] = ["node", "v8"];
 pub(super) enum Program {
     Chrome,
     Node,
+    Daemon,
 }
 
 pub(super) struct TraceRequest {
@@ -78,47 +80,32 @@ struct Params<'a> {
 }
 
 pub(super) struct Upstream {
-    socket: WebSocket<TcpStream>,
+    socket: Socket,
     pub program: Program,
     message: tungstenite::Bytes,
 }
 
 impl Upstream {
-    pub fn connect(address: &Address) -> Result<Self, String> {
-        let describe = |error: std::io::Error| match error.kind() {
-            ErrorKind::WouldBlock | ErrorKind::TimedOut => "it does not answer".into(),
-            _ => error.to_string(),
-        };
-        let url = address.websocket_url().map_err(describe)?;
-        let (socket, _) = tungstenite::client(url, address.connect().map_err(describe)?)
-            .map_err(|error| format!("its WebSocket did not open: {error}"))?;
-        socket.get_ref().set_read_timeout(Some(POLL_INTERVAL)).map_err(describe)?;
-        let mut upstream = Self { socket, program: Program::Node, message: Default::default() };
-        let notify = json!({ "enabled": true });
-        if upstream
-            .call("NodeRuntime.notifyWhenWaitingForDisconnect", notify, CONNECT_TIMEOUT)?
-            .is_err()
-        {
-            upstream.program = Program::Chrome;
+    pub fn connect(origin: &Origin) -> Result<Self, String> {
+        let socket = origin.open()?;
+        let mut upstream = Self { socket, program: Program::Daemon, message: Default::default() };
+        if origin.is_debugging_port() {
+            let method = "NodeRuntime.notifyWhenWaitingForDisconnect";
+            let reply = upstream.call(method, json!({ "enabled": true }), CONNECT_TIMEOUT)?;
+            upstream.program = if reply.is_ok() { Program::Node } else { Program::Chrome };
         }
         Ok(upstream)
     }
 
     pub fn start(&mut self, request: TraceRequest) -> Result<(), Refusal> {
-        let Lists { mut included, excluded } = request.categories;
-        let (method, defaults) = match self.program {
-            Program::Chrome => ("Tracing.start", &PAGE_CATEGORIES[..]),
-            Program::Node => ("NodeTracing.start", &NODE_CATEGORIES[..]),
+        let (method, categories) = match self.program {
+            Program::Chrome => ("Tracing.start", spell_out(request.categories, &PAGE_CATEGORIES)),
+            Program::Node => ("NodeTracing.start", spell_out(request.categories, &NODE_CATEGORIES)),
+            Program::Daemon => ("Tracing.start", only_spans(request.categories)),
         };
-        if let Some(star) = included.iter().position(|it| it == "*") {
-            let defaults = defaults.iter().map(|&it| it.to_owned());
-            included.splice(star..=star, defaults.filter(|it| !excluded.contains(it)));
-        }
-        // To Chromium an empty list means everything, and to Node it is an error.
-        included.push("__metadata".into());
         let config = json!({
-            "includedCategories": included,
-            "excludedCategories": ["*"],
+            "includedCategories": categories.included,
+            "excludedCategories": categories.excluded,
             "recordMode": if request.keeps_newest { "recordContinuously" } else { "recordUntilFull" },
             "traceBufferSizeInKb": request.buffer_bytes >> 10,
         });
@@ -157,11 +144,11 @@ impl Upstream {
         &mut self,
         method: &str,
         params: Value,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Result<(), String>, String> {
         self.send(method, params)?;
         let asked = Instant::now();
-        while asked.elapsed() < patience {
+        while asked.elapsed() < timeout {
             if let Incoming::Reply(reply) = self.poll()? {
                 return Ok(reply);
             }
@@ -196,4 +183,24 @@ impl Upstream {
             _ => Incoming::Nothing,
         })
     }
+}
+
+/// Puts `defaults` in place of `*`, and excludes all that is not named.
+fn spell_out(Lists { mut included, excluded }: Lists, defaults: &[&str]) -> Lists {
+    if let Some(star) = included.iter().position(|entry| entry == "*") {
+        let defaults = defaults.iter().map(|&category| category.to_owned());
+        included.splice(star..=star, defaults.filter(|category| !excluded.contains(category)));
+    }
+    // To Chromium an empty list means everything, and to Node it is an error.
+    included.push("__metadata".into());
+    Lists { included, excluded: vec!["*".into()] }
+}
+
+/// The session that asks takes samples itself, and chooses the flavour of its own output.
+fn only_spans(mut categories: Lists) -> Lists {
+    categories.included.retain(|entry| entry != Sample::CATEGORY && entry != DEVTOOLS_TIMELINE);
+    if !categories.included.iter().any(|entry| entry == "*") {
+        categories.excluded.push("*".into());
+    }
+    categories
 }

@@ -11,7 +11,7 @@ use std::{
 };
 
 use super::{
-    address::Address,
+    origin::Origin,
     upstream::{Incoming, Program, REPLY_TIMEOUT, TraceRequest, Upstream},
 };
 use crate::{
@@ -19,6 +19,7 @@ use crate::{
     event::site::Site,
     import::{Archive, trace_event::Reader},
     model::Chunk,
+    probe::thread::mark_as_server_thread,
 };
 
 /// For an upstream that keeps sending, and never finishes.
@@ -36,7 +37,7 @@ pub(super) enum Report {
 }
 
 pub(super) struct Worker {
-    pub address: Address,
+    pub origin: Origin,
     /// Once this is its only reference, the trace is not wanted.
     pub must_stop: Arc<AtomicBool>,
     pub reports: SyncSender<Report>,
@@ -44,21 +45,22 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn run(self, request: TraceRequest) {
+        mark_as_server_thread();
         if let Err(message) = catch_panic(|| self.connect_and_trace(request)) {
             _ = self.report(Report::Panicked(message));
         }
     }
 
     fn connect_and_trace(&self, request: TraceRequest) {
-        let address = &self.address;
-        let upstream = Upstream::connect(address)
+        let origin = &self.origin;
+        let upstream = Upstream::connect(origin)
             .map_err(|message| Refusal { kind: RefusalKind::Unreachable, message });
         match upstream.and_then(|mut upstream| upstream.start(request).map(|()| upstream)) {
             Ok(upstream) => {
                 _ = self.report(Report::Started(Ok(()))).and_then(|()| self.trace(upstream))
             }
             Err(Refusal { kind, message }) => {
-                let message = format!("Cannot trace {address}: {message}");
+                let message = format!("Cannot trace {origin}: {message}");
                 _ = self.report(Report::Started(Err(Refusal { kind, message })));
             }
         }
@@ -69,10 +71,11 @@ impl Worker {
     }
 
     fn trace(&self, mut upstream: Upstream) -> io::Result<()> {
-        let is_node = upstream.program == Program::Node;
-        let mut archive = if is_node { Archive::default() } else { Archive::for_browser() };
-        let mut reader = if is_node { Reader::default() } else { Reader::for_browser() };
-        archive.begin_input(&self.address.to_string());
+        let (mut archive, mut reader) = match upstream.program {
+            Program::Chrome => (Archive::for_browser(), Reader::for_browser()),
+            Program::Node | Program::Daemon => (Archive::default(), Reader::default()),
+        };
+        archive.begin_input(&self.origin.to_string());
         let collected = self.collect(&mut upstream, |json| {
             reader.read(Box::new(json.as_bytes()), archive.intake())
         });
@@ -84,7 +87,7 @@ impl Worker {
         {
             self.report(Report::Notice(format!(
                 "The trace of {} is not whole: {reason}",
-                self.address
+                self.origin
             )))?;
             self.report(Report::Loss)?;
         }

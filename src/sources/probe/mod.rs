@@ -19,6 +19,7 @@ mod ring_reader;
 mod shared_records;
 #[cfg(test)]
 mod tests;
+mod thread_numbering;
 mod thread_spans;
 mod timebase;
 #[cfg(all(feature = "cli", target_os = "linux"))]
@@ -26,12 +27,11 @@ mod unreadable;
 
 use std::sync::Arc;
 
+pub(super) use self::names_reader::Describer;
+pub(crate) use self::thread_numbering::ThreadNumbering;
 use self::{
-    keyed_spans::KeyedSpans,
-    names_reader::{Describer, NamesReader},
-    ring_reader::RingReader,
-    shared_records::SharedRecords,
-    timebase::Timebase,
+    keyed_spans::KeyedSpans, names_reader::NamesReader, ring_reader::RingReader,
+    shared_records::SharedRecords, timebase::Timebase,
 };
 use crate::{
     bounded::Quota,
@@ -62,6 +62,7 @@ pub(crate) struct ProbeSource {
     timebase: Timebase,
     table_bytes: Quota,
     names: NamesReader,
+    numbering: ThreadNumbering,
     /// `None` until the first drain, which only notes the counts so far.
     total_drops: Option<u64>,
     /// By site, then by cause.
@@ -80,18 +81,20 @@ impl ProbeSource {
         segment: Arc<Segment>,
         control: impl ProbeControl + 'static,
         table_bytes: Quota,
+        numbering: ThreadNumbering,
     ) -> Self {
         // What an earlier daemon left unread, or was told of, is not this one's.
-        let rings = (0..segment.rings_used()).map(|index| RingReader::at_head(&segment, index));
+        let at_head = |index| RingReader::at_head(&segment, index, &numbering);
         Self {
-            rings: rings.collect(),
-            spare: RingReader::at_head(&segment, segment.spare_ring()),
+            rings: (0..segment.rings_used()).map(at_head).collect(),
+            spare: at_head(segment.spare_ring()),
             segment,
             control: Box::new(control),
             is_recording: false,
             timebase: Timebase::new(),
             names: NamesReader::new(&table_bytes),
             table_bytes,
+            numbering,
             total_drops: None,
             drops: Vec::new(),
             scratch: Vec::new(),
@@ -158,7 +161,8 @@ impl Source for ProbeSource {
     fn drain(&mut self, sink: &mut Sink) -> bool {
         sink.let_go(std::mem::take(&mut self.forgotten_words));
         self.timebase.advance();
-        self.rings.extend((self.rings.len()..self.segment.rings_used()).map(RingReader::new));
+        let new_rings = self.rings.len()..self.segment.rings_used();
+        self.rings.extend(new_rings.map(|index| RingReader::new(index, &self.numbering)));
         self.rings
             .iter_mut()
             .chain([&mut self.spare])

@@ -23,7 +23,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{ProbeControl, ProbeSource, unreadable::Unreadable};
+use super::{ProbeControl, ProbeSource, ThreadNumbering, unreadable::Unreadable};
 use crate::{
     collector::{Collector, Ending, Membership, Target},
     event::{
@@ -35,7 +35,7 @@ use crate::{
         link::wire::{self, FromDaemon, FromProducer, Greeting},
         segment::Segment,
     },
-    sources::watched::exit_of,
+    sources::{pid_namespace::ThreadNumbers, watched::exit_of},
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -73,7 +73,7 @@ pub(crate) async fn serve(
                 pid,
                 target.name(),
                 Some(target.clone()),
-                Unreadable { pid, fault },
+                Box::new(Unreadable { pid, fault }),
             );
             // Then it connects again, by when the cause may have passed.
             _ = timeout(HANDSHAKE_TIMEOUT, socket.read(&mut [0])).await;
@@ -83,9 +83,13 @@ pub(crate) async fn serve(
     tracing::info!(pid, target = ?target.name(), "a producer joined");
 
     let orders = Arc::new(Orders::default());
-    let source = ProbeSource::new(segment.clone(), orders.clone(), admission.table_bytes.clone());
+    let numbering = ThreadNumbers::of(pid).map_or_else(ThreadNumbering::default, |mut numbers| {
+        ThreadNumbering::translated(move |tid| numbers.translate(tid))
+    });
+    let table_bytes = admission.table_bytes.clone();
+    let source = ProbeSource::new(segment.clone(), orders.clone(), table_bytes, numbering);
     let mut membership =
-        collector.join(admission, pid, target.name(), Some(target.clone()), source);
+        collector.join(admission, pid, target.name(), Some(target.clone()), Box::new(source));
     let (incoming, outgoing) = socket.split();
     let outcome = tokio::select! {
         outcome = listen(incoming, &orders, &membership) => outcome,

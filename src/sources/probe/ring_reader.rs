@@ -1,7 +1,10 @@
 //! Takes records out of one thread ring. Nothing in the ring is trusted: it is copied first,
 //! and only the copy is checked and used.
 
-use super::{shared_records::SharedRecords, thread_spans::ThreadSpans, timebase::Timebase};
+use super::{
+    shared_records::SharedRecords, thread_numbering::ThreadNumbering, thread_spans::ThreadSpans,
+    timebase::Timebase,
+};
 use crate::{
     collector::Sink,
     event::record::{Leaf, ParseError, UntrustedRecord},
@@ -12,7 +15,6 @@ use crate::{
 /// Small enough to stay in the first-level cache, and to give the writer room back early.
 const BATCH_WORDS: usize = 2048;
 
-#[derive(Default)]
 pub(super) struct RingReader {
     index: usize,
     tail: u64,
@@ -29,13 +31,14 @@ struct Corrupt;
 
 impl RingReader {
     /// Reads a ring from its birth.
-    pub fn new(index: usize) -> Self {
-        Self { index, ..Self::default() }
+    pub fn new(index: usize, numbering: &ThreadNumbering) -> Self {
+        let spans = ThreadSpans::new(numbering.clone());
+        Self { index, tail: 0, head: 0, previous_head: 0, garbage_until_ticks: 0, spans }
     }
 
     /// Reads only what is written from now on.
-    pub fn at_head(segment: &Segment, index: usize) -> Self {
-        let mut reader = Self::new(index);
+    pub fn at_head(segment: &Segment, index: usize, numbering: &ThreadNumbering) -> Self {
+        let mut reader = Self::new(index, numbering);
         reader.look(segment);
         reader.skip_to_head(segment);
         reader

@@ -65,8 +65,10 @@ impl Rig {
             assert!(Entry::Site(site).publish(&segment));
         }
         let target = Some(Target::program(&pid.to_string()));
-        let source = ProbeSource::new(segment.clone(), Unheeded, Quota::default());
-        let _membership = collector.join(Admission::default(), pid, "test", target, source);
+        let source =
+            ProbeSource::new(segment.clone(), Unheeded, Quota::default(), Default::default());
+        let _membership =
+            collector.join(Admission::default(), pid, "test", target, Box::new(source));
         Self { pool: RingPool::new(segment), collector, _membership }
     }
 

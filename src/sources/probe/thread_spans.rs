@@ -6,6 +6,7 @@ use super::{
     keyed_spans::{KeyedSpans, Slice},
     late_args,
     shared_records::{Action, Life, SharedRecords},
+    thread_numbering::ThreadNumbering,
     timebase::Timebase,
 };
 use crate::{
@@ -30,6 +31,9 @@ const UNKNOWN_THREAD: ThreadId = ThreadId::Number(TID_LIMIT - 1);
 
 pub(super) struct ThreadSpans {
     thread: Arc<Thread>,
+    /// The number that the probe has for `thread`, if it has announced one.
+    announced_tid: Option<u32>,
+    numbering: ThreadNumbering,
     /// The stamp and the time of the latest record.
     last_ticks: u64,
     last_ns: u64,
@@ -51,24 +55,19 @@ struct OpenSpan {
     args: Vec<u64>,
 }
 
-impl Default for ThreadSpans {
-    fn default() -> Self {
+impl ThreadSpans {
+    pub fn new(numbering: ThreadNumbering) -> Self {
         Self {
             thread: Thread::new(UNKNOWN_THREAD, ""),
+            announced_tid: None,
+            numbering,
             last_ticks: 0,
             last_ns: 0,
             stack: Vec::new(),
             depth: 0,
         }
     }
-}
 
-#[inline]
-fn declared_site(record: &UntrustedRecord, sink: &Sink) -> Option<SiteId> {
-    record.site.filter(|site| site.index() < sink.sites().len())
-}
-
-impl ThreadSpans {
     /// Gives `None` for a record that no probe would write.
     #[inline(always)]
     pub fn apply(
@@ -132,6 +131,7 @@ impl ThreadSpans {
             Kind::ThreadExit => {
                 self.abandon(self.last_ns, shared, sink);
                 self.thread = Thread::new(UNKNOWN_THREAD, "");
+                self.announced_tid = None;
             }
         }
         Some(())
@@ -200,10 +200,10 @@ impl ThreadSpans {
         let Some(tid) = u32::try_from(tid).ok().filter(|tid| (1..TID_LIMIT).contains(tid)) else {
             return false;
         };
-        if self.thread.id == ThreadId::Number(tid) {
+        if self.announced_tid.replace(tid) == Some(tid) {
             self.thread.label.set_name(name);
         } else {
-            self.thread = Thread::new(ThreadId::Number(tid), name);
+            self.thread = Thread::new(self.numbering.id(tid), name);
         }
         true
     }
@@ -345,4 +345,9 @@ impl OpenSpan {
         let span = Span { is_unfinished, ..Span::lasting(end_ns - self.start_ns) };
         Slice { start_ns: self.start_ns, span }
     }
+}
+
+#[inline]
+fn declared_site(record: &UntrustedRecord, sink: &Sink) -> Option<SiteId> {
+    record.site.filter(|site| site.index() < sink.sites().len())
 }

@@ -4,7 +4,7 @@ use procfs::process::Process;
 use rustix::process::{Pid, PidfdFlags};
 use tokio::net::unix::pipe;
 
-use super::process_status;
+use super::{pid_namespace, process_status};
 use crate::collector::{Admission, Arrival, Collector, Sink, Source, Target};
 
 /// The kernel keeps only this much of a process's name.
@@ -29,21 +29,29 @@ impl Source for Watched {
 }
 
 /// It is a target until the future ends, which it does with the process, or is dropped.
+/// `pid` is as the process `asker` knows it.
 pub(crate) fn join(
     collector: &Collector,
     pid: u32,
-    _asker: Option<u32>,
+    asker: Option<u32>,
     given_name: Option<&str>,
 ) -> Result<(Target, impl Future<Output = ()> + use<>), String> {
-    let missing = || format!("there is no process {pid}");
+    pid_namespace::check_proc()?;
+    let missing = move || format!("there is no process {pid}");
+    let pid = asker.map_or(Ok(pid), |asker| pid_namespace::resolve(pid, asker))?;
     let process_id = process_status::read(pid).ok_or_else(missing)?.tgid.cast_unsigned();
     if process_id != pid {
         return Err(format!("{pid} is a thread; its process is {process_id}"));
     }
     let name = process_name(pid).ok_or_else(missing)?;
     let target = Target::program(given_name.unwrap_or(&name));
-    let membership =
-        collector.join(Admission::default(), pid, target.name(), Some(target.clone()), Watched);
+    let membership = collector.join(
+        Admission::default(),
+        pid,
+        target.name(),
+        Some(target.clone()),
+        Box::new(Watched),
+    );
     let exit = exit_of(pid);
     Ok((target, async move {
         exit.await;

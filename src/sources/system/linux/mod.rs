@@ -32,6 +32,7 @@ use crate::{
     collector::{SystemConfig, catch_panic},
     event::clock,
     model::{Process, Thread, ThreadId},
+    sources::pid_namespace,
 };
 
 const ROUND: Duration = Duration::from_millis(10);
@@ -39,7 +40,7 @@ const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 /// How many rounds the namer may fall behind.
 const BACKLOG: usize = 4096;
 /// Ours, in a program that embeds the server.
-const OWN_THREADS: [&str; 9] = [
+const OWN_THREADS: [&str; 11] = [
     "cdp-trace",
     "cdp-trace-work",
     "cdp-trace-drain",
@@ -49,6 +50,8 @@ const OWN_THREADS: [&str; 9] = [
     "cdp-trace-dump",
     "cdp-trace-perf",
     "cdp-trace-names",
+    "cdp-trace-link",
+    "cdp-trace-fetch",
 ];
 
 /// Its threads end when `pids` does.
@@ -58,6 +61,7 @@ pub(super) fn start(
     pids: Receiver<Vec<u32>>,
     reports: SyncSender<Vec<Report>>,
 ) -> Result<(), String> {
+    pid_namespace::check_proc()?;
     let (work, backlog) = mpsc::sync_channel(BACKLOG);
     let watch = move || {
         let interest = Interest {

@@ -1,0 +1,74 @@
+//! A program that `cdp-trace` has launched joins its daemon without being asked to.
+
+use std::{
+    cell::Cell,
+    env, process,
+    sync::atomic::{
+        AtomicU32,
+        Ordering::{Acquire, Release},
+    },
+    time::Duration,
+};
+
+use crate::probe::{
+    registry::{self, Role},
+    thread,
+};
+
+/// A daemon sets this for the command that it runs.
+pub(crate) const JOIN_VARIABLE: &str = "CDP_TRACE_JOIN";
+
+const UNCHECKED: u32 = 0;
+const CHECKED: u32 = u32::MAX;
+const CHECK_POLL_INTERVAL: Duration = Duration::from_micros(200);
+
+/// Joins the daemon that launched this program, if one did. Each call site calls it once.
+///
+/// The first thread does the work, and the others wait so that their spans are recorded too.
+#[cold]
+pub(in crate::probe) fn join_if_launched() {
+    /// While a thread is at work it holds that thread's pid. A child that is forked meanwhile lacks
+    /// the thread, and can tell by the pid that there is nothing to wait for.
+    static STATE: AtomicU32 = AtomicU32::new(UNCHECKED);
+    thread_local!(static HAS_BEEN_HERE: Cell<bool> = const { Cell::new(false) });
+
+    // An allocator that traces would come back here, on this thread or on the link's.
+    if thread::is_server_thread() || HAS_BEEN_HERE.replace(true) {
+        return;
+    }
+    let pid = process::id();
+    if STATE.compare_exchange(UNCHECKED, pid, Acquire, Acquire).is_ok() {
+        if is_launched() {
+            join();
+        }
+        STATE.store(CHECKED, Release);
+    }
+    while STATE.load(Acquire) == pid {
+        std::thread::sleep(CHECK_POLL_INTERVAL);
+    }
+}
+
+/// Returns whether the process feeds the daemon that launched it. One that has outlived that daemon
+/// without writing an event is still free to feed a collector of its own.
+#[cfg(target_os = "linux")]
+pub(crate) fn join_launcher_if_listening() -> bool {
+    use super::socket_path;
+
+    if is_launched() && socket_path::connect(&socket_path::chosen()).is_ok() {
+        join();
+    }
+    registry::lock().role == Role::Launched
+}
+
+fn is_launched() -> bool {
+    env::var_os(JOIN_VARIABLE).is_some_and(|value| value == "1")
+}
+
+fn join() {
+    let mut registry = registry::lock();
+    if registry.role == Role::Undecided {
+        registry.role = Role::Launched;
+        drop(registry);
+        super::start();
+    }
+}
