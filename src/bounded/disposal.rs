@@ -5,9 +5,17 @@
 
 use std::thread;
 
+use tokio::sync::Notify;
+
+/// Signals that much memory may have been freed, so that a daemon can give it back to the system.
+pub(crate) static FREED: Notify = Notify::const_new();
+
 /// If no thread can be started, the value is dropped here.
 pub(crate) fn drop_in_background(value: impl Send + 'static) {
-    _ = thread::Builder::new().name("cdp-trace-free".into()).spawn(|| drop(value));
+    _ = thread::Builder::new().name("cdp-trace-free".into()).spawn(|| {
+        drop(value);
+        FREED.notify_one();
+    });
 }
 
 /// Holds a value for a future, which may be dropped at any await.

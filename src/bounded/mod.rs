@@ -1,12 +1,14 @@
 //! Keeps memory bounded, however much is asked for: quotas, and containers that spill or forget.
 
+mod aging;
 mod disposal;
 mod quota;
 mod recent;
 mod sorter;
 
 pub(crate) use self::{
-    disposal::{DroppedInBackground, drop_in_background},
+    aging::Aging,
+    disposal::{DroppedInBackground, FREED, drop_in_background},
     quota::{Exceeded, Permit, Quota},
     recent::Recent,
     sorter::{Batch, Sorted, Sorter},

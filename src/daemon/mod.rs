@@ -25,6 +25,7 @@ use tokio::{
 pub(crate) use self::launch::joined_command;
 use self::socket::Socket;
 use crate::{
+    bounded::FREED,
     collector::{Collector, Host},
     event::clock,
     probe::{
@@ -35,7 +36,7 @@ use crate::{
     sources::{pid_namespace, probe::remote, system},
 };
 
-const HEAP_TRIM_INTERVAL: Duration = Duration::from_secs(2);
+const HEAP_TRIM_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StartError {
@@ -122,6 +123,7 @@ impl Daemon {
 /// trace that it has held.
 async fn keep_heap_trimmed() {
     loop {
+        FREED.notified().await;
         tokio::time::sleep(HEAP_TRIM_INTERVAL).await;
         _ = tokio::task::spawn_blocking(memory::trim_heap).await;
     }

@@ -24,7 +24,10 @@ use super::{
     thread::Thread,
     track::{Lane, Track},
 };
-use crate::event::{packed, site::SiteId};
+use crate::{
+    bounded::FREED,
+    event::{packed, site::SiteId},
+};
 
 const BRIEF_SPAN: u64 = 0;
 /// Its word is the duration.
@@ -80,6 +83,7 @@ pub(crate) struct Chunk {
 impl Drop for Chunk {
     fn drop(&mut self) {
         SEALED_BYTES.fetch_sub(self.sealed_bytes, Relaxed);
+        FREED.notify_one();
     }
 }
 

@@ -19,6 +19,8 @@ pub(crate) enum LossCause {
     PartOfSpan,
     /// A file ends before its trace does. Nobody knows how many events are missing.
     CutShort,
+    /// It leaves the trace complete, since every span is there.
+    LooseFlow,
     /// The count is a lower bound. It also stands for a cause that only a later release knows.
     #[serde(other)]
     Unreadable,
@@ -53,6 +55,9 @@ impl LossCause {
             }
             Self::Unreadable => {
                 "Some events could not be read. A notice, or the reply to their sender, says why."
+            }
+            Self::LooseFlow => {
+                "These flow events join no two spans of the trace, so they have no arrow to draw."
             }
             Self::CutShort => "A file ended early, because it was cut or its writer was stopped.",
             Self::KernelRingFull => {

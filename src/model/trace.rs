@@ -139,7 +139,7 @@ impl Trace {
 
     /// Whether it holds all that it was meant to. Only such a trace can pass a budget.
     pub fn is_complete(&self) -> bool {
-        self.is_finished && self.losses.is_empty()
+        self.is_finished && self.losses.iter().all(|loss| loss.cause == LossCause::LooseFlow)
     }
 
     /// Keeps the events that are new since `bookmark`, and moves it on. The traces must come from

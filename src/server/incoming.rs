@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use crate::bounded::{Exceeded, Quota};
+use crate::bounded::{Exceeded, FREED, Quota};
 
 /// A message of up to this size is not charged, so that no command ever waits for memory.
 pub(super) const SMALL_MESSAGE_BYTES: usize = 16 << 10;
@@ -135,6 +135,14 @@ impl IncomingMessage {
                 }
             }
             Ok(permit) = overdraft.acquire_owned() => self.overdraft = Some(permit),
+        }
+    }
+}
+
+impl Drop for IncomingMessage {
+    fn drop(&mut self) {
+        if self.bytes.capacity() > SMALL_MESSAGE_BYTES {
+            FREED.notify_one();
         }
     }
 }

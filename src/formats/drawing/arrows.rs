@@ -4,11 +4,15 @@ use std::{collections::VecDeque, sync::Arc};
 
 use foldhash::HashMap;
 
-use super::{place::Place, rows::Outline};
+use super::{
+    loose_points::{LoosePoints, PointKind},
+    place::Place,
+    rows::Outline,
+};
 use crate::{
     bounded::Recent,
     event::site::Site,
-    model::{Binding, Body, Event, FlowPoint, FlowStep, SpanId, ThreadId},
+    model::{Binding, Body, Event, EventOrder, FlowPoint, FlowStep, SpanId, ThreadId},
     schema::marks::Marks,
 };
 
@@ -17,6 +21,7 @@ const MAX_RECORDED_ENDS: usize = 1 << 20;
 const MAX_OPEN_FLOWS: usize = 1 << 17;
 const MAX_WAITING: usize = 1 << 17;
 const MAX_WAITING_ON_A_THREAD: usize = 64;
+const MAX_THREADS: usize = 1 << 16;
 
 /// It runs from its earlier end, because viewers draw no arrow backwards.
 pub(crate) struct Arrow {
@@ -80,6 +85,7 @@ impl ArrowEnd {
 
 struct NamedPoint {
     point: FlowPoint,
+    kind: PointKind,
     name: String,
     ns: u64,
 }
@@ -93,6 +99,7 @@ enum Waiter {
 /// The point that a flow's next one is joined to.
 struct FlowHead {
     step: FlowStep,
+    kind: PointKind,
     ns: u64,
     end: ArrowEnd,
     is_joined: bool,
@@ -105,7 +112,7 @@ pub(super) struct Arrows {
     /// By the id of a probe's flow.
     recorded_ends: HashMap<u64, ArrowEnd>,
     heads: Recent<FlowHead, MAX_OPEN_FLOWS>,
-    loose_points: u64,
+    loose_points: LoosePoints,
     /// The latest imported span or instant.
     previous: Option<ArrowEnd>,
     /// By pid and thread.
@@ -122,9 +129,18 @@ impl Arrows {
         self.ready.pop_front()
     }
 
-    /// How many points are part of no arrow.
-    pub fn loose_points(&self) -> u64 {
-        self.loose_points
+    pub fn loose_points(&self) -> &LoosePoints {
+        &self.loose_points
+    }
+
+    /// The points that were waiting stay counted as loose.
+    pub fn forget_unused(&mut self) {
+        if self.latest_instants.len() > MAX_THREADS {
+            self.latest_instants.clear();
+        }
+        if self.waiting_on_threads.values().map(VecDeque::len).sum::<usize>() > MAX_WAITING {
+            self.waiting_on_threads.clear();
+        }
     }
 
     #[inline(always)]
@@ -139,6 +155,7 @@ impl Arrows {
             return self.join("flow", ArrowOrigin::Recorded, other, end);
         }
         if self.recorded_ends.len() >= MAX_RECORDED_ENDS {
+            self.loose_points.add(PointKind::Other, self.recorded_ends.len() as u64);
             self.recorded_ends.clear();
         }
         self.recorded_ends.insert(flow, end);
@@ -177,11 +194,16 @@ impl Arrows {
         &mut self,
         event: &Event,
         point: FlowPoint,
+        order: EventOrder,
         enclosing: Option<(Place, Outline)>,
     ) {
-        self.loose_points += 1;
+        let kind = match (order, point.binding) {
+            (EventOrder::Any, Binding::Enclosing | Binding::Next) => PointKind::Posted,
+            _ => PointKind::Other,
+        };
+        self.loose_points.add(kind, 1);
         let ns = event.start_ns;
-        let named = NamedPoint { point, name: event.name.into(), ns };
+        let named = NamedPoint { point, kind, name: event.name.into(), ns };
         let thread = (event.pid, event.thread.id);
         match point.binding {
             Binding::Span(id) => self.serve_or_wait(id, Waiter::Point(named)),
@@ -253,14 +275,17 @@ impl Arrows {
 
     fn bind(&mut self, named: &NamedPoint, span: &ArrowEnd) {
         let FlowPoint { flow, step, .. } = named.point;
-        let mut head =
-            FlowHead { step, ns: named.ns, end: span.touched_at(named.ns), is_joined: false };
+        let end = span.touched_at(named.ns);
+        let mut head = FlowHead { step, kind: named.kind, ns: named.ns, end, is_joined: false };
         if let Some(other) = self.heads.remove(flow) {
             let (earlier, later) =
                 if other.ns <= named.ns { (other.step, step) } else { (step, other.step) };
             // Otherwise the id is being used again, for a new flow.
             if earlier != FlowStep::End && later != FlowStep::Start {
-                self.loose_points -= 1 + u64::from(!other.is_joined);
+                self.loose_points.note_joined(named.kind);
+                if !other.is_joined {
+                    self.loose_points.note_joined(other.kind);
+                }
                 self.join(
                     &named.name,
                     ArrowOrigin::FlowPoints,

@@ -11,7 +11,7 @@ use crate::{
     schema::marks::ThreadRole,
 };
 
-/// A stream may see any number of threads. Forgetting one only has it announced again.
+/// A stream may see any number of threads and processes. Forgetting one only has it announced again.
 const MAX_REMEMBERED: usize = 1 << 16;
 
 /// By pid, and by thread unless it is the process's own.
@@ -41,6 +41,9 @@ impl Labels {
     pub fn announce(&mut self, part: &Trace, canvas: &mut impl Canvas) -> io::Result<()> {
         if self.announced.len() > MAX_REMEMBERED {
             self.announced.retain(|(_, thread), _| thread.is_none());
+            if self.announced.len() > MAX_REMEMBERED / 2 {
+                self.announced.clear();
+            }
         }
         for (key @ (pid, thread), (authority, label)) in labels_in(part) {
             let known = self.announced.get(&key);

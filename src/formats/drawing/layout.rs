@@ -1,25 +1,23 @@
 //! Finds imported events their rows. A probe's events need none, since they nest as they come.
 
-use foldhash::HashMap;
-
 use super::{
     place::Lane,
     rows::{Outline, Rows, Slot},
 };
 use crate::{
-    bounded::Recent,
+    bounded::{Aging, Recent},
     model::{self, Binding, Body, Event, EventOrder, ProducerId, SpanId, ThreadId, Track},
 };
 
 /// After this many spans that came in any order, only the outline of each row is kept.
 const MAX_REMEMBERED_SPANS: u64 = 1 << 17;
-/// A stream without end may see any number of threads.
+/// A file may have any number of threads.
 const MAX_TRACKS: usize = 1 << 21;
 
 #[derive(Default)]
 pub(super) struct Layout {
     /// By producer, pid and thread. The lanes of a process have no thread.
-    tracks: HashMap<(ProducerId, u32, Option<ThreadId>), Rows>,
+    tracks: Aging<(ProducerId, u32, Option<ThreadId>), Rows>,
     /// By [`Outline::nest_id`].
     async_slots: Recent<(u32, Slot)>,
     span_count: u64,
@@ -42,7 +40,7 @@ impl Layout {
     }
 
     /// The span on its thread that a flow's point lies in, and that span's row.
-    pub fn span_around(&self, event: &Event) -> Option<(usize, Outline)> {
+    pub fn span_around(&mut self, event: &Event) -> Option<(usize, Outline)> {
         let Body::FlowPoint(point) = event.body else { return None };
         let rows = self.tracks.get(&(event.producer.id, event.pid, Some(event.thread.id)))?;
         rows.at(event.start_ns).filter(|(_, outline)| match point.binding {
@@ -50,6 +48,10 @@ impl Layout {
             Binding::Next => outline.start_ns == event.start_ns,
             Binding::Previous | Binding::Span(_) => false,
         })
+    }
+
+    pub fn forget_unused(&mut self) {
+        self.tracks.forget_unused();
     }
 
     fn async_slot(&mut self, event: &Event, order: EventOrder) -> Slot {
@@ -77,13 +79,13 @@ impl Layout {
     fn rows(&mut self, event: &Event, thread: Option<ThreadId>, order: EventOrder) -> &mut Rows {
         self.span_count += 1;
         if order == EventOrder::Any && self.span_count.is_multiple_of(MAX_REMEMBERED_SPANS) {
-            self.tracks.values_mut().for_each(Rows::forget_details);
+            self.tracks.iter_mut().for_each(|(_, rows)| rows.forget_details());
         }
         if self.tracks.len() > MAX_TRACKS {
-            self.tracks.clear();
+            self.tracks = Aging::default();
         }
         let key = (event.producer.id, event.pid, thread);
-        self.tracks.entry(key).or_insert_with(|| Rows::new(order))
+        self.tracks.get_or_insert_with(key, || Rows::new(order))
     }
 }
 

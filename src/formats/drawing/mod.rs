@@ -6,6 +6,7 @@
 mod arrows;
 mod labels;
 mod layout;
+mod loose_points;
 mod place;
 mod remarks;
 mod rows;
@@ -54,6 +55,8 @@ pub(super) trait Canvas {
     fn arrow(&mut self, arrow: &Arrow) -> io::Result<bool>;
     /// The next part may be long in coming, so nothing should be held back.
     fn flush(&mut self) -> io::Result<()>;
+    /// A live stream has no end, so between its parts no table may keep all that it has seen.
+    fn forget_unused(&mut self) -> io::Result<()>;
 }
 
 pub(super) struct Drawn {
@@ -78,6 +81,9 @@ pub(super) fn draw<C: Canvas>(parts: Parts, canvas: &mut C) -> io::Result<Drawn>
             drawing.canvas.begin(&part);
         }
         drawing.part(&part)?;
+        if part.server_pid.is_some() {
+            drawing.forget_unused()?;
+        }
         drawing.canvas.flush()?;
         last = Some(part.without_events());
     }
@@ -100,6 +106,13 @@ impl<C: Canvas> Drawing<'_, C> {
             #[inline(always)]
             |event| self.event(event),
         )
+    }
+
+    fn forget_unused(&mut self) -> io::Result<()> {
+        self.labels.ids.forget_unused();
+        self.layout.forget_unused();
+        self.arrows.forget_unused();
+        self.canvas.forget_unused()
     }
 
     #[inline(always)]
@@ -136,7 +149,7 @@ impl<C: Canvas> Drawing<'_, C> {
                     Some((row, outline)) => Some((self.place(event, row, None)?, outline)),
                     None => None,
                 };
-                self.arrows.add_point(event, point, enclosing);
+                self.arrows.add_point(event, point, order, enclosing);
                 return Ok(());
             }
             _ => {}
@@ -169,12 +182,7 @@ impl<C: Canvas> Drawing<'_, C> {
     }
 
     fn finish(mut self, mut trace: Trace) -> io::Result<Drawn> {
-        let is_from_files = trace.server_pid.is_none();
-        let loose_points = self.arrows.loose_points();
-        if is_from_files && loose_points > 0 {
-            let text = "Flow events that join no two spans, and are left out";
-            trace.notices.push(format!("{text}: {loose_points}"));
-        }
+        self.arrows.loose_points().report(&mut trace);
         trace.notices.extend(self.omissions.notice());
         let pid = trace.server_pid.or(self.labels.first_pid()).unwrap_or_default();
         self.part(&remarks::as_trace(&trace, pid, C::STYLE))?;

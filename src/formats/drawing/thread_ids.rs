@@ -1,9 +1,9 @@
 //! Numbers the threads of a file, so that no made-up one has a real one's id.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::place::LaneId;
-use crate::model::ThreadId;
+use crate::{bounded::Aging, model::ThreadId};
 
 /// Linux's thread ids end at 2^22. Those below this number need no bookkeeping.
 const SERVER_TID: u32 = 5_000_000;
@@ -47,7 +47,7 @@ impl DrawnThread {
 
 #[derive(Default)]
 pub(crate) struct ThreadIds {
-    given: HashMap<(u32, DrawnThread), u32>,
+    given: Aging<(u32, DrawnThread), u32>,
     /// By pid and tid.
     taken: HashSet<(u32, u32)>,
     spare_count: u32,
@@ -63,20 +63,26 @@ impl ThreadIds {
     }
 
     #[inline(never)]
-    pub(super) fn given(&self, pid: u32, thread: DrawnThread) -> Option<u32> {
+    pub(super) fn given(&mut self, pid: u32, thread: DrawnThread) -> Option<u32> {
         self.given.get(&(pid, thread)).copied()
     }
 
     #[cold]
     fn give(&mut self, pid: u32, thread: DrawnThread) -> u32 {
         let spares = std::iter::repeat_with(|| {
-            self.spare_count += 1;
-            FIRST_SPARE_TID + self.spare_count - 1
+            let tid = FIRST_SPARE_TID + self.spare_count % FIRST_SPARE_TID;
+            self.spare_count = self.spare_count.wrapping_add(1);
+            tid
         });
         let mut candidates = thread.usual_tid().into_iter().chain(spares);
         let tid = candidates.find(|&tid| self.taken.insert((pid, tid))).unwrap_or_default();
-        self.given.insert((pid, thread), tid);
-        tid
+        *self.given.get_or_insert_with((pid, thread), || tid)
+    }
+
+    pub(super) fn forget_unused(&mut self) {
+        for ((pid, _), tid) in self.given.forget_unused() {
+            self.taken.remove(&(pid, tid));
+        }
     }
 }
 

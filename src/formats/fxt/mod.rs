@@ -7,8 +7,6 @@ mod stacks;
 
 use std::io;
 
-use foldhash::HashMap;
-
 use self::{
     records::{Argument, EventKind, MAX_ARGUMENTS, Records},
     stacks::Stacks,
@@ -18,6 +16,7 @@ use super::{
     drawing::{self, Arrow, Canvas, Drawn, Place, Style, ThreadIds},
 };
 use crate::{
+    bounded::Aging,
     event::{category_filter::METADATA, memory_dump::MemoryDump},
     model::{Body, Event, Label, Parts, Sample, Trace, Track, Value},
     schema::{
@@ -33,7 +32,8 @@ const FLUSH_BYTES: usize = 256 * 1024;
 pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
     let mut writer = Writer {
         records: Records::new(),
-        counter_ids: HashMap::default(),
+        counter_ids: Aging::default(),
+        counter_category_count: 0,
         stacks: Stacks::default(),
         out,
     };
@@ -48,7 +48,8 @@ pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
 struct Writer<'a> {
     records: Records,
     /// By category, which keeps counters of one name apart.
-    counter_ids: HashMap<String, u64>,
+    counter_ids: Aging<String, u64>,
+    counter_category_count: u64,
     stacks: Stacks,
     out: &'a mut dyn Output,
 }
@@ -100,6 +101,11 @@ impl Canvas for Writer<'_> {
             (Body::FlowPoint(_) | Body::Unmodelled { .. } | Body::OriginalOnly, _) => {}
         }
         if self.records.bytes.len() >= FLUSH_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn forget_unused(&mut self) -> io::Result<()> {
+        self.counter_ids.forget_unused();
+        Ok(())
     }
 
     /// The format can bind an end only to a span on a thread.
@@ -173,9 +179,10 @@ impl Writer<'_> {
     fn counter(&mut self, event: &Event, place: &Place) {
         let category = &event.site.category;
         let id = self.counter_ids.get(category).copied().unwrap_or_else(|| {
-            let id = self.counter_ids.len() as u64;
-            self.counter_ids.insert(category.clone(), id);
-            id
+            self.counter_category_count += 1;
+            *self
+                .counter_ids
+                .get_or_insert_with(category.clone(), || self.counter_category_count - 1)
         });
         let thread = (place.pid, place.tid);
         for series in Vec::from_iter(event.series()).chunks(MAX_ARGUMENTS) {

@@ -1,9 +1,10 @@
 //! Values over time, for the Performance panel: each is a bar that lasts until the next.
 
-use std::{collections::BTreeMap, io};
+use std::io;
 
 use super::event_writer::{EventWriter, Head, Phase};
 use crate::{
+    bounded::Aging,
     event::memory_dump::MemoryDump,
     formats::drawing::{DrawnThread, ThreadIds},
     model::{Event, Label, Value},
@@ -14,9 +15,14 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Bars(BTreeMap<Series, (u32, Bar)>);
+pub(super) struct Bars {
+    /// The tid and the last bar of each series.
+    open: Aging<Series, (u32, Bar)>,
+    series_count: u32,
+    latest_ns: u64,
+}
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, Hash)]
 struct Series {
     pid: u32,
     category: String,
@@ -79,21 +85,30 @@ impl Bars {
         ids: &mut ThreadIds,
         out: &mut EventWriter,
     ) -> io::Result<()> {
-        if let Some((tid, last)) = self.0.get_mut(&series) {
+        self.latest_ns = self.latest_ns.max(bar.since_ns);
+        if let Some((tid, last)) = self.open.get(&series) {
             // A thread that stalled while writing can deliver its sample after a later one.
             bar.since_ns = bar.since_ns.max(last.since_ns + 1);
             last.write(&series, *tid, bar.since_ns, out)?;
             *last = bar;
         } else {
-            let tid = ids.tid(series.pid, DrawnThread::Bars(self.0.len() as u32));
+            let tid = ids.tid(series.pid, DrawnThread::Bars(self.series_count));
+            self.series_count = self.series_count.wrapping_add(1);
             out.thread(series.pid, tid, &Label::named(&series.label), Some(ThreadRole::Bars))?;
-            self.0.insert(series, (tid, bar));
+            self.open.get_or_insert_with(series, || (tid, bar));
         }
         Ok(())
     }
 
-    pub fn finish(&self, end_ns: u64, out: &mut EventWriter) -> io::Result<()> {
-        self.0.iter().try_for_each(|(series, (tid, bar))| bar.write(series, *tid, end_ns, out))
+    pub fn forget_unused(&mut self, out: &mut EventWriter) -> io::Result<()> {
+        let mut forgotten = self.open.forget_unused().into_iter();
+        forgotten.try_for_each(|(series, (tid, bar))| bar.write(&series, tid, self.latest_ns, out))
+    }
+
+    pub fn finish(&mut self, end_ns: u64, out: &mut EventWriter) -> io::Result<()> {
+        let mut open = Vec::from_iter(self.open.iter_mut());
+        open.sort_by_key(|(_, (tid, _))| *tid);
+        open.into_iter().try_for_each(|(series, (tid, bar))| bar.write(series, *tid, end_ns, out))
     }
 }
 

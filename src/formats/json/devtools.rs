@@ -85,6 +85,10 @@ impl Canvas for DevTools<'_, '_> {
         self.out.flush()
     }
 
+    fn forget_unused(&mut self) -> io::Result<()> {
+        self.bars.forget_unused(self.out)
+    }
+
     #[inline]
     fn event(&mut self, event: &Event, place: &Place, ids: &mut ThreadIds) -> io::Result<()> {
         self.out.note_source_of(event);

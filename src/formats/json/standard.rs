@@ -2,14 +2,13 @@
 
 use std::io;
 
-use foldhash::HashMap;
-
 use super::{
     event_writer::{EventWriter, Head, Phase},
     memory_dump,
     profiles::Profiles,
 };
 use crate::{
+    bounded::Aging,
     formats::drawing::{
         self, Arrow, ArrowEnd, ArrowOrigin, Canvas, Drawn, Place, Style, ThreadIds,
     },
@@ -18,7 +17,7 @@ use crate::{
 };
 
 pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Drawn> {
-    let mut writer = Standard { out, counters: HashMap::default(), profiles: Profiles::default() };
+    let mut writer = Standard { out, counters: Aging::default(), profiles: Profiles::default() };
     let drawn = drawing::draw(parts, &mut writer)?;
     writer.profiles.finish(writer.out)?;
     out.flush().map(|()| drawn)
@@ -27,7 +26,7 @@ pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Drawn> {
 struct Standard<'a, 'b> {
     out: &'a mut EventWriter<'b>,
     /// The first category seen with each counter's name.
-    counters: HashMap<String, String>,
+    counters: Aging<String, String>,
     profiles: Profiles,
 }
 
@@ -35,10 +34,11 @@ impl Standard<'_, '_> {
     /// Viewers tell counters apart by name and id alone, so a namesake's category becomes its id.
     fn counter_id<'e>(&mut self, event: &Event<'e>) -> Option<&'e str> {
         let category = &event.site.category;
-        if !self.counters.contains_key(event.name) {
-            self.counters.insert(event.name.into(), category.clone());
+        if let Some(first) = self.counters.get(event.name) {
+            return (first != category).then_some(category);
         }
-        (self.counters[event.name] != *category).then_some(category)
+        self.counters.get_or_insert_with(event.name.into(), || category.clone());
+        None
     }
 }
 
@@ -66,6 +66,11 @@ impl Canvas for Standard<'_, '_> {
     fn flush(&mut self) -> io::Result<()> {
         self.profiles.flush(self.out)?;
         self.out.flush()
+    }
+
+    fn forget_unused(&mut self) -> io::Result<()> {
+        self.counters.forget_unused();
+        Ok(())
     }
 
     #[inline]

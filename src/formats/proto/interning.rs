@@ -14,10 +14,13 @@ use crate::{
 /// Names made up at run time may never recur, so only so many are remembered.
 const MAX_NAMES: usize = 1 << 16;
 const MAX_NAME_BYTES: usize = 256;
+/// Beyond this they are forgotten, and defined again under new numbers.
+const MAX_SITES: usize = 1 << 17;
 
 #[derive(Default)]
 pub(super) struct Interner {
     sites: HashMap<(ProducerId, SiteId), SiteIids>,
+    site_count: u64,
     event_names: HashMap<String, u64>,
     annotation_names: HashMap<String, u64>,
     /// The definitions that are yet to be written.
@@ -39,7 +42,11 @@ impl Interner {
         if let Some(&iids) = self.sites.get(&key) {
             return iids;
         }
-        let iid = self.sites.len() as u64 + 1;
+        if self.sites.len() >= MAX_SITES {
+            self.sites.clear();
+        }
+        self.site_count += 1;
+        let iid = self.site_count;
         define(&mut self.new, interned_data::EVENT_CATEGORIES, iid, &site.category);
         let location = (!site.file.is_empty()).then(|| {
             self.new.message(interned_data::SOURCE_LOCATIONS, |location| {

@@ -99,6 +99,11 @@ impl Canvas for Writer<'_> {
         self.packets.flush()
     }
 
+    fn forget_unused(&mut self) -> io::Result<()> {
+        self.tracks.forget_unused();
+        Ok(())
+    }
+
     #[inline]
     fn event(&mut self, event: &Event, place: &Place, _: &mut ThreadIds) -> io::Result<()> {
         match event.body {

@@ -15,6 +15,7 @@ use crate::{
 const MODE_USER: u32 = 2;
 /// Beyond this they are forgotten, and defined again under new numbers.
 const MAX_CALLSTACKS: usize = 1 << 16;
+const MAX_FRAMES: usize = 1 << 18;
 
 #[derive(Default)]
 pub(super) struct Samples {
@@ -22,6 +23,7 @@ pub(super) struct Samples {
     callstacks: HashMap<u64, u64>,
     callstack_count: u64,
     frames: HashMap<FrameId, u64>,
+    frame_count: u64,
     /// By their paths.
     mappings: HashMap<String, u64>,
     /// The time sampled so far.
@@ -68,8 +70,12 @@ impl Samples {
 
     /// A frame's name and file have its own number.
     fn frame(&mut self, source: &Frame) -> u64 {
-        let iid = self.frames.len() as u64 + 1;
+        if self.frames.len() >= MAX_FRAMES {
+            self.frames.clear();
+        }
         *self.frames.entry(source.id).or_insert_with(|| {
+            self.frame_count += 1;
+            let iid = self.frame_count;
             let path = source.binary.as_str();
             let next = self.mappings.len() as u64 + 1;
             let mapping = *self.mappings.entry(path.into()).or_insert_with(|| {

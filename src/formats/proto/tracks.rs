@@ -1,9 +1,8 @@
 //! The tracks that events lie on. Each is described when it is first needed.
 
-use foldhash::HashMap;
-
 use super::{packets::Packets, wire::Wire};
 use crate::{
+    bounded::Aging,
     formats::drawing::{LaneId, Place},
     model::{Event, Label},
     schema::{
@@ -17,10 +16,11 @@ use crate::{
 
 /// Perfetto folds sibling tracks of one name into a single row.
 const LANE_NAME: &str = "async";
+/// A process's uuid follows from its pid, so it needs no table. Other tracks count up from 1.
+const FIRST_PROCESS_UUID: u64 = 1 << 48;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Track {
-    Process,
     Thread(u32),
     Lane(LaneId),
     Counter { category: String, name: String },
@@ -29,14 +29,15 @@ enum Track {
 #[derive(Default)]
 pub(super) struct Tracks {
     /// By pid and track.
-    uuids: HashMap<(u32, Track), u64>,
+    uuids: Aging<(u32, Track), u64>,
+    track_count: u64,
     /// The pid, tid and uuid of the thread that was asked for last. Its events come in long runs.
     last_thread: Option<(u32, u32, u64)>,
 }
 
 impl Tracks {
     pub fn describe_process(&mut self, pid: u32, label: &Label, packets: &mut Packets) {
-        self.describe(pid, Track::Process, None, packets, |descriptor| {
+        write_descriptor(process_uuid(pid), None, packets, |descriptor| {
             descriptor.message(track_descriptor::PROCESS, |process| {
                 process.uint(process_descriptor::PID, pid);
                 process.bytes(process_descriptor::PROCESS_NAME, &label.name);
@@ -66,6 +67,12 @@ impl Tracks {
             });
             sort_index(descriptor, track_descriptor::SIBLING_ORDER_RANK, label);
         })
+    }
+
+    pub fn forget_unused(&mut self) {
+        self.uuids.forget_unused();
+        // Its uses have to be seen, or it could be forgotten.
+        self.last_thread = None;
     }
 
     /// The track of a span or an instant.
@@ -126,22 +133,35 @@ impl Tracks {
         packets: &mut Packets,
         describe: impl FnOnce(&mut Wire),
     ) -> u64 {
-        let parent =
-            self.uuids.get(&(pid, Track::Process)).copied().filter(|_| track != Track::Process);
-        let next = self.uuids.len() as u64 + 1;
-        let uuid = *self.uuids.entry((pid, track)).or_insert(next);
-        packets.add(|packet| {
-            packet.marks(role.map(Marks::of_role).as_ref());
-            packet.message(trace_packet::TRACK_DESCRIPTOR, |descriptor| {
-                descriptor.uint(track_descriptor::UUID, uuid);
-                if let Some(parent) = parent {
-                    descriptor.uint(track_descriptor::PARENT_UUID, parent);
-                }
-                describe(descriptor);
-            });
+        let uuid = *self.uuids.get_or_insert_with((pid, track), || {
+            self.track_count += 1;
+            self.track_count
+        });
+        write_descriptor(uuid, role, packets, |descriptor| {
+            descriptor.uint(track_descriptor::PARENT_UUID, process_uuid(pid));
+            describe(descriptor);
         });
         uuid
     }
+}
+
+fn process_uuid(pid: u32) -> u64 {
+    FIRST_PROCESS_UUID + u64::from(pid)
+}
+
+fn write_descriptor(
+    uuid: u64,
+    role: Option<ThreadRole>,
+    packets: &mut Packets,
+    describe: impl FnOnce(&mut Wire),
+) {
+    packets.add(|packet| {
+        packet.marks(role.map(Marks::of_role).as_ref());
+        packet.message(trace_packet::TRACK_DESCRIPTOR, |descriptor| {
+            descriptor.uint(track_descriptor::UUID, uuid);
+            describe(descriptor);
+        });
+    });
 }
 
 fn sort_index(descriptor: &mut Wire, field: u32, label: &Label) {
