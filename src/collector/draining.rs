@@ -3,9 +3,10 @@
 //! A stream that has fallen behind pushes back: its producers' events stay in their rings. Nothing
 //! that another client does may undo that, or a lossless stream would grow without limit.
 
-use std::mem;
+use std::{mem, time::Duration};
 
 use super::{
+    IDLE_POLL_INTERVAL, POLL_INTERVAL,
     input::Input,
     producer::{Arrival, Producer},
     session::{Session, SessionId},
@@ -16,20 +17,21 @@ use crate::{event::clock, model};
 
 /// A producer that has had something new within this time is looked at in every round.
 const ACTIVE_NS: u64 = 1_000_000_000;
-/// Silent producers take turns, about this many in a round, so that a thousand cost little.
-const SILENT_PRODUCERS_IN_A_ROUND: usize = 128;
+/// Silent producers are looked at less often the more there are, so that a thousand cost little.
+/// Each look takes about a microsecond, since their memory is in no cache.
+const LOOK_INTERVAL_FOR_EACH_PRODUCER: Duration = Duration::from_micros(50);
 
 impl State {
     /// One round of the collector's thread. Returns whether any source is busy.
     pub fn drain_due(&mut self) -> bool {
         let now_ns = clock::monotonic_ns();
-        let rounds_in_a_turn = self.inputs.len().div_ceil(SILENT_PRODUCERS_IN_A_ROUND) as u64;
-        self.polls += 1;
-        let mut turn = self.polls;
+        let since_full_look = Duration::from_nanos(now_ns - self.full_look_ns);
+        let looks_at_all = since_full_look >= self.full_look_interval();
+        if looks_at_all {
+            self.full_look_ns = now_ns;
+        }
         self.drain_where(|input, sessions| {
-            turn += 1;
-            let is_active = now_ns - input.active_ns < ACTIVE_NS;
-            let is_looked_at = is_active || turn.is_multiple_of(rounds_in_a_turn);
+            let is_looked_at = looks_at_all || is_active(input, now_ns);
             let has_news = input.ending.is_some() || is_looked_at && input.source.has_news();
             if has_news {
                 input.active_ns = now_ns;
@@ -113,11 +115,27 @@ impl State {
         is_busy
     }
 
-    /// Whether anything could overflow, or be kept waiting, within a few milliseconds.
-    pub fn is_urgent(&self) -> bool {
-        self.inputs.iter().any(|input| input.producer.arrival == Arrival::Prompt)
-            || self.sessions.iter().any(|session| session.closing_since_ns().is_some())
+    /// How long the collector's thread may pause after a round in which no source was busy.
+    pub fn pause(&self) -> Duration {
+        let now_ns = clock::monotonic_ns();
+        let mut prompt =
+            self.inputs.iter().filter(|input| input.producer.arrival == Arrival::Prompt);
+        let could_overflow = prompt.clone().any(|input| is_active(input, now_ns));
+        let is_awaited = self.sessions.iter().any(|session| session.closing_since_ns().is_some());
+        if could_overflow
+            || is_awaited
             || self.inputs.iter().any(|input| !input.source.is_configured())
+        {
+            POLL_INTERVAL
+        } else if prompt.next().is_some() {
+            self.full_look_interval().clamp(POLL_INTERVAL, IDLE_POLL_INTERVAL)
+        } else {
+            IDLE_POLL_INTERVAL
+        }
+    }
+
+    fn full_look_interval(&self) -> Duration {
+        LOOK_INTERVAL_FOR_EACH_PRODUCER * self.inputs.len() as u32
     }
 
     /// Whether the collector's thread has nothing to do.
@@ -125,6 +143,10 @@ impl State {
         !self.sessions.iter().any(Session::is_running)
             && self.inputs.iter().all(|input| input.ending.is_none())
     }
+}
+
+fn is_active(input: &Input, now_ns: u64) -> bool {
+    now_ns - input.active_ns < ACTIVE_NS
 }
 
 /// Whether its events should stay where they are while a stream catches up. They should if its

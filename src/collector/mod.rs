@@ -233,13 +233,7 @@ impl Collector {
     fn poll(&self, state: &mut State) -> Option<Duration> {
         let pause = state.catching_panics(|state| {
             state.stop_expired();
-            if state.drain_due() {
-                BUSY_POLL_INTERVAL
-            } else if state.is_urgent() {
-                POLL_INTERVAL
-            } else {
-                IDLE_POLL_INTERVAL
-            }
+            if state.drain_due() { BUSY_POLL_INTERVAL } else { state.pause() }
         });
         let mut inbox = self.0.inbox.lock();
         if state.is_idle() && inbox.requests.is_empty() {

@@ -32,8 +32,8 @@ pub(super) struct State {
     pub epoch: Epoch,
     /// Counts the passes over the inputs, by any thread.
     pub round: u64,
-    /// Counts those of the collector's own thread.
-    pub polls: u64,
+    /// When the collector's thread last looked at the silent producers too.
+    pub full_look_ns: u64,
     pub event_bytes: Quota,
     directory: Arc<Directory>,
     log_failure: Option<fn(&str)>,
@@ -48,7 +48,7 @@ impl State {
             last_session: SessionId::default(),
             epoch: Epoch::default(),
             round: 0,
-            polls: 0,
+            full_look_ns: 0,
             event_bytes: host.quotas.event_bytes.clone(),
             directory,
             log_failure: host.log_failure,
@@ -205,4 +205,41 @@ pub(crate) fn catch_panic<R>(work: impl FnOnce() -> R) -> Result<R, String> {
 fn panic_message(payload: &(dyn Any + Send)) -> &str {
     let owned = payload.downcast_ref::<String>().map(String::as_str);
     owned.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("a panic")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    use super::*;
+    use crate::collector::{Admission, Collector, SessionConfig, Source};
+
+    struct PanicsOnce(Arc<AtomicBool>);
+
+    impl Source for PanicsOnce {
+        fn drain(&mut self, _: &mut Sink) -> bool {
+            assert!(!self.0.swap(false, Relaxed), "on purpose");
+            false
+        }
+
+        fn report_open_spans(&mut self, _: &mut Sink) {}
+    }
+
+    #[test]
+    fn a_panic_in_a_drain_fails_the_running_sessions_and_no_later_one() {
+        let collector = Collector::default();
+        let must_panic = Arc::new(AtomicBool::new(false));
+        let source = Box::new(PanicsOnce(must_panic.clone()));
+        let _membership = collector.join(Admission::default(), 1, "faulty", None, source);
+        let session = collector.start(SessionConfig::default()).unwrap();
+        must_panic.store(true, Relaxed);
+        while must_panic.load(Relaxed) {
+            std::thread::yield_now();
+        }
+
+        let trace = session.stop();
+        assert!(session.failure().unwrap().contains("on purpose") && !trace.is_complete());
+        assert!(collector.directory().last_failure().unwrap().1.contains("on purpose"));
+        assert!(collector.start(SessionConfig::default()).unwrap().stop().is_complete());
+    }
 }
