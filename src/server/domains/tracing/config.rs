@@ -57,6 +57,9 @@ impl Config {
             ));
         }
         remark_on(&config, &mut notices);
+        if params.limits_screenshots {
+            notices.push("There are no screenshots, so the limits on them have no effect".into());
+        }
 
         let TraceConfig { filter, record_mode, duration, redaction, delays, dumps, .. } = config;
         let policy = match record_mode {

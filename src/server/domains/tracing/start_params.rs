@@ -18,6 +18,7 @@ pub(super) struct StartParams {
     /// `perfettoConfig` came with parameters that it replaces.
     pub has_overridden: bool,
     pub backend: Backend,
+    pub limits_screenshots: bool,
 }
 
 impl StartParams {
@@ -32,7 +33,7 @@ impl StartParams {
                 has_overridden |= params.ignore(name);
             }
         }
-        let read = Self {
+        let mut read = Self {
             categories: params.optional("categories")?,
             options: params.optional("options")?,
             usage_interval_ms: params.optional("bufferUsageReportingInterval")?,
@@ -43,12 +44,15 @@ impl StartParams {
             perfetto_config,
             has_overridden,
             backend: params.optional("tracingBackend")?.unwrap_or_default(),
+            limits_screenshots: false,
         };
         // They only limit screenshots, of which there are none, but a client's mistake is one.
         for (name, max) in [("screenshotMaxSize", 4096), ("screenshotMaxCount", 100_000)] {
-            if params.optional::<i64>(name)?.is_some_and(|value| !(1..=max).contains(&value)) {
+            let Some(value) = params.optional::<i64>(name)? else { continue };
+            if !(1..=max).contains(&value) {
                 return Err(Error::invalid_params(format!("{name} must be in [1, {max}].")));
             }
+            read.limits_screenshots = true;
         }
         Ok(read)
     }
