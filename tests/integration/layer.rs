@@ -13,7 +13,7 @@ use tracing::{
     Instrument, Level, Span, Subscriber, debug, field::Empty, info, info_span,
     subscriber::with_default,
 };
-use tracing_subscriber::{Layer, layer::Context, prelude::*, registry};
+use tracing_subscriber::{Layer, filter::LevelFilter, layer::Context, prelude::*, registry};
 
 use crate::{
     client::{TestServer, record_with},
@@ -154,14 +154,35 @@ fn call_sites_are_off_while_nothing_records() {
     });
 }
 
+struct Count(Arc<AtomicUsize>);
+
+impl<S: Subscriber> Layer<S> for Count {
+    fn on_event(&self, _: &tracing::Event, _: Context<S>) {
+        self.0.fetch_add(1, Relaxed);
+    }
+}
+
+/// The manual describes both cases.
+#[test]
+fn recording_changes_a_log_only_through_arguments_that_log_and_never_at_the_logs_own_level() {
+    fn logs() -> u8 {
+        info!("from an argument");
+        0
+    }
+    let lines_logged = |recorded_level, emit: fn()| {
+        let seen = Arc::new(AtomicUsize::new(0));
+        let log = Count(seen.clone()).with_filter(LevelFilter::INFO);
+        let subscriber = registry().with(log).with(cdp_trace::layer_with_level(recorded_level));
+        record_with(json!({}), || with_default(subscriber, emit));
+        seen.load(Relaxed)
+    };
+    assert_eq!(lines_logged(Level::DEBUG, || debug!("{}", 0)), 0);
+    assert_eq!(lines_logged(Level::DEBUG, || debug!("{}", logs())), 2);
+    assert_eq!(lines_logged(Level::INFO, || debug!("{}", logs())), 0);
+}
+
 #[test]
 fn other_layers_are_never_silenced() {
-    struct Count(Arc<AtomicUsize>);
-    impl<S: Subscriber> Layer<S> for Count {
-        fn on_event(&self, _: &tracing::Event, _: Context<S>) {
-            self.0.fetch_add(1, Relaxed);
-        }
-    }
     let server = TestServer::start();
     let mut client = server.connect();
     let seen = Arc::new(AtomicUsize::new(0));

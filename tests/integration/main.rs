@@ -12,5 +12,7 @@ mod protocol;
 #[cfg(target_os = "linux")]
 mod samples;
 mod sessions;
+mod sockets;
+mod start_options;
 mod threads;
 mod trace;

@@ -13,10 +13,9 @@ const HOT = path.join(TARGET_DIR, 'hot');
 execFileSync('rustc', ['--edition=2024', '-O', '-g', '-Cforce-frame-pointers=no', path.join(ROOT, 'fixtures/hot.rs'), '-o', HOT]);
 
 function whereAllowed(title, body) {
-  test(title, async t => {
-    const {stderr} = await cli(t, 'record', '--sample', '-o', temporary(t, 'a.json'), '--', 'true').catch(error => error);
-    return /is not possible/.test(stderr) ? t.skip(stderr.trim()) : body(t);
-  });
+  // The kernel is asked, and not the product, whose own faults must not excuse a test.
+  const answers = execFileSync(path.join(TARGET_DIR, 'debug/examples/producer'), {input: 'can-sample?\n', encoding: 'utf8'});
+  test(title, {skip: answers.includes('false') && 'this machine does not allow sampling'}, body);
 }
 
 /** Resolves once the trace has had this many events. */

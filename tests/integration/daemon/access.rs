@@ -8,7 +8,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::processes::{Daemon, NOBODY, World};
+use super::{
+    machine::{Need, lacks},
+    processes::{Daemon, NOBODY, World},
+};
 use crate::{client::Client, http};
 
 const TOKEN: &str = "s3cret+/=";
@@ -56,7 +59,7 @@ fn other_addresses_need_a_token_which_is_never_logged() {
     }
     assert_eq!(ask("POST /events?target=a", &format!("{bearer}\r\nOrigin: http://b.test")).0, 403);
 
-    let mut status = world.cli(&["status", "--port", daemon.host().rsplit(':').next().unwrap()]);
+    let mut status = world.cli(&["status", "--port", daemon.port()]);
     assert!(String::from_utf8_lossy(&status.output().unwrap().stderr).contains("CDP_TRACE_TOKEN"));
     assert!(
         status.env("CDP_TRACE_TOKEN", TOKEN).output().unwrap().status.success()
@@ -69,11 +72,11 @@ fn other_addresses_need_a_token_which_is_never_logged() {
 
 #[test]
 fn another_user_can_neither_use_the_socket_nor_pose_as_the_daemon() {
-    if !rustix::process::geteuid().is_root() {
-        return super::processes::skip("only root can act as two users");
+    if lacks(Need::Root) {
+        return;
     }
     let world = World::new();
-    fs::set_permissions(world.path(""), fs::Permissions::from_mode(0o1777)).unwrap();
+    world.open_to_everyone();
     let binary = world.copy(env!("CARGO_BIN_EXE_cdp-trace"));
     let as_nobody = |arguments: &[&str]| {
         let mut command = world.command(&binary, arguments);
@@ -134,4 +137,18 @@ fn names_cannot_break_json_markdown_or_a_terminal() {
             .1
             .contains("<b>")
     );
+}
+
+#[test]
+fn the_owners_parameters_for_attaching_are_checked() {
+    let world = World::new();
+    let _daemon = world.daemon();
+    let stream = std::os::unix::net::UnixStream::connect(world.socket()).unwrap();
+    let (mut socket, _) = tungstenite::client("ws://localhost/devtools/page/all", stream).unwrap();
+    for name in ["url", "pid"] {
+        let command = json!({ "id": 1, "method": "Inventory.attach", "params": { name: [0] } });
+        socket.send(command.to_string().into()).unwrap();
+        let reply = socket.read().unwrap().to_string();
+        assert!(reply.contains(&format!("params.{name} ")), "{reply}");
+    }
 }

@@ -154,9 +154,6 @@ fn a_flood_and_a_client_that_has_stopped_reading_take_only_the_buffer() {
     eventually(|| program.ask("recording?") == "false");
     bystander.check();
 
-    let status = &daemon.process.threads("status")[0];
-    let peak_kb = status.lines().find_map(|line| {
-        line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok()
-    });
-    assert!((32 << 10..96_000).contains(&peak_kb.unwrap()), "{peak_kb:?} kB");
+    let peak = daemon.process.peak_megabytes();
+    assert!((32..94).contains(&peak), "{peak} MB");
 }

@@ -8,7 +8,7 @@ use tungstenite::Message;
 
 use super::{
     processes::{Daemon, World},
-    recordings::{request, start},
+    recordings::{request, start, stop},
 };
 use crate::{
     client::eventually,
@@ -16,14 +16,14 @@ use crate::{
     trace::{Trace, ns},
 };
 
-const JSON: &str = "Content-Type: application/json";
+pub const JSON: &str = "Content-Type: application/json";
 
-fn post(daemon: &Daemon, path: &str, headers: &str, body: impl AsRef<[u8]>) -> (u16, Value) {
+pub fn post(daemon: &Daemon, path: &str, headers: &str, body: impl AsRef<[u8]>) -> (u16, Value) {
     let (status, reply) = http::post(daemon.host().parse().unwrap(), path, headers, body.as_ref());
     (status, serde_json::from_str(&reply).unwrap_or(reply.into()))
 }
 
-fn span(name: &str, category: &str, ts: u64, dur: u64) -> Value {
+pub fn span(name: &str, category: &str, ts: u64, dur: u64) -> Value {
     json!({ "ph": "X", "name": name, "cat": category, "pid": 1, "tid": 1, "ts": ts, "dur": dur })
 }
 
@@ -74,6 +74,42 @@ fn a_wrong_clock_is_pointed_out_and_a_refused_body_is_a_loss() {
         [400; 2]
     );
     assert_eq!(client.end().lost(""), 2);
+}
+
+#[test]
+fn a_flow_event_is_delivered_in_an_arrow_or_counted() {
+    const FLOWS: u64 = 66_000;
+    let world = World::new();
+    let daemon = world.daemon();
+    let point = |phase, id, ts| json!({ "ph": phase, "name": "flow", "cat": "a", "id": id, "bp": "e", "pid": 1, "tid": 1, "ts": ts });
+    let mut events = vec![span("from", "a", 1, FLOWS + 10), span("to", "a", 2 * FLOWS, FLOWS)];
+    events.extend((0..=FLOWS).map(|id| point("s", id, 2 + id)));
+    events.extend((0..FLOWS).map(|id| point("f", id, 2 * FLOWS + id)));
+    start(&mut daemon.connect(), "", "a.json", json!({}));
+    let reply = post(&daemon, "/events?target=a", JSON, Value::from(events).to_string()).1;
+    let report = stop(&mut daemon.connect(), "all");
+
+    let trace = Trace::load(world.path("traces/a.json"));
+    assert_eq!(["s", "f"].map(|phase| trace.all(phase, "flow").len() as u64), [FLOWS; 2]);
+    assert_eq!(trace.one("I", "data_loss")["args"]["cause"], "loose_flow");
+    let accounts = [&reply["accepted"], &report["eventCount"], &report["lostEventCount"]];
+    assert_eq!(accounts, [2 * FLOWS + 3, 2 * FLOWS + 2, 1]);
+    world.succeed(&["summary", "traces/a.json", "--budget", "to:count<2"]);
+}
+
+#[test]
+fn spans_past_the_limit_of_open_ones_are_delivered_and_not_also_lost() {
+    const SPANS: u64 = 1000;
+    let world = World::new();
+    let daemon = world.daemon_with(&["--max-open-spans=100"]);
+    let event = |phase, id, ts| json!({ "ph": phase, "name": "task", "cat": "a", "id": id, "pid": 1, "ts": ts });
+    let begins = (0..SPANS).map(|id| event("b", id, 1 + id));
+    let ends = (0..SPANS).map(|id| event("e", id, 1 + SPANS + id));
+    start(&mut daemon.connect(), "", "a.json", json!({}));
+    post(&daemon, "/events?target=a", JSON, Value::from_iter(begins.chain(ends)).to_string());
+    let report = stop(&mut daemon.connect(), "all");
+    assert_eq!([&report["eventCount"], &report["lostEventCount"]], [SPANS, 0]);
+    assert_eq!(report["dataLossOccurred"], true, "their durations are not the true ones");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Programs and daemons, in any order.
 
-use std::{thread, time::Duration};
+use std::{os::unix::net::UnixListener, thread, time::Duration};
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -138,6 +138,20 @@ fn a_child_forked_before_the_daemon_appeared_can_join() {
 }
 
 #[test]
+fn a_child_forked_while_another_thread_joins_runs_on() {
+    let world = World::new();
+    let silent_daemon = UnixListener::bind(world.socket()).unwrap();
+    let mut parent = Process::start(world.command(&*PRODUCER, &[]).env("CDP_TRACE_JOIN", "1"));
+    assert_eq!(parent.answer(), "done");
+    parent.run("span-on-thread");
+    // That thread now waits for an answer.
+    let _connection = silent_daemon.accept().unwrap();
+    parent.tell("fork");
+    parent.tell("exit 0");
+    assert!(parent.wait().success());
+}
+
+#[test]
 fn of_serve_and_connect_the_first_wins() {
     let world = World::new();
     let daemon = world.daemon();
@@ -147,7 +161,7 @@ fn of_serve_and_connect_the_first_wins() {
     joined.logged("has joined as \"app\"");
 
     let mut embedded = world.producer_with(&[]);
-    embedded.run("serve");
+    assert!(embedded.ask("serve").starts_with("ws://"));
     embedded.run("connect app");
     embedded.logged("has called serve()");
     daemon.wait_for_producers(1);

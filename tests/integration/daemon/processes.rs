@@ -3,6 +3,7 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Write},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Child, ChildStdout, Command, ExitStatus, Output, Stdio},
     sync::LazyLock,
@@ -17,6 +18,8 @@ use crate::client::{Client, eventually};
 pub const NOBODY: u32 = 65_534;
 pub static PRODUCER: LazyLock<PathBuf> = LazyLock::new(|| example("producer"));
 pub static ALLOCATOR: LazyLock<PathBuf> = LazyLock::new(|| example("allocator"));
+static SLOW_DISK: LazyLock<PathBuf> =
+    LazyLock::new(|| example("slow_disk").with_file_name("libslow_disk.so"));
 
 /// `cargo test` builds examples, but not when it is given a test's name.
 fn example(name: &str) -> PathBuf {
@@ -34,13 +37,6 @@ fn example(name: &str) -> PathBuf {
     folder.join("examples").join(name)
 }
 
-/// Says why this test checks nothing here. The harness would swallow `eprintln!`.
-pub fn skip(reason: &str) {
-    let mut stderr = std::io::stderr();
-    writeln!(stderr, "SKIPPED {}: {}", std::thread::current().name().unwrap(), reason.trim())
-        .unwrap();
-}
-
 /// A socket's path, and all that is started to use it.
 pub struct World(TempDir);
 
@@ -56,6 +52,10 @@ impl World {
     /// In the folder that every process starts in.
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    pub fn open_to_everyone(&self) {
+        fs::set_permissions(self.0.path(), fs::Permissions::from_mode(0o1777)).unwrap();
     }
 
     pub fn files(&self, folder: &str) -> Vec<String> {
@@ -95,6 +95,27 @@ impl World {
         Daemon::start(&mut self.command("sh", &["-c", script, env!("CARGO_BIN_EXE_cdp-trace")]))
     }
 
+    pub fn daemon_with_slow_disk(&self, arguments: &[&str]) -> Daemon {
+        let mut command = self.cli(&["serve", "--port", "0"]);
+        Daemon::start(command.args(arguments).env("LD_PRELOAD", &*SLOW_DISK))
+    }
+
+    /// Runs a command that must succeed, and gives all that it printed.
+    #[track_caller]
+    pub fn succeed(&self, arguments: &[&str]) -> String {
+        let output = self.run(arguments);
+        assert!(output.status.success(), "{}", printed(&output));
+        printed(&output)
+    }
+
+    /// Runs a command that must fail, and gives all that it printed.
+    #[track_caller]
+    pub fn fail(&self, arguments: &[&str]) -> String {
+        let output = self.run(arguments);
+        assert!(!output.status.success(), "{}", printed(&output));
+        printed(&output)
+    }
+
     /// By another process, or else a fork elsewhere in the tests could leave the copy busy.
     pub fn copy(&self, program: impl AsRef<Path>) -> PathBuf {
         assert!(self.command("cp", &[]).arg(program.as_ref()).arg(".").status().unwrap().success());
@@ -110,6 +131,10 @@ impl World {
         assert_eq!(producer.answer(), "done");
         producer
     }
+}
+
+pub fn printed(output: &Output) -> String {
+    String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into()
 }
 
 pub struct Process {
@@ -180,6 +205,18 @@ impl Process {
             .collect()
     }
 
+    pub fn resident_megabytes(&self) -> u64 {
+        self.status().vmrss.unwrap() >> 10
+    }
+
+    pub fn peak_megabytes(&self) -> u64 {
+        self.status().vmhwm.unwrap() >> 10
+    }
+
+    fn status(&self) -> procfs::process::Status {
+        procfs::process::Process::new(self.pid().cast_signed()).unwrap().status().unwrap()
+    }
+
     /// Returns once it has computed for this many more hundredths of a second.
     pub fn wait_for_cpu_ticks(&self, ticks: u64) {
         let user_time = |stat: &String| stat.split(' ').nth(13).unwrap().parse::<u64>().unwrap();
@@ -217,6 +254,10 @@ impl Daemon {
 
     pub fn host(&self) -> &str {
         self.url.split('/').nth(2).unwrap()
+    }
+
+    pub fn port(&self) -> &str {
+        self.host().rsplit(':').next().unwrap()
     }
 
     pub fn connect(&self) -> Client {

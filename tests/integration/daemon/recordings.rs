@@ -79,6 +79,18 @@ fn each_error_has_its_cause_and_a_refusal_touches_nothing() {
     );
 }
 
+/// The next two tests try each of them.
+#[test]
+fn two_methods_name_a_file_to_write() {
+    let schema: Value = serde_json::from_str(include_str!("../../../protocol/cdp.json")).unwrap();
+    let domains = schema["domains"].as_array().unwrap();
+    let commands = domains.iter().flat_map(|domain| domain["commands"].as_array().unwrap());
+    let writers =
+        commands.filter(|command| command["parameters"].to_string().contains("outputFile"));
+    let names = Vec::from_iter(writers.map(|command| &command["name"]));
+    assert_eq!(names, ["startRecording", "snapshot"]);
+}
+
 #[test]
 fn over_tcp_no_path_leaves_the_output_folder() {
     let world = World::new();
@@ -88,6 +100,7 @@ fn over_tcp_no_path_leaves_the_output_folder() {
     symlink("../escaped.json", world.path("out/link.json")).unwrap();
     symlink("loop.json", world.path("out/loop.json")).unwrap();
     let absolute = world.path("outside.json");
+    let client = &mut daemon.connect();
     for file in [
         "../a.json",
         "up/a.json",
@@ -97,7 +110,10 @@ fn over_tcp_no_path_leaves_the_output_folder() {
         "x/../../a.json",
         absolute.to_str().unwrap(),
     ] {
-        assert_eq!(refusal(&mut daemon.connect(), "", file)["data"], "RECORDING_START", "{file}");
+        assert_eq!(refusal(client, "", file)["data"], "RECORDING_START", "{file}");
+        start(client, "", "inside.json", json!({}));
+        client.error("Recording.snapshot", json!({ "name": "all", "outputFile": file }));
+        stop(client, "all");
     }
     assert_eq!(world.files(""), ["out", "socket"]);
     assert!(world.run(&["start", "-o", "owners.json"]).status.success());

@@ -14,7 +14,8 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{
-    processes::{Daemon, NOBODY, Process, World, skip},
+    machine::{Need, lacks},
+    processes::{Daemon, NOBODY, Process, World},
     recordings::request,
 };
 use crate::{
@@ -43,17 +44,6 @@ fn build(name: &str, flags: &str) -> PathBuf {
 
 static HOT: LazyLock<PathBuf> = LazyLock::new(|| build("hot", "-g"));
 
-/// Whether the system forbids sampling, in which case it says that the test was skipped.
-fn is_skipped() -> bool {
-    static REFUSAL: LazyLock<String> =
-        LazyLock::new(|| stderr(&World::new().run(&["record", "--sample", "--", "true"])));
-    let is_forbidden = REFUSAL.contains("is not possible");
-    if is_forbidden {
-        skip(&REFUSAL);
-    }
-    is_forbidden
-}
-
 fn stderr(output: &Output) -> String {
     String::from_utf8_lossy(&output.stderr).into()
 }
@@ -71,11 +61,11 @@ fn record(world: &World, flags: &str, arguments: [&str; 2]) -> Trace {
 
 #[test]
 fn three_quarters_are_measured_as_that_without_privilege() {
-    if is_skipped() {
+    if lacks(Need::SamplingWithoutPrivilege) {
         return;
     }
     let world = World::new();
-    fs::set_permissions(world.path(""), fs::Permissions::from_mode(0o777)).unwrap();
+    world.open_to_everyone();
     let (binary, _) = (world.copy(env!("CARGO_BIN_EXE_cdp-trace")), world.copy(&*HOT));
     let arguments = [
         "record",
@@ -93,9 +83,6 @@ fn three_quarters_are_measured_as_that_without_privilege() {
         command.uid(NOBODY).gid(NOBODY);
     }
     let output = command.args(["./hot", "split", "400"]).output().unwrap();
-    if stderr(&output).contains("perf_event_paranoid is") {
-        return skip(&stderr(&output));
-    }
     assert!(output.status.success(), "{}", stderr(&output));
 
     let samples = samples(&Trace::load(world.path("a.json")));
@@ -122,7 +109,7 @@ fn three_quarters_are_measured_as_that_without_privilege() {
 
 #[test]
 fn stacks_pass_through_libraries_and_jit_code() {
-    if is_skipped() {
+    if lacks(Need::Sampling) {
         return;
     }
     let world = World::new();
@@ -153,7 +140,7 @@ fn stacks_pass_through_libraries_and_jit_code() {
 
 #[test]
 fn later_threads_and_children_are_sampled_and_a_stripped_one_has_offsets() {
-    if is_skipped() {
+    if lacks(Need::Sampling) {
         return;
     }
     let world = World::new();
@@ -181,7 +168,7 @@ fn later_threads_and_children_are_sampled_and_a_stripped_one_has_offsets() {
 
 #[test]
 fn a_sleeping_thread_is_asleep_and_idle() {
-    if is_skipped() {
+    if lacks(Need::Sampling) {
         return;
     }
     let world = World::new();
@@ -197,7 +184,7 @@ fn a_sleeping_thread_is_asleep_and_idle() {
 
 #[test]
 fn a_running_process_is_sampled_in_a_ring_though_its_file_has_gone() {
-    if is_skipped() {
+    if lacks(Need::Sampling) {
         return;
     }
     let world = World::new();
@@ -221,7 +208,7 @@ fn a_running_process_is_sampled_in_a_ring_though_its_file_has_gone() {
 
 #[test]
 fn a_running_process_is_named_and_measured_whatever_bytes_its_name_holds() {
-    if is_skipped() {
+    if lacks(Need::Sampling) {
         return;
     }
     // The kernel cuts the last name inside a character.
@@ -254,7 +241,7 @@ fn a_running_process_is_named_and_measured_whatever_bytes_its_name_holds() {
 
 #[test]
 fn recording_a_pid_lasts_until_its_last_thread_exits() {
-    if is_skipped() {
+    if lacks(Need::Sampling) {
         return;
     }
     let world = World::new();
@@ -272,7 +259,7 @@ fn recording_a_pid_lasts_until_its_last_thread_exits() {
 
 #[test]
 fn code_without_unwind_tables_keeps_its_callers() {
-    if is_skipped() {
+    if lacks(Need::Sampling) {
         return;
     }
     let world = World::new();
@@ -297,7 +284,7 @@ fn code_without_unwind_tables_keeps_its_callers() {
 
 #[test]
 fn a_process_without_its_main_thread_is_named_and_its_last_losses_are_counted() {
-    if is_skipped() {
+    if lacks(Need::Sampling) {
         return;
     }
     let world = World::new();
@@ -316,8 +303,8 @@ fn a_process_without_its_main_thread_is_named_and_its_last_losses_are_counted() 
 
 #[test]
 fn a_setuid_command_leaves_a_notice() {
-    if is_skipped() || !rustix::process::geteuid().is_root() {
-        return skip("it needs sampling, and root to make a setuid program");
+    if lacks(Need::Sampling) || lacks(Need::Root) {
+        return;
     }
     let world = World::new();
     std::os::unix::fs::chown(world.copy(&*HOT), Some(NOBODY), None).unwrap();
@@ -340,7 +327,7 @@ fn the_embedded_program_is_sampled_when_devtools_asks() {
         let until = cpu_time() + rustix::time::Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
         while cpu_time() < until {}
     }
-    if !is_skipped() {
+    if !lacks(Need::Sampling) {
         // Threads that end while the sampler is looking must not cost it the program's mappings.
         let (_stop, stopped) = std::sync::mpsc::channel::<()>();
         std::thread::spawn(move || {
