@@ -1,14 +1,16 @@
-// Prints each target beside what was measured, in Markdown: node main.mjs [spans|delivery]
+// Prints each target beside what was measured, in Markdown: node main.mjs [spans|delivery|contention]
+import {measureBlockedWriter, measureLatency, measureNesting, measureSilentProducers} from './contention.mjs';
 import {measureDelivery} from './delivery.mjs';
 import {measureSpans, measureSustained} from './spans.mjs';
 
 const [only] = process.argv.slice(2);
+const isWanted = part => (only ?? part) === part;
 const times = ratio => `${ratio.toFixed(ratio < 10 ? 2 : 1)}x`;
 const table = (heading, rows) => console.log([heading, heading.map(() => '---'), ...rows].map(row => `| ${row.join(' | ')} |\n`).join(''));
 const targets = [];
 const target = (measure, goal, result, isMet) => targets.push([measure, goal, result, isMet ? 'yes' : '**no**']);
 
-if (only !== 'delivery') {
+if (isWanted('spans')) {
   const all = await measureSpans(), {'cdp-trace': own, tracy, layer, disabled, 'tracing-chrome': chrome} = all;
   console.log(`The floor took ${own.plain.floor.toFixed(1)} ns. CPU for each span, as a multiple of it:\n`);
   table(['Tracer', 'Thread', 'With arguments', 'Two threads', 'All CPU', 'All CPU, with arguments'], Object.entries(all).filter(([name]) => name !== 'disabled').map(
@@ -27,7 +29,7 @@ if (only !== 'delivery') {
   target('Sustained for 10 s', '5 million spans a second, none dropped', `${(rate / 1e6).toFixed(2)} million, ${dropped} dropped`, rate >= 4.95e6 && !dropped);
 }
 
-if (only !== 'spans') {
+if (isWanted('delivery')) {
   const {modes, empty, overhead, bytes} = await measureDelivery();
   target('Buffer space for a span', '≤ 24 bytes', bytes.toFixed(2), bytes <= 24);
   for (const [mode, {own, theirs}] of Object.entries(modes)) {
@@ -38,6 +40,17 @@ if (only !== 'spans') {
   target('Peak memory, delivering a full 200 MB', '≤ the buffer + 64 MB', `+ ${overhead.toFixed(0)} MB`, overhead <= 64);
   const growths = Object.entries(modes).map(([mode, {growth}]) => `${mode} ${times(growth)}`);
   target('Ten times the events', '≤ 11x the time', growths.join(', '), Object.values(modes).every(mode => mode.growth <= 11));
+}
+
+if (isWanted('contention')) {
+  const {alone, polled} = await measureLatency();
+  target("A second client's p99 in a flood, with a poller", '≤ 2x that without', `${times(polled / alone)}: ${polled.toFixed(1)} against ${alone.toFixed(1)} ms`, polled <= 2 * alone);
+  const nesting = await measureNesting();
+  target('Spans nested ten times deeper', '≤ 20x the time', times(nesting), nesting <= 20);
+  for (const [measure, percent] of [
+    ['The daemon, recording 1,000 silent producers', await measureSilentProducers()],
+    ['A lossless writer, waiting for a frozen daemon', await measureBlockedWriter()],
+  ]) target(measure, '< 5% of a core', `${percent.toFixed(1)}%`, percent < 5);
 }
 
 table(['Measure', 'Target', 'Result', 'Met'], targets);

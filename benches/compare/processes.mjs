@@ -21,16 +21,37 @@ function start(program, args, env) {
 }
 process.setMaxListeners(0);
 
+const proc = (child, file) => fs.readFileSync(`/proc/${child.pid}/${file}`, 'utf8');
+
+function cpuNs(child) {
+  const tasks = fs.readdirSync(`/proc/${child.pid}/task`);
+  return tasks.reduce((sum, task) => sum + parseInt(proc(child, `task/${task}/schedstat`)), 0);
+}
+
+/** Starts the program of the tests, which obeys a command on each line. */
+export async function startProducer(env) {
+  const child = start('release/examples/producer', ['producer'], env);
+  const lines = readline.createInterface({input: child.stdout})[Symbol.asyncIterator]();
+  await lines.next();
+  const tell = command => child.stdin.write(`${command}\n`);
+  return {
+    tell,
+    ask: command => (tell(command), lines.next()),
+    cpuNs: () => cpuNs(child),
+    stop: () => Promise.all([once(child, 'exit'), child.kill('SIGKILL')]),
+  };
+}
+
 export async function startDaemon(...flags) {
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'cdp-trace-')), env = {CDP_TRACE_SOCKET: path.join(folder, 'socket')};
   const child = start('release/cdp-trace', ['serve', '--port', '0', '--output-dir', folder, ...flags], env);
   const [line] = await once(readline.createInterface({input: child.stderr}), 'line');
-  const proc = file => fs.readFileSync(`/proc/${child.pid}/${file}`, 'utf8');
   return {
     env,
     url: line.split(' ').at(-1),
-    cpuNs: () => fs.readdirSync(`/proc/${child.pid}/task`).reduce((sum, task) => sum + parseInt(proc(`task/${task}/schedstat`)), 0),
-    peakMegabytes: () => proc('status').match(/VmHWM:\s*(\d+)/)[1] / 1024,
+    cpuNs: () => cpuNs(child),
+    signal: name => child.kill(name),
+    peakMegabytes: () => proc(child, 'status').match(/VmHWM:\s*(\d+)/)[1] / 1024,
     async stop() {
       await Promise.all([once(child, 'exit'), child.kill()]);
       fs.rmSync(folder, {recursive: true});
