@@ -1,5 +1,5 @@
-// node tests/interop/soak.mjs [MINUTES]: 100 clients and 100 producers come and go, many of them
-// killed. It fails unless the daemon's memory and descriptors stay flat and the accounts balance.
+// node tests/interop/soak.mjs [MINUTES]: every kind of load at once, on a daemon with a slow disk.
+// It fails unless memory stays within the budget, descriptors come back and the accounts balance.
 // Build first: cargo build --release --bins --examples
 import assert from 'node:assert/strict';
 import {spawn} from 'node:child_process';
@@ -8,98 +8,73 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import readline from 'node:readline';
-import {Connection, sleep} from './cdp.mjs';
-import {TARGET_DIR, WebSocket, until} from './harness.mjs';
+import {sleep} from './cdp.mjs';
+import {TARGET_DIR, until} from './harness.mjs';
+import {Loads, SPAN_NAMES, below} from './soak-loads.mjs';
 
-const CROWD = 100, minutes = Number(process.argv[2] ?? 10), deadline = Date.now() + minutes * 60_000;
+const BUFFER_MB = 256;
+/** The tables, the messages in flight and the replies, as docs/reliability.md gives them. */
+const OVERHEAD_MB = 3 * 128;
+/** How many of each load run at once. */
+const CROWDS = {producer: 100, client: 100, poller: 2, flood: 1, newThreads: 1, newProcesses: 1, largeBody: 4, muteProducer: 2};
+
+const minutes = Number(process.argv[2] ?? 10);
+const deadline = Date.now() + minutes * 60_000;
 const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'cdp-trace-soak-'));
 const env = {...process.env, CDP_TRACE_SOCKET: path.join(folder, 'socket')};
-const below = limit => Math.floor(Math.random() * limit), pick = list => list[below(list.length)];
-const totals = {producers: 0, kills: 0, clients: 0, traces: 0, emitted: 0};
-
-const daemon = spawn(path.join(TARGET_DIR, 'release/cdp-trace'), ['serve', '--port', '0', '--max-sessions', '200', '--output-dir', folder], {env});
+const flags = ['--port', '0', '--max-sessions', '200', '--max-buffer-mb', BUFFER_MB, '--output-dir', folder];
+const daemon = spawn(path.join(TARGET_DIR, 'release/cdp-trace'), ['serve', ...flags], {
+  env: {...env, LD_PRELOAD: path.join(TARGET_DIR, 'release/examples/libslow_disk.so')},
+});
 process.on('exit', () => {
   daemon.kill('SIGKILL');
   fs.rmSync(folder, {recursive: true});
 });
 const [line] = await once(readline.createInterface({input: daemon.stderr}), 'line');
+const loads = new Loads(line.split(' ').pop(), env);
 
-async function connect() {
-  const socket = new WebSocket(line.split(' ').pop());
-  await once(socket, 'open');
-  return Object.assign(new Connection(socket), {socket});
+function megabytes(field) {
+  const status = fs.readFileSync(`/proc/${daemon.pid}/status`, 'utf8');
+  return Math.round(status.match(new RegExp(`${field}:\\s*(\\d+)`))[1] / 1024);
 }
 
-/** Only spans that were acknowledged are in the category `test`, so their number is known. */
-async function producer() {
-  const child = spawn(path.join(TARGET_DIR, 'release/examples/producer'), [`app ${below(20)}`], {env});
-  const answers = readline.createInterface({input: child.stdout}), exit = once(child, 'exit');
-  const ask = async command => {
-    child.stdin.write(`${command}\n`);
-    return (await once(answers, 'line'))[0];
-  };
-  await once(answers, 'line');
-  await until(async () => await ask('recording?') === 'true');
-  for (let rounds = 1 + below(20); rounds > 0; rounds--) {
-    const count = below(200);
-    await ask(`spans ${count}`);
-    totals.emitted += count;
-    await sleep(below(1000));
-  }
-  if (below(2)) {
-    child.stdin.write('chatter 1\n');
-    await sleep(below(100));
-    totals.kills += Number(child.kill('SIGKILL'));
-  } else child.stdin.end();
-  await exit;
-  totals.producers++;
-}
+const measure = () => ({megabytes: megabytes('VmRSS'), descriptors: fs.readdirSync(`/proc/${daemon.pid}/fd`).length});
 
-async function client() {
-  const cdp = await connect(), fate = pick(['reads', 'reads', 'vanishes', 'vanishes at the end', 'stalls']);
-  const traceConfig = {traceBufferSizeInKb: 64, recordMode: pick(['recordUntilFull', 'recordContinuously'])};
-  const output = pick([{}, {transferMode: 'ReturnAsStream', streamFormat: pick(['json', 'proto']), streamCompression: 'gzip'}]);
-  await cdp.call('Tracing.start', {traceConfig, ...output});
-  await sleep(below(10_000));
-  if (fate === 'reads') {
-    const {complete} = await cdp.end();
-    if (complete.stream) assert.ok((await cdp.download(complete)).length > 0);
-    totals.traces++;
-  } else if (fate !== 'vanishes') {
-    cdp.socket.pause();
-    cdp.socket.send('{"id":0,"method":"Tracing.end"}');
-    await sleep(fate === 'stalls' ? 5000 : below(5));
-  }
-  cdp.socket.terminate();
-  totals.clients++;
-}
-
-const measure = () => ({
-  megabytes: Math.round(fs.readFileSync(`/proc/${daemon.pid}/status`, 'utf8').match(/VmRSS:\s*(\d+)/)[1] / 1000),
-  descriptors: fs.readdirSync(`/proc/${daemon.pid}/fd`).length,
-});
-const keepRunning = async work => {
+async function keepRunning(load) {
   await sleep(below(5000));
-  while (Date.now() < deadline) await work();
-};
+  while (Date.now() < deadline) await loads[load]();
+}
 
-const auditor = await connect(), idle = measure(), readings = [];
-await auditor.call('Recording.startRecording', {outputFile: 'all.pftrace.gz', options: {summary: true}, targetConfig: {bufferingMode: 'streaming'}});
-const meter = setInterval(() => Date.now() < deadline && readings.push(measure()), 1000);
-await Promise.all([producer, client].flatMap(work => Array.from({length: CROWD}, () => keepRunning(work))));
-clearInterval(meter);
+function mediansOfFifths(values) {
+  return [0, 1, 2, 3, 4].map(fifth => {
+    const part = values.slice(fifth * values.length / 5, (fifth + 1) * values.length / 5);
+    return part.sort((a, b) => a - b)[part.length >> 1];
+  });
+}
 
-const report = await auditor.call('Recording.stopRecording', {name: 'all'});
-const delivered = report.summary.find(row => row.name === 'span').count;
-const lost = report.losses.filter(loss => loss.category === 'test').reduce((sum, loss) => sum + loss.count, 0);
-const fifths = key => [0, 1, 2, 3, 4].map(fifth => {
-  const values = readings.slice(fifth * readings.length / 5, (fifth + 1) * readings.length / 5).map(it => it[key]).sort((a, b) => a - b);
-  return values[values.length >> 1];
+const auditor = await loads.connect();
+const idle = measure();
+await auditor.call('Recording.startRecording', {
+  outputFile: 'all.pftrace.gz', options: {summary: true}, targetConfig: {bufferingMode: 'streaming'},
 });
-const medians = {megabytes: fifths('megabytes'), descriptors: fifths('descriptors')};
-console.log({...totals, delivered, lost, medians, idle, after: measure()});
+const readings = [];
+const meter = setInterval(() => Date.now() < deadline && readings.push(measure()), 1000);
+await Promise.all(Object.entries(CROWDS).flatMap(([load, count]) => Array.from({length: count}, () => keepRunning(load))));
+clearInterval(meter);
+const report = await auditor.call('Recording.stopRecording', {name: 'all'});
 
-assert.equal(delivered + lost, totals.emitted);
-for (const [key, values] of Object.entries(medians)) assert.ok(values[4] <= values[1] * 1.1, `${key} grew`);
+const accounts = Object.fromEntries(Object.entries(loads.emitted).map(([category, emitted]) => {
+  const delivered = report.summary.find(row => row.name === SPAN_NAMES[category]).count;
+  const lost = report.losses.filter(loss => loss.category === category).reduce((sum, loss) => sum + loss.count, 0);
+  return [category, {emitted, delivered, lost}];
+}));
+const medians = Object.fromEntries(Object.keys(idle).map(key => [key, mediansOfFifths(readings.map(reading => reading[key]))]));
+const peakMegabytes = megabytes('VmHWM');
+console.log({...loads.totals, accounts, medians, peakMegabytes, idle});
+
+for (const [category, {emitted, delivered, lost}] of Object.entries(accounts)) assert.equal(delivered + lost, emitted, category);
+assert.ok(peakMegabytes <= BUFFER_MB + OVERHEAD_MB, 'memory went over the budget');
 await until(() => measure().descriptors === idle.descriptors);
+await sleep(3000);
+console.log({afterwards: measure()});
 process.exit();
