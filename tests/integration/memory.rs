@@ -48,9 +48,22 @@ fn size(dump: &Value, allocator: &str) -> u64 {
     number(&dump["allocators"][allocator]["attrs"]["size"]["value"])
 }
 
+/// Other tests allocate and free in this process, so the figures are checked in another.
 #[test]
 #[cfg(target_os = "linux")]
 fn each_level_adds_a_part_with_true_figures() {
+    const IS_ALONE: &str = "CDP_TRACE_TEST_IS_ALONE";
+    if std::env::var_os(IS_ALONE).is_some() {
+        return check_the_figures_of_each_level();
+    }
+    let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
+    alone.args(["--exact", std::thread::current().name().unwrap()]).env(IS_ALONE, "1");
+    let report = String::from_utf8(alone.output().unwrap().stdout).unwrap();
+    assert!(report.contains("ok. 1 passed"), "{report}");
+}
+
+#[cfg(target_os = "linux")]
+fn check_the_figures_of_each_level() {
     const BLOCK: u64 = 256 << 20;
     let server = TestServer::start();
     let mut client = start(&server, Value::Null);
@@ -69,8 +82,7 @@ fn each_level_adds_a_part_with_true_figures() {
         [background, light, detailed].map(parts),
         [[true, false, false], [true, true, false], [true; 3]]
     );
-    // The test before this one may still be freeing its trace.
-    let is_the_block = |grown: u64| grown.abs_diff(BLOCK) < BLOCK / 4;
+    let is_the_block = |grown: u64| grown.abs_diff(BLOCK) < BLOCK / 16;
     let footprint = |dump: &Value| number(&dump["process_totals"]["private_footprint_bytes"]);
     assert!(is_the_block(footprint(light) - footprint(before)));
     assert!(is_the_block(size(light, "rust_heap") - size(before, "rust_heap")));
