@@ -85,6 +85,10 @@ impl IncomingMessage {
         &self.bytes
     }
 
+    pub fn is_large(&self) -> bool {
+        self.bytes.len() > SMALL_MESSAGE_BYTES
+    }
+
     pub fn bytes_mut(&mut self) -> &mut Vec<u8> {
         &mut self.bytes
     }

@@ -15,6 +15,7 @@ use crate::{
     server::{
         Context,
         http::{self, Request, Response},
+        incoming::IncomingMessage,
     },
     sources::script::{JsonFeed, Orders, Receipt},
 };
@@ -44,7 +45,7 @@ async fn accept(request: Request, context: &Arc<Context>) -> Result<Receipt, Ref
     let message = body::receive(request, &context.quotas.bodies).await?;
     let target = target?;
     let shared = context.clone();
-    let read = move || {
+    let read = move |message: IncomingMessage| {
         let text = open(message.bytes(), &shared.quotas.bodies.max_bytes)?;
         let feed = feed_of(target, &shared)?;
         let mut feed = feed.lock();
@@ -52,7 +53,7 @@ async fn accept(request: Request, context: &Arc<Context>) -> Result<Receipt, Ref
         receipt.recording |= alert.is_some_and(|name| feed.alert(&name));
         Ok(receipt)
     };
-    context.ingest.read(read).await
+    context.ingest.read(message, read).await
 }
 
 /// Gives a message's text as a stream. A first pass checks all of it, so that a message which is

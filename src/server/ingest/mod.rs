@@ -18,7 +18,7 @@ use tokio::{
     task::spawn_blocking,
 };
 
-use super::Context;
+use super::{Context, incoming::IncomingMessage};
 use crate::{
     collector::{Collector, Target},
     import::Pids,
@@ -28,7 +28,7 @@ use crate::{
 /// A target that only posts is over when it has been silent for this long.
 const IDLE: Duration = Duration::from_secs(10 * 60);
 const TIDY_INTERVAL: Duration = Duration::from_secs(60);
-/// Reading a message takes memory for sorting, so others wait their turn.
+/// How many messages of each size are read at a time, since reading takes memory for sorting.
 const READERS: usize = 2;
 
 type SharedFeed = Arc<Mutex<JsonFeed>>;
@@ -39,7 +39,10 @@ pub(super) struct Ingest {
     /// By target, with when each last posted.
     scripts: Mutex<HashMap<Target, (Instant, SharedFeed)>>,
     services: Mutex<Services>,
-    readers: Arc<Semaphore>,
+    large_readers: Arc<Semaphore>,
+    /// A WebSocket's messages are read one after another. If each small one waited for others'
+    /// large ones, the socket would fall ever further behind, and miss its flushes.
+    small_readers: Arc<Semaphore>,
     has_read: Notify,
 }
 
@@ -51,7 +54,8 @@ impl Ingest {
             pids,
             scripts: Mutex::default(),
             services,
-            readers: Arc::new(Semaphore::new(READERS)),
+            large_readers: Arc::new(Semaphore::new(READERS)),
+            small_readers: Arc::new(Semaphore::new(READERS)),
             has_read: Notify::new(),
         }
     }
@@ -68,17 +72,19 @@ impl Ingest {
         self.services.lock().end_idle(IDLE) > 0 || has_scripts
     }
 
-    /// Runs `work` off the server's thread.
+    /// Runs `work` on the message when it is its turn, off the server's thread.
     async fn read<T: Send + 'static>(
         &self,
-        work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+        message: IncomingMessage,
+        work: impl FnOnce(IncomingMessage) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         self.has_read.notify_one();
-        let turn = self.readers.clone().acquire_owned().await;
+        let readers = if message.is_large() { &self.large_readers } else { &self.small_readers };
+        let turn = readers.clone().acquire_owned().await;
         // The work goes on if its client hangs up, and keeps its turn.
         let outcome = spawn_blocking(move || {
             let _turn = turn;
-            work()
+            work(message)
         })
         .await;
         outcome.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
@@ -99,4 +105,37 @@ pub(super) async fn end_idle_targets(context: &Arc<Context>) {
 
 fn bad_request(reason: impl ToString) -> Refusal {
     (StatusCode::BAD_REQUEST, reason.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::{
+        bounded::Quota,
+        server::incoming::{MessageLimits, MessageMemory, SMALL_MESSAGE_BYTES},
+    };
+
+    async fn message(len: usize) -> IncomingMessage {
+        let memory = MessageMemory::new(len);
+        let limits = MessageLimits { memory, max_bytes: Quota::default(), expansion: 1 };
+        let mut message = IncomingMessage::new(&limits);
+        message.append(&vec![0; len]).await.unwrap();
+        message
+    }
+
+    #[tokio::test]
+    async fn a_small_message_does_not_wait_for_large_ones() {
+        let ingest = Ingest::new(&Collector::default());
+        let large_turns = ingest.large_readers.acquire_many(READERS as u32).await.unwrap();
+        let len = |message: IncomingMessage| Ok(message.bytes().len());
+
+        let mut large = Box::pin(ingest.read(message(SMALL_MESSAGE_BYTES + 1).await, len));
+        assert!((&mut large).now_or_never().is_none());
+        assert_eq!(ingest.read(message(1).await, len).await, Ok(1));
+
+        drop(large_turns);
+        assert_eq!(large.await, Ok(SMALL_MESSAGE_BYTES + 1));
+    }
 }

@@ -13,6 +13,7 @@ use crate::{
     server::{
         Context,
         http::{self, Request, Response},
+        incoming::IncomingMessage,
     },
 };
 
@@ -44,9 +45,9 @@ async fn export(
     is_json: bool,
     context: &Arc<Context>,
 ) -> Result<ExportResponse, Refusal> {
-    let mut message = body::receive(request, &context.quotas.bodies).await?;
+    let message = body::receive(request, &context.quotas.bodies).await?;
     let shared = context.clone();
-    let read = move || {
+    let read = move |mut message: IncomingMessage| {
         if message.bytes().starts_with(b"\x1f\x8b") {
             let mut unpacked = Vec::new();
             let decoder = MultiGzDecoder::new(message.bytes());
@@ -57,7 +58,7 @@ async fn export(
         let request = text.as_deref().map_or(Encoded::Protobuf(message.bytes()), Encoded::Json);
         shared.ingest.services.lock().export(request).map_err(bad_request)
     };
-    context.ingest.read(read).await
+    context.ingest.read(message, read).await
 }
 
 fn respond(status: StatusCode, message: impl Message + Serialize, is_json: bool) -> Response {

@@ -78,11 +78,11 @@ impl Producer {
     async fn read(&self, message: IncomingMessage) -> Option<Value> {
         let feed = self.feed.get().clone();
         let max_bytes = self.context.quotas.bodies.max_bytes.clone();
-        let read = move || {
+        let read = move |message: IncomingMessage| {
             let mut feed = feed.lock();
             receive(message.bytes(), &mut feed, &max_bytes).inspect_err(|_| feed.reject())
         };
-        let reply = self.context.ingest.read(read).await;
+        let reply = self.context.ingest.read(message, read).await;
         reply.unwrap_or_else(|(_, reason)| Some(json!({ "error": reason })))
     }
 }

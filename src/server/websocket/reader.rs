@@ -12,7 +12,7 @@ use tungstenite::protocol::frame::{
     coding::{CloseCode, Control, Data, OpCode},
 };
 
-use crate::server::incoming::{IncomingMessage, MessageLimits, ReceiveError, SMALL_MESSAGE_BYTES};
+use crate::server::incoming::{IncomingMessage, MessageLimits, ReceiveError};
 
 const BUFFER_BYTES: usize = 32 << 10;
 /// How long a large message may wait for those before it to be handled.
@@ -108,7 +108,7 @@ impl<R: AsyncRead + Unpin> Reader<R> {
                 Ok(received) => received,
                 Err(stop) => break stop,
             };
-            let is_large = received.message.bytes().len() > SMALL_MESSAGE_BYTES;
+            let is_large = received.message.is_large();
             // Once the handler has ended, only the peer's close matters.
             let send = async { _ = messages.send(Ok(received)).await };
             if !is_large {
