@@ -21,6 +21,8 @@ export class Loads {
   /** By category, the spans that a producer has confirmed, or that the server has accepted. */
   emitted = {test: 0, posted: 0};
   totals = {producers: 0, kills: 0, clients: 0, traces: 0, refusedTraces: 0, polls: 0, floods: 0, newIds: 0, largeBodies: 0, refusedBodies: 0, muteProducers: 0};
+  /** The producers that are running. */
+  children = new Set();
   #lastId = 0;
 
   constructor(url, env) {
@@ -151,6 +153,8 @@ export class Loads {
 
   async #startProducer(name) {
     const child = spawn(path.join(TARGET_DIR, 'release/examples/producer'), [name], {env: this.env});
+    this.children.add(child);
+    child.on('exit', () => this.children.delete(child));
     const answers = readline.createInterface({input: child.stdout});
     const exit = once(child, 'exit');
     const ask = async command => {

@@ -32,6 +32,7 @@ process.on('exit', () => {
 });
 const [line] = await once(readline.createInterface({input: daemon.stderr}), 'line');
 const loads = new Loads(line.split(' ').pop(), env);
+process.on('exit', () => loads.children.forEach(child => child.kill('SIGKILL')));
 
 function megabytes(field) {
   const status = fs.readFileSync(`/proc/${daemon.pid}/status`, 'utf8');
