@@ -21,7 +21,7 @@ use crate::{
         os,
     },
     probe::{
-        link, memory,
+        link, memory, panics,
         registry::{self, Role},
         segment::{Layout, Segment},
         thread::mark_as_server_thread,
@@ -169,6 +169,7 @@ fn own_probe() -> Result<Box<dyn Source>, ServeError> {
     registry.role = Role::Embedded;
     drop(registry);
     clock::init();
+    panics::watch();
     Ok(Box::new(ProbeSource::new(segment, OwnProbe, Quota::default(), ThreadNumbering::default())))
 }
 

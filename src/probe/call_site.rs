@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use super::{async_span::AsyncSpan, link, segment::DropCause, span::Span, thread};
 use crate::event::{
     args::{Arg, Encode, Key},
+    category_filter::METADATA,
     record::Kind,
     site::{Site, SiteId},
     value::Value,
@@ -179,8 +180,10 @@ impl Enabled {
         self.point(Kind::Counter, &fields);
     }
 
-    fn alert(self, fields: Fields<1>) {
-        thread::with_writer(self.0, DropCause::NoRing, |writer| writer.alert(self.0, &fields));
+    pub(super) fn urgent_instant<const N: usize>(self, fields: Fields<N>) {
+        thread::with_writer(self.0, DropCause::NoRing, |writer| {
+            writer.urgent_instant(self.0, &fields)
+        });
     }
 
     #[inline(always)]
@@ -196,5 +199,5 @@ impl Enabled {
 /// ```
 #[allow(unsafe_code, reason = "the call site names a link section")]
 pub fn alert(name: &str) {
-    crate::__event!(alert(), (), crate::event::category_filter::METADATA, "alert", name = name);
+    crate::__event!(urgent_instant(), (), METADATA, "alert", name = name);
 }

@@ -11,6 +11,7 @@ pub(crate) mod link;
 mod macros;
 pub(crate) mod memory;
 pub(crate) mod names;
+pub(crate) mod panics;
 #[cfg(all(test, target_os = "linux"))]
 mod protocol_tests;
 pub(crate) mod registry;

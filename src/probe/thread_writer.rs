@@ -148,8 +148,8 @@ impl<'a> ThreadWriter<'a> {
         has_room
     }
 
-    /// An instant that may use the headroom: a flood is just when an alert matters.
-    pub fn alert(&mut self, site: SiteId, args: &impl Encode) {
+    /// An instant that may use the headroom: a flood is just when an alert or a panic matters.
+    pub fn urgent_instant(&mut self, site: SiteId, args: &impl Encode) {
         if self.has_room_or_count(
             Kind::Instant.min_words() + args.words(),
             site,

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     event::{clock, demand::Demand},
-    probe::{memory, registry, segment::Segment, thread::mark_as_server_thread},
+    probe::{memory, panics, registry, segment::Segment, thread::mark_as_server_thread},
 };
 
 /// The longest that the program waits for a daemon's word.
@@ -61,6 +61,7 @@ impl Link {
 
 pub(super) fn start() {
     super::exit::watch();
+    panics::watch();
     let link = Arc::new(Link::default());
     registry::lock().link = Some(link.clone());
     let path = socket_path::chosen();
