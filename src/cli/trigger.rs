@@ -9,6 +9,9 @@ use crate::{
     },
 };
 
+const CHOICES: &str =
+    "WHEN is an alert's name, @crash, @panic, @error, @span:NAME>TIME or @open:NAME>TIME";
+
 pub(super) fn parse(text: &str) -> Result<TriggerSpec, String> {
     let seconds = |text| parse_seconds(text).map(|time| Some(Seconds(time)));
     let (when, what) =
@@ -16,14 +19,21 @@ pub(super) fn parse(text: &str) -> Result<TriggerSpec, String> {
     let mut words = what.split(',');
     let action = words.next().and_then(Action::named).ok_or("ACTION is terminate or snapshot")?;
     let mut trigger = TriggerSpec::new(action);
-    match when.strip_prefix("@span:").map(|span| span.rsplit_once('>')) {
-        Some(Some((span, limit))) => {
-            trigger.span = Some(span.into());
-            trigger.exceeds = seconds(limit)?;
+    let slow_span = |prefix| when.strip_prefix(prefix)?.rsplit_once('>');
+    if let Some((name, limit)) = slow_span("@span:") {
+        trigger.span = Some(name.into());
+        trigger.exceeds = seconds(limit)?;
+    } else if let Some((name, limit)) = slow_span("@open:") {
+        trigger.open_span = Some(name.into());
+        trigger.exceeds = seconds(limit)?;
+    } else {
+        match when {
+            "@crash" => trigger.crash = Some(true),
+            "@panic" => trigger.panic = Some(true),
+            "@error" => trigger.error = Some(true),
+            _ if when.is_empty() || when.starts_with('@') => return Err(CHOICES.into()),
+            alert => trigger.alert = Some(alert.into()),
         }
-        None if when == "@crash" => trigger.crash = Some(true),
-        None if !when.is_empty() && !when.starts_with('@') => trigger.alert = Some(when.into()),
-        _ => return Err("WHEN is an alert's name, @crash, or @span:NAME>TIME".into()),
     }
     for word in words {
         match word.split_once('=') {
@@ -37,9 +47,13 @@ pub(super) fn parse(text: &str) -> Result<TriggerSpec, String> {
 
 pub(super) fn describe(trigger: &TriggerSpec) -> String {
     let show = |Seconds(time)| format!("{:?}s", time.as_secs_f64());
-    let mut text = match (&trigger.alert, &trigger.span) {
-        (Some(alert), _) => alert.clone(),
-        (_, Some(span)) => format!("@span:{span}>{}", show(trigger.exceeds.unwrap_or_default())),
+    let limit = show(trigger.exceeds.unwrap_or_default());
+    let mut text = match trigger {
+        TriggerSpec { alert: Some(alert), .. } => alert.clone(),
+        TriggerSpec { span: Some(name), .. } => format!("@span:{name}>{limit}"),
+        TriggerSpec { open_span: Some(name), .. } => format!("@open:{name}>{limit}"),
+        TriggerSpec { panic: Some(true), .. } => "@panic".into(),
+        TriggerSpec { error: Some(true), .. } => "@error".into(),
         _ => "@crash".into(),
     };
     text += &format!(":{}", trigger.action.name());
@@ -61,6 +75,9 @@ mod tests {
             "a:b:terminate",
             "@crash:snapshot,delay=5.0s,lookback=10.0s",
             "@span:db::get<T>>0.25s:snapshot",
+            "@open:checkout>2.0s:snapshot",
+            "@panic:snapshot",
+            "@error:terminate",
         ] {
             assert_eq!(describe(&parse(text).unwrap()), text);
         }

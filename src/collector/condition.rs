@@ -1,20 +1,30 @@
 //! Events that a session's owner wants to hear of, whether or not the buffer has room for them.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, mem, time::Duration};
 
 use crate::{
-    event::{category_filter::METADATA, site::Site},
+    event::{
+        category_filter::METADATA,
+        endings::{PANIC, PROCESS_ENDED},
+        site::Site,
+    },
     model::{Body, StoredEvent, Value},
 };
-
-pub(super) const PROCESS_ENDED: &str = "process_ended";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Condition {
     Alert(String),
     Crash,
+    Panic,
+    /// An instant whose argument `level` is `ERROR`.
+    Error,
     /// It is met when the span ends.
     SlowSpan {
+        name: String,
+        limit: Duration,
+    },
+    /// It is met at the moment when the span has been open for that long.
+    OpenSpan {
         name: String,
         limit: Duration,
     },
@@ -23,26 +33,75 @@ pub(crate) enum Condition {
 impl Condition {
     /// Whether any event of this site could meet it.
     pub(super) fn concerns(&self, site: &Site) -> bool {
+        let is_mark = |name| site.category == METADATA && site.name == name;
         match self {
-            Self::Alert(_) => site.category == METADATA && site.name == "alert",
-            Self::Crash => site.category == METADATA && site.name == PROCESS_ENDED,
-            Self::SlowSpan { name, .. } => site.name.is_empty() || site.name == *name,
+            Self::Alert(_) => is_mark("alert"),
+            Self::Crash => is_mark(PROCESS_ENDED),
+            Self::Panic => is_mark(PANIC),
+            Self::Error => true,
+            Self::SlowSpan { name, .. } | Self::OpenSpan { name, .. } => {
+                site.name.is_empty() || site.name == *name
+            }
         }
     }
 
-    pub(super) fn is_met_by(&self, event: &StoredEvent, site: &Site) -> bool {
+    /// When the event met it, if it did.
+    fn met_at_ns(&self, event: &StoredEvent, site: &Site) -> Option<u64> {
         if !self.concerns(site) {
-            return false;
+            return None;
         }
         let first_value = || event.annotations.fields(site).next().map(|(_, value)| value);
-        match (self, event.body) {
+        let is_slow = |name: &str, limit: Duration| {
+            let has_name = site.name == name || event.annotations.name() == Some(name);
+            has_name && Duration::from_nanos(event.body.duration_ns()) > limit
+        };
+        let is_met = match (self, event.body) {
             (Self::Alert(name), _) => first_value() == Some(Value::Str(name)),
             (Self::Crash, _) => first_value() == Some(Value::Bool(true)),
-            (Self::SlowSpan { name, limit }, Body::Span(span)) => {
-                let has_name = site.name == *name || event.annotations.name() == Some(name);
-                has_name && Duration::from_nanos(span.duration_ns) > *limit
+            (Self::Panic, _) => true,
+            (Self::Error, Body::Instant { .. }) => event.annotations.fields(site).any(is_error),
+            (Self::SlowSpan { name, limit }, Body::Span(_)) => is_slow(name, *limit),
+            (Self::OpenSpan { name, limit }, Body::Span(span)) => {
+                // A poll has its future's name, and would meet the condition a second time.
+                let is_overdue = !span.is_poll && is_slow(name, *limit);
+                return is_overdue.then(|| event.start_ns.saturating_add(limit.as_nanos() as u64));
             }
-            (Self::SlowSpan { .. }, _) => false,
+            _ => false,
+        };
+        is_met.then(|| event.end_ns())
+    }
+}
+
+fn is_error((key, value): (&str, Value)) -> bool {
+    key == "level" && value.as_str().is_some_and(|level| level.eq_ignore_ascii_case("ERROR"))
+}
+
+/// Which of a session's conditions have been met. They are known by their indexes.
+#[derive(Default)]
+pub(super) struct MetConditions {
+    /// When each was first met since the owner last asked.
+    untold_ns: BTreeMap<usize, u64>,
+    /// The last time at which each [`Condition::OpenSpan`] was met. A span that stays open is seen
+    /// again and again, and counts once.
+    last_overdue_ns: BTreeMap<usize, u64>,
+}
+
+impl MetConditions {
+    pub fn check(&mut self, conditions: &[Condition], event: &StoredEvent, site: &Site) {
+        for (index, condition) in conditions.iter().enumerate() {
+            let Some(at_ns) = condition.met_at_ns(event, site) else { continue };
+            if let Condition::OpenSpan { .. } = condition {
+                let last_ns = self.last_overdue_ns.entry(index).or_default();
+                if at_ns <= *last_ns {
+                    continue;
+                }
+                *last_ns = at_ns;
+            }
+            self.untold_ns.entry(index).or_insert(at_ns);
         }
+    }
+
+    pub fn take(&mut self) -> BTreeMap<usize, u64> {
+        mem::take(&mut self.untold_ns)
     }
 }

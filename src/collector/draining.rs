@@ -3,13 +3,14 @@
 //! A stream that has fallen behind pushes back: its producers' events stay in their rings. Nothing
 //! that another client does may undo that, or a lossless stream would grow without limit.
 
-use std::{mem, time::Duration};
+use std::{mem, slice, time::Duration};
 
 use super::{
     IDLE_POLL_INTERVAL, POLL_INTERVAL,
     input::Input,
     producer::{Arrival, Producer},
     session::{Session, SessionId},
+    source::Sink,
     state::State,
     target::Target,
 };
@@ -45,6 +46,22 @@ impl State {
         self.drain_where(|input, sessions| {
             input.ending.is_some() && !is_held_back(input, sessions)
         });
+    }
+
+    /// Shows a session the spans that are open, without storing them.
+    pub fn check_open_spans(&mut self, index: usize) {
+        self.drain_where(|input, sessions| {
+            sessions[index].covers(&input.producer) && !is_held_back(input, sessions)
+        });
+        let session = &mut self.sessions[index];
+        session.is_only_checking = true;
+        // In a producer that was held back, a span that seems open may have ended.
+        for input in self.inputs.iter_mut().filter(|input| input.drained_round == self.round) {
+            let mut sink =
+                Sink::new(&mut input.producer, slice::from_mut(session), &mut self.epoch);
+            input.source.report_open_spans(&mut sink);
+        }
+        session.is_only_checking = false;
     }
 
     /// Drains those of a target's producers that have not been since `round`, for the session

@@ -4,7 +4,7 @@
 
 use std::{
     collections::BTreeMap,
-    io, mem,
+    io,
     sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
@@ -203,7 +203,16 @@ impl SessionHandle {
 
     /// When each condition, by index, was first met since the last call.
     pub fn conditions_met(&self) -> BTreeMap<usize, u64> {
-        self.with(|state, index| mem::take(&mut state.sessions[index].met))
+        self.with(|state, index| state.sessions[index].met.take())
+    }
+
+    /// Checks the spans that are open against its conditions. Returns how long that took.
+    pub fn check_open_spans(&self) -> Duration {
+        self.with(|state, index| {
+            let started = Instant::now();
+            state.catching_panics(|state| state.check_open_spans(index));
+            started.elapsed()
+        })
     }
 
     /// Empties the buffer into the next part of a stream, whose last part `stop` gives.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::{
-    condition::PROCESS_ENDED,
     directory::Listing,
     membership::{Admission, Ending},
     producer::{Arrival, Producer},
@@ -16,6 +15,7 @@ use crate::{
         category_filter::METADATA,
         clock,
         demand::Demand,
+        endings::{CRASHED, EXIT_STATUS, PROCESS_ENDED, SIGNAL},
         site::{Site, SiteId},
         value::Value,
     },
@@ -86,6 +86,8 @@ impl Input {
         let pid = self.producer.pid;
         let mut sink = Sink::new(&mut self.producer, sessions, epoch);
         self.source.drain(&mut sink);
+        // Open spans end when the last drain began, which must be just before the mark of the end.
+        self.source.drain(&mut sink);
         self.source.report_open_spans(&mut sink);
         if self.source.arrival() == Arrival::Prompt {
             mark_end(pid, self.ending.unwrap_or_default(), &mut sink);
@@ -103,9 +105,11 @@ fn mark_end(pid: u32, ending: Ending, sink: &mut Sink) {
         ..Site::default()
     });
     let mut args = Vec::new();
-    Arg::Field(Key::Inline("crashed"), Value::Bool(ending.has_crashed)).append_to(&mut args);
-    if let Some(status) = ending.exit_status {
-        Arg::Field(Key::Inline("exit_status"), Value::Unsigned(status.into())).append_to(&mut args);
+    Arg::Field(Key::Inline(CRASHED), Value::Bool(ending.has_crashed)).append_to(&mut args);
+    for (key, number) in [(EXIT_STATUS, ending.exit_status), (SIGNAL, ending.signal)] {
+        if let Some(number) = number {
+            Arg::Field(Key::Inline(key), Value::Unsigned(number.into())).append_to(&mut args);
+        }
     }
     let thread = Thread::new(ThreadId::Number(pid), "");
     let event = StoredEvent::recorded(site, &thread, clock::monotonic_ns(), Body::INSTANT, &args);

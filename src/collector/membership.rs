@@ -32,6 +32,7 @@ pub(crate) struct Membership {
 pub(crate) struct Ending {
     pub has_crashed: bool,
     pub exit_status: Option<u8>,
+    pub signal: Option<u8>,
 }
 
 impl Collector {

@@ -5,6 +5,7 @@ pub(crate) mod catalog;
 pub(crate) mod category_filter;
 pub(crate) mod clock;
 pub(crate) mod demand;
+pub(crate) mod endings;
 pub(crate) mod memory_dump;
 pub(crate) mod os;
 pub(crate) mod packed;

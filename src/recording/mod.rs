@@ -6,6 +6,7 @@
 mod destination;
 mod error;
 mod held_file;
+mod open_spans;
 mod registry;
 mod request;
 mod run;
@@ -96,7 +97,11 @@ impl Recorder {
     /// Returns once the target's producers are recording.
     pub fn start(&self, request: Request) -> Result<Started> {
         let Request { mut session, plan, .. } = request;
-        let target = target_query::resolve(&request.target_query, self.collector.directory())?;
+        let target = if request.waits_for_target {
+            target_query::exactly(&request.target_query)
+        } else {
+            target_query::resolve(&request.target_query, self.collector.directory())?
+        };
         self.registry().check_not_recorded(&target)?;
         let destination = self.destination(
             &request.output_file,

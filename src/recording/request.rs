@@ -20,6 +20,8 @@ use crate::{
 
 pub(crate) struct Request {
     pub target_query: String,
+    /// The query is then a whole name, and its program need not have started.
+    pub waits_for_target: bool,
     pub output_file: String,
     pub allowed_paths: AllowedPaths,
     /// Whether its client can take the file, if there is no output folder.

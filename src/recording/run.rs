@@ -15,6 +15,7 @@ use super::{
     destination::Destination,
     error::Result,
     held_file::HeldFile,
+    open_spans::OpenSpanWatch,
     registry::Recording,
     request::{Action, Reason, Report},
     schedule::{Due, Schedule},
@@ -107,6 +108,7 @@ struct Ending {
 struct Parts<'a> {
     run: &'a Run,
     schedule: Schedule,
+    open_span_watch: Option<OpenSpanWatch>,
     /// It is set while late events are awaited.
     closing: Option<Ending>,
     ended_for: Option<Reason>,
@@ -119,6 +121,7 @@ impl Run {
         let mut parts = Parts {
             run: &self,
             schedule: Schedule::new(self.recording.plan.clone(), clock::monotonic_ns()),
+            open_span_watch: OpenSpanWatch::for_triggers(&self.recording.plan.triggers),
             closing: None,
             ended_for: None,
             stopper: None,
@@ -226,6 +229,9 @@ impl Parts<'_> {
         }
         if self.run.session.failure().is_some() {
             return whole(Reason::Error);
+        }
+        if let Some(watch) = &mut self.open_span_watch {
+            watch.look_if_due(&self.run.session);
         }
         self.fire_triggers();
         while let Some(due) = self.schedule.next_due(clock::monotonic_ns()) {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::request::{Action, Plan, Reason, Trigger};
+use crate::collector::Condition;
 
 /// Its times are on the traces' clock, in nanoseconds.
 pub(super) struct Schedule {
@@ -10,9 +11,32 @@ pub(super) struct Schedule {
     started_ns: u64,
     /// When each trigger fired, while it waits out its delay.
     fired_ns: Vec<Option<u64>>,
-    last_snapshot_ns: Option<u64>,
-    snapshots: u64,
+    /// Crashes and panics are limited apart, so that no other trigger can use up their snapshots.
+    crash_snapshots: Snapshots,
+    panic_snapshots: Snapshots,
+    other_snapshots: Snapshots,
     pub snapshots_skipped: u64,
+}
+
+/// The snapshots that count against one pair of limits.
+#[derive(Default)]
+struct Snapshots {
+    count: u64,
+    last_ns: Option<u64>,
+}
+
+impl Snapshots {
+    /// Counts one more if the plan allows it. Returns whether it does.
+    fn try_add(&mut self, plan: &Plan, at_ns: u64) -> bool {
+        let is_too_soon =
+            self.last_ns.is_some_and(|last_ns| !has_passed(plan.snapshot_interval, last_ns, at_ns));
+        let is_allowed = !is_too_soon && self.count < plan.max_snapshots;
+        if is_allowed {
+            self.count += 1;
+            self.last_ns = Some(at_ns);
+        }
+        is_allowed
+    }
 }
 
 pub(super) struct Due {
@@ -33,8 +57,9 @@ impl Schedule {
             plan,
             started_ns,
             fired_ns,
-            last_snapshot_ns: None,
-            snapshots: 0,
+            crash_snapshots: Snapshots::default(),
+            panic_snapshots: Snapshots::default(),
+            other_snapshots: Snapshots::default(),
             snapshots_skipped: 0,
         }
     }
@@ -44,21 +69,24 @@ impl Schedule {
         if self.fired_ns[index].is_some() {
             return;
         }
-        if self.plan.triggers[index].action == Action::Snapshot {
-            let is_too_soon = self
-                .last_snapshot_ns
-                .is_some_and(|last| !has_passed(self.plan.snapshot_interval, last, at_ns));
-            if is_too_soon || self.snapshots >= self.plan.max_snapshots {
-                self.snapshots_skipped += 1;
-                return;
-            }
-            (self.last_snapshot_ns, self.snapshots) = (Some(at_ns), self.snapshots + 1);
+        let trigger = &self.plan.triggers[index];
+        let snapshots = match trigger.condition {
+            Condition::Crash => &mut self.crash_snapshots,
+            Condition::Panic => &mut self.panic_snapshots,
+            _ => &mut self.other_snapshots,
+        };
+        if trigger.action == Action::Snapshot && !snapshots.try_add(&self.plan, at_ns) {
+            self.snapshots_skipped += 1;
+            return;
         }
         self.fired_ns[index] = Some(at_ns);
     }
 
     pub fn next_due(&mut self, now_ns: u64) -> Option<Due> {
-        let is_over = self.plan.duration.is_some_and(|it| has_passed(it, self.started_ns, now_ns));
+        let is_over = self
+            .plan
+            .duration
+            .is_some_and(|duration| has_passed(duration, self.started_ns, now_ns));
         let due = self.take_fired(|trigger, at_ns| has_passed(trigger.delay, at_ns, now_ns));
         due.or(is_over.then_some(Due {
             action: Action::Terminate,
@@ -89,7 +117,7 @@ impl Schedule {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{collector::Condition, formats::json::Flavor};
+    use crate::formats::json::Flavor;
 
     const SECOND: u64 = 1_000_000_000;
 

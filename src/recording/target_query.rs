@@ -20,6 +20,11 @@ pub(super) fn list<'a>(targets: impl IntoIterator<Item = &'a Target>) -> String 
     targets.into_iter().map(|target| format!("{:?}", target.name())).collect::<Vec<_>>().join(", ")
 }
 
+/// The target of that very name, whether or not it has started.
+pub(super) fn exactly(name: &str) -> Target {
+    if name.is_empty() || name == Target::All.name() { Target::All } else { Target::program(name) }
+}
+
 /// A target that can be recorded now.
 pub(super) fn resolve(query: &str, directory: &Directory) -> Result<Target> {
     let (live, ended) = (directory.targets(), directory.ended_targets());

@@ -6,6 +6,8 @@ pub(crate) mod otlp;
 #[cfg(all(any(feature = "cli", feature = "sampling"), target_os = "linux"))]
 pub(crate) mod pid_namespace;
 pub(crate) mod probe;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod process_exit;
 #[cfg(all(any(feature = "cli", feature = "sampling"), target_os = "linux"))]
 mod process_status;
 pub(crate) mod script;

@@ -137,7 +137,10 @@ impl RequestArguments {
             hold_file_if_no_folder: Some(true),
         };
         client.call(&StartRecording {
-            target_query: Some(TargetQuery { string_matcher: self.target.clone() }),
+            target_query: Some(TargetQuery {
+                string_matcher: self.target.clone(),
+                wait_for_target: None,
+            }),
             output_file: client.path_for(&output.path)?,
             options: Some(options),
             target_config: Some(self.config(usual_mode)),

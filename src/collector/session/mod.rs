@@ -3,7 +3,7 @@
 mod ended;
 mod published;
 
-use std::{collections::BTreeMap, mem, ops::Range, sync::Arc, time::Duration};
+use std::{mem, ops::Range, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 
@@ -13,6 +13,7 @@ pub(super) use self::published::Published;
 use super::{
     account::{Account, Interest},
     buffer::Buffer,
+    condition::MetConditions,
     config::{FillPolicy, SessionConfig},
     producer::{Arrival, Producer},
     source::Epoch,
@@ -73,8 +74,9 @@ pub(super) struct Session {
     selected: Option<usize>,
     ended: Ended,
     published: Arc<Published>,
-    /// When each condition, by index, was first met since the owner last asked.
-    pub met: BTreeMap<usize, u64>,
+    pub met: MetConditions,
+    /// While it is set, events are checked against the conditions, and are not stored.
+    pub is_only_checking: bool,
 }
 
 impl Session {
@@ -95,7 +97,8 @@ impl Session {
             selected: None,
             ended: Ended::default(),
             published: Arc::default(),
-            met: BTreeMap::new(),
+            met: MetConditions::default(),
+            is_only_checking: false,
         }
     }
 
@@ -211,6 +214,9 @@ impl Session {
             Interest::Store => {}
             Interest::StoreAndCheck => self.check_conditions(queue, event),
         }
+        if self.is_only_checking {
+            return false;
+        }
         let allotment = self.buffer.allotment_of(queue);
         if allotment.full_since.is_some_and(|full| began >= full) || !allotment.could_hold(event) {
             self.accounts[queue].lose(Some(event.site), LossCause::BufferFull, 1, event.start_ns);
@@ -246,10 +252,7 @@ impl Session {
 
     fn check_conditions(&mut self, queue: usize, event: &StoredEvent) {
         let site = &self.accounts[queue].producer.sites[event.site.index()];
-        let conditions = self.config.conditions.iter().enumerate();
-        for (index, _) in conditions.filter(|(_, it)| it.is_met_by(event, site)) {
-            self.met.entry(index).or_insert(event.end_ns());
-        }
+        self.met.check(&self.config.conditions, event, site);
     }
 
     #[inline]
@@ -324,7 +327,7 @@ impl Session {
             queue_of: self.queue_of.clone(),
             ended: self.ended.clone(),
             published: self.published.clone(),
-            met: BTreeMap::new(),
+            met: MetConditions::default(),
             ..*self
         }
     }

@@ -34,8 +34,11 @@ parameters! {
         target_config: Option<TraceConfig>,
     }
 
+    #[derive(Default)]
     struct TargetQuery {
         string_matcher: Option<String>,
+        /// The matcher is then a whole name, and its program need not have started.
+        wait_for_target: Option<bool>,
     }
 
     #[derive(Default)]
@@ -53,11 +56,14 @@ parameters! {
         hold_file_if_no_folder: Option<bool>,
     }
 
-    /// It has exactly one of `alert`, `crash` and `span`.
+    /// It has exactly one of `alert`, `crash`, `panic`, `error`, `span` and `open_span`.
     struct TriggerSpec {
         alert: Option<String>,
         crash: Option<bool>,
+        panic: Option<bool>,
+        error: Option<bool>,
         span: Option<String>,
+        open_span: Option<String>,
         exceeds: Option<Seconds>,
         action: Action,
         delay: Option<Seconds>,
@@ -217,7 +223,10 @@ impl TriggerSpec {
         Self {
             alert: None,
             crash: None,
+            panic: None,
+            error: None,
             span: None,
+            open_span: None,
             exceeds: None,
             action,
             delay: None,

@@ -7,13 +7,13 @@ use std::{
     collections::VecDeque,
     io::{self, IoSliceMut},
     mem::MaybeUninit,
-    os::fd::OwnedFd,
-    pin::pin,
+    os::{fd::OwnedFd, unix::process::ExitStatusExt},
+    process::ExitStatus,
     sync::Arc,
     time::Duration,
 };
 
-use futures_util::{FutureExt, future::FusedFuture};
+use futures_util::FutureExt;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use tokio::{
@@ -29,20 +29,19 @@ use crate::{
     event::{
         clock,
         demand::Demand,
+        endings::PANIC_STATUS,
         memory_dump::{DumpReply, DumpRequest},
     },
     probe::{
         link::wire::{self, FromDaemon, FromProducer, Greeting},
         segment::Segment,
     },
-    sources::{pid_namespace::ThreadNumbers, watched::exit_of},
+    sources::{pid_namespace::ThreadNumbers, process_exit},
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A process is dead a moment after its socket closes. If it is not, it has only called `exec`.
 const DEATH_TIMEOUT: Duration = Duration::from_millis(500);
-/// What Rust exits with when the main thread panics.
-const PANIC_STATUS: u8 = 101;
 /// Beyond this the producer is not answering, and the oldest request is given up.
 const MAX_OPEN_DUMPS: usize = 32;
 
@@ -53,7 +52,7 @@ pub(crate) async fn serve(
     collector: &Collector,
 ) -> io::Result<()> {
     // The socket alone would not tell, if a forked child still has it open.
-    let mut exit = pin!(exit_of(pid).fuse());
+    let exit = process_exit::wait(pid).shared();
     let handshake = timeout(HANDSHAKE_TIMEOUT, handshake(&mut socket)).await;
     let (target, segment) =
         handshake.map_err(|_| wire::invalid("it did not finish its handshake"))??;
@@ -94,19 +93,29 @@ pub(crate) async fn serve(
     let outcome = tokio::select! {
         outcome = listen(incoming, &orders, &membership) => outcome,
         outcome = orders.send_all(outgoing) => outcome,
-        () = &mut exit => Ok(()),
+        _ = exit.clone() => Ok(()),
     };
-    let exit_status = segment.exit_status();
-    let has_crashed = match exit_status {
-        Some(status) => status == PANIC_STATUS,
-        None => exit.is_terminated() || timeout(DEATH_TIMEOUT, exit).await.is_ok(),
+    membership.ending = match segment.exit_status() {
+        Some(status) => {
+            Ending { has_crashed: status == PANIC_STATUS, exit_status: Some(status), signal: None }
+        }
+        None => timeout(DEATH_TIMEOUT, exit).await.map(ending_without_exit).unwrap_or_default(),
     };
-    membership.ending = Ending { has_crashed, exit_status };
     drop(membership);
     tracing::info!(pid, target = ?target.name(), "a producer left");
     outcome.or_else(
         |error| if error.kind() == io::ErrorKind::InvalidData { Err(error) } else { Ok(()) },
     )
+}
+
+/// For a process that has died without running its exit handlers.
+fn ending_without_exit(status: Option<ExitStatus>) -> Ending {
+    let Some(status) = status else { return Ending { has_crashed: true, ..Ending::default() } };
+    Ending {
+        has_crashed: !status.success(),
+        exit_status: status.code().map(|code| code as u8),
+        signal: status.signal().map(|signal| signal as u8),
+    }
 }
 
 async fn handshake(socket: &mut UnixStream) -> io::Result<(Target, io::Result<Segment>)> {

@@ -1,10 +1,8 @@
 //! A process that writes no events, and is a target only so that it can be sampled.
 
 use procfs::process::Process;
-use rustix::process::{Pid, PidfdFlags};
-use tokio::net::unix::pipe;
 
-use super::{pid_namespace, process_status};
+use super::{pid_namespace, process_exit, process_status};
 use crate::collector::{Admission, Arrival, Collector, Sink, Source, Target};
 
 /// The kernel keeps only this much of a process's name.
@@ -52,7 +50,7 @@ pub(crate) fn join(
         Some(target.clone()),
         Box::new(Watched),
     );
-    let exit = exit_of(pid);
+    let exit = process_exit::wait(pid);
     Ok((target, async move {
         exit.await;
         drop(membership);
@@ -69,16 +67,4 @@ fn process_name(pid: u32) -> Option<String> {
         .get(..KERNEL_NAME_BYTES)
         .is_some_and(|start| String::from_utf8_lossy(start) == name);
     Some(if is_cut { String::from_utf8_lossy(file_name).into() } else { name })
-}
-
-pub(super) fn exit_of(pid: u32) -> impl Future<Output = ()> {
-    let pid = Pid::from_raw(pid.cast_signed());
-    let pidfd = pid.and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::NONBLOCK).ok());
-    async {
-        // To tokio, anything that becomes readable can pass for a pipe.
-        match pidfd.and_then(|pidfd| pipe::Receiver::from_owned_fd_unchecked(pidfd).ok()) {
-            Some(pidfd) => drop(pidfd.readable().await),
-            None => std::future::pending().await,
-        }
-    }
 }

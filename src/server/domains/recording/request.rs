@@ -37,6 +37,7 @@ pub(in crate::server) fn read(
     defaults: Options,
     memory: Permit,
 ) -> Result<Request> {
+    let query = params.target_query.unwrap_or_default();
     let options = params.options.unwrap_or_default();
     let config = params.target_config.unwrap_or_default();
     let mut session = session(&config, defaults)?;
@@ -53,10 +54,8 @@ pub(in crate::server) fn read(
     session.flush_timeout =
         timeout("flush", config.flush_timeout_milliseconds, defaults.flush_timeout);
     Ok(Request {
-        target_query: params
-            .target_query
-            .and_then(|query| query.string_matcher)
-            .unwrap_or_default(),
+        target_query: query.string_matcher.unwrap_or_default(),
+        waits_for_target: query.wait_for_target == Some(true),
         output_file: params.output_file,
         allowed_paths: access.allowed_paths(),
         may_hold_file: options.hold_file_if_no_folder == Some(true),
@@ -141,22 +140,26 @@ fn producer_override(spec: &ProviderSpec) -> Result<ProducerOverride> {
 }
 
 fn trigger(spec: &TriggerSpec) -> Result<Trigger> {
-    let condition = match (spec.alert.clone(), spec.crash == Some(true), spec.span.clone()) {
-        (Some(alert), false, None) => Condition::Alert(alert),
-        (None, true, None) => Condition::Crash,
-        (None, false, Some(name)) => {
-            let missing = || params::missing(&format!("{TRIGGERS}.exceeds"));
-            Condition::SlowSpan { name, limit: duration(spec.exceeds).ok_or_else(missing)? }
-        }
-        _ => {
-            return Err(params::unusable(
-                TRIGGERS,
-                "each needs exactly one of alert, crash and span",
-            ));
-        }
+    let limit = duration(spec.exceeds).unwrap_or_default();
+    let conditions = [
+        spec.alert.clone().map(Condition::Alert),
+        (spec.crash == Some(true)).then_some(Condition::Crash),
+        (spec.panic == Some(true)).then_some(Condition::Panic),
+        (spec.error == Some(true)).then_some(Condition::Error),
+        spec.span.clone().map(|name| Condition::SlowSpan { name, limit }),
+        spec.open_span.clone().map(|name| Condition::OpenSpan { name, limit }),
+    ];
+    let mut conditions = conditions.into_iter().flatten();
+    let (Some(condition), None) = (conditions.next(), conditions.next()) else {
+        let rule = "each needs exactly one of alert, crash, panic, error, span and openSpan";
+        return Err(params::unusable(TRIGGERS, rule));
     };
-    if spec.exceeds.is_some() && spec.span.is_none() {
-        return Err(params::unusable(TRIGGERS, "exceeds goes only with span"));
+    let needs_limit = spec.span.is_some() || spec.open_span.is_some();
+    if needs_limit && spec.exceeds.is_none() {
+        return Err(params::missing(&format!("{TRIGGERS}.exceeds")));
+    }
+    if !needs_limit && spec.exceeds.is_some() {
+        return Err(params::unusable(TRIGGERS, "exceeds goes only with span and openSpan"));
     }
     Ok(Trigger {
         condition,
@@ -174,6 +177,12 @@ impl From<&Trigger> for TriggerSpec {
         match &trigger.condition {
             Condition::Alert(alert) => spec.alert = Some(alert.clone()),
             Condition::Crash => spec.crash = Some(true),
+            Condition::Panic => spec.panic = Some(true),
+            Condition::Error => spec.error = Some(true),
+            Condition::OpenSpan { name, limit } => {
+                spec.open_span = Some(name.clone());
+                spec.exceeds = Some(Seconds(*limit));
+            }
             Condition::SlowSpan { name, limit } => {
                 spec.span = Some(name.clone());
                 spec.exceeds = Some(Seconds(*limit));

@@ -1,0 +1,48 @@
+//! Waits for a process that is not our child to end, and asks the kernel how it did.
+#![allow(unsafe_code)]
+
+use std::{
+    mem,
+    os::{fd::AsRawFd, unix::process::ExitStatusExt},
+    process::ExitStatus,
+};
+
+use procfs::process::Process;
+use rustix::process::{Pid, PidfdFlags};
+use tokio::net::unix::pipe;
+
+use super::pid_namespace;
+
+/// The future never ends if the process cannot be watched. It gives the status if the kernel
+/// tells it.
+pub(super) fn wait(pid: u32) -> impl Future<Output = Option<ExitStatus>> {
+    let pidfd = Pid::from_raw(pid.cast_signed())
+        .and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::NONBLOCK).ok());
+    async move {
+        // To tokio, anything that becomes readable can pass for a pipe.
+        let pidfd = pidfd.and_then(|pidfd| pipe::Receiver::from_owned_fd_unchecked(pidfd).ok());
+        let Some(pidfd) = pidfd else { return std::future::pending().await };
+        _ = pidfd.readable().await;
+        // In this order, one of the two knows however quickly the parent reaps it.
+        status_of_zombie(pid).or_else(|| status_of_reaped(&pidfd)).map(ExitStatus::from_raw)
+    }
+}
+
+fn status_of_zombie(pid: u32) -> Option<i32> {
+    pid_namespace::check_proc().ok()?;
+    let stat = Process::new(pid.cast_signed()).ok()?.stat().ok()?;
+    // The kernel shows a `wchan` of 0, and a status of 0, to those who may not see the real ones.
+    let is_shown = stat.wchan != 0 || stat.exit_code != Some(0);
+    stat.exit_code.filter(|_| stat.state == 'Z' && is_shown)
+}
+
+/// It needs Linux 6.15.
+fn status_of_reaped(pidfd: &impl AsRawFd) -> Option<i32> {
+    let exit_bit = u64::from(libc::PIDFD_INFO_EXIT);
+    // SAFETY: the structure has only integers.
+    let mut info: libc::pidfd_info = unsafe { mem::zeroed() };
+    info.mask = exit_bit;
+    // SAFETY: the request states the size of the structure that it is given.
+    let result = unsafe { libc::ioctl(pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &mut info) };
+    (result == 0 && info.mask & exit_bit != 0).then_some(info.exit_code)
+}
