@@ -119,11 +119,13 @@ impl<const N: usize> Sorter<N> {
             return Ok(Sorted(Origin::Memory { batch: self.batch, next: 0 }));
         }
         let runs = self.wait_for_writer().and_then(|runs| runs.write(self.batch));
-        let merge = runs.and_then(Merge::new).map_err(|error| {
-            let folder = std::env::temp_dir();
-            let advice = "set TMPDIR to a folder with room";
-            io::Error::other(format!("cannot sort in {}: {error}; {advice}", folder.display()))
-        })?;
+        let merge = runs.and_then(|runs| Merge::new(Arc::new(runs.file), runs.ranges)).map_err(
+            |error| {
+                let folder = std::env::temp_dir();
+                let advice = "set TMPDIR to a folder with room";
+                io::Error::other(format!("cannot sort in {}: {error}; {advice}", folder.display()))
+            },
+        )?;
         Ok(Sorted(Origin::Disk(merge)))
     }
 }
@@ -155,6 +157,15 @@ enum Origin<const N: usize> {
 }
 
 impl<const N: usize> Sorted<N> {
+    /// Goes back to the first value.
+    pub fn rewind(&mut self) -> io::Result<()> {
+        match &mut self.0 {
+            Origin::Memory { next, .. } => *next = 0,
+            Origin::Disk(merge) => *merge = Merge::new(merge.file.clone(), merge.ranges.clone())?,
+        }
+        Ok(())
+    }
+
     /// `T` must be the type that was pushed.
     #[inline]
     pub fn next<'a, T: Deserialize<'a>>(&'a mut self) -> io::Result<Option<([u64; N], T)>> {
@@ -171,6 +182,8 @@ impl<const N: usize> Sorted<N> {
 }
 
 struct Merge<const N: usize> {
+    file: Arc<File>,
+    ranges: Vec<Range<u64>>,
     runs: Vec<BufReader<FileRange>>,
     /// The next key of each run that has one, with the run's index.
     heads: BinaryHeap<Reverse<([u64; N], usize)>>,
@@ -178,16 +191,16 @@ struct Merge<const N: usize> {
 }
 
 impl<const N: usize> Merge<N> {
-    fn new(Runs { file, ranges, .. }: Runs<N>) -> io::Result<Self> {
-        let file = Arc::new(file);
-        let mut merge = Self { runs: Vec::new(), heads: BinaryHeap::new(), encoded: Vec::new() };
-        for (index, range) in ranges.into_iter().enumerate() {
+    fn new(file: Arc<File>, ranges: Vec<Range<u64>>) -> io::Result<Self> {
+        let mut runs = Vec::new();
+        let mut heads = BinaryHeap::new();
+        for (index, range) in ranges.iter().cloned().enumerate() {
             let file = file.clone();
             let mut run = BufReader::with_capacity(BUFFER_BYTES, FileRange { file, range });
-            merge.heads.extend(read_key(&mut run)?.map(|key| Reverse((key, index))));
-            merge.runs.push(run);
+            heads.extend(read_key(&mut run)?.map(|key| Reverse((key, index))));
+            runs.push(run);
         }
-        Ok(merge)
+        Ok(Self { file, ranges, runs, heads, encoded: Vec::new() })
     }
 
     fn next(&mut self) -> io::Result<Option<([u64; N], &[u8])>> {
@@ -250,8 +263,11 @@ mod tests {
             }
             expected.sort();
             let mut sorted = sorter.finish().unwrap();
-            let found = Vec::from_iter(std::iter::from_fn(|| sorted.next::<String>().unwrap()));
-            prop_assert_eq!(found, expected);
+            for _ in 0..2 {
+                let found = Vec::from_iter(std::iter::from_fn(|| sorted.next::<String>().unwrap()));
+                prop_assert_eq!(&found, &expected);
+                sorted.rewind().unwrap();
+            }
         }
     }
 }

@@ -293,6 +293,15 @@ pub(crate) struct Playback {
 }
 
 impl Playback {
+    /// Goes back to the first part.
+    pub fn rewind(&mut self) -> io::Result<()> {
+        self.played_count = 0;
+        self.is_over = false;
+        self.trace.event_count = 0;
+        self.resolver.forget_items();
+        self.items.rewind()
+    }
+
     pub fn next_part(&mut self) -> io::Result<Option<Trace>> {
         if self.is_over {
             return Ok(None);

@@ -38,6 +38,8 @@ mod tally;
 pub(crate) mod trace_event;
 mod v8;
 
+#[cfg(all(feature = "cli", target_os = "linux"))]
+pub(crate) use self::archive::Playback;
 use self::raw_event::RawEvent;
 pub(crate) use self::{
     archive::Archive,

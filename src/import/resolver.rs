@@ -38,6 +38,11 @@ impl Resolver {
         definitions.sites
     }
 
+    /// Lets the same items be resolved again.
+    pub fn forget_items(&mut self) {
+        self.polls = Polls::default();
+    }
+
     fn input_of(&self, thread: ThreadIndex) -> Option<InputTraits> {
         self.inputs[..self.inputs.partition_point(|input| input.first_thread <= thread)]
             .last()
