@@ -1,6 +1,8 @@
 //! Answers from a trace. They depend on the model alone, so they are the same live and from a file.
 
-pub(crate) mod summary;
-mod sweep;
+pub(crate) mod crashes;
+mod nesting;
 #[cfg(test)]
-mod sweep_tests;
+mod plain_spans;
+pub(crate) mod summary;
+mod time_union;

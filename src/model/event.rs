@@ -90,14 +90,26 @@ impl<'a> Event<'a> {
     /// Its arguments, and for a span that never ended a last one that says so.
     #[inline]
     pub fn fields(&self) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
+        let is_unfinished = self.span().is_some_and(|span| span.is_unfinished);
+        self.own_fields().chain(is_unfinished.then_some(UNFINISHED))
+    }
+
+    /// The arguments that its producer gave it.
+    #[inline]
+    pub fn own_fields(&self) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
         // A counter's value is the event itself, not an argument.
         let allowed_keys = self.allowed_keys.filter(|_| !matches!(self.body, Body::Counter));
-        let fields = self.annotations.fields(self.site).map(move |(key, value)| {
+        self.annotations.fields(self.site).map(move |(key, value)| {
             let is_allowed = allowed_keys.is_none_or(|keys| keys.contains(key));
             (key, if is_allowed { value } else { STRIPPED })
-        });
-        let is_unfinished = self.span().is_some_and(|span| span.is_unfinished);
-        fields.chain(is_unfinished.then_some(UNFINISHED))
+        })
+    }
+
+    pub fn process_name(&self) -> String {
+        self.thread
+            .process
+            .as_ref()
+            .map_or_else(|| self.producer.name.clone(), |process| process.label.name())
     }
 
     /// The probe's flows that start or end at this span. The ids are unique in the trace.

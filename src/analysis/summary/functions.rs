@@ -7,8 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Frame, FrameId, Sample, SampleState};
 
-const LISTED_FUNCTIONS: usize = 25;
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct FunctionRow {
@@ -29,8 +27,8 @@ pub(crate) struct FunctionRow {
     pub waiting_ns: u64,
 }
 
-#[derive(Default)]
-pub(super) struct Functions {
+#[derive(Clone, Default)]
+pub(crate) struct Functions {
     rows: Vec<FunctionRow>,
     /// For each row, the last sample that counted it. Recursion would count it again.
     counted_in: Vec<u64>,
@@ -86,12 +84,12 @@ impl Functions {
         })
     }
 
+    /// The hottest comes first.
     pub fn into_rows(self) -> Vec<FunctionRow> {
         let Self { mut rows, running_samples, .. } = self;
         let heat =
             |row: &FunctionRow| Reverse((row.self_samples, row.total_samples, row.waiting_ns));
         rows.sort_by(|a, b| (heat(a), &a.name, &a.location).cmp(&(heat(b), &b.name, &b.location)));
-        rows.truncate(LISTED_FUNCTIONS);
         let percent =
             |samples| (samples as f64 * 1000.0 / running_samples.max(1) as f64).round() / 10.0;
         for row in &mut rows {

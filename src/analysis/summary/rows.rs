@@ -3,8 +3,11 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::sweep::RowIndexes;
+/// The rows that a span counts in: that of its name, and that of its category and name.
+pub(super) type RowIndexes = [u32; 2];
 
+/// A future's time is its whole life. Its polls would drown that out, so they have their own row.
+pub(crate) const POLLS_SUFFIX: &str = " (polls)";
 /// Names that are made up at run time may never recur.
 pub(crate) const MAX_NAMES: usize = 1 << 16;
 /// The most rows of names and of categories together, and the most text in them.
@@ -36,6 +39,14 @@ pub(crate) struct Row {
 }
 
 impl Row {
+    /// `span` is a name, or else `CATEGORY::NAME`.
+    pub fn find<'a>(rows: &'a [Self], span: &str) -> Option<&'a Self> {
+        let by_name = rows.iter().find(|row| row.name == span);
+        by_name.or_else(|| {
+            rows.iter().flat_map(Self::categories).find(|row| row.qualified_name() == span)
+        })
+    }
+
     /// The rows that each have one category: those it is made of, or else itself.
     pub fn categories(&self) -> &[Self] {
         if self.by_category.is_empty() { std::slice::from_ref(self) } else { &self.by_category }

@@ -4,18 +4,21 @@
 
 use std::io;
 
-use super::rows::{Row, RowTable};
+use super::{
+    rows::{POLLS_SUFFIX, Row, RowTable},
+    times::Times,
+};
 use crate::{
-    analysis::sweep::{MAX_RUNNING_SPANS, Sweep, SweptSpan},
+    analysis::nesting::{Nesting, Position},
     bounded::Sorter,
-    model::{self, Event, EventOrder, Span, Track},
+    model::{Event, EventOrder, Span},
 };
 
 pub(super) struct Spans {
     table: RowTable,
-    /// The spans that wait to be swept, unless they come sorted.
+    /// The spans that wait for their parents to be found, unless they come sorted.
     by_start: Option<Sorter<3>>,
-    sweep: Sweep,
+    nesting: Nesting<Times>,
     /// Holds the row of each span's category, under the row of its name and its duration.
     by_duration: Sorter<2>,
     poll_name: String,
@@ -26,57 +29,42 @@ impl Spans {
         Self {
             table: RowTable::default(),
             by_start: (order == EventOrder::Any).then(Sorter::default),
-            sweep: Sweep::default(),
+            nesting: Nesting::new(Times::default()),
             by_duration: Sorter::default(),
             poll_name: String::new(),
         }
     }
 
     pub fn add(&mut self, event: &Event, span: &Span) {
-        // A future's time is its whole life. Its polls would drown that out.
         let name = if span.is_poll {
             self.poll_name.clear();
-            self.poll_name.extend([event.name, " (polls)"]);
+            self.poll_name.extend([event.name, POLLS_SUFFIX]);
             &self.poll_name
         } else {
             event.name
         };
         let rows @ [name_row, category_row] =
             self.table.count(&event.site.category, name, span.is_unfinished);
-        let swept = SweptSpan {
-            start_ns: event.start_ns,
-            end_ns: event.end_ns(),
-            rows,
-            track_key: match event.track {
-                Track::Async(work) => work.map(|work| model::hash(("async", work))),
-                _ => Some(model::hash(("thread", event.pid, event.thread.id))),
-            },
-            id: span.id,
-            parent: span.parent,
-            is_poll: span.is_poll,
-        };
-        let duration_ns = swept.end_ns - swept.start_ns;
+        let position = Position::of(event, span);
+        let duration_ns = position.duration_ns();
         self.by_duration.push([name_row.into(), duration_ns], &category_row);
         match &mut self.by_start {
-            Some(sorter) => sorter.push([swept.start_ns, !duration_ns, sorter.count()], &swept),
-            None => self.sweep.add(swept),
+            Some(sorter) => {
+                sorter.push([position.start_ns, !duration_ns, sorter.count()], &(position, rows))
+            }
+            None => self.nesting.add(position, rows),
         }
     }
 
     pub fn into_rows(self) -> io::Result<Vec<Row>> {
-        let Self { mut table, by_start, mut sweep, by_duration, .. } = self;
+        let Self { mut table, by_start, mut nesting, by_duration, .. } = self;
         if let Some(by_start) = by_start {
             let mut by_start = by_start.finish()?;
-            while let Some((_, span)) = by_start.next()? {
-                sweep.add(span);
+            while let Some((_, (position, rows))) = by_start.next()? {
+                nesting.add(position, rows);
             }
         }
-        let too_many = || {
-            io::Error::other(format!(
-                "more than {MAX_RUNNING_SPANS} spans run at once, which is the limit"
-            ))
-        };
-        for (row, times) in table.rows.iter_mut().zip(sweep.finish().ok_or_else(too_many)?) {
+        for (row, times) in table.rows.iter_mut().zip(nesting.finish()?.by_row) {
             row.total_ns = times.total_ns.try_into().unwrap_or(u64::MAX);
             row.self_ns = times.self_ns.try_into().unwrap_or(u64::MAX);
         }

@@ -4,7 +4,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{NoReply, Seconds, methods, parameters, replies};
 use crate::{
-    analysis::summary::{FunctionRow, Row},
+    analysis::{
+        crashes::Crash,
+        summary::{FunctionRow, Row},
+    },
     collector::FillPolicy,
     formats::json::Flavor,
     model::LossCause,
@@ -176,6 +179,11 @@ replies! {
         functions: Option<Vec<FunctionRow>>,
         #[serde(skip_serializing_if = "Option::is_none")]
         summary_error: Option<String>,
+        /// The last two come with a summary, if there are any.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        crashes: Vec<Crash>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        unlisted_crashes: Option<u64>,
     }
 
     struct LossEntry {

@@ -67,13 +67,6 @@ pub(crate) fn file_report(report: &Report) -> FileReport {
         recording::Reason::Error => (Reason::Error, None),
         recording::Reason::Trigger(trigger) => (Reason::Trigger, Some(trigger.into())),
     };
-    let loss_entry = |loss: &Loss| LossEntry {
-        cause: loss.cause,
-        category: loss.category.clone(),
-        count: loss.count,
-        pid: loss.pid,
-        message: loss.cause.explanation().into(),
-    };
     let written = report.outcome.as_ref().ok();
     let tables = report.summary.as_ref();
     FileReport {
@@ -89,10 +82,26 @@ pub(crate) fn file_report(report: &Report) -> FileReport {
         is_empty: report.is_empty,
         lost_event_count: Loss::total_events(&report.losses),
         data_loss_occurred: !report.is_complete,
-        losses: report.losses.iter().map(loss_entry).collect(),
+        losses: report.losses.iter().map(LossEntry::from).collect(),
         notices: report.notices.clone(),
         summary: tables.map(|tables| tables.spans.clone()),
         functions: tables.map(|tables| tables.functions.clone()),
         summary_error: tables.and_then(|tables| tables.error.clone()),
+        crashes: tables.map(|tables| tables.crashes.listed.clone()).unwrap_or_default(),
+        unlisted_crashes: tables
+            .map(|tables| tables.crashes.unlisted_count)
+            .filter(|&count| count > 0),
+    }
+}
+
+impl From<&Loss> for LossEntry {
+    fn from(loss: &Loss) -> Self {
+        Self {
+            cause: loss.cause,
+            category: loss.category.clone(),
+            count: loss.count,
+            pid: loss.pid,
+            message: loss.cause.explanation().into(),
+        }
     }
 }

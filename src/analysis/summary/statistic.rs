@@ -1,0 +1,73 @@
+//! The figures of a row, by the names that users type.
+
+use std::{fmt, str::FromStr};
+
+use serde::Serialize;
+
+use super::Row;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(into = "&str")]
+pub(crate) enum Statistic {
+    Count,
+    Total,
+    SelfTime,
+    P50,
+    P95,
+    P99,
+    Max,
+}
+
+impl Statistic {
+    /// In the order of the summary's columns.
+    pub const ALL: [Self; 7] =
+        [Self::Count, Self::Total, Self::SelfTime, Self::P50, Self::P95, Self::P99, Self::Max];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Count => "count",
+            Self::Total => "total",
+            Self::SelfTime => "self",
+            Self::P50 => "p50",
+            Self::P95 => "p95",
+            Self::P99 => "p99",
+            Self::Max => "max",
+        }
+    }
+
+    pub fn of(self, row: &Row) -> u64 {
+        match self {
+            Self::Count => row.count,
+            Self::Total => row.total_ns,
+            Self::SelfTime => row.self_ns,
+            Self::P50 => row.p50_ns,
+            Self::P95 => row.p95_ns,
+            Self::P99 => row.p99_ns,
+            Self::Max => row.max_ns,
+        }
+    }
+}
+
+impl FromStr for Statistic {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let name = if text.trim() == "median" { Self::P50.name() } else { text.trim() };
+        let statistic = Self::ALL.into_iter().find(|statistic| statistic.name() == name);
+        statistic.ok_or_else(|| {
+            format!("{text:?} is not one of {}", Self::ALL.map(Self::name).join(", "))
+        })
+    }
+}
+
+impl From<Statistic> for &str {
+    fn from(statistic: Statistic) -> Self {
+        statistic.name()
+    }
+}
+
+impl fmt::Display for Statistic {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
