@@ -1,8 +1,12 @@
 //! Answers from a trace. They depend on the model alone, so they are the same live and from a file.
 
 pub(crate) mod crashes;
+#[cfg(feature = "cli")]
+pub(crate) mod explain;
 mod nesting;
 #[cfg(test)]
 mod plain_spans;
 pub(crate) mod summary;
 mod time_union;
+#[cfg(feature = "cli")]
+mod tree;
