@@ -1,5 +1,7 @@
 //! Answers from a trace. They depend on the model alone, so they are the same live and from a file.
 
+#[cfg(feature = "cli")]
+pub(crate) mod compare;
 pub(crate) mod crashes;
 #[cfg(feature = "cli")]
 pub(crate) mod explain;

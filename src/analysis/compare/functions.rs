@@ -1,0 +1,51 @@
+//! The functions whose own time changed most. These figures describe, and give no verdict.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use serde::Serialize;
+
+use super::{Runs, median};
+use crate::analysis::summary::Tables;
+
+const LISTED_FUNCTIONS: usize = 10;
+
+/// Each time is the median of the runs.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct FunctionChange {
+    pub name: String,
+    pub base_self_ns: u64,
+    pub head_self_ns: u64,
+}
+
+pub(super) fn most_changed(runs: &Runs) -> Vec<FunctionChange> {
+    let base = median_self_times(&runs.base);
+    let head = median_self_times(&runs.head);
+    // If only one side was sampled, every function would seem new or gone.
+    if base.is_empty() || head.is_empty() {
+        return Vec::new();
+    }
+    let names = base.keys().chain(head.keys().filter(|name| !base.contains_key(*name)));
+    let mut changes = Vec::from_iter(names.map(|&name| FunctionChange {
+        name: name.into(),
+        base_self_ns: base.get(name).copied().unwrap_or(0),
+        head_self_ns: head.get(name).copied().unwrap_or(0),
+    }));
+    changes.retain(|change| change.base_self_ns != change.head_self_ns);
+    changes.sort_by_key(|change| Reverse(change.base_self_ns.abs_diff(change.head_self_ns)));
+    changes.truncate(LISTED_FUNCTIONS);
+    changes
+}
+
+/// By name alone, since a function's file and line differ from one build to another.
+fn median_self_times(runs: &[Tables]) -> BTreeMap<&str, u64> {
+    let mut by_run = BTreeMap::<&str, Vec<u64>>::new();
+    for (index, run) in runs.iter().enumerate() {
+        for function in &run.functions {
+            let self_ns =
+                &mut by_run.entry(&function.name).or_insert_with(|| vec![0; runs.len()])[index];
+            *self_ns = self_ns.saturating_add(function.self_ns);
+        }
+    }
+    by_run.into_iter().map(|(name, times)| (name, median(times).unwrap_or(0))).collect()
+}
