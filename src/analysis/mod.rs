@@ -5,6 +5,10 @@ pub(crate) mod compare;
 pub(crate) mod crashes;
 #[cfg(feature = "cli")]
 pub(crate) mod explain;
+#[cfg(feature = "cli")]
+pub(crate) mod flame_graph;
+#[cfg(feature = "cli")]
+pub(crate) mod histogram;
 mod nesting;
 #[cfg(test)]
 mod plain_spans;
