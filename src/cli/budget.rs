@@ -2,30 +2,12 @@
 //!
 //! NAME is a span's name, or else `CATEGORY::NAME`.
 
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
 use serde::Serialize;
 
 use super::units;
-use crate::analysis::summary::{MAX_NAMES, Row, Tables};
-
-type Statistic = (&'static str, fn(&Row) -> u64);
-
-const COUNT: &str = "count";
-/// In the order of the summary's columns.
-pub(super) const STATISTICS: [Statistic; 7] = [
-    (COUNT, |row| row.count),
-    ("total", |row| row.total_ns),
-    ("self", |row| row.self_ns),
-    ("p50", |row| row.p50_ns),
-    ("p95", |row| row.p95_ns),
-    ("p99", |row| row.p99_ns),
-    ("max", |row| row.max_ns),
-];
-
-pub(super) fn show((name, figure): Statistic, row: &Row) -> String {
-    if name == COUNT { figure(row).to_string() } else { units::time(figure(row)) }
-}
+use crate::analysis::summary::{MAX_NAMES, Row, Statistic, Tables};
 
 #[derive(Clone)]
 pub(super) struct Budget {
@@ -43,6 +25,13 @@ pub(super) struct Verdict {
     pub reason: String,
 }
 
+impl fmt::Display for Verdict {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let outcome = if self.passed { "passed" } else { "FAILED" };
+        write!(formatter, "Budget {} {outcome}: {}", self.budget, self.reason)
+    }
+}
+
 impl FromStr for Budget {
     type Err = String;
 
@@ -51,17 +40,11 @@ impl FromStr for Budget {
             text.rsplit_once(':').and_then(|(span, rule)| Some((span, rule.split_once('<')?)));
         let (span, (name, limit)) =
             parts.ok_or("expected NAME:STATISTIC<LIMIT, such as 'checkout:p95<20ms'")?;
-        let Some(&statistic) = STATISTICS.iter().find(|statistic| statistic.0 == name.trim())
-        else {
-            return Err(format!(
-                "{name:?} is not one of {}",
-                STATISTICS.map(|(name, _)| name).join(", ")
-            ));
-        };
+        let statistic = name.parse()?;
         let (limit, slack) =
             limit.strip_prefix('=').map_or((limit.trim(), 0), |limit| (limit.trim(), 1));
-        let value = match statistic.0 {
-            COUNT => limit.parse().map_err(|_| format!("{limit:?} is not a count"))?,
+        let value = match statistic {
+            Statistic::Count => limit.parse().map_err(|_| format!("{limit:?} is not a count"))?,
             _ => units::parse_time(limit)
                 .ok_or(format!("{limit:?} is not a time with a unit, such as 20ms"))?
                 .as_nanos() as u64,
@@ -78,10 +61,10 @@ impl FromStr for Budget {
 impl Budget {
     /// What was lost may have been the slow spans, so an incomplete trace proves nothing.
     pub fn judge(&self, tables: &Tables, is_complete: bool) -> Verdict {
-        let (passed, reason) = match (self.row_in(&tables.spans), &tables.error) {
+        let (passed, reason) = match (Row::find(&tables.spans, &self.span), &tables.error) {
             _ if !is_complete => (false, "the trace has losses".into()),
             (_, Some(error)) => (false, error.clone()),
-            (Some(row), None) => (self.statistic.1(row) < self.ceiling, self.describe(row)),
+            (Some(row), None) => (self.statistic.of(row) < self.ceiling, self.describe(row)),
             (None, None) if tables.spans.iter().any(Row::is_overflow) => (
                 false,
                 format!(
@@ -93,15 +76,12 @@ impl Budget {
         Verdict { budget: self.text.clone(), passed, reason }
     }
 
-    fn row_in<'a>(&self, rows: &'a [Row]) -> Option<&'a Row> {
-        let by_name = rows.iter().find(|row| row.name == self.span);
-        by_name.or_else(|| {
-            rows.iter().flat_map(Row::categories).find(|row| row.qualified_name() == self.span)
-        })
-    }
-
     fn describe(&self, row: &Row) -> String {
-        let figure = format!("{} is {}", self.statistic.0, show(self.statistic, row));
+        let figure = format!(
+            "{} is {}",
+            self.statistic,
+            units::figure(self.statistic, self.statistic.of(row), false)
+        );
         match row.unfinished {
             0 => figure,
             unfinished => format!("{figure}, but {unfinished} of the {} had not ended", row.count),

@@ -1,26 +1,23 @@
 //! `convert` and `summary`: commands that read trace files.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::{Path, PathBuf},
-    sync::mpsc,
-    thread,
-};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::{Result, Status, say, summary::SummaryArguments, table::escape, units};
+use super::{
+    Result, Status,
+    reading::{self, Progress, SortedTrace},
+    say,
+    summary::SummaryArguments,
+    units,
+};
 use crate::{
     analysis::summary::Summary,
     formats::{Format, json::Flavor},
-    import::{self, Archive},
-    model::{EventOrder, Loss, Parts, Trace},
+    import::Archive,
+    model::{EventOrder, Trace},
     recording::{AllowedPaths, Destination, TraceFile},
 };
-
-const STDIN: &str = "-";
 
 #[derive(Args)]
 pub(super) struct Convert {
@@ -70,18 +67,20 @@ impl Convert {
         };
         let mut rejected = 0;
         for input in &self.inputs {
-            rejected += read(input, &mut archive)?;
+            rejected += reading::read_into(&mut archive, input, Progress::Shown)?;
         }
         let path = destination.path.clone();
         let encoding = destination.encoding;
         let mut file = TraceFile::create(destination)?;
-        let written = play(archive, "Writing", |parts| encoding.write(parts, &mut file));
+        let written = SortedTrace::new(archive, Progress::Shown).and_then(|mut sorted| {
+            sorted.play("Writing", |parts| encoding.write(parts, &mut file))
+        });
         let trace = match written.flatten() {
             Ok(trace) => trace,
             Err(error) => return Err(file.give_up(&error).into()),
         };
         let size = units::size(file.finish(true)?.size);
-        say_notices(&trace);
+        say_notices_and_losses(&trace);
         let events = trace.event_count;
         let left_out =
             if rejected > 0 { format!(", and {rejected} left out") } else { String::new() };
@@ -91,94 +90,19 @@ impl Convert {
 }
 
 impl Summarise {
-    pub fn run(self) -> Result<Status> {
-        let arguments = self.summary.printed(self.json);
-        arguments.check_file()?;
-        let mut archive = Archive::default();
-        read(&self.input, &mut archive)?;
+    pub fn run(mut self) -> Result<Status> {
+        self.summary.output.style_or_default(self.json);
+        self.summary.output.check(true)?;
+        let mut sorted = SortedTrace::read(&self.input, Progress::Shown)?;
         let mut summary = Summary::new(EventOrder::ByStart);
-        let last_part =
-            play(archive, "Summing", |parts| parts.inspect(|part| summary.add(part)).last())?;
-        let trace = last_part.unwrap_or_default();
-        say_notices(&trace);
-        let tables = summary.into_tables();
-        let verdicts = arguments.judge(&tables, trace.is_complete());
-        arguments.print(&tables, trace.is_complete(), &verdicts, true)
+        let trace = sorted.for_each_part("Summing", |part| summary.add(part))?;
+        say_notices_and_losses(&trace);
+        let findings = self.summary.judge(summary.into_tables(), trace.is_complete());
+        self.summary.print(&findings, || Ok(sorted), true)
     }
 }
 
-fn say_notices(trace: &Trace) {
-    trace.notices.iter().for_each(|notice| say(format_args!("Notice: {notice}")));
-    let mut losses = trace.losses.clone();
-    Loss::merge_processes(&mut losses);
-    for Loss { cause, category, count, .. } in losses.iter().filter(|loss| loss.count > 0) {
-        let category =
-            if category.is_empty() { String::new() } else { format!(" of category {category:?}") };
-        say(format_args!("Lost {count}{category}. {}", cause.explanation()));
-    }
-}
-
-/// It shows only on a terminal.
-fn progress(what: &str, bytes: Option<u64>) -> ProgressBar {
-    let (bar, template) = match bytes {
-        Some(bytes) => (ProgressBar::new(bytes), "{msg} {wide_bar} {percent}%"),
-        None => (ProgressBar::no_length(), "{msg} {bytes}"),
-    };
-    let style = ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar());
-    bar.with_style(style).with_message(what.to_owned()).with_finish(ProgressFinish::AndClear)
-}
-
-/// Returns how many of the file's events had to be left out.
-fn read(path: &Path, archive: &mut Archive) -> Result<u64> {
-    let name = if path == STDIN { "standard input".into() } else { path.display().to_string() };
-    let cannot = |reason: &dyn ToString| format!("cannot read {name}: {}", reason.to_string());
-    let (input, bytes) = open(path).map_err(|error| cannot(&error))?;
-    let input = progress(&format!("Reading {}", escape(&name)), bytes).wrap_read(input);
-    let file_name = path.file_name().filter(|_| path != STDIN);
-    let label = file_name.map_or("stdin".into(), |file_name| file_name.to_string_lossy());
-    let tally = import::files::read(&label, input, archive).map_err(|reason| cannot(&reason))?;
-
-    let more = (tally.more_warnings > 0).then(|| format!("and {} more", tally.more_warnings));
-    let none = (tally.accepted == 0).then(|| "it has no events".into());
-    for warning in tally.warnings.into_iter().chain(more).chain(none) {
-        say(format_args!("Warning: {name}: {warning}"));
-    }
-    if tally.accepted == 0 && tally.rejected > 0 {
-        return Err(cannot(&"none of its events is usable").into());
-    }
-    Ok(tally.rejected)
-}
-
-/// With its size, if that is known.
-fn open(path: &Path) -> io::Result<(Box<dyn Read>, Option<u64>)> {
-    if path == STDIN {
-        return Ok((Box::new(io::stdin().lock()), None));
-    }
-    let file = File::open(path)?;
-    let metadata = file.metadata()?;
-    Ok((Box::new(file), metadata.is_file().then_some(metadata.len())))
-}
-
-/// Gives `consume` the trace's parts, which another thread makes meanwhile. If they cannot all be
-/// made, the last that it gets is marked unfinished, and the result is an error.
-fn play<R>(archive: Archive, what: &str, consume: impl FnOnce(Parts) -> R) -> io::Result<R> {
-    const QUEUED_PARTS: usize = 4;
-    let mut playback = archive.play()?;
-    let bar = progress(what, Some(playback.item_count));
-    let (sender, parts) = mpsc::sync_channel(QUEUED_PARTS);
-    let send_parts = move || {
-        while let Some(part) =
-            playback.next_part().inspect_err(|_| _ = sender.send(Trace::default()))?
-        {
-            bar.set_position(playback.played_count);
-            if sender.send(part).is_err() {
-                break;
-            }
-        }
-        io::Result::Ok(())
-    };
-    let player = thread::Builder::new().spawn(send_parts)?;
-    let result = consume(&mut parts.into_iter());
-    player.join().map_err(|_| io::Error::other("the reader failed"))??;
-    Ok(result)
+fn say_notices_and_losses(trace: &Trace) {
+    reading::say_notices(trace);
+    reading::describe_losses(trace).iter().for_each(say);
 }

@@ -5,12 +5,14 @@ Examples:
   cdp-trace serve -- ./any-program                 Open the URL it prints, and press Record
   cdp-trace record -o trace.json -- ./my-tests     Record a command to a file
   cdp-trace record --sample --summary -- make      Find the hottest functions
+  cdp-trace explain trace.json                     Find out why it was slow, or died
+  cdp-trace compare --run ./old-tests ./my-tests   Find out whether a change made it slower
 
 Exit status:
   0    Success
   1    Failure
   2    Bad usage
-  3    A budget failed
+  3    A budget failed, or `compare` found a gated span slower
   `record -- COMMAND` gives the command's own if that failed: 128 + N for signal N, and 126 or 127
   if it could not be run or was not found.";
 
@@ -44,6 +46,21 @@ pub(super) const SUMMARY: &str = "\
 Examples:
   cdp-trace summary trace.fxt
   some-tool | cdp-trace summary - --json --budget 'parse:p95<20ms'";
+
+pub(super) const EXPLAIN: &str = "\
+Examples:
+  cdp-trace explain trace.fxt
+  cdp-trace explain trace.fxt db_query --top 1 --json";
+
+pub(super) const COMPARE: &str = "\
+Examples:
+  cdp-trace compare --run 'base/my-tests' 'head/my-tests' --keep runs
+  cdp-trace compare runs/base runs/head --gate checkout:p95 --summary markdown
+
+Exit status:
+  0    No gated span is clearly slower
+  1    A run failed, or lost events
+  3    A gated span is slower";
 
 pub(super) const COMPLETIONS: &str =
     "Example:\n  cdp-trace completions bash > ~/.local/share/bash-completion/completions/cdp-trace";

@@ -2,11 +2,18 @@
 
 mod budget;
 mod client;
+mod compare;
+mod crashes;
 mod download;
+mod explain;
 mod files;
 mod help;
+mod html;
 mod limits;
 mod list;
+mod markdown;
+mod output;
+mod reading;
 mod record;
 mod recordings;
 mod report;
@@ -34,6 +41,8 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 type Status = u8;
 
+/// A budget failed, or a gated span is slower.
+const CHECK_FAILED: Status = 3;
 /// A shell adds the signal's number to this.
 const KILLED: Status = 128;
 
@@ -79,6 +88,12 @@ enum Command {
     /// Print the figures for each span in a trace file, and check budgets
     #[command(after_help = help::SUMMARY)]
     Summary(files::Summarise),
+    /// Say why a traced program died, and why its slowest spans were slow
+    #[command(after_help = help::EXPLAIN)]
+    Explain(explain::Explain),
+    /// Say whether a change made any span slower, from many runs with it and without it
+    #[command(after_help = help::COMPARE)]
+    Compare(compare::Compare),
     /// Print a script that completes these commands in a shell
     #[command(after_help = help::COMPLETIONS)]
     Completions { shell: clap_complete::Shell },
@@ -112,6 +127,8 @@ fn run(command: Command, socket: Option<PathBuf>) -> Result<Status> {
         Command::Record(record) => return record.run(socket),
         Command::Start(start) => return start.run(socket),
         Command::Summary(summary) => return summary.run(),
+        Command::Compare(compare) => return compare.run(),
+        Command::Explain(explain) => explain.run()?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "cdp-trace", &mut script);

@@ -24,6 +24,24 @@ pub(super) fn render_fitted(rows: impl IntoIterator<Item = Vec<String>>) -> Stri
     align(rows)
 }
 
+pub(super) fn heading(names: &[&str]) -> Vec<String> {
+    names.iter().map(|name| name.to_uppercase()).collect()
+}
+
+/// The first few items, with commas between them.
+pub(super) fn short_list(mut items: impl Iterator<Item = String>) -> String {
+    const LISTED_ITEMS: usize = 5;
+    let mut listed = Vec::from_iter(items.by_ref().take(LISTED_ITEMS));
+    listed.extend(items.next().map(|_| "and others".into()));
+    listed.join(", ")
+}
+
+pub(super) fn shortened(text: &str, max_width: usize) -> String {
+    let mut text = text.to_owned();
+    shorten(&mut text, max_width);
+    text
+}
+
 fn escape_cells(rows: impl IntoIterator<Item = Vec<String>>) -> Vec<Vec<String>> {
     rows.into_iter().map(|row| row.iter().map(|cell| escape(cell)).collect()).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::collector::SystemConfig;
+use crate::{analysis::summary::Statistic, collector::SystemConfig};
 
 const TIME_UNITS: [(&str, f64); 6] =
     [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 60e9)];
@@ -37,6 +37,24 @@ pub(super) fn time(ns: u64) -> String {
         1_000..1_000_000 => format!("{:.2}us", ns as f64 / 1e3),
         1_000_000..1_000_000_000 => format!("{:.2}ms", ns as f64 / 1e6),
         _ => format!("{:.2}s", ns as f64 / 1e9),
+    }
+}
+
+/// A time that rests on an unfinished span is only a lower bound.
+pub(super) fn time_or_more(ns: u64, is_lower_bound: bool) -> String {
+    if is_lower_bound { format!("≥{}", time(ns)) } else { time(ns) }
+}
+
+pub(super) fn time_change(ns: i128) -> String {
+    let sign = if ns < 0 { '-' } else { '+' };
+    format!("{sign}{}", time(ns.unsigned_abs().try_into().unwrap_or(u64::MAX)))
+}
+
+pub(super) fn figure(statistic: Statistic, value: u64, has_unfinished: bool) -> String {
+    if statistic == Statistic::Count {
+        value.to_string()
+    } else {
+        time_or_more(value, has_unfinished)
     }
 }
 

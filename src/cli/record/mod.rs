@@ -1,6 +1,8 @@
 //! `record` and `start`.
 
+mod capture;
 mod interrupts;
+mod launcher;
 mod private_daemon;
 mod request;
 mod watch;
@@ -9,41 +11,43 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     io::{self, IsTerminal},
-    os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
-    process::Command,
-    sync::mpsc::Receiver,
     time::Duration,
 };
 
 use clap::Args;
-use rustix::process::{Pid, Signal};
+use rustix::process::Pid;
 
+pub(super) use self::{
+    capture::{CaptureArguments, Mode},
+    launcher::Launcher,
+    request::RequestArguments,
+};
 use self::{
-    interrupts::Interrupt,
+    launcher::{NOT_FOUND, Outcome},
     private_daemon::PrivateDaemon,
-    request::{Mode, RequestArguments},
     watch::{Display, Watch},
 };
 use super::{
-    KILLED, Result, Status,
+    Result, Status,
     client::{Client, Endpoint},
+    reading::{Progress, SortedTrace},
     recordings::EMPTY_HINT,
     report, say,
     summary::SummaryArguments,
 };
 use crate::{
-    analysis::summary::Tables,
+    analysis::{crashes::Crashes, summary::Tables},
+    import::Archive,
+    recording::EarlierFile,
     server::api::{
-        inventory::{Attach, GetProviders, GetTargets},
+        inventory::Attach,
         recording::{FileReport, Started},
     },
     sources::pid_namespace,
 };
 
 const TICK: Duration = Duration::from_millis(100);
-const CANNOT_EXECUTE: Status = 126;
-const NOT_FOUND: Status = 127;
 
 #[derive(Args)]
 pub(super) struct Common {
@@ -85,7 +89,7 @@ pub(super) struct Record {
 impl Start {
     pub fn run(self, socket: Option<PathBuf>) -> Result<Status> {
         let Common { request, endpoint, json } = &self.common;
-        if !self.background && (request.duration.is_some() || io::stdin().is_terminal()) {
+        if !self.background && (request.capture.duration.is_some() || io::stdin().is_terminal()) {
             let client = endpoint.connect(socket)?;
             return self.common.record_daemon(
                 client,
@@ -107,12 +111,12 @@ impl Start {
 impl Record {
     pub fn run(self, socket: Option<PathBuf>) -> Result<Status> {
         let Self { mut common, summary, attach, pids, command } = self;
-        common.request.sample |= !pids.is_empty();
-        summary.check_file()?;
+        common.request.capture.sample |= !pids.is_empty();
+        summary.output.check(!common.json)?;
         let [program, ..] = &command[..] else {
             let (mut client, _private) = match common.endpoint.connect(socket) {
                 Err(_) if !attach.is_empty() || !pids.is_empty() => {
-                    PrivateDaemon::start().map(|(it, own)| (it, Some(own)))?
+                    PrivateDaemon::start().map(|(client, daemon)| (client, Some(daemon)))?
                 }
                 client => (client?, None),
             };
@@ -127,33 +131,19 @@ impl Record {
             say(format_args!("cdp-trace: cannot run {}: not found", program.display()));
             return Ok(NOT_FOUND);
         }
-        let interrupts = interrupts::listen(true)?;
-        let (mut client, daemon) = PrivateDaemon::start()?;
-        // Through this process the command is followed from its first instruction.
-        let launcher = common.request.uses_system().then(std::process::id);
-        attach_all(&mut client, &attach, &Vec::from_iter(pids.into_iter().chain(launcher)))?;
+        let request = &common.request;
+        let mut launcher = Launcher::start(&request.capture, &attach, &pids)?;
         let started =
-            common.request.start(&mut client, Mode::Streaming, summary.is_wanted(), &command)?;
-        let mut watch = Watch::new(client, started, common.request.output_file(), Display::Title)?;
-
-        let status =
-            supervise(daemon.command(&command), &mut watch, &interrupts).unwrap_or_else(|error| {
-                say(format_args!("cdp-trace: cannot run {}: {error}", program.display()));
-                if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE }
-            });
-        let has_ended_early = !watch.tick();
-        let concluded = watch.finish().and_then(|mut report| {
-            if has_ended_early {
-                report.notices.push("The recording ended before the command did".into());
+            request.start(&mut launcher.client, Mode::Streaming, summary.is_wanted(), &command)?;
+        let Outcome { status, report, .. } =
+            launcher.run(launcher.command(&command), started, request.output_file())?;
+        let concluded = report.and_then(|mut report| {
+            if let pids @ [_, ..] = &launcher.stragglers()?[..] {
+                report.notices.push(format!(
+                    "These processes outlived the command, and were cut off: {pids:?}"
+                ));
             }
-            report.notices.extend(stragglers(&mut watch.client)?);
-            let targets = watch.client.call(&GetTargets {})?.targets;
-            let hint = match targets.get(1) {
-                _ if launcher.is_some() => "Unless a notice says why, the command used too little CPU to be sampled.",
-                None => "No process joined. Does the command use cdp_trace's macros or layer, or send to $CDP_TRACE_URL? Any program can be recorded with --sample.",
-                Some(_) => "A process joined, but reached no span of the categories that were recorded.",
-            };
-            common.conclude(&report, &summary, hint)
+            common.conclude(&report, &summary, launcher.empty_hint()?)
         });
         // The command's own failure is what a job most needs to hear of.
         match concluded {
@@ -177,7 +167,8 @@ impl Common {
         let interrupts = interrupts::listen(false)?;
         let started = self.request.start(&mut client, usual_mode, summary.is_wanted(), &[])?;
         let announcement = announcement(&started);
-        let mut watch = Watch::new(client, started, self.request.output_file(), Display::Line)?;
+        let mut watch =
+            Watch::new(&mut client, started, self.request.output_file(), Display::Line)?;
         say(format_args!("{announcement}; press Enter or Ctrl-C to stop"));
         let has_subject = || pids.is_empty() || pids.iter().any(|&pid| is_alive(pid));
         while watch.tick() && has_subject() && interrupts.recv_timeout(TICK).is_err() {}
@@ -194,15 +185,24 @@ impl Common {
         let tables = Tables {
             spans: report.summary.clone().unwrap_or_default(),
             functions: report.functions.clone().unwrap_or_default(),
+            crashes: Crashes {
+                listed: report.crashes.clone(),
+                unlisted_count: report.unlisted_crashes.unwrap_or(0),
+                ..Crashes::default()
+            },
             error: report
                 .summary_error
                 .clone()
                 .or(is_missing.then(|| "the server sent none".into())),
         };
-        let is_complete = !report.data_loss_occurred;
-        let verdicts = summary.judge(&tables, is_complete);
-        report::print_with_budgets(report, &verdicts, self.json, empty_hint)?;
-        summary.print(&tables, is_complete, &verdicts, !self.json)
+        let findings = summary.judge(tables, !report.data_loss_occurred);
+        report::print_with_budgets(report, &findings.verdicts, self.json, empty_hint)?;
+        let read_trace = || match report.earlier_file {
+            // The file is not this recording's, whose trace was empty.
+            Some(EarlierFile::Kept) => Ok(SortedTrace::new(Archive::default(), Progress::Hidden)?),
+            _ => SortedTrace::read(Path::new(&report.output_file), Progress::Shown),
+        };
+        summary.print(&findings, read_trace, !self.json)
     }
 }
 
@@ -229,15 +229,6 @@ fn is_alive(pid: u32) -> bool {
     threads.flatten().any(|thread| thread.stat().is_ok_and(|stat| stat.vsize > 0))
 }
 
-/// A notice about descendants that have outlived the command.
-fn stragglers(client: &mut Client) -> Result<Option<String>> {
-    let providers = client.call(&GetProviders {})?.providers;
-    let alive =
-        Vec::from_iter(providers.iter().map(|provider| provider.pid).filter(|&pid| is_alive(pid)));
-    Ok((!alive.is_empty())
-        .then(|| format!("These processes outlived the command, and were cut off: {alive:?}")))
-}
-
 fn announcement(started: &Started) -> String {
     format!("Recording {:?} to {:?}", started.target.nodename, started.output_file)
 }
@@ -247,33 +238,4 @@ fn attach_all(client: &mut Client, urls: &[String], pids: &[u32]) -> Result<Vec<
     let by_url = urls.iter().map(|url| Attach { url: Some(url.clone()), pid: None });
     let by_pid = pids.iter().map(|&pid| Attach { url: None, pid: Some(pid.into()) });
     by_url.chain(by_pid).map(|attach| Ok(client.call(&attach)?.name)).collect()
-}
-
-/// Runs the command to its end, passing signals on, and returns its status as a shell would.
-fn supervise(
-    mut command: Command,
-    watch: &mut Watch,
-    interrupts: &Receiver<Interrupt>,
-) -> io::Result<Status> {
-    let (mut child, mut is_recording) = (command.spawn()?, true);
-    loop {
-        if let Some(status) = child.try_wait()? {
-            let killed = status.signal().map(|signal| KILLED + signal as Status);
-            return Ok(killed.unwrap_or(status.code().unwrap_or(1) as Status));
-        }
-        match interrupts.recv_timeout(TICK) {
-            Ok(Interrupt::Signal { number, is_from_terminal: false }) => {
-                let pid = Pid::from_child(&child);
-                _ = Signal::from_named_raw(number).map(|it| rustix::process::kill_process(pid, it));
-            }
-            Ok(_) => {}
-            Err(_) if is_recording => {
-                is_recording = watch.tick();
-                if !is_recording {
-                    say("cdp-trace: the recording has ended; waiting for the command");
-                }
-            }
-            Err(_) => {}
-        }
-    }
 }

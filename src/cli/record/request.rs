@@ -1,32 +1,30 @@
 //! The flags that describe a recording. They have ffx's names where it has them.
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
+use super::capture::{CaptureArguments, Mode};
 use crate::{
-    cli::{
-        Result,
-        client::Client,
-        trigger,
-        units::{parse_hertz, parse_seconds},
-    },
-    collector::FillPolicy,
+    cli::{Result, client::Client, say, trigger, units::parse_seconds},
     formats::json::Flavor,
     recording::Action,
     server::{
-        Choice, Hertz,
+        Choice,
         api::{
             Seconds,
-            recording::{
-                StartRecording, Started, TargetQuery, TraceConfig, TraceOptions, TriggerSpec,
-            },
+            inventory::{GetTargets, TargetState},
+            recording::{StartRecording, Started, TargetQuery, TraceOptions, TriggerSpec},
         },
     },
 };
 
-#[derive(Args)]
-pub(super) struct RequestArguments {
+#[derive(Args, Default)]
+pub(in crate::cli) struct RequestArguments {
     /// The file to write: .json, .pftrace or .fxt, with or without .gz [default: trace.fxt, or
     /// trace.pftrace with samples]
     #[arg(short, long, value_name = "FILE")]
@@ -34,38 +32,16 @@ pub(super) struct RequestArguments {
     /// The program to record, or a part of its name [default: all]
     #[arg(long, value_name = "NAME")]
     pub target: Option<String>,
-    /// Stop after this long
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
-    pub duration: Option<Duration>,
-    /// WHEN is an alert's name, @crash or @span:NAME>TIME. ACTION is terminate or snapshot, and
-    /// may be followed by ,delay=TIME and ,lookback=TIME
+    /// Take --target as the whole name of a program that may start later. A trigger implies it if
+    /// no running program matches
+    #[arg(long, requires = "target")]
+    wait_for_target: bool,
+    /// WHEN is an alert's name, @crash, @panic, @error, @span:NAME>TIME or @open:NAME>TIME. ACTION is
+    /// terminate or snapshot, and may be followed by ,delay=TIME and ,lookback=TIME
     #[arg(long = "trigger", value_name = "WHEN:ACTION", value_parser = trigger::parse)]
     triggers: Vec<TriggerSpec>,
-    /// Names or globs, separated by commas; a leading - excludes
-    #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true, value_parser = parse_category)]
-    pub categories: Vec<String>,
-    /// Sample the stacks of all threads and children
-    #[arg(long)]
-    pub sample: bool,
-    /// Sample, this many times a second [default: 997]
-    #[arg(long, value_name = "HZ", value_parser = parse_hertz)]
-    sample_rate: Option<u32>,
-    /// Show when each thread ran, and each process's use of CPU, memory and I/O
-    #[arg(long)]
-    systrace: bool,
-    /// [default: streaming for record and oneshot for start, or circular if a trigger needs it]
-    #[arg(long, value_name = "MODE")]
-    buffering_mode: Option<Mode>,
-    /// The buffer's size in megabytes [default: 200, or 16 when streaming]
-    #[arg(long, value_name = "MB", value_parser = clap::value_parser!(u32).range(1..=4096))]
-    buffer_size: Option<u32>,
-    /// Make threads wait for their rings, and for a stream, instead of dropping events
-    #[arg(long)]
-    lossless: bool,
-    /// How long the end waits for programs that send events in batches [default: the daemon's, or
-    /// 0.5 with a command]
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
-    flush_timeout: Option<Duration>,
+    #[command(flatten)]
+    pub capture: CaptureArguments,
     /// With devtools, JSON shows async spans and counters in the Performance panel
     #[arg(long, value_parser = ["standard", "devtools"], default_value = "standard")]
     flavor: String,
@@ -77,44 +53,20 @@ pub(super) struct RequestArguments {
     max_snapshots: Option<u32>,
 }
 
-pub(super) struct OutputFile {
+pub(in crate::cli) struct OutputFile {
     pub path: PathBuf,
     /// The user did not choose the name, and so may not expect a file to be replaced.
     pub is_default: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub(super) enum Mode {
-    /// Keep the oldest events
-    #[value(alias = "o")]
-    Oneshot,
-    /// Keep the newest events
-    #[value(alias = "c")]
-    Circular,
-    /// Write events as they come
-    #[value(alias = "s")]
-    Streaming,
-}
-
-fn parse_category(text: &str) -> std::result::Result<String, &'static str> {
-    Some(text.trim().to_owned()).filter(|it| !it.is_empty()).ok_or("the list has an empty item")
-}
-
 impl RequestArguments {
-    fn samples(&self) -> bool {
-        self.sample || self.sample_rate.is_some()
-    }
-
-    pub fn uses_system(&self) -> bool {
-        self.samples() || self.systrace
+    pub fn to_file(path: &Path, capture: CaptureArguments) -> Self {
+        Self { output: Some(path.into()), capture, ..Self::default() }
     }
 
     pub fn output_file(&self) -> OutputFile {
-        let usual = if self.samples() { "trace.pftrace" } else { "trace.fxt" };
-        OutputFile {
-            path: self.output.clone().unwrap_or(usual.into()),
-            is_default: self.output.is_none(),
-        }
+        let usual = Path::new("trace").with_extension(self.capture.usual_extension());
+        OutputFile { path: self.output.clone().unwrap_or(usual), is_default: self.output.is_none() }
     }
 
     pub fn start(
@@ -126,7 +78,7 @@ impl RequestArguments {
     ) -> Result<Started> {
         let output = self.output_file();
         let options = TraceOptions {
-            duration: self.duration.map(Seconds),
+            duration: self.capture.duration.map(Seconds),
             triggers: Some(self.triggers.clone()),
             snapshot_interval: self.snapshot_interval.map(Seconds),
             max_snapshots: self.max_snapshots.map(u64::from),
@@ -136,40 +88,36 @@ impl RequestArguments {
             keep_earlier_file_if_empty: Some(output.is_default),
             hold_file_if_no_folder: Some(true),
         };
-        client.call(&StartRecording {
-            target_query: Some(TargetQuery {
-                string_matcher: self.target.clone(),
-                wait_for_target: None,
-            }),
-            output_file: client.path_for(&output.path)?,
-            options: Some(options),
-            target_config: Some(self.config(usual_mode)),
-        })
-    }
-
-    fn config(&self, usual_mode: Mode) -> TraceConfig {
         let needs_past = |trigger: &TriggerSpec| {
             trigger.action == Action::Snapshot || trigger.lookback.is_some()
         };
         let usual_mode =
             if self.triggers.iter().any(needs_past) { Mode::Circular } else { usual_mode };
-        let policy = match self.buffering_mode.unwrap_or(usual_mode) {
-            Mode::Oneshot => FillPolicy::KeepOldest,
-            Mode::Circular => FillPolicy::KeepNewest,
-            Mode::Streaming => FillPolicy::Stream,
-        };
-        TraceConfig {
-            categories: Some(self.categories.clone()),
-            buffer_size_megabytes_hint: self.buffer_size.map(u64::from),
-            buffering_mode: Some(policy),
-            flush_timeout_milliseconds: self
-                .flush_timeout
-                .map(|timeout| timeout.as_millis() as u64),
-            lossless: Some(self.lossless),
-            enable_sampling: self.sample.then_some(true),
-            sampling_frequency: self.sample_rate.map(Hertz),
-            enable_systrace: self.systrace.then_some(true),
-            ..TraceConfig::default()
+        let target_query = Some(self.target_query(client)?);
+        client.call(&StartRecording {
+            target_query,
+            output_file: client.path_for(&output.path)?,
+            options: Some(options),
+            target_config: Some(self.capture.config(usual_mode)),
+        })
+    }
+
+    fn target_query(&self, client: &mut Client) -> Result<TargetQuery> {
+        let mut query = TargetQuery { string_matcher: self.target.clone(), wait_for_target: None };
+        let may_wait = self.wait_for_target || !self.triggers.is_empty();
+        let Some(name) = self.target.as_deref().filter(|_| may_wait) else { return Ok(query) };
+        let targets = client.call(&GetTargets {})?.targets;
+        let is_running = targets.iter().any(|target| {
+            let matches =
+                if self.wait_for_target { target.name == name } else { target.name.contains(name) };
+            matches && target.state == TargetState::Live
+        });
+        if !is_running {
+            say(format_args!(
+                "No program named {name:?} is running. It will be recorded when it starts"
+            ));
         }
+        query.wait_for_target = (self.wait_for_target || !is_running).then_some(true);
+        Ok(query)
     }
 }

@@ -30,8 +30,8 @@ const RESTORE_TITLE: &str = "\x1b[23;2t";
 /// How long one tick may copy a held file, before the user's keys are looked at again.
 const DOWNLOAD_TIME: Duration = Duration::from_millis(500);
 
-pub(super) struct Watch {
-    pub client: Client,
+pub(super) struct Watch<'a> {
+    client: &'a mut Client,
     started: Started,
     output: OutputFile,
     /// A held file is copied as it grows, so that what has been streamed outlives the server.
@@ -41,14 +41,14 @@ pub(super) struct Watch {
     is_showing: bool,
 }
 
-impl Watch {
+impl<'a> Watch<'a> {
     pub fn new(
-        mut client: Client,
+        client: &'a mut Client,
         started: Started,
         output: OutputFile,
         display: Display,
     ) -> Result<Self> {
-        let download = start_download(&mut client, &started, &output)?;
+        let download = start_download(client, &started, &output)?;
         let display = io::stderr().is_terminal().then_some(display);
         Ok(Self { client, started, output, download, outcome: None, display, is_showing: false })
     }
@@ -56,7 +56,7 @@ impl Watch {
     /// Returns whether the recording is still running.
     pub fn tick(&mut self) -> bool {
         if self.outcome.is_none() {
-            let entries = self.copy_held_file().and_then(|()| status::entries(&mut self.client));
+            let entries = self.copy_held_file().and_then(|()| status::entries(self.client));
             self.read_events();
             let is_own = |entry: &Entry| entry.output_file == self.started.output_file;
             match entries.map(|entries| entries.into_iter().find(is_own)) {
@@ -72,7 +72,7 @@ impl Watch {
     fn copy_held_file(&mut self) -> Result {
         let deadline = Instant::now() + DOWNLOAD_TIME;
         if let Some(download) = &mut self.download {
-            while !download.advance(&mut self.client)? && Instant::now() < deadline {}
+            while !download.advance(self.client)? && Instant::now() < deadline {}
         }
         Ok(())
     }
@@ -91,7 +91,7 @@ impl Watch {
             (Ok(report), None) => Ok(report),
             (Ok(mut report), Some(download)) => {
                 let may_replace = !(report.is_empty && self.output.is_default);
-                download.finish(&mut self.client, &mut report, may_replace)?;
+                download.finish(self.client, &mut report, may_replace)?;
                 Ok(report)
             }
             (Err(error), Some(download)) => Err(download.give_up(&error).into()),
@@ -138,8 +138,7 @@ impl Watch {
             if report.trigger.is_none() {
                 return;
             }
-            if let Err(error) =
-                download::fetch_beside(&mut self.client, &mut report, &self.output.path)
+            if let Err(error) = download::fetch_beside(self.client, &mut report, &self.output.path)
             {
                 report.error = Some(error.to_string());
             }

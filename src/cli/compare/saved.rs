@@ -1,0 +1,112 @@
+//! Runs that are in files.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::{
+    analysis::{
+        compare::Runs,
+        crashes::{Crash, Crashes},
+        summary::{Summary, Tables},
+    },
+    cli::{
+        Result, crashes,
+        reading::{self, Progress, SortedTrace},
+    },
+    model::EventOrder,
+};
+
+/// How `--keep` names a run that succeeded. The round's number and the extension follow.
+pub(super) const ROUND_PREFIX: &str = "round-";
+
+pub(super) fn read(base: &Path, head: &Path) -> Result<Runs> {
+    let base_files = list(base)?;
+    let head_files = list(head)?;
+    let is_paired = base_files.iter().all(|path| is_kept_round(path))
+        && base_files
+            .iter()
+            .map(|path| path.file_name())
+            .eq(head_files.iter().map(|path| path.file_name()));
+
+    let bar = Progress::Shown.bar("Reading", Some((base_files.len() + head_files.len()) as u64));
+    let read_run = |path: &PathBuf| -> Result<Tables> {
+        let tables = summarise(path, &path.display().to_string())?;
+        // A kept round's command succeeded, even if it killed a process of its own.
+        if let Some(failure) = failure(&tables.crashes).filter(|_| !is_kept_round(path)) {
+            return Err(format!("{} is of a run that failed: {failure}", path.display()).into());
+        }
+        bar.inc(1);
+        Ok(tables)
+    };
+    let base = base_files.iter().map(read_run).collect::<Result<_>>()?;
+    let head = head_files.iter().map(read_run).collect::<Result<_>>()?;
+    Ok(Runs { base, head, is_paired })
+}
+
+/// A folder's files in order of their names, without the hidden ones, or else the one file.
+fn list(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        if !path.exists() && path != "-" {
+            let advice = "to compare two commands, add --run";
+            return Err(format!("there is no file or folder {}; {advice}", path.display()).into());
+        }
+        return Ok(vec![path.into()]);
+    }
+    let entries = fs::read_dir(path).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
+    let mut entries =
+        entries.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    entries.retain(|entry| {
+        !entry.file_name().as_encoded_bytes().starts_with(b".") && !entry.path().is_dir()
+    });
+    if entries.is_empty() {
+        return Err(format!("the folder {} has no traces", path.display()).into());
+    }
+    entries.sort_by_key(fs::DirEntry::file_name);
+    Ok(entries.iter().map(fs::DirEntry::path).collect())
+}
+
+fn is_kept_round(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(ROUND_PREFIX.as_bytes()))
+}
+
+/// It fails unless the trace is whole and has something to compare. `run` names it in errors.
+pub(super) fn summarise(path: &Path, run: &str) -> Result<Tables> {
+    let mut summary = Summary::new(EventOrder::ByStart);
+    let trace =
+        SortedTrace::read(path, Progress::Hidden)?.for_each_part("", |part| summary.add(part))?;
+    if !trace.is_complete() {
+        let reasons =
+            Vec::from_iter(reading::describe_losses(&trace).into_iter().chain(trace.notices));
+        return Err(format!(
+            "{run} is incomplete, so it cannot be compared. {}",
+            reasons.join(" ")
+        )
+        .into());
+    }
+    let tables = summary.into_tables_with_all_functions();
+    match &tables.error {
+        Some(error) => Err(format!("cannot summarise {run}: {error}").into()),
+        None if tables.spans.is_empty() && tables.functions.is_empty() => {
+            Err(format!("{run} has no spans and no samples").into())
+        }
+        None => Ok(tables),
+    }
+}
+
+/// A trace does not hold its command's status, so this goes by how its processes ended.
+fn failure(crashes: &Crashes) -> Option<String> {
+    let was_asked_to_stop = |crash: &Crash| {
+        crash.signal.is_some_and(|signal| [SIGHUP, SIGINT, SIGTERM].contains(&signal.into()))
+    };
+    let death =
+        crashes.listed.iter().find(|crash| crash.died_at_ns.is_some() && !was_asked_to_stop(crash));
+    let bad_status = crashes.last_exit_status.filter(|&status| status != 0);
+    death
+        .map(crashes::sentence)
+        .or(bad_status.map(|status| format!("its last process exited with status {status}")))
+}

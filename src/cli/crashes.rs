@@ -1,0 +1,55 @@
+//! Crashes, in words.
+
+use super::table::shortened;
+use crate::analysis::crashes::{Crash, Crashes};
+
+const MENTIONED_CRASHES: usize = 3;
+const MAX_MESSAGE_WIDTH: usize = 200;
+
+/// Says which process it was and what became of it. It leaves out the panic's message.
+pub(super) fn headline(crash: &Crash) -> String {
+    let process = match crash.process.as_str() {
+        "" => format!("Process {}", crash.pid),
+        name => format!("{name} (pid {})", crash.pid),
+    };
+    let death = crash.died_at_ns.map(|_| match (crash.signal, crash.exit_status) {
+        (Some(signal), _) => format!("was killed by {}", describe_signal(signal.into())),
+        (_, Some(status)) => format!("exited with status {status}"),
+        _ => "died without exiting".into(),
+    });
+    let panic = crash.panic.as_ref().map(|panic| match panic.thread.as_str() {
+        "" => format!("panicked at {}", panic.location),
+        thread => format!("panicked at {} on the thread {thread:?}", panic.location),
+    });
+    format!("{process} {}", Vec::from_iter(panic.into_iter().chain(death)).join(", and "))
+}
+
+pub(super) fn describe_signal(signal: i32) -> String {
+    match signal_hook::low_level::signal_name(signal) {
+        Some(name) => format!("signal {signal} ({name})"),
+        None => format!("signal {signal}"),
+    }
+}
+
+/// The headline, and the first line of the panic's message.
+pub(super) fn sentence(crash: &Crash) -> String {
+    match crash.panic.as_ref().and_then(|panic| panic.message.lines().next()) {
+        Some(message) => format!("{}: {}", headline(crash), shortened(message, MAX_MESSAGE_WIDTH)),
+        None => headline(crash),
+    }
+}
+
+/// A few sentences for a summary.
+pub(super) fn mention(crashes: &Crashes) -> Vec<String> {
+    let mentioned = crashes.listed.iter().take(MENTIONED_CRASHES);
+    let mut sentences =
+        Vec::from_iter(mentioned.map(|crash| format!("Crash: {}", sentence(crash))));
+    let more = (crashes.listed.len() - sentences.len()) as u64 + crashes.unlisted_count;
+    if more > 0 {
+        sentences.push(format!("Further crashes and panics: {more}"));
+    }
+    if !sentences.is_empty() {
+        sentences.push("`cdp-trace explain` shows which spans were open".into());
+    }
+    sentences
+}

@@ -1,0 +1,202 @@
+//! What is worth showing of an instance's tree, as lines for a terminal or a page.
+
+use std::{cmp::Reverse, ops::Range};
+
+use serde_json::Value as Json;
+
+use crate::{
+    analysis::{
+        explain::{Args, Figures, Group, Instance},
+        summary::FunctionRow,
+    },
+    cli::{table::shortened, units},
+};
+
+const MAX_LINES: usize = 40;
+const SHOWN_FUNCTIONS: usize = 8;
+const MAX_NAME_WIDTH: usize = 80;
+const MAX_VALUE_WIDTH: usize = 120;
+
+#[derive(Default)]
+pub(in crate::cli) struct Line {
+    /// The drawing of the tree that goes before the label.
+    pub branches: String,
+    pub label: String,
+    pub is_critical: bool,
+    pub total: String,
+    pub own_time: String,
+    pub in_median: String,
+    pub details: String,
+    pub bars: Vec<Range<u64>>,
+}
+
+/// The instance itself comes first.
+pub(in crate::cli) fn lines(instance: &Instance) -> Vec<Line> {
+    let time = |ns| units::time_or_more(ns, instance.unfinished);
+    let whole = instance.start_ns..instance.start_ns.saturating_add(instance.duration_ns);
+    let mut outline = Outline {
+        least_total_ns: least_shown_total_ns(instance),
+        lines: vec![Line {
+            label: shortened(&instance.name, MAX_NAME_WIDTH),
+            is_critical: true,
+            total: time(instance.duration_ns),
+            own_time: time(instance.self_ns),
+            in_median: instance
+                .median
+                .as_ref()
+                .map(|median| units::time(median.duration_ns))
+                .unwrap_or_default(),
+            bars: vec![whole],
+            ..Line::default()
+        }],
+    };
+    outline.add_children(&instance.children, "");
+    outline.lines
+}
+
+/// A large tree shows only the groups that took longer than the largest one left out.
+fn least_shown_total_ns(instance: &Instance) -> u64 {
+    let mut totals = Vec::from_iter(instance.groups().map(|group| Reverse(group.figures.total_ns)));
+    totals.sort_unstable();
+    totals.get(MAX_LINES).map_or(0, |Reverse(total_ns)| total_ns.saturating_add(1))
+}
+
+struct Outline {
+    least_total_ns: u64,
+    lines: Vec<Line>,
+}
+
+impl Outline {
+    /// Concurrent children may take longer in all than their parent.
+    fn is_shown(&self, group: &Group) -> bool {
+        group.figures.total_ns >= self.least_total_ns
+            || group.children.iter().any(|child| self.is_shown(child))
+    }
+
+    fn add_children(&mut self, children: &[Group], indent: &str) {
+        let (shown, hidden): (Vec<_>, Vec<_>) =
+            children.iter().partition(|group| self.is_shown(group));
+        for (index, group) in shown.iter().enumerate() {
+            let is_last = index + 1 == shown.len() && hidden.is_empty();
+            let (branch, trunk) = if is_last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            self.lines.push(Line { branches: format!("{indent}{branch}"), ..group_line(group) });
+            self.add_children(&group.children, &format!("{indent}{trunk}"));
+        }
+        if !hidden.is_empty() {
+            self.lines.push(Line { branches: format!("{indent}└─ "), ..hidden_line(&hidden) });
+        }
+    }
+}
+
+fn group_line(group: &Group) -> Line {
+    let Figures { count, total_ns, self_ns, unfinished } = group.figures;
+    let time = |ns| units::time_or_more(ns, unfinished > 0);
+    let details = [
+        group.process.as_ref().map(|process| format!("in {process}")),
+        (unfinished > 0).then(|| "unfinished".into()),
+        (group.deeper_spans > 0).then(|| format!("{} deeper spans", group.deeper_spans)),
+        (count > 1).then(|| format!("slowest {}", time(group.max_ns))),
+        (!group.args.0.is_empty()).then(|| arguments(&group.args)),
+    ];
+    Line {
+        branches: String::new(),
+        label: label(group),
+        is_critical: group.critical_ns > 0,
+        total: time(total_ns),
+        own_time: time(self_ns),
+        in_median: group.median.map(|median| in_median(median, count)).unwrap_or_default(),
+        details: Vec::from_iter(details.into_iter().flatten()).join(", "),
+        bars: group.bars.clone(),
+    }
+}
+
+fn hidden_line(groups: &[&Group]) -> Line {
+    let sum = |figure: fn(&Figures) -> u64| {
+        groups.iter().map(|group| figure(&group.figures)).fold(0, u64::saturating_add)
+    };
+    Line {
+        label: format!("({} more)", sum(|figures| figures.count)),
+        is_critical: groups.iter().any(|group| group.critical_ns > 0),
+        total: units::time_or_more(
+            sum(|figures| figures.total_ns),
+            sum(|figures| figures.unfinished) > 0,
+        ),
+        ..Line::default()
+    }
+}
+
+fn label(group: &Group) -> String {
+    let name = shortened(&group.name, MAX_NAME_WIDTH);
+    match group.figures.count {
+        1 => name,
+        count => format!("{count} × {name}"),
+    }
+}
+
+fn in_median(median: Figures, own_count: u64) -> String {
+    let total = units::time_or_more(median.total_ns, median.unfinished > 0);
+    match median.count {
+        0 => "none".into(),
+        count if count == own_count => total,
+        count => format!("{total} for {count}"),
+    }
+}
+
+/// The hottest of those that were themselves running, and not only calling others.
+pub(in crate::cli) fn shown_functions(instance: &Instance) -> &[FunctionRow] {
+    let running = instance.functions.iter().take_while(|row| row.self_samples > 0);
+    &instance.functions[..running.count().min(SHOWN_FUNCTIONS)]
+}
+
+/// As `key=value`, with spaces between them.
+pub(in crate::cli) fn arguments(Args(args): &Args) -> String {
+    let show = |(key, value): &(String, Json)| {
+        let text = match value {
+            Json::String(word) if !word.is_empty() && !word.contains(char::is_whitespace) => {
+                word.clone()
+            }
+            other => other.to_string(),
+        };
+        format!("{key}={}", shortened(&text, MAX_VALUE_WIDTH))
+    };
+    Vec::from_iter(args.iter().map(show)).join(" ")
+}
+
+/// A name with its arguments.
+pub(in crate::cli) fn title(name: &str, args: &Args) -> String {
+    format!("{} {}", shortened(name, MAX_NAME_WIDTH), arguments(args)).trim_end().into()
+}
+
+/// Where the instance ran, how it compares with the median one, and what made the difference.
+pub(in crate::cli) fn sentences(instance: &Instance, trace_started_ns: u64) -> Vec<String> {
+    let mut sentences = Vec::new();
+    if !instance.within.is_empty() {
+        let titles = instance.within.iter().map(|outer| title(&outer.name, &outer.args));
+        sentences.push(format!("Inside {}", Vec::from_iter(titles).join(" > ")));
+    }
+    let start = units::time(instance.start_ns.saturating_sub(trace_started_ns));
+    let duration = units::time(instance.duration_ns);
+    let how_long = if instance.unfinished { "was unfinished after" } else { "took" };
+    sentences
+        .push(format!("It began at {start} in {}, and {how_long} {duration}.", process(instance)));
+    if let Some(median) = &instance.median {
+        let count = instance.instance_count;
+        sentences.push(format!("The median of {count} took {}.", units::time(median.duration_ns)));
+    }
+    if let Some((group, extra_ns)) =
+        instance.largest_excess().filter(|_| !instance.children.is_empty())
+    {
+        let place = group.map_or("its own self time".into(), label);
+        sentences
+            .push(format!("The largest difference is {} more in {place}.", units::time(extra_ns)));
+    }
+    sentences
+}
+
+fn process(instance: &Instance) -> String {
+    if instance.process.is_empty() {
+        format!("process {}", instance.pid)
+    } else {
+        instance.process.clone()
+    }
+}

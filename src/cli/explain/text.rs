@@ -1,0 +1,123 @@
+//! An explanation as plain text, for a terminal or a log.
+
+use std::iter::once;
+
+use super::outline::{self, Line};
+use crate::{
+    analysis::explain::{ExplainedCrash, Explanation, Instance},
+    cli::{crashes, reading, summary, table},
+    model::Trace,
+};
+
+const SHOWN_CRASHES: usize = 10;
+const SHOWN_MESSAGE_LINES: usize = 20;
+const SHOWN_OPEN_SPANS: usize = 30;
+
+pub(super) fn render(explanation: &Explanation, trace: &Trace, span: Option<&str>) -> String {
+    let mut paragraphs = crash_paragraphs(explanation);
+    paragraphs.extend(loss_paragraph(trace));
+    let of_what = span.map_or("outermost spans".into(), |span| format!("instances of {span:?}"));
+    match (explanation.slowest.len(), explanation.instance_count) {
+        (_, 0) if span.is_none() => {
+            paragraphs.push("The trace has no spans. If it has samples, `cdp-trace summary` lists their functions.\n".into());
+        }
+        (0, _) => {}
+        (shown, count) => paragraphs.push(lines([format!(
+            "The slowest {shown} of {count} {of_what}. A * marks the path that decided the duration."
+        )])),
+    }
+    for (instance, rank) in explanation.slowest.iter().zip(1..) {
+        paragraphs.extend(instance_paragraphs(instance, rank, trace));
+    }
+    paragraphs.join("\n")
+}
+
+/// Panics at one place are shown once, since a failing handler may panic for every request.
+pub(in crate::cli) fn crash_paragraphs(explanation: &Explanation) -> Vec<String> {
+    let mut folded = Vec::<(&ExplainedCrash, u64)>::new();
+    for explained in &explanation.crashes {
+        let place = survived_panic_place(explained);
+        match folded
+            .iter_mut()
+            .find(|(first, _)| place.is_some() && survived_panic_place(first) == place)
+        {
+            Some((_, count)) => *count += 1,
+            None => folded.push((explained, 1)),
+        }
+    }
+    let hidden = folded.split_off(folded.len().min(SHOWN_CRASHES));
+    let more = hidden.iter().map(|(_, count)| count).sum::<u64>() + explanation.unlisted_crashes;
+    let paragraphs = folded.into_iter().map(|(explained, count)| crash_paragraph(explained, count));
+    paragraphs.chain((more > 0).then(|| format!("Further crashes and panics: {more}\n"))).collect()
+}
+
+fn survived_panic_place(ExplainedCrash { crash, .. }: &ExplainedCrash) -> Option<(u32, &str)> {
+    let panic = crash.panic.as_ref().filter(|_| crash.died_at_ns.is_none())?;
+    Some((crash.pid, &panic.location))
+}
+
+fn crash_paragraph(
+    ExplainedCrash { crash, spans, unlisted_spans, .. }: &ExplainedCrash,
+    count: u64,
+) -> String {
+    let mut text = vec![format!("Crash: {}", crashes::headline(crash))];
+    let message_lines = crash.panic.iter().flat_map(|panic| panic.message.lines());
+    text.extend(message_lines.take(SHOWN_MESSAGE_LINES).map(|line| format!("  > {line}")));
+    if count > 1 {
+        text.push(format!("  This is the first of {count} panics at that place."));
+    }
+    text.push(if spans.is_empty() { "  No span was open." } else { "  Open spans:" }.into());
+    for span in spans.iter().take(SHOWN_OPEN_SPANS) {
+        text.push(format!(
+            "    {}{}",
+            "  ".repeat(span.depth),
+            outline::title(&span.name, &span.args)
+        ));
+    }
+    let more = spans.len().saturating_sub(SHOWN_OPEN_SPANS) as u64 + unlisted_spans;
+    text.extend((more > 0).then(|| format!("    ({more} more)")));
+    lines(text)
+}
+
+fn loss_paragraph(trace: &Trace) -> Option<String> {
+    let heading = "The trace is incomplete, so slow spans and their children may be missing.";
+    let losses = reading::describe_losses(trace).into_iter().map(|loss| format!("  {loss}"));
+    (!trace.is_complete()).then(|| lines(once(heading.into()).chain(losses)))
+}
+
+fn instance_paragraphs(instance: &Instance, rank: usize, trace: &Trace) -> Vec<String> {
+    let title = format!("{rank}. {}", outline::title(&instance.name, &instance.args));
+    let sentences = outline::sentences(instance, trace.started_ns);
+    let mut paragraphs =
+        vec![lines(once(title).chain(sentences.iter().map(|text| format!("   {text}"))))];
+    if !instance.children.is_empty() {
+        paragraphs.push(tree(instance));
+    }
+    if !instance.functions.is_empty() {
+        let table =
+            table::render_fitted(summary::function_cells(outline::shown_functions(instance)));
+        paragraphs.push(table.lines().map(|line| format!("   {line}\n")).collect());
+    }
+    paragraphs
+}
+
+fn tree(instance: &Instance) -> String {
+    let cells = |line: Line| {
+        let mark = if line.is_critical { "*" } else { "" };
+        vec![
+            mark.into(),
+            line.branches + &line.label,
+            line.total,
+            line.own_time,
+            line.in_median,
+            line.details,
+        ]
+    };
+    let median_heading = if instance.median.is_some() { "in the median" } else { "" };
+    let heading = table::heading(&["", "span", "total", "self", median_heading, ""]);
+    table::render(once(heading).chain(outline::lines(instance).into_iter().map(cells)))
+}
+
+fn lines(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| table::escape(&line) + "\n").collect()
+}

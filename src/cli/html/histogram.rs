@@ -1,0 +1,42 @@
+//! A small histogram of one row's durations.
+
+use maud::{Markup, html};
+
+use crate::{
+    analysis::{
+        histogram::{Bin, Histograms},
+        summary::Row,
+    },
+    cli::units,
+};
+
+const BIN_COUNT: u32 = 30;
+const HEIGHT: f64 = 24.0;
+/// One slow span among thousands must still be seen.
+const MIN_BAR_HEIGHT: f64 = 2.0;
+
+pub(super) fn chart(row: &Row, histograms: &Histograms) -> Markup {
+    let bins = histograms.bins(row, BIN_COUNT);
+    let filled = || bins.iter().flatten();
+    let largest_count = filled().map(|bin| bin.count).max().unwrap_or(1);
+    let min_ns = filled().next().map_or(0, |bin| bin.min_ns);
+    let bar = |index: usize, bin: &Bin| {
+        let height = (HEIGHT * bin.count as f64 / largest_count as f64).max(MIN_BAR_HEIGHT).round();
+        html! {
+            rect x=(index) y=(HEIGHT - height) width="0.85" height=(height) {
+                title { (bin.count) " from " (units::time(bin.min_ns)) " to " (units::time(bin.max_ns)) }
+            }
+        }
+    };
+    html! {
+        div.histogram {
+            span { (units::time(min_ns)) }
+            svg viewBox={ "0 0 " (BIN_COUNT) " " (HEIGHT) } preserveAspectRatio="none" role="img" aria-label="histogram" {
+                @for (index, bin) in bins.iter().enumerate() {
+                    @if let Some(bin) = bin { (bar(index, bin)) }
+                }
+            }
+            span { (units::time(row.max_ns)) }
+        }
+    }
+}

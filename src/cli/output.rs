@@ -1,0 +1,64 @@
+//! `--summary` and `--summary-file`: the form that a report takes, and where it goes.
+
+use std::{
+    fs,
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
+
+use clap::{Args, ValueEnum};
+
+use super::Result;
+
+#[derive(Args, Default)]
+pub(super) struct OutputArguments {
+    /// Print the figures for each span, in this form
+    #[arg(long = "summary", id = "summary", value_name = "FORMAT", num_args = 0..=1, default_missing_value = "table")]
+    pub style: Option<Style>,
+    /// Write the summary here, not to stdout
+    #[arg(long, value_name = "FILE", requires = "summary")]
+    summary_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Style {
+    Table,
+    Json,
+    Markdown,
+    /// One page that needs no other file
+    Html,
+}
+
+impl OutputArguments {
+    /// For a command that always prints a report.
+    pub fn style_or_default(&mut self, as_json: bool) -> Style {
+        *self.style.get_or_insert(if as_json { Style::Json } else { Style::Table })
+    }
+
+    /// Finds a mistake before the run, not after it. `stdout_is_free` is false if something else is
+    /// printed there.
+    pub fn check(&self, stdout_is_free: bool) -> Result {
+        match &self.summary_file {
+            Some(path) => {
+                let file = fs::File::options().append(true).create(true).open(path);
+                file.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+            }
+            None if self.style == Some(Style::Html)
+                && (!stdout_is_free || io::stdout().is_terminal()) =>
+            {
+                return Err("name a file for the page, as with --summary-file report.html".into());
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, text: &str, stdout_is_free: bool) -> Result {
+        match &self.summary_file {
+            Some(path) => fs::write(path, text)
+                .map_err(|error| format!("cannot write {}: {error}", path.display()).into()),
+            None if stdout_is_free => super::print(text),
+            None => Ok(()),
+        }
+    }
+}
