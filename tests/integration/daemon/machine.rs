@@ -10,6 +10,8 @@ use std::{
     thread,
 };
 
+use procfs::KernelVersion;
+
 use super::processes::{NOBODY, PRODUCER, Process, World};
 
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +20,8 @@ pub enum Need {
     Sampling,
     SamplingWithoutPrivilege,
     PidNamespaces,
+    /// The kernel tells how another process ended, even once that has been reaped.
+    ExitStatuses,
 }
 
 /// If it does, this says on stderr that the test was skipped.
@@ -27,6 +31,7 @@ pub fn lacks(need: Need) -> bool {
         Need::Root => is_root,
         Need::Sampling => can_sample(None),
         Need::SamplingWithoutPrivilege => can_sample(is_root.then_some(NOBODY)),
+        Need::ExitStatuses => KernelVersion::current().unwrap() >= KernelVersion::new(6, 15, 0),
         Need::PidNamespaces => {
             let tried = Command::new("unshare").args(["-pf", "--mount-proc", "true"]).output();
             tried.is_ok_and(|output| output.status.success())

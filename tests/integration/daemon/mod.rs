@@ -3,8 +3,10 @@
 mod access;
 mod cases;
 mod command_line;
+mod compare;
 mod crashes;
 mod endings;
+mod explain;
 mod faults;
 mod files;
 mod incomplete;

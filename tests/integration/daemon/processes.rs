@@ -18,6 +18,7 @@ use crate::client::{Client, eventually};
 pub const NOBODY: u32 = 65_534;
 pub static PRODUCER: LazyLock<PathBuf> = LazyLock::new(|| example("producer"));
 pub static ALLOCATOR: LazyLock<PathBuf> = LazyLock::new(|| example("allocator"));
+pub static SHOP: LazyLock<PathBuf> = LazyLock::new(|| example("shop"));
 static SLOW_DISK: LazyLock<PathBuf> =
     LazyLock::new(|| example("slow_disk").with_file_name("libslow_disk.so"));
 
@@ -106,6 +107,14 @@ impl World {
         let output = self.run(arguments);
         assert!(output.status.success(), "{}", printed(&output));
         printed(&output)
+    }
+
+    /// Runs a command that must succeed, and parses its output.
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        let output = self.run(arguments);
+        assert!(output.status.success(), "{}", printed(&output));
+        serde_json::from_slice(&output.stdout).unwrap()
     }
 
     /// Runs a command that must fail, and gives all that it printed.

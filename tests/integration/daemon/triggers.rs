@@ -150,6 +150,96 @@ fn a_slow_span_takes_snapshots_up_to_the_limit() {
 }
 
 #[test]
+fn a_caught_panic_and_an_error_each_fire_their_own_trigger() {
+    let world = World::new();
+    let (daemon, mut program) = (world.daemon(), world.producer("app"));
+    for (condition, near_miss, command) in
+        [("panic", "log error", "catch-panic"), ("error", "log warn", "log error")]
+    {
+        let mut client = arm(&daemon, on(json!({ condition: true, "action": "terminate" })));
+        program.run(near_miss);
+        // Triggers that have fired act before a stop does.
+        assert_eq!(stop(&mut client, "all")["reason"], "requested");
+
+        let mut client = arm(&daemon, on(json!({ condition: true, "action": "terminate" })));
+        program.run(command);
+        assert_eq!(client.wait_for("Recording.recordingFinished")["trigger"][condition], true);
+    }
+}
+
+#[test]
+fn a_span_that_hangs_fires_once_while_it_is_open() {
+    let world = World::new();
+    let (daemon, mut program) = (world.daemon(), world.producer("app"));
+    for (name, phase) in [("open", "X"), ("open task", "b")] {
+        let trigger = json!({ "openSpan": name, "exceeds": 0.05, "action": "snapshot" });
+        let mut client = arm(&daemon, json!({ "triggers": [trigger], "snapshotInterval": 0 }));
+        program.run("open");
+        let snapshot = client.wait_for("Recording.snapshotTaken")["outputFile"].take();
+        let trace = Trace::load(snapshot.as_str().unwrap());
+        assert_eq!(trace.one(phase, name)["args"]["unfinished"], true);
+        assert!(ns(&trace.one("X", "open")["dur"]) >= 49_000_000);
+
+        for command in ["sleep 200", "close"] {
+            program.run(command);
+        }
+        stop(&mut client, "all");
+        assert_eq!(Trace::load(world.path("traces/a.json")).one(phase, name)["args"], json!({}));
+        assert_eq!(world.files("traces"), ["a.json", "a.snapshot-1.json"]);
+        std::fs::remove_dir_all(world.path("traces")).unwrap();
+    }
+}
+
+#[test]
+fn a_crash_gets_its_snapshot_when_other_triggers_have_used_up_theirs() {
+    let world = World::new();
+    let (daemon, mut program) = (world.daemon(), world.producer("app"));
+    let conditions = [("alert", json!("x")), ("panic", json!(true)), ("crash", json!(true))];
+    let triggers =
+        conditions.clone().map(|(key, value)| json!({ key: value, "action": "snapshot" }));
+    let mut client = arm(&daemon, json!({ "triggers": triggers, "maxSnapshots": 1 }));
+    for ((key, value), command) in
+        conditions.into_iter().zip(["alert x", "catch-panic", "die abort"])
+    {
+        program.tell(command);
+        assert_eq!(client.wait_for("Recording.snapshotTaken")["trigger"][key], value);
+    }
+}
+
+#[test]
+fn a_recording_can_wait_for_a_program_that_has_not_started() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let start = |flags: &[&str]| {
+        world.succeed(
+            &[&["start", "--background", "-o", "a.json", "--target", "app"], flags].concat(),
+        )
+    };
+    assert!(
+        world.fail(&["start", "--background", "--target", "app"]).contains("No target matches")
+    );
+    assert!(
+        start(&["--trigger", "@crash:snapshot"]).contains("It will be recorded when it starts")
+    );
+    let mut program = world.producer("app");
+    program.tell("die abort");
+    program.wait();
+    daemon.wait_for_producers(0);
+    world.succeed(&["stop"]);
+    assert_eq!(
+        Trace::load(world.path("a.snapshot-1.json")).one("I", "process_ended")["args"]["crashed"],
+        true
+    );
+
+    let mut namesake = world.producer("app-worker");
+    start(&["--wait-for-target"]);
+    namesake.run("span other");
+    world.producer("app").run("span wanted");
+    world.succeed(&["stop"]);
+    assert_eq!(Trace::load(world.path("a.json")).names(), ["wanted"]);
+}
+
+#[test]
 fn a_request_that_makes_no_sense_is_refused() {
     let world = World::new();
     let daemon = world.daemon();
