@@ -1,5 +1,8 @@
 //! How fast each format is read, and in how much memory. The argument is the size in MB.
+//!
+//! With the argument `explain`, it times that command against `summary` instead.
 
+mod explain;
 mod inputs;
 
 use std::{
@@ -46,6 +49,9 @@ fn measure(command: &str, folder: &Path, baseline: f64) {
 }
 
 fn main() {
+    if std::env::args().any(|word| word == "explain") {
+        return explain::main();
+    }
     let megabytes = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(1000);
     let bytes = megabytes * 1_000_000;
     let folder = tempfile::tempdir().unwrap();
