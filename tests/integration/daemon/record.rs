@@ -192,15 +192,22 @@ fn follow(world: &World, page: &str) {
 fn the_guide_to_ci_capture_works() {
     let world = World::new();
     // It is linked in, since a file that was just written may still be busy.
-    symlink(
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/my-tests"),
-        world.path("my-tests"),
-    )
-    .unwrap();
+    let my_tests = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/my-tests");
+    for folder in ["", "base", "head"].map(|folder| world.path(folder)) {
+        fs::create_dir_all(&folder).unwrap();
+        symlink(&my_tests, folder.join("my-tests")).unwrap();
+    }
     symlink(&*PRODUCER, world.path("producer")).unwrap();
     follow(&world, "ci.md");
     assert_eq!(Trace::load(world.path("trace.json")).names(), ["checkout"]);
-    assert!(fs::read_to_string(world.path("summary.md")).unwrap().contains("| checkout | 1 |"));
+    for (file, text) in [
+        ("summary.md", "| checkout | 1 |"),
+        ("report.html", ">checkout<"),
+        ("comparison.md", "| checkout | p50 |"),
+        ("comparison.html", ">checkout<"),
+    ] {
+        assert!(fs::read_to_string(world.path(file)).unwrap().contains(text), "{file}");
+    }
 }
 
 #[test]
