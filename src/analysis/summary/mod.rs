@@ -15,7 +15,7 @@ pub(crate) use self::{
     functions::{FunctionRow, Functions},
     rows::Row,
 };
-#[cfg(feature = "cli")]
+#[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) use self::{rows::POLLS_SUFFIX, statistic::Statistic};
 use super::crashes::{CrashFinder, Crashes};
 use crate::model::{Body, EventOrder, Trace, Track};
