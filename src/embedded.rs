@@ -221,6 +221,7 @@ impl Server {
         // The runtime is built there too: dropping one inside the caller's would panic.
         let thread = thread::Builder::new().name("cdp-trace".into()).spawn(move || {
             mark_as_server_thread();
+            os::block_file_size_signal();
             if let Err(error) = run(listener, served, stopped, || _ = report.send(Ok(()))) {
                 _ = report.send(Err(error));
             }

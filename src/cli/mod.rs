@@ -29,6 +29,7 @@ use std::{
     io::{self, Write},
     path::PathBuf,
     process::ExitCode,
+    sync::Arc,
 };
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
@@ -114,6 +115,9 @@ pub fn main() -> ExitCode {
     let filter = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy());
     logs.with_writer(io::stderr).with_ansi(false).log_internal_errors(false).init();
+    // A write past `ulimit -f` then fails with an error. Unlike ignoring or blocking the signal,
+    // handling it is not inherited by the commands that are run.
+    _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
     ExitCode::from(run(command, socket.or_else(socket_path::from_environment)).unwrap_or_else(
         |error| {
             say(format_args!("cdp-trace: {}", error));

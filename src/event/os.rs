@@ -70,3 +70,17 @@ pub(crate) fn executable_name() -> String {
     let path = std::env::current_exe().unwrap_or_default();
     path.file_stem().map_or("program".into(), |stem| stem.to_string_lossy().into_owned())
 }
+
+/// Makes a write past `ulimit -f` fail, where it would otherwise kill the process. It holds for
+/// the calling thread and those that it starts, so the program's own threads are left as they are.
+#[allow(unsafe_code)]
+pub(crate) fn block_file_size_signal() {
+    // SAFETY: the set is plain data, and is initialised before it is read.
+    #[cfg(unix)]
+    unsafe {
+        let mut signals = std::mem::zeroed();
+        libc::sigemptyset(&mut signals);
+        libc::sigaddset(&mut signals, libc::SIGXFSZ);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
+    }
+}

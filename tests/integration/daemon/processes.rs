@@ -92,7 +92,7 @@ impl World {
 
     /// To a writer, a limit on the size of files is a disk that fills.
     pub fn daemon_with_small_disk(&self) -> Daemon {
-        let script = r#"trap '' XFSZ; ulimit -f 1000; exec "$0" serve --port 0 --lossless"#;
+        let script = r#"ulimit -f 1000; exec "$0" serve --port 0 --lossless"#;
         Daemon::start(&mut self.command("sh", &["-c", script, env!("CARGO_BIN_EXE_cdp-trace")]))
     }
 

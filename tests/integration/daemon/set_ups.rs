@@ -92,6 +92,18 @@ fn the_client_writes_the_files_of_a_server_that_has_no_folder() {
 }
 
 #[test]
+fn a_limit_on_the_size_of_files_fails_the_trace_and_spares_the_program() {
+    let world = World::new();
+    let mut limited = world.command("sh", &["-c", r#"ulimit -f 5; exec "$0""#]);
+    let mut program = started(limited.arg(&*PRODUCER));
+    let url = program.ask("serve");
+    world.succeed(&["start", "-o", "a.json", "--background", "--port", port_of(&url)]);
+    program.run("spans 1000");
+    assert!(world.fail(&["stop", "--port", port_of(&url)]).contains("File too large"));
+    program.run("span alive");
+}
+
+#[test]
 fn a_program_in_a_container_has_its_spans_and_samples_on_the_same_threads() {
     if lacks(Need::PidNamespaces) || lacks(Need::Sampling) {
         return;
