@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-/// A [share](Quota::share) that holds no more than this may use the whole of its parent.
+/// A [share](Quota::share) that holds no more than this may use its parent's reserve.
 const SMALL_SHARE: usize = 1 << 20;
 
 /// A refusal. Its text names the limit.
@@ -23,6 +23,7 @@ struct Counter {
     used: AtomicUsize,
     exceeded: Exceeded,
     parent: Option<Quota>,
+    is_preferred: bool,
 }
 
 impl Default for Quota {
@@ -34,17 +35,28 @@ impl Default for Quota {
 impl Quota {
     pub fn new(max: usize, refusal: &str) -> Self {
         let exceeded = Exceeded(refusal.into());
-        Self(Arc::new(Counter { max, used: AtomicUsize::new(0), exceeded, parent: None }))
+        let used = AtomicUsize::new(0);
+        Self(Arc::new(Counter { max, used, exceeded, parent: None, is_preferred: false }))
     }
 
     /// The part of this quota that one holder uses. Only small shares may take its last quarter,
     /// so that a holder which grows without end leaves room for the others.
     pub fn share(&self) -> Self {
+        self.new_share(false)
+    }
+
+    /// The last eighth is for these alone, since anyone may be able to take many ordinary shares.
+    pub fn preferred_share(&self) -> Self {
+        self.new_share(true)
+    }
+
+    fn new_share(&self, is_preferred: bool) -> Self {
         Self(Arc::new(Counter {
             max: self.0.max,
             used: AtomicUsize::new(0),
             exceeded: self.exceeded(),
             parent: Some(self.clone()),
+            is_preferred,
         }))
     }
 
@@ -77,7 +89,11 @@ impl Quota {
             self.0.used.fetch_update(Relaxed, Relaxed, add).map_err(|_| self.exceeded())?;
         let Some(parent) = &self.0.parent else { return Ok(()) };
         let is_small = before + amount <= SMALL_SHARE;
-        let ceiling = if is_small { parent.max() } else { parent.max() / 4 * 3 };
+        let ceiling = match (is_small, self.0.is_preferred) {
+            (true, true) => parent.max(),
+            (true, false) => parent.max() / 8 * 7,
+            (false, _) => parent.max() / 4 * 3,
+        };
         parent.add(amount, ceiling).inspect_err(|_| _ = self.0.used.fetch_sub(amount, Relaxed))
     }
 
@@ -133,9 +149,11 @@ mod tests {
         let large = quota.share().take(6 * SMALL_SHARE).unwrap();
         assert_eq!(large.grow(1).unwrap_err().to_string(), "full");
 
-        let small = [(); 2].map(|()| quota.share().take(SMALL_SHARE).unwrap());
+        let small = quota.share().take(SMALL_SHARE).unwrap();
         assert!(quota.share().take(1).is_err());
-        drop((large, small));
+        let preferred = quota.preferred_share().take(SMALL_SHARE).unwrap();
+        assert!(quota.preferred_share().take(1).is_err());
+        drop((large, small, preferred));
         assert!(quota.take(8 * SMALL_SHARE).is_ok());
     }
 }

@@ -88,7 +88,7 @@ pub(super) async fn run(
     let table_bytes = if peer.access.is_trusted() {
         Quota::default()
     } else {
-        context.quotas.table_bytes.share()
+        context.quotas.table_bytes.preferred_share()
     };
     let own_attachment = Attachment::new(target, None, Permit::default());
     let connection = Connection {

@@ -182,6 +182,7 @@ impl Source for ProbeSource {
                 &self.timebase,
                 &mut self.scratch,
                 &mut self.shared,
+                self.names.cause_of_bad_records(),
                 sink,
             );
         }

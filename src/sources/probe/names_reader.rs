@@ -52,6 +52,11 @@ impl NamesReader {
         self.full_notice.is_none() && !self.is_broken && segment.names_len() > self.position
     }
 
+    /// What to blame for a record that makes no sense. Its call site may be one that was left out.
+    pub fn cause_of_bad_records(&self) -> LossCause {
+        if self.full_notice.is_some() { LossCause::Unreadable } else { LossCause::CorruptRing }
+    }
+
     pub fn read_into(&mut self, segment: &Segment, sink: &mut Sink) {
         if self.has_news(segment) {
             let NewNames { sites, process_name, declared } = self.read(segment);

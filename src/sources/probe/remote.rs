@@ -85,7 +85,7 @@ pub(crate) async fn serve(
     let numbering = ThreadNumbers::of(pid).map_or_else(ThreadNumbering::default, |mut numbers| {
         ThreadNumbering::translated(move |tid| numbers.translate(tid))
     });
-    let table_bytes = admission.table_bytes.clone();
+    let table_bytes = collector.quotas().table_bytes.preferred_share();
     let source = ProbeSource::new(segment.clone(), orders.clone(), table_bytes, numbering);
     let mut membership =
         collector.join(admission, pid, target.name(), Some(target.clone()), Box::new(source));

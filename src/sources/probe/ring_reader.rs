@@ -73,6 +73,7 @@ impl RingReader {
         timebase: &Timebase,
         scratch: &mut Vec<u64>,
         shared: &mut SharedRecords,
+        cause_of_bad_records: LossCause,
         sink: &mut Sink,
     ) -> bool {
         let ring = &segment.ring(self.index);
@@ -85,7 +86,7 @@ impl RingReader {
             _ => sink.in_bulk(read),
         };
         if outcome.is_err() {
-            sink.lose(None, LossCause::CorruptRing, 1);
+            sink.lose(None, cause_of_bad_records, 1);
             self.spans.abandon(timebase.now_ns(), shared, sink);
             self.skip_to_head(segment);
             self.garbage_until_ticks = timebase.now_ticks();

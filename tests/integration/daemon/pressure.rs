@@ -72,6 +72,25 @@ fn a_producer_has_65536_threads_and_is_told_of_the_rest() {
 }
 
 #[test]
+fn many_senders_that_fill_the_tables_leave_room_for_a_program() {
+    let world = World::new();
+    let daemon = world.daemon_with(&["--max-buffer-mb=256"]);
+    let mut senders = 0..;
+    for thread_count in [2000, 1] {
+        let new_threads = Value::from_iter((1..=thread_count).map(|tid| instant(1, tid)));
+        senders.find(|sender| {
+            let route = format!("/events?target={sender}");
+            post(&daemon, &route, JSON, new_threads.to_string()).1["rejected"] != 0
+        });
+    }
+    let mut program = world.producer("late");
+    start(&mut daemon.connect(), "late", "a.json", json!({}));
+    program.run("spans 100");
+    let report = stop(&mut daemon.connect(), "late");
+    assert_eq!([&report["eventCount"], &report["lostEventCount"]], [100, 0]);
+}
+
+#[test]
 fn large_bodies_take_turns() {
     const BODY_MEGABYTES: usize = 15;
     let world = World::new();
