@@ -82,6 +82,17 @@ impl Destination {
             .map_or(Ok(()), |folder| check_allowed(&self.path, folder, allowed))
     }
 
+    /// A snapshot is made long after its recording's path was checked, and a link that has been put
+    /// in the way since could lead anywhere.
+    pub(super) fn check_has_no_links(&self) -> io::Result<()> {
+        match self.path.parent() {
+            Some(folder) if resolve(folder)? != folder => {
+                Err(io::Error::other("one of its folders has been replaced by a link"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The output folder, if the file is directly in it. No other folder is made when it is missing.
     pub(super) fn folder_to_make(&self) -> Option<&Path> {
         self.output_folder.as_deref().filter(|&folder| self.path.parent() == Some(folder))

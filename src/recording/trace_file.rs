@@ -49,6 +49,7 @@ impl TraceFile {
         let cannot = |error| {
             ErrorKind::RecordingStart.because(format!("Cannot create {shown_path}: {error}"))
         };
+        destination.check_has_no_links().map_err(cannot)?;
         let new_folder =
             destination.folder_to_make().filter(|folder| !folder.exists()).map(Path::to_owned);
         new_folder.iter().try_for_each(fs::create_dir_all).map_err(cannot)?;

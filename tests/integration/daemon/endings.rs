@@ -105,3 +105,17 @@ fn the_default_file_is_replaced_aloud_and_never_by_an_empty_trace() {
     assert!(world.succeed(&["summary", "trace.fxt"]).contains("second"));
     assert_eq!(world.files(""), ["trace.fxt"]);
 }
+
+#[test]
+fn a_snapshot_does_not_follow_a_link_that_was_made_after_the_start() {
+    let world = World::new();
+    let daemon = world.daemon();
+    for folder in ["traces/sub", "outside"] {
+        fs::create_dir_all(world.path(folder)).unwrap();
+    }
+    start(&mut daemon.connect(), "", "sub/a.json", json!({}));
+    fs::rename(world.path("traces/sub"), world.path("traces/moved")).unwrap();
+    std::os::unix::fs::symlink("../outside", world.path("traces/sub")).unwrap();
+    assert!(world.fail(&["snapshot", "--port", daemon.port()]).contains("replaced by a link"));
+    assert!(world.files("outside").is_empty());
+}
