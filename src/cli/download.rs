@@ -1,9 +1,6 @@
 //! Writes the files that a server without an output folder holds for its client.
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
+use std::{env, path::Path};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
@@ -84,8 +81,8 @@ pub(super) fn fetch(
     let Some(held_file_id) = report.held_file_id else { return Ok(()) };
     let destination = match path {
         Some(path) => destination(path)?,
-        None if is_snapshot => unused(&destination(&within_working_folder(&report.output_file)?)?),
-        None => destination(&within_working_folder(&report.output_file)?)?,
+        None if is_snapshot => unused(&within_working_folder(&report.output_file)?),
+        None => within_working_folder(&report.output_file)?,
     };
     Download::new(held_file_id, destination)?.finish(
         client,
@@ -105,17 +102,18 @@ pub(super) fn fetch_beside(
     fetch(client, report, Some(&path), true)
 }
 
-/// Any local user may have chosen the path, so elsewhere only its file name is used.
-fn within_working_folder(path: &str) -> Result<PathBuf> {
+/// Any local user may have chosen the path, so elsewhere only its file name is used. Nobody asked
+/// for a file of that name here to be replaced.
+fn within_working_folder(path: &str) -> Result<Destination> {
     let folder = env::current_dir()?;
     let allowed = Destination::new(path, &folder, AllowedPaths::OutputFolder, Flavor::Standard);
     Ok(match allowed {
-        Ok(destination) if destination.path.parent().is_some_and(Path::is_dir) => destination.path,
-        _ => Path::new(path).file_name().unwrap_or_default().into(),
+        Ok(destination) if destination.path.parent().is_some_and(Path::is_dir) => destination,
+        _ => unused(&destination(Path::new(path).file_name().unwrap_or_default().as_ref())?),
     })
 }
 
-/// The server numbers its snapshots without knowing which files are here.
+/// The server names its files without knowing which are here.
 fn unused(destination: &Destination) -> Destination {
     let mut candidate = destination.clone();
     let mut number = 1;

@@ -72,9 +72,15 @@ fn held_files(client: &mut Client, name: Option<&str>) -> Result<Vec<PastFile>> 
         return Ok(Vec::new());
     }
     let mut files = status::history(client)?.files;
+    // A snapshot has its recording's target, but a file name of its own.
+    let by_file = files.iter().rfind(|file| Some(file.report.output_file.as_str()) == name);
+    let target = by_file.map(|file| file.report.target.nodename.clone());
     files.retain(|PastFile { report, .. }| {
-        let is_named = |name| report.target.nodename.contains(name) || report.output_file == name;
-        report.held_file_id.is_some() && name.is_none_or(is_named)
+        let is_named = match &target {
+            Some(target) => report.target.nodename == *target,
+            None => name.is_none_or(|name| report.target.nodename.contains(name)),
+        };
+        report.held_file_id.is_some() && is_named
     });
     Ok(files)
 }

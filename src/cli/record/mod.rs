@@ -102,7 +102,8 @@ impl Start {
         if *json {
             super::print(&super::table::json(&started))?;
         } else {
-            say(format_args!("{}; `cdp-trace stop` ends it", announcement(&started)));
+            let port = endpoint.port.map(|port| format!(" --port {port}")).unwrap_or_default();
+            say(format_args!("{}; `cdp-trace stop{port}` ends it", announcement(&started)));
         }
         Ok(0)
     }

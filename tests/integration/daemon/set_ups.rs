@@ -92,6 +92,22 @@ fn the_client_writes_the_files_of_a_server_that_has_no_folder() {
 }
 
 #[test]
+fn a_stop_fetches_the_snapshots_too_and_replaces_no_file_that_was_not_named() {
+    let world = World::new();
+    let mut program = world.producer_with(&[]);
+    let url = program.ask("serve");
+    let on_port =
+        |arguments: &[&str]| world.succeed(&[arguments, &["--port", port_of(&url)]].concat());
+    std::fs::write(world.path("a.json"), "precious").unwrap();
+
+    on_port(&["start", "-o", "typo/a.json", "--background", "--trigger", "slow:snapshot"]);
+    program.run("alert slow");
+    on_port(&["stop", "typo/a.json"]);
+    assert_eq!(world.files(""), ["a.2.json", "a.json", "a.snapshot-1.json"]);
+    assert_eq!(std::fs::read_to_string(world.path("a.json")).unwrap(), "precious");
+}
+
+#[test]
 fn a_limit_on_the_size_of_files_fails_the_trace_and_spares_the_program() {
     let world = World::new();
     let mut limited = world.command("sh", &["-c", r#"ulimit -f 5; exec "$0""#]);
