@@ -42,7 +42,10 @@ pub(crate) fn join(
         return Err(format!("{pid} is a thread; its process is {process_id}"));
     }
     let name = process_name(pid).ok_or_else(missing)?;
-    let target = Target::program(given_name.unwrap_or(&name));
+    // A process that has joined already is listed only under the name that it gave.
+    let joined = collector.directory().producers().into_iter().find(|producer| producer.pid == pid);
+    let joined_name = joined.as_ref().map(|producer| producer.target.name());
+    let target = Target::program(given_name.or(joined_name).unwrap_or(&name));
     let membership = collector.join(
         Admission::default(),
         pid,

@@ -164,6 +164,19 @@ fn the_command_line_works_from_inside_a_container() {
 }
 
 #[test]
+fn a_pid_may_be_that_of_a_program_that_has_joined() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = World::new();
+    let _daemon = world.daemon();
+    let program = world.producer("app");
+    let pid = program.pid().to_string();
+    let said = world.succeed(&["record", "--pid", &pid, "--duration", "0.1", "-o", "a.json"]);
+    assert!(said.contains(r#"Recording "app""#), "{said}");
+}
+
+#[test]
 fn a_pid_from_inside_a_container_means_the_process_there() {
     if lacks(Need::PidNamespaces) || lacks(Need::Sampling) {
         return;
