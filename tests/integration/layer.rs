@@ -17,7 +17,7 @@ use tracing_subscriber::{Layer, filter::LevelFilter, layer::Context, prelude::*,
 
 use crate::{
     client::{TestServer, record_with},
-    trace::{Trace, is_inside, range},
+    trace::{Trace, is_inside, ns, range},
 };
 
 fn record_categories(categories: &str, work: impl FnOnce()) -> Trace {
@@ -249,4 +249,38 @@ fn a_field_that_panics_costs_only_itself() {
     assert!(
         args["bad"] == "<panicked>" && args["good"] == 1 && trace.names() == ["first", "second"]
     );
+}
+
+#[test]
+fn a_future_is_not_lengthened_by_a_task_that_it_did_not_await() {
+    let request = async || {
+        let send = tokio::task::yield_now().instrument(info_span!("send"));
+        Some(tokio::spawn(send.instrument(info_span!("email"))))
+    };
+    let trace = record(|| {
+        block_on(async {
+            let email = request().instrument(info_span!("request")).await;
+            info!("answered");
+            email.unwrap().await.unwrap();
+        });
+    });
+    let time = |phase, name| ns(&trace.one(phase, name)["ts"]);
+    assert!(time("e", "request") < time("I", "answered"));
+    assert!(time("I", "answered") < time("e", "email"));
+}
+
+#[test]
+fn a_future_that_is_cancelled_lasts_until_it_is_dropped() {
+    let trace = record(|| {
+        // As in tower-http, the span is entered for each poll but not for the drop.
+        let request = info_span!("request");
+        let query = std::future::pending::<()>().instrument(info_span!(parent: &request, "query"));
+        let mut query = Box::pin(query);
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        for _ in 0..2 {
+            assert!(request.in_scope(|| query.as_mut().poll(&mut context)).is_pending());
+        }
+        info!("cancelled");
+    });
+    assert!(ns(&trace.one("e", "request")["ts"]) > ns(&trace.one("I", "cancelled")["ts"]));
 }

@@ -7,6 +7,9 @@
 //! A span that shows its life names its parent. So does a slice, unless it lies inside an entry of
 //! that parent, where nesting says the same and takes no room.
 //!
+//! `tracing` closes a span only when all its children have closed. A future that has finished, and
+//! that a task of its own has kept open since, is therefore ended at its last poll.
+//!
 //! Records for an unknown key are ignored: that span was counted as lost, or began too early.
 
 use std::sync::Arc;
@@ -26,6 +29,9 @@ use crate::{
 /// The key that a probe gives as the parent of a span that has none.
 pub(super) const NO_PARENT: u64 = 0;
 
+/// A parent that only its child kept open closes straight after it. This allows for preemption.
+const MAX_RELEASE_DELAY_NS: u64 = 10_000_000;
+
 /// A span's stay on one thread.
 #[derive(Clone, Copy)]
 pub(super) struct Slice {
@@ -34,6 +40,10 @@ pub(super) struct Slice {
 }
 
 impl Slice {
+    fn end_ns(self) -> u64 {
+        self.start_ns + self.span.duration_ns
+    }
+
     #[inline(always)]
     pub fn event<'a>(
         self,
@@ -70,9 +80,34 @@ struct KeyedSpan {
     entries: u64,
     entry_epoch: Epoch,
     held: Option<(Slice, Arc<Thread>)>,
+    /// The end of the entry before the held one.
+    earlier_exit_ns: u64,
+    /// The latest that any of its closed descendants ran.
+    children_ran_ns: u64,
+    last_child_closed_ns: u64,
 }
 
 impl KeyedSpan {
+    fn last_exit_ns(&self) -> Option<u64> {
+        self.held.as_ref().map(|(slice, _)| slice.end_ns())
+    }
+
+    /// The latest that it or its descendants ran. A future's last entry may be only its drop, which
+    /// is also what happens to the children of a future that is cancelled.
+    fn last_ran_ns(&self) -> u64 {
+        let own_ns = self.last_exit_ns().filter(|_| !self.shows_life());
+        own_ns.unwrap_or(self.earlier_exit_ns).max(self.children_ran_ns)
+    }
+
+    /// The end of its last poll, if it has been open since only for the sake of a child. It would
+    /// have been polled again after a child that it awaited.
+    fn outlived_at_ns(&self, closed_ns: u64) -> Option<u64> {
+        let is_released_by_child =
+            closed_ns.saturating_sub(self.last_child_closed_ns) <= MAX_RELEASE_DELAY_NS;
+        self.last_exit_ns()
+            .filter(|&exit_ns| is_released_by_child && self.children_ran_ns > exit_ns)
+    }
+
     fn push_with_flows(&self, event: StoredEvent, epoch: Epoch, sink: &mut Sink) {
         if self.flows.is_empty() {
             sink.push(&event, epoch);
@@ -95,6 +130,7 @@ impl KeyedSpan {
 
     fn release_held(&mut self, sink: &mut Sink) {
         if let Some((slice, thread)) = self.held.take() {
+            self.earlier_exit_ns = slice.end_ns();
             self.push_entry(slice, self.shows_life(), &thread, sink);
             sink.let_go(std::mem::take(&mut self.flows).len());
         }
@@ -151,6 +187,9 @@ impl KeyedSpans {
             entries: 0,
             entry_epoch: epoch,
             held: None,
+            earlier_exit_ns: 0,
+            children_ran_ns: 0,
+            last_child_closed_ns: 0,
         };
         self.spans.insert(key, span);
     }
@@ -187,8 +226,7 @@ impl KeyedSpans {
     }
 
     pub fn move_to_lane(&mut self, mut slice: Slice) -> Slice {
-        let end_ns = slice.start_ns + slice.span.duration_ns;
-        slice.span.lane = Some(self.lanes.place(slice.start_ns, end_ns));
+        slice.span.lane = Some(self.lanes.place(slice.start_ns, slice.end_ns()));
         slice
     }
 
@@ -225,9 +263,17 @@ impl KeyedSpans {
             self.place(key);
         }
         let Some(mut span) = self.spans.remove(&key) else { return };
+        if let Some(parent) = self.spans.get_mut(&span.parent_key) {
+            parent.children_ran_ns = parent.children_ran_ns.max(span.last_ran_ns());
+            parent.last_child_closed_ns = end_ns;
+        }
+        let outlived_at_ns = span.outlived_at_ns(end_ns).filter(|&ns| ns > span.start_ns);
         span.release_held(sink);
         sink.let_go(span.fields.len() + span.flows.len());
         if let Some(place) = self.lanes.close(key, end_ns).filter(|_| span.shows_life()) {
+            // In the lane that it had, the child would stick out of it.
+            let move_away = |end_ns| (self.lanes.place(span.start_ns, end_ns), end_ns);
+            let place = outlived_at_ns.map_or(place, move_away);
             span.push_with_flows(span.life(place, is_unfinished), span.epoch, sink);
         }
     }
