@@ -1,4 +1,4 @@
-//! The panics in a trace, and the processes that died.
+//! The panics in a trace, and the processes that died or exited with a failure.
 
 use std::collections::BTreeMap;
 
@@ -18,8 +18,9 @@ use crate::{
 const MAX_LISTED: usize = 1000;
 const MAX_TEXT_BYTES: usize = 4096;
 const SIGABRT: u8 = 6;
-/// An abort is put down to a panic if it follows within this time, which allows for a backtrace.
-const ABORT_DELAY_NS: u64 = 2_000_000_000;
+/// An abort or an exit is put down to a panic if it follows within this time, which allows for a
+/// backtrace.
+const DEATH_DELAY_NS: u64 = 2_000_000_000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Crashes {
@@ -117,7 +118,8 @@ impl CrashFinder {
         } else if instant.site.category == METADATA && instant.name == PROCESS_ENDED {
             let exit_status = number(EXIT_STATUS);
             self.last_ending = self.last_ending.max((at_ns, exit_status));
-            if field(CRASHED) == Some(Value::Bool(true)) {
+            let has_failed = exit_status.is_some_and(|status| status != 0);
+            if has_failed || field(CRASHED) == Some(Value::Bool(true)) {
                 let signal = number(SIGNAL);
                 self.deaths
                     .add(at_ns, Crash { died_at_ns: Some(at_ns), signal, exit_status, ..crash() });
@@ -151,9 +153,7 @@ fn fatal_panic(death: &Crash, panics: &[Crash]) -> Option<usize> {
         (Some(PANIC_STATUS), _) => {
             last_where(&|panic| panic.is_on_main_thread).or_else(|| last_where(&|_| true))
         }
-        (None, Some(SIGABRT) | None) => {
-            last_where(&|panic| died_at_ns - panic.at_ns < ABORT_DELAY_NS)
-        }
+        (_, Some(SIGABRT) | None) => last_where(&|panic| died_at_ns - panic.at_ns < DEATH_DELAY_NS),
         _ => None,
     }
 }

@@ -32,7 +32,9 @@ pub(crate) struct ExplainedCrash {
 struct LeftOpen {
     /// The time of the panic that it died of, if it did.
     panic_ns: Option<u64>,
-    /// Otherwise, when the spans end.
+    /// In an exit the calling thread's spans end first, when its thread-locals are dropped.
+    has_exited: bool,
+    /// When the latest of the spans end.
     end_ns: u64,
     spans: Vec<Rc<Context>>,
     unlisted_count: u64,
@@ -58,6 +60,7 @@ impl OpenSpans {
         let at_panics = crashes.iter().filter_map(panic_key).map(|key| (key, None)).collect();
         let left_open = |crash: &Crash| LeftOpen {
             panic_ns: crash.panic.as_ref().map(|panic| panic.at_ns),
+            has_exited: crash.exit_status.is_some(),
             ..LeftOpen::default()
         };
         let at_deaths = crashes
@@ -110,7 +113,7 @@ impl LeftOpen {
             Some(panic_ns) => (start_ns..=end_ns).contains(&panic_ns),
             None => {
                 end_ns.saturating_add(DEATH_MARK_DELAY_NS) >= died_at_ns
-                    && self.is_among_the_last(end_ns)
+                    && (self.has_exited || self.is_among_the_last(end_ns))
             }
         };
         if was_open && self.spans.len() < MAX_OPEN_SPANS {

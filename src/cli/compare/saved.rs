@@ -17,6 +17,7 @@ use crate::{
         Result, crashes,
         reading::{self, Progress, SortedTrace},
     },
+    event::endings::PANIC_STATUS,
     model::EventOrder,
 };
 
@@ -103,8 +104,11 @@ fn failure(crashes: &Crashes) -> Option<String> {
     let was_asked_to_stop = |crash: &Crash| {
         crash.signal.is_some_and(|signal| [SIGHUP, SIGINT, SIGTERM].contains(&signal.into()))
     };
-    let death =
-        crashes.listed.iter().find(|crash| crash.died_at_ns.is_some() && !was_asked_to_stop(crash));
+    // A test may well expect one of its processes to exit with an error.
+    let chose_to_exit =
+        |crash: &Crash| crash.exit_status.is_some_and(|status| status != PANIC_STATUS);
+    let mut deaths = crashes.listed.iter().filter(|crash| crash.died_at_ns.is_some());
+    let death = deaths.find(|crash| !was_asked_to_stop(crash) && !chose_to_exit(crash));
     let bad_status = crashes.last_exit_status.filter(|&status| status != 0);
     death
         .map(crashes::sentence)

@@ -21,6 +21,9 @@ pub(super) fn render(explanation: &Explanation, trace: &Trace, span: Option<&str
         (_, 0) if span.is_none() => {
             paragraphs.push("The trace has no spans. If it has samples, `cdp-trace summary` lists their functions.\n".into());
         }
+        (0, 1..) if paragraphs.is_empty() => {
+            paragraphs.push("The trace has no crashes, losses or errors.\n".into());
+        }
         (0, _) => {}
         (shown, count) => paragraphs.push(lines([format!(
             "The slowest {shown} of {count} {of_what}. A * marks the path that decided the duration."

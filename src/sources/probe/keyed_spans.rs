@@ -289,7 +289,10 @@ impl KeyedSpans {
     /// as its slice, marked unfinished.
     pub fn report_open(&mut self, now_ns: u64, sink: &mut Sink) {
         let parent_keys: HashSet<u64> = self.spans.values().map(|span| span.parent_key).collect();
-        let is_waiting = |key, span: &KeyedSpan| span.held.is_some() && !parent_keys.contains(&key);
+        let is_waiting = |key, span: &KeyedSpan| {
+            let was_left = span.held.as_ref().is_some_and(|(slice, _)| !slice.span.is_unfinished);
+            was_left && !parent_keys.contains(&key)
+        };
         let mut keys =
             Vec::from_iter(self.spans.iter().map(|(&key, span)| {
                 (span.start_ns, key, span.shows_life() || is_waiting(key, span))

@@ -103,6 +103,16 @@ fn a_death_has_its_cause_and_the_spans_that_were_open() {
 }
 
 #[test]
+fn an_exit_is_a_crash_only_with_a_failing_status() {
+    let world = World::new();
+    assert_eq!(explain_producer(&world, &[], "open\nexit 0")["crashes"], json!([]));
+    assert!(world.succeed(&["explain", "a.pftrace", "--top", "0"]).contains("no crashes"));
+    let found = explain_producer(&world, &[], "open\nexit 2");
+    assert_eq!(found["crashes"][0]["exitStatus"], 2);
+    assert_eq!(found["crashes"][0]["openSpans"].as_array().unwrap().len(), 2, "{found:#}");
+}
+
+#[test]
 fn a_panic_that_was_survived_is_not_blamed_for_a_death() {
     if lacks(Need::ExitStatuses) {
         return;
