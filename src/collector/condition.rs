@@ -8,7 +8,7 @@ use crate::{
         endings::{PANIC, PROCESS_ENDED},
         site::Site,
     },
-    model::{Body, StoredEvent, Value},
+    model::{Body, StoredEvent, Value, is_error_level},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -59,7 +59,9 @@ impl Condition {
             (Self::Alert(name), _) => first_value() == Some(Value::Str(name)),
             (Self::Crash, _) => first_value() == Some(Value::Bool(true)),
             (Self::Panic, _) => true,
-            (Self::Error, Body::Instant { .. }) => event.annotations.fields(site).any(is_error),
+            (Self::Error, Body::Instant { .. }) => {
+                event.annotations.fields(site).any(is_error_level)
+            }
             (Self::SlowSpan { name, limit }, Body::Span(_)) => is_slow(name, *limit),
             (Self::OpenSpan { name, limit }, Body::Span(span)) => {
                 // A poll has its future's name, and would meet the condition a second time.
@@ -70,10 +72,6 @@ impl Condition {
         };
         is_met.then(|| event.end_ns())
     }
-}
-
-fn is_error((key, value): (&str, Value)) -> bool {
-    key == "level" && value.as_str().is_some_and(|level| level.eq_ignore_ascii_case("ERROR"))
 }
 
 /// Which of a session's conditions have been met. They are known by their indexes.

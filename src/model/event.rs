@@ -36,6 +36,11 @@ pub(crate) struct Event<'a> {
     allowed_keys: Option<&'a BTreeSet<String>>,
 }
 
+/// Whether this argument makes an instant an error, as `tracing::error!` does.
+pub(crate) fn is_error_level((key, value): (&str, Value)) -> bool {
+    key == "level" && value.as_str().is_some_and(|level| level.eq_ignore_ascii_case("ERROR"))
+}
+
 impl<'a> Event<'a> {
     #[inline(always)]
     pub(super) fn new(

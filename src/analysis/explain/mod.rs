@@ -6,6 +6,7 @@
 mod choice;
 mod context;
 mod critical_path;
+mod errors;
 mod instance;
 mod open_spans;
 mod study;
@@ -20,7 +21,8 @@ use serde::Serialize;
 use self::{choice::Chooser, study::StudyVisitor};
 pub(crate) use self::{
     choice::Query,
-    context::Args,
+    context::{Args, SpanBrief},
+    errors::LoggedErrors,
     instance::{Figures, Group, Instance},
     open_spans::ExplainedCrash,
 };
@@ -32,6 +34,8 @@ use crate::model::{Body, Trace};
 pub(crate) struct Explanation {
     pub crashes: Vec<ExplainedCrash>,
     pub unlisted_crashes: u64,
+    #[serde(flatten)]
+    pub errors: LoggedErrors,
     /// How many spans the slowest were chosen from.
     pub instance_count: u64,
     pub slowest: Vec<Instance>,

@@ -9,6 +9,7 @@ use super::{
     choice::{Choice, SlowSpan},
     context::Context,
     critical_path::{ChildrenPath, CriticalPaths},
+    errors::LoggedErrors,
     open_spans::OpenSpans,
     tree_builder::TreeBuilder,
 };
@@ -31,6 +32,7 @@ pub(super) struct StudyVisitor {
     critical_paths: CriticalPaths,
     open_spans: OpenSpans,
     unlisted_crashes: u64,
+    errors: LoggedErrors,
 }
 
 struct Tree {
@@ -86,6 +88,10 @@ impl TreeVisitor for StudyVisitor {
     fn panic(&mut self, pid: u32, at_ns: u64, innermost: &Node) {
         self.open_spans.add_panic(pid, at_ns, &innermost.context);
     }
+
+    fn error(&mut self, error: TreeSpan, innermost: Option<&Node>) {
+        self.errors.add(&error, innermost.map(|node| &*node.context));
+    }
 }
 
 impl StudyVisitor {
@@ -97,6 +103,7 @@ impl StudyVisitor {
             critical_paths: CriticalPaths::default(),
             open_spans: OpenSpans::new(crashes.listed),
             unlisted_crashes: crashes.unlisted_count,
+            errors: LoggedErrors::default(),
         }
     }
 
@@ -159,6 +166,7 @@ impl StudyVisitor {
         Explanation {
             crashes: self.open_spans.finish(),
             unlisted_crashes: self.unlisted_crashes,
+            errors: self.errors,
             instance_count: self.choice.instance_count,
             slowest: self.choice.slowest.iter().filter_map(build).collect(),
         }

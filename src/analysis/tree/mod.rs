@@ -14,13 +14,16 @@ use super::{
 use crate::{
     bounded::Recent,
     event::site::Site,
-    model::{Body, Event, Fields, Frame, Sample, SampleState, Span, Thread, Trace, Track, Weight},
+    model::{
+        Body, Event, Fields, Frame, Sample, SampleState, Span, Thread, Trace, Track, Weight,
+        is_error_level,
+    },
 };
 
 pub(super) trait TreeVisitor {
     /// What it keeps of a span for all that happens inside the span.
     type Node: Clone;
-    /// Without this, spans come without their arguments, and there are no samples or panics.
+    /// Without this, spans come without their arguments, and there are no samples, panics or errors.
     const NEEDS_DETAILS: bool;
 
     /// Spans come by their start, and each comes after its parent.
@@ -29,6 +32,9 @@ pub(super) trait TreeVisitor {
     fn sample(&mut self, _: &Sample, _innermost: &Self::Node) {}
 
     fn panic(&mut self, _pid: u32, _at_ns: u64, _innermost: &Self::Node) {}
+
+    /// An error comes as a span of no length, with no number of its own.
+    fn error(&mut self, _: TreeSpan, _innermost: Option<&Self::Node>) {}
 }
 
 pub(super) struct TreeSpan {
@@ -56,18 +62,19 @@ impl TreeSpan {
     }
 }
 
-/// Samples and panics find the span around them as a span of no length would.
+/// Samples, panics and errors find the span around them as a span of no length would.
 enum Step {
     Span(TreeSpan),
     Poll,
     Sample { weight: Weight, state: SampleState, frames: Vec<Arc<Frame>> },
     Panic { pid: u32 },
+    Error(TreeSpan),
 }
 
 impl Step {
     fn heap_bytes(&self) -> usize {
         match self {
-            Self::Span(span) => span.name().len() + span.fields.encoded().len(),
+            Self::Span(span) | Self::Error(span) => span.name().len() + span.fields.encoded().len(),
             Self::Sample { frames, .. } => size_of_val(&frames[..]),
             Self::Poll | Self::Panic { .. } => 0,
         }
@@ -109,7 +116,10 @@ impl<V: TreeVisitor> TreeWalk<V> {
         match event.body {
             _ if event.track == Track::ThreadState => None,
             Body::Span(span) if span.is_poll => Some(Step::Poll),
-            Body::Span(span) => Some(Step::Span(self.tree_span(event, &span))),
+            Body::Span(span) => {
+                self.span_count += 1;
+                Some(Step::Span(self.tree_span(event, &span)))
+            }
             _ if !V::NEEDS_DETAILS => None,
             Body::Sample(Sample { weight, state, frames }) => {
                 Some(Step::Sample { weight, state, frames: frames.to_vec() })
@@ -117,12 +127,14 @@ impl<V: TreeVisitor> TreeWalk<V> {
             Body::Instant { .. } if crashes::is_panic(event) => {
                 Some(Step::Panic { pid: event.pid })
             }
+            Body::Instant { .. } if event.own_fields().any(is_error_level) => {
+                Some(Step::Error(self.tree_span(event, &Span::default())))
+            }
             _ => None,
         }
     }
 
-    fn tree_span(&mut self, event: &Event, span: &Span) -> TreeSpan {
-        self.span_count += 1;
+    fn tree_span(&self, event: &Event, span: &Span) -> TreeSpan {
         let mut fields = Fields::default();
         if V::NEEDS_DETAILS {
             event.own_fields().for_each(|(key, value)| fields.push(key, value));
@@ -175,6 +187,7 @@ impl<V: TreeVisitor> Visitor for Adapter<V> {
                 self.visitor.sample(&Sample { weight, state, frames: &frames }, parent.as_ref()?);
             }
             Step::Panic { pid } => self.visitor.panic(pid, position.start_ns, parent.as_ref()?),
+            Step::Error(error) => self.visitor.error(error, parent.as_ref()),
         }
         parent
     }

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use crate::{
     analysis::{
-        explain::{Args, Figures, Group, Instance},
+        explain::{Args, Figures, Group, Instance, SpanBrief},
         summary::FunctionRow,
     },
     cli::{table::shortened, units},
@@ -169,11 +169,7 @@ pub(in crate::cli) fn title(name: &str, args: &Args) -> String {
 
 /// Where the instance ran, how it compares with the median one, and what made the difference.
 pub(in crate::cli) fn sentences(instance: &Instance, trace_started_ns: u64) -> Vec<String> {
-    let mut sentences = Vec::new();
-    if !instance.within.is_empty() {
-        let titles = instance.within.iter().map(|outer| title(&outer.name, &outer.args));
-        sentences.push(format!("Inside {}", Vec::from_iter(titles).join(" > ")));
-    }
+    let mut sentences = Vec::from_iter(inside(&instance.within));
     let start = units::time(instance.start_ns.saturating_sub(trace_started_ns));
     let duration = units::time(instance.duration_ns);
     let how_long = if instance.unfinished { "was unfinished after" } else { "took" };
@@ -191,6 +187,12 @@ pub(in crate::cli) fn sentences(instance: &Instance, trace_started_ns: u64) -> V
             .push(format!("The largest difference is {} more in {place}.", units::time(extra_ns)));
     }
     sentences
+}
+
+/// Says which spans something was part of, if there were any.
+pub(super) fn inside(within: &[SpanBrief]) -> Option<String> {
+    let titles = Vec::from_iter(within.iter().map(|outer| title(&outer.name, &outer.args)));
+    (!titles.is_empty()).then(|| format!("Inside {}", titles.join(" > ")))
 }
 
 fn process(instance: &Instance) -> String {

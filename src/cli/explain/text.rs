@@ -4,18 +4,20 @@ use std::iter::once;
 
 use super::outline::{self, Line};
 use crate::{
-    analysis::explain::{ExplainedCrash, Explanation, Instance},
-    cli::{crashes, reading, summary, table},
+    analysis::explain::{ExplainedCrash, Explanation, Instance, LoggedErrors},
+    cli::{crashes, reading, summary, table, units},
     model::Trace,
 };
 
 const SHOWN_CRASHES: usize = 10;
+const SHOWN_ERRORS: usize = 3;
 const SHOWN_MESSAGE_LINES: usize = 20;
 const SHOWN_OPEN_SPANS: usize = 30;
 
 pub(super) fn render(explanation: &Explanation, trace: &Trace, span: Option<&str>) -> String {
     let mut paragraphs = crash_paragraphs(explanation);
     paragraphs.extend(loss_paragraph(trace));
+    paragraphs.extend(error_paragraph(&explanation.errors, trace));
     let of_what = span.map_or("outermost spans".into(), |span| format!("instances of {span:?}"));
     match (explanation.slowest.len(), explanation.instance_count) {
         (_, 0) if span.is_none() => {
@@ -86,6 +88,20 @@ fn loss_paragraph(trace: &Trace) -> Option<String> {
     let heading = "The trace is incomplete, so slow spans and their children may be missing.";
     let losses = reading::describe_losses(trace).into_iter().map(|loss| format!("  {loss}"));
     (!trace.is_complete()).then(|| lines(once(heading.into()).chain(losses)))
+}
+
+fn error_paragraph(errors: &LoggedErrors, trace: &Trace) -> Option<String> {
+    let shown = errors.latest.iter().skip(errors.latest.len().saturating_sub(SHOWN_ERRORS));
+    let mut text = vec![format!("The last {} of {} ERROR events:", shown.len(), errors.count)];
+    for error in shown {
+        let time = units::time(error.at_ns.saturating_sub(trace.started_ns));
+        // An event from `tracing` is named after its message.
+        let mut args = error.args.clone();
+        args.0.retain(|(key, value)| key != "level" && *value != *error.name);
+        text.push(format!("  At {time}: {}", outline::title(&error.name, &args)));
+        text.extend(outline::inside(&error.within).map(|inside| format!("    {inside}")));
+    }
+    (errors.count > 0).then(|| lines(text))
 }
 
 fn instance_paragraphs(instance: &Instance, rank: usize, trace: &Trace) -> Vec<String> {

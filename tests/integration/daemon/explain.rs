@@ -127,6 +127,16 @@ fn a_panic_that_was_survived_is_not_blamed_for_a_death() {
 }
 
 #[test]
+fn errors_are_listed_with_the_spans_around_them() {
+    let world = World::new();
+    let found = explain_producer(&world, &[], "log warn\nlog error\nopen\nlog error\nclose");
+    assert_eq!(found["errorCount"], 2);
+    assert_eq!(found["errors"][0]["within"], json!([]));
+    let text = world.succeed(&["explain", "a.pftrace"]);
+    assert!(text.contains(": logged\n    Inside open"), "{text}");
+}
+
+#[test]
 fn the_programs_own_hook_runs_too_whenever_it_was_set() {
     let world = World::new();
     for lines in ["hook\nspan first", "span first\nhook", "span first\nhook\nhook"] {
