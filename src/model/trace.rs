@@ -12,6 +12,9 @@ use super::{
 };
 use crate::event::{catalog::Catalog, site::Site};
 
+const CUT_SPANS_NOTICE: &str = "Some spans began before the lookback. Children that ended before \
+                                it are left out, so their time counts as self time";
+
 /// A long trace comes as several of these, one after another. Only the last part is sure to have
 /// the losses, the notices, the end and the count.
 #[derive(Clone, Debug, Default)]
@@ -159,6 +162,9 @@ impl Trace {
             self.started_ns = self.started_ns.max(ns);
             self.from_ns = ns;
             self.event_count = self.events().count() as u64;
+            if self.events().any(|event| event.start_ns < ns) {
+                self.notices.push(CUT_SPANS_NOTICE.into());
+            }
             // What wrapping took before that would have been left out anyway.
             self.losses.retain(|loss| loss.cause != LossCause::BufferWrapped || loss.at_ns >= ns);
         }

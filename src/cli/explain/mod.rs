@@ -99,8 +99,8 @@ fn no_such_span(wanted: &str, sorted: &mut SortedTrace) -> io::Result<String> {
             }
         }
     })?;
-    let mut scored =
-        Vec::from_iter(names.iter().map(|name| (strsim::jaro_winkler(wanted, name), name)));
+    let likeness = |name: &str| strsim::jaro_winkler(&wanted.to_lowercase(), &name.to_lowercase());
+    let mut scored = Vec::from_iter(names.iter().map(|name| (likeness(name), name)));
     scored.sort_by(|(a, _), (b, _)| b.total_cmp(a));
     Ok(match table::short_list(scored.iter().map(|(_, name)| format!("{name:?}"))).as_str() {
         "" => format!("no span is named {wanted:?}; the trace has no spans"),

@@ -127,6 +127,15 @@ fn a_panic_that_was_survived_is_not_blamed_for_a_death() {
 }
 
 #[test]
+fn an_instance_that_a_lookback_has_cut_says_so() {
+    let world = World::new();
+    let flags = ["--trigger", "slow:terminate,lookback=1ms"];
+    explain_producer(&world, &flags, "open\nsleep 5\nalert slow");
+    let text = world.succeed(&["explain", "a.pftrace"]);
+    assert!(text.contains("began before the lookback"), "{text}");
+}
+
+#[test]
 fn errors_are_listed_with_the_spans_around_them() {
     let world = World::new();
     let found = explain_producer(&world, &[], "log warn\nlog error\nopen\nlog error\nclose");
