@@ -40,7 +40,7 @@ impl Condition {
             Self::Panic => is_mark(PANIC),
             Self::Error => true,
             Self::SlowSpan { name, .. } | Self::OpenSpan { name, .. } => {
-                site.name.is_empty() || site.name == *name
+                site.name.is_empty() || is_name_of(name, &site.category, &site.name)
             }
         }
     }
@@ -52,7 +52,8 @@ impl Condition {
         }
         let first_value = || event.annotations.fields(site).next().map(|(_, value)| value);
         let is_slow = |name: &str, limit: Duration| {
-            let has_name = site.name == name || event.annotations.name() == Some(name);
+            let mut own_names = [site.name.as_str()].into_iter().chain(event.annotations.name());
+            let has_name = own_names.any(|own_name| is_name_of(name, &site.category, own_name));
             has_name && Duration::from_nanos(event.body.duration_ns()) > limit
         };
         let is_met = match (self, event.body) {
@@ -72,6 +73,12 @@ impl Condition {
         };
         is_met.then(|| event.end_ns())
     }
+}
+
+/// `wanted` is a name, or `CATEGORY::NAME`.
+fn is_name_of(wanted: &str, category: &str, name: &str) -> bool {
+    let in_category = wanted.strip_prefix(category).and_then(|rest| rest.strip_prefix("::"));
+    wanted == name || in_category == Some(name)
 }
 
 /// Which of a session's conditions have been met. They are known by their indexes.

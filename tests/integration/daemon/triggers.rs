@@ -171,8 +171,9 @@ fn a_caught_panic_and_an_error_each_fire_their_own_trigger() {
 fn a_span_that_hangs_fires_once_while_it_is_open() {
     let world = World::new();
     let (daemon, mut program) = (world.daemon(), world.producer("app"));
-    for (name, phase) in [("open", "X"), ("open task", "b")] {
-        let trigger = json!({ "openSpan": name, "exceeds": 0.05, "action": "snapshot" });
+    for (category, name, phase) in [("test::", "open", "X"), ("", "open task", "b")] {
+        let wanted = format!("{category}{name}");
+        let trigger = json!({ "openSpan": wanted, "exceeds": 0.05, "action": "snapshot" });
         let mut client = arm(&daemon, json!({ "triggers": [trigger], "snapshotInterval": 0 }));
         program.run("open");
         let snapshot = client.wait_for("Recording.snapshotTaken")["outputFile"].take();
