@@ -16,6 +16,13 @@ pub(crate) struct Bin {
     pub count: u64,
 }
 
+/// Equal steps on a logarithmic axis. An empty bin is `None`.
+pub(crate) struct Histogram {
+    pub from_ns: u64,
+    pub to_ns: u64,
+    pub bins: Vec<Option<Bin>>,
+}
+
 pub(crate) struct Histograms {
     /// By the row's name, and then by bucket.
     by_row: HashMap<String, BTreeMap<u32, Bin>>,
@@ -43,17 +50,27 @@ impl Histograms {
         }
     }
 
-    /// Divides the range from the row's fastest span to its slowest. An empty bin is `None`.
-    pub fn bins(&self, row: &Row, bin_count: u32) -> Vec<Option<Bin>> {
+    /// The axis runs from the row's fastest span to its slowest. It is widened if that would leave
+    /// some bins without a bucket of their own.
+    pub fn of_row(&self, row: &Row, bin_count: u32) -> Option<Histogram> {
+        let buckets = self.by_row.get(&row.name)?;
+        let (&fastest, &Bin { min_ns, .. }) = buckets.first_key_value()?;
+        let (&slowest, &Bin { max_ns, .. }) = buckets.last_key_value()?;
+        let padding = bin_count.saturating_sub(slowest - fastest + 1);
+        let first = fastest.saturating_sub(padding / 2);
+        let bucket_count = slowest - fastest + 1 + padding;
+
         let mut bins = Vec::from_iter((0..bin_count).map(|_| None::<Bin>));
-        let Some(buckets) = self.by_row.get(&row.name) else { return bins };
-        let first = buckets.keys().next().copied().unwrap_or(0);
-        let last = buckets.keys().next_back().copied().unwrap_or(0);
         for (bucket, counted) in buckets {
-            let index = (bucket - first) * (bin_count - 1) / (last - first).max(1);
+            let index = (bucket - first) * (bin_count - 1) / (bucket_count - 1);
             bins[index as usize].get_or_insert(Bin { count: 0, ..*counted }).absorb(counted);
         }
-        bins
+        let start_ns = |bucket| (f64::from(bucket) / BUCKETS_FOR_EACH_DOUBLING).exp2() as u64;
+        let (from_ns, to_ns) = match padding {
+            0 => (min_ns, max_ns),
+            _ => (start_ns(first).min(min_ns), start_ns(first + bucket_count)),
+        };
+        Some(Histogram { from_ns, to_ns, bins })
     }
 }
 

@@ -74,6 +74,15 @@ test('the flame graph merges the threads, and a click widens a frame', async t =
   for (const [name, expected] of Object.entries({serve: 1, parse: 0.25, flush: 0})) assertNear(await share(name), expected, 0.002);
 });
 
+test('durations that hardly differ are drawn side by side', async t => {
+  const trace = temporary(t, 'a.json');
+  fs.writeFileSync(trace, JSON.stringify([1000, 1015].map((dur, tid) => ({ph: 'X', name: 'a', pid: 1, tid, ts: 0, dur}))));
+  const page = await open(t, 'summary', [trace]);
+  const places = await page.$$eval('.histogram rect', bars => bars.map(bar => bar.x.baseVal.value));
+  assert.equal(places.length, 2);
+  assertNear(places[1], places[0], 2);
+});
+
 test('record writes the page of the run that it recorded', async t => {
   const shop = path.join(TARGET_DIR, 'debug/examples/shop');
   const page = await open(t, 'record', ['-o', temporary(t, 'a.fxt'), '--budget', 'request:max<100ms', '--', shop], 3);

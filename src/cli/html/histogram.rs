@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use crate::{
     analysis::{
-        histogram::{Bin, Histograms},
+        histogram::{Bin, Histogram, Histograms},
         summary::Row,
     },
     cli::units,
@@ -16,10 +16,10 @@ const HEIGHT: f64 = 24.0;
 const MIN_BAR_HEIGHT: f64 = 2.0;
 
 pub(super) fn chart(row: &Row, histograms: &Histograms) -> Markup {
-    let bins = histograms.bins(row, BIN_COUNT);
-    let filled = || bins.iter().flatten();
-    let largest_count = filled().map(|bin| bin.count).max().unwrap_or(1);
-    let min_ns = filled().next().map_or(0, |bin| bin.min_ns);
+    let Some(Histogram { from_ns, to_ns, bins }) = histograms.of_row(row, BIN_COUNT) else {
+        return Markup::default();
+    };
+    let largest_count = bins.iter().flatten().map(|bin| bin.count).max().unwrap_or(1);
     let bar = |index: usize, bin: &Bin| {
         let height = (HEIGHT * bin.count as f64 / largest_count as f64).max(MIN_BAR_HEIGHT).round();
         html! {
@@ -30,13 +30,13 @@ pub(super) fn chart(row: &Row, histograms: &Histograms) -> Markup {
     };
     html! {
         div.histogram {
-            span { (units::time(min_ns)) }
+            span { (units::time(from_ns)) }
             svg viewBox={ "0 0 " (BIN_COUNT) " " (HEIGHT) } preserveAspectRatio="none" role="img" aria-label="histogram" {
                 @for (index, bin) in bins.iter().enumerate() {
                     @if let Some(bin) = bin { (bar(index, bin)) }
                 }
             }
-            span { (units::time(row.max_ns)) }
+            span { (units::time(to_ns)) }
         }
     }
 }
