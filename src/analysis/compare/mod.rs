@@ -13,7 +13,10 @@ use serde::Serialize;
 
 pub(crate) use self::functions::FunctionChange;
 use self::series::Series;
-use super::summary::{POLLS_SUFFIX, Statistic, Tables};
+use super::{
+    crashes::Crash,
+    summary::{POLLS_SUFFIX, Statistic, Tables},
+};
 
 /// How often any of the gated rows' intervals may miss.
 const ERROR_RATE: f64 = 0.05;
@@ -50,6 +53,23 @@ pub(crate) struct Comparison {
     /// The likeliest culprit comes first.
     pub rows: Vec<ComparedRow>,
     pub functions: Vec<FunctionChange>,
+    pub base_crashes: Option<CrashedRuns>,
+    pub head_crashes: Option<CrashedRuns>,
+}
+
+/// The runs that succeeded although they had a crash, such as a panic that was caught.
+#[derive(Debug, Serialize)]
+pub(crate) struct CrashedRuns {
+    pub runs: usize,
+    pub first: Crash,
+}
+
+impl CrashedRuns {
+    fn among(runs: &[Tables]) -> Option<Self> {
+        let mut crashes = runs.iter().filter_map(|run| run.crashes.listed.first());
+        let first = crashes.next()?.clone();
+        Some(Self { runs: 1 + crashes.count(), first })
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -118,9 +138,8 @@ pub(crate) fn compare(runs: &Runs, gates: &[Gate], margin: f64) -> Result<Compar
     all_series.retain(|name, _| !name.ends_with(POLLS_SUFFIX));
     let mut plan = usual_rows(&all_series, gates.is_empty());
     for Gate { span, statistic } in gates {
-        let series = Series::of_span(runs, span);
-        all_series
-            .insert(span, series.ok_or_else(|| format!("the gated span {span:?} is in no run"))?);
+        let series = Series::of_span(runs, span).ok_or_else(|| unknown_gate(span))?;
+        all_series.insert(span, series);
         plan.insert((span, *statistic), true);
     }
 
@@ -132,17 +151,29 @@ pub(crate) fn compare(runs: &Runs, gates: &[Gate], margin: f64) -> Result<Compar
     let run_count = runs.base.len().min(runs.head.len());
     let runs_needed = interval::runs_needed(runs.is_paired, gated_error_rate);
 
-    let mut ranked = Vec::from_iter(plan.iter().map(|(&(name, statistic), &is_gated)| {
+    let mut ranked = Vec::new();
+    for (&(name, statistic), &is_gated) in &plan {
         let series = &all_series[name];
         let error_rate = if is_gated { gated_error_rate } else { other_error_rate };
         let row =
             ComparedRow { gated: is_gated, ..series.judge(name, statistic, error_rate, margin) };
         // On a busy machine the self time of any span may differ by chance, so that alone would
         // put innocent spans first.
-        let is_suspect = row.verdict.is_change()
-            || series.judge(name, Statistic::SelfTime, error_rate, margin).verdict.is_change();
-        (is_suspect || run_count < runs_needed, row)
-    }));
+        let self_row = series.judge(name, Statistic::SelfTime, other_error_rate, margin);
+        let is_suspect = row.verdict.is_change() || self_row.verdict.is_change();
+        // A few slow calls leave the median as it was, and no other row would show them.
+        let is_only_row = [Statistic::Count, Statistic::SelfTime]
+            .iter()
+            .all(|&other| !plan.contains_key(&(name, other)));
+        let hides_slow_calls = statistic == Statistic::P50
+            && is_only_row
+            && !row.verdict.is_change()
+            && self_row.verdict == Verdict::Slower;
+        ranked.push((is_suspect || run_count < runs_needed, row));
+        if hides_slow_calls {
+            ranked.push((true, self_row));
+        }
+    }
     ranked.sort_by_key(|(is_suspect, row)| {
         Reverse((*is_suspect, row.self_change_ns.unsigned_abs(), row.verdict.is_change()))
     });
@@ -155,7 +186,16 @@ pub(crate) fn compare(runs: &Runs, gates: &[Gate], margin: f64) -> Result<Compar
         margin,
         rows: ranked.into_iter().map(|(_, row)| row).collect(),
         functions: functions::most_changed(runs),
+        base_crashes: CrashedRuns::among(&runs.base),
+        head_crashes: CrashedRuns::among(&runs.head),
     })
+}
+
+pub(crate) fn unknown_gate(span: &str) -> String {
+    let statistics = Statistic::ALL.map(Statistic::name).join(", ");
+    format!(
+        "the gated span {span:?} is in no run. A gate is a name, or NAME:STATISTIC with one of {statistics}"
+    )
 }
 
 /// Each span's median, and its count if that has plainly changed. The value is whether it is gated.

@@ -15,7 +15,7 @@ use super::{
     say, table,
 };
 use crate::analysis::{
-    compare::{self, Gate},
+    compare::{self, Comparison, Gate, Verdict},
     summary::Statistic,
 };
 
@@ -79,7 +79,20 @@ impl Compare {
         self.output.write(&text, true)?;
         report::caveats(&comparison).iter().for_each(say);
         say(report::conclusion(&comparison));
-        Ok(if comparison.failures().next().is_some() { CHECK_FAILED } else { 0 })
+        if comparison.failures().next().is_some() {
+            return Ok(CHECK_FAILED);
+        }
+        self.check_gates_are_in_head(&comparison).map(|()| 0)
+    }
+
+    /// Renaming a span must not switch its gate off. Two single traces fail nothing.
+    fn check_gates_are_in_head(&self, comparison: &Comparison) -> Result {
+        let has_verdicts = !self.gates.is_empty() && comparison.runs > 1;
+        let gone = comparison.rows.iter().find(|row| row.gated && row.verdict == Verdict::Gone);
+        match gone.filter(|_| has_verdicts) {
+            Some(row) => Err(format!("the gated span {:?} is not in head", row.name).into()),
+            None => Ok(()),
+        }
     }
 }
 

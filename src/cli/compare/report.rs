@@ -3,8 +3,8 @@
 use std::iter::once;
 
 use crate::{
-    analysis::compare::{ComparedRow, Comparison, FunctionChange, Verdict},
-    cli::{markdown, table, units},
+    analysis::compare::{ComparedRow, Comparison, CrashedRuns, FunctionChange, Verdict},
+    cli::{crashes, markdown, table, units},
 };
 
 /// A comment on a pull request may have only so much text.
@@ -144,9 +144,15 @@ pub(in crate::cli) fn caveats(comparison: &Comparison) -> Vec<String> {
         ("Gated, but not in head", names_where(&|row| row.gated && row.verdict == Verdict::Gone)),
         ("Slower, but not gated", names_where(&|row| !row.gated && row.verdict == Verdict::Slower)),
     ];
-    lists
-        .iter()
-        .filter(|(_, list)| !list.is_empty())
-        .map(|(what, list)| format!("{what}: {list}"))
-        .collect()
+    let lists = lists.iter().filter(|(_, list)| !list.is_empty());
+    let crashes = |side, crashed: &Option<CrashedRuns>, of_runs| {
+        let CrashedRuns { runs, first } = crashed.as_ref()?;
+        let example = crashes::sentence(first);
+        Some(format!("{side} had a crash in {runs} of {of_runs} runs, such as: {example}"))
+    };
+    let mut caveats = Vec::new();
+    caveats.extend(crashes("Base", &comparison.base_crashes, comparison.base_runs));
+    caveats.extend(crashes("Head", &comparison.head_crashes, comparison.head_runs));
+    caveats.extend(lists.map(|(what, list)| format!("{what}: {list}")));
+    caveats
 }

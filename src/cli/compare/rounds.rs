@@ -19,7 +19,7 @@ use tempfile::TempDir;
 use super::saved::{self, ROUND_PREFIX};
 use crate::{
     analysis::{
-        compare::{Gate, Runs},
+        compare::{self, Gate, Runs},
         summary::{Row, Tables},
     },
     cli::{
@@ -33,6 +33,9 @@ use crate::{
 const DEFAULT_RUNS: u32 = 30;
 const SIDES: [&str; 2] = ["base", "head"];
 const SHOWN_OUTPUT_LINES: usize = 20;
+/// `record` can be more exact, but here the daemon also remembers the processes of earlier runs.
+const EMPTY_HINT: &str = "Either no process joined, or it reached no span of the categories that \
+                          were recorded. `cdp-trace record -- COMMAND` says which.";
 /// A script may end just after it has signalled a process of its own.
 const STRAGGLER_TIMEOUT: Duration = Duration::from_secs(2);
 const STRAGGLER_POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -115,7 +118,7 @@ fn check_gates(gates: &[Gate], warm_ups: &[Tables]) -> Result {
     let has_run =
         |gate: &&Gate| warm_ups.iter().any(|run| Row::find(&run.spans, &gate.span).is_some());
     match gates.iter().find(|gate| !has_run(gate)) {
-        Some(gate) => Err(format!("the gated span {:?} is in neither warm-up", gate.span).into()),
+        Some(gate) => Err(compare::unknown_gate(&gate.span).into()),
         None => Ok(()),
     }
 }
@@ -139,7 +142,11 @@ impl Runner<'_> {
                 (Ok(_), None) => return tables,
                 (Err(_), _) => folder.join("failed"),
             };
-            fs::rename(&trace, kept.with_extension(extension))?;
+            let kept = kept.with_extension(extension);
+            fs::rename(&trace, &kept)?;
+            if tables.is_err() {
+                say(format_args!("Kept the trace of {name} as {}", kept.display()));
+            }
         }
         tables
     }
@@ -171,7 +178,7 @@ impl Runner<'_> {
             return Err(error.into());
         }
         if report.is_empty {
-            return Err(format!("{name} recorded nothing. {}", self.launcher.empty_hint()?).into());
+            return Err(format!("{name} recorded nothing. {EMPTY_HINT}").into());
         }
         self.wait_for_stragglers(name)
     }

@@ -109,6 +109,40 @@ fn steady_counts_are_exact_and_new_and_vanished_spans_are_listed() {
 }
 
 #[test]
+fn a_named_gate_that_head_has_lost_is_an_error() {
+    let world = world_with(Program { last_child: "draw", ..BASE }, 6);
+    assert_eq!(verdicts(&world, &["base", "head", "--gate", "render"]).0, 1);
+    assert_eq!(verdicts(&world, &["base", "head", "--gate", "draw"]).0, 0);
+    assert_eq!(verdicts(&world, &["base", "head"]).0, 0);
+}
+
+#[test]
+fn a_slow_call_that_leaves_the_median_alone_is_shown() {
+    let world = World::new();
+    for (side, last_us) in [("base", 100), ("head", 5000)] {
+        let query = |ts, dur| json!({ "ph": "X", "name": "query", "pid": 1, "tid": 1, "ts": ts, "dur": dur });
+        let trace = json!([query(0, 100), query(200, 100), query(400, last_us)]);
+        fs::create_dir(world.path(side)).unwrap();
+        for run in 0..6 {
+            fs::write(world.path(&format!("{side}/{run}.json")), trace.to_string()).unwrap();
+        }
+    }
+    let (status, rows) = verdicts(&world, &["base", "head"]);
+    assert_eq!((status, rows.join(", ")), (0, "query:self slower, query:p50 same".into()));
+}
+
+#[test]
+fn a_panic_in_a_run_that_succeeds_is_mentioned() {
+    let command = |line| format!("echo {line} | {}", PRODUCER.display());
+    let [base, head] = ["span risky", "catch-panic"].map(command);
+    let text = World::new().succeed(&["compare", "--run", &base, &head, "--runs", "2"]);
+    assert!(
+        text.contains("Head had a crash in 2 of 2 runs") && !text.contains("Base had"),
+        "{text}"
+    );
+}
+
+#[test]
 fn too_few_runs_give_no_verdict_and_fail_nothing() {
     let world = world_with(Program { query_us: 5000.0, queries: 9, ..BASE }, 3);
     for (sides, sentence) in [
