@@ -162,7 +162,8 @@ fn only_the_functions_inside_an_instance_are_listed() {
         return;
     }
     let world = World::new();
-    explain_producer(&world, &["--sample"], "flood 30000\nspin-on-thread");
+    // At the usual rate, a debug build of the sampler falls behind and loses samples.
+    explain_producer(&world, &["--sample-rate=100"], "flood 100000\nspin-on-thread");
     let found = world.json(&["explain", "a.pftrace", "spin", "--json"]);
     let functions = found["slowest"][0]["functions"].as_array().unwrap();
     let total_ns = |name| {
