@@ -8,7 +8,7 @@ use crate::{
         endings::{PANIC, PROCESS_ENDED},
         site::Site,
     },
-    model::{Body, StoredEvent, Value, is_error_level},
+    model::{Body, StoredEvent, Value, is_error_level, is_name_of},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -73,12 +73,6 @@ impl Condition {
         };
         is_met.then(|| event.end_ns())
     }
-}
-
-/// `wanted` is a name, or `CATEGORY::NAME`.
-fn is_name_of(wanted: &str, category: &str, name: &str) -> bool {
-    let in_category = wanted.strip_prefix(category).and_then(|rest| rest.strip_prefix("::"));
-    wanted == name || in_category == Some(name)
 }
 
 /// Which of a session's conditions have been met. They are known by their indexes.

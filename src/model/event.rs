@@ -41,6 +41,12 @@ pub(crate) fn is_error_level((key, value): (&str, Value)) -> bool {
     key == "level" && value.as_str().is_some_and(|level| level.eq_ignore_ascii_case("ERROR"))
 }
 
+/// Whether what a user typed is this span's name, either alone or as `CATEGORY::NAME`.
+pub(crate) fn is_name_of(typed: &str, category: &str, name: &str) -> bool {
+    let unqualified = typed.strip_prefix(category).and_then(|rest| rest.strip_prefix("::"));
+    typed == name || unqualified == Some(name)
+}
+
 impl<'a> Event<'a> {
     #[inline(always)]
     pub(super) fn new(

@@ -23,7 +23,7 @@ pub(crate) use self::{
     annotations::{Annotations, Fields, ImportedAnnotations, ThreadTime},
     chunk::{Chunk, MAX_CHUNK_WORDS, MAX_EVENT_WORDS, sealed_bytes},
     clock::Clock,
-    event::{Event, is_error_level},
+    event::{Event, is_error_level, is_name_of},
     flow::{Binding, FlowPoint, FlowStep},
     loss::{Loss, LossCause},
     sample::{Frame, FrameId, Sample, SampleState, Weight},

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::{
     analysis::tree::{TreeSpan, TreeVisitor},
     bounded::Sorter,
-    model,
+    model::{self, is_name_of},
 };
 
 pub(crate) struct Query {
@@ -19,9 +19,7 @@ pub(crate) struct Query {
 impl Query {
     fn matches(&self, span: &TreeSpan) -> bool {
         let Some(wanted) = &self.span else { return true };
-        let unqualified =
-            wanted.strip_prefix(&span.site.category).and_then(|rest| rest.strip_prefix("::"));
-        wanted == span.name() || unqualified == Some(span.name())
+        is_name_of(wanted, &span.site.category, span.name())
     }
 }
 
