@@ -161,8 +161,14 @@ impl Trace {
         if let Some(ns) = ns {
             self.started_ns = self.started_ns.max(ns);
             self.from_ns = ns;
-            self.event_count = self.events().count() as u64;
-            if self.events().any(|event| event.start_ns < ns) {
+            let mut event_count = 0;
+            let mut has_cut_spans = false;
+            for event in self.events() {
+                event_count += 1;
+                has_cut_spans |= event.start_ns < ns;
+            }
+            self.event_count = event_count;
+            if has_cut_spans {
                 self.notices.push(CUT_SPANS_NOTICE.into());
             }
             // What wrapping took before that would have been left out anyway.
