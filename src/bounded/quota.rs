@@ -45,7 +45,8 @@ impl Quota {
         self.new_share(false)
     }
 
-    /// The last eighth is for these alone, since anyone may be able to take many ordinary shares.
+    /// Only a small preferred share may take the last eighth, since one sender can open enough
+    /// ordinary shares to fill the rest.
     pub fn preferred_share(&self) -> Self {
         self.new_share(true)
     }

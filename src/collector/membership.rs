@@ -38,8 +38,16 @@ pub(crate) struct Ending {
 impl Collector {
     /// Every producer that comes of its own accord must ask this first.
     pub fn admit(&self) -> Result<Admission, Exceeded> {
-        let _place = self.quotas().producers.take(1)?;
-        Ok(Admission { table_bytes: self.quotas().table_bytes.share(), _place })
+        self.admit_with(self.quotas().table_bytes.share())
+    }
+
+    /// Admits a producer that may use the room which the tables keep for preferred shares.
+    pub fn admit_preferred(&self) -> Result<Admission, Exceeded> {
+        self.admit_with(self.quotas().table_bytes.preferred_share())
+    }
+
+    fn admit_with(&self, table_bytes: Quota) -> Result<Admission, Exceeded> {
+        Ok(Admission { table_bytes, _place: self.quotas().producers.take(1)? })
     }
 
     /// Adds a producer, which is in the running sessions from now on. Without a target it is part

@@ -56,7 +56,7 @@ pub(crate) async fn serve(
     let handshake = timeout(HANDSHAKE_TIMEOUT, handshake(&mut socket)).await;
     let (target, segment) =
         handshake.map_err(|_| wire::invalid("it did not finish its handshake"))??;
-    let admission = match collector.admit() {
+    let admission = match collector.admit_preferred() {
         Ok(admission) => admission,
         Err(exceeded) => {
             _ = socket.write_all(&wire::frame(&FromDaemon::Refused(exceeded.to_string()))?).await;
@@ -85,7 +85,7 @@ pub(crate) async fn serve(
     let numbering = ThreadNumbers::of(pid).map_or_else(ThreadNumbering::default, |mut numbers| {
         ThreadNumbering::translated(move |tid| numbers.translate(tid))
     });
-    let table_bytes = collector.quotas().table_bytes.preferred_share();
+    let table_bytes = admission.table_bytes.clone();
     let source = ProbeSource::new(segment.clone(), orders.clone(), table_bytes, numbering);
     let mut membership =
         collector.join(admission, pid, target.name(), Some(target.clone()), Box::new(source));
