@@ -157,20 +157,21 @@ pub(crate) fn compare(runs: &Runs, gates: &[Gate], margin: f64) -> Result<Compar
         let error_rate = if is_gated { gated_error_rate } else { other_error_rate };
         let row =
             ComparedRow { gated: is_gated, ..series.judge(name, statistic, error_rate, margin) };
-        // On a busy machine the self time of any span may differ by chance, so that alone would
-        // put innocent spans first.
         let self_row = series.judge(name, Statistic::SelfTime, other_error_rate, margin);
+        // On a busy machine the self time of any span may differ by chance, so ranking by that
+        // alone would put innocent spans first.
         let is_suspect = row.verdict.is_change() || self_row.verdict.is_change();
-        // A few slow calls leave the median as it was, and no other row would show them.
-        let is_only_row = [Statistic::Count, Statistic::SelfTime]
-            .iter()
-            .all(|&other| !plan.contains_key(&(name, other)));
-        let hides_slow_calls = statistic == Statistic::P50
-            && is_only_row
-            && !row.verdict.is_change()
-            && self_row.verdict == Verdict::Slower;
+
+        // A few slow calls leave the median as it was, so they get a row of self time, unless
+        // another row shows them already.
+        let is_unchanged_median = statistic == Statistic::P50 && !row.verdict.is_change();
+        let has_row = |other| plan.contains_key(&(name, other));
+        let is_shown_elsewhere = has_row(Statistic::Count) || has_row(Statistic::SelfTime);
+        let needs_self_row =
+            is_unchanged_median && self_row.verdict == Verdict::Slower && !is_shown_elsewhere;
+
         ranked.push((is_suspect || run_count < runs_needed, row));
-        if hides_slow_calls {
+        if needs_self_row {
             ranked.push((true, self_row));
         }
     }

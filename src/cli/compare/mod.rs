@@ -87,9 +87,10 @@ impl Compare {
 
     /// Renaming a span must not switch its gate off. Two single traces fail nothing.
     fn check_gates_are_in_head(&self, comparison: &Comparison) -> Result {
-        let has_verdicts = !self.gates.is_empty() && comparison.runs > 1;
-        let gone = comparison.rows.iter().find(|row| row.gated && row.verdict == Verdict::Gone);
-        match gone.filter(|_| has_verdicts) {
+        if self.gates.is_empty() || comparison.runs <= 1 {
+            return Ok(());
+        }
+        match comparison.rows.iter().find(|row| row.gated && row.verdict == Verdict::Gone) {
             Some(row) => Err(format!("the gated span {:?} is not in head", row.name).into()),
             None => Ok(()),
         }
