@@ -29,6 +29,11 @@ fn started(command: &mut Command) -> Process {
     program
 }
 
+/// Runs a command against the server at `url`.
+fn succeed_on(world: &World, url: &str, arguments: &[&str]) {
+    world.succeed(&[arguments, &["--port", port_of(url)]].concat());
+}
+
 fn port_of(url: &str) -> &str {
     url.split([':', '/']).nth(4).unwrap()
 }
@@ -70,8 +75,6 @@ fn the_client_writes_the_files_of_a_server_that_has_no_folder() {
     let world = World::new();
     let mut program = world.producer_with(&[]);
     let url = program.ask("serve");
-    let on_port =
-        |arguments: &[&str]| world.succeed(&[arguments, &["--port", port_of(&url)]].concat());
 
     let mut record =
         Process::start(&mut world.cli(&["record", "-o", "a.json", "--port", port_of(&url)]));
@@ -80,11 +83,11 @@ fn the_client_writes_the_files_of_a_server_that_has_no_folder() {
     record.signal(rustix::process::Signal::INT);
     assert!(record.wait().success(), "{}", record.stderr());
 
-    on_port(&["start", "-o", "b.json", "--background"]);
+    succeed_on(&world, &url, &["start", "-o", "b.json", "--background"]);
     program.run("span started");
-    on_port(&["snapshot", "-o", "c.json"]);
+    succeed_on(&world, &url, &["snapshot", "-o", "c.json"]);
     for command in ["list-targets", "list-providers", "list-categories", "status", "stop"] {
-        on_port(&[command]);
+        succeed_on(&world, &url, &[command]);
     }
     for (file, span) in [("a.json", "recorded"), ("b.json", "started"), ("c.json", "started")] {
         assert_eq!(Trace::load(world.path(file)).names(), [span]);
@@ -96,13 +99,15 @@ fn a_stop_fetches_the_snapshots_too_and_replaces_no_file_that_was_not_named() {
     let world = World::new();
     let mut program = world.producer_with(&[]);
     let url = program.ask("serve");
-    let on_port =
-        |arguments: &[&str]| world.succeed(&[arguments, &["--port", port_of(&url)]].concat());
     std::fs::write(world.path("a.json"), "precious").unwrap();
 
-    on_port(&["start", "-o", "typo/a.json", "--background", "--trigger", "slow:snapshot"]);
+    succeed_on(
+        &world,
+        &url,
+        &["start", "-o", "typo/a.json", "--background", "--trigger", "slow:snapshot"],
+    );
     program.run("alert slow");
-    on_port(&["stop", "typo/a.json"]);
+    succeed_on(&world, &url, &["stop", "typo/a.json"]);
     assert_eq!(world.files(""), ["a.2.json", "a.json", "a.snapshot-1.json"]);
     assert_eq!(std::fs::read_to_string(world.path("a.json")).unwrap(), "precious");
 }
@@ -113,7 +118,7 @@ fn a_limit_on_the_size_of_files_fails_the_trace_and_spares_the_program() {
     let mut limited = world.command("sh", &["-c", r#"ulimit -f 5; exec "$0""#]);
     let mut program = started(limited.arg(&*PRODUCER));
     let url = program.ask("serve");
-    world.succeed(&["start", "-o", "a.json", "--background", "--port", port_of(&url)]);
+    succeed_on(&world, &url, &["start", "-o", "a.json", "--background"]);
     program.run("spans 1000");
     assert!(world.fail(&["stop", "--port", port_of(&url)]).contains("File too large"));
     program.run("span alive");
