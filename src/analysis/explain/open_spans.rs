@@ -32,7 +32,8 @@ pub(crate) struct ExplainedCrash {
 struct LeftOpen {
     /// The time of the panic that it died of, if it did.
     panic_ns: Option<u64>,
-    /// In an exit the calling thread's spans end first, when its thread-locals are dropped.
+    /// Whether the process called `exit`. Its spans then do not all end together: those of the
+    /// calling thread end first, when its thread-locals are dropped.
     has_exited: bool,
     /// When the latest of the spans end.
     end_ns: u64,
