@@ -19,8 +19,10 @@ use crate::{
 
 const FORMATS: [Format; 4] =
     [Format::Json(Flavor::Standard), Format::Json(Flavor::DevTools), Format::Proto, Format::Fxt];
-/// One is reserved by the Performance panel, and one is too long for a site.
-const NAMES: [&str; 5] = ["a", "b", "Layout", "\"é🦀\\", include_str!("../LICENSE-MIT")];
+/// It is too long for a site, and so can have no location.
+const LONG_NAME: &str = include_str!("../LICENSE-MIT");
+/// One is reserved by the Performance panel.
+const NAMES: [&str; 5] = ["a", "b", "Layout", "\"é🦀\\", LONG_NAME];
 const LAST_NS: u64 = 10_000;
 
 #[derive(Clone, Debug)]
@@ -28,6 +30,7 @@ struct Example {
     thread: usize,
     category: &'static str,
     name: &'static str,
+    location: (&'static str, u32),
     start_ns: u64,
     kind: Kind,
     arguments: Vec<Value<'static>>,
@@ -80,15 +83,19 @@ fn time_ns() -> impl Strategy<Value = u64> {
 
 fn example() -> impl Strategy<Value = Example> {
     let arguments = prop_oneof![8 => prop::collection::vec(value(), 0..3), 1 => prop::collection::vec(value(), 14..18)];
-    (0..5usize, select(vec!["", "x", "y"]), select(&NAMES[..]), time_ns(), kind(), arguments)
-        .prop_map(|(thread, category, name, start_ns, kind, arguments)| Example {
+    let location = select(vec![("", 0), ("src/a b.rs", 1), ("src/a b.rs", 2), ("/lib.rs", 2)]);
+    let site = (select(vec!["", "x", "y"]), select(&NAMES[..]), location);
+    (0..5usize, site, time_ns(), kind(), arguments).prop_map(
+        |(thread, (category, name, location), start_ns, kind, arguments)| Example {
             thread,
             category,
             name,
+            location,
             start_ns,
             kind,
             arguments,
-        })
+        },
+    )
 }
 
 fn loss() -> impl Strategy<Value = Loss> {
@@ -132,7 +139,7 @@ fn trace_of(mut examples: Vec<Example>, order: EventOrder) -> Trace {
     }
 
     let mut builder = TraceBuilder::default();
-    for Example { thread, category, name, start_ns, kind, arguments } in examples {
+    for Example { thread, category, name, location, start_ns, kind, arguments } in examples {
         let mut fields = Fields::default();
         arguments
             .iter()
@@ -141,7 +148,10 @@ fn trace_of(mut examples: Vec<Example>, order: EventOrder) -> Trace {
         let (site, thread) = ((category, name), &threads[thread]);
         match kind {
             Kind::Span(track, span) => {
-                builder.add(site, thread, track, start_ns, Body::Span(span), &fields)
+                builder.add(site, thread, track, start_ns, Body::Span(span), &fields);
+                if name != LONG_NAME {
+                    builder.locate_last(location);
+                }
             }
             Kind::Instant(track, parent) => {
                 builder.add(site, thread, track, start_ns, Body::Instant { parent }, &fields)
@@ -191,6 +201,7 @@ fn contents(parts: &[Trace]) -> (Vec<String>, Tables, String) {
                     .map(|frame| (&frame.function, &frame.file, frame.line, &frame.binary));
                 format!("{weight:?} {state:?} {:?}", Vec::from_iter(frames))
             }
+            Body::Span(span) => format!("{span:?} {}:{}", event.site.file, event.site.line),
             body => format!("{body:?}"),
         };
         let place = (event.start_ns, event.pid, event.thread.label.name(), event.track);
@@ -240,6 +251,7 @@ fn a_file_that_is_cut_anywhere_is_never_complete() {
         thread: 0,
         category: "x",
         name: "a",
+        location: ("a.rs", 1),
         start_ns,
         kind,
         arguments: vec![Value::Signed(1)],

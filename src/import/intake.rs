@@ -301,6 +301,9 @@ impl Intake {
         event: &mut RawEvent,
         body: &mut Body,
     ) -> Result<(), Rejection> {
+        if let Some(source) = &marks.source {
+            self.names.locate(event.category, event.name, (&source.file, source.line));
+        }
         let span_id = |id| self.marked_span(id);
         match body {
             Body::Span(span) => {

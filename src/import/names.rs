@@ -98,6 +98,8 @@ pub(super) struct Names {
     origin: String,
     key: Vec<u8>,
     sites: HashMap<Vec<u8>, u32>,
+    /// For events without a location of their own, the site that marks have given their name.
+    located_sites: HashMap<Vec<u8>, u32>,
     processes: HashMap<Vec<u8>, Arc<KnownProcess>>,
     thread_indexes: HashMap<Vec<u8>, ThreadIndex>,
     threads: Vec<(Arc<Thread>, Arc<KnownProcess>)>,
@@ -114,6 +116,7 @@ impl Names {
             origin: String::new(),
             key: Vec::new(),
             sites: HashMap::default(),
+            located_sites: HashMap::default(),
             processes: HashMap::default(),
             thread_indexes: HashMap::default(),
             threads: Vec::new(),
@@ -124,6 +127,7 @@ impl Names {
     /// From now on ids mean other processes, whatever they meant before.
     pub fn change_origin(&mut self, origin: &str) {
         self.origin = origin.into();
+        self.located_sites.clear();
         self.processes.clear();
         self.thread_indexes.clear();
     }
@@ -141,6 +145,22 @@ impl Names {
         }
     }
 
+    #[inline]
+    fn set_site_key(&mut self, category: &str, name: &str, (file, line): (&str, u32)) {
+        self.set_key([category, name, file]);
+        self.key.extend(line.to_le_bytes());
+    }
+
+    /// From now on, events of this category and name have this location unless they give their own.
+    pub fn locate(&mut self, category: &str, name: &str, location: (&str, u32)) {
+        self.set_site_key(category, name, Default::default());
+        let key = self.key.clone();
+        self.located_sites.remove(&key);
+        if let (site, None) = self.site(category, name, Some(location)) {
+            self.located_sites.insert(key, site);
+        }
+    }
+
     /// Gives the site's index, and the name again if the site has no room for it.
     #[inline]
     pub fn site<'a>(
@@ -150,9 +170,9 @@ impl Names {
         location: Option<(&str, u32)>,
     ) -> (u32, Option<&'a str>) {
         let (file, line) = location.unwrap_or_default();
-        self.set_key([category, name, file]);
-        self.key.extend(line.to_le_bytes());
-        if let Some(&site) = self.sites.get(&self.key) {
+        self.set_site_key(category, name, (file, line));
+        if let Some(&site) = self.located_sites.get(&self.key).or_else(|| self.sites.get(&self.key))
+        {
             return (site, None);
         }
         let count = self.sites.len();

@@ -47,6 +47,13 @@ impl TraceBuilder {
         self.chunk.push(&StoredEvent { site, thread, track, start_ns, body, annotations });
     }
 
+    /// Gives the latest event a file and a line.
+    pub fn locate_last(&mut self, (file, line): (&str, u32)) {
+        let site = Arc::make_mut(self.sites.last_mut().unwrap());
+        site.file = file.into();
+        site.line = line;
+    }
+
     pub fn build(self, order: EventOrder) -> Trace {
         let producer = ProducerEvents {
             kind: ProducerKind::Imported(order),

@@ -20,6 +20,10 @@ pub(crate) struct Marks {
     pub parent: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub poll: bool,
+    /// Where the span is in the source code. It also holds for the later spans of the same category
+    /// and name, until one of them has another.
+    #[serde(skip_serializing_if = "is_default")]
+    pub source: Option<SourceMark>,
     /// The event's own track, where it is drawn on another.
     #[serde(skip_serializing_if = "is_default")]
     pub track: Option<TrackMark>,
@@ -74,6 +78,13 @@ impl Marks {
         // Encoding plain data into memory cannot fail.
         _ = serde_json::to_writer(out, self);
     }
+}
+
+/// An empty file means that the location is unknown.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SourceMark {
+    pub file: String,
+    pub line: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

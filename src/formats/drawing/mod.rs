@@ -10,6 +10,7 @@ mod loose_points;
 mod place;
 mod remarks;
 mod rows;
+mod source_marks;
 mod thread_ids;
 
 use std::io;
@@ -18,6 +19,7 @@ use self::{arrows::Arrows, labels::Labels, layout::Layout, remarks::Omissions};
 pub(super) use self::{
     arrows::{Arrow, ArrowEnd, ArrowOrigin},
     place::{Lane, LaneId, Place},
+    source_marks::SourceMarks,
     thread_ids::{DrawnThread, ThreadIds},
 };
 use crate::{

@@ -13,7 +13,7 @@ use self::{
 };
 use super::{
     Output,
-    drawing::{self, Arrow, Canvas, Drawn, Place, Style, ThreadIds},
+    drawing::{self, Arrow, Canvas, Drawn, Place, SourceMarks, Style, ThreadIds},
 };
 use crate::{
     bounded::Aging,
@@ -35,6 +35,7 @@ pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
         counter_ids: Aging::default(),
         counter_category_count: 0,
         stacks: Stacks::default(),
+        sources: SourceMarks::default(),
         out,
     };
     writer.records.blob(blob_name::MANIFEST, manifest::UNFINISHED.as_bytes());
@@ -51,6 +52,7 @@ struct Writer<'a> {
     counter_ids: Aging<String, u64>,
     counter_category_count: u64,
     stacks: Stacks,
+    sources: SourceMarks,
     out: &'a mut dyn Output,
 }
 
@@ -155,6 +157,7 @@ impl Writer<'_> {
 
     fn with_arguments(&mut self, kind: EventKind, event: &Event, place: &Place) {
         let mut marks = place.marks_of(event);
+        self.sources.add_to(&mut marks, event);
         match event.track {
             Track::Process => marks.get_or_insert_default().track = Some(TrackMark::Process),
             Track::Global => marks.get_or_insert_default().track = Some(TrackMark::Global),

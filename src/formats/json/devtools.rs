@@ -14,7 +14,9 @@ use super::{
     profiles::Profiles,
 };
 use crate::{
-    formats::drawing::{self, Arrow, ArrowEnd, Canvas, Drawn, Place, Style, ThreadIds},
+    formats::drawing::{
+        self, Arrow, ArrowEnd, Canvas, Drawn, Place, SourceMarks, Style, ThreadIds,
+    },
     model::{Body, Event, Label, Parts, Trace},
     schema::{
         json::{PAGE_MARKERS, ZERO_WIDTH_SPACE},
@@ -28,8 +30,13 @@ static RESERVED_NAMES: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("reserved_names.txt").lines().collect());
 
 pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Drawn> {
-    let mut writer =
-        DevTools { out, bars: Bars::default(), profiles: Profiles::default(), markers: Vec::new() };
+    let mut writer = DevTools {
+        out,
+        bars: Bars::default(),
+        profiles: Profiles::default(),
+        sources: SourceMarks::default(),
+        markers: Vec::new(),
+    };
     let drawn = drawing::draw(parts, &mut writer)?;
     if writer.out.is_browser_only() {
         writer.markers.iter().try_for_each(|json| writer.out.original(json))?;
@@ -43,6 +50,7 @@ struct DevTools<'a, 'b> {
     out: &'a mut EventWriter<'b>,
     bars: Bars,
     profiles: Profiles,
+    sources: SourceMarks,
     /// They are held back until it is certain that the browser is alone.
     markers: Vec<String>,
 }
@@ -105,7 +113,8 @@ impl Canvas for DevTools<'_, '_> {
             }
         }
         let name = escape(event.name);
-        let marks = place.marks_of(event);
+        let mut marks = place.marks_of(event);
+        self.sources.add_to(&mut marks, event);
         let head = Head { name: &name, ..Head::of(event, place, marks.as_deref()) };
         let phase = match event.body {
             Body::Span(span) => Phase::Complete { duration_ns: span.duration_ns },

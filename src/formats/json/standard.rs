@@ -10,14 +10,19 @@ use super::{
 use crate::{
     bounded::Aging,
     formats::drawing::{
-        self, Arrow, ArrowEnd, ArrowOrigin, Canvas, Drawn, Place, Style, ThreadIds,
+        self, Arrow, ArrowEnd, ArrowOrigin, Canvas, Drawn, Place, SourceMarks, Style, ThreadIds,
     },
     model::{Body, Event, Label, Parts, Trace},
     schema::marks::ThreadRole,
 };
 
 pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Drawn> {
-    let mut writer = Standard { out, counters: Aging::default(), profiles: Profiles::default() };
+    let mut writer = Standard {
+        out,
+        counters: Aging::default(),
+        profiles: Profiles::default(),
+        sources: SourceMarks::default(),
+    };
     let drawn = drawing::draw(parts, &mut writer)?;
     writer.profiles.finish(writer.out)?;
     out.flush().map(|()| drawn)
@@ -28,6 +33,7 @@ struct Standard<'a, 'b> {
     /// The first category seen with each counter's name.
     counters: Aging<String, String>,
     profiles: Profiles,
+    sources: SourceMarks,
 }
 
 impl Standard<'_, '_> {
@@ -79,7 +85,8 @@ impl Canvas for Standard<'_, '_> {
         if let Some(json) = event.json_original() {
             return self.out.original(json);
         }
-        let marks = place.marks_of(event);
+        let mut marks = place.marks_of(event);
+        self.sources.add_to(&mut marks, event);
         let head = Head::of(event, place, marks.as_deref());
         let phase = match (event.body, place.lane) {
             (Body::Span(span), None) => Phase::Complete { duration_ns: span.duration_ns },
