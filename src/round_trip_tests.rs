@@ -71,7 +71,7 @@ fn kind() -> impl Strategy<Value = Kind> {
     let instant = (instant_track, id()).prop_map(|(track, parent)| Kind::Instant(track, parent));
     let weight = (select(vec![1, 1_003_009]), 1..3u32).prop_map(|(ns, count)| Weight { ns, count });
     let state = select(vec![SampleState::Running, SampleState::Waiting]);
-    let sample = (prop::collection::vec(0..4usize, 1..6), weight, state)
+    let sample = (prop::collection::vec(0..5usize, 1..6), weight, state)
         .prop_map(|(frames, weight, state)| Kind::Sample(frames, weight, state));
     prop_oneof![4 => span, 1 => instant, 1 => sample]
 }
@@ -130,6 +130,7 @@ fn trace_of(mut examples: Vec<Example>, order: EventOrder) -> Trace {
         frame("read", "", 0, "/lib/libc.so"),
         frame("main", "app.js", 9, ""),
         frame("time", "", 0, "[vdso]"),
+        frame("main", "/src/main.c", 3, "/bin/app").at_line(5),
     ];
     if order == EventOrder::ByStart {
         examples.sort_by_key(|example| match example.kind {
@@ -196,9 +197,9 @@ fn contents(parts: &[Trace]) -> (Vec<String>, Tables, String) {
     let mut lines = Vec::from_iter(events.map(|event| {
         let body = match event.body {
             Body::Sample(Sample { weight, state, frames }) => {
-                let frames = frames
-                    .iter()
-                    .map(|frame| (&frame.function, &frame.file, frame.line, &frame.binary));
+                let frames = frames.iter().map(|frame| {
+                    (&frame.function, &frame.file, frame.line, frame.current_line, &frame.binary)
+                });
                 format!("{weight:?} {state:?} {:?}", Vec::from_iter(frames))
             }
             Body::Span(span) => format!("{span:?} {}:{}", event.site.file, event.site.line),

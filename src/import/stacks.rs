@@ -103,10 +103,40 @@ impl Stacks {
         if is_full && (function, file, line, binary) != other {
             return self.frame(other.0, other.1, other.2, other.3);
         }
+        self.add_frame(key, Frame::new(function.into(), file.into(), line, binary.into()))
+    }
+
+    /// Like [`frame`](Self::frame), for one whose current line may be known.
+    pub fn frame_at_line(
+        &mut self,
+        function: &str,
+        file: &str,
+        line: u32,
+        binary: &str,
+        current_line: u32,
+    ) -> FrameIndex {
+        let key = model::hash((function, file, line, binary, current_line));
+        if let Some(&index) = self.frames.get(&key) {
+            return index;
+        }
+        let text_bytes = function.len() + file.len() + binary.len();
+        // Half of the room is kept for functions, which matter more than their lines.
+        let is_kept = current_line > 0
+            && self.frames.len() < MAX_FRAMES / 2
+            && self.text_bytes < MAX_FRAME_TEXT_BYTES / 2
+            && self.memory.grow(FRAME_BYTES + text_bytes).is_ok();
+        if !is_kept {
+            return self.frame(function, file, line, binary);
+        }
+        let frame = Frame::new(function.into(), file.into(), line, binary.into());
+        self.add_frame(key, frame.at_line(current_line))
+    }
+
+    fn add_frame(&mut self, key: u64, frame: Arc<Frame>) -> FrameIndex {
         let index = FrameIndex(self.frames.len() as u32);
         self.frames.insert(key, index);
-        self.text_bytes += text_bytes;
-        self.added.frames.push(Frame::new(function.into(), file.into(), line, binary.into()));
+        self.text_bytes += frame.function.len() + frame.file.len() + frame.binary.len();
+        self.added.frames.push(frame);
         index
     }
 

@@ -40,8 +40,10 @@ struct CallFrame {
     url: Option<String>,
     /// It counts from zero.
     line_number: Option<Number>,
-    /// Only our own files have it.
+    // Only our own files have the rest.
     binary: String,
+    /// It counts from 1.
+    current_line: u32,
 }
 
 pub(super) struct Profile {
@@ -73,7 +75,7 @@ impl Profile {
             .into());
         }
         self.tree.make_room(1 + node.children.len(), stacks)?;
-        let CallFrame { function_name, url, line_number, binary } = &node.call_frame;
+        let CallFrame { function_name, url, line_number, binary, current_line } = &node.call_frame;
         let function = if function_name.is_empty() { "(anonymous)" } else { function_name };
         let url = url.as_deref().unwrap_or_default();
         let path = url.strip_prefix("file://").unwrap_or(url);
@@ -82,7 +84,7 @@ impl Profile {
         let is_function = !NOT_FUNCTIONS.contains(&function);
         self.tree.define(
             node.id.as_id(),
-            is_function.then(|| stacks.frame(function, file, line, binary)),
+            is_function.then(|| stacks.frame_at_line(function, file, line, binary, *current_line)),
         );
         if let Some(parent) = node.parent {
             self.tree.set_parent(node.id.as_id(), parent.as_id());

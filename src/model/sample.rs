@@ -45,14 +45,23 @@ pub(crate) enum SampleState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct FrameId(u64);
 
-#[derive(Debug, PartialEq)]
+impl FrameId {
+    fn next() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Frame {
     pub id: FrameId,
     pub function: String,
     /// The source file, or nothing if it is unknown.
     pub file: String,
-    /// Lines count from 1, and 0 is unknown.
+    /// Where the function begins. Lines count from 1, and 0 is unknown.
     pub line: u32,
+    /// The line of `file` that was running, or that made the call.
+    pub current_line: u32,
     /// The executable or library, or nothing if there is none.
     pub binary: String,
 }
@@ -62,8 +71,12 @@ impl Frame {
     pub const OTHER_FUNCTIONS: &str = "(other functions)";
 
     pub fn new(function: String, file: String, line: u32, binary: String) -> Arc<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { id: FrameId(NEXT_ID.fetch_add(1, Relaxed)), function, file, line, binary })
+        Arc::new(Self { id: FrameId::next(), function, file, line, current_line: 0, binary })
+    }
+
+    /// Another frame of the same function.
+    pub fn at_line(&self, current_line: u32) -> Arc<Self> {
+        Arc::new(Self { id: FrameId::next(), current_line, ..self.clone() })
     }
 
     /// Its source file, or else its binary.

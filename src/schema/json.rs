@@ -1,6 +1,6 @@
 //! JSON's values, written straight into a buffer, and read as clients write them.
 
-use crate::model::Value;
+use crate::model::{self, Value};
 
 /// The events that make the Performance panel treat a trace as a web page's.
 pub(crate) const PAGE_MARKERS: [&str; 3] =
@@ -9,6 +9,13 @@ pub(crate) const PAGE_MARKERS: [&str; 3] =
 pub(crate) const ZERO_WIDTH_SPACE: char = '\u{200b}';
 /// In the DevTools flavour, this and a counter's name label the thread that shows its values.
 pub(crate) const COUNTER_LABEL_PREFIX: &str = "counter: ";
+
+/// DevTools tells functions of one name apart by their script, and finds their source by it. An id
+/// follows from the file's path, so that traces and the `Debugger` domain agree without a table.
+pub(crate) fn script_id(path: &str) -> u32 {
+    // Zero means that there is no script, and clients keep the id in a signed 32-bit number.
+    (model::hash(path) as u32 >> 1).max(1)
+}
 
 #[inline]
 pub(crate) fn integer(out: &mut Vec<u8>, value: impl itoa::Integer) {

@@ -137,6 +137,8 @@ pub(crate) struct FrameMark {
     pub file: String,
     pub line: u32,
     pub binary: String,
+    #[serde(default, rename = "currentLine", skip_serializing_if = "is_default")]
+    pub current_line: u32,
 }
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -32,6 +32,7 @@ impl Stacks {
                     file: frame.file.clone(),
                     line: frame.line,
                     binary: frame.binary.clone(),
+                    current_line: frame.current_line,
                 });
             }
             marks.stack.push(index);

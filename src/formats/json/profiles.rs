@@ -38,8 +38,6 @@ pub(super) struct Profiles {
     open: BTreeMap<(u32, u32), Profile>,
     count: u64,
     node_count: usize,
-    /// The panel tells functions of one name apart by their script.
-    script_ids: HashMap<FrameId, usize>,
 }
 
 #[derive(Default)]
@@ -98,9 +96,7 @@ impl Profiles {
             let new_id = IDLE + 1 + profile.nodes.len() as u64;
             node = *profile.nodes.entry((parent, frame.id)).or_insert(new_id);
             if node == new_id {
-                let new_script_id = self.script_ids.len() + 1;
-                let script_id = *self.script_ids.entry(frame.id).or_insert(new_script_id);
-                let call_frame = call_frame(frame, script_id);
+                let call_frame = call_frame(frame);
                 profile
                     .chunk
                     .nodes
@@ -124,7 +120,6 @@ impl Profiles {
 
     pub fn finish(&mut self, out: &mut EventWriter) -> io::Result<()> {
         self.node_count = 0;
-        self.script_ids.clear();
         for mut profile in mem::take(&mut self.open).into_values() {
             profile.push(IDLE, profile.last_us + profile.period_us);
             profile.flush(out)?;
@@ -134,17 +129,20 @@ impl Profiles {
     }
 }
 
-fn call_frame(frame: &Frame, script_id: usize) -> Value {
+fn call_frame(frame: &Frame) -> Value {
     let path = frame.path();
     let url = if path.starts_with('/') { format!("file://{path}") } else { path.into() };
     let mut call_frame = json!({
         "functionName": frame.function,
-        "scriptId": script_id,
+        "scriptId": text::script_id(path),
         "url": url,
         "lineNumber": i64::from(frame.line) - 1,
     });
     if !frame.binary.is_empty() {
         call_frame["binary"] = frame.binary.as_str().into();
+    }
+    if frame.current_line > 0 {
+        call_frame["currentLine"] = frame.current_line.into();
     }
     call_frame
 }

@@ -105,6 +105,9 @@ impl Samples {
                 if source.line > 0 {
                     out.uint(frame::LINE_NUMBER, source.line);
                 }
+                if source.current_line > 0 {
+                    out.uint(frame::CDP_TRACE_CURRENT_LINE, source.current_line);
+                }
             });
             iid
         })

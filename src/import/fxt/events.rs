@@ -15,7 +15,7 @@ use crate::{
     model::{Binding, Body, Fields, FlowPoint, FlowStep, Sample, Span, Track, WorkId},
     schema::{
         fxt::{STACK_KEY, event},
-        marks::Marks,
+        marks::{FrameMark, Marks},
     },
 };
 
@@ -96,9 +96,10 @@ fn marked_stack(
     intake: &mut Intake,
 ) -> Result<Stack, Rejection> {
     for frame in marks.frames.iter().filter(|frame| (frame.index as usize) < MAX_STACKS) {
+        let FrameMark { index, function, file, line, binary, current_line } = frame;
         frames.insert(
-            frame.index,
-            intake.stacks.frame(&frame.function, &frame.file, frame.line, &frame.binary),
+            *index,
+            intake.stacks.frame_at_line(function, file, *line, binary, *current_line),
         );
     }
     let stack: Option<Vec<_>> =

@@ -112,6 +112,7 @@ impl Interned {
             }
             (function, _) => function,
         };
-        stacks.frame(function, file, frame.line_number(), binary)
+        let current_line = frame.cdp_trace_current_line();
+        stacks.frame_at_line(function, file, frame.line_number(), binary, current_line)
     }
 }

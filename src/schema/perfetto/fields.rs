@@ -250,6 +250,7 @@ pub mod frame {
     pub const REL_PC: u32 = 4;
     pub const SOURCE_PATH_IID: u32 = 5;
     pub const LINE_NUMBER: u32 = 6;
+    pub const CDP_TRACE_CURRENT_LINE: u32 = 1971;
 }
 pub mod callstack {
     pub const IID: u32 = 1;

@@ -704,6 +704,8 @@ pub struct Frame {
     pub source_path_iid: ::core::option::Option<u64>,
     #[prost(uint32, optional, tag = "6")]
     pub line_number: ::core::option::Option<u32>,
+    #[prost(uint32, optional, tag = "1971")]
+    pub cdp_trace_current_line: ::core::option::Option<u32>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Callstack {

@@ -10,18 +10,20 @@ use std::{
 };
 
 use blazesym::symbolize::{
-    Input, Symbolizer,
+    CodeInfo, Input, Sym, Symbolizer,
     source::{Elf, Source},
 };
 use foldhash::{HashMap, HashSet};
 
 use super::{binary::Binary, jit_map::JitMap, unwind::Frame as Address};
 use crate::{
-    model::{Frame, Thread},
+    model::{Frame, FrameId, Thread},
     sources::system::Report,
 };
 
 const MAX_FUNCTIONS: usize = 1 << 18;
+/// Beyond this, frames come without their current line.
+const MAX_LINES: usize = 1 << 16;
 const MAX_NAME_BYTES: usize = 1024;
 /// Beyond this it starts afresh, and lets go of their files.
 const MAX_BINARIES: usize = 256;
@@ -42,6 +44,8 @@ pub(super) struct Namer {
     addresses: HashMap<usize, (Arc<Binary>, FramesByAddress)>,
     /// By name, and by the path of the binary.
     functions: HashMap<(String, String), Arc<Frame>>,
+    /// By the function's frame, and by the current line.
+    lines: HashMap<(FrameId, u32), Arc<Frame>>,
     jit_maps: HashMap<u32, JitMap>,
     refreshed: HashSet<u32>,
     reports: Vec<Report>,
@@ -94,36 +98,47 @@ impl Namer {
         if let Some(frame) = self.addresses.get(&key).and_then(|(_, frames)| frames.get(&address)) {
             return frame.clone();
         }
-        let contents = binary.contents.as_ref().filter(|contents| contents.is_unchanged());
-        let look_up = |symbolizer: &Symbolizer, address, debug_syms| {
-            let elf = Elf {
-                debug_syms,
-                ..Elf::new(format!("/proc/self/fd/{}", contents?.file.as_raw_fd()))
-            };
-            let symbol = symbolizer
-                .symbolize_single(&Source::Elf(elf), Input::VirtOffset(address))
-                .ok()?
-                .into_sym()?;
-            let place = symbol
-                .code_info
-                .map(|it| (it.to_path().to_string_lossy().into_owned(), it.line.unwrap_or(0)));
-            Some((symbol.name.into_owned(), symbol.addr, place))
-        };
-        // The symbol table's names are whole, where the debug information's may not be.
-        let symbol =
-            [false, true].into_iter().find_map(|debug| look_up(&self.symbolizer, address, debug));
-        let (name, start, _) = symbol.unwrap_or_else(|| {
-            let start = binary.function_at(address);
-            (format!("{}+{start:#x}", binary.name()), start, None)
-        });
-        let frame =
-            self.frame(name, &binary.path, |symbolizer| look_up(symbolizer, start, true)?.2);
-        self.addresses
-            .entry(key)
-            .or_insert_with(|| (binary.clone(), HashMap::default()))
-            .1
-            .insert(address, frame.clone());
+        let frame = self.describe(binary, address);
+        let (_, frames) =
+            self.addresses.entry(key).or_insert_with(|| (binary.clone(), HashMap::default()));
+        frames.insert(address, frame.clone());
         frame
+    }
+
+    fn describe(&mut self, binary: &Binary, address: u64) -> Arc<Frame> {
+        // The symbol table's names are whole, where the debug information's may not be.
+        let symbol = [Tables::Symbols, Tables::DebugInformation]
+            .into_iter()
+            .find_map(|tables| look_up(&self.symbolizer, binary, address, tables));
+        let (name, start) = match symbol {
+            Some(symbol) => (symbol.name.into_owned(), symbol.addr),
+            None => {
+                let start = binary.function_at(address);
+                (format!("{}+{start:#x}", binary.name()), start)
+            }
+        };
+        let function = self.frame(name, &binary.path, |symbolizer| {
+            let code = look_up(symbolizer, binary, start, Tables::DebugInformation)?.code_info?;
+            Some((path_of(&code), code.line.unwrap_or(0)))
+        });
+        let Some(line) = self.current_line(binary, address, &function.file) else {
+            return function;
+        };
+        if self.lines.len() >= MAX_LINES && !self.lines.contains_key(&(function.id, line)) {
+            return function;
+        }
+        self.lines.entry((function.id, line)).or_insert_with(|| function.at_line(line)).clone()
+    }
+
+    /// Code that was inlined from another file counts for the line of `file` that called it.
+    fn current_line(&self, binary: &Binary, address: u64, file: &str) -> Option<u32> {
+        if file.is_empty() {
+            return None;
+        }
+        let symbol = look_up(&self.symbolizer, binary, address, Tables::DebugInformation)?;
+        let inlined = symbol.inlined.iter().filter_map(|function| function.code_info.as_ref());
+        let mut innermost_first = symbol.code_info.as_deref().into_iter().chain(inlined).rev();
+        innermost_first.find_map(|code| code.line.filter(|&line| line > 0 && path_of(code) == file))
     }
 
     /// `place` gives its file and line.
@@ -144,4 +159,28 @@ impl Namer {
         });
         frame.clone()
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Tables {
+    Symbols,
+    DebugInformation,
+}
+
+fn look_up<'a>(
+    symbolizer: &'a Symbolizer,
+    binary: &Binary,
+    address: u64,
+    tables: Tables,
+) -> Option<Sym<'a>> {
+    let contents = binary.contents.as_ref().filter(|contents| contents.is_unchanged())?;
+    let elf = Elf {
+        debug_syms: tables == Tables::DebugInformation,
+        ..Elf::new(format!("/proc/self/fd/{}", contents.file.as_raw_fd()))
+    };
+    symbolizer.symbolize_single(&Source::Elf(elf), Input::VirtOffset(address)).ok()?.into_sym()
+}
+
+fn path_of(code: &CodeInfo) -> String {
+    code.to_path().to_string_lossy().into_owned()
 }
