@@ -20,6 +20,7 @@ use crate::{
         memory_dump::{DumpReply, DumpRequest},
         os,
     },
+    panel::SourceDirs,
     probe::{
         link, memory, panics,
         registry::{self, Role},
@@ -247,6 +248,22 @@ impl Server {
     /// ```
     pub fn set_output_dir(&self, folder: impl AsRef<Path>) {
         self.context.recorder.set_output_folder(folder.as_ref());
+    }
+
+    /// Lets clients read the source files that their traces name, if those lie inside `folder`.
+    /// DevTools then opens a span's or a function's source, with the time spent on each line.
+    ///
+    /// Whoever can connect can make a trace name any file, so offer no folder that holds secrets.
+    /// It fails if there is no such folder.
+    ///
+    /// ```
+    /// let server = cdp_trace::serve("127.0.0.1:0")?;
+    /// server.add_source_dir("src")?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn add_source_dir(&self, folder: impl AsRef<Path>) -> io::Result<()> {
+        self.context.sources.offer_to_everyone(&SourceDirs::new([folder])?);
+        Ok(())
     }
 
     /// The URL to paste into Chrome's address bar for the Performance panel.

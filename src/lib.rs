@@ -46,6 +46,8 @@ mod import;
 #[cfg(feature = "server")]
 mod model;
 #[cfg(feature = "server")]
+mod panel;
+#[cfg(feature = "server")]
 mod recording;
 #[cfg(all(test, feature = "cli"))]
 mod round_trip_tests;

@@ -7,12 +7,14 @@ pub(crate) mod crashes;
 pub(crate) mod explain;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) mod flame_graph;
+pub(crate) mod forest;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) mod histogram;
 mod nesting;
+mod parents_first;
 #[cfg(test)]
 mod plain_spans;
 pub(crate) mod summary;
-mod time_union;
+pub(crate) mod time_union;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod tree;

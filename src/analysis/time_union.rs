@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 /// The union of stretches of time, which come in order of their start.
 #[derive(Default)]
-pub(super) struct TimeUnion {
+pub(crate) struct TimeUnion {
     counted_until_ns: Cell<u64>,
 }
 

@@ -100,9 +100,7 @@ impl Client {
     }
 
     fn greet(stream: Box<dyn Stream>, place: &str, is_local: bool) -> Result<Self> {
-        let token =
-            std::env::var(TOKEN_VARIABLE).ok().and_then(|token| token.parse::<Token>().ok());
-        let token = token.filter(|_| !is_local).as_ref().map(Token::path).unwrap_or_default();
+        let token = if is_local { String::new() } else { token_path() };
         let url = format!("ws://localhost{token}/devtools/page/all");
         // A summary comes as one frame, and may be larger than the usual limit.
         let config = WebSocketConfig::default().max_frame_size(None).max_message_size(None);
@@ -173,6 +171,12 @@ impl Client {
         }
         Ok(result)
     }
+}
+
+/// What goes after the port in a URL, if the user has set a token.
+pub(super) fn token_path() -> String {
+    let token = std::env::var(TOKEN_VARIABLE).ok().and_then(|token| token.parse::<Token>().ok());
+    token.as_ref().map(Token::path).unwrap_or_default()
 }
 
 fn parse<T: serde::de::DeserializeOwned>(method: &str, value: Value) -> Result<T> {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::{
-    Result, Status,
-    reading::{self, Progress, SortedTrace},
+    Result, Status, open,
+    reading::{self, Progress, SortedTrace, say_notices_and_losses},
     say,
     summary::SummaryArguments,
     units,
@@ -15,8 +15,8 @@ use crate::{
     analysis::summary::Summary,
     formats::{Format, json::Flavor},
     import::Archive,
-    model::{EventOrder, Trace},
-    recording::{AllowedPaths, Destination, TraceFile},
+    model::EventOrder,
+    recording::{AllowedPaths, Destination},
 };
 
 #[derive(Args)]
@@ -70,21 +70,14 @@ impl Convert {
             rejected += reading::read_into(&mut archive, input, Progress::Shown)?;
         }
         let path = destination.path.clone();
-        let encoding = destination.encoding;
-        let mut file = TraceFile::create(destination)?;
-        let written = SortedTrace::new(archive, Progress::Shown).and_then(|mut sorted| {
-            sorted.play("Writing", |parts| encoding.write(parts, &mut file))
-        });
-        let trace = match written.flatten() {
-            Ok(trace) => trace,
-            Err(error) => return Err(file.give_up(&error).into()),
-        };
-        let size = units::size(file.finish(true)?.size);
+        let (trace, bytes) = SortedTrace::new(archive, Progress::Shown)?.write_to(destination)?;
+        let size = units::size(bytes);
         say_notices_and_losses(&trace);
         let events = trace.event_count;
         let left_out =
             if rejected > 0 { format!(", and {rejected} left out") } else { String::new() };
         say(format_args!("Wrote {}: {size}, {events} events{left_out}", path.display()));
+        say(open::hint(&path.to_string_lossy()));
         Ok(())
     }
 }
@@ -100,9 +93,4 @@ impl Summarise {
         let findings = self.summary.judge(summary.into_tables(), trace.is_complete());
         self.summary.print(&findings, || Ok(sorted), true)
     }
-}
-
-fn say_notices_and_losses(trace: &Trace) {
-    reading::say_notices(trace);
-    reading::describe_losses(trace).iter().for_each(say);
 }

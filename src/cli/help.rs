@@ -2,8 +2,9 @@
 
 pub(super) const GENERAL: &str = "\
 Examples:
-  cdp-trace serve -- ./any-program                 Open the URL it prints, and press Record
+  cdp-trace serve --open -- ./any-program          Open the Performance panel, and press Record
   cdp-trace record -o trace.json -- ./my-tests     Record a command to a file
+  cdp-trace open trace.json                        Look at a file
   cdp-trace record --sample --summary -- make      Find the hottest functions
   cdp-trace explain trace.json                     Find out why it was slow, or died
   cdp-trace compare --run ./old-tests ./my-tests   Find out whether a change made it slower
@@ -18,15 +19,26 @@ Exit status:
 
 pub(super) const SERVE: &str = "\
 Examples:
-  cdp-trace serve -- ./my-app
+  cdp-trace serve --open -- ./my-app
   cdp-trace serve --pid 4711 --attach 9229
   CDP_TRACE_TOKEN=$(openssl rand -hex 16) cdp-trace serve --host 0.0.0.0";
 
 pub(super) const RECORD: &str = "\
 Examples:
   cdp-trace record -o trace.json --budget 'checkout:p95<20ms' -- ./my-tests
+  cdp-trace record --open --sample -- ./my-app
   cdp-trace record -o busy.pftrace --pid 4711 --sample --systrace --duration 5
   cdp-trace record -o slow.json --target my-app --trigger slow:terminate";
+
+pub(super) const OPEN: &str = "\
+Examples:
+  cdp-trace open trace.fxt
+  cdp-trace open trace.pftrace --source-dir ../my-library
+  cdp-trace open --target my-app
+
+Environment:
+  CHROME_PATH              The browser to start, in place of the Chrome or Chromium on PATH
+  CDP_TRACE_PERFETTO_URL   A copy of Perfetto's UI to use, in place of https://ui.perfetto.dev";
 
 pub(super) const START: &str = "\
 Examples:

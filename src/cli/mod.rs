@@ -12,6 +12,7 @@ mod html;
 mod limits;
 mod list;
 mod markdown;
+mod open;
 mod output;
 mod reading;
 mod record;
@@ -25,9 +26,11 @@ mod trigger;
 mod units;
 
 use std::{
+    env,
+    ffi::OsStr,
     fmt::Display,
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
     sync::Arc,
 };
@@ -66,6 +69,9 @@ enum Command {
     /// Record a command, or else the running daemon until Enter, Ctrl-C, a duration or a trigger
     #[command(after_help = help::RECORD)]
     Record(record::Record),
+    /// Show a trace file in the Performance panel, or open the panel on the daemon
+    #[command(after_help = help::OPEN)]
+    Open(open::Open),
     /// Start a recording in the daemon
     #[command(after_help = help::START)]
     Start(record::Start),
@@ -118,12 +124,15 @@ pub fn main() -> ExitCode {
     // A write past `ulimit -f` then fails with an error. Unlike ignoring or blocking the signal,
     // handling it is not inherited by the commands that are run.
     _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
-    ExitCode::from(run(command, socket.or_else(socket_path::from_environment)).unwrap_or_else(
-        |error| {
-            say(format_args!("cdp-trace: {}", error));
-            1
-        },
-    ))
+    ExitCode::from(status_of(run(command, socket.or_else(socket_path::from_environment))))
+}
+
+/// An error is printed, and is a failure.
+fn status_of(outcome: Result<Status>) -> Status {
+    outcome.unwrap_or_else(|error| {
+        say(format_args!("cdp-trace: {error}"));
+        1
+    })
 }
 
 fn run(command: Command, socket: Option<PathBuf>) -> Result<Status> {
@@ -133,6 +142,7 @@ fn run(command: Command, socket: Option<PathBuf>) -> Result<Status> {
         Command::Summary(summary) => return summary.run(),
         Command::Compare(compare) => return compare.run(),
         Command::Explain(explain) => explain.run()?,
+        Command::Open(open) => open.run(socket)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "cdp-trace", &mut script);
@@ -167,6 +177,22 @@ fn print(text: &str) -> Result {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// A file that exists but cannot be executed counts as found, so that its status is 126 and not 127.
+/// The `which` crate gives the same error for both.
+fn is_found(program: &OsStr) -> bool {
+    let in_path = |path| env::split_paths(&path).any(|folder| folder.join(program).exists());
+    if program.as_encoded_bytes().contains(&b'/') {
+        Path::new(program).exists()
+    } else {
+        env::var_os("PATH").is_none_or(in_path)
+    }
+}
+
+/// The text as one word for a shell.
+fn shell_word(text: &str) -> String {
+    shlex::try_quote(text).map_or_else(|_| text.into(), Into::into)
 }
 
 /// Whether we were started with `nohup`. Handling the signal would undo that, for a command too.

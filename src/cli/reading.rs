@@ -14,6 +14,7 @@ use super::{Result, say, table::escape};
 use crate::{
     import::{self, Archive, Playback},
     model::{Loss, Parts, Trace},
+    recording::{Destination, TraceFile},
 };
 
 const STDIN: &str = "-";
@@ -86,6 +87,28 @@ impl SortedTrace {
         Ok(Self::new(archive, progress)?)
     }
 
+    pub fn event_count(&self) -> u64 {
+        self.playback.item_count
+    }
+
+    /// The whole trace, in memory.
+    pub fn load(&mut self) -> io::Result<Trace> {
+        let mut producers = Vec::new();
+        let last =
+            self.for_each_part("Loading", |part| producers.extend_from_slice(&part.producers))?;
+        Ok(Trace { producers, ..last })
+    }
+
+    /// Returns the last part, and the file's size.
+    pub fn write_to(&mut self, destination: Destination) -> Result<(Trace, u64)> {
+        let encoding = destination.encoding;
+        let mut file = TraceFile::create(destination)?;
+        match self.play("Writing", |parts| encoding.write(parts, &mut file)).flatten() {
+            Ok(last_part) => Ok((last_part, file.finish(true)?.size)),
+            Err(error) => Err(file.give_up(&error).into()),
+        }
+    }
+
     /// Returns the last part, which has the losses and the notices.
     pub fn for_each_part(&mut self, what: &str, visit: impl FnMut(&Trace)) -> io::Result<Trace> {
         Ok(self.play(what, |parts| parts.inspect(visit).last())?.unwrap_or_default())
@@ -121,6 +144,11 @@ impl SortedTrace {
 
 pub(super) fn say_notices(trace: &Trace) {
     trace.notices.iter().for_each(|notice| say(format_args!("Notice: {notice}")));
+}
+
+pub(super) fn say_notices_and_losses(trace: &Trace) {
+    say_notices(trace);
+    describe_losses(trace).iter().for_each(say);
 }
 
 /// One sentence for each cause and category.

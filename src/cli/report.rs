@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Result, budget::Verdict, say, table, trigger, units};
+use super::{Result, budget::Verdict, open, say, table, trigger, units};
 use crate::{
     recording::EarlierFile,
     server::api::recording::{FileReport, LossEntry, Reason},
@@ -42,7 +42,10 @@ pub(super) fn print_with_budgets(
 pub(super) fn say_snapshot(report: &FileReport) {
     match &report.error {
         Some(error) => say(format_args!("A snapshot failed. {error}")),
-        None => say(format_args!("Saved the snapshot {}", report.output_file)),
+        None => {
+            say(format_args!("Saved the snapshot {}", report.output_file));
+            say(open::hint(&report.output_file));
+        }
     }
 }
 
@@ -53,9 +56,7 @@ fn lines(report: &FileReport, empty_hint: &str) -> Vec<String> {
     if report.is_empty {
         lines.push(format!("Warning: the trace has none of the program's events. {empty_hint}"));
     } else {
-        let is_json = report.output_file.trim_end_matches(".gz").ends_with(".json");
-        let panel = if is_json { ", or in DevTools' Performance panel" } else { "" };
-        lines.push(format!("Open it at https://ui.perfetto.dev{panel}"));
+        lines.push(open::hint(&report.output_file));
     }
     lines
 }

@@ -6,20 +6,27 @@ use std::{
     io,
     net::IpAddr,
     path::{Path, PathBuf},
+    sync::atomic::Ordering::Relaxed,
+    thread::{self, JoinHandle},
     time::Duration,
 };
 
-use futures_util::{FutureExt, future::select_all};
+use futures_util::{
+    FutureExt,
+    future::{OptionFuture, select_all},
+};
 use rustix::process::{Pid, Signal};
 use tokio::{
     process::{Child, Command},
     signal::unix::{self, SignalKind},
+    sync::oneshot,
     time::timeout,
 };
 
 use super::{
     KILLED, Result, Status, ignores_hangup,
     limits::LimitFlags,
+    open::{self, StopFlag},
     recordings::EMPTY_HINT,
     report, say, table,
     units::{parse_hertz, parse_seconds},
@@ -27,6 +34,7 @@ use super::{
 use crate::{
     collector::Target,
     daemon::{self, Daemon, Settings},
+    panel::SourceDirs,
     server::{self, Options, TOKEN_VARIABLE, Token},
     sources::attach::{self, Address},
 };
@@ -66,6 +74,12 @@ pub(super) struct Arguments {
     /// How many times a second stacks are sampled, unless a client says [default: 997]
     #[arg(long, value_name = "HZ", value_parser = parse_hertz)]
     sample_rate: Option<u32>,
+    /// Open the Performance panel, and stop serving when it is closed
+    #[arg(long)]
+    open: bool,
+    /// Let any client read the source files in this folder that its traces name
+    #[arg(long = "source-dir", value_name = "DIR")]
+    source_dirs: Vec<PathBuf>,
     /// A program to run, already joined. Nothing is recorded until a client asks: see also `record`
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -98,6 +112,46 @@ impl StopSignals {
     }
 }
 
+/// The browser of `--open`. Dropping it closes that.
+struct Panel {
+    stop: StopFlag,
+    was_closed: oneshot::Receiver<()>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Panel {
+    fn open(daemon: &Daemon) -> io::Result<Self> {
+        let (url, offer) = daemon.context.private_panel(&Target::All, open::source_dirs(&[])?);
+        let stop = StopFlag::default();
+        let (tell_closed, was_closed) = oneshot::channel();
+        let thread_stop = stop.clone();
+        let thread = thread::Builder::new().spawn(move || {
+            let _offer = offer;
+            match open::show_live(&url, &thread_stop) {
+                Ok(()) => _ = tell_closed.send(()),
+                Err(error) => {
+                    say(format_args!("Warning: {error}. Still serving; press Ctrl-C to stop"))
+                }
+            }
+        })?;
+        Ok(Self { stop, was_closed, thread: Some(thread) })
+    }
+
+    /// Never completes if it could not be opened.
+    async fn closed(&mut self) {
+        if (&mut self.was_closed).await.is_err() {
+            std::future::pending().await
+        }
+    }
+}
+
+impl Drop for Panel {
+    fn drop(&mut self) {
+        self.stop.store(true, Relaxed);
+        _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
 async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> {
     let mut signals = StopSignals::listen()?;
     let usual = Options::default();
@@ -116,6 +170,7 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
     let log_failure: Option<fn(&str)> = Some(|text| tracing::error!("{}", table::escape(text)));
     let daemon =
         Daemon::bind(Settings { address, token, socket, output_folder, options, log_failure })?;
+    daemon.context.sources.offer_to_everyone(&SourceDirs::new(&arguments.source_dirs)?);
     let mut attached = BTreeMap::new();
     let mut warnings = Vec::new();
     for address in arguments.attach {
@@ -149,12 +204,15 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
     {
         tokio::spawn(life);
     }
+    let mut panel = arguments.open.then(|| Panel::open(&daemon)).transpose()?;
     tokio::select! {
         () = daemon.run() => {}
+        Some(()) = OptionFuture::from(panel.as_mut().map(Panel::closed)) => {}
         () = report_exit(child.as_mut()) => {}
         _ = signals.next() => {}
     }
     tracing::info!("shutting down");
+    drop(panel);
     tokio::select! {
         status = shut_down(&daemon, child.as_mut()) => Ok(status),
         signal = signals.next() => {

@@ -123,7 +123,13 @@ pub(super) fn describe(PastFile { seconds_ago, is_snapshot, report }: &PastFile)
         _ => "has",
     };
     let content = format!("{} events{lost} in {size}", report.event_count);
-    format!("{subject} {happened} {why}. {} {place} {content}", report.output_file)
+    let is_there = report.held_file_id.is_none() && !report.is_empty;
+    let hint = if is_there {
+        format!(". {}", super::open::hint(&report.output_file))
+    } else {
+        String::new()
+    };
+    format!("{subject} {happened} {why}. {} {place} {content}{hint}", report.output_file)
 }
 
 fn ago(Seconds(time): Seconds) -> String {

@@ -326,9 +326,11 @@ impl Intake {
         if let Some((start_ns, duration_ns)) = marks.thread_time_ns {
             event.annotations.thread_time = Some(ThreadTime { start_ns, duration_ns });
         }
-        if marks.tid.is_some() {
-            event.thread = self.names.sibling(event.thread, marks.tid)?;
-        }
+        event.thread = match (marks.pid, marks.tid) {
+            (_, None) => event.thread,
+            (None, Some(tid)) => self.names.sibling(event.thread, Some(tid))?,
+            (Some(pid), Some(tid)) => self.names.numbered_thread(pid, tid)?,
+        };
         Ok(())
     }
 

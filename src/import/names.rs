@@ -242,6 +242,15 @@ impl Names {
         self.thread(&known.place, &known.pid, tid.map_or(&known.pid, |tid| digits.format(tid)))
     }
 
+    /// From now on, threads that are said to be in this thread's process are in process `pid`.
+    pub fn redirect_process(&mut self, thread: ThreadIndex, pid: u32) -> Result<(), Rejection> {
+        let made_up = self.threads[thread.0 as usize].1.clone();
+        let real = self.process(&made_up.place, itoa::Buffer::new().format(pid))?;
+        self.set_key([&made_up.place, &made_up.pid]);
+        self.processes.insert(self.key.clone(), real);
+        Ok(())
+    }
+
     /// A thread that stands for the server, in the same process.
     pub fn add_server_beside(&mut self, thread: ThreadIndex) -> Result<ThreadIndex, Rejection> {
         self.make_room_for_thread(0)?;

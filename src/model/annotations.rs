@@ -118,6 +118,13 @@ impl Fields {
         is_unfinished
     }
 
+    /// Leaves out the first `count` arguments.
+    #[inline]
+    pub fn skip(mut encoded: &[u8], count: usize) -> &[u8] {
+        std::iter::from_fn(|| take_field(&mut encoded)).take(count).for_each(drop);
+        encoded
+    }
+
     pub fn decode(mut encoded: &[u8]) -> impl Iterator<Item = (&str, Value<'_>)> {
         std::iter::from_fn(move || take_field(&mut encoded))
     }

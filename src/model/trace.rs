@@ -145,6 +145,11 @@ impl Trace {
         self.is_finished && self.losses.iter().all(|loss| loss.cause == LossCause::LooseFlow)
     }
 
+    /// Whether its oldest events have made way for newer ones.
+    pub fn has_wrapped(&self) -> bool {
+        self.losses.iter().any(|loss| loss.cause == LossCause::BufferWrapped)
+    }
+
     /// Keeps the events that are new since `bookmark`, and moves it on. The traces must come from
     /// one session, which evicts nothing.
     pub fn since(mut self, bookmark: &mut Bookmark) -> Self {

@@ -11,7 +11,7 @@ mod registry;
 mod request;
 mod run;
 mod schedule;
-mod target_query;
+pub(crate) mod target_query;
 mod trace_file;
 
 use std::{

@@ -26,7 +26,7 @@ pub(super) fn exactly(name: &str) -> Target {
 }
 
 /// A target that can be recorded now.
-pub(super) fn resolve(query: &str, directory: &Directory) -> Result<Target> {
+pub(crate) fn resolve(query: &str, directory: &Directory) -> Result<Target> {
     let (live, ended) = (directory.targets(), directory.ended_targets());
     let mut found = matches(query, live.iter().chain(&ended));
     if found.iter().any(|target| live.contains(target)) {

@@ -30,6 +30,10 @@ pub(crate) struct Marks {
     /// The id that the spans of an async track share.
     #[serde(skip_serializing_if = "is_default")]
     pub work: Option<u64>,
+    /// The event's own process, where it is drawn in a made-up one. On the label of a made-up
+    /// process, it is the process that all its threads belong to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pid: Option<u32>,
     /// The event's own thread, where it is drawn apart from it.
     #[serde(skip_serializing_if = "is_default")]
     pub tid: Option<u32>,
@@ -37,6 +41,12 @@ pub(crate) struct Marks {
     /// `parent`, the arrow follows from the rest of the trace.
     #[serde(skip_serializing_if = "is_default")]
     pub arrow: bool,
+    /// The event is there only for the viewer's sake, and says nothing that others do not.
+    #[serde(skip_serializing_if = "is_default")]
+    pub decoration: bool,
+    /// How many of its first arguments are there only for the viewer's sake.
+    #[serde(skip_serializing_if = "is_default")]
+    pub added_args: usize,
     /// For a thread's label: what the thread was made up for.
     #[serde(skip_serializing_if = "is_default")]
     pub role: Option<ThreadRole>,
@@ -71,6 +81,10 @@ pub(crate) struct Marks {
 impl Marks {
     pub fn of_role(role: ThreadRole) -> Self {
         Self { role: Some(role), ..Self::default() }
+    }
+
+    pub fn of_decoration() -> Self {
+        Self { decoration: true, ..Self::default() }
     }
 
     /// Appends them as JSON.

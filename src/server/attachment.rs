@@ -1,7 +1,9 @@
 //! One client's view of one target. Its trace and its streams go when it does.
 
 use super::{
-    domains::{io::Streams, recording::RecordingState, tracing::TracingState},
+    domains::{
+        debugger::DebuggerState, io::Streams, recording::RecordingState, tracing::TracingState,
+    },
     message::AttachmentId,
     target_info::TargetInfo,
 };
@@ -14,6 +16,9 @@ pub(super) struct Attachment {
     pub tracing: TracingState,
     pub streams: Streams,
     pub recording: RecordingState,
+    pub debugger: DebuggerState,
+    /// Whether its client is DevTools, where a person will look at its traces.
+    pub is_devtools: bool,
     /// Whether it is told of new targets.
     pub discovers: bool,
     /// Whether it is attached to new targets.
@@ -32,6 +37,8 @@ impl Attachment {
             tracing: TracingState::default(),
             streams: Streams::default(),
             recording: RecordingState::default(),
+            debugger: DebuggerState::default(),
+            is_devtools: false,
             discovers: false,
             auto_attaches: false,
             _memory: memory,

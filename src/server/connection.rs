@@ -14,6 +14,7 @@ use super::{
     incoming::{ReceiveError, SMALL_MESSAGE_BYTES},
     message::{self, AttachmentId, Command},
     params::Params,
+    source_offers::{OfferClaim, PrivateOffer},
     target_info::TargetInfo,
     task::Task,
     websocket::{Fault, Inbox, Outbox, Received},
@@ -21,6 +22,7 @@ use super::{
 use crate::{
     bounded::{Permit, Quota},
     event::catalog::Category,
+    panel::SourceDirs,
 };
 
 /// About what a command's parameters take, for each byte of its text, in whatever keeps them.
@@ -42,6 +44,9 @@ pub(super) struct Connection {
     pub is_closing: bool,
     /// The targets that it has added, which go when it does.
     pub added_targets: Vec<Task>,
+    /// The source folders that it has offered to a browser, for as long as it stays.
+    pub source_offer: Option<PrivateOffer>,
+    source_claim: OfferClaim,
 }
 
 /// A command being carried out.
@@ -84,6 +89,7 @@ pub(super) async fn run(
     target: TargetInfo,
     context: Arc<Context>,
     peer: Peer,
+    source_claim: OfferClaim,
 ) {
     let table_bytes = if peer.access.is_trusted() {
         Quota::default()
@@ -101,6 +107,8 @@ pub(super) async fn run(
         events: Vec::new(),
         is_closing: false,
         added_targets: Vec::new(),
+        source_offer: None,
+        source_claim,
     };
     connection.read(inbox).await;
 }
@@ -108,6 +116,11 @@ pub(super) async fn run(
 impl Connection {
     pub fn emit(&mut self, to: &AttachmentId, method: &str, params: Value) {
         self.events.push(message::event(to, method, params));
+    }
+
+    /// The folders whose source files its client may read.
+    pub fn source_dirs(&self) -> SourceDirs {
+        self.context.sources.folders_for(&self.source_claim)
     }
 
     async fn read(mut self, mut inbox: Inbox) {

@@ -93,11 +93,12 @@ async fn respond(request: Request, context: Arc<Context>, peer: Peer) -> Respons
             return response(StatusCode::OK, HTML, home_page::render(&context, &host));
         }
         _ => {
+            let (source_claim, path) = context.sources.claim(path);
             return match endpoint(path, &context) {
                 Ok(target) => {
                     let limits = context.quotas.commands.clone();
                     upgrade(request, &context.clone(), limits, move |inbox, outbox| {
-                        connection::run(inbox, outbox, target, context, peer)
+                        connection::run(inbox, outbox, target, context, peer, source_claim)
                     })
                 }
                 Err(reason) => text(StatusCode::NOT_FOUND, reason),

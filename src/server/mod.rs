@@ -16,6 +16,8 @@ mod limits;
 mod message;
 mod pages;
 mod params;
+mod replay;
+mod source_offers;
 mod stream;
 mod target_info;
 mod task;
@@ -24,7 +26,7 @@ mod websocket;
 
 use std::{
     io, net,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -35,8 +37,11 @@ pub(crate) use self::{
     access::{Access, Peer},
     discovery::{browser_url, devtools_url},
     limits::{Limit, Limits},
+    replay::Replay,
+    source_offers::PrivateOffer,
     token::Token,
 };
+use self::{api::inventory::PanelUrl, ingest::Ingest, limits::Quotas, source_offers::SourceOffers};
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) use self::{
     domains::recording::reply::file_report,
@@ -44,9 +49,9 @@ pub(crate) use self::{
     params::{Choice, Hertz},
     token::TOKEN_VARIABLE,
 };
-use self::{ingest::Ingest, limits::Quotas};
 use crate::{
     collector::{Collector, Membership, SystemConfig, Target},
+    panel::SourceDirs,
     recording::{Recorder, Report},
     sources::attach::{self, Address},
 };
@@ -91,6 +96,8 @@ impl Default for Options {
 pub(crate) struct Context {
     pub collector: Collector,
     pub recorder: Recorder,
+    pub sources: SourceOffers,
+    pub replay: OnceLock<Arc<Replay>>,
     ingest: Ingest,
     quotas: Quotas,
     address: net::SocketAddr,
@@ -116,6 +123,8 @@ impl Context {
                 quotas.recordings.clone(),
                 quotas.stream_disk_bytes.clone(),
             ),
+            sources: SourceOffers::default(),
+            replay: OnceLock::new(),
             quotas,
             ingest: Ingest::new(&collector),
             collector,
@@ -145,6 +154,15 @@ impl Context {
     /// What to put in a URL in place of the host alone.
     pub fn with_token(&self, host: &str) -> String {
         format!("{host}{}", self.token.as_ref().map(Token::path).unwrap_or_default())
+    }
+
+    /// A URL of the Performance panel at which these folders' sources are shown too, for as long as
+    /// the offer is kept.
+    pub fn private_panel(&self, target: &Target, folders: SourceDirs) -> (PanelUrl, PrivateOffer) {
+        let offer = self.sources.offer_privately(folders);
+        let host = self.local_host();
+        let url = devtools_url(&(self.with_token(&host) + &offer.path), target);
+        (PanelUrl { url, public_url: devtools_url(&host, target), host }, offer)
     }
 
     /// Makes a process a target until it ends, or the future is dropped. `pid` is as the process

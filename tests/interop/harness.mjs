@@ -14,7 +14,7 @@ export {WebSocket};
 
 export const ROOT = path.join(import.meta.dirname, '../..');
 export const TARGET_DIR = process.env.CARGO_TARGET_DIR ?? path.join(ROOT, 'target');
-const CLI = path.join(TARGET_DIR, 'debug/cdp-trace');
+export const CLI = path.join(TARGET_DIR, 'debug/cdp-trace');
 
 /** Starts a process that is killed when the test ends. */
 export function launchProcess(t, program, args, env = {}) {

@@ -6,7 +6,7 @@ import path from 'node:path';
 import {setTimeout as sleep} from 'node:timers/promises';
 import puppeteer from 'puppeteer-core';
 
-function findChromium() {
+export function findChromium() {
   for (const name of ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable']) {
     for (const dir of (process.env.PATH ?? '').split(path.delimiter)) {
       if (fs.existsSync(path.join(dir, name))) return path.join(dir, name);

@@ -23,7 +23,7 @@ use crate::{
         summary::{Row, Tables},
     },
     cli::{
-        Result,
+        Result, open,
         reading::Progress,
         record::{CaptureArguments, Launcher, Mode, RequestArguments},
         say,
@@ -146,6 +146,7 @@ impl Runner<'_> {
             fs::rename(&trace, &kept)?;
             if tables.is_err() {
                 say(format_args!("Kept the trace of {name} as {}", kept.display()));
+                say(open::hint(&kept.to_string_lossy()));
             }
         }
         tables

@@ -43,13 +43,16 @@ pub(super) fn listen(has_command: bool) -> io::Result<Receiver<Interrupt>> {
     }
     thread::Builder::new().spawn(move || {
         signals.forever().enumerate().try_for_each(|(earlier, info)| {
-            // The first asked the daemon to finish, and it may not be answering.
-            if !has_command && earlier > 0 {
-                process::exit(128 + info.si_signo);
-            }
             let is_from_terminal = info.si_code == libc::SI_KERNEL && info.si_signo != SIGHUP;
             let signal = Interrupt::Signal { number: info.si_signo, is_from_terminal };
-            sender.send(if info.si_signo == SIGCHLD { Interrupt::Child } else { signal })
+            // Once the recording is over this fails, and the signal is left to whatever came next.
+            let sent =
+                sender.send(if info.si_signo == SIGCHLD { Interrupt::Child } else { signal });
+            // The first asked the daemon to finish, and it may not be answering.
+            if sent.is_ok() && !has_command && earlier > 0 {
+                process::exit(128 + info.si_signo);
+            }
+            sent
         })
     })?;
     Ok(interrupts)

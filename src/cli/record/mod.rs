@@ -8,8 +8,7 @@ mod request;
 mod watch;
 
 use std::{
-    env,
-    ffi::{OsStr, OsString},
+    ffi::OsString,
     io::{self, IsTerminal},
     path::{Path, PathBuf},
     time::Duration,
@@ -31,9 +30,10 @@ use self::{
 use super::{
     Result, Status,
     client::{Client, Endpoint},
+    is_found, open,
     reading::{Progress, SortedTrace},
     recordings::EMPTY_HINT,
-    report, say,
+    report, say, status_of,
     summary::SummaryArguments,
 };
 use crate::{
@@ -81,6 +81,9 @@ pub(super) struct Record {
     /// Sample this process and its descendants, for as long as it runs
     #[arg(long = "pid", value_name = "PID", conflicts_with_all = ["port", "target"])]
     pids: Vec<u32>,
+    /// Show the trace in the Performance panel afterwards
+    #[arg(long)]
+    open: bool,
     /// A program to run and record, with its descendants. No daemon is needed then
     #[arg(last = true, conflicts_with_all = ["port", "target"])]
     command: Vec<OsString>,
@@ -91,12 +94,9 @@ impl Start {
         let Common { request, endpoint, json } = &self.common;
         if !self.background && (request.capture.duration.is_some() || io::stdin().is_terminal()) {
             let client = endpoint.connect(socket)?;
-            return self.common.record_daemon(
-                client,
-                Mode::Oneshot,
-                &SummaryArguments::default(),
-                &[],
-            );
+            let summary = SummaryArguments::default();
+            let report = self.common.record_daemon(client, Mode::Oneshot, &summary, &[])?;
+            return self.common.conclude(&report, &summary, EMPTY_HINT);
         }
         let started = request.start(&mut endpoint.connect(socket)?, Mode::Oneshot, false, &[])?;
         if *json {
@@ -111,7 +111,17 @@ impl Start {
 
 impl Record {
     pub fn run(self, socket: Option<PathBuf>) -> Result<Status> {
-        let Self { mut common, summary, attach, pids, command } = self;
+        let must_open = self.open;
+        let (status, report) = self.record(socket)?;
+        let Some(report) = report.filter(|report| must_open && !report.is_empty) else {
+            return Ok(status);
+        };
+        Ok(first_failure(status, open::show_file(Path::new(&report.output_file)).map(|()| 0)))
+    }
+
+    /// The report comes back if its file was finished.
+    fn record(self, socket: Option<PathBuf>) -> Result<(Status, Option<FileReport>)> {
+        let Self { mut common, summary, attach, pids, command, .. } = self;
         common.request.capture.sample |= !pids.is_empty();
         summary.output.check(!common.json)?;
         let [program, ..] = &command[..] else {
@@ -125,12 +135,13 @@ impl Record {
             if attach.is_empty() && pids.len() == 1 {
                 common.request.target = targets.pop();
             }
-            return common.record_daemon(client, Mode::Streaming, &summary, &pids);
+            let report = common.record_daemon(client, Mode::Streaming, &summary, &pids)?;
+            return Ok((common.conclude(&report, &summary, EMPTY_HINT)?, Some(report)));
         };
         // Now, so that a typing mistake does not replace a good trace with an empty one.
         if !is_found(program) {
             say(format_args!("cdp-trace: cannot run {}: not found", program.display()));
-            return Ok(NOT_FOUND);
+            return Ok((NOT_FOUND, None));
         }
         let request = &common.request;
         let mut launcher = Launcher::start(&request.capture, &attach, &pids)?;
@@ -144,17 +155,20 @@ impl Record {
                     "These processes outlived the command, and were cut off: {pids:?}"
                 ));
             }
-            common.conclude(&report, &summary, launcher.empty_hint()?)
+            Ok((common.conclude(&report, &summary, launcher.empty_hint()?)?, report))
         });
         // The command's own failure is what a job most needs to hear of.
-        match concluded {
-            Err(error) if status != 0 => {
-                say(format_args!("cdp-trace: {error}"));
-                Ok(status)
-            }
-            concluded => concluded.map(|own| if status == 0 { own } else { status }),
-        }
+        Ok(match concluded {
+            Ok((own_status, report)) => (first_failure(status, Ok(own_status)), Some(report)),
+            Err(error) => (first_failure(status, Err(error)), None),
+        })
     }
+}
+
+/// An error in the later step is printed, whichever status counts.
+fn first_failure(status: Status, later: Result<Status>) -> Status {
+    let later_status = status_of(later);
+    if status == 0 { later_status } else { status }
 }
 
 impl Common {
@@ -164,7 +178,7 @@ impl Common {
         usual_mode: Mode,
         summary: &SummaryArguments,
         pids: &[u32],
-    ) -> Result<Status> {
+    ) -> Result<FileReport> {
         let interrupts = interrupts::listen(false)?;
         let started = self.request.start(&mut client, usual_mode, summary.is_wanted(), &[])?;
         let announcement = announcement(&started);
@@ -173,7 +187,7 @@ impl Common {
         say(format_args!("{announcement}; press Enter or Ctrl-C to stop"));
         let has_subject = || pids.is_empty() || pids.iter().any(|&pid| is_alive(pid));
         while watch.tick() && has_subject() && interrupts.recv_timeout(TICK).is_err() {}
-        self.conclude(&watch.finish()?, summary, EMPTY_HINT)
+        watch.finish()
     }
 
     fn conclude(
@@ -204,17 +218,6 @@ impl Common {
             _ => SortedTrace::read(Path::new(&report.output_file), Progress::Shown),
         };
         summary.print(&findings, read_trace, !self.json)
-    }
-}
-
-/// A file that exists but cannot be executed counts as found, so that its status is 126 and not 127.
-/// The `which` crate gives the same error for both.
-fn is_found(program: &OsStr) -> bool {
-    let in_path = |path| env::split_paths(&path).any(|folder| folder.join(program).exists());
-    if program.as_encoded_bytes().contains(&b'/') {
-        Path::new(program).exists()
-    } else {
-        env::var_os("PATH").is_none_or(in_path)
     }
 }
 

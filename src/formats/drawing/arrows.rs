@@ -266,7 +266,7 @@ impl Arrows {
     fn serve(&mut self, waiter: Waiter, span: &ArrowEnd) {
         match waiter {
             Waiter::Point(named) => self.bind(&NamedPoint { ns: span.start_ns, ..named }, span),
-            Waiter::Child(child) if child.place.pid != span.place.pid => {
+            Waiter::Child(child) if child.place.own_pid != span.place.own_pid => {
                 self.join("call", ArrowOrigin::Call, span.clone(), child);
             }
             Waiter::Child(_) => {}

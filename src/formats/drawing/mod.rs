@@ -52,6 +52,11 @@ pub(super) trait Canvas {
         label: &Label,
         role: Option<ThreadRole>,
     ) -> io::Result<()>;
+    /// Lets the format draw an event somewhere else. `index` counts the events of the trace.
+    #[inline(always)]
+    fn relocate(&mut self, _index: usize, _: &Event, place: Place) -> io::Result<Place> {
+        Ok(place)
+    }
     fn event(&mut self, event: &Event, place: &Place, ids: &mut ThreadIds) -> io::Result<()>;
     /// Comes after both of its spans. Returns whether the format can hold it.
     fn arrow(&mut self, arrow: &Arrow) -> io::Result<bool>;
@@ -76,6 +81,7 @@ pub(super) fn draw<C: Canvas>(parts: Parts, canvas: &mut C) -> io::Result<Drawn>
         arrows: Arrows::default(),
         omissions: Omissions::default(),
         span_count: 0,
+        event_index: 0,
     };
     let mut last = None;
     for part in parts {
@@ -99,6 +105,7 @@ struct Drawing<'a, C> {
     arrows: Arrows,
     omissions: Omissions,
     span_count: u64,
+    event_index: usize,
 }
 
 impl<C: Canvas> Drawing<'_, C> {
@@ -133,6 +140,7 @@ impl<C: Canvas> Drawing<'_, C> {
                 self.omissions.count("flow");
             }
         }
+        self.event_index += 1;
         Ok(())
     }
 
@@ -180,7 +188,11 @@ impl<C: Canvas> Drawing<'_, C> {
             Some(drawn) => self.labels.made_up_tid(pid, drawn, self.canvas)?,
             None => own_tid,
         };
-        Ok(Place { pid, tid, own_tid, lane })
+        self.canvas.relocate(
+            self.event_index,
+            event,
+            Place { pid, tid, own_pid: pid, own_tid, lane },
+        )
     }
 
     fn finish(mut self, mut trace: Trace) -> io::Result<Drawn> {

@@ -7,9 +7,10 @@ use crate::{
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Place {
+    /// The process and the thread that it is drawn on, which may be made up.
     pub pid: u32,
-    /// The thread that it is drawn on, which may be made up.
     pub tid: u32,
+    pub own_pid: u32,
     /// The number that the event's own thread has in the file.
     pub own_tid: u32,
     pub lane: Option<Lane>,
@@ -59,13 +60,16 @@ impl Place {
             Track::Async(work) => (Some(TrackMark::Async), work.map(WorkId::get)),
             _ => (self.lane.map(|_| TrackMark::Thread), None),
         };
-        let is_on_lane_thread = self.lane.is_some() && self.tid != self.own_tid;
+        let is_in_other_process = self.lane.is_some() && self.pid != self.own_pid;
+        let is_on_lane_thread =
+            is_in_other_process || self.lane.is_some() && self.tid != self.own_tid;
         Some(Box::new(Marks {
             id: id.map(SpanId::get),
             parent: parent.map(SpanId::get),
             poll,
             track,
             work,
+            pid: is_in_other_process.then_some(self.own_pid),
             tid: is_on_lane_thread.then_some(self.own_tid),
             ..Marks::default()
         }))

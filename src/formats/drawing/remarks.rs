@@ -11,8 +11,8 @@ use crate::{
         site::{Site, SiteId},
     },
     model::{
-        Annotations, Body, Chunk, Fields, ImportedAnnotations, LossCause, ProducerEvents,
-        ProducerId, StoredEvent, Thread, Trace, Track, Value,
+        Annotations, Body, Chunk, Fields, ImportedAnnotations, ProducerEvents, ProducerId,
+        StoredEvent, Thread, Trace, Track, Value,
     },
     schema::remarks::{DATA_LOSS, NOTICE, RECORDING_ENDED, RECORDING_STARTED},
 };
@@ -70,7 +70,7 @@ pub(super) fn as_trace(trace: &Trace, pid: u32, style: Style) -> Trace {
     }
     // Without an event the panel would keep showing the recording before this one.
     if style == Style::DevTools {
-        if !trace.losses.iter().any(|loss| loss.cause == LossCause::BufferWrapped) {
+        if !trace.has_wrapped() {
             add(RECORDING_STARTED, trace.started_ns, &[]);
         }
         add(RECORDING_ENDED, trace.ended_ns, &[]);

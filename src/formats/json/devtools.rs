@@ -30,32 +30,43 @@ static RESERVED_NAMES: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("reserved_names.txt").lines().collect());
 
 pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Drawn> {
-    let mut writer = DevTools {
-        out,
-        bars: Bars::default(),
-        profiles: Profiles::default(),
-        sources: SourceMarks::default(),
-        markers: Vec::new(),
-    };
+    let mut writer = DevTools::new(out, Profiles::default());
     let drawn = drawing::draw(parts, &mut writer)?;
-    if writer.out.is_browser_only() {
-        writer.markers.iter().try_for_each(|json| writer.out.original(json))?;
-    }
-    writer.profiles.finish(writer.out)?;
-    writer.bars.finish(drawn.trace.ended_ns, writer.out)?;
-    out.flush().map(|()| drawn)
+    writer.finish(drawn.trace.ended_ns)?;
+    Ok(drawn)
 }
 
-struct DevTools<'a, 'b> {
-    out: &'a mut EventWriter<'b>,
+pub(super) struct DevTools<'a, 'b> {
+    pub out: &'a mut EventWriter<'b>,
+    pub sources: SourceMarks,
     bars: Bars,
     profiles: Profiles,
-    sources: SourceMarks,
     /// They are held back until it is certain that the browser is alone.
     markers: Vec<String>,
 }
 
-fn escape(name: &str) -> Cow<'_, str> {
+impl<'a, 'b> DevTools<'a, 'b> {
+    pub fn new(out: &'a mut EventWriter<'b>, profiles: Profiles) -> Self {
+        Self {
+            out,
+            sources: SourceMarks::default(),
+            bars: Bars::default(),
+            profiles,
+            markers: Vec::new(),
+        }
+    }
+
+    pub fn finish(&mut self, ended_ns: u64) -> io::Result<()> {
+        if self.out.is_browser_only() {
+            self.markers.iter().try_for_each(|json| self.out.original(json))?;
+        }
+        self.profiles.finish(self.out)?;
+        self.bars.finish(ended_ns, self.out)?;
+        self.out.flush()
+    }
+}
+
+pub(super) fn escape(name: &str) -> Cow<'_, str> {
     if RESERVED_NAMES.contains(name) {
         format!("{name}{ZERO_WIDTH_SPACE}").into()
     } else {

@@ -4,6 +4,7 @@ mod bars;
 mod devtools;
 mod event_writer;
 mod memory_dump;
+pub(crate) mod panel;
 mod profiles;
 mod standard;
 

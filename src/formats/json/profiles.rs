@@ -10,7 +10,10 @@ use std::{
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
-use super::event_writer::{EventWriter, Head, Phase};
+use super::{
+    event_writer::{EventWriter, Head, Phase},
+    panel::SourceLinks,
+};
 use crate::{
     event::category_filter::METADATA,
     formats::drawing::Place,
@@ -38,6 +41,7 @@ pub(super) struct Profiles {
     open: BTreeMap<(u32, u32), Profile>,
     count: u64,
     node_count: usize,
+    links: SourceLinks,
 }
 
 #[derive(Default)]
@@ -63,6 +67,10 @@ struct ProfileChunk {
 }
 
 impl Profiles {
+    pub fn with_links(links: SourceLinks) -> Self {
+        Self { links, ..Self::default() }
+    }
+
     pub fn add(
         &mut self,
         event: &Event,
@@ -96,7 +104,11 @@ impl Profiles {
             let new_id = IDLE + 1 + profile.nodes.len() as u64;
             node = *profile.nodes.entry((parent, frame.id)).or_insert(new_id);
             if node == new_id {
-                let call_frame = call_frame(frame);
+                let mut call_frame = call_frame(frame);
+                if let Some(link) = self.links.get(&frame.file) {
+                    call_frame["scriptId"] = link.script_id.into();
+                    call_frame["source"] = link.to_line(frame.line).into();
+                }
                 profile
                     .chunk
                     .nodes

@@ -47,6 +47,10 @@ impl Reader {
         members: &Members,
         intake: &mut Intake,
     ) -> Result<(), Rejection> {
+        let marks = marks(members)?;
+        if marks.as_ref().is_some_and(|marks| marks.decoration) {
+            return Ok(());
+        }
         let [pid, tid] = members.thread_ids()?;
         let letter = match (text(members.ph).as_bytes(), members.other("alert")) {
             (&[letter @ b'!'..=b'~'], _) => char::from(letter),
@@ -61,7 +65,7 @@ impl Reader {
         let name = unescaped(&full_name);
         let ns = if letter == 'M' { None } else { members.time_ns()? };
         let is_taken = match letter {
-            'M' => set_label(name, members, thread, intake)?,
+            'M' => set_label(name, members, marks.as_deref(), thread, intake)?,
             _ => self.take_samples(offset, (letter, name), members, (thread, ns), intake)?,
         };
         if is_taken {
@@ -100,6 +104,7 @@ impl Reader {
             Some(args) if is_modelled => add_fields(args, &mut self.fields),
             _ => {}
         }
+        let added_args = marks.as_ref().map_or(0, |marks| marks.added_args);
         let json_members =
             if is_modelled { unmodelled_members(members) } else { all_but_head(members) };
         let own_flow = members.other("bind_id").filter(|_| is_modelled).and_then(|id| {
@@ -116,13 +121,13 @@ impl Reader {
             phase,
             annotations: ImportedAnnotations {
                 name: None,
-                fields: self.fields.encoded(),
+                fields: Fields::skip(self.fields.encoded(), added_args),
                 thread_time: thread_time(members).filter(|_| is_modelled),
                 json_members: &json_members,
                 json_original: intake.keeps_originals.then_some(members.json.0),
             },
             flows: Vec::from_iter(own_flow),
-            marks: marks(members)?,
+            marks,
         })
     }
 
@@ -182,6 +187,7 @@ fn add_original(
 fn set_label(
     kind: &str,
     members: &Members,
+    marks: Option<&Marks>,
     thread: ThreadIndex,
     intake: &mut Intake,
 ) -> Result<bool, Rejection> {
@@ -189,6 +195,9 @@ fn set_label(
     let sort_index = argument("sort_index").and_then(|index| index.text().parse().ok());
     let process_label = &intake.names.process_of(thread).label;
     match (kind, argument("name").or(argument("labels")), sort_index) {
+        ("process_name", ..) if let Some(pid) = marks.and_then(|marks| marks.pid) => {
+            intake.names.redirect_process(thread, pid)?
+        }
         ("process_name", Some(name), _) => {
             intake.names.name_process(thread, unescaped(&name.text()))?
         }
@@ -200,7 +209,7 @@ fn set_label(
             intake.names.thread_label(thread).set_sort_index(index)
         }
         ("thread_name", Some(name), _) => {
-            let role = marks(members)?.and_then(|marks| marks.role);
+            let role = marks.and_then(|marks| marks.role);
             intake.name_thread(thread, unescaped(&name.text()), role)?;
         }
         _ => return Ok(false),

@@ -9,6 +9,7 @@ methods! {
     "Inventory.getProviders": GetProviders -> Providers;
     "Inventory.getCategories": GetCategories -> Categories;
     "Inventory.attach": Attach -> Attached;
+    "Inventory.getPanelUrl": GetPanelUrl -> PanelUrl;
 }
 
 parameters! {
@@ -20,6 +21,12 @@ parameters! {
     struct Attach {
         url: Option<String>,
         pid: Option<u64>,
+    }
+
+    struct GetPanelUrl {
+        /// A target's name, or a part of it.
+        target: Option<String>,
+        source_dirs: Vec<String>,
     }
 }
 
@@ -54,6 +61,15 @@ replies! {
         name: String,
         description: String,
         tags: Vec<String>,
+    }
+
+    struct PanelUrl {
+        /// It has the token, and the secret that gives the sources.
+        url: String,
+        /// It has neither.
+        public_url: String,
+        /// The server's address on its own machine.
+        host: String,
     }
 
     struct Attached {

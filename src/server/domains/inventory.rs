@@ -7,11 +7,13 @@ use tokio::task::spawn_blocking;
 use super::{Method, typed};
 use crate::{
     collector::Target,
+    panel::SourceDirs,
+    recording::target_query,
     server::{
         access::Access::{Client, Owner},
         api::inventory::{
-            Attach, Attached, Categories, CategoryEntry, GetCategories, GetProviders, GetTargets,
-            ProviderEntry, Providers, TargetEntry, TargetState, Targets,
+            Attach, Attached, Categories, CategoryEntry, GetCategories, GetPanelUrl, GetProviders,
+            GetTargets, PanelUrl, ProviderEntry, Providers, TargetEntry, TargetState, Targets,
         },
         connection::Call,
         error::{Error, Result},
@@ -27,6 +29,7 @@ pub(super) const METHODS: &[Method] = &[
     typed!(GetProviders, Client, get_providers),
     typed!(GetCategories, Client, get_categories),
     typed!(Attach, Owner, attach),
+    typed!(GetPanelUrl, Owner, get_panel_url),
 ];
 
 async fn get_targets(call: &mut Call<'_>, _: GetTargets) -> Result<Targets> {
@@ -68,6 +71,18 @@ async fn get_categories(call: &mut Call<'_>, _: GetCategories) -> Result<Categor
         tags: category.tags,
     });
     Ok(Categories { categories: entries.collect() })
+}
+
+async fn get_panel_url(call: &mut Call<'_>, request: GetPanelUrl) -> Result<PanelUrl> {
+    let context = &call.connection.context;
+    let query = request.target.unwrap_or_default();
+    let target = target_query::resolve(&query, context.collector.directory());
+    let target = target.map_err(|error| Error::server(error.to_string()))?;
+    let folders =
+        SourceDirs::new(&request.source_dirs).map_err(|error| Error::server(error.to_string()))?;
+    let (url, offer) = context.private_panel(&target, folders);
+    call.connection.source_offer = Some(offer);
+    Ok(url)
 }
 
 async fn attach(call: &mut Call<'_>, request: Attach) -> Result<Attached> {

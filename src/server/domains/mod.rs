@@ -1,6 +1,7 @@
 //! The protocol's methods, by domain. `protocol/cdp.json` describes the same set.
 
 mod browser;
+pub(super) mod debugger;
 mod inventory;
 pub(super) mod io;
 mod page;
@@ -49,7 +50,7 @@ macro_rules! typed {
 
 use typed;
 
-const DOMAINS: [&[Method]; 7] = [
+const DOMAINS: [&[Method]; 8] = [
     tracing::METHODS,
     io::METHODS,
     recording::METHODS,
@@ -57,6 +58,7 @@ const DOMAINS: [&[Method]; 7] = [
     target::METHODS,
     browser::METHODS,
     page::METHODS,
+    debugger::METHODS,
 ];
 
 fn methods() -> impl Iterator<Item = &'static Method> {

@@ -18,6 +18,7 @@ pub(super) const METHODS: &[Method] = &[
     ("Emulation.setTouchEmulationEnabled", Client, ACKNOWLEDGE),
     ("Emulation.setFocusEmulationEnabled", Client, ACKNOWLEDGE),
     ("Emulation.setEmulatedMedia", Client, ACKNOWLEDGE),
+    ("Overlay.enable", Client, Now(enable_overlay)),
     ("Performance.getMetrics", Client, Now(get_metrics)),
 ];
 
@@ -42,6 +43,13 @@ fn enable_runtime(call: &mut Call) -> Reply {
         "Runtime.executionContextCreated",
         json!({ "context": context }),
     );
+    done()
+}
+
+/// Only DevTools itself highlights a page's elements. Its `Origin` would not do to recognise it by,
+/// since it sends none when chrome://inspect opens it.
+fn enable_overlay(call: &mut Call) -> Reply {
+    call.attachment().is_devtools = true;
     done()
 }
 

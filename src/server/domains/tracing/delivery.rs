@@ -3,18 +3,18 @@
 //! Encoding runs on a thread of its own. It waits for a slow client and stops for one that has
 //! gone, and either way holds up nobody else.
 
-use std::{io, iter};
+use std::io;
 
 use serde_json::json;
 use tokio::{sync::mpsc, task::spawn_blocking};
 
-use super::start_params::{Compression, StreamFormat};
+use super::{
+    layout::Layout,
+    start_params::{Compression, StreamFormat},
+};
 use crate::{
     bounded::{DroppedInBackground, Permit},
-    formats::{
-        Encoding, Format,
-        json::{self, Flavor},
-    },
+    formats::{Encoding, Format, json::Flavor},
     model::Trace,
     server::{
         Context,
@@ -51,7 +51,7 @@ impl Delivery {
     pub fn spawn(self, call: &mut Call, trace: DroppedInBackground<Trace>) -> Task {
         let mut complete = json!({ "dataLossOccurred": !trace.get().is_complete() });
         let events = match self {
-            Self::Events(flavor, permit) => Some((trace, flavor, permit)),
+            Self::Events(flavor, permit) => Some((trace, Layout::choose(flavor, call), permit)),
             Self::Stream(pending) => {
                 let Encoding { format, gzip } = pending.encoding;
                 let format =
@@ -68,8 +68,8 @@ impl Delivery {
             (call.connection.outbox.clone(), call.attachment_id.clone(), call.replied());
         Task::spawn(async move {
             replied.await;
-            if let Some((trace, flavor, _permit)) = events
-                && !send_events(trace.into_inner(), flavor, &outbox, &to).await
+            if let Some((trace, layout, _permit)) = events
+                && !send_events(trace.into_inner(), layout, &outbox, &to).await
             {
                 complete["dataLossOccurred"] = true.into();
             }
@@ -79,11 +79,11 @@ impl Delivery {
 }
 
 /// Returns whether every event was sent.
-async fn send_events(trace: Trace, flavor: Flavor, outbox: &Outbox, to: &AttachmentId) -> bool {
+async fn send_events(trace: Trace, layout: Layout, outbox: &Outbox, to: &AttachmentId) -> bool {
     let (sender, mut batches) = mpsc::channel(2);
     let to = to.clone();
     let encoder = spawn_blocking(move || {
-        json::write_batches(&mut iter::once(trace), flavor, |batch| {
+        layout.write(trace, |batch| {
             let batch = str::from_utf8(batch).map_err(io::Error::other)?;
             sender.blocking_send(message::data_collected(&to, batch)).map_err(io::Error::other)
         })

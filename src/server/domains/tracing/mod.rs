@@ -3,6 +3,7 @@
 mod config;
 mod delivery;
 mod echo;
+mod layout;
 mod memory;
 mod perfetto_config;
 mod start_params;
@@ -18,7 +19,7 @@ use tokio::task::spawn_blocking;
 
 pub(in crate::server) use self::config::Config;
 use self::{delivery::Delivery, echo::Echo, memory::DumpConfig};
-use super::{Handler::Later, Method, Reply, done};
+use super::{Handler::Later, Method, Reply, debugger, done};
 use crate::{
     bounded::{DroppedInBackground, Permit},
     collector::{BufferUsage, SessionConfig, SessionHandle},
@@ -126,10 +127,14 @@ async fn end(call: &mut Call<'_>) -> Reply {
     let running = call.attachment().tracing.running.take();
     let Running { session, delivery, echo, timers, .. } = running.ok_or_else(not_started)?;
     drop(timers);
-    let trace = spawn_blocking(move || DroppedInBackground::new(session.stop())).await?;
+    let trace = match call.connection.context.replay.get() {
+        Some(replay) => DroppedInBackground::new(replay.deliver()),
+        None => spawn_blocking(move || DroppedInBackground::new(session.stop())).await?,
+    };
     if let Some(echo) = echo {
         echo.finish(trace.get().clone()).await;
     }
+    debugger::take_sources_of(trace.get(), call).await?;
     let task = delivery.spawn(call, trace);
     call.attachment().tracing.delivering = Some(task);
     done()

@@ -2,14 +2,12 @@
 //!
 //! Polls are not in the trees. What happens inside a poll belongs to its future.
 
-mod parents_first;
-
 use std::{io, sync::Arc};
 
-use self::parents_first::ParentsFirst;
 use super::{
     crashes,
     nesting::{Nesting, Position, Relatives, Visitor},
+    parents_first::ParentsFirst,
 };
 use crate::{
     bounded::Recent,

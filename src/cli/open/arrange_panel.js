@@ -1,0 +1,101 @@
+// Runs in DevTools. It orders and expands the Performance panel's tracks as each trace asks, and
+// zooms to its slowest requests. A trace alone cannot do that.
+//
+// All that it uses is internal to DevTools, and was written against Chromium 156. If any of it
+// fails, the panel works as it would without this script.
+
+/**
+ * @typedef {{tid: number, expanded: boolean}} Track
+ * @typedef {{pid: number, expanded: boolean, tracks: Track[]}} Group
+ * @typedef {{groups: Group[], window: [number, number]}} Arrangement The window is in microseconds.
+ * @typedef {{name: string, style: {nestingLevel: number}}} Header A group's or a track's, in the chart.
+ * @typedef {{position: number, expanded: boolean}} Placement
+ */
+
+const ARRANGEMENT_EVENT = 'cdp-trace arrangement';
+const PANEL_TIMEOUT_MS = 20_000;
+const DETAILS_HEIGHT_PX = 230;
+
+/**
+ * @param {string} path
+ * @returns {Promise<any>}
+ */
+function importInternal(path) {
+  return import(new URL(path, location.href).href);
+}
+
+/** A module of DevTools fails for good if it is imported before DevTools has started. */
+async function waitForPanel() {
+  const deadline = Date.now() + PANEL_TIMEOUT_MS;
+  while (!document.querySelector('.panel.timeline')) {
+    if (Date.now() > deadline) throw new Error('the Performance panel did not appear');
+    await new Promise(resolve => setTimeout(resolve, 20));
+  }
+}
+
+/**
+ * What the arrangement does not list comes last. Such a track is a counter or the like, and is short.
+ * @param {Arrangement} arrangement
+ * @param {Header[]} headers
+ * @returns {Placement[]}
+ */
+function place(arrangement, headers) {
+  /** @type {Map<string, Placement>} */
+  const placements = new Map();
+  for (const {pid, expanded, tracks} of arrangement.groups) {
+    placements.set(`${pid}`, {position: placements.size, expanded});
+    for (const track of tracks) {
+      placements.set(`${pid} ${track.tid}`, {position: placements.size, expanded: track.expanded});
+    }
+  }
+
+  let pid = '';
+  return headers.map(header => {
+    // The panel ends each name with the id in brackets.
+    const id = header.name.match(/\((\d+)\)$/)?.[1] ?? '';
+    const isGroup = header.style.nestingLevel === 0;
+    if (isGroup) pid = id;
+    return placements.get(isGroup ? pid : `${pid} ${id}`) ?? {position: placements.size, expanded: !isGroup};
+  });
+}
+
+// eslint-disable-next-line no-unused-vars -- `cdp-trace open` adds the call.
+async function preparePanel() {
+  await waitForPanel();
+  const {Settings} = await importInternal('core/common/common.js');
+  const settings = Settings.Settings.instance();
+  // Otherwise a help box and a sidebar open over the first trace.
+  settings.createSetting('timeline.user-had-shortcuts-dialog-opened-once', false).set(true);
+  localStorage.setItem('disable-auto-show-rpp-sidebar-for-test', 'true');
+
+  const {TimelinePanel} = await importInternal('panels/timeline/timeline.js');
+  const {TraceBounds} = await importInternal('services/trace_bounds/trace_bounds.js');
+  const panel = TimelinePanel.TimelinePanel.instance();
+  const view = panel.getFlameChart();
+  const trackConfig = settings.createSetting('timeline-persisted-main-flamechart-track-config', null);
+
+  /** @param {{data: {traceIndex?: number}}} completion */
+  function arrange({data: {traceIndex}}) {
+    if (traceIndex === undefined) return;
+    /** @type {{traceEvents: {name: string, args: Arrangement}[], data: any}} */
+    const trace = panel.model.parsedTrace(traceIndex);
+    const arrangement = trace.traceEvents.findLast(event => event.name === ARRANGEMENT_EVENT)?.args;
+    if (!arrangement) return;
+
+    /** @type {Header[]} */
+    const headers = view.getMainDataProvider().timelineData().groups;
+    trackConfig.set(place(arrangement, headers).map(({position, expanded}, index) => ({
+      trackName: headers[index].name, expanded, hidden: false, originalIndex: index, visualIndex: position,
+    })));
+    view.rebuildDataForTrace({updateType: 'REDRAW_EXISTING_TRACE'});
+    view.detailsSplitWidget.setSidebarSize(DETAILS_HEIGHT_PX);
+
+    const bounds = trace.data.Meta.traceBounds;
+    const min = Math.max(arrangement.window[0], bounds.min);
+    const max = Math.min(arrangement.window[1], bounds.max);
+    TraceBounds.BoundsManager.instance().setTimelineVisibleWindow({min, max, range: max - min});
+  }
+
+  // An error in a listener would make the panel report that the recording failed.
+  panel.addEventListener('RecordingCompleted', (/** @type {any} */ event) => queueMicrotask(() => arrange(event)));
+}

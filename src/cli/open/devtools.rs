@@ -1,0 +1,59 @@
+//! Opens the Performance panel in a page, and has it load a trace.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::pipe::{Pipe, PipeError};
+use crate::{cli::say, server::Replay};
+
+/// It is the only part that uses the panel's internals, and nothing else depends on it.
+const SCRIPT: &str = include_str!("arrange_panel.js");
+const CONTROL_KEY: u8 = 2;
+const PRESS_INTERVAL: Duration = Duration::from_millis(100);
+const REPLAY_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(super) fn open_panel(page: &mut Pipe, url: &str) -> Result<(), PipeError> {
+    // It is installed in this way so that it comes back when the user reloads the page.
+    let source = format!("{{\n{SCRIPT}\nglobalThis.cdpTraceIsReady = preparePanel();\n}}");
+    page.call("Page.enable", json!({}))?;
+    page.call("Page.addScriptToEvaluateOnNewDocument", json!({ "source": source }))?;
+    page.navigate(url)?;
+    match page.evaluate("cdpTraceIsReady") {
+        Err(PipeError::Failed(reason)) => {
+            say(format_args!(
+                "Notice: This browser's DevTools is unfamiliar, so tracks will start collapsed ({reason})"
+            ));
+            Ok(())
+        }
+        ready => ready.map(drop),
+    }
+}
+
+/// Presses Record and then Stop, as a person would, so that the server replays its trace.
+///
+/// The panel ignores the key while it is loading, starting or stopping. So the key is pressed until
+/// the server has seen its effect.
+pub(super) fn record(page: &mut Pipe, replay: &Replay) -> Result<(), PipeError> {
+    let deadline = Instant::now() + REPLAY_TIMEOUT;
+    while !replay.is_delivered() {
+        if Instant::now() > deadline {
+            say(
+                "Notice: The trace has not loaded by itself. Press Record in the panel, and then Stop",
+            );
+            break;
+        }
+        for kind in ["rawKeyDown", "keyUp"] {
+            let control_e = json!({
+                "type": kind,
+                "modifiers": CONTROL_KEY,
+                "key": "e",
+                "code": "KeyE",
+                "windowsVirtualKeyCode": b'E',
+            });
+            page.call("Input.dispatchKeyEvent", control_e)?;
+        }
+        page.pause(PRESS_INTERVAL)?;
+    }
+    Ok(())
+}

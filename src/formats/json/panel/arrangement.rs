@@ -1,0 +1,77 @@
+//! What the Performance panel is to show, and in what order.
+
+use std::{ops::Range, sync::Arc};
+
+use foldhash::HashMap;
+
+use crate::model::ThreadId;
+
+pub(crate) struct Arrangement<'a> {
+    /// These come first, and then the processes.
+    pub lane_groups: Vec<LaneGroup>,
+    pub processes: Vec<ProcessRows>,
+    /// One for each of the trace's events.
+    pub events: Vec<EventPlan<'a>>,
+    /// Where the panel's ruler begins.
+    pub first_ns: u64,
+    /// The time that the first screen shows.
+    pub window_ns: Range<u64>,
+    pub links: SourceLinks,
+    pub line_times: Vec<LineTime>,
+}
+
+pub(crate) struct LaneGroup {
+    pub name: &'static str,
+    pub is_expanded: bool,
+    pub lane_titles: Vec<String>,
+}
+
+/// A process's threads, the busiest first.
+pub(crate) struct ProcessRows {
+    pub pid: u32,
+    pub name: String,
+    pub listed: Vec<ThreadRows>,
+    /// These go in a collapsed group of their own.
+    pub less_busy: Vec<ThreadRows>,
+}
+
+pub(crate) struct ThreadRows {
+    pub id: ThreadId,
+    pub is_expanded: bool,
+    pub are_stacks_expanded: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct EventPlan<'a> {
+    /// An async event is drawn only there. A thread's span is drawn on its thread as well.
+    pub lane: Option<LaneIndex>,
+    pub parent_name: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct LaneIndex {
+    pub group: u32,
+    pub lane: u32,
+}
+
+/// The source files that the panel can open, by the paths that the trace has for them.
+pub(crate) type SourceLinks = Arc<HashMap<String, SourceLink>>;
+
+#[derive(Clone)]
+pub(crate) struct SourceLink {
+    pub script_id: u32,
+    pub url: String,
+}
+
+impl SourceLink {
+    /// The panel makes a link of such a text, wherever it is in an event.
+    pub fn to_line(&self, line: u32) -> String {
+        format!("{}:{}", self.url, line.max(1))
+    }
+}
+
+pub(crate) struct LineTime {
+    pub script_id: u32,
+    pub line: u32,
+    pub ns: u64,
+}

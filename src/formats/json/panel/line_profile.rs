@@ -1,0 +1,61 @@
+//! Has the Sources panel show a time beside each line.
+//!
+//! It takes those times from profiles, where it charges the gap before a sample to that sample's
+//! line. In a real profile the gap may be idle time, and spans have no samples at all. So the times
+//! go in a profile of their own, with one sample for each line. The panel does not draw it, because
+//! its process has no other events.
+
+use std::{collections::BTreeSet, io};
+
+use serde_json::{Value, json};
+
+use super::arrangement::LineTime;
+use crate::{
+    formats::json::event_writer::{EventWriter, Head, Phase},
+    model::Sample,
+    schema::{json as text, marks::Marks},
+};
+
+const ROOT: u64 = 1;
+const PROFILE: Phase = Phase::Profile { id: 1 };
+
+pub(super) fn write(
+    times: &[LineTime],
+    pid: u32,
+    at_ns: u64,
+    out: &mut EventWriter,
+) -> io::Result<()> {
+    let Some(first) = times.first() else { return Ok(()) };
+    // The panel passes over the first sample.
+    let first = LineTime { ns: 0, ..*first };
+    let samples = || [&first].into_iter().chain(times);
+
+    let scripts = BTreeSet::from_iter(times.iter().map(|time| time.script_id));
+    let root = json!({ "id": ROOT, "callFrame": call_frame("(root)", 0) });
+    let node = |&script_id| json!({ "id": node_id(script_id), "parent": ROOT, "callFrame": call_frame("lines", script_id) });
+    let chunk = json!({
+        "cpuProfile": {
+            "nodes": Vec::from_iter([root].into_iter().chain(scripts.iter().map(node))),
+            "samples": Vec::from_iter(samples().map(|time| node_id(time.script_id))),
+        },
+        "timeDeltas": Vec::from_iter(samples().map(|time| time.ns / 1000)),
+        "lines": Vec::from_iter(samples().map(|time| time.line)),
+        "columns": Vec::from_iter(samples().map(|_| 1)),
+    });
+
+    let marks = Marks::of_decoration();
+    for (name, data) in [("Profile", json!({})), ("ProfileChunk", chunk)] {
+        let head =
+            Head { marks: Some(&marks), ..Head::new(name, Sample::CATEGORY, (pid, pid), at_ns) };
+        out.event_with(head, PROFILE, |out| text::tree(out, &json!({ "data": data })))?;
+    }
+    Ok(())
+}
+
+fn node_id(script_id: u32) -> u64 {
+    ROOT + u64::from(script_id)
+}
+
+fn call_frame(function: &str, script_id: u32) -> Value {
+    json!({ "functionName": function, "scriptId": script_id, "url": "" })
+}

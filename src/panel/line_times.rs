@@ -1,0 +1,65 @@
+//! The time that was spent on each line of source code, with all that the line called.
+//!
+//! A line that begins a span has the total of those spans. Any other has the time of the samples
+//! that had it on their stack.
+
+use std::{collections::BTreeMap, ptr};
+
+use foldhash::HashSet;
+
+use crate::{
+    analysis::forest::Forest,
+    formats::json::panel::{LineTime, SourceLinks},
+    model::{Body, SampleState, Trace},
+};
+
+/// How far out a span looks for another from the same line, which has counted its time already.
+const MAX_RECURSION_DISTANCE: usize = 64;
+
+/// By script and line.
+type Times = BTreeMap<(u32, u32), u64>;
+
+pub(super) fn sum(trace: &Trace, forest: &Forest, links: &SourceLinks) -> Vec<LineTime> {
+    if links.is_empty() {
+        return Vec::new();
+    }
+    let mut times = of_samples(trace, links);
+    times.extend(of_spans(forest, links));
+    let known = times.into_iter().filter(|&((_, line), ns)| line > 0 && ns > 0);
+    known.map(|((script_id, line), ns)| LineTime { script_id, line, ns }).collect()
+}
+
+fn add(times: &mut Times, line: (u32, u32), ns: u64) {
+    let total_ns = times.entry(line).or_default();
+    *total_ns = total_ns.saturating_add(ns);
+}
+
+fn of_samples(trace: &Trace, links: &SourceLinks) -> Times {
+    let mut times = Times::new();
+    let mut lines = HashSet::default();
+    for event in trace.events() {
+        let Body::Sample(sample) = event.body else { continue };
+        if sample.state != SampleState::Running {
+            continue;
+        }
+        for frame in sample.frames {
+            // Other profilers know only the function.
+            let line = if frame.current_line > 0 { frame.current_line } else { frame.line };
+            lines.extend(links.get(&frame.file).map(|link| (link.script_id, line)));
+        }
+        lines.drain().for_each(|line| add(&mut times, line, sample.weight.ns));
+    }
+    times
+}
+
+fn of_spans(forest: &Forest, links: &SourceLinks) -> Times {
+    let mut times = Times::new();
+    for node in forest.nodes.iter().filter(|node| node.duration_ns() > 0) {
+        let Some(link) = links.get(&node.site.file) else { continue };
+        let mut ancestors = forest.ancestors(node).take(MAX_RECURSION_DISTANCE);
+        if !ancestors.any(|ancestor| ptr::eq(ancestor.site, node.site)) {
+            add(&mut times, (link.script_id, node.site.line), node.duration_ns());
+        }
+    }
+    times
+}

@@ -1,0 +1,79 @@
+//! Decides what a person sees of a trace in the Performance panel.
+//!
+//! The slowest requests come first, each as one tree, and then the busiest threads. All else goes in
+//! collapsed groups. This needs the whole trace at once, and memory in proportion to it.
+
+mod description;
+mod lanes;
+mod line_times;
+mod request_groups;
+mod requests;
+mod source_dirs;
+mod source_files;
+#[cfg(test)]
+mod tests;
+mod threads;
+
+use std::{io, ops::Range};
+
+use self::{request_groups::RequestGroups, requests::Requests};
+pub(crate) use self::{source_dirs::SourceDirs, source_files::SourceFiles};
+use crate::{
+    analysis::forest::Forest,
+    event::category_filter::METADATA,
+    formats::json::panel::{Arrangement, EventPlan, SourceLinks},
+    model::Trace,
+};
+
+/// About the most that arranging takes.
+pub(crate) const BYTES_FOR_AN_EVENT: usize = 256;
+/// The first screen has this fraction of its time spare on each side.
+const MARGIN_DIVISOR: u64 = 25;
+
+/// A web page's own trace is left as it is, since the panel knows how to show that.
+pub(crate) fn is_worth_arranging(trace: &Trace) -> bool {
+    trace.events().any(|event| event.json_original().is_none() && event.site.category != METADATA)
+}
+
+/// It fails if too many spans ran at once.
+pub(crate) fn arrange<'a>(trace: &'a Trace, links: SourceLinks) -> io::Result<Arrangement<'a>> {
+    let forest = Forest::of(trace)?;
+    let active_ns = active_time(trace);
+    let first_ns =
+        if trace.has_wrapped() { active_ns.start } else { active_ns.start.min(trace.started_ns) };
+    let requests = Requests::find(&forest, active_ns.end - active_ns.start);
+    let RequestGroups { groups, lane_of_node, window_ns } =
+        RequestGroups::new(&forest, &requests, |request| description::of(request, trace, first_ns));
+
+    let mut events = vec![EventPlan::default(); trace.events().count()];
+    for (node, lane) in forest.nodes.iter().zip(lane_of_node) {
+        let parent_name = node.parent.map(|parent| forest.nodes[parent].name);
+        events[node.event_index] = EventPlan { lane, parent_name };
+    }
+    Ok(Arrangement {
+        lane_groups: groups,
+        processes: threads::rank(trace, active_ns.end - active_ns.start),
+        events,
+        first_ns,
+        window_ns: with_margins(window_ns.unwrap_or(active_ns)),
+        line_times: line_times::sum(trace, &forest, &links),
+        links,
+    })
+}
+
+/// From the first of the programs' events to the last. A recording may begin long before.
+fn active_time(trace: &Trace) -> Range<u64> {
+    let own_events = trace.events().filter(|event| event.site.category != METADATA);
+    let times = own_events.map(|event| event.start_ns..event.end_ns());
+    times.reduce(|all, time| hull(&all, &time)).unwrap_or(trace.started_ns..trace.started_ns)
+}
+
+/// The shortest time that holds both.
+fn hull(first: &Range<u64>, second: &Range<u64>) -> Range<u64> {
+    first.start.min(second.start)..first.end.max(second.end)
+}
+
+fn with_margins(time_ns: Range<u64>) -> Range<u64> {
+    let margin_ns = (time_ns.end - time_ns.start) / MARGIN_DIVISOR;
+    time_ns.start.saturating_sub(margin_ns)..time_ns.end.saturating_add(margin_ns)
+}

@@ -1,0 +1,97 @@
+//! The folders whose source files a client may read.
+//!
+//! Any producer can put any path in a trace, and whoever can write in a folder can put links there.
+//! So a file is judged by where it really is, and is then opened without following any link.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Component, Path, PathBuf},
+};
+
+const MAX_FILE_BYTES: u64 = 8 << 20;
+
+/// Each is a real path, with no link in it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct SourceDirs(Vec<PathBuf>);
+
+impl SourceDirs {
+    /// The error names the folder.
+    pub fn new(folders: impl IntoIterator<Item = impl AsRef<Path>>) -> io::Result<Self> {
+        let real_path = |folder: &Path| {
+            // The dot makes it fail for anything but a folder.
+            folder.join(".").canonicalize().map_err(|error| {
+                io::Error::new(
+                    error.kind(),
+                    format!("cannot show sources from {}: {error}", folder.display()),
+                )
+            })
+        };
+        folders
+            .into_iter()
+            .map(|folder| real_path(folder.as_ref()))
+            .collect::<io::Result<_>>()
+            .map(Self)
+    }
+
+    pub fn extend(&mut self, others: &Self) {
+        self.0.extend_from_slice(&others.0);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The real path of the file that a trace names, if that file may be read.
+    ///
+    /// A compiler's relative paths begin at the root of the project, which may be above the folder.
+    pub(super) fn find(&self, named: &str) -> Option<PathBuf> {
+        let roots = self.0.iter().flat_map(|folder| folder.ancestors());
+        let mut candidates = roots.filter_map(|root| root.join(named).canonicalize().ok());
+        candidates.find(|path| self.split(path).is_some() && path.is_file())
+    }
+
+    /// Reads a file that [`find`](Self::find) gave.
+    pub fn read(&self, path: &Path) -> io::Result<String> {
+        let (folder, inner) = self.split(path).ok_or(io::ErrorKind::PermissionDenied)?;
+        let file = open_beneath(folder, inner)?;
+        let metadata = file.metadata()?;
+        if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
+            return Err(io::Error::other(format!(
+                "it is not a file of up to {MAX_FILE_BYTES} bytes"
+            )));
+        }
+        let mut bytes = Vec::new();
+        file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// The folder that a path lies in, and the rest of the path. Hidden files such as `.env` and
+    /// `.git/config` are no sources, and may hold secrets.
+    fn split<'a>(&'a self, path: &'a Path) -> Option<(&'a Path, &'a Path)> {
+        let is_visible = |part: Component| matches!(part, Component::Normal(name) if !name.as_encoded_bytes().starts_with(b"."));
+        self.0.iter().find_map(|folder| {
+            let inner = path.strip_prefix(folder).ok()?;
+            inner.components().all(is_visible).then_some((folder.as_path(), inner))
+        })
+    }
+}
+
+/// It fails if a link has taken the place of any part of `inner`, and does not wait for a pipe.
+#[cfg(unix)]
+fn open_beneath(folder: &Path, inner: &Path) -> io::Result<File> {
+    use rustix::fs::{Mode, OFlags, open, openat};
+
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let mut opened = open(folder, flags, Mode::empty())?;
+    for name in inner {
+        opened = openat(&opened, name, flags, Mode::empty())?;
+    }
+    Ok(opened.into())
+}
+
+/// On Windows, ordinary users cannot make symbolic links.
+#[cfg(not(unix))]
+fn open_beneath(folder: &Path, inner: &Path) -> io::Result<File> {
+    File::open(folder.join(inner))
+}

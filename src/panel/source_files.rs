@@ -1,0 +1,91 @@
+//! The source files that one trace names, and that its client may read.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use foldhash::{HashMap, HashSet};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::source_dirs::SourceDirs;
+use crate::{
+    formats::json::panel::{SourceLink, SourceLinks},
+    model::{Body, Trace},
+    schema::json::script_id,
+};
+
+/// Looking for a file takes several system calls, and a producer can name any number.
+const MAX_NAMED_FILES: usize = 1 << 13;
+/// The panel makes links only of web addresses. This one is never fetched, and leads nowhere.
+const PANEL_ORIGIN: &str = "http://sources.invalid";
+const ESCAPED_IN_URLS: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'_').remove(b'-');
+
+#[derive(Default)]
+pub(crate) struct SourceFiles {
+    pub by_script_id: BTreeMap<u32, SourceFile>,
+    /// One file may have several names, such as a relative and an absolute one.
+    script_ids_by_name: HashMap<String, u32>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct SourceFile {
+    pub path: PathBuf,
+}
+
+impl SourceFile {
+    pub fn file_url(&self) -> String {
+        self.url("file://")
+    }
+
+    pub fn panel_url(&self) -> String {
+        self.url(PANEL_ORIGIN)
+    }
+
+    fn url(&self, origin: &str) -> String {
+        format!("{origin}{}", utf8_percent_encode(&self.path.to_string_lossy(), ESCAPED_IN_URLS))
+    }
+}
+
+impl SourceFiles {
+    pub fn find(trace: &Trace, folders: &SourceDirs) -> Self {
+        let mut files = Self::default();
+        if folders.is_empty() {
+            return files;
+        }
+        for name in named_files(trace) {
+            let Some(path) = folders.find(name) else { continue };
+            let id = script_id(&path.to_string_lossy());
+            let file = SourceFile { path };
+            // Where two paths have one id, the second must not show the first one's text.
+            if *files.by_script_id.entry(id).or_insert_with(|| file.clone()) == file {
+                files.script_ids_by_name.insert(name.into(), id);
+            }
+        }
+        files
+    }
+
+    /// About what it takes in memory.
+    pub fn bytes(&self) -> usize {
+        let paths = self.by_script_id.values().map(|file| file.path.as_os_str().len());
+        let names = self.script_ids_by_name.keys().map(String::len);
+        paths.chain(names).map(|len| len + size_of::<(u32, String)>()).sum()
+    }
+
+    pub fn links(&self) -> SourceLinks {
+        let link =
+            |script_id| SourceLink { script_id, url: self.by_script_id[&script_id].panel_url() };
+        Arc::new(
+            self.script_ids_by_name.iter().map(|(name, &id)| (name.clone(), link(id))).collect(),
+        )
+    }
+}
+
+fn named_files(trace: &Trace) -> HashSet<&str> {
+    let mut names = HashSet::default();
+    for event in trace.events() {
+        let frames = if let Body::Sample(sample) = event.body { sample.frames } else { &[] };
+        let files = frames.iter().map(|frame| &frame.file).chain([&event.site.file]);
+        let room = MAX_NAMED_FILES - names.len();
+        names.extend(files.filter(|file| !file.is_empty()).map(String::as_str).take(room));
+    }
+    names
+}

@@ -1,0 +1,110 @@
+// Runs a command that starts a browser, with CHROME_PATH naming a headless one, and looks into its
+// page as a user would. What is on the screen is read from the flame chart's objects.
+import {spawn} from 'node:child_process';
+import {once} from 'node:events';
+import fs from 'node:fs';
+import path from 'node:path';
+import puppeteer from 'puppeteer-core';
+import {CLI, ROOT, temporary, until} from './harness.mjs';
+import {findChromium} from './panel.mjs';
+
+/** Starts `cdp-trace`, with a folder of its own for temporary files. `flags` are for the browser. */
+export async function startViewer(t, args, {env = {}, cwd = ROOT, flags = ''} = {}) {
+  let child;
+  let exited;
+  // It is registered first, so that the command has ended before its folder is removed.
+  t.after(() => child?.kill() && exited);
+  const wrapper = temporary(t, 'chrome');
+  const tmp = path.join(path.dirname(wrapper), 't');
+  fs.mkdirSync(tmp);
+  const headless = `--headless --disable-gpu --lang=en-US --screen-info={1400x900} --remote-debugging-port=0 ${flags}`;
+  fs.writeFileSync(wrapper, `#!/bin/sh\nexec '${findChromium()}' "$@" ${headless}\n`, {mode: 0o755});
+
+  child = spawn(CLI, args, {cwd, env: {...process.env, CHROME_PATH: wrapper, TMPDIR: tmp, CDP_TRACE_SOCKET: `${wrapper}.socket`, ...env}});
+  exited = once(child, 'exit');
+  let stderr = '';
+  child.stderr.on('data', bytes => { stderr += bytes; });
+  await until(() => stderr.includes('when you are done') || child.exitCode !== null);
+  if (child.exitCode !== null) throw new Error(`cdp-trace exited:\n${stderr}`);
+
+  const profile = fs.readdirSync(tmp).find(name => name.startsWith('cdp-trace-browser-'));
+  const [port, endpoint] = fs.readFileSync(path.join(tmp, profile, 'DevToolsActivePort'), 'utf8').split('\n');
+  const browser = await puppeteer.connect({
+    browserWSEndpoint: `ws://127.0.0.1:${port}${endpoint}`, defaultViewport: null, handleDevToolsAsPage: true,
+  });
+  const [page] = await browser.pages();
+  return {page, child, exited, tmp, stderr: () => stderr};
+}
+
+// Runs in the front end.
+async function readScreen() {
+  const {TimelinePanel} = await import('./panels/timeline/timeline.js');
+  const panel = TimelinePanel.TimelinePanel.instance();
+  const chart = panel.getFlameChart().getMainFlameChart();
+  const provider = panel.getFlameChart().getMainDataProvider();
+  const {groups, entryLevels, entryStartTimes, entryTotalTimes} = provider.timelineData();
+  if (panel.statusDialog || !entryLevels.length) return null;
+  await new Promise(requestAnimationFrame);
+  await new Promise(requestAnimationFrame);
+
+  const canvas = chart.getCanvas().getBoundingClientRect();
+  const tracks = groups.map((group, index) => ({
+    name: group.name.replace(/ \(\d+\)$/, ''), isGroup: group.style.nestingLevel === 0, expanded: group.expanded,
+    y: chart.groupOffsets[index], firstLevel: group.startLevel,
+  }));
+  let group;
+  for (const track of tracks) {
+    if (track.isGroup) group = track;
+    track.group = group.name;
+    track.isOnScreen = (track.isGroup || group.expanded) && track.y < canvas.height - 17;
+  }
+  const entries = [];
+  entryLevels.forEach((level, index) => {
+    const left = Math.max(0, chart.computePosition(entryStartTimes[index]));
+    const right = Math.min(canvas.width, chart.computePosition(entryStartTimes[index] + (entryTotalTimes[index] || 0)));
+    const top = chart.levelToOffset(level);
+    if (!chart.levelIsVisible(level) || right - left < 2 || top > canvas.height - 17) return;
+    const track = tracks.findLast(track => !track.isGroup && track.firstLevel <= level);
+    entries.push({
+      title: provider.entryTitle(index), ms: entryTotalTimes[index], track: track.name, depth: level - track.firstLevel,
+      width: right - left, x: canvas.left + (left + right) / 2, y: canvas.top + top + 8,
+    });
+  });
+  const isListed = track => track.isGroup || tracks.find(({name, isGroup}) => isGroup && name === track.group).expanded;
+  return {entries, tracks: tracks.filter(isListed).sort((a, b) => a.y - b.y), allTracks: tracks};
+}
+
+/** Waits for a trace. Resolves to the tracks from the top down, and to the entries that can be seen. */
+export async function screen(page) {
+  let seen;
+  await until(async () => (seen = await page.evaluate(readScreen)));
+  return seen;
+}
+
+/** Clicks an entry, and then the link to a source file in its details. Resolves to those details. */
+export async function followSourceLink(page, entry, fileName) {
+  await page.mouse.click(entry.x, entry.y);
+  const link = await page.waitForSelector(`.timeline-details >>> .devtools-link::-p-text(${fileName}:)`, {visible: true});
+  const details = await link.evaluate(element => element.closest('.source-code').textContent);
+  await link.click();
+  return details;
+}
+
+// Runs in the front end.
+function readEditor(editor) {
+  const lines = [...editor.shadowRoot.querySelectorAll('.cm-line')];
+  const middle = element => element.getBoundingClientRect().top + element.getBoundingClientRect().height / 2;
+  const textAt = y => lines.find(line => Math.abs(middle(line) - y) < 5)?.textContent.trim();
+  const cells = [...editor.shadowRoot.querySelectorAll('.cm-performanceGutter .cm-gutterElement')];
+  const times = cells.filter(cell => cell.textContent).map(cell => ({text: textAt(middle(cell)), time: cell.textContent}));
+  const cursor = editor.state.doc.lineAt(editor.state.selection.main.head);
+  return times.length ? {cursorLine: cursor.number, times} : null;
+}
+
+/** Waits for the Sources panel. Resolves to the cursor's line, and to the lines that show a time. */
+export async function sourceLines(page) {
+  const editor = await page.waitForSelector('.panel.sources >>> devtools-text-editor', {visible: true});
+  let seen;
+  await until(async () => (seen = await editor.evaluate(readEditor)));
+  return seen;
+}
