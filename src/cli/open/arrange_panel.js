@@ -59,6 +59,18 @@ function place(arrangement, headers) {
   });
 }
 
+/**
+ * The details of a function show its arguments first, and its frame only after much scrolling.
+ * @param {Map<number, {threads: Map<number, {profileCalls: {args: object, callFrame: {'@source'?: string}}[]}>}>} processes
+ */
+function raiseSourceLinks(processes) {
+  for (const {threads} of processes.values()) {
+    for (const {profileCalls} of threads.values()) {
+      for (const call of profileCalls) call.args = {'@source': call.callFrame['@source']};
+    }
+  }
+}
+
 // eslint-disable-next-line no-unused-vars -- `cdp-trace open` adds the call.
 async function preparePanel() {
   await waitForPanel();
@@ -94,6 +106,7 @@ async function preparePanel() {
     const min = Math.max(arrangement.window[0], bounds.min);
     const max = Math.min(arrangement.window[1], bounds.max);
     TraceBounds.BoundsManager.instance().setTimelineVisibleWindow({min, max, range: max - min});
+    raiseSourceLinks(trace.data.Renderer.processes);
   }
 
   // An error in a listener would make the panel report that the recording failed.

@@ -107,7 +107,7 @@ impl Profiles {
                 let mut call_frame = call_frame(frame);
                 if let Some(link) = self.links.get(&frame.file) {
                     call_frame["scriptId"] = link.script_id.into();
-                    call_frame["source"] = link.to_line(frame.line).into();
+                    call_frame["@source"] = link.to_line(frame.line).into();
                 }
                 profile
                     .chunk
