@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     event::site::Site,
-    model::{Body, Event, Span, SpanId, Trace, Track},
+    model::{Body, Event, SpanId, Trace, Track},
 };
 
 /// Nodes are known by their indexes. They are in order of their start, and each follows its parent.
@@ -76,17 +76,12 @@ impl<'a> Forest<'a> {
 
 /// A poll has a position but no node.
 fn step<'a>(event_index: usize, event: &Event<'a>) -> Option<(Position, Option<Node<'a>>)> {
-    let span = match (event.body, event.track) {
-        (_, Track::ThreadState) => return None,
-        (Body::Span(span), _) => span,
-        (Body::Instant { parent }, Track::Async(_)) => Span { parent, ..Span::default() },
-        _ => return None,
-    };
-    let position = Position::of(event, &span);
+    let position = Position::of_any(event);
     let kind = match (event.body, event.track) {
-        (Body::Instant { .. }, _) => NodeKind::AsyncInstant,
-        (_, Track::Async(_)) => NodeKind::AsyncSpan,
-        _ => NodeKind::ThreadSpan(position.track_key.unwrap_or_default()),
+        (Body::Instant { .. }, Track::Async(_)) => NodeKind::AsyncInstant,
+        (Body::Span(_), Track::Async(_)) => NodeKind::AsyncSpan,
+        (Body::Span(_), Track::Thread) => NodeKind::ThreadSpan(position.track_key?),
+        _ => return None,
     };
     let node = Node {
         event_index,
@@ -98,7 +93,7 @@ fn step<'a>(event_index: usize, event: &Event<'a>) -> Option<(Position, Option<N
         kind,
         is_from_browser: event.json_original().is_some(),
     };
-    Some((position, (!span.is_poll).then_some(node)))
+    Some((position, (!position.is_poll).then_some(node)))
 }
 
 struct Builder<'a> {

@@ -7,7 +7,7 @@ use std::{cmp::Reverse, collections::BinaryHeap, io};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{self, Event, Span, SpanId, Track};
+use crate::model::{self, Body, Event, Span, SpanId, Track};
 
 /// The most spans that may be running at one moment. Each takes about 200 bytes.
 const MAX_RUNNING_SPANS: usize = 1 << 19;
@@ -39,6 +39,15 @@ impl Position {
             id: span.id,
             parent: span.parent,
             is_poll: span.is_poll,
+        }
+    }
+
+    /// An event that is no span finds its parent as a span of no length would.
+    pub fn of_any(event: &Event) -> Self {
+        match event.body {
+            Body::Span(span) => Self::of(event, &span),
+            Body::Instant { parent } => Self::of(event, &Span { parent, ..Span::default() }),
+            _ => Self::of(event, &Span::default()),
         }
     }
 

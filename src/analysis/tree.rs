@@ -95,7 +95,7 @@ impl<V: TreeVisitor> TreeWalk<V> {
     pub fn add(&mut self, part: &Trace) {
         for event in part.events() {
             let Some(step) = self.step(&event) else { continue };
-            let position = Position::of(&event, event.span().unwrap_or(&Span::default()));
+            let position = Position::of_any(&event);
             self.queue.push(position, step.heap_bytes(), step);
             while let Some((position, step)) = self.queue.pop_if_full() {
                 self.nesting.add(position, step);

@@ -129,6 +129,7 @@ pub(crate) struct Sink<'a> {
     sessions: &'a mut [Session],
     epoch: &'a mut Epoch,
     batch: Option<Batch>,
+    omits_polls: bool,
 }
 
 impl<'a> Sink<'a> {
@@ -137,13 +138,21 @@ impl<'a> Sink<'a> {
         sessions: &'a mut [Session],
         epoch: &'a mut Epoch,
     ) -> Self {
-        let mut sink = Self { producer, sessions, epoch, batch: None };
+        let mut sink = Self { producer, sessions, epoch, batch: None, omits_polls: false };
         sink.update_sessions();
         sink
     }
 
     fn update_sessions(&mut self) {
         self.sessions.iter_mut().for_each(|session| session.select(self.producer));
+        self.omits_polls = self.sessions.iter().any(|session| session.omits_polls);
+    }
+
+    /// Whether any session leaves out polls. What happens directly inside one must then name its
+    /// parent, which nesting would otherwise imply.
+    #[inline(always)]
+    pub fn omits_polls(&self) -> bool {
+        self.omits_polls
     }
 
     /// A sink that leads to one session, if this one does.

@@ -16,6 +16,8 @@ pub(crate) const METADATA: &str = "__metadata";
 pub(crate) const THREAD_STATE: &str = "thread_state";
 /// Every stock client asks for this category, so it stands for "whatever you have".
 pub(crate) const DEVTOOLS_TIMELINE: &str = "devtools.timeline";
+/// No event has this category. Excluding it leaves out the polls of every future.
+const POLLS: &str = "polls";
 const DISABLED_BY_DEFAULT: &str = "disabled-by-default-";
 const SLOW: &str = "slow";
 const COSTLY_TAGS: [&str; 2] = [SLOW, "debug"];
@@ -95,6 +97,11 @@ impl CategoryFilter {
     /// Whether `category` is included by name.
     pub fn names(&self, category: &str) -> bool {
         self.included().any(|entry| entry == category)
+    }
+
+    pub fn omits_polls(&self) -> bool {
+        let omits = |rules: &Rules| rules.categories.excluded.iter().any(|entry| entry == POLLS);
+        !self.0.is_empty() && self.0.iter().all(omits)
     }
 
     /// Lists for a program with simpler rules, under which it leaves out nothing that is wanted.

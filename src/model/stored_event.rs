@@ -59,6 +59,12 @@ impl Body<'_> {
 }
 
 impl<'a> StoredEvent<'a> {
+    /// Whether it is a poll, and no flow begins or ends at it.
+    pub fn is_bare_poll(&self) -> bool {
+        matches!(self.body, Body::Span(span) if span.is_poll)
+            && self.annotations.flow_ids().next().is_none()
+    }
+
     /// An event on its thread's own track, or on a counter's, with arguments as a probe has them.
     #[inline(always)]
     pub fn recorded(

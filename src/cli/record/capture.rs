@@ -15,7 +15,7 @@ pub(in crate::cli) struct CaptureArguments {
     /// Stop after this long
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub duration: Option<Duration>,
-    /// Names or globs, separated by commas; a leading - excludes
+    /// Names or globs, separated by commas; a leading - excludes. -polls leaves out futures' polls
     #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true, value_parser = parse_category)]
     pub categories: Vec<String>,
     /// Sample the stacks of all threads and children

@@ -72,6 +72,8 @@ pub(super) struct Session {
     queue_of: HashMap<ProducerId, usize>,
     /// The queue of the producer whose events are coming, if they are wanted.
     selected: Option<usize>,
+    /// Whether it leaves out the selected producer's polls.
+    pub omits_polls: bool,
     ended: Ended,
     published: Arc<Published>,
     pub met: MetConditions,
@@ -95,6 +97,7 @@ impl Session {
             accounts: Vec::new(),
             queue_of: HashMap::default(),
             selected: None,
+            omits_polls: false,
             ended: Ended::default(),
             published: Arc::default(),
             met: MetConditions::default(),
@@ -200,6 +203,7 @@ impl Session {
             self.accounts[queue].catch_up(producer, &self.config);
             queue
         });
+        self.omits_polls = self.is_selected() && self.config.filter_for(producer).omits_polls();
     }
 
     /// Returns whether the event was stored.
@@ -209,6 +213,9 @@ impl Session {
         else {
             return false;
         };
+        if self.omits_polls && event.is_bare_poll() {
+            return false;
+        }
         match self.accounts[queue].interest(event.site) {
             Interest::None => return false,
             Interest::Store => {}
@@ -238,9 +245,8 @@ impl Session {
     /// The start times that it takes, if it is sure to take a whole chunk of such events.
     pub fn window_for_whole_chunks(&self) -> Option<Range<u64>> {
         let may_overflow = self.config.policy != FillPolicy::KeepOldest;
-        self.buffer
-            .takes_whole_chunk(self.selected?, may_overflow)
-            .then(|| self.accepted_ns.clone())
+        let has_room = self.buffer.takes_whole_chunk(self.selected?, may_overflow);
+        (has_room && !self.omits_polls).then(|| self.accepted_ns.clone())
     }
 
     pub fn take_chunk(&mut self, chunk: &Arc<Chunk>, epoch: &mut Epoch) {
@@ -345,6 +351,11 @@ impl Session {
         let mut notices = Vec::new();
         if let Some(duration) = self.config.duration.filter(|_| self.has_expired(stopped_ns)) {
             notices.push(format!("Recording stopped by itself after {duration:?}, as configured"));
+        }
+        if self.config.filter.omits_polls() && self.config.system.sample_hz.is_some() {
+            notices.push(
+                "Without polls, no sample can be traced to the future that was running".into(),
+            );
         }
         let producers = || self.accounts.iter().map(|account| &account.producer);
         for name in self.config.delays.iter().map(|delay| &delay.name) {

@@ -215,9 +215,14 @@ impl KeyedSpans {
 
     fn name_parent_of(&mut self, key: u64) {
         let parent_key = self.spans.get(&key).map_or(NO_PARENT, |span| span.parent_key);
-        if let Some(parent) = self.spans.get_mut(&parent_key) {
-            parent.is_named_by_child = true;
-        }
+        self.name(parent_key);
+    }
+
+    /// Gives the id by which a child can refer to an open span.
+    pub fn name(&mut self, key: u64) -> Option<SpanId> {
+        let span = self.spans.get_mut(&key)?;
+        span.is_named_by_child = true;
+        Some(span.id)
     }
 
     /// Forgets every span, and returns how many words they held.

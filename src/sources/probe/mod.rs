@@ -193,7 +193,7 @@ impl Source for ProbeSource {
     fn report_open_spans(&mut self, sink: &mut Sink) {
         let now_ns = self.timebase.now_ns();
         for reader in &self.rings {
-            reader.spans().report_open(now_ns, &self.keyed, sink);
+            reader.spans().report_open(now_ns, &mut self.keyed, sink);
         }
         self.keyed.report_open(now_ns, sink);
     }

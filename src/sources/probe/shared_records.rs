@@ -24,6 +24,17 @@ pub(super) enum Action {
         slice: Slice,
         epoch: Epoch,
     },
+    /// A plain span that must name its parent, the keyed span whose entry it lies in.
+    SpanInEntry {
+        parent: u64,
+        site: SiteId,
+        slice: Slice,
+        epoch: Epoch,
+    },
+    InstantInEntry {
+        parent: u64,
+        site: SiteId,
+    },
     Open {
         key: u64,
         parent: u64,
@@ -179,6 +190,14 @@ impl SharedRecords {
                 }
                 Action::CrossingSpan { site, slice, epoch } => {
                     sink.push(&keyed.move_to_lane(slice).event(site, thread, args), epoch);
+                }
+                Action::SpanInEntry { parent, site, mut slice, epoch } => {
+                    slice.span.parent = keyed.name(parent);
+                    sink.push(&slice.event(site, thread, args), epoch);
+                }
+                Action::InstantInEntry { parent, site } => {
+                    let body = Body::Instant { parent: keyed.name(parent) };
+                    sink.push(&StoredEvent::recorded(site, thread, ns, body, args), sink.epoch());
                 }
                 Action::Open { key, parent, site, is_async } => {
                     keyed.open(key, parent, site, (thread.clone(), ns), args, sink);

@@ -97,6 +97,9 @@ impl ThreadSpans {
                     late_args::merge(&mut span.args, record.args, span.site, sink);
                 }
             }
+            Kind::Instant if let Some(parent) = self.omitted_entry(sink) => {
+                share(self, Action::InstantInEntry { parent, site: site? });
+            }
             Kind::Instant => {
                 let event = StoredEvent::recorded(
                     site?,
@@ -113,7 +116,7 @@ impl ThreadSpans {
                 share(self, Action::Open { key: operand, parent, site: site?, is_async });
             }
             Kind::Enter => {
-                share(self, Action::Enter { key: operand, within: self.innermost_key() });
+                share(self, Action::Enter { key: operand, within: self.implied_key(sink) });
                 self.begin(position, site?, Some(operand), &[], sink);
             }
             Kind::Amend => share(self, Action::Amend(operand)),
@@ -147,6 +150,9 @@ impl ThreadSpans {
         timebase: &Timebase,
         sink: &mut Sink,
     ) -> usize {
+        if self.omitted_entry(sink).is_some() {
+            return 0;
+        }
         let mut rest = words;
         let mut last_ns = self.last_ns;
         let sites = sink.sites().len();
@@ -183,7 +189,7 @@ impl ThreadSpans {
         let site = declared_site(create, sink)?;
         let ns = ticks.map(|ticks| self.advance(ticks, timebase.to_ns(ticks)));
         let [key, parent] = create.operands;
-        let life = Life { key, parent, within: self.innermost_key(), site, ticks, ns };
+        let life = Life { key, parent, within: self.implied_key(sink), site, ticks, ns };
         shared.push_life(life, &self.thread, create.args);
         Some(())
     }
@@ -263,6 +269,11 @@ impl ThreadSpans {
         let slice = self.stack[depth].slice(self.last_ns, is_unfinished);
         let span = &self.stack[depth];
         match span.key {
+            None if let Some(parent) = self.omitted_entry(sink) => {
+                let action =
+                    Action::SpanInEntry { parent, site: span.site, slice, epoch: span.epoch };
+                self.share(action, &span.args, shared);
+            }
             None => _ = sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch),
             Some(key) => self.share(Action::Exit { key, slice, crosses: false }, &[], shared),
         }
@@ -302,6 +313,18 @@ impl ThreadSpans {
         self.stack[..self.depth].last()?.innermost_key
     }
 
+    /// The key of the innermost open span, if that is an entry which a session may leave out as a poll.
+    #[inline(always)]
+    fn omitted_entry(&self, sink: &Sink) -> Option<u64> {
+        if sink.omits_polls() { self.stack[..self.depth].last()?.key } else { None }
+    }
+
+    /// The keyed span that nesting alone shows a new span to be within, in every session.
+    #[inline(always)]
+    fn implied_key(&self, sink: &Sink) -> Option<u64> {
+        self.innermost_key().filter(|_| self.omitted_entry(sink).is_none())
+    }
+
     fn share(&self, action: Action, args: &[u64], shared: &mut SharedRecords) {
         shared.push(self.last_ticks, self.last_ns, &self.thread, action, args);
     }
@@ -314,18 +337,20 @@ impl ThreadSpans {
         }
     }
 
-    pub fn report_open(&self, now_ns: u64, keyed: &KeyedSpans, sink: &mut Sink) {
+    pub fn report_open(&self, now_ns: u64, keyed: &mut KeyedSpans, sink: &mut Sink) {
         let ends = now_ns.max(self.last_ns) + 1..;
-        for (span, end_ns) in
-            self.stack[..self.depth].iter().rev().filter(|it| !it.has_ended).zip(ends)
-        {
-            let slice = span.slice(end_ns, true);
-            match span.key {
-                None => {
-                    _ = sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch)
-                }
-                Some(key) => keyed.report_open_entry(key, slice, &self.thread, sink),
+        let open =
+            self.stack[..self.depth].iter().enumerate().rev().filter(|(_, span)| !span.has_ended);
+        for ((depth, span), end_ns) in open.zip(ends) {
+            let mut slice = span.slice(end_ns, true);
+            if let Some(key) = span.key {
+                keyed.report_open_entry(key, slice, &self.thread, sink);
+                continue;
             }
+            let entry = self.stack[..depth].last().and_then(|outer| outer.key);
+            slice.span.parent =
+                entry.filter(|_| sink.omits_polls()).and_then(|key| keyed.name(key));
+            sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch);
         }
     }
 }
