@@ -2,6 +2,7 @@
 
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) mod compare;
+pub(crate) mod counters;
 pub(crate) mod crashes;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) mod explain;

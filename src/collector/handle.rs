@@ -3,7 +3,7 @@
 //! A method waits for the collector's lock unless it says otherwise.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io,
     sync::{Arc, mpsc},
     thread,
@@ -27,7 +27,7 @@ use crate::{
         clock,
         memory_dump::{Allocator, DumpLevel, DumpReply, DumpRequest, MEMORY_INFRA, MemoryDump},
     },
-    model::{self, Trace},
+    model::{self, LossCause, Trace},
 };
 
 /// How long one session waits for another, a lossless stream, to make room for a drain.
@@ -73,6 +73,27 @@ impl Collector {
             state.sessions.push(session);
             state.configure_sources();
             Ok(SessionHandle { collector: self.clone(), id, target: target.clone(), published })
+        })
+    }
+
+    /// What each session that is still storing events holds of this target's. No event is copied.
+    pub fn stored_events(&self, target: &Target) -> Vec<Trace> {
+        self.with_drained_state(target, None, |state| {
+            let producers = state.inputs.iter().map(|input| &input.producer);
+            let of_target = producers
+                .filter(|producer| producer.session.is_none() && producer.is_part_of(target));
+            let ids = BTreeSet::from_iter(of_target.map(|producer| producer.id));
+            let running = state.sessions.iter_mut().filter(|session| session.is_running());
+            let mut traces = Vec::from_iter(
+                running.map(|session| session.fork().into_trace(clock::monotonic_ns())),
+            );
+            traces.retain(|trace| {
+                trace.losses.iter().all(|loss| loss.cause != LossCause::BufferFull)
+            });
+            for trace in &mut traces {
+                trace.producers.retain(|producer| ids.contains(&producer.id));
+            }
+            traces
         })
     }
 

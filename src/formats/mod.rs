@@ -1,6 +1,7 @@
 //! Streaming writers for traces. None holds more than a small part of its output.
 
 pub(crate) mod console;
+pub(crate) mod cpu_profile;
 mod drawing;
 pub(crate) mod fxt;
 pub(crate) mod gzip;

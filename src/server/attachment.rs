@@ -2,7 +2,8 @@
 
 use super::{
     domains::{
-        debugger::DebuggerState, io::Streams, recording::RecordingState, tracing::TracingState,
+        debugger::DebuggerState, io::Streams, page::PageState, profiler::ProfilerState,
+        recording::RecordingState, tracing::TracingState,
     },
     message::AttachmentId,
     target_info::TargetInfo,
@@ -17,6 +18,8 @@ pub(super) struct Attachment {
     pub streams: Streams,
     pub recording: RecordingState,
     pub debugger: DebuggerState,
+    pub profiler: ProfilerState,
+    pub page: PageState,
     /// Whether its client is DevTools, where a person will look at its traces.
     pub is_devtools: bool,
     /// Whether it is told of new targets.
@@ -38,6 +41,8 @@ impl Attachment {
             streams: Streams::default(),
             recording: RecordingState::default(),
             debugger: DebuggerState::default(),
+            profiler: ProfilerState::default(),
+            page: PageState::default(),
             is_devtools: false,
             discovers: false,
             auto_attaches: false,
@@ -47,6 +52,6 @@ impl Attachment {
 
     /// Whether detaching would discard something.
     pub fn is_busy(&self) -> bool {
-        self.tracing.is_busy() || !self.streams.is_empty()
+        self.tracing.is_busy() || self.profiler.is_running() || !self.streams.is_empty()
     }
 }

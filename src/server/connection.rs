@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     bounded::{Permit, Quota},
+    collector::{SessionConfig, SessionHandle},
     event::catalog::Category,
     panel::SourceDirs,
 };
@@ -62,6 +63,25 @@ impl Call<'_> {
     pub fn attachment(&mut self) -> &mut Attachment {
         let attachment = self.connection.attachments.get_mut(&self.attachment_id);
         attachment.expect("a command uses its attachment before it detaches any")
+    }
+
+    /// Sends an event to the attachment, ahead of the reply.
+    pub fn emit(&mut self, method: &str, params: Value) {
+        self.connection.emit(&self.attachment_id, method, params);
+    }
+
+    /// Starts a session on the attachment's target, and waits until its producers are recording.
+    pub async fn start_session(&mut self, config: SessionConfig) -> Result<SessionHandle> {
+        let config = SessionConfig { target: self.attachment().target.traces(), ..config };
+        let context = self.connection.context.clone();
+        let start = move || {
+            let session = context.collector.start(config).map_err(|error| error.to_string())?;
+            session
+                .wait_for_producers(context.options.start_timeout)
+                .map_err(|refusal| refusal.message)?;
+            Ok::<_, String>(session)
+        };
+        spawn_blocking(start).await?.map_err(Error::server)
     }
 
     /// The categories of the attachment's target.

@@ -40,17 +40,18 @@ pub(super) fn version(context: &Context, host: &str) -> Value {
 }
 
 pub(super) fn list(context: &Context, host: &str) -> Value {
-    let entries = context.collector.directory().targets().into_iter().map(|target| {
-        let page = TargetInfo::Page(target.clone());
-        json!({
-            "id": page.id(),
-            "type": "page",
-            "title": target.name(),
-            "description": "",
-            "webSocketDebuggerUrl": format!("ws://{host}{PAGE_PATH}{}", page.id()),
-            "devtoolsFrontendUrl": devtools_url(host, &target),
-            "url": page.url(),
-        })
-    });
-    entries.collect()
+    context.collector.directory().targets().iter().map(|target| entry(host, target)).collect()
+}
+
+pub(super) fn entry(host: &str, target: &Target) -> Value {
+    let page = TargetInfo::Page(target.clone());
+    json!({
+        "id": page.id(),
+        "type": "page",
+        "title": target.name(),
+        "description": "",
+        "webSocketDebuggerUrl": format!("ws://{host}{PAGE_PATH}{}", page.id()),
+        "devtoolsFrontendUrl": devtools_url(host, target),
+        "url": page.url(),
+    })
 }

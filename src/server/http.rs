@@ -26,7 +26,7 @@ use super::{
     token,
     websocket::{self, Inbox, Outbox},
 };
-use crate::bounded::Permit;
+use crate::{bounded::Permit, collector::Target};
 
 pub(super) type Request = hyper::Request<Incoming>;
 /// Whole bodies have a `Content-Length`, without which chrome://inspect lists nothing.
@@ -89,6 +89,18 @@ async fn respond(request: Request, context: Arc<Context>, peer: Peer) -> Respons
         "/json" | "/json/list" => discovery::list(&context, &host).to_string(),
         "/json/version" => discovery::version(&context, &host).to_string(),
         "/json/protocol" => discovery::SCHEMA.to_owned(),
+        // Some clients trace only a tab that they have opened. Each gets `all`, and nothing changes.
+        "/json/new" => {
+            return response(
+                StatusCode::OK,
+                JSON,
+                discovery::entry(&host, &Target::All).to_string(),
+            );
+        }
+        _ if path.starts_with("/json/activate/") => {
+            return text(StatusCode::OK, "Target activated");
+        }
+        _ if path.starts_with("/json/close/") => return text(StatusCode::OK, "Target is closing"),
         "" if is_reading => {
             return response(StatusCode::OK, HTML, home_page::render(&context, &host));
         }

@@ -3,13 +3,17 @@
 pub(crate) mod attach;
 pub(crate) mod feed;
 pub(crate) mod otlp;
-#[cfg(all(any(feature = "cli", feature = "sampling"), target_os = "linux"))]
+#[cfg(target_os = "linux")]
 pub(crate) mod pid_namespace;
 pub(crate) mod probe;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod process_exit;
-#[cfg(all(any(feature = "cli", feature = "sampling"), target_os = "linux"))]
+#[cfg(target_os = "linux")]
+mod process_family;
+#[cfg(target_os = "linux")]
 mod process_status;
+#[cfg(target_os = "linux")]
+pub(crate) mod process_usage;
 pub(crate) mod script;
 pub(crate) mod system;
 #[cfg(all(feature = "cli", target_os = "linux"))]

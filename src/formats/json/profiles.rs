@@ -143,11 +143,10 @@ impl Profiles {
 
 fn call_frame(frame: &Frame) -> Value {
     let path = frame.path();
-    let url = if path.starts_with('/') { format!("file://{path}") } else { path.into() };
     let mut call_frame = json!({
         "functionName": frame.function,
         "scriptId": text::script_id(path),
-        "url": url,
+        "url": text::script_url(path),
         "lineNumber": i64::from(frame.line) - 1,
     });
     if !frame.binary.is_empty() {

@@ -11,6 +11,7 @@ use tokio::task::spawn_blocking;
 use super::{
     Handler::{Later, Now},
     Method, Reply, done,
+    page::MAIN_CONTEXT_ID,
 };
 use crate::{
     bounded::Permit,
@@ -79,11 +80,11 @@ fn announce_scripts(call: &mut Call) {
             // The file is not read until it is asked for.
             "endLine": i32::MAX,
             "endColumn": 0,
-            "executionContextId": 1,
+            "executionContextId": MAIN_CONTEXT_ID,
             "executionContextAuxData": context,
             "hash": "",
         });
-        call.connection.emit(&call.attachment_id, "Debugger.scriptParsed", script);
+        call.emit("Debugger.scriptParsed", script);
     }
 }
 

@@ -4,7 +4,9 @@ mod browser;
 pub(super) mod debugger;
 mod inventory;
 pub(super) mod io;
-mod page;
+pub(super) mod page;
+mod performance;
+pub(super) mod profiler;
 pub(super) mod recording;
 mod target;
 pub(super) mod tracing;
@@ -18,6 +20,7 @@ use super::{
     error::{Error, Result},
     websocket::Outgoing,
 };
+use crate::event::clock;
 
 type Reply = Result<Value>;
 /// Its name, the access that a caller needs, and what carries it out.
@@ -50,7 +53,7 @@ macro_rules! typed {
 
 use typed;
 
-const DOMAINS: [&[Method]; 8] = [
+const DOMAINS: [&[Method]; 10] = [
     tracing::METHODS,
     io::METHODS,
     recording::METHODS,
@@ -59,6 +62,8 @@ const DOMAINS: [&[Method]; 8] = [
     browser::METHODS,
     page::METHODS,
     debugger::METHODS,
+    performance::METHODS,
+    profiler::METHODS,
 ];
 
 fn methods() -> impl Iterator<Item = &'static Method> {
@@ -93,6 +98,11 @@ fn enables_a_page_domain(method: &str) -> bool {
 
 fn done() -> Reply {
     Ok(json!({}))
+}
+
+/// The time on the traces' clock, in seconds.
+fn timestamp() -> f64 {
+    clock::monotonic_ns() as f64 / 1e9
 }
 
 /// For settings that a client insists on making, and that mean nothing without a browser.

@@ -22,7 +22,7 @@ use self::{delivery::Delivery, echo::Echo, memory::DumpConfig};
 use super::{Handler::Later, Method, Reply, debugger, done};
 use crate::{
     bounded::{DroppedInBackground, Permit},
-    collector::{BufferUsage, SessionConfig, SessionHandle},
+    collector::{BufferUsage, SessionHandle},
     formats::{Encoding, Format, proto},
     server::{
         access::Access::Client,
@@ -87,14 +87,7 @@ async fn start(call: &mut Call<'_>) -> Reply {
     call.attachment().streams.settle().await;
     let _permits = [call.connection.context.quotas.sessions.take(1)?, call.keep_params()?];
     let delivery = Delivery::prepare(output, &call.connection.context)?;
-    let (context, target) = (call.connection.context.clone(), call.attachment().target.traces());
-    let (session, start_timeout) =
-        (SessionConfig { target, ..session }, context.options.start_timeout);
-    let start = move || {
-        let session = context.collector.start(session).map_err(|error| error.to_string())?;
-        session.wait_for_producers(start_timeout).map_err(|it| it.message).map(|()| session)
-    };
-    let session = Arc::new(spawn_blocking(start).await?.map_err(Error::server)?);
+    let session = Arc::new(call.start_session(session).await?);
     let echo = echoes.then(|| Echo::start(&session)).transpose();
     let echo = echo.map_err(|error| Error::server(format!("Cannot start echoing: {error}")))?;
     let reports = usage_interval.map(|interval| report_usage(call, &session, interval));

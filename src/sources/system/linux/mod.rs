@@ -32,7 +32,7 @@ use crate::{
     collector::{SystemConfig, catch_panic},
     event::clock,
     model::{Process, Thread, ThreadId},
-    sources::pid_namespace,
+    sources::{pid_namespace, process_family},
 };
 
 const ROUND: Duration = Duration::from_millis(10);
@@ -199,11 +199,8 @@ impl Watcher {
     }
 
     fn visit(&mut self, pids: &[u32], opens_events: bool) -> Vec<(u32, String)> {
-        let (mut family, mut failures, mut parents) = (pids.to_vec(), Vec::new(), proc::parents());
-        while let Some(pid) = family.pop() {
-            let children = parents
-                .extract_if(.., |&mut (child, parent)| parent == pid && child != process::id());
-            family.extend(children.map(|(child, _)| child));
+        let mut failures = Vec::new();
+        for pid in process_family::with_descendants(pids.iter().copied()) {
             let threads = proc::threads(pid);
             self.catch_up(clock::monotonic_ns());
             let mut has_changed = !opens_events;

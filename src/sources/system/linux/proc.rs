@@ -2,7 +2,7 @@
 
 use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt};
 
-use procfs::process::{self, Process};
+use procfs::process::Process;
 
 use super::record::Mapping;
 use crate::sources::process_status;
@@ -25,14 +25,6 @@ pub(super) fn status(pid: u32, tid: u32) -> Option<Status> {
     let process = Process::new(pid.cast_signed()).ok()?;
     let stat = process.task_from_tid(tid.cast_signed()).ok()?.stat().ok()?;
     Some(Status { name: stat.comm, state: stat.state })
-}
-
-/// Each process, and its parent.
-pub(super) fn parents() -> Vec<(u32, u32)> {
-    let processes = process::all_processes().into_iter().flatten().flatten();
-    // The main thread's own file is read, because the process's sums the times of every thread.
-    let stats = processes.filter_map(|process| process.task_main_thread().ok()?.stat().ok());
-    stats.map(|stat| (stat.pid.cast_unsigned(), stat.ppid.cast_unsigned())).collect()
 }
 
 /// `procfs` is not used here: it gives no mappings at all if one path is not UTF-8, trims spaces

@@ -1,0 +1,60 @@
+//! The `Performance` domain. Puppeteer drops any metric that Chrome lacks, so a program's use of CPU
+//! and memory goes under the nearest of Chrome's names.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use tokio::task::spawn_blocking;
+
+use super::{Handler::Later, Method, Reply, timestamp};
+use crate::{
+    analysis::counters,
+    collector::{Collector, Target},
+    server::{access::Access::Client, connection::Call},
+};
+
+pub(super) const METHODS: &[Method] =
+    &[("Performance.getMetrics", Client, Later(|call| Box::pin(get_metrics(call))))];
+
+async fn get_metrics(call: &mut Call<'_>) -> Reply {
+    let target = call.attachment().target.traces();
+    let collector = call.connection.context.collector.clone();
+    let measure = move || {
+        let mut counters = recorded_counters(&collector, &target);
+        let own = [("Timestamp", timestamp())].into_iter().chain(usage(&collector, &target));
+        let mut metrics = Vec::from_iter(own.map(|(name, value)| (name.to_owned(), value)));
+        counters.retain(|name, _| metrics.iter().all(|(taken, _)| taken != name));
+        metrics.extend(counters);
+        metrics
+    };
+    let metrics = spawn_blocking(measure).await?.into_iter();
+    Ok(
+        json!({ "metrics": Vec::from_iter(metrics.map(|(name, value)| json!({ "name": name, "value": value }))) }),
+    )
+}
+
+fn recorded_counters(collector: &Collector, target: &Target) -> BTreeMap<String, f64> {
+    counters::latest(&collector.stored_events(target))
+}
+
+/// It is empty where the target has no process that can be seen.
+#[cfg(target_os = "linux")]
+fn usage(collector: &Collector, target: &Target) -> Vec<(&'static str, f64)> {
+    let producers = collector.directory().producers().into_iter();
+    let pids =
+        producers.filter(|producer| target.includes(&producer.target)).map(|producer| producer.pid);
+    let Some(usage) = crate::sources::process_usage::of_families(pids) else { return Vec::new() };
+    let cpu_seconds = usage.user_seconds + usage.kernel_seconds;
+    vec![
+        ("TaskDuration", cpu_seconds),
+        ("ProcessTime", cpu_seconds),
+        ("ScriptDuration", usage.user_seconds),
+        ("JSHeapUsedSize", usage.resident_bytes as f64),
+        ("JSHeapTotalSize", usage.peak_resident_bytes as f64),
+    ]
+}
+
+#[cfg(not(target_os = "linux"))]
+fn usage(_: &Collector, _: &Target) -> Vec<(&'static str, f64)> {
+    Vec::new()
+}

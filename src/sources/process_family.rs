@@ -1,0 +1,30 @@
+//! A process's descendants, from `/proc`.
+
+use procfs::process;
+
+/// These processes and all their descendants, each once.
+///
+/// We are left out as a descendant, since a server is often started by what it traces.
+pub(super) fn with_descendants(pids: impl IntoIterator<Item = u32>) -> Vec<u32> {
+    let mut family = Vec::from_iter(pids);
+    family.sort_unstable();
+    family.dedup();
+    let mut others = parents();
+    others.retain(|(pid, _)| *pid != std::process::id() && family.binary_search(pid).is_err());
+    let mut next = 0;
+    while let Some(&pid) = family.get(next) {
+        family.extend(
+            others.extract_if(.., |&mut (_, parent)| parent == pid).map(|(child, _)| child),
+        );
+        next += 1;
+    }
+    family
+}
+
+/// Each process, and its parent.
+fn parents() -> Vec<(u32, u32)> {
+    let processes = process::all_processes().into_iter().flatten().flatten();
+    // The main thread's own file is read, because the process's sums the times of every thread.
+    let stats = processes.filter_map(|process| process.task_main_thread().ok()?.stat().ok());
+    stats.map(|stat| (stat.pid.cast_unsigned(), stat.ppid.cast_unsigned())).collect()
+}
