@@ -30,12 +30,11 @@ const USUAL_NAMES: [&str; 6] = [
 const DISPLAY_VARIABLES: [&str; 2] = ["DISPLAY", "WAYLAND_DISPLAY"];
 const NO_DISPLAY: &str = "there is no display (neither DISPLAY nor WAYLAND_DISPLAY is set)";
 
-const FLAGS: [&str; 12] = [
+const FLAGS: [&str; 11] = [
     "--remote-debugging-pipe",
     // An app's window has no tabs and no address bar, which leaves more room for the chart.
     "--app=data:text/html,<title>cdp-trace</title>",
     "--window-size=1400,900",
-    "--start-maximized",
     "--no-first-run",
     "--no-default-browser-check",
     "--disable-background-networking",
@@ -138,6 +137,8 @@ impl Browser {
 
         let mut command = Command::new("/bin/sh");
         command.args(["-c", WITH_PIPE]).arg(program).args(FLAGS).arg(profile_flag);
+        // Its crash reports go there, and not into the profile.
+        command.env("CHROME_CONFIG_HOME", profile.path());
         if network == Network::LoopbackOnly {
             command.args(OFFLINE_FLAGS);
         }

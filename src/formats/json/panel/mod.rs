@@ -67,7 +67,9 @@ impl Panel<'_, '_> {
     /// The panel shows a span's arguments first, so its source and its parent go among them.
     fn span(&mut self, event: &Event, span: &Span, place: &Place) -> io::Result<()> {
         let source = self.source_of(event);
-        let details = [("@source", source.as_deref()), ("@parent", self.plan.parent_name)];
+        let kind = span.is_poll.then_some("one poll of a future");
+        let details =
+            [("@source", source.as_deref()), ("@parent", self.plan.parent_name), ("@kind", kind)];
         let details = details.into_iter().filter_map(|(key, text)| Some((key, Value::Str(text?))));
         let arguments = || details.clone().chain(event.fields());
 
