@@ -7,7 +7,13 @@ use proptest::{prelude::*, sample::select};
 use crate::{
     analysis::summary::{Summary, Tables},
     event::category_filter::METADATA,
-    formats::{Encoding, Format, json::Flavor},
+    formats::{
+        Encoding, Format,
+        json::{
+            Flavor,
+            panel::{self, SourceLink},
+        },
+    },
     import::{self, Archive},
     model::{
         Body, Clock, EventOrder, Fields, Frame, Loss, LossCause, Process, Sample, SampleState,
@@ -181,6 +187,20 @@ fn written(parts: &[Trace], format: Format) -> Vec<u8> {
     bytes
 }
 
+/// As the Performance panel saves what it was shown: without a manifest.
+fn saved_from_panel(trace: &Trace) -> Vec<u8> {
+    let link = SourceLink { script_id: 1, url: "http://sources.invalid/a".into() };
+    let links = ["/lib.rs", "/src/main.c"].map(|name| (name.to_owned(), link.clone()));
+    let arrangement = crate::panel::arrange(trace, Arc::new(links.into_iter().collect())).unwrap();
+    let mut batches = Vec::new();
+    let deliver = |batch: &[u8]| {
+        batches.push(batch.to_vec());
+        Ok(())
+    };
+    panel::write_batches(trace, &arrangement, deliver).unwrap();
+    [&b"["[..], &batches.join(&b','), b"]"].concat()
+}
+
 fn read(bytes: &[u8]) -> Result<Vec<Trace>, String> {
     let mut archive = Archive::default();
     import::files::read("file", bytes, &mut archive)?;
@@ -243,6 +263,9 @@ proptest! {
             let twice = read(&written(&once, next_format)).unwrap();
             prop_assert_eq!(contents(&twice), contents(&original), "{:?} as {:?}", format, next_format);
         }
+        let (events, tables, _) = contents(&read(&saved_from_panel(&original[0])).unwrap());
+        let (original_events, original_tables, _) = contents(&original);
+        prop_assert_eq!((events, tables), (original_events, original_tables));
     }
 }
 

@@ -1,1 +1,177 @@
+use std::ops::Range;
 
+use proptest::prelude::*;
+
+use super::*;
+use crate::{
+    formats::json::panel::LaneIndex,
+    model::{
+        Body, EventOrder, Fields, Span, SpanId, Thread, ThreadId, Track,
+        example::{TraceBuilder, seeded},
+    },
+};
+
+/// Spans are known by their indexes, which are also those of the trace's events.
+#[derive(Default)]
+struct Example {
+    builder: TraceBuilder,
+    count: u64,
+}
+
+impl Example {
+    fn add(
+        &mut self,
+        name: &str,
+        track: Track,
+        tid: u32,
+        time_us: Range<u64>,
+        parent: Option<u64>,
+    ) -> u64 {
+        let id = |index| SpanId::from_bits(index + 1);
+        let duration_ns = (time_us.end - time_us.start) * 1000;
+        let span =
+            Span { id: Some(id(self.count)), parent: parent.map(id), ..Span::lasting(duration_ns) };
+        let thread = Thread::new(ThreadId::Number(tid), &format!("pool-{tid}"));
+        self.builder.add(
+            ("", name),
+            &thread,
+            track,
+            time_us.start * 1000,
+            Body::Span(span),
+            &Fields::default(),
+        );
+        self.count += 1;
+        self.count - 1
+    }
+
+    fn future(&mut self, name: &str, time_us: Range<u64>, parent: Option<u64>) -> u64 {
+        self.add(name, Track::Async(None), 1, time_us, parent)
+    }
+
+    fn on_thread(&mut self, name: &str, tid: u32, time_us: Range<u64>, parent: Option<u64>) -> u64 {
+        self.add(name, Track::Thread, tid, time_us, parent)
+    }
+
+    fn build(self) -> Trace {
+        self.builder.build(EventOrder::Any)
+    }
+}
+
+fn arranged(trace: &Trace) -> Arrangement<'_> {
+    arrange(trace, SourceLinks::default()).unwrap()
+}
+
+/// Each lane of a group, as its title without the description and the names of its spans.
+fn lanes(trace: &Trace, group: u32) -> Vec<String> {
+    let arrangement = arranged(trace);
+    let describe = |(title, lane): (&String, u32)| {
+        let events = trace.events().zip(&arrangement.events);
+        let in_lane = events.filter(|(_, plan)| plan.lane == Some(LaneIndex { group, lane }));
+        let names = Vec::from_iter(in_lane.map(|(event, _)| event.name));
+        format!("{}: {}", title.split(" ·").next().unwrap(), names.join(" "))
+    };
+    arrangement.lane_groups[group as usize].lane_titles.iter().zip(0..).map(describe).collect()
+}
+
+#[test]
+fn the_slowest_child_is_under_its_parent_and_the_others_are_in_the_lanes_below() {
+    let mut example = Example::default();
+    let request = example.future("request", 0..1000, None);
+    let fast = example.future("fast", 10..100, Some(request));
+    example.future("inner", 20..90, Some(fast));
+    example.future("slow", 20..900, Some(request));
+    example.future("medium", 30..500, Some(request));
+    example.on_thread("render", 2, 900..990, Some(request));
+    example.future("outliving", 950..1100, Some(request));
+    let expected = [
+        "1. request: request slow render",
+        "1. request, lane 2: medium",
+        "1. request, lane 3: fast inner outliving",
+    ];
+    assert_eq!(lanes(&example.build(), 0), expected);
+}
+
+#[test]
+fn requests_beyond_the_first_screen_take_turns_in_bands() {
+    let mut example = Example::default();
+    for start_us in [0, 10, 2000, 2010, 4000] {
+        example.future("slow", start_us..start_us + 1000, None);
+    }
+    for (child, start_us) in [("a", 0), ("b", 50), ("c", 200)] {
+        let request = example.future("get", start_us..start_us + 100, None);
+        example.future(child, start_us + 1..start_us + 90, Some(request));
+        example.future(child, start_us + 2..start_us + 50, Some(request));
+    }
+    let trace = example.build();
+    assert_eq!(lanes(&trace, 0).len(), 5);
+    assert_eq!(
+        lanes(&trace, 1),
+        ["get #1: get a get c", "get #1, lane 2: a c", "get #2: get b", "get #2, lane 2: b"]
+    );
+    // The fifth is too far from the slowest to be read beside it.
+    assert_eq!(arranged(&trace).window_ns, with_margins(0..3_010_000));
+}
+
+#[test]
+fn a_span_around_the_whole_program_is_no_request() {
+    let mut example = Example::default();
+    let main = example.future("main", 0..1000, None);
+    for index in 0..30 {
+        example.future(if index == 29 { "planted" } else { "get" }, 1..100 + index, Some(main));
+    }
+    let trace = example.build();
+    assert_eq!(lanes(&trace, 0)[0], "1. planted: planted");
+    assert_eq!(lanes(&trace, 1)[0], "main #1: main");
+}
+
+#[test]
+fn a_pools_work_is_requests_and_its_idle_threads_are_put_away() {
+    let mut example = Example::default();
+    example.on_thread("compile", 1, 0..10_000, None);
+    for tid in 2..8 {
+        example.on_thread("handle", tid, 0..if tid == 5 { 900 } else { 10 * u64::from(tid) }, None);
+    }
+    let trace = example.build();
+    assert!(lanes(&trace, 0).iter().all(|lane| lane.ends_with("handle: handle")));
+    let arrangement = arranged(&trace);
+    assert!(arrangement.lane_groups[0].lane_titles[0].starts_with("1. handle · 900.0µs"));
+    let [process] = &arrangement.processes[..] else { panic!() };
+    let tids = [&process.listed, &process.less_busy]
+        .map(|rows| Vec::from_iter(rows.iter().filter_map(|row| row.id.number())));
+    assert_eq!(tids, [vec![1, 5], vec![7, 6, 4, 3, 2]]);
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+    /// The panel drops a span that overlaps another of its lane in part.
+    #[test]
+    fn every_future_has_a_lane_where_it_lies_only_within_its_ancestors(
+        spans in prop::collection::vec((0..60u64, 1..40u64, prop::option::of(0..50u64), any::<bool>()), 1..50),
+    ) {
+        let mut example = Example::default();
+        for &(start_us, duration_us, parent, is_async) in &spans {
+            let track = if is_async { Track::Async(None) } else { Track::Thread };
+            example.add("span", track, example.count as u32, start_us..start_us + duration_us, parent);
+        }
+        let trace = example.build();
+        let arrangement = arranged(&trace);
+        let is_ancestor = |outer: usize, inner: usize| {
+            let ancestors = std::iter::successors(spans[inner].2, |&at| spans.get(at as usize)?.2);
+            ancestors.take(spans.len()).any(|at| at as usize == outer)
+        };
+        let holds = |outer: usize, inner: usize| {
+            let [(outer_start, outer_us, ..), (start, us, ..)] = [spans[outer], spans[inner]];
+            is_ancestor(outer, inner) && outer_start <= start && start + us <= outer_start + outer_us
+        };
+        for (first, &(start, duration, _, is_async)) in spans.iter().enumerate() {
+            let lane = arrangement.events[first].lane;
+            prop_assert!(lane.is_some() || !is_async);
+            for (second, &(other_start, other_duration, ..)) in spans.iter().enumerate().take(first) {
+                let overlaps = start < other_start + other_duration && other_start < start + duration;
+                if overlaps && lane.is_some() && lane == arrangement.events[second].lane {
+                    prop_assert!(holds(first, second) || holds(second, first), "{first} and {second}");
+                }
+            }
+        }
+    }
+}

@@ -138,8 +138,8 @@ fn every_parameter_in_the_schema_is_read() {
     for domain in list(&schema["domains"]) {
         for command in list(&domain["commands"]) {
             let method = format!("{}.{}", domain["domain"].as_str().unwrap(), name(&command));
-            // It is refused here whatever its parameters. The daemon's tests try them as its owner.
-            if method == "Inventory.attach" {
+            // These are refused here whatever their parameters. The daemon's tests try them as its owner.
+            if method == "Inventory.attach" || method == "Inventory.getPanelUrl" {
                 continue;
             }
             let mut required = json!({});

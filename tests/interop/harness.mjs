@@ -28,8 +28,13 @@ export function cli(t, ...args) {
   return promisify(execFile)(CLI, args, {env: {...process.env, CDP_TRACE_SOCKET: temporary(t, 'socket')}});
 }
 
+/** Resolves to the first result of `condition` that is truthy. */
 export async function until(condition) {
-  for (const deadline = Date.now() + 60_000; !await condition(); await sleep(10)) assert.ok(Date.now() < deadline, `never: ${condition}`);
+  for (const deadline = Date.now() + 60_000; Date.now() < deadline; await sleep(10)) {
+    const result = await condition();
+    if (result) return result;
+  }
+  assert.fail(`never: ${condition}`);
 }
 
 /** Starts a built example that embeds the server. It is stopped when the test ends. */
@@ -41,7 +46,7 @@ export function start(t, example, ...args) {
 export async function startDaemon(t, ...flags) {
   const env = {...process.env, CDP_TRACE_SOCKET: temporary(t, 'socket')};
   const daemon = await serve(t, spawn(CLI, ['serve', '--port', '0', '--output-dir', temporary(t, 'traces'), ...flags], {env}));
-  return {...daemon, cli: (...args) => promisify(execFile)(CLI, args, {env}), async join(name) {
+  return {...daemon, socket: env.CDP_TRACE_SOCKET, cli: (...args) => promisify(execFile)(CLI, args, {env}), async join(name) {
     const child = spawn(path.join(TARGET_DIR, 'debug/examples/producer'), [name], {env});
     t.after(() => child.kill());
     const answers = readline.createInterface({input: child.stdout});

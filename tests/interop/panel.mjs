@@ -77,11 +77,17 @@ export async function load(page, target, file) {
 /** Presses Record, awaits `during`, presses Stop; resolves to what the chart draws. */
 export async function record(page, target, during) {
   await openPanel(page, target);
-  await page.locator('::-p-aria([name="Record"][role="button"])').click();
+  await pressRecordAndStop(page, during);
+  return readChart(page);
+}
+
+/** For a panel that is open already. */
+export async function pressRecordAndStop(page, during) {
+  await page.evaluate(installProbe);
+  await page.locator('pierce/devtools-button[jslog*="timeline.toggle-recording"]').click();
   await waitUntil(page, 'the recording to start', () => probe.state() === 'Recording', 15_000);
   await during();
   await page.locator('pierce/.timeline-status-dialog .stop-button devtools-button').click();
-  return readChart(page);
 }
 
 async function readChart(page) {

@@ -17,7 +17,7 @@ test('the panel draws the demo: threads, async lanes and counters', async t => {
   const {pageUrl} = await start(t, 'demo', '127.0.0.1:0');
   const expected = ['Paint', 'request', 'render', 'cache_miss', 'queue_depth = 1'];
   const output = await script('devtools-record.mjs', pageUrl, temporary(t, 'demo.png'), '--seconds', '3', '--expect', ...expected);
-  for (const track of ['demo', 'painter', 'async 0', 'async 1', 'counter: queue_depth']) assert.ok(output.includes(` ${track} (`), output);
+  for (const track of ['demo', 'painter', 'Slowest requests', 'request #1', 'counter: queue_depth']) assert.ok(output.includes(` ${track} (`), output);
 });
 
 test('the panel draws every event, and links flows across categories', async t => {

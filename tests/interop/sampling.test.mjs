@@ -8,6 +8,7 @@ import {STREAM} from './cdp.mjs';
 import {ROOT, TARGET_DIR, cli, startDaemon, temporary} from './harness.mjs';
 import {launch, record} from './panel.mjs';
 import {decode, encode, query} from './perfetto.mjs';
+import {followSourceLink, screen, sourceLines, startViewer} from './viewer.mjs';
 
 const HOT = path.join(TARGET_DIR, 'hot');
 execFileSync('rustc', ['--edition=2024', '-O', '-g', '-Cforce-frame-pointers=no', path.join(ROOT, 'fixtures/hot.rs'), '-o', HOT]);
@@ -72,4 +73,18 @@ whereAllowed('the Performance panel draws a flame chart of any program', async t
   if (process.env.SCREENSHOTS) await page.screenshot({path: `${process.env.SCREENSHOTS}/sampling.png`});
   const names = counts.map(([name]) => name);
   assert.ok(['hot::main', 'hot::calls_heavy', 'hot::heavy'].every(name => names.includes(name)), names.join());
+});
+
+whereAllowed('a click on a function reaches its hot line, with the time that the sampler measured', async t => {
+  const file = temporary(t, 'a.fxt');
+  const {page} = await startViewer(t, ['record', '--open', '--sample', '-o', file, '--', HOT, 'nap', '20']);
+  const calls = (await screen(page)).entries.filter(entry => entry.title === 'hot::heavy');
+  await followSourceLink(page, calls.sort((a, b) => b.width - a.width)[0], 'hot.rs');
+  const {times} = await sourceLines(page);
+  const ms = start => parseFloat(times.find(line => line.text.startsWith(start)).time);
+  const {functions} = JSON.parse((await cli(t, 'summary', file, '--json')).stdout);
+  const heavyMs = functions.find(row => row.name === 'hot::heavy').totalNs / 1e6;
+  // The program sleeps for most of the time, and none of that may be charged to a line.
+  assert.ok(Math.abs(ms('black_box(heavy())') - heavyMs) < 3, `${JSON.stringify(times)} ${heavyMs}`);
+  assert.ok(ms('(state ^ step)') > heavyMs / 2);
 });

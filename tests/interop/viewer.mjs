@@ -8,8 +8,14 @@ import puppeteer from 'puppeteer-core';
 import {CLI, ROOT, temporary, until} from './harness.mjs';
 import {findChromium} from './panel.mjs';
 
-/** Starts `cdp-trace`, with a folder of its own for temporary files. `flags` are for the browser. */
-export async function startViewer(t, args, {env = {}, cwd = ROOT, flags = ''} = {}) {
+// Perfetto's UI is allowed the network, which a test must not use.
+const OFFLINE = "'--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'";
+
+/**
+ * Starts `cdp-trace`, with a folder of its own for temporary files.
+ * `rewrite` is a sed script for the commands that it sends to the browser.
+ */
+export async function startViewer(t, args, {env = {}, cwd = ROOT, rewrite = ''} = {}) {
   let child;
   let exited;
   // It is registered first, so that the command has ended before its folder is removed.
@@ -17,10 +23,13 @@ export async function startViewer(t, args, {env = {}, cwd = ROOT, flags = ''} = 
   const wrapper = temporary(t, 'chrome');
   const tmp = path.join(path.dirname(wrapper), 't');
   fs.mkdirSync(tmp);
-  const headless = `--headless --disable-gpu --lang=en-US --screen-info={1400x900} --remote-debugging-port=0 ${flags}`;
-  fs.writeFileSync(wrapper, `#!/bin/sh\nexec '${findChromium()}' "$@" ${headless}\n`, {mode: 0o755});
+  const browserCommand = `'${findChromium()}' "$@" --headless --disable-gpu --lang=en-US --screen-info={1400x900} --remote-debugging-port=0 ${OFFLINE}`;
+  const script = rewrite ? `sed -zu '${rewrite}' <&3 4>&- | ${browserCommand} 3<&0` : `exec ${browserCommand}`;
+  fs.writeFileSync(wrapper, `#!/bin/sh\n${script}\n`, {mode: 0o755});
 
-  child = spawn(CLI, args, {cwd, env: {...process.env, CHROME_PATH: wrapper, TMPDIR: tmp, CDP_TRACE_SOCKET: `${wrapper}.socket`, ...env}});
+  child = spawn(CLI, args, {cwd, env: {...process.env, CHROME_PATH: wrapper, TMPDIR: tmp, CDP_TRACE_SOCKET: `${wrapper}.socket`,
+    // Unless a test has a copy of Perfetto's UI, the browser has none to go to.
+    CDP_TRACE_PERFETTO_URL: 'about:blank', ...env}});
   exited = once(child, 'exit');
   let stderr = '';
   child.stderr.on('data', bytes => { stderr += bytes; });
@@ -56,7 +65,6 @@ async function readScreen() {
   for (const track of tracks) {
     if (track.isGroup) group = track;
     track.group = group.name;
-    track.isOnScreen = (track.isGroup || group.expanded) && track.y < canvas.height - 17;
   }
   const entries = [];
   entryLevels.forEach((level, index) => {
@@ -71,14 +79,12 @@ async function readScreen() {
     });
   });
   const isListed = track => track.isGroup || tracks.find(({name, isGroup}) => isGroup && name === track.group).expanded;
-  return {entries, tracks: tracks.filter(isListed).sort((a, b) => a.y - b.y), allTracks: tracks};
+  return {entries, tracks: tracks.filter(isListed).sort((a, b) => a.y - b.y)};
 }
 
 /** Waits for a trace. Resolves to the tracks from the top down, and to the entries that can be seen. */
-export async function screen(page) {
-  let seen;
-  await until(async () => (seen = await page.evaluate(readScreen)));
-  return seen;
+export function screen(page) {
+  return until(() => page.evaluate(readScreen));
 }
 
 /** Clicks an entry, and then the link to a source file in its details. Resolves to those details. */
@@ -104,7 +110,5 @@ function readEditor(editor) {
 /** Waits for the Sources panel. Resolves to the cursor's line, and to the lines that show a time. */
 export async function sourceLines(page) {
   const editor = await page.waitForSelector('.panel.sources >>> devtools-text-editor', {visible: true});
-  let seen;
-  await until(async () => (seen = await editor.evaluate(readEditor)));
-  return seen;
+  return until(() => editor.evaluate(readEditor));
 }

@@ -200,3 +200,28 @@ fn a_tree_crosses_processes_and_losses_come_before_it() {
     let text = String::from_utf8(world.run(&["explain", "otlp.json"]).stdout).unwrap();
     insta::assert_snapshot!("services", text);
 }
+
+#[test]
+fn without_polls_every_span_keeps_its_parent() {
+    fn shape(group: &Value) -> String {
+        let mut children = Vec::from_iter(group["children"].as_array().unwrap().iter().map(shape));
+        children.sort();
+        format!("{}({})", group["name"].as_str().unwrap(), children.join(" "))
+    }
+
+    let world = World::new();
+    for (flags, has_polls) in [(&[][..], true), (&["--categories", "-polls"], false)] {
+        let found = explain_producer(&world, flags, "checkout 20");
+        assert_eq!(found["instanceCount"], 20);
+        assert_eq!(
+            shape(&found["slowest"][0]),
+            "checkout(fetch_cart() fetch_user() validate(sum()))"
+        );
+        assert_eq!(world.succeed(&["summary", "a.pftrace"]).contains("(polls)"), has_polls);
+    }
+
+    world.succeed(&["record", "--categories", "-polls", "--", SHOP.to_str().unwrap()]);
+    let found = world.json(&["explain", "trace.fxt", "--json"]);
+    assert_eq!(found["crashes"][0]["openSpans"], json!(["request", "apply_coupon"]));
+    assert_eq!(found["instanceCount"], 13);
+}

@@ -27,9 +27,7 @@ fn it_captures_descendants_from_their_first_span_and_keeps_the_status() {
     let wrote = format!("Wrote {}: {size:.1} kB, 9 events", world.path("a.json").display());
     assert_eq!(
         stderr,
-        format!(
-            "own\n{wrote}\nOpen it at https://ui.perfetto.dev, or in DevTools' Performance panel\n"
-        )
+        format!("own\n{wrote}\nTo see it: cdp-trace open {}\n", world.path("a.json").display())
     );
     assert_eq!(Trace::load(world.path("a.json")).all("X", "span").len(), 7);
     assert_eq!(world.files(""), ["a.json"]);

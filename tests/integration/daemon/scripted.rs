@@ -1,0 +1,102 @@
+//! What scripts ask for beside traces: metrics and CPU profiles.
+
+use std::collections::BTreeMap;
+
+use procfs::process::Process;
+use serde_json::{Value, json};
+
+use super::{
+    ingest::{JSON, post},
+    machine::{Need, lacks},
+    processes::World,
+};
+use crate::client::Client;
+
+fn metrics(client: &mut Client) -> BTreeMap<String, f64> {
+    let reply = client.call("Performance.getMetrics", json!({}));
+    let entry = |metric: &Value| {
+        (metric["name"].as_str().unwrap().into(), metric["value"].as_f64().unwrap())
+    };
+    reply["metrics"].as_array().unwrap().iter().map(entry).collect()
+}
+
+#[test]
+fn metrics_are_the_targets_own_cpu_time_and_memory() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let [mut busy, _idle] = ["busy", "idle"].map(|name| world.producer(name));
+    let [mut of_busy, mut of_idle] = ["busy", "idle"].map(|name| {
+        let mut client = daemon.connect();
+        client.attach(name);
+        client
+    });
+    let before = metrics(&mut of_busy);
+    busy.run("spin-on-thread");
+    let after = metrics(&mut of_busy);
+    // The thread computes for 200 ms by its own clock, and the kernel counts in steps of 10 ms.
+    let spent = after["TaskDuration"] - before["TaskDuration"];
+    assert!((0.17..0.26).contains(&spent), "{spent}");
+    assert!(after["ScriptDuration"] <= after["TaskDuration"]);
+    assert!(metrics(&mut of_idle)["TaskDuration"] < 0.15);
+
+    let pages = Process::new(busy.pid().cast_signed()).unwrap().statm().unwrap().resident;
+    let ratio = after["JSHeapUsedSize"] / (pages * procfs::page_size()) as f64;
+    assert!((0.8..1.2).contains(&ratio), "{ratio}");
+    assert!(after["JSHeapTotalSize"] >= after["JSHeapUsedSize"]);
+}
+
+#[test]
+fn counters_are_metrics_while_anyone_records_them() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let mut recorder = daemon.record();
+    let counter = |name, pid, ts, value| json!({ "ph": "C", "name": name, "pid": pid, "ts": ts, "args": { "value": value } });
+    let events = json!([
+        counter("depth", 1, 20, 3),
+        counter("depth", 1, 10, 9),
+        counter("depth", 2, 5, 4),
+        counter("Timestamp", 1, 5, -1)
+    ]);
+    post(&daemon, "/events", JSON, events.to_string());
+
+    let mut client = daemon.connect();
+    let during = metrics(&mut client);
+    assert_eq!(during["depth"], 7.0);
+    assert!(during["Timestamp"] > 0.0);
+    recorder.end();
+    assert!(!metrics(&mut client).contains_key("depth"));
+}
+
+#[test]
+fn a_profile_has_the_cpu_time_of_every_thread() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = World::new();
+    let daemon = world.daemon();
+    let mut programs = ["app", "app"].map(|name| world.producer(name));
+    let mut client = daemon.connect();
+    assert_eq!(client.error("Profiler.stop", json!({}))["message"], "No recording profiles found");
+    for interval in [0, -1, 99, 1_000_001] {
+        assert_eq!(
+            client.error("Profiler.setSamplingInterval", json!({ "interval": interval }))["code"],
+            -32602
+        );
+    }
+    client.call("Profiler.setSamplingInterval", json!({ "interval": 4000 }));
+    client.call("Profiler.start", json!({}));
+    programs.iter_mut().for_each(|program| program.tell("spin-on-thread"));
+    programs.iter_mut().for_each(|program| assert_eq!(program.answer(), "done"));
+    let reply = client.call("Profiler.stop", json!({}));
+    assert_eq!(reply["dataLossOccurred"], false);
+
+    std::fs::write(world.path("a.cpuprofile"), reply["profile"].to_string()).unwrap();
+    let summary = world.json(&["summary", "a.cpuprofile", "--json"]);
+    let mut functions = summary["functions"].as_array().unwrap().iter();
+    let spin = functions.find(|row| row["name"] == "producer::linux::spin").unwrap();
+    assert!(spin["location"].as_str().unwrap().contains("fixtures/producer.rs:"));
+    // Each of the two computes for 200 ms.
+    let total_ms = spin["totalNs"].as_u64().unwrap() / 1_000_000;
+    assert!((300..500).contains(&total_ms), "{total_ms}");
+    assert_eq!(spin["totalSamples"], total_ms / 4);
+}
