@@ -67,6 +67,7 @@ test('among 200 requests the slow one is on the first screen, and a click reache
   const shownMs = parseFloat(times.find(line => line.text === source[cursorLine - 1]).time);
   assert.ok(Math.abs(shownMs - spans.find(row => row.name === 'db_query').totalNs / 1e6) < 0.1, String(shownMs));
 
+  for (const name of fs.readdirSync(viewer.tmp)) assert.equal(fs.statSync(path.join(viewer.tmp, name)).mode & 0o077, 0, name);
   const url = page.url();
   viewer.child.kill('SIGINT');
   await assertNothingIsLeft(viewer, url);

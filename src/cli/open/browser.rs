@@ -129,7 +129,7 @@ impl Browser {
         network: Network,
         stop: &StopFlag,
     ) -> Result<Self> {
-        let profile = tempfile::Builder::new().prefix("cdp-trace-browser-").tempdir();
+        let profile = super::private_folder("cdp-trace-browser-");
         let profile =
             profile.map_err(|error| format!("cannot make a profile for the browser: {error}"))?;
         let mut profile_flag = OsString::from("--user-data-dir=");

@@ -90,7 +90,7 @@ fn show_in_perfetto(
     browser: &Installation,
     stop: &StopFlag,
 ) -> Result {
-    let folder = tempfile::Builder::new().prefix("cdp-trace-").tempdir()?;
+    let folder = super::private_folder("cdp-trace-")?;
     let file = match trace {
         Some(trace) => convert(trace, folder.path())?,
         None => path::absolute(path)?,

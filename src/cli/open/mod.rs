@@ -9,12 +9,16 @@ mod pipe;
 mod replay_server;
 
 use std::{
-    env, io,
+    env,
+    fs::Permissions,
+    io,
+    os::unix::fs::PermissionsExt,
     path::{self, Path, PathBuf},
 };
 
 use clap::{Args, ValueEnum};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use tempfile::TempDir;
 
 use self::browser::{Installation, Network};
 pub(super) use self::pipe::StopFlag;
@@ -114,6 +118,11 @@ pub(super) fn hint(path: &str) -> String {
 /// The folders that a browser of ours may read sources from.
 pub(super) fn source_dirs(named: &[PathBuf]) -> io::Result<SourceDirs> {
     SourceDirs::new(named.iter().map(PathBuf::as_path).chain([Path::new(".")]))
+}
+
+/// Other users must see neither a trace, nor the secrets in a browser's history.
+fn private_folder(prefix: &str) -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir()
 }
 
 /// A signal then closes the browser in order, where it would have left its profile behind.
