@@ -297,3 +297,18 @@ fn a_file_that_is_cut_anywhere_is_never_complete() {
         }
     }
 }
+
+#[test]
+fn spans_that_the_panel_has_no_lanes_for_are_saved_too() {
+    let example = |duration_ns| Example {
+        thread: 0,
+        category: "x",
+        name: "a",
+        location: ("/lib.rs", 1),
+        start_ns: 5,
+        kind: Kind::Span(Track::Async(None), Span::lasting(duration_ns)),
+        arguments: vec![Value::Unsigned(duration_ns)],
+    };
+    let original = [trace_of((1..1200).map(example).collect(), EventOrder::Any)];
+    assert_eq!(contents(&read(&saved_from_panel(&original[0])).unwrap()).0, contents(&original).0);
+}

@@ -10,7 +10,7 @@ use crate::{
 
 const MAX_CHARS: usize = 60;
 
-/// Such as `path=/search/a · 561.2ms, from 1.2s`. The start is counted from `first_ns`.
+/// Such as `path=/search/a · 561.20ms, from 1.20s`. The start is counted from `first_ns`.
 pub(super) fn of(request: &Node, trace: &Trace, first_ns: u64) -> String {
     let event = trace.events().nth(request.event_index);
     let arguments = Vec::from_iter(event.iter().flat_map(Event::own_fields).map(argument));
@@ -19,7 +19,7 @@ pub(super) fn of(request: &Node, trace: &Trace, first_ns: u64) -> String {
     let at_least = if is_unfinished { "≥" } else { "" };
     let duration = Duration::from_nanos(request.duration_ns());
     let start = Duration::from_nanos(request.start_ns.saturating_sub(first_ns));
-    let times = format!("· {at_least}{duration:.1?}, from {start:.2?}");
+    let times = format!("· {at_least}{duration:.2?}, from {start:.2?}");
     if arguments.is_empty() {
         times
     } else {

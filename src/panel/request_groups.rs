@@ -1,6 +1,6 @@
 //! Fills the two groups of lanes: one with the slowest requests, and one with all other async work.
 
-use std::{cmp::Reverse, ops::Range};
+use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 
 use foldhash::HashMap;
 
@@ -28,6 +28,8 @@ const MAX_LANES_OF_A_SLOWEST: usize = 4;
 const INVISIBLE_RATIO: u64 = 10_000;
 /// The first screen shows up to this many times the slowest request's duration.
 const MAX_WINDOW_RATIO: u64 = 4;
+/// The panel takes some milliseconds for each track, whenever it is resized.
+const MAX_LANES: usize = 1000;
 /// Trees with further names share their lanes, or names made at run time would each get some.
 const MAX_NAMED_BANDS: usize = 32;
 const UNNAMED_BAND: &str = "other";
@@ -47,9 +49,20 @@ struct Tree {
     layout: TreeLayout,
 }
 
+/// Trees of one name take turns in the same lanes, so that each stays in one piece.
+struct Band {
+    name: String,
+    /// The slowest comes first.
+    trees: Vec<Tree>,
+}
+
 impl RequestGroups {
     pub fn new(forest: &Forest, requests: &Requests, describe: impl Fn(&Node) -> String) -> Self {
-        let group = |name, is_expanded| LaneGroup { name, is_expanded, lane_titles: Vec::new() };
+        let group = |name: &str, is_expanded| LaneGroup {
+            name: name.into(),
+            is_expanded,
+            lane_titles: Vec::new(),
+        };
         let mut this = Self {
             groups: vec![group("Slowest requests", true), group("Other requests", false)],
             lane_of_node: vec![None; forest.nodes.len()],
@@ -73,24 +86,36 @@ impl RequestGroups {
             this.widen_window(root, forest.nodes[requests.slowest_first[0]].duration_ns());
         }
 
-        let is_left = |index: usize| {
-            this.lane_of_node[index].is_none()
+        let is_left = |lane_of_node: &[Option<LaneIndex>], index: usize| {
+            lane_of_node[index].is_none()
                 && !matches!(forest.nodes[index].kind, NodeKind::ThreadSpan(_))
         };
-        let others = trees(forest, requests, is_left);
-        this.add_others(forest, others);
+        let others = trees(forest, requests, |index| is_left(&this.lane_of_node, index));
+        for band in bands(forest, others) {
+            this.add_band(&band);
+        }
+        let undrawn_count =
+            (0..forest.nodes.len()).filter(|&index| is_left(&this.lane_of_node, index)).count();
+        if undrawn_count > 0 {
+            let name = &mut this.groups[OTHER_GROUP as usize].name;
+            *name += &format!(", without {undrawn_count} spans that there are no lanes for");
+        }
         this
     }
 
-    fn add_lane(&mut self, group: u32, title: String) -> LaneIndex {
+    /// Gives nothing once the group is full.
+    fn add_lane(&mut self, group: u32, title: String) -> Option<LaneIndex> {
         let titles = &mut self.groups[group as usize].lane_titles;
+        if titles.len() == MAX_LANES {
+            return None;
+        }
         titles.push(title);
-        LaneIndex { group, lane: titles.len() as u32 - 1 }
+        Some(LaneIndex { group, lane: titles.len() as u32 - 1 })
     }
 
-    fn draw(&mut self, tree: &Tree, lanes: &[LaneIndex]) {
+    fn draw(&mut self, tree: &Tree, lanes: &[Option<LaneIndex>]) {
         for (&node, &lane) in tree.nodes.iter().zip(&tree.layout.lane_of_member) {
-            self.lane_of_node[node] = Some(lanes[lane]);
+            self.lane_of_node[node] = lanes[lane];
         }
     }
 
@@ -111,41 +136,42 @@ impl RequestGroups {
         }
     }
 
-    /// Trees of one name take turns in a band of lanes, so that each stays in one piece.
-    fn add_others(&mut self, forest: &Forest, mut trees: Vec<Tree>) {
-        trees.sort_by_key(|tree| Reverse(forest.nodes[tree.nodes[0]].duration_ns()));
-        let mut namesakes = Vec::<(&str, Vec<Tree>)>::new();
-        for tree in trees {
-            let name = forest.nodes[tree.nodes[0]].name;
-            let is_named = namesakes.len() < MAX_NAMED_BANDS
-                || namesakes.iter().any(|(known, _)| *known == name);
-            let name = if is_named { name } else { UNNAMED_BAND };
-            match namesakes.iter_mut().find(|(known, _)| *known == name) {
-                Some((_, trees)) => trees.push(tree),
-                None => namesakes.push((name, vec![tree])),
-            }
-        }
-        for (name, trees) in namesakes {
-            let band_of_tree =
-                lanes::pack(&Vec::from_iter(trees.iter().map(|tree| tree.time_ns.clone())));
-            let mut bands = Vec::from_iter(band_of_tree.into_iter().zip(&trees));
-            bands.sort_by_key(|&(band, _)| band);
-            for (band, number) in bands.chunk_by(|first, second| first.0 == second.0).zip(1..) {
-                self.add_band(
-                    &format!("{} #{number}", shortened(name)),
-                    band.iter().map(|&(_, tree)| tree),
-                );
-            }
-        }
-    }
-
-    fn add_band<'t>(&mut self, name: &str, trees: impl Iterator<Item = &'t Tree> + Clone) {
-        let lane_count = trees.clone().map(|tree| tree.layout.depths.len()).max().unwrap_or(0);
+    fn add_band(&mut self, Band { name, trees }: &Band) {
+        let lane_count = trees.iter().map(|tree| tree.layout.depths.len()).max().unwrap_or(0);
         let lanes = Vec::from_iter(
             (0..lane_count).map(|lane| self.add_lane(OTHER_GROUP, lane_title(name, lane))),
         );
-        trees.for_each(|tree| self.draw(tree, &lanes));
+        trees.iter().for_each(|tree| self.draw(tree, &lanes));
     }
+}
+
+/// The band with the slowest tree comes first.
+fn bands(forest: &Forest, mut trees: Vec<Tree>) -> Vec<Band> {
+    let root = |tree: &Tree| &forest.nodes[tree.nodes[0]];
+    trees.sort_by_key(|tree| Reverse(root(tree).duration_ns()));
+    let mut by_name = BTreeMap::<&str, Vec<Tree>>::new();
+    for tree in trees {
+        let name = root(&tree).name;
+        let is_named = by_name.len() < MAX_NAMED_BANDS || by_name.contains_key(name);
+        by_name.entry(if is_named { name } else { UNNAMED_BAND }).or_default().push(tree);
+    }
+
+    let mut bands = Vec::new();
+    for (name, trees) in by_name {
+        let rows = lanes::pack(&Vec::from_iter(trees.iter().map(|tree| tree.time_ns.clone())));
+        let mut by_row = BTreeMap::<usize, Vec<Tree>>::new();
+        rows.into_iter()
+            .zip(trees)
+            .for_each(|(row, tree)| by_row.entry(row).or_default().push(tree));
+        let name = shortened(name);
+        bands.extend(
+            by_row
+                .into_iter()
+                .map(|(row, trees)| Band { name: format!("{name} #{}", row + 1), trees }),
+        );
+    }
+    bands.sort_by_key(|band| Reverse(root(&band.trees[0]).duration_ns()));
+    bands
 }
 
 /// A request with its spans on threads, too.

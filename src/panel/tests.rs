@@ -113,6 +113,21 @@ fn requests_beyond_the_first_screen_take_turns_in_bands() {
 }
 
 #[test]
+fn beyond_the_lanes_that_the_panel_can_take_the_fastest_are_counted() {
+    let mut example = Example::default();
+    for duration_us in 1..=1200 {
+        example.future("get", 0..duration_us, None);
+    }
+    let trace = example.build();
+    let arrangement = arranged(&trace);
+    assert_eq!(
+        arrangement.lane_groups[1].name,
+        "Other requests, without 195 spans that there are no lanes for"
+    );
+    assert_eq!(arrangement.events.iter().position(|plan| plan.lane.is_some()), Some(195));
+}
+
+#[test]
 fn a_span_around_the_whole_program_is_no_request() {
     let mut example = Example::default();
     let main = example.future("main", 0..1000, None);
@@ -134,7 +149,7 @@ fn a_pools_work_is_requests_and_its_idle_threads_are_put_away() {
     let trace = example.build();
     assert!(lanes(&trace, 0).iter().all(|lane| lane.ends_with("handle: handle")));
     let arrangement = arranged(&trace);
-    assert!(arrangement.lane_groups[0].lane_titles[0].starts_with("1. handle · 900.0µs"));
+    assert!(arrangement.lane_groups[0].lane_titles[0].starts_with("1. handle · 900.00µs"));
     let [process] = &arrangement.processes[..] else { panic!() };
     let tids = [&process.listed, &process.less_busy]
         .map(|rows| Vec::from_iter(rows.iter().filter_map(|row| row.id.number())));

@@ -2,6 +2,8 @@
 
 use std::path::{self, Path, PathBuf};
 
+use foldhash::HashSet;
+
 use super::{
     CLOSING_HINT, Viewer, advice,
     browser::{Installation, Network},
@@ -17,12 +19,14 @@ use crate::{
     },
     formats::{Encoding, Format, json::Flavor},
     import::Archive,
+    model::{Trace, Track},
     panel::SourceDirs,
     recording::{AllowedPaths, Destination},
 };
 
-/// Beyond this the panel takes more than a minute and several gigabytes.
+/// Beyond either of these the panel takes tens of seconds to open, and to follow the mouse.
 const MAX_PANEL_EVENTS: u64 = 1_000_000;
+const MAX_PANEL_THREADS: usize = 3000;
 
 /// Without a `viewer`, the trace's size decides.
 pub(super) fn show(path: &Path, viewer: Option<Viewer>, sources: &SourceDirs) -> Result {
@@ -33,22 +37,41 @@ pub(super) fn show(path: &Path, viewer: Option<Viewer>, sources: &SourceDirs) ->
         _ => Some(read(path)?),
     };
     let browser = Installation::find().map_err(cannot_show)?;
-    let event_count = trace.as_ref().map_or(0, SortedTrace::event_count);
-    let is_too_large = viewer.is_none() && event_count > MAX_PANEL_EVENTS;
-    if is_too_large {
-        say(format_args!(
-            "The trace has {event_count} events, and the Performance panel is slow above {MAX_PANEL_EVENTS}, so \
-             it goes to Perfetto's UI. `--viewer devtools` opens the panel anyway"
-        ));
-    }
+    let for_panel = match (&mut trace, viewer) {
+        (Some(trace), Some(Viewer::Devtools)) => Some(trace.load()?),
+        (Some(trace), None) => load_if_small(trace)?,
+        _ => None,
+    };
     let stop = super::stop_on_signals()?;
-    match &mut trace {
-        Some(trace) if viewer != Some(Viewer::Perfetto) && !is_too_large => {
-            show_in_panel(path, trace, sources, &browser, &stop)
+    let shown = match for_panel {
+        Some(whole) => {
+            drop(trace);
+            show_in_panel(path, whole, sources, &browser, &stop)
         }
-        _ => show_in_perfetto(path, trace.filter(|_| !is_perfettos_own(path)), &browser, &stop),
-    }
-    .map_err(cannot_show)
+        None => show_in_perfetto(path, trace.filter(|_| !is_perfettos_own(path)), &browser, &stop),
+    };
+    shown.map_err(cannot_show)
+}
+
+/// It says why if the trace is too large for the panel.
+fn load_if_small(trace: &mut SortedTrace) -> Result<Option<Trace>> {
+    let size = if trace.event_count() > MAX_PANEL_EVENTS {
+        format!("{} events", trace.event_count())
+    } else {
+        let whole = trace.load()?;
+        let on_threads = whole.events().filter(|event| !matches!(event.track, Track::Async(_)));
+        let thread_count =
+            HashSet::from_iter(on_threads.map(|event| (event.pid, event.thread.id))).len();
+        if thread_count <= MAX_PANEL_THREADS {
+            return Ok(Some(whole));
+        }
+        format!("{thread_count} threads")
+    };
+    say(format_args!(
+        "The trace has {size}, which would make the Performance panel slow, so it goes to Perfetto's UI. \
+         `--viewer devtools` opens the panel anyway"
+    ));
+    Ok(None)
 }
 
 fn read(path: &Path) -> Result<SortedTrace> {
@@ -67,12 +90,11 @@ fn is_perfettos_own(path: &Path) -> bool {
 
 fn show_in_panel(
     path: &Path,
-    trace: &mut SortedTrace,
+    trace: Trace,
     sources: &SourceDirs,
     browser: &Installation,
     stop: &StopFlag,
 ) -> Result {
-    let trace = trace.load()?;
     reading::say_notices_and_losses(&trace);
     let server = ReplayServer::start(trace, sources)?;
     browser.show(Network::LoopbackOnly, stop, |page| {

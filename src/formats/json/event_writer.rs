@@ -174,6 +174,17 @@ impl<'a> EventWriter<'a> {
         )
     }
 
+    /// Writes a span as a begin and an end, or an instant, with this async id.
+    #[inline]
+    pub fn async_event(&mut self, head: Head, id: u64, event: &Event) -> io::Result<()> {
+        if event.span().is_none() {
+            return self.with_fields(head, Phase::AsyncInstant { id }, event);
+        }
+        self.with_fields(head, Phase::AsyncBegin { id }, event)?;
+        let end = Head::new(head.name, head.category, (head.pid, head.tid), event.end_ns());
+        self.bare(end, Phase::AsyncEnd { id })
+    }
+
     /// `write_args` writes a JSON object.
     #[inline]
     pub fn event_with(

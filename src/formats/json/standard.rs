@@ -90,12 +90,9 @@ impl Canvas for Standard<'_, '_> {
         let head = Head::of(event, place, marks.as_deref());
         let phase = match (event.body, place.lane) {
             (Body::Span(span), None) => Phase::Complete { duration_ns: span.duration_ns },
-            (Body::Span(_), Some(lane)) => {
-                self.out.with_fields(head, Phase::AsyncBegin { id: lane.async_id }, event)?;
-                let end = Head::new(head.name, head.category, (head.pid, head.tid), event.end_ns());
-                return self.out.bare(end, Phase::AsyncEnd { id: lane.async_id });
+            (Body::Span(_) | Body::Instant { .. }, Some(lane)) => {
+                return self.out.async_event(head, lane.async_id, event);
             }
-            (Body::Instant { .. }, Some(lane)) => Phase::AsyncInstant { id: lane.async_id },
             (Body::Counter, _) if event.can_be_plotted() => {
                 Phase::Counter { id: self.counter_id(event) }
             }

@@ -2,6 +2,8 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
+use serde_json::{Value, json};
+
 use super::processes::{Daemon, PRODUCER, World, printed};
 
 fn without_display(world: &World, arguments: &[&str]) -> Command {
@@ -106,10 +108,15 @@ fn a_trace_that_is_too_large_for_the_panel_goes_to_perfetto() {
     let mut record =
         world.cli(&["record", "--lossless", "--", "sh", "-c", r#"echo flood 1000001 | "$0""#]);
     assert!(record.arg(&*PRODUCER).output().unwrap().status.success());
-    let said =
-        failure(without_display(&world, &["open", "trace.fxt"]).env("CHROME_PATH", "/bin/true"));
-    assert!(
-        said.contains("so it goes to Perfetto's UI. `--viewer devtools` opens the panel anyway"),
-        "{said}"
-    );
+    let threads =
+        (0..3001).map(|tid| json!({ "ph": "X", "name": "a", "tid": tid, "ts": 1, "dur": 1 }));
+    fs::write(world.path("threads.json"), Value::from_iter(threads).to_string()).unwrap();
+    for (file, size) in [("trace.fxt", "1000002 events"), ("threads.json", "3001 threads")] {
+        let said =
+            failure(without_display(&world, &["open", file]).env("CHROME_PATH", "/bin/true"));
+        let why = format!(
+            "has {size}, which would make the Performance panel slow, so it goes to Perfetto's UI"
+        );
+        assert!(said.contains(&why), "{said}");
+    }
 }

@@ -21,7 +21,7 @@ pub(crate) struct Arrangement<'a> {
 }
 
 pub(crate) struct LaneGroup {
-    pub name: &'static str,
+    pub name: String,
     pub is_expanded: bool,
     pub lane_titles: Vec<String>,
 }
@@ -43,7 +43,8 @@ pub(crate) struct ThreadRows {
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct EventPlan<'a> {
-    /// An async event is drawn only there. A thread's span is drawn on its thread as well.
+    /// An async event is drawn only there, and not at all without one. A thread's span is drawn on
+    /// its thread as well.
     pub lane: Option<LaneIndex>,
     pub parent_name: Option<&'a str>,
 }

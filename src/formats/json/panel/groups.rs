@@ -80,7 +80,7 @@ impl<'a> Groups<'a> {
     /// Names the made-up processes and their lanes.
     pub fn announce(&self, out: &mut EventWriter) -> io::Result<()> {
         for (group, &pid) in self.arrangement.lane_groups.iter().zip(&self.lane_group_pids) {
-            out.process(pid, &Label::named(group.name))?;
+            out.process(pid, &Label::named(&group.name))?;
             for (title, lane) in group.lane_titles.iter().zip(0..) {
                 out.thread(pid, lane_tid(lane), &Label::named(title), Some(ThreadRole::Lane))?;
             }

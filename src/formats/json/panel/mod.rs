@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     event::category_filter::METADATA,
-    formats::drawing::{self, Arrow, Canvas, Place, Style, ThreadIds},
+    formats::drawing::{self, Arrow, Canvas, Lane, Place, Style, ThreadIds},
     model::{Event, Label, Span, Trace, Track, Value},
     schema::marks::{Marks, ThreadRole},
 };
@@ -94,6 +94,15 @@ impl Panel<'_, '_> {
             )?;
         }
         Ok(())
+    }
+
+    /// The panel does not draw the format's own async events, but it keeps them when it saves.
+    fn undrawn(&mut self, event: &Event, lane: Lane, place: &Place) -> io::Result<()> {
+        let mut marks = place.marks_of(event);
+        self.plain.sources.add_to(&mut marks, event);
+        let name = escape(event.name);
+        let head = Head { name: &name, ..Head::of(event, place, marks.as_deref()) };
+        self.plain.out.async_event(head, lane.async_id, event)
     }
 
     fn source_of(&self, event: &Event) -> Option<String> {
@@ -170,9 +179,11 @@ impl Canvas for Panel<'_, '_> {
     }
 
     fn event(&mut self, event: &Event, place: &Place, ids: &mut ThreadIds) -> io::Result<()> {
-        match event.span() {
-            Some(span) => self.span(event, span, place),
-            None => self.plain.event(event, place, ids),
+        let has_no_lane = self.plan.lane.is_none() && matches!(event.track, Track::Async(_));
+        match (place.lane, event.span()) {
+            (Some(lane), _) if has_no_lane => self.undrawn(event, lane, place),
+            (_, Some(span)) => self.span(event, span, place),
+            (_, None) => self.plain.event(event, place, ids),
         }
     }
 
