@@ -25,7 +25,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let service_address = listener.local_addr()?;
     eprintln!("DevTools listening on {}", server.websocket_url());
     eprintln!("Serving pictures such as http://{service_address}/tiles/7");
-    eprintln!("\nPaste this into Chrome's address bar, and press Record:\n");
+    let port = server.local_addr().port();
+    eprintln!(
+        "\nRun `cdp-trace open --port {port}`, or paste this into Chrome, and press Record:\n"
+    );
     eprintln!("{}", server.devtools_url());
 
     let app = service::router(painter::Painter::spawn()?);
