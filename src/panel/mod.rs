@@ -8,6 +8,7 @@ mod lanes;
 mod line_times;
 mod request_groups;
 mod requests;
+mod self_times;
 mod source_dirs;
 mod source_files;
 #[cfg(test)]
@@ -46,9 +47,10 @@ pub(crate) fn arrange<'a>(trace: &'a Trace, links: SourceLinks) -> io::Result<Ar
         RequestGroups::new(&forest, &requests, |request| description::of(request, trace, first_ns));
 
     let mut events = vec![EventPlan::default(); trace.events().count()];
-    for (node, lane) in forest.nodes.iter().zip(lane_of_node) {
+    let self_times_ns = self_times::corrected(&forest, &lane_of_node);
+    for ((node, lane), self_ns) in forest.nodes.iter().zip(lane_of_node).zip(self_times_ns) {
         let parent_name = node.parent.map(|parent| forest.nodes[parent].name);
-        events[node.event_index] = EventPlan { lane, parent_name };
+        events[node.event_index] = EventPlan { lane, parent_name, self_ns };
     }
     Ok(Arrangement {
         lane_groups: groups,

@@ -92,6 +92,18 @@ fn the_slowest_child_is_under_its_parent_and_the_others_are_in_the_lanes_below()
 }
 
 #[test]
+fn a_span_with_a_child_in_another_lane_has_its_true_self_time() {
+    let mut example = Example::default();
+    let checkout = example.future("checkout", 0..110, None);
+    let stock = example.future("stock", 0..55, Some(checkout));
+    example.future("query", 10..20, Some(stock));
+    example.future("payment", 50..100, Some(checkout));
+    let trace = example.build();
+    let self_times_ns = Vec::from_iter(arranged(&trace).events.iter().map(|plan| plan.self_ns));
+    assert_eq!(self_times_ns, [Some(10_000), None, None, None]);
+}
+
+#[test]
 fn requests_beyond_the_first_screen_take_turns_in_bands() {
     let mut example = Example::default();
     for start_us in [0, 10, 2000, 2010, 4000] {

@@ -57,7 +57,7 @@ fn counters_are_metrics_while_anyone_records_them() {
         counter("depth", 2, 5, 4),
         counter("Timestamp", 1, 5, -1)
     ]);
-    post(&daemon, "/events", JSON, events.to_string());
+    post(&daemon, "/events?target=app", JSON, events.to_string());
 
     let mut client = daemon.connect();
     let during = metrics(&mut client);

@@ -24,7 +24,7 @@ fn scripts_after_naming(
     for file in files {
         let mut event = span("named", "a", 1, 1);
         event["cdp-trace"] = json!({ "source": { "file": file, "line": 1 } });
-        assert_eq!(post(daemon, "/events", JSON, event.to_string()).1["accepted"], 1);
+        assert_eq!(post(daemon, "/events?target=app", JSON, event.to_string()).1["accepted"], 1);
     }
     client.end();
     scripts(client)

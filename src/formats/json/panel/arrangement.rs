@@ -47,6 +47,8 @@ pub(crate) struct EventPlan<'a> {
     /// its thread as well.
     pub lane: Option<LaneIndex>,
     pub parent_name: Option<&'a str>,
+    /// It is set where the panel's own figure is wrong, because a child is on another track.
+    pub self_ns: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

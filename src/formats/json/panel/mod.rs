@@ -7,7 +7,7 @@ mod arrangement;
 mod groups;
 mod line_profile;
 
-use std::{io, iter};
+use std::{io, iter, time::Duration};
 
 pub(crate) use self::arrangement::{
     Arrangement, EventPlan, LaneGroup, LaneIndex, LineTime, ProcessRows, SourceLink, SourceLinks,
@@ -68,8 +68,18 @@ impl Panel<'_, '_> {
     fn span(&mut self, event: &Event, span: &Span, place: &Place) -> io::Result<()> {
         let source = self.source_of(event);
         let kind = span.is_poll.then_some("one poll of a future");
-        let details =
-            [("@source", source.as_deref()), ("@parent", self.plan.parent_name), ("@kind", kind)];
+        let self_time = self.plan.self_ns.map(|ns| {
+            format!(
+                "{:.2?}, once its children on other tracks are taken off",
+                Duration::from_nanos(ns)
+            )
+        });
+        let details = [
+            ("@source", source.as_deref()),
+            ("@parent", self.plan.parent_name),
+            ("@self", self_time.as_deref()),
+            ("@kind", kind),
+        ];
         let details = details.into_iter().filter_map(|(key, text)| Some((key, Value::Str(text?))));
         let arguments = || details.clone().chain(event.fields());
 
