@@ -98,7 +98,7 @@ impl RequestGroups {
             (0..forest.nodes.len()).filter(|&index| is_left(&this.lane_of_node, index)).count();
         if undrawn_count > 0 {
             let name = &mut this.groups[OTHER_GROUP as usize].name;
-            *name += &format!(", without {undrawn_count} spans that there are no lanes for");
+            *name += &format!(" ({undrawn_count} spans are not drawn)");
         }
         this
     }

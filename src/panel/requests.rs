@@ -11,7 +11,8 @@ use crate::analysis::forest::{Forest, Node, NodeKind};
 
 /// Spans of one name on this many threads are the work of a pool.
 const MIN_POOL_THREADS: usize = 3;
-/// A span that lasts for the whole trace, and has this many children, only holds the requests.
+/// A span that lasts for the whole trace only holds the requests, if this many of its children have
+/// children of their own. Those without are more likely the queries of one slow request.
 const MIN_CHILDREN_OF_A_LOOP: usize = 20;
 
 /// Nodes are known by their indexes in the forest.
@@ -63,14 +64,15 @@ fn loop_names<'a>(nodes: &[Node<'a>], trace_ns: u64) -> HashSet<&'a str> {
     }
 
     let mut by_name = HashMap::<&str, Namesakes>::default();
-    for node in nodes {
+    let parents = HashSet::from_iter(nodes.iter().filter_map(|node| node.parent));
+    for (index, node) in nodes.iter().enumerate() {
         match node.parent.map(|parent| &nodes[parent]) {
             None => {
                 let namesakes = by_name.entry(node.name).or_default();
                 namesakes.count += 1;
                 namesakes.has_short_one |= node.duration_ns() < trace_ns - trace_ns / 10;
             }
-            Some(parent) if parent.parent.is_none() => {
+            Some(parent) if parent.parent.is_none() && parents.contains(&index) => {
                 by_name.entry(parent.name).or_default().child_count += 1
             }
             Some(_) => {}

@@ -132,10 +132,7 @@ fn beyond_the_lanes_that_the_panel_can_take_the_fastest_are_counted() {
     }
     let trace = example.build();
     let arrangement = arranged(&trace);
-    assert_eq!(
-        arrangement.lane_groups[1].name,
-        "Other requests, without 195 spans that there are no lanes for"
-    );
+    assert_eq!(arrangement.lane_groups[1].name, "Other requests (195 spans are not drawn)");
     assert_eq!(arrangement.events.iter().position(|plan| plan.lane.is_some()), Some(195));
 }
 
@@ -144,11 +141,24 @@ fn a_span_around_the_whole_program_is_no_request() {
     let mut example = Example::default();
     let main = example.future("main", 0..1000, None);
     for index in 0..30 {
-        example.future(if index == 29 { "planted" } else { "get" }, 1..100 + index, Some(main));
+        let name = if index == 29 { "planted" } else { "get" };
+        let request = example.future(name, 1..100 + index, Some(main));
+        example.future("query", 2..50, Some(request));
     }
     let trace = example.build();
-    assert_eq!(lanes(&trace, 0)[0], "1. planted: planted");
+    assert_eq!(lanes(&trace, 0)[0], "1. planted: planted query");
     assert_eq!(lanes(&trace, 1)[0], "main #1: main");
+}
+
+#[test]
+fn a_request_that_fills_the_trace_with_its_queries_is_still_a_request() {
+    let mut example = Example::default();
+    let orders = example.future("orders", 0..1000, None);
+    for index in 0..50 {
+        example.future("query", index * 20..index * 20 + 19, Some(orders));
+    }
+    example.future("health", 100..135, None);
+    assert!(lanes(&example.build(), 0)[0].starts_with("1. orders: "));
 }
 
 #[test]
