@@ -4,27 +4,33 @@ use std::time::Duration;
 
 use crate::{
     analysis::forest::Node,
+    event::category_filter::METADATA,
     model::{Event, Trace, Value},
     schema::json,
 };
 
 const MAX_CHARS: usize = 60;
+/// These arguments are ids and the like, which tell a person nothing.
+const OTEL_PREFIX: &str = "otel.";
 
-/// Such as `path=/search/a · 561.20ms, from 1.20s`. The start is counted from `first_ns`.
+/// Such as `path=/search/a · 561.20ms, from 1.20s`. The start is counted from `first_ns`. Where the
+/// trace has several processes, it ends with the name of the request's.
 pub(super) fn of(request: &Node, trace: &Trace, first_ns: u64) -> String {
-    let event = trace.events().nth(request.event_index);
-    let arguments = Vec::from_iter(event.iter().flat_map(Event::own_fields).map(argument));
-    let is_unfinished =
-        event.is_some_and(|event| event.span().is_some_and(|span| span.is_unfinished));
-    let at_least = if is_unfinished { "≥" } else { "" };
+    let Some(event) = trace.events().nth(request.event_index) else { return String::new() };
+    let fields = event.own_fields().filter(|(key, _)| !key.starts_with(OTEL_PREFIX));
+    let arguments = shortened(&Vec::from_iter(fields.map(argument)).join(" "));
+
+    let at_least = if event.span().is_some_and(|span| span.is_unfinished) { "≥" } else { "" };
     let duration = Duration::from_nanos(request.duration_ns());
     let start = Duration::from_nanos(request.start_ns.saturating_sub(first_ns));
-    let times = format!("· {at_least}{duration:.2?}, from {start:.2?}");
-    if arguments.is_empty() {
-        times
-    } else {
-        format!("{} {times}", shortened(&arguments.join(" ")))
+    let mut text = format!("{arguments} · {at_least}{duration:.2?}, from {start:.2?}");
+
+    let is_of_other_process =
+        |other: Event| other.pid != event.pid && other.site.category != METADATA;
+    if trace.events().any(is_of_other_process) {
+        text += &format!(", in {}", shortened(&event.process_name()));
     }
+    text.trim_start().into()
 }
 
 fn argument((key, value): (&str, Value)) -> String {
