@@ -45,10 +45,20 @@ impl SourceDirs {
     /// The real path of the file that a trace names, if that file may be read.
     ///
     /// A compiler's relative paths begin at the root of the project, which may be above the folder.
+    /// A path that leads to different files from different folders gives none of them.
     pub(super) fn find(&self, named: &str) -> Option<PathBuf> {
-        let roots = self.0.iter().flat_map(|folder| folder.ancestors());
-        let mut candidates = roots.filter_map(|root| root.join(named).canonicalize().ok());
-        candidates.find(|path| self.split(path).is_some() && path.is_file())
+        let mut found = self.0.iter().filter_map(|folder| self.find_from(folder, named));
+        let first = found.next()?;
+        found.all(|other| other == first).then_some(first)
+    }
+
+    fn find_from(&self, folder: &Path, named: &str) -> Option<PathBuf> {
+        let is_small_file = |path: &Path| {
+            path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)
+        };
+        let mut candidates =
+            folder.ancestors().filter_map(|root| root.join(named).canonicalize().ok());
+        candidates.find(|path| self.split(path).is_some() && is_small_file(path))
     }
 
     /// Reads a file that [`find`](Self::find) gave.

@@ -8,12 +8,14 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::source_dirs::SourceDirs;
 use crate::{
     formats::json::panel::{SourceLink, SourceLinks},
-    model::{Body, Trace},
+    model::{Body, Event, Trace},
     schema::json::script_id,
 };
 
 /// Looking for a file takes several system calls, and a producer can name any number.
 const MAX_NAMED_FILES: usize = 1 << 13;
+/// Cargo names the files of every package that is built on its own from here.
+const PACKAGE_SOURCE_FOLDER: &str = "src/";
 /// The panel makes links only of web addresses. This one is never fetched, and leads nowhere.
 const PANEL_ORIGIN: &str = "http://sources.invalid";
 const ESCAPED_IN_URLS: &AsciiSet =
@@ -79,13 +81,26 @@ impl SourceFiles {
     }
 }
 
-fn named_files(trace: &Trace) -> HashSet<&str> {
-    let mut names = HashSet::default();
+/// It leaves out a path such as `src/main.rs` if different programs name it, since each may mean a
+/// file of its own.
+fn named_files(trace: &Trace) -> Vec<&str> {
+    // By file, the first event of each process that names it.
+    let mut namers = HashMap::<&str, HashMap<u32, Event>>::default();
     for event in trace.events() {
         let frames = if let Body::Sample(sample) = event.body { sample.frames } else { &[] };
         let files = frames.iter().map(|frame| &frame.file).chain([&event.site.file]);
-        let room = MAX_NAMED_FILES - names.len();
-        names.extend(files.filter(|file| !file.is_empty()).map(String::as_str).take(room));
+        for file in files.filter(|file| !file.is_empty()) {
+            if namers.len() == MAX_NAMED_FILES && !namers.contains_key(file.as_str()) {
+                continue;
+            }
+            let events = namers.entry(file).or_default();
+            if file.starts_with(PACKAGE_SOURCE_FOLDER) {
+                events.entry(event.pid).or_insert(event);
+            }
+        }
     }
-    names
+    namers.retain(|_, events| {
+        HashSet::from_iter(events.values().map(Event::process_name)).len() <= 1
+    });
+    namers.into_keys().collect()
 }

@@ -110,6 +110,29 @@ fn only_files_that_the_trace_names_and_that_lie_in_the_folder_are_served() {
 }
 
 #[test]
+fn a_path_that_may_mean_two_files_shows_neither() {
+    let world = World::new();
+    for name in ["orders/src/main.rs", "billing/src/main.rs", "orders/src/cart.rs"] {
+        write(&world, name);
+    }
+    let daemon = world.daemon_with(&["--source-dir", "orders", "--source-dir", "billing"]);
+    let mut client = daemon.connect();
+    let found = scripts_after_naming(&daemon, &mut client, &["src/main.rs", "src/cart.rs"]);
+    assert!(matches!(&found[..], [(name, _)] if name == "cart.rs"), "{found:?}");
+
+    let mut client = daemon.record();
+    for program in ["orders", "billing"] {
+        let mut event = span("named", "a", 1, 1);
+        event["cdp-trace"] = json!({ "source": { "file": "src/cart.rs", "line": 1 } });
+        let (_, reply) =
+            post(&daemon, &format!("/events?target={program}"), JSON, event.to_string());
+        assert_eq!(reply["accepted"], 1);
+    }
+    client.end();
+    assert_eq!(scripts(&mut client), []);
+}
+
+#[test]
 fn a_private_offer_reaches_only_its_url_and_ends_with_its_owner() {
     let world = World::new();
     write(&world, "a.rs");
