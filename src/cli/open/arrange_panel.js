@@ -82,15 +82,11 @@ async function preparePanel() {
 
   const {TimelinePanel} = await importInternal('panels/timeline/timeline.js');
   const {TraceBounds} = await importInternal('services/trace_bounds/trace_bounds.js');
-  const panel = TimelinePanel.TimelinePanel.instance();
-  const view = panel.getFlameChart();
+  const view = TimelinePanel.TimelinePanel.instance().getFlameChart();
   const trackConfig = settings.createSetting('timeline-persisted-main-flamechart-track-config', null);
 
-  /** @param {{data: {traceIndex?: number}}} completion */
-  function arrange({data: {traceIndex}}) {
-    if (traceIndex === undefined) return;
-    /** @type {{traceEvents: {name: string, args: Arrangement}[], data: any}} */
-    const trace = panel.model.parsedTrace(traceIndex);
+  /** @param {{traceEvents: {name: string, args: Arrangement}[], data: any}} trace */
+  function arrange(trace) {
     const arrangement = trace.traceEvents.findLast(event => event.name === ARRANGEMENT_EVENT)?.args;
     if (!arrangement) return;
 
@@ -109,6 +105,11 @@ async function preparePanel() {
     raiseSourceLinks(trace.data.Renderer.processes);
   }
 
-  // An error in a listener would make the panel report that the recording failed.
-  panel.addEventListener('RecordingCompleted', (/** @type {any} */ event) => queueMicrotask(() => arrange(event)));
+  // This is called for each new recording, and when the user goes back to an earlier one.
+  const setModel = view.setModel.bind(view);
+  view.setModel = (/** @type {any} */ trace, /** @type {any[]} */ ...rest) => {
+    setModel(trace, ...rest);
+    // An error here and now would make the panel report that the recording failed.
+    queueMicrotask(() => arrange(trace));
+  };
 }
