@@ -103,6 +103,15 @@ test("a trace still opens where the panel's internals have changed", async t => 
   assert.ok(tracks.every(track => !track.expanded));
 });
 
+test('a browser that crashes is started again while it loads, and is reported later', async t => {
+  const viewer = await startViewer(t, ['open', await recordRushHour(t, 'a.fxt', '8')], {crashesOnce: true});
+  assertSlowRequestIsFirst(await screen(viewer.page));
+  const session = await viewer.page.browser().target().createCDPSession();
+  await assert.rejects(session.send('Browser.crash'));
+  assert.deepEqual(await viewer.exited, [1, null]);
+  assert.match(viewer.stderr(), /the browser crashed, with signal/);
+});
+
 test('open --target records one program, and arranges each recording', async t => {
   const daemon = await startDaemon(t);
   const [shop, other] = [await daemon.join('shop'), await daemon.join('other')];
@@ -117,6 +126,10 @@ test('open --target records one program, and arranges each recording', async t =
   await page.locator('::-p-aria([name="Performance"][role="tab"])').click();
   await pressRecordAndStop(page, () => shop.run('sleep 50'));
   await until(async () => (await screen(page)).entries.some(entry => entry.title === 'sleep'));
+
+  await page.evaluate(async () => (await import('./panels/timeline/timeline.js')).TimelinePanel.TimelinePanel.instance().navigateHistory(1));
+  await until(async () => (await screen(page)).entries.some(entry => entry.title === 'checkout'));
+  assert.deepEqual((await screen(page)).tracks, tracks);
 });
 
 test('serve --open ends when its window is closed', async t => {

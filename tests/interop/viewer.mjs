@@ -14,8 +14,9 @@ const OFFLINE = "'--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'";
 /**
  * Starts `cdp-trace`, with a folder of its own for temporary files.
  * `rewrite` is a sed script for the commands that it sends to the browser.
+ * With `crashesOnce`, the first browser fails when it is told to load the panel.
  */
-export async function startViewer(t, args, {env = {}, cwd = ROOT, rewrite = ''} = {}) {
+export async function startViewer(t, args, {env = {}, cwd = ROOT, rewrite = '', crashesOnce = false} = {}) {
   let child;
   let exited;
   // It is registered first, so that the command has ended before its folder is removed.
@@ -25,7 +26,8 @@ export async function startViewer(t, args, {env = {}, cwd = ROOT, rewrite = ''} 
   fs.mkdirSync(tmp);
   const browserCommand = `'${findChromium()}' "$@" --headless --disable-gpu --lang=en-US --screen-info={1400x900} --remote-debugging-port=0 ${OFFLINE}`;
   const script = rewrite ? `sed -zu '${rewrite}' <&3 4>&- | ${browserCommand} 3<&0` : `exec ${browserCommand}`;
-  fs.writeFileSync(wrapper, `#!/bin/sh\n${script}\n`, {mode: 0o755});
+  const crash = `mkdir "$0.crashed" 2>&- && { sed -zu /Page.navigate/Q <&3 4>&- | ${browserCommand} 3<&0; exit 133; }`;
+  fs.writeFileSync(wrapper, `#!/bin/sh\n${crashesOnce ? crash : ''}\n${script}\n`, {mode: 0o755});
 
   child = spawn(CLI, args, {cwd, env: {...process.env, CHROME_PATH: wrapper, TMPDIR: tmp, CDP_TRACE_SOCKET: `${wrapper}.socket`,
     // Unless a test has a copy of Perfetto's UI, the browser has none to go to.

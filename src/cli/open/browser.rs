@@ -11,7 +11,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, geteuid, kill_process_group, waitid};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus, geteuid, kill_process_group, waitid,
+};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -51,6 +53,8 @@ const OFFLINE_FLAGS: [&str; 2] =
 /// The browser wants its pipe as descriptors 3 and 4, which `Command` has no safe way to set.
 const WITH_PIPE: &str = r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >&2"#;
 
+/// Chromium now and then crashes when a page is driven while its window is still being set up.
+const MAX_STARTS: u32 = 3;
 const LOG_NAME: &str = "browser.log";
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const FIRST_PAGE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -93,21 +97,29 @@ impl Installation {
         &self,
         network: Network,
         stop: &StopFlag,
-        load: impl FnOnce(&mut Pipe) -> std::result::Result<(), PipeError>,
+        load: impl Fn(&mut Pipe) -> std::result::Result<(), PipeError>,
     ) -> Result {
-        let mut browser = Browser::start(self, network, stop)?;
-        match browser.attach_to_page() {
-            Err(PipeError::BrowserExited) => return Err(browser.describe_early_exit(self).into()),
-            Err(PipeError::Closed) => return Ok(()),
-            attached => attached?,
-        }
-        let mut outcome = load(&mut browser.pipe);
-        while outcome.is_ok() {
-            outcome = browser.pipe.pause(Duration::from_hours(1));
-        }
-        match outcome {
-            Err(PipeError::Closed | PipeError::BrowserExited) => Ok(()),
-            outcome => Ok(outcome?),
+        let mut starts_left = MAX_STARTS;
+        loop {
+            let mut browser = Browser::start(self, network, stop)?;
+            starts_left -= 1;
+            let attached = browser.attach_to_page();
+            let has_page = attached.is_ok();
+            let mut outcome = attached.and_then(|()| load(&mut browser.pipe));
+            let has_loaded = outcome.is_ok();
+            while outcome.is_ok() {
+                outcome = browser.pipe.pause(Duration::from_hours(1));
+            }
+            return match outcome {
+                Err(PipeError::Closed) => Ok(()),
+                Err(PipeError::BrowserExited) => match browser.failure() {
+                    _ if !has_page => Err(browser.describe_early_exit(self).into()),
+                    None => Ok(()),
+                    Some(_) if !has_loaded && starts_left > 0 => continue,
+                    Some(failure) => Err(format!("the browser crashed, with {failure}").into()),
+                },
+                outcome => Ok(outcome?),
+            };
         }
     }
 }
@@ -181,6 +193,26 @@ impl Browser {
         format!("{} exited at once{last_words}{cause}", program.display())
     }
 
+    /// It waits for a while. The process is not reaped, so that no other can take its group's number.
+    fn wait_for_exit(&self) -> Option<WaitIdStatus> {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let deadline = Instant::now() + EXIT_TIMEOUT;
+        loop {
+            match waitid(WaitId::Pid(Pid::from_child(&self.process)), options) {
+                Ok(None) if Instant::now() < deadline => thread::sleep(POLL_INTERVAL),
+                status => return status.ok().flatten(),
+            }
+        }
+    }
+
+    /// How it ended, unless that was in order.
+    fn failure(&self) -> Option<String> {
+        let status = self.wait_for_exit()?;
+        let code = status.exit_status().filter(|&code| code != 0);
+        let signal = status.terminating_signal().map(|signal| format!("signal {signal}"));
+        signal.or(code.map(|code| format!("status {code}")))
+    }
+
     fn log_path(&self) -> PathBuf {
         self.profile.path().join(LOG_NAME)
     }
@@ -190,14 +222,8 @@ impl Drop for Browser {
     fn drop(&mut self) {
         self.pipe.page_session = None;
         _ = self.pipe.send("Browser.close", json!({}));
-        let pid = Pid::from_child(&self.process);
-        // It is not reaped yet, so that no other process can take its group's number.
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        let deadline = Instant::now() + EXIT_TIMEOUT;
-        while matches!(waitid(WaitId::Pid(pid), options), Ok(None)) && Instant::now() < deadline {
-            thread::sleep(POLL_INTERVAL);
-        }
-        _ = kill_process_group(pid, Signal::KILL);
+        self.wait_for_exit();
+        _ = kill_process_group(Pid::from_child(&self.process), Signal::KILL);
         _ = self.process.wait();
     }
 }
