@@ -76,7 +76,7 @@ fn kind() -> impl Strategy<Value = Kind> {
         select(vec![Track::Thread, Track::Process, Track::Global, Track::Async(None), work(1)]);
     let instant = (instant_track, id()).prop_map(|(track, parent)| Kind::Instant(track, parent));
     let weight = (select(vec![1, 1_003_009]), 1..3u32).prop_map(|(ns, count)| Weight { ns, count });
-    let state = select(vec![SampleState::Running, SampleState::Waiting]);
+    let state = select(vec![SampleState::Running, SampleState::Waiting, SampleState::Preempted]);
     let sample = (prop::collection::vec(0..5usize, 1..6), weight, state)
         .prop_map(|(frames, weight, state)| Kind::Sample(frames, weight, state));
     prop_oneof![4 => span, 1 => instant, 1 => sample]

@@ -38,7 +38,10 @@ impl Weight {
 pub(crate) enum SampleState {
     #[default]
     Running,
+    /// The thread was blocked: asleep, or waiting for a lock or for I/O.
     Waiting,
+    /// The thread could have run, but had no CPU.
+    Preempted,
 }
 
 /// Writers and analyses look a frame up by this, which is quicker than by its text.
@@ -69,6 +72,8 @@ pub(crate) struct Frame {
 impl Frame {
     /// The name of every function beyond a source's limit.
     pub const OTHER_FUNCTIONS: &str = "(other functions)";
+    /// Stands for the callers that could not be found.
+    pub const TRUNCATED: &str = "(truncated)";
 
     pub fn new(function: String, file: String, line: u32, binary: String) -> Arc<Self> {
         Arc::new(Self { id: FrameId::next(), function, file, line, current_line: 0, binary })
@@ -77,6 +82,14 @@ impl Frame {
     /// Another frame of the same function.
     pub fn at_line(&self, current_line: u32) -> Arc<Self> {
         Arc::new(Self { id: FrameId::next(), current_line, ..self.clone() })
+    }
+
+    /// Its path, and the line where the function begins if that is known.
+    pub fn location(&self) -> String {
+        match self.line {
+            0 => self.path().into(),
+            line => format!("{}:{line}", self.path()),
+        }
     }
 
     /// Its source file, or else its binary.

@@ -131,15 +131,23 @@ pub(crate) struct WeightMark {
     pub count: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub waiting: bool,
+    /// It was waiting for a CPU.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub preempted: bool,
 }
 
 impl WeightMark {
     pub fn new(Weight { ns, count }: Weight, state: SampleState) -> Self {
-        Self { ns, count, waiting: state == SampleState::Waiting }
+        let waiting = state != SampleState::Running;
+        Self { ns, count, waiting, preempted: state == SampleState::Preempted }
     }
 
     pub fn state(self) -> SampleState {
-        if self.waiting { SampleState::Waiting } else { SampleState::Running }
+        match self {
+            Self { preempted: true, .. } => SampleState::Preempted,
+            Self { waiting: true, .. } => SampleState::Waiting,
+            _ => SampleState::Running,
+        }
     }
 }
 

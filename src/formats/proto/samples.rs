@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::{NEEDS_INCREMENTAL_STATE, interning::define, packets::Packets, wire::Wire};
 use crate::{
     formats::drawing::Place,
-    model::{self, Event, Frame, FrameId, Sample},
+    model::{self, Event, Frame, FrameId, Sample, SampleState},
     schema::{
         marks::{Marks, WeightMark},
         perfetto::fields::{callstack, frame, interned_data, mapping, perf_sample, trace_packet},
@@ -47,7 +47,13 @@ impl Samples {
             });
             self.callstack_count
         });
-        self.total_ns = self.total_ns.saturating_add(sample.weight.ns);
+        // Perfetto's flame graph counts samples, and one wait may stand for any length of time.
+        let field = if sample.state == SampleState::Running {
+            self.total_ns = self.total_ns.saturating_add(sample.weight.ns);
+            trace_packet::PERF_SAMPLE
+        } else {
+            trace_packet::CDP_TRACE_WAIT
+        };
         let weight = WeightMark::new(sample.weight, sample.state);
         let has_new_weight = self.last_weight.replace(weight) != Some(weight);
         let marks = has_new_weight.then(|| Marks { weights: vec![weight], ..Marks::default() });
@@ -58,7 +64,7 @@ impl Samples {
             if !self.new.0.is_empty() {
                 packet.bytes(trace_packet::INTERNED_DATA, std::mem::take(&mut self.new.0));
             }
-            packet.message(trace_packet::PERF_SAMPLE, |out| {
+            packet.message(field, |out| {
                 out.uint(perf_sample::PID, place.pid);
                 out.uint(perf_sample::TID, place.tid);
                 out.uint(perf_sample::CALLSTACK_IID, iid);

@@ -202,7 +202,8 @@ impl Reader<'_> {
             self.tracks.describe(descriptor, marks.and_then(|marks| marks.role), self.intake)
         } else if let Some(event) = &packet.track_event {
             self.track_event(event, ns.transpose()?, marks, sequence)
-        } else if let Some(sample) = &packet.perf_sample {
+        } else if let Some(sample) = packet.perf_sample.as_ref().or(packet.cdp_trace_wait.as_ref())
+        {
             self.perf_sample(sample, ns.transpose()?, marks, sequence)
         } else if let Some(samples) = &packet.streaming_profile_packet {
             self.streaming_samples(samples, sequence)

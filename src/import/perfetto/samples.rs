@@ -27,7 +27,7 @@ impl Reader<'_> {
             // Version 0.1.0 had no marks, but counted the time sampled so far.
             let before_ns = std::mem::replace(&mut self.sampled_ns, sample.timebase_count());
             let ns = self.sampled_ns.saturating_sub(before_ns);
-            self.weight = Some(WeightMark { ns, count: 1, waiting: false });
+            self.weight = Some(WeightMark { ns, count: 1, waiting: false, preempted: false });
         }
         let stack = *sequence.interned.callstacks.get(iid)?;
         let thread = self.intake.names.numbered_thread(sample.pid(), sample.tid())?;

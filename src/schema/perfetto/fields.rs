@@ -100,6 +100,7 @@ pub mod trace_packet {
     pub const TRUSTED_PID: u32 = 79;
     pub const CDP_TRACE_MARKS: u32 = 1971;
     pub const CDP_TRACE_MANIFEST: u32 = 1972;
+    pub const CDP_TRACE_WAIT: u32 = 1973;
 }
 pub mod trace_packet_defaults {
     pub const TRACK_EVENT_DEFAULTS: u32 = 11;

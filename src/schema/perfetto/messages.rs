@@ -208,6 +208,8 @@ pub struct TracePacket {
     pub cdp_trace_marks: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
     #[prost(bytes = "vec", optional, tag = "1972")]
     pub cdp_trace_manifest: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
+    #[prost(message, optional, tag = "1973")]
+    pub cdp_trace_wait: ::core::option::Option<PerfSample>,
 }
 /// Nested message and enum types in `TracePacket`.
 pub mod trace_packet {
