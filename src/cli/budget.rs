@@ -1,13 +1,13 @@
 //! `--budget 'NAME:p95<20ms'`: a limit that a span's figures must keep to.
 //!
-//! NAME is a span's name, or else `CATEGORY::NAME`.
+//! NAME is a span's name, or else `CATEGORY::NAME`, or else a sampled function's name.
 
 use std::{fmt, str::FromStr};
 
 use serde::Serialize;
 
 use super::units;
-use crate::analysis::summary::{MAX_NAMES, Row, Statistic, Tables};
+use crate::analysis::summary::{MAX_NAMES, NoFigure, Row, Statistic, Tables};
 
 #[derive(Clone)]
 pub(super) struct Budget {
@@ -61,17 +61,21 @@ impl FromStr for Budget {
 impl Budget {
     /// What was lost may have been the slow spans, so an incomplete trace proves nothing.
     pub fn judge(&self, tables: &Tables, is_complete: bool) -> Verdict {
-        let (passed, reason) = match (Row::find(&tables.spans, &self.span), &tables.error) {
+        let (passed, reason) = match (tables.find(&self.span, self.statistic), &tables.error) {
             _ if !is_complete => (false, "the trace has losses".into()),
             (_, Some(error)) => (false, error.clone()),
-            (Some(row), None) => (self.statistic.of(row) < self.ceiling, self.describe(row)),
-            (None, None) if tables.spans.iter().any(Row::is_overflow) => (
-                false,
-                format!(
-                    "the trace has more names than the limit of {MAX_NAMES}, and that one has no row"
-                ),
-            ),
-            (None, None) => (false, "that span never ran".into()),
+            (Ok(row), None) => (self.statistic.of(row) < self.ceiling, self.describe(row)),
+            (Err(NoFigure::UnknownName | NoFigure::UnknownNameAmongSamples), None)
+                if tables.spans.iter().any(Row::is_overflow) =>
+            {
+                (
+                    false,
+                    format!(
+                        "the trace has more names than the limit of {MAX_NAMES}, and that one has no row"
+                    ),
+                )
+            }
+            (Err(reason), None) => (false, reason.to_string()),
         };
         Verdict { budget: self.text.clone(), passed, reason }
     }

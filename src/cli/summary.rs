@@ -19,7 +19,8 @@ use crate::analysis::summary::{FunctionRow, Row, Statistic, Tables};
 pub(super) struct SummaryArguments {
     #[command(flatten)]
     pub output: OutputArguments,
-    /// Fail unless a span keeps to a limit, such as 'checkout:p95<20ms'. NAME may be CATEGORY::NAME
+    /// Fail unless a span keeps to a limit, such as 'checkout:p95<20ms'. NAME may be CATEGORY::NAME,
+    /// or a sampled function, as in 'parse:cpu<1s'
     #[arg(long = "budget", value_name = "NAME:STATISTIC<LIMIT")]
     budgets: Vec<Budget>,
 }
@@ -119,8 +120,17 @@ fn cells(Tables { spans, functions, .. }: &Tables) -> impl Iterator<Item = Vec<V
 
 /// The heading comes first.
 fn span_cells(rows: &[Row]) -> Vec<Vec<String>> {
-    let line = |label: String, row: &Row| Vec::from_iter(once(label).chain(figures(row)));
-    let heading = once("span").chain(Statistic::ALL.map(Statistic::name));
+    let is_any_sampled = rows.iter().any(|row| row.cpu_ns.is_some());
+    let sampled = if is_any_sampled { &Statistic::SAMPLED[..] } else { &[] };
+    let line = |label: String, row: &Row| {
+        let sampled_figure = |statistic: &Statistic| match row.cpu_ns {
+            Some(_) => units::time(statistic.of(row)),
+            None => String::new(),
+        };
+        Vec::from_iter(once(label).chain(figures(row)).chain(sampled.iter().map(sampled_figure)))
+    };
+    let statistics = Statistic::TIMED.iter().chain(sampled);
+    let heading = once("span").chain(statistics.map(|statistic| statistic.name()));
     let mut lines = vec![heading.map(str::to_uppercase).collect()];
     for row in rows {
         lines.push(line(row.name.clone(), row));
@@ -132,7 +142,8 @@ fn span_cells(rows: &[Row]) -> Vec<Vec<String>> {
 }
 
 pub(super) fn figures(row: &Row) -> [String; 7] {
-    Statistic::ALL.map(|statistic| units::figure(statistic, statistic.of(row), row.unfinished > 0))
+    Statistic::TIMED
+        .map(|statistic| units::figure(statistic, statistic.of(row), row.unfinished > 0))
 }
 
 /// The heading comes first.
@@ -141,8 +152,11 @@ pub(super) fn function_cells(rows: &[FunctionRow]) -> Vec<Vec<String>> {
         let [own, total] =
             [row.self_percent, row.total_percent].map(|percent| format!("{percent:.1}%"));
         let location = row.location.rsplit('/').next().unwrap_or_default();
-        vec![row.name.clone(), own, total, row.self_samples.to_string(), location.into()]
+        let [cpu, waiting] = [row.total_ns, row.waiting_ns].map(units::time);
+        let samples = row.self_samples.to_string();
+        vec![row.name.clone(), own, total, samples, cpu, waiting, location.into()]
     };
-    let heading = table::heading(&["function", "self", "total", "samples", "where"]);
+    let heading =
+        table::heading(&["function", "self", "total", "samples", "cpu", "waiting", "where"]);
     once(heading).chain(rows.iter().map(line)).collect()
 }

@@ -10,6 +10,7 @@ mod event;
 #[cfg(test)]
 pub(crate) mod example;
 mod flow;
+mod frame_role;
 mod loss;
 mod sample;
 mod span;
@@ -25,6 +26,7 @@ pub(crate) use self::{
     clock::Clock,
     event::{Event, is_error_level, is_name_of},
     flow::{Binding, FlowPoint, FlowStep},
+    frame_role::{Role, is_python},
     loss::{Loss, LossCause},
     sample::{Frame, FrameId, Sample, SampleState, Weight},
     span::{Span, SpanId},

@@ -37,14 +37,12 @@ pub(super) fn most_changed(runs: &Runs) -> Vec<FunctionChange> {
     changes
 }
 
-/// By name alone, since a function's file and line differ from one build to another.
 fn median_self_times(runs: &[Tables]) -> BTreeMap<&str, u64> {
     let mut by_run = BTreeMap::<&str, Vec<u64>>::new();
     for (index, run) in runs.iter().enumerate() {
-        for function in &run.functions {
-            let self_ns =
-                &mut by_run.entry(&function.name).or_insert_with(|| vec![0; runs.len()])[index];
-            *self_ns = self_ns.saturating_add(function.self_ns);
+        for function in &run.function_times {
+            let self_times = by_run.entry(&function.name).or_insert_with(|| vec![0; runs.len()]);
+            self_times[index] = function.self_ns;
         }
     }
     by_run.into_iter().map(|(name, times)| (name, median(times).unwrap_or(0))).collect()

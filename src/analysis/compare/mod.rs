@@ -15,7 +15,7 @@ pub(crate) use self::functions::FunctionChange;
 use self::series::Series;
 use super::{
     crashes::Crash,
-    summary::{POLLS_SUFFIX, Statistic, Tables},
+    summary::{NoFigure, POLLS_SUFFIX, Statistic, Tables},
 };
 
 /// How often any of the gated rows' intervals may miss.
@@ -33,9 +33,28 @@ pub(crate) struct Runs {
 /// A figure that must not get slower.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Gate {
-    /// A name, or `CATEGORY::NAME`.
+    /// A span's name, or `CATEGORY::NAME`, or a function's name.
     pub span: String,
     pub statistic: Statistic,
+}
+
+impl Gate {
+    /// It fails unless one of the runs has the figure.
+    pub fn check<'a>(&self, runs: impl IntoIterator<Item = &'a Tables>) -> Result<(), String> {
+        let Self { span, statistic } = self;
+        let statistics = Statistic::all_names();
+        let mut error = format!(
+            "the gated span {span:?} is in no run. A gate is a name, or NAME:STATISTIC with one of {statistics}"
+        );
+        for run in runs {
+            match run.find(span, *statistic) {
+                Ok(_) => return Ok(()),
+                Err(NoFigure::UnknownName | NoFigure::UnknownNameAmongSamples) => {}
+                Err(reason) => error = format!("cannot gate {span}:{statistic}: {reason}"),
+            }
+        }
+        Err(error)
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -137,10 +156,16 @@ pub(crate) fn compare(runs: &Runs, gates: &[Gate], margin: f64) -> Result<Compar
     // Polls are no spans of the user's, and their number depends on the scheduler.
     all_series.retain(|name, _| !name.ends_with(POLLS_SUFFIX));
     let mut plan = usual_rows(&all_series, gates.is_empty());
-    for Gate { span, statistic } in gates {
-        let series = Series::of_span(runs, span).ok_or_else(|| unknown_gate(span))?;
-        all_series.insert(span, series);
-        plan.insert((span, *statistic), true);
+    for gate in gates {
+        gate.check(runs.base.iter().chain(&runs.head))?;
+        // Otherwise a side that was not sampled would make the span seem new or gone, and pass.
+        let is_unsampled =
+            |run: &Tables| run.find(&gate.span, gate.statistic) == Err(NoFigure::NotSampled);
+        if let Some(run) = runs.base.iter().chain(&runs.head).find(|run| is_unsampled(run)) {
+            gate.check([run])?;
+        }
+        all_series.insert(&gate.span, Series::of_gate(runs, gate));
+        plan.insert((&gate.span, gate.statistic), true);
     }
 
     // Bonferroni's correction. Unlike Holm's it also gives intervals, which agree with the verdicts.
@@ -190,13 +215,6 @@ pub(crate) fn compare(runs: &Runs, gates: &[Gate], margin: f64) -> Result<Compar
         base_crashes: CrashedRuns::among(&runs.base),
         head_crashes: CrashedRuns::among(&runs.head),
     })
-}
-
-pub(crate) fn unknown_gate(span: &str) -> String {
-    let statistics = Statistic::ALL.map(Statistic::name).join(", ");
-    format!(
-        "the gated span {span:?} is in no run. A gate is a name, or NAME:STATISTIC with one of {statistics}"
-    )
 }
 
 /// Each span's median, and its count if that has plainly changed. The value is whether it is gated.

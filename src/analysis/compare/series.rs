@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    ComparedRow, Runs, Verdict,
+    ComparedRow, Gate, Runs, Verdict,
     interval::{self, Estimate},
     median,
 };
@@ -30,11 +30,9 @@ impl<'a> Series<'a> {
         by_name
     }
 
-    /// `span` may have a category. There is no series if it is in no run.
-    pub fn of_span(runs: &'a Runs, span: &str) -> Option<Self> {
-        let series = Self::from_fn(runs, |run| Row::find(&run.spans, span));
-        let has_run = series.rows().next().is_some();
-        has_run.then_some(series)
+    /// The runs that lack the gate's figure have no entry.
+    pub fn of_gate(runs: &'a Runs, gate: &Gate) -> Self {
+        Self::from_fn(runs, |run| run.find(&gate.span, gate.statistic).ok())
     }
 
     fn from_fn(runs: &'a Runs, row_in: impl Fn(&'a Tables) -> Option<&'a Row>) -> Self {

@@ -1,5 +1,7 @@
 //! How often each span ran and how long it took, and which functions samples were in.
 
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod figure;
 mod functions;
 mod rows;
 mod spans;
@@ -11,20 +13,21 @@ mod times;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) use self::rows::MAX_NAMES;
 use self::spans::Spans;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+pub(crate) use self::{figure::NoFigure, rows::POLLS_SUFFIX, statistic::Statistic};
 pub(crate) use self::{
-    functions::{FunctionRow, Functions},
+    functions::{FunctionRow, Functions, Listing},
     rows::Row,
 };
-#[cfg(all(feature = "cli", target_os = "linux"))]
-pub(crate) use self::{rows::POLLS_SUFFIX, statistic::Statistic};
 use super::crashes::{CrashFinder, Crashes};
 use crate::model::{Body, EventOrder, Trace, Track};
 
-const LISTED_FUNCTIONS: usize = 25;
+const LISTING: Listing = Listing { hottest: 25, callers: 10, waiters: 5 };
 
 pub(crate) struct Summary {
     spans: Spans,
     functions: Functions,
+    functions_by_name: Functions,
     crashes: CrashFinder,
 }
 
@@ -34,6 +37,9 @@ pub(crate) struct Tables {
     pub spans: Vec<Row>,
     /// The hottest comes first.
     pub functions: Vec<FunctionRow>,
+    /// Every function, by its name alone, since its file and line differ from one build to another.
+    /// These rows have only a self time, a CPU time and a waiting time.
+    pub function_times: Vec<Row>,
     pub crashes: Crashes,
     /// Why there are no rows of spans, if they could not be worked out.
     pub error: Option<String>,
@@ -45,6 +51,7 @@ impl Summary {
         Self {
             spans: Spans::new(order),
             functions: Functions::default(),
+            functions_by_name: Functions::by_name(),
             crashes: CrashFinder::default(),
         }
     }
@@ -55,7 +62,11 @@ impl Summary {
                 Body::Span(span) if event.track != Track::ThreadState => {
                     self.spans.add(&event, &span)
                 }
-                Body::Sample(sample) => self.functions.add(&sample),
+                Body::Sample(sample) => {
+                    self.functions.add(&sample);
+                    self.functions_by_name.add(&sample);
+                    self.spans.add_sample(&event, &sample);
+                }
                 Body::Instant { .. } => self.crashes.add(&event),
                 _ => {}
             }
@@ -63,19 +74,14 @@ impl Summary {
     }
 
     pub fn into_tables(self) -> Tables {
-        let mut tables = self.into_tables_with_all_functions();
-        tables.functions.truncate(LISTED_FUNCTIONS);
-        tables
-    }
-
-    pub fn into_tables_with_all_functions(self) -> Tables {
         let (spans, error) = match self.spans.into_rows() {
             Ok(spans) => (spans, None),
             Err(error) => (Vec::new(), Some(error.to_string())),
         };
         Tables {
             spans,
-            functions: self.functions.into_rows(),
+            functions: self.functions.into_listed_rows(LISTING),
+            function_times: self.functions_by_name.into_rows().into_iter().map(Row::from).collect(),
             crashes: self.crashes.finish(),
             error,
         }

@@ -3,6 +3,8 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::functions::FunctionRow;
+
 /// The rows that a span counts in: that of its name, and that of its category and name.
 pub(super) type RowIndexes = [u32; 2];
 
@@ -33,9 +35,27 @@ pub(crate) struct Row {
     pub p95_ns: u64,
     pub p99_ns: u64,
     pub max_ns: u64,
+    /// How long threads ran inside its spans, and how long they were blocked there, by their stack
+    /// samples. These are set if its process was sampled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_ns: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_ns: Option<u64>,
     /// A row for each category, if the spans have several.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub by_category: Vec<Row>,
+}
+
+impl From<FunctionRow> for Row {
+    fn from(function: FunctionRow) -> Self {
+        Self {
+            name: function.name,
+            self_ns: function.self_ns,
+            cpu_ns: Some(function.total_ns),
+            waiting_ns: Some(function.waiting_ns),
+            ..Self::default()
+        }
+    }
 }
 
 impl Row {

@@ -4,14 +4,16 @@
 
 use std::io;
 
+use foldhash::HashSet;
+
 use super::{
     rows::{POLLS_SUFFIX, Row, RowTable},
-    times::Times,
+    times::{Step, Times},
 };
 use crate::{
     analysis::nesting::{Nesting, Position},
     bounded::Sorter,
-    model::{Event, EventOrder, Span},
+    model::{Event, EventOrder, Sample, SampleState, Span},
 };
 
 pub(super) struct Spans {
@@ -22,6 +24,9 @@ pub(super) struct Spans {
     /// Holds the row of each span's category, under the row of its name and its duration.
     by_duration: Sorter<2>,
     poll_name: String,
+    /// For each row, the process of its first span.
+    pid_of_row: Vec<u32>,
+    sampled_pids: HashSet<u32>,
 }
 
 impl Spans {
@@ -32,6 +37,8 @@ impl Spans {
             nesting: Nesting::new(Times::default()),
             by_duration: Sorter::default(),
             poll_name: String::new(),
+            pid_of_row: Vec::new(),
+            sampled_pids: HashSet::default(),
         }
     }
 
@@ -48,23 +55,48 @@ impl Spans {
         let position = Position::of(event, span);
         let duration_ns = position.duration_ns();
         self.by_duration.push([name_row.into(), duration_ns], &category_row);
+        self.pid_of_row.resize(self.table.rows.len(), event.pid);
+        self.nest(position, Step::Span(rows));
+    }
+
+    pub fn add_sample(&mut self, event: &Event, sample: &Sample) {
+        self.sampled_pids.insert(event.pid);
+        let step = match sample.state {
+            SampleState::Running => Step::RunningSample { ns: sample.weight.ns },
+            SampleState::Waiting => Step::WaitingSample { ns: sample.weight.ns },
+            SampleState::Preempted => return,
+        };
+        self.nest(Position::of_any(event), step);
+    }
+
+    #[inline]
+    fn nest(&mut self, position: Position, step: Step) {
         match &mut self.by_start {
             Some(sorter) => {
-                sorter.push([position.start_ns, !duration_ns, sorter.count()], &(position, rows))
+                let key = [position.start_ns, !position.duration_ns(), sorter.count()];
+                sorter.push(key, &(position, step))
             }
-            None => self.nesting.add(position, rows),
+            None => self.nesting.add(position, step),
         }
     }
 
     pub fn into_rows(self) -> io::Result<Vec<Row>> {
-        let Self { mut table, by_start, mut nesting, by_duration, .. } = self;
+        let Self {
+            mut table, by_start, mut nesting, by_duration, pid_of_row, sampled_pids, ..
+        } = self;
         if let Some(by_start) = by_start {
             let mut by_start = by_start.finish()?;
-            while let Some((_, (position, rows))) = by_start.next()? {
-                nesting.add(position, rows);
+            while let Some((_, (position, step))) = by_start.next()? {
+                nesting.add(position, step);
             }
         }
-        for (row, times) in table.rows.iter_mut().zip(nesting.finish()?.by_row) {
+        for ((row, times), pid) in
+            table.rows.iter_mut().zip(nesting.finish()?.by_row).zip(pid_of_row)
+        {
+            let is_sampled =
+                sampled_pids.contains(&pid) || times.cpu_ns > 0 || times.waiting_ns > 0;
+            row.cpu_ns = is_sampled.then_some(times.cpu_ns);
+            row.waiting_ns = is_sampled.then_some(times.waiting_ns);
             row.total_ns = times.total_ns.try_into().unwrap_or(u64::MAX);
             row.self_ns = times.self_ns.try_into().unwrap_or(u64::MAX);
         }

@@ -16,12 +16,25 @@ pub(crate) enum Statistic {
     P95,
     P99,
     Max,
+    Cpu,
+    Waiting,
 }
 
 impl Statistic {
     /// In the order of the summary's columns.
-    pub const ALL: [Self; 7] =
+    pub const TIMED: [Self; 7] =
         [Self::Count, Self::Total, Self::SelfTime, Self::P50, Self::P95, Self::P99, Self::Max];
+    /// These come from stack samples.
+    pub const SAMPLED: [Self; 2] = [Self::Cpu, Self::Waiting];
+
+    fn all() -> impl Iterator<Item = Self> {
+        Self::TIMED.into_iter().chain(Self::SAMPLED)
+    }
+
+    /// With commas between them.
+    pub fn all_names() -> String {
+        Vec::from_iter(Self::all().map(Self::name)).join(", ")
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -32,6 +45,8 @@ impl Statistic {
             Self::P95 => "p95",
             Self::P99 => "p99",
             Self::Max => "max",
+            Self::Cpu => "cpu",
+            Self::Waiting => "waiting",
         }
     }
 
@@ -44,6 +59,8 @@ impl Statistic {
             Self::P95 => row.p95_ns,
             Self::P99 => row.p99_ns,
             Self::Max => row.max_ns,
+            Self::Cpu => row.cpu_ns.unwrap_or(0),
+            Self::Waiting => row.waiting_ns.unwrap_or(0),
         }
     }
 }
@@ -53,10 +70,8 @@ impl FromStr for Statistic {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let name = if text.trim() == "median" { Self::P50.name() } else { text.trim() };
-        let statistic = Self::ALL.into_iter().find(|statistic| statistic.name() == name);
-        statistic.ok_or_else(|| {
-            format!("{text:?} is not one of {}", Self::ALL.map(Self::name).join(", "))
-        })
+        let statistic = Self::all().find(|statistic| statistic.name() == name);
+        statistic.ok_or_else(|| format!("{text:?} is not one of {}", Self::all_names()))
     }
 }
 

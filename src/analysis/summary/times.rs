@@ -1,4 +1,4 @@
-//! Adds up each row's self time and total.
+//! Adds up each row's self time and total, and the samples that lie inside its spans.
 //!
 //! - **Self time** is a span's duration less the union of its children's times, clipped to it.
 //! - **A total** counts time once where the spans of a row nest in one another. Such spans share
@@ -7,6 +7,7 @@
 use std::{cell::OnceCell, rc::Rc};
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::rows::RowIndexes;
 use crate::analysis::{
@@ -23,12 +24,23 @@ pub(super) struct Times {
 pub(super) struct RowTimes {
     pub total_ns: u128,
     pub self_ns: u128,
+    pub cpu_ns: u64,
+    pub waiting_ns: u64,
+}
+
+/// A sample finds the span around it as a span of no length would.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Step {
+    Span(RowIndexes),
+    RunningSample { ns: u64 },
+    WaitingSample { ns: u64 },
 }
 
 /// For each row that a span or its ancestors are in, how far their total is counted. A child's map
 /// shares its memory with its parent's.
 type Lineage = rpds::RedBlackTreeMap<u32, Rc<TimeUnion>>;
 
+#[derive(Default)]
 pub(super) struct RunningSpan {
     end_ns: u64,
     rows: RowIndexes,
@@ -55,7 +67,7 @@ impl RunningSpan {
 }
 
 impl Visitor for Times {
-    type Details = RowIndexes;
+    type Details = Step;
     type Node = Rc<RunningSpan>;
     /// The time of each row's polls. Polls of one name that are on one thread at once are nested.
     type TrackData = HashMap<u32, TimeUnion>;
@@ -63,11 +75,21 @@ impl Visitor for Times {
     fn visit(
         &mut self,
         position: &Position,
-        rows: RowIndexes,
+        step: Step,
         Relatives { parent, future, early_children_end_ns }: Relatives<Self::Node>,
         polls: Option<&mut Self::TrackData>,
     ) -> Self::Node {
         let polled_future = parent.as_ref().and_then(|parent| parent.future.as_ref());
+        let rows = match step {
+            Step::Span(rows) => rows,
+            sample => {
+                if let Some(span) = polled_future.or(parent.as_ref()) {
+                    self.count_sample(&sample, span);
+                }
+                // Nothing can be inside a sample, so its node is never looked at.
+                return parent.unwrap_or_default();
+            }
+        };
         for elder in parent.iter().chain(polled_future) {
             self.subtract_child(elder, position.start_ns, position.end_ns);
         }
@@ -89,6 +111,19 @@ impl Visitor for Times {
 }
 
 impl Times {
+    fn count_sample(&mut self, sample: &Step, innermost: &RunningSpan) {
+        for &row in innermost.lineage().keys() {
+            let times = &mut self.by_row[row as usize];
+            match *sample {
+                Step::RunningSample { ns } => times.cpu_ns = times.cpu_ns.saturating_add(ns),
+                Step::WaitingSample { ns } => {
+                    times.waiting_ns = times.waiting_ns.saturating_add(ns)
+                }
+                Step::Span(_) => {}
+            }
+        }
+    }
+
     fn subtract_child(&mut self, parent: &RunningSpan, start_ns: u64, end_ns: u64) {
         let new_ns = parent.children.add(start_ns, end_ns.min(parent.end_ns));
         for row in parent.rows {

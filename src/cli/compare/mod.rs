@@ -25,8 +25,8 @@ pub(super) struct Compare {
     base: OsString,
     /// The same, with the change
     head: OsString,
-    /// Fail only if this figure is slower. STATISTIC is count, total, self, p50, p95, p99 or max
-    /// [default: every span's p50]
+    /// Fail only if this figure is slower. STATISTIC is count, total, self, p50, p95, p99 or max, or
+    /// with samples cpu or waiting. NAME may then be a function's [default: every span's p50]
     #[arg(long = "gate", value_name = "NAME[:STATISTIC]", value_parser = parse_gate)]
     gates: Vec<Gate>,
     /// A change of less than this is no change

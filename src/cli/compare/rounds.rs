@@ -115,12 +115,7 @@ fn prepare_to_keep(folder: &Path) -> Result<PathBuf> {
 
 /// A mistyped name should not cost all the rounds.
 fn check_gates(gates: &[Gate], warm_ups: &[Tables]) -> Result {
-    let has_run =
-        |gate: &&Gate| warm_ups.iter().any(|run| Row::find(&run.spans, &gate.span).is_some());
-    match gates.iter().find(|gate| !has_run(gate)) {
-        Some(gate) => Err(compare::unknown_gate(&gate.span).into()),
-        None => Ok(()),
-    }
+    Ok(gates.iter().try_for_each(|gate| gate.check(warm_ups))?)
 }
 
 impl Runner<'_> {

@@ -89,10 +89,10 @@ pub(super) fn summarise(path: &Path, run: &str) -> Result<Tables> {
         )
         .into());
     }
-    let tables = summary.into_tables_with_all_functions();
+    let tables = summary.into_tables();
     match &tables.error {
         Some(error) => Err(format!("cannot summarise {run}: {error}").into()),
-        None if tables.spans.is_empty() && tables.functions.is_empty() => {
+        None if tables.spans.is_empty() && tables.function_times.is_empty() => {
             Err(format!("{run} has no spans and no samples").into())
         }
         None => Ok(tables),

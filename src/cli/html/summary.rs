@@ -90,7 +90,7 @@ fn span_table(rows: &[Row], histograms: &Histograms) -> Markup {
             thead {
                 tr {
                     th { "span" }
-                    @for statistic in Statistic::ALL { th { (statistic) } }
+                    @for statistic in Statistic::TIMED { th { (statistic) } }
                     th.chart { "durations, on a log scale" }
                 }
             }

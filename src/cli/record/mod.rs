@@ -200,6 +200,7 @@ impl Common {
         let tables = Tables {
             spans: report.summary.clone().unwrap_or_default(),
             functions: report.functions.clone().unwrap_or_default(),
+            function_times: report.function_times.clone(),
             crashes: Crashes {
                 listed: report.crashes.clone(),
                 unlisted_count: report.unlisted_crashes.unwrap_or(0),

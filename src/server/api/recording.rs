@@ -177,6 +177,8 @@ replies! {
         summary: Option<Vec<Row>>,
         #[serde(skip_serializing_if = "Option::is_none")]
         functions: Option<Vec<FunctionRow>>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        function_times: Vec<Row>,
         #[serde(skip_serializing_if = "Option::is_none")]
         summary_error: Option<String>,
         /// The last two come with a summary, if there are any.

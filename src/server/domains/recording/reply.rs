@@ -86,6 +86,7 @@ pub(crate) fn file_report(report: &Report) -> FileReport {
         notices: report.notices.clone(),
         summary: tables.map(|tables| tables.spans.clone()),
         functions: tables.map(|tables| tables.functions.clone()),
+        function_times: tables.map(|tables| tables.function_times.clone()).unwrap_or_default(),
         summary_error: tables.and_then(|tables| tables.error.clone()),
         crashes: tables.map(|tables| tables.crashes.listed.clone()).unwrap_or_default(),
         unlisted_crashes: tables

@@ -1,0 +1,153 @@
+//! Tells a program's own functions from those of the language and the system that it runs on.
+
+use super::sample::Frame;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    /// The program's, or of a dependency that is none of the kinds below.
+    Own,
+    /// The C library's or a standard module's, or a made-up frame such as `(kernel)`.
+    Library,
+    /// It starts threads, polls futures or routes requests, or is of Rust's or C++'s generic code.
+    Runtime,
+    /// It executes a function that has a frame of its own.
+    Interpreter,
+}
+
+const SYSTEM_LIBRARIES: [&str; 9] = [
+    "libc.so",
+    "libc-",
+    "libm.so",
+    "libpthread",
+    "libstdc++",
+    "libgcc_s",
+    "ld-linux",
+    "ld-musl",
+    "[vdso]",
+];
+const JAVA_PACKAGES: [&str; 4] = ["java.", "javax.", "jdk.", "sun."];
+const RUNTIME_BINARIES: [&str; 7] =
+    ["node", "nodejs", "java", "libjvm.so", "libjli.so", "libjava.so", "libnio.so"];
+/// Go's runtime, V8's and the JVM's generated helpers, and the start of any program.
+const RUNTIME_NAMES: [&str; 6] =
+    ["runtime.", "runtime/", "Builtin:", "Stub:", "StubRoutines", "__rust_"];
+const STANDARD_FOLDERS: [&str; 6] = [
+    "library/std/src/",
+    "library/core/src/",
+    "library/alloc/src/",
+    "/rust/deps/",
+    "/include/c++/",
+    "/rustc/",
+];
+const RUNTIME_CRATES: [&str; 18] = [
+    "std",
+    "core",
+    "alloc",
+    "tokio",
+    "mio",
+    "futures_util",
+    "futures_core",
+    "futures_executor",
+    "rayon",
+    "rayon_core",
+    "hyper",
+    "hyper_util",
+    "tower",
+    "tower_http",
+    "tower_service",
+    "axum",
+    "axum_core",
+    "tracing",
+];
+
+impl Frame {
+    pub fn role(&self) -> Role {
+        let binary = self.binary.rsplit('/').next().unwrap_or_default();
+        let name = self.function.as_str();
+        if is_python(binary) || is_v8_interpreter(name) {
+            Role::Interpreter
+        } else if RUNTIME_BINARIES.contains(&binary)
+            || binary.starts_with("libnode.so")
+            || self.file.starts_with("node:")
+            || name == "_start"
+            || starts_with_any(name, &RUNTIME_NAMES)
+        {
+            Role::Runtime
+        } else if starts_with_any(binary, &SYSTEM_LIBRARIES)
+            || starts_with_any(name, &JAVA_PACKAGES)
+            || is_standard_python_module(&self.file)
+            || name.starts_with('(') && self.path().is_empty()
+        {
+            Role::Library
+        } else if is_runtime_file(&self.file) || self.file.is_empty() && is_runtime_path(name) {
+            Role::Runtime
+        } else {
+            Role::Own
+        }
+    }
+}
+
+/// Whether a file of this name holds CPython.
+pub(crate) fn is_python(file_name: &str) -> bool {
+    let rest = file_name.trim_start_matches("lib").strip_prefix("python");
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['2', '3']))
+}
+
+fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| text.starts_with(prefix))
+}
+
+fn is_v8_interpreter(name: &str) -> bool {
+    let is_builtin = starts_with_any(name, &["Builtins_", "Builtin:"]);
+    let is_dispatch = name.ends_with("Handler") || name.ends_with("Trampoline");
+    is_builtin && is_dispatch || name.starts_with("BytecodeHandler:")
+}
+
+fn is_standard_python_module(file: &str) -> bool {
+    file.starts_with("<frozen ") || file.contains("/lib/python3") && !file.contains("-packages/")
+}
+
+/// Cargo unpacks a crate in a folder such as `tower-http-0.7.0`.
+fn is_runtime_file(file: &str) -> bool {
+    let folder = file.rsplit_once("/src/").and_then(|(root, _)| root.rsplit('/').next());
+    let package = folder.and_then(|folder| folder.rsplit_once('-'));
+    let is_runtime_crate = package.is_some_and(|(name, version)| {
+        version.contains('.') && RUNTIME_CRATES.contains(&name.replace('-', "_").as_str())
+    });
+    is_runtime_crate || STANDARD_FOLDERS.iter().any(|folder| file.contains(folder))
+}
+
+/// In `<F as tower::Service>::call` it is the trait that says whose code this is.
+fn is_runtime_path(name: &str) -> bool {
+    let Some((before, _)) = name.split_once("::") else { return false };
+    let first_module = before.rsplit(['<', '&', ' ']).next().unwrap_or_default();
+    RUNTIME_CRATES.contains(&first_module)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_is_known_by_its_name_its_file_or_its_binary() {
+        for (function, file, binary, role) in [
+            ("shop::checkout::{closure#0}", "", "/bin/shop", Role::Own),
+            ("<shop::Cart as core::fmt::Display>::fmt", "", "/bin/shop", Role::Own),
+            ("<F as axum::handler::Handler>::call", "", "/bin/shop", Role::Runtime),
+            ("poll", "/crates/tower-http-0.7.0/src/trace/future.rs", "/bin/shop", Role::Runtime),
+            ("parse", "/crates/serde_json-1.0.1/src/de.rs", "/bin/shop", Role::Own),
+            ("run", "/home/tokio-shop/src/main.rs", "/bin/shop", Role::Own),
+            ("qsort", "", "/lib/libc.so.6", Role::Library),
+            ("(waiting: lock)", "", "", Role::Library),
+            ("(anonymous)", "/app/a.js", "", Role::Own),
+            ("Module._load", "node:internal/modules/cjs/loader", "", Role::Runtime),
+            ("_PyEval_EvalFrameDefault", "", "/lib/libpython3.12.so.1.0", Role::Interpreter),
+            ("wait", "/usr/lib/python3.12/threading.py", "", Role::Library),
+            ("get", "/usr/lib/python3/dist-packages/requests/api.py", "", Role::Own),
+            ("runtime.mallocgc", "/go/src/runtime/malloc.go", "/bin/shop", Role::Runtime),
+        ] {
+            let frame = Frame::new(function.into(), file.into(), 0, binary.into());
+            assert_eq!(frame.role(), role, "{function}");
+        }
+    }
+}
