@@ -4,7 +4,10 @@ use std::{iter, ops::Range};
 
 use serde::Serialize;
 
-use super::context::{Args, SpanBrief};
+use super::{
+    context::{Args, SpanBrief},
+    thread_time::ThreadTime,
+};
 use crate::analysis::summary::FunctionRow;
 
 #[derive(Debug, Serialize)]
@@ -29,6 +32,8 @@ pub(crate) struct Instance {
     pub children: Vec<Group>,
     /// The hottest of those that were sampled inside it.
     pub functions: Vec<FunctionRow>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thread_time: Option<ThreadTime>,
 }
 
 #[derive(Debug, Serialize)]

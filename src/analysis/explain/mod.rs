@@ -12,6 +12,7 @@ mod open_spans;
 mod study;
 #[cfg(test)]
 mod tests;
+mod thread_time;
 mod tree_builder;
 
 use std::io;
@@ -25,6 +26,7 @@ pub(crate) use self::{
     errors::LoggedErrors,
     instance::{Figures, Group, Instance},
     open_spans::ExplainedCrash,
+    thread_time::{ThreadTime, Wait},
 };
 use super::{crashes::CrashFinder, tree::TreeWalk};
 use crate::model::{Body, Trace};

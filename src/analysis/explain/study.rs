@@ -82,6 +82,7 @@ impl TreeVisitor for StudyVisitor {
             .and_then(|member| self.trees.get_mut(&member.instance_number));
         if let Some(Some(tree)) = tree {
             tree.builder.functions.add(sample);
+            tree.builder.thread_time.add(sample);
         }
     }
 

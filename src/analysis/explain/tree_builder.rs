@@ -1,6 +1,6 @@
 //! Folds the spans of one instance into groups, as they come.
 
-use std::{cmp::Reverse, ops::Range, rc::Rc};
+use std::{ops::Range, rc::Rc};
 
 use foldhash::HashMap;
 
@@ -8,20 +8,22 @@ use super::{
     context::{Args, Context},
     critical_path::Path,
     instance::{Figures, Group, Instance, MedianInstance},
+    thread_time::ThreadTimeBuilder,
 };
-use crate::analysis::summary::{FunctionRow, Functions};
+use crate::analysis::summary::{Functions, Listing};
 
 /// Deeper spans are only counted. JSON parsers refuse much more than twice this nesting.
 const MAX_DEPTH: usize = 48;
 const MAX_BARS: usize = 200;
 const OTHER_NAMES: &str = "(other names)";
-const LISTED_FUNCTIONS: usize = 100;
+const LISTING: Listing = Listing { hottest: 50, callers: 45, waiters: 5 };
 
 /// Groups are known by their indexes.
 pub(super) struct TreeBuilder {
     groups: Vec<GroupBuilder>,
     max_groups: usize,
     pub functions: Functions,
+    pub thread_time: ThreadTimeBuilder,
     pub critical_path: Path,
 }
 
@@ -77,6 +79,7 @@ impl TreeBuilder {
             groups: vec![root],
             max_groups,
             functions: Functions::default(),
+            thread_time: ThreadTimeBuilder::default(),
             critical_path: Path::new(),
         }
     }
@@ -135,7 +138,8 @@ impl TreeBuilder {
             median: median.map(Self::as_median),
             children: self
                 .build_children(root, median.map(|tree| (tree, Some(&tree.groups[Self::ROOT])))),
-            functions: self.listed_functions(),
+            functions: self.functions.clone().into_listed_rows(LISTING),
+            thread_time: self.thread_time.build(),
         }
     }
 
@@ -177,15 +181,5 @@ impl TreeBuilder {
         let mut indexes = Vec::from_iter(parent.children.values().copied());
         indexes.sort_unstable();
         indexes.iter().map(build).collect()
-    }
-
-    fn listed_functions(&self) -> Vec<FunctionRow> {
-        let mut rows = self.functions.clone().into_rows();
-        // A function that only calls others still says which part of the program ran, so half of
-        // the list goes by total time.
-        let rest = rows.len().min(LISTED_FUNCTIONS / 2);
-        rows[rest..].sort_by_key(|row| Reverse(row.total_ns));
-        rows.truncate(LISTED_FUNCTIONS);
-        rows
     }
 }

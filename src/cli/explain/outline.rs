@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use crate::{
     analysis::{
-        explain::{Args, Figures, Group, Instance, SpanBrief},
+        explain::{Args, Figures, Group, Instance, SpanBrief, ThreadTime, Wait},
         summary::FunctionRow,
     },
     cli::{table::shortened, units},
@@ -14,6 +14,9 @@ use crate::{
 
 const MAX_LINES: usize = 40;
 const SHOWN_FUNCTIONS: usize = 8;
+const SHOWN_WAITS: usize = 3;
+/// A wait that is this many times shorter than all of them together is not mentioned.
+const MAX_WAIT_RATIO: u64 = 20;
 const MAX_NAME_WIDTH: usize = 80;
 const MAX_VALUE_WIDTH: usize = 120;
 
@@ -144,8 +147,7 @@ fn in_median(median: Figures, own_count: u64) -> String {
 
 /// The hottest of those that were themselves running, and not only calling others.
 pub(in crate::cli) fn shown_functions(instance: &Instance) -> &[FunctionRow] {
-    let running = instance.functions.iter().take_while(|row| row.self_samples > 0);
-    &instance.functions[..running.count().min(SHOWN_FUNCTIONS)]
+    &instance.functions[..instance.functions.len().min(SHOWN_FUNCTIONS)]
 }
 
 /// As `key=value`, with spaces between them.
@@ -185,6 +187,25 @@ pub(in crate::cli) fn sentences(instance: &Instance, trace_started_ns: u64) -> V
         let place = group.map_or("its own self time".into(), label);
         sentences
             .push(format!("The largest difference is {} more in {place}.", units::time(extra_ns)));
+    }
+    sentences.extend(instance.thread_time.iter().flat_map(thread_time_sentences));
+    sentences
+}
+
+fn thread_time_sentences(time: &ThreadTime) -> Vec<String> {
+    let [running, waiting_for_cpu, blocked] =
+        [time.running_ns, time.waiting_for_cpu_ns, time.blocked_ns].map(units::time);
+    let mut sentences = vec![format!(
+        "Its threads ran for {running}, waited {waiting_for_cpu} for a CPU, and were blocked for {blocked}."
+    )];
+    let is_worth_saying = |wait: &&Wait| wait.ns >= time.blocked_ns / MAX_WAIT_RATIO;
+    for wait in time.waits.iter().filter(is_worth_saying).take(SHOWN_WAITS) {
+        let mut sentence = format!("Blocked for {} {}", units::time(wait.ns), wait.kind);
+        if !wait.function.is_empty() {
+            let location = wait.location.rsplit('/').next().unwrap_or_default();
+            sentence += &format!(" in {}, {location}", shortened(&wait.function, MAX_NAME_WIDTH));
+        }
+        sentences.push(sentence + ".");
     }
     sentences
 }
