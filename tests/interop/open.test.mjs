@@ -110,6 +110,7 @@ test('a browser that crashes is started again while it loads, and is reported la
   await assert.rejects(session.send('Browser.crash'));
   assert.deepEqual(await viewer.exited, [1, null]);
   assert.match(viewer.stderr(), /the browser crashed, with signal/);
+  assert.deepEqual(fs.readdirSync(viewer.tmp), []);
 });
 
 test('open --target records one program, and arranges each recording', async t => {

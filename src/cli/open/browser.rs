@@ -7,6 +7,7 @@ use std::{
     os::unix::process::CommandExt,
     path::PathBuf,
     process::{Child, Command, Stdio},
+    sync::atomic::Ordering::Relaxed,
     thread,
     time::{Duration, Instant},
 };
@@ -55,6 +56,7 @@ const WITH_PIPE: &str = r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >&2"#;
 
 /// Chromium now and then crashes when a page is driven while its window is still being set up.
 const MAX_STARTS: u32 = 3;
+const SOCKET_NAME: &str = "SingletonSocket";
 const LOG_NAME: &str = "browser.log";
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const FIRST_PAGE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -111,9 +113,11 @@ impl Installation {
                 outcome = browser.pipe.pause(Duration::from_hours(1));
             }
             return match outcome {
-                Err(PipeError::Closed) => Ok(()),
-                Err(PipeError::BrowserExited) => match browser.failure() {
-                    _ if !has_page => Err(browser.describe_early_exit(self).into()),
+                Err(PipeError::Closed) if has_loaded || stop.load(Relaxed) => Ok(()),
+                Err(PipeError::BrowserExited) if !has_page => {
+                    Err(browser.describe_early_exit(self).into())
+                }
+                Err(PipeError::Closed | PipeError::BrowserExited) => match browser.failure() {
                     None => Ok(()),
                     Some(_) if !has_loaded && starts_left > 0 => continue,
                     Some(failure) => Err(format!("the browser crashed, with {failure}").into()),
@@ -225,5 +229,11 @@ impl Drop for Browser {
         self.wait_for_exit();
         _ = kill_process_group(Pid::from_child(&self.process), Signal::KILL);
         _ = self.process.wait();
+        // A browser that has crashed leaves the folder of its socket, which is outside its profile.
+        if let Ok(socket) = fs::read_link(self.profile.path().join(SOCKET_NAME)) {
+            _ = fs::remove_file(socket.with_file_name("SingletonCookie"));
+            _ = fs::remove_file(&socket);
+            _ = socket.parent().map(fs::remove_dir);
+        }
     }
 }
