@@ -10,21 +10,30 @@ use std::{
 };
 
 use framehop::{ExplicitModuleSectionInfo, Module, Unwinder as _};
-use object::{Object, ObjectSection, ObjectSegment, ReadCache, read::elf::ElfFile64};
+use object::{FileKind, Object, ObjectSection, ObjectSegment, ReadCache, read::elf::ElfFile64};
 
-use super::{functions::Functions, proc, record::Mapping, unwind::Unwinder};
+use super::{debug_file, functions::Functions, go_table::GoTable, unwind::Unwinder};
+use crate::sources::system::linux::{proc, record::Mapping};
 
 const VDSO: &str = "[vdso]";
 const DELETED: &str = " (deleted)";
+/// How the paths of shared memory begin.
+const MEMORY_PATHS: [&str; 4] = ["/memfd:", "/dev/zero", "/dev/shm/", "/SYSV"];
 
-pub(super) struct Binary {
+pub(crate) struct Binary {
     pub path: String,
+    /// Such a file has no contents.
+    pub is_32_bit: bool,
     pub contents: Option<Contents>,
 }
 
 /// All addresses are the file's own, wherever it is mapped.
-pub(super) struct Contents {
+pub(crate) struct Contents {
     pub file: File,
+    pub debug_file: Option<File>,
+    pub go_table: Option<GoTable>,
+    #[cfg(target_arch = "x86_64")]
+    text: Range<u64>,
     /// By `.eh_frame`; and by `.debug_frame`, or failing that by frame pointers.
     unwinders: [Unwinder; 2],
     /// They jump to other libraries, and may be in no table.
@@ -37,17 +46,29 @@ pub(super) struct Contents {
 
 impl Binary {
     pub fn is_file(mapping: &Mapping) -> bool {
-        mapping.path == Path::new(VDSO)
-            || mapping.inode != 0 && !mapping.path.starts_with("/memfd:")
+        mapping.path == Path::new(VDSO) || mapping.inode != 0
     }
 
     pub fn load(tid: u32, mapping: &Mapping) -> Self {
         let path = mapping.path.to_string_lossy();
         let file = if path == VDSO { own_vdso() } else { open(tid, mapping) };
+        let kind = file.as_ref().and_then(|file| FileKind::parse(&ReadCache::new(file)).ok());
+        let path = path.trim_end_matches(DELETED);
         Self {
-            path: path.trim_end_matches(DELETED).into(),
-            contents: file.and_then(Contents::read),
+            path: path.into(),
+            is_32_bit: kind == Some(FileKind::Elf32),
+            contents: file.and_then(|file| Contents::read(file, path.as_ref())),
         }
+    }
+
+    /// Some JITs write their code to shared memory. A whole program may be run from there too.
+    pub fn is_jit_memory(&self) -> bool {
+        self.contents.is_none() && MEMORY_PATHS.iter().any(|start| self.path.starts_with(start))
+    }
+
+    /// A file that has been overwritten would give wrong names, or fault.
+    pub fn current_contents(&self) -> Option<&Contents> {
+        self.contents.as_ref().filter(|contents| version(&contents.file) == contents.version)
     }
 
     pub fn name(&self) -> &str {
@@ -62,21 +83,40 @@ impl Binary {
     }
 
     /// The start of the function there, if that is known.
-    pub fn function_at(&self, address: u64) -> u64 {
-        let functions = self.contents.as_ref().and_then(|contents| contents.functions.as_ref());
-        functions.and_then(|functions| functions.start_of(address)).unwrap_or(address)
+    pub fn function_at(&self, address: u64) -> Option<u64> {
+        self.contents.as_ref()?.functions.as_ref()?.start_of(address)
+    }
+
+    /// The function of this file that the instruction before `return_address` calls, if it names one.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn direct_callee(&self, return_address: u64) -> Option<u64> {
+        const CALL: u8 = 0xe8;
+        let contents = self.contents.as_ref()?;
+        let mut instruction = [0; 5];
+        let address = return_address.checked_sub(instruction.len() as u64)?;
+        let file_offset = contents.segments.iter().find_map(|(range, start)| {
+            range.start.checked_add(address.checked_sub(*start)?).filter(|at| range.contains(at))
+        })?;
+        contents.file.read_exact_at(&mut instruction, file_offset).ok()?;
+        let [CALL, distance @ ..] = instruction else { return None };
+        let callee = return_address.checked_add_signed(i32::from_le_bytes(distance).into())?;
+        contents.text.contains(&callee).then_some(callee)
     }
 }
 
 impl Contents {
-    fn read(file: File) -> Option<Self> {
+    fn read(file: File, path: &Path) -> Option<Self> {
         let cache = ReadCache::new(file);
         let elf = ElfFile64::<object::Endianness, _>::parse(&cache).ok()?;
         let section = |name| elf.section_by_name(name);
         let range =
             |name| section(name).map(|it| it.address()..it.address().saturating_add(it.size()));
-        let data =
-            |name| section(name)?.data().ok().filter(|it| !it.is_empty()).map(Arc::<[u8]>::from);
+        let data = |name| section_data(&elf, name);
+        let debug_file = debug_file::find(&elf, path);
+        let separate_debug_frame = || {
+            let cache = ReadCache::new(debug_file.as_ref()?);
+            section_data(&ElfFile64::<object::Endianness, _>::parse(&cache).ok()?, ".debug_frame")
+        };
         let sections = ExplicitModuleSectionInfo {
             text_svma: range(".text"),
             got_svma: range(".got"),
@@ -84,7 +124,7 @@ impl Contents {
             eh_frame: data(".eh_frame"),
             eh_frame_hdr_svma: range(".eh_frame_hdr"),
             eh_frame_hdr: data(".eh_frame_hdr"),
-            debug_frame: data(".debug_frame"),
+            debug_frame: data(".debug_frame").or_else(separate_debug_frame),
             ..Default::default()
         };
         let functions = Functions::new(&sections);
@@ -97,16 +137,30 @@ impl Contents {
             unwinder.add_module(Module::new(String::new(), 0..u32::MAX.into(), 0, sections));
             unwinder
         });
+        let text = range(".text").unwrap_or_default();
+        let go_table = data(".gopclntab").or_else(|| data(".data.rel.ro.gopclntab"));
+        let go_table = go_table.and_then(|bytes| GoTable::new(bytes, text.start));
         let stubs = range(".plt").unwrap_or_default();
         let segments = elf.segments().map(|it| (it.file_range(), it.address()));
         let segments = segments
             .map(|((start, len), address)| (start..start.saturating_add(len), address))
             .collect();
         let file = cache.into_inner();
-        Some(Self { version: version(&file), file, unwinders, stubs, segments, functions })
+        Some(Self {
+            version: version(&file),
+            file,
+            debug_file,
+            go_table,
+            #[cfg(target_arch = "x86_64")]
+            text,
+            unwinders,
+            stubs,
+            segments,
+            functions,
+        })
     }
 
-    pub fn unwinder_for(&self, address: u64) -> &Unwinder {
+    pub(super) fn unwinder_for(&self, address: u64) -> &Unwinder {
         let is_covered = self.stubs.contains(&address)
             || self
                 .functions
@@ -114,11 +168,17 @@ impl Contents {
                 .is_none_or(|functions| functions.start_of(address).is_some());
         &self.unwinders[usize::from(!is_covered)]
     }
+}
 
-    /// One that has been overwritten would give wrong names, or fault.
-    pub fn is_unchanged(&self) -> bool {
-        version(&self.file) == self.version
-    }
+fn section_data<'data>(elf: &impl Object<'data>, name: &str) -> Option<Arc<[u8]>> {
+    let bytes = elf.section_by_name(name)?.uncompressed_data().ok()?;
+    (!bytes.is_empty()).then(|| bytes.into())
+}
+
+/// It does not open a device, or wait for a pipe.
+pub(super) fn open_regular(path: &Path) -> Option<File> {
+    let is_file = fs::metadata(path).ok()?.is_file();
+    is_file.then(|| File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok())?
 }
 
 fn version(file: &File) -> Option<(u64, i64, i64)> {
@@ -130,21 +190,16 @@ fn open(tid: u32, mapping: &Mapping) -> Option<File> {
     let Mapping { start, end, inode, path, .. } = mapping;
     let mut in_root = PathBuf::from(format!("/proc/{tid}/root")).into_os_string();
     in_root.push(path);
-    let open = |path: &PathBuf| {
-        let is_file = fs::metadata(path).ok()?.is_file();
-        is_file
-            .then(|| File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok())?
-    };
     let named = [in_root.into(), path.clone()];
     let kept = [
         format!("/proc/{tid}/exe").into(),
         format!("/proc/{tid}/map_files/{start:x}-{end:x}").into(),
     ];
-    let mut files = named.iter().chain(&kept).filter_map(open);
+    let mut files = named.iter().chain(&kept).filter_map(|path| open_regular(path));
     // Some layered file systems show another inode than the one that is mapped.
     files
         .find(|file| file.metadata().is_ok_and(|it| it.ino() == *inode))
-        .or_else(|| open(&named[0]))
+        .or_else(|| open_regular(&named[0]))
 }
 
 /// It is the same in every process.

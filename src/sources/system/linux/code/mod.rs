@@ -1,0 +1,16 @@
+//! A process's machine code: which file each address is in, and how to find its caller.
+
+mod address_space;
+mod binary;
+mod debug_file;
+mod functions;
+mod go_table;
+#[cfg(target_arch = "x86_64")]
+mod lost_frame_pointer;
+mod unwind;
+
+pub(super) use self::{
+    address_space::AddressSpace,
+    binary::{Binary, Contents},
+    unwind::{Address, REGISTER_MASK, Stacks},
+};
