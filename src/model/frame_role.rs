@@ -14,32 +14,25 @@ pub(crate) enum Role {
     Interpreter,
 }
 
-const SYSTEM_LIBRARIES: [&str; 9] = [
-    "libc.so",
-    "libc-",
-    "libm.so",
-    "libpthread",
-    "libstdc++",
-    "libgcc_s",
-    "ld-linux",
-    "ld-musl",
-    "[vdso]",
-];
+const SYSTEM_LIBRARIES: [&str; 7] =
+    ["libc.so", "libc-", "libm.so", "libpthread", "libstdc++", "libgcc_s", "[vdso]"];
 const JAVA_PACKAGES: [&str; 4] = ["java.", "javax.", "jdk.", "sun."];
-const RUNTIME_BINARIES: [&str; 7] =
-    ["node", "nodejs", "java", "libjvm.so", "libjli.so", "libjava.so", "libnio.so"];
+const RUNTIME_PROGRAMS: [&str; 3] = ["node", "nodejs", "java"];
+const RUNTIME_LIBRARIES: [&str; 7] =
+    ["libnode.so", "libjvm.so", "libjli.so", "libjava.so", "libnio.so", "ld-linux", "ld-musl"];
 /// Go's runtime, V8's and the JVM's generated helpers, and the start of any program.
-const RUNTIME_NAMES: [&str; 6] =
-    ["runtime.", "runtime/", "Builtin:", "Stub:", "StubRoutines", "__rust_"];
-const STANDARD_FOLDERS: [&str; 6] = [
+const RUNTIME_NAMES: [&str; 7] =
+    ["runtime.", "runtime/", "os/signal.", "Builtin:", "Stub:", "StubRoutines", "__rust_"];
+const STANDARD_FOLDERS: [&str; 7] = [
     "library/std/src/",
     "library/core/src/",
     "library/alloc/src/",
     "/rust/deps/",
     "/include/c++/",
+    "/usr/include/",
     "/rustc/",
 ];
-const RUNTIME_CRATES: [&str; 18] = [
+const RUNTIME_CRATES: [&str; 20] = [
     "std",
     "core",
     "alloc",
@@ -58,16 +51,18 @@ const RUNTIME_CRATES: [&str; 18] = [
     "axum",
     "axum_core",
     "tracing",
+    "tracing_core",
+    "tracing_subscriber",
 ];
 
 impl Frame {
     pub fn role(&self) -> Role {
-        let binary = self.binary.rsplit('/').next().unwrap_or_default();
+        let binary = self.binary_name();
         let name = self.function.as_str();
         if is_python(binary) || is_v8_interpreter(name) {
             Role::Interpreter
-        } else if RUNTIME_BINARIES.contains(&binary)
-            || binary.starts_with("libnode.so")
+        } else if RUNTIME_PROGRAMS.contains(&binary)
+            || starts_with_any(binary, &RUNTIME_LIBRARIES)
             || self.file.starts_with("node:")
             || name == "_start"
             || starts_with_any(name, &RUNTIME_NAMES)

@@ -31,7 +31,7 @@ pub(crate) use self::{
     sample::{Frame, FrameId, Sample, SampleState, Weight},
     span::{Span, SpanId},
     stored_event::{Body, PackedDump, StoredEvent},
-    thread::{Label, Process, SERVER_NAME, SharedLabel, Thread, ThreadId},
+    thread::{Label, PROCESSES_PID, Process, SERVER_NAME, SharedLabel, Thread, ThreadId},
     trace::{
         Bookmark, EventOrder, Parts, ProducerEvents, ProducerId, ProducerKind, Redaction, Trace,
     },

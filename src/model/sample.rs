@@ -92,6 +92,11 @@ impl Frame {
         }
     }
 
+    /// The last part of its binary's path.
+    pub fn binary_name(&self) -> &str {
+        self.binary.rsplit('/').next().unwrap_or_default()
+    }
+
     /// Its source file, or else its binary.
     pub fn path(&self) -> &str {
         if self.file.is_empty() { &self.binary } else { &self.file }

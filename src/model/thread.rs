@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 use crate::bounded::Permit;
 
 pub(crate) const SERVER_NAME: &str = "cdp-trace";
+/// The made-up process that has a span for each real one. Linux's process ids are all below this.
+pub(crate) const PROCESSES_PID: u32 = 1 << 22;
 
 /// It is unique in a process. Writers make up numbers for the threads that have none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,0 +1,73 @@
+//! Makes one frame for each function and line, however many samples have it.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::gaps::Gap;
+use crate::model::{Frame, FrameId, Role};
+
+const MAX_FUNCTIONS: usize = 1 << 18;
+/// Beyond this, frames come without their current line.
+const MAX_LINES: usize = 1 << 16;
+const MAX_NAME_BYTES: usize = 1024;
+
+#[derive(Clone)]
+pub(super) struct Named {
+    pub frame: Arc<Frame>,
+    pub role: Role,
+    /// Why it has no real name, if it has none.
+    pub gap: Option<Gap>,
+}
+
+/// Its members are those of a [`Frame`].
+#[derive(Default)]
+pub(super) struct Place {
+    pub file: String,
+    pub line: u32,
+    pub current_line: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Frames {
+    /// By name, binary and file, and in an interpreted language by line.
+    functions: HashMap<(String, String, String, u32), Named>,
+    /// By the function's frame, and by the current line.
+    lines: HashMap<(FrameId, u32), Arc<Frame>>,
+}
+
+impl Frames {
+    pub fn made_up(&mut self, name: &str) -> Named {
+        self.get(name, "", Place::default())
+    }
+
+    /// For code that is in no file and in no JIT's map.
+    pub fn unknown(&mut self) -> Named {
+        Named { gap: Some(Gap::NoJitMap), ..self.made_up("(unknown)") }
+    }
+
+    pub fn get(&mut self, name: &str, binary: &str, place: Place) -> Named {
+        let Place { file, line, current_line } = place;
+        let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
+        // One script may have many functions of one name. A compiled function must be one even
+        // where it is inlined, and its first line is unknown.
+        let line_in_key = if binary.is_empty() { line } else { 0 };
+        let mut key = (name.to_owned(), binary.to_owned(), file, line_in_key);
+        if self.functions.len() >= MAX_FUNCTIONS && !self.functions.contains_key(&key) {
+            key = (Frame::OTHER_FUNCTIONS.into(), String::new(), String::new(), 0);
+        }
+        let function = self.functions.entry(key).or_insert_with_key(|(name, binary, file, _)| {
+            let line = if file.is_empty() { 0 } else { line };
+            let frame = Frame::new(name.clone(), file.clone(), line, binary.clone());
+            Named { role: frame.role(), frame, gap: None }
+        });
+
+        let key = (function.frame.id, current_line);
+        let has_room = self.lines.len() < MAX_LINES || self.lines.contains_key(&key);
+        if current_line == 0 || function.frame.file.is_empty() || !has_room {
+            return function.clone();
+        }
+        let frame = self.lines.entry(key).or_insert_with(|| function.frame.at_line(current_line));
+        Named { frame: frame.clone(), ..*function }
+    }
+}

@@ -1,0 +1,80 @@
+//! Takes the function, file and line out of what each runtime writes in its map.
+
+use percent_encoding::percent_decode_str;
+
+use super::frames::Place;
+
+const PYTHON_PREFIX: &str = "py::";
+const V8_KINDS: [&str; 5] = ["JS", "LazyCompile", "Function", "Script", "Eval"];
+/// Each says which compiler made the code. All the versions of a function are one function.
+const V8_TIER_MARKS: [char; 5] = ['~', '^', '+', '*', '\''];
+
+pub(super) fn is_python(entry: &str) -> bool {
+    entry.starts_with(PYTHON_PREFIX)
+}
+
+/// An entry of an unknown form is its own name.
+pub(super) fn parse(entry: &str) -> (&str, Place) {
+    python(entry)
+        .or_else(|| v8(entry))
+        .unwrap_or_else(|| (java(entry).unwrap_or(entry), Place::default()))
+}
+
+/// `py::function:file`
+fn python(entry: &str) -> Option<(&str, Place)> {
+    let (function, file) = entry.strip_prefix(PYTHON_PREFIX)?.split_once(':')?;
+    Some((function, Place { file: file.into(), ..Place::default() }))
+}
+
+/// `JS:*function file:line:column`. Both the function and the file may have spaces.
+fn v8(entry: &str) -> Option<(&str, Place)> {
+    let (_, rest) = entry.split_once(':').filter(|(kind, _)| V8_KINDS.contains(kind))?;
+    let rest = rest.strip_prefix(V8_TIER_MARKS)?.trim_start_matches(V8_TIER_MARKS);
+    let starts = [" file://", " /", " node:"].into_iter().filter_map(|start| rest.find(start));
+    let (function, position) = rest.split_at(starts.min().or_else(|| rest.rfind(' '))?);
+    let mut parts = position.trim_start().rsplitn(3, ':');
+    let (file, line) =
+        match (parts.next(), parts.next().and_then(|line| line.parse().ok()), parts.next()) {
+            (Some(_), Some(line), Some(file)) => (file, line),
+            _ => (position.trim_start(), 0),
+        };
+    let file = match file.strip_prefix("file://") {
+        Some(path) => percent_decode_str(path).decode_utf8_lossy().into_owned(),
+        None => file.into(),
+    };
+    let function = if function.is_empty() { "(anonymous)" } else { function };
+    Some((function, Place { file, line, current_line: 0 }))
+}
+
+/// `void shop.Cart.add(int)`
+fn java(entry: &str) -> Option<&str> {
+    if entry == "Interpreter" {
+        return Some("(interpreted Java)");
+    }
+    let (result_type, method) = entry.split_once(' ')?;
+    let (path, _) = method.strip_suffix(')')?.split_once('(')?;
+    (path.contains('.') && !path.contains([' ', ':']) && !result_type.contains(':'))
+        .then_some(method)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_runtimes_entries_are_taken_apart() {
+        for (entry, function, file, line) in [
+            ("JS:*total /my app/cart.js:12:3", "total", "/my app/cart.js", 12),
+            ("JS:~get size file:///my%20app/a.mjs:1:9", "get size", "/my app/a.mjs", 1),
+            ("JS:^ node:internal/main/run:7:1", "(anonymous)", "node:internal/main/run", 7),
+            ("Script:~ /app/a.js", "(anonymous)", "/app/a.js", 0),
+            ("py::Cart.total:/app/cart.py", "Cart.total", "/app/cart.py", 0),
+            ("long shop.Cart.total(int, long)", "shop.Cart.total(int, long)", "", 0),
+            ("StubRoutines (1)", "StubRoutines (1)", "", 0),
+            ("RegExp:a b.c(d)", "RegExp:a b.c(d)", "", 0),
+        ] {
+            let (found, place) = parse(entry);
+            assert_eq!((found, place.file.as_str(), place.line), (function, file, line));
+        }
+    }
+}

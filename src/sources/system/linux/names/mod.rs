@@ -1,0 +1,202 @@
+//! Names the frames of samples. It has a thread of its own, because reading a program's debug
+//! information takes longer than the kernel's rings last.
+
+mod folding;
+mod frames;
+mod gaps;
+mod jit_map;
+mod jit_names;
+mod jit_process;
+mod jvm;
+mod native;
+
+use std::{
+    sync::{
+        Arc,
+        mpsc::{Receiver, RecvTimeoutError, SyncSender},
+    },
+    time::Duration,
+};
+
+use foldhash::HashMap;
+
+use self::{
+    frames::{Frames, Named, Place},
+    gaps::Gaps,
+    jit_map::JitMap,
+    jit_process::JitProcess,
+    native::NativeNames,
+};
+use super::{
+    code::Address,
+    stack::{PythonFrame, Stack, TimedStack},
+};
+use crate::{
+    model::{Frame, SampleState, Thread},
+    sources::system::{NamedSample, Report},
+};
+
+/// How often samples that wait for their names are looked at, when no others come.
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+/// Among all processes. Beyond this, samples no longer wait for their names.
+const MAX_HELD_SAMPLES: usize = 50_000;
+
+pub(super) enum Work {
+    Sample(Arc<Thread>, TimedStack),
+    /// The process has ended, or runs another program.
+    Forget(u32),
+    Pass(Report),
+}
+
+pub(super) struct Namer {
+    shows_all_frames: bool,
+    frames: Frames,
+    native: NativeNames,
+    /// By pid, the processes that have been seen in code that is no file's.
+    jit_processes: HashMap<u32, JitProcess>,
+    gaps: Gaps,
+    reports: Vec<Report>,
+}
+
+impl Namer {
+    pub fn new(shows_all_frames: bool) -> Self {
+        Self {
+            shows_all_frames,
+            frames: Frames::default(),
+            native: NativeNames::new(shows_all_frames),
+            jit_processes: HashMap::default(),
+            gaps: Gaps::default(),
+            reports: Vec::new(),
+        }
+    }
+
+    pub fn run(mut self, work: Receiver<Vec<Work>>, reports: SyncSender<Vec<Report>>) {
+        loop {
+            match work.recv_timeout(RETRY_INTERVAL) {
+                Ok(batch) => batch.into_iter().for_each(|work| self.take(work)),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+            self.release_ready_samples();
+            if !self.reports.is_empty() && reports.send(std::mem::take(&mut self.reports)).is_err()
+            {
+                return;
+            }
+        }
+        for (_, process) in std::mem::take(&mut self.jit_processes) {
+            self.release_all_samples(process);
+        }
+        self.reports.extend(self.gaps.notices().map(Report::Notice));
+        _ = reports.send(self.reports);
+    }
+
+    fn take(&mut self, work: Work) {
+        match work {
+            Work::Sample(thread, sample) => {
+                let pid = thread.process.as_ref().map_or(0, |process| process.pid);
+                // All of a process's samples take one way, so that they stay in order.
+                if self.jit_processes.contains_key(&pid)
+                    || sample.stack.jit_addresses().next().is_some()
+                {
+                    self.jit_processes
+                        .entry(pid)
+                        .or_insert_with(|| JitProcess::new(pid))
+                        .hold(thread, sample);
+                } else {
+                    self.report(thread, &sample, None);
+                }
+            }
+            Work::Forget(pid) => {
+                if let Some(process) = self.jit_processes.remove(&pid) {
+                    self.release_all_samples(process);
+                }
+            }
+            Work::Pass(report) => self.reports.push(report),
+        }
+    }
+
+    fn release_ready_samples(&mut self) {
+        let mut processes = std::mem::take(&mut self.jit_processes);
+        let is_full =
+            processes.values().map(JitProcess::held_count).sum::<usize>() > MAX_HELD_SAMPLES;
+        for process in processes.values_mut() {
+            let samples = if is_full { process.take_all() } else { process.take_ready() };
+            for (thread, sample) in samples {
+                self.report(thread, &sample, Some(&process.map));
+            }
+        }
+        self.jit_processes = processes;
+    }
+
+    fn release_all_samples(&mut self, mut process: JitProcess) {
+        for (thread, sample) in process.take_all() {
+            self.report(thread, &sample, Some(&process.map));
+        }
+    }
+
+    fn report(&mut self, thread: Arc<Thread>, sample: &TimedStack, jit_map: Option<&JitMap>) {
+        let TimedStack { start_ns, duration_ns, state, .. } = *sample;
+        let mut frames = self.name(&sample.stack, jit_map);
+        if state == SampleState::Running {
+            self.gaps.count(&frames, &thread);
+        }
+        if !self.shows_all_frames {
+            folding::fold(&mut frames);
+        }
+        let frames = frames.into_iter().map(|named| named.frame).collect();
+        self.reports.push(Report::Sample(NamedSample {
+            thread,
+            start_ns,
+            duration_ns,
+            state,
+            frames,
+        }));
+    }
+
+    /// The innermost comes first.
+    fn name(&mut self, stack: &Stack, jit_map: Option<&JitMap>) -> Vec<Named> {
+        let mut frames =
+            Vec::from_iter(stack.wait.map(|wait| self.frames.made_up(wait.frame_name())));
+        let is_trampoline =
+            |address| jit_map.and_then(|map| map.name(address)).is_some_and(jit_names::is_python);
+        let python = match &stack.python {
+            Some(python) if !stack.jit_addresses().any(is_trampoline) => &python[..],
+            _ => &[],
+        };
+        // Python's stack was read at another moment, so the native frames may not lie inside it.
+        if python.is_empty() || self.shows_all_frames {
+            for address in stack.native.iter() {
+                self.name_address(address, jit_map, &mut frames);
+            }
+        }
+        frames.extend(python.iter().map(|PythonFrame { function, file, line, current_line }| {
+            let place = Place { file: file.clone(), line: *line, current_line: *current_line };
+            self.frames.get(function, "", place)
+        }));
+        frames
+    }
+
+    fn name_address(
+        &mut self,
+        address: &Address,
+        jit_map: Option<&JitMap>,
+        named: &mut Vec<Named>,
+    ) {
+        match address {
+            Address::Code(binary, address) => {
+                named.extend_from_slice(self.native.frames_at(binary, *address, &mut self.frames));
+            }
+            Address::Anonymous(address) => {
+                named.push(match jit_map.and_then(|map| map.name(*address)) {
+                    Some(entry) => {
+                        let (function, place) = jit_names::parse(entry);
+                        self.frames.get(function, "", place)
+                    }
+                    None => self.frames.unknown(),
+                })
+            }
+            Address::Kernel => named.push(self.frames.made_up("(kernel)")),
+            Address::Truncated => named.push(self.frames.made_up(Frame::TRUNCATED)),
+        }
+    }
+}
