@@ -12,6 +12,7 @@ use super::{
     kernel::{Event, Interest, Ring},
     proc,
     record::{Body, Record},
+    rings::Rings,
 };
 
 /// For all CPUs together. Users may usually lock 8 MiB, and 512 KiB more for each CPU.
@@ -20,7 +21,7 @@ const USUAL_RING_BYTES: usize = 512 << 10;
 const MIN_RING_BYTES: usize = 128 << 10;
 
 pub(super) struct Events {
-    rings: Vec<Ring>,
+    rings: Rings,
     interest: Interest,
     /// For each thread, one on each CPU.
     open: Vec<Vec<Event>>,
@@ -50,6 +51,7 @@ impl Events {
         if rings.is_empty() {
             return Err("/proc lists no CPU; mount it".into());
         }
+        let rings = Rings::new(rings).map_err(|error| explain(&error))?;
         let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |it| it as usize);
         let max_descriptors = limit.saturating_sub(proc::open_descriptors()) / 2;
         Ok(Self { rings, interest, open: Vec::new(), max_descriptors, lost: 0, reported_lost: 0 })
@@ -57,10 +59,11 @@ impl Events {
 
     /// Returns whether the thread is still there.
     pub fn follow(&mut self, tid: u32) -> Result<bool, String> {
-        if (self.open.len() + 1) * self.rings.len() > self.max_descriptors {
+        if (self.open.len() + 1) * self.rings.lock().len() > self.max_descriptors {
             return Err("each thread takes a file descriptor for each CPU, and too few are left; raise `ulimit -n`".into());
         }
-        let error = match self.rings.iter().map(|ring| ring.follow(tid, self.interest)).collect() {
+        let events = self.rings.lock().iter().map(|ring| ring.follow(tid, self.interest)).collect();
+        let error = match events {
             Ok(events) => {
                 self.open.push(events);
                 return Ok(true);
@@ -103,18 +106,9 @@ impl Events {
         }
     }
 
-    /// Returns early if a ring is filling up.
-    pub fn wait(&self, time: Duration) {
-        let mut rings =
-            Vec::from_iter(self.rings.iter().map(|ring| PollFd::new(ring, PollFlags::IN)));
-        _ = poll(&mut rings, time.try_into().ok().as_ref());
-    }
-
     pub fn read(&mut self, records: &mut Vec<Record>) {
         let earlier = records.len();
-        self.rings
-            .iter_mut()
-            .for_each(|ring| ring.drain(|bytes| records.extend(Record::parse(bytes))));
+        self.rings.read(records);
         for record in &records[earlier..] {
             self.reported_lost += if let Body::Lost(count) = record.body { count } else { 0 };
         }

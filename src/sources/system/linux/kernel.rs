@@ -10,10 +10,10 @@ use std::{
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::{bindings as sys, ioctls, perf_event_open};
 
-use super::unwind::REGISTER_MASK;
+use super::code::REGISTER_MASK;
 
 /// Deeper stacks lose their outermost frames. The kernel copies only what is in use.
-const STACK_BYTES: u32 = 32 << 10;
+pub(super) const STACK_BYTES: u32 = 32 << 10;
 
 /// What to hear of a thread, and of all that it starts.
 #[derive(Clone, Copy)]
@@ -87,7 +87,7 @@ impl Ring {
     pub fn new(cpu: u32, bytes: usize) -> io::Result<Self> {
         let mut attributes = attributes();
         attributes.set_watermark(1);
-        attributes.__bindgen_anon_2.wakeup_watermark = bytes as u32 / 2;
+        attributes.__bindgen_anon_2.wakeup_watermark = bytes as u32 / 4;
         let owner = open(attributes, 0, cpu)?;
         let map = MmapOptions::new().len(rustix::param::page_size() + bytes).map_raw(&owner);
         let map = map.map_err(|error| io::Error::new(io::ErrorKind::OutOfMemory, error))?;
