@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     event::site::Site,
-    model::{Body, Event, SpanId, Trace, Track},
+    model::{Body, Event, PROCESSES_PID, SpanId, Trace, Track},
 };
 
 /// Nodes are known by their indexes. They are in order of their start, and each follows its parent.
@@ -30,6 +30,8 @@ pub(crate) struct Node<'a> {
     pub kind: NodeKind,
     /// It came from an attached browser.
     pub is_from_browser: bool,
+    /// It stands for the life of a process.
+    pub is_process: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -92,6 +94,7 @@ fn step<'a>(event_index: usize, event: &Event<'a>) -> Option<(Position, Option<N
         parent: None,
         kind,
         is_from_browser: event.json_original().is_some(),
+        is_process: event.pid == PROCESSES_PID,
     };
     Some((position, (!position.is_poll).then_some(node)))
 }

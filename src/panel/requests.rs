@@ -26,7 +26,8 @@ impl Requests {
     pub fn find(forest: &Forest, trace_ns: u64) -> Self {
         let nodes = &forest.nodes;
         let loops = loop_names(nodes, trace_ns);
-        let is_loop = |node: &Node| node.parent.is_none() && loops.contains(node.name);
+        let is_loop =
+            |node: &Node| node.parent.is_none() && !node.is_process && loops.contains(node.name);
         let is_outermost = |node: &Node| match node.parent {
             Some(parent) => is_loop(&nodes[parent]),
             None => !is_loop(node),
@@ -48,6 +49,10 @@ impl Requests {
             } else {
                 request_of_node.push(node.parent.and_then(|parent| request_of_node[parent]));
             }
+        }
+        // A server's own process would always be slower than its requests.
+        if slowest_first.iter().any(|&index| !nodes[index].is_process) {
+            slowest_first.retain(|&index| !nodes[index].is_process);
         }
         slowest_first.sort_by_key(|&index| Reverse(nodes[index].duration_ns()));
         Self { slowest_first, request_of_node }

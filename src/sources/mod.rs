@@ -2,11 +2,12 @@
 
 pub(crate) mod attach;
 pub(crate) mod feed;
+mod lanes;
 pub(crate) mod otlp;
 #[cfg(target_os = "linux")]
 pub(crate) mod pid_namespace;
 pub(crate) mod probe;
-#[cfg(all(feature = "cli", target_os = "linux"))]
+#[cfg(all(any(feature = "cli", feature = "sampling"), target_os = "linux"))]
 mod process_exit;
 #[cfg(target_os = "linux")]
 mod process_family;

@@ -3,28 +3,42 @@
 
 use std::{
     mem,
-    os::{fd::AsRawFd, unix::process::ExitStatusExt},
+    os::{
+        fd::{AsRawFd, OwnedFd},
+        unix::process::ExitStatusExt,
+    },
     process::ExitStatus,
 };
 
 use procfs::process::Process;
 use rustix::process::{Pid, PidfdFlags};
+#[cfg(feature = "cli")]
 use tokio::net::unix::pipe;
 
 use super::pid_namespace;
 
+/// Once this is open, the process's status can be had even after it has been reaped.
+pub(super) fn open(pid: u32) -> Option<OwnedFd> {
+    rustix::process::pidfd_open(Pid::from_raw(pid.cast_signed())?, PidfdFlags::NONBLOCK).ok()
+}
+
+/// It gives nothing while the process runs, or if the kernel does not tell.
+pub(super) fn status(pid: u32, pidfd: &impl AsRawFd) -> Option<ExitStatus> {
+    // In this order, one of the two knows however quickly the parent reaps it.
+    status_of_zombie(pid).or_else(|| status_of_reaped(pidfd)).map(ExitStatus::from_raw)
+}
+
 /// The future never ends if the process cannot be watched. It gives the status if the kernel
 /// tells it.
+#[cfg(feature = "cli")]
 pub(super) fn wait(pid: u32) -> impl Future<Output = Option<ExitStatus>> {
-    let pidfd = Pid::from_raw(pid.cast_signed())
-        .and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::NONBLOCK).ok());
+    let pidfd = open(pid);
     async move {
         // To tokio, anything that becomes readable can pass for a pipe.
         let pidfd = pidfd.and_then(|pidfd| pipe::Receiver::from_owned_fd_unchecked(pidfd).ok());
         let Some(pidfd) = pidfd else { return std::future::pending().await };
         _ = pidfd.readable().await;
-        // In this order, one of the two knows however quickly the parent reaps it.
-        status_of_zombie(pid).or_else(|| status_of_reaped(&pidfd)).map(ExitStatus::from_raw)
+        status(pid, &pidfd)
     }
 }
 

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::{
     analysis::tree::{TreeSpan, TreeVisitor},
     bounded::Sorter,
-    model::{self, is_name_of},
+    model::{self, PROCESSES_PID, is_name_of},
 };
 
 pub(crate) struct Query {
@@ -46,6 +46,14 @@ struct Candidate {
 
 pub(super) struct Chooser {
     query: Query,
+    spans: Ranking,
+    /// A server's own process would always be slower than its requests. So processes are instances
+    /// only if nothing else is.
+    processes: Ranking,
+}
+
+#[derive(Default)]
+struct Ranking {
     /// The fastest of them is on top.
     slowest: BinaryHeap<Reverse<Candidate>>,
     /// Every instance, as the hash of its name, its duration and its number.
@@ -63,7 +71,9 @@ impl TreeVisitor for Chooser {
         }
         let is_instance = self.query.matches(&span);
         if is_instance {
-            self.add_instance(&span);
+            let ranking =
+                if span.pid == PROCESSES_PID { &mut self.processes } else { &mut self.spans };
+            ranking.add(&span, self.query.top);
         }
         is_instance
     }
@@ -71,15 +81,21 @@ impl TreeVisitor for Chooser {
 
 impl Chooser {
     pub fn new(query: Query) -> Self {
-        Self { query, slowest: BinaryHeap::new(), by_name: Sorter::default() }
+        Self { query, spans: Ranking::default(), processes: Ranking::default() }
     }
 
-    fn add_instance(&mut self, span: &TreeSpan) {
+    pub fn finish(self) -> io::Result<Choice> {
+        if self.spans.by_name.count() > 0 { self.spans.finish() } else { self.processes.finish() }
+    }
+}
+
+impl Ranking {
+    fn add(&mut self, span: &TreeSpan, top: usize) {
         let name_hash = model::hash(span.name());
         self.by_name.push([name_hash, span.duration_ns, span.number], &());
         let candidate =
             Candidate { duration_ns: span.duration_ns, number: Reverse(span.number), name_hash };
-        if self.slowest.len() < self.query.top {
+        if self.slowest.len() < top {
             self.slowest.push(Reverse(candidate));
         } else if let Some(mut fastest) = self.slowest.peek_mut()
             && candidate > fastest.0
@@ -88,7 +104,7 @@ impl Chooser {
         }
     }
 
-    pub fn finish(self) -> io::Result<Choice> {
+    fn finish(self) -> io::Result<Choice> {
         let instance_count = self.by_name.count();
         let slowest = self.slowest.into_sorted_vec();
         let names = slowest.iter().map(|Reverse(candidate)| candidate.name_hash);

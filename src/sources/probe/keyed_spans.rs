@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{lanes::Lanes, late_args};
+use super::late_args;
 use crate::{
     collector::{Epoch, Sink},
     event::{
@@ -24,6 +24,7 @@ use crate::{
         site::SiteId,
     },
     model::{Annotations, Body, Lane, LossCause, Span, SpanId, StoredEvent, Thread, Track},
+    sources::lanes::Lanes,
 };
 
 /// The key that a probe gives as the parent of a span that has none.

@@ -8,7 +8,6 @@
 #[cfg(test)]
 mod conservation_tests;
 mod keyed_spans;
-mod lanes;
 mod late_args;
 mod names_reader;
 #[cfg(test)]

@@ -1,0 +1,119 @@
+//! Makes a span of each process that starts during the recording.
+
+use std::{os::fd::OwnedFd, process::ExitStatus};
+
+use foldhash::HashMap;
+
+use super::proc;
+use crate::{
+    model::{Span, SpanId},
+    sources::{lanes::Lanes, process_exit, system::ProcessSpan},
+};
+
+/// Beyond this many at once, processes have no exit status, so that descriptors do not run out.
+const MAX_WATCHED: usize = 256;
+const MAX_COMMAND_BYTES: usize = 4096;
+/// The kernel reports an exit before it frees the process's memory, and knows its status only after.
+const STATUS_TIMEOUT_NS: u64 = 1_000_000_000;
+
+#[derive(Default)]
+pub(super) struct ProcessSpans {
+    /// By pid, which is also the key of its lane.
+    running: HashMap<u32, Watched>,
+    /// These wait for their status.
+    ended: Vec<Watched>,
+    lanes: Lanes,
+}
+
+struct Watched {
+    process: ProcessSpan,
+    pidfd: Option<OwnedFd>,
+}
+
+impl ProcessSpans {
+    pub fn start(&mut self, pid: u32, parent_pid: u32, ns: u64) {
+        self.end(pid, ns);
+        let parent = self.running.get(&parent_pid).map(|parent| &parent.process);
+        let span = Span {
+            id: Some(SpanId::next()),
+            parent: parent.and_then(|parent| parent.span.id),
+            ..Span::default()
+        };
+        // It is a copy of its parent until it runs a program of its own.
+        let (name, command) = match parent {
+            Some(parent) => (parent.name.clone(), parent.command.clone()),
+            None => (
+                proc::status(pid, pid).map(|status| status.name).unwrap_or_default(),
+                command_of(pid),
+            ),
+        };
+        let process = ProcessSpan { pid, name, command, start_ns: ns, span, status: None };
+        let has_room = self.running.len() + self.ended.len() < MAX_WATCHED;
+        let pidfd = has_room.then(|| process_exit::open(pid)).flatten();
+        self.lanes.open(pid.into(), parent_pid.into(), ns);
+        self.running.insert(pid, Watched { process, pidfd });
+    }
+
+    pub fn exec(&mut self, pid: u32, name: &str) {
+        if let Some(Watched { process, .. }) = self.running.get_mut(&pid) {
+            process.name = name.into();
+            process.command = command_of(pid);
+        }
+    }
+
+    pub fn end(&mut self, pid: u32, ns: u64) {
+        let Some(mut watched) = self.running.remove(&pid) else { return };
+        if let Some((lane, end_ns)) = self.lanes.close(pid.into(), ns) {
+            watched.process.span.lane = Some(lane);
+            watched.process.span.duration_ns = end_ns - watched.process.start_ns;
+            self.ended.push(watched);
+        }
+    }
+
+    pub fn running_pids(&self) -> Vec<u32> {
+        self.running.keys().copied().collect()
+    }
+
+    /// Those that have ended, and whose status is known or will never be.
+    pub fn take_finished(&mut self, now_ns: u64) -> Vec<ProcessSpan> {
+        // A command line is not there until the kernel has finished the exec that it has reported.
+        for (&pid, Watched { process, .. }) in &mut self.running {
+            if process.command.is_empty() {
+                process.command = command_of(pid);
+            }
+        }
+        let finished = self.ended.extract_if(.., |watched| {
+            watched.process.status = watched.status();
+            let end_ns = watched.process.start_ns + watched.process.span.duration_ns;
+            watched.process.status.is_some()
+                || watched.pidfd.is_none()
+                || now_ns > end_ns + STATUS_TIMEOUT_NS
+        });
+        finished.map(|watched| watched.process).collect()
+    }
+
+    /// All that are left, at the end of the recording.
+    pub fn take_rest(&mut self, now_ns: u64) -> Vec<ProcessSpan> {
+        let mut rest = self.take_finished(u64::MAX);
+        for (pid, Watched { mut process, .. }) in self.running.drain() {
+            let Some((lane, end_ns)) = self.lanes.peek(pid.into(), now_ns) else { continue };
+            let duration_ns = end_ns - process.start_ns;
+            process.span =
+                Span { duration_ns, lane: Some(lane), is_unfinished: true, ..process.span };
+            rest.push(process);
+        }
+        rest
+    }
+}
+
+impl Watched {
+    fn status(&self) -> Option<ExitStatus> {
+        process_exit::status(self.process.pid, self.pidfd.as_ref()?)
+    }
+}
+
+fn command_of(pid: u32) -> String {
+    let mut command = proc::command_line(pid);
+    command.truncate(command.floor_char_boundary(MAX_COMMAND_BYTES));
+    command
+}

@@ -1,0 +1,94 @@
+//! Processes as spans. They are all in one made-up process, so that a whole build takes a few lanes.
+
+use std::{process::ExitStatus, sync::Arc};
+
+use foldhash::HashMap;
+
+use crate::{
+    collector::Sink,
+    event::{
+        args::{Arg, Encode, Key},
+        site::{Site, SiteId},
+        value::Value,
+    },
+    model::{Body, PROCESSES_PID, Process, Span, StoredEvent, Thread, ThreadId, Track},
+};
+
+const CATEGORY: &str = "process";
+const MADE_UP_NAME: &str = "Processes";
+const MAX_NAMES: usize = 1 << 12;
+const OTHER_NAMES: &str = "(other programs)";
+
+pub(super) struct ProcessSpan {
+    pub pid: u32,
+    pub name: String,
+    /// It is empty if the process ended before it could be read.
+    pub command: String,
+    pub start_ns: u64,
+    pub span: Span,
+    pub status: Option<ExitStatus>,
+}
+
+pub(super) struct Processes {
+    thread: Arc<Thread>,
+    sites_by_name: HashMap<String, SiteId>,
+}
+
+impl Default for Processes {
+    fn default() -> Self {
+        let process = Process::new(PROCESSES_PID, MADE_UP_NAME);
+        let thread = Thread::of(&process, ThreadId::Number(PROCESSES_PID), MADE_UP_NAME);
+        Self { thread, sites_by_name: HashMap::default() }
+    }
+}
+
+impl Processes {
+    pub fn report(&mut self, process: &ProcessSpan, sink: &mut Sink) {
+        let command = Some(Value::Str(&process.command)).filter(|_| !process.command.is_empty());
+        let code = process.status.and_then(|status| status.code());
+        let fields = [
+            ("exit_status", code.map(|code| Value::Signed(code.into()))),
+            (
+                "signal",
+                process.status.and_then(signal_of).map(|signal| Value::Signed(signal.into())),
+            ),
+            ("pid", Some(Value::Unsigned(process.pid.into()))),
+            ("command", command),
+        ];
+        let mut args = Vec::new();
+        for (key, value) in fields {
+            value
+                .into_iter()
+                .for_each(|value| Arg::Field(Key::Inline(key), value).append_to(&mut args));
+        }
+        let site = self.site(&process.name, sink);
+        let event = StoredEvent::recorded(
+            site,
+            &self.thread,
+            process.start_ns,
+            Body::Span(process.span),
+            &args,
+        );
+        sink.push(&StoredEvent { track: Track::Async(None), ..event }, sink.epoch());
+    }
+
+    fn site(&mut self, name: &str, sink: &mut Sink) -> SiteId {
+        let has_room =
+            self.sites_by_name.len() < MAX_NAMES || self.sites_by_name.contains_key(name);
+        let name = if has_room && !name.is_empty() { name } else { OTHER_NAMES };
+        *self.sites_by_name.entry(name.into()).or_insert_with(|| {
+            sink.add_site(Site { category: CATEGORY.into(), name: name.into(), ..Site::default() });
+            SiteId::from_index(sink.sites().len() - 1)
+        })
+    }
+}
+
+#[cfg(unix)]
+fn signal_of(status: ExitStatus) -> Option<i32> {
+    std::os::unix::process::ExitStatusExt::signal(&status)
+}
+
+#[cfg(not(unix))]
+fn signal_of(_: ExitStatus) -> Option<i32> {
+    None
+}
