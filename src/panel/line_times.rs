@@ -1,7 +1,7 @@
 //! The time that was spent on each line of source code, with all that the line called.
 //!
-//! A line that begins a span has the total of those spans. Any other has the time of the samples
-//! that had it on their stack.
+//! A line that begins a span has the total of those spans. Any other has the time that threads ran
+//! or were blocked with it on their stack.
 
 use std::{collections::BTreeMap, ptr};
 
@@ -39,7 +39,7 @@ fn of_samples(trace: &Trace, links: &SourceLinks) -> Times {
     let mut lines = HashSet::default();
     for event in trace.events() {
         let Body::Sample(sample) = event.body else { continue };
-        if sample.state != SampleState::Running {
+        if sample.state == SampleState::Preempted {
             continue;
         }
         for frame in sample.frames {

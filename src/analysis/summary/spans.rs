@@ -95,6 +95,8 @@ impl Spans {
         {
             let is_sampled =
                 sampled_pids.contains(&pid) || times.cpu_ns > 0 || times.waiting_ns > 0;
+            // A sample inside a poll counts for the future.
+            let is_sampled = is_sampled && !row.name.ends_with(POLLS_SUFFIX);
             row.cpu_ns = is_sampled.then_some(times.cpu_ns);
             row.waiting_ns = is_sampled.then_some(times.waiting_ns);
             row.total_ns = times.total_ns.try_into().unwrap_or(u64::MAX);

@@ -145,7 +145,6 @@ fn in_median(median: Figures, own_count: u64) -> String {
     }
 }
 
-/// The hottest of those that were themselves running, and not only calling others.
 pub(in crate::cli) fn shown_functions(instance: &Instance) -> &[FunctionRow] {
     &instance.functions[..instance.functions.len().min(SHOWN_FUNCTIONS)]
 }

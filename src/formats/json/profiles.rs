@@ -32,6 +32,8 @@ const NODES_IN_CHUNK: usize = 2000;
 const MAX_NODES: usize = 1 << 20;
 /// What a profile itself takes, counted in nodes.
 const NODES_PER_PROFILE: usize = 16;
+/// A shorter gap is a wait that was too short for a sample, and must not cut the stack in two.
+const MIN_IDLE_US: u64 = 4000;
 const ROOT: u64 = 1;
 const IDLE: u64 = 2;
 
@@ -92,9 +94,11 @@ impl Profiles {
                 room.insert(Profile::begin(self.count, thread, us, out)?)
             }
         };
-        // A thread is sampled only while it runs.
-        if profile.period_us > 0 && us > profile.last_us.saturating_add(2 * profile.period_us) {
-            profile.push(IDLE, profile.last_us + profile.period_us);
+        let last_end_us = profile.last_us.saturating_add(profile.period_us);
+        if profile.period_us > 0
+            && us.saturating_sub(last_end_us) > profile.period_us.max(MIN_IDLE_US)
+        {
+            profile.push(IDLE, last_end_us);
         }
         profile.period_us = sample.weight.ns.div_ceil(1000).max(1);
 

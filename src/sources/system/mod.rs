@@ -11,6 +11,7 @@
     any(target_arch = "x86_64", target_arch = "aarch64")
 ))]
 mod linux;
+mod processes;
 mod states;
 
 use std::{
@@ -27,7 +28,10 @@ use std::{
     any(target_arch = "x86_64", target_arch = "aarch64")
 ))]
 use self::linux::start;
-use self::states::{State, States};
+use self::{
+    processes::{ProcessSpan, Processes},
+    states::{State, States},
+};
 use crate::{
     collector::{Arrival, Refusal, RefusalKind, SessionId, Sink, Source, Stop, SystemConfig},
     event::{
@@ -58,6 +62,7 @@ fn start(
 
 /// A large program's debug information may take seconds to read.
 const NAMING_TIMEOUT: Duration = Duration::from_secs(30);
+const THROTTLE_NOTICE: &str = "The kernel left out samples because they came too fast; lower --sample-rate, or raise kernel.perf_event_max_sample_rate";
 const QUEUED_BATCHES: usize = 64;
 /// It follows the sites of the states and of the gauges.
 const SAMPLE_SITE: usize = State::ALL.len() + Gauge::NAMES.len();
@@ -89,11 +94,21 @@ enum Report {
     Notice(String),
     Panicked(String),
     Lost(u64),
-    /// The innermost function comes first.
-    Sample(Arc<Thread>, u64, Vec<Arc<Frame>>),
+    Throttled,
+    Sample(NamedSample),
+    Process(Box<ProcessSpan>),
     /// Without a state, the thread has ended.
     Switch(Arc<Thread>, u64, Option<State>),
     Reading(Arc<Thread>, u64, Gauge, Value<'static>),
+}
+
+struct NamedSample {
+    thread: Arc<Thread>,
+    start_ns: u64,
+    duration_ns: u64,
+    state: SampleState,
+    /// The innermost comes first.
+    frames: Vec<Arc<Frame>>,
 }
 
 /// For a server inside the program.
@@ -116,6 +131,7 @@ struct System {
     until_ns: u64,
     is_over: bool,
     states: States,
+    processes: Processes,
 }
 
 impl System {
@@ -135,6 +151,7 @@ impl System {
             until_ns: u64::MAX,
             is_over: false,
             states,
+            processes: Processes::default(),
         })
     }
 
@@ -146,11 +163,16 @@ impl System {
             }
         };
         match report {
-            Report::Sample(_, _, frames) if frames.is_empty() => {}
-            Report::Sample(thread, ns, frames) => {
-                let weight = Weight::of_one(self.config.sample_period_ns().into());
-                let sample = Sample { weight, state: SampleState::Running, frames: &frames };
-                push(SAMPLE_SITE, &thread, ns, Body::Sample(sample), &[]);
+            Report::Sample(sample) if sample.frames.is_empty() => {}
+            Report::Sample(NamedSample { thread, start_ns, mut duration_ns, state, frames }) => {
+                if state != SampleState::Running {
+                    duration_ns = duration_ns.min(self.until_ns.saturating_sub(start_ns));
+                }
+                let sample = Sample { weight: Weight::of_one(duration_ns), state, frames: &frames };
+                push(SAMPLE_SITE, &thread, start_ns, Body::Sample(sample), &[]);
+            }
+            Report::Process(process) if process.start_ns <= self.until_ns => {
+                self.processes.report(&process, sink)
             }
             Report::Reading(thread, ns, gauge, value) => {
                 let mut args = Vec::new();
@@ -160,8 +182,13 @@ impl System {
             Report::Switch(thread, ns, state) if ns <= self.until_ns => {
                 self.states.switch(&thread, ns, state, sink)
             }
-            Report::Switch(..) => {}
+            Report::Switch(..) | Report::Process(_) => {}
             Report::Lost(count) => sink.lose(None, LossCause::KernelRingFull, count),
+            Report::Throttled => {
+                // It does not say how many it left out.
+                sink.lose(None, LossCause::KernelRingFull, 1);
+                sink.notice(THROTTLE_NOTICE);
+            }
             Report::Panicked(message) => sink.note_panic(&message),
             Report::Notice(text) => sink.notice(&text),
             Report::Started(outcome) => {

@@ -1,16 +1,22 @@
 //! The watcher: the thread that follows processes through `perf_event_open`, without privilege.
 
-mod binary;
+mod blocked;
+mod code;
 mod events;
-mod functions;
 mod gauges;
-mod jit_map;
 mod kernel;
-mod namer;
+mod names;
+mod onlooker;
 mod proc;
+mod process_spans;
+#[cfg(feature = "cli")]
+mod python;
 mod record;
+mod rings;
+mod stack;
+mod task;
 mod tasks;
-mod unwind;
+mod timeline;
 
 use std::{
     process,
@@ -23,7 +29,9 @@ use self::{
     events::Events,
     gauges::Share,
     kernel::Interest,
-    namer::{Namer, Work},
+    names::{Namer, Work},
+    onlooker::Onlooker,
+    process_spans::ProcessSpans,
     record::{Body, Record},
     tasks::Tasks,
 };
@@ -36,11 +44,13 @@ use crate::{
 };
 
 const ROUND: Duration = Duration::from_millis(10);
+/// A process's command line must be read before the process ends.
+const ROUND_WITH_PROCESSES: Duration = Duration::from_millis(2);
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 /// How many rounds the namer may fall behind.
 const BACKLOG: usize = 4096;
 /// Ours, in a program that embeds the server.
-const OWN_THREADS: [&str; 11] = [
+const OWN_THREADS: [&str; 14] = [
     "cdp-trace",
     "cdp-trace-work",
     "cdp-trace-drain",
@@ -50,6 +60,9 @@ const OWN_THREADS: [&str; 11] = [
     "cdp-trace-dump",
     "cdp-trace-perf",
     "cdp-trace-names",
+    "cdp-trace-py",
+    "cdp-trace-rings",
+    "cdp-trace-tmp",
     "cdp-trace-link",
     "cdp-trace-fetch",
 ];
@@ -66,24 +79,29 @@ pub(super) fn start(
     let watch = move || {
         let interest = Interest {
             period_ns: config.sample_hz.map(|_| config.sample_period_ns()),
-            switches: config.scheduling,
+            switches: config.scheduling || config.sample_hz.is_some(),
             counts_losses: true,
             kernel: config.sample_hz.is_some(),
         };
         match Events::new(interest) {
             Ok(events) => {
-                let mut tasks = Tasks::default();
-                (tasks.hidden_pid, tasks.reports_states) =
-                    ((!is_embedded).then(process::id), config.scheduling);
-                Watcher { config, events, tasks, records: Vec::new(), has_lost_track: false }
-                    .run(&pids, &work);
+                let watcher = Watcher {
+                    config,
+                    events,
+                    tasks: Tasks::new(config, (!is_embedded).then(process::id)),
+                    onlooker: Onlooker::default(),
+                    processes: ProcessSpans::default(),
+                    records: Vec::new(),
+                    has_lost_track: false,
+                };
+                watcher.run(&pids, &work);
             }
             Err(reason) => _ = work.send(vec![Work::Pass(Report::Started(Err(reason)))]),
         }
     };
     let name = {
         let reports = reports.clone();
-        || Namer::default().run(backlog, reports)
+        move || Namer::new(config.all_frames).run(backlog, reports)
     };
     spawn("cdp-trace-names", name, reports.clone())?;
     spawn("cdp-trace-perf", watch, reports)
@@ -106,6 +124,8 @@ struct Watcher {
     config: SystemConfig,
     events: Events,
     tasks: Tasks,
+    onlooker: Onlooker,
+    processes: ProcessSpans,
     /// Those that another CPU may yet have an earlier one than.
     records: Vec<Record>,
     has_lost_track: bool,
@@ -150,11 +170,15 @@ impl Watcher {
             if tidying {
                 self.tidy(ns);
             }
+            if self.config.sample_hz.is_some() {
+                self.look_at_waits(ns, tidying, is_last);
+            }
+            self.report_processes(ns, is_last);
             let batch = std::mem::take(&mut self.tasks.work);
             if !batch.is_empty() && work.send(batch).is_err() || is_last {
                 return;
             }
-            self.events.wait(ROUND);
+            thread::sleep(self.time_to_next_round());
             match orders.try_recv() {
                 Ok(mut pids) => {
                     pids.extend(orders.try_iter().flatten());
@@ -170,15 +194,71 @@ impl Watcher {
         }
     }
 
+    fn time_to_next_round(&self) -> Duration {
+        let round = if self.config.scheduling { ROUND_WITH_PROCESSES } else { ROUND };
+        if self.config.sample_hz.is_some() {
+            round.min(self.onlooker.time_to_next_look())
+        } else {
+            round
+        }
+    }
+
     fn catch_up(&mut self, until_ns: u64) {
         self.events.read(&mut self.records);
         self.records.sort_by_key(|record| record.ns);
-        for record in
-            self.records.drain(..self.records.partition_point(|record| record.ns <= until_ns))
-        {
-            self.has_lost_track |= matches!(record.body, Body::Lost(_));
-            self.tasks.apply(record);
+        let due_count = self.records.partition_point(|record| record.ns <= until_ns);
+        let mut records = std::mem::take(&mut self.records);
+        records.drain(..due_count).for_each(|record| self.apply(record));
+        self.records = records;
+    }
+
+    fn apply(&mut self, record: Record) {
+        let Record { pid, ns, .. } = record;
+        match &record.body {
+            Body::Lost(_) => self.has_lost_track = true,
+            Body::Start { parent_pid, .. } if *parent_pid != pid => {
+                #[cfg(feature = "cli")]
+                self.onlooker.fork(pid, *parent_pid);
+                if self.config.scheduling {
+                    self.processes.start(pid, *parent_pid, ns);
+                }
+            }
+            Body::Rename { name, is_exec: true } => {
+                self.processes.exec(pid, name);
+                self.onlooker.forget(pid);
+            }
+            _ => {}
         }
+        let is_exit = matches!(record.body, Body::Exit);
+        self.tasks.apply(record);
+        if is_exit {
+            self.forget_if_ended(pid, ns);
+        }
+    }
+
+    fn forget_if_ended(&mut self, pid: u32, ns: u64) {
+        if !self.tasks.knows_process(pid) {
+            self.processes.end(pid, ns);
+            self.onlooker.forget(pid);
+        }
+    }
+
+    fn look_at_waits(&mut self, ns: u64, is_tidying: bool, is_last: bool) {
+        if is_last {
+            return self.tasks.report_waits(|timeline| timeline.report_until(ns, 1));
+        }
+        if is_tidying {
+            self.tasks.report_waits(|timeline| timeline.report_long_wait(ns));
+        }
+        self.onlooker.look_if_due(&mut self.tasks, &mut self.records);
+    }
+
+    fn report_processes(&mut self, ns: u64, is_last: bool) {
+        let spans =
+            if is_last { self.processes.take_rest(ns) } else { self.processes.take_finished(ns) };
+        self.tasks
+            .work
+            .extend(spans.into_iter().map(|span| Work::Pass(Report::Process(span.into()))));
     }
 
     fn tidy(&mut self, ns: u64) {
@@ -187,6 +267,7 @@ impl Watcher {
             // Threads that started meanwhile have inherited their events, and need only be known.
             let pids = self.tasks.reconcile(ns);
             self.visit(&pids, false);
+            self.processes.running_pids().into_iter().for_each(|pid| self.forget_if_ended(pid, ns));
         }
     }
 
@@ -234,8 +315,8 @@ impl Watcher {
 
     fn complain(&mut self, failures: Vec<(u32, String)>) {
         for (pid, reason) in failures {
-            let notice = format!("Process {pid} cannot be wholly sampled or traced: {reason}");
-            self.tasks.work.push(Work::Pass(Report::Notice(notice)));
+            self.tasks
+                .notice(format!("Process {pid} cannot be wholly sampled or traced: {reason}"));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What `/proc` says. A process may go at any moment, and then has nothing to say.
 
-use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt};
+use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::PathBuf};
 
 use procfs::process::Process;
 
@@ -69,4 +69,31 @@ pub(super) fn paranoia() -> Option<i32> {
 pub(super) fn is_privileged(pid: u32) -> bool {
     process_status::read(pid)
         .is_some_and(|status| status.ruid != status.euid || status.rgid != status.egid)
+}
+
+/// A thread that is exiting has none.
+pub(super) fn has_memory(pid: u32, tid: u32) -> bool {
+    let task = Process::new(pid.cast_signed())
+        .and_then(|process| process.task_from_tid(tid.cast_signed()));
+    task.and_then(|task| task.stat()).is_ok_and(|stat| stat.vsize > 0)
+}
+
+/// It is empty if the process has ended. `procfs` gives nothing if a word is not UTF-8.
+pub(super) fn command_line(pid: u32) -> String {
+    let words = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    String::from_utf8_lossy(&words).trim_end_matches('\0').replace('\0', " ")
+}
+
+/// In a container it has another `/tmp`, and knows itself by another pid.
+pub(super) fn temporary_file(pid: u32, name: impl Fn(u32) -> String) -> PathBuf {
+    let pid_in_namespace = process_status::read(pid).and_then(|status| status.nspid?.pop());
+    let own_pid = pid_in_namespace.map_or(pid, i32::cast_unsigned);
+    format!("/proc/{pid}/root/tmp/{}", name(own_pid)).into()
+}
+
+/// Our id for the thread that knows itself by `inner_tid` in a container.
+#[cfg(feature = "cli")]
+pub(super) fn outer_tid(pid: u32, inner_tid: u32) -> Option<u32> {
+    let innermost_id = |tid| process_status::read(tid)?.nspid?.pop();
+    threads(pid).into_iter().find(|&tid| innermost_id(tid) == Some(inner_tid.cast_signed()))
 }

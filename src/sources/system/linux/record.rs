@@ -10,7 +10,10 @@ use linux_perf_event_reader::{
     constants::PERF_RECORD_MISC_MMAP_BUILD_ID,
 };
 
-use super::unwind::REGISTER_MASK;
+use super::{
+    code::REGISTER_MASK,
+    stack::{PythonStack, Wait},
+};
 use crate::sources::system::State;
 
 /// It must agree with the attributes that [`kernel`](super::kernel) opens events with.
@@ -47,13 +50,31 @@ pub(super) enum Body {
     Sample(Sample),
     Switch(State),
     Map(Mapping),
-    Rename { name: String, is_exec: bool },
-    Start { parent_pid: u32, parent_tid: u32 },
+    Rename {
+        name: String,
+        is_exec: bool,
+    },
+    Start {
+        parent_pid: u32,
+        parent_tid: u32,
+    },
     Exit,
     Lost(u64),
+    /// The kernel has left out samples, because they came too fast.
+    Throttle,
+    /// We add the last two ourselves. Each was read between `since_ns` and the record's time.
+    Blocked {
+        since_ns: u64,
+        wait: Wait,
+        sample: Sample,
+    },
+    Python {
+        since_ns: u64,
+        stack: PythonStack,
+    },
 }
 
-pub(super) struct Sample {
+pub(crate) struct Sample {
     pub is_in_kernel: bool,
     /// In the order of their bits in the mask. A thread that is exiting may have none.
     pub registers: Vec<u64>,
@@ -63,7 +84,7 @@ pub(super) struct Sample {
 
 /// Memory that can be executed.
 #[derive(Clone)]
-pub(super) struct Mapping {
+pub(crate) struct Mapping {
     pub start: u64,
     pub end: u64,
     pub file_offset: u64,
@@ -122,12 +143,16 @@ impl Body {
             },
             EventRecord::Exit(_) => Self::Exit,
             EventRecord::Lost(lost) => Self::Lost(lost.count),
+            EventRecord::Throttle(_) => Self::Throttle,
             _ => return None,
         })
     }
 }
 
 impl Sample {
+    /// It stands for a register that could not be read. Zero would mean that a stack ends.
+    pub const UNKNOWN_REGISTER: u64 = 1;
+
     fn of(sample: SampleRecord) -> Option<Self> {
         let registers = match sample.user_regs {
             Some(registers) => (0..u64::BITS).filter_map(|bit| registers.get(bit.into())).collect(),

@@ -5,54 +5,83 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{
+    code::{AddressSpace, Stacks},
     gauges::{self, Share},
-    namer::Work,
+    names::Work,
     proc,
     record::{Body, Record},
-    unwind::{AddressSpace, Stacks},
+    stack::{Stack, TimedStack},
+    task::Task,
+    timeline::Timeline,
 };
 use crate::{
-    model::{Process, Thread, ThreadId},
+    collector::SystemConfig,
+    model::{Process, SampleState, Thread, ThreadId},
     sources::system::{Report, State},
 };
+
+/// Shorter waits are added up, so that a thread that switches often does not fill the trace.
+const MIN_WAIT_SAMPLE_NS: u64 = 2_000_000;
+/// Nor may a process with many threads.
+const MIN_WAIT_SAMPLE_NS_PER_THREAD: u64 = 200_000;
 
 struct Program {
     process: Arc<Process>,
     space: AddressSpace,
-    threads: HashMap<u32, Arc<Thread>>,
+    threads: HashMap<u32, Task>,
     cpu: Share,
+    /// When one of its threads last ran.
+    active_ns: u64,
+    /// Its Python stacks have been read, or its parent's had when it was forked.
+    is_python_read: bool,
 }
 
-#[derive(Default)]
+/// A process that has CPython in it.
+pub(super) struct PythonProcess {
+    pub pid: u32,
+    pub active_ns: u64,
+}
+
 pub(super) struct Tasks {
+    config: SystemConfig,
     /// Nothing is reported of this process, though it is of those that it starts.
-    pub hidden_pid: Option<u32>,
-    pub reports_states: bool,
+    hidden_pid: Option<u32>,
     pub work: Vec<Work>,
     programs: HashMap<u32, Program>,
     stacks: Stacks,
 }
 
 impl Tasks {
+    pub fn new(config: SystemConfig, hidden_pid: Option<u32>) -> Self {
+        Self {
+            config,
+            hidden_pid,
+            work: Vec::new(),
+            programs: HashMap::default(),
+            stacks: Stacks::default(),
+        }
+    }
+
     pub fn knows(&self, pid: u32, tid: u32) -> bool {
         self.programs.get(&pid).is_some_and(|program| program.threads.contains_key(&tid))
     }
 
+    pub fn knows_process(&self, pid: u32) -> bool {
+        self.programs.contains_key(&pid)
+    }
+
+    pub fn notice(&mut self, text: String) {
+        self.work.push(Work::Pass(Report::Notice(text)));
+    }
+
     /// For a thread that was there before we were.
     pub fn adopt(&mut self, pid: u32, tid: u32, status: &proc::Status, ns: u64) {
-        let program = self.programs.entry(pid).or_insert_with(|| {
-            let name = proc::status(pid, pid).map(|it| it.name).unwrap_or_default();
+        self.programs.entry(pid).or_insert_with(|| {
+            let name = proc::status(pid, pid).map(|status| status.name).unwrap_or_default();
             Program::new(pid, &name, AddressSpace::default())
         });
-        program
-            .threads
-            .insert(tid, Thread::of(&program.process, ThreadId::Number(tid), &status.name));
-        self.switch(
-            pid,
-            tid,
-            ns,
-            Some(if status.state == 'R' { State::Running } else { State::Asleep }),
-        );
+        let state = if status.state == 'R' { State::Running } else { State::Asleep };
+        self.begin(pid, tid, &status.name, state, ns);
     }
 
     /// To be called once all of its threads are followed, so that no mapping falls between.
@@ -67,73 +96,137 @@ impl Tasks {
     }
 
     pub fn apply(&mut self, Record { pid, tid, ns, body }: Record) {
-        match (body, self.programs.get_mut(&pid)) {
-            (Body::Lost(count), _) => self.work.push(Work::Pass(Report::Lost(count))),
-            (Body::Start { parent_pid, parent_tid }, _) => {
+        match body {
+            Body::Lost(count) => self.work.push(Work::Pass(Report::Lost(count))),
+            Body::Throttle => self.work.push(Work::Pass(Report::Throttled)),
+            Body::Start { parent_pid, parent_tid } => {
                 let parent = self.programs.get(&parent_pid);
-                let name = parent
-                    .and_then(|it| it.threads.get(&parent_tid))
-                    .map(|it| it.label.name())
-                    .unwrap_or_default();
+                let parent_task = parent.and_then(|parent| parent.threads.get(&parent_tid));
+                let name = parent_task.map(|task| task.thread.label.name()).unwrap_or_default();
                 if pid != parent_pid {
-                    let space = parent.map(|it| it.space.clone()).unwrap_or_default();
-                    self.programs.insert(pid, Program::new(pid, &name, space));
+                    let space = parent.map(|parent| parent.space.clone()).unwrap_or_default();
+                    let is_python_read = parent.is_some_and(|parent| parent.is_python_read);
+                    self.programs
+                        .insert(pid, Program { is_python_read, ..Program::new(pid, &name, space) });
                 }
-                if let Some(program) = self.programs.get_mut(&pid) {
-                    program
-                        .threads
-                        .insert(tid, Thread::of(&program.process, ThreadId::Number(tid), &name));
-                }
-                self.switch(pid, tid, ns, Some(State::Preempted));
+                self.begin(pid, tid, &name, State::Preempted, ns);
             }
-            (Body::Exit, _) => {
+            Body::Exit => {
                 if pid == tid && proc::is_privileged(pid) {
-                    let notice = format!(
+                    self.notice(format!(
                         "Process {pid} ran a setuid program, which the kernel does not let us follow. Start it as its own user"
-                    );
-                    self.work.push(Work::Pass(Report::Notice(notice)));
+                    ));
                 }
                 self.end(pid, tid, ns);
             }
-            (Body::Switch(state), _) => self.switch(pid, tid, ns, Some(state)),
-            (Body::Map(mapping), Some(program)) => program.space.add(mapping),
-            (Body::Rename { name, is_exec: true }, _) => {
-                // A thread that calls exec takes the place of the first, which has been seen to exit.
-                let program = self
-                    .programs
-                    .entry(pid)
-                    .or_insert_with(|| Program::new(pid, "", AddressSpace::default()));
-                program.process.label.set_name(&name);
-                program.space = AddressSpace::default();
-                program
-                    .threads
-                    .entry(tid)
-                    .or_insert_with(|| Thread::of(&program.process, ThreadId::Number(tid), ""))
-                    .label
-                    .set_name(&name);
-                self.work.push(Work::Forget(pid));
-            }
-            (Body::Rename { name, .. }, Some(program)) => {
-                program.threads.get(&tid).into_iter().for_each(|it| it.label.set_name(&name))
-            }
-            (Body::Sample(sample), Some(program)) if Some(pid) != self.hidden_pid => {
-                if let Some(thread) = program.threads.get(&tid) {
-                    self.work.push(Work::Sample(
-                        thread.clone(),
-                        ns,
-                        self.stacks.unwind(&sample, tid, &mut program.space),
-                    ));
+            Body::Switch(state) => self.switch(pid, tid, ns, Some(state)),
+            Body::Map(mapping) => {
+                if let Some(program) = self.programs.get_mut(&pid) {
+                    program.space.add(mapping);
                 }
+            }
+            Body::Rename { name, is_exec: true } => self.exec(pid, tid, &name, ns),
+            Body::Rename { name, .. } => {
+                if let Some(task) =
+                    self.programs.get(&pid).and_then(|program| program.threads.get(&tid))
+                {
+                    task.thread.label.set_name(&name);
+                }
+            }
+            Body::Sample(_) | Body::Blocked { .. } | Body::Python { .. } => {
+                self.see_stack(pid, tid, ns, body)
+            }
+        }
+    }
+
+    fn begin(&mut self, pid: u32, tid: u32, name: &str, state: State, ns: u64) {
+        if let Some(program) = self.programs.get_mut(&pid) {
+            let thread = Thread::of(&program.process, ThreadId::Number(tid), name);
+            program.threads.insert(tid, Task::new(thread, Timeline::new(state, ns)));
+        }
+        self.switch(pid, tid, ns, Some(state));
+    }
+
+    fn exec(&mut self, pid: u32, tid: u32, name: &str, ns: u64) {
+        let program = self
+            .programs
+            .entry(pid)
+            .or_insert_with(|| Program::new(pid, "", AddressSpace::default()));
+        program.process.label.set_name(name);
+        program.space = AddressSpace::default();
+        program.is_python_read = false;
+        match program.threads.get_mut(&tid) {
+            Some(task) => {
+                task.thread.label.set_name(name);
+                task.release(&mut self.work);
+                task.timeline.forget_stacks();
+            }
+            // A thread that calls exec takes the place of the first, which has been seen to exit.
+            None => self.begin(pid, tid, name, State::Running, ns),
+        }
+        self.work.push(Work::Forget(pid));
+    }
+
+    fn see_stack(&mut self, pid: u32, tid: u32, ns: u64, body: Body) {
+        let Some(program) = self.programs.get_mut(&pid).filter(|_| Some(pid) != self.hidden_pid)
+        else {
+            return;
+        };
+        let Some(task) = program.threads.get_mut(&tid) else { return };
+        let timeline = &mut task.timeline;
+        let mut unwind = |sample, wait| {
+            let native = self.stacks.unwind(sample, tid, &mut program.space).into();
+            Stack { wait, native, python: None }
+        };
+        match &body {
+            Body::Sample(sample) => {
+                // This matters only if the record of its waking was lost.
+                let missed_wait = timeline.switch(State::Running, ns, MIN_WAIT_SAMPLE_NS);
+                let running = TimedStack {
+                    start_ns: ns,
+                    duration_ns: self.config.sample_period_ns().into(),
+                    state: SampleState::Running,
+                    stack: timeline.see_running(unwind(sample, None)),
+                };
+                for sample in missed_wait.into_iter().chain([running]) {
+                    task.emit(sample, program.is_python_read, &mut self.work);
+                }
+                program.active_ns = ns;
+            }
+            Body::Blocked { since_ns, wait, sample }
+                if timeline.has_been_blocked_since(*since_ns) =>
+            {
+                timeline.see_wait(unwind(sample, Some(*wait)));
+            }
+            Body::Python { since_ns, stack } => {
+                timeline.see_python(stack.clone(), *since_ns);
+                program.is_python_read = true;
             }
             _ => {}
         }
     }
 
+    /// Without a state, the thread has ended.
     fn switch(&mut self, pid: u32, tid: u32, ns: u64, state: Option<State>) {
-        let thread = self.programs.get(&pid).and_then(|program| program.threads.get(&tid));
-        if let Some(thread) = thread.filter(|_| self.reports_states && Some(pid) != self.hidden_pid)
-        {
-            self.work.push(Work::Pass(Report::Switch(thread.clone(), ns, state)));
+        let Some(program) = self.programs.get_mut(&pid).filter(|_| Some(pid) != self.hidden_pid)
+        else {
+            return;
+        };
+        let thread_count = program.threads.len() as u64;
+        let Some(task) = program.threads.get_mut(&tid) else { return };
+        program.active_ns = ns;
+        if self.config.sample_hz.is_some() {
+            let least_ns = MIN_WAIT_SAMPLE_NS.max(MIN_WAIT_SAMPLE_NS_PER_THREAD * thread_count);
+            if let Some(wait) = task.timeline.switch(state.unwrap_or(State::Running), ns, least_ns)
+            {
+                task.emit(wait, program.is_python_read, &mut self.work);
+            }
+            if state.is_none() {
+                task.release(&mut self.work);
+            }
+        }
+        if self.config.scheduling {
+            self.work.push(Work::Pass(Report::Switch(task.thread.clone(), ns, state)));
         }
     }
 
@@ -153,23 +246,71 @@ impl Tasks {
         let known = self
             .programs
             .iter()
-            .flat_map(|(&pid, it)| it.threads.keys().map(move |&tid| (pid, tid)));
+            .flat_map(|(&pid, program)| program.threads.keys().map(move |&tid| (pid, tid)));
         let gone = Vec::from_iter(known.filter(|&(pid, tid)| proc::status(pid, tid).is_none()));
         gone.into_iter().for_each(|(pid, tid)| self.end(pid, tid, ns));
         self.programs.keys().copied().collect()
     }
 
-    pub fn read_gauges(&mut self, ns: u64) {
-        for (&pid, program) in self.programs.iter_mut().filter(|it| Some(*it.0) != self.hidden_pid)
+    fn shown_programs(&self) -> impl Iterator<Item = (u32, &Program)> {
+        let all = self.programs.iter().map(|(&pid, program)| (pid, program));
+        all.filter(|&(pid, _)| Some(pid) != self.hidden_pid)
+    }
+
+    /// The start, pid and tid of each wait whose stack has not been read. The earliest comes first.
+    pub fn unseen_waits(&self) -> Vec<(u64, u32, u32)> {
+        let mut waits = Vec::new();
+        for (pid, program) in self.shown_programs() {
+            for (&tid, task) in &program.threads {
+                waits.extend(
+                    task.timeline.unseen_wait_start_ns().map(|start_ns| (start_ns, pid, tid)),
+                );
+            }
+        }
+        waits.sort_unstable();
+        waits
+    }
+
+    pub fn python_processes(&self) -> Vec<PythonProcess> {
+        let programs = self.shown_programs().filter(|(_, program)| program.space.has_python);
+        programs.map(|(pid, program)| PythonProcess { pid, active_ns: program.active_ns }).collect()
+    }
+
+    pub fn forget_stacks(&mut self, pid: u32) {
+        let tasks = self
+            .programs
+            .get_mut(&pid)
+            .into_iter()
+            .flat_map(|program| program.threads.values_mut());
+        tasks.for_each(|task| task.timeline.forget_stacks());
+    }
+
+    /// Adds the samples that each thread holds, and the one that `report` gives for it.
+    pub fn report_waits(&mut self, mut report: impl FnMut(&mut Timeline) -> Option<TimedStack>) {
+        for (_, program) in
+            self.programs.iter_mut().filter(|(pid, _)| Some(**pid) != self.hidden_pid)
         {
-            let Some((&tid, thread)) =
+            for task in program.threads.values_mut() {
+                if let Some(wait) = report(&mut task.timeline) {
+                    task.emit(wait, false, &mut self.work);
+                }
+                task.release(&mut self.work);
+            }
+        }
+    }
+
+    pub fn read_gauges(&mut self, ns: u64) {
+        for (&pid, program) in
+            self.programs.iter_mut().filter(|(pid, _)| Some(**pid) != self.hidden_pid)
+        {
+            let Some((&tid, task)) =
                 program.threads.get_key_value(&pid).or_else(|| program.threads.iter().next())
             else {
                 continue;
             };
             let readings = gauges::of_process(pid, tid, &mut program.cpu, ns);
             self.work.extend(readings.map(|(gauge, value)| {
-                Work::Pass(Report::Reading(thread.clone(), ns, gauge, value))
+                Work::Pass(Report::Reading(task.thread.clone(), ns, gauge, value))
             }));
         }
     }
@@ -178,6 +319,13 @@ impl Tasks {
 impl Program {
     fn new(pid: u32, name: &str, space: AddressSpace) -> Self {
         let process = Process::new(pid, name);
-        Self { process, space, threads: HashMap::default(), cpu: Share::default() }
+        Self {
+            process,
+            space,
+            threads: HashMap::default(),
+            cpu: Share::default(),
+            active_ns: 0,
+            is_python_read: false,
+        }
     }
 }
