@@ -18,6 +18,7 @@ mod reading;
 mod record;
 mod recordings;
 mod report;
+mod runtime_setup;
 mod serve;
 mod status;
 mod summary;

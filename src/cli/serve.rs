@@ -28,7 +28,9 @@ use super::{
     limits::LimitFlags,
     open::{self, StopFlag},
     recordings::EMPTY_HINT,
-    report, say, table,
+    report,
+    runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
+    say, table,
     units::{parse_hertz, parse_seconds},
 };
 use crate::{
@@ -74,6 +76,11 @@ pub(super) struct Arguments {
     /// How many times a second stacks are sampled, unless a client says [default: 997]
     #[arg(long, value_name = "HZ", value_parser = parse_hertz)]
     sample_rate: Option<u32>,
+    /// Keep the frames of interpreters, executors and the standard library in sampled stacks
+    #[arg(long)]
+    all_frames: bool,
+    #[command(flatten)]
+    runtime_setup: RuntimeSetupFlag,
     /// Open the Performance panel, and stop serving when it is closed
     #[arg(long)]
     open: bool,
@@ -160,6 +167,7 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
         flush_timeout: arguments.flush_timeout.unwrap_or(usual.flush_timeout),
         lossless: arguments.lossless,
         sample_hz: arguments.sample_rate.unwrap_or(usual.sample_hz),
+        all_frames: arguments.all_frames,
         limits: arguments.limits.0,
         ..usual
     };
@@ -195,7 +203,8 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
     );
     warnings.iter().for_each(say);
 
-    let mut child = launch(&arguments.command, &daemon)?;
+    let runtime_setup = arguments.runtime_setup.start_if(!arguments.command.is_empty());
+    let mut child = launch(&arguments.command, &daemon, runtime_setup.as_ref())?;
     // The kernel may not have renamed it yet.
     let name =
         arguments.command.first().and_then(|program| Path::new(program).file_name()?.to_str());
@@ -249,14 +258,18 @@ async fn shut_down(daemon: &Daemon, child: Option<&mut Child>) -> Status {
     }
 }
 
-fn launch(command: &[OsString], daemon: &Daemon) -> Result<Option<Child>> {
+fn launch(
+    command: &[OsString],
+    daemon: &Daemon,
+    runtime_setup: Option<&RuntimeSetup>,
+) -> Result<Option<Child>> {
     let [program, ..] = command else { return Ok(None) };
-    let child = Command::from(daemon::joined_command(
-        command,
-        daemon.socket_path(),
-        &daemon.context.with_token(&daemon.context.local_host()),
-    ))
-    .spawn();
+    let host = daemon.context.with_token(&daemon.context.local_host());
+    let mut command = daemon::joined_command(command, daemon.socket_path(), &host);
+    if let Some(setup) = runtime_setup {
+        setup.apply_to(&mut command);
+    }
+    let child = Command::from(command).spawn();
     Ok(Some(child.map_err(|error| format!("cannot run {}: {error}", program.display()))?))
 }
 

@@ -36,6 +36,8 @@ pub(crate) struct SessionConfig {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct SystemConfig {
     pub sample_hz: Option<u32>,
+    /// Stacks keep the frames of interpreters and runtimes.
+    pub all_frames: bool,
     pub scheduling: bool,
     /// How often to read them.
     pub process_counters: Option<Duration>,
@@ -56,6 +58,7 @@ impl SystemConfig {
         let is_required = systrace || sample_hz.is_some();
         Self {
             sample_hz,
+            all_frames: false,
             scheduling: systrace,
             process_counters,
             machine_counters: None,
@@ -66,6 +69,10 @@ impl SystemConfig {
     /// DevTools and Puppeteer ask for samples by naming a category, and can do without.
     pub fn or_sampling_for(self, filter: &CategoryFilter, hz: u32) -> Self {
         Self { sample_hz: self.sample_hz.or(filter.names(Sample::CATEGORY).then_some(hz)), ..self }
+    }
+
+    pub fn with_all_frames(self, is_asked: bool) -> Self {
+        Self { all_frames: is_asked && self.sample_hz.is_some(), ..self }
     }
 
     pub fn is_wanted(&self) -> bool {

@@ -74,6 +74,7 @@ pub(crate) struct Options {
     pub flush_timeout: Duration,
     pub lossless: bool,
     pub sample_hz: u32,
+    pub all_frames: bool,
     /// What those who connect to its port may do.
     pub tcp_access: Access,
     pub limits: Limits,
@@ -86,6 +87,7 @@ impl Default for Options {
             flush_timeout: Duration::from_secs(2),
             lossless: false,
             sample_hz: SystemConfig::DEFAULT_SAMPLE_HZ,
+            all_frames: false,
             tcp_access: Access::Client,
             limits: Limits::default(),
         }

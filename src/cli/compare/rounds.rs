@@ -19,13 +19,14 @@ use tempfile::TempDir;
 use super::saved::{self, ROUND_PREFIX};
 use crate::{
     analysis::{
-        compare::{self, Gate, Runs},
-        summary::{Row, Tables},
+        compare::{Gate, Runs},
+        summary::Tables,
     },
     cli::{
         Result, open,
         reading::Progress,
         record::{CaptureArguments, Launcher, Mode, RequestArguments},
+        runtime_setup::RuntimeSetupFlag,
         say,
     },
 };
@@ -57,6 +58,8 @@ pub(super) struct RoundArguments {
     attach: Vec<String>,
     #[command(flatten)]
     capture: CaptureArguments,
+    #[command(flatten)]
+    runtime_setup: RuntimeSetupFlag,
 }
 
 struct Runner<'a> {
@@ -74,7 +77,7 @@ impl RoundArguments {
             None => std::env::temp_dir(),
         };
         let mut runner = Runner {
-            launcher: Launcher::start(&self.capture, &self.attach, &[])?,
+            launcher: Launcher::start(&self.capture, &self.runtime_setup, &self.attach, &[])?,
             arguments: self,
             commands,
             scratch: tempfile::Builder::new().prefix(".cdp-trace-").tempdir_in(parent_folder)?,

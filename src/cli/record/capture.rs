@@ -24,7 +24,10 @@ pub(in crate::cli) struct CaptureArguments {
     /// Sample, this many times a second [default: 997]
     #[arg(long, value_name = "HZ", value_parser = parse_hertz)]
     sample_rate: Option<u32>,
-    /// Show when each thread ran, and each process's use of CPU, memory and I/O
+    /// Keep the frames of interpreters, executors and the standard library in sampled stacks
+    #[arg(long)]
+    all_frames: bool,
+    /// Show each process as a span, when each thread ran, and each process's use of CPU, memory and I/O
     #[arg(long)]
     systrace: bool,
     /// [default: streaming for record and oneshot for start, or circular if a trigger needs it]
@@ -60,7 +63,7 @@ fn parse_category(text: &str) -> Result<String, &'static str> {
 }
 
 impl CaptureArguments {
-    fn samples(&self) -> bool {
+    pub fn samples(&self) -> bool {
         self.sample || self.sample_rate.is_some()
     }
 
@@ -88,6 +91,7 @@ impl CaptureArguments {
             lossless: Some(self.lossless),
             enable_sampling: self.sample.then_some(true),
             sampling_frequency: self.sample_rate.map(Hertz),
+            all_frames: self.all_frames.then_some(true),
             enable_systrace: self.systrace.then_some(true),
             ..TraceConfig::default()
         }

@@ -20,7 +20,12 @@ use super::{
     watch::{Display, Watch},
 };
 use crate::{
-    cli::{KILLED, Result, Status, client::Client, say},
+    cli::{
+        KILLED, Result, Status,
+        client::Client,
+        runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
+        say,
+    },
     server::api::{
         inventory::{GetProviders, GetTargets},
         recording::{FileReport, Started},
@@ -35,6 +40,7 @@ pub(in crate::cli) struct Launcher {
     daemon: PrivateDaemon,
     interrupts: Receiver<Interrupt>,
     uses_system: bool,
+    runtime_setup: Option<RuntimeSetup>,
 }
 
 pub(in crate::cli) struct Outcome {
@@ -47,18 +53,28 @@ pub(in crate::cli) struct Outcome {
 
 impl Launcher {
     /// The browsers at `urls` and the processes `pids` are recorded along with each command.
-    pub fn start(capture: &CaptureArguments, urls: &[String], pids: &[u32]) -> Result<Self> {
+    pub fn start(
+        capture: &CaptureArguments,
+        runtime_setup: &RuntimeSetupFlag,
+        urls: &[String],
+        pids: &[u32],
+    ) -> Result<Self> {
         let interrupts = interrupts::listen(true)?;
         let (mut client, daemon) = PrivateDaemon::start()?;
         let uses_system = capture.uses_system();
         // Through this process a command is followed from its first instruction.
         let own_pid = uses_system.then(process::id);
         attach_all(&mut client, urls, &Vec::from_iter(pids.iter().copied().chain(own_pid)))?;
-        Ok(Self { client, daemon, interrupts, uses_system })
+        let runtime_setup = runtime_setup.start_if(capture.samples());
+        Ok(Self { client, daemon, interrupts, uses_system, runtime_setup })
     }
 
     pub fn command(&self, words: &[OsString]) -> Command {
-        self.daemon.command(words)
+        let mut command = self.daemon.command(words);
+        if let Some(setup) = &self.runtime_setup {
+            setup.apply_to(&mut command);
+        }
+        command
     }
 
     /// Runs the command to its end, and then finishes the recording that was started for it.

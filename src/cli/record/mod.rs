@@ -33,7 +33,9 @@ use super::{
     is_found, open,
     reading::{Progress, SortedTrace},
     recordings::EMPTY_HINT,
-    report, say, status_of,
+    report,
+    runtime_setup::RuntimeSetupFlag,
+    say, status_of,
     summary::SummaryArguments,
 };
 use crate::{
@@ -81,6 +83,8 @@ pub(super) struct Record {
     /// Sample this process and its descendants, for as long as it runs
     #[arg(long = "pid", value_name = "PID", conflicts_with_all = ["port", "target"])]
     pids: Vec<u32>,
+    #[command(flatten)]
+    runtime_setup: RuntimeSetupFlag,
     /// Show the trace in the Performance panel afterwards
     #[arg(long)]
     open: bool,
@@ -121,7 +125,7 @@ impl Record {
 
     /// The report comes back if its file was finished.
     fn record(self, socket: Option<PathBuf>) -> Result<(Status, Option<FileReport>)> {
-        let Self { mut common, summary, attach, pids, command, .. } = self;
+        let Self { mut common, summary, attach, pids, runtime_setup, command, .. } = self;
         common.request.capture.sample |= !pids.is_empty();
         summary.output.check(!common.json)?;
         let [program, ..] = &command[..] else {
@@ -144,7 +148,7 @@ impl Record {
             return Ok((NOT_FOUND, None));
         }
         let request = &common.request;
-        let mut launcher = Launcher::start(&request.capture, &attach, &pids)?;
+        let mut launcher = Launcher::start(&request.capture, &runtime_setup, &attach, &pids)?;
         let started =
             request.start(&mut launcher.client, Mode::Streaming, summary.is_wanted(), &command)?;
         let Outcome { status, report, .. } =

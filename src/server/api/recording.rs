@@ -85,6 +85,7 @@ parameters! {
         enable_sampling: Option<bool>,
         sampling_frequency: Option<Hertz>,
         enable_systrace: Option<bool>,
+        all_frames: Option<bool>,
     }
 
     struct ProviderSpec {

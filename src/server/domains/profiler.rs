@@ -80,7 +80,8 @@ async fn start(call: &mut Call<'_>) -> Reply {
     let config = SessionConfig {
         filter: CategoryFilter::parse(&format!("-*,{}", Sample::CATEGORY)),
         buffer_bytes: BUFFER_BYTES,
-        system: SystemConfig::required(Some(hz), false),
+        system: SystemConfig::required(Some(hz), false)
+            .with_all_frames(call.connection.context.options.all_frames),
         flush_timeout: call.connection.context.options.flush_timeout,
         ..SessionConfig::default()
     };

@@ -80,7 +80,9 @@ fn session(config: &TraceConfig, defaults: Options) -> Result<SessionConfig> {
     };
     let specs = at_most(config.provider_specs.as_deref(), PROVIDER_SPECS)?;
     Ok(SessionConfig {
-        system: system.or_sampling_for(&filter, defaults.sample_hz),
+        system: system
+            .or_sampling_for(&filter, defaults.sample_hz)
+            .with_all_frames(config.all_frames.unwrap_or(defaults.all_frames)),
         filter,
         buffer_bytes: buffer_bytes(config.buffer_size_megabytes_hint.unwrap_or(usual_mb)),
         policy,

@@ -45,7 +45,8 @@ impl Config {
         let mut notices = Vec::new();
         let config = trace_config(&mut params, &mut notices)?;
         let output = output(&params, &config, &mut notices)?;
-        let system = system(&params, &config, options.sample_hz, &mut notices);
+        let system = system(&params, &config, options.sample_hz, &mut notices)
+            .with_all_frames(options.all_frames);
         let size_path = match params.perfetto_config {
             Some(_) => "params.perfettoConfig",
             None => "params.traceConfig.traceBufferSizeInKb",
