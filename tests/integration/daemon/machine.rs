@@ -6,6 +6,7 @@
 use std::{
     io::{self, Write},
     os::unix::process::CommandExt,
+    path::Path,
     process::Command,
     thread,
 };
@@ -15,13 +16,15 @@ use procfs::KernelVersion;
 use super::processes::{NOBODY, PRODUCER, Process, World};
 
 #[derive(Clone, Copy, Debug)]
-pub enum Need {
+pub enum Need<'a> {
     Root,
     Sampling,
     SamplingWithoutPrivilege,
     PidNamespaces,
     /// The kernel tells how another process ended, even once that has been reaped.
     ExitStatuses,
+    /// The kernel can run this program.
+    Running(&'a Path),
 }
 
 /// If it does, this says on stderr that the test was skipped.
@@ -32,6 +35,9 @@ pub fn lacks(need: Need) -> bool {
         Need::Sampling => can_sample(None),
         Need::SamplingWithoutPrivilege => can_sample(is_root.then_some(NOBODY)),
         Need::ExitStatuses => KernelVersion::current().unwrap() >= KernelVersion::new(6, 15, 0),
+        Need::Running(program) => {
+            Command::new(program).status().is_ok_and(|status| status.success())
+        }
         Need::PidNamespaces => {
             let tried = Command::new("unshare").args(["-pf", "--mount-proc", "true"]).output();
             tried.is_ok_and(|output| output.status.success())

@@ -42,7 +42,7 @@ fn build(name: &str, flags: &str) -> PathBuf {
     program
 }
 
-static HOT: LazyLock<PathBuf> = LazyLock::new(|| build("hot", "-g"));
+pub static HOT: LazyLock<PathBuf> = LazyLock::new(|| build("hot", "-g"));
 
 fn stderr(output: &Output) -> String {
     String::from_utf8_lossy(&output.stderr).into()
@@ -90,7 +90,7 @@ fn three_quarters_are_measured_as_that_without_privilege() {
     let light = percent(&samples, &["shop::Cart::total(int)", "hot::round"]);
     assert!((70.0..80.0).contains(&heavy) && (20.0..30.0).contains(&light), "{heavy} {light}");
     let sample = samples.iter().find(|sample| sample.names()[0] == "hot::heavy").unwrap();
-    assert!(sample.names().ends_with(&["_start", "(root)"]), "{:?}", sample.names());
+    assert!(sample.names().ends_with(&["hot::main", "main", "(root)"]), "{:?}", sample.names());
     let line = include_str!("../../../fixtures/hot.rs")
         .lines()
         .position(|line| line.starts_with("fn heavy"))
@@ -167,7 +167,7 @@ fn later_threads_and_children_are_sampled_and_a_stripped_one_has_offsets() {
 }
 
 #[test]
-fn a_sleeping_thread_is_asleep_and_idle() {
+fn a_sleeping_thread_is_asleep() {
     if lacks(Need::Sampling) {
         return;
     }
@@ -179,7 +179,7 @@ fn a_sleeping_thread_is_asleep_and_idle() {
         assert!(!trace.all("C", counter).is_empty(), "{counter}");
     }
     let samples = samples(&record(&world, "--sample", ["nap", "5"]));
-    assert!(samples.iter().filter(|sample| sample.names()[0] == "(idle)").count() >= 5);
+    assert!(samples.iter().filter(|sample| sample.names()[0].starts_with("(waiting")).count() >= 5);
 }
 
 #[test]

@@ -1,0 +1,330 @@
+//! The names of functions, in real programs of each language, with no flag but `--sample`.
+
+use std::{env, fs, path::Path, process::Command};
+
+use serde_json::Value;
+
+use super::{
+    machine::{Need, lacks},
+    processes::{Process, World, printed},
+    sampling::HOT,
+};
+use crate::{
+    samples::{Sample, samples},
+    trace::Trace,
+};
+
+/// `tests/run` lists at least two versions.
+pub fn pythons() -> Vec<String> {
+    let list = env::var("TEST_PYTHONS").unwrap_or("/usr/bin/python3".into());
+    list.split(':').map(String::from).collect()
+}
+
+pub fn world_with(fixture: &str) -> World {
+    let world = World::new();
+    world.copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/languages").join(fixture));
+    world
+}
+
+#[track_caller]
+pub fn build(world: &World, command_line: &str) {
+    let mut shell = world.command("sh", &["-ec", command_line]);
+    let output =
+        shell.env("GOCACHE", env!("CARGO_TARGET_TMPDIR").to_owned() + "/go").output().unwrap();
+    assert!(output.status.success(), "{}", printed(&output));
+}
+
+pub struct Profile {
+    pub summary: Value,
+    pub samples: Vec<Sample>,
+    /// By the command, and by `record`.
+    pub printed: String,
+}
+
+impl Profile {
+    /// `record` is the command line up to its subcommand's own flags.
+    #[track_caller]
+    pub fn by(mut record: Command, world: &World, words: &[&str]) -> Self {
+        let output = record.args(["--sample", "-o", "a.json", "--"]).args(words).output().unwrap();
+        assert!(output.status.success(), "{}", printed(&output));
+        Self::load(world, printed(&output))
+    }
+
+    #[track_caller]
+    pub fn of(world: &World, words: &[&str]) -> Self {
+        Self::by(world.cli(&["record"]), world, words)
+    }
+
+    fn load(world: &World, printed: String) -> Self {
+        let summary = world.json(&["summary", "a.json", "--json"]);
+        Self { summary, samples: samples(&Trace::load(world.path("a.json"))), printed }
+    }
+
+    #[track_caller]
+    pub fn function(&self, name: &str) -> &Value {
+        let rows = self.summary["functions"].as_array().unwrap();
+        rows.iter()
+            .find(|row| row["name"] == name)
+            .unwrap_or_else(|| panic!("no {name} in {rows:#?}"))
+    }
+
+    /// The first name is the hottest function's. `location` is how its location ends.
+    #[track_caller]
+    fn assert_hottest(&self, names: &[&str], location: &str) {
+        let hottest = self.summary["functions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|row| row["name"] != "(kernel)")
+            .unwrap();
+        assert_eq!(hottest["name"], names[0], "{:#}", self.summary["functions"]);
+        assert!(hottest["location"].as_str().unwrap().ends_with(location), "{hottest}");
+        let mut stacks = Vec::from_iter(self.samples.iter().map(Sample::names));
+        stacks.retain(|stack| stack[0] == names[0]);
+        let whole_count = stacks.iter().filter(|stack| *stack == names).count();
+        assert!(whole_count > stacks.len() / 2, "{stacks:?}");
+    }
+}
+
+/// `FILE:LINE` for the line of a fixture that begins with `start`.
+fn place_of(file: &str, start: &str) -> String {
+    let text = fs::read_to_string(format!("fixtures/languages/{file}")).unwrap();
+    format!("{file}:{}", 1 + text.lines().position(|line| line.starts_with(start)).unwrap())
+}
+
+#[test]
+fn python_has_its_functions_and_lines() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = world_with("planted.py");
+    for python in pythons() {
+        let profile = Profile::of(&world, &["sh", "-c", &format!("{python} planted.py 20; true")]);
+        profile.assert_hottest(
+            &["compute", "main", "<module>", "(root)"],
+            &place_of("planted.py", "def compute"),
+        );
+        let line = place_of("planted.py", "        total +=");
+        let mut innermost = profile.samples.iter().map(|sample| &sample.frames[0]);
+        assert!(innermost.any(|frame| format!("planted.py:{}", frame["currentLine"]) == line));
+
+        let probe = "import sys; sys.activate_stack_trampoline";
+        if world.command(&python, &["-c", probe]).output().unwrap().status.success() {
+            let script =
+                format!("{python} -X perf planted.py 10 & wait; echo /tmp/perf-$!.map >map");
+            let profile = Profile::of(&world, &["sh", "-c", &script]);
+            // The user asked for this map, so it is left.
+            fs::remove_file(fs::read_to_string(world.path("map")).unwrap().trim()).unwrap();
+            profile.assert_hottest(&["compute", "main", "<module>", "(root)"], "planted.py");
+            let is_mixed = |stack: Vec<&str>| {
+                stack.contains(&"nap") && stack.iter().any(|name| name.ends_with("nanosleep"))
+            };
+            assert!(profile.samples.iter().map(Sample::names).any(is_mixed));
+        }
+    }
+}
+
+#[test]
+fn short_threads_and_forks_of_python_have_their_functions() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let script = "import multiprocessing, sys, threading, time
+def job():
+    until = time.thread_time() + 0.04
+    while time.thread_time() < until: sum(range(2000))
+time.sleep(1)
+for _ in range(15):
+    worker = eval(sys.argv[1])(target=job)
+    worker.start()
+    worker.join()";
+    let world = World::new();
+    for kind in ["threading.Thread", "multiprocessing.get_context('fork').Process"] {
+        let profile = Profile::of(&world, &[&pythons()[0], "-c", script, kind]);
+        let job = profile.function("job");
+        assert!(job["totalNs"].as_u64() > Some(300_000_000), "{kind}: {job}");
+    }
+}
+
+#[test]
+fn a_python_that_runs_already_is_named_by_its_pid() {
+    if lacks(Need::Sampling) || lacks(Need::Root) {
+        return;
+    }
+    let world = world_with("planted.py");
+    let python = Process::start(&mut world.command(&pythons()[0], &["planted.py", "20"]));
+    let printed = world.succeed(&["record", "--pid", &python.pid().to_string(), "-o", "a.json"]);
+    let profile = Profile::load(&world, printed);
+    profile.assert_hottest(
+        &["compute", "main", "<module>", "(root)"],
+        &place_of("planted.py", "def compute"),
+    );
+}
+
+#[test]
+fn node_has_its_functions_and_leaves_no_files() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = world_with("planted.js");
+    let script = r#"echo "$$ $NODE_OPTIONS" >seen; exec node planted.js 20"#;
+    let mut record = world.cli(&["record"]);
+    record.env("NODE_OPTIONS", "--no-warnings");
+    let profile = Profile::by(record, &world, &["sh", "-c", script]);
+    profile.assert_hottest(
+        &["compute", "main", "(anonymous)", "(root)"],
+        &place_of("planted.js", "function compute"),
+    );
+    let seen = fs::read_to_string(world.path("seen")).unwrap();
+    let (pid, options) = seen.split_once(' ').unwrap();
+    assert!(
+        options.contains("--no-warnings") && !Path::new(&format!("/tmp/perf-{pid}.map")).exists()
+    );
+    assert_eq!(world.files(""), ["a.json", "planted.js", "seen"]);
+
+    let untouched = Profile::by(
+        world.cli(&["record", "--no-runtime-setup"]),
+        &world,
+        &["node", "planted.js", "20"],
+    );
+    assert_eq!(untouched.printed.matches("--perf-basic-prof").count(), 1, "{}", untouched.printed);
+    assert!(untouched.function("(unknown)")["selfPercent"].as_f64() > Some(20.0));
+}
+
+#[test]
+fn java_has_its_methods_whether_it_ends_first_or_the_recording_does() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = world_with("Planted.java");
+    build(&world, "javac -Xlint -Werror Planted.java");
+    let profile =
+        Profile::of(&world, &["sh", "-c", "echo /tmp/perf-$$.map >map; exec java Planted 20"]);
+    profile.assert_hottest(&["Planted.compute()", "(root)"], "");
+    assert!(!Path::new(fs::read_to_string(world.path("map")).unwrap().trim()).exists());
+
+    let daemon = world.daemon_with(&["--", "java", "Planted", "100000"]);
+    let mut client = daemon.connect();
+    crate::client::eventually(|| {
+        client.call("Tracing.start", serde_json::json!({ "traceConfig": { "enableSampling": true }, "bufferUsageReportingInterval": 50 }));
+        client.wait_for("Tracing.bufferUsage");
+        samples(&client.end()).iter().any(|sample| sample.names()[0] == "Planted.compute()")
+    });
+    daemon.process.signal(rustix::process::Signal::TERM);
+    { daemon }.process.wait();
+}
+
+#[test]
+fn stripped_go_has_its_functions_and_their_callers() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = world_with("planted.go");
+    build(&world, "go build -ldflags='-s -w' planted.go");
+    let names = ["main.compute", "main.callsCompute", "main.main", "(root)"];
+    // On ARM64 it goes by frame pointers, and so misses the caller of a function that has no frame.
+    if cfg!(target_arch = "x86_64") {
+        Profile::of(&world, &["./planted", "10"])
+            .assert_hottest(&names, &place_of("planted.go", "func compute"));
+    }
+}
+
+#[test]
+fn optimised_c_is_named_wherever_its_debug_information_is() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = world_with("planted.c");
+    let compile =
+        "cc -O2 -g -Wall -Wextra -Werror -pthread -fno-asynchronous-unwind-tables planted.c";
+    let separate = "objcopy --only-keep-debug a.out a.debug; strip a.out; objcopy --add-gnu-debuglink=a.debug a.out";
+    for after in [
+        "true",
+        "objcopy --compress-debug-sections=zlib a.out",
+        "objcopy --compress-debug-sections=zstd a.out",
+        separate,
+    ] {
+        build(&world, &format!("{compile}; {after}"));
+        let profile = Profile::of(&world, &["./a.out", "4"]);
+        profile.assert_hottest(&["compute", "main", "(root)"], "");
+        assert!(
+            profile.function("compute")["location"].as_str().unwrap().contains("planted.c:"),
+            "{after}"
+        );
+    }
+
+    let embed = "objcopy --only-keep-debug a.out mini; xz mini; strip a.out; objcopy --add-section .gnu_debugdata=mini.xz a.out";
+    build(&world, &format!("cc -O2 -pthread planted.c; {embed}"));
+    Profile::of(&world, &["./a.out", "4"]).assert_hottest(&["compute", "main", "(root)"], "a.out");
+
+    build(&world, &format!("{compile} -s"));
+    let stripped = Profile::of(&world, &["./a.out", "16"]);
+    assert_eq!(stripped.summary["functions"][0]["name"], "a.out+?");
+    assert!(
+        stripped.printed.contains("in a.out, have no names. That code has no symbols"),
+        "{}",
+        stripped.printed
+    );
+}
+
+#[test]
+fn an_inlined_function_has_a_frame_and_the_runtime_has_none_unless_asked() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = World::new();
+    let words = [HOT.to_str().unwrap(), "planted", "3"];
+    let stacks = |profile: &Profile| {
+        let stacks =
+            profile.samples.iter().map(Sample::names).filter(|stack| stack[0] == "hot::compute");
+        Vec::from_iter(stacks.map(|stack| stack.join(" ")))
+    };
+    let folded = stacks(&Profile::of(&world, &words));
+    assert!(
+        folded.len() > 10
+            && folded.iter().all(|stack| stack.contains("hot::main") && !stack.contains("std::")),
+        "{folded:?}"
+    );
+    let whole = stacks(&Profile::by(world.cli(&["record", "--all-frames"]), &world, &words));
+    assert!(
+        whole
+            .iter()
+            .any(|stack| stack.contains("std::rt::lang_start") && stack.ends_with("_start (root)")),
+        "{whole:?}"
+    );
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_jits_code_is_named_wherever_it_is_and_whenever_its_map_is_written() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = world_with("jit.c");
+    build(&world, "cc -O1 -Wall -Wextra -Werror jit.c");
+    for mode in ["private", "shared", "memfd", "stale", "late"] {
+        let profile = Profile::of(&world, &["./a.out", mode]);
+        fs::remove_file(profile.printed.lines().find(|line| line.ends_with(".map")).unwrap())
+            .unwrap();
+        profile.assert_hottest(&["countdown", "main", "(root)"], "");
+    }
+
+    let from_memory = "import os; file = os.memfd_create('a'); os.write(file, open('a.out', 'rb').read()); os.execve(file, ['a', 'private'], {})";
+    let profile = Profile::of(&world, &[&pythons()[0], "-c", from_memory]);
+    fs::remove_file(profile.printed.lines().find(|line| line.ends_with(".map")).unwrap()).unwrap();
+    profile.assert_hottest(&["countdown", "main", "(root)"], "");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_32_bit_program_leaves_a_notice() {
+    let world = World::new();
+    let source = r#"void _start(void) { for (volatile int n = 0; n < 300000000; n++); __asm__("int $0x80" :: "a"(1), "b"(0)); }"#;
+    fs::write(world.path("a.c"), source).unwrap();
+    build(&world, "cc -m32 -nostdlib -static a.c");
+    if lacks(Need::Sampling) || lacks(Need::Running(&world.path("a.out"))) {
+        return;
+    }
+    let profile = Profile::of(&world, &["./a.out"]);
+    assert!(profile.printed.contains("32-bit code"), "{}", profile.printed);
+}
