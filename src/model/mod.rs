@@ -10,7 +10,7 @@ mod event;
 #[cfg(test)]
 pub(crate) mod example;
 mod flow;
-mod frame_role;
+pub(crate) mod frame_role;
 mod loss;
 mod sample;
 mod span;
@@ -26,7 +26,7 @@ pub(crate) use self::{
     clock::Clock,
     event::{Event, is_error_level, is_name_of},
     flow::{Binding, FlowPoint, FlowStep},
-    frame_role::{Role, is_python},
+    frame_role::Role,
     loss::{Loss, LossCause},
     sample::{Frame, FrameId, Sample, SampleState, Weight},
     span::{Span, SpanId},

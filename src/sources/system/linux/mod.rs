@@ -216,13 +216,7 @@ impl Watcher {
         let Record { pid, ns, .. } = record;
         match &record.body {
             Body::Lost(_) => self.has_lost_track = true,
-            Body::Start { parent_pid, .. } if *parent_pid != pid => {
-                #[cfg(feature = "cli")]
-                self.onlooker.fork(pid, *parent_pid);
-                if self.config.scheduling {
-                    self.processes.start(pid, *parent_pid, ns);
-                }
-            }
+            Body::Start { parent_pid, .. } if *parent_pid != pid => self.fork(pid, *parent_pid, ns),
             Body::Rename { name, is_exec: true } => {
                 self.processes.exec(pid, name);
                 self.onlooker.forget(pid);
@@ -233,6 +227,14 @@ impl Watcher {
         self.tasks.apply(record);
         if is_exit {
             self.forget_if_ended(pid, ns);
+        }
+    }
+
+    fn fork(&mut self, pid: u32, parent_pid: u32, ns: u64) {
+        #[cfg(feature = "cli")]
+        self.onlooker.fork(pid, parent_pid);
+        if self.config.scheduling {
+            self.processes.start(pid, parent_pid, ns);
         }
     }
 

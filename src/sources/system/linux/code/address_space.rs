@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use foldhash::HashMap;
 
 use super::binary::Binary;
-use crate::{model::is_python, sources::system::linux::record::Mapping};
+use crate::{model::frame_role::is_python, sources::system::linux::record::Mapping};
 
 /// Beyond this, those that no process has are closed.
 const MAX_IDLE_BINARIES: usize = 256;

@@ -133,6 +133,7 @@ impl Walk<'_> {
         self.space.is_executable(address)
     }
 
+    #[cfg(target_arch = "x86_64")]
     pub fn word(&self, address: u64) -> Option<u64> {
         word_in(self.bytes, self.base, address)
     }

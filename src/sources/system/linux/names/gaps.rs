@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::frames::Named;
-use crate::model::{Frame, Role, Thread, is_python};
+use crate::model::{Frame, Role, Thread, frame_role::is_python};
 
 /// Almost every program has a few such samples, in libraries that its author does not care about.
 const MIN_SAMPLES: u64 = 20;
