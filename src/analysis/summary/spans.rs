@@ -24,7 +24,7 @@ pub(super) struct Spans {
     /// Holds the row of each span's category, under the row of its name and its duration.
     by_duration: Sorter<2>,
     poll_name: String,
-    /// For each row, the process of its first span.
+    /// For each row, the lowest pid among its spans. One process stands for all, to bound memory.
     pid_of_row: Vec<u32>,
     sampled_pids: HashSet<u32>,
 }
@@ -55,7 +55,11 @@ impl Spans {
         let position = Position::of(event, span);
         let duration_ns = position.duration_ns();
         self.by_duration.push([name_row.into(), duration_ns], &category_row);
-        self.pid_of_row.resize(self.table.rows.len(), event.pid);
+        self.pid_of_row.resize(self.table.rows.len(), u32::MAX);
+        for row in rows {
+            let pid = &mut self.pid_of_row[row as usize];
+            *pid = event.pid.min(*pid);
+        }
         self.nest(position, Step::Span(rows));
     }
 
