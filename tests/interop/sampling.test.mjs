@@ -86,5 +86,5 @@ whereAllowed('a click on a function reaches its hot line, with the time that the
   const heavyMs = functions.find(row => row.name === 'hot::heavy').totalNs / 1e6;
   // The program sleeps for most of the time, and none of that may be charged to a line.
   assert.ok(Math.abs(ms('black_box(heavy())') - heavyMs) < 3, `${JSON.stringify(times)} ${heavyMs}`);
-  assert.ok(ms('(state ^ step)') > heavyMs / 2);
+  assert.ok(ms('spin!(2_100_000') > heavyMs / 2);
 });
