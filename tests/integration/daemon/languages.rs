@@ -308,11 +308,20 @@ fn a_jits_code_is_named_wherever_it_is_and_whenever_its_map_is_written() {
             .unwrap();
         profile.assert_hottest(&["countdown", "main", "(root)"], "");
     }
+}
 
-    let from_memory = "import os; file = os.memfd_create('a'); os.write(file, open('a.out', 'rb').read()); os.execve(file, ['a', 'private'], {})";
-    let profile = Profile::of(&world, &[&pythons()[0], "-c", from_memory]);
-    fs::remove_file(profile.printed.lines().find(|line| line.ends_with(".map")).unwrap()).unwrap();
-    profile.assert_hottest(&["countdown", "main", "(root)"], "");
+#[test]
+fn a_program_that_runs_from_memory_is_named() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    // Its file can be opened only while it runs, so it must outlast the sampler's first look.
+    let script = "import os, sys
+file = os.memfd_create('hot')
+os.write(file, open(sys.argv[1], 'rb').read())
+os.execve(file, ['hot', 'split', '500'], {})";
+    let profile = Profile::of(&World::new(), &[&pythons()[0], "-c", script, HOT.to_str().unwrap()]);
+    assert!(profile.function("hot::heavy")["selfPercent"].as_f64() > Some(50.0));
 }
 
 #[test]
