@@ -8,7 +8,7 @@ import path from 'node:path';
 import {test} from 'node:test';
 import {ROOT, TARGET_DIR, cli, startDaemon, temporary, until} from './harness.mjs';
 import {launch, pressRecordAndStop, record} from './panel.mjs';
-import {followSourceLink, screen, sourceLines, startViewer} from './viewer.mjs';
+import {followSourceLink, screen, scrollToTrack, sourceLines, startViewer} from './viewer.mjs';
 
 const RUSH_HOUR = path.join(TARGET_DIR, 'debug/examples/rush_hour');
 const names = list => list.map(item => item.name);
@@ -151,13 +151,14 @@ test('a pasted URL gets the groups, the order of the slowest lanes, and the offe
   t.after(() => browser.close());
   const page = await browser.newPage();
   const {counts} = await record(page, new URL(daemon.pageUrl), () => shop.run('checkout 200'));
-  const {tracks, entries} = await screen(page);
+  const {tracks} = await screen(page);
   const slowest = names(tracks.filter(track => track.group === 'Slowest requests' && !track.isGroup));
   const expected = ['1. checkout', '1. checkout, lane 2', '2. checkout', '2. checkout, lane 2'];
   assert.deepEqual(slowest.slice(0, 4).map(name => name.split(' ·')[0]), expected);
   assert.ok(new Map(counts).get('fetch_cart') >= 200);
-  const widest = entries.filter(entry => entry.title.match(/^(checkout|fetch_)/)).sort((a, b) => b.width - a.width)[0];
-  await followSourceLink(page, widest, 'producer.rs');
+  await scrollToTrack(page, tracks.find(track => track.name === slowest[0]));
+  const request = await until(async () => (await screen(page)).entries.find(entry => entry.track === slowest[0] && entry.depth === 0));
+  await followSourceLink(page, request, 'producer.rs');
   assert.ok((await sourceLines(page)).times.length > 0);
 });
 

@@ -72,8 +72,8 @@ async function readScreen() {
   entryLevels.forEach((level, index) => {
     const left = Math.max(0, chart.computePosition(entryStartTimes[index]));
     const right = Math.min(canvas.width, chart.computePosition(entryStartTimes[index] + (entryTotalTimes[index] || 0)));
-    const top = chart.levelToOffset(level);
-    if (!chart.levelIsVisible(level) || right - left < 2 || top > canvas.height - 17) return;
+    const top = chart.levelToOffset(level) - chart.chartViewport.scrollOffset();
+    if (!chart.levelIsVisible(level) || right - left < 2 || top < 17 || top > canvas.height - 17) return;
     const track = tracks.findLast(track => !track.isGroup && track.firstLevel <= level);
     entries.push({
       title: provider.entryTitle(index), ms: entryTotalTimes[index], track: track.name, depth: level - track.firstLevel,
@@ -87,6 +87,15 @@ async function readScreen() {
 /** Waits for a trace. Resolves to the tracks from the top down, and to the entries that can be seen. */
 export function screen(page) {
   return until(() => page.evaluate(readScreen));
+}
+
+/** Scrolls the chart until a track is at its top. */
+export function scrollToTrack(page, track) {
+  return page.evaluate(async y => {
+    const {TimelinePanel} = await import('./panels/timeline/timeline.js');
+    const {chartViewport} = TimelinePanel.TimelinePanel.instance().getFlameChart().getMainFlameChart();
+    chartViewport.vScrollElement.scrollTop = y - 40;
+  }, track.y);
 }
 
 /** Clicks an entry, and then the link to a source file in its details. Resolves to those details. */
