@@ -25,9 +25,11 @@ export async function startViewer(t, args, {env = {}, cwd = ROOT, rewrite = '', 
   const tmp = path.join(path.dirname(wrapper), 't');
   fs.mkdirSync(tmp);
   const browserCommand = `'${findChromium()}' "$@" --headless --disable-gpu --lang=en-US --screen-info={1400x900} --remote-debugging-port=0 ${OFFLINE}`;
-  const script = rewrite ? `sed -zu '${rewrite}' <&3 4>&- | ${browserCommand} 3<&0` : `exec ${browserCommand}`;
-  const crash = `mkdir "$0.crashed" 2>&- && { sed -zu /Page.navigate/Q <&3 4>&- | ${browserCommand} 3<&0; exit 133; }`;
-  fs.writeFileSync(wrapper, `#!/bin/sh\n${crashesOnce ? crash : ''}\n${script}\n`, {mode: 0o755});
+  // With a pipeline, the shell would keep the pipe open after the browser had crashed.
+  const through = sedScript => `3< <(sed -zu '${sedScript}' <&3 4>&-)`;
+  const script = `exec ${browserCommand} ${rewrite ? through(rewrite) : ''}`;
+  const crash = `mkdir "$0.crashed" 2>&- && { ${browserCommand} ${through('/Page.navigate/Q')}; exit 133; }`;
+  fs.writeFileSync(wrapper, `#!/usr/bin/env bash\n${crashesOnce ? crash : ''}\n${script}\n`, {mode: 0o755});
 
   child = spawn(CLI, args, {cwd, env: {...process.env, CHROME_PATH: wrapper, TMPDIR: tmp, CDP_TRACE_SOCKET: `${wrapper}.socket`,
     // Unless a test has a copy of Perfetto's UI, the browser has none to go to.
