@@ -19,7 +19,7 @@ const MIN_LONG_WAIT_NS: u64 = 50 * LOOK_INTERVAL_NS;
 pub(super) struct Timeline {
     state: State,
     since_ns: u64,
-    /// When it was last blocked.
+    /// When it last woke. Being preempted does not change it.
     awake_since_ns: u64,
     /// The present wait has been reported up to this time.
     reported_until_ns: u64,
@@ -95,7 +95,7 @@ impl Timeline {
         self.last_running.insert(Stack { python: self.running_python.clone(), ..stack }).clone()
     }
 
-    /// Gives the sample for the wait that this ends, if any. No sample is shorter than `least_ns`.
+    /// Gives the sample for the wait that this ends, if any. Short waits add up to `least_ns` first.
     pub fn switch(&mut self, state: State, ns: u64, least_ns: u64) -> Option<TimedStack> {
         if state == self.state {
             return None;
