@@ -67,7 +67,9 @@ impl Account {
             || config.filter_for(known).allows(&site.category, &known.catalog)
         {
             false => Interest::None,
-            true if config.conditions.iter().any(|it| it.concerns(site)) => Interest::StoreAndCheck,
+            true if config.conditions.iter().any(|condition| condition.concerns(site)) => {
+                Interest::StoreAndCheck
+            }
             true => Interest::Store,
         };
         self.interests.extend(known.sites[self.interests.len()..].iter().map(decide));

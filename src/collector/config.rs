@@ -106,16 +106,18 @@ pub(crate) struct ProducerOverride {
 impl ProducerOverride {
     pub(super) fn applies_to(&self, producer: &Producer) -> bool {
         self.name == producer.name
-            || producer.target.as_ref().is_some_and(|it| it.name() == self.name)
+            || producer.target.as_ref().is_some_and(|target| target.name() == self.name)
     }
 }
 
 impl SessionConfig {
     pub(super) fn override_for(&self, producer: &Producer) -> Option<&ProducerOverride> {
-        self.overrides.iter().find(|it| it.applies_to(producer))
+        self.overrides.iter().find(|settings| settings.applies_to(producer))
     }
 
     pub fn filter_for(&self, producer: &Producer) -> &CategoryFilter {
-        self.override_for(producer).and_then(|it| it.filter.as_ref()).unwrap_or(&self.filter)
+        self.override_for(producer)
+            .and_then(|settings| settings.filter.as_ref())
+            .unwrap_or(&self.filter)
     }
 }

@@ -87,8 +87,8 @@ mod tests {
 
     #[test]
     fn ids_are_safe_and_distinct() {
-        let ids =
-            ["my_app-1.0", "a b", "a~20b", "..", "all", "", "é"].map(|it| Target::program(it).id());
+        let ids = ["my_app-1.0", "a b", "a~20b", "..", "all", "", "é"]
+            .map(|name| Target::program(name).id());
         let all = "all~20~28program~29";
         assert_eq!(ids, ["my_app-1.0", "a~20b", "a~7e20b", "~2e.", all, "unnamed", "~c3~a9"]);
     }

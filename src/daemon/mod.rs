@@ -135,12 +135,12 @@ pub(crate) fn runtime() -> io::Result<tokio::runtime::Runtime> {
 
 fn bind_port(address: SocketAddr) -> Result<(SocketAddr, TcpListener), StartError> {
     let (listener, port) = (std::net::TcpListener::bind(address), address.port());
-    listener.and_then(|it| Ok((it.local_addr()?, server::listen(it)?))).map_err(|error| match error
-        .kind()
-    {
-        io::ErrorKind::AddrInUse => StartError::PortInUse(port, port::holder(port)),
-        _ => StartError::Port(port, error),
-    })
+    listener.and_then(|listener| Ok((listener.local_addr()?, server::listen(listener)?))).map_err(
+        |error| match error.kind() {
+            io::ErrorKind::AddrInUse => StartError::PortInUse(port, port::holder(port)),
+            _ => StartError::Port(port, error),
+        },
+    )
 }
 
 /// A producer that is turned away comes back twice a second, and need not be logged each time.

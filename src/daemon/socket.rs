@@ -78,7 +78,7 @@ fn lock_folder(folder: &Path, must_be_private: bool) -> io::Result<File> {
 fn holder(path: &Path) -> io::Result<Option<String>> {
     match fs::symlink_metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        metadata if !metadata.as_ref().is_ok_and(|it| it.file_type().is_socket()) => {
+        metadata if !metadata.as_ref().is_ok_and(|metadata| metadata.file_type().is_socket()) => {
             return Err(metadata
                 .err()
                 .unwrap_or_else(|| io::Error::other("something else is there")));

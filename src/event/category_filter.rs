@@ -69,9 +69,11 @@ impl CategoryFilter {
     /// is included, those that are not mentioned are off.
     pub fn new(Lists { included, excluded }: Lists) -> Self {
         let (minus, included): (Vec<_>, Vec<_>) =
-            included.into_iter().partition(|it| it.starts_with('-'));
-        let excluded =
-            minus.iter().chain(&excluded).map(|it| it.strip_prefix('-').unwrap_or(it).into());
+            included.into_iter().partition(|entry| entry.starts_with('-'));
+        let excluded = minus
+            .iter()
+            .chain(&excluded)
+            .map(|entry| entry.strip_prefix('-').unwrap_or(entry).into());
         let otherwise = included.iter().all(|entry| entry.starts_with(DISABLED_BY_DEFAULT));
         let categories = Lists { excluded: excluded.collect(), included };
         Self(vec![Rules {
@@ -109,13 +111,14 @@ impl CategoryFilter {
     pub fn to_lists(&self) -> Lists {
         let has_star = |list: &[String]| list.iter().any(|entry| entry == "*");
         let takes_rest = |it: &Rules| it.otherwise && !has_star(&it.categories.excluded);
-        let takes_rest = self.0.iter().any(|it| takes_rest(it) || !it.tags.included.is_empty());
+        let takes_rest =
+            self.0.iter().any(|filter| takes_rest(filter) || !filter.tags.included.is_empty());
         let mut included: BTreeSet<_> = self.included().cloned().collect();
         included.extend(takes_rest.then(|| "*".into()));
         let excluded = self.0.first().into_iter().flat_map(|rules| &rules.categories.excluded);
         let excluded = excluded.filter(|&entry| {
             entry != "*"
-                && !included.iter().any(|it| it != "*" && glob_matches(entry, it))
+                && !included.iter().any(|pattern| pattern != "*" && glob_matches(entry, pattern))
                 && self.0.iter().all(|rules| rules.categories.excluded.contains(entry))
         });
         Lists { excluded: excluded.cloned().collect(), included: included.into_iter().collect() }
@@ -175,9 +178,10 @@ pub(crate) fn tags<'a>(
     category: &str,
     catalog: &'a Catalog,
 ) -> impl Iterator<Item = &'a str> + use<'a> {
-    let declared = catalog.categories.get(category).map_or(&[][..], |it| &it.tags);
+    let declared =
+        catalog.categories.get(category).map_or(&[][..], |declaration| &declaration.tags);
     let is_slow =
-        category.starts_with(DISABLED_BY_DEFAULT) && !declared.iter().any(|it| it == SLOW);
+        category.starts_with(DISABLED_BY_DEFAULT) && !declared.iter().any(|tag| tag == SLOW);
     declared.iter().map(String::as_str).chain(is_slow.then_some(SLOW))
 }
 
@@ -311,7 +315,7 @@ mod tests {
         for (filter, expected) in cases {
             let on = ["plain", "db", "rows", "wire"]
                 .into_iter()
-                .filter(|it| filter.allows(it, &catalog));
+                .filter(|category| filter.allows(category, &catalog));
             assert_eq!(on.collect::<Vec<_>>().join(" "), expected, "for {filter:?}");
         }
     }

@@ -90,6 +90,8 @@ impl MemoryDump {
         let totals = self.totals.into_iter().flat_map(|totals| {
             [("resident", totals.resident), ("private_footprint", totals.private_footprint())]
         });
-        totals.chain(self.allocators.iter().map(|it| (it.name.as_str(), it.bytes)))
+        totals.chain(
+            self.allocators.iter().map(|allocator| (allocator.name.as_str(), allocator.bytes)),
+        )
     }
 }

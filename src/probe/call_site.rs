@@ -188,7 +188,9 @@ impl Enabled {
 
     #[inline(always)]
     fn point(self, kind: Kind, args: &impl Encode) {
-        thread::with_writer(self.0, DropCause::NoRing, |it| it.event(kind, self.0, [], args));
+        thread::with_writer(self.0, DropCause::NoRing, |writer| {
+            writer.event(kind, self.0, [], args)
+        });
     }
 }
 

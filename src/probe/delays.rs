@@ -27,7 +27,8 @@ pub(super) fn lock() -> MutexGuard<'static, Vec<ActiveDelay>> {
 pub(super) fn configure(wanted: &[(u64, Delay)]) {
     let mut delays = lock();
     let activate = |(session, delay): &(u64, Delay)| {
-        let known = delays.iter().find(|it| (it.session, &it.delay) == (*session, delay));
+        let known =
+            delays.iter().find(|active| (active.session, &active.delay) == (*session, delay));
         let visits = known.map_or(0, |known| known.visits);
         ActiveDelay { session: *session, delay: delay.clone(), visits }
     };
@@ -62,16 +63,17 @@ impl Pause {
     #[cold]
     fn visit(point: &str) -> Option<Self> {
         let mut delays = lock();
-        let due = delays.iter_mut().filter(|it| it.delay.name == point).filter_map(|active| {
-            active.visits += 1;
-            let is_due = match active.delay.mode {
-                DelayMode::Static => true,
-                DelayMode::OneShot => active.visits == 1,
-                DelayMode::Alternating => active.visits % 2 == 1,
-            };
-            let duration = active.delay.duration.min(Delay::MAX);
-            is_due.then_some(Self { session: active.session, duration })
-        });
+        let due =
+            delays.iter_mut().filter(|active| active.delay.name == point).filter_map(|active| {
+                active.visits += 1;
+                let is_due = match active.delay.mode {
+                    DelayMode::Static => true,
+                    DelayMode::OneShot => active.visits == 1,
+                    DelayMode::Alternating => active.visits % 2 == 1,
+                };
+                let duration = active.delay.duration.min(Delay::MAX);
+                is_due.then_some(Self { session: active.session, duration })
+            });
         due.max_by_key(|pause| pause.duration)
     }
 
@@ -81,8 +83,9 @@ impl Pause {
 
     /// Returns early if the session ends.
     pub fn wait(&self) {
-        let is_running =
-            |delays: &mut Vec<ActiveDelay>| delays.iter().any(|it| it.session == self.session);
+        let is_running = |delays: &mut Vec<ActiveDelay>| {
+            delays.iter().any(|active| active.session == self.session)
+        };
         drop(CHANGED.wait_timeout_while(lock(), self.duration, is_running));
     }
 }

@@ -90,7 +90,8 @@ impl Registry {
         let segment = Arc::new(create()?);
         POOL.store(Box::leak(Box::new(RingPool::new(segment.clone()))), Release);
         if !std::mem::replace(&mut self.has_macro_sites, true) {
-            self.sites.extend(CDP_TRACE_CALL_SITES.iter().map(|it| (&it.switch, it.describe())));
+            self.sites
+                .extend(CDP_TRACE_CALL_SITES.iter().map(|site| (&site.switch, site.describe())));
         }
         let Catalog { categories, allowed_keys } = self.catalog.clone();
         let declarations = (self.process_name.clone().into_iter().map(Entry::ProcessName))

@@ -35,7 +35,7 @@ impl Segment {
     pub fn open_untrusted(descriptor: OwnedFd) -> io::Result<Self> {
         let (file, bytes) = (File::from(descriptor), Layout::DEFAULT.bytes());
         let is_sealed =
-            rustix::fs::fcntl_get_seals(&file).is_ok_and(|it| it.contains(SealFlags::SHRINK));
+            rustix::fs::fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK));
         let is_memory = rustix::fs::fstatfs(&file)?.f_type == TMPFS_MAGIC as rustix::fs::FsWord;
         if !is_sealed || !is_memory || file.metadata()?.len() != bytes as u64 {
             let reason =

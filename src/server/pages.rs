@@ -27,7 +27,9 @@ impl Connection {
         let has_gone =
             |page: &&TargetInfo| matches!(page, TargetInfo::Page(_)) && !live.contains(page);
         let is_in_use = |page: &TargetInfo| {
-            self.attachments.values().any(|it| it.target == *page && it.is_busy())
+            self.attachments
+                .values()
+                .any(|attachment| attachment.target == *page && attachment.is_busy())
         };
         let (staying, gone): (Vec<_>, Vec<_>) =
             self.pages.iter().filter(has_gone).cloned().partition(is_in_use);
@@ -43,10 +45,10 @@ impl Connection {
     }
 
     pub fn add_page(&mut self, page: TargetInfo) {
-        for listener in self.attachment_ids(|it| it.discovers) {
+        for listener in self.attachment_ids(|attachment| attachment.discovers) {
             self.announce(&listener, &page);
         }
-        for parent in self.attachment_ids(|it| it.auto_attaches) {
+        for parent in self.attachment_ids(|attachment| attachment.auto_attaches) {
             // At the limit the client can still see the page, and is told why if it attaches.
             _ = self.attach(parent, page.clone());
         }
@@ -55,14 +57,14 @@ impl Connection {
 
     /// Detaches from a page, and says that it has gone.
     pub fn withdraw(&mut self, page: &TargetInfo) {
-        self.detach(self.attachment_ids(|it| it.target == *page));
-        for listener in self.attachment_ids(|it| it.discovers) {
+        self.detach(self.attachment_ids(|attachment| attachment.target == *page));
+        for listener in self.attachment_ids(|attachment| attachment.discovers) {
             self.emit(&listener, "Target.targetDestroyed", json!({ "targetId": page.id() }));
         }
     }
 
     pub fn describe(&self, target: &TargetInfo) -> Value {
-        target.to_json(self.attachments.values().any(|it| it.target == *target))
+        target.to_json(self.attachments.values().any(|attachment| attachment.target == *target))
     }
 
     pub fn announce(&mut self, listener: &AttachmentId, target: &TargetInfo) {
@@ -85,7 +87,7 @@ impl Connection {
         ids.retain(Option::is_some);
         while let Some(id) = ids.pop() {
             if let Some(gone) = self.attachments.remove(&id) {
-                ids.extend(self.attachment_ids(|it| it.parent == id));
+                ids.extend(self.attachment_ids(|attachment| attachment.parent == id));
                 let params = json!({ "sessionId": id, "targetId": gone.target.id() });
                 self.emit(&gone.parent, "Target.detachedFromTarget", params);
             }

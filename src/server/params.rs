@@ -142,7 +142,9 @@ impl FromParam for Binary {
 impl<T: FromParam> FromParam for Vec<T> {
     fn from_param(value: Value, path: &str) -> Result<Self> {
         match value {
-            Value::Array(items) => items.into_iter().map(|it| T::from_param(it, path)).collect(),
+            Value::Array(items) => {
+                items.into_iter().map(|item| T::from_param(item, path)).collect()
+            }
             _ => Err(mistyped(path, "array expected")),
         }
     }

@@ -79,8 +79,8 @@ impl PendingStream {
             let outcome = self.encoding.write(&mut iter::once(trace), &mut writer);
             let Writer { spill, progress } = writer;
             drop(spill);
-            progress.send_modify(|it| {
-                it.outcome = Some(outcome.map(drop).map_err(|error| error.to_string()))
+            progress.send_modify(|progress| {
+                progress.outcome = Some(outcome.map(drop).map_err(|error| error.to_string()))
             });
         });
         Stream { is_text: self.encoding.is_text(), spill: self.spill, progress }
@@ -100,7 +100,7 @@ impl Output for Writer {
         self.spill.disk.grow(bytes.len()).map_err(io::Error::other)?;
         let len = self.progress.borrow().len;
         seek(&self.spill.file, len)?.write_all(bytes)?;
-        self.progress.send_modify(|it| it.len += bytes.len() as u64);
+        self.progress.send_modify(|progress| progress.len += bytes.len() as u64);
         Ok(())
     }
 }
@@ -108,7 +108,10 @@ impl Output for Writer {
 impl Stream {
     /// Waits until it is this long or complete, and returns its length.
     pub async fn grown_to(&mut self, len: u64) -> Result<u64> {
-        let progress = self.progress.wait_for(|it| it.len >= len || it.outcome.is_some()).await;
+        let progress = self
+            .progress
+            .wait_for(|progress| progress.len >= len || progress.outcome.is_some())
+            .await;
         match progress.as_deref() {
             Ok(Progress { outcome: Some(Err(error)), .. }) => {
                 Err(Error::server(format!("The trace was not saved: {error}")))

@@ -192,7 +192,7 @@ mod tests {
             for (key, (opens, pick, pause, age)) in (1..).zip(steps) {
                 now += u64::from(pause % 4);
                 if opens || open.is_empty() {
-                    let parent = open.get(pick.index(open.len() + 1)).map_or(ROOT, |it| it.0);
+                    let parent = open.get(pick.index(open.len() + 1)).map_or(ROOT, |span| span.0);
                     open.push((key, now - u64::from(age % 3)));
                     lanes.open(key, parent, open[open.len() - 1].1);
                 } else {

@@ -13,7 +13,7 @@ use tungstenite::{Message, WebSocket};
 use crate::trace::Trace;
 
 /// Only there to turn a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct TestServer {
     pub server: cdp_trace::Server,
@@ -59,7 +59,7 @@ impl Client {
     pub fn connect(url: &str) -> Self {
         let stream = TcpStream::connect(url.split('/').nth(2).unwrap()).unwrap();
         stream.set_nodelay(true).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         let (socket, _) = tungstenite::client(url, stream).unwrap();
         Self { socket, attachment: None, events: VecDeque::new(), last_id: 0 }
     }
@@ -159,8 +159,8 @@ impl Client {
             self.call("IO.read", json!({ "handle": handle, "size": size }))
         });
         reads
-            .take_while(|it| it["eof"] == false)
-            .map(|it| it["data"].as_str().unwrap().to_owned())
+            .take_while(|piece| piece["eof"] == false)
+            .map(|piece| piece["data"].as_str().unwrap().to_owned())
             .collect()
     }
 
@@ -176,7 +176,7 @@ impl Client {
 /// Waits for something that the server does in its own time.
 #[track_caller]
 pub fn eventually(mut condition: impl FnMut() -> bool) {
-    let deadline = std::time::Instant::now() + PATIENCE;
+    let deadline = std::time::Instant::now() + WAIT_TIMEOUT;
     while !condition() {
         assert!(std::time::Instant::now() < deadline, "it never happened");
         std::thread::sleep(Duration::from_millis(1));

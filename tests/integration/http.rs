@@ -32,7 +32,10 @@ fn exchange(address: SocketAddr, request: &[u8]) -> (u16, String) {
     }
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
     let mut body = String::new();
-    socket.take(length.map_or(0, |it| it.parse().unwrap())).read_to_string(&mut body).unwrap();
+    socket
+        .take(length.map_or(0, |length| length.parse().unwrap()))
+        .read_to_string(&mut body)
+        .unwrap();
     (head[9..12].parse().unwrap(), body)
 }
 
@@ -69,7 +72,10 @@ fn the_list_gives_urls_that_work() {
     let (_, body) =
         request(address, "GET /json/list/?x=1", &format!("Host: localhost:{}", address.port()));
     let targets: Vec<Value> = serde_json::from_str(&body).unwrap();
-    assert_eq!(targets.iter().map(|it| &it["title"]).collect::<Vec<_>>(), ["all", "a name/with ?"]);
+    assert_eq!(
+        targets.iter().map(|target| &target["title"]).collect::<Vec<_>>(),
+        ["all", "a name/with ?"]
+    );
     assert_eq!(targets[0]["devtoolsFrontendUrl"], server.server.devtools_url());
     for target in targets {
         let mut client = Client::connect(target["webSocketDebuggerUrl"].as_str().unwrap());

@@ -55,7 +55,7 @@ fn times_are_on_the_clock_that_the_server_reports() {
     let trace = client.end();
     let pairs = trace.all("c", "clock_sync").into_iter().zip(trace.all("I", "between"));
     let times: Vec<_> =
-        pairs.flat_map(|(marker, event)| [marker, event]).map(|it| ns(&it["ts"])).collect();
+        pairs.flat_map(|(marker, event)| [marker, event]).map(|event| ns(&event["ts"])).collect();
     assert_eq!(times.len(), 100);
     assert!(times.is_sorted());
 }
@@ -124,7 +124,7 @@ fn very_long_text_is_cut_and_says_so() {
 
 fn async_family() {
     let request = async_span!("http", "request");
-    let [first, second] = ["first", "second"].map(|it| async_span!(parent: &request, "db", it));
+    let [first, second] = ["first", "second"].map(|name| async_span!(parent: &request, "db", name));
     thread::spawn(move || drop((first, second, request))).join().unwrap();
 }
 
@@ -139,7 +139,7 @@ fn async_spans_nest_by_id_in_the_standard_flavour() {
 #[test]
 fn async_spans_get_lanes_in_the_devtools_flavour() {
     let trace = record_for_devtools(async_family);
-    let lanes = ["request", "first", "second"].map(|it| trace.thread_name(trace.one("X", it)));
+    let lanes = ["request", "first", "second"].map(|name| trace.thread_name(trace.one("X", name)));
     assert_eq!(lanes, ["async 0", "async 0", "async 1"]);
 }
 
@@ -153,7 +153,8 @@ fn counters() {
 #[test]
 fn counters_are_samples_in_the_standard_flavour() {
     let trace = record(counters);
-    let values: Vec<_> = trace.all("C", "depth").iter().map(|it| &it["args"]["value"]).collect();
+    let values: Vec<_> =
+        trace.all("C", "depth").iter().map(|counter| &counter["args"]["value"]).collect();
     assert_eq!(values, [&json!(3), &json!(-1.5), &json!(4)]);
     assert_eq!(trace.one("I", "depth")["args"]["value"], "NaN");
 }
@@ -170,7 +171,7 @@ fn counters_are_bars_in_the_devtools_flavour() {
 fn counters_of_one_name_in_two_categories_stay_apart() {
     let trace = record(|| _ = (counter!("a", "size", 1), counter!("b", "size", &mut 2)));
     assert_eq!(
-        trace.all("C", "size").iter().map(|it| it["id"].as_str()).collect::<Vec<_>>(),
+        trace.all("C", "size").iter().map(|counter| counter["id"].as_str()).collect::<Vec<_>>(),
         [None, Some("b")]
     );
 }
@@ -216,6 +217,7 @@ fn chromes_own_names_are_escaped_only_for_devtools() {
 #[test]
 fn an_empty_devtools_trace_still_has_a_time_range() {
     let trace = record_for_devtools(|| {});
-    let [start, end] = ["recording_started", "recording_ended"].map(|it| &trace.one("I", it)["ts"]);
+    let [start, end] =
+        ["recording_started", "recording_ended"].map(|name| &trace.one("I", name)["ts"]);
     assert!(ns(start) < ns(end));
 }

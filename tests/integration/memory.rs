@@ -73,10 +73,10 @@ fn check_the_figures_of_each_level() {
     let guids = ["background", "light", "detailed"].map(|name| request(&mut client, level(name)));
     let trace = client.end();
     let (before, [background, light, detailed]) =
-        (dump(&trace, &before), guids.map(|it| dump(&trace, &it)));
+        (dump(&trace, &before), guids.map(|guid| dump(&trace, &guid)));
 
     let parts = |dump: &Value| {
-        ["process_totals", "allocators", "process_mmaps"].map(|it| dump.get(it).is_some())
+        ["process_totals", "allocators", "process_mmaps"].map(|key| dump.get(key).is_some())
     };
     assert_eq!(
         [background, light, detailed].map(parts),
@@ -147,7 +147,7 @@ fn a_dump_that_is_not_wanted_fails_and_still_takes_a_guid() {
     let mut everything = server.connect();
     everything.call("Tracing.start", json!({ "categories": "*" }));
     let replies = [&mut restricted, &mut everything]
-        .map(|it| it.call("Tracing.requestMemoryDump", json!({})));
+        .map(|client| client.call("Tracing.requestMemoryDump", json!({})));
     assert!(replies.iter().all(|reply| reply["success"] == false));
     assert_ne!(replies[0]["dumpGuid"], replies[1]["dumpGuid"]);
     request(&mut restricted, json!({ "levelOfDetail": "background" }));

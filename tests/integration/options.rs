@@ -91,7 +91,7 @@ fn categories_are_listed_before_their_code_runs() {
     let listed: Vec<String> = serde_json::from_value(listed["categories"].clone()).unwrap();
     assert!(listed.is_sorted());
     for name in ["never run", "nor this", "only declared", "__metadata"] {
-        assert!(listed.iter().any(|it| it == name), "{name} is not in {listed:?}");
+        assert!(listed.iter().any(|entry| entry == name), "{name} is not in {listed:?}");
     }
 }
 

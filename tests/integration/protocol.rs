@@ -158,7 +158,7 @@ fn every_parameter_in_the_schema_is_read() {
         }
     }
     let types = list(&schema["domains"][0]["types"]);
-    let config = types.iter().find(|it| it["id"] == "TraceConfig").unwrap();
+    let config = types.iter().find(|definition| definition["id"] == "TraceConfig").unwrap();
     for property in list(&config["properties"]).iter().map(name) {
         let params = json!({ "traceConfig": { &property: wrong } });
         expect_refusal("Tracing.start", params, format!("params.traceConfig.{property}"));

@@ -173,8 +173,12 @@ fn a_stream_can_be_cut_anywhere_and_sums_up_its_losses() {
     (0..100).for_each(|_| instant!("é", "🦀"));
     let handle = client.end_stream();
     let trace: Value = serde_json::from_str(&client.read_text(&handle, Some(7))).unwrap();
-    let kept =
-        trace["traceEvents"].as_array().unwrap().iter().filter(|it| it["name"] == "🦀").count();
+    let kept = trace["traceEvents"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|event| event["name"] == "🦀")
+        .count();
     let summary = &trace["metadata"]["cdp-trace"];
     assert_eq!((&summary["events"], &summary["lostEvents"]), (&json!(kept), &json!(100 - kept)));
     assert_eq!(summary["losses"][0]["category"], "é");

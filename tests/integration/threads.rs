@@ -30,7 +30,10 @@ fn threads_and_the_process_have_names() {
         threads.into_iter().for_each(|thread| thread.join().unwrap());
     });
     let names = ["as spawned", "named before", "named after"];
-    assert_eq!(names.map(|it| trace.thread_name(trace.one("I", it))), ["given", "before", "after"]);
+    assert_eq!(
+        names.map(|name| trace.thread_name(trace.one("I", name))),
+        ["given", "before", "after"]
+    );
     assert_eq!(trace.one("M", "process_name")["args"]["name"], "my service");
 }
 

@@ -46,7 +46,10 @@ fn main() {
             ["emit", rounds] => emit(subject.plain, number(rounds), u64::MAX),
             ["emit", rounds, rate] => emit(subject.plain, number(rounds), number(rate)),
             ["delivered"] => {
-                println!("{}", (subject.delivered)().map_or("null".into(), |it| it.to_string()))
+                println!(
+                    "{}",
+                    (subject.delivered)().map_or("null".into(), |count| count.to_string())
+                )
             }
             _ => panic!("no such command: {line}"),
         }

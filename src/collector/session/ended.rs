@@ -66,9 +66,9 @@ impl Session {
             .swap_remove_queue(queue)
             .iter()
             .for_each(|chunk| account.lose_all(chunk, cause));
-        self.ended
-            .used_overrides
-            .extend(self.config.override_for(&account.producer).map(|it| it.name.clone()));
+        self.ended.used_overrides.extend(
+            self.config.override_for(&account.producer).map(|settings| settings.name.clone()),
+        );
         self.ended.losses.extend(account.losses());
         if self.ended.losses.len() > MAX_PAST_LOSSES {
             Loss::merge_processes(&mut self.ended.losses);

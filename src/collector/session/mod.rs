@@ -83,7 +83,7 @@ pub(super) struct Session {
 
 impl Session {
     pub fn new(id: SessionId, config: SessionConfig, started_ns: u64) -> Self {
-        let duration_ns = config.duration.and_then(|it| it.as_nanos().try_into().ok());
+        let duration_ns = config.duration.and_then(|duration| duration.as_nanos().try_into().ok());
         Self {
             id,
             buffer: Buffer::new(config.buffer_bytes),
@@ -178,8 +178,9 @@ impl Session {
 
     pub fn usage(&self) -> BufferUsage {
         let allotments = self.buffer.allotments().iter();
-        let fractions =
-            allotments.clone().map(|it| it.used_bytes as f64 / it.capacity_bytes as f64);
+        let fractions = allotments
+            .clone()
+            .map(|allotment| allotment.used_bytes as f64 / allotment.capacity_bytes as f64);
         BufferUsage {
             fraction: fractions.fold(0.0, f64::max).min(1.0),
             bytes: allotments.map(|allotment| allotment.used_bytes as u64).sum(),
@@ -197,8 +198,9 @@ impl Session {
         self.selected = self.covers(producer).then(|| {
             let queue = *self.queue_of.entry(producer.id).or_insert_with(|| {
                 self.accounts.push(Account::new(producer));
-                self.buffer
-                    .add_queue(self.config.override_for(producer).and_then(|it| it.buffer_bytes))
+                self.buffer.add_queue(
+                    self.config.override_for(producer).and_then(|settings| settings.buffer_bytes),
+                )
             });
             self.accounts[queue].catch_up(producer, &self.config);
             queue
@@ -283,8 +285,8 @@ impl Session {
 
     pub fn lose(&mut self, site: Option<SiteId>, cause: LossCause, count: u64, at_ns: u64) {
         let account = self.selected.map(|queue| &mut self.accounts[queue]);
-        if let Some(account) =
-            account.filter(|it| site.is_none_or(|site| it.interest(site) != Interest::None))
+        if let Some(account) = account
+            .filter(|account| site.is_none_or(|site| account.interest(site) != Interest::None))
         {
             account.lose(site, cause, count, at_ns);
         }
@@ -364,8 +366,9 @@ impl Session {
                 notices.push(format!("No delay point is named {name:?}, so it delayed nothing"));
             }
         }
-        for unused in self.config.overrides.iter().filter(|it| {
-            !self.ended.used_overrides.contains(&it.name) && !producers().any(|p| it.applies_to(p))
+        for unused in self.config.overrides.iter().filter(|settings| {
+            !self.ended.used_overrides.contains(&settings.name)
+                && !producers().any(|p| settings.applies_to(p))
         }) {
             notices.push(format!(
                 "No provider is named {:?}, so its settings had no effect",

@@ -45,8 +45,8 @@ pub(super) fn enter(KeyedSpan { site, key }: KeyedSpan, ticks: impl FnOnce() -> 
     with_entered(|entered| {
         // Filled in where it lies, since copying what was just stored stalls the processor.
         let (_, entry) = entered.push_mut((key, Span::default()));
-        thread::with_writer(site, DropCause::PartOfSpan, |it| {
-            entry.open = it.enter(site, key, ticks)
+        thread::with_writer(site, DropCause::PartOfSpan, |writer| {
+            entry.open = writer.enter(site, key, ticks)
         })
     });
 }

@@ -93,7 +93,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
         let parent = match attributes.parent() {
             None if attributes.is_contextual() => local::innermost(),
             None => None,
-            Some(_) => context.span(id).and_then(|it| it.parent()).map(|it| self.key(&it.id())),
+            Some(_) => {
+                context.span(id).and_then(|span| span.parent()).map(|span| self.key(&span.id()))
+            }
         };
         if attributes.is_empty() {
             span.open(Kind::Create, parent, NO_ARGS);

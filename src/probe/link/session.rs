@@ -103,7 +103,7 @@ fn run(link: &Arc<Link>, path: &Path) {
     let (mut retry, mut last_complaint) = (FIRST_RETRY, String::new());
     loop {
         let seen = link.answers();
-        let Err(error) = socket_path::connect(path).and_then(|it| obey(link, it));
+        let Err(error) = socket_path::connect(path).and_then(|socket| obey(link, socket));
         if link.answers() != seen {
             registry::configure(&Demand::NOTHING);
             retry = FIRST_RETRY;

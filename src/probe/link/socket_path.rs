@@ -23,7 +23,8 @@ pub(crate) fn chosen() -> PathBuf {
 
 /// In a folder that is the user's alone. It ignores `TMPDIR`, which differs between programs.
 pub(crate) fn per_user() -> PathBuf {
-    let runtime = env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from).filter(|it| it.is_absolute());
+    let runtime =
+        env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from).filter(|folder| folder.is_absolute());
     let folder = runtime.map(|runtime| runtime.join("cdp-trace"));
     let uid = rustix::process::geteuid().as_raw();
     folder.unwrap_or_else(|| format!("/tmp/cdp-trace-{uid}").into()).join("socket")

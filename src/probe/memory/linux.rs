@@ -75,7 +75,8 @@ fn region_line(line: &str) -> Option<Region> {
 /// Looked up when needed, since musl and older versions of glibc lack these functions.
 fn c_function(name: &CStr) -> Option<*mut c_void> {
     // SAFETY: the name ends in a nul, and the default handle is always valid.
-    Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }).filter(|it| !it.is_null())
+    Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) })
+        .filter(|symbol| !symbol.is_null())
 }
 
 pub(super) fn malloc_usage() -> Option<Allocator> {

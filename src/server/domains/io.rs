@@ -119,7 +119,8 @@ impl Piece {
     /// Leaves a character that the read cut short for the next one. If there is no whole
     /// character to begin with, the bytes cannot be sent as text.
     fn text(bytes: Vec<u8>) -> Self {
-        let text = str::from_utf8(&bytes).or_else(|it| str::from_utf8(&bytes[..it.valid_up_to()]));
+        let text =
+            str::from_utf8(&bytes).or_else(|error| str::from_utf8(&bytes[..error.valid_up_to()]));
         match text {
             Ok(text) if !text.is_empty() || bytes.is_empty() => {
                 Self::new(text.len(), false, |json| {

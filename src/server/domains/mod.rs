@@ -119,7 +119,8 @@ mod tests {
         let mut listed = Vec::new();
         for domain in schema["domains"].as_array().unwrap() {
             for command in domain["commands"].as_array().unwrap() {
-                let names = [&domain["domain"], &command["name"]].map(|it| it.as_str().unwrap());
+                let names =
+                    [&domain["domain"], &command["name"]].map(|name| name.as_str().unwrap());
                 listed.push(names.join("."));
             }
         }

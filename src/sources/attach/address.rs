@@ -33,7 +33,7 @@ impl FromStr for Address {
             let uri = whole.parse::<Uri>().ok()?;
             let path = match uri.scheme_str() {
                 Some("ws") if uri.path() != "/" => {
-                    uri.path_and_query().map(|it| it.as_str().into())
+                    uri.path_and_query().map(|path| path.as_str().into())
                 }
                 Some("ws" | "http") | None => None,
                 Some(_) => return None,
@@ -173,14 +173,17 @@ mod tests {
 
     #[test]
     fn addresses_are_taken_as_people_have_them() {
-        let parse = |text: &str| text.parse::<Address>().map(|it| (it.to_string(), it.path));
+        let parse =
+            |text: &str| text.parse::<Address>().map(|address| (address.to_string(), address.path));
         for text in ["9229", "127.0.0.1:9229", "http://127.0.0.1:9229/json", "ws://127.0.0.1:9229"]
         {
             assert_eq!(parse(text), Ok(("127.0.0.1:9229".into(), None)));
         }
         assert_eq!(parse("ws://[::1]:1/a?b"), Ok(("[::1]:1".into(), Some("/a?b".into()))));
         assert!(
-            ["", "localhost", "https://localhost:1", "a b:1"].iter().all(|it| parse(it).is_err())
+            ["", "localhost", "https://localhost:1", "a b:1"]
+                .iter()
+                .all(|text| parse(text).is_err())
         );
     }
 }

@@ -203,8 +203,9 @@ fn a_flood_is_accounted_for_too() {
         buffer_bytes,
         policy,
     });
-    let sessions =
-        recordings.each_ref().map(|it| rig.start(it.categories, it.buffer_bytes, it.policy));
+    let sessions = recordings
+        .each_ref()
+        .map(|recording| rig.start(recording.categories, recording.buffer_bytes, recording.policy));
     rig.collector.hold_still(|| {
         (1..).zip(&scripts).for_each(|(tid, script): (_, &Vec<_>)| play(&rig, tid, script))
     });

@@ -173,7 +173,7 @@ async fn listen(
                 let at = open.iter().position(|open| open.request.id == dump.request.id);
                 at.and_then(|at| open.remove(at))
                     .into_iter()
-                    .for_each(|it| (it.reply)(dump.clone()));
+                    .for_each(|request| (request.reply)(dump.clone()));
             }
         }
     }

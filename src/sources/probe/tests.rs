@@ -158,7 +158,8 @@ fn a_span_that_began_before_the_session_is_not_in_it() {
 fn a_span_that_ends_out_of_order_moves_to_a_lane() {
     let rig = Rig::new(1, 256);
     let (session, mut thread) = (rig.record(), rig.thread(1));
-    let [root, first, second] = ["root", "first", "second"].map(|it| thread.begin(A, &named(it)));
+    let [root, first, second] =
+        ["root", "first", "second"].map(|name| thread.begin(A, &named(name)));
     [first, second, root].into_iter().for_each(|span| thread.end(span.unwrap()));
     assert_eq!(outline(&session.snapshot()), "root first@0 second");
 }
@@ -181,7 +182,7 @@ fn a_ring_passes_to_the_next_thread_unread() {
 #[test]
 fn a_drop_is_charged_only_to_the_sessions_that_wanted_it() {
     let rig = Rig::new(1, 64);
-    let sessions = ["a", "b"].map(|it| rig.start(it, 1 << 20, FillPolicy::KeepOldest));
+    let sessions = ["a", "b"].map(|category| rig.start(category, 1 << 20, FillPolicy::KeepOldest));
     assert!(!instant(&mut rig.thread(1), A, &"x".repeat(1000)));
     let later = rig.record();
     assert_eq!(losses(&sessions[0].snapshot()), [(LossCause::ThreadRingFull, "a", 1)]);
@@ -348,8 +349,10 @@ fn a_flight_recorder_forgets_the_oldest_of_endless_processes() {
         instant(&mut rig.thread(1), A, "event");
     }
     let trace = session.stop();
-    let kept = Vec::from_iter(trace.events().filter(|it| it.name == "event").map(|it| it.pid));
-    let lost: u64 = trace.losses.iter().filter(|it| it.category == "a").map(|it| it.count).sum();
+    let kept =
+        Vec::from_iter(trace.events().filter(|event| event.name == "event").map(|event| event.pid));
+    let lost: u64 =
+        trace.losses.iter().filter(|loss| loss.category == "a").map(|loss| loss.count).sum();
     assert!(lost > 0 && kept.contains(&(1 + PROCESSES)) && trace.producers.len() == kept.len() + 2);
     assert_eq!(kept.len() as u64 + lost, u64::from(PROCESSES));
 }

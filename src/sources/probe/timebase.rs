@@ -51,7 +51,8 @@ impl Timebase {
     #[inline]
     pub fn to_ns(&self, ticks: u64) -> u64 {
         let age = self.now_ticks().saturating_sub(ticks);
-        let age_ns = age.checked_mul(self.rate).map_or_else(|| self.long_ns(age), |it| it >> 32);
+        let age_ns =
+            age.checked_mul(self.rate).map_or_else(|| self.long_ns(age), |scaled| scaled >> 32);
         self.now.ns.saturating_sub(age_ns)
     }
 

@@ -223,7 +223,9 @@ impl Source for System {
     fn follow(&mut self, pids: &[u32]) {
         let known = self.followed.replace(pids.to_vec());
         let new = Vec::from_iter(
-            pids.iter().copied().filter(|pid| known.as_ref().is_none_or(|it| !it.contains(pid))),
+            pids.iter()
+                .copied()
+                .filter(|pid| known.as_ref().is_none_or(|known| !known.contains(pid))),
         );
         if let Some(sender) = self.pids.as_ref().filter(|_| known.is_none() || !new.is_empty()) {
             _ = sender.send(new);

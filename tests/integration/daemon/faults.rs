@@ -132,7 +132,7 @@ fn an_allocator_may_trace() {
                     .end()
                     .all("X", "alloc")
                     .iter()
-                    .filter(|it| it["args"]["bytes"] == 12_345)
+                    .filter(|event| event["args"]["bytes"] == 12_345)
                     .count(),
                 3
             );

@@ -192,8 +192,9 @@ fn merged_files_keep_their_processes_apart() {
     ["a", "b"].iter().for_each(|name| fs::write(world.path(name), fixture("clean.json")).unwrap());
     assert!(world.run(&["convert", "a", "b", "-o", "out.json"]).status.success());
     let trace = Trace::load(world.path("out.json"));
-    let labels =
-        Vec::from_iter(trace.all("M", "process_name").into_iter().map(|it| &it["args"]["name"]));
+    let labels = Vec::from_iter(
+        trace.all("M", "process_name").into_iter().map(|label| &label["args"]["name"]),
+    );
     assert_eq!(labels, ["a", "b (pid 1)"]);
     assert!(!world.run(&["convert", "out.json", "-o", "./out.json"]).status.success());
 }

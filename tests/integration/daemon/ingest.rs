@@ -144,7 +144,7 @@ fn a_listening_producer_is_told_to_start_flush_and_stop() {
     daemon.wait_for_producers(1);
     let producer = thread::spawn(move || {
         let mut heard = Vec::<Value>::new();
-        while heard.last().is_none_or(|it| it["command"] != "stop") {
+        while heard.last().is_none_or(|message| message["command"] != "stop") {
             heard.push(serde_json::from_slice(&socket.read().unwrap().into_data()).unwrap());
             if let Some(id) = heard[heard.len() - 1]["id"].as_u64() {
                 socket.send(span("flushed", "db", id * 10, 1).to_string().into()).unwrap();

@@ -24,7 +24,11 @@ fn three_programs_share_one_timeline() {
     assert!(turns.iter().all(|event| event["pid"] == event["args"]["pid"]));
     for (program, name) in programs.iter().zip(["first", "second", "late"]) {
         let labels = trace.all("M", "process_name");
-        assert!(labels.iter().any(|it| it["pid"] == program.pid() && it["args"]["name"] == name));
+        assert!(
+            labels
+                .iter()
+                .any(|label| label["pid"] == program.pid() && label["args"]["name"] == name)
+        );
     }
     assert!(!trace.data_loss);
 }
@@ -122,7 +126,11 @@ fn a_forked_child_stays_out_of_its_parents_rings() {
     let trace = client.end();
     let in_the_child = trace.all("I", "in the child");
     assert_eq!(in_the_child.len(), 1000, "only the child that joined is traced");
-    assert!(in_the_child.iter().all(|it| it["pid"] != parent.pid() && it["pid"] == it["tid"]));
+    assert!(
+        in_the_child
+            .iter()
+            .all(|event| event["pid"] != parent.pid() && event["pid"] == event["tid"])
+    );
     assert_eq!(trace.one("X", "open")["args"]["unfinished"], true);
     assert_eq!(trace.one("I", "last")["pid"], parent.pid());
     assert!(!trace.data_loss);

@@ -13,7 +13,8 @@ fn record(world: &World, flags: &[&str], script: &str) -> (i32, String, String) 
     let mut command = world.cli(&["record", "-o", "a.json"]);
     let output =
         command.args(flags).args(["--", "sh", "-c", script]).arg(&*PRODUCER).output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     (output.status.code().unwrap(), stdout, stderr)
 }
 
@@ -123,8 +124,9 @@ fn the_summary_agrees_with_the_trace_in_every_style() {
     let summary: Value =
         serde_json::from_str(&record(&world, &["--summary", "json"], script).1).unwrap();
     let trace = Trace::load(world.path("a.json"));
-    let durations =
-        |name| Vec::from_iter(trace.all("X", name).iter().map(|it| crate::trace::ns(&it["dur"])));
+    let durations = |name| {
+        Vec::from_iter(trace.all("X", name).iter().map(|span| crate::trace::ns(&span["dur"])))
+    };
     let (mut outer, inner) = (durations("outer"), durations("sleep"));
     outer.sort_unstable();
     let total: u64 = outer.iter().sum();

@@ -285,8 +285,11 @@ fn a_provider_may_have_its_own_categories_and_buffer() {
         "a.json",
         json!({ "categories": ["test"], "providerSpecs": specs }),
     );
-    assert_eq!([&mut picky, &mut usual].map(|it| it.ask("recording?")), ["true", "false"]);
-    [&mut small, &mut picky, &mut usual].into_iter().for_each(|it| it.run("large 30"));
+    assert_eq!(
+        [&mut picky, &mut usual].map(|program| program.ask("recording?")),
+        ["true", "false"]
+    );
+    [&mut small, &mut picky, &mut usual].into_iter().for_each(|program| program.run("large 30"));
     let report = stop(&mut daemon.connect(), "all");
     assert_eq!(
         (report["losses"].as_array().unwrap().len(), &report["losses"][0]["pid"]),

@@ -100,7 +100,7 @@ fn three_quarters_are_measured_as_that_without_privilege() {
 
     let of_file = world.run(&["summary", "a.json", "--json"]).stdout;
     let [live, of_file] = [fs::read(world.path("summary")).unwrap(), of_file]
-        .map(|it| serde_json::from_slice::<Value>(&it).unwrap());
+        .map(|bytes| serde_json::from_slice::<Value>(&bytes).unwrap());
     assert_eq!(
         (&live["functions"][0]["name"], &live["functions"][0]),
         (&json!("hot::heavy"), &of_file["functions"][0])
@@ -132,8 +132,9 @@ fn stacks_pass_through_libraries_and_jit_code() {
 
         let trace = record(&world, "--sample", ["jit", "60"]);
         fs::remove_file(format!("/tmp/perf-{}.map", trace.all("P", "Profile")[0]["pid"])).unwrap();
-        let mut jitted =
-            samples(&trace).into_iter().filter(|it| it.names()[0] == "JS:countdown app.js:1");
+        let mut jitted = samples(&trace)
+            .into_iter()
+            .filter(|sample| sample.names()[0] == "JS:countdown app.js:1");
         assert!(jitted.next().unwrap().names().contains(&"hot::main"));
     }
 }
@@ -146,7 +147,10 @@ fn later_threads_and_children_are_sampled_and_a_stripped_one_has_offsets() {
     let world = World::new();
     let trace = record(&world, "--sample-rate=2000", ["family", "30"]);
     let mut busy = Vec::from_iter(
-        samples(&trace).into_iter().filter(|it| it.names()[0] == "hot::heavy").map(|it| it.thread),
+        samples(&trace)
+            .into_iter()
+            .filter(|sample| sample.names()[0] == "hot::heavy")
+            .map(|sample| sample.thread),
     );
     busy.sort();
     busy.dedup();
@@ -336,7 +340,7 @@ fn the_embedded_program_is_sampled_when_devtools_asks() {
                 [(); 20]
                     .map(|()| std::thread::spawn(nap))
                     .into_iter()
-                    .for_each(|it| it.join().unwrap());
+                    .for_each(|thread| thread.join().unwrap());
             }
         });
         let trace = record_with(
@@ -346,7 +350,7 @@ fn the_embedded_program_is_sampled_when_devtools_asks() {
         assert!(
             samples(&trace)
                 .iter()
-                .any(|it| it.names().iter().any(|name| name.ends_with("::embedded_work")))
+                .any(|sample| sample.names().iter().any(|name| name.ends_with("::embedded_work")))
         );
     }
 }

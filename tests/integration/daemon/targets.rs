@@ -20,7 +20,7 @@ fn tracing_one_target_switches_on_all_its_producers_and_no_other() {
     let mut client = Client::connect(&format!("ws://{}/devtools/page/app", daemon.host()));
     client.call("Tracing.start", json!({}));
     assert_eq!(
-        [&mut one, &mut twin, &mut other].map(|it| it.ask("recording?")),
+        [&mut one, &mut twin, &mut other].map(|program| program.ask("recording?")),
         ["true", "true", "false"]
     );
 

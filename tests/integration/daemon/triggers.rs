@@ -133,7 +133,7 @@ fn a_slow_span_takes_snapshots_up_to_the_limit() {
         let trace =
             Trace::load(client.wait_for("Recording.snapshotTaken")["outputFile"].as_str().unwrap());
         assert_eq!(
-            trace.all("X", "sleep").iter().filter(|it| ns(&it["dur"]) > 200_000_000).count(),
+            trace.all("X", "sleep").iter().filter(|span| ns(&span["dur"]) > 200_000_000).count(),
             number
         );
     }

@@ -57,10 +57,10 @@ fn scribbled_memory_costs_only_its_owner() {
         }
         let trace = client.end();
         let spans_of =
-            |pid: u32| trace.all("X", "span").iter().filter(|it| it["pid"] == pid).count();
+            |pid: u32| trace.all("X", "span").iter().filter(|span| span["pid"] == pid).count();
         assert_eq!(spans_of(bystander.pid()), 1000);
         assert!(spans_of(vandal.pid()) == 1000 || trace.data_loss, "a silent loss at {offset}");
-        assert!(trace.all("I", "data_loss").iter().all(|it| it["args"]["pid"] == vandal.pid()));
+        assert!(trace.all("I", "data_loss").iter().all(|loss| loss["args"]["pid"] == vandal.pid()));
         if offset == FIRST_TAIL || offset == FIRST_RING {
             assert_eq!(trace.thread_name(trace.one("I", "recovered")), "main");
         }

@@ -51,7 +51,8 @@ impl Config {
             Some(_) => "params.perfettoConfig",
             None => "params.traceConfig.traceBufferSizeInKb",
         };
-        let buffer_bytes = buffer_bytes(&config).map_err(|it| params::unusable(size_path, &it))?;
+        let buffer_bytes =
+            buffer_bytes(&config).map_err(|reason| params::unusable(size_path, &reason))?;
         if size_of_val(&packed::pack(&(&config.filter, &config.delays))[..]) > MAX_FILTER_BYTES {
             return Err(Error::invalid_params(
                 "The categories and delays are over the limit of 512 KiB",
@@ -110,8 +111,8 @@ fn trace_config(params: &mut StartParams, notices: &mut Vec<String>) -> Result<T
         )),
         (None, Some(config)) => Ok(config),
         (None, None) => {
-            let [categories, options] =
-                [&params.categories, &params.options].map(|it| it.as_deref().unwrap_or_default());
+            let [categories, options] = [&params.categories, &params.options]
+                .map(|list| list.as_deref().unwrap_or_default());
             Ok(TraceConfig::from_strings(categories, options, notices))
         }
     }

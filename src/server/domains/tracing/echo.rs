@@ -22,7 +22,7 @@ use crate::{
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// How long delivery waits for the last lines.
-const PATIENCE: Duration = Duration::from_secs(1);
+const PRINT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Echo(mpsc::Sender<(Trace, oneshot::Sender<()>)>);
 
@@ -53,6 +53,6 @@ impl Echo {
     pub async fn finish(self, trace: Trace) {
         let (done, printed) = oneshot::channel();
         _ = self.0.send((trace, done));
-        _ = tokio::time::timeout(PATIENCE, printed).await;
+        _ = tokio::time::timeout(PRINT_TIMEOUT, printed).await;
     }
 }

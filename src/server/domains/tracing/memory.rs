@@ -83,7 +83,8 @@ impl FromParam for DumpConfig {
                 &format!("it has more than {MAX_TRIGGERS} triggers"),
             ));
         }
-        if let Some(trigger) = config.triggers.iter().find(|it| !config.allows(it.level)) {
+        if let Some(trigger) = config.triggers.iter().find(|trigger| !config.allows(trigger.level))
+        {
             let level = trigger.level.name();
             return Err(params::unusable(
                 path,

@@ -61,7 +61,7 @@ pub(in crate::server) struct TracingState {
 
 impl TracingState {
     pub fn is_busy(&self) -> bool {
-        self.running.is_some() || self.delivering.as_ref().is_some_and(|it| !it.is_finished())
+        self.running.is_some() || self.delivering.as_ref().is_some_and(|task| !task.is_finished())
     }
 }
 
@@ -139,7 +139,10 @@ fn running_in_reach<'a>(call: &'a Call) -> Result<impl Iterator<Item = &'a Runni
     let attachments = &call.connection.attachments;
     let running: Vec<_> = match &attachments[&call.attachment_id].tracing.running {
         Some(own) => vec![own],
-        None => attachments.values().filter_map(|it| it.tracing.running.as_ref()).collect(),
+        None => attachments
+            .values()
+            .filter_map(|attachment| attachment.tracing.running.as_ref())
+            .collect(),
     };
     if running.is_empty() { Err(not_started()) } else { Ok(running.into_iter()) }
 }

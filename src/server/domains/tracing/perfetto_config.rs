@@ -92,7 +92,7 @@ impl PerfettoConfig {
                 RecordMode::Continuously
             },
             duration: Some(Duration::from_millis(self.message.duration_ms().into()))
-                .filter(|it| !it.is_zero()),
+                .filter(|duration| !duration.is_zero()),
             ..TraceConfig::default()
         };
         let has_modern_filter = self.sources().any(|source| source.track_event_config.is_some());

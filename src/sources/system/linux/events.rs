@@ -52,7 +52,7 @@ impl Events {
             return Err("/proc lists no CPU; mount it".into());
         }
         let rings = Rings::new(rings).map_err(|error| explain(&error))?;
-        let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |it| it as usize);
+        let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
         let max_descriptors = limit.saturating_sub(proc::open_descriptors()) / 2;
         Ok(Self { rings, interest, open: Vec::new(), max_descriptors, lost: 0, reported_lost: 0 })
     }

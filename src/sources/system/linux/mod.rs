@@ -135,8 +135,8 @@ impl Watcher {
     fn run(mut self, orders: &Receiver<Vec<u32>>, work: &SyncSender<Vec<Work>>) {
         let Ok(first) = orders.recv() else { return };
         let failures = self.follow(&first);
-        let is_futile =
-            !first.is_empty() && first.iter().all(|pid| failures.iter().any(|it| it.0 == *pid));
+        let is_futile = !first.is_empty()
+            && first.iter().all(|pid| failures.iter().any(|failure| failure.0 == *pid));
         let outcome = failures
             .first()
             .filter(|_| is_futile)
@@ -292,7 +292,9 @@ impl Watcher {
                     |name: &str| pid == process::id() && tid != pid && OWN_THREADS.contains(&name);
                 let status =
                     (!self.tasks.knows(pid, tid)).then(|| proc::status(pid, tid)).flatten();
-                let Some(status) = status.filter(|it| it.state != 'Z' && !is_ours(&it.name)) else {
+                let Some(status) =
+                    status.filter(|status| status.state != 'Z' && !is_ours(&status.name))
+                else {
                     continue;
                 };
                 let ns = clock::monotonic_ns();

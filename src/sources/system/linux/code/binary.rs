@@ -109,8 +109,9 @@ impl Contents {
         let cache = ReadCache::new(file);
         let elf = ElfFile64::<object::Endianness, _>::parse(&cache).ok()?;
         let section = |name| elf.section_by_name(name);
-        let range =
-            |name| section(name).map(|it| it.address()..it.address().saturating_add(it.size()));
+        let range = |name| {
+            section(name).map(|found| found.address()..found.address().saturating_add(found.size()))
+        };
         let data = |name| section_data(&elf, name);
         let debug_file = debug_file::find(&elf, path);
         let separate_debug_frame = || {
@@ -141,7 +142,7 @@ impl Contents {
         let go_table = data(".gopclntab").or_else(|| data(".data.rel.ro.gopclntab"));
         let go_table = go_table.and_then(|bytes| GoTable::new(bytes, text.start));
         let stubs = range(".plt").unwrap_or_default();
-        let segments = elf.segments().map(|it| (it.file_range(), it.address()));
+        let segments = elf.segments().map(|segment| (segment.file_range(), segment.address()));
         let segments = segments
             .map(|((start, len), address)| (start..start.saturating_add(len), address))
             .collect();
@@ -182,7 +183,7 @@ pub(super) fn open_regular(path: &Path) -> Option<File> {
 }
 
 fn version(file: &File) -> Option<(u64, i64, i64)> {
-    file.metadata().ok().map(|it| (it.size(), it.mtime(), it.mtime_nsec()))
+    file.metadata().ok().map(|metadata| (metadata.size(), metadata.mtime(), metadata.mtime_nsec()))
 }
 
 /// The process may be in a container, or gone, and its file replaced.
@@ -198,14 +199,14 @@ fn open(tid: u32, mapping: &Mapping) -> Option<File> {
     let mut files = named.iter().chain(&kept).filter_map(|path| open_regular(path));
     // Some layered file systems show another inode than the one that is mapped.
     files
-        .find(|file| file.metadata().is_ok_and(|it| it.ino() == *inode))
+        .find(|file| file.metadata().is_ok_and(|metadata| metadata.ino() == *inode))
         .or_else(|| open_regular(&named[0]))
 }
 
 /// It is the same in every process.
 fn own_vdso() -> Option<File> {
     let mappings = proc::code_mappings(std::process::id());
-    let vdso = mappings.iter().find(|it| it.path == Path::new(VDSO))?;
+    let vdso = mappings.iter().find(|mapping| mapping.path == Path::new(VDSO))?;
     let mut bytes = vec![0; (vdso.end - vdso.start) as usize];
     File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, vdso.start).ok()?;
     let mut file =

@@ -15,8 +15,8 @@ use crate::{
 };
 
 /// How long a sample waits for a map that has not been begun, and then for one that is buffered.
-const PATIENCE_WITHOUT_MAP: Duration = Duration::from_secs(30);
-const PATIENCE_WITH_MAP: Duration = Duration::from_secs(5);
+const MISSING_MAP_TIMEOUT: Duration = Duration::from_secs(30);
+const BUFFERED_MAP_TIMEOUT: Duration = Duration::from_secs(5);
 const MIN_JVM_INTERVAL: Duration = Duration::from_secs(2);
 /// After writing its map, a JVM is left alone for this many times as long.
 const JVM_REST_RATIO: u32 = 50;
@@ -62,11 +62,11 @@ impl JitProcess {
             return Vec::new();
         }
         self.map.refresh();
-        let patience = if self.map.is_empty() { PATIENCE_WITHOUT_MAP } else { PATIENCE_WITH_MAP };
+        let timeout = if self.map.is_empty() { MISSING_MAP_TIMEOUT } else { BUFFERED_MAP_TIMEOUT };
         let is_ready = |(arrival, _, sample): &&(Instant, _, TimedStack)| {
             let is_named =
                 sample.stack.jit_addresses().all(|address| self.map.name(address).is_some());
-            is_named || sample.stack.python.is_some() || arrival.elapsed() > patience
+            is_named || sample.stack.python.is_some() || arrival.elapsed() > timeout
         };
         self.take(self.held.iter().take_while(is_ready).count())
     }
