@@ -34,7 +34,7 @@ pub(super) struct Facts {
     pub span_count: u64,
     /// How many spans its manifests say that it has.
     pub promised_span_count: u64,
-    /// Version 0.1.0 recorded it.
+    /// The first release recorded it.
     pub is_released: bool,
     pub repeated_spans: u64,
     recent_spans: Recent<()>,

@@ -1,4 +1,4 @@
-//! Recovers what it can from the files of version 0.1.0, which have no marks.
+//! Recovers what it can from the files of the first release, which have no marks.
 
 use crate::{
     bounded::Recent,

@@ -17,7 +17,7 @@ pub(crate) const UNFINISHED: &str = r#"{"finished":false}"#;
 pub(crate) struct Manifest {
     /// Of the program that wrote the file. Only [`UNFINISHED`] has none.
     pub version: Option<String>,
-    /// Version 0.1.0 did not write it.
+    /// The first release did not write it.
     pub finished: Option<bool>,
     pub events: u64,
     /// How many of the events are spans.

@@ -107,7 +107,7 @@ fn marked_stack(
     intake.stacks.of_frames(stack.ok_or("a sample's stack has a frame that is missing")?)
 }
 
-/// Version 0.1.0 wrote only the names of a sample's functions.
+/// The first release wrote only the names of a sample's functions.
 fn named_stack(fields: &Fields, intake: &mut Intake) -> Result<Option<Stack>, Rejection> {
     let argument = Fields::decode(fields.encoded()).find(|&(key, _)| key == STACK_KEY);
     let Some(functions) = argument.and_then(|(_, value)| value.as_str()) else { return Ok(None) };

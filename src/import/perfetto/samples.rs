@@ -24,7 +24,7 @@ impl Reader<'_> {
         };
         self.weight = marks.and_then(|mut marks| marks.weights.pop()).or(self.weight);
         if self.intake.facts.is_released {
-            // Version 0.1.0 had no marks, but counted the time sampled so far.
+            // The first release had no marks, but counted the time sampled so far.
             let before_ns = std::mem::replace(&mut self.sampled_ns, sample.timebase_count());
             let ns = self.sampled_ns.saturating_sub(before_ns);
             self.weight = Some(WeightMark { ns, count: 1, waiting: false, preempted: false });

@@ -229,7 +229,7 @@ fn scoped_id(members: &Members, pid: &str, intake: &Intake) -> Option<u64> {
     let local = id2.and_then(|id2| id2.member("local")).map(|id| (pid, id));
     let global = || Some(("", members.other("id").or_else(|| id2?.member("global"))?));
     let (pid, id) = local.or_else(global)?;
-    // Version 0.1.0 gave a span its parent's id, whatever their categories were.
+    // The first release gave a span its parent's id, whatever their categories were.
     let category = members.cat.filter(|_| !intake.facts.is_released);
     Some(intake.scoped((pid, text(category), text(members.other("scope")), canonical_id(id))))
 }
