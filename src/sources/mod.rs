@@ -7,6 +7,8 @@ pub(crate) mod otlp;
 #[cfg(target_os = "linux")]
 pub(crate) mod pid_namespace;
 pub(crate) mod probe;
+#[cfg(target_os = "linux")]
+pub(crate) mod proc_mount;
 #[cfg(all(any(feature = "cli", feature = "sampling"), target_os = "linux"))]
 mod process_exit;
 #[cfg(target_os = "linux")]

@@ -2,25 +2,14 @@
 //! ours, which are also those that the kernel gives with our samples.
 
 use std::{
-    fs, process,
+    fs,
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
 use foldhash::HashMap;
 use procfs::process::Process;
 
-use super::process_status;
-
-/// `/proc` shows the PID namespace of whoever mounted it. After `unshare --pid` without a new
-/// mount, a number there means another process than it does to us.
-pub(crate) fn check_proc() -> Result<(), String> {
-    let own_entry = fs::read_link("/proc/self").unwrap_or_default();
-    if own_entry.as_os_str() == process::id().to_string().as_str() {
-        return Ok(());
-    }
-    Err("/proc is not of this PID namespace; mount a new one, as `unshare --mount-proc` does"
-        .into())
-}
+use super::{proc_mount, process_status};
 
 /// A process's or a thread's numbers, from ours to that of its own namespace.
 fn numbers(id: u32) -> Vec<u32> {
@@ -66,7 +55,7 @@ pub(super) struct ThreadNumbers {
 impl ThreadNumbers {
     /// It is `None` if the process uses our numbers.
     pub fn of(pid: u32) -> Option<Self> {
-        if check_proc().is_err() || numbers(pid).len() <= 1 {
+        if proc_mount::check().is_err() || numbers(pid).len() <= 1 {
             return None;
         }
         let mut thread_numbers = Self { pid, ours: HashMap::default() };

@@ -15,7 +15,7 @@ use rustix::process::{Pid, PidfdFlags};
 #[cfg(feature = "cli")]
 use tokio::net::unix::pipe;
 
-use super::pid_namespace;
+use super::proc_mount;
 
 /// Once this is open, the process's status can be had even after it has been reaped.
 pub(super) fn open(pid: u32) -> Option<OwnedFd> {
@@ -43,7 +43,7 @@ pub(super) fn wait(pid: u32) -> impl Future<Output = Option<ExitStatus>> {
 }
 
 fn status_of_zombie(pid: u32) -> Option<i32> {
-    pid_namespace::check_proc().ok()?;
+    proc_mount::check().ok()?;
     let stat = Process::new(pid.cast_signed()).ok()?.stat().ok()?;
     // The kernel shows a `wchan` of 0, and a status of 0, to those who may not see the real ones.
     let is_shown = stat.wchan != 0 || stat.exit_code != Some(0);

@@ -2,7 +2,7 @@
 
 use procfs::process::Process;
 
-use super::{pid_namespace, process_family, process_status};
+use super::{proc_mount, process_family, process_status};
 
 #[derive(Default)]
 pub(crate) struct Usage {
@@ -17,7 +17,7 @@ pub(crate) struct Usage {
 /// The total for these processes and their descendants, if any of them can be seen. A pid of 0
 /// stands for none.
 pub(crate) fn of_families(pids: impl Iterator<Item = u32>) -> Option<Usage> {
-    pid_namespace::check_proc().ok()?;
+    proc_mount::check().ok()?;
     let seconds = |ticks: u64| ticks as f64 / procfs::ticks_per_second() as f64;
     let mut total = None;
     for pid in process_family::with_descendants(pids.filter(|&pid| pid != 0)) {

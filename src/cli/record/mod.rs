@@ -46,7 +46,7 @@ use crate::{
         inventory::Attach,
         recording::{FileReport, Started},
     },
-    sources::pid_namespace,
+    sources::proc_mount,
 };
 
 const TICK: Duration = Duration::from_millis(100);
@@ -228,7 +228,7 @@ impl Common {
 
 /// Every thread is looked at, because a process may outlive its main thread.
 fn is_alive(pid: u32) -> bool {
-    if pid_namespace::check_proc().is_err() {
+    if proc_mount::check().is_err() {
         let pid = Pid::from_raw(pid.cast_signed());
         return pid.is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok());
     }

@@ -2,7 +2,7 @@
 
 use procfs::process::Process;
 
-use super::{pid_namespace, process_exit, process_status};
+use super::{pid_namespace, proc_mount, process_exit, process_status};
 use crate::collector::{Admission, Arrival, Collector, Sink, Source, Target};
 
 /// The kernel keeps only this much of a process's name.
@@ -34,7 +34,7 @@ pub(crate) fn join(
     asker: Option<u32>,
     given_name: Option<&str>,
 ) -> Result<(Target, impl Future<Output = ()> + use<>), String> {
-    pid_namespace::check_proc()?;
+    proc_mount::check()?;
     let missing = move || format!("there is no process {pid}");
     let pid = asker.map_or(Ok(pid), |asker| pid_namespace::resolve(pid, asker))?;
     let process_id = process_status::read(pid).ok_or_else(missing)?.tgid.cast_unsigned();

@@ -40,7 +40,7 @@ use crate::{
     collector::{SystemConfig, catch_panic},
     event::clock,
     model::{Process, Thread, ThreadId},
-    sources::{pid_namespace, process_family},
+    sources::{proc_mount, process_family},
 };
 
 const ROUND: Duration = Duration::from_millis(10);
@@ -74,7 +74,7 @@ pub(super) fn start(
     pids: Receiver<Vec<u32>>,
     reports: SyncSender<Vec<Report>>,
 ) -> Result<(), String> {
-    pid_namespace::check_proc()?;
+    proc_mount::check()?;
     let (work, backlog) = mpsc::sync_channel(BACKLOG);
     let watch = move || {
         let interest = Interest {
