@@ -37,18 +37,23 @@ async function installProbe() {
     },
     // An entry can be in the chart's data and still not be drawn (for instance when the trace has no
     // usable time range), so count only those with a place on the canvas. Scrolling down is allowed.
+    // Chance decides which functions are sampled and which spans are repeated among the slowest
+    // requests, so both are kept out of the counts.
     drawn() {
       const {entryLevels, entryStartTimes, entryTotalTimes, groups} = provider.timelineData();
-      const counts = new Map(), width = chart.getCanvas().getBoundingClientRect().width;
+      const width = chart.getCanvas().getBoundingClientRect().width;
+      const counts = new Map(), functions = new Set();
       for (let i = 0; i < entryLevels.length; i++) {
         const left = chart.computePosition(entryStartTimes[i]);
         const right = chart.computePosition(entryStartTimes[i] + (entryTotalTimes[i] || 0));
         if (!(right >= 0 && left <= width && chart.levelIsVisible(entryLevels[i]))) continue;
         const title = provider.entryTitle(i)?.replace(/\u200b$/, ''); // a server's escape for reserved names
-        counts.set(title, (counts.get(title) ?? 0) + 1);
+        const event = provider.eventByIndex(i);
+        if (event?.name === 'ProfileCall') functions.add(title);
+        else if (!event?.['cdp-trace']?.decoration) counts.set(title, (counts.get(title) ?? 0) + 1);
       }
       const flows = provider.parsedTrace.data.Flows.flows.map(flow => flow.map(event => event.name).sort());
-      return {tracks: groups.map(group => group.name), counts: [...counts], flows};
+      return {tracks: groups.map(group => group.name), counts: [...counts], functions: [...functions], flows};
     },
   };
 }

@@ -66,13 +66,12 @@ whereAllowed('the Performance panel draws a flame chart of any program', async t
   t.after(() => browser.close());
   assert.deepEqual((await (await fetch(`${daemon.url}/json`)).json()).map(it => it.title), ['all', 'hot']);
   const page = await browser.newPage(), witness = await daemon.connect();
-  const {counts} = await record(page, new URL(daemon.pageUrl), async () => {
+  const {functions} = await record(page, new URL(daemon.pageUrl), async () => {
     await witness.call('Tracing.start', {traceConfig: {enableSampling: true}, bufferUsageReportingInterval: 20});
     await gathered(witness, 40);
   });
   if (process.env.SCREENSHOTS) await page.screenshot({path: `${process.env.SCREENSHOTS}/sampling.png`});
-  const names = counts.map(([name]) => name);
-  assert.ok(['hot::main', 'hot::calls_heavy', 'hot::heavy'].every(name => names.includes(name)), names.join());
+  assert.ok(['hot::main', 'hot::calls_heavy', 'hot::heavy'].every(name => functions.includes(name)), functions.join());
 });
 
 whereAllowed('a click on a function reaches its hot line, with the time that the sampler measured', async t => {
