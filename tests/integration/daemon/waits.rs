@@ -112,10 +112,11 @@ fn a_stack_lasts_across_preemption() {
     let _rival =
         Process::start(&mut world.command("taskset", &["-c", &cpu, hot, "split", "15000"]));
     let profile = Profile::of(&world, &["taskset", "-c", &cpu, hot, "planted", "5"]);
-    let own = Vec::from_iter(
-        profile.samples.iter().filter(|sample| sample.thread == profile.samples[0].thread),
-    );
     let is_computing = |sample: &Sample| sample.names().contains(&"hot::compute");
+    let computing_thread =
+        &profile.samples.iter().find(|sample| is_computing(sample)).unwrap().thread;
+    let own =
+        Vec::from_iter(profile.samples.iter().filter(|sample| sample.thread == *computing_thread));
     let slices =
         own.chunk_by(|a, b| is_computing(a) == is_computing(b)).filter(|run| is_computing(run[0]));
     let preemption_count =
