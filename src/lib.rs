@@ -2,7 +2,7 @@
 //! a browser.
 //!
 //! ```
-//! # #[cfg(feature = "server")] {
+//! # #[cfg(feature = "embedded")] {
 //! use tracing_subscriber::prelude::*;
 //!
 //! let server = cdp_trace::serve("127.0.0.1:0").unwrap();
@@ -16,49 +16,48 @@
 //! ```
 //!
 //! With `default-features = false` the crate is the macros and the layer alone, without tokio:
-//! what a library needs in order to be traceable.
+//! what a library needs in order to be traceable. The feature `embedded` adds `serve`.
 
-// Modules keep both halves of a format together, and only the daemon uses all of them.
-#![cfg_attr(not(all(feature = "cli", feature = "sampling", target_os = "linux")), allow(dead_code))]
-
+// It defines each thing that a probe writes together with how a server reads it.
+#[cfg_attr(not(feature = "embedded"), expect(dead_code))]
 mod event;
 mod probe;
 
-#[cfg(feature = "server")]
+#[cfg(feature = "embedded")]
 mod analysis;
-#[cfg(feature = "server")]
+#[cfg(feature = "embedded")]
 mod bounded;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod cli;
-#[cfg(feature = "server")]
+#[cfg(feature = "embedded")]
 mod collector;
-#[cfg(all(feature = "cli", target_os = "linux"))]
+#[cfg(daemon)]
 mod daemon;
-#[cfg(feature = "server")]
+#[cfg(feature = "embedded")]
 mod embedded;
-#[cfg(feature = "server")]
+#[cfg(feature = "embedded")]
 mod formats;
-#[cfg(all(any(test, fuzzing), feature = "cli", target_os = "linux"))]
+#[cfg(all(daemon, any(test, fuzzing)))]
 #[doc(hidden)]
 pub mod fuzz;
-#[cfg(feature = "server")]
+#[cfg(feature = "embedded")]
 mod import;
-#[cfg(feature = "server")]
+#[cfg(feature = "embedded")]
 mod model;
-#[cfg(feature = "server")]
+#[cfg(feature = "embedded")]
 mod panel;
-#[cfg(feature = "server")]
+#[cfg(feature = "embedded")]
 mod recording;
 #[cfg(all(test, feature = "cli"))]
 mod round_trip_tests;
-#[cfg(feature = "server")]
+#[cfg(feature = "embedded")]
 mod schema;
-#[cfg(feature = "server")]
+#[cfg(feature = "embedded")]
 mod server;
-#[cfg(feature = "server")]
+#[cfg(feature = "embedded")]
 mod sources;
 
-#[cfg(feature = "server")]
+#[cfg(feature = "embedded")]
 pub use embedded::{ServeError, Server, serve, serve_with_token};
 pub use event::value::Argument;
 pub use probe::{

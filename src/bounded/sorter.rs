@@ -34,6 +34,7 @@ impl<const N: usize> Batch<N> {
         self.index.push((key, start..self.encoded.len()));
     }
 
+    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn append(&mut self, other: &Self) {
         let offset = self.encoded.len();
         self.encoded.extend_from_slice(&other.encoded);
@@ -51,6 +52,7 @@ impl<const N: usize> Batch<N> {
     }
 
     /// `T` must be the type that was pushed.
+    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn values<'a, T: Deserialize<'a>>(&'a self) -> impl Iterator<Item = T> {
         let encoded = self.index.iter().map(|(_, range)| &self.encoded[range.clone()]);
         encoded.filter_map(|bytes| postcard::from_bytes(bytes).ok())

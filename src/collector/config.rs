@@ -79,6 +79,7 @@ impl SystemConfig {
         *self != Self::default()
     }
 
+    #[cfg(sampler)]
     pub fn sample_period_ns(&self) -> u32 {
         1_000_000_000 / self.sample_hz.unwrap_or(1).max(1)
     }

@@ -15,6 +15,7 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Admission {
     /// The memory for all that its source keeps.
+    #[cfg_attr(not(ingest), expect(dead_code))]
     pub table_bytes: Quota,
     _place: Permit,
 }
@@ -37,11 +38,13 @@ pub(crate) struct Ending {
 
 impl Collector {
     /// Every producer that comes of its own accord must ask this first.
+    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn admit(&self) -> Result<Admission, Exceeded> {
         self.admit_with(self.quotas().table_bytes.share())
     }
 
     /// Admits a producer that may use the room which the tables keep for preferred shares.
+    #[cfg(daemon)]
     pub fn admit_preferred(&self) -> Result<Admission, Exceeded> {
         self.admit_with(self.quotas().table_bytes.preferred_share())
     }
@@ -88,6 +91,7 @@ impl Collector {
 impl Membership {
     /// Waits for the collector, and drains this producer's source. Returns whether a stream would
     /// rather have no more for a while.
+    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn drain(&self) -> bool {
         self.collector.with_state(|state| {
             state.catching_panics(|state| state.force_drain(|producer, _| producer.id == self.id));
@@ -100,6 +104,7 @@ impl Membership {
     }
 
     /// Moves the producer to another target, leaving no memory of the old one. It does not wait.
+    #[cfg(daemon)]
     pub fn retarget(&self, target: Target) {
         let id = self.id;
         let new_target = target.clone();

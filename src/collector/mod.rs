@@ -39,7 +39,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-#[cfg(all(feature = "cli", target_os = "linux"))]
+#[cfg(daemon)]
 pub(crate) use self::membership::Ending;
 use self::state::State;
 pub(crate) use self::{
@@ -153,6 +153,7 @@ impl Collector {
 
     /// Counts a loss for events that were refused unread, in the traces that may have wanted them.
     /// It does not wait.
+    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn note_unreadable(&self, target: Option<&str>, count: u64) {
         if count == 0 {
             return;

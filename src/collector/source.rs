@@ -106,8 +106,10 @@ pub(crate) enum RefusalKind {
 pub(crate) struct Stop {
     pub session: SessionId,
     pub asked_ns: u64,
+    #[cfg_attr(not(ingest), expect(dead_code))]
     pub timeout: Duration,
     /// A late source is not asked again after this.
+    #[cfg_attr(not(ingest), expect(dead_code))]
     pub is_overdue: bool,
 }
 
@@ -165,6 +167,7 @@ impl<'a> Sink<'a> {
         self.producer.max_open_spans
     }
 
+    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn producer_name(&self) -> String {
         self.producer.name.clone()
     }

@@ -18,6 +18,7 @@ pub(crate) fn use_cycle_counter(on: bool) {
     USE_CYCLE_COUNTER.store(on, Relaxed);
 }
 
+#[cfg(daemon)]
 pub(crate) fn uses_cycle_counter() -> bool {
     USE_CYCLE_COUNTER.load(Relaxed)
 }

@@ -63,6 +63,7 @@ impl Archive {
     }
 
     /// Like [`for_browser`](Self::for_browser) if its one input proves to be a web page's trace.
+    #[cfg(feature = "cli")]
     pub fn for_possible_page() -> Self {
         Self { needs_page: true, ..Self::for_browser() }
     }
@@ -294,6 +295,7 @@ pub(crate) struct Playback {
 
 impl Playback {
     /// Goes back to the first part.
+    #[cfg(feature = "cli")]
     pub fn rewind(&mut self) -> io::Result<()> {
         self.played_count = 0;
         self.is_over = false;

@@ -37,6 +37,7 @@ pub(super) struct Facts {
     /// The first release recorded it.
     pub is_released: bool,
     pub repeated_spans: u64,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     recent_spans: Recent<()>,
     last_sample_ns: HashMap<ThreadIndex, i64>,
     sample_gaps_ns: Vec<u64>,
@@ -60,6 +61,7 @@ impl Facts {
     }
 
     /// Returns whether a span with this key has been seen lately, and counts it if so.
+    #[cfg(feature = "cli")]
     pub fn is_repeated(&mut self, key: u64) -> bool {
         let is_repeated = self.recent_spans.get(key).is_some();
         self.repeated_spans += u64::from(is_repeated);

@@ -1,5 +1,6 @@
 //! Says what an input looks like, when it is in no format that can be read.
 
+#[cfg(ingest)]
 use super::input::Input;
 
 /// Kinds of JSON, by a member that only they have.
@@ -19,6 +20,7 @@ fn looks_like(what: &str) -> String {
 }
 
 /// For an input that does not begin as JSON does.
+#[cfg(ingest)]
 pub(super) fn describe(input: &Input) -> String {
     let text = input.head_text();
     let without_nuls = text.replace('\0', "");

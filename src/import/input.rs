@@ -5,10 +5,10 @@ use std::io::{self, BufReader, Cursor, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 
+use super::Bytes;
+
 const HEAD_BYTES: u64 = 64 << 10;
 const MAX_LAYERS: usize = 4;
-
-pub(crate) type Bytes<'a> = Box<dyn Read + 'a>;
 
 /// An input that is no longer compressed.
 pub(crate) struct Input<'a> {

@@ -16,13 +16,16 @@ pub(crate) mod files;
 mod foreign;
 #[cfg(feature = "cli")]
 mod fxt;
+#[cfg(ingest)]
 pub(crate) mod input;
 mod intake;
 mod item;
 mod json;
+#[cfg(ingest)]
 mod live;
 mod live_clock;
 mod names;
+#[cfg(ingest)]
 pub(crate) mod otlp;
 mod pairs;
 #[cfg(feature = "cli")]
@@ -38,24 +41,28 @@ mod tally;
 pub(crate) mod trace_event;
 mod v8;
 
-#[cfg(all(feature = "cli", target_os = "linux"))]
-pub(crate) use self::archive::Playback;
 use self::raw_event::RawEvent;
 pub(crate) use self::{
-    archive::Archive,
+    archive::{Archive, Playback},
     intake::Intake,
-    item::{Item, Items},
-    live::{Batches, UnpairedItems},
     live_clock::LiveClock,
-    names::{Definitions, Pids, ThreadIndex},
+    names::{Definitions, Pids},
     pairs::Pairs,
     resolver::Resolver,
     tally::Tally,
+};
+#[cfg(ingest)]
+pub(crate) use self::{
+    item::{Item, Items},
+    live::{Batches, UnpairedItems},
+    names::ThreadIndex,
 };
 
 /// Times are within some 73 years of zero, so that shifting one and adding a duration cannot
 /// overflow.
 const MAX_NS: i64 = 1 << 61;
+
+pub(crate) type Bytes<'a> = Box<dyn std::io::Read + 'a>;
 
 /// Why an event was left out.
 type Rejection = std::borrow::Cow<'static, str>;

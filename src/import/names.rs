@@ -73,6 +73,7 @@ pub(crate) struct Definitions {
 }
 
 impl Definitions {
+    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn is_empty(&self) -> bool {
         self.sites.is_empty()
             && self.threads.is_empty()

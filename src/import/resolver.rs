@@ -39,6 +39,7 @@ impl Resolver {
     }
 
     /// Lets the same items be resolved again.
+    #[cfg(feature = "cli")]
     pub fn forget_items(&mut self) {
         self.polls = Polls::default();
     }

@@ -156,6 +156,7 @@ impl Stacks {
         Ok(stack)
     }
 
+    #[cfg(feature = "cli")]
     pub fn of_frames(
         &mut self,
         outermost_first: impl IntoIterator<Item = FrameIndex>,

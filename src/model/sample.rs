@@ -73,6 +73,7 @@ impl Frame {
     /// The name of every function beyond a source's limit.
     pub const OTHER_FUNCTIONS: &str = "(other functions)";
     /// Stands for the callers that could not be found.
+    #[cfg(sampler)]
     pub const TRUNCATED: &str = "(truncated)";
 
     pub fn new(function: String, file: String, line: u32, binary: String) -> Arc<Self> {

@@ -48,6 +48,7 @@ static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Role {
     Undecided,
+    #[cfg_attr(not(feature = "embedded"), expect(dead_code))]
     Embedded,
     /// A daemon's, under this name.
     Joined(String),

@@ -52,11 +52,13 @@ impl<W: Word> Ring<'_, W> {
     }
 
     /// The position up to which words may be read.
+    #[cfg(any(test, feature = "embedded"))]
     pub fn published(&self) -> u64 {
         self.head.load(Acquire)
     }
 
     /// Replaces `out` with the `len` words at `position`. `len` is at most the capacity.
+    #[cfg(any(test, feature = "embedded"))]
     pub fn copy(&self, position: u64, len: usize, out: &mut Vec<u64>) {
         let (wrapped, straight) = self.words.split_at(position as usize & (self.capacity() - 1));
         let straight = &straight[..len.min(straight.len())];
@@ -66,11 +68,13 @@ impl<W: Word> Ring<'_, W> {
         }
     }
 
+    #[cfg(any(test, feature = "embedded"))]
     pub fn is_released_to(&self, position: u64) -> bool {
         self.tail.load(Relaxed) == position
     }
 
     /// Gives the words before `position` back to the writer.
+    #[cfg(any(test, feature = "embedded"))]
     pub fn release(&self, position: u64) {
         self.tail.store(position, Release);
     }

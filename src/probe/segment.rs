@@ -11,14 +11,13 @@
 
 use std::{
     fs::File,
-    io,
     sync::atomic::{
         AtomicU64,
         Ordering::{Acquire, Relaxed, Release},
     },
 };
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::MmapRaw;
 
 use super::{
     ring::Ring,
@@ -31,6 +30,7 @@ const LINE: usize = 16;
 
 const RINGS_USED: usize = 0;
 const NAMES_END: usize = 1;
+#[cfg(target_os = "linux")]
 const EXIT_STATUS: usize = 2;
 const TOTAL_DROPS: usize = LINE;
 const HEADER_WORDS: usize = 2 * LINE;
@@ -96,13 +96,15 @@ pub(crate) struct Segment {
     map: MmapRaw,
     layout: Layout,
     /// What a producer hands to each daemon in turn.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(super) file: Option<File>,
 }
 
 impl Segment {
     /// A segment for a collector in this process.
-    pub fn private(layout: Layout) -> io::Result<Self> {
-        let map = MmapOptions::new().len(layout.bytes()).no_reserve_swap().map_anon()?;
+    #[cfg(feature = "embedded")]
+    pub fn private(layout: Layout) -> std::io::Result<Self> {
+        let map = memmap2::MmapOptions::new().len(layout.bytes()).no_reserve_swap().map_anon()?;
         Ok(Self::from_map(map.into(), layout, None))
     }
 
@@ -147,15 +149,18 @@ impl Segment {
     }
 
     /// No ring at or above this index has ever been written.
+    #[cfg(feature = "embedded")]
     pub fn rings_used(&self) -> usize {
         self.words()[RINGS_USED].load(Acquire).min(self.layout.rings as u64) as usize
     }
 
+    #[cfg(target_os = "linux")]
     pub fn set_exit_status(&self, status: u8) {
         self.words()[EXIT_STATUS].store(1 + u64::from(status), Release);
     }
 
     /// `None` unless the process has called `exit`.
+    #[cfg(daemon)]
     pub fn exit_status(&self) -> Option<u8> {
         self.words()[EXIT_STATUS].load(Acquire).checked_sub(1)?.try_into().ok()
     }
@@ -167,10 +172,12 @@ impl Segment {
     }
 
     /// While this stands still, no call site's count needs reading.
+    #[cfg(feature = "embedded")]
     pub fn total_drops(&self) -> u64 {
         self.words()[TOTAL_DROPS].load(Acquire)
     }
 
+    #[cfg(feature = "embedded")]
     pub fn drops(&self, site: SiteId, cause: DropCause) -> u64 {
         self.drop_counter(site, cause).load(Relaxed)
     }
@@ -197,11 +204,13 @@ impl Segment {
     }
 
     /// How many words of names there are.
+    #[cfg(feature = "embedded")]
     pub fn names_len(&self) -> usize {
         self.names().1
     }
 
     /// A copy of the names from word `start` on.
+    #[cfg(feature = "embedded")]
     pub fn names_since(&self, start: usize) -> Vec<u64> {
         let (names, end) = self.names();
         names.get(start..end).unwrap_or_default().iter().map(|word| word.load(Relaxed)).collect()

@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     io,
-    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    os::fd::{AsFd, BorrowedFd},
 };
 
 use memmap2::MmapOptions;
@@ -14,6 +14,7 @@ use rustix::{
 
 use super::segment::{Layout, Segment};
 
+#[cfg(daemon)]
 const TMPFS_MAGIC: u32 = 0x0102_1994;
 
 impl Segment {
@@ -32,7 +33,8 @@ impl Segment {
 
     /// Maps a producer's segment, once it is sure that no page of it can be taken away: touching
     /// one that was would kill the daemon.
-    pub fn open_untrusted(descriptor: OwnedFd) -> io::Result<Self> {
+    #[cfg(daemon)]
+    pub fn open_untrusted(descriptor: std::os::fd::OwnedFd) -> io::Result<Self> {
         let (file, bytes) = (File::from(descriptor), Layout::DEFAULT.bytes());
         let is_sealed =
             rustix::fs::fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK));

@@ -82,6 +82,7 @@ impl TraceFile {
     }
 
     /// How much has been appended.
+    #[cfg(daemon)]
     pub fn size(&self) -> u64 {
         self.len
     }

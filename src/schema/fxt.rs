@@ -22,14 +22,18 @@ pub(crate) mod record {
     pub const EVENT: u64 = 4;
     pub const BLOB: u64 = 5;
     pub const KERNEL_OBJECT: u64 = 7;
+    #[cfg(feature = "cli")]
     pub const LARGE: u64 = 15;
     /// Objects in user space, scheduling, logs, a profiler's records and large blobs.
+    #[cfg(feature = "cli")]
     pub const OTHER_KINDS: [u64; 5] = [6, 8, 9, 10, LARGE];
 }
 
 pub(crate) mod metadata {
     pub const PROVIDER_INFO: u64 = 1;
+    #[cfg(feature = "cli")]
     pub const PROVIDER_SECTION: u64 = 2;
+    #[cfg(feature = "cli")]
     pub const PROVIDER_EVENT: u64 = 3;
 }
 
@@ -41,25 +45,32 @@ pub(crate) mod object {
 pub(crate) mod event {
     pub const INSTANT: u64 = 0;
     pub const COUNTER: u64 = 1;
+    #[cfg(feature = "cli")]
     pub const BEGIN: u64 = 2;
+    #[cfg(feature = "cli")]
     pub const END: u64 = 3;
     pub const COMPLETE: u64 = 4;
     pub const ASYNC_BEGIN: u64 = 5;
     pub const ASYNC_INSTANT: u64 = 6;
     pub const ASYNC_END: u64 = 7;
     pub const FLOW_BEGIN: u64 = 8;
+    #[cfg(feature = "cli")]
     pub const FLOW_STEP: u64 = 9;
     pub const FLOW_END: u64 = 10;
 }
 
 pub(crate) mod argument {
+    #[cfg(feature = "cli")]
     pub const NULL: u64 = 0;
+    #[cfg(feature = "cli")]
     pub const INT32: u64 = 1;
+    #[cfg(feature = "cli")]
     pub const UINT32: u64 = 2;
     pub const INT64: u64 = 3;
     pub const UINT64: u64 = 4;
     pub const DOUBLE: u64 = 5;
     pub const STRING: u64 = 6;
+    #[cfg(feature = "cli")]
     pub const POINTER: u64 = 7;
     pub const KOID: u64 = 8;
     pub const BOOL: u64 = 9;

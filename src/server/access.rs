@@ -14,6 +14,7 @@ pub(crate) struct Peer {
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(crate) enum Access {
     /// It may only send events. `record` gives this to the port that it opens for its command.
+    #[cfg_attr(not(daemon), expect(dead_code))]
     Producer,
     /// It may trace, and record into the output folder. Any local user can connect over TCP.
     Client,

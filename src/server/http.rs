@@ -21,7 +21,6 @@ use super::{
     discovery::{self, BROWSER_PATH, PAGE_PATH},
     guards, home_page,
     incoming::MessageLimits,
-    ingest,
     target_info::TargetInfo,
     token,
     websocket::{self, Inbox, Outbox},
@@ -79,9 +78,12 @@ async fn respond(request: Request, context: Arc<Context>, peer: Peer) -> Respons
     let (path, is_post) = (token::split(request.uri().path()).1, request.method() == Method::POST);
     let path = path.strip_suffix('/').unwrap_or(path);
     let document = match path {
-        "/events" if is_post => return ingest::events::post(request, context).await,
-        "/events" if is_upgrade => return ingest::socket::upgrade(request, context),
-        "/v1/traces" if is_post => return ingest::otlp::post(request, context).await,
+        #[cfg(ingest)]
+        "/events" if is_post => return super::ingest::events::post(request, context).await,
+        #[cfg(ingest)]
+        "/events" if is_upgrade => return super::ingest::socket::upgrade(request, context),
+        #[cfg(ingest)]
+        "/v1/traces" if is_post => return super::ingest::otlp::post(request, context).await,
         "/events" | "/v1/traces" => return wrong_method(path, "POST"),
         _ if let Err(reason) = peer.access.check(Access::Client) => {
             return text(StatusCode::NOT_FOUND, reason);

@@ -19,6 +19,7 @@ const REPLY_MEGABYTES: usize = 128;
 const COMMAND_EXPANSION: usize = 32;
 
 pub(crate) struct LimitFlag {
+    #[cfg_attr(not(daemon), expect(dead_code))]
     pub limit: Limit,
     /// If it ends in `-mb`, the unit is the megabyte.
     pub name: &'static str,
@@ -115,6 +116,7 @@ pub(super) struct Quotas {
     pub iterators: Quota,
     pub commands: MessageLimits,
     /// For events, whether they are posted or come over a WebSocket.
+    #[cfg_attr(not(ingest), expect(dead_code))]
     pub bodies: MessageLimits,
     /// The collector's own, which clients share with producers.
     pub table_bytes: Quota,

@@ -11,6 +11,7 @@ mod guards;
 mod home_page;
 mod http;
 mod incoming;
+#[cfg(ingest)]
 mod ingest;
 mod limits;
 mod message;
@@ -41,8 +42,8 @@ pub(crate) use self::{
     source_offers::PrivateOffer,
     token::Token,
 };
-use self::{api::inventory::PanelUrl, ingest::Ingest, limits::Quotas, source_offers::SourceOffers};
-#[cfg(all(feature = "cli", target_os = "linux"))]
+use self::{api::inventory::PanelUrl, limits::Quotas, source_offers::SourceOffers};
+#[cfg(daemon)]
 pub(crate) use self::{
     domains::recording::reply::file_report,
     http::{HANDSHAKE_TIMEOUT, serve as serve_client},
@@ -100,7 +101,8 @@ pub(crate) struct Context {
     pub recorder: Recorder,
     pub sources: SourceOffers,
     pub replay: OnceLock<Arc<Replay>>,
-    ingest: Ingest,
+    #[cfg(ingest)]
+    ingest: ingest::Ingest,
     quotas: Quotas,
     address: net::SocketAddr,
     options: Options,
@@ -128,7 +130,8 @@ impl Context {
             sources: SourceOffers::default(),
             replay: OnceLock::new(),
             quotas,
-            ingest: Ingest::new(&collector),
+            #[cfg(ingest)]
+            ingest: ingest::Ingest::new(&collector),
             collector,
             address,
             options,
@@ -169,7 +172,7 @@ impl Context {
 
     /// Makes a process a target until it ends, or the future is dropped. `pid` is as the process
     /// `asker` knows it, which may be in another PID namespace.
-    #[cfg(all(feature = "cli", target_os = "linux"))]
+    #[cfg(daemon)]
     pub fn watch(
         &self,
         pid: u32,
@@ -179,7 +182,7 @@ impl Context {
         crate::sources::watched::join(&self.collector, pid, asker, name)
     }
 
-    #[cfg(not(all(feature = "cli", target_os = "linux")))]
+    #[cfg(not(daemon))]
     pub fn watch(
         &self,
         pid: u32,
@@ -225,22 +228,19 @@ pub(crate) fn listen(listener: net::TcpListener) -> io::Result<TcpListener> {
 
 /// Serves until it is dropped. It expects a runtime with one thread.
 pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
-    let mut tidying = std::pin::pin!(ingest::end_idle_targets(&context));
+    #[cfg(ingest)]
+    let _tidying = task::Task::spawn(ingest::end_idle_targets(context.clone()));
     loop {
-        tokio::select! {
-            accepted = listener.accept() => match accepted {
-                Ok((socket, _)) => {
-                    _ = socket.set_nodelay(true);
-                    // A client on another machine can vanish without a word.
-                    #[cfg(unix)]
-                    let _ = rustix::net::sockopt::set_socket_keepalive(&socket, true);
-                    let peer = Peer { access: context.options.tcp_access, pid: None };
-                    tokio::spawn(http::serve(socket, context.clone(), peer));
-                }
-                Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
-            },
-            () = &mut tidying => {}
-        }
+        let Ok((socket, _)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_RETRY).await;
+            continue;
+        };
+        _ = socket.set_nodelay(true);
+        // A client on another machine can vanish without a word.
+        #[cfg(unix)]
+        let _ = rustix::net::sockopt::set_socket_keepalive(&socket, true);
+        let peer = Peer { access: context.options.tcp_access, pid: None };
+        tokio::spawn(http::serve(socket, context.clone(), peer));
     }
 }
 

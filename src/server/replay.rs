@@ -12,6 +12,7 @@ pub(crate) struct Replay {
 }
 
 impl Replay {
+    #[cfg(feature = "cli")]
     pub fn new(trace: Trace) -> Self {
         Self { trace, is_delivered: false.into() }
     }
@@ -22,6 +23,7 @@ impl Replay {
     }
 
     /// Whether a client has stopped recording, and so is getting the trace.
+    #[cfg(feature = "cli")]
     pub fn is_delivered(&self) -> bool {
         self.is_delivered.load(Relaxed)
     }

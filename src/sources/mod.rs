@@ -1,15 +1,17 @@
 //! The ways in: one for each kind of producer, all behind [`crate::collector::Source`].
 
 pub(crate) mod attach;
+#[cfg(ingest)]
 pub(crate) mod feed;
 mod lanes;
+#[cfg(ingest)]
 pub(crate) mod otlp;
-#[cfg(target_os = "linux")]
+#[cfg(daemon)]
 pub(crate) mod pid_namespace;
 pub(crate) mod probe;
 #[cfg(target_os = "linux")]
 pub(crate) mod proc_mount;
-#[cfg(all(any(feature = "cli", feature = "sampling"), target_os = "linux"))]
+#[cfg(any(daemon, sampler))]
 mod process_exit;
 #[cfg(target_os = "linux")]
 mod process_family;
@@ -17,7 +19,8 @@ mod process_family;
 mod process_status;
 #[cfg(target_os = "linux")]
 pub(crate) mod process_usage;
+#[cfg(ingest)]
 pub(crate) mod script;
 pub(crate) mod system;
-#[cfg(all(feature = "cli", target_os = "linux"))]
+#[cfg(daemon)]
 pub(crate) mod watched;

@@ -14,9 +14,7 @@ use crate::{
         clock,
         demand::Demand,
     },
-    import::{
-        Batches, Item, Items, Pairs, Pids, Tally, UnpairedItems, input::Bytes, trace_event::Reader,
-    },
+    import::{Batches, Bytes, Item, Items, Pairs, Pids, Tally, UnpairedItems, trace_event::Reader},
 };
 
 /// An event further than this from now most likely has the wrong unit or clock.

@@ -60,6 +60,7 @@ impl From<FunctionRow> for Row {
 
 impl Row {
     /// `span` is a name, or else `CATEGORY::NAME`.
+    #[cfg(feature = "cli")]
     pub fn find<'a>(rows: &'a [Self], span: &str) -> Option<&'a Self> {
         let by_name = rows.iter().find(|row| row.name == span);
         by_name.or_else(|| {
@@ -68,16 +69,19 @@ impl Row {
     }
 
     /// The rows that each have one category: those it is made of, or else itself.
+    #[cfg(feature = "cli")]
     pub fn categories(&self) -> &[Self] {
         if self.by_category.is_empty() { std::slice::from_ref(self) } else { &self.by_category }
     }
 
     /// `CATEGORY::NAME`, for a row of one category.
+    #[cfg(feature = "cli")]
     pub fn qualified_name(&self) -> String {
         format!("{}::{}", self.category.as_deref().unwrap_or_default(), self.name)
     }
 
     /// Whether it holds spans that had no room for a row of their own.
+    #[cfg(feature = "cli")]
     pub fn is_overflow(&self) -> bool {
         let is_other = |row: &Self| row.category.as_deref() == Some(OTHER_CATEGORIES);
         self.name == OTHER_NAMES || self.categories().iter().any(is_other)

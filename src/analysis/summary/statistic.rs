@@ -4,8 +4,6 @@ use std::{fmt, str::FromStr};
 
 use serde::Serialize;
 
-use super::Row;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(into = "&str")]
 pub(crate) enum Statistic {
@@ -50,7 +48,8 @@ impl Statistic {
         }
     }
 
-    pub fn of(self, row: &Row) -> u64 {
+    #[cfg(feature = "cli")]
+    pub fn of(self, row: &super::Row) -> u64 {
         match self {
             Self::Count => row.count,
             Self::Total => row.total_ns,

@@ -5,7 +5,7 @@ use std::{fmt, io::Read};
 use serde::de::DeserializeOwned;
 
 use crate::{
-    import::{Tally, input::Bytes},
+    import::{Bytes, Tally},
     schema::json,
 };
 
@@ -64,6 +64,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The keys of the first object in `head`, as far as it goes.
+    #[cfg(feature = "cli")]
     pub fn first_keys(head: &'a str) -> Vec<String> {
         let mut cursor = Self::new(Box::new(head.as_bytes()));
         let mut keys = Vec::new();

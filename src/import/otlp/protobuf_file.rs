@@ -7,8 +7,8 @@ use prost::Message;
 
 use super::pending::Pending;
 use crate::import::{
-    Intake,
-    input::{Bytes, Input},
+    Bytes, Intake,
+    input::Input,
     protobuf::{self, Field, FieldReader, PeekedField},
 };
 

@@ -6,17 +6,16 @@ mod members;
 mod samples;
 mod scanner;
 
-use std::io::Read;
-
 use self::samples::Samples;
+use super::{Bytes, Intake, json::Cursor, v8::ProfileEvents};
+#[cfg(ingest)]
 use super::{
-    Intake, foreign,
-    input::{self, Bytes, Input},
-    json::Cursor,
-    v8::ProfileEvents,
+    foreign,
+    input::{self, Input},
 };
 use crate::model::Fields;
 
+#[cfg(ingest)]
 pub(super) fn recognise(input: &Input) -> bool {
     let text = input.head_text();
     let start = text.trim_start();
@@ -33,7 +32,8 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
 }
 
 /// Gives a message as UTF-8 that may be Trace Event JSON, or says what it looks like.
-pub(crate) fn open<'a>(message: impl Read + 'a) -> Result<Bytes<'a>, String> {
+#[cfg(ingest)]
+pub(crate) fn open<'a>(message: impl std::io::Read + 'a) -> Result<Bytes<'a>, String> {
     let input = input::decompress(message)?;
     if recognise(&input) { Ok(input::decode(input.bytes)) } else { Err(foreign::describe(&input)) }
 }

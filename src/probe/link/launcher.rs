@@ -51,6 +51,7 @@ pub(in crate::probe) fn join_if_launched() {
 /// Returns whether the process feeds the daemon that launched it. One that has outlived that daemon
 /// without writing an event is still free to feed a collector of its own.
 #[cfg(target_os = "linux")]
+#[cfg(feature = "embedded")]
 pub(crate) fn join_launcher_if_listening() -> bool {
     use super::socket_path;
 

@@ -12,10 +12,10 @@ pub(crate) mod wire;
 
 use std::io::{self, Write};
 
-#[cfg(all(feature = "cli", target_os = "linux"))]
+#[cfg(daemon)]
 pub(crate) use self::launcher::JOIN_VARIABLE;
 pub(super) use self::launcher::join_if_launched;
-#[cfg(all(feature = "server", target_os = "linux"))]
+#[cfg(all(feature = "embedded", target_os = "linux"))]
 pub(crate) use self::launcher::join_launcher_if_listening;
 use super::registry::{self, Role};
 use crate::event::os;

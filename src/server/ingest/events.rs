@@ -11,7 +11,7 @@ use super::{Refusal, SharedFeed, bad_request, body};
 use crate::{
     bounded::Quota,
     collector::Target,
-    import::{input::Bytes, trace_event},
+    import::{Bytes, trace_event},
     server::{
         Context,
         http::{self, Request, Response},

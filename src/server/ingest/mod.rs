@@ -92,7 +92,7 @@ impl Ingest {
 }
 
 /// It never completes, and does not wake while no target posts.
-pub(super) async fn end_idle_targets(context: &Arc<Context>) {
+pub(super) async fn end_idle_targets(context: Arc<Context>) {
     loop {
         context.ingest.has_read.notified().await;
         tokio::time::sleep(TIDY_INTERVAL).await;

@@ -5,11 +5,7 @@
 //! kernel ─ a ring for each CPU ─► watcher ─ addresses ─► namer ─ frames ─► source ─► collector
 //! ```
 
-#[cfg(all(
-    feature = "sampling",
-    target_os = "linux",
-    any(target_arch = "x86_64", target_arch = "aarch64")
-))]
+#[cfg(sampler)]
 mod linux;
 mod processes;
 mod states;
@@ -22,11 +18,7 @@ use std::{
     time::Duration,
 };
 
-#[cfg(all(
-    feature = "sampling",
-    target_os = "linux",
-    any(target_arch = "x86_64", target_arch = "aarch64")
-))]
+#[cfg(sampler)]
 use self::linux::start;
 use self::{
     processes::{ProcessSpan, Processes},
@@ -46,11 +38,7 @@ use crate::{
     },
 };
 
-#[cfg(not(all(
-    feature = "sampling",
-    target_os = "linux",
-    any(target_arch = "x86_64", target_arch = "aarch64")
-)))]
+#[cfg(not(sampler))]
 fn start(
     _: SystemConfig,
     _: bool,
@@ -68,6 +56,7 @@ const QUEUED_BATCHES: usize = 64;
 const SAMPLE_SITE: usize = State::ALL.len() + Gauge::NAMES.len();
 
 #[derive(Clone, Copy)]
+#[cfg_attr(not(sampler), expect(dead_code))]
 enum Gauge {
     Cpu,
     Resident,
@@ -88,6 +77,7 @@ impl Gauge {
     ];
 }
 
+#[cfg_attr(not(sampler), expect(dead_code))]
 enum Report {
     /// The first processes are being followed, or else none can be.
     Started(Result<(), String>),
@@ -117,6 +107,7 @@ pub(crate) fn embedded(config: SystemConfig) -> Box<dyn Source> {
 }
 
 /// For a server that is no part of what it traces.
+#[cfg(daemon)]
 pub(crate) fn standalone(config: SystemConfig) -> Box<dyn Source> {
     System::start(config, false)
 }

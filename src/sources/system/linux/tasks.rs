@@ -37,6 +37,7 @@ struct Program {
 }
 
 /// A process that has CPython in it.
+#[cfg(daemon)]
 pub(super) struct PythonProcess {
     pub pid: u32,
     pub active_ns: u64,
@@ -271,11 +272,13 @@ impl Tasks {
         waits
     }
 
+    #[cfg(daemon)]
     pub fn python_processes(&self) -> Vec<PythonProcess> {
         let programs = self.shown_programs().filter(|(_, program)| program.space.has_python);
         programs.map(|(pid, program)| PythonProcess { pid, active_ns: program.active_ns }).collect()
     }
 
+    #[cfg(daemon)]
     pub fn forget_stacks(&mut self, pid: u32) {
         let tasks = self
             .programs
