@@ -27,7 +27,7 @@ mod probe;
 mod analysis;
 #[cfg(feature = "embedded")]
 mod bounded;
-#[cfg(all(feature = "cli", target_os = "linux"))]
+#[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "embedded")]
 mod collector;
@@ -76,7 +76,7 @@ pub use probe::{
 pub mod __private {
     pub use linkme;
 
-    #[cfg(all(feature = "cli", target_os = "linux"))]
+    #[cfg(feature = "cli")]
     pub use crate::cli::main;
     pub use crate::{
         event::demand::SYNTHETIC_DELAY,

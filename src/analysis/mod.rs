@@ -1,15 +1,15 @@
 //! Answers from a trace. They depend on the model alone, so they are the same live and from a file.
 
-#[cfg(all(feature = "cli", target_os = "linux"))]
+#[cfg(feature = "cli")]
 pub(crate) mod compare;
 pub(crate) mod counters;
 pub(crate) mod crashes;
-#[cfg(all(feature = "cli", target_os = "linux"))]
+#[cfg(feature = "cli")]
 pub(crate) mod explain;
-#[cfg(all(feature = "cli", target_os = "linux"))]
+#[cfg(feature = "cli")]
 pub(crate) mod flame_graph;
 pub(crate) mod forest;
-#[cfg(all(feature = "cli", target_os = "linux"))]
+#[cfg(feature = "cli")]
 pub(crate) mod histogram;
 mod nesting;
 mod parents_first;
@@ -17,5 +17,5 @@ mod parents_first;
 mod plain_spans;
 pub(crate) mod summary;
 pub(crate) mod time_union;
-#[cfg(all(feature = "cli", target_os = "linux"))]
+#[cfg(feature = "cli")]
 mod tree;

@@ -24,9 +24,14 @@ pub(super) fn headline(crash: &Crash) -> String {
     format!("{process} {}", Vec::from_iter(panic.into_iter().chain(death)).join(", and "))
 }
 
+/// From 1 up. A trace has Linux's numbers, whichever system reads it.
+const SIGNAL_NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM \
+                            STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH \
+                            IO PWR SYS";
+
 pub(super) fn describe_signal(signal: i32) -> String {
-    match signal_hook::low_level::signal_name(signal) {
-        Some(name) => format!("signal {signal} ({name})"),
+    match (1..).zip(SIGNAL_NAMES.split(' ')).find(|&(number, _)| number == signal) {
+        Some((_, name)) => format!("signal {signal} (SIG{name})"),
         None => format!("signal {signal}"),
     }
 }

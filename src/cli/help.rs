@@ -17,19 +17,6 @@ Exit status:
   `record -- COMMAND` gives the command's own if that failed: 128 + N for signal N, and 126 or 127
   if it could not be run or was not found.";
 
-pub(super) const SERVE: &str = "\
-Examples:
-  cdp-trace serve --open -- ./my-app
-  cdp-trace serve --pid 4711 --attach 9229
-  CDP_TRACE_TOKEN=$(openssl rand -hex 16) cdp-trace serve --host 0.0.0.0";
-
-pub(super) const RECORD: &str = "\
-Examples:
-  cdp-trace record -o trace.json --budget 'checkout:p95<20ms' -- ./my-tests
-  cdp-trace record --open --sample -- ./my-app
-  cdp-trace record -o busy.pftrace --pid 4711 --sample --systrace --duration 5
-  cdp-trace record -o slow.json --target my-app --trigger slow:terminate";
-
 pub(super) const OPEN: &str = "\
 Examples:
   cdp-trace open trace.fxt
@@ -39,15 +26,6 @@ Examples:
 Environment:
   CHROME_PATH              The browser to start, in place of the Chrome or Chromium on PATH
   CDP_TRACE_PERFETTO_URL   A copy of Perfetto's UI to use, in place of https://ui.perfetto.dev";
-
-pub(super) const START: &str = "\
-Examples:
-  cdp-trace start -o trace.json --target my-app --background
-  cdp-trace start -o flight.pftrace --trigger @crash:snapshot,lookback=10s --background";
-
-pub(super) const STOP: &str = "Examples:\n  cdp-trace stop\n  cdp-trace stop my-app --json";
-
-pub(super) const SNAPSHOT: &str = "Example:\n  cdp-trace snapshot my-app -o now.json";
 
 pub(super) const CONVERT: &str = "\
 Examples:

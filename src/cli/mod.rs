@@ -1,29 +1,20 @@
 //! The command line: arguments in, text and an exit status out.
 
 mod budget;
-mod client;
 mod compare;
 mod crashes;
-mod download;
 mod explain;
 mod files;
 mod help;
 mod html;
-mod limits;
-mod list;
+#[cfg_attr(not(daemon), path = "needs_linux.rs")]
+mod live;
 mod markdown;
 mod open;
 mod output;
 mod reading;
-mod record;
-mod recordings;
-mod report;
-mod runtime_setup;
-mod serve;
-mod status;
 mod summary;
 mod table;
-mod trigger;
 mod units;
 
 use std::{
@@ -33,14 +24,10 @@ use std::{
     io::{self, Write},
     path::{Path, PathBuf},
     process::ExitCode,
-    sync::Arc,
 };
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
-
-use self::client::Endpoint;
-use crate::probe::link::socket_path;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -48,8 +35,6 @@ type Status = u8;
 
 /// A budget failed, or a gated span is slower.
 const CHECK_FAILED: Status = 3;
-/// A shell adds the signal's number to this.
-const KILLED: Status = 128;
 
 /// Press Record in Chrome DevTools on programs that are not browsers.
 #[derive(Parser)]
@@ -64,32 +49,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the daemon, which programs join and DevTools records from
-    #[command(after_help = help::SERVE)]
-    Serve(serve::Arguments),
-    /// Record a command, or else the running daemon until Enter, Ctrl-C, a duration or a trigger
-    #[command(after_help = help::RECORD)]
-    Record(record::Record),
+    #[command(flatten)]
+    Live(live::LiveCommand),
     /// Show a trace file in the Performance panel, or open the panel on the daemon
     #[command(after_help = help::OPEN)]
     Open(open::Open),
-    /// Start a recording in the daemon
-    #[command(after_help = help::START)]
-    Start(record::Start),
-    /// Stop a recording, and finish its file
-    #[command(after_help = help::STOP)]
-    Stop(recordings::Which),
-    /// Save what a recording holds, without stopping it
-    #[command(after_help = help::SNAPSHOT)]
-    Snapshot(recordings::Which),
-    /// List the recordings that are running, and say how the latest ones ended
-    Status(status::Status),
-    /// List the programs that have joined, and those that ended recently
-    ListTargets(ListArguments),
-    /// List the processes that have joined
-    ListProviders(ListArguments),
-    /// List the categories that can be recorded
-    ListCategories(ListArguments),
     /// Merge trace files, and write them in any format
     #[command(after_help = help::CONVERT)]
     Convert(files::Convert),
@@ -107,15 +71,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Args)]
-struct ListArguments {
-    #[command(flatten)]
-    endpoint: Endpoint,
-    /// Print JSON instead of a table
-    #[arg(long)]
-    json: bool,
-}
-
 #[doc(hidden)]
 pub fn main() -> ExitCode {
     let Cli { socket, command } = Cli::parse();
@@ -124,8 +79,9 @@ pub fn main() -> ExitCode {
     logs.with_writer(io::stderr).with_ansi(false).log_internal_errors(false).init();
     // A write past `ulimit -f` then fails with an error. Unlike ignoring or blocking the signal,
     // handling it is not inherited by the commands that are run.
-    _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
-    ExitCode::from(status_of(run(command, socket.or_else(socket_path::from_environment))))
+    #[cfg(unix)]
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
+    ExitCode::from(status_of(run(command, socket)))
 }
 
 /// An error is printed, and is a failure.
@@ -138,8 +94,7 @@ fn status_of(outcome: Result<Status>) -> Status {
 
 fn run(command: Command, socket: Option<PathBuf>) -> Result<Status> {
     match command {
-        Command::Record(record) => return record.run(socket),
-        Command::Start(start) => return start.run(socket),
+        Command::Live(command) => return command.run(socket),
         Command::Summary(summary) => return summary.run(),
         Command::Compare(compare) => return compare.run(),
         Command::Explain(explain) => explain.run()?,
@@ -150,19 +105,6 @@ fn run(command: Command, socket: Option<PathBuf>) -> Result<Status> {
             print(&String::from_utf8_lossy(&script))?;
         }
         Command::Convert(convert) => convert.run()?,
-        Command::Serve(arguments) => return serve::run(arguments, socket),
-        Command::Stop(which) => which.stop(socket)?,
-        Command::Snapshot(which) => which.snapshot(socket)?,
-        Command::Status(status) => status.run(socket)?,
-        Command::ListTargets(list) => {
-            list::print_targets(list.endpoint.connect(socket)?, list.json)?
-        }
-        Command::ListProviders(list) => {
-            list::print_providers(list.endpoint.connect(socket)?, list.json)?
-        }
-        Command::ListCategories(list) => {
-            list::print_categories(list.endpoint.connect(socket)?, list.json)?
-        }
     }
     Ok(0)
 }
@@ -184,7 +126,7 @@ fn print(text: &str) -> Result {
 /// The `which` crate gives the same error for both.
 fn is_found(program: &OsStr) -> bool {
     let in_path = |path| env::split_paths(&path).any(|folder| folder.join(program).exists());
-    if program.as_encoded_bytes().contains(&b'/') {
+    if Path::new(program).components().count() > 1 {
         Path::new(program).exists()
     } else {
         env::var_os("PATH").is_none_or(in_path)
@@ -193,21 +135,19 @@ fn is_found(program: &OsStr) -> bool {
 
 /// The text as one word for a shell.
 fn shell_word(text: &str) -> String {
+    if cfg!(windows) {
+        // Its shells have no backslash escapes, and its paths have no quotes.
+        return format!(r#""{text}""#);
+    }
     shlex::try_quote(text).map_or_else(|_| text.into(), Into::into)
 }
 
-/// Whether we were started with `nohup`. Handling the signal would undo that, for a command too.
-fn ignores_hangup() -> bool {
-    let stat = procfs::process::Process::myself().and_then(|process| process.stat());
-    stat.is_ok_and(|stat| stat.sigignore & (1 << (libc::SIGHUP - 1)) != 0)
-}
-
 /// As each kind of value that flags take.
-#[cfg(any(test, fuzzing))]
+#[cfg(all(daemon, any(test, fuzzing)))]
 pub(crate) fn parse_values(text: &str) {
     text.parse::<budget::Budget>()
         .iter()
         .for_each(|budget| drop(budget.judge(&Default::default(), true)));
-    trigger::parse(text).iter().for_each(|trigger| drop(trigger::describe(trigger)));
+    live::trigger::parse(text).iter().for_each(|trigger| drop(live::trigger::describe(trigger)));
     _ = (units::parse_seconds(text), text.parse::<crate::sources::attach::Address>());
 }

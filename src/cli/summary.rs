@@ -33,6 +33,7 @@ pub(super) struct Findings {
 }
 
 impl SummaryArguments {
+    #[cfg(daemon)]
     pub fn is_wanted(&self) -> bool {
         self.output.style.is_some() || !self.budgets.is_empty()
     }

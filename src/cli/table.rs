@@ -1,6 +1,6 @@
 //! Aligned columns of text that programs chose, made safe for a terminal.
 
-use std::{env, io};
+use std::env;
 
 use comfy_table::{Table, presets};
 use unicode_segmentation::UnicodeSegmentation;
@@ -56,7 +56,7 @@ fn align(rows: Vec<Vec<String>>) -> String {
 }
 
 fn terminal_width() -> usize {
-    let reported = rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| size.ws_col.into());
+    let reported = console::Term::stdout().size_checked().map(|(_, columns)| columns.into());
     let configured = env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
     // A terminal that was never given a size reports zero.
     let known = [reported, configured].into_iter().flatten().find(|&width| width > 0);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{analysis::summary::Statistic, collector::SystemConfig};
+use crate::analysis::summary::Statistic;
 
 const TIME_UNITS: [(&str, f64); 6] =
     [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 60e9)];
@@ -18,13 +18,15 @@ pub(super) fn parse_time(text: &str) -> Option<Duration> {
 }
 
 /// Like [`parse_time`], but a bare number is seconds.
+#[cfg(daemon)]
 pub(super) fn parse_seconds(text: &str) -> Result<Duration, String> {
     let time = parse_time(text).or_else(|| parse_time(&format!("{text}s")));
     time.ok_or_else(|| format!("{text:?} is not a time such as 5, 0.5 or 200ms"))
 }
 
+#[cfg(daemon)]
 pub(super) fn parse_hertz(text: &str) -> Result<u32, String> {
-    let range = SystemConfig::SAMPLE_HZ;
+    let range = crate::collector::SystemConfig::SAMPLE_HZ;
     let hz = text.parse().ok().filter(|hz| range.contains(hz));
     hz.ok_or_else(|| {
         format!("{text:?} is not a rate between {} and {}", range.start(), range.end())

@@ -1,6 +1,6 @@
 //! How often each span ran and how long it took, and which functions samples were in.
 
-#[cfg(all(feature = "cli", target_os = "linux"))]
+#[cfg(feature = "cli")]
 mod figure;
 mod functions;
 mod rows;
@@ -13,7 +13,7 @@ mod times;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) use self::rows::MAX_NAMES;
 use self::spans::Spans;
-#[cfg(all(feature = "cli", target_os = "linux"))]
+#[cfg(feature = "cli")]
 pub(crate) use self::{figure::NoFigure, rows::POLLS_SUFFIX, statistic::Statistic};
 pub(crate) use self::{
     functions::{FunctionRow, Functions, Listing},

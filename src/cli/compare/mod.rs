@@ -1,16 +1,15 @@
 //! `compare`: whether head is slower than base.
 
 pub(super) mod report;
-mod rounds;
-mod saved;
+pub(super) mod saved;
 
 use std::{ffi::OsString, path::Path};
 
 use clap::Args;
 
-use self::rounds::RoundArguments;
 use super::{
     CHECK_FAILED, Result, Status, html,
+    live::RoundArguments,
     output::{OutputArguments, Style},
     say, table,
 };

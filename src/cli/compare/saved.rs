@@ -5,8 +5,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-
 use crate::{
     analysis::{
         compare::Runs,
@@ -22,9 +20,11 @@ use crate::{
 };
 
 /// How `--keep` names a run that succeeded. The round's number and the extension follow.
-pub(super) const ROUND_PREFIX: &str = "round-";
+pub(in crate::cli) const ROUND_PREFIX: &str = "round-";
+/// SIGHUP, SIGINT and SIGTERM. A trace has Linux's numbers, whichever system reads it.
+const STOP_SIGNALS: [i32; 3] = [1, 2, 15];
 
-pub(super) fn read(base: &Path, head: &Path) -> Result<Runs> {
+pub(in crate::cli) fn read(base: &Path, head: &Path) -> Result<Runs> {
     let base_files = list(base)?;
     let head_files = list(head)?;
     let is_paired = base_files.iter().all(|path| is_kept_round(path))
@@ -76,7 +76,7 @@ fn is_kept_round(path: &Path) -> bool {
 }
 
 /// It fails unless the trace is whole and has something to compare. `run` names it in errors.
-pub(super) fn summarise(path: &Path, run: &str) -> Result<Tables> {
+pub(in crate::cli) fn summarise(path: &Path, run: &str) -> Result<Tables> {
     let mut summary = Summary::new(EventOrder::ByStart);
     let trace =
         SortedTrace::read(path, Progress::Hidden)?.for_each_part("", |part| summary.add(part))?;
@@ -101,9 +101,8 @@ pub(super) fn summarise(path: &Path, run: &str) -> Result<Tables> {
 
 /// A trace does not hold its command's status, so this goes by how its processes ended.
 fn failure(crashes: &Crashes) -> Option<String> {
-    let was_asked_to_stop = |crash: &Crash| {
-        crash.signal.is_some_and(|signal| [SIGHUP, SIGINT, SIGTERM].contains(&signal.into()))
-    };
+    let was_asked_to_stop =
+        |crash: &Crash| crash.signal.is_some_and(|signal| STOP_SIGNALS.contains(&signal.into()));
     // A test may well expect one of its processes to exit with an error.
     let chose_to_exit =
         |crash: &Crash| crash.exit_status.is_some_and(|status| status != PANIC_STATUS);

@@ -1,37 +1,25 @@
 //! Runs the user's Chrome for as long as one page is open, with a profile that is then removed.
 
 use std::{
-    env,
     ffi::OsString,
     fs::{self, File},
-    os::unix::process::CommandExt,
+    io,
     path::PathBuf,
-    process::{Child, Command, Stdio},
+    process::{Child, ExitStatus},
     sync::atomic::Ordering::Relaxed,
     thread,
     time::{Duration, Instant},
 };
 
-use rustix::process::{
-    Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus, geteuid, kill_process_group, waitid,
-};
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::pipe::{Pipe, PipeError, StopFlag};
+use super::{
+    installation::{Installation, NO_DISPLAY, has_display},
+    pipe::{Pipe, PipeError, StopFlag},
+    process,
+};
 use crate::cli::Result;
-
-const PATH_VARIABLE: &str = "CHROME_PATH";
-const USUAL_NAMES: [&str; 6] = [
-    "google-chrome",
-    "google-chrome-stable",
-    "chromium",
-    "chromium-browser",
-    "microsoft-edge",
-    "brave-browser",
-];
-const DISPLAY_VARIABLES: [&str; 2] = ["DISPLAY", "WAYLAND_DISPLAY"];
-const NO_DISPLAY: &str = "there is no display (neither DISPLAY nor WAYLAND_DISPLAY is set)";
 
 const FLAGS: [&str; 11] = [
     "--remote-debugging-pipe",
@@ -51,8 +39,6 @@ const FLAGS: [&str; 11] = [
 ];
 const OFFLINE_FLAGS: [&str; 2] =
     ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"];
-/// The browser wants its pipe as descriptors 3 and 4, which `Command` has no safe way to set.
-const WITH_PIPE: &str = r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >&2"#;
 
 /// Chromium now and then crashes when a page is driven while its window is still being set up.
 const MAX_STARTS: u32 = 3;
@@ -63,37 +49,12 @@ const FIRST_PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Network {
+pub(in crate::cli) enum Network {
     LoopbackOnly,
     Open,
 }
 
-/// A browser that has been found, and that may have a display.
-pub(super) struct Installation(OsString);
-
 impl Installation {
-    pub fn find() -> Result<Self> {
-        // This one may be headless, and need no display.
-        if let Some(path) = env::var_os(PATH_VARIABLE).filter(|path| !path.is_empty()) {
-            if !crate::cli::is_found(&path) {
-                return Err(format!(
-                    "{PATH_VARIABLE} names {}, which does not exist",
-                    path.display()
-                )
-                .into());
-            }
-            return Ok(Self(path));
-        }
-        if !has_display() {
-            return Err(NO_DISPLAY.into());
-        }
-        let name = USUAL_NAMES.into_iter().find(|name| crate::cli::is_found(name.as_ref()));
-        let name = name.ok_or(format!(
-            "found no Chrome or Chromium on PATH; install one, or name it in {PATH_VARIABLE}"
-        ))?;
-        Ok(Self(name.into()))
-    }
-
     /// Has `load` fill a page, and then waits until the user closes it or `stop` is set.
     pub fn show(
         &self,
@@ -128,10 +89,6 @@ impl Installation {
     }
 }
 
-fn has_display() -> bool {
-    DISPLAY_VARIABLES.iter().any(|name| env::var_os(name).is_some_and(|value| !value.is_empty()))
-}
-
 /// Dropping it ends all of its processes, and removes its profile.
 struct Browser {
     process: Child,
@@ -151,24 +108,18 @@ impl Browser {
         let mut profile_flag = OsString::from("--user-data-dir=");
         profile_flag.push(profile.path());
 
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", WITH_PIPE]).arg(program).args(FLAGS).arg(profile_flag);
-        // Its crash reports go there, and not into the profile.
-        command.env("CHROME_CONFIG_HOME", profile.path());
-        if network == Network::LoopbackOnly {
-            command.args(OFFLINE_FLAGS);
-        }
-        // Its sandbox refuses to start for root.
-        if geteuid().is_root() {
-            command.arg("--no-sandbox");
-        }
-        // In a group of its own it does not get the terminal's Ctrl-C, and can be closed in order.
-        command.process_group(0);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut process = command.stderr(File::create(profile.path().join(LOG_NAME))?).spawn()?;
-        let (input, output) =
-            process.stdin.take().zip(process.stdout.take()).ok_or("the browser has no pipe")?;
-        Ok(Self { pipe: Pipe::new(input, output, stop.clone())?, process, profile })
+        let log = File::create(profile.path().join(LOG_NAME))?;
+        let (commands, to_browser) = io::pipe()?;
+        let (from_browser, replies) = io::pipe()?;
+        let process = process::spawn(program, commands, replies, |command| {
+            command.args(FLAGS).arg(profile_flag).stderr(log);
+            // Its crash reports go there, and not into the profile.
+            command.env("CHROME_CONFIG_HOME", profile.path());
+            if network == Network::LoopbackOnly {
+                command.args(OFFLINE_FLAGS);
+            }
+        })?;
+        Ok(Self { pipe: Pipe::new(to_browser, from_browser, stop.clone())?, process, profile })
     }
 
     fn attach_to_page(&mut self) -> std::result::Result<(), PipeError> {
@@ -197,12 +148,11 @@ impl Browser {
         format!("{} exited at once{last_words}{cause}", program.display())
     }
 
-    /// It waits for a while. The process is not reaped, so that no other can take its group's number.
-    fn wait_for_exit(&self) -> Option<WaitIdStatus> {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    /// It waits only for a while.
+    fn wait_for_exit(&mut self) -> Option<ExitStatus> {
         let deadline = Instant::now() + EXIT_TIMEOUT;
         loop {
-            match waitid(WaitId::Pid(Pid::from_child(&self.process)), options) {
+            match process::exit_status(&mut self.process) {
                 Ok(None) if Instant::now() < deadline => thread::sleep(POLL_INTERVAL),
                 status => return status.ok().flatten(),
             }
@@ -210,11 +160,8 @@ impl Browser {
     }
 
     /// How it ended, unless that was in order.
-    fn failure(&self) -> Option<String> {
-        let status = self.wait_for_exit()?;
-        let code = status.exit_status().filter(|&code| code != 0);
-        let signal = status.terminating_signal().map(|signal| format!("signal {signal}"));
-        signal.or(code.map(|code| format!("status {code}")))
+    fn failure(&mut self) -> Option<String> {
+        self.wait_for_exit().filter(|status| !status.success()).map(process::describe)
     }
 
     fn log_path(&self) -> PathBuf {
@@ -227,7 +174,7 @@ impl Drop for Browser {
         self.pipe.page_session = None;
         _ = self.pipe.send("Browser.close", json!({}));
         self.wait_for_exit();
-        _ = kill_process_group(Pid::from_child(&self.process), Signal::KILL);
+        process::kill(&mut self.process);
         _ = self.process.wait();
         // A browser that has crashed leaves the folder of its socket, which is outside its profile.
         if let Ok(socket) = fs::read_link(self.profile.path().join(SOCKET_NAME)) {

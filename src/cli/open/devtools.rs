@@ -13,7 +13,7 @@ const CONTROL_KEY: u8 = 2;
 const PRESS_INTERVAL: Duration = Duration::from_millis(100);
 const REPLAY_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(super) fn open_panel(page: &mut Pipe, url: &str) -> Result<(), PipeError> {
+pub(in crate::cli) fn open_panel(page: &mut Pipe, url: &str) -> Result<(), PipeError> {
     // It is installed in this way so that it comes back when the user reloads the page.
     let source = format!("{{\n{SCRIPT}\nglobalThis.cdpTraceIsReady = preparePanel();\n}}");
     page.call("Page.enable", json!({}))?;
@@ -34,7 +34,7 @@ pub(super) fn open_panel(page: &mut Pipe, url: &str) -> Result<(), PipeError> {
 ///
 /// The panel ignores the key while it is loading, starting or stopping. So the key is pressed until
 /// the server has seen its effect.
-pub(super) fn record(page: &mut Pipe, replay: &Replay) -> Result<(), PipeError> {
+pub(in crate::cli) fn record(page: &mut Pipe, replay: &Replay) -> Result<(), PipeError> {
     let deadline = Instant::now() + REPLAY_TIMEOUT;
     while !replay.is_delivered() {
         if Instant::now() > deadline {

@@ -5,11 +5,8 @@ use std::path::{self, Path, PathBuf};
 use foldhash::HashSet;
 
 use super::{
-    CLOSING_HINT, Viewer, advice,
-    browser::{Installation, Network},
-    devtools, perfetto,
-    pipe::StopFlag,
-    replay_server::ReplayServer,
+    CLOSING_HINT, Viewer, advice, browser::Network, devtools, installation::Installation, perfetto,
+    pipe::StopFlag, replay_server::ReplayServer,
 };
 use crate::{
     cli::{

@@ -1,59 +1,44 @@
 //! `cdp-trace open`, and the `--open` of `serve` and `record`.
 
-mod advice;
-mod browser;
-mod devtools;
+pub(super) mod advice;
+pub(super) mod browser;
+pub(super) mod devtools;
 mod file;
+pub(super) mod installation;
 mod perfetto;
 mod pipe;
+#[cfg_attr(unix, path = "process_unix.rs")]
+#[cfg_attr(windows, path = "process_windows.rs")]
+mod process;
 mod replay_server;
 
 use std::{
-    env,
-    fs::Permissions,
     io,
-    os::unix::fs::PermissionsExt,
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use clap::{Args, ValueEnum};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use tempfile::TempDir;
 
-use self::browser::{Installation, Network};
 pub(super) use self::pipe::StopFlag;
-use super::{
-    Result,
-    client::{self, Endpoint},
-    ignores_hangup, say, shell_word,
-};
-use crate::{
-    collector::Target,
-    panel::SourceDirs,
-    server::{
-        self,
-        api::inventory::{GetPanelUrl, PanelUrl},
-    },
-};
+use super::{Result, live::PanelArguments, say, shell_word};
+use crate::panel::SourceDirs;
 
-const CLOSING_HINT: &str = "Close the window, or press Ctrl-C, when you are done";
+pub(super) const CLOSING_HINT: &str = "Close the window, or press Ctrl-C, when you are done";
 
 #[derive(Args)]
 pub(super) struct Open {
     /// Any trace that `summary` reads. Without one, the panel opens on the daemon, ready to record
-    #[arg(conflicts_with_all = ["target", "port"])]
     file: Option<PathBuf>,
-    /// The program to record, or a part of its name [default: all]
-    #[arg(long, value_name = "NAME", conflicts_with = "port")]
-    target: Option<String>,
     /// [default: devtools, or perfetto for a file that is too large for it]
     #[arg(long, requires_if("perfetto", "file"))]
     viewer: Option<Viewer>,
     /// Show source files from this folder, as well as from the working directory
-    #[arg(long = "source-dir", value_name = "DIR", conflicts_with = "port")]
+    #[arg(long = "source-dir", value_name = "DIR")]
     source_dirs: Vec<PathBuf>,
     #[command(flatten)]
-    endpoint: Endpoint,
+    panel: PanelArguments,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -72,40 +57,12 @@ impl Open {
             }
             return file::show(path, self.viewer, &source_dirs(&self.source_dirs)?);
         }
-        // The daemon offers our sources for as long as this client stays.
-        let mut client = self.endpoint.connect(socket)?;
-        let panel = match self.endpoint.port {
-            Some(port) => {
-                let host = format!("127.0.0.1:{port}");
-                let url =
-                    server::devtools_url(&(host.clone() + &client::token_path()), &Target::All);
-                PanelUrl { public_url: server::devtools_url(&host, &Target::All), url, host }
-            }
-            None => {
-                let folders =
-                    self.source_dirs.iter().map(path::absolute).chain([env::current_dir()]);
-                let source_dirs =
-                    folders.map(|folder| client.path_for(&folder?)).collect::<Result<_>>()?;
-                client.call(&GetPanelUrl { target: self.target, source_dirs })?
-            }
-        };
-        show_live(&panel, &stop_on_signals()?)
+        self.panel.open(&self.source_dirs, socket)
     }
 }
 
-/// Opens the panel on a running server. Returns when the user closes it, or `stop` is set.
-pub(super) fn show_live(panel: &PanelUrl, stop: &StopFlag) -> Result {
-    let shown = Installation::find().and_then(|browser| {
-        browser.show(Network::LoopbackOnly, stop, |page| {
-            devtools::open_panel(page, &panel.url)?;
-            say(format_args!("The Performance panel is open; press Record there. {CLOSING_HINT}"));
-            Ok(())
-        })
-    });
-    shown.map_err(|reason| advice::for_server(reason, &panel.host, &panel.public_url))
-}
-
 /// Returns when the user closes the viewer.
+#[cfg(daemon)]
 pub(super) fn show_file(path: &Path) -> Result {
     file::show(path, None, &source_dirs(&[])?)
 }
@@ -122,14 +79,22 @@ pub(super) fn source_dirs(named: &[PathBuf]) -> io::Result<SourceDirs> {
 
 /// Other users must see neither a trace, nor the secrets in a browser's history.
 fn private_folder(prefix: &str) -> io::Result<TempDir> {
-    tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir()
+    let mut builder = tempfile::Builder::new();
+    // On Windows the temporary folder is the user's own already.
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix(prefix).tempdir()
 }
 
 /// A signal then closes the browser in order, where it would have left its profile behind.
-fn stop_on_signals() -> io::Result<StopFlag> {
+pub(super) fn stop_on_signals() -> io::Result<StopFlag> {
     let stop = StopFlag::default();
-    for signal in [SIGINT, SIGTERM].into_iter().chain((!ignores_hangup()).then_some(SIGHUP)) {
+    for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, stop.clone())?;
+    }
+    #[cfg(daemon)]
+    if !super::live::ignores_hangup() {
+        signal_hook::flag::register(signal_hook::consts::SIGHUP, stop.clone())?;
     }
     Ok(stop)
 }

@@ -4,8 +4,7 @@
 //! exits when it closes.
 
 use std::{
-    io::{self, BufRead, BufReader, Write},
-    process::{ChildStdin, ChildStdout},
+    io::{self, BufRead, BufReader, PipeReader, PipeWriter, Write},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -26,7 +25,7 @@ const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 pub(in crate::cli) type StopFlag = Arc<AtomicBool>;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum PipeError {
+pub(in crate::cli) enum PipeError {
     #[error("the browser has exited")]
     BrowserExited,
     /// The user has closed the page, or has stopped us.
@@ -38,8 +37,8 @@ pub(super) enum PipeError {
     Failed(String),
 }
 
-pub(super) struct Pipe {
-    to_browser: ChildStdin,
+pub(in crate::cli) struct Pipe {
+    to_browser: PipeWriter,
     from_browser: Receiver<Value>,
     stop: StopFlag,
     last_id: u64,
@@ -48,7 +47,7 @@ pub(super) struct Pipe {
 }
 
 impl Pipe {
-    pub fn new(to_browser: ChildStdin, output: ChildStdout, stop: StopFlag) -> io::Result<Self> {
+    pub fn new(to_browser: PipeWriter, output: PipeReader, stop: StopFlag) -> io::Result<Self> {
         let (sender, from_browser) = mpsc::channel();
         thread::Builder::new().spawn(move || {
             let messages = BufReader::new(output).split(MESSAGE_END).map_while(Result::ok);

@@ -24,6 +24,7 @@ pub enum Need<'a> {
     /// The kernel tells how another process ended, even once that has been reaped.
     ExitStatuses,
     /// The kernel can run this program.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     Running(&'a Path),
 }
 

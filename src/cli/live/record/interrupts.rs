@@ -12,7 +12,7 @@ use signal_hook::{
     iterator::{SignalsInfo, exfiltrator::WithRawSiginfo},
 };
 
-use crate::cli::ignores_hangup;
+use crate::cli::live::ignores_hangup;
 
 pub(super) enum Interrupt {
     /// One from the terminal has reached the command by itself.

@@ -24,16 +24,19 @@ use tokio::{
 };
 
 use super::{
-    KILLED, Result, Status, ignores_hangup,
+    KILLED, ignores_hangup,
     limits::LimitFlags,
-    open::{self, StopFlag},
     recordings::EMPTY_HINT,
     report,
     runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
-    say, table,
-    units::{parse_hertz, parse_seconds},
 };
 use crate::{
+    cli::{
+        Result, Status,
+        open::{self, StopFlag},
+        say, table,
+        units::{parse_hertz, parse_seconds},
+    },
     collector::Target,
     daemon::{self, Daemon, Settings},
     panel::SourceDirs,
@@ -45,7 +48,7 @@ use crate::{
 const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
-pub(super) struct Arguments {
+pub(in crate::cli) struct Arguments {
     /// The port for DevTools and other clients; 0 picks a free one
     #[arg(long, default_value_t = 9222)]
     port: u16,
@@ -134,7 +137,7 @@ impl Panel {
         let thread_stop = stop.clone();
         let thread = thread::Builder::new().spawn(move || {
             let _offer = offer;
-            match open::show_live(&url, &thread_stop) {
+            match super::panel::show_live(&url, &thread_stop) {
                 Ok(()) => _ = tell_closed.send(()),
                 Err(error) => {
                     say(format_args!("Warning: {error}. Still serving; press Ctrl-C to stop"))

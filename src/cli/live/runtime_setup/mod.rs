@@ -7,7 +7,7 @@ use std::{env, ffi::OsString, process::Command};
 use clap::Args;
 
 use self::leftovers::Leftovers;
-use super::say;
+use crate::cli::say;
 
 const NODE_VARIABLE: &str = "NODE_OPTIONS";
 const NODE_MAP_FLAG: &str = "--perf-basic-prof";

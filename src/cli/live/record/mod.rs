@@ -28,18 +28,19 @@ use self::{
     watch::{Display, Watch},
 };
 use super::{
-    Result, Status,
     client::{Client, Endpoint},
-    is_found, open,
-    reading::{Progress, SortedTrace},
     recordings::EMPTY_HINT,
     report,
     runtime_setup::RuntimeSetupFlag,
-    say, status_of,
-    summary::SummaryArguments,
 };
 use crate::{
     analysis::{crashes::Crashes, summary::Tables},
+    cli::{
+        Result, Status, is_found, open,
+        reading::{Progress, SortedTrace},
+        say, status_of,
+        summary::SummaryArguments,
+    },
     import::Archive,
     recording::EarlierFile,
     server::api::{
@@ -63,7 +64,7 @@ pub(super) struct Common {
 }
 
 #[derive(Args)]
-pub(super) struct Start {
+pub(in crate::cli) struct Start {
     #[command(flatten)]
     common: Common,
     /// Return at once, as it also does with no duration and no terminal to press Enter in
@@ -72,7 +73,7 @@ pub(super) struct Start {
 }
 
 #[derive(Args)]
-pub(super) struct Record {
+pub(in crate::cli) struct Record {
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
@@ -104,7 +105,7 @@ impl Start {
         }
         let started = request.start(&mut endpoint.connect(socket)?, Mode::Oneshot, false, &[])?;
         if *json {
-            super::print(&super::table::json(&started))?;
+            crate::cli::print(&crate::cli::table::json(&started))?;
         } else {
             let port = endpoint.port.map(|port| format!(" --port {port}")).unwrap_or_default();
             say(format_args!("{}; `cdp-trace stop{port}` ends it", announcement(&started)));

@@ -2,8 +2,11 @@
 
 use serde::Serialize;
 
-use super::{Result, client::Client, table};
-use crate::server::api::inventory::{GetCategories, GetProviders, GetTargets, TargetState};
+use super::client::Client;
+use crate::{
+    cli::{Result, table},
+    server::api::inventory::{GetCategories, GetProviders, GetTargets, TargetState},
+};
 
 pub(super) fn print_targets(mut client: Client, as_json: bool) -> Result {
     let targets = client.call(&GetTargets {})?.targets;
@@ -35,10 +38,10 @@ pub(super) fn print<T: Serialize, const COLUMNS: usize>(
     cells: impl Fn(&T) -> [String; COLUMNS],
 ) -> Result {
     if as_json {
-        return super::print(&table::json(&entries));
+        return crate::cli::print(&table::json(&entries));
     }
     let rows = [heading.map(String::from)].into_iter().chain(entries.iter().map(cells));
-    super::print(&table::render(rows.map(Vec::from)))
+    crate::cli::print(&table::render(rows.map(Vec::from)))
 }
 
 fn short_list(items: &[impl ToString]) -> String {

@@ -16,17 +16,20 @@ use std::{
 use clap::Args;
 use tempfile::TempDir;
 
-use super::saved::{self, ROUND_PREFIX};
+use super::{
+    record::{CaptureArguments, Launcher, Mode, RequestArguments},
+    runtime_setup::RuntimeSetupFlag,
+};
 use crate::{
     analysis::{
         compare::{Gate, Runs},
         summary::Tables,
     },
     cli::{
-        Result, open,
+        Result,
+        compare::saved::{self, ROUND_PREFIX},
+        open,
         reading::Progress,
-        record::{CaptureArguments, Launcher, Mode, RequestArguments},
-        runtime_setup::RuntimeSetupFlag,
         say,
     },
 };
@@ -43,7 +46,7 @@ const STRAGGLER_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Args)]
 #[command(mut_group("CaptureArguments", |group| group.requires("run")))]
-pub(super) struct RoundArguments {
+pub(in crate::cli) struct RoundArguments {
     /// Run BASE and HEAD as shell commands, and record them
     #[arg(long)]
     pub run: bool,

@@ -1,7 +1,7 @@
 //! `--trigger WHEN:ACTION[,delay=TIME][,lookback=TIME]`, to and from the protocol's form.
 
-use super::units::parse_seconds;
 use crate::{
+    cli::units::parse_seconds,
     recording::Action,
     server::{
         Choice,
@@ -12,7 +12,7 @@ use crate::{
 const CHOICES: &str =
     "WHEN is an alert's name, @crash, @panic, @error, @span:NAME>TIME or @open:NAME>TIME";
 
-pub(super) fn parse(text: &str) -> Result<TriggerSpec, String> {
+pub(in crate::cli) fn parse(text: &str) -> Result<TriggerSpec, String> {
     let seconds = |text| parse_seconds(text).map(|time| Some(Seconds(time)));
     let (when, what) =
         text.rsplit_once(':').ok_or("expected WHEN:ACTION, such as slow:terminate")?;
@@ -45,7 +45,7 @@ pub(super) fn parse(text: &str) -> Result<TriggerSpec, String> {
     Ok(trigger)
 }
 
-pub(super) fn describe(trigger: &TriggerSpec) -> String {
+pub(in crate::cli) fn describe(trigger: &TriggerSpec) -> String {
     let show = |Seconds(time)| format!("{:?}s", time.as_secs_f64());
     let limit = show(trigger.exceeds.unwrap_or_default());
     let mut text = match trigger {

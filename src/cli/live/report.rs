@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use super::{Result, budget::Verdict, open, say, table, trigger, units};
+use super::trigger;
 use crate::{
+    cli::{Result, budget::Verdict, open, say, table, units},
     recording::EarlierFile,
     server::api::recording::{FileReport, LossEntry, Reason},
 };
@@ -28,7 +29,7 @@ pub(super) fn print_with_budgets(
     empty_hint: &str,
 ) -> Result {
     if as_json {
-        super::print(&table::json(&JudgedReport { report, budgets }))?;
+        crate::cli::print(&table::json(&JudgedReport { report, budgets }))?;
     }
     if let Some(error) = &report.error {
         return Err(error.as_str().into());

@@ -5,16 +5,18 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{
-    Result,
     client::{Client, Endpoint},
     download, report, status,
 };
-use crate::server::api::recording::{Entry, PastFile, Snapshot, StopRecording};
+use crate::{
+    cli::Result,
+    server::api::recording::{Entry, PastFile, Snapshot, StopRecording},
+};
 
 pub(super) const EMPTY_HINT: &str = "Was a program running and joined, and do the categories match? See `cdp-trace list-categories`.";
 
 #[derive(Args)]
-pub(super) struct Which {
+pub(in crate::cli) struct Which {
     /// The recording's target or file; not needed if there is only one
     name: Option<String>,
     /// The recording's target

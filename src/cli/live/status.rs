@@ -4,12 +4,15 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
 
-use super::{ListArguments, Result, client::Client, list, print, say, table, trigger, units};
-use crate::server::{
-    Choice,
-    api::{
-        Seconds,
-        recording::{self, Entry, GetHistory, History, PastFile, Reason},
+use super::{ListArguments, client::Client, list, trigger};
+use crate::{
+    cli::{Result, print, say, table, units},
+    server::{
+        Choice,
+        api::{
+            Seconds,
+            recording::{self, Entry, GetHistory, History, PastFile, Reason},
+        },
     },
 };
 
@@ -17,7 +20,7 @@ use crate::server::{
 const SHOWN_SUCCESSES: usize = 5;
 
 #[derive(Args)]
-pub(super) struct Status {
+pub(in crate::cli) struct Status {
     #[command(flatten)]
     list: ListArguments,
     /// With --json, print the recordings that have ended, the snapshots and the failures instead
@@ -125,7 +128,7 @@ pub(super) fn describe(PastFile { seconds_ago, is_snapshot, report }: &PastFile)
     let content = format!("{} events{lost} in {size}", report.event_count);
     let is_there = report.held_file_id.is_none() && !report.is_empty;
     let hint = if is_there {
-        format!(". {}", super::open::hint(&report.output_file))
+        format!(". {}", crate::cli::open::hint(&report.output_file))
     } else {
         String::new()
     };

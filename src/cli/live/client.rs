@@ -12,8 +12,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tungstenite::{HandshakeError, Message, WebSocket, protocol::WebSocketConfig};
 
-use super::Result;
 use crate::{
+    cli::Result,
     probe::link::socket_path,
     server::{
         TOKEN_VARIABLE, Token,

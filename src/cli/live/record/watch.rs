@@ -9,9 +9,11 @@ use super::request::OutputFile;
 use crate::{
     cli::{
         Result,
-        client::{Client, Event},
-        download::{self, Download},
-        report, status,
+        live::{
+            client::{Client, Event},
+            download::{self, Download},
+            report, status,
+        },
     },
     server::api::recording::{DiscardFile, Entry, FileReport, Started, StopRecording},
 };

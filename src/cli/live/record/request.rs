@@ -10,7 +10,12 @@ use clap::Args;
 
 use super::capture::{CaptureArguments, Mode};
 use crate::{
-    cli::{Result, client::Client, say, trigger, units::parse_seconds},
+    cli::{
+        Result,
+        live::{client::Client, trigger},
+        say,
+        units::parse_seconds,
+    },
     formats::json::Flavor,
     recording::Action,
     server::{

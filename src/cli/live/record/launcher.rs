@@ -21,9 +21,12 @@ use super::{
 };
 use crate::{
     cli::{
-        KILLED, Result, Status,
-        client::Client,
-        runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
+        Result, Status,
+        live::{
+            KILLED,
+            client::Client,
+            runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
+        },
         say,
     },
     server::api::{

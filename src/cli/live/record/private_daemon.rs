@@ -8,7 +8,7 @@ use std::{
 use tempfile::TempDir;
 
 use crate::{
-    cli::{Result, client::Client},
+    cli::{Result, live::client::Client},
     daemon::{self, Daemon, Settings},
     server::{Access, Options},
 };

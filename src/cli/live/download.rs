@@ -4,8 +4,9 @@ use std::{env, path::Path};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::{Result, client::Client};
+use super::client::Client;
 use crate::{
+    cli::Result,
     formats::{Output, json::Flavor},
     recording::{AllowedPaths, Destination, TraceFile},
     server::api::recording::{DiscardFile, FileReport, ReadFile},

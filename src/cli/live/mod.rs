@@ -1,0 +1,94 @@
+//! The commands that record programs or talk to a server. They need Linux.
+
+mod client;
+mod download;
+mod help;
+mod limits;
+mod list;
+mod panel;
+mod record;
+mod recordings;
+mod report;
+mod rounds;
+mod runtime_setup;
+mod serve;
+mod status;
+pub(super) mod trigger;
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+
+use self::client::Endpoint;
+pub(super) use self::{panel::PanelArguments, rounds::RoundArguments};
+use super::{Result, Status};
+use crate::probe::link::socket_path;
+
+/// A shell adds the signal's number to this.
+const KILLED: Status = 128;
+
+#[derive(Subcommand)]
+pub(super) enum LiveCommand {
+    /// Run the daemon, which programs join and DevTools records from
+    #[command(after_help = help::SERVE)]
+    Serve(serve::Arguments),
+    /// Record a command, or else the running daemon until Enter, Ctrl-C, a duration or a trigger
+    #[command(after_help = help::RECORD)]
+    Record(record::Record),
+    /// Start a recording in the daemon
+    #[command(after_help = help::START)]
+    Start(record::Start),
+    /// Stop a recording, and finish its file
+    #[command(after_help = help::STOP)]
+    Stop(recordings::Which),
+    /// Save what a recording holds, without stopping it
+    #[command(after_help = help::SNAPSHOT)]
+    Snapshot(recordings::Which),
+    /// List the recordings that are running, and say how the latest ones ended
+    Status(status::Status),
+    /// List the programs that have joined, and those that ended recently
+    ListTargets(ListArguments),
+    /// List the processes that have joined
+    ListProviders(ListArguments),
+    /// List the categories that can be recorded
+    ListCategories(ListArguments),
+}
+
+#[derive(Args)]
+pub(super) struct ListArguments {
+    #[command(flatten)]
+    endpoint: Endpoint,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+impl LiveCommand {
+    pub fn run(self, socket: Option<PathBuf>) -> Result<Status> {
+        let socket = socket.or_else(socket_path::from_environment);
+        match self {
+            Self::Serve(arguments) => return serve::run(arguments, socket),
+            Self::Record(record) => return record.run(socket),
+            Self::Start(start) => return start.run(socket),
+            Self::Stop(which) => which.stop(socket)?,
+            Self::Snapshot(which) => which.snapshot(socket)?,
+            Self::Status(status) => status.run(socket)?,
+            Self::ListTargets(list) => {
+                list::print_targets(list.endpoint.connect(socket)?, list.json)?
+            }
+            Self::ListProviders(list) => {
+                list::print_providers(list.endpoint.connect(socket)?, list.json)?
+            }
+            Self::ListCategories(list) => {
+                list::print_categories(list.endpoint.connect(socket)?, list.json)?
+            }
+        }
+        Ok(0)
+    }
+}
+
+/// Whether we were started with `nohup`. Handling the signal would undo that, for a command too.
+pub(super) fn ignores_hangup() -> bool {
+    let stat = procfs::process::Process::myself().and_then(|process| process.stat());
+    stat.is_ok_and(|stat| stat.sigignore & (1 << (libc::SIGHUP - 1)) != 0)
+}
