@@ -73,10 +73,10 @@ impl Convert {
         let (trace, bytes) = SortedTrace::new(archive, Progress::Shown)?.write_to(destination)?;
         let size = units::size(bytes);
         say_notices_and_losses(&trace);
-        let events = trace.event_count;
+        let events = units::events(trace.event_count);
         let left_out =
             if rejected > 0 { format!(", and {rejected} left out") } else { String::new() };
-        say(format_args!("Wrote {}: {size}, {events} events{left_out}", path.display()));
+        say(format_args!("Wrote {}: {size}, {events}{left_out}", path.display()));
         say(open::hint(&path.to_string_lossy()));
         Ok(())
     }

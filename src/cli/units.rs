@@ -1,4 +1,4 @@
-//! Times and sizes, as people write them.
+//! Times, sizes and counts, as people write them.
 
 use std::time::Duration;
 
@@ -45,6 +45,10 @@ pub(super) fn time(ns: u64) -> String {
 /// A time that rests on an unfinished span is only a lower bound.
 pub(super) fn time_or_more(ns: u64, is_lower_bound: bool) -> String {
     if is_lower_bound { format!("≥{}", time(ns)) } else { time(ns) }
+}
+
+pub(super) fn events(count: u64) -> String {
+    if count == 1 { "1 event".into() } else { format!("{count} events") }
 }
 
 pub(super) fn time_change(ns: i128) -> String {

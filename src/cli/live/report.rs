@@ -77,7 +77,8 @@ fn headline(report: &FileReport) -> String {
         _ => String::new(),
     };
     let size = units::size(report.file_size.unwrap_or(0));
-    format!("Wrote {path}: {size}, {} events{why}{replaced}", report.event_count)
+    let events = units::events(report.event_count);
+    format!("Wrote {path}: {size}, {events}{why}{replaced}")
 }
 
 fn describe_loss(LossEntry { category, count, pid, message, .. }: &LossEntry) -> String {

@@ -14,6 +14,7 @@ use crate::{
             download::{self, Download},
             report, status,
         },
+        units,
     },
     server::api::recording::{DiscardFile, Entry, FileReport, Started, StopRecording},
 };
@@ -180,5 +181,6 @@ fn start_download(
 fn progress(entry: &Entry) -> String {
     let seconds = entry.elapsed.0.as_secs_f64();
     let percent = entry.percent_full * 100.0;
-    format!("Recording: {seconds:.1}s, {} events, buffer {percent:.0}%", entry.event_count)
+    let events = units::events(entry.event_count);
+    format!("Recording: {seconds:.1}s, {events}, buffer {percent:.0}%")
 }
