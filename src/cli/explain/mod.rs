@@ -99,7 +99,11 @@ fn no_such_span(wanted: &str, sorted: &mut SortedTrace) -> io::Result<String> {
             }
         }
     })?;
-    let likeness = |name: &str| strsim::jaro_winkler(&wanted.to_lowercase(), &name.to_lowercase());
+    let typed = wanted.to_lowercase();
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        strsim::jaro_winkler(&typed, &name) + f64::from(name.contains(&typed))
+    };
     let mut scored = Vec::from_iter(names.iter().map(|name| (likeness(name), name)));
     scored.sort_by(|(a, _), (b, _)| b.total_cmp(a));
     Ok(match table::short_list(scored.iter().map(|(_, name)| format!("{name:?}"))).as_str() {
