@@ -55,7 +55,6 @@ pub(crate) use self::{
 pub(crate) use self::{
     item::{Item, Items},
     live::{Batches, UnpairedItems},
-    names::ThreadIndex,
 };
 
 /// Times are within some 73 years of zero, so that shifting one and adding a duration cannot

@@ -34,6 +34,11 @@ impl SpanId {
         Self::from_bits(hash | Self::GLOBAL_BIT)
     }
 
+    /// It is not scoped to an input, so that spans find their parents in other services and files.
+    pub fn of_otel(trace_id: &[u8], span_id: &[u8]) -> Self {
+        Self::global(super::hash((trace_id, span_id)))
+    }
+
     /// An id for this span in a trace that is made of several, of which it came from `source`.
     pub fn within(self, source: u64) -> Self {
         let is_global = self.get() & Self::GLOBAL_BIT != 0;

@@ -53,6 +53,8 @@ struct Shared<P> {
     definitions: Vec<Definitions>,
     items: Items,
     rejected: u64,
+    /// How much the sender has said that it left out, and why.
+    dropped: Option<(u64, &'static str)>,
     has_cut_spans_short: bool,
     is_recording: bool,
 }
@@ -83,6 +85,7 @@ impl<P: Peer> Feed<P> {
             definitions: Vec::new(),
             items: Items::default(),
             rejected: 0,
+            dropped: None,
             has_cut_spans_short: false,
             is_recording: false,
         }));
@@ -129,6 +132,13 @@ impl<P: Peer> Feed<P> {
     /// Counts events that could not be read.
     pub fn reject(&self, count: u64) {
         self.shared.lock().rejected += count;
+    }
+
+    /// Counts what the sender says that it has left out. The next delivery reports it.
+    pub fn note_dropped(&self, count: u64, notice: &'static str) {
+        if count > 0 {
+            self.shared.lock().dropped.get_or_insert((0, notice)).0 += count;
+        }
     }
 
     /// The peer may hold items back, so all that they refer to is defined first.
@@ -198,6 +208,10 @@ impl<P: Peer> Source for Arc<Mutex<Shared<P>>> {
         shared.define(sink);
         if shared.rejected > 0 {
             sink.lose(None, LossCause::Unreadable, mem::take(&mut shared.rejected));
+        }
+        if let Some((count, notice)) = shared.dropped.take() {
+            sink.lose(None, LossCause::Upstream, count);
+            sink.notice(notice);
         }
         if mem::take(&mut shared.has_cut_spans_short) {
             sink.lose(None, LossCause::TooManyOpenSpans, 0);

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use serde::de::DeserializeOwned;
 
-use super::pending::Pending;
+use super::{pending::Pending, request::List};
 use crate::import::{
     Intake,
     input::{self, Input},
@@ -12,9 +12,8 @@ use crate::import::{
 };
 
 const BUFFER_BYTES: usize = 1 << 20;
-/// Protobuf's JSON allows either case. Tempo and the protocol's early versions have the other names.
-const RESOURCE_LISTS: [&str; 3] = ["resourceSpans", "resource_spans", "batches"];
-const SCOPE_LISTS: [&str; 3] = ["scopeSpans", "scope_spans", "instrumentationLibrarySpans"];
+const RESOURCE_LISTS: &[&str] = List::Resources.json_keys();
+const SCOPE_LISTS: &[&str] = List::Scopes.json_keys();
 /// The Collector may write these to the same file.
 const OTHER_SIGNALS: [&str; 2] = ["resourceMetrics", "resourceLogs"];
 
@@ -136,7 +135,7 @@ fn read_scope(
 ) -> Result<(), Break> {
     pending.begin_scope();
     cursor.each_member(|cursor, key| match key {
-        "scope" | "instrumentationLibrary" => {
+        "scope" | "instrumentationLibrary" | "instrumentation_library" => {
             take(cursor, intake).map(|scope| pending.set_scope(scope.unwrap_or_default()))
         }
         "spans" => cursor.each_element(|cursor| {

@@ -1,11 +1,15 @@
 //! The parts of OTLP's trace messages that we use, in both of its encodings.
 
-use std::str::FromStr;
+use std::borrow::Cow;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use prost::Message;
-use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use super::json_values::{
+    any_value, any_values, base64, choice, id, number, or_default, some_number, some_text, text,
+};
 
 macro_rules! messages {
     ($(struct $name:ident { $($(#[$attribute:meta])* $field:ident: $kind:ty,)* })*) => {$(
@@ -24,14 +28,16 @@ messages! {
     struct Resource {
         #[prost(message, repeated, tag = "1")] #[serde(deserialize_with = "or_default")]
         attributes: Vec<KeyValue>,
+        #[prost(uint32, tag = "2")] #[serde(deserialize_with = "number")] #[serde(alias = "dropped_attributes_count")]
+        dropped_attributes_count: u32,
     }
     struct ScopeHead {
-        #[prost(message, optional, tag = "1")]
+        #[prost(message, optional, tag = "1")] #[serde(alias = "instrumentationLibrary", alias = "instrumentation_library")]
         scope: Option<Scope>,
     }
     struct Scope {
-        #[prost(string, tag = "1")] #[serde(deserialize_with = "or_default")]
-        name: String,
+        #[prost(bytes, tag = "1")] #[serde(deserialize_with = "text")]
+        name: Vec<u8>,
     }
     struct Span {
         #[prost(bytes, tag = "1")] #[serde(deserialize_with = "id")] #[serde(alias = "trace_id")]
@@ -58,6 +64,12 @@ messages! {
         status: Option<SpanStatus>,
         #[prost(fixed32, tag = "16")] #[serde(deserialize_with = "number")]
         flags: u32,
+        #[prost(uint32, tag = "10")] #[serde(deserialize_with = "number")] #[serde(alias = "dropped_attributes_count")]
+        dropped_attributes_count: u32,
+        #[prost(uint32, tag = "12")] #[serde(deserialize_with = "number")] #[serde(alias = "dropped_events_count")]
+        dropped_events_count: u32,
+        #[prost(uint32, tag = "14")] #[serde(deserialize_with = "number")] #[serde(alias = "dropped_links_count")]
+        dropped_links_count: u32,
     }
     struct SpanEvent {
         #[prost(fixed64, tag = "1")] #[serde(deserialize_with = "number")] #[serde(alias = "time_unix_nano")]
@@ -66,12 +78,18 @@ messages! {
         name: Vec<u8>,
         #[prost(message, repeated, tag = "3")] #[serde(deserialize_with = "or_default")]
         attributes: Vec<KeyValue>,
+        #[prost(uint32, tag = "4")] #[serde(deserialize_with = "number")] #[serde(alias = "dropped_attributes_count")]
+        dropped_attributes_count: u32,
     }
     struct Link {
         #[prost(bytes, tag = "1")] #[serde(deserialize_with = "id")] #[serde(alias = "trace_id")]
         trace_id: Vec<u8>,
         #[prost(bytes, tag = "2")] #[serde(deserialize_with = "id")] #[serde(alias = "span_id")]
         span_id: Vec<u8>,
+        #[prost(message, repeated, tag = "4")] #[serde(deserialize_with = "or_default")]
+        attributes: Vec<KeyValue>,
+        #[prost(uint32, tag = "5")] #[serde(deserialize_with = "number")] #[serde(alias = "dropped_attributes_count")]
+        dropped_attributes_count: u32,
     }
     struct SpanStatus {
         #[prost(bytes, tag = "2")] #[serde(deserialize_with = "text")]
@@ -80,9 +98,9 @@ messages! {
         code: u32,
     }
     struct KeyValue {
-        #[prost(string, tag = "1")] #[serde(deserialize_with = "or_default")]
-        key: String,
-        #[prost(message, optional, boxed, tag = "2")]
+        #[prost(bytes, tag = "1")] #[serde(deserialize_with = "text")]
+        key: Vec<u8>,
+        #[prost(message, optional, boxed, tag = "2")] #[serde(deserialize_with = "any_value")]
         value: Option<Box<AnyValue>>,
     }
     struct AnyValue {
@@ -102,7 +120,7 @@ messages! {
         bytes_value: Option<Vec<u8>>,
     }
     struct Array {
-        #[prost(message, repeated, tag = "1")] #[serde(deserialize_with = "or_default")]
+        #[prost(message, repeated, tag = "1")] #[serde(deserialize_with = "any_values")]
         values: Vec<AnyValue>,
     }
     struct Map {
@@ -142,6 +160,10 @@ pub(super) const KINDS: [&str; 6] =
 pub(super) const STATUSES: [&str; 3] = ["unset", "ok", "error"];
 
 impl KeyValue {
+    pub(super) fn key(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.key)
+    }
+
     pub(super) fn json(&self) -> Value {
         self.value.as_ref().map_or(Value::Null, |value| value.json())
     }
@@ -159,62 +181,10 @@ impl AnyValue {
             }
             Self { array_value: Some(array), .. } => array.values.iter().map(Self::json).collect(),
             Self { kvlist_value: Some(map), .. } => {
-                map.values.iter().map(|entry| (&entry.key, entry.json())).collect()
+                map.values.iter().map(|entry| (entry.key(), entry.json())).collect()
             }
             Self { bytes_value: Some(bytes), .. } => BASE64_STANDARD.encode(bytes).into(),
             _ => Value::Null,
         }
     }
-}
-
-fn or_default<'a, D: Deserializer<'a>, T: Deserialize<'a> + Default>(
-    input: D,
-) -> Result<T, D::Error> {
-    Option::deserialize(input).map(Option::unwrap_or_default)
-}
-
-/// Text is kept as bytes, so that one string that is not UTF-8 does not cost a whole batch.
-fn text<'a, D: Deserializer<'a>>(input: D) -> Result<Vec<u8>, D::Error> {
-    some_text(input).map(Option::unwrap_or_default)
-}
-
-fn some_text<'a, D: Deserializer<'a>>(input: D) -> Result<Option<Vec<u8>>, D::Error> {
-    Ok(Option::<String>::deserialize(input)?.map(String::into_bytes))
-}
-
-fn base64<'a, D: Deserializer<'a>>(input: D) -> Result<Option<Vec<u8>>, D::Error> {
-    some_text(input)?.map(|text| BASE64_STANDARD.decode(text).map_err(Error::custom)).transpose()
-}
-
-/// Hex, as OTLP has it, or base64, as protobuf's own JSON does. Anything else comes out too long.
-fn id<'a, D: Deserializer<'a>>(input: D) -> Result<Vec<u8>, D::Error> {
-    let text = text(input)?;
-    let byte = |pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
-    let hex = text.chunks(2).map(byte).collect::<Option<_>>().filter(|_| text.len() % 2 == 0);
-    let base64 = || BASE64_STANDARD.decode(&text).ok().filter(|_| text.ends_with(b"="));
-    Ok(hex.or_else(base64).unwrap_or(vec![1; 17]))
-}
-
-fn number<'a, D: Deserializer<'a>, T: FromStr + Default>(input: D) -> Result<T, D::Error> {
-    some_number(input).map(Option::unwrap_or_default)
-}
-
-/// In quotes or not, and perhaps with an exponent.
-fn some_number<'a, D: Deserializer<'a>, T: FromStr>(input: D) -> Result<Option<T>, D::Error> {
-    let text = match Value::deserialize(input)? {
-        Value::Null => return Ok(None),
-        Value::String(text) => text,
-        other => other.to_string(),
-    };
-    let number = text.parse().ok().or_else(|| text.parse::<f64>().ok()?.to_string().parse().ok());
-    number.map(Some).ok_or_else(|| Error::custom(format!("{text:.40} is not a number that fits")))
-}
-
-/// An enum's number, or a name such as `SPAN_KIND_SERVER`.
-fn choice<'a, D: Deserializer<'a>>(input: D) -> Result<u32, D::Error> {
-    let value = Value::deserialize(input)?;
-    let name = value.as_str().and_then(|name| name.rsplit('_').next()).unwrap_or_default();
-    let find = |names: &[&str]| names.iter().position(|known| known.eq_ignore_ascii_case(name));
-    let number = value.as_u64().or_else(|| Some(find(&KINDS).or_else(|| find(&STATUSES))? as u64));
-    Ok(number.and_then(|number| number.try_into().ok()).unwrap_or(0))
 }

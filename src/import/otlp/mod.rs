@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cli")]
 pub(super) mod json_file;
+mod json_values;
 mod messages;
 #[cfg(feature = "cli")]
 mod pending;
@@ -13,4 +14,5 @@ mod spans;
 pub(crate) use self::{
     messages::{ExportResponse, Failure, PartialSuccess, Resource, Span},
     request::Encoded,
+    spans::DROPPED_NOTICE,
 };

@@ -2,7 +2,12 @@
 //!
 //! Writers put those two first, but nothing says that they must.
 
-use super::messages::{Resource, Scope, Span};
+use std::mem;
+
+use super::{
+    DROPPED_NOTICE,
+    messages::{Resource, Scope, Span},
+};
 use crate::{import::Intake, model};
 
 /// Beyond this the spans go on with whatever is known by then.
@@ -42,6 +47,8 @@ impl Pending {
             return;
         }
         let thread = self.resource.thread(intake);
+        let mut dropped_count = u64::from(mem::take(&mut self.resource.dropped_attributes_count));
+        let mut is_resource_added = false;
         for (offset, scope, span) in self.spans.drain(..) {
             // An exporter that retries may send a span twice.
             if intake.facts.is_repeated(model::hash((
@@ -51,12 +58,23 @@ impl Pending {
             ))) {
                 continue;
             }
-            let scope = self.scopes.get(scope).map_or("", |scope| &scope.name);
+            let scope = self.scopes.get(scope).map_or(&[][..], |scope| &scope.name);
+            let scope = &String::from_utf8_lossy(scope);
             if str::from_utf8(&span.name).is_err() {
                 intake.tally.warn_of_bad_text(offset);
             }
             let added = thread.clone().and_then(|thread| span.add_to(intake, thread, scope));
+            if let (Ok(thread), Ok(())) = (&thread, &added) {
+                dropped_count += span.dropped_count();
+                is_resource_added =
+                    is_resource_added || self.resource.add_to(intake, *thread, &span).is_ok();
+            }
             intake.tally.count(offset, added);
+        }
+        if dropped_count > 0 {
+            intake.facts.upstream_losses += dropped_count;
+            intake.facts.notices.retain(|notice| notice != DROPPED_NOTICE);
+            intake.facts.notices.push(DROPPED_NOTICE.into());
         }
         self.scopes.drain(..self.scopes.len().saturating_sub(1));
     }

@@ -1,11 +1,11 @@
 //! Goes through a request that is in memory, decoding one span at a time. Decoded as a whole, it
 //! would take ten times its size or more.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use prost::Message;
 use serde::{
-    Deserialize, Deserializer,
+    Deserializer,
     de::{self, DeserializeOwned, SeqAccess, Visitor},
 };
 use serde_json::value::RawValue;
@@ -25,21 +25,26 @@ pub(crate) enum Encoded<'a> {
 
 /// The list that a message holds.
 #[derive(Clone, Copy)]
-enum List {
+pub(super) enum List {
     Resources,
     Scopes,
     Spans,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct JsonLists<'a> {
-    #[serde(borrow, alias = "resource_spans")]
-    resource_spans: Option<&'a RawValue>,
-    #[serde(borrow, alias = "scope_spans")]
-    scope_spans: Option<&'a RawValue>,
-    #[serde(borrow)]
-    spans: Option<&'a RawValue>,
+impl List {
+    /// Protobuf's JSON allows either case. Tempo and the protocol's early versions have the others.
+    pub const fn json_keys(self) -> &'static [&'static str] {
+        match self {
+            Self::Resources => &["resourceSpans", "resource_spans", "batches"],
+            Self::Scopes => &[
+                "scopeSpans",
+                "scope_spans",
+                "instrumentationLibrarySpans",
+                "instrumentation_library_spans",
+            ],
+            Self::Spans => &["spans"],
+        }
+    }
 }
 
 type Visit<'a, 'b> = &'b mut dyn FnMut(Encoded<'a>) -> Result<(), String>;
@@ -64,7 +69,7 @@ impl<'a> Encoded<'a> {
         self.for_each(List::Scopes, &mut |message| {
             let scope = message.decode::<ScopeHead>()?.scope.unwrap_or_default();
             message.for_each(List::Spans, &mut |span| {
-                visit(&scope.name, span.decode());
+                visit(&String::from_utf8_lossy(&scope.name), span.decode());
                 Ok(())
             })
         })
@@ -102,13 +107,22 @@ impl<'a> Encoded<'a> {
 }
 
 fn for_each_in_json<'a>(text: &'a str, list: List, visit: Visit<'a, '_>) -> serde_json::Result<()> {
-    let lists: JsonLists = serde_json::from_str(text)?;
-    let array = match list {
-        List::Resources => lists.resource_spans,
-        List::Scopes => lists.scope_spans,
-        List::Spans => lists.spans,
+    let members: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
+    let keys = list.json_keys();
+    let has_elements = |value: &RawValue| {
+        value.get().strip_prefix('[').is_some_and(|rest| !rest.trim_start().starts_with(']'))
     };
-    array.map_or(Ok(()), |array| array.deserialize_seq(Elements(visit)))
+    let mut known = keys.iter().filter_map(|&key| members.get(key));
+    if let Some(array) = known.find(|value| !["null", "[]"].contains(&value.get())) {
+        return array.deserialize_seq(Elements(visit));
+    }
+    // Unknown members are to be ignored, but a list in place of ours most likely has the spans.
+    match members.iter().find(|(_, value)| has_elements(value)) {
+        Some((key, _)) => {
+            Err(de::Error::custom(format!("expected {:?}, and found {key:.60?}", keys[0])))
+        }
+        None => Ok(()),
+    }
 }
 
 struct Elements<'a, 'b>(Visit<'a, 'b>);

@@ -14,10 +14,17 @@ const CATEGORY: &str = "otel";
 const UNKNOWN_SERVICE: &str = "unknown_service";
 const KNOWS_IF_PARENT_IS_REMOTE: u32 = 0x100;
 const PARENT_IS_REMOTE: u32 = 0x200;
+/// The attributes of a resource that the name and the pid of its process show.
+const PROCESS_KEYS: [&str; 3] = ["service.name", "host.name", "process.pid"];
+
+pub(crate) const DROPPED_NOTICE: &str = "An OpenTelemetry SDK dropped attributes, events or links \
+    that were over its limits. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT, OTEL_SPAN_EVENT_COUNT_LIMIT or \
+    OTEL_SPAN_LINK_COUNT_LIMIT";
 
 impl Resource {
     fn attribute(&self, key: &str) -> Option<String> {
-        let value = self.attributes.iter().find(|attribute| attribute.key == key)?.json();
+        let value =
+            self.attributes.iter().find(|attribute| attribute.key == key.as_bytes())?.json();
         Some(value.as_str().map_or_else(|| value.to_string(), String::from))
     }
 
@@ -37,11 +44,25 @@ impl Resource {
         intake.names.name_thread(thread, &service)?;
         Ok(thread)
     }
-}
 
-/// Ids are not scoped to their input, so that spans find their parents in other services and files.
-fn span_id(trace_id: &[u8], span_id: &[u8]) -> SpanId {
-    SpanId::global(model::hash((trace_id, span_id)))
+    /// Adds its attributes as an instant at the start of one of its spans. On every span they would
+    /// be most of the trace.
+    pub fn add_to(
+        &self,
+        intake: &mut Intake,
+        thread: ThreadIndex,
+        span: &Span,
+    ) -> Result<(), Rejection> {
+        let is_shown = |attribute: &KeyValue| PROCESS_KEYS.contains(&&*attribute.key());
+        let Some(ns) = time(span.start_time_unix_nano) else { return Ok(()) };
+        if self.attributes.iter().all(is_shown) {
+            return Ok(());
+        }
+        let fields = fields_of(&self.attributes);
+        let event =
+            RawEvent::new(thread, CATEGORY, "otel.resource", ns, Phase::Whole(Body::INSTANT));
+        intake.add(event.with_fields(fields.encoded()))
+    }
 }
 
 fn is_id(bytes: &[u8], len: usize) -> bool {
@@ -54,11 +75,12 @@ fn time(unix_ns: u64) -> Option<i64> {
 
 impl Span {
     pub fn id(&self) -> SpanId {
-        span_id(&self.trace_id, &self.span_id)
+        SpanId::of_otel(&self.trace_id, &self.span_id)
     }
 
     fn parent(&self) -> Option<SpanId> {
-        is_id(&self.parent_span_id, 8).then(|| span_id(&self.trace_id, &self.parent_span_id))
+        is_id(&self.parent_span_id, 8)
+            .then(|| SpanId::of_otel(&self.trace_id, &self.parent_span_id))
     }
 
     /// Its parent, if that is expected from the same service.
@@ -68,6 +90,15 @@ impl Span {
             _ => self.flags & PARENT_IS_REMOTE != 0,
         };
         self.parent().filter(|_| !is_remote)
+    }
+
+    /// How many attributes, events and links its SDK has left out.
+    pub fn dropped_count(&self) -> u64 {
+        let own =
+            [self.dropped_attributes_count, self.dropped_events_count, self.dropped_links_count];
+        let of_events = self.events.iter().map(|event| event.dropped_attributes_count);
+        let of_links = self.links.iter().map(|link| link.dropped_attributes_count);
+        own.into_iter().chain(of_events).chain(of_links).map(u64::from).sum()
     }
 
     /// Adds the span, its events and its links.
@@ -107,7 +138,12 @@ impl Span {
                 .or_else(|_| add(&event.name, start_ns, body, &fields))?;
         }
         for link in &self.links {
-            let linked = span_id(&link.trace_id, &link.span_id);
+            let linked = SpanId::of_otel(&link.trace_id, &link.span_id);
+            // An arrow has no arguments.
+            if !link.attributes.is_empty() {
+                let body = Body::Instant { parent: Some(id) };
+                add(b"otel.link", start_ns, body, &fields_of(&link.attributes))?;
+            }
             let flow = model::hash((linked, id));
             for end in [linked, id] {
                 let point = FlowPoint { flow, step: FlowStep::Middle, binding: Binding::Span(end) };
@@ -164,7 +200,7 @@ fn fields_of(attributes: &[KeyValue]) -> Fields {
                 Value::Json(str::from_utf8(&nested).unwrap_or("null"))
             }
         };
-        fields.push(&attribute.key, value);
+        fields.push(&attribute.key(), value);
     }
     fields
 }

@@ -16,8 +16,8 @@ use crate::{
     bounded::{Exceeded, Recent},
     collector::{Collector, Target},
     import::{
-        Items, Pids, ThreadIndex,
-        otlp::{Encoded, ExportResponse, PartialSuccess, Resource, Span},
+        Items, Pids,
+        otlp::{DROPPED_NOTICE, Encoded, ExportResponse, PartialSuccess, Resource, Span},
     },
     model,
 };
@@ -87,9 +87,18 @@ impl Services {
         feed.begin_message();
         let thread = resource.thread(&mut feed.intake).map_err(String::from);
         let mut batch = Batch::default();
+        let mut unrecorded_resource = Some(resource);
+        feed.note_dropped(resource.dropped_attributes_count.into(), DROPPED_NOTICE);
         let outcome = spans.for_each_span(|scope, span| {
-            let added = span
-                .and_then(|span| batch.add(&span, scope, thread.clone()?, feed, &mut self.seen));
+            let added = span.and_then(|span| {
+                let thread = thread.clone()?;
+                span.add_to(&mut feed.intake, thread, scope)?;
+                feed.note_dropped(span.dropped_count(), DROPPED_NOTICE);
+                if let Some(resource) = unrecorded_resource.take() {
+                    resource.add_to(&mut feed.intake, thread, &span)?;
+                }
+                batch.add(&span, feed, &mut self.seen)
+            });
             if let Err(reason) = added {
                 feed.reject(1);
                 reject(1, &reason);
@@ -117,17 +126,14 @@ fn feed_of<'a>(
 }
 
 impl Batch {
+    /// Takes the items that the intake has made of a span.
     fn add(
         &mut self,
         span: &Span,
-        scope: &str,
-        thread: ThreadIndex,
         feed: &mut Feed<Families>,
         seen: &mut Recent<()>,
     ) -> Result<(), String> {
-        let added = span.add_to(&mut feed.intake, thread, scope);
         let items = feed.take_whole_items().map_err(|error| error.to_string())?;
-        added?;
         self.bytes += items.bytes();
         let family = self.by_trace.entry(model::hash(&span.trace_id)).or_default();
         family.items.append(&items);

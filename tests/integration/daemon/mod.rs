@@ -17,6 +17,7 @@ mod limits;
 mod machine;
 mod open;
 mod otlp_files;
+mod otlp_spellings;
 mod pressure;
 mod process_spans;
 mod processes;
