@@ -195,7 +195,9 @@ fn otlp(input: &[u8], text: &str) {
     file(input, Archive::default());
     record(|collector| {
         let mut services = Services::new(collector.clone(), Pids::default());
-        for request in [Encoded::Json(text), Encoded::Protobuf(input)] {
+        let mut message = input.to_vec();
+        _ = crate::server::remove_grpc_prefix(&mut message);
+        for request in [Encoded::Json(text), Encoded::Protobuf(&message)] {
             _ = services.export(request);
         }
         services

@@ -169,6 +169,17 @@ impl Collector {
         });
     }
 
+    /// Leaves a message in each running trace of the target `all`. It does not wait.
+    #[cfg_attr(not(ingest), expect(dead_code))]
+    pub fn notice(&self, text: String) {
+        self.request(move |state| {
+            let running = state.sessions.iter_mut().filter(|session| session.is_running());
+            for session in running.filter(|session| session.config().target == Target::All) {
+                session.notice(&text);
+            }
+        });
+    }
+
     /// Waits until every request that has been left so far has been carried out.
     pub fn settle(&self) {
         self.with_state(|_| ());

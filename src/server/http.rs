@@ -1,19 +1,18 @@
 //! Routes HTTP requests, and upgrades those for an endpoint to WebSockets.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use http_body_util::Full;
 use hyper::{
-    Method, StatusCode,
+    HeaderMap, Method, StatusCode,
     body::{Bytes, Incoming},
     header::{self, HeaderName, HeaderValue},
-    server::conn::http1,
-    service::service_fn,
 };
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite};
+use hyper_util::rt::TokioIo;
 use tungstenite::handshake::server::create_response_with_body;
 
+#[cfg(ingest)]
+use super::ingest;
 use super::{
     Context,
     access::{Access, Peer},
@@ -33,58 +32,38 @@ pub(super) type Response = hyper::Response<Full<Bytes>>;
 
 pub(super) const JSON: &str = "application/json; charset=UTF-8";
 const HTML: &str = "text/html; charset=UTF-8";
-/// For a request's head, and for the next request's on a connection that is kept open.
-pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const REFUSAL_TIMEOUT: Duration = Duration::from_secs(1);
-/// Each connection may keep a buffer of this size, and a request's head must fit in it.
-const READ_BUFFER_BYTES: usize = 64 << 10;
+const NO_INGEST: &str = "This server takes no events from other programs. Send them to \
+                         `cdp-trace serve`, or build it with cdp-trace's feature `server`";
 
-pub(crate) async fn serve(
-    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    context: Arc<Context>,
-    peer: Peer,
-) {
-    let count = usize::from(!peer.access.is_trusted());
-    let permit = context.quotas.connections.take(count).map(Arc::new);
-    let service = service_fn(|mut request: Request| async {
-        Ok::<_, Infallible>(match &permit {
-            Ok(permit) => {
-                request.extensions_mut().insert(permit.clone());
-                respond(request, context.clone(), peer).await
-            }
-            Err(exceeded) => text(StatusCode::SERVICE_UNAVAILABLE, exceeded.to_string()),
-        })
-    });
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).keep_alive(permit.is_ok()).max_buf_size(READ_BUFFER_BYTES);
-    http.header_read_timeout(if permit.is_ok() { HANDSHAKE_TIMEOUT } else { REFUSAL_TIMEOUT });
-    _ = http.serve_connection(TokioIo::new(socket), service).with_upgrades().await;
-}
+/// As an extension of a response, these follow its body.
+#[derive(Clone)]
+pub(super) struct Trailers(pub HeaderMap);
 
-async fn respond(request: Request, context: Arc<Context>, peer: Peer) -> Response {
-    let host = header(&request, header::HOST).unwrap_or_else(|| context.local_host());
+pub(super) async fn respond(request: Request, context: Arc<Context>, peer: Peer) -> Response {
+    // HTTP/2 has the host in its URI.
+    let authority = || request.uri().authority().map(ToString::to_string);
+    let host = header(&request, header::HOST).or_else(authority);
+    let host = host.unwrap_or_else(|| context.local_host());
     if let Some(mut refusal) = guards::refusal(
         &request,
         &host,
         context.token.as_ref().filter(|_| !peer.access.is_trusted()),
     ) {
-        // Or else it could keep its place among the connections.
+        // The connection is closed after a refusal, so the client must not use it again.
         refusal.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         return refusal;
     }
     let host = context.with_token(&host);
     let is_reading = matches!(*request.method(), Method::GET | Method::HEAD);
-    let is_upgrade = request.headers().contains_key(header::UPGRADE);
-    let (path, is_post) = (token::split(request.uri().path()).1, request.method() == Method::POST);
+    let (_, path) = token::split(request.uri().path());
     let path = path.strip_suffix('/').unwrap_or(path);
+    #[cfg(ingest)]
+    if let Some(route) = ingest::Route::of(&request, path) {
+        return route.respond(request, context).await;
+    }
     let document = match path {
-        #[cfg(ingest)]
-        "/events" if is_post => return super::ingest::events::post(request, context).await,
-        #[cfg(ingest)]
-        "/events" if is_upgrade => return super::ingest::socket::upgrade(request, context),
-        #[cfg(ingest)]
-        "/v1/traces" if is_post => return super::ingest::otlp::post(request, context).await,
-        "/events" | "/v1/traces" => return wrong_method(path, "POST"),
+        "/events" | "/v1/traces" if cfg!(ingest) => return wrong_method(path, "POST"),
+        "/events" | "/v1/traces" => return text(StatusCode::NOT_FOUND, NO_INGEST),
         _ if let Err(reason) = peer.access.check(Access::Client) => {
             return text(StatusCode::NOT_FOUND, reason);
         }

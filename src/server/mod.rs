@@ -23,6 +23,7 @@ mod stream;
 mod target_info;
 mod task;
 mod token;
+mod transport;
 mod websocket;
 
 use std::{
@@ -46,9 +47,9 @@ use self::{api::inventory::PanelUrl, limits::Quotas, source_offers::SourceOffers
 #[cfg(daemon)]
 pub(crate) use self::{
     domains::recording::reply::file_report,
-    http::{HANDSHAKE_TIMEOUT, serve as serve_client},
     params::{Choice, Hertz},
     token::TOKEN_VARIABLE,
+    transport::{HANDSHAKE_TIMEOUT, serve as serve_client},
 };
 use crate::{
     collector::{Collector, Membership, SystemConfig, Target},
@@ -240,9 +241,12 @@ pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
         #[cfg(unix)]
         let _ = rustix::net::sockopt::set_socket_keepalive(&socket, true);
         let peer = Peer { access: context.options.tcp_access, pid: None };
-        tokio::spawn(http::serve(socket, context.clone(), peer));
+        tokio::spawn(transport::serve(socket, context.clone(), peer));
     }
 }
+
+#[cfg(all(daemon, any(test, fuzzing)))]
+pub(crate) use self::ingest::grpc::remove_prefix as remove_grpc_prefix;
 
 /// All that a start command's text goes through before anything is started.
 #[cfg(any(test, fuzzing))]

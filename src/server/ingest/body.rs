@@ -30,8 +30,11 @@ pub(super) async fn receive(
     limits: &MessageLimits,
 ) -> Result<IncomingMessage, Refusal> {
     let encoding = http::header(&request, header::CONTENT_ENCODING).unwrap_or_default();
-    if !["", "identity", "gzip", "x-gzip"].contains(&&*encoding.to_ascii_lowercase()) {
-        let reason = format!("The encoding {encoding:?} is not supported; use gzip, or none");
+    if !["", "identity", "gzip", "x-gzip", "deflate", "zstd"]
+        .contains(&&*encoding.to_ascii_lowercase())
+    {
+        let reason =
+            format!("The encoding {encoding:?} is not supported; use gzip, deflate, zstd or none");
         return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, reason));
     }
     let mut body = request.into_body();

@@ -1,9 +1,10 @@
 //! The routes by which programs in other languages send their events.
 
 mod body;
-pub(super) mod events;
-pub(super) mod otlp;
-pub(super) mod socket;
+mod events;
+pub(super) mod grpc;
+mod otlp;
+mod socket;
 
 use std::{
     sync::Arc,
@@ -11,14 +12,19 @@ use std::{
 };
 
 use foldhash::HashMap;
-use hyper::StatusCode;
+use hyper::{Method, StatusCode, header};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, Semaphore},
     task::spawn_blocking,
 };
 
-use super::{Context, incoming::IncomingMessage};
+use self::otlp::Signal;
+use super::{
+    Context,
+    http::{Request, Response},
+    incoming::IncomingMessage,
+};
 use crate::{
     collector::{Collector, Target},
     import::Pids,
@@ -33,6 +39,37 @@ const READERS: usize = 2;
 
 type SharedFeed = Arc<Mutex<JsonFeed>>;
 type Refusal = (StatusCode, String);
+
+pub(super) enum Route {
+    PostedEvents,
+    EventSocket,
+    OtlpOverHttp(Signal),
+    OtlpOverGrpc,
+}
+
+impl Route {
+    /// `path` is the request's, without the token. A request that brings no events has no route.
+    pub fn of(request: &Request, path: &str) -> Option<Self> {
+        let is_post = request.method() == Method::POST;
+        let is_upgrade = request.headers().contains_key(header::UPGRADE);
+        match path {
+            _ if is_post && grpc::is_call(request) => Some(Self::OtlpOverGrpc),
+            "/events" if is_post => Some(Self::PostedEvents),
+            "/events" if is_upgrade => Some(Self::EventSocket),
+            _ if is_post => Signal::at(path).map(Self::OtlpOverHttp),
+            _ => None,
+        }
+    }
+
+    pub async fn respond(self, request: Request, context: Arc<Context>) -> Response {
+        match self {
+            Self::PostedEvents => events::post(request, context).await,
+            Self::EventSocket => socket::upgrade(request, context),
+            Self::OtlpOverHttp(signal) => otlp::post(request, signal, context).await,
+            Self::OtlpOverGrpc => grpc::call(request, context).await,
+        }
+    }
+}
 
 pub(super) struct Ingest {
     pids: Pids,

@@ -1,15 +1,17 @@
-//! `POST /v1/traces`: OTLP over HTTP.
+//! OTLP over HTTP, and what it shares with OTLP over gRPC.
 
 use std::sync::Arc;
 
-use flate2::read::MultiGzDecoder;
 use hyper::{StatusCode, header};
 use prost::Message;
 use serde::Serialize;
 
 use super::{Refusal, bad_request, body};
 use crate::{
-    import::otlp::{Encoded, ExportResponse, Failure},
+    import::{
+        input,
+        otlp::{Encoded, ExportResponse, Failure},
+    },
     server::{
         Context,
         http::{self, Request, Response},
@@ -22,47 +24,118 @@ const JSON: &str = "application/json";
 /// gRPC's code.
 const INVALID_ARGUMENT: i32 = 3;
 
-pub(in crate::server) async fn post(request: Request, context: Arc<Context>) -> Response {
+/// The kinds of data that OpenTelemetry exports.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::server) enum Signal {
+    Traces,
+    Metrics,
+    Logs,
+}
+
+/// How an export is wrapped in its request's body.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Wrapping {
+    Json,
+    Protobuf,
+    Grpc,
+}
+
+impl Signal {
+    /// Traces also come to the root, since some gRPC exporters fail on an endpoint with a path.
+    pub fn at(path: &str) -> Option<Self> {
+        match path {
+            "" | "/v1/traces" => Some(Self::Traces),
+            "/v1/metrics" => Some(Self::Metrics),
+            "/v1/logs" => Some(Self::Logs),
+            _ => None,
+        }
+    }
+}
+
+pub(in crate::server) async fn post(
+    request: Request,
+    signal: Signal,
+    context: Arc<Context>,
+) -> Response {
     let content_type = http::header(&request, header::CONTENT_TYPE).unwrap_or_default();
     let content_type =
         content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-    let is_json = content_type == JSON;
-    if !is_json && content_type != PROTOBUF {
-        let reason = format!("The Content-Type must be {PROTOBUF} or {JSON}; gRPC is not served");
-        return http::text(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason);
-    }
-    match export(request, is_json, &context).await {
-        Ok(reply) => respond(StatusCode::OK, reply, is_json),
+    let wrapping = match &*content_type {
+        JSON => Wrapping::Json,
+        PROTOBUF => Wrapping::Protobuf,
+        _ => {
+            context.collector.note_unreadable(None, u64::from(signal == Signal::Traces));
+            let reason = format!("The Content-Type must be {PROTOBUF} or {JSON}");
+            return http::text(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason);
+        }
+    };
+    match export(request, signal, wrapping, &context).await {
+        Ok(reply) => respond(StatusCode::OK, reply, wrapping),
         Err((status, message)) => {
-            context.collector.note_unreadable(None, 1);
-            respond(status, Failure { code: INVALID_ARGUMENT, message }, is_json)
+            respond(status, Failure { code: INVALID_ARGUMENT, message }, wrapping)
         }
     }
 }
 
-async fn export(
+/// A request of spans that is refused is a loss in the running traces.
+pub(super) async fn export(
     request: Request,
-    is_json: bool,
+    signal: Signal,
+    wrapping: Wrapping,
     context: &Arc<Context>,
 ) -> Result<ExportResponse, Refusal> {
-    let message = body::receive(request, &context.quotas.bodies).await?;
+    let received = body::receive(request, &context.quotas.bodies).await;
+    // An SDK that has one endpoint sends it everything, and would log each refusal as an error.
+    if let Some(notice) = unrecorded_notice(signal) {
+        context.collector.notice(notice);
+        return received.map(|_| ExportResponse::default());
+    }
     let shared = context.clone();
-    let read = move |mut message: IncomingMessage| {
-        if message.bytes().starts_with(b"\x1f\x8b") {
-            let mut unpacked = Vec::new();
-            let decoder = MultiGzDecoder::new(message.bytes());
-            body::unpack(decoder, &mut unpacked, &shared.quotas.bodies.max_bytes)?;
-            *message.bytes_mut() = unpacked;
-        }
-        let text = is_json.then(|| String::from_utf8_lossy(message.bytes()));
-        let request = text.as_deref().map_or(Encoded::Protobuf(message.bytes()), Encoded::Json);
-        shared.ingest.services.lock().export(request).map_err(bad_request)
-    };
-    context.ingest.read(message, read).await
+    let read = move |message| read_spans(message, wrapping, &shared);
+    let exported = async { context.ingest.read(received?, read).await }.await;
+    exported.inspect_err(|_| context.collector.note_unreadable(None, 1))
 }
 
-fn respond(status: StatusCode, message: impl Message + Serialize, is_json: bool) -> Response {
-    if is_json {
+fn unrecorded_notice(signal: Signal) -> Option<String> {
+    let name = match signal {
+        Signal::Traces => return None,
+        Signal::Metrics => "metrics",
+        Signal::Logs => "logs",
+    };
+    let variable = format!("OTEL_EXPORTER_OTLP_{}_ENDPOINT", name.to_ascii_uppercase());
+    Some(format!("OpenTelemetry {name} came here, and were dropped. To keep them, set {variable}"))
+}
+
+fn read_spans(
+    mut message: IncomingMessage,
+    wrapping: Wrapping,
+    context: &Context,
+) -> Result<ExportResponse, Refusal> {
+    if wrapping == Wrapping::Grpc {
+        super::grpc::remove_prefix(message.bytes_mut()).map_err(bad_request)?;
+    }
+    if let Some(unpacked) = unpack(message.bytes(), context)? {
+        *message.bytes_mut() = unpacked;
+    }
+    let text = (wrapping == Wrapping::Json).then(|| String::from_utf8_lossy(message.bytes()));
+    let request = text.as_deref().map_or(Encoded::Protobuf(message.bytes()), Encoded::Json);
+    context.ingest.services.lock().export(request).map_err(bad_request)
+}
+
+/// Gives nothing for a message that is not compressed, which saves a copy of it.
+fn unpack(message: &[u8], context: &Context) -> Result<Option<Vec<u8>>, Refusal> {
+    let input = input::decompress(message)
+        .map_err(|reason| bad_request(format!("The body cannot be decompressed: {reason}")))?;
+    if !input.head.is_empty() && message.starts_with(&input.head) {
+        return Ok(None);
+    }
+    let mut unpacked = Vec::new();
+    body::unpack(input.bytes, &mut unpacked, &context.quotas.bodies.max_bytes)?;
+    Ok(Some(unpacked))
+}
+
+fn respond(status: StatusCode, message: impl Message + Serialize, wrapping: Wrapping) -> Response {
+    if wrapping == Wrapping::Json {
         http::response(status, JSON, serde_json::to_vec(&message).unwrap_or_default())
     } else {
         http::response(status, PROTOBUF, message.encode_to_vec())
