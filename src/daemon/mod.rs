@@ -2,6 +2,7 @@
 //! that producers and the command line connect to.
 
 mod launch;
+mod otel_environment;
 mod port;
 mod socket;
 

@@ -13,6 +13,10 @@ pub(super) fn holder(port: u16) -> String {
     })
 }
 
+pub(super) fn is_listened_on(port: u16) -> bool {
+    listening_inode(port).is_some()
+}
+
 fn listening_inode(port: u16) -> Option<u64> {
     let mut sockets = [net::tcp(), net::tcp6()].into_iter().flatten().flatten();
     let listener = sockets

@@ -28,6 +28,20 @@ export function cli(t, ...args) {
   return promisify(execFile)(CLI, args, {env: {...process.env, CDP_TRACE_SOCKET: temporary(t, 'socket')}});
 }
 
+/**
+ * Runs `cdp-trace record` with a summary in JSON. It may fail. Resolves to its status, the command's
+ * output, its report, the summary's rows by name, and the trace's path.
+ */
+export async function recordCommand(t, flags, command, {env = {}, cwd = import.meta.dirname, name = 'trace.fxt'} = {}) {
+  const file = temporary(t, name);
+  const args = ['record', '--json', '--summary', 'json', '-o', file, ...flags, '--', 'sh', '-c', '"$@" >&2', 'sh', ...command];
+  const {code = 0, stdout, stderr} = await promisify(execFile)(CLI, args, {cwd, env: {...process.env, ...env}, maxBuffer: 1 << 28})
+    .catch(error => error);
+  assert.ok(stdout, stderr);
+  const report = JSON.parse(stdout);
+  return {code, output: stderr, report, rows: Object.fromEntries(report.summary.map(row => [row.name, row])), file};
+}
+
 /** Resolves to the first result of `condition` that is truthy. */
 export async function until(condition) {
   for (const deadline = Date.now() + 60_000; Date.now() < deadline; await sleep(10)) {
