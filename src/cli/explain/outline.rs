@@ -18,6 +18,23 @@ const SHOWN_WAITS: usize = 3;
 /// A wait that is this many times shorter than all of them together is not mentioned.
 const MAX_WAIT_RATIO: u64 = 20;
 const MAX_NAME_WIDTH: usize = 80;
+/// The starts of the keys of ids and connections. They would fill each line, and only JSON shows them.
+const ROUTINE_OTEL_KEYS: [&str; 14] = [
+    "otel.trace_id",
+    "otel.span_id",
+    "otel.kind",
+    "otel.scope",
+    "client.",
+    "server.",
+    "net.",
+    "network.",
+    "user_agent.",
+    "url.scheme",
+    "http.user_agent",
+    "http.scheme",
+    "http.host",
+    "http.flavor",
+];
 const MAX_VALUE_WIDTH: usize = 120;
 
 #[derive(Default)]
@@ -99,7 +116,7 @@ fn group_line(group: &Group) -> Line {
         (unfinished > 0).then(|| "unfinished".into()),
         (group.deeper_spans > 0).then(|| format!("{} deeper spans", group.deeper_spans)),
         (count > 1).then(|| format!("slowest {}", time(group.max_ns))),
-        (!group.args.0.is_empty()).then(|| arguments(&group.args)),
+        Some(arguments(&group.args)).filter(|text| !text.is_empty()),
     ];
     Line {
         branches: String::new(),
@@ -160,7 +177,10 @@ pub(in crate::cli) fn arguments(Args(args): &Args) -> String {
         };
         format!("{key}={}", shortened(&text, MAX_VALUE_WIDTH))
     };
-    Vec::from_iter(args.iter().map(show)).join(" ")
+    let is_from_otel = args.iter().any(|(key, _)| key == "otel.span_id");
+    let is_routine =
+        |key: &str| is_from_otel && ROUTINE_OTEL_KEYS.iter().any(|start| key.starts_with(start));
+    Vec::from_iter(args.iter().filter(|(key, _)| !is_routine(key)).map(show)).join(" ")
 }
 
 /// A name with its arguments.
