@@ -6,6 +6,7 @@ use super::{
     Intake, MAX_NS, Pairs, Resolver, Tally,
     facts::Facts,
     item::{Content, Item},
+    page,
 };
 use crate::{
     bounded::{Sorted, Sorter},
@@ -37,6 +38,7 @@ pub(crate) struct Archive {
     /// Whether the events' own text is wanted only if the input is a web page's trace.
     needs_page: bool,
     is_page: bool,
+    page_notices: Vec<String>,
 }
 
 impl Default for Archive {
@@ -50,6 +52,7 @@ impl Default for Archive {
             trace: Trace { is_finished: true, ..Trace::default() },
             needs_page: false,
             is_page: false,
+            page_notices: Vec::new(),
         }
     }
 }
@@ -81,12 +84,19 @@ impl Archive {
     pub fn end_input(&mut self) -> io::Result<Tally> {
         self.intake.note_traits();
         let mut facts = mem::take(&mut self.intake.facts);
-        let tally = mem::take(&mut self.intake.tally);
         let first_loss = self.trace.losses.len();
         self.take_manifests(&mut facts);
         let time_ns = facts.time_ns.clone().unwrap_or(0..0);
         let mut items = mem::take(&mut self.intake.wholes);
         let strays = self.pair(&mut items, time_ns.end)?;
+        if page::may_have_pages(&self.intake) {
+            let findings = page::add_spans(&mut items, &mut self.intake)?;
+            self.trace.has_browser |= findings.has_pages;
+            facts.notices.extend_from_slice(&findings.notices);
+            self.page_notices = findings.notices;
+        }
+        self.trace.has_browser |= facts.has_page_marker;
+        let tally = mem::take(&mut self.intake.tally);
         self.note_gaps(&mut facts, &tally, strays);
 
         let shift_ns = self.align(facts.clock, time_ns.start);
@@ -258,6 +268,7 @@ impl Archive {
         let sites = resolver.define(self.intake.take_definitions());
         Ok(Playback {
             sites: sites.into_iter().map(Arc::new).collect(),
+            page_notices: self.page_notices,
             item_count: self.items.count(),
             played_count: 0,
             items: self.items.finish()?,
@@ -283,6 +294,9 @@ fn shift_losses(losses: &mut [Loss], shift_ns: i64) {
 /// An archive's trace, a part at a time. There is at least one part.
 pub(crate) struct Playback {
     pub sites: Arc<[Arc<Site>]>,
+    /// Those of the notices that concern the last input's page loads.
+    pub page_notices: Vec<String>,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub item_count: u64,
     pub played_count: u64,
     items: Sorted<3>,

@@ -20,7 +20,7 @@ use crate::{
     event::{category_filter::METADATA, clock},
     model::{
         self, Binding, Body, Fields, FlowPoint, ImportedAnnotations, Sample, Span, SpanId,
-        ThreadTime, Track, Value, WorkId,
+        ThreadTime, Track, Value, WorkId, page,
     },
     schema::{
         json::{COUNTER_LABEL_PREFIX, PAGE_MARKERS},
@@ -176,7 +176,8 @@ impl Intake {
         if self.take_remark(&event) {
             return Ok(());
         }
-        self.facts.has_page_marker |= self.keeps_originals && PAGE_MARKERS.contains(&event.name);
+        self.facts.has_page_marker |=
+            PAGE_MARKERS.contains(&event.name) && page::is_browser_work(event.category);
         // Halves are paired where they were drawn, since that is where they nest.
         let pair_key = match (event.phase, event.track) {
             (Phase::Whole(_), _) => 0,

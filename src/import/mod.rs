@@ -27,6 +27,7 @@ mod live_clock;
 mod names;
 #[cfg(ingest)]
 pub(crate) mod otlp;
+mod page;
 mod pairs;
 #[cfg(feature = "cli")]
 mod perfetto;

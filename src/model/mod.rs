@@ -12,6 +12,7 @@ pub(crate) mod example;
 mod flow;
 pub(crate) mod frame_role;
 mod loss;
+pub(crate) mod page;
 mod sample;
 mod span;
 mod stored_event;

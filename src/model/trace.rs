@@ -37,6 +37,8 @@ pub(crate) struct Trace {
     pub server_pid: Option<u32>,
     /// Set for a trace from files if any of its times is not a whole number of microseconds.
     pub has_fractional_times: bool,
+    /// A browser's events are in it, or may come in a later part.
+    pub has_browser: bool,
     pub redaction: Redaction,
 }
 

@@ -41,7 +41,8 @@ test("Chromium's protobuf has the spans that Perfetto finds in it", async t => {
   const {spans, functions} = await summary(t, file), json = temporary(t, 'a.json');
   await cli(t, 'convert', file, '-o', json);
   // Perfetto does not tell an instant from a span of no length, so both are counted.
-  const counts = new Map(spans.map(row => [row.name, row.count]));
+  // The rows of a page are made by the importer, so Perfetto has none.
+  const counts = new Map(spans.filter(row => !row.name.startsWith('page.')).map(row => [row.name, row.count]));
   for (const {ph, name, cat, 'cdp-trace': marks} of JSON.parse(fs.readFileSync(json)).traceEvents) {
     const isArrow = ph === 'n' && marks?.track === undefined;
     if ((ph === 'I' || ph === 'n') && cat !== '__metadata' && !isArrow) counts.set(name, (counts.get(name) ?? 0) + 1);

@@ -1,6 +1,13 @@
 //! Finds the figure that a budget or a gate names.
 
+use std::sync::LazyLock;
+
 use super::{Row, Statistic, Tables};
+use crate::model::page;
+
+/// That a page has no long task is a result, and no sign of a mistyped name.
+static NO_LONG_TASKS: LazyLock<Row> =
+    LazyLock::new(|| Row { name: page::LONG_TASK.into(), ..Row::default() });
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum NoFigure {
@@ -18,7 +25,9 @@ impl Tables {
     /// The row that has the figure. `name` is a span's, or `CATEGORY::NAME`, or else a function's.
     pub fn find(&self, name: &str, statistic: Statistic) -> Result<&Row, NoFigure> {
         let is_sampled = Statistic::SAMPLED.contains(&statistic);
-        if let Some(span) = Row::find(&self.spans, name) {
+        let is_of_loaded_page = || name == page::LONG_TASK && self.has_page_load();
+        let span = Row::find(&self.spans, name);
+        if let Some(span) = span.or_else(|| is_of_loaded_page().then_some(&*NO_LONG_TASKS)) {
             return if is_sampled && span.cpu_ns.is_none() {
                 Err(NoFigure::NotSampled)
             } else {
@@ -31,5 +40,9 @@ impl Tables {
             None if self.function_times.is_empty() => Err(NoFigure::UnknownName),
             None => Err(NoFigure::UnknownNameAmongSamples),
         }
+    }
+
+    fn has_page_load(&self) -> bool {
+        self.spans.iter().any(|row| [page::LOAD, page::FCP].contains(&row.name.as_str()))
     }
 }

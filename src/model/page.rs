@@ -1,0 +1,49 @@
+//! The spans that stand for a web page's loads, and how to know a browser's own events.
+//!
+//! A browser reports a page load as scattered instants. The importer makes spans of them, so that
+//! every analysis can treat a page as it treats any other program.
+
+pub(crate) const CATEGORY: &str = "page";
+
+/// These three last from the start of a navigation to the moment that they name.
+pub(crate) const LCP: &str = "page.LCP";
+pub(crate) const FCP: &str = "page.FCP";
+pub(crate) const LOAD: &str = "page.load";
+/// A task that kept a page's main thread busy for more than 50 ms.
+pub(crate) const LONG_TASK: &str = "page.longTask";
+pub(crate) const REQUEST: &str = "page.request";
+
+/// Two arguments of a request: when it went out, and when its response began, from its start.
+pub(crate) const SENT_KEY: &str = "sentMs";
+pub(crate) const FIRST_BYTE_KEY: &str = "firstByteMs";
+
+/// The category of a page's calls of `performance.mark` and `performance.measure`.
+pub(crate) const USER_TIMING: &str = "blink.user_timing";
+
+/// The thread that runs a page's scripts and lays it out.
+pub(crate) const MAIN_THREAD: &str = "CrRendererMain";
+
+pub(crate) fn is_page_span(category: &str, name: &str) -> bool {
+    category == CATEGORY && [LCP, FCP, LOAD, LONG_TASK, REQUEST].contains(&name)
+}
+
+/// Whether it is one of the spans that begin with a navigation.
+pub(crate) fn is_milestone(category: &str, name: &str) -> bool {
+    category == CATEGORY && [LCP, FCP, LOAD].contains(&name)
+}
+
+/// Whether spans of this name only wait, so that they are slow because something else is.
+#[cfg(feature = "cli")]
+pub(crate) fn is_waiting(name: &str) -> bool {
+    [LCP, FCP, LOAD, REQUEST].contains(&name)
+}
+
+/// Whether this is the category of a browser's own work, such as its tasks, parsing and layout.
+pub(crate) fn is_browser_work(category: &str) -> bool {
+    category.contains("devtools.timeline") || category == "v8.execute"
+}
+
+/// Whether a URL is a page of the web, unlike `about:blank` and the browser's own user interface.
+pub(crate) fn is_web_url(url: &str) -> bool {
+    ["http:", "https:", "file:", "data:"].iter().any(|scheme| url.starts_with(scheme))
+}
