@@ -2,18 +2,20 @@
 
 use std::{io, mem, ops::Range, sync::Arc};
 
+use foldhash::HashMap;
+
 use super::{
     Intake, MAX_NS, Pairs, Resolver, Tally,
     facts::Facts,
     item::{Content, Item},
-    page,
+    page, served_requests,
 };
 use crate::{
     bounded::{Sorted, Sorter},
     event::site::Site,
     model::{
         Body, Chunk, Clock, EventOrder, Loss, LossCause, MAX_CHUNK_WORDS, ProducerEvents,
-        ProducerKind, Trace,
+        ProducerKind, SpanId, Trace,
     },
 };
 
@@ -266,12 +268,19 @@ impl Archive {
 
         let mut resolver = Resolver::default();
         let sites = resolver.define(self.intake.take_definitions());
+        let item_count = self.items.count();
+        let mut items = self.items.finish()?;
+        let served_requests = match trace.has_browser {
+            true => served_requests::find(&mut items, &sites)?,
+            false => HashMap::default(),
+        };
         Ok(Playback {
             sites: sites.into_iter().map(Arc::new).collect(),
             page_notices: self.page_notices,
-            item_count: self.items.count(),
+            item_count,
             played_count: 0,
-            items: self.items.finish()?,
+            items,
+            served_requests,
             is_over: false,
             trace,
             resolver,
@@ -300,6 +309,8 @@ pub(crate) struct Playback {
     pub item_count: u64,
     pub played_count: u64,
     items: Sorted<3>,
+    /// By an item's order, the page's request that is its parent.
+    served_requests: HashMap<u64, SpanId>,
     is_over: bool,
     trace: Trace,
     resolver: Resolver,
@@ -332,6 +343,11 @@ impl Playback {
             };
             self.played_count += 1;
             item.start_ns = item.start_ns.map(|ns| ns + self.shift_ns);
+            if let Content::Event(Body::Span(span)) = &mut item.content
+                && let Some(&request) = self.served_requests.get(&item.order)
+            {
+                span.parent = Some(request);
+            }
             if !self.keeps_originals {
                 item.annotations.json_original = None;
                 if matches!(item.content, Content::Event(Body::OriginalOnly)) {

@@ -37,6 +37,7 @@ mod protobuf;
 mod raw_event;
 mod released;
 mod resolver;
+mod served_requests;
 mod stacks;
 mod tally;
 pub(crate) mod trace_event;

@@ -11,8 +11,10 @@ mod event;
 pub(crate) mod example;
 mod flow;
 pub(crate) mod frame_role;
+mod http_keys;
 mod loss;
 pub(crate) mod page;
+mod request_links;
 mod sample;
 mod span;
 mod stored_event;
@@ -28,7 +30,9 @@ pub(crate) use self::{
     event::{Event, is_error_level, is_name_of},
     flow::{Binding, FlowPoint, FlowStep},
     frame_role::Role,
+    http_keys::HttpKeys,
     loss::{Loss, LossCause},
+    request_links::{HttpSpan, PageRequests},
     sample::{Frame, FrameId, Sample, SampleState, Weight},
     span::{Span, SpanId},
     stored_event::{Body, PackedDump, StoredEvent},

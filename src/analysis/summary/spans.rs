@@ -4,7 +4,7 @@
 
 use std::io;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::{
     rows::{POLLS_SUFFIX, Row, RowTable},
@@ -12,14 +12,21 @@ use super::{
 };
 use crate::{
     analysis::nesting::{Nesting, Position},
-    bounded::Sorter,
-    model::{Event, EventOrder, Sample, SampleState, Span},
+    bounded::{Sorted, Sorter},
+    model::{
+        Event, EventOrder, HttpKeys, HttpSpan, PageRequests, Sample, SampleState, Span, SpanId,
+    },
 };
+
+/// What is sorted by start.
+type Entry = (Position, Step, Option<HttpKeys>);
 
 pub(super) struct Spans {
     table: RowTable,
     /// The spans that wait for their parents to be found, unless they come sorted.
     by_start: Option<Sorter<3>>,
+    /// A sorted trace comes from files, and their reader has linked its requests already.
+    page_requests: PageRequests,
     nesting: Nesting<Times>,
     /// Holds the row of each span's category, under the row of its name and its duration.
     by_duration: Sorter<2>,
@@ -34,6 +41,7 @@ impl Spans {
         Self {
             table: RowTable::default(),
             by_start: (order == EventOrder::Any).then(Sorter::default),
+            page_requests: PageRequests::default(),
             nesting: Nesting::new(Times::default()),
             by_duration: Sorter::default(),
             poll_name: String::new(),
@@ -60,7 +68,17 @@ impl Spans {
             let pid = &mut self.pid_of_row[row as usize];
             *pid = event.pid.min(*pid);
         }
-        self.nest(position, Step::Span(rows));
+        let http_keys = self.by_start.is_some().then(|| self.http_keys(event, span, &position));
+        self.nest(position, Step::Span(rows), http_keys.flatten());
+    }
+
+    /// Gives the keys of a span that may have served a page's request. A request itself is noted.
+    fn http_keys(&mut self, event: &Event, span: &Span, position: &Position) -> Option<HttpKeys> {
+        let keys = || HttpKeys::of(event.name, event.own_fields());
+        if PageRequests::is_request(&event.site.category, event.name) {
+            self.page_requests.add(http_span(position, keys()));
+        }
+        HttpSpan::may_serve(&event.site.category, span).then(keys)
     }
 
     pub fn add_sample(&mut self, event: &Event, sample: &Sample) {
@@ -70,15 +88,15 @@ impl Spans {
             SampleState::Waiting => Step::WaitingSample { ns: sample.weight.ns },
             SampleState::Preempted => return,
         };
-        self.nest(Position::of_any(event), step);
+        self.nest(Position::of_any(event), step, None);
     }
 
     #[inline]
-    fn nest(&mut self, position: Position, step: Step) {
+    fn nest(&mut self, position: Position, step: Step, http_keys: Option<HttpKeys>) {
         match &mut self.by_start {
             Some(sorter) => {
                 let key = [position.start_ns, !position.duration_ns(), sorter.count()];
-                sorter.push(key, &(position, step))
+                sorter.push(key, &(position, step, http_keys))
             }
             None => self.nesting.add(position, step),
         }
@@ -86,11 +104,20 @@ impl Spans {
 
     pub fn into_rows(self) -> io::Result<Vec<Row>> {
         let Self {
-            mut table, by_start, mut nesting, by_duration, pid_of_row, sampled_pids, ..
+            mut table,
+            by_start,
+            page_requests,
+            mut nesting,
+            by_duration,
+            pid_of_row,
+            sampled_pids,
+            ..
         } = self;
         if let Some(by_start) = by_start {
             let mut by_start = by_start.finish()?;
-            while let Some((_, (position, step))) = by_start.next()? {
+            let served_requests = find_served_requests(page_requests, &mut by_start)?;
+            while let Some(([.., number], (mut position, step, _))) = by_start.next::<Entry>()? {
+                position.parent = served_requests.get(&number).copied().or(position.parent);
                 nesting.add(position, step);
             }
         }
@@ -109,6 +136,26 @@ impl Spans {
         find_percentiles(&mut table.rows, by_duration)?;
         Ok(table.into_rows())
     }
+}
+
+fn http_span(position: &Position, keys: HttpKeys) -> HttpSpan {
+    let Position { start_ns, end_ns, id, parent, track_key, .. } = *position;
+    HttpSpan { time_ns: start_ns..end_ns, id, parent, track_key, keys }
+}
+
+/// Gives the page's request that a span served, by the span's number in the sorter.
+fn find_served_requests(
+    requests: PageRequests,
+    by_start: &mut Sorted<3>,
+) -> io::Result<HashMap<u64, SpanId>> {
+    let Some(mut linker) = requests.into_linker() else { return Ok(HashMap::default()) };
+    while let Some(([.., number], (position, _, http_keys))) = by_start.next::<Entry>()? {
+        if let Some(keys) = http_keys {
+            linker.add(number, http_span(&position, keys));
+        }
+    }
+    by_start.rewind()?;
+    Ok(linker.finish())
 }
 
 /// A percentile is the least duration that so many percent of the spans do not exceed.

@@ -18,6 +18,7 @@ mod machine;
 mod open;
 mod otlp_files;
 mod otlp_spellings;
+mod pages;
 mod pressure;
 mod process_spans;
 mod processes;

@@ -1,0 +1,98 @@
+//! Reads from a span's name and arguments which HTTP request it makes or serves.
+
+use serde::{Deserialize, Serialize};
+
+use super::{SpanId, Value, hash, page};
+
+/// The names that OpenTelemetry, old and new, and tower-http give these arguments.
+const METHOD_KEYS: [&str; 3] = ["http.request.method", "http.method", "method"];
+const PATH_KEYS: [&str; 7] =
+    ["url.path", "http.target", "url.full", "http.url", "uri", "url", "path"];
+const TRACEPARENT_KEYS: [&str; 2] = ["traceparent", "http.request.header.traceparent"];
+const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct HttpKeys {
+    /// These three are hashes. A query is set only if there is one.
+    pub(super) method: Option<u64>,
+    pub(super) path: Option<u64>,
+    pub(super) query: Option<u64>,
+    /// For a page's request: how long after its start it went out, and its response began to come.
+    pub(super) sent_after_ns: u64,
+    pub(super) answered_after_ns: Option<u64>,
+    /// The span that the `traceparent` header names.
+    pub(super) traceparent: Option<SpanId>,
+    /// A hash of OpenTelemetry's trace id.
+    pub(super) otel_trace: Option<u64>,
+}
+
+impl HttpKeys {
+    /// The method and the path are in the arguments, or else in a name such as `GET /cart`.
+    pub fn of<'a>(name: &'a str, fields: impl Iterator<Item = (&'a str, Value<'a>)>) -> Self {
+        let named = name.split_once(" /").filter(|(method, _)| METHODS.contains(method));
+        let mut method = named.map(|(method, _)| method);
+        let mut path = named.map(|(method, _)| &name[method.len() + 1..]);
+        let mut keys = Self::default();
+        let mut query = None;
+        for (key, value) in fields {
+            match (key, value.as_str()) {
+                (page::SENT_KEY, _) => keys.sent_after_ns = milliseconds_as_ns(value).unwrap_or(0),
+                (page::FIRST_BYTE_KEY, _) => keys.answered_after_ns = milliseconds_as_ns(value),
+                ("url.query", Some(text)) => query = Some(text),
+                ("otel.kind", Some("client" | "producer")) => return Self::default(),
+                ("otel.trace_id", Some(id)) => keys.otel_trace = Some(hash(id)),
+                (_, Some(text)) if METHOD_KEYS.contains(&key) => method = Some(text),
+                (_, Some(text)) if PATH_KEYS.contains(&key) => {
+                    path = path_of(text).or(path);
+                    query = query_of(text).or(query);
+                }
+                (_, Some(text)) if TRACEPARENT_KEYS.contains(&key) => {
+                    keys.traceparent = span_named_by(text);
+                }
+                _ => {}
+            }
+        }
+        keys.method = method.map(|method| hash(method.to_ascii_uppercase()));
+        keys.path = path.and_then(path_of).map(hash);
+        // OpenTelemetry replaces the values of secrets.
+        keys.query =
+            query.filter(|query| !query.is_empty() && !query.contains("REDACTED")).map(hash);
+        keys
+    }
+
+    /// Whether a span with these keys may have served that request. It need name only its path.
+    pub(super) fn has_route_of(&self, request: &Self) -> bool {
+        self.path == request.path
+            && self.method.is_none_or(|_| self.method == request.method)
+            && self.query.is_none_or(|_| self.query == request.query)
+    }
+}
+
+/// Takes a whole URL, or one that begins with its path.
+fn path_of(url: &str) -> Option<&str> {
+    let url = url.split(['?', '#']).next()?;
+    if url.starts_with('/') {
+        return Some(url);
+    }
+    let (_, host_and_path) = url.split_once("://")?;
+    Some(host_and_path.find('/').map_or("/", |start| &host_and_path[start..]))
+}
+
+fn query_of(url: &str) -> Option<&str> {
+    Some(url.split('#').next()?.split_once('?')?.1)
+}
+
+fn milliseconds_as_ns(value: Value) -> Option<u64> {
+    match value {
+        Value::Float(milliseconds) => Some((milliseconds * 1e6) as u64),
+        whole => whole.as_u64()?.checked_mul(1_000_000),
+    }
+}
+
+/// The header has the form `VERSION-TRACE-SPAN-FLAGS`, in hex.
+fn span_named_by(traceparent: &str) -> Option<SpanId> {
+    let mut parts = traceparent.trim().split('-').skip(1);
+    let trace_id = u128::from_str_radix(parts.next()?, 16).ok()?;
+    let span_id = u64::from_str_radix(parts.next()?, 16).ok()?;
+    Some(SpanId::of_otel(&trace_id.to_be_bytes(), &span_id.to_be_bytes()))
+}

@@ -1,0 +1,129 @@
+//! The rows of a page, and the links from its requests to their backend, from files.
+//!
+//! `tests/interop/browsers.test.mjs` has real browsers.
+
+use std::{fs, path::PathBuf};
+
+use serde_json::{Value, json};
+
+use super::{
+    cases::{convert, fixture, row, summary, summary_in_every_format},
+    processes::World,
+};
+
+const MS: u64 = 1_000_000;
+
+#[test]
+fn a_page_load_has_its_rows_in_every_format() {
+    let budgets = ["page.LCP:max<=400ms", "page.longTask:count<2"];
+    let figures = summary_in_every_format(&fixture("cases/page-load.json"), &budgets);
+    assert!(figures["budgets"].as_array().unwrap().iter().all(|verdict| verdict["passed"] == true));
+    let expected = [
+        ("page.LCP", 1, 400),
+        ("page.FCP", 1, 120),
+        ("page.load", 1, 150),
+        ("page.longTask", 1, 60),
+        ("page.request", 2, 150),
+    ];
+    for (name, count, total_ms) in expected {
+        let row = row(&figures["spans"], name);
+        assert_eq!([&row["count"], &row["totalNs"]], [count, total_ms * MS], "{name}");
+    }
+}
+
+#[test]
+fn a_page_without_long_tasks_passes_a_budget_on_them_and_no_page_does_not() {
+    let world = World::new();
+    let page = fs::read_to_string(fixture("cases/page-load.json")).unwrap();
+    fs::write(world.path("quick.json"), page.replace("60000", "6000")).unwrap();
+    let passes = |file: PathBuf| {
+        summary(&world, &file, &["page.longTask:count<1"])["budgets"][0]["passed"] == true
+    };
+    assert!(passes(world.path("quick.json")));
+    assert!(!passes(fixture("cases/recursive.json")));
+}
+
+fn request(id: &str, url: &str, start_ms: u64, end_ms: u64) -> [Value; 2] {
+    let event = |name, ms: u64, data| json!({ "ph": "I", "name": name, "cat": "devtools.timeline", "pid": 5, "ts": ms * 1000, "args": { "data": data } });
+    let url = format!("http://app.test{url}");
+    [
+        event(
+            "ResourceSendRequest",
+            start_ms,
+            json!({ "requestId": id, "requestMethod": "GET", "url": url }),
+        ),
+        event("ResourceFinish", end_ms, json!({ "requestId": id })),
+    ]
+}
+
+/// The span is on a thread of its own, unless another starts in the same millisecond.
+fn handler(name: &str, args: Value, start_ms: u64, end_ms: u64) -> Value {
+    let duration_us = (end_ms - start_ms) * 1000;
+    json!({ "ph": "X", "name": name, "pid": 9, "tid": start_ms, "ts": start_ms * 1000, "dur": duration_us, "args": args })
+}
+
+/// Gives each request's duration in milliseconds and the names of its children, the slowest first.
+fn links(requests: &[[Value; 2]], handlers: &[Value]) -> String {
+    let world = World::new();
+    let inputs = [world.path("page.json"), world.path("backend.json")];
+    fs::write(&inputs[0], json!(requests.concat()).to_string()).unwrap();
+    fs::write(&inputs[1], json!(handlers).to_string()).unwrap();
+    convert(&world, &[&inputs[0], &inputs[1]], &["-o", "both.fxt"]);
+    let explained = world.json(&["explain", "both.fxt", "page.request", "--json"]);
+    let describe = |request: &Value| {
+        let children = request["children"].as_array().unwrap().iter();
+        let names = Vec::from_iter(children.map(|child| child["name"].as_str().unwrap()));
+        format!("{}:{}", request["durationNs"].as_u64().unwrap() / MS, names.join("+"))
+    };
+    Vec::from_iter(explained["slowest"].as_array().unwrap().iter().map(describe)).join(" ")
+}
+
+#[test]
+fn a_request_is_the_parent_of_the_span_with_its_route_and_time() {
+    let cart = [request("a", "/cart?id=7", 100, 200)];
+    for (name, args, start_ms, expected) in [
+        ("GET /cart", json!({}), 110, "100:GET /cart"),
+        ("tower", json!({ "method": "GET", "uri": "/cart?id=7" }), 110, "100:tower"),
+        ("otel", json!({ "url.path": "/cart", "url.query": "id=7" }), 110, "100:otel"),
+        ("POST /cart", json!({}), 110, "100:"),
+        ("other query", json!({ "uri": "/cart?id=8" }), 110, "100:"),
+        ("other path", json!({ "path": "/carts" }), 110, "100:"),
+        ("client", json!({ "url.path": "/cart", "otel.kind": "client" }), 110, "100:"),
+        ("GET /cart", json!({}), 90, "100:"),
+    ] {
+        assert_eq!(links(&cart, &[handler(name, args, start_ms, 190)]), expected, "{name}");
+    }
+}
+
+#[test]
+fn requests_that_overlap_are_linked_only_where_there_is_no_doubt() {
+    let path = || json!({ "path": "/" });
+    let both = [request("a", "/", 100, 200), request("b", "/", 120, 210)];
+    let first_is_early = [handler("first", path(), 110, 190), handler("second", path(), 130, 195)];
+    assert_eq!(links(&both, &first_is_early), "100:first 90:second");
+    let either = [handler("first", path(), 125, 190), handler("second", path(), 130, 195)];
+    assert_eq!(links(&both, &either), "100: 90:");
+    assert_eq!(links(&both[..1], &either), "100:");
+    let nested = [handler("outer", path(), 110, 190), handler("inner", path(), 110, 180)];
+    assert_eq!(links(&both[..1], &nested), "100:outer");
+}
+
+#[test]
+fn a_traceparent_prevails_over_the_route() {
+    let world = World::new();
+    let header = format!("00-{}-{}-01", "ab".repeat(16), "cd".repeat(8));
+    let backend = [
+        handler("rewritten", json!({ "traceparent": header, "path": "/v2/cart" }), 1120, 1200),
+        handler("another client's", json!({ "path": "/cart" }), 1121, 1200),
+    ];
+    let backend_file = world.path("backend.json");
+    fs::write(&backend_file, json!(backend).to_string()).unwrap();
+    convert(&world, &[&fixture("cases/page-load.json"), &backend_file], &["-o", "both.json"]);
+    let explained = world.json(&["explain", "both.json", "--json"]);
+    let page = &explained["slowest"][0];
+    let served = &row(&page["children"], "page.request")["children"];
+    assert_eq!(
+        [&page["name"], &served[0]["name"], &served[1]],
+        [&json!("page.LCP"), &json!("rewritten"), &Value::Null]
+    );
+}
