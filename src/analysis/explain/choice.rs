@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::{
     analysis::tree::{TreeSpan, TreeVisitor},
     bounded::Sorter,
-    model::{self, PROCESSES_PID, is_name_of},
+    model::{self, PROCESSES_PID, is_name_of, page},
 };
 
 pub(crate) struct Query {
@@ -47,9 +47,9 @@ struct Candidate {
 pub(super) struct Chooser {
     query: Query,
     spans: Ranking,
-    /// A server's own process would always be slower than its requests. So processes are instances
-    /// only if nothing else is.
-    processes: Ranking,
+    /// A server's own process would always be slower than its requests, and a browser's own tasks
+    /// would outnumber its pages. So these are instances only if nothing else is.
+    surroundings: Ranking,
 }
 
 #[derive(Default)]
@@ -71,8 +71,9 @@ impl TreeVisitor for Chooser {
         }
         let is_instance = self.query.matches(&span);
         if is_instance {
-            let ranking =
-                if span.pid == PROCESSES_PID { &mut self.processes } else { &mut self.spans };
+            let is_surrounding =
+                span.pid == PROCESSES_PID || page::is_browser_work(&span.site.category);
+            let ranking = if is_surrounding { &mut self.surroundings } else { &mut self.spans };
             ranking.add(&span, self.query.top);
         }
         is_instance
@@ -81,11 +82,15 @@ impl TreeVisitor for Chooser {
 
 impl Chooser {
     pub fn new(query: Query) -> Self {
-        Self { query, spans: Ranking::default(), processes: Ranking::default() }
+        Self { query, spans: Ranking::default(), surroundings: Ranking::default() }
     }
 
     pub fn finish(self) -> io::Result<Choice> {
-        if self.spans.by_name.count() > 0 { self.spans.finish() } else { self.processes.finish() }
+        if self.spans.by_name.count() > 0 {
+            self.spans.finish()
+        } else {
+            self.surroundings.finish()
+        }
     }
 }
 

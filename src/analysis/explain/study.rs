@@ -19,7 +19,7 @@ use crate::{
         time_union::TimeUnion,
         tree::{TreeSpan, TreeVisitor},
     },
-    model::Sample,
+    model::{Sample, page},
 };
 
 /// The trees share this many groups equally.
@@ -62,6 +62,12 @@ impl TreeVisitor for StudyVisitor {
     const NEEDS_DETAILS: bool = true;
 
     fn span(&mut self, span: TreeSpan, parent: Option<&Node>) -> Node {
+        // Which of a page's milestones lies inside which differs from load to load. With them in
+        // the trees, one load's requests could not be compared with another's.
+        let is_milestone = page::is_milestone(&span.site.category, span.name());
+        if let Some(parent) = parent.filter(|parent| is_milestone && parent.member.is_some()) {
+            return parent.clone();
+        }
         let context = Context::new(span, parent.map(|parent| &parent.context));
         if context.span.is_unfinished {
             self.open_spans.add_unfinished(&context);
