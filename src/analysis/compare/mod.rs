@@ -17,6 +17,7 @@ use super::{
     crashes::Crash,
     summary::{NoFigure, POLLS_SUFFIX, Statistic, Tables},
 };
+use crate::model::page;
 
 /// How often any of the gated rows' intervals may miss.
 const ERROR_RATE: f64 = 0.05;
@@ -150,6 +151,15 @@ impl Comparison {
     }
 }
 
+/// The groups in which rows are listed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Suspect,
+    /// A page is slowed by whatever it waits for.
+    Symptom,
+    Bystander,
+}
+
 /// With no gates, every span's median is gated. It fails if a gate's span is in no run.
 pub(crate) fn compare(runs: &Runs, gates: &[Gate], margin: f64) -> Result<Comparison, String> {
     let mut all_series = Series::by_name(runs);
@@ -175,6 +185,7 @@ pub(crate) fn compare(runs: &Runs, gates: &[Gate], margin: f64) -> Result<Compar
     let other_error_rate = ERROR_RATE / tested().count().max(1) as f64;
     let run_count = runs.base.len().min(runs.head.len());
     let runs_needed = interval::runs_needed(runs.is_paired, gated_error_rate);
+    let can_judge_all = run_count >= interval::runs_needed(runs.is_paired, other_error_rate);
 
     let mut ranked = Vec::new();
     for (&(name, statistic), &is_gated) in &plan {
@@ -195,13 +206,20 @@ pub(crate) fn compare(runs: &Runs, gates: &[Gate], margin: f64) -> Result<Compar
         let needs_self_row =
             is_unchanged_median && self_row.verdict == Verdict::Slower && !is_shown_elsewhere;
 
-        ranked.push((is_suspect || run_count < runs_needed, row));
+        let rank = match (series.is_of_browser(), is_suspect) {
+            (true, true) if page::is_waiting(name) => Rank::Symptom,
+            (_, true) => Rank::Suspect,
+            // With few runs the self time is all that there is to go by. A browser's is too noisy.
+            (false, false) if !can_judge_all => Rank::Suspect,
+            (_, false) => Rank::Bystander,
+        };
+        ranked.push((rank, row));
         if needs_self_row {
-            ranked.push((true, self_row));
+            ranked.push((rank, self_row));
         }
     }
-    ranked.sort_by_key(|(is_suspect, row)| {
-        Reverse((*is_suspect, row.self_change_ns.unsigned_abs(), row.verdict.is_change()))
+    ranked.sort_by_key(|(rank, row)| {
+        (*rank, Reverse((row.self_change_ns.unsigned_abs(), row.verdict.is_change())))
     });
     Ok(Comparison {
         runs: run_count,

@@ -7,7 +7,10 @@ use super::{
     interval::{self, Estimate},
     median,
 };
-use crate::analysis::summary::{Row, Statistic, Tables};
+use crate::{
+    analysis::summary::{Row, Statistic, Tables},
+    model::page,
+};
 
 /// Base and then head. Each has an entry for each run, which is `None` if the run lacks the span.
 pub(super) struct Series<'a> {
@@ -42,6 +45,12 @@ impl<'a> Series<'a> {
 
     fn rows(&self) -> impl Iterator<Item = &'a Row> + use<'a, '_> {
         self.sides.iter().flatten().flatten().copied()
+    }
+
+    pub fn is_of_browser(&self) -> bool {
+        let mut categories =
+            self.rows().flat_map(Row::categories).filter_map(|row| row.category.as_deref());
+        categories.any(|category| category == page::CATEGORY || page::is_browser_work(category))
     }
 
     pub fn is_on_both_sides(&self) -> bool {
