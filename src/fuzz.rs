@@ -34,6 +34,7 @@ use crate::{
         segment::{Layout, Segment},
     },
     sources::{
+        attach::escape_names,
         otlp::Services,
         probe::{ProbeControl, ProbeSource, remote},
         script::JsonFeed,
@@ -182,6 +183,7 @@ fn file(input: &[u8], mut archive: Archive) {
 fn trace_event(input: &[u8]) {
     file(input, Archive::default());
     file(input, Archive::for_browser());
+    file(escape_names(&String::from_utf8_lossy(input)).as_bytes(), Archive::default());
     record(|collector| {
         let mut feed = JsonFeed::join(collector, &Pids::default(), "json", None).unwrap();
         String::from_utf8_lossy(input)

@@ -266,6 +266,12 @@ impl<'a> Sink<'a> {
         self.producer.failure = Some(reason);
     }
 
+    /// Tells the traces that a browser's events are to come.
+    pub fn note_browser(&mut self) {
+        let covering = self.sessions.iter_mut().filter(|session| session.covers(self.producer));
+        covering.for_each(|session| session.has_browser = true);
+    }
+
     /// Leaves a message in each trace, once however often it is given.
     pub fn notice(&mut self, text: &str) {
         let covering = self.sessions.iter_mut().filter(|session| session.covers(self.producer));

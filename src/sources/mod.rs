@@ -19,6 +19,7 @@ mod process_family;
 mod process_status;
 #[cfg(target_os = "linux")]
 pub(crate) mod process_usage;
+mod relay;
 #[cfg(ingest)]
 pub(crate) mod script;
 pub(crate) mod system;

@@ -4,7 +4,7 @@ import {once} from 'node:events';
 import fs from 'node:fs';
 import readline from 'node:readline';
 import {test} from 'node:test';
-import {launchProcess, startDaemon, temporary} from './harness.mjs';
+import {cli, launchProcess, recordCommand, startDaemon, temporary} from './harness.mjs';
 import {launch, record} from './panel.mjs';
 import {query} from './perfetto.mjs';
 
@@ -13,8 +13,8 @@ const NODE_PROGRAM = `require('readline').createInterface({input: process.stdin}
   setTimeout(() => console.timeEnd(name), 5);
 })`;
 
-async function startNode(t) {
-  const child = launchProcess(t, process.execPath, ['--inspect=127.0.0.1:0', '-e', NODE_PROGRAM]);
+async function startNode(t, flag = '--inspect', program = NODE_PROGRAM) {
+  const child = launchProcess(t, process.execPath, [`${flag}=127.0.0.1:0`, '-e', program]);
   const [line] = await once(readline.createInterface({input: child.stderr}), 'line');
   return {child, host: new URL(line.match(/ws:\S+/)[0]).host, async work(name) {
     child.stdin.write(`${name}\n`);
@@ -52,6 +52,48 @@ test('Node is traced, and its exit loses nothing', async t => {
   await once(node.child, 'exit');
   await daemon.cli('stop');
   assert.deepEqual(await timers(), ['time::last']);
+});
+
+/** Records a program that waits at its start, until it exits. Resolves to the summary. */
+async function recordPausedNode(t, program, ...flags) {
+  const node = await startNode(t, '--inspect-brk', program);
+  node.child.stdout.resume();
+  const waitForExit = ['sh', '-c', 'while kill -0 $0 2>&-; do sleep 0.05; done', String(node.child.pid)];
+  const run = await recordCommand(t, ['--attach', node.host, ...flags], waitForExit, {name: 'trace.pftrace'});
+  assert.equal(run.report.lostEventCount, 0, run.report.notices.join());
+  return run;
+}
+
+test('a paused Node runs, and no name or amount of events spoils its trace', async t => {
+  const {rows} = await recordPausedNode(t, `const time = name => { console.time(name); console.timeEnd(name); };
+    time('GET "/users"');
+    for (let i = 0; i < 40000; i++) time('x'.repeat(150));
+    Promise.resolve().then(() => {});`);
+  assert.deepEqual([rows['time::GET "/users"'].count, rows[`time::${'x'.repeat(150)}`].count], [1, 40000]);
+  assert.deepEqual(Object.keys(rows).filter(name => name.startsWith('PROMISE')), []);
+});
+
+test('an attached Node gives samples and promises on request', async t => {
+  const program = `(function spin() { for (const end = Date.now() + 300; Date.now() < end;); })();
+    Promise.resolve().then(() => {});`;
+  const {rows, report} = await recordPausedNode(t, program, '--sample', '--categories', '*,node.async_hooks');
+  assert.ok(rows.PROMISE_CALLBACK);
+  assert.ok(report.functions.find(row => row.name === 'spin').totalNs > 50e6);
+});
+
+test('every tab of an attached browser is recorded, and a span that never ends says so', async t => {
+  const {page, host} = await startBrowser(t), daemon = await startDaemon(t, '--attach', host), visit = await startSite(daemon);
+  const file = temporary(t, 'a.fxt');
+  await daemon.cli('start', '-o', file);
+  await visit(page);
+  await visit(await (await page.browser().createBrowserContext()).newPage());
+  await daemon.cli('stop');
+  const budgets = ['page.load:count<=2', 'page.load:count<2', 'PageLoadMetrics.NavigationToLargestContentfulPaint:max<1ns', 'RunTask:max<1ns'];
+  const {stdout} = await cli(t, 'summary', file, '--json', ...budgets.flatMap(budget => ['--budget', budget])).catch(error => error);
+  const {budgets: verdicts, spans} = JSON.parse(stdout);
+  assert.deepEqual(verdicts.map(verdict => verdict.passed), [true, false, false, false]);
+  assert.match(verdicts[3].reason, /had not ended/);
+  assert.ok(spans.every(row => row.name !== 'REQUEST_ALIVE'));
 });
 
 test('an upstream that is lost or down is reported', async t => {

@@ -74,6 +74,7 @@ pub(super) struct Session {
     selected: Option<usize>,
     /// Whether it leaves out the selected producer's polls.
     pub omits_polls: bool,
+    pub has_browser: bool,
     ended: Ended,
     published: Arc<Published>,
     pub met: MetConditions,
@@ -98,6 +99,7 @@ impl Session {
             queue_of: HashMap::default(),
             selected: None,
             omits_polls: false,
+            has_browser: false,
             ended: Ended::default(),
             published: Arc::default(),
             met: MetConditions::default(),
@@ -416,6 +418,7 @@ impl Session {
             started_ns: self.window_ns.start,
             ended_ns: self.stopped_ns().unwrap_or(now_ns),
             event_count: self.usage().events,
+            has_browser: self.has_browser,
             redaction: self.config.redaction,
             ..Trace::default()
         }

@@ -71,7 +71,7 @@ impl Address {
         stream.set_nodelay(true).map(|()| stream)
     }
 
-    /// A browser is traced through its foremost tab, without which its trace is not a page's. Only
+    /// A browser is traced through its own endpoint, since a tab's leaves out every other tab. Only
     /// the path is taken from an answer, so that it cannot send us elsewhere.
     pub(super) fn websocket_url(&self) -> io::Result<String> {
         let path_in = |document: &Value| {
@@ -79,14 +79,12 @@ impl Address {
             Some(url.path().to_owned())
         };
         let mut path = self.path.clone();
-        if path.as_ref().is_none_or(|path| path.starts_with("/devtools/browser/")) {
-            let list = self.get("/json/list")?;
-            let mut targets = list.as_array().into_iter().flatten();
-            let first = targets.find(|it| it["type"] == "page" || it["type"] == "node");
-            path = first.and_then(path_in).or(path);
-        }
         if path.is_none() {
             path = path_in(&self.get("/json/version")?);
+        }
+        // Node lists its endpoint as a target.
+        if path.is_none() {
+            path = path_in(&self.get("/json/list")?[0]);
         }
         let path = path.ok_or_else(|| io::Error::other("it is not a debugging port"))?;
         // Both Chromium and Node refuse any other name.

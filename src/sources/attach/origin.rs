@@ -6,12 +6,14 @@ use std::{
     time::Duration,
 };
 
-use tungstenite::WebSocket;
+use tungstenite::{WebSocket, protocol::WebSocketConfig};
 
 use super::address::Address;
 
 /// How long a read waits, once the socket is open.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// Node sends all that it has buffered as one message.
+const MAX_MESSAGE_BYTES: usize = 1 << 30;
 
 pub(super) trait Stream: Read + Write {}
 impl<T: Read + Write> Stream for T {}
@@ -74,7 +76,10 @@ impl Origin {
 }
 
 fn handshake(url: &str, stream: impl Stream + 'static) -> Result<Socket, String> {
-    let opened = tungstenite::client(url, Box::new(stream) as Box<dyn Stream>);
+    let max_bytes = Some(MAX_MESSAGE_BYTES);
+    let config = WebSocketConfig::default().max_message_size(max_bytes).max_frame_size(max_bytes);
+    let stream: Box<dyn Stream> = Box::new(stream);
+    let opened = tungstenite::client::client_with_config(url, stream, Some(config));
     opened.map(|(socket, _)| socket).map_err(|error| format!("its WebSocket did not open: {error}"))
 }
 

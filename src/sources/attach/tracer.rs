@@ -1,0 +1,152 @@
+//! Takes one trace from an upstream.
+
+use std::{
+    io,
+    time::{Duration, Instant},
+};
+
+use super::{
+    node,
+    origin::Origin,
+    upstream::{Incoming, NETWORK_LOG, Program, REPLY_TIMEOUT, Upstream},
+};
+use crate::{
+    bounded::Quota,
+    collector::{Describe, Refusal, RefusalKind},
+    import::{Archive, trace_event::Reader},
+    probe::registry,
+    sources::{
+        probe::Describer,
+        relay::{Courier, TraceRequest, Tracer},
+    },
+};
+
+/// For an upstream that keeps sending, and never finishes.
+const MAX_DELIVERY_TIME: Duration = Duration::from_secs(300);
+
+impl Tracer for Origin {
+    fn trace(&self, request: TraceRequest, courier: &Courier) {
+        let upstream = Upstream::connect(self)
+            .map_err(|message| Refusal { kind: RefusalKind::Unreachable, message });
+        let upstream = match upstream.and_then(|upstream| upstream.start(&request)) {
+            Ok(upstream) => upstream,
+            Err(Refusal { kind, message }) => {
+                let message = format!("Cannot trace {self}: {message}");
+                return courier.note_start(Err(Refusal { kind, message }));
+            }
+        };
+        if upstream.program == Program::Chrome {
+            courier.note_browser();
+        }
+        courier.note_start(Ok(()));
+        if self.may_be_remote() {
+            courier.notice(format!("{self} may be on another machine, with a clock of its own"));
+        }
+        if let Err(reason) = self.fetch(upstream, &request, courier) {
+            courier.lose(1, format!("The trace of {self} is not whole: {reason}"));
+        }
+    }
+
+    fn describer(&self) -> Option<Box<dyn Describe>> {
+        let own_pool = registry::ring_pool().filter(|_| !self.is_debugging_port())?;
+        Some(Box::new(Describer::new(own_pool.segment().clone(), &Quota::default())))
+    }
+}
+
+impl Origin {
+    /// It fails if any event is missing, but only once it has delivered the rest.
+    fn fetch(
+        &self,
+        mut upstream: Upstream,
+        request: &TraceRequest,
+        courier: &Courier,
+    ) -> Result<(), String> {
+        let (mut archive, mut reader) = match upstream.program {
+            Program::Chrome => (Archive::for_browser(), Reader::for_browser()),
+            Program::Node | Program::Daemon => (Archive::default(), Reader::default()),
+        };
+        archive.begin_input(&self.to_string());
+        let mut read = |json: &str| reader.read(Box::new(json.as_bytes()), archive.intake());
+        let mut profile = None;
+        let mut pid = None;
+        let mut collected = collect(&mut upstream, courier, &mut profile, |json| {
+            pid = pid.or_else(|| node::pid_in(json));
+            read(json)
+        });
+        drop(upstream);
+        // The kernel samples what we have launched, and its time must not count twice.
+        let is_sampled_already = request.is_of_all_targets && pid.is_some_and(is_descendant);
+        if let Some(profile) = profile.filter(|_| !is_sampled_already) {
+            collected = collected.and(read(&node::profile_event(&profile, pid.unwrap_or(0))));
+        }
+        let flushed = reader.flush(archive.intake());
+        let delivered = deliver(archive, request, courier).map_err(|error| error.to_string());
+        collected.and(flushed).and(delivered)
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn is_descendant(pid: u32) -> bool {
+    crate::sources::process_family::with_descendants([std::process::id()]).contains(&pid)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_descendant(_: u32) -> bool {
+    false
+}
+
+fn deliver(mut archive: Archive, request: &TraceRequest, courier: &Courier) -> io::Result<()> {
+    let tally = archive.end_input()?;
+    // The network log has every request's headers, so it is kept only for those who name it.
+    let keeps_network_log = request.filter.names(NETWORK_LOG);
+    courier.deliver(&mut archive.play()?, |site, _| {
+        keeps_network_log || site.category != NETWORK_LOG
+    })?;
+    if tally.rejected > 0 { Err(io::Error::other(tally.warnings.join("; "))) } else { Ok(()) }
+}
+
+fn collect(
+    upstream: &mut Upstream,
+    courier: &Courier,
+    profile: &mut Option<String>,
+    mut read: impl FnMut(&str) -> Result<(), String>,
+) -> Result<(), String> {
+    let is_node = upstream.program == Program::Node;
+    let mut stopped = None;
+    let mut heard = Instant::now();
+    let mut is_exiting = false;
+    let mut is_last_reply = false;
+    while !courier.is_abandoned() {
+        let lost = |error| format!("the connection was lost ({error})");
+        if stopped.is_none() && (is_exiting || courier.must_stop()) {
+            upstream.stop().map_err(lost)?;
+            (stopped, heard) = (Some(Instant::now()), Instant::now());
+        }
+        if stopped.is_some_and(|stopped| {
+            heard.elapsed() > REPLY_TIMEOUT || stopped.elapsed() > MAX_DELIVERY_TIME
+        }) {
+            return Err("it did not deliver its events in time".into());
+        }
+        match upstream.poll().map_err(lost)? {
+            Incoming::Events(json) => {
+                read(&json)?;
+                heard = Instant::now();
+            }
+            Incoming::Profile(json) => *profile = Some(json.into()),
+            Incoming::Complete { has_losses: true } => {
+                return Err("its own buffer was full".into());
+            }
+            Incoming::Complete { .. } if is_node => {}
+            Incoming::Complete { .. } => break,
+            Incoming::Exiting => is_exiting = true,
+            Incoming::Reply(Ok(())) if is_node && is_last_reply => break,
+            Incoming::Reply(Ok(())) if is_node => {
+                upstream.ask_again().map_err(lost)?;
+                is_last_reply = true;
+            }
+            Incoming::Reply(reply) => reply?,
+            Incoming::Nothing => {}
+        }
+    }
+    Ok(())
+}

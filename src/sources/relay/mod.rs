@@ -1,0 +1,209 @@
+//! A source whose events another tracer records, and hands over when a session ends.
+//!
+//! Each session gets a trace of its own, and a thread that waits for it.
+
+mod courier;
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc::{self, Receiver, TryRecvError},
+    },
+    thread,
+};
+
+use foldhash::HashMap;
+
+pub(super) use self::courier::Courier;
+use self::courier::Report;
+use crate::{
+    collector::{
+        Arrival, Describe, FillPolicy, Refusal, RefusalKind, SessionConfig, SessionId, Sink,
+        Source, Stop, Target,
+    },
+    event::{
+        category_filter::CategoryFilter,
+        site::{Site, SiteId},
+    },
+    model::{EventOrder, LossCause, ProducerKind, StoredEvent},
+};
+
+/// A stream's own buffer is small, but another tracer keeps its whole trace until the end.
+const MIN_STREAM_BUFFER_BYTES: usize = 200 << 20;
+const QUEUED_REPORTS: usize = 4;
+
+/// It is displayed as the subject of a notice.
+pub(super) trait Tracer: fmt::Display + Clone + Send + 'static {
+    /// Takes one trace, on a thread of its own. Every wait of it must have an end.
+    fn trace(&self, request: TraceRequest, courier: &Courier);
+
+    fn describer(&self) -> Option<Box<dyn Describe>> {
+        None
+    }
+}
+
+pub(super) struct TraceRequest {
+    pub filter: CategoryFilter,
+    pub keeps_newest: bool,
+    pub buffer_bytes: usize,
+    pub sample_hz: Option<u32>,
+    /// Whether the session also covers the programs that this process has launched.
+    pub is_of_all_targets: bool,
+}
+
+pub(super) struct Relay<T> {
+    tracer: T,
+    runs: Vec<Run>,
+}
+
+impl<T> Relay<T> {
+    pub fn new(tracer: T) -> Self {
+        Self { tracer, runs: Vec::new() }
+    }
+}
+
+struct Run {
+    session: SessionId,
+    must_stop: Arc<AtomicBool>,
+    reports: Receiver<Report>,
+    start: Option<Result<(), Refusal>>,
+    is_over: bool,
+    /// For each site of the tracer's, the producer's own.
+    sites: Vec<SiteId>,
+}
+
+impl Run {
+    /// Returns whether there was a report.
+    fn advance(&mut self, sink: &mut Sink) -> bool {
+        match self.reports.try_recv() {
+            Ok(Report::Started(outcome)) => {
+                if let Err(refusal) = &outcome {
+                    sink.notice(&refusal.message);
+                }
+                self.start = Some(outcome);
+            }
+            Ok(Report::Browser) => sink.note_browser(),
+            Ok(Report::Notice(text)) => sink.notice(&text),
+            Ok(Report::Panicked(message)) => sink.note_panic(&message),
+            Ok(Report::Loss(count)) => sink.lose(None, LossCause::Upstream, count),
+            Ok(Report::Sites(sites)) => self.sites = find_or_add(&sites, sink),
+            Ok(Report::Chunk(chunk)) => {
+                for event in chunk.events() {
+                    sink.push(
+                        &StoredEvent { site: self.sites[event.site.index()], ..event },
+                        sink.epoch(),
+                    );
+                }
+            }
+            Err(error) => {
+                self.is_over = error == TryRecvError::Disconnected;
+                return false;
+            }
+        }
+        true
+    }
+}
+
+/// The producer has most of them already, from its earlier traces.
+fn find_or_add(sites: &[Arc<Site>], sink: &mut Sink) -> Vec<SiteId> {
+    let earlier = sink.sites().to_vec();
+    let indexes: HashMap<_, _> = earlier
+        .iter()
+        .zip(0..)
+        .map(|(site, index)| ((&site.category, &site.name), index))
+        .collect();
+    let index_of = |site: &Arc<Site>| {
+        indexes.get(&(&site.category, &site.name)).copied().unwrap_or_else(|| {
+            sink.add_site(Site::clone(site));
+            sink.sites().len() - 1
+        })
+    };
+    sites.iter().map(index_of).map(SiteId::from_index).collect()
+}
+
+impl<T: Tracer> Source for Relay<T> {
+    fn arrival(&self) -> Arrival {
+        Arrival::PerSession
+    }
+
+    fn kind(&self) -> ProducerKind {
+        ProducerKind::Imported(EventOrder::ByStart)
+    }
+
+    fn describer(&self) -> Option<Box<dyn Describe>> {
+        self.tracer.describer()
+    }
+
+    fn is_configured(&self) -> bool {
+        self.runs.iter().all(|run| run.start.is_some() || run.is_over)
+    }
+
+    fn begin(&mut self, session: SessionId, config: &SessionConfig, filter: &CategoryFilter) {
+        let least = if config.policy == FillPolicy::Stream { MIN_STREAM_BUFFER_BYTES } else { 0 };
+        let request = TraceRequest {
+            filter: filter.clone(),
+            keeps_newest: config.policy == FillPolicy::KeepNewest,
+            buffer_bytes: config.buffer_bytes.max(least),
+            sample_hz: config.system.sample_hz,
+            is_of_all_targets: config.target == Target::All,
+        };
+        let must_stop = Arc::<AtomicBool>::default();
+        let (sender, reports) = mpsc::sync_channel(QUEUED_REPORTS);
+        let courier = Courier::new(must_stop.clone(), sender.clone());
+        let tracer = self.tracer.clone();
+        let trace = move || courier.run(|courier| tracer.trace(request, courier));
+        if let Err(error) = thread::Builder::new().name("cdp-trace-fetch".into()).spawn(trace) {
+            let message = format!("Cannot trace {}: {error}", self.tracer);
+            let refusal = Refusal { kind: RefusalKind::Unreachable, message };
+            _ = sender.send(Report::Started(Err(refusal)));
+        }
+        self.runs.push(Run {
+            session,
+            must_stop,
+            reports,
+            start: None,
+            is_over: false,
+            sites: Vec::new(),
+        });
+    }
+
+    fn refusal(&self, session: SessionId) -> Option<Refusal> {
+        self.runs.iter().find(|run| run.session == session)?.start.clone()?.err()
+    }
+
+    fn drain(&mut self, sink: &mut Sink) -> bool {
+        let advance =
+            |run: &mut Run| sink.only(run.session).is_some_and(|mut sink| run.advance(&mut sink));
+        self.runs.iter_mut().map(advance).fold(false, |any, is_busy| any | is_busy)
+    }
+
+    fn report_open_spans(&mut self, sink: &mut Sink) {
+        for run in self.runs.iter().filter(|run| !run.is_over) {
+            let notice = format!(
+                "{} delivers only at the end of a trace, so it is not in this one",
+                self.tracer
+            );
+            if let Some(mut sink) = sink.only(run.session) {
+                sink.notice(&notice);
+            }
+        }
+    }
+
+    fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
+        let Some(run) = self.runs.iter().find(|run| run.session == stop.session) else {
+            sink.notice(&format!(
+                "{} was attached after this trace began, and is not in it",
+                self.tracer
+            ));
+            return true;
+        };
+        run.must_stop.store(true, Relaxed);
+        run.is_over
+    }
+
+    fn end(&mut self, session: SessionId) {
+        self.runs.retain(|run| run.session != session);
+    }
+}
