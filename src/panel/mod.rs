@@ -23,7 +23,7 @@ use crate::{
     analysis::forest::Forest,
     event::category_filter::METADATA,
     formats::json::panel::{Arrangement, EventPlan, SourceLinks},
-    model::Trace,
+    model::{Event, Trace, page},
 };
 
 /// About the most that arranging takes.
@@ -31,9 +31,15 @@ pub(crate) const BYTES_FOR_AN_EVENT: usize = 256;
 /// The first screen has this fraction of its time spare on each side.
 const MARGIN_DIVISOR: u64 = 25;
 
-/// A web page's own trace is left as it is, since the panel knows how to show that.
+/// A trace in which a web page does anything is shown as that page's, and is not arranged.
 pub(crate) fn is_worth_arranging(trace: &Trace) -> bool {
-    trace.events().any(|event| event.json_original().is_none() && event.site.category != METADATA)
+    let is_of_page = |event: Event| {
+        page::is_page_span(&event.site.category, event.name)
+            || event.name == "FunctionCall" && page::is_browser_work(&event.site.category)
+    };
+    let is_of_program =
+        |event: Event| event.json_original().is_none() && event.site.category != METADATA;
+    trace.events().any(is_of_program) && !(trace.has_browser && trace.events().any(is_of_page))
 }
 
 /// It fails if too many spans ran at once.

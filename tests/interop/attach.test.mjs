@@ -126,7 +126,7 @@ test('a page load and its backend are on one clock', async t => {
   assert.ok(events.some(it => it.name === 'RunTask' && 'tts' in it));
 });
 
-test('DevTools shows a browser alone as a page, and both sides of a merged trace', async t => {
+test('DevTools shows a browser as a page, alone and with its backend', async t => {
   const {page, host} = await startBrowser(t), daemon = await startDaemon(t, '--attach', host), visit = await startSite(daemon);
   const viewer = await launch();
   t.after(() => viewer.close());
@@ -139,6 +139,7 @@ test('DevTools shows a browser alone as a page, and both sides of a merged trace
   }
   const alone = await draw('chrome@');
   assert.ok(alone.tracks.some(name => name.startsWith('Main — http://127.0.0.1')), alone.tracks.join());
-  const {names} = await draw('all');
-  assert.ok(['GET /api', 'fetch api', 'ParseHTML'].every(name => names.includes(name)), names.join());
+  const {names, tracks} = await draw('all');
+  assert.ok(tracks.some(name => name.startsWith('Main — http://127.0.0.1')), tracks.join());
+  assert.ok(['GET /api', 'fetch api', 'Parse HTML'].every(name => names.includes(name)), names.join());
 });

@@ -7,8 +7,9 @@
 /**
  * @typedef {{tid: number, expanded: boolean}} Track
  * @typedef {{pid: number, expanded: boolean, tracks: Track[]}} Group
- * @typedef {{groups: Group[], window: [number, number]}} Arrangement The window is in microseconds.
- * @typedef {{name: string, style: {nestingLevel: number}}} Header A group's or a track's, in the chart.
+ * @typedef {{groups?: Group[], window: [number, number]}} Arrangement The window is in microseconds.
+ *   A web page's trace has no groups.
+ * @typedef {{name: string, jslogContext?: string, style: {nestingLevel: number}}} Header A group's or a track's, in the chart.
  * @typedef {{position: number, expanded: boolean}} Placement
  */
 
@@ -35,14 +36,14 @@ async function waitForPanel() {
 
 /**
  * What the arrangement does not list comes last. Such a track is a counter or the like, and is short.
- * @param {Arrangement} arrangement
+ * @param {Group[]} groups
  * @param {Header[]} headers
  * @returns {Placement[]}
  */
-function place(arrangement, headers) {
+function place(groups, headers) {
   /** @type {Map<string, Placement>} */
   const placements = new Map();
-  for (const {pid, expanded, tracks} of arrangement.groups) {
+  for (const {pid, expanded, tracks} of groups) {
     placements.set(`${pid}`, {position: placements.size, expanded});
     for (const track of tracks) {
       placements.set(`${pid} ${track.tid}`, {position: placements.size, expanded: track.expanded});
@@ -60,6 +61,19 @@ function place(arrangement, headers) {
 }
 
 /**
+ * A page's main thread comes first, and then the custom tracks, which hold the other programs.
+ * @param {Header[]} headers
+ * @returns {Placement[]}
+ */
+function placeAroundPage(headers) {
+  const firstKinds = ['thread.main', 'extension'];
+  return headers.map((header, index) => {
+    const rank = firstKinds.indexOf(header.jslogContext ?? '');
+    return {position: (rank < 0 ? firstKinds.length : rank) * headers.length + index, expanded: rank >= 0};
+  });
+}
+
+/**
  * The details of a function show its arguments first, and its frame only after much scrolling.
  * @param {Map<number, {threads: Map<number, {profileCalls: {args: object, callFrame: {'@source'?: string}}[]}>}>} processes
  */
@@ -69,6 +83,16 @@ function raiseSourceLinks(processes) {
       for (const call of profileCalls) call.args = {'@source': call.callFrame['@source']};
     }
   }
+}
+
+/**
+ * @param {Header[]} headers
+ * @param {Placement[]} placements
+ */
+function toConfig(headers, placements) {
+  return placements.map(({position, expanded}, index) => ({
+    trackName: headers[index].name, expanded, hidden: false, originalIndex: index, visualIndex: position,
+  }));
 }
 
 // eslint-disable-next-line no-unused-vars -- `cdp-trace open` adds the call.
@@ -84,6 +108,7 @@ async function preparePanel() {
   const {TraceBounds} = await importInternal('services/trace_bounds/trace_bounds.js');
   const view = TimelinePanel.TimelinePanel.instance().getFlameChart();
   const trackConfig = settings.createSetting('timeline-persisted-main-flamechart-track-config', null);
+  const networkConfig = settings.createSetting('timeline-persisted-network-flamechart-track-config', null);
 
   /** @param {{traceEvents: {name: string, args: Arrangement}[], data: any}} trace */
   function arrange(trace) {
@@ -92,9 +117,10 @@ async function preparePanel() {
 
     /** @type {Header[]} */
     const headers = view.getMainDataProvider().timelineData().groups;
-    trackConfig.set(place(arrangement, headers).map(({position, expanded}, index) => ({
-      trackName: headers[index].name, expanded, hidden: false, originalIndex: index, visualIndex: position,
-    })));
+    trackConfig.set(toConfig(headers, arrangement.groups ? place(arrangement.groups, headers) : placeAroundPage(headers)));
+    /** @type {Header[]} */
+    const networkHeaders = view.getNetworkDataProvider().timelineData().groups;
+    networkConfig.set(toConfig(networkHeaders, networkHeaders.map((_, position) => ({position, expanded: true}))));
     view.rebuildDataForTrace({updateType: 'REDRAW_EXISTING_TRACE'});
     view.detailsSplitWidget.setSidebarSize(DETAILS_HEIGHT_PX);
 

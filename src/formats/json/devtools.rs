@@ -1,7 +1,7 @@
 //! The flavour for the Performance panel, which draws nothing but spans and instants on threads.
 //!
-//! Async lanes and counters become made-up threads. The events that mark a browser's trace make
-//! the panel hide every name that it does not know, so only a browser that is alone keeps them.
+//! Async lanes and counters become made-up threads. A trace with a browser in it also gets the
+//! [view of a page](super::page_view).
 
 use std::{borrow::Cow, io, sync::LazyLock};
 
@@ -11,6 +11,7 @@ use super::{
     bars::Bars,
     event_writer::{EventWriter, Head, Phase},
     memory_dump,
+    page_view::PageView,
     profiles::Profiles,
 };
 use crate::{
@@ -41,8 +42,7 @@ pub(super) struct DevTools<'a, 'b> {
     pub sources: SourceMarks,
     bars: Bars,
     profiles: Profiles,
-    /// They are held back until it is certain that the browser is alone.
-    markers: Vec<String>,
+    page_view: Option<PageView>,
 }
 
 impl<'a, 'b> DevTools<'a, 'b> {
@@ -52,13 +52,13 @@ impl<'a, 'b> DevTools<'a, 'b> {
             sources: SourceMarks::default(),
             bars: Bars::default(),
             profiles,
-            markers: Vec::new(),
+            page_view: None,
         }
     }
 
     pub fn finish(&mut self, ended_ns: u64) -> io::Result<()> {
-        if self.out.is_browser_only() {
-            self.markers.iter().try_for_each(|json| self.out.original(json))?;
+        if let Some(page_view) = &mut self.page_view {
+            page_view.finish(self.out)?;
         }
         self.profiles.finish(self.out)?;
         self.bars.finish(ended_ns, self.out)?;
@@ -83,10 +83,15 @@ impl Canvas for DevTools<'_, '_> {
 
     fn begin(&mut self, first: &Trace) {
         self.out.choose_origin(first);
+        self.page_view = first.has_browser.then(PageView::default);
     }
 
     fn process(&mut self, pid: u32, label: &Label) -> io::Result<()> {
-        self.out.process(pid, &escape_label(label))
+        let Some(page_view) = &mut self.page_view else {
+            return self.out.process(pid, &escape_label(label));
+        };
+        page_view.note_process(pid, label);
+        self.out.process(pid, label)
     }
 
     fn thread(
@@ -96,7 +101,11 @@ impl Canvas for DevTools<'_, '_> {
         label: &Label,
         role: Option<ThreadRole>,
     ) -> io::Result<()> {
-        self.out.thread(pid, tid, &escape_label(label), role)
+        let Some(page_view) = &mut self.page_view else {
+            return self.out.thread(pid, tid, &escape_label(label), role);
+        };
+        page_view.note_thread(pid, tid, label);
+        self.out.thread(pid, tid, label, role)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -111,15 +120,19 @@ impl Canvas for DevTools<'_, '_> {
     #[inline]
     fn event(&mut self, event: &Event, place: &Place, ids: &mut ThreadIds) -> io::Result<()> {
         self.out.note_source_of(event);
+        if let Some(page_view) = &mut self.page_view
+            && page_view.add(event, place, self.out)?
+        {
+            return Ok(());
+        }
         if let Some(json) = event.json_original() {
+            // It would make the panel hide every name that it does not know.
             if PAGE_MARKERS.contains(&event.name) {
-                // A browser with no tab leaves it empty, on which the panel fails.
-                self.markers.extend(json.contains(r#""data""#).then(|| json.into()));
                 return Ok(());
             }
             let can_be_redrawn =
                 matches!(event.body, Body::Span(_) | Body::Instant { .. } | Body::Counter);
-            if self.out.is_browser_only() || !can_be_redrawn {
+            if !can_be_redrawn {
                 return self.out.original(json);
             }
         }

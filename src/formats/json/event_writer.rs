@@ -5,7 +5,7 @@ use std::io;
 use crate::{
     event::category_filter::METADATA,
     formats::drawing::Place,
-    model::{Event, Label, ThreadTime, Trace, Track, Value},
+    model::{Event, Label, ThreadTime, Trace, Track, Value, page},
     schema::{
         json as text,
         marks::{JSON_KEY, Marks, ThreadRole},
@@ -109,7 +109,7 @@ impl<'a> EventWriter<'a> {
         if event.json_original().is_some() {
             self.has_originals = true;
         } else if !self.has_own_events {
-            self.has_own_events = event.site.category != METADATA;
+            self.has_own_events = ![METADATA, page::CATEGORY].contains(&&*event.site.category);
         }
     }
 
@@ -209,6 +209,18 @@ impl<'a> EventWriter<'a> {
             write_head(out, &head, Phase::Unmodelled(phase), origin_ns);
             out.push(b'}');
         })
+    }
+
+    /// Gives the one event that `write` writes, to be written later as [original](Self::original) text.
+    pub fn as_text(
+        &self,
+        write: impl FnOnce(&mut EventWriter) -> io::Result<()>,
+    ) -> io::Result<String> {
+        let mut never_called = |_: &[u8]| Ok(());
+        let mut apart =
+            EventWriter { origin_ns: self.origin_ns, ..EventWriter::new(&mut never_called) };
+        write(&mut apart)?;
+        Ok(String::from_utf8_lossy(&apart.batch).into())
     }
 
     /// Writes events as a browser did. There may be none.

@@ -4,9 +4,11 @@ mod bars;
 mod devtools;
 mod event_writer;
 mod memory_dump;
+mod page_view;
 pub(crate) mod panel;
 mod profiles;
 mod standard;
+mod tabs;
 
 use std::io;
 

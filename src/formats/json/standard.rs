@@ -6,6 +6,7 @@ use super::{
     event_writer::{EventWriter, Head, Phase},
     memory_dump,
     profiles::Profiles,
+    tabs::{self, Tabs},
 };
 use crate::{
     bounded::Aging,
@@ -22,9 +23,13 @@ pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Drawn> {
         counters: Aging::default(),
         profiles: Profiles::default(),
         sources: SourceMarks::default(),
+        tabs: None,
     };
     let drawn = drawing::draw(parts, &mut writer)?;
     writer.profiles.finish(writer.out)?;
+    if let Some(tabs) = &writer.tabs {
+        tabs.finish(None, writer.out)?;
+    }
     out.flush().map(|()| drawn)
 }
 
@@ -34,6 +39,8 @@ struct Standard<'a, 'b> {
     counters: Aging<String, String>,
     profiles: Profiles,
     sources: SourceMarks,
+    /// It is set once an attached browser's marker has turned out to need replacing.
+    tabs: Option<Tabs>,
 }
 
 impl Standard<'_, '_> {
@@ -82,8 +89,17 @@ impl Canvas for Standard<'_, '_> {
     #[inline]
     fn event(&mut self, event: &Event, place: &Place, _: &mut ThreadIds) -> io::Result<()> {
         self.out.note_source_of(event);
+        if let Some(tabs) = &mut self.tabs {
+            tabs.add(event, true);
+        }
         if let Some(json) = event.json_original() {
-            return self.out.original(json);
+            if tabs::is_empty_marker(event) {
+                self.tabs.get_or_insert_default();
+            }
+            return match &mut self.tabs {
+                Some(tabs) => tabs.pass_on(event, self.out, |out| out.original(json)),
+                None => self.out.original(json),
+            };
         }
         let mut marks = place.marks_of(event);
         self.sources.add_to(&mut marks, event);

@@ -26,7 +26,7 @@ use crate::{
 /// Linux's process ids end at 2^22.
 const FIRST_MADE_UP_PID: u32 = 5_000_001;
 /// The script looks for an event of this name.
-const ARRANGEMENT_EVENT: &str = "cdp-trace arrangement";
+pub(in crate::formats::json) const ARRANGEMENT_EVENT: &str = "cdp-trace arrangement";
 
 pub(super) struct Groups<'a> {
     arrangement: &'a Arrangement<'a>,

@@ -13,6 +13,7 @@ pub(crate) use self::arrangement::{
     Arrangement, EventPlan, LaneGroup, LaneIndex, LineTime, ProcessRows, SourceLink, SourceLinks,
     ThreadRows,
 };
+pub(super) use self::groups::ARRANGEMENT_EVENT;
 use self::groups::Groups;
 use super::{
     devtools::{DevTools, escape},
@@ -42,7 +43,9 @@ pub(crate) fn write_batches(
     groups.announce(&mut out)?;
     let plain = DevTools::new(&mut out, Profiles::with_links(arrangement.links.clone()));
     let mut panel = Panel { plain, arrangement, groups, plan: EventPlan::default() };
-    drawing::draw(&mut iter::once(trace.clone()), &mut panel)?;
+    // An idle browser is drawn like any other program.
+    let whole = Trace { has_browser: false, ..trace.clone() };
+    drawing::draw(&mut iter::once(whole), &mut panel)?;
 
     panel.fill_first_group(arrangement.first_ns)?;
     panel.groups.write_order(panel.plain.out)?;
