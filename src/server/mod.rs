@@ -193,6 +193,12 @@ impl Context {
         Err(format!("only the daemon can trace process {pid}"))
     }
 
+    /// The pids that other tools' events are using.
+    #[cfg(daemon)]
+    pub fn imported_pids(&self) -> crate::import::Pids {
+        self.ingest.pids.clone()
+    }
+
     /// Makes a browser or Node a target, for as long as the membership is kept.
     pub fn attach(&self, address: Address, target: &Target) -> Result<Membership, String> {
         if address.is_local() && address.port == self.address.port() {

@@ -4,6 +4,8 @@ pub(crate) mod attach;
 #[cfg(ingest)]
 pub(crate) mod feed;
 mod lanes;
+#[cfg(daemon)]
+pub(crate) mod node_timings;
 #[cfg(ingest)]
 pub(crate) mod otlp;
 #[cfg(daemon)]

@@ -206,8 +206,11 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
     );
     warnings.iter().for_each(say);
 
-    let runtime_setup = arguments.runtime_setup.start_if(!arguments.command.is_empty());
-    let mut child = launch(&arguments.command, &daemon, runtime_setup.as_ref())?;
+    let runtime_setup = match arguments.command[..] {
+        [] => RuntimeSetup::default(),
+        _ => arguments.runtime_setup.start(&daemon.context, true),
+    };
+    let mut child = launch(&arguments.command, &daemon, &runtime_setup)?;
     // The kernel may not have renamed it yet.
     let name =
         arguments.command.first().and_then(|program| Path::new(program).file_name()?.to_str());
@@ -264,14 +267,12 @@ async fn shut_down(daemon: &Daemon, child: Option<&mut Child>) -> Status {
 fn launch(
     command: &[OsString],
     daemon: &Daemon,
-    runtime_setup: Option<&RuntimeSetup>,
+    runtime_setup: &RuntimeSetup,
 ) -> Result<Option<Child>> {
     let [program, ..] = command else { return Ok(None) };
     let host = daemon.context.with_token(&daemon.context.local_host());
     let mut command = daemon::joined_command(command, daemon.socket_path(), &host);
-    if let Some(setup) = runtime_setup {
-        setup.apply_to(&mut command);
-    }
+    runtime_setup.apply_to(&mut command);
     let child = Command::from(command).spawn();
     Ok(Some(child.map_err(|error| format!("cannot run {}: {error}", program.display()))?))
 }

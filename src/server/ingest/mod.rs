@@ -72,7 +72,7 @@ impl Route {
 }
 
 pub(super) struct Ingest {
-    pids: Pids,
+    pub pids: Pids,
     /// By target, with when each last posted.
     scripts: Mutex<HashMap<Target, (Instant, SharedFeed)>>,
     services: Mutex<Services>,

@@ -43,7 +43,7 @@ pub(in crate::cli) struct Launcher {
     daemon: PrivateDaemon,
     interrupts: Receiver<Interrupt>,
     uses_system: bool,
-    runtime_setup: Option<RuntimeSetup>,
+    runtime_setup: RuntimeSetup,
 }
 
 pub(in crate::cli) struct Outcome {
@@ -68,15 +68,13 @@ impl Launcher {
         // Through this process a command is followed from its first instruction.
         let own_pid = uses_system.then(process::id);
         attach_all(&mut client, urls, &Vec::from_iter(pids.iter().copied().chain(own_pid)))?;
-        let runtime_setup = runtime_setup.start_if(capture.samples());
+        let runtime_setup = runtime_setup.start(&daemon.context, capture.samples());
         Ok(Self { client, daemon, interrupts, uses_system, runtime_setup })
     }
 
     pub fn command(&self, words: &[OsString]) -> Command {
         let mut command = self.daemon.command(words);
-        if let Some(setup) = &self.runtime_setup {
-            setup.apply_to(&mut command);
-        }
+        self.runtime_setup.apply_to(&mut command);
         command
     }
 
@@ -95,6 +93,7 @@ impl Launcher {
             say(format_args!("cdp-trace: cannot run {}: {error}", command.get_program().display()));
             if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE }
         });
+        self.runtime_setup.catch_up();
         let has_ended_early = !watch.tick();
         let mut report = watch.finish();
         if let (Ok(report), true) = (&mut report, has_ended_early) {

@@ -1,7 +1,12 @@
 //! A daemon for one recording, which lives as long as this process.
 
 use std::{
-    ffi::OsString, net::Ipv4Addr, path::PathBuf, process::Command, sync::mpsc, thread,
+    ffi::OsString,
+    net::Ipv4Addr,
+    path::PathBuf,
+    process::Command,
+    sync::{Arc, mpsc},
+    thread,
     time::Duration,
 };
 
@@ -10,15 +15,15 @@ use tempfile::TempDir;
 use crate::{
     cli::{Result, live::client::Client},
     daemon::{self, Daemon, Settings},
-    server::{Access, Options},
+    server::{Access, Context, Options},
 };
 
 /// Its command is told to export often, and has usually exited by then.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(super) struct PrivateDaemon {
+    pub context: Arc<Context>,
     socket: PathBuf,
-    host: String,
     _folder: TempDir,
 }
 
@@ -45,18 +50,18 @@ impl PrivateDaemon {
             runtime.block_on(async {
                 match Daemon::bind(settings) {
                     Ok(daemon) => {
-                        _ = report.send(Ok(daemon.context.local_host()));
+                        _ = report.send(Ok(daemon.context.clone()));
                         daemon.run().await;
                     }
                     Err(error) => _ = report.send(Err(error)),
                 }
             });
         })?;
-        let host = bound.recv()??;
-        Ok((Client::local(&socket)?, Self { socket, host, _folder: folder }))
+        let context = bound.recv()??;
+        Ok((Client::local(&socket)?, Self { context, socket, _folder: folder }))
     }
 
     pub fn command(&self, words: &[OsString]) -> Command {
-        daemon::joined_command(words, &self.socket, &self.host)
+        daemon::joined_command(words, &self.socket, &self.context.local_host())
     }
 }

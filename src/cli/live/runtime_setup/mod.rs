@@ -1,21 +1,23 @@
-//! Has Node and the JVM name their compiled code, through a command's environment.
+//! Sets up Node and the JVM through a command's environment. Node passes on its marks and measures,
+//! and both name their compiled code for the sampler.
 
 mod leftovers;
+mod node;
 
 use std::{env, ffi::OsString, process::Command};
 
 use clap::Args;
 
-use self::leftovers::Leftovers;
-use crate::cli::say;
+use self::{leftovers::Leftovers, node::NodePreload};
+use crate::{cli::say, server::Context};
 
 const NODE_VARIABLE: &str = "NODE_OPTIONS";
 const NODE_MAP_FLAG: &str = "--perf-basic-prof";
 const JAVA_VARIABLE: &str = "JAVA_TOOL_OPTIONS";
 const JAVA_MAP_FLAG: &str = "-XX:+DumpPerfMapAtExit";
 
-const NODE_FLAGS: [&str; 2] = [NODE_MAP_FLAG, "--interpreted-frames-native-stack"];
-const JAVA_FLAGS: [&str; 5] = [
+const NODE_SAMPLING_FLAGS: [&str; 2] = [NODE_MAP_FLAG, "--interpreted-frames-native-stack"];
+const JAVA_SAMPLING_FLAGS: [&str; 5] = [
     // Without this, a JVM before version 17 would refuse to start.
     "-XX:+IgnoreUnrecognizedVMOptions",
     "-XX:+UnlockDiagnosticVMOptions",
@@ -27,39 +29,65 @@ const JAVA_FLAGS: [&str; 5] = [
 
 #[derive(Args)]
 pub(super) struct RuntimeSetupFlag {
-    /// Leave NODE_OPTIONS and JAVA_TOOL_OPTIONS alone. Otherwise a command that may be sampled gets
-    /// flags added to them, so that its JavaScript and Java functions have names
+    /// Leave NODE_OPTIONS and JAVA_TOOL_OPTIONS alone. Otherwise flags are added to them, so that
+    /// Node's performance.measure() is recorded, and sampled JavaScript and Java have names
     #[arg(long)]
     no_runtime_setup: bool,
 }
 
-/// Dropping it removes the files that the flags have caused.
+/// The default one changes nothing. Dropping it removes the files that the flags have caused.
+#[derive(Default)]
 pub(super) struct RuntimeSetup {
+    node: Option<NodePreload>,
+    may_be_sampled: bool,
     _leftovers: Option<Leftovers>,
 }
 
 impl RuntimeSetupFlag {
-    pub fn start_if(&self, may_be_sampled: bool) -> Option<RuntimeSetup> {
-        if self.no_runtime_setup || !may_be_sampled {
-            return None;
+    pub fn start(&self, context: &Context, may_be_sampled: bool) -> RuntimeSetup {
+        if self.no_runtime_setup {
+            return RuntimeSetup::default();
         }
-        let leftovers = Leftovers::watch().inspect_err(|error| {
+        let node = NodePreload::start(context).inspect_err(|error| {
+            say(format_args!("Warning: Node's marks and measures will not be recorded: {error}"));
+        });
+        let leftovers = may_be_sampled.then(Leftovers::watch).transpose().inspect_err(|error| {
             say(format_args!("Warning: Node and Java will leave /tmp/perf-PID.map behind, since /tmp cannot be watched: {error}"));
         });
-        Some(RuntimeSetup { _leftovers: leftovers.ok() })
+        RuntimeSetup { node: node.ok(), may_be_sampled, _leftovers: leftovers.ok().flatten() }
     }
 }
 
 impl RuntimeSetup {
     pub fn apply_to(&self, command: &mut Command) {
-        for (variable, flags) in [(NODE_VARIABLE, &NODE_FLAGS[..]), (JAVA_VARIABLE, &JAVA_FLAGS)] {
-            // The user's own come last, and so prevail.
-            let mut value = OsString::from(flags.join(" "));
-            if let Some(own) = env::var_os(variable) {
-                value.extend([" ".into(), own]);
-            }
-            command.env(variable, value);
+        let mut node_flags = Vec::new();
+        if self.may_be_sampled {
+            node_flags.extend(NODE_SAMPLING_FLAGS);
+            add_flags(command, JAVA_VARIABLE, &JAVA_SAMPLING_FLAGS.join(" "));
+            command.env(leftovers::MARK_VARIABLE, std::process::id().to_string());
         }
-        command.env(leftovers::MARK_VARIABLE, std::process::id().to_string());
+        if let Some(node) = &self.node {
+            node_flags.push(&node.flag);
+            node.apply_to(command);
+        }
+        if !node_flags.is_empty() {
+            add_flags(command, NODE_VARIABLE, &node_flags.join(" "));
+        }
     }
+
+    /// Returns once the sessions have all that the command's programs have sent.
+    pub fn catch_up(&self) {
+        if let Some(node) = &self.node {
+            node.timings.catch_up();
+        }
+    }
+}
+
+/// The user's own flags in the variable come last, and so prevail.
+pub(super) fn add_flags(command: &mut Command, variable: &str, flags: &str) {
+    let mut value = OsString::from(flags);
+    if let Some(own) = env::var_os(variable) {
+        value.extend([" ".into(), own]);
+    }
+    command.env(variable, value);
 }

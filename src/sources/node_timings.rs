@@ -1,0 +1,124 @@
+//! Takes the marks and measures of Node programs, which a preloaded script writes to a named pipe.
+//!
+//! A pipe can be written at once and without an event loop, so it works even inside
+//! `process.exit()`. Each write is of whole lines, and so short that the kernel does not mix it with
+//! another process's. A line is a Trace Event, or the number of events that a process had to drop.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+    thread,
+};
+
+use parking_lot::Mutex;
+use rustix::fs::{CWD, FileType, Mode, OFlags};
+use tempfile::TempDir;
+use tokio::{net::unix::pipe::Receiver, sync::watch};
+
+use super::script::{JsonFeed, Orders};
+use crate::{collector::Collector, import::Pids, probe::thread::mark_as_server_thread};
+
+const TARGET_NAME: &str = "node";
+/// This is the most that a user may ask for by default. It lets a burst in without any wait.
+const PIPE_BYTES: usize = 1 << 20;
+
+/// The pipe is read for as long as this process lives. Dropping this removes its name.
+pub(crate) struct NodeTimings {
+    path: PathBuf,
+    reader: Arc<Mutex<PipeReader>>,
+    _folder: TempDir,
+}
+
+impl NodeTimings {
+    pub fn listen(collector: Collector, pids: Pids) -> io::Result<Self> {
+        let folder = tempfile::Builder::new().prefix("cdp-trace-node-").tempdir()?;
+        let path = std::path::absolute(folder.path().join("timings"))?;
+        rustix::fs::mknodat(CWD, &path, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
+        // With a writer of our own, the pipe does not end each time that a program closes it.
+        let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let pipe = File::from(rustix::fs::open(&path, flags, Mode::empty())?);
+        _ = rustix::pipe::fcntl_setpipe_size(&pipe, PIPE_BYTES);
+
+        let watched_pipe = pipe.try_clone()?;
+        let (orders, watched_orders) = watch::channel(Orders::default());
+        let reader =
+            PipeReader { pipe, buffer: vec![0; PIPE_BYTES], collector, pids, orders, feed: None };
+        let reader = Arc::new(Mutex::new(reader));
+        let shared_reader = reader.clone();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+        thread::Builder::new().name("cdp-trace-node".into()).spawn(move || {
+            mark_as_server_thread();
+            runtime.block_on(keep_reading(watched_pipe, watched_orders, &shared_reader))
+        })?;
+        Ok(Self { path, reader, _folder: folder })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Returns once the sessions have all that has been written. A stop waits for that by itself,
+    /// but only after the first line has been read.
+    pub fn catch_up(&self) {
+        self.reader.lock().read_available();
+    }
+}
+
+async fn keep_reading(
+    pipe: File,
+    mut orders: watch::Receiver<Orders>,
+    reader: &Mutex<PipeReader>,
+) -> io::Result<()> {
+    let pipe = Receiver::from_file(pipe)?;
+    loop {
+        tokio::select! {
+            readable = pipe.readable() => readable?,
+            _ = orders.changed() => {}
+        }
+        // Tokio must forget that the pipe was readable, since it is read through another handle.
+        _ = pipe.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
+        let flush = orders.borrow_and_update().flush;
+        let mut reader = reader.lock();
+        reader.read_available();
+        if let Some(feed) = &mut reader.feed {
+            feed.note_flushed(flush);
+        }
+    }
+}
+
+struct PipeReader {
+    pipe: File,
+    buffer: Vec<u8>,
+    collector: Collector,
+    pids: Pids,
+    orders: watch::Sender<Orders>,
+    /// It joins with the first line, so that a command without Node has no such target.
+    feed: Option<JsonFeed>,
+}
+
+impl PipeReader {
+    /// One read takes all that the pipe holds, so it ends with a whole line.
+    fn read_available(&mut self) {
+        let Ok(len @ 1..) = self.pipe.read(&mut self.buffer) else { return };
+        let text = String::from_utf8_lossy(&self.buffer[..len]);
+        let (counts, events): (Vec<_>, Vec<_>) =
+            text.lines().partition(|line| !line.starts_with('{'));
+        let mut lost_count =
+            counts.iter().map(|line| line.parse().unwrap_or(1)).fold(0, u64::saturating_add);
+
+        self.feed.take_if(|feed| feed.is_full());
+        if self.feed.is_none() {
+            let orders = Some(self.orders.clone());
+            self.feed = JsonFeed::join(&self.collector, &self.pids, TARGET_NAME, orders).ok();
+        }
+        let array = format!("[{}]", events.join(",\n"));
+        if self.feed.as_mut().is_none_or(|feed| feed.read(Box::new(array.as_bytes())).is_err()) {
+            lost_count = lost_count.saturating_add(events.len() as u64);
+        }
+        if lost_count > 0 {
+            self.collector.note_unreadable(Some(TARGET_NAME), lost_count);
+        }
+    }
+}
