@@ -1,6 +1,8 @@
 //! The ways in: one for each kind of producer, all behind [`crate::collector::Source`].
 
 pub(crate) mod attach;
+#[cfg(daemon)]
+pub(crate) mod browsers;
 #[cfg(ingest)]
 pub(crate) mod feed;
 mod lanes;

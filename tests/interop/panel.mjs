@@ -6,13 +6,13 @@ import path from 'node:path';
 import {setTimeout as sleep} from 'node:timers/promises';
 import puppeteer from 'puppeteer-core';
 
-export function findChromium() {
-  for (const name of ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable']) {
+export function findChromium(names = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable']) {
+  for (const name of names) {
     for (const dir of (process.env.PATH ?? '').split(path.delimiter)) {
       if (fs.existsSync(path.join(dir, name))) return path.join(dir, name);
     }
   }
-  throw new Error('no chromium on PATH');
+  throw new Error(`no ${names[0]} on PATH`);
 }
 
 // Runs in the front end: defines window.probe, the only code here that touches DevTools' internals.

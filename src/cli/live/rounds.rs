@@ -17,7 +17,7 @@ use clap::Args;
 use tempfile::TempDir;
 
 use super::{
-    record::{CaptureArguments, Launcher, Mode, RequestArguments},
+    record::{CaptureArguments, Companions, Launcher, Mode, RequestArguments},
     runtime_setup::RuntimeSetupFlag,
 };
 use crate::{
@@ -59,6 +59,9 @@ pub(in crate::cli) struct RoundArguments {
     /// Also record the Chromium or `node --inspect` that has this debugging port
     #[arg(long, value_name = "URL", requires = "run")]
     attach: Vec<String>,
+    /// Also record every Chromium that the commands start, with all its tabs
+    #[arg(long, requires = "run")]
+    browsers: bool,
     #[command(flatten)]
     capture: CaptureArguments,
     #[command(flatten)]
@@ -79,8 +82,9 @@ impl RoundArguments {
             Some(folder) => prepare_to_keep(folder)?,
             None => std::env::temp_dir(),
         };
+        let companions = Companions { urls: &self.attach, pids: &[], browsers: self.browsers };
         let mut runner = Runner {
-            launcher: Launcher::start(&self.capture, &self.runtime_setup, &self.attach, &[])?,
+            launcher: Launcher::start(&self.capture, &self.runtime_setup, companions)?,
             arguments: self,
             commands,
             scratch: tempfile::Builder::new().prefix(".cdp-trace-").tempdir_in(parent_folder)?,

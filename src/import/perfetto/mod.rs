@@ -241,6 +241,10 @@ impl Reader<'_> {
             self.discarded_chunks = lost.fold(0, u64::saturating_add);
             is_setup = true;
         }
+        if let Some(event) = &packet.service_event {
+            self.intake.tally.has_seen_stop |= event.tracing_disabled();
+            is_setup = true;
+        }
         if let Some(process) = &packet.process_descriptor {
             tracks::describe_process(process, self.intake)?;
             is_setup = true;

@@ -96,11 +96,15 @@ pub mod trace_packet {
     pub const TRACK_DESCRIPTOR: u32 = 60;
     pub const PERF_SAMPLE: u32 = 66;
     pub const SMAPS_PACKET: u32 = 68;
+    pub const SERVICE_EVENT: u32 = 69;
     pub const MEMORY_TRACKER_SNAPSHOT: u32 = 73;
     pub const TRUSTED_PID: u32 = 79;
     pub const CDP_TRACE_MARKS: u32 = 1971;
     pub const CDP_TRACE_MANIFEST: u32 = 1972;
     pub const CDP_TRACE_WAIT: u32 = 1973;
+}
+pub mod tracing_service_event {
+    pub const TRACING_DISABLED: u32 = 5;
 }
 pub mod trace_packet_defaults {
     pub const TRACK_EVENT_DEFAULTS: u32 = 11;

@@ -199,6 +199,8 @@ pub struct TracePacket {
     pub perf_sample: ::core::option::Option<PerfSample>,
     #[prost(message, optional, tag = "68")]
     pub smaps_packet: ::core::option::Option<SmapsPacket>,
+    #[prost(message, optional, tag = "69")]
+    pub service_event: ::core::option::Option<TracingServiceEvent>,
     #[prost(message, optional, boxed, tag = "73")]
     pub memory_tracker_snapshot:
         ::core::option::Option<::prost::alloc::boxed::Box<MemoryTrackerSnapshot>>,
@@ -242,6 +244,11 @@ pub mod trace_packet {
             }
         }
     }
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct TracingServiceEvent {
+    #[prost(bool, optional, tag = "5")]
+    pub tracing_disabled: ::core::option::Option<bool>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct TracePacketDefaults {

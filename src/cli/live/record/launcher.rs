@@ -25,7 +25,7 @@ use crate::{
         live::{
             KILLED,
             client::Client,
-            runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
+            runtime_setup::{RuntimeSetup, RuntimeSetupFlag, add_flags},
         },
         say,
     },
@@ -33,7 +33,13 @@ use crate::{
         inventory::{GetProviders, GetTargets},
         recording::{FileReport, Started},
     },
+    sources::browsers::Browsers,
 };
+
+/// Chromium adds these flags to its own command line.
+const CHROMIUM_FLAGS_VARIABLE: &str = "CHROME_EXTRA_FLAGS";
+/// The script that Node preloads adds these to that of any browser which it launches.
+const PRELOAD_FLAGS_VARIABLE: &str = "CDP_TRACE_BROWSER_FLAGS";
 
 const CANNOT_EXECUTE: Status = 126;
 pub(super) const NOT_FOUND: Status = 127;
@@ -44,6 +50,16 @@ pub(in crate::cli) struct Launcher {
     interrupts: Receiver<Interrupt>,
     uses_system: bool,
     runtime_setup: RuntimeSetup,
+    browsers: Option<Browsers>,
+}
+
+/// What is recorded along with each command.
+pub(in crate::cli) struct Companions<'a> {
+    /// Debugging ports.
+    pub urls: &'a [String],
+    pub pids: &'a [u32],
+    /// The browsers that the command starts.
+    pub browsers: bool,
 }
 
 pub(in crate::cli) struct Outcome {
@@ -55,12 +71,10 @@ pub(in crate::cli) struct Outcome {
 }
 
 impl Launcher {
-    /// The browsers at `urls` and the processes `pids` are recorded along with each command.
     pub fn start(
         capture: &CaptureArguments,
         runtime_setup: &RuntimeSetupFlag,
-        urls: &[String],
-        pids: &[u32],
+        Companions { urls, pids, browsers }: Companions,
     ) -> Result<Self> {
         let interrupts = interrupts::listen(true)?;
         let (mut client, daemon) = PrivateDaemon::start()?;
@@ -69,12 +83,19 @@ impl Launcher {
         let own_pid = uses_system.then(process::id);
         attach_all(&mut client, urls, &Vec::from_iter(pids.iter().copied().chain(own_pid)))?;
         let runtime_setup = runtime_setup.start(&daemon.context, capture.samples());
-        Ok(Self { client, daemon, interrupts, uses_system, runtime_setup })
+        let browsers = browsers.then(|| Browsers::join(&daemon.context.collector)).transpose();
+        let browsers = browsers.map_err(|error| format!("cannot record browsers: {error}"))?;
+        Ok(Self { client, daemon, interrupts, uses_system, runtime_setup, browsers })
     }
 
     pub fn command(&self, words: &[OsString]) -> Command {
         let mut command = self.daemon.command(words);
         self.runtime_setup.apply_to(&mut command);
+        if let Some(browsers) = &self.browsers {
+            let flags = browsers.flags.join(" ");
+            add_flags(&mut command, CHROMIUM_FLAGS_VARIABLE, &flags);
+            command.env(PRELOAD_FLAGS_VARIABLE, flags);
+        }
         command
     }
 
@@ -114,8 +135,9 @@ impl Launcher {
 
     /// The likely reason why a trace is empty.
     pub fn empty_hint(&mut self) -> Result<&'static str> {
-        // The first target is `all`.
-        let has_anyone_joined = self.client.call(&GetTargets {})?.targets.len() > 1;
+        // The target `all` is always there, and so is that of the browsers.
+        let standing_count = 1 + usize::from(self.browsers.is_some());
+        let has_anyone_joined = self.client.call(&GetTargets {})?.targets.len() > standing_count;
         Ok(if self.uses_system {
             "Unless a notice says why, the command used too little CPU to be sampled."
         } else if has_anyone_joined {

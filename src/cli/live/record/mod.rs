@@ -19,7 +19,7 @@ use rustix::process::Pid;
 
 pub(super) use self::{
     capture::{CaptureArguments, Mode},
-    launcher::Launcher,
+    launcher::{Companions, Launcher},
     request::RequestArguments,
 };
 use self::{
@@ -81,6 +81,9 @@ pub(in crate::cli) struct Record {
     /// Also record the Chromium or `node --inspect` that has this debugging port
     #[arg(long, value_name = "URL", conflicts_with = "port")]
     attach: Vec<String>,
+    /// Also record every Chromium that the command starts, with all its tabs
+    #[arg(long, requires = "command")]
+    browsers: bool,
     /// Sample this process and its descendants, for as long as it runs
     #[arg(long = "pid", value_name = "PID", conflicts_with_all = ["port", "target"])]
     pids: Vec<u32>,
@@ -126,7 +129,7 @@ impl Record {
 
     /// The report comes back if its file was finished.
     fn record(self, socket: Option<PathBuf>) -> Result<(Status, Option<FileReport>)> {
-        let Self { mut common, summary, attach, pids, runtime_setup, command, .. } = self;
+        let Self { mut common, summary, attach, browsers, pids, runtime_setup, command, .. } = self;
         common.request.capture.sample |= !pids.is_empty();
         summary.output.check(!common.json)?;
         let [program, ..] = &command[..] else {
@@ -149,7 +152,8 @@ impl Record {
             return Ok((NOT_FOUND, None));
         }
         let request = &common.request;
-        let mut launcher = Launcher::start(&request.capture, &runtime_setup, &attach, &pids)?;
+        let companions = Companions { urls: &attach, pids: &pids, browsers };
+        let mut launcher = Launcher::start(&request.capture, &runtime_setup, companions)?;
         let started =
             request.start(&mut launcher.client, Mode::Streaming, summary.is_wanted(), &command)?;
         let Outcome { status, report, .. } =

@@ -1,0 +1,181 @@
+//! Every Chromium that this process's descendants start, from its launch to its exit.
+//!
+//! Such a browser has no port that we know, and its trace would die with it. So it is given flags
+//! that make it trace itself into a folder. The traces are read only when the session stops, so
+//! that reading one does not slow the browsers that are still being measured.
+
+mod census;
+mod selection;
+
+use std::{
+    fmt,
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use tempfile::TempDir;
+
+use self::{census::Census, selection::Selection};
+use super::relay::{Courier, Relay, TraceRequest, Tracer};
+use crate::{
+    collector::{Admission, Collector, Membership, Target},
+    event::category_filter::CategoryFilter,
+    import::{self, Archive},
+    model::LossCause,
+};
+
+/// What the panel needs to show a page, and the network log, which alone has `traceparent` headers.
+const CATEGORIES: [&str; 7] = [
+    "blink.console",
+    "blink.user_timing",
+    "devtools.timeline",
+    "disabled-by-default-devtools.timeline",
+    "loading",
+    "netlog",
+    "v8.execute",
+];
+/// Chromium writes a temporary file beside its output, and renames it at the end. This output is a
+/// folder, so that fails, and each browser's trace keeps a name of its own.
+const OUTPUT_NAME: &str = "output";
+const STOP_POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// A browser that is closing takes five seconds to finish its trace.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(7);
+
+/// The browsers are recorded for as long as this is kept.
+pub(crate) struct Browsers {
+    /// What a browser needs on its command line. None has a space in it.
+    pub flags: Vec<String>,
+    _membership: Membership,
+    _folder: TempDir,
+}
+
+impl Browsers {
+    pub fn join(collector: &Collector) -> io::Result<Self> {
+        let folder = tempfile::Builder::new().prefix("cdp-trace-browsers-").tempdir()?;
+        let output = std::path::absolute(folder.path().join(OUTPUT_NAME))?;
+        fs::create_dir(&output)?;
+        let is_one_word = |path: &&str| !path.contains([' ', '\t', '\n', '"', '\'']);
+        let output = output.to_str().filter(is_one_word).ok_or_else(|| {
+            io::Error::other(format!(
+                "Chromium cannot be told to write to {output:?}; set TMPDIR to a plainer path"
+            ))
+        })?;
+        let flags = vec![
+            format!("--trace-startup={}", CATEGORIES.join(",")),
+            "--trace-startup-duration=0".into(),
+            "--trace-startup-format=proto".into(),
+            format!("--trace-startup-file={output}"),
+        ];
+        let target = Target::program("browsers");
+        let source = Box::new(Relay::new(TraceFolder(folder.path().into())));
+        let membership =
+            collector.join(Admission::default(), 0, target.name(), Some(target.clone()), source);
+        Ok(Self { flags, _membership: membership, _folder: folder })
+    }
+}
+
+#[derive(Clone)]
+struct TraceFolder(Arc<Path>);
+
+impl fmt::Display for TraceFolder {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("A browser that the command starts")
+    }
+}
+
+impl Tracer for TraceFolder {
+    fn trace(&self, request: TraceRequest, courier: &Courier) {
+        courier.note_browser();
+        courier.note_start(Ok(()));
+        let mut census = Census::default();
+        while !courier.must_stop() && !courier.is_abandoned() {
+            census.update_if_due();
+            thread::sleep(STOP_POLL_INTERVAL);
+        }
+        let deadline = Instant::now() + CLOSE_TIMEOUT;
+        while census.is_any_running() && Instant::now() < deadline && !courier.is_abandoned() {
+            thread::sleep(STOP_POLL_INTERVAL);
+        }
+        if let Err(error) = self.deliver_all(&census, &request.filter, courier) {
+            courier.lose(1, format!("The browsers' traces cannot be read: {error}"));
+        }
+    }
+}
+
+impl TraceFolder {
+    fn deliver_all(
+        &self,
+        census: &Census,
+        filter: &CategoryFilter,
+        courier: &Courier,
+    ) -> io::Result<()> {
+        let files = self.files()?;
+        let mut unfinished_count = 0;
+        for file in &files {
+            let is_finished = deliver(file, filter, courier)?;
+            unfinished_count += u64::from(!is_finished);
+            // The next session must not find it.
+            fs::remove_file(file)?;
+        }
+        if unfinished_count > 0 {
+            courier.lose(
+                unfinished_count,
+                format!(
+                    "Browsers that were killed or left running, so that the end of their traces is \
+                 missing: {unfinished_count}. A test must wait for `browser.close()`"
+                ),
+            );
+        }
+        if let untraced_count @ 1.. = census.count().saturating_sub(files.len()) {
+            courier.lose(untraced_count as u64, format!(
+                "Browsers that wrote no trace: {untraced_count}. These ran: {}. A browser needs \
+                 $CHROME_EXTRA_FLAGS in its environment or a Node program as its parent, and the \
+                 right to write in {}",
+                census.programs(),
+                self.0.display()
+            ));
+        } else if files.is_empty() {
+            courier.notice("The command started no Chromium, so --browsers found nothing".into());
+        }
+        Ok(())
+    }
+
+    /// In the order in which the browsers ended.
+    fn files(&self) -> io::Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.0)? {
+            let entry = entry?;
+            if entry.file_name() != OUTPUT_NAME {
+                files.push((entry.metadata()?.modified()?, entry.path()));
+            }
+        }
+        files.sort();
+        Ok(files.into_iter().map(|(_, path)| path).collect())
+    }
+}
+
+/// Returns whether the browser finished its trace.
+fn deliver(path: &Path, filter: &CategoryFilter, courier: &Courier) -> io::Result<bool> {
+    let mut archive = Archive::default();
+    // A browser that is killed at once has written nothing that is a trace.
+    let Ok(tally) = import::files::read("browser", File::open(path)?, &mut archive) else {
+        return Ok(false);
+    };
+    let mut playback = archive.play()?;
+    let (selection, trace) = Selection::of(&mut playback, filter)?;
+    courier.deliver(&mut playback, |site, event| selection.includes(site, event))?;
+
+    // Ends without begins are no loss here: Chromium writes them for work that it began untraced.
+    let dropped = trace.losses.iter().filter(|loss| loss.cause == LossCause::Upstream);
+    if let count @ 1.. = tally.rejected + dropped.map(|loss| loss.count).sum::<u64>() {
+        courier.lose(
+            count,
+            "A browser could not write all of its events, as on an overloaded machine".into(),
+        );
+    }
+    Ok(tally.has_seen_stop)
+}
