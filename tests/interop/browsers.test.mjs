@@ -1,0 +1,167 @@
+// Unchanged Puppeteer and Playwright scripts that launch their own browsers, with real backends.
+import assert from 'node:assert/strict';
+import {execFile} from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import {test} from 'node:test';
+import {promisify} from 'node:util';
+import {CLI, ROOT, TARGET_DIR, cli, recordCommand, temporary, until} from './harness.mjs';
+import {findChromium} from './panel.mjs';
+import {startViewer} from './viewer.mjs';
+
+const PROJECT = path.join(import.meta.dirname, 'storefront');
+const RUST_BACKEND = path.join(TARGET_DIR, 'debug/examples/storefront');
+const OTEL_BACKEND = `${process.env.TEST_PYTHON} ${path.join(PROJECT, 'backend.py')}`;
+const HEADLESS_SHELL = findChromium(['chromium-headless-shell', 'chrome-headless-shell']);
+const PUPPETEER = ['node', 'visit.mjs'];
+/** The page's long task alone takes 80 ms, and the query 20. */
+const BUDGETS = {'page.LCP:p95<60s': true, 'page.LCP:p95<100ms': false, 'checkout:p95<60s': true, 'checkout:p95<20ms': false};
+const BUDGET_FLAGS = Object.keys(BUDGETS).flatMap(budget => ['--budget', budget]);
+
+function environment(t, overrides) {
+  return {BROWSER: findChromium(), BACKEND: RUST_BACKEND, RESULTS_DIR: temporary(t, 'results'), ...overrides};
+}
+
+function record(t, flags, command, overrides = {}) {
+  return recordCommand(t, ['--browsers', ...flags], command, {cwd: PROJECT, env: environment(t, overrides)});
+}
+
+function assertBudgetsJudged({code, report}) {
+  assert.deepEqual(Object.fromEntries(report.budgets.map(({budget, passed}) => [budget, passed])), BUDGETS, report.notices.join('\n'));
+  assert.equal(code, 3);
+}
+
+/** Resolves to the names on the way from each page load to its query. */
+async function pathsToQuery(t, file) {
+  const pathIn = group => group.name === 'db_query' ? [group.name] : group.children.map(pathIn).filter(Boolean).map(rest => [group.name, ...rest])[0];
+  const {slowest} = JSON.parse((await cli(t, 'explain', file, 'page.LCP', '--json')).stdout);
+  return slowest.map(load => pathIn(load)?.join(' > '));
+}
+
+const PATH_TO_QUERY = 'page.LCP > page.request > request > checkout > db_query';
+
+test("Puppeteer's tabs give the figures of their own observers, and lead to the query", async t => {
+  const run = await record(t, BUDGET_FLAGS, [...PUPPETEER, '--tabs', '2']);
+  assertBudgetsJudged(run);
+  const observed = run.output.split('\n').filter(line => line.startsWith('{')).map(line => JSON.parse(line));
+  for (const name of ['page.LCP', 'page.FCP', 'page.load']) {
+    const [least, most] = observed.flatMap(page => page[name]).sort((a, b) => a - b);
+    const {count, p50Ns, maxNs} = run.rows[name];
+    assert.equal(count, 2);
+    assert.ok(Math.abs(p50Ns / 1e6 - least) < 20 && Math.abs(maxNs / 1e6 - most) < 20, `${name}: ${[p50Ns, least, maxNs, most]}`);
+  }
+
+  // A busy machine makes more long tasks, also once the page has stopped observing.
+  const json = temporary(t, 'trace.json');
+  await cli(t, 'convert', run.file, '-o', json);
+  const text = fs.readFileSync(json, 'utf8');
+  const tasksMs = JSON.parse(text).traceEvents.filter(event => event.name === 'page.longTask').map(event => event.dur / 1000);
+  for (const ms of observed.flatMap(page => page['page.longTask'])) assert.ok(tasksMs.some(own => Math.abs(own - ms) < 20), `${ms} in ${tasksMs}`);
+  assert.doesNotMatch(text, /User-Agent|chrome:\/\//);
+
+  const [proto, forPanel] = [temporary(t, 'trace.pftrace'), temporary(t, 'panel.json')];
+  await cli(t, 'convert', run.file, '-o', proto);
+  await cli(t, 'convert', run.file, '--flavor', 'devtools', '-o', forPanel);
+  const figures = rows => rows.map(({name, count, totalNs, selfNs, p95Ns}) => [name, count, totalNs, selfNs, p95Ns]);
+  for (const file of [run.file, json, proto, forPanel]) {
+    assert.deepEqual(figures(JSON.parse((await cli(t, 'summary', file, '--json')).stdout).spans), figures(run.report.summary), file);
+    assert.deepEqual(await pathsToQuery(t, file), [PATH_TO_QUERY, PATH_TO_QUERY], file);
+  }
+});
+
+test('a traceparent alone leads Puppeteer to an OpenTelemetry backend', async t => {
+  const traceparent = `00-${'ab'.repeat(16)}-${'cd'.repeat(8)}-01`;
+  const run = await record(t, BUDGET_FLAGS, [...PUPPETEER, '--traceparent', traceparent], {BACKEND: OTEL_BACKEND});
+  assertBudgetsJudged(run);
+  assert.deepEqual(await pathsToQuery(t, run.file), [PATH_TO_QUERY]);
+});
+
+for (const [name, overrides] of [['Rust', {BROWSER: HEADLESS_SHELL}], ['OpenTelemetry', {BACKEND: OTEL_BACKEND}]]) {
+  test(`Playwright's two workers are held to budgets, with a backend in ${name}`, async t => {
+    const run = await record(t, BUDGET_FLAGS, ['npx', 'playwright', 'test'], overrides);
+    assert.match(run.output, /using 2 workers.*2 passed/s);
+    assertBudgetsJudged(run);
+    assert.deepEqual([run.rows['page.LCP'].count, run.rows.checkout.count], [2, 2]);
+  });
+}
+
+test('a redirect leads to each of its handlers, and requests that hang count with their time', async t => {
+  const {rows, report, file} = await record(t, [], ['node', '../detours.mjs']);
+  const explain = async name => JSON.parse((await cli(t, 'explain', file, name, '--top', '9', '--json')).stdout).slowest;
+  const [load] = await explain('page.LCP');
+  const requests = load.children.find(group => group.name === 'page.request');
+  assert.match(load.args.url, /\/new$/);
+  assert.deepEqual([requests.count, requests.children.map(group => group.name).sort()], [2, ['GET /new', 'GET /old']]);
+
+  const hanging = (await explain('page.request')).filter(request => request.durationNs > 1e9 && !request.args.url.endsWith('/old'));
+  assert.deepEqual(hanging.map(request => new URL(request.args.url).pathname).sort(), ['/never', '/stalls']);
+  assert.match(report.notices.join(), /before their server had answered.*\/never/);
+  // The test's own script is no task of the page's.
+  assert.ok(!(rows['page.longTask']?.maxNs >= 1e9));
+});
+
+test('a browser that is killed, cannot be traced or never starts passes no budget', async t => {
+  const budget = ['--budget', 'page.LCP:p95<60s'];
+  for (const [flags, command, overrides, notice, lostCount] of [
+    [budget, [...PUPPETEER, '--kill'], {}, /killed or left running.*: 1/, 1],
+    [[...budget, '--no-runtime-setup'], PUPPETEER, {BROWSER: HEADLESS_SHELL}, /wrote no trace: 1.*headless-shell/, 1],
+    [budget, ['true'], {}, /started no Chromium/, 0],
+  ]) {
+    const {code, report} = await record(t, flags, command, overrides);
+    assert.match(report.notices.join('\n'), notice);
+    assert.deepEqual([code, report.lostEventCount], [3, lostCount]);
+  }
+});
+
+// Runs in the front end.
+async function readPageView() {
+  const {TimelinePanel} = await import('./panels/timeline/timeline.js');
+  const view = TimelinePanel.TimelinePanel.instance().getFlameChart();
+  const titlesIn = (provider, chart) => Array.from(provider.timelineData().entryLevels.keys()).filter(index => {
+    const {entryLevels, entryStartTimes} = provider.timelineData();
+    const left = chart.computePosition(entryStartTimes[index]);
+    return chart.levelIsVisible(entryLevels[index]) && left >= 0 && left < chart.getCanvas().clientWidth;
+  }).map(index => provider.entryTitle(index));
+  const trace = view.getMainDataProvider().parsedTrace;
+  return trace && {
+    network: titlesIn(view.getNetworkDataProvider(), view.getNetworkFlameChart()),
+    main: titlesIn(view.getMainDataProvider(), view.getMainFlameChart()),
+    markers: trace.data.PageLoadMetrics.allMarkerEvents.map(event => event.name),
+    longTaskCount: trace.data.Warnings.perWarning.get('LONG_TASK')?.length,
+  };
+}
+
+test('the guide works: a budget, the panel, and a comparison that finds 100 ms in the backend', async t => {
+  const folder = path.dirname(temporary(t, 'project'));
+  fs.cpSync(PROJECT, folder, {recursive: true});
+  fs.symlinkSync(path.join(import.meta.dirname, 'node_modules'), path.join(folder, 'node_modules'));
+  const env = {...process.env, ...environment(t, {BROWSER: HEADLESS_SHELL}), PATH: `${path.dirname(CLI)}:${process.env.PATH}`};
+  const run = script => promisify(execFile)('sh', ['-ec', script], {cwd: folder, env}).catch(error => error);
+  const guide = fs.readFileSync(path.join(ROOT, 'docs/full-stack.md'), 'utf8');
+  const [recording, explaining, opening, comparing, ...others] = [...guide.matchAll(/```sh\n(.*?)```/gs)].map(match => match[1]);
+  assert.deepEqual(others, []);
+
+  // Whether these budgets pass depends on the machine.
+  assert.match((await run(recording)).stderr, /Budget page.LCP\S+ \w+: p95 is .*Budget checkout\S+ \w+: p95 is /s);
+  assert.match((await run(explaining)).stdout, /1\. page\.LCP url=.*page\.request/s);
+
+  const {page, child, exited} = await startViewer(t, opening.trim().split(' ').slice(1), {cwd: folder});
+  const isComplete = view => view?.network.some(title => title?.startsWith('checkout')) && view.main.includes('db_query');
+  await until(async () => isComplete(await page.evaluate(readPageView)));
+  const view = await page.evaluate(readPageView);
+  if (process.env.SCREENSHOTS) await page.screenshot({path: `${process.env.SCREENSHOTS}/full-stack.png`});
+  assert.ok(view.main.includes('page.LCP') && view.markers.includes('largestContentfulPaint::Candidate') && view.longTaskCount > 0, JSON.stringify(view));
+  child.kill();
+  await exited;
+
+  for (const side of ['base', 'head']) fs.cpSync(PROJECT, path.join(folder, side), {recursive: true});
+  fs.appendFileSync(path.join(folder, 'head/playwright.config.mjs'), "process.env.EXTRA_MS = '100';\n");
+  const {code, stdout, stderr} = await run(`${comparing.trim()} --json`);
+  assert.equal(code, 3, stderr);
+  const {rows} = JSON.parse(stdout);
+  const rank = name => rows.findIndex(row => row.name === name);
+  assert.equal(rows[rank('checkout')].verdict, 'slower');
+  assert.ok(rows[rank('page.LCP')].ratio > 1);
+  const firstPageRank = rows.findIndex(row => /^page\.(LCP|FCP|load|request)$/.test(row.name));
+  assert.ok(rank('db_query') === 0 && rank('checkout') < firstPageRank, rows.map(row => row.name).join());
+});
