@@ -270,6 +270,45 @@ proptest! {
 }
 
 #[test]
+fn protobuf_keeps_more_threads_than_it_has_sequences_for() {
+    let process = Process::new(1, "busy");
+    let threads =
+        (1..100).map(|tid| Thread::of(&process, ThreadId::Number(tid), &format!("{tid}")));
+    let threads = Vec::from_iter(threads);
+    let mut builder = TraceBuilder::default();
+    let mut fields = Fields::default();
+    fields.push("key", Value::Bool(true));
+    for (name, start_ns, duration_ns) in [("outer", 10, 90), ("inner", 20, 5), ("inner", 30, 5)] {
+        for thread in &threads {
+            let span = Body::Span(Span::lasting(duration_ns));
+            builder.add(("x", name), thread, Track::Thread, start_ns, span, &fields);
+        }
+    }
+    let original = [Trace { ended_ns: LAST_NS, ..builder.build(EventOrder::ByStart) }];
+    let read_back = read(&written(&original, Format::Proto)).unwrap();
+    assert_eq!(contents(&read_back).0, contents(&original).0);
+}
+
+#[test]
+fn protobuf_takes_at_most_36_bytes_for_a_span_with_an_integer() {
+    const SPANS: u64 = 10_000;
+    let thread = Thread::of(&Process::new(1, "busy"), ThreadId::Number(1), "main");
+    let mut builder = TraceBuilder::default();
+    for number in 0..SPANS {
+        let mut fields = Fields::default();
+        fields.push("n", Value::Unsigned(number));
+        let span = Body::Span(Span::lasting(30));
+        builder.add(("x", "span"), &thread, Track::Thread, number * 80, span, &fields);
+    }
+    let trace = [Trace { ended_ns: SPANS * 80, ..builder.build(EventOrder::ByStart) }];
+    // The builder gives each span a call site of its own. Once read back, they share one.
+    let trace = read(&written(&trace, Format::Fxt)).unwrap();
+    assert_eq!(trace.last().unwrap().event_count, SPANS);
+    let bytes = written(&trace, Format::Proto).len() as u64;
+    assert!(bytes <= 36 * SPANS, "{bytes} bytes");
+}
+
+#[test]
 fn a_file_that_is_cut_anywhere_is_never_complete() {
     let example = |start_ns, kind| Example {
         thread: 0,

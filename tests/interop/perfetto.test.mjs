@@ -46,7 +46,7 @@ test('proto has tracks, source locations, clocks, markers and memory', async t =
     nested: `select distinct p.name, s.name, process.name from slice s join slice p on s.parent_id = p.id
       join process_track on s.track_id = process_track.id join process using (upid)`,
     source: "select distinct string_value from slice join args using (arg_set_id) where name = 'send' and key like '%file_name'",
-    clocks: 'select clock_name from clock_snapshot order by 1',
+    clocks: 'select distinct clock_name from clock_snapshot where clock_name not null order by 1',
     resident: "select value > 1e6 from counter c join process_counter_track t on c.track_id = t.id where name = 'mem.rss'",
     provider: "select size from memory_snapshot_node where path = 'app/cache'",
     map: "select count(*) > 0 from profiler_smaps where path like '%/workload'",

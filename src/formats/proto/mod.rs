@@ -6,19 +6,29 @@ mod interning;
 mod memory_dump;
 mod packets;
 mod samples;
+mod slice_end;
+mod thread_sequences;
 mod tracks;
 mod wire;
 
 use std::{collections::BTreeMap, io};
 
-use self::{interning::Interner, packets::Packets, samples::Samples, tracks::Tracks, wire::Wire};
+use self::{
+    interning::Interner,
+    packets::{Packets, Sequence, Timestamp},
+    samples::Samples,
+    slice_end::SliceEnd,
+    thread_sequences::ThreadSequences,
+    tracks::Tracks,
+    wire::Wire,
+};
 use super::{
     Output,
     drawing::{self, Arrow, ArrowOrigin, Canvas, Drawn, Place, Style, ThreadIds},
 };
 use crate::{
     event::catalog::Category,
-    model::{Body, Event, Label, Parts, Span, ThreadTime, Trace, Track, Value},
+    model::{Body, Event, Label, Parts, Span, Trace, Track, Value},
     schema::{
         manifest::{self, Manifest},
         marks::ThreadRole,
@@ -30,17 +40,16 @@ use crate::{
 };
 
 const SLICE_BEGIN: u32 = 1;
-const SLICE_END: u32 = 2;
 const INSTANT: u32 = 3;
 const COUNTER: u32 = 4;
 const GLOBAL_SCOPE: u32 = 1;
 const PROCESS_SCOPE: u32 = 2;
-const NEEDS_INCREMENTAL_STATE: u32 = 2;
 
 pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
     let mut writer = Writer {
         packets: Packets::new(out),
         tracks: Tracks::default(),
+        thread_sequences: ThreadSequences::default(),
         interner: Interner::default(),
         samples: Samples::default(),
     };
@@ -68,6 +77,7 @@ pub(crate) fn track_event_descriptor(categories: &BTreeMap<String, Category>) ->
 struct Writer<'a> {
     packets: Packets<'a>,
     tracks: Tracks,
+    thread_sequences: ThreadSequences,
     interner: Interner,
     samples: Samples,
 }
@@ -96,6 +106,7 @@ impl Canvas for Writer<'_> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        self.thread_sequences.write_held_ends(&mut self.packets);
         self.packets.flush()
     }
 
@@ -113,7 +124,7 @@ impl Canvas for Writer<'_> {
             }
             Body::Counter | Body::Instant { .. } => self.instant(event, place),
             Body::Sample(sample) => self.samples.write(event, &sample, place, &mut self.packets),
-            Body::ClockSync => _ = self.named(event, place, |out| legacy(out, b'c', |_| {})),
+            Body::ClockSync => self.named(event, place, None, |out| legacy(out, b'c', |_| {})),
             Body::MemoryDump(dump) => {
                 if let Some(dump) = dump.unpack() {
                     memory_dump::write(&dump, event.start_ns, &mut self.packets);
@@ -121,7 +132,7 @@ impl Canvas for Writer<'_> {
             }
             Body::FlowPoint(_) | Body::Unmodelled { .. } | Body::OriginalOnly => {}
         }
-        self.packets.flush_if_full()
+        if self.packets.is_due_for_flush() { self.flush() } else { Ok(()) }
     }
 
     /// Spans that knew of their flow have its id. Others get the old kind of event, which binds,
@@ -163,31 +174,22 @@ impl Writer<'_> {
 
     #[inline]
     fn span(&mut self, event: &Event, span: &Span, place: &Place) {
-        let thread_time = event.thread_time();
         // An arrow binds to a slice that is open, and a begin with its end leaves none open.
         if span.duration_ns == 0 && place.lane.is_none() {
-            self.named(event, place, |out| {
+            self.named(event, place, None, |out| {
                 legacy(out, b'X', |out| out.uint(legacy_event::DURATION_US, 0u32));
             });
             return;
         }
-        let track = self.named(event, place, |begin| {
+        self.named(event, place, Some(SliceEnd::of(event)), |begin| {
             begin.uint(track_event::TYPE, SLICE_BEGIN);
             // Neither end is marked as the last: a reader ignores that one if it comes first.
             event.flow_ids().for_each(|id| begin.fixed64(track_event::FLOW_IDS, id));
         });
-        self.packets.add_at(event.end_ns(), trace_packet::TRACK_EVENT, |end| {
-            end.uint(track_event::TYPE, SLICE_END);
-            end.uint(track_event::TRACK_UUID, track);
-            if let Some(ThreadTime { start_ns, duration_ns: Some(duration_ns) }) = thread_time {
-                let end_us = start_ns.saturating_add(duration_ns) / 1000;
-                end.uint(track_event::THREAD_TIME_ABSOLUTE_US, end_us);
-            }
-        });
     }
 
     fn instant(&mut self, event: &Event, place: &Place) {
-        self.named(event, place, |out| {
+        self.named(event, place, None, |out| {
             let scope = match event.track {
                 Track::Global => GLOBAL_SCOPE,
                 Track::Process => PROCESS_SCOPE,
@@ -214,42 +216,68 @@ impl Writer<'_> {
         });
     }
 
-    /// Writes an event with its name, place and arguments, and returns its track.
+    /// Writes an event with its name, place and arguments, and then its end if it has one.
     #[inline]
-    fn named(&mut self, event: &Event, place: &Place, write_kind: impl FnOnce(&mut Wire)) -> u64 {
-        let track = self.tracks.at(place, &mut self.packets);
+    fn named(
+        &mut self,
+        event: &Event,
+        place: &Place,
+        end: Option<SliceEnd>,
+        write_kind: impl FnOnce(&mut Wire),
+    ) {
+        let Self { packets, tracks, thread_sequences, interner, .. } = self;
+        let track = tracks.at(place, packets);
+        let mut thread = match place.lane {
+            None => thread_sequences.of_track(track, event.start_ns, packets),
+            Some(_) => None,
+        };
+        let (sequence, timestamp) = match &mut thread {
+            Some(thread) => thread.begin_event(event.start_ns, packets),
+            None => (Sequence::SHARED, Timestamp::InFull(event.start_ns)),
+        };
         let mut marks = place.marks_of(event);
         if let Some(marks) = &mut marks {
             // A lane's track does not say which thread its spans began on.
             marks.tid = place.lane.map(|_| place.own_tid);
         }
-        let site = self.interner.site(event);
-        let interner = &mut self.interner;
-        self.packets.add(|packet| {
-            packet.uint(trace_packet::TIMESTAMP, event.start_ns);
-            packet.uint(trace_packet::SEQUENCE_FLAGS, NEEDS_INCREMENTAL_STATE);
+        packets.add_to(sequence, timestamp, |packet| {
             packet.marks(marks.as_deref());
             packet.message(trace_packet::TRACK_EVENT, |out| {
                 write_kind(out);
-                out.uint(track_event::TRACK_UUID, track);
-                out.uint(track_event::CATEGORY_IIDS, site.category);
-                match interner.event_name(event.name, event.site, site) {
-                    Some(iid) => out.uint(track_event::NAME_IID, iid),
-                    None => out.bytes(track_event::NAME, event.name),
+                if sequence == Sequence::SHARED {
+                    out.uint(track_event::TRACK_UUID, track);
                 }
-                if let Some(location) = site.location {
-                    out.uint(track_event::SOURCE_LOCATION_IID, location);
-                }
-                if let Some(time) = event.thread_time() {
-                    out.uint(track_event::THREAD_TIME_ABSOLUTE_US, time.start_ns / 1000);
-                }
-                if event.may_have_fields() {
-                    annotate_all(out, event, interner);
-                }
+                describe(out, event, sequence, interner);
             });
             interner.write_definitions(packet);
         });
-        track
+        match (end, thread) {
+            (Some(end), Some(thread)) => thread.hold(end),
+            (Some(end), None) => {
+                end.write(Sequence::SHARED, Timestamp::InFull(end.ns), Some(track), packets)
+            }
+            (None, _) => {}
+        }
+    }
+}
+
+/// Writes what an event is called, where in the source it is, and its arguments.
+#[inline]
+fn describe(out: &mut Wire, event: &Event, sequence: Sequence, interner: &mut Interner) {
+    let iids = interner.event(event, sequence);
+    out.uint(track_event::CATEGORY_IIDS, iids.category);
+    match iids.name {
+        Some(iid) => out.uint(track_event::NAME_IID, iid),
+        None => out.bytes(track_event::NAME, event.name),
+    }
+    if let Some(location) = iids.location {
+        out.uint(track_event::SOURCE_LOCATION_IID, location);
+    }
+    if let Some(time) = event.thread_time() {
+        out.uint(track_event::THREAD_TIME_ABSOLUTE_US, time.start_ns / 1000);
+    }
+    if event.may_have_fields() {
+        annotate_all(out, event, sequence, interner);
     }
 }
 
@@ -261,9 +289,9 @@ fn legacy(out: &mut Wire, phase: u8, write_rest: impl FnOnce(&mut Wire)) {
     });
 }
 
-fn annotate_all(out: &mut Wire, event: &Event, interner: &mut Interner) {
+fn annotate_all(out: &mut Wire, event: &Event, sequence: Sequence, interner: &mut Interner) {
     for (key, value) in event.fields() {
-        let iid = interner.annotation_name(key);
+        let iid = interner.annotation_name(key, sequence);
         out.message(track_event::DEBUG_ANNOTATIONS, |out| annotate(out, iid.ok_or(key), value));
     }
 }

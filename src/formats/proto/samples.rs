@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{NEEDS_INCREMENTAL_STATE, interning::define, packets::Packets, wire::Wire};
+use super::{interning::define, packets::Packets, wire::Wire};
 use crate::{
     formats::drawing::Place,
     model::{self, Event, Frame, FrameId, Sample, SampleState},
@@ -13,6 +13,7 @@ use crate::{
 };
 
 const MODE_USER: u32 = 2;
+const NEEDS_INCREMENTAL_STATE: u32 = 2;
 /// Beyond this they are forgotten, and defined again under new numbers.
 const MAX_CALLSTACKS: usize = 1 << 16;
 const MAX_FRAMES: usize = 1 << 18;
