@@ -4,9 +4,14 @@ use std::{mem, ops::Range};
 
 use super::{Fit, MAX_DEPTH, Outline};
 
-/// The outermost spans, in order and apart.
 #[derive(Default)]
-pub(super) struct Tree(Vec<Node>);
+pub(super) struct Tree {
+    /// In order and apart.
+    outermost: Vec<Node>,
+    /// The time of the latest span to be put at the greatest depth. Nothing fits inside it, and
+    /// knowing so spares deep recursion a walk down every full row.
+    full_ns: Range<u64>,
+}
 
 struct Node {
     span: Outline,
@@ -26,7 +31,10 @@ impl Drop for Node {
 
 impl Tree {
     pub fn fit(&self, span: &Outline) -> Option<Fit<'_>> {
-        let mut level = &self.0[..];
+        if self.full_ns.contains(&span.start_ns) && span.end_ns <= self.full_ns.end {
+            return None;
+        }
+        let mut level = &self.outermost[..];
         let mut fit = Fit::Outermost;
         for _ in 0..MAX_DEPTH {
             let range = overlapping(level, span);
@@ -56,11 +64,16 @@ impl Tree {
     }
 
     pub fn add(&mut self, span: Outline) {
-        let mut level = &mut self.0;
+        let mut level = &mut self.outermost;
         let mut range = overlapping(level, &span);
+        let mut depth = 1;
         while range.len() == 1 && level[range.start].span.encloses(&span) {
             level = &mut level[range.start].children;
             range = overlapping(level, &span);
+            depth += 1;
+        }
+        if depth == MAX_DEPTH {
+            self.full_ns = span.start_ns..span.end_ns;
         }
         let index = range.start;
         let children = level.drain(range).collect();
@@ -68,7 +81,7 @@ impl Tree {
     }
 
     pub fn at(&self, ns: u64) -> Option<&Outline> {
-        let mut level = &self.0[..];
+        let mut level = &self.outermost[..];
         let mut innermost = None;
         while let Some(node) =
             level[..level.partition_point(|node| node.span.start_ns <= ns)].last()
@@ -82,14 +95,14 @@ impl Tree {
     }
 
     pub fn end_ns(&self) -> u64 {
-        self.0.last().map_or(0, |node| node.span.end_ns)
+        self.outermost.last().map_or(0, |node| node.span.end_ns)
     }
 
     pub fn forget_details(&mut self) {
         let end_ns = self.end_ns();
-        if let Some(first) = mem::take(&mut self.0).first() {
+        if let Some(first) = mem::take(&mut self.outermost).first() {
             let span = Outline { end_ns, ..first.span };
-            self.0.push(Node { span, is_extent: true, children: Vec::new() });
+            self.outermost.push(Node { span, is_extent: true, children: Vec::new() });
         }
     }
 }
