@@ -24,15 +24,17 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Bridge<S> {
         Self { filtered: recorder.with_filter(gate), has_filter: false }
     }
 
-    fn active(&self) -> &dyn Layer<S> {
-        if self.has_filter { &self.filtered } else { self.filtered.inner() }
+    /// Once it is inlined, neither call goes through a table.
+    #[inline(always)]
+    fn with_active<R>(&self, call: impl FnOnce(&dyn Layer<S>) -> R) -> R {
+        if self.has_filter { call(&self.filtered) } else { call(self.filtered.inner()) }
     }
 }
 
 macro_rules! forward {
     ($($method:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
         fn $method(&self, $($argument: $type),*) $(-> $result)? {
-            self.active().$method($($argument),*)
+            self.with_active(|layer| layer.$method($($argument),*))
         }
     )*};
 }
@@ -64,7 +66,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
             _ if !registry::is_recording() => {}
             // It was created here, so this thread's own order is all that matters.
             Some(span) => local::enter(span, clock::ticks),
-            None => self.active().on_enter(id, context),
+            None => self.with_active(|layer| layer.on_enter(id, context)),
         }
     }
 
@@ -76,13 +78,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
         match local::recall(self.filtered.inner().key(&id)) {
             _ if !registry::is_recording() => {}
             Some(span) => span.close(std::thread::panicking()),
-            None => self.active().on_close(id, context),
+            None => self.with_active(|layer| layer.on_close(id, context)),
         }
     }
 
     /// This is how a subscriber learns that a layer has a filter of its own.
     unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
         // SAFETY: the pointer is into `self`, and the caller's promise is passed on.
-        unsafe { self.active().downcast_raw(id) }
+        self.with_active(|layer| unsafe { layer.downcast_raw(id) })
     }
 }

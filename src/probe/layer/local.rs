@@ -5,18 +5,20 @@ use std::cell::{Cell, RefCell};
 
 use crate::probe::{async_span::KeyedSpan, segment::DropCause, span::Span, thread};
 
-const RECENT_BITS: u32 = 5;
+const RECENT_SPANS: usize = 128;
 
 thread_local! {
     /// The spans that this thread is in, by key.
     static ENTERED: RefCell<Vec<(u64, Span)>> = const { RefCell::new(Vec::new()) };
     /// Some of those that it has created.
-    static RECENT: [Cell<Option<KeyedSpan>>; 1 << RECENT_BITS] = const { [const { Cell::new(None) }; _] };
+    static RECENT: [Cell<Option<KeyedSpan>>; RECENT_SPANS] = const { [const { Cell::new(None) }; _] };
 }
 
+/// The low bits of a `Registry`'s id are the span's place in a slab, which no other open span has.
+/// So short spans, however many, do not push out a future that is still to be polled.
 #[inline]
 fn slot(key: u64) -> usize {
-    (key.wrapping_mul(super::GOLDEN_RATIO) >> (64 - RECENT_BITS)) as usize
+    key as usize % RECENT_SPANS
 }
 
 #[inline]
