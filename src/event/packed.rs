@@ -1,7 +1,7 @@
 //! Anything that is off the hot path, as words: a length in bytes, then that many of postcard.
 
 use postcard::ser_flavors::Flavor;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Serialize, Serializer, de::DeserializeOwned};
 
 pub(crate) fn pack(value: &impl Serialize) -> Vec<u64> {
     // Serialising plain data into memory cannot fail.
@@ -26,6 +26,15 @@ pub(crate) fn append(value: &(impl Serialize + ?Sized), bytes: &mut Vec<u8>) {
     _ = postcard::serialize_with_flavor(value, Appender(bytes));
 }
 
+/// For `serialize_with`. Serde would take a slice's bytes one at a time.
+#[inline]
+pub(crate) fn serialise_bytes<S: Serializer>(
+    bytes: &[u8],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
+}
+
 struct Appender<'a>(&'a mut Vec<u8>);
 
 impl Flavor for Appender<'_> {
@@ -37,13 +46,14 @@ impl Flavor for Appender<'_> {
         Ok(())
     }
 
-    /// Most are empty, or are numbers of one byte.
+    /// Most are numbers of a few bytes, for which a call to `memcpy` costs more than a loop.
     #[inline(always)]
     fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        match bytes {
-            [] => {}
-            &[byte] => self.0.push(byte),
-            _ => self.0.extend_from_slice(bytes),
+        const LONGEST_NUMBER: usize = 10;
+        if bytes.len() <= LONGEST_NUMBER {
+            bytes.iter().for_each(|&byte| self.0.push(byte));
+        } else {
+            self.0.extend_from_slice(bytes);
         }
         Ok(())
     }

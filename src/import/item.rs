@@ -9,7 +9,9 @@ use crate::{
     schema::marks::WeightMark,
 };
 
+/// [`item_encoding`](super::item_encoding) serialises it, with what is derived here as its fallback.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub(crate) struct Item<'a> {
     pub(super) thread: ThreadIndex,
     pub(super) site: u32,

@@ -20,6 +20,7 @@ mod fxt;
 pub(crate) mod input;
 mod intake;
 mod item;
+mod item_encoding;
 mod json;
 #[cfg(ingest)]
 mod live;

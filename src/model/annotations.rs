@@ -24,6 +24,7 @@ pub(crate) struct ImportedAnnotations<'a> {
     /// Set where the name did not fit in the table of sites.
     pub name: Option<&'a str>,
     /// Encoded by [`Fields`].
+    #[serde(serialize_with = "packed::serialise_bytes")]
     pub fields: &'a [u8],
     pub thread_time: Option<ThreadTime>,
     /// The members of its JSON event that the model has no place for, such as `"cname":"bad"`.
@@ -31,6 +32,28 @@ pub(crate) struct ImportedAnnotations<'a> {
     /// The JSON events that it was made from, with commas between them. They are kept for a
     /// browser, whose events the Performance panel understands only as they were written.
     pub json_original: Option<&'a str>,
+}
+
+impl<'a> ImportedAnnotations<'a> {
+    #[inline]
+    pub fn of_fields(fields: &'a [u8]) -> Self {
+        Self { fields, ..Self::default() }
+    }
+
+    /// Most events have nothing else, and can be stored in a simpler way.
+    #[inline]
+    pub fn has_only_fields(&self) -> bool {
+        matches!(
+            self,
+            Self {
+                fields: _,
+                name: None,
+                thread_time: None,
+                json_members: "",
+                json_original: None
+            }
+        )
+    }
 }
 
 /// A reading of the clock that runs only while the event's thread does.

@@ -1,13 +1,14 @@
 //! A run of whole events from one producer: the unit in which a buffer is shared and evicted.
 //!
 //! ```text
-//! 63    48 47 46 45  28 27   4  3           2      0
-//! | thread |     | site | words | unfinished | layout |  then: start, the layout's words, arguments
+//! 63    48 47 46         45  28 27   4  3           2      0
+//! | thread |  | imported | site | words | unfinished | layout |  then: start, the layout's words, arguments
 //! ```
 //!
 //! `thread` indexes the chunk's own list. What a probe writes most often has a layout of its own,
 //! and a brief span without arguments takes two words, with its duration in place of `words`.
-//! Everything else is serialised.
+//! An imported event takes the same layouts if it has only arguments to add, which are then a
+//! length and so many bytes of [`Fields`](super::Fields). Everything else is serialised.
 
 use std::sync::{
     Arc,
@@ -44,6 +45,7 @@ const SAMPLE: u64 = 6;
 const SERIALISED: u64 = 7;
 const LAYOUT_BITS: u64 = 0b111;
 const UNFINISHED: u64 = 1 << 3;
+const IMPORTED: u64 = 1 << 46;
 
 pub(crate) const MAX_EVENT_WORDS: usize = (1 << 24) - 1;
 /// Few enough that an index into the threads always fits its 16 bits.
@@ -97,11 +99,10 @@ impl Chunk {
     /// How much room `event` needs, at most.
     #[inline(always)]
     pub fn words_for(event: &StoredEvent) -> usize {
-        let own_words = match layout_of(event) {
-            SAMPLE | SERIALISED => serialised_words(*event),
-            layout => layout_words(layout),
-        };
-        2 + own_words + recorded_args(event).len()
+        match layout_of(event) {
+            SAMPLE | SERIALISED => 2 + serialised_words(*event) + recorded_args(event).len(),
+            layout => 2 + layout_words(layout) + argument_words(event),
+        }
     }
 
     #[inline]
@@ -147,11 +148,16 @@ impl Chunk {
         let header = layout
             | (event.site.index() as u64) << 28
             | (self.thread_index(event.thread) as u64) << 48;
-        let args = recorded_args(event);
-        let sized = header | ((2 + layout_words(layout) + args.len()) as u64) << 4;
+        self.events += 1;
+        if let SAMPLE | SERIALISED = layout {
+            return self.push_serialised(header, *event);
+        }
+        let origin =
+            if matches!(event.annotations, Annotations::Imported(_)) { IMPORTED } else { 0 };
+        let sized =
+            header | origin | ((2 + layout_words(layout) + argument_words(event)) as u64) << 4;
         let start_ns = event.start_ns;
         match (layout, &event.body) {
-            (SAMPLE | SERIALISED, _) => self.push_serialised(header, *event),
             (BRIEF_SPAN, body) => self.words.extend([header | body.duration_ns() << 4, start_ns]),
             (_, Body::Span(span)) => {
                 let flag = if span.is_unfinished { UNFINISHED } else { 0 };
@@ -165,10 +171,19 @@ impl Chunk {
             }
             _ => self.words.extend([sized, start_ns]),
         }
-        if !args.is_empty() {
-            self.words.extend_from_slice(args);
+        match event.annotations {
+            Annotations::Recorded([]) => {}
+            Annotations::Recorded(args) => self.words.extend_from_slice(args),
+            Annotations::Imported(imported) => self.push_bytes(imported.fields),
         }
-        self.events += 1;
+    }
+
+    /// Adds their length, and then the bytes, padded to whole words.
+    fn push_bytes(&mut self, bytes: &[u8]) {
+        self.words.push(bytes.len() as u64);
+        let start = self.words.len();
+        self.words.resize(start + bytes.len().div_ceil(8), 0);
+        bytemuck::cast_slice_mut(&mut self.words[start..])[..bytes.len()].copy_from_slice(bytes);
     }
 
     /// It takes a copy, as every slow path does. Given a reference, the fast paths would have to
@@ -179,12 +194,11 @@ impl Chunk {
         if let Body::Sample(sample) = event.body {
             self.frames.extend_from_slice(sample.frames);
         }
-        let byte_words = bytes.len().div_ceil(8);
-        let words = 3 + byte_words + recorded_args(&event).len();
-        self.words.extend([header | (words as u64) << 4, event.start_ns, bytes.len() as u64]);
-        let start = self.words.len();
-        self.words.resize(start + byte_words, 0);
-        bytemuck::cast_slice_mut(&mut self.words[start..])[..bytes.len()].copy_from_slice(&bytes);
+        let args = recorded_args(&event);
+        let words = 2 + words_for_bytes(&bytes) + args.len();
+        self.words.extend([header | (words as u64) << 4, event.start_ns]);
+        self.push_bytes(&bytes);
+        self.words.extend_from_slice(args);
     }
 
     #[inline(always)]
@@ -226,7 +240,14 @@ impl Chunk {
         let words = rest.split_off(..if layout == BRIEF_SPAN { 2 } else { size })?;
         let site = SiteId::from_index((header >> 28 & 0x3_ffff) as usize);
         let thread = &self.threads[(header >> 48) as usize];
-        let event = |body, args| StoredEvent::recorded(site, thread, words[1], body, args);
+        let event = |body, args| {
+            let mut event = StoredEvent::recorded(site, thread, words[1], body, args);
+            if header & IMPORTED != 0 {
+                let fields = split_bytes(args).map_or(&[][..], |(bytes, _)| bytes);
+                event.annotations = Annotations::Imported(ImportedAnnotations::of_fields(fields));
+            }
+            event
+        };
         let is_unfinished = header & UNFINISHED != 0;
         let span = |duration_ns| Span { is_unfinished, ..Span::lasting(duration_ns) };
         Some(match (layout, &words[2..]) {
@@ -257,9 +278,7 @@ impl Chunk {
         layout: u64,
         words: &'a [u64],
     ) -> Option<(Track, Body<'a>, Annotations<'a>)> {
-        let (&len, words) = words.split_first()?;
-        let (byte_words, args) = words.split_at((len as usize).div_ceil(8));
-        let bytes = bytemuck::cast_slice(byte_words);
+        let (bytes, args) = split_bytes(words)?;
         let (track, body, imported): Serialised = if layout == SAMPLE {
             let (weight, state, imported, [first, count]): SerialisedSample =
                 postcard::from_bytes(bytes).ok()?;
@@ -274,17 +293,18 @@ impl Chunk {
 
 #[inline(always)]
 fn layout_of(event: &StoredEvent) -> u64 {
-    let args = match (&event.body, &event.annotations) {
-        (Body::Sample(_), _) => return SAMPLE,
-        (_, Annotations::Imported(_)) => return SERIALISED,
-        (_, Annotations::Recorded(args)) => args,
+    let has_only_arguments = match &event.annotations {
+        Annotations::Recorded(_) => true,
+        Annotations::Imported(imported) => imported.has_only_fields(),
     };
     match (&event.body, event.track) {
+        (Body::Sample(_), _) => SAMPLE,
+        _ if !has_only_arguments => SERIALISED,
         (Body::Span(span), Track::Thread) => match span {
             Span { id: None, lane: None, is_poll: true, .. } => POLL,
             Span { id: None, lane: None, parent: None, .. } => {
                 let is_brief = span.duration_ns <= MAX_EVENT_WORDS as u64 && !span.is_unfinished;
-                if is_brief && args.is_empty() { BRIEF_SPAN } else { THREAD_SPAN }
+                if is_brief && argument_words(event) == 0 { BRIEF_SPAN } else { THREAD_SPAN }
             }
             _ => SERIALISED,
         },
@@ -311,12 +331,34 @@ fn recorded_args<'a>(event: &StoredEvent<'a>) -> &'a [u64] {
     if let Annotations::Recorded(args) = event.annotations { args } else { &[] }
 }
 
+/// How many words its arguments take, unless it is serialised.
+#[inline(always)]
+fn argument_words(event: &StoredEvent) -> usize {
+    match event.annotations {
+        Annotations::Recorded(args) => args.len(),
+        Annotations::Imported(imported) => words_for_bytes(imported.fields),
+    }
+}
+
+#[inline]
+fn words_for_bytes(bytes: &[u8]) -> usize {
+    1 + bytes.len().div_ceil(8)
+}
+
+/// Gives the bytes that [`Chunk::push_bytes`] added, and the words after them.
+#[inline]
+fn split_bytes(words: &[u64]) -> Option<(&[u8], &[u64])> {
+    let (&len, words) = words.split_first()?;
+    let (byte_words, rest) = words.split_at((len as usize).div_ceil(8));
+    Some((&bytemuck::cast_slice(byte_words)[..len as usize], rest))
+}
+
 /// A sample's frames take a word each, though they are kept beside the words.
 #[inline(never)]
 fn serialised_words(event: StoredEvent) -> usize {
-    let bytes = serialise(&event, usize::MAX).len();
+    let bytes = serialise(&event, usize::MAX);
     let frames = if let Body::Sample(sample) = event.body { sample.frames.len() } else { 0 };
-    1 + bytes.div_ceil(8) + frames
+    words_for_bytes(&bytes) + frames
 }
 
 fn serialise(event: &StoredEvent, first_frame: usize) -> Vec<u8> {
@@ -383,14 +425,19 @@ mod tests {
         }
         let tracks = [Track::Thread, Track::Async(None), Track::Counter];
         let placed = bodies.iter().flat_map(|&body| tracks.map(|track| (track, body)));
-        let imported = ImportedAnnotations { name: Some("name"), ..ImportedAnnotations::default() };
+        let named = ImportedAnnotations { name: Some("name"), ..ImportedAnnotations::default() };
+        let all_annotations = [
+            Annotations::NONE,
+            Annotations::Recorded(&[1, 2]),
+            Annotations::Imported(ImportedAnnotations::default()),
+            Annotations::Imported(ImportedAnnotations::of_fields(&[1, 2, 3])),
+            Annotations::Imported(named),
+        ];
 
         let mut events = Vec::new();
         let mut chunk = Chunk::default();
         for (track, body) in placed.chain([(Track::Stacks, Body::Sample(sample))]) {
-            for annotations in
-                [Annotations::NONE, Annotations::Recorded(&[1, 2]), Annotations::Imported(imported)]
-            {
+            for annotations in all_annotations {
                 let site = SiteId::from_index(SiteId::MAX);
                 let event =
                     StoredEvent { site, thread: &thread, track, start_ns: 7, body, annotations };

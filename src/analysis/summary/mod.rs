@@ -10,7 +10,9 @@ mod statistic;
 mod tests;
 mod times;
 
-#[cfg(all(feature = "cli", target_os = "linux"))]
+use std::convert::Infallible;
+
+#[cfg(feature = "cli")]
 pub(crate) use self::rows::MAX_NAMES;
 use self::spans::Spans;
 #[cfg(feature = "cli")]
@@ -20,7 +22,7 @@ pub(crate) use self::{
     rows::Row,
 };
 use super::crashes::{CrashFinder, Crashes};
-use crate::model::{Body, EventOrder, Trace, Track};
+use crate::model::{Body, Event, EventOrder, Trace, Track};
 
 const LISTING: Listing = Listing { hottest: 25, callers: 10, waiters: 5 };
 
@@ -57,19 +59,23 @@ impl Summary {
     }
 
     pub fn add(&mut self, part: &Trace) {
-        for event in part.events() {
-            match event.body {
-                Body::Span(span) if event.track != Track::ThreadState => {
-                    self.spans.add(&event, &span)
-                }
-                Body::Sample(sample) => {
-                    self.functions.add(&sample);
-                    self.functions_by_name.add(&sample);
-                    self.spans.add_sample(&event, &sample);
-                }
-                Body::Instant { .. } => self.crashes.add(&event),
-                _ => {}
+        let Ok(()) = part.try_for_each_event(|event| {
+            self.add_event(event);
+            Ok::<_, Infallible>(())
+        });
+    }
+
+    #[inline]
+    fn add_event(&mut self, event: &Event) {
+        match &event.body {
+            Body::Span(span) if event.track != Track::ThreadState => self.spans.add(event, span),
+            Body::Sample(sample) => {
+                self.functions.add(sample);
+                self.functions_by_name.add(sample);
+                self.spans.add_sample(event, sample);
             }
+            Body::Instant { .. } => self.crashes.add(event),
+            _ => {}
         }
     }
 
