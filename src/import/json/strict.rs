@@ -8,6 +8,17 @@ use std::ops::Range;
 
 pub(super) const MAX_DEPTH: usize = 100;
 
+/// For each byte, whether a string may hold it as it is. One look-up is faster than three tests.
+static STANDS_FOR_ITSELF: [bool; 256] = {
+    let mut table = [false; 256];
+    let mut byte = 0;
+    while byte < table.len() {
+        table[byte] = !matches!(byte as u8, b'"' | b'\\' | 0..b' ');
+        byte += 1;
+    }
+    table
+};
+
 /// Calls `visit` with where each key and value is.
 #[inline]
 pub(crate) fn object(
@@ -71,7 +82,9 @@ fn other_value(json: &[u8], at: usize, depth: usize) -> Option<usize> {
 fn string(json: &[u8], at: usize) -> Option<usize> {
     let mut at = expect(json, at, b'"')?;
     loop {
-        at += json.get(at..)?.iter().position(|byte| matches!(byte, b'"' | b'\\' | 0..b' '))?;
+        while STANDS_FOR_ITSELF[usize::from(*json.get(at)?)] {
+            at += 1;
+        }
         at += match &json[at..] {
             [b'"', ..] => return Some(at + 1),
             [b'\\', b'u', rest @ ..] if rest.get(..4)?.iter().all(u8::is_ascii_hexdigit) => 6,
@@ -83,23 +96,24 @@ fn string(json: &[u8], at: usize) -> Option<usize> {
 
 #[inline(always)]
 fn number(json: &[u8], at: usize) -> Option<usize> {
-    let digits = |at: usize| {
-        Some(
-            at + json
-                .get(at..)?
-                .iter()
-                .position(|byte| !byte.is_ascii_digit())
-                .filter(|&len| len > 0)?,
-        )
-    };
     let at = expect(json, at, b'-').unwrap_or(at);
-    let at = expect(json, at, b'0').or_else(|| digits(at))?;
-    let at = expect(json, at, b'.').map_or(Some(at), digits)?;
+    let at = expect(json, at, b'0').or_else(|| digits(json, at))?;
+    let at = expect(json, at, b'.').map_or(Some(at), |at| digits(json, at))?;
     match json[at..] {
-        [b'e' | b'E', b'+' | b'-', ..] => digits(at + 2),
-        [b'e' | b'E', ..] => digits(at + 1),
+        [b'e' | b'E', b'+' | b'-', ..] => digits(json, at + 2),
+        [b'e' | b'E', ..] => digits(json, at + 1),
         _ => Some(at),
     }
+}
+
+/// There must be at least one, and something after them to show that they are all there.
+#[inline(always)]
+fn digits(json: &[u8], start: usize) -> Option<usize> {
+    let mut end = start;
+    while json.get(end)?.is_ascii_digit() {
+        end += 1;
+    }
+    (end > start).then_some(end)
 }
 
 #[inline(always)]

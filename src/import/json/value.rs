@@ -58,9 +58,30 @@ impl<'a> Json<'a> {
     /// Microseconds as nanoseconds. It is exact, which a float is not for times since 1970.
     #[inline]
     pub fn nanoseconds(self) -> Option<i64> {
-        if let Ok(whole) = self.0.parse::<i64>() {
-            return whole.checked_mul(1000).filter(|ns| (-MAX_NS..MAX_NS).contains(ns));
+        self.plain_nanoseconds().or_else(|| self.any_nanoseconds()).filter(|ns| ns.abs() < MAX_NS)
+    }
+
+    /// The usual spelling, with no sign and at most three decimals, takes no wide arithmetic.
+    #[inline]
+    fn plain_nanoseconds(self) -> Option<i64> {
+        const MAX_DIGITS: usize = 15;
+        let append_digit = |number: i64, byte: &u8| {
+            byte.is_ascii_digit().then(|| 10 * number + i64::from(byte - b'0'))
+        };
+        let text = self.0.as_bytes();
+        let (whole, decimals, unit_ns) = match text {
+            [whole @ .., b'.', _, _, _] => (whole, &text[whole.len() + 1..], 1),
+            [whole @ .., b'.', _, _] => (whole, &text[whole.len() + 1..], 10),
+            [whole @ .., b'.', _] => (whole, &text[whole.len() + 1..], 100),
+            whole => (whole, &[][..], 1000),
+        };
+        if !(1..=MAX_DIGITS).contains(&whole.len()) {
+            return None;
         }
+        Some(unit_ns * whole.iter().chain(decimals).try_fold(0, append_digit)?)
+    }
+
+    fn any_nanoseconds(self) -> Option<i64> {
         let digits = self.digits()?;
         let unsigned = digits.strip_prefix('-').unwrap_or(&digits);
         let mut sum = 0i128;
@@ -86,7 +107,7 @@ impl<'a> Json<'a> {
             Some(power) => (sum + power / 2) / power,
             None => (scale < 0).then_some(0)?,
         };
-        let ns = i64::try_from(ns).ok().filter(|&ns| ns < MAX_NS)?;
+        let ns = i64::try_from(ns).ok()?;
         Some(if unsigned.len() < digits.len() { -ns } else { ns })
     }
 
@@ -120,6 +141,10 @@ pub(crate) fn add_fields(json: Json, fields: &mut Fields) {
 }
 
 pub(crate) fn add_field(key: &str, json: Json, fields: &mut Fields) {
+    // This is the commonest kind of value, and needs none of the care below.
+    if let Ok(number) = json.0.parse() {
+        return fields.push(key, Value::Signed(number));
+    }
     let is_whole = || !json.0.contains(['.', 'e', 'E']);
     let text = if json.is_string() { json.text() } else { json.tidy() };
     let value = match json.0.as_bytes().first() {
@@ -144,6 +169,13 @@ mod tests {
         for (text, ns) in [
             ("1790000000123456.789", Some(1_790_000_000_123_456_789)),
             ("1.790000000123456789E+15", Some(1_790_000_000_123_456_789)),
+            ("12", Some(12_000)),
+            ("12.5", Some(12_500)),
+            ("0.05", Some(50)),
+            ("1.005", Some(1_005)),
+            ("1.5e1", Some(15_000)),
+            ("999999999999999.999", Some(999_999_999_999_999_999)),
+            ("-12", Some(-12_000)),
             ("-0.0015", Some(-2)),
             ("0.29999999999999998889776975374843459576368331909", Some(300)),
             (r#"" +12. ""#, Some(12_000)),
