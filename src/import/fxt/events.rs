@@ -21,12 +21,16 @@ use crate::{
 
 impl Reader<'_> {
     pub(super) fn event(&mut self, header: u64, mut body: Words) -> Result<(), Rejection> {
-        let State { tables, fields, marks, frames, weight, .. } = &mut self.state;
+        let State { tables, fields, marks, latest_thread, frames, weight, .. } = &mut self.state;
         let intake = &mut *self.intake;
         let marks = marks.take();
         let ns = body.time_ns(tables)?;
-        let (pid, tid) = body.thread(bits(header, 24..32), tables)?;
-        let thread = intake.names.numbered_thread(pid, tid)?;
+        let ids @ (pid, tid) = body.thread(bits(header, 24..32), tables)?;
+        let thread = match *latest_thread {
+            Some((latest_ids, thread)) if latest_ids == ids => thread,
+            _ => intake.names.numbered_thread(pid, tid)?,
+        };
+        *latest_thread = Some((ids, thread));
         let category = body.string(bits(header, 32..48), tables)?;
         let name = body.string(bits(header, 48..64), tables)?;
         body.arguments(bits(header, 20..24), tables, fields)?;

@@ -8,7 +8,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use foldhash::HashMap;
 
 use self::words::{Tables, Words, bits};
-use super::{Intake, Rejection, input::Input, stacks::FrameIndex};
+use super::{Intake, Rejection, input::Input, names::ThreadIndex, stacks::FrameIndex};
 use crate::{
     model::{Fields, Value},
     schema::{
@@ -102,6 +102,8 @@ struct State {
     blob: Vec<u8>,
     /// They belong to the next event or label.
     marks: Option<Box<Marks>>,
+    /// The pid and the tid of the latest event, which the next most often shares, and their thread.
+    latest_thread: Option<((u64, u64), ThreadIndex)>,
     frames: Frames,
     weight: Option<WeightMark>,
     fields: Fields,
