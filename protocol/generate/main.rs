@@ -10,12 +10,20 @@ use prost_types::{DescriptorProto, FileDescriptorProto, field_descriptor_proto::
 const HEADER: &str = "// Generated from protocol/perfetto.proto by protocol/generate/run.\n\n";
 
 /// Most packets lack these, and would pay for their size each time that one is moved.
-const BOXED_FIELDS: [&str; 7] = [
+const BOXED_FIELDS: [&str; 15] = [
     ".perfetto.protos.TracePacket.interned_data",
     ".perfetto.protos.TracePacket.track_descriptor",
     ".perfetto.protos.TracePacket.process_descriptor",
     ".perfetto.protos.TracePacket.thread_descriptor",
     ".perfetto.protos.TracePacket.memory_tracker_snapshot",
+    ".perfetto.protos.TracePacket.clock_snapshot",
+    ".perfetto.protos.TracePacket.process_stats",
+    ".perfetto.protos.TracePacket.trace_stats",
+    ".perfetto.protos.TracePacket.streaming_profile_packet",
+    ".perfetto.protos.TracePacket.trace_packet_defaults",
+    ".perfetto.protos.TracePacket.perf_sample",
+    ".perfetto.protos.TracePacket.smaps_packet",
+    ".perfetto.protos.TracePacket.cdp_trace_wait",
     ".perfetto.protos.TrackEvent.legacy_event",
     ".perfetto.protos.DebugAnnotation.nested_value",
 ];

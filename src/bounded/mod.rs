@@ -2,6 +2,8 @@
 
 mod aging;
 mod disposal;
+#[cfg(feature = "cli")]
+pub(crate) mod pipeline;
 mod quota;
 mod recent;
 mod sorter;

@@ -5,13 +5,13 @@ use std::{
     io::{self, Read},
     path::Path,
     sync::mpsc,
-    thread,
 };
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{Result, say, table::escape};
 use crate::{
+    bounded::pipeline,
     import::{self, Archive, Playback},
     model::{Loss, Parts, Trace},
     recording::{Destination, TraceFile},
@@ -133,12 +133,9 @@ impl SortedTrace {
             }
             io::Result::Ok(())
         };
-        thread::scope(|scope| {
-            let player = thread::Builder::new().spawn_scoped(scope, send_parts)?;
-            let result = consume(&mut parts.into_iter());
-            player.join().map_err(|_| io::Error::other("the reader failed"))??;
-            Ok(result)
-        })
+        let consume_parts = move || consume(&mut parts.into_iter());
+        let (result, sent) = pipeline::in_parallel(consume_parts, send_parts)?;
+        sent.map(|()| result)
     }
 }
 

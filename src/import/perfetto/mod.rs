@@ -3,30 +3,25 @@
 
 mod annotations;
 mod clocks;
+mod decoding;
 mod interned;
 mod samples;
 mod track_event;
 mod tracks;
 
-use std::{borrow::Cow, io, io::Read};
+use std::{borrow::Cow, collections::hash_map::Entry};
 
-use flate2::read::ZlibDecoder;
 use foldhash::HashMap;
-use prost::Message;
 
 use self::{
     clocks::{Clocks, SequenceClocks},
+    decoding::{DecodeFailure, Decoded},
     interned::Interned,
     tracks::Tracks,
 };
-use super::{
-    Intake, Rejection,
-    input::Input,
-    names::ThreadIndex,
-    protobuf::{self, FieldReader},
-    v8::ProfileEvents,
-};
+use super::{Intake, Rejection, input::Input, names::ThreadIndex, protobuf, v8::ProfileEvents};
 use crate::{
+    bounded::pipeline,
     model::Fields,
     schema::{
         marks::{Marks, WeightMark},
@@ -56,7 +51,6 @@ pub(super) fn recognise(input: &Input) -> bool {
 pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
     let mut reader = Reader {
         intake,
-        sequences: HashMap::default(),
         clocks: Clocks::default(),
         tracks: Tracks::default(),
         profiles: ProfileEvents::default(),
@@ -67,7 +61,12 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
         other_packets: 0,
         discarded_chunks: 0,
     };
-    reader.packets(input.bytes, false);
+    let mut sequences = Sequences::default();
+    pipeline::run(
+        |inlet| decoding::decode_file(input.bytes, inlet),
+        |decoded| reader.read_decoded(decoded, &mut sequences),
+    )
+    .map_err(|error| error.to_string())?;
     let Reader { clocks, mut profiles, other_packets, discarded_chunks, .. } = reader;
     profiles.flush(intake).map_err(|error| error.to_string())?;
     let facts = &mut intake.facts;
@@ -86,7 +85,6 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
 
 struct Reader<'a> {
     intake: &'a mut Intake,
-    sequences: HashMap<u32, Box<Sequence>>,
     clocks: Clocks,
     tracks: Tracks,
     profiles: ProfileEvents,
@@ -99,6 +97,9 @@ struct Reader<'a> {
     other_packets: u64,
     discarded_chunks: u64,
 }
+
+/// By their ids.
+type Sequences = HashMap<u32, Box<Sequence>>;
 
 /// What one writer's packets leave for its later ones to refer to.
 #[derive(Default)]
@@ -124,53 +125,41 @@ impl Sequence {
 }
 
 impl Reader<'_> {
-    fn packets(&mut self, bytes: impl Read, is_nested: bool) {
-        let mut fields = FieldReader::new(bytes);
-        let mut content = Vec::new();
-        loop {
-            if !is_nested {
-                self.offset = fields.offset;
+    fn read_decoded(&mut self, decoded: &mut Decoded, sequences: &mut Sequences) {
+        self.offset = decoded.offset;
+        match &mut decoded.packet {
+            Ok(packet) => {
+                if let Err(reason) = self.packet(packet, sequences) {
+                    self.intake.tally.reject(self.offset, reason);
+                }
             }
-            match next_packet(&mut fields, &mut content) {
-                Ok(true) => self.decode(&content, is_nested),
-                Ok(false) => return,
-                Err(error) if is_nested => return self.intake.tally.reject(self.offset, error),
-                Err(error) => return self.intake.tally.cut(self.offset, error),
-            }
+            Err(DecodeFailure::BadPacket(reason)) => self.intake.tally.reject(self.offset, reason),
+            Err(DecodeFailure::Cut(reason)) => self.intake.tally.cut(self.offset, reason),
         }
     }
 
-    fn decode(&mut self, bytes: &[u8], is_nested: bool) {
-        let outcome = match TracePacket::decode(bytes) {
-            Ok(TracePacket { compressed_packets: Some(packets), .. }) if !is_nested => {
-                return self
-                    .packets(Box::new(ZlibDecoder::new(&packets[..])) as Box<dyn Read>, true);
-            }
-            Ok(packet) => self.packet(packet),
-            Err(error) => Err(error.to_string().into()),
-        };
-        if let Err(reason) = outcome {
-            self.intake.tally.reject(self.offset, reason);
-        }
-    }
-
-    fn packet(&mut self, mut packet: TracePacket) -> Result<(), Rejection> {
+    fn packet(
+        &mut self,
+        packet: &mut TracePacket,
+        sequences: &mut Sequences,
+    ) -> Result<(), Rejection> {
         let id = packet.trusted_packet_sequence_id();
-        let known = self.sequences.remove(&id);
-        if known.is_none() && self.sequences.len() >= MAX_SEQUENCES {
-            return Err(format!(
-                "there are more than {MAX_SEQUENCES} sequences, which is the limit"
-            )
-            .into());
-        }
-        // The service also says this of each sequence's first packet.
-        let follows_loss = packet.previous_packet_dropped() && known.is_some();
-        self.intake.facts.upstream_losses += u64::from(follows_loss);
-        let mut sequence = known.unwrap_or_default();
+        let is_full = sequences.len() >= MAX_SEQUENCES;
+        let sequence = match sequences.entry(id) {
+            Entry::Occupied(known) => {
+                // The service also says this of each sequence's first packet, where it is no loss.
+                self.intake.facts.upstream_losses += u64::from(packet.previous_packet_dropped());
+                known.into_mut()
+            }
+            Entry::Vacant(_) if is_full => {
+                let reason =
+                    format!("there are more than {MAX_SEQUENCES} sequences, which is the limit");
+                return Err(reason.into());
+            }
+            Entry::Vacant(place) => place.insert(Box::default()),
+        };
         sequence.has_gap |= packet.previous_packet_dropped();
-        let outcome = self.packet_of(&mut packet, &mut sequence);
-        self.sequences.insert(id, sequence);
-        outcome
+        self.packet_of(packet, sequence)
     }
 
     fn packet_of(
@@ -221,7 +210,7 @@ impl Reader<'_> {
     ) -> Result<bool, Rejection> {
         let mut is_setup = false;
         if let Some(defaults) = packet.trace_packet_defaults.take() {
-            sequence.defaults = defaults;
+            sequence.defaults = *defaults;
             is_setup = true;
         }
         if let Some(interned) = packet.interned_data.take() {
@@ -269,17 +258,6 @@ impl Reader<'_> {
         sequence.time_us = thread.reference_timestamp_us();
         sequence.thread_time_us = thread.reference_thread_time_us();
         Ok(())
-    }
-}
-
-/// Returns whether there was one.
-fn next_packet(fields: &mut FieldReader<impl Read>, content: &mut Vec<u8>) -> io::Result<bool> {
-    match fields.next_field(None)? {
-        Some(field) if field.number == trace::PACKET => {
-            fields.read_content(field, content).map(|()| true)
-        }
-        Some(_) => Err(protobuf::damaged()),
-        None => Ok(false),
     }
 }
 

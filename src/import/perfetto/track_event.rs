@@ -59,7 +59,9 @@ impl Reader<'_> {
         for annotation in &event.debug_annotations {
             annotations::add(annotation, &sequence.interned, &mut self.fields)?;
         }
-        if [&category, &name].iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
+        // Most texts are ASCII, and seeing that is faster than the search.
+        let is_bad = |text: &str| !text.is_ascii() && text.contains(char::REPLACEMENT_CHARACTER);
+        if is_bad(&category) || is_bad(&name) {
             self.intake.tally.warn_of_bad_text(self.offset);
         }
         let (phase, track) = match (legacy.filter(|legacy| legacy.phase() != 0), event.r#type()) {

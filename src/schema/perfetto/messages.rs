@@ -161,12 +161,12 @@ pub struct TrackEventConfig {
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TracePacket {
-    #[prost(message, optional, tag = "6")]
-    pub clock_snapshot: ::core::option::Option<ClockSnapshot>,
+    #[prost(message, optional, boxed, tag = "6")]
+    pub clock_snapshot: ::core::option::Option<::prost::alloc::boxed::Box<ClockSnapshot>>,
     #[prost(uint64, optional, tag = "8")]
     pub timestamp: ::core::option::Option<u64>,
-    #[prost(message, optional, tag = "9")]
-    pub process_stats: ::core::option::Option<ProcessStats>,
+    #[prost(message, optional, boxed, tag = "9")]
+    pub process_stats: ::core::option::Option<::prost::alloc::boxed::Box<ProcessStats>>,
     #[prost(uint32, optional, tag = "10")]
     pub trusted_packet_sequence_id: ::core::option::Option<u32>,
     #[prost(message, optional, tag = "11")]
@@ -175,8 +175,8 @@ pub struct TracePacket {
     pub interned_data: ::core::option::Option<::prost::alloc::boxed::Box<InternedData>>,
     #[prost(uint32, optional, tag = "13")]
     pub sequence_flags: ::core::option::Option<u32>,
-    #[prost(message, optional, tag = "35")]
-    pub trace_stats: ::core::option::Option<TraceStats>,
+    #[prost(message, optional, boxed, tag = "35")]
+    pub trace_stats: ::core::option::Option<::prost::alloc::boxed::Box<TraceStats>>,
     #[prost(bool, optional, tag = "41")]
     pub incremental_state_cleared: ::core::option::Option<bool>,
     #[prost(bool, optional, tag = "42")]
@@ -187,18 +187,20 @@ pub struct TracePacket {
     pub thread_descriptor: ::core::option::Option<::prost::alloc::boxed::Box<ThreadDescriptor>>,
     #[prost(bytes = "vec", optional, tag = "50")]
     pub compressed_packets: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
-    #[prost(message, optional, tag = "54")]
-    pub streaming_profile_packet: ::core::option::Option<StreamingProfilePacket>,
+    #[prost(message, optional, boxed, tag = "54")]
+    pub streaming_profile_packet:
+        ::core::option::Option<::prost::alloc::boxed::Box<StreamingProfilePacket>>,
     #[prost(uint32, optional, tag = "58")]
     pub timestamp_clock_id: ::core::option::Option<u32>,
-    #[prost(message, optional, tag = "59")]
-    pub trace_packet_defaults: ::core::option::Option<TracePacketDefaults>,
+    #[prost(message, optional, boxed, tag = "59")]
+    pub trace_packet_defaults:
+        ::core::option::Option<::prost::alloc::boxed::Box<TracePacketDefaults>>,
     #[prost(message, optional, boxed, tag = "60")]
     pub track_descriptor: ::core::option::Option<::prost::alloc::boxed::Box<TrackDescriptor>>,
-    #[prost(message, optional, tag = "66")]
-    pub perf_sample: ::core::option::Option<PerfSample>,
-    #[prost(message, optional, tag = "68")]
-    pub smaps_packet: ::core::option::Option<SmapsPacket>,
+    #[prost(message, optional, boxed, tag = "66")]
+    pub perf_sample: ::core::option::Option<::prost::alloc::boxed::Box<PerfSample>>,
+    #[prost(message, optional, boxed, tag = "68")]
+    pub smaps_packet: ::core::option::Option<::prost::alloc::boxed::Box<SmapsPacket>>,
     #[prost(message, optional, tag = "69")]
     pub service_event: ::core::option::Option<TracingServiceEvent>,
     #[prost(message, optional, boxed, tag = "73")]
@@ -210,8 +212,8 @@ pub struct TracePacket {
     pub cdp_trace_marks: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
     #[prost(bytes = "vec", optional, tag = "1972")]
     pub cdp_trace_manifest: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
-    #[prost(message, optional, tag = "1973")]
-    pub cdp_trace_wait: ::core::option::Option<PerfSample>,
+    #[prost(message, optional, boxed, tag = "1973")]
+    pub cdp_trace_wait: ::core::option::Option<::prost::alloc::boxed::Box<PerfSample>>,
 }
 /// Nested message and enum types in `TracePacket`.
 pub mod trace_packet {
