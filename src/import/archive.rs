@@ -150,7 +150,7 @@ impl Archive {
 
     /// Adds the input's begins and ends to `items` as spans. Returns how many ends closed nothing.
     fn pair(&mut self, items: &mut Sorter<3>, end_ns: i64) -> io::Result<u64> {
-        let mut pairs = Pairs::default();
+        let mut pairs = mem::take(&mut self.intake.pairs);
         let mut halves = mem::take(&mut self.intake.halves).finish()?;
         while let Some((_, half)) = halves.next()? {
             pairs.add(half, &mut |item| item.add_to_sorter(items));

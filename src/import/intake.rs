@@ -7,7 +7,7 @@ use std::{mem, sync::Arc};
 use foldhash::HashMap;
 
 use super::{
-    Definitions, LiveClock, MAX_NS, Pids, RawEvent, Rejection, Tally,
+    Definitions, LiveClock, MAX_NS, Pairs, Pids, RawEvent, Rejection, Tally,
     facts::{Facts, InputTraits},
     item::{Content, Half, Item, RawSample, time_key},
     names::{Names, ThreadIndex},
@@ -50,6 +50,10 @@ pub(crate) struct Intake {
     scope: u64,
     count: u64,
     pub(super) halves: Sorter<2>,
+    /// Set while each end is known to belong to the latest begin on its track, whatever their
+    /// times. Such halves are paired as they come, which saves sorting them.
+    pub(super) halves_come_paired: bool,
+    pub(super) pairs: Pairs,
     pub(super) wholes: Sorter<3>,
 }
 
@@ -73,6 +77,8 @@ impl Intake {
             scope: 0,
             count: 0,
             halves: Sorter::default(),
+            halves_come_paired: false,
+            pairs: Pairs::default(),
             wholes: Sorter::default(),
         }
     }
@@ -92,6 +98,7 @@ impl Intake {
     /// What is read from now on has processes and ids of its own.
     pub(super) fn begin_input(&mut self, name: &str) {
         self.names.change_origin(name);
+        self.halves_come_paired = false;
         self.first_thread = ThreadIndex(self.names.thread_count() as u32);
         self.scope += u64::from(self.count > 0);
     }
@@ -217,11 +224,14 @@ impl Intake {
         let item = self.item(event, Content::Event(body));
         if let Phase::Whole(_) = phase {
             item.add_to_sorter(&mut self.wholes);
+            return Ok(());
+        }
+        let name_hash = (!name.is_empty()).then(|| model::hash(name));
+        let half = Half { item, is_begin: phase != Phase::End, key: pair_key, name_hash };
+        if self.halves_come_paired {
+            self.pairs.add(half, &mut |item| item.add_to_sorter(&mut self.wholes));
         } else {
-            let key = [item.start_ns.map_or(0, time_key), item.order];
-            let name_hash = (!name.is_empty()).then(|| model::hash(name));
-            self.halves
-                .push(key, &Half { item, is_begin: phase != Phase::End, key: pair_key, name_hash });
+            self.halves.push([half.item.start_ns.map_or(0, time_key), half.item.order], &half);
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! Joins each begin to its end. They must come in order of time.
+//! Joins each begin to its end. They must come in order of time, or with each end after its begin
+//! and before the next begin on its track.
 
 use std::mem;
 
@@ -34,6 +35,8 @@ struct OpenSpan {
 pub(crate) struct Pairs {
     /// By [`Half::key`], with the innermost last.
     open: HashMap<u64, Vec<OpenSpan>>,
+    /// The one key whose list may be empty. It is kept since the next begin most often has it.
+    emptied_key: Option<u64>,
     open_count: usize,
     max_open_count: usize,
     memory: Permit,
@@ -67,6 +70,7 @@ impl Pairs {
     pub fn new(max_open_count: usize, table_bytes: &Quota) -> Self {
         Self {
             open: HashMap::default(),
+            emptied_key: None,
             open_count: 0,
             max_open_count,
             memory: table_bytes.empty_permit(),
@@ -136,11 +140,20 @@ impl Pairs {
             .unwrap_or(innermost);
         let open = stack.remove(at);
         if stack.is_empty() {
-            self.open.remove(&end.key);
+            self.keep_emptied(end.key);
         }
         self.open_count -= 1;
         self.memory.shrink(open.bytes());
         Some(open)
+    }
+
+    fn keep_emptied(&mut self, key: u64) {
+        if let Some(earlier_key) = self.emptied_key.replace(key)
+            && earlier_key != key
+            && self.open.get(&earlier_key).is_some_and(Vec::is_empty)
+        {
+            self.open.remove(&earlier_key);
+        }
     }
 
     /// With so many open, the oldest most likely never end.

@@ -244,6 +244,8 @@ impl Reader<'_> {
         }
         if let Some(manifest) = &packet.cdp_trace_manifest {
             self.intake.add_manifest(manifest)?;
+            // Our own packets lie between two manifests, and we write a span's end before the next span.
+            self.intake.halves_come_paired = self.intake.facts.is_unfinished;
             is_setup = true;
         }
         Ok(is_setup)
