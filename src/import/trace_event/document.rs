@@ -1,9 +1,6 @@
 //! The members of a document, apart from its events.
 
-use super::{
-    Reader,
-    members::{Members, Places},
-};
+use super::{Reader, members::Members};
 use crate::{
     import::{
         Intake, Rejection,
@@ -87,10 +84,9 @@ fn with_object(
     text: &str,
     read: impl FnOnce(&Members) -> Result<(), Rejection>,
 ) -> Result<(), Rejection> {
-    let mut places = Places::new();
-    if let Some(members) = Members::parse(text.as_bytes(), &mut places) {
+    if let Some(members) = Members::parse(text.as_bytes()) {
         return read(&members);
     }
     let repaired = Json::repaired(text).unwrap_or_default();
-    read(&Members::parse(repaired.as_bytes(), &mut places).ok_or("it is not an object")?)
+    read(&Members::parse(repaired.as_bytes()).ok_or("it is not an object")?)
 }

@@ -2,13 +2,31 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use crate::import::json::{Json, strict};
+use super::places::{OtherMember, Places};
+use crate::import::json::Json;
 
-/// Where an object's keys and values are.
-pub(super) type Places = Vec<(Range<usize>, Range<usize>)>;
+/// How the scanner comes by the members of the objects that it meets.
+pub(super) trait Tokeniser {
+    /// Gives what [`Members::parse`] gives for `rest`, which is the text from `offset` on.
+    fn members_at<'a>(&mut self, offset: u64, rest: &'a [u8]) -> Option<Members<'a>>;
+}
+
+/// Tokenises each object when it is asked for.
+#[derive(Default)]
+pub(super) struct OnDemand {
+    /// Scratch space, kept so that it is not allocated for each object.
+    others: Vec<OtherMember>,
+}
+
+impl Tokeniser for OnDemand {
+    fn members_at<'a>(&mut self, _offset: u64, rest: &'a [u8]) -> Option<Members<'a>> {
+        self.others.clear();
+        let places = Places::find(rest, &mut self.others)?;
+        Members::with_places(rest, &places, &self.others)
+    }
+}
 
 /// A member that is `null` counts as absent.
-#[derive(Default)]
 pub(super) struct Members<'a> {
     pub ph: Option<Json<'a>>,
     pub name: Option<Json<'a>>,
@@ -24,30 +42,31 @@ pub(super) struct Members<'a> {
 }
 
 impl<'a> Members<'a> {
-    /// Reads the object at the start of `input`, if it is JSON. `places` is scratch space.
+    /// Reads the object at the start of `input`, if it is JSON.
     #[inline]
-    pub fn parse(input: &'a [u8], places: &mut Places) -> Option<Self> {
-        places.clear();
-        let len = strict::object(input, |key, value| places.push((key, value)))?;
-        let json = str::from_utf8(&input[..len]).ok()?;
-        let mut members = Self { json: Json(json), ..Self::default() };
-        for (key, value) in places.drain(..) {
-            let key = Json(&json[key]);
-            let value = Json(&json[value]);
-            match key.0.as_bytes() {
-                _ if value.0 == "null" => {}
-                br#""ph""# => members.ph = Some(value),
-                br#""name""# => members.name = Some(value),
-                br#""cat""# => members.cat = Some(value),
-                br#""pid""# => members.pid = Some(value),
-                br#""tid""# => members.tid = Some(value),
-                br#""ts""# => members.ts = Some(value),
-                br#""dur""# => members.dur = Some(value),
-                br#""args""# => members.args = Some(value),
-                _ => members.others.push((key, value)),
-            }
-        }
-        Some(members)
+    pub fn parse(input: &'a [u8]) -> Option<Self> {
+        OnDemand::default().members_at(0, input)
+    }
+
+    /// Reads an object that has been tokenised, if it is UTF-8 and `input` has all of it.
+    #[inline]
+    pub fn with_places(input: &'a [u8], places: &Places, others: &[OtherMember]) -> Option<Self> {
+        let json = str::from_utf8(input.get(..places.len)?).ok()?;
+        let text = |place: &Range<usize>| Json(&json[place.clone()]);
+        let member = |place: &Range<usize>| (!place.is_empty()).then(|| text(place));
+        let others = others[places.others.clone()].iter();
+        Some(Self {
+            ph: member(&places.ph),
+            name: member(&places.name),
+            cat: member(&places.cat),
+            pid: member(&places.pid),
+            tid: member(&places.tid),
+            ts: member(&places.ts),
+            dur: member(&places.dur),
+            args: member(&places.args),
+            others: others.map(|other| (text(&other.key), text(&other.value))).collect(),
+            json: Json(json),
+        })
     }
 
     #[inline]

@@ -4,7 +4,7 @@
 
 use super::{
     Reader,
-    members::{Members, Places},
+    members::{Members, Tokeniser},
 };
 use crate::import::{
     Intake, foreign,
@@ -28,6 +28,7 @@ enum Container {
 
 struct Scanner<'a, 'b> {
     cursor: &'a mut Cursor<'b>,
+    tokeniser: &'a mut dyn Tokeniser,
     reader: &'a mut Reader,
     intake: &'a mut Intake,
     container: Container,
@@ -38,12 +39,12 @@ struct Scanner<'a, 'b> {
     is_trace: bool,
     /// The keys of the first object that was no event, which say what else the text may be.
     first_keys: Option<Vec<String>>,
-    places: Places,
 }
 
 /// The error says that the text is something else.
 pub(super) fn scan(
     cursor: &mut Cursor,
+    tokeniser: &mut dyn Tokeniser,
     reader: &mut Reader,
     intake: &mut Intake,
 ) -> Result<(), String> {
@@ -53,6 +54,7 @@ pub(super) fn scan(
     let rejected_before = intake.tally.rejected;
     let mut scanner = Scanner {
         cursor,
+        tokeniser,
         reader,
         intake,
         container: Container::Nothing,
@@ -60,7 +62,6 @@ pub(super) fn scan(
         previous_byte: 0,
         is_trace: false,
         first_keys: None,
-        places: Places::new(),
     };
     while let Some(byte) = scanner.cursor.peek() {
         scanner.step(byte);
@@ -111,10 +112,11 @@ impl Scanner<'_, '_> {
 
     #[inline]
     fn object(&mut self) {
-        if !self.is_lost
-            && let Some(members @ Members { ph: Some(_), .. }) =
-                Members::parse(self.cursor.rest(), &mut self.places)
-        {
+        if self.is_lost {
+            return self.awkward_object();
+        }
+        let members = self.tokeniser.members_at(self.cursor.offset(), self.cursor.rest());
+        if let Some(members @ Members { ph: Some(_), .. }) = members {
             self.is_trace = true;
             self.reader.add_event(self.cursor.offset(), &members, self.intake);
             return self.cursor.advance(members.json.0.len());
@@ -153,10 +155,8 @@ impl Scanner<'_, '_> {
 
     fn repaired_object(&mut self, repaired: &Repaired) {
         let offset = self.cursor.offset();
-        let as_written = Members::parse(&self.cursor.rest()[..repaired.len], &mut self.places);
-        if let Some(members) =
-            as_written.or_else(|| Members::parse(repaired.json.as_bytes(), &mut self.places))
-        {
+        let as_written = Members::parse(&self.cursor.rest()[..repaired.len]);
+        if let Some(members) = as_written.or_else(|| Members::parse(repaired.json.as_bytes())) {
             let is_alert = members.other("alert").is_some() && !self.is_lost;
             if members.ph.is_some() || is_alert {
                 self.is_lost = false;
