@@ -9,7 +9,7 @@ import path from 'node:path';
 import readline from 'node:readline';
 import {WebSocket} from '../../tests/interop/harness.mjs';
 
-const TARGET = path.join(import.meta.dirname, '../../target');
+export const TARGET = path.join(import.meta.dirname, '../../target');
 export const ROUND = 20_000;
 
 export const median = values => values.toSorted((a, b) => a - b)[values.length >> 1];
@@ -59,12 +59,13 @@ export async function startDaemon(...flags) {
   };
 }
 
-export async function startSubject(name, env = {}) {
+/** `build` is the folder in `target/` that its program was built in. */
+export async function startSubject(name, env = {}, build = 'subjects') {
   const listener = net.createServer().listen(0, '127.0.0.1');
   await once(listener, 'listening');
   const TRACY_PORT = listener.address().port;
   await once(listener.close(), 'close');
-  const child = start('subjects/release/examples/subjects', [name], {...env, TRACY_PORT});
+  const child = start(`${build}/release/examples/subjects`, [name], {...env, TRACY_PORT});
   child.stderr.pipe(process.stderr);
   const lines = readline.createInterface({input: child.stdout})[Symbol.asyncIterator]();
   const answer = async () => JSON.parse((await lines.next()).value ?? assert.fail(`${name} has died`));

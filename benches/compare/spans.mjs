@@ -1,43 +1,30 @@
 // What a span costs, in each tracer.
 import assert from 'node:assert/strict';
-import {setTimeout as sleep} from 'node:timers/promises';
 import {ROUND, connect, median, startDaemon, startSubject} from './processes.mjs';
+import {assertAllDelivered, startSubjectAlone, startSubjectWithDaemon} from './subjects.mjs';
 
 const REPEATS = 5;
 /** Rounds for each measurement: fewer for those that are slow, or that hold every span in memory. */
-const ROUNDS = {'cdp-trace': 200, tracy: 200, disabled: 50, fastrace: 25, registry: 25, layer: 25, 'perfetto-sdk': 10, 'tracing-chrome': 10};
+const ROUNDS = {'cdp-trace': 200, released: 200, tracy: 200, disabled: 50, fastrace: 25, registry: 25, layer: 25, 'perfetto-sdk': 10, 'tracing-chrome': 10};
 const CASES = {plain: ['plain', 1], args: ['args', 1], pair: ['plain', 2]};
 
-/** Starts a subject; ours get a daemon of their own, with a trace running. */
-async function open(name) {
-  if (!['cdp-trace', 'layer', 'disabled'].includes(name)) {
-    const subject = await startSubject(name);
-    return {...subject, otherCpuNs: () => 0, delivered: () => subject.ask('delivered')};
-  }
-  const daemon = await startDaemon('--lossless'), subject = await startSubject(name, daemon.env);
-  const cdp = await connect(daemon.url), includedCategories = [name === 'disabled' ? 'other' : 'bench'];
-  await cdp.call('Tracing.start', {traceConfig: {includedCategories, recordMode: 'recordAsMuchAsPossible'}, bufferUsageReportingInterval: 250});
-  return {
-    ask: subject.ask,
-    otherCpuNs: daemon.cpuNs,
-    delivered: async () => name === 'disabled' ? null : (await cdp.event('Tracing.bufferUsage')).eventCount,
-    stop: () => Promise.all([cdp.close(), subject.stop(), daemon.stop()]),
-  };
+function start(name) {
+  if (name === 'released') return startSubjectWithDaemon('cdp-trace', {build: 'released-subjects'});
+  if (name === 'disabled') return startSubjectWithDaemon(name, {category: 'other'});
+  return name === 'cdp-trace' || name === 'layer' ? startSubjectWithDaemon(name) : startSubjectAlone(name);
 }
 
 /** Gives each case's thread CPU and whole CPU, as multiples of the floor measured beside it. */
 async function measureOnce(name) {
-  const subject = await open(name), results = {};
+  const subject = await start(name), results = {};
   let {spans: emitted} = await subject.ask('measure args 2 10');
   for (const [key, [kind, threads]] of Object.entries(CASES)) {
-    const before = subject.otherCpuNs();
+    const before = subject.daemonCpuNs();
     const {floor, thread, process, spans} = await subject.ask(`measure ${kind} ${threads} ${ROUNDS[name]}`);
-    results[key] = {floor, thread: thread / floor, whole: (process + (subject.otherCpuNs() - before) / spans) / floor};
+    results[key] = {floor, thread: thread / floor, whole: (process + (subject.daemonCpuNs() - before) / spans) / floor};
     emitted += spans;
   }
-  await sleep(50);
-  const delivered = await subject.delivered();
-  assert.ok(delivered === null || delivered >= emitted, `${name} delivered ${delivered} of ${emitted} spans, so this run does not count`);
+  await assertAllDelivered(subject, emitted);
   await subject.stop();
   return results;
 }

@@ -1,15 +1,18 @@
-//! One tracer, set up for `compare.mjs` to measure: `subjects NAME`.
+//! One tracer, set up for `benches/compare/` to measure: `subjects NAME`.
 //!
 //! It answers each line of its input with one of JSON:
 //!
 //! - `measure plain|args THREADS ROUNDS`: CPU nanoseconds for each span, and for the floor's;
 //! - `emit ROUNDS [SPANS_A_SECOND]`: writes plain spans;
+//! - `requests ROUNDS`: loads an axum service, and gives the CPU of all but the client;
 //! - `delivered`: how many spans reached the tracer's output, where it can tell.
 
 #[path = "../../floor/mod.rs"]
 #[expect(dead_code, reason = "only `cargo bench` compares with a flag check")]
 mod floor;
+mod otel;
 mod perfetto;
+mod service;
 mod subjects;
 mod tracy;
 
@@ -20,7 +23,7 @@ use std::{
 
 use rustix::time::{ClockId, clock_gettime};
 
-use self::floor::SPANS;
+use self::{floor::SPANS, service::Client};
 
 /// Each function writes one round of spans.
 struct Subject {
@@ -32,6 +35,7 @@ struct Subject {
 fn main() {
     let mut subject = subjects::set_up(&std::env::args().nth(1).expect("a subject's name"));
     floor::init();
+    let mut client = None;
     println!("{{}}");
     for line in io::stdin().lines().map_while(Result::ok) {
         let number = |word: &str| word.parse::<u64>().expect("a number");
@@ -45,6 +49,9 @@ fn main() {
             }
             ["emit", rounds] => emit(subject.plain, number(rounds), u64::MAX),
             ["emit", rounds, rate] => emit(subject.plain, number(rounds), number(rate)),
+            ["requests", rounds] => {
+                load(client.get_or_insert_with(Client::of_new_service), number(rounds))
+            }
             ["delivered"] => {
                 println!(
                     "{}",
@@ -93,6 +100,16 @@ fn measure(round: fn(), threads: u64, rounds: u64) {
     });
     let spans = threads * rounds * SPANS;
     println!(r#"{{"floor":{floor},"thread":{thread},"process":{process},"spans":{spans}}}"#);
+}
+
+fn load(client: &mut Client, rounds: u64) {
+    let other_threads_ns = || cpu_ns(ClockId::ProcessCPUTime) - cpu_ns(ClockId::ThreadCPUTime);
+    let start_ns = other_threads_ns();
+    let requests = client.send_rounds(rounds);
+    wait_until_idle();
+    let used_ns = other_threads_ns() - start_ns;
+    let spans = requests * service::SPANS_PER_REQUEST;
+    println!(r#"{{"cpuNs":{used_ns},"requests":{requests},"spans":{spans}}}"#);
 }
 
 /// A tracer's background thread may still be working through its queue.

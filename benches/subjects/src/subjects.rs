@@ -56,6 +56,9 @@ pub fn set_up(name: &str) -> Subject {
             };
             Subject { delivered: Box::new(delivered), ..through_tracing() }
         }
+        "opentelemetry" => {
+            Subject { delivered: Box::new(crate::otel::set_up()), ..through_tracing() }
+        }
         "fastrace" => {
             fastrace::set_reporter(
                 SpanCounter,
