@@ -100,6 +100,14 @@ test('a redirect leads to each of its handlers, and requests that hang count wit
   assert.ok(!(rows['page.longTask']?.maxNs >= 1e9));
 });
 
+test("a popup's LCP is that of its own observer", async t => {
+  const {output, file} = await record(t, [], ['node', '../popup.mjs']);
+  const {lcpMs} = JSON.parse(output.split('\n').find(line => line.startsWith('{')));
+  const {slowest} = JSON.parse((await cli(t, 'explain', file, 'page.LCP', '--json')).stdout);
+  const {durationNs} = slowest.find(load => load.args.url.endsWith('/popup'));
+  assert.ok(Math.abs(durationNs / 1e6 - lcpMs) < 20, `${durationNs} ns and ${lcpMs} ms`);
+});
+
 test('a browser that is killed, cannot be traced or never starts passes no budget', async t => {
   const budget = ['--budget', 'page.LCP:p95<60s'];
   for (const [flags, command, overrides, notice, lostCount] of [

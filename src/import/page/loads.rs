@@ -25,6 +25,8 @@ pub(super) struct PageLoads {
     /// By pid and frame. The old document stays, and may fire its load event, until a navigation
     /// commits. `None` is a document that is no web page.
     showing: HashMap<(u32, String), Option<LoadIndex>>,
+    /// By pid and frame, when each tab got the empty document with which it begins.
+    opened_ns: HashMap<(u32, String), i64>,
     /// By pid, the page that the process has shown last.
     latest_in_process: HashMap<u32, LoadIndex>,
 }
@@ -68,9 +70,16 @@ impl PageLoads {
         let is_of_tab = event.detail("isLoadingMainFrame") == "true"
             && event.detail("isOutermostMainFrame") != "false";
         let is_new = !self.by_navigation_id.contains_key(&navigation_id);
-        if !is_of_tab || !is_new || !page::is_web_url(&url) || self.is_full() {
+        if !is_of_tab || !is_new || self.is_full() {
             return;
         }
+        if url.is_empty() {
+            self.opened_ns.entry((event.pid, event.frame())).or_insert(event.time_ns.start);
+        }
+        if !page::is_web_url(&url) {
+            return;
+        }
+        let start_ns = self.popup_start_ns(event, &url).unwrap_or(event.time_ns.start);
         let index = LoadIndex(self.loads.len());
         self.by_navigation_id.insert(navigation_id.clone(), index);
         self.navigating.insert((event.pid, event.frame()), index);
@@ -79,11 +88,21 @@ impl PageLoads {
             navigation_id,
             url,
             thread: event.thread,
-            start_ns: event.time_ns.start,
+            start_ns,
             first_paint_ns: None,
             largest_paint: None,
             loaded_ns: None,
         });
+    }
+
+    /// A popup's first page keeps the window of the empty document if it has its opener's origin.
+    /// The page's own clock then counts from when that window was opened.
+    fn popup_start_ns(&self, navigation: &BrowserEvent, url: &str) -> Option<i64> {
+        let frame = (navigation.pid, navigation.frame());
+        let is_first_page = !self.showing.contains_key(&frame);
+        let opener = *self.latest_in_process.get(&navigation.pid)?;
+        let keeps_window = is_first_page && origin(url)? == origin(self.url(opener))?;
+        self.opened_ns.get(&frame).copied().filter(|_| keeps_window)
     }
 
     fn commit(&mut self, event: &BrowserEvent) {
@@ -197,4 +216,11 @@ impl PageLoad {
             }
         })
     }
+}
+
+/// The scheme and the host with its port. A `file:` or `data:` URL shares its origin with nothing.
+fn origin(url: &str) -> Option<(&str, &str)> {
+    let (scheme, rest) = url.split_once("://")?;
+    let host = rest.split('/').next()?;
+    scheme.starts_with("http").then_some((scheme, host))
 }

@@ -43,6 +43,39 @@ fn a_page_without_long_tasks_passes_a_budget_on_them_and_no_page_does_not() {
     assert!(!passes(fixture("cases/recursive.json")));
 }
 
+#[test]
+fn a_popup_counts_from_its_opening_only_where_its_own_clock_does() {
+    let event = |name, frame, ms: u64, data| json!({ "ph": "R", "name": name, "pid": 5, "ts": ms * 1000, "args": { "frame": frame, "data": data } });
+    let navigation = |frame, ms, url| {
+        let data =
+            json!({ "documentLoaderURL": url, "isLoadingMainFrame": true, "navigationId": ms });
+        event("navigationStart", frame, ms, data)
+    };
+    let lcp_ms = |url, has_blank_page: bool| {
+        let mut events = vec![
+            navigation("opener", 10, "http://app.test/"),
+            navigation("popup", 100, ""),
+            navigation("popup", 150, url),
+            event(
+                "largestContentfulPaint::Candidate",
+                "popup",
+                300,
+                json!({ "navigationId": 150 }),
+            ),
+        ];
+        if has_blank_page {
+            events.push(event("CommitLoad", "popup", 110, json!({ "url": "about:blank" })));
+        }
+        let world = World::new();
+        fs::write(world.path("popup.json"), json!(events).to_string()).unwrap();
+        let figures = summary(&world, &world.path("popup.json"), &[]);
+        row(&figures["spans"], "page.LCP")["maxNs"].as_u64().unwrap() / MS
+    };
+    assert_eq!(lcp_ms("http://app.test/help", false), 200);
+    assert_eq!(lcp_ms("http://app.test:81/help", false), 150);
+    assert_eq!(lcp_ms("http://app.test/help", true), 150);
+}
+
 fn request(id: &str, url: &str, start_ms: u64, end_ms: u64) -> [Value; 2] {
     let event = |name, ms: u64, data| json!({ "ph": "I", "name": name, "cat": "devtools.timeline", "pid": 5, "ts": ms * 1000, "args": { "data": data } });
     let url = format!("http://app.test{url}");
