@@ -15,7 +15,7 @@ use crate::{
     event::site::Site,
     model::{
         Body, Chunk, Clock, EventOrder, Loss, LossCause, MAX_CHUNK_WORDS, ProducerEvents,
-        ProducerKind, SpanId, Trace,
+        ProducerKind, RequestLinks, SpanId, Trace,
     },
 };
 
@@ -270,17 +270,19 @@ impl Archive {
         let sites = resolver.define(self.intake.take_definitions());
         let item_count = self.items.count();
         let mut items = self.items.finish()?;
-        let served_requests = match trace.has_browser {
+        let links = match trace.has_browser {
             true => served_requests::find(&mut items, &sites)?,
-            false => HashMap::default(),
+            false => RequestLinks::default(),
         };
+        // A converted file has it already.
+        trace.notices.extend(links.notice.filter(|notice| !trace.notices.contains(notice)));
         Ok(Playback {
             sites: sites.into_iter().map(Arc::new).collect(),
             page_notices: self.page_notices,
             item_count,
             played_count: 0,
             items,
-            served_requests,
+            served_requests: links.parents,
             is_over: false,
             trace,
             resolver,

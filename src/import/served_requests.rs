@@ -2,24 +2,22 @@
 
 use std::io;
 
-use foldhash::HashMap;
-
 use super::item::{Content, Item, time_key};
 use crate::{
     bounded::Sorted,
     event::site::Site,
-    model::{self, Body, Fields, HttpKeys, HttpSpan, PageRequests, SpanId, Track},
+    model::{self, Body, Fields, HttpKeys, HttpSpan, PageRequests, RequestLinks, Track},
 };
 
-/// Gives the request that each such span served, by the span's [order](Item::order).
-pub(super) fn find(items: &mut Sorted<3>, sites: &[Site]) -> io::Result<HashMap<u64, SpanId>> {
+/// A span's number in the links is its [order](Item::order).
+pub(super) fn find(items: &mut Sorted<3>, sites: &[Site]) -> io::Result<RequestLinks> {
     let mut requests = PageRequests::default();
     for_each_span(items, sites, |_, span, is_request| {
         if is_request {
             requests.add(span);
         }
     })?;
-    let Some(mut linker) = requests.into_linker() else { return Ok(HashMap::default()) };
+    let Some(mut linker) = requests.into_linker() else { return Ok(RequestLinks::default()) };
     for_each_span(items, sites, |order, span, is_request| {
         if !is_request {
             linker.add(order, span);

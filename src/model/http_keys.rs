@@ -11,6 +11,9 @@ const PATH_KEYS: [&str; 7] =
 const TRACEPARENT_KEYS: [&str; 2] = ["traceparent", "http.request.header.traceparent"];
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
 
+/// A request's method and path, as [`HttpKeys`] has them.
+pub(super) type Route = (Option<u64>, Option<u64>);
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct HttpKeys {
     /// These three are hashes. A query is set only if there is one.
@@ -58,6 +61,10 @@ impl HttpKeys {
         keys.query =
             query.filter(|query| !query.is_empty() && !query.contains("REDACTED")).map(hash);
         keys
+    }
+
+    pub(super) fn route(&self) -> Route {
+        (self.method, self.path)
     }
 
     /// Whether a span with these keys may have served that request. It need name only its path.

@@ -32,7 +32,7 @@ pub(crate) use self::{
     frame_role::Role,
     http_keys::HttpKeys,
     loss::{Loss, LossCause},
-    request_links::{HttpSpan, PageRequests},
+    request_links::{HttpSpan, PageRequests, RequestLinks},
     sample::{Frame, FrameId, Sample, SampleState, Weight},
     span::{Span, SpanId},
     stored_event::{Body, PackedDump, StoredEvent},

@@ -4,11 +4,11 @@
 //! recorded. The link is found once both are at hand: by `traceparent` if the request had one, and
 //! otherwise by method, path and time. Where those leave any doubt there is no link.
 
-use std::{hash::Hash, ops::Range};
+use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{HttpKeys, Span, SpanId, page};
+use super::{HttpKeys, Span, SpanId, http_keys::Route, page};
 
 /// Two processes' readings of one clock may differ by this much.
 const START_TOLERANCE_NS: u64 = 200_000;
@@ -82,7 +82,7 @@ impl PageRequests {
     }
 
     /// Gives nothing if there is no request to link to.
-    pub fn into_linker<Key>(self) -> Option<RequestLinker<Key>> {
+    pub fn into_linker(self) -> Option<RequestLinker> {
         let mut requests = self.0;
         requests.sort_by_key(|request| request.time_ns.start);
         let mut indexes = HashMap::<Lookup, Vec<usize>>::default();
@@ -102,6 +102,7 @@ impl PageRequests {
             candidates: Vec::new(),
             candidates_of_request: HashMap::default(),
             links: Vec::new(),
+            otel_routes: HashSet::default(),
         })
     }
 }
@@ -114,33 +115,50 @@ enum Lookup {
 }
 
 /// A span that may have served any of some requests, by its route and its time.
-struct Candidate<Key> {
-    key: Key,
+struct Candidate {
+    number: u64,
     span: HttpSpan,
     requests: Vec<usize>,
 }
 
-/// `Key` is whatever the caller knows its spans by. Requests are known by their indexes.
-pub(crate) struct RequestLinker<Key> {
+/// Spans are known by the numbers that the caller gives them, and requests by their indexes.
+pub(crate) struct RequestLinker {
     requests: Vec<HttpSpan>,
     /// Each list is in order of the requests' start.
     indexes: HashMap<Lookup, Vec<usize>>,
-    candidates: Vec<Candidate<Key>>,
+    candidates: Vec<Candidate>,
     candidates_of_request: HashMap<usize, Vec<usize>>,
     /// The spans that are known to have served a request.
-    links: Vec<(Key, usize)>,
+    links: Vec<(u64, usize)>,
+    /// The routes of the requests that OpenTelemetry's spans have served.
+    otel_routes: HashSet<Route>,
 }
 
-impl<Key: Eq + Hash> RequestLinker<Key> {
+#[derive(Default)]
+pub(crate) struct RequestLinks {
+    /// The new parent of each span that served a request, by the span's number.
+    pub parents: HashMap<u64, SpanId>,
+    /// It is set if the backend's spans seem to be missing for some requests.
+    pub notice: Option<String>,
+}
+
+impl RequestLinker {
     /// Spans must come by their start. Only those that [may serve](HttpSpan::may_serve) are to be
     /// given.
-    pub fn add(&mut self, key: Key, span: HttpSpan) {
+    pub fn add(&mut self, number: u64, span: HttpSpan) {
         // A converted file has its links already.
         let linked = span.parent.and_then(|parent| self.indexes.get(&Lookup::Id(parent))?.first());
         if let Some(request) = linked.copied().or_else(|| self.request_by_traceparent(&span)) {
-            self.links.push((key, request));
+            self.link(number, &span, request);
         } else if let Some(path) = span.keys.path {
-            self.add_candidate(key, span, path);
+            self.add_candidate(number, span, path);
+        }
+    }
+
+    fn link(&mut self, number: u64, span: &HttpSpan, request: usize) {
+        self.links.push((number, request));
+        if span.keys.otel_trace.is_some() {
+            self.otel_routes.insert(self.requests[request].keys.route());
         }
     }
 
@@ -158,7 +176,7 @@ impl<Key: Eq + Hash> RequestLinker<Key> {
         if let [request] = requests[..] { Some(request) } else { None }
     }
 
-    fn add_candidate(&mut self, key: Key, span: HttpSpan, path: u64) {
+    fn add_candidate(&mut self, number: u64, span: HttpSpan, path: u64) {
         let mut requests = self.running_at_start(&span, &Lookup::Path(path));
         requests.retain(|&index| {
             let request = &self.requests[index];
@@ -178,7 +196,7 @@ impl<Key: Eq + Hash> RequestLinker<Key> {
         for &request in &requests {
             self.candidates_of_request.entry(request).or_default().push(self.candidates.len());
         }
-        self.candidates.push(Candidate { key, span, requests });
+        self.candidates.push(Candidate { number, span, requests });
     }
 
     fn running_at_start(&self, span: &HttpSpan, lookup: &Lookup) -> Vec<usize> {
@@ -190,21 +208,46 @@ impl<Key: Eq + Hash> RequestLinker<Key> {
         latest.filter(|&index| span.time_ns.start <= self.requests[index].time_ns.end).collect()
     }
 
-    /// The new parent of each span that served a request.
-    pub fn finish(mut self) -> HashMap<Key, SpanId> {
+    pub fn finish(mut self) -> RequestLinks {
         for _ in 0..MAX_ROUNDS {
             if !self.link_those_without_doubt() {
                 break;
             }
         }
-        let links = self.links.into_iter();
-        links.filter_map(|(key, request)| Some((key, self.requests[request].id?))).collect()
+        let parent_of =
+            |&(number, request): &(u64, usize)| Some((number, self.requests[request].id?));
+        let parents = self.links.iter().filter_map(parent_of).collect();
+        RequestLinks { parents, notice: self.notice_of_missing_spans() }
+    }
+
+    /// An SDK does not say what it had left to send when it was killed. The only sign is an answer
+    /// that has no span, on a route whose other answers have one.
+    fn notice_of_missing_spans(&self) -> Option<String> {
+        let served = self.served_requests();
+        let lacks_span = |&(index, request): &(usize, &HttpSpan)| {
+            request.keys.answered_after_ns.is_some()
+                && self.otel_routes.contains(&request.keys.route())
+                && !served.contains(&index)
+                && !self.candidates_of_request.contains_key(&index)
+        };
+        let count = self.requests.iter().enumerate().filter(lacks_span).count();
+        (count > 0).then(|| {
+            format!(
+                "Answered requests that have no span in the backend, though others with their \
+                 path do: {count}. An OpenTelemetry SDK loses its last spans if it is killed, and \
+                 the backend's figures then leave them out"
+            )
+        })
+    }
+
+    fn served_requests(&self) -> HashSet<usize> {
+        self.links.iter().map(|&(_, request)| request).collect()
     }
 
     /// Links each span that has one request left, unless another span has only that one too. That
     /// request is then ruled out for the rest. Returns whether it linked any.
     fn link_those_without_doubt(&mut self) -> bool {
-        let served = HashSet::from_iter(self.links.iter().map(|&(_, request)| request));
+        let served = self.served_requests();
         let mut sole_counts = HashMap::<usize, usize>::default();
         for Candidate { requests, .. } in &mut self.candidates {
             requests.retain(|request| !served.contains(request));
@@ -213,9 +256,11 @@ impl<Key: Eq + Hash> RequestLinker<Key> {
             }
         }
         let earlier_count = self.links.len();
-        let is_certain = |candidate: &mut Candidate<Key>| matches!(candidate.requests[..], [request] if sole_counts[&request] == 1);
-        let certain = self.candidates.extract_if(.., is_certain);
-        self.links.extend(certain.map(|candidate| (candidate.key, candidate.requests[0])));
+        let is_certain = |candidate: &mut Candidate| matches!(candidate.requests[..], [request] if sole_counts[&request] == 1);
+        let certain = Vec::from_iter(self.candidates.extract_if(.., is_certain));
+        for Candidate { number, span, requests } in certain {
+            self.link(number, &span, requests[0]);
+        }
         self.links.len() > earlier_count
     }
 }

@@ -183,6 +183,7 @@ impl Run {
         report.losses = last.losses;
         report.notices = last.notices;
         report.summary = summary.map(Summary::into_tables);
+        report.notices.extend(report.summary.as_mut().and_then(|tables| tables.notice.take()));
         report.ended = Instant::now();
     }
 }

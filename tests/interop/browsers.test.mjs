@@ -108,6 +108,13 @@ test("a popup's LCP is that of its own observer", async t => {
   assert.ok(Math.abs(durationNs / 1e6 - lcpMs) < 20, `${durationNs} ns and ${lcpMs} ms`);
 });
 
+test('a request whose span the SDK never sent gets a notice, live and from the file', async t => {
+  const {report, file} = await record(t, [], [...PUPPETEER, '--tabs', '2'], {BACKEND: OTEL_BACKEND, EXPORTED_CHECKOUTS: '1'});
+  const notice = /no span in the backend.*: 1\./;
+  assert.match(report.notices.join('\n'), notice);
+  assert.match((await cli(t, 'summary', file)).stderr, notice);
+});
+
 test('a browser that is killed, cannot be traced or never starts passes no budget', async t => {
   const budget = ['--budget', 'page.LCP:p95<60s'];
   for (const [flags, command, overrides, notice, lostCount] of [

@@ -45,6 +45,8 @@ pub(crate) struct Tables {
     pub crashes: Crashes,
     /// Why there are no rows of spans, if they could not be worked out.
     pub error: Option<String>,
+    /// For the notices of a live recording. The reader of a file finds the same for itself.
+    pub notice: Option<String>,
 }
 
 impl Summary {
@@ -80,9 +82,9 @@ impl Summary {
     }
 
     pub fn into_tables(self) -> Tables {
-        let (spans, error) = match self.spans.into_rows() {
-            Ok(spans) => (spans, None),
-            Err(error) => (Vec::new(), Some(error.to_string())),
+        let (spans, notice, error) = match self.spans.into_rows() {
+            Ok((spans, notice)) => (spans, notice, None),
+            Err(error) => (Vec::new(), None, Some(error.to_string())),
         };
         Tables {
             spans,
@@ -90,6 +92,7 @@ impl Summary {
             function_times: self.functions_by_name.into_rows().into_iter().map(Row::from).collect(),
             crashes: self.crashes.finish(),
             error,
+            notice,
         }
     }
 }

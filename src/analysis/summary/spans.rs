@@ -4,7 +4,7 @@
 
 use std::io;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::{
     rows::{POLLS_SUFFIX, Row, RowTable},
@@ -14,7 +14,8 @@ use crate::{
     analysis::nesting::{Nesting, Position},
     bounded::{Sorted, Sorter},
     model::{
-        Event, EventOrder, HttpKeys, HttpSpan, PageRequests, Sample, SampleState, Span, SpanId,
+        Event, EventOrder, HttpKeys, HttpSpan, PageRequests, RequestLinks, Sample, SampleState,
+        Span,
     },
 };
 
@@ -102,7 +103,8 @@ impl Spans {
         }
     }
 
-    pub fn into_rows(self) -> io::Result<Vec<Row>> {
+    /// Also gives the [notice](RequestLinks::notice) that linking a page's requests may lead to.
+    pub fn into_rows(self) -> io::Result<(Vec<Row>, Option<String>)> {
         let Self {
             mut table,
             by_start,
@@ -113,11 +115,12 @@ impl Spans {
             sampled_pids,
             ..
         } = self;
+        let mut links = RequestLinks::default();
         if let Some(by_start) = by_start {
             let mut by_start = by_start.finish()?;
-            let served_requests = find_served_requests(page_requests, &mut by_start)?;
+            links = find_served_requests(page_requests, &mut by_start)?;
             while let Some(([.., number], (mut position, step, _))) = by_start.next::<Entry>()? {
-                position.parent = served_requests.get(&number).copied().or(position.parent);
+                position.parent = links.parents.get(&number).copied().or(position.parent);
                 nesting.add(position, step);
             }
         }
@@ -134,7 +137,7 @@ impl Spans {
             row.self_ns = times.self_ns.try_into().unwrap_or(u64::MAX);
         }
         find_percentiles(&mut table.rows, by_duration)?;
-        Ok(table.into_rows())
+        Ok((table.into_rows(), links.notice))
     }
 }
 
@@ -143,12 +146,12 @@ fn http_span(position: &Position, keys: HttpKeys) -> HttpSpan {
     HttpSpan { time_ns: start_ns..end_ns, id, parent, track_key, keys }
 }
 
-/// Gives the page's request that a span served, by the span's number in the sorter.
+/// A span's number in the links is its number in the sorter.
 fn find_served_requests(
     requests: PageRequests,
     by_start: &mut Sorted<3>,
-) -> io::Result<HashMap<u64, SpanId>> {
-    let Some(mut linker) = requests.into_linker() else { return Ok(HashMap::default()) };
+) -> io::Result<RequestLinks> {
+    let Some(mut linker) = requests.into_linker() else { return Ok(RequestLinks::default()) };
     while let Some(([.., number], (position, _, http_keys))) = by_start.next::<Entry>()? {
         if let Some(keys) = http_keys {
             linker.add(number, http_span(&position, keys));

@@ -160,3 +160,29 @@ fn a_traceparent_prevails_over_the_route() {
         [&json!("page.LCP"), &json!("rewritten"), &Value::Null]
     );
 }
+
+#[test]
+fn an_answer_without_its_opentelemetry_span_gets_a_notice() {
+    let answered = |id, url, start_ms: u64| {
+        let timing = json!({ "requestTime": start_ms as f64 / 1000.0, "receiveHeadersEnd": 95 });
+        let args = json!({ "data": { "requestId": id, "timing": timing } });
+        let response = json!({ "ph": "I", "name": "ResourceReceiveResponse", "pid": 5, "ts": (start_ms + 96) * 1000, "args": args });
+        let [sent, finished] = request(id, url, start_ms, start_ms + 100);
+        [sent, response, finished]
+    };
+    let otel = |start_ms| {
+        let args = json!({ "url.path": "/cart", "otel.trace_id": format!("{start_ms}") });
+        handler("request", args, start_ms, start_ms + 50)
+    };
+    let notice_count = |second_url, handlers: &[Value]| {
+        let world = World::new();
+        let events = [&answered("a", "/cart", 100), &answered("b", second_url, 300), handlers];
+        fs::write(world.path("in.json"), json!(events.concat()).to_string()).unwrap();
+        convert(&world, &[&world.path("in.json")], &["-o", "out.fxt"]);
+        let said = String::from_utf8(world.run(&["summary", "out.fxt"]).stderr).unwrap();
+        said.matches("no span in the backend, though others with their path do: 1.").count()
+    };
+    assert_eq!(notice_count("/cart?id=2", &[otel(110)]), 1);
+    assert_eq!(notice_count("/cart?id=2", &[otel(110), otel(310)]), 0);
+    assert_eq!(notice_count("/logo.png", &[otel(110)]), 0);
+}

@@ -1,5 +1,6 @@
 """fixtures/storefront/backend.rs again, with the OpenTelemetry SDK and its gRPC exporter."""
 
+import itertools
 import os
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,6 +13,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 PAGE = (Path(__file__).parents[3] / "fixtures/storefront/index.html").read_bytes()
+# Later ones have no spans, as if the process were killed before it sent them.
+EXPORTED_CHECKOUTS = float(os.environ.get("EXPORTED_CHECKOUTS", "inf"))
+checkout_numbers = itertools.count()
 
 provider = TracerProvider(resource=Resource.create({"service.name": "storefront"}))
 provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
@@ -37,6 +41,9 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(PAGE)
 
     def do_POST(self):
+        if next(checkout_numbers) >= EXPORTED_CHECKOUTS:
+            self.reply(b"Thank you for your order")
+            return
         with self.request_span():
             with tracer.start_as_current_span("checkout"), tracer.start_as_current_span("db_query"):
                 time.sleep((20 + int(os.environ.get("EXTRA_MS", "0"))) / 1000)

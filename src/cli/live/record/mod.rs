@@ -219,6 +219,7 @@ impl Common {
                 .summary_error
                 .clone()
                 .or(is_missing.then(|| "the server sent none".into())),
+            notice: None,
         };
         let findings = summary.judge(tables, !report.data_loss_occurred);
         report::print_with_budgets(report, &findings.verdicts, self.json, empty_hint)?;
