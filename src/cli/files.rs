@@ -85,6 +85,7 @@ impl Convert {
 impl Summarise {
     pub fn run(mut self) -> Result<Status> {
         self.summary.output.style_or_default(self.json);
+        self.summary.output.check_apart_from(&self.input)?;
         self.summary.output.check(true)?;
         let mut sorted = SortedTrace::read(&self.input, Progress::Shown)?;
         let mut summary = Summary::new(EventOrder::ByStart);

@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{self, IsTerminal},
-    path::PathBuf,
+    path::{self, Path, PathBuf},
 };
 
 use clap::{Args, ValueEnum};
@@ -35,6 +35,21 @@ impl OutputArguments {
         *self.style.get_or_insert(if as_json { Style::Json } else { Style::Table })
     }
 
+    /// Refuses to write the summary over a trace. `traces` is one file, or a folder of them.
+    pub fn check_apart_from(&self, traces: &Path) -> Result {
+        let Some(summary_file) = &self.summary_file else { return Ok(()) };
+        let summary_path = resolve(summary_file)?;
+        let traces_path = resolve(traces)?;
+        if summary_path == traces_path || summary_path.parent() == Some(&traces_path) {
+            return Err(format!(
+                "{} would replace a trace, or be taken for one; write the summary elsewhere",
+                summary_file.display()
+            )
+            .into());
+        }
+        Ok(())
+    }
+
     /// Finds a mistake before the run, not after it. `stdout_is_free` is false if something else is
     /// printed there.
     pub fn check(&self, stdout_is_free: bool) -> Result {
@@ -61,4 +76,9 @@ impl OutputArguments {
             None => Ok(()),
         }
     }
+}
+
+/// Follows links, unless the file is yet to be made.
+fn resolve(file: &Path) -> io::Result<PathBuf> {
+    file.canonicalize().or_else(|_| path::absolute(file))
 }

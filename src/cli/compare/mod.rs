@@ -62,6 +62,10 @@ fn parse_percent(text: &str) -> std::result::Result<f64, String> {
 impl Compare {
     pub fn run(mut self) -> Result<Status> {
         let style = self.output.style_or_default(self.json);
+        if !self.rounds.run {
+            self.output.check_apart_from(Path::new(&self.base))?;
+            self.output.check_apart_from(Path::new(&self.head))?;
+        }
         self.output.check(true)?;
         let runs = if self.rounds.run {
             self.rounds.record([&self.base, &self.head], &self.gates)?

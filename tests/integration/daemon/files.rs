@@ -220,3 +220,22 @@ fn summary_reads_standard_input_and_judges_budgets() {
     assert_eq!(summarise("clean.json", "load:max<900us").0, 3);
     assert_eq!(summarise("cut-mid-event.json", "load:max<1ms").0, 3);
 }
+
+#[test]
+fn a_summary_is_never_written_over_a_trace() {
+    let world = World::new();
+    let trace = r#"[{"ph":"X","name":"a","ts":1,"dur":1}]"#;
+    fs::create_dir(world.path("runs")).unwrap();
+    fs::write(world.path("runs/a.json"), trace).unwrap();
+    for command in [
+        &["summary", "runs/../runs/a.json"][..],
+        &["compare", "other.json", "runs/a.json"],
+        &["compare", "runs", "other"],
+        &["record", "-o", "runs/a.json"],
+    ] {
+        let said =
+            world.fail(&[command, &["--summary=json", "--summary-file=runs/a.json"]].concat());
+        assert!(said.contains("write the summary elsewhere"), "{said}");
+        assert_eq!(fs::read_to_string(world.path("runs/a.json")).unwrap(), trace);
+    }
+}

@@ -131,6 +131,7 @@ impl Record {
     fn record(self, socket: Option<PathBuf>) -> Result<(Status, Option<FileReport>)> {
         let Self { mut common, summary, attach, browsers, pids, runtime_setup, command, .. } = self;
         common.request.capture.sample |= !pids.is_empty();
+        summary.output.check_apart_from(&common.request.output_file().path)?;
         summary.output.check(!common.json)?;
         let [program, ..] = &command[..] else {
             let (mut client, _private) = match common.endpoint.connect(socket) {
