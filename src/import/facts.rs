@@ -22,6 +22,10 @@ pub(super) struct Facts {
     pub has_fractional_times: bool,
     /// The manifests that ended it. There are several if files were joined end to end.
     pub manifests: Vec<Manifest>,
+    /// How many JSON arrays or documents it has, one after another.
+    pub json_trace_count: usize,
+    /// Its JSON documents disagree on `baseTimeNanoseconds`.
+    pub has_several_origins: bool,
     /// It has promised a manifest that has not come.
     pub is_unfinished: bool,
     /// What its `data_loss` instants say. A manifest says the same, and has the last word.

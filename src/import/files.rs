@@ -3,7 +3,9 @@
 use std::io::Read;
 
 use super::{
-    Archive, Intake, Tally, cpuprofile, foreign, fxt,
+    Archive, Intake, Tally, cpuprofile,
+    facts::Facts,
+    foreign, fxt,
     input::{self, Input},
     otlp, perfetto, trace_event,
 };
@@ -30,5 +32,25 @@ pub(crate) fn read(name: &str, bytes: impl Read, archive: &mut Archive) -> Resul
     let (_, parse) = format.ok_or_else(|| foreign::describe(&input))?;
     archive.begin_input(name);
     parse(input, archive.intake())?;
+    check_joined_traces(name, &mut archive.intake().facts)?;
     archive.end_input().map_err(|error| error.to_string())
+}
+
+/// Files that were joined end to end may be the parts of one run, or runs that only seem to share
+/// their threads. Spans of separate runs would then be taken for one another's children.
+fn check_joined_traces(name: &str, facts: &mut Facts) -> Result<(), String> {
+    const ADVICE: &str = "to merge separate runs, give each file to `cdp-trace convert`";
+    if facts.has_several_origins {
+        return Err(format!(
+            "it is several traces end to end, whose times have different origins; {ADVICE}"
+        ));
+    }
+    let trace_count = facts.json_trace_count.max(facts.manifests.len());
+    if trace_count > 1 {
+        facts.notices.push(format!(
+            "{name} is {trace_count} traces end to end, and they are read as parts of one run, \
+             with the same threads and clock; {ADVICE}"
+        ));
+    }
+    Ok(())
 }

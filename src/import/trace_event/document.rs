@@ -1,5 +1,7 @@
 //! The members of a document, apart from its events.
 
+use std::mem;
+
 use super::{Reader, members::Members};
 use crate::{
     import::{
@@ -46,7 +48,8 @@ impl Reader {
                         "\"baseTimeNanoseconds\" is not a whole number, and is not used",
                     );
                 }
-                intake.facts.clock.unix_offset_ns = base_ns;
+                let earlier_ns = mem::replace(&mut intake.facts.clock.unix_offset_ns, base_ns);
+                intake.facts.has_several_origins |= earlier_ns.is_some() && earlier_ns != base_ns;
                 Ok(())
             }
             _ => {

@@ -94,7 +94,7 @@ impl Scanner<'_, '_> {
                 self.cursor.advance(1);
                 return self.document_members();
             }
-            (b'[', Container::Nothing) => self.container = Container::Array,
+            (b'[', Container::Nothing) => self.enter(Container::Array),
             (b']', _) => self.container = Container::Nothing,
             // A file that was cut may be padded with NULs, or end in Ctrl-Z.
             (b'\r' | b'\n' | b',' | b'[' | 0 | 0x1a, _) => {}
@@ -108,6 +108,11 @@ impl Scanner<'_, '_> {
             }
         }
         self.cursor.advance(1);
+    }
+
+    fn enter(&mut self, container: Container) {
+        self.container = container;
+        self.intake.facts.json_trace_count += 1;
     }
 
     #[inline]
@@ -217,7 +222,7 @@ impl Scanner<'_, '_> {
         while let Some(key) = self.cursor.next_key()? {
             self.is_trace |= key == "traceEvents" || key == "stackFrames";
             if key == "traceEvents" && self.cursor.enter(b'[')? {
-                self.container = Container::Document;
+                self.enter(Container::Document);
                 break;
             }
             self.reader.read_member(&key, self.cursor, self.intake)?;

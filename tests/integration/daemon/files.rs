@@ -239,3 +239,24 @@ fn a_summary_is_never_written_over_a_trace() {
         assert_eq!(fs::read_to_string(world.path("runs/a.json")).unwrap(), trace);
     }
 }
+
+#[test]
+fn traces_that_are_joined_end_to_end_get_a_notice_or_are_refused() {
+    let events = r#"[{"ph":"X","name":"a","pid":1,"tid":1,"ts":1,"dur":1}]"#;
+    let document =
+        |base_ns| format!(r#"{{"traceEvents":{events},"baseTimeNanoseconds":{base_ns}}}"#);
+    let world = World::new();
+    fs::write(world.path("one.json"), events).unwrap();
+    let converted = |file| {
+        world.succeed(&["convert", "one.json", "-o", file]);
+        fs::read(world.path(file)).unwrap()
+    };
+    let own_files = ["own.json", "own.pftrace", "own.fxt"].map(converted);
+    for one in own_files.into_iter().chain([events.into(), document(5).into()]) {
+        assert!(!convert(&one).1.contains("end to end"));
+        let (trace, said) = convert(one.repeat(2));
+        assert!(trace.is_some() && said.contains("in is 2 traces end to end"), "{said}");
+    }
+    let (trace, said) = convert(document(5) + &document(6));
+    assert!(trace.is_none() && said.contains("different origins"), "{said}");
+}
