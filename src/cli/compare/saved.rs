@@ -83,11 +83,9 @@ pub(in crate::cli) fn summarise(path: &Path, run: &str) -> Result<Tables> {
     if !trace.is_complete() {
         let reasons =
             Vec::from_iter(reading::describe_losses(&trace).into_iter().chain(trace.notices));
-        return Err(format!(
-            "{run} is incomplete, so it cannot be compared. {}",
-            reasons.join(" ")
-        )
-        .into());
+        let sentences = Vec::from_iter(reasons.iter().map(|reason| reason.trim_end_matches('.')));
+        let reasons = sentences.join(". ");
+        return Err(format!("{run} is incomplete, so it cannot be compared. {reasons}").into());
     }
     let tables = summary.into_tables();
     match &tables.error {
