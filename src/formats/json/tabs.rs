@@ -101,8 +101,10 @@ impl Tabs {
 
     /// Without a tab it writes nothing, and the panel shows the trace as it shows any other.
     fn write_marker(&self, marks: Option<&Marks>, out: &mut EventWriter) -> io::Result<()> {
-        let slowest_key = self.slowest_load.as_ref().map(|(pid, time_ns)| (*pid, time_ns.start));
-        let slowest = slowest_key.and_then(|key| self.navigations.get_key_value(&key));
+        // A popup's load may begin before its navigation does.
+        let slowest = self.slowest_load.as_ref().and_then(|(pid, time_ns)| {
+            self.navigations.range((*pid, time_ns.start)..=(*pid, time_ns.end)).next()
+        });
         let Some((&(main_pid, _), main)) = slowest.or(self.navigations.first_key_value()) else {
             return Ok(());
         };

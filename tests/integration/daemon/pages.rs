@@ -10,6 +10,7 @@ use super::{
     cases::{convert, fixture, row, summary, summary_in_every_format},
     processes::World,
 };
+use crate::trace::Trace;
 
 const MS: u64 = 1_000_000;
 
@@ -68,6 +69,10 @@ fn a_popup_counts_from_its_opening_only_where_its_own_clock_does() {
         }
         let world = World::new();
         fs::write(world.path("popup.json"), json!(events).to_string()).unwrap();
+        let for_panel = ["-o", "panel.json", "--flavor", "devtools"];
+        let panel = Trace::load(convert(&world, &[&world.path("popup.json")], &for_panel));
+        let main_frame = &panel.one("I", "TracingStartedInBrowser")["args"]["data"]["frames"][0];
+        assert_eq!(main_frame["frame"], "popup");
         let figures = summary(&world, &world.path("popup.json"), &[]);
         row(&figures["spans"], "page.LCP")["maxNs"].as_u64().unwrap() / MS
     };
