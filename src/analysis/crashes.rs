@@ -97,7 +97,7 @@ impl CrashFinder {
     /// Instants may come in any order.
     pub fn add(&mut self, instant: &Event) {
         let at_ns = instant.start_ns;
-        let field = |name| instant.fields().find_map(|(key, value)| (key == name).then_some(value));
+        let field = |name| instant.field(name);
         let number = |name| u8::try_from(field(name)?.as_u64()?).ok();
         let text = |name| {
             let text = field(name).and_then(Value::as_str).unwrap_or_default();

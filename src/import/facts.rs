@@ -91,8 +91,7 @@ impl Facts {
 
     /// Takes the arguments of a `data_loss` instant.
     pub fn note_remarked_loss(&mut self, fields: &[u8], at_ns: i64) {
-        let field =
-            |wanted| Fields::decode(fields).find(|&(key, _)| key == wanted).map(|(_, value)| value);
+        let field = |wanted| Fields::find(fields, wanted);
         let cause = field("cause").and_then(Value::as_str).unwrap_or_default();
         self.remarked_losses.push(Loss {
             pid: field("pid")

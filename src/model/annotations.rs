@@ -151,6 +151,11 @@ impl Fields {
     pub fn decode(mut encoded: &[u8]) -> impl Iterator<Item = (&str, Value<'_>)> {
         std::iter::from_fn(move || take_field(&mut encoded))
     }
+
+    /// The value of the first argument that has this key.
+    pub fn find<'a>(encoded: &'a [u8], wanted: &str) -> Option<Value<'a>> {
+        Self::decode(encoded).find_map(|(key, value)| (key == wanted).then_some(value))
+    }
 }
 
 #[inline]

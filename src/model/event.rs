@@ -98,6 +98,11 @@ impl<'a> Event<'a> {
         self.annotations.may_have_fields() || self.span().is_some_and(|span| span.is_unfinished)
     }
 
+    /// The value of the first of its [arguments](Self::fields) that has this key.
+    pub fn field(&self, wanted: &str) -> Option<Value<'a>> {
+        self.fields().find_map(|(key, value)| (key == wanted).then_some(value))
+    }
+
     /// Its arguments, and for a span that never ended a last one that says so.
     #[inline]
     pub fn fields(&self) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {

@@ -146,15 +146,14 @@ impl Tabs {
 
 /// The marker in the trace of a whole browser names no tab, and the panel fails on it.
 pub(super) fn is_empty_marker(event: &Event) -> bool {
-    PAGE_MARKERS.contains(&event.name) && event.fields().all(|(key, _)| key != "data")
+    PAGE_MARKERS.contains(&event.name) && event.field("data").is_none()
 }
 
 /// The tab that an event names, if that shows a web page.
 fn tab_of(event: &Event, url_key: &str) -> Option<Tab> {
-    let argument = |wanted| event.fields().find(|&(key, _)| key == wanted).map(|(_, value)| value);
-    let Value::Json(data) = argument("data")? else { return None };
+    let Value::Json(data) = event.field("data")? else { return None };
     let data: Json = serde_json::from_str(data).ok()?;
-    let frame = argument("frame").and_then(Value::as_str).or(data["frame"].as_str())?;
+    let frame = event.field("frame").and_then(Value::as_str).or(data["frame"].as_str())?;
     let url = data[url_key].as_str().filter(|url| page::is_web_url(url))?;
     let is_subframe = data["isLoadingMainFrame"] == false;
     (!is_subframe).then(|| Tab { frame: frame.into(), url: url.into() })

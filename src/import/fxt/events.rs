@@ -113,8 +113,8 @@ fn marked_stack(
 
 /// The first release wrote only the names of a sample's functions.
 fn named_stack(fields: &Fields, intake: &mut Intake) -> Result<Option<Stack>, Rejection> {
-    let argument = Fields::decode(fields.encoded()).find(|&(key, _)| key == STACK_KEY);
-    let Some(functions) = argument.and_then(|(_, value)| value.as_str()) else { return Ok(None) };
+    let argument = Fields::find(fields.encoded(), STACK_KEY);
+    let Some(functions) = argument.and_then(|value| value.as_str()) else { return Ok(None) };
     let frames = Vec::from_iter(
         functions.lines().rev().map(|function| intake.stacks.frame(function, "", 0, "")),
     );

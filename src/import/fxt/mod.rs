@@ -198,23 +198,22 @@ impl Reader<'_> {
         let id = body.word()?;
         let name = body.string(bits(header, 24..40), &state.tables)?;
         body.arguments(bits(header, 40..44), &state.tables, &mut state.fields)?;
-        let process = Fields::decode(state.fields.encoded()).find(|&(key, _)| key == "process");
-        let label =
-            match (bits(header, 16..24), process.map(|(_, pid)| pid).and_then(Value::as_u64)) {
-                (object::PROCESS, _) => {
-                    let main_thread = self.intake.names.numbered_thread(id, id)?;
-                    let label = &self.intake.names.process_of(main_thread).label;
-                    label.set_name(&name);
-                    label.set_note(&marks.note);
-                    label
-                }
-                (object::THREAD, Some(pid)) => {
-                    let thread = self.intake.names.numbered_thread(pid, id)?;
-                    self.intake.name_thread(thread, &name, marks.role)?;
-                    self.intake.names.thread_label(thread)
-                }
-                _ => return Ok(()),
-            };
+        let process = Fields::find(state.fields.encoded(), "process");
+        let label = match (bits(header, 16..24), process.and_then(Value::as_u64)) {
+            (object::PROCESS, _) => {
+                let main_thread = self.intake.names.numbered_thread(id, id)?;
+                let label = &self.intake.names.process_of(main_thread).label;
+                label.set_name(&name);
+                label.set_note(&marks.note);
+                label
+            }
+            (object::THREAD, Some(pid)) => {
+                let thread = self.intake.names.numbered_thread(pid, id)?;
+                self.intake.name_thread(thread, &name, marks.role)?;
+                self.intake.names.thread_label(thread)
+            }
+            _ => return Ok(()),
+        };
         if let Some(index) = marks.sort_index {
             label.set_sort_index(index);
         }

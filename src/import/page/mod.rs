@@ -35,7 +35,7 @@ struct BrowserEvent<'a> {
 
 impl<'a> BrowserEvent<'a> {
     fn argument(&self, name: &str) -> Option<Value<'a>> {
-        Fields::decode(self.fields).find(|&(key, _)| key == name).map(|(_, value)| value)
+        Fields::find(self.fields, name)
     }
 
     fn object(&self, name: &str) -> Json<'a> {

@@ -259,8 +259,8 @@ impl Reader<'_> {
         thread: ThreadIndex,
         ns: i64,
     ) -> bool {
-        let data = Fields::decode(self.fields.encoded()).find(|&(key, _)| key == "data");
-        let ("Profile" | "ProfileChunk", Some((_, Value::Json(data)))) = (name, data) else {
+        let data = Fields::find(self.fields.encoded(), "data");
+        let ("Profile" | "ProfileChunk", Some(Value::Json(data))) = (name, data) else {
             return false;
         };
         let id = legacy.unscoped_id.or(legacy.local_id).or(legacy.global_id);
