@@ -34,12 +34,7 @@ pub(super) fn of(request: &Node, trace: &Trace, first_ns: u64) -> String {
 }
 
 fn argument((key, value): (&str, Value)) -> String {
-    let mut text = Vec::new();
-    match value {
-        Value::Str(string) => text.extend(string.bytes()),
-        _ => json::value(&mut text, value),
-    }
-    format!("{key}={}", String::from_utf8_lossy(&text))
+    format!("{key}={}", json::plain_text(value))
 }
 
 pub(super) fn shortened(text: &str) -> String {

@@ -56,6 +56,16 @@ pub(crate) fn value(out: &mut Vec<u8>, value: Value) {
     }
 }
 
+/// A value as people are shown it: a string without quotes or escapes, and anything else as JSON.
+pub(crate) fn plain_text(shown: Value) -> String {
+    if let Value::Str(text) = shown {
+        return text.into();
+    }
+    let mut json = Vec::new();
+    value(&mut json, shown);
+    String::from_utf8_lossy(&json).into_owned()
+}
+
 /// Arguments as one object.
 pub(crate) fn arguments<'a>(arguments: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> String {
     let mut json = Vec::new();

@@ -15,7 +15,7 @@ use crate::{
         },
     },
     model::{self, Body, Event, Track, Value, page::USER_TIMING},
-    schema::{json as text, marks::Marks},
+    schema::{json::plain_text, marks::Marks},
 };
 
 const PAGE_LOADS_TRACK: &str = "Page loads";
@@ -73,7 +73,7 @@ impl CustomTracks {
         out: &mut EventWriter,
     ) -> io::Result<()> {
         let properties =
-            Vec::from_iter(event.fields().map(|(key, value)| [key.into(), as_text(value)]));
+            Vec::from_iter(event.fields().map(|(key, value)| [key.into(), plain_text(value)]));
         let colour = COLOURS[model::hash(event.name) as usize % COLOURS.len()];
         let mut entry = json!({ "track": track, "color": colour, "properties": properties });
         if let Some(group) = group {
@@ -92,13 +92,4 @@ impl CustomTracks {
         out.event(at(event.start_ns), Phase::AsyncBegin { id }, [("detail", Value::Str(&detail))])?;
         out.bare(at(event.end_ns()), Phase::AsyncEnd { id })
     }
-}
-
-fn as_text(value: Value) -> String {
-    if let Value::Str(string) = value {
-        return string.into();
-    }
-    let mut json = Vec::new();
-    text::value(&mut json, value);
-    String::from_utf8_lossy(&json).into()
 }
