@@ -88,8 +88,7 @@ pub(super) fn some_number<'a, D: Deserializer<'a>, T: FromStr>(
 ) -> Result<Option<T>, D::Error> {
     let text = match Value::deserialize(input)? {
         Value::Null => return Ok(None),
-        Value::String(text) => text,
-        other => other.to_string(),
+        other => as_text(other),
     };
     let number = text.parse().ok().or_else(|| text.parse::<f64>().ok()?.to_string().parse().ok());
     number.map(Some).ok_or_else(|| Error::custom(format!("{text:.40} is not a number that fits")))
