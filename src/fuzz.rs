@@ -166,7 +166,7 @@ fn handshake(input: &[u8]) {
     record(|collector| {
         let serve =
             async { remote::serve(tokio::net::UnixStream::from_std(daemon)?, 0, collector).await };
-        crate::daemon::runtime().unwrap().block_on(serve)
+        crate::server::runtime().unwrap().block_on(serve)
     });
 }
 

@@ -130,10 +130,6 @@ async fn keep_heap_trimmed() {
     }
 }
 
-pub(crate) fn runtime() -> io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
-}
-
 fn bind_port(address: SocketAddr) -> Result<(SocketAddr, TcpListener), StartError> {
     let (listener, port) = (std::net::TcpListener::bind(address), address.port());
     listener.and_then(|listener| Ok((listener.local_addr()?, server::listen(listener)?))).map_err(

@@ -227,6 +227,12 @@ pub(crate) async fn shut_down(context: &Context) -> Vec<Report> {
     reports
 }
 
+/// The runtime with one thread that [`run`] expects.
+#[cfg(feature = "cli")]
+pub(crate) fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
 /// Hands a bound socket to the current runtime.
 pub(crate) fn listen(listener: net::TcpListener) -> io::Result<TcpListener> {
     listener.set_nonblocking(true)?;

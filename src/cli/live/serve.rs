@@ -98,7 +98,7 @@ pub(in crate::cli) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> {
-    let runtime = daemon::runtime()?;
+    let runtime = server::runtime()?;
     let status = runtime.block_on(serve(arguments, socket));
     // Work for clients that have been hung up on is not waited for.
     runtime.shutdown_background();

@@ -41,7 +41,7 @@ impl ReplayServer {
         context.sources.offer_to_everyone(sources);
         let replay = context.replay.get_or_init(|| Arc::new(Replay::new(trace))).clone();
 
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = server::runtime()?;
         let listener = runtime.block_on(async { server::listen(listener) })?;
         runtime.spawn(server::run(listener, context.clone()));
         let (stop, stopped) = oneshot::channel();

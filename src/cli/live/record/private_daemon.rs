@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use crate::{
     cli::{Result, live::client::Client},
     daemon::{self, Daemon, Settings},
-    server::{Access, Context, Options},
+    server::{self, Access, Context, Options},
 };
 
 /// Its command is told to export often, and has usually exited by then.
@@ -30,7 +30,7 @@ pub(super) struct PrivateDaemon {
 impl PrivateDaemon {
     pub fn start() -> Result<(Client, Self)> {
         let folder = tempfile::Builder::new().prefix("cdp-trace-").tempdir()?;
-        let (runtime, socket) = (daemon::runtime()?, folder.path().join("socket"));
+        let (runtime, socket) = (server::runtime()?, folder.path().join("socket"));
         let options = Options {
             tcp_access: Access::Producer,
             flush_timeout: FLUSH_TIMEOUT,
