@@ -256,6 +256,19 @@ impl Archive {
             let shift_us = shift_us.trim_end_matches(".000");
             self.notice(format!("Times began below zero, so all are {shift_us} µs later"));
         }
+
+        let mut resolver = Resolver::default();
+        let sites = resolver.define(self.intake.take_definitions());
+        let item_count = self.items.count();
+        let mut items = mem::take(&mut self.items).finish()?;
+        let links = match self.trace.has_browser {
+            true => served_requests::find(&mut items, &sites)?,
+            false => RequestLinks::default(),
+        };
+        if let Some(notice) = links.notice {
+            self.notice(notice);
+        }
+
         let is_lone_page = self.is_page && self.input_count == 1 && shift_ns == 0;
         let keeps_originals = self.intake.keeps_originals && (is_lone_page || !self.needs_page);
         let mut trace = self.trace;
@@ -266,16 +279,6 @@ impl Archive {
         // A writer could not move the times in the events' own text.
         trace.has_fractional_times &= !keeps_originals;
 
-        let mut resolver = Resolver::default();
-        let sites = resolver.define(self.intake.take_definitions());
-        let item_count = self.items.count();
-        let mut items = self.items.finish()?;
-        let links = match trace.has_browser {
-            true => served_requests::find(&mut items, &sites)?,
-            false => RequestLinks::default(),
-        };
-        // A converted file has it already.
-        trace.notices.extend(links.notice.filter(|notice| !trace.notices.contains(notice)));
         Ok(Playback {
             sites: sites.into_iter().map(Arc::new).collect(),
             page_notices: self.page_notices,
