@@ -25,7 +25,7 @@ pub(super) struct Facts {
     /// How many JSON arrays or documents it has, one after another.
     pub json_trace_count: usize,
     /// Its JSON documents disagree on `baseTimeNanoseconds`.
-    pub has_several_origins: bool,
+    pub has_several_time_origins: bool,
     /// It has promised a manifest that has not come.
     pub is_unfinished: bool,
     /// What its `data_loss` instants say. A manifest says the same, and has the last word.

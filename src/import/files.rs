@@ -40,7 +40,7 @@ pub(crate) fn read(name: &str, bytes: impl Read, archive: &mut Archive) -> Resul
 /// their threads. Spans of separate runs would then be taken for one another's children.
 fn check_joined_traces(name: &str, facts: &mut Facts) -> Result<(), String> {
     const ADVICE: &str = "to merge separate runs, give each file to `cdp-trace convert`";
-    if facts.has_several_origins {
+    if facts.has_several_time_origins {
         return Err(format!(
             "it is several traces end to end, whose times have different origins; {ADVICE}"
         ));

@@ -11,8 +11,8 @@ const PATH_KEYS: [&str; 7] =
 const TRACEPARENT_KEYS: [&str; 2] = ["traceparent", "http.request.header.traceparent"];
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
 
-/// A request's method and path, as [`HttpKeys`] has them.
-pub(super) type Route = (Option<u64>, Option<u64>);
+/// Their hashes, as [`HttpKeys`] has them.
+pub(super) type MethodAndPath = (Option<u64>, Option<u64>);
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct HttpKeys {
@@ -63,7 +63,7 @@ impl HttpKeys {
         keys
     }
 
-    pub(super) fn route(&self) -> Route {
+    pub(super) fn method_and_path(&self) -> MethodAndPath {
         (self.method, self.path)
     }
 

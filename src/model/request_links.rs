@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{HttpKeys, Span, SpanId, http_keys::Route, page};
+use super::{HttpKeys, Span, SpanId, http_keys::MethodAndPath, page};
 
 /// Two processes' readings of one clock may differ by this much.
 const START_TOLERANCE_NS: u64 = 200_000;
@@ -102,7 +102,7 @@ impl PageRequests {
             candidates: Vec::new(),
             candidates_of_request: HashMap::default(),
             links: Vec::new(),
-            otel_routes: HashSet::default(),
+            served_by_otel: HashSet::default(),
         })
     }
 }
@@ -130,8 +130,8 @@ pub(crate) struct RequestLinker {
     candidates_of_request: HashMap<usize, Vec<usize>>,
     /// The spans that are known to have served a request.
     links: Vec<(u64, usize)>,
-    /// The routes of the requests that OpenTelemetry's spans have served.
-    otel_routes: HashSet<Route>,
+    /// The method and path of each request that OpenTelemetry's spans have served.
+    served_by_otel: HashSet<MethodAndPath>,
 }
 
 #[derive(Default)]
@@ -158,7 +158,7 @@ impl RequestLinker {
     fn link(&mut self, number: u64, span: &HttpSpan, request: usize) {
         self.links.push((number, request));
         if span.keys.otel_trace.is_some() {
-            self.otel_routes.insert(self.requests[request].keys.route());
+            self.served_by_otel.insert(self.requests[request].keys.method_and_path());
         }
     }
 
@@ -221,12 +221,12 @@ impl RequestLinker {
     }
 
     /// An SDK does not say what it had left to send when it was killed. The only sign is an answer
-    /// that has no span, on a route whose other answers have one.
+    /// that has no span, where other answers for its method and path have one.
     fn notice_of_missing_spans(&self) -> Option<String> {
         let served = self.served_requests();
         let lacks_span = |&(index, request): &(usize, &HttpSpan)| {
             request.keys.answered_after_ns.is_some()
-                && self.otel_routes.contains(&request.keys.route())
+                && self.served_by_otel.contains(&request.keys.method_and_path())
                 && !served.contains(&index)
                 && !self.candidates_of_request.contains_key(&index)
         };
@@ -256,7 +256,10 @@ impl RequestLinker {
             }
         }
         let earlier_count = self.links.len();
-        let is_certain = |candidate: &mut Candidate| matches!(candidate.requests[..], [request] if sole_counts[&request] == 1);
+        let is_certain = |candidate: &mut Candidate| match candidate.requests[..] {
+            [request] => sole_counts[&request] == 1,
+            _ => false,
+        };
         let certain = Vec::from_iter(self.candidates.extract_if(.., is_certain));
         for Candidate { number, span, requests } in certain {
             self.link(number, &span, requests[0]);

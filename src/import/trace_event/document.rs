@@ -49,7 +49,8 @@ impl Reader {
                     );
                 }
                 let earlier_ns = mem::replace(&mut intake.facts.clock.unix_offset_ns, base_ns);
-                intake.facts.has_several_origins |= earlier_ns.is_some() && earlier_ns != base_ns;
+                intake.facts.has_several_time_origins |=
+                    earlier_ns.is_some() && earlier_ns != base_ns;
                 Ok(())
             }
             _ => {

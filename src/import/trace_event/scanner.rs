@@ -94,7 +94,7 @@ impl Scanner<'_, '_> {
                 self.cursor.advance(1);
                 return self.document_members();
             }
-            (b'[', Container::Nothing) => self.enter(Container::Array),
+            (b'[', Container::Nothing) => self.begin_trace(Container::Array),
             (b']', _) => self.container = Container::Nothing,
             // A file that was cut may be padded with NULs, or end in Ctrl-Z.
             (b'\r' | b'\n' | b',' | b'[' | 0 | 0x1a, _) => {}
@@ -110,7 +110,7 @@ impl Scanner<'_, '_> {
         self.cursor.advance(1);
     }
 
-    fn enter(&mut self, container: Container) {
+    fn begin_trace(&mut self, container: Container) {
         self.container = container;
         self.intake.facts.json_trace_count += 1;
     }
@@ -222,7 +222,7 @@ impl Scanner<'_, '_> {
         while let Some(key) = self.cursor.next_key()? {
             self.is_trace |= key == "traceEvents" || key == "stackFrames";
             if key == "traceEvents" && self.cursor.enter(b'[')? {
-                self.enter(Container::Document);
+                self.begin_trace(Container::Document);
                 break;
             }
             self.reader.read_member(&key, self.cursor, self.intake)?;
