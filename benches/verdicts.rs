@@ -53,7 +53,7 @@ fn changes(head_percent: u64) -> Vec<String> {
 }
 
 fn main() {
-    if let [_, mode, percent] = &Vec::from_iter(env::args())[..]
+    if let [_, mode, percent] = &env::args().collect::<Vec<_>>()[..]
         && mode == "subject"
     {
         return subject(percent.parse().unwrap());

@@ -24,7 +24,7 @@ async fn main() -> Result<(), std::num::ParseIntError> {
         SLOW_REQUEST => "/search/a".into(),
         _ => format!("/search/item-{number}"),
     };
-    JoinSet::from_iter((0..count).map(|number| request(path(number), number))).join_all().await;
+    (0..count).map(|number| request(path(number), number)).collect::<JoinSet<_>>().join_all().await;
     Ok(())
 }
 

@@ -98,7 +98,9 @@ fn write_all(parts: &[Trace]) {
         assert_eq!(tally.cut_offset, None, "{format:?}");
     }
     let mut summary = Summary::new(EventOrder::Any);
-    parts.iter().for_each(|part| summary.add(part));
+    for part in parts {
+        summary.add(part);
+    }
     assert_eq!(summary.into_tables().error, None);
 }
 
@@ -121,7 +123,7 @@ fn ring(input: &[u8]) {
             .publish(&segment);
     }
     let Some((&name_words, rest)) = input.split_first() else { return };
-    let words = Vec::from_iter(rest.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
+    let words: Vec<_> = rest.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect();
     let (names, records) = words.split_at(words.len().min(name_words.into()));
     segment.append_names(names, 0);
     segment.mark_ring_used(1);
@@ -136,7 +138,11 @@ fn ring(input: &[u8]) {
             };
             let mut writer = RingWriter::new(segment.ring(index % 2));
             if writer.has_room(run.len()) {
-                writer.write(|cursor| run.iter().for_each(|&word| cursor.put(time(word))));
+                writer.write(|cursor| {
+                    for &word in run {
+                        cursor.put(time(word));
+                    }
+                });
             }
             membership.drain();
         }
@@ -176,7 +182,7 @@ fn file(input: &[u8], mut archive: Archive) {
     let Ok(input) = import::input::decompress(input) else { return };
     if import::files::read("input", io::Read::take(input.bytes, 1 << 16), &mut archive).is_ok() {
         let mut playback = archive.play().unwrap();
-        write_all(&Vec::from_iter(std::iter::from_fn(|| playback.next_part().unwrap())));
+        write_all(&std::iter::from_fn(|| playback.next_part().unwrap()).collect::<Vec<_>>());
     }
 }
 
@@ -186,9 +192,9 @@ fn trace_event(input: &[u8]) {
     file(escape_names(&String::from_utf8_lossy(input)).as_bytes(), Archive::default());
     record(|collector| {
         let mut feed = JsonFeed::join(collector, &Pids::default(), "json", None).unwrap();
-        String::from_utf8_lossy(input)
-            .lines()
-            .for_each(|message| drop(feed.read(Box::new(message.as_bytes()))));
+        for message in String::from_utf8_lossy(input).lines() {
+            drop(feed.read(Box::new(message.as_bytes())));
+        }
         feed
     });
 }
@@ -208,7 +214,7 @@ fn otlp(input: &[u8], text: &str) {
 
 #[test]
 fn every_kept_input_passes() {
-    let folders = Vec::from_iter(std::fs::read_dir("fixtures/fuzz").unwrap().flatten());
+    let folders: Vec<_> = std::fs::read_dir("fixtures/fuzz").unwrap().flatten().collect();
     assert_eq!(folders.len(), 11);
     for folder in folders {
         for input in std::fs::read_dir(folder.path()).unwrap().flatten() {

@@ -148,10 +148,9 @@ fn trace_of(mut examples: Vec<Example>, order: EventOrder) -> Trace {
     let mut builder = TraceBuilder::default();
     for Example { thread, category, name, location, start_ns, kind, arguments } in examples {
         let mut fields = Fields::default();
-        arguments
-            .iter()
-            .enumerate()
-            .for_each(|(index, &value)| fields.push(&format!("key {index}"), value));
+        for (index, &value) in arguments.iter().enumerate() {
+            fields.push(&format!("key {index}"), value);
+        }
         let (site, thread) = ((category, name), &threads[thread]);
         match kind {
             Kind::Span(track, span) => {
@@ -211,25 +210,35 @@ fn read(bytes: &[u8]) -> Result<Vec<Trace>, String> {
 /// All that is to be the same, with each event as a line of text.
 fn contents(parts: &[Trace]) -> (Vec<String>, Tables, String) {
     let mut summary = Summary::new(EventOrder::Any);
-    parts.iter().for_each(|part| summary.add(part));
+    for part in parts {
+        summary.add(part);
+    }
     let events =
         parts.iter().flat_map(Trace::events).filter(|event| event.site.category != METADATA);
-    let mut lines = Vec::from_iter(events.map(|event| {
-        let body = match event.body {
-            Body::Sample(Sample { weight, state, frames }) => {
-                let frames = frames.iter().map(|frame| {
-                    (&frame.function, &frame.file, frame.line, frame.current_line, &frame.binary)
-                });
-                format!("{weight:?} {state:?} {:?}", Vec::from_iter(frames))
-            }
-            Body::Span(span) => format!("{span:?} {}:{}", event.site.file, event.site.line),
-            body => format!("{body:?}"),
-        };
-        let place = (event.start_ns, event.pid, event.thread.label.name(), event.track);
-        // As JSON, since it does not tell a signed number from an unsigned one.
-        let arguments = json::arguments(event.fields());
-        format!("{place:?} {:?} {:?} {body} {arguments}", event.site.category, event.name)
-    }));
+    let mut lines: Vec<_> = events
+        .map(|event| {
+            let body = match event.body {
+                Body::Sample(Sample { weight, state, frames }) => {
+                    let frames = frames.iter().map(|frame| {
+                        (
+                            &frame.function,
+                            &frame.file,
+                            frame.line,
+                            frame.current_line,
+                            &frame.binary,
+                        )
+                    });
+                    format!("{weight:?} {state:?} {:?}", frames.collect::<Vec<_>>())
+                }
+                Body::Span(span) => format!("{span:?} {}:{}", event.site.file, event.site.line),
+                body => format!("{body:?}"),
+            };
+            let place = (event.start_ns, event.pid, event.thread.label.name(), event.track);
+            // As JSON, since it does not tell a signed number from an unsigned one.
+            let arguments = json::arguments(event.fields());
+            format!("{place:?} {:?} {:?} {body} {arguments}", event.site.category, event.name)
+        })
+        .collect();
     lines.sort();
     let Trace { clock, command, losses, is_finished, started_ns, ended_ns, .. } =
         parts.last().unwrap();
@@ -274,7 +283,7 @@ fn protobuf_keeps_more_threads_than_it_has_sequences_for() {
     let process = Process::new(1, "busy");
     let threads =
         (1..100).map(|tid| Thread::of(&process, ThreadId::Number(tid), &format!("{tid}")));
-    let threads = Vec::from_iter(threads);
+    let threads: Vec<_> = threads.collect();
     let mut builder = TraceBuilder::default();
     let mut fields = Fields::default();
     fields.push("key", Value::Bool(true));

@@ -98,19 +98,21 @@ pub fn otlp_protobuf(path: &Path, bytes: usize) {
 pub fn cpuprofile(path: &Path, bytes: usize) {
     const NODES: u64 = 1000;
     let node = |id: u64| {
-        let children =
-            Vec::from_iter([2 * id, 2 * id + 1].into_iter().filter(|&child| child <= NODES));
+        let children: Vec<_> =
+            [2 * id, 2 * id + 1].into_iter().filter(|&child| child <= NODES).collect();
         format!(r#"{{"id":{id},"callFrame":{{"functionName":"f{id}"}},"children":{children:?}}}"#)
     };
     let mut out = create(path);
     write!(
         out,
         r#"{{"nodes":[{}],"startTime":0,"samples":[1"#,
-        Vec::from_iter((1..=NODES).map(node)).join(",")
+        (1..=NODES).map(node).collect::<Vec<_>>().join(",")
     )
     .unwrap();
     let count = repeat(&mut out, bytes * 4 / 9, |n| format!(",{}", n % NODES + 1).into());
     write!(out, r#"],"timeDeltas":[1000"#).unwrap();
-    (0..count).for_each(|_| write!(out, ",1000").unwrap());
+    for _ in 0..count {
+        write!(out, ",1000").unwrap();
+    }
     write!(out, "]}}").unwrap();
 }

@@ -36,7 +36,7 @@ fn rate(file: &Path, since: Instant) -> f64 {
 
 /// The command's second word is its input.
 fn measure(command: &str, folder: &Path, baseline: f64) {
-    let arguments = Vec::from_iter(command.split(' '));
+    let arguments: Vec<_> = command.split(' ').collect();
     let input = folder.join(arguments[1]);
     let started = Instant::now();
     let peak = run(&arguments, folder);

@@ -30,7 +30,11 @@ pub struct Painter(mpsc::Sender<Job>);
 impl Painter {
     pub fn spawn() -> io::Result<Self> {
         let (sender, jobs) = mpsc::channel();
-        thread::Builder::new().name("painter".into()).spawn(|| jobs.into_iter().for_each(work))?;
+        thread::Builder::new().name("painter".into()).spawn(|| {
+            for job in jobs {
+                work(job);
+            }
+        })?;
         Ok(Self(sender))
     }
 

@@ -79,5 +79,7 @@ fn keep_text_as_bytes(message: &mut DescriptorProto) {
             field.set_type(Type::Bytes);
         }
     }
-    message.nested_type.iter_mut().for_each(keep_text_as_bytes);
+    for nested in &mut message.nested_type {
+        keep_text_as_bytes(nested);
+    }
 }

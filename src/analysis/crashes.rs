@@ -129,8 +129,8 @@ impl CrashFinder {
 
     pub fn finish(self) -> Crashes {
         let unlisted_count = self.panics.unlisted_count() + self.deaths.unlisted_count();
-        let mut panics = Vec::from_iter(self.panics.crashes.into_values());
-        let mut listed = Vec::from_iter(self.deaths.crashes.into_values());
+        let mut panics: Vec<_> = self.panics.crashes.into_values().collect();
+        let mut listed: Vec<_> = self.deaths.crashes.into_values().collect();
         for death in &mut listed {
             death.panic = fatal_panic(death, &panics).and_then(|index| panics.remove(index).panic);
         }

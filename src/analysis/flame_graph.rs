@@ -100,8 +100,8 @@ impl Frames {
 
     fn build(&self, index: usize, name: &str) -> FlameFrame {
         let frame = &self.0[index];
-        let mut children =
-            Vec::from_iter(frame.children.iter().map(|(name, &child)| self.build(child, name)));
+        let mut children: Vec<_> =
+            frame.children.iter().map(|(name, &child)| self.build(child, name)).collect();
         children.sort_by(|a, b| a.name.cmp(&b.name));
         let children_ns: u128 = children.iter().map(|child| child.total_ns).sum();
         FlameFrame { name: name.into(), total_ns: frame.self_ns + children_ns, children }

@@ -52,7 +52,7 @@ impl<'a> Forest<'a> {
     /// The events may be in any order. It fails if too many spans ran at once.
     pub fn of(trace: &'a Trace) -> io::Result<Self> {
         let events = trace.events().enumerate();
-        let mut steps = Vec::from_iter(events.filter_map(|(index, event)| step(index, &event)));
+        let mut steps: Vec<_> = events.filter_map(|(index, event)| step(index, &event)).collect();
         steps.sort_by_key(|(position, _)| (position.start_ns, Reverse(position.end_ns)));
 
         let mut queue = ParentsFirst::default();

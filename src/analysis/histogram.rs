@@ -60,7 +60,7 @@ impl Histograms {
         let first = fastest.saturating_sub(padding / 2);
         let bucket_count = slowest - fastest + 1 + padding;
 
-        let mut bins = Vec::from_iter((0..bin_count).map(|_| None::<Bin>));
+        let mut bins: Vec<_> = (0..bin_count).map(|_| None::<Bin>).collect();
         for (bucket, counted) in buckets {
             let index = (bucket - first) * (bin_count - 1) / (bucket_count - 1);
             bins[index as usize].get_or_insert(Bin { count: 0, ..*counted }).absorb(counted);

@@ -171,7 +171,7 @@ impl<V: Visitor> Nesting<V> {
         }
         let ids = self.tied.iter().enumerate().filter_map(|(at, (span, _))| Some((span.id?, at)));
         let index_by_id: HashMap<SpanId, usize> = ids.collect();
-        let mut unvisited = Vec::from_iter(self.tied.drain(..).map(Some));
+        let mut unvisited: Vec<_> = self.tied.drain(..).map(Some).collect();
         let mut ancestry = Vec::new();
         for first in 0..unvisited.len() {
             let mut next = Some(first);

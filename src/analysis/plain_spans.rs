@@ -89,7 +89,7 @@ pub(super) fn parent(spans: &[PlainSpan], at: usize) -> Option<usize> {
 pub(super) fn trace(spans: &[PlainSpan], order: EventOrder) -> Trace {
     let mut builder = TraceBuilder::default();
     let id = |at: usize| SpanId::from_bits(at as u64 + 1);
-    let mut in_order = Vec::from_iter(spans.iter().enumerate());
+    let mut in_order: Vec<_> = spans.iter().enumerate().collect();
     if order == EventOrder::ByStart {
         in_order.sort_by_key(|(_, span)| (span.time.start, Reverse(span.duration())));
     }

@@ -135,7 +135,9 @@ impl<V: TreeVisitor> TreeWalk<V> {
     fn tree_span(&self, event: &Event, span: &Span) -> TreeSpan {
         let mut fields = Fields::default();
         if V::NEEDS_DETAILS {
-            event.own_fields().for_each(|(key, value)| fields.push(key, value));
+            for (key, value) in event.own_fields() {
+                fields.push(key, value);
+            }
         }
         TreeSpan {
             number: self.span_count,

@@ -36,7 +36,9 @@ pub(crate) fn run<T: Send>(
         // Sending fails only once the first stage has ended, and needs no more batches.
         _ = used_sender.send(Vec::new());
         for mut batch in full_batches {
-            batch.iter_mut().for_each(&mut consume);
+            for item in &mut batch {
+                consume(item);
+            }
             _ = used_sender.send(batch);
         }
     };
@@ -99,6 +101,6 @@ mod tests {
             values.push(*value);
         };
         run(produce, consume).unwrap();
-        assert_eq!(values, Vec::from_iter(0..1001));
+        assert_eq!(values, (0..1001).collect::<Vec<_>>());
     }
 }

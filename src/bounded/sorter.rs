@@ -258,7 +258,7 @@ mod tests {
             run_bytes in 1..5000usize,
         ) {
             let keyed = (0..).zip(values).map(|(order, (key, text))| ([key.into(), order], text));
-            let mut expected = Vec::from_iter(keyed);
+            let mut expected: Vec<_> = keyed.collect();
             let mut sorter = Sorter { run_bytes, ..Sorter::default() };
             for (key, text) in &expected {
                 sorter.push(*key, text);
@@ -266,7 +266,7 @@ mod tests {
             expected.sort();
             let mut sorted = sorter.finish().unwrap();
             for _ in 0..2 {
-                let found = Vec::from_iter(std::iter::from_fn(|| sorted.next::<String>().unwrap()));
+                let found: Vec<_> = std::iter::from_fn(|| sorted.next::<String>().unwrap()).collect();
                 prop_assert_eq!(&found, &expected);
                 sorted.rewind().unwrap();
             }

@@ -21,7 +21,7 @@ pub(super) fn headline(crash: &Crash) -> String {
         "" => format!("panicked at {}", panic.location),
         thread => format!("panicked at {} on the thread {thread:?}", panic.location),
     });
-    format!("{process} {}", Vec::from_iter(panic.into_iter().chain(death)).join(", and "))
+    format!("{process} {}", panic.into_iter().chain(death).collect::<Vec<_>>().join(", and "))
 }
 
 /// From 1 up. A trace has Linux's numbers, whichever system reads it.
@@ -47,8 +47,8 @@ pub(super) fn sentence(crash: &Crash) -> String {
 /// A few sentences for a summary.
 pub(super) fn mention(crashes: &Crashes) -> Vec<String> {
     let mentioned = crashes.listed.iter().take(MENTIONED_CRASHES);
-    let mut sentences =
-        Vec::from_iter(mentioned.map(|crash| format!("Crash: {}", sentence(crash))));
+    let mut sentences: Vec<_> =
+        mentioned.map(|crash| format!("Crash: {}", sentence(crash))).collect();
     let more = (crashes.listed.len() - sentences.len()) as u64 + crashes.unlisted_count;
     if more > 0 {
         sentences.push(format!("Further crashes and panics: {more}"));

@@ -5,7 +5,7 @@ use super::table;
 /// The first row is the heading. Every column but the first is aligned to the right.
 pub(super) fn table(rows: &[Vec<String>]) -> String {
     let line = |cells: &Vec<String>| {
-        format!("| {} |\n", Vec::from_iter(cells.iter().map(|cell| literal(cell))).join(" | "))
+        format!("| {} |\n", cells.iter().map(|cell| literal(cell)).collect::<Vec<_>>().join(" | "))
     };
     let mut lines: Vec<_> = rows.iter().map(line).collect();
     lines.insert(1, format!("|---|{}\n", "---:|".repeat(rows[0].len() - 1)));

@@ -145,9 +145,11 @@ fn shell_word(text: &str) -> String {
 /// As each kind of value that flags take.
 #[cfg(all(daemon, any(test, fuzzing)))]
 pub(crate) fn parse_values(text: &str) {
-    text.parse::<budget::Budget>()
-        .iter()
-        .for_each(|budget| drop(budget.judge(&Default::default(), true)));
-    live::trigger::parse(text).iter().for_each(|trigger| drop(live::trigger::describe(trigger)));
+    if let Ok(budget) = text.parse::<budget::Budget>() {
+        budget.judge(&Default::default(), true);
+    }
+    if let Ok(trigger) = live::trigger::parse(text) {
+        live::trigger::describe(&trigger);
+    }
     _ = (units::parse_seconds(text), text.parse::<crate::sources::attach::Address>());
 }

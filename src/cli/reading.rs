@@ -140,12 +140,16 @@ impl SortedTrace {
 }
 
 pub(super) fn say_notices(trace: &Trace) {
-    trace.notices.iter().for_each(|notice| say(format_args!("Notice: {notice}")));
+    for notice in &trace.notices {
+        say(format_args!("Notice: {notice}"));
+    }
 }
 
 pub(super) fn say_notices_and_losses(trace: &Trace) {
     say_notices(trace);
-    describe_losses(trace).iter().for_each(say);
+    for line in &describe_losses(trace) {
+        say(line);
+    }
 }
 
 /// One sentence for each cause and category.

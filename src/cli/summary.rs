@@ -57,15 +57,21 @@ impl SummaryArguments {
         }
         if let Some(style) = self.output.style {
             let text = match style {
-                Style::Table => Vec::from_iter(cells(tables).map(table::render_fitted)).join("\n"),
+                Style::Table => {
+                    cells(tables).map(table::render_fitted).collect::<Vec<_>>().join("\n")
+                }
                 Style::Json => findings.json(),
                 Style::Markdown => findings.markdown(),
                 Style::Html => html::summary_page(findings, read_trace()?)?,
             };
             self.output.write(&text, stdout_is_free)?;
-            crashes::mention(&tables.crashes).iter().chain(&findings.caveats()).for_each(say);
+            for line in crashes::mention(&tables.crashes).iter().chain(&findings.caveats()) {
+                say(line);
+            }
         }
-        verdicts.iter().for_each(say);
+        for line in verdicts {
+            say(line);
+        }
         Ok(if verdicts.iter().all(|verdict| verdict.passed) { 0 } else { CHECK_FAILED })
     }
 }
@@ -93,7 +99,7 @@ impl Findings {
         // Only the rows in `byCategory` say which category they are.
         let without_category = |row: &Row| Row { category: None, ..row.clone() };
         table::json(&json!({
-            "spans": Vec::from_iter(self.tables.spans.iter().map(without_category)),
+            "spans": self.tables.spans.iter().map(without_category).collect::<Vec<_>>(),
             "functions": self.tables.functions,
             "crashes": self.tables.crashes.listed,
             "complete": self.is_complete,
@@ -108,7 +114,10 @@ impl Findings {
             .chain(self.caveats())
             .chain(verdicts);
         let tables = cells(&self.tables).map(|rows| markdown::table(&rows));
-        Vec::from_iter(tables.chain(sentences.map(|text| markdown::paragraph(&text)))).join("\n")
+        tables
+            .chain(sentences.map(|text| markdown::paragraph(&text)))
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }
 
@@ -128,7 +137,7 @@ fn span_cells(rows: &[Row]) -> Vec<Vec<String>> {
             Some(_) => units::time(statistic.of(row)),
             None => String::new(),
         };
-        Vec::from_iter(once(label).chain(figures(row)).chain(sampled.iter().map(sampled_figure)))
+        once(label).chain(figures(row)).chain(sampled.iter().map(sampled_figure)).collect()
     };
     let statistics = Statistic::TIMED.iter().chain(sampled);
     let heading = once("span").chain(statistics.map(|statistic| statistic.name()));

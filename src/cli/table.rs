@@ -31,7 +31,7 @@ pub(super) fn heading(names: &[&str]) -> Vec<String> {
 /// The first few items, with commas between them.
 pub(super) fn short_list(mut items: impl Iterator<Item = String>) -> String {
     const LISTED_ITEMS: usize = 5;
-    let mut listed = Vec::from_iter(items.by_ref().take(LISTED_ITEMS));
+    let mut listed: Vec<_> = items.by_ref().take(LISTED_ITEMS).collect();
     listed.extend(items.next().map(|_| "and others".into()));
     listed.join(", ")
 }

@@ -86,7 +86,9 @@ impl Account {
     }
 
     pub fn lose_all(&mut self, chunk: &Chunk, cause: LossCause) {
-        chunk.events().for_each(|event| self.lose(Some(event.site), cause, 1, event.end_ns()));
+        for event in chunk.events() {
+            self.lose(Some(event.site), cause, 1, event.end_ns());
+        }
     }
 
     /// About how much memory it keeps alive.

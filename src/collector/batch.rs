@@ -58,7 +58,9 @@ impl Batch {
             if is_large {
                 session.take_chunk(&chunk, epoch);
             } else {
-                chunk.events().for_each(|event| _ = session.offer(&event, *epoch, epoch));
+                for event in chunk.events() {
+                    _ = session.offer(&event, *epoch, epoch);
+                }
             }
         }
         is_large

@@ -196,9 +196,9 @@ impl Directory {
 
     /// A producer that only stands for a process is left out while another speaks for that process.
     fn listings(&self) -> Vec<Arc<Listing>> {
-        let mut listings = Vec::from_iter(self.entries.lock().listings.values().cloned());
+        let mut listings: Vec<_> = self.entries.lock().listings.values().cloned().collect();
         let speaking = listings.iter().filter(|listing| listing.has_events);
-        let speaking_pids = BTreeSet::from_iter(speaking.map(|listing| listing.pid));
+        let speaking_pids: BTreeSet<_> = speaking.map(|listing| listing.pid).collect();
         listings.retain(|listing| listing.has_events || !speaking_pids.contains(&listing.pid));
         listings
     }

@@ -111,7 +111,9 @@ impl State {
                 continue;
             }
             if let Err(exceeded) = self.event_bytes.check(model::sealed_bytes()) {
-                self.sessions.iter_mut().for_each(|session| session.stop_growing(&exceeded));
+                for session in &mut self.sessions {
+                    session.stop_growing(&exceeded);
+                }
             }
             if input.ending.is_some() {
                 self.inputs.remove(index).finish(&mut self.sessions, &mut self.epoch);

@@ -82,11 +82,10 @@ impl Collector {
             let producers = state.inputs.iter().map(|input| &input.producer);
             let of_target = producers
                 .filter(|producer| producer.session.is_none() && producer.is_part_of(target));
-            let ids = BTreeSet::from_iter(of_target.map(|producer| producer.id));
+            let ids: BTreeSet<_> = of_target.map(|producer| producer.id).collect();
             let running = state.sessions.iter_mut().filter(|session| session.is_running());
-            let mut traces = Vec::from_iter(
-                running.map(|session| session.fork().into_trace(clock::monotonic_ns())),
-            );
+            let mut traces: Vec<_> =
+                running.map(|session| session.fork().into_trace(clock::monotonic_ns())).collect();
             traces.retain(|trace| {
                 trace.losses.iter().all(|loss| loss.cause != LossCause::BufferFull)
             });
@@ -184,7 +183,7 @@ impl SessionHandle {
                         && !input.source.is_configured()
                 };
                 let late = state.inputs.iter().filter(is_late);
-                Vec::from_iter(late.map(|input| input.producer.label()))
+                late.map(|input| input.producer.label()).collect::<Vec<_>>()
             });
             if late.is_empty() {
                 return;

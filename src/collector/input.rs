@@ -92,7 +92,9 @@ impl Input {
         if self.source.arrival() == Arrival::Prompt {
             mark_end(pid, self.ending.unwrap_or_default(), &mut sink);
         }
-        sessions.iter_mut().for_each(Session::note_end);
+        for session in sessions.iter_mut() {
+            session.note_end();
+        }
     }
 }
 

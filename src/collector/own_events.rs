@@ -70,7 +70,9 @@ impl OwnEvents {
         session: &mut Session,
         epoch: &mut Epoch,
     ) -> bool {
-        dump.problems.iter().for_each(|problem| session.notice(problem));
+        for problem in &dump.problems {
+            session.notice(problem);
+        }
         let mut storage = Vec::new();
         let body = Body::MemoryDump(PackedDump::new(dump, &mut storage));
         self.push(MEMORY_DUMP, body, &[], session, epoch)

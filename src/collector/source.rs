@@ -146,7 +146,9 @@ impl<'a> Sink<'a> {
     }
 
     fn update_sessions(&mut self) {
-        self.sessions.iter_mut().for_each(|session| session.select(self.producer));
+        for session in self.sessions.iter_mut() {
+            session.select(self.producer);
+        }
         self.omits_polls = self.sessions.iter().any(|session| session.omits_polls);
     }
 
@@ -269,12 +271,16 @@ impl<'a> Sink<'a> {
     /// Tells the traces that a browser's events are to come.
     pub fn note_browser(&mut self) {
         let covering = self.sessions.iter_mut().filter(|session| session.covers(self.producer));
-        covering.for_each(|session| session.has_browser = true);
+        for session in covering {
+            session.has_browser = true;
+        }
     }
 
     /// Leaves a message in each trace, once however often it is given.
     pub fn notice(&mut self, text: &str) {
         let covering = self.sessions.iter_mut().filter(|session| session.covers(self.producer));
-        covering.for_each(|session| session.notice(text));
+        for session in covering {
+            session.notice(text);
+        }
     }
 }

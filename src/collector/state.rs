@@ -80,7 +80,9 @@ impl State {
         }
         // The source that panicked may do so again.
         _ = catch_panic(|| {
-            failed.into_iter().for_each(|id| self.release(id));
+            for id in failed {
+                self.release(id);
+            }
             self.configure_sources();
         });
         None
@@ -91,14 +93,16 @@ impl State {
         for input in &mut self.inputs {
             let mut demand = Demand::NOTHING;
             let covering = self.sessions.iter().filter(|session| session.covers(&input.producer));
-            covering.for_each(|session| session.add_demand(&input.producer, &mut demand));
+            for session in covering {
+                session.add_demand(&input.producer, &mut demand);
+            }
             input.configure(demand);
         }
         for session in self.sessions.iter().filter(|session| session.config().system.is_wanted()) {
             let producers = self.inputs.iter().map(|input| &input.producer);
             let covered =
                 producers.filter(|producer| producer.pid != 0 && session.covers(producer));
-            let pids = Vec::from_iter(covered.map(|producer| producer.pid));
+            let pids: Vec<_> = covered.map(|producer| producer.pid).collect();
             for input in &mut self.inputs {
                 if input.producer.session == Some(session.id()) {
                     input.source.follow(&pids);
@@ -110,7 +114,9 @@ impl State {
     /// Tells the sources that a session is over, and drops those that were its own.
     pub fn release(&mut self, id: SessionId) {
         self.inputs.retain(|input| input.producer.session != Some(id));
-        self.inputs.iter_mut().for_each(|input| input.source.end(id));
+        for input in &mut self.inputs {
+            input.source.end(id);
+        }
     }
 
     /// A copy of a session as if it had stopped at the last drain.

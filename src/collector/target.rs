@@ -96,7 +96,9 @@ mod tests {
     #[test]
     fn ended_targets_are_bounded_in_number_and_in_time() {
         let (mut ended, now) = (EndedTargets::default(), Instant::now());
-        (0..300).for_each(|n| ended.remember(Target::program(&n.to_string()), now));
+        for n in 0..300 {
+            ended.remember(Target::program(&n.to_string()), now);
+        }
         assert_eq!(ended.recent(now).count(), MAX_REMEMBERED);
         assert_eq!(ended.recent(now).next().unwrap().name(), "44");
         assert_eq!(ended.recent(now + REMEMBERED_FOR).count(), 0);

@@ -108,7 +108,9 @@ impl Encode for [u64] {
 
     #[inline]
     fn encode(&self, put: &mut impl FnMut(u64)) {
-        self.iter().for_each(|&word| put(word));
+        for &word in self {
+            put(word);
+        }
     }
 }
 
@@ -210,7 +212,9 @@ mod tests {
 
     fn encoded(args: &[Arg]) -> Vec<u64> {
         let mut words = Vec::new();
-        args.iter().for_each(|arg| arg.append_to(&mut words));
+        for arg in args {
+            arg.append_to(&mut words);
+        }
         assert_eq!(words.len(), args.iter().map(Arg::words).sum::<usize>());
         words
     }

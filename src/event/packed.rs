@@ -51,7 +51,9 @@ impl Flavor for Appender<'_> {
     fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
         const LONGEST_NUMBER: usize = 10;
         if bytes.len() <= LONGEST_NUMBER {
-            bytes.iter().for_each(|&byte| self.0.push(byte));
+            for &byte in bytes {
+                self.0.push(byte);
+            }
         } else {
             self.0.extend_from_slice(bytes);
         }

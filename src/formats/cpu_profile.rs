@@ -58,12 +58,15 @@ struct CallFrame<'a> {
 
 /// Returns JSON.
 pub(crate) fn encode(trace: &Trace) -> String {
-    let mut samples = Vec::from_iter(trace.events().filter_map(|event| match event.body {
-        Body::Sample(sample) if sample.state == SampleState::Running => {
-            Some((event.start_ns, sample))
-        }
-        _ => None,
-    }));
+    let mut samples: Vec<_> = trace
+        .events()
+        .filter_map(|event| match event.body {
+            Body::Sample(sample) if sample.state == SampleState::Running => {
+                Some((event.start_ns, sample))
+            }
+            _ => None,
+        })
+        .collect();
     samples.sort_by_key(|&(start_ns, _)| start_ns);
 
     let mut profile = Profile::new(trace.started_ns / 1000);

@@ -130,7 +130,9 @@ impl Archive {
             self.trace.is_finished &= manifest.finished != Some(false);
             facts.promised_span_count = facts.promised_span_count.saturating_add(manifest.spans);
             self.trace.losses.extend(manifest.losses.into_iter().map(Loss::from));
-            manifest.notices.into_iter().for_each(|notice| self.notice(notice));
+            for notice in manifest.notices {
+                self.notice(notice);
+            }
             if self.trace.command.is_empty() {
                 self.trace.command = manifest.command;
             }
@@ -223,7 +225,9 @@ impl Archive {
             let period = std::time::Duration::from_nanos(period_ns);
             self.notice(format!("{name} does not say how long a sample is, so each counts as {period:?}, their usual gap"));
         }
-        mem::take(&mut facts.notices).into_iter().for_each(|notice| self.notice(notice));
+        for notice in mem::take(&mut facts.notices) {
+            self.notice(notice);
+        }
     }
 
     /// Gives what to add to an input's times. Inputs that know the wall clock are aligned by it.

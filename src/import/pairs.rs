@@ -158,7 +158,7 @@ impl Pairs {
 
     /// With so many open, the oldest most likely never end.
     fn give_up_older_half(&mut self, now_ns: i64, emit: &mut impl FnMut(Item)) {
-        let mut orders = Vec::from_iter(self.open.values().flatten().map(|open| open.order));
+        let mut orders: Vec<_> = self.open.values().flatten().map(|open| open.order).collect();
         let middle = orders.len() / 2;
         let last_order = *orders.select_nth_unstable(middle).1;
         self.open.retain(|_, stack| {
@@ -224,10 +224,12 @@ fn close(open: &OpenSpan, end: &Item, emit: &mut impl FnMut(Item)) {
 
 /// The end's arguments replace the begin's of the same key.
 fn merge_fields(of_begin: &[u8], of_end: &[u8]) -> Fields {
-    let end_keys =
-        Vec::from_iter(Fields::decode(of_end).take(MAX_REPLACING_FIELDS).map(|(key, _)| key));
+    let end_keys: Vec<_> =
+        Fields::decode(of_end).take(MAX_REPLACING_FIELDS).map(|(key, _)| key).collect();
     let kept = Fields::decode(of_begin).filter(|(key, _)| !end_keys.contains(key));
     let mut merged = Fields::default();
-    kept.chain(Fields::decode(of_end)).for_each(|(key, value)| merged.push(key, value));
+    for (key, value) in kept.chain(Fields::decode(of_end)) {
+        merged.push(key, value);
+    }
     merged
 }

@@ -89,9 +89,9 @@ impl Profile {
         if let Some(parent) = node.parent {
             self.tree.set_parent(node.id.as_id(), parent.as_id());
         }
-        node.children
-            .iter()
-            .for_each(|&child| self.tree.set_parent(child.as_id(), node.id.as_id()));
+        for &child in &node.children {
+            self.tree.set_parent(child.as_id(), node.id.as_id());
+        }
         Ok(())
     }
 
@@ -206,8 +206,8 @@ impl ProfileEvents {
                 intake.tally.reject(event.offset, reason);
             }
         }
-        let mut unfinished =
-            Vec::from_iter(self.profiles.iter_mut().filter(|(_, profile)| profile.held.is_some()));
+        let mut unfinished: Vec<_> =
+            self.profiles.iter_mut().filter(|(_, profile)| profile.held.is_some()).collect();
         unfinished.sort_by_key(|(id, _)| **id);
         for (_, profile) in unfinished {
             if let Err(reason) = profile.finish(None, intake) {

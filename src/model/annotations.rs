@@ -144,7 +144,11 @@ impl Fields {
     /// Leaves out the first `count` arguments.
     #[inline]
     pub fn skip(mut encoded: &[u8], count: usize) -> &[u8] {
-        std::iter::from_fn(|| take_field(&mut encoded)).take(count).for_each(drop);
+        for _ in 0..count {
+            if take_field(&mut encoded).is_none() {
+                break;
+            }
+        }
         encoded
     }
 

@@ -447,6 +447,6 @@ mod tests {
                 events.push(event);
             }
         }
-        assert_eq!(format!("{:?}", Vec::from_iter(chunk.events())), format!("{events:?}"));
+        assert_eq!(format!("{:?}", chunk.events().collect::<Vec<_>>()), format!("{events:?}"));
     }
 }

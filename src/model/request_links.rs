@@ -260,7 +260,7 @@ impl RequestLinker {
             [request] => sole_counts[&request] == 1,
             _ => false,
         };
-        let certain = Vec::from_iter(self.candidates.extract_if(.., is_certain));
+        let certain: Vec<_> = self.candidates.extract_if(.., is_certain).collect();
         for Candidate { number, span, requests } in certain {
             self.link(number, &span, requests[0]);
         }

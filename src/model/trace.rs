@@ -111,7 +111,7 @@ impl Trace {
     /// An attached browser comes last, since how its events are written depends on whether there
     /// are any others.
     fn chunks(&self) -> impl Iterator<Item = (&ProducerEvents, &Chunk)> {
-        let mut producers = Vec::from_iter(&self.producers);
+        let mut producers: Vec<_> = self.producers.iter().collect();
         producers.sort_by_key(|events| events.kind == ProducerKind::Imported(EventOrder::ByStart));
         producers
             .into_iter()

@@ -18,7 +18,7 @@ const OTEL_PREFIX: &str = "otel.";
 pub(super) fn of(request: &Node, trace: &Trace, first_ns: u64) -> String {
     let Some(event) = trace.events().nth(request.event_index) else { return String::new() };
     let fields = event.own_fields().filter(|(key, _)| !key.starts_with(OTEL_PREFIX));
-    let arguments = shortened(&Vec::from_iter(fields.map(argument)).join(" "));
+    let arguments = shortened(&fields.map(argument).collect::<Vec<_>>().join(" "));
 
     let at_least = if event.span().is_some_and(|span| span.is_unfinished) { "≥" } else { "" };
     let duration = Duration::from_nanos(request.duration_ns());

@@ -33,8 +33,9 @@ pub(super) struct TreeLayout {
 impl TreeLayout {
     pub fn of(members: &[Member]) -> Self {
         let is_nested = nest(members);
-        let apart = Vec::from_iter((1..members.len()).filter(|&index| !is_nested[index]));
-        let rows = pack(&Vec::from_iter(apart.iter().map(|&index| members[index].time_ns.clone())));
+        let apart: Vec<_> = (1..members.len()).filter(|&index| !is_nested[index]).collect();
+        let rows =
+            pack(&apart.iter().map(|&index| members[index].time_ns.clone()).collect::<Vec<_>>());
 
         let mut lane_of_member = vec![0; members.len()];
         for (index, row) in apart.into_iter().zip(rows) {
@@ -56,7 +57,7 @@ impl TreeLayout {
 
 /// Says of each member whether it is drawn directly under its parent.
 fn nest(members: &[Member]) -> Vec<bool> {
-    let mut slowest_first = Vec::from_iter(0..members.len());
+    let mut slowest_first: Vec<_> = (0..members.len()).collect();
     slowest_first.sort_by_key(|&index| Reverse(members[index].duration_ns()));
     // By parent, the start and the end of each child that is under it.
     let mut taken = HashMap::<usize, BTreeMap<u64, u64>>::default();
@@ -93,7 +94,7 @@ fn is_no_later(first_ns: u64, second_ns: u64) -> bool {
 /// Gives each stretch of time a row in which it overlaps no other, using as few rows as possible.
 /// Rows are numbered by their longest stretch, from the longest down.
 pub(super) fn pack(times_ns: &[Range<u64>]) -> Vec<usize> {
-    let mut by_start = Vec::from_iter(0..times_ns.len());
+    let mut by_start: Vec<_> = (0..times_ns.len()).collect();
     by_start.sort_by_key(|&index| times_ns[index].start);
     let mut busy_rows = BinaryHeap::new();
     let mut free_rows = BinaryHeap::new();
@@ -114,7 +115,7 @@ pub(super) fn pack(times_ns: &[Range<u64>]) -> Vec<usize> {
         rows[index] = row;
     }
 
-    let mut longest_first = Vec::from_iter(0..longest_ns_of_row.len());
+    let mut longest_first: Vec<_> = (0..longest_ns_of_row.len()).collect();
     longest_first.sort_by_key(|&row| Reverse(longest_ns_of_row[row]));
     let mut number_of_row = vec![0; longest_first.len()];
     for (number, row) in longest_first.into_iter().enumerate() {

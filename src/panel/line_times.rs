@@ -47,7 +47,9 @@ fn of_samples(trace: &Trace, links: &SourceLinks) -> Times {
             let line = if frame.current_line > 0 { frame.current_line } else { frame.line };
             lines.extend(links.get(&frame.file).map(|link| (link.script_id, line)));
         }
-        lines.drain().for_each(|line| add(&mut times, line, sample.weight.ns));
+        for line in lines.drain() {
+            add(&mut times, line, sample.weight.ns);
+        }
     }
     times
 }

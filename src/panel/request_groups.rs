@@ -138,10 +138,12 @@ impl RequestGroups {
 
     fn add_band(&mut self, Band { name, trees }: &Band) {
         let lane_count = trees.iter().map(|tree| tree.layout.depths.len()).max().unwrap_or(0);
-        let lanes = Vec::from_iter(
-            (0..lane_count).map(|lane| self.add_lane(OTHER_GROUP, lane_title(name, lane))),
-        );
-        trees.iter().for_each(|tree| self.draw(tree, &lanes));
+        let lanes: Vec<_> = (0..lane_count)
+            .map(|lane| self.add_lane(OTHER_GROUP, lane_title(name, lane)))
+            .collect();
+        for tree in trees {
+            self.draw(tree, &lanes);
+        }
     }
 }
 
@@ -158,11 +160,11 @@ fn bands(forest: &Forest, mut trees: Vec<Tree>) -> Vec<Band> {
 
     let mut bands = Vec::new();
     for (name, trees) in by_name {
-        let rows = lanes::pack(&Vec::from_iter(trees.iter().map(|tree| tree.time_ns.clone())));
+        let rows = lanes::pack(&trees.iter().map(|tree| tree.time_ns.clone()).collect::<Vec<_>>());
         let mut by_row = BTreeMap::<usize, Vec<Tree>>::new();
-        rows.into_iter()
-            .zip(trees)
-            .for_each(|(row, tree)| by_row.entry(row).or_default().push(tree));
+        for (row, tree) in rows.into_iter().zip(trees) {
+            by_row.entry(row).or_default().push(tree);
+        }
         let name = shortened(name);
         bands.extend(
             by_row

@@ -69,7 +69,7 @@ fn loop_names<'a>(nodes: &[Node<'a>], trace_ns: u64) -> HashSet<&'a str> {
     }
 
     let mut by_name = HashMap::<&str, Namesakes>::default();
-    let parents = HashSet::from_iter(nodes.iter().filter_map(|node| node.parent));
+    let parents: HashSet<_> = nodes.iter().filter_map(|node| node.parent).collect();
     for (index, node) in nodes.iter().enumerate() {
         match node.parent.map(|parent| &nodes[parent]) {
             None => {

@@ -11,8 +11,8 @@ use crate::{
 pub(super) fn corrected(forest: &Forest, lane_of_node: &[Option<LaneIndex>]) -> Vec<Option<u64>> {
     let nodes = &forest.nodes;
     let mut needs_correction = vec![false; nodes.len()];
-    let mut self_times_ns = Vec::from_iter(nodes.iter().map(|node| node.duration_ns()));
-    let children_times = Vec::from_iter(nodes.iter().map(|_| TimeUnion::default()));
+    let mut self_times_ns: Vec<_> = nodes.iter().map(|node| node.duration_ns()).collect();
+    let children_times: Vec<_> = nodes.iter().map(|_| TimeUnion::default()).collect();
     for (index, child) in nodes.iter().enumerate() {
         let Some(parent) = child.parent.filter(|_| child.duration_ns() > 0) else { continue };
         let start_ns = child.start_ns.max(nodes[parent].start_ns);

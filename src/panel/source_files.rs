@@ -100,7 +100,7 @@ fn named_files(trace: &Trace) -> Vec<&str> {
         }
     }
     namers.retain(|_, events| {
-        HashSet::from_iter(events.values().map(Event::process_name)).len() <= 1
+        events.values().map(Event::process_name).collect::<HashSet<_>>().len() <= 1
     });
     namers.into_keys().collect()
 }

@@ -67,7 +67,7 @@ fn lanes(trace: &Trace, group: u32) -> Vec<String> {
     let describe = |(title, lane): (&String, u32)| {
         let events = trace.events().zip(&arrangement.events);
         let in_lane = events.filter(|(_, plan)| plan.lane == Some(LaneIndex { group, lane }));
-        let names = Vec::from_iter(in_lane.map(|(event, _)| event.name));
+        let names: Vec<_> = in_lane.map(|(event, _)| event.name).collect();
         format!("{}: {}", title.split(" ·").next().unwrap(), names.join(" "))
     };
     arrangement.lane_groups[group as usize].lane_titles.iter().zip(0..).map(describe).collect()
@@ -99,7 +99,7 @@ fn a_span_with_a_child_in_another_lane_has_its_true_self_time() {
     example.future("query", 10..20, Some(stock));
     example.future("payment", 50..100, Some(checkout));
     let trace = example.build();
-    let self_times_ns = Vec::from_iter(arranged(&trace).events.iter().map(|plan| plan.self_ns));
+    let self_times_ns: Vec<_> = arranged(&trace).events.iter().map(|plan| plan.self_ns).collect();
     assert_eq!(self_times_ns, [Some(10_000), None, None, None]);
 }
 
@@ -174,7 +174,7 @@ fn a_pools_work_is_requests_and_its_idle_threads_are_put_away() {
     assert!(arrangement.lane_groups[0].lane_titles[0].starts_with("1. handle · 900.00µs"));
     let [process] = &arrangement.processes[..] else { panic!() };
     let tids = [&process.listed, &process.less_busy]
-        .map(|rows| Vec::from_iter(rows.iter().filter_map(|row| row.id.number())));
+        .map(|rows| rows.iter().filter_map(|row| row.id.number()).collect::<Vec<_>>());
     assert_eq!(tids, [vec![1, 5], vec![7, 6, 4, 3, 2]]);
 }
 

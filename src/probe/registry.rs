@@ -98,7 +98,9 @@ impl Registry {
         let declarations = (self.process_name.clone().into_iter().map(Entry::ProcessName))
             .chain(categories.into_iter().map(|(name, category)| Entry::Category(name, category)))
             .chain(allowed_keys.into_iter().map(Entry::AllowedKey));
-        declarations.for_each(|entry| _ = self.publish(&entry));
+        for entry in declarations {
+            _ = self.publish(&entry);
+        }
         self.publish_new_sites();
         Ok(segment)
     }
@@ -108,7 +110,9 @@ impl Registry {
     pub(super) fn detach(&mut self) {
         POOL.store(ptr::null_mut(), Release);
         RECORDING.store(false, Relaxed);
-        self.sites.iter().for_each(|(switch, _)| switch.reset());
+        for (switch, _) in &self.sites {
+            switch.reset();
+        }
         (self.role, self.published, self.is_full) = (Role::Undecided, 0, false);
         // Freeing memory is not among the few things that are safe just after a fork.
         std::mem::forget(self.demand.take());
@@ -148,7 +152,9 @@ impl Registry {
 }
 
 pub(super) fn update_switches(registry: MutexGuard<Registry>) {
-    (0..registry.published).for_each(|index| registry.update_switch(index));
+    for index in 0..registry.published {
+        registry.update_switch(index);
+    }
     let on_change = registry.on_change;
     // The hook may register call sites.
     drop(registry);

@@ -242,7 +242,11 @@ mod tests {
 
     fn try_write(writer: &mut RingWriter<Checked>, record: &[u64], written: &mut Vec<u64>) {
         if writer.has_room(record.len()) {
-            writer.write(|cursor| record.iter().for_each(|&word| cursor.put(word)));
+            writer.write(|cursor| {
+                for &word in record {
+                    cursor.put(word);
+                }
+            });
             written.extend(record);
         }
     }
@@ -260,7 +264,11 @@ mod tests {
                     while !writer.has_room(3) {
                         std::thread::yield_now();
                     }
-                    writer.write(|cursor| (first..first + 3).for_each(|word| cursor.put(word)));
+                    writer.write(|cursor| {
+                        for word in first..first + 3 {
+                            cursor.put(word);
+                        }
+                    });
                 }
             });
             let (mut tail, mut words) = (0, Vec::new());
@@ -268,7 +276,7 @@ mod tests {
                 let head = ring().published();
                 ring().copy(tail, (head - tail) as usize, &mut words);
                 ring().release(head);
-                assert_eq!(words, Vec::from_iter(std::mem::replace(&mut tail, head)..head));
+                assert_eq!(words, (std::mem::replace(&mut tail, head)..head).collect::<Vec<_>>());
                 std::thread::yield_now();
             }
         });
@@ -284,7 +292,11 @@ mod tests {
         memory[1].store(1 << 40, Relaxed);
         assert!(!writer.has_room(3));
         writer.take_back(2);
-        writer.write(|cursor| [7, 8].into_iter().for_each(|word| cursor.put(word)));
+        writer.write(|cursor| {
+            for word in [7, 8] {
+                cursor.put(word);
+            }
+        });
         assert_eq!(memory[0].load(Relaxed), 2);
         assert!(!writer.has_room(1));
     }

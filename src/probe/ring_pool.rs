@@ -91,7 +91,11 @@ impl RingPool {
         let record =
             [record::header(kind, Some(site), kind.min_words()), clock::ordered_ticks(), key];
         if ring.has_room(record.len()) {
-            ring.write(|cursor| record.into_iter().for_each(|word| cursor.put(word)));
+            ring.write(|cursor| {
+                for word in record {
+                    cursor.put(word);
+                }
+            });
         } else {
             self.segment.count_drop(site, DropCause::PartOfSpan);
         }

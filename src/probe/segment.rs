@@ -198,7 +198,9 @@ impl Segment {
         if entry.len() + spare > names.len() - end {
             return false;
         }
-        names[end..].iter().zip(entry).for_each(|(slot, &word)| slot.store(word, Relaxed));
+        for (slot, &word) in names[end..].iter().zip(entry) {
+            slot.store(word, Relaxed);
+        }
         self.words()[NAMES_END].store((end + entry.len()) as u64, Release);
         true
     }

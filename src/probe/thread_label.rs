@@ -33,7 +33,9 @@ pub(crate) struct ThreadLabel<'a>(pub(super) &'a [AtomicU64]);
 impl ThreadLabel<'_> {
     pub fn write(&self, tid: u32, name: &ThreadName) {
         let words = [(name.len as u64) << 32 | u64::from(tid)].into_iter().chain(name.words);
-        self.0.iter().zip(words).for_each(|(slot, word)| slot.store(word, Relaxed));
+        for (slot, word) in self.0.iter().zip(words) {
+            slot.store(word, Relaxed);
+        }
     }
 
     /// It may be torn, but only if a fresh announcement is on its way through the ring.

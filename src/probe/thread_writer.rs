@@ -228,7 +228,9 @@ impl<'a> ThreadWriter<'a> {
             |cursor| {
                 cursor.put(record::header(kind, site, 2 + N + args.words()));
                 cursor.put(ticks());
-                operands.into_iter().for_each(|operand| cursor.put(operand));
+                for operand in operands {
+                    cursor.put(operand);
+                }
                 args.encode(&mut |word| cursor.put(word));
             },
         );

@@ -144,7 +144,9 @@ mod tests {
     fn a_trigger_waits_from_its_first_firing() {
         let start = 100 * SECOND;
         let mut schedule = schedule(Action::Terminate, start);
-        [0, 4].into_iter().for_each(|second| schedule.fire(0, start + second * SECOND));
+        for second in [0, 4] {
+            schedule.fire(0, start + second * SECOND);
+        }
         assert!(schedule.next_due(start + 4 * SECOND).is_none());
         assert_eq!(schedule.next_due(start + 5 * SECOND).unwrap().from_ns, Some(90 * SECOND));
     }

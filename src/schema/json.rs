@@ -193,7 +193,7 @@ mod tests {
     proptest! {
         #[test]
         fn any_text_survives(characters: Vec<char>, ending in r#"[\\"a]{0,3}"#) {
-            let text = String::from_iter(characters) + &ending;
+            let text = characters.iter().collect::<String>() + &ending;
             let original = serde_json::json!([{ &text: text }, 1, null]);
             let json = written(|out| tree(out, &original));
             prop_assert_eq!(serde_json::from_str::<serde_json::Value>(&json).unwrap(), original);

@@ -17,7 +17,7 @@ pub(super) fn render(context: &Context, host: &str) -> String {
         let seconds = status.elapsed.as_secs_f64();
         format!("<tr><td>{target}<td>{file}<td>{seconds:.0} s<td>{}", status.usage.events)
     });
-    let recordings = match String::from_iter(recordings).as_str() {
+    let recordings = match recordings.collect::<String>().as_str() {
         "" => "<p>Nothing is being recorded to a file.".into(),
         rows => format!(
             "<table id=recordings><tr><th>Target<th>File<th>Running for<th>Events{rows}</table>"
@@ -28,7 +28,7 @@ pub(super) fn render(context: &Context, host: &str) -> String {
          <title>cdp-trace</title><style>{STYLE}</style><h1>{PRODUCT}</h1>\
          <h2>Targets</h2><p>Copy a URL into Chrome's address bar, since no link may lead there, and press Record.\
          <table id=targets><tr><th>Target<th>URL{}</table><h2>Recordings</h2>{recordings}\n",
-        String::from_iter(targets)
+        targets.collect::<String>()
     )
 }
 

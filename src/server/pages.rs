@@ -37,7 +37,7 @@ impl Connection {
             self.pages.retain(|known| *known != page);
             self.withdraw(&page);
         }
-        let known = BTreeSet::from_iter(self.pages.iter().cloned());
+        let known: BTreeSet<_> = self.pages.iter().cloned().collect();
         for page in live.difference(&known) {
             self.add_page(page.clone());
         }

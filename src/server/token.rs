@@ -30,9 +30,10 @@ impl FromStr for Token {
 impl Token {
     /// The start of every URL's path.
     pub fn path(&self) -> String {
-        String::from_iter(
-            [PATH_PREFIX].into_iter().chain(form_urlencoded::byte_serialize(self.0.as_bytes())),
-        )
+        [PATH_PREFIX]
+            .into_iter()
+            .chain(form_urlencoded::byte_serialize(self.0.as_bytes()))
+            .collect()
     }
 
     pub(super) fn is_shown_by(&self, request: &Request) -> bool {

@@ -167,7 +167,9 @@ impl<P: Peer> Feed<P> {
 impl<P> Shared<P> {
     fn define(&mut self, sink: &mut Sink) {
         for definitions in self.definitions.drain(..) {
-            self.resolver.define(definitions).into_iter().for_each(|site| sink.add_site(site));
+            for site in self.resolver.define(definitions) {
+                sink.add_site(site);
+            }
         }
     }
 

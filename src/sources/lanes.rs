@@ -61,7 +61,9 @@ impl Lanes {
         }
         if let Some(&(_, start_ns)) = survivors.first() {
             let row = self.occupy(start_ns);
-            survivors.into_iter().for_each(|(key, start_ns)| self.put(row, key, start_ns));
+            for (key, start_ns) in survivors {
+                self.put(row, key, start_ns);
+            }
         }
         Some((lane, end_ns))
     }
@@ -120,7 +122,9 @@ impl MinTree {
         if index >= self.leaves() {
             let larger = Self(vec![Self::NEVER; 2 * (index + 1).next_power_of_two()]);
             let old = std::mem::replace(self, larger);
-            old.0[old.leaves()..].iter().enumerate().for_each(|(at, &value)| self.set(at, value));
+            for (at, &value) in old.0[old.leaves()..].iter().enumerate() {
+                self.set(at, value);
+            }
         }
         let mut node = self.leaves() + index;
         self.0[node] = value;
@@ -180,7 +184,9 @@ mod tests {
     #[test]
     fn a_long_chain_is_spread_over_lanes() {
         let mut lanes = Lanes::default();
-        (1..=1000).for_each(|key| lanes.open(key, key - 1, key));
+        for key in 1..=1000 {
+            lanes.open(key, key - 1, key);
+        }
         assert!(lanes.rows.iter().all(|row| row.open.len() <= MAX_DEPTH + 1));
     }
 

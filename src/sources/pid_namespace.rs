@@ -77,7 +77,7 @@ impl ThreadNumbers {
         else {
             return;
         };
-        let known = HashMap::from_iter(self.ours.drain().map(|(theirs, ours)| (ours, theirs)));
+        let known: HashMap<_, _> = self.ours.drain().map(|(theirs, ours)| (ours, theirs)).collect();
         for ours in tasks.flatten().map(|task| task.tid.cast_unsigned()) {
             let theirs = known.get(&ours).copied().or_else(|| numbers(ours).pop());
             self.ours.extend(theirs.map(|theirs| (theirs, ours)));

@@ -6,7 +6,7 @@ use procfs::process;
 ///
 /// We are left out as a descendant, since a server is often started by what it traces.
 pub(super) fn with_descendants(pids: impl IntoIterator<Item = u32>) -> Vec<u32> {
-    let mut family = Vec::from_iter(pids);
+    let mut family: Vec<_> = pids.into_iter().collect();
     family.sort_unstable();
     family.dedup();
     let mut others = parents();

@@ -88,7 +88,9 @@ fn spans_alive_at_the_stop_are_marked() {
     let mut alive = None;
     let trace = record(|| {
         let pending = info_span!("pending");
-        (0..2).for_each(|_| pending.in_scope(|| {}));
+        for _ in 0..2 {
+            pending.in_scope(|| {});
+        }
         alive =
             Some((pending, info_span!("never entered"), info_span!("entered", n = 1).entered()));
     });

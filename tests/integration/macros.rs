@@ -209,7 +209,11 @@ fn a_flow_joins_the_starts_of_its_spans() {
 
 #[test]
 fn chromes_own_names_are_escaped_only_for_devtools() {
-    let paint = || ["Paint", "Painting"].into_iter().for_each(|name| drop(span!("ui", name)));
+    let paint = || {
+        for name in ["Paint", "Painting"] {
+            drop(span!("ui", name));
+        }
+    };
     assert_eq!(record(paint).names(), ["Paint", "Painting"]);
     assert_eq!(record_for_devtools(paint).names(), ["Paint\u{200b}", "Painting"]);
 }

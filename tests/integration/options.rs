@@ -58,7 +58,11 @@ fn delays_act_at_their_points_in_their_modes() {
         delay_point!("turns");
         delay_point!("never");
     };
-    let trace = record_with(params, || (0..3).for_each(|_| visit()));
+    let trace = record_with(params, || {
+        for _ in 0..3 {
+            visit();
+        }
+    });
     assert_eq!(trace.names(), ["always", "once", "turns", "always", "always", "turns"]);
     assert!(trace.all("X", "always").iter().all(|pause| ns(&pause["dur"]) > 1_990_000));
     assert_eq!(trace.notices(), [""; 0]);

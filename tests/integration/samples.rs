@@ -24,8 +24,8 @@ pub fn samples(trace: &Trace) -> Vec<Sample> {
     let (mut nodes, mut samples) = (HashMap::new(), Vec::new());
     let thread_of = |event: &Value| (event["pid"].as_u64(), event["tid"].as_u64());
     let names = trace.all("M", "thread_name").into_iter();
-    let names =
-        HashMap::<_, _>::from_iter(names.map(|event| (thread_of(event), &event["args"]["name"])));
+    let names: HashMap<_, _> =
+        names.map(|event| (thread_of(event), &event["args"]["name"])).collect();
     for chunk in trace.all("P", "ProfileChunk") {
         let (profile, key) =
             (&chunk["args"]["data"]["cpuProfile"], |id: &Value| format!("{} {id}", chunk["id"]));
@@ -38,7 +38,7 @@ pub fn samples(trace: &Trace) -> Vec<Sample> {
             let path = std::iter::successors(nodes.get(&key(leaf)), |node| {
                 nodes.get(&key(&node["parent"]))
             });
-            let frames = Vec::from_iter(path.map(|node| node["callFrame"].clone()));
+            let frames: Vec<_> = path.map(|node| node["callFrame"].clone()).collect();
             let is_waiting = frames[0]["functionName"] != "(idle)"
                 && unused_weights
                     .next()

@@ -22,7 +22,11 @@ fn every_mode_accounts_for_every_event() {
         let trace = record_with(buffer(mode, 64), || {
             thread::scope(|scope| {
                 for _ in 0..THREADS {
-                    scope.spawn(|| (0..EACH).for_each(|n| drop(span!("flood", "span", n = n))));
+                    scope.spawn(|| {
+                        for n in 0..EACH {
+                            drop(span!("flood", "span", n = n));
+                        }
+                    });
                 }
             });
         });
@@ -40,7 +44,9 @@ fn spans_outlive_the_wrapping_of_their_start() {
     let trace = record_with(buffer("recordContinuously", 16), || {
         open = Some((span!("test", "open", n = 1), async_span!("test", "open task")));
         let _closed = span!("test", "closed");
-        (0..10_000).for_each(|_| instant!("flood", "filler"));
+        for _ in 0..10_000 {
+            instant!("flood", "filler");
+        }
     });
     assert!(trace.lost("flood") > 0);
     assert_eq!(trace.one("X", "open")["args"], json!({ "n": 1, "unfinished": true }));
@@ -116,7 +122,9 @@ fn buffer_usage_has_the_true_count() {
     let config = json!({ "traceBufferSizeInKb": 64 });
     client
         .call("Tracing.start", json!({ "bufferUsageReportingInterval": 1, "traceConfig": config }));
-    (0..1000).for_each(|_| drop(span!("test", "32 bytes", flag = true)));
+    for _ in 0..1000 {
+        drop(span!("test", "32 bytes", flag = true));
+    }
     let mut usage = Value::Null;
     eventually(|| {
         usage = client.wait_for("Tracing.bufferUsage");
@@ -130,8 +138,12 @@ fn batches_are_capped_by_count_and_by_bytes() {
     let server = TestServer::start();
     let mut client = server.connect();
     client.call("Tracing.start", json!({}));
-    (0..3000).for_each(|_| instant!("test", "small"));
-    (0..40).for_each(|_| instant!("test", "large", text = "x".repeat(50_000)));
+    for _ in 0..3000 {
+        instant!("test", "small");
+    }
+    for _ in 0..40 {
+        instant!("test", "large", text = "x".repeat(50_000));
+    }
     client.call("Tracing.end", json!({}));
     assert!(client.events.is_empty());
     let mut delivered = 0;
@@ -152,7 +164,9 @@ fn a_client_that_stops_reading_holds_up_nobody_else() {
     slow.call("Tracing.start", json!({ "bufferUsageReportingInterval": 1 }));
     // Escaped, these are 36 MB: more than the sockets can hold.
     for written in (50..=100).step_by(50) {
-        (0..50).for_each(|_| instant!("test", "large", text = "\0".repeat(60_000)));
+        for _ in 0..50 {
+            instant!("test", "large", text = "\0".repeat(60_000));
+        }
         eventually(|| slow.wait_for("Tracing.bufferUsage")["eventCount"] == written);
     }
     slow.call("Tracing.end", json!({}));
@@ -170,7 +184,9 @@ fn a_stream_can_be_cut_anywhere_and_sums_up_its_losses() {
     let mut params = buffer("recordUntilFull", 1);
     params["transferMode"] = "ReturnAsStream".into();
     client.call("Tracing.start", params);
-    (0..100).for_each(|_| instant!("é", "🦀"));
+    for _ in 0..100 {
+        instant!("é", "🦀");
+    }
     let handle = client.end_stream();
     let trace: Value = serde_json::from_str(&client.read_text(&handle, Some(7))).unwrap();
     let kept = trace["traceEvents"]

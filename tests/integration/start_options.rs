@@ -76,11 +76,15 @@ fn work() {
     }
     instant!("disabled-by-default-test", "costly");
     delay_point!("pause");
-    (0..5000).for_each(|_| drop(span!("other", "filler")));
+    for _ in 0..5000 {
+        drop(span!("other", "filler"));
+    }
     let cpu_time = || rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
     let until = cpu_time() + rustix::time::Timespec { tv_sec: 0, tv_nsec: 30_000_000 };
     while cpu_time() < until {
-        (0..1000).for_each(|n| _ = std::hint::black_box(n));
+        for n in 0..1000 {
+            _ = std::hint::black_box(n);
+        }
     }
     std::thread::sleep(std::time::Duration::from_millis(1));
 }
@@ -108,10 +112,11 @@ fn the_cases_cover_the_schema() {
     };
     let names = |list: &Value, prefix: &str| {
         let entries = list.as_array().unwrap().iter();
-        Vec::from_iter(entries.map(|entry| format!("{prefix}{}", entry["name"].as_str().unwrap())))
+        entries
+            .map(|entry| format!("{prefix}{}", entry["name"].as_str().unwrap()))
+            .collect::<BTreeSet<_>>()
     };
-    let mut paths =
-        BTreeSet::from_iter(names(&find("commands", "name", "start")["parameters"], ""));
+    let mut paths: BTreeSet<_> = names(&find("commands", "name", "start")["parameters"], "");
     paths.remove("traceConfig");
     paths.extend(names(&find("types", "id", "TraceConfig")["properties"], "traceConfig."));
     assert_eq!(paths, cases().into_iter().map(|case| case.0.to_owned()).collect());

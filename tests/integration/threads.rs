@@ -27,7 +27,9 @@ fn threads_and_the_process_have_names() {
                 cdp_trace::set_thread_name("after");
             }),
         ];
-        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        for thread in threads {
+            thread.join().unwrap();
+        }
     });
     let names = ["as spawned", "named before", "named after"];
     assert_eq!(
@@ -85,7 +87,9 @@ fn more_threads_at_once_than_there_are_rings_are_counted() {
                 thread::Builder::new().stack_size(64 << 10).spawn_scoped(scope, work).unwrap()
             });
             // Unlike the end of the scope, joining waits until the rings have been given back.
-            threads.collect::<Vec<_>>().into_iter().for_each(|thread| drop(thread.join()));
+            for thread in threads.collect::<Vec<_>>() {
+                drop(thread.join());
+            }
         });
     });
     assert_eq!(trace.one("I", "data_loss")["args"]["cause"], "no_thread_ring");

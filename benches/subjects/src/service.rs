@@ -33,7 +33,9 @@ impl Client {
             for connection in &mut self.connections {
                 connection.write_all(REQUEST).expect("a request");
             }
-            self.connections.iter_mut().for_each(read_response);
+            for connection in &mut self.connections {
+                read_response(connection);
+            }
         }
         rounds * CONNECTIONS as u64
     }

@@ -26,11 +26,13 @@ pub(super) fn most_changed(runs: &Runs) -> Vec<FunctionChange> {
         return Vec::new();
     }
     let names = base.keys().chain(head.keys().filter(|name| !base.contains_key(*name)));
-    let mut changes = Vec::from_iter(names.map(|&name| FunctionChange {
-        name: name.into(),
-        base_self_ns: base.get(name).copied().unwrap_or(0),
-        head_self_ns: head.get(name).copied().unwrap_or(0),
-    }));
+    let mut changes: Vec<_> = names
+        .map(|&name| FunctionChange {
+            name: name.into(),
+            base_self_ns: base.get(name).copied().unwrap_or(0),
+            head_self_ns: head.get(name).copied().unwrap_or(0),
+        })
+        .collect();
     changes.retain(|change| change.base_self_ns != change.head_self_ns);
     changes.sort_by_key(|change| Reverse(change.base_self_ns.abs_diff(change.head_self_ns)));
     changes.truncate(LISTED_FUNCTIONS);

@@ -119,12 +119,12 @@ impl<'a> Series<'a> {
         let [base, head] = &self.sides;
         let ratios =
             base.iter().zip(head).filter_map(|(&base, &head)| Some(figure(head?) / figure(base?)));
-        let ratios = Vec::from_iter(ratios);
+        let ratios: Vec<_> = ratios.collect();
         if self.is_paired && !ratios.is_empty() {
             return Some(interval::of_pairs(&ratios, error_rate));
         }
         let [base, head] =
-            [base, head].map(|side| Vec::from_iter(side.iter().flatten().copied().map(figure)));
+            [base, head].map(|side| side.iter().flatten().copied().map(figure).collect::<Vec<_>>());
         self.is_on_both_sides().then(|| interval::of_groups(&base, &head, error_rate))
     }
 

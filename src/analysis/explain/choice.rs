@@ -138,7 +138,7 @@ fn find_medians(
     name_hashes: impl Iterator<Item = u64>,
     by_name: Sorter<3>,
 ) -> io::Result<HashMap<u64, Median>> {
-    let mut medians = HashMap::from_iter(name_hashes.map(|hash| (hash, Median::default())));
+    let mut medians: HashMap<_, _> = name_hashes.map(|hash| (hash, Median::default())).collect();
     let mut by_name = by_name.finish()?;
     while let Some(([name_hash, ..], ())) = by_name.next()? {
         medians.entry(name_hash).and_modify(|median| median.count += 1);

@@ -72,8 +72,8 @@ impl Context {
 
     /// Its ancestors and then itself, from the outermost in.
     pub fn lineage(&self) -> Vec<&Self> {
-        let mut lineage =
-            Vec::from_iter(iter::successors(Some(self), |inner| inner.parent.as_deref()));
+        let mut lineage: Vec<_> =
+            iter::successors(Some(self), |inner| inner.parent.as_deref()).collect();
         lineage.reverse();
         lineage
     }

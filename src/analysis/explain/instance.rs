@@ -84,7 +84,7 @@ pub(crate) struct Figures {
 impl Instance {
     /// All of them, at any depth.
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
-        let mut unvisited = Vec::from_iter(&self.children);
+        let mut unvisited: Vec<_> = self.children.iter().collect();
         iter::from_fn(move || {
             let group = unvisited.pop()?;
             unvisited.extend(&group.children);

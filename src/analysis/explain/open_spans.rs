@@ -145,11 +145,13 @@ fn as_forest(spans: &[&Context]) -> Vec<SpanBrief> {
         });
     }
     let path_of = |context: &Context| {
-        Vec::from_iter(
-            context.lineage().iter().filter_map(|outer| ranks.get(&outer.span.number).copied()),
-        )
+        context
+            .lineage()
+            .iter()
+            .filter_map(|outer| ranks.get(&outer.span.number).copied())
+            .collect::<Vec<_>>()
     };
-    let by_path =
-        BTreeMap::from_iter(unique.into_iter().map(|context| (path_of(context), context)));
+    let by_path: BTreeMap<_, _> =
+        unique.into_iter().map(|context| (path_of(context), context)).collect();
     by_path.iter().map(|(path, context)| context.brief(path.len() - 1)).collect()
 }

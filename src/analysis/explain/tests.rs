@@ -48,7 +48,7 @@ fn critical_children(spans: &[PlainSpan], at: usize, end_ns: u64) -> BTreeMap<us
         held > 0 && 10 * held >= 9 * child.duration()
     };
     let awaited = children(spans, at).into_iter().filter(|&child| is_awaited(&spans[child]));
-    let ends = Vec::from_iter(awaited.map(|child| (child, spans[child].time.end.min(end_ns))));
+    let ends: Vec<_> = awaited.map(|child| (child, spans[child].time.end.min(end_ns))).collect();
     let last_before = |ns: u64| {
         let began =
             |child: usize| (spans[child].time.start, Reverse(spans[child].duration()), child);
@@ -82,7 +82,9 @@ fn expected_figures(
             self_time(spans, child),
             end_ns.map_or(0, |end| end - span.time.start),
         ];
-        iter::zip(figures.entry(path).or_default(), own).for_each(|(sum, figure)| *sum += figure);
+        for (sum, figure) in iter::zip(figures.entry(path).or_default(), own) {
+            *sum += figure;
+        }
     }
 }
 
@@ -90,8 +92,8 @@ fn expected_figures(
 fn instances(spans: &[PlainSpan], name: Option<&str>) -> Vec<usize> {
     let matches = |at: usize| name.is_none_or(|name| spans[at].name == name);
     let ancestors = |at: usize| iter::successors(parent(spans, at), |&outer| parent(spans, outer));
-    let mut instances =
-        Vec::from_iter((0..spans.len()).filter(|&at| matches(at) && !ancestors(at).any(matches)));
+    let mut instances: Vec<_> =
+        (0..spans.len()).filter(|&at| matches(at) && !ancestors(at).any(matches)).collect();
     instances.sort_by_key(|&at| (Reverse(spans[at].duration()), spans[at].time.start, at));
     instances
 }
@@ -118,7 +120,7 @@ proptest! {
             expected_figures(&spans, at, Some(spans[at].time.end), &[], &mut expected);
             prop_assert_eq!(found, expected);
 
-            let namesakes = Vec::from_iter(instances.iter().filter(|&&other| spans[other].name == spans[at].name));
+            let namesakes: Vec<_> = instances.iter().filter(|&&other| spans[other].name == spans[at].name).collect();
             let median_ns = instance.median.as_ref().map_or(instance.duration_ns, |median| median.duration_ns);
             prop_assert_eq!(median_ns, spans[*namesakes[namesakes.len() / 2]].duration());
         }
@@ -140,7 +142,7 @@ fn a_child_on_a_clock_that_is_behind_is_still_in_the_tree() {
     let [instance] = &explanation.slowest[..] else { panic!("{explanation:?}") };
     let mut figures = Figures::new();
     found_figures(&instance.children, &[], &mut figures);
-    assert_eq!(Vec::from_iter(figures.into_values()), [[1, 36, 36, 30], [1, 3, 3, 0]]);
+    assert_eq!(figures.into_values().collect::<Vec<_>>(), [[1, 36, 36, 30], [1, 3, 3, 0]]);
     assert_eq!(instance.self_ns, 10);
 }
 
@@ -160,7 +162,7 @@ fn recursion_of_any_depth_is_counted() {
         track: Track::Thread,
         ..remote("walk", depth..2 * DEPTH - depth, None)
     };
-    let explanation = explain(&Vec::from_iter((0..DEPTH).map(walk)), Some("walk"));
+    let explanation = explain(&(0..DEPTH).map(walk).collect::<Vec<_>>(), Some("walk"));
     let [instance] = &explanation.slowest[..] else { panic!() };
     let inside: u64 = instance.groups().map(|group| group.figures.count + group.deeper_spans).sum();
     assert_eq!(inside, DEPTH - 1);

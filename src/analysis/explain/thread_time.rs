@@ -76,7 +76,7 @@ impl ThreadTimeBuilder {
 
     /// It gives nothing if there was no sample.
     pub fn build(&self) -> Option<ThreadTime> {
-        let mut waits = Vec::from_iter(self.waits.values().cloned());
+        let mut waits: Vec<_> = self.waits.values().cloned().collect();
         waits.sort_by_key(|wait| (Reverse(wait.ns), wait.location.clone()));
         waits.truncate(LISTED_WAITS);
         Some(ThreadTime { waits, ..*self.totals.as_ref()? })

@@ -178,7 +178,7 @@ impl TreeBuilder {
                 bars: group.bars.clone(),
             }
         };
-        let mut indexes = Vec::from_iter(parent.children.values().copied());
+        let mut indexes: Vec<_> = parent.children.values().copied().collect();
         indexes.sort_unstable();
         indexes.iter().map(build).collect()
     }

@@ -133,8 +133,8 @@ impl Functions {
     pub fn into_listed_rows(self, listing: Listing) -> Vec<FunctionRow> {
         let tallies = self.into_tallies();
         let highest = |count: usize, score: &dyn Fn(&Tally) -> u64| {
-            let mut indexes =
-                Vec::from_iter((0..tallies.len()).filter(|&at| score(&tallies[at]) > 0));
+            let mut indexes: Vec<_> =
+                (0..tallies.len()).filter(|&at| score(&tallies[at]) > 0).collect();
             indexes.sort_by_key(|&at| Reverse(score(&tallies[at])));
             indexes.truncate(count);
             indexes
@@ -155,7 +155,7 @@ impl Functions {
         let notable_count =
             hottest.partition_point(|&at| tallies[at].row.self_percent >= MIN_NOTABLE_PERCENT);
         let (notable, rare) = hottest.split_at(notable_count);
-        let mut rows = Vec::from_iter(tallies.into_iter().map(|tally| Some(tally.row)));
+        let mut rows: Vec<_> = tallies.into_iter().map(|tally| Some(tally.row)).collect();
         let order = [notable, &waiters, &callers, rare, &others].concat();
         order.into_iter().filter_map(|at| rows[at].take()).collect()
     }

@@ -31,7 +31,7 @@ impl Statistic {
 
     /// With commas between them.
     pub fn all_names() -> String {
-        Vec::from_iter(Self::all().map(Self::name)).join(", ")
+        Self::all().map(Self::name).collect::<Vec<_>>().join(", ")
     }
 
     pub fn name(self) -> &'static str {

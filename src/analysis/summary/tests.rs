@@ -16,8 +16,8 @@ fn expected(spans: &[PlainSpan], is_in_row: impl Fn(&PlainSpan) -> bool) -> [u64
     // Each moment counts once for each outermost span of the row.
     let mut counted = BTreeSet::new();
     for (at, span) in spans.iter().enumerate().filter(|(_, span)| is_in_row(span)) {
-        let children =
-            Vec::from_iter((0..spans.len()).filter(|&other| parent(spans, other) == Some(at)));
+        let children: Vec<_> =
+            (0..spans.len()).filter(|&other| parent(spans, other) == Some(at)).collect();
         let is_own = |ns: &u64| children.iter().all(|&child| !spans[child].time.contains(ns));
         self_ns += span.time.clone().filter(is_own).count() as u64;
 
@@ -73,6 +73,6 @@ fn recursion_of_any_depth_counts_once() {
         time: depth..2 * DEPTH - depth,
         named_parent: None,
     };
-    let [row] = &rows(&Vec::from_iter((0..DEPTH).map(walk)))[..] else { panic!() };
+    let [row] = &rows(&(0..DEPTH).map(walk).collect::<Vec<_>>())[..] else { panic!() };
     assert_eq!([row.count, row.total_ns, row.self_ns], [DEPTH, 2 * DEPTH, 2 * DEPTH]);
 }

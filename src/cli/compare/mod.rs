@@ -80,7 +80,9 @@ impl Compare {
             Style::Html => html::comparison_page(&comparison, [&self.base, &self.head]),
         };
         self.output.write(&text, true)?;
-        report::caveats(&comparison).iter().for_each(say);
+        for line in &report::caveats(&comparison) {
+            say(line);
+        }
         say(report::conclusion(&comparison));
         if comparison.failures().next().is_some() {
             return Ok(CHECK_FAILED);

@@ -13,7 +13,7 @@ const MAX_MARKDOWN_ROWS: usize = 100;
 pub(super) fn text(comparison: &Comparison) -> String {
     let tables = [row_cells(&comparison.rows), function_cells(&comparison.functions)];
     let tables = tables.into_iter().filter(|cells| cells.len() > 1);
-    Vec::from_iter(tables.map(table::render_fitted)).join("\n")
+    tables.map(table::render_fitted).collect::<Vec<_>>().join("\n")
 }
 
 /// The conclusion and the changes come first, and the rest is folded away.

@@ -81,9 +81,9 @@ pub(in crate::cli) fn summarise(path: &Path, run: &str) -> Result<Tables> {
     let trace =
         SortedTrace::read(path, Progress::Hidden)?.for_each_part("", |part| summary.add(part))?;
     if !trace.is_complete() {
-        let reasons =
-            Vec::from_iter(reading::describe_losses(&trace).into_iter().chain(trace.notices));
-        let sentences = Vec::from_iter(reasons.iter().map(|reason| reason.trim_end_matches('.')));
+        let reasons: Vec<_> =
+            reading::describe_losses(&trace).into_iter().chain(trace.notices).collect();
+        let sentences: Vec<_> = reasons.iter().map(|reason| reason.trim_end_matches('.')).collect();
         let reasons = sentences.join(". ");
         return Err(format!("{run} is incomplete, so it cannot be compared. {reasons}").into());
     }

@@ -104,7 +104,7 @@ fn no_such_span(wanted: &str, sorted: &mut SortedTrace) -> io::Result<String> {
         let name = name.to_lowercase();
         strsim::jaro_winkler(&typed, &name) + f64::from(name.contains(&typed))
     };
-    let mut scored = Vec::from_iter(names.iter().map(|name| (likeness(name), name)));
+    let mut scored: Vec<_> = names.iter().map(|name| (likeness(name), name)).collect();
     scored.sort_by(|(a, _), (b, _)| b.total_cmp(a));
     Ok(match table::short_list(scored.iter().map(|(_, name)| format!("{name:?}"))).as_str() {
         "" => format!("no span is named {wanted:?}; the trace has no spans"),

@@ -76,7 +76,8 @@ pub(in crate::cli) fn lines(instance: &Instance) -> Vec<Line> {
 
 /// A large tree shows only the groups that took longer than the largest one left out.
 fn least_shown_total_ns(instance: &Instance) -> u64 {
-    let mut totals = Vec::from_iter(instance.groups().map(|group| Reverse(group.figures.total_ns)));
+    let mut totals: Vec<_> =
+        instance.groups().map(|group| Reverse(group.figures.total_ns)).collect();
     totals.sort_unstable();
     totals.get(MAX_LINES).map_or(0, |Reverse(total_ns)| total_ns.saturating_add(1))
 }
@@ -125,7 +126,7 @@ fn group_line(group: &Group) -> Line {
         total: time(total_ns),
         own_time: time(self_ns),
         in_median: group.median.map(|median| in_median(median, count)).unwrap_or_default(),
-        details: Vec::from_iter(details.into_iter().flatten()).join(", "),
+        details: details.into_iter().flatten().collect::<Vec<_>>().join(", "),
         bars: group.bars.clone(),
     }
 }
@@ -180,7 +181,7 @@ pub(in crate::cli) fn arguments(Args(args): &Args) -> String {
     let is_from_otel = args.iter().any(|(key, _)| key == "otel.span_id");
     let is_routine =
         |key: &str| is_from_otel && ROUTINE_OTEL_KEYS.iter().any(|start| key.starts_with(start));
-    Vec::from_iter(args.iter().filter(|(key, _)| !is_routine(key)).map(show)).join(" ")
+    args.iter().filter(|(key, _)| !is_routine(key)).map(show).collect::<Vec<_>>().join(" ")
 }
 
 /// A name with its arguments.
@@ -190,7 +191,7 @@ pub(in crate::cli) fn title(name: &str, args: &Args) -> String {
 
 /// Where the instance ran, how it compares with the median one, and what made the difference.
 pub(in crate::cli) fn sentences(instance: &Instance, trace_started_ns: u64) -> Vec<String> {
-    let mut sentences = Vec::from_iter(inside(&instance.within));
+    let mut sentences: Vec<_> = inside(&instance.within).into_iter().collect();
     let start = units::time(instance.start_ns.saturating_sub(trace_started_ns));
     let duration = units::time(instance.duration_ns);
     let how_long = if instance.unfinished { "was unfinished after" } else { "took" };
@@ -231,7 +232,7 @@ fn thread_time_sentences(time: &ThreadTime) -> Vec<String> {
 
 /// Says which spans something was part of, if there were any.
 pub(super) fn inside(within: &[SpanBrief]) -> Option<String> {
-    let titles = Vec::from_iter(within.iter().map(|outer| title(&outer.name, &outer.args)));
+    let titles: Vec<_> = within.iter().map(|outer| title(&outer.name, &outer.args)).collect();
     (!titles.is_empty()).then(|| format!("Inside {}", titles.join(" > ")))
 }
 

@@ -47,5 +47,5 @@ pub(super) fn print<T: Serialize, const COLUMNS: usize>(
 fn short_list(items: &[impl ToString]) -> String {
     const MAX_ITEMS: usize = 8;
     let more = (items.len() > MAX_ITEMS).then(|| format!("and {} more", items.len() - MAX_ITEMS));
-    Vec::from_iter(items.iter().take(MAX_ITEMS).map(ToString::to_string).chain(more)).join(", ")
+    items.iter().take(MAX_ITEMS).map(ToString::to_string).chain(more).collect::<Vec<_>>().join(", ")
 }

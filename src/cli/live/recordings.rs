@@ -89,7 +89,7 @@ fn held_files(client: &mut Client, name: Option<&str>) -> Result<Vec<PastFile>> 
 
 /// The server would look for a file in its output folder, not where the user is.
 fn name_for(name: Option<String>, entries: &[Entry], client: &mut Client) -> Result<String> {
-    let targets = Vec::from_iter(entries.iter().map(|entry| entry.target.nodename.as_str()));
+    let targets: Vec<_> = entries.iter().map(|entry| entry.target.nodename.as_str()).collect();
     let Some(name) = name else {
         return match targets[..] {
             [only] => Ok(only.into()),

@@ -35,7 +35,9 @@ pub(super) fn print_with_budgets(
         return Err(error.as_str().into());
     }
     if !as_json {
-        lines(report, empty_hint).iter().for_each(say);
+        for line in &lines(report, empty_hint) {
+            say(line);
+        }
     }
     Ok(())
 }

@@ -210,6 +210,8 @@ fn say_last_lines(path: &Path) -> Result {
         }
         last_lines.push_back(line?);
     }
-    last_lines.iter().for_each(|line| say(String::from_utf8_lossy(line)));
+    for line in &last_lines {
+        say(String::from_utf8_lossy(line));
+    }
     Ok(())
 }

@@ -204,7 +204,9 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
     warnings.extend(
         has_token.then(|| "These URLs lack the token: put /token/TOKEN after the port".into()),
     );
-    warnings.iter().for_each(say);
+    for line in &warnings {
+        say(line);
+    }
 
     let runtime_setup = match arguments.command[..] {
         [] => RuntimeSetup::default(),

@@ -44,10 +44,12 @@ impl Status {
             list::print(&entries, self.list.json, heading, cells)?;
         }
         if self.list.json {
-            history_lines(&history, 0).into_iter().for_each(say);
+            for line in history_lines(&history, 0) {
+                say(line);
+            }
         } else if let lines @ [_, ..] = &history_lines(&history, SHOWN_SUCCESSES)[..] {
             let lines = lines.iter().map(|line| table::escape(line) + "\n");
-            print(&format!("\n{}", String::from_iter(lines)))?;
+            print(&format!("\n{}", lines.collect::<String>()))?;
         }
         Ok(())
     }
@@ -81,7 +83,7 @@ fn cells(entry: &Entry) -> [String; 8] {
         seconds(entry.duration),
         seconds(entry.remaining_runtime),
         entry.config.categories.as_deref().unwrap_or_default().join(" "),
-        Vec::from_iter(entry.triggers.iter().map(trigger::describe)).join(" "),
+        entry.triggers.iter().map(trigger::describe).collect::<Vec<_>>().join(" "),
     ]
 }
 

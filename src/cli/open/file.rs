@@ -58,7 +58,7 @@ fn load_if_small(trace: &mut SortedTrace) -> Result<Option<Trace>> {
         let whole = trace.load()?;
         let on_threads = whole.events().filter(|event| !matches!(event.track, Track::Async(_)));
         let thread_count =
-            HashSet::from_iter(on_threads.map(|event| (event.pid, event.thread.id))).len();
+            on_threads.map(|event| (event.pid, event.thread.id)).collect::<HashSet<_>>().len();
         if thread_count <= MAX_PANEL_THREADS {
             return Ok(Some(whole));
         }

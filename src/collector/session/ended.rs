@@ -62,10 +62,9 @@ impl Session {
         let mut account = self.accounts.swap_remove(queue);
         self.queue_of.extend(self.accounts.get(queue).map(|moved| (moved.producer.id, queue)));
         (self.selected, self.ended.bytes) = (None, self.ended.bytes - account.bytes());
-        self.buffer
-            .swap_remove_queue(queue)
-            .iter()
-            .for_each(|chunk| account.lose_all(chunk, cause));
+        for chunk in &self.buffer.swap_remove_queue(queue) {
+            account.lose_all(chunk, cause);
+        }
         self.ended.used_overrides.extend(
             self.config.override_for(&account.producer).map(|settings| settings.name.clone()),
         );

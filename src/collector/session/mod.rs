@@ -377,7 +377,9 @@ impl Session {
                 unused.name
             ));
         }
-        notices.iter().for_each(|notice| self.notice(notice));
+        for notice in &notices {
+            self.notice(notice);
+        }
     }
 
     /// Empties the buffer into the next part of a stream. Losses and notices come with the last.

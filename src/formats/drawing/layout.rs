@@ -79,7 +79,9 @@ impl Layout {
     fn rows(&mut self, event: &Event, thread: Option<ThreadId>, order: EventOrder) -> &mut Rows {
         self.span_count += 1;
         if order == EventOrder::Any && self.span_count.is_multiple_of(MAX_REMEMBERED_SPANS) {
-            self.tracks.iter_mut().for_each(|(_, rows)| rows.forget_details());
+            for (_, rows) in self.tracks.iter_mut() {
+                rows.forget_details();
+            }
         }
         if self.tracks.len() > MAX_TRACKS {
             self.tracks = Aging::default();

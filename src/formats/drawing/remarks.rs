@@ -27,7 +27,8 @@ impl Omissions {
     }
 
     pub fn notice(&self) -> Option<String> {
-        let counts = Vec::from_iter(self.0.iter().map(|(kind, count)| format!("{kind}: {count}")));
+        let counts: Vec<_> =
+            self.0.iter().map(|(kind, count)| format!("{kind}: {count}")).collect();
         let list = counts.join(", ");
         (!counts.is_empty())
             .then(|| format!("Left out, because this format cannot hold them: {list}"))
@@ -40,7 +41,9 @@ pub(super) fn as_trace(trace: &Trace, pid: u32, style: Style) -> Trace {
     let mut chunks = Vec::new();
     let mut add = |name, start_ns, arguments: &[(&str, Value)]| {
         let mut fields = Fields::default();
-        arguments.iter().for_each(|&(key, value)| fields.push(key, value));
+        for &(key, value) in arguments {
+            fields.push(key, value);
+        }
         let annotations = Annotations::Imported(ImportedAnnotations {
             name: Some(name),
             fields: fields.encoded(),

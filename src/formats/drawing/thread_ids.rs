@@ -104,7 +104,7 @@ mod tests {
         ];
         let mut ids = ThreadIds::default();
         let tids = threads.map(|thread| ids.tid(1, thread));
-        assert_eq!(HashSet::from_iter(tids).len(), threads.len());
+        assert_eq!(tids.iter().collect::<HashSet<_>>().len(), threads.len());
         assert_eq!([tids[0], tids[2], tids[6]], [STACKS_OFFSET + 7, SERVER_TID, 7]);
         assert_eq!(threads.map(|thread| ids.tid(1, thread)), tids);
     }

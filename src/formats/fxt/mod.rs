@@ -188,7 +188,7 @@ impl Writer<'_> {
                 .get_or_insert_with(category.clone(), || self.counter_category_count - 1)
         });
         let thread = (place.pid, place.tid);
-        for series in Vec::from_iter(event.series()).chunks(MAX_ARGUMENTS) {
+        for series in event.series().collect::<Vec<_>>().chunks(MAX_ARGUMENTS) {
             self.records.event(
                 EventKind::Counter(id),
                 thread,
@@ -202,7 +202,7 @@ impl Writer<'_> {
     fn sample(&mut self, event: &Event, sample: &Sample, place: &Place) {
         let marks = self.stacks.marks_of(sample);
         self.marks(Some(&marks));
-        let functions = Vec::from_iter(sample.frames.iter().map(|frame| frame.function.as_str()));
+        let functions: Vec<_> = sample.frames.iter().map(|frame| frame.function.as_str()).collect();
         let stack = functions.join("\n");
         let thread = (place.pid, place.tid);
         let arguments = [(STACK_KEY, Value::Str(&stack))];
@@ -210,8 +210,8 @@ impl Writer<'_> {
     }
 
     fn memory(&mut self, event: &Event, dump: &MemoryDump) {
-        let sizes =
-            Vec::from_iter(dump.sizes().map(|(name, bytes)| (name, Value::Unsigned(bytes))));
+        let sizes: Vec<_> =
+            dump.sizes().map(|(name, bytes)| (name, Value::Unsigned(bytes))).collect();
         let names = [event.site.category.as_str(), "memory"];
         for series in sizes.chunks(MAX_ARGUMENTS) {
             self.records.event(

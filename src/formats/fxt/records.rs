@@ -111,9 +111,9 @@ impl Records {
             |out| {
                 out.word(ns);
                 let room = room_for_each_text(arguments);
-                keys.iter()
-                    .zip(arguments)
-                    .for_each(|(key, (_, value))| out.argument(*key, *value, room));
+                for (key, (_, value)) in keys.iter().zip(arguments) {
+                    out.argument(*key, *value, room);
+                }
                 if let Some(word) = tail {
                     out.word(word);
                 }
@@ -175,7 +175,9 @@ impl Records {
         }
         let index = self.threads.len() as u64 + 1;
         self.record(record::THREAD | index << 16, |out| {
-            [pid, tid].into_iter().for_each(|id| out.word(id.into()))
+            for id in [pid, tid] {
+                out.word(id.into());
+            }
         });
         self.threads.insert((pid, tid), index);
         index

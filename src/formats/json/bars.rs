@@ -106,7 +106,7 @@ impl Bars {
     }
 
     pub fn finish(&mut self, end_ns: u64, out: &mut EventWriter) -> io::Result<()> {
-        let mut open = Vec::from_iter(self.open.iter_mut());
+        let mut open: Vec<_> = self.open.iter_mut().collect();
         open.sort_by_key(|(_, (tid, _))| *tid);
         open.into_iter().try_for_each(|(series, (tid, bar))| bar.write(series, *tid, end_ns, out))
     }

@@ -51,7 +51,9 @@ pub(super) fn write(dump: &MemoryDump, ns: u64, packets: &mut Packets) {
 }
 
 fn kilobytes<const N: usize>(message: &mut Wire, sizes: [(u32, u64); N]) {
-    sizes.into_iter().for_each(|(field, bytes)| message.uint(field, bytes / 1024));
+    for (field, bytes) in sizes {
+        message.uint(field, bytes / 1024);
+    }
 }
 
 fn totals(process: &mut Wire, pid: u32, totals: &Totals) {

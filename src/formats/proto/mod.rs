@@ -68,7 +68,9 @@ pub(crate) fn track_event_descriptor(categories: &BTreeMap<String, Category>) ->
             if !description.is_empty() {
                 entry.bytes(track_event_category::DESCRIPTION, description);
             }
-            tags.iter().for_each(|tag| entry.bytes(track_event_category::TAGS, tag));
+            for tag in tags {
+                entry.bytes(track_event_category::TAGS, tag);
+            }
         });
     }
     wire.0
@@ -120,7 +122,9 @@ impl Canvas for Writer<'_> {
         match event.body {
             Body::Span(span) => self.span(event, &span, place),
             Body::Counter if event.can_be_plotted() => {
-                event.series().for_each(|(key, value)| self.counter(event, key, value));
+                for (key, value) in event.series() {
+                    self.counter(event, key, value);
+                }
             }
             Body::Counter | Body::Instant { .. } => self.instant(event, place),
             Body::Sample(sample) => self.samples.write(event, &sample, place, &mut self.packets),
@@ -184,7 +188,9 @@ impl Writer<'_> {
         self.named(event, place, Some(SliceEnd::of(event)), |begin| {
             begin.uint(track_event::TYPE, SLICE_BEGIN);
             // Neither end is marked as the last: a reader ignores that one if it comes first.
-            event.flow_ids().for_each(|id| begin.fixed64(track_event::FLOW_IDS, id));
+            for id in event.flow_ids() {
+                begin.fixed64(track_event::FLOW_IDS, id);
+            }
         });
     }
 

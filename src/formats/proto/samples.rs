@@ -35,7 +35,7 @@ pub(super) struct Samples {
 
 impl Samples {
     pub fn write(&mut self, event: &Event, sample: &Sample, place: &Place, packets: &mut Packets) {
-        let frames = Vec::from_iter(sample.frames.iter().rev().map(|frame| self.frame(frame)));
+        let frames: Vec<_> = sample.frames.iter().rev().map(|frame| self.frame(frame)).collect();
         let key = model::hash(&frames);
         if self.callstacks.len() >= MAX_CALLSTACKS {
             self.callstacks.clear();
@@ -44,7 +44,9 @@ impl Samples {
             self.callstack_count += 1;
             self.new.message(interned_data::CALLSTACKS, |out| {
                 out.uint(callstack::IID, self.callstack_count);
-                frames.iter().for_each(|&frame| out.uint(callstack::FRAME_IDS, frame));
+                for &frame in &frames {
+                    out.uint(callstack::FRAME_IDS, frame);
+                }
             });
             self.callstack_count
         });

@@ -115,8 +115,7 @@ fn marked_stack(
 fn named_stack(fields: &Fields, intake: &mut Intake) -> Result<Option<Stack>, Rejection> {
     let argument = Fields::find(fields.encoded(), STACK_KEY);
     let Some(functions) = argument.and_then(|value| value.as_str()) else { return Ok(None) };
-    let frames = Vec::from_iter(
-        functions.lines().rev().map(|function| intake.stacks.frame(function, "", 0, "")),
-    );
+    let frames: Vec<_> =
+        functions.lines().rev().map(|function| intake.stacks.frame(function, "", 0, "")).collect();
     intake.stacks.of_frames(frames).map(Some)
 }

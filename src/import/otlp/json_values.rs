@@ -62,7 +62,7 @@ fn decode_base64(text: &[u8]) -> Result<Vec<u8>, base64::DecodeError> {
         b'_' => b'/',
         other => other,
     });
-    BASE64_STANDARD_NO_PAD.decode(Vec::from_iter(standard))
+    BASE64_STANDARD_NO_PAD.decode(standard.collect::<Vec<_>>())
 }
 
 /// Hex, as OTLP has it, or base64, as protobuf's own JSON does. Anything else comes out too long.

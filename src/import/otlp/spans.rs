@@ -155,11 +155,10 @@ impl Span {
 
     fn fields(&self, scope: &str) -> Fields {
         let hex = |id: &[u8]| {
-            String::from_iter(
-                id.iter()
-                    .flat_map(|byte| [byte >> 4, byte & 15])
-                    .filter_map(|digit| char::from_digit(digit.into(), 16)),
-            )
+            id.iter()
+                .flat_map(|byte| [byte >> 4, byte & 15])
+                .filter_map(|digit| char::from_digit(digit.into(), 16))
+                .collect::<String>()
         };
         // The first of each list stands for no choice.
         let choice = |names: &[&'static str], number| {

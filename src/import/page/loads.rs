@@ -182,8 +182,8 @@ impl PageLoad {
             (page::LOAD, self.loaded_ns),
             (page::FCP, self.first_paint_ns),
         ];
-        let mut reached =
-            Vec::from_iter(ends_ns.iter().filter_map(|&(name, ns)| Some((name, ns?))));
+        let mut reached: Vec<_> =
+            ends_ns.iter().filter_map(|&(name, ns)| Some((name, ns?))).collect();
         reached.sort_by_key(|&(_, end_ns)| Reverse(end_ns));
         reached
     }

@@ -35,7 +35,9 @@ impl Table<Box<str>> {
     }
 
     fn add_all(&mut self, strings: &[InternedString]) {
-        strings.iter().for_each(|string| self.add(string.iid(), string.str()));
+        for string in strings {
+            self.add(string.iid(), string.str());
+        }
     }
 
     fn or_empty(&self, iid: Option<u64>) -> &str {
@@ -62,13 +64,15 @@ pub(super) struct Interned {
 impl Interned {
     /// Whatever an entry refers to is added before it.
     pub fn add(&mut self, data: InternedData, stacks: &mut Stacks) {
-        data.event_categories
-            .iter()
-            .for_each(|entry| self.categories.add(entry.iid(), entry.name()));
-        data.event_names.iter().for_each(|entry| self.event_names.add(entry.iid(), entry.name()));
-        data.debug_annotation_names
-            .iter()
-            .for_each(|entry| self.annotation_names.add(entry.iid(), entry.name()));
+        for entry in &data.event_categories {
+            self.categories.add(entry.iid(), entry.name());
+        }
+        for entry in &data.event_names {
+            self.event_names.add(entry.iid(), entry.name());
+        }
+        for entry in &data.debug_annotation_names {
+            self.annotation_names.add(entry.iid(), entry.name());
+        }
         self.annotation_values.add_all(&data.debug_annotation_string_values);
         for location in &data.source_locations {
             self.locations.0.insert(
@@ -83,7 +87,7 @@ impl Interned {
         for mapping in &data.mappings {
             let parts =
                 mapping.path_string_ids.iter().map(|&iid| self.path_parts.or_empty(Some(iid)));
-            let path = Vec::from_iter(parts).join("/");
+            let path = parts.collect::<Vec<_>>().join("/");
             // The parts lack the first slash. A name such as `[vdso]` never had one.
             let root = if path.is_empty() || path.starts_with(['/', '[']) { "" } else { "/" };
             self.binaries.0.insert(mapping.iid(), format!("{root}{path}").into());

@@ -97,7 +97,11 @@ fn counter(descriptor: &TrackDescriptor) -> Option<Box<Counter>> {
     let name = descriptor.name.as_ref().or(descriptor.static_name.as_ref());
     Some(Box::new(Counter {
         name: name.map_or("counter".into(), |name| text(name).into()),
-        category: Vec::from_iter(counter.categories.iter().map(|category| text(category)))
+        category: counter
+            .categories
+            .iter()
+            .map(|category| text(category))
+            .collect::<Vec<_>>()
             .join(","),
         multiplier: counter.unit_multiplier.filter(|&multiplier| multiplier > 0).unwrap_or(1),
         is_incremental: counter.is_incremental(),
@@ -117,7 +121,7 @@ pub(super) fn describe_process(
     }
     if !process.process_labels.is_empty() {
         label.set_note(
-            &Vec::from_iter(process.process_labels.iter().map(|note| text(note))).join(","),
+            &process.process_labels.iter().map(|note| text(note)).collect::<Vec<_>>().join(","),
         );
     }
     if let Some(index) = process.legacy_sort_index {

@@ -126,7 +126,7 @@ impl Reader {
                 json_members: &json_members,
                 json_original: intake.keeps_originals.then_some(members.json.0),
             },
-            flows: Vec::from_iter(own_flow),
+            flows: own_flow.into_iter().collect(),
             marks,
         })
     }
@@ -297,5 +297,8 @@ fn all_but_head(members: &Members) -> String {
 
 #[inline]
 fn join<'a>(members: impl Iterator<Item = (Json<'a>, Json<'a>)>) -> String {
-    Vec::from_iter(members.map(|(key, value)| format!("{}:{}", key.tidy(), value.tidy()))).join(",")
+    members
+        .map(|(key, value)| format!("{}:{}", key.tidy(), value.tidy()))
+        .collect::<Vec<_>>()
+        .join(",")
 }

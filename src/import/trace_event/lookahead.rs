@@ -156,7 +156,7 @@ mod tests {
             1 => format!(r#"{{"ph":"i","name":"}}{{\"ph\":{index}}}","dur":null}}"#),
             _ => format!(r#"{{"ph":"X","ts":{index},"s":"é","args":{{"ph":"E","id":{index}}}}}"#),
         };
-        Vec::from_iter((0..30_000).map(event)).join(",\n")
+        (0..30_000).map(event).collect::<Vec<_>>().join(",\n")
     }
 
     fn described(members: Option<Members>) -> Option<String> {
@@ -164,7 +164,7 @@ mod tests {
         let values = [members.ph, members.name, members.ts, members.dur, members.args];
         let others = [members.other("s"), members.other("id"), Some(members.json)];
         let texts = values.into_iter().chain(others).map(|value| value.map(|json| json.0));
-        Some(format!("{:?}", Vec::from_iter(texts)))
+        Some(format!("{:?}", texts.collect::<Vec<_>>()))
     }
 
     #[test]
@@ -192,7 +192,7 @@ mod tests {
     fn the_events_of_a_document_are_found_after_a_block_that_begins_inside_one() {
         let block = br#"1}},{"ph":"B","args":{"ph":1}},{"no":"event"},{"ph":"E"},{"ph":"#;
         let found = find_objects(100, block);
-        let offsets = Vec::from_iter(found.objects.iter().map(|(offset, _)| *offset));
+        let offsets: Vec<_> = found.objects.iter().map(|(offset, _)| *offset).collect();
         assert_eq!(offsets, [104, 146]);
     }
 

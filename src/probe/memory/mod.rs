@@ -59,7 +59,9 @@ pub(crate) fn request_dump(request: DumpRequest, reply: DumpReply) {
         let (sender, requests) = mpsc::sync_channel::<(DumpRequest, DumpReply)>(MAX_WAITING);
         let worker = thread::Builder::new().name("cdp-trace-dump".into()).spawn(move || {
             mark_as_server_thread();
-            requests.into_iter().for_each(|(request, reply)| reply(dump(request)));
+            for (request, reply) in requests {
+                reply(dump(request));
+            }
         });
         *queue = worker.is_ok().then_some(sender);
     }

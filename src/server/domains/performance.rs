@@ -22,14 +22,14 @@ async fn get_metrics(call: &mut Call<'_>) -> Reply {
     let measure = move || {
         let mut counters = recorded_counters(&collector, &target);
         let own = [("Timestamp", timestamp())].into_iter().chain(usage(&collector, &target));
-        let mut metrics = Vec::from_iter(own.map(|(name, value)| (name.to_owned(), value)));
+        let mut metrics: Vec<_> = own.map(|(name, value)| (name.to_owned(), value)).collect();
         counters.retain(|name, _| metrics.iter().all(|(taken, _)| taken != name));
         metrics.extend(counters);
         metrics
     };
     let metrics = spawn_blocking(measure).await?.into_iter();
     Ok(
-        json!({ "metrics": Vec::from_iter(metrics.map(|(name, value)| json!({ "name": name, "value": value }))) }),
+        json!({ "metrics": metrics.map(|(name, value)| json!({ "name": name, "value": value })).collect::<Vec<_>>() }),
     )
 }
 

@@ -60,7 +60,7 @@ impl Producer {
                     commands(&mut told, self.orders.borrow_and_update().clone())
                 }
                 message = inbox.recv() => match message {
-                    Some(Ok(received)) => Vec::from_iter(self.read(received.message).await),
+                    Some(Ok(received)) => self.read(received.message).await.into_iter().collect(),
                     Some(Err(fault)) => {
                         self.context.collector.note_unreadable(Some(&self.name), 1);
                         vec![json!({ "error": fault.to_string() })]

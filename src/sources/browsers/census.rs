@@ -45,8 +45,8 @@ impl Census {
 
     /// Separated by commas.
     pub fn programs(&self) -> String {
-        let distinct = BTreeSet::from_iter(self.browsers.values().map(String::as_str));
-        Vec::from_iter(distinct).join(", ")
+        let distinct: BTreeSet<_> = self.browsers.values().map(String::as_str).collect();
+        distinct.into_iter().collect::<Vec<_>>().join(", ")
     }
 
     pub fn is_any_running(&self) -> bool {

@@ -56,7 +56,9 @@ impl Families {
         let (_, family) = self.held.entry(trace).or_insert((Instant::now(), Family::default()));
         family.items.append(&new.items);
         family.missing.extend(new.missing);
-        new.members.iter().for_each(|member| _ = family.missing.remove(member));
+        for member in &new.members {
+            _ = family.missing.remove(member);
+        }
         let bytes = FAMILY_BYTES + new.items.bytes();
         let has_room =
             || self.held_bytes + bytes <= MAX_HELD_BYTES && self.memory.grow(bytes).is_ok();
@@ -96,7 +98,7 @@ impl Peer for Families {
         if !self.held.is_empty() && self.checked.elapsed() >= CHECK_INTERVAL {
             self.checked = Instant::now();
             let old = self.held.extract_if(|_, (since, _)| self.checked - *since >= MAX_WAIT);
-            for (_, (_, family)) in Vec::from_iter(old) {
+            for (_, (_, family)) in old.collect::<Vec<_>>() {
                 self.release(&family, &mut overdue);
             }
         }
@@ -109,7 +111,9 @@ impl Peer for Families {
 
     fn held(&self) -> Items {
         let mut held = Items::default();
-        self.held.values().for_each(|(_, family)| held.append(&family.items));
+        for (_, family) in self.held.values() {
+            held.append(&family.items);
+        }
         held
     }
 }

@@ -100,7 +100,9 @@ fn play(rig: &Rig, tid: u32, script: &[Op]) {
             }
             Step::End(depth) => {
                 let span = open.len().checked_sub(depth + 1).and_then(|at| open.remove(at));
-                span.into_iter().for_each(|span| writer.end(span));
+                if let Some(span) = span {
+                    writer.end(span);
+                }
             }
             Step::AsyncEnd => {
                 if let Some((key, site)) = tasks.pop() {
@@ -191,7 +193,8 @@ fn a_flood_is_accounted_for_too() {
         Step::End(0),
     ];
     let op = |(n, step)| Op { step, site: if n % 5000 == 0 { B } else { A }, text_len: n % 20 };
-    let scripts = vec![ops.into_iter().cycle().enumerate().map(op).take(70_000).collect(); 2];
+    let scripts =
+        vec![ops.into_iter().cycle().enumerate().map(op).take(70_000).collect::<Vec<_>>(); 2];
     let rig = Rig::new(2, 1 << 19);
     let recordings = [
         ("*", 1 << 26, FillPolicy::KeepOldest),
@@ -207,7 +210,9 @@ fn a_flood_is_accounted_for_too() {
         .each_ref()
         .map(|recording| rig.start(recording.categories, recording.buffer_bytes, recording.policy));
     rig.collector.hold_still(|| {
-        (1..).zip(&scripts).for_each(|(tid, script): (_, &Vec<_>)| play(&rig, tid, script))
+        for (tid, script) in (1..).zip(&scripts) {
+            play(&rig, tid, script);
+        }
     });
     for (session, recording) in sessions.iter().zip(&recordings) {
         check(&session.snapshot(), recording, &scripts);

@@ -299,10 +299,11 @@ impl KeyedSpans {
             let was_left = span.held.as_ref().is_some_and(|(slice, _)| !slice.span.is_unfinished);
             was_left && !parent_keys.contains(&key)
         };
-        let mut keys =
-            Vec::from_iter(self.spans.iter().map(|(&key, span)| {
-                (span.start_ns, key, span.shows_life() || is_waiting(key, span))
-            }));
+        let mut keys: Vec<_> = self
+            .spans
+            .iter()
+            .map(|(&key, span)| (span.start_ns, key, span.shows_life() || is_waiting(key, span)))
+            .collect();
         keys.sort_unstable();
         for &(_, key, shows_life) in &keys {
             if shows_life {

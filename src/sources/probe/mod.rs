@@ -162,10 +162,9 @@ impl Source for ProbeSource {
         self.timebase.advance();
         let new_rings = self.rings.len()..self.segment.rings_used();
         self.rings.extend(new_rings.map(|index| RingReader::new(index, &self.numbering)));
-        self.rings
-            .iter_mut()
-            .chain([&mut self.spare])
-            .for_each(|reader| reader.look(&self.segment));
+        for reader in self.rings.iter_mut().chain([&mut self.spare]) {
+            reader.look(&self.segment);
+        }
         let total_drops = self.segment.total_drops();
         // After the heads and the total, so that every site they involve is described.
         self.names.read_into(&self.segment, sink);

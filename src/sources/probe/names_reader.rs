@@ -60,7 +60,9 @@ impl NamesReader {
     pub fn read_into(&mut self, segment: &Segment, sink: &mut Sink) {
         if self.has_news(segment) {
             let NewNames { sites, process_name, declared } = self.read(segment);
-            sites.into_iter().for_each(|site| sink.add_site(site));
+            for site in sites {
+                sink.add_site(site);
+            }
             if let Some(name) = process_name {
                 sink.set_process_name(name);
             }

@@ -23,7 +23,7 @@ fn run_once(thread: &mut ThreadWriter, name: &str, key: u64, parent: u64) {
 fn span_named(trace: &Trace, name: &str) -> Span {
     let spans =
         trace.events().filter(|event| event.name == name).filter_map(|event| event.span().copied());
-    let [span] = Vec::from_iter(spans.filter(|span| !span.is_poll))[..] else {
+    let [span] = spans.filter(|span| !span.is_poll).collect::<Vec<_>>()[..] else {
         panic!("not one {name}")
     };
     span
@@ -37,7 +37,9 @@ fn self_time_leaves_out_the_spans_directly_inside() {
     for _ in 0..2 {
         let [middle, inner] =
             ["middle", "inner"].map(|name| thread.begin(A, &named(name)).unwrap());
-        [inner, middle].into_iter().for_each(|span| thread.end(span));
+        for span in [inner, middle] {
+            thread.end(span);
+        }
     }
     thread.end(outer);
     let [outer, middle, inner] = &rows(&session.snapshot())[..] else { panic!() };
@@ -73,10 +75,14 @@ fn futures_that_run_side_by_side_are_both_children() {
     }
     for _ in 0..2 {
         enter(&mut thread, 1, |thread| {
-            [2, 3].into_iter().for_each(|key| enter(thread, key, |_| {}))
+            for key in [2, 3] {
+                enter(thread, key, |_| {});
+            }
         });
     }
-    [2, 3, 1].into_iter().for_each(|key| thread.close(Kind::Close, A, key));
+    for key in [2, 3, 1] {
+        thread.close(Kind::Close, A, key);
+    }
     let trace = session.snapshot();
     let [both, left, right] = ["both", "left", "right"].map(|name| span_named(&trace, name));
     assert!(both.id.is_some());

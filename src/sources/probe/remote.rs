@@ -171,9 +171,9 @@ async fn listen(
             FromProducer::Dumped(dump) => {
                 let open = &mut orders.lock().open_dumps;
                 let at = open.iter().position(|open| open.request.id == dump.request.id);
-                at.and_then(|at| open.remove(at))
-                    .into_iter()
-                    .for_each(|request| (request.reply)(dump.clone()));
+                if let Some(request) = at.and_then(|at| open.remove(at)) {
+                    (request.reply)(dump.clone());
+                }
             }
         }
     }

@@ -160,7 +160,9 @@ fn a_span_that_ends_out_of_order_moves_to_a_lane() {
     let (session, mut thread) = (rig.record(), rig.thread(1));
     let [root, first, second] =
         ["root", "first", "second"].map(|name| thread.begin(A, &named(name)));
-    [first, second, root].into_iter().for_each(|span| thread.end(span.unwrap()));
+    for span in [first, second, root] {
+        thread.end(span.unwrap());
+    }
     assert_eq!(outline(&session.snapshot()), "root first@0 second");
 }
 
@@ -195,7 +197,9 @@ fn a_full_buffer_still_takes_the_spans_around_what_it_kept() {
     let rig = Rig::new(1, 4096);
     let (session, mut thread) = (rig.start("*", 256, FillPolicy::KeepOldest), rig.thread(1));
     let outer = thread.begin(A, &named("outer")).unwrap();
-    (0..100).for_each(|_| assert!(instant(&mut thread, B, "i")));
+    for _ in 0..100 {
+        assert!(instant(&mut thread, B, "i"));
+    }
     thread.end(outer);
     thread.begin(A, &named("late"));
     let trace = session.snapshot();
@@ -214,7 +218,9 @@ fn wrapping_spares_open_spans_and_quiet_neighbours() {
     session.snapshot();
     let mut thread = flood.thread(1);
     thread.begin(A, &named("open"));
-    (0..1000).for_each(|_| assert!(instant(&mut thread, B, "i")));
+    for _ in 0..1000 {
+        assert!(instant(&mut thread, B, "i"));
+    }
     let trace = session.snapshot();
     assert!(outline(&trace).starts_with("quiet open... i i"));
     assert_eq!(losses(&trace), [(LossCause::BufferWrapped, "b", 1002 - trace.event_count)]);
@@ -256,7 +262,9 @@ fn spans_close_however_many_do_so_at_once() {
         assert!(thread.event(Kind::AsyncBegin, A, [key, 0], &named("task")));
         session.flush();
     }
-    (1..=1000).for_each(|key| thread.close(Kind::Close, A, key));
+    for key in 1..=1000 {
+        thread.close(Kind::Close, A, key);
+    }
     let trace = session.snapshot();
     assert_eq!((trace.event_count, losses(&trace)), (1000, vec![]));
     assert!(!outline(&trace).contains("..."));
@@ -330,7 +338,9 @@ fn open_spans_may_hold_only_so_much() {
             assert!(thread.event(Kind::AsyncBegin, A, [key, 0], &named(&text)));
             session.flush();
         }
-        (1..=1100).for_each(|key| thread.close(Kind::Close, A, key));
+        for key in 1..=1100 {
+            thread.close(Kind::Close, A, key);
+        }
         assert_eq!(
             losses(&session.snapshot()),
             [(LossCause::PartOfSpan, "a", (1100 - 1024) * (round + 1))]
@@ -345,12 +355,14 @@ fn a_flight_recorder_forgets_the_oldest_of_endless_processes() {
     let session = first.start("*", 1 << 20, FillPolicy::KeepNewest);
     for pid in 2..2 + PROCESSES {
         let rig = Rig::join(first.collector.clone(), pid, 1, 256);
-        (0..250).for_each(|_| assert!(Entry::Site(Site::default()).publish(rig.pool.segment())));
+        for _ in 0..250 {
+            assert!(Entry::Site(Site::default()).publish(rig.pool.segment()));
+        }
         instant(&mut rig.thread(1), A, "event");
     }
     let trace = session.stop();
-    let kept =
-        Vec::from_iter(trace.events().filter(|event| event.name == "event").map(|event| event.pid));
+    let kept: Vec<_> =
+        trace.events().filter(|event| event.name == "event").map(|event| event.pid).collect();
     let lost: u64 =
         trace.losses.iter().filter(|loss| loss.category == "a").map(|loss| loss.count).sum();
     assert!(lost > 0 && kept.contains(&(1 + PROCESSES)) && trace.producers.len() == kept.len() + 2);
@@ -367,7 +379,11 @@ fn garbage_in_one_ring_costs_only_that_ring() {
         let mut scribbler = RingWriter::new(rig.pool.segment().ring(1));
         rig.pool.segment().mark_ring_used(1);
         assert!(scribbler.has_room(2));
-        scribbler.write(|cursor| [garbage, 0].into_iter().for_each(|word| cursor.put(word)));
+        scribbler.write(|cursor| {
+            for word in [garbage, 0] {
+                cursor.put(word);
+            }
+        });
         instant(&mut thread, A, "fine");
         let trace = session.snapshot();
         assert_eq!(outline(&trace), "fine");

@@ -88,7 +88,9 @@ impl Courier {
         playback: &mut Playback,
         is_wanted: impl Fn(&Site, &StoredEvent) -> bool,
     ) -> io::Result<()> {
-        playback.page_notices.iter().for_each(|notice| self.notice(notice.clone()));
+        for notice in &playback.page_notices {
+            self.notice(notice.clone());
+        }
         let sites = playback.sites.clone();
         self.send(Report::Sites(sites.clone()));
         while let Some(part) = playback.next_part()?.filter(|_| !self.is_abandoned()) {

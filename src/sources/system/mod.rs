@@ -213,11 +213,11 @@ impl Source for System {
 
     fn follow(&mut self, pids: &[u32]) {
         let known = self.followed.replace(pids.to_vec());
-        let new = Vec::from_iter(
-            pids.iter()
-                .copied()
-                .filter(|pid| known.as_ref().is_none_or(|known| !known.contains(pid))),
-        );
+        let new: Vec<_> = pids
+            .iter()
+            .copied()
+            .filter(|pid| known.as_ref().is_none_or(|known| !known.contains(pid)))
+            .collect();
         if let Some(sender) = self.pids.as_ref().filter(|_| known.is_none() || !new.is_empty()) {
             _ = sender.send(new);
         }
@@ -242,7 +242,11 @@ impl Source for System {
         }
         for _ in 0..QUEUED_BATCHES {
             match self.reports.try_recv() {
-                Ok(reports) => reports.into_iter().for_each(|report| self.take(report, sink)),
+                Ok(reports) => {
+                    for report in reports {
+                        self.take(report, sink);
+                    }
+                }
                 Err(error) => {
                     self.is_over = error == TryRecvError::Disconnected;
                     return false;

@@ -57,9 +57,9 @@ impl Processes {
         ];
         let mut args = Vec::new();
         for (key, value) in fields {
-            value
-                .into_iter()
-                .for_each(|value| Arg::Field(Key::Inline(key), value).append_to(&mut args));
+            if let Some(value) = value {
+                Arg::Field(Key::Inline(key), value).append_to(&mut args);
+            }
         }
         let site = self.site(&process.name, sink);
         let event = StoredEvent::recorded(

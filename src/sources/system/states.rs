@@ -53,7 +53,9 @@ impl States {
     }
 
     pub fn report(&self, now_ns: u64, sink: &mut Sink) {
-        self.0.values().for_each(|stretch| stretch.report(now_ns, sink));
+        for stretch in self.0.values() {
+            stretch.report(now_ns, sink);
+        }
     }
 }
 

@@ -118,7 +118,7 @@ fn names_cannot_break_json_markdown_or_a_terminal() {
         "summary a.json --summary markdown",
         "summary a.json --json",
     ] {
-        outputs.push(world.run(&Vec::from_iter(command.split(' '))));
+        outputs.push(world.run(&command.split(' ').collect::<Vec<_>>()));
     }
     for output in &outputs {
         let text = String::from_utf8([&output.stdout[..], &output.stderr].concat()).unwrap();

@@ -131,10 +131,14 @@ fn a_profile_may_have_its_numbers_as_floats_or_in_quotes() {
         match value {
             Value::Number(number) => *value = spell(number.as_f64().unwrap()),
             Value::Array(elements) => {
-                elements.iter_mut().for_each(|element| respell(element, spell))
+                for element in elements.iter_mut() {
+                    respell(element, spell);
+                }
             }
             Value::Object(members) => {
-                members.values_mut().for_each(|member| respell(member, spell))
+                for member in members.values_mut() {
+                    respell(member, spell);
+                }
             }
             _ => {}
         }
@@ -242,7 +246,7 @@ fn a_budget_can_name_a_category_or_a_name_that_the_panel_reserves() {
     ];
     let summary = summary_in_every_format(&world.path("in"), &budgets);
     let verdicts = summary["budgets"].as_array().unwrap().iter().map(|verdict| &verdict["passed"]);
-    assert_eq!(Vec::from_iter(verdicts), [true, false, true, true, true]);
+    assert_eq!(verdicts.collect::<Vec<_>>(), [true, false, true, true, true]);
     let table = String::from_utf8(world.run(&["summary", "in"]).stdout).unwrap();
     assert!(table.contains("\n  orders::get ") && table.contains("\n  users::get "), "{table}");
 }
@@ -251,7 +255,7 @@ fn a_budget_can_name_a_category_or_a_name_that_the_panel_reserves() {
 fn a_budget_beyond_the_limit_of_names_names_the_limit() {
     let span = |index| format!(r#"{{"ph":"X","name":"n{index}","ts":{index},"dur":1}}"#);
     let world = World::new();
-    fs::write(world.path("in"), Vec::from_iter((0..65_540).map(span)).join("\n")).unwrap();
+    fs::write(world.path("in"), (0..65_540).map(span).collect::<Vec<_>>().join("\n")).unwrap();
     let summary = summary(&world, &world.path("in"), &["n65535:max<1ms", "n65539:max<1ms"]);
     let [within, beyond] = [0, 1].map(|index| &summary["budgets"][index]);
     assert!(within["passed"] == true && beyond["passed"] == false);

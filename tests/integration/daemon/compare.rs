@@ -31,7 +31,7 @@ impl Program {
             (0..self.queries).map(|index| span("query", index as f64 * step_us, self.query_us));
         let others =
             [span("request", 0.0, queries_us + 600.0), span(self.last_child, queries_us, 500.0)];
-        Value::from_iter(queries.chain(others)).to_string()
+        queries.chain(others).collect::<Value>().to_string()
     }
 
     fn save(self, world: &World, folder: &str, runs: u64) {
@@ -197,7 +197,7 @@ fn two_commands_are_run_in_shuffled_rounds_and_can_be_compared_again() {
     assert_eq!([&comparison["runs"], &comparison["paired"]], [&json!(25), &json!(true)]);
 
     let order = fs::read(world.path("order")).unwrap();
-    let rounds = Vec::from_iter(order.chunks(2).skip(1));
+    let rounds: Vec<_> = order.chunks(2).skip(1).collect();
     let count = |round: &[u8]| rounds.iter().filter(|other| **other == round).count();
     assert!(
         count(b"bh") > 0 && count(b"hb") > 0 && count(b"bh") + count(b"hb") == 25,

@@ -204,7 +204,8 @@ fn a_tree_crosses_processes_and_losses_come_before_it() {
 #[test]
 fn without_polls_every_span_keeps_its_parent() {
     fn shape(group: &Value) -> String {
-        let mut children = Vec::from_iter(group["children"].as_array().unwrap().iter().map(shape));
+        let mut children: Vec<_> =
+            group["children"].as_array().unwrap().iter().map(shape).collect();
         children.sort();
         format!("{}({})", group["name"].as_str().unwrap(), children.join(" "))
     }

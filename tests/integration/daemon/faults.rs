@@ -67,7 +67,9 @@ fn a_handshake_that_never_finishes_is_hung_up_on() {
     });
     bystander.check();
     tcp.read_to_end(&mut Vec::new()).unwrap();
-    local.iter().for_each(|mut socket| assert_eq!(socket.read(&mut [0]).unwrap(), 0));
+    for mut socket in &local {
+        assert_eq!(socket.read(&mut [0]).unwrap(), 0);
+    }
 }
 
 #[test]
@@ -125,7 +127,9 @@ fn an_allocator_may_trace() {
         for client in &mut clients {
             client.call("Tracing.start", json!({}));
         }
-        (0..3).for_each(|_| program.run("allocate"));
+        for _ in 0..3 {
+            program.run("allocate");
+        }
         for mut client in clients {
             assert_eq!(
                 client

@@ -69,7 +69,7 @@ fn compression_and_encoding_are_found_by_content() {
         [b"\x50\x2a\x4d\x18\x01\0\0\0?".into(), zstd(start), zstd(rest)].concat(),
         zlib.finish().unwrap(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        gzip(&Vec::from_iter(marked.encode_utf16().flat_map(u16::to_be_bytes))),
+        gzip(&marked.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>()),
     ] {
         let (trace, said) = three_spans(input);
         assert!(trace.one("X", "load")["cat"] == "é🦀" && !said.contains("Warning"), "{said}");
@@ -96,8 +96,8 @@ fn other_encodings_are_named_with_their_remedy() {
             "{said}"
         );
     }
-    let latin_1 =
-        Vec::from_iter(text.replace("app", "café").chars().map(|character| character as u8));
+    let latin_1: Vec<_> =
+        text.replace("app", "café").chars().map(|character| character as u8).collect();
     let (trace, said) = three_spans(latin_1);
     assert_eq!(trace.one("X", "load")["cat"], "caf\u{fffd}");
     assert!(said.contains("have become U+FFFD") && said.contains("iconv"), "{said}");
@@ -173,7 +173,7 @@ fn ends_find_their_own_begins_however_many_never_end() {
     let half = |phase, name, tid: &str, ts| {
         format!(r#"{{"ph":"{phase}","name":"{name}","id":{ts}e0,"pid":1,"tid":{tid},"ts":{ts}}}"#)
     };
-    let mut lines = Vec::from_iter((0..270_000).map(|ts| half("b", "promise", "1", ts)));
+    let mut lines: Vec<_> = (0..270_000).map(|ts| half("b", "promise", "1", ts)).collect();
     lines.extend([half("B", "late", "2", 300_000), half("E", "late", "2.0", 300_007)]);
     for (phase, name, ts) in [("b", "outer", 10), ("e", "other", 20), ("e", "outer", 100)] {
         lines.push(json!({ "ph": phase, "name": name, "id": "x", "ts": ts }).to_string());
@@ -189,12 +189,13 @@ fn ends_find_their_own_begins_however_many_never_end() {
 #[test]
 fn merged_files_keep_their_processes_apart() {
     let world = World::new();
-    ["a", "b"].iter().for_each(|name| fs::write(world.path(name), fixture("clean.json")).unwrap());
+    for name in &["a", "b"] {
+        fs::write(world.path(name), fixture("clean.json")).unwrap();
+    }
     assert!(world.run(&["convert", "a", "b", "-o", "out.json"]).status.success());
     let trace = Trace::load(world.path("out.json"));
-    let labels = Vec::from_iter(
-        trace.all("M", "process_name").into_iter().map(|label| &label["args"]["name"]),
-    );
+    let labels: Vec<_> =
+        trace.all("M", "process_name").into_iter().map(|label| &label["args"]["name"]).collect();
     assert_eq!(labels, ["a", "b (pid 1)"]);
     assert!(!world.run(&["convert", "out.json", "-o", "./out.json"]).status.success());
 }

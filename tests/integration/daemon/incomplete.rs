@@ -50,7 +50,7 @@ fn a_file_that_has_lost_a_span_is_incomplete_though_it_is_well_formed() {
     let text = fs::read_to_string(&file).unwrap();
     fs::write(
         &file,
-        Vec::from_iter(text.lines().filter(|line| !line.contains("parse"))).join("\n"),
+        text.lines().filter(|line| !line.contains("parse")).collect::<Vec<_>>().join("\n"),
     )
     .unwrap();
     assert_incomplete(&file, "load");

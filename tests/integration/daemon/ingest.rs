@@ -106,7 +106,7 @@ fn spans_past_the_limit_of_open_ones_are_delivered_and_not_also_lost() {
     let begins = (0..SPANS).map(|id| event("b", id, 1 + id));
     let ends = (0..SPANS).map(|id| event("e", id, 1 + SPANS + id));
     start(&mut daemon.connect(), "", "a.json", json!({}));
-    post(&daemon, "/events?target=a", JSON, Value::from_iter(begins.chain(ends)).to_string());
+    post(&daemon, "/events?target=a", JSON, begins.chain(ends).collect::<Value>().to_string());
     let report = stop(&mut daemon.connect(), "all");
     assert_eq!([&report["eventCount"], &report["lostEventCount"]], [SPANS, 0]);
     assert_eq!(report["dataLossOccurred"], true, "their durations are not the true ones");

@@ -207,7 +207,9 @@ fn two_hundred_producers_are_traced_and_then_nothing_stirs() {
         (0..200).map(|n| world.producer(&format!("app-{}", n % 50))).collect();
     daemon.wait_for_producers(200);
     let mut client = daemon.record();
-    programs.iter_mut().for_each(|program| program.run("spans 100"));
+    for program in &mut programs {
+        program.run("spans 100");
+    }
     let trace = client.end();
     assert_eq!((trace.all("X", "span").len(), trace.data_loss), (20_000, false));
 

@@ -79,7 +79,7 @@ impl Profile {
             .unwrap();
         assert_eq!(hottest["name"], names[0], "{:#}", self.summary["functions"]);
         assert!(hottest["location"].as_str().unwrap().ends_with(location), "{hottest}");
-        let mut stacks = Vec::from_iter(self.samples.iter().map(Sample::names));
+        let mut stacks: Vec<_> = self.samples.iter().map(Sample::names).collect();
         stacks.retain(|stack| stack[0] == names[0]);
         let whole_count = stacks.iter().filter(|stack| *stack == names).count();
         assert!(whole_count > stacks.len() / 2, "{stacks:?}");
@@ -277,7 +277,7 @@ fn an_inlined_function_has_a_frame_and_the_runtime_has_none_unless_asked() {
     let stacks = |profile: &Profile| {
         let stacks =
             profile.samples.iter().map(Sample::names).filter(|stack| stack[0] == "hot::compute");
-        Vec::from_iter(stacks.map(|stack| stack.join(" ")))
+        stacks.map(|stack| stack.join(" ")).collect::<Vec<_>>()
     };
     let folded = stacks(&Profile::of(&world, &words));
     assert!(

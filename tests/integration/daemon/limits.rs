@@ -94,7 +94,9 @@ fn open_spans_past_the_limit_are_counted() {
     let world = World::new();
     let daemon = world.daemon_with(&["--max-open-spans=2"]);
     let (mut program, mut client) = (world.producer("app"), daemon.record());
-    (0..3).for_each(|_| program.run("open"));
+    for _ in 0..3 {
+        program.run("open");
+    }
     let trace = client.end();
     assert_eq!((trace.all("b", "open task").len(), trace.lost("test")), (2, 1));
     assert_names("max-open-spans", trace.one("I", "data_loss"));
@@ -123,7 +125,7 @@ fn buffers_and_streams_stop_growing() {
 #[test]
 fn the_manual_has_every_flag_with_its_default() {
     let help = String::from_utf8(World::new().run(&["serve", "--help"]).stdout).unwrap();
-    let flags = Vec::from_iter(help.split("--max-").skip(1));
+    let flags: Vec<_> = help.split("--max-").skip(1).collect();
     assert!(flags.len() > 10);
     for flag in flags {
         let (name, default) = (

@@ -110,7 +110,7 @@ fn a_trace_that_is_too_large_for_the_panel_goes_to_perfetto() {
     assert!(record.arg(&*PRODUCER).output().unwrap().status.success());
     let threads =
         (0..3001).map(|tid| json!({ "ph": "X", "name": "a", "tid": tid, "ts": 1, "dur": 1 }));
-    fs::write(world.path("threads.json"), Value::from_iter(threads).to_string()).unwrap();
+    fs::write(world.path("threads.json"), threads.collect::<Value>().to_string()).unwrap();
     for (file, size) in [("trace.fxt", "1000002 events"), ("threads.json", "3001 threads")] {
         let said =
             failure(without_display(&world, &["open", file]).env("CHROME_PATH", "/bin/true"));

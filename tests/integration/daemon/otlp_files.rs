@@ -79,9 +79,9 @@ fn posted_children_count_whether_they_overlap_outlive_or_run_elsewhere() {
 #[test]
 fn requests_may_be_lines_an_array_or_indented() {
     let requests = as_services(case("otlp-parallel-children.json"));
-    let lines = Vec::from_iter(requests.iter().map(Value::to_string));
+    let lines: Vec<_> = requests.iter().map(Value::to_string).collect();
     let with_logs = format!("{{\"resourceLogs\":[]}}\r\n{}\r\n", lines.join("\r\n"));
-    let indented = String::from_iter(requests.iter().map(|request| format!("{request:#}\n")));
+    let indented: String = requests.iter().map(|request| format!("{request:#}\n")).collect();
     let world = World::new();
     for text in [lines.join("\n"), with_logs, json!(requests).to_string(), indented] {
         fs::write(world.path("in"), &text).unwrap();
@@ -119,9 +119,8 @@ fn a_request_that_was_sent_twice_counts_once() {
 
 #[test]
 fn a_line_that_is_cut_anywhere_costs_only_itself() {
-    let lines = Vec::from_iter(
-        as_services(case("otlp-parallel-children.json")).iter().map(Value::to_string),
-    );
+    let lines: Vec<_> =
+        as_services(case("otlp-parallel-children.json")).iter().map(Value::to_string).collect();
     let world = World::new();
     for len in (1..lines[1].len()).step_by(7) {
         let text = [&lines[0], &lines[1][..len], &lines[2]].join("\n");

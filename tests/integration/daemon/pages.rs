@@ -110,10 +110,10 @@ fn links(requests: &[[Value; 2]], handlers: &[Value]) -> String {
     let explained = world.json(&["explain", "both.fxt", "page.request", "--json"]);
     let describe = |request: &Value| {
         let children = request["children"].as_array().unwrap().iter();
-        let names = Vec::from_iter(children.map(|child| child["name"].as_str().unwrap()));
+        let names: Vec<_> = children.map(|child| child["name"].as_str().unwrap()).collect();
         format!("{}:{}", request["durationNs"].as_u64().unwrap() / MS, names.join("+"))
     };
-    Vec::from_iter(explained["slowest"].as_array().unwrap().iter().map(describe)).join(" ")
+    explained["slowest"].as_array().unwrap().iter().map(describe).collect::<Vec<_>>().join(" ")
 }
 
 #[test]

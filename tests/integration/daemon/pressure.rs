@@ -59,13 +59,13 @@ fn a_producer_has_65536_threads_and_is_told_of_the_rest() {
         assert!(reply["warnings"][0].as_str().unwrap().contains("65536 threads"), "{reply}");
     };
 
-    let new_threads = Value::from_iter((1..=LIMIT + 10).map(|tid| instant(1, tid)));
+    let new_threads: Value = (1..=LIMIT + 10).map(|tid| instant(1, tid)).collect();
     let mut socket = Client::connect(&format!("ws://{}/events?target=threads", daemon.host()));
     socket.socket.send(new_threads.to_string().into()).unwrap();
     let mut messages = std::iter::repeat_with(|| socket.next_event());
     check(&messages.find(|message| message.get("command").is_none()).unwrap());
 
-    let new_processes = Value::from_iter((1..=LIMIT + 10).map(|pid| instant(pid, 1)));
+    let new_processes: Value = (1..=LIMIT + 10).map(|pid| instant(pid, 1)).collect();
     check(&post(&daemon, "/events?target=processes", JSON, new_processes.to_string()).1);
     let report = stop(&mut daemon.connect(), "all");
     assert_eq!([&report["eventCount"], &report["lostEventCount"]], [2 * LIMIT, 20]);
@@ -77,7 +77,7 @@ fn many_senders_that_fill_the_tables_leave_room_for_a_program() {
     let daemon = world.daemon_with(&["--max-buffer-mb=256"]);
     let mut senders = 0..;
     for thread_count in [2000, 1] {
-        let new_threads = Value::from_iter((1..=thread_count).map(|tid| instant(1, tid)));
+        let new_threads: Value = (1..=thread_count).map(|tid| instant(1, tid)).collect();
         senders.find(|sender| {
             let route = format!("/events?target={sender}");
             post(&daemon, &route, JSON, new_threads.to_string()).1["rejected"] != 0
@@ -133,7 +133,7 @@ fn spans_may_nest_to_any_depth() {
     let daemon = world.daemon();
     let spans = (1..=DEPTH).map(|depth| span("nested", "a", depth, 2 * (DEPTH - depth) + 1));
     start(&mut daemon.connect(), "", "a.json", json!({}));
-    post(&daemon, "/events?target=a", JSON, Value::from_iter(spans).to_string());
+    post(&daemon, "/events?target=a", JSON, spans.collect::<Value>().to_string());
     stop(&mut daemon.connect(), "all");
     let summary = world.run(&["summary", "traces/a.json", "--json"]).stdout;
     let row = &serde_json::from_slice::<Value>(&summary).unwrap()["spans"][0];

@@ -65,9 +65,11 @@ fn the_argument_filter_hides_command_lines() {
         );
         client.wait_for("Tracing.bufferUsage");
         let trace = client.end();
-        let commands = Vec::from_iter(
-            trace.all("b", "sleep").into_iter().filter_map(|span| span["args"].get("command")),
-        );
+        let commands: Vec<_> = trace
+            .all("b", "sleep")
+            .into_iter()
+            .filter_map(|span| span["args"].get("command"))
+            .collect();
         assert!(commands.iter().all(|command| *command == "__stripped__"), "{commands:?}");
         !commands.is_empty()
     });

@@ -40,8 +40,8 @@ fn joined_futures_are_both_children_in_every_format() {
         let trace = Trace::load(&file);
         let marks = |name, key: &str| {
             let spans = trace.all("b", name).into_iter();
-            let mut ids =
-                Vec::from_iter(spans.map(|span| span["cdp-trace"][key].as_u64().unwrap()));
+            let mut ids: Vec<_> =
+                spans.map(|span| span["cdp-trace"][key].as_u64().unwrap()).collect();
             ids.sort_unstable();
             ids
         };

@@ -125,7 +125,7 @@ fn the_summary_agrees_with_the_trace_in_every_style() {
         serde_json::from_str(&record(&world, &["--summary", "json"], script).1).unwrap();
     let trace = Trace::load(world.path("a.json"));
     let durations = |name| {
-        Vec::from_iter(trace.all("X", name).iter().map(|span| crate::trace::ns(&span["dur"])))
+        trace.all("X", name).iter().map(|span| crate::trace::ns(&span["dur"])).collect::<Vec<_>>()
     };
     let (mut outer, inner) = (durations("outer"), durations("sleep"));
     outer.sort_unstable();

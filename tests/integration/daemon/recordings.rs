@@ -87,7 +87,7 @@ fn two_methods_name_a_file_to_write() {
     let commands = domains.iter().flat_map(|domain| domain["commands"].as_array().unwrap());
     let writers =
         commands.filter(|command| command["parameters"].to_string().contains("outputFile"));
-    let names = Vec::from_iter(writers.map(|command| &command["name"]));
+    let names: Vec<_> = writers.map(|command| &command["name"]).collect();
     assert_eq!(names, ["startRecording", "snapshot"]);
 }
 
@@ -156,7 +156,7 @@ fn status_is_a_snapshot_in_pages() {
     let world = World::new();
     let daemon = world.daemon();
     let (names, client) =
-        (Vec::from_iter((0..25).map(|n| format!("app-{n}"))), &mut daemon.connect());
+        ((0..25).map(|n| format!("app-{n}")).collect::<Vec<_>>(), &mut daemon.connect());
     let _programs: Vec<_> = names.iter().map(|name| world.producer(name)).collect();
     let (triggers, config) =
         (json!([{ "alert": "x", "action": "terminate" }]), json!({ "categories": ["test"] }));
@@ -263,7 +263,9 @@ fn a_stream_keeps_the_events_and_losses_of_processes_long_gone() {
         daemon.process.freeze();
         programs[0].run("large 70");
         daemon.process.signal(Signal::CONT);
-        programs.iter_mut().chain([&mut stayer]).for_each(|program| program.run("spans 1"));
+        for program in programs.iter_mut().chain([&mut stayer]) {
+            program.run("spans 1");
+        }
     }
     let report = stop(&mut daemon.connect(), "all");
     let text = fs::read_to_string(world.path("traces/a.json")).unwrap();
@@ -289,7 +291,9 @@ fn a_provider_may_have_its_own_categories_and_buffer() {
         [&mut picky, &mut usual].map(|program| program.ask("recording?")),
         ["true", "false"]
     );
-    [&mut small, &mut picky, &mut usual].into_iter().for_each(|program| program.run("large 30"));
+    for program in [&mut small, &mut picky, &mut usual] {
+        program.run("large 30");
+    }
     let report = stop(&mut daemon.connect(), "all");
     assert_eq!(
         (report["losses"].as_array().unwrap().len(), &report["losses"][0]["pid"]),

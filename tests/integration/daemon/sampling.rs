@@ -114,8 +114,8 @@ fn stacks_pass_through_libraries_and_jit_code() {
     }
     let world = World::new();
     let sorting = samples(&record(&world, "--sample", ["libc", "30"]));
-    let compared =
-        Vec::from_iter(sorting.iter().map(Sample::names).filter(|names| names[0] == "hot::heavy"));
+    let compared: Vec<_> =
+        sorting.iter().map(Sample::names).filter(|names| names[0] == "hot::heavy").collect();
     assert!(
         !compared.is_empty()
             && compared.iter().all(|names| names[3..].contains(&"hot::through_libc")),
@@ -146,12 +146,11 @@ fn later_threads_and_children_are_sampled_and_a_stripped_one_has_offsets() {
     }
     let world = World::new();
     let trace = record(&world, "--sample-rate=2000", ["family", "30"]);
-    let mut busy = Vec::from_iter(
-        samples(&trace)
-            .into_iter()
-            .filter(|sample| sample.names()[0] == "hot::heavy")
-            .map(|sample| sample.thread),
-    );
+    let mut busy: Vec<_> = samples(&trace)
+        .into_iter()
+        .filter(|sample| sample.names()[0] == "hot::heavy")
+        .map(|sample| sample.thread)
+        .collect();
     busy.sort();
     busy.dedup();
     assert!(
@@ -337,10 +336,9 @@ fn the_embedded_program_is_sampled_when_devtools_asks() {
         std::thread::spawn(move || {
             while stopped.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty) {
                 let nap = || std::thread::sleep(std::time::Duration::from_micros(500));
-                [(); 20]
-                    .map(|()| std::thread::spawn(nap))
-                    .into_iter()
-                    .for_each(|thread| thread.join().unwrap());
+                for thread in [(); 20].map(|()| std::thread::spawn(nap)) {
+                    thread.join().unwrap();
+                }
             }
         });
         let trace = record_with(

@@ -85,8 +85,12 @@ fn a_profile_has_the_cpu_time_of_every_thread() {
     }
     client.call("Profiler.setSamplingInterval", json!({ "interval": 4000 }));
     client.call("Profiler.start", json!({}));
-    programs.iter_mut().for_each(|program| program.tell("spin-on-thread"));
-    programs.iter_mut().for_each(|program| assert_eq!(program.answer(), "done"));
+    for program in &mut programs {
+        program.tell("spin-on-thread");
+    }
+    for program in &mut programs {
+        assert_eq!(program.answer(), "done");
+    }
     let reply = client.call("Profiler.stop", json!({}));
     assert_eq!(reply["dataLossOccurred"], false);
 

@@ -43,7 +43,9 @@ fn a_launched_program_that_serves_is_traced_by_both_servers() {
     for commands_before in [&[][..], &["span early"]] {
         let world = World::new();
         let mut program = started(world.cli(&["record", "-o", "a.json", "--"]).arg(&*PRODUCER));
-        commands_before.iter().for_each(|command| program.run(command));
+        for command in commands_before {
+            program.run(command);
+        }
         let mut client = Client::connect(&program.ask("serve"));
         assert!(client.call("Tracing.getCategories", json!({})).to_string().contains("other"));
         client.call("Tracing.start", json!({ "categories": "test" }));

@@ -36,7 +36,7 @@ fn scripts(client: &mut Client) -> Vec<(String, Value)> {
         let name = event["params"]["url"].as_str().unwrap().rsplit('/').next().unwrap().to_owned();
         (name, json!({ "scriptId": event["params"]["scriptId"] }))
     };
-    let mut scripts = Vec::from_iter(client.events.drain(..).map(describe));
+    let mut scripts: Vec<_> = client.events.drain(..).map(describe).collect();
     scripts.sort_by_key(|(name, _)| name.clone());
     scripts
 }

@@ -115,8 +115,8 @@ fn a_stack_lasts_across_preemption() {
     let is_computing = |sample: &Sample| sample.names().contains(&"hot::compute");
     let computing_thread =
         &profile.samples.iter().find(|sample| is_computing(sample)).unwrap().thread;
-    let own =
-        Vec::from_iter(profile.samples.iter().filter(|sample| sample.thread == *computing_thread));
+    let own: Vec<_> =
+        profile.samples.iter().filter(|sample| sample.thread == *computing_thread).collect();
     let slices =
         own.chunk_by(|a, b| is_computing(a) == is_computing(b)).filter(|run| is_computing(run[0]));
     let preemption_count =
@@ -218,8 +218,9 @@ fn budgets_and_gates_name_functions_and_cpu_time() {
 
     for (side, cpu_ms) in [("base", 10), ("head", 15)] {
         fs::create_dir(world.path(side)).unwrap();
-        (0..8)
-            .for_each(|run| write_request(&world, &format!("{side}/{run}.json"), cpu_ms + run % 2));
+        for run in 0..8 {
+            write_request(&world, &format!("{side}/{run}.json"), cpu_ms + run % 2);
+        }
     }
     world.succeed(&["compare", "base", "head"]);
     for gate in ["query:cpu", "take_stock:cpu"] {

@@ -81,7 +81,7 @@ impl Launcher {
         let uses_system = capture.uses_system();
         // Through this process a command is followed from its first instruction.
         let own_pid = uses_system.then(process::id);
-        attach_all(&mut client, urls, &Vec::from_iter(pids.iter().copied().chain(own_pid)))?;
+        attach_all(&mut client, urls, &pids.iter().copied().chain(own_pid).collect::<Vec<_>>())?;
         let runtime_setup = runtime_setup.start(&daemon.context, capture.samples());
         let browsers = browsers.then(|| Browsers::join(&daemon.context.collector)).transpose();
         let browsers = browsers.map_err(|error| format!("cannot record browsers: {error}"))?;

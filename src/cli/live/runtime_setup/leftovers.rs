@@ -51,7 +51,9 @@ impl Leftovers {
 
 impl Drop for Leftovers {
     fn drop(&mut self) {
-        self.0.lock().iter().for_each(|(&pid, runtime)| runtime.remove_files(pid));
+        for (&pid, runtime) in self.0.lock().iter() {
+            runtime.remove_files(pid);
+        }
     }
 }
 

@@ -72,8 +72,8 @@ impl CustomTracks {
         (group, track): (Option<String>, String),
         out: &mut EventWriter,
     ) -> io::Result<()> {
-        let properties =
-            Vec::from_iter(event.fields().map(|(key, value)| [key.into(), plain_text(value)]));
+        let properties: Vec<_> =
+            event.fields().map(|(key, value)| [key.into(), plain_text(value)]).collect();
         let colour = COLOURS[model::hash(event.name) as usize % COLOURS.len()];
         let mut entry = json!({ "track": track, "color": colour, "properties": properties });
         if let Some(group) = group {

@@ -54,7 +54,8 @@ enum TrackRank {
 
 impl<'a> Groups<'a> {
     pub fn new(arrangement: &'a Arrangement) -> Self {
-        let real_pids = HashSet::from_iter(arrangement.processes.iter().map(|process| process.pid));
+        let real_pids: HashSet<_> =
+            arrangement.processes.iter().map(|process| process.pid).collect();
         let mut free_pids = (FIRST_MADE_UP_PID..).filter(|pid| !real_pids.contains(pid));
         let mut next_pid = || free_pids.next().unwrap_or_default();
         let lane_group_pids = arrangement.lane_groups.iter().map(|_| next_pid()).collect();
@@ -135,7 +136,7 @@ impl<'a> Groups<'a> {
         let mut groups = Vec::new();
         for (group, &pid) in self.arrangement.lane_groups.iter().zip(&self.lane_group_pids) {
             let tids = (0..group.lane_titles.len() as u32).map(lane_tid);
-            let tracks = Vec::from_iter(tids.map(|tid| json!({ "tid": tid, "expanded": true })));
+            let tracks: Vec<_> = tids.map(|tid| json!({ "tid": tid, "expanded": true })).collect();
             groups.push(json!({ "pid": pid, "expanded": group.is_expanded, "tracks": tracks }));
         }
         for process in &self.arrangement.processes {

@@ -30,17 +30,18 @@ pub(super) fn write(
     let first = LineTime { ns: 0, ..*first };
     let samples = || [&first].into_iter().chain(times);
 
-    let scripts = BTreeSet::from_iter(times.iter().map(|time| time.script_id));
+    let scripts: BTreeSet<_> = times.iter().map(|time| time.script_id).collect();
     let root = json!({ "id": ROOT, "callFrame": call_frame("(root)", 0) });
     let node = |&script_id| json!({ "id": node_id(script_id), "parent": ROOT, "callFrame": call_frame("lines", script_id) });
+    let nodes: Vec<_> = [root].into_iter().chain(scripts.iter().map(node)).collect();
     let chunk = json!({
         "cpuProfile": {
-            "nodes": Vec::from_iter([root].into_iter().chain(scripts.iter().map(node))),
-            "samples": Vec::from_iter(samples().map(|time| node_id(time.script_id))),
+            "nodes": nodes,
+            "samples": samples().map(|time| node_id(time.script_id)).collect::<Vec<_>>(),
         },
-        "timeDeltas": Vec::from_iter(samples().map(|time| time.ns / 1000)),
-        "lines": Vec::from_iter(samples().map(|time| time.line)),
-        "columns": Vec::from_iter(samples().map(|_| 1)),
+        "timeDeltas": samples().map(|time| time.ns / 1000).collect::<Vec<_>>(),
+        "lines": samples().map(|time| time.line).collect::<Vec<_>>(),
+        "columns": samples().map(|_| 1).collect::<Vec<_>>(),
     });
 
     let marks = Marks::of_decoration();

@@ -154,7 +154,12 @@ fn sessions_in_reach(call: &Call) -> Result<Vec<Arc<SessionHandle>>> {
 /// A drain reads every ring without asking its producer, so it cannot fail.
 async fn flush(call: &mut Call<'_>) -> Reply {
     let sessions = sessions_in_reach(call)?;
-    spawn_blocking(move || sessions.iter().for_each(|session| session.flush())).await?;
+    spawn_blocking(move || {
+        for session in &sessions {
+            session.flush();
+        }
+    })
+    .await?;
     Ok(json!({ "success": true }))
 }
 
@@ -173,7 +178,7 @@ async fn clone(call: &mut Call<'_>) -> Reply {
 }
 
 async fn get_categories(call: &mut Call<'_>) -> Reply {
-    Ok(json!({ "categories": Vec::from_iter(call.categories().await?.into_keys()) }))
+    Ok(json!({ "categories": call.categories().await?.into_keys().collect::<Vec<_>>() }))
 }
 
 async fn get_track_event_descriptor(call: &mut Call<'_>) -> Reply {
@@ -184,7 +189,11 @@ async fn get_track_event_descriptor(call: &mut Call<'_>) -> Reply {
 async fn record_clock_sync_marker(call: &mut Call<'_>) -> Reply {
     let sync_id: String = call.params.required("syncId")?;
     let sessions = sessions_in_reach(call)?;
-    spawn_blocking(move || sessions.iter().for_each(|session| session.record_clock_sync(&sync_id)))
-        .await?;
+    spawn_blocking(move || {
+        for session in &sessions {
+            session.record_clock_sync(&sync_id);
+        }
+    })
+    .await?;
     done()
 }

@@ -48,10 +48,11 @@ pub(super) fn notice(given: &[u8], read: &[u8]) -> Option<String> {
     compare(given, read, &[], &mut unread);
     let (named, numbered): (Vec<_>, Vec<_>) = unread.iter().partition(|path| name(path).is_some());
     let describe = |path: &Vec<u32>| {
-        let numbers = || Vec::from_iter(path.iter().map(u32::to_string)).join(".");
+        let numbers = || path.iter().map(u32::to_string).collect::<Vec<_>>().join(".");
         name(path).map_or_else(|| format!("field {}", numbers()), String::from)
     };
-    let mut list = Vec::from_iter(named.into_iter().chain(numbered).take(MAX_LISTED).map(describe));
+    let mut list: Vec<_> =
+        named.into_iter().chain(numbered).take(MAX_LISTED).map(describe).collect();
     list.extend((unread.len() > MAX_LISTED).then(|| "and others".into()));
     (!list.is_empty())
         .then(|| format!("These have no effect in perfettoConfig here: {}", list.join(", ")))

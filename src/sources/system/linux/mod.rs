@@ -208,7 +208,9 @@ impl Watcher {
         self.records.sort_by_key(|record| record.ns);
         let due_count = self.records.partition_point(|record| record.ns <= until_ns);
         let mut records = std::mem::take(&mut self.records);
-        records.drain(..due_count).for_each(|record| self.apply(record));
+        for record in records.drain(..due_count) {
+            self.apply(record);
+        }
         self.records = records;
     }
 
@@ -269,7 +271,9 @@ impl Watcher {
             // Threads that started meanwhile have inherited their events, and need only be known.
             let pids = self.tasks.reconcile(ns);
             self.visit(&pids, false);
-            self.processes.running_pids().into_iter().for_each(|pid| self.forget_if_ended(pid, ns));
+            for pid in self.processes.running_pids() {
+                self.forget_if_ended(pid, ns);
+            }
         }
     }
 

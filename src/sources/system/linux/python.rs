@@ -185,12 +185,16 @@ impl Python {
 /// `thread` has the first line of each function. `now` was read just after, and has the current ones.
 fn stack_of(thread: StackTrace, now: Option<&StackTrace>) -> PythonStack {
     let line = |frame: &py_spy::Frame| frame.line.try_into().unwrap_or(0);
-    let mut frames = Vec::from_iter(thread.frames.into_iter().map(|frame| PythonFrame {
-        line: line(&frame),
-        current_line: 0,
-        function: frame.name,
-        file: frame.filename,
-    }));
+    let mut frames: Vec<_> = thread
+        .frames
+        .into_iter()
+        .map(|frame| PythonFrame {
+            line: line(&frame),
+            current_line: 0,
+            function: frame.name,
+            file: frame.filename,
+        })
+        .collect();
     let frames_now = now.iter().flat_map(|now| now.frames.iter().rev());
     for (frame, now) in frames.iter_mut().rev().zip(frames_now) {
         if frame.function != now.name || frame.file != now.filename {

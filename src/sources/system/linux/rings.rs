@@ -73,8 +73,8 @@ impl Queue {
 
 fn keep_empty(descriptors: &[OwnedFd], queue: &Weak<Mutex<Queue>>) {
     loop {
-        let mut rings =
-            Vec::from_iter(descriptors.iter().map(|ring| PollFd::new(ring, PollFlags::IN)));
+        let mut rings: Vec<_> =
+            descriptors.iter().map(|ring| PollFd::new(ring, PollFlags::IN)).collect();
         _ = poll(&mut rings, POLL_TIMEOUT.try_into().ok().as_ref());
         // The rings belong to the watcher's thread, and hang up when it ends.
         let has_hung_up = rings.iter().any(|ring| ring.revents().contains(PollFlags::HUP));

@@ -92,7 +92,9 @@ impl Tasks {
             let mut lists =
                 [pid].into_iter().chain(program.threads.keys().copied()).map(proc::code_mappings);
             let mappings = lists.find(|mappings| !mappings.is_empty()).unwrap_or_default();
-            mappings.into_iter().for_each(|mapping| program.space.add(mapping));
+            for mapping in mappings {
+                program.space.add(mapping);
+            }
         }
     }
 
@@ -248,8 +250,10 @@ impl Tasks {
             .programs
             .iter()
             .flat_map(|(&pid, program)| program.threads.keys().map(move |&tid| (pid, tid)));
-        let gone = Vec::from_iter(known.filter(|&(pid, tid)| proc::status(pid, tid).is_none()));
-        gone.into_iter().for_each(|(pid, tid)| self.end(pid, tid, ns));
+        let gone: Vec<_> = known.filter(|&(pid, tid)| proc::status(pid, tid).is_none()).collect();
+        for (pid, tid) in gone {
+            self.end(pid, tid, ns);
+        }
         self.programs.keys().copied().collect()
     }
 
@@ -285,7 +289,9 @@ impl Tasks {
             .get_mut(&pid)
             .into_iter()
             .flat_map(|program| program.threads.values_mut());
-        tasks.for_each(|task| task.timeline.forget_stacks());
+        for task in tasks {
+            task.timeline.forget_stacks();
+        }
     }
 
     /// Adds the samples that each thread holds, and the one that `report` gives for it.

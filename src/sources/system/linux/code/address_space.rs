@@ -27,7 +27,7 @@ impl AddressSpace {
         self.has_python |= is_python(&file_name.to_string_lossy());
         let overlapping =
             self.by_start.range(..new.end).rev().take_while(|(_, (old, _))| old.end > new.start);
-        for start in Vec::from_iter(overlapping.map(|(&start, _)| start)) {
+        for start in overlapping.map(|(&start, _)| start).collect::<Vec<_>>() {
             let Some((old, binary)) = self.by_start.remove(&start) else { continue };
             let after = Mapping {
                 start: new.end,

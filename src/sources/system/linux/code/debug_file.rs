@@ -16,7 +16,7 @@ const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 /// Only a file with the same build id is taken, since any other would give wrong names.
 pub(super) fn find<'data>(binary: &impl Object<'data>, path: &Path) -> Option<File> {
     let build_id = binary.build_id().ok()??;
-    let hex = String::from_iter(build_id.iter().map(|byte| format!("{byte:02x}")));
+    let hex: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
     let (first, rest) = hex.split_at_checked(2)?;
     let mut candidates =
         vec![PathBuf::from(format!("{SYSTEM_FOLDER}/.build-id/{first}/{rest}.debug"))];

@@ -73,7 +73,8 @@ impl Cursor {
 impl Stacks {
     /// The innermost frame comes first.
     pub fn unwind(&mut self, sample: &Sample, tid: u32, space: &mut AddressSpace) -> Vec<Address> {
-        let mut frames = Vec::from_iter(sample.is_in_kernel.then_some(Address::Kernel));
+        let mut frames: Vec<_> =
+            sample.is_in_kernel.then_some(Address::Kernel).into_iter().collect();
         let (registers, sp, pc) = match sample.registers[..] {
             #[cfg(target_arch = "x86_64")]
             [bp, sp, pc] => (UnwindRegsNative::new(pc, sp, bp), sp, pc),

@@ -5,26 +5,26 @@ use crate::model::{Frame, Role};
 
 /// The innermost frame comes first.
 pub(super) fn fold(frames: &mut Vec<Named>) {
-    let roles = &Vec::from_iter(frames.iter().map(|named| named.role));
+    let roles = &frames.iter().map(|named| named.role).collect::<Vec<_>>();
     let depths_of = |role| (0..roles.len()).filter(move |&depth| roles[depth] == role);
     let own_depths = depths_of(Role::Own).next().zip(depths_of(Role::Own).next_back());
     let keeps = match own_depths {
         Some((innermost, outermost)) => {
             // Of what the program called, these say what it asked for and where the time was spent.
-            let called =
-                Vec::from_iter(depths_of(Role::Runtime).filter(|&depth| depth < innermost));
+            let called: Vec<_> =
+                depths_of(Role::Runtime).filter(|&depth| depth < innermost).collect();
             let keeps = |(depth, role): (usize, &Role)| match role {
                 Role::Own => true,
                 Role::Library => depth < outermost,
                 Role::Runtime => [called.first(), called.last()].contains(&Some(&depth)),
                 Role::Interpreter => false,
             };
-            Vec::from_iter(roles.iter().enumerate().map(keeps))
+            roles.iter().enumerate().map(keeps).collect::<Vec<_>>()
         }
         // Such a thread is the runtime's own, and the runtime's innermost frame says what it was at.
         None => {
             let last = roles.iter().position(|&role| role != Role::Library);
-            Vec::from_iter((0..roles.len()).map(|depth| last.is_none_or(|last| depth <= last)))
+            (0..roles.len()).map(|depth| last.is_none_or(|last| depth <= last)).collect::<Vec<_>>()
         }
     };
     let mut keeps = keeps.into_iter();

@@ -47,7 +47,7 @@ impl Gaps {
             if count < MIN_SAMPLES || percent < MIN_PERCENT {
                 return None;
             }
-            let mut names = Vec::from_iter(counts.keys().map(String::as_str));
+            let mut names: Vec<_> = counts.keys().map(String::as_str).collect();
             names.sort_by_key(|&name| std::cmp::Reverse(counts[name]));
             names.truncate(LISTED_NAMES);
             Some(format!(

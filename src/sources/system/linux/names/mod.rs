@@ -73,7 +73,11 @@ impl Namer {
     pub fn run(mut self, work: Receiver<Vec<Work>>, reports: SyncSender<Vec<Report>>) {
         loop {
             match work.recv_timeout(RETRY_INTERVAL) {
-                Ok(batch) => batch.into_iter().for_each(|work| self.take(work)),
+                Ok(batch) => {
+                    for work in batch {
+                        self.take(work);
+                    }
+                }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => break,
             }
@@ -155,8 +159,8 @@ impl Namer {
 
     /// The innermost comes first.
     fn name(&mut self, stack: &Stack, jit_map: Option<&JitMap>) -> Vec<Named> {
-        let mut frames =
-            Vec::from_iter(stack.wait.map(|wait| self.frames.made_up(wait.frame_name())));
+        let mut frames: Vec<_> =
+            stack.wait.map(|wait| self.frames.made_up(wait.frame_name())).into_iter().collect();
         let is_trampoline =
             |address| jit_map.and_then(|map| map.name(address)).is_some_and(jit_names::is_python);
         let python = match &stack.python {
