@@ -75,6 +75,9 @@ impl Frame {
     /// Stands for the callers that could not be found.
     #[cfg(sampler)]
     pub const TRUNCATED: &str = "(truncated)";
+    /// The only frame of CPU time that no stack sample covers. It may belong to any function.
+    #[expect(dead_code)]
+    pub const UNSAMPLED: &str = "(not sampled)";
 
     pub fn new(function: String, file: String, line: u32, binary: String) -> Arc<Self> {
         Arc::new(Self { id: FrameId::next(), function, file, line, current_line: 0, binary })
