@@ -13,7 +13,9 @@ use tempfile::NamedTempFile;
 
 use crate::{model, server::Context, sources::node_timings::NodeTimings};
 
-const SCRIPT: &str = include_str!("preload.cjs");
+/// The part for browsers is in a block, so that its names are its own.
+const SCRIPT: &str =
+    concat!(include_str!("preload.cjs"), "{\n", include_str!("browsers.cjs"), "}\n");
 const PIPE_VARIABLE: &str = "CDP_TRACE_NODE_PIPE";
 
 pub(super) struct NodePreload {

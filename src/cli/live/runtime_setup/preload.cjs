@@ -1,5 +1,5 @@
 // cdp-trace has Node load this before a program that it records. It passes on the program's calls of
-// performance.mark() and performance.measure(), and has the browsers that it launches traced.
+// performance.mark() and performance.measure().
 //
 // It must never harm the program. So it prints nothing, throws nothing, keeps no process alive, and
 // waits only at exit.
@@ -149,22 +149,6 @@ function forwardTimings(pipePath) {
   });
 }
 
-/**
- * Chromium's headless shell, which is Playwright's usual browser, ignores CHROME_EXTRA_FLAGS.
- * @param {string[]} flags
- */
-function addToBrowsers(flags) {
-  const prototype = /** @type {any} */ (require('child_process').ChildProcess.prototype);
-  const spawn = prototype.spawn;
-  prototype.spawn = function (/** @type {{args: unknown[]}} */ options) {
-    harmlessly(() => {
-      const has = (/** @type {string} */ flag) => options.args.some(word => String(word).startsWith(flag));
-      if (has('--remote-debugging-') && has('--user-data-dir=')) options.args.push(...flags);
-    });
-    return spawn.call(this, options);
-  };
-}
-
 /** @param {() => void} action */
 function harmlessly(action) {
   try {
@@ -174,6 +158,5 @@ function harmlessly(action) {
   }
 }
 
-const {CDP_TRACE_NODE_PIPE, CDP_TRACE_BROWSER_FLAGS} = process.env;
+const {CDP_TRACE_NODE_PIPE} = process.env;
 if (CDP_TRACE_NODE_PIPE) harmlessly(() => forwardTimings(CDP_TRACE_NODE_PIPE));
-if (CDP_TRACE_BROWSER_FLAGS) harmlessly(() => addToBrowsers(CDP_TRACE_BROWSER_FLAGS.split(' ')));
