@@ -134,7 +134,7 @@ fn trace_of(mut examples: Vec<Example>, order: EventOrder) -> Trace {
     let frames = [
         frame("main", "/src/main.c", 3, "/bin/app"),
         frame("read", "", 0, "/lib/libc.so"),
-        frame("main", "app.js", 9, ""),
+        frame("main", "app.js", 9, "").at_column(120),
         frame("time", "", 0, "[vdso]"),
         frame("main", "/src/main.c", 3, "/bin/app").at_line(5),
     ];
@@ -220,13 +220,8 @@ fn contents(parts: &[Trace]) -> (Vec<String>, Tables, String) {
             let body = match event.body {
                 Body::Sample(Sample { weight, state, frames }) => {
                     let frames = frames.iter().map(|frame| {
-                        (
-                            &frame.function,
-                            &frame.file,
-                            frame.line,
-                            frame.current_line,
-                            &frame.binary,
-                        )
+                        let place = (frame.line, frame.column, frame.current_line);
+                        (&frame.function, &frame.file, place, &frame.binary)
                     });
                     format!("{weight:?} {state:?} {:?}", frames.collect::<Vec<_>>())
                 }

@@ -28,9 +28,9 @@ struct Profile<'a> {
     time_deltas: Vec<u64>,
     #[serde(skip)]
     last_sample_us: u64,
-    /// By the caller's id, and the function's name, path and line.
+    /// By the caller's id, and the function's name, path, line and column.
     #[serde(skip)]
-    ids: HashMap<(usize, &'a str, &'a str, u32), usize>,
+    ids: HashMap<(usize, &'a str, &'a str, u32, u32), usize>,
 }
 
 #[derive(Serialize)]
@@ -88,7 +88,7 @@ pub(crate) fn encode(trace: &Trace) -> String {
 
 impl<'a> Profile<'a> {
     fn new(start_us: u64) -> Self {
-        let node = |id, name| Node::new(id, CallFrame::new(name, "", 0));
+        let node = |id, name| Node::new(id, CallFrame::new(name, "", 0, 0));
         Self {
             nodes: vec![
                 Node { children: vec![IDLE], ..node(ROOT, "(root)") },
@@ -117,11 +117,10 @@ impl<'a> Profile<'a> {
 
     fn callee(&mut self, caller: usize, frame: &'a Frame) -> usize {
         let new_id = self.nodes.len() + 1;
-        let id =
-            *self.ids.entry((caller, &frame.function, frame.path(), frame.line)).or_insert(new_id);
+        let Frame { ref function, line, column, .. } = *frame;
+        let id = *self.ids.entry((caller, function, frame.path(), line, column)).or_insert(new_id);
         if id == new_id {
-            self.nodes
-                .push(Node::new(id, CallFrame::new(&frame.function, frame.path(), frame.line)));
+            self.nodes.push(Node::new(id, CallFrame::new(function, frame.path(), line, column)));
             self.node(caller).children.push(id);
         }
         id
@@ -142,13 +141,13 @@ impl<'a> Node<'a> {
 }
 
 impl<'a> CallFrame<'a> {
-    fn new(function_name: &'a str, path: &str, line: u32) -> Self {
+    fn new(function_name: &'a str, path: &str, line: u32, column: u32) -> Self {
         Self {
             function_name,
             script_id: script_id(path).to_string(),
             url: script_url(path),
             line_number: i64::from(line) - 1,
-            column_number: if line > 0 { 0 } else { -1 },
+            column_number: if line > 0 { column.saturating_sub(1).into() } else { -1 },
         }
     }
 }

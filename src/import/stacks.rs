@@ -33,6 +33,23 @@ impl Stack {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct FrameIndex(u32);
 
+/// A [`Frame`] as a parser has read it.
+#[derive(Clone, Copy, Default, PartialEq, Hash)]
+pub(super) struct RawFrame<'a> {
+    pub function: &'a str,
+    pub file: &'a str,
+    pub line: u32,
+    pub column: u32,
+    pub binary: &'a str,
+    pub current_line: u32,
+}
+
+impl<'a> RawFrame<'a> {
+    pub fn named(function: &'a str) -> Self {
+        Self { function, ..Self::default() }
+    }
+}
+
 /// The tables that a [`Stack`] refers to, or what has been added to them.
 #[derive(Default)]
 pub(super) struct StackTables {
@@ -90,53 +107,29 @@ impl Stacks {
         reason.to_string().into()
     }
 
-    pub fn frame(&mut self, function: &str, file: &str, line: u32, binary: &str) -> FrameIndex {
-        let key = model::hash((function, file, line, binary));
+    pub fn frame(&mut self, frame: RawFrame) -> FrameIndex {
+        let key = model::hash(frame);
         if let Some(&index) = self.frames.get(&key) {
             return index;
         }
+        // Half of the room is kept for functions, which matter more than their current lines.
+        let (share, substitute) = match frame.current_line {
+            0 => (1, RawFrame::named(Frame::OTHER_FUNCTIONS)),
+            _ => (2, RawFrame { current_line: 0, ..frame }),
+        };
+        let RawFrame { function, file, line, column, binary, current_line } = frame;
         let text_bytes = function.len() + file.len() + binary.len();
-        let is_full = self.frames.len() >= MAX_FRAMES
-            || self.text_bytes >= MAX_FRAME_TEXT_BYTES
-            || self.memory.grow(FRAME_BYTES + text_bytes).is_err();
-        let other = (Frame::OTHER_FUNCTIONS, "", 0, "");
-        if is_full && (function, file, line, binary) != other {
-            return self.frame(other.0, other.1, other.2, other.3);
-        }
-        self.add_frame(key, Frame::new(function.into(), file.into(), line, binary.into()))
-    }
-
-    /// Like [`frame`](Self::frame), for one whose current line may be known.
-    pub fn frame_at_line(
-        &mut self,
-        function: &str,
-        file: &str,
-        line: u32,
-        binary: &str,
-        current_line: u32,
-    ) -> FrameIndex {
-        let key = model::hash((function, file, line, binary, current_line));
-        if let Some(&index) = self.frames.get(&key) {
-            return index;
-        }
-        let text_bytes = function.len() + file.len() + binary.len();
-        // Half of the room is kept for functions, which matter more than their lines.
-        let is_kept = current_line > 0
-            && self.frames.len() < MAX_FRAMES / 2
-            && self.text_bytes < MAX_FRAME_TEXT_BYTES / 2
+        let has_room = self.frames.len() < MAX_FRAMES / share
+            && self.text_bytes < MAX_FRAME_TEXT_BYTES / share
             && self.memory.grow(FRAME_BYTES + text_bytes).is_ok();
-        if !is_kept {
-            return self.frame(function, file, line, binary);
+        if !has_room && frame != substitute {
+            return self.frame(substitute);
         }
-        let frame = Frame::new(function.into(), file.into(), line, binary.into());
-        self.add_frame(key, frame.at_line(current_line))
-    }
-
-    fn add_frame(&mut self, key: u64, frame: Arc<Frame>) -> FrameIndex {
         let index = FrameIndex(self.frames.len() as u32);
         self.frames.insert(key, index);
-        self.text_bytes += frame.function.len() + frame.file.len() + frame.binary.len();
-        self.added.frames.push(frame);
+        self.text_bytes += text_bytes;
+        let frame = Frame::new(function.into(), file.into(), line, binary.into());
+        self.added.frames.push(frame.at_column(column).at_line(current_line));
         index
     }
 

@@ -11,7 +11,7 @@ use super::{
     Intake, Rejection,
     item::{RawSample, time_key},
     names::ThreadIndex,
-    stacks::{CallTree, MAX_STACKS, Stack, Stacks},
+    stacks::{CallTree, MAX_STACKS, RawFrame, Stack, Stacks},
 };
 use crate::{
     bounded::Sorter,
@@ -38,12 +38,30 @@ pub(super) struct Node {
 struct CallFrame {
     function_name: String,
     url: Option<String>,
-    /// It counts from zero.
+    /// These two count from zero.
     line_number: Option<Number>,
+    column_number: Option<Number>,
     // Only our own files have the rest.
     binary: String,
     /// It counts from 1.
     current_line: u32,
+}
+
+impl CallFrame {
+    fn function(&self) -> Option<RawFrame<'_>> {
+        let name = self.function_name.as_str();
+        let url = self.url.as_deref().unwrap_or_default();
+        let path = url.strip_prefix("file://").unwrap_or(url);
+        let from_one = |index: Option<Number>| index.map_or(0, |index| (index.0 + 1.0) as u32);
+        (!NOT_FUNCTIONS.contains(&name)).then(|| RawFrame {
+            function: if name.is_empty() { "(anonymous)" } else { name },
+            file: if path == self.binary { "" } else { path },
+            line: from_one(self.line_number),
+            column: from_one(self.column_number),
+            binary: &self.binary,
+            current_line: self.current_line,
+        })
+    }
 }
 
 pub(super) struct Profile {
@@ -75,17 +93,8 @@ impl Profile {
             .into());
         }
         self.tree.make_room(1 + node.children.len(), stacks)?;
-        let CallFrame { function_name, url, line_number, binary, current_line } = &node.call_frame;
-        let function = if function_name.is_empty() { "(anonymous)" } else { function_name };
-        let url = url.as_deref().unwrap_or_default();
-        let path = url.strip_prefix("file://").unwrap_or(url);
-        let file = if path == binary { "" } else { path };
-        let line = line_number.map_or(0, |line| (line.0 + 1.0) as u32);
-        let is_function = !NOT_FUNCTIONS.contains(&function);
-        self.tree.define(
-            node.id.as_id(),
-            is_function.then(|| stacks.frame_at_line(function, file, line, binary, *current_line)),
-        );
+        let frame = node.call_frame.function().map(|frame| stacks.frame(frame));
+        self.tree.define(node.id.as_id(), frame);
         if let Some(parent) = node.parent {
             self.tree.set_parent(node.id.as_id(), parent.as_id());
         }

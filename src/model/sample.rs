@@ -63,6 +63,8 @@ pub(crate) struct Frame {
     pub file: String,
     /// Where the function begins. Lines count from 1, and 0 is unknown.
     pub line: u32,
+    /// Where on that line it begins, counted in the same way. Minified code has one line for all.
+    pub column: u32,
     /// The line of `file` that was running, or that made the call.
     pub current_line: u32,
     /// The executable or library, or nothing if there is none.
@@ -80,7 +82,13 @@ impl Frame {
     pub const UNSAMPLED: &str = "(not sampled)";
 
     pub fn new(function: String, file: String, line: u32, binary: String) -> Arc<Self> {
-        Arc::new(Self { id: FrameId::next(), function, file, line, current_line: 0, binary })
+        let id = FrameId::next();
+        Arc::new(Self { id, function, file, line, column: 0, current_line: 0, binary })
+    }
+
+    /// The function that begins at this column of the line.
+    pub fn at_column(&self, column: u32) -> Arc<Self> {
+        Arc::new(Self { id: FrameId::next(), column, ..self.clone() })
     }
 
     /// Another frame of the same function.
@@ -88,11 +96,13 @@ impl Frame {
         Arc::new(Self { id: FrameId::next(), current_line, ..self.clone() })
     }
 
-    /// Its path, and the line where the function begins if that is known.
+    /// Its path, and as much as is known of where the function begins. The first column goes
+    /// without saying, since that is also what a writer gives when it must give one.
     pub fn location(&self) -> String {
-        match self.line {
-            0 => self.path().into(),
-            line => format!("{}:{line}", self.path()),
+        match (self.line, self.column) {
+            (0, _) => self.path().into(),
+            (line, 0 | 1) => format!("{}:{line}", self.path()),
+            (line, column) => format!("{}:{line}:{column}", self.path()),
         }
     }
 

@@ -158,6 +158,8 @@ pub(crate) struct FrameMark {
     pub function: String,
     pub file: String,
     pub line: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub column: u32,
     pub binary: String,
     #[serde(default, rename = "currentLine", skip_serializing_if = "is_default")]
     pub current_line: u32,

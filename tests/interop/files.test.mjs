@@ -70,7 +70,7 @@ test('node --cpu-prof names its hot function, in every format', async t => {
   const {nodes, samples} = JSON.parse(fs.readFileSync(profile));
   const hotIds = nodes.filter(node => node.callFrame.functionName === 'hotFunction').map(node => node.id);
   const {functions} = await summary(t, profile), {name, location, selfSamples} = functions[0];
-  assert.deepEqual([name, location, selfSamples], ['hotFunction', `${script}:1`, samples.filter(id => hotIds.includes(id)).length]);
+  assert.deepEqual([name, location, selfSamples], ['hotFunction', `${script}:1:21`, samples.filter(id => hotIds.includes(id)).length]);
   for (const output of ['a.json', 'a.pftrace', 'a.fxt'].map(name => temporary(t, name))) {
     await cli(t, 'convert', profile, '-o', output);
     assert.deepEqual((await summary(t, output)).functions, functions);

@@ -31,6 +31,7 @@ impl Stacks {
                     function: frame.function.clone(),
                     file: frame.file.clone(),
                     line: frame.line,
+                    column: frame.column,
                     binary: frame.binary.clone(),
                     current_line: frame.current_line,
                 });

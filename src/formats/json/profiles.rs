@@ -153,6 +153,9 @@ fn call_frame(frame: &Frame) -> Value {
         "url": text::script_url(path),
         "lineNumber": i64::from(frame.line) - 1,
     });
+    if frame.column > 0 {
+        call_frame["columnNumber"] = (frame.column - 1).into();
+    }
     if !frame.binary.is_empty() {
         call_frame["binary"] = frame.binary.as_str().into();
     }

@@ -114,6 +114,9 @@ impl Samples {
                 if source.line > 0 {
                     out.uint(frame::LINE_NUMBER, source.line);
                 }
+                if source.column > 0 {
+                    out.uint(frame::CDP_TRACE_COLUMN, source.column);
+                }
                 if source.current_line > 0 {
                     out.uint(frame::CDP_TRACE_CURRENT_LINE, source.current_line);
                 }

@@ -10,7 +10,7 @@ use crate::{
         item::RawSample,
         json::{Json, add_fields},
         raw_event::Phase,
-        stacks::{MAX_STACKS, Stack},
+        stacks::{MAX_STACKS, RawFrame, Stack},
     },
     model::{Binding, Body, Fields, FlowPoint, FlowStep, Sample, Span, Track, WorkId},
     schema::{
@@ -100,11 +100,10 @@ fn marked_stack(
     intake: &mut Intake,
 ) -> Result<Stack, Rejection> {
     for frame in marks.frames.iter().filter(|frame| (frame.index as usize) < MAX_STACKS) {
-        let FrameMark { index, function, file, line, binary, current_line } = frame;
-        frames.insert(
-            *index,
-            intake.stacks.frame_at_line(function, file, *line, binary, *current_line),
-        );
+        let FrameMark { index, ref function, ref file, line, column, ref binary, current_line } =
+            *frame;
+        let frame = RawFrame { function, file, line, column, binary, current_line };
+        frames.insert(index, intake.stacks.frame(frame));
     }
     let stack: Option<Vec<_>> =
         marks.stack.iter().rev().map(|index| frames.get(index).copied()).collect();
@@ -115,7 +114,7 @@ fn marked_stack(
 fn named_stack(fields: &Fields, intake: &mut Intake) -> Result<Option<Stack>, Rejection> {
     let argument = Fields::find(fields.encoded(), STACK_KEY);
     let Some(functions) = argument.and_then(|value| value.as_str()) else { return Ok(None) };
-    let frames: Vec<_> =
-        functions.lines().rev().map(|function| intake.stacks.frame(function, "", 0, "")).collect();
+    let outermost_first = functions.lines().rev().map(RawFrame::named);
+    let frames: Vec<_> = outermost_first.map(|frame| intake.stacks.frame(frame)).collect();
     intake.stacks.of_frames(frames).map(Some)
 }

@@ -5,7 +5,7 @@ use crate::{
     bounded::Recent,
     import::{
         Rejection,
-        stacks::{FrameIndex, Stack, Stacks},
+        stacks::{FrameIndex, RawFrame, Stack, Stacks},
     },
     schema::perfetto::{Frame, InternedData, InternedString},
 };
@@ -116,7 +116,13 @@ impl Interned {
             }
             (function, _) => function,
         };
-        let current_line = frame.cdp_trace_current_line();
-        stacks.frame_at_line(function, file, frame.line_number(), binary, current_line)
+        stacks.frame(RawFrame {
+            function,
+            file,
+            line: frame.line_number(),
+            column: frame.cdp_trace_column(),
+            binary,
+            current_line: frame.cdp_trace_current_line(),
+        })
     }
 }

@@ -12,7 +12,7 @@ use crate::{
         item::RawSample,
         json::Json,
         names::ThreadIndex,
-        stacks::{CallTree, MAX_STACKS},
+        stacks::{CallTree, MAX_STACKS, RawFrame},
     },
     model,
 };
@@ -47,7 +47,8 @@ impl Samples {
         }
         self.frames.make_room(2, &mut intake.stacks)?;
         // The category is the nearest thing that such a frame has to a file.
-        let index = intake.stacks.frame(&text(frame.name), &text(frame.other("category")), 0, "");
+        let file = &text(frame.other("category"));
+        let index = intake.stacks.frame(RawFrame { file, ..RawFrame::named(&text(frame.name)) });
         self.frames.define(model::hash(id), Some(index));
         if let Some(parent) = frame.other("parent") {
             self.frames.set_parent(model::hash(id), frame_id(parent));

@@ -99,6 +99,8 @@ pub mod trace_packet {
     pub const SERVICE_EVENT: u32 = 69;
     pub const MEMORY_TRACKER_SNAPSHOT: u32 = 73;
     pub const TRUSTED_PID: u32 = 79;
+    pub const MACHINE_ID: u32 = 98;
+    pub const ZSTD_COMPRESSED_PACKETS: u32 = 133;
     pub const CDP_TRACE_MARKS: u32 = 1971;
     pub const CDP_TRACE_MANIFEST: u32 = 1972;
     pub const CDP_TRACE_WAIT: u32 = 1973;
@@ -113,6 +115,7 @@ pub mod trace_packet_defaults {
 pub mod track_event_defaults {
     pub const TRACK_UUID: u32 = 11;
     pub const EXTRA_COUNTER_TRACK_UUIDS: u32 = 31;
+    pub const EXTRA_DOUBLE_COUNTER_TRACK_UUIDS: u32 = 45;
 }
 pub mod trace_stats {
     pub const BUFFER_STATS: u32 = 1;
@@ -183,6 +186,8 @@ pub mod track_event {
     pub const FLOW_IDS_OLD: u32 = 36;
     pub const TERMINATING_FLOW_IDS_OLD: u32 = 42;
     pub const DOUBLE_COUNTER_VALUE: u32 = 44;
+    pub const EXTRA_DOUBLE_COUNTER_TRACK_UUIDS: u32 = 45;
+    pub const EXTRA_DOUBLE_COUNTER_VALUES: u32 = 46;
     pub const FLOW_IDS: u32 = 47;
     pub const TERMINATING_FLOW_IDS: u32 = 48;
     pub mod legacy_event {
@@ -256,6 +261,7 @@ pub mod frame {
     pub const SOURCE_PATH_IID: u32 = 5;
     pub const LINE_NUMBER: u32 = 6;
     pub const CDP_TRACE_CURRENT_LINE: u32 = 1971;
+    pub const CDP_TRACE_COLUMN: u32 = 1972;
 }
 pub mod callstack {
     pub const IID: u32 = 1;

@@ -208,6 +208,10 @@ pub struct TracePacket {
         ::core::option::Option<::prost::alloc::boxed::Box<MemoryTrackerSnapshot>>,
     #[prost(int32, optional, tag = "79")]
     pub trusted_pid: ::core::option::Option<i32>,
+    #[prost(uint32, optional, tag = "98")]
+    pub machine_id: ::core::option::Option<u32>,
+    #[prost(bytes = "vec", optional, tag = "133")]
+    pub zstd_compressed_packets: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
     #[prost(bytes = "vec", optional, tag = "1971")]
     pub cdp_trace_marks: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
     #[prost(bytes = "vec", optional, tag = "1972")]
@@ -265,6 +269,8 @@ pub struct TrackEventDefaults {
     pub track_uuid: ::core::option::Option<u64>,
     #[prost(uint64, repeated, packed = "false", tag = "31")]
     pub extra_counter_track_uuids: ::prost::alloc::vec::Vec<u64>,
+    #[prost(uint64, repeated, packed = "false", tag = "45")]
+    pub extra_double_counter_track_uuids: ::prost::alloc::vec::Vec<u64>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TraceStats {
@@ -431,6 +437,10 @@ pub struct TrackEvent {
     pub terminating_flow_ids_old: ::prost::alloc::vec::Vec<u64>,
     #[prost(double, optional, tag = "44")]
     pub double_counter_value: ::core::option::Option<f64>,
+    #[prost(uint64, repeated, packed = "false", tag = "45")]
+    pub extra_double_counter_track_uuids: ::prost::alloc::vec::Vec<u64>,
+    #[prost(double, repeated, packed = "false", tag = "46")]
+    pub extra_double_counter_values: ::prost::alloc::vec::Vec<f64>,
     #[prost(fixed64, repeated, packed = "false", tag = "47")]
     pub flow_ids: ::prost::alloc::vec::Vec<u64>,
     #[prost(fixed64, repeated, packed = "false", tag = "48")]
@@ -717,6 +727,8 @@ pub struct Frame {
     pub line_number: ::core::option::Option<u32>,
     #[prost(uint32, optional, tag = "1971")]
     pub cdp_trace_current_line: ::core::option::Option<u32>,
+    #[prost(uint32, optional, tag = "1972")]
+    pub cdp_trace_column: ::core::option::Option<u32>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Callstack {
