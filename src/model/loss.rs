@@ -13,6 +13,10 @@ pub(crate) enum LossCause {
     /// The count is a lower bound.
     CorruptRing,
     KernelRingFull,
+    /// The count is of processes.
+    ProcessNotFollowed,
+    /// The count is a lower bound.
+    SamplesPending,
     /// The count is a lower bound.
     Upstream,
     /// The count is not of events: the span itself was recorded.
@@ -62,6 +66,13 @@ impl LossCause {
             Self::CutShort => "A file ended early, because it was cut or its writer was stopped.",
             Self::KernelRingFull => {
                 "Samples or context switches came faster than they were read. Lower --sample-rate."
+            }
+            Self::ProcessNotFollowed => {
+                "The kernel did not let us follow this many processes. A notice says why, and what to do."
+            }
+            Self::SamplesPending => {
+                "The latest samples were not ready when the trace was taken. Stop the recording to have \
+                 them all, or give the trigger a delay."
             }
             Self::Upstream => "Another tracer lost at least this many. A notice says why.",
             Self::PartOfSpan => {

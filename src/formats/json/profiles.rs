@@ -53,8 +53,11 @@ struct Profile {
     thread: (u32, u32),
     /// By parent and frame.
     nodes: HashMap<(u64, FrameId), u64>,
+    /// The time of the sample that was written last, from which the next one's is counted.
+    written_us: u64,
+    /// The time of the latest sample. One may come after a later one, as V8's own do.
     last_us: u64,
-    /// How long the last sample lasts.
+    /// How long the latest sample lasts.
     period_us: u64,
     chunk: ProfileChunk,
 }
@@ -64,7 +67,7 @@ struct Profile {
 struct ProfileChunk {
     nodes: Vec<Value>,
     samples: Vec<u64>,
-    deltas_us: Vec<u64>,
+    deltas_us: Vec<i64>,
     marks: Marks,
 }
 
@@ -100,7 +103,9 @@ impl Profiles {
         {
             profile.push(IDLE, last_end_us);
         }
-        profile.period_us = sample.weight.ns.div_ceil(1000).max(1);
+        if us >= profile.last_us {
+            profile.period_us = sample.weight.ns.div_ceil(1000).max(1);
+        }
 
         let mut node = ROOT;
         for frame in sample.frames.iter().rev() {
@@ -169,7 +174,7 @@ impl Profile {
     fn begin(id: u64, thread: (u32, u32), us: u64, out: &mut EventWriter) -> io::Result<Self> {
         let frame =
             |name| json!({ "functionName": name, "scriptId": 0, "url": "", "lineNumber": -1 });
-        let mut profile = Self { id, thread, last_us: us, ..Self::default() };
+        let mut profile = Self { id, thread, written_us: us, last_us: us, ..Self::default() };
         profile.chunk.nodes = vec![
             json!({ "id": ROOT, "callFrame": frame("(root)") }),
             json!({ "id": IDLE, "parent": ROOT, "callFrame": frame("(idle)") }),
@@ -181,7 +186,8 @@ impl Profile {
 
     fn push(&mut self, node: u64, us: u64) {
         self.chunk.samples.push(node);
-        self.chunk.deltas_us.push(us.saturating_sub(self.last_us));
+        self.chunk.deltas_us.push(us.wrapping_sub(self.written_us).cast_signed());
+        self.written_us = us;
         self.last_us = self.last_us.max(us);
     }
 
