@@ -187,6 +187,7 @@ fn process_collector(launcher: Option<Box<dyn Source>>) -> Result<Collector, Ser
         quotas: Limits::default().for_collector(),
         system_source: Some(system::embedded),
         dump_own_memory: launcher.is_some().then_some(memory::request_dump),
+        dump_from_outside: None,
         log_failure: Some(link::complain),
     });
     let source = launcher.map_or_else(own_probe, Ok)?;

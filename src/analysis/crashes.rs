@@ -1,4 +1,5 @@
-//! The panics in a trace, and the processes that died or exited with a failure.
+//! The panics in a trace, and the processes that died or exited with a failure. One that was asked
+//! to stop did neither.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +10,7 @@ use crate::{
         category_filter::METADATA,
         endings::{
             CRASHED, EXIT_STATUS, LOCATION, MESSAGE, PANIC, PANIC_STATUS, PROCESS_ENDED, SIGNAL,
+            was_stopped,
         },
     },
     model::{Event, Value},
@@ -119,8 +121,9 @@ impl CrashFinder {
             let exit_status = number(EXIT_STATUS);
             self.last_ending = self.last_ending.max((at_ns, exit_status));
             let has_failed = exit_status.is_some_and(|status| status != 0);
-            if has_failed || field(CRASHED) == Some(Value::Bool(true)) {
-                let signal = number(SIGNAL);
+            let signal = number(SIGNAL);
+            let has_died = has_failed || field(CRASHED) == Some(Value::Bool(true));
+            if has_died && !was_stopped(signal, exit_status) {
                 self.deaths
                     .add(at_ns, Crash { died_at_ns: Some(at_ns), signal, exit_status, ..crash() });
             }

@@ -282,10 +282,20 @@ impl SessionHandle {
         self.stored()
     }
 
-    /// Asks the target's producers and the server for a dump. Returns whether all are stored.
+    /// Dumps the memory of the target's processes, and for the target `all` the server's too.
+    /// Returns whether there are any, and all are stored.
     pub fn dump_memory(&self, request: DumpRequest, timeout: Duration) -> bool {
         let (sender, dumps) = mpsc::channel();
-        let asked = self.with(|state, index| self.ask_for_dumps(state, index, request, sender));
+        let ask = |state: &mut State, index| self.ask_for_dumps(state, index, request, &sender);
+        let Some(DumpedProcesses { asked, watched }) = self.with(ask) else { return false };
+        let mut dump_count = asked.len();
+        if let Some(dump_from_outside) = self.collector.0.host.dump_from_outside {
+            for dump in dump_from_outside(&watched, &asked, request) {
+                dump_count += 1;
+                _ = sender.send(dump);
+            }
+        }
+        drop(sender);
         let deadline = Instant::now() + timeout;
         let time_left = || deadline.saturating_duration_since(Instant::now());
         let mut stored = 0;
@@ -302,17 +312,17 @@ impl SessionHandle {
                 "A memory dump took too long, and was left out. Is a process or a provider stuck?";
             self.notice(notice);
         }
-        asked == Some(stored)
+        stored > 0 && stored == dump_count
     }
 
-    /// Returns how many processes were asked, unless the session takes no dumps.
+    /// Gives nothing if the session takes no dumps.
     fn ask_for_dumps(
         &self,
         state: &mut State,
         index: usize,
         request: DumpRequest,
-        sender: mpsc::Sender<MemoryDump>,
-    ) -> Option<usize> {
+        sender: &mpsc::Sender<MemoryDump>,
+    ) -> Option<DumpedProcesses> {
         let session = &state.sessions[index];
         let catalog = &state.own_events.producer().catalog;
         if !session.is_running() || !session.config().filter.allows(MEMORY_INFRA, catalog) {
@@ -322,19 +332,37 @@ impl SessionHandle {
             let sender = sender.clone();
             Box::new(move |dump| _ = sender.send(MemoryDump { request, pid, ..dump }))
         };
-        let mut asked = 0;
+        let mut processes = DumpedProcesses::default();
         for Input { producer, source, ending, .. } in &mut state.inputs {
-            if producer.arrival == Arrival::Prompt && session.covers(producer) && ending.is_none() {
-                source.dump_memory(request, reply(producer.pid));
-                asked += 1;
+            if !session.covers(producer) || ending.is_some() {
+                continue;
+            }
+            match producer.arrival {
+                Arrival::Prompt => {
+                    source.dump_memory(request, reply(producer.pid));
+                    processes.asked.push(producer.pid);
+                }
+                Arrival::Never => processes.watched.push(producer.pid),
+                Arrival::Late | Arrival::PerSession => {}
             }
         }
-        if let Some(dump_own_memory) = self.collector.0.host.dump_own_memory {
+        if self.target == Target::All
+            && let Some(dump_own_memory) = self.collector.0.host.dump_own_memory
+        {
             dump_own_memory(request, reply(std::process::id()));
-            asked += 1;
+            processes.asked.push(std::process::id());
         }
-        Some(asked)
+        Some(processes)
     }
+}
+
+/// The pids of a target's processes.
+#[derive(Default)]
+struct DumpedProcesses {
+    /// These take their own dumps.
+    asked: Vec<u32>,
+    /// These have no probe.
+    watched: Vec<u32>,
 }
 
 fn buffers_as_allocator(sessions: &[Session]) -> Allocator {

@@ -4,23 +4,13 @@ use std::sync::Arc;
 
 use super::{
     directory::Listing,
-    membership::{Admission, Ending},
+    ending::Ending,
+    membership::Admission,
     producer::{Arrival, Producer},
     session::Session,
     source::{Epoch, Sink, Source},
 };
-use crate::{
-    event::{
-        args::{Arg, Encode, Key},
-        category_filter::METADATA,
-        clock,
-        demand::Demand,
-        endings::{CRASHED, EXIT_STATUS, PROCESS_ENDED, SIGNAL},
-        site::{Site, SiteId},
-        value::Value,
-    },
-    model::{Body, StoredEvent, Thread, ThreadId},
-};
+use crate::event::demand::Demand;
 
 pub(super) struct Input {
     pub producer: Producer,
@@ -90,30 +80,10 @@ impl Input {
         self.source.drain(&mut sink);
         self.source.report_open_spans(&mut sink);
         if self.source.arrival() == Arrival::Prompt {
-            mark_end(pid, self.ending.unwrap_or_default(), &mut sink);
+            self.ending.unwrap_or_default().mark(pid, &mut sink);
         }
         for session in sessions.iter_mut() {
             session.note_end();
         }
     }
-}
-
-/// Adds an instant on the main thread, which even a full buffer takes.
-fn mark_end(pid: u32, ending: Ending, sink: &mut Sink) {
-    let site = SiteId::from_index(sink.sites().len());
-    sink.add_site(Site {
-        category: METADATA.into(),
-        name: PROCESS_ENDED.into(),
-        ..Site::default()
-    });
-    let mut args = Vec::new();
-    Arg::Field(Key::Inline(CRASHED), Value::Bool(ending.has_crashed)).append_to(&mut args);
-    for (key, number) in [(EXIT_STATUS, ending.exit_status), (SIGNAL, ending.signal)] {
-        if let Some(number) = number {
-            Arg::Field(Key::Inline(key), Value::Unsigned(number.into())).append_to(&mut args);
-        }
-    }
-    let thread = Thread::new(ThreadId::Number(pid), "");
-    let event = StoredEvent::recorded(site, &thread, clock::monotonic_ns(), Body::INSTANT, &args);
-    sink.push(&event, Epoch::default());
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Collector, directory::Listing, input::Input, producer::Producer, source::Source, target::Target,
+    Collector, directory::Listing, ending::Ending, input::Input, producer::Producer,
+    source::Source, target::Target,
 };
 use crate::{
     bounded::{Exceeded, Permit, Quota},
@@ -27,13 +28,6 @@ pub(crate) struct Membership {
     id: ProducerId,
     /// To be set before it is dropped, if known.
     pub ending: Ending,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Ending {
-    pub has_crashed: bool,
-    pub exit_status: Option<u8>,
-    pub signal: Option<u8>,
 }
 
 impl Collector {
@@ -85,6 +79,15 @@ impl Collector {
         // Whoever finds it listed, and then starts a session, is sure to get it.
         self.directory().add(id, listing);
         Membership { collector: self.clone(), id, ending: Ending::default() }
+    }
+
+    /// Adds a source of the server's own, which every session covers and no list shows.
+    #[cfg(daemon)]
+    pub fn add_unlisted_source(&self, source: Box<dyn Source>) {
+        let producer =
+            Producer { arrival: source.arrival(), ..Producer::new(self.next_producer_id(), 0) };
+        let input = Input::new(producer, source, None, Admission::default());
+        self.request(move |state| state.inputs.push(input));
     }
 }
 

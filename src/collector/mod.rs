@@ -17,6 +17,7 @@ mod condition;
 mod config;
 mod directory;
 mod draining;
+mod ending;
 mod handle;
 mod input;
 mod membership;
@@ -40,7 +41,7 @@ use std::{
 use parking_lot::Mutex;
 
 #[cfg(daemon)]
-pub(crate) use self::membership::Ending;
+pub(crate) use self::ending::Ending;
 use self::state::State;
 pub(crate) use self::{
     condition::Condition,
@@ -58,7 +59,7 @@ use crate::{
     bounded::Quota,
     event::{
         clock,
-        memory_dump::{DumpReply, DumpRequest},
+        memory_dump::{DumpReply, DumpRequest, MemoryDump},
     },
     model::{LossCause, ProducerId},
 };
@@ -101,8 +102,13 @@ pub(crate) struct Host {
     pub system_source: Option<fn(SystemConfig) -> Box<dyn Source>>,
     /// It is needed where the collector's own process is no producer.
     pub dump_own_memory: Option<fn(DumpRequest, DumpReply)>,
+    pub dump_from_outside: Option<DumpFromOutside>,
     pub log_failure: Option<fn(&str)>,
 }
+
+/// Dumps the memory of the processes with the first pids and of their descendants, except for those
+/// with the second pids.
+type DumpFromOutside = fn(&[u32], &[u32], DumpRequest) -> Vec<MemoryDump>;
 
 #[derive(Clone)]
 pub(crate) struct Collector(Arc<Shared>);
@@ -165,6 +171,18 @@ impl Collector {
                     session.select(state.own_events.producer());
                     session.lose(None, LossCause::Unreadable, count, clock::monotonic_ns());
                 }
+            }
+        });
+    }
+
+    /// Makes the running traces incomplete, by an unknown number of events. It does not wait.
+    #[cfg(daemon)]
+    pub fn note_gap(&self, cause: LossCause, notice: String) {
+        self.request(move |state| {
+            for session in state.sessions.iter_mut().filter(|session| session.is_running()) {
+                session.select(state.own_events.producer());
+                session.lose(None, cause, 0, clock::monotonic_ns());
+                session.notice(&notice);
             }
         });
     }

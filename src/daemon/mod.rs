@@ -2,6 +2,7 @@
 //! that producers and the command line connect to.
 
 mod launch;
+mod launcher_socket;
 mod otel_environment;
 mod port;
 mod socket;
@@ -34,7 +35,7 @@ use crate::{
         memory,
     },
     server::{self, Access, Context, Options, Peer, Token},
-    sources::{pid_namespace, probe::remote, system},
+    sources::{descendants::Descendants, pid_namespace, probe::remote, system, watched},
 };
 
 const HEAP_TRIM_INTERVAL: Duration = Duration::from_secs(1);
@@ -57,7 +58,6 @@ pub(crate) enum StartError {
 
 pub(crate) struct Daemon {
     pub context: Arc<Context>,
-    collector: Collector,
     tcp: Cell<Option<TcpListener>>,
     socket: Socket,
 }
@@ -87,11 +87,12 @@ impl Daemon {
             quotas: options.limits.for_collector(),
             system_source: Some(system::standalone),
             dump_own_memory: Some(memory::request_dump),
+            dump_from_outside: Some(watched::dump_memory),
             log_failure,
         });
-        let context = Context::new(collector.clone(), address, options, token);
+        let context = Context::new(collector, address, options, token);
         context.recorder.set_output_folder(&output_folder);
-        Ok(Self { context, collector, tcp: Cell::new(Some(tcp)), socket })
+        Ok(Self { context, tcp: Cell::new(Some(tcp)), socket })
     }
 
     pub fn socket_path(&self) -> &Path {
@@ -103,11 +104,7 @@ impl Daemon {
         let local = async {
             loop {
                 match self.socket.accept().await {
-                    Ok(stream) => drop(tokio::spawn(greet(
-                        stream,
-                        self.collector.clone(),
-                        self.context.clone(),
-                    ))),
+                    Ok(stream) => drop(tokio::spawn(greet(stream, self.context.clone()))),
                     Err(error) => {
                         tracing::warn!(%error, "cannot accept a producer");
                         tokio::time::sleep(server::ACCEPT_RETRY).await;
@@ -118,6 +115,17 @@ impl Daemon {
         let remote = self.tcp.take().map(|tcp| server::run(tcp, self.context.clone()));
         tokio::join!(OptionFuture::from(remote), local, keep_heap_trimmed());
     }
+}
+
+/// For a daemon that records only the commands that it launches. From now on the spans that they
+/// fail to deliver are losses. It must be called within a runtime.
+pub(crate) fn watch_descendants(context: &Arc<Context>) -> io::Result<Arc<Descendants>> {
+    let descendants = Descendants::watch(&context.collector)?;
+    _ = context.descendants.set(descendants.clone());
+    if let Err(error) = launcher_socket::listen(context.clone()) {
+        tracing::warn!(%error, "a process that loses its environment will be unable to join");
+    }
+    Ok(descendants)
 }
 
 /// The C library keeps freed memory for later use, so the daemon would stay as large as the largest
@@ -153,29 +161,47 @@ fn warn_once(pid: u32, message: String) {
 }
 
 /// The first byte tells a producer from a client.
-async fn greet(stream: UnixStream, collector: Collector, context: Arc<Context>) {
+async fn greet(stream: UnixStream, context: Arc<Context>) {
     let Ok(peer) = stream.peer_cred() else { return };
     // A process in another pid namespace may have no pid here.
     let pid = peer.pid().unwrap_or(0).unsigned_abs();
     if !socket_path::is_trusted(peer.uid()) {
         return warn_once(pid, format!("refused another user, {}", peer.uid()));
     }
+    match first_byte(&stream).await {
+        Some(byte) if byte == wire::MAGIC[0] => serve_producer(stream, pid, &context).await,
+        Some(_) => {
+            let peer = Peer { access: Access::Owner, pid: Some(pid), port: None };
+            server::serve_client(stream, context, peer).await;
+        }
+        None => {}
+    }
+}
+
+/// The byte stays in the stream.
+async fn first_byte(stream: &UnixStream) -> Option<u8> {
     let mut first = [0];
-    let peek = || Ok(rustix::net::recv(&stream, &mut first, rustix::net::RecvFlags::PEEK)?.1);
+    let peek = || Ok(rustix::net::recv(stream, &mut first, rustix::net::RecvFlags::PEEK)?.1);
     let peeked =
         tokio::time::timeout(server::HANDSHAKE_TIMEOUT, stream.async_io(Interest::READABLE, peek));
-    match peeked.await.unwrap_or(Ok(0)) {
-        Ok(1) if first[0] == wire::MAGIC[0] => {
-            let traced_pid = if pid == 0 { pid_namespace::made_up_pid() } else { pid };
-            if let Err(error) = remote::serve(stream, traced_pid, &collector).await {
-                warn_once(pid, format!("dropped a producer: {error}"));
-            }
-        }
-        Ok(1) => {
-            server::serve_client(stream, context, Peer { access: Access::Owner, pid: Some(pid) })
-                .await
-        }
-        _ => {}
+    matches!(peeked.await, Ok(Ok(1))).then_some(first[0])
+}
+
+async fn serve_producer(stream: UnixStream, pid: u32, context: &Context) {
+    let traced_pid = if pid == 0 { pid_namespace::made_up_pid() } else { pid };
+    let descendants = context.descendants.get();
+    if let Some(descendants) = descendants {
+        descendants.note_probe_joined(traced_pid);
+    }
+    let outcome = remote::serve(stream, traced_pid, &context.collector).await;
+    if let Err(error) = &outcome {
+        warn_once(pid, format!("dropped a producer: {error}"));
+    }
+    if let Some(descendants) = descendants {
+        let ending = outcome.inspect_err(|error| {
+            descendants.note_not_joined(format!("Process {traced_pid} could not join: {error}"));
+        });
+        descendants.note_probe_left(traced_pid, ending.unwrap_or_default());
     }
 }
 

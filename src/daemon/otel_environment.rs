@@ -1,9 +1,9 @@
 //! The variables that make a command's OpenTelemetry SDK send us its spans.
 
 use super::port;
+use crate::sources::descendants::EXPORT_DELAY;
 
 const HTTP_PROTOCOL: &str = "http/protobuf";
-const BATCH_DELAY_MS: &str = "100";
 /// The usual 2,048 drops most of a burst. Some SDKs allocate the whole queue, so it has a bound.
 const QUEUE_SIZE: &str = "131072";
 /// JavaScript's SDK sends all its batches at once when it flushes, and drops those beyond thirty.
@@ -35,7 +35,7 @@ pub(super) fn variables(
         // Go's gRPC exporter would take a path for a part of the host's name.
         ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", receiver.url.into()),
         ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", traces_protocol.unwrap_or(HTTP_PROTOCOL.into())),
-        ("OTEL_BSP_SCHEDULE_DELAY", BATCH_DELAY_MS.into()),
+        ("OTEL_BSP_SCHEDULE_DELAY", EXPORT_DELAY.as_millis().to_string()),
     ];
     if own("OTEL_BSP_MAX_QUEUE_SIZE").is_none() {
         variables.push(("OTEL_BSP_MAX_QUEUE_SIZE", QUEUE_SIZE.into()));

@@ -23,6 +23,12 @@ pub(crate) enum LossCause {
     PartOfSpan,
     /// A file ends before its trace does. Nobody knows how many events are missing.
     CutShort,
+    /// A process ended with spans that it had not sent. Like the next two, it has no count.
+    Unsent,
+    /// The recording ended while a process was at work.
+    CutOff,
+    /// A process had spans, and no way to deliver them.
+    NotJoined,
     /// It leaves the trace complete, since every span is there.
     LooseFlow,
     /// The count is a lower bound. It also stands for a cause that only a later release knows.
@@ -64,6 +70,17 @@ impl LossCause {
                 "These flow events join no two spans of the trace, so they have no arrow to draw."
             }
             Self::CutShort => "A file ended early, because it was cut or its writer was stopped.",
+            Self::Unsent => {
+                "A process ended before it had sent its last spans. A notice says which. \
+                 Let it finish its work, and shut its tracer down or fall idle, before it ends."
+            }
+            Self::CutOff => {
+                "The recording ended while a process may have been in a span. A notice says which. \
+                 Have the command wait for it, or record for longer."
+            }
+            Self::NotJoined => {
+                "A process could not join the recording, so its spans are missing. A notice says why."
+            }
             Self::KernelRingFull => {
                 "Samples or context switches came faster than they were read. Lower --sample-rate."
             }

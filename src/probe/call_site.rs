@@ -29,6 +29,12 @@ impl Switch {
         self.id_if_on.store(0, Relaxed);
     }
 
+    /// It is only for a macro's call site, which knows what to do then.
+    #[cfg(unix)]
+    pub fn make_undecided(&self) {
+        self.id_if_on.store(UNDECIDED, Relaxed);
+    }
+
     #[inline(always)]
     pub fn get(&self) -> Option<SiteId> {
         SiteId::new(self.id_if_on.load(Relaxed))

@@ -1,7 +1,8 @@
 //! Keeps a forked child out of its parent's rings.
 //!
-//! The child records nothing until it calls `connect` or `serve` itself. The probe's locks are
-//! held across the fork, so that it does not inherit one from a thread that it lacks.
+//! The child records nothing until it calls `connect` or `serve` itself, or joins the daemon that
+//! launched its parent. The probe's locks are held across the fork, so that it does not inherit one
+//! from a thread that it lacks.
 #![allow(unsafe_code)]
 
 use std::{
@@ -18,8 +19,8 @@ use std::{
 
 use super::{
     delays::{self, ActiveDelay},
-    memory,
-    registry::{self, Registry},
+    link, memory,
+    registry::{self, Registry, Role},
     thread,
 };
 
@@ -59,7 +60,11 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     if let Some(mut locks) = HELD.take().map(ManuallyDrop::into_inner) {
+        let has_daemon = matches!(locks.registry.role, Role::Launched | Role::Joined(_));
         locks.registry.detach();
+        if has_daemon {
+            link::check_again_after_fork();
+        }
         delays::forget(&mut locks.delays);
         locks.memory.forget_worker();
         thread::forget_writer();

@@ -8,6 +8,9 @@ pub(crate) struct Peer {
     pub access: Access,
     /// Only a Unix socket tells it.
     pub pid: Option<u32>,
+    /// The TCP port at its end.
+    #[cfg_attr(not(daemon), expect(dead_code))]
+    pub port: Option<u16>,
 }
 
 /// Each level may do all that those before it may.

@@ -102,6 +102,9 @@ pub(crate) struct Context {
     pub recorder: Recorder,
     pub sources: SourceOffers,
     pub replay: OnceLock<Arc<Replay>>,
+    /// It is set in a server that records only the commands that it launches.
+    #[cfg(daemon)]
+    pub descendants: OnceLock<Arc<crate::sources::descendants::Descendants>>,
     #[cfg(ingest)]
     ingest: ingest::Ingest,
     quotas: Quotas,
@@ -130,6 +133,8 @@ impl Context {
             ),
             sources: SourceOffers::default(),
             replay: OnceLock::new(),
+            #[cfg(daemon)]
+            descendants: OnceLock::new(),
             quotas,
             #[cfg(ingest)]
             ingest: ingest::Ingest::new(&collector),
@@ -244,7 +249,7 @@ pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
     #[cfg(ingest)]
     let _tidying = task::Task::spawn(ingest::end_idle_targets(context.clone()));
     loop {
-        let Ok((socket, _)) = listener.accept().await else {
+        let Ok((socket, address)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_RETRY).await;
             continue;
         };
@@ -252,7 +257,8 @@ pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
         // A client on another machine can vanish without a word.
         #[cfg(unix)]
         let _ = rustix::net::sockopt::set_socket_keepalive(&socket, true);
-        let peer = Peer { access: context.options.tcp_access, pid: None };
+        let peer =
+            Peer { access: context.options.tcp_access, pid: None, port: Some(address.port()) };
         tokio::spawn(transport::serve(socket, context.clone(), peer));
     }
 }

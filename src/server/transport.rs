@@ -79,6 +79,7 @@ pub(crate) async fn serve(
             let mut response = match admission {
                 Ok(permit) => {
                     request.extensions_mut().insert(permit);
+                    request.extensions_mut().insert(peer);
                     http::respond(request, context, peer).await
                 }
                 Err(reason) => http::text(StatusCode::SERVICE_UNAVAILABLE, reason),

@@ -3,6 +3,8 @@
 pub(crate) mod attach;
 #[cfg(daemon)]
 pub(crate) mod browsers;
+#[cfg(daemon)]
+pub(crate) mod descendants;
 #[cfg(ingest)]
 pub(crate) mod feed;
 mod lanes;

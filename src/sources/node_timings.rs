@@ -2,27 +2,36 @@
 //!
 //! A pipe can be written at once and without an event loop, so it works even inside
 //! `process.exit()`. Each write is of whole lines, and so short that the kernel does not mix it with
-//! another process's. A line is a Trace Event, or the number of events that a process had to drop.
+//! another process's. A line is a Trace Event, the number of events that a process had to drop, or a
+//! word and the pid that it is said of.
 
 use std::{
-    fs::File,
+    fs::{self, File, Permissions},
     io::{self, Read},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Arc,
     thread,
+    time::Duration,
 };
 
 use parking_lot::Mutex;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use tempfile::TempDir;
 use tokio::{net::unix::pipe::Receiver, sync::watch};
+use uuid::Uuid;
 
-use super::script::{JsonFeed, Orders};
+use super::{
+    descendants::{Descendants, NodeNews},
+    script::{JsonFeed, Orders},
+};
 use crate::{collector::Collector, import::Pids, probe::thread::mark_as_server_thread};
 
 const TARGET_NAME: &str = "node";
 /// This is the most that a user may ask for by default. It lets a burst in without any wait.
 const PIPE_BYTES: usize = 1 << 20;
+/// Each measure is a write of its own, and they cost much less to read in batches.
+const READ_INTERVAL: Duration = Duration::from_millis(5);
 
 /// The pipe is read for as long as this process lives. Dropping this removes its name.
 pub(crate) struct NodeTimings {
@@ -32,10 +41,20 @@ pub(crate) struct NodeTimings {
 }
 
 impl NodeTimings {
-    pub fn listen(collector: Collector, pids: Pids) -> io::Result<Self> {
+    pub fn listen(
+        collector: Collector,
+        pids: Pids,
+        descendants: Option<Arc<Descendants>>,
+    ) -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("cdp-trace-node-").tempdir()?;
-        let path = std::path::absolute(folder.path().join("timings"))?;
+        // A descendant may become another user. Nobody else can learn the name, which is random and
+        // is only in the command's environment.
+        let path = std::path::absolute(folder.path().join(Uuid::new_v4().to_string()))?;
         rustix::fs::mknodat(CWD, &path, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
+        if descendants.is_some() {
+            fs::set_permissions(&path, Permissions::from_mode(0o622))?;
+            fs::set_permissions(&folder, Permissions::from_mode(0o711))?;
+        }
         // With a writer of our own, the pipe does not end each time that a program closes it.
         let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let pipe = File::from(rustix::fs::open(&path, flags, Mode::empty())?);
@@ -43,8 +62,15 @@ impl NodeTimings {
 
         let watched_pipe = pipe.try_clone()?;
         let (orders, watched_orders) = watch::channel(Orders::default());
-        let reader =
-            PipeReader { pipe, buffer: vec![0; PIPE_BYTES], collector, pids, orders, feed: None };
+        let reader = PipeReader {
+            pipe,
+            buffer: vec![0; PIPE_BYTES],
+            collector,
+            pids,
+            descendants,
+            orders,
+            feed: None,
+        };
         let reader = Arc::new(Mutex::new(reader));
         let shared_reader = reader.clone();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
@@ -85,6 +111,8 @@ async fn keep_reading(
         if let Some(feed) = &mut reader.feed {
             feed.note_flushed(flush);
         }
+        drop(reader);
+        thread::sleep(READ_INTERVAL);
     }
 }
 
@@ -93,6 +121,7 @@ struct PipeReader {
     buffer: Vec<u8>,
     collector: Collector,
     pids: Pids,
+    descendants: Option<Arc<Descendants>>,
     orders: watch::Sender<Orders>,
     /// It joins with the first line, so that a command without Node has no such target.
     feed: Option<JsonFeed>,
@@ -103,10 +132,23 @@ impl PipeReader {
     fn read_available(&mut self) {
         let Ok(len @ 1..) = self.pipe.read(&mut self.buffer) else { return };
         let text = String::from_utf8_lossy(&self.buffer[..len]);
-        let (counts, events): (Vec<_>, Vec<_>) =
-            text.lines().partition(|line| !line.starts_with('{'));
-        let mut lost_count =
-            counts.iter().map(|line| line.parse().unwrap_or(1)).fold(0, u64::saturating_add);
+        let mut events = Vec::new();
+        let mut lost_count = 0_u64;
+        for line in text.lines() {
+            if line.starts_with('{') {
+                events.push(line);
+            }
+            match (news_in(line), &self.descendants) {
+                (Some((pid, news)), Some(descendants)) => descendants.note_node(pid, news),
+                (None, _) if !line.starts_with('{') => {
+                    lost_count = lost_count.saturating_add(line.parse().unwrap_or(1));
+                }
+                _ => {}
+            }
+        }
+        if events.is_empty() && lost_count == 0 {
+            return;
+        }
 
         self.feed.take_if(|feed| feed.is_full());
         if self.feed.is_none() {
@@ -121,4 +163,19 @@ impl PipeReader {
             self.collector.note_unreadable(Some(TARGET_NAME), lost_count);
         }
     }
+}
+
+/// What a line says of a process. The script begins each event with its pid.
+fn news_in(line: &str) -> Option<(u32, NodeNews)> {
+    if let Some(members) = line.strip_prefix(r#"{"pid":"#) {
+        return Some((members.split_once(',')?.0.parse().ok()?, NodeNews::Measured));
+    }
+    let (word, pid) = line.split_once(' ')?;
+    let news = match word {
+        "sdk" => NodeNews::HasSdk,
+        "exit" => NodeNews::Exits,
+        "unsent" => NodeNews::ExitsWithUnsentSpans,
+        _ => return None,
+    };
+    Some((pid.parse().ok()?, news))
 }

@@ -40,6 +40,7 @@ use crate::{
     collector::Target,
     daemon::{self, Daemon, Settings},
     panel::SourceDirs,
+    probe::link::launcher_socket,
     server::{self, Options, TOKEN_VARIABLE, Token},
     sources::attach::{self, Address},
 };
@@ -272,6 +273,8 @@ fn launch(
     runtime_setup: &RuntimeSetup,
 ) -> Result<Option<Child>> {
     let [program, ..] = command else { return Ok(None) };
+    // A `record` above this process cannot have the command's spans too.
+    launcher_socket::report_absence();
     let host = daemon.context.with_token(&daemon.context.local_host());
     let mut command = daemon::joined_command(command, daemon.socket_path(), &host);
     runtime_setup.apply_to(&mut command);

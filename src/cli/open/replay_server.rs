@@ -28,12 +28,7 @@ impl ReplayServer {
     pub fn start(trace: Trace, sources: &SourceDirs) -> Result<Self> {
         // The trace is in memory already, and the user has chosen to open it.
         let limits = Limits::default().with(Limit::Buffers, usize::MAX);
-        let collector = Collector::new(Host {
-            quotas: limits.for_collector(),
-            system_source: None,
-            dump_own_memory: None,
-            log_failure: None,
-        });
+        let collector = Collector::new(Host { quotas: limits.for_collector(), ..Host::default() });
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let token = Uuid::new_v4().to_string().parse()?;
         let options = Options { limits, ..Options::default() };

@@ -9,7 +9,7 @@ use tracing_subscriber::{
 use super::sites;
 use crate::{
     event::site::SiteId,
-    probe::{registry, thread},
+    probe::{link, registry, thread},
 };
 
 /// Makes `tracing` ask every subscriber about every call site again.
@@ -34,14 +34,24 @@ impl Gate {
 
     #[inline]
     fn is_open(self, metadata: &Metadata) -> bool {
-        *metadata.level() <= self.0 && registry::is_recording() && !thread::is_server_thread()
+        *metadata.level() <= self.0 && is_recording() && !thread::is_server_thread()
     }
+}
+
+/// A forked child joins its parent's launcher here.
+#[inline]
+fn is_recording() -> bool {
+    if !registry::is_recording() && link::is_join_pending() {
+        link::join_if_launched();
+    }
+    registry::is_recording()
 }
 
 impl<S> Filter<S> for Gate {
     fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
         // Never "always": the answer depends on the thread.
-        if *metadata.level() <= self.0 && sites::switch(metadata).get().is_some() {
+        let is_wanted = || sites::switch(metadata).get().is_some() || link::is_join_pending();
+        if *metadata.level() <= self.0 && is_wanted() {
             Interest::sometimes()
         } else {
             Interest::never()

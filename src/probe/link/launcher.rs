@@ -10,6 +10,8 @@ use std::{
     time::Duration,
 };
 
+#[cfg(unix)]
+use crate::probe::call_site::CDP_TRACE_CALL_SITES;
 use crate::probe::{
     registry::{self, Role},
     thread,
@@ -22,16 +24,16 @@ const UNCHECKED: u32 = 0;
 const CHECKED: u32 = u32::MAX;
 const CHECK_POLL_INTERVAL: Duration = Duration::from_micros(200);
 
+/// While a thread is at work it holds that thread's pid. A child that is forked meanwhile lacks the
+/// thread, and can tell by the pid that there is nothing to wait for.
+static STATE: AtomicU32 = AtomicU32::new(UNCHECKED);
+thread_local!(static HAS_BEEN_HERE: Cell<bool> = const { Cell::new(false) });
+
 /// Joins the daemon that launched this program, if one did. Each call site calls it once.
 ///
 /// The first thread does the work, and the others wait so that their spans are recorded too.
 #[cold]
 pub(in crate::probe) fn join_if_launched() {
-    /// While a thread is at work it holds that thread's pid. A child that is forked meanwhile lacks
-    /// the thread, and can tell by the pid that there is nothing to wait for.
-    static STATE: AtomicU32 = AtomicU32::new(UNCHECKED);
-    thread_local!(static HAS_BEEN_HERE: Cell<bool> = const { Cell::new(false) });
-
     // An allocator that traces would come back here, on this thread or on the link's.
     if thread::is_server_thread() || HAS_BEEN_HERE.replace(true) {
         return;
@@ -48,21 +50,59 @@ pub(in crate::probe) fn join_if_launched() {
     }
 }
 
+#[inline]
+pub(in crate::probe) fn is_join_pending() -> bool {
+    STATE.load(Acquire) != CHECKED
+}
+
+/// Has a forked child join at its first event, as a new program would. Most children only call
+/// `exec`, and those never start a thread.
+#[cfg(unix)]
+pub(in crate::probe) fn check_again_after_fork() {
+    STATE.store(UNCHECKED, Release);
+    HAS_BEEN_HERE.set(false);
+    for site in CDP_TRACE_CALL_SITES {
+        site.switch.make_undecided();
+    }
+}
+
 /// Returns whether the process feeds the daemon that launched it. One that has outlived that daemon
 /// without writing an event is still free to feed a collector of its own.
 #[cfg(target_os = "linux")]
 #[cfg(feature = "embedded")]
 pub(crate) fn join_launcher_if_listening() -> bool {
-    use super::socket_path;
+    use super::{launcher_socket, socket_path};
 
-    if is_launched() && socket_path::connect(&socket_path::chosen()).is_ok() {
+    // Its own server gets the events as a client of the launcher's, which takes the socket's path.
+    if is_told_to_join() && socket_path::connect(&socket_path::chosen()).is_ok() {
         join();
     }
-    registry::lock().role == Role::Launched
+    let role = registry::lock().role.clone();
+    if role == Role::Undecided && is_launched() {
+        launcher_socket::report_absence();
+    }
+    role == Role::Launched
 }
 
 fn is_launched() -> bool {
+    is_told_to_join() || has_lost_environment()
+}
+
+fn is_told_to_join() -> bool {
     env::var_os(JOIN_VARIABLE).is_some_and(|value| value == "1")
+}
+
+/// Whether it is a launcher's descendant that `env -i`, `sudo` or the like has started.
+#[cfg(target_os = "linux")]
+fn has_lost_environment() -> bool {
+    env::var_os(JOIN_VARIABLE).is_none()
+        && super::socket_path::from_environment().is_none()
+        && super::launcher_socket::find().is_some()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_lost_environment() -> bool {
+    false
 }
 
 fn join() {

@@ -1,8 +1,12 @@
 //! The link to a daemon: a thread that joins it whenever it is there, and does as it says.
 
 #[cfg(target_os = "linux")]
+mod address;
+#[cfg(target_os = "linux")]
 mod exit;
 mod launcher;
+#[cfg(target_os = "linux")]
+pub(crate) mod launcher_socket;
 #[cfg(target_os = "linux")]
 mod session;
 #[cfg(target_os = "linux")]
@@ -14,9 +18,11 @@ use std::io::{self, Write};
 
 #[cfg(daemon)]
 pub(crate) use self::launcher::JOIN_VARIABLE;
-pub(super) use self::launcher::join_if_launched;
+#[cfg(unix)]
+pub(super) use self::launcher::check_again_after_fork;
 #[cfg(all(feature = "embedded", target_os = "linux"))]
 pub(crate) use self::launcher::join_launcher_if_listening;
+pub(super) use self::launcher::{is_join_pending, join_if_launched};
 use super::registry::{self, Role};
 use crate::event::os;
 
@@ -27,7 +33,8 @@ use crate::event::os;
 /// restarts. `CDP_TRACE_SOCKET` names the daemon's socket, if that is not the usual one.
 ///
 /// It never fails. Where it cannot work, such as after `serve` or outside Linux, it says why on
-/// stderr. A forked child is not traced until it calls this itself.
+/// stderr. A forked child is not traced until it calls this itself, unless `cdp-trace` launched the
+/// program.
 ///
 /// ```
 /// # // SAFETY: there is one thread.

@@ -2,10 +2,10 @@
 #![allow(unsafe_code)]
 
 use std::{
+    env,
     io::{self, ErrorKind, IoSlice, Read},
     mem::MaybeUninit,
     os::{fd::BorrowedFd, unix::net::UnixStream},
-    path::Path,
     sync::{Arc, Condvar, Mutex, PoisonError, Weak},
     thread,
     time::Duration,
@@ -14,7 +14,10 @@ use std::{
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use super::{
-    complain, socket_path, target_name,
+    address::Address,
+    complain,
+    launcher_socket::LAUNCHER_VARIABLE,
+    target_name,
     wire::{self, FromDaemon, FromProducer, Greeting},
 };
 use crate::{
@@ -24,6 +27,8 @@ use crate::{
 
 /// The longest that the program waits for a daemon's word.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
+/// A launcher is known to be there, and on a busy machine the first spans must not be missed.
+const LAUNCHER_ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 /// Looking for the daemon is one system call, made ever less often.
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LAST_RETRY: Duration = Duration::from_millis(500);
@@ -49,8 +54,10 @@ impl Link {
     }
 
     fn wait_for_answer(&self, seen: u64) {
+        let has_launcher = env::var_os(LAUNCHER_VARIABLE).is_some();
+        let timeout = if has_launcher { LAUNCHER_ANSWER_TIMEOUT } else { ANSWER_TIMEOUT };
         let answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
-        drop(self.answered.wait_timeout_while(answers, ANSWER_TIMEOUT, |answers| *answers == seen));
+        drop(self.answered.wait_timeout_while(answers, timeout, |answers| *answers == seen));
     }
 
     fn send(&self, message: &FromProducer) -> io::Result<()> {
@@ -64,11 +71,9 @@ pub(super) fn start() {
     panics::watch();
     let link = Arc::new(Link::default());
     registry::lock().link = Some(link.clone());
-    let path = socket_path::chosen();
-    // The program may change its folder before the daemon appears.
-    let path = std::path::absolute(&path).unwrap_or(path);
+    let address = Address::choose();
     let shared = link.clone();
-    match spawn_without_signals(move || run(&shared, &path)) {
+    match spawn_without_signals(move || run(&shared, &address)) {
         Ok(()) => link.wait_for_answer(0),
         Err(error) => complain(&format!("cannot start the thread that joins the daemon: {error}")),
     }
@@ -98,12 +103,12 @@ fn spawn_without_signals(work: impl FnOnce() + Send + 'static) -> io::Result<()>
     thread.map(drop)
 }
 
-fn run(link: &Arc<Link>, path: &Path) {
+fn run(link: &Arc<Link>, address: &Address) {
     mark_as_server_thread();
     let (mut retry, mut last_complaint) = (FIRST_RETRY, String::new());
     loop {
         let seen = link.answers();
-        let Err(error) = socket_path::connect(path).and_then(|socket| obey(link, socket));
+        let Err(error) = address.connect().and_then(|socket| obey(link, socket));
         if link.answers() != seen {
             registry::configure(&Demand::NOTHING);
             retry = FIRST_RETRY;
@@ -116,7 +121,7 @@ fn run(link: &Arc<Link>, path: &Path) {
                 | ErrorKind::UnexpectedEof
                 | ErrorKind::BrokenPipe
         );
-        let complaint = format!("cannot join the daemon at {}: {error}", path.display());
+        let complaint = format!("cannot join the daemon {address}: {error}");
         if !is_absent && complaint != last_complaint {
             complain(&complaint);
             last_complaint = complaint;

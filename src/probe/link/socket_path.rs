@@ -39,20 +39,21 @@ pub(crate) fn is_trusted(uid: u32) -> bool {
 /// user's daemon, by naming a socket in a folder of that user's.
 pub(crate) fn connect(path: &Path) -> io::Result<UnixStream> {
     let socket = UnixStream::connect(path)?;
-    let uid = peer_uid(&socket)?;
+    let uid = peer(&socket)?.uid;
     let is_at_home = || path.with_file_name(".").metadata().is_ok_and(|folder| folder.uid() == uid);
     if is_trusted(uid) || rustix::process::geteuid().is_root() && path != per_user() && is_at_home()
     {
         return Ok(socket);
     }
-    Err(io::Error::new(
-        io::ErrorKind::PermissionDenied,
-        format!("it belongs to another user, {uid}"),
-    ))
+    Err(of_another_user(uid))
+}
+
+pub(super) fn of_another_user(uid: u32) -> io::Error {
+    io::Error::new(io::ErrorKind::PermissionDenied, format!("it belongs to another user, {uid}"))
 }
 
 /// From inside a container the daemon's pid reads as 0, which rustix's `UCred` cannot hold.
-fn peer_uid(socket: &UnixStream) -> io::Result<u32> {
+pub(super) fn peer(socket: &UnixStream) -> io::Result<libc::ucred> {
     let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
     let mut len = size_of_val(&peer) as libc::socklen_t;
     let fd = socket.as_raw_fd();
@@ -60,5 +61,5 @@ fn peer_uid(socket: &UnixStream) -> io::Result<u32> {
     let status = unsafe {
         libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut len)
     };
-    if status == 0 { Ok(peer.uid) } else { Err(io::Error::last_os_error()) }
+    if status == 0 { Ok(peer) } else { Err(io::Error::last_os_error()) }
 }

@@ -1,4 +1,4 @@
-//! What Linux and its C library say about this process's memory.
+//! What Linux and its C library say about a process's memory.
 #![allow(unsafe_code)]
 
 use std::{
@@ -8,9 +8,10 @@ use std::{
 
 use crate::event::memory_dump::{Allocator, Region, Totals};
 
-pub(super) fn totals() -> io::Result<Totals> {
+/// `process` is a pid or `self`, here and in [`regions`].
+pub(super) fn totals(process: &str) -> io::Result<Totals> {
     let mut totals = Totals::default();
-    for (name, bytes) in read("/proc/self/status")?.lines().filter_map(size_line) {
+    for (name, bytes) in read(&format!("/proc/{process}/status"))?.lines().filter_map(size_line) {
         match name {
             "VmRSS" => totals.resident = bytes,
             "VmHWM" => totals.peak_resident = bytes,
@@ -22,8 +23,8 @@ pub(super) fn totals() -> io::Result<Totals> {
     Ok(totals)
 }
 
-pub(super) fn regions() -> io::Result<Vec<Region>> {
-    Ok(parse_smaps(&read("/proc/self/smaps")?))
+pub(super) fn regions(process: &str) -> io::Result<Vec<Region>> {
+    Ok(parse_smaps(&read(&format!("/proc/{process}/smaps"))?))
 }
 
 /// The names of files and processes need not be UTF-8.

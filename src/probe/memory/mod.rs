@@ -71,7 +71,7 @@ pub(crate) fn request_dump(request: DumpRequest, reply: DumpReply) {
 }
 
 fn dump(request: DumpRequest) -> MemoryDump {
-    let (mut allocators, mut regions, mut problems) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut allocators, mut problems) = (Vec::new(), Vec::new());
     if request.deterministic {
         provider::release_all(&mut problems);
         trim_heap();
@@ -80,11 +80,25 @@ fn dump(request: DumpRequest) -> MemoryDump {
         allocators.extend(counting_allocator::usage().into_iter().chain(os::malloc_usage()));
         provider::measure_all(&mut allocators, &mut problems);
     }
+    let mut dump = ask_system("self", std::process::id(), request);
+    dump.allocators = allocators;
+    dump.problems.splice(..0, problems);
+    dump
+}
+
+/// What the system tells of another process, which is all but its allocators.
+#[cfg(daemon)]
+pub(crate) fn dump_from_outside(pid: u32, request: DumpRequest) -> MemoryDump {
+    ask_system(&pid.to_string(), pid, request)
+}
+
+fn ask_system(process: &str, pid: u32, request: DumpRequest) -> MemoryDump {
+    let (mut regions, mut problems) = (Vec::new(), Vec::new());
     let mut report = |part, error| problems.push(format!("Memory dumps lack {part}: {error}"));
-    let totals = os::totals().map_err(|error| report("the process's totals", error)).ok();
+    let totals = os::totals(process).map_err(|error| report("the process's totals", error)).ok();
     if request.level >= DumpLevel::Detailed {
-        regions =
-            os::regions().map_err(|error| report("the memory map", error)).unwrap_or_default();
+        let found = os::regions(process).map_err(|error| report("the memory map", error));
+        regions = found.unwrap_or_default();
     }
-    MemoryDump { request, pid: std::process::id(), totals, allocators, regions, problems }
+    MemoryDump { request, pid, totals, allocators: Vec::new(), regions, problems }
 }

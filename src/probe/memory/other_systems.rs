@@ -4,11 +4,11 @@ use std::io::{ErrorKind::Unsupported, Result};
 
 use crate::event::memory_dump::{Allocator, Region, Totals};
 
-pub(super) fn totals() -> Result<Totals> {
+pub(super) fn totals(_: &str) -> Result<Totals> {
     Err(Unsupported.into())
 }
 
-pub(super) fn regions() -> Result<Vec<Region>> {
+pub(super) fn regions(_: &str) -> Result<Vec<Region>> {
     Err(Unsupported.into())
 }
 

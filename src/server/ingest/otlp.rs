@@ -13,7 +13,7 @@ use crate::{
         otlp::{Encoded, ExportResponse, Failure},
     },
     server::{
-        Context,
+        Context, Peer,
         http::{self, Request, Response},
         incoming::IncomingMessage,
     },
@@ -84,6 +84,7 @@ pub(super) async fn export(
     wrapping: Wrapping,
     context: &Arc<Context>,
 ) -> Result<ExportResponse, Refusal> {
+    let peer = request.extensions().get().copied();
     let received = body::receive(request, &context.quotas.bodies).await;
     // An SDK that has one endpoint sends it everything, and would log each refusal as an error.
     if let Some(notice) = unrecorded_notice(signal) {
@@ -91,7 +92,7 @@ pub(super) async fn export(
         return received.map(|_| ExportResponse::default());
     }
     let shared = context.clone();
-    let read = move |message| read_spans(message, wrapping, &shared);
+    let read = move |message| read_spans(message, wrapping, peer, &shared);
     let exported = async { context.ingest.read(received?, read).await }.await;
     exported.inspect_err(|_| context.collector.note_unreadable(None, 1))
 }
@@ -109,6 +110,7 @@ fn unrecorded_notice(signal: Signal) -> Option<String> {
 fn read_spans(
     mut message: IncomingMessage,
     wrapping: Wrapping,
+    #[cfg_attr(not(daemon), expect(unused_variables))] peer: Option<Peer>,
     context: &Context,
 ) -> Result<ExportResponse, Refusal> {
     if wrapping == Wrapping::Grpc {
@@ -119,7 +121,15 @@ fn read_spans(
     }
     let text = (wrapping == Wrapping::Json).then(|| String::from_utf8_lossy(message.bytes()));
     let request = text.as_deref().map_or(Encoded::Protobuf(message.bytes()), Encoded::Json);
-    context.ingest.services.lock().export(request).map_err(bad_request)
+    let export = context.ingest.services.lock().export(request).map_err(bad_request)?;
+    #[cfg(daemon)]
+    if let Some(descendants) = context.descendants.get()
+        && let Some(port) = peer.and_then(|peer| peer.port)
+        && let Some(ends) = export.ends
+    {
+        descendants.note_export(port, context.address().port(), ends);
+    }
+    Ok(export.response)
 }
 
 /// Gives nothing for a message that is not compressed, which saves a copy of it.

@@ -5,6 +5,7 @@ mod families;
 use std::{
     collections::hash_map::Entry,
     mem,
+    ops::RangeInclusive,
     time::{Duration, Instant, UNIX_EPOCH},
 };
 
@@ -33,6 +34,14 @@ pub(crate) struct Services {
     seen: Recent<()>,
 }
 
+/// What became of one request.
+pub(crate) struct Export {
+    pub response: ExportResponse,
+    /// When the first of its spans ended and when the last did, since 1970.
+    #[cfg_attr(not(daemon), expect(dead_code))]
+    pub ends: Option<RangeInclusive<Duration>>,
+}
+
 /// Some of one resource's spans.
 #[derive(Default)]
 struct Batch {
@@ -55,16 +64,17 @@ impl Services {
     }
 
     /// The error says where the request stops being one. The spans before that have been taken.
-    pub fn export(&mut self, request: Encoded) -> Result<ExportResponse, String> {
+    pub fn export(&mut self, request: Encoded) -> Result<Export, String> {
+        let mut ends = None;
         let mut response = ExportResponse::default();
         let mut reject = |count, reason: &str| {
             let first = || PartialSuccess { rejected_spans: 0, error_message: reason.into() };
             response.partial_success.get_or_insert_with(first).rejected_spans += count as i64;
         };
         request.for_each_resource(|resource, spans| {
-            self.export_resource(resource, spans, &mut reject)
+            self.export_resource(resource, spans, &mut ends, &mut reject)
         })?;
-        Ok(response)
+        Ok(Export { response, ends })
     }
 
     /// `reject` is told how many spans were left out, and why.
@@ -72,6 +82,7 @@ impl Services {
         &mut self,
         resource: &Resource,
         spans: Encoded,
+        ends: &mut Option<RangeInclusive<Duration>>,
         reject: &mut dyn FnMut(u64, &str),
     ) -> Result<(), String> {
         let feed = match feed_of(resource, &mut self.feeds, &self.collector, &self.pids) {
@@ -91,6 +102,9 @@ impl Services {
         feed.note_dropped(resource.dropped_attributes_count.into(), DROPPED_NOTICE);
         let outcome = spans.for_each_span(|scope, span| {
             let added = span.and_then(|span| {
+                let end = Duration::from_nanos(span.end_time_unix_nano);
+                let (first, last) = ends.take().map_or((end, end), RangeInclusive::into_inner);
+                *ends = Some(first.min(end)..=last.max(end));
                 let thread = thread.clone()?;
                 span.add_to(&mut feed.intake, thread, scope)?;
                 feed.note_dropped(span.dropped_count(), DROPPED_NOTICE);

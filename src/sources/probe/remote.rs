@@ -7,8 +7,7 @@ use std::{
     collections::VecDeque,
     io::{self, IoSliceMut},
     mem::MaybeUninit,
-    os::{fd::OwnedFd, unix::process::ExitStatusExt},
-    process::ExitStatus,
+    os::fd::OwnedFd,
     sync::Arc,
     time::Duration,
 };
@@ -29,7 +28,6 @@ use crate::{
     event::{
         clock,
         demand::Demand,
-        endings::PANIC_STATUS,
         memory_dump::{DumpReply, DumpRequest},
     },
     probe::{
@@ -50,7 +48,7 @@ pub(crate) async fn serve(
     mut socket: UnixStream,
     pid: u32,
     collector: &Collector,
-) -> io::Result<()> {
+) -> io::Result<Ending> {
     // The socket alone would not tell, if a forked child still has it open.
     let exit = process_exit::wait(pid).shared();
     let handshake = timeout(HANDSHAKE_TIMEOUT, handshake(&mut socket)).await;
@@ -95,26 +93,20 @@ pub(crate) async fn serve(
         outcome = orders.send_all(outgoing) => outcome,
         _ = exit.clone() => Ok(()),
     };
-    membership.ending = match segment.exit_status() {
-        Some(status) => {
-            Ending { has_crashed: status == PANIC_STATUS, exit_status: Some(status), signal: None }
-        }
-        None => timeout(DEATH_TIMEOUT, exit).await.map(ending_without_exit).unwrap_or_default(),
+    let ending = match segment.exit_status() {
+        Some(status) => Ending::of_exit(status),
+        None => match timeout(DEATH_TIMEOUT, exit).await {
+            Ok(Some(status)) => Ending::of_status(status),
+            Ok(None) => Ending { has_crashed: true, ..Ending::default() },
+            Err(_) => Ending::default(),
+        },
     };
+    membership.ending = ending;
     drop(membership);
     tracing::info!(pid, target = ?target.name(), "a producer left");
-    outcome.or_else(
-        |error| if error.kind() == io::ErrorKind::InvalidData { Err(error) } else { Ok(()) },
-    )
-}
-
-/// For a process that has died without running its exit handlers.
-fn ending_without_exit(status: Option<ExitStatus>) -> Ending {
-    let Some(status) = status else { return Ending { has_crashed: true, ..Ending::default() } };
-    Ending {
-        has_crashed: !status.success(),
-        exit_status: status.code().map(|code| code as u8),
-        signal: status.signal().map(|signal| signal as u8),
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(error),
+        _ => Ok(ending),
     }
 }
 

@@ -1,9 +1,13 @@
-//! A process that writes no events, and is a target only so that it can be sampled.
+//! A process that writes no events, and is a target only so that it can be sampled and measured.
 
 use procfs::process::Process;
 
-use super::{pid_namespace, proc_mount, process_exit, process_status};
-use crate::collector::{Admission, Arrival, Collector, Sink, Source, Target};
+use super::{pid_namespace, proc_mount, process_exit, process_family, process_status};
+use crate::{
+    collector::{Admission, Arrival, Collector, Sink, Source, Target},
+    event::memory_dump::{DumpRequest, MemoryDump},
+    probe::memory,
+};
 
 /// The kernel keeps only this much of a process's name.
 const KERNEL_NAME_BYTES: usize = 15;
@@ -58,6 +62,18 @@ pub(crate) fn join(
         exit.await;
         drop(membership);
     }))
+}
+
+/// The descendants are included, since the process may be only a shell or a server's master.
+pub(crate) fn dump_memory(pids: &[u32], except: &[u32], request: DumpRequest) -> Vec<MemoryDump> {
+    if pids.is_empty() {
+        return Vec::new();
+    }
+    let family = process_family::with_descendants(pids.iter().copied());
+    let others = family.into_iter().filter(|pid| !except.contains(pid));
+    let dumps = others.map(|pid| memory::dump_from_outside(pid, request));
+    // A process that has ended has no memory.
+    dumps.filter(|dump| dump.totals.is_some_and(|totals| totals.resident > 0)).collect()
 }
 
 /// A name that the kernel has cut is completed from the executable's.

@@ -5,6 +5,7 @@ mod cases;
 mod command_line;
 mod compare;
 mod crashes;
+mod descendants;
 mod endings;
 mod explain;
 mod faults;

@@ -25,7 +25,7 @@ fn it_captures_descendants_from_their_first_span_and_keeps_the_status() {
         record(&world, &[], "echo spans 3 | $0; echo spans 4 | $0 named; echo own >&2; exit 7");
     assert_eq!((status, stdout), (7, "done\n".repeat(4)));
     let size = fs::metadata(world.path("a.json")).unwrap().len() as f64 / 1000.0;
-    let wrote = format!("Wrote {}: {size:.1} kB, 9 events", world.path("a.json").display());
+    let wrote = format!("Wrote {}: {size:.1} kB, 10 events", world.path("a.json").display());
     assert_eq!(
         stderr,
         format!("own\n{wrote}\nTo see it: cdp-trace open {}\n", world.path("a.json").display())

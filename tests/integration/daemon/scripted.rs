@@ -1,4 +1,4 @@
-//! What scripts ask for beside traces: metrics and CPU profiles.
+//! What scripts ask for beside traces: metrics, memory dumps and CPU profiles.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     ingest::{JSON, post},
     machine::{Need, lacks},
-    processes::World,
+    processes::{self, World},
 };
 use crate::client::Client;
 
@@ -43,6 +43,25 @@ fn metrics_are_the_targets_own_cpu_time_and_memory() {
     let ratio = after["JSHeapUsedSize"] / (pages * procfs::page_size()) as f64;
     assert!((0.8..1.2).contains(&ratio), "{ratio}");
     assert!(after["JSHeapTotalSize"] >= after["JSHeapUsedSize"]);
+}
+
+#[test]
+fn a_memory_dump_of_a_program_without_a_probe_is_that_programs() {
+    let world = World::new();
+    let script = "held = b'x' * (100 << 20); print('done', flush=True); input()";
+    let mut python =
+        processes::Process::start(&mut world.command("/usr/bin/python3", &["-c", script]));
+    assert_eq!(python.answer(), "done");
+    let daemon = world.daemon_with(&["--pid", &python.pid().to_string()]);
+    let mut client = Client::connect(&format!("ws://{}/devtools/page/python3", daemon.host()));
+    client.call("Tracing.start", json!({ "categories": "disabled-by-default-memory-infra" }));
+    assert_eq!(client.call("Tracing.requestMemoryDump", json!({}))["success"], true);
+
+    let trace = client.end();
+    let dump = trace.one("v", "explicitly_triggered");
+    assert_eq!(dump["pid"], python.pid());
+    let resident = dump["args"]["dumps"]["process_totals"]["resident_set_bytes"].as_str().unwrap();
+    assert_eq!(u64::from_str_radix(resident, 16).unwrap() >> 20, python.resident_megabytes());
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! Durations, triggers and the flight recorder.
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{
-    processes::{Daemon, World},
+    machine::{Need, lacks},
+    processes::{Daemon, PRODUCER, Process, World},
     recordings::{request, start, stop},
 };
 use crate::{
@@ -118,6 +120,34 @@ fn a_crash_fires_and_an_exit_does_not() {
         );
         assert_eq!(ends[2]["crashed"], true, "after {death}");
     }
+}
+
+#[test]
+fn a_stop_is_no_crash_and_leaves_the_snapshot_for_one() {
+    if lacks(Need::ExitStatuses) {
+        return;
+    }
+    let world = World::new();
+    let daemon = world.daemon();
+    let mut client = arm(&daemon, on(json!({ "crash": true, "action": "snapshot" })));
+    for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
+        let mut program =
+            Process::start(world.command("env", &["--default-signal"]).arg(&*PRODUCER).arg("app"));
+        program.answer();
+        program.run("open");
+        program.signal(signal);
+        daemon.wait_for_producers(0);
+    }
+    world.producer_with(&["app"]).ask("die segv");
+    let snapshot = client.wait_for("Recording.snapshotTaken");
+    let file = snapshot["outputFile"].as_str().unwrap();
+
+    let crashes = world.json(&["explain", file, "--json"])["crashes"].take();
+    assert_eq!(crashes.as_array().unwrap().len(), 1, "{crashes}");
+    assert_eq!(crashes[0]["signal"], Signal::SEGV.as_raw());
+    let trace = Trace::load(file);
+    let open = trace.all("X", "open");
+    assert_eq!(open.iter().filter(|span| span["args"]["unfinished"] == true).count(), 3);
 }
 
 #[test]

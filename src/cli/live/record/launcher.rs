@@ -4,11 +4,14 @@ use std::{
     ffi::OsString,
     io,
     os::unix::process::ExitStatusExt,
-    process::{self, Command},
-    sync::mpsc::Receiver,
+    path::Path,
+    process::{self, Command, ExitStatus},
+    sync::{Arc, mpsc::Receiver},
+    thread,
+    time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, Signal, WaitOptions};
 
 use super::{
     TICK, attach_all,
@@ -29,11 +32,12 @@ use crate::{
         },
         say,
     },
+    probe::link::launcher_socket,
     server::api::{
         inventory::{GetProviders, GetTargets},
         recording::{FileReport, Started},
     },
-    sources::browsers::Browsers,
+    sources::{browsers::Browsers, descendants::Descendants},
 };
 
 /// Chromium adds these flags to its own command line.
@@ -41,12 +45,17 @@ const CHROMIUM_FLAGS_VARIABLE: &str = "CHROME_EXTRA_FLAGS";
 /// The script that Node preloads adds these to that of any browser which it launches.
 const PRELOAD_FLAGS_VARIABLE: &str = "CDP_TRACE_BROWSER_FLAGS";
 
+/// A script may end just after it has signalled or started a process of its own.
+const STRAGGLER_TIMEOUT: Duration = Duration::from_secs(1);
+const STRAGGLER_POLL_INTERVAL: Duration = Duration::from_millis(10);
+
 const CANNOT_EXECUTE: Status = 126;
 pub(super) const NOT_FOUND: Status = 127;
 
 pub(in crate::cli) struct Launcher {
     pub client: Client,
     daemon: PrivateDaemon,
+    descendants: Arc<Descendants>,
     interrupts: Receiver<Interrupt>,
     uses_system: bool,
     runtime_setup: RuntimeSetup,
@@ -78,6 +87,7 @@ impl Launcher {
     ) -> Result<Self> {
         let interrupts = interrupts::listen(true)?;
         let (mut client, daemon) = PrivateDaemon::start()?;
+        let descendants = daemon.watch_descendants()?;
         let uses_system = capture.uses_system();
         // Through this process a command is followed from its first instruction.
         let own_pid = uses_system.then(process::id);
@@ -85,7 +95,7 @@ impl Launcher {
         let runtime_setup = runtime_setup.start(&daemon.context, capture.samples());
         let browsers = browsers.then(|| Browsers::join(&daemon.context.collector)).transpose();
         let browsers = browsers.map_err(|error| format!("cannot record browsers: {error}"))?;
-        Ok(Self { client, daemon, interrupts, uses_system, runtime_setup, browsers })
+        Ok(Self { client, daemon, descendants, interrupts, uses_system, runtime_setup, browsers })
     }
 
     pub fn command(&self, words: &[OsString]) -> Command {
@@ -108,8 +118,25 @@ impl Launcher {
     ) -> Result<Outcome> {
         let mut watch = Watch::new(&mut self.client, started, output, Display::Title)?;
         let mut was_interrupted = false;
-        let supervised =
-            supervise(&mut command, &mut watch, &self.interrupts, &mut was_interrupted);
+        self.descendants.begin_run();
+        let supervised = supervise(
+            &mut command,
+            &mut watch,
+            &self.interrupts,
+            &self.descendants,
+            &mut was_interrupted,
+        );
+        let supervised = supervised.map(|(pid, status)| {
+            wait_for_stragglers(&self.descendants, &self.runtime_setup);
+            let name = Path::new(command.get_program()).file_name().unwrap_or_default();
+            self.descendants.end_run(pid, &name.to_string_lossy(), status);
+            let killed = status.signal().map(|signal| KILLED + signal as Status);
+            killed.unwrap_or(status.code().unwrap_or(1) as Status)
+        });
+        if self.descendants.has_had_producer() {
+            // A `record` above this one lacks what came here.
+            launcher_socket::report_absence();
+        }
         let status = supervised.unwrap_or_else(|error| {
             say(format_args!("cdp-trace: cannot run {}: {error}", command.get_program().display()));
             if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE }
@@ -149,19 +176,21 @@ impl Launcher {
     }
 }
 
-/// Runs the command to its end, passing signals on, and returns its status as a shell would.
+/// Runs the command to its end, passing signals on, and returns its pid and its status.
 fn supervise(
     command: &mut Command,
     watch: &mut Watch,
     interrupts: &Receiver<Interrupt>,
+    descendants: &Descendants,
     was_interrupted: &mut bool,
-) -> io::Result<Status> {
-    let mut child = command.spawn()?;
+) -> io::Result<(u32, ExitStatus)> {
+    let child = command.spawn()?;
     let mut is_recording = true;
     loop {
-        if let Some(status) = child.try_wait()? {
-            let killed = status.signal().map(|signal| KILLED + signal as Status);
-            return Ok(killed.unwrap_or(status.code().unwrap_or(1) as Status));
+        while let Some((pid, status)) = reap(descendants)? {
+            if pid == child.id() {
+                return Ok((pid, status));
+            }
         }
         match interrupts.recv_timeout(TICK) {
             Ok(Interrupt::Signal { number, is_from_terminal }) => {
@@ -179,5 +208,25 @@ fn supervise(
             }
             Err(_) => {}
         }
+    }
+}
+
+/// Takes the status of a child that has ended: the command, or an orphan that this process adopted.
+fn reap(descendants: &Descendants) -> io::Result<Option<(u32, ExitStatus)>> {
+    let Some((pid, status)) = rustix::process::wait(WaitOptions::NOHANG)? else { return Ok(None) };
+    let (pid, status) = (pid.as_raw_pid().cast_unsigned(), ExitStatus::from_raw(status.as_raw()));
+    descendants.note_reaped(pid, status);
+    Ok(Some((pid, status)))
+}
+
+fn wait_for_stragglers(descendants: &Descendants, runtime_setup: &RuntimeSetup) {
+    let deadline = Instant::now() + STRAGGLER_TIMEOUT;
+    loop {
+        while let Ok(Some(_)) = reap(descendants) {}
+        runtime_setup.catch_up();
+        if !descendants.is_worth_waiting() || Instant::now() >= deadline {
+            return;
+        }
+        thread::sleep(STRAGGLER_POLL_INTERVAL);
     }
 }

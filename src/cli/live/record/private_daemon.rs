@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsString,
+    io,
     net::Ipv4Addr,
     path::PathBuf,
     process::Command,
@@ -11,11 +12,14 @@ use std::{
 };
 
 use tempfile::TempDir;
+use tokio::runtime::Handle;
 
 use crate::{
     cli::{Result, live::client::Client},
     daemon::{self, Daemon, Settings},
+    probe::link::launcher_socket::LAUNCHER_VARIABLE,
     server::{self, Access, Context, Options},
+    sources::descendants::Descendants,
 };
 
 /// Its command is told to export often, and has usually exited by then.
@@ -23,6 +27,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(super) struct PrivateDaemon {
     pub context: Arc<Context>,
+    runtime: Handle,
     socket: PathBuf,
     _folder: TempDir,
 }
@@ -45,6 +50,7 @@ impl PrivateDaemon {
             // Its one recording's report tells the user.
             log_failure: None,
         };
+        let handle = runtime.handle().clone();
         let (report, bound) = mpsc::channel();
         thread::Builder::new().name("cdp-trace".into()).spawn(move || {
             runtime.block_on(async {
@@ -58,10 +64,17 @@ impl PrivateDaemon {
             });
         })?;
         let context = bound.recv()??;
-        Ok((Client::local(&socket)?, Self { context, socket, _folder: folder }))
+        Ok((Client::local(&socket)?, Self { context, runtime: handle, socket, _folder: folder }))
+    }
+
+    pub fn watch_descendants(&self) -> io::Result<Arc<Descendants>> {
+        let _runtime = self.runtime.enter();
+        daemon::watch_descendants(&self.context)
     }
 
     pub fn command(&self, words: &[OsString]) -> Command {
-        daemon::joined_command(words, &self.socket, &self.context.local_host())
+        let mut command = daemon::joined_command(words, &self.socket, &self.context.local_host());
+        command.env(LAUNCHER_VARIABLE, &self.socket);
+        command
     }
 }

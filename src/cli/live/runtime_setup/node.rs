@@ -27,7 +27,9 @@ pub(super) struct NodePreload {
 impl NodePreload {
     pub fn start(context: &Context) -> io::Result<Self> {
         let quoted_path = install_script()?.replace('\\', r"\\").replace('"', r#"\""#);
-        let timings = NodeTimings::listen(context.collector.clone(), context.imported_pids())?;
+        let descendants = context.descendants.get().cloned();
+        let timings =
+            NodeTimings::listen(context.collector.clone(), context.imported_pids(), descendants)?;
         Ok(Self { flag: format!(r#"--require "{quoted_path}""#), timings })
     }
 

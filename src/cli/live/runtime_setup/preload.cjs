@@ -1,5 +1,6 @@
 // cdp-trace has Node load this before a program that it records. It passes on the program's calls of
-// performance.mark() and performance.measure().
+// performance.mark() and performance.measure(), and says whether it has an OpenTelemetry SDK and
+// whether it exits.
 //
 // It must never harm the program. So it prints nothing, throws nothing, keeps no process alive, and
 // waits only at exit.
@@ -8,8 +9,10 @@
 // Tests replace these with fakes.
 const {openSync, writeSync, constants} = require('fs');
 const {setTimeout} = require('timers');
+const {apply} = Reflect;
 
 const CATEGORY = 'node.perf.usertiming';
+const OTEL_API = Symbol.for('opentelemetry.js.api.1');
 /** The kernel does not mix a write of up to this size with another process's. */
 const MAX_WRITE_BYTES = 4096;
 /** Even with every character escaped, such a name leaves its line short enough. */
@@ -63,7 +66,7 @@ class Pipe {
   }
 
   writeSoon() {
-    if (this.isRetryDue || !this.write()) return;
+    if (!this.write() || this.isRetryDue) return;
     this.isRetryDue = true;
     setTimeout(() => {
       this.isRetryDue = false;
@@ -100,52 +103,91 @@ function lineOf(event, detail) {
   return `${JSON.stringify({...event, args: {detail: '(too large, or not JSON)'}})}\n`;
 }
 
+/**
+ * Has `report` called with each entry as it is made. An observer would hear of it only once the
+ * event loop had turned, by when the process may have been killed.
+ * @param {(entry: import('perf_hooks').PerformanceMark) => void} report
+ */
+function onEachEntry(report) {
+  const prototype = Object.getPrototypeOf(require('perf_hooks').performance);
+  for (const method of ['mark', 'measure']) {
+    prototype[method] = new Proxy(prototype[method], {
+      apply(original, receiver, args) {
+        const entry = /** @type {import('perf_hooks').PerformanceMark} */ (apply(original, receiver, args));
+        harmlessly(() => report(entry));
+        return entry;
+      },
+    });
+  }
+}
+
+/**
+ * Has `report` called when an OpenTelemetry SDK registers itself.
+ * @param {() => void} report
+ */
+function onSdk(report) {
+  if (OTEL_API in globalThis) return report();
+  Object.defineProperty(globalThis, OTEL_API, {
+    configurable: true,
+    set(value) {
+      Object.defineProperty(this, OTEL_API, {value, configurable: true, enumerable: true, writable: true});
+      harmlessly(report);
+    },
+  });
+}
+
+/** JavaScript's SDK sends nothing at exit unless it is shut down, and has no public way to ask. */
+function hasUnsentSpans() {
+  const provider = Reflect.get(globalThis, OTEL_API)?.trace?.getDelegate?.();
+  /** @type {any[]} */
+  const processors = provider?._activeSpanProcessor?._spanProcessors ?? [];
+  return processors.some(processor => processor._finishedSpans?.length > 0 && /OTLP/.test(processor._exporter?.constructor.name));
+}
+
 /** @param {string} pipePath */
 function forwardTimings(pipePath) {
-  const {PerformanceObserver, performance} = require('perf_hooks');
+  const {performance} = require('perf_hooks');
   const {threadId} = require('worker_threads');
-  const ids = {pid: process.pid, tid: threadId === 0 ? process.pid : threadId};
+  const {pid} = process;
+  // The recorder looks for the pid at the start of a line.
+  const ids = {pid, tid: threadId === 0 ? pid : threadId};
   // The first call of this loads a module, which must not come between the two readings.
   performance.now();
   const originUs = Number(process.hrtime.bigint()) / 1000 - performance.now() * 1000;
-  /** @type {Pipe | undefined} */
-  let pipe;
+  // It is opened now, since the program may clean the temporary folder or become another user.
+  const pipe = new Pipe(pipePath);
+  let isNamed = false;
+  let isExiting = false;
 
-  function openPipe() {
-    const opened = new Pipe(pipePath);
+  function addNames() {
     const program = require('path').basename(process.argv[1] || 'node');
-    if (threadId === 0) opened.add(lineOf({...ids, ph: 'M', name: 'process_name'}, {name: program}));
-    opened.add(lineOf({...ids, ph: 'M', name: 'thread_name'}, {name: threadId === 0 ? 'main' : `worker ${threadId}`}));
-    return opened;
+    if (threadId === 0) pipe.add(lineOf({...ids, ph: 'M', name: 'process_name'}, {name: program}));
+    pipe.add(lineOf({...ids, ph: 'M', name: 'thread_name'}, {name: threadId === 0 ? 'main' : `worker ${threadId}`}));
+    isNamed = true;
   }
 
-  /** @param {import('perf_hooks').PerformanceEntry[]} entries */
-  function add(entries) {
-    for (const entry of entries) {
-      const name = entry.name.slice(0, MAX_NAME_LENGTH);
-      const event = {...ids, cat: CATEGORY, name, ts: originUs + entry.startTime * 1000};
-      // Measures of concurrent work overlap, so they must not be taken to nest on their thread.
-      const kind = entry.entryType === 'mark' ? {ph: 'I'} : {ph: 'X', dur: entry.duration * 1000, 'cdp-trace': {track: 'async'}};
-      pipe = pipe || openPipe();
-      pipe.add(lineOf({...event, ...kind}, /** @type {import('perf_hooks').PerformanceMark} */ (entry).detail));
-    }
+  /** A process whose last line is not one of these was killed. */
+  function finish() {
+    isExiting = true;
+    if (threadId === 0) pipe.add(`${hasUnsentSpans() ? 'unsent' : 'exit'} ${pid}\n`);
+    pipe.writeBeforeExit();
   }
 
-  const observer = new PerformanceObserver(list => harmlessly(() => {
-    add(list.getEntries());
-    if (pipe) pipe.writeSoon();
-  }));
-  observer.observe({entryTypes: ['mark', 'measure']});
-
-  const finish = () => harmlessly(() => {
-    add(observer.takeRecords());
-    if (pipe) pipe.writeBeforeExit();
+  process.on('exit', () => harmlessly(finish));
+  onEachEntry(entry => {
+    const name = entry.name.slice(0, MAX_NAME_LENGTH);
+    const event = {...ids, cat: CATEGORY, name, ts: originUs + entry.startTime * 1000};
+    // Measures of concurrent work overlap, so they must not be taken to nest on their thread.
+    const kind = entry.entryType === 'mark' ? {ph: 'I'} : {ph: 'X', dur: entry.duration * 1000, 'cdp-trace': {track: 'async'}};
+    if (!isNamed) addNames();
+    pipe.add(lineOf({...event, ...kind}, entry.detail));
+    // The program's own listeners for `exit` come after ours, and may measure too.
+    if (isExiting) finish();
+    else pipe.writeSoon();
   });
-  process.on('exit', finish);
-  // The program's own listeners for `exit` may measure too, so ours moves behind each new one.
-  process.on('newListener', (name, listener) => {
-    if (name !== 'exit' || listener === finish) return;
-    process.nextTick(() => process.off('exit', finish).on('exit', finish));
+  onSdk(() => {
+    pipe.add(`sdk ${pid}\n`);
+    pipe.writeSoon();
   });
 }
 

@@ -1,0 +1,90 @@
+//! How a process ended, and the instant that marks it in a trace.
+
+#[cfg(daemon)]
+use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
+
+use super::source::{Epoch, Sink};
+#[cfg(daemon)]
+use super::{Admission, Collector, Source, input::Input, producer::Producer};
+#[cfg(daemon)]
+use crate::event::endings::{PANIC_STATUS, was_stopped};
+use crate::{
+    event::{
+        args::{Arg, Encode, Key},
+        category_filter::METADATA,
+        clock,
+        endings::{CRASHED, EXIT_STATUS, PROCESS_ENDED, SIGNAL},
+        site::{Site, SiteId},
+        value::Value,
+    },
+    model::{Body, StoredEvent, Thread, ThreadId},
+};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Ending {
+    pub has_crashed: bool,
+    pub exit_status: Option<u8>,
+    pub signal: Option<u8>,
+}
+
+impl Ending {
+    #[cfg(daemon)]
+    pub fn of_exit(status: u8) -> Self {
+        Self { has_crashed: status == PANIC_STATUS, exit_status: Some(status), signal: None }
+    }
+
+    /// For a process whose exit handlers have not run, or that has none of ours.
+    #[cfg(daemon)]
+    pub fn of_status(status: ExitStatus) -> Self {
+        let signal = status.signal().map(|signal| signal as u8);
+        let exit_status = status.code().map(|code| code as u8);
+        Self {
+            has_crashed: !status.success() && !was_stopped(signal, exit_status),
+            exit_status,
+            signal,
+        }
+    }
+
+    /// Adds an instant on the main thread, which even a full buffer takes.
+    pub(super) fn mark(self, pid: u32, sink: &mut Sink) {
+        let site = SiteId::from_index(sink.sites().len());
+        sink.add_site(Site {
+            category: METADATA.into(),
+            name: PROCESS_ENDED.into(),
+            ..Site::default()
+        });
+        let mut args = Vec::new();
+        Arg::Field(Key::Inline(CRASHED), Value::Bool(self.has_crashed)).append_to(&mut args);
+        for (key, number) in [(EXIT_STATUS, self.exit_status), (SIGNAL, self.signal)] {
+            if let Some(number) = number {
+                Arg::Field(Key::Inline(key), Value::Unsigned(number.into())).append_to(&mut args);
+            }
+        }
+        let thread = Thread::new(ThreadId::Number(pid), "");
+        let now_ns = clock::monotonic_ns();
+        let event = StoredEvent::recorded(site, &thread, now_ns, Body::INSTANT, &args);
+        sink.push(&event, Epoch::default());
+    }
+}
+
+#[cfg(daemon)]
+impl Collector {
+    /// Marks the end of a process that has no probe, in the running traces. It does not wait.
+    pub fn mark_end(&self, pid: u32, name: &str, ending: Ending) {
+        struct NoEvents;
+
+        impl Source for NoEvents {
+            fn drain(&mut self, _: &mut Sink) -> bool {
+                false
+            }
+
+            fn report_open_spans(&mut self, _: &mut Sink) {}
+        }
+
+        let producer =
+            Producer { name: name.into(), ..Producer::new(self.next_producer_id(), pid) };
+        let mut input = Input::new(producer, Box::new(NoEvents), None, Admission::default());
+        input.ending = Some(ending);
+        self.request(move |state| input.finish(&mut state.sessions, &mut state.epoch));
+    }
+}

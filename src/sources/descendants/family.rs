@@ -1,0 +1,97 @@
+//! Which processes descend from this one. It adopts orphans, so a descendant stays one.
+
+use std::{
+    fs, iter, process,
+    time::{Duration, Instant},
+};
+
+use foldhash::{HashMap, HashSet};
+use procfs::process::Process;
+
+use super::sdk_signs;
+
+/// A process is searched for an SDK again when it has grown older by this share.
+const SEARCH_INTERVAL_SHARE: f64 = 0.1;
+
+#[derive(Default)]
+pub(super) struct Family {
+    members: HashMap<u32, Member>,
+    /// These are remembered so that each process is looked up once.
+    strangers: HashSet<u32>,
+}
+
+struct Member {
+    parent: u32,
+    found: Instant,
+    /// It is `None` once the process is known to have an SDK.
+    next_search: Option<Instant>,
+}
+
+impl Family {
+    pub fn update(&mut self, now: Instant) {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids: HashSet<u32> =
+            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        self.members.retain(|pid, _| pids.contains(pid));
+        self.strangers.retain(|pid| pids.contains(pid));
+        for pid in pids {
+            if self.members.contains_key(&pid) || self.strangers.contains(&pid) {
+                continue;
+            }
+            let mut ancestors = ancestors(pid).peekable();
+            let Some(&parent) = ancestors.peek() else { continue };
+            // If an ancestor has just ended, the walk breaks off and the next one decides.
+            match ancestors.find(|&ancestor| ancestor == process::id() || ancestor == 0) {
+                Some(0) => _ = self.strangers.insert(pid),
+                Some(_) => {
+                    self.members.insert(pid, Member { parent, found: now, next_search: Some(now) });
+                }
+                None => {}
+            }
+        }
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.members.keys().copied()
+    }
+
+    pub fn has_children(&self, pid: u32) -> bool {
+        self.members.values().any(|member| member.parent == pid)
+    }
+
+    pub fn younger_than(&self, age: Duration) -> impl Iterator<Item = u32> {
+        let young = self.members.iter().filter(move |(_, member)| member.found.elapsed() < age);
+        young.map(|(&pid, _)| pid)
+    }
+
+    /// Gives each process once.
+    pub fn find_sdks(&mut self, now: Instant) -> Vec<u32> {
+        let mut found = Vec::new();
+        for (&pid, member) in &mut self.members {
+            if member.next_search.is_none_or(|next| now < next) {
+                continue;
+            }
+            if sdk_signs::has_sdk(pid) {
+                member.next_search = None;
+                found.push(pid);
+            } else {
+                member.next_search =
+                    Some(now + (now - member.found).mul_f64(SEARCH_INTERVAL_SHARE));
+            }
+        }
+        found
+    }
+}
+
+pub(crate) fn is_descendant(pid: u32) -> bool {
+    ancestors(pid).any(|ancestor| ancestor == process::id())
+}
+
+/// The first is its parent. The last is 0, unless one of them ends meanwhile.
+fn ancestors(pid: u32) -> impl Iterator<Item = u32> {
+    let parent = |pid: u32| {
+        let stat = Process::new(pid.cast_signed()).and_then(|process| process.stat());
+        stat.ok().map(|stat| stat.ppid.cast_unsigned())
+    };
+    iter::successors(parent(pid), move |&pid| parent(pid))
+}

@@ -1,0 +1,262 @@
+//! Watches the processes of a recorded command, for spans that never reach the trace.
+//!
+//! An OpenTelemetry SDK and Node's `performance.measure` tell of a span only after it has ended, and
+//! nobody is told of those that were inside a process when it was killed. So a thread looks at these
+//! processes from outside, and the end of each recording asks [`sender::Sender`] what is missing.
+
+mod family;
+mod requests;
+mod sdk_signs;
+mod sender;
+mod senders;
+mod sockets;
+
+use std::{
+    io,
+    ops::RangeInclusive,
+    process::ExitStatus,
+    sync::{Arc, Weak},
+    thread,
+    time::{Duration, Instant, UNIX_EPOCH},
+};
+
+use foldhash::HashSet;
+use parking_lot::Mutex;
+use rustix::time::{ClockId, clock_gettime};
+
+pub(crate) use self::family::is_descendant;
+use self::{
+    sender::stat_if_running,
+    senders::{Exporter, Senders},
+};
+use super::proc_mount;
+use crate::{
+    collector::{Arrival, Collector, Ending, Sink, Source, Stop},
+    event::{clock, endings::SIGNAL_STATUS_BASE},
+    model::LossCause,
+    probe::thread::mark_as_server_thread,
+};
+
+/// How long a command's SDK is told to gather spans for one export. With much less, the exports
+/// themselves would slow a busy program.
+pub(crate) const EXPORT_DELAY: Duration = Duration::from_millis(50);
+const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+/// Where there are very many sockets or processes, looks are spaced out to this share of a core.
+const MAX_CPU_SHARE: f64 = 0.03;
+/// A process that is younger than this may be a producer that has yet to join.
+const START_UP_TIME: Duration = Duration::from_millis(300);
+
+pub(crate) struct Descendants {
+    collector: Collector,
+    /// Without the `/proc` of our own PID namespace, no process can be looked at.
+    can_look: bool,
+    senders: Arc<Mutex<Senders>>,
+    run: Mutex<Run>,
+}
+
+/// What the probes and the other producers of the current command have done.
+#[derive(Default)]
+struct Run {
+    has_had_producer: bool,
+    joined_probes: HashSet<u32>,
+    /// How each probe that failed ended, as a shell would give it.
+    failure_statuses: HashSet<u8>,
+}
+
+/// What the script that Node preloads says of its process.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum NodeNews {
+    Measured,
+    HasSdk,
+    Exits,
+    ExitsWithUnsentSpans,
+}
+
+impl Descendants {
+    /// From now on this process adopts its orphaned descendants, and must reap them.
+    pub fn watch(collector: &Collector) -> io::Result<Arc<Self>> {
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        let descendants = Arc::new(Self {
+            collector: collector.clone(),
+            can_look: proc_mount::check().is_ok(),
+            senders: Arc::default(),
+            run: Mutex::default(),
+        });
+        collector.add_unlisted_source(Box::new(Gaps(descendants.senders.clone())));
+        let watched = Arc::downgrade(&descendants);
+        thread::Builder::new()
+            .name("cdp-trace-watch".into())
+            .spawn(move || keep_looking(&watched))?;
+        Ok(descendants)
+    }
+
+    /// Forgets the processes of the command before.
+    pub fn begin_run(&self) {
+        self.senders.lock().forget_ended();
+        self.run.lock().failure_statuses.clear();
+    }
+
+    pub fn has_had_producer(&self) -> bool {
+        self.run.lock().has_had_producer
+    }
+
+    pub fn note_probe_joined(&self, pid: u32) {
+        let mut run = self.run.lock();
+        run.has_had_producer = true;
+        run.joined_probes.insert(pid);
+    }
+
+    pub fn note_probe_left(&self, pid: u32, ending: Ending) {
+        let mut run = self.run.lock();
+        run.joined_probes.remove(&pid);
+        run.failure_statuses.extend(shell_status(ending));
+    }
+
+    pub fn note_not_joined(&self, notice: String) {
+        self.collector.note_gap(LossCause::NotJoined, notice);
+    }
+
+    /// Spans that ended at these times, since 1970, have come from `port` to `own_port`. Call it
+    /// before the export is answered, while its process is sure to be waiting.
+    pub fn note_export(&self, port: u16, own_port: u16, ends: RangeInclusive<Duration>) {
+        self.run.lock().has_had_producer = true;
+        if !self.can_look {
+            return;
+        }
+        let mut senders = self.senders.lock();
+        match senders.exporter(port, own_port) {
+            Exporter::Descendant(pid) => {
+                let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+                let sender = senders.get_or_add(pid);
+                sender.has_sdk = true;
+                sender.note_export(
+                    now.saturating_sub(*ends.start()),
+                    now.saturating_sub(*ends.end()),
+                );
+            }
+            Exporter::Unknown => {}
+            Exporter::Gone => {
+                drop(senders);
+                let notice = "A process ended in the middle of an OpenTelemetry export";
+                self.collector.note_gap(LossCause::Unsent, notice.into());
+            }
+        }
+    }
+
+    pub fn note_node(&self, pid: u32, news: NodeNews) {
+        if news == NodeNews::ExitsWithUnsentSpans {
+            let notice =
+                format!("Node (pid {pid}) exited without shutting its OpenTelemetry SDK down");
+            self.collector.note_gap(LossCause::Unsent, notice);
+        }
+        let is_exit = matches!(news, NodeNews::Exits | NodeNews::ExitsWithUnsentSpans);
+        self.run.lock().has_had_producer |= !is_exit;
+        let mut senders = self.senders.lock();
+        if senders.get(pid).is_none() {
+            // A process in a PID namespace of its own gives a number that is another's here.
+            let is_anothers = || stat_if_running(pid).is_some() && !is_descendant(pid);
+            if is_exit || !self.can_look || is_anothers() {
+                return;
+            }
+        }
+        let sender = senders.get_or_add(pid);
+        sender.announces_exit = true;
+        match news {
+            NodeNews::Measured if !sender.has_sdk => sender.note_measure(),
+            NodeNews::Measured => {}
+            NodeNews::HasSdk => sender.has_sdk = true,
+            _ if sender.is_server() => sender.has_announced_exit = true,
+            _ => senders.forget(pid),
+        }
+    }
+
+    pub fn note_reaped(&self, pid: u32, status: ExitStatus) {
+        if let Some(sender) = self.senders.lock().get(pid) {
+            sender.status = Some(status);
+        }
+    }
+
+    /// For when the command has ended: whether a producer may be about to end, or to join.
+    pub fn is_worth_waiting(&self) -> bool {
+        if !self.can_look {
+            return false;
+        }
+        let probes = self.run.lock().joined_probes.clone();
+        let mut senders = self.senders.lock();
+        senders.look();
+        let is_server = |pid| senders.running().any(|it| it.pid == pid && it.is_server());
+        let mut young = senders.family.younger_than(START_UP_TIME);
+        probes.iter().any(|&pid| !is_server(pid))
+            || senders.running().any(|sender| !sender.is_server())
+            || young.any(|pid| stat_if_running(pid).is_some())
+    }
+
+    /// Call it when the command has ended and has been waited after, before the recording stops.
+    pub fn end_run(&self, pid: u32, name: &str, status: ExitStatus) {
+        let ending = Ending::of_status(status);
+        let run = self.run.lock();
+        let probes = run.joined_probes.clone();
+        // The probe has marked its own end, which a shell or `cargo run` only passes on.
+        let is_news = shell_status(ending).is_some_and(|it| !run.failure_statuses.contains(&it));
+        drop(run);
+        if is_news {
+            self.collector.mark_end(pid, name, ending);
+        }
+        if self.can_look {
+            let mut senders = self.senders.lock();
+            for pid in probes.into_iter().filter(|&pid| stat_if_running(pid).is_some()) {
+                senders.get_or_add(pid).has_probe = true;
+            }
+            senders.look();
+        }
+    }
+}
+
+/// Gives nothing for a success.
+fn shell_status(ending: Ending) -> Option<u8> {
+    let killed = ending.signal.map(|signal| SIGNAL_STATUS_BASE.saturating_add(signal));
+    killed.or(ending.exit_status).filter(|&status| status != 0)
+}
+
+fn keep_looking(descendants: &Weak<Descendants>) {
+    mark_as_server_thread();
+    let cpu_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    while let Some(descendants) = descendants.upgrade().filter(|it| it.can_look) {
+        let before = cpu_time();
+        descendants.senders.lock().look();
+        thread::sleep(LOOK_INTERVAL.max((cpu_time() - before).div_f64(MAX_CPU_SHARE)));
+    }
+}
+
+/// The source that has no events, and adds the losses as a recording stops.
+struct Gaps(Arc<Mutex<Senders>>);
+
+impl Source for Gaps {
+    fn arrival(&self) -> Arrival {
+        Arrival::Late
+    }
+
+    fn has_news(&self) -> bool {
+        false
+    }
+
+    fn drain(&mut self, _: &mut Sink) -> bool {
+        false
+    }
+
+    fn report_open_spans(&mut self, _: &mut Sink) {}
+
+    /// A gap may close while the stop waits, as a request is answered or an export comes.
+    fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
+        let stopped = Instant::now() - Duration::from_nanos(clock::monotonic_ns() - stop.asked_ns);
+        let senders = self.0.lock();
+        let gaps = senders.gaps(stopped);
+        if stop.is_overdue {
+            for gap in &gaps {
+                sink.lose(None, gap.cause, 0);
+                sink.notice(&gap.notice);
+            }
+        }
+        gaps.is_empty() && senders.running().next().is_none()
+    }
+}

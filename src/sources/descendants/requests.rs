@@ -1,0 +1,108 @@
+//! When a server was serving requests, going by its TCP connections.
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+use foldhash::HashMap;
+
+use super::sockets::{Socket, State, Traffic};
+
+/// A request that has waited this long is more than a health check or a call to quit.
+const LONG_WAIT: Duration = Duration::from_millis(50);
+
+/// The server's port and the client's.
+type Ports = (u16, u16);
+
+/// What successive lists of the sockets show of one server. A request waits from when its client
+/// has sent data until the server does. The kernel remembers a closed connection for a minute, so
+/// one that came and went between two looks is seen too.
+#[derive(Default)]
+pub(super) struct Requests {
+    /// Every port that it has listened on.
+    pub ports: BTreeSet<u16>,
+    connections: HashMap<Ports, Connection>,
+    pub last_answer: Option<Instant>,
+    /// The last look at which a request had been waiting for long.
+    pub last_long_wait: Option<Instant>,
+    /// The last look that found that it had closed the connection of a waiting request.
+    pub last_hang_up: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Connection {
+    waiting_since: Option<Instant>,
+    sent_segments: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    Server,
+    Client,
+}
+
+impl Requests {
+    /// When the oldest request that is still waiting came.
+    pub fn waiting_since(&self) -> Option<Instant> {
+        self.connections.values().filter_map(|connection| connection.waiting_since).min()
+    }
+
+    pub fn update(&mut self, sockets: &[Socket], last_look: Instant, now: Instant) {
+        let before = |time: Duration| now.checked_sub(time).unwrap_or(last_look);
+        let mut earlier = std::mem::take(&mut self.connections);
+        for (ports, (state, end)) in self.states(sockets) {
+            let known = earlier.remove(&ports);
+            let mut connection = Connection::default();
+            let answer = match state {
+                State::Open(traffic) => {
+                    connection.sent_segments = traffic.sent_segments;
+                    if is_waiting(traffic) {
+                        connection.waiting_since = Some(before(traffic.since_received));
+                    }
+                    if is_waiting(traffic) && traffic.since_received >= LONG_WAIT {
+                        self.last_long_wait = Some(now);
+                    }
+                    let has_sent = traffic.sent_segments != known.unwrap_or_default().sent_segments;
+                    has_sent.then(|| before(traffic.since_sent))
+                }
+                // A connection that was kept open after its answer may be closed at any time.
+                _ if known.is_some_and(|known| known.waiting_since.is_none()) => None,
+                State::Closed { since } => Some(before(since)),
+                State::Listening | State::Changing => Some(last_look),
+            };
+            let was_waiting = known.is_some_and(|known| known.waiting_since.is_some());
+            if was_waiting && end == End::Server && !matches!(state, State::Open(_)) {
+                self.last_hang_up = Some(now);
+            }
+            self.last_answer = self.last_answer.max(answer);
+            self.connections.insert(ports, connection);
+        }
+        if earlier.values().any(|connection| connection.waiting_since.is_some()) {
+            self.last_hang_up = Some(now);
+            self.last_answer = self.last_answer.max(Some(last_look));
+        }
+    }
+
+    /// Only the end that closed first remembers a connection, and that may be the client's.
+    fn states(&self, sockets: &[Socket]) -> HashMap<Ports, (State, End)> {
+        let mut states = HashMap::default();
+        for &Socket { port, peer_port, state, .. } in sockets {
+            if self.ports.contains(&port) {
+                states.insert((port, peer_port), (state, End::Server));
+            } else if self.ports.contains(&peer_port) && matches!(state, State::Closed { .. }) {
+                states.entry((peer_port, port)).or_insert((state, End::Client));
+            }
+        }
+        states
+    }
+}
+
+/// The kernel's times are in ticks of up to 10 ms. Within one tick, the counts decide.
+fn is_waiting(traffic: Traffic) -> bool {
+    if traffic.since_received == traffic.since_sent {
+        traffic.received_segments > traffic.sent_segments
+    } else {
+        traffic.received_segments > 0 && traffic.since_received < traffic.since_sent
+    }
+}

@@ -1,0 +1,243 @@
+//! One process that tells of its spans only after they end, and whether it told of them all.
+
+use std::{
+    os::{fd::OwnedFd, unix::process::ExitStatusExt},
+    process::ExitStatus,
+    time::{Duration, Instant},
+};
+
+use procfs::process::{Process, Stat};
+
+use super::{EXPORT_DELAY, requests::Requests};
+use crate::{model::LossCause, sources::process_exit};
+
+/// A server may end a request's span this long before it sends the answer.
+const ANSWER_TOLERANCE: Duration = Duration::from_millis(50);
+/// The kernel gives the time of an answer in ticks.
+const TICK_TOLERANCE: Duration = Duration::from_millis(5);
+/// An export may take this much longer than any before it.
+const EXPORT_TOLERANCE: Duration = Duration::from_millis(100);
+/// Before its first export, an SDK may still have to load code and to find out about its host.
+const FIRST_EXPORT_TIME: Duration = Duration::from_secs(1);
+/// A measure is written at once, but a process on a busy machine may not run between two looks.
+const MEASURE_TIME: Duration = Duration::from_millis(75);
+/// A process is busy once it has used this much CPU time more than an idle one may.
+const BUSY_CPU_TIME: Duration = Duration::from_millis(60);
+/// Timers and garbage collection take up to this share of a core in an idle server.
+const IDLE_CPU_SHARE: f64 = 0.05;
+
+/// What is known of one process.
+///
+/// Nothing outside a process shows which spans it has open. So one that is killed, or that the
+/// recording leaves behind, has lost spans unless it is seen to be idle. Only a server can be: it
+/// has no request waiting, it is not computing, and the spans of its last work have come or have
+/// had the time to. Any other program may be asleep in the middle of a span.
+pub(super) struct Sender {
+    pub pid: u32,
+    name: String,
+    pidfd: Option<OwnedFd>,
+    /// Its spans wait in an OpenTelemetry SDK until they are exported.
+    pub has_sdk: bool,
+    /// It is Node, and will say so if it exits.
+    pub announces_exit: bool,
+    pub has_announced_exit: bool,
+    /// It was started without the variables that lead its SDK here.
+    pub lacks_endpoint: bool,
+    /// Its open spans are in shared memory, so only those that it has yet to begin can be missed.
+    pub has_probe: bool,
+    pub has_children: bool,
+    pub is_listening: bool,
+    pub requests: Requests,
+    /// The spans of what it did up to this time have come.
+    pub covered_until: Option<Instant>,
+    /// The longest that a span has taken to come.
+    lateness: Option<Duration>,
+    cpu: CpuUse,
+    /// The last look at which it was running.
+    pub last_seen: Instant,
+    pub has_ended: bool,
+    pub status: Option<ExitStatus>,
+}
+
+#[derive(Default)]
+struct CpuUse {
+    total: Option<Duration>,
+    /// What it has used beyond an idle server's share, since its last spans came.
+    excess: Duration,
+    last_busy: Option<Instant>,
+}
+
+/// Why spans are missing.
+pub(super) struct Gap {
+    pub cause: LossCause,
+    pub notice: String,
+}
+
+impl Sender {
+    pub fn new(pid: u32) -> Self {
+        let mut sender = Self {
+            pid,
+            name: "A process".into(),
+            pidfd: process_exit::open(pid),
+            has_sdk: false,
+            announces_exit: false,
+            has_announced_exit: false,
+            lacks_endpoint: false,
+            has_probe: false,
+            has_children: false,
+            is_listening: false,
+            requests: Requests::default(),
+            covered_until: None,
+            lateness: None,
+            cpu: CpuUse::default(),
+            last_seen: Instant::now(),
+            has_ended: false,
+            status: None,
+        };
+        if let Some(stat) = stat_if_running(pid) {
+            sender.name = stat.comm;
+        }
+        sender
+    }
+
+    pub fn note_measure(&mut self) {
+        self.covered_until = Some(Instant::now() + ANSWER_TOLERANCE);
+        self.cpu.excess = Duration::ZERO;
+    }
+
+    /// The first of the spans ended `oldest_age` ago, and the last `newest_age` ago.
+    pub fn note_export(&mut self, oldest_age: Duration, newest_age: Duration) {
+        let now = Instant::now();
+        let last_answer = (now + ANSWER_TOLERANCE).checked_sub(newest_age);
+        self.covered_until = self.covered_until.max(last_answer.min(Some(now + TICK_TOLERANCE)));
+        self.lateness = self.lateness.max(Some(oldest_age));
+        self.cpu.excess = Duration::ZERO;
+    }
+
+    pub fn look(&mut self, now: Instant) {
+        let Some(stat) = stat_if_running(self.pid) else {
+            self.has_ended = true;
+            let pidfd = self.pidfd.take();
+            self.status = self.status.or_else(|| process_exit::status(self.pid, &pidfd?));
+            return;
+        };
+        let seconds = (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64;
+        self.cpu.update(Duration::from_secs_f64(seconds), now - self.last_seen, now);
+        self.last_seen = now;
+    }
+
+    pub fn is_server(&self) -> bool {
+        !self.requests.ports.is_empty()
+    }
+
+    /// Before Linux 6.15 the status is lost once a parent has reaped it. A server is then taken to
+    /// have been killed, and any other program to have exited, as most of each kind are.
+    fn was_killed(&self) -> bool {
+        match self.status {
+            Some(status) => status.signal().is_some(),
+            None if self.announces_exit => !self.has_announced_exit,
+            None => self.is_server(),
+        }
+    }
+
+    /// What a recording that was stopped at that time lacks of this process. `covered_until` also
+    /// counts the exports of the processes that share its port.
+    pub fn gap(&self, covered_until: Option<Instant>, stopped: Instant) -> Option<Gap> {
+        let process = format!("{} (pid {})", self.name, self.pid);
+        if self.lacks_endpoint && covered_until.is_none() {
+            let notice = format!(
+                "{process} has an OpenTelemetry SDK, but was started without the OTEL_ variables \
+                 that lead it here"
+            );
+            return Some(Gap { cause: LossCause::NotJoined, notice });
+        }
+        let (cause, event, work) = if !self.has_ended {
+            let work = self.unseen_work(covered_until, stopped)?;
+            (LossCause::CutOff, "was still running when the recording ended", work)
+        } else if self.was_killed() {
+            (LossCause::Unsent, "was killed", self.unseen_work(covered_until, stopped)?)
+        } else if self.is_unseen(self.requests.last_long_wait, covered_until, stopped)
+            && (self.has_sdk || self.was_serving(stopped))
+        {
+            (LossCause::Unsent, "exited", "No span came for the last request that it served")
+        } else {
+            return None;
+        };
+        Some(Gap { cause, notice: format!("{process} {event}. {work}") })
+    }
+
+    fn unseen_work(
+        &self,
+        covered_until: Option<Instant>,
+        stopped: Instant,
+    ) -> Option<&'static str> {
+        if !self.is_server() {
+            // Such as `npm start`, when NODE_OPTIONS gives every Node process an SDK.
+            let is_wrapper = self.has_children && covered_until.is_none() && !self.has_probe;
+            return (!is_wrapper)
+                .then_some("It listens on no TCP port, so nothing shows that it was idle");
+        }
+        if self.has_probe {
+            return None;
+        }
+        let is_unseen = |time| self.is_unseen(time, covered_until, stopped);
+        // A short request may have been measured and answered since the last look.
+        let may_have_finished = !self.has_sdk
+            && self.requests.last_long_wait < Some(self.last_seen)
+            && covered_until >= Some(self.last_seen);
+        if self.was_serving(stopped) && !may_have_finished {
+            Some("It was serving a request")
+        } else if self.has_sdk && is_unseen(self.requests.last_answer) {
+            Some("It had just answered a request, for which no span came")
+        } else if is_unseen(self.cpu.last_busy) {
+            Some("It had been computing since its last span came")
+        } else {
+            None
+        }
+    }
+
+    fn was_serving(&self, stopped: Instant) -> bool {
+        if !self.has_ended {
+            return self.requests.waiting_since().is_some_and(|since| since <= stopped);
+        }
+        // Its sockets close a moment before it is seen to have ended.
+        self.requests.last_hang_up.is_some_and(|look| {
+            look > self.last_seen || look == self.last_seen && !self.is_listening
+        })
+    }
+
+    /// Whether the spans of what it did at that time may still have been inside it at the end.
+    fn is_unseen(
+        &self,
+        time: Option<Instant>,
+        covered_until: Option<Instant>,
+        stopped: Instant,
+    ) -> bool {
+        let time_to_send = match self.lateness {
+            _ if !self.has_sdk => MEASURE_TIME,
+            Some(lateness) => lateness.max(EXPORT_DELAY) + EXPORT_TOLERANCE,
+            None => FIRST_EXPORT_TIME,
+        };
+        time.is_some_and(|time| {
+            Some(time.min(stopped)) > covered_until
+                && self.last_seen.saturating_duration_since(time) <= time_to_send
+        })
+    }
+}
+
+impl CpuUse {
+    fn update(&mut self, total: Duration, elapsed: Duration, now: Instant) {
+        let used = total.saturating_sub(self.total.replace(total).unwrap_or(total));
+        let excess = (self.excess + used).saturating_sub(elapsed.mul_f64(IDLE_CPU_SHARE));
+        self.excess = excess.min(2 * BUSY_CPU_TIME);
+        if !used.is_zero() && self.excess >= BUSY_CPU_TIME {
+            self.last_busy = Some(now);
+        }
+    }
+}
+
+/// A process whose main thread has ended may have others.
+pub(super) fn stat_if_running(pid: u32) -> Option<Stat> {
+    let stat = Process::new(pid.cast_signed()).ok()?.stat().ok()?;
+    (stat.state != 'Z' || stat.num_threads > 1).then_some(stat)
+}

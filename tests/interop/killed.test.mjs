@@ -1,0 +1,74 @@
+// Programs that tell of a span only after its end, and that are killed or cut off.
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import {test} from 'node:test';
+import {cli, recordCommand, temporary} from './harness.mjs';
+
+const BACKENDS = {
+  "Python's SDK": [process.env.TEST_PYTHON, 'backend.py'],
+  "Node's SDK": [process.execPath, 'backend.mjs', 'otel'],
+  "Node's measures": [process.execPath, 'backend.mjs', 'measure'],
+};
+const runner = (when, signal, backend) => [process.execPath, 'kill-backend.mjs', when, signal, ...backend];
+const causes = ({report}) => report.losses.map(loss => loss.cause);
+
+function assertSpanOrLoss(recorded) {
+  const hasSpan = recorded.rows.work?.maxNs >= 490e6;
+  assert.ok(hasSpan || causes(recorded).includes('unsent'), JSON.stringify(recorded.report));
+}
+
+for (const [name, backend] of Object.entries(BACKENDS)) {
+  test(`${name}: an idle backend that is killed is no loss`, async t => {
+    const {code, rows, report} = await recordCommand(t, ['--budget', 'work:count<3'], runner('idle', 'SIGKILL', backend));
+    assert.deepEqual(report.notices, []);
+    assert.equal(rows.work.count, 2);
+    assert.equal(code, 0);
+  });
+
+  test(`${name}: a backend that is killed while it serves passes no budget`, async t => {
+    const recorded = await recordCommand(t, ['--budget', 'work:max<10s'], runner('serving', 'SIGKILL', backend));
+    assert.deepEqual(causes(recorded), ['unsent']);
+    assert.match(recorded.report.notices.join(), /was killed. It was serving a request/);
+    assert.equal(recorded.code, 3);
+  });
+
+  test(`${name}: a span just before a kill is there, or is a loss`, async t => {
+    assertSpanOrLoss(await recordCommand(t, [], runner('answered', 'SIGTERM', backend)));
+    assertSpanOrLoss(await recordCommand(t, [], runner('first', 'SIGKILL', backend)));
+    assertSpanOrLoss(await recordCommand(t, [], [...backend, '9']));
+  });
+}
+
+test('a measure is in the trace though the event loop never turns again', async t => {
+  const {rows} = await recordCommand(t, [], [...BACKENDS["Node's measures"], '9']);
+  assert.equal(rows.work.count, 1);
+});
+
+test('Node that exits with spans in its SDK is a loss, which every format keeps', async t => {
+  for (const name of ['trace.json', 'trace.pftrace', 'trace.fxt']) {
+    const {file} = await recordCommand(t, [], [...BACKENDS["Node's SDK"], '0'], {name});
+    const {losses} = JSON.parse((await cli(t, 'explain', file, '--json')).stdout);
+    assert.deepEqual(losses.map(loss => loss.cause), ['unsent'], name);
+  }
+});
+
+test('an SDK that was started without its variables is a loss', async t => {
+  assert.deepEqual(causes(await recordCommand(t, [], ['env', '-i', ...BACKENDS["Python's SDK"], '9'])), ['not_joined']);
+});
+
+test('a recording that ends in the middle of a measure is a loss', async t => {
+  const program = `performance.measure('work');
+    const start = performance.now();
+    setTimeout(() => performance.measure('work', {start}), 5000);`;
+  const recorded = await recordCommand(t, ['--duration', '3', '--budget', 'work:max<4s'], [process.execPath, '-e', program]);
+  assert.deepEqual(causes(recorded), ['cut_off']);
+  assert.equal(recorded.code, 3);
+});
+
+test('measures come from a child that is another user', {skip: process.getuid() !== 0 && 'it needs root'}, async t => {
+  const node = temporary(t, 'node');
+  fs.copyFileSync(process.execPath, node);
+  fs.chmodSync(node.replace(/node$/, ''), 0o755);
+  const {rows} = await recordCommand(t, [], ['setpriv', '--reuid', '65534', node, '-e', 'performance.measure("work")'], {cwd: '/'});
+  assert.equal(rows.work.count, 1);
+});
