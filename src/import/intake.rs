@@ -132,8 +132,12 @@ impl Intake {
     ) -> Result<(), Rejection> {
         self.names.name_thread(thread, name)?;
         let tid = self.names.thread_id(thread).number();
-        let role = marked_role.or_else(|| released::role_of(tid?, name));
-        let Some(role) = role.filter(|_| !self.roles.contains_key(&thread)) else { return Ok(()) };
+        let Some(role) = marked_role.or_else(|| released::role_of(tid?, name)) else {
+            return Ok(());
+        };
+        if self.roles.contains_key(&thread) {
+            return Ok(());
+        }
         self.facts.is_released |= role == ThreadRole::Server && marked_role.is_none();
         let real_thread = match role {
             ThreadRole::Server => self.names.add_server_beside(thread)?,
@@ -291,8 +295,10 @@ impl Intake {
 
     /// Returns whether the event is one that a writer added to a file, and will add again.
     fn take_remark(&mut self, event: &RawEvent) -> bool {
-        let is_remark = event.category == METADATA && self.live_clock.is_none();
-        match (event.name, event.ns.filter(|_| is_remark)) {
+        if event.category != METADATA || self.live_clock.is_some() {
+            return false;
+        }
+        match (event.name, event.ns) {
             (DATA_LOSS, Some(ns)) => self.facts.note_remarked_loss(event.annotations.fields, ns),
             (RECORDING_STARTED | RECORDING_ENDED | FIRST_SAMPLE | LAST_SAMPLE, Some(_)) => {}
             _ => return false,

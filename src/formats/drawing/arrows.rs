@@ -59,7 +59,8 @@ impl Arrow {
     pub fn marks_of(&self, end: &ArrowEnd) -> Option<Marks> {
         let parent = match self.origin {
             ArrowOrigin::Call => None,
-            _ => Some(end.id.filter(|_| end.place.lane.is_some())?.get()),
+            _ if end.place.lane.is_none() => return None,
+            _ => Some(end.id?.get()),
         };
         Some(Marks { arrow: true, parent, ..Marks::default() })
     }
@@ -177,7 +178,9 @@ impl Arrows {
                     }
                     self.spans_by_id.insert(id.get(), end.clone());
                 }
-                if let Some(parent) = span.parent.filter(|_| !span.is_poll) {
+                if let Some(parent) = span.parent
+                    && !span.is_poll
+                {
                     self.serve_or_wait(parent, Waiter::Child(end.clone()));
                 }
             }

@@ -57,8 +57,10 @@ pub(super) fn as_trace(trace: &Trace, pid: u32, style: Style) -> Trace {
         chunks.push(chunk.seal());
     };
     // A file's notices are among its events already.
-    for notice in trace.notices.iter().filter(|_| trace.server_pid.is_some()) {
-        add(NOTICE, trace.ended_ns, &[("message", Value::Str(notice))]);
+    if trace.server_pid.is_some() {
+        for notice in &trace.notices {
+            add(NOTICE, trace.ended_ns, &[("message", Value::Str(notice))]);
+        }
     }
     for loss in &trace.losses {
         let cause = json!(loss.cause);

@@ -88,7 +88,9 @@ fn ending(drawn: &Drawn, origin_ns: u64, browser_only: bool) -> Vec<u8> {
     }
 
     let mut ending = b"\n]".to_vec();
-    if let Some(base_ns) = trace.clock.unix_offset_ns.filter(|_| origin_ns > 0) {
+    if let Some(base_ns) = trace.clock.unix_offset_ns
+        && origin_ns > 0
+    {
         ending.extend(format!(r#","baseTimeNanoseconds":{base_ns}"#).bytes());
     }
     ending.extend(br#","metadata":"#);

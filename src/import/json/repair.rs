@@ -129,7 +129,7 @@ impl<'a> Parser<'a> {
         }
         self.rest = &body[len + 1..];
         let text = String::from_utf8_lossy(&body[..len]).into_owned();
-        let unescaped = unescape(&text).filter(|_| !self.is_literal);
+        let unescaped = if self.is_literal { None } else { unescape(&text) };
         self.is_literal = unescaped.is_none();
         Ok(unescaped.unwrap_or(text))
     }
@@ -190,7 +190,9 @@ pub(super) fn scalar(word: &str) -> Option<Cow<'static, str>> {
             let (mantissa, exponent) =
                 unsigned.split_at(unsigned.find('e').unwrap_or(unsigned.len()));
             let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-            unsigned.parse::<f64>().ok().filter(|_| is_digits(whole) && is_digits(fraction))?;
+            if unsigned.parse::<f64>().is_err() || !is_digits(whole) || !is_digits(fraction) {
+                return None;
+            }
             let whole = Some(whole.trim_start_matches('0')).filter(|digits| !digits.is_empty());
             let point = if fraction.is_empty() { "" } else { "." };
             format!("{sign}{}{point}{fraction}{exponent}", whole.unwrap_or("0")).into()

@@ -69,10 +69,14 @@ fn decode_base64(text: &[u8]) -> Result<Vec<u8>, base64::DecodeError> {
 pub(super) fn id<'a, D: Deserializer<'a>>(input: D) -> Result<Vec<u8>, D::Error> {
     let text = text(input)?;
     let byte = |pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
-    let hex = text.chunks(2).map(byte).collect::<Option<_>>().filter(|_| text.len() % 2 == 0);
-    // Only these lengths can be an id's. Others may be hex with a mistake in it.
-    let base64 = || decode_base64(&text).ok().filter(|_| [11, 12, 22, 24].contains(&text.len()));
-    Ok(hex.or_else(base64).unwrap_or(vec![1; 17]))
+    let hex: Option<Vec<u8>> = text.chunks(2).map(byte).collect();
+    let id = match (hex, text.len()) {
+        (Some(id), len) if len % 2 == 0 => Some(id),
+        // Only these lengths can be an id's. Others may be hex with a mistake in it.
+        (_, 11 | 12 | 22 | 24) => decode_base64(&text).ok(),
+        _ => None,
+    };
+    Ok(id.unwrap_or(vec![1; 17]))
 }
 
 /// Anything else comes out as zero, which means that the number is missing.

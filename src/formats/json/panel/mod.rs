@@ -97,7 +97,9 @@ impl Panel<'_, '_> {
         self.plain.out.note_source_of(event);
         self.plain.out.event(head, phase, arguments())?;
 
-        if let Some(lane) = self.plan.lane.filter(|_| event.track == Track::Thread) {
+        if let Some(lane) = self.plan.lane
+            && event.track == Track::Thread
+        {
             let (pid, tid) = self.groups.lane_ids(lane);
             let marks = Marks::of_decoration();
             self.plain.out.event(
