@@ -8,7 +8,7 @@ use super::{
     Intake,
     input::{self, Input},
     json::{Break, Cursor, Json},
-    v8::Profile,
+    v8::{Profile, Timeline},
 };
 
 const MAX_LIST_BYTES_IN_MEMORY: usize = 8 << 20;
@@ -62,14 +62,19 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
     let unreadable = |error: io::Error| format!("cannot use a temporary file: {error}");
     let mut deltas_ns = deltas_ns.into_values().map_err(unreadable)?;
     let mut last_delta_ns = 0;
+    let mut timeline = Timeline::default();
     for node in nodes.into_values().map_err(unreadable)? {
         // Where the file is cut inside the times, the samples go on at the last rate known.
         last_delta_ns = deltas_ns.next().unwrap_or(Ok(last_delta_ns)).map_err(unreadable)?;
+        let node = node.map_err(unreadable)?.cast_unsigned();
         let added =
-            profile.add_sample(node.map_err(unreadable)?.cast_unsigned(), last_delta_ns, intake);
+            profile.add_sample(offset, node, last_delta_ns, &mut timeline, &mut intake.stacks);
         intake.tally.count(offset, added);
     }
-    Ok(profile.finish(end_ns.filter(|_| is_whole), intake)?)
+    if is_whole {
+        profile.describe(end_ns, &mut timeline);
+    }
+    timeline.flush(intake).map_err(unreadable)
 }
 
 fn take_time(cursor: &mut Cursor) -> Result<i64, Break> {
