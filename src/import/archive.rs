@@ -32,6 +32,8 @@ pub(crate) struct Archive {
     intake: Intake,
     input_name: String,
     input_count: usize,
+    /// How many traces that cdp-trace wrote are among the inputs.
+    manifest_count: usize,
     /// The items of the inputs that have ended, all on one clock.
     items: Sorter<3>,
     time_ns: Option<Range<i64>>,
@@ -49,6 +51,7 @@ impl Default for Archive {
             intake: Intake::new(),
             input_name: String::new(),
             input_count: 0,
+            manifest_count: 0,
             items: Sorter::default(),
             time_ns: None,
             trace: Trace { is_finished: true, ..Trace::default() },
@@ -126,6 +129,7 @@ impl Archive {
     fn take_manifests(&mut self, facts: &mut Facts) {
         self.is_page =
             facts.has_page_marker && facts.manifests.iter().all(|manifest| manifest.browser_only);
+        self.manifest_count += facts.manifests.len();
         for manifest in mem::take(&mut facts.manifests) {
             self.trace.is_finished &= manifest.finished != Some(false);
             facts.promised_span_count = facts.promised_span_count.saturating_add(manifest.spans);
@@ -194,8 +198,9 @@ impl Archive {
                 facts.promised_span_count, facts.span_count
             ));
         }
+        let lost_begins = if facts.reports_every_loss { 0 } else { strays };
         for (cause, count) in [
-            (LossCause::Unreadable, missing.saturating_add(tally.rejected + strays)),
+            (LossCause::Unreadable, missing.saturating_add(tally.rejected + lost_begins)),
             (LossCause::Upstream, facts.upstream_losses),
         ] {
             self.trace.losses.extend((count > 0).then(|| loss(cause, count)));
@@ -265,6 +270,12 @@ impl Archive {
         let sites = resolver.define(self.intake.take_definitions());
         let item_count = self.items.count();
         let mut items = mem::take(&mut self.items).finish()?;
+        #[cfg(feature = "cli")]
+        {
+            let trace_count = self.input_count.max(self.manifest_count);
+            let merges_own_file = self.manifest_count > 0 && trace_count > 1;
+            items = super::otlp::links::mend(items, &sites, merges_own_file)?;
+        }
         let links = match self.trace.has_browser {
             true => served_requests::find(&mut items, &sites)?,
             false => RequestLinks::default(),

@@ -32,6 +32,9 @@ pub(super) struct Facts {
     pub remarked_losses: Vec<Loss>,
     /// Losses that another tracer reports.
     pub upstream_losses: u64,
+    /// Its tracer says whenever it loses anything. So an end without a begin is no sign of a loss,
+    /// but belongs to a span that began before the trace did.
+    pub reports_every_loss: bool,
     pub notices: Vec<String>,
     /// It has an event that marks a web page's trace.
     pub has_page_marker: bool,
@@ -43,6 +46,9 @@ pub(super) struct Facts {
     pub repeated_spans: u64,
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     recent_spans: Recent<()>,
+    /// By a hash of a counter's process, category and name, the first id that came with those.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    counter_ids: Recent<u64>,
     last_sample_ns: HashMap<ThreadIndex, i64>,
     sample_gaps_ns: Vec<u64>,
 }
@@ -71,6 +77,27 @@ impl Facts {
         self.repeated_spans += u64::from(is_repeated);
         self.recent_spans.insert(key, ());
         is_repeated
+    }
+
+    /// The notice is given once, however many losses it explains.
+    #[cfg(feature = "cli")]
+    pub fn note_upstream_losses(&mut self, count: u64, notice: &str) {
+        self.upstream_losses = self.upstream_losses.saturating_add(count);
+        if !self.notices.iter().any(|given| given == notice) {
+            self.notices.push(notice.into());
+        }
+    }
+
+    /// The model knows a counter by its process, category and name. Where an input has several
+    /// with those, each but the first gets its id added to its name, as in `depth[2]`.
+    #[cfg(feature = "cli")]
+    pub fn counter_name(&mut self, pid: u32, category: &str, name: &str, id: u64) -> String {
+        let key = crate::model::hash((pid, category, name));
+        let first_id = self.counter_ids.get(key).copied().unwrap_or(id);
+        self.counter_ids.insert(key, first_id);
+        // Our own writers may give one counter a new id after a long silence.
+        let is_own_file = self.is_unfinished;
+        if id == first_id || is_own_file { name.into() } else { format!("{name}[{id}]") }
     }
 
     pub fn note_unweighted_sample(&mut self, thread: ThreadIndex, ns: i64) {

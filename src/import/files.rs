@@ -27,7 +27,10 @@ const FORMATS: [(Recognise, Parse); 6] = [
 
 /// Adds a file to an archive. `name` labels the processes that have no name of their own.
 pub(crate) fn read(name: &str, bytes: impl Read, archive: &mut Archive) -> Result<Tally, String> {
-    let input = input::decompress(bytes)?;
+    let mut input = input::decompress(bytes)?;
+    if otlp::compressed_file::recognise(&input) {
+        input = input::decompress(otlp::compressed_file::without_lengths(input.bytes))?;
+    }
     let format = FORMATS.iter().find(|(recognise, _)| recognise(&input));
     let (_, parse) = format.ok_or_else(|| foreign::describe(&input))?;
     archive.begin_input(name);

@@ -44,9 +44,22 @@ pub(crate) use self::{
     value::Value,
 };
 
-/// Makes one id of several, the same in every run.
+/// Makes one id of several, the same in every run of this build. A file may hold such an id only
+/// if it also holds all that refers to it.
 ///
 /// Types play no part in it, so keys of different shapes that share a table each need a tag.
 pub(crate) fn hash(value: impl std::hash::Hash) -> u64 {
     std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), value)
+}
+
+/// For an id that must agree between files, whichever release and machine wrote them. It is XXH64,
+/// with a seed of zero, of the parts end to end.
+pub(crate) fn stable_hash(parts: &[&[u8]]) -> u64 {
+    use std::hash::Hasher;
+
+    let mut hasher = twox_hash::XxHash64::with_seed(0);
+    for part in parts {
+        hasher.write(part);
+    }
+    hasher.finish()
 }

@@ -36,7 +36,7 @@ impl SpanId {
 
     /// It is not scoped to an input, so that spans find their parents in other services and files.
     pub fn of_otel(trace_id: &[u8], span_id: &[u8]) -> Self {
-        Self::global(super::hash((trace_id, span_id)))
+        Self::global(super::stable_hash(&[trace_id, span_id]))
     }
 
     /// An id for this span in a trace that is made of several, of which it came from `source`.
@@ -79,5 +79,18 @@ impl Span {
     #[inline(always)]
     pub fn lasting(duration_ns: u64) -> Self {
         Self { duration_ns, ..Self::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Files hold these ids, so another value would cut their links to newer files.
+    #[test]
+    fn the_id_of_an_opentelemetry_span_never_changes() {
+        let trace_id = 0x0102_0304_0506_0708_090a_0b0c_0d0e_0f10_u128.to_be_bytes();
+        let span_id = 0x1112_1314_1516_1718_u64.to_be_bytes();
+        assert_eq!(SpanId::of_otel(&trace_id, &span_id).get(), 0x10c50dbdeea041);
     }
 }

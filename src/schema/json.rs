@@ -14,7 +14,7 @@ pub(crate) const COUNTER_LABEL_PREFIX: &str = "counter: ";
 /// follows from the file's path, so that traces and the `Debugger` domain agree without a table.
 pub(crate) fn script_id(path: &str) -> u32 {
     // Zero means that there is no script, and clients keep the id in a signed 32-bit number.
-    if path.is_empty() { 0 } else { (model::hash(path) as u32 >> 1).max(1) }
+    if path.is_empty() { 0 } else { (model::stable_hash(&[path.as_bytes()]) as u32 >> 1).max(1) }
 }
 
 /// A frame's path, as a profile has it.

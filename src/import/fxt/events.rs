@@ -68,6 +68,12 @@ impl Reader<'_> {
             event::END => (Phase::End, Track::Thread),
             _ => with_id(kind, intake.scoped(body.word()?))?,
         };
+        let name = if kind == event::COUNTER {
+            let pid = intake.names.process_of(thread).pid;
+            intake.facts.counter_name(pid, &category, &name, body.word()?).into()
+        } else {
+            name
+        };
         let event =
             RawEvent::new(thread, &category, &name, ns, phase).with_fields(fields.encoded());
         intake.add(RawEvent { track, marks, ..event })?;

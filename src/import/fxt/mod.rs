@@ -158,11 +158,7 @@ impl Reader<'_> {
                 state.tables = state.other_tables.remove(&state.provider).unwrap_or_default();
             }
             metadata::PROVIDER_EVENT if bits(header, 52..56) == BUFFER_FILLED_UP => {
-                let facts = &mut self.intake.facts;
-                if facts.upstream_losses == 0 {
-                    facts.notices.push("A provider's buffer was full".into());
-                }
-                facts.upstream_losses += 1;
+                self.intake.facts.note_upstream_losses(1, "A provider's buffer was full");
             }
             _ => {}
         }

@@ -1,4 +1,5 @@
-//! A file of OTLP's JSON: one request, an array of them, or one on each line.
+//! A file of OTLP's JSON: one request, an array of them, or one on each line. A reply of
+//! Jaeger's or Tempo's API has a request as one of its members.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -16,11 +17,24 @@ const RESOURCE_LISTS: &[&str] = List::Resources.json_keys();
 const SCOPE_LISTS: &[&str] = List::Scopes.json_keys();
 /// The Collector may write these to the same file.
 const OTHER_SIGNALS: [&str; 2] = ["resourceMetrics", "resourceLogs"];
+/// The members in which Jaeger and Tempo put a request.
+const WRAPPERS: [&str; 2] = ["result", "trace"];
+const PARTIAL_NOTICE: &str = "The server that gave these spans says that they are only a part";
 
 pub(in crate::import) fn recognise(input: &Input) -> bool {
-    let keys = Cursor::first_keys(&input.head_text());
-    keys.iter()
-        .any(|key| RESOURCE_LISTS.contains(&key.as_str()) || OTHER_SIGNALS.contains(&key.as_str()))
+    let head = input.head_text();
+    let mut cursor = Cursor::new(Box::new(head.as_bytes()));
+    let mut has_list = false;
+    let mut visit = |cursor: &mut Cursor, key: &str| {
+        has_list |= RESOURCE_LISTS.contains(&key) || OTHER_SIGNALS.contains(&key);
+        cursor.skip_value()
+    };
+    // The head may end anywhere, so an error here means nothing.
+    _ = cursor.enter(b'[');
+    _ = cursor.each_member(|cursor, key| {
+        if WRAPPERS.contains(&key) { cursor.each_member(&mut visit) } else { visit(cursor, key) }
+    });
+    has_list
 }
 
 pub(in crate::import) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
@@ -64,7 +78,7 @@ struct UpToNextRequest<'a, R> {
 impl<R: BufRead> Read for UpToNextRequest<'_, R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let ahead = self.text.fill_buf()?;
-        let first_key = ahead.strip_prefix(b"{\"").filter(|_| self.is_at_line_start);
+        let first_key = if self.is_at_line_start { ahead.strip_prefix(b"{\"") } else { None };
         let mut request_keys = RESOURCE_LISTS.iter().chain(&OTHER_SIGNALS);
         if first_key.is_some_and(|text| request_keys.any(|key| text.starts_with(key.as_bytes()))) {
             *self.has_next = true;
@@ -99,16 +113,35 @@ fn read_requests(
 }
 
 fn read_request(cursor: &mut Cursor, intake: &mut Intake) -> Result<(), Break> {
-    cursor.each_member(|cursor, key| {
-        if !RESOURCE_LISTS.contains(&key) {
-            return cursor.skip_value();
+    cursor.each_member(|cursor, key| match key {
+        _ if WRAPPERS.contains(&key) => {
+            cursor.each_member(|cursor, key| read_request_member(cursor, key, intake))
         }
-        cursor.each_element(|cursor| {
-            let mut pending = Pending::default();
-            let outcome = read_resource(cursor, &mut pending, intake);
-            pending.flush(intake);
-            outcome
-        })
+        // Jaeger ends its reply with an error if it fails midway, and Tempo has a status.
+        "error" | "status" => {
+            let text = cursor.take_text()?;
+            let is_partial = match key {
+                "error" => text.starts_with('{'),
+                _ => text == "\"PARTIAL\"",
+            };
+            if is_partial {
+                intake.facts.note_upstream_losses(1, PARTIAL_NOTICE);
+            }
+            Ok(())
+        }
+        _ => read_request_member(cursor, key, intake),
+    })
+}
+
+fn read_request_member(cursor: &mut Cursor, key: &str, intake: &mut Intake) -> Result<(), Break> {
+    if !RESOURCE_LISTS.contains(&key) {
+        return cursor.skip_value();
+    }
+    cursor.each_element(|cursor| {
+        let mut pending = Pending::default();
+        let outcome = read_resource(cursor, &mut pending, intake);
+        pending.flush(intake);
+        outcome
     })
 }
 

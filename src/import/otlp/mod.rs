@@ -1,9 +1,15 @@
 //! OpenTelemetry's spans, in both encodings of OTLP.
 
 #[cfg(feature = "cli")]
+pub(super) mod compressed_file;
+#[cfg(feature = "cli")]
 pub(super) mod json_file;
 mod json_values;
+#[cfg(feature = "cli")]
+pub(super) mod links;
 mod messages;
+#[cfg(feature = "cli")]
+mod other_signals;
 #[cfg(feature = "cli")]
 mod pending;
 #[cfg(feature = "cli")]

@@ -8,7 +8,7 @@ use super::{
     DROPPED_NOTICE,
     messages::{Resource, Scope, Span},
 };
-use crate::{import::Intake, model};
+use crate::import::Intake;
 
 /// Beyond this the spans go on with whatever is known by then.
 const MAX_PENDING_BYTES: u64 = 4 << 20;
@@ -50,12 +50,7 @@ impl Pending {
         let mut dropped_count = u64::from(mem::take(&mut self.resource.dropped_attributes_count));
         let mut is_resource_added = false;
         for (offset, scope, span) in self.spans.drain(..) {
-            // An exporter that retries may send a span twice.
-            if intake.facts.is_repeated(model::hash((
-                span.id(),
-                span.start_time_unix_nano,
-                span.end_time_unix_nano,
-            ))) {
+            if intake.facts.is_repeated(span.fingerprint()) {
                 continue;
             }
             let scope = self.scopes.get(scope).map_or(&[][..], |scope| &scope.name);
@@ -72,9 +67,7 @@ impl Pending {
             intake.tally.count(offset, added);
         }
         if dropped_count > 0 {
-            intake.facts.upstream_losses += dropped_count;
-            intake.facts.notices.retain(|notice| notice != DROPPED_NOTICE);
-            intake.facts.notices.push(DROPPED_NOTICE.into());
+            intake.facts.note_upstream_losses(dropped_count, DROPPED_NOTICE);
         }
         self.scopes.drain(..self.scopes.len().saturating_sub(1));
     }

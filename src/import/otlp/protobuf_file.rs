@@ -5,7 +5,7 @@ use std::io;
 
 use prost::Message;
 
-use super::pending::Pending;
+use super::{other_signals, pending::Pending};
 use crate::import::{
     Bytes, Intake,
     input::Input,
@@ -18,7 +18,9 @@ const REQUEST_RESOURCES: u32 = 1;
 const DESCRIPTION: u32 = 1;
 const LIST: u32 = 2;
 const SCHEMA_URL: u32 = 3;
-const LENGTH_BYTES: usize = 4;
+pub(super) const LENGTH_BYTES: usize = 4;
+/// The tag of a first field that is a whole number, such as a pid.
+const NUMBER_TAG: u8 = 1 << 3;
 
 pub(in crate::import) fn recognise(input: &Input) -> bool {
     is_request(&input.head) || has_lengths(&input.head)
@@ -29,7 +31,8 @@ fn has_lengths(head: &[u8]) -> bool {
         .is_some_and(|(_, request)| !is_request(head) && is_request(request))
 }
 
-/// A Perfetto trace begins in the same way, but its packets have fields that are numbers.
+/// A Perfetto trace begins in the same way, but it has numbers where OTLP has messages: in its
+/// packets, or else in their lists of processes or of the kernel's events.
 fn is_request(head: &[u8]) -> bool {
     let resource = match protobuf::peek_fields(head, 1).as_deref() {
         Some(&[(REQUEST_RESOURCES, Some(resource))]) => resource,
@@ -38,7 +41,11 @@ fn is_request(head: &[u8]) -> bool {
     let is_plausible = |field: &PeekedField| match *field {
         (DESCRIPTION | LIST, Some(message)) => {
             let first_field = protobuf::peek_fields(message, 1);
-            matches!(first_field.as_deref(), Some([] | [(DESCRIPTION | LIST, Some(_))]))
+            match first_field.as_deref() {
+                Some([]) => true,
+                Some([(DESCRIPTION | LIST, Some(inner))]) => inner.first() != Some(&NUMBER_TAG),
+                _ => false,
+            }
         }
         (number, content) => number == SCHEMA_URL && content.is_some(),
     };
@@ -103,7 +110,10 @@ impl Reader<'_, '_> {
             match field.number {
                 DESCRIPTION => pending.set_scope(self.decode(field)?.unwrap_or_default()),
                 LIST => {
-                    if let Some(span) = self.decode(field)? {
+                    self.fields.read_content(field, &mut self.content)?;
+                    if !other_signals::is_log_or_metric(&self.content)
+                        && let Some(span) = self.decode_content(field)
+                    {
                         pending.add_span(field.offset, span, self.intake);
                     }
                 }
@@ -121,10 +131,14 @@ impl Reader<'_, '_> {
         self.fields.skip_content(field)
     }
 
-    /// A message that is not a `T` is counted as left out.
     fn decode<T: Message + Default>(&mut self, field: Field) -> io::Result<Option<T>> {
         self.fields.read_content(field, &mut self.content)?;
+        Ok(self.decode_content(field))
+    }
+
+    /// A message that is not a `T` is counted as left out.
+    fn decode_content<T: Message + Default>(&mut self, field: Field) -> Option<T> {
         let decoded = T::decode(&self.content[..]);
-        Ok(decoded.inspect_err(|error| self.intake.tally.reject(field.offset, error)).ok())
+        decoded.inspect_err(|error| self.intake.tally.reject(field.offset, error)).ok()
     }
 }

@@ -10,7 +10,10 @@ use crate::{
 };
 
 /// One for all scopes, because Perfetto nests JSON's async spans only within a category.
-const CATEGORY: &str = "otel";
+pub(super) const CATEGORY: &str = "otel";
+pub(super) const TRACE_ID_KEY: &str = "otel.trace_id";
+pub(super) const SPAN_ID_KEY: &str = "otel.span_id";
+pub(super) const KIND_KEY: &str = "otel.kind";
 const UNKNOWN_SERVICE: &str = "unknown_service";
 const KNOWS_IF_PARENT_IS_REMOTE: u32 = 0x100;
 const PARENT_IS_REMOTE: u32 = 0x200;
@@ -78,6 +81,12 @@ impl Span {
         SpanId::of_otel(&self.trace_id, &self.span_id)
     }
 
+    /// It is the same only for a span that was sent twice, as an exporter that retries may do. The
+    /// two sides of a call may share an id and, on a coarse clock, their times.
+    pub fn fingerprint(&self) -> u64 {
+        model::hash((self.id(), self.kind, self.start_time_unix_nano, self.end_time_unix_nano))
+    }
+
     fn parent(&self) -> Option<SpanId> {
         is_id(&self.parent_span_id, 8)
             .then(|| SpanId::of_otel(&self.trace_id, &self.parent_span_id))
@@ -89,7 +98,7 @@ impl Span {
             0 => matches!(KINDS.get(self.kind as usize), Some(&("server" | "consumer"))),
             _ => self.flags & PARENT_IS_REMOTE != 0,
         };
-        self.parent().filter(|_| !is_remote)
+        if is_remote { None } else { self.parent() }
     }
 
     /// How many attributes, events and links its SDK has left out.
@@ -161,16 +170,17 @@ impl Span {
                 .collect::<String>()
         };
         // The first of each list stands for no choice.
-        let choice = |names: &[&'static str], number| {
-            names.get(number as usize).filter(|_| number > 0).map_or("", |name| name)
+        let choice = |names: &[&'static str], number: u32| match number {
+            0 => "",
+            _ => names.get(number as usize).copied().unwrap_or_default(),
         };
         let (code, message) =
             self.status.as_ref().map_or((0, &[][..]), |status| (status.code, &status.message));
         let mut fields = fields_of(&self.attributes);
         for (key, text) in [
-            ("otel.trace_id", &*hex(&self.trace_id)),
-            ("otel.span_id", &hex(&self.span_id)),
-            ("otel.kind", choice(&KINDS, self.kind)),
+            (TRACE_ID_KEY, &*hex(&self.trace_id)),
+            (SPAN_ID_KEY, &hex(&self.span_id)),
+            (KIND_KEY, choice(&KINDS, self.kind)),
             ("otel.scope", scope),
             ("otel.status", choice(&STATUSES, code)),
             ("otel.status_message", &String::from_utf8_lossy(message)),

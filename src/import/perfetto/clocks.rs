@@ -1,14 +1,14 @@
 //! Brings the times of packets onto the trace's clock.
 //!
-//! The offset between two of the system's clocks is taken once, from the first snapshot that has
-//! both. Later snapshots differ by a few nanoseconds, which would show up in durations.
+//! A snapshot reads several clocks at one moment. Its offsets hold from that moment until the next
+//! snapshot, since one clock may stand still while another runs, as when a machine is suspended.
 
 use foldhash::HashMap;
 
 use crate::{
     import::Rejection,
     model::Clock,
-    schema::perfetto::{BuiltinClock, ClockSnapshot},
+    schema::perfetto::{BuiltinClock, ClockSnapshot, clock_snapshot},
 };
 
 const REALTIME: u32 = BuiltinClock::Realtime as u32;
@@ -16,63 +16,146 @@ const MONOTONIC: u32 = BuiltinClock::Monotonic as u32;
 const BOOTTIME: u32 = BuiltinClock::Boottime as u32;
 /// Each sequence has its own clocks with these ids.
 const SEQUENCE_CLOCKS: std::ops::Range<u32> = 64..128;
-const MAX_CLOCKS: usize = 1 << 12;
+const MAX_CLOCKS: usize = 1 << 8;
+const MAX_STEPS: usize = 1 << 12;
+/// Clocks are read one after another, so their offsets seem to change a little in each snapshot.
+/// Following such changes would put that noise into durations.
+const OFFSET_TOLERANCE_NS: u64 = 10_000;
 
+/// How a clock's times are written.
 #[derive(Clone, Copy)]
-struct Conversion {
+struct Encoding {
     unit_ns: i64,
-    /// Added to a reading in nanoseconds, this gives the trace's time.
-    offset_ns: i64,
-    /// Set for a clock whose readings are deltas: the latest, in nanoseconds.
+    /// Set for a clock whose times are deltas: the latest, in nanoseconds.
     latest_ns: Option<i64>,
 }
 
-#[derive(Default)]
-pub(super) struct SequenceClocks(HashMap<u32, Conversion>);
+impl Encoding {
+    const PLAIN: Self = Self { unit_ns: 1, latest_ns: None };
 
+    #[inline]
+    fn decode(&mut self, time: u64) -> i64 {
+        let ns = time.cast_signed().saturating_mul(self.unit_ns);
+        let Some(latest_ns) = &mut self.latest_ns else { return ns };
+        *latest_ns = latest_ns.saturating_add(ns);
+        *latest_ns
+    }
+}
+
+/// From the reading `from_ns` on, adding `offset_ns` to a reading gives the trace's time.
+#[derive(Clone, Copy)]
+struct Step {
+    from_ns: i64,
+    offset_ns: i64,
+}
+
+/// A clock of the whole machine.
+struct SharedClock {
+    encoding: Encoding,
+    /// In order, and never empty. The first also holds for earlier readings.
+    steps: Vec<Step>,
+}
+
+impl SharedClock {
+    fn new(first: Step) -> Self {
+        Self { encoding: Encoding::PLAIN, steps: vec![first] }
+    }
+
+    #[inline]
+    fn steps_until(&self, ns: i64) -> usize {
+        self.steps.partition_point(|step| step.from_ns <= ns)
+    }
+
+    #[inline]
+    fn trace_ns(&self, ns: i64) -> i64 {
+        ns.saturating_add(self.steps[self.steps_until(ns).saturating_sub(1)].offset_ns)
+    }
+
+    fn add(&mut self, step: Step) {
+        let trace_ns = step.from_ns.saturating_add(step.offset_ns);
+        let is_news = self.trace_ns(step.from_ns).abs_diff(trace_ns) > OFFSET_TOLERANCE_NS;
+        if is_news && self.steps.len() < MAX_STEPS {
+            self.steps.insert(self.steps_until(step.from_ns), step);
+        }
+    }
+}
+
+/// A sequence's own clock, which keeps pace with a shared one.
+struct OwnClock {
+    encoding: Encoding,
+    shared_id: u32,
+    /// Added to a reading, this gives the shared clock's.
+    offset_ns: i64,
+}
+
+#[derive(Default)]
+pub(super) struct SequenceClocks(HashMap<u32, OwnClock>);
+
+/// The clocks of one machine.
 #[derive(Default)]
 pub(super) struct Clocks {
     /// It is settled by the first snapshot, or else by the first time that is needed.
     trace_clock_id: Option<u32>,
-    shared: HashMap<u32, Conversion>,
+    shared: HashMap<u32, SharedClock>,
+}
+
+/// What a snapshot says of one clock.
+#[derive(Clone, Copy)]
+struct Reading {
+    id: u32,
+    ns: i64,
+    encoding: Encoding,
+}
+
+impl Reading {
+    fn of(clock: &clock_snapshot::Clock) -> Self {
+        let unit_ns = clock.unit_multiplier_ns.unwrap_or(1).cast_signed();
+        let ns = clock.timestamp().cast_signed().saturating_mul(unit_ns);
+        let latest_ns = clock.is_incremental().then_some(ns);
+        Self { id: clock.clock_id(), ns, encoding: Encoding { unit_ns, latest_ns } }
+    }
 }
 
 impl Clocks {
     fn settle(&mut self, proposed_id: u32) -> u32 {
         *self.trace_clock_id.get_or_insert_with(|| {
-            self.shared
-                .insert(proposed_id, Conversion { unit_ns: 1, offset_ns: 0, latest_ns: None });
+            self.shared.insert(proposed_id, SharedClock::new(Step { from_ns: 0, offset_ns: 0 }));
             proposed_id
         })
     }
 
-    pub fn add_snapshot(&mut self, snapshot: &ClockSnapshot, own: &mut SequenceClocks) {
-        let readings = snapshot.clocks.iter().map(|clock| {
-            let unit_ns = clock.unit_multiplier_ns.unwrap_or(1).cast_signed();
-            (clock, unit_ns, clock.timestamp().cast_signed().saturating_mul(unit_ns))
-        });
-        let mut shared_ids = snapshot
-            .clocks
-            .iter()
-            .map(|clock| clock.clock_id())
-            .filter(|id| !SEQUENCE_CLOCKS.contains(id));
-        let usual_id = shared_ids.clone().find(|&id| id == BOOTTIME).or(shared_ids.next());
-        self.settle(snapshot.primary_trace_clock.or(usual_id).unwrap_or(BOOTTIME));
+    /// For a reading of a shared clock. One that no snapshot has is taken to agree with the trace's.
+    #[inline]
+    fn trace_ns(&self, id: u32, ns: i64) -> i64 {
+        self.shared.get(&id).map_or(ns, |clock| clock.trace_ns(ns))
+    }
 
-        let known = readings.clone().find_map(|(clock, _, ns)| {
-            Some(ns.saturating_add(self.shared.get(&clock.clock_id())?.offset_ns))
-        });
-        // A snapshot that has no known clock is taken to agree with the trace's.
-        let Some(trace_ns) = known.or(readings.clone().next().map(|(.., ns)| ns)) else { return };
-        for (clock, unit_ns, ns) in readings {
-            let latest_ns = clock.is_incremental().then_some(ns);
-            let conversion =
-                Conversion { unit_ns, offset_ns: trace_ns.saturating_sub(ns), latest_ns };
-            if SEQUENCE_CLOCKS.contains(&clock.clock_id()) {
-                own.0.insert(clock.clock_id(), conversion);
-            } else if self.shared.len() < MAX_CLOCKS {
-                self.shared.entry(clock.clock_id()).or_insert(conversion);
+    pub fn add_snapshot(&mut self, snapshot: &ClockSnapshot, own: &mut SequenceClocks) {
+        let readings = snapshot.clocks.iter().map(Reading::of);
+        let (of_sequence, of_machine): (Vec<_>, Vec<_>) =
+            readings.partition(|reading| SEQUENCE_CLOCKS.contains(&reading.id));
+        let find = |id| of_machine.iter().find(|reading| reading.id == id);
+        let usual_id = find(BOOTTIME).or(of_machine.first()).map_or(BOOTTIME, |usual| usual.id);
+        let trace_clock_id = self.settle(snapshot.primary_trace_clock.unwrap_or(usual_id));
+
+        // The other clocks are set by the one that is most closely tied to the trace's.
+        let anchor = find(trace_clock_id)
+            .or(of_machine.iter().find(|reading| self.shared.contains_key(&reading.id)))
+            .or(of_machine.first())
+            .or(of_sequence.first());
+        let Some(&anchor) = anchor else { return };
+        let trace_ns = self.trace_ns(anchor.id, anchor.ns);
+        for &Reading { id, ns, encoding } in &of_machine {
+            if self.shared.len() < MAX_CLOCKS || self.shared.contains_key(&id) {
+                let step = Step { from_ns: ns, offset_ns: trace_ns.saturating_sub(ns) };
+                let clock = self.shared.entry(id).or_insert_with(|| SharedClock::new(step));
+                clock.add(step);
+                clock.encoding = encoding;
             }
+        }
+        for Reading { id, ns, encoding } in of_sequence {
+            let offset_ns = anchor.ns.saturating_sub(ns);
+            own.0.insert(id, OwnClock { encoding, shared_id: anchor.id, offset_ns });
         }
     }
 
@@ -85,34 +168,32 @@ impl Clocks {
         own: &mut SequenceClocks,
     ) -> Result<i64, Rejection> {
         let id = clock_id.unwrap_or(BOOTTIME);
+        if let Some(clock) = own.0.get_mut(&id) {
+            let shared_ns = clock.encoding.decode(time).saturating_add(clock.offset_ns);
+            return Ok(self.trace_ns(clock.shared_id, shared_ns));
+        }
         if !SEQUENCE_CLOCKS.contains(&id) {
             self.settle(id);
         }
-        let Some(conversion) = own.0.get_mut(&id).or(self.shared.get_mut(&id)) else {
+        match self.shared.get_mut(&id) {
+            Some(clock) => {
+                let ns = clock.encoding.decode(time);
+                Ok(clock.trace_ns(ns))
+            }
             // Perfetto takes a time without a clock as it is.
-            return if clock_id.is_none() {
-                Ok(time.cast_signed())
-            } else {
-                Err(format!("no snapshot has its clock, {id}").into())
-            };
-        };
-        let mut ns = time.cast_signed().saturating_mul(conversion.unit_ns);
-        if let Some(latest_ns) = &mut conversion.latest_ns {
-            *latest_ns = latest_ns.saturating_add(ns);
-            ns = *latest_ns;
+            None if clock_id.is_none() => Ok(time.cast_signed()),
+            None => Err(format!("no snapshot has its clock, {id}").into()),
         }
-        Ok(ns.saturating_add(conversion.offset_ns))
     }
 
     /// For the old fields that count microseconds, which are on the monotonic clock.
     pub fn convert_microseconds(&mut self, us: i64) -> i64 {
         self.settle(MONOTONIC);
-        let offset_ns = self.shared.get(&MONOTONIC).map_or(0, |conversion| conversion.offset_ns);
-        us.saturating_mul(1000).saturating_add(offset_ns)
+        self.trace_ns(MONOTONIC, us.saturating_mul(1000))
     }
 
     pub fn trace_clock(&self) -> Clock {
-        let offset_to = |id| self.shared.get(&id)?.offset_ns.checked_neg();
+        let offset_to = |id| self.shared.get(&id)?.steps[0].offset_ns.checked_neg();
         Clock {
             domain: None,
             unix_offset_ns: offset_to(REALTIME),

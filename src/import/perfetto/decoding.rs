@@ -28,7 +28,10 @@ pub(super) fn decode_file(bytes: impl Read, out: &mut Inlet<Decoded>) {
         let packet = decode(content);
         match &packet {
             Ok(TracePacket { compressed_packets: Some(compressed), .. }) => {
-                decode_compressed(offset, compressed, out)
+                decode_compressed(offset, Ok(ZlibDecoder::new(&compressed[..])), out)
+            }
+            Ok(TracePacket { zstd_compressed_packets: Some(compressed), .. }) => {
+                decode_compressed(offset, zstd::Decoder::with_buffer(&compressed[..]), out)
             }
             _ => out.push(Decoded { offset, packet }, content.len()),
         }
@@ -38,11 +41,14 @@ pub(super) fn decode_file(bytes: impl Read, out: &mut Inlet<Decoded>) {
     }
 }
 
-fn decode_compressed(offset: u64, compressed: &[u8], out: &mut Inlet<Decoded>) {
-    let outcome = for_each_packet(ZlibDecoder::new(compressed), |_, content| {
-        out.push(Decoded { offset, packet: decode(content) }, content.len())
+fn decode_compressed(offset: u64, decoder: io::Result<impl Read>, out: &mut Inlet<Decoded>) {
+    let outcome = decoder.and_then(|packets| {
+        let visit = |_, content: &[u8]| {
+            out.push(Decoded { offset, packet: decode(content) }, content.len())
+        };
+        for_each_packet(packets, visit).map_err(|(_, error)| error)
     });
-    if let Err((_, error)) = outcome {
+    if let Err(error) = outcome {
         out.push(Decoded { offset, packet: Err(DecodeFailure::BadPacket(error.to_string())) }, 0);
     }
 }

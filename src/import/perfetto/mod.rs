@@ -3,8 +3,11 @@
 
 mod annotations;
 mod clocks;
+mod counters;
 mod decoding;
 mod interned;
+mod machine;
+mod postponed;
 mod samples;
 mod track_event;
 mod tracks;
@@ -15,8 +18,11 @@ use foldhash::HashMap;
 
 use self::{
     clocks::{Clocks, SequenceClocks},
+    counters::Reading,
     decoding::{DecodeFailure, Decoded},
     interned::Interned,
+    machine::MachineId,
+    postponed::Postponed,
     tracks::Tracks,
 };
 use super::{Intake, Rejection, input::Input, names::ThreadIndex, protobuf, v8::ProfileEvents};
@@ -51,8 +57,11 @@ pub(super) fn recognise(input: &Input) -> bool {
 pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
     let mut reader = Reader {
         intake,
-        clocks: Clocks::default(),
+        machine: MachineId::default(),
+        clocks: HashMap::default(),
         tracks: Tracks::default(),
+        postponed: Postponed::default(),
+        has_every_track: false,
         profiles: ProfileEvents::default(),
         fields: Fields::default(),
         weight: None,
@@ -66,11 +75,12 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
         |inlet| decoding::decode_file(input.bytes, inlet),
         |decoded| reader.read_decoded(decoded, &mut sequences),
     )
+    .and_then(|()| reader.read_postponed(&mut sequences))
     .map_err(|error| error.to_string())?;
     let Reader { clocks, mut profiles, other_packets, discarded_chunks, .. } = reader;
     profiles.flush(intake).map_err(|error| error.to_string())?;
     let facts = &mut intake.facts;
-    facts.clock = clocks.trace_clock();
+    facts.clock = clocks.get(&MachineId::default()).map(Clocks::trace_clock).unwrap_or_default();
     facts.upstream_losses = facts.upstream_losses.saturating_add(discarded_chunks);
     if facts.upstream_losses > 0 {
         facts.notices.push("Perfetto's buffer was full, or a writer of it lost packets".into());
@@ -85,8 +95,13 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
 
 struct Reader<'a> {
     intake: &'a mut Intake,
-    clocks: Clocks,
+    /// The one that the packet comes from.
+    machine: MachineId,
+    clocks: HashMap<MachineId, Clocks>,
     tracks: Tracks,
+    postponed: Postponed,
+    /// The whole file has been searched for the descriptors of tracks.
+    has_every_track: bool,
     profiles: ProfileEvents,
     fields: Fields,
     /// Of our own samples, until a mark gives another.
@@ -98,12 +113,13 @@ struct Reader<'a> {
     discarded_chunks: u64,
 }
 
-/// By their ids.
-type Sequences = HashMap<u32, Box<Sequence>>;
+/// By their machines and their ids.
+type Sequences = HashMap<(MachineId, u32), Box<Sequence>>;
 
 /// What one writer's packets leave for its later ones to refer to.
 #[derive(Default)]
 struct Sequence {
+    has_begun: bool,
     /// Packets have been lost since it was last cleared, so it may lack what they defined.
     has_gap: bool,
     defaults: TracePacketDefaults,
@@ -115,7 +131,7 @@ struct Sequence {
     time_us: i64,
     thread_time_us: i64,
     /// The latest values of the counters that are written as deltas, by their track.
-    counters: HashMap<u64, i64>,
+    counters: HashMap<u64, Reading>,
 }
 
 impl Sequence {
@@ -128,14 +144,22 @@ impl Reader<'_> {
     fn read_decoded(&mut self, decoded: &mut Decoded, sequences: &mut Sequences) {
         self.offset = decoded.offset;
         match &mut decoded.packet {
-            Ok(packet) => {
-                if let Err(reason) = self.packet(packet, sequences) {
-                    self.intake.tally.reject(self.offset, reason);
-                }
-            }
+            Ok(packet) if self.postponed.count() > 0 => self.postpone(packet),
+            Ok(packet) => self.read_packet(packet, sequences),
             Err(DecodeFailure::BadPacket(reason)) => self.intake.tally.reject(self.offset, reason),
             Err(DecodeFailure::Cut(reason)) => self.intake.tally.cut(self.offset, reason),
         }
+    }
+
+    fn read_packet(&mut self, packet: &mut TracePacket, sequences: &mut Sequences) {
+        if let Err(reason) = self.packet(packet, sequences) {
+            self.intake.tally.reject(self.offset, reason);
+        }
+    }
+
+    #[inline]
+    fn clocks(&mut self) -> &mut Clocks {
+        self.clocks.entry(self.machine).or_default()
     }
 
     fn packet(
@@ -143,14 +167,11 @@ impl Reader<'_> {
         packet: &mut TracePacket,
         sequences: &mut Sequences,
     ) -> Result<(), Rejection> {
-        let id = packet.trusted_packet_sequence_id();
+        self.machine = MachineId(packet.machine_id());
+        let id = (self.machine, packet.trusted_packet_sequence_id());
         let is_full = sequences.len() >= MAX_SEQUENCES;
         let sequence = match sequences.entry(id) {
-            Entry::Occupied(known) => {
-                // The service also says this of each sequence's first packet, where it is no loss.
-                self.intake.facts.upstream_losses += u64::from(packet.previous_packet_dropped());
-                known.into_mut()
-            }
+            Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(_) if is_full => {
                 let reason =
                     format!("there are more than {MAX_SEQUENCES} sequences, which is the limit");
@@ -158,6 +179,14 @@ impl Reader<'_> {
             }
             Entry::Vacant(place) => place.insert(Box::default()),
         };
+        if !self.has_every_track && self.needs_unknown_track(packet, sequence) {
+            self.postpone(packet);
+            return Ok(());
+        }
+        // The service also says this of each sequence's first packet, where it is no loss.
+        if std::mem::replace(&mut sequence.has_begun, true) {
+            self.intake.facts.upstream_losses += u64::from(packet.previous_packet_dropped());
+        }
         sequence.has_gap |= packet.previous_packet_dropped();
         self.packet_of(packet, sequence)
     }
@@ -172,6 +201,7 @@ impl Reader<'_> {
             || packet.incremental_state_cleared();
         if clears_state {
             *sequence = Sequence {
+                has_begun: true,
                 thread: sequence.thread,
                 clocks: std::mem::take(&mut sequence.clocks),
                 ..Sequence::default()
@@ -183,12 +213,13 @@ impl Reader<'_> {
         let is_setup = self.read_setup(packet, sequence)? || clears_state;
 
         let clock_id = packet.timestamp_clock_id.or(sequence.defaults.timestamp_clock_id);
-        let ns =
-            packet.timestamp.map(|time| self.clocks.convert(time, clock_id, &mut sequence.clocks));
-        let marks = packet.cdp_trace_marks.as_deref().map(serde_json::from_slice::<Box<Marks>>);
-        let marks = marks.transpose().map_err(|error| format!("its marks are damaged: {error}"))?;
+        let ns = packet
+            .timestamp
+            .map(|time| self.clocks().convert(time, clock_id, &mut sequence.clocks));
+        let marks = marks_of(packet)?;
         if let Some(descriptor) = &packet.track_descriptor {
-            self.tracks.describe(descriptor, marks.and_then(|marks| marks.role), self.intake)
+            let role = marks.and_then(|marks| marks.role);
+            self.tracks.describe(self.machine, descriptor, role, self.intake)
         } else if let Some(event) = &packet.track_event {
             self.track_event(event, ns.transpose()?, marks, sequence)
         } else if let Some(sample) = packet.perf_sample.as_ref().or(packet.cdp_trace_wait.as_ref())
@@ -218,7 +249,7 @@ impl Reader<'_> {
             is_setup = true;
         }
         if let Some(snapshot) = &packet.clock_snapshot {
-            self.clocks.add_snapshot(snapshot, &mut sequence.clocks);
+            self.clocks().add_snapshot(snapshot, &mut sequence.clocks);
             is_setup = true;
         }
         if let Some(stats) = &packet.trace_stats {
@@ -228,6 +259,7 @@ impl Reader<'_> {
                 .iter()
                 .flat_map(|buffer| [buffer.chunks_overwritten(), buffer.chunks_discarded()]);
             self.discarded_chunks = lost.fold(0, u64::saturating_add);
+            self.intake.facts.reports_every_loss = true;
             is_setup = true;
         }
         if let Some(event) = &packet.service_event {
@@ -235,7 +267,7 @@ impl Reader<'_> {
             is_setup = true;
         }
         if let Some(process) = &packet.process_descriptor {
-            tracks::describe_process(process, self.intake)?;
+            self.machine.describe_process(process, self.intake)?;
             is_setup = true;
         }
         if let Some(thread) = &packet.thread_descriptor {
@@ -256,11 +288,17 @@ impl Reader<'_> {
         thread: &ThreadDescriptor,
         sequence: &mut Sequence,
     ) -> Result<(), Rejection> {
-        sequence.thread = Some(tracks::describe_thread(thread, None, self.intake)?);
+        sequence.thread = Some(self.machine.describe_thread(thread, None, self.intake)?);
         sequence.time_us = thread.reference_timestamp_us();
         sequence.thread_time_us = thread.reference_thread_time_us();
         Ok(())
     }
+}
+
+#[inline]
+fn marks_of(packet: &TracePacket) -> Result<Option<Box<Marks>>, Rejection> {
+    let marks = packet.cdp_trace_marks.as_deref().map(serde_json::from_slice);
+    marks.transpose().map_err(|error| format!("its marks are damaged: {error}").into())
 }
 
 /// Strings are read as bytes, so that one that is not UTF-8 does not cost its packet.

@@ -30,7 +30,7 @@ impl Reader<'_> {
             self.weight = Some(WeightMark { ns, count: 1, waiting: false, preempted: false });
         }
         let stack = *sequence.interned.callstacks.get(iid)?;
-        let thread = self.intake.names.numbered_thread(sample.pid(), sample.tid())?;
+        let thread = self.machine.thread(sample.pid().into(), sample.tid().into(), self.intake)?;
         self.intake.add_sample(
             thread,
             ns.ok_or("it has no time")?,
@@ -49,7 +49,7 @@ impl Reader<'_> {
         let thread = sequence.thread.ok_or("its sequence has no thread")?;
         for (&iid, &delta_us) in samples.callstack_iid.iter().zip(&samples.timestamp_delta_us) {
             sequence.time_us = sequence.time_us.saturating_add(delta_us);
-            let ns = self.clocks.convert_microseconds(sequence.time_us);
+            let ns = self.clocks().convert_microseconds(sequence.time_us);
             let stack = sequence.interned.callstacks.get(iid);
             let added = stack
                 .and_then(|&stack| self.intake.add_sample(thread, ns, RawSample::of(stack), None));

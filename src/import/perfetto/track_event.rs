@@ -2,10 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{
-    Reader, Sequence, annotations, text,
-    tracks::{self, TrackKind},
-};
+use super::{Reader, Sequence, annotations, text, tracks::TrackKind};
 use crate::{
     import::{
         RawEvent, Rejection,
@@ -43,13 +40,14 @@ impl Reader<'_> {
         marks: Option<Box<Marks>>,
         sequence: &mut Sequence,
     ) -> Result<(), Rejection> {
-        // These two come first, because later events need their deltas even if this one is bad.
+        // These come first, because later events need their deltas even if this one is bad.
         let ns = self.time(event, sequence).or(packet_ns);
-        let thread_time = self.thread_time(event, sequence);
+        let counted_ns = self.extra_counters(event, ns, sequence);
+        let thread_time = thread_time(event, counted_ns, sequence);
         let ns = ns.ok_or("it has no time")?;
         let uuid = event.track_uuid.or(sequence.default_track()).unwrap_or(0);
         if event.r#type() == Type::Counter {
-            return self.counter(event, uuid, ns, sequence);
+            return self.counter_event(event, uuid, ns, sequence);
         }
 
         let legacy = event.legacy_event.as_deref();
@@ -111,65 +109,7 @@ impl Reader<'_> {
             sequence.time_us = sequence.time_us.saturating_add(delta_us);
             sequence.time_us
         });
-        advanced_us.or(event.timestamp_absolute_us).map(|us| self.clocks.convert_microseconds(us))
-    }
-
-    /// It is in fields of its own in old traces, and in new ones is the value of a counter.
-    fn thread_time(&self, event: &TrackEvent, sequence: &mut Sequence) -> Option<ThreadTime> {
-        let advanced_us = event.thread_time_delta_us.map(|delta_us| {
-            sequence.thread_time_us = sequence.thread_time_us.saturating_add(delta_us);
-            sequence.thread_time_us
-        });
-        let mut start_ns =
-            advanced_us.or(event.thread_time_absolute_us).map(|us| us.saturating_mul(1000));
-        let uuids = match &sequence.defaults.track_event_defaults {
-            Some(defaults) if event.extra_counter_track_uuids.is_empty() => {
-                &defaults.extra_counter_track_uuids
-            }
-            _ => &event.extra_counter_track_uuids,
-        };
-        for (&uuid, &value) in uuids.iter().zip(&event.extra_counter_values) {
-            if let Some(TrackKind::Counter(counter)) =
-                self.tracks.get(uuid).map(|track| &track.kind)
-                && counter.is_thread_time
-            {
-                start_ns = Some(counter.value(value, sequence.counters.entry(uuid).or_default()));
-            }
-        }
-        let duration_us = event.legacy_event.as_ref().and_then(|legacy| legacy.thread_duration_us);
-        let duration_ns = duration_us.and_then(|us| u64::try_from(us.checked_mul(1000)?).ok());
-        Some(ThreadTime { start_ns: start_ns?.try_into().ok()?, duration_ns })
-    }
-
-    fn counter(
-        &mut self,
-        event: &TrackEvent,
-        uuid: u64,
-        ns: i64,
-        sequence: &mut Sequence,
-    ) -> Result<(), Rejection> {
-        let track = self.tracks.get(uuid).ok_or("its counter has no track")?;
-        let TrackKind::Counter(counter) = &track.kind else {
-            return Err("its track is not a counter's".into());
-        };
-        let value = match event.double_counter_value {
-            Some(value) => Value::Float(value * counter.multiplier as f64),
-            None => Value::Signed(
-                counter.value(event.counter_value(), sequence.counters.entry(uuid).or_default()),
-            ),
-        };
-        self.fields.clear();
-        self.fields.push("value", value);
-        let reading = RawEvent::new(
-            track.thread,
-            &counter.category,
-            &counter.name,
-            ns,
-            Phase::Whole(Body::Counter),
-        );
-        self.intake.add(reading.with_fields(self.fields.encoded()))?;
-        self.intake.tally.accepted += 1;
-        Ok(())
+        advanced_us.or(event.timestamp_absolute_us).map(|us| self.clocks().convert_microseconds(us))
     }
 
     fn placement(
@@ -180,17 +120,23 @@ impl Reader<'_> {
     ) -> Result<Placement, Rejection> {
         let on_thread =
             |thread| Placement { thread, span_track: Track::Thread, instant_track: Track::Thread };
-        let own_track = Track::Async(Some(WorkId::from_bits(self.intake.scoped(uuid))));
+        let machine = self.machine;
+        let work = WorkId::from_bits(self.intake.scoped(machine.track_key(uuid)));
+        let own_track = Track::Async(Some(work));
         let on_own_track =
             |thread, instant_track| Placement { thread, span_track: own_track, instant_track };
-        let default_track = sequence.default_track().and_then(|uuid| self.tracks.get(uuid));
-        let writing_thread = default_track.map(|track| track.thread).or(sequence.thread);
-        let placement = match (self.tracks.get(uuid).filter(|_| uuid != 0), writing_thread) {
-            (Some(track), _) => match track.kind {
-                TrackKind::Thread => on_thread(track.thread),
-                TrackKind::Process => on_own_track(track.thread, Track::Process),
-                TrackKind::Async | TrackKind::Counter(_) => on_own_track(track.thread, own_track),
-            },
+        let track = if uuid == 0 { None } else { self.tracks.get(machine, uuid) };
+        let default_thread =
+            sequence.default_track().and_then(|uuid| self.tracks.known_thread(machine, uuid));
+        let placement = match (track, default_thread.or(sequence.thread)) {
+            (Some(track), _) => {
+                let thread = self.tracks.thread(machine, track, self.intake)?;
+                match track.kind {
+                    TrackKind::Thread => on_thread(thread),
+                    TrackKind::Process => on_own_track(thread, Track::Process),
+                    TrackKind::Async | TrackKind::Counter(_) => on_own_track(thread, own_track),
+                }
+            }
             // Track 0 is the global one only for an event that has a type and asks for it.
             (None, Some(thread))
                 if uuid == 0 && (event.track_uuid.is_none() || event.r#type.is_none()) =>
@@ -198,18 +144,18 @@ impl Reader<'_> {
                 on_thread(thread)
             }
             (None, thread) => {
-                let thread = thread.map_or_else(|| tracks::global_thread(self.intake), Ok)?;
+                let thread = thread.map_or_else(|| machine.global_thread(self.intake), Ok)?;
                 on_own_track(thread, if uuid == 0 { Track::Global } else { own_track })
             }
         };
         let legacy = event.legacy_event.as_deref();
-        let names = &mut self.intake.names;
         Ok(match legacy.map(|legacy| (legacy.pid_override, legacy.tid_override)) {
             Some((Some(pid), tid)) => {
-                on_thread(names.numbered_thread(pid, tid.filter(|&tid| tid > 0).unwrap_or(pid))?)
+                let tid = tid.filter(|&tid| tid > 0).unwrap_or(pid);
+                on_thread(machine.thread(pid.into(), tid.into(), self.intake)?)
             }
             Some((None, Some(tid))) => {
-                on_thread(names.sibling(placement.thread, tid.try_into().ok())?)
+                on_thread(self.intake.names.sibling(placement.thread, tid.try_into().ok())?)
             }
             _ => placement,
         })
@@ -295,6 +241,23 @@ impl Reader<'_> {
             })
             .collect()
     }
+}
+
+/// It is in fields of its own in old traces. New ones have a counter, which gave `counted_ns`.
+fn thread_time(
+    event: &TrackEvent,
+    counted_ns: Option<i64>,
+    sequence: &mut Sequence,
+) -> Option<ThreadTime> {
+    let advanced_us = event.thread_time_delta_us.map(|delta_us| {
+        sequence.thread_time_us = sequence.thread_time_us.saturating_add(delta_us);
+        sequence.thread_time_us
+    });
+    let own_us = advanced_us.or(event.thread_time_absolute_us);
+    let start_ns = counted_ns.or(own_us.map(|us| us.saturating_mul(1000)))?;
+    let duration_us = event.legacy_event.as_ref().and_then(|legacy| legacy.thread_duration_us);
+    let duration_ns = duration_us.and_then(|us| u64::try_from(us.checked_mul(1000)?).ok());
+    Some(ThreadTime { start_ns: start_ns.try_into().ok()?, duration_ns })
 }
 
 /// The event's categories, with commas between them, and its name.

@@ -2,27 +2,30 @@
 
 use foldhash::HashMap;
 
-use super::text;
+use super::{counters::Counter, machine::MachineId};
 use crate::{
     bounded::Recent,
     import::{Intake, Rejection, names::ThreadIndex},
-    schema::{
-        marks::ThreadRole,
-        perfetto::{
-            ProcessDescriptor, ThreadDescriptor, TrackDescriptor,
-            counter_descriptor::BuiltinCounterType,
-        },
-    },
+    schema::{marks::ThreadRole, perfetto::TrackDescriptor},
 };
 
 const MAX_LASTING_TRACKS: usize = 1 << 21;
 /// Chromium makes a track for each async operation, so only the latest are remembered.
 const KEPT_ASYNC_TRACKS: usize = 1 << 19;
+/// How many of a track's ancestors may be described after it. It also ends a loop of parents.
+const MAX_LATE_ANCESTORS: usize = 64;
 
 pub(super) struct KnownTrack {
-    /// Its own thread, or else the main one of its process.
-    pub thread: ThreadIndex,
+    owner: Owner,
     pub kind: TrackKind,
+}
+
+#[derive(Clone, Copy)]
+enum Owner {
+    /// The track's own thread, or else the main one of its process.
+    Thread(ThreadIndex),
+    /// The uuid of a parent whose own thread was not known when the track was described.
+    Parent(u64),
 }
 
 pub(super) enum TrackKind {
@@ -32,14 +35,7 @@ pub(super) enum TrackKind {
     Counter(Box<Counter>),
 }
 
-pub(super) struct Counter {
-    pub name: String,
-    pub category: String,
-    pub multiplier: i64,
-    pub is_incremental: bool,
-    pub is_thread_time: bool,
-}
-
+/// By their [keys](MachineId::track_key).
 #[derive(Default)]
 pub(super) struct Tracks {
     lasting: HashMap<u64, KnownTrack>,
@@ -48,35 +44,69 @@ pub(super) struct Tracks {
 
 impl Tracks {
     #[inline]
-    pub fn get(&self, uuid: u64) -> Option<&KnownTrack> {
-        self.lasting.get(&uuid).or_else(|| self.of_async.get(uuid))
+    pub fn get(&self, machine: MachineId, uuid: u64) -> Option<&KnownTrack> {
+        let key = machine.track_key(uuid);
+        self.lasting.get(&key).or_else(|| self.of_async.get(key))
+    }
+
+    /// Gives nothing while the track, or an ancestor of it, has not been described.
+    #[inline]
+    pub fn known_thread(&self, machine: MachineId, mut uuid: u64) -> Option<ThreadIndex> {
+        for _ in 0..MAX_LATE_ANCESTORS {
+            match self.get(machine, uuid)?.owner {
+                Owner::Thread(thread) => return Some(thread),
+                Owner::Parent(parent) => uuid = parent,
+            }
+        }
+        None
+    }
+
+    /// A track whose parent is never described belongs to no process.
+    #[inline]
+    pub fn thread(
+        &self,
+        machine: MachineId,
+        track: &KnownTrack,
+        intake: &mut Intake,
+    ) -> Result<ThreadIndex, Rejection> {
+        match track.owner {
+            Owner::Thread(thread) => Ok(thread),
+            Owner::Parent(parent) => {
+                self.known_thread(machine, parent).map_or_else(|| machine.global_thread(intake), Ok)
+            }
+        }
     }
 
     pub fn describe(
         &mut self,
+        machine: MachineId,
         descriptor: &TrackDescriptor,
         role: Option<ThreadRole>,
         intake: &mut Intake,
     ) -> Result<(), Rejection> {
-        let uuid = descriptor.uuid();
         let track = if let Some(thread) = &descriptor.thread {
-            KnownTrack { thread: describe_thread(thread, role, intake)?, kind: TrackKind::Thread }
+            let owner = Owner::Thread(machine.describe_thread(thread, role, intake)?);
+            KnownTrack { owner, kind: TrackKind::Thread }
         } else if let Some(process) = &descriptor.process {
-            KnownTrack { thread: describe_process(process, intake)?, kind: TrackKind::Process }
+            let owner = Owner::Thread(machine.describe_process(process, intake)?);
+            KnownTrack { owner, kind: TrackKind::Process }
         } else {
-            let parent = descriptor.parent_uuid.and_then(|uuid| self.get(uuid));
-            let thread =
-                parent.map_or_else(|| global_thread(intake), |parent| Ok(parent.thread))?;
-            KnownTrack {
-                thread,
-                kind: counter(descriptor).map_or(TrackKind::Async, TrackKind::Counter),
-            }
+            let owner = match descriptor.parent_uuid {
+                Some(parent) if let Some(thread) = self.known_thread(machine, parent) => {
+                    Owner::Thread(thread)
+                }
+                Some(parent @ 1..) => Owner::Parent(parent),
+                _ => Owner::Thread(machine.global_thread(intake)?),
+            };
+            let kind = Counter::of(descriptor).map_or(TrackKind::Async, TrackKind::Counter);
+            KnownTrack { owner, kind }
         };
+        let key = machine.track_key(descriptor.uuid());
         if let TrackKind::Async = track.kind {
-            self.lasting.remove(&uuid);
-            self.of_async.insert(uuid, track);
+            self.lasting.remove(&key);
+            self.of_async.insert(key, track);
         } else if self.lasting.len() < MAX_LASTING_TRACKS {
-            self.lasting.insert(uuid, track);
+            self.lasting.insert(key, track);
         } else {
             return Err(format!(
                 "there are more than {MAX_LASTING_TRACKS} tracks, which is the limit"
@@ -84,72 +114,5 @@ impl Tracks {
             .into());
         }
         Ok(())
-    }
-}
-
-/// The thread of the tracks that belong to no process.
-pub(super) fn global_thread(intake: &mut Intake) -> Result<ThreadIndex, Rejection> {
-    intake.names.thread("", "", "")
-}
-
-fn counter(descriptor: &TrackDescriptor) -> Option<Box<Counter>> {
-    let counter = descriptor.counter.as_ref()?;
-    let name = descriptor.name.as_ref().or(descriptor.static_name.as_ref());
-    Some(Box::new(Counter {
-        name: name.map_or("counter".into(), |name| text(name).into()),
-        category: counter
-            .categories
-            .iter()
-            .map(|category| text(category))
-            .collect::<Vec<_>>()
-            .join(","),
-        multiplier: counter.unit_multiplier.filter(|&multiplier| multiplier > 0).unwrap_or(1),
-        is_incremental: counter.is_incremental(),
-        is_thread_time: counter.r#type() == BuiltinCounterType::CounterThreadTimeNs,
-    }))
-}
-
-/// Gives the process's main thread.
-pub(super) fn describe_process(
-    process: &ProcessDescriptor,
-    intake: &mut Intake,
-) -> Result<ThreadIndex, Rejection> {
-    let main_thread = intake.names.numbered_thread(process.pid(), process.pid())?;
-    let label = &intake.names.process_of(main_thread).label;
-    if let Some(name) = process.process_name.as_ref().or(process.cmdline.first()) {
-        label.set_name(&text(name));
-    }
-    if !process.process_labels.is_empty() {
-        label.set_note(
-            &process.process_labels.iter().map(|note| text(note)).collect::<Vec<_>>().join(","),
-        );
-    }
-    if let Some(index) = process.legacy_sort_index {
-        label.set_sort_index(index);
-    }
-    Ok(main_thread)
-}
-
-pub(super) fn describe_thread(
-    descriptor: &ThreadDescriptor,
-    role: Option<ThreadRole>,
-    intake: &mut Intake,
-) -> Result<ThreadIndex, Rejection> {
-    let thread = intake.names.numbered_thread(descriptor.pid(), descriptor.tid())?;
-    if let Some(name) = &descriptor.thread_name {
-        intake.name_thread(thread, &text(name), role)?;
-    }
-    if let Some(index) = descriptor.legacy_sort_index {
-        intake.names.thread_label(thread).set_sort_index(index);
-    }
-    Ok(thread)
-}
-
-impl Counter {
-    /// Gives the value that `written` stands for. `latest` is the sequence's own sum of the deltas.
-    pub fn value(&self, written: i64, latest: &mut i64) -> i64 {
-        let base = if self.is_incremental { *latest } else { 0 };
-        *latest = base.saturating_add(written.saturating_mul(self.multiplier));
-        *latest
     }
 }

@@ -95,10 +95,8 @@ impl Reader {
         }
 
         self.fields.clear();
-        let counter_name = members
-            .other("id")
-            .filter(|_| letter == 'C')
-            .map(|id| format!("{name}[{}]", id.text()));
+        let counter_id = if letter == 'C' { counter_id(members) } else { None };
+        let counter_name = counter_id.map(|id| format!("{name}[{}]", id.text()));
         match members.args {
             _ if letter == 'C' => add_series(offset, members, &mut self.fields, &mut intake.tally)?,
             Some(args) if is_modelled => add_fields(args, &mut self.fields),
@@ -107,7 +105,8 @@ impl Reader {
         let added_args = marks.as_ref().map_or(0, |marks| marks.added_args);
         let json_members =
             if is_modelled { unmodelled_members(members) } else { all_but_head(members) };
-        let own_flow = members.other("bind_id").filter(|_| is_modelled).and_then(|id| {
+        let bind_id = if is_modelled { members.other("bind_id") } else { None };
+        let own_flow = bind_id.and_then(|id| {
             let is_set = |key| text(members.other(key)) == "true";
             phases::own_flow(intake.scoped(canonical_id(id)), is_set("flow_in"), is_set("flow_out"))
         });
@@ -122,7 +121,7 @@ impl Reader {
             annotations: ImportedAnnotations {
                 name: None,
                 fields: Fields::skip(self.fields.encoded(), added_args),
-                thread_time: thread_time(members).filter(|_| is_modelled),
+                thread_time: if is_modelled { thread_time(members) } else { None },
                 json_members: &json_members,
                 json_original: intake.keeps_originals.then_some(members.json.0),
             },
@@ -178,7 +177,7 @@ fn add_original(
         return Ok(());
     }
     let mut event = RawEvent::new(thread, METADATA, "", 0, Phase::Whole(Body::OriginalOnly));
-    event.ns = members.time_ns().unwrap_or(None).filter(|_| text(members.ph) != "M");
+    event.ns = if text(members.ph) == "M" { None } else { members.time_ns().unwrap_or(None) };
     event.annotations.json_original = Some(members.json.0);
     intake.add(event)
 }
@@ -230,7 +229,7 @@ fn scoped_id(members: &Members, pid: &str, intake: &Intake) -> Option<u64> {
     let global = || Some(("", members.other("id").or_else(|| id2?.member("global"))?));
     let (pid, id) = local.or_else(global)?;
     // The first release gave a span its parent's id, whatever their categories were.
-    let category = members.cat.filter(|_| !intake.facts.is_released);
+    let category = if intake.facts.is_released { None } else { members.cat };
     Some(intake.scoped((pid, text(category), text(members.other("scope")), canonical_id(id))))
 }
 
@@ -255,6 +254,12 @@ fn duration_ns(
 fn thread_time(members: &Members) -> Option<ThreadTime> {
     let time_ns = |key| u64::try_from(members.other(key)?.nanoseconds()?).ok();
     Some(ThreadTime { start_ns: time_ns("tts")?, duration_ns: time_ns("tdur") })
+}
+
+/// Counters of one name are told apart by this.
+fn counter_id<'a>(members: &Members<'a>) -> Option<Json<'a>> {
+    let id2 = |scope| members.other("id2")?.member(scope);
+    members.other("id").or_else(|| id2("local")).or_else(|| id2("global"))
 }
 
 fn add_series(

@@ -1,0 +1,96 @@
+//! Mends the links between OpenTelemetry's spans that can be mended only with every input at hand.
+//!
+//! Each kind of mending sorts the items by the id that they refer to, so that they meet the span
+//! with that id in bounded memory. Few traces need either, and the others are only looked through.
+
+mod old_ids;
+mod shared_ids;
+
+use std::io;
+
+use super::spans::{CATEGORY, KIND_KEY, SPAN_ID_KEY, TRACE_ID_KEY};
+use crate::{
+    bounded::Sorted,
+    event::site::Site,
+    import::item::{Content, Item},
+    model::{Binding, Body, Fields, FlowPoint, SpanId},
+};
+
+/// `merges_own_file` says that there are several inputs, and that cdp-trace wrote one of them.
+pub(in crate::import) fn mend(
+    mut items: Sorted<3>,
+    sites: &[Site],
+    merges_own_file: bool,
+) -> io::Result<Sorted<3>> {
+    if !sites.iter().any(|site| site.category == CATEGORY) {
+        return Ok(items);
+    }
+    // Even a file whose own ids are new may name a parent that it lacks by an old one.
+    let mut may_have_old_ids = merges_own_file;
+    let mut calls = shared_ids::Calls::default();
+    while let Some((_, item)) = items.next::<Item>()? {
+        if let Some(span) = OtelSpan::of(&item) {
+            may_have_old_ids |= span.stored_id == old_ids::id_of(span.ids);
+            calls.add(&span);
+        }
+    }
+    items.rewind()?;
+    if may_have_old_ids {
+        items = old_ids::replace(items)?;
+    }
+    if calls.share_an_id()? {
+        items = shared_ids::separate(items)?;
+    }
+    Ok(items)
+}
+
+#[derive(Clone, Copy)]
+struct OtelIds {
+    trace: u128,
+    span: u64,
+}
+
+impl OtelIds {
+    fn from_hex(trace: &str, span: &str) -> Option<Self> {
+        let trace = u128::from_str_radix(trace, 16).ok()?;
+        Some(Self { trace, span: u64::from_str_radix(span, 16).ok()? })
+    }
+
+    fn span_id(self) -> SpanId {
+        SpanId::of_otel(&self.trace.to_be_bytes(), &self.span.to_be_bytes())
+    }
+}
+
+/// What a span's arguments say of it, whether it comes from OTLP or from one of our files.
+struct OtelSpan<'a> {
+    stored_id: SpanId,
+    ids: OtelIds,
+    kind: Option<&'a str>,
+}
+
+impl<'a> OtelSpan<'a> {
+    fn of(item: &Item<'a>) -> Option<Self> {
+        let Content::Event(Body::Span(span)) = item.content else { return None };
+        let stored_id = span.id?;
+        let (mut trace_id, mut span_id, mut kind) = (None, None, None);
+        for (key, value) in Fields::decode(item.annotations.fields) {
+            match key {
+                TRACE_ID_KEY => trace_id = value.as_str(),
+                SPAN_ID_KEY => span_id = value.as_str(),
+                KIND_KEY => kind = value.as_str(),
+                _ => {}
+            }
+        }
+        Some(Self { stored_id, ids: OtelIds::from_hex(trace_id?, span_id?)?, kind })
+    }
+}
+
+/// The one span that an item names beside itself: its parent, or the end of its arrow.
+fn reference<'a>(item: &'a mut Item) -> Option<&'a mut SpanId> {
+    match &mut item.content {
+        Content::Event(Body::Span(span)) => span.parent.as_mut(),
+        Content::Event(Body::Instant { parent }) => parent.as_mut(),
+        Content::Event(Body::FlowPoint(FlowPoint { binding: Binding::Span(id), .. })) => Some(id),
+        _ => None,
+    }
+}
