@@ -1,13 +1,17 @@
 //! Holds spans back until their parents come. SDKs export a span when it ends, so children come
 //! first, and only a whole family can be given a lane that is free for all of it.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
 
 use foldhash::{HashMap, HashSet};
 
 use crate::{
     bounded::{Permit, Quota},
     collector::{Sink, Stop},
+    event::demand::Demand,
     import::Items,
     model::SpanId,
     sources::feed::Peer,
@@ -41,6 +45,17 @@ pub(super) struct Families {
     pub heard: Instant,
     /// How long after its end the oldest span of the last export arrived.
     pub delay: Duration,
+    /// It changes whenever the service begins or ceases to be recorded. A span that comes again
+    /// under another number is no repeat, since the traces that are running do not have it.
+    pub period: u64,
+    /// It is unknown until the collector first says so.
+    is_recorded: Option<bool>,
+}
+
+/// No two services, and no two periods of one service, have the same number.
+fn next_period() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Relaxed)
 }
 
 impl Families {
@@ -48,7 +63,16 @@ impl Families {
         let held = HashMap::default();
         let now = Instant::now();
         let memory = table_bytes.empty_permit();
-        Self { held, held_bytes: 0, memory, checked: now, heard: now, delay: Duration::ZERO }
+        Self {
+            held,
+            held_bytes: 0,
+            memory,
+            checked: now,
+            heard: now,
+            delay: Duration::ZERO,
+            period: next_period(),
+            is_recorded: None,
+        }
     }
 
     /// Adds to `ready` what need wait no longer.
@@ -78,6 +102,13 @@ impl Families {
 }
 
 impl Peer for Families {
+    fn configure(&mut self, demand: &Demand) {
+        let is_recorded = demand.is_recording();
+        if self.is_recorded.replace(is_recorded) == Some(!is_recorded) {
+            self.period = next_period();
+        }
+    }
+
     /// Nothing tells us that an SDK has no more, so a stop waits for as long as it may.
     fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
         let is_silent = self.heard.elapsed() > SILENCE;

@@ -30,6 +30,8 @@ pub(crate) struct Services {
     collector: Collector,
     pids: Pids,
     feeds: HashMap<Target, Feed<Families>>,
+    /// The latest spans that were taken, since an exporter that retries may send one again.
+    taken: Recent<()>,
     /// The ids of the latest spans, whose children need not wait for them.
     seen: Recent<()>,
 }
@@ -52,7 +54,13 @@ struct Batch {
 
 impl Services {
     pub fn new(collector: Collector, pids: Pids) -> Self {
-        Self { collector, pids, feeds: HashMap::default(), seen: Recent::default() }
+        Self {
+            collector,
+            pids,
+            feeds: HashMap::default(),
+            taken: Recent::default(),
+            seen: Recent::default(),
+        }
     }
 
     /// Ends the services that are idle or whose tables are full. Returns how many are left.
@@ -97,6 +105,7 @@ impl Services {
         };
         feed.begin_message();
         let thread = resource.thread(&mut feed.intake).map_err(String::from);
+        let period = feed.with_peer(|families| families.period);
         let mut batch = Batch::default();
         let mut unrecorded_resource = Some(resource);
         feed.note_dropped(resource.dropped_attributes_count.into(), DROPPED_NOTICE);
@@ -106,7 +115,12 @@ impl Services {
                 let (first, last) = ends.take().map_or((end, end), RangeInclusive::into_inner);
                 *ends = Some(first.min(end)..=last.max(end));
                 let thread = thread.clone()?;
+                let key = model::hash((period, span.fingerprint()));
+                if self.taken.get(key).is_some() {
+                    return Ok(());
+                }
                 span.add_to(&mut feed.intake, thread, scope)?;
+                self.taken.insert(key, ());
                 feed.note_dropped(span.dropped_count(), DROPPED_NOTICE);
                 if let Some(resource) = unrecorded_resource.take() {
                     resource.add_to(&mut feed.intake, thread, &span)?;

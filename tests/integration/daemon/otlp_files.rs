@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     cases::{OUTPUTS, convert, fixture, row, summary},
-    processes::World,
+    processes::{Daemon, World},
     recordings::{request, stop},
 };
 use crate::http;
@@ -32,6 +32,47 @@ fn as_services(mut whole: Value) -> Vec<Value> {
     spans.into_iter().enumerate().map(request).collect()
 }
 
+/// The cases begin at one time. This has them begin a second ago.
+fn moved_to_now(mut request: Value) -> Value {
+    let now_ns = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+    for span in spans_of(&mut request) {
+        for key in ["startTimeUnixNano", "endTimeUnixNano"] {
+            let since_start_ns =
+                span[key].as_str().unwrap().parse::<u64>().unwrap() - 1_790_000_000_000_000_000;
+            span[key] = json!(now_ns - 1_000_000_000 + since_start_ns);
+        }
+    }
+    request
+}
+
+#[track_caller]
+fn post(daemon: &Daemon, export: &Value) {
+    let (host, body) = (daemon.host().parse().unwrap(), export.to_string());
+    let reply = http::post(host, "/v1/traces", "Content-Type: application/json", body.as_bytes());
+    assert_eq!(reply, (200, "{}".into()));
+}
+
+#[test]
+fn a_request_that_is_posted_twice_counts_once_in_each_recording() {
+    let world = World::new();
+    let daemon = world.daemon_with(&["--flush-timeout", "0"]);
+    let mut client = daemon.connect();
+    let whole = moved_to_now(case("otlp-parallel-children.json"));
+    // An exporter may split a batch before it tries again.
+    let mut part = whole.clone();
+    spans_of(&mut part).truncate(2);
+    for _ in 0..2 {
+        let options = json!({ "summary": true });
+        client.call("Recording.startRecording", request("all", "a.fxt", options, json!({})));
+        for export in [&part, &whole, &whole] {
+            post(&daemon, export);
+        }
+        let report = stop(&mut client, "all");
+        assert_eq!(row(&report["summary"], "request")["count"], 1);
+        assert_eq!(row(&report["summary"], "query")["count"], 2);
+    }
+}
+
 #[test]
 fn posted_children_count_whether_they_overlap_outlive_or_run_elsewhere() {
     let world = World::new();
@@ -40,32 +81,14 @@ fn posted_children_count_whether_they_overlap_outlive_or_run_elsewhere() {
     for (name, self_ns) in
         [("otlp-parallel-children.json", 0), ("otlp-child-outlives.json", 10_000_000)]
     {
-        let mut whole = case(name);
-        let now_ns = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
-        for span in spans_of(&mut whole) {
-            for key in ["startTimeUnixNano", "endTimeUnixNano"] {
-                let since_start_ns =
-                    span[key].as_str().unwrap().parse::<u64>().unwrap() - 1_790_000_000_000_000_000;
-                span[key] = json!(now_ns - 1_000_000_000 + since_start_ns);
-            }
-        }
+        let whole = moved_to_now(case(name));
         for requests in [vec![whole.clone()], as_services(whole)] {
             client.call(
                 "Recording.startRecording",
                 request("all", "a.fxt", json!({ "summary": true }), json!({})),
             );
             for export in requests {
-                let (host, body) = (daemon.host().parse().unwrap(), export.to_string());
-                assert_eq!(
-                    http::post(
-                        host,
-                        "/v1/traces",
-                        "Content-Type: application/json",
-                        body.as_bytes()
-                    )
-                    .0,
-                    200
-                );
+                post(&daemon, &export);
             }
             let report = stop(&mut client, "all");
             let from_file = summary(&world, &world.path("traces/a.fxt"), &[]);
