@@ -68,9 +68,9 @@ pub(super) fn row<'a>(rows: &'a Value, name: &str) -> &'a Value {
     found.unwrap_or_else(|| panic!("no {name} in {rows}"))
 }
 
-/// The case as JSON, after a pass through each format and flavour.
-fn as_json_through_every_format(case: &str) -> impl Iterator<Item = Trace> {
-    let file = fixture("cases").join(case);
+/// The fixture as JSON, after a pass through each format and flavour.
+pub(super) fn as_json_through_every_format(path: &str) -> impl Iterator<Item = Trace> + use<> {
+    let file = fixture(path);
     OUTPUTS.into_iter().map(move |output| {
         let world = World::new();
         let converted = convert(&world, &[&file], output);
@@ -160,10 +160,10 @@ fn a_profile_may_have_its_numbers_as_floats_or_in_quotes() {
 
 #[test]
 fn marks_scopes_and_thread_times_are_kept() {
-    for trace in as_json_through_every_format("mark.json") {
+    for trace in as_json_through_every_format("cases/mark.json") {
         assert_eq!(trace.one("I", "first-paint")["ts"], 50);
     }
-    for trace in as_json_through_every_format("instants-and-thread-time.json") {
+    for trace in as_json_through_every_format("cases/instants-and-thread-time.json") {
         let scopes =
             ["navigationStart", "process", "global"].map(|name| &trace.one("I", name)["s"]);
         assert_eq!(scopes, ["t", "p", "g"]);
@@ -177,10 +177,10 @@ fn marks_scopes_and_thread_times_are_kept() {
 
 #[test]
 fn empty_values_and_labels_are_kept() {
-    for trace in as_json_through_every_format("null-arg.json") {
+    for trace in as_json_through_every_format("cases/null-arg.json") {
         assert_eq!(trace.one("X", "load")["args"], json!({ "url": null }));
     }
-    for trace in as_json_through_every_format("sort-index.json") {
+    for trace in as_json_through_every_format("cases/sort-index.json") {
         assert_eq!(trace.one("M", "thread_sort_index")["args"]["sort_index"], -1);
         assert_eq!(trace.one("M", "process_labels")["args"]["labels"], "GPU 0");
     }
@@ -194,7 +194,7 @@ fn flows_keep_their_ends() {
         ("flow-id-spelling.json", "f", [10..15, 30..35]),
         ("flow-zero.json", "ac2g", [10..11, 20..25]),
     ] {
-        for trace in as_json_through_every_format(case) {
+        for trace in as_json_through_every_format(&format!("cases/{case}")) {
             let [from, to] = ["s", "f"].map(|phase| ns(&trace.one(phase, name)["ts"]) / 1000);
             assert!(
                 from_us.contains(&from) && to_us.contains(&to),

@@ -17,6 +17,7 @@ mod languages;
 mod limits;
 mod machine;
 mod open;
+mod other_tools;
 mod otlp_files;
 mod otlp_spellings;
 mod pages;
