@@ -103,6 +103,6 @@ pub(super) fn choice<'a, D: Deserializer<'a>>(input: D) -> Result<u32, D::Error>
     let value = Value::deserialize(input)?;
     let name = value.as_str().and_then(|name| name.rsplit('_').next()).unwrap_or_default();
     let find = |names: &[&str]| names.iter().position(|known| known.eq_ignore_ascii_case(name));
-    let number = value.as_u64().or_else(|| Some(find(&KINDS).or_else(|| find(&STATUSES))? as u64));
-    Ok(number.and_then(|number| number.try_into().ok()).unwrap_or(0))
+    let named = find(&KINDS).or_else(|| find(&STATUSES)).map(|index| index as u32);
+    Ok(named.or_else(|| some_number(&value).ok().flatten()).unwrap_or(0))
 }

@@ -184,6 +184,20 @@ fn a_server_span_that_shares_its_id_is_the_child_of_its_client() {
 }
 
 #[test]
+fn the_sides_of_a_call_are_known_however_their_kinds_are_spelled() {
+    for (client, server) in [
+        (json!("SPAN_KIND_CLIENT"), json!("SPAN_KIND_SERVER")),
+        (json!("3"), json!("2")),
+        (json!(3.0), json!(2.0)),
+    ] {
+        let mut request = parsed("shared-span-id.json");
+        request["resourceSpans"][0]["scopeSpans"][0]["spans"][1]["kind"] = client;
+        request["resourceSpans"][1]["scopeSpans"][0]["spans"][0]["kind"] = server;
+        assert_call_holds_serve(&summary_of(request.to_string()));
+    }
+}
+
+#[test]
 fn the_children_of_a_shared_id_stay_on_their_own_side() {
     let mut request = parsed("shared-span-id.json");
     let of_web = request["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array_mut().unwrap();
