@@ -1,5 +1,8 @@
 //! Reads from a span's name and arguments which HTTP request it makes or serves.
 
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 use super::{SpanId, Value, hash, page};
@@ -10,6 +13,8 @@ const PATH_KEYS: [&str; 7] =
     ["url.path", "http.target", "url.full", "http.url", "uri", "url", "path"];
 const TRACEPARENT_KEYS: [&str; 2] = ["traceparent", "http.request.header.traceparent"];
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
+/// A URL inside a query is encoded twice, and one inside that a third time.
+const MAX_DECODINGS: usize = 4;
 
 /// Their hashes, as [`HttpKeys`] has them.
 pub(super) type MethodAndPath = (Option<u64>, Option<u64>);
@@ -34,20 +39,24 @@ impl HttpKeys {
     pub fn of<'a>(name: &'a str, fields: impl Iterator<Item = (&'a str, Value<'a>)>) -> Self {
         let named = name.split_once(" /").filter(|(method, _)| METHODS.contains(method));
         let mut method = named.map(|(method, _)| method);
-        let mut path = named.map(|(method, _)| &name[method.len() + 1..]);
         let mut keys = Self::default();
-        let mut query = None;
+        if let Some(method) = method {
+            keys.path = path_of(&decoded(&name[method.len() + 1..])).map(hash);
+        }
         for (key, value) in fields {
             match (key, value.as_str()) {
                 (page::SENT_KEY, _) => keys.sent_after_ns = milliseconds_as_ns(value).unwrap_or(0),
                 (page::FIRST_BYTE_KEY, _) => keys.answered_after_ns = milliseconds_as_ns(value),
-                ("url.query", Some(text)) => query = Some(text),
+                ("url.query", Some(text)) => {
+                    keys.query = hash_of_query(&decoded(text.strip_prefix('?').unwrap_or(text)));
+                }
                 ("otel.kind", Some("client" | "producer")) => return Self::default(),
                 ("otel.trace_id", Some(id)) => keys.otel_trace = Some(hash(id)),
                 (_, Some(text)) if METHOD_KEYS.contains(&key) => method = Some(text),
                 (_, Some(text)) if PATH_KEYS.contains(&key) => {
-                    path = path_of(text).or(path);
-                    query = query_of(text).or(query);
+                    let url = decoded(text);
+                    keys.path = path_of(&url).map(hash).or(keys.path);
+                    keys.query = query_of(&url).and_then(hash_of_query).or(keys.query);
                 }
                 (_, Some(text)) if TRACEPARENT_KEYS.contains(&key) => {
                     keys.traceparent = span_named_by(text);
@@ -56,10 +65,6 @@ impl HttpKeys {
             }
         }
         keys.method = method.map(|method| hash(method.to_ascii_uppercase()));
-        keys.path = path.and_then(path_of).map(hash);
-        // OpenTelemetry replaces the values of secrets.
-        keys.query =
-            query.filter(|query| !query.is_empty() && !query.contains("REDACTED")).map(hash);
         keys
     }
 
@@ -70,9 +75,31 @@ impl HttpKeys {
     /// Whether a span with these keys may have served that request. It need name only its path.
     pub(super) fn has_route_of(&self, request: &Self) -> bool {
         self.path == request.path
-            && self.method.is_none_or(|_| self.method == request.method)
-            && self.query.is_none_or(|_| self.query == request.query)
+            && (self.method.is_none() || self.method == request.method)
+            && (self.query.is_none() || self.query == request.query)
     }
+}
+
+/// Some servers, such as Python's ASGI, report a URL decoded, and others as it came. Decoding until
+/// nothing changes gives both the same text. It is taken apart only then, so that a `?` or a `#`
+/// that was encoded cuts both at the same place.
+fn decoded(url: &str) -> Cow<'_, str> {
+    let mut url = Cow::Borrowed(url);
+    for _ in 0..MAX_DECODINGS {
+        match percent_decode_str(&url).decode_utf8_lossy() {
+            Cow::Borrowed(_) => break,
+            Cow::Owned(shorter) => url = Cow::Owned(shorter),
+        }
+    }
+    url
+}
+
+/// Gives nothing for a query that is empty or hidden. OpenTelemetry writes `REDACTED` for the values
+/// of secrets, and ASP.NET Core writes `Redacted` for every value.
+fn hash_of_query(query: &str) -> Option<u64> {
+    let query = query.split('#').next()?;
+    let is_hidden = query.contains("REDACTED") || query.contains("=Redacted");
+    (!query.is_empty() && !is_hidden).then(|| hash(query.replace('+', " ")))
 }
 
 /// Takes a whole URL, or one that begins with its path.

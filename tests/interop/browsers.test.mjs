@@ -69,6 +69,12 @@ test("Puppeteer's tabs give the figures of their own observers, and lead to the 
   }
 });
 
+test('the newest Puppeteer, which kills a browser that is slow to close, gives a whole trace', async t => {
+  const run = await record(t, BUDGET_FLAGS, [process.env.TEST_NODE_NEWEST, 'visit.mjs', '--package', 'puppeteer-newest']);
+  assert.equal(run.report.lostEventCount, 0, run.report.notices.join('\n'));
+  assertBudgetsJudged(run);
+});
+
 test('a traceparent alone leads Puppeteer to an OpenTelemetry backend', async t => {
   const traceparent = `00-${'ab'.repeat(16)}-${'cd'.repeat(8)}-01`;
   const run = await record(t, BUDGET_FLAGS, [...PUPPETEER, '--traceparent', traceparent], {BACKEND: OTEL_BACKEND});
@@ -88,7 +94,7 @@ for (const [name, overrides] of [['Rust', {BROWSER: HEADLESS_SHELL}], ['OpenTele
 test('a redirect leads to each of its handlers, and requests that hang count with their time', async t => {
   const {rows, report, file} = await record(t, [], ['node', '../detours.mjs']);
   const explain = async name => JSON.parse((await cli(t, 'explain', file, name, '--top', '9', '--json')).stdout).slowest;
-  const [load] = await explain('page.LCP');
+  const load = (await explain('page.LCP')).find(load => !load.args.url.endsWith('/never'));
   const requests = load.children.find(group => group.name === 'page.request');
   assert.match(load.args.url, /\/new$/);
   assert.deepEqual([requests.count, requests.children.map(group => group.name).sort()], [2, ['GET /new', 'GET /old']]);
@@ -98,6 +104,55 @@ test('a redirect leads to each of its handlers, and requests that hang count wit
   assert.match(report.notices.join(), /before their server had answered.*\/never/);
   // The test's own script is no task of the page's.
   assert.ok(!(rows['page.longTask']?.maxNs >= 1e9));
+});
+
+const PAGE_ROWS = ['page.LCP', 'page.FCP', 'page.load', 'page.longTask', 'page.request'];
+
+/** Resolves to the run, with a function that gives the spans of a row whose URLs have a path and query. */
+async function recordPages(t, names) {
+  const run = await record(t, PAGE_ROWS.flatMap(name => ['--budget', `${name}:max<600s`]), ['node', '../awkward-pages.mjs', ...names]);
+  const byName = {};
+  for (const name of PAGE_ROWS) {
+    byName[name] = JSON.parse((await cli(t, 'explain', run.file, name, '--top', '999', '--json')).stdout).slowest;
+  }
+  const spans = (name, address) => byName[name].filter(span => (span.args.url ?? '').endsWith(address));
+  return {...run, spans};
+}
+
+test('a paint, a load, a task or a request whose end was not seen passes no budget', async t => {
+  const {report, rows, spans} = await recordPages(t, ['plain', 'blank', 'transparent', 'blocked', 'never', 'abandons', 'frozen']);
+  for (const [name, address] of [
+    ['page.LCP', '/blank'], ['page.FCP', '/blank'], ['page.LCP', '/transparent'], ['page.LCP', '/blocked'], ['page.load', '/blocked'],
+    ['page.LCP', '/never'], ['page.longTask', '/frozen'], ['page.request', '/never?abandoned'],
+  ]) {
+    assert.equal(spans(name, address).filter(span => span.unfinished).length, 1, `${name} of ${address}`);
+  }
+  assert.match(report.notices.join('\n'), /before they had painted.*\/blank/);
+  assert.equal(rows.abandoned.unfinished, 1);
+  assert.deepEqual(report.budgets.filter(budget => budget.passed), []);
+});
+
+test('healthy pages that are awkward to measure pass, with their right figures', async t => {
+  const {report, output, spans} = await recordPages(t, [
+    'plain', 'canvas', 'sends-on', 'download', 'no-content', 'prerender', 'inserted-script', 'other-site-frame',
+    'unread-response', 'cached', 'service-worker',
+  ]);
+  assert.deepEqual(report.budgets.filter(budget => !budget.passed), [], report.notices.join('\n'));
+
+  const {lcpMs} = JSON.parse(output.split('\n').find(line => line.startsWith('{')));
+  const [{durationNs}] = spans('page.LCP', '/item');
+  assert.ok(Math.abs(durationNs / 1e6 - lcpMs) < 20, `${durationNs} ns and ${lcpMs} ms`);
+  assert.deepEqual(spans('page.LCP', '/unused'), []);
+
+  // Each of these pages has one script that runs for 700 ms.
+  for (const address of ['/inserted-script', '/cached']) {
+    assert.ok(spans('page.longTask', address).some(task => task.durationNs >= 700e6), address);
+  }
+  // The other site's frame is in a process that has no page.
+  assert.deepEqual(spans('page.longTask', '').filter(task => !task.args.url), []);
+
+  assert.deepEqual(spans('page.request', '/ping').map(request => Boolean(request.unfinished)), [false]);
+  assert.equal(spans('page.request', '/through-worker').length, 1);
 });
 
 test("a popup's LCP is that of its own observer", async t => {

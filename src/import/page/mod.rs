@@ -2,12 +2,20 @@
 
 mod loads;
 mod long_tasks;
+mod milestones;
 mod network_log;
+mod processes;
+mod progress;
 mod requests;
 
 use std::{io, ops::Range};
 
-use self::{loads::PageLoads, long_tasks::LongTasks, requests::Requests};
+use foldhash::{HashMap, HashSet};
+
+use self::{
+    loads::PageLoads, long_tasks::LongTasks, network_log::NetworkLog, processes::Processes,
+    requests::Requests,
+};
 use super::{
     Intake,
     item::{Content, Item},
@@ -22,14 +30,36 @@ use crate::{
 
 /// The most page loads, requests or long tasks of one input. They are all held in memory.
 const MAX_OF_A_KIND: usize = 1 << 18;
+/// The limit of the Long Tasks API.
+const LONG_TASK_NS: i64 = 50_000_000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum ThreadRole {
+    Main,
+    ServiceWorker,
+    Other,
+}
+
+impl ThreadRole {
+    fn of(thread_name: &str) -> Self {
+        match thread_name {
+            page::MAIN_THREAD => Self::Main,
+            "ServiceWorker thread" => Self::ServiceWorker,
+            _ => Self::Other,
+        }
+    }
+}
 
 /// One of a browser's events.
 struct BrowserEvent<'a> {
     name: &'a str,
     thread: ThreadIndex,
+    thread_role: ThreadRole,
     pid: u32,
     track: Track,
+    /// An unfinished span lasts until the end of the input, which may be long after its process's.
     time_ns: Range<i64>,
+    is_unfinished: bool,
     fields: &'a [u8],
 }
 
@@ -47,9 +77,80 @@ impl<'a> BrowserEvent<'a> {
         self.object("data").member(name).map(|value| value.text().into()).unwrap_or_default()
     }
 
+    /// It is empty if the event names none.
     fn frame(&self) -> String {
-        let own = self.argument("frame").and_then(Value::as_str);
-        own.map_or_else(|| self.detail("frame"), String::from)
+        let own = self.argument("frame").and_then(Value::as_str).map(String::from);
+        let member = |name| Some(self.object(name).member("frame")?.text().into());
+        own.or_else(|| member("data")).or_else(|| member("beginData")).unwrap_or_default()
+    }
+
+    fn is_on_main_thread(&self) -> bool {
+        self.thread_role == ThreadRole::Main
+    }
+
+    /// Whether it is a task of a renderer's main thread.
+    fn is_task(&self) -> bool {
+        self.name == "RunTask" && self.is_on_main_thread()
+    }
+
+    /// The type of the DOM event that it dispatches, such as `click`.
+    fn dom_event(&self) -> Option<String> {
+        (self.name == "EventDispatch").then(|| self.detail("type"))
+    }
+}
+
+/// All that is gathered from one input's events.
+#[derive(Default)]
+struct Browser {
+    processes: Processes,
+    network_log: NetworkLog,
+    loads: PageLoads,
+    requests: Requests,
+    long_tasks: LongTasks,
+}
+
+impl Browser {
+    /// Events must come by their start.
+    fn add(&mut self, event: &BrowserEvent) {
+        self.processes.add(event);
+        self.network_log.add(event);
+        self.loads.add(event, &self.processes);
+        self.requests.add(event, &self.loads, &self.processes);
+        self.long_tasks.add(event, &self.processes);
+    }
+
+    fn is_full(&self) -> bool {
+        self.loads.is_full() || self.requests.is_full() || self.long_tasks.is_full()
+    }
+
+    fn spans_and_notices(&self) -> (Vec<PageSpan>, Vec<String>) {
+        let Self { processes, network_log, loads, .. } = self;
+        let long_tasks = self.long_tasks.finish(loads, processes);
+        let exchanges = self.requests.exchanges(network_log, processes);
+
+        let frozen = long_tasks.iter().filter(|task| task.is_unfinished).map(|task| task.load);
+        let waiting = exchanges
+            .iter()
+            .filter(|exchange| exchange.is_unfinished)
+            .map(|exchange| exchange.load);
+        let held_up: HashSet<_> = frozen.chain(waiting).flatten().collect();
+        let mut pages = loads.pages(processes, network_log, &held_up);
+        let mut notices = milestones::notices(&pages);
+
+        let unanswered = network_log.unanswered_pages(processes);
+        if let Some(page) = unanswered.first() {
+            notices.push(format!(
+                "Some pages were left before their server had answered, so all their rows are \
+                 unfinished, such as {:.200}",
+                page.url
+            ));
+        }
+        pages.extend(unanswered);
+
+        let mut spans: Vec<_> = pages.iter().flat_map(|page| page.spans()).collect();
+        spans.extend(exchanges.into_iter().map(|exchange| exchange.into_span(&pages)));
+        spans.extend(long_tasks.into_iter().map(|task| task.into_span(&pages)));
+        (spans, notices)
     }
 }
 
@@ -79,9 +180,8 @@ pub(super) fn may_have_pages(intake: &Intake) -> bool {
 
 /// Adds the spans to one input's items, unless it has them from an earlier import.
 pub(super) fn add_spans(items: &mut Sorter<3>, intake: &mut Intake) -> io::Result<PageFindings> {
-    let mut loads = PageLoads::default();
-    let mut requests = Requests::default();
-    let mut long_tasks = LongTasks::default();
+    let mut browser = Browser::default();
+    let mut thread_roles = HashMap::default();
     let mut has_own_spans = false;
     let mut sorted = std::mem::take(items).finish()?;
     while let Some((_, mut item)) = sorted.next::<Item>()? {
@@ -93,43 +193,38 @@ pub(super) fn add_spans(items: &mut Sorter<3>, intake: &mut Intake) -> io::Resul
         let name = item.annotations.name.unwrap_or(&site.name);
         has_own_spans |= page::is_page_span(&site.category, name);
         let (Some(start_ns), Some(end_ns)) = (item.start_ns, item.end_ns()) else { continue };
-        let event = BrowserEvent {
+        let is_unfinished = match item.content {
+            Content::Event(Body::Span(span)) => span.is_unfinished,
+            Content::Event(Body::Instant { .. }) => false,
+            _ => continue,
+        };
+        let thread_role = || ThreadRole::of(&intake.names.thread_label(item.thread).name());
+        browser.add(&BrowserEvent {
             name,
             thread: item.thread,
+            thread_role: *thread_roles.entry(item.thread).or_insert_with(thread_role),
             pid: intake.names.process_of(item.thread).pid,
             track: item.track,
             time_ns: start_ns..end_ns,
+            is_unfinished,
             fields: item.annotations.fields,
-        };
-        match item.content {
-            Content::Event(Body::Span(span)) if span.is_unfinished => {}
-            Content::Event(Body::Span(_) | Body::Instant { .. }) => {
-                loads.add(&event);
-                requests.add(&event, &loads);
-                long_tasks.add(&event, &loads, intake.names.thread_label(item.thread));
-            }
-            _ => {}
-        }
+        });
     }
     if has_own_spans {
         return Ok(PageFindings { has_pages: true, notices: Vec::new() });
     }
 
-    let mut notices = loads.notices();
-    notices.extend(requests.notice());
-    if loads.is_full() || requests.is_full() || long_tasks.is_full() {
+    let (spans, mut notices) = browser.spans_and_notices();
+    if browser.is_full() {
         notices.push(format!(
             "Only the first {MAX_OF_A_KIND} page loads, requests and long tasks have spans"
         ));
         intake.tally.rejected += 1;
     }
-    let spans = loads.spans().chain(requests.spans(&loads));
-    let mut has_pages = false;
-    for span in spans.chain(long_tasks.into_spans(&loads)) {
+    for span in &spans {
         span.add_to(items, intake);
-        has_pages = true;
     }
-    Ok(PageFindings { has_pages, notices })
+    Ok(PageFindings { has_pages: !spans.is_empty(), notices })
 }
 
 /// A measure is written once it has ended, so none is unfinished. But a page's clock is blurred by

@@ -21,6 +21,8 @@ use crate::{
 const NAVIGATION_REQUEST: &str = "ResourceWillSendRequest";
 /// Its instants are paints and layout shifts, but its spans are the insides of the loader.
 const LOADING: &str = "loading";
+/// The category of a page's calls of `console.time`.
+const CONSOLE_TIMERS: &str = "blink.console";
 /// The panel does not draw the spans with such names. They repeat its tasks, or are V8's insides.
 const UNDRAWN_PREFIXES: [&str; 2] = ["AnimationFrame", "V8."];
 
@@ -66,7 +68,8 @@ impl Selection {
         let is_wanted_kind = match event.body {
             Body::Instant { .. } => site.category != METADATA,
             // A renderer is killed when its tab closes, and its last task would seem to last for ever.
-            Body::Span(span) if span.is_unfinished => false,
+            // If that task was a freeze, it has a `page.longTask`.
+            Body::Span(span) if span.is_unfinished => site.category == CONSOLE_TIMERS,
             Body::Span(_) if site.category == page::USER_TIMING => true,
             Body::Span(_)
                 if UNDRAWN_PREFIXES.iter().any(|prefix| site.name.starts_with(prefix)) =>

@@ -2,6 +2,8 @@
 //!
 //! `tests/interop/browsers.test.mjs` has real browsers.
 
+mod endings;
+
 use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
@@ -45,6 +47,14 @@ fn a_page_without_long_tasks_passes_a_budget_on_them_and_no_page_does_not() {
 }
 
 #[test]
+fn the_paints_of_an_old_chromium_are_found_by_their_frame() {
+    let figures =
+        summary_in_every_format(&fixture("cases/old-chromium.json"), &["page.LCP:max<=750ms"]);
+    assert_eq!(row(&figures["spans"], "page.LCP")["maxNs"], 750 * MS);
+    assert_eq!(figures["budgets"][0]["passed"], true);
+}
+
+#[test]
 fn a_popup_counts_from_its_opening_only_where_its_own_clock_does() {
     let event = |name, frame, ms: u64, data| json!({ "ph": "R", "name": name, "pid": 5, "ts": ms * 1000, "args": { "frame": frame, "data": data } });
     let navigation = |frame, ms, url| {
@@ -55,6 +65,8 @@ fn a_popup_counts_from_its_opening_only_where_its_own_clock_does() {
     let lcp_ms = |url, has_blank_page: bool| {
         let mut events = vec![
             navigation("opener", 10, "http://app.test/"),
+            event("largestContentfulPaint::Candidate", "opener", 20, json!({ "navigationId": 10 })),
+            event("loadEventEnd", "opener", 20, json!({})),
             navigation("popup", 100, ""),
             navigation("popup", 150, url),
             event(
@@ -130,6 +142,31 @@ fn a_request_is_the_parent_of_the_span_with_its_route_and_time() {
         ("GET /cart", json!({}), 90, "100:"),
     ] {
         assert_eq!(links(&cart, &[handler(name, args, start_ms, 190)]), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_url_is_matched_however_its_server_spells_it() {
+    for (url, args, is_linked) in [
+        // Python's ASGI decodes it.
+        (
+            "/search?q=red%20shoes",
+            json!({ "http.url": "http://app.test/search?q=red shoes" }),
+            true,
+        ),
+        ("/search?q=red+shoes", json!({ "http.target": "/search?q=red+shoes" }), true),
+        ("/caf%C3%A9/a%20b", json!({ "url.path": "/café/a b" }), true),
+        ("/search?q=c%23&off=5%25", json!({ "http.target": "/search?q=c#&off=5%" }), true),
+        ("/go?to=%2Fa%2520b", json!({ "url.path": "/go", "url.query": "to=/a%20b" }), true),
+        ("/search?q=red%20shoes", json!({ "http.target": "/search?q=red hats" }), false),
+        // ASP.NET Core keeps the question mark, and by default hides the values.
+        ("/search?q=red", json!({ "url.path": "/search", "url.query": "?q=red" }), true),
+        ("/search?q=red", json!({ "url.path": "/search", "url.query": "?q=Redacted" }), true),
+        ("/search?q=red", json!({ "url.path": "/search", "url.query": "?q=blue" }), false),
+    ] {
+        let found =
+            links(&[request("a", url, 100, 200)], &[handler("served", args.clone(), 110, 190)]);
+        assert_eq!(found, if is_linked { "100:served" } else { "100:" }, "{url} {args}");
     }
 }
 

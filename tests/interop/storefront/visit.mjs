@@ -3,13 +3,14 @@
 import {spawn} from 'node:child_process';
 import {once} from 'node:events';
 import {parseArgs} from 'node:util';
-import puppeteer from 'puppeteer-core';
 
 const {values: options} = parseArgs({options: {
   tabs: {type: 'string', default: '1'},
   traceparent: {type: 'string'},
   kill: {type: 'boolean'},
+  package: {type: 'string', default: 'puppeteer-core'},
 }});
+const {default: puppeteer} = await import(options.package);
 
 /** Runs in the page. It resolves once the receipt has been painted. */
 function measure() {

@@ -1,0 +1,102 @@
+//! The spans that last from the start of a page load to its paints and its load event.
+//!
+//! The spans of one page load begin together, so each is made the child of the next longer one.
+//! Whichever of them a user asks about then holds all that happened before its end.
+
+use std::{cmp::Reverse, ops::Range};
+
+use super::{PageSpan, progress::End};
+use crate::{
+    import::names::ThreadIndex,
+    model::{self, Fields, SpanId, Track, Value, page},
+};
+
+/// A page load that is over.
+pub(super) struct Page {
+    pub navigation_id: String,
+    pub url: String,
+    pub thread: ThreadIndex,
+    /// From its start until it was left.
+    pub time_ns: Range<i64>,
+    pub largest_element: String,
+    pub ends: Vec<(&'static str, End)>,
+}
+
+struct Milestone {
+    name: &'static str,
+    end: End,
+    end_ns: i64,
+}
+
+impl Page {
+    /// From the longest to the shortest.
+    fn milestones(&self) -> Vec<Milestone> {
+        let milestone = |&(name, end)| {
+            let end_ns = match end {
+                End::Seen(ns) | End::Estimated(ns, _) => ns,
+                End::Unseen => self.time_ns.end,
+            };
+            // A prerendered page may have loaded before it was shown.
+            Milestone { name, end, end_ns: end_ns.max(self.time_ns.start) }
+        };
+        let mut milestones: Vec<_> = self.ends.iter().map(milestone).collect();
+        milestones.sort_by_key(|milestone| Reverse(milestone.end_ns));
+        milestones
+    }
+
+    fn span_id(&self, name: &str) -> SpanId {
+        SpanId::global(model::hash((name, &self.navigation_id, self.time_ns.start)))
+    }
+
+    /// The shortest of the page's spans that lasts until `end_ns`. The page did not wait for what
+    /// ended later than them all, or before it began.
+    pub fn parent_for(&self, end_ns: i64) -> Option<SpanId> {
+        let holds_it =
+            |milestone: &Milestone| (self.time_ns.start..=milestone.end_ns).contains(&end_ns);
+        let shortest = self.milestones().into_iter().rfind(holds_it)?;
+        Some(self.span_id(shortest.name))
+    }
+
+    pub fn spans(&self) -> impl Iterator<Item = PageSpan> {
+        let mut longer = None;
+        self.milestones().into_iter().map(move |Milestone { name, end, end_ns }| {
+            let mut fields = Fields::default();
+            fields.push("url", Value::Str(&self.url));
+            match end {
+                End::Estimated(_, moment) => fields.push("endsWhen", Value::Str(moment)),
+                End::Seen(_) if name == page::LCP && !self.largest_element.is_empty() => {
+                    fields.push("element", Value::Str(&self.largest_element));
+                }
+                _ => {}
+            }
+            let id = self.span_id(name);
+            PageSpan {
+                name,
+                thread: self.thread,
+                track: Track::Async(None),
+                time_ns: self.time_ns.start..end_ns,
+                id: Some(id),
+                parent: longer.replace(id),
+                is_unfinished: matches!(end, End::Unseen),
+                fields,
+            }
+        })
+    }
+
+    fn lacks(&self, wanted: &str) -> bool {
+        self.ends.iter().any(|&(name, end)| name == wanted && matches!(end, End::Unseen))
+    }
+}
+
+/// A row says only how many of its spans are unfinished, so these name a page to look at.
+pub(super) fn notices(pages: &[Page]) -> Vec<String> {
+    let notice = |(name, event)| {
+        let url = &pages.iter().find(|page| page.lacks(name))?.url;
+        Some(format!(
+            "Some pages were left before {event}, so their {name} is unfinished, such as \
+             {url:.200}. If that page is healthy, have the test wait for it"
+        ))
+    };
+    let events = [(page::LCP, "they had painted their content"), (page::LOAD, "their load event")];
+    events.into_iter().filter_map(notice).collect()
+}
