@@ -1,6 +1,6 @@
 //! How often `compare --run` is wrong with its default settings, while every core is busy.
 //!
-//! The program that it compares is this one, run with the argument `subject`.
+//! The program that it compares is this one, run with the argument `subject` and a change's name.
 
 use std::{env, hint::black_box, process::Command, thread};
 
@@ -24,39 +24,66 @@ const STEPS: [&str; 12] = [
 const CULPRIT: &str = "price";
 const REQUESTS: usize = 20;
 
+/// Each change's name, and what it does to the culprit.
+const CHANGES: [(&str, &str); 4] = [
+    ("none", "Identical commands"),
+    ("slower", "Every call is 10% slower"),
+    ("tail", "Two calls of 20 take ten times as long"),
+    ("call", "One more call than 20"),
+];
+
 /// Each step computes for a time of its own, from about 0.05 to 0.6 ms.
-fn subject(culprit_percent: u64) {
-    for _ in 0..REQUESTS {
+fn subject(change: &str) {
+    for request in 0..REQUESTS {
         let _request = cdp_trace::span!("shop", "request");
         for (name, size) in STEPS.into_iter().zip(1..) {
-            let _step = cdp_trace::span!("shop", name);
-            let percent = if name == CULPRIT { culprit_percent } else { 100 };
-            let mut state = 1u64;
-            for _ in 0..size * 300 * percent {
-                state = black_box(state.wrapping_mul(state | 3) ^ 5);
+            let (calls, percent) = match (name, change) {
+                (CULPRIT, "slower") => (1, 110),
+                (CULPRIT, "tail") if request % 10 == 0 => (1, 1000),
+                (CULPRIT, "call") if request == 0 => (2, 100),
+                _ => (1, 100),
+            };
+            for _ in 0..calls {
+                let _step = cdp_trace::span!("shop", name);
+                let mut state = 1u64;
+                for _ in 0..size * 300 * percent {
+                    state = black_box(state.wrapping_mul(state | 3) ^ 5);
+                }
             }
         }
     }
 }
 
-/// The spans that were judged slower or faster, with their verdicts.
-fn changes(head_percent: u64) -> Vec<String> {
+struct Comparison {
+    status: i32,
+    rounds: u64,
+    /// The culprit is slower, and no other step is.
+    names_culprit_alone: bool,
+}
+
+fn compare(change: &str) -> Comparison {
     let program = env::current_exe().unwrap();
     let commands =
-        [100, head_percent].map(|percent| format!("'{}' subject {percent}", program.display()));
+        ["none", change].map(|change| format!("'{}' subject {change}", program.display()));
     let mut compare = Command::new(env!("CARGO_BIN_EXE_cdp-trace"));
     let output = compare.args(["compare", "--json", "--run"]).args(commands).output().unwrap();
     let comparison: Value = serde_json::from_slice(&output.stdout).unwrap();
     let rows = comparison["rows"].as_array().unwrap().iter();
-    let changed = rows.filter(|row| row["verdict"] != "same" && row["verdict"] != "unsure");
-    changed.map(|row| format!("{} {}", row["name"], row["verdict"]).replace('"', "")).collect()
+    let slower_steps = rows.filter(|row| row["verdict"] == "slower" && row["name"] != "request");
+    let mut names: Vec<_> = slower_steps.map(|row| &row["name"]).collect();
+    names.dedup();
+    Comparison {
+        status: output.status.code().unwrap(),
+        rounds: comparison["runs"].as_u64().unwrap(),
+        names_culprit_alone: names == [CULPRIT],
+    }
 }
 
 fn main() {
-    if let [_, mode, percent] = &env::args().collect::<Vec<_>>()[..]
+    if let [_, mode, change] = &env::args().collect::<Vec<_>>()[..]
         && mode == "subject"
     {
-        return subject(percent.parse().unwrap());
+        return subject(change);
     }
     // These threads end with the process.
     let cores = thread::available_parallelism().unwrap().get();
@@ -68,16 +95,17 @@ fn main() {
         });
     }
 
-    let false_alarms = (0..COMPARISONS).filter(|_| !changes(100).is_empty()).count();
-    println!("Identical commands: {false_alarms} of {COMPARISONS} comparisons found a change");
-    let named_alone = (0..COMPARISONS).filter(|_| {
-        let mut changes = changes(110);
-        // The parent is slower too, though by less than the margin.
-        changes.retain(|change| change != "request slower");
-        changes == [format!("{CULPRIT} slower")]
-    });
-    println!(
-        "One span 10% slower: {} of {COMPARISONS} named it, and no sibling",
-        named_alone.count()
-    );
+    for (change, description) in CHANGES {
+        let mut comparisons: Vec<_> = (0..COMPARISONS).map(|_| compare(change)).collect();
+        comparisons.sort_by_key(|comparison| comparison.rounds);
+        let [passed, slower, undecided] =
+            [0, 3, 4].map(|status| comparisons.iter().filter(|one| one.status == status).count());
+        let named = comparisons.iter().filter(|one| one.names_culprit_alone).count();
+        println!(
+            "{description}: of {COMPARISONS}, {passed} passed, {slower} were slower and {undecided} \
+             were undecided; {named} named the culprit alone; {} rounds in the median, {} at most",
+            comparisons[COMPARISONS / 2].rounds,
+            comparisons[COMPARISONS - 1].rounds,
+        );
+    }
 }

@@ -31,6 +31,8 @@ pub(crate) struct Crashes {
     pub unlisted_count: u64,
     /// The exit status of the process that ended last, if it has one.
     pub last_exit_status: Option<u8>,
+    /// How many processes a signal ended, those that were asked to stop included.
+    pub killed_count: u64,
 }
 
 /// A process's death, a panic, or both.
@@ -89,6 +91,7 @@ pub(super) struct CrashFinder {
     deaths: Latest,
     /// The time and the exit status.
     last_ending: (u64, Option<u8>),
+    killed_count: u64,
 }
 
 pub(super) fn is_panic(instant: &Event) -> bool {
@@ -122,8 +125,10 @@ impl CrashFinder {
             self.last_ending = self.last_ending.max((at_ns, exit_status));
             let has_failed = exit_status.is_some_and(|status| status != 0);
             let signal = number(SIGNAL);
-            let has_died = has_failed || field(CRASHED) == Some(Value::Bool(true));
-            if has_died && !was_stopped(signal, exit_status) {
+            let was_killed = field(CRASHED) == Some(Value::Bool(true));
+            let was_stopped = was_stopped(signal, exit_status);
+            self.killed_count += u64::from(was_killed || was_stopped);
+            if (has_failed || was_killed) && !was_stopped {
                 self.deaths
                     .add(at_ns, Crash { died_at_ns: Some(at_ns), signal, exit_status, ..crash() });
             }
@@ -138,7 +143,12 @@ impl CrashFinder {
             death.panic = fatal_panic(death, &panics).and_then(|index| panics.remove(index).panic);
         }
         listed.append(&mut panics);
-        Crashes { listed, unlisted_count, last_exit_status: self.last_ending.1 }
+        Crashes {
+            listed,
+            unlisted_count,
+            last_exit_status: self.last_ending.1,
+            killed_count: self.killed_count,
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use crate::model::{
     example::TraceBuilder,
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct PlainSpan {
     pub category: &'static str,
     pub name: &'static str,
@@ -18,6 +18,9 @@ pub(super) struct PlainSpan {
     pub time: Range<u64>,
     /// An index into all the spans.
     pub named_parent: Option<usize>,
+    pub is_unfinished: bool,
+    /// The trace lacks it, though other spans may name it as their parent.
+    pub is_missing: bool,
 }
 
 impl PlainSpan {
@@ -63,6 +66,7 @@ pub(super) fn spans() -> impl Strategy<Value = Vec<PlainSpan>> {
                 track,
                 time: start..start + duration,
                 named_parent,
+                ..PlainSpan::default()
             });
         }
         spans
@@ -89,7 +93,8 @@ pub(super) fn parent(spans: &[PlainSpan], at: usize) -> Option<usize> {
 pub(super) fn trace(spans: &[PlainSpan], order: EventOrder) -> Trace {
     let mut builder = TraceBuilder::default();
     let id = |at: usize| SpanId::from_bits(at as u64 + 1);
-    let mut in_order: Vec<_> = spans.iter().enumerate().collect();
+    let mut in_order: Vec<_> =
+        spans.iter().enumerate().filter(|(_, span)| !span.is_missing).collect();
     if order == EventOrder::ByStart {
         in_order.sort_by_key(|(_, span)| (span.time.start, Reverse(span.duration())));
     }
@@ -99,6 +104,7 @@ pub(super) fn trace(spans: &[PlainSpan], order: EventOrder) -> Trace {
         let span = Span {
             id: Some(id(at)),
             parent: plain.named_parent.map(id),
+            is_unfinished: plain.is_unfinished,
             ..Span::lasting(plain.duration())
         };
         let thread = Thread::new(ThreadId::Number(plain.tid), "");

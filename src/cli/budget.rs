@@ -6,8 +6,10 @@ use std::{fmt, str::FromStr};
 
 use serde::Serialize;
 
-use super::units;
-use crate::analysis::summary::{MAX_NAMES, NoFigure, Row, Statistic, Tables};
+use super::{shell_word, spelling, units};
+use crate::analysis::summary::{Figure, Row, Standing, Statistic, Tables, Unseen};
+
+const NOT_SHOWN: &str = "it could not be shown";
 
 #[derive(Clone)]
 pub(super) struct Budget {
@@ -22,6 +24,8 @@ pub(super) struct Budget {
 pub(super) struct Verdict {
     pub budget: String,
     pub passed: bool,
+    /// A budget that neither passed nor was broken could not be shown.
+    pub broken: bool,
     pub reason: String,
 }
 
@@ -59,36 +63,56 @@ impl FromStr for Budget {
 }
 
 impl Budget {
-    /// What was lost may have been the slow spans, so an incomplete trace proves nothing.
-    pub fn judge(&self, tables: &Tables, is_complete: bool) -> Verdict {
-        let (passed, reason) = match (tables.find(&self.span, self.statistic), &tables.error) {
-            _ if !is_complete => (false, "the trace has losses".into()),
-            (_, Some(error)) => (false, error.clone()),
-            (Ok(row), None) => (self.statistic.of(row) < self.ceiling, self.describe(row)),
-            (Err(NoFigure::UnknownName | NoFigure::UnknownNameAmongSamples), None)
-                if tables.spans.iter().any(Row::is_overflow) =>
-            {
-                (
-                    false,
-                    format!(
-                        "the trace has more names than the limit of {MAX_NAMES}, and that one has no row"
-                    ),
-                )
-            }
-            (Err(reason), None) => (false, reason.to_string()),
+    pub fn judge(&self, tables: &Tables) -> Verdict {
+        let verdict = |standing: Option<Standing>, reason| Verdict {
+            budget: self.text.clone(),
+            passed: standing == Some(Standing::Kept),
+            broken: standing == Some(Standing::Broken),
+            reason,
         };
-        Verdict { budget: self.text.clone(), passed, reason }
+        if let Some(error) = &tables.error {
+            return verdict(None, format!("{NOT_SHOWN}, since {error}"));
+        }
+        let near_name = spelling::near_name(&self.span, [tables]);
+        let suggestion = near_name.map(|name| format!(". Did you mean {name:?}?"));
+        let suggestion = suggestion.unwrap_or_default();
+        let figure = match tables.figure(&self.span, self.statistic) {
+            Ok(figure) => figure,
+            Err(_) if !tables.is_complete => Figure::unknown(0, Unseen::Events),
+            Err(error) => return verdict(None, format!("{error}{suggestion}")),
+        };
+        let standing = figure.standing(self.ceiling);
+        let value = self.describe(figure);
+        let reason = match standing {
+            Standing::Kept => format!("{value}{suggestion}"),
+            Standing::Broken => format!("{value}, which breaks the limit{}", self.lead(tables)),
+            Standing::NotShown(cause) => {
+                format!("{NOT_SHOWN}, since {cause}: {value}. {}", cause.remedy())
+            }
+        };
+        verdict(Some(standing), reason)
     }
 
-    fn describe(&self, row: &Row) -> String {
-        let figure = format!(
-            "{} is {}",
-            self.statistic,
-            units::figure(self.statistic, self.statistic.of(row), false)
-        );
-        match row.unfinished {
-            0 => figure,
-            unfinished => format!("{figure}, but {unfinished} of the {} had not ended", row.count),
+    fn describe(&self, figure: Figure) -> String {
+        let statistic = self.statistic;
+        let amount = |value| units::amount(statistic, value);
+        match (figure.least(), figure.greatest()) {
+            (least, Some(greatest)) if least == greatest => {
+                format!("{statistic} is {}", amount(least))
+            }
+            (least, Some(greatest)) => {
+                format!("{statistic} is between {} and {}", amount(least), amount(greatest))
+            }
+            (0, None) => format!("{statistic} is unknown"),
+            (least, None) => format!("{statistic} is at least {}", amount(least)),
+        }
+    }
+
+    /// Where to look next, if the budget is on a span that ran.
+    fn lead(&self, tables: &Tables) -> String {
+        match Row::find(&tables.spans, &self.span) {
+            Some(_) => format!(". To see why: cdp-trace explain FILE {}", shell_word(&self.span)),
+            None => String::new(),
         }
     }
 }
@@ -100,15 +124,17 @@ mod tests {
     #[test]
     fn a_budget_passes_only_on_evidence() {
         let row = Row { name: "db::get<T>".into(), count: 3, p95_ns: 20_000_000, ..Row::default() };
-        let tables = Tables { spans: vec![row], ..Tables::default() };
         let passes = |text: &str, is_complete| {
-            text.parse::<Budget>().unwrap().judge(&tables, is_complete).passed
+            let tables = Tables { spans: vec![row.clone()], is_complete, ..Tables::default() };
+            text.parse::<Budget>().unwrap().judge(&tables).passed
         };
         for rule in ["p95<21ms", "p95<=20ms", " p95 < 0.0201s ", "p95<20001us", "count<4"] {
             assert!(passes(&format!("db::get<T>:{rule}"), true), "{rule}");
         }
-        assert!(!passes("db::get<T>:p95<20ms", true) && !passes("db::get<T>:count<=2", true));
-        assert!(!passes("other:p95<1s", true) && !passes("db::get<T>:p95<1s", false));
+        for text in ["db::get<T>:p95<20ms", "db::get<T>:count<=2", "other:p95<1s"] {
+            assert!(!passes(text, true), "{text}");
+        }
+        assert!(!passes("db::get<T>:p95<1s", false));
     }
 
     #[test]

@@ -91,7 +91,7 @@ impl Summarise {
         let mut summary = Summary::new(EventOrder::ByStart);
         let trace = sorted.for_each_part("Summing", |part| summary.add(part))?;
         say_notices_and_losses(&trace);
-        let findings = self.summary.judge(summary.into_tables(), trace.is_complete());
+        let findings = self.summary.judge(summary.into_tables());
         self.summary.print(&findings, || Ok(sorted), true)
     }
 }

@@ -14,6 +14,7 @@ Exit status:
   1    Failure
   2    Bad usage
   3    A budget failed, or `compare` found a gated span slower
+  4    `compare` could not decide
   `record -- COMMAND` gives the command's own if that failed: 128 + N for signal N, and 126 or 127
   if it could not be run or was not found.";
 
@@ -50,7 +51,9 @@ Examples:
 Exit status:
   0    No gated span is clearly slower
   1    A run failed, or lost events
-  3    A gated span is slower";
+  2    Bad usage, such as too few --runs
+  3    A gated span is slower
+  4    It could not be decided";
 
 pub(super) const COMPLETIONS: &str =
     "Example:\n  cdp-trace completions bash > ~/.local/share/bash-completion/completions/cdp-trace";

@@ -13,6 +13,7 @@ mod markdown;
 mod open;
 mod output;
 mod reading;
+mod spelling;
 mod summary;
 mod table;
 mod units;
@@ -33,8 +34,11 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 type Status = u8;
 
+const BAD_USAGE: Status = 2;
 /// A budget failed, or a gated span is slower.
 const CHECK_FAILED: Status = 3;
+/// `compare` could not decide.
+const UNDECIDED: Status = 4;
 
 /// Press Record in Chrome DevTools on programs that are not browsers.
 #[derive(Parser)]
@@ -146,7 +150,7 @@ fn shell_word(text: &str) -> String {
 #[cfg(all(daemon, any(test, fuzzing)))]
 pub(crate) fn parse_values(text: &str) {
     if let Ok(budget) = text.parse::<budget::Budget>() {
-        budget.judge(&Default::default(), true);
+        budget.judge(&Default::default());
     }
     if let Ok(trigger) = live::trigger::parse(text) {
         live::trigger::describe(&trigger);

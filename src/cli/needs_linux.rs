@@ -5,7 +5,7 @@ use std::{ffi::OsString, path::PathBuf};
 use clap::{Args, Subcommand};
 
 use super::{Result, Status};
-use crate::analysis::compare::{Gate, Runs};
+use crate::analysis::compare::{Criteria, Runs};
 
 #[derive(Subcommand)]
 pub(super) enum LiveCommand {
@@ -33,7 +33,11 @@ pub(super) struct RoundArguments {
 }
 
 impl RoundArguments {
-    pub fn record(&self, _commands: [&OsString; 2], _gates: &[Gate]) -> Result<Runs> {
+    pub fn looks(&self) -> usize {
+        1
+    }
+
+    pub fn record(&self, _commands: [&OsString; 2], _criteria: &Criteria) -> Result<Runs> {
         refuse("`compare --run`")
     }
 }

@@ -28,7 +28,6 @@ pub(super) struct SummaryArguments {
 /// A trace's figures, and the budgets' verdicts on them.
 pub(super) struct Findings {
     pub tables: Tables,
-    pub is_complete: bool,
     pub verdicts: Vec<Verdict>,
 }
 
@@ -38,10 +37,9 @@ impl SummaryArguments {
         self.output.style.is_some() || !self.budgets.is_empty()
     }
 
-    pub fn judge(&self, tables: Tables, is_complete: bool) -> Findings {
-        let verdicts =
-            self.budgets.iter().map(|budget| budget.judge(&tables, is_complete)).collect();
-        Findings { tables, is_complete, verdicts }
+    pub fn judge(&self, tables: Tables) -> Findings {
+        let verdicts = self.budgets.iter().map(|budget| budget.judge(&tables)).collect();
+        Findings { tables, verdicts }
     }
 
     /// `read_trace` is called only for a page, which shows more than the tables hold.
@@ -80,7 +78,7 @@ impl Findings {
     /// What a reader must know in order not to be misled by the figures.
     pub fn caveats(&self) -> Vec<String> {
         let mut caveats = Vec::new();
-        if !self.is_complete {
+        if !self.tables.is_complete {
             caveats
                 .push("The trace is incomplete, so these figures leave out what it lacks".into());
         }
@@ -102,7 +100,7 @@ impl Findings {
             "spans": self.tables.spans.iter().map(without_category).collect::<Vec<_>>(),
             "functions": self.tables.functions,
             "crashes": self.tables.crashes.listed,
-            "complete": self.is_complete,
+            "complete": self.tables.is_complete,
             "budgets": self.verdicts,
         }))
     }
@@ -133,8 +131,8 @@ fn span_cells(rows: &[Row]) -> Vec<Vec<String>> {
     let is_any_sampled = rows.iter().any(|row| row.cpu_ns.is_some());
     let sampled = if is_any_sampled { &Statistic::SAMPLED[..] } else { &[] };
     let line = |label: String, row: &Row| {
-        let sampled_figure = |statistic: &Statistic| match row.cpu_ns {
-            Some(_) => units::time(statistic.of(row)),
+        let sampled_figure = |&statistic: &Statistic| match row.cpu_ns {
+            Some(_) => units::figure(statistic, row.figure(statistic)),
             None => String::new(),
         };
         once(label).chain(figures(row)).chain(sampled.iter().map(sampled_figure)).collect()
@@ -152,8 +150,7 @@ fn span_cells(rows: &[Row]) -> Vec<Vec<String>> {
 }
 
 pub(super) fn figures(row: &Row) -> [String; 7] {
-    Statistic::TIMED
-        .map(|statistic| units::figure(statistic, statistic.of(row), row.unfinished > 0))
+    Statistic::TIMED.map(|statistic| units::figure(statistic, row.figure(statistic)))
 }
 
 /// The heading comes first.

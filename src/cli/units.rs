@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::analysis::summary::Statistic;
+use crate::analysis::summary::{Figure, Statistic};
 
 const TIME_UNITS: [(&str, f64); 6] =
     [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 60e9)];
@@ -56,12 +56,15 @@ pub(super) fn time_change(ns: i128) -> String {
     format!("{sign}{}", time(ns.unsigned_abs().try_into().unwrap_or(u64::MAX)))
 }
 
-pub(super) fn figure(statistic: Statistic, value: u64, has_unfinished: bool) -> String {
-    if statistic == Statistic::Count {
-        value.to_string()
-    } else {
-        time_or_more(value, has_unfinished)
-    }
+/// A count or a time, whichever the statistic is.
+pub(super) fn amount(statistic: Statistic, value: u64) -> String {
+    if statistic == Statistic::Count { value.to_string() } else { time(value) }
+}
+
+/// For a cell of a table.
+pub(super) fn figure(statistic: Statistic, figure: Figure) -> String {
+    let sign = if figure.unseen().is_some() { "≥" } else { "" };
+    format!("{sign}{}", amount(statistic, figure.seen))
 }
 
 pub(super) fn size(bytes: u64) -> String {

@@ -40,7 +40,18 @@ pub(crate) fn is_waiting(name: &str) -> bool {
 
 /// Whether this is the category of a browser's own work, such as its tasks, parsing and layout.
 pub(crate) fn is_browser_work(category: &str) -> bool {
-    category.contains("devtools.timeline") || category == "v8.execute"
+    is_only_of_browsers(category) || category == "v8.execute"
+}
+
+/// Whether a process that has spans of this category is a browser's. Node has V8's too.
+pub(crate) fn is_only_of_browsers(category: &str) -> bool {
+    category.contains("devtools.timeline")
+}
+
+/// Whether this is the category of what a page did or measured, in the browser that showed it.
+#[cfg(feature = "cli")]
+pub(crate) fn is_pages_own(category: &str) -> bool {
+    [CATEGORY, USER_TIMING, "blink.console"].contains(&category)
 }
 
 /// Whether a URL is a page of the web, unlike `about:blank` and the browser's own user interface.

@@ -75,11 +75,14 @@ impl Frame {
     /// The name of every function beyond a source's limit.
     pub const OTHER_FUNCTIONS: &str = "(other functions)";
     /// Stands for the callers that could not be found.
-    #[cfg(sampler)]
     pub const TRUNCATED: &str = "(truncated)";
     /// The only frame of CPU time that no stack sample covers. It may belong to any function.
-    #[expect(dead_code)]
     pub const UNSAMPLED: &str = "(not sampled)";
+    /// The only frame of a wait whose stack was not read.
+    pub const UNREAD_WAIT: &str = "(waiting)";
+    /// Code that a runtime generated, and did not name.
+    pub const UNKNOWN: &str = "(unknown)";
+    pub const INTERPRETED_JAVA: &str = "(interpreted Java)";
 
     pub fn new(function: String, file: String, line: u32, binary: String) -> Arc<Self> {
         let id = FrameId::next();
@@ -104,6 +107,19 @@ impl Frame {
             (line, 0 | 1) => format!("{}:{line}", self.path()),
             (line, column) => format!("{}:{line}:{column}", self.path()),
         }
+    }
+
+    /// Whether it stands for functions whose names are not known.
+    pub fn hides_functions(&self) -> bool {
+        const STAND_INS: [&str; 6] = [
+            Frame::OTHER_FUNCTIONS,
+            Frame::TRUNCATED,
+            Frame::UNSAMPLED,
+            Frame::UNREAD_WAIT,
+            Frame::UNKNOWN,
+            Frame::INTERPRETED_JAVA,
+        ];
+        self.function.starts_with('(') && STAND_INS.contains(&self.function.as_str())
     }
 
     /// The last part of its binary's path.

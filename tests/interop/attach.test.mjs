@@ -92,7 +92,7 @@ test('every tab of an attached browser is recorded, and a span that never ends s
   const {stdout} = await cli(t, 'summary', file, '--json', ...budgets.flatMap(budget => ['--budget', budget])).catch(error => error);
   const {budgets: verdicts, spans} = JSON.parse(stdout);
   assert.deepEqual(verdicts.map(verdict => verdict.passed), [true, false, false, false]);
-  assert.match(verdicts[3].reason, /had not ended/);
+  assert.match(verdicts[3].reason, /max is at least .* breaks the limit/);
   assert.ok(spans.every(row => row.name !== 'REQUEST_ALIVE'));
 });
 

@@ -10,17 +10,20 @@ import {saveRuns, seededRandom} from './saved-runs.mjs';
 
 const ERROR_RATE = 0.05;
 
-/** The times have a long tail, as on a busy machine. Head is faster, so that the command succeeds. */
+/** The times have a long tail, as on a busy machine. With too few runs the command fails, and still prints its rows. */
 async function compareRandomRuns(t, random, {baseCount, headCount, nameCount, paired}) {
   const names = Array.from({length: nameCount}, (_, index) => `span ${index}`);
   const run = typicalUs => Object.fromEntries(names.map(name => [name, Math.round(typicalUs / random() ** 0.2)]));
   const base = Array.from({length: baseCount}, () => run(1e8));
   const head = Array.from({length: headCount}, () => run(8e7));
   const prefix = paired ? 'round-' : '';
-  const comparison = JSON.parse((await cli(t, 'compare', '--json', saveRuns(t, base, prefix), saveRuns(t, head, prefix))).stdout);
+  const comparison = JSON.parse((await cli(t, 'compare', '--json', saveRuns(t, base, prefix), saveRuns(t, head, prefix)).catch(error => error)).stdout);
   assert.equal(comparison.paired, paired);
   const times = (runs, name) => runs.map(run => run[name]);
-  return comparison.rows.map(row => ({row, paired, base: times(base, row.name), head: times(head, row.name), errorRate: ERROR_RATE / nameCount}));
+  // Each span's median and self time share the error rate.
+  const errorRate = ERROR_RATE / (2 * nameCount);
+  const medians = comparison.rows.filter(row => row.statistic === 'p50');
+  return medians.map(row => ({row, paired, base: times(base, row.name), head: times(head, row.name), errorRate}));
 }
 
 test('every ratio and interval is the one that scipy gives', async t => {

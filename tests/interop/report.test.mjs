@@ -106,7 +106,7 @@ for (const command of ['summary', 'compare']) {
     const span = ts => ({ph: 'X', name: MARKUP, cat: MARKUP, pid: 1, tid: 1, ts, dur: 100 - 2 * ts, args: {[MARKUP]: MARKUP}});
     const trace = temporary(t, '<img src=x>.json');
     fs.writeFileSync(trace, JSON.stringify([span(1), span(2), {ph: 'M', name: 'process_name', pid: 1, args: {name: MARKUP}}]));
-    const page = await open(t, command, command === 'compare' ? [trace, trace] : [trace]);
+    const page = await open(t, command, command === 'compare' ? [trace, trace] : [trace], command === 'compare' ? 4 : 0);
     assert.deepEqual(await page.$$('img, script, [onerror]'), []);
     assert.equal((await texts(page, '#spans td'))[0], MARKUP);
   });

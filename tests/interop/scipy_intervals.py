@@ -2,12 +2,9 @@
 
 import json
 import sys
-from itertools import combinations
 
 import numpy as np
 from scipy import stats
-
-NUDGE = 1 + 1e-9
 
 
 def check_pairs(base, head, row, error_rate):
@@ -18,31 +15,15 @@ def check_pairs(base, head, row, error_rate):
     np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
-def check_equal_groups(base, head, row, error_rate):
-    """The interval is the set of ratios that Mood's test does not reject."""
-
-    def is_rejected(ratio):
-        table = stats.median_test(base, head / ratio).table
-        return stats.fisher_exact(table).pvalue <= error_rate
-
-    if row["low"] is None:
-        assert not is_rejected(1e6)
-        return
-    assert is_rejected(row["low"] / NUDGE) and not is_rejected(row["low"] * NUDGE)
-    assert is_rejected(row["high"] * NUDGE) and not is_rejected(row["high"] / NUDGE)
-
-
-def check_unequal_groups(base, head, row, error_rate):
-    """The low end is one head run over one base run. If nothing has changed, every order of the
-    runs is as likely, and only a few of those orders may put that head run above that base run."""
-    quotients = np.sort(head)[:, None] / np.sort(base)[None, :]
-    [[head_rank, base_rank]] = np.argwhere(np.isclose(quotients, row["low"], rtol=1e-12, atol=0))
-    places = range(len(base) + len(head))
-    misses = [
-        heads[head_rank] > [place for place in places if place not in heads][base_rank]
-        for heads in combinations(places, len(head))
-    ]
-    assert error_rate / 20 < 2 * np.mean(misses) <= error_rate
+def check_groups(base, head, row, error_rate):
+    """Each side's median has an interval of its own, and the two share the error rate."""
+    of_base, of_head = (
+        stats.quantile_test(runs).confidence_interval(1 - error_rate / 2) for runs in (base, head)
+    )
+    ratio = np.exp(np.median(np.log(head)) - np.median(np.log(base)))
+    expected = [ratio, of_head.low / of_base.high, of_head.high / of_base.low]
+    found = np.array([row["ratio"], row["low"], row["high"]], dtype=float)
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
 def main():
@@ -50,12 +31,7 @@ def main():
         cases = json.load(file)
     for case in cases:
         base, head = np.array(case["base"]), np.array(case["head"])
-        if case["paired"]:
-            check = check_pairs
-        else:
-            ratio = np.exp(np.median(np.log(head)) - np.median(np.log(base)))
-            np.testing.assert_allclose(case["row"]["ratio"], ratio, rtol=1e-12)
-            check = check_equal_groups if len(base) == len(head) else check_unequal_groups
+        check = check_pairs if case["paired"] else check_groups
         check(base, head, case["row"], case["errorRate"])
     print(f"{len(cases)} rows agree")
 

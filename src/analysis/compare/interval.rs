@@ -1,9 +1,9 @@
 //! The ratio of head to base, with a confidence interval.
 //!
-//! Both intervals are made of order statistics. So they are exact for any distribution of the runs,
-//! and a few runs that something else disturbed cannot move them far.
+//! Both intervals are made of order statistics. So they hold for any distribution of the runs, and
+//! a few runs that something else disturbed cannot move them far.
 
-use statrs::distribution::{Binomial, DiscreteCDF, Hypergeometric};
+use statrs::distribution::{Binomial, DiscreteCDF};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Estimate {
@@ -14,71 +14,84 @@ pub(super) struct Estimate {
 
 /// For runs that were made in rounds: the median of the rounds' ratios, with the sign test's
 /// interval. `error_rate` is how often the interval may miss.
-pub(super) fn of_pairs(ratios: &[f64], error_rate: f64) -> Estimate {
-    let ratios = sorted(ratios);
-    let count = ratios.len();
-    // The true median is below the ratio of this rank if fewer ratios than that lie below it.
-    let miss_rate = |rank: usize| {
-        Binomial::new(0.5, count as u64).map_or(1.0, |below| 2.0 * below.cdf(rank as u64 - 1))
-    };
-    let rank = (1..=count / 2).take_while(|&rank| miss_rate(rank) <= error_rate).last();
-    let interval = rank.map(|rank| (ratios[rank - 1], ratios[count - rank]));
-    Estimate { ratio: geometric_median(&ratios), interval }
+pub(super) fn of_pairs(base: &[f64], head: &[f64], error_rate: f64) -> Estimate {
+    let ratios: Vec<_> = head.iter().zip(base).map(|(&head, &base)| ratio(head, base)).collect();
+    let (ratio, interval) = median(ratios, error_rate);
+    Estimate { ratio, interval }
 }
 
-/// For runs that were made apart: the ratio of the medians, with the interval of Mood's test. It
-/// runs from a fast head over a slow base to a slow head over a fast base.
+/// For runs that were made apart: the ratio of the medians. Each median has the sign test's
+/// interval, with half of the error rate, and the ratio's runs from a fast head over a slow base to
+/// a slow head over a fast base. The narrower intervals of rank tests hold only if both sides are
+/// equally noisy.
 pub(super) fn of_groups(base: &[f64], head: &[f64], error_rate: f64) -> Estimate {
-    let base = sorted(base);
-    let head = sorted(head);
-    let larger_count = base.len().max(head.len());
-    // How far in from each end of both groups, in proportion to their sizes.
-    let ranks_at =
-        |step: usize| [&base, &head].map(|runs| (step * runs.len()).div_ceil(larger_count));
-    // If nothing has changed, the runs are in random order. The fast head is then above the slow
-    // base only if there are too few heads among the fastest runs of all.
-    let miss_rate = |[base_rank, head_rank]: [usize; 2]| {
-        let fastest_count = base.len() - base_rank + head_rank;
-        let all_count = base.len() + head.len();
-        Hypergeometric::new(all_count as u64, head.len() as u64, fastest_count as u64)
-            .map_or(1.0, |heads| 2.0 * heads.cdf(head_rank as u64 - 1))
-    };
-    let ranks =
-        (1..=larger_count / 2).map(ranks_at).take_while(|&ranks| miss_rate(ranks) <= error_rate);
-    let interval = ranks.last().map(|[base_rank, head_rank]| {
-        let low = head[head_rank - 1] / base[base.len() - base_rank];
-        let high = head[head.len() - head_rank] / base[base_rank - 1];
-        (low, high)
-    });
-    Estimate { ratio: geometric_median(&head) / geometric_median(&base), interval }
+    let (base, base_interval) = median(base.to_vec(), error_rate / 2.0);
+    let (head, head_interval) = median(head.to_vec(), error_rate / 2.0);
+    let interval =
+        base_interval.zip(head_interval).map(|((base_low, base_high), (head_low, head_high))| {
+            (ratio(head_low, base_high), ratio(head_high, base_low))
+        });
+    Estimate { ratio: ratio(head, base), interval }
 }
 
 /// The fewest runs of each side that give an interval.
 pub(super) fn runs_needed(is_paired: bool, error_rate: f64) -> usize {
-    let has_interval = |count: usize| {
-        let runs = vec![1.0; count];
-        let estimate = if is_paired {
-            of_pairs(&runs, error_rate)
-        } else {
-            of_groups(&runs, &runs, error_rate)
-        };
-        estimate.interval.is_some()
-    };
+    let error_rate = if is_paired { error_rate } else { error_rate / 2.0 };
     let mut count = 1;
-    while !has_interval(count) {
+    while rank(count, error_rate).is_none() {
         count += 1;
     }
     count
 }
 
-fn sorted(values: &[f64]) -> Vec<f64> {
-    let mut values = values.to_vec();
-    values.sort_by(f64::total_cmp);
-    values
+/// How often so few heads, or fewer, come up in this many tosses of a fair coin.
+pub(super) fn chance_of_at_most(heads: usize, tosses: usize) -> f64 {
+    Binomial::new(0.5, tosses as u64).map_or(1.0, |binomial| binomial.cdf(heads as u64))
 }
 
-/// With the geometric mean of the middle two, swapping the sides gives just the inverse ratio.
-/// There must be at least one value.
-fn geometric_median(sorted: &[f64]) -> f64 {
-    (sorted[(sorted.len() - 1) / 2] * sorted[sorted.len() / 2]).sqrt()
+/// A count may be zero on both sides, which is no change.
+pub(super) fn ratio(head: f64, base: f64) -> f64 {
+    if head == base { 1.0 } else { head / base }
+}
+
+/// How far in from each end of the sorted values their median's interval ends, counting from 1.
+fn rank(count: usize, error_rate: f64) -> Option<usize> {
+    // The true median is below the value of a rank if fewer values than that lie below it.
+    let holds = |&rank: &usize| 2.0 * chance_of_at_most(rank - 1, count) <= error_rate;
+    (1..=count / 2).take_while(holds).last()
+}
+
+/// The median, and its interval. There must be at least one value.
+fn median(mut values: Vec<f64>, error_rate: f64) -> (f64, Option<(f64, f64)>) {
+    values.sort_by(f64::total_cmp);
+    let count = values.len();
+    let interval = rank(count, error_rate).map(|rank| (values[rank - 1], values[count - rank]));
+    // With the geometric mean of the middle two, swapping the sides gives just the inverse ratio.
+    let median = (values[(count - 1) / 2] * values[count / 2]).sqrt();
+    // Zero and infinity have no such mean, and cancel out.
+    (if median.is_nan() { 1.0 } else { median }, interval)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One side is steady, and the other has the same median and much noise.
+    #[test]
+    fn the_interval_of_groups_holds_when_their_noise_differs() {
+        const TRIALS: usize = 4000;
+        let mut random = fastrand::Rng::with_seed(1);
+        for (quiet_count, noisy_count) in [(7, 7), (10, 10), (30, 30), (40, 9), (9, 40)] {
+            let mut runs = |count, spread: f64| -> Vec<f64> {
+                (0..count).map(|_| 100.0 * (spread * (random.f64() - 0.5)).exp()).collect()
+            };
+            let mut miss_count = 0;
+            for _ in 0..TRIALS {
+                let estimate = of_groups(&runs(quiet_count, 0.001), &runs(noisy_count, 1.0), 0.05);
+                let (low, high) = estimate.interval.unwrap();
+                miss_count += usize::from(!(low..=high).contains(&1.0));
+            }
+            assert!(miss_count <= TRIALS / 20, "{miss_count} with {quiet_count}, {noisy_count}");
+        }
+    }
 }

@@ -4,25 +4,37 @@
 //! as a measurement would find a difference between almost any two runs.
 
 mod functions;
+mod gates;
 mod interval;
+#[cfg(daemon)]
+pub(crate) mod schedule;
 mod series;
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::cmp::Reverse;
 
-use serde::Serialize;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
-pub(crate) use self::functions::FunctionChange;
-use self::series::Series;
+pub(crate) use self::{
+    functions::FunctionChange,
+    gates::{Gate, GateError},
+};
+use self::{gates::Plan, series::Series};
 use super::{
     crashes::Crash,
-    summary::{NoFigure, POLLS_SUFFIX, Statistic, Tables},
+    summary::{Statistic, Tables, Unseen},
 };
 use crate::model::page;
 
 /// How often any of the gated rows' intervals may miss.
 const ERROR_RATE: f64 = 0.05;
+/// A count that varies by chance is steady on each side, and higher in head, less than once in 50
+/// comparisons of this many runs.
+const MIN_STEADY_RUNS: usize = 3;
+/// An undecided gate fails the job if it seems slower by this many margins.
+const DOUBTFUL_MARGINS: f64 = 3.0;
 
-/// Each side has at least one run.
+/// Each side has at least one run, and every run is complete.
 #[derive(Default)]
 pub(crate) struct Runs {
     pub base: Vec<Tables>,
@@ -31,50 +43,98 @@ pub(crate) struct Runs {
     pub is_paired: bool,
 }
 
-/// A figure that must not get slower.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Gate {
-    /// A span's name, or `CATEGORY::NAME`, or a function's name.
-    pub span: String,
-    pub statistic: Statistic,
+impl Runs {
+    fn sides(&self) -> [&[Tables]; 2] {
+        [&self.base, &self.head]
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Tables> {
+        self.base.iter().chain(&self.head)
+    }
 }
 
-impl Gate {
-    /// It fails unless one of the runs has the figure.
-    pub fn check<'a>(&self, runs: impl IntoIterator<Item = &'a Tables>) -> Result<(), String> {
-        let Self { span, statistic } = self;
-        let statistics = Statistic::all_names();
-        let mut error = format!(
-            "the gated span {span:?} is in no run. A gate is a name, or NAME:STATISTIC with one of {statistics}"
-        );
-        for run in runs {
-            match run.find(span, *statistic) {
-                Ok(_) => return Ok(()),
-                Err(NoFigure::UnknownName | NoFigure::UnknownNameAmongSamples) => {}
-                Err(reason) => error = format!("cannot gate {span}:{statistic}: {reason}"),
-            }
+/// What runs are judged by.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Criteria {
+    /// With none, the program's own spans are gated.
+    pub gates: Vec<Gate>,
+    /// A change within this fraction is too small to matter.
+    pub margin: f64,
+    /// How often the runs could be judged while they were being made.
+    pub looks: usize,
+}
+
+impl Criteria {
+    /// Bonferroni's correction. Unlike Holm's it also gives intervals, which agree with the verdicts.
+    fn error_rate(&self, interval_count: usize) -> f64 {
+        ERROR_RATE / interval_count.max(1) as f64 / self.looks.max(1) as f64
+    }
+
+    /// The fewest runs of each side that can decide gates which need so many intervals.
+    fn runs_needed(&self, is_paired: bool, interval_count: usize) -> usize {
+        match interval_count {
+            0 => MIN_STEADY_RUNS,
+            _ => interval::runs_needed(is_paired, self.error_rate(interval_count)),
         }
-        Err(error)
+    }
+
+    /// The fewest rounds that can decide the gates, whatever the program is.
+    #[cfg(daemon)]
+    pub fn least_rounds_needed(&self) -> usize {
+        /// The median and the self time of one span.
+        const LEAST_DEFAULT_INTERVALS: usize = 2;
+        let timed = self.gates.iter().filter(|gate| gate.statistic != Statistic::Count);
+        let count = if self.gates.is_empty() { LEAST_DEFAULT_INTERVALS } else { timed.count() };
+        self.runs_needed(true, count)
     }
 }
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Comparison {
+    pub outcome: Outcome,
     /// The lesser of the next two.
     pub runs: usize,
     pub base_runs: usize,
     pub head_runs: usize,
-    /// The fewest runs that can give a gated row an interval.
+    /// The fewest runs that can decide the gates.
     pub runs_needed: usize,
     pub paired: bool,
-    /// A change within this fraction is too small to matter.
     pub margin: f64,
+    /// The user chose the gates.
+    #[serde(skip)]
+    pub has_named_gates: bool,
     /// The likeliest culprit comes first.
     pub rows: Vec<ComparedRow>,
     pub functions: Vec<FunctionChange>,
     pub base_crashes: Option<CrashedRuns>,
     pub head_crashes: Option<CrashedRuns>,
+}
+
+/// All but the first two say why nothing could be decided.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Outcome {
+    Passed,
+    Slower,
+    TooFewRuns,
+    /// Some spans had no room for a row, so they were not compared.
+    TooManyNames,
+    /// More of head's processes were killed than of base's, so head may have hung.
+    Killed,
+    /// Some rows have a [`Doubt`].
+    Doubtful,
+    NothingToJudge,
+}
+
+/// Why a gate that is not `slower` cannot pass either.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Doubt {
+    /// It seems much slower, but its interval is too wide to be sure.
+    SeemsSlower,
+    /// It has no greatest value.
+    Unseen,
 }
 
 /// The runs that succeeded although they had a crash, such as a panic that was caught.
@@ -97,18 +157,56 @@ impl CrashedRuns {
 pub(crate) struct ComparedRow {
     pub name: String,
     pub statistic: Statistic,
-    /// The medians of the runs that have the span.
+    /// The medians of the runs.
     pub base: Option<u64>,
     pub head: Option<u64>,
+    /// These three are infinite, which JSON has as null, if a count rose from zero.
     pub ratio: Option<f64>,
     pub low: Option<f64>,
     pub high: Option<f64>,
     pub verdict: Verdict,
     pub gated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<Doubt>,
     /// How much more self time the span has in a run of head.
     pub self_change_ns: i64,
-    /// Some of its spans had not ended, so its figures are lower bounds.
+    /// Some of its spans had not ended.
     pub unfinished: bool,
+    /// Why the figure is not exact in some run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unseen: Option<Unseen>,
+    /// The figure has a greatest value in every run.
+    #[serde(skip)]
+    pub has_greatest: bool,
+    #[serde(skip)]
+    pub is_browser_work: bool,
+}
+
+impl ComparedRow {
+    pub fn stands_out(&self) -> bool {
+        self.verdict.is_change() || self.doubt.is_some()
+    }
+
+    /// Whether its interval leaves open if it is slower by more than the margin.
+    fn is_undecided(&self, margin: f64) -> bool {
+        self.verdict == Verdict::Unsure && self.high.is_none_or(|high| high > 1.0 + margin)
+    }
+
+    fn seems_slower_by(&self, fraction: f64) -> bool {
+        self.ratio.is_some_and(|ratio| ratio > 1.0 + fraction)
+    }
+
+    /// `is_named` says that the user chose this gate. Among the default gates, a span that is
+    /// unfinished on both sides alike, such as a server's main loop, must not fail every job.
+    fn find_doubt(&self, series: &Series, is_named: bool, margin: f64) -> Option<Doubt> {
+        if !self.gated || !self.is_undecided(margin) {
+            None
+        } else if !self.has_greatest && (is_named || series.is_more_unfinished_in_head()) {
+            Some(Doubt::Unseen)
+        } else {
+            self.seems_slower_by(DOUBTFUL_MARGINS * margin).then_some(Doubt::SeemsSlower)
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -149,6 +247,35 @@ impl Comparison {
     pub fn failures(&self) -> impl Iterator<Item = &ComparedRow> {
         self.rows.iter().filter(|row| row.gated && row.verdict == Verdict::Slower)
     }
+
+    pub fn undecided_gates(&self) -> impl Iterator<Item = &ComparedRow> {
+        self.rows.iter().filter(|row| row.gated && row.is_undecided(self.margin))
+    }
+
+    fn find_outcome(&self, runs: &Runs) -> Outcome {
+        let killed_counts =
+            runs.sides().map(|side| side.iter().map(|run| run.crashes.killed_count).collect());
+        // Among the default gates, an equal count says nothing of the times beside it.
+        let is_judged = |row: &ComparedRow| {
+            let is_enough = self.has_named_gates || row.statistic != Statistic::Count;
+            row.gated && row.high.is_some() && is_enough
+        };
+        if self.failures().next().is_some() {
+            Outcome::Slower
+        } else if self.runs < self.runs_needed {
+            Outcome::TooFewRuns
+        } else if !self.has_named_gates && runs.all().any(Tables::has_other_names) {
+            Outcome::TooManyNames
+        } else if self.rows.iter().any(|row| row.doubt.is_some()) {
+            Outcome::Doubtful
+        } else if series::is_more_in_head(killed_counts) {
+            Outcome::Killed
+        } else if self.rows.iter().any(is_judged) {
+            Outcome::Passed
+        } else {
+            Outcome::NothingToJudge
+        }
+    }
 }
 
 /// The groups in which rows are listed.
@@ -160,93 +287,65 @@ enum Rank {
     Bystander,
 }
 
-/// With no gates, every span's median is gated. It fails if a gate's span is in no run.
-pub(crate) fn compare(runs: &Runs, gates: &[Gate], margin: f64) -> Result<Comparison, String> {
-    let mut all_series = Series::by_name(runs);
-    // Polls are no spans of the user's, and their number depends on the scheduler.
-    all_series.retain(|name, _| !name.ends_with(POLLS_SUFFIX));
-    let mut plan = usual_rows(&all_series, gates.is_empty());
-    for gate in gates {
-        gate.check(runs.base.iter().chain(&runs.head))?;
-        // Otherwise a side that was not sampled would make the span seem new or gone, and pass.
-        let is_unsampled =
-            |run: &Tables| run.find(&gate.span, gate.statistic) == Err(NoFigure::NotSampled);
-        if let Some(run) = runs.base.iter().chain(&runs.head).find(|run| is_unsampled(run)) {
-            gate.check([run])?;
-        }
-        all_series.insert(&gate.span, Series::of_gate(runs, gate));
-        plan.insert((&gate.span, gate.statistic), true);
+pub(crate) fn compare(runs: &Runs, criteria: &Criteria) -> Result<Comparison, GateError> {
+    let margin = criteria.margin;
+    let has_named_gates = !criteria.gates.is_empty();
+    let plan = Plan::new(runs, &criteria.gates)?;
+    let gated_count = plan.interval_count(|is_gated| is_gated);
+    let all_count = plan.interval_count(|_| true);
+    let run_count = runs.base.len().min(runs.head.len());
+    let can_judge_all = run_count >= criteria.runs_needed(runs.is_paired, all_count);
+
+    let mut rows = Vec::new();
+    for (&(name, statistic), &is_gated) in &plan.rows {
+        let series = &plan.series[name];
+        let error_rate = criteria.error_rate(if is_gated { gated_count } else { all_count });
+        let mut row = series.judge(name, statistic, error_rate, margin);
+        row.gated = is_gated;
+        row.doubt = row.find_doubt(series, has_named_gates, margin);
+        rows.push(row);
     }
 
-    // Bonferroni's correction. Unlike Holm's it also gives intervals, which agree with the verdicts.
-    let tested = || plan.iter().filter(|((name, _), _)| all_series[name].is_on_both_sides());
-    let gated_error_rate =
-        ERROR_RATE / tested().filter(|&(_, &is_gated)| is_gated).count().max(1) as f64;
-    let other_error_rate = ERROR_RATE / tested().count().max(1) as f64;
-    let run_count = runs.base.len().min(runs.head.len());
-    let runs_needed = interval::runs_needed(runs.is_paired, gated_error_rate);
-    let can_judge_all = run_count >= interval::runs_needed(runs.is_paired, other_error_rate);
+    let mut comparison = Comparison {
+        outcome: Outcome::Passed,
+        runs: run_count,
+        base_runs: runs.base.len(),
+        head_runs: runs.head.len(),
+        runs_needed: criteria.runs_needed(runs.is_paired, gated_count),
+        paired: runs.is_paired,
+        margin,
+        has_named_gates,
+        rows: rank(rows, &plan, can_judge_all),
+        functions: functions::most_changed(runs),
+        base_crashes: CrashedRuns::among(&runs.base),
+        head_crashes: CrashedRuns::among(&runs.head),
+    };
+    comparison.outcome = comparison.find_outcome(runs);
+    Ok(comparison)
+}
 
-    let mut ranked = Vec::new();
-    for (&(name, statistic), &is_gated) in &plan {
-        let series = &all_series[name];
-        let error_rate = if is_gated { gated_error_rate } else { other_error_rate };
-        let row =
-            ComparedRow { gated: is_gated, ..series.judge(name, statistic, error_rate, margin) };
-        let self_row = series.judge(name, Statistic::SelfTime, other_error_rate, margin);
+/// Puts the likeliest culprit first. The rows come in the plan's order, and a span's stay together.
+fn rank(mut rows: Vec<ComparedRow>, plan: &Plan, can_judge_all: bool) -> Vec<ComparedRow> {
+    let mut ranks = HashMap::default();
+    for (of_span, (&name, series)) in rows.chunk_by(|a, b| a.name == b.name).zip(&plan.series) {
         // On a busy machine the self time of any span may differ by chance, so ranking by that
         // alone would put innocent spans first.
-        let is_suspect = row.verdict.is_change() || self_row.verdict.is_change();
-
-        // A few slow calls leave the median as it was, so they get a row of self time, unless
-        // another row shows them already.
-        let is_unchanged_median = statistic == Statistic::P50 && !row.verdict.is_change();
-        let has_row = |other| plan.contains_key(&(name, other));
-        let is_shown_elsewhere = has_row(Statistic::Count) || has_row(Statistic::SelfTime);
-        let needs_self_row =
-            is_unchanged_median && self_row.verdict == Verdict::Slower && !is_shown_elsewhere;
-
-        let rank = match (series.is_of_browser(), is_suspect) {
+        let is_suspect = of_span.iter().any(ComparedRow::stands_out);
+        let is_of_browser = series.is_of_page() || series.is_browser_work();
+        let rank = match (is_of_browser, is_suspect) {
             (true, true) if page::is_waiting(name) => Rank::Symptom,
             (_, true) => Rank::Suspect,
             // With few runs the self time is all that there is to go by. A browser's is too noisy.
             (false, false) if !can_judge_all => Rank::Suspect,
             (_, false) => Rank::Bystander,
         };
-        ranked.push((rank, row));
-        if needs_self_row {
-            ranked.push((rank, self_row));
-        }
+        ranks.insert(name, rank);
     }
-    ranked.sort_by_key(|(rank, row)| {
-        (*rank, Reverse((row.self_change_ns.unsigned_abs(), row.verdict.is_change())))
+    rows.sort_by_cached_key(|row| {
+        let change_ns = row.self_change_ns.unsigned_abs();
+        let order_in_span = (!row.stands_out(), row.statistic != Statistic::P50);
+        (ranks[row.name.as_str()], Reverse(change_ns), row.name.clone(), order_in_span)
     });
-    Ok(Comparison {
-        runs: run_count,
-        base_runs: runs.base.len(),
-        head_runs: runs.head.len(),
-        runs_needed,
-        paired: runs.is_paired,
-        margin,
-        rows: ranked.into_iter().map(|(_, row)| row).collect(),
-        functions: functions::most_changed(runs),
-        base_crashes: CrashedRuns::among(&runs.base),
-        head_crashes: CrashedRuns::among(&runs.head),
-    })
-}
-
-/// Each span's median, and its count if that has plainly changed. The value is whether it is gated.
-fn usual_rows<'a>(
-    all_series: &BTreeMap<&'a str, Series>,
-    gates_medians: bool,
-) -> BTreeMap<(&'a str, Statistic), bool> {
-    let mut rows = BTreeMap::new();
-    for (&name, series) in all_series {
-        rows.insert((name, Statistic::P50), gates_medians);
-        if series.steady_counts().is_some_and(|[base, head]| base != head) {
-            rows.insert((name, Statistic::Count), false);
-        }
-    }
     rows
 }
 

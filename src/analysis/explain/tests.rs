@@ -128,7 +128,14 @@ proptest! {
 }
 
 fn remote(name: &'static str, time: Range<u64>, named_parent: Option<usize>) -> PlainSpan {
-    PlainSpan { category: "", name, tid: 1, track: Track::Async(None), time, named_parent }
+    PlainSpan {
+        name,
+        tid: 1,
+        track: Track::Async(None),
+        time,
+        named_parent,
+        ..PlainSpan::default()
+    }
 }
 
 #[test]

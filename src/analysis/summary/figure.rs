@@ -1,48 +1,112 @@
-//! Finds the figure that a budget or a gate names.
+//! A figure, how sure it is, and the one rule that judges it.
+//!
+//! A trace seldom shows everything: a span may not have ended, events may be lost, and CPU time may
+//! have no stack. So a figure is a range, from the least to the greatest value that it could have
+//! had. The two are equal when everything was seen. Budgets and gates both pass only on the
+//! greatest value, and both blame the program only on the least.
 
-use std::sync::LazyLock;
+use serde::Serialize;
 
-use super::{Row, Statistic, Tables};
-use crate::model::page;
+use super::MAX_NAMES;
 
-/// That a page has no long task is a result, and no sign of a mistyped name.
-static NO_LONG_TASKS: LazyLock<Row> =
-    LazyLock::new(|| Row { name: page::LONG_TASK.into(), ..Row::default() });
-
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub(crate) enum NoFigure {
-    #[error("that span never ran")]
-    UnknownName,
-    #[error("that span never ran, and no sample has a function of that name")]
-    UnknownNameAmongSamples,
-    #[error("that span's process was not sampled; record it with --sample")]
-    NotSampled,
-    #[error("that is a function, and its statistics are self, cpu and waiting")]
-    NotOfFunctions,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Figure {
+    /// The value of what the trace does show. It lies within the range.
+    pub seen: u64,
+    /// It is `None` if the figure is exact.
+    range: Option<Range>,
 }
 
-impl Tables {
-    /// The row that has the figure. `name` is a span's, or `CATEGORY::NAME`, or else a function's.
-    pub fn find(&self, name: &str, statistic: Statistic) -> Result<&Row, NoFigure> {
-        let is_sampled = Statistic::SAMPLED.contains(&statistic);
-        let is_of_loaded_page = || name == page::LONG_TASK && self.has_page_load();
-        let span = Row::find(&self.spans, name);
-        if let Some(span) = span.or_else(|| is_of_loaded_page().then_some(&*NO_LONG_TASKS)) {
-            return if is_sampled && span.cpu_ns.is_none() {
-                Err(NoFigure::NotSampled)
-            } else {
-                Ok(span)
-            };
-        }
-        match self.function_times.iter().find(|function| function.name == name) {
-            Some(function) if is_sampled || statistic == Statistic::SelfTime => Ok(function),
-            Some(_) => Err(NoFigure::NotOfFunctions),
-            None if self.function_times.is_empty() => Err(NoFigure::UnknownName),
-            None => Err(NoFigure::UnknownNameAmongSamples),
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Range {
+    least: u64,
+    greatest: Option<u64>,
+    cause: Unseen,
+}
+
+/// Why a figure is not exact. Its text can follow "since".
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, thiserror::Error)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Unseen {
+    #[error("the trace has losses")]
+    Events,
+    #[error("the trace has more names than the limit of {MAX_NAMES}")]
+    Names,
+    #[error("a span had not ended")]
+    Ends,
+    #[error("no sample fell inside that span")]
+    Samples,
+    #[error("samples cannot be matched with some of those spans, or with their children")]
+    Threads,
+    #[error("some of the program's time has no whole stack, and may belong to that function")]
+    Stacks,
+}
+
+impl Unseen {
+    /// What to do so that the figure can be judged.
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::Events => "Remove the cause of each loss, and record again",
+            Self::Names => "Move ids out of the spans' names, into their arguments",
+            Self::Ends => {
+                "Let it end before the recording does; `cdp-trace explain` shows where it was"
+            }
+            Self::Samples => "Judge its total instead, or record with a higher --sample-rate",
+            Self::Threads => {
+                "Judge a function or the span's total instead. A span has samples only if it ends, \
+                 and runs on the threads of a sampled process or has its polls recorded"
+            }
+            Self::Stacks => {
+                "Judge a span around it instead, or record as root with a higher --sample-rate"
+            }
         }
     }
+}
 
-    fn has_page_load(&self) -> bool {
-        self.spans.iter().any(|row| [page::LOAD, page::FCP].contains(&row.name.as_str()))
+/// How a figure stands to a limit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Standing {
+    Kept,
+    Broken,
+    NotShown(Unseen),
+}
+
+impl Figure {
+    pub fn exact(value: u64) -> Self {
+        Self { seen: value, range: None }
+    }
+
+    /// What was not seen can only add to it.
+    pub fn at_least(seen: u64, greatest: Option<u64>, cause: Unseen) -> Self {
+        let is_exact = greatest == Some(seen);
+        Self { seen, range: (!is_exact).then_some(Range { least: seen, greatest, cause }) }
+    }
+
+    /// What was not seen may move it either way.
+    pub fn unknown(seen: u64, cause: Unseen) -> Self {
+        Self { seen, range: Some(Range { least: 0, greatest: None, cause }) }
+    }
+
+    pub fn least(self) -> u64 {
+        self.range.map_or(self.seen, |range| range.least)
+    }
+
+    pub fn greatest(self) -> Option<u64> {
+        self.range.map_or(Some(self.seen), |range| range.greatest)
+    }
+
+    pub fn unseen(self) -> Option<Unseen> {
+        self.range.map(|range| range.cause)
+    }
+
+    /// `ceiling` is the least value that is too much.
+    pub fn standing(self, ceiling: u64) -> Standing {
+        match self.range {
+            _ if self.least() >= ceiling => Standing::Broken,
+            Some(range) if range.greatest.is_none_or(|greatest| greatest >= ceiling) => {
+                Standing::NotShown(range.cause)
+            }
+            _ => Standing::Kept,
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The functions that stack samples were most often in.
+//! The functions that took the most time, by their stack samples.
 
 use std::cmp::Reverse;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Frame, FrameId, Role, Sample, SampleState};
 
-/// A function with less of the samples than this is listed after the callers and the waiters.
+/// A function with less of the CPU time than this is listed after the callers and the waiters.
 const MIN_NOTABLE_PERCENT: f64 = 1.0;
 const MIN_CALLER_PERCENT: f64 = 5.0;
 /// A wait that is this many times shorter than the longest is not worth a row.
@@ -46,13 +46,12 @@ struct Tally {
 
 #[derive(Clone, Default)]
 pub(crate) struct Functions {
-    joins_namesakes: bool,
     tallies: Vec<Tally>,
     by_frame: HashMap<FrameId, usize>,
     /// By name and location. Frames from two sources may be one function.
     by_text: HashMap<(String, String), usize>,
     sample_number: u64,
-    running_samples: u64,
+    running_ns: u64,
 }
 
 /// How many functions to list for each reason. One function may be listed for several.
@@ -67,11 +66,6 @@ pub(crate) struct Listing {
 }
 
 impl Functions {
-    /// It takes all functions of one name for one, wherever they are.
-    pub fn by_name() -> Self {
-        Self { joins_namesakes: true, ..Self::default() }
-    }
-
     pub fn add(&mut self, sample: &Sample) {
         if sample.state == SampleState::Preempted {
             return;
@@ -79,7 +73,7 @@ impl Functions {
         let count = u64::from(sample.weight.count);
         self.sample_number += 1;
         if sample.state == SampleState::Running {
-            self.running_samples += count;
+            self.running_ns = self.running_ns.saturating_add(sample.weight.ns);
         }
         let mut has_passed_own = false;
         for (depth, frame) in sample.frames.iter().enumerate() {
@@ -108,8 +102,7 @@ impl Functions {
 
     fn tally_index(&mut self, frame: &Frame) -> usize {
         *self.by_frame.entry(frame.id).or_insert_with(|| {
-            let location = if self.joins_namesakes { String::new() } else { frame.location() };
-            let text = (frame.function.clone(), location);
+            let text = (frame.function.clone(), frame.location());
             *self.by_text.entry(text).or_insert_with_key(|(name, location)| {
                 let name = name.clone();
                 let location = location.clone();
@@ -124,11 +117,6 @@ impl Functions {
         })
     }
 
-    /// The hottest comes first.
-    pub fn into_rows(self) -> Vec<FunctionRow> {
-        self.into_tallies().into_iter().map(|tally| tally.row).collect()
-    }
-
     /// The hottest comes first, but those that were seldom sampled follow the callers and waiters.
     pub fn into_listed_rows(self, listing: Listing) -> Vec<FunctionRow> {
         let tallies = self.into_tallies();
@@ -139,17 +127,17 @@ impl Functions {
             indexes.truncate(count);
             indexes
         };
-        let hottest = highest(listing.hottest, &|tally| tally.row.self_samples);
+        let hottest = highest(listing.hottest, &|tally| tally.row.self_ns);
         let callers = highest(listing.callers, &|tally| {
             let is_caller = tally.is_own && tally.row.total_percent >= MIN_CALLER_PERCENT;
-            if is_caller { tally.row.total_samples } else { 0 }
+            if is_caller { tally.row.total_ns } else { 0 }
         });
         let mut waiters = highest(listing.waiters, &|tally| tally.own_waiting_ns);
         let longest_wait_ns = waiters.first().map_or(0, |&at| tallies[at].own_waiting_ns);
         waiters.retain(|&at| tallies[at].own_waiting_ns >= longest_wait_ns / MAX_WAIT_RATIO);
         let spare_count = listing.hottest - hottest.len();
         let others = highest(spare_count, &|tally| {
-            if tally.row.self_samples == 0 { tally.row.total_samples } else { 0 }
+            if tally.row.self_ns == 0 { tally.row.total_ns } else { 0 }
         });
 
         let notable_count =
@@ -161,17 +149,15 @@ impl Functions {
     }
 
     fn into_tallies(self) -> Vec<Tally> {
-        let Self { mut tallies, running_samples, .. } = self;
-        let heat =
-            |row: &FunctionRow| Reverse((row.self_samples, row.total_samples, row.waiting_ns));
+        let Self { mut tallies, running_ns, .. } = self;
+        let heat = |row: &FunctionRow| Reverse((row.self_ns, row.total_ns, row.waiting_ns));
         tallies.sort_by(|Tally { row: a, .. }, Tally { row: b, .. }| {
             (heat(a), &a.name, &a.location).cmp(&(heat(b), &b.name, &b.location))
         });
-        let percent =
-            |samples| (samples as f64 * 1000.0 / running_samples.max(1) as f64).round() / 10.0;
+        let percent = |ns| (ns as f64 * 1000.0 / running_ns.max(1) as f64).round() / 10.0;
         for Tally { row, .. } in &mut tallies {
-            row.self_percent = percent(row.self_samples);
-            row.total_percent = percent(row.total_samples);
+            row.self_percent = percent(row.self_ns);
+            row.total_percent = percent(row.total_ns);
         }
         tallies
     }

@@ -1,8 +1,14 @@
 //! How often each span ran and how long it took, and which functions samples were in.
 
+#[cfg(all(test, feature = "cli"))]
+mod damage_tests;
 #[cfg(feature = "cli")]
 mod figure;
+mod function_times;
 mod functions;
+#[cfg(feature = "cli")]
+mod lookup;
+mod processes;
 mod rows;
 mod spans;
 mod statistic;
@@ -13,13 +19,16 @@ mod times;
 use std::convert::Infallible;
 
 #[cfg(feature = "cli")]
-pub(crate) use self::rows::MAX_NAMES;
-use self::spans::Spans;
-#[cfg(feature = "cli")]
-pub(crate) use self::{figure::NoFigure, rows::POLLS_SUFFIX, statistic::Statistic};
+pub(crate) use self::{
+    figure::{Figure, Standing, Unseen},
+    lookup::NoFigure,
+    rows::{MAX_NAMES, POLLS_SUFFIX},
+};
+use self::{function_times::FunctionTimes, spans::Spans};
 pub(crate) use self::{
     functions::{FunctionRow, Functions, Listing},
     rows::Row,
+    statistic::Statistic,
 };
 use super::crashes::{CrashFinder, Crashes};
 use crate::model::{Body, Event, EventOrder, Trace, Track};
@@ -29,8 +38,9 @@ const LISTING: Listing = Listing { hottest: 25, callers: 10, waiters: 5 };
 pub(crate) struct Summary {
     spans: Spans,
     functions: Functions,
-    functions_by_name: Functions,
+    function_times: FunctionTimes,
     crashes: CrashFinder,
+    is_complete: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,10 +49,11 @@ pub(crate) struct Tables {
     pub spans: Vec<Row>,
     /// The hottest comes first.
     pub functions: Vec<FunctionRow>,
-    /// Every function, by its name alone, since its file and line differ from one build to another.
-    /// These rows have only a self time, a CPU time and a waiting time.
+    /// Every function, by its name alone.
     pub function_times: Vec<Row>,
     pub crashes: Crashes,
+    /// The trace holds all that it was meant to.
+    pub is_complete: bool,
     /// Why there are no rows of spans, if they could not be worked out.
     pub error: Option<String>,
     /// For the notices of a live recording. The reader of a file finds the same for itself.
@@ -55,12 +66,15 @@ impl Summary {
         Self {
             spans: Spans::new(order),
             functions: Functions::default(),
-            functions_by_name: Functions::by_name(),
+            function_times: FunctionTimes::default(),
             crashes: CrashFinder::default(),
+            is_complete: false,
         }
     }
 
     pub fn add(&mut self, part: &Trace) {
+        // Only the last part knows.
+        self.is_complete = part.is_complete();
         let Ok(()) = part.try_for_each_event(|event| {
             self.add_event(event);
             Ok::<_, Infallible>(())
@@ -73,7 +87,7 @@ impl Summary {
             Body::Span(span) if event.track != Track::ThreadState => self.spans.add(event, span),
             Body::Sample(sample) => {
                 self.functions.add(sample);
-                self.functions_by_name.add(sample);
+                self.function_times.add(event, sample);
                 self.spans.add_sample(event, sample);
             }
             Body::Instant { .. } => self.crashes.add(event),
@@ -89,8 +103,9 @@ impl Summary {
         Tables {
             spans,
             functions: self.functions.into_listed_rows(LISTING),
-            function_times: self.functions_by_name.into_rows().into_iter().map(Row::from).collect(),
+            function_times: self.function_times.into_rows(),
             crashes: self.crashes.finish(),
+            is_complete: self.is_complete,
             error,
             notice,
         }

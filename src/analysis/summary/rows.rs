@@ -1,9 +1,11 @@
 //! The rows of the table of spans, and which of them a span counts in.
 
+use std::{collections::BTreeMap, ops::Not};
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::functions::FunctionRow;
+use super::Statistic;
 
 /// The rows that a span counts in: that of its name, and that of its category and name.
 pub(super) type RowIndexes = [u32; 2];
@@ -36,26 +38,24 @@ pub(crate) struct Row {
     pub p99_ns: u64,
     pub max_ns: u64,
     /// How long threads ran inside its spans, and how long they were blocked there, by their stack
-    /// samples. These are set if its process was sampled.
+    /// samples. These are set if any sample fell inside.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cpu_ns: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting_ns: Option<u64>,
+    /// Samples cannot be matched with all of its spans and their children, so the two times above
+    /// are lower bounds.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub has_unmatched_spans: bool,
+    /// The greatest value of each figure that is a lower bound, if it has one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub at_most_ns: BTreeMap<Statistic, u64>,
+    /// All of its spans ran in a browser's processes.
+    #[serde(skip)]
+    pub is_in_browser: bool,
     /// A row for each category, if the spans have several.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub by_category: Vec<Row>,
-}
-
-impl From<FunctionRow> for Row {
-    fn from(function: FunctionRow) -> Self {
-        Self {
-            name: function.name,
-            self_ns: function.self_ns,
-            cpu_ns: Some(function.total_ns),
-            waiting_ns: Some(function.waiting_ns),
-            ..Self::default()
-        }
-    }
 }
 
 impl Row {

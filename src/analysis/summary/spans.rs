@@ -4,18 +4,18 @@
 
 use std::io;
 
-use foldhash::HashSet;
-
 use super::{
+    Statistic,
+    processes::Processes,
     rows::{POLLS_SUFFIX, Row, RowTable},
-    times::{Step, Times},
+    times::{SpanStep, Step, Times},
 };
 use crate::{
     analysis::nesting::{Nesting, Position},
     bounded::{Sorted, Sorter},
     model::{
         Event, EventOrder, HttpKeys, HttpSpan, PageRequests, RequestLinks, Sample, SampleState,
-        Span,
+        Span, Track,
     },
 };
 
@@ -29,12 +29,11 @@ pub(super) struct Spans {
     /// A sorted trace comes from files, and their reader has linked its requests already.
     page_requests: PageRequests,
     nesting: Nesting<Times>,
-    /// Holds the row of each span's category, under the row of its name and its duration.
+    /// Holds the row of each span's category and whether the span had ended, under the row of its
+    /// name and its duration.
     by_duration: Sorter<2>,
     poll_name: String,
-    /// For each row, the lowest pid among its spans. One process stands for all, to bound memory.
-    pid_of_row: Vec<u32>,
-    sampled_pids: HashSet<u32>,
+    processes: Processes,
 }
 
 impl Spans {
@@ -46,8 +45,7 @@ impl Spans {
             nesting: Nesting::new(Times::default()),
             by_duration: Sorter::default(),
             poll_name: String::new(),
-            pid_of_row: Vec::new(),
-            sampled_pids: HashSet::default(),
+            processes: Processes::default(),
         }
     }
 
@@ -63,14 +61,12 @@ impl Spans {
             self.table.count(&event.site.category, name, span.is_unfinished);
         let position = Position::of(event, span);
         let duration_ns = position.duration_ns();
-        self.by_duration.push([name_row.into(), duration_ns], &category_row);
-        self.pid_of_row.resize(self.table.rows.len(), u32::MAX);
-        for row in rows {
-            let pid = &mut self.pid_of_row[row as usize];
-            *pid = event.pid.min(*pid);
-        }
+        self.by_duration.push([name_row.into(), duration_ns], &(category_row, span.is_unfinished));
+        self.processes.add_span(event, rows);
+        let is_async = matches!(event.track, Track::Async(_));
+        let step = Step::Span(SpanStep { rows, is_async, is_unfinished: span.is_unfinished });
         let http_keys = self.by_start.is_some().then(|| self.http_keys(event, span, &position));
-        self.nest(position, Step::Span(rows), http_keys.flatten());
+        self.nest(position, step, http_keys.flatten());
     }
 
     /// Gives the keys of a span that may have served a page's request. A request itself is noted.
@@ -83,7 +79,7 @@ impl Spans {
     }
 
     pub fn add_sample(&mut self, event: &Event, sample: &Sample) {
-        self.sampled_pids.insert(event.pid);
+        self.processes.add_sample(event);
         let step = match sample.state {
             SampleState::Running => Step::RunningSample { ns: sample.weight.ns },
             SampleState::Waiting => Step::WaitingSample { ns: sample.weight.ns },
@@ -106,14 +102,7 @@ impl Spans {
     /// Also gives the [notice](RequestLinks::notice) that linking a page's requests may lead to.
     pub fn into_rows(self) -> io::Result<(Vec<Row>, Option<String>)> {
         let Self {
-            mut table,
-            by_start,
-            page_requests,
-            mut nesting,
-            by_duration,
-            pid_of_row,
-            sampled_pids,
-            ..
+            mut table, by_start, page_requests, mut nesting, by_duration, processes, ..
         } = self;
         let mut links = RequestLinks::default();
         if let Some(by_start) = by_start {
@@ -124,15 +113,15 @@ impl Spans {
                 nesting.add(position, step);
             }
         }
-        for ((row, times), pid) in
-            table.rows.iter_mut().zip(nesting.finish()?.by_row).zip(pid_of_row)
-        {
-            let is_sampled =
-                sampled_pids.contains(&pid) || times.cpu_ns > 0 || times.waiting_ns > 0;
+        processes.describe(&mut table.rows);
+        for (row, times) in table.rows.iter_mut().zip(nesting.finish()?.by_row) {
             // A sample inside a poll counts for the future.
-            let is_sampled = is_sampled && !row.name.ends_with(POLLS_SUFFIX);
-            row.cpu_ns = is_sampled.then_some(times.cpu_ns);
-            row.waiting_ns = is_sampled.then_some(times.waiting_ns);
+            let has_samples = times.has_samples && !row.name.ends_with(POLLS_SUFFIX);
+            row.cpu_ns = has_samples.then_some(times.cpu_ns);
+            row.waiting_ns = has_samples.then_some(times.waiting_ns);
+            row.has_unmatched_spans |= times.unmatched_spans > 0;
+            // Without samples it would be true of every row, and say nothing.
+            row.has_unmatched_spans &= processes.has_samples();
             row.total_ns = times.total_ns.try_into().unwrap_or(u64::MAX);
             row.self_ns = times.self_ns.try_into().unwrap_or(u64::MAX);
         }
@@ -161,23 +150,36 @@ fn find_served_requests(
     Ok(linker.finish())
 }
 
-/// A percentile is the least duration that so many percent of the spans do not exceed.
+/// A percentile is the least duration that so many percent of the spans do not exceed. It is at
+/// its greatest if each unfinished span would have outlasted all the finished ones.
 fn find_percentiles(rows: &mut [Row], by_duration: Sorter<2>) -> io::Result<()> {
-    let mut ranks = vec![0u64; rows.len()];
+    #[derive(Clone, Default)]
+    struct Ranks {
+        among_all: u64,
+        among_finished: u64,
+    }
+    let mut ranks = vec![Ranks::default(); rows.len()];
     let mut by_duration = by_duration.finish()?;
-    while let Some(([name_row, duration_ns], category_row)) = by_duration.next::<u32>()? {
+    while let Some(([name_row, duration_ns], (category_row, is_unfinished))) =
+        by_duration.next::<(u32, bool)>()?
+    {
         for index in [name_row as usize, category_row as usize] {
-            let row = &mut rows[index];
-            ranks[index] += 1;
+            let (row, ranks) = (&mut rows[index], &mut ranks[index]);
+            ranks.among_all += 1;
+            ranks.among_finished += u64::from(!is_unfinished);
             let percentiles = [
-                (50, &mut row.p50_ns),
-                (95, &mut row.p95_ns),
-                (99, &mut row.p99_ns),
-                (100, &mut row.max_ns),
+                (Statistic::P50, 50, &mut row.p50_ns),
+                (Statistic::P95, 95, &mut row.p95_ns),
+                (Statistic::P99, 99, &mut row.p99_ns),
+                (Statistic::Max, 100, &mut row.max_ns),
             ];
-            for (percent, figure) in percentiles {
-                if ranks[index] == (row.count * percent).div_ceil(100) {
+            for (statistic, percent, figure) in percentiles {
+                let rank = (row.count * percent).div_ceil(100);
+                if ranks.among_all == rank {
                     *figure = duration_ns;
+                }
+                if row.unfinished > 0 && !is_unfinished && ranks.among_finished == rank {
+                    row.at_most_ns.insert(statistic, duration_ns);
                 }
             }
         }

@@ -2,13 +2,14 @@
 
 use std::{fmt, str::FromStr};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(into = "&str")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Statistic {
     Count,
     Total,
+    #[serde(rename = "self")]
     SelfTime,
     P50,
     P95,
@@ -49,7 +50,7 @@ impl Statistic {
     }
 
     #[cfg(feature = "cli")]
-    pub fn of(self, row: &super::Row) -> u64 {
+    pub(super) fn of(self, row: &super::Row) -> u64 {
         match self {
             Self::Count => row.count,
             Self::Total => row.total_ns,
@@ -71,12 +72,6 @@ impl FromStr for Statistic {
         let name = if text.trim() == "median" { Self::P50.name() } else { text.trim() };
         let statistic = Self::all().find(|statistic| statistic.name() == name);
         statistic.ok_or_else(|| format!("{text:?} is not one of {}", Self::all_names()))
-    }
-}
-
-impl From<Statistic> for &str {
-    fn from(statistic: Statistic) -> Self {
-        statistic.name()
     }
 }
 

@@ -71,7 +71,7 @@ fn recursion_of_any_depth_counts_once() {
         tid: 1,
         track: Track::Thread,
         time: depth..2 * DEPTH - depth,
-        named_parent: None,
+        ..PlainSpan::default()
     };
     let [row] = &rows(&(0..DEPTH).map(walk).collect::<Vec<_>>())[..] else { panic!() };
     assert_eq!([row.count, row.total_ns, row.self_ns], [DEPTH, 2 * DEPTH, 2 * DEPTH]);

@@ -4,7 +4,10 @@
 //! - **A total** counts time once where the spans of a row nest in one another. Such spans share
 //!   one [`TimeUnion`], which a span finds in its parent's [`Lineage`], however deep it is.
 
-use std::{cell::OnceCell, rc::Rc};
+use std::{
+    cell::{Cell, OnceCell},
+    rc::Rc,
+};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -26,14 +29,25 @@ pub(super) struct RowTimes {
     pub self_ns: u128,
     pub cpu_ns: u64,
     pub waiting_ns: u64,
+    pub has_samples: bool,
+    /// How many of the row's spans and their descendants may have run where no sample finds them.
+    pub unmatched_spans: u64,
 }
 
 /// A sample finds the span around it as a span of no length would.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Step {
-    Span(RowIndexes),
+    Span(SpanStep),
     RunningSample { ns: u64 },
     WaitingSample { ns: u64 },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct SpanStep {
+    pub rows: RowIndexes,
+    /// Samples are of threads, so they find such a span only through its polls.
+    pub is_async: bool,
+    pub is_unfinished: bool,
 }
 
 /// For each row that a span or its ancestors are in, how far their total is counted. A child's map
@@ -47,12 +61,20 @@ pub(super) struct RunningSpan {
     children: TimeUnion,
     /// Set for a poll, whose children are also its future's.
     future: Option<Rc<RunningSpan>>,
+    /// It counts as unmatched until it is polled.
+    awaits_poll: Cell<bool>,
     inherited: Lineage,
     /// Most spans have no children, and never need it.
     lineage: OnceCell<Lineage>,
 }
 
 impl RunningSpan {
+    /// The rows that it or its ancestors are in, without building its lineage.
+    fn all_rows(&self) -> impl Iterator<Item = usize> {
+        let own = self.rows.iter().filter(|row| !self.inherited.contains_key(row));
+        own.chain(self.inherited.keys()).map(|&row| row as usize)
+    }
+
     fn lineage(&self) -> &Lineage {
         self.lineage.get_or_init(|| {
             let mut lineage = self.inherited.clone();
@@ -80,8 +102,8 @@ impl Visitor for Times {
         polls: Option<&mut Self::TrackData>,
     ) -> Self::Node {
         let polled_future = parent.as_ref().and_then(|parent| parent.future.as_ref());
-        let rows = match step {
-            Step::Span(rows) => rows,
+        let SpanStep { rows, is_async, is_unfinished } = match step {
+            Step::Span(span) => span,
             sample => {
                 if let Some(span) = polled_future.or(parent.as_ref()) {
                     self.count_sample(&sample, span);
@@ -99,10 +121,21 @@ impl Visitor for Times {
             rows,
             children: TimeUnion::default(),
             future,
+            awaits_poll: Cell::new(is_async && !is_unfinished),
             inherited: inherited.cloned().unwrap_or_default(),
             lineage: OnceCell::new(),
         };
-        self.count(position, &span, polls.filter(|_| position.is_poll));
+        self.count(position, &span, if position.is_poll { polls } else { None });
+        if is_async || is_unfinished {
+            for row in span.all_rows() {
+                self.by_row[row].unmatched_spans += 1;
+            }
+        }
+        if let Some(future) = span.future.as_ref().filter(|future| future.awaits_poll.take()) {
+            for row in future.all_rows() {
+                self.by_row[row].unmatched_spans -= 1;
+            }
+        }
         if let Some(end_ns) = early_children_end_ns {
             self.subtract_child(&span, position.start_ns, end_ns);
         }
@@ -114,6 +147,7 @@ impl Times {
     fn count_sample(&mut self, sample: &Step, innermost: &RunningSpan) {
         for &row in innermost.lineage().keys() {
             let times = &mut self.by_row[row as usize];
+            times.has_samples = true;
             match *sample {
                 Step::RunningSample { ns } => times.cpu_ns = times.cpu_ns.saturating_add(ns),
                 Step::WaitingSample { ns } => {

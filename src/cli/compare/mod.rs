@@ -1,5 +1,6 @@
 //! `compare`: whether head is slower than base.
 
+pub(super) mod kept;
 pub(super) mod report;
 pub(super) mod saved;
 
@@ -8,15 +9,17 @@ use std::{ffi::OsString, path::Path};
 use clap::Args;
 
 use super::{
-    CHECK_FAILED, Result, Status, html,
+    BAD_USAGE, CHECK_FAILED, Result, Status, UNDECIDED, html,
     live::RoundArguments,
     output::{OutputArguments, Style},
-    say, table,
+    say, spelling, table,
 };
 use crate::analysis::{
-    compare::{self, Comparison, Gate, Verdict},
+    compare::{self, Comparison, Criteria, Gate, GateError, Outcome, Runs, Verdict},
     summary::Statistic,
 };
+
+const DEFAULT_MARGIN: f64 = 0.03;
 
 #[derive(Args)]
 pub(super) struct Compare {
@@ -25,12 +28,13 @@ pub(super) struct Compare {
     /// The same, with the change
     head: OsString,
     /// Fail only if this figure is slower. STATISTIC is count, total, self, p50, p95, p99 or max, or
-    /// with samples cpu or waiting. NAME may then be a function's [default: every span's p50]
+    /// with samples cpu or waiting. NAME may then be a function's [default: the p50, self and count of
+    /// each of the program's spans]
     #[arg(long = "gate", value_name = "NAME[:STATISTIC]", value_parser = parse_gate)]
     gates: Vec<Gate>,
-    /// A change of less than this is no change
-    #[arg(long, value_name = "PERCENT", default_value = "3", value_parser = parse_percent)]
-    margin: f64,
+    /// A change of less than this is no change [default: 3]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    margin: Option<f64>,
     #[command(flatten)]
     output: OutputArguments,
     /// The same as --summary json
@@ -67,12 +71,19 @@ impl Compare {
             self.output.check_apart_from(Path::new(&self.head))?;
         }
         self.output.check(true)?;
+        let criteria = self.criteria()?;
         let runs = if self.rounds.run {
-            self.rounds.record([&self.base, &self.head], &self.gates)?
+            match self.rounds.record([&self.base, &self.head], &criteria) {
+                Err(error) if error.is::<TooFewRounds>() => {
+                    say(format_args!("cdp-trace: {error}"));
+                    return Ok(BAD_USAGE);
+                }
+                runs => runs?,
+            }
         } else {
             saved::read(Path::new(&self.base), Path::new(&self.head))?
         };
-        let comparison = compare::compare(&runs, &self.gates, self.margin)?;
+        let comparison = judge(&runs, &criteria)?;
         let text = match style {
             Style::Table => report::text(&comparison),
             Style::Json => table::json(&comparison),
@@ -80,26 +91,61 @@ impl Compare {
             Style::Html => html::comparison_page(&comparison, [&self.base, &self.head]),
         };
         self.output.write(&text, true)?;
-        for line in &report::caveats(&comparison) {
-            say(line);
+        for gate in &criteria.gates {
+            if let Some(name) = spelling::near_name(&gate.span, runs.all()) {
+                say(format_args!("No run has {:?}. Did you mean {name:?}?", gate.span));
+            }
+        }
+        for caveat in report::caveats(&comparison) {
+            say(caveat);
         }
         say(report::conclusion(&comparison));
-        if comparison.failures().next().is_some() {
-            return Ok(CHECK_FAILED);
+        // Renaming a span must not switch its gate off.
+        let lost_gate =
+            comparison.rows.iter().find(|row| row.gated && row.verdict == Verdict::Gone);
+        match (comparison.outcome, lost_gate) {
+            (Outcome::Slower, _) => Ok(CHECK_FAILED),
+            (_, Some(row)) => Err(format!("the gated span {:?} is not in head", row.name).into()),
+            (Outcome::Passed, None) => Ok(0),
+            (_, None) => Ok(UNDECIDED),
         }
-        self.check_gates_are_in_head(&comparison).map(|()| 0)
     }
 
-    /// Renaming a span must not switch its gate off. Two single traces fail nothing.
-    fn check_gates_are_in_head(&self, comparison: &Comparison) -> Result {
-        if self.gates.is_empty() || comparison.runs <= 1 {
-            return Ok(());
+    /// The flags take precedence over what kept runs remember.
+    fn criteria(&self) -> Result<Criteria> {
+        let usual = |looks| Criteria { gates: Vec::new(), margin: DEFAULT_MARGIN, looks };
+        let mut criteria = if self.rounds.run {
+            usual(self.rounds.looks())
+        } else {
+            kept::recall_criteria(Path::new(&self.base), Path::new(&self.head))?.unwrap_or(usual(1))
+        };
+        if !self.gates.is_empty() {
+            criteria.gates.clone_from(&self.gates);
         }
-        match comparison.rows.iter().find(|row| row.gated && row.verdict == Verdict::Gone) {
-            Some(row) => Err(format!("the gated span {:?} is not in head", row.name).into()),
-            None => Ok(()),
-        }
+        criteria.margin = self.margin.unwrap_or(criteria.margin);
+        Ok(criteria)
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "--runs {asked} can decide nothing: these gates take at least {needed} runs. Leave out --runs, or raise it"
+)]
+pub(super) struct TooFewRounds {
+    pub asked: usize,
+    pub needed: usize,
+}
+
+/// A gate that is in no run is refused with the name that may have been meant.
+pub(super) fn judge(runs: &Runs, criteria: &Criteria) -> Result<Comparison> {
+    compare::compare(runs, criteria).map_err(|error| match &error {
+        GateError::InNoRun(gate)
+            if let Some(name) = spelling::near_name(&gate.span, runs.all()) =>
+        {
+            format!("{error}. Did you mean {name:?}?").into()
+        }
+        _ => error.into(),
+    })
 }
 
 #[cfg(test)]

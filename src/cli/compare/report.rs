@@ -3,15 +3,37 @@
 use std::iter::once;
 
 use crate::{
-    analysis::compare::{ComparedRow, Comparison, CrashedRuns, FunctionChange, Verdict},
+    analysis::{
+        compare::{ComparedRow, Comparison, CrashedRuns, Doubt, FunctionChange, Outcome, Verdict},
+        summary::{MAX_NAMES, Statistic, Unseen},
+    },
     cli::{crashes, markdown, table, units},
 };
 
 /// A comment on a pull request may have only so much text.
 const MAX_MARKDOWN_ROWS: usize = 100;
 
+/// Each span's median, and those of its other figures that say something more. JSON has them all.
+pub(in crate::cli) fn shown_rows(comparison: &Comparison) -> Vec<&ComparedRow> {
+    let mut shown = Vec::new();
+    for of_span in comparison.rows.chunk_by(|a, b| a.name == b.name) {
+        let median = of_span.iter().find(|row| row.statistic == Statistic::P50);
+        let repeats_median = |row: &ComparedRow| {
+            median.is_some_and(|median| (median.verdict, median.doubt) == (row.verdict, row.doubt))
+        };
+        let is_shown = |row: &&ComparedRow| match row.statistic {
+            Statistic::P50 => true,
+            _ if row.gated && comparison.has_named_gates => true,
+            Statistic::Count => row.stands_out() || row.base != row.head,
+            _ => row.stands_out() && !repeats_median(row),
+        };
+        shown.extend(of_span.iter().filter(is_shown));
+    }
+    shown
+}
+
 pub(super) fn text(comparison: &Comparison) -> String {
-    let tables = [row_cells(&comparison.rows), function_cells(&comparison.functions)];
+    let tables = [row_cells(shown_rows(comparison)), function_cells(&comparison.functions)];
     let tables = tables.into_iter().filter(|cells| cells.len() > 1);
     tables.map(table::render_fitted).collect::<Vec<_>>().join("\n")
 }
@@ -20,7 +42,7 @@ pub(super) fn text(comparison: &Comparison) -> String {
 pub(super) fn markdown(comparison: &Comparison) -> String {
     let can_decide = comparison.runs >= comparison.runs_needed;
     let (changed, others): (Vec<_>, Vec<_>) =
-        comparison.rows.iter().partition(|row| row.verdict.is_change() || !can_decide);
+        shown_rows(comparison).into_iter().partition(|row| row.stands_out() || !can_decide);
     let table = |rows: &[&ComparedRow]| {
         let shown = markdown::table(&row_cells(rows.iter().copied().take(MAX_MARKDOWN_ROWS)));
         match rows.len().saturating_sub(MAX_MARKDOWN_ROWS) {
@@ -51,11 +73,14 @@ pub(in crate::cli) fn row_cells<'a>(
     rows: impl IntoIterator<Item = &'a ComparedRow>,
 ) -> Vec<Vec<String>> {
     let line = |row: &ComparedRow| {
+        let sign = if row.unseen.is_some() { "≥" } else { "" };
         let figure = |value: Option<u64>| {
-            value.map(|value| units::figure(row.statistic, value, row.unfinished))
+            value.map(|value| format!("{sign}{}", units::amount(row.statistic, value)))
         };
-        let interval =
-            row.low.zip(row.high).map(|(low, high)| format!("{} to {}", change(low), change(high)));
+        let interval = row.low.map(|low| match row.high {
+            Some(high) => format!("{} to {}", change(low), change(high)),
+            None => format!("{} or more", change(low)),
+        });
         let cells = [figure(row.base), figure(row.head), row.ratio.map(change), interval];
         let mut line = vec![row.name.clone(), row.statistic.to_string()];
         line.extend(cells.map(|cell| cell.unwrap_or("-".into())));
@@ -87,62 +112,110 @@ pub(in crate::cli) fn function_cells(functions: &[FunctionChange]) -> Vec<Vec<St
 }
 
 pub(in crate::cli) fn change(ratio: f64) -> String {
-    format!("{:+.1}%", (ratio - 1.0) * 100.0)
+    if ratio.is_finite() { format!("{:+.1}%", (ratio - 1.0) * 100.0) } else { "+∞".into() }
+}
+
+/// The figure that changed, and by how much.
+fn describe(row: &ComparedRow) -> String {
+    let amount = match (row.statistic, row.base, row.head, row.ratio) {
+        (Statistic::Count, Some(base), Some(head), _) => format!(" {base} to {head}"),
+        (.., Some(ratio)) => format!(" {}", change(ratio)),
+        _ => String::new(),
+    };
+    format!("{:.60} ({}{amount})", row.name, row.statistic)
+}
+
+/// One row for each span, since its figures mostly move together.
+fn list<'a>(rows: impl Iterator<Item = &'a ComparedRow>) -> String {
+    let mut rows: Vec<_> = rows.collect();
+    rows.dedup_by_key(|row| &row.name);
+    table::short_list(rows.into_iter().map(describe))
 }
 
 pub(in crate::cli) fn conclusion(comparison: &Comparison) -> String {
     let Comparison { runs, runs_needed, .. } = comparison;
     // Rounding takes off the error of the division that made the fraction.
     let margin = (comparison.margin * 1e8).round() / 1e6;
-    let describe = |row: &ComparedRow| {
-        format!(
-            "{:.60} ({} {})",
-            row.name,
-            row.statistic,
-            row.ratio.map(change).unwrap_or_default()
-        )
+    let reason = match comparison.outcome {
+        Outcome::Slower => return format!("Head is SLOWER: {}", list(comparison.failures())),
+        Outcome::Passed => {
+            return match list(comparison.undecided_gates().filter(|row| row.has_greatest)) {
+                undecided if undecided.is_empty() => format!(
+                    "No gated span is slower by more than {margin}%, in {runs} runs of each side"
+                ),
+                undecided => format!(
+                    "Nothing is clearly slower. These varied too much in {runs} runs to rule out \
+                     {margin}%: {undecided}"
+                ),
+            };
+        }
+        Outcome::TooFewRuns if *runs == 1 => format!(
+            "one run cannot give a verdict, since any two runs differ. It takes at least \
+             {runs_needed} runs of each side, which --run makes"
+        ),
+        Outcome::TooFewRuns => format!(
+            "there are {runs} runs of each side, and it takes at least {runs_needed}. Make more, \
+             or name fewer figures with --gate"
+        ),
+        Outcome::TooManyNames => format!(
+            "a run has more than {MAX_NAMES} names, and the spans beyond those were not compared. {}",
+            Unseen::Names.remedy()
+        ),
+        Outcome::Killed => "processes were killed more often in head than in base, so head may \
+                            have hung, and done only a part of its work"
+            .into(),
+        Outcome::Doubtful => doubts(comparison),
+        Outcome::NothingToJudge => "no gated span ran to its end in both base and head. If the \
+                                    spans were renamed, compare with a base that has the new names"
+            .into(),
     };
-    let failures = table::short_list(comparison.failures().map(describe));
-    let gated = || comparison.rows.iter().filter(|row| row.gated && row.ratio.is_some());
-    let undecided = gated().filter(|row| row.verdict == Verdict::Unsure);
-    let may_be_slower =
-        undecided.filter(|row| row.high.is_none_or(|high| high > 1.0 + comparison.margin));
-    let may_be_slower = table::short_list(may_be_slower.map(|row| format!("{:.60}", row.name)));
+    format!("UNDECIDED: {reason}")
+}
 
-    if !failures.is_empty() {
-        format!("Head is SLOWER: {failures}")
-    } else if *runs == 1 {
-        format!(
-            "One run cannot give a verdict, since any two runs differ. It takes at least {runs_needed} runs of each side"
-        )
-    } else if gated().next().is_none() {
-        "No gated span is in both base and head, so there is no verdict".into()
-    } else if may_be_slower.is_empty() {
-        format!("No gated span is slower by more than {margin}%, in {runs} runs of each side")
-    } else if runs < runs_needed {
-        format!(
-            "There are too few runs to decide: {runs} of each side, and it takes at least {runs_needed}"
-        )
-    } else {
-        format!(
-            "Nothing is clearly slower. These varied too much in {runs} runs to rule out {margin}%: {may_be_slower}"
-        )
+fn doubts(comparison: &Comparison) -> String {
+    let with = |doubt| comparison.rows.iter().filter(move |row| row.doubt == Some(doubt));
+    match with(Doubt::Unseen).find_map(|row| row.unseen) {
+        Some(cause) => format!(
+            "these have no greatest value, since {cause}: {}. {}",
+            table::short_list(with(Doubt::Unseen).map(name_and_statistic)),
+            cause.remedy()
+        ),
+        None => format!(
+            "these seem much slower, but {} runs cannot show it: {}. Use more --runs, or a quieter \
+             machine",
+            comparison.runs,
+            list(with(Doubt::SeemsSlower))
+        ),
     }
+}
+
+fn name_and_statistic(row: &ComparedRow) -> String {
+    format!("{:.60} ({})", row.name, row.statistic)
 }
 
 /// What the conclusion leaves out.
 pub(in crate::cli) fn caveats(comparison: &Comparison) -> Vec<String> {
-    let names_where = |is_listed: &dyn Fn(&ComparedRow) -> bool| {
-        let rows = comparison.rows.iter().filter(|row| is_listed(row));
-        table::short_list(rows.map(|row| format!("{:.60} ({})", row.name, row.statistic)))
+    let rows = || comparison.rows.iter();
+    let names_with = |verdict| {
+        let rows = rows().filter(|row| row.verdict == verdict && !row.is_browser_work);
+        table::short_list(rows.map(|row| format!("{:.60}", row.name)))
     };
+    let has_failed = |row: &ComparedRow| comparison.failures().any(|other| other.name == row.name);
+    let unjudged = rows().filter(|row| row.gated && !row.has_greatest && row.doubt.is_none());
     let lists = [
         (
-            "Some spans had not ended, so these figures are lower bounds",
-            names_where(&|row| row.unfinished),
+            "Not judged, since they have no greatest value",
+            table::short_list(unjudged.filter(|row| !row.stands_out()).map(name_and_statistic)),
         ),
-        ("Gated, but not in head", names_where(&|row| row.gated && row.verdict == Verdict::Gone)),
-        ("Slower, but not gated", names_where(&|row| !row.gated && row.verdict == Verdict::Slower)),
+        ("Not judged, since only head has them", names_with(Verdict::New)),
+        ("Not judged, since only base has them", names_with(Verdict::Gone)),
+        (
+            "Slower, but not gated",
+            list(
+                rows()
+                    .filter(|row| !row.gated && row.verdict == Verdict::Slower && !has_failed(row)),
+            ),
+        ),
     ];
     let lists = lists.iter().filter(|(_, list)| !list.is_empty());
     let crashes = |side, crashed: &Option<CrashedRuns>, of_runs| {

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::kept;
 use crate::{
     analysis::{
         compare::Runs,
@@ -15,19 +16,14 @@ use crate::{
         Result, crashes,
         reading::{self, Progress, SortedTrace},
     },
-    event::endings::PANIC_STATUS,
+    event::endings::{PANIC_STATUS, was_stopped},
     model::EventOrder,
 };
-
-/// How `--keep` names a run that succeeded. The round's number and the extension follow.
-pub(in crate::cli) const ROUND_PREFIX: &str = "round-";
-/// SIGHUP, SIGINT and SIGTERM. A trace has Linux's numbers, whichever system reads it.
-const STOP_SIGNALS: [i32; 3] = [1, 2, 15];
 
 pub(in crate::cli) fn read(base: &Path, head: &Path) -> Result<Runs> {
     let base_files = list(base)?;
     let head_files = list(head)?;
-    let is_paired = base_files.iter().all(|path| is_kept_round(path))
+    let is_paired = base_files.iter().all(|path| kept::is_round(path))
         && base_files
             .iter()
             .map(|path| path.file_name())
@@ -37,7 +33,9 @@ pub(in crate::cli) fn read(base: &Path, head: &Path) -> Result<Runs> {
     let read_run = |path: &PathBuf| -> Result<Tables> {
         let tables = summarise(path, &path.display().to_string())?;
         // A kept round's command succeeded, even if it killed a process of its own.
-        if let Some(failure) = failure(&tables.crashes).filter(|_| !is_kept_round(path)) {
+        if !kept::is_round(path)
+            && let Some(failure) = failure(&tables.crashes)
+        {
             return Err(format!("{} is of a run that failed: {failure}", path.display()).into());
         }
         bar.inc(1);
@@ -70,11 +68,6 @@ fn list(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(entries.iter().map(fs::DirEntry::path).collect())
 }
 
-fn is_kept_round(path: &Path) -> bool {
-    path.file_name()
-        .is_some_and(|name| name.as_encoded_bytes().starts_with(ROUND_PREFIX.as_bytes()))
-}
-
 /// It fails unless the trace is whole and has something to compare. `run` names it in errors.
 pub(in crate::cli) fn summarise(path: &Path, run: &str) -> Result<Tables> {
     let mut summary = Summary::new(EventOrder::ByStart);
@@ -99,14 +92,13 @@ pub(in crate::cli) fn summarise(path: &Path, run: &str) -> Result<Tables> {
 
 /// A trace does not hold its command's status, so this goes by how its processes ended.
 fn failure(crashes: &Crashes) -> Option<String> {
-    let was_asked_to_stop =
-        |crash: &Crash| crash.signal.is_some_and(|signal| STOP_SIGNALS.contains(&signal.into()));
     // A test may well expect one of its processes to exit with an error.
     let chose_to_exit =
         |crash: &Crash| crash.exit_status.is_some_and(|status| status != PANIC_STATUS);
     let mut deaths = crashes.listed.iter().filter(|crash| crash.died_at_ns.is_some());
-    let death = deaths.find(|crash| !was_asked_to_stop(crash) && !chose_to_exit(crash));
-    let bad_status = crashes.last_exit_status.filter(|&status| status != 0);
+    let death = deaths.find(|crash| !chose_to_exit(crash));
+    let bad_status =
+        crashes.last_exit_status.filter(|&status| status != 0 && !was_stopped(None, Some(status)));
     death
         .map(crashes::sentence)
         .or(bad_status.map(|status| format!("its last process exited with status {status}")))

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::{MAX_ROWS, left_out_rows, page, percent, plain_table};
 use crate::{
-    analysis::compare::{ComparedRow, Comparison},
+    analysis::compare::{ComparedRow, Comparison, Outcome},
     cli::compare::report,
 };
 
@@ -18,8 +18,9 @@ pub(in crate::cli) fn comparison_page(
     comparison: &Comparison,
     [base, head]: [&OsString; 2],
 ) -> String {
-    let rows = &comparison.rows[..comparison.rows.len().min(MAX_ROWS)];
-    let has_failed = comparison.failures().next().is_some();
+    let shown = report::shown_rows(comparison);
+    let rows = &shown[..shown.len().min(MAX_ROWS)];
+    let has_failed = comparison.outcome != Outcome::Passed;
     let body = html! {
         p.note {
             "Base: " code { (base.display()) } " · Head: " code { (head.display()) }
@@ -35,7 +36,7 @@ pub(in crate::cli) fn comparison_page(
                     "band is the margin. A row is slower only if its whole line lies right of the band."
                 }
                 (table(rows, comparison.margin))
-                (left_out_rows(comparison.rows.len()))
+                (left_out_rows(shown.len()))
             }
         }
         @if !comparison.functions.is_empty() {
@@ -54,7 +55,7 @@ struct Axis {
 }
 
 impl Axis {
-    fn around(rows: &[ComparedRow], margin: f64) -> Self {
+    fn around(rows: &[&ComparedRow], margin: f64) -> Self {
         let ratios = rows.iter().flat_map(|row| [row.low, row.ratio, row.high]).flatten();
         let widest = ratios.map(|ratio| ratio.max(1.0 / ratio)).fold(1.0 + margin, f64::max);
         Self { max_ratio: widest.powf(1.1).clamp(MIN_AXIS_RATIO, MAX_AXIS_RATIO) }
@@ -70,9 +71,9 @@ impl Axis {
     }
 }
 
-fn table(rows: &[ComparedRow], margin: f64) -> Markup {
+fn table(rows: &[&ComparedRow], margin: f64) -> Markup {
     let axis = Axis::around(rows, margin);
-    let cells = report::row_cells(rows);
+    let cells = report::row_cells(rows.iter().copied());
     html! {
         table.intervals {
             thead {

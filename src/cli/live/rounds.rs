@@ -22,20 +22,22 @@ use super::{
 };
 use crate::{
     analysis::{
-        compare::{Gate, Runs},
+        compare::{Criteria, Runs, schedule::LOOKS},
         summary::Tables,
     },
     cli::{
         Result,
-        compare::saved::{self, ROUND_PREFIX},
+        compare::{
+            TooFewRounds, judge,
+            kept::{self, ROUND_PREFIX, SIDES},
+            saved,
+        },
         open,
         reading::Progress,
         say,
     },
 };
 
-const DEFAULT_RUNS: u32 = 30;
-const SIDES: [&str; 2] = ["base", "head"];
 const SHOWN_OUTPUT_LINES: usize = 20;
 /// `record` can be more exact, but here the daemon also remembers the processes of earlier runs.
 const EMPTY_HINT: &str = "Either no process joined, or it reached no span of the categories that \
@@ -50,9 +52,10 @@ pub(in crate::cli) struct RoundArguments {
     /// Run BASE and HEAD as shell commands, and record them
     #[arg(long)]
     pub run: bool,
-    /// How often to run each, after one warm-up
-    #[arg(long, value_name = "N", requires = "run", default_value_t = DEFAULT_RUNS, value_parser = clap::value_parser!(u32).range(1..=9999))]
-    runs: u32,
+    /// How often to run each, after one warm-up [default: until the gates are decided, from 15 to
+    /// 480 times]
+    #[arg(long, value_name = "N", requires = "run", value_parser = clap::value_parser!(u16).range(1..=9999))]
+    runs: Option<u16>,
     /// Keep the traces in DIR/base and DIR/head
     #[arg(long, value_name = "DIR", requires = "run")]
     keep: Option<PathBuf>,
@@ -77,11 +80,17 @@ struct Runner<'a> {
 }
 
 impl RoundArguments {
-    pub fn record(&self, commands: [&OsString; 2], gates: &[Gate]) -> Result<Runs> {
-        let parent_folder = match &self.keep {
-            Some(folder) => prepare_to_keep(folder)?,
-            None => std::env::temp_dir(),
-        };
+    /// How often the runs may be judged.
+    pub fn looks(&self) -> usize {
+        if self.runs.is_some() { 1 } else { LOOKS.len() }
+    }
+
+    pub fn record(&self, commands: [&OsString; 2], criteria: &Criteria) -> Result<Runs> {
+        self.check_enough_runs(criteria.least_rounds_needed())?;
+        if let Some(folder) = &self.keep {
+            kept::prepare(folder, criteria)?;
+        }
+        let parent_folder = self.keep.clone().unwrap_or_else(std::env::temp_dir);
         let companions = Companions { urls: &self.attach, pids: &[], browsers: self.browsers };
         let mut runner = Runner {
             launcher: Launcher::start(&self.capture, &self.runtime_setup, companions)?,
@@ -89,48 +98,43 @@ impl RoundArguments {
             commands,
             scratch: tempfile::Builder::new().prefix(".cdp-trace-").tempdir_in(parent_folder)?,
         };
-        let bar = Progress::Shown.bar("Warming up", Some(2 * u64::from(self.runs)));
-        let warm_ups = [runner.run(0, None)?, runner.run(1, None)?];
-        check_gates(gates, &warm_ups)?;
+        let bar = Progress::Shown.bar("Warming up", Some(1));
+        let base = vec![runner.run(0, None)?];
+        let head = vec![runner.run(1, None)?];
+        // A mistyped name, or more gates than the runs can decide, should not cost all the rounds.
+        let warm_up = judge(&Runs { base, head, is_paired: true }, criteria)?;
+        self.check_enough_runs(warm_up.runs_needed)?;
 
-        let mut by_side = [Vec::new(), Vec::new()];
-        for round in 1..=self.runs {
-            bar.set_message(format!("Round {round} of {}", self.runs));
-            for side in if fastrand::bool() { [0, 1] } else { [1, 0] } {
-                by_side[side].push(runner.run(side, Some(round))?);
+        let started = Instant::now();
+        let mut runs = Runs { is_paired: true, ..Runs::default() };
+        for last_round in self.runs.map_or(LOOKS.to_vec(), |count| vec![count.into()]) {
+            bar.set_length(last_round as u64);
+            for round in runs.base.len() + 1..=last_round {
+                bar.set_message(format!("Round {round} of {last_round}"));
+                for side in if fastrand::bool() { [0, 1] } else { [1, 0] } {
+                    let tables = runner.run(side, Some(round))?;
+                    [&mut runs.base, &mut runs.head][side].push(tables);
+                }
                 bar.inc(1);
             }
+            if !judge(&runs, criteria)?.needs_more_rounds(started.elapsed()) {
+                break;
+            }
         }
-        let [base, head] = by_side;
-        Ok(Runs { base, head, is_paired: true })
+        Ok(runs)
     }
-}
 
-/// Earlier traces there would be taken for runs of this comparison.
-fn prepare_to_keep(folder: &Path) -> Result<PathBuf> {
-    for side in SIDES.map(|side| folder.join(side)) {
-        let entries = fs::create_dir_all(&side).and_then(|()| fs::read_dir(&side));
-        let mut entries =
-            entries.map_err(|error| format!("cannot use {}: {error}", side.display()))?;
-        if entries.next().is_some() {
-            return Err(format!(
-                "{} is not empty; remove it, or --keep another folder",
-                side.display()
-            )
-            .into());
+    fn check_enough_runs(&self, needed: usize) -> Result {
+        match self.runs.map(usize::from) {
+            Some(asked) if asked < needed => Err(TooFewRounds { asked, needed }.into()),
+            _ => Ok(()),
         }
     }
-    Ok(folder.into())
-}
-
-/// A mistyped name should not cost all the rounds.
-fn check_gates(gates: &[Gate], warm_ups: &[Tables]) -> Result {
-    Ok(gates.iter().try_for_each(|gate| gate.check(warm_ups))?)
 }
 
 impl Runner<'_> {
     /// The warm-up has no round.
-    fn run(&mut self, side: usize, round: Option<u32>) -> Result<Tables> {
+    fn run(&mut self, side: usize, round: Option<usize>) -> Result<Tables> {
         let name = match round {
             Some(round) => format!("round {round} of {}", SIDES[side]),
             None => format!("the warm-up of {}", SIDES[side]),
@@ -139,7 +143,9 @@ impl Runner<'_> {
         let trace = self.scratch.path().join("run").with_extension(extension);
         let recorded = self.record(self.commands[side], &trace, &name);
         let tables = recorded.and_then(|()| saved::summarise(&trace, &name));
-        if let Some(folder) = self.arguments.keep.as_ref().filter(|_| trace.exists()) {
+        if let Some(folder) = &self.arguments.keep
+            && trace.exists()
+        {
             let kept = match (&tables, round) {
                 (Ok(_), Some(round)) => {
                     folder.join(SIDES[side]).join(format!("{ROUND_PREFIX}{round:04}"))

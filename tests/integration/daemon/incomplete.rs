@@ -90,7 +90,7 @@ fn a_figure_that_rests_on_an_unfinished_span_says_so() {
     fs::write(world.path("in"), events.to_string()).unwrap();
     let summary = summary_in_every_format(&world.path("in"), &["open:max<1s"]);
     assert_eq!([&summary["spans"][0]["unfinished"], &summary["spans"][0]["totalNs"]], [1, 9000]);
-    assert_eq!(summary["budgets"][0]["reason"], "max is 9.00us, but 1 of the 1 had not ended");
+    assert_eq!(summary["budgets"][0]["passed"], false);
     let said = String::from_utf8(world.run(&["summary", "in"]).stderr).unwrap();
     assert!(said.contains("lower bounds: open (1)"), "{said}");
 }

@@ -1,6 +1,7 @@
 //! The daemon and its producers, as real processes.
 
 mod access;
+mod budgets;
 mod cases;
 mod command_line;
 mod compare;

@@ -222,7 +222,7 @@ fn budgets_and_gates_name_functions_and_cpu_time() {
             write_request(&world, &format!("{side}/{run}.json"), cpu_ms + run % 2);
         }
     }
-    world.succeed(&["compare", "base", "head"]);
+    world.succeed(&["compare", "base", "head", "--gate", "query"]);
     for gate in ["query:cpu", "take_stock:cpu"] {
         assert_eq!(
             world.run(&["compare", "base", "head", "--gate", gate]).status.code(),

@@ -216,13 +216,14 @@ impl Common {
                 unlisted_count: report.unlisted_crashes.unwrap_or(0),
                 ..Crashes::default()
             },
+            is_complete: !report.data_loss_occurred,
             error: report
                 .summary_error
                 .clone()
                 .or(is_missing.then(|| "the server sent none".into())),
             notice: None,
         };
-        let findings = summary.judge(tables, !report.data_loss_occurred);
+        let findings = summary.judge(tables);
         report::print_with_budgets(report, &findings.verdicts, self.json, empty_hint)?;
         let read_trace = || match report.earlier_file {
             // The file is not this recording's, whose trace was empty.
