@@ -18,8 +18,16 @@ const SYSTEM_LIBRARIES: [&str; 7] =
     ["libc.so", "libc-", "libm.so", "libpthread", "libstdc++", "libgcc_s", "[vdso]"];
 const JAVA_PACKAGES: [&str; 4] = ["java.", "javax.", "jdk.", "sun."];
 const RUNTIME_PROGRAMS: [&str; 3] = ["node", "nodejs", "java"];
-const RUNTIME_LIBRARIES: [&str; 7] =
-    ["libnode.so", "libjvm.so", "libjli.so", "libjava.so", "libnio.so", "ld-linux", "ld-musl"];
+const RUNTIME_LIBRARIES: [&str; 8] = [
+    "libnode.so",
+    "libuv.so",
+    "libjvm.so",
+    "libjli.so",
+    "libjava.so",
+    "libnio.so",
+    "ld-linux",
+    "ld-musl",
+];
 /// Go's runtime, V8's and the JVM's generated helpers, and the start of any program.
 const RUNTIME_NAMES: [&str; 7] =
     ["runtime.", "runtime/", "os/signal.", "Builtin:", "Stub:", "StubRoutines", "__rust_"];
@@ -113,7 +121,7 @@ fn is_runtime_file(file: &str) -> bool {
 }
 
 /// In `<F as tower::Service>::call` it is the trait that says whose code this is.
-fn is_runtime_path(name: &str) -> bool {
+pub(crate) fn is_runtime_path(name: &str) -> bool {
     let Some((before, _)) = name.split_once("::") else { return false };
     let first_module = before.rsplit(['<', '&', ' ']).next().unwrap_or_default();
     RUNTIME_CRATES.contains(&first_module)
@@ -132,6 +140,7 @@ mod tests {
             ("poll", "/crates/tower-http-0.7.0/src/trace/future.rs", "/bin/shop", Role::Runtime),
             ("parse", "/crates/serde_json-1.0.1/src/de.rs", "/bin/shop", Role::Own),
             ("run", "/home/tokio-shop/src/main.rs", "/bin/shop", Role::Own),
+            ("uv__io_poll", "src/unix/linux.c", "/lib/libuv.so.1", Role::Runtime),
             ("qsort", "", "/lib/libc.so.6", Role::Library),
             ("(waiting: lock)", "", "", Role::Library),
             ("(anonymous)", "/app/a.js", "", Role::Own),

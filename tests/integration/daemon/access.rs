@@ -26,6 +26,9 @@ fn other_addresses_need_a_token_which_is_never_logged() {
             && !refused.status.success()
     );
 
+    if lacks(Need::Program("curl")) {
+        return;
+    }
     let script = r#"curl -sS --noproxy '*' -d '[]' "$CDP_TRACE_URL/events?target=child" >&2"#;
     let mut command = world.cli(&["serve", "--port", "0", "--", "sh", "-c", script]);
     let daemon = Daemon::start(command.env("CDP_TRACE_TOKEN", TOKEN).env("RUST_LOG", "trace"));

@@ -1,11 +1,11 @@
 //! The names of functions, in real programs of each language, with no flag but `--sample`.
 
-use std::{env, fs, path::Path, process::Command};
+use std::{fs, ops::RangeInclusive, path::Path, process::Command};
 
 use serde_json::Value;
 
 use super::{
-    machine::{Need, lacks},
+    machine::{Need, Runtime, lacks},
     processes::{Process, World, printed},
     sampling::HOT,
 };
@@ -13,12 +13,6 @@ use crate::{
     samples::{Sample, samples},
     trace::Trace,
 };
-
-/// `tests/run` lists at least two versions.
-pub fn pythons() -> Vec<String> {
-    let list = env::var("TEST_PYTHONS").unwrap_or("/usr/bin/python3".into());
-    list.split(':').map(String::from).collect()
-}
 
 pub fn world_with(fixture: &str) -> World {
     let world = World::new();
@@ -68,6 +62,21 @@ impl Profile {
             .unwrap_or_else(|| panic!("no {name} in {rows:#?}"))
     }
 
+    /// The milliseconds of CPU time in a function and those that it calls.
+    #[track_caller]
+    fn assert_cpu_ms(&self, name: &str, expected: RangeInclusive<u64>) {
+        let ms = self.function(name)["totalNs"].as_u64().unwrap() / 1_000_000;
+        assert!(expected.contains(&ms), "{name} has {ms} ms in {:#}", self.summary["functions"]);
+    }
+
+    /// The name and the location of each row.
+    fn rows(&self) -> impl Iterator<Item = (&str, &str)> {
+        let rows = self.summary["functions"].as_array().unwrap().iter();
+        rows.map(|row| {
+            (row["name"].as_str().unwrap(), row["location"].as_str().unwrap_or_default())
+        })
+    }
+
     /// The first name is the hottest function's. `location` is how its location ends.
     #[track_caller]
     fn assert_hottest(&self, names: &[&str], location: &str) {
@@ -92,13 +101,29 @@ fn place_of(file: &str, start: &str) -> String {
     format!("{file}:{}", 1 + text.lines().position(|line| line.starts_with(start)).unwrap())
 }
 
+fn with_perf_trampolines(world: &World, python: &str) -> Profile {
+    let script = format!("{python} -X perf planted.py 10 & wait; echo /tmp/perf-$!.map >map");
+    let profile = Profile::of(world, &["sh", "-c", &script]);
+    // The user asked for this map, so it is left.
+    fs::remove_file(fs::read_to_string(world.path("map")).unwrap().trim()).unwrap();
+    profile
+}
+
+fn first_and_last(runtime: Runtime) -> Vec<String> {
+    let mut programs = runtime.programs();
+    if programs.len() > 2 {
+        programs.drain(1..programs.len() - 1);
+    }
+    programs
+}
+
 #[test]
 fn python_has_its_functions_and_lines() {
     if lacks(Need::Sampling) {
         return;
     }
     let world = world_with("planted.py");
-    for python in pythons() {
+    for python in Runtime::Python.programs() {
         let profile = Profile::of(&world, &["sh", "-c", &format!("{python} planted.py 20; true")]);
         profile.assert_hottest(
             &["compute", "main", "<module>", "(root)"],
@@ -110,11 +135,7 @@ fn python_has_its_functions_and_lines() {
 
         let probe = "import sys; sys.activate_stack_trampoline";
         if world.command(&python, &["-c", probe]).output().unwrap().status.success() {
-            let script =
-                format!("{python} -X perf planted.py 10 & wait; echo /tmp/perf-$!.map >map");
-            let profile = Profile::of(&world, &["sh", "-c", &script]);
-            // The user asked for this map, so it is left.
-            fs::remove_file(fs::read_to_string(world.path("map")).unwrap().trim()).unwrap();
+            let profile = with_perf_trampolines(&world, &python);
             profile.assert_hottest(&["compute", "main", "<module>", "(root)"], "planted.py");
             let is_mixed = |stack: Vec<&str>| {
                 stack.contains(&"nap") && stack.iter().any(|name| name.ends_with("nanosleep"))
@@ -139,10 +160,12 @@ for _ in range(15):
     worker.start()
     worker.join()";
     let world = World::new();
-    for kind in ["threading.Thread", "multiprocessing.get_context('fork').Process"] {
-        let profile = Profile::of(&world, &[&pythons()[0], "-c", script, kind]);
-        let job = profile.function("job");
-        assert!(job["totalNs"].as_u64() > Some(300_000_000), "{kind}: {job}");
+    for python in first_and_last(Runtime::Python) {
+        for kind in ["threading.Thread", "multiprocessing.get_context('fork').Process"] {
+            let profile = Profile::of(&world, &[&python, "-c", script, kind]);
+            let job = profile.function("job");
+            assert!(job["totalNs"].as_u64() > Some(300_000_000), "{python}, {kind}: {job}");
+        }
     }
 }
 
@@ -152,7 +175,8 @@ fn a_python_that_runs_already_is_named_by_its_pid() {
         return;
     }
     let world = world_with("planted.py");
-    let python = Process::start(&mut world.command(&pythons()[0], &["planted.py", "20"]));
+    let Some(python) = Runtime::Python.programs().pop() else { return };
+    let python = Process::start(&mut world.command(python, &["planted.py", "20"]));
     let printed = world.succeed(&["record", "--pid", &python.pid().to_string(), "-o", "a.json"]);
     let profile = Profile::load(&world, printed);
     profile.assert_hottest(
@@ -162,56 +186,129 @@ fn a_python_that_runs_already_is_named_by_its_pid() {
 }
 
 #[test]
+fn free_threaded_python_has_one_notice_whose_remedy_works() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = world_with("planted.py");
+    for python in Runtime::FreeThreadedPython.programs() {
+        let script = format!("{python} planted.py 3; {python} planted.py 3");
+        let printed = Profile::of(&world, &["sh", "-c", &script]).printed;
+        assert_eq!(printed.matches("Notice").count(), 1, "{printed}");
+        assert!(printed.contains("it is a free-threaded build"), "{printed}");
+
+        if cfg!(target_arch = "x86_64") {
+            let profile = with_perf_trampolines(&world, &python);
+            profile.assert_hottest(&["compute", "main", "<module>", "(root)"], "planted.py");
+        }
+    }
+}
+
+#[test]
 fn node_has_its_functions_and_leaves_no_files() {
     if lacks(Need::Sampling) {
         return;
     }
-    let world = world_with("planted.js");
-    let script = r#"echo "$$ $NODE_OPTIONS" >seen; exec node planted.js 20"#;
-    let mut record = world.cli(&["record"]);
-    record.env("NODE_OPTIONS", "--no-warnings");
-    let profile = Profile::by(record, &world, &["sh", "-c", script]);
-    profile.assert_hottest(
-        &["compute", "main", "(anonymous)", "(root)"],
-        &place_of("planted.js", "function compute"),
-    );
-    let seen = fs::read_to_string(world.path("seen")).unwrap();
-    let (pid, options) = seen.split_once(' ').unwrap();
-    assert!(
-        options.contains("--no-warnings") && !Path::new(&format!("/tmp/perf-{pid}.map")).exists()
-    );
-    assert_eq!(world.files(""), ["a.json", "planted.js", "seen"]);
+    for node in Runtime::Node.programs() {
+        let world = world_with("planted.js");
+        let script = r#"echo "$$ $NODE_OPTIONS" >seen; exec "$0" planted.js 20"#;
+        let mut record = world.cli(&["record"]);
+        record.env("NODE_OPTIONS", "--no-warnings");
+        let profile = Profile::by(record, &world, &["sh", "-c", script, &node]);
+        profile.assert_hottest(
+            &["compute", "main", "(anonymous)", "(root)"],
+            &(place_of("planted.js", "function compute") + ":17"),
+        );
+        let seen = fs::read_to_string(world.path("seen")).unwrap();
+        let (pid, options) = seen.split_once(' ').unwrap();
+        assert!(options.contains("--no-warnings"), "{options}");
+        assert!(!Path::new(&format!("/tmp/perf-{pid}.map")).exists());
+        assert_eq!(world.files(""), ["a.json", "planted.js", "seen"]);
 
-    let untouched = Profile::by(
-        world.cli(&["record", "--no-runtime-setup"]),
-        &world,
-        &["node", "planted.js", "20"],
-    );
-    assert_eq!(untouched.printed.matches("--perf-basic-prof").count(), 1, "{}", untouched.printed);
-    assert!(untouched.function("(unknown)")["selfPercent"].as_f64() > Some(20.0));
+        let untouched = Profile::by(
+            world.cli(&["record", "--no-runtime-setup"]),
+            &world,
+            &[&node, "planted.js", "20"],
+        );
+        assert_eq!(
+            untouched.printed.matches("--perf-basic-prof").count(),
+            1,
+            "{}",
+            untouched.printed
+        );
+        assert!(untouched.function("(unknown)")["selfPercent"].as_f64() > Some(20.0));
+    }
+}
+
+#[test]
+fn a_loop_that_node_compiles_while_it_runs_stays_its_function() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = world_with("hot_loop.js");
+    for node in Runtime::Node.programs() {
+        Profile::of(&world, &[&node, "hot_loop.js"]).assert_cpu_ms("looper", 400..=600);
+    }
+}
+
+#[test]
+fn two_functions_on_one_line_of_a_script_are_two_rows() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = world_with("one_line.js");
+    for node in Runtime::Node.programs() {
+        let profile = Profile::of(&world, &[&node, "one_line.js"]);
+        let rows = profile.summary["functions"].as_array().unwrap().iter();
+        let is_on_line =
+            |row: &&Value| row["location"].as_str().is_some_and(|at| at.contains("one_line.js:2"));
+        let times: Vec<_> =
+            rows.filter(is_on_line).map(|row| row["totalNs"].as_f64().unwrap()).collect();
+        assert_eq!(times.len(), 2, "{:#}", profile.summary["functions"]);
+        assert!((1.5..6.0).contains(&(times[0] / times[1])), "{times:?}");
+    }
 }
 
 #[test]
 fn java_has_its_methods_whether_it_ends_first_or_the_recording_does() {
-    if lacks(Need::Sampling) {
+    if lacks(Need::Sampling) || lacks(Need::Program("javac")) {
         return;
     }
     let world = world_with("Planted.java");
     build(&world, "javac -Xlint -Werror Planted.java");
-    let profile =
-        Profile::of(&world, &["sh", "-c", "echo /tmp/perf-$$.map >map; exec java Planted 20"]);
-    profile.assert_hottest(&["Planted.compute()", "(root)"], "");
-    assert!(!Path::new(fs::read_to_string(world.path("map")).unwrap().trim()).exists());
+    for java in Runtime::Java.programs() {
+        let script = r#"echo /tmp/perf-$$.map >map; exec "$0" Planted 20"#;
+        let profile = Profile::of(&world, &["sh", "-c", script, &java]);
+        profile.assert_hottest(&["Planted.compute()", "(root)"], "");
+        assert!(!Path::new(fs::read_to_string(world.path("map")).unwrap().trim()).exists());
 
-    let daemon = world.daemon_with(&["--", "java", "Planted", "100000"]);
-    let mut client = daemon.connect();
-    crate::client::eventually(|| {
-        client.call("Tracing.start", serde_json::json!({ "traceConfig": { "enableSampling": true }, "bufferUsageReportingInterval": 50 }));
-        client.wait_for("Tracing.bufferUsage");
-        samples(&client.end()).iter().any(|sample| sample.names()[0] == "Planted.compute()")
-    });
-    daemon.process.signal(rustix::process::Signal::TERM);
-    { daemon }.process.wait();
+        let daemon = world.daemon_with(&["--", &java, "Planted", "100000"]);
+        let mut client = daemon.connect();
+        crate::client::eventually(|| {
+            client.call("Tracing.start", serde_json::json!({ "traceConfig": { "enableSampling": true }, "bufferUsageReportingInterval": 50 }));
+            client.wait_for("Tracing.bufferUsage");
+            samples(&client.end()).iter().any(|sample| sample.names()[0] == "Planted.compute()")
+        });
+        daemon.process.signal(rustix::process::Signal::TERM);
+        { daemon }.process.wait();
+    }
+}
+
+#[test]
+fn a_jvm_that_is_asked_for_a_large_map_has_all_its_names() {
+    if lacks(Need::Sampling) || lacks(Need::Program("javac")) {
+        return;
+    }
+    let Some(java) = Runtime::Java.programs().pop() else { return };
+    let world = world_with("Formatting.java");
+    build(&world, "javac -Xlint -Werror Formatting.java");
+    let profile = Profile::of(&world, &[&java, "Formatting"]);
+    let count = |is_wanted: fn(&&str) -> bool| {
+        profile.samples.iter().filter(|sample| sample.names().iter().any(is_wanted)).count()
+    };
+    let unknown = count(|name| *name == "(unknown)");
+    let named = count(|name| name.starts_with("java.util."));
+    assert!(named > 20 * unknown, "{named} samples have names, and {unknown} lack some");
 }
 
 #[test]
@@ -220,12 +317,93 @@ fn stripped_go_has_its_functions_and_their_callers() {
         return;
     }
     let world = world_with("planted.go");
-    build(&world, "go build -ldflags='-s -w' planted.go");
-    let names = ["main.compute", "main.callsCompute", "main.main", "(root)"];
-    // On ARM64 it goes by frame pointers, and so misses the caller of a function that has no frame.
-    if cfg!(target_arch = "x86_64") {
-        Profile::of(&world, &["./planted", "10"])
-            .assert_hottest(&names, &place_of("planted.go", "func compute"));
+    for go in Runtime::Go.programs() {
+        build(&world, &format!("'{go}' build -ldflags='-s -w' planted.go"));
+        let names = ["main.compute", "main.callsCompute", "main.main", "(root)"];
+        // On ARM64 it goes by frame pointers, and so misses the caller of a function that has no frame.
+        if cfg!(target_arch = "x86_64") {
+            Profile::of(&world, &["./planted", "10"])
+                .assert_hottest(&names, &place_of("planted.go", "func compute"));
+        }
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn go_that_calls_c_has_its_names_and_the_c_has_its_go_callers() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = world_with("cgo.go");
+    for go in Runtime::Go.programs() {
+        for flags in ["", "-ldflags='-s -w'", "-ldflags='-s -w' -buildmode=pie"] {
+            println!("{go} {flags}");
+            build(&world, &format!("CGO_ENABLED=1 CC=cc '{go}' build {flags} cgo.go"));
+            let profile = Profile::of(&world, &["./cgo"]);
+            profile.assert_cpu_ms("main.mix", 240..=360);
+            profile.assert_cpu_ms("main.inC", 240..=360);
+            profile.assert_cpu_ms("main.withoutFramePointers", 180..=360);
+            profile.assert_cpu_ms("main.main", 720..=1080);
+            let stacks: Vec<_> = profile.samples.iter().map(Sample::names).collect();
+            let count = |names: &[&str]| {
+                stacks.iter().filter(|stack| names.iter().all(|name| stack.contains(name))).count()
+            };
+            assert!(count(&["(waiting: sleep)", "main.asleepInC", "main.main"]) > 0);
+            if flags.is_empty() {
+                let right = count(&["count_long", "main.callLong"]);
+                let wrong = count(&["count_long", "main.callShort"]);
+                assert!(right > 5 * wrong, "{right} have the right caller, and {wrong} another's");
+            }
+        }
+    }
+}
+
+#[test]
+fn rusts_inlined_functions_have_their_own_rows_and_names_with_only_line_tables() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = world_with("closures.rs");
+    let compile = |level| {
+        build(
+            &world,
+            &format!("rustc --edition=2024 -O -Dwarnings -Cdebuginfo={level} closures.rs"),
+        )
+    };
+    let own_rows = || {
+        let profile = Profile::of(&world, &["./closures"]);
+        let rows = profile.rows().filter(|(_, location)| location.contains("closures.rs"));
+        let mut names: Vec<_> = rows.map(|(name, _)| name.to_owned()).collect();
+        names.sort();
+        names
+    };
+    let names = [
+        "Cart::count",
+        "Stock::count",
+        "both",
+        "both::{{closure}}",
+        "both::{{closure}}",
+        "main",
+        "parse",
+        "parse::{{closure}}",
+        "render",
+        "render::{{closure}}",
+        "routes::order::{{closure}}",
+        "routes::pay::{{closure}}",
+        "routes::ship::{{closure}}",
+    ];
+    // Whole debug information has the compiler's own names.
+    for level in ["full", "line-tables-only"] {
+        compile(level);
+        assert_eq!(own_rows(), names.map(|name| format!("closures::{name}")), "{level}");
+    }
+
+    let called_at = |call| format!("{{async_fn#0}} called at {}", place_of("closures.rs", call));
+    let (pay, ship) = (called_at("        pay()"), called_at("        ship()"));
+    fs::write(world.path("closures.rs"), "fn changed() {}").unwrap();
+    let found = own_rows();
+    for name in ["closures::parse::{closure#0}", "closures::render::{closure#0}", &pay, &ship] {
+        assert!(found.iter().any(|found| found == name), "no {name} in {found:#?}");
     }
 }
 
@@ -254,8 +432,11 @@ fn optimised_c_is_named_wherever_its_debug_information_is() {
     }
 
     let embed = "objcopy --only-keep-debug a.out mini; xz mini; strip a.out; objcopy --add-section .gnu_debugdata=mini.xz a.out";
-    build(&world, &format!("cc -O2 -pthread planted.c; {embed}"));
-    Profile::of(&world, &["./a.out", "4"]).assert_hottest(&["compute", "main", "(root)"], "a.out");
+    if !lacks(Need::Program("xz")) {
+        build(&world, &format!("cc -O2 -pthread planted.c; {embed}"));
+        Profile::of(&world, &["./a.out", "4"])
+            .assert_hottest(&["compute", "main", "(root)"], "a.out");
+    }
 
     build(&world, &format!("{compile} -s"));
     let stripped = Profile::of(&world, &["./a.out", "16"]);
@@ -280,11 +461,11 @@ fn an_inlined_function_has_a_frame_and_the_runtime_has_none_unless_asked() {
         stacks.map(|stack| stack.join(" ")).collect::<Vec<_>>()
     };
     let folded = stacks(&Profile::of(&world, &words));
-    assert!(
-        folded.len() > 10
-            && folded.iter().all(|stack| stack.contains("hot::main") && !stack.contains("std::")),
-        "{folded:?}"
-    );
+    assert!(folded.len() > 10, "{folded:?}");
+    for stack in folded {
+        assert!(stack.contains("hot::main"), "{stack}");
+        assert!(!stack.contains("std::"), "{stack}");
+    }
     let whole = stacks(&Profile::by(world.cli(&["record", "--all-frames"]), &world, &words));
     assert!(
         whole
@@ -320,7 +501,8 @@ fn a_program_that_runs_from_memory_is_named() {
 file = os.memfd_create('hot')
 os.write(file, open(sys.argv[1], 'rb').read())
 os.execve(file, ['hot', 'split', '500'], {})";
-    let profile = Profile::of(&World::new(), &[&pythons()[0], "-c", script, HOT.to_str().unwrap()]);
+    let Some(python) = Runtime::Python.programs().into_iter().next() else { return };
+    let profile = Profile::of(&World::new(), &[&python, "-c", script, HOT.to_str().unwrap()]);
     assert!(profile.function("hot::heavy")["selfPercent"].as_f64() > Some(50.0));
 }
 

@@ -4,6 +4,7 @@
 //! feature fails its tests and cannot pass for a missing one.
 
 use std::{
+    env,
     io::{self, Write},
     os::unix::process::CommandExt,
     path::Path,
@@ -23,6 +24,9 @@ pub enum Need<'a> {
     PidNamespaces,
     /// The kernel tells how another process ended, even once that has been reaped.
     ExitStatuses,
+    /// A program besides Rust's and the C compiler's. `tests/run` installs them all, and under it
+    /// one that is missing fails the test.
+    Program(&'a str),
     /// The kernel can run this program.
     #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     Running(&'a Path),
@@ -36,6 +40,12 @@ pub fn lacks(need: Need) -> bool {
         Need::Sampling => can_sample(None),
         Need::SamplingWithoutPrivilege => can_sample(is_root.then_some(NOBODY)),
         Need::ExitStatuses => KernelVersion::current().unwrap() >= KernelVersion::new(6, 15, 0),
+        Need::Program(program) => {
+            let is_installed = is_installed(program);
+            let is_required = env::var_os("TEST_REQUIRE_PROGRAMS").is_some();
+            assert!(is_installed || !is_required, "{program} is not installed");
+            is_installed
+        }
         Need::Running(program) => {
             Command::new(program).status().is_ok_and(|status| status.success())
         }
@@ -50,6 +60,39 @@ pub fn lacks(need: Need) -> bool {
         _ = writeln!(io::stderr(), "SKIPPED {}: it needs {need:?}", test.name().unwrap());
     }
     !is_met
+}
+
+/// The versions of a runtime that are tested.
+#[derive(Clone, Copy)]
+pub enum Runtime {
+    Go,
+    Java,
+    Node,
+    /// The first is the system's, which any user can run.
+    Python,
+    FreeThreadedPython,
+}
+
+impl Runtime {
+    /// Those that `tests/run` lists, or else the system's. A missing one is reported as by [`lacks`].
+    pub fn programs(self) -> Vec<String> {
+        let (variable, default) = match self {
+            Self::Go => ("TEST_GOS", "go"),
+            Self::Java => ("TEST_JAVAS", "java"),
+            Self::Node => ("TEST_NODES", "node"),
+            Self::Python => ("TEST_PYTHONS", "/usr/bin/python3"),
+            Self::FreeThreadedPython => ("TEST_PYTHON_FREE_THREADED", "python3.14t"),
+        };
+        let list = env::var(variable).unwrap_or(default.into());
+        let programs = list.split(':').filter(|program| !lacks(Need::Program(program)));
+        programs.map(String::from).collect()
+    }
+}
+
+fn is_installed(program: &str) -> bool {
+    let search =
+        Command::new("sh").args(["-c", r#"test -x "$(command -v "$0")""#, program]).status();
+    search.unwrap().success()
 }
 
 fn can_sample(uid: Option<u32>) -> bool {

@@ -5,8 +5,8 @@ use std::{fs, os::unix::process::CommandExt, process::Command};
 use serde_json::{Value, json};
 
 use super::{
-    languages::{Profile, build, pythons, world_with},
-    machine::{Need, lacks},
+    languages::{Profile, build, world_with},
+    machine::{Need, Runtime, lacks},
     processes::{NOBODY, Process, World},
     sampling::HOT,
 };
@@ -90,15 +90,16 @@ fn a_sleep_and_a_lock_are_found_in_python() {
         return;
     }
     let world = world_with("planted.py");
-    for python in pythons().iter().skip(1) {
+    let pythons = Runtime::Python.programs();
+    let Some((system_python, others)) = pythons.split_first() else { return };
+    for python in others {
         assert_waits(
             &Profile::of(&world, &[python, "planted.py", &ROUNDS.to_string()]),
             "nap",
             "contend",
         );
     }
-    // The first is the system's, which any user can run.
-    assert_waits_as_each_user(&world, &[&pythons()[0], "planted.py"], "nap", "contend");
+    assert_waits_as_each_user(&world, &[system_python, "planted.py"], "nap", "contend");
 }
 
 #[test]

@@ -25,7 +25,7 @@ pub(super) fn read(pid: u32, tid: u32) -> io::Result<Option<(Wait, Sample)>> {
     } else {
         vec![unknown, unknown, sp, pc]
     };
-    Ok(Some((wait, Sample { is_in_kernel: false, registers, stack })))
+    Ok(Some((wait, Sample { is_in_kernel: false, registers, stack, return_addresses: Vec::new() })))
 }
 
 /// The line has the call's number, its arguments, the stack pointer and the program counter.

@@ -107,6 +107,8 @@ impl Ring {
             it.config = sys::PERF_COUNT_SW_CPU_CLOCK.into();
             it.__bindgen_anon_1.sample_period = period_ns.into();
             it.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
+            it.sample_type |= u64::from(sys::PERF_SAMPLE_CALLCHAIN);
+            it.set_exclude_callchain_kernel(1);
             (it.sample_regs_user, it.sample_stack_user) = (REGISTER_MASK, STACK_BYTES);
             it.set_exclude_kernel((!interest.kernel).into());
             it.set_mmap(1);

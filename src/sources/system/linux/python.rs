@@ -3,19 +3,21 @@
 use std::{
     cell::RefCell,
     fs::File,
+    mem::{self, Discriminant},
     os::unix::fs::FileExt,
     rc::Rc,
     sync::mpsc::{self, Receiver, TryRecvError},
     thread,
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use py_spy::{
     Config, PythonSpy, StackTrace,
     config::{LineNo, LockingStrategy},
 };
 
 use super::{
+    code::Binary,
     proc,
     record::{Body, Record},
     stack::{PythonFrame, PythonStack},
@@ -35,12 +37,26 @@ const MAX_LOOK_NS: u64 = 5_000_000;
 /// The C library keeps a thread's id within this many bytes of the start of its `pthread`.
 const PTHREAD_BYTES: usize = 1024;
 
+#[derive(Debug, thiserror::Error)]
+enum AttachError {
+    /// py-spy knows only the layout of the interpreter that has a GIL.
+    #[error(
+        "it is a free-threaded build, whose stacks cdp-trace cannot read. Run it as `python -X perf`, which names them in another way, or use a build with the GIL"
+    )]
+    FreeThreaded,
+    #[error(
+        "{0}. That needs the right to debug it, and a known version of CPython. From 3.12 on, `python -X perf` names them too"
+    )]
+    Unreadable(String),
+}
+
 #[derive(Default)]
 pub(super) struct Pythons {
     by_pid: HashMap<u32, Python>,
     /// Attaching reads the interpreter's symbols, which takes too long for the watcher's thread.
-    attaching: Option<(u32, Receiver<Result<PythonSpy, String>>)>,
-    has_given_notice: bool,
+    attaching: Option<(u32, Receiver<Result<PythonSpy, AttachError>>)>,
+    /// Each kind has one notice, however many processes have it.
+    noticed_errors: HashSet<Discriminant<AttachError>>,
 }
 
 #[derive(Default)]
@@ -92,41 +108,52 @@ impl Pythons {
     fn finish_attaching(&mut self, tasks: &mut Tasks, now_ns: u64) {
         let Some((pid, receiver)) = self.attaching.take() else { return };
         let python = self.by_pid.entry(pid).or_default();
-        let reason = match receiver.try_recv() {
+        let error = match receiver.try_recv() {
             Ok(Ok(spy)) => {
-                return *python = Python { spy: Some(Rc::new(spy.into())), ..Python::default() };
+                *python = Python { spy: Some(Rc::new(spy.into())), ..Python::default() };
+                return;
             }
-            Err(TryRecvError::Empty) => return self.attaching = Some((pid, receiver)),
-            Ok(Err(reason)) => reason,
-            Err(TryRecvError::Disconnected) => "its thread ended".into(),
+            Err(TryRecvError::Empty) => {
+                self.attaching = Some((pid, receiver));
+                return;
+            }
+            Ok(Err(error)) => error,
+            Err(TryRecvError::Disconnected) => AttachError::Unreadable("its thread ended".into()),
         };
         python.due_ns = now_ns + (FIRST_RETRY_NS << python.failure_count);
         python.failure_count += 1;
-        if python.failure_count == MAX_ATTACH_FAILURES {
+        if python.failure_count == MAX_ATTACH_FAILURES || matches!(error, AttachError::FreeThreaded)
+        {
             python.due_ns = u64::MAX;
-            if !std::mem::replace(&mut self.has_given_notice, true) {
+            if self.noticed_errors.insert(mem::discriminant(&error)) {
                 tasks.notice(format!(
-                    "The Python functions of process {pid} cannot be read ({reason}). That needs the right to \
-                     debug it, and a known version of CPython. From 3.12 on, `python -X perf` names them too"
+                    "The Python functions of process {pid} are not shown: {error}"
                 ));
             }
         }
     }
 }
 
-fn attach(pid: u32) -> Option<(u32, Receiver<Result<PythonSpy, String>>)> {
+fn attach(pid: u32) -> Option<(u32, Receiver<Result<PythonSpy, AttachError>>)> {
     let (sender, receiver) = mpsc::channel();
+    let attach = move || _ = sender.send(new_spy(pid));
+    thread::Builder::new().name("cdp-trace-py".into()).spawn(attach).ok()?;
+    Some((pid, receiver))
+}
+
+fn new_spy(pid: u32) -> Result<PythonSpy, AttachError> {
+    let mappings = proc::code_mappings(pid);
+    if mappings.iter().any(|mapping| Binary::maps_free_threaded_python(pid, mapping)) {
+        return Err(AttachError::FreeThreaded);
+    }
     let config = Config {
         blocking: LockingStrategy::NonBlocking,
         collect_thread_names: false,
         ..Config::default()
     };
-    let attach = move || {
-        let spy = catch_panic(|| PythonSpy::retry_new(pid.cast_signed(), &config, 1));
-        _ = sender.send(spy.and_then(|spy| spy.map_err(|error| error.root_cause().to_string())));
-    };
-    thread::Builder::new().name("cdp-trace-py".into()).spawn(attach).ok()?;
-    Some((pid, receiver))
+    catch_panic(|| PythonSpy::retry_new(pid.cast_signed(), &config, 1))
+        .map_err(AttachError::Unreadable)?
+        .map_err(|error| AttachError::Unreadable(error.root_cause().to_string()))
 }
 
 impl Python {
@@ -185,16 +212,13 @@ impl Python {
 /// `thread` has the first line of each function. `now` was read just after, and has the current ones.
 fn stack_of(thread: StackTrace, now: Option<&StackTrace>) -> PythonStack {
     let line = |frame: &py_spy::Frame| frame.line.try_into().unwrap_or(0);
-    let mut frames: Vec<_> = thread
-        .frames
-        .into_iter()
-        .map(|frame| PythonFrame {
-            line: line(&frame),
-            current_line: 0,
-            function: frame.name,
-            file: frame.filename,
-        })
-        .collect();
+    let frames = thread.frames.into_iter().map(|frame| PythonFrame {
+        line: line(&frame),
+        current_line: 0,
+        function: frame.name,
+        file: frame.filename,
+    });
+    let mut frames: Vec<_> = frames.collect();
     let frames_now = now.iter().flat_map(|now| now.frames.iter().rev());
     for (frame, now) in frames.iter_mut().rev().zip(frames_now) {
         if frame.function != now.name || frame.file != now.filename {

@@ -21,6 +21,7 @@ const LAYOUT: RecordParseInfo = RecordParseInfo {
     endian: Endianness::NATIVE,
     sample_format: SampleFormat::TID
         .union(SampleFormat::TIME)
+        .union(SampleFormat::CALLCHAIN)
         .union(SampleFormat::REGS_USER)
         .union(SampleFormat::STACK_USER),
     sample_regs_user: REGISTER_MASK,
@@ -81,6 +82,10 @@ pub(crate) struct Sample {
     pub registers: Vec<u64>,
     /// From the stack pointer up.
     pub stack: Vec<u8>,
+    /// What the kernel found by following frame pointers, which may lead beyond `stack`. The
+    /// innermost comes first. In code without frame pointers they mean nothing.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    pub return_addresses: Vec<u64>,
 }
 
 /// Memory that can be executed.
@@ -161,7 +166,11 @@ impl Sample {
         };
         let (stack, used_bytes) = sample.user_stack?;
         let stack = stack.as_slice().get(..used_bytes as usize)?.to_vec();
-        Some(Self { is_in_kernel: sample.cpu_mode == CpuMode::Kernel, registers, stack })
+        // The chain begins with a mark for user space, and the program counter.
+        let chain = sample.callchain?;
+        let return_addresses = (2..chain.len()).filter_map(|index| chain.get(index)).collect();
+        let is_in_kernel = sample.cpu_mode == CpuMode::Kernel;
+        Some(Self { is_in_kernel, registers, stack, return_addresses })
     }
 }
 

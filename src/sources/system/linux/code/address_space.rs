@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use foldhash::HashMap;
 
 use super::binary::Binary;
+#[cfg(target_arch = "x86_64")]
+use super::goroutine::KnownCallers;
 use crate::{model::frame_role::is_python, sources::system::linux::record::Mapping};
 
 /// Beyond this, those that no process has are closed.
@@ -15,6 +17,8 @@ const MAX_IDLE_BINARIES: usize = 256;
 pub(crate) struct AddressSpace {
     by_start: BTreeMap<u64, (Mapping, Option<Arc<Binary>>)>,
     pub has_python: bool,
+    #[cfg(target_arch = "x86_64")]
+    pub(super) go_callers: KnownCallers,
 }
 
 /// The files that are open, by path and inode. Processes share them.
@@ -27,7 +31,8 @@ impl AddressSpace {
         self.has_python |= is_python(&file_name.to_string_lossy());
         let overlapping =
             self.by_start.range(..new.end).rev().take_while(|(_, (old, _))| old.end > new.start);
-        for start in overlapping.map(|(&start, _)| start).collect::<Vec<_>>() {
+        let starts: Vec<_> = overlapping.map(|(&start, _)| start).collect();
+        for start in starts {
             let Some((old, binary)) = self.by_start.remove(&start) else { continue };
             let after = Mapping {
                 start: new.end,

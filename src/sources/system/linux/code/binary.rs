@@ -12,7 +12,13 @@ use std::{
 use framehop::{ExplicitModuleSectionInfo, Module, Unwinder as _};
 use object::{FileKind, Object, ObjectSection, ObjectSegment, ReadCache, read::elf::ElfFile64};
 
-use super::{debug_file, functions::Functions, go_table::GoTable, unwind::Unwinder};
+use super::{
+    cpython, debug_file,
+    functions::Functions,
+    go_sections,
+    go_table::{GoFunction, GoTable},
+    unwind::Unwinder,
+};
 use crate::sources::system::linux::{proc, record::Mapping};
 
 const VDSO: &str = "[vdso]";
@@ -31,17 +37,18 @@ pub(crate) struct Binary {
 pub(crate) struct Contents {
     pub file: File,
     pub debug_file: Option<File>,
-    pub go_table: Option<GoTable>,
+    go_table: Option<GoTable>,
+    is_free_threaded_python: bool,
     #[cfg(target_arch = "x86_64")]
-    text: Range<u64>,
+    pub(super) text: Range<u64>,
     /// By `.eh_frame`; and by `.debug_frame`, or failing that by frame pointers.
     unwinders: [Unwinder; 2],
     /// They jump to other libraries, and may be in no table.
-    stubs: Range<u64>,
+    pub(super) stubs: Range<u64>,
     version: Option<(u64, i64, i64)>,
     /// Ranges of the file, and the address of each.
-    segments: Vec<(Range<u64>, u64)>,
-    functions: Option<Functions>,
+    pub(super) segments: Vec<(Range<u64>, u64)>,
+    pub(super) functions: Option<Functions>,
 }
 
 impl Binary {
@@ -59,6 +66,15 @@ impl Binary {
             is_32_bit: kind == Some(FileKind::Elf32),
             contents: file.and_then(|file| Contents::read(file, path.as_ref())),
         }
+    }
+
+    /// It reads far less of the file than [`Self::load`] does.
+    #[cfg(daemon)]
+    pub fn maps_free_threaded_python(tid: u32, mapping: &Mapping) -> bool {
+        let Some(file) = open(tid, mapping) else { return false };
+        let cache = ReadCache::new(file);
+        let elf = ElfFile64::<object::Endianness, _>::parse(&cache);
+        elf.is_ok_and(|elf| cpython::is_free_threaded(&elf))
     }
 
     /// Some JITs write their code to shared memory. A whole program may be run from there too.
@@ -87,20 +103,12 @@ impl Binary {
         self.contents.as_ref()?.functions.as_ref()?.start_of(address)
     }
 
-    /// The function of this file that the instruction before `return_address` calls, if it names one.
-    #[cfg(target_arch = "x86_64")]
-    pub(super) fn direct_callee(&self, return_address: u64) -> Option<u64> {
-        const CALL: u8 = 0xe8;
-        let contents = self.contents.as_ref()?;
-        let mut instruction = [0; 5];
-        let address = return_address.checked_sub(instruction.len() as u64)?;
-        let file_offset = contents.segments.iter().find_map(|(range, start)| {
-            range.start.checked_add(address.checked_sub(*start)?).filter(|at| range.contains(at))
-        })?;
-        contents.file.read_exact_at(&mut instruction, file_offset).ok()?;
-        let [CALL, distance @ ..] = instruction else { return None };
-        let callee = return_address.checked_add_signed(i32::from_le_bytes(distance).into())?;
-        contents.text.contains(&callee).then_some(callee)
+    pub fn go_function_at(&self, address: u64) -> Option<GoFunction<'_>> {
+        self.contents.as_ref()?.go_table.as_ref()?.function_at(address)
+    }
+
+    pub fn is_free_threaded_python(&self) -> bool {
+        self.contents.as_ref().is_some_and(|contents| contents.is_free_threaded_python)
     }
 }
 
@@ -138,10 +146,12 @@ impl Contents {
             unwinder.add_module(Module::new(String::new(), 0..u32::MAX.into(), 0, sections));
             unwinder
         });
+        #[cfg(target_arch = "x86_64")]
         let text = range(".text").unwrap_or_default();
-        let go_table = data(".gopclntab").or_else(|| data(".data.rel.ro.gopclntab"));
-        let go_table = go_table.and_then(|bytes| GoTable::new(bytes, text.start));
-        let stubs = range(".plt").unwrap_or_default();
+        let go_table = go_sections::find_table(&elf);
+        let is_free_threaded_python = cpython::is_free_threaded(&elf);
+        let stubs = [".plt", ".plt.got", ".plt.sec"].into_iter().filter_map(range);
+        let stubs = stubs.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
         let segments = elf.segments().map(|segment| (segment.file_range(), segment.address()));
         let segments = segments
             .map(|((start, len), address)| (start..start.saturating_add(len), address))
@@ -152,6 +162,7 @@ impl Contents {
             file,
             debug_file,
             go_table,
+            is_free_threaded_python,
             #[cfg(target_arch = "x86_64")]
             text,
             unwinders,
@@ -177,7 +188,7 @@ fn section_data<'data>(elf: &impl Object<'data>, name: &str) -> Option<Arc<[u8]>
 }
 
 /// It does not open a device, or wait for a pipe.
-pub(super) fn open_regular(path: &Path) -> Option<File> {
+pub(crate) fn open_regular(path: &Path) -> Option<File> {
     let is_file = fs::metadata(path).ok()?.is_file();
     is_file.then(|| File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok())?
 }

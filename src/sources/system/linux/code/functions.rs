@@ -3,7 +3,7 @@
 //! Entries are parsed only when they are asked for. Parsing all of a large binary's at once takes
 //! longer than the kernel's rings last.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use framehop::ExplicitModuleSectionInfo;
 use gimli::{BaseAddresses, EhFrame, EhFrameHdr, NativeEndian, UnwindSection};
@@ -38,17 +38,17 @@ impl Functions {
         if let Some(&start) = starts.get(address) {
             return start;
         }
-        let start = self.look_up(address);
+        let start = self.range_of(address).map(|range| range.start);
         starts.insert(address, start);
         start
     }
 
-    fn look_up(&self, address: u64) -> Option<u64> {
+    pub fn range_of(&self, address: u64) -> Option<Range<u64>> {
         let frames = EhFrame::new(&self.frames, NativeEndian);
         let index =
             EhFrameHdr::new(&self.index, NativeEndian).parse(&self.bases, ADDRESS_BYTES).ok()?;
         let entry =
             index.table()?.fde_for_address(&frames, &self.bases, address, EhFrame::cie_from_offset);
-        Some(entry.ok()?.initial_address())
+        entry.ok().map(|entry| entry.initial_address()..entry.end_address())
     }
 }

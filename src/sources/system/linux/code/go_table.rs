@@ -4,9 +4,9 @@
 
 use std::{ffi::CStr, sync::Arc};
 
-const MAGIC_OF_1_18: u32 = 0xffff_fff0;
+pub(super) const MAGIC_OF_1_18: u32 = 0xffff_fff0;
 /// From this version on a function's entry has its first line, before its flags.
-const MAGIC_OF_1_20: u32 = 0xffff_fff1;
+pub(super) const MAGIC_OF_1_20: u32 = 0xffff_fff1;
 
 // Where the members of a function's entry are.
 const NAME: usize = 4;
@@ -18,9 +18,11 @@ const COMPILATION_UNIT: usize = 32;
 const FLAGS_OF_1_18: usize = 37;
 const FLAGS_OF_1_20: usize = 41;
 
-/// The function begins a stack, or moves to another one.
+// The bits of a function's flags.
 #[cfg(target_arch = "x86_64")]
-const OUTERMOST_FLAGS: u8 = 0b11;
+const BEGINS_STACK: u8 = 0b01;
+#[cfg(target_arch = "x86_64")]
+const SWITCHES_STACKS: u8 = 0b10;
 
 /// The fields that end in `_at` are offsets in `bytes`.
 pub(crate) struct GoTable {
@@ -44,14 +46,15 @@ pub(crate) struct GoFunction<'a> {
 }
 
 impl GoTable {
-    pub(super) fn new(bytes: Arc<[u8]>, text_section_start: u64) -> Option<Self> {
+    /// `text_start` is the address of `runtime.text`, from which the table counts.
+    pub(super) fn new(bytes: Arc<[u8]>, text_start: u64) -> Option<Self> {
         let flags_offset = match u32::from_le_bytes(*bytes.first_chunk()?) {
             MAGIC_OF_1_18 => FLAGS_OF_1_18,
             MAGIC_OF_1_20 => FLAGS_OF_1_20,
             _ => return None,
         };
         let (words, _) = bytes.get(8..)?.as_chunks();
-        let [function_count, _, text_start, names_at, units_at, files_at, values_at, index_at] =
+        let [function_count, _, _, names_at, units_at, files_at, values_at, index_at] =
             words.first_chunk::<8>()?.map(u64::from_le_bytes);
         // This keeps sums of offsets from overflowing.
         let within =
@@ -60,8 +63,7 @@ impl GoTable {
             flags_offset,
             instruction_bytes: bytes[6].into(),
             function_count: within(function_count)?,
-            // It is left for the loader to fill in if the program can be moved.
-            text_start: if text_start == 0 { text_section_start } else { text_start },
+            text_start,
             names_at: within(names_at)?,
             units_at: within(units_at)?,
             files_at: within(files_at)?,
@@ -113,9 +115,26 @@ impl GoFunction<'_> {
     }
 
     #[cfg(target_arch = "x86_64")]
-    pub(super) fn is_outermost(&self) -> bool {
+    pub(super) fn begins_stack(&self) -> bool {
+        self.has_flag(BEGINS_STACK)
+    }
+
+    /// Whether its caller's frame may be on another stack. `cgocallback` does switch, but leaves
+    /// a frame on each stack that can be followed like any other.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn switches_stacks(&self) -> bool {
+        self.has_flag(SWITCHES_STACKS) && !self.is_named("runtime.cgocallback")
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn is_named(&self, name: &str) -> bool {
+        self.name().is_some_and(|own_name| own_name == name)
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn has_flag(&self, flag: u8) -> bool {
         let flags = self.table.bytes.get(self.entry_at + self.table.flags_offset);
-        flags.is_some_and(|flags| flags & OUTERMOST_FLAGS != 0)
+        flags.is_some_and(|flags| flags & flag != 0)
     }
 
     fn member(&self, offset: usize) -> Option<usize> {

@@ -20,6 +20,7 @@ pub(crate) const REGISTER_MASK: u64 =
     if cfg!(target_arch = "x86_64") { 0b111 << 6 } else { 0b1111 << 29 };
 const MAX_FRAMES: usize = 512;
 
+#[derive(Clone)]
 pub(crate) enum Address {
     Code(Arc<Binary>, u64),
     /// In code that is no file's, such as a JIT's.
@@ -39,12 +40,15 @@ pub(crate) struct Stacks {
 
 /// The way up one thread's stack.
 pub(super) struct Walk<'a> {
-    stacks: &'a mut Stacks,
-    space: &'a mut AddressSpace,
-    tid: u32,
+    pub stacks: &'a mut Stacks,
+    pub space: &'a mut AddressSpace,
+    pub tid: u32,
+    /// A walk up a goroutine's stack, which was copied after the sample, has none.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    pub sample: Option<&'a Sample>,
     /// The copy of the stack, and the address that it was copied from.
-    bytes: &'a [u8],
-    base: u64,
+    pub bytes: &'a [u8],
+    pub base: u64,
 }
 
 /// Where a walk has got to.
@@ -59,6 +63,9 @@ pub(super) struct Cursor {
 /// What lies beyond a frame.
 pub(super) enum Beyond {
     Caller(u64),
+    /// Go's runtime has switched stacks here.
+    #[cfg(target_arch = "x86_64")]
+    OtherStack,
     Nothing,
     Unknown,
 }
@@ -73,8 +80,7 @@ impl Cursor {
 impl Stacks {
     /// The innermost frame comes first.
     pub fn unwind(&mut self, sample: &Sample, tid: u32, space: &mut AddressSpace) -> Vec<Address> {
-        let mut frames: Vec<_> =
-            sample.is_in_kernel.then_some(Address::Kernel).into_iter().collect();
+        let mut frames = if sample.is_in_kernel { vec![Address::Kernel] } else { Vec::new() };
         let (registers, sp, pc) = match sample.registers[..] {
             #[cfg(target_arch = "x86_64")]
             [bp, sp, pc] => (UnwindRegsNative::new(pc, sp, bp), sp, pc),
@@ -85,7 +91,8 @@ impl Stacks {
             }
             _ => return frames,
         };
-        let mut walk = Walk { stacks: self, space, tid, bytes: &sample.stack, base: sp };
+        let mut walk =
+            Walk { stacks: self, space, tid, sample: Some(sample), bytes: &sample.stack, base: sp };
         let stuck_at = walk.climb(Cursor { registers, pc, is_return: false }, &mut frames);
         #[cfg(target_arch = "x86_64")]
         let stuck_at = stuck_at.and_then(|cursor| walk.find_frame_pointer(cursor, &mut frames));
@@ -118,6 +125,12 @@ impl Walk<'_> {
             match beyond {
                 Beyond::Caller(pc) if self.is_executable(pc) => {
                     cursor = Cursor { registers, pc, is_return: true }
+                }
+                #[cfg(target_arch = "x86_64")]
+                Beyond::OtherStack => {
+                    let is_whole =
+                        self.sample.is_some() && self.cross_to_goroutine(&cursor, frames);
+                    return (!is_whole).then_some(cursor);
                 }
                 Beyond::Caller(0) | Beyond::Nothing => return None,
                 Beyond::Caller(_) | Beyond::Unknown => break,
@@ -156,8 +169,10 @@ impl Walk<'_> {
             }
             _ => (&self.stacks.fallback, cursor.pc),
         };
-        let caller = FrameAddress::from_return_address(address).filter(|_| cursor.is_return);
-        let address = caller.unwrap_or(FrameAddress::from_instruction_pointer(address));
+        let address = match FrameAddress::from_return_address(address) {
+            Some(return_address) if cursor.is_return => return_address,
+            _ => FrameAddress::from_instruction_pointer(address),
+        };
         let mut read = |address| word_in(self.bytes, self.base, address).ok_or(());
         match unwinder.unwind_frame(address, registers, &mut self.stacks.cache, &mut read) {
             Ok(Some(caller)) => Beyond::Caller(caller),
@@ -177,10 +192,12 @@ impl Walk<'_> {
         const TRAMPOLINE_FRAME_BYTES: [u64; 2] = [8, 0];
         let frame_bytes = match code {
             Some((binary, address)) => {
-                let function =
-                    binary.contents.as_ref()?.go_table.as_ref()?.function_at(*address)?;
-                if function.is_outermost() {
+                let function = binary.go_function_at(*address)?;
+                if function.begins_stack() {
                     return Some(Beyond::Nothing);
+                }
+                if function.switches_stacks() {
+                    return Some(Beyond::OtherStack);
                 }
                 function.frame_bytes_at(*address)?
             }

@@ -5,10 +5,10 @@ use crate::model::{Frame, Role};
 
 /// The innermost frame comes first.
 pub(super) fn fold(frames: &mut Vec<Named>) {
-    let roles = &frames.iter().map(|named| named.role).collect::<Vec<_>>();
+    let roles: &Vec<_> = &frames.iter().map(|named| named.role).collect();
     let depths_of = |role| (0..roles.len()).filter(move |&depth| roles[depth] == role);
     let own_depths = depths_of(Role::Own).next().zip(depths_of(Role::Own).next_back());
-    let keeps = match own_depths {
+    let keeps: Vec<_> = match own_depths {
         Some((innermost, outermost)) => {
             // Of what the program called, these say what it asked for and where the time was spent.
             let called: Vec<_> =
@@ -19,12 +19,12 @@ pub(super) fn fold(frames: &mut Vec<Named>) {
                 Role::Runtime => [called.first(), called.last()].contains(&Some(&depth)),
                 Role::Interpreter => false,
             };
-            roles.iter().enumerate().map(keeps).collect::<Vec<_>>()
+            roles.iter().enumerate().map(keeps).collect()
         }
         // Such a thread is the runtime's own, and the runtime's innermost frame says what it was at.
         None => {
             let last = roles.iter().position(|&role| role != Role::Library);
-            (0..roles.len()).map(|depth| last.is_none_or(|last| depth <= last)).collect::<Vec<_>>()
+            (0..roles.len()).map(|depth| last.is_none_or(|last| depth <= last)).collect()
         }
     };
     let mut keeps = keeps.into_iter();

@@ -25,13 +25,23 @@ pub(super) struct Named {
 pub(super) struct Place {
     pub file: String,
     pub line: u32,
+    pub column: u32,
     pub current_line: u32,
+}
+
+/// What makes two frames those of one function.
+#[derive(Default, PartialEq, Eq, Hash)]
+struct FunctionKey {
+    name: String,
+    binary: String,
+    file: String,
+    /// The line and the column, if other functions in the file may have the same name.
+    start: Option<(u32, u32)>,
 }
 
 #[derive(Default)]
 pub(super) struct Frames {
-    /// By name, binary and file, and in an interpreted language by line.
-    functions: HashMap<(String, String, String, u32), Named>,
+    functions: HashMap<FunctionKey, Named>,
     /// By the function's frame, and by the current line.
     lines: HashMap<(FrameId, u32), Arc<Frame>>,
 }
@@ -47,18 +57,23 @@ impl Frames {
     }
 
     pub fn get(&mut self, name: &str, binary: &str, place: Place) -> Named {
-        let Place { file, line, current_line } = place;
+        let Place { file, line, column, current_line } = place;
         let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
-        // One script may have many functions of one name. A compiled function must be one even
-        // where it is inlined, and its first line is unknown.
-        let line_in_key = if binary.is_empty() { line } else { 0 };
-        let mut key = (name.to_owned(), binary.to_owned(), file, line_in_key);
+        // A script may have many functions of one name, and a Rust function many closures. Any
+        // other compiled function must be one even where it is inlined, and its start is unknown.
+        let has_namesakes = binary.is_empty() || name.ends_with("::{{closure}}");
+        let start = has_namesakes.then_some((line, column));
+        let mut key = FunctionKey { name: name.into(), binary: binary.into(), file, start };
         if self.functions.len() >= MAX_FUNCTIONS && !self.functions.contains_key(&key) {
-            key = (Frame::OTHER_FUNCTIONS.into(), String::new(), String::new(), 0);
+            key = FunctionKey { name: Frame::OTHER_FUNCTIONS.into(), ..FunctionKey::default() };
         }
-        let function = self.functions.entry(key).or_insert_with_key(|(name, binary, file, _)| {
-            let line = if file.is_empty() { 0 } else { line };
-            let frame = Frame::new(name.clone(), file.clone(), line, binary.clone());
+        let function = self.functions.entry(key).or_insert_with_key(|key| {
+            let line = if key.file.is_empty() { 0 } else { line };
+            let mut frame =
+                Frame::new(key.name.clone(), key.file.clone(), line, key.binary.clone());
+            if let Some((_, column)) = key.start {
+                frame = frame.at_column(column);
+            }
             Named { role: frame.role(), frame, gap: None }
         });
 

@@ -8,6 +8,8 @@ const PYTHON_PREFIX: &str = "py::";
 const V8_KINDS: [&str; 5] = ["JS", "LazyCompile", "Function", "Script", "Eval"];
 /// Each says which compiler made the code. All the versions of a function are one function.
 const V8_TIER_MARKS: [char; 5] = ['~', '^', '+', '*', '\''];
+/// It comes before the tier's mark, in code that was compiled to take over a loop that is running.
+const V8_LOOP_MARK: char = 'o';
 
 pub(super) fn is_python(entry: &str) -> bool {
     entry.starts_with(PYTHON_PREFIX)
@@ -29,21 +31,24 @@ fn python(entry: &str) -> Option<(&str, Place)> {
 /// `JS:*function file:line:column`. Both the function and the file may have spaces.
 fn v8(entry: &str) -> Option<(&str, Place)> {
     let (_, rest) = entry.split_once(':').filter(|(kind, _)| V8_KINDS.contains(kind))?;
+    let rest = rest.strip_prefix(V8_LOOP_MARK).unwrap_or(rest);
     let rest = rest.strip_prefix(V8_TIER_MARKS)?.trim_start_matches(V8_TIER_MARKS);
     let starts = [" file://", " /", " node:"].into_iter().filter_map(|start| rest.find(start));
     let (function, position) = rest.split_at(starts.min().or_else(|| rest.rfind(' '))?);
-    let mut parts = position.trim_start().rsplitn(3, ':');
-    let (file, line) =
-        match (parts.next(), parts.next().and_then(|line| line.parse().ok()), parts.next()) {
-            (Some(_), Some(line), Some(file)) => (file, line),
-            _ => (position.trim_start(), 0),
-        };
+    let position = position.trim_start();
+    let (file, line, column) = split_position(position).unwrap_or((position, 0, 0));
     let file = match file.strip_prefix("file://") {
         Some(path) => percent_decode_str(path).decode_utf8_lossy().into_owned(),
         None => file.into(),
     };
     let function = if function.is_empty() { "(anonymous)" } else { function };
-    Some((function, Place { file, line, current_line: 0 }))
+    Some((function, Place { file, line, column, current_line: 0 }))
+}
+
+fn split_position(position: &str) -> Option<(&str, u32, u32)> {
+    let (rest, column) = position.rsplit_once(':')?;
+    let (file, line) = rest.rsplit_once(':')?;
+    Some((file, line.parse().ok()?, column.parse().ok()?))
 }
 
 /// `void shop.Cart.add(int)`
@@ -67,6 +72,9 @@ mod tests {
             ("JS:*total /my app/cart.js:12:3", "total", "/my app/cart.js", 12),
             ("JS:~get size file:///my%20app/a.mjs:1:9", "get size", "/my app/a.mjs", 1),
             ("JS:^ node:internal/main/run:7:1", "(anonymous)", "node:internal/main/run", 7),
+            ("JS:o+looper /app/a.js:1:16", "looper", "/app/a.js", 1),
+            ("JS:o*'o /app/a.js:2:9", "o", "/app/a.js", 2),
+            ("JS:*on /app/a.js:3:9", "on", "/app/a.js", 3),
             ("Script:~ /app/a.js", "(anonymous)", "/app/a.js", 0),
             ("py::Cart.total:/app/cart.py", "Cart.total", "/app/cart.py", 0),
             ("long shop.Cart.total(int, long)", "shop.Cart.total(int, long)", "", 0),

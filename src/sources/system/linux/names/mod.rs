@@ -1,6 +1,7 @@
 //! Names the frames of samples. It has a thread of its own, because reading a program's debug
 //! information takes longer than the kernel's rings last.
 
+mod call;
 mod folding;
 mod frames;
 mod gaps;
@@ -9,6 +10,7 @@ mod jit_names;
 mod jit_process;
 mod jvm;
 mod native;
+mod rust;
 
 use std::{
     sync::{
@@ -141,7 +143,7 @@ impl Namer {
     fn report(&mut self, thread: Arc<Thread>, sample: &TimedStack, jit_map: Option<&JitMap>) {
         let TimedStack { start_ns, duration_ns, state, .. } = *sample;
         let mut frames = self.name(&sample.stack, jit_map);
-        if state == SampleState::Running {
+        if state == SampleState::Running && !has_own_notice(&sample.stack) {
             self.gaps.count(&frames, &thread);
         }
         if !self.shows_all_frames {
@@ -159,8 +161,8 @@ impl Namer {
 
     /// The innermost comes first.
     fn name(&mut self, stack: &Stack, jit_map: Option<&JitMap>) -> Vec<Named> {
-        let mut frames: Vec<_> =
-            stack.wait.map(|wait| self.frames.made_up(wait.frame_name())).into_iter().collect();
+        let mut frames = Vec::new();
+        frames.extend(stack.wait.map(|wait| self.frames.made_up(wait.frame_name())));
         let is_trampoline =
             |address| jit_map.and_then(|map| map.name(address)).is_some_and(jit_names::is_python);
         let python = match &stack.python {
@@ -174,7 +176,8 @@ impl Namer {
             }
         }
         frames.extend(python.iter().map(|PythonFrame { function, file, line, current_line }| {
-            let place = Place { file: file.clone(), line: *line, current_line: *current_line };
+            let place =
+                Place { file: file.clone(), line: *line, column: 0, current_line: *current_line };
             self.frames.get(function, "", place)
         }));
         frames
@@ -203,4 +206,10 @@ impl Namer {
             Address::Truncated => named.push(self.frames.made_up(Frame::TRUNCATED)),
         }
     }
+}
+
+/// The reader of Python's stacks says why those of a free-threaded build are missing.
+fn has_own_notice(stack: &Stack) -> bool {
+    let is_free_threaded = |address: &Address| matches!(address, Address::Code(binary, _) if binary.is_free_threaded_python());
+    stack.native.iter().any(is_free_threaded)
 }
