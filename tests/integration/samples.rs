@@ -6,12 +6,16 @@ use serde_json::Value;
 
 use crate::trace::Trace;
 
+pub const UNSAMPLED: &str = "(not sampled)";
+
 pub struct Sample {
     pub thread: String,
     /// The innermost first.
     pub frames: Vec<Value>,
     /// For a CPU, or for anything else.
     pub is_waiting: bool,
+    /// An idle one has none.
+    pub weight_ns: u64,
 }
 
 impl Sample {
@@ -39,25 +43,28 @@ pub fn samples(trace: &Trace) -> Vec<Sample> {
                 nodes.get(&key(&node["parent"]))
             });
             let frames: Vec<_> = path.map(|node| node["callFrame"].clone()).collect();
-            let is_waiting = frames[0]["functionName"] != "(idle)"
-                && unused_weights
-                    .next()
-                    .or(weights.last())
-                    .is_some_and(|weight| weight["waiting"] == true);
+            let weight = if frames[0]["functionName"] == "(idle)" {
+                &Value::Null
+            } else {
+                unused_weights.next().or(weights.last()).unwrap_or(&Value::Null)
+            };
             samples.push(Sample {
                 thread: names[&thread_of(chunk)].as_str().unwrap().into(),
                 frames,
-                is_waiting,
+                is_waiting: weight["waiting"] == true,
+                weight_ns: weight["ns"].as_u64().unwrap_or(0),
             });
         }
     }
     samples
 }
 
-/// The share of the samples, idle and waiting ones aside, that begin with these frames.
+/// The share of the sampled running time whose stacks begin with these frames.
 pub fn percent(samples: &[Sample], frames: &[&str]) -> f64 {
-    let running = samples.iter().filter(|sample| !sample.is_waiting);
-    let busy = running.map(Sample::names).filter(|names| names[0] != "(idle)");
-    100.0 * busy.clone().filter(|names| names.starts_with(frames)).count() as f64
-        / busy.count() as f64
+    let time_ns = |frames: &[&str]| -> u64 {
+        let running = samples.iter().filter(|sample| !sample.is_waiting);
+        let matching = running.filter(|sample| sample.names().starts_with(frames));
+        matching.map(|sample| sample.weight_ns).sum()
+    };
+    100.0 * time_ns(frames) as f64 / (time_ns(&[]) - time_ns(&[UNSAMPLED])) as f64
 }

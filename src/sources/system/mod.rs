@@ -11,8 +11,10 @@ mod processes;
 mod states;
 
 use std::{
+    slice,
     sync::{
         Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
         mpsc::{self, Receiver, Sender, TryRecvError},
     },
     time::Duration,
@@ -44,6 +46,7 @@ fn start(
     _: bool,
     _: Receiver<Vec<u32>>,
     _: mpsc::SyncSender<Vec<Report>>,
+    _: Arc<AtomicU64>,
 ) -> Result<(), String> {
     Err("it needs Linux on x86-64 or ARM64, and cdp-trace's cargo feature \"sampling\"".into())
 }
@@ -85,6 +88,8 @@ enum Report {
     Panicked(String),
     Lost(u64),
     Throttled,
+    /// A notice says which process, and why.
+    NotFollowed,
     Sample(NamedSample),
     Process(Box<ProcessSpan>),
     /// Without a state, the thread has ended.
@@ -97,7 +102,7 @@ struct NamedSample {
     start_ns: u64,
     duration_ns: u64,
     state: SampleState,
-    /// The innermost comes first.
+    /// The innermost comes first. Running time that no stack sample covers has none.
     frames: Vec<Arc<Frame>>,
 }
 
@@ -121,6 +126,10 @@ struct System {
     start: Option<Result<(), String>>,
     until_ns: u64,
     is_over: bool,
+    /// These two count running samples. The difference is still on its way.
+    made_samples: Arc<AtomicU64>,
+    taken_samples: u64,
+    unsampled: Arc<Frame>,
     states: States,
     processes: Processes,
 }
@@ -129,7 +138,10 @@ impl System {
     fn start(config: SystemConfig, is_embedded: bool) -> Box<dyn Source> {
         let ((pids, orders), (sender, reports)) =
             (mpsc::channel(), mpsc::sync_channel(QUEUED_BATCHES));
-        if let Err(reason) = start(config, is_embedded, orders, sender.clone()) {
+        let made_samples = Arc::new(AtomicU64::new(0));
+        if let Err(reason) =
+            start(config, is_embedded, orders, sender.clone(), made_samples.clone())
+        {
             _ = sender.send(vec![Report::Started(Err(reason))]);
         }
         let (pids, states) = (Some(pids), States::default());
@@ -141,6 +153,9 @@ impl System {
             start: None,
             until_ns: u64::MAX,
             is_over: false,
+            made_samples,
+            taken_samples: 0,
+            unsampled: Frame::new(Frame::UNSAMPLED.into(), String::new(), 0, String::new()),
             states,
             processes: Processes::default(),
         })
@@ -154,12 +169,18 @@ impl System {
             }
         };
         match report {
-            Report::Sample(sample) if sample.frames.is_empty() => {}
             Report::Sample(NamedSample { thread, start_ns, mut duration_ns, state, frames }) => {
-                if state != SampleState::Running {
+                if state == SampleState::Running {
+                    self.taken_samples += 1;
+                } else {
                     duration_ns = duration_ns.min(self.until_ns.saturating_sub(start_ns));
                 }
-                let sample = Sample { weight: Weight::of_one(duration_ns), state, frames: &frames };
+                let frames = match (&frames[..], state) {
+                    ([], SampleState::Running) => slice::from_ref(&self.unsampled),
+                    ([], _) => return,
+                    (frames, _) => frames,
+                };
+                let sample = Sample { weight: Weight::of_one(duration_ns), state, frames };
                 push(SAMPLE_SITE, &thread, start_ns, Body::Sample(sample), &[]);
             }
             Report::Process(process) if process.start_ns <= self.until_ns => {
@@ -180,6 +201,7 @@ impl System {
                 sink.lose(None, LossCause::KernelRingFull, 1);
                 sink.notice(THROTTLE_NOTICE);
             }
+            Report::NotFollowed => sink.lose(None, LossCause::ProcessNotFollowed, 1),
             Report::Panicked(message) => sink.note_panic(&message),
             Report::Notice(text) => sink.notice(&text),
             Report::Started(outcome) => {
@@ -218,14 +240,16 @@ impl Source for System {
             .copied()
             .filter(|pid| known.as_ref().is_none_or(|known| !known.contains(pid)))
             .collect();
-        if let Some(sender) = self.pids.as_ref().filter(|_| known.is_none() || !new.is_empty()) {
+        if let Some(sender) = &self.pids
+            && (known.is_none() || !new.is_empty())
+        {
             _ = sender.send(new);
         }
     }
 
     fn refusal(&self, _: SessionId) -> Option<Refusal> {
-        let message = self.start.clone()?.err().filter(|_| self.config.is_required)?;
-        Some(Refusal { kind: RefusalKind::Forbidden, message })
+        let message = self.start.clone()?.err()?;
+        self.config.is_required.then_some(Refusal { kind: RefusalKind::Forbidden, message })
     }
 
     fn drain(&mut self, sink: &mut Sink) -> bool {
@@ -258,6 +282,9 @@ impl Source for System {
 
     fn report_open_spans(&mut self, sink: &mut Sink) {
         self.states.report(self.until_ns.min(clock::monotonic_ns()), sink);
+        if let count @ 1.. = self.made_samples.load(Relaxed).saturating_sub(self.taken_samples) {
+            sink.lose(None, LossCause::SamplesPending, count);
+        }
     }
 
     fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
@@ -265,7 +292,7 @@ impl Source for System {
         let is_stuck = Duration::from_nanos(clock::monotonic_ns() - stop.asked_ns) > NAMING_TIMEOUT;
         if is_stuck {
             sink.notice("Naming the last stack samples took too long, so they were left out");
-            sink.lose(None, LossCause::KernelRingFull, 1);
+            sink.lose(None, LossCause::SamplesPending, 1);
         }
         self.is_over || is_stuck
     }

@@ -44,7 +44,7 @@ impl Default for Processes {
 
 impl Processes {
     pub fn report(&mut self, process: &ProcessSpan, sink: &mut Sink) {
-        let command = Some(Value::Str(&process.command)).filter(|_| !process.command.is_empty());
+        let command = (!process.command.is_empty()).then_some(Value::Str(&process.command));
         let code = process.status.and_then(|status| status.code());
         let fields = [
             ("exit_status", code.map(|code| Value::Signed(code.into()))),

@@ -84,7 +84,7 @@ impl Profile {
             .as_array()
             .unwrap()
             .iter()
-            .find(|row| row["name"] != "(kernel)")
+            .find(|row| row["name"] != "(kernel)" && row["name"] != "(not sampled)")
             .unwrap();
         assert_eq!(hottest["name"], names[0], "{:#}", self.summary["functions"]);
         assert!(hottest["location"].as_str().unwrap().ends_with(location), "{hottest}");

@@ -22,6 +22,8 @@ pub enum Need<'a> {
     Sampling,
     SamplingWithoutPrivilege,
     PidNamespaces,
+    /// A program in a temporary folder can be setuid.
+    Setuid,
     /// The kernel tells how another process ended, even once that has been reaped.
     ExitStatuses,
     /// A program besides Rust's and the C compiler's. `tests/run` installs them all, and under it
@@ -48,6 +50,11 @@ pub fn lacks(need: Need) -> bool {
         }
         Need::Running(program) => {
             Command::new(program).status().is_ok_and(|status| status.success())
+        }
+        Need::Setuid => {
+            let mount = rustix::fs::statvfs(std::env::temp_dir()).unwrap();
+            !mount.f_flag.contains(rustix::fs::StatVfsMountFlags::NOSUID)
+                && !rustix::thread::no_new_privs().unwrap()
         }
         Need::PidNamespaces => {
             let tried = Command::new("unshare").args(["-pf", "--mount-proc", "true"]).output();

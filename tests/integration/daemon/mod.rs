@@ -5,6 +5,7 @@ mod budgets;
 mod cases;
 mod command_line;
 mod compare;
+mod cpu_time;
 mod crashes;
 mod descendants;
 mod endings;

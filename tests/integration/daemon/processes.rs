@@ -23,7 +23,7 @@ static SLOW_DISK: LazyLock<PathBuf> =
     LazyLock::new(|| example("slow_disk").with_file_name("libslow_disk.so"));
 
 /// `cargo test` builds examples, but not when it is given a test's name.
-fn example(name: &str) -> PathBuf {
+pub fn example(name: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_BIN_EXE_cdp-trace")).parent().unwrap();
     let release = folder.ends_with("release").then_some("--release");
     let mut build = Command::new(env!("CARGO"));

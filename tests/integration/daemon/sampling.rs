@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     client::{eventually, record_with},
-    samples::{Sample, percent, samples},
+    samples::{Sample, UNSAMPLED, percent, samples},
     trace::{Trace, ns},
 };
 
@@ -59,6 +59,12 @@ fn record(world: &World, flags: &str, arguments: [&str; 2]) -> Trace {
     Trace::load(world.path("a.json"))
 }
 
+#[track_caller]
+fn assert_heavy_is_sampled(trace: &Trace) {
+    let share = percent(&samples(trace), &["hot::heavy"]);
+    assert!(share > 30.0, "{share}%");
+}
+
 #[test]
 fn three_quarters_are_measured_as_that_without_privilege() {
     if lacks(Need::SamplingWithoutPrivilege) {
@@ -82,13 +88,18 @@ fn three_quarters_are_measured_as_that_without_privilege() {
     if rustix::process::geteuid().is_root() {
         command.uid(NOBODY).gid(NOBODY);
     }
-    let output = command.args(["./hot", "split", "400"]).output().unwrap();
+    let output = command.args(["./hot", "timed-split", "400"]).output().unwrap();
     assert!(output.status.success(), "{}", stderr(&output));
 
     let samples = samples(&Trace::load(world.path("a.json")));
-    let heavy = percent(&samples, &["hot::heavy", "hot::calls_heavy", "hot::round"]);
-    let light = percent(&samples, &["shop::Cart::total(int)", "hot::round"]);
-    assert!((70.0..80.0).contains(&heavy) && (20.0..30.0).contains(&light), "{heavy} {light}");
+    let heavy = percent(&samples, &["hot::heavy", "hot::calls_heavy", "hot::timed_rounds"]);
+    let light = percent(&samples, &["shop::Cart::total(int)", "hot::timed_rounds"]);
+    // The two do three quarters and one quarter of the steps, but a step's time varies with the load.
+    let printed = String::from_utf8(output.stdout).unwrap();
+    let true_heavy: f64 = printed.lines().next().unwrap().trim_end_matches('%').parse().unwrap();
+    assert!(heavy + light > 90.0, "{heavy} and {light}");
+    let share = 100.0 * heavy / (heavy + light);
+    assert!((share - true_heavy).abs() < 5.0, "{share}%, but truly {true_heavy}%");
     let sample = samples.iter().find(|sample| sample.names()[0] == "hot::heavy").unwrap();
     assert!(sample.names().ends_with(&["hot::main", "main", "(root)"]), "{:?}", sample.names());
     let line = include_str!("../../../fixtures/hot.rs")
@@ -166,7 +177,8 @@ fn later_threads_and_children_are_sampled_and_a_stripped_one_has_offsets() {
         .output()
         .unwrap();
     let table = String::from_utf8(output.stdout).unwrap();
-    assert!(table.lines().nth(2).unwrap().starts_with("stripped+0x"), "{table}");
+    let hottest = table.lines().skip(2).find(|row| !row.starts_with(UNSAMPLED));
+    assert!(hottest.unwrap().starts_with("stripped+0x"), "{table}");
 }
 
 #[test]
@@ -177,7 +189,10 @@ fn a_sleeping_thread_is_asleep() {
     let world = World::new();
     let trace = record(&world, "--systrace", ["nap", "5"]);
     let naps = trace.all("X", "asleep").into_iter().filter(|span| ns(&span["dur"]) > 39_000_000);
-    assert!(naps.count() >= 5 && trace.all("X", "running").len() > 5 && samples(&trace).is_empty());
+    let (nap_count, run_count) = (naps.count(), trace.all("X", "running").len());
+    assert!(nap_count >= 5, "{nap_count}");
+    assert!(run_count > 5, "{run_count}");
+    assert_eq!(samples(&trace).len(), 0);
     for counter in ["CPU %", "resident bytes", "I/O bytes read"] {
         assert!(!trace.all("C", counter).is_empty(), "{counter}");
     }
@@ -202,10 +217,8 @@ fn a_running_process_is_sampled_in_a_ring_though_its_file_has_gone() {
     process.wait_for_cpu_ticks(5);
     drop(process);
     let trace = client.end();
-    assert!(
-        trace.lost("disabled-by-default-v8.cpu_profiler") > 0
-            && percent(&samples(&trace), &["hot::heavy"]) > 30.0
-    );
+    assert_ne!(trace.lost("disabled-by-default-v8.cpu_profiler"), 0);
+    assert_heavy_is_sampled(&trace);
     assert!(stderr(&world.run(&["record", "--pid", "4194305"])).contains("there is no process"));
 }
 
@@ -237,7 +250,7 @@ fn a_running_process_is_named_and_measured_whatever_bytes_its_name_holds() {
         ]);
         assert!(output.status.success(), "{}", stderr(&output));
         let trace = Trace::load(world.path("a.json"));
-        assert!(percent(&samples(&trace), &["hot::heavy"]) > 30.0);
+        assert_heavy_is_sampled(&trace);
         assert!(!trace.all("C", "resident bytes").is_empty());
     }
 }
@@ -301,12 +314,13 @@ fn a_process_without_its_main_thread_is_named_and_its_last_losses_are_counted() 
     process.signal(Signal::STOP);
     daemon.process.signal(Signal::CONT);
     let trace = client.end();
-    assert!(trace.lost("") > 0 && percent(&samples(&trace), &["hot::heavy"]) > 30.0);
+    assert_ne!(trace.lost(""), 0);
+    assert_heavy_is_sampled(&trace);
 }
 
 #[test]
-fn a_setuid_command_leaves_a_notice() {
-    if lacks(Need::Sampling) || lacks(Need::Root) {
+fn a_setuid_command_is_a_loss_and_leaves_a_notice() {
+    if lacks(Need::Sampling) || lacks(Need::Root) || lacks(Need::Setuid) {
         return;
     }
     let world = World::new();
@@ -314,12 +328,9 @@ fn a_setuid_command_leaves_a_notice() {
     fs::set_permissions(world.path("hot"), fs::Permissions::from_mode(0o4755)).unwrap();
     let said =
         stderr(&world.run(&["record", "--sample", "-o", "a.json", "--", "./hot", "split", "100"]));
-    // On a file system that ignores the bit it is sampled as usual.
-    assert!(
-        said.contains("ran a setuid program")
-            || samples(&Trace::load(world.path("a.json"))).len() > 50,
-        "{said}"
-    );
+    assert!(said.contains("ran a setuid program"), "{said}");
+    let trace = Trace::load(world.path("a.json"));
+    assert_eq!(trace.one("I", "data_loss")["args"]["cause"], "process_not_followed");
 }
 
 #[test]
@@ -403,12 +414,12 @@ fn where_it_is_forbidden_only_an_explicit_request_fails() {
     );
     producer.run("span work");
     let trace = client.end();
-    assert!(
-        trace.names() == ["work"] && trace.notices()[0].contains("Stack sampling is not possible")
-    );
+    assert_eq!(trace.names(), ["work"]);
+    assert!(trace.notices()[0].contains("Stack sampling is not possible"), "{:?}", trace.notices());
 
     let output = forbid_perf_events(&mut world.cli(&["record", "--sample", "--", "touch", "ran"]))
         .output()
         .unwrap();
-    assert!(output.status.code() == Some(1) && !world.path("ran").exists());
+    assert_eq!(output.status.code(), Some(1));
+    assert!(!world.path("ran").exists());
 }

@@ -17,7 +17,7 @@ const NAP_NS: u64 = 60_000_000;
 const HOLD_NS: u64 = 40_000_000;
 
 /// The `record` of this user, and that of one without privilege if this is root.
-fn recorders(world: &World) -> Vec<Command> {
+pub fn recorders(world: &World) -> Vec<Command> {
     let mut commands = vec![world.cli(&["record"])];
     if rustix::process::geteuid().is_root() && !lacks(Need::SamplingWithoutPrivilege) {
         world.open_to_everyone();

@@ -20,6 +20,36 @@ const WANTED_RING_BYTES: usize = 4 << 20;
 const USUAL_RING_BYTES: usize = 512 << 10;
 const MIN_RING_BYTES: usize = 128 << 10;
 
+/// Why the kernel gives no events, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum EventError {
+    #[error("/proc lists no CPU; mount it")]
+    NoCpu,
+    #[error("too little memory may be locked; raise `ulimit -l`, or end another profiler")]
+    LockedMemory,
+    #[error("no file descriptor is left; raise `ulimit -n`")]
+    NoDescriptor,
+    #[error(
+        "each thread takes a file descriptor for each CPU, and too few are left; raise `ulimit -n`"
+    )]
+    TooFewDescriptors,
+    #[error(
+        "it is another user's, or is setuid or not dumpable; run cdp-trace as that user or as root"
+    )]
+    OtherUser,
+    #[error(
+        "kernel.perf_event_paranoid is {0}; allow it with `sysctl kernel.perf_event_paranoid=2`"
+    )]
+    Paranoid(i32),
+    #[error(
+        "perf_event_open is forbidden here ({0}). In a container, add --cap-add PERFMON or \
+         allow the call in its seccomp profile; elsewhere, check kernel.perf_event_paranoid"
+    )]
+    Forbidden(io::Error),
+    #[error("perf_event_open failed ({0}); it needs Linux 4.17 or later, with CONFIG_PERF_EVENTS")]
+    Unsupported(io::Error),
+}
+
 pub(super) struct Events {
     rings: Rings,
     interest: Interest,
@@ -34,7 +64,7 @@ pub(super) struct Events {
 }
 
 impl Events {
-    pub fn new(interest: Interest) -> Result<Self, String> {
+    pub fn new(interest: Interest) -> Result<Self, EventError> {
         let cpus = proc::cpus();
         let share = (WANTED_RING_BYTES / cpus.len().max(1)).next_power_of_two();
         let mut bytes = share.max(USUAL_RING_BYTES);
@@ -45,22 +75,22 @@ impl Events {
                 {
                     bytes /= 2
                 }
-                rings => break rings.map_err(|error| explain(&error))?,
+                rings => break rings?,
             }
         };
         if rings.is_empty() {
-            return Err("/proc lists no CPU; mount it".into());
+            return Err(EventError::NoCpu);
         }
-        let rings = Rings::new(rings).map_err(|error| explain(&error))?;
+        let rings = Rings::new(rings)?;
         let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
         let max_descriptors = limit.saturating_sub(proc::open_descriptors()) / 2;
         Ok(Self { rings, interest, open: Vec::new(), max_descriptors, lost: 0, reported_lost: 0 })
     }
 
     /// Returns whether the thread is still there.
-    pub fn follow(&mut self, tid: u32) -> Result<bool, String> {
+    pub fn follow(&mut self, tid: u32) -> Result<bool, EventError> {
         if (self.open.len() + 1) * self.rings.lock().len() > self.max_descriptors {
-            return Err("each thread takes a file descriptor for each CPU, and too few are left; raise `ulimit -n`".into());
+            return Err(EventError::TooFewDescriptors);
         }
         let events = self.rings.lock().iter().map(|ring| ring.follow(tid, self.interest)).collect();
         let error = match events {
@@ -80,10 +110,8 @@ impl Events {
                 self.interest.kernel = false;
                 self.follow(tid)
             }
-            Some(Errno::ACCESS | Errno::PERM) => {
-                Err("it is another user's, or is setuid or not dumpable; run cdp-trace as that user or as root".into())
-            }
-            _ => Err(explain(&error)),
+            Some(Errno::ACCESS | Errno::PERM) => Err(EventError::OtherUser),
+            _ => Err(error.into()),
         }
     }
 
@@ -115,23 +143,14 @@ impl Events {
     }
 }
 
-fn explain(error: &io::Error) -> String {
-    match (Errno::from_io_error(error), proc::paranoia()) {
-        _ if error.kind() == io::ErrorKind::OutOfMemory => {
-            "too little memory may be locked; raise `ulimit -l`, or end another profiler".into()
+impl From<io::Error> for EventError {
+    fn from(error: io::Error) -> Self {
+        match (Errno::from_io_error(&error), proc::paranoia()) {
+            _ if error.kind() == io::ErrorKind::OutOfMemory => Self::LockedMemory,
+            (Some(Errno::ACCESS), Some(level @ 3..)) => Self::Paranoid(level),
+            (Some(Errno::ACCESS | Errno::PERM | Errno::NOSYS), _) => Self::Forbidden(error),
+            (Some(Errno::MFILE), _) => Self::NoDescriptor,
+            _ => Self::Unsupported(error),
         }
-        (Some(Errno::ACCESS), Some(level @ 3..)) => {
-            format!(
-                "kernel.perf_event_paranoid is {level}; allow it with `sysctl kernel.perf_event_paranoid=2`"
-            )
-        }
-        (Some(Errno::ACCESS | Errno::PERM | Errno::NOSYS), _) => format!(
-            "perf_event_open is forbidden here ({error}). In a container, add --cap-add PERFMON or \
-             allow the call in its seccomp profile; elsewhere, check kernel.perf_event_paranoid"
-        ),
-        (Some(Errno::MFILE), _) => "no file descriptor is left; raise `ulimit -n`".into(),
-        _ => format!(
-            "perf_event_open failed ({error}); it needs Linux 4.17 or later, with CONFIG_PERF_EVENTS"
-        ),
     }
 }

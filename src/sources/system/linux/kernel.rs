@@ -9,8 +9,9 @@ use std::{
 
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::{bindings as sys, ioctls, perf_event_open};
+use rustix::time::{ClockId, clock_getres};
 
-use super::code::REGISTER_MASK;
+use super::{code::REGISTER_MASK, proc};
 
 /// Deeper stacks lose their outermost frames. The kernel copies only what is in use.
 pub(super) const STACK_BYTES: u32 = 32 << 10;
@@ -128,6 +129,10 @@ impl Ring {
         unsafe { AtomicU64::from_ptr(self.map.as_mut_ptr().add(offset).cast()) }
     }
 
+    pub fn cpu(&self) -> u32 {
+        self.cpu
+    }
+
     /// Gives each waiting record to `read`, and then frees their room.
     pub fn drain(&mut self, mut read: impl FnMut(&[u8])) {
         let head = self
@@ -177,4 +182,23 @@ pub(super) fn cpu_time_ns(pid: u32) -> Option<u64> {
             && libc::clock_gettime(clock, &raw mut time) == 0
     };
     is_read.then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+/// The CPU time of the children that we have reaped, and of those that they had.
+pub(super) fn own_reaped_time_ns() -> Option<u64> {
+    // SAFETY: the structure has only integers.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: the call writes only to the value that it is given.
+    let is_read = unsafe { libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage) == 0 };
+    let ns = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+    is_read.then(|| ns(usage.ru_utime) + ns(usage.ru_stime))
+}
+
+/// The kernel adds a running thread's time to its process's clock only at each tick of the scheduler.
+pub(super) fn clock_lag_ns() -> u64 {
+    if proc::has_tickless_cpus() {
+        1_000_000_000
+    } else {
+        clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64
+    }
 }

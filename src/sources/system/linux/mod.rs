@@ -2,11 +2,11 @@
 
 mod blocked;
 mod code;
+mod cpu_time;
 mod events;
 mod gauges;
 mod kernel;
 mod names;
-mod onlooker;
 mod proc;
 mod process_spans;
 #[cfg(feature = "cli")]
@@ -14,32 +14,37 @@ mod python;
 mod record;
 mod rings;
 mod stack;
+mod stack_poller;
 mod task;
 mod tasks;
 mod timeline;
 
 use std::{
     process,
-    sync::mpsc::{self, Receiver, SyncSender, TryRecvError},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+        mpsc::{self, Receiver, RecvTimeoutError, SyncSender},
+    },
     thread,
     time::{Duration, Instant},
 };
 
 use self::{
-    events::Events,
+    events::{EventError, Events},
     gauges::Share,
     kernel::Interest,
     names::{Namer, Work},
-    onlooker::Onlooker,
     process_spans::ProcessSpans,
     record::{Body, Record},
+    stack_poller::StackPoller,
     tasks::Tasks,
 };
 use super::Report;
 use crate::{
     collector::{SystemConfig, catch_panic},
     event::clock,
-    model::{Process, Thread, ThreadId},
+    model::{Process, SampleState, Thread, ThreadId},
     sources::{proc_mount, process_family},
 };
 
@@ -67,12 +72,14 @@ const OWN_THREADS: [&str; 14] = [
     "cdp-trace-fetch",
 ];
 
-/// Its threads end when `pids` does.
+/// Its threads end when `pids` does. They keep the count of the running samples that they have made,
+/// whether or not those have been reported yet, in `made_samples`.
 pub(super) fn start(
     config: SystemConfig,
     is_embedded: bool,
     pids: Receiver<Vec<u32>>,
     reports: SyncSender<Vec<Report>>,
+    made_samples: Arc<AtomicU64>,
 ) -> Result<(), String> {
     proc_mount::check()?;
     let (work, backlog) = mpsc::sync_channel(BACKLOG);
@@ -89,14 +96,16 @@ pub(super) fn start(
                     config,
                     events,
                     tasks: Tasks::new(config, (!is_embedded).then(process::id)),
-                    onlooker: Onlooker::default(),
+                    stack_poller: StackPoller::default(),
                     processes: ProcessSpans::default(),
                     records: Vec::new(),
                     has_lost_track: false,
+                    sent_samples: 0,
+                    made_samples,
                 };
                 watcher.run(&pids, &work);
             }
-            Err(reason) => _ = work.send(vec![Work::Pass(Report::Started(Err(reason)))]),
+            Err(error) => _ = work.send(vec![Work::Pass(Report::Started(Err(error.to_string())))]),
         }
     };
     let name = {
@@ -124,11 +133,14 @@ struct Watcher {
     config: SystemConfig,
     events: Events,
     tasks: Tasks,
-    onlooker: Onlooker,
+    stack_poller: StackPoller,
     processes: ProcessSpans,
-    /// Those that another CPU may yet have an earlier one than.
+    /// Records that wait until every CPU's ring has been read up to their time.
     records: Vec<Record>,
     has_lost_track: bool,
+    /// These two count running samples.
+    sent_samples: u64,
+    made_samples: Arc<AtomicU64>,
 }
 
 impl Watcher {
@@ -137,10 +149,10 @@ impl Watcher {
         let failures = self.follow(&first);
         let is_futile = !first.is_empty()
             && first.iter().all(|pid| failures.iter().any(|failure| failure.0 == *pid));
-        let outcome = failures
-            .first()
-            .filter(|_| is_futile)
-            .map_or(Ok(()), |(pid, reason)| Err(format!("process {pid}: {reason}")));
+        let outcome = match failures.first() {
+            Some((pid, reason)) if is_futile => Err(format!("process {pid}: {reason}")),
+            _ => Ok(()),
+        };
         self.tasks.work.insert(0, Work::Pass(Report::Started(outcome)));
         if !is_futile {
             self.complain(failures);
@@ -154,10 +166,12 @@ impl Watcher {
             let periods =
                 [self.config.process_counters, self.config.machine_counters, Some(TIDY_INTERVAL)];
             let [processes, machine, tidying] = std::array::from_fn(|at| {
-                periods[at]
-                    .filter(|_| now >= due[at])
-                    .map(|period| due[at] = now + period)
-                    .is_some()
+                let Some(period) = periods[at] else { return false };
+                let is_due = now >= due[at];
+                if is_due {
+                    due[at] = now + period;
+                }
+                is_due
             });
             if processes {
                 self.tasks.read_gauges(ns);
@@ -172,21 +186,24 @@ impl Watcher {
             }
             if self.config.sample_hz.is_some() {
                 self.look_at_waits(ns, tidying, is_last);
+                self.account_for_cpu_time(ns, is_last);
             }
             self.report_processes(ns, is_last);
             let batch = std::mem::take(&mut self.tasks.work);
             if !batch.is_empty() && work.send(batch).is_err() || is_last {
                 return;
             }
-            thread::sleep(self.time_to_next_round());
-            match orders.try_recv() {
+            match orders.recv_timeout(self.time_to_next_round()) {
                 Ok(mut pids) => {
                     pids.extend(orders.try_iter().flatten());
                     let failures = self.follow(&pids);
                     self.complain(failures);
                 }
-                Err(TryRecvError::Empty) => {}
-                Err(TryRecvError::Disconnected) => {
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    // A clock can be compared with the switches only while those are still recorded.
+                    self.catch_up(clock::monotonic_ns());
+                    self.tasks.cpu_time.read_clocks(&mut self.records, true);
                     self.events.stop(&mut self.records);
                     is_last = true;
                 }
@@ -197,7 +214,7 @@ impl Watcher {
     fn time_to_next_round(&self) -> Duration {
         let round = if self.config.scheduling { ROUND_WITH_PROCESSES } else { ROUND };
         if self.config.sample_hz.is_some() {
-            round.min(self.onlooker.time_to_next_look())
+            round.min(self.stack_poller.time_to_next_look())
         } else {
             round
         }
@@ -221,11 +238,11 @@ impl Watcher {
             Body::Start { parent_pid, .. } if *parent_pid != pid => self.fork(pid, *parent_pid, ns),
             Body::Rename { name, is_exec: true } => {
                 self.processes.exec(pid, name);
-                self.onlooker.forget(pid);
+                self.stack_poller.forget(pid);
             }
             _ => {}
         }
-        let is_exit = matches!(record.body, Body::Exit);
+        let is_exit = matches!(record.body, Body::Exit { .. });
         self.tasks.apply(record);
         if is_exit {
             self.forget_if_ended(pid, ns);
@@ -234,7 +251,7 @@ impl Watcher {
 
     fn fork(&mut self, pid: u32, parent_pid: u32, ns: u64) {
         #[cfg(feature = "cli")]
-        self.onlooker.fork(pid, parent_pid);
+        self.stack_poller.fork(pid, parent_pid);
         if self.config.scheduling {
             self.processes.start(pid, parent_pid, ns);
         }
@@ -243,7 +260,7 @@ impl Watcher {
     fn forget_if_ended(&mut self, pid: u32, ns: u64) {
         if !self.tasks.knows_process(pid) {
             self.processes.end(pid, ns);
-            self.onlooker.forget(pid);
+            self.stack_poller.forget(pid);
         }
     }
 
@@ -254,7 +271,20 @@ impl Watcher {
         if is_tidying {
             self.tasks.report_waits(|timeline| timeline.report_long_wait(ns));
         }
-        self.onlooker.look_if_due(&mut self.tasks, &mut self.records);
+        self.stack_poller.look_if_due(&mut self.tasks, &mut self.records);
+    }
+
+    fn account_for_cpu_time(&mut self, ns: u64, is_last: bool) {
+        let Tasks { cpu_time, work, .. } = &mut self.tasks;
+        if is_last {
+            cpu_time.finish(ns);
+        } else {
+            cpu_time.read_clocks(&mut self.records, false);
+        }
+        cpu_time.report(ns, work);
+        let is_running = |work: &&Work| matches!(work, Work::Sample(_, sample) if sample.state == SampleState::Running);
+        self.sent_samples += work.iter().filter(is_running).count() as u64;
+        self.made_samples.store(self.sent_samples + self.tasks.held_count() as u64, Relaxed);
     }
 
     fn report_processes(&mut self, ns: u64, is_last: bool) {
@@ -278,14 +308,22 @@ impl Watcher {
     }
 
     /// Follows processes with their descendants. Returns those that cannot be, and why.
-    fn follow(&mut self, pids: &[u32]) -> Vec<(u32, String)> {
+    fn follow(&mut self, pids: &[u32]) -> Vec<(u32, EventError)> {
+        let started_ns = clock::monotonic_ns();
+        let new_pids = pids.iter().copied().filter(|&pid| !self.tasks.knows_process(pid));
+        let clocks: Vec<_> =
+            new_pids.filter_map(|pid| Some((pid, kernel::cpu_time_ns(pid)?))).collect();
         let failures = self.visit(pids, true);
+        for (pid, clock_ns) in clocks {
+            let during = started_ns..clock::monotonic_ns();
+            self.tasks.cpu_time.add_time_before_adoption(pid, clock_ns, during);
+        }
         // A thread that began during the first visit, before its parent was followed, was missed.
         self.visit(pids, true);
         failures
     }
 
-    fn visit(&mut self, pids: &[u32], opens_events: bool) -> Vec<(u32, String)> {
+    fn visit(&mut self, pids: &[u32], opens_events: bool) -> Vec<(u32, EventError)> {
         let mut failures = Vec::new();
         for pid in process_family::with_descendants(pids.iter().copied()) {
             let threads = proc::threads(pid);
@@ -317,14 +355,18 @@ impl Watcher {
             if has_changed {
                 self.tasks.read_mappings(pid);
             }
+            if !self.tasks.knows_process(pid) {
+                self.tasks.cpu_time.pass_over_process(pid);
+            }
         }
         failures
     }
 
-    fn complain(&mut self, failures: Vec<(u32, String)>) {
+    fn complain(&mut self, failures: Vec<(u32, EventError)>) {
         for (pid, reason) in failures {
-            self.tasks
-                .notice(format!("Process {pid} cannot be wholly sampled or traced: {reason}"));
+            self.tasks.lose_process(format!(
+                "Process {pid} cannot be wholly sampled or traced: {reason}"
+            ));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::PathBuf};
 
-use procfs::process::Process;
+use procfs::process::{Process, StatFlags};
 
 use super::record::Mapping;
 use crate::sources::process_status;
@@ -10,6 +10,8 @@ use crate::sources::process_status;
 pub(super) struct Status {
     pub name: String,
     pub state: char,
+    /// The one that it last ran on.
+    pub cpu: u32,
 }
 
 pub(super) fn threads(pid: u32) -> Vec<u32> {
@@ -24,7 +26,11 @@ pub(super) fn open_descriptors() -> usize {
 pub(super) fn status(pid: u32, tid: u32) -> Option<Status> {
     let process = Process::new(pid.cast_signed()).ok()?;
     let stat = process.task_from_tid(tid.cast_signed()).ok()?.stat().ok()?;
-    Some(Status { name: stat.comm, state: stat.state })
+    Some(Status {
+        name: stat.comm,
+        state: stat.state,
+        cpu: stat.processor.unwrap_or(0).cast_unsigned(),
+    })
 }
 
 /// `procfs` is not used here: it gives no mappings at all if one path is not UTF-8, trims spaces
@@ -65,10 +71,24 @@ pub(super) fn paranoia() -> Option<i32> {
     fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok()?.trim().parse().ok()
 }
 
-/// Whether it is running, with other rights than its user's.
-pub(super) fn is_privileged(pid: u32) -> bool {
-    process_status::read(pid)
-        .is_some_and(|status| status.ruid != status.euid || status.rgid != status.egid)
+/// Such a CPU has a tick of the scheduler only once a second while one thread has it to itself.
+pub(super) fn has_tickless_cpus() -> bool {
+    let list = fs::read_to_string("/sys/devices/system/cpu/nohz_full").unwrap_or_default();
+    list.contains(|character: char| character.is_ascii_digit())
+}
+
+/// Whether it is there, and its first thread has not begun to exit.
+pub(super) fn is_alive(pid: u32) -> bool {
+    let task = Process::new(pid.cast_signed()).and_then(|process| process.task_main_thread());
+    let stat = task.and_then(|task| task.stat());
+    stat.is_ok_and(|stat| stat.flags & StatFlags::PF_EXITING.bits() == 0)
+}
+
+/// The CPU time of the children that it has reaped, and of those that they had.
+pub(super) fn reaped_time_ns(pid: u32) -> Option<u64> {
+    let stat = Process::new(pid.cast_signed()).ok()?.task_main_thread().ok()?.stat().ok()?;
+    let ticks = u64::try_from(stat.cutime + stat.cstime).ok()?;
+    Some(ticks * (1_000_000_000 / procfs::ticks_per_second()))
 }
 
 /// A thread that is exiting has none.

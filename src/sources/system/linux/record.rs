@@ -12,6 +12,7 @@ use linux_perf_event_reader::{
 
 use super::{
     code::REGISTER_MASK,
+    cpu_time::Clocks,
     stack::{PythonStack, Wait},
 };
 use crate::sources::system::State;
@@ -49,7 +50,10 @@ pub(super) struct Record {
 
 pub(super) enum Body {
     Sample(Sample),
-    Switch(State),
+    Switch {
+        state: State,
+        cpu: u32,
+    },
     Map(Mapping),
     Rename {
         name: String,
@@ -59,11 +63,15 @@ pub(super) enum Body {
         parent_pid: u32,
         parent_tid: u32,
     },
-    Exit,
+    Exit {
+        parent_pid: u32,
+    },
     Lost(u64),
     /// The kernel has left out samples, because they came too fast.
     Throttle,
-    /// We add the last two ourselves. Each was read between `since_ns` and the record's time.
+    /// We add this and the rest ourselves.
+    Clocks(Clocks),
+    /// Like the next, it was read between `since_ns` and the record's time.
     Blocked {
         since_ns: u64,
         wait: Wait,
@@ -99,7 +107,7 @@ pub(crate) struct Mapping {
 }
 
 impl Record {
-    pub fn parse(mut bytes: &[u8]) -> Option<Self> {
+    pub fn parse(mut bytes: &[u8], cpu: u32) -> Option<Self> {
         let header = PerfEventHeader::parse::<_, NativeEndian>(&mut bytes).ok()?;
         let record_type = RecordType(header.type_);
         let flags = match record_type {
@@ -117,7 +125,7 @@ impl Record {
             EventRecord::Fork(task) | EventRecord::Exit(task) => (task.pid, task.tid),
             _ => (common.pid?, common.tid?),
         };
-        let body = Body::of(event)?;
+        let body = Body::of(event, cpu)?;
         Some(Self {
             pid: pid.cast_unsigned(),
             tid: tid.cast_unsigned(),
@@ -128,16 +136,19 @@ impl Record {
 }
 
 impl Body {
-    fn of(event: EventRecord) -> Option<Self> {
+    fn of(event: EventRecord, cpu: u32) -> Option<Self> {
         Some(match event {
             EventRecord::Sample(sample) => Self::Sample(Sample::of(sample)?),
-            EventRecord::ContextSwitch(switch) => Self::Switch(match switch {
-                ContextSwitchRecord::In { .. } => State::Running,
-                ContextSwitchRecord::Out { preempted: TaskWasPreempted::Yes, .. } => {
-                    State::Preempted
-                }
-                ContextSwitchRecord::Out { .. } => State::Asleep,
-            }),
+            EventRecord::ContextSwitch(switch) => Self::Switch {
+                cpu,
+                state: match switch {
+                    ContextSwitchRecord::In { .. } => State::Running,
+                    ContextSwitchRecord::Out { preempted: TaskWasPreempted::Yes, .. } => {
+                        State::Preempted
+                    }
+                    ContextSwitchRecord::Out { .. } => State::Asleep,
+                },
+            },
             EventRecord::Mmap2(map) => Self::Map(Mapping::of(map)?),
             EventRecord::Comm(comm) => Self::Rename {
                 name: String::from_utf8_lossy(&comm.name.as_slice()).into(),
@@ -147,7 +158,7 @@ impl Body {
                 parent_pid: task.ppid.cast_unsigned(),
                 parent_tid: task.ptid.cast_unsigned(),
             },
-            EventRecord::Exit(_) => Self::Exit,
+            EventRecord::Exit(task) => Self::Exit { parent_pid: task.ppid.cast_unsigned() },
             EventRecord::Lost(lost) => Self::Lost(lost.count),
             EventRecord::Throttle(_) => Self::Throttle,
             _ => return None,

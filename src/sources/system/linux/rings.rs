@@ -60,8 +60,9 @@ impl Rings {
 impl Queue {
     fn fill(&mut self) {
         for ring in &mut self.rings {
+            let cpu = ring.cpu();
             ring.drain(|bytes| {
-                let Some(record) = Record::parse(bytes) else { return };
+                let Some(record) = Record::parse(bytes, cpu) else { return };
                 let stack_bytes =
                     if let Body::Sample(sample) = &record.body { sample.stack.len() } else { 0 };
                 self.bytes += size_of::<Record>() + stack_bytes;
@@ -78,7 +79,10 @@ fn keep_empty(descriptors: &[OwnedFd], queue: &Weak<Mutex<Queue>>) {
         _ = poll(&mut rings, POLL_TIMEOUT.try_into().ok().as_ref());
         // The rings belong to the watcher's thread, and hang up when it ends.
         let has_hung_up = rings.iter().any(|ring| ring.revents().contains(PollFlags::HUP));
-        let Some(queue) = queue.upgrade().filter(|_| !has_hung_up) else { return };
+        if has_hung_up {
+            return;
+        }
+        let Some(queue) = queue.upgrade() else { return };
         let mut queue = queue.lock();
         if queue.bytes < MAX_QUEUED_BYTES {
             queue.fill();

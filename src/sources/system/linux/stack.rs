@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::code::Address;
 use crate::model::SampleState;
 
-/// In each list the innermost frame comes first.
+/// In each list the innermost frame comes first. Running time that no sample covers has an empty one.
 #[derive(Clone, Default)]
 pub(super) struct Stack {
     pub wait: Option<Wait>,

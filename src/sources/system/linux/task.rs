@@ -31,6 +31,10 @@ impl Task {
         }
     }
 
+    pub fn held_count(&self) -> usize {
+        self.held.iter().filter(|sample| sample.state == SampleState::Running).count()
+    }
+
     pub fn release(&mut self, work: &mut Vec<Work>) {
         for mut sample in self.held.drain(..) {
             if sample.state != SampleState::Waiting && sample.stack.python.is_none() {

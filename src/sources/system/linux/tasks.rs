@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::{
     code::{AddressSpace, Stacks},
+    cpu_time::CpuTime,
     gauges::{self, Share},
     names::Work,
     proc,
@@ -50,6 +51,8 @@ pub(super) struct Tasks {
     pub work: Vec<Work>,
     programs: HashMap<u32, Program>,
     stacks: Stacks,
+    /// It is told of no process unless stacks are sampled.
+    pub cpu_time: CpuTime,
 }
 
 impl Tasks {
@@ -60,6 +63,7 @@ impl Tasks {
             work: Vec::new(),
             programs: HashMap::default(),
             stacks: Stacks::default(),
+            cpu_time: CpuTime::new(config.sample_period_ns()),
         }
     }
 
@@ -75,14 +79,35 @@ impl Tasks {
         self.work.push(Work::Pass(Report::Notice(text)));
     }
 
+    /// For a process that runs on, wholly or in part, without our seeing it.
+    pub fn lose_process(&mut self, notice: String) {
+        self.work.push(Work::Pass(Report::NotFollowed));
+        self.notice(notice);
+    }
+
+    fn is_sampling(&self) -> bool {
+        self.config.sample_hz.is_some()
+    }
+
     /// For a thread that was there before we were.
     pub fn adopt(&mut self, pid: u32, tid: u32, status: &proc::Status, ns: u64) {
-        self.programs.entry(pid).or_insert_with(|| {
-            let name = proc::status(pid, pid).map(|status| status.name).unwrap_or_default();
-            Program::new(pid, &name, AddressSpace::default())
-        });
+        self.adopt_process(pid);
         let state = if status.state == 'R' { State::Running } else { State::Asleep };
         self.begin(pid, tid, &status.name, state, ns);
+        if state == State::Running {
+            self.cpu_time.switch(pid, tid, Some(status.cpu), ns);
+        }
+    }
+
+    fn adopt_process(&mut self, pid: u32) {
+        if self.knows_process(pid) {
+            return;
+        }
+        let name = proc::status(pid, pid).map(|status| status.name).unwrap_or_default();
+        self.programs.insert(pid, Program::new(pid, &name, AddressSpace::default()));
+        if self.is_sampling() {
+            self.cpu_time.adopt_process(pid);
+        }
     }
 
     /// To be called once all of its threads are followed, so that no mapping falls between.
@@ -111,18 +136,18 @@ impl Tasks {
                     let is_python_read = parent.is_some_and(|parent| parent.is_python_read);
                     self.programs
                         .insert(pid, Program { is_python_read, ..Program::new(pid, &name, space) });
+                    if self.is_sampling() {
+                        self.cpu_time.begin_process(pid);
+                    }
                 }
                 self.begin(pid, tid, &name, State::Preempted, ns);
             }
-            Body::Exit => {
-                if pid == tid && proc::is_privileged(pid) {
-                    self.notice(format!(
-                        "Process {pid} ran a setuid program, which the kernel does not let us follow. Start it as its own user"
-                    ));
-                }
-                self.end(pid, tid, ns);
+            Body::Exit { parent_pid } => self.see_exit(pid, tid, parent_pid, ns),
+            Body::Switch { state, cpu } => {
+                self.switch(pid, tid, ns, Some(state));
+                self.cpu_time.switch(pid, tid, (state == State::Running).then_some(cpu), ns);
             }
-            Body::Switch(state) => self.switch(pid, tid, ns, Some(state)),
+            Body::Clocks(clocks) => self.cpu_time.see_clocks(pid, clocks, ns),
             Body::Map(mapping) => {
                 if let Some(program) = self.programs.get_mut(&pid) {
                     program.space.add(mapping);
@@ -145,16 +170,17 @@ impl Tasks {
     fn begin(&mut self, pid: u32, tid: u32, name: &str, state: State, ns: u64) {
         if let Some(program) = self.programs.get_mut(&pid) {
             let thread = Thread::of(&program.process, ThreadId::Number(tid), name);
+            if Some(pid) != self.hidden_pid {
+                self.cpu_time.begin_thread(pid, tid, &thread);
+            }
             program.threads.insert(tid, Task::new(thread, Timeline::new(state, ns)));
         }
         self.switch(pid, tid, ns, Some(state));
     }
 
     fn exec(&mut self, pid: u32, tid: u32, name: &str, ns: u64) {
-        let program = self
-            .programs
-            .entry(pid)
-            .or_insert_with(|| Program::new(pid, "", AddressSpace::default()));
+        self.adopt_process(pid);
+        let Some(program) = self.programs.get_mut(&pid) else { return };
         program.process.label.set_name(name);
         program.space = AddressSpace::default();
         program.is_python_read = false;
@@ -165,16 +191,24 @@ impl Tasks {
                 task.timeline.forget_stacks();
             }
             // A thread that calls exec takes the place of the first, which has been seen to exit.
-            None => self.begin(pid, tid, name, State::Running, ns),
+            None => {
+                let former_tids = self.tids(pid);
+                self.begin(pid, tid, name, State::Running, ns);
+                let cpu = proc::status(pid, tid).map_or(0, |status| status.cpu);
+                self.cpu_time.switch(pid, tid, Some(cpu), ns);
+                for former_tid in former_tids {
+                    self.end(pid, former_tid, None, ns);
+                }
+            }
         }
         self.work.push(Work::Forget(pid));
     }
 
     fn see_stack(&mut self, pid: u32, tid: u32, ns: u64, body: Body) {
-        let Some(program) = self.programs.get_mut(&pid).filter(|_| Some(pid) != self.hidden_pid)
-        else {
+        if Some(pid) == self.hidden_pid {
             return;
-        };
+        }
+        let Some(program) = self.programs.get_mut(&pid) else { return };
         let Some(task) = program.threads.get_mut(&tid) else { return };
         let timeline = &mut task.timeline;
         let mut unwind = |sample, wait| {
@@ -185,13 +219,11 @@ impl Tasks {
             Body::Sample(sample) => {
                 // This matters only if the record of its waking was lost.
                 let missed_wait = timeline.switch(State::Running, ns, MIN_WAIT_SAMPLE_NS);
-                let running = TimedStack {
-                    start_ns: ns,
-                    duration_ns: self.config.sample_period_ns().into(),
-                    state: SampleState::Running,
-                    stack: timeline.see_running(unwind(sample, None)),
-                };
-                for sample in missed_wait.into_iter().chain([running]) {
+                let stack = timeline.see_running(unwind(sample, None));
+                let running = self.cpu_time.weigh_sample(pid, tid, ns).map(|duration_ns| {
+                    TimedStack { start_ns: ns, duration_ns, state: SampleState::Running, stack }
+                });
+                for sample in missed_wait.into_iter().chain(running) {
                     task.emit(sample, program.is_python_read, &mut self.work);
                 }
                 program.active_ns = ns;
@@ -211,10 +243,10 @@ impl Tasks {
 
     /// Without a state, the thread has ended.
     fn switch(&mut self, pid: u32, tid: u32, ns: u64, state: Option<State>) {
-        let Some(program) = self.programs.get_mut(&pid).filter(|_| Some(pid) != self.hidden_pid)
-        else {
+        if Some(pid) == self.hidden_pid {
             return;
-        };
+        }
+        let Some(program) = self.programs.get_mut(&pid) else { return };
         let thread_count = program.threads.len() as u64;
         let Some(task) = program.threads.get_mut(&tid) else { return };
         program.active_ns = ns;
@@ -233,12 +265,39 @@ impl Tasks {
         }
     }
 
-    fn end(&mut self, pid: u32, tid: u32, ns: u64) {
+    fn tids(&self, pid: u32) -> Vec<u32> {
+        self.programs
+            .get(&pid)
+            .into_iter()
+            .flat_map(|program| program.threads.keys())
+            .copied()
+            .collect()
+    }
+
+    fn see_exit(&mut self, pid: u32, tid: u32, parent_pid: u32, ns: u64) {
+        // The kernel also reports an exit when a process gains privileges. By then it has one thread,
+        // which has the first one's id whichever it was before.
+        let is_last =
+            |program: &Program| program.threads.len() == 1 || !program.threads.contains_key(&tid);
+        if pid != tid || !self.programs.get(&pid).is_some_and(is_last) || !proc::is_alive(pid) {
+            return self.end(pid, tid, Some(parent_pid), ns);
+        }
+        self.lose_process(format!(
+            "Process {pid} ran a setuid program, which the kernel does not let us follow. Start it as its own user"
+        ));
+        for tid in self.tids(pid) {
+            self.end(pid, tid, Some(parent_pid), ns);
+        }
+    }
+
+    fn end(&mut self, pid: u32, tid: u32, parent_pid: Option<u32>, ns: u64) {
         self.switch(pid, tid, ns, None);
+        self.cpu_time.end_thread(pid, tid, ns);
         if let Some(program) = self.programs.get_mut(&pid) {
             program.threads.remove(&tid);
             if program.threads.is_empty() {
                 self.programs.remove(&pid);
+                self.cpu_time.end_process(pid, parent_pid);
                 self.work.push(Work::Forget(pid));
             }
         }
@@ -252,7 +311,7 @@ impl Tasks {
             .flat_map(|(&pid, program)| program.threads.keys().map(move |&tid| (pid, tid)));
         let gone: Vec<_> = known.filter(|&(pid, tid)| proc::status(pid, tid).is_none()).collect();
         for (pid, tid) in gone {
-            self.end(pid, tid, ns);
+            self.end(pid, tid, None, ns);
         }
         self.programs.keys().copied().collect()
     }
@@ -306,6 +365,12 @@ impl Tasks {
                 task.release(&mut self.work);
             }
         }
+    }
+
+    /// How many running samples have been made, but are not yet among the work.
+    pub fn held_count(&self) -> usize {
+        let tasks = self.programs.values().flat_map(|program| program.threads.values());
+        tasks.map(Task::held_count).sum::<usize>() + self.cpu_time.held_count()
     }
 
     pub fn read_gauges(&mut self, ns: u64) {

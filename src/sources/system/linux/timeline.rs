@@ -138,7 +138,7 @@ impl Timeline {
                 }
                 let nearest =
                     self.last_short_waits.iter().min_by_key(|(other, _)| other.abs_diff(class));
-                let borrowed = nearest.map(|(_, stack)| stack).filter(|_| is_short);
+                let borrowed = if is_short { nearest.map(|(_, stack)| stack) } else { None };
                 (SampleState::Waiting, &mut self.unreported_blocked_ns, borrowed.or(Some(seen)))
             }
         };
@@ -148,7 +148,10 @@ impl Timeline {
             *unreported_ns += own_ns;
             (*unreported_ns >= least_ns).then(|| mem::take(unreported_ns))?
         };
-        let mut stack = stack.filter(|_| duration_ns > 0)?.clone();
+        if duration_ns == 0 {
+            return None;
+        }
+        let mut stack = stack?.clone();
         if state == SampleState::Waiting {
             stack.wait.get_or_insert(Wait::Unknown);
         }

@@ -34,7 +34,7 @@ use super::{
     stack::{PythonFrame, Stack, TimedStack},
 };
 use crate::{
-    model::{Frame, SampleState, Thread},
+    model::{Frame, SampleState, Thread, frame_role::is_python},
     sources::system::{NamedSample, Report},
 };
 
@@ -174,6 +174,14 @@ impl Namer {
             for address in stack.native.iter() {
                 self.name_address(address, jit_map, &mut frames);
             }
+        }
+        // An interpreter whose stack was not read may have been running any function.
+        if python.is_empty()
+            && frames.iter().any(|named| is_python(named.frame.binary_name()))
+            && !stack.jit_addresses().any(is_trampoline)
+            && !matches!(stack.native.last(), Some(Address::Truncated))
+        {
+            frames.push(self.frames.made_up(Frame::TRUNCATED));
         }
         frames.extend(python.iter().map(|PythonFrame { function, file, line, current_line }| {
             let place =

@@ -20,7 +20,7 @@ use crate::{event::clock, model};
 const MAX_WAITS_IN_A_LOOK: usize = 128;
 
 #[derive(Default)]
-pub(super) struct Onlooker {
+pub(super) struct StackPoller {
     /// A program that embeds the server is spared the building of py-spy.
     #[cfg(feature = "cli")]
     pythons: Pythons,
@@ -30,7 +30,7 @@ pub(super) struct Onlooker {
     has_given_notice: bool,
 }
 
-impl Onlooker {
+impl StackPoller {
     pub fn look_if_due(&mut self, tasks: &mut Tasks, records: &mut Vec<Record>) {
         let now_ns = clock::monotonic_ns();
         if now_ns < self.due_ns {
