@@ -41,6 +41,18 @@ whereAllowed('Perfetto reads the samples in every format', async t => {
   }
 });
 
+whereAllowed('Perfetto has a sample for the unsampled time of each short thread', async t => {
+  const program = temporary(t, 'short_threads');
+  execFileSync('cc', ['-O2', '-pthread', path.join(ROOT, 'fixtures/cpu_time/short_threads.c'), '-o', program]);
+  for (const [name, table] of [['a.pftrace', 'perf_sample'], ['a.json', 'cpu_profile_stack_sample']]) {
+    const file = temporary(t, name);
+    await cli(t, 'record', '--sample', '-o', file, '--', program, '100', '600');
+    const {threads} = await query(t, fs.readFileSync(file), {threads: `select count(distinct utid) from ${table} s
+      join stack_profile_callsite c on s.callsite_id = c.id join stack_profile_frame f on c.frame_id = f.id where f.name = '(not sampled)'`});
+    assert.ok(Number(threads[0]) >= 95, `${name}: ${threads}`);
+  }
+});
+
 whereAllowed("perfettoConfig's Linux sources are mapped, or named in a notice", async t => {
   const daemon = await startDaemon(t, '--', HOT, 'nap', '1000'), cdp = await daemon.connect();
   const perfettoConfig = encode('TraceConfig', {buffers: [{size_kb: 4096}], data_sources: [
