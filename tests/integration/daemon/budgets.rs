@@ -4,7 +4,10 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::processes::{PRODUCER, World, printed};
+use super::{
+    machine::{Need, lacks},
+    processes::{PRODUCER, World, printed},
+};
 
 /// How the budget fared: `passed`, `broken` or `not shown`, and then the reason.
 fn judge(world: &World, file: &str, budget: &str) -> (&'static str, String) {
@@ -157,6 +160,21 @@ fn cpu_time_is_unknown_where_samples_cannot_find_the_span() {
             ("future:waiting<1s", "not shown", "samples cannot be matched"),
         ],
     );
+}
+
+#[test]
+fn a_future_has_a_cpu_time_only_if_its_polls_are_recorded() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let script = format!("echo checkout 2000 | {}", PRODUCER.display());
+    for (categories, expected_outcome) in [("*", "passed"), ("*,-polls", "not shown")] {
+        let world = World::new();
+        let flags = ["--sample", "--lossless", "--categories", categories];
+        world.succeed(&[&["record", "-o", "a.fxt"], &flags[..], &["--", "sh", "-c", &script]].concat());
+        let (outcome, reason) = judge(&world, "a.fxt", "checkout:cpu<10m");
+        assert_eq!(outcome, expected_outcome, "{reason}");
+    }
 }
 
 #[test]

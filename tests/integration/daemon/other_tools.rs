@@ -107,6 +107,14 @@ fn a_sample_lasts_until_the_next_in_time() {
     }
 }
 
+#[test]
+fn a_functions_share_goes_by_its_time_and_not_by_its_samples() {
+    let summary = summary_in_every_format(&file("uneven-samples.cpuprofile"), &[]);
+    let hottest = &summary["functions"][0];
+    assert_eq!(hottest["name"], "layout");
+    assert_eq!(hottest["selfPercent"], 80.0);
+}
+
 /// The events of a profile whose samples are all in one function, with each sample in a chunk of
 /// its own. The times are in milliseconds.
 fn profile(function: &str, source: Option<&str>, tid: u32, times: &[i64]) -> Vec<Value> {

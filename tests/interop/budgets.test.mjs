@@ -1,0 +1,34 @@
+// Budgets on the CPU time of spans that do not say which thread they ran on.
+import assert from 'node:assert/strict';
+import {execFileSync} from 'node:child_process';
+import path from 'node:path';
+import {test} from 'node:test';
+import {TARGET_DIR, recordCommand} from './harness.mjs';
+
+const PYTHON = process.env.TEST_PYTHON;
+const canSample = !execFileSync(path.join(TARGET_DIR, 'debug/examples/producer'), {input: 'can-sample?\n', encoding: 'utf8'}).includes('false');
+
+/** Each computes for 300 ms and then sleeps for 300 ms, in a span named `work`. */
+const PROGRAMS = {
+  "Node's measure": [process.execPath, '-e', `
+    const start = performance.now(), before = process.cpuUsage();
+    while (process.cpuUsage(before).user < 300_000) for (let i = 0; i < 1e6; i++);
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300);
+    performance.measure('work', {start});`],
+  "OpenTelemetry's span": [path.join(path.dirname(PYTHON), 'opentelemetry-instrument'), PYTHON, '-c', `import time
+from opentelemetry import trace
+with trace.get_tracer("app").start_as_current_span("work"):
+    end = time.thread_time() + 0.3
+    while time.thread_time() < end: sum(range(5000))
+    time.sleep(0.3)`],
+};
+
+for (const [kind, command] of Object.entries(PROGRAMS)) {
+  test(`${kind} passes no budget on a time that was not seen`, {skip: !canSample && 'this machine does not allow sampling'}, async t => {
+    const budgets = ['work:cpu<100ms', 'work:waiting<100ms', 'work:total<10m'].flatMap(budget => ['--budget', budget]);
+    const {code, report, output} = await recordCommand(t, ['--sample', ...budgets], command);
+    assert.equal(code, 3, output);
+    assert.deepEqual(report.budgets.map(verdict => verdict.passed), [false, false, true], output);
+    assert.match(report.budgets[0].reason, /could not be shown, since samples cannot be matched/);
+  });
+}
