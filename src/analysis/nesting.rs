@@ -219,7 +219,10 @@ impl<V: Visitor> Nesting<V> {
         let parent = parent.map(|running| running.node.clone());
         let future = future.map(|running| running.node.clone());
 
-        if let Some(id) = position.parent.filter(|_| !is_implied && parent.is_none()) {
+        if let Some(id) = position.parent
+            && !is_implied
+            && parent.is_none()
+        {
             self.note_early_child(id, position.end_ns);
         }
         let early_children_end_ns =

@@ -51,8 +51,11 @@ pub(super) fn spans() -> impl Strategy<Value = Vec<PlainSpan>> {
     prop::collection::vec(span, 0..40).prop_map(|drawn| {
         let mut spans = Vec::<PlainSpan>::new();
         for ((category, name), tid, track, start, duration, parent) in drawn {
-            let named_parent =
-                parent.filter(|_| !spans.is_empty()).map(|parent| parent.index(spans.len()));
+            let named_parent = if spans.is_empty() {
+                None
+            } else {
+                parent.map(|parent| parent.index(spans.len()))
+            };
             // Among spans of one track that begin together, naming a parent also settles their order.
             let keeps_order = |&at: &usize| {
                 spans[at].time.start != start

@@ -45,7 +45,7 @@ pub(super) fn read_into(archive: &mut Archive, path: &Path, progress: Progress) 
     let cannot = |reason: &dyn ToString| format!("cannot read {name}: {}", reason.to_string());
     let (input, bytes) = open(path).map_err(|error| cannot(&error))?;
     let input = progress.bar(&format!("Reading {}", escape(&name)), bytes).wrap_read(input);
-    let file_name = path.file_name().filter(|_| path != STDIN);
+    let file_name = if path == STDIN { None } else { path.file_name() };
     let label = file_name.map_or("stdin".into(), |file_name| file_name.to_string_lossy());
     let tally = import::files::read(&label, input, archive).map_err(|reason| cannot(&reason))?;
 

@@ -98,7 +98,10 @@ impl Collector {
 
     fn system_input(&self, session: &Session) -> Option<Input> {
         let config = session.config().system;
-        let source = self.0.host.system_source.filter(|_| config.is_wanted())?(config);
+        if !config.is_wanted() {
+            return None;
+        }
+        let source = self.0.host.system_source?(config);
         let producer = Producer {
             arrival: source.arrival(),
             kind: source.kind(),

@@ -126,8 +126,11 @@ impl<'a> UntrustedRecord<'a> {
     /// all four, and the words of those three.
     #[inline]
     pub fn whole_life(&self, next: &[u64]) -> Option<([u64; 4], usize)> {
+        if self.kind != Kind::Create {
+            return None;
+        }
         let words @ &[enter, entered_at, entered, end, close, closed_at, closed] =
-            next.first_chunk().filter(|_| self.kind == Kind::Create)?;
+            next.first_chunk()?;
         let own = |kind: Kind| [header(kind, self.site, kind.min_words()), self.operands[0]];
         let is_whole = [enter, entered] == own(Kind::Enter)
             && end & 0xf == Kind::End as u64
@@ -156,7 +159,10 @@ impl<'a> Leaf<'a> {
         else {
             return None;
         };
-        let site = SiteId::new((header >> 32) as u32).filter(|_| end & 0xf == Kind::End as u64)?;
+        if end & 0xf != Kind::End as u64 {
+            return None;
+        }
+        let site = SiteId::new((header >> 32) as u32)?;
         Some(Self { site, begin_ticks: begin & TICKS_MASK, end_ticks: end >> 4, args, rest })
     }
 }

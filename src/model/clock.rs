@@ -28,7 +28,7 @@ impl Clock {
     pub fn shifted(self, shift_ns: i64) -> Self {
         let adjust = |offset_ns: i64| offset_ns.checked_sub(shift_ns);
         Self {
-            domain: self.domain.filter(|_| shift_ns == 0),
+            domain: if shift_ns == 0 { self.domain } else { None },
             unix_offset_ns: self.unix_offset_ns.and_then(adjust),
             boot_offset_ns: self.boot_offset_ns.and_then(adjust),
         }

@@ -114,7 +114,8 @@ impl<'a> Event<'a> {
     #[inline]
     pub fn own_fields(&self) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
         // A counter's value is the event itself, not an argument.
-        let allowed_keys = self.allowed_keys.filter(|_| !matches!(self.body, Body::Counter));
+        let allowed_keys =
+            if matches!(self.body, Body::Counter) { None } else { self.allowed_keys };
         self.annotations.fields(self.site).map(move |(key, value)| {
             let is_allowed = allowed_keys.is_none_or(|keys| keys.contains(key));
             (key, if is_allowed { value } else { STRIPPED })

@@ -44,7 +44,9 @@ impl TreeLayout {
         let mut depth_of_member = vec![1; members.len()];
         let mut depths = vec![0; 1 + lane_of_member.iter().max().unwrap_or(&0)];
         for (index, member) in members.iter().enumerate() {
-            if let Some(parent) = member.parent.filter(|_| is_nested[index]) {
+            if let Some(parent) = member.parent
+                && is_nested[index]
+            {
                 lane_of_member[index] = lane_of_member[parent];
                 depth_of_member[index] = depth_of_member[parent] + 1;
             }

@@ -196,8 +196,10 @@ fn trees(forest: &Forest, requests: &Requests, is_drawn: impl Fn(usize) -> bool)
     let mut anchors = HashMap::<usize, (usize, usize)>::default();
     for (index, node) in forest.nodes.iter().enumerate() {
         let is_request = requests.request_of_node[index] == Some(index);
-        let above =
-            node.parent.filter(|_| !is_request).and_then(|parent| anchors.get(&parent).copied());
+        let above = match node.parent {
+            Some(parent) if !is_request => anchors.get(&parent).copied(),
+            _ => None,
+        };
         if !is_drawn(index) {
             anchors.extend(above.map(|anchor| (index, anchor)));
             continue;

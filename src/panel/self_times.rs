@@ -14,7 +14,10 @@ pub(super) fn corrected(forest: &Forest, lane_of_node: &[Option<LaneIndex>]) -> 
     let mut self_times_ns: Vec<_> = nodes.iter().map(|node| node.duration_ns()).collect();
     let children_times: Vec<_> = nodes.iter().map(|_| TimeUnion::default()).collect();
     for (index, child) in nodes.iter().enumerate() {
-        let Some(parent) = child.parent.filter(|_| child.duration_ns() > 0) else { continue };
+        let Some(parent) = child.parent else { continue };
+        if child.duration_ns() == 0 {
+            continue;
+        }
         let start_ns = child.start_ns.max(nodes[parent].start_ns);
         let end_ns = child.end_ns.min(nodes[parent].end_ns);
         self_times_ns[parent] -= children_times[parent].add(start_ns, end_ns);

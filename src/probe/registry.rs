@@ -120,7 +120,10 @@ impl Registry {
 
     /// Returns whether the segment has the entry now.
     pub(super) fn publish(&mut self, entry: &Entry) -> bool {
-        let Some(pool) = ring_pool().filter(|_| !self.is_full) else { return false };
+        let Some(pool) = ring_pool() else { return false };
+        if self.is_full {
+            return false;
+        }
         self.is_full = self.published == SiteId::MAX || !entry.publish(pool.segment());
         if self.is_full {
             Entry::Full.publish(pool.segment());

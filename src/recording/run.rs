@@ -272,7 +272,11 @@ impl Parts<'_> {
         self.fire_triggers();
         while let Some(due) = self.schedule.next_fired() {
             let is_by_trigger = matches!(ending.reason, Reason::Trigger(_));
-            ending = self.act(due).filter(|_| !is_by_trigger).unwrap_or(ending);
+            if let Some(triggered) = self.act(due)
+                && !is_by_trigger
+            {
+                ending = triggered;
+            }
         }
         self.ended_for = Some(ending.reason);
         if let skipped @ 1.. = self.schedule.snapshots_skipped {

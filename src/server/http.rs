@@ -47,7 +47,7 @@ pub(super) async fn respond(request: Request, context: Arc<Context>, peer: Peer)
     if let Some(mut refusal) = guards::refusal(
         &request,
         &host,
-        context.token.as_ref().filter(|_| !peer.access.is_trusted()),
+        if peer.access.is_trusted() { None } else { context.token.as_ref() },
     ) {
         // The connection is closed after a refusal, so the client must not use it again.
         refusal.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));

@@ -47,7 +47,7 @@ fn status_of_zombie(pid: u32) -> Option<i32> {
     let stat = Process::new(pid.cast_signed()).ok()?.stat().ok()?;
     // The kernel shows a `wchan` of 0, and a status of 0, to those who may not see the real ones.
     let is_shown = stat.wchan != 0 || stat.exit_code != Some(0);
-    stat.exit_code.filter(|_| stat.state == 'Z' && is_shown)
+    if stat.state == 'Z' && is_shown { stat.exit_code } else { None }
 }
 
 /// It needs Linux 6.15.

@@ -167,7 +167,8 @@ impl StudyVisitor {
         }
         let builder = |number| Some(&self.trees.get(&number)?.as_ref()?.builder);
         let build = |slow: &SlowSpan| {
-            let median = builder(slow.median_number).filter(|_| slow.median_number != slow.number);
+            let is_median = slow.median_number == slow.number;
+            let median = if is_median { None } else { builder(slow.median_number) };
             Some(builder(slow.number)?.build(slow.namesake_count, median))
         };
         Explanation {

@@ -201,8 +201,8 @@ pub(in crate::cli) fn sentences(instance: &Instance, trace_started_ns: u64) -> V
         let count = instance.instance_count;
         sentences.push(format!("The median of {count} took {}.", units::time(median.duration_ns)));
     }
-    if let Some((group, extra_ns)) =
-        instance.largest_excess().filter(|_| !instance.children.is_empty())
+    if let Some((group, extra_ns)) = instance.largest_excess()
+        && !instance.children.is_empty()
     {
         let place = group.map_or("its own self time".into(), label);
         sentences

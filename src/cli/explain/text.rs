@@ -57,8 +57,8 @@ pub(in crate::cli) fn crash_paragraphs(explanation: &Explanation) -> Vec<String>
 }
 
 fn survived_panic_place(ExplainedCrash { crash, .. }: &ExplainedCrash) -> Option<(u32, &str)> {
-    let panic = crash.panic.as_ref().filter(|_| crash.died_at_ns.is_none())?;
-    Some((crash.pid, &panic.location))
+    let panic = crash.panic.as_ref()?;
+    crash.died_at_ns.is_none().then_some((crash.pid, &panic.location))
 }
 
 fn crash_paragraph(

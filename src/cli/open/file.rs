@@ -45,7 +45,11 @@ pub(super) fn show(path: &Path, viewer: Option<Viewer>, sources: &SourceDirs) ->
             drop(trace);
             show_in_panel(path, whole, sources, &browser, &stop)
         }
-        None => show_in_perfetto(path, trace.filter(|_| !is_perfettos_own(path)), &browser, &stop),
+        None if is_perfettos_own(path) => {
+            drop(trace);
+            show_in_perfetto(path, None, &browser, &stop)
+        }
+        None => show_in_perfetto(path, trace, &browser, &stop),
     };
     shown.map_err(cannot_show)
 }

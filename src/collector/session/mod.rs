@@ -144,7 +144,7 @@ impl Session {
 
     /// When it was asked to stop, if it is waiting for late events.
     pub fn closing_since_ns(&self) -> Option<u64> {
-        self.stopped_ns().filter(|_| self.is_running())
+        if self.is_running() { self.stopped_ns() } else { None }
     }
 
     pub fn has_expired(&self, now_ns: u64) -> bool {
@@ -213,10 +213,10 @@ impl Session {
     /// Returns whether the event was stored.
     #[inline]
     pub fn offer(&mut self, event: &StoredEvent, began: Epoch, epoch: &mut Epoch) -> bool {
-        let Some(queue) = self.selected.filter(|_| self.accepted_ns.contains(&event.start_ns))
-        else {
+        let Some(queue) = self.selected else { return false };
+        if !self.accepted_ns.contains(&event.start_ns) {
             return false;
-        };
+        }
         if self.omits_polls && event.is_bare_poll() {
             return false;
         }
@@ -353,7 +353,9 @@ impl Session {
         let stopped_ns = self.stopped_ns().unwrap_or(now_ns);
         self.phase = Phase::Ended { stopped_ns };
         let mut notices = Vec::new();
-        if let Some(duration) = self.config.duration.filter(|_| self.has_expired(stopped_ns)) {
+        if let Some(duration) = self.config.duration
+            && self.has_expired(stopped_ns)
+        {
             notices.push(format!("Recording stopped by itself after {duration:?}, as configured"));
         }
         if self.config.filter.omits_polls() && self.config.system.sample_hz.is_some() {

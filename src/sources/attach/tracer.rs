@@ -48,7 +48,10 @@ impl Tracer for Origin {
     }
 
     fn describer(&self) -> Option<Box<dyn Describe>> {
-        let own_pool = registry::ring_pool().filter(|_| !self.is_debugging_port())?;
+        if self.is_debugging_port() {
+            return None;
+        }
+        let own_pool = registry::ring_pool()?;
         Some(Box::new(Describer::new(own_pool.segment().clone(), &Quota::default())))
     }
 }
@@ -76,7 +79,9 @@ impl Origin {
         drop(upstream);
         // The kernel samples what we have launched, and its time must not count twice.
         let is_sampled_already = request.is_of_all_targets && pid.is_some_and(is_descendant);
-        if let Some(profile) = profile.filter(|_| !is_sampled_already) {
+        if let Some(profile) = profile
+            && !is_sampled_already
+        {
             collected = collected.and(read(&node::profile_event(&profile, pid.unwrap_or(0))));
         }
         let flushed = reader.flush(archive.intake());

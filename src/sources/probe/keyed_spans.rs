@@ -96,7 +96,7 @@ impl KeyedSpan {
     /// The latest that it or its descendants ran. A future's last entry may be only its drop, which
     /// is also what happens to the children of a future that is cancelled.
     fn last_ran_ns(&self) -> u64 {
-        let own_ns = self.last_exit_ns().filter(|_| !self.shows_life());
+        let own_ns = if self.shows_life() { None } else { self.last_exit_ns() };
         own_ns.unwrap_or(self.earlier_exit_ns).max(self.children_ran_ns)
     }
 
@@ -124,7 +124,7 @@ impl KeyedSpan {
             slice.span.parent = Some(self.id);
         } else {
             slice.span.id = self.is_named_by_child.then_some(self.id);
-            slice.span.parent = self.parent.filter(|_| !self.is_inside_parent);
+            slice.span.parent = if self.is_inside_parent { None } else { self.parent };
         }
         self.push_with_flows(slice.event(self.site, thread, &self.fields), self.entry_epoch, sink);
     }
@@ -276,8 +276,10 @@ impl KeyedSpans {
         let outlived_at_ns = span.outlived_at_ns(end_ns).filter(|&ns| ns > span.start_ns);
         span.release_held(sink);
         sink.let_go(span.fields.len() + span.flows.len());
-        if let Some(place) = self.lanes.close(key, end_ns).filter(|_| span.shows_life()) {
-            // In the lane that it had, the child would stick out of it.
+        if let Some(place) = self.lanes.close(key, end_ns)
+            && span.shows_life()
+        {
+            // This span now ends before its child does, so it moves to a lane of its own.
             let move_away = |end_ns| (self.lanes.place(span.start_ns, end_ns), end_ns);
             let place = outlived_at_ns.map_or(place, move_away);
             span.push_with_flows(span.life(place, is_unfinished), span.epoch, sink);
@@ -316,7 +318,9 @@ impl KeyedSpans {
                 slice.span.is_unfinished |= !shows_life;
                 span.push_entry(slice, shows_life, thread, sink);
             }
-            if let Some(place) = self.lanes.peek(key, now_ns).filter(|_| shows_life) {
+            if let Some(place) = self.lanes.peek(key, now_ns)
+                && shows_life
+            {
                 let life = span.life(place, true);
                 if span.entries == 0 {
                     span.push_with_flows(life, span.epoch, sink);

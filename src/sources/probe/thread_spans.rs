@@ -322,7 +322,8 @@ impl ThreadSpans {
     /// The keyed span that nesting alone shows a new span to be within, in every session.
     #[inline(always)]
     fn implied_key(&self, sink: &Sink) -> Option<u64> {
-        self.innermost_key().filter(|_| self.omitted_entry(sink).is_none())
+        let key = self.innermost_key()?;
+        self.omitted_entry(sink).is_none().then_some(key)
     }
 
     fn share(&self, action: Action, args: &[u64], shared: &mut SharedRecords) {
@@ -348,8 +349,10 @@ impl ThreadSpans {
                 continue;
             }
             let entry = self.stack[..depth].last().and_then(|outer| outer.key);
-            slice.span.parent =
-                entry.filter(|_| sink.omits_polls()).and_then(|key| keyed.name(key));
+            slice.span.parent = match entry {
+                Some(key) if sink.omits_polls() => keyed.name(key),
+                _ => None,
+            };
             sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch);
         }
     }

@@ -93,7 +93,9 @@ impl Courier {
         }
         let sites = playback.sites.clone();
         self.send(Report::Sites(sites.clone()));
-        while let Some(part) = playback.next_part()?.filter(|_| !self.is_abandoned()) {
+        while let Some(part) = playback.next_part()?
+            && !self.is_abandoned()
+        {
             for chunk in part.producers.iter().flat_map(|producer| &producer.chunks) {
                 let mut wanted = Chunk::default();
                 for event in chunk.events() {

@@ -171,7 +171,9 @@ fn a_future_has_a_cpu_time_only_if_its_polls_are_recorded() {
     for (categories, expected_outcome) in [("*", "passed"), ("*,-polls", "not shown")] {
         let world = World::new();
         let flags = ["--sample", "--lossless", "--categories", categories];
-        world.succeed(&[&["record", "-o", "a.fxt"], &flags[..], &["--", "sh", "-c", &script]].concat());
+        world.succeed(
+            &[&["record", "-o", "a.fxt"], &flags[..], &["--", "sh", "-c", &script]].concat(),
+        );
         let (outcome, reason) = judge(&world, "a.fxt", "checkout:cpu<10m");
         assert_eq!(outcome, expected_outcome, "{reason}");
     }

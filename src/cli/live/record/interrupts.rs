@@ -27,7 +27,7 @@ pub(super) enum Interrupt {
 /// With a command, the input is the command's and is left alone.
 pub(super) fn listen(has_command: bool) -> io::Result<Receiver<Interrupt>> {
     let (sender, interrupts) = mpsc::channel();
-    let for_command = [SIGCHLD, SIGQUIT, SIGUSR1, SIGUSR2].into_iter().filter(|_| has_command);
+    let for_command = if has_command { vec![SIGCHLD, SIGQUIT, SIGUSR1, SIGUSR2] } else { vec![] };
     let hangup = (!ignores_hangup()).then_some(SIGHUP);
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(
         [SIGINT, SIGTERM].into_iter().chain(hangup).chain(for_command),

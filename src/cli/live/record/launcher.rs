@@ -195,7 +195,9 @@ fn supervise(
         match interrupts.recv_timeout(TICK) {
             Ok(Interrupt::Signal { number, is_from_terminal }) => {
                 *was_interrupted = true;
-                if let Some(signal) = Signal::from_named_raw(number).filter(|_| !is_from_terminal) {
+                if let Some(signal) = Signal::from_named_raw(number)
+                    && !is_from_terminal
+                {
                     _ = rustix::process::kill_process(Pid::from_child(&child), signal);
                 }
             }

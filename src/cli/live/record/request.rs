@@ -110,7 +110,10 @@ impl RequestArguments {
     fn target_query(&self, client: &mut Client) -> Result<TargetQuery> {
         let mut query = TargetQuery { string_matcher: self.target.clone(), wait_for_target: None };
         let may_wait = self.wait_for_target || !self.triggers.is_empty();
-        let Some(name) = self.target.as_deref().filter(|_| may_wait) else { return Ok(query) };
+        let Some(name) = self.target.as_deref() else { return Ok(query) };
+        if !may_wait {
+            return Ok(query);
+        }
         let targets = client.call(&GetTargets {})?.targets;
         let is_running = targets.iter().any(|target| {
             let matches =

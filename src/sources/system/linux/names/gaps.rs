@@ -70,7 +70,7 @@ fn find(frames: &[Named]) -> Option<(Gap, &Frame)> {
     let has_script =
         frames.iter().any(|named| named.frame.binary.is_empty() && !named.frame.file.is_empty());
     let interpreter = frames.iter().find(|named| is_python(named.frame.binary_name()));
-    interpreter.filter(|_| !has_script).map(|named| (Gap::NoPythonStack, &*named.frame))
+    (!has_script).then_some((Gap::NoPythonStack, &*interpreter?.frame))
 }
 
 impl Gap {
