@@ -268,7 +268,8 @@ proptest! {
             prop_assert_eq!(contents(&twice), contents(&original), "{:?} as {:?}", format, next_format);
         }
         let (events, tables, _) = contents(&read(&saved_from_panel(&original[0])).unwrap());
-        let (original_events, original_tables, _) = contents(&original);
+        // The panel saves no manifest. A cut file stays incomplete through its loss, which is an event.
+        let (original_events, original_tables, _) = contents(&original.map(|trace| Trace { is_finished: true, ..trace }));
         prop_assert_eq!((events, tables), (original_events, original_tables));
     }
 }

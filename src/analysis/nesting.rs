@@ -24,6 +24,7 @@ pub(super) struct Position {
     pub id: Option<SpanId>,
     pub parent: Option<SpanId>,
     pub is_poll: bool,
+    pub is_unfinished: bool,
 }
 
 impl Position {
@@ -39,6 +40,7 @@ impl Position {
             id: span.id,
             parent: span.parent,
             is_poll: span.is_poll,
+            is_unfinished: span.is_unfinished,
         }
     }
 
@@ -91,6 +93,7 @@ pub(super) struct Relatives<Node> {
 struct Running<Node> {
     end_ns: u64,
     is_poll: bool,
+    is_unfinished: bool,
     node: Node,
 }
 
@@ -197,9 +200,10 @@ impl<V: Visitor> Nesting<V> {
         let track_data = track.as_mut().map(|track| &mut track.data);
         let node = self.visitor.visit(position, details, relatives, track_data);
 
-        let Position { end_ns, is_poll, .. } = *position;
+        let Position { end_ns, is_poll, is_unfinished, .. } = *position;
         if let Some(id) = position.id {
-            self.by_id.insert(id.get(), Running { end_ns, is_poll, node: node.clone() });
+            self.by_id
+                .insert(id.get(), Running { end_ns, is_poll, is_unfinished, node: node.clone() });
             self.expiries.push(Reverse((end_ns, Expiring::Id(id.get()))));
         }
         if let Some(TrackState { stack, .. }) = track {
@@ -207,7 +211,7 @@ impl<V: Visitor> Nesting<V> {
             let kept_count = stack.partition_point(|outer| outer.end_ns > end_ns);
             self.stacked_count = self.stacked_count + 1 - (stack.len() - kept_count);
             stack.truncate(kept_count);
-            stack.push(Running { end_ns, is_poll, node });
+            stack.push(Running { end_ns, is_poll, is_unfinished, node });
         }
     }
 
@@ -234,7 +238,9 @@ impl<V: Visitor> Nesting<V> {
     fn enclosing(&self, position: &Position) -> Option<&Running<V::Node>> {
         let stack = &self.tracks.get(&position.track_key?)?.stack;
         let least_end_ns = position.least_enclosing_end_ns();
-        stack[..stack.partition_point(|outer| outer.end_ns >= least_end_ns)].last()
+        let holders = &stack[..stack.partition_point(|outer| outer.end_ns >= least_end_ns)];
+        // A span that has ended cannot be known to hold most of one that has not.
+        holders.iter().rfind(|outer| outer.is_unfinished || !position.is_unfinished)
     }
 
     /// Clocks of two processes may differ, so a child may seem to begin before its parent.

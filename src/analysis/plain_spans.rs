@@ -85,6 +85,7 @@ pub(super) fn parent(spans: &[PlainSpan], at: usize) -> Option<usize> {
         outer.shares_track_with(child)
             && began(other) < began(at)
             && outer.time.contains(&child.time.start)
+            && (outer.is_unfinished || !child.is_unfinished)
             && 10 * held >= 9 * child.duration()
     };
     child

@@ -74,7 +74,7 @@ impl StackTables {
         frames.clear();
         while stack != Stack::EMPTY {
             if frames.len() == MAX_DEPTH {
-                let new = || Frame::new("(truncated)".into(), String::new(), 0, String::new());
+                let new = || Frame::new(Frame::TRUNCATED.into(), String::new(), 0, String::new());
                 return frames.push(self.truncated.get_or_insert_with(new).clone());
             }
             let (caller, frame) = self.nodes[stack.0 as usize - 1];

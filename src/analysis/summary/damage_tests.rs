@@ -15,7 +15,7 @@ use crate::{
 };
 
 const FUNCTIONS: [&str; 3] = ["f", "g", "h"];
-const NAMES: [&str; 9] = ["a", "b", "c", "x::a", "y::b", "never", "f", "g", "h"];
+const SPANS: [&str; 6] = ["a", "b", "c", "x::a", "y::b", "never"];
 
 #[derive(Clone, Debug)]
 struct PlainSample {
@@ -149,9 +149,22 @@ impl Recording {
     }
 }
 
-/// The tightest ceiling under which the figure passes.
+/// Each name with each statistic that it can have.
+fn budgets() -> impl Iterator<Item = (&'static str, Statistic)> {
+    let of_spans = SPANS.into_iter().flat_map(|name| {
+        Statistic::TIMED.into_iter().chain(Statistic::SAMPLED).map(move |it| (name, it))
+    });
+    let of_functions = FUNCTIONS.into_iter().flat_map(|name| {
+        [Statistic::SelfTime, Statistic::Cpu, Statistic::Waiting].map(|it| (name, it))
+    });
+    of_spans.chain(of_functions)
+}
+
+/// The lowest ceiling under which the figure passes.
 fn tightest_pass(figure: Figure) -> Option<u64> {
-    (0..10_000).find(|&ceiling| figure.standing(ceiling) == Standing::Kept)
+    let ceilings = [Some(figure.seen), Some(figure.least()), figure.greatest(), Some(1 << 60)];
+    let ceilings = ceilings.into_iter().flatten().map(|value| value + 1);
+    ceilings.filter(|&ceiling| figure.standing(ceiling) == Standing::Kept).min()
 }
 
 proptest! {
@@ -171,13 +184,10 @@ proptest! {
             damaged.suffer(damage);
         }
         let (whole, damaged) = (whole.tables(), damaged.tables());
-        for name in NAMES {
-            for statistic in Statistic::TIMED.into_iter().chain(Statistic::SAMPLED) {
-                let figure = damaged.figure(name, statistic).ok();
-                if let Some(ceiling) = figure.and_then(tightest_pass) {
-                    let standing = whole.figure(name, statistic).map(|it| it.standing(ceiling));
-                    prop_assert_eq!(standing, Ok(Standing::Kept), "{}:{} < {}", name, statistic, ceiling);
-                }
+        for (name, statistic) in budgets() {
+            if let Some(ceiling) = damaged.figure(name, statistic).ok().and_then(tightest_pass) {
+                let standing = whole.figure(name, statistic).map(|figure| figure.standing(ceiling));
+                prop_assert_eq!(standing, Ok(Standing::Kept), "{}:{} < {}", name, statistic, ceiling);
             }
         }
     }

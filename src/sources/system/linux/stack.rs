@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::code::Address;
-use crate::model::SampleState;
+use crate::model::{Frame, SampleState};
 
 /// In each list the innermost frame comes first. Running time that no sample covers has an empty one.
 #[derive(Clone, Default)]
@@ -47,7 +47,7 @@ impl Wait {
             Self::Lock => "(waiting: lock)",
             Self::Io => "(waiting: I/O)",
             Self::Child => "(waiting: child process)",
-            Self::Unknown => "(waiting)",
+            Self::Unknown => Frame::UNREAD_WAIT,
         }
     }
 }

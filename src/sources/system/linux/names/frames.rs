@@ -53,7 +53,7 @@ impl Frames {
 
     /// For code that is in no file and in no JIT's map.
     pub fn unknown(&mut self) -> Named {
-        Named { gap: Some(Gap::NoJitMap), ..self.made_up("(unknown)") }
+        Named { gap: Some(Gap::NoJitMap), ..self.made_up(Frame::UNKNOWN) }
     }
 
     pub fn get(&mut self, name: &str, binary: &str, place: Place) -> Named {

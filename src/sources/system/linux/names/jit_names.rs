@@ -3,6 +3,7 @@
 use percent_encoding::percent_decode_str;
 
 use super::frames::Place;
+use crate::model::Frame;
 
 const PYTHON_PREFIX: &str = "py::";
 const V8_KINDS: [&str; 5] = ["JS", "LazyCompile", "Function", "Script", "Eval"];
@@ -54,7 +55,7 @@ fn split_position(position: &str) -> Option<(&str, u32, u32)> {
 /// `void shop.Cart.add(int)`
 fn java(entry: &str) -> Option<&str> {
     if entry == "Interpreter" {
-        return Some("(interpreted Java)");
+        return Some(Frame::INTERPRETED_JAVA);
     }
     let (result_type, method) = entry.split_once(' ')?;
     let (path, _) = method.strip_suffix(')')?.split_once('(')?;
