@@ -6,29 +6,27 @@
 
 use std::time::Duration;
 
-use super::{ComparedRow, Comparison, Outcome};
+use super::{Comparison, Outcome};
 
 /// How many rounds have been run at each look.
 pub(crate) const LOOKS: [usize; 6] = [15, 30, 60, 120, 240, 480];
+/// Past this many rounds, a gate that is slower ends them, since the job fails whatever the others
+/// come to. So does the time limit.
+const USUAL_ROUNDS: usize = 30;
+const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// Identical commands nearly always leave some gate undecided. So past this many rounds a gate
 /// keeps them going only if it seems slower by this many margins.
-const USUAL_ROUNDS: usize = 60;
+const PATIENT_ROUNDS: usize = 60;
 const SUSPECT_MARGINS: f64 = 2.0;
-/// Past this many rounds, no batch begins after this much time.
-const UNTIMED_ROUNDS: usize = 30;
-const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 impl Comparison {
     pub fn needs_more_rounds(&self, elapsed: Duration) -> bool {
-        let can_be_decided = |row: &&ComparedRow| row.has_greatest;
-        let mut undecided = self.undecided_gates().filter(can_be_decided);
-        if self.runs >= UNTIMED_ROUNDS && elapsed > TIME_LIMIT {
-            false
-        } else if self.runs < USUAL_ROUNDS {
-            undecided.next().is_some()
-        } else {
-            self.outcome != Outcome::Slower
-                && undecided.any(|row| row.seems_slower_by(SUSPECT_MARGINS * self.margin))
+        if self.runs >= USUAL_ROUNDS && (self.outcome == Outcome::Slower || elapsed > TIME_LIMIT) {
+            return false;
         }
+        // No number of rounds can decide a figure that has no greatest value.
+        self.undecided_gates().filter(|row| row.has_greatest).any(|row| {
+            self.runs < PATIENT_ROUNDS || row.seems_slower_by(SUSPECT_MARGINS * self.margin)
+        })
     }
 }
