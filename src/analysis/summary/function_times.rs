@@ -7,7 +7,7 @@ use std::{cmp::Reverse, collections::BTreeSet};
 use foldhash::HashMap;
 
 use super::{Row, Statistic};
-use crate::model::{Event, FrameId, Sample, SampleState};
+use crate::model::{Event, FrameId, Role, Sample, SampleState};
 
 #[derive(Clone, Copy, Default)]
 struct Times {
@@ -71,9 +71,14 @@ impl FunctionTimes {
         }
         self.sample_number += 1;
         let program = self.program_of(event);
-        let hiding_depth = sample.frames.iter().position(|frame| frame.hides_functions());
-        if let Some(depth) = hiding_depth {
-            self.programs[program].hidden.add(Times::of(sample, depth == 0));
+        let hides_functions = sample.frames.iter().any(|frame| frame.hides_functions());
+        // An interpreter's time is the self time of the function that it was running.
+        let hides_innermost = hides_functions
+            && sample.frames.first().is_some_and(|innermost| {
+                innermost.hides_functions() || innermost.role() == Role::Interpreter
+            });
+        if hides_functions {
+            self.programs[program].hidden.add(Times::of(sample, hides_innermost));
         }
         self.programs[program].has_named_function |=
             sample.frames.iter().any(|frame| !frame.hides_functions());
@@ -89,8 +94,8 @@ impl FunctionTimes {
             function.last_sample_number = self.sample_number;
             function.programs.insert(program);
             function.times.add(Times::of(sample, depth == 0));
-            if hiding_depth.is_some() {
-                function.hidden.add(Times::of(sample, depth == 0 && hiding_depth == Some(0)));
+            if hides_functions {
+                function.hidden.add(Times::of(sample, depth == 0 && hides_innermost));
             }
         }
     }

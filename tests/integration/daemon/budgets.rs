@@ -189,6 +189,11 @@ fn cpu_time_without_a_stack_widens_the_functions_that_it_could_belong_to() {
             "other",
             &[(&["main", "parse"], 20), (&["(truncated)", "lex"], 5), (&["main"], 1)],
         ),
+        &profile(
+            3,
+            "node",
+            &[(&["render"], 2), (&["(truncated)", "BytecodeHandler:Add"], 7), (&["main"], 1)],
+        ),
     ];
     assert_verdicts(
         events.concat(),
@@ -200,6 +205,7 @@ fn cpu_time_without_a_stack_widens_the_functions_that_it_could_belong_to() {
             ("compute:cpu<=100ms", "passed", ""),
             ("parse:cpu<=25ms", "passed", "cpu is between 20.00ms and 25.00ms"),
             ("parse:self<=20ms", "passed", "self is 20.00ms"),
+            ("render:self<5ms", "not shown", "self is between 2.00ms and 9.00ms"),
             ("lex:cpu<=5ms", "passed", "cpu is 5.00ms"),
         ],
     );

@@ -104,6 +104,8 @@ fn threads_that_live_for_about_a_period_are_counted() {
         for run in Run::as_each_user(&world, &[], &format!("./a.out 400 {microseconds}")) {
             let greatest_ns = run.self_ns("job") + run.self_ns(UNSAMPLED);
             assert!(greatest_ns > 400 * microseconds * 900, "{greatest_ns}");
+            // The jobs took at least 240 ms.
+            world.fail(&["summary", "a.json", "--budget", "job:cpu<200ms"]);
         }
     }
 }

@@ -440,7 +440,9 @@ fn optimised_c_is_named_wherever_its_debug_information_is() {
 
     build(&world, &format!("{compile} -s"));
     let stripped = Profile::of(&world, &["./a.out", "16"]);
-    assert_eq!(stripped.summary["functions"][0]["name"], "a.out+?");
+    let mut names =
+        stripped.summary["functions"].as_array().unwrap().iter().map(|row| &row["name"]);
+    assert_eq!(names.find(|name| *name != crate::samples::UNSAMPLED).unwrap(), "a.out+?");
     assert!(
         stripped.printed.contains("in a.out, have no names. That code has no symbols"),
         "{}",
