@@ -3,7 +3,7 @@
 //! A pipe can be written at once and without an event loop, so it works even inside
 //! `process.exit()`. Each write is of whole lines, and so short that the kernel does not mix it with
 //! another process's. A line is a Trace Event, the number of events that a process had to drop, or a
-//! word and the pid that it is said of.
+//! word with the pid that it is said of and perhaps a time.
 
 use std::{
     fs::{self, File, Permissions},
@@ -170,8 +170,11 @@ fn news_in(line: &str) -> Option<(u32, NodeNews)> {
     if let Some(members) = line.strip_prefix(r#"{"pid":"#) {
         return Some((members.split_once(',')?.0.parse().ok()?, NodeNews::Measured));
     }
-    let (word, pid) = line.split_once(' ')?;
+    let mut words = line.split(' ');
+    let (word, pid) = (words.next()?, words.next()?);
     let news = match word {
+        "request" => NodeNews::BeganRequest(words.next()?.parse().ok()?),
+        "answer" => NodeNews::Answered(words.next()?.parse().ok()?),
         "sdk" => NodeNews::HasSdk,
         "exit" => NodeNews::Exits,
         "unsent" => NodeNews::ExitsWithUnsentSpans,

@@ -1,5 +1,7 @@
 // A backend in which `/MS` is a span `work` of that long, and `/flush` is a short one that is sent
-// before the answer. The first argument is `otel` or `measure`. The second is `serve`, or else the
+// before the answer. `/die` kills it.
+//
+// The first argument is `otel` or `measure`. The second is `serve`, or else the
 // signal that it sends itself after one span of 500 ms; with 0 it exits.
 import http from 'node:http';
 import {setTimeout as sleep} from 'node:timers/promises';
@@ -24,6 +26,7 @@ async function work(ms) {
 if (action === 'serve') {
   const server = http.createServer(async (request, response) => {
     console.log('serving');
+    if (request.url === '/die') process.kill(process.pid, 'SIGKILL');
     await work(Number(request.url.slice(1)) || 0);
     if (request.url === '/flush') await provider?.forceFlush();
     response.end();

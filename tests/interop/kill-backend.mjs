@@ -6,6 +6,7 @@ import {setTimeout as sleep} from 'node:timers/promises';
 
 const [when, signal, program, ...args] = process.argv.slice(2);
 const backend = spawn(program, [...args, 'serve'], {stdio: ['ignore', 'pipe', 'inherit']});
+const exit = once(backend, 'exit');
 const lines = readline.createInterface({input: backend.stdout})[Symbol.asyncIterator]();
 const {value: port} = await lines.next();
 const get = route => Promise.all([fetch(`http://127.0.0.1:${port}/${route}`).catch(() => {}), lines.next()]);
@@ -15,6 +16,9 @@ if (when === 'idle') {
   await get('flush');
   // A runner closes its browser meanwhile.
   await sleep(500);
+} else if (when === 'begun') {
+  await sleep(500);
+  await get('die');
 } else if (when === 'serving') {
   get('60000');
   await sleep(500);
@@ -22,4 +26,4 @@ if (when === 'idle') {
   await get('500');
 }
 backend.kill(signal);
-await once(backend, 'exit');
+await exit;

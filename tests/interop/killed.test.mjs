@@ -39,6 +39,22 @@ for (const [name, backend] of Object.entries(BACKENDS)) {
   });
 }
 
+test('Node that dies as it begins a request on an open connection is a loss', async t => {
+  for (const name of ["Node's SDK", "Node's measures"]) {
+    assert.deepEqual(causes(await recordCommand(t, [], runner('begun', 'SIGKILL', BACKENDS[name]))), ['unsent'], name);
+  }
+});
+
+test('a server that is killed while it computes is a loss', async t => {
+  const program = `require('net').createServer().listen(0, '127.0.0.1', () => {
+    performance.measure('work');
+    for (const before = process.cpuUsage(); process.cpuUsage(before).user < 500_000;);
+    process.kill(process.pid, 'SIGKILL');
+  });`;
+  const {report} = await recordCommand(t, [], [process.execPath, '-e', program]);
+  assert.match(report.notices.join(), /was killed. It had been computing/);
+});
+
 test('a measure is in the trace though the event loop never turns again', async t => {
   const {rows} = await recordCommand(t, [], [...BACKENDS["Node's measures"], '9']);
   assert.equal(rows.work.count, 1);

@@ -11,7 +11,7 @@ use procfs::process::Process;
 use super::sdk_signs;
 
 /// A process is searched for an SDK again when it has grown older by this share.
-const SEARCH_INTERVAL_SHARE: f64 = 0.1;
+const SEARCH_INTERVAL_SHARE: f64 = 0.02;
 
 #[derive(Default)]
 pub(super) struct Family {

@@ -42,7 +42,7 @@ use crate::{
 pub(crate) const EXPORT_DELAY: Duration = Duration::from_millis(50);
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 /// Where there are very many sockets or processes, looks are spaced out to this share of a core.
-const MAX_CPU_SHARE: f64 = 0.03;
+const MAX_CPU_SHARE: f64 = 0.05;
 /// A process that is younger than this may be a producer that has yet to join.
 const START_UP_TIME: Duration = Duration::from_millis(300);
 
@@ -68,6 +68,9 @@ struct Run {
 pub(crate) enum NodeNews {
     Measured,
     HasSdk,
+    /// These two are of its HTTP server, at a time of the monotonic clock.
+    BeganRequest(u64),
+    Answered(u64),
     Exits,
     ExitsWithUnsentSpans,
 }
@@ -165,6 +168,11 @@ impl Descendants {
             NodeNews::Measured if !sender.has_sdk => sender.note_measure(),
             NodeNews::Measured => {}
             NodeNews::HasSdk => sender.has_sdk = true,
+            NodeNews::BeganRequest(ns) => sender.requests.last_announced = Some(instant_at(ns)),
+            NodeNews::Answered(ns) => {
+                sender.requests.last_announced = None;
+                sender.requests.note_answer(instant_at(ns).into());
+            }
             _ if sender.is_server() => sender.has_announced_exit = true,
             _ => senders.forget(pid),
         }
@@ -218,13 +226,23 @@ fn shell_status(ending: Ending) -> Option<u8> {
     killed.or(ending.exit_status).filter(|&status| status != 0)
 }
 
+fn instant_at(monotonic_ns: u64) -> Instant {
+    let now = Instant::now();
+    let age = Duration::from_nanos(clock::monotonic_ns().saturating_sub(monotonic_ns));
+    now.checked_sub(age).unwrap_or(now)
+}
+
 fn keep_looking(descendants: &Weak<Descendants>) {
     mark_as_server_thread();
     let cpu_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    let mut last_cost = Duration::ZERO;
     while let Some(descendants) = descendants.upgrade().filter(|it| it.can_look) {
         let before = cpu_time();
         descendants.senders.lock().look();
-        thread::sleep(LOOK_INTERVAL.max((cpu_time() - before).div_f64(MAX_CPU_SHARE)));
+        let cost = cpu_time() - before;
+        // One costly look, as the first always is, must not put off the next.
+        thread::sleep(LOOK_INTERVAL.max(cost.min(last_cost).div_f64(MAX_CPU_SHARE)));
+        last_cost = cost;
     }
 }
 
@@ -248,7 +266,7 @@ impl Source for Gaps {
 
     /// A gap may close while the stop waits, as a request is answered or an export comes.
     fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
-        let stopped = Instant::now() - Duration::from_nanos(clock::monotonic_ns() - stop.asked_ns);
+        let stopped = instant_at(stop.asked_ns);
         let senders = self.0.lock();
         let gaps = senders.gaps(stopped);
         if stop.is_overdue {

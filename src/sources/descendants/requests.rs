@@ -23,11 +23,26 @@ pub(super) struct Requests {
     /// Every port that it has listened on.
     pub ports: BTreeSet<u16>,
     connections: HashMap<Ports, Connection>,
-    pub last_answer: Option<Instant>,
+    pub last_answer: Option<Period>,
+    /// When the last request began, if Node has told of that and of no answer since.
+    pub last_announced: Option<Instant>,
     /// The last look at which a request had been waiting for long.
     pub last_long_wait: Option<Instant>,
     /// The last look that found that it had closed the connection of a waiting request.
     pub last_hang_up: Option<Instant>,
+}
+
+/// The time in which something happened.
+#[derive(Clone, Copy)]
+pub(super) struct Period {
+    pub from: Instant,
+    pub to: Instant,
+}
+
+impl From<Instant> for Period {
+    fn from(time: Instant) -> Self {
+        Self { from: time, to: time }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -48,6 +63,12 @@ impl Requests {
         self.connections.values().filter_map(|connection| connection.waiting_since).min()
     }
 
+    pub fn note_answer(&mut self, answer: Period) {
+        let last = self.last_answer.unwrap_or(answer);
+        self.last_answer =
+            Some(Period { from: last.from.max(answer.from), to: last.to.max(answer.to) });
+    }
+
     pub fn update(&mut self, sockets: &[Socket], last_look: Instant, now: Instant) {
         let before = |time: Duration| now.checked_sub(time).unwrap_or(last_look);
         let mut earlier = std::mem::take(&mut self.connections);
@@ -64,23 +85,26 @@ impl Requests {
                         self.last_long_wait = Some(now);
                     }
                     let has_sent = traffic.sent_segments != known.unwrap_or_default().sent_segments;
-                    has_sent.then(|| before(traffic.since_sent))
+                    has_sent.then(|| before(traffic.since_sent).into())
                 }
                 // A connection that was kept open after its answer may be closed at any time.
                 _ if known.is_some_and(|known| known.waiting_since.is_none()) => None,
-                State::Closed { since } => Some(before(since)),
-                State::Listening | State::Changing => Some(last_look),
+                State::Closed { since } if known.is_none() => Some(before(since).into()),
+                State::Closed { since } => Some(Period { from: last_look, to: before(since) }),
+                State::Listening | State::Changing => Some(Period { from: last_look, to: now }),
             };
             let was_waiting = known.is_some_and(|known| known.waiting_since.is_some());
             if was_waiting && end == End::Server && !matches!(state, State::Open(_)) {
                 self.last_hang_up = Some(now);
             }
-            self.last_answer = self.last_answer.max(answer);
+            if let Some(answer) = answer {
+                self.note_answer(answer);
+            }
             self.connections.insert(ports, connection);
         }
         if earlier.values().any(|connection| connection.waiting_since.is_some()) {
             self.last_hang_up = Some(now);
-            self.last_answer = self.last_answer.max(Some(last_look));
+            self.note_answer(Period { from: last_look, to: now });
         }
     }
 

@@ -8,22 +8,28 @@ use std::{
 
 use procfs::process::{Process, Stat};
 
-use super::{EXPORT_DELAY, requests::Requests};
+use super::{
+    EXPORT_DELAY,
+    requests::{Period, Requests},
+};
 use crate::{model::LossCause, sources::process_exit};
 
 /// A server may end a request's span this long before it sends the answer.
-const ANSWER_TOLERANCE: Duration = Duration::from_millis(50);
+const ANSWER_TOLERANCE: Duration = Duration::from_millis(10);
 /// The kernel gives the time of an answer in ticks.
 const TICK_TOLERANCE: Duration = Duration::from_millis(5);
-/// An export may take this much longer than any before it.
+/// An export may take this much longer than usual.
 const EXPORT_TOLERANCE: Duration = Duration::from_millis(100);
 /// Before its first export, an SDK may still have to load code and to find out about its host.
 const FIRST_EXPORT_TIME: Duration = Duration::from_secs(1);
 /// A measure is written at once, but a process on a busy machine may not run between two looks.
 const MEASURE_TIME: Duration = Duration::from_millis(75);
-/// A process is busy once it has used this much CPU time more than an idle one may.
-const BUSY_CPU_TIME: Duration = Duration::from_millis(60);
-/// Timers and garbage collection take up to this share of a core in an idle server.
+/// The longest that a killed process takes to end, once its sockets have closed.
+const DYING_TIME: Duration = Duration::from_millis(500);
+/// A process is busy once it has used this much CPU time more than an idle one may. A runtime
+/// that has fallen idle takes less to collect its garbage.
+const BUSY_CPU_TIME: Duration = Duration::from_millis(150);
+/// Timers take up to this share of a core in an idle server.
 const IDLE_CPU_SHARE: f64 = 0.05;
 
 /// What is known of one process.
@@ -47,16 +53,25 @@ pub(super) struct Sender {
     pub has_probe: bool,
     pub has_children: bool,
     pub is_listening: bool,
+    /// The last look at which it was listening.
+    pub last_listening: Option<Instant>,
     pub requests: Requests,
     /// The spans of what it did up to this time have come.
     pub covered_until: Option<Instant>,
-    /// The longest that a span has taken to come.
-    lateness: Option<Duration>,
+    lateness: Lateness,
     cpu: CpuUse,
     /// The last look at which it was running.
     pub last_seen: Instant,
     pub has_ended: bool,
     pub status: Option<ExitStatus>,
+}
+
+/// How long the oldest span of each export took to come.
+#[derive(Default)]
+struct Lateness {
+    total: Duration,
+    longest: Duration,
+    export_count: u32,
 }
 
 #[derive(Default)]
@@ -86,9 +101,10 @@ impl Sender {
             has_probe: false,
             has_children: false,
             is_listening: false,
+            last_listening: None,
             requests: Requests::default(),
             covered_until: None,
-            lateness: None,
+            lateness: Lateness::default(),
             cpu: CpuUse::default(),
             last_seen: Instant::now(),
             has_ended: false,
@@ -102,7 +118,8 @@ impl Sender {
 
     pub fn note_measure(&mut self) {
         self.covered_until = Some(Instant::now() + ANSWER_TOLERANCE);
-        self.cpu.excess = Duration::ZERO;
+        self.requests.last_announced = None;
+        self.cpu = CpuUse::default();
     }
 
     /// The first of the spans ended `oldest_age` ago, and the last `newest_age` ago.
@@ -110,8 +127,8 @@ impl Sender {
         let now = Instant::now();
         let last_answer = (now + ANSWER_TOLERANCE).checked_sub(newest_age);
         self.covered_until = self.covered_until.max(last_answer.min(Some(now + TICK_TOLERANCE)));
-        self.lateness = self.lateness.max(Some(oldest_age));
-        self.cpu.excess = Duration::ZERO;
+        self.lateness.add(oldest_age);
+        self.cpu = CpuUse::default();
     }
 
     pub fn look(&mut self, now: Instant) {
@@ -156,8 +173,11 @@ impl Sender {
             (LossCause::CutOff, "was still running when the recording ended", work)
         } else if self.was_killed() {
             (LossCause::Unsent, "was killed", self.unseen_work(covered_until, stopped)?)
-        } else if self.is_unseen(self.requests.last_long_wait, covered_until, stopped)
-            && (self.has_sdk || self.was_serving(stopped))
+        } else if self.is_unseen(
+            self.requests.last_long_wait.map(Period::from),
+            covered_until,
+            stopped,
+        ) && (self.has_sdk || self.was_serving(stopped))
         {
             (LossCause::Unsent, "exited", "No span came for the last request that it served")
         } else {
@@ -181,15 +201,16 @@ impl Sender {
             return None;
         }
         let is_unseen = |time| self.is_unseen(time, covered_until, stopped);
-        // A short request may have been measured and answered since the last look.
+        // A short request may have been measured and answered since the last look at it.
         let may_have_finished = !self.has_sdk
-            && self.requests.last_long_wait < Some(self.last_seen)
-            && covered_until >= Some(self.last_seen);
-        if self.was_serving(stopped) && !may_have_finished {
+            && self.requests.last_long_wait < self.last_listening
+            && covered_until >= self.last_listening;
+        let has_just_begun = self.has_ended && self.requests.last_announced > self.last_listening;
+        if has_just_begun || self.was_serving(stopped) && !may_have_finished {
             Some("It was serving a request")
         } else if self.has_sdk && is_unseen(self.requests.last_answer) {
             Some("It had just answered a request, for which no span came")
-        } else if is_unseen(self.cpu.last_busy) {
+        } else if is_unseen(self.cpu.last_busy.map(Period::from)) {
             Some("It had been computing since its last span came")
         } else {
             None
@@ -200,28 +221,41 @@ impl Sender {
         if !self.has_ended {
             return self.requests.waiting_since().is_some_and(|since| since <= stopped);
         }
-        // Its sockets close a moment before it is seen to have ended.
+        // On a busy machine its sockets close some looks before it has ended.
         self.requests.last_hang_up.is_some_and(|look| {
-            look > self.last_seen || look == self.last_seen && !self.is_listening
+            Some(look) > self.last_listening && look + DYING_TIME > self.last_seen
         })
     }
 
-    /// Whether the spans of what it did at that time may still have been inside it at the end.
+    /// Whether the spans of what it did in that period may still have been inside it at the end.
     fn is_unseen(
         &self,
-        time: Option<Instant>,
+        period: Option<Period>,
         covered_until: Option<Instant>,
         stopped: Instant,
     ) -> bool {
-        let time_to_send = match self.lateness {
-            _ if !self.has_sdk => MEASURE_TIME,
-            Some(lateness) => lateness.max(EXPORT_DELAY) + EXPORT_TOLERANCE,
-            None => FIRST_EXPORT_TIME,
-        };
-        time.is_some_and(|time| {
-            Some(time.min(stopped)) > covered_until
-                && self.last_seen.saturating_duration_since(time) <= time_to_send
+        let time_to_send = if self.has_sdk { self.lateness.time_to_send() } else { MEASURE_TIME };
+        period.is_some_and(|Period { from, to }| {
+            Some(from.min(stopped)) > covered_until
+                && self.last_seen.saturating_duration_since(to) <= time_to_send
         })
+    }
+}
+
+impl Lateness {
+    fn add(&mut self, lateness: Duration) {
+        self.total = self.total.saturating_add(lateness);
+        self.longest = self.longest.max(lateness);
+        self.export_count = self.export_count.saturating_add(1);
+    }
+
+    /// A program may have set its own delay, which a span waits half of on average. One export that
+    /// a long computation has held up does not tell how long the next will take.
+    fn time_to_send(&self) -> Duration {
+        let Some(mean) = self.total.checked_div(self.export_count) else {
+            return FIRST_EXPORT_TIME;
+        };
+        mean.saturating_mul(2).min(self.longest).max(EXPORT_DELAY).saturating_add(EXPORT_TOLERANCE)
     }
 }
 

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::{
     family::Family,
     sdk_signs,
-    sender::{Gap, Sender},
+    sender::{Gap, Sender, stat_if_running},
     sockets,
 };
 
@@ -99,11 +99,16 @@ impl Senders {
         if last_looks.is_empty() {
             return;
         }
-        self.update_ports();
         let has_server = last_looks.iter().any(|(pid, _)| self.by_pid[pid].is_server());
         let connections = if has_server { sockets::connections().ok() } else { None };
+        // This comes second, so that it finds no listener if its end has closed a connection.
+        self.update_ports();
         for (pid, last_look) in last_looks {
             let Some(sender) = self.by_pid.get_mut(&pid) else { continue };
+            // A dying process gives up its memory first, and then closes its sockets one by one.
+            if sender.is_listening && stat_if_running(pid).is_some_and(|stat| stat.vsize > 0) {
+                sender.last_listening = Some(now);
+            }
             if let Some(connections) = &connections {
                 sender.requests.update(connections, last_look, now);
             }

@@ -1,6 +1,6 @@
 // cdp-trace has Node load this before a program that it records. It passes on the program's calls of
-// performance.mark() and performance.measure(), and says whether it has an OpenTelemetry SDK and
-// whether it exits.
+// performance.mark() and performance.measure(), and tells what shows whether a kill has lost spans:
+// that it has an OpenTelemetry SDK, when it serves requests, and that it exits.
 //
 // It must never harm the program. So it prints nothing, throws nothing, keeps no process alive, and
 // waits only at exit.
@@ -10,6 +10,7 @@
 const {openSync, writeSync, constants} = require('fs');
 const {setTimeout} = require('timers');
 const {apply} = Reflect;
+const nowNs = process.hrtime.bigint;
 
 const CATEGORY = 'node.perf.usertiming';
 const OTEL_API = Symbol.for('opentelemetry.js.api.1');
@@ -158,12 +159,25 @@ function forwardTimings(pipePath) {
   const pipe = new Pipe(pipePath);
   let isNamed = false;
   let isExiting = false;
+  let isWatchingRequests = false;
 
   function addNames() {
     const program = require('path').basename(process.argv[1] || 'node');
     if (threadId === 0) pipe.add(lineOf({...ids, ph: 'M', name: 'process_name'}, {name: program}));
     pipe.add(lineOf({...ids, ph: 'M', name: 'thread_name'}, {name: threadId === 0 ? 'main' : `worker ${threadId}`}));
     isNamed = true;
+  }
+
+  /** From outside, a request on an open connection is seen only if the process outlives it a little. */
+  function watchRequests() {
+    if (isWatchingRequests) return;
+    isWatchingRequests = true;
+    for (const [channel, word] of [['http.server.request.start', 'request'], ['http.server.response.finish', 'answer']]) {
+      require('diagnostics_channel').subscribe(channel, () => harmlessly(() => {
+        pipe.add(`${word} ${pid} ${nowNs()}\n`);
+        pipe.writeSoon();
+      }));
+    }
   }
 
   /** A process whose last line is not one of these was killed. */
@@ -184,10 +198,12 @@ function forwardTimings(pipePath) {
     // The program's own listeners for `exit` come after ours, and may measure too.
     if (isExiting) finish();
     else pipe.writeSoon();
+    watchRequests();
   });
   onSdk(() => {
     pipe.add(`sdk ${pid}\n`);
     pipe.writeSoon();
+    watchRequests();
   });
 }
 
