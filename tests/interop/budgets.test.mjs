@@ -1,9 +1,9 @@
-// Budgets on the CPU time of spans that do not say which thread they ran on.
+// Verdicts on Node's measures and OpenTelemetry's spans, of which less can be seen than of our own.
 import assert from 'node:assert/strict';
 import {execFileSync} from 'node:child_process';
 import path from 'node:path';
 import {test} from 'node:test';
-import {TARGET_DIR, recordCommand} from './harness.mjs';
+import {TARGET_DIR, cli, recordCommand} from './harness.mjs';
 
 const PYTHON = process.env.TEST_PYTHON;
 const canSample = !execFileSync(path.join(TARGET_DIR, 'debug/examples/producer'), {input: 'can-sample?\n', encoding: 'utf8'}).includes('false');
@@ -32,3 +32,11 @@ for (const [kind, command] of Object.entries(PROGRAMS)) {
     assert.match(report.budgets[0].reason, /could not be shown, since samples cannot be matched/);
   });
 }
+
+test('compare cannot decide if head hangs, and a wrapper kills it', async t => {
+  const measure = `performance.measure('setup')`;
+  const base = `"${process.execPath}" -e "${measure}; performance.measure('work')"`;
+  const head = `"${process.execPath}" -e "${measure}; console.log(process.pid); setInterval(() => {}, 1000)" | { read pid; kill $pid; }`;
+  const {code, stderr} = await cli(t, 'compare', '--run', base, head).catch(error => error);
+  assert.equal(code, 4, stderr);
+});

@@ -1,6 +1,7 @@
 //! `compare`: whether head is slower than base.
 
 pub(super) mod kept;
+pub(super) mod refusal;
 pub(super) mod report;
 pub(super) mod saved;
 
@@ -8,8 +9,9 @@ use std::{ffi::OsString, path::Path};
 
 use clap::Args;
 
+use self::refusal::Refusal;
 use super::{
-    BAD_USAGE, CHECK_FAILED, Result, Status, UNDECIDED, html,
+    CHECK_FAILED, Result, Status, UNDECIDED, html,
     live::RoundArguments,
     output::{OutputArguments, Style},
     say, spelling, table,
@@ -64,7 +66,15 @@ fn parse_percent(text: &str) -> std::result::Result<f64, String> {
 }
 
 impl Compare {
-    pub fn run(mut self) -> Result<Status> {
+    pub fn run(self) -> Result<Status> {
+        self.compare().or_else(|error| {
+            let refusal = error.downcast::<Refusal>()?;
+            say(format_args!("cdp-trace: {refusal}"));
+            Ok(refusal.status())
+        })
+    }
+
+    fn compare(mut self) -> Result<Status> {
         let style = self.output.style_or_default(self.json);
         if !self.rounds.run {
             self.output.check_apart_from(Path::new(&self.base))?;
@@ -73,13 +83,7 @@ impl Compare {
         self.output.check(true)?;
         let criteria = self.criteria()?;
         let runs = if self.rounds.run {
-            match self.rounds.record([&self.base, &self.head], &criteria) {
-                Err(error) if error.is::<TooFewRounds>() => {
-                    say(format_args!("cdp-trace: {error}"));
-                    return Ok(BAD_USAGE);
-                }
-                runs => runs?,
-            }
+            self.rounds.record([&self.base, &self.head], &criteria)?
         } else {
             saved::read(Path::new(&self.base), Path::new(&self.head))?
         };
@@ -125,15 +129,6 @@ impl Compare {
         criteria.margin = self.margin.unwrap_or(criteria.margin);
         Ok(criteria)
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "--runs {asked} can decide nothing: these gates take at least {needed} runs. Leave out --runs, or raise it"
-)]
-pub(super) struct TooFewRounds {
-    pub asked: usize,
-    pub needed: usize,
 }
 
 /// A gate that is in no run is refused with the name that may have been meant.

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::kept;
+use super::{kept, refusal::Refusal};
 use crate::{
     analysis::{
         compare::Runs,
@@ -17,7 +17,7 @@ use crate::{
         reading::{self, Progress, SortedTrace},
     },
     event::endings::{PANIC_STATUS, was_stopped},
-    model::EventOrder,
+    model::{EventOrder, Loss, LossCause},
 };
 
 pub(in crate::cli) fn read(base: &Path, head: &Path) -> Result<Runs> {
@@ -78,7 +78,14 @@ pub(in crate::cli) fn summarise(path: &Path, run: &str) -> Result<Tables> {
             reading::describe_losses(&trace).into_iter().chain(trace.notices).collect();
         let sentences: Vec<_> = reasons.iter().map(|reason| reason.trim_end_matches('.')).collect();
         let reasons = sentences.join(". ");
-        return Err(format!("{run} is incomplete, so it cannot be compared. {reasons}").into());
+        let is_from_kill =
+            |loss: &Loss| matches!(loss.cause, LossCause::Unsent | LossCause::CutOff);
+        let run = run.into();
+        return Err(if trace.losses.iter().all(is_from_kill) && trace.is_finished {
+            Refusal::KilledRun { run, reasons }.into()
+        } else {
+            format!("{run} is incomplete, so it cannot be compared. {reasons}").into()
+        });
     }
     let tables = summary.into_tables();
     match &tables.error {

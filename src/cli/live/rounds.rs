@@ -28,8 +28,9 @@ use crate::{
     cli::{
         Result,
         compare::{
-            TooFewRounds, judge,
+            judge,
             kept::{self, ROUND_PREFIX, SIDES},
+            refusal::Refusal,
             saved,
         },
         open,
@@ -126,7 +127,7 @@ impl RoundArguments {
 
     fn check_enough_runs(&self, needed: usize) -> Result {
         match self.runs.map(usize::from) {
-            Some(asked) if asked < needed => Err(TooFewRounds { asked, needed }.into()),
+            Some(asked) if asked < needed => Err(Refusal::TooFewRounds { asked, needed }.into()),
             _ => Ok(()),
         }
     }

@@ -1,0 +1,25 @@
+//! The errors of `compare` that have an exit status of their own.
+
+use crate::cli::{BAD_USAGE, Status, UNDECIDED};
+
+#[derive(Debug, thiserror::Error)]
+pub(in crate::cli) enum Refusal {
+    #[cfg_attr(not(daemon), expect(dead_code))]
+    #[error(
+        "--runs {asked} can decide nothing: these gates take at least {needed} runs. Leave out \
+         --runs, or raise it"
+    )]
+    TooFewRounds { asked: usize, needed: usize },
+    /// A process was killed, or left running, before it had sent its spans. It may have hung.
+    #[error("UNDECIDED: {run} is incomplete, and may have hung. {reasons}")]
+    KilledRun { run: String, reasons: String },
+}
+
+impl Refusal {
+    pub fn status(&self) -> Status {
+        match self {
+            Self::TooFewRounds { .. } => BAD_USAGE,
+            Self::KilledRun { .. } => UNDECIDED,
+        }
+    }
+}
