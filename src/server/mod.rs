@@ -204,6 +204,12 @@ impl Context {
         self.ingest.pids.clone()
     }
 
+    /// Nothing tells when a program that only posts has ended, so its open spans stay open until this.
+    #[cfg(daemon)]
+    pub fn end_posting_targets(&self) {
+        self.ingest.end_posting_targets();
+    }
+
     /// Makes a browser or Node a target, for as long as the membership is kept.
     pub fn attach(&self, address: Address, target: &Target) -> Result<Membership, String> {
         if address.is_local() && address.port == self.address.port() {

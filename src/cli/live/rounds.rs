@@ -171,6 +171,7 @@ impl Runner<'_> {
         let mut command = self.launcher.command(&words);
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         let request = RequestArguments::to_file(trace, self.arguments.capture.clone());
+        self.launcher.forget_open_spans();
         let started = request.start(&mut self.launcher.client, Mode::Streaming, false, &words)?;
         let outcome = self.launcher.run(command, started, request.output_file())?;
 

@@ -97,6 +97,13 @@ impl Ingest {
         }
     }
 
+    /// Ends every target that only posts, as if it had been idle for long.
+    #[cfg(daemon)]
+    pub fn end_posting_targets(&self) {
+        self.scripts.lock().clear();
+        self.services.lock().end_idle(Duration::ZERO);
+    }
+
     /// Ends the targets that are idle, and those whose tables are full, which then start afresh.
     /// Returns whether any is left.
     fn tidy(&self) -> bool {

@@ -4,7 +4,10 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::processes::{PRODUCER, World, printed};
+use super::{
+    machine::{Need, lacks},
+    processes::{PRODUCER, World, printed},
+};
 
 /// A request with `queries` queries, each of which takes `query_us`, and then one more child.
 #[derive(Clone, Copy)]
@@ -266,6 +269,28 @@ fn a_head_that_is_killed_is_no_pass_whether_or_not_it_was_in_a_span() {
             World::new().run(&["compare", "--run", &base, &head, "--runs=10", "--margin=1e6"]);
         assert_eq!(output.status.code(), Some(4), "{}", printed(&output));
     }
+}
+
+#[test]
+fn a_posted_span_that_never_ends_stays_in_its_own_run() {
+    if lacks(Need::Program("curl")) {
+        return;
+    }
+    let post = |phase| {
+        let event =
+            format!(r#"{{"ph":"{phase}","name":"query","pid":1,"ts":'$(date +%s%6N)',"dur":1}}"#);
+        format!(r#"curl -s --noproxy '*' -d '{event}' "$CDP_TRACE_URL/events?target=app""#)
+    };
+    let head = format!("{}; {}", post("X"), post("B"));
+    let output = World::new().run(&[
+        "compare",
+        "--run",
+        &post("X"),
+        &head,
+        "--runs=3",
+        "--gate=query:count",
+    ]);
+    assert!(printed(&output).contains("SLOWER: query (count 1 to 2)"), "{}", printed(&output));
 }
 
 #[test]

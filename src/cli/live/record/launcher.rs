@@ -154,6 +154,11 @@ impl Launcher {
         Ok(Outcome { status, was_interrupted, report })
     }
 
+    /// Keeps the spans that a command left open out of the next command's recording.
+    pub fn forget_open_spans(&self) {
+        self.daemon.context.end_posting_targets();
+    }
+
     /// The traced processes that have outlived the command.
     pub fn stragglers(&mut self) -> Result<Vec<u32>> {
         let providers = self.client.call(&GetProviders {})?.providers;
