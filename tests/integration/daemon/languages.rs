@@ -10,7 +10,7 @@ use super::{
     sampling::HOT,
 };
 use crate::{
-    samples::{Sample, samples},
+    samples::{Sample, UNSAMPLED, samples},
     trace::Trace,
 };
 
@@ -62,11 +62,33 @@ impl Profile {
             .unwrap_or_else(|| panic!("no {name} in {rows:#?}"))
     }
 
-    /// The milliseconds of CPU time in a function and those that it calls.
+    /// The milliseconds of CPU time in a function and those that it calls. A virtual machine may stall
+    /// a thread for a tenth of a second, which then has no samples and may be any function's.
     #[track_caller]
     fn assert_cpu_ms(&self, name: &str, expected: RangeInclusive<u64>) {
-        let ms = self.function(name)["totalNs"].as_u64().unwrap() / 1_000_000;
-        assert!(expected.contains(&ms), "{name} has {ms} ms in {:#}", self.summary["functions"]);
+        let functions = &self.summary["functions"];
+        let least_ms = self.function(name)["totalNs"].as_u64().unwrap() / 1_000_000;
+        let greatest_ms = least_ms + self.longest_stall_ns() / 1_000_000;
+        assert!(least_ms <= *expected.end(), "{name} has {least_ms} ms in {functions:#}");
+        assert!(greatest_ms >= *expected.start(), "{name} has {greatest_ms} ms in {functions:#}");
+    }
+
+    /// The longest that a thread ran without a sample, between two samples of one function.
+    pub fn longest_stall_ns(&self) -> u64 {
+        let is_unsampled = |sample: &Sample| sample.names() == [UNSAMPLED];
+        let running: Vec<_> = self
+            .samples
+            .iter()
+            .filter(|sample| !sample.is_waiting && sample.weight_ns > 0)
+            .collect();
+        let stretches: Vec<_> =
+            running.chunk_by(|a, b| is_unsampled(a) == is_unsampled(b)).collect();
+        let stall_ns = |around: &[&[&Sample]]| {
+            let (before, after) = (around[0].last()?, around[2].first()?);
+            let is_stall = is_unsampled(around[1][0]) && before.names()[0] == after.names()[0];
+            is_stall.then(|| around[1].iter().map(|sample| sample.weight_ns).sum())
+        };
+        stretches.windows(3).filter_map(stall_ns).max().unwrap_or(0)
     }
 
     /// The name and the location of each row.
@@ -84,7 +106,7 @@ impl Profile {
             .as_array()
             .unwrap()
             .iter()
-            .find(|row| row["name"] != "(kernel)" && row["name"] != "(not sampled)")
+            .find(|row| row["name"] != "(kernel)" && row["name"] != UNSAMPLED)
             .unwrap();
         assert_eq!(hottest["name"], names[0], "{:#}", self.summary["functions"]);
         assert!(hottest["location"].as_str().unwrap().ends_with(location), "{hottest}");
@@ -442,7 +464,7 @@ fn optimised_c_is_named_wherever_its_debug_information_is() {
     let stripped = Profile::of(&world, &["./a.out", "16"]);
     let mut names =
         stripped.summary["functions"].as_array().unwrap().iter().map(|row| &row["name"]);
-    assert_eq!(names.find(|name| *name != crate::samples::UNSAMPLED).unwrap(), "a.out+?");
+    assert_eq!(names.find(|name| *name != UNSAMPLED).unwrap(), "a.out+?");
     assert!(
         stripped.printed.contains("in a.out, have no names. That code has no symbols"),
         "{}",

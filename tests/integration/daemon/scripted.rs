@@ -121,5 +121,7 @@ fn a_profile_has_the_cpu_time_of_every_thread() {
     // Each of the two computes for 200 ms.
     let total_ms = spin["totalNs"].as_u64().unwrap() / 1_000_000;
     assert!((300..500).contains(&total_ms), "{total_ms}");
-    assert_eq!(spin["totalSamples"], total_ms / 4);
+    // Each thread's first sample stands for only a part of its period.
+    let sample_count = spin["totalSamples"].as_u64().unwrap();
+    assert!((total_ms / 4..=total_ms / 4 + 2).contains(&sample_count), "{spin}");
 }
