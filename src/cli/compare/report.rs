@@ -78,6 +78,7 @@ pub(in crate::cli) fn row_cells<'a>(
             value.map(|value| format!("{sign}{}", units::amount(row.statistic, value)))
         };
         let interval = row.low.map(|low| match row.high {
+            _ if low.is_infinite() => change(low),
             Some(high) => format!("{} to {}", change(low), change(high)),
             None => format!("{} or more", change(low)),
         });
@@ -118,7 +119,9 @@ pub(in crate::cli) fn change(ratio: f64) -> String {
 /// The figure that changed, and by how much.
 fn describe(row: &ComparedRow) -> String {
     let amount = match (row.statistic, row.base, row.head, row.ratio) {
-        (Statistic::Count, Some(base), Some(head), _) => format!(" {base} to {head}"),
+        (Statistic::Count, Some(base), Some(head), _) if base != head => {
+            format!(" {base} to {head}")
+        }
         (.., Some(ratio)) => format!(" {}", change(ratio)),
         _ => String::new(),
     };
@@ -196,11 +199,13 @@ fn name_and_statistic(row: &ComparedRow) -> String {
 /// What the conclusion leaves out.
 pub(in crate::cli) fn caveats(comparison: &Comparison) -> Vec<String> {
     let rows = || comparison.rows.iter();
+    let has_failed = |row: &ComparedRow| comparison.failures().any(|other| other.name == row.name);
     let names_with = |verdict| {
         let rows = rows().filter(|row| row.verdict == verdict && !row.is_browser_work);
-        table::short_list(rows.map(|row| format!("{:.60}", row.name)))
+        table::short_list(
+            rows.filter(|row| !has_failed(row)).map(|row| format!("{:.60}", row.name)),
+        )
     };
-    let has_failed = |row: &ComparedRow| comparison.failures().any(|other| other.name == row.name);
     let unjudged = rows().filter(|row| row.gated && !row.has_greatest && row.doubt.is_none());
     let lists = [
         (
