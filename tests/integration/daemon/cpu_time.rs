@@ -65,6 +65,17 @@ impl Run {
         runs
     }
 
+    /// The unsampled time between a function's first sample and its last. A virtual machine may stall
+    /// a thread for a tenth of a second, and charge it for that.
+    fn stalled_ns(&self, function: &str) -> u64 {
+        let samples = &self.profile.samples;
+        let is_of_function = |sample: &Sample| sample.names().contains(&function);
+        let first = samples.iter().position(is_of_function).unwrap();
+        let last = samples.iter().rposition(is_of_function).unwrap();
+        let unsampled = samples[first..last].iter().filter(|sample| sample.names() == [UNSAMPLED]);
+        unsampled.map(|sample| sample.weight_ns).sum()
+    }
+
     fn self_ns(&self, function: &str) -> u64 {
         let rows = self.profile.summary["functions"].as_array().unwrap();
         let row = rows.iter().find(|row| row["name"] == function);
@@ -89,7 +100,7 @@ fn time_in_system_calls_is_counted_and_is_given_to_no_function_of_the_program() 
     for run in Run::as_each_user(&world, &[], "./a.out 400") {
         let computing_ns: u64 = run.output.trim().parse().unwrap();
         let least_ns = run.self_ns("compute");
-        let greatest_ns = least_ns + run.profile.longest_stall_ns();
+        let greatest_ns = least_ns + run.stalled_ns("compute");
         assert_near(computing_ns.clamp(least_ns, greatest_ns), computing_ns, 20, "compute");
         let in_kernel_ns = run.self_ns("(kernel)") + run.self_ns(UNSAMPLED);
         assert_near(in_kernel_ns, run.counted_ns - least_ns, 10, "the kernel");

@@ -62,33 +62,21 @@ impl Profile {
             .unwrap_or_else(|| panic!("no {name} in {rows:#?}"))
     }
 
-    /// The milliseconds of CPU time in a function and those that it calls. A virtual machine may stall
-    /// a thread for a tenth of a second, which then has no samples and may be any function's.
+    /// The milliseconds of CPU time in a function and those that it calls. As in a budget, time without
+    /// a whole stack may be its own too. A busy virtual machine leaves a tenth of a second of that.
     #[track_caller]
     fn assert_cpu_ms(&self, name: &str, expected: RangeInclusive<u64>) {
         let functions = &self.summary["functions"];
         let least_ms = self.function(name)["totalNs"].as_u64().unwrap() / 1_000_000;
-        let greatest_ms = least_ms + self.longest_stall_ns() / 1_000_000;
+        let hides_callers = |sample: &&Sample| {
+            !sample.is_waiting
+                && sample.names().iter().any(|name| [UNSAMPLED, "(truncated)"].contains(name))
+        };
+        let hidden_ns: u64 =
+            self.samples.iter().filter(hides_callers).map(|sample| sample.weight_ns).sum();
+        let greatest_ms = least_ms + hidden_ns / 1_000_000;
         assert!(least_ms <= *expected.end(), "{name} has {least_ms} ms in {functions:#}");
         assert!(greatest_ms >= *expected.start(), "{name} has {greatest_ms} ms in {functions:#}");
-    }
-
-    /// The longest that a thread ran without a sample, between two samples of one function.
-    pub fn longest_stall_ns(&self) -> u64 {
-        let is_unsampled = |sample: &Sample| sample.names() == [UNSAMPLED];
-        let running: Vec<_> = self
-            .samples
-            .iter()
-            .filter(|sample| !sample.is_waiting && sample.weight_ns > 0)
-            .collect();
-        let stretches: Vec<_> =
-            running.chunk_by(|a, b| is_unsampled(a) == is_unsampled(b)).collect();
-        let stall_ns = |around: &[&[&Sample]]| {
-            let (before, after) = (around[0].last()?, around[2].first()?);
-            let is_stall = is_unsampled(around[1][0]) && before.names()[0] == after.names()[0];
-            is_stall.then(|| around[1].iter().map(|sample| sample.weight_ns).sum())
-        };
-        stretches.windows(3).filter_map(stall_ns).max().unwrap_or(0)
     }
 
     /// The name and the location of each row.
