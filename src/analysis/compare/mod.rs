@@ -192,10 +192,6 @@ impl ComparedRow {
         self.verdict == Verdict::Unsure && self.high.is_none_or(|high| high > 1.0 + margin)
     }
 
-    fn seems_slower_by(&self, fraction: f64) -> bool {
-        self.ratio.is_some_and(|ratio| ratio > 1.0 + fraction)
-    }
-
     /// `is_named` says that the user chose this gate. Among the default gates, a span that is
     /// unfinished on both sides alike, such as a server's main loop, must not fail every job.
     fn find_doubt(&self, series: &Series, is_named: bool, margin: f64) -> Option<Doubt> {
@@ -204,7 +200,9 @@ impl ComparedRow {
         } else if !self.has_greatest && (is_named || series.is_more_unfinished_in_head()) {
             Some(Doubt::Unseen)
         } else {
-            self.seems_slower_by(DOUBTFUL_MARGINS * margin).then_some(Doubt::SeemsSlower)
+            let is_far_off =
+                self.ratio.is_some_and(|ratio| ratio > 1.0 + DOUBTFUL_MARGINS * margin);
+            is_far_off.then_some(Doubt::SeemsSlower)
         }
     }
 }

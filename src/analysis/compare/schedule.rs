@@ -14,10 +14,9 @@ pub(crate) const LOOKS: [usize; 6] = [15, 30, 60, 120, 240, 480];
 /// come to. So does the time limit.
 const USUAL_ROUNDS: usize = 30;
 const TIME_LIMIT: Duration = Duration::from_secs(600);
-/// Identical commands nearly always leave some gate undecided. So past this many rounds a gate
-/// keeps them going only if it seems slower by this many margins.
+/// Identical commands nearly always leave some gate undecided. So past this many rounds a gate keeps
+/// them going only if it would fail the job as it stands, or is known to be slower by some amount.
 const PATIENT_ROUNDS: usize = 60;
-const SUSPECT_MARGINS: f64 = 2.0;
 
 impl Comparison {
     pub fn needs_more_rounds(&self, elapsed: Duration) -> bool {
@@ -26,7 +25,8 @@ impl Comparison {
         }
         // No number of rounds can decide a figure that has no greatest value.
         self.undecided_gates().filter(|row| row.has_greatest).any(|row| {
-            self.runs < PATIENT_ROUNDS || row.seems_slower_by(SUSPECT_MARGINS * self.margin)
+            let is_suspect = row.doubt.is_some() || row.low.is_some_and(|low| low > 1.0);
+            self.runs < PATIENT_ROUNDS || is_suspect
         })
     }
 }
