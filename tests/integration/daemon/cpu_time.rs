@@ -2,6 +2,7 @@
 
 use std::{fs, path::Path, process::Command};
 
+use procfs::{CurrentSI, KernelStats};
 use serde_json::{Value, json};
 
 use super::{
@@ -9,7 +10,7 @@ use super::{
     machine::{Need, lacks},
     processes::{Process, World, example, printed},
     sampling::HOT,
-    waits::recorders,
+    waits::{recorder, sampling_users},
 };
 use crate::{
     samples::{Sample, UNSAMPLED, samples},
@@ -36,6 +37,21 @@ struct Run {
 }
 
 impl Run {
+    /// A hypervisor that stalls a CPU spoils the kernel's own counts, and can make its rings overflow.
+    /// Such a run is made again, and the last attempt stands however it went.
+    fn undisturbed(recorder: impl Fn() -> Command, world: &World, command_line: &str) -> Self {
+        const ATTEMPTS: usize = 4;
+        for _ in 1..ATTEMPTS {
+            let stolen_before_ns = stolen_ns();
+            let run = Self::by(recorder(), world, command_line);
+            let was_stalled = stolen_ns() - stolen_before_ns > run.counted_ns / 25;
+            if !was_stalled && run.profile.summary["complete"] == true {
+                return run;
+            }
+        }
+        Self::by(recorder(), world, command_line)
+    }
+
     fn by(record: Command, world: &World, command_line: &str) -> Self {
         build(world, "rm -f a.json output times");
         let script = format!("{{ {command_line}; }} >output && LC_ALL=C times >times");
@@ -53,9 +69,13 @@ impl Run {
     #[track_caller]
     fn as_each_user(world: &World, flags: &[&str], command_line: &str) -> Vec<Self> {
         let mut runs = Vec::new();
-        for mut record in recorders(world) {
-            record.args(flags);
-            let run = Self::by(record, world, command_line);
+        for user in sampling_users(world) {
+            let recorder = || {
+                let mut record = recorder(world, user);
+                record.args(flags);
+                record
+            };
+            let run = Self::undisturbed(recorder, world, command_line);
             let running = run.profile.samples.iter().filter(|sample| !sample.is_waiting);
             let total_ns = running.map(|sample| sample.weight_ns).sum();
             assert_near(total_ns, run.counted_ns, 5, command_line);
@@ -65,14 +85,12 @@ impl Run {
         runs
     }
 
-    /// The unsampled time between a function's first sample and its last. A virtual machine may stall
-    /// a thread for a tenth of a second, and charge it for that.
+    /// The unsampled time up to a function's last sample. A virtual machine may stall a thread for a
+    /// tenth of a second, and charge it for that. Such time is put where the thread was last switched in.
     fn stalled_ns(&self, function: &str) -> u64 {
         let samples = &self.profile.samples;
-        let is_of_function = |sample: &Sample| sample.names().contains(&function);
-        let first = samples.iter().position(is_of_function).unwrap();
-        let last = samples.iter().rposition(is_of_function).unwrap();
-        let unsampled = samples[first..last].iter().filter(|sample| sample.names() == [UNSAMPLED]);
+        let last = samples.iter().rposition(|sample| sample.names().contains(&function)).unwrap();
+        let unsampled = samples[..last].iter().filter(|sample| sample.names() == [UNSAMPLED]);
         unsampled.map(|sample| sample.weight_ns).sum()
     }
 
@@ -81,6 +99,11 @@ impl Run {
         let row = rows.iter().find(|row| row["name"] == function);
         row.map_or(0, |row| row["selfNs"].as_u64().unwrap())
     }
+}
+
+/// How long the hypervisor has kept this machine's CPUs from running.
+fn stolen_ns() -> u64 {
+    KernelStats::current().unwrap().total.steal_ms().unwrap_or(0) * 1_000_000
 }
 
 #[track_caller]
@@ -97,7 +120,7 @@ fn time_in_system_calls_is_counted_and_is_given_to_no_function_of_the_program() 
         return;
     }
     let world = world_with_program("system_calls.c");
-    for run in Run::as_each_user(&world, &[], "./a.out 400") {
+    for run in Run::as_each_user(&world, &[], "./a.out 600") {
         let computing_ns: u64 = run.output.trim().parse().unwrap();
         let least_ns = run.self_ns("compute");
         let greatest_ns = least_ns + run.stalled_ns("compute");
@@ -145,8 +168,8 @@ fn threads_that_switch_often_are_counted() {
     }
     let world = World::new();
     world.copy(&*HOT);
-    let on_one_cpu = format!("taskset -c {} ./hot switch 100", rustix::thread::sched_getcpu());
-    for command_line in ["./hot switch 100", &on_one_cpu] {
+    let on_one_cpu = format!("taskset -c {} ./hot switch 250", rustix::thread::sched_getcpu());
+    for command_line in ["./hot switch 250", &on_one_cpu] {
         Run::as_each_user(&world, &[], command_line);
     }
 }

@@ -18,14 +18,24 @@ const HOLD_NS: u64 = 40_000_000;
 
 /// The `record` of this user, and that of one without privilege if this is root.
 pub fn recorders(world: &World) -> Vec<Command> {
-    let mut commands = vec![world.cli(&["record"])];
-    if rustix::process::geteuid().is_root() && !lacks(Need::SamplingWithoutPrivilege) {
-        world.open_to_everyone();
-        let mut command = world.command(world.copy(env!("CARGO_BIN_EXE_cdp-trace")), &["record"]);
-        command.uid(NOBODY).gid(NOBODY);
-        commands.push(command);
+    sampling_users(world).into_iter().map(|user| recorder(world, user)).collect()
+}
+
+/// `None` is the user who runs the tests.
+pub fn sampling_users(world: &World) -> Vec<Option<u32>> {
+    if !rustix::process::geteuid().is_root() || lacks(Need::SamplingWithoutPrivilege) {
+        return vec![None];
     }
-    commands
+    world.open_to_everyone();
+    world.copy(env!("CARGO_BIN_EXE_cdp-trace"));
+    vec![None, Some(NOBODY)]
+}
+
+pub fn recorder(world: &World, user: Option<u32>) -> Command {
+    let Some(uid) = user else { return world.cli(&["record"]) };
+    let mut command = world.command(world.path("cdp-trace"), &["record"]);
+    command.uid(uid).gid(uid);
+    command
 }
 
 /// On a busy machine a wait may be longer than it was planted, and a few may be missed.
