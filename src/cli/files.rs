@@ -12,10 +12,8 @@ use super::{
     units,
 };
 use crate::{
-    analysis::summary::Summary,
     formats::{Format, json::Flavor},
     import::Archive,
-    model::EventOrder,
     recording::{AllowedPaths, Destination},
 };
 
@@ -88,10 +86,9 @@ impl Summarise {
         self.summary.output.check_apart_from(&self.input)?;
         self.summary.output.check(true)?;
         let mut sorted = SortedTrace::read(&self.input, Progress::Shown)?;
-        let mut summary = Summary::new(EventOrder::ByStart);
-        let trace = sorted.for_each_part("Summing", |part| summary.add(part))?;
+        let (tables, trace) = sorted.summarise()?;
         say_notices_and_losses(&trace);
-        let findings = self.summary.judge(summary.into_tables());
+        let findings = self.summary.judge(tables);
         self.summary.print(&findings, || Ok(sorted), true)
     }
 }

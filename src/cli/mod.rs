@@ -88,6 +88,12 @@ pub fn main() -> ExitCode {
     ExitCode::from(status_of(run(command, socket)))
 }
 
+/// What a shell gives for a command that this signal has ended.
+#[cfg(daemon)]
+fn status_of_signal(signal: i32) -> Status {
+    crate::event::endings::SIGNAL_STATUS_BASE.saturating_add(signal as Status)
+}
+
 /// An error is printed, and is a failure.
 fn status_of(outcome: Result<Status>) -> Status {
     outcome.unwrap_or_else(|error| {

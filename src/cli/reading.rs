@@ -11,9 +11,10 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{Result, say, table::escape};
 use crate::{
+    analysis::summary::{Summary, Tables},
     bounded::pipeline,
     import::{self, Archive, Playback},
-    model::{Loss, Parts, Trace},
+    model::{EventOrder, Loss, Parts, Trace},
     recording::{Destination, TraceFile},
 };
 
@@ -97,6 +98,13 @@ impl SortedTrace {
         let last =
             self.for_each_part("Loading", |part| producers.extend_from_slice(&part.producers))?;
         Ok(Trace { producers, ..last })
+    }
+
+    /// Also returns the last part, which has the losses and the notices.
+    pub fn summarise(&mut self) -> io::Result<(Tables, Trace)> {
+        let mut summary = Summary::new(EventOrder::ByStart);
+        let trace = self.for_each_part("Summing", |part| summary.add(part))?;
+        Ok((summary.into_tables(), trace))
     }
 
     /// Returns the last part, and the file's size.

@@ -198,6 +198,17 @@ impl Context {
         Err(format!("only the daemon can trace process {pid}"))
     }
 
+    /// Tells whoever watches the command's processes that this peer sends Trace Event JSON.
+    #[cfg(ingest)]
+    fn note_post(&self, #[cfg_attr(not(daemon), expect(unused_variables))] peer: Option<Peer>) {
+        #[cfg(daemon)]
+        if let Some(descendants) = self.descendants.get()
+            && let Some(port) = peer.and_then(|peer| peer.port)
+        {
+            descendants.note_post(port, self.address.port());
+        }
+    }
+
     /// The pids that other tools' events are using.
     #[cfg(daemon)]
     pub fn imported_pids(&self) -> crate::import::Pids {

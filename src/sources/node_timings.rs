@@ -175,6 +175,8 @@ fn news_in(line: &str) -> Option<(u32, NodeNews)> {
     let news = match word {
         "request" => NodeNews::BeganRequest(words.next()?.parse().ok()?),
         "answer" => NodeNews::Answered(words.next()?.parse().ok()?),
+        "working" => NodeNews::Works,
+        "resting" => NodeNews::Rests(words.next()?.parse().ok()?),
         "sdk" => NodeNews::HasSdk,
         "exit" => NodeNews::Exits,
         "unsent" => NodeNews::ExitsWithUnsentSpans,

@@ -38,6 +38,13 @@ if sys.argv[1] == "serve":
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     print(server.server_port, flush=True)
     server.serve_forever()
+elif sys.argv[1].startswith("fork"):
+    if os.fork() == 0:
+        work(500)
+        if sys.argv[1] == "fork-and-flush":
+            provider.force_flush()
+        os._exit(0)
+    os.wait()
 else:
     work(500)
     os.kill(os.getpid(), int(sys.argv[1]))

@@ -34,7 +34,7 @@ export function cli(t, ...args) {
  */
 export async function recordCommand(t, flags, command, {env = {}, cwd = import.meta.dirname, name = 'trace.fxt'} = {}) {
   const file = temporary(t, name);
-  const args = ['record', '--json', '--summary', 'json', '-o', file, ...flags, '--', 'sh', '-c', '"$@" >&2', 'sh', ...command];
+  const args = ['record', '--json', '--summary', 'json', '-o', file, ...flags, '--', 'sh', '-c', 'exec "$@" >&2', 'sh', ...command];
   const {code = 0, stdout, stderr} = await promisify(execFile)(CLI, args, {cwd, env: {...process.env, ...env}, maxBuffer: 1 << 28})
     .catch(error => error);
   assert.ok(stdout, stderr);

@@ -19,6 +19,12 @@ if (when === 'idle') {
 } else if (when === 'begun') {
   await sleep(500);
   await get('die');
+} else if (when === 'abandoned') {
+  const client = new AbortController();
+  fetch(`http://127.0.0.1:${port}/60000`, {signal: client.signal}).catch(() => {});
+  await lines.next();
+  client.abort();
+  await sleep(1000);
 } else if (when === 'serving') {
   get('60000');
   await sleep(500);

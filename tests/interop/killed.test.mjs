@@ -45,6 +45,40 @@ test('Node that dies as it begins a request on an open connection is a loss', as
   }
 });
 
+test('Node that is killed while a handler hangs is a loss, though the client has given up', async t => {
+  for (const name of ["Node's SDK", "Node's measures"]) {
+    const {report} = await recordCommand(t, [], runner('abandoned', 'SIGKILL', BACKENDS[name]));
+    assert.match(report.notices.join(), /was killed. It had a span open, or a request/, name);
+  }
+});
+
+test('Node that ends with a span open, for which no request waits, is a loss', async t => {
+  for (const ending of ["process.kill(process.pid, 'SIGKILL')", 'process.exit()']) {
+    const program = `const provider = new (require('@opentelemetry/sdk-trace-node').NodeTracerProvider)();
+      provider.register();
+      require('net').createServer().listen(0, '127.0.0.1');
+      provider.getTracer('job').startSpan('work');
+      setTimeout(() => ${ending}, 300);`;
+    const {report} = await recordCommand(t, [], [process.execPath, '-e', program]);
+    assert.match(report.notices.join(), /It had a span open/, ending);
+  }
+});
+
+test("a forked child of Python's has its span in the trace, or is a loss", async t => {
+  assertSpanOrLoss(await recordCommand(t, [], [...BACKENDS["Python's SDK"], 'fork']));
+  const flushed = await recordCommand(t, [], [...BACKENDS["Python's SDK"], 'fork-and-flush']);
+  assert.equal(flushed.rows.work.count, 1);
+  assert.deepEqual(causes(flushed), []);
+});
+
+test('a program that posts JSON is a loss if it is killed, and not if it exits', async t => {
+  const program = ending => `const body = JSON.stringify({ph: 'X', name: 'work', ts: Date.now() * 1000, dur: 1});
+    fetch(process.env.CDP_TRACE_URL + '/events?target=app', {method: 'POST', body}).then(() => ${ending});`;
+  const run = ending => recordCommand(t, [], [process.execPath, '-e', program(ending)]);
+  assert.deepEqual(causes(await run("process.kill(process.pid, 'SIGKILL')")), ['unsent']);
+  assert.deepEqual(causes(await run('process.exit()')), []);
+});
+
 test('a server that is killed while it computes is a loss', async t => {
   const program = `require('net').createServer().listen(0, '127.0.0.1', () => {
     performance.measure('work');

@@ -10,14 +10,14 @@ use crate::{
     analysis::{
         compare::Runs,
         crashes::{Crash, Crashes},
-        summary::{Summary, Tables},
+        summary::Tables,
     },
     cli::{
         Result, crashes,
         reading::{self, Progress, SortedTrace},
     },
     event::endings::{PANIC_STATUS, was_stopped},
-    model::{EventOrder, Loss, LossCause},
+    model::{Loss, LossCause},
 };
 
 pub(in crate::cli) fn read(base: &Path, head: &Path) -> Result<Runs> {
@@ -70,9 +70,7 @@ fn list(path: &Path) -> Result<Vec<PathBuf>> {
 
 /// It fails unless the trace is whole and has something to compare. `run` names it in errors.
 pub(in crate::cli) fn summarise(path: &Path, run: &str) -> Result<Tables> {
-    let mut summary = Summary::new(EventOrder::ByStart);
-    let trace =
-        SortedTrace::read(path, Progress::Hidden)?.for_each_part("", |part| summary.add(part))?;
+    let (tables, trace) = SortedTrace::read(path, Progress::Hidden)?.summarise()?;
     if !trace.is_complete() {
         let reasons: Vec<_> =
             reading::describe_losses(&trace).into_iter().chain(trace.notices).collect();
@@ -87,7 +85,6 @@ pub(in crate::cli) fn summarise(path: &Path, run: &str) -> Result<Tables> {
             format!("{run} is incomplete, so it cannot be compared. {reasons}").into()
         });
     }
-    let tables = summary.into_tables();
     match &tables.error {
         Some(error) => Err(format!("cannot summarise {run}: {error}").into()),
         None if tables.spans.is_empty() && tables.function_times.is_empty() => {

@@ -24,9 +24,6 @@ pub(super) use self::{panel::PanelArguments, rounds::RoundArguments};
 use super::{Result, Status};
 use crate::probe::link::socket_path;
 
-/// A shell adds the signal's number to this.
-const KILLED: Status = 128;
-
 #[derive(Subcommand)]
 pub(super) enum LiveCommand {
     /// Run the daemon, which programs join and DevTools records from

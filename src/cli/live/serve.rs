@@ -24,7 +24,7 @@ use tokio::{
 };
 
 use super::{
-    KILLED, ignores_hangup,
+    ignores_hangup,
     limits::LimitFlags,
     recordings::EMPTY_HINT,
     report,
@@ -34,7 +34,7 @@ use crate::{
     cli::{
         Result, Status,
         open::{self, StopFlag},
-        say, table,
+        say, status_of_signal, table,
         units::{parse_hertz, parse_seconds},
     },
     collector::Target,
@@ -235,7 +235,7 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
         status = shut_down(&daemon, child.as_mut()) => Ok(status),
         signal = signals.next() => {
             say("Stopped at once. A recording that was not finished is in its .partial file");
-            Ok(KILLED + signal.as_raw_value() as Status)
+            Ok(status_of_signal(signal.as_raw_value()))
         }
     }
 }

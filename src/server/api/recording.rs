@@ -6,7 +6,7 @@ use super::{NoReply, Seconds, methods, parameters, replies};
 use crate::{
     analysis::{
         crashes::Crash,
-        summary::{FunctionRow, Row},
+        summary::{FunctionRow, Row, Tables},
     },
     collector::FillPolicy,
     formats::json::Flavor,
@@ -225,6 +225,17 @@ replies! {
         /// makes a valid file of them.
         #[serde(skip_serializing_if = "Option::is_none")]
         ending: Option<String>,
+    }
+}
+
+impl FileReport {
+    pub fn add_summary(&mut self, tables: &Tables) {
+        self.summary = Some(tables.spans.clone());
+        self.functions = Some(tables.functions.clone());
+        self.function_times.clone_from(&tables.function_times);
+        self.summary_error.clone_from(&tables.error);
+        self.crashes.clone_from(&tables.crashes.listed);
+        self.unlisted_crashes = Some(tables.crashes.unlisted_count).filter(|&count| count > 0);
     }
 }
 

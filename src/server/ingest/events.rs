@@ -42,10 +42,12 @@ pub(super) fn target(request: &Request) -> Result<String, Refusal> {
 async fn accept(request: Request, context: &Arc<Context>) -> Result<Receipt, Refusal> {
     let target = target(&request);
     let alert = http::query(&request, "alert");
+    let peer = request.extensions().get().copied();
     let message = body::receive(request, &context.quotas.bodies).await?;
     let target = target?;
     let shared = context.clone();
     let read = move |message: IncomingMessage| {
+        shared.note_post(peer);
         let text = open(message.bytes(), &shared.quotas.bodies.max_bytes)?;
         let feed = feed_of(target, &shared)?;
         let mut feed = feed.lock();

@@ -10,7 +10,7 @@ use super::{Refusal, SharedFeed, events};
 use crate::{
     bounded::{DroppedInBackground, Quota},
     server::{
-        Context,
+        Context, Peer,
         http::{self, Request, Response},
         incoming::IncomingMessage,
         websocket::{Inbox, Outbox},
@@ -31,6 +31,7 @@ pub(in crate::server) fn upgrade(request: Request, context: Arc<Context>) -> Res
             name,
             feed: DroppedInBackground::new(feed),
             orders,
+            peer: request.extensions().get().copied(),
             context: context.clone(),
         })
     });
@@ -48,6 +49,7 @@ struct Producer {
     name: String,
     feed: DroppedInBackground<SharedFeed>,
     orders: watch::Receiver<Orders>,
+    peer: Option<Peer>,
     context: Arc<Context>,
 }
 
@@ -77,10 +79,12 @@ impl Producer {
     /// A message is answered only if something was wrong with it.
     async fn read(&self, message: IncomingMessage) -> Option<Value> {
         let feed = self.feed.get().clone();
-        let max_bytes = self.context.quotas.bodies.max_bytes.clone();
+        let (peer, context) = (self.peer, self.context.clone());
         let read = move |message: IncomingMessage| {
+            context.note_post(peer);
+            let max_bytes = &context.quotas.bodies.max_bytes;
             let mut feed = feed.lock();
-            receive(message.bytes(), &mut feed, &max_bytes).inspect_err(|_| feed.reject())
+            receive(message.bytes(), &mut feed, max_bytes).inspect_err(|_| feed.reject())
         };
         let reply = self.context.ingest.read(message, read).await;
         reply.unwrap_or_else(|(_, reason)| Some(json!({ "error": reason })))

@@ -1,8 +1,9 @@
 //! Watches the processes of a recorded command, for spans that never reach the trace.
 //!
-//! An OpenTelemetry SDK and Node's `performance.measure` tell of a span only after it has ended, and
-//! nobody is told of those that were inside a process when it was killed. So a thread looks at these
-//! processes from outside, and the end of each recording asks [`sender::Sender`] what is missing.
+//! An OpenTelemetry SDK, Node's `performance.measure` and most senders of JSON tell of a span only
+//! after it has ended, and nobody is told of those that were inside a process when it was killed. So a
+//! thread looks at these processes from outside, and the end of each recording asks [`Sender`] what is
+//! missing.
 
 mod family;
 mod requests;
@@ -26,7 +27,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 pub(crate) use self::family::is_descendant;
 use self::{
-    sender::stat_if_running,
+    sender::{Sender, stat_if_running},
     senders::{Exporter, Senders},
 };
 use super::proc_mount;
@@ -71,6 +72,10 @@ pub(crate) enum NodeNews {
     /// These two are of its HTTP server, at a time of the monotonic clock.
     BeganRequest(u64),
     Answered(u64),
+    /// One of its threads has begun to have spans open, or requests that their clients have given up.
+    Works,
+    /// That thread has none any more.
+    Rests(u64),
     Exits,
     ExitsWithUnsentSpans,
 }
@@ -146,6 +151,18 @@ impl Descendants {
         }
     }
 
+    /// Trace Event JSON has come from `port` to `own_port`. Call it before that is answered.
+    pub fn note_post(&self, port: u16, own_port: u16) {
+        self.run.lock().has_had_producer = true;
+        let mut senders = self.senders.lock();
+        if self.can_look
+            && let Exporter::Descendant(pid) = senders.exporter(port, own_port)
+            && let sender @ Sender { has_sdk: false, .. } = senders.get_or_add(pid)
+        {
+            sender.note_measure();
+        }
+    }
+
     pub fn note_node(&self, pid: u32, news: NodeNews) {
         if news == NodeNews::ExitsWithUnsentSpans {
             let notice =
@@ -173,7 +190,14 @@ impl Descendants {
                 sender.requests.last_announced = None;
                 sender.requests.note_answer(instant_at(ns).into());
             }
-            _ if sender.is_server() => sender.has_announced_exit = true,
+            NodeNews::Works => sender.working_threads += 1,
+            NodeNews::Rests(ns) => {
+                sender.working_threads = sender.working_threads.saturating_sub(1);
+                sender.requests.note_answer(instant_at(ns).into());
+            }
+            _ if sender.is_server() || sender.working_threads > 0 => {
+                sender.has_announced_exit = true;
+            }
             _ => senders.forget(pid),
         }
     }

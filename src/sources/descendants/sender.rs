@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use procfs::process::{Process, Stat};
+use procfs::process::{Process, Stat, StatFlags};
 
 use super::{
     EXPORT_DELAY,
@@ -32,9 +32,11 @@ const BUSY_CPU_TIME: Duration = Duration::from_millis(150);
 /// Timers take up to this share of a core in an idle server.
 const IDLE_CPU_SHARE: f64 = 0.05;
 
+const OPEN_WORK: &str = "It had a span open, or a request that it had not answered";
+
 /// What is known of one process.
 ///
-/// Nothing outside a process shows which spans it has open. So one that is killed, or that the
+/// Only Node says whether it has spans open, and nothing shows that from outside. So one that is killed, or that the
 /// recording leaves behind, has lost spans unless it is seen to be idle. Only a server can be: it
 /// has no request waiting, it is not computing, and the spans of its last work have come or have
 /// had the time to. Any other program may be asleep in the middle of a span.
@@ -47,6 +49,11 @@ pub(super) struct Sender {
     /// It is Node, and will say so if it exits.
     pub announces_exit: bool,
     pub has_announced_exit: bool,
+    /// How many of Node's threads have said that they are in the middle of a span or a request.
+    pub working_threads: u32,
+    /// It is a copy of its parent. Such a child usually leaves by `_exit`, which shuts no SDK down.
+    is_fork: bool,
+    last_export: Option<Instant>,
     /// It was started without the variables that lead its SDK here.
     pub lacks_endpoint: bool,
     /// Its open spans are in shared memory, so only those that it has yet to begin can be missed.
@@ -97,6 +104,9 @@ impl Sender {
             has_sdk: false,
             announces_exit: false,
             has_announced_exit: false,
+            working_threads: 0,
+            is_fork: false,
+            last_export: None,
             lacks_endpoint: false,
             has_probe: false,
             has_children: false,
@@ -111,6 +121,7 @@ impl Sender {
             status: None,
         };
         if let Some(stat) = stat_if_running(pid) {
+            sender.is_fork = stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0;
             sender.name = stat.comm;
         }
         sender
@@ -127,6 +138,7 @@ impl Sender {
         let now = Instant::now();
         let last_answer = (now + ANSWER_TOLERANCE).checked_sub(newest_age);
         self.covered_until = self.covered_until.max(last_answer.min(Some(now + TICK_TOLERANCE)));
+        self.last_export = Some(now);
         self.lateness.add(oldest_age);
         self.cpu = CpuUse::default();
     }
@@ -173,17 +185,30 @@ impl Sender {
             (LossCause::CutOff, "was still running when the recording ended", work)
         } else if self.was_killed() {
             (LossCause::Unsent, "was killed", self.unseen_work(covered_until, stopped)?)
-        } else if self.is_unseen(
-            self.requests.last_long_wait.map(Period::from),
-            covered_until,
-            stopped,
-        ) && (self.has_sdk || self.was_serving(stopped))
-        {
-            (LossCause::Unsent, "exited", "No span came for the last request that it served")
         } else {
-            return None;
+            (LossCause::Unsent, "exited", self.work_left_at_exit(covered_until, stopped)?)
         };
         Some(Gap { cause, notice: format!("{process} {event}. {work}") })
+    }
+
+    fn work_left_at_exit(
+        &self,
+        covered_until: Option<Instant>,
+        stopped: Instant,
+    ) -> Option<&'static str> {
+        let last_request = self.requests.last_long_wait.map(Period::from);
+        let has_flushed = self.last_export.is_some_and(|at| at + EXPORT_DELAY >= self.last_seen);
+        if self.working_threads > 0 {
+            Some(OPEN_WORK)
+        } else if self.is_unseen(last_request, covered_until, stopped)
+            && (self.has_sdk || self.was_serving(stopped))
+        {
+            Some("No span came for the last request that it served")
+        } else if self.is_fork && self.has_sdk && !self.is_server() && !has_flushed {
+            Some("It was forked, and did not flush its OpenTelemetry SDK at its end")
+        } else {
+            None
+        }
     }
 
     fn unseen_work(
@@ -191,6 +216,9 @@ impl Sender {
         covered_until: Option<Instant>,
         stopped: Instant,
     ) -> Option<&'static str> {
+        if self.working_threads > 0 && !self.was_serving(stopped) {
+            return Some(OPEN_WORK);
+        }
         if !self.is_server() {
             // Such as `npm start`, when NODE_OPTIONS gives every Node process an SDK.
             let is_wrapper = self.has_children && covered_until.is_none() && !self.has_probe;
@@ -203,13 +231,14 @@ impl Sender {
         let is_unseen = |time| self.is_unseen(time, covered_until, stopped);
         // A short request may have been measured and answered since the last look at it.
         let may_have_finished = !self.has_sdk
+            && self.working_threads == 0
             && self.requests.last_long_wait < self.last_listening
             && covered_until >= self.last_listening;
         let has_just_begun = self.has_ended && self.requests.last_announced > self.last_listening;
         if has_just_begun || self.was_serving(stopped) && !may_have_finished {
             Some("It was serving a request")
         } else if self.has_sdk && is_unseen(self.requests.last_answer) {
-            Some("It had just answered a request, for which no span came")
+            Some("It had just finished some work, for which no span came")
         } else if is_unseen(self.cpu.last_busy.map(Period::from)) {
             Some("It had been computing since its last span came")
         } else {

@@ -2,7 +2,7 @@
 //!
 //! `tests/interop/files.test.mjs` has those that a real tool writes, or that Perfetto can check.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, time::UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
@@ -10,6 +10,7 @@ use super::{
     cases::{
         as_json_through_every_format, convert, fixture, row, summary, summary_in_every_format,
     },
+    machine::{Need, lacks},
     processes::World,
 };
 
@@ -188,6 +189,34 @@ fn a_server_span_that_shares_its_id_is_the_child_of_its_client() {
     for inputs in [[&*api, &web], [&web, &converted_api]] {
         let merged = convert(&world, &inputs, &["-o", "both.fxt"]);
         assert_call_holds_serve(&summary(&world, &merged, &[]));
+    }
+}
+
+#[test]
+fn a_recordings_own_summary_knows_a_server_span_that_shares_its_id() {
+    if lacks(Need::Program("curl")) {
+        return;
+    }
+    let world = World::new();
+    let mut request = parsed("shared-span-id.json");
+    move_to_the_last_minute(&mut request);
+    fs::write(world.path("spans"), request.to_string()).unwrap();
+    let post = r#"curl -s -o /dev/null --json @spans "$CDP_TRACE_URL/v1/traces""#;
+    let summary = world.json(&["record", "--summary", "json", "--", "sh", "-c", post]);
+    assert_call_holds_serve(&summary);
+}
+
+/// A live span must not be older than the machine.
+fn move_to_the_last_minute(request: &mut Value) {
+    const SECOND: u128 = 1_000_000_000;
+    let recently_ns = (UNIX_EPOCH.elapsed().unwrap().as_secs() as u128 - 2) * SECOND;
+    for service in request["resourceSpans"].as_array_mut().unwrap() {
+        for span in service["scopeSpans"][0]["spans"].as_array_mut().unwrap() {
+            for key in ["startTimeUnixNano", "endTimeUnixNano"] {
+                let ns: u128 = span[key].to_string().trim_matches('"').parse().unwrap();
+                span[key] = json!((recently_ns + ns % SECOND).to_string());
+            }
+        }
     }
 }
 

@@ -26,11 +26,10 @@ use crate::{
     cli::{
         Result, Status,
         live::{
-            KILLED,
             client::Client,
             runtime_setup::{RuntimeSetup, RuntimeSetupFlag, add_flags},
         },
-        say,
+        say, status_of_signal,
     },
     probe::link::launcher_socket,
     server::api::{
@@ -130,7 +129,7 @@ impl Launcher {
             wait_for_stragglers(&self.descendants, &self.runtime_setup);
             let name = Path::new(command.get_program()).file_name().unwrap_or_default();
             self.descendants.end_run(pid, &name.to_string_lossy(), status);
-            let killed = status.signal().map(|signal| KILLED + signal as Status);
+            let killed = status.signal().map(status_of_signal);
             killed.unwrap_or(status.code().unwrap_or(1) as Status)
         });
         if self.descendants.has_had_producer() {

@@ -103,8 +103,8 @@ impl Start {
         if !self.background && (request.capture.duration.is_some() || io::stdin().is_terminal()) {
             let client = endpoint.connect(socket)?;
             let summary = SummaryArguments::default();
-            let report = self.common.record_daemon(client, Mode::Oneshot, &summary, &[])?;
-            return self.common.conclude(&report, &summary, EMPTY_HINT);
+            let mut report = self.common.record_daemon(client, Mode::Oneshot, &summary, &[])?;
+            return self.common.conclude(&mut report, &summary, EMPTY_HINT);
         }
         let started = request.start(&mut endpoint.connect(socket)?, Mode::Oneshot, false, &[])?;
         if *json {
@@ -144,8 +144,8 @@ impl Record {
             if attach.is_empty() && pids.len() == 1 {
                 common.request.target = targets.pop();
             }
-            let report = common.record_daemon(client, Mode::Streaming, &summary, &pids)?;
-            return Ok((common.conclude(&report, &summary, EMPTY_HINT)?, Some(report)));
+            let mut report = common.record_daemon(client, Mode::Streaming, &summary, &pids)?;
+            return Ok((common.conclude(&mut report, &summary, EMPTY_HINT)?, Some(report)));
         };
         // Now, so that a typing mistake does not replace a good trace with an empty one.
         if !is_found(program) {
@@ -155,8 +155,7 @@ impl Record {
         let request = &common.request;
         let companions = Companions { urls: &attach, pids: &pids, browsers };
         let mut launcher = Launcher::start(&request.capture, &runtime_setup, companions)?;
-        let started =
-            request.start(&mut launcher.client, Mode::Streaming, summary.is_wanted(), &command)?;
+        let started = request.start(&mut launcher.client, Mode::Streaming, false, &command)?;
         let Outcome { status, report, .. } =
             launcher.run(launcher.command(&command), started, request.output_file())?;
         let concluded = report.and_then(|mut report| {
@@ -165,7 +164,7 @@ impl Record {
                     "These processes outlived the command, and were cut off: {pids:?}"
                 ));
             }
-            Ok((common.conclude(&report, &summary, launcher.empty_hint()?)?, report))
+            Ok((common.conclude(&mut report, &summary, launcher.empty_hint()?)?, report))
         });
         // The command's own failure is what a job most needs to hear of.
         Ok(match concluded {
@@ -190,7 +189,9 @@ impl Common {
         pids: &[u32],
     ) -> Result<FileReport> {
         let interrupts = interrupts::listen(false)?;
-        let started = self.request.start(&mut client, usual_mode, summary.is_wanted(), &[])?;
+        // A server at a port may be on another machine, where we cannot read its file.
+        let server_summarises = summary.is_wanted() && !client.is_local;
+        let started = self.request.start(&mut client, usual_mode, server_summarises, &[])?;
         let announcement = announcement(&started);
         let mut watch =
             Watch::new(&mut client, started, self.request.output_file(), Display::Line)?;
@@ -202,35 +203,49 @@ impl Common {
 
     fn conclude(
         &self,
-        report: &FileReport,
+        report: &mut FileReport,
         summary: &SummaryArguments,
         empty_hint: &str,
     ) -> Result<Status> {
-        let is_missing = summary.is_wanted() && report.summary.is_none();
-        let tables = Tables {
-            spans: report.summary.clone().unwrap_or_default(),
-            functions: report.functions.clone().unwrap_or_default(),
-            function_times: report.function_times.clone(),
-            crashes: Crashes {
-                listed: report.crashes.clone(),
-                unlisted_count: report.unlisted_crashes.unwrap_or(0),
-                ..Crashes::default()
-            },
-            is_complete: !report.data_loss_occurred,
-            error: report
-                .summary_error
-                .clone()
-                .or(is_missing.then(|| "the server sent none".into())),
-            notice: None,
+        let path = PathBuf::from(&report.output_file);
+        // The file is then not this recording's, whose trace was empty.
+        let is_earlier_file = report.earlier_file == Some(EarlierFile::Kept);
+        let read_trace = || match is_earlier_file {
+            true => Ok(SortedTrace::new(Archive::default(), Progress::Hidden)?),
+            false => SortedTrace::read(&path, Progress::Shown),
         };
-        let findings = summary.judge(tables);
+        let mut sorted = None;
+        if summary.is_wanted() && self.endpoint.port.is_none() && report.error.is_none() {
+            let (tables, trace) = sorted.insert(read_trace()?).summarise()?;
+            report.add_summary(&tables);
+            report.data_loss_occurred |= !trace.is_complete();
+            // A reader finds more to say, once it has both the pages and their backend.
+            for notice in trace.notices {
+                if !report.notices.contains(&notice) {
+                    report.notices.push(notice);
+                }
+            }
+        }
+        let findings = summary.judge(tables_in(report, summary));
         report::print_with_budgets(report, &findings.verdicts, self.json, empty_hint)?;
-        let read_trace = || match report.earlier_file {
-            // The file is not this recording's, whose trace was empty.
-            Some(EarlierFile::Kept) => Ok(SortedTrace::new(Archive::default(), Progress::Hidden)?),
-            _ => SortedTrace::read(Path::new(&report.output_file), Progress::Shown),
-        };
-        summary.print(&findings, read_trace, !self.json)
+        summary.print(&findings, || sorted.map_or_else(read_trace, Ok), !self.json)
+    }
+}
+
+fn tables_in(report: &FileReport, summary: &SummaryArguments) -> Tables {
+    let is_missing = summary.is_wanted() && report.summary.is_none();
+    Tables {
+        spans: report.summary.clone().unwrap_or_default(),
+        functions: report.functions.clone().unwrap_or_default(),
+        function_times: report.function_times.clone(),
+        crashes: Crashes {
+            listed: report.crashes.clone(),
+            unlisted_count: report.unlisted_crashes.unwrap_or(0),
+            ..Crashes::default()
+        },
+        is_complete: !report.data_loss_occurred,
+        error: report.summary_error.clone().or(is_missing.then(|| "the server sent none".into())),
+        notice: None,
     }
 }
 

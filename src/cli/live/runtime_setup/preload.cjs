@@ -1,6 +1,6 @@
 // cdp-trace has Node load this before a program that it records. It passes on the program's calls of
 // performance.mark() and performance.measure(), and tells what shows whether a kill has lost spans:
-// that it has an OpenTelemetry SDK, when it serves requests, and that it exits.
+// that it has an OpenTelemetry SDK, when it has spans open or serves requests, and that it exits.
 //
 // It must never harm the program. So it prints nothing, throws nothing, keeps no process alive, and
 // waits only at exit.
@@ -20,6 +20,7 @@ const MAX_WRITE_BYTES = 4096;
 const MAX_NAME_LENGTH = 600;
 const MAX_BACKLOG_BYTES = 64 << 20;
 const RETRY_MS = 2;
+const ABANDONED_POLL_MS = 20;
 const EXIT_TIMEOUT_MS = 6000;
 
 /** Writes lines to the named pipe, and keeps those for which it has no room yet. */
@@ -123,17 +124,46 @@ function onEachEntry(report) {
 }
 
 /**
- * Has `report` called when an OpenTelemetry SDK registers itself.
- * @param {() => void} report
+ * Has `report` called with a property's value, as soon as it has one.
+ * @param {any} owner
+ * @param {string | symbol} key
+ * @param {(value: any) => void} report
  */
-function onSdk(report) {
-  if (OTEL_API in globalThis) return report();
-  Object.defineProperty(globalThis, OTEL_API, {
+function onceSet(owner, key, report) {
+  if (owner[key]) return report(owner[key]);
+  Object.defineProperty(owner, key, {
     configurable: true,
     set(value) {
-      Object.defineProperty(this, OTEL_API, {value, configurable: true, enumerable: true, writable: true});
-      harmlessly(report);
+      Object.defineProperty(this, key, {value, configurable: true, enumerable: true, writable: true});
+      harmlessly(() => report(value));
     },
+  });
+}
+
+/**
+ * Has `report` called with 1 for each span that the registered SDK begins, and with -1 for each that it ends.
+ * @param {object} api
+ * @param {(change: number) => void} report
+ */
+function onEachSpan(api, report) {
+  const settled = () => Promise.resolve();
+  const counter = {onStart: () => report(1), onEnd: () => report(-1), forceFlush: settled, shutdown: settled};
+  onceSet(api, 'trace', proxy => onceSet(proxy, '_delegate', provider => provider._activeSpanProcessor._spanProcessors.push(counter)));
+}
+
+/**
+ * Has `report` called with 1 when a client gives up on a request, and with -1 when its handler answers all
+ * the same. No socket shows such a request.
+ * @param {import('http').ServerResponse} response
+ * @param {(change: number) => void} report
+ */
+function onAbandoned(response, report) {
+  const poll = () => response.headersSent ? report(-1) : setTimeout(poll, ABANDONED_POLL_MS).unref();
+  response.once('close', () => {
+    // A handler may never hear of a request whose body broke off.
+    if (response.headersSent || !response.req.complete) return;
+    report(1);
+    poll();
   });
 }
 
@@ -160,6 +190,20 @@ function forwardTimings(pipePath) {
   let isNamed = false;
   let isExiting = false;
   let isWatchingRequests = false;
+  let openCount = 0;
+
+  /** @param {string} word */
+  function tell(word) {
+    pipe.add(`${word} ${pid} ${nowNs()}\n`);
+    pipe.writeSoon();
+  }
+
+  /** @param {number} change */
+  function countOpenWork(change) {
+    const wasWorking = openCount > 0;
+    openCount += change;
+    if (wasWorking !== openCount > 0) harmlessly(() => tell(wasWorking ? 'resting' : 'working'));
+  }
 
   function addNames() {
     const program = require('path').basename(process.argv[1] || 'node');
@@ -172,12 +216,12 @@ function forwardTimings(pipePath) {
   function watchRequests() {
     if (isWatchingRequests) return;
     isWatchingRequests = true;
-    for (const [channel, word] of [['http.server.request.start', 'request'], ['http.server.response.finish', 'answer']]) {
-      require('diagnostics_channel').subscribe(channel, () => harmlessly(() => {
-        pipe.add(`${word} ${pid} ${nowNs()}\n`);
-        pipe.writeSoon();
-      }));
-    }
+    const {subscribe} = require('diagnostics_channel');
+    subscribe('http.server.request.start', (/** @type {any} */ {response}) => harmlessly(() => {
+      tell('request');
+      onAbandoned(response, countOpenWork);
+    }));
+    subscribe('http.server.response.finish', () => harmlessly(() => tell('answer')));
   }
 
   /** A process whose last line is not one of these was killed. */
@@ -200,10 +244,10 @@ function forwardTimings(pipePath) {
     else pipe.writeSoon();
     watchRequests();
   });
-  onSdk(() => {
-    pipe.add(`sdk ${pid}\n`);
-    pipe.writeSoon();
+  onceSet(globalThis, OTEL_API, api => {
+    tell('sdk');
     watchRequests();
+    onEachSpan(api, countOpenWork);
   });
 }
 

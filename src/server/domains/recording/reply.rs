@@ -68,8 +68,7 @@ pub(crate) fn file_report(report: &Report) -> FileReport {
         recording::Reason::Trigger(trigger) => (Reason::Trigger, Some(trigger.into())),
     };
     let written = report.outcome.as_ref().ok();
-    let tables = report.summary.as_ref();
-    FileReport {
+    let mut file_report = FileReport {
         target: target_name(&report.target),
         output_file: report.path.to_string_lossy().into(),
         reason,
@@ -84,15 +83,17 @@ pub(crate) fn file_report(report: &Report) -> FileReport {
         data_loss_occurred: !report.is_complete,
         losses: report.losses.iter().map(LossEntry::from).collect(),
         notices: report.notices.clone(),
-        summary: tables.map(|tables| tables.spans.clone()),
-        functions: tables.map(|tables| tables.functions.clone()),
-        function_times: tables.map(|tables| tables.function_times.clone()).unwrap_or_default(),
-        summary_error: tables.and_then(|tables| tables.error.clone()),
-        crashes: tables.map(|tables| tables.crashes.listed.clone()).unwrap_or_default(),
-        unlisted_crashes: tables
-            .map(|tables| tables.crashes.unlisted_count)
-            .filter(|&count| count > 0),
+        summary: None,
+        functions: None,
+        function_times: Vec::new(),
+        summary_error: None,
+        crashes: Vec::new(),
+        unlisted_crashes: None,
+    };
+    if let Some(tables) = &report.summary {
+        file_report.add_summary(tables);
     }
+    file_report
 }
 
 impl From<&Loss> for LossEntry {
