@@ -197,7 +197,7 @@ impl Connection {
             connection: self,
             attachment_id: attachment,
             params,
-            message_bytes: received.message.bytes().len(),
+            message_bytes: received.message.bytes.len(),
             replied: watch::Sender::new(()),
         };
         let outcome = domains::dispatch(&method, &mut call).await;
@@ -214,9 +214,9 @@ async fn parse(received: Received) -> Result<(Command, Received), (Option<i64>, 
     if !received.is_text {
         return Err((None, Error::parse("Messages must be text, not binary")));
     }
-    let is_small = received.message.bytes().len() <= SMALL_MESSAGE_BYTES;
+    let is_small = received.message.bytes.len() <= SMALL_MESSAGE_BYTES;
     let parse = move || {
-        let command = Command::parse(&String::from_utf8_lossy(received.message.bytes()))?;
+        let command = Command::parse(&String::from_utf8_lossy(&received.message.bytes))?;
         Ok((command, received))
     };
     if is_small {

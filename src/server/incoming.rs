@@ -58,9 +58,34 @@ pub(super) struct MessageLimits {
     pub expansion: usize,
 }
 
-/// A message, whole or in part. It keeps its memory until it is dropped.
+/// A whole message. It keeps its memory until it is dropped.
 pub(super) struct IncomingMessage {
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
+    _charge: Charge,
+}
+
+impl IncomingMessage {
+    pub fn new(bytes: Vec<u8>, charge: Charge) -> Self {
+        Self { bytes, _charge: charge }
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.bytes.len() > SMALL_MESSAGE_BYTES
+    }
+}
+
+impl Drop for IncomingMessage {
+    fn drop(&mut self) {
+        // It may have been decompressed since it was charged.
+        if self.bytes.capacity() > SMALL_MESSAGE_BYTES {
+            FREED.notify_one();
+        }
+    }
+}
+
+/// The memory and the time that one message has taken so far, whoever holds its bytes.
+pub(super) struct Charge {
+    len: usize,
     limits: MessageLimits,
     from_pool: Option<OwnedSemaphorePermit>,
     overdraft: Option<OwnedSemaphorePermit>,
@@ -69,10 +94,10 @@ pub(super) struct IncomingMessage {
     waited: Duration,
 }
 
-impl IncomingMessage {
+impl Charge {
     pub fn new(limits: &MessageLimits) -> Self {
         Self {
-            bytes: Vec::new(),
+            len: 0,
             limits: limits.clone(),
             from_pool: None,
             overdraft: None,
@@ -81,22 +106,10 @@ impl IncomingMessage {
         }
     }
 
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-
-    pub fn is_large(&self) -> bool {
-        self.bytes.len() > SMALL_MESSAGE_BYTES
-    }
-
-    pub fn bytes_mut(&mut self) -> &mut Vec<u8> {
-        &mut self.bytes
-    }
-
     /// Refuses at once a message that has announced more bytes than it may have.
     pub fn expect(&self, more_bytes: u64) -> Result<(), ReceiveError> {
         let more_bytes = usize::try_from(more_bytes).unwrap_or(usize::MAX);
-        let total = self.bytes.len().saturating_add(more_bytes);
+        let total = self.len.saturating_add(more_bytes);
         self.limits.max_bytes.check(total).map_err(ReceiveError::TooLarge)
     }
 
@@ -111,22 +124,23 @@ impl IncomingMessage {
         timeout_at(deadline + self.waited, arrival).await.map_err(|_| ReceiveError::TooSlow)
     }
 
-    pub async fn append(&mut self, piece: &[u8]) -> Result<(), ReceiveError> {
-        self.expect(piece.len() as u64)?;
-        let len = self.bytes.len() + piece.len();
+    /// Returns once so many more bytes may be kept.
+    pub async fn add(&mut self, more_bytes: usize) -> Result<(), ReceiveError> {
+        self.expect(more_bytes as u64)?;
+        let len = self.len + more_bytes;
         if len > SMALL_MESSAGE_BYTES && self.overdraft.is_none() {
             self.start_deadline();
             let started = Instant::now();
             let time_left = MEMORY_TIMEOUT.saturating_sub(self.waited);
-            timeout(time_left, self.charge(len)).await.map_err(|_| ReceiveError::NoMemory)?;
+            timeout(time_left, self.take_memory(len)).await.map_err(|_| ReceiveError::NoMemory)?;
             self.waited += started.elapsed();
         }
-        self.bytes.extend_from_slice(piece);
+        self.len = len;
         Ok(())
     }
 
     /// Returns once it has the memory for `len` bytes.
-    async fn charge(&mut self, len: usize) {
+    async fn take_memory(&mut self, len: usize) {
         let held_units = self.from_pool.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
         let units = len.saturating_mul(self.limits.expansion).div_ceil(UNIT_BYTES) - held_units;
         let MessageMemory { pool, overdraft } = self.limits.memory.clone();
@@ -143,9 +157,9 @@ impl IncomingMessage {
     }
 }
 
-impl Drop for IncomingMessage {
+impl Drop for Charge {
     fn drop(&mut self) {
-        if self.bytes.capacity() > SMALL_MESSAGE_BYTES {
+        if self.len > SMALL_MESSAGE_BYTES {
             FREED.notify_one();
         }
     }
@@ -159,18 +173,18 @@ mod tests {
 
     #[tokio::test]
     async fn one_message_may_go_beyond_the_pool_and_small_ones_never_wait() {
-        let large = [0; 4 * SMALL_MESSAGE_BYTES];
-        let memory = MessageMemory::new(large.len());
+        let large = 4 * SMALL_MESSAGE_BYTES;
+        let memory = MessageMemory::new(large);
         let limits = MessageLimits { memory, max_bytes: Quota::default(), expansion: 1 };
         let [mut in_pool, mut beyond, mut waiting, mut small] =
-            [(); 4].map(|()| IncomingMessage::new(&limits));
-        in_pool.append(&large).await.unwrap();
-        beyond.append(&large).await.unwrap();
-        beyond.append(&large).await.unwrap();
-        small.append(&large[..SMALL_MESSAGE_BYTES]).await.unwrap();
-        assert!(waiting.append(&large).now_or_never().is_none());
+            [(); 4].map(|()| Charge::new(&limits));
+        in_pool.add(large).await.unwrap();
+        beyond.add(large).await.unwrap();
+        beyond.add(large).await.unwrap();
+        small.add(SMALL_MESSAGE_BYTES).await.unwrap();
+        assert!(waiting.add(large).now_or_never().is_none());
 
         drop(in_pool);
-        waiting.append(&large).await.unwrap();
+        waiting.add(large).await.unwrap();
     }
 }

@@ -10,7 +10,9 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tungstenite::{HandshakeError, Message, WebSocket, protocol::WebSocketConfig};
+use tokio_tungstenite::tungstenite::{
+    self, HandshakeError, Message, WebSocket, protocol::WebSocketConfig,
+};
 
 use crate::{
     cli::Result,
@@ -102,7 +104,7 @@ impl Client {
     fn greet(stream: Box<dyn Stream>, place: &str, is_local: bool) -> Result<Self> {
         let token = if is_local { String::new() } else { token_path() };
         let url = format!("ws://localhost{token}/devtools/page/all");
-        // A summary comes as one frame, and may be larger than the usual limit.
+        // A summary may be larger than the usual limit.
         let config = WebSocketConfig::default().max_frame_size(None).max_message_size(None);
         let reason = match tungstenite::client::client_with_config(url, stream, Some(config)) {
             Ok((socket, _)) => return Ok(Self { socket, is_local, events: VecDeque::new() }),

@@ -18,7 +18,7 @@ use crate::{
     bounded::Quota,
     server::{
         http::{self, Request},
-        incoming::{IncomingMessage, MessageLimits, ReceiveError},
+        incoming::{Charge, IncomingMessage, MessageLimits, ReceiveError},
     },
 };
 
@@ -49,15 +49,17 @@ pub(super) async fn receive(
 }
 
 async fn read(body: &mut Incoming, limits: &MessageLimits) -> Result<IncomingMessage, Refusal> {
-    let mut message = IncomingMessage::new(limits);
-    message.expect(body.size_hint().lower()).map_err(refusal)?;
-    message.start_deadline();
-    while let Some(frame) = message.wait_for(body.frame()).await.map_err(refusal)? {
+    let mut charge = Charge::new(limits);
+    let mut bytes = Vec::new();
+    charge.expect(body.size_hint().lower()).map_err(refusal)?;
+    charge.start_deadline();
+    while let Some(frame) = charge.wait_for(body.frame()).await.map_err(refusal)? {
         if let Some(piece) = frame.map_err(bad_request)?.data_ref() {
-            message.append(piece).await.map_err(refusal)?;
+            charge.add(piece.len()).await.map_err(refusal)?;
+            bytes.extend_from_slice(piece);
         }
     }
-    Ok(message)
+    Ok(IncomingMessage::new(bytes, charge))
 }
 
 /// Copies a body out of its decoder, unless it is damaged or over the limit.

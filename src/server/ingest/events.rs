@@ -48,7 +48,7 @@ async fn accept(request: Request, context: &Arc<Context>) -> Result<Receipt, Ref
     let shared = context.clone();
     let read = move |message: IncomingMessage| {
         shared.note_post(peer);
-        let text = open(message.bytes(), &shared.quotas.bodies.max_bytes)?;
+        let text = open(&message.bytes, &shared.quotas.bodies.max_bytes)?;
         let feed = feed_of(target, &shared)?;
         let mut feed = feed.lock();
         let mut receipt = feed.read(text).map_err(unreadable)?;

@@ -158,26 +158,24 @@ mod tests {
     use super::*;
     use crate::{
         bounded::Quota,
-        server::incoming::{MessageLimits, MessageMemory, SMALL_MESSAGE_BYTES},
+        server::incoming::{Charge, MessageLimits, MessageMemory, SMALL_MESSAGE_BYTES},
     };
 
-    async fn message(len: usize) -> IncomingMessage {
+    fn message(len: usize) -> IncomingMessage {
         let memory = MessageMemory::new(len);
         let limits = MessageLimits { memory, max_bytes: Quota::default(), expansion: 1 };
-        let mut message = IncomingMessage::new(&limits);
-        message.append(&vec![0; len]).await.unwrap();
-        message
+        IncomingMessage::new(vec![0; len], Charge::new(&limits))
     }
 
     #[tokio::test]
     async fn a_small_message_does_not_wait_for_large_ones() {
         let ingest = Ingest::new(&Collector::default());
         let large_turns = ingest.large_readers.acquire_many(READERS as u32).await.unwrap();
-        let len = |message: IncomingMessage| Ok(message.bytes().len());
+        let len = |message: IncomingMessage| Ok(message.bytes.len());
 
-        let mut large = Box::pin(ingest.read(message(SMALL_MESSAGE_BYTES + 1).await, len));
+        let mut large = Box::pin(ingest.read(message(SMALL_MESSAGE_BYTES + 1), len));
         assert!((&mut large).now_or_never().is_none());
-        assert_eq!(ingest.read(message(1).await, len).await, Ok(1));
+        assert_eq!(ingest.read(message(1), len).await, Ok(1));
 
         drop(large_turns);
         assert_eq!(large.await, Ok(SMALL_MESSAGE_BYTES + 1));

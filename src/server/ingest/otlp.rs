@@ -114,13 +114,13 @@ fn read_spans(
     context: &Context,
 ) -> Result<ExportResponse, Refusal> {
     if wrapping == Wrapping::Grpc {
-        super::grpc::remove_prefix(message.bytes_mut()).map_err(bad_request)?;
+        super::grpc::remove_prefix(&mut message.bytes).map_err(bad_request)?;
     }
-    if let Some(unpacked) = unpack(message.bytes(), context)? {
-        *message.bytes_mut() = unpacked;
+    if let Some(unpacked) = unpack(&message.bytes, context)? {
+        message.bytes = unpacked;
     }
-    let text = (wrapping == Wrapping::Json).then(|| String::from_utf8_lossy(message.bytes()));
-    let request = text.as_deref().map_or(Encoded::Protobuf(message.bytes()), Encoded::Json);
+    let text = (wrapping == Wrapping::Json).then(|| String::from_utf8_lossy(&message.bytes));
+    let request = text.as_deref().map_or(Encoded::Protobuf(&message.bytes), Encoded::Json);
     let export = context.ingest.services.lock().export(request).map_err(bad_request)?;
     #[cfg(daemon)]
     if let Some(descendants) = context.descendants.get()

@@ -84,7 +84,7 @@ impl Producer {
             context.note_post(peer);
             let max_bytes = &context.quotas.bodies.max_bytes;
             let mut feed = feed.lock();
-            receive(message.bytes(), &mut feed, max_bytes).inspect_err(|_| feed.reject())
+            receive(&message.bytes, &mut feed, max_bytes).inspect_err(|_| feed.reject())
         };
         let reply = self.context.ingest.read(message, read).await;
         reply.unwrap_or_else(|(_, reason)| Some(json!({ "error": reason })))

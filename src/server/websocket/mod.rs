@@ -1,9 +1,10 @@
 //! The server's side of a WebSocket, for clients and for producers.
 //!
 //! It reads, handles and writes at the same time, so a ping is answered while a command runs.
-//! Headers and the handshake are tungstenite's. Its stream type is not used, because that keeps the
-//! largest buffer it ever needed for as long as the socket is open, and cannot wait for memory.
+//! tokio-tungstenite speaks the protocol, with one stream for each direction. That lets the reading
+//! one be replaced while a reply is being written, to give back the memory of a large message.
 
+mod meter;
 mod reader;
 mod writer;
 
@@ -15,7 +16,7 @@ use tokio::{
     sync::{mpsc, watch},
     time::{sleep, timeout},
 };
-use tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use self::reader::{ReadEnd, Reader};
 pub(super) use self::{
@@ -42,9 +43,10 @@ pub(super) async fn serve<F: Future<Output = ()>>(
 ) {
     let (incoming, outgoing) = io::split(socket);
     let (messages, inbox) = mpsc::channel(QUEUED_MESSAGES);
-    let (outbox, pongs, writer) = writer::new(outgoing);
+    let (outbox, pongs, writer) = writer::new(outgoing).await;
     let (read_end, mut has_read_ended) = watch::channel(None);
-    let mut reading = pin!(Reader::new(incoming, limits, pongs).run(messages, read_end).fuse());
+    let reader = Reader::new(incoming, limits, pongs).await;
+    let mut reading = pin!(reader.run(messages, read_end).fuse());
 
     let handling = async {
         tokio::select! {

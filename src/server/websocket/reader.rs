@@ -1,23 +1,27 @@
-//! Puts a peer's frames together into messages, and answers its pings.
+//! Receives a peer's messages, and has its pings answered.
 
-use std::{io::Cursor, time::Duration};
+use std::time::Duration;
 
+use futures_util::{StreamExt, TryFutureExt};
 use tokio::{
-    io::{self, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader},
+    io::{self, AsyncRead, DuplexStream, Join, Sink},
     sync::{mpsc, watch},
     time::timeout,
 };
-use tungstenite::protocol::frame::{
-    FrameHeader,
-    coding::{CloseCode, Control, Data, OpCode},
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{
+        Bytes, Error, Message,
+        error::ProtocolError,
+        protocol::{Role, WebSocketConfig, frame::coding::CloseCode},
+    },
 };
 
-use crate::server::incoming::{IncomingMessage, MessageLimits, ReceiveError};
+use super::meter::{BUFFER_BYTES, Meter};
+use crate::server::incoming::{IncomingMessage, MessageLimits, ReceiveError, SMALL_MESSAGE_BYTES};
 
-const BUFFER_BYTES: usize = 32 << 10;
 /// How long a large message may wait for those before it to be handled.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_CONTROL_BYTES: u64 = 125;
 
 pub(in crate::server) struct Received {
     /// If so, it is valid UTF-8.
@@ -35,7 +39,7 @@ pub(in crate::server) enum Fault {
     #[error("A text message must be UTF-8")]
     NotUtf8,
     #[error("That is not the WebSocket protocol: {0}")]
-    Protocol(&'static str),
+    Protocol(ProtocolError),
 }
 
 /// No more messages will come.
@@ -50,9 +54,15 @@ enum Stop {
     Fault(Fault),
 }
 
-impl From<io::Error> for Stop {
-    fn from(_: io::Error) -> Self {
-        Self::Closed(CloseCode::Normal)
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Utf8(_) => Self::Fault(Fault::NotUtf8),
+            Error::Protocol(error) if error != ProtocolError::ResetWithoutClosingHandshake => {
+                Self::Fault(Fault::Protocol(error))
+            }
+            _ => Self::Closed(CloseCode::Normal),
+        }
     }
 }
 
@@ -60,10 +70,6 @@ impl From<ReceiveError> for Stop {
     fn from(error: ReceiveError) -> Self {
         Self::Fault(error.into())
     }
-}
-
-fn violation<T>(what: &'static str) -> Result<T, Stop> {
-    Err(Stop::Fault(Fault::Protocol(what)))
 }
 
 impl Fault {
@@ -78,23 +84,39 @@ impl Fault {
     }
 }
 
-struct Frame {
-    opcode: OpCode,
-    is_final: bool,
-    mask: [u8; 4],
-    len: u64,
+/// The library's reading side, and the pipe that feeds it. Its own answers to pings and to a close go
+/// nowhere, since the writer sends those.
+struct Decoder {
+    input: DuplexStream,
+    stream: DecodedStream,
+}
+
+type DecodedStream = WebSocketStream<Join<DuplexStream, Sink>>;
+
+impl Decoder {
+    async fn new() -> Self {
+        // The meter has the limits on size.
+        let config = WebSocketConfig::default()
+            .read_buffer_size(BUFFER_BYTES)
+            .max_frame_size(None)
+            .max_message_size(None);
+        let (output, input) = io::duplex(BUFFER_BYTES);
+        let socket = io::join(output, io::sink());
+        let stream = WebSocketStream::from_raw_socket(socket, Role::Server, Some(config)).await;
+        Self { input, stream }
+    }
 }
 
 pub(super) struct Reader<R> {
-    socket: BufReader<R>,
-    limits: MessageLimits,
+    meter: Meter<R>,
+    decoder: Decoder,
     /// Only the latest ping needs an answer.
-    pongs: watch::Sender<Vec<u8>>,
+    pongs: watch::Sender<Bytes>,
 }
 
 impl<R: AsyncRead + Unpin> Reader<R> {
-    pub fn new(socket: R, limits: MessageLimits, pongs: watch::Sender<Vec<u8>>) -> Self {
-        Self { socket: BufReader::with_capacity(BUFFER_BYTES, socket), limits, pongs }
+    pub async fn new(socket: R, limits: MessageLimits, pongs: watch::Sender<Bytes>) -> Self {
+        Self { meter: Meter::new(socket, limits), decoder: Decoder::new().await, pongs }
     }
 
     /// Returns once the peer has closed the socket, or has gone.
@@ -124,6 +146,7 @@ impl<R: AsyncRead + Unpin> Reader<R> {
                 break Stop::Fault(Fault::NotReading);
             }
         };
+        drop(self.decoder);
         match stop {
             Stop::Closed(close_code) => _ = end.send_replace(Some(ReadEnd { close_code })),
             Stop::Fault(fault) => {
@@ -131,102 +154,37 @@ impl<R: AsyncRead + Unpin> Reader<R> {
                 _ = messages.send(Err(fault)).await;
                 drop(messages);
                 // The peer may not read the error until it has sent the rest.
-                _ = io::copy_buf(&mut self.socket, &mut io::sink()).await;
+                self.meter.discard_rest().await;
             }
         }
     }
 
     async fn read_message(&mut self) -> Result<Received, Stop> {
-        let mut message = IncomingMessage::new(&self.limits);
-        let mut is_text = None;
-        loop {
-            let frame = message.wait_for(self.read_header()).await??;
-            match (frame.opcode, is_text) {
-                (OpCode::Control(control), _) => {
-                    message.wait_for(self.obey(control, &frame)).await??;
-                    continue;
-                }
-                (OpCode::Data(Data::Text), None) => is_text = Some(true),
-                (OpCode::Data(Data::Binary), None) => is_text = Some(false),
-                (OpCode::Data(Data::Continue), Some(_)) => {}
-                _ => return violation("a frame is out of place"),
-            }
-            self.read_payload(&frame, &mut message).await?;
-            if frame.is_final {
-                break;
-            }
+        let Decoder { input, stream } = &mut self.decoder;
+        let passing = self.meter.pass_message(input).err_into();
+        let (charge, message) = tokio::try_join!(passing, next_data(stream, &self.pongs))?;
+        // The library would keep its grown buffer for as long as the socket is open. It holds nothing
+        // of the next message, which the meter has yet to pass on.
+        if message.len() > SMALL_MESSAGE_BYTES {
+            self.decoder = Decoder::new().await;
         }
-        let is_text = is_text == Some(true);
-        if is_text && str::from_utf8(message.bytes()).is_err() {
-            return Err(Stop::Fault(Fault::NotUtf8));
-        }
-        Ok(Received { is_text, message })
-    }
-
-    async fn read_header(&mut self) -> Result<Frame, Stop> {
-        let mut bytes = Vec::new();
-        let (header, len) = loop {
-            bytes.push(self.socket.read_u8().await?);
-            match FrameHeader::parse(&mut Cursor::new(&bytes)) {
-                Ok(Some(parsed)) => break parsed,
-                Ok(None) => {}
-                Err(_) => return violation("a frame is of an unknown kind"),
-            }
-        };
-        if header.rsv1 || header.rsv2 || header.rsv3 {
-            return violation("no extension was agreed on");
-        }
-        let Some(mask) = header.mask else { return violation("a frame is not masked") };
-        Ok(Frame { opcode: header.opcode, is_final: header.is_final, mask, len })
-    }
-
-    async fn read_payload(
-        &mut self,
-        frame: &Frame,
-        message: &mut IncomingMessage,
-    ) -> Result<(), Stop> {
-        message.expect(frame.len)?;
-        let start = message.bytes().len();
-        let end = start + frame.len as usize;
-        while message.bytes().len() < end {
-            let available = message.wait_for(self.socket.fill_buf()).await??;
-            if available.is_empty() {
-                return Err(Stop::Closed(CloseCode::Normal));
-            }
-            let len = available.len().min(end - message.bytes().len());
-            message.append(&available[..len]).await?;
-            self.socket.consume(len);
-        }
-        unmask(&mut message.bytes_mut()[start..], frame.mask);
-        Ok(())
-    }
-
-    async fn obey(&mut self, control: Control, frame: &Frame) -> Result<(), Stop> {
-        if !frame.is_final || frame.len > MAX_CONTROL_BYTES {
-            return violation("a control frame is too long");
-        }
-        let mut payload = vec![0; frame.len as usize];
-        self.socket.read_exact(&mut payload).await?;
-        unmask(&mut payload, frame.mask);
-        match control {
-            Control::Ping => _ = self.pongs.send_replace(payload),
-            Control::Close => {
-                let code = payload.first_chunk().map(|&code| u16::from_be_bytes(code).into());
-                let code = code.filter(|code: &CloseCode| code.is_allowed());
-                return Err(Stop::Closed(code.unwrap_or(CloseCode::Normal)));
-            }
-            Control::Pong | Control::Reserved(_) => {}
-        }
-        Ok(())
+        let is_text = message.is_text();
+        Ok(Received { is_text, message: IncomingMessage::new(message.into_data().into(), charge) })
     }
 }
 
-fn unmask(payload: &mut [u8], mask: [u8; 4]) {
-    let (words, rest) = payload.as_chunks_mut();
-    for word in words {
-        *word = (u32::from_ne_bytes(*word) ^ u32::from_ne_bytes(mask)).to_ne_bytes();
-    }
-    for (byte, mask_byte) in rest.iter_mut().zip(mask) {
-        *byte ^= mask_byte;
+async fn next_data(
+    stream: &mut DecodedStream,
+    pongs: &watch::Sender<Bytes>,
+) -> Result<Message, Stop> {
+    loop {
+        match stream.next().await.ok_or(Error::ConnectionClosed)?? {
+            data @ (Message::Text(_) | Message::Binary(_)) => return Ok(data),
+            Message::Ping(payload) => _ = pongs.send_replace(payload),
+            Message::Close(frame) => {
+                return Err(Stop::Closed(frame.map_or(CloseCode::Normal, |frame| frame.code)));
+            }
+            Message::Pong(_) | Message::Frame(_) => {}
+        }
     }
 }

@@ -1,18 +1,32 @@
 //! The queue of messages to one peer, and what writes them.
 
+use futures_util::SinkExt;
 use tokio::{
-    io::{self, AsyncWrite, AsyncWriteExt, BufWriter},
+    io::{self, AsyncWrite, AsyncWriteExt, Empty, Join},
     sync::{mpsc, watch},
 };
-use tungstenite::protocol::frame::{
-    FrameHeader,
-    coding::{CloseCode, Control, Data, OpCode},
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{
+        Bytes, Error, Message,
+        protocol::{
+            CloseFrame, Role, WebSocketConfig,
+            frame::{
+                Frame,
+                coding::{CloseCode, Data, OpCode},
+            },
+        },
+    },
 };
 
 use crate::bounded::Permit;
 
 /// Short, so that a peer which stops reading holds up its own senders and little memory.
 const QUEUED_MESSAGES: usize = 4;
+/// The library copies each frame into a buffer that never shrinks, so a large message goes in parts.
+const FRAGMENT_BYTES: usize = 64 << 10;
+/// Small messages are gathered up to this size for one write.
+const BATCH_BYTES: usize = 8 << 10;
 
 pub(in crate::server) struct Outgoing {
     pub text: String,
@@ -37,16 +51,21 @@ impl Outbox {
 }
 
 pub(super) struct Writer<W> {
-    socket: BufWriter<W>,
+    stream: WebSocketStream<Join<Empty, W>>,
     messages: mpsc::Receiver<Outgoing>,
-    pongs: watch::Receiver<Vec<u8>>,
+    pongs: watch::Receiver<Bytes>,
 }
 
 /// Gives the ways to send messages and pongs, and the writer of both.
-pub(super) fn new<W: AsyncWrite>(socket: W) -> (Outbox, watch::Sender<Vec<u8>>, Writer<W>) {
+pub(super) async fn new<W: AsyncWrite + Unpin>(
+    socket: W,
+) -> (Outbox, watch::Sender<Bytes>, Writer<W>) {
     let (outbox, messages) = mpsc::channel(QUEUED_MESSAGES);
-    let (pong_sender, pongs) = watch::channel(Vec::new());
-    (Outbox(outbox), pong_sender, Writer { socket: BufWriter::new(socket), messages, pongs })
+    let (pong_sender, pongs) = watch::channel(Bytes::new());
+    let config = WebSocketConfig::default().read_buffer_size(0).write_buffer_size(BATCH_BYTES);
+    let socket = io::join(io::empty(), socket);
+    let stream = WebSocketStream::from_raw_socket(socket, Role::Server, Some(config)).await;
+    (Outbox(outbox), pong_sender, Writer { stream, messages, pongs })
 }
 
 impl<W: AsyncWrite + Unpin> Writer<W> {
@@ -54,34 +73,38 @@ impl<W: AsyncWrite + Unpin> Writer<W> {
     pub async fn run(
         mut self,
         mut close_code: watch::Receiver<Option<CloseCode>>,
-    ) -> io::Result<()> {
+    ) -> Result<(), Error> {
         loop {
             tokio::select! {
                 biased;
                 Ok(()) = self.pongs.changed() => {
                     let payload = self.pongs.borrow_and_update().clone();
-                    self.write(OpCode::Control(Control::Pong), &payload).await?;
+                    self.stream.send(Message::Pong(payload)).await?;
                 }
-                Some(message) = self.messages.recv() => {
-                    self.write(OpCode::Data(Data::Text), message.text.as_bytes()).await?;
+                Some(Outgoing { text, _memory }) = self.messages.recv() => {
+                    self.write_text(text.into()).await?;
                 }
                 _ = close_code.changed() => break,
             }
             if self.messages.is_empty() {
-                self.socket.flush().await?;
+                self.stream.flush().await?;
             }
         }
-        let code = u16::from(close_code.borrow().unwrap_or(CloseCode::Normal));
-        self.write(OpCode::Control(Control::Close), &code.to_be_bytes()).await?;
-        self.socket.shutdown().await
+        let code = close_code.borrow().unwrap_or(CloseCode::Normal);
+        self.stream.close(Some(CloseFrame { code, reason: "".into() })).await?;
+        Ok(self.stream.get_mut().shutdown().await?)
     }
 
-    async fn write(&mut self, opcode: OpCode, payload: &[u8]) -> io::Result<()> {
-        let mut header = Vec::new();
-        FrameHeader { opcode, ..FrameHeader::default() }
-            .format(payload.len() as u64, &mut header)
-            .map_err(io::Error::other)?;
-        self.socket.write_all(&header).await?;
-        self.socket.write_all(payload).await
+    async fn write_text(&mut self, mut text: Bytes) -> Result<(), Error> {
+        let mut kind = Data::Text;
+        loop {
+            let fragment = text.split_to(text.len().min(FRAGMENT_BYTES));
+            let frame = Frame::message(fragment, OpCode::Data(kind), text.is_empty());
+            self.stream.feed(Message::Frame(frame)).await?;
+            if text.is_empty() {
+                return Ok(());
+            }
+            kind = Data::Continue;
+        }
     }
 }

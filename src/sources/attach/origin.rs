@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use tungstenite::{WebSocket, protocol::WebSocketConfig};
+use tokio_tungstenite::tungstenite::{self, WebSocket, protocol::WebSocketConfig};
 
 use super::address::Address;
 

@@ -9,6 +9,8 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
+use tokio_tungstenite::tungstenite;
+
 use super::{
     address::CONNECT_TIMEOUT,
     node,

@@ -90,6 +90,22 @@ fn producers_of_every_kind_share_one_limit() {
 }
 
 #[test]
+fn memory_returns_after_large_messages_though_their_sockets_stay_open() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let before = daemon.process.resident_megabytes();
+    let url = format!("ws://{}/events?target=a", daemon.host());
+    let mut clients = [(); 6].map(|()| crate::client::Client::connect(&url));
+    for client in &mut clients {
+        let message = format!("[{}{{}}]", " ".repeat(24 << 20));
+        client.socket.send(message.into()).unwrap();
+        // The empty event is answered with a complaint, which shows that the message has been read.
+        client.receive_text();
+    }
+    eventually(|| daemon.process.resident_megabytes() < before + 20);
+}
+
+#[test]
 fn open_spans_past_the_limit_are_counted() {
     let world = World::new();
     let daemon = world.daemon_with(&["--max-open-spans=2"]);
