@@ -27,7 +27,7 @@ use crate::{
         segment::{Layout, Segment},
         thread::mark_as_server_thread,
     },
-    server::{self, Context, Limit, Limits, Options, Token},
+    server::{self, Access, Context, Limit, Limits, Options, Token},
     sources::{
         probe::{ProbeControl, ProbeSource, ThreadNumbering},
         system,
@@ -76,7 +76,7 @@ impl fmt::Debug for ServeError {
 /// Lets Chrome DevTools and other CDP clients trace this process, until the [`Server`] is dropped.
 ///
 /// The server has its own thread, so it works inside or outside an async runtime. The address
-/// must be a loopback one. chrome://inspect watches port 9222, and port 0 picks a free one.
+/// must be a loopback one, and on Linux only this process's user and root are let in. chrome://inspect watches port 9222, and port 0 picks a free one.
 ///
 /// In a program that `cdp-trace record` or `cdp-trace serve` has launched, both servers can trace it.
 /// If the port is taken then, as it may be by the launcher, a free one is used and named on stderr.
@@ -290,7 +290,7 @@ fn run(
         .on_thread_start(mark_as_server_thread)
         .build()?;
     runtime.block_on(async {
-        tokio::spawn(server::run(server::listen(listener)?, context.clone()));
+        tokio::spawn(server::run(server::listen(listener)?, context.clone(), Access::Client));
         on_ready();
         _ = stopped.await;
         server::shut_down(&context).await;

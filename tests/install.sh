@@ -19,6 +19,7 @@ has npm || install "install Node.js 20.11 or later, with npm" nodejs npm
 has curl || install "install curl" curl
 has javac || install "install a JDK, of version 17 or later" default-jdk-headless
 has go || install "install Go, of version 1.18 or later" golang-go
+has openssl || install "install OpenSSL's command" openssl
 has xz || install "install xz" xz-utils
 [ -x /usr/bin/python3 ] || install "install Python 3.10 or later as /usr/bin/python3" python3
 has chromium || has chromium-browser || has google-chrome || has google-chrome-stable ||

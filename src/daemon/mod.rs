@@ -11,7 +11,7 @@ use std::{
     cell::Cell,
     collections::BTreeSet,
     io,
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -24,7 +24,7 @@ use tokio::{
     net::{TcpListener, UnixStream},
 };
 
-pub(crate) use self::launch::joined_command;
+pub(crate) use self::launch::CommandSetup;
 use self::socket::Socket;
 use crate::{
     bounded::FREED,
@@ -59,11 +59,14 @@ pub(crate) enum StartError {
 pub(crate) struct Daemon {
     pub context: Arc<Context>,
     tcp: Cell<Option<TcpListener>>,
+    tcp_access: Access,
     socket: Socket,
 }
 
 pub(crate) struct Settings {
     pub address: SocketAddr,
+    /// What its own user may do at that address.
+    pub tcp_access: Access,
     pub token: Option<Token>,
     /// Without one it listens at the user's usual path.
     pub socket: Option<PathBuf>,
@@ -75,7 +78,8 @@ pub(crate) struct Settings {
 impl Daemon {
     /// It must be called within a runtime.
     pub fn bind(settings: Settings) -> Result<Self, StartError> {
-        let Settings { address, token, socket, output_folder, options, log_failure } = settings;
+        let Settings { address, tcp_access, token, socket, output_folder, options, log_failure } =
+            settings;
         if token.is_none() && !address.ip().is_loopback() {
             return Err(StartError::NoToken(address.ip()));
         }
@@ -92,11 +96,18 @@ impl Daemon {
         });
         let context = Context::new(collector, address, options, token);
         context.recorder.set_output_folder(&output_folder);
-        Ok(Self { context, tcp: Cell::new(Some(tcp)), socket })
+        Ok(Self { context, tcp: Cell::new(Some(tcp)), tcp_access, socket })
     }
 
     pub fn socket_path(&self) -> &Path {
         self.socket.path()
+    }
+
+    /// Opens a loopback port that takes only events. It must be called within a runtime.
+    pub fn open_command_port(&self) -> Result<SocketAddr, StartError> {
+        let (address, listener) = bind_port((Ipv4Addr::LOCALHOST, 0).into())?;
+        tokio::spawn(server::run(listener, self.context.clone(), Access::Producer));
+        Ok(address)
     }
 
     /// Accepts connections for as long as it is polled. Dropping the daemon removes the socket.
@@ -112,7 +123,8 @@ impl Daemon {
                 }
             }
         };
-        let remote = self.tcp.take().map(|tcp| server::run(tcp, self.context.clone()));
+        let remote =
+            self.tcp.take().map(|tcp| server::run(tcp, self.context.clone(), self.tcp_access));
         tokio::join!(OptionFuture::from(remote), local, keep_heap_trimmed());
     }
 }
@@ -120,7 +132,7 @@ impl Daemon {
 /// For a daemon that records only the commands that it launches. From now on the spans that they
 /// fail to deliver are losses. It must be called within a runtime.
 pub(crate) fn watch_descendants(context: &Arc<Context>) -> io::Result<Arc<Descendants>> {
-    let descendants = Descendants::watch(&context.collector)?;
+    let descendants = Descendants::watch(&context.collector, context.address())?;
     _ = context.descendants.set(descendants.clone());
     if let Err(error) = launcher_socket::listen(context.clone()) {
         tracing::warn!(%error, "a process that loses its environment will be unable to join");
@@ -171,7 +183,7 @@ async fn greet(stream: UnixStream, context: Arc<Context>) {
     match first_byte(&stream).await {
         Some(byte) if byte == wire::MAGIC[0] => serve_producer(stream, pid, &context).await,
         Some(_) => {
-            let peer = Peer { access: Access::Owner, pid: Some(pid), port: None };
+            let peer = Peer { access: Access::Owner, pid: Some(pid), tcp: None };
             server::serve_client(stream, context, peer).await;
         }
         None => {}

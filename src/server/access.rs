@@ -1,46 +1,108 @@
-//! What a connection may do. Every route and every method states the level that it needs.
+//! Who is at the other end of a connection, and what they may do. Every route and every method states
+//! the level that it needs.
 
+use std::net::SocketAddr;
+
+use super::Context;
 use crate::recording::AllowedPaths;
 
-/// Who is at the other end of a connection.
 #[derive(Clone, Copy)]
 pub(crate) struct Peer {
     pub access: Access,
     /// Only a Unix socket tells it.
     pub pid: Option<u32>,
-    /// The TCP port at its end.
     #[cfg_attr(not(daemon), expect(dead_code))]
-    pub port: Option<u16>,
+    pub tcp: Option<TcpEnds>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct TcpEnds {
+    pub peer: SocketAddr,
+    pub server: SocketAddr,
 }
 
 /// Each level may do all that those before it may.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(crate) enum Access {
-    /// It may only send events. `record` gives this to the port that it opens for its command.
-    #[cfg_attr(not(daemon), expect(dead_code))]
+    /// It is another user, and is only told so.
+    Stranger,
+    /// It may only send events, as a command that we have started may.
     Producer,
-    /// It may trace, and record into the output folder. Any local user can connect over TCP.
+    /// It may trace, and record into the output folder.
     Client,
     /// It came through the daemon's Unix socket, so it could do anything that the daemon can.
     Owner,
 }
 
+impl Peer {
+    /// `offered` is what the port gives to the server's own user and to root.
+    pub(super) async fn of_tcp(ends: TcpEnds, offered: Access, context: &Context) -> Self {
+        // Each of its requests must then show the token, whoever it is.
+        let needs_token = offered.needs_token() && context.token.is_some();
+        let access = if needs_token { offered } else { by_user(ends, offered, context).await };
+        Self { access, pid: None, tcp: Some(ends) }
+    }
+}
+
+#[cfg(target_os = "linux")]
+async fn by_user(ends: TcpEnds, offered: Access, context: &Context) -> Access {
+    use tokio::{sync::Semaphore, task::spawn_blocking};
+
+    use crate::{
+        probe::link::socket_path::is_trusted,
+        sources::{process_family, tcp_sockets},
+    };
+
+    /// Anyone can cause a search of `/proc`, and must not be able to fill the server with them.
+    static SEARCHES: Semaphore = Semaphore::const_new(2);
+
+    let holder = tcp_sockets::holder(ends.peer, ends.server);
+    if holder.is_some_and(|holder| is_trusted(holder.uid)) {
+        return offered;
+    }
+    let has_command = context.options.has_command;
+    let search = move || match holder
+        .or_else(|| tcp_sockets::holder_by_listing(ends.peer, ends.server))
+    {
+        Some(holder) if is_trusted(holder.uid) => offered,
+        Some(holder) if has_command && process_family::descendant_holds(holder) => Access::Producer,
+        _ => Access::Stranger,
+    };
+    let _turn = SEARCHES.acquire().await;
+    spawn_blocking(search).await.unwrap_or(Access::Stranger)
+}
+
+/// Only Linux is asked whose a socket is.
+#[cfg(not(target_os = "linux"))]
+async fn by_user(_: TcpEnds, offered: Access, _: &Context) -> Access {
+    offered
+}
+
 impl Access {
     /// The error is for the client to read.
     pub(super) fn check(self, needed: Self) -> Result<(), &'static str> {
-        match needed {
+        match (self, needed) {
             _ if self >= needed => Ok(()),
-            Self::Owner => Err("Only a client of the daemon's Unix socket may do this"),
-            Self::Client | Self::Producer => Err("This port has only /events and /v1/traces"),
+            (Self::Stranger, _) => Err(
+                "This server belongs to another user. Connect as that user, or have them start it \
+                 with a token: set CDP_TRACE_TOKEN for `cdp-trace serve`, or call serve_with_token()",
+            ),
+            (_, Self::Owner) => Err("Only a client of the daemon's Unix socket may do this"),
+            _ => Err("This port has only /events and /v1/traces for a recorded command"),
         }
+    }
+
+    /// Whether it must show the server's token, if there is one. The others are known by their user.
+    pub(super) fn needs_token(self) -> bool {
+        self == Self::Client
     }
 
     pub(super) fn allowed_paths(self) -> AllowedPaths {
         if self == Self::Owner { AllowedPaths::Anywhere } else { AllowedPaths::OutputFolder }
     }
 
-    /// The owner needs no token, and its connections count against no shared limit, so that the
-    /// command line works on a server that is full.
+    /// The owner's connections count against no shared limit, so that the command line works on a
+    /// server that is full.
     pub(super) fn is_trusted(self) -> bool {
         self == Self::Owner
     }

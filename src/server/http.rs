@@ -44,11 +44,12 @@ pub(super) async fn respond(request: Request, context: Arc<Context>, peer: Peer)
     let authority = || request.uri().authority().map(ToString::to_string);
     let host = header(&request, header::HOST).or_else(authority);
     let host = host.unwrap_or_else(|| context.local_host());
-    if let Some(mut refusal) = guards::refusal(
-        &request,
-        &host,
-        if peer.access.is_trusted() { None } else { context.token.as_ref() },
-    ) {
+    let token = if peer.access.needs_token() { context.token.as_ref() } else { None };
+    let refusal = match peer.access.check(Access::Producer) {
+        Err(reason) => Some(text(StatusCode::FORBIDDEN, reason)),
+        Ok(()) => guards::refusal(&request, &host, token),
+    };
+    if let Some(mut refusal) = refusal {
         // The connection is closed after a refusal, so the client must not use it again.
         refusal.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         return refusal;

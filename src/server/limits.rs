@@ -14,6 +14,7 @@ const MEGABYTE: usize = 1 << 20;
 const TABLE_DIVISOR: usize = 32;
 /// There is room in this for one producer's limit of threads, each with a process of its own.
 const MIN_TABLE_MEGABYTES: usize = 128;
+const MAX_STRANGERS: usize = 32;
 const REPLY_MEGABYTES: usize = 128;
 /// A command is parsed into a tree, which is many times larger than its text. Events are streamed.
 const COMMAND_EXPANSION: usize = 32;
@@ -107,6 +108,8 @@ fn bytes(megabytes: usize) -> usize {
 /// What one server's connections draw on.
 pub(super) struct Quotas {
     pub connections: Quota,
+    /// Other users' connections, which are kept only to refuse them, take none of the owner's places.
+    pub strangers: Quota,
     pub attachments: Quota,
     pub sessions: Quota,
     pub recordings: Quota,
@@ -128,6 +131,7 @@ impl Quotas {
         let memory = MessageMemory::new(limits.quota(Limit::Body).max());
         Self {
             connections: limits.quota(Limit::Connections),
+            strangers: Quota::new(MAX_STRANGERS, "Too many other users are being refused"),
             attachments: limits.quota(Limit::Attachments),
             sessions: limits.quota(Limit::Sessions),
             recordings: limits.quota(Limit::Recordings),

@@ -35,6 +35,9 @@ use std::{
 use tokio::{net::TcpListener, sync::watch, time::timeout};
 use uuid::Uuid;
 
+use self::{
+    access::TcpEnds, api::inventory::PanelUrl, limits::Quotas, source_offers::SourceOffers,
+};
 pub(crate) use self::{
     access::{Access, Peer},
     discovery::{browser_url, devtools_url},
@@ -43,10 +46,10 @@ pub(crate) use self::{
     source_offers::PrivateOffer,
     token::Token,
 };
-use self::{api::inventory::PanelUrl, limits::Quotas, source_offers::SourceOffers};
 #[cfg(daemon)]
 pub(crate) use self::{
     domains::recording::reply::file_report,
+    ingest::forwarder::{Forwarder, OwnEndpoint},
     params::{Choice, Hertz},
     token::TOKEN_VARIABLE,
     transport::{HANDSHAKE_TIMEOUT, serve as serve_client},
@@ -77,8 +80,9 @@ pub(crate) struct Options {
     pub lossless: bool,
     pub sample_hz: u32,
     pub all_frames: bool,
-    /// What those who connect to its port may do.
-    pub tcp_access: Access,
+    /// Its descendants are a command's processes, which may send events as any user.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    pub has_command: bool,
     pub limits: Limits,
 }
 
@@ -90,7 +94,7 @@ impl Default for Options {
             lossless: false,
             sample_hz: SystemConfig::DEFAULT_SAMPLE_HZ,
             all_frames: false,
-            tcp_access: Access::Client,
+            has_command: false,
             limits: Limits::default(),
         }
     }
@@ -105,6 +109,9 @@ pub(crate) struct Context {
     /// It is set in a server that records only the commands that it launches.
     #[cfg(daemon)]
     pub descendants: OnceLock<Arc<crate::sources::descendants::Descendants>>,
+    /// It is set if the command has an endpoint of its own for its spans.
+    #[cfg(daemon)]
+    pub forwarder: OnceLock<Arc<Forwarder>>,
     #[cfg(ingest)]
     ingest: ingest::Ingest,
     quotas: Quotas,
@@ -135,6 +142,8 @@ impl Context {
             replay: OnceLock::new(),
             #[cfg(daemon)]
             descendants: OnceLock::new(),
+            #[cfg(daemon)]
+            forwarder: OnceLock::new(),
             quotas,
             #[cfg(ingest)]
             ingest: ingest::Ingest::new(&collector),
@@ -153,13 +162,17 @@ impl Context {
 
     /// Where a client on this machine finds the server, without the token.
     pub fn local_host(&self) -> String {
+        self.local_address().to_string()
+    }
+
+    pub fn local_address(&self) -> net::SocketAddr {
         let ip = Some(self.address.ip()).filter(|ip| !ip.is_unspecified());
         let loopback = if self.address.is_ipv4() {
             net::Ipv4Addr::LOCALHOST.into()
         } else {
             net::Ipv6Addr::LOCALHOST.into()
         };
-        net::SocketAddr::new(ip.unwrap_or(loopback), self.address.port()).to_string()
+        net::SocketAddr::new(ip.unwrap_or(loopback), self.address.port())
     }
 
     /// What to put in a URL in place of the host alone.
@@ -203,9 +216,9 @@ impl Context {
     fn note_post(&self, #[cfg_attr(not(daemon), expect(unused_variables))] peer: Option<Peer>) {
         #[cfg(daemon)]
         if let Some(descendants) = self.descendants.get()
-            && let Some(port) = peer.and_then(|peer| peer.port)
+            && let Some(tcp) = peer.and_then(|peer| peer.tcp)
         {
-            descendants.note_post(port, self.address.port());
+            descendants.note_post(tcp.peer.port(), tcp.server.port());
         }
     }
 
@@ -261,22 +274,26 @@ pub(crate) fn listen(listener: net::TcpListener) -> io::Result<TcpListener> {
     TcpListener::from_std(listener)
 }
 
-/// Serves until it is dropped. It expects a runtime with one thread.
-pub(crate) async fn run(listener: TcpListener, context: Arc<Context>) {
+/// Serves until it is dropped. It expects a runtime with one thread. `offered` is what the server's
+/// own user may do at this port.
+pub(crate) async fn run(listener: TcpListener, context: Arc<Context>, offered: Access) {
     #[cfg(ingest)]
     let _tidying = task::Task::spawn(ingest::end_idle_targets(context.clone()));
     loop {
-        let Ok((socket, address)) = listener.accept().await else {
+        let Ok((socket, peer)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_RETRY).await;
             continue;
         };
+        let Ok(server) = socket.local_addr() else { continue };
         _ = socket.set_nodelay(true);
         // A client on another machine can vanish without a word.
         #[cfg(unix)]
         let _ = rustix::net::sockopt::set_socket_keepalive(&socket, true);
-        let peer =
-            Peer { access: context.options.tcp_access, pid: None, port: Some(address.port()) };
-        tokio::spawn(transport::serve(socket, context.clone(), peer));
+        let context = context.clone();
+        tokio::spawn(async move {
+            let peer = Peer::of_tcp(TcpEnds { peer, server }, offered, &context).await;
+            transport::serve(socket, context, peer).await;
+        });
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::{
 
 use super::{
     Context,
-    access::Peer,
+    access::{Access, Peer},
     http::{self, Request, Trailers},
 };
 
@@ -65,9 +65,13 @@ pub(crate) async fn serve(
     context: Arc<Context>,
     peer: Peer,
 ) {
-    let count = usize::from(!peer.access.is_trusted());
-    let permit = context.quotas.connections.take(count).map(Arc::new);
-    let is_admitted = permit.is_ok();
+    let is_stranger = peer.access == Access::Stranger;
+    let quota = if is_stranger { &context.quotas.strangers } else { &context.quotas.connections };
+    let permit = quota.take(usize::from(!peer.access.is_trusted())).map(Arc::new);
+    if is_stranger && permit.is_err() {
+        return;
+    }
+    let is_admitted = permit.is_ok() && !is_stranger;
     let idle_timeout = if is_admitted { HANDSHAKE_TIMEOUT } else { REFUSAL_TIMEOUT };
     let (activity, watched_activity) = watch::channel(Activity { request_count: 0, idle_timeout });
     let service = service_fn(move |mut request: Request| {

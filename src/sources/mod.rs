@@ -20,7 +20,7 @@ pub(crate) mod proc_mount;
 #[cfg(any(daemon, sampler))]
 mod process_exit;
 #[cfg(target_os = "linux")]
-mod process_family;
+pub(crate) mod process_family;
 #[cfg(target_os = "linux")]
 mod process_status;
 #[cfg(target_os = "linux")]
@@ -29,5 +29,8 @@ mod relay;
 #[cfg(ingest)]
 pub(crate) mod script;
 pub(crate) mod system;
+#[cfg(target_os = "linux")]
+#[cfg_attr(not(daemon), expect(dead_code))]
+pub(crate) mod tcp_sockets;
 #[cfg(daemon)]
 pub(crate) mod watched;

@@ -1,6 +1,13 @@
 //! A process's descendants, from `/proc`.
 
+use std::fs;
+
 use procfs::process;
+
+use super::{
+    process_status,
+    tcp_sockets::{self, Holder},
+};
 
 /// These processes and all their descendants, each once.
 ///
@@ -19,6 +26,17 @@ pub(super) fn with_descendants(pids: impl IntoIterator<Item = u32>) -> Vec<u32> 
         next += 1;
     }
     family
+}
+
+/// Whether one of our descendants has this socket. Only root can look at another user's sockets, so
+/// for anyone else it is enough that a descendant runs as that user, who could make it do anything.
+pub(crate) fn descendant_holds(socket: Holder) -> bool {
+    with_descendants([std::process::id()]).into_iter().any(|pid| {
+        let is_of_user = process_status::read(pid).is_some_and(|it| it.fuid == socket.uid);
+        let is_hidden = || fs::read_dir(format!("/proc/{pid}/fd")).is_err();
+        is_of_user
+            && (tcp_sockets::inodes_of(pid).any(|inode| inode == socket.inode) || is_hidden())
+    })
 }
 
 /// Each process, and its parent.

@@ -96,6 +96,7 @@ async function serve(t, child) {
       while (!stderr.some(line => pattern.test(line))) await once(errors, 'line');
       return stderr.find(line => pattern.test(line));
     },
+    stop: () => Promise.all([once(child, 'exit'), child.kill()]),
     /** Has the fixture run one of its workloads. */
     run: workload => obey(child, answers, workload),
     async connect() {

@@ -1,13 +1,16 @@
 // Real OpenTelemetry SDKs, set up by `record` alone, and gRPC's guards and limits.
 import assert from 'node:assert/strict';
+import {execFileSync} from 'node:child_process';
 import {once} from 'node:events';
 import fs from 'node:fs';
 import http from 'node:http';
 import http2 from 'node:http2';
+import https from 'node:https';
 import net from 'node:net';
 import path from 'node:path';
+import readline from 'node:readline';
 import {test} from 'node:test';
-import {cli, recordCommand, startDaemon, temporary, until} from './harness.mjs';
+import {CLI, cli, launchProcess, recordCommand, startDaemon, temporary, until} from './harness.mjs';
 
 const PYTHON = process.env.TEST_PYTHON;
 const INSTRUMENT = path.join(path.dirname(PYTHON), 'opentelemetry-instrument');
@@ -55,13 +58,16 @@ test('metrics cause no error, and go to their own endpoint if they have one', as
     assert.match(report.notices.join(), /metrics came here.*OTEL_EXPORTER_OTLP_METRICS_ENDPOINT/);
   }
   const own = await startListener(t);
-  for (const env of [{OTEL_EXPORTER_OTLP_ENDPOINT: own.url}, {OTEL_EXPORTER_OTLP_METRICS_ENDPOINT: `${own.url}/v1/metrics`}]) {
+  for (const [env, expected] of [
+    [{OTEL_EXPORTER_OTLP_ENDPOINT: own.url}, ['/v1/metrics', '/v1/traces']],
+    [{OTEL_EXPORTER_OTLP_METRICS_ENDPOINT: `${own.url}/v1/metrics`}, ['/v1/metrics']],
+  ]) {
     const {rows, report} = await recordCommand(t, [], APP_WITH_METRIC, {env: {...env, OTEL_EXPORTER_OTLP_PROTOCOL: 'http/protobuf'}});
-    assert.deepEqual([rows.checkout.count, report.notices, own.paths.splice(0)], [1, [], ['/v1/metrics']]);
+    assert.deepEqual([rows.checkout.count, report.notices, own.paths.splice(0).sort()], [1, [], expected]);
   }
 });
 
-test('a gRPC exporter is given the token', async t => {
+test('a gRPC exporter gets in though the server has a token', async t => {
   const go = temporary(t, 'go');
   const file = temporary(t, 'trace.fxt');
   const script = `until [ -e "$0" ]; do sleep 0.01; done; "$1" "$2" Gzip 2>&1; rm "$0"`;
@@ -70,6 +76,73 @@ test('a gRPC exporter is given the token', async t => {
   fs.writeFileSync(go, '');
   await until(() => !fs.existsSync(go));
   await daemon.cli('stop');
+  assert.match((await cli(t, 'summary', file)).stdout, /checkout +1 /);
+});
+
+test('a program with a small queue of its own starts', async t => {
+  const program = `from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider, export
+provider = TracerProvider()
+provider.add_span_processor(export.BatchSpanProcessor(OTLPSpanExporter(), max_queue_size=600))
+provider.get_tracer("app").start_span("checkout").end()`;
+  const {code, rows, output} = await recordCommand(t, [], [PYTHON, '-c', program]);
+  assert.equal(code, 0, output);
+  assert.equal(rows.checkout.count, 1);
+});
+
+test("the program's own collector gets every span, over HTTP and gRPC, under record and serve", async t => {
+  const collector = await startDaemon(t, '--token', 'own', '--flush-timeout', '0');
+  const env = {OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: collector.url, OTEL_EXPORTER_OTLP_HEADERS: 'authorization=Bearer%20own'};
+  const file = temporary(t, 'trace.fxt');
+  await collector.cli('start', '-o', file);
+  for (const [command, count] of [[['node', 'otel_burst.mjs', '3000'], 3000], [[PYTHON, 'otel_grpc.py', 'Gzip'], 1]]) {
+    const {rows, output} = await recordCommand(t, [], command, {env});
+    assert.equal(rows.checkout.count, count, output);
+  }
+  const burst = path.join(import.meta.dirname, 'otel_burst.mjs');
+  const daemon = launchProcess(t, CLI, ['serve', '--port', '0', '--', 'node', burst, '10'], {...env, CDP_TRACE_SOCKET: temporary(t, 'socket')});
+  for await (const line of readline.createInterface({input: daemon.stderr})) {
+    if (line.includes('The command has ended')) daemon.kill();
+  }
+  await collector.cli('stop');
+  assert.match((await cli(t, 'summary', file)).stdout, /checkout +3011 /);
+});
+
+test('an export is passed on over TLS, and again if the collector was busy', async t => {
+  const [key, cert] = ['key.pem', 'cert.pem'].map(name => temporary(t, name));
+  execFileSync('openssl', ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', '-keyout', key, '-out', cert, '-subj', '/CN=localhost',
+    '-addext', 'subjectAltName=IP:127.0.0.1', '-addext', 'basicConstraints=critical,CA:FALSE'], {stdio: 'ignore'});
+  const statuses = [];
+  const server = https.createServer({key: fs.readFileSync(key), cert: fs.readFileSync(cert)}, (request, response) => {
+    statuses.push(statuses.length === 0 ? 503 : 200);
+    request.resume().on('end', () => response.writeHead(statuses.at(-1)).end());
+  }).listen(0, '127.0.0.1');
+  t.after(() => server.close());
+  await once(server, 'listening');
+  const env = {OTEL_EXPORTER_OTLP_ENDPOINT: `https://127.0.0.1:${server.address().port}`, OTEL_EXPORTER_OTLP_CERTIFICATE: cert};
+  const command = ['sh', '-c', 'node otel_burst.mjs 1 && sleep 1'];
+  const {rows, output} = await recordCommand(t, [], command, {env});
+  assert.equal(rows.checkout.count, 1, output);
+  assert.deepEqual(statuses, [503, 200]);
+
+  const untrusted = await recordCommand(t, [], ['node', 'otel_burst.mjs', '1'], {env: {...env, OTEL_EXPORTER_OTLP_CERTIFICATE: ''}});
+  assert.equal(untrusted.rows.checkout.count, 1);
+  assert.match(untrusted.output, /own collector at 127.0.0.1 did not get: 1.*certificate/);
+});
+
+test('what the command exports as serve stops it is in the trace', async t => {
+  const ready = temporary(t, 'ready');
+  const program = `import pathlib, signal, sys, time
+from opentelemetry import trace
+signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+with trace.get_tracer("app").start_as_current_span("checkout"):
+    pathlib.Path(sys.argv[1]).touch()
+    time.sleep(600)`;
+  const file = temporary(t, 'trace.fxt');
+  const daemon = await startDaemon(t, '--flush-timeout', '0', '--', INSTRUMENT, PYTHON, '-c', program, ready);
+  await until(() => fs.existsSync(ready));
+  await daemon.cli('start', '-o', file);
+  await daemon.stop();
   assert.match((await cli(t, 'summary', file)).stdout, /checkout +1 /);
 });
 

@@ -117,7 +117,7 @@ impl Client {
                 format!("the server at {place} needs its token in {TOKEN_VARIABLE}")
             }
             Err(HandshakeError::Failure(tungstenite::Error::Http(reply)))
-                if reply.status() == 503 =>
+                if matches!(reply.status().as_u16(), 403 | 503) =>
             {
                 String::from_utf8_lossy(reply.body().as_deref().unwrap_or_default()).into()
             }

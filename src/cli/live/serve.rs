@@ -6,6 +6,7 @@ use std::{
     io,
     net::IpAddr,
     path::{Path, PathBuf},
+    pin::pin,
     sync::atomic::Ordering::Relaxed,
     thread::{self, JoinHandle},
     time::Duration,
@@ -38,10 +39,10 @@ use crate::{
         units::{parse_hertz, parse_seconds},
     },
     collector::Target,
-    daemon::{self, Daemon, Settings},
+    daemon::{CommandSetup, Daemon, Settings},
     panel::SourceDirs,
     probe::link::launcher_socket,
-    server::{self, Options, TOKEN_VARIABLE, Token},
+    server::{self, Access, Options, TOKEN_VARIABLE, Token},
     sources::attach::{self, Address},
 };
 
@@ -172,16 +173,23 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
         lossless: arguments.lossless,
         sample_hz: arguments.sample_rate.unwrap_or(usual.sample_hz),
         all_frames: arguments.all_frames,
+        has_command: !arguments.command.is_empty(),
         limits: arguments.limits.0,
-        ..usual
     };
     // Not by clap, whose error would repeat it.
     let token = arguments.token.map(|token| token.parse::<Token>()).transpose()?;
     let (address, has_token) = ((arguments.host, arguments.port).into(), token.is_some());
     let output_folder = arguments.output_dir;
     let log_failure: Option<fn(&str)> = Some(|text| tracing::error!("{}", table::escape(text)));
-    let daemon =
-        Daemon::bind(Settings { address, token, socket, output_folder, options, log_failure })?;
+    let daemon = Daemon::bind(Settings {
+        address,
+        tcp_access: Access::Client,
+        token,
+        socket,
+        output_folder,
+        options,
+        log_failure,
+    })?;
     daemon.context.sources.offer_to_everyone(&SourceDirs::new(&arguments.source_dirs)?);
     let mut attached = BTreeMap::new();
     let mut warnings = Vec::new();
@@ -223,8 +231,9 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
         tokio::spawn(life);
     }
     let mut panel = arguments.open.then(|| Panel::open(&daemon)).transpose()?;
+    let mut serving = pin!(daemon.run());
     tokio::select! {
-        () = daemon.run() => {}
+        () = &mut serving => {}
         Some(()) = OptionFuture::from(panel.as_mut().map(Panel::closed)) => {}
         () = report_exit(child.as_mut()) => {}
         _ = signals.next() => {}
@@ -232,6 +241,8 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
     tracing::info!("shutting down");
     drop(panel);
     tokio::select! {
+        // The command may send its last events as it stops.
+        () = serving => Ok(0),
         status = shut_down(&daemon, child.as_mut()) => Ok(status),
         signal = signals.next() => {
             say("Stopped at once. A recording that was not finished is in its .partial file");
@@ -258,6 +269,11 @@ async fn shut_down(daemon: &Daemon, child: Option<&mut Child>) -> Status {
         // A failure has been logged already.
         _ = report::print(&server::file_report(&report), false, EMPTY_HINT);
     }
+    if let Some(forwarder) = daemon.context.forwarder.get()
+        && let Some(warning) = forwarder.finish().await
+    {
+        say(format_args!("Warning: {warning}"));
+    }
     match recorder.failure_count() {
         0 => 0,
         count => {
@@ -275,8 +291,9 @@ fn launch(
     let [program, ..] = command else { return Ok(None) };
     // A `record` above this process cannot have the command's spans too.
     launcher_socket::report_absence();
-    let host = daemon.context.with_token(&daemon.context.local_host());
-    let mut command = daemon::joined_command(command, daemon.socket_path(), &host);
+    let setup =
+        CommandSetup::new(&daemon.context, daemon.socket_path(), daemon.open_command_port()?);
+    let mut command = setup.command(command);
     runtime_setup.apply_to(&mut command);
     let child = Command::from(command).spawn();
     Ok(Some(child.map_err(|error| format!("cannot run {}: {error}", program.display()))?))

@@ -14,7 +14,7 @@ use crate::{
     collector::{Collector, Host, Target},
     model::Trace,
     panel::SourceDirs,
-    server::{self, Context, Limit, Limits, Options, Replay},
+    server::{self, Access, Context, Limit, Limits, Options, Replay},
 };
 
 /// It stops listening when it is dropped.
@@ -38,7 +38,7 @@ impl ReplayServer {
 
         let runtime = server::runtime()?;
         let listener = runtime.block_on(async { server::listen(listener) })?;
-        runtime.spawn(server::run(listener, context.clone()));
+        runtime.spawn(server::run(listener, context.clone(), Access::Client));
         let (stop, stopped) = oneshot::channel();
         thread::Builder::new().spawn(move || {
             _ = runtime.block_on(stopped);

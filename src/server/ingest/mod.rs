@@ -2,6 +2,8 @@
 
 mod body;
 mod events;
+#[cfg(daemon)]
+pub(super) mod forwarder;
 pub(super) mod grpc;
 mod otlp;
 mod socket;

@@ -84,12 +84,21 @@ pub(super) async fn export(
     wrapping: Wrapping,
     context: &Arc<Context>,
 ) -> Result<ExportResponse, Refusal> {
-    let peer = request.extensions().get().copied();
+    let peer = request.extensions().get::<Peer>().copied();
+    #[cfg(daemon)]
+    let headers = request.headers().clone();
     let received = body::receive(request, &context.quotas.bodies).await;
     // An SDK that has one endpoint sends it everything, and would log each refusal as an error.
     if let Some(notice) = unrecorded_notice(signal) {
         context.collector.notice(notice);
         return received.map(|_| ExportResponse::default());
+    }
+    // Only the command's spans were on their way to its endpoint.
+    #[cfg(daemon)]
+    if let (Some(forwarder), Ok(message)) = (context.forwarder.get(), &received)
+        && peer.is_some_and(|peer| peer.access == crate::server::Access::Producer)
+    {
+        forwarder.forward(headers, &message.bytes, wrapping == Wrapping::Grpc).await;
     }
     let shared = context.clone();
     let read = move |message| read_spans(message, wrapping, peer, &shared);
@@ -124,10 +133,10 @@ fn read_spans(
     let export = context.ingest.services.lock().export(request).map_err(bad_request)?;
     #[cfg(daemon)]
     if let Some(descendants) = context.descendants.get()
-        && let Some(port) = peer.and_then(|peer| peer.port)
+        && let Some(tcp) = peer.and_then(|peer| peer.tcp)
         && let Some(ends) = export.ends
     {
-        descendants.note_export(port, context.address().port(), ends);
+        descendants.note_export(tcp.peer.port(), tcp.server.port(), ends);
     }
     Ok(export.response)
 }

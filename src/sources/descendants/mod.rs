@@ -10,10 +10,10 @@ mod requests;
 mod sdk_signs;
 mod sender;
 mod senders;
-mod sockets;
 
 use std::{
     io,
+    net::SocketAddr,
     ops::RangeInclusive,
     process::ExitStatus,
     sync::{Arc, Weak},
@@ -82,12 +82,12 @@ pub(crate) enum NodeNews {
 
 impl Descendants {
     /// From now on this process adopts its orphaned descendants, and must reap them.
-    pub fn watch(collector: &Collector) -> io::Result<Arc<Self>> {
+    pub fn watch(collector: &Collector, command_port: SocketAddr) -> io::Result<Arc<Self>> {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         let descendants = Arc::new(Self {
             collector: collector.clone(),
             can_look: proc_mount::check().is_ok(),
-            senders: Arc::default(),
+            senders: Arc::new(Mutex::new(Senders::new(format!("http://{command_port}")))),
             run: Mutex::default(),
         });
         collector.add_unlisted_source(Box::new(Gaps(descendants.senders.clone())));

@@ -7,7 +7,7 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::sockets::{Socket, State, Traffic};
+use crate::sources::tcp_sockets::{Socket, State, Traffic};
 
 /// A request that has waited this long is more than a health check or a call to quit.
 const LONG_WAIT: Duration = Duration::from_millis(50);

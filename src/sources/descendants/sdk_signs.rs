@@ -5,6 +5,8 @@ use std::{fs, path::Path};
 use memchr::memmem;
 use procfs::process::Process;
 
+use super::sender::stat_if_running;
+
 /// Python's OTLP exporters load this module of protobuf's.
 const PYTHON_PROTOBUF: &str = "/google/_upb/";
 /// As much of the name of the thread that exports as the kernel keeps.
@@ -40,8 +42,12 @@ fn has_python_exporter(pid: u32) -> bool {
     packages.is_some_and(|(folder, _)| Path::new(folder).join("opentelemetry/exporter").is_dir())
 }
 
-/// Whether it was started without the variable that says where to export.
-pub(super) fn lacks_endpoint(pid: u32) -> bool {
-    let environment = fs::read(format!("/proc/{pid}/environ"));
-    environment.is_ok_and(|bytes| memmem::find(&bytes, b"OTEL_EXPORTER_OTLP_").is_none())
+/// Whether it was started without a variable that has it export to this URL.
+pub(super) fn lacks_endpoint(pid: u32, url: &str) -> bool {
+    let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    let setting = format!("_ENDPOINT={url}");
+    // It is empty if the process has ended, or is not ours to inspect.
+    let is_known =
+        !environment.is_empty() || stat_if_running(pid).is_some_and(|it| it.env_start > Some(0));
+    is_known && memmem::find(&environment, setting.as_bytes()).is_none()
 }

@@ -11,12 +11,14 @@ use super::{
     family::Family,
     sdk_signs,
     sender::{Gap, Sender, stat_if_running},
-    sockets,
 };
+use crate::sources::tcp_sockets;
 
 #[derive(Default)]
 pub(super) struct Senders {
     pub family: Family,
+    /// Where an SDK must export to, for its spans to be in the trace.
+    otlp_url: String,
     /// One that has ended stays if it may have lost spans, which a late export can still disprove.
     by_pid: HashMap<u32, Sender>,
     /// The process behind each connection that has brought an export, by its port.
@@ -35,6 +37,17 @@ pub(super) enum Exporter {
 }
 
 impl Senders {
+    pub fn new(otlp_url: String) -> Self {
+        Self { otlp_url, ..Self::default() }
+    }
+
+    pub fn note_sdk(&mut self, pid: u32) {
+        let lacks_endpoint = sdk_signs::lacks_endpoint(pid, &self.otlp_url);
+        let sender = self.get_or_add(pid);
+        sender.has_sdk = true;
+        sender.lacks_endpoint = lacks_endpoint;
+    }
+
     pub fn get(&mut self, pid: u32) -> Option<&mut Sender> {
         self.by_pid.get_mut(&pid)
     }
@@ -68,12 +81,12 @@ impl Senders {
         if let Some(&known) = self.exporters.get(&port) {
             return known;
         }
-        let Ok(connections) = sockets::connections() else { return Exporter::Unknown };
+        let Ok(connections) = tcp_sockets::connections() else { return Exporter::Unknown };
         let mut connections = connections.into_iter();
         let socket = connections.find(|it| (it.port, it.peer_port) == (port, own_port));
         let Some(inode @ 1..) = socket.map(|socket| socket.inode) else { return Exporter::Gone };
         self.family.update(Instant::now());
-        let holds_socket = |&pid: &u32| sockets::inodes_of(pid).any(|own| own == inode);
+        let holds_socket = |&pid: &u32| tcp_sockets::inodes_of(pid).any(|own| own == inode);
         let holder =
             self.running().map(|sender| sender.pid).chain(self.family.pids()).find(holds_socket);
         let exporter = holder.map_or(Exporter::Unknown, Exporter::Descendant);
@@ -85,9 +98,7 @@ impl Senders {
         let now = Instant::now();
         self.family.update(now);
         for pid in self.family.find_sdks(now) {
-            let sender = self.get_or_add(pid);
-            sender.has_sdk = true;
-            sender.lacks_endpoint = sdk_signs::lacks_endpoint(pid);
+            self.note_sdk(pid);
         }
         // A process is looked at before its sockets, so that the last list of them follows its end.
         let mut last_looks = Vec::new();
@@ -100,7 +111,7 @@ impl Senders {
             return;
         }
         let has_server = last_looks.iter().any(|(pid, _)| self.by_pid[pid].is_server());
-        let connections = if has_server { sockets::connections().ok() } else { None };
+        let connections = if has_server { tcp_sockets::connections().ok() } else { None };
         // This comes second, so that it finds no listener if its end has closed a connection.
         self.update_ports();
         for (pid, last_look) in last_looks {
@@ -122,14 +133,14 @@ impl Senders {
     }
 
     fn update_ports(&mut self) {
-        let listeners = sockets::listeners().unwrap_or_default();
+        let listeners = tcp_sockets::listeners().unwrap_or_default();
         let inodes = Some(listeners.iter().map(|socket| socket.inode).collect());
         if self.listeners == inodes {
             return;
         }
         self.listeners = inodes;
         for sender in self.by_pid.values_mut().filter(|sender| !sender.has_ended) {
-            let own: BTreeSet<u64> = sockets::inodes_of(sender.pid).collect();
+            let own: BTreeSet<u64> = tcp_sockets::inodes_of(sender.pid).collect();
             let mut held = listeners.iter().filter(|socket| own.contains(&socket.inode)).peekable();
             sender.is_listening = held.peek().is_some();
             sender.requests.ports.extend(held.map(|socket| socket.port));

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     machine::{Need, lacks},
-    processes::{Daemon, NOBODY, World},
+    processes::{Daemon, NOBODY, Process, World, printed},
 };
 use crate::{client::Client, http};
 
@@ -101,6 +101,89 @@ fn another_user_can_neither_use_the_socket_nor_pose_as_the_daemon() {
     assert!(
         String::from_utf8_lossy(&world.run(&["status"]).stderr).contains("belongs to another user")
     );
+}
+
+/// Posts a span named after the user to the URL in `$0`, and prints the status and the reply.
+const POST_SPAN: &str = r#"curl -s --noproxy '*' -w ' %{http_code}\n' "$0/events?target=a" \
+    -d "{\"ph\":\"X\",\"name\":\"user $(id -u)\",\"ts\":$(date +%s%6N),\"dur\":1}""#;
+
+#[test]
+fn another_user_is_refused_at_every_port_and_is_told_the_remedy() {
+    if lacks(Need::Root) || lacks(Need::Program("curl")) {
+        return;
+    }
+    let world = World::new();
+    world.open_to_everyone();
+    let binary = world.copy(env!("CARGO_BIN_EXE_cdp-trace"));
+    let daemon = world.daemon();
+    let on_ipv6 = World::new();
+    let daemon_on_ipv6 = std::net::TcpListener::bind("[::1]:0")
+        .is_ok()
+        .then(|| on_ipv6.daemon_with(&["--host", "::1"]));
+    let mut program = world.producer_with(&[]);
+    let embedded_host = program.ask("serve").split('/').nth(2).unwrap().to_owned();
+    // One of the command's processes is that user too, which opens nothing to the others.
+    let script = format!("echo $CDP_TRACE_URL; setpriv --reuid {NOBODY} head -n 1");
+    let mut record = Process::start(&mut world.cli(&["record", "--", "sh", "-c", &script]));
+
+    let hosts =
+        [daemon.host(), &embedded_host].into_iter().chain(daemon_on_ipv6.iter().map(Daemon::host));
+    for url in hosts.map(|host| format!("http://{host}")).chain([record.answer()]) {
+        let post_as = |uid| {
+            printed(&world.command("sh", &["-c", POST_SPAN, &url]).uid(uid).output().unwrap())
+        };
+        let refusal = post_as(NOBODY);
+        assert!(refusal.ends_with("serve_with_token() 403\n"), "{url}: {refusal}");
+        assert!(post_as(0).ends_with(" 200\n"), "{url}");
+    }
+    let mut status = world.command(&binary, &["status", "--port", daemon.port()]);
+    let refusal = printed(&status.uid(NOBODY).output().unwrap());
+    assert!(refusal.contains("belongs to another user"), "{refusal}");
+
+    record.tell("");
+    record.wait();
+    let spans = &world.json(&["summary", "trace.fxt", "--json"])["spans"];
+    assert_eq!(spans.as_array().unwrap().len(), 1, "{spans}");
+    assert_eq!(spans[0]["name"], "user 0");
+}
+
+#[test]
+fn the_owner_and_root_need_no_token_and_others_get_in_with_one() {
+    if lacks(Need::Root) {
+        return;
+    }
+    let world = World::new();
+    world.open_to_everyone();
+    let binary = world.copy(env!("CARGO_BIN_EXE_cdp-trace"));
+    for (token, outcomes) in [(None, [true, true, false]), (Some(TOKEN), [true; 3])] {
+        let as_user = |uid, arguments: &[&str]| {
+            let mut command = world.command(&binary, arguments);
+            command.uid(uid).gid(uid).envs(token.map(|token| ("CDP_TRACE_TOKEN", token)));
+            command
+        };
+        let daemon = Daemon::start(&mut as_user(NOBODY, &["serve", "--port", "0"]));
+        let gets_in = |uid| {
+            as_user(uid, &["status", "--port", daemon.port()]).output().unwrap().status.success()
+        };
+        assert_eq!([NOBODY, 0, NOBODY - 1].map(gets_in), outcomes);
+    }
+}
+
+#[test]
+fn a_commands_process_may_send_events_as_another_user_but_not_read_them() {
+    if lacks(Need::Root) || lacks(Need::Program("curl")) {
+        return;
+    }
+    let world = World::new();
+    world.open_to_everyone();
+    let script = format!(r#"setpriv --reuid {NOBODY} sh -c "$0" "$CDP_TRACE_URL" >&2"#);
+    let summary = world.json(&["record", "--summary=json", "--", "sh", "-c", &script, POST_SPAN]);
+    assert_eq!(summary["spans"][0]["name"], format!("user {NOBODY}"));
+
+    let read = r#"curl -s --noproxy '*' -w ' %{http_code}\n' "$0/json""#;
+    let daemon = world.daemon_with(&["--", "sh", "-c", &script, &format!("{POST_SPAN}; {read}")]);
+    daemon.process.logged("accepted");
+    daemon.process.logged("for a recorded command 404");
 }
 
 #[test]

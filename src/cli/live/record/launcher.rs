@@ -31,6 +31,7 @@ use crate::{
         },
         say, status_of_signal,
     },
+    daemon::CommandSetup,
     probe::link::launcher_socket,
     server::api::{
         inventory::{GetProviders, GetTargets},
@@ -54,6 +55,7 @@ pub(super) const NOT_FOUND: Status = 127;
 pub(in crate::cli) struct Launcher {
     pub client: Client,
     daemon: PrivateDaemon,
+    command_setup: CommandSetup,
     descendants: Arc<Descendants>,
     interrupts: Receiver<Interrupt>,
     uses_system: bool,
@@ -94,11 +96,22 @@ impl Launcher {
         let runtime_setup = runtime_setup.start(&daemon.context, capture.samples());
         let browsers = browsers.then(|| Browsers::join(&daemon.context.collector)).transpose();
         let browsers = browsers.map_err(|error| format!("cannot record browsers: {error}"))?;
-        Ok(Self { client, daemon, descendants, interrupts, uses_system, runtime_setup, browsers })
+        let command_setup = daemon.command_setup();
+        Ok(Self {
+            client,
+            daemon,
+            command_setup,
+            descendants,
+            interrupts,
+            uses_system,
+            runtime_setup,
+            browsers,
+        })
     }
 
     pub fn command(&self, words: &[OsString]) -> Command {
-        let mut command = self.daemon.command(words);
+        let mut command = self.command_setup.command(words);
+        command.env(launcher_socket::LAUNCHER_VARIABLE, &self.daemon.socket);
         self.runtime_setup.apply_to(&mut command);
         if let Some(browsers) = &self.browsers {
             let flags = browsers.flags.join(" ");

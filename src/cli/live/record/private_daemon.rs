@@ -1,11 +1,9 @@
 //! A daemon for one recording, which lives as long as this process.
 
 use std::{
-    ffi::OsString,
     io,
     net::Ipv4Addr,
     path::PathBuf,
-    process::Command,
     sync::{Arc, mpsc},
     thread,
     time::Duration,
@@ -15,9 +13,8 @@ use tempfile::TempDir;
 use tokio::runtime::Handle;
 
 use crate::{
-    cli::{Result, live::client::Client},
-    daemon::{self, Daemon, Settings},
-    probe::link::launcher_socket::LAUNCHER_VARIABLE,
+    cli::{Result, live::client::Client, say},
+    daemon::{self, CommandSetup, Daemon, Settings},
     server::{self, Access, Context, Options},
     sources::descendants::Descendants,
 };
@@ -28,7 +25,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 pub(super) struct PrivateDaemon {
     pub context: Arc<Context>,
     runtime: Handle,
-    socket: PathBuf,
+    pub socket: PathBuf,
     _folder: TempDir,
 }
 
@@ -36,13 +33,11 @@ impl PrivateDaemon {
     pub fn start() -> Result<(Client, Self)> {
         let folder = tempfile::Builder::new().prefix("cdp-trace-").tempdir()?;
         let (runtime, socket) = (server::runtime()?, folder.path().join("socket"));
-        let options = Options {
-            tcp_access: Access::Producer,
-            flush_timeout: FLUSH_TIMEOUT,
-            ..Options::default()
-        };
+        let options =
+            Options { has_command: true, flush_timeout: FLUSH_TIMEOUT, ..Options::default() };
         let settings = Settings {
             address: (Ipv4Addr::LOCALHOST, 0).into(),
+            tcp_access: Access::Producer,
             token: None,
             socket: Some(socket.clone()),
             output_folder: ".".into(),
@@ -72,9 +67,17 @@ impl PrivateDaemon {
         daemon::watch_descendants(&self.context)
     }
 
-    pub fn command(&self, words: &[OsString]) -> Command {
-        let mut command = daemon::joined_command(words, &self.socket, &self.context.local_host());
-        command.env(LAUNCHER_VARIABLE, &self.socket);
-        command
+    pub fn command_setup(&self) -> CommandSetup {
+        CommandSetup::new(&self.context, &self.socket, self.context.address())
+    }
+}
+
+impl Drop for PrivateDaemon {
+    fn drop(&mut self) {
+        if let Some(forwarder) = self.context.forwarder.get()
+            && let Some(warning) = self.runtime.block_on(forwarder.finish())
+        {
+            say(format_args!("Warning: {warning}"));
+        }
     }
 }

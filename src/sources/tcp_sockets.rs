@@ -1,10 +1,19 @@
 //! This network namespace's TCP sockets, from the kernel's `sock_diag` interface.
 //!
-//! Unlike `/proc/net/tcp`, it says when each socket last received and sent data.
+//! Unlike `/proc/net/tcp`, it finds one socket without listing them all, and it says when each last
+//! received and sent data.
 
-use std::{io, time::Duration};
+use std::{
+    io,
+    net::{IpAddr, SocketAddr},
+    os::fd::OwnedFd,
+    time::Duration,
+};
 
-use procfs::process::{FDTarget, Process};
+use procfs::{
+    net,
+    process::{FDTarget, Process},
+};
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
@@ -15,6 +24,7 @@ const REQUEST_BYTES: usize = HEADER_BYTES + 56;
 const DESCRIPTION_BYTES: usize = 72;
 /// The kernel never sends more at once.
 const REPLY_BYTES: usize = 32 << 10;
+const ONE_REPLY_BYTES: usize = 2 << 10;
 
 const ESTABLISHED: u8 = 1;
 const CLOSE_WAIT: u8 = 8;
@@ -23,16 +33,24 @@ const LISTEN: u8 = 10;
 const TIME_WAIT_TIMER: u8 = 3;
 const TIME_WAIT: Duration = Duration::from_secs(60);
 
-pub(super) struct Socket {
+pub(crate) struct Socket {
     pub port: u16,
     pub peer_port: u16,
     /// It is zero if no process has the socket.
     pub inode: u64,
+    pub uid: u32,
     pub state: State,
 }
 
+/// Who has a socket open.
 #[derive(Clone, Copy)]
-pub(super) enum State {
+pub(crate) struct Holder {
+    pub uid: u32,
+    pub inode: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum State {
     Listening,
     /// This end may still send.
     Open(Traffic),
@@ -44,7 +62,7 @@ pub(super) enum State {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Traffic {
+pub(crate) struct Traffic {
     pub since_received: Duration,
     pub since_sent: Duration,
     pub received_segments: u32,
@@ -52,16 +70,52 @@ pub(super) struct Traffic {
 }
 
 /// This takes much less time than [`connections`].
-pub(super) fn listeners() -> io::Result<Vec<Socket>> {
+pub(crate) fn listeners() -> io::Result<Vec<Socket>> {
     in_states(1 << LISTEN)
 }
 
-pub(super) fn connections() -> io::Result<Vec<Socket>> {
+pub(crate) fn connections() -> io::Result<Vec<Socket>> {
     in_states(!(1 << LISTEN))
 }
 
+/// Who has the end at `near` of a connection to `far`. It gives nothing once that end has been closed,
+/// because the kernel then says that it is root's.
+pub(crate) fn holder(near: SocketAddr, far: SocketAddr) -> Option<Holder> {
+    let family = if near.ip().to_canonical().is_ipv4() { libc::AF_INET } else { libc::AF_INET6 };
+    let mut request = request(family as u8, u32::MAX, libc::NLM_F_REQUEST);
+    for (address, port_at, ip_at) in [(near, 24, 28), (far, 26, 44)] {
+        request[port_at..][..2].copy_from_slice(&address.port().to_be_bytes());
+        match address.ip().to_canonical() {
+            IpAddr::V4(ip) => request[ip_at..][..4].copy_from_slice(&ip.octets()),
+            IpAddr::V6(ip) => request[ip_at..][..16].copy_from_slice(&ip.octets()),
+        }
+    }
+    // This is the cookie that matches any socket.
+    request[64..].fill(0xff);
+
+    let kernel = connect_to_kernel().ok()?;
+    rustix::net::send(&kernel, &request, SendFlags::empty()).ok()?;
+    let mut reply = [0; ONE_REPLY_BYTES];
+    let (len, _) = rustix::net::recv(&kernel, &mut reply[..], RecvFlags::DONTWAIT).ok()?;
+    let mut sockets = Vec::new();
+    read_reply(&reply[..len], &mut sockets);
+    // Where there is no such connection, the kernel answers with a listener on that port.
+    let Socket { uid, inode, .. } = sockets.pop().filter(|it| it.peer_port == far.port())?;
+    (inode != 0).then_some(Holder { uid, inode })
+}
+
+/// Like [`holder`], but slow. Some sandboxes and small kernels have no `sock_diag`.
+pub(crate) fn holder_by_listing(near: SocketAddr, far: SocketAddr) -> Option<Holder> {
+    let plain = |address: SocketAddr| (address.ip().to_canonical(), address.port());
+    let mut sockets = [net::tcp(), net::tcp6()].into_iter().flatten().flatten();
+    let socket = sockets.find(|socket| {
+        (plain(socket.local_address), plain(socket.remote_address)) == (plain(near), plain(far))
+    })?;
+    (socket.inode != 0).then_some(Holder { uid: socket.uid, inode: socket.inode })
+}
+
 /// The inodes of a process's sockets, if we may see them.
-pub(super) fn inodes_of(pid: u32) -> impl Iterator<Item = u64> {
+pub(crate) fn inodes_of(pid: u32) -> impl Iterator<Item = u64> {
     let descriptors = Process::new(pid.cast_signed()).and_then(|process| process.fd());
     descriptors.into_iter().flatten().flatten().filter_map(|descriptor| match descriptor.target {
         FDTarget::Socket(inode) => Some(inode),
@@ -69,17 +123,18 @@ pub(super) fn inodes_of(pid: u32) -> impl Iterator<Item = u64> {
     })
 }
 
+fn connect_to_kernel() -> io::Result<OwnedFd> {
+    let (family, protocol) = (AddressFamily::NETLINK, Some(netlink::SOCK_DIAG));
+    Ok(rustix::net::socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, protocol)?)
+}
+
 fn in_states(states: u32) -> io::Result<Vec<Socket>> {
-    let kernel = rustix::net::socket_with(
-        AddressFamily::NETLINK,
-        SocketType::DGRAM,
-        SocketFlags::CLOEXEC,
-        Some(netlink::SOCK_DIAG),
-    )?;
+    let kernel = connect_to_kernel()?;
     let mut sockets = Vec::new();
     let mut buffer = vec![0; REPLY_BYTES];
     for family in [libc::AF_INET, libc::AF_INET6] {
-        rustix::net::send(&kernel, &request(family as u8, states), SendFlags::empty())?;
+        let request = request(family as u8, states, libc::NLM_F_REQUEST | libc::NLM_F_DUMP);
+        rustix::net::send(&kernel, &request, SendFlags::empty())?;
         loop {
             let (len, _) = rustix::net::recv(&kernel, &mut buffer[..], RecvFlags::empty())?;
             if read_reply(&buffer[..len], &mut sockets).is_none() {
@@ -91,12 +146,11 @@ fn in_states(states: u32) -> io::Result<Vec<Socket>> {
 }
 
 /// An `nlmsghdr` and an `inet_diag_req_v2`.
-fn request(family: u8, states: u32) -> [u8; REQUEST_BYTES] {
-    let flags = (libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16;
+fn request(family: u8, states: u32, flags: i32) -> [u8; REQUEST_BYTES] {
     let mut request = [0; REQUEST_BYTES];
     request[..4].copy_from_slice(&(REQUEST_BYTES as u32).to_ne_bytes());
     request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
-    request[6..8].copy_from_slice(&flags.to_ne_bytes());
+    request[6..8].copy_from_slice(&(flags as u16).to_ne_bytes());
     request[16..19].copy_from_slice(&[family, libc::IPPROTO_TCP as u8, 1 << (INET_DIAG_INFO - 1)]);
     request[20..24].copy_from_slice(&states.to_ne_bytes());
     request
@@ -130,6 +184,7 @@ fn read_socket(message: &[u8]) -> Option<Socket> {
         port: u16::from_be_bytes(bytes_at(message, 4)?),
         peer_port: u16::from_be_bytes(bytes_at(message, 6)?),
         inode: u32_at(message, 68)?.into(),
+        uid: u32_at(message, 64)?,
         state,
     })
 }
@@ -169,6 +224,22 @@ mod tests {
     };
 
     use super::*;
+
+    #[test]
+    fn a_socket_has_a_holder_only_until_it_is_closed() {
+        for find in [holder, holder_by_listing] {
+            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let far = listener.local_addr().unwrap();
+            let client = TcpStream::connect(far).unwrap();
+            let (mut server, near) = listener.accept().unwrap();
+            assert_eq!(find(near, far).unwrap().uid, rustix::process::geteuid().as_raw());
+            assert!(find(far, "127.0.0.1:1".parse().unwrap()).is_none());
+
+            drop(client);
+            assert_eq!(server.read(&mut [0]).unwrap(), 0);
+            assert!(find(near, far).is_none());
+        }
+    }
 
     #[test]
     fn the_kernel_tells_of_a_listener_and_of_a_request() {
