@@ -53,9 +53,13 @@ mod round_trip_tests;
 #[cfg(feature = "embedded")]
 mod schema;
 #[cfg(feature = "embedded")]
+mod secrets;
+#[cfg(feature = "embedded")]
 mod server;
 #[cfg(feature = "embedded")]
 mod sources;
+#[cfg(feature = "cli")]
+mod temporary;
 
 #[cfg(feature = "embedded")]
 pub use embedded::{ServeError, Server, serve, serve_with_token};

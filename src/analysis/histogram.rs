@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::summary::{POLLS_SUFFIX, Row};
+use super::summary::POLLS_SUFFIX;
 use crate::model::{Trace, Track};
 
 /// Durations are first counted in buckets of about 1%, since their range is not known beforehand.
@@ -30,8 +30,8 @@ pub(crate) struct Histograms {
 
 impl Histograms {
     /// Spans that are in none of these rows are left out.
-    pub fn of_rows(rows: &[Row]) -> Self {
-        Self { by_row: rows.iter().map(|row| (row.name.clone(), BTreeMap::new())).collect() }
+    pub fn of_rows(names: &[String]) -> Self {
+        Self { by_row: names.iter().map(|name| (name.clone(), BTreeMap::new())).collect() }
     }
 
     pub fn add(&mut self, part: &Trace) {
@@ -52,8 +52,8 @@ impl Histograms {
 
     /// The axis runs from the row's fastest span to its slowest. It is widened if that would leave
     /// some bins without a bucket of their own.
-    pub fn of_row(&self, row: &Row, bin_count: u32) -> Option<Histogram> {
-        let buckets = self.by_row.get(&row.name)?;
+    pub fn of_row(&self, name: &str, bin_count: u32) -> Option<Histogram> {
+        let buckets = self.by_row.get(name)?;
         let (&fastest, &Bin { min_ns, .. }) = buckets.first_key_value()?;
         let (&slowest, &Bin { max_ns, .. }) = buckets.last_key_value()?;
         let padding = bin_count.saturating_sub(slowest - fastest + 1);

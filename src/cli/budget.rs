@@ -7,14 +7,18 @@ use std::{fmt, str::FromStr};
 use serde::Serialize;
 
 use super::{shell_word, spelling, units};
-use crate::analysis::summary::{Figure, Row, Standing, Statistic, Tables, Unseen};
+use crate::{
+    analysis::summary::{Figure, Row, Standing, Statistic, Tables, Unseen},
+    secrets::Mask,
+};
 
 const NOT_SHOWN: &str = "it could not be shown";
 
 #[derive(Clone)]
 pub(super) struct Budget {
-    text: String,
     span: String,
+    /// What follows the name, as it was typed.
+    rule: String,
     statistic: Statistic,
     /// The least figure that is too much.
     ceiling: u64,
@@ -54,8 +58,8 @@ impl FromStr for Budget {
                 .as_nanos() as u64,
         };
         Ok(Self {
-            text: text.into(),
             span: span.into(),
+            rule: text[span.len() + 1..].into(),
             statistic,
             ceiling: value.saturating_add(slack),
         })
@@ -63,9 +67,10 @@ impl FromStr for Budget {
 }
 
 impl Budget {
-    pub fn judge(&self, tables: &Tables) -> Verdict {
+    pub fn judge(&self, tables: &Tables, mask: &Mask) -> Verdict {
+        let span = mask.text(&self.span);
         let verdict = |standing: Option<Standing>, reason| Verdict {
-            budget: self.text.clone(),
+            budget: format!("{span}:{}", self.rule),
             passed: standing == Some(Standing::Kept),
             broken: standing == Some(Standing::Broken),
             reason,
@@ -74,7 +79,7 @@ impl Budget {
             return verdict(None, format!("{NOT_SHOWN}, since {error}"));
         }
         let near_name = spelling::near_name(&self.span, [tables]);
-        let suggestion = near_name.map(|name| format!(". Did you mean {name:?}?"));
+        let suggestion = near_name.map(|name| format!(". Did you mean {:?}?", mask.text(name)));
         let suggestion = suggestion.unwrap_or_default();
         let figure = match tables.figure(&self.span, self.statistic) {
             Ok(figure) => figure,
@@ -85,7 +90,9 @@ impl Budget {
         let value = self.describe(figure);
         let reason = match standing {
             Standing::Kept => format!("{value}{suggestion}"),
-            Standing::Broken => format!("{value}, which breaks the limit{}", self.lead(tables)),
+            Standing::Broken => {
+                format!("{value}, which breaks the limit{}", self.lead(tables, &span))
+            }
             Standing::NotShown(cause) => {
                 format!("{NOT_SHOWN}, since {cause}: {value}. {}", cause.remedy())
             }
@@ -109,9 +116,9 @@ impl Budget {
     }
 
     /// Where to look next, if the budget is on a span that ran.
-    fn lead(&self, tables: &Tables) -> String {
+    fn lead(&self, tables: &Tables, shown_name: &str) -> String {
         match Row::find(&tables.spans, &self.span) {
-            Some(_) => format!(". To see why: cdp-trace explain FILE {}", shell_word(&self.span)),
+            Some(_) => format!(". To see why: cdp-trace explain FILE {}", shell_word(shown_name)),
             None => String::new(),
         }
     }
@@ -126,7 +133,7 @@ mod tests {
         let row = Row { name: "db::get<T>".into(), count: 3, p95_ns: 20_000_000, ..Row::default() };
         let passes = |text: &str, is_complete| {
             let tables = Tables { spans: vec![row.clone()], is_complete, ..Tables::default() };
-            text.parse::<Budget>().unwrap().judge(&tables).passed
+            text.parse::<Budget>().unwrap().judge(&tables, &Mask::default()).passed
         };
         for rule in ["p95<21ms", "p95<=20ms", " p95 < 0.0201s ", "p95<20001us", "count<4"] {
             assert!(passes(&format!("db::get<T>:{rule}"), true), "{rule}");

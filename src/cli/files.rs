@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::{
-    Result, Status, open,
+    Result, Status,
+    masking::{Maskable, SecretsFlag},
+    open,
     reading::{self, Progress, SortedTrace, say_notices_and_losses},
     say,
     summary::SummaryArguments,
@@ -39,6 +41,8 @@ pub(super) struct Summarise {
     json: bool,
     #[command(flatten)]
     summary: SummaryArguments,
+    #[command(flatten)]
+    secrets: SecretsFlag,
 }
 
 impl Convert {
@@ -86,9 +90,11 @@ impl Summarise {
         self.summary.output.check_apart_from(&self.input)?;
         self.summary.output.check(true)?;
         let mut sorted = SortedTrace::read(&self.input, Progress::Shown)?;
-        let (tables, trace) = sorted.summarise()?;
+        let (tables, mut trace) = sorted.summarise()?;
+        let mask = self.secrets.mask();
+        trace.mask(&mask);
         say_notices_and_losses(&trace);
-        let findings = self.summary.judge(tables);
+        let findings = self.summary.judge(tables, mask);
         self.summary.print(&findings, || Ok(sorted), true)
     }
 }

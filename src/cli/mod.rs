@@ -10,6 +10,7 @@ mod html;
 #[cfg_attr(not(daemon), path = "needs_linux.rs")]
 mod live;
 mod markdown;
+mod masking;
 mod open;
 mod output;
 mod reading;
@@ -156,7 +157,7 @@ fn shell_word(text: &str) -> String {
 #[cfg(all(daemon, any(test, fuzzing)))]
 pub(crate) fn parse_values(text: &str) {
     if let Ok(budget) = text.parse::<budget::Budget>() {
-        budget.judge(&Default::default());
+        budget.judge(&Default::default(), &Default::default());
     }
     if let Ok(trigger) = live::trigger::parse(text) {
         live::trigger::describe(&trigger);

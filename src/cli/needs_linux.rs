@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Args, Subcommand};
 
-use super::{Result, Status};
+use super::{Result, Status, masking::SecretsFlag};
 use crate::analysis::compare::{Criteria, Runs};
 
 #[derive(Subcommand)]
@@ -37,7 +37,12 @@ impl RoundArguments {
         1
     }
 
-    pub fn record(&self, _commands: [&OsString; 2], _criteria: &Criteria) -> Result<Runs> {
+    pub fn record(
+        &self,
+        _commands: [&OsString; 2],
+        _criteria: &Criteria,
+        _secrets: SecretsFlag,
+    ) -> Result<Runs> {
         refuse("`compare --run`")
     }
 }

@@ -9,11 +9,15 @@ use super::{
     CHECK_FAILED, Result, Status,
     budget::{Budget, Verdict},
     crashes, html, markdown,
+    masking::Maskable,
     output::{OutputArguments, Style},
     reading::SortedTrace,
     say, table, units,
 };
-use crate::analysis::summary::{FunctionRow, Row, Statistic, Tables};
+use crate::{
+    analysis::summary::{FunctionRow, Row, Statistic, Tables},
+    secrets::Mask,
+};
 
 #[derive(Args, Default)]
 pub(super) struct SummaryArguments {
@@ -25,10 +29,14 @@ pub(super) struct SummaryArguments {
     budgets: Vec<Budget>,
 }
 
-/// A trace's figures, and the budgets' verdicts on them.
+/// A trace's figures, and the budgets' verdicts on them. Both are masked.
 pub(super) struct Findings {
     pub tables: Tables,
     pub verdicts: Vec<Verdict>,
+    /// The names that the rows of spans had before they were masked.
+    pub true_names: Vec<String>,
+    /// For what else is shown of the trace.
+    pub mask: Mask,
 }
 
 impl SummaryArguments {
@@ -37,9 +45,11 @@ impl SummaryArguments {
         self.output.style.is_some() || !self.budgets.is_empty()
     }
 
-    pub fn judge(&self, tables: Tables) -> Findings {
-        let verdicts = self.budgets.iter().map(|budget| budget.judge(&tables)).collect();
-        Findings { tables, verdicts }
+    pub fn judge(&self, mut tables: Tables, mask: Mask) -> Findings {
+        let verdicts = self.budgets.iter().map(|budget| budget.judge(&tables, &mask)).collect();
+        let true_names = tables.spans.iter().map(|row| row.name.clone()).collect();
+        tables.mask(&mask);
+        Findings { tables, verdicts, true_names, mask }
     }
 
     /// `read_trace` is called only for a page, which shows more than the tables hold.

@@ -23,6 +23,8 @@ pub(crate) struct SessionConfig {
     /// Threads wait for room in their rings instead of dropping events.
     pub lossless: bool,
     pub redaction: Redaction,
+    /// The URLs, headers and command lines that we gather are not masked.
+    pub keeps_secrets: bool,
     pub system: SystemConfig,
     /// What the owner wants to hear of.
     pub conditions: Vec<Condition>,
@@ -39,6 +41,8 @@ pub(crate) struct SystemConfig {
     /// Stacks keep the frames of interpreters and runtimes.
     pub all_frames: bool,
     pub scheduling: bool,
+    /// The collector sets it from the session's own.
+    pub keeps_secrets: bool,
     /// How often to read them.
     pub process_counters: Option<Duration>,
     pub machine_counters: Option<Duration>,
@@ -59,6 +63,7 @@ impl SystemConfig {
         Self {
             sample_hz,
             all_frames: false,
+            keeps_secrets: false,
             scheduling: systrace,
             process_counters,
             machine_counters: None,

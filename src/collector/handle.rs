@@ -12,7 +12,7 @@ use std::{
 
 use super::{
     Collector, POLL_INTERVAL,
-    config::SessionConfig,
+    config::{SessionConfig, SystemConfig},
     input::Input,
     membership::Admission,
     producer::{Arrival, Producer},
@@ -101,7 +101,8 @@ impl Collector {
         if !config.is_wanted() {
             return None;
         }
-        let source = self.0.host.system_source?(config);
+        let keeps_secrets = session.config().keeps_secrets;
+        let source = self.0.host.system_source?(SystemConfig { keeps_secrets, ..config });
         let producer = Producer {
             arrival: source.arrival(),
             kind: source.kind(),

@@ -17,6 +17,7 @@ use crate::{
         Body, Chunk, Clock, EventOrder, Loss, LossCause, MAX_CHUNK_WORDS, ProducerEvents,
         ProducerKind, RequestLinks, SpanId, Trace,
     },
+    secrets::Mask,
 };
 
 /// Where a trace that starts below zero is moved to. Viewers ignore a time of zero.
@@ -76,6 +77,13 @@ impl Archive {
         Self { needs_page: true, ..Self::for_browser() }
     }
 
+    /// For a browser or Node that we record ourselves, whose URLs and headers may hold secrets.
+    pub fn masked_by(mut self, mask: &Mask) -> Self {
+        self.intake.mask = (!mask.keeps_secrets()).then(|| mask.clone());
+        self.intake.stacks.mask.clone_from(&self.intake.mask);
+        self
+    }
+
     pub fn begin_input(&mut self, name: &str) {
         self.input_name = name.into();
         self.intake.begin_input(name);
@@ -88,6 +96,9 @@ impl Archive {
     /// Pairs the input's events, and puts them on the archive's clock.
     pub fn end_input(&mut self) -> io::Result<Tally> {
         self.intake.note_traits();
+        if let Some(mask) = &self.intake.mask {
+            self.intake.names.mask_processes(mask);
+        }
         let mut facts = mem::take(&mut self.intake.facts);
         let first_loss = self.trace.losses.len();
         self.take_manifests(&mut facts);

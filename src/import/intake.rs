@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::{
     Definitions, LiveClock, MAX_NS, Pairs, Pids, RawEvent, Rejection, Tally,
+    browser_secrets::Masked,
     facts::{Facts, InputTraits},
     item::{Content, Half, Item, RawSample, time_key},
     names::{Names, ThreadIndex},
@@ -28,6 +29,7 @@ use crate::{
         marks::{Marks, ThreadRole, TrackMark},
         remarks::{DATA_LOSS, FIRST_SAMPLE, LAST_SAMPLE, RECORDING_ENDED, RECORDING_STARTED},
     },
+    secrets::Mask,
 };
 
 const MAX_MANIFESTS: usize = 1 << 12;
@@ -40,6 +42,8 @@ pub(crate) struct Intake {
     pub live_clock: Option<LiveClock>,
     /// Whether JSON events keep their text, to be written as they came.
     pub(super) keeps_originals: bool,
+    /// It is set for the trace of a browser that we record ourselves.
+    pub(super) mask: Option<Mask>,
     pub(super) names: Names,
     pub(super) stacks: Stacks,
     pub(super) facts: Facts,
@@ -69,6 +73,7 @@ impl Intake {
             tally: Tally::default(),
             live_clock: None,
             keeps_originals: false,
+            mask: None,
             names,
             stacks,
             facts: Facts::default(),
@@ -182,7 +187,14 @@ impl Intake {
     }
 
     #[inline]
-    pub(super) fn add(&mut self, mut event: RawEvent) -> Result<(), Rejection> {
+    pub(super) fn add(&mut self, event: RawEvent) -> Result<(), Rejection> {
+        let Some(mask) = &self.mask else { return self.add_as_it_is(event) };
+        let masked = Masked::new(&event.annotations, mask);
+        self.add_as_it_is(RawEvent { annotations: masked.put_into(event.annotations), ..event })
+    }
+
+    #[inline]
+    fn add_as_it_is(&mut self, mut event: RawEvent) -> Result<(), Rejection> {
         event.ns = event.ns.map(|ns| self.time(ns)).transpose()?;
         if self.take_remark(&event) {
             return Ok(());

@@ -8,6 +8,7 @@
 //! in any order. An [`Archive`] sorts whole traces. A live source does the same a batch at a time.
 
 mod archive;
+mod browser_secrets;
 #[cfg(feature = "cli")]
 mod cpuprofile;
 mod facts;

@@ -14,6 +14,7 @@ use crate::{
     bounded::Permit,
     event::{category_filter::METADATA, site::Site},
     model::{Process, SERVER_NAME, SharedLabel, Thread, ThreadId},
+    secrets::Mask,
 };
 
 /// Beyond this a name travels with each of its events. As many categories again are told apart.
@@ -315,6 +316,16 @@ impl Names {
         self.charge(growth(&self.process_of(thread).label.get().note, note))?;
         self.process_of(thread).label.set_note(note);
         Ok(())
+    }
+
+    /// A browser's process may be named by its command line, and a page's title may be its URL.
+    pub fn mask_processes(&self, mask: &Mask) {
+        for known in self.processes.values() {
+            let label = &known.process.label;
+            let note = label.get().note.clone();
+            label.set_name(&mask.text(&label.name()));
+            label.set_note(&mask.text(&note));
+        }
     }
 
     pub fn thread_id(&self, thread: ThreadIndex) -> ThreadId {

@@ -9,6 +9,7 @@ use super::Rejection;
 use crate::{
     bounded::{Permit, Quota},
     model::{self, Frame},
+    secrets::Mask,
 };
 
 /// The most stacks that differ, counting those that others pass through.
@@ -92,6 +93,8 @@ pub(super) struct Stacks {
     nodes: HashMap<(Stack, FrameIndex), Stack>,
     pub added: StackTables,
     pub is_full: bool,
+    /// A frame's file may be a page's URL.
+    pub mask: Option<Mask>,
     memory: Arc<Permit>,
     /// Trees of calls come and go, so each is charged to this by itself.
     table_bytes: Quota,
@@ -128,6 +131,7 @@ impl Stacks {
         let index = FrameIndex(self.frames.len() as u32);
         self.frames.insert(key, index);
         self.text_bytes += text_bytes;
+        let file = self.mask.as_ref().map_or(file.into(), |mask| mask.text(file));
         let frame = Frame::new(function.into(), file.into(), line, binary.into());
         self.added.frames.push(frame.at_column(column).at_line(current_line));
         index

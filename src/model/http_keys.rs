@@ -1,11 +1,12 @@
 //! Reads from a span's name and arguments which HTTP request it makes or serves.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::LazyLock};
 
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 use super::{SpanId, Value, hash, page};
+use crate::secrets::{Mask, REDACTED};
 
 /// The names that OpenTelemetry, old and new, and tower-http give these arguments.
 const METHOD_KEYS: [&str; 3] = ["http.request.method", "http.method", "method"];
@@ -21,10 +22,13 @@ pub(super) type MethodAndPath = (Option<u64>, Option<u64>);
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct HttpKeys {
-    /// These three are hashes. A query is set only if there is one.
+    /// These three are hashes, of the masked text, since a page's request has no other. A query is
+    /// set only if there is one.
     pub(super) method: Option<u64>,
     pub(super) path: Option<u64>,
     pub(super) query: Option<u64>,
+    /// The program has hidden its query's values in a way of its own, so they agree with any.
+    is_query_hidden: bool,
     /// For a page's request: how long after its start it went out, and its response began to come.
     pub(super) sent_after_ns: u64,
     pub(super) answered_after_ns: Option<u64>,
@@ -41,22 +45,25 @@ impl HttpKeys {
         let mut method = named.map(|(method, _)| method);
         let mut keys = Self::default();
         if let Some(method) = method {
-            keys.path = path_of(&decoded(&name[method.len() + 1..])).map(hash);
+            keys.path = path_of(&comparable(&name[method.len() + 1..])).map(hash);
         }
         for (key, value) in fields {
             match (key, value.as_str()) {
                 (page::SENT_KEY, _) => keys.sent_after_ns = milliseconds_as_ns(value).unwrap_or(0),
                 (page::FIRST_BYTE_KEY, _) => keys.answered_after_ns = milliseconds_as_ns(value),
                 ("url.query", Some(text)) => {
-                    keys.query = hash_of_query(&decoded(text.strip_prefix('?').unwrap_or(text)));
+                    let url = format!("?{}", text.trim_start_matches('?'));
+                    keys.query = query_of(&comparable(&url)).and_then(hash_of_query);
+                    keys.is_query_hidden |= is_hidden(text);
                 }
                 ("otel.kind", Some("client" | "producer")) => return Self::default(),
                 ("otel.trace_id", Some(id)) => keys.otel_trace = Some(hash(id)),
                 (_, Some(text)) if METHOD_KEYS.contains(&key) => method = Some(text),
                 (_, Some(text)) if PATH_KEYS.contains(&key) => {
-                    let url = decoded(text);
+                    let url = comparable(text);
                     keys.path = path_of(&url).map(hash).or(keys.path);
                     keys.query = query_of(&url).and_then(hash_of_query).or(keys.query);
+                    keys.is_query_hidden |= is_hidden(text);
                 }
                 (_, Some(text)) if TRACEPARENT_KEYS.contains(&key) => {
                     keys.traceparent = span_named_by(text);
@@ -76,15 +83,16 @@ impl HttpKeys {
     pub(super) fn has_route_of(&self, request: &Self) -> bool {
         self.path == request.path
             && (self.method.is_none() || self.method == request.method)
-            && (self.query.is_none() || self.query == request.query)
+            && (self.query.is_none() || self.is_query_hidden || self.query == request.query)
     }
 }
 
 /// Some servers, such as Python's ASGI, report a URL decoded, and others as it came. Decoding until
 /// nothing changes gives both the same text. It is taken apart only then, so that a `?` or a `#`
 /// that was encoded cuts both at the same place.
-fn decoded(url: &str) -> Cow<'_, str> {
-    let mut url = Cow::Borrowed(url);
+fn comparable(url: &str) -> Cow<'_, str> {
+    static MASK: LazyLock<Mask> = LazyLock::new(|| Mask::new(false));
+    let mut url = MASK.text(url);
     for _ in 0..MAX_DECODINGS {
         match percent_decode_str(&url).decode_utf8_lossy() {
             Cow::Borrowed(_) => break,
@@ -94,12 +102,14 @@ fn decoded(url: &str) -> Cow<'_, str> {
     url
 }
 
-/// Gives nothing for a query that is empty or hidden. OpenTelemetry writes `REDACTED` for the values
-/// of secrets, and ASP.NET Core writes `Redacted` for every value.
+/// OpenTelemetry writes `REDACTED` for the values of secrets, and ASP.NET Core writes `Redacted` for
+/// every value.
+fn is_hidden(url: &str) -> bool {
+    url.contains(REDACTED) || url.contains("=Redacted")
+}
+
 fn hash_of_query(query: &str) -> Option<u64> {
-    let query = query.split('#').next()?;
-    let is_hidden = query.contains("REDACTED") || query.contains("=Redacted");
-    (!query.is_empty() && !is_hidden).then(|| hash(query.replace('+', " ")))
+    (!query.is_empty()).then(|| hash(query.replace('+', " ")))
 }
 
 /// Takes a whole URL, or one that begins with its path.

@@ -72,8 +72,10 @@ impl Call<'_> {
 
     /// Starts a session on the attachment's target, and waits until its producers are recording.
     pub async fn start_session(&mut self, config: SessionConfig) -> Result<SessionHandle> {
-        let config = SessionConfig { target: self.attachment().target.traces(), ..config };
         let context = self.connection.context.clone();
+        let (target, keeps_secrets) =
+            (self.attachment().target.traces(), context.options.keeps_secrets);
+        let config = SessionConfig { target, keeps_secrets, ..config };
         let start = move || {
             let session = context.collector.start(config).map_err(|error| error.to_string())?;
             session

@@ -80,6 +80,7 @@ pub(crate) struct Options {
     pub lossless: bool,
     pub sample_hz: u32,
     pub all_frames: bool,
+    pub keeps_secrets: bool,
     /// Its descendants are a command's processes, which may send events as any user.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub has_command: bool,
@@ -94,6 +95,7 @@ impl Default for Options {
             lossless: false,
             sample_hz: SystemConfig::DEFAULT_SAMPLE_HZ,
             all_frames: false,
+            keeps_secrets: false,
             has_command: false,
             limits: Limits::default(),
         }

@@ -13,6 +13,7 @@ use self::refusal::Refusal;
 use super::{
     CHECK_FAILED, Result, Status, UNDECIDED, html,
     live::RoundArguments,
+    masking::{Maskable, SecretsFlag},
     output::{OutputArguments, Style},
     say, spelling, table,
 };
@@ -42,6 +43,8 @@ pub(super) struct Compare {
     /// The same as --summary json
     #[arg(long, conflicts_with = "summary")]
     json: bool,
+    #[command(flatten)]
+    secrets: SecretsFlag,
     #[command(flatten, next_help_heading = "Running the commands")]
     rounds: RoundArguments,
 }
@@ -83,21 +86,29 @@ impl Compare {
         self.output.check(true)?;
         let criteria = self.criteria()?;
         let runs = if self.rounds.run {
-            self.rounds.record([&self.base, &self.head], &criteria)?
+            self.rounds.record([&self.base, &self.head], &criteria, self.secrets)?
         } else {
             saved::read(Path::new(&self.base), Path::new(&self.head))?
         };
-        let comparison = judge(&runs, &criteria)?;
+        let mut comparison = judge(&runs, &criteria)?;
+        let mask = self.secrets.mask();
+        comparison.mask(&mask);
+        let sides =
+            [&self.base, &self.head].map(|side| mask.text(&side.to_string_lossy()).into_owned());
         let text = match style {
             Style::Table => report::text(&comparison),
             Style::Json => table::json(&comparison),
             Style::Markdown => report::markdown(&comparison),
-            Style::Html => html::comparison_page(&comparison, [&self.base, &self.head]),
+            Style::Html => html::comparison_page(&comparison, &sides),
         };
         self.output.write(&text, true)?;
         for gate in &criteria.gates {
             if let Some(name) = spelling::near_name(&gate.span, runs.all()) {
-                say(format_args!("No run has {:?}. Did you mean {name:?}?", gate.span));
+                say(format_args!(
+                    "No run has {:?}. Did you mean {:?}?",
+                    mask.text(&gate.span),
+                    mask.text(name)
+                ));
             }
         }
         for caveat in report::caveats(&comparison) {

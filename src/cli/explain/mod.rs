@@ -9,7 +9,9 @@ use clap::Args;
 use serde::Serialize;
 
 use super::{
-    Result, print,
+    Result,
+    masking::{Maskable, SecretsFlag},
+    print,
     reading::{self, Progress, SortedTrace},
     table,
 };
@@ -19,6 +21,7 @@ use crate::{
         summary::MAX_NAMES,
     },
     model::Trace,
+    secrets::Mask,
     server::api::recording::LossEntry,
 };
 
@@ -37,6 +40,8 @@ pub(super) struct Explain {
     /// Print JSON, which leaves out no child and shortens no argument
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    secrets: SecretsFlag,
 }
 
 #[derive(Serialize)]
@@ -51,7 +56,9 @@ impl Explain {
     pub fn run(self) -> Result {
         let mut sorted = SortedTrace::read(&self.input, Progress::Shown)?;
         let query = Query { span: self.span.clone(), top: self.top.into() };
-        let explained = explain(&mut sorted, query, |_| {});
+        let mask = self.secrets.mask();
+        let shown_span = self.span.as_deref().map(|span| mask.text(span));
+        let explained = explain(&mut sorted, query, &mask, |_| {});
         let (explanation, trace) =
             explained.map_err(|error| format!("cannot explain the trace: {error}"))?;
         reading::say_notices(&trace);
@@ -63,11 +70,11 @@ impl Explain {
                 losses,
             }))?;
         } else {
-            print(&text::render(&explanation, &trace, self.span.as_deref()))?;
+            print(&text::render(&explanation, &trace, shown_span.as_deref()))?;
         }
-        match &self.span {
+        match &shown_span {
             Some(span) if explanation.instance_count == 0 => {
-                Err(no_such_span(span, &mut sorted)?.into())
+                Err(no_such_span(span, &mut sorted, &mask)?.into())
             }
             _ => Ok(()),
         }
@@ -78,19 +85,23 @@ impl Explain {
 pub(super) fn explain(
     sorted: &mut SortedTrace,
     query: Query,
+    mask: &Mask,
     mut also_visit: impl FnMut(&Trace),
 ) -> io::Result<(Explanation, Trace)> {
     let mut survey = Survey::new(query);
     sorted.for_each_part("Finding the slowest", |part| survey.add(part))?;
     let mut study = survey.finish()?;
-    let trace = sorted.for_each_part("Looking inside them", |part| {
+    let mut trace = sorted.for_each_part("Looking inside them", |part| {
         study.add(part);
         also_visit(part);
     })?;
-    Ok((study.finish()?, trace))
+    let mut explanation = study.finish()?;
+    explanation.mask(mask);
+    trace.mask(mask);
+    Ok((explanation, trace))
 }
 
-fn no_such_span(wanted: &str, sorted: &mut SortedTrace) -> io::Result<String> {
+fn no_such_span(wanted: &str, sorted: &mut SortedTrace, mask: &Mask) -> io::Result<String> {
     let mut names = BTreeSet::new();
     sorted.for_each_part("Listing the names", |part| {
         for span in part.events().filter(|event| event.span().is_some()) {
@@ -106,8 +117,12 @@ fn no_such_span(wanted: &str, sorted: &mut SortedTrace) -> io::Result<String> {
     };
     let mut scored: Vec<_> = names.iter().map(|name| (likeness(name), name)).collect();
     scored.sort_by(|(a, _), (b, _)| b.total_cmp(a));
-    Ok(match table::short_list(scored.iter().map(|(_, name)| format!("{name:?}"))).as_str() {
-        "" => format!("no span is named {wanted:?}; the trace has no spans"),
-        list => format!("no span is named {wanted:?}; the closest names are {list}"),
-    })
+    Ok(
+        match table::short_list(scored.iter().map(|(_, name)| format!("{:?}", mask.text(name))))
+            .as_str()
+        {
+            "" => format!("no span is named {wanted:?}; the trace has no spans"),
+            list => format!("no span is named {wanted:?}; the closest names are {list}"),
+        },
+    )
 }

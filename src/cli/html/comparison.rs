@@ -1,7 +1,5 @@
 //! The page for a comparison, with a plot of each row's interval.
 
-use std::ffi::OsString;
-
 use maud::{Markup, html};
 
 use super::{MAX_ROWS, left_out_rows, page, percent, plain_table};
@@ -16,14 +14,14 @@ const MIN_AXIS_RATIO: f64 = 1.1;
 
 pub(in crate::cli) fn comparison_page(
     comparison: &Comparison,
-    [base, head]: [&OsString; 2],
+    [base, head]: &[String; 2],
 ) -> String {
     let shown = report::shown_rows(comparison);
     let rows = &shown[..shown.len().min(MAX_ROWS)];
     let has_failed = comparison.outcome != Outcome::Passed;
     let body = html! {
         p.note {
-            "Base: " code { (base.display()) } " · Head: " code { (head.display()) }
+            "Base: " code { (base) } " · Head: " code { (head) }
             " · Runs: " (comparison.base_runs) " and " (comparison.head_runs)
         }
         p.message.bad[has_failed] { (report::conclusion(comparison)) }

@@ -3,10 +3,7 @@
 use maud::{Markup, html};
 
 use crate::{
-    analysis::{
-        histogram::{Bin, Histogram, Histograms},
-        summary::Row,
-    },
+    analysis::histogram::{Bin, Histogram, Histograms},
     cli::units,
 };
 
@@ -15,8 +12,8 @@ const HEIGHT: f64 = 24.0;
 /// One slow span among thousands must still be seen.
 const MIN_BAR_HEIGHT: f64 = 2.0;
 
-pub(super) fn chart(row: &Row, histograms: &Histograms) -> Markup {
-    let Some(Histogram { from_ns, to_ns, bins }) = histograms.of_row(row, BIN_COUNT) else {
+pub(super) fn chart(row_name: &str, histograms: &Histograms) -> Markup {
+    let Some(Histogram { from_ns, to_ns, bins }) = histograms.of_row(row_name, BIN_COUNT) else {
         return Markup::default();
     };
     let largest_count = bins.iter().flatten().map(|bin| bin.count).max().unwrap_or(1);

@@ -17,6 +17,7 @@ use crate::{
     },
     cli::{
         explain::{self, DEFAULT_TOP},
+        masking::Maskable,
         reading::{self, SortedTrace},
         summary::{self, Findings},
         units,
@@ -30,14 +31,17 @@ pub(in crate::cli) fn summary_page(
 ) -> io::Result<String> {
     let tables = &findings.tables;
     let rows = &tables.spans[..tables.spans.len().min(MAX_ROWS)];
-    let mut histograms = Histograms::of_rows(rows);
+    let mut histograms = Histograms::of_rows(&findings.true_names[..rows.len()]);
     let mut flame_graph = FlameGraphBuilder::default();
     let query = Query { span: None, top: DEFAULT_TOP.into() };
-    let (explanation, trace) = explain::explain(&mut sorted, query, |part| {
+    let (explanation, trace) = explain::explain(&mut sorted, query, &findings.mask, |part| {
         histograms.add(part);
         flame_graph.add(part);
     })?;
-    let flame_graph = flame_graph.finish()?;
+    let mut flame_graph = flame_graph.finish()?;
+    if !flame_graph.is_of_samples {
+        flame_graph.root.mask(&findings.mask);
+    }
 
     let body = html! {
         (provenance(&trace))
@@ -48,7 +52,7 @@ pub(in crate::cli) fn summary_page(
         @if !rows.is_empty() {
             section #spans {
                 h2 { "Spans" }
-                (span_table(rows, &histograms))
+                (span_table(rows, &findings.true_names, &histograms))
                 (left_out_rows(tables.spans.len()))
             }
             section #slowest { (waterfall::section(&explanation, trace.started_ns)) }
@@ -83,7 +87,7 @@ fn provenance(trace: &Trace) -> Markup {
     }
 }
 
-fn span_table(rows: &[Row], histograms: &Histograms) -> Markup {
+fn span_table(rows: &[Row], true_names: &[String], histograms: &Histograms) -> Markup {
     let figures = |row| html! { @for figure in summary::figures(row) { td { (figure) } } };
     html! {
         table {
@@ -95,8 +99,8 @@ fn span_table(rows: &[Row], histograms: &Histograms) -> Markup {
                 }
             }
             tbody {
-                @for row in rows {
-                    tr { td { (row.name) } (figures(row)) td.chart { (histogram::chart(row, histograms)) } }
+                @for (row, true_name) in rows.iter().zip(true_names) {
+                    tr { td { (row.name) } (figures(row)) td.chart { (histogram::chart(true_name, histograms)) } }
                     @for part in &row.by_category {
                         tr.part { td { (part.qualified_name()) } (figures(part)) td {} }
                     }

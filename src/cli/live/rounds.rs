@@ -6,7 +6,7 @@
 use std::{
     ffi::OsString,
     fs::{self, File},
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, Seek},
     path::{Path, PathBuf},
     process::Stdio,
     thread,
@@ -33,10 +33,13 @@ use crate::{
             refusal::Refusal,
             saved,
         },
+        masking::SecretsFlag,
         open,
         reading::Progress,
         say,
     },
+    secrets::Mask,
+    temporary,
 };
 
 const SHOWN_OUTPUT_LINES: usize = 20;
@@ -76,7 +79,8 @@ struct Runner<'a> {
     launcher: Launcher,
     arguments: &'a RoundArguments,
     commands: [&'a OsString; 2],
-    /// It has the trace and the output of the run that is under way.
+    secrets: SecretsFlag,
+    /// It has the trace of the run that is under way.
     scratch: TempDir,
 }
 
@@ -86,7 +90,12 @@ impl RoundArguments {
         if self.runs.is_some() { 1 } else { LOOKS.len() }
     }
 
-    pub fn record(&self, commands: [&OsString; 2], criteria: &Criteria) -> Result<Runs> {
+    pub fn record(
+        &self,
+        commands: [&OsString; 2],
+        criteria: &Criteria,
+        secrets: SecretsFlag,
+    ) -> Result<Runs> {
         self.check_enough_runs(criteria.least_rounds_needed())?;
         if let Some(folder) = &self.keep {
             kept::prepare(folder, criteria)?;
@@ -97,7 +106,8 @@ impl RoundArguments {
             launcher: Launcher::start(&self.capture, &self.runtime_setup, companions)?,
             arguments: self,
             commands,
-            scratch: tempfile::Builder::new().prefix(".cdp-trace-").tempdir_in(parent_folder)?,
+            secrets,
+            scratch: temporary::private_folder_in(&parent_folder)?,
         };
         let bar = Progress::Shown.bar("Warming up", Some(1));
         let base = vec![runner.run(0, None)?];
@@ -165,12 +175,13 @@ impl Runner<'_> {
     }
 
     fn record(&mut self, script: &OsString, trace: &Path, name: &str) -> Result {
-        let output_path = self.scratch.path().join("output");
-        let output = File::create(&output_path)?;
+        // It has no name, so nothing that the command prints outlives us.
+        let output = tempfile::tempfile_in(&self.scratch)?;
         let words = ["sh".into(), "-c".into(), script.clone()];
         let mut command = self.launcher.command(&words);
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-        let request = RequestArguments::to_file(trace, self.arguments.capture.clone());
+        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
+        let request =
+            RequestArguments::to_file(trace, self.arguments.capture.clone(), self.secrets);
         self.launcher.forget_open_spans();
         let started = request.start(&mut self.launcher.client, Mode::Streaming, false, &words)?;
         let outcome = self.launcher.run(command, started, request.output_file())?;
@@ -179,11 +190,12 @@ impl Runner<'_> {
             return Err(format!("interrupted in {name}").into());
         }
         if outcome.status != 0 {
-            say_last_lines(&output_path)?;
+            let mask = self.secrets.mask();
+            say_last_lines(output, &mask)?;
             return Err(format!(
                 "{name} failed with status {}: {}",
                 outcome.status,
-                script.display()
+                mask.text(&script.to_string_lossy())
             )
             .into());
         }
@@ -210,16 +222,17 @@ impl Runner<'_> {
     }
 }
 
-fn say_last_lines(path: &Path) -> Result {
+fn say_last_lines(mut output: File, mask: &Mask) -> Result {
+    output.rewind()?;
     let mut last_lines = std::collections::VecDeque::new();
-    for line in BufReader::new(File::open(path)?).split(b'\n') {
+    for line in BufReader::new(output).split(b'\n') {
         if last_lines.len() == SHOWN_OUTPUT_LINES {
             last_lines.pop_front();
         }
         last_lines.push_back(line?);
     }
     for line in &last_lines {
-        say(String::from_utf8_lossy(line));
+        say(mask.text(&String::from_utf8_lossy(line)));
     }
     Ok(())
 }

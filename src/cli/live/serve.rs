@@ -34,6 +34,7 @@ use super::{
 use crate::{
     cli::{
         Result, Status,
+        masking::SecretsFlag,
         open::{self, StopFlag},
         say, status_of_signal, table,
         units::{parse_hertz, parse_seconds},
@@ -86,6 +87,8 @@ pub(in crate::cli) struct Arguments {
     all_frames: bool,
     #[command(flatten)]
     runtime_setup: RuntimeSetupFlag,
+    #[command(flatten)]
+    secrets: SecretsFlag,
     /// Open the Performance panel, and stop serving when it is closed
     #[arg(long)]
     open: bool,
@@ -173,6 +176,7 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
         lossless: arguments.lossless,
         sample_hz: arguments.sample_rate.unwrap_or(usual.sample_hz),
         all_frames: arguments.all_frames,
+        keeps_secrets: arguments.secrets.keep_secrets,
         has_command: !arguments.command.is_empty(),
         limits: arguments.limits.0,
     };

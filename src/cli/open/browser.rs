@@ -19,7 +19,7 @@ use super::{
     pipe::{Pipe, PipeError, StopFlag},
     process,
 };
-use crate::cli::Result;
+use crate::{cli::Result, temporary};
 
 const FLAGS: [&str; 11] = [
     "--remote-debugging-pipe",
@@ -102,7 +102,7 @@ impl Browser {
         network: Network,
         stop: &StopFlag,
     ) -> Result<Self> {
-        let profile = super::private_folder("cdp-trace-browser-");
+        let profile = temporary::private_folder();
         let profile =
             profile.map_err(|error| format!("cannot make a profile for the browser: {error}"))?;
         let mut profile_flag = OsString::from("--user-data-dir=");

@@ -19,6 +19,7 @@ use crate::{
     model::{Trace, Track},
     panel::SourceDirs,
     recording::{AllowedPaths, Destination},
+    temporary,
 };
 
 /// Beyond either of these the panel takes tens of seconds to open, and to follow the mouse.
@@ -113,7 +114,7 @@ fn show_in_perfetto(
     browser: &Installation,
     stop: &StopFlag,
 ) -> Result {
-    let folder = super::private_folder("cdp-trace-")?;
+    let folder = temporary::private_folder()?;
     let file = match trace {
         Some(trace) => convert(trace, folder.path())?,
         None => path::absolute(path)?,

@@ -19,7 +19,6 @@ use std::{
 
 use clap::{Args, ValueEnum};
 use signal_hook::consts::{SIGINT, SIGTERM};
-use tempfile::TempDir;
 
 pub(super) use self::pipe::StopFlag;
 use super::{Result, live::PanelArguments, say, shell_word};
@@ -75,15 +74,6 @@ pub(super) fn hint(path: &str) -> String {
 /// The folders that a browser of ours may read sources from.
 pub(super) fn source_dirs(named: &[PathBuf]) -> io::Result<SourceDirs> {
     SourceDirs::new(named.iter().map(PathBuf::as_path).chain([Path::new(".")]))
-}
-
-/// Other users must see neither a trace, nor the secrets in a browser's history.
-fn private_folder(prefix: &str) -> io::Result<TempDir> {
-    let mut builder = tempfile::Builder::new();
-    // On Windows the temporary folder is the user's own already.
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix(prefix).tempdir()
 }
 
 /// A signal then closes the browser in order, where it would have left its profile behind.

@@ -86,6 +86,7 @@ parameters! {
         sampling_frequency: Option<Hertz>,
         enable_systrace: Option<bool>,
         all_frames: Option<bool>,
+        keep_secrets: Option<bool>,
     }
 
     struct ProviderSpec {

@@ -90,6 +90,7 @@ impl Forwarder {
                 return Err(io::Error::other("there is no certificate to check it against"));
             }
         }
+        #[allow(deprecated, reason = "the other provider takes minutes to compile")]
         let tls = ClientConfig::builder_with_provider(ring::default_provider().into());
         let tls = tls.with_safe_default_protocol_versions().map_err(io::Error::other)?;
         let tls = tls.with_root_certificates(roots).with_no_client_auth();

@@ -65,8 +65,11 @@ impl Origin {
         courier: &Courier,
     ) -> Result<(), String> {
         let (mut archive, mut reader) = match upstream.program {
-            Program::Chrome => (Archive::for_browser(), Reader::for_browser()),
-            Program::Node | Program::Daemon => (Archive::default(), Reader::default()),
+            Program::Chrome => {
+                (Archive::for_browser().masked_by(&request.mask), Reader::for_browser())
+            }
+            Program::Node => (Archive::default().masked_by(&request.mask), Reader::default()),
+            Program::Daemon => (Archive::default(), Reader::default()),
         };
         archive.begin_input(&self.to_string());
         let mut read = |json: &str| reader.read(Box::new(json.as_bytes()), archive.intake());
@@ -102,7 +105,7 @@ fn is_descendant(_: u32) -> bool {
 
 fn deliver(mut archive: Archive, request: &TraceRequest, courier: &Courier) -> io::Result<()> {
     let tally = archive.end_input()?;
-    // The network log has every request's headers, so it is kept only for those who name it.
+    // The network log is large, and the page's rows have what is needed of it.
     let keeps_network_log = request.filter.names(NETWORK_LOG);
     courier.deliver(&mut archive.play()?, |site, _| {
         keeps_network_log || site.category != NETWORK_LOG

@@ -6,12 +6,12 @@
 
 mod census;
 mod selection;
+mod trace_files;
 
 use std::{
     fmt,
-    fs::{self, File},
+    fs::File,
     io,
-    path::{Path, PathBuf},
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -19,13 +19,13 @@ use std::{
 
 use tempfile::TempDir;
 
-use self::{census::Census, selection::Selection};
+use self::{census::Census, selection::Selection, trace_files::TraceFiles};
 use super::relay::{Courier, Relay, TraceRequest, Tracer};
 use crate::{
     collector::{Admission, Collector, Membership, Target},
-    event::category_filter::CategoryFilter,
     import::{self, Archive},
     model::LossCause,
+    temporary,
 };
 
 /// What the panel needs to show a page, and the network log, which alone has `traceparent` headers.
@@ -38,9 +38,6 @@ const CATEGORIES: [&str; 7] = [
     "netlog",
     "v8.execute",
 ];
-/// Chromium writes a temporary file beside its output, and renames it at the end. This output is a
-/// folder, so that fails, and each browser's trace keeps a name of its own.
-const OUTPUT_NAME: &str = "output";
 const STOP_POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// A browser that is closing takes five seconds to finish its trace.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(7);
@@ -55,23 +52,16 @@ pub(crate) struct Browsers {
 
 impl Browsers {
     pub fn join(collector: &Collector) -> io::Result<Self> {
-        let folder = tempfile::Builder::new().prefix("cdp-trace-browsers-").tempdir()?;
-        let output = std::path::absolute(folder.path().join(OUTPUT_NAME))?;
-        fs::create_dir(&output)?;
-        let is_one_word = |path: &&str| !path.contains([' ', '\t', '\n', '"', '\'']);
-        let output = output.to_str().filter(is_one_word).ok_or_else(|| {
-            io::Error::other(format!(
-                "Chromium cannot be told to write to {output:?}; set TMPDIR to a plainer path"
-            ))
-        })?;
+        let folder = temporary::private_folder()?;
+        let files = TraceFiles::new(folder.path())?;
         let flags = vec![
             format!("--trace-startup={}", CATEGORIES.join(",")),
             "--trace-startup-duration=0".into(),
             "--trace-startup-format=proto".into(),
-            format!("--trace-startup-file={output}"),
+            format!("--trace-startup-file={}", files.output_path().display()),
         ];
         let target = Target::program("browsers");
-        let source = Box::new(Relay::new(TraceFolder(folder.path().into())));
+        let source = Box::new(Relay::new(TraceFolder(files)));
         let membership =
             collector.join(Admission::default(), 0, target.name(), Some(target.clone()), source);
         Ok(Self { flags, _membership: membership, _folder: folder })
@@ -79,7 +69,7 @@ impl Browsers {
 }
 
 #[derive(Clone)]
-struct TraceFolder(Arc<Path>);
+struct TraceFolder(Arc<TraceFiles>);
 
 impl fmt::Display for TraceFolder {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -100,7 +90,7 @@ impl Tracer for TraceFolder {
         while census.is_any_running() && Instant::now() < deadline && !courier.is_abandoned() {
             thread::sleep(STOP_POLL_INTERVAL);
         }
-        if let Err(error) = self.deliver_all(&census, &request.filter, courier) {
+        if let Err(error) = self.deliver_all(&census, &request, courier) {
             courier.lose(1, format!("The browsers' traces cannot be read: {error}"));
         }
     }
@@ -110,16 +100,14 @@ impl TraceFolder {
     fn deliver_all(
         &self,
         census: &Census,
-        filter: &CategoryFilter,
+        request: &TraceRequest,
         courier: &Courier,
     ) -> io::Result<()> {
-        let files = self.files()?;
+        let files = self.0.take()?;
         let mut unfinished_count = 0;
         for file in &files {
-            let is_finished = deliver(file, filter, courier)?;
+            let is_finished = deliver(file, request, courier)?;
             unfinished_count += u64::from(!is_finished);
-            // The next session must not find it.
-            fs::remove_file(file)?;
         }
         if unfinished_count > 0 {
             courier.lose(
@@ -133,40 +121,26 @@ impl TraceFolder {
         if let untraced_count @ 1.. = census.count().saturating_sub(files.len()) {
             courier.lose(untraced_count as u64, format!(
                 "Browsers that wrote no trace: {untraced_count}. These ran: {}. A browser needs \
-                 $CHROME_EXTRA_FLAGS in its environment or a Node program as its parent, and the \
-                 right to write in {}",
+                 $CHROME_EXTRA_FLAGS in its environment or a Node program as its parent, and \
+                 must run as our user and see our /proc",
                 census.programs(),
-                self.0.display()
             ));
         } else if files.is_empty() {
             courier.notice("The command started no Chromium, so --browsers found nothing".into());
         }
         Ok(())
     }
-
-    /// In the order in which the browsers ended.
-    fn files(&self) -> io::Result<Vec<PathBuf>> {
-        let mut files = Vec::new();
-        for entry in fs::read_dir(&self.0)? {
-            let entry = entry?;
-            if entry.file_name() != OUTPUT_NAME {
-                files.push((entry.metadata()?.modified()?, entry.path()));
-            }
-        }
-        files.sort();
-        Ok(files.into_iter().map(|(_, path)| path).collect())
-    }
 }
 
 /// Returns whether the browser finished its trace.
-fn deliver(path: &Path, filter: &CategoryFilter, courier: &Courier) -> io::Result<bool> {
-    let mut archive = Archive::default();
+fn deliver(file: &File, request: &TraceRequest, courier: &Courier) -> io::Result<bool> {
+    let mut archive = Archive::default().masked_by(&request.mask);
     // A browser that is killed at once has written nothing that is a trace.
-    let Ok(tally) = import::files::read("browser", File::open(path)?, &mut archive) else {
+    let Ok(tally) = import::files::read("browser", file, &mut archive) else {
         return Ok(false);
     };
     let mut playback = archive.play()?;
-    let (selection, trace) = Selection::of(&mut playback, filter)?;
+    let (selection, trace) = Selection::of(&mut playback, &request.filter)?;
     courier.deliver(&mut playback, |site, event| selection.includes(site, event))?;
 
     // Ends without begins are no loss here: Chromium writes them for work that it began untraced.

@@ -28,6 +28,7 @@ use crate::{
         site::{Site, SiteId},
     },
     model::{EventOrder, LossCause, ProducerKind, StoredEvent},
+    secrets::Mask,
 };
 
 /// A stream's own buffer is small, but another tracer keeps its whole trace until the end.
@@ -51,6 +52,7 @@ pub(super) struct TraceRequest {
     pub sample_hz: Option<u32>,
     /// Whether the session also covers the programs that this process has launched.
     pub is_of_all_targets: bool,
+    pub mask: Mask,
 }
 
 pub(super) struct Relay<T> {
@@ -148,6 +150,7 @@ impl<T: Tracer> Source for Relay<T> {
             buffer_bytes: config.buffer_bytes.max(least),
             sample_hz: config.system.sample_hz,
             is_of_all_targets: config.target == Target::All,
+            mask: Mask::new(config.keeps_secrets),
         };
         let must_stop = Arc::<AtomicBool>::default();
         let (sender, reports) = mpsc::sync_channel(QUEUED_REPORTS);

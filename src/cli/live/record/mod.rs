@@ -226,7 +226,10 @@ impl Common {
                 }
             }
         }
-        let findings = summary.judge(tables_in(report, summary));
+        let findings = summary.judge(tables_in(report, summary), self.request.secrets.mask());
+        if report.summary.is_some() {
+            report.add_summary(&findings.tables);
+        }
         report::print_with_budgets(report, &findings.verdicts, self.json, empty_hint)?;
         summary.print(&findings, || sorted.map_or_else(read_trace, Ok), !self.json)
     }

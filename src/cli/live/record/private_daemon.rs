@@ -1,9 +1,9 @@
 //! A daemon for one recording, which lives as long as this process.
 
 use std::{
-    io,
+    env, io,
     net::Ipv4Addr,
-    path::PathBuf,
+    path::{self, PathBuf},
     sync::{Arc, mpsc},
     thread,
     time::Duration,
@@ -17,10 +17,13 @@ use crate::{
     daemon::{self, CommandSetup, Daemon, Settings},
     server::{self, Access, Context, Options},
     sources::descendants::Descendants,
+    temporary,
 };
 
 /// Its command is told to export often, and has usually exited by then.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
+/// A socket's whole path may have only 107 bytes.
+const MAX_PARENT_BYTES: usize = 80;
 
 pub(super) struct PrivateDaemon {
     pub context: Arc<Context>,
@@ -31,7 +34,9 @@ pub(super) struct PrivateDaemon {
 
 impl PrivateDaemon {
     pub fn start() -> Result<(Client, Self)> {
-        let folder = tempfile::Builder::new().prefix("cdp-trace-").tempdir()?;
+        let usual = path::absolute(env::temp_dir())?;
+        let parent = if usual.as_os_str().len() > MAX_PARENT_BYTES { "/tmp".into() } else { usual };
+        let folder = temporary::private_folder_in(&parent)?;
         let (runtime, socket) = (server::runtime()?, folder.path().join("socket"));
         let options =
             Options { has_command: true, flush_timeout: FLUSH_TIMEOUT, ..Options::default() };

@@ -13,6 +13,7 @@ use crate::{
     cli::{
         Result,
         live::{client::Client, trigger},
+        masking::SecretsFlag,
         say,
         units::parse_seconds,
     },
@@ -47,6 +48,8 @@ pub(in crate::cli) struct RequestArguments {
     triggers: Vec<TriggerSpec>,
     #[command(flatten)]
     pub capture: CaptureArguments,
+    #[command(flatten)]
+    pub secrets: SecretsFlag,
     /// With devtools, JSON shows async spans and counters in the Performance panel
     #[arg(long, value_parser = ["standard", "devtools"], default_value = "standard")]
     flavor: String,
@@ -65,8 +68,8 @@ pub(in crate::cli) struct OutputFile {
 }
 
 impl RequestArguments {
-    pub fn to_file(path: &Path, capture: CaptureArguments) -> Self {
-        Self { output: Some(path.into()), capture, ..Self::default() }
+    pub fn to_file(path: &Path, capture: CaptureArguments, secrets: SecretsFlag) -> Self {
+        Self { output: Some(path.into()), capture, secrets, ..Self::default() }
     }
 
     pub fn output_file(&self) -> OutputFile {
@@ -98,12 +101,18 @@ impl RequestArguments {
         };
         let usual_mode =
             if self.triggers.iter().any(needs_past) { Mode::Circular } else { usual_mode };
+        let mut config = self.capture.config(usual_mode);
+        config.keep_secrets = self.secrets.keep_secrets.then_some(true);
+        // A command is there to be measured, and can wait for that.
+        if !command.is_empty() {
+            config.lossless = Some(true);
+        }
         let target_query = Some(self.target_query(client)?);
         client.call(&StartRecording {
             target_query,
             output_file: client.path_for(&output.path)?,
             options: Some(options),
-            target_config: Some(self.capture.config(usual_mode)),
+            target_config: Some(config),
         })
     }
 

@@ -8,6 +8,7 @@ use crate::{
     event::category_filter::{CategoryFilter, Lists},
     formats::json::Flavor,
     recording::{Plan, Request, Trigger},
+    secrets::Mask,
     server::{
         Access, Options,
         api::{
@@ -53,6 +54,8 @@ pub(in crate::server) fn read(
     let start_timeout = timeout("start", config.start_timeout_milliseconds, defaults.start_timeout);
     session.flush_timeout =
         timeout("flush", config.flush_timeout_milliseconds, defaults.flush_timeout);
+    session.command =
+        Mask::new(session.keeps_secrets).command(options.command.as_deref().unwrap_or_default());
     Ok(Request {
         target_query: query.string_matcher.unwrap_or_default(),
         waits_for_target: query.wait_for_target == Some(true),
@@ -61,7 +64,7 @@ pub(in crate::server) fn read(
         may_hold_file: options.hold_file_if_no_folder == Some(true),
         start_timeout,
         plan: plan(&options)?,
-        session: SessionConfig { command: options.command.unwrap_or_default(), ..session },
+        session,
         config_text: serde_json::to_string(&config).unwrap_or_default(),
         memory,
     })
@@ -88,6 +91,7 @@ fn session(config: &TraceConfig, defaults: Options) -> Result<SessionConfig> {
         policy,
         overrides: specs.iter().map(producer_override).collect::<Result<_>>()?,
         lossless: config.lossless == Some(true) || defaults.lossless,
+        keeps_secrets: config.keep_secrets == Some(true) || defaults.keeps_secrets,
         ..SessionConfig::default()
     })
 }

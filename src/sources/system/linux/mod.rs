@@ -45,6 +45,7 @@ use crate::{
     collector::{SystemConfig, catch_panic},
     event::clock,
     model::{Process, SampleState, Thread, ThreadId},
+    secrets::Mask,
     sources::{proc_mount, process_family},
 };
 
@@ -97,7 +98,7 @@ pub(super) fn start(
                     events,
                     tasks: Tasks::new(config, (!is_embedded).then(process::id)),
                     stack_poller: StackPoller::default(),
-                    processes: ProcessSpans::default(),
+                    processes: ProcessSpans::new(Mask::new(config.keeps_secrets)),
                     records: Vec::new(),
                     has_lost_track: false,
                     sent_samples: 0,

@@ -5,7 +5,7 @@ use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::PathBuf};
 use procfs::process::{Process, StatFlags};
 
 use super::record::Mapping;
-use crate::sources::process_status;
+use crate::{secrets::Mask, sources::process_status};
 
 pub(super) struct Status {
     pub name: String,
@@ -99,9 +99,15 @@ pub(super) fn has_memory(pid: u32, tid: u32) -> bool {
 }
 
 /// It is empty if the process has ended. `procfs` gives nothing if a word is not UTF-8.
-pub(super) fn command_line(pid: u32) -> String {
-    let words = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    String::from_utf8_lossy(&words).trim_end_matches('\0').replace('\0', " ")
+pub(super) fn command_line(pid: u32, mask: &Mask) -> String {
+    let read = |file| {
+        let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned()
+    };
+    // A script may have given it secrets that we do not have ourselves.
+    let (environment, words) = (read("environ"), read("cmdline"));
+    let variables = environment.split('\0').filter_map(|variable| variable.split_once('='));
+    mask.with_environment(variables).command(&words.split('\0').collect::<Vec<_>>()).join(" ")
 }
 
 /// In a container it has another `/tmp`, and knows itself by another pid.

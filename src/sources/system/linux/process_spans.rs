@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::proc;
 use crate::{
     model::{Span, SpanId},
+    secrets::Mask,
     sources::{lanes::Lanes, process_exit, system::ProcessSpan},
 };
 
@@ -16,8 +17,8 @@ const MAX_COMMAND_BYTES: usize = 4096;
 /// The kernel reports an exit before it frees the process's memory, and knows its status only after.
 const STATUS_TIMEOUT_NS: u64 = 1_000_000_000;
 
-#[derive(Default)]
 pub(super) struct ProcessSpans {
+    mask: Mask,
     /// By pid, which is also the key of its lane.
     running: HashMap<u32, Watched>,
     /// These wait for their status.
@@ -31,6 +32,10 @@ struct Watched {
 }
 
 impl ProcessSpans {
+    pub fn new(mask: Mask) -> Self {
+        Self { mask, running: HashMap::default(), ended: Vec::new(), lanes: Lanes::default() }
+    }
+
     pub fn start(&mut self, pid: u32, parent_pid: u32, ns: u64) {
         self.end(pid, ns);
         let parent = self.running.get(&parent_pid).map(|parent| &parent.process);
@@ -44,7 +49,7 @@ impl ProcessSpans {
             Some(parent) => (parent.name.clone(), parent.command.clone()),
             None => (
                 proc::status(pid, pid).map(|status| status.name).unwrap_or_default(),
-                command_of(pid),
+                command_of(pid, &self.mask),
             ),
         };
         let process = ProcessSpan { pid, name, command, start_ns: ns, span, status: None };
@@ -57,7 +62,7 @@ impl ProcessSpans {
     pub fn exec(&mut self, pid: u32, name: &str) {
         if let Some(Watched { process, .. }) = self.running.get_mut(&pid) {
             process.name = name.into();
-            process.command = command_of(pid);
+            process.command = command_of(pid, &self.mask);
         }
     }
 
@@ -79,7 +84,7 @@ impl ProcessSpans {
         // A command line is not there until the kernel has finished the exec that it has reported.
         for (&pid, Watched { process, .. }) in &mut self.running {
             if process.command.is_empty() {
-                process.command = command_of(pid);
+                process.command = command_of(pid, &self.mask);
             }
         }
         let finished = self.ended.extract_if(.., |watched| {
@@ -112,8 +117,8 @@ impl Watched {
     }
 }
 
-fn command_of(pid: u32) -> String {
-    let mut command = proc::command_line(pid);
+fn command_of(pid: u32, mask: &Mask) -> String {
+    let mut command = proc::command_line(pid, mask);
     command.truncate(command.floor_char_boundary(MAX_COMMAND_BYTES));
     command
 }

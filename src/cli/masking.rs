@@ -1,0 +1,120 @@
+//! `--keep-secrets`, and the parts of each report that may hold a program's secrets.
+//!
+//! A report is masked after it has been worked out and judged, so masking changes no figure.
+
+use clap::Args;
+
+use crate::{
+    analysis::{
+        compare::Comparison,
+        crashes::Crash,
+        explain::{self, ExplainedCrash, Explanation, Group, Instance, SpanBrief},
+        flame_graph::FlameFrame,
+        summary::{FunctionRow, Row, Tables},
+    },
+    model::Trace,
+    secrets::Mask,
+};
+
+#[derive(Args, Clone, Copy, Default)]
+pub(super) struct SecretsFlag {
+    /// Leave passwords, tokens and headers as they are. Otherwise they are masked
+    #[arg(long)]
+    pub keep_secrets: bool,
+}
+
+impl SecretsFlag {
+    pub fn mask(self) -> Mask {
+        Mask::new(self.keep_secrets)
+    }
+}
+
+pub(super) trait Maskable {
+    fn mask(&mut self, mask: &Mask);
+}
+
+/// Masks the members that are listed for each type.
+macro_rules! maskable {
+    ($($kind:ty { $($($member:ident).+),* })*) => {$(
+        impl Maskable for $kind {
+            fn mask(&mut self, mask: &Mask) {
+                $(self.$($member).+.mask(mask);)*
+            }
+        }
+    )*};
+}
+
+maskable! {
+    Tables { spans, functions, crashes.listed }
+    Row { name, by_category }
+    FunctionRow { location }
+    Instance { name, args, within, children, functions }
+    Group { name, args, children }
+    SpanBrief { name, args }
+    ExplainedCrash { crash, spans }
+    FlameFrame { name, children }
+}
+
+impl Maskable for String {
+    fn mask(&mut self, mask: &Mask) {
+        mask.apply(self);
+    }
+}
+
+impl<T: Maskable> Maskable for Vec<T> {
+    fn mask(&mut self, mask: &Mask) {
+        for item in self {
+            item.mask(mask);
+        }
+    }
+}
+
+impl Maskable for explain::Args {
+    fn mask(&mut self, mask: &Mask) {
+        for (key, value) in &mut self.0 {
+            mask.argument(key, value);
+        }
+    }
+}
+
+impl Maskable for Crash {
+    fn mask(&mut self, mask: &Mask) {
+        if let Some(panic) = &mut self.panic {
+            panic.message.mask(mask);
+        }
+    }
+}
+
+impl Maskable for Explanation {
+    fn mask(&mut self, mask: &Mask) {
+        self.crashes.mask(mask);
+        self.slowest.mask(mask);
+        for median in self.slowest.iter_mut().filter_map(|instance| instance.median.as_mut()) {
+            median.args.mask(mask);
+        }
+        for error in &mut self.errors.latest {
+            error.name.mask(mask);
+            error.args.mask(mask);
+            error.within.mask(mask);
+        }
+    }
+}
+
+impl Maskable for Comparison {
+    fn mask(&mut self, mask: &Mask) {
+        for row in &mut self.rows {
+            row.name.mask(mask);
+        }
+        for crashed in self.base_crashes.iter_mut().chain(&mut self.head_crashes) {
+            crashed.first.mask(mask);
+        }
+    }
+}
+
+/// A trace that was recorded with its secrets, or by an earlier release, has them here too.
+impl Maskable for Trace {
+    fn mask(&mut self, mask: &Mask) {
+        self.command = mask.command(&self.command);
+        self.notices.mask(mask);
+    }
+}

@@ -1,0 +1,174 @@
+//! Finds the secrets that what comes before them gives away: a key, a flag, a header or a scheme.
+
+use std::ops::Range;
+
+use percent_encoding::percent_decode_str;
+
+use super::keys::{self, Secrecy, is_key_character};
+
+const QUOTES: [char; 3] = ['"', '\'', '`'];
+/// Their value may be `USER:PASSWORD`.
+const USER_FLAGS: [&str; 3] = ["-u", "--user", "--proxy-user"];
+/// How many times a URL inside a URL's query is decoded.
+const MAX_DEPTH: usize = 3;
+
+pub(super) fn find(text: &str) -> Vec<Range<usize>> {
+    find_at_depth(text, 0)
+}
+
+pub(super) fn is_secret_of_flag(flag: &str, value: &str) -> bool {
+    let names_secret = keys::is_key(flag) && keys::secrecy(flag).is_some();
+    flag.starts_with('-')
+        && !value.starts_with('-')
+        && (names_secret || USER_FLAGS.contains(&flag) && value.contains(':'))
+}
+
+fn find_at_depth(text: &str, depth: usize) -> Vec<Range<usize>> {
+    let mut secrets = Vec::new();
+    let mut position = 0;
+    // A value is decoded once, however many keys it seems to have inside it.
+    let mut decoded_until = 0;
+    while let Some(offset) = text[position..].find(is_key_character) {
+        let start = position + offset;
+        position = end_of(text, start, |character| !is_key_character(character));
+        let key = Key { text, range: start..position };
+        let mut secret = key.user_information().or_else(|| key.secret_value());
+        if secret.is_none() && depth < MAX_DEPTH && position >= decoded_until {
+            let value = key.assigned_value().unwrap_or(0..0);
+            decoded_until = value.end;
+            let has_secret = |encoded: &str| {
+                let decoded = percent_decode_str(encoded).decode_utf8_lossy();
+                encoded.contains('%') && !find_at_depth(&decoded, depth + 1).is_empty()
+            };
+            secret = has_secret(&text[value.clone()]).then_some(value);
+        }
+        if let Some(secret) = secret.filter(|range| !is_placeholder(&text[range.clone()])) {
+            position = secret.end;
+            secrets.push(secret);
+        }
+    }
+    secrets
+}
+
+/// A word that may be a key, in its text.
+struct Key<'a> {
+    text: &'a str,
+    range: Range<usize>,
+}
+
+impl Key<'_> {
+    fn name(&self) -> &str {
+        &self.text[self.range.clone()]
+    }
+
+    fn rest(&self) -> &str {
+        &self.text[self.range.end..]
+    }
+
+    fn offset_of(&self, tail: &str) -> usize {
+        self.text.len() - tail.len()
+    }
+
+    /// For a key that is a URL's scheme.
+    fn user_information(&self) -> Option<Range<usize>> {
+        let start = self.offset_of(self.rest().strip_prefix("://")?);
+        let is_after_url = |it: char| it.is_whitespace() || QUOTES.contains(&it);
+        let host_end = end_of(self.text, start, |it| is_after_url(it) || "/?#".contains(it));
+        let authority = &self.text[start..host_end];
+        if let Some(len) = authority.rfind('@') {
+            return Some(start..start + len);
+        }
+        // People leave a `/` or a `#` in a password unescaped. What follows the colon is then no port.
+        let (_, port) = authority.rsplit_once(':')?;
+        if port.parse::<u16>().is_ok() || port.is_empty() || port.ends_with(']') {
+            return None;
+        }
+        let end = end_of(self.text, host_end, |it| is_after_url(it) || "@:".contains(it));
+        self.text[end..].starts_with('@').then_some(start..end)
+    }
+
+    fn assigned_value(&self) -> Option<Range<usize>> {
+        Some(self.value_at(self.rest().strip_prefix('=')?))
+    }
+
+    fn secret_value(&self) -> Option<Range<usize>> {
+        let name = self.name();
+        let after_quote = self.rest().trim_start_matches('\\').strip_prefix(QUOTES);
+        let separated = after_quote.unwrap_or(self.rest()).trim_start_matches(' ');
+        if self.rest().starts_with(' ') && !separated.starts_with(['=', ':']) {
+            return self.next_word_if_secret(separated);
+        }
+        let secrecy = keys::secrecy(name)?;
+        if let Some(tail) = separated.strip_prefix('=') {
+            let tail = tail.strip_prefix(['=', '>']).unwrap_or(tail);
+            // `KEY= command` gives the key no value.
+            let is_spaced = !self.rest().starts_with('=');
+            return Some(self.value_at(if is_spaced { tail.trim_start() } else { tail }));
+        }
+        let tail = separated.strip_prefix(':').filter(|tail| !tail.starts_with(':'))?;
+        let value = tail.trim_start_matches(' ');
+        let is_header = name.contains('-')
+            || ["authorization", "cookie"].iter().any(|header| name.eq_ignore_ascii_case(header));
+        if after_quote.is_some() || value.trim_start_matches('\\').starts_with(QUOTES) {
+            Some(self.value_at(value))
+        } else if is_header {
+            let start = self.offset_of(value);
+            Some(start..end_of(self.text, start, |it| it == '\n' || QUOTES.contains(&it)))
+        } else {
+            // `session: 3` and `auth:8080` are as likely to be something else.
+            (secrecy == Secrecy::Certain && tail.starts_with(' ')).then(|| self.value_at(value))
+        }
+    }
+
+    /// As in `--token X`, `Bearer X`, and SQL's `PASSWORD 'X'` and `IDENTIFIED BY 'X'`.
+    fn next_word_if_secret(&self, tail: &str) -> Option<Range<usize>> {
+        let name = self.name();
+        let is_sql = tail.starts_with('\'') && keys::secrecy(name) == Some(Secrecy::Certain);
+        if name.eq_ignore_ascii_case("identified") {
+            let by = tail.get(..3).filter(|word| word.eq_ignore_ascii_case("by "))?;
+            return Some(self.value_at(&tail[by.len()..]));
+        }
+        let may_be_secret = is_sql || name.eq_ignore_ascii_case("bearer");
+        let value = (may_be_secret || name.starts_with('-')).then(|| self.value_at(tail))?;
+        (may_be_secret || is_secret_of_flag(name, &self.text[value.clone()])).then_some(value)
+    }
+
+    /// The value that this tail of the text begins with, without its quotes.
+    fn value_at(&self, tail: &str) -> Range<usize> {
+        let start = self.offset_of(tail);
+        // Rust's `Debug` writes an optional one in this way.
+        let inner = tail.strip_prefix("Some(").unwrap_or(tail);
+        let is_escaped = inner.starts_with('\\');
+        let quoted = inner.trim_start_matches('\\');
+        if let Some(quote) = quoted.chars().next().filter(|first| QUOTES.contains(first)) {
+            let start = self.offset_of(quoted) + 1;
+            let mut follows_backslash = false;
+            let end = end_of(self.text, start, |character| {
+                let is_end = character == quote && follows_backslash == is_escaped;
+                follows_backslash = character == '\\' && !follows_backslash;
+                is_end
+            });
+            return start..start + self.text[start..end].trim_end_matches('\\').len();
+        }
+        // An authorisation's scheme is followed by a space.
+        let scheme = ["Basic ", "Bearer ", "Token "].into_iter().find(|it| tail.starts_with(it));
+        let is_in_query = self.text[..self.range.start].ends_with(['?', '&', '#']);
+        let end = end_of(self.text, start + scheme.map_or(0, str::len), |it| {
+            it.is_whitespace() || QUOTES.contains(&it) || is_in_query && "&#".contains(it)
+        });
+        start..start + self.text[start..end].trim_end_matches([',', ';', ')', '}', ']', '\\']).len()
+    }
+}
+
+/// Nothing, a shell's variable, or a statement's parameter.
+fn is_placeholder(value: &str) -> bool {
+    let is_of_variable =
+        |it: char| it.is_ascii_uppercase() || it.is_ascii_digit() || "_{}".contains(it);
+    let is_variable = value.strip_prefix('$').is_some_and(|name| name.chars().all(is_of_variable));
+    is_variable || ["", "?", "%s"].contains(&value)
+}
+
+/// The offset of the first such character from `start` on, or else the text's end.
+fn end_of(text: &str, start: usize, is_end: impl FnMut(char) -> bool) -> usize {
+    text[start..].find(is_end).map_or(text.len(), |len| start + len)
+}
