@@ -58,6 +58,8 @@ mod secrets;
 mod server;
 #[cfg(feature = "embedded")]
 mod sources;
+#[cfg(feature = "embedded")]
+mod spelling;
 #[cfg(feature = "cli")]
 mod temporary;
 

@@ -12,7 +12,7 @@ use axum::{
     http::StatusCode,
     routing::get,
 };
-use tower_http::trace::TraceLayer;
+use tower_http::trace::{DefaultMakeSpan, TraceLayer};
 
 use crate::painter::{self, Painter};
 
@@ -25,7 +25,10 @@ struct App {
 
 pub fn router(painter: Painter) -> Router {
     let app = Arc::new(App { painter, cache: Mutex::default() });
-    Router::new().route("/tiles/{id}", get(tile)).layer(TraceLayer::new_for_http()).with_state(app)
+    // By default its span is DEBUG, which the layer leaves out.
+    let spans = TraceLayer::new_for_http()
+        .make_span_with(DefaultMakeSpan::new().level(tracing::Level::INFO));
+    Router::new().route("/tiles/{id}", get(tile)).layer(spans).with_state(app)
 }
 
 async fn tile(State(app): State<Arc<App>>, Path(id): Path<u32>) -> Result<String, StatusCode> {

@@ -2,6 +2,7 @@
 
 mod aging;
 mod disposal;
+pub(crate) mod machine_memory;
 #[cfg(feature = "cli")]
 pub(crate) mod pipeline;
 mod quota;

@@ -79,7 +79,7 @@ impl Budget {
             return verdict(None, format!("{NOT_SHOWN}, since {error}"));
         }
         let near_name = spelling::near_name(&self.span, [tables]);
-        let suggestion = near_name.map(|name| format!(". Did you mean {:?}?", mask.text(name)));
+        let suggestion = near_name.map(|name| format!(". Did you mean {:?}?", mask.text(&name)));
         let suggestion = suggestion.unwrap_or_default();
         let figure = match tables.figure(&self.span, self.statistic) {
             Ok(figure) => figure,

@@ -1,6 +1,10 @@
 //! `convert` and `summary`: commands that read trace files.
 
-use std::path::{Path, PathBuf};
+use std::{
+    env,
+    iter::once,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
 
@@ -10,13 +14,14 @@ use super::{
     open,
     reading::{self, Progress, SortedTrace, say_notices_and_losses},
     say,
+    stop_signals::StopSignals,
     summary::SummaryArguments,
     units,
 };
 use crate::{
     formats::{Format, json::Flavor},
     import::Archive,
-    recording::{AllowedPaths, Destination},
+    recording::{AllowedPaths, Destination, EarlierFile, TraceFile},
 };
 
 #[derive(Args)]
@@ -63,6 +68,14 @@ impl Convert {
         {
             return Err(format!("{} is an input; write to another file", input.display()).into());
         }
+        if self.is_output_of_a_glob() {
+            return Err(format!(
+                "{} exists, and looks like an input that a pattern has put after -o. To replace it, \
+                 put -o after the inputs",
+                self.output
+            )
+            .into());
+        }
         let mut archive = match destination.encoding.format {
             Format::Json(Flavor::DevTools) => Archive::for_possible_page(),
             _ => Archive::default(),
@@ -71,10 +84,21 @@ impl Convert {
         for input in &self.inputs {
             rejected += reading::read_into(&mut archive, input, Progress::Shown)?;
         }
+        let mut sorted = SortedTrace::new(archive, Progress::Shown)?;
         let path = destination.path.clone();
-        let (trace, bytes) = SortedTrace::new(archive, Progress::Shown)?.write_to(destination)?;
-        let size = units::size(bytes);
+        let stop_signals = StopSignals::hold()?;
+        let file = TraceFile::create(destination)?;
+        let _exit = stop_signals.exit_at_once(Some(file.partial_path.clone()))?;
+        let (trace, finished) = sorted.write_to(file)?;
         say_notices_and_losses(&trace);
+        if finished.earlier_file == Some(EarlierFile::Kept) {
+            return Err(format!(
+                "the inputs have no events, so the earlier {} is kept",
+                self.output
+            )
+            .into());
+        }
+        let size = units::size(finished.size);
         let events = units::events(trace.event_count);
         let left_out =
             if rejected > 0 { format!(", and {rejected} left out") } else { String::new() };
@@ -82,6 +106,25 @@ impl Convert {
         say(open::hint(&path.to_string_lossy()));
         Ok(())
     }
+
+    /// A shell turns `-o run?.json` into `-o run1.json run2.json run3.json`: the names of files of one
+    /// kind, in order, straight after the flag.
+    fn is_output_of_a_glob(&self) -> bool {
+        let output = Path::new(&self.output);
+        let words: Vec<_> = env::args_os().collect();
+        let is_before_inputs =
+            words.windows(2).any(|pair| pair[0] == output && pair[1] == self.inputs[0]);
+        let names = || once(output).chain(self.inputs.iter().map(PathBuf::as_path));
+        is_before_inputs
+            && output.exists()
+            && names().all(|name| name.extension() == output.extension())
+            // Shells sort by the locale, which may ignore case and punctuation.
+            && (names().is_sorted() || names().is_sorted_by_key(letters_and_digits))
+    }
+}
+
+fn letters_and_digits(path: &Path) -> String {
+    path.to_string_lossy().to_lowercase().replace(|it: char| !it.is_alphanumeric(), "")
 }
 
 impl Summarise {

@@ -17,8 +17,42 @@ pub(super) fn paragraph(text: &str) -> String {
 }
 
 pub(super) fn literal(text: &str) -> String {
-    let escape = |character: char| {
-        r"\`*_[]<>|~&!$@".contains(character).then_some('\\').into_iter().chain([character])
-    };
-    table::escape(text).chars().flat_map(escape).collect()
+    let text = table::escape(text);
+    let mut literal = String::new();
+    for (offset, character) in text.char_indices() {
+        if r"\`*_[]<>|~&!$@#".contains(character) {
+            literal.push('\\');
+        }
+        literal.push(character);
+        // GitHub makes links of mentions, issues and URLs after it has undone the escapes. An empty
+        // comment breaks them, and shows nothing.
+        let (before, after) = text.split_at(offset + character.len_utf8());
+        let begins_link = ["@", "#", "GH-", "www.", ":/"].iter().any(|it| before.ends_with(it));
+        if begins_link && after.starts_with(|next: char| !next.is_whitespace()) {
+            literal += "<!---->";
+        }
+    }
+    literal
+}
+
+/// Leaves out the last rows of its tables, and then its last lines, until it has at most so many bytes.
+pub(super) fn cut_to(text: &str, max_bytes: usize) -> String {
+    const NOTE: &str = "\nSome rows are left out, since the summary would be too large to show.\n";
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    let Some(mut room) = max_bytes.checked_sub(NOTE.len()) else { return String::new() };
+    let is_row = |line: &&str| line.starts_with('|');
+    let sentence_bytes: usize =
+        text.split_inclusive('\n').filter(|line| !is_row(line)).map(str::len).sum();
+    let mut room_for_rows = room.saturating_sub(sentence_bytes);
+    let mut kept = String::new();
+    for line in text.split_inclusive('\n') {
+        let room = if is_row(&line) { &mut room_for_rows } else { &mut room };
+        if line.len() <= *room {
+            kept += line;
+        }
+        *room = room.saturating_sub(line.len());
+    }
+    kept + NOTE
 }

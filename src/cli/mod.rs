@@ -2,6 +2,7 @@
 
 mod budget;
 mod compare;
+mod conflicts;
 mod crashes;
 mod explain;
 mod files;
@@ -15,6 +16,7 @@ mod open;
 mod output;
 mod reading;
 mod spelling;
+mod stop_signals;
 mod summary;
 mod table;
 mod units;
@@ -28,7 +30,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -78,7 +80,12 @@ enum Command {
 
 #[doc(hidden)]
 pub fn main() -> ExitCode {
-    let Cli { socket, command } = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let Cli { socket, command } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if let Some(conflict) = conflicts::find(&matches) {
+        Cli::command().error(ErrorKind::ArgumentConflict, conflict).exit();
+    }
     let filter = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy());
     logs.with_writer(io::stderr).with_ansi(false).log_internal_errors(false).init();
@@ -90,7 +97,7 @@ pub fn main() -> ExitCode {
 }
 
 /// What a shell gives for a command that this signal has ended.
-#[cfg(daemon)]
+#[cfg(unix)]
 fn status_of_signal(signal: i32) -> Status {
     crate::event::endings::SIGNAL_STATUS_BASE.saturating_add(signal as Status)
 }

@@ -1,21 +1,26 @@
 //! `--summary` and `--summary-file`: the form that a report takes, and where it goes.
 
 use std::{
-    fs,
-    io::{self, IsTerminal},
+    env, fs,
+    io::{self, IsTerminal, Write},
     path::{self, Path, PathBuf},
 };
 
 use clap::{Args, ValueEnum};
 
-use super::Result;
+use super::{Result, markdown};
+use crate::recording::earlier_file;
+
+const STEP_SUMMARY_VARIABLE: &str = "GITHUB_STEP_SUMMARY";
+/// GitHub shows nothing of a larger one.
+const MAX_STEP_SUMMARY_BYTES: usize = 1 << 20;
 
 #[derive(Args, Default)]
 pub(super) struct OutputArguments {
     /// Print the figures for each span, in this form
     #[arg(long = "summary", id = "summary", value_name = "FORMAT", num_args = 0..=1, default_missing_value = "table")]
     pub style: Option<Style>,
-    /// Write the summary here, not to stdout
+    /// Write the summary here, not to stdout. It is added to the end of $GITHUB_STEP_SUMMARY
     #[arg(long, value_name = "FILE", requires = "summary")]
     summary_file: Option<PathBuf>,
 }
@@ -54,6 +59,11 @@ impl OutputArguments {
     /// printed there.
     pub fn check(&self, stdout_is_free: bool) -> Result {
         match &self.summary_file {
+            Some(path) if earlier_file::is_trace(path).unwrap_or(false) => {
+                return Err(
+                    format!("{} is a trace; write the summary elsewhere", path.display()).into()
+                );
+            }
             Some(path) => {
                 let file = fs::File::options().append(true).create(true).open(path);
                 file.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
@@ -70,12 +80,26 @@ impl OutputArguments {
 
     pub fn write(&self, text: &str, stdout_is_free: bool) -> Result {
         match &self.summary_file {
-            Some(path) => fs::write(path, text)
+            Some(path) => write_file(path, text)
                 .map_err(|error| format!("cannot write {}: {error}", path.display()).into()),
             None if stdout_is_free => super::print(text),
             None => Ok(()),
         }
     }
+}
+
+fn write_file(path: &Path, text: &str) -> io::Result<()> {
+    let step_summary = env::var_os(STEP_SUMMARY_VARIABLE).and_then(|it| resolve(it.as_ref()).ok());
+    if step_summary != Some(resolve(path)?) {
+        return fs::write(path, text);
+    }
+    // It is shared by all that a step runs. An empty line keeps a table apart from the text before it.
+    let mut file = fs::File::options().append(true).create(true).open(path)?;
+    let earlier_bytes = file.metadata()?.len() as usize;
+    let text = if earlier_bytes == 0 { text.into() } else { format!("\n\n{text}") };
+    file.write_all(
+        markdown::cut_to(&text, MAX_STEP_SUMMARY_BYTES.saturating_sub(earlier_bytes)).as_bytes(),
+    )
 }
 
 /// Follows links, unless the file is yet to be made.

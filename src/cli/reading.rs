@@ -15,7 +15,7 @@ use crate::{
     bounded::pipeline,
     import::{self, Archive, Playback},
     model::{EventOrder, Loss, Parts, Trace},
-    recording::{Destination, TraceFile},
+    recording::{FinishedFile, TraceFile},
 };
 
 const STDIN: &str = "-";
@@ -107,12 +107,11 @@ impl SortedTrace {
         Ok((summary.into_tables(), trace))
     }
 
-    /// Returns the last part, and the file's size.
-    pub fn write_to(&mut self, destination: Destination) -> Result<(Trace, u64)> {
-        let encoding = destination.encoding;
-        let mut file = TraceFile::create(destination)?;
+    /// Returns the last part, and what became of the file.
+    pub fn write_to(&mut self, mut file: TraceFile) -> Result<(Trace, FinishedFile)> {
+        let encoding = file.destination.encoding;
         match self.play("Writing", |parts| encoding.write(parts, &mut file)).flatten() {
-            Ok(last_part) => Ok((last_part, file.finish(true)?.size)),
+            Ok(last_part) => Ok((last_part, file.finish(self.event_count() == 0)?)),
             Err(error) => Err(file.give_up(&error).into()),
         }
     }

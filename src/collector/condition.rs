@@ -57,7 +57,7 @@ impl Condition {
             has_name && Duration::from_nanos(event.body.duration_ns()) > limit
         };
         let is_met = match (self, event.body) {
-            (Self::Alert(name), _) => first_value() == Some(Value::Str(name)),
+            (Self::Alert(name), _) => alert_name(event, site) == Some(name),
             (Self::Crash, _) => first_value() == Some(Value::Bool(true)),
             (Self::Panic, _) => true,
             (Self::Error, Body::Instant { .. }) => {
@@ -73,6 +73,12 @@ impl Condition {
         };
         is_met.then(|| event.end_ns())
     }
+}
+
+/// Gives nothing for an event that is no alert.
+pub(super) fn alert_name<'a>(event: &StoredEvent<'a>, site: &'a Site) -> Option<&'a str> {
+    let is_alert = site.category == METADATA && site.name == "alert";
+    if is_alert { event.annotations.fields(site).next()?.1.as_str() } else { None }
 }
 
 /// Which of a session's conditions have been met. They are known by their indexes.

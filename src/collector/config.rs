@@ -28,6 +28,8 @@ pub(crate) struct SessionConfig {
     pub system: SystemConfig,
     /// What the owner wants to hear of.
     pub conditions: Vec<Condition>,
+    /// A person chose its categories, unlike those that stock clients send, and may have mistyped them.
+    pub checks_names: bool,
     /// The command line that is being recorded, if there is one.
     pub command: Vec<String>,
     /// Messages for whoever reads the trace.

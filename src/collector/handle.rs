@@ -225,6 +225,18 @@ impl SessionHandle {
         self.with(|state, index| state.sessions[index].notice(text));
     }
 
+    /// Notices for the categories and triggers that look like a mistyped name.
+    pub fn near_misses(&self) -> Vec<String> {
+        self.with(|state, index| {
+            let session = &mut state.sessions[index];
+            // An idle producer is not drained, and so the session may not have met it.
+            for input in &state.inputs {
+                session.select(&input.producer);
+            }
+            session.near_misses()
+        })
+    }
+
     /// When each condition, by index, was first met since the last call.
     pub fn conditions_met(&self) -> BTreeMap<usize, u64> {
         self.with(|state, index| state.sessions[index].met.take())

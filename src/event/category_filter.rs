@@ -17,7 +17,7 @@ pub(crate) const THREAD_STATE: &str = "thread_state";
 /// Every stock client asks for this category, so it stands for "whatever you have".
 pub(crate) const DEVTOOLS_TIMELINE: &str = "devtools.timeline";
 /// No event has this category. Excluding it leaves out the polls of every future.
-const POLLS: &str = "polls";
+pub(crate) const POLLS: &str = "polls";
 const DISABLED_BY_DEFAULT: &str = "disabled-by-default-";
 const SLOW: &str = "slow";
 const COSTLY_TAGS: [&str; 2] = [SLOW, "debug"];
@@ -92,7 +92,11 @@ impl CategoryFilter {
         Self(filters.into_iter().flat_map(|filter| filter.0).collect())
     }
 
-    fn included(&self) -> impl Iterator<Item = &String> {
+    pub fn excluded(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().flat_map(|rules| &rules.categories.excluded)
+    }
+
+    pub fn included(&self) -> impl Iterator<Item = &String> {
         self.0.iter().flat_map(|rules| &rules.categories.included)
     }
 
@@ -191,7 +195,7 @@ pub(crate) fn members(group: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Backtracks only to the latest `*`, so no pattern takes more than quadratic time.
-fn glob_matches(pattern: &str, text: &str) -> bool {
+pub(crate) fn glob_matches(pattern: &str, text: &str) -> bool {
     let (mut pattern, mut text) = (pattern.chars(), text.chars());
     let mut after_star = None;
     loop {

@@ -4,6 +4,8 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
+use super::category_filter::METADATA;
+
 use super::args::Key;
 
 /// A producer numbers its call sites from 1, in the order in which it describes them.
@@ -51,5 +53,27 @@ impl Site {
             Key::Index(index) => self.keys.get(usize::from(index)).map_or("?", String::as_str),
             Key::Inline(key) => key,
         }
+    }
+}
+
+/// The name of a site that has no events, and stands for a `DEBUG` span that the layer left out. Its
+/// keys are that span's target and name.
+const LEFT_OUT_SPAN: &str = "left_out_span";
+
+impl Site {
+    pub fn of_left_out_span(target: &str, name: &str) -> Self {
+        Self {
+            category: METADATA.into(),
+            name: LEFT_OUT_SPAN.into(),
+            file: String::new(),
+            line: 0,
+            keys: vec![target.into(), name.into()],
+        }
+    }
+
+    /// Gives the target and the name, if it stands for such a span.
+    pub fn left_out_span(&self) -> Option<&[String; 2]> {
+        let is_one = self.category == METADATA && self.name == LEFT_OUT_SPAN;
+        if is_one { self.keys.first_chunk() } else { None }
     }
 }

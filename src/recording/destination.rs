@@ -24,6 +24,8 @@ pub(crate) struct Destination {
     pub encoding: Encoding,
     /// The path is then only what the client calls the file, and means nothing here.
     pub is_held: bool,
+    /// The user did not choose the name, so a trace that has it is renamed and not replaced.
+    pub keeps_previous: bool,
     stem: String,
     extensions: String,
     output_folder: Option<PathBuf>,
@@ -69,6 +71,7 @@ impl Destination {
             path,
             encoding,
             is_held: output_folder.is_none(),
+            keeps_previous: false,
             stem,
             extensions,
             output_folder,
@@ -96,6 +99,12 @@ impl Destination {
     /// The output folder, if the file is directly in it. No other folder is made when it is missing.
     pub(super) fn folder_to_make(&self) -> Option<&Path> {
         self.output_folder.as_deref().filter(|&folder| self.path.parent() == Some(folder))
+    }
+
+    /// Where the trace before the latest goes: `trace.previous.fxt` for `trace.fxt`.
+    pub fn previous(path: &Path) -> PathBuf {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        path.with_file_name(name.replacen('.', ".previous.", 1))
     }
 
     /// `trace.json` becomes `trace.LABEL.json`, which opens in the same programs.

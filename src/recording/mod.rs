@@ -4,6 +4,7 @@
 //! recordings is always quick.
 
 mod destination;
+pub(crate) mod earlier_file;
 mod error;
 mod held_file;
 mod open_spans;
@@ -24,6 +25,8 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::broadcast;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::trace_file::FinishedFile;
 pub(crate) use self::{
     destination::{AllowedPaths, Destination},
     error::RecordingError,
@@ -104,12 +107,13 @@ impl Recorder {
             target_query::resolve(&request.target_query, self.collector.directory())?
         };
         self.registry().check_not_recorded(&target)?;
-        let destination = self.destination(
+        let mut destination = self.destination(
             &request.output_file,
             request.allowed_paths,
             request.may_hold_file,
             plan.flavor,
         )?;
+        destination.keeps_previous = request.keeps_previous_file;
         let is_streaming = session.policy == FillPolicy::Stream;
         if is_streaming && plan.triggers.iter().any(Trigger::needs_the_past) {
             let message =
@@ -156,6 +160,7 @@ impl Recorder {
             RefusalKind::Unreachable => ErrorKind::TargetProxyOpen.because(refusal.message),
             RefusalKind::Forbidden => ErrorKind::RecordingStart.because(refusal.message),
         })?;
+        let notices = session.near_misses();
         let run = Run { recorder: self.clone(), recording: recording.clone(), session, orders };
         let (file_sender, files) = mpsc::channel();
         thread::Builder::new()
@@ -168,6 +173,7 @@ impl Recorder {
             target: recording.target.clone(),
             path: recording.destination.path.clone(),
             held_file_id: file.held_file_id(),
+            notices,
         };
         _ = file_sender.send(file);
         Ok(started)

@@ -26,6 +26,7 @@ pub(crate) struct Request {
     pub allowed_paths: AllowedPaths,
     /// Whether its client can take the file, if there is no output folder.
     pub may_hold_file: bool,
+    pub keeps_previous_file: bool,
     /// The recorder fills in the target and the conditions.
     pub session: SessionConfig,
     pub start_timeout: Duration,
@@ -40,6 +41,7 @@ pub(crate) struct Started {
     pub target: Target,
     pub path: PathBuf,
     pub held_file_id: Option<u64>,
+    pub notices: Vec<String>,
 }
 
 #[derive(Clone)]

@@ -1,6 +1,8 @@
 //! One recording's thread. Everything that could end it arrives here, so it ends exactly once.
 
 use std::{
+    collections::VecDeque,
+    fs,
     path::PathBuf,
     sync::{
         Arc,
@@ -10,6 +12,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use foldhash::HashMap;
+
 use super::{
     Recorder,
     destination::Destination,
@@ -18,7 +22,7 @@ use super::{
     open_spans::OpenSpanWatch,
     registry::Recording,
     request::{Action, Reason, Report},
-    schedule::{Due, Schedule},
+    schedule::{Due, Schedule, Series},
     trace_file::{FinishedFile, TraceFile},
 };
 use crate::{
@@ -74,9 +78,9 @@ impl OutputFile {
         }
     }
 
-    fn finish(self, may_replace: bool) -> std::result::Result<FinishedFile, String> {
+    fn finish(self, is_empty: bool) -> std::result::Result<FinishedFile, String> {
         match self {
-            Self::Named(file) => file.finish(may_replace),
+            Self::Named(file) => file.finish(is_empty),
             Self::Held { file, .. } => Ok(FinishedFile { size: file.size(), earlier_file: None }),
         }
     }
@@ -114,6 +118,9 @@ struct Parts<'a> {
     ended_for: Option<Reason>,
     stopper: Option<Sender<Report>>,
     last_snapshot_number: u64,
+    /// The files that triggers have written, the oldest first.
+    snapshots: HashMap<Series, VecDeque<PathBuf>>,
+    removed_snapshot_count: u64,
 }
 
 impl Run {
@@ -126,6 +133,8 @@ impl Run {
             ended_for: None,
             stopper: None,
             last_snapshot_number: 0,
+            snapshots: HashMap::default(),
+            removed_snapshot_count: 0,
         };
         let mut report = self.report(file.destination(), Reason::Error, false);
         self.write(file, &mut parts, &mut report);
@@ -171,11 +180,9 @@ impl Run {
             last = part.clone().without_events();
         }));
         let failure = written.as_ref().err().map(String::as_str).or(self.session.failure());
-        let must_keep_earlier =
-            plan.keeps_earlier_file_if_empty && report.is_empty && !report.is_snapshot;
         report.outcome = match failure {
             Some(reason) => Err(file.give_up(reason)),
-            None => file.finish(!must_keep_earlier),
+            None => file.finish(report.is_empty && plan.keeps_earlier_file_if_empty),
         };
         let last = written.unwrap_or(last);
         report.is_complete = report.outcome.is_ok() && last.is_complete();
@@ -260,11 +267,26 @@ impl Parts<'_> {
             Ok(file) => self.write_snapshot(file, from_ns, &mut report),
             Err(error) => report.outcome = Err(error.message),
         }
-        if let Err(error) = &report.outcome {
-            self.run.session.notice(&format!("A snapshot failed. {error}"));
+        match (&report.outcome, &report.reason) {
+            (Err(error), _) => self.run.session.notice(&format!("A snapshot failed. {error}")),
+            // The server's history bounds the files that it holds.
+            (Ok(_), Reason::Trigger(trigger)) if report.held_file_id.is_none() => {
+                self.keep_latest(Series::of(trigger), report.path.clone());
+            }
+            _ => {}
         }
         self.run.recorder.announce(&report);
         None
+    }
+
+    fn keep_latest(&mut self, series: Series, path: PathBuf) {
+        let paths = self.snapshots.entry(series).or_default();
+        paths.push_back(path);
+        if paths.len() as u64 > self.run.recording.plan.max_snapshots
+            && let Some(oldest) = paths.pop_front()
+        {
+            self.removed_snapshot_count += u64::from(fs::remove_file(oldest).is_ok());
+        }
     }
 
     /// Triggers that have fired still have their way, as a crash just before a stop would.
@@ -279,9 +301,8 @@ impl Parts<'_> {
             }
         }
         self.ended_for = Some(ending.reason);
-        if let skipped @ 1.. = self.schedule.snapshots_skipped {
-            let notice =
-                format!("Snapshots skipped for the limits on their rate and number: {skipped}");
+        if let count @ 1.. = self.removed_snapshot_count {
+            let notice = format!("Snapshots that were removed, to keep the latest: {count}");
             self.run.session.notice(&notice);
         }
         self.run.session.stop().starting_at(ending.from_ns)

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use foldhash::HashMap;
+
 use super::request::{Action, Plan, Reason, Trigger};
 use crate::collector::Condition;
 
@@ -9,33 +11,28 @@ use crate::collector::Condition;
 pub(super) struct Schedule {
     plan: Plan,
     started_ns: u64,
-    /// When each trigger fired, while it waits out its delay.
+    /// When each trigger fired, while it waits out its delay or for its turn.
     fired_ns: Vec<Option<u64>>,
-    /// Crashes and panics are limited apart, so that no other trigger can use up their snapshots.
-    crash_snapshots: Snapshots,
-    panic_snapshots: Snapshots,
-    other_snapshots: Snapshots,
-    pub snapshots_skipped: u64,
+    /// When the latest snapshot of each series was taken.
+    last_snapshot_ns: HashMap<Series, u64>,
 }
 
-/// The snapshots that count against one pair of limits.
-#[derive(Default)]
-struct Snapshots {
-    count: u64,
-    last_ns: Option<u64>,
+/// The snapshots that count against one pair of limits. Crashes and panics have their own, so that no
+/// other trigger can put theirs off, or crowd them out.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Series {
+    Crashes,
+    Panics,
+    Others,
 }
 
-impl Snapshots {
-    /// Counts one more if the plan allows it. Returns whether it does.
-    fn try_add(&mut self, plan: &Plan, at_ns: u64) -> bool {
-        let is_too_soon =
-            self.last_ns.is_some_and(|last_ns| !has_passed(plan.snapshot_interval, last_ns, at_ns));
-        let is_allowed = !is_too_soon && self.count < plan.max_snapshots;
-        if is_allowed {
-            self.count += 1;
-            self.last_ns = Some(at_ns);
+impl Series {
+    pub fn of(trigger: &Trigger) -> Self {
+        match trigger.condition {
+            Condition::Crash => Self::Crashes,
+            Condition::Panic => Self::Panics,
+            _ => Self::Others,
         }
-        is_allowed
     }
 }
 
@@ -53,33 +50,14 @@ fn has_passed(duration: Duration, since_ns: u64, now_ns: u64) -> bool {
 impl Schedule {
     pub fn new(plan: Plan, started_ns: u64) -> Self {
         let fired_ns = vec![None; plan.triggers.len()];
-        Self {
-            plan,
-            started_ns,
-            fired_ns,
-            crash_snapshots: Snapshots::default(),
-            panic_snapshots: Snapshots::default(),
-            other_snapshots: Snapshots::default(),
-            snapshots_skipped: 0,
-        }
+        Self { plan, started_ns, fired_ns, last_snapshot_ns: HashMap::default() }
     }
 
-    /// A trigger that is waiting already is not put off by firing again.
+    /// A trigger that is waiting already is not put off by firing again. Its file will have both.
     pub fn fire(&mut self, index: usize, at_ns: u64) {
-        if self.fired_ns[index].is_some() {
-            return;
+        if self.plan.triggers[index].action == Action::Terminate || self.plan.max_snapshots > 0 {
+            self.fired_ns[index].get_or_insert(at_ns);
         }
-        let trigger = &self.plan.triggers[index];
-        let snapshots = match trigger.condition {
-            Condition::Crash => &mut self.crash_snapshots,
-            Condition::Panic => &mut self.panic_snapshots,
-            _ => &mut self.other_snapshots,
-        };
-        if trigger.action == Action::Snapshot && !snapshots.try_add(&self.plan, at_ns) {
-            self.snapshots_skipped += 1;
-            return;
-        }
-        self.fired_ns[index] = Some(at_ns);
     }
 
     pub fn next_due(&mut self, now_ns: u64) -> Option<Due> {
@@ -87,27 +65,42 @@ impl Schedule {
             .plan
             .duration
             .is_some_and(|duration| has_passed(duration, self.started_ns, now_ns));
-        let due = self.take_fired(|trigger, at_ns| has_passed(trigger.delay, at_ns, now_ns));
-        due.or(is_over.then_some(Due {
+        let is_too_soon = |trigger: &Trigger| {
+            let last_ns = self.last_snapshot_ns.get(&Series::of(trigger));
+            trigger.action == Action::Snapshot
+                && last_ns.is_some_and(|&ns| !has_passed(self.plan.snapshot_interval, ns, now_ns))
+        };
+        let due = self.first_fired(|trigger, at_ns| {
+            has_passed(trigger.delay, at_ns, now_ns) && !is_too_soon(trigger)
+        });
+        if let Some(index) = due {
+            self.last_snapshot_ns.insert(Series::of(&self.plan.triggers[index]), now_ns);
+            return self.take(index);
+        }
+        is_over.then_some(Due {
             action: Action::Terminate,
             reason: Reason::Duration,
             from_ns: None,
-        }))
+        })
     }
 
     /// For a recording that is ending, and cannot wait out any delay.
     pub fn next_fired(&mut self) -> Option<Due> {
-        self.take_fired(|_, _| true)
+        self.take(self.first_fired(|_, _| true)?)
     }
 
-    /// Snapshots come before an end.
-    fn take_fired(&mut self, is_due: impl Fn(&Trigger, u64) -> bool) -> Option<Due> {
-        let waiting = self.plan.triggers.iter().zip(&mut self.fired_ns);
-        let due =
-            waiting.filter(|(trigger, fired)| fired.is_some_and(|at_ns| is_due(trigger, at_ns)));
-        let (trigger, fired) =
-            due.min_by_key(|(trigger, _)| trigger.action == Action::Terminate)?;
-        let at = Duration::from_nanos(fired.take()?);
+    /// Gives a trigger's index. Snapshots come before an end, and take turns.
+    fn first_fired(&self, is_due: impl Fn(&Trigger, u64) -> bool) -> Option<usize> {
+        let triggers = self.plan.triggers.iter().zip(&self.fired_ns).enumerate();
+        let waiting =
+            triggers.filter_map(|(index, (trigger, at_ns))| Some((index, trigger, (*at_ns)?)));
+        let due = waiting.filter(|&(_, trigger, at_ns)| is_due(trigger, at_ns));
+        Some(due.min_by_key(|&(_, trigger, at_ns)| (trigger.action == Action::Terminate, at_ns))?.0)
+    }
+
+    fn take(&mut self, index: usize) -> Option<Due> {
+        let trigger = &self.plan.triggers[index];
+        let at = Duration::from_nanos(self.fired_ns[index].take()?);
         let from_ns =
             trigger.lookback.map(|lookback| at.saturating_sub(lookback).as_nanos() as u64);
         Some(Due { action: trigger.action, reason: Reason::Trigger(trigger.clone()), from_ns })
@@ -152,13 +145,15 @@ mod tests {
     }
 
     #[test]
-    fn snapshots_are_limited_in_rate_and_number() {
+    fn a_snapshot_that_comes_too_soon_is_put_off() {
         let start = 100 * SECOND;
         let mut schedule = schedule(Action::Snapshot, start);
-        let taken = (0..200).filter(|&second| {
-            schedule.fire(0, start + second * SECOND);
-            schedule.next_due(start + second * SECOND).is_some()
+        let taken = (0..200).filter_map(|second| {
+            if [0, 7, 9, 100].contains(&second) {
+                schedule.fire(0, start + second * SECOND);
+            }
+            Some((second, schedule.next_due(start + second * SECOND)?.from_ns? / SECOND))
         });
-        assert_eq!(taken.collect::<Vec<_>>(), [5, 25, 45]);
+        assert_eq!(taken.collect::<Vec<_>>(), [(5, 90), (25, 97), (105, 190)]);
     }
 }

@@ -1,13 +1,16 @@
 //! A file that is valid after every write, and gets its name only when it is whole.
 
+#[cfg(unix)]
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, File, Metadata, TryLockError},
     io::{self, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
 };
 
 use super::{
     destination::Destination,
+    earlier_file,
     error::{ErrorKind, Result},
 };
 use crate::formats::Output;
@@ -34,6 +37,8 @@ pub(crate) enum EarlierFile {
     Replaced,
     /// The new trace was dropped instead.
     Kept,
+    /// It has the [name of the previous trace](Destination::previous) now.
+    Renamed,
 }
 
 enum Claim {
@@ -50,33 +55,27 @@ impl TraceFile {
             ErrorKind::RecordingStart.because(format!("Cannot create {shown_path}: {error}"))
         };
         destination.check_has_no_links().map_err(cannot)?;
+        earlier_file::check_may_replace(&destination.path).map_err(cannot)?;
         let new_folder =
             destination.folder_to_make().filter(|folder| !folder.exists()).map(Path::to_owned);
         new_folder.iter().try_for_each(fs::create_dir_all).map_err(cannot)?;
-        let mut number = 1;
-        loop {
-            let label = if number == 1 { "partial".into() } else { format!("partial-{number}") };
-            let partial_path = destination.labelled(&label).path;
-            match claim(&partial_path) {
-                Ok(Claim::Won(file)) => {
-                    return Ok(Self {
-                        destination,
-                        partial_path,
-                        file,
-                        len: 0,
-                        ending: Vec::new(),
-                    });
-                }
-                Ok(Claim::Abandoned) => number += 1,
-                Ok(Claim::BeingWritten) => {
-                    let message =
-                        format!("Another cdp-trace is writing {shown_path}; choose another file");
-                    return Err(ErrorKind::DuplicateTraceFile.because(message));
-                }
-                Err(error) => {
-                    _ = new_folder.map(fs::remove_dir);
-                    return Err(cannot(error));
-                }
+        let claimed = claim_beside(&destination).and_then(|claimed| {
+            let Some((partial_path, file)) = claimed else { return Ok(None) };
+            check_has_room(&file).inspect_err(|_| _ = fs::remove_file(&partial_path))?;
+            Ok(Some((partial_path, file)))
+        });
+        match claimed {
+            Ok(Some((partial_path, file))) => {
+                Ok(Self { destination, partial_path, file, len: 0, ending: Vec::new() })
+            }
+            Ok(None) => {
+                let message =
+                    format!("Another cdp-trace is writing {shown_path}; choose another file");
+                Err(ErrorKind::DuplicateTraceFile.because(message))
+            }
+            Err(error) => {
+                _ = new_folder.map(fs::remove_dir);
+                Err(cannot(error))
             }
         }
     }
@@ -87,32 +86,57 @@ impl TraceFile {
         self.len
     }
 
-    /// Gives the file its name. If `may_replace` is false and a file has that name, this one is
-    /// removed instead.
-    pub fn finish(self, may_replace: bool) -> std::result::Result<FinishedFile, String> {
-        let has_earlier = self.destination.path.exists();
-        let (earlier_file, outcome) = if has_earlier && !may_replace {
-            (EarlierFile::Kept, fs::remove_file(&self.partial_path))
-        } else {
-            (EarlierFile::Replaced, self.rename())
-        };
-        match outcome {
-            Ok(()) => Ok(FinishedFile {
-                size: self.len,
-                earlier_file: has_earlier.then_some(earlier_file),
-            }),
+    /// Gives the file its name. A trace that `is_empty` is removed instead, if it would replace another.
+    pub fn finish(mut self, is_empty: bool) -> std::result::Result<FinishedFile, String> {
+        match self.take_name(is_empty) {
+            Ok(earlier_file) => Ok(FinishedFile { size: self.len, earlier_file }),
             Err(error) => Err(self.give_up(&error)),
         }
     }
 
-    fn rename(&self) -> io::Result<()> {
+    fn take_name(&mut self, is_empty: bool) -> io::Result<Option<EarlierFile>> {
         self.file.set_len(self.len)?;
+        self.restore_if_removed()?;
+        let path = &self.destination.path;
+        // The command may have written a file of that name meanwhile.
+        earlier_file::check_may_replace(path)?;
+        let has_earlier = earlier_file::has_content(path);
+        if has_earlier && is_empty {
+            fs::remove_file(&self.partial_path)?;
+            return Ok(Some(EarlierFile::Kept));
+        }
         self.file.sync_all()?;
-        fs::rename(&self.partial_path, &self.destination.path)
+        let mut earlier_file = has_earlier.then_some(EarlierFile::Replaced);
+        if has_earlier && self.destination.keeps_previous {
+            let previous = Destination::previous(path);
+            earlier_file::check_may_replace(&previous)
+                .map_err(|error| io::Error::other(format!("{}: {error}", previous.display())))?;
+            fs::rename(path, previous)?;
+            earlier_file = Some(EarlierFile::Renamed);
+        }
+        fs::rename(&self.partial_path, path)?;
+        Ok(earlier_file)
+    }
+
+    /// A command such as `git clean` may remove the file, and its folder too. We still have it open.
+    fn restore_if_removed(&mut self) -> io::Result<()> {
+        if is_same_file(&self.file, &self.partial_path) {
+            return Ok(());
+        }
+        self.destination.check_has_no_links()?;
+        self.partial_path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let (partial_path, mut file) = claim_beside(&self.destination)?
+            .ok_or_else(|| io::Error::other("another cdp-trace has begun to write it"))?;
+        file.set_permissions(self.file.metadata()?.permissions())?;
+        self.file.rewind()?;
+        io::copy(&mut self.file, &mut file)?;
+        (self.partial_path, self.file) = (partial_path, file);
+        Ok(())
     }
 
     /// Leaves what has been written, and says where it is.
-    pub fn give_up(self, reason: &dyn std::fmt::Display) -> String {
+    pub fn give_up(mut self, reason: &dyn std::fmt::Display) -> String {
+        _ = self.restore_if_removed();
         let mut message = format!("Cannot finish {}: {reason}", self.destination.path.display());
         if self.len == 0 {
             _ = fs::remove_file(&self.partial_path);
@@ -128,14 +152,52 @@ impl TraceFile {
     }
 }
 
+/// Makes a partial file for the destination. It gives nothing if another process is writing one.
+fn claim_beside(destination: &Destination) -> io::Result<Option<(PathBuf, File)>> {
+    let earlier = fs::metadata(&destination.path).ok();
+    let mut number = 1;
+    loop {
+        let label = if number == 1 { "partial".into() } else { format!("partial-{number}") };
+        let partial_path = destination.labelled(&label).path;
+        match claim(&partial_path, earlier.as_ref())? {
+            Claim::Won(file) => return Ok(Some((partial_path, file))),
+            Claim::Abandoned => number += 1,
+            Claim::BeingWritten => return Ok(None),
+        }
+    }
+}
+
+/// Creating a file succeeds even on a full disk, and a buffer is written only when its recording ends.
+fn check_has_room(mut file: &File) -> io::Result<()> {
+    let written = file.write_all(&[0; 4096]);
+    file.set_len(0).and(written)
+}
+
+#[cfg(unix)]
+fn is_same_file(file: &File, path: &Path) -> bool {
+    let identity = |metadata: Metadata| (metadata.dev(), metadata.ino());
+    file.metadata().map(identity).ok() == fs::symlink_metadata(path).map(identity).ok()
+}
+
+#[cfg(not(unix))]
+fn is_same_file(_: &File, path: &Path) -> bool {
+    path.exists()
+}
+
+/// The file is as private as the `earlier` one that it is to replace, from its first moment.
+///
 /// The lock alone decides between two processes that start together: a partial file that is empty
 /// belongs to whichever locks it first, not to the one that created it.
-fn claim(path: &Path) -> io::Result<Claim> {
-    let file = match File::create_new(path) {
+fn claim(path: &Path, earlier: Option<&Metadata>) -> io::Result<Claim> {
+    let mut options = File::options();
+    options.read(true).write(true);
+    #[cfg(unix)]
+    options.mode(earlier.map_or(0o666, Metadata::mode));
+    let file = match options.clone().create_new(true).open(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
             // A link could lead out of the output folder.
             let is_plain = fs::symlink_metadata(path).is_ok_and(|metadata| metadata.is_file());
-            match is_plain.then(|| File::options().write(true).open(path)) {
+            match is_plain.then(|| options.open(path)) {
                 Some(Ok(file)) => file,
                 _ => return Ok(Claim::Abandoned),
             }
@@ -146,7 +208,16 @@ fn claim(path: &Path) -> io::Result<Claim> {
     if let Err(TryLockError::WouldBlock) = file.try_lock() {
         return Ok(Claim::BeingWritten);
     }
-    Ok(if file.metadata()?.len() == 0 { Claim::Won(file) } else { Claim::Abandoned })
+    if file.metadata()?.len() > 0 {
+        return Ok(Claim::Abandoned);
+    }
+    if let Some(earlier) = earlier {
+        // Only root may give a file away, and some file systems have neither owners nor modes.
+        #[cfg(unix)]
+        let _ = fchown(&file, Some(earlier.uid()), Some(earlier.gid()));
+        _ = file.set_permissions(earlier.permissions());
+    }
+    Ok(Claim::Won(file))
 }
 
 impl Output for TraceFile {

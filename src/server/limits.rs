@@ -5,22 +5,24 @@
 
 use super::incoming::{MessageLimits, MessageMemory};
 use crate::{
-    bounded::Quota,
+    bounded::{Quota, machine_memory},
     collector::{self, Collector},
 };
 
 const MEGABYTE: usize = 1 << 20;
-/// Tables get this fraction of what events do, or the minimum.
+/// By default events get at most this fraction of the memory that the process may have.
+const EVENT_DIVISOR: usize = 4;
+/// Each of the other three parts gets this much, or else that fraction of the same. There is room in it
+/// for one producer's limit of threads, each with a process of its own.
+const PART_MEGABYTES: usize = 128;
+const PART_DIVISOR: usize = 16;
+/// Tables get this fraction of what events do, if that is more.
 const TABLE_DIVISOR: usize = 32;
-/// There is room in this for one producer's limit of threads, each with a process of its own.
-const MIN_TABLE_MEGABYTES: usize = 128;
 const MAX_STRANGERS: usize = 32;
-const REPLY_MEGABYTES: usize = 128;
 /// A command is parsed into a tree, which is many times larger than its text. Events are streamed.
 const COMMAND_EXPANSION: usize = 32;
 
 pub(crate) struct LimitFlag {
-    #[cfg_attr(not(daemon), expect(dead_code))]
     pub limit: Limit,
     /// If it ends in `-mb`, the unit is the megabyte.
     pub name: &'static str,
@@ -59,32 +61,48 @@ limits! {
 
 /// The value of each limit, as its flag gives it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits([usize; Limit::FLAGS.len()]);
+pub(crate) struct Limits {
+    values: [usize; Limit::FLAGS.len()],
+    part_megabytes: usize,
+}
 
 impl Default for Limits {
     fn default() -> Self {
-        Self(std::array::from_fn(|index| Limit::FLAGS[index].default))
+        let bytes = machine_memory::usable_bytes().and_then(|bytes| usize::try_from(bytes).ok());
+        let usable_megabytes = bytes.unwrap_or(usize::MAX) / MEGABYTE;
+        let part_megabytes = PART_MEGABYTES.min(usable_megabytes / PART_DIVISOR).max(1);
+        let values = std::array::from_fn(|index| match Limit::FLAGS[index] {
+            LimitFlag { limit: Limit::Buffers, default, .. } => {
+                default.min(usable_megabytes / EVENT_DIVISOR)
+            }
+            LimitFlag { limit: Limit::Message | Limit::Body, default, .. } => {
+                (default * part_megabytes).div_ceil(PART_MEGABYTES)
+            }
+            LimitFlag { default, .. } => default,
+        });
+        Self { values, part_megabytes }
     }
 }
 
 impl Limits {
     pub fn with(mut self, limit: Limit, value: usize) -> Self {
-        self.0[limit as usize] = value;
+        self.values[limit as usize] = value;
         self
     }
 
     /// What a collector needs in order to apply them.
     pub fn for_collector(&self) -> collector::Quotas {
-        let table_megabytes = self.0[Limit::Buffers as usize] / TABLE_DIVISOR;
+        let table_megabytes = self.values[Limit::Buffers as usize] / TABLE_DIVISOR;
+        let table_megabytes = table_megabytes.max(self.part_megabytes);
         let refusal = format!(
-            "The limit is {} MB for tables of threads, names and open spans, of which large tables \
+            "The limit is {table_megabytes} MB for tables of threads, names and open spans, of which large tables \
              get three quarters; it is 1/{TABLE_DIVISOR} of `cdp-trace serve --max-buffer-mb`, or \
-             {MIN_TABLE_MEGABYTES} MB if that is more",
-            table_megabytes.max(MIN_TABLE_MEGABYTES)
+             {} MB if that is more",
+            self.part_megabytes
         );
         collector::Quotas {
             event_bytes: self.quota(Limit::Buffers),
-            table_bytes: Quota::new(bytes(table_megabytes.max(MIN_TABLE_MEGABYTES)), &refusal),
+            table_bytes: Quota::new(bytes(table_megabytes), &refusal),
             producers: self.quota(Limit::Producers),
             open_spans: self.quota(Limit::OpenSpans).max(),
         }
@@ -92,7 +110,7 @@ impl Limits {
 
     fn quota(&self, limit: Limit) -> Quota {
         let LimitFlag { name, counts, .. } = Limit::FLAGS[limit as usize];
-        let value = self.0[limit as usize];
+        let value = self.values[limit as usize];
         let max = if name.ends_with("-mb") { bytes(value) } else { value };
         Quota::new(
             max,
@@ -146,7 +164,10 @@ impl Quotas {
             },
             bodies: MessageLimits { memory, max_bytes: limits.quota(Limit::Body), expansion: 1 },
             table_bytes: collector.quotas().table_bytes.clone(),
-            reply_bytes: Quota::new(bytes(REPLY_MEGABYTES), "Too many large replies are unread"),
+            reply_bytes: Quota::new(
+                bytes(limits.part_megabytes),
+                "Too many large replies are unread",
+            ),
         }
     }
 }

@@ -22,7 +22,7 @@ mod process_exit;
 #[cfg(target_os = "linux")]
 pub(crate) mod process_family;
 #[cfg(target_os = "linux")]
-mod process_status;
+pub(crate) mod process_status;
 #[cfg(target_os = "linux")]
 pub(crate) mod process_usage;
 mod relay;

@@ -17,7 +17,6 @@ use std::{
 
 use parking_lot::Mutex;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
-use tempfile::TempDir;
 use tokio::{net::unix::pipe::Receiver, sync::watch};
 use uuid::Uuid;
 
@@ -33,28 +32,25 @@ const PIPE_BYTES: usize = 1 << 20;
 /// Each measure is a write of its own, and they cost much less to read in batches.
 const READ_INTERVAL: Duration = Duration::from_millis(5);
 
-/// The pipe is read for as long as this process lives. Dropping this removes its name.
+/// The pipe is read for as long as this process lives.
 pub(crate) struct NodeTimings {
     path: PathBuf,
     reader: Arc<Mutex<PipeReader>>,
-    _folder: TempDir,
 }
 
 impl NodeTimings {
+    /// Other users must not be able to list `folder`.
     pub fn listen(
+        folder: &Path,
         collector: Collector,
         pids: Pids,
         descendants: Option<Arc<Descendants>>,
     ) -> io::Result<Self> {
-        let folder = tempfile::Builder::new().prefix("cdp-trace-node-").tempdir()?;
         // A descendant may become another user. Nobody else can learn the name, which is random and
         // is only in the command's environment.
-        let path = std::path::absolute(folder.path().join(Uuid::new_v4().to_string()))?;
+        let path = folder.join(Uuid::new_v4().to_string());
         rustix::fs::mknodat(CWD, &path, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
-        if descendants.is_some() {
-            fs::set_permissions(&path, Permissions::from_mode(0o622))?;
-            fs::set_permissions(&folder, Permissions::from_mode(0o711))?;
-        }
+        fs::set_permissions(&path, Permissions::from_mode(0o622))?;
         // With a writer of our own, the pipe does not end each time that a program closes it.
         let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let pipe = File::from(rustix::fs::open(&path, flags, Mode::empty())?);
@@ -78,7 +74,7 @@ impl NodeTimings {
             mark_as_server_thread();
             runtime.block_on(keep_reading(watched_pipe, watched_orders, &shared_reader))
         })?;
-        Ok(Self { path, reader, _folder: folder })
+        Ok(Self { path, reader })
     }
 
     pub fn path(&self) -> &Path {

@@ -1,6 +1,9 @@
 //! A process's descendants, from `/proc`.
 
-use std::fs;
+use std::{
+    fs,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
 
 use procfs::process;
 
@@ -9,15 +12,30 @@ use super::{
     tcp_sockets::{self, Holder},
 };
 
+/// The pid of a child that we have started for ourselves, or zero.
+static HELPER: AtomicU32 = AtomicU32::new(0);
+
+/// That child is then nobody's descendant.
+#[cfg(daemon)]
+pub(crate) fn set_helper(pid: Option<u32>) {
+    HELPER.store(pid.unwrap_or(0), Relaxed);
+}
+
+pub(super) fn is_helper(pid: u32) -> bool {
+    pid == HELPER.load(Relaxed)
+}
+
 /// These processes and all their descendants, each once.
 ///
 /// We are left out as a descendant, since a server is often started by what it traces.
-pub(super) fn with_descendants(pids: impl IntoIterator<Item = u32>) -> Vec<u32> {
+pub(crate) fn with_descendants(pids: impl IntoIterator<Item = u32>) -> Vec<u32> {
     let mut family: Vec<_> = pids.into_iter().collect();
     family.sort_unstable();
     family.dedup();
     let mut others = parents();
-    others.retain(|(pid, _)| *pid != std::process::id() && family.binary_search(pid).is_err());
+    others.retain(|(pid, _)| {
+        *pid != std::process::id() && !is_helper(*pid) && family.binary_search(pid).is_err()
+    });
     let mut next = 0;
     while let Some(&pid) = family.get(next) {
         family.extend(

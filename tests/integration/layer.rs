@@ -105,7 +105,7 @@ fn spans_alive_at_the_stop_are_marked() {
 fn events_are_instants_named_after_their_message() {
     let trace = record(|| {
         info!(target: "net", bytes = 3, "sent {}\nsecond line", "it");
-        debug!(name: "own name", "a message");
+        info!(name: "own name", "a message");
     });
     let sent = trace.one("I", "sent it");
     assert_eq!(sent["cat"], "net");
@@ -134,7 +134,10 @@ fn levels_and_targets_filter() {
         debug!(target: "app::db", "debug");
         info!(target: "other", "other");
     };
-    assert_eq!(record_categories("app::*", emit).names(), ["debug"]);
+    assert_eq!(record(emit).names(), ["other"]);
+    let subscriber = registry().with(cdp_trace::layer_with_level(Level::DEBUG));
+    let trace = record_with(json!({ "categories": "app::*" }), || with_default(subscriber, emit));
+    assert_eq!(trace.names(), ["debug"]);
     let verbose = registry().with(cdp_trace::layer_with_level(Level::TRACE));
     let trace = record_with(json!({}), || with_default(verbose, emit));
     assert_eq!(trace.names(), ["trace", "debug", "other"]);
@@ -166,7 +169,7 @@ impl<S: Subscriber> Layer<S> for Count {
 
 /// The manual describes both cases.
 #[test]
-fn recording_changes_a_log_only_through_arguments_that_log_and_never_at_the_logs_own_level() {
+fn an_event_never_slips_past_a_logs_filter_though_its_arguments_log() {
     fn logs() -> u8 {
         info!("from an argument");
         0
@@ -179,7 +182,7 @@ fn recording_changes_a_log_only_through_arguments_that_log_and_never_at_the_logs
         seen.load(Relaxed)
     };
     assert_eq!(lines_logged(Level::DEBUG, || debug!("{}", 0)), 0);
-    assert_eq!(lines_logged(Level::DEBUG, || debug!("{}", logs())), 2);
+    assert_eq!(lines_logged(Level::DEBUG, || debug!("{}", logs())), 1);
     assert_eq!(lines_logged(Level::INFO, || debug!("{}", logs())), 0);
 }
 
@@ -203,7 +206,7 @@ fn other_layers_are_never_silenced() {
 
 #[test]
 fn it_works_where_a_layer_cannot_have_a_filter() {
-    let emit = || info_span!("span").in_scope(|| (tracing::trace!("too fine"), debug!("event")));
+    let emit = || info_span!("span").in_scope(|| (debug!("too fine"), info!("event")));
     let fmt = tracing_subscriber::fmt().with_max_level(Level::TRACE).with_writer(std::io::sink);
     let trace =
         record_with(json!({}), || _ = with_default(fmt.finish().with(cdp_trace::layer()), emit));

@@ -107,7 +107,7 @@ impl Compare {
                 say(format_args!(
                     "No run has {:?}. Did you mean {:?}?",
                     mask.text(&gate.span),
-                    mask.text(name)
+                    mask.text(&name)
                 ));
             }
         }

@@ -23,6 +23,7 @@ use crate::{
     model::Trace,
     secrets::Mask,
     server::api::recording::LossEntry,
+    spelling::likeness,
 };
 
 pub(super) const DEFAULT_TOP: u16 = 5;
@@ -110,12 +111,7 @@ fn no_such_span(wanted: &str, sorted: &mut SortedTrace, mask: &Mask) -> io::Resu
             }
         }
     })?;
-    let typed = wanted.to_lowercase();
-    let likeness = |name: &str| {
-        let name = name.to_lowercase();
-        strsim::jaro_winkler(&typed, &name) + f64::from(name.contains(&typed))
-    };
-    let mut scored: Vec<_> = names.iter().map(|name| (likeness(name), name)).collect();
+    let mut scored: Vec<_> = names.iter().map(|name| (likeness(wanted, name), name)).collect();
     scored.sort_by(|(a, _), (b, _)| b.total_cmp(a));
     Ok(
         match table::short_list(scored.iter().map(|(_, name)| format!("{:?}", mask.text(name))))

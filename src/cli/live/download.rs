@@ -35,12 +35,7 @@ impl Download {
 
     /// Copies the rest, and makes `report` tell of the copy. The server keeps the file unless that
     /// succeeds.
-    pub fn finish(
-        mut self,
-        client: &mut Client,
-        report: &mut FileReport,
-        may_replace: bool,
-    ) -> Result {
+    pub fn finish(mut self, client: &mut Client, report: &mut FileReport) -> Result {
         report.output_file = self.file.destination.path.display().to_string();
         report.held_file_id = None;
         loop {
@@ -53,7 +48,7 @@ impl Download {
         let discard = DiscardFile { held_file_id: self.held_file_id };
         match &report.error {
             Some(error) => report.error = Some(self.give_up(error)),
-            None => report.earlier_file = self.file.finish(may_replace)?.earlier_file,
+            None => report.earlier_file = self.file.finish(report.is_empty)?.earlier_file,
         }
         // The file is safe here, even if the server has gone by now.
         _ = client.call(&discard);
@@ -83,13 +78,14 @@ pub(super) fn fetch(
     let destination = match path {
         Some(path) => destination(path)?,
         None if is_snapshot => unused(&within_working_folder(&report.output_file)?),
-        None => within_working_folder(&report.output_file)?,
+        None => {
+            // The name may be the default, and whoever stops a recording need not know what it is.
+            let mut destination = within_working_folder(&report.output_file)?;
+            destination.keeps_previous = true;
+            destination
+        }
     };
-    Download::new(held_file_id, destination)?.finish(
-        client,
-        report,
-        path.is_some() || !report.is_empty,
-    )
+    Download::new(held_file_id, destination)?.finish(client, report)
 }
 
 /// Writes a held snapshot into the folder of its recording's file, `recording`.

@@ -14,7 +14,7 @@ impl Args for LimitFlags {
                 .value_name("N")
                 .value_parser(value_parser!(u32).range(1..))
                 .help(format!("The most {} [default: {}]", flag.counts, flag.default))
-                .help_heading("Limits")
+                .help_heading("Limits (the defaults for memory are lower where there is little)")
         }))
     }
 

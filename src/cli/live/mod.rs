@@ -14,6 +14,7 @@ mod runtime_setup;
 mod serve;
 mod status;
 pub(super) mod trigger;
+mod witness;
 
 use std::path::PathBuf;
 
@@ -82,10 +83,4 @@ impl LiveCommand {
         }
         Ok(0)
     }
-}
-
-/// Whether we were started with `nohup`. Handling the signal would undo that, for a command too.
-pub(super) fn ignores_hangup() -> bool {
-    let stat = procfs::process::Process::myself().and_then(|process| process.stat());
-    stat.is_ok_and(|stat| stat.sigignore & (1 << (libc::SIGHUP - 1)) != 0)
 }

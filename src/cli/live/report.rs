@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::trigger;
 use crate::{
     cli::{Result, budget::Verdict, open, say, table, units},
-    recording::EarlierFile,
+    recording::{Destination, EarlierFile},
     server::api::recording::{FileReport, LossEntry, Reason},
 };
 
@@ -70,8 +70,14 @@ fn headline(report: &FileReport) -> String {
         Some(EarlierFile::Kept) => {
             return format!("Kept the earlier {path}, since this trace is empty");
         }
-        Some(EarlierFile::Replaced) => ". It replaced an earlier file",
-        None => "",
+        Some(EarlierFile::Replaced) => ". It replaced an earlier trace".into(),
+        Some(EarlierFile::Renamed) => {
+            format!(
+                ". The trace before it is now {}",
+                Destination::previous(path.as_ref()).display()
+            )
+        }
+        None => String::new(),
     };
     let why = match (&report.trigger, report.reason) {
         (Some(trigger), _) => format!(", on the trigger {}", trigger::describe(trigger)),

@@ -152,6 +152,8 @@ impl Runner<'_> {
         };
         let extension = self.arguments.capture.usual_extension();
         let trace = self.scratch.path().join("run").with_extension(extension);
+        // An empty trace would leave the run before it in its place.
+        _ = fs::remove_file(&trace);
         let recorded = self.record(self.commands[side], &trace, &name);
         let tables = recorded.and_then(|()| saved::summarise(&trace, &name));
         if let Some(folder) = &self.arguments.keep
@@ -186,7 +188,7 @@ impl Runner<'_> {
         let started = request.start(&mut self.launcher.client, Mode::Streaming, false, &words)?;
         let outcome = self.launcher.run(command, started, request.output_file())?;
 
-        if outcome.was_interrupted {
+        if outcome.was_interrupted || self.launcher.late_signal().is_some() {
             return Err(format!("interrupted in {name}").into());
         }
         if outcome.status != 0 {

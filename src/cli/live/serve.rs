@@ -25,18 +25,20 @@ use tokio::{
 };
 
 use super::{
-    ignores_hangup,
     limits::LimitFlags,
     recordings::EMPTY_HINT,
     report,
     runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
+    witness::Witness,
 };
 use crate::{
     cli::{
         Result, Status,
         masking::SecretsFlag,
         open::{self, StopFlag},
-        say, status_of_signal, table,
+        say, status_of_signal,
+        stop_signals::ignores_hangup,
+        table,
         units::{parse_hertz, parse_seconds},
     },
     collector::Target,
@@ -225,6 +227,7 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
         [] => RuntimeSetup::default(),
         _ => arguments.runtime_setup.start(&daemon.context, true),
     };
+    let mut witness = (!arguments.command.is_empty()).then(Witness::start);
     let mut child = launch(&arguments.command, &daemon, &runtime_setup)?;
     // The kernel may not have renamed it yet.
     let name =
@@ -236,18 +239,32 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
     }
     let mut panel = arguments.open.then(|| Panel::open(&daemon)).transpose()?;
     let mut serving = pin!(daemon.run());
-    tokio::select! {
-        () = &mut serving => {}
-        Some(()) = OptionFuture::from(panel.as_mut().map(Panel::closed)) => {}
-        () = report_exit(child.as_mut()) => {}
-        _ = signals.next() => {}
-    }
+    let signal = tokio::select! {
+        () = &mut serving => None,
+        Some(()) = OptionFuture::from(panel.as_mut().map(Panel::closed)) => None,
+        () = report_exit(child.as_mut()) => None,
+        signal = signals.next() => Some(signal.as_raw_value()),
+    };
     tracing::info!("shutting down");
     drop(panel);
+    let has_had_signal = match (&mut witness, child.as_ref().and_then(pid_of), signal) {
+        (Some(witness), Some(pid), Some(signal)) => witness.has_reached(pid, signal),
+        _ => false,
+    };
+    if has_had_signal {
+        // `timeout` sends it both to us and to the group, which is no second signal.
+        _ = timeout(Duration::from_millis(1), signals.next()).await;
+    }
+    let ending = async {
+        if let Some(child) = &mut child {
+            stop_command(child, has_had_signal).await;
+        }
+        shut_down(&daemon).await
+    };
     tokio::select! {
         // The command may send its last events as it stops.
         () = serving => Ok(0),
-        status = shut_down(&daemon, child.as_mut()) => Ok(status),
+        status = ending => Ok(status),
         signal = signals.next() => {
             say("Stopped at once. A recording that was not finished is in its .partial file");
             Ok(status_of_signal(signal.as_raw_value()))
@@ -255,16 +272,22 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
     }
 }
 
-/// The status is a failure if any file could not be finished, now or earlier.
-async fn shut_down(daemon: &Daemon, child: Option<&mut Child>) -> Status {
-    if let Some(child) = child
-        && let Some(pid) = child.id().and_then(|pid| Pid::from_raw(pid.cast_signed()))
-    {
+fn pid_of(child: &Child) -> Option<Pid> {
+    Pid::from_raw(child.id()?.cast_signed())
+}
+
+async fn stop_command(child: &mut Child, has_had_signal: bool) {
+    let Some(pid) = pid_of(child) else { return };
+    if !has_had_signal {
         _ = rustix::process::kill_process(pid, Signal::TERM);
-        if timeout(GRACE, child.wait()).await.is_err() {
-            say(format_args!("The command (pid {pid}) ignored SIGTERM, and is still running"));
-        }
     }
+    if timeout(GRACE, child.wait()).await.is_err() {
+        say(format_args!("The command (pid {pid}) was told to stop, and is still running"));
+    }
+}
+
+/// The status is a failure if any file could not be finished, now or earlier.
+async fn shut_down(daemon: &Daemon) -> Status {
     let recorder = &daemon.context.recorder;
     if !recorder.status().is_empty() {
         say("Finishing the recordings; a second signal stops at once");

@@ -7,17 +7,23 @@ use crate::{
         Choice,
         api::{Seconds, recording::TriggerSpec},
     },
+    spelling::Nearest,
 };
 
 const CHOICES: &str =
     "WHEN is an alert's name, @crash, @panic, @error, @span:NAME>TIME or @open:NAME>TIME";
+const KINDS: [&str; 5] = ["@crash", "@panic", "@error", "@span", "@open"];
 
 pub(in crate::cli) fn parse(text: &str) -> Result<TriggerSpec, String> {
     let seconds = |text| parse_seconds(text).map(|time| Some(Seconds(time)));
     let (when, what) =
         text.rsplit_once(':').ok_or("expected WHEN:ACTION, such as slow:terminate")?;
     let mut words = what.split(',');
-    let action = words.next().and_then(Action::named).ok_or("ACTION is terminate or snapshot")?;
+    let word = words.next().unwrap_or_default();
+    let action = Action::named(word).ok_or_else(|| {
+        let names = Action::CHOICES.iter().map(|(name, _)| name);
+        format!("ACTION is terminate or snapshot{}", Nearest::among(word, names).suggestion())
+    })?;
     let mut trigger = TriggerSpec::new(action);
     let slow_span = |prefix| when.strip_prefix(prefix)?.rsplit_once('>');
     if let Some((name, limit)) = slow_span("@span:") {
@@ -31,7 +37,14 @@ pub(in crate::cli) fn parse(text: &str) -> Result<TriggerSpec, String> {
             "@crash" => trigger.crash = Some(true),
             "@panic" => trigger.panic = Some(true),
             "@error" => trigger.error = Some(true),
-            _ if when.is_empty() || when.starts_with('@') => return Err(CHOICES.into()),
+            _ if when.is_empty() || when.starts_with('@') => {
+                let (kind, _) = when.split_once(':').unwrap_or((when, ""));
+                let others = KINDS.into_iter().filter(|&other| other != kind);
+                return Err(format!("{CHOICES}{}", Nearest::among(kind, others).suggestion()));
+            }
+            _ if when.contains('>') && ["span:", "open:"].iter().any(|it| when.starts_with(it)) => {
+                return Err(format!("{CHOICES}. Did you mean \"@{when}\"?"));
+            }
             alert => trigger.alert = Some(alert.into()),
         }
     }

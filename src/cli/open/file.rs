@@ -18,7 +18,7 @@ use crate::{
     import::Archive,
     model::{Trace, Track},
     panel::SourceDirs,
-    recording::{AllowedPaths, Destination},
+    recording::{AllowedPaths, Destination, TraceFile},
     temporary,
 };
 
@@ -134,6 +134,6 @@ fn convert(mut trace: SortedTrace, folder: &Path) -> Result<PathBuf> {
     let destination =
         Destination::new("trace.pftrace", folder, AllowedPaths::Anywhere, Flavor::Standard)?;
     let path = destination.path.clone();
-    reading::say_notices_and_losses(&trace.write_to(destination)?.0);
+    reading::say_notices_and_losses(&trace.write_to(TraceFile::create(destination)?)?.0);
     Ok(path)
 }

@@ -82,8 +82,8 @@ pub(super) fn stop_on_signals() -> io::Result<StopFlag> {
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, stop.clone())?;
     }
-    #[cfg(daemon)]
-    if !super::live::ignores_hangup() {
+    #[cfg(unix)]
+    if !super::stop_signals::ignores_hangup() {
         signal_hook::flag::register(signal_hook::consts::SIGHUP, stop.clone())?;
     }
     Ok(stop)

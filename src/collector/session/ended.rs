@@ -68,6 +68,7 @@ impl Session {
         self.ended.used_overrides.extend(
             self.config.override_for(&account.producer).map(|settings| settings.name.clone()),
         );
+        self.names.see_producer(&account.producer, self.config.filter_for(&account.producer));
         self.ended.losses.extend(account.losses());
         if self.ended.losses.len() > MAX_PAST_LOSSES {
             Loss::merge_processes(&mut self.ended.losses);

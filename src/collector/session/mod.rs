@@ -1,19 +1,20 @@
 //! One trace in progress: a filter, a buffer, and the account of what did not get in.
 
 mod ended;
+mod name_check;
 mod published;
 
 use std::{mem, ops::Range, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 
-use self::ended::Ended;
 pub(crate) use self::published::BufferUsage;
 pub(super) use self::published::Published;
+use self::{ended::Ended, name_check::NameCheck};
 use super::{
     account::{Account, Interest},
     buffer::Buffer,
-    condition::MetConditions,
+    condition::{MetConditions, alert_name},
     config::{FillPolicy, SessionConfig},
     producer::{Arrival, Producer},
     source::Epoch,
@@ -76,6 +77,7 @@ pub(super) struct Session {
     pub omits_polls: bool,
     pub has_browser: bool,
     ended: Ended,
+    names: NameCheck,
     published: Arc<Published>,
     pub met: MetConditions,
     /// While it is set, events are checked against the conditions, and are not stored.
@@ -88,6 +90,7 @@ impl Session {
         Self {
             id,
             buffer: Buffer::new(config.buffer_bytes),
+            names: NameCheck::new(&config),
             config,
             clock: Clock::monotonic(),
             window_ns: started_ns..started_ns.saturating_add(duration_ns.unwrap_or(u64::MAX)),
@@ -263,6 +266,13 @@ impl Session {
     fn check_conditions(&mut self, queue: usize, event: &StoredEvent) {
         let site = &self.accounts[queue].producer.sites[event.site.index()];
         self.met.check(&self.config.conditions, event, site);
+        if let Some(alert) = alert_name(event, site) {
+            self.names.see_alert(alert);
+        } else if site.name.is_empty()
+            && let Some(name) = event.annotations.name()
+        {
+            self.names.see_span(&site.category, name);
+        }
     }
 
     #[inline]
@@ -336,6 +346,7 @@ impl Session {
             accounts: self.accounts.clone(),
             queue_of: self.queue_of.clone(),
             ended: self.ended.clone(),
+            names: self.names.clone(),
             published: self.published.clone(),
             met: MetConditions::default(),
             ..*self
@@ -348,11 +359,24 @@ impl Session {
         self.is_fork = false;
     }
 
+    /// Notices for the categories and triggers that look like a mistyped name.
+    pub fn near_misses(&mut self) -> Vec<String> {
+        self.check_names();
+        self.names.near_misses()
+    }
+
+    fn check_names(&mut self) {
+        for Account { producer, .. } in &self.accounts {
+            self.names.see_producer(producer, self.config.filter_for(producer));
+        }
+    }
+
     /// From now on nothing more goes in.
     pub fn stop(&mut self, now_ns: u64) {
         let stopped_ns = self.stopped_ns().unwrap_or(now_ns);
         self.phase = Phase::Ended { stopped_ns };
-        let mut notices = Vec::new();
+        self.check_names();
+        let mut notices = self.names.final_notices();
         if let Some(duration) = self.config.duration
             && self.has_expired(stopped_ns)
         {

@@ -5,15 +5,28 @@
 //! same, but cannot switch call sites off, since that would silence the other layers too.
 #![allow(unsafe_code)]
 
-use std::any::{TypeId, type_name};
+use std::{
+    any::{TypeId, type_name},
+    cell::Cell,
+    ptr,
+    sync::OnceLock,
+};
 
-use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber, span};
+use tracing_core::{
+    Dispatch, Event, Interest, LevelFilter, Metadata, Subscriber, dispatcher::WeakDispatch, span,
+};
 use tracing_subscriber::{Layer, filter::Filtered, layer::Context, registry::LookupSpan};
 
-use super::{Recorder, gate::Gate, local};
+use super::{Recorder, gate::Gate, left_out, local};
 use crate::{event::clock, probe::registry};
 
+thread_local! {
+    /// The address of the metadata that the filters were last asked about, until its event comes.
+    static LAST_ASKED: Cell<usize> = const { Cell::new(0) };
+}
+
 pub(super) struct Bridge<S> {
+    subscriber: OnceLock<WeakDispatch>,
     filtered: Filtered<Recorder, Gate, S>,
     has_filter: bool,
 }
@@ -21,7 +34,11 @@ pub(super) struct Bridge<S> {
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Bridge<S> {
     pub fn new(recorder: Recorder) -> Self {
         let gate = recorder.gate;
-        Self { filtered: recorder.with_filter(gate), has_filter: false }
+        Self {
+            subscriber: OnceLock::new(),
+            filtered: recorder.with_filter(gate),
+            has_filter: false,
+        }
     }
 
     /// Once it is inlined, neither call goes through a table.
@@ -48,10 +65,39 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
         }
     }
 
+    fn on_register_dispatch(&self, subscriber: &Dispatch) {
+        _ = self.subscriber.set(subscriber.downgrade());
+        if self.filtered.filter().is_default {
+            left_out::note_subscriber_built();
+        }
+    }
+
+    fn enabled(&self, metadata: &Metadata, context: Context<S>) -> bool {
+        LAST_ASKED.set(ptr::from_ref(metadata).addr());
+        self.with_active(|layer| layer.enabled(metadata, context))
+    }
+
+    /// The filters' answers wait in one place while an event's arguments are run. An argument that
+    /// logs wipes them, and an event that only we wanted would then reach every other layer
+    /// (tokio-rs/tracing#2448). So in that case the filters are asked again.
+    fn event_enabled(&self, event: &Event, context: Context<S>) -> bool {
+        let was_interrupted = LAST_ASKED.take() != ptr::from_ref(event.metadata()).addr();
+        if was_interrupted
+            && self.has_filter
+            // The bridge from `log` asks about other metadata, once the arguments have been run.
+            && event.metadata().target() != "log"
+            && self.filtered.filter().site(event.metadata()).is_some()
+            && let Some(subscriber) = self.subscriber.get().and_then(WeakDispatch::upgrade)
+            && !subscriber.enabled(event.metadata())
+        {
+            return false;
+        }
+        LAST_ASKED.set(0);
+        self.with_active(|layer| layer.event_enabled(event, context))
+    }
+
     forward! {
         register_callsite(metadata: &'static Metadata<'static>) -> Interest;
-        enabled(metadata: &Metadata, context: Context<S>) -> bool;
-        event_enabled(event: &Event, context: Context<S>) -> bool;
         max_level_hint() -> Option<LevelFilter>;
         on_new_span(attributes: &span::Attributes, id: &span::Id, context: Context<S>);
         on_record(id: &span::Id, values: &span::Record, context: Context<S>);

@@ -6,7 +6,7 @@ use tracing_subscriber::{
     layer::{Context, Filter, SubscriberExt},
 };
 
-use super::sites;
+use super::{left_out, sites};
 use crate::{
     event::site::SiteId,
     probe::{link, registry, thread},
@@ -23,7 +23,11 @@ pub(super) fn ask_again() {
 
 /// Lets through what some session wants, from this level up.
 #[derive(Clone, Copy)]
-pub(super) struct Gate(pub Level);
+pub(super) struct Gate {
+    pub level: Level,
+    /// The program did not choose the level, and so may not know what that leaves out.
+    pub is_default: bool,
+}
 
 impl Gate {
     /// The call site's id, if its events are wanted from this thread.
@@ -34,7 +38,7 @@ impl Gate {
 
     #[inline]
     fn is_open(self, metadata: &Metadata) -> bool {
-        *metadata.level() <= self.0 && is_recording() && !thread::is_server_thread()
+        *metadata.level() <= self.level && is_recording() && !thread::is_server_thread()
     }
 }
 
@@ -49,9 +53,12 @@ fn is_recording() -> bool {
 
 impl<S> Filter<S> for Gate {
     fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
+        if self.is_default {
+            left_out::note_call_site(metadata);
+        }
         // Never "always": the answer depends on the thread.
         let is_wanted = || sites::switch(metadata).get().is_some() || link::is_join_pending();
-        if *metadata.level() <= self.0 && is_wanted() {
+        if *metadata.level() <= self.level && is_wanted() {
             Interest::sometimes()
         } else {
             Interest::never()
@@ -63,9 +70,12 @@ impl<S> Filter<S> for Gate {
         self.is_open(metadata) && sites::find(metadata).is_none_or(|switch| switch.get().is_some())
     }
 
-    /// The same while nothing is recording, so that call sites still announce their categories,
+    /// It is no lower while nothing is recording, so that call sites still announce their categories,
     /// and because the bridge from `log` reads it only once.
     fn max_level_hint(&self) -> Option<LevelFilter> {
-        Some(self.0.into())
+        Some(
+            if self.is_default && left_out::is_looking() { Level::DEBUG } else { self.level }
+                .into(),
+        )
     }
 }

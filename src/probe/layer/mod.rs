@@ -6,6 +6,7 @@
 mod bridge;
 mod fields;
 mod gate;
+mod left_out;
 mod local;
 mod sites;
 
@@ -26,7 +27,7 @@ use crate::event::{
 
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// A layer that records the spans and events of the `tracing` crate, from `DEBUG` up.
+/// A layer that records the spans and events of the `tracing` crate, from `INFO` up.
 ///
 /// A span's category is its target. One that is entered once is a slice on its thread. One that
 /// is entered again, as an instrumented future is, also shows its whole life as an async span.
@@ -44,10 +45,13 @@ pub fn layer<S>() -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    layer_with_level(Level::DEBUG)
+    new_layer(Gate { level: Level::INFO, is_default: true })
 }
 
 /// Like [`layer`], but records from `level` up.
+///
+/// A level below that of the program's log has effects on the program. Such spans exist during a
+/// recording, so `Span::current()` may be one of them, and such events run their arguments.
 ///
 /// ```
 /// use tracing_subscriber::prelude::*;
@@ -58,10 +62,14 @@ pub fn layer_with_level<S>(level: Level) -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
+    new_layer(Gate { level, is_default: false })
+}
+
+fn new_layer<S: Subscriber + for<'a> LookupSpan<'a>>(gate: Gate) -> Bridge<S> {
     registry::lock().on_change = gate::ask_again;
     link::join_if_launched();
     let salt = registry::unique_id().get().wrapping_mul(GOLDEN_RATIO);
-    Bridge::new(Recorder { salt, gate: Gate(level) })
+    Bridge::new(Recorder { salt, gate })
 }
 
 struct Recorder {
@@ -87,6 +95,7 @@ impl Recorder {
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
     fn on_new_span(&self, attributes: &span::Attributes, id: &span::Id, context: Context<S>) {
         let Some(site) = self.gate.site(attributes.metadata()) else { return };
+        left_out::note_subscriber_in_use();
         let span = KeyedSpan { site, key: self.key(id) };
         local::remember(span);
         // Asking the subscriber is slow, and the answer is nearly always the span just entered.
@@ -124,6 +133,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
 
     fn on_event(&self, event: &Event, _: Context<S>) {
         let Some(site) = self.gate.site(event.metadata()) else { return };
+        left_out::note_subscriber_in_use();
         fields::of_event(event, |args| {
             thread::with_writer(site, DropCause::NoRing, |writer| {
                 writer.event(Kind::Instant, site, [], args)

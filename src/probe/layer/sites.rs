@@ -1,6 +1,9 @@
 //! Finds our call site for one of `tracing`'s, without a lock.
 
-use std::{hash::BuildHasher, sync::OnceLock};
+use std::{
+    hash::BuildHasher,
+    sync::{Mutex, OnceLock, PoisonError},
+};
 
 use foldhash::fast::FixedState;
 use tracing_core::{Metadata, callsite::Identifier};
@@ -12,6 +15,9 @@ use crate::{
 
 /// A hash table that only grows. Call sites are statics, so nothing ever needs removing.
 static BUCKETS: [Link; 4096] = [const { OnceLock::new() }; 4096];
+
+/// Each is a notice.
+const MAX_LEFT_OUT: usize = 5;
 
 type Link = OnceLock<&'static Node>;
 
@@ -44,6 +50,21 @@ pub(super) fn find(metadata: &Metadata) -> Option<&'static Switch> {
 #[inline]
 pub(super) fn switch(metadata: &'static Metadata<'static>) -> &'static Switch {
     search(metadata).unwrap_or_else(|_| register(metadata))
+}
+
+/// Tells the collector of a span that is below the layer's level, once.
+pub(super) fn describe_left_out(metadata: &Metadata) {
+    static DESCRIBED: Mutex<Vec<Identifier>> = Mutex::new(Vec::new());
+    // A fork waits for this lock, and so no child inherits the other one locked.
+    let mut registry = registry::lock();
+    let mut described = DESCRIBED.lock().unwrap_or_else(PoisonError::into_inner);
+    if described.len() < MAX_LEFT_OUT && !described.contains(&metadata.callsite()) {
+        described.push(metadata.callsite());
+        registry.register(
+            Box::leak(Box::default()),
+            Site::of_left_out_span(metadata.target(), metadata.name()),
+        );
+    }
 }
 
 #[cold]

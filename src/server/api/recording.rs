@@ -53,8 +53,10 @@ parameters! {
         flavor: Option<Flavor>,
         summary: Option<bool>,
         command: Option<Vec<String>>,
-        /// A trace without events then replaces no file.
+        /// Unless it is false, a trace without events replaces no file.
         keep_earlier_file_if_empty: Option<bool>,
+        /// A trace that has the file's name is then renamed to `NAME.previous.EXT`.
+        keep_previous_file: Option<bool>,
         /// A server without an output folder then holds the file, for a client to read.
         hold_file_if_no_folder: Option<bool>,
     }
@@ -133,6 +135,8 @@ replies! {
         output_file: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         held_file_id: Option<u64>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        notices: Vec<String>,
     }
 
     struct Entries {
@@ -306,5 +310,6 @@ choices! {
     EarlierFile {
         "replaced" => Replaced,
         "kept" => Kept,
+        "renamed" => Renamed,
     }
 }

@@ -9,6 +9,7 @@ use foldhash::{HashMap, HashSet};
 use procfs::process::Process;
 
 use super::sdk_signs;
+use crate::sources::process_family::is_helper;
 
 /// A process is searched for an SDK again when it has grown older by this share.
 const SEARCH_INTERVAL_SHARE: f64 = 0.02;
@@ -35,7 +36,7 @@ impl Family {
         self.members.retain(|pid, _| pids.contains(pid));
         self.strangers.retain(|pid| pids.contains(pid));
         for pid in pids {
-            if self.members.contains_key(&pid) || self.strangers.contains(&pid) {
+            if self.members.contains_key(&pid) || self.strangers.contains(&pid) || is_helper(pid) {
                 continue;
             }
             let mut ancestors = ancestors(pid).peekable();

@@ -9,17 +9,13 @@ use std::{
 use rustix::{process::getpgrp, termios::tcgetpgrp};
 use signal_hook::{
     consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
-    iterator::{SignalsInfo, exfiltrator::WithRawSiginfo},
+    iterator::Signals,
 };
 
-use crate::cli::live::ignores_hangup;
+use crate::cli::{status_of_signal, stop_signals::ignores_hangup};
 
 pub(super) enum Interrupt {
-    /// One from the terminal has reached the command by itself.
-    Signal {
-        number: i32,
-        is_from_terminal: bool,
-    },
+    Signal(i32),
     Child,
     Enter,
 }
@@ -29,9 +25,7 @@ pub(super) fn listen(has_command: bool) -> io::Result<Receiver<Interrupt>> {
     let (sender, interrupts) = mpsc::channel();
     let for_command = if has_command { vec![SIGCHLD, SIGQUIT, SIGUSR1, SIGUSR2] } else { vec![] };
     let hangup = (!ignores_hangup()).then_some(SIGHUP);
-    let mut signals = SignalsInfo::<WithRawSiginfo>::new(
-        [SIGINT, SIGTERM].into_iter().chain(hangup).chain(for_command),
-    )?;
+    let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup).chain(for_command))?;
     // Reading a terminal from the background would suspend the job.
     let is_in_background = tcgetpgrp(io::stdin()).is_ok_and(|group| group != getpgrp());
     if !has_command && !is_in_background {
@@ -42,15 +36,16 @@ pub(super) fn listen(has_command: bool) -> io::Result<Receiver<Interrupt>> {
         })?;
     }
     thread::Builder::new().spawn(move || {
-        signals.forever().enumerate().try_for_each(|(earlier, info)| {
-            let is_from_terminal = info.si_code == libc::SI_KERNEL && info.si_signo != SIGHUP;
-            let signal = Interrupt::Signal { number: info.si_signo, is_from_terminal };
+        signals.forever().enumerate().try_for_each(|(earlier, signal)| {
             // Once the recording is over this fails, and the signal is left to whatever came next.
-            let sent =
-                sender.send(if info.si_signo == SIGCHLD { Interrupt::Child } else { signal });
+            let sent = sender.send(if signal == SIGCHLD {
+                Interrupt::Child
+            } else {
+                Interrupt::Signal(signal)
+            });
             // The first asked the daemon to finish, and it may not be answering.
             if sent.is_ok() && !has_command && earlier > 0 {
-                process::exit(128 + info.si_signo);
+                process::exit(status_of_signal(signal).into());
             }
             sent
         })

@@ -12,6 +12,7 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, WaitOptions};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::{
     TICK, attach_all,
@@ -28,6 +29,7 @@ use crate::{
         live::{
             client::Client,
             runtime_setup::{RuntimeSetup, RuntimeSetupFlag, add_flags},
+            witness::Witness,
         },
         say, status_of_signal,
     },
@@ -57,10 +59,42 @@ pub(in crate::cli) struct Launcher {
     daemon: PrivateDaemon,
     command_setup: CommandSetup,
     descendants: Arc<Descendants>,
-    interrupts: Receiver<Interrupt>,
+    relay: SignalRelay,
     uses_system: bool,
     runtime_setup: RuntimeSetup,
     browsers: Option<Browsers>,
+}
+
+/// Passes our signals on to the command.
+struct SignalRelay {
+    interrupts: Receiver<Interrupt>,
+    witness: Witness,
+}
+
+impl SignalRelay {
+    fn pass_on(&mut self, number: i32, command: Pid) {
+        let has_reached_command = self.witness.has_reached(command, number);
+        // If it came again meanwhile, it was sent both to us and to the group.
+        let meanwhile = self.interrupts.try_iter().filter_map(|interrupt| match interrupt {
+            Interrupt::Signal(other) if other != number => Some(other),
+            _ => None,
+        });
+        let others: Vec<_> = meanwhile.collect();
+        if let (Some(signal), false) = (Signal::from_named_raw(number), has_reached_command) {
+            _ = rustix::process::kill_process(command, signal);
+        }
+        for other in others {
+            self.pass_on(other, command);
+        }
+    }
+
+    /// A signal that asks us to stop, and that no command has taken.
+    fn unhandled_stop(&self) -> Option<i32> {
+        self.interrupts.try_iter().find_map(|interrupt| match interrupt {
+            Interrupt::Signal(number @ (SIGHUP | SIGINT | SIGTERM)) => Some(number),
+            _ => None,
+        })
+    }
 }
 
 /// What is recorded along with each command.
@@ -86,7 +120,8 @@ impl Launcher {
         runtime_setup: &RuntimeSetupFlag,
         Companions { urls, pids, browsers }: Companions,
     ) -> Result<Self> {
-        let interrupts = interrupts::listen(true)?;
+        let relay =
+            SignalRelay { interrupts: interrupts::listen(true)?, witness: Witness::start() };
         let (mut client, daemon) = PrivateDaemon::start()?;
         let descendants = daemon.watch_descendants()?;
         let uses_system = capture.uses_system();
@@ -102,7 +137,7 @@ impl Launcher {
             daemon,
             command_setup,
             descendants,
-            interrupts,
+            relay,
             uses_system,
             runtime_setup,
             browsers,
@@ -134,7 +169,7 @@ impl Launcher {
         let supervised = supervise(
             &mut command,
             &mut watch,
-            &self.interrupts,
+            &mut self.relay,
             &self.descendants,
             &mut was_interrupted,
         );
@@ -159,11 +194,12 @@ impl Launcher {
         if let (Ok(report), true) = (&mut report, has_ended_early) {
             report.notices.push("The recording ended before the command did".into());
         }
-        was_interrupted |= self
-            .interrupts
-            .try_iter()
-            .any(|interrupt| matches!(interrupt, Interrupt::Signal { .. }));
         Ok(Outcome { status, was_interrupted, report })
+    }
+
+    /// A signal to stop that has come since the command ended.
+    pub fn late_signal(&self) -> Option<i32> {
+        self.relay.unhandled_stop()
     }
 
     /// Keeps the spans that a command left open out of the next command's recording.
@@ -197,7 +233,7 @@ impl Launcher {
 fn supervise(
     command: &mut Command,
     watch: &mut Watch,
-    interrupts: &Receiver<Interrupt>,
+    relay: &mut SignalRelay,
     descendants: &Descendants,
     was_interrupted: &mut bool,
 ) -> io::Result<(u32, ExitStatus)> {
@@ -209,14 +245,10 @@ fn supervise(
                 return Ok((pid, status));
             }
         }
-        match interrupts.recv_timeout(TICK) {
-            Ok(Interrupt::Signal { number, is_from_terminal }) => {
+        match relay.interrupts.recv_timeout(TICK) {
+            Ok(Interrupt::Signal(number)) => {
                 *was_interrupted = true;
-                if let Some(signal) = Signal::from_named_raw(number)
-                    && !is_from_terminal
-                {
-                    _ = rustix::process::kill_process(Pid::from_child(&child), signal);
-                }
+                relay.pass_on(number, Pid::from_child(&child));
             }
             Ok(_) => {}
             Err(_) if is_recording => {

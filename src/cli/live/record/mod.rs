@@ -38,7 +38,8 @@ use crate::{
     cli::{
         Result, Status, is_found, open,
         reading::{Progress, SortedTrace},
-        say, status_of,
+        say, status_of, status_of_signal,
+        stop_signals::StopSignals,
         summary::SummaryArguments,
     },
     import::Archive,
@@ -134,7 +135,7 @@ impl Record {
         summary.output.check_apart_from(&common.request.output_file().path)?;
         summary.output.check(!common.json)?;
         let [program, ..] = &command[..] else {
-            let (mut client, _private) = match common.endpoint.connect(socket) {
+            let (mut client, private_daemon) = match common.endpoint.connect(socket) {
                 Err(_) if !attach.is_empty() || !pids.is_empty() => {
                     PrivateDaemon::start().map(|(client, daemon)| (client, Some(daemon)))?
                 }
@@ -145,6 +146,8 @@ impl Record {
                 common.request.target = targets.pop();
             }
             let mut report = common.record_daemon(client, Mode::Streaming, &summary, &pids)?;
+            drop(private_daemon);
+            let _exit = StopSignals::hold()?.exit_at_once(None)?;
             return Ok((common.conclude(&mut report, &summary, EMPTY_HINT)?, Some(report)));
         };
         // Now, so that a typing mistake does not replace a good trace with an empty one.
@@ -156,15 +159,26 @@ impl Record {
         let companions = Companions { urls: &attach, pids: &pids, browsers };
         let mut launcher = Launcher::start(&request.capture, &runtime_setup, companions)?;
         let started = request.start(&mut launcher.client, Mode::Streaming, false, &command)?;
-        let Outcome { status, report, .. } =
+        let Outcome { status, report, was_interrupted } =
             launcher.run(launcher.command(&command), started, request.output_file())?;
+        let stop_signals = StopSignals::hold()?;
+        // A signal that the command took may have reached us a moment after it ended.
+        let late_signal = if was_interrupted { None } else { launcher.late_signal() };
+        let (stragglers, empty_hint) = (launcher.stragglers()?, launcher.empty_hint()?);
+        // Its temporary files must be gone before a signal may end us.
+        drop(launcher);
+        if let Some(signal) = late_signal {
+            report::print(&report?, common.json, empty_hint)?;
+            return Ok((status_of_signal(signal), None));
+        }
+        let _exit = stop_signals.exit_at_once(None)?;
         let concluded = report.and_then(|mut report| {
-            if let pids @ [_, ..] = &launcher.stragglers()?[..] {
+            if !stragglers.is_empty() {
                 report.notices.push(format!(
-                    "These processes outlived the command, and were cut off: {pids:?}"
+                    "These processes outlived the command, and were cut off: {stragglers:?}"
                 ));
             }
-            Ok((common.conclude(&mut report, &summary, launcher.empty_hint()?)?, report))
+            Ok((common.conclude(&mut report, &summary, empty_hint)?, report))
         });
         // The command's own failure is what a job most needs to hear of.
         Ok(match concluded {

@@ -54,10 +54,10 @@ pub(in crate::cli) struct RequestArguments {
     #[arg(long, value_parser = ["standard", "devtools"], default_value = "standard")]
     flavor: String,
     /// The least time between two snapshots by triggers [default: 10]
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    #[arg(long, requires = "triggers", value_name = "SECONDS", value_parser = parse_seconds)]
     snapshot_interval: Option<Duration>,
-    /// The most snapshots that triggers may take [default: 10]
-    #[arg(long, value_name = "N")]
+    /// How many of the latest snapshots by triggers are kept [default: 10]
+    #[arg(long, requires = "triggers", value_name = "N")]
     max_snapshots: Option<u32>,
 }
 
@@ -93,7 +93,8 @@ impl RequestArguments {
             flavor: Flavor::named(&self.flavor),
             summary: Some(wants_summary),
             command: Some(command.iter().map(|word| word.to_string_lossy().into()).collect()),
-            keep_earlier_file_if_empty: Some(output.is_default),
+            keep_earlier_file_if_empty: Some(true),
+            keep_previous_file: output.is_default.then_some(true),
             hold_file_if_no_folder: Some(true),
         };
         let needs_past = |trigger: &TriggerSpec| {
@@ -108,12 +109,19 @@ impl RequestArguments {
             config.lossless = Some(true);
         }
         let target_query = Some(self.target_query(client)?);
-        client.call(&StartRecording {
+        let started = client.call(&StartRecording {
             target_query,
             output_file: client.path_for(&output.path)?,
             options: Some(options),
             target_config: Some(config),
-        })
+        })?;
+        // A command has yet to show its names.
+        if command.is_empty() {
+            for notice in &started.notices {
+                say(format_args!("Notice: {notice}"));
+            }
+        }
+        Ok(started)
     }
 
     fn target_query(&self, client: &mut Client) -> Result<TargetQuery> {

@@ -93,8 +93,7 @@ impl<'a> Watch<'a> {
         match (outcome, self.download.take()) {
             (Ok(report), None) => Ok(report),
             (Ok(mut report), Some(download)) => {
-                let may_replace = !(report.is_empty && self.output.is_default);
-                download.finish(self.client, &mut report, may_replace)?;
+                download.finish(self.client, &mut report)?;
                 Ok(report)
             }
             (Err(error), Some(download)) => Err(download.give_up(&error).into()),
@@ -169,8 +168,10 @@ fn start_download(
     output: &OutputFile,
 ) -> Result<Option<Download>> {
     let Some(held_file_id) = started.held_file_id else { return Ok(None) };
-    let download = download::destination(&output.path)
-        .and_then(|destination| Download::new(held_file_id, destination));
+    let download = download::destination(&output.path).and_then(|mut destination| {
+        destination.keeps_previous = output.is_default;
+        Download::new(held_file_id, destination)
+    });
     if download.is_err() {
         _ = client.call(&StopRecording { name: started.output_file.clone() });
         _ = client.call(&DiscardFile { held_file_id });

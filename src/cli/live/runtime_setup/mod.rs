@@ -3,6 +3,7 @@
 
 mod leftovers;
 mod node;
+mod script_folder;
 
 use std::{env, ffi::OsString, process::Command};
 
@@ -66,7 +67,9 @@ impl RuntimeSetup {
             add_flags(command, JAVA_VARIABLE, &JAVA_SAMPLING_FLAGS.join(" "));
             command.env(leftovers::MARK_VARIABLE, std::process::id().to_string());
         }
-        if let Some(node) = &self.node {
+        if self.node.is_some() && node::asks_for_permission_model(command) {
+            say("Notice: Node's marks and measures cannot be recorded under its permission model");
+        } else if let Some(node) = &self.node {
             node_flags.push(&node.flag);
             node.apply_to(command);
         }

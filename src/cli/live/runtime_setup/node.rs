@@ -1,36 +1,46 @@
 //! Has Node load the script that passes on its marks and measures.
+//!
+//! Node refuses to start if it cannot read a script that it is told to `--require`. `--import` could
+//! carry the script in a URL, but it has the program's own main file run by another loader, which
+//! changes the order of its callbacks and breaks hooks such as ts-node's.
 
 use std::{
     env,
-    fs::Permissions,
-    io::{self, Write},
+    ffi::OsStr,
+    fs::{self, Permissions},
+    io,
     os::unix::fs::PermissionsExt,
-    path,
+    path::Path,
     process::Command,
 };
 
-use tempfile::NamedTempFile;
+use super::script_folder::ScriptFolder;
+use crate::{server::Context, sources::node_timings::NodeTimings};
 
-use crate::{model, server::Context, sources::node_timings::NodeTimings};
-
-/// The part for browsers is in a block, so that its names are its own.
+/// The part for children is in a block, so that its names are its own.
 const SCRIPT: &str =
-    concat!(include_str!("preload.cjs"), "{\n", include_str!("browsers.cjs"), "}\n");
+    concat!(include_str!("preload.cjs"), "{\n", include_str!("children.cjs"), "}\n");
 const PIPE_VARIABLE: &str = "CDP_TRACE_NODE_PIPE";
+/// With one of these, Node may read only the files that the user has listed.
+const PERMISSION_FLAGS: [&str; 2] = ["--permission", "--experimental-permission"];
 
 pub(super) struct NodePreload {
     /// For `NODE_OPTIONS`.
     pub flag: String,
     pub timings: NodeTimings,
+    _folder: ScriptFolder,
 }
 
 impl NodePreload {
     pub fn start(context: &Context) -> io::Result<Self> {
-        let quoted_path = install_script()?.replace('\\', r"\\").replace('"', r#"\""#);
+        let folder = ScriptFolder::create()?;
+        let script = folder.path().join("preload.cjs");
+        fs::write(&script, SCRIPT)?;
+        fs::set_permissions(&script, Permissions::from_mode(0o644))?;
         let descendants = context.descendants.get().cloned();
-        let timings =
-            NodeTimings::listen(context.collector.clone(), context.imported_pids(), descendants)?;
-        Ok(Self { flag: format!(r#"--require "{quoted_path}""#), timings })
+        let (collector, pids) = (context.collector.clone(), context.imported_pids());
+        let timings = NodeTimings::listen(folder.path(), collector, pids, descendants)?;
+        Ok(Self { flag: format!("--require {}", quoted(&script)?), timings, _folder: folder })
     }
 
     pub fn apply_to(&self, command: &mut Command) {
@@ -38,16 +48,17 @@ impl NodePreload {
     }
 }
 
-/// Node refuses to start if it cannot read the script. A descendant may outlive the recording or
-/// become another user, so the file stays, and anyone may read it.
-fn install_script() -> io::Result<String> {
-    let user = rustix::process::geteuid().as_raw();
-    let name = format!("cdp-trace-preload-{user}-{:016x}.cjs", model::hash(SCRIPT));
-    let path = path::absolute(env::temp_dir().join(name))?;
-    // It is replaced each time, so that a file which someone else has put there is never run.
-    let mut file = NamedTempFile::new()?;
-    file.write_all(SCRIPT.as_bytes())?;
-    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
-    file.persist(&path)?;
-    path.into_os_string().into_string().map_err(|_| io::Error::other("TMPDIR is not UTF-8"))
+/// Whether the command, or a line that it gives a shell, has Node run under its permission model.
+pub(super) fn asks_for_permission_model(command: &Command) -> bool {
+    let options = env::var_os(super::NODE_VARIABLE).unwrap_or_default();
+    let has_flag = |text: &OsStr| {
+        let text = text.to_string_lossy();
+        text.split([' ', '\t', '\n', '=', '"', '\'']).any(|word| PERMISSION_FLAGS.contains(&word))
+    };
+    command.get_args().chain([&*options]).any(has_flag)
+}
+
+fn quoted(path: &Path) -> io::Result<String> {
+    let text = path.to_str().ok_or_else(|| io::Error::other("TMPDIR is not UTF-8"))?;
+    Ok(format!(r#""{}""#, text.replace('\\', r"\\").replace('"', r#"\""#)))
 }

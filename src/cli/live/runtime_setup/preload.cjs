@@ -19,6 +19,8 @@ const MAX_WRITE_BYTES = 4096;
 /** Even with every character escaped, such a name leaves its line short enough. */
 const MAX_NAME_LENGTH = 600;
 const MAX_BACKLOG_BYTES = 64 << 20;
+const OUR_QUEUE_SIZE = '131072';
+const BATCH_SIZE = '5000';
 const RETRY_MS = 2;
 const ABANDONED_POLL_MS = 20;
 const EXIT_TIMEOUT_MS = 6000;
@@ -206,7 +208,8 @@ function forwardTimings(pipePath) {
   }
 
   function addNames() {
-    const program = require('path').basename(process.argv[1] || 'node');
+    // With `node -e` that word is the program's first argument.
+    const program = require('path').basename(!Reflect.has(process, '_eval') && process.argv[1] || 'node');
     if (threadId === 0) pipe.add(lineOf({...ids, ph: 'M', name: 'process_name'}, {name: program}));
     pipe.add(lineOf({...ids, ph: 'M', name: 'thread_name'}, {name: threadId === 0 ? 'main' : `worker ${threadId}`}));
     isNamed = true;
@@ -251,6 +254,16 @@ function forwardTimings(pipePath) {
   });
 }
 
+/**
+ * JavaScript's SDK sends all its batches at once when it flushes, and drops those beyond thirty. A child in
+ * another language may refuse so large a batch, so the setting is one that no child inherits.
+ */
+function enlargeBatches() {
+  const defaults = Object.getPrototypeOf(process.env);
+  if (defaults === Object.prototype || process.env.OTEL_BSP_MAX_QUEUE_SIZE !== OUR_QUEUE_SIZE) return;
+  Object.defineProperty(defaults, 'OTEL_BSP_MAX_EXPORT_BATCH_SIZE', {value: BATCH_SIZE, configurable: true, writable: true});
+}
+
 /** @param {() => void} action */
 function harmlessly(action) {
   try {
@@ -260,5 +273,6 @@ function harmlessly(action) {
   }
 }
 
+harmlessly(enlargeBatches);
 const {CDP_TRACE_NODE_PIPE} = process.env;
 if (CDP_TRACE_NODE_PIPE) harmlessly(() => forwardTimings(CDP_TRACE_NODE_PIPE));

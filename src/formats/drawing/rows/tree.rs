@@ -1,32 +1,64 @@
 //! A row for spans that come in any order, so that a parent may come after its children.
 
-use std::{mem, ops::Range};
+use std::{collections::BTreeMap, mem, ops::Range};
 
 use super::{Fit, MAX_DEPTH, Outline};
 
 #[derive(Default)]
 pub(super) struct Tree {
-    /// In order and apart.
-    outermost: Vec<Node>,
+    outermost: Level,
     /// The time of the latest span to be put at the greatest depth. Nothing fits inside it, and
     /// knowing so spares deep recursion a walk down every full row.
     full_ns: Range<u64>,
 }
 
+/// Spans that are in order and apart, by their start and end. Several senders' batches come
+/// interleaved, so a span is as likely to go in the middle as at the end. Of the spans that take no time
+/// and are at the same moment, one stands for all.
+#[derive(Default)]
+struct Level(BTreeMap<(u64, u64), Box<Node>>);
+
 struct Node {
     span: Outline,
     /// It only gives the extent of spans that are forgotten, so nothing can go inside it.
     is_extent: bool,
-    children: Vec<Node>,
+    children: Level,
 }
 
 impl Drop for Node {
     /// Without recursion, since a producer chooses the depth.
     fn drop(&mut self) {
-        while let Some(mut child) = self.children.pop() {
-            self.children.append(&mut child.children);
+        let mut rest: Vec<_> = mem::take(&mut self.children.0).into_values().collect();
+        while let Some(mut node) = rest.pop() {
+            rest.extend(mem::take(&mut node.children.0).into_values());
         }
     }
+}
+
+impl Level {
+    fn begun_by(&self, ns: u64) -> impl Iterator<Item = &Node> {
+        self.0.range(..=(ns, u64::MAX)).rev().map(|(_, node)| &**node)
+    }
+
+    /// The nodes that share time with `span`, or that begin with it if it takes none. The last comes first.
+    fn overlapping(&self, span: &Outline) -> impl Iterator<Item = &Node> {
+        let last_ns = span.end_ns.saturating_sub(1).max(span.start_ns);
+        self.begun_by(last_ns).take_while(|node| node.span.end_ns > span.start_ns)
+    }
+
+    /// A reader would take this span's end for that of the next, which was written first.
+    fn has_next_at_end_of(&self, span: &Outline) -> bool {
+        span.start_ns < span.end_ns
+            && self.begun_by(span.end_ns).next().is_some_and(|it| it.span.start_ns == span.end_ns)
+    }
+
+    fn insert(&mut self, span: Outline, is_extent: bool, children: Self) {
+        self.0.insert(key_of(&span), Box::new(Node { span, is_extent, children }));
+    }
+}
+
+fn key_of(span: &Outline) -> (u64, u64) {
+    (span.start_ns, span.end_ns)
 }
 
 impl Tree {
@@ -34,29 +66,27 @@ impl Tree {
         if self.full_ns.contains(&span.start_ns) && span.end_ns <= self.full_ns.end {
             return None;
         }
-        let mut level = &self.outermost[..];
+        let mut level = &self.outermost;
         let mut fit = Fit::Outermost;
         for _ in 0..MAX_DEPTH {
-            let range = overlapping(level, span);
-            // A reader would take this span's end for that of the next, which was written first.
-            if level.get(range.end).is_some_and(|next| next.span.start_ns == span.end_ns) {
-                return None;
-            }
-            match &level[range] {
-                [outer] if outer.span.encloses(span) => {
-                    if outer.is_extent || outer.span.nest_id != span.nests_in {
+            let mut overlapping = level.overlapping(span).peekable();
+            match overlapping.peek() {
+                Some(&outer) if outer.span.encloses(span) => {
+                    let may_nest = !outer.is_extent && outer.span.nest_id == span.nests_in;
+                    if !may_nest || level.has_next_at_end_of(span) {
                         return None;
                     }
                     fit = Fit::Inside(&outer.span);
                     level = &outer.children;
                 }
-                inner => {
+                _ => {
                     let is_child = |Node { span: child, .. }: &Node| {
                         span.start_ns < child.start_ns
                             && child.end_ns <= span.end_ns
                             && child.nests_in == span.nest_id
                     };
-                    return inner.iter().all(is_child).then_some(fit);
+                    let fits = overlapping.all(is_child) && !level.has_next_at_end_of(span);
+                    return fits.then_some(fit);
                 }
             }
         }
@@ -65,26 +95,25 @@ impl Tree {
 
     pub fn add(&mut self, span: Outline) {
         let mut level = &mut self.outermost;
-        let mut range = overlapping(level, &span);
         let mut depth = 1;
-        while range.len() == 1 && level[range.start].span.encloses(&span) {
-            level = &mut level[range.start].children;
-            range = overlapping(level, &span);
+        loop {
+            let outer = level.overlapping(&span).next().filter(|node| node.span.encloses(&span));
+            let Some(key) = outer.map(|node| key_of(&node.span)) else { break };
+            level = &mut level.0.get_mut(&key).expect("it has just been found").children;
             depth += 1;
         }
         if depth == MAX_DEPTH {
             self.full_ns = span.start_ns..span.end_ns;
         }
-        let index = range.start;
-        let children = level.drain(range).collect();
-        level.insert(index, Node { span, is_extent: false, children });
+        let keys: Vec<_> = level.overlapping(&span).map(|node| key_of(&node.span)).collect();
+        let children = keys.iter().filter_map(|key| level.0.remove_entry(key)).collect();
+        level.insert(span, false, Level(children));
     }
 
     pub fn at(&self, ns: u64) -> Option<&Outline> {
-        let mut level = &self.outermost[..];
+        let mut level = &self.outermost;
         let mut innermost = None;
-        while let Some(node) =
-            level[..level.partition_point(|node| node.span.start_ns <= ns)].last()
+        while let Some(node) = level.begun_by(ns).next()
             && node.span.end_ns >= ns
             && !node.is_extent
         {
@@ -95,21 +124,13 @@ impl Tree {
     }
 
     pub fn end_ns(&self) -> u64 {
-        self.outermost.last().map_or(0, |node| node.span.end_ns)
+        self.outermost.0.last_key_value().map_or(0, |(_, node)| node.span.end_ns)
     }
 
     pub fn forget_details(&mut self) {
         let end_ns = self.end_ns();
-        if let Some(first) = mem::take(&mut self.outermost).first() {
-            let span = Outline { end_ns, ..first.span };
-            self.outermost.push(Node { span, is_extent: true, children: Vec::new() });
+        if let Some((_, first)) = mem::take(&mut self.outermost).0.pop_first() {
+            self.outermost.insert(Outline { end_ns, ..first.span }, true, Level::default());
         }
     }
-}
-
-/// The nodes that share time with `span`, or that begin with it if it takes none.
-fn overlapping(level: &[Node], span: &Outline) -> Range<usize> {
-    let first = level.partition_point(|node| node.span.end_ns <= span.start_ns);
-    let end_ns = span.end_ns.max(span.start_ns.saturating_add(1));
-    first..first + level[first..].partition_point(|node| node.span.start_ns < end_ns)
 }

@@ -27,6 +27,7 @@ pub(super) fn started(started: &recording::Started) -> Started {
         target: target_name(&started.target),
         output_file: started.path.to_string_lossy().into(),
         held_file_id: started.held_file_id,
+        notices: started.notices.clone(),
     }
 }
 

@@ -62,6 +62,7 @@ pub(in crate::server) fn read(
         output_file: params.output_file,
         allowed_paths: access.allowed_paths(),
         may_hold_file: options.hold_file_if_no_folder == Some(true),
+        keeps_previous_file: options.keep_previous_file == Some(true),
         start_timeout,
         plan: plan(&options)?,
         session,
@@ -91,6 +92,7 @@ fn session(config: &TraceConfig, defaults: Options) -> Result<SessionConfig> {
         policy,
         overrides: specs.iter().map(producer_override).collect::<Result<_>>()?,
         lossless: config.lossless == Some(true) || defaults.lossless,
+        checks_names: true,
         keeps_secrets: config.keep_secrets == Some(true) || defaults.keeps_secrets,
         ..SessionConfig::default()
     })
@@ -106,7 +108,7 @@ fn plan(options: &TraceOptions) -> Result<Plan> {
         max_snapshots: options.max_snapshots.unwrap_or(Plan::DEFAULT_MAX_SNAPSHOTS),
         flavor: options.flavor.unwrap_or(Flavor::Standard),
         wants_summary: options.summary == Some(true),
-        keeps_earlier_file_if_empty: options.keep_earlier_file_if_empty == Some(true),
+        keeps_earlier_file_if_empty: options.keep_earlier_file_if_empty != Some(false),
     })
 }
 

@@ -1,4 +1,5 @@
-// The part of Node's preloaded script that has the browsers which a program launches traced.
+// The part of Node's preloaded script that looks after the program's children. It has the browsers among
+// them traced, and keeps itself out of a Node that may not read it.
 //
 // It must never harm the program, so it prints nothing, throws nothing and keeps no process alive.
 'use strict';
@@ -66,12 +67,27 @@ function isCalledByCloseTimeout() {
   return stack.includes('Process.close') && !stack.includes('onDriverProcessSignal');
 }
 
-const {CDP_TRACE_BROWSER_FLAGS} = process.env;
-if (CDP_TRACE_BROWSER_FLAGS) {
-  try {
+/** Under its permission model, Node before version 24 would refuse to start. `npm run` is a usual way to that. */
+function stayOutOfRestrictedChildren() {
+  const flag = `--require ${JSON.stringify(__filename)}`;
+  const isRestricted = (/** @type {unknown} */ text) => /(^|[\s='"])--(experimental-)?permission([\s='"]|$)/.test(String(text));
+  const prototype = /** @type {any} */ (require('child_process').ChildProcess.prototype);
+  const spawn = prototype.spawn;
+  prototype.spawn = function (/** @type {{args?: unknown[], envPairs?: string[]}} */ options) {
+    const pairs = options?.envPairs ?? [];
+    const index = pairs.findIndex(pair => pair.startsWith('NODE_OPTIONS='));
+    if (index >= 0 && [pairs[index], ...options.args ?? []].some(isRestricted)) pairs[index] = pairs[index].replace(flag, '');
+    return spawn.call(this, options);
+  };
+}
+
+try {
+  stayOutOfRestrictedChildren();
+  const {CDP_TRACE_BROWSER_FLAGS} = process.env;
+  if (CDP_TRACE_BROWSER_FLAGS) {
     addToBrowsers(CDP_TRACE_BROWSER_FLAGS.split(' '));
     letBrowsersClose();
-  } catch {
-    // This Node has frozen what we replace. The recorder reports the browsers that have no trace.
   }
+} catch {
+  // This Node has frozen what we replace. The recorder reports the browsers that have no trace.
 }

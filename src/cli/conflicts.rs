@@ -1,0 +1,28 @@
+//! Flags that would be ignored beside others, in ways that clap's own rules cannot state.
+
+use clap::ArgMatches;
+
+use super::output::Style;
+
+/// Says what is wrong with a command line that has such a pair.
+pub(super) fn find(matches: &ArgMatches) -> Option<String> {
+    let (command, flags) = matches.subcommand()?;
+    let has = |id| flags.try_contains_id(id).unwrap_or(false);
+    // It is a global flag, so that it may also come before the subcommand.
+    if has("socket") {
+        let other = match command {
+            "convert" | "summary" | "explain" | "compare" | "completions" => Some(command),
+            "record" if has("command") => Some("a command to record"),
+            "open" if has("file") => Some("a file to open"),
+            "serve" => None,
+            _ => has("port").then_some("--port"),
+        };
+        if let Some(other) = other {
+            return Some(format!("--socket names a daemon, so it cannot be used with {other}"));
+        }
+    }
+    let style = flags.try_get_one::<Style>("summary").ok().flatten();
+    let is_json = flags.try_get_one("json").is_ok_and(|flag| flag == Some(&true));
+    let is_lost = matches!(style, Some(Style::Markdown | Style::Html)) && !has("summary_file");
+    (is_json && is_lost).then(|| "--json takes stdout, so that summary needs --summary-file".into())
+}
