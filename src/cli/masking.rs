@@ -8,7 +8,9 @@ use crate::{
     analysis::{
         compare::Comparison,
         crashes::Crash,
-        explain::{self, ExplainedCrash, Explanation, Group, Instance, SpanBrief},
+        explain::{
+            self, ExplainedCrash, Explanation, Group, Instance, SpanBrief, ThreadTime, Wait,
+        },
         flame_graph::FlameFrame,
         summary::{FunctionRow, Row, Tables},
     },
@@ -48,10 +50,12 @@ maskable! {
     Tables { spans, functions, crashes.listed }
     Row { name, by_category }
     FunctionRow { location }
-    Instance { name, args, within, children, functions }
+    Instance { name, args, within, children, functions, thread_time }
+    ThreadTime { waits }
+    Wait { location }
     Group { name, args, children }
     SpanBrief { name, args }
-    ExplainedCrash { crash, spans }
+    ExplainedCrash { crash, open_spans, spans }
     FlameFrame { name, children }
 }
 
@@ -64,6 +68,14 @@ impl Maskable for String {
 impl<T: Maskable> Maskable for Vec<T> {
     fn mask(&mut self, mask: &Mask) {
         for item in self {
+            item.mask(mask);
+        }
+    }
+}
+
+impl<T: Maskable> Maskable for Option<T> {
+    fn mask(&mut self, mask: &Mask) {
+        if let Some(item) = self {
             item.mask(mask);
         }
     }

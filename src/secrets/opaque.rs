@@ -12,6 +12,8 @@ const MIN_LEN: usize = 20;
 const MAX_CHARACTERS_FOR_A_CHANGE: usize = 5;
 /// One part of this length is no word, however seldom it changes.
 const LONGEST_WORD: usize = 31;
+/// They are a sixth of random letters, and a hundredth of English ones.
+const RARE_LETTERS: &[u8] = b"jqxz";
 const JOINERS: [&str; 4] = ["-", "_", "+", "/"];
 const ESCAPED_JOINERS: [&str; 2] = ["2B", "2F"];
 
@@ -87,6 +89,7 @@ fn readable_len(part: &[u8]) -> usize {
         word.len() >= 3
             && is_plain(word)
             && 10 * word.iter().filter(|letter| is_vowel(letter)).count() >= 3 * word.len() - 2
+            && !word.iter().any(|letter| RARE_LETTERS.contains(&letter.to_ascii_lowercase()))
             && word.split(is_vowel).all(|consonants| consonants.len() <= 3)
     };
     part.chunk_by(is_same_word).filter(is_readable).map(<[u8]>::len).sum()
