@@ -226,6 +226,26 @@ fn names_cannot_break_json_markdown_or_a_terminal() {
 }
 
 #[test]
+fn names_give_no_commands_to_a_ci_runner_and_mention_nobody() {
+    let world = World::new();
+    let names = ["::warning::x", "  ::stop-commands::y", "a ##[error]z", "fixes #1 by @ann"];
+    let spans = names.map(|name| json!({ "ph": "X", "name": name, "ts": 0, "dur": 1 }));
+    fs::write(world.path("a.json"), json!(spans).to_string()).unwrap();
+    for line in
+        ["summary", "summary --json", "summary --summary markdown", "explain", "explain --json"]
+    {
+        let text = world.succeed(&[&line.split(' ').collect::<Vec<_>>()[..], &["a.json"]].concat());
+        assert!(text.contains("warning::x"), "{text}");
+        assert!(!text.lines().any(|line| line.trim_start().starts_with("::")), "{text}");
+        assert!(!text.contains("##["), "{text}");
+    }
+    let markdown = world.succeed(&["summary", "--summary", "markdown", "a.json"]);
+    assert!(markdown.contains(r"fixes \#<!---->1 by \@<!---->ann"), "{markdown}");
+    let spans = &world.json(&["summary", "a.json", "--json"])["spans"];
+    assert!(spans.as_array().unwrap().iter().any(|row| row["name"] == names[2]), "{spans}");
+}
+
+#[test]
 fn the_owners_parameters_for_attaching_are_checked() {
     let world = World::new();
     let _daemon = world.daemon();

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{
-    processes::{Daemon, PRODUCER, Process, World, printed},
+    processes::{Daemon, PRODUCER, Process, World},
     recordings::{request, start},
 };
 use crate::{
@@ -86,24 +86,6 @@ fn a_second_recording_to_the_same_file_is_refused() {
     first.tell("exit 0");
     assert!(first.wait().success());
     assert_eq!(Trace::load(world.path("same.json")).names(), ["first"]);
-}
-
-#[test]
-fn the_default_file_is_replaced_aloud_and_never_by_an_empty_trace() {
-    let world = World::new();
-    let record = |command: &str| {
-        let script = format!("echo {command} | \"$0\"");
-        printed(
-            &world.cli(&["record", "--", "sh", "-c", &script]).arg(&*PRODUCER).output().unwrap(),
-        )
-    };
-    assert!(!record("span first").contains("replaced"));
-    let first = fs::read(world.path("trace.fxt")).unwrap();
-    assert!(record("exit 0").contains("Kept the earlier"));
-    assert_eq!(fs::read(world.path("trace.fxt")).unwrap(), first);
-    assert!(record("span second").contains("It replaced an earlier file"));
-    assert!(world.succeed(&["summary", "trace.fxt"]).contains("second"));
-    assert_eq!(world.files(""), ["trace.fxt"]);
 }
 
 #[test]

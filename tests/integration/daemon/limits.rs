@@ -97,12 +97,42 @@ fn memory_returns_after_large_messages_though_their_sockets_stay_open() {
     let url = format!("ws://{}/events?target=a", daemon.host());
     let mut clients = [(); 6].map(|()| crate::client::Client::connect(&url));
     for client in &mut clients {
-        let message = format!("[{}{{}}]", " ".repeat(24 << 20));
+        let message = format!(r#"[{}{{"ph":"X"}}]"#, " ".repeat(24 << 20));
         client.socket.send(message.into()).unwrap();
-        // The empty event is answered with a complaint, which shows that the message has been read.
+        // An event without a time is answered with a complaint, which shows that the message has been read.
         client.receive_text();
     }
     eventually(|| daemon.process.resident_megabytes() < before + 20);
+}
+
+#[test]
+fn the_default_budget_fits_a_small_limit_on_memory() {
+    let world = World::new();
+    let script = r#"ulimit -d 524288; exec "$0" serve --port 0 --lossless"#;
+    let _daemon = super::processes::Daemon::start(
+        &mut world.command("sh", &["-c", script, env!("CARGO_BIN_EXE_cdp-trace")]),
+    );
+    let mut programs = ["a", "b", "c"].map(|name| {
+        let program = world.producer(name);
+        world.succeed(&[
+            "start",
+            "--background",
+            "--target",
+            name,
+            "--wait-for-target",
+            "-o",
+            &format!("{name}.fxt"),
+        ]);
+        program
+    });
+    // Each would fill its buffer of 200 MB.
+    for program in &mut programs {
+        program.run("large 4000");
+    }
+    for name in ["a", "b", "c"] {
+        let said = world.succeed(&["stop", "-o", &format!("{name}.fxt")]);
+        assert!(said.contains("The limit is 128 MB"), "{said}");
+    }
 }
 
 #[test]

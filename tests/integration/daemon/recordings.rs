@@ -186,13 +186,14 @@ fn a_recording_survives_its_client_and_its_target_and_ends_at_shutdown() {
     let world = World::new();
     let (mut daemon, mut program) = (world.daemon(), world.producer("app"));
     fs::create_dir(world.path("traces")).unwrap();
-    fs::write(world.path("traces/a.json.gz"), "the one before").unwrap();
+    let earlier = br#"{"traceEvents":[]}"#;
+    fs::write(world.path("traces/a.json.gz"), earlier).unwrap();
     start(&mut daemon.connect(), "app", "a.json.gz", json!({}));
     let mut listener = daemon.connect();
     listener.call("Recording.enable", json!({}));
     program.tell("die kill");
     daemon.wait_for_producers(0);
-    assert_eq!(fs::read(world.path("traces/a.json.gz")).unwrap(), b"the one before");
+    assert_eq!(fs::read(world.path("traces/a.json.gz")).unwrap(), earlier);
 
     daemon.process.signal(Signal::TERM);
     let report = listener.wait_for("Recording.recordingFinished");

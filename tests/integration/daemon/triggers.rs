@@ -151,14 +151,14 @@ fn a_stop_is_no_crash_and_leaves_the_snapshot_for_one() {
 }
 
 #[test]
-fn a_slow_span_takes_snapshots_up_to_the_limit() {
+fn a_slow_span_takes_snapshots_of_which_the_latest_are_kept() {
     let world = World::new();
     let (daemon, mut program) = (world.daemon(), world.producer("app"));
     let trigger = json!({ "span": "sleep", "exceeds": 0.2, "action": "snapshot" });
     let mut client =
         arm(&daemon, json!({ "triggers": [trigger], "snapshotInterval": 0, "maxSnapshots": 2 }));
     program.run("sleep 0");
-    for number in 1..=2 {
+    for number in 1..=3 {
         program.run("sleep 210");
         let trace =
             Trace::load(client.wait_for("Recording.snapshotTaken")["outputFile"].as_str().unwrap());
@@ -167,15 +167,13 @@ fn a_slow_span_takes_snapshots_up_to_the_limit() {
             number
         );
     }
-    program.run("sleep 210");
-    client.call("Inventory.getProviders", json!({}));
     let manual =
         client.call("Recording.snapshot", json!({ "name": "all", "outputFile": "mine.pftrace" }));
     assert_eq!(manual["eventCount"], 8);
-    assert!(stop(&mut client, "all")["notices"][0].as_str().unwrap().ends_with("number: 1"));
+    assert!(stop(&mut client, "all")["notices"][0].as_str().unwrap().ends_with("the latest: 1"));
     assert_eq!(
         world.files("traces"),
-        ["a.json", "a.snapshot-1.json", "a.snapshot-2.json", "mine.pftrace"]
+        ["a.json", "a.snapshot-2.json", "a.snapshot-3.json", "mine.pftrace"]
     );
 }
 

@@ -1,0 +1,68 @@
+//! A mistyped name gets the nearest one, and a flag that would do nothing is refused.
+
+use super::processes::{PRODUCER, World, printed};
+
+#[test]
+fn a_mistyped_category_or_trigger_gets_the_nearest_name() {
+    let notices = |flags: &[&str]| {
+        let world = World::new();
+        let mut record = world.cli(&["record"]);
+        record.args(flags).args([
+            "--",
+            "sh",
+            "-c",
+            r#"printf 'sleep 1\nalert slow\nspan made\n' | "$0""#,
+        ]);
+        printed(&record.arg(&*PRODUCER).output().unwrap())
+    };
+    for (flags, meant) in [
+        (["--categories", "tset"], "test"),
+        (["--categories", "*,-tesst"], "test"),
+        (["--categories", "*,-poll"], "polls"),
+        (["--trigger", "@span:slep>1s:snapshot"], "sleep"),
+        (["--trigger", "@open:mad>1s:snapshot"], "made"),
+        (["--trigger", "slwo:snapshot"], "slow"),
+        (["--trigger", "crash:snapshot"], "@crash"),
+        (["--trigger", "@carsh:snapshot"], "@crash"),
+        (["--trigger", "@spn:a>1s:snapshot"], "@span"),
+        (["--trigger", "span:a>1s:snapshot"], "@span:a>1s"),
+        (["--trigger", "slow:snapshto"], "snapshot"),
+    ] {
+        let said = notices(&flags);
+        assert!(said.contains(&format!("Did you mean {meant:?}?")), "{flags:?}: {said}");
+    }
+    let right = notices(&[
+        "--categories=te*,-polls,-absent",
+        "--trigger=@span:test::sleep>1m:snapshot",
+        "--trigger=@span:made>1m:snapshot",
+        "--trigger=never:snapshot",
+    ]);
+    assert!(!right.contains("Notice"), "{right}");
+}
+
+#[test]
+fn a_recording_in_the_background_says_so_as_it_starts() {
+    let world = World::new();
+    let _daemon = world.daemon();
+    let _program = world.producer("app");
+    let said = world.succeed(&["start", "--background", "--trigger", "@span:slep>1s:snapshot"]);
+    assert!(said.contains(r#"Did you mean "sleep"?"#), "{said}");
+}
+
+#[test]
+fn flags_that_would_be_ignored_are_refused() {
+    let world = World::new();
+    for (line, named) in [
+        ("status --socket s --port 1", "--socket"),
+        ("--socket s status --port 1", "--socket"),
+        ("record --socket s -- true", "--socket"),
+        ("summary a.json --socket s", "--socket"),
+        ("record --json --summary markdown -- true", "--summary-file"),
+        ("summary a.json --json --summary markdown", "--json"),
+        ("record --max-snapshots 3 -- true", "--trigger"),
+    ] {
+        let output = world.run(&line.split(' ').collect::<Vec<_>>());
+        assert_eq!(output.status.code(), Some(2), "{line}");
+        assert!(printed(&output).contains(named), "{line}: {}", printed(&output));
+    }
+}
