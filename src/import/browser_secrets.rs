@@ -30,8 +30,10 @@ const KEPT_HEADERS: [&str; 16] = [
     "upgrade-insecure-requests",
 ];
 const HEADERS: &str = "headers";
-/// What a page put in its own marks stays, and a screenshot is no text.
-const UNTOUCHED_KEYS: [&str; 2] = ["detail", "snapshot"];
+/// What a page put in its own marks stays.
+const MARK_DETAIL: &str = "detail";
+/// As a string it is a picture in base64. As an object it is a frame's state, with its URL.
+const SNAPSHOT: &str = "snapshot";
 
 /// The masked parts of an event.
 pub(super) struct Masked<'a> {
@@ -45,8 +47,10 @@ impl<'a> Masked<'a> {
         let mut fields = Fields::default();
         for (key, value) in Fields::decode(annotations.fields) {
             match value {
-                _ if UNTOUCHED_KEYS.contains(&key) => fields.push(key, value),
-                Value::Str(text) => fields.push(key, Value::Str(&masked_text(text, mask))),
+                _ if key == MARK_DETAIL => fields.push(key, value),
+                Value::Str(text) if key != SNAPSHOT => {
+                    fields.push(key, Value::Str(&masked_text(text, mask)))
+                }
                 Value::Json(json) => fields.push(key, Value::Json(&masked_json(key, json, mask))),
                 _ => fields.push(key, value),
             }
@@ -95,8 +99,8 @@ fn masked_json<'a>(key: &str, json: &'a str, mask: &Mask) -> Cow<'a, str> {
 
 fn mask_member(key: &str, value: &mut Json, mask: &Mask) {
     match value {
-        _ if UNTOUCHED_KEYS.contains(&key) => {}
-        Json::String(text) if may_have_url(text) => mask.apply(text),
+        _ if key == MARK_DETAIL => {}
+        Json::String(text) if key != SNAPSHOT && may_have_url(text) => mask.apply(text),
         Json::Array(items) => {
             if key == HEADERS {
                 items.retain(|header| name_of(header).is_none_or(is_kept));

@@ -53,6 +53,18 @@ pub(super) fn is_key(text: &str) -> bool {
     text.chars().all(is_key_character)
 }
 
+/// The short flag by which a program takes a password. Other programs give it other meanings.
+pub(super) fn password_flag(program: &str) -> Option<&'static str> {
+    match program {
+        "login" | "mariadb" | "mongosh" | "mysql" | "mysqladmin" | "mysqldump" | "sshpass" => {
+            Some("-p")
+        }
+        "redis-cli" => Some("-a"),
+        "sqlcmd" => Some("-P"),
+        _ => None,
+    }
+}
+
 /// It goes by the key's end, so `access_token` is a secret and `token_count` is not.
 pub(super) fn secrecy(key: &str) -> Option<Secrecy> {
     let words = words(key);

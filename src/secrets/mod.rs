@@ -85,10 +85,16 @@ impl Mask {
     /// its end.
     pub fn command(&self, words: &[impl AsRef<str>]) -> Vec<String> {
         let mut previous = "";
+        let mut password_flag: Option<&str> = None;
         let masked = words.iter().map(AsRef::as_ref).map(|word| {
             let flag = std::mem::replace(&mut previous, word);
+            let after_flag =
+                password_flag.take_if(|it| flag == *it || word.starts_with(*it) && word != *it);
+            password_flag = word.rsplit('/').next().and_then(keys::password_flag).or(password_flag);
             match word.split_once('=') {
                 _ if self.keeps_secrets => word.into(),
+                _ if after_flag == Some(flag) => REDACTED.into(),
+                _ if after_flag.is_some() => format!("{}{REDACTED}", &word[..2]),
                 _ if named::is_secret_of_flag(flag, word) => REDACTED.into(),
                 Some((key, _)) if keys::is_key(key) && keys::secrecy(key).is_some() => {
                     format!("{key}={REDACTED}")

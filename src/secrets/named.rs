@@ -28,11 +28,17 @@ fn find_at_depth(text: &str, depth: usize) -> Vec<Range<usize>> {
     let mut position = 0;
     // A value is decoded once, however many keys it seems to have inside it.
     let mut decoded_until = 0;
+    let mut password_flag = None;
     while let Some(offset) = text[position..].find(is_key_character) {
         let start = position + offset;
         position = end_of(text, start, |character| !is_key_character(character));
         let key = Key { text, range: start..position };
-        let mut secret = key.user_information().or_else(|| key.secret_value());
+        let after_flag = password_flag.take_if(|flag: &mut &str| key.name().starts_with(*flag));
+        password_flag = keys::password_flag(key.name()).or(password_flag);
+        let mut secret = after_flag
+            .map(|flag| key.value_at(text[start + flag.len()..].trim_start_matches(' ')))
+            .or_else(|| key.user_information())
+            .or_else(|| key.secret_value());
         if secret.is_none() && depth < MAX_DEPTH && position >= decoded_until {
             let value = key.assigned_value().unwrap_or(0..0);
             decoded_until = value.end;
@@ -43,7 +49,7 @@ fn find_at_depth(text: &str, depth: usize) -> Vec<Range<usize>> {
             secret = has_secret(&text[value.clone()]).then_some(value);
         }
         if let Some(secret) = secret.filter(|range| !is_placeholder(&text[range.clone()])) {
-            position = secret.end;
+            position = position.max(secret.end);
             secrets.push(secret);
         }
     }
@@ -57,22 +63,35 @@ struct Key<'a> {
 }
 
 impl Key<'_> {
+    fn before(&self) -> &str {
+        &self.text[..self.range.start]
+    }
+
+    /// A form writes a member as `user[pin]`, or as `user%5Bpin%5D`.
     fn name(&self) -> &str {
-        &self.text[self.range.clone()]
+        let word = &self.text[self.range.clone()];
+        if self.before().ends_with('%') { word.trim_start_matches("5B") } else { word }
     }
 
     fn rest(&self) -> &str {
-        &self.text[self.range.end..]
+        let closers = ["]", "%5D", "[]", "%5B%5D"];
+        let rest = &self.text[self.range.end..];
+        closers.iter().fold(rest, |rest, closer| rest.strip_prefix(closer).unwrap_or(rest))
     }
 
     fn offset_of(&self, tail: &str) -> usize {
         self.text.len() - tail.len()
     }
 
-    /// For a key that is a URL's scheme.
+    /// For a key that is a URL's scheme, or the `tcp` of Go's `user:password@tcp(host)`.
     fn user_information(&self) -> Option<Range<usize>> {
-        let start = self.offset_of(self.rest().strip_prefix("://")?);
         let is_after_url = |it: char| it.is_whitespace() || QUOTES.contains(&it);
+        if self.name() == "tcp" && self.rest().starts_with('(') {
+            let before = self.before().strip_suffix('@')?;
+            let user = before.rsplit(|it| is_after_url(it) || "=(".contains(it)).next()?;
+            return Some(before.len() - user.len()..before.len());
+        }
+        let start = self.offset_of(self.rest().strip_prefix("://")?);
         let host_end = end_of(self.text, start, |it| is_after_url(it) || "/?#".contains(it));
         let authority = &self.text[start..host_end];
         if let Some(len) = authority.rfind('@') {
@@ -94,16 +113,27 @@ impl Key<'_> {
     fn secret_value(&self) -> Option<Range<usize>> {
         let name = self.name();
         let after_quote = self.rest().trim_start_matches('\\').strip_prefix(QUOTES);
-        let separated = after_quote.unwrap_or(self.rest()).trim_start_matches(' ');
+        let separated = after_quote.unwrap_or(self.rest()).trim_start_matches([' ', ']']);
+        // A command line may be written as a list.
+        if let (Some(tail), Some(_)) = (separated.strip_prefix(','), after_quote) {
+            return name.starts_with('-').then(|| self.next_word_if_secret(tail.trim_start()))?;
+        }
         if self.rest().starts_with(' ') && !separated.starts_with(['=', ':']) {
             return self.next_word_if_secret(separated);
         }
         let secrecy = keys::secrecy(name)?;
+        if let (Some(tail), true) = (separated.strip_prefix('>'), self.before().ends_with('<')) {
+            let (content, _) = tail.split_once('<').filter(|(_, tag)| tag.starts_with('/'))?;
+            return Some(self.offset_of(tail)..self.offset_of(tail) + content.len());
+        }
         if let Some(tail) = separated.strip_prefix('=') {
             let tail = tail.strip_prefix(['=', '>']).unwrap_or(tail);
             // `KEY= command` gives the key no value.
             let is_spaced = !self.rest().starts_with('=');
-            return Some(self.value_at(if is_spaced { tail.trim_start() } else { tail }));
+            let value = if is_spaced { tail.trim_start() } else { tail };
+            // In `a.key = b.key` both are columns.
+            let is_column = is_spaced && secrecy == Secrecy::Likely && !value.starts_with(QUOTES);
+            return (!is_column).then(|| self.value_at(value));
         }
         let tail = separated.strip_prefix(':').filter(|tail| !tail.starts_with(':'))?;
         let value = tail.trim_start_matches(' ');
@@ -128,7 +158,8 @@ impl Key<'_> {
             let by = tail.get(..3).filter(|word| word.eq_ignore_ascii_case("by "))?;
             return Some(self.value_at(&tail[by.len()..]));
         }
-        let may_be_secret = is_sql || name.eq_ignore_ascii_case("bearer");
+        let is_prose = ["token", "tokens"].contains(&tail.split(' ').next()?);
+        let may_be_secret = is_sql || name.eq_ignore_ascii_case("bearer") && !is_prose;
         let value = (may_be_secret || name.starts_with('-')).then(|| self.value_at(tail))?;
         (may_be_secret || is_secret_of_flag(name, &self.text[value.clone()])).then_some(value)
     }
@@ -152,7 +183,7 @@ impl Key<'_> {
         }
         // An authorisation's scheme is followed by a space.
         let scheme = ["Basic ", "Bearer ", "Token "].into_iter().find(|it| tail.starts_with(it));
-        let is_in_query = self.text[..self.range.start].ends_with(['?', '&', '#']);
+        let is_in_query = self.before().ends_with(['?', '&', '#', '[', '%']);
         let end = end_of(self.text, start + scheme.map_or(0, str::len), |it| {
             it.is_whitespace() || QUOTES.contains(&it) || is_in_query && "&#".contains(it)
         });
@@ -165,7 +196,10 @@ fn is_placeholder(value: &str) -> bool {
     let is_of_variable =
         |it: char| it.is_ascii_uppercase() || it.is_ascii_digit() || "_{}".contains(it);
     let is_variable = value.strip_prefix('$').is_some_and(|name| name.chars().all(is_of_variable));
-    is_variable || ["", "?", "%s"].contains(&value)
+    let is_parameter = value
+        .strip_prefix(':')
+        .is_some_and(|name| name.chars().all(|it| it.is_ascii_lowercase() || it == '_'));
+    is_variable || is_parameter || ["", "?", "%s"].contains(&value)
 }
 
 /// The offset of the first such character from `start` on, or else the text's end.

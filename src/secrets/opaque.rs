@@ -79,20 +79,26 @@ fn change_count(part: &[u8]) -> usize {
 
 /// How many of its letters are in words that could be spoken.
 fn readable_len(part: &[u8]) -> usize {
-    let is_same_word = |a: &u8, b: &u8| {
-        a.is_ascii_alphabetic()
-            && b.is_ascii_alphabetic()
-            && !(a.is_ascii_lowercase() && b.is_ascii_uppercase())
+    let has_small_letters = part.iter().any(u8::is_ascii_lowercase);
+    let is_same_word = |before: &u8, after: &u8| {
+        let may_continue =
+            if has_small_letters { u8::is_ascii_lowercase } else { u8::is_ascii_uppercase };
+        before.is_ascii_alphabetic() && may_continue(after)
     };
+    part.chunk_by(is_same_word).filter(|word| is_readable(word)).map(<[u8]>::len).sum()
+}
+
+fn is_readable(word: &[u8]) -> bool {
     let is_vowel = |letter: &u8| b"aeiouy".contains(&letter.to_ascii_lowercase());
-    let is_readable = |word: &&[u8]| {
-        word.len() >= 3
-            && is_plain(word)
-            && 10 * word.iter().filter(|letter| is_vowel(letter)).count() >= 3 * word.len() - 2
-            && !word.iter().any(|letter| RARE_LETTERS.contains(&letter.to_ascii_lowercase()))
-            && word.split(is_vowel).all(|consonants| consonants.len() <= 3)
-    };
-    part.chunk_by(is_same_word).filter(is_readable).map(<[u8]>::len).sum()
+    let vowel_count = word.iter().filter(|letter| is_vowel(letter)).count();
+    let is_speakable = word.len() >= 3
+        && vowel_count > 0
+        && word.split(is_vowel).all(|consonants| consonants.len() <= 3);
+    // Chance seldom makes a word of camel case, so `Start` and `Fixed` need no further proof.
+    let is_camel_case = matches!(word, [b'A'..=b'Z', b'a'..=b'z', _, _, ..]);
+    let is_like_english = 10 * vowel_count + 2 >= 3 * word.len()
+        && !word.iter().any(|letter| RARE_LETTERS.contains(&letter.to_ascii_lowercase()));
+    is_speakable && (is_camel_case || is_like_english)
 }
 
 /// A bundler puts a hash in a file's name, and the name is needed to find its source.

@@ -31,12 +31,19 @@ fn each_kind_of_secret_is_masked_and_the_rest_is_left() {
         "ALTER ROLE a PASSWORD '«x»'; CREATE USER b IDENTIFIED BY '«y»'",
         "SELECT 1 WHERE password = '«x»' OR token = ? OR secret = $1",
         "echo «from-the-environment» «hunter2» hunter22 «inside-a-url»; mysql -p«hunter2»",
+        "/in?user[password]=«x»&user[name]=ann&user%5Bpin%5D=«y»&tokens=2&key[]=«z»&a=1",
+        "/bin/mysql -uroot -p«x» db; sshpass -p «y» ssh -p 22 a; redis-cli -a '«a b»' ping; mkdir -p a",
+        "dsn=«root:x»@tcp(db:3306)/shop ['--password', '«x»', '-v'] env['TOKEN'] = '«y»'",
+        "<user>ann</user><password>«a b»</password> Vec<Token> <b>",
+        "JOIN b ON a.key = b.key AND pin = '«1»' SET password = :password; Bearer token is refused",
         r#"sh -c 'curl --token "$TOKEN"' --no-password --verbose"#,
         "auth::login auth:8080 token:p95<20ms session: 3 token_count=5 cache_key=a",
         "http://shop.test:8080/@ann mailto:ann@shop.test /home/ubuntu",
         concat!(env!("CARGO_MANIFEST_DIR"), "/target/debug/deps/shop-3fa9c2d41be07a55"),
         "/static/main.3fa9c2d41be07a553fa9.js --target=x86_64-unknown-linux-gnu",
         "AbstractSingletonProxyFactoryBean getX509CertificateV2ForOAuth2Client",
+        "StartDrawToSwapStart SimpleFixedSizeExemplarReservoir getTextOfJSDocComment",
+        "CanvasRenderingContext2DSettings W3CTraceContextPropagator writeHrTimeAsFixed64",
         "test_sha256_of_utf8_is_base64_in_v2 2026-12-31T21:11:29.123456789Z getUserByIdAndOrgId",
     ] {
         let plain = case.replace(['«', '»'], "");
@@ -88,6 +95,10 @@ fn nearly_every_random_key_is_opaque() {
 fn a_word_of_a_command_line_is_masked_to_its_end() {
     let words = ["env", "KEY=a b", "run", "--password", "a'b c", "--token=a&b", "-c", "slow.c"];
     let expected = "env KEY=REDACTED run --password REDACTED --token=REDACTED -c slow.c";
+    assert_eq!(mask().command(&words).join(" "), expected);
+
+    let words = ["sshpass", "-p", "a b", "ssh", "-p", "22", "/bin/mysql", "-pa b", "-p", "shop"];
+    let expected = "sshpass -p REDACTED ssh -p 22 /bin/mysql -pREDACTED -p shop";
     assert_eq!(mask().command(&words).join(" "), expected);
 }
 
