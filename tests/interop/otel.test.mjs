@@ -108,18 +108,19 @@ test("the program's own collector gets every span, over HTTP and gRPC, under rec
   assert.match((await cli(t, 'summary', file)).stdout, /checkout +3011 /);
 });
 
-test('an export is passed on over TLS, and again if the collector was busy', async t => {
+test("an export is passed on over TLS with its endpoint's password, and again if the collector was busy", async t => {
   const [key, cert] = ['key.pem', 'cert.pem'].map(name => temporary(t, name));
   execFileSync('openssl', ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', '-keyout', key, '-out', cert, '-subj', '/CN=localhost',
     '-addext', 'subjectAltName=IP:127.0.0.1', '-addext', 'basicConstraints=critical,CA:FALSE'], {stdio: 'ignore'});
   const statuses = [];
   const server = https.createServer({key: fs.readFileSync(key), cert: fs.readFileSync(cert)}, (request, response) => {
-    statuses.push(statuses.length === 0 ? 503 : 200);
+    const isKnown = request.headers.authorization === `Basic ${btoa('ann:p@ss')}`;
+    statuses.push(!isKnown ? 401 : statuses.length === 0 ? 503 : 200);
     request.resume().on('end', () => response.writeHead(statuses.at(-1)).end());
   }).listen(0, '127.0.0.1');
   t.after(() => server.close());
   await once(server, 'listening');
-  const env = {OTEL_EXPORTER_OTLP_ENDPOINT: `https://127.0.0.1:${server.address().port}`, OTEL_EXPORTER_OTLP_CERTIFICATE: cert};
+  const env = {OTEL_EXPORTER_OTLP_ENDPOINT: `https://ann:p%40ss@127.0.0.1:${server.address().port}`, OTEL_EXPORTER_OTLP_CERTIFICATE: cert};
   const command = ['sh', '-c', 'node otel_burst.mjs 1 && sleep 1'];
   const {rows, output} = await recordCommand(t, [], command, {env});
   assert.equal(rows.checkout.count, 1, output);

@@ -14,6 +14,7 @@ use std::{
     time::Duration,
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{HeaderMap, Request, Uri, body::Bytes, header};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
@@ -22,6 +23,7 @@ use hyper_util::{
     rt::TokioExecutor,
 };
 use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
 use rustls::{ClientConfig, RootCertStore, crypto::ring};
 use tokio::{
     sync::{Semaphore, watch},
@@ -180,6 +182,9 @@ impl Forwarder {
         let mut request =
             Request::post(uri).body(Full::new(body.clone())).map_err(Failure::passing)?;
         request.headers_mut().clone_from(headers);
+        if let Some(credentials) = basic_credentials(uri) {
+            request.headers_mut().entry(header::AUTHORIZATION).or_insert(credentials);
+        }
         let response = client.request(request).await.map_err(|error| {
             let causes =
                 std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
@@ -203,4 +208,11 @@ impl Forwarder {
         };
         Err(Failure { reason: format!("it answered with {status}"), is_passing })
     }
+}
+
+/// An SDK makes this header from its endpoint's user information, and our endpoint has none.
+fn basic_credentials(uri: &Uri) -> Option<header::HeaderValue> {
+    let (user_information, _) = uri.authority()?.as_str().rsplit_once('@')?;
+    let decoded: Vec<u8> = percent_decode_str(user_information).collect();
+    format!("Basic {}", BASE64_STANDARD.encode(decoded)).try_into().ok()
 }
