@@ -8,6 +8,8 @@ mod explain;
 mod files;
 mod help;
 mod html;
+#[cfg(unix)]
+mod ignored_signals;
 #[cfg_attr(not(daemon), path = "needs_linux.rs")]
 mod live;
 mod markdown;
@@ -80,6 +82,8 @@ enum Command {
 
 #[doc(hidden)]
 pub fn main() -> ExitCode {
+    #[cfg(unix)]
+    ignored_signals::remember();
     let matches = Cli::command().get_matches();
     let Cli { socket, command } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());

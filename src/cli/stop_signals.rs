@@ -8,6 +8,9 @@ use signal_hook::{
     iterator::{Handle, Signals},
 };
 
+#[cfg(unix)]
+use super::ignored_signals::ignores_hangup;
+
 /// The signals that come from now on wait in this.
 pub(super) struct StopSignals(#[cfg(unix)] Signals);
 
@@ -49,17 +52,5 @@ impl StopSignals {
 
     pub fn exit_at_once(self, _: Option<PathBuf>) -> io::Result<ExitAtOnce> {
         Ok(ExitAtOnce())
-    }
-}
-
-/// Whether we were started with `nohup`. Handling the signal would undo that, for a command too.
-#[cfg(unix)]
-#[allow(unsafe_code)]
-pub(super) fn ignores_hangup() -> bool {
-    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(SIGHUP, std::ptr::null(), &mut action) == 0
-            && action.sa_sigaction == libc::SIG_IGN
     }
 }

@@ -34,11 +34,10 @@ use super::{
 use crate::{
     cli::{
         Result, Status,
+        ignored_signals::{self, ignores_hangup},
         masking::SecretsFlag,
         open::{self, StopFlag},
-        say, status_of_signal,
-        stop_signals::ignores_hangup,
-        table,
+        say, status_of_signal, table,
         units::{parse_hertz, parse_seconds},
     },
     collector::Target,
@@ -322,6 +321,7 @@ fn launch(
         CommandSetup::new(&daemon.context, daemon.socket_path(), daemon.open_command_port()?);
     let mut command = setup.command(command);
     runtime_setup.apply_to(&mut command);
+    ignored_signals::pass_to(&mut command);
     let child = Command::from(command).spawn();
     Ok(Some(child.map_err(|error| format!("cannot run {}: {error}", program.display()))?))
 }

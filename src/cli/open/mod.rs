@@ -83,7 +83,7 @@ pub(super) fn stop_on_signals() -> io::Result<StopFlag> {
         signal_hook::flag::register(signal, stop.clone())?;
     }
     #[cfg(unix)]
-    if !super::stop_signals::ignores_hangup() {
+    if !super::ignored_signals::ignores_hangup() {
         signal_hook::flag::register(signal_hook::consts::SIGHUP, stop.clone())?;
     }
     Ok(stop)

@@ -86,9 +86,10 @@ fn a_trigger_that_fires_as_the_command_ends_still_acts() {
 }
 
 #[test]
-fn the_command_keeps_nohup() {
+fn the_command_ignores_the_signals_that_it_would_without_us() {
     let world = World::new();
-    let script = r#"trap '' HUP; exec "$0" record -- sh -c 'kill -HUP $$; exit 5'"#;
+    let script =
+        r#"trap '' HUP INT; exec "$0" record -- sh -c 'kill -HUP $$; kill -INT $$; exit 5'"#;
     let output =
         world.command("sh", &["-c", script, env!("CARGO_BIN_EXE_cdp-trace")]).output().unwrap();
     assert_eq!(output.status.code(), Some(5));

@@ -12,7 +12,7 @@ use signal_hook::{
     iterator::Signals,
 };
 
-use crate::cli::{status_of_signal, stop_signals::ignores_hangup};
+use crate::cli::{ignored_signals::ignores_hangup, status_of_signal};
 
 pub(super) enum Interrupt {
     Signal(i32),

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     cli::{
-        Result, Status,
+        Result, Status, ignored_signals,
         live::{
             client::Client,
             runtime_setup::{RuntimeSetup, RuntimeSetupFlag, add_flags},
@@ -148,6 +148,7 @@ impl Launcher {
         let mut command = self.command_setup.command(words);
         command.env(launcher_socket::LAUNCHER_VARIABLE, &self.daemon.socket);
         self.runtime_setup.apply_to(&mut command);
+        ignored_signals::pass_to(&mut command);
         if let Some(browsers) = &self.browsers {
             let flags = browsers.flags.join(" ");
             add_flags(&mut command, CHROMIUM_FLAGS_VARIABLE, &flags);
