@@ -1,9 +1,9 @@
 // The marks and measures of a Node program that is only launched.
 import assert from 'node:assert/strict';
-import {execFile} from 'node:child_process';
+import {execFileSync, spawnSync} from 'node:child_process';
 import fs from 'node:fs';
+import path from 'node:path';
 import {test} from 'node:test';
-import {promisify} from 'node:util';
 import {cli, recordCommand, startDaemon, temporary, until} from './harness.mjs';
 
 const node = program => [process.execPath, '-e', program];
@@ -39,15 +39,55 @@ test('a flood from two processes arrives whole', async t => {
   assert.deepEqual([rows.flood.count, report.lostEventCount], [60000, 0]);
 });
 
-test('Node is left alone on request, and still starts once the recorder has gone', async t => {
+test('Node is left alone on request, and otherwise nothing of ours is left', async t => {
   const program = node('performance.measure("work"); console.log(JSON.stringify(process.env))');
   const environmentOf = ({output}) => JSON.parse(output.match(/^\{.*/m)[0]);
   const alone = await recordCommand(t, ['--no-runtime-setup'], program, {env: {NODE_OPTIONS: '--no-warnings'}});
   assert.deepEqual([alone.rows, environmentOf(alone).NODE_OPTIONS], [{}, '--no-warnings']);
 
   const env = environmentOf(await recordCommand(t, [], program, {env: {NODE_OPTIONS: '--no-warnings'}}));
-  assert.match(env.NODE_OPTIONS, /--require .* --no-warnings$/);
-  assert.equal((await promisify(execFile)(program[0], program.slice(1), {env})).stderr, '');
+  const [, script] = env.NODE_OPTIONS.match(/--require "(.*)" --no-warnings$/);
+  assert.equal(fs.existsSync(path.dirname(script)), false);
+  assert.equal(env.OTEL_BSP_MAX_EXPORT_BATCH_SIZE, undefined);
+});
+
+test('Node starts once the recorder has gone, and a later recording removes the script', async t => {
+  const [go, done] = [temporary(t, 'go'), temporary(t, 'done')];
+  const script = `echo "$CDP_TRACE_NODE_PIPE"
+    (until [ -e "$1" ]; do sleep 0.05; done; "$0" -p '"started"' > "$2") > /dev/null 2>&1 &`;
+  const {output} = await recordCommand(t, [], ['sh', '-c', script, process.execPath, go, done]);
+  fs.writeFileSync(go, '');
+  await until(() => fs.existsSync(done) && fs.readFileSync(done, 'utf8') === 'started\n');
+  await until(async () => {
+    await recordCommand(t, [], ['true']);
+    return !fs.existsSync(path.dirname(output.split('\n')[0]));
+  });
+});
+
+test('Node starts under its permission model, directly and through npm', async t => {
+  const folder = path.dirname(temporary(t, 'any'));
+  for (const program of [process.execPath, process.env.TEST_NODE_NEWEST]) {
+    const flag = execFileSync(program, ['--help'], {encoding: 'utf8'}).match(/--(experimental-)?permission\b/)[0];
+    const line = `${program} ${flag} -p 6*7`;
+    fs.writeFileSync(path.join(folder, 'package.json'), JSON.stringify({scripts: {test: line.replace('*', '\\*')}}));
+    for (const command of [line.split(' '), ['npm', 'test']]) {
+      const {code, output} = await recordCommand(t, [], command, {cwd: folder});
+      assert.equal(code, 0, output);
+      assert.match(output, /^42$/m);
+    }
+  }
+});
+
+test('measures arrive after TMPDIR was cleaned, and from a private /tmp', async t => {
+  const measure = `"$0" -e 'performance.measure("work")'`;
+  const scripts = [`rm -rf "\${TMPDIR:?}"/*; ${measure}`];
+  if (spawnSync('unshare', ['--mount', 'true']).status === 0) {
+    scripts.push(`unshare --mount sh -c 'mount -t tmpfs none /tmp && exec "$@"' sh ${measure}`);
+  }
+  for (const script of scripts) {
+    const {rows, output} = await recordCommand(t, [], ['sh', '-c', script, process.execPath], {env: {TMPDIR: path.dirname(temporary(t, 'any'))}});
+    assert.equal(rows.work?.count, 1, output);
+  }
 });
 
 test('measures arrive under serve', async t => {

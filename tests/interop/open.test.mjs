@@ -34,14 +34,10 @@ function assertSlowRequestIsFirst({tracks, entries}) {
   return query;
 }
 
-/** A process that outlives the recording may still need this to start Node. */
-const NODE_PRELOAD = 'cdp-trace-preload.cjs';
-
 /** Checks that the command has ended, and with it its browser, its port and its temporary files. */
-async function assertCleanedUp(viewer, panelUrl, keptFiles = []) {
+async function assertCleanedUp(viewer, panelUrl) {
   assert.deepEqual(await viewer.exited, [0, null]);
-  const filesLeft = fs.readdirSync(viewer.tmp).map(name => name.replace(/-\d+-[0-9a-f]{16}\./, '.'));
-  assert.deepEqual(filesLeft, keptFiles);
+  assert.deepEqual(fs.readdirSync(viewer.tmp), []);
   const commandLine = pid => fs.promises.readFile(`/proc/${pid}/cmdline`, 'utf8').catch(() => '');
   await until(async () => !(await Promise.all(fs.readdirSync('/proc').map(commandLine))).join().includes(viewer.tmp));
   const [, port] = panelUrl.match(/ws=127\.0\.0\.1:(\d+)/);
@@ -85,7 +81,7 @@ test('record --open shows its default file, with its sources, until the window i
   assert.ok((await sourceLines(viewer.page)).times.length > 0);
   const url = viewer.page.url();
   await viewer.page.close();
-  await assertCleanedUp(viewer, url, [NODE_PRELOAD]);
+  await assertCleanedUp(viewer, url);
 });
 
 test("other tools' files open", async t => {
@@ -145,7 +141,7 @@ test('serve --open ends when its window is closed', async t => {
   await pressRecordAndStop(viewer.page, async () => (await fetch(address)).text());
   assert.ok((await screen(viewer.page)).entries.some(entry => entry.title === 'request'));
   await viewer.page.close();
-  await assertCleanedUp(viewer, url, [NODE_PRELOAD]);
+  await assertCleanedUp(viewer, url);
 });
 
 test('a pasted URL gets the groups, the order of the slowest lanes, and the offered sources', async t => {

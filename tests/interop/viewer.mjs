@@ -40,7 +40,7 @@ export async function startViewer(t, args, {env = {}, cwd = ROOT, rewrite = '', 
   await until(() => stderr.includes('when you are done') || child.exitCode !== null);
   if (child.exitCode !== null) throw new Error(`cdp-trace exited:\n${stderr}`);
 
-  const profile = fs.readdirSync(tmp).find(name => name.startsWith('cdp-trace-browser-'));
+  const profile = fs.readdirSync(tmp).find(name => fs.existsSync(path.join(tmp, name, 'DevToolsActivePort')));
   const [port, endpoint] = fs.readFileSync(path.join(tmp, profile, 'DevToolsActivePort'), 'utf8').split('\n');
   const browser = await puppeteer.connect({
     browserWSEndpoint: `ws://127.0.0.1:${port}${endpoint}`, defaultViewport: null, handleDevToolsAsPage: true,
