@@ -23,8 +23,11 @@ use crate::bounded::Permit;
 
 /// Short, so that a peer which stops reading holds up its own senders and little memory.
 const QUEUED_MESSAGES: usize = 4;
-/// The library copies each frame into a buffer that never shrinks, so a large message goes in parts.
-const FRAGMENT_BYTES: usize = 64 << 10;
+/// The library copies each frame, so a very large message goes in parts. A usual piece of a trace goes
+/// whole, which its client reads faster.
+const FRAGMENT_BYTES: usize = 2 << 20;
+/// The library's buffer never shrinks, so the stream is replaced after a larger message.
+const KEPT_BUFFER_BYTES: usize = 64 << 10;
 /// Small messages are gathered up to this size for one write.
 const BATCH_BYTES: usize = 8 << 10;
 
@@ -62,10 +65,15 @@ pub(super) async fn new<W: AsyncWrite + Unpin>(
 ) -> (Outbox, watch::Sender<Bytes>, Writer<W>) {
     let (outbox, messages) = mpsc::channel(QUEUED_MESSAGES);
     let (pong_sender, pongs) = watch::channel(Bytes::new());
-    let config = WebSocketConfig::default().read_buffer_size(0).write_buffer_size(BATCH_BYTES);
-    let socket = io::join(io::empty(), socket);
-    let stream = WebSocketStream::from_raw_socket(socket, Role::Server, Some(config)).await;
+    let stream = open_stream(io::join(io::empty(), socket)).await;
     (Outbox(outbox), pong_sender, Writer { stream, messages, pongs })
+}
+
+async fn open_stream<W: AsyncWrite + Unpin>(
+    socket: Join<Empty, W>,
+) -> WebSocketStream<Join<Empty, W>> {
+    let config = WebSocketConfig::default().read_buffer_size(0).write_buffer_size(BATCH_BYTES);
+    WebSocketStream::from_raw_socket(socket, Role::Server, Some(config)).await
 }
 
 impl<W: AsyncWrite + Unpin> Writer<W> {
@@ -82,7 +90,12 @@ impl<W: AsyncWrite + Unpin> Writer<W> {
                     self.stream.send(Message::Pong(payload)).await?;
                 }
                 Some(Outgoing { text, _memory }) = self.messages.recv() => {
+                    let is_large = text.len() > KEPT_BUFFER_BYTES;
                     self.write_text(text.into()).await?;
+                    if is_large {
+                        self.stream.flush().await?;
+                        self.stream = open_stream(self.stream.into_inner()).await;
+                    }
                 }
                 _ = close_code.changed() => break,
             }
