@@ -15,7 +15,7 @@ impl Nearest {
         Self { typed: typed.into(), best: None }
     }
 
-    #[cfg(feature = "cli")]
+    #[cfg(daemon)]
     pub fn among(typed: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let mut nearest = Self::new(typed);
         for name in names {

@@ -16,6 +16,7 @@ pub(crate) struct Peer {
 }
 
 #[derive(Clone, Copy)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 pub(crate) struct TcpEnds {
     pub peer: SocketAddr,
     pub server: SocketAddr,
