@@ -84,6 +84,7 @@ impl Daemon {
             return Err(StartError::NoToken(address.ip()));
         }
         launch::raise_descriptor_limit();
+        memory::keep_heap_compact();
         let socket = Socket::bind(socket)?;
         let (address, tcp) = bind_port(address)?;
         clock::init();

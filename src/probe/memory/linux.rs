@@ -94,6 +94,27 @@ pub(super) fn malloc_usage() -> Option<Allocator> {
     Some(Allocator { name: "malloc".into(), bytes, objects: None })
 }
 
+/// Keeps glibc from holding much more than is in use. Left alone it has eight heaps for each core, and
+/// each keeps its own free blocks, of up to 32 MB.
+#[cfg(daemon)]
+pub(crate) fn keep_heap_compact() {
+    const M_TRIM_THRESHOLD: c_int = -1;
+    const M_MMAP_THRESHOLD: c_int = -3;
+    const M_ARENA_MAX: c_int = -8;
+    /// A piece of a trace is smaller, and is faster to make in memory that has been used before.
+    const LARGE_BYTES: c_int = 4 << 20;
+
+    if let Some(function) = c_function(c"mallopt") {
+        // SAFETY: that is `mallopt`'s signature, and it takes the allocator's lock.
+        let set = unsafe {
+            mem::transmute::<*mut c_void, extern "C" fn(c_int, c_int) -> c_int>(function)
+        };
+        set(M_ARENA_MAX, 2);
+        set(M_MMAP_THRESHOLD, LARGE_BYTES);
+        set(M_TRIM_THRESHOLD, 2 * LARGE_BYTES);
+    }
+}
+
 /// Gives the heap's free pages back to the system.
 pub(crate) fn trim_heap() {
     if let Some(function) = c_function(c"malloc_trim") {

@@ -14,6 +14,8 @@ use std::{
     thread,
 };
 
+#[cfg(daemon)]
+pub(crate) use self::os::keep_heap_compact;
 pub(crate) use self::os::trim_heap;
 pub use self::{
     counting_allocator::CountingAllocator,
