@@ -131,9 +131,8 @@ impl Key<'_> {
             // `KEY= command` gives the key no value.
             let is_spaced = !self.rest().starts_with('=');
             let value = if is_spaced { tail.trim_start() } else { tail };
-            // In `a.key = b.key` both are columns.
-            let is_column = is_spaced && secrecy == Secrecy::Likely && !value.starts_with(QUOTES);
-            return (!is_column).then(|| self.value_at(value));
+            let is_sql = is_spaced && is_column_or_parameter(value);
+            return (!is_sql).then(|| self.value_at(value));
         }
         let tail = separated.strip_prefix(':').filter(|tail| !tail.starts_with(':'))?;
         let value = tail.trim_start_matches(' ');
@@ -183,7 +182,8 @@ impl Key<'_> {
         }
         // An authorisation's scheme is followed by a space.
         let scheme = ["Basic ", "Bearer ", "Token "].into_iter().find(|it| tail.starts_with(it));
-        let is_in_query = self.before().ends_with(['?', '&', '#', '[', '%']);
+        let is_form_member = self.offset_of(self.rest()) > self.range.end;
+        let is_in_query = is_form_member || self.before().ends_with(['?', '&', '#']);
         let end = end_of(self.text, start + scheme.map_or(0, str::len), |it| {
             it.is_whitespace() || QUOTES.contains(&it) || is_in_query && "&#".contains(it)
         });
@@ -196,10 +196,15 @@ fn is_placeholder(value: &str) -> bool {
     let is_of_variable =
         |it: char| it.is_ascii_uppercase() || it.is_ascii_digit() || "_{}".contains(it);
     let is_variable = value.strip_prefix('$').is_some_and(|name| name.chars().all(is_of_variable));
-    let is_parameter = value
-        .strip_prefix(':')
-        .is_some_and(|name| name.chars().all(|it| it.is_ascii_lowercase() || it == '_'));
-    is_variable || is_parameter || ["", "?", "%s"].contains(&value)
+    is_variable || ["", "?", "%s"].contains(&value)
+}
+
+/// Whether it begins as the right side of `a.key = b.key` or of `password = :password` does.
+fn is_column_or_parameter(value: &str) -> bool {
+    let name = value.strip_prefix(':').unwrap_or(value);
+    let name = &name[..end_of(name, 0, |character| !is_key_character(character))];
+    let is_column = name.split_once('.').is_some_and(|(_, column)| column == "key");
+    is_column || value.starts_with(':') && keys::secrecy(name).is_some()
 }
 
 /// The offset of the first such character from `start` on, or else the text's end.

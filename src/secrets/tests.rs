@@ -36,6 +36,7 @@ fn each_kind_of_secret_is_masked_and_the_rest_is_left() {
         "dsn=«root:x»@tcp(db:3306)/shop ['--password', '«x»', '-v'] env['TOKEN'] = '«y»'",
         "<user>ann</user><password>«a b»</password> Vec<Token> <b>",
         "JOIN b ON a.key = b.key AND pin = '«1»' SET password = :password; Bearer token is refused",
+        "password=«:abc» pin = «1234» stripe.key = «abc» [token=«a&b»]",
         r#"sh -c 'curl --token "$TOKEN"' --no-password --verbose"#,
         "auth::login auth:8080 token:p95<20ms session: 3 token_count=5 cache_key=a",
         "http://shop.test:8080/@ann mailto:ann@shop.test /home/ubuntu",
