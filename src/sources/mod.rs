@@ -8,8 +8,6 @@ pub(crate) mod descendants;
 #[cfg(ingest)]
 pub(crate) mod feed;
 mod lanes;
-#[cfg(daemon)]
-pub(crate) mod node_timings;
 #[cfg(ingest)]
 pub(crate) mod otlp;
 #[cfg(daemon)]
@@ -28,6 +26,8 @@ pub(crate) mod process_usage;
 mod relay;
 #[cfg(ingest)]
 pub(crate) mod script;
+#[cfg(daemon)]
+pub(crate) mod script_pipe;
 pub(crate) mod system;
 #[cfg(target_os = "linux")]
 #[cfg_attr(not(daemon), expect(dead_code))]

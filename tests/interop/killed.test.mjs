@@ -64,6 +64,89 @@ test('Node that ends with a span open, for which no request waits, is a loss', a
   }
 });
 
+const PYTHON_SDK = `import os, socket, threading, time
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+def tracer_with(processor):
+    global provider
+    provider = TracerProvider()
+    provider.add_span_processor(processor)
+    return provider.get_tracer("job")
+tracer = tracer_with(BatchSpanProcessor(OTLPSpanExporter(), max_queue_size=8, max_export_batch_size=8))
+tracer.start_span("work").end()
+provider.force_flush()
+`;
+/** The shell hides how Python ended. */
+const python = program => ['sh', '-c', '"$@"; true', 'sh', process.env.TEST_PYTHON, '-c', PYTHON_SDK + program];
+
+test('Python that ends with a span that it has not exported passes no budget', async t => {
+  for (const program of [
+    'tracer.start_span("work")',
+    'tracer.start_span("work"); os._exit(0)',
+    'tracer_with(BatchSpanProcessor(OTLPSpanExporter(), schedule_delay_millis=60000)).start_span("work").end(); os._exit(0)',
+    'for _ in range(5000): tracer.start_span("work").end()',
+    'server = socket.create_server(("127.0.0.1", 0)); tracer.start_span("work"); time.sleep(0.5); os.kill(os.getpid(), 9)',
+  ]) {
+    const {code, report} = await recordCommand(t, ['--budget', 'work:count<4000'], python(program));
+    assert.match(report.notices.join(), /It had a span open, or its OpenTelemetry SDK had not exported one/, program);
+    assert.equal(code, 3, program);
+  }
+});
+
+test('Python that has exported all its spans is no loss', async t => {
+  for (const program of [
+    'tracer.start_span("work").end()',
+    'os._exit(0)',
+    'tracer_with(SimpleSpanProcessor(OTLPSpanExporter())).start_span("work").end(); os._exit(0)',
+    'tracer_with(SimpleSpanProcessor(InMemorySpanExporter())).start_span("in a unit test")',
+  ]) {
+    const {code, report} = await recordCommand(t, ['--budget', 'work:count<4000'], python(program));
+    assert.deepEqual(report.notices, [], program);
+    assert.equal(code, 0, program);
+  }
+});
+
+test('an open span is noticed under opentelemetry-instrument', async t => {
+  const launcher = process.env.TEST_PYTHON.replace(/python$/, 'opentelemetry-instrument');
+  const program = 'from opentelemetry import trace; tracer = trace.get_tracer("job"); tracer.start_span("work").end(); tracer.start_span("work")';
+  const recorded = await recordCommand(t, [], [launcher, process.env.TEST_PYTHON, '-c', program]);
+  assert.equal(recorded.rows.work.count, 1);
+  assert.deepEqual(causes(recorded), ['unsent']);
+});
+
+test('every Python has its own sitecustomize and sys.path', async t => {
+  const own = temporary(t, 'sitecustomize.py');
+  fs.writeFileSync(own, 'VALUE = 7');
+  const env = {PYTHONPATH: own.replace(/.sitecustomize.py$/, '')};
+  const program = 'import sitecustomize, sys; sys.exit(sitecustomize.VALUE + sum("cdp-trace-scripts" in it for it in sys.path))';
+  for (const path of process.env.TEST_PYTHONS.split(':')) {
+    assert.equal((await recordCommand(t, [], [path, '-c', program], {env})).code, 7, path);
+  }
+});
+
+test('a provider that Node has not registered is watched as well', async t => {
+  const sdk = `const {NodeTracerProvider, BatchSpanProcessor} = require('@opentelemetry/sdk-trace-node');
+    const {OTLPTraceExporter} = require('@opentelemetry/exporter-trace-otlp-http');
+    const processor = new BatchSpanProcessor(new OTLPTraceExporter(), {maxQueueSize: 8, maxExportBatchSize: 8});
+    const provider = new NodeTracerProvider({spanProcessors: [processor]});
+    const tracer = provider.getTracer('job');
+    tracer.startSpan('work').end();`;
+  for (const [program, notice] of [
+    ['provider.shutdown()', /^$/],
+    ["new NodeTracerProvider().getTracer('test').startSpan('in a unit test'); provider.shutdown()", /^$/],
+    ["tracer.startSpan('work'); provider.shutdown()", /It had a span open/],
+    ['process.exit()', /without shutting its OpenTelemetry SDK down/],
+    ["for (let i = 0; i < 5000; i++) tracer.startSpan('work').end(); provider.shutdown()", /its queue was full/],
+  ]) {
+    for (const node of process.env.TEST_NODES.split(':')) {
+      const {report} = await recordCommand(t, [], [node, '-e', sdk + program]);
+      assert.match(report.notices.join(), notice, program);
+    }
+  }
+});
+
 test("a forked child of Python's has its span in the trace, or is a loss", async t => {
   assertSpanOrLoss(await recordCommand(t, [], [...BACKENDS["Python's SDK"], 'fork']));
   const flushed = await recordCommand(t, [], [...BACKENDS["Python's SDK"], 'fork-and-flush']);

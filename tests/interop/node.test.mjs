@@ -53,7 +53,7 @@ test('Node is left alone on request, and otherwise nothing of ours is left', asy
 
 test('Node starts once the recorder has gone, and a later recording removes the script', async t => {
   const [go, done] = [temporary(t, 'go'), temporary(t, 'done')];
-  const script = `echo "$CDP_TRACE_NODE_PIPE"
+  const script = `echo "$CDP_TRACE_PIPE"
     (until [ -e "$1" ]; do sleep 0.05; done; "$0" -p '"started"' > "$2") > /dev/null 2>&1 &`;
   const {output} = await recordCommand(t, [], ['sh', '-c', script, process.execPath, go, done]);
   fs.writeFileSync(go, '');

@@ -64,9 +64,9 @@ struct Run {
     failure_statuses: HashSet<u8>,
 }
 
-/// What the script that Node preloads says of its process.
+/// What our script in Node or Python says of its process.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum NodeNews {
+pub(crate) enum ScriptNews {
     Measured,
     HasSdk,
     /// These two are of its HTTP server, at a time of the monotonic clock.
@@ -76,6 +76,10 @@ pub(crate) enum NodeNews {
     Works,
     /// That thread has none any more.
     Rests(u64),
+    /// Whether Python has spans that are open, or that its SDK has not exported. It says nothing else.
+    HoldsSpans(bool),
+    /// The queue of Node's SDK was full.
+    DroppedSpans,
     Exits,
     ExitsWithUnsentSpans,
 }
@@ -163,13 +167,20 @@ impl Descendants {
         }
     }
 
-    pub fn note_node(&self, pid: u32, news: NodeNews) {
-        if news == NodeNews::ExitsWithUnsentSpans {
+    pub fn note_news(&self, pid: u32, news: ScriptNews) {
+        if news == ScriptNews::ExitsWithUnsentSpans {
             let notice =
                 format!("Node (pid {pid}) exited without shutting its OpenTelemetry SDK down");
             self.collector.note_gap(LossCause::Unsent, notice);
         }
-        let is_exit = matches!(news, NodeNews::Exits | NodeNews::ExitsWithUnsentSpans);
+        if news == ScriptNews::DroppedSpans {
+            let notice = format!(
+                "The OpenTelemetry SDK of Node (pid {pid}) dropped spans, since its queue was full. \
+                 Raise its maxQueueSize"
+            );
+            return self.collector.note_gap(LossCause::Unsent, notice);
+        }
+        let is_exit = matches!(news, ScriptNews::Exits | ScriptNews::ExitsWithUnsentSpans);
         self.run.lock().has_had_producer |= !is_exit;
         let mut senders = self.senders.lock();
         if senders.get(pid).is_none() {
@@ -180,18 +191,22 @@ impl Descendants {
             }
         }
         let sender = senders.get_or_add(pid);
-        sender.announces_exit = true;
+        sender.announces_exit |= !matches!(news, ScriptNews::HoldsSpans(_));
         match news {
-            NodeNews::Measured if !sender.has_sdk => sender.note_measure(),
-            NodeNews::Measured => {}
-            NodeNews::HasSdk => sender.has_sdk = true,
-            NodeNews::BeganRequest(ns) => sender.requests.last_announced = Some(instant_at(ns)),
-            NodeNews::Answered(ns) => {
+            ScriptNews::HoldsSpans(holds_spans) => {
+                sender.has_sdk = true;
+                sender.holds_spans = Some(holds_spans);
+            }
+            ScriptNews::Measured if !sender.has_sdk => sender.note_measure(),
+            ScriptNews::Measured => {}
+            ScriptNews::HasSdk => sender.has_sdk = true,
+            ScriptNews::BeganRequest(ns) => sender.requests.last_announced = Some(instant_at(ns)),
+            ScriptNews::Answered(ns) => {
                 sender.requests.last_announced = None;
                 sender.requests.note_answer(instant_at(ns).into());
             }
-            NodeNews::Works => sender.working_threads += 1,
-            NodeNews::Rests(ns) => {
+            ScriptNews::Works => sender.working_threads += 1,
+            ScriptNews::Rests(ns) => {
                 sender.working_threads = sender.working_threads.saturating_sub(1);
                 sender.requests.note_answer(instant_at(ns).into());
             }

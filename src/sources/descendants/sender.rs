@@ -32,12 +32,15 @@ const BUSY_CPU_TIME: Duration = Duration::from_millis(150);
 /// Timers take up to this share of a core in an idle server.
 const IDLE_CPU_SHARE: f64 = 0.05;
 
+const SERVING: &str = "It was serving a request";
 const OPEN_WORK: &str = "It had a span open, or a request that it had not answered";
+const HELD_SPANS: &str =
+    "It had a span open, or its OpenTelemetry SDK had not exported one, as when its queue is full";
 
 /// What is known of one process.
 ///
-/// Only Node says whether it has spans open, and nothing shows that from outside. So one that is killed, or that the
-/// recording leaves behind, has lost spans unless it is seen to be idle. Only a server can be: it
+/// Only Node and Python say whether they have spans open, and nothing shows that from outside. So one that is killed, or
+/// that the recording leaves behind, has lost spans unless it is seen to be idle. Only a server can be: it
 /// has no request waiting, it is not computing, and the spans of its last work have come or have
 /// had the time to. Any other program may be asleep in the middle of a span.
 pub(super) struct Sender {
@@ -51,6 +54,8 @@ pub(super) struct Sender {
     pub has_announced_exit: bool,
     /// How many of Node's threads have said that they are in the middle of a span or a request.
     pub working_threads: u32,
+    /// What Python has last said of whether it has spans that are open or not exported.
+    pub holds_spans: Option<bool>,
     /// It is a copy of its parent. Such a child usually leaves by `_exit`, which shuts no SDK down.
     is_fork: bool,
     last_export: Option<Instant>,
@@ -105,6 +110,7 @@ impl Sender {
             announces_exit: false,
             has_announced_exit: false,
             working_threads: 0,
+            holds_spans: None,
             is_fork: false,
             last_export: None,
             lacks_endpoint: false,
@@ -197,8 +203,11 @@ impl Sender {
         stopped: Instant,
     ) -> Option<&'static str> {
         let last_request = self.requests.last_long_wait.map(Period::from);
-        let has_flushed = self.last_export.is_some_and(|at| at + EXPORT_DELAY >= self.last_seen);
-        if self.working_threads > 0 {
+        let has_flushed = self.holds_spans == Some(false)
+            || self.last_export.is_some_and(|at| at + EXPORT_DELAY >= self.last_seen);
+        if self.holds_spans == Some(true) {
+            Some(HELD_SPANS)
+        } else if self.working_threads > 0 {
             Some(OPEN_WORK)
         } else if self.is_unseen(last_request, covered_until, stopped)
             && (self.has_sdk || self.was_serving(stopped))
@@ -216,8 +225,12 @@ impl Sender {
         covered_until: Option<Instant>,
         stopped: Instant,
     ) -> Option<&'static str> {
-        if self.working_threads > 0 && !self.was_serving(stopped) {
-            return Some(OPEN_WORK);
+        if self.working_threads > 0 || self.holds_spans == Some(true) {
+            return Some(match self.was_serving(stopped) {
+                true => SERVING,
+                false if self.working_threads > 0 => OPEN_WORK,
+                false => HELD_SPANS,
+            });
         }
         if !self.is_server() {
             // Such as `npm start`, when NODE_OPTIONS gives every Node process an SDK.
@@ -231,12 +244,11 @@ impl Sender {
         let is_unseen = |time| self.is_unseen(time, covered_until, stopped);
         // A short request may have been measured and answered since the last look at it.
         let may_have_finished = !self.has_sdk
-            && self.working_threads == 0
             && self.requests.last_long_wait < self.last_listening
             && covered_until >= self.last_listening;
         let has_just_begun = self.has_ended && self.requests.last_announced > self.last_listening;
         if has_just_begun || self.was_serving(stopped) && !may_have_finished {
-            Some("It was serving a request")
+            Some(SERVING)
         } else if self.has_sdk && is_unseen(self.requests.last_answer) {
             Some("It had just finished some work, for which no span came")
         } else if is_unseen(self.cpu.last_busy.map(Period::from)) {

@@ -1,15 +1,15 @@
-//! Sets up Node and the JVM through a command's environment. Node passes on its marks and measures,
-//! and both name their compiled code for the sampler.
+//! Sets up runtimes through a command's environment. Node passes on its marks and measures, Node and
+//! Python tell of spans that they have not sent, and Node and the JVM name their code for the sampler.
 
 mod leftovers;
-mod node;
 mod script_folder;
+mod scripts;
 
 use std::{env, ffi::OsString, process::Command};
 
 use clap::Args;
 
-use self::{leftovers::Leftovers, node::NodePreload};
+use self::{leftovers::Leftovers, scripts::Scripts};
 use crate::{cli::say, server::Context};
 
 const NODE_VARIABLE: &str = "NODE_OPTIONS";
@@ -30,8 +30,8 @@ const JAVA_SAMPLING_FLAGS: [&str; 5] = [
 
 #[derive(Args)]
 pub(super) struct RuntimeSetupFlag {
-    /// Leave NODE_OPTIONS and JAVA_TOOL_OPTIONS alone. Otherwise flags are added to them, so that
-    /// Node's performance.measure() is recorded, and sampled JavaScript and Java have names
+    /// Leave NODE_OPTIONS, PYTHONPATH and JAVA_TOOL_OPTIONS alone. Otherwise they are added to, so that
+    /// Node's performance.measure() is recorded, unsent spans are noticed, and sampled code has names
     #[arg(long)]
     no_runtime_setup: bool,
 }
@@ -39,7 +39,7 @@ pub(super) struct RuntimeSetupFlag {
 /// The default one changes nothing. Dropping it removes the files that the flags have caused.
 #[derive(Default)]
 pub(super) struct RuntimeSetup {
-    node: Option<NodePreload>,
+    scripts: Option<Scripts>,
     may_be_sampled: bool,
     _leftovers: Option<Leftovers>,
 }
@@ -49,13 +49,13 @@ impl RuntimeSetupFlag {
         if self.no_runtime_setup {
             return RuntimeSetup::default();
         }
-        let node = NodePreload::start(context).inspect_err(|error| {
+        let scripts = Scripts::start(context).inspect_err(|error| {
             say(format_args!("Warning: Node's marks and measures will not be recorded: {error}"));
         });
         let leftovers = may_be_sampled.then(Leftovers::watch).transpose().inspect_err(|error| {
             say(format_args!("Warning: Node and Java will leave /tmp/perf-PID.map behind, since /tmp cannot be watched: {error}"));
         });
-        RuntimeSetup { node: node.ok(), may_be_sampled, _leftovers: leftovers.ok().flatten() }
+        RuntimeSetup { scripts: scripts.ok(), may_be_sampled, _leftovers: leftovers.ok().flatten() }
     }
 }
 
@@ -67,11 +67,15 @@ impl RuntimeSetup {
             add_flags(command, JAVA_VARIABLE, &JAVA_SAMPLING_FLAGS.join(" "));
             command.env(leftovers::MARK_VARIABLE, std::process::id().to_string());
         }
-        if self.node.is_some() && node::asks_for_permission_model(command) {
-            say("Notice: Node's marks and measures cannot be recorded under its permission model");
-        } else if let Some(node) = &self.node {
-            node_flags.push(&node.flag);
-            node.apply_to(command);
+        if let Some(scripts) = &self.scripts {
+            scripts.apply_to(command);
+            if scripts::asks_for_permission_model(command) {
+                say(
+                    "Notice: Node's marks and measures cannot be recorded under its permission model",
+                );
+            } else {
+                node_flags.push(&scripts.node_flag);
+            }
         }
         if !node_flags.is_empty() {
             add_flags(command, NODE_VARIABLE, &node_flags.join(" "));
@@ -80,8 +84,8 @@ impl RuntimeSetup {
 
     /// Returns once the sessions have all that the command's programs have sent.
     pub fn catch_up(&self) {
-        if let Some(node) = &self.node {
-            node.timings.catch_up();
+        if let Some(scripts) = &self.scripts {
+            scripts.pipe.catch_up();
         }
     }
 }

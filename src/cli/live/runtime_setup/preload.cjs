@@ -14,6 +14,7 @@ const nowNs = process.hrtime.bigint;
 
 const CATEGORY = 'node.perf.usertiming';
 const OTEL_API = Symbol.for('opentelemetry.js.api.1');
+const SDK_FOLDER = /@opentelemetry\/sdk-trace(-base)?\/build\/src$/;
 /** The kernel does not mix a write of up to this size with another process's. */
 const MAX_WRITE_BYTES = 4096;
 /** Even with every character escaped, such a name leaves its line short enough. */
@@ -136,21 +137,62 @@ function onceSet(owner, key, report) {
   Object.defineProperty(owner, key, {
     configurable: true,
     set(value) {
+      if (value === undefined) return;
       Object.defineProperty(this, key, {value, configurable: true, enumerable: true, writable: true});
       harmlessly(() => report(value));
     },
   });
 }
 
+const watchedPrototypes = new WeakSet();
+/** @type {Set<any>} The processors of the providers that have begun a span, if they export by OTLP. */
+const otlpProcessors = new Set();
+
 /**
- * Has `report` called with 1 for each span that the registered SDK begins, and with -1 for each that it ends.
- * @param {object} api
+ * Has `report` called with the class through which a provider calls its processors, for each copy of the SDK that is
+ * required. This function of Node's returns before the module runs, so it shows in no stack.
+ * @param {(kind: any) => void} report
+ */
+function onEachSdk(report) {
+  const Module = /** @type {any} */ (require('module'));
+  const nodeModulePaths = Module._nodeModulePaths;
+  Module._nodeModulePaths = function (/** @type {string} */ folder) {
+    const loading = SDK_FOLDER.test(folder) && Module._cache[`${folder}/MultiSpanProcessor.js`];
+    if (loading && !loading.paths) harmlessly(() => onceSet(loading.exports, 'MultiSpanProcessor', report));
+    return nodeModulePaths.call(this, folder);
+  };
+}
+
+/**
+ * Has `report` called with 1 for each span that begins, and with -1 for each that ends, if its provider is registered or
+ * exports by OTLP. A test's own provider with an in-memory exporter is neither.
+ * @param {any} kind The SDK's `MultiSpanProcessor`.
  * @param {(change: number) => void} report
  */
-function onEachSpan(api, report) {
-  const settled = () => Promise.resolve();
-  const counter = {onStart: () => report(1), onEnd: () => report(-1), forceFlush: settled, shutdown: settled};
-  onceSet(api, 'trace', proxy => onceSet(proxy, '_delegate', provider => provider._activeSpanProcessor._spanProcessors.push(counter)));
+function onEachSpan({prototype}, report) {
+  if (watchedPrototypes.has(prototype)) return;
+  watchedPrototypes.add(prototype);
+  const {onStart, onEnd} = prototype;
+  const openSpans = new WeakSet();
+  prototype.onStart = function (/** @type {object} */ span) {
+    harmlessly(() => {
+      /** @type {any[]} */
+      const processors = this._spanProcessors;
+      const exporting = processors.filter(processor => /OTLP/.test(processor._exporter?.constructor.name));
+      for (const processor of exporting) otlpProcessors.add(processor);
+      if (exporting.length === 0 && this !== Reflect.get(globalThis, OTEL_API)?.trace?._delegate?._activeSpanProcessor) return;
+      openSpans.add(span);
+      report(1);
+    });
+    return apply(onStart, this, arguments);
+  };
+  prototype.onEnd = function (/** @type {object} */ span) {
+    try {
+      return apply(onEnd, this, arguments);
+    } finally {
+      if (openSpans.delete(span)) harmlessly(() => report(-1));
+    }
+  };
 }
 
 /**
@@ -171,10 +213,7 @@ function onAbandoned(response, report) {
 
 /** JavaScript's SDK sends nothing at exit unless it is shut down, and has no public way to ask. */
 function hasUnsentSpans() {
-  const provider = Reflect.get(globalThis, OTEL_API)?.trace?.getDelegate?.();
-  /** @type {any[]} */
-  const processors = provider?._activeSpanProcessor?._spanProcessors ?? [];
-  return processors.some(processor => processor._finishedSpans?.length > 0 && /OTLP/.test(processor._exporter?.constructor.name));
+  return [...otlpProcessors].some(processor => processor._finishedSpans?.length > 0);
 }
 
 /** @param {string} pipePath */
@@ -192,6 +231,8 @@ function forwardTimings(pipePath) {
   let isNamed = false;
   let isExiting = false;
   let isWatchingRequests = false;
+  let hasSdk = false;
+  let hasDropped = false;
   let openCount = 0;
 
   /** @param {string} word */
@@ -227,6 +268,24 @@ function forwardTimings(pipePath) {
     subscribe('http.server.response.finish', () => harmlessly(() => tell('answer')));
   }
 
+  function noteSdk() {
+    if (hasSdk) return;
+    hasSdk = true;
+    tell('sdk');
+    watchRequests();
+  }
+
+  /** @param {number} change */
+  function countSpan(change) {
+    noteSdk();
+    countOpenWork(change);
+    for (const processor of otlpProcessors) {
+      if (hasDropped || !processor._droppedSpansCount) continue;
+      hasDropped = true;
+      tell('dropped');
+    }
+  }
+
   /** A process whose last line is not one of these was killed. */
   function finish() {
     isExiting = true;
@@ -247,10 +306,11 @@ function forwardTimings(pipePath) {
     else pipe.writeSoon();
     watchRequests();
   });
+  onEachSdk(kind => onEachSpan(kind, countSpan));
   onceSet(globalThis, OTEL_API, api => {
-    tell('sdk');
-    watchRequests();
-    onEachSpan(api, countOpenWork);
+    noteSdk();
+    // An SDK that is bundled with the program shows only here.
+    onceSet(api, 'trace', proxy => onceSet(proxy, '_delegate', provider => onEachSpan(provider._activeSpanProcessor.constructor, countSpan)));
   });
 }
 
@@ -274,5 +334,5 @@ function harmlessly(action) {
 }
 
 harmlessly(enlargeBatches);
-const {CDP_TRACE_NODE_PIPE} = process.env;
-if (CDP_TRACE_NODE_PIPE) harmlessly(() => forwardTimings(CDP_TRACE_NODE_PIPE));
+const {CDP_TRACE_PIPE} = process.env;
+if (CDP_TRACE_PIPE) harmlessly(() => forwardTimings(CDP_TRACE_PIPE));

@@ -1,4 +1,4 @@
-//! The folder of Node's script and pipe, which must be there whenever a descendant starts Node.
+//! The folder of our scripts and their pipe, which must be there whenever a descendant starts Node.
 //!
 //! It is in `/dev/shm`, which a private `/tmp` does not hide and a command does not clean. Another user
 //! may pass through it, since a descendant may become one, but cannot list it. It is removed once no
@@ -18,7 +18,7 @@ use memchr::memmem;
 use crate::sources::process_family;
 
 const SHARED_MEMORY: &str = "/dev/shm";
-const PREFIX: &str = "cdp-trace-node-";
+const PREFIX: &str = "cdp-trace-scripts-";
 
 pub(super) struct ScriptFolder {
     path: PathBuf,

@@ -1,4 +1,5 @@
-//! Takes the marks and measures of Node programs, which a preloaded script writes to a named pipe.
+//! Reads the named pipe to which our scripts in Node and Python write: Node's marks and measures, and
+//! news of the spans that a process has not sent.
 //!
 //! A pipe can be written at once and without an event loop, so it works even inside
 //! `process.exit()`. Each write is of whole lines, and so short that the kernel does not mix it with
@@ -21,7 +22,7 @@ use tokio::{net::unix::pipe::Receiver, sync::watch};
 use uuid::Uuid;
 
 use super::{
-    descendants::{Descendants, NodeNews},
+    descendants::{Descendants, ScriptNews},
     script::{JsonFeed, Orders},
 };
 use crate::{collector::Collector, import::Pids, probe::thread::mark_as_server_thread};
@@ -33,12 +34,12 @@ const PIPE_BYTES: usize = 1 << 20;
 const READ_INTERVAL: Duration = Duration::from_millis(5);
 
 /// The pipe is read for as long as this process lives.
-pub(crate) struct NodeTimings {
+pub(crate) struct ScriptPipe {
     path: PathBuf,
     reader: Arc<Mutex<PipeReader>>,
 }
 
-impl NodeTimings {
+impl ScriptPipe {
     /// Other users must not be able to list `folder`.
     pub fn listen(
         folder: &Path,
@@ -70,7 +71,7 @@ impl NodeTimings {
         let reader = Arc::new(Mutex::new(reader));
         let shared_reader = reader.clone();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-        thread::Builder::new().name("cdp-trace-node".into()).spawn(move || {
+        thread::Builder::new().name("cdp-trace-pipe".into()).spawn(move || {
             mark_as_server_thread();
             runtime.block_on(keep_reading(watched_pipe, watched_orders, &shared_reader))
         })?;
@@ -135,7 +136,7 @@ impl PipeReader {
                 events.push(line);
             }
             match (news_in(line), &self.descendants) {
-                (Some((pid, news)), Some(descendants)) => descendants.note_node(pid, news),
+                (Some((pid, news)), Some(descendants)) => descendants.note_news(pid, news),
                 (None, _) if !line.starts_with('{') => {
                     lost_count = lost_count.saturating_add(line.parse().unwrap_or(1));
                 }
@@ -162,20 +163,23 @@ impl PipeReader {
 }
 
 /// What a line says of a process. The script begins each event with its pid.
-fn news_in(line: &str) -> Option<(u32, NodeNews)> {
+fn news_in(line: &str) -> Option<(u32, ScriptNews)> {
     if let Some(members) = line.strip_prefix(r#"{"pid":"#) {
-        return Some((members.split_once(',')?.0.parse().ok()?, NodeNews::Measured));
+        return Some((members.split_once(',')?.0.parse().ok()?, ScriptNews::Measured));
     }
     let mut words = line.split(' ');
     let (word, pid) = (words.next()?, words.next()?);
     let news = match word {
-        "request" => NodeNews::BeganRequest(words.next()?.parse().ok()?),
-        "answer" => NodeNews::Answered(words.next()?.parse().ok()?),
-        "working" => NodeNews::Works,
-        "resting" => NodeNews::Rests(words.next()?.parse().ok()?),
-        "sdk" => NodeNews::HasSdk,
-        "exit" => NodeNews::Exits,
-        "unsent" => NodeNews::ExitsWithUnsentSpans,
+        "request" => ScriptNews::BeganRequest(words.next()?.parse().ok()?),
+        "answer" => ScriptNews::Answered(words.next()?.parse().ok()?),
+        "working" => ScriptNews::Works,
+        "resting" => ScriptNews::Rests(words.next()?.parse().ok()?),
+        "sdk" => ScriptNews::HasSdk,
+        "holding" => ScriptNews::HoldsSpans(true),
+        "sent" => ScriptNews::HoldsSpans(false),
+        "dropped" => ScriptNews::DroppedSpans,
+        "exit" => ScriptNews::Exits,
+        "unsent" => ScriptNews::ExitsWithUnsentSpans,
         _ => return None,
     };
     Some((pid.parse().ok()?, news))

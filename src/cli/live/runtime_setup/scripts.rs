@@ -1,0 +1,100 @@
+//! Has Node and Python load our scripts, which write to one pipe.
+//!
+//! Node refuses to start if it cannot read a script that it is told to `--require`. `--import` could
+//! carry the script in a URL, but it has the program's own main file run by another loader, which
+//! changes the order of its callbacks and breaks hooks such as ts-node's.
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    fs::{self, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use super::script_folder::ScriptFolder;
+use crate::{server::Context, sources::script_pipe::ScriptPipe};
+
+/// The part for children is in a block, so that its names are its own.
+const NODE_SCRIPT: &str =
+    concat!(include_str!("preload.cjs"), "{\n", include_str!("children.cjs"), "}\n");
+const PYTHON_MODULES: [(&str, &str); 2] = [
+    ("sitecustomize.py", include_str!("python/sitecustomize.py")),
+    ("cdp_trace_held_spans.py", include_str!("python/cdp_trace_held_spans.py")),
+];
+const PIPE_VARIABLE: &str = "CDP_TRACE_PIPE";
+const PYTHON_VARIABLE: &str = "PYTHONPATH";
+/// With one of these, Node may read only the files that the user has listed.
+const PERMISSION_FLAGS: [&str; 2] = ["--permission", "--experimental-permission"];
+
+pub(super) struct Scripts {
+    /// For `NODE_OPTIONS`.
+    pub node_flag: String,
+    /// Python has nothing to tell unless the command's processes are watched for unsent spans.
+    python_folder: Option<PathBuf>,
+    pub pipe: ScriptPipe,
+    _folder: ScriptFolder,
+}
+
+impl Scripts {
+    pub fn start(context: &Context) -> io::Result<Self> {
+        let folder = ScriptFolder::create()?;
+        let node_script = folder.path().join("preload.cjs");
+        write_for_all(&node_script, NODE_SCRIPT)?;
+        let descendants = context.descendants.get().cloned();
+        let python_folder = descendants.is_some().then(|| write_python_modules(folder.path()));
+        let (collector, pids) = (context.collector.clone(), context.imported_pids());
+        Ok(Self {
+            node_flag: format!("--require {}", quoted(&node_script)?),
+            python_folder: python_folder.transpose()?,
+            pipe: ScriptPipe::listen(folder.path(), collector, pids, descendants)?,
+            _folder: folder,
+        })
+    }
+
+    pub fn apply_to(&self, command: &mut Command) {
+        command.env(PIPE_VARIABLE, self.pipe.path());
+        if let Some(folder) = &self.python_folder {
+            let mut folders = OsString::from(folder);
+            // An empty entry would stand for the working directory.
+            if let Some(own) = env::var_os(PYTHON_VARIABLE).filter(|own| !own.is_empty()) {
+                folders.extend([":".into(), own]);
+            }
+            command.env(PYTHON_VARIABLE, folders);
+        }
+    }
+}
+
+/// Python lists the folders that it imports from, so these modules have one of their own.
+fn write_python_modules(parent: &Path) -> io::Result<PathBuf> {
+    let folder = parent.join("python");
+    fs::create_dir(&folder)?;
+    fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
+    for (name, source) in PYTHON_MODULES {
+        write_for_all(&folder.join(name), source)?;
+    }
+    Ok(folder)
+}
+
+/// A descendant may become another user.
+fn write_for_all(path: &Path, text: &str) -> io::Result<()> {
+    fs::write(path, text)?;
+    fs::set_permissions(path, Permissions::from_mode(0o644))
+}
+
+/// Whether the command, or a line that it gives a shell, has Node run under its permission model.
+pub(super) fn asks_for_permission_model(command: &Command) -> bool {
+    let options = env::var_os(super::NODE_VARIABLE).unwrap_or_default();
+    let has_flag = |text: &OsStr| {
+        let text = text.to_string_lossy();
+        text.split([' ', '\t', '\n', '=', '"', '\'']).any(|word| PERMISSION_FLAGS.contains(&word))
+    };
+    command.get_args().chain([&*options]).any(has_flag)
+}
+
+fn quoted(path: &Path) -> io::Result<String> {
+    let text = path.to_str().ok_or_else(|| io::Error::other("TMPDIR is not UTF-8"))?;
+    Ok(format!(r#""{}""#, text.replace('\\', r"\\").replace('"', r#"\""#)))
+}
