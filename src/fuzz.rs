@@ -14,7 +14,11 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::IgnoredAny;
 
 use crate::{
-    analysis::summary::Summary,
+    analysis::{
+        explain::{Explanation, Query},
+        select::Selection,
+        summary::{Question, Summary},
+    },
     bounded::Quota,
     collector::{Admission, Collector, SessionConfig},
     event::{
@@ -26,7 +30,7 @@ use crate::{
     },
     formats::{Encoding, Format, json::Flavor},
     import::{self, Archive, Pids, otlp::Encoded},
-    model::{EventOrder, Trace},
+    model::Trace,
     probe::{
         link::wire,
         names::Entry,
@@ -39,6 +43,7 @@ use crate::{
         probe::{ProbeControl, ProbeSource, remote},
         script::JsonFeed,
     },
+    table::{Table, TableBuilder},
 };
 
 /// Panics if it finds a bug.
@@ -97,11 +102,21 @@ fn write_all(parts: &[Trace]) {
         let tally = import::files::read("output", &bytes[..], &mut Archive::default()).unwrap();
         assert_eq!(tally.cut_offset, None, "{format:?}");
     }
-    let mut summary = Summary::new(EventOrder::Any);
+    let mut table = TableBuilder::default();
     for part in parts {
-        summary.add(part);
+        table.add(part);
     }
-    assert_eq!(summary.into_tables().error, None);
+    analyse(&table.finish().unwrap());
+}
+
+fn analyse(table: &Table) {
+    Summary::of(
+        table,
+        &Question { by: vec!["route".into()], wants_histograms: true, ..Question::default() },
+    )
+    .unwrap();
+    Explanation::of(table, &Query { selector: None, selection: Selection::default(), top: 3 })
+        .unwrap();
 }
 
 struct Unheeded;
@@ -180,9 +195,14 @@ fn handshake(input: &[u8]) {
 fn file(input: &[u8], mut archive: Archive) {
     // A compressed input may be of any size.
     let Ok(input) = import::input::decompress(input) else { return };
-    if import::files::read("input", io::Read::take(input.bytes, 1 << 16), &mut archive).is_ok() {
+    let mut bytes = Vec::new();
+    _ = io::copy(&mut io::Read::take(input.bytes, 1 << 16), &mut bytes);
+    if import::files::read("input", &bytes[..], &mut archive).is_ok() {
         let mut playback = archive.play().unwrap();
         write_all(&std::iter::from_fn(|| playback.next_part().unwrap()).collect::<Vec<_>>());
+        let mut archive = Archive::for_table();
+        import::files::read("input", &bytes[..], &mut archive).unwrap();
+        analyse(&archive.into_table().unwrap());
     }
 }
 

@@ -23,7 +23,11 @@
 mod event;
 mod probe;
 
+#[cfg(all(test, feature = "cli"))]
+mod agreement_tests;
+// The command asks for much more of an analysis and of its table than an embedded server does.
 #[cfg(feature = "embedded")]
+#[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 mod analysis;
 #[cfg(feature = "embedded")]
 mod bounded;
@@ -35,6 +39,8 @@ mod collector;
 mod daemon;
 #[cfg(feature = "embedded")]
 mod embedded;
+#[cfg(feature = "cli")]
+mod export;
 #[cfg(feature = "embedded")]
 mod formats;
 #[cfg(all(daemon, any(test, fuzzing)))]
@@ -60,6 +66,9 @@ mod server;
 mod sources;
 #[cfg(feature = "embedded")]
 mod spelling;
+#[cfg(feature = "embedded")]
+#[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+mod table;
 #[cfg(feature = "cli")]
 mod temporary;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use proptest::{prelude::*, sample::select};
 
 use crate::{
-    analysis::summary::{Summary, Tables},
+    analysis::summary::{Question, Summary},
     event::category_filter::METADATA,
     formats::{
         Encoding, Format,
@@ -21,6 +21,7 @@ use crate::{
         example::{TraceBuilder, seeded},
     },
     schema::json,
+    table::TableBuilder,
 };
 
 const FORMATS: [Format; 4] =
@@ -208,10 +209,10 @@ fn read(bytes: &[u8]) -> Result<Vec<Trace>, String> {
 }
 
 /// All that is to be the same, with each event as a line of text.
-fn contents(parts: &[Trace]) -> (Vec<String>, Tables, String) {
-    let mut summary = Summary::new(EventOrder::Any);
+fn contents(parts: &[Trace]) -> (Vec<String>, Summary, String) {
+    let mut table = TableBuilder::default();
     for part in parts {
-        summary.add(part);
+        table.add(part);
     }
     let events =
         parts.iter().flat_map(Trace::events).filter(|event| event.site.category != METADATA);
@@ -239,7 +240,7 @@ fn contents(parts: &[Trace]) -> (Vec<String>, Tables, String) {
         parts.last().unwrap();
     (
         lines,
-        summary.into_tables(),
+        Summary::of(&table.finish().unwrap(), &Question::default()).unwrap(),
         format!("{clock:?} {command:?} {losses:?} {is_finished} {started_ns} {ended_ns}"),
     )
 }
@@ -267,10 +268,10 @@ proptest! {
             let twice = read(&written(&once, next_format)).unwrap();
             prop_assert_eq!(contents(&twice), contents(&original), "{:?} as {:?}", format, next_format);
         }
-        let (events, tables, _) = contents(&read(&saved_from_panel(&original[0])).unwrap());
+        let (events, summary, _) = contents(&read(&saved_from_panel(&original[0])).unwrap());
         // The panel saves no manifest. A cut file stays incomplete through its loss, which is an event.
         let (original_events, original_tables, _) = contents(&original.map(|trace| Trace { is_finished: true, ..trace }));
-        prop_assert_eq!((events, tables), (original_events, original_tables));
+        prop_assert_eq!((events, summary), (original_events, original_tables));
     }
 }
 

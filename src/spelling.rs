@@ -41,8 +41,16 @@ impl Nearest {
     }
 }
 
+/// The few names that are most like a typed one, however little that is. The likest comes first.
+pub(crate) fn closest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    const LISTED_NAMES: usize = 5;
+    let mut scored: Vec<_> = names.into_iter().map(|name| (likeness(typed, name), name)).collect();
+    scored.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+    scored.into_iter().take(LISTED_NAMES).map(|(_, name)| name).collect()
+}
+
 /// From 0 to 1.
-pub(crate) fn likeness(typed: &str, name: &str) -> f64 {
+fn likeness(typed: &str, name: &str) -> f64 {
     let (typed, name) = (typed.to_lowercase(), name.to_lowercase());
     let likeness = strsim::normalized_damerau_levenshtein(&typed, &name);
     // People leave out a function's path or parameters, and mistake a span's category.

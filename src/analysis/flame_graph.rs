@@ -1,15 +1,13 @@
 //! The stacks of all threads, merged into one tree. They are the samples' if the trace has any, and
 //! otherwise the spans'.
 
-use std::{io, rc::Rc};
-
 use foldhash::HashMap;
 
-use super::{
-    time_union::TimeUnion,
-    tree::{TreeSpan, TreeVisitor, TreeWalk},
+use super::select::Selected;
+use crate::{
+    model::SampleState,
+    table::{Kind, Step, Table},
 };
-use crate::model::{Body, SampleState, Trace};
 
 /// Beyond either limit, a frame's time counts as its caller's own.
 const MAX_FRAMES: usize = 100_000;
@@ -29,36 +27,12 @@ pub(crate) struct FlameFrame {
     pub children: Vec<FlameFrame>,
 }
 
-pub(crate) struct FlameGraphBuilder {
-    spans: TreeWalk<Frames>,
-    samples: Frames,
-}
-
-impl Default for FlameGraphBuilder {
-    fn default() -> Self {
-        Self { spans: TreeWalk::new(Frames::default()), samples: Frames::default() }
-    }
-}
-
-impl FlameGraphBuilder {
-    /// The events of all the parts together must be in order of their start.
-    pub fn add(&mut self, part: &Trace) {
-        self.spans.add(part);
-        for event in part.events() {
-            if let Body::Sample(sample) = event.body
-                && sample.state == SampleState::Running
-            {
-                let names = sample.frames.iter().rev().map(|frame| &frame.function);
-                let leaf = self.samples.follow(ROOT, names.map(String::as_str));
-                self.samples.0[leaf].self_ns += u128::from(sample.weight.ns);
-            }
-        }
-    }
-
-    pub fn finish(self) -> io::Result<FlameGraph> {
-        let is_of_samples = self.samples.0.len() > 1;
-        let frames = if is_of_samples { self.samples } else { self.spans.finish()? };
-        Ok(FlameGraph { is_of_samples, root: frames.build(ROOT, "all") })
+impl FlameGraph {
+    pub fn of(table: &Table, selected: &Selected) -> Self {
+        let samples = Frames::of_samples(table, selected);
+        let is_of_samples = samples.0.len() > 1;
+        let frames = if is_of_samples { samples } else { Frames::of_spans(table, selected) };
+        Self { is_of_samples, root: frames.build(ROOT, "all") }
     }
 }
 
@@ -79,6 +53,41 @@ impl Default for Frames {
 }
 
 impl Frames {
+    fn of_samples(table: &Table, selected: &Selected) -> Self {
+        let (mut frames, mut stack) = (Self::default(), Vec::new());
+        for (index, row) in table.rows().iter().enumerate() {
+            if row.kind == Kind::SAMPLE
+                && selected.has(index)
+                && let sample = table.sample(row, &mut stack)
+                && sample.state == SampleState::Running
+            {
+                let leaf =
+                    frames.follow(ROOT, sample.frames.iter().rev().map(|it| it.function.as_str()));
+                frames.0[leaf].self_ns += u128::from(sample.weight.ns);
+            }
+        }
+        frames
+    }
+
+    fn of_spans(table: &Table, selected: &Selected) -> Self {
+        let mut frames = Self::default();
+        let mut path = Vec::new();
+        let is_shown = |index: usize| table.rows()[index].kind == Kind::SPAN && selected.has(index);
+        for step in table.roots().flat_map(|root| table.walk(root)) {
+            match step {
+                Step::Enter(index) if is_shown(index) => {
+                    let name = table.name(&table.rows()[index]);
+                    let frame = frames.follow(path.last().copied().unwrap_or(ROOT), [name]);
+                    frames.0[frame].self_ns += u128::from(table.self_ns(index));
+                    path.push(frame);
+                }
+                Step::Leave(index) if is_shown(index) => _ = path.pop(),
+                _ => {}
+            }
+        }
+        frames
+    }
+
     /// Goes up from a frame by these names, for as far as the limits allow.
     fn follow<'a>(&mut self, mut index: usize, names: impl IntoIterator<Item = &'a str>) -> usize {
         for name in names {
@@ -105,28 +114,5 @@ impl Frames {
         children.sort_by(|a, b| a.name.cmp(&b.name));
         let children_ns: u128 = children.iter().map(|child| child.total_ns).sum();
         FlameFrame { name: name.into(), total_ns: frame.self_ns + children_ns, children }
-    }
-}
-
-struct RunningSpan {
-    frame: usize,
-    end_ns: u64,
-    children_time: TimeUnion,
-}
-
-impl TreeVisitor for Frames {
-    type Node = Rc<RunningSpan>;
-    const NEEDS_DETAILS: bool = false;
-
-    fn span(&mut self, span: TreeSpan, parent: Option<&Self::Node>) -> Self::Node {
-        let position = span.position;
-        if let Some(parent) = parent {
-            let new_ns =
-                parent.children_time.add(position.start_ns, position.end_ns.min(parent.end_ns));
-            self.0[parent.frame].self_ns -= u128::from(new_ns);
-        }
-        let frame = self.follow(parent.map_or(ROOT, |parent| parent.frame), [span.name()]);
-        self.0[frame].self_ns += u128::from(span.duration_ns);
-        Rc::new(RunningSpan { frame, end_ns: position.end_ns, children_time: TimeUnion::default() })
     }
 }

@@ -1,6 +1,6 @@
 //! Random spans for tests, and their parents, found in the slowest and plainest way.
 
-use std::{cmp::Reverse, ops::Range};
+use std::{cmp::Reverse, iter, ops::Range};
 
 use proptest::{prelude::*, sample::Index};
 
@@ -10,7 +10,7 @@ use crate::model::{
 };
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct PlainSpan {
+pub(crate) struct PlainSpan {
     pub category: &'static str,
     pub name: &'static str,
     pub tid: u32,
@@ -18,6 +18,7 @@ pub(super) struct PlainSpan {
     pub time: Range<u64>,
     /// An index into all the spans.
     pub named_parent: Option<usize>,
+    pub route: Option<&'static str>,
     pub is_unfinished: bool,
     /// The trace lacks it, though other spans may name it as their parent.
     pub is_missing: bool,
@@ -37,74 +38,85 @@ impl PlainSpan {
     }
 }
 
-/// Few names and a short time, so that spans overlap, tie and recur.
-pub(super) fn spans() -> impl Strategy<Value = Vec<PlainSpan>> {
+/// Few names and a short time, so that spans overlap, tie and recur. A span may name any as its
+/// parent: one that begins later, its own child, or itself.
+pub(crate) fn spans() -> impl Strategy<Value = Vec<PlainSpan>> {
+    use prop::sample::select;
+
     let tracks = vec![
         Track::Thread,
         Track::Thread,
         Track::Async(None),
         Track::Async(Some(WorkId::from_bits(1))),
     ];
-    let names = (prop::sample::select(vec!["x", "y"]), prop::sample::select(vec!["a", "b", "c"]));
-    let span =
-        (names, 1..3u32, prop::sample::select(tracks), 0..60u64, 0..50u64, any::<Option<Index>>());
-    prop::collection::vec(span, 0..40).prop_map(|drawn| {
-        let mut spans = Vec::<PlainSpan>::new();
-        for ((category, name), tid, track, start, duration, parent) in drawn {
-            let named_parent = if spans.is_empty() {
-                None
-            } else {
-                parent.map(|parent| parent.index(spans.len()))
-            };
-            // Among spans of one track that begin together, naming a parent also settles their order.
-            let keeps_order = |&at: &usize| {
-                spans[at].time.start != start
-                    || spans[at].track == Track::Async(None) && spans[at].named_parent.is_none()
-            };
-            let named_parent = named_parent.filter(keeps_order);
-            spans.push(PlainSpan {
+    let texts = (
+        select(vec!["x", "y"]),
+        select(vec!["a", "b", "c"]),
+        prop::option::of(select(vec!["/p", "/pq", "/r"])),
+    );
+    let span = (texts, 1..3u32, select(tracks), 0..60u64, 0..50u64, any::<Option<Index>>());
+    prop::collection::vec(span, 1..40).prop_map(|drawn| {
+        let count = drawn.len();
+        let spans = drawn.into_iter().map(
+            |((category, name, route), tid, track, start, duration, parent)| PlainSpan {
                 category,
                 name,
                 tid,
                 track,
                 time: start..start + duration,
-                named_parent,
+                named_parent: parent.map(|parent| parent.index(count)),
+                route,
                 ..PlainSpan::default()
-            });
-        }
-        spans
+            },
+        );
+        spans.collect()
     })
 }
 
-pub(super) fn parent(spans: &[PlainSpan], at: usize) -> Option<usize> {
+/// The order in which spans count as having begun.
+pub(crate) fn began(spans: &[PlainSpan], at: usize) -> impl Ord + use<> {
+    (spans[at].time.start, Reverse(spans[at].duration()), at)
+}
+
+/// Each span's parent.
+pub(crate) fn parents(spans: &[PlainSpan]) -> Vec<Option<usize>> {
+    let claimed: Vec<_> = (0..spans.len())
+        .map(|at| spans[at].named_parent.or_else(|| enclosing(spans, at)))
+        .collect();
+    let is_cut_from_cycle = |at: usize| {
+        let ancestors: Vec<_> =
+            iter::successors(claimed[at], |&outer| claimed[outer]).take(spans.len()).collect();
+        let weakness =
+            |&member: &usize| (spans[member].named_parent.is_none(), Reverse(began(spans, member)));
+        ancestors.contains(&at) && ancestors.into_iter().max_by_key(weakness) == Some(at)
+    };
+    (0..spans.len()).map(|at| if is_cut_from_cycle(at) { None } else { claimed[at] }).collect()
+}
+
+fn enclosing(spans: &[PlainSpan], at: usize) -> Option<usize> {
     let child = &spans[at];
-    let began = |at: usize| (spans[at].time.start, Reverse(spans[at].duration()), at);
     let holds_child = |&other: &usize| {
         let outer = &spans[other];
         let held = outer.time.end.min(child.time.end).saturating_sub(child.time.start);
         outer.shares_track_with(child)
-            && began(other) < began(at)
+            && began(spans, other) < began(spans, at)
             && outer.time.contains(&child.time.start)
             && (outer.is_unfinished || !child.is_unfinished)
             && 10 * held >= 9 * child.duration()
     };
-    child
-        .named_parent
-        .or_else(|| (0..spans.len()).filter(holds_child).max_by_key(|&other| began(other)))
+    (0..spans.len()).filter(holds_child).max_by_key(|&other| began(spans, other))
 }
 
-/// Each span has its index as its one argument.
-pub(super) fn trace(spans: &[PlainSpan], order: EventOrder) -> Trace {
+/// Each span has its index as its first argument.
+pub(crate) fn trace(spans: &[PlainSpan]) -> Trace {
     let mut builder = TraceBuilder::default();
     let id = |at: usize| SpanId::from_bits(at as u64 + 1);
-    let mut in_order: Vec<_> =
-        spans.iter().enumerate().filter(|(_, span)| !span.is_missing).collect();
-    if order == EventOrder::ByStart {
-        in_order.sort_by_key(|(_, span)| (span.time.start, Reverse(span.duration())));
-    }
-    for (at, plain) in in_order {
+    for (at, plain) in spans.iter().enumerate().filter(|(_, span)| !span.is_missing) {
         let mut fields = Fields::default();
         fields.push("index", Value::Unsigned(at as u64));
+        if let Some(route) = plain.route {
+            fields.push("route", Value::Str(route));
+        }
         let span = Span {
             id: Some(id(at)),
             parent: plain.named_parent.map(id),
@@ -121,5 +133,5 @@ pub(super) fn trace(spans: &[PlainSpan], order: EventOrder) -> Trace {
             &fields,
         );
     }
-    builder.build(order)
+    builder.build(EventOrder::Any)
 }

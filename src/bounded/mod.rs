@@ -1,6 +1,7 @@
 //! Keeps memory bounded, however much is asked for: quotas, and containers that spill or forget.
 
 mod aging;
+mod column;
 mod disposal;
 pub(crate) mod machine_memory;
 #[cfg(feature = "cli")]
@@ -11,6 +12,7 @@ mod sorter;
 
 pub(crate) use self::{
     aging::Aging,
+    column::Column,
     disposal::{DroppedInBackground, FREED, drop_in_background},
     quota::{Exceeded, Permit, Quota},
     recent::Recent,

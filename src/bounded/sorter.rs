@@ -14,6 +14,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use super::column::in_temporary_folder;
 use crate::event::packed;
 
 const RUN_BYTES: usize = 16 << 20;
@@ -121,13 +122,9 @@ impl<const N: usize> Sorter<N> {
             return Ok(Sorted(Origin::Memory { batch: self.batch, next: 0 }));
         }
         let runs = self.wait_for_writer().and_then(|runs| runs.write(self.batch));
-        let merge = runs.and_then(|runs| Merge::new(Arc::new(runs.file), runs.ranges)).map_err(
-            |error| {
-                let folder = std::env::temp_dir();
-                let advice = "set TMPDIR to a folder with room";
-                io::Error::other(format!("cannot sort in {}: {error}; {advice}", folder.display()))
-            },
-        )?;
+        let merge = runs
+            .and_then(|runs| Merge::new(Arc::new(runs.file), runs.ranges))
+            .map_err(in_temporary_folder)?;
         Ok(Sorted(Origin::Disk(merge)))
     }
 }

@@ -1,27 +1,29 @@
-//! `--budget 'NAME:p95<20ms'`: a limit that a span's figures must keep to.
-//!
-//! NAME is a span's name, or else `CATEGORY::NAME`, or else a sampled function's name.
+//! `--budget 'SELECTOR:p95<20ms'`: a limit that the figures of a span, a counter or a function must keep to.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, fs::File, io, str::FromStr};
 
 use serde::Serialize;
 
-use super::{shell_word, spelling, units};
+use super::{masking::Maskable, shell_word, spelling, table, units};
 use crate::{
-    analysis::summary::{Figure, Row, Standing, Statistic, Tables, Unseen},
+    analysis::{
+        select::{self, By, Selector},
+        summary::{Figure, NoFigure, Standing, Statistic, Summary, SummaryRow, Unit, Unseen},
+    },
+    import::input,
     secrets::Mask,
+    table::Role,
 };
-
-const NOT_SHOWN: &str = "it could not be shown";
 
 #[derive(Clone)]
 pub(super) struct Budget {
-    span: String,
-    /// What follows the name, as it was typed.
+    pub selector: Selector,
+    pub statistic: Statistic,
+    /// What follows the selector, as it was typed.
     rule: String,
-    statistic: Statistic,
     /// The least figure that is too much.
-    ceiling: u64,
+    ceiling: f64,
+    unit: Unit,
 }
 
 #[derive(Serialize)]
@@ -40,88 +42,206 @@ impl fmt::Display for Verdict {
     }
 }
 
-impl FromStr for Budget {
-    type Err = String;
+type ParseError = Box<dyn std::error::Error + Send + Sync>;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parts =
-            text.rsplit_once(':').and_then(|(span, rule)| Some((span, rule.split_once('<')?)));
-        let (span, (name, limit)) =
-            parts.ok_or("expected NAME:STATISTIC<LIMIT, such as 'checkout:p95<20ms'")?;
-        let statistic = name.parse()?;
-        let (limit, slack) =
-            limit.strip_prefix('=').map_or((limit.trim(), 0), |limit| (limit.trim(), 1));
-        let value = match statistic {
-            Statistic::Count => limit.parse().map_err(|_| format!("{limit:?} is not a count"))?,
-            _ => units::parse_time(limit)
-                .ok_or(format!("{limit:?} is not a time with a unit, such as 20ms"))?
-                .as_nanos() as u64,
+impl FromStr for Budget {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let parts = text
+            .rsplit_once(':')
+            .and_then(|(selector, rule)| Some((selector, rule.split_once('<')?)));
+        let (selector, (statistic, limit)) =
+            parts.ok_or("expected SELECTOR:STATISTIC<LIMIT, such as 'checkout:p95<20ms'")?;
+        let statistic: Statistic = statistic.parse()?;
+        let (limit, is_inclusive) =
+            limit.strip_prefix('=').map_or((limit, false), |limit| (limit, true));
+        let limit = limit.trim();
+        let (value, unit) = match (statistic, units::parse_amount(limit)) {
+            (Statistic::Count, _) => (
+                limit.parse::<u64>().map_err(|_| format!("{limit:?} is not a count"))? as f64,
+                Unit::Number,
+            ),
+            (_, Some(amount @ (_, Unit::Time))) | (Statistic::Percentile(_), Some(amount)) => {
+                amount
+            }
+            (Statistic::Percentile(_), None) => {
+                return Err(format!(
+                    "{limit:?} is not a time such as 20ms, a size such as 500kB, or a number"
+                )
+                .into());
+            }
+            _ => return Err(format!("{limit:?} is not a time with a unit, such as 20ms").into()),
         };
         Ok(Self {
-            span: span.into(),
-            rule: text[span.len() + 1..].into(),
+            selector: selector.parse()?,
             statistic,
-            ceiling: value.saturating_add(slack),
+            rule: text[selector.len() + 1..].into(),
+            ceiling: if is_inclusive { value.next_up() } else { value },
+            unit,
         })
     }
 }
 
+/// The budgets in a file: one on each line, apart from empty lines and those that begin with `#`.
+#[derive(Clone)]
+pub(super) struct BudgetFile(pub Vec<Budget>);
+
+impl FromStr for BudgetFile {
+    type Err = ParseError;
+
+    fn from_str(path: &str) -> Result<Self, ParseError> {
+        let text = io::read_to_string(input::decode(File::open(path)?))?;
+        let mut budgets = Vec::new();
+        for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).map(str::trim).zip(1..)
+        {
+            // A name with such a character would match no span, and a budget on its count would pass.
+            if line.contains([char::REPLACEMENT_CHARACTER, '\0', '\u{feff}'])
+                && !line.starts_with('#')
+            {
+                return Err(
+                    format!("line {number} is not UTF-8 text; save the file as that").into()
+                );
+            }
+            if !line.is_empty() && !line.starts_with('#') {
+                budgets.push(line.parse().map_err(|error| format!("line {number}: {error}"))?);
+            }
+        }
+        if budgets.is_empty() { Err("it has no budgets".into()) } else { Ok(Self(budgets)) }
+    }
+}
+
 impl Budget {
-    pub fn judge(&self, tables: &Tables, mask: &Mask) -> Verdict {
-        let span = mask.text(&self.span);
+    /// Each of the selector's rows must keep to it. The summary's question must have had this figure.
+    pub fn judge(&self, summary: &Summary, mask: &Mask) -> Verdict {
+        let selector = mask.text(&self.selector.text);
         let verdict = |standing: Option<Standing>, reason| Verdict {
-            budget: format!("{span}:{}", self.rule),
+            budget: format!("{selector}:{}", self.rule),
             passed: standing == Some(Standing::Kept),
             broken: standing == Some(Standing::Broken),
             reason,
         };
-        if let Some(error) = &tables.error {
-            return verdict(None, format!("{NOT_SHOWN}, since {error}"));
-        }
-        let near_name = spelling::near_name(&self.span, [tables]);
+        let near_name = spelling::near_name(&self.selector, [summary]);
         let suggestion = near_name.map(|name| format!(". Did you mean {:?}?", mask.text(&name)));
         let suggestion = suggestion.unwrap_or_default();
-        let figure = match tables.figure(&self.span, self.statistic) {
-            Ok(figure) => figure,
-            Err(_) if !tables.is_complete => Figure::unknown(0, Unseen::Events),
+        let mut figures = match summary.figures(&self.selector.text, self.statistic) {
+            Ok(figures) => figures,
+            Err(_) if !summary.is_complete => {
+                return verdict(
+                    None,
+                    not_shown(Unseen::Events, &format!("{} is unknown", self.statistic)),
+                );
+            }
+            Err(error @ NoFigure::NoMatch) => {
+                return verdict(None, format!("{error}{}", self.advice_on_values()));
+            }
             Err(error) => return verdict(None, format!("{error}{suggestion}")),
         };
+        if let Some(reason) = self.unit_mismatch(figures[0].0) {
+            return verdict(None, reason.into());
+        }
+        let severity = |figure: Figure| match figure.standing(self.ceiling) {
+            Standing::Broken => 2,
+            Standing::NotShown(_) => 1,
+            Standing::Kept => 0,
+        };
+        figures.sort_by(|(_, a), (_, b)| {
+            severity(*b).cmp(&severity(*a)).then(b.seen.total_cmp(&a.seen))
+        });
+        let (row, figure) = figures[0];
         let standing = figure.standing(self.ceiling);
-        let value = self.describe(figure);
+        let value = self.describe(row, figure, mask);
         let reason = match standing {
+            Standing::Kept if figures.len() > 1 => {
+                format!("{value}, the most among {} rows", figures.len())
+            }
+            Standing::Kept if row.count == 0 && !self.selector.conditions.is_empty() => {
+                format!("{value}{suggestion}{}", self.advice_on_values())
+            }
             Standing::Kept => format!("{value}{suggestion}"),
             Standing::Broken => {
-                format!("{value}, which breaks the limit{}", self.lead(tables, &span))
+                let others =
+                    figures[1..].iter().filter(|(_, other)| severity(*other) == severity(figure));
+                let others = table::short_list(others.map(|(row, _)| values_of(row, mask)));
+                let others =
+                    if others.is_empty() { others } else { format!(", as it does for {others}") };
+                format!("{value}, which breaks the limit{others}{}", self.lead(row, mask))
             }
-            Standing::NotShown(cause) => {
-                format!("{NOT_SHOWN}, since {cause}: {value}. {}", cause.remedy())
-            }
+            Standing::NotShown(cause) => not_shown(cause, &value),
         };
         verdict(Some(standing), reason)
     }
 
-    fn describe(&self, figure: Figure) -> String {
-        let statistic = self.statistic;
-        let amount = |value| units::amount(statistic, value);
-        match (figure.least(), figure.greatest()) {
-            (least, Some(greatest)) if least == greatest => {
-                format!("{statistic} is {}", amount(least))
+    fn unit_mismatch(&self, row: &SummaryRow) -> Option<&'static str> {
+        match (row.unit(self.statistic), self.unit) {
+            (Unit::Time, Unit::Bytes | Unit::Number) => {
+                Some("that is a span, so its limit is a time with a unit, such as 20ms")
             }
-            (least, Some(greatest)) => {
-                format!("{statistic} is between {} and {}", amount(least), amount(greatest))
+            (Unit::Bytes | Unit::Number, Unit::Time) => {
+                Some("that is a counter, so its limit is a plain number or a size")
             }
-            (0, None) => format!("{statistic} is unknown"),
-            (least, None) => format!("{statistic} is at least {}", amount(least)),
+            _ => None,
         }
     }
 
-    /// Where to look next, if the budget is on a span that ran.
-    fn lead(&self, tables: &Tables, shown_name: &str) -> String {
-        match Row::find(&tables.spans, &self.span) {
-            Some(_) => format!(". To see why: cdp-trace explain FILE {}", shell_word(shown_name)),
-            None => String::new(),
-        }
+    fn describe(&self, row: &SummaryRow, figure: Figure, mask: &Mask) -> String {
+        let amount = |value| units::amount(self.unit, value);
+        let value = match (figure.least(), figure.greatest()) {
+            (least, Some(greatest)) if least == greatest => amount(least),
+            (least, Some(greatest)) => {
+                format!("between {} and {}", amount(least), amount(greatest))
+            }
+            (..=0.0, None) => "unknown".into(),
+            (least, None) => format!("at least {}", amount(least)),
+        };
+        let part = if row.by.is_empty() {
+            String::new()
+        } else {
+            format!(" for {}", values_of(row, mask))
+        };
+        format!("{} is {value}{part}", self.statistic)
     }
+
+    fn advice_on_values(&self) -> String {
+        let flags: String = self
+            .selector
+            .conditions
+            .iter()
+            .map(|it| format!(" --by {}", shell_word(&it.key)))
+            .collect();
+        format!(". To see the values that it has: cdp-trace summary FILE{flags}")
+    }
+
+    /// Where to look next, if the row is of spans.
+    fn lead(&self, row: &SummaryRow, mask: &Mask) -> String {
+        if row.count == 0 || row.role == Role::Counter {
+            return String::new();
+        }
+        let mut lead = format!(
+            ". To see why: cdp-trace explain FILE {}",
+            shell_word(&mask.text(&self.selector.text))
+        );
+        for (key, value) in masked(&row.by, mask) {
+            lead.extend(
+                value.map(|value| format!(" --where {}", shell_word(&format!("{key}={value}")))),
+            );
+        }
+        lead
+    }
+}
+
+fn not_shown(cause: Unseen, value: &str) -> String {
+    format!("it could not be shown, since {cause}: {value}. {}", cause.remedy())
+}
+
+fn masked(by: &By, mask: &Mask) -> By {
+    let mut by = by.clone();
+    by.mask(mask);
+    by
+}
+
+fn values_of(row: &SummaryRow, mask: &Mask) -> String {
+    select::label("", &masked(&row.by, mask))
 }
 
 #[cfg(test)]
@@ -129,26 +249,37 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_budget_passes_only_on_evidence() {
-        let row = Row { name: "db::get<T>".into(), count: 3, p95_ns: 20_000_000, ..Row::default() };
-        let passes = |text: &str, is_complete| {
-            let tables = Tables { spans: vec![row.clone()], is_complete, ..Tables::default() };
-            text.parse::<Budget>().unwrap().judge(&tables, &Mask::default()).passed
-        };
-        for rule in ["p95<21ms", "p95<=20ms", " p95 < 0.0201s ", "p95<20001us", "count<4"] {
-            assert!(passes(&format!("db::get<T>:{rule}"), true), "{rule}");
+    fn a_limit_is_a_time_a_size_or_a_number() {
+        for (rule, ceiling, unit) in [
+            ("p95<21ms", 21e6, Unit::Time),
+            (" p99.9 < 0.0201s ", 20.1e6, Unit::Time),
+            ("count<=4", 4_f64.next_up(), Unit::Number),
+            ("max<1.5 MB", 1.5e6, Unit::Bytes),
+            ("max<2KiB", 2048.0, Unit::Bytes),
+            ("min<-0.25", -0.25, Unit::Number),
+        ] {
+            let budget: Budget = format!("db::get<T>:{rule}").parse().unwrap();
+            assert_eq!(budget.selector.name, "db::get<T>");
+            assert_eq!((budget.ceiling, budget.unit), (ceiling, unit), "{rule}");
         }
-        for text in ["db::get<T>:p95<20ms", "db::get<T>:count<=2", "other:p95<1s"] {
-            assert!(!passes(text, true), "{text}");
-        }
-        assert!(!passes("db::get<T>:p95<1s", false));
     }
 
     #[test]
     fn mistakes_are_refused() {
-        for text in
-            ["p95<1s", "a:p95", "a:p96<1s", "a:p95<20", "a:p95<-1ms", "a:p95<NaNs", "a:count<1ms"]
-        {
+        for text in [
+            "p95<1s",
+            ":p95<1s",
+            "a:p95",
+            "a:p101<1s",
+            "a:p<1s",
+            "a:total<20",
+            "a:cpu<1MB",
+            "a:p95<-1ms",
+            "a:p95<NaN",
+            "a:p95<inf",
+            "a:count<1ms",
+            "a{route=/:count<1",
+        ] {
             assert!(text.parse::<Budget>().is_err(), "{text}");
         }
     }

@@ -1,7 +1,7 @@
 //! Crashes, in words.
 
 use super::table::shortened;
-use crate::analysis::crashes::{Crash, Crashes};
+use crate::table::crashes::{Crash, Crashes};
 
 const MENTIONED_CRASHES: usize = 3;
 const MAX_MESSAGE_WIDTH: usize = 200;

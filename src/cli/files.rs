@@ -3,13 +3,13 @@
 use std::{
     env,
     iter::once,
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
 use clap::Args;
 
 use super::{
-    Result, Status,
+    Result, Status, export,
     masking::{Maskable, SecretsFlag},
     open,
     reading::{self, Progress, SortedTrace, say_notices_and_losses},
@@ -19,7 +19,8 @@ use super::{
     units,
 };
 use crate::{
-    formats::{Format, json::Flavor},
+    export::Export,
+    formats::{Encoding, Format, json::Flavor},
     import::Archive,
     recording::{AllowedPaths, Destination, EarlierFile, TraceFile},
 };
@@ -29,7 +30,8 @@ pub(super) struct Convert {
     /// Trace Event JSON, .pftrace, .fxt, OTLP or .cpuprofile, compressed or not; - is standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// The file to write: .json, .pftrace or .fxt, with or without .gz
+    /// The file to write: .json, .pftrace or .fxt, with or without .gz. Or spans as .parquet, or samples
+    /// as .pprof or .folded
     #[arg(short, long, value_name = "FILE")]
     output: String,
     /// With devtools, JSON shows async spans and counters in the Performance panel
@@ -39,8 +41,10 @@ pub(super) struct Convert {
 
 #[derive(Args)]
 pub(super) struct Summarise {
-    /// Trace Event JSON, .pftrace, .fxt, OTLP or .cpuprofile, compressed or not; - is standard input
-    input: PathBuf,
+    /// Trace Event JSON, .pftrace, .fxt, OTLP or .cpuprofile, compressed or not; - is standard input.
+    /// Several files, or those in a folder, are pooled
+    #[arg(required = true, value_name = "FILE|FOLDER")]
+    inputs: Vec<PathBuf>,
     /// The same as --summary json
     #[arg(long, conflicts_with = "summary")]
     json: bool,
@@ -52,19 +56,29 @@ pub(super) struct Summarise {
 
 impl Convert {
     pub fn run(self) -> Result {
+        let files = reading::list_files(&self.inputs)?;
+        self.check_output(&files)?;
         let flavor = if self.flavor == "devtools" { Flavor::DevTools } else { Flavor::Standard };
-        let destination =
-            Destination::new(&self.output, Path::new("."), AllowedPaths::Anywhere, flavor)?;
-        if flavor == Flavor::DevTools && !matches!(destination.encoding.format, Format::Json(_)) {
+        let is_json = Encoding::of_file(&self.output, flavor)
+            .is_some_and(|(encoding, _)| matches!(encoding.format, Format::Json(_)));
+        if flavor == Flavor::DevTools && !is_json {
             say("Notice: The DevTools flavour applies only to JSON");
         }
-        if !destination.path.parent().is_some_and(Path::is_dir) {
+        match Export::of_file(self.output.as_ref()) {
+            Some(format) => export::write(format, &files, self.output.as_ref()),
+            None => self.write_trace(&files, flavor),
+        }
+    }
+
+    fn check_output(&self, files: &[PathBuf]) -> Result {
+        let output = path::absolute(&self.output)?;
+        if !output.parent().is_some_and(Path::is_dir) {
             return Err(format!("cannot write {}: its folder does not exist", self.output).into());
         }
-        if let Some(input) = self
-            .inputs
+        let real_output = output.canonicalize().ok();
+        if let Some(input) = files
             .iter()
-            .find(|input| input.canonicalize().is_ok_and(|path| path == destination.path))
+            .find(|input| input.canonicalize().is_ok_and(|path| Some(path) == real_output))
         {
             return Err(format!("{} is an input; write to another file", input.display()).into());
         }
@@ -76,12 +90,27 @@ impl Convert {
             )
             .into());
         }
+        Ok(())
+    }
+
+    fn write_trace(&self, files: &[PathBuf], flavor: Flavor) -> Result {
+        if Encoding::of_file(&self.output, flavor).is_none() {
+            return Err(format!(
+                "{:?} must end in {}, or else in {}",
+                self.output,
+                Encoding::EXTENSIONS,
+                Export::EXTENSIONS
+            )
+            .into());
+        }
+        let destination =
+            Destination::new(&self.output, Path::new("."), AllowedPaths::Anywhere, flavor)?;
         let mut archive = match destination.encoding.format {
             Format::Json(Flavor::DevTools) => Archive::for_possible_page(),
             _ => Archive::default(),
         };
         let mut rejected = 0;
-        for input in &self.inputs {
+        for input in files {
             rejected += reading::read_into(&mut archive, input, Progress::Shown)?;
         }
         let mut sorted = SortedTrace::new(archive, Progress::Shown)?;
@@ -130,14 +159,16 @@ fn letters_and_digits(path: &Path) -> String {
 impl Summarise {
     pub fn run(mut self) -> Result<Status> {
         self.summary.output.style_or_default(self.json);
-        self.summary.output.check_apart_from(&self.input)?;
-        self.summary.output.check(true)?;
-        let mut sorted = SortedTrace::read(&self.input, Progress::Shown)?;
-        let (tables, mut trace) = sorted.summarise()?;
+        for input in &self.inputs {
+            self.summary.output.check_apart_from(input)?;
+        }
+        let files = reading::list_files(&self.inputs)?;
+        self.summary.check(true)?;
+        let table = reading::read_table(&files, Progress::Shown)?;
         let mask = self.secrets.mask();
+        let mut trace = table.trace.clone();
         trace.mask(&mask);
         say_notices_and_losses(&trace);
-        let findings = self.summary.judge(tables, mask);
-        self.summary.print(&findings, || Ok(sorted), true)
+        self.summary.print(&self.summary.judge(&table, mask)?, &table, true)
     }
 }

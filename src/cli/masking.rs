@@ -7,15 +7,16 @@ use clap::Args;
 use crate::{
     analysis::{
         compare::Comparison,
-        crashes::Crash,
         explain::{
             self, ExplainedCrash, Explanation, Group, Instance, SpanBrief, ThreadTime, Wait,
         },
         flame_graph::FlameFrame,
-        summary::{FunctionRow, Row, Tables},
+        select::By,
+        summary::{FunctionRow, Summary, SummaryRow},
     },
     model::Trace,
     secrets::Mask,
+    table::crashes::Crash,
 };
 
 #[derive(Args, Clone, Copy, Default)]
@@ -47,9 +48,9 @@ macro_rules! maskable {
 }
 
 maskable! {
-    Tables { spans, functions, crashes.listed }
-    Row { name, by_category }
-    FunctionRow { location }
+    Summary { spans, measures, functions, crashes.listed }
+    SummaryRow { name, by, by_category }
+    FunctionRow { by, location }
     Instance { name, args, within, children, functions, thread_time }
     ThreadTime { waits }
     Wait { location }
@@ -89,6 +90,16 @@ impl Maskable for explain::Args {
     }
 }
 
+impl Maskable for By {
+    fn mask(&mut self, mask: &Mask) {
+        for (key, text) in self.iter_mut().filter_map(|(key, value)| Some((key, value.as_mut()?))) {
+            let mut value = text.as_str().into();
+            mask.argument(key, &mut value);
+            *text = value.as_str().unwrap_or_default().into();
+        }
+    }
+}
+
 impl Maskable for Crash {
     fn mask(&mut self, mask: &Mask) {
         if let Some(panic) = &mut self.panic {
@@ -116,6 +127,7 @@ impl Maskable for Comparison {
     fn mask(&mut self, mask: &Mask) {
         for row in &mut self.rows {
             row.name.mask(mask);
+            row.by.mask(mask);
         }
         for crashed in self.base_crashes.iter_mut().chain(&mut self.head_crashes) {
             crashed.first.mask(mask);

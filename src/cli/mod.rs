@@ -5,6 +5,7 @@ mod compare;
 mod conflicts;
 mod crashes;
 mod explain;
+mod export;
 mod files;
 mod help;
 mod html;
@@ -17,6 +18,7 @@ mod masking;
 mod open;
 mod output;
 mod reading;
+mod selection;
 mod spelling;
 mod stop_signals;
 mod summary;
@@ -170,6 +172,11 @@ pub(crate) fn parse_values(text: &str) {
     if let Ok(budget) = text.parse::<budget::Budget>() {
         budget.judge(&Default::default(), &Default::default());
     }
+    if let Ok(selector) = text.parse::<crate::analysis::select::Selector>() {
+        assert!(text.starts_with(&selector.name));
+        assert_eq!(selector.to_string().parse(), Ok(selector));
+    }
+    _ = compare::parse_gate(text);
     if let Ok(trigger) = live::trigger::parse(text) {
         live::trigger::describe(&trigger);
     }

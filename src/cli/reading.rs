@@ -1,21 +1,22 @@
 //! Reads trace files for the commands that take them, and says what was wrong with each.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
     sync::mpsc,
 };
 
+use foldhash::HashSet;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{Result, say, table::escape};
 use crate::{
-    analysis::summary::{Summary, Tables},
     bounded::pipeline,
     import::{self, Archive, Playback},
-    model::{EventOrder, Loss, Parts, Trace},
+    model::{Loss, Parts, Trace},
     recording::{FinishedFile, TraceFile},
+    table::Table,
 };
 
 const STDIN: &str = "-";
@@ -38,6 +39,54 @@ impl Progress {
         let style = ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar());
         bar.with_style(style).with_message(what.to_owned()).with_finish(ProgressFinish::AndClear)
     }
+}
+
+/// The files that these paths name. A folder stands for all that is in it and its folders, in order of
+/// their names, apart from what is hidden.
+pub(super) fn list_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths {
+        let earlier_count = files.len();
+        add_files(path, &mut files)
+            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        if files.len() == earlier_count {
+            return Err(format!("the folder {} has no traces", path.display()).into());
+        }
+    }
+    Ok(files)
+}
+
+fn add_files(path: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    if !path.is_dir() {
+        files.push(path.into());
+        return Ok(());
+    }
+    let mut entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
+    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    entries.sort_by_key(fs::DirEntry::file_name);
+    entries.iter().try_for_each(|entry| add_files(&entry.path(), files))
+}
+
+/// Pools the files in one table.
+pub(super) fn read_table(files: &[PathBuf], progress: Progress) -> Result<Table> {
+    let mut seen = HashSet::default();
+    if let Some(again) =
+        files.iter().find(|file| !seen.insert(file.canonicalize().unwrap_or(file.into())))
+    {
+        return Err(format!("{} is given twice, and would count twice", again.display()).into());
+    }
+    let mut archive = Archive::for_table();
+    for file in files {
+        read_into(&mut archive, file, progress)?;
+    }
+    let mut table = archive.into_table()?;
+    // Shards often have one name in folders of their own.
+    if table.inputs.iter().map(|input| &input.name).collect::<HashSet<_>>().len() < files.len() {
+        for (input, file) in table.inputs.iter_mut().zip(files) {
+            input.name = file.display().to_string();
+        }
+    }
+    Ok(table)
 }
 
 /// Adds a file to an archive. Returns how many of its events had to be left out.
@@ -79,13 +128,9 @@ pub(super) struct SortedTrace {
 
 impl SortedTrace {
     pub fn new(archive: Archive, progress: Progress) -> io::Result<Self> {
-        Ok(Self { playback: archive.play()?, progress })
-    }
-
-    pub fn read(path: &Path, progress: Progress) -> Result<Self> {
-        let mut archive = Archive::default();
-        read_into(&mut archive, path, progress)?;
-        Ok(Self::new(archive, progress)?)
+        let mut playback = archive.play()?;
+        playback.link_requests()?;
+        Ok(Self { playback, progress })
     }
 
     pub fn event_count(&self) -> u64 {
@@ -95,16 +140,9 @@ impl SortedTrace {
     /// The whole trace, in memory.
     pub fn load(&mut self) -> io::Result<Trace> {
         let mut producers = Vec::new();
-        let last =
-            self.for_each_part("Loading", |part| producers.extend_from_slice(&part.producers))?;
-        Ok(Trace { producers, ..last })
-    }
-
-    /// Also returns the last part, which has the losses and the notices.
-    pub fn summarise(&mut self) -> io::Result<(Tables, Trace)> {
-        let mut summary = Summary::new(EventOrder::ByStart);
-        let trace = self.for_each_part("Summing", |part| summary.add(part))?;
-        Ok((summary.into_tables(), trace))
+        let keep_events = |part: &Trace| producers.extend_from_slice(&part.producers);
+        let last = self.play("Loading", |parts| parts.inspect(keep_events).last())?;
+        Ok(Trace { producers, ..last.unwrap_or_default() })
     }
 
     /// Returns the last part, and what became of the file.
@@ -116,14 +154,9 @@ impl SortedTrace {
         }
     }
 
-    /// Returns the last part, which has the losses and the notices.
-    pub fn for_each_part(&mut self, what: &str, visit: impl FnMut(&Trace)) -> io::Result<Trace> {
-        Ok(self.play(what, |parts| parts.inspect(visit).last())?.unwrap_or_default())
-    }
-
     /// Gives `consume` the trace's parts, which another thread makes meanwhile. If they cannot all
     /// be made, the last that it gets is marked unfinished, and the result is an error.
-    pub fn play<R>(&mut self, what: &str, consume: impl FnOnce(Parts) -> R) -> io::Result<R> {
+    fn play<R>(&mut self, what: &str, consume: impl FnOnce(Parts) -> R) -> io::Result<R> {
         const QUEUED_PARTS: usize = 4;
         let playback = &mut self.playback;
         playback.rewind()?;

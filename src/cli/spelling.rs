@@ -1,24 +1,23 @@
 //! Finds the row that a user may have meant.
 
 use crate::{
-    analysis::summary::{Row, Tables},
+    analysis::{select::Selector, summary::Summary},
     spelling::Nearest,
 };
 
-/// The span or function whose name is most like `typed`, unless one has just that name or none is
-/// like it.
+/// The name that is most like the selector's, unless some row has just that name or none is like it.
 pub(super) fn near_name<'a>(
-    typed: &str,
-    runs: impl IntoIterator<Item = &'a Tables>,
+    selector: &Selector,
+    runs: impl IntoIterator<Item = &'a Summary>,
 ) -> Option<String> {
-    let mut nearest = Nearest::new(typed);
-    for row in runs.into_iter().flat_map(|run| run.spans.iter().chain(&run.function_times)) {
-        if row.name == typed
-            || row.categories().iter().map(Row::qualified_name).any(|it| it == typed)
-        {
+    let mut nearest = Nearest::new(&selector.name);
+    for run in runs {
+        if [&selector.text, &selector.name].iter().any(|name| !run.rows_named(name).is_empty()) {
             return None;
         }
-        nearest.consider(&row.name);
+        for row in run.spans.iter().chain(&run.measures).chain(&run.function_times) {
+            nearest.consider(&row.name);
+        }
     }
     nearest.name().map(String::from)
 }

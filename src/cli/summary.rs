@@ -1,79 +1,126 @@
-//! `--summary` and `--budget`: the figures for each span name, and the verdicts on them.
+//! `--summary` and `--budget`: the figures for each name, and the verdicts on them.
 
 use std::iter::once;
 
 use clap::Args;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::{
     CHECK_FAILED, Result, Status,
-    budget::{Budget, Verdict},
+    budget::{Budget, BudgetFile, Verdict},
     crashes, html, markdown,
     masking::Maskable,
     output::{OutputArguments, Style},
-    reading::SortedTrace,
-    say, table, units,
+    say,
+    selection::{SelectionArguments, SplitArgument},
+    table, units,
 };
 use crate::{
-    analysis::summary::{FunctionRow, Row, Statistic, Tables},
+    analysis::{
+        select::{self, By, NO_VALUE},
+        summary::{FunctionRow, Question, Statistic, Summary, SummaryRow, json_number},
+    },
     secrets::Mask,
+    table::Table,
 };
 
 #[derive(Args, Default)]
 pub(super) struct SummaryArguments {
     #[command(flatten)]
     pub output: OutputArguments,
-    /// Fail unless a span keeps to a limit, such as 'checkout:p95<20ms'. NAME may be CATEGORY::NAME,
-    /// or a sampled function, as in 'parse:cpu<1s'
-    #[arg(long = "budget", value_name = "NAME:STATISTIC<LIMIT")]
+    /// Fail unless a span, a counter or a sampled function keeps to a limit, such as 'checkout:p95<20ms'
+    /// or 'request{route=/cart}:max<1s'
+    #[arg(long = "budget", value_name = "SELECTOR:STATISTIC<LIMIT")]
     budgets: Vec<Budget>,
+    /// A file with one budget on each line
+    #[arg(long = "budgets", value_name = "FILE")]
+    budget_files: Vec<BudgetFile>,
+    #[command(flatten)]
+    split: SplitArgument,
+    #[command(flatten)]
+    selection: SelectionArguments,
+    /// Show only so many rows of each table. Budgets are judged on all of them
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
 }
 
 /// A trace's figures, and the budgets' verdicts on them. Both are masked.
 pub(super) struct Findings {
-    pub tables: Tables,
+    pub question: Question,
+    pub summary: Summary,
     pub verdicts: Vec<Verdict>,
-    /// The names that the rows of spans had before they were masked.
-    pub true_names: Vec<String>,
+    /// What a reader must know in order not to be misled by the figures.
+    pub caveats: Vec<String>,
     /// For what else is shown of the trace.
     pub mask: Mask,
 }
 
 impl SummaryArguments {
+    /// Finds mistakes before the run. Flags that only shape a summary ask for one.
+    pub fn check(&mut self, stdout_is_free: bool) -> Result {
+        let is_shaped = !self.split.by.is_empty() || self.selection.has_any();
+        if self.top.is_some() || is_shaped && self.budgets().next().is_none() {
+            self.output.style_or_default(false);
+        }
+        self.selection.selection()?;
+        self.output.check(stdout_is_free)
+    }
+
     #[cfg(daemon)]
     pub fn is_wanted(&self) -> bool {
-        self.output.style.is_some() || !self.budgets.is_empty()
+        self.output.style.is_some() || self.budgets().next().is_some()
     }
 
-    pub fn judge(&self, mut tables: Tables, mask: Mask) -> Findings {
-        let verdicts = self.budgets.iter().map(|budget| budget.judge(&tables, &mask)).collect();
-        let true_names = tables.spans.iter().map(|row| row.name.clone()).collect();
-        tables.mask(&mask);
-        Findings { tables, verdicts, true_names, mask }
+    fn budgets(&self) -> impl Iterator<Item = &Budget> {
+        self.budgets.iter().chain(self.budget_files.iter().flat_map(|file| &file.0))
     }
 
-    /// `read_trace` is called only for a page, which shows more than the tables hold.
+    pub fn judge(&self, table: &Table, mask: Mask) -> Result<Findings> {
+        let question = Question {
+            selection: self.selection.selection()?,
+            by: self.split.by.clone(),
+            figures: self
+                .budgets()
+                .map(|budget| (budget.selector.clone(), budget.statistic))
+                .collect(),
+            wants_histograms: self.output.style == Some(Style::Html),
+        };
+        let mut summary = Summary::of(table, &question)?;
+        let verdicts = self.budgets().map(|budget| budget.judge(&summary, &mask)).collect();
+        summary.mask(&mask);
+        let mut caveats = caveats(&summary);
+        if self.selection.has_any()
+            && summary.spans.is_empty()
+            && summary.measures.is_empty()
+            && summary.functions.is_empty()
+        {
+            let length = units::time(table.trace.ended_ns.saturating_sub(table.trace.started_ns));
+            caveats.push(format!("Nothing is left after --where, --from and --to. The trace lasts {length}, and --by KEY lists a key's values"));
+        }
+        if let Some(count) = self.top {
+            summary.keep_top(count);
+        }
+        Ok(Findings { question, summary, verdicts, caveats, mask })
+    }
+
     pub fn print(
         &self,
         findings: &Findings,
-        read_trace: impl FnOnce() -> Result<SortedTrace>,
+        table: &Table,
         stdout_is_free: bool,
     ) -> Result<Status> {
-        let Findings { tables, verdicts, .. } = findings;
-        if let Some(error) = &tables.error {
-            return Err(format!("cannot summarise the trace: {error}").into());
-        }
+        let Findings { summary, verdicts, caveats, .. } = findings;
         if let Some(style) = self.output.style {
             let text = match style {
                 Style::Table => {
-                    cells(tables).map(table::render_fitted).collect::<Vec<_>>().join("\n")
+                    findings.cells().map(table::render_fitted).collect::<Vec<_>>().join("\n")
                 }
                 Style::Json => findings.json(),
                 Style::Markdown => findings.markdown(),
-                Style::Html => html::summary_page(findings, read_trace()?)?,
+                Style::Html => html::summary_page(findings, table)?,
             };
             self.output.write(&text, stdout_is_free)?;
-            for line in crashes::mention(&tables.crashes).iter().chain(&findings.caveats()) {
+            for line in crashes::mention(&summary.crashes).iter().chain(caveats) {
                 say(line);
             }
         }
@@ -84,96 +131,130 @@ impl SummaryArguments {
     }
 }
 
-impl Findings {
-    /// What a reader must know in order not to be misled by the figures.
-    pub fn caveats(&self) -> Vec<String> {
-        let mut caveats = Vec::new();
-        if !self.tables.is_complete {
-            caveats
-                .push("The trace is incomplete, so these figures leave out what it lacks".into());
-        }
-        let unfinished = self.tables.spans.iter().filter(|row| row.unfinished > 0);
-        let list = table::short_list(
-            unfinished.map(|row| format!("{:.60} ({})", row.name, row.unfinished)),
-        );
-        if !list.is_empty() {
-            caveats
-                .push(format!("Some spans had not ended, so their times are lower bounds: {list}"));
-        }
-        caveats
+fn caveats(summary: &Summary) -> Vec<String> {
+    let mut caveats = Vec::new();
+    if !summary.is_complete {
+        caveats.push("The trace is incomplete, so these figures leave out what it lacks".into());
     }
+    let unfinished = summary.spans.iter().filter(|row| row.unfinished > 0);
+    let list = table::short_list(
+        unfinished
+            .map(|row| format!("{:.60} ({})", select::label(&row.name, &row.by), row.unfinished)),
+    );
+    if !list.is_empty() {
+        caveats.push(format!("Some spans had not ended, so their times are lower bounds: {list}"));
+    }
+    caveats
+}
 
+impl Findings {
     fn json(&self) -> String {
         // Only the rows in `byCategory` say which category they are.
-        let without_category = |row: &Row| Row { category: None, ..row.clone() };
+        let without_category = |row: &SummaryRow| SummaryRow { category: None, ..row.clone() };
         table::json(&json!({
-            "spans": self.tables.spans.iter().map(without_category).collect::<Vec<_>>(),
-            "functions": self.tables.functions,
-            "crashes": self.tables.crashes.listed,
-            "complete": self.tables.is_complete,
+            "spans": self.summary.spans.iter().map(without_category).collect::<Vec<_>>(),
+            "measures": self.measures_json(),
+            "functions": self.summary.functions,
+            "crashes": self.summary.crashes.listed,
+            "complete": self.summary.is_complete,
             "budgets": self.verdicts,
         }))
     }
 
+    pub fn measures_json(&self) -> Vec<Json> {
+        let describe = |row: &SummaryRow| {
+            let mut measure = json!({ "name": row.name, "unit": row.unit(Statistic::MAX) });
+            for statistic in Statistic::MEASURED {
+                measure[statistic.to_string()] = json_number(row.figure(statistic).seen);
+            }
+            if !row.by.is_empty() {
+                measure["by"] = json!(row.by);
+            }
+            measure
+        };
+        self.summary.measures.iter().map(describe).collect()
+    }
+
     fn markdown(&self) -> String {
         let verdicts = self.verdicts.iter().map(Verdict::to_string);
-        let sentences = crashes::mention(&self.tables.crashes)
+        let sentences = crashes::mention(&self.summary.crashes)
             .into_iter()
-            .chain(self.caveats())
+            .chain(self.caveats.clone())
             .chain(verdicts);
-        let tables = cells(&self.tables).map(|rows| markdown::table(&rows));
+        let tables = self.cells().map(|rows| markdown::table(&rows));
         tables
             .chain(sentences.map(|text| markdown::paragraph(&text)))
             .collect::<Vec<_>>()
             .join("\n")
     }
-}
 
-/// The tables that are worth showing.
-fn cells(Tables { spans, functions, .. }: &Tables) -> impl Iterator<Item = Vec<Vec<String>>> {
-    let span_table = (functions.is_empty() || !spans.is_empty()).then(|| span_cells(spans));
-    let function_table = (!functions.is_empty()).then(|| function_cells(functions));
-    span_table.into_iter().chain(function_table)
-}
-
-/// The heading comes first.
-fn span_cells(rows: &[Row]) -> Vec<Vec<String>> {
-    let is_any_sampled = rows.iter().any(|row| row.cpu_ns.is_some());
-    let sampled = if is_any_sampled { &Statistic::SAMPLED[..] } else { &[] };
-    let line = |label: String, row: &Row| {
-        let sampled_figure = |&statistic: &Statistic| match row.cpu_ns {
-            Some(_) => units::figure(statistic, row.figure(statistic)),
-            None => String::new(),
-        };
-        once(label).chain(figures(row)).chain(sampled.iter().map(sampled_figure)).collect()
-    };
-    let statistics = Statistic::TIMED.iter().chain(sampled);
-    let heading = once("span").chain(statistics.map(|statistic| statistic.name()));
-    let mut lines = vec![heading.map(str::to_uppercase).collect()];
-    for row in rows {
-        lines.push(line(row.name.clone(), row));
-        for part in &row.by_category {
-            lines.push(line(format!("  {}", part.qualified_name()), part));
-        }
+    /// The tables that are worth showing.
+    fn cells(&self) -> impl Iterator<Item = Vec<Vec<String>>> {
+        let Summary { spans, measures, functions, .. } = &self.summary;
+        let shows_spans = !spans.is_empty() || functions.is_empty() && measures.is_empty();
+        let span_table = shows_spans.then(|| self.span_cells());
+        let measure_table = (!measures.is_empty()).then(|| self.measure_cells());
+        let function_table =
+            (!functions.is_empty()).then(|| function_cells(functions, &self.question.by));
+        [span_table, measure_table, function_table].into_iter().flatten()
     }
-    lines
+
+    fn span_cells(&self) -> Vec<Vec<String>> {
+        let is_any_sampled = self.summary.spans.iter().any(|row| row.cpu_ns.is_some());
+        let sampled = if is_any_sampled { &Statistic::SAMPLED[..] } else { &[] };
+        self.row_cells("span", &self.summary.spans, &[&Statistic::TIMED, sampled].concat())
+    }
+
+    pub fn measure_cells(&self) -> Vec<Vec<String>> {
+        self.row_cells("counter", &self.summary.measures, &Statistic::MEASURED)
+    }
+
+    /// The heading comes first, and each row is followed by those of its categories.
+    pub fn row_cells(
+        &self,
+        kind: &str,
+        rows: &[SummaryRow],
+        statistics: &[Statistic],
+    ) -> Vec<Vec<String>> {
+        let keys = &self.question.by;
+        let line = |label: String, row: &SummaryRow| {
+            let figure = |&statistic: &Statistic| match row.cpu_ns {
+                None if Statistic::SAMPLED.contains(&statistic) => String::new(),
+                _ => units::figure(row, statistic),
+            };
+            once(label).chain(values(&row.by, keys)).chain(statistics.iter().map(figure)).collect()
+        };
+        let heading = once(kind.into())
+            .chain(keys.clone())
+            .chain(statistics.iter().map(Statistic::to_string));
+        let mut lines = vec![heading.map(|title: String| title.to_uppercase()).collect()];
+        for row in rows {
+            lines.push(line(row.name.clone(), row));
+            for part in &row.by_category {
+                lines.push(line(format!("  {}", part.qualified_name()), part));
+            }
+        }
+        lines
+    }
 }
 
-pub(super) fn figures(row: &Row) -> [String; 7] {
-    Statistic::TIMED.map(|statistic| units::figure(statistic, row.figure(statistic)))
+fn values(by: &By, keys: &[String]) -> impl Iterator<Item = String> {
+    const MAX_WIDTH: usize = 60;
+    keys.iter().map(|key| table::shortened(by[key].as_deref().unwrap_or(NO_VALUE), MAX_WIDTH))
 }
 
-/// The heading comes first.
-pub(super) fn function_cells(rows: &[FunctionRow]) -> Vec<Vec<String>> {
+/// The heading comes first. `keys` are those that the rows are split by.
+pub(super) fn function_cells(rows: &[FunctionRow], keys: &[String]) -> Vec<Vec<String>> {
     let line = |row: &FunctionRow| {
         let [own, total] =
             [row.self_percent, row.total_percent].map(|percent| format!("{percent:.1}%"));
         let location = row.location.rsplit('/').next().unwrap_or_default();
         let [cpu, waiting] = [row.total_ns, row.waiting_ns].map(units::time);
-        let samples = row.self_samples.to_string();
-        vec![row.name.clone(), own, total, samples, cpu, waiting, location.into()]
+        let figures = [own, total, row.self_samples.to_string(), cpu, waiting, location.into()];
+        once(row.name.clone()).chain(values(&row.by, keys)).chain(figures).collect()
     };
-    let heading =
-        table::heading(&["function", "self", "total", "samples", "cpu", "waiting", "where"]);
-    once(heading).chain(rows.iter().map(line)).collect()
+    let titles = once("function").chain(keys.iter().map(String::as_str));
+    let titles: Vec<_> =
+        titles.chain(["self", "total", "samples", "cpu", "waiting", "where"]).collect();
+    once(table::heading(&titles)).chain(rows.iter().map(line)).collect()
 }

@@ -2,10 +2,32 @@
 
 use std::time::Duration;
 
-use crate::analysis::summary::{Figure, Statistic};
+use crate::analysis::summary::{Statistic, SummaryRow, Unit};
 
 const TIME_UNITS: [(&str, f64); 6] =
     [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 60e9)];
+
+const SIZE_UNITS: [(&str, f64); 7] = [
+    ("b", 1.0),
+    ("kb", 1e3),
+    ("mb", 1e6),
+    ("gb", 1e9),
+    ("kib", (1 << 10) as f64),
+    ("mib", (1 << 20) as f64),
+    ("gib", (1 << 30) as f64),
+];
+
+/// A time in nanoseconds, a size in bytes, or a plain number.
+pub(super) fn parse_amount(text: &str) -> Option<(f64, Unit)> {
+    let number = |text: &str| text.trim().parse::<f64>().ok().filter(|number| number.is_finite());
+    let lowercase = text.to_lowercase();
+    let size = SIZE_UNITS
+        .iter()
+        .find_map(|(unit, bytes)| Some(number(lowercase.strip_suffix(unit)?)? * bytes));
+    let time = parse_time(text).map(|time| (time.as_nanos() as f64, Unit::Time));
+    time.or(size.map(|bytes| (bytes.round(), Unit::Bytes)))
+        .or(number(text).map(|number| (number, Unit::Number)))
+}
 
 /// A number with a unit, such as `20ms`.
 ///
@@ -18,7 +40,6 @@ pub(super) fn parse_time(text: &str) -> Option<Duration> {
 }
 
 /// Like [`parse_time`], but a bare number is seconds.
-#[cfg(daemon)]
 pub(super) fn parse_seconds(text: &str) -> Result<Duration, String> {
     let time = parse_time(text).or_else(|| parse_time(&format!("{text}s")));
     time.ok_or_else(|| format!("{text:?} is not a time such as 5, 0.5 or 200ms"))
@@ -56,15 +77,21 @@ pub(super) fn time_change(ns: i128) -> String {
     format!("{sign}{}", time(ns.unsigned_abs().try_into().unwrap_or(u64::MAX)))
 }
 
-/// A count or a time, whichever the statistic is.
-pub(super) fn amount(statistic: Statistic, value: u64) -> String {
-    if statistic == Statistic::Count { value.to_string() } else { time(value) }
+pub(super) fn amount(unit: Unit, value: f64) -> String {
+    match unit {
+        Unit::Time => time(value as u64),
+        Unit::Bytes if value >= 0.0 => size(value as u64),
+        // Six digits are enough to read, and hide the error of binary fractions.
+        _ if value.fract() != 0.0 => format!("{value:.5e}").parse().unwrap_or(value).to_string(),
+        _ => value.to_string(),
+    }
 }
 
 /// For a cell of a table.
-pub(super) fn figure(statistic: Statistic, figure: Figure) -> String {
+pub(super) fn figure(row: &SummaryRow, statistic: Statistic) -> String {
+    let figure = row.figure(statistic);
     let sign = if figure.unseen().is_some() { "≥" } else { "" };
-    format!("{sign}{}", amount(statistic, figure.seen))
+    format!("{sign}{}", amount(row.unit(statistic), figure.seen))
 }
 
 pub(super) fn size(bytes: u64) -> String {

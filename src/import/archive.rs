@@ -4,19 +4,12 @@ use std::{io, mem, ops::Range, sync::Arc};
 
 use foldhash::HashMap;
 
-use super::{
-    Intake, MAX_NS, Pairs, Resolver, Tally,
-    facts::Facts,
-    item::{Content, Item},
-    page, served_requests,
-};
+use super::{Intake, MAX_NS, Pairs, Playback, Resolver, Tally, facts::Facts, item::Item, page};
+#[cfg(feature = "cli")]
+use crate::table::{Input, Rows, Table, TableBuilder};
 use crate::{
-    bounded::{Sorted, Sorter},
-    event::site::Site,
-    model::{
-        Body, Chunk, Clock, EventOrder, Loss, LossCause, MAX_CHUNK_WORDS, ProducerEvents,
-        ProducerKind, RequestLinks, SpanId, Trace,
-    },
+    bounded::Sorter,
+    model::{Clock, Loss, LossCause, OTEL_CATEGORY, Trace},
     secrets::Mask,
 };
 
@@ -26,13 +19,15 @@ const SHIFTED_START_NS: i64 = 1000;
 const SAME_CLOCK_TOLERANCE_NS: u64 = 100_000;
 /// A trace that begins later than this, which is in 2001, is taken to count from 1970.
 const MIN_UNIX_NS: i64 = 1_000_000_000_000_000_000;
-const PART_BYTES: usize = 512 << 10;
 const MAX_NOTICES: usize = 256;
 
 pub(crate) struct Archive {
     intake: Intake,
     input_name: String,
-    input_count: usize,
+    /// For each input that has ended, its name and its start.
+    inputs: Vec<(String, i64)>,
+    /// How many of the table's rows are of those inputs.
+    ended_row_count: usize,
     /// How many traces that cdp-trace wrote are among the inputs.
     manifest_count: usize,
     /// The items of the inputs that have ended, all on one clock.
@@ -51,7 +46,8 @@ impl Default for Archive {
         Self {
             intake: Intake::new(),
             input_name: String::new(),
-            input_count: 0,
+            inputs: Vec::new(),
+            ended_row_count: 0,
             manifest_count: 0,
             items: Sorter::default(),
             time_ns: None,
@@ -75,6 +71,14 @@ impl Archive {
     #[cfg(feature = "cli")]
     pub fn for_possible_page() -> Self {
         Self { needs_page: true, ..Self::for_browser() }
+    }
+
+    /// It is read much faster, but can only become [a table](Self::into_table).
+    #[cfg(feature = "cli")]
+    pub fn for_table() -> Self {
+        let mut archive = Self::default();
+        archive.intake.wholes.rows = Some(Rows::default());
+        archive
     }
 
     /// For a browser or Node that we record ourselves, whose URLs and headers may hold secrets.
@@ -103,9 +107,13 @@ impl Archive {
         let first_loss = self.trace.losses.len();
         self.take_manifests(&mut facts);
         let time_ns = facts.time_ns.clone().unwrap_or(0..0);
-        let mut items = mem::take(&mut self.intake.wholes);
-        let strays = self.pair(&mut items, time_ns.end)?;
-        if page::may_have_pages(&self.intake) {
+        let strays = self.pair(time_ns.end)?;
+        let may_have_pages = page::may_have_pages(&self.intake);
+        if may_have_pages || facts.is_released || has_otel_spans(&self.intake) {
+            self.intake.wholes.move_rows_to_items(self.ended_row_count);
+        }
+        let mut items = mem::take(&mut self.intake.wholes.items);
+        if may_have_pages {
             let findings = page::add_spans(&mut items, &mut self.intake)?;
             self.trace.has_browser |= findings.has_pages;
             facts.notices.extend_from_slice(&findings.notices);
@@ -124,8 +132,12 @@ impl Archive {
             *all = all.start.min(own.start)..all.end.max(own.end);
         }
         self.trace.has_fractional_times |= facts.has_fractional_times || shift_ns % 1000 != 0;
-        self.input_count += 1;
-        if self.input_count == 1 {
+        if shift_ns != 0 {
+            self.intake.wholes.shift_rows(self.ended_row_count, |ns| shifted(ns, shift_ns));
+        }
+        self.ended_row_count = self.intake.wholes.row_count();
+        self.inputs.push((self.input_name.clone(), shifted(time_ns.start, shift_ns)));
+        if self.inputs.len() == 1 {
             self.items = items;
             return Ok(tally);
         }
@@ -165,14 +177,14 @@ impl Archive {
         }
     }
 
-    /// Adds the input's begins and ends to `items` as spans. Returns how many ends closed nothing.
-    fn pair(&mut self, items: &mut Sorter<3>, end_ns: i64) -> io::Result<u64> {
+    /// Makes spans of the input's begins and ends. Returns how many ends closed nothing.
+    fn pair(&mut self, end_ns: i64) -> io::Result<u64> {
         let mut pairs = mem::take(&mut self.intake.pairs);
         let mut halves = mem::take(&mut self.intake.halves).finish()?;
         while let Some((_, half)) = halves.next()? {
-            pairs.add(half, &mut |item| item.add_to_sorter(items));
+            pairs.add(half, &mut |item| self.intake.wholes.add(&item));
         }
-        pairs.for_each_open(end_ns, |item| item.add_to_sorter(items));
+        pairs.for_each_open(end_ns, |item| self.intake.wholes.add(&item));
         let unfinished = pairs.given_up + pairs.open_count() as u64;
         if unfinished > 0 {
             self.notice(format!("Spans that never end, and are marked unfinished: {unfinished}"));
@@ -256,7 +268,7 @@ impl Archive {
                 return own_ns.saturating_sub(common_ns);
             }
             (None, Some(_)) => self.trace.clock = clock,
-            _ if self.input_count == 0 => self.trace.clock = clock,
+            _ if self.inputs.is_empty() => self.trace.clock = clock,
             _ => {}
         }
         0
@@ -266,6 +278,29 @@ impl Archive {
         if self.trace.notices.len() < MAX_NOTICES && !self.trace.notices.contains(&text) {
             self.trace.notices.push(text);
         }
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn into_table(mut self) -> io::Result<Table> {
+        let mut store = mem::take(&mut self.intake.wholes);
+        let inputs = self.inputs.clone();
+        let mut playback = self.play()?;
+        let shift_ns = playback.shift_ns;
+        if shift_ns != 0 {
+            store.shift_rows(0, |ns| ns + shift_ns);
+        }
+        let unplayed_count = store.row_count() as u64 + store.flow_count;
+        let input =
+            |(name, ns): (_, i64)| Input { name, started_ns: (ns + shift_ns).cast_unsigned() };
+        let builder = TableBuilder::with_spans(
+            store.rows.unwrap_or_default(),
+            &playback.sites,
+            &playback.resolver.threads_with_inputs(),
+            inputs.into_iter().map(input).collect(),
+        );
+        let mut table = playback.fill(builder)?;
+        table.trace.event_count += unplayed_count;
+        Ok(table)
     }
 
     pub fn play(mut self) -> io::Result<Playback> {
@@ -283,19 +318,12 @@ impl Archive {
         let mut items = mem::take(&mut self.items).finish()?;
         #[cfg(feature = "cli")]
         {
-            let trace_count = self.input_count.max(self.manifest_count);
+            let trace_count = self.inputs.len().max(self.manifest_count);
             let merges_own_file = self.manifest_count > 0 && trace_count > 1;
             items = super::otlp::links::mend(items, &sites, merges_own_file)?;
         }
-        let links = match self.trace.has_browser {
-            true => served_requests::find(&mut items, &sites)?,
-            false => RequestLinks::default(),
-        };
-        if let Some(notice) = links.notice {
-            self.notice(notice);
-        }
 
-        let is_lone_page = self.is_page && self.input_count == 1 && shift_ns == 0;
+        let is_lone_page = self.is_page && self.inputs.len() == 1 && shift_ns == 0;
         let keeps_originals = self.intake.keeps_originals && (is_lone_page || !self.needs_page);
         let mut trace = self.trace;
         shift_losses(&mut trace.losses, shift_ns);
@@ -311,7 +339,7 @@ impl Archive {
             item_count,
             played_count: 0,
             items,
-            served_requests: links.parents,
+            served_requests: HashMap::default(),
             is_over: false,
             trace,
             resolver,
@@ -321,6 +349,11 @@ impl Archive {
     }
 }
 
+/// Their links may need mending, with the spans of all inputs at hand.
+fn has_otel_spans(intake: &Intake) -> bool {
+    intake.names.added.sites.iter().any(|site| site.category == OTEL_CATEGORY)
+}
+
 fn shifted(ns: i64, shift_ns: i64) -> i64 {
     ns.saturating_add(shift_ns).clamp(-MAX_NS, MAX_NS)
 }
@@ -328,79 +361,5 @@ fn shifted(ns: i64, shift_ns: i64) -> i64 {
 fn shift_losses(losses: &mut [Loss], shift_ns: i64) {
     for loss in losses {
         loss.at_ns = loss.at_ns.saturating_add_signed(shift_ns).min(2 * MAX_NS as u64);
-    }
-}
-
-/// An archive's trace, a part at a time. There is at least one part.
-pub(crate) struct Playback {
-    pub sites: Arc<[Arc<Site>]>,
-    /// Those of the notices that concern the last input's page loads.
-    pub page_notices: Vec<String>,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
-    pub item_count: u64,
-    pub played_count: u64,
-    items: Sorted<3>,
-    /// By an item's order, the page's request that is its parent.
-    served_requests: HashMap<u64, SpanId>,
-    is_over: bool,
-    trace: Trace,
-    resolver: Resolver,
-    shift_ns: i64,
-    keeps_originals: bool,
-}
-
-impl Playback {
-    /// Goes back to the first part.
-    #[cfg(feature = "cli")]
-    pub fn rewind(&mut self) -> io::Result<()> {
-        self.played_count = 0;
-        self.is_over = false;
-        self.trace.event_count = 0;
-        self.resolver.forget_items();
-        self.items.rewind()
-    }
-
-    pub fn next_part(&mut self) -> io::Result<Option<Trace>> {
-        if self.is_over {
-            return Ok(None);
-        }
-        let mut chunks = Vec::new();
-        let mut chunk = Chunk::default();
-        let mut bytes = 0;
-        while bytes < PART_BYTES {
-            let Some((_, mut item)) = self.items.next::<Item>()? else {
-                self.is_over = true;
-                break;
-            };
-            self.played_count += 1;
-            item.start_ns = item.start_ns.map(|ns| ns + self.shift_ns);
-            if let Content::Event(Body::Span(span)) = &mut item.content
-                && let Some(&request) = self.served_requests.get(&item.order)
-            {
-                span.parent = Some(request);
-            }
-            if !self.keeps_originals {
-                item.annotations.json_original = None;
-                if matches!(item.content, Content::Event(Body::OriginalOnly)) {
-                    continue;
-                }
-            }
-            self.resolver.resolve(&item, |event| {
-                if chunk.bytes() >= MAX_CHUNK_WORDS * size_of::<u64>() {
-                    bytes += chunk.bytes();
-                    chunks.push(mem::take(&mut chunk).seal());
-                }
-                chunk.push(event);
-                self.trace.event_count += 1;
-            });
-        }
-        chunks.push(chunk.seal());
-        let producer = ProducerEvents {
-            kind: ProducerKind::Imported(EventOrder::ByStart),
-            sites: self.sites.clone(),
-            chunks,
-            ..ProducerEvents::default()
-        };
-        Ok(Some(Trace { producers: vec![producer], ..self.trace.clone() }))
     }
 }

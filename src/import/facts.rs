@@ -58,6 +58,9 @@ pub(super) struct Facts {
 pub(super) struct InputTraits {
     /// Its threads are numbered from here, up to the next input's.
     pub first_thread: ThreadIndex,
+    /// How many inputs came before it.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub index: usize,
     pub is_released: bool,
     pub sample_period_ns: u64,
 }

@@ -15,6 +15,7 @@ use super::{
     raw_event::Phase,
     released,
     stacks::{Stack, Stacks},
+    store::Store,
 };
 use crate::{
     bounded::{Quota, Sorter},
@@ -58,7 +59,7 @@ pub(crate) struct Intake {
     /// times. Such halves are paired as they come, which saves sorting them.
     pub(super) halves_come_paired: bool,
     pub(super) pairs: Pairs,
-    pub(super) wholes: Sorter<3>,
+    pub(super) wholes: Store,
 }
 
 impl Intake {
@@ -84,7 +85,7 @@ impl Intake {
             halves: Sorter::default(),
             halves_come_paired: false,
             pairs: Pairs::default(),
-            wholes: Sorter::default(),
+            wholes: Store::default(),
         }
     }
 
@@ -239,13 +240,13 @@ impl Intake {
         let name = event.name;
         let item = self.item(event, Content::Event(body));
         if let Phase::Whole(_) = phase {
-            item.add_to_sorter(&mut self.wholes);
+            self.wholes.add(&item);
             return Ok(());
         }
         let name_hash = (!name.is_empty()).then(|| model::hash(name));
         let half = Half { item, is_begin: phase != Phase::End, key: pair_key, name_hash };
         if self.halves_come_paired {
-            self.pairs.add(half, &mut |item| item.add_to_sorter(&mut self.wholes));
+            self.pairs.add(half, &mut |item| self.wholes.add(&item));
         } else {
             self.halves.push([half.item.start_ns.map_or(0, time_key), half.item.order], &half);
         }
@@ -271,7 +272,8 @@ impl Intake {
         let mut event = RawEvent::new(thread, Sample::CATEGORY, "sample", ns, Phase::Endless);
         event.track = Track::Stacks;
         event.annotations.json_original = json_original;
-        self.item(event, Content::Sample(sample)).add_to_sorter(&mut self.wholes);
+        let item = self.item(event, Content::Sample(sample));
+        self.wholes.add(&item);
         Ok(())
     }
 
@@ -383,7 +385,8 @@ impl Intake {
         let binding = Binding::Span(self.marked_span(span));
         let body = Body::FlowPoint(FlowPoint { binding, ..point });
         let point = RawEvent::new(event.thread, event.category, event.name, ns, Phase::Whole(body));
-        self.item(point, Content::Event(body)).add_to_sorter(&mut self.wholes);
+        let item = self.item(point, Content::Event(body));
+        self.wholes.add(&item);
         Ok(())
     }
 
@@ -395,7 +398,7 @@ impl Intake {
                 RawEvent::new(real_thread, bar.category, name, ns, Phase::Whole(Body::Counter));
             let item =
                 self.item(value.with_fields(bar.annotations.fields), Content::Event(Body::Counter));
-            item.add_to_sorter(&mut self.wholes);
+            self.wholes.add(&item);
         }
         Ok(())
     }
@@ -412,6 +415,12 @@ impl Intake {
         let sample_period_ns = self.facts.sample_period_ns().unwrap_or(0);
         let first_thread = self.first_thread;
         let is_released = self.facts.is_released;
-        self.names.added.inputs.push(InputTraits { first_thread, is_released, sample_period_ns });
+        let index = self.names.added.inputs.len();
+        self.names.added.inputs.push(InputTraits {
+            first_thread,
+            index,
+            is_released,
+            sample_period_ns,
+        });
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! bytes ─► a format's parser ─► Intake ─► Pairs ─► sorted Items ─► Resolver ─► events
+//!                                              └──► the rows of a table
 //! ```
 //!
 //! Each format has a folder, and is only a parser: it gives [`Intake`] one [`RawEvent`] at a time,
@@ -34,24 +35,26 @@ mod pairs;
 #[cfg(feature = "cli")]
 mod perfetto;
 mod phases;
+mod playback;
 #[cfg(feature = "cli")]
 mod protobuf;
 mod raw_event;
 mod released;
 mod resolver;
-mod served_requests;
 mod stacks;
+mod store;
 mod tally;
 pub(crate) mod trace_event;
 mod v8;
 
 use self::raw_event::RawEvent;
 pub(crate) use self::{
-    archive::{Archive, Playback},
+    archive::Archive,
     intake::Intake,
     live_clock::LiveClock,
     names::{Definitions, Pids},
     pairs::Pairs,
+    playback::Playback,
     resolver::Resolver,
     tally::Tally,
 };

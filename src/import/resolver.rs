@@ -44,6 +44,13 @@ impl Resolver {
         self.polls = Polls::default();
     }
 
+    /// Each with the index of its input.
+    #[cfg(feature = "cli")]
+    pub(super) fn threads_with_inputs(&self) -> Vec<(Arc<Thread>, usize)> {
+        let input = |index| self.input_of(ThreadIndex(index)).map_or(0, |input| input.index);
+        self.threads.iter().cloned().zip((0..).map(input)).collect()
+    }
+
     fn input_of(&self, thread: ThreadIndex) -> Option<InputTraits> {
         self.inputs[..self.inputs.partition_point(|input| input.first_thread <= thread)]
             .last()

@@ -11,14 +11,13 @@ mod event;
 pub(crate) mod example;
 mod flow;
 pub(crate) mod frame_role;
-mod http_keys;
 mod loss;
 pub(crate) mod page;
-mod request_links;
 mod sample;
 mod span;
 mod stored_event;
 mod thread;
+mod time_union;
 mod trace;
 mod track;
 mod value;
@@ -30,13 +29,12 @@ pub(crate) use self::{
     event::{Event, is_error_level, is_name_of},
     flow::{Binding, FlowPoint, FlowStep},
     frame_role::Role,
-    http_keys::HttpKeys,
     loss::{Loss, LossCause},
-    request_links::{HttpSpan, PageRequests, RequestLinks},
     sample::{Frame, FrameId, Sample, SampleState, Weight},
-    span::{Span, SpanId},
+    span::{OTEL_CATEGORY, OTEL_KIND_KEY, Span, SpanId},
     stored_event::{Body, PackedDump, StoredEvent},
     thread::{Label, PROCESSES_PID, Process, SERVER_NAME, SharedLabel, Thread, ThreadId},
+    time_union::TimeUnion,
     trace::{
         Bookmark, EventOrder, Parts, ProducerEvents, ProducerId, ProducerKind, Redaction, Trace,
     },

@@ -32,12 +32,6 @@ pub(crate) fn is_milestone(category: &str, name: &str) -> bool {
     category == CATEGORY && [LCP, FCP, LOAD].contains(&name)
 }
 
-/// Whether spans of this name only wait, so that they are slow because something else is.
-#[cfg(feature = "cli")]
-pub(crate) fn is_waiting(name: &str) -> bool {
-    [LCP, FCP, LOAD, REQUEST].contains(&name)
-}
-
 /// Whether this is the category of a browser's own work, such as its tasks, parsing and layout.
 pub(crate) fn is_browser_work(category: &str) -> bool {
     is_only_of_browsers(category) || category == "v8.execute"
@@ -49,7 +43,6 @@ pub(crate) fn is_only_of_browsers(category: &str) -> bool {
 }
 
 /// Whether this is the category of what a page did or measured, in the browser that showed it.
-#[cfg(feature = "cli")]
 pub(crate) fn is_pages_own(category: &str) -> bool {
     [CATEGORY, USER_TIMING, "blink.console"].contains(&category)
 }

@@ -9,6 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::track::Lane;
 
+/// The category of the spans that come from OpenTelemetry.
+pub(crate) const OTEL_CATEGORY: &str = "otel";
+/// Their argument that says whether one is a `client`'s, a `server`'s, and so on.
+pub(crate) const OTEL_KIND_KEY: &str = "otel.kind";
+
 /// It has 53 bits, so that it survives a pass through JavaScript.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct SpanId(NonZeroU64);

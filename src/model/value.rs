@@ -33,6 +33,15 @@ impl<'a> Value<'a> {
         if let Self::Str(text) = self { Some(text) } else { None }
     }
 
+    pub fn as_f64(self) -> Option<f64> {
+        match self {
+            Self::Signed(number) => Some(number as f64),
+            Self::Unsigned(number) => Some(number as f64),
+            Self::Float(number) => Some(number),
+            _ => None,
+        }
+    }
+
     pub fn as_u64(self) -> Option<u64> {
         match self {
             Self::Signed(number) => number.try_into().ok(),

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use super::forest::Node;
 use crate::{
-    analysis::forest::Node,
     event::category_filter::METADATA,
     model::{Event, Trace, Value},
     schema::json,

@@ -7,8 +7,8 @@ use std::{collections::BTreeMap, ptr};
 
 use foldhash::HashSet;
 
+use super::forest::Forest;
 use crate::{
-    analysis::forest::Forest,
     formats::json::panel::{LineTime, SourceLinks},
     model::{Body, SampleState, Trace},
 };

@@ -4,11 +4,11 @@
 //! collapsed groups. This needs the whole trace at once, and memory in proportion to it.
 
 mod description;
+mod forest;
 mod lanes;
 mod line_times;
 mod request_groups;
 mod requests;
-mod self_times;
 mod source_dirs;
 mod source_files;
 #[cfg(test)]
@@ -17,13 +17,13 @@ mod threads;
 
 use std::{io, ops::Range};
 
-use self::{request_groups::RequestGroups, requests::Requests};
+use self::{forest::Forest, request_groups::RequestGroups, requests::Requests};
 pub(crate) use self::{source_dirs::SourceDirs, source_files::SourceFiles};
 use crate::{
-    analysis::forest::Forest,
     event::category_filter::METADATA,
     formats::json::panel::{Arrangement, EventPlan, SourceLinks},
     model::{Event, Trace, page},
+    table::Table,
 };
 
 /// About the most that arranging takes.
@@ -42,9 +42,10 @@ pub(crate) fn is_worth_arranging(trace: &Trace) -> bool {
     trace.events().any(is_of_program) && !(trace.has_browser && trace.events().any(is_of_page))
 }
 
-/// It fails if too many spans ran at once.
-pub(crate) fn arrange<'a>(trace: &'a Trace, links: SourceLinks) -> io::Result<Arrangement<'a>> {
-    let forest = Forest::of(trace)?;
+/// It fails if there is no room for the trace's table.
+pub(crate) fn arrange(trace: &Trace, links: SourceLinks) -> io::Result<Arrangement<'_>> {
+    let table = Table::of(trace)?;
+    let forest = Forest::of(&table, trace);
     let active_ns = active_time(trace);
     let first_ns =
         if trace.has_wrapped() { active_ns.start } else { active_ns.start.min(trace.started_ns) };
@@ -52,10 +53,14 @@ pub(crate) fn arrange<'a>(trace: &'a Trace, links: SourceLinks) -> io::Result<Ar
     let RequestGroups { groups, lane_of_node, window_ns } =
         RequestGroups::new(&forest, &requests, |request| description::of(request, trace, first_ns));
 
-    let mut events = vec![EventPlan::default(); trace.events().count()];
-    let self_times_ns = self_times::corrected(&forest, &lane_of_node);
-    for ((node, lane), self_ns) in forest.nodes.iter().zip(lane_of_node).zip(self_times_ns) {
-        let parent_name = node.parent.map(|parent| forest.nodes[parent].name);
+    let names: Vec<_> = trace.events().map(|event| event.name).collect();
+    let mut events = vec![EventPlan::default(); names.len()];
+    let need_self_times = forest.have_children_elsewhere(&lane_of_node);
+    for ((node, lane), needs_self_time) in
+        forest.nodes.iter().zip(lane_of_node).zip(need_self_times)
+    {
+        let parent_name = node.parent.map(|parent| names[forest.nodes[parent].event_index]);
+        let self_ns = needs_self_time.then_some(node.self_ns);
         events[node.event_index] = EventPlan { lane, parent_name, self_ns };
     }
     Ok(Arrangement {

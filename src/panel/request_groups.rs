@@ -6,14 +6,12 @@ use foldhash::HashMap;
 
 use super::{
     description::shortened,
+    forest::{Forest, Node, NodeKind},
     hull,
     lanes::{self, Member, TreeLayout},
     requests::Requests,
 };
-use crate::{
-    analysis::forest::{Forest, Node, NodeKind},
-    formats::json::panel::{LaneGroup, LaneIndex},
-};
+use crate::formats::json::panel::{LaneGroup, LaneIndex};
 
 const SLOWEST_GROUP: u32 = 0;
 const OTHER_GROUP: u32 = 1;

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::analysis::forest::{Forest, Node, NodeKind};
+use super::forest::{Forest, Node, NodeKind};
 
 /// Spans of one name on this many threads are the work of a pool.
 const MIN_POOL_THREADS: usize = 3;
@@ -27,7 +27,7 @@ impl Requests {
         let nodes = &forest.nodes;
         let loops = loop_names(nodes, trace_ns);
         let is_loop =
-            |node: &Node| node.parent.is_none() && !node.is_process && loops.contains(node.name);
+            |node: &Node| node.parent.is_none() && !node.is_process() && loops.contains(node.name);
         let is_outermost = |node: &Node| match node.parent {
             Some(parent) => is_loop(&nodes[parent]),
             None => !is_loop(node),
@@ -51,8 +51,8 @@ impl Requests {
             }
         }
         // A server's own process would always be slower than its requests.
-        if slowest_first.iter().any(|&index| !nodes[index].is_process) {
-            slowest_first.retain(|&index| !nodes[index].is_process);
+        if slowest_first.iter().any(|&index| !nodes[index].is_process()) {
+            slowest_first.retain(|&index| !nodes[index].is_process());
         }
         slowest_first.sort_by_key(|&index| Reverse(nodes[index].duration_ns()));
         Self { slowest_first, request_of_node }
@@ -91,7 +91,7 @@ fn loop_names<'a>(nodes: &[Node<'a>], trace_ns: u64) -> HashSet<&'a str> {
 }
 
 fn pool_work_names<'a: 'n, 'n>(outermost: impl Iterator<Item = &'n Node<'a>>) -> HashSet<&'a str> {
-    let mut threads_by_name = HashMap::<&str, HashSet<u64>>::default();
+    let mut threads_by_name = HashMap::<&str, HashSet<u32>>::default();
     for node in outermost {
         if let NodeKind::ThreadSpan(thread) = node.kind {
             threads_by_name.entry(node.name).or_default().insert(thread);

@@ -5,9 +5,8 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use crate::{
-    analysis::time_union::TimeUnion,
     formats::json::panel::{ProcessRows, ThreadRows},
-    model::{Body, Event, SampleState, ThreadId, Trace, Track},
+    model::{Body, Event, SampleState, ThreadId, TimeUnion, Trace, Track},
 };
 
 /// Among all the processes.
@@ -103,7 +102,7 @@ fn activities(trace: &Trace) -> Vec<Activity> {
     }
     spans.sort_unstable();
     for of_thread in spans.chunk_by(|first, second| first.0 == second.0) {
-        let union = TimeUnion::default();
+        let mut union = TimeUnion::default();
         let new_times_ns =
             of_thread.iter().map(|&(_, start_ns, end_ns)| union.add(start_ns, end_ns));
         threads[of_thread[0].0].in_spans_ns = new_times_ns.sum();

@@ -1,8 +1,10 @@
-//! A recording's file that has no name here, because its client will keep it.
+//! A recording's file that is open for its client to read. Most have no name here, because that client
+//! will keep them.
 
 use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom, Write},
+    path::Path,
 };
 
 use parking_lot::Mutex;
@@ -40,6 +42,13 @@ impl HeldFile {
                 .because(format!("Cannot create a file in {}: {error}", folder.display()))
         })?;
         let content = Mutex::new(Content { file, len: 0, ending: Vec::new() });
+        Ok(Self { content, disk: disk_bytes.empty_permit() })
+    }
+
+    /// A finished file that has a name. It takes no room of its own.
+    pub fn of_finished(path: &Path, disk_bytes: &Quota) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let content = Mutex::new(Content { len: file.metadata()?.len(), file, ending: Vec::new() });
         Ok(Self { content, disk: disk_bytes.empty_permit() })
     }
 

@@ -74,6 +74,7 @@ impl Registry {
     pub fn history(&self) -> Vec<Report> {
         let as_it_is_now = |report: &Report| Report {
             held_file_id: report.held_file_id.filter(|id| self.held_files.contains_key(id)),
+            held_copy_id: None,
             ..report.clone()
         };
         self.history.iter().map(as_it_is_now).collect()
@@ -144,7 +145,8 @@ impl Registry {
         if self.history.len() <= MAX_HISTORY {
             return None;
         }
-        self.held_files.remove(&self.history.pop_front()?.held_file_id?)
+        let oldest = self.history.pop_front()?;
+        self.held_files.remove(&oldest.held_file_id.or(oldest.held_copy_id)?)
     }
 
     /// Refuses new recordings from now on, and gives those that are running.

@@ -11,7 +11,7 @@ use super::{
     trace_file::FinishedFile,
 };
 use crate::{
-    analysis::summary::Tables,
+    analysis::summary::Summary,
     bounded::Permit,
     collector::{Condition, SessionConfig, Target},
     formats::json::Flavor,
@@ -53,6 +53,8 @@ pub(crate) struct Plan {
     pub max_snapshots: u64,
     pub flavor: Flavor,
     pub wants_summary: bool,
+    /// A finished file that has a name is also held, for a client that cannot open it.
+    pub holds_copy: bool,
     pub keeps_earlier_file_if_empty: bool,
 }
 
@@ -103,6 +105,7 @@ pub(crate) struct Report {
     pub is_snapshot: bool,
     pub path: PathBuf,
     pub held_file_id: Option<u64>,
+    pub held_copy_id: Option<u64>,
     pub ended: Instant,
     pub outcome: Result<FinishedFile, String>,
     pub event_count: u64,
@@ -111,7 +114,7 @@ pub(crate) struct Report {
     pub is_complete: bool,
     pub losses: Vec<Loss>,
     pub notices: Vec<String>,
-    pub summary: Option<Tables>,
+    pub summary: Option<Result<Summary, String>>,
 }
 
 impl Report {

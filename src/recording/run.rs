@@ -26,11 +26,15 @@ use super::{
     trace_file::{FinishedFile, TraceFile},
 };
 use crate::{
-    analysis::summary::Summary,
+    analysis::{
+        select::SelectError,
+        summary::{Question, Summary},
+    },
     collector::{SessionHandle, catch_panic},
     event::{category_filter::METADATA, clock},
     formats::Output,
-    model::{EventOrder, Trace},
+    model::Trace,
+    table::TableBuilder,
 };
 
 const TICK: Duration = Duration::from_millis(5);
@@ -154,6 +158,7 @@ impl Run {
             is_snapshot,
             path: destination.path.clone(),
             held_file_id: None,
+            held_copy_id: None,
             ended: Instant::now(),
             outcome: Err(String::new()),
             event_count: 0,
@@ -168,12 +173,12 @@ impl Run {
     fn write(&self, mut file: OutputFile, parts: impl Iterator<Item = Trace>, report: &mut Report) {
         let plan = &self.recording.plan;
         let wants_summary = plan.wants_summary && !report.is_snapshot;
-        let mut summary = wants_summary.then(|| Summary::new(EventOrder::Any));
+        let mut table = wants_summary.then(TableBuilder::default);
         let mut last = Trace::default();
         report.held_file_id = file.held_file_id();
         let written = file.write(parts.inspect(|part| {
-            if let Some(summary) = &mut summary {
-                summary.add(part);
+            if let Some(table) = &mut table {
+                table.add(part);
             }
             report.is_empty =
                 report.is_empty && part.events().all(|event| event.site.category == METADATA);
@@ -189,10 +194,34 @@ impl Run {
         report.event_count = last.event_count;
         report.losses = last.losses;
         report.notices = last.notices;
-        report.summary = summary.map(Summary::into_tables);
-        report.notices.extend(report.summary.as_mut().and_then(|tables| tables.notice.take()));
+        report.summary =
+            table.map(|table| summarise(table, &mut report.notices).map_err(|it| it.to_string()));
+        if plan.holds_copy
+            && !report.is_snapshot
+            && report.held_file_id.is_none()
+            && report.outcome.is_ok()
+        {
+            match HeldFile::of_finished(&report.path, &self.recorder.held_file_bytes) {
+                Ok(copy) => {
+                    report.held_copy_id = Some(self.recorder.registry().hold(Arc::new(copy)))
+                }
+                Err(error) => report.notices.push(format!("The file cannot be read back: {error}")),
+            }
+        }
         report.ended = Instant::now();
     }
+}
+
+/// Linking a page's requests to their backend may give more notices.
+fn summarise(
+    table: TableBuilder,
+    notices: &mut Vec<String>,
+) -> std::result::Result<Summary, SelectError> {
+    let table = table.finish()?;
+    let new_notices: Vec<_> =
+        table.trace.notices.iter().filter(|it| !notices.contains(it)).collect();
+    notices.extend(new_notices.into_iter().cloned());
+    Summary::of(&table, &Question::default())
 }
 
 impl Iterator for Parts<'_> {

@@ -128,6 +128,7 @@ mod tests {
             max_snapshots: 3,
             flavor: Flavor::Standard,
             wants_summary: false,
+            holds_copy: false,
             keeps_earlier_file_if_empty: false,
         };
         Schedule::new(plan, start)

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use serde::Serialize;
 
 use super::{Runs, median};
-use crate::analysis::summary::Tables;
+use crate::analysis::summary::Summary;
 
 const LISTED_FUNCTIONS: usize = 10;
 
@@ -39,13 +39,13 @@ pub(super) fn most_changed(runs: &Runs) -> Vec<FunctionChange> {
     changes
 }
 
-fn median_self_times(runs: &[Tables]) -> BTreeMap<&str, u64> {
-    let mut by_run = BTreeMap::<&str, Vec<u64>>::new();
+fn median_self_times(runs: &[Summary]) -> BTreeMap<&str, u64> {
+    let mut by_run = BTreeMap::<&str, Vec<f64>>::new();
     for (index, run) in runs.iter().enumerate() {
         for function in &run.function_times {
-            let self_times = by_run.entry(&function.name).or_insert_with(|| vec![0; runs.len()]);
-            self_times[index] = function.self_ns;
+            let self_times = by_run.entry(&function.name).or_insert_with(|| vec![0.0; runs.len()]);
+            self_times[index] += function.self_ns as f64;
         }
     }
-    by_run.into_iter().map(|(name, times)| (name, median(times).unwrap_or(0))).collect()
+    by_run.into_iter().map(|(name, times)| (name, median(times).unwrap_or(0.0) as u64)).collect()
 }

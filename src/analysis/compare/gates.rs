@@ -4,14 +4,22 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Runs, series::Series};
-use crate::analysis::summary::{NoFigure, POLLS_SUFFIX, Statistic};
+use super::{
+    Runs,
+    series::{Series, Subject},
+};
+use crate::{
+    analysis::{
+        select::Selector,
+        summary::{NoFigure, Statistic},
+    },
+    table::Role,
+};
 
 /// A figure that must not get slower.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Gate {
-    /// A span's name, or `CATEGORY::NAME`, or a function's name.
-    pub span: String,
+    pub span: Selector,
     pub statistic: Statistic,
 }
 
@@ -25,75 +33,84 @@ impl fmt::Display for Gate {
 pub(crate) enum GateError {
     #[error(
         "the gated span {:?} is in no run. A gate is a name, or NAME:STATISTIC with one of {}",
-        .0.span,
-        Statistic::all_names()
+        .0.span.text,
+        Statistic::NAMES
     )]
     InNoRun(Gate),
     #[error("cannot gate {0}: {1}")]
     NoFigure(Gate, NoFigure),
+    #[error("cannot gate {0}: it has been below zero, so its change has no ratio")]
+    Negative(Gate),
 }
 
 impl Gate {
     /// It fails if no run has the figure, or if any run was recorded so that it could not have it.
-    fn check(&self, runs: &Runs) -> Result<(), GateError> {
-        let mut is_found = false;
+    fn subjects<'a>(&'a self, runs: &'a Runs) -> Result<Vec<Subject<'a>>, GateError> {
+        let mut subjects = Vec::new();
         for run in runs.all() {
-            match run.figure(&self.span, self.statistic) {
-                Ok(_) => is_found = true,
-                Err(NoFigure::UnknownName | NoFigure::UnknownNameAmongSamples) => {}
+            match run.figures(&self.span.text, self.statistic) {
+                Ok(figures) if figures.iter().any(|(_, figure)| figure.seen < 0.0) => {
+                    return Err(GateError::Negative(self.clone()));
+                }
+                Ok(figures) => {
+                    subjects.extend(figures.iter().map(|(row, _)| (&*self.span.text, &row.by)))
+                }
+                Err(reason) if reason.is_absence() => {}
                 Err(reason) => return Err(GateError::NoFigure(self.clone(), reason)),
             }
         }
-        if is_found { Ok(()) } else { Err(GateError::InNoRun(self.clone())) }
+        if subjects.is_empty() { Err(GateError::InNoRun(self.clone())) } else { Ok(subjects) }
     }
 }
 
 /// The rows of a comparison, before they are judged.
 pub(super) struct Plan<'a> {
-    pub series: BTreeMap<&'a str, Series<'a>>,
+    pub series: BTreeMap<Subject<'a>, Series<'a>>,
     /// The value says whether the row is gated.
-    pub rows: BTreeMap<(&'a str, Statistic), bool>,
+    pub rows: BTreeMap<(Subject<'a>, Statistic), bool>,
 }
 
 impl<'a> Plan<'a> {
     /// Each of the program's own spans has three rows, which are gated unless `gates` names others.
     /// A browser's own work, and a span that one side lacks, have only a median.
     pub fn new(runs: &'a Runs, gates: &'a [Gate]) -> Result<Self, GateError> {
-        let mut series = Series::by_name(runs);
+        let mut series = Series::of_all_spans(runs);
         // Polls are no spans of the user's, and their number depends on the scheduler.
-        series.retain(|name, _| !name.ends_with(POLLS_SUFFIX));
+        series.retain(|_, series| series.role() != Role::Poll);
         let mut rows = BTreeMap::new();
-        for (&name, series) in &series {
-            if series.is_browser_work() || !series.is_on_both_sides() {
-                rows.insert((name, Statistic::P50), false);
+        for (&subject, series) in &series {
+            if series.role() == Role::BrowserWork || !series.is_on_both_sides() {
+                rows.insert((subject, Statistic::P50), false);
                 continue;
             }
             let is_gated = gates.is_empty();
             // The median of a span that few runs have would rest on too few of them.
-            rows.insert((name, Statistic::P50), is_gated && series.is_in_most_runs());
+            rows.insert((subject, Statistic::P50), is_gated && series.is_in_most_runs());
             // A page's self time is only what the browser's own work leaves over.
-            let sum = if series.is_of_page() { Statistic::Total } else { Statistic::SelfTime };
-            rows.insert((name, sum), is_gated);
-            rows.insert((name, Statistic::Count), is_gated);
+            let sum =
+                if series.role().is_of_page() { Statistic::Total } else { Statistic::SelfTime };
+            rows.insert((subject, sum), is_gated);
+            rows.insert((subject, Statistic::Count), is_gated);
         }
         for gate in gates {
-            gate.check(runs)?;
-            series.entry(&gate.span).or_insert_with(|| Series::of_gate(runs, gate));
-            rows.insert((&gate.span, gate.statistic), true);
+            for subject in gate.subjects(runs)? {
+                series.entry(subject).or_insert_with(|| Series::of(runs, subject));
+                rows.insert((subject, gate.statistic), true);
+            }
         }
         Ok(Self { series, rows })
     }
 
     /// How many of the rows need an interval, and so can be wrong by chance.
     pub fn interval_count(&self, is_counted: impl Fn(bool) -> bool) -> usize {
-        let needs_interval = |name, statistic| {
-            let series: &Series = &self.series[name];
+        let needs_interval = |subject, statistic| {
+            let series: &Series = &self.series[&subject];
             match statistic {
                 Statistic::Count => series.steady_counts().is_none(),
                 _ => series.is_on_both_sides(),
             }
         };
         let rows = self.rows.iter().filter(|&(_, &is_gated)| is_counted(is_gated));
-        rows.filter(|&(&(name, statistic), _)| needs_interval(name, statistic)).count()
+        rows.filter(|&(&(subject, statistic), _)| needs_interval(subject, statistic)).count()
     }
 }

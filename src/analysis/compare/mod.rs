@@ -13,7 +13,7 @@ mod series;
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 pub(crate) use self::{
     functions::FunctionChange,
@@ -21,10 +21,10 @@ pub(crate) use self::{
 };
 use self::{gates::Plan, series::Series};
 use super::{
-    crashes::Crash,
-    summary::{Statistic, Tables, Unseen},
+    select::{self, By, Selection},
+    summary::{Question, Statistic, Summary, Unit, Unseen, json_number},
 };
-use crate::model::page;
+use crate::table::{Role, crashes::Crash};
 
 /// How often any of the gated rows' intervals may miss.
 const ERROR_RATE: f64 = 0.05;
@@ -37,24 +37,24 @@ const DOUBTFUL_MARGINS: f64 = 3.0;
 /// Each side has at least one run, and every run is complete.
 #[derive(Default)]
 pub(crate) struct Runs {
-    pub base: Vec<Tables>,
-    pub head: Vec<Tables>,
+    pub base: Vec<Summary>,
+    pub head: Vec<Summary>,
     /// The runs with the same index were made one straight after the other.
     pub is_paired: bool,
 }
 
 impl Runs {
-    fn sides(&self) -> [&[Tables]; 2] {
+    fn sides(&self) -> [&[Summary]; 2] {
         [&self.base, &self.head]
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Tables> {
+    pub fn all(&self) -> impl Iterator<Item = &Summary> {
         self.base.iter().chain(&self.head)
     }
 }
 
 /// What runs are judged by.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Criteria {
     /// With none, the program's own spans are gated.
     pub gates: Vec<Gate>,
@@ -62,9 +62,24 @@ pub(crate) struct Criteria {
     pub margin: f64,
     /// How often the runs could be judged while they were being made.
     pub looks: usize,
+    /// Each combination of these keys' values is judged by itself.
+    #[serde(default)]
+    pub by: Vec<String>,
+    #[serde(default)]
+    pub selection: Selection,
 }
 
 impl Criteria {
+    /// What to ask of each run.
+    pub fn question(&self) -> Question {
+        Question {
+            selection: self.selection.clone(),
+            by: self.by.clone(),
+            figures: self.gates.iter().map(|gate| (gate.span.clone(), gate.statistic)).collect(),
+            wants_histograms: false,
+        }
+    }
+
     /// Bonferroni's correction. Unlike Holm's it also gives intervals, which agree with the verdicts.
     fn error_rate(&self, interval_count: usize) -> f64 {
         ERROR_RATE / interval_count.max(1) as f64 / self.looks.max(1) as f64
@@ -145,7 +160,7 @@ pub(crate) struct CrashedRuns {
 }
 
 impl CrashedRuns {
-    fn among(runs: &[Tables]) -> Option<Self> {
+    fn among(runs: &[Summary]) -> Option<Self> {
         let mut crashes = runs.iter().filter_map(|run| run.crashes.listed.first());
         let first = crashes.next()?.clone();
         Some(Self { runs: 1 + crashes.count(), first })
@@ -156,10 +171,16 @@ impl CrashedRuns {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ComparedRow {
     pub name: String,
+    #[serde(skip_serializing_if = "By::is_empty")]
+    pub by: By,
     pub statistic: Statistic,
+    #[serde(skip)]
+    pub unit: Unit,
     /// The medians of the runs.
-    pub base: Option<u64>,
-    pub head: Option<u64>,
+    #[serde(serialize_with = "serialise_number")]
+    pub base: Option<f64>,
+    #[serde(serialize_with = "serialise_number")]
+    pub head: Option<f64>,
     /// These three are infinite, which JSON has as null, if a count rose from zero.
     pub ratio: Option<f64>,
     pub low: Option<f64>,
@@ -179,10 +200,23 @@ pub(crate) struct ComparedRow {
     #[serde(skip)]
     pub has_greatest: bool,
     #[serde(skip)]
-    pub is_browser_work: bool,
+    pub role: Role,
+}
+
+fn serialise_number<S: Serializer>(value: &Option<f64>, out: S) -> Result<S::Ok, S::Error> {
+    value.map(json_number).serialize(out)
 }
 
 impl ComparedRow {
+    pub fn label(&self) -> String {
+        select::label(&self.name, &self.by)
+    }
+
+    /// Whether the two are figures of the same spans.
+    pub fn shares_subject_with(&self, other: &Self) -> bool {
+        (&self.name, &self.by) == (&other.name, &other.by)
+    }
+
     pub fn stands_out(&self) -> bool {
         self.verdict.is_change() || self.doubt.is_some()
     }
@@ -262,7 +296,7 @@ impl Comparison {
             Outcome::Slower
         } else if self.runs < self.runs_needed {
             Outcome::TooFewRuns
-        } else if !self.has_named_gates && runs.all().any(Tables::has_other_names) {
+        } else if !self.has_named_gates && runs.all().any(Summary::has_other_names) {
             Outcome::TooManyNames
         } else if self.rows.iter().any(|row| row.doubt.is_some()) {
             Outcome::Doubtful
@@ -295,10 +329,10 @@ pub(crate) fn compare(runs: &Runs, criteria: &Criteria) -> Result<Comparison, Ga
     let can_judge_all = run_count >= criteria.runs_needed(runs.is_paired, all_count);
 
     let mut rows = Vec::new();
-    for (&(name, statistic), &is_gated) in &plan.rows {
-        let series = &plan.series[name];
+    for ((subject, statistic), &is_gated) in &plan.rows {
+        let series = &plan.series[subject];
         let error_rate = criteria.error_rate(if is_gated { gated_count } else { all_count });
-        let mut row = series.judge(name, statistic, error_rate, margin);
+        let mut row = series.judge(*statistic, error_rate, margin);
         row.gated = is_gated;
         row.doubt = row.find_doubt(series, has_named_gates, margin);
         rows.push(row);
@@ -313,7 +347,7 @@ pub(crate) fn compare(runs: &Runs, criteria: &Criteria) -> Result<Comparison, Ga
         paired: runs.is_paired,
         margin,
         has_named_gates,
-        rows: rank(rows, &plan, can_judge_all),
+        rows: rank(rows, can_judge_all),
         functions: functions::most_changed(runs),
         base_crashes: CrashedRuns::among(&runs.base),
         head_crashes: CrashedRuns::among(&runs.head),
@@ -323,32 +357,33 @@ pub(crate) fn compare(runs: &Runs, criteria: &Criteria) -> Result<Comparison, Ga
 }
 
 /// Puts the likeliest culprit first. The rows come in the plan's order, and a span's stay together.
-fn rank(mut rows: Vec<ComparedRow>, plan: &Plan, can_judge_all: bool) -> Vec<ComparedRow> {
+fn rank(mut rows: Vec<ComparedRow>, can_judge_all: bool) -> Vec<ComparedRow> {
     let mut ranks = HashMap::default();
-    for (of_span, (&name, series)) in rows.chunk_by(|a, b| a.name == b.name).zip(&plan.series) {
+    for of_span in rows.chunk_by(ComparedRow::shares_subject_with) {
         // On a busy machine the self time of any span may differ by chance, so ranking by that
         // alone would put innocent spans first.
         let is_suspect = of_span.iter().any(ComparedRow::stands_out);
-        let is_of_browser = series.is_of_page() || series.is_browser_work();
-        let rank = match (is_of_browser, is_suspect) {
-            (true, true) if page::is_waiting(name) => Rank::Symptom,
+        let rank = match (of_span[0].role, is_suspect) {
+            (Role::PageMilestone | Role::PageRequest, true) => Rank::Symptom,
             (_, true) => Rank::Suspect,
             // With few runs the self time is all that there is to go by. A browser's is too noisy.
-            (false, false) if !can_judge_all => Rank::Suspect,
-            (_, false) => Rank::Bystander,
+            (role, false) if can_judge_all || role.is_of_page() || role == Role::BrowserWork => {
+                Rank::Bystander
+            }
+            (_, false) => Rank::Suspect,
         };
-        ranks.insert(name, rank);
+        ranks.insert(of_span[0].label(), rank);
     }
     rows.sort_by_cached_key(|row| {
         let change_ns = row.self_change_ns.unsigned_abs();
         let order_in_span = (!row.stands_out(), row.statistic != Statistic::P50);
-        (ranks[row.name.as_str()], Reverse(change_ns), row.name.clone(), order_in_span)
+        (ranks[&row.label()], Reverse(change_ns), row.name.clone(), row.by.clone(), order_in_span)
     });
     rows
 }
 
-fn median(mut values: Vec<u64>) -> Option<u64> {
-    values.sort_unstable();
+fn median(mut values: Vec<f64>) -> Option<f64> {
+    values.sort_unstable_by(f64::total_cmp);
     let upper = *values.get(values.len() / 2)?;
     Some(upper.midpoint(values[(values.len() - 1) / 2]))
 }

@@ -3,18 +3,25 @@
 use std::{cmp::Ordering, collections::BTreeMap};
 
 use super::{
-    ComparedRow, Gate, MIN_STEADY_RUNS, Runs, Verdict,
+    ComparedRow, MIN_STEADY_RUNS, Runs, Verdict,
     interval::{self, Estimate},
     median,
 };
 use crate::{
-    analysis::summary::{Figure, Row, Statistic, Tables},
-    model::page,
+    analysis::{
+        select::By,
+        summary::{Figure, Statistic, Summary, SummaryRow, Unit},
+    },
+    table::Role,
 };
+
+/// A name or the text of a selector, and a part of the split.
+pub(super) type Subject<'a> = (&'a str, &'a By);
 
 /// Base and then head. Each has an entry for each run, which is `None` if the run lacks the span.
 pub(super) struct Series<'a> {
-    sides: [Vec<Option<&'a Row>>; 2],
+    subject: Subject<'a>,
+    sides: [Vec<Option<&'a SummaryRow>>; 2],
     runs: &'a Runs,
 }
 
@@ -22,53 +29,43 @@ pub(super) struct Series<'a> {
 type Figures = [Vec<Option<Figure>>; 2];
 
 impl<'a> Series<'a> {
-    pub fn by_name(runs: &'a Runs) -> BTreeMap<&'a str, Self> {
-        let empty = || Self::from_fn(runs, |_| None);
-        let mut by_name = BTreeMap::new();
+    pub fn of_all_spans(runs: &'a Runs) -> BTreeMap<Subject<'a>, Self> {
+        let mut by_subject = BTreeMap::new();
         for (side, side_runs) in runs.sides().into_iter().enumerate() {
             for (index, run) in side_runs.iter().enumerate() {
                 for row in &run.spans {
-                    by_name.entry(row.name.as_str()).or_insert_with(empty).sides[side][index] =
-                        Some(row);
+                    let subject = (row.name.as_str(), &row.by);
+                    let series = by_subject.entry(subject).or_insert_with(|| match row.role {
+                        // Pages that had no long task have a result too.
+                        Role::PageLongTask => Self::of(runs, subject),
+                        _ => Self {
+                            subject,
+                            sides: runs.sides().map(|side| vec![None; side.len()]),
+                            runs,
+                        },
+                    });
+                    series.sides[side][index] = Some(row);
                 }
             }
         }
-        // Pages that had no long task have a result too.
-        if let Some(long_tasks) = by_name.get_mut(page::LONG_TASK) {
-            *long_tasks = Self::from_fn(runs, |run| run.find(page::LONG_TASK, Statistic::Max).ok());
-        }
-        by_name
+        by_subject
     }
 
-    pub fn of_gate(runs: &'a Runs, gate: &Gate) -> Self {
-        Self::from_fn(runs, |run| run.find(&gate.span, gate.statistic).ok())
+    pub fn of(runs: &'a Runs, subject @ (name, by): Subject<'a>) -> Self {
+        let sides = runs.sides().map(|side| side.iter().map(|run| run.row(name, by)).collect());
+        Self { subject, sides, runs }
     }
 
-    fn from_fn(runs: &'a Runs, row_in: impl Fn(&'a Tables) -> Option<&'a Row>) -> Self {
-        Self { sides: runs.sides().map(|side| side.iter().map(&row_in).collect()), runs }
-    }
-
-    fn rows(&self) -> impl Iterator<Item = &'a Row> + use<'a, '_> {
+    fn rows(&self) -> impl Iterator<Item = &'a SummaryRow> + use<'a, '_> {
         self.sides.iter().flatten().flatten().copied()
     }
 
-    /// Its rows of one category each.
-    fn parts(&self) -> impl Iterator<Item = (&'a str, &'a Row)> + use<'a, '_> {
-        self.rows()
-            .flat_map(Row::categories)
-            .filter_map(|row| Some((row.category.as_deref()?, row)))
+    pub fn role(&self) -> Role {
+        self.rows().map(|row| row.role).max().unwrap_or(Role::Program)
     }
 
-    pub fn is_of_page(&self) -> bool {
-        self.parts().any(|(category, row)| page::is_page_span(category, &row.name))
-    }
-
-    /// A name that the program uses too is not only the browser's.
-    pub fn is_browser_work(&self) -> bool {
-        let is_browsers = |(category, row): (&str, &Row)| {
-            page::is_browser_work(category) || row.is_in_browser && !page::is_pages_own(category)
-        };
-        self.parts().next().is_some() && self.parts().all(is_browsers)
+    fn unit(&self, statistic: Statistic) -> Unit {
+        self.rows().next().map_or(Unit::Number, |row| row.unit(statistic))
     }
 
     pub fn is_on_both_sides(&self) -> bool {
@@ -76,13 +73,13 @@ impl<'a> Series<'a> {
     }
 
     pub fn is_in_most_runs(&self) -> bool {
-        let has_run = |row: &&Option<&Row>| row.is_some_and(|row| row.count > 0);
+        let has_run = |row: &&Option<&SummaryRow>| row.is_some_and(|row| row.count > 0);
         self.sides.iter().all(|side| 2 * side.iter().filter(has_run).count() > side.len())
     }
 
     /// The counts of base and head, if neither differs from run to run.
     pub fn steady_counts(&self) -> Option<[u64; 2]> {
-        let steady = |side: &[Option<&Row>]| {
+        let steady = |side: &[Option<&SummaryRow>]| {
             let mut counts = side.iter().map(|row| row.map_or(0, |row| row.count));
             let first = counts.next()?;
             counts.all(|count| count == first).then_some(first)
@@ -99,17 +96,12 @@ impl<'a> Series<'a> {
         )
     }
 
-    pub fn judge(
-        &self,
-        name: &str,
-        statistic: Statistic,
-        error_rate: f64,
-        margin: f64,
-    ) -> ComparedRow {
+    pub fn judge(&self, statistic: Statistic, error_rate: f64, margin: f64) -> ComparedRow {
         let figures = self.figures(statistic);
-        let [base, head] = figures
-            .each_ref()
-            .map(|side| median(side.iter().flatten().map(|figure| figure.seen).collect()));
+        let [base, head] = figures.each_ref().map(|side| {
+            let value = median(side.iter().flatten().map(|figure| figure.seen).collect())?;
+            Some(if self.role() == Role::Counter { value } else { value.floor() })
+        });
         let all_figures = || figures.iter().flatten().flatten();
         let has_greatest = all_figures().all(|figure| figure.greatest().is_some());
         let unseen = all_figures().find_map(|figure| figure.unseen());
@@ -129,7 +121,9 @@ impl<'a> Series<'a> {
         // A count that is the same in nearly every run has no noise for a margin to allow for.
         let margin = if statistic == Statistic::Count && low == high { 0.0 } else { margin };
         ComparedRow {
-            name: name.into(),
+            name: self.subject.0.into(),
+            by: self.subject.1.clone(),
+            unit: self.unit(statistic),
             statistic,
             base,
             head,
@@ -152,7 +146,7 @@ impl<'a> Series<'a> {
             unfinished: self.rows().any(|row| row.unfinished > 0),
             unseen,
             has_greatest,
-            is_browser_work: self.is_browser_work(),
+            role: self.role(),
         }
     }
 
@@ -165,9 +159,9 @@ impl<'a> Series<'a> {
             _ => false,
         };
         [0, 1].map(|side| {
-            let figure = |(row, run): (&Option<&Row>, &Tables)| match row {
-                Some(row) => Some(row.figure(statistic)),
-                None => counts_as_zero.then(|| run.figure_of_absent_span()),
+            let figure = |(&row, run): (&Option<&SummaryRow>, &Summary)| {
+                (row.is_some() || counts_as_zero)
+                    .then(|| run.figure_of(self.subject.0, row, statistic))
             };
             self.sides[side].iter().zip(self.runs.sides()[side]).map(figure).collect()
         })
@@ -181,7 +175,7 @@ impl<'a> Series<'a> {
         error_rate: f64,
     ) -> Option<Estimate> {
         // A coarse clock gives times of zero, which have no ratio.
-        let floor = if statistic == Statistic::Count { 0.0 } else { 1.0 };
+        let floor = if self.unit(statistic) == Unit::Time { 1.0 } else { 0.0 };
         let [base, head] = [0, 1].map(|side| {
             let value = |figure: &Option<Figure>| Some(ends[side].of((*figure)?).max(floor));
             figures[side].iter().map(value).collect::<Vec<_>>()
@@ -206,8 +200,8 @@ impl<'a> Series<'a> {
 
     fn self_change_ns(&self) -> i64 {
         let [base_ns, head_ns] = self.sides.each_ref().map(|side| {
-            let self_times = side.iter().map(|row| row.map_or(0, |row| row.self_ns));
-            i64::try_from(median(self_times.collect()).unwrap_or(0)).unwrap_or(i64::MAX)
+            let self_times = side.iter().map(|row| row.map_or(0.0, |row| row.self_ns as f64));
+            median(self_times.collect()).unwrap_or(0.0) as i64
         });
         head_ns - base_ns
     }
@@ -224,9 +218,9 @@ enum End {
 impl End {
     fn of(self, figure: Figure) -> f64 {
         match self {
-            Self::Least => figure.least() as f64,
-            Self::Seen => figure.seen as f64,
-            Self::Greatest => figure.greatest().map_or(f64::INFINITY, |greatest| greatest as f64),
+            Self::Least => figure.least(),
+            Self::Seen => figure.seen,
+            Self::Greatest => figure.greatest().unwrap_or(f64::INFINITY),
         }
     }
 }

@@ -1,94 +1,84 @@
 //! The path that decided a span's duration: the child that ended last, the child that ended last
 //! before that one began, and so on back to the start, and the same again inside each of them.
-//!
-//! That is defined backwards, and spans come forwards. So each child notes, when it begins, the
-//! path through the siblings that have ended. When it ends, it adds itself to that path, and the
-//! result is its parent's until another child ends.
 
-use std::{cell::RefCell, cmp::Reverse, collections::BTreeMap, rc::Rc};
+use std::cmp::Reverse;
 
-use crate::analysis::nesting::Position;
+use bytemuck::{Pod, Zeroable};
 
-/// How much of each group's time is on a path. Paths that fork share their memory.
-pub(super) type Path = rpds::RedBlackTreeMap<usize, u64>;
+use crate::{
+    model::{OTEL_CATEGORY, OTEL_KIND_KEY, Value},
+    table::{Row, Table},
+};
 
-/// The path through those of a span's children that have ended.
-pub(super) struct ChildrenPath {
-    /// The span's end, or its parent's if that is earlier.
-    end_ns: u64,
-    path: RefCell<Path>,
+/// Some tracers round a span's start down to a whole millisecond, as OpenTelemetry's JavaScript SDK
+/// does. Steps that followed one another then overlap by less than this.
+const ROUNDING_NS: u64 = 1_000_000;
+
+/// A span of an instance's tree, and the stretch of its time that is on the path. That may be empty.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Member {
+    pub index: usize,
+    path_start_ns: u64,
+    path_end_ns: u64,
 }
 
-impl ChildrenPath {
-    pub fn new(end_ns: u64) -> Rc<Self> {
-        Rc::new(Self { end_ns, path: RefCell::default() })
+impl Member {
+    pub fn on_path(table: &Table, index: usize) -> Self {
+        let row = &table.rows()[index];
+        Self { index, path_start_ns: row.start_ns, path_end_ns: row.end_ns() }
     }
 
-    pub fn take(&self) -> Path {
-        self.path.take()
+    pub fn off_path(index: usize) -> Self {
+        Self { index, path_start_ns: 0, path_end_ns: 0 }
+    }
+
+    pub fn critical_ns(&self) -> u64 {
+        self.path_end_ns - self.path_start_ns
     }
 }
 
-struct RunningChild {
-    group: usize,
-    duration_ns: u64,
-    earlier_siblings: Path,
-    own_children: Rc<ChildrenPath>,
-    parent: Rc<ChildrenPath>,
-}
-
-#[derive(Default)]
-pub(super) struct CriticalPaths {
-    /// By their end. Of those that end together, the one that began last comes first, so a child
-    /// ends before its parent and the longest sibling has the last word.
-    running: BTreeMap<(u64, Reverse<u64>), RunningChild>,
-    begun_count: u64,
-}
-
-impl CriticalPaths {
-    /// Children must come in order of their start. One that outlives its parent was not waited
-    /// for, and is on no path.
-    pub fn begin_child(
-        &mut self,
-        parent: &Rc<ChildrenPath>,
-        group: usize,
-        position: &Position,
-    ) -> Option<Rc<ChildrenPath>> {
-        self.end_children(position.start_ns);
-        if parent.end_ns < position.least_enclosing_end_ns() {
-            return None;
-        }
-        let end_ns = position.end_ns.min(parent.end_ns);
-        let own_children = ChildrenPath::new(end_ns);
-        let child = RunningChild {
-            group,
-            duration_ns: end_ns - position.start_ns,
-            earlier_siblings: parent.path.borrow().clone(),
-            own_children: own_children.clone(),
-            parent: parent.clone(),
-        };
-        self.begun_count += 1;
-        self.running.insert((end_ns, Reverse(self.begun_count)), child);
-        Some(own_children)
-    }
-
-    pub fn end_children(&mut self, now_ns: u64) {
-        while let Some(first) = self.running.first_entry().filter(|first| first.key().0 <= now_ns) {
-            let child = first.remove();
-            let mut path = child.parent.path.borrow_mut();
-            // Usually this drops the only other owner of that path, so that nothing is copied.
-            *path = child.earlier_siblings;
-            add(&mut path, child.group, child.duration_ns);
-            for (&group, &ns) in &child.own_children.take() {
-                add(&mut path, group, ns);
-            }
+/// Puts on the path those of a member's children that belong there. It changes their order.
+pub(super) fn trace_back(table: &Table, parent: &Member, children: &mut [Member]) {
+    let rows = table.rows();
+    let end_of = |child: &Member| rows[child.index].end_ns().min(parent.path_end_ns);
+    // Of those that end together, the one that began first has the last word.
+    children.sort_unstable_by_key(|child| (Reverse(end_of(child)), child.index));
+    let mut until_ns = parent.path_end_ns;
+    let mut overlap_ns = 0;
+    for child in children {
+        let row = &rows[child.index];
+        let start_ns = row.start_ns.max(parent.path_start_ns);
+        let end_ns = end_of(child).min(until_ns);
+        if start_ns < end_ns
+            && end_of(child) <= until_ns.saturating_add(overlap_ns)
+            && is_awaited(table, &rows[parent.index], row)
+        {
+            (child.path_start_ns, child.path_end_ns) = (start_ns, end_ns);
+            (until_ns, overlap_ns) = (start_ns, rounding_ns(table, row));
         }
     }
 }
 
-fn add(path: &mut Path, group: usize, ns: u64) {
-    match path.get_mut(&group) {
-        Some(total_ns) => *total_ns += ns,
-        None => path.insert_mut(group, ns),
-    }
+/// A child that outlives its parent was not waited for, unless it only seems to: its start was
+/// rounded, or it served a call on a clock of its own.
+fn is_awaited(table: &Table, parent: &Row, child: &Row) -> bool {
+    let serves_call = || match table.argument(child, OTEL_KIND_KEY).and_then(Value::as_str) {
+        Some("server") => true,
+        Some("consumer") => false,
+        _ => table.thread(child).pid != table.thread(parent).pid,
+    };
+    parent.end_ns() >= child.least_enclosing_end_ns()
+        || parent.end_ns().saturating_add(rounding_ns(table, parent)) > child.end_ns()
+        || serves_call()
+}
+
+/// By how much a span may seem to begin, and to end, earlier than it did.
+fn rounding_ns(table: &Table, row: &Row) -> u64 {
+    // A recording moves OpenTelemetry's times to another clock, on which the rounding does not show.
+    let may_be_rounded = table.site(row).category == OTEL_CATEGORY
+        || row.start_ns > 0
+            && row.start_ns.is_multiple_of(ROUNDING_NS)
+            && !row.duration_ns.is_multiple_of(ROUNDING_NS);
+    if may_be_rounded { ROUNDING_NS } else { 0 }
 }

@@ -1,11 +1,12 @@
 //! The latest `ERROR` events, with the spans that they happened inside.
 
-use std::collections::VecDeque;
-
 use serde::Serialize;
 
-use super::context::{Args, Context, SpanBrief};
-use crate::analysis::tree::TreeSpan;
+use super::brief::{Args, SpanBrief};
+use crate::{
+    analysis::select::Selected,
+    table::{Role, Table},
+};
 
 const MAX_LISTED: usize = 100;
 
@@ -13,7 +14,7 @@ const MAX_LISTED: usize = 100;
 pub(crate) struct LoggedErrors {
     /// In order of time.
     #[serde(rename = "errors")]
-    pub latest: VecDeque<LoggedError>,
+    pub latest: Vec<LoggedError>,
     #[serde(rename = "errorCount")]
     pub count: u64,
 }
@@ -30,19 +31,19 @@ pub(crate) struct LoggedError {
 }
 
 impl LoggedErrors {
-    /// Errors must come in order of time.
-    pub(super) fn add(&mut self, error: &TreeSpan, innermost: Option<&Context>) {
-        if self.latest.len() == MAX_LISTED {
-            self.latest.pop_front();
-        }
-        let lineage = innermost.map(Context::lineage).unwrap_or_default();
-        self.count += 1;
-        self.latest.push_back(LoggedError {
-            name: error.name().into(),
-            args: Args::of(error),
-            pid: error.pid,
-            at_ns: error.position.start_ns,
-            within: lineage.iter().zip(0..).map(|(span, depth)| span.brief(depth)).collect(),
-        });
+    pub(super) fn of(table: &Table, selected: &Selected) -> Self {
+        let rows = table.rows().iter().enumerate();
+        let errors =
+            rows.filter(|&(index, row)| table.site(row).role == Role::Error && selected.has(index));
+        let count = errors.clone().count();
+        let latest =
+            errors.skip(count.saturating_sub(MAX_LISTED)).map(|(index, row)| LoggedError {
+                name: table.name(row).into(),
+                args: Args::of(table, index),
+                pid: table.thread(row).pid,
+                at_ns: row.start_ns,
+                within: SpanBrief::of_ancestors(table, index),
+            });
+        Self { latest: latest.collect(), count: count as u64 }
     }
 }

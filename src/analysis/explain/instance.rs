@@ -1,14 +1,22 @@
 //! One instance as a tree, in which the children that share a name are folded into a group.
 
-use std::{iter, ops::Range};
+use std::{io, iter};
 
 use serde::Serialize;
 
 use super::{
-    context::{Args, SpanBrief},
-    thread_time::ThreadTime,
+    brief::{Args, SpanBrief},
+    choice::SlowSpan,
+    critical_path::Member,
+    groups::{Group, Grouper},
+    thread_time::{ThreadTime, ThreadTimeBuilder},
 };
-use crate::analysis::summary::FunctionRow;
+use crate::{
+    analysis::summary::{FunctionRow, Functions, Listing},
+    table::{Kind, Table},
+};
+
+const LISTING: Listing = Listing { hottest: 50, callers: 45, waiters: 5 };
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,44 +52,44 @@ pub(crate) struct MedianInstance {
     pub args: Args,
 }
 
-/// The children of one name, of all the spans in the group above.
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Group {
-    pub name: String,
-    #[serde(flatten)]
-    pub figures: Figures,
-    /// How much of the total is on the path that decided the instance's duration.
-    pub critical_ns: u64,
-    /// The duration and the arguments of its slowest span.
-    pub max_ns: u64,
-    pub args: Args,
-    /// It is set if that span ran in another process than the slowest of the group above.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub process: Option<String>,
-    /// The same group in the median instance.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub median: Option<Figures>,
-    /// How many spans lie inside it too deep to be shown.
-    pub deeper_spans: u64,
-    /// In the order in which they first began.
-    pub children: Vec<Group>,
-    /// When its spans ran. Beyond a limit, the last bar stands for all the rest.
-    #[serde(skip)]
-    pub bars: Vec<Range<u64>>,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Figures {
-    pub count: u64,
-    pub total_ns: u64,
-    pub self_ns: u64,
-    /// How many of the spans had not ended.
-    pub unfinished: u64,
-}
-
 impl Instance {
+    pub(super) fn of(table: &Table, slow: &SlowSpan, max_groups: usize) -> io::Result<Self> {
+        let SlowSpan { index, namesake_count, median } = *slow;
+        let (mut functions, mut thread_time) = (Functions::default(), ThreadTimeBuilder::default());
+        let mut frames = Vec::new();
+        for inner in table.walk(index).entered().map(|inner| &table.rows()[inner]) {
+            if inner.kind == Kind::SAMPLE {
+                let sample = table.sample(inner, &mut frames);
+                functions.add(&sample);
+                thread_time.add(&sample);
+            }
+        }
+        let twin = [Member::off_path(median)];
+        let twins = (median != index).then_some(&twin[..]);
+        let mut grouper = Grouper { table, spare_groups: max_groups };
+        let row = &table.rows()[index];
+        Ok(Self {
+            name: table.name(row).into(),
+            pid: table.thread(row).pid,
+            process: table.thread(row).process_name(),
+            start_ns: row.start_ns,
+            duration_ns: row.duration_ns,
+            self_ns: table.self_ns(index),
+            unfinished: row.is_unfinished(),
+            args: Args::of(table, index),
+            within: SpanBrief::of_ancestors(table, index),
+            instance_count: namesake_count,
+            median: (median != index).then(|| MedianInstance {
+                duration_ns: table.rows()[median].duration_ns,
+                self_ns: table.self_ns(median),
+                args: Args::of(table, median),
+            }),
+            children: grouper.groups_under(&[Member::on_path(table, index)], index, twins, 1)?,
+            functions: functions.into_listed_rows(LISTING),
+            thread_time: thread_time.build(),
+        })
+    }
+
     /// All of them, at any depth.
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
         let mut unvisited: Vec<_> = self.children.iter().collect();

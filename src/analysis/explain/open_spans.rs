@@ -1,18 +1,18 @@
 //! Finds the spans that were open at each crash.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::context::{Context, SpanBrief};
-use crate::analysis::{crashes::Crash, nesting::Position};
+use super::brief::{MAX_ANCESTORS, SpanBrief, outermost_first};
+use crate::table::{Kind, Role, Table, crashes::Crash};
 
 /// For one death. The spans around its panic come on top.
 const MAX_OPEN_SPANS: usize = 200;
 /// The spans that a dead process left open end at most this long before the mark of its death.
 const DEATH_MARK_DELAY_NS: u64 = 100_000_000;
-/// Their ends differ by a nanosecond for each level, so that they nest.
+/// In recorded files their ends differ by a nanosecond for each level, so that viewers nest them.
 const SAME_MOMENT_NS: u64 = 100_000;
 
 #[derive(Debug, Serialize)]
@@ -27,131 +27,82 @@ pub(crate) struct ExplainedCrash {
     pub unlisted_spans: u64,
 }
 
-/// The unfinished spans that were open when a process met its end.
-#[derive(Default)]
-struct LeftOpen {
-    /// The time of the panic that it died of, if it did.
-    panic_ns: Option<u64>,
-    /// Whether the process called `exit`. Its spans then do not all end together: those of the
-    /// calling thread end first, when its thread-locals are dropped.
-    has_exited: bool,
-    /// When the latest of the spans end.
-    end_ns: u64,
-    spans: Vec<Rc<Context>>,
-    unlisted_count: u64,
-}
-
-pub(super) struct OpenSpans {
-    crashes: Vec<Crash>,
-    /// The innermost span at each panic. Both maps go by the process and the time.
-    at_panics: BTreeMap<(u32, u64), Option<Rc<Context>>>,
-    at_deaths: BTreeMap<(u32, u64), LeftOpen>,
-}
-
-fn panic_key(crash: &Crash) -> Option<(u32, u64)> {
-    Some((crash.pid, crash.panic.as_ref()?.at_ns))
-}
-
-fn death_key(crash: &Crash) -> Option<(u32, u64)> {
-    Some((crash.pid, crash.died_at_ns?))
-}
-
-impl OpenSpans {
-    pub fn new(crashes: Vec<Crash>) -> Self {
-        let at_panics = crashes.iter().filter_map(panic_key).map(|key| (key, None)).collect();
-        let left_open = |crash: &Crash| LeftOpen {
-            panic_ns: crash.panic.as_ref().map(|panic| panic.at_ns),
-            has_exited: crash.exit_status.is_some(),
-            ..LeftOpen::default()
-        };
-        let at_deaths = crashes
-            .iter()
-            .filter_map(|crash| Some((death_key(crash)?, left_open(crash))))
-            .collect();
-        Self { crashes, at_panics, at_deaths }
-    }
-
-    pub fn add_unfinished(&mut self, context: &Rc<Context>) {
-        let span = &context.span;
-        let mut later_deaths =
-            self.at_deaths.range_mut((span.pid, span.position.start_ns)..=(span.pid, u64::MAX));
-        if let Some((&(_, died_at_ns), left_open)) = later_deaths.next() {
-            left_open.add(context, died_at_ns);
+pub(super) fn explain_crashes(table: &Table) -> Vec<ExplainedCrash> {
+    // Both go by the process and the time. A pid may be used again, so it may have several deaths.
+    let crashes = &table.crashes.listed;
+    let deaths =
+        crashes.iter().filter_map(|crash| Some(((crash.pid, crash.died_at_ns?), Vec::new())));
+    let mut unfinished_by_death: BTreeMap<_, _> = deaths.collect();
+    let panics =
+        crashes.iter().filter_map(|crash| Some(((crash.pid, crash.panic.as_ref()?.at_ns), None)));
+    let mut row_by_panic: HashMap<_, _> = panics.collect();
+    for (index, row) in table.rows().iter().enumerate() {
+        let pid = table.thread(row).pid;
+        if table.site(row).role == Role::Panic {
+            row_by_panic.entry((pid, row.start_ns)).and_modify(|panic| *panic = Some(index));
+        } else if row.kind == Kind::SPAN
+            && row.is_unfinished()
+            && let Some((_, unfinished)) =
+                unfinished_by_death.range_mut((pid, row.start_ns)..=(pid, u64::MAX)).next()
+        {
+            unfinished.push(index);
         }
     }
-
-    pub fn add_panic(&mut self, pid: u32, at_ns: u64, innermost: &Rc<Context>) {
-        self.at_panics.entry((pid, at_ns)).and_modify(|span| *span = Some(innermost.clone()));
-    }
-
-    pub fn finish(&self) -> Vec<ExplainedCrash> {
-        self.crashes.iter().map(|crash| self.explain(crash)).collect()
-    }
-
-    fn explain(&self, crash: &Crash) -> ExplainedCrash {
-        let left_open = death_key(crash).map(|key| &self.at_deaths[&key]);
-        let mut open = self.around_panic(crash);
-        open.extend(left_open.iter().flat_map(|left_open| &left_open.spans).map(Rc::as_ref));
-        let spans = as_forest(&open);
+    let explain = |crash: &Crash| {
+        let panic = crash.panic.as_ref().and_then(|panic| row_by_panic[&(crash.pid, panic.at_ns)]);
+        let mut open = panic.map(|panic| outermost_first(table, panic)).unwrap_or_default();
+        let left_open = crash.died_at_ns.map_or(Vec::new(), |died_at_ns| {
+            open_at_death(table, crash, died_at_ns, &unfinished_by_death[&(crash.pid, died_at_ns)])
+        });
+        open.extend(left_open.iter().take(MAX_OPEN_SPANS));
+        let spans = as_forest(table, &open);
         ExplainedCrash {
             crash: crash.clone(),
             open_spans: spans.iter().map(|span| span.name.clone()).collect(),
             spans,
-            unlisted_spans: left_open.map_or(0, |open| open.unlisted_count),
+            unlisted_spans: left_open.len().saturating_sub(MAX_OPEN_SPANS) as u64,
         }
-    }
-
-    fn around_panic(&self, crash: &Crash) -> Vec<&Context> {
-        let innermost = panic_key(crash).and_then(|key| self.at_panics[&key].as_deref());
-        innermost.map(Context::lineage).unwrap_or_default()
-    }
+    };
+    crashes.iter().map(explain).collect()
 }
 
-impl LeftOpen {
-    fn add(&mut self, context: &Rc<Context>, died_at_ns: u64) {
-        let Position { start_ns, end_ns, .. } = context.span.position;
-        let was_open = match self.panic_ns {
-            Some(panic_ns) => (start_ns..=end_ns).contains(&panic_ns),
-            None => {
-                end_ns.saturating_add(DEATH_MARK_DELAY_NS) >= died_at_ns
-                    && (self.has_exited || self.is_among_the_last(end_ns))
-            }
-        };
-        if was_open && self.spans.len() < MAX_OPEN_SPANS {
-            self.spans.push(context.clone());
-        } else if was_open {
-            self.unlisted_count += 1;
-        }
+/// Some of a process's spans are unfinished for another reason than its death, such as a caught panic.
+fn open_at_death(
+    table: &Table,
+    crash: &Crash,
+    died_at_ns: u64,
+    unfinished: &[usize],
+) -> Vec<usize> {
+    let rows = table.rows();
+    // The collector ends all the open spans of a killed process at one moment. One that calls `exit`
+    // ends those of the calling thread first, when its thread-locals are dropped.
+    let last_end_ns = unfinished.iter().map(|&index| rows[index].end_ns()).max().unwrap_or(0);
+    let mut least_end_ns = died_at_ns.saturating_sub(DEATH_MARK_DELAY_NS);
+    if crash.exit_status.is_none() {
+        least_end_ns = least_end_ns.max(last_end_ns.saturating_sub(SAME_MOMENT_NS));
     }
-
-    /// The collector ends all the open spans of a dead process at one moment. Those that ended
-    /// before that are unfinished for another reason, such as a caught panic, and are forgotten.
-    fn is_among_the_last(&mut self, end_ns: u64) -> bool {
-        if end_ns > self.end_ns.saturating_add(SAME_MOMENT_NS) {
-            *self = Self { end_ns, ..Self::default() };
-        }
-        end_ns.saturating_add(SAME_MOMENT_NS) >= self.end_ns
-    }
+    let was_open = |&index: &usize| match &crash.panic {
+        Some(panic) => (rows[index].start_ns..=rows[index].end_ns()).contains(&panic.at_ns),
+        None => rows[index].end_ns() >= least_end_ns,
+    };
+    unfinished.iter().copied().filter(was_open).collect()
 }
 
 /// Puts each span after its parent, and otherwise keeps their order. Repeats are left out.
-fn as_forest(spans: &[&Context]) -> Vec<SpanBrief> {
+fn as_forest(table: &Table, spans: &[usize]) -> Vec<SpanBrief> {
     let mut ranks = HashMap::default();
-    let mut unique = Vec::new();
-    for &context in spans {
-        ranks.entry(context.span.number).or_insert_with(|| {
-            unique.push(context);
-            unique.len()
-        });
+    for (rank, &index) in spans.iter().enumerate() {
+        ranks.entry(index).or_insert(rank);
     }
-    let path_of = |context: &Context| {
-        context
-            .lineage()
-            .iter()
-            .filter_map(|outer| ranks.get(&outer.span.number).copied())
-            .collect::<Vec<_>>()
+    let listed_parent = |&index: &usize| {
+        table.ancestors(index).take(MAX_ANCESTORS).find(|outer| ranks.contains_key(outer))
     };
-    let by_path: BTreeMap<_, _> =
-        unique.into_iter().map(|context| (path_of(context), context)).collect();
-    by_path.iter().map(|(path, context)| context.brief(path.len() - 1)).collect()
+    let path_of = |index: usize| {
+        let mut path: Vec<_> =
+            std::iter::successors(Some(index), listed_parent).map(|it| ranks[&it]).collect();
+        path.reverse();
+        path
+    };
+    let by_path: BTreeMap<_, _> = ranks.keys().map(|&index| (path_of(index), index)).collect();
+    by_path.iter().map(|(path, &index)| SpanBrief::of(table, index, path.len() - 1)).collect()
 }

@@ -4,7 +4,7 @@ use std::{iter, sync::Arc};
 
 use proptest::prelude::*;
 
-use super::{Figure, Standing, Statistic, Summary, Tables};
+use super::{Figure, NoFigure, Question, Standing, Statistic, Summary};
 use crate::{
     analysis::plain_spans::{PlainSpan, spans, trace},
     model::{
@@ -12,10 +12,11 @@ use crate::{
         Trace, Track, Weight,
         example::{TraceBuilder, seeded},
     },
+    table::TableBuilder,
 };
 
 const FUNCTIONS: [&str; 3] = ["f", "g", "h"];
-const SPANS: [&str; 6] = ["a", "b", "c", "x::a", "y::b", "never"];
+const SELECTORS: [&str; 7] = ["a", "b", "c", "x::a", "y::b", "never", "a{thread=1}"];
 
 #[derive(Clone, Debug)]
 struct PlainSample {
@@ -128,7 +129,7 @@ impl Recording {
         }
     }
 
-    fn tables(&self) -> Tables {
+    fn summary(&self) -> Summary {
         let mut samples = TraceBuilder::default();
         for sample in &self.samples {
             let frame = |name: &&str| Frame::new((*name).into(), String::new(), 0, String::new());
@@ -142,17 +143,23 @@ impl Recording {
         let loss = |cause| Loss { pid: 0, cause, category: String::new(), count: 1, at_ns: 0 };
         let losses = self.loss.map(loss).into_iter().collect();
 
-        let mut summary = Summary::new(EventOrder::Any);
-        summary.add(&trace(&self.spans, EventOrder::Any));
-        summary.add(&Trace { losses, ..samples.build(EventOrder::Any) });
-        summary.into_tables()
+        let mut table = TableBuilder::default();
+        table.add(&trace(&self.spans));
+        table.add(&Trace { losses, ..samples.build(EventOrder::Any) });
+        let figures =
+            SELECTORS.iter().map(|text| (text.parse().unwrap(), Statistic::MIN)).collect();
+        Summary::of(&table.finish().unwrap(), &Question { figures, ..Question::default() }).unwrap()
     }
 }
 
 /// Each name with each statistic that it can have.
 fn budgets() -> impl Iterator<Item = (&'static str, Statistic)> {
-    let of_spans = SPANS.into_iter().flat_map(|name| {
-        Statistic::TIMED.into_iter().chain(Statistic::SAMPLED).map(move |it| (name, it))
+    let of_spans = SELECTORS.into_iter().flat_map(|name| {
+        Statistic::TIMED
+            .into_iter()
+            .chain(Statistic::SAMPLED)
+            .chain([Statistic::MIN])
+            .map(move |it| (name, it))
     });
     let of_functions = FUNCTIONS.into_iter().flat_map(|name| {
         [Statistic::SelfTime, Statistic::Cpu, Statistic::Waiting].map(|it| (name, it))
@@ -160,11 +167,15 @@ fn budgets() -> impl Iterator<Item = (&'static str, Statistic)> {
     of_spans.chain(of_functions)
 }
 
+fn figure(summary: &Summary, selector: &str, statistic: Statistic) -> Result<Figure, NoFigure> {
+    Ok(summary.figures(selector, statistic)?[0].1)
+}
+
 /// The lowest ceiling under which the figure passes.
-fn tightest_pass(figure: Figure) -> Option<u64> {
-    let ceilings = [Some(figure.seen), Some(figure.least()), figure.greatest(), Some(1 << 60)];
-    let ceilings = ceilings.into_iter().flatten().map(|value| value + 1);
-    ceilings.filter(|&ceiling| figure.standing(ceiling) == Standing::Kept).min()
+fn tightest_pass(figure: Figure) -> Option<f64> {
+    let ceilings = [Some(figure.seen), Some(figure.least()), figure.greatest(), Some(1e15)];
+    let ceilings = ceilings.into_iter().flatten().map(|value| value + 1.0);
+    ceilings.filter(|&ceiling| figure.standing(ceiling) == Standing::Kept).min_by(f64::total_cmp)
 }
 
 proptest! {
@@ -183,10 +194,10 @@ proptest! {
         for damage in &damages {
             damaged.suffer(damage);
         }
-        let (whole, damaged) = (whole.tables(), damaged.tables());
+        let (whole, damaged) = (whole.summary(), damaged.summary());
         for (name, statistic) in budgets() {
-            if let Some(ceiling) = damaged.figure(name, statistic).ok().and_then(tightest_pass) {
-                let standing = whole.figure(name, statistic).map(|figure| figure.standing(ceiling));
+            if let Some(ceiling) = figure(&damaged, name, statistic).ok().and_then(tightest_pass) {
+                let standing = figure(&whole, name, statistic).map(|figure| figure.standing(ceiling));
                 prop_assert_eq!(standing, Ok(Standing::Kept), "{}:{} < {}", name, statistic, ceiling);
             }
         }
@@ -195,11 +206,10 @@ proptest! {
     /// Without this, failing every budget would satisfy the property above.
     #[test]
     fn the_counts_and_durations_of_a_whole_trace_are_exact(whole in recording()) {
-        let tables = whole.tables();
-        for row in &tables.spans {
+        let summary = whole.summary();
+        for row in &summary.spans {
             for statistic in Statistic::TIMED {
-                let exact = Figure::exact(statistic.of(row));
-                prop_assert_eq!(tables.figure(&row.name, statistic), Ok(exact));
+                prop_assert_eq!(figure(&summary, &row.name, statistic).map(Figure::unseen), Ok(None));
             }
         }
     }

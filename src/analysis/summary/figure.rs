@@ -7,20 +7,20 @@
 
 use serde::Serialize;
 
-use super::MAX_NAMES;
+use crate::table::MAX_NAMES;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Figure {
     /// The value of what the trace does show. It lies within the range.
-    pub seen: u64,
+    pub seen: f64,
     /// It is `None` if the figure is exact.
     range: Option<Range>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Range {
-    least: u64,
-    greatest: Option<u64>,
+    least: f64,
+    greatest: Option<f64>,
     cause: Unseen,
 }
 
@@ -72,26 +72,26 @@ pub(crate) enum Standing {
 }
 
 impl Figure {
-    pub fn exact(value: u64) -> Self {
+    pub fn exact(value: f64) -> Self {
         Self { seen: value, range: None }
     }
 
     /// What was not seen can only add to it.
-    pub fn at_least(seen: u64, greatest: Option<u64>, cause: Unseen) -> Self {
+    pub fn at_least(seen: f64, greatest: Option<f64>, cause: Unseen) -> Self {
         let is_exact = greatest == Some(seen);
         Self { seen, range: (!is_exact).then_some(Range { least: seen, greatest, cause }) }
     }
 
     /// What was not seen may move it either way.
-    pub fn unknown(seen: u64, cause: Unseen) -> Self {
-        Self { seen, range: Some(Range { least: 0, greatest: None, cause }) }
+    pub fn unknown(seen: f64, cause: Unseen) -> Self {
+        Self { seen, range: Some(Range { least: f64::NEG_INFINITY, greatest: None, cause }) }
     }
 
-    pub fn least(self) -> u64 {
+    pub fn least(self) -> f64 {
         self.range.map_or(self.seen, |range| range.least)
     }
 
-    pub fn greatest(self) -> Option<u64> {
+    pub fn greatest(self) -> Option<f64> {
         self.range.map_or(Some(self.seen), |range| range.greatest)
     }
 
@@ -100,7 +100,7 @@ impl Figure {
     }
 
     /// `ceiling` is the least value that is too much.
-    pub fn standing(self, ceiling: u64) -> Standing {
+    pub fn standing(self, ceiling: f64) -> Standing {
         match self.range {
             _ if self.least() >= ceiling => Standing::Broken,
             Some(range) if range.greatest.is_none_or(|greatest| greatest >= ceiling) => {
@@ -109,4 +109,10 @@ impl Figure {
             _ => Standing::Kept,
         }
     }
+}
+
+/// A whole number has no fraction in JSON, so that a strict reader takes it for an integer.
+pub(crate) fn json_number(value: f64) -> serde_json::Value {
+    let whole = value as i64;
+    if whole as f64 == value { whole.into() } else { value.into() }
 }

@@ -6,8 +6,11 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 use foldhash::HashMap;
 
-use super::{Row, Statistic};
-use crate::model::{Event, FrameId, Role, Sample, SampleState};
+use super::{Statistic, SummaryRow};
+use crate::{
+    model::{FrameId, Role as FrameRole, Sample, SampleState},
+    table::{Role, Thread},
+};
 
 #[derive(Clone, Copy, Default)]
 struct Times {
@@ -65,17 +68,17 @@ pub(super) struct FunctionTimes {
 }
 
 impl FunctionTimes {
-    pub fn add(&mut self, event: &Event, sample: &Sample) {
+    pub fn add(&mut self, thread: &Thread, sample: &Sample) {
         if sample.state == SampleState::Preempted {
             return;
         }
         self.sample_number += 1;
-        let program = self.program_of(event);
+        let program = self.program_of(thread);
         let hides_functions = sample.frames.iter().any(|frame| frame.hides_functions());
         // An interpreter's time is the self time of the function that it was running.
         let hides_innermost = hides_functions
             && sample.frames.first().is_some_and(|innermost| {
-                innermost.hides_functions() || innermost.role() == Role::Interpreter
+                innermost.hides_functions() || innermost.role() == FrameRole::Interpreter
             });
         if hides_functions {
             self.programs[program].hidden.add(Times::of(sample, hides_innermost));
@@ -100,14 +103,14 @@ impl FunctionTimes {
         }
     }
 
-    fn program_of(&mut self, event: &Event) -> usize {
-        *self.program_by_pid.entry(event.pid).or_insert_with(|| {
-            index_of(event.process_name(), &mut self.program_by_name, &mut self.programs)
+    fn program_of(&mut self, thread: &Thread) -> usize {
+        *self.program_by_pid.entry(thread.pid).or_insert_with(|| {
+            index_of(thread.process_name(), &mut self.program_by_name, &mut self.programs)
         })
     }
 
     /// The hottest comes first. The rows have only a self time, a CPU time and a waiting time.
-    pub fn into_rows(self) -> Vec<Row> {
+    pub fn into_rows(self) -> Vec<SummaryRow> {
         // Nothing is known of these programs, so any function may be theirs.
         let mut of_unknown_programs = Times::default();
         for program in self.programs.iter().filter(|program| !program.has_named_function) {
@@ -123,7 +126,7 @@ impl FunctionTimes {
             function.row(name, hidden)
         };
         let mut rows: Vec<_> = self.function_by_name.into_iter().map(row).collect();
-        let heat = |row: &Row| Reverse((row.self_ns, row.cpu_ns, row.waiting_ns));
+        let heat = |row: &SummaryRow| Reverse((row.self_ns, row.cpu_ns, row.waiting_ns));
         rows.sort_by(|a, b| (heat(a), &a.name).cmp(&(heat(b), &b.name)));
         rows
     }
@@ -131,14 +134,15 @@ impl FunctionTimes {
 
 impl Function {
     /// `hidden` is all the time that could belong to it.
-    fn row(&self, name: String, hidden: Times) -> Row {
+    fn row(&self, name: String, hidden: Times) -> SummaryRow {
         let Times { self_ns, cpu_ns, waiting_ns } = self.times;
-        let mut row = Row {
+        let mut row = SummaryRow {
             name,
             self_ns,
             cpu_ns: Some(cpu_ns),
             waiting_ns: Some(waiting_ns),
-            ..Row::default()
+            role: Role::Function,
+            ..SummaryRow::default()
         };
         for (statistic, seen_ns, hidden_ns, counted_ns) in [
             (Statistic::SelfTime, self_ns, hidden.self_ns, self.hidden.self_ns),

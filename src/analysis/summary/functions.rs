@@ -5,7 +5,10 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Frame, FrameId, Role, Sample, SampleState};
+use crate::{
+    analysis::select::By,
+    model::{Frame, FrameId, Role, Sample, SampleState},
+};
 
 /// A function with less of the CPU time than this is listed after the callers and the waiters.
 const MIN_NOTABLE_PERCENT: f64 = 1.0;
@@ -17,6 +20,8 @@ const MAX_WAIT_RATIO: u64 = 100;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct FunctionRow {
     pub name: String,
+    #[serde(default, skip_serializing_if = "By::is_empty")]
+    pub by: By,
     /// Its file and line, or else its binary.
     pub location: String,
     pub self_samples: u64,

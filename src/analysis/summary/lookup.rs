@@ -1,115 +1,169 @@
-//! Finds the figure that a budget or a gate names, and works out how sure it is.
+//! Finds the figures that a budget or a gate names, and works out how sure they are.
 
 use std::sync::LazyLock;
 
-use super::{Figure, Row, Statistic, Tables, Unseen};
-use crate::model::page;
+use super::{Figure, Statistic, Summary, SummaryRow, Unseen};
+use crate::{
+    analysis::select::{By, UnknownKey},
+    model::page,
+    table::Role,
+};
 
-/// That a page has no long task is a result, and no sign of a mistyped name.
-static NO_LONG_TASKS: LazyLock<Row> =
-    LazyLock::new(|| Row { name: page::LONG_TASK.into(), ..Row::default() });
+/// It stands for a span that never ran, where that is a result.
+static NO_SPANS: LazyLock<SummaryRow> =
+    LazyLock::new(|| SummaryRow { role: Role::Program, ..SummaryRow::default() });
 
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum NoFigure {
     #[error("that span never ran")]
     UnknownName,
     #[error("that span never ran, and no sample has a function of that name")]
     UnknownNameAmongSamples,
+    #[error("no span of that name has those values")]
+    NoMatch,
+    #[error(transparent)]
+    UnknownKey(UnknownKey),
     #[error("that span's process was not sampled; record it with --sample")]
     NotSampled,
     #[error("that is a function, and its statistics are self, cpu and waiting")]
     NotOfFunctions,
+    #[error("that is a counter, and its statistics are count, min, max and the percentiles")]
+    NotOfCounters,
     #[error("the trace has no spans at all, so it cannot show that this one never ran")]
     NoSpans,
     #[error("the trace has no page; record the test with --browsers")]
     NoPage,
 }
 
-impl Tables {
-    /// `name` is a span's, or `CATEGORY::NAME`, or else a function's.
-    pub fn figure(&self, name: &str, statistic: Statistic) -> Result<Figure, NoFigure> {
-        let figure = match self.find(name, statistic) {
-            Ok(row) => row.figure(statistic),
-            Err(NoFigure::UnknownName | NoFigure::UnknownNameAmongSamples)
-                if statistic == Statistic::Count || self.has_other_names() =>
+impl NoFigure {
+    /// Whether the trace could have had the figure, and merely lacks the span.
+    pub fn is_absence(&self) -> bool {
+        matches!(self, Self::UnknownName | Self::UnknownNameAmongSamples | Self::NoMatch)
+    }
+}
+
+/// Each `selector` here is the text of one. The question must have had it, with its statistic.
+impl Summary {
+    /// The figure of each row that the selector names.
+    pub fn figures(
+        &self,
+        selector: &str,
+        statistic: Statistic,
+    ) -> Result<Vec<(&SummaryRow, Figure)>, NoFigure> {
+        match self.find(selector, statistic) {
+            Ok(rows) => Ok(rows
+                .into_iter()
+                .map(|row| (row, self.figure_of(selector, Some(row), statistic)))
+                .collect()),
+            Err(error)
+                if error.is_absence()
+                    && (statistic == Statistic::Count || self.has_other_names()) =>
             {
-                self.check_absence_shows(name)?;
-                self.figure_of_absent_span()
+                self.check_absence_shows(self.narrowed_to(selector)?.0)?;
+                Ok(vec![(&NO_SPANS, self.figure_of(selector, None, statistic))])
             }
-            Err(error) => return Err(error),
-        };
-        Ok(if self.is_complete { figure } else { with_lost_events(figure, statistic) })
+            Err(error) => Err(error),
+        }
     }
 
-    /// The row that has the figure.
-    pub fn find(&self, name: &str, statistic: Statistic) -> Result<&Row, NoFigure> {
+    /// The rows that have the figure: one for each part of the split that has any.
+    pub fn find(&self, selector: &str, statistic: Statistic) -> Result<Vec<&SummaryRow>, NoFigure> {
+        let (name, within) = self.narrowed_to(selector)?;
         let needs_samples = Statistic::SAMPLED.contains(&statistic);
-        let has_samples = !self.function_times.is_empty();
-        let is_of_loaded_page = || name == page::LONG_TASK && self.has_page();
-        let span = Row::find(&self.spans, name);
-        if let Some(span) = span.or_else(|| is_of_loaded_page().then_some(&*NO_LONG_TASKS)) {
-            return if needs_samples && !has_samples {
-                Err(NoFigure::NotSampled)
-            } else {
-                Ok(span)
-            };
+        let mut rows = within.rows_named(name);
+        if rows.is_empty() {
+            rows.extend(within.row_of_no_spans(name));
         }
-        match self.function_times.iter().find(|function| function.name == name) {
-            Some(function) if needs_samples || statistic == Statistic::SelfTime => Ok(function),
-            Some(_) => Err(NoFigure::NotOfFunctions),
-            None if has_samples => Err(NoFigure::UnknownNameAmongSamples),
+        match rows.first().map(|row| row.role) {
+            None if !self.rows_named(name).is_empty() => Err(NoFigure::NoMatch),
+            None if self.has_samples => Err(NoFigure::UnknownNameAmongSamples),
             None => Err(NoFigure::UnknownName),
+            Some(Role::Function) if !needs_samples && statistic != Statistic::SelfTime => {
+                Err(NoFigure::NotOfFunctions)
+            }
+            Some(Role::Counter) if !statistic.is_of_values() => Err(NoFigure::NotOfCounters),
+            Some(_) if needs_samples && !self.has_samples => Err(NoFigure::NotSampled),
+            Some(_) => Ok(rows),
         }
+    }
+
+    /// The selector's row for one part of the split.
+    pub fn row(&self, selector: &str, by: &By) -> Option<&SummaryRow> {
+        let (name, within) = self.narrowed_to(selector).ok()?;
+        let row = within.rows_named(name).into_iter().find(|row| row.by == *by);
+        row.or_else(|| within.row_of_no_spans(name))
+    }
+
+    /// That a page has no long task is a result, and no sign of a mistyped name.
+    fn row_of_no_spans(&self, name: &str) -> Option<&SummaryRow> {
+        (name == page::LONG_TASK && self.has_page).then_some(&NO_SPANS)
+    }
+
+    /// Gives the selector's name, and the summary that has its rows.
+    fn narrowed_to<'s>(&self, selector: &'s str) -> Result<(&'s str, &Self), NoFigure> {
+        match self.narrowed.get(selector) {
+            None => Ok((selector, self)),
+            Some(Ok((name, narrowed))) => Ok((&selector[..name.len()], narrowed)),
+            Some(Err(error)) => Err(NoFigure::UnknownKey(error.clone())),
+        }
+    }
+
+    /// A span's name comes before `CATEGORY::NAME`, and spans before counters and functions.
+    pub fn rows_named(&self, name: &str) -> Vec<&SummaryRow> {
+        for rows in [&self.spans, &self.measures, &self.function_times] {
+            let mut found: Vec<_> = rows.iter().filter(|row| row.name == name).collect();
+            if found.is_empty() {
+                found.extend(
+                    rows.iter().flat_map(SummaryRow::categories).filter(|row| row.is_named(name)),
+                );
+            }
+            if !found.is_empty() {
+                return found;
+            }
+        }
+        Vec::new()
     }
 
     /// Whether some spans had no room for a row of their own.
     pub fn has_other_names(&self) -> bool {
-        self.spans.iter().any(Row::is_overflow)
+        self.spans.iter().chain(&self.measures).any(SummaryRow::is_overflow)
     }
 
-    /// The count, or the total, of a span that has no row.
-    pub fn figure_of_absent_span(&self) -> Figure {
-        if self.has_other_names() { Figure::unknown(0, Unseen::Names) } else { Figure::exact(0) }
+    /// Without a row it is the count, or the total, of a span that never ran.
+    pub fn figure_of(
+        &self,
+        selector: &str,
+        row: Option<&SummaryRow>,
+        statistic: Statistic,
+    ) -> Figure {
+        let figure = match row {
+            Some(row) => row.figure(statistic),
+            None if self.has_other_names() => Figure::unknown(0.0, Unseen::Names),
+            None => Figure::exact(0.0),
+        };
+        let is_undecided = self.narrowed_to(selector).is_ok_and(|(name, within)| {
+            within.undecided_names.iter().any(|it| it == name || name.ends_with(&format!("::{it}")))
+        });
+        let cause = match figure {
+            _ if !self.is_complete => Unseen::Events,
+            _ if is_undecided => Unseen::Ends,
+            whole => return whole,
+        };
+        // The missing spans may have been slow, or fast, or the children of those that are there.
+        match statistic {
+            Statistic::Count | Statistic::MAX => Figure::at_least(figure.seen, None, cause),
+            _ => Figure::unknown(figure.seen, cause),
+        }
     }
 
     /// A span's absence shows nothing if nothing was recorded that could have had it.
     fn check_absence_shows(&self, name: &str) -> Result<(), NoFigure> {
         if self.spans.is_empty() {
             Err(NoFigure::NoSpans)
-        } else if page::is_page_span(page::CATEGORY, name) && !self.has_page() {
+        } else if page::is_page_span(page::CATEGORY, name) && !self.has_page {
             Err(NoFigure::NoPage)
         } else {
             Ok(())
         }
-    }
-
-    fn has_page(&self) -> bool {
-        self.spans.iter().any(|row| [page::LOAD, page::FCP].contains(&row.name.as_str()))
-    }
-}
-
-/// Lost spans may have been slow, or fast, or the children of those that are left.
-fn with_lost_events(figure: Figure, statistic: Statistic) -> Figure {
-    match statistic {
-        Statistic::Count | Statistic::Max => Figure::at_least(figure.seen, None, Unseen::Events),
-        _ => Figure::unknown(figure.seen, Unseen::Events),
-    }
-}
-
-impl Row {
-    /// The figure, if the trace is complete.
-    pub fn figure(&self, statistic: Statistic) -> Figure {
-        let seen = statistic.of(self);
-        let greatest = self.at_most_ns.get(&statistic).copied();
-        let needs_samples = Statistic::SAMPLED.contains(&statistic);
-        let cause = match statistic {
-            Statistic::Count => return Figure::exact(seen),
-            _ if self.unfinished > 0 => Unseen::Ends,
-            _ if needs_samples && self.has_unmatched_spans => Unseen::Threads,
-            _ if needs_samples && self.cpu_ns.is_none() => Unseen::Samples,
-            _ if greatest.is_some() => Unseen::Stacks,
-            _ => return Figure::exact(seen),
-        };
-        Figure::at_least(seen, greatest, cause)
     }
 }

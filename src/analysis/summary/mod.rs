@@ -1,113 +1,167 @@
-//! How often each span ran and how long it took, and which functions samples were in.
+//! How often each span ran and how long it took, what each counter read, and which functions samples
+//! were in.
 
 #[cfg(all(test, feature = "cli"))]
 mod damage_tests;
-#[cfg(feature = "cli")]
 mod figure;
 mod function_times;
 mod functions;
-#[cfg(feature = "cli")]
+mod groups;
+mod histogram;
 mod lookup;
-mod processes;
-mod rows;
-mod spans;
+mod percentiles;
+mod row;
 mod statistic;
-#[cfg(test)]
-mod tests;
-mod times;
+mod sums;
 
-use std::convert::Infallible;
+use std::collections::{BTreeMap, BTreeSet};
 
-#[cfg(feature = "cli")]
+use self::function_times::FunctionTimes;
 pub(crate) use self::{
-    figure::{Figure, Standing, Unseen},
-    lookup::NoFigure,
-    rows::{MAX_NAMES, POLLS_SUFFIX},
-};
-use self::{function_times::FunctionTimes, spans::Spans};
-pub(crate) use self::{
+    figure::{Figure, Standing, Unseen, json_number},
     functions::{FunctionRow, Functions, Listing},
-    rows::Row,
+    histogram::{Bin, Histogram},
+    lookup::NoFigure,
+    row::{SummaryRow, Unit},
     statistic::Statistic,
 };
-use super::crashes::{CrashFinder, Crashes};
-use crate::model::{Body, Event, EventOrder, Trace, Track};
+use super::select::{self, SelectError, Selected, Selection, Selector, Split, UnknownKey};
+use crate::table::{Kind, Role, Table, crashes::Crashes};
 
 const LISTING: Listing = Listing { hottest: 25, callers: 10, waiters: 5 };
 
-pub(crate) struct Summary {
-    spans: Spans,
-    functions: Functions,
-    function_times: FunctionTimes,
-    crashes: CrashFinder,
-    is_complete: bool,
+/// What a summary is to be of. The default is each name in the whole trace.
+#[derive(Clone, Default)]
+pub(crate) struct Question {
+    pub selection: Selection,
+    /// A name has a row for each combination of these keys' values.
+    pub by: Vec<String>,
+    /// The figures that budgets or gates will look up.
+    pub figures: Vec<(Selector, Statistic)>,
+    pub wants_histograms: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Tables {
-    /// The largest total comes first.
-    pub spans: Vec<Row>,
+pub(crate) struct Summary {
+    /// The name with the largest total comes first.
+    pub spans: Vec<SummaryRow>,
+    /// The counters, by their names.
+    pub measures: Vec<SummaryRow>,
     /// The hottest comes first.
     pub functions: Vec<FunctionRow>,
     /// Every function, by its name alone.
-    pub function_times: Vec<Row>,
+    pub function_times: Vec<SummaryRow>,
     pub crashes: Crashes,
     /// The trace holds all that it was meant to.
     pub is_complete: bool,
-    /// Why there are no rows of spans, if they could not be worked out.
-    pub error: Option<String>,
-    /// For the notices of a live recording. The reader of a file finds the same for itself.
-    pub notice: Option<String>,
+    has_samples: bool,
+    has_page: bool,
+    /// The names of unfinished spans that were left out for want of a key, which they might yet have got.
+    undecided_names: BTreeSet<String>,
+    /// By the text of each selector that has conditions, its name and its rows.
+    narrowed: BTreeMap<String, Result<(String, Summary), UnknownKey>>,
 }
 
 impl Summary {
-    /// `order` is that of the events in all the parts together.
-    pub fn new(order: EventOrder) -> Self {
-        Self {
-            spans: Spans::new(order),
-            functions: Functions::default(),
-            function_times: FunctionTimes::default(),
-            crashes: CrashFinder::default(),
-            is_complete: false,
-        }
-    }
-
-    pub fn add(&mut self, part: &Trace) {
-        // Only the last part knows.
-        self.is_complete = part.is_complete();
-        let Ok(()) = part.try_for_each_event(|event| {
-            self.add_event(event);
-            Ok::<_, Infallible>(())
-        });
-    }
-
-    #[inline]
-    fn add_event(&mut self, event: &Event) {
-        match &event.body {
-            Body::Span(span) if event.track != Track::ThreadState => self.spans.add(event, span),
-            Body::Sample(sample) => {
-                self.functions.add(sample);
-                self.function_times.add(event, sample);
-                self.spans.add_sample(event, sample);
+    pub fn of(table: &Table, question: &Question) -> Result<Self, SelectError> {
+        let split = Split::by(table, &question.by)?;
+        let mut summary = Self::of_selection(table, &question.selection, &split, question)?;
+        summary.crashes = table.crashes.clone();
+        for (selector, _) in &question.figures {
+            let Selector { text, name, conditions } = selector.within(table);
+            if conditions.is_empty() || summary.narrowed.contains_key(&text) {
+                continue;
             }
-            Body::Instant { .. } => self.crashes.add(event),
-            _ => {}
+            let selection = question.selection.and(&conditions);
+            let narrowed = match Self::of_selection(table, &selection, &split, question) {
+                Err(SelectError::UnknownKey(error)) => Err(error),
+                narrowed => Ok((name.clone(), narrowed?.only_for(&name))),
+            };
+            summary.narrowed.insert(text, narrowed);
+        }
+        Ok(summary)
+    }
+
+    fn of_selection(
+        table: &Table,
+        selection: &Selection,
+        split: &Split,
+        question: &Question,
+    ) -> Result<Self, SelectError> {
+        let selected = selection.apply(table)?;
+        let rows = groups::summarise(table, &selected, split, question)?;
+        let (measures, spans): (Vec<_>, Vec<_>) =
+            rows.into_iter().partition(|row| row.role == Role::Counter);
+        let mut summary = Self {
+            has_page: spans.iter().any(|row| row.role == Role::PageMilestone),
+            spans,
+            measures,
+            is_complete: table.trace.is_complete(),
+            has_samples: table.has_samples(),
+            ..Self::default()
+        };
+        if !selection.conditions.is_empty() {
+            let rows = table.rows().iter().enumerate();
+            let undecided =
+                rows.filter(|&(index, row)| row.is_unfinished() && selected.lacks_key(index));
+            summary.undecided_names =
+                undecided.map(|(_, row)| table.site(row).name.clone()).collect();
+        }
+        if summary.has_samples {
+            summary.add_functions(table, &selected, split);
+        }
+        // A sample has an argument only through its span, so some of a function's may be missed.
+        let mut keys =
+            selection.conditions.iter().map(|condition| &condition.key).chain(&question.by);
+        if !keys.all(|key| select::is_of_threads(key))
+            && summary.spans.iter().any(|row| row.has_unmatched_spans)
+        {
+            for function in &mut summary.function_times {
+                function.has_unmatched_spans = true;
+            }
+        }
+        Ok(summary)
+    }
+
+    fn add_functions(&mut self, table: &Table, selected: &Selected, split: &Split) {
+        let mut by_part = BTreeMap::<u32, (Functions, FunctionTimes)>::new();
+        let mut frames = Vec::new();
+        for (index, row) in table.rows().iter().enumerate() {
+            if row.kind == Kind::SAMPLE && selected.has(index) {
+                let sample = table.sample(row, &mut frames);
+                let (functions, times) = by_part.entry(split.part_of_row[index]).or_default();
+                functions.add(&sample);
+                times.add(table.thread(row), &sample);
+            }
+        }
+        for (part, (functions, times)) in by_part {
+            let by = &split.parts[part as usize];
+            let listed = functions.into_listed_rows(LISTING).into_iter();
+            self.functions.extend(listed.map(|row| FunctionRow { by: by.clone(), ..row }));
+            let all = times.into_rows().into_iter();
+            self.function_times.extend(all.map(|row| SummaryRow { by: by.clone(), ..row }));
         }
     }
 
-    pub fn into_tables(self) -> Tables {
-        let (spans, notice, error) = match self.spans.into_rows() {
-            Ok((spans, notice)) => (spans, notice, None),
-            Err(error) => (Vec::new(), None, Some(error.to_string())),
-        };
-        Tables {
-            spans,
-            functions: self.functions.into_listed_rows(LISTING),
-            function_times: self.function_times.into_rows(),
-            crashes: self.crashes.finish(),
-            is_complete: self.is_complete,
-            error,
-            notice,
+    /// `compare` keeps a summary for each gate and run.
+    fn only_for(mut self, name: &str) -> Self {
+        for rows in [&mut self.spans, &mut self.measures, &mut self.function_times] {
+            rows.retain(|row| {
+                row.name == name || row.categories().iter().any(|it| it.is_named(name))
+            });
+            rows.shrink_to_fit();
         }
+        Self { functions: Vec::new(), ..self }
+    }
+
+    /// Leaves in each table only so many rows: of spans those with the largest totals.
+    pub fn keep_top(&mut self, count: usize) {
+        let mut ranked: Vec<_> = self.spans.drain(..).enumerate().collect();
+        ranked.sort_by_key(|(_, row)| std::cmp::Reverse(row.total_ns));
+        ranked.truncate(count);
+        ranked.sort_by_key(|&(place, _)| place);
+        self.spans = ranked.into_iter().map(|(_, row)| row).collect();
+        self.measures.truncate(count);
+        self.functions.truncate(count);
     }
 }

@@ -4,79 +4,113 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+/// A percentile is kept in millionths, so that `p99.9` has an exact rank.
+const PARTS: u32 = 1_000_000;
+const PARTS_IN_A_PERCENT: u32 = PARTS / 100;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(try_from = "String", into = "String")]
 pub(crate) enum Statistic {
     Count,
     Total,
-    #[serde(rename = "self")]
     SelfTime,
-    P50,
-    P95,
-    P99,
-    Max,
+    Percentile(u32),
     Cpu,
     Waiting,
 }
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0:?} is not one of {names}", names = Statistic::NAMES)]
+pub(crate) struct UnknownStatistic(String);
+
 impl Statistic {
+    pub const NAMES: &str =
+        "count, total, self, min, max, cpu, waiting, or a percentile such as p95 or p99.9";
+    pub const MIN: Self = Self::percent(0);
+    pub const P50: Self = Self::percent(50);
+    pub const P75: Self = Self::percent(75);
+    pub const P95: Self = Self::percent(95);
+    pub const P99: Self = Self::percent(99);
+    pub const MAX: Self = Self::percent(100);
     /// In the order of the summary's columns.
     pub const TIMED: [Self; 7] =
-        [Self::Count, Self::Total, Self::SelfTime, Self::P50, Self::P95, Self::P99, Self::Max];
+        [Self::Count, Self::Total, Self::SelfTime, Self::P50, Self::P95, Self::P99, Self::MAX];
     /// These come from stack samples.
     pub const SAMPLED: [Self; 2] = [Self::Cpu, Self::Waiting];
+    /// The columns of a counter.
+    pub const MEASURED: [Self; 6] =
+        [Self::Count, Self::MIN, Self::P50, Self::P75, Self::P95, Self::MAX];
 
-    fn all() -> impl Iterator<Item = Self> {
-        Self::TIMED.into_iter().chain(Self::SAMPLED)
+    const fn percent(percent: u32) -> Self {
+        Self::Percentile(percent * PARTS_IN_A_PERCENT)
     }
 
-    /// With commas between them.
-    pub fn all_names() -> String {
-        Self::all().map(Self::name).collect::<Vec<_>>().join(", ")
+    /// Whether a counter has it too.
+    pub fn is_of_values(self) -> bool {
+        matches!(self, Self::Count | Self::Percentile(_))
     }
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Count => "count",
-            Self::Total => "total",
-            Self::SelfTime => "self",
-            Self::P50 => "p50",
-            Self::P95 => "p95",
-            Self::P99 => "p99",
-            Self::Max => "max",
-            Self::Cpu => "cpu",
-            Self::Waiting => "waiting",
-        }
-    }
-
-    #[cfg(feature = "cli")]
-    pub(super) fn of(self, row: &super::Row) -> u64 {
-        match self {
-            Self::Count => row.count,
-            Self::Total => row.total_ns,
-            Self::SelfTime => row.self_ns,
-            Self::P50 => row.p50_ns,
-            Self::P95 => row.p95_ns,
-            Self::P99 => row.p99_ns,
-            Self::Max => row.max_ns,
-            Self::Cpu => row.cpu_ns.unwrap_or(0),
-            Self::Waiting => row.waiting_ns.unwrap_or(0),
-        }
+    /// A percentile is the least value that so many percent of the values do not exceed. This is its
+    /// index among them, in order.
+    pub(super) fn index_among(self, count: usize) -> Option<usize> {
+        let Self::Percentile(parts) = self else { return None };
+        Some(((count as u64 * u64::from(parts)).div_ceil(PARTS.into()) as usize).saturating_sub(1))
     }
 }
 
 impl FromStr for Statistic {
-    type Err = String;
+    type Err = UnknownStatistic;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let name = if text.trim() == "median" { Self::P50.name() } else { text.trim() };
-        let statistic = Self::all().find(|statistic| statistic.name() == name);
-        statistic.ok_or_else(|| format!("{text:?} is not one of {}", Self::all_names()))
+    fn from_str(text: &str) -> Result<Self, UnknownStatistic> {
+        let percentile = |name: &str| {
+            let digits = name
+                .strip_prefix('p')
+                .filter(|rest| rest.chars().all(|it| it == '.' || it.is_ascii_digit()))?;
+            let parts = digits.parse::<f64>().ok()? * f64::from(PARTS_IN_A_PERCENT);
+            let is_exact = (parts - parts.round()).abs() < 1e-6;
+            (is_exact && parts <= PARTS.into()).then(|| Self::Percentile(parts.round() as u32))
+        };
+        Ok(match text.trim() {
+            "count" => Self::Count,
+            "total" => Self::Total,
+            "self" => Self::SelfTime,
+            "min" => Self::MIN,
+            "median" => Self::P50,
+            "max" => Self::MAX,
+            "cpu" => Self::Cpu,
+            "waiting" => Self::Waiting,
+            name => percentile(name).ok_or_else(|| UnknownStatistic(text.into()))?,
+        })
     }
 }
 
 impl fmt::Display for Statistic {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(self.name())
+        formatter.write_str(match *self {
+            Self::Count => "count",
+            Self::Total => "total",
+            Self::SelfTime => "self",
+            Self::MIN => "min",
+            Self::MAX => "max",
+            Self::Percentile(parts) => {
+                return write!(formatter, "p{}", f64::from(parts) / f64::from(PARTS_IN_A_PERCENT));
+            }
+            Self::Cpu => "cpu",
+            Self::Waiting => "waiting",
+        })
+    }
+}
+
+impl TryFrom<String> for Statistic {
+    type Error = UnknownStatistic;
+
+    fn try_from(text: String) -> Result<Self, UnknownStatistic> {
+        text.parse()
+    }
+}
+
+impl From<Statistic> for String {
+    fn from(statistic: Statistic) -> Self {
+        statistic.to_string()
     }
 }

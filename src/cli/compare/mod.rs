@@ -15,10 +15,13 @@ use super::{
     live::RoundArguments,
     masking::{Maskable, SecretsFlag},
     output::{OutputArguments, Style},
-    say, spelling, table,
+    say,
+    selection::{SelectionArguments, SplitArgument},
+    spelling, table,
 };
 use crate::analysis::{
     compare::{self, Comparison, Criteria, Gate, GateError, Outcome, Runs, Verdict},
+    select::SelectorError,
     summary::Statistic,
 };
 
@@ -30,14 +33,17 @@ pub(super) struct Compare {
     base: OsString,
     /// The same, with the change
     head: OsString,
-    /// Fail only if this figure is slower. STATISTIC is count, total, self, p50, p95, p99 or max, or
-    /// with samples cpu or waiting. NAME may then be a function's [default: the p50, self and count of
-    /// each of the program's spans]
-    #[arg(long = "gate", value_name = "NAME[:STATISTIC]", value_parser = parse_gate)]
+    /// Fail only if this figure of a span, a counter or a sampled function is slower, as in
+    /// 'request{route=/cart}:p95' [default: the p50, self and count of each of the program's spans]
+    #[arg(long = "gate", value_name = "SELECTOR[:STATISTIC]", value_parser = parse_gate)]
     gates: Vec<Gate>,
     /// A change of less than this is no change [default: 3]
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     margin: Option<f64>,
+    #[command(flatten)]
+    split: SplitArgument,
+    #[command(flatten)]
+    selection: SelectionArguments,
     #[command(flatten)]
     output: OutputArguments,
     /// The same as --summary json
@@ -50,13 +56,11 @@ pub(super) struct Compare {
 }
 
 /// A name may have colons of its own, so only a statistic's name is taken off its end.
-fn parse_gate(text: &str) -> std::result::Result<Gate, String> {
+pub(super) fn parse_gate(text: &str) -> std::result::Result<Gate, SelectorError> {
     let split = text.rsplit_once(':').filter(|(span, _)| !span.ends_with(':'));
     let with_statistic = split.and_then(|(span, statistic)| Some((span, statistic.parse().ok()?)));
-    match with_statistic.unwrap_or((text, Statistic::P50)) {
-        ("", _) => Err("the span's name is missing".into()),
-        (span, statistic) => Ok(Gate { span: span.into(), statistic }),
-    }
+    let (selector, statistic) = with_statistic.unwrap_or((text, Statistic::P50));
+    Ok(Gate { span: selector.parse()?, statistic })
 }
 
 /// Returns a fraction.
@@ -88,7 +92,7 @@ impl Compare {
         let runs = if self.rounds.run {
             self.rounds.record([&self.base, &self.head], &criteria, self.secrets)?
         } else {
-            saved::read(Path::new(&self.base), Path::new(&self.head))?
+            saved::read(Path::new(&self.base), Path::new(&self.head), &criteria.question())?
         };
         let mut comparison = judge(&runs, &criteria)?;
         let mask = self.secrets.mask();
@@ -106,7 +110,7 @@ impl Compare {
             if let Some(name) = spelling::near_name(&gate.span, runs.all()) {
                 say(format_args!(
                     "No run has {:?}. Did you mean {:?}?",
-                    mask.text(&gate.span),
+                    mask.text(&gate.span.name),
                     mask.text(&name)
                 ));
             }
@@ -120,7 +124,9 @@ impl Compare {
             comparison.rows.iter().find(|row| row.gated && row.verdict == Verdict::Gone);
         match (comparison.outcome, lost_gate) {
             (Outcome::Slower, _) => Ok(CHECK_FAILED),
-            (_, Some(row)) => Err(format!("the gated span {:?} is not in head", row.name).into()),
+            (_, Some(row)) => {
+                Err(format!("the gated span {:?} is not in head", row.label()).into())
+            }
             (Outcome::Passed, None) => Ok(0),
             (_, None) => Ok(UNDECIDED),
         }
@@ -128,7 +134,7 @@ impl Compare {
 
     /// The flags take precedence over what kept runs remember.
     fn criteria(&self) -> Result<Criteria> {
-        let usual = |looks| Criteria { gates: Vec::new(), margin: DEFAULT_MARGIN, looks };
+        let usual = |looks| Criteria { margin: DEFAULT_MARGIN, looks, ..Criteria::default() };
         let mut criteria = if self.rounds.run {
             usual(self.rounds.looks())
         } else {
@@ -136,6 +142,12 @@ impl Compare {
         };
         if !self.gates.is_empty() {
             criteria.gates.clone_from(&self.gates);
+        }
+        if !self.split.by.is_empty() {
+            criteria.by.clone_from(&self.split.by);
+        }
+        if self.selection.has_any() {
+            criteria.selection = self.selection.selection()?;
         }
         criteria.margin = self.margin.unwrap_or(criteria.margin);
         Ok(criteria)
@@ -165,9 +177,10 @@ mod tests {
             ("checkout:median", "checkout", Statistic::P50),
             ("db::get:p95", "db::get", Statistic::P95),
             ("db::count", "db::count", Statistic::P50),
+            ("a{b=c:d}:p99.9", "a{b=c:d}", "p99.9".parse().unwrap()),
             ("GET /users/:id", "GET /users/:id", Statistic::P50),
         ] {
-            assert_eq!(parse_gate(text), Ok(Gate { span: span.into(), statistic }));
+            assert_eq!(parse_gate(text), Ok(Gate { span: span.parse().unwrap(), statistic }));
         }
         assert!(parse_gate(":p95").is_err());
     }

@@ -5,9 +5,10 @@ use std::iter::once;
 use crate::{
     analysis::{
         compare::{ComparedRow, Comparison, CrashedRuns, Doubt, FunctionChange, Outcome, Verdict},
-        summary::{MAX_NAMES, Statistic, Unseen},
+        summary::{Statistic, Unseen},
     },
     cli::{crashes, markdown, table, units},
+    table::{MAX_NAMES, Role},
 };
 
 /// A comment on a pull request may have only so much text.
@@ -16,7 +17,7 @@ const MAX_MARKDOWN_ROWS: usize = 100;
 /// Each span's median, and those of its other figures that say something more. JSON has them all.
 pub(in crate::cli) fn shown_rows(comparison: &Comparison) -> Vec<&ComparedRow> {
     let mut shown = Vec::new();
-    for of_span in comparison.rows.chunk_by(|a, b| a.name == b.name) {
+    for of_span in comparison.rows.chunk_by(ComparedRow::shares_subject_with) {
         let median = of_span.iter().find(|row| row.statistic == Statistic::P50);
         let repeats_median = |row: &ComparedRow| {
             median.is_some_and(|median| (median.verdict, median.doubt) == (row.verdict, row.doubt))
@@ -74,8 +75,8 @@ pub(in crate::cli) fn row_cells<'a>(
 ) -> Vec<Vec<String>> {
     let line = |row: &ComparedRow| {
         let sign = if row.unseen.is_some() { "≥" } else { "" };
-        let figure = |value: Option<u64>| {
-            value.map(|value| format!("{sign}{}", units::amount(row.statistic, value)))
+        let figure = |value: Option<f64>| {
+            value.map(|value| format!("{sign}{}", units::amount(row.unit, value)))
         };
         let interval = row.low.map(|low| match row.high {
             _ if low.is_infinite() => change(low),
@@ -83,7 +84,7 @@ pub(in crate::cli) fn row_cells<'a>(
             None => format!("{} or more", change(low)),
         });
         let cells = [figure(row.base), figure(row.head), row.ratio.map(change), interval];
-        let mut line = vec![row.name.clone(), row.statistic.to_string()];
+        let mut line = vec![row.label(), row.statistic.to_string()];
         line.extend(cells.map(|cell| cell.unwrap_or("-".into())));
         line.extend([units::time_change(row.self_change_ns.into()), row.verdict.name().into()]);
         line
@@ -125,13 +126,13 @@ fn describe(row: &ComparedRow) -> String {
         (.., Some(ratio)) => format!(" {}", change(ratio)),
         _ => String::new(),
     };
-    format!("{:.60} ({}{amount})", row.name, row.statistic)
+    format!("{:.80} ({}{amount})", row.label(), row.statistic)
 }
 
 /// One row for each span, since its figures mostly move together.
 fn list<'a>(rows: impl Iterator<Item = &'a ComparedRow>) -> String {
     let mut rows: Vec<_> = rows.collect();
-    rows.dedup_by_key(|row| &row.name);
+    rows.dedup_by(|a, b| a.shares_subject_with(b));
     table::short_list(rows.into_iter().map(describe))
 }
 
@@ -193,17 +194,18 @@ fn doubts(comparison: &Comparison) -> String {
 }
 
 fn name_and_statistic(row: &ComparedRow) -> String {
-    format!("{:.60} ({})", row.name, row.statistic)
+    format!("{:.80} ({})", row.label(), row.statistic)
 }
 
 /// What the conclusion leaves out.
 pub(in crate::cli) fn caveats(comparison: &Comparison) -> Vec<String> {
     let rows = || comparison.rows.iter();
-    let has_failed = |row: &ComparedRow| comparison.failures().any(|other| other.name == row.name);
+    let has_failed =
+        |row: &ComparedRow| comparison.failures().any(|other| other.shares_subject_with(row));
     let names_with = |verdict| {
-        let rows = rows().filter(|row| row.verdict == verdict && !row.is_browser_work);
+        let rows = rows().filter(|row| row.verdict == verdict && row.role != Role::BrowserWork);
         table::short_list(
-            rows.filter(|row| !has_failed(row)).map(|row| format!("{:.60}", row.name)),
+            rows.filter(|row| !has_failed(row)).map(|row| format!("{:.80}", row.label())),
         )
     };
     let unjudged = rows().filter(|row| row.gated && !row.has_greatest && row.doubt.is_none());

@@ -9,18 +9,21 @@ use super::{kept, refusal::Refusal};
 use crate::{
     analysis::{
         compare::Runs,
-        crashes::{Crash, Crashes},
-        summary::Tables,
+        summary::{Question, Summary},
     },
     cli::{
         Result, crashes,
-        reading::{self, Progress, SortedTrace},
+        reading::{self, Progress},
     },
     event::endings::{PANIC_STATUS, was_stopped},
     model::{Loss, LossCause},
+    table::{
+        Kind,
+        crashes::{Crash, Crashes},
+    },
 };
 
-pub(in crate::cli) fn read(base: &Path, head: &Path) -> Result<Runs> {
+pub(in crate::cli) fn read(base: &Path, head: &Path, question: &Question) -> Result<Runs> {
     let base_files = list(base)?;
     let head_files = list(head)?;
     let is_paired = base_files.iter().all(|path| kept::is_round(path))
@@ -30,16 +33,16 @@ pub(in crate::cli) fn read(base: &Path, head: &Path) -> Result<Runs> {
             .eq(head_files.iter().map(|path| path.file_name()));
 
     let bar = Progress::Shown.bar("Reading", Some((base_files.len() + head_files.len()) as u64));
-    let read_run = |path: &PathBuf| -> Result<Tables> {
-        let tables = summarise(path, &path.display().to_string())?;
+    let read_run = |path: &PathBuf| -> Result<Summary> {
+        let summary = summarise(path, &path.display().to_string(), question)?;
         // A kept round's command succeeded, even if it killed a process of its own.
         if !kept::is_round(path)
-            && let Some(failure) = failure(&tables.crashes)
+            && let Some(failure) = failure(&summary.crashes)
         {
             return Err(format!("{} is of a run that failed: {failure}", path.display()).into());
         }
         bar.inc(1);
-        Ok(tables)
+        Ok(summary)
     };
     let base = base_files.iter().map(read_run).collect::<Result<_>>()?;
     let head = head_files.iter().map(read_run).collect::<Result<_>>()?;
@@ -69,11 +72,12 @@ fn list(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// It fails unless the trace is whole and has something to compare. `run` names it in errors.
-pub(in crate::cli) fn summarise(path: &Path, run: &str) -> Result<Tables> {
-    let (tables, trace) = SortedTrace::read(path, Progress::Hidden)?.summarise()?;
+pub(in crate::cli) fn summarise(path: &Path, run: &str, question: &Question) -> Result<Summary> {
+    let table = reading::read_table(&[path.into()], Progress::Hidden)?;
+    let trace = &table.trace;
     if !trace.is_complete() {
         let reasons: Vec<_> =
-            reading::describe_losses(&trace).into_iter().chain(trace.notices).collect();
+            reading::describe_losses(trace).into_iter().chain(trace.notices.clone()).collect();
         let sentences: Vec<_> = reasons.iter().map(|reason| reason.trim_end_matches('.')).collect();
         let reasons = sentences.join(". ");
         let is_from_kill =
@@ -85,13 +89,10 @@ pub(in crate::cli) fn summarise(path: &Path, run: &str) -> Result<Tables> {
             format!("{run} is incomplete, so it cannot be compared. {reasons}").into()
         });
     }
-    match &tables.error {
-        Some(error) => Err(format!("cannot summarise {run}: {error}").into()),
-        None if tables.spans.is_empty() && tables.function_times.is_empty() => {
-            Err(format!("{run} has no spans and no samples").into())
-        }
-        None => Ok(tables),
+    if !table.rows().iter().any(|row| row.kind != Kind::INSTANT) {
+        return Err(format!("{run} has no spans and no samples").into());
     }
+    Summary::of(&table, question).map_err(|error| format!("cannot summarise {run}: {error}").into())
 }
 
 /// A trace does not hold its command's status, so this goes by how its processes ended.

@@ -3,7 +3,7 @@
 pub(super) mod outline;
 pub(super) mod text;
 
-use std::{collections::BTreeSet, io, path::PathBuf};
+use std::{collections::BTreeSet, path::PathBuf};
 
 use clap::Args;
 use serde::Serialize;
@@ -12,29 +12,35 @@ use super::{
     Result,
     masking::{Maskable, SecretsFlag},
     print,
-    reading::{self, Progress, SortedTrace},
+    reading::{self, Progress},
+    selection::SelectionArguments,
     table,
 };
 use crate::{
     analysis::{
-        explain::{Explanation, Query, Survey},
-        summary::MAX_NAMES,
+        explain::{Explanation, Query},
+        select::Selector,
     },
-    model::Trace,
+    model::is_name_of,
     secrets::Mask,
     server::api::recording::LossEntry,
-    spelling::likeness,
+    spelling::closest,
+    table::{Role, Table},
 };
 
 pub(super) const DEFAULT_TOP: u16 = 5;
+const NONE_SELECTED: &str = "no such span has those values at that time; `cdp-trace summary FILE --by KEY` lists the values of a key";
 
 #[derive(Args)]
 pub(super) struct Explain {
     /// Trace Event JSON, .pftrace, .fxt, OTLP or .cpuprofile, compressed or not; - is standard input
     #[arg(value_name = "FILE")]
     input: PathBuf,
-    /// A span's name, or CATEGORY::NAME [default: the spans that have no parent]
-    span: Option<String>,
+    /// A span's name or CATEGORY::NAME, perhaps with conditions, as in 'request{route=/cart}' [default:
+    /// the outermost spans]
+    selector: Option<Selector>,
+    #[command(flatten)]
+    selection: SelectionArguments,
     /// How many of the slowest instances to show
     #[arg(long, value_name = "N", default_value_t = DEFAULT_TOP, value_parser = clap::value_parser!(u16).range(..=1000))]
     top: u16,
@@ -55,13 +61,19 @@ struct JsonReport<'a> {
 
 impl Explain {
     pub fn run(self) -> Result {
-        let mut sorted = SortedTrace::read(&self.input, Progress::Shown)?;
-        let query = Query { span: self.span.clone(), top: self.top.into() };
+        let query = Query {
+            selector: self.selector,
+            selection: self.selection.selection()?,
+            top: self.top.into(),
+        };
+        let table = reading::read_table(&[self.input], Progress::Shown)?;
         let mask = self.secrets.mask();
-        let shown_span = self.span.as_deref().map(|span| mask.text(span));
-        let explained = explain(&mut sorted, query, &mask, |_| {});
-        let (explanation, trace) =
-            explained.map_err(|error| format!("cannot explain the trace: {error}"))?;
+        let shown_span = query.selector.as_ref().map(|selector| mask.text(&selector.text));
+        let mut explanation = Explanation::of(&table, &query)?;
+        explanation.mask(&mask);
+        let mut trace = table.trace.clone();
+        trace.mask(&mask);
+        let is_narrowed = self.selection.has_any();
         reading::say_notices(&trace);
         if self.json {
             let losses = trace.losses.iter().map(LossEntry::from).collect();
@@ -71,54 +83,30 @@ impl Explain {
                 losses,
             }))?;
         } else {
-            print(&text::render(&explanation, &trace, shown_span.as_deref()))?;
+            print(&text::render(&explanation, &trace, shown_span.as_deref(), is_narrowed))?;
         }
-        match &shown_span {
-            Some(span) if explanation.instance_count == 0 => {
-                Err(no_such_span(span, &mut sorted, &mask)?.into())
-            }
-            _ => Ok(()),
+        match &query.selector {
+            _ if explanation.instance_count > 0 => Ok(()),
+            Some(selector) => Err(why_none(&selector.within(&table), &table, &mask).into()),
+            None if is_narrowed => Err(NONE_SELECTED.into()),
+            None => Ok(()),
         }
     }
 }
 
-/// Also returns the trace's last part. `also_visit` is given each part once.
-pub(super) fn explain(
-    sorted: &mut SortedTrace,
-    query: Query,
-    mask: &Mask,
-    mut also_visit: impl FnMut(&Trace),
-) -> io::Result<(Explanation, Trace)> {
-    let mut survey = Survey::new(query);
-    sorted.for_each_part("Finding the slowest", |part| survey.add(part))?;
-    let mut study = survey.finish()?;
-    let mut trace = sorted.for_each_part("Looking inside them", |part| {
-        study.add(part);
-        also_visit(part);
-    })?;
-    let mut explanation = study.finish()?;
-    explanation.mask(mask);
-    trace.mask(mask);
-    Ok((explanation, trace))
-}
-
-fn no_such_span(wanted: &str, sorted: &mut SortedTrace, mask: &Mask) -> io::Result<String> {
-    let mut names = BTreeSet::new();
-    sorted.for_each_part("Listing the names", |part| {
-        for span in part.events().filter(|event| event.span().is_some()) {
-            if names.len() < MAX_NAMES && !names.contains(span.name) {
-                names.insert(span.name.to_owned());
-            }
-        }
-    })?;
-    let mut scored: Vec<_> = names.iter().map(|name| (likeness(wanted, name), name)).collect();
-    scored.sort_by(|(a, _), (b, _)| b.total_cmp(a));
-    Ok(
-        match table::short_list(scored.iter().map(|(_, name)| format!("{:?}", mask.text(name))))
-            .as_str()
-        {
-            "" => format!("no span is named {wanted:?}; the trace has no spans"),
-            list => format!("no span is named {wanted:?}; the closest names are {list}"),
-        },
-    )
+fn why_none(selector: &Selector, table: &Table, mask: &Mask) -> String {
+    let of_spans =
+        table.sites.iter().filter(|site| site.role != Role::Poll && site.role != Role::Counter);
+    if of_spans.clone().any(|site| is_name_of(&selector.name, &site.category, &site.name)) {
+        return NONE_SELECTED.into();
+    }
+    let names: BTreeSet<_> =
+        of_spans.map(|site| site.name.as_str()).filter(|name| !name.is_empty()).collect();
+    let wanted = mask.text(&selector.name);
+    let closest: Vec<_> =
+        closest(&wanted, names).iter().map(|name| format!("{:?}", mask.text(name))).collect();
+    match closest.join(", ").as_str() {
+        "" => format!("no span is named {wanted:?}; the trace has no spans"),
+        list => format!("no span is named {wanted:?}; the closest names are {list}"),
+    }
 }

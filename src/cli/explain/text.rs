@@ -14,13 +14,18 @@ const SHOWN_ERRORS: usize = 3;
 const SHOWN_MESSAGE_LINES: usize = 20;
 const SHOWN_OPEN_SPANS: usize = 30;
 
-pub(super) fn render(explanation: &Explanation, trace: &Trace, span: Option<&str>) -> String {
+pub(super) fn render(
+    explanation: &Explanation,
+    trace: &Trace,
+    span: Option<&str>,
+    is_narrowed: bool,
+) -> String {
     let mut paragraphs = crash_paragraphs(explanation);
     paragraphs.extend(loss_paragraph(trace));
     paragraphs.extend(error_paragraph(&explanation.errors, trace));
     let of_what = span.map_or("outermost spans".into(), |span| format!("instances of {span:?}"));
     match (explanation.slowest.len(), explanation.instance_count) {
-        (_, 0) if span.is_none() => {
+        (_, 0) if span.is_none() && !is_narrowed => {
             paragraphs.push("The trace has no spans. If it has samples, `cdp-trace summary` lists their functions.\n".into());
         }
         (0, 1..) if paragraphs.is_empty() => {
@@ -114,7 +119,7 @@ fn instance_paragraphs(instance: &Instance, rank: usize, trace: &Trace) -> Vec<S
     }
     if !instance.functions.is_empty() {
         let table =
-            table::render_fitted(summary::function_cells(outline::shown_functions(instance)));
+            table::render_fitted(summary::function_cells(outline::shown_functions(instance), &[]));
         paragraphs.push(table.lines().map(|line| format!("   {line}\n")).collect());
     }
     paragraphs

@@ -3,19 +3,15 @@
 use maud::{Markup, html};
 
 use crate::{
-    analysis::histogram::{Bin, Histogram, Histograms},
+    analysis::summary::{Bin, Histogram},
     cli::units,
 };
 
-const BIN_COUNT: u32 = 30;
 const HEIGHT: f64 = 24.0;
 /// One slow span among thousands must still be seen.
 const MIN_BAR_HEIGHT: f64 = 2.0;
 
-pub(super) fn chart(row_name: &str, histograms: &Histograms) -> Markup {
-    let Some(Histogram { from_ns, to_ns, bins }) = histograms.of_row(row_name, BIN_COUNT) else {
-        return Markup::default();
-    };
+pub(super) fn chart(Histogram { from_ns, to_ns, bins }: &Histogram) -> Markup {
     let largest_count = bins.iter().flatten().map(|bin| bin.count).max().unwrap_or(1);
     let bar = |index: usize, bin: &Bin| {
         let height = (HEIGHT * bin.count as f64 / largest_count as f64).max(MIN_BAR_HEIGHT).round();
@@ -27,13 +23,13 @@ pub(super) fn chart(row_name: &str, histograms: &Histograms) -> Markup {
     };
     html! {
         div.histogram {
-            span { (units::time(from_ns)) }
-            svg viewBox={ "0 0 " (BIN_COUNT) " " (HEIGHT) } preserveAspectRatio="none" role="img" aria-label="histogram" {
+            span { (units::time(*from_ns)) }
+            svg viewBox={ "0 0 " (Histogram::BIN_COUNT) " " (HEIGHT) } preserveAspectRatio="none" role="img" aria-label="histogram" {
                 @for (index, bin) in bins.iter().enumerate() {
                     @if let Some(bin) = bin { (bar(index, bin)) }
                 }
             }
-            span { (units::time(to_ns)) }
+            span { (units::time(*to_ns)) }
         }
     }
 }

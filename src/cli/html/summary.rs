@@ -1,7 +1,7 @@
 //! The page for one trace.
 
 use std::{
-    io,
+    iter::{once, repeat_n},
     time::{Duration, UNIX_EPOCH},
 };
 
@@ -10,57 +10,61 @@ use maud::{Markup, html};
 use super::{MAX_ROWS, flame_graph, histogram, left_out_rows, page, plain_table, waterfall};
 use crate::{
     analysis::{
-        explain::Query,
-        flame_graph::FlameGraphBuilder,
-        histogram::Histograms,
-        summary::{Row, Statistic},
+        explain::{Explanation, Query},
+        flame_graph::FlameGraph,
+        summary::{Statistic, SummaryRow},
     },
     cli::{
+        Result,
         explain::{self, DEFAULT_TOP},
         masking::Maskable,
-        reading::{self, SortedTrace},
+        reading,
         summary::{self, Findings},
         units,
     },
     model::Trace,
+    table::Table,
 };
 
-pub(in crate::cli) fn summary_page(
-    findings: &Findings,
-    mut sorted: SortedTrace,
-) -> io::Result<String> {
-    let tables = &findings.tables;
-    let rows = &tables.spans[..tables.spans.len().min(MAX_ROWS)];
-    let mut histograms = Histograms::of_rows(&findings.true_names[..rows.len()]);
-    let mut flame_graph = FlameGraphBuilder::default();
-    let query = Query { span: None, top: DEFAULT_TOP.into() };
-    let (explanation, trace) = explain::explain(&mut sorted, query, &findings.mask, |part| {
-        histograms.add(part);
-        flame_graph.add(part);
-    })?;
-    let mut flame_graph = flame_graph.finish()?;
+pub(in crate::cli) fn summary_page(findings: &Findings, table: &Table) -> Result<String> {
+    let Findings { summary, question, mask, .. } = findings;
+    let rows = &summary.spans[..summary.spans.len().min(MAX_ROWS)];
+    let query =
+        Query { selector: None, selection: question.selection.clone(), top: DEFAULT_TOP.into() };
+    let mut explanation = Explanation::of(table, &query)?;
+    explanation.mask(mask);
+    let mut trace = table.trace.clone();
+    trace.mask(mask);
+    let mut flame_graph = FlameGraph::of(table, &question.selection.apply(table)?);
     if !flame_graph.is_of_samples {
-        flame_graph.root.mask(&findings.mask);
+        flame_graph.root.mask(mask);
     }
 
     let body = html! {
         (provenance(&trace))
         @for crash in explain::text::crash_paragraphs(&explanation) { pre.message.bad { (crash) } }
         @for verdict in &findings.verdicts { p.message.good[verdict.passed].bad[!verdict.passed] { (verdict) } }
-        @for caveat in findings.caveats().iter().chain(&reading::describe_losses(&trace)) { p.message { (caveat) } }
+        @for caveat in findings.caveats.iter().chain(&reading::describe_losses(&trace)) { p.message { (caveat) } }
         @for notice in &trace.notices { p.note { "Notice: " (notice) } }
         @if !rows.is_empty() {
             section #spans {
                 h2 { "Spans" }
-                (span_table(rows, &findings.true_names, &histograms))
-                (left_out_rows(tables.spans.len()))
+                (span_table(findings, rows))
+                (left_out_rows(summary.spans.len()))
             }
             section #slowest { (waterfall::section(&explanation, trace.started_ns)) }
         }
-        @if !tables.functions.is_empty() {
+        @if !summary.measures.is_empty() {
+            section #counters {
+                h2 { "Counters" }
+                (plain_table(&findings.measure_cells().into_iter().take(1 + MAX_ROWS).collect::<Vec<_>>()))
+                (left_out_rows(summary.measures.len()))
+            }
+        }
+        @if !summary.functions.is_empty() {
             section #functions {
                 h2 { "Hottest functions" }
-                (plain_table(&summary::function_cells(&tables.functions)))
+                (plain_table(&summary::function_cells(&summary.functions, &question.by)))
             }
         }
         @if flame_graph.root.total_ns > 0 {
@@ -87,22 +91,25 @@ fn provenance(trace: &Trace) -> Markup {
     }
 }
 
-fn span_table(rows: &[Row], true_names: &[String], histograms: &Histograms) -> Markup {
-    let figures = |row| html! { @for figure in summary::figures(row) { td { (figure) } } };
+fn span_table(findings: &Findings, rows: &[SummaryRow]) -> Markup {
+    let cells = findings.row_cells("span", rows, &Statistic::TIMED);
+    // The rows of categories have no chart.
+    let histograms = rows
+        .iter()
+        .flat_map(|row| once(row.histogram.as_ref()).chain(repeat_n(None, row.by_category.len())));
     html! {
         table {
             thead {
                 tr {
-                    th { "span" }
-                    @for statistic in Statistic::TIMED { th { (statistic) } }
+                    @for title in &cells[0] { th { (title.to_lowercase()) } }
                     th.chart { "durations, on a log scale" }
                 }
             }
             tbody {
-                @for (row, true_name) in rows.iter().zip(true_names) {
-                    tr { td { (row.name) } (figures(row)) td.chart { (histogram::chart(true_name, histograms)) } }
-                    @for part in &row.by_category {
-                        tr.part { td { (part.qualified_name()) } (figures(part)) td {} }
+                @for (line, histogram) in cells[1..].iter().zip(histograms) {
+                    tr.part[histogram.is_none()] {
+                        @for cell in line { td { (cell.trim_start()) } }
+                        td.chart { @if let Some(histogram) = histogram { (histogram::chart(histogram)) } }
                     }
                 }
             }

@@ -20,7 +20,7 @@ pub(super) fn section(explanation: &Explanation, trace_started_ns: u64) -> Marku
                 p { (outline::sentences(instance, trace_started_ns).join(" ")) }
                 (waterfall(instance))
                 @if !instance.functions.is_empty() {
-                    (plain_table(&summary::function_cells(outline::shown_functions(instance))))
+                    (plain_table(&summary::function_cells(outline::shown_functions(instance), &[])))
                 }
             }
         }

@@ -1,8 +1,13 @@
 //! Writes the files that a server without an output folder holds for its client.
 
-use std::{env, path::Path};
+use std::{
+    env,
+    io::{Seek, Write},
+    path::Path,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use tempfile::{NamedTempFile, TempPath};
 
 use super::client::Client;
 use crate::{
@@ -58,6 +63,22 @@ impl Download {
     /// Leaves what has been copied, and says where it is.
     pub fn give_up(self, reason: &dyn std::fmt::Display) -> String {
         self.file.give_up(reason)
+    }
+}
+
+/// Copies a file that stays in the server's output folder to a temporary one here.
+pub(super) fn copy(client: &mut Client, report: &mut FileReport) -> Result<TempPath> {
+    let held_file_id = report.held_copy_id.take().ok_or_else(|| {
+        format!("the server has written {}, but cannot hand it over; run `cdp-trace summary` on it there", report.output_file)
+    })?;
+    let mut copy = NamedTempFile::with_prefix("cdp-trace-")?;
+    loop {
+        let piece = client.call(&ReadFile { held_file_id, offset: copy.stream_position()? })?;
+        copy.write_all(&BASE64_STANDARD.decode(piece.data)?)?;
+        if piece.ending.is_some() {
+            _ = client.call(&DiscardFile { held_file_id });
+            return Ok(copy.into_temp_path());
+        }
     }
 }
 

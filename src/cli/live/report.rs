@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::trigger;
 use crate::{
-    cli::{Result, budget::Verdict, open, say, table, units},
+    cli::{Result, budget::Verdict, open, say, summary::Findings, table, units},
     recording::{Destination, EarlierFile},
     server::api::recording::{FileReport, LossEntry, Reason},
 };
@@ -15,21 +15,25 @@ struct JudgedReport<'a> {
     report: &'a FileReport,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     budgets: &'a [Verdict],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    measures: Option<Vec<serde_json::Value>>,
 }
 
 /// Prints it as JSON on stdout, or in words on stderr. It fails if the file was not finished.
 pub(super) fn print(report: &FileReport, as_json: bool, empty_hint: &str) -> Result {
-    print_with_budgets(report, &[], as_json, empty_hint)
+    print_with_findings(report, None, as_json, empty_hint)
 }
 
-pub(super) fn print_with_budgets(
+pub(super) fn print_with_findings(
     report: &FileReport,
-    budgets: &[Verdict],
+    findings: Option<&Findings>,
     as_json: bool,
     empty_hint: &str,
 ) -> Result {
     if as_json {
-        crate::cli::print(&table::json(&JudgedReport { report, budgets }))?;
+        let budgets = findings.map_or(&[][..], |findings| &findings.verdicts);
+        let measures = findings.map(Findings::measures_json);
+        crate::cli::print(&table::json(&JudgedReport { report, budgets, measures }))?;
     }
     if let Some(error) = &report.error {
         return Err(error.as_str().into());

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     analysis::{
         compare::{Criteria, Runs, schedule::LOOKS},
-        summary::Tables,
+        summary::{Question, Summary},
     },
     cli::{
         Result,
@@ -79,6 +79,7 @@ struct Runner<'a> {
     launcher: Launcher,
     arguments: &'a RoundArguments,
     commands: [&'a OsString; 2],
+    question: Question,
     secrets: SecretsFlag,
     /// It has the trace of the run that is under way.
     scratch: TempDir,
@@ -106,6 +107,7 @@ impl RoundArguments {
             launcher: Launcher::start(&self.capture, &self.runtime_setup, companions)?,
             arguments: self,
             commands,
+            question: criteria.question(),
             secrets,
             scratch: temporary::private_folder_in(&parent_folder)?,
         };
@@ -123,8 +125,8 @@ impl RoundArguments {
             for round in runs.base.len() + 1..=last_round {
                 bar.set_message(format!("Round {round} of {last_round}"));
                 for side in if fastrand::bool() { [0, 1] } else { [1, 0] } {
-                    let tables = runner.run(side, Some(round))?;
-                    [&mut runs.base, &mut runs.head][side].push(tables);
+                    let summary = runner.run(side, Some(round))?;
+                    [&mut runs.base, &mut runs.head][side].push(summary);
                 }
                 bar.inc(1);
             }
@@ -145,7 +147,7 @@ impl RoundArguments {
 
 impl Runner<'_> {
     /// The warm-up has no round.
-    fn run(&mut self, side: usize, round: Option<usize>) -> Result<Tables> {
+    fn run(&mut self, side: usize, round: Option<usize>) -> Result<Summary> {
         let name = match round {
             Some(round) => format!("round {round} of {}", SIDES[side]),
             None => format!("the warm-up of {}", SIDES[side]),
@@ -155,25 +157,25 @@ impl Runner<'_> {
         // An empty trace would leave the run before it in its place.
         _ = fs::remove_file(&trace);
         let recorded = self.record(self.commands[side], &trace, &name);
-        let tables = recorded.and_then(|()| saved::summarise(&trace, &name));
+        let summary = recorded.and_then(|()| saved::summarise(&trace, &name, &self.question));
         if let Some(folder) = &self.arguments.keep
             && trace.exists()
         {
-            let kept = match (&tables, round) {
+            let kept = match (&summary, round) {
                 (Ok(_), Some(round)) => {
                     folder.join(SIDES[side]).join(format!("{ROUND_PREFIX}{round:04}"))
                 }
-                (Ok(_), None) => return tables,
+                (Ok(_), None) => return summary,
                 (Err(_), _) => folder.join("failed"),
             };
             let kept = kept.with_extension(extension);
             fs::rename(&trace, &kept)?;
-            if tables.is_err() {
+            if summary.is_err() {
                 say(format_args!("Kept the trace of {name} as {}", kept.display()));
                 say(open::hint(&kept.to_string_lossy()));
             }
         }
-        tables
+        summary
     }
 
     fn record(&mut self, script: &OsString, trace: &Path, name: &str) -> Result {

@@ -5,15 +5,16 @@ use serde_json::Value as Json;
 use super::messages::{KINDS, KeyValue, Resource, STATUSES, Span};
 use crate::{
     import::{Intake, RawEvent, Rejection, names::ThreadIndex, raw_event::Phase},
-    model::{self, Binding, Body, Fields, FlowPoint, FlowStep, SpanId, Track, Value},
+    model::{
+        self, Binding, Body, Fields, FlowPoint, FlowStep, OTEL_CATEGORY, OTEL_KIND_KEY, SpanId,
+        Track, Value,
+    },
     schema::json,
 };
 
 /// One for all scopes, because Perfetto nests JSON's async spans only within a category.
-pub(super) const CATEGORY: &str = "otel";
 pub(super) const TRACE_ID_KEY: &str = "otel.trace_id";
 pub(super) const SPAN_ID_KEY: &str = "otel.span_id";
-pub(super) const KIND_KEY: &str = "otel.kind";
 const UNKNOWN_SERVICE: &str = "unknown_service";
 const KNOWS_IF_PARENT_IS_REMOTE: u32 = 0x100;
 const PARENT_IS_REMOTE: u32 = 0x200;
@@ -63,7 +64,7 @@ impl Resource {
         }
         let fields = fields_of(&self.attributes);
         let event =
-            RawEvent::new(thread, CATEGORY, "otel.resource", ns, Phase::Whole(Body::INSTANT));
+            RawEvent::new(thread, OTEL_CATEGORY, "otel.resource", ns, Phase::Whole(Body::INSTANT));
         intake.add(event.with_fields(fields.encoded()))
     }
 }
@@ -126,7 +127,7 @@ impl Span {
             u64::try_from(end_ns - start_ns).map_err(|_| "a span ends before it starts")?;
         let mut add = |name: &[u8], ns, body, fields: &Fields| {
             let name = String::from_utf8_lossy(name);
-            let event = RawEvent::new(thread, CATEGORY, &name, ns, Phase::Whole(body));
+            let event = RawEvent::new(thread, OTEL_CATEGORY, &name, ns, Phase::Whole(body));
             intake
                 .add(RawEvent { track: Track::Async(None), ..event.with_fields(fields.encoded()) })
         };
@@ -180,7 +181,7 @@ impl Span {
         for (key, text) in [
             (TRACE_ID_KEY, &*hex(&self.trace_id)),
             (SPAN_ID_KEY, &hex(&self.span_id)),
-            (KIND_KEY, choice(&KINDS, self.kind)),
+            (OTEL_KIND_KEY, choice(&KINDS, self.kind)),
             ("otel.scope", scope),
             ("otel.status", choice(&STATUSES, code)),
             ("otel.status_message", &String::from_utf8_lossy(message)),

@@ -4,15 +4,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{NoReply, Seconds, methods, parameters, replies};
 use crate::{
-    analysis::{
-        crashes::Crash,
-        summary::{FunctionRow, Row, Tables},
-    },
+    analysis::summary::{FunctionRow, Summary, SummaryRow},
     collector::FillPolicy,
     formats::json::Flavor,
     model::LossCause,
     recording::{Action, EarlierFile},
     server::params::{Choice, FromParam, Hertz},
+    table::crashes::Crash,
 };
 
 pub(crate) const RECORDING_FINISHED: &str = "Recording.recordingFinished";
@@ -59,6 +57,8 @@ parameters! {
         keep_previous_file: Option<bool>,
         /// A server without an output folder then holds the file, for a client to read.
         hold_file_if_no_folder: Option<bool>,
+        /// A file that it writes into its output folder is then also held, once it is finished.
+        hold_copy: Option<bool>,
     }
 
     /// It has exactly one of `alert`, `crash`, `panic`, `error`, `span` and `open_span`.
@@ -173,6 +173,8 @@ replies! {
         earlier_file: Option<EarlierFile>,
         #[serde(skip_serializing_if = "Option::is_none")]
         held_file_id: Option<u64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        held_copy_id: Option<u64>,
         event_count: u64,
         is_empty: bool,
         lost_event_count: u64,
@@ -180,11 +182,11 @@ replies! {
         losses: Vec<LossEntry>,
         notices: Vec<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
-        summary: Option<Vec<Row>>,
+        summary: Option<Vec<SummaryRow>>,
         #[serde(skip_serializing_if = "Option::is_none")]
         functions: Option<Vec<FunctionRow>>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        function_times: Vec<Row>,
+        function_times: Vec<SummaryRow>,
         #[serde(skip_serializing_if = "Option::is_none")]
         summary_error: Option<String>,
         /// The last two come with a summary, if there are any.
@@ -234,13 +236,12 @@ replies! {
 }
 
 impl FileReport {
-    pub fn add_summary(&mut self, tables: &Tables) {
-        self.summary = Some(tables.spans.clone());
-        self.functions = Some(tables.functions.clone());
-        self.function_times.clone_from(&tables.function_times);
-        self.summary_error.clone_from(&tables.error);
-        self.crashes.clone_from(&tables.crashes.listed);
-        self.unlisted_crashes = Some(tables.crashes.unlisted_count).filter(|&count| count > 0);
+    pub fn add_summary(&mut self, summary: &Summary) {
+        self.summary = Some(summary.spans.clone());
+        self.functions = Some(summary.functions.clone());
+        self.function_times.clone_from(&summary.function_times);
+        self.crashes.clone_from(&summary.crashes.listed);
+        self.unlisted_crashes = Some(summary.crashes.unlisted_count).filter(|&count| count > 0);
     }
 }
 

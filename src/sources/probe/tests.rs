@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{ProbeControl, ProbeSource};
 use crate::{
-    analysis::summary::{Row, Summary},
+    analysis::summary::{Question, Summary, SummaryRow},
     bounded::Quota,
     collector::{
         Admission, Collector, FillPolicy, Membership, SessionConfig, SessionHandle, Target,
@@ -28,6 +28,7 @@ use crate::{
         thread_label::ThreadName,
         thread_writer::ThreadWriter,
     },
+    table::Table,
 };
 
 /// Each has one call site, whose keys are `n` and `text`.
@@ -120,10 +121,8 @@ fn outline(trace: &Trace) -> String {
     events.iter().map(describe).collect::<Vec<_>>().join(" ")
 }
 
-pub(super) fn rows(trace: &Trace) -> Vec<Row> {
-    let mut summary = Summary::new(model::EventOrder::Any);
-    summary.add(trace);
-    summary.into_tables().spans
+pub(super) fn rows(trace: &Trace) -> Vec<SummaryRow> {
+    Summary::of(&Table::of(trace).unwrap(), &Question::default()).unwrap().spans
 }
 
 fn losses(trace: &Trace) -> Vec<(LossCause, &str, u64)> {

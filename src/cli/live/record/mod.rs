@@ -16,6 +16,7 @@ use std::{
 
 use clap::Args;
 use rustix::process::Pid;
+use tempfile::TempPath;
 
 pub(super) use self::{
     capture::{CaptureArguments, Mode},
@@ -29,15 +30,15 @@ use self::{
 };
 use super::{
     client::{Client, Endpoint},
+    download,
     recordings::EMPTY_HINT,
     report,
     runtime_setup::RuntimeSetupFlag,
 };
 use crate::{
-    analysis::{crashes::Crashes, summary::Tables},
     cli::{
         Result, Status, is_found, open,
-        reading::{Progress, SortedTrace},
+        reading::{self, Progress},
         say, status_of, status_of_signal,
         stop_signals::StopSignals,
         summary::SummaryArguments,
@@ -104,8 +105,9 @@ impl Start {
         if !self.background && (request.capture.duration.is_some() || io::stdin().is_terminal()) {
             let client = endpoint.connect(socket)?;
             let summary = SummaryArguments::default();
-            let mut report = self.common.record_daemon(client, Mode::Oneshot, &summary, &[])?;
-            return self.common.conclude(&mut report, &summary, EMPTY_HINT);
+            let (mut report, _) =
+                self.common.record_daemon(client, Mode::Oneshot, &summary, &[])?;
+            return self.common.conclude(&mut report, None, &summary, EMPTY_HINT);
         }
         let started = request.start(&mut endpoint.connect(socket)?, Mode::Oneshot, false, &[])?;
         if *json {
@@ -130,10 +132,12 @@ impl Record {
 
     /// The report comes back if its file was finished.
     fn record(self, socket: Option<PathBuf>) -> Result<(Status, Option<FileReport>)> {
-        let Self { mut common, summary, attach, browsers, pids, runtime_setup, command, .. } = self;
+        let Self {
+            mut common, mut summary, attach, browsers, pids, runtime_setup, command, ..
+        } = self;
         common.request.capture.sample |= !pids.is_empty();
         summary.output.check_apart_from(&common.request.output_file().path)?;
-        summary.output.check(!common.json)?;
+        summary.check(!common.json)?;
         let [program, ..] = &command[..] else {
             let (mut client, private_daemon) = match common.endpoint.connect(socket) {
                 Err(_) if !attach.is_empty() || !pids.is_empty() => {
@@ -145,10 +149,14 @@ impl Record {
             if attach.is_empty() && pids.len() == 1 {
                 common.request.target = targets.pop();
             }
-            let mut report = common.record_daemon(client, Mode::Streaming, &summary, &pids)?;
+            let (mut report, copy) =
+                common.record_daemon(client, Mode::Streaming, &summary, &pids)?;
             drop(private_daemon);
             let _exit = StopSignals::hold()?.exit_at_once(None)?;
-            return Ok((common.conclude(&mut report, &summary, EMPTY_HINT)?, Some(report)));
+            return Ok((
+                common.conclude(&mut report, copy.as_deref(), &summary, EMPTY_HINT)?,
+                Some(report),
+            ));
         };
         // Now, so that a typing mistake does not replace a good trace with an empty one.
         if !is_found(program) {
@@ -178,7 +186,7 @@ impl Record {
                     "These processes outlived the command, and were cut off: {stragglers:?}"
                 ));
             }
-            Ok((common.conclude(&mut report, &summary, empty_hint)?, report))
+            Ok((common.conclude(&mut report, None, &summary, empty_hint)?, report))
         });
         // The command's own failure is what a job most needs to hear of.
         Ok(match concluded {
@@ -195,74 +203,67 @@ fn first_failure(status: Status, later: Result<Status>) -> Status {
 }
 
 impl Common {
+    /// If a summary is wanted of a file that is on the server's side, it also returns a copy of that.
     fn record_daemon(
         &self,
         mut client: Client,
         usual_mode: Mode,
         summary: &SummaryArguments,
         pids: &[u32],
-    ) -> Result<FileReport> {
+    ) -> Result<(FileReport, Option<TempPath>)> {
         let interrupts = interrupts::listen(false)?;
         // A server at a port may be on another machine, where we cannot read its file.
-        let server_summarises = summary.is_wanted() && !client.is_local;
-        let started = self.request.start(&mut client, usual_mode, server_summarises, &[])?;
+        let wants_copy = summary.is_wanted() && !client.is_local;
+        let started = self.request.start(&mut client, usual_mode, wants_copy, &[])?;
+        let needs_copy = wants_copy && started.held_file_id.is_none();
         let announcement = announcement(&started);
         let mut watch =
             Watch::new(&mut client, started, self.request.output_file(), Display::Line)?;
         say(format_args!("{announcement}; press Enter or Ctrl-C to stop"));
         let has_subject = || pids.is_empty() || pids.iter().any(|&pid| is_alive(pid));
         while watch.tick() && has_subject() && interrupts.recv_timeout(TICK).is_err() {}
-        watch.finish()
+        let mut report = watch.finish()?;
+        drop(watch);
+        let copy = (needs_copy && report.error.is_none())
+            .then(|| download::copy(&mut client, &mut report));
+        Ok((report, copy.transpose()?))
     }
 
     fn conclude(
         &self,
         report: &mut FileReport,
+        copy: Option<&Path>,
         summary: &SummaryArguments,
         empty_hint: &str,
     ) -> Result<Status> {
-        let path = PathBuf::from(&report.output_file);
-        // The file is then not this recording's, whose trace was empty.
-        let is_earlier_file = report.earlier_file == Some(EarlierFile::Kept);
-        let read_trace = || match is_earlier_file {
-            true => Ok(SortedTrace::new(Archive::default(), Progress::Hidden)?),
-            false => SortedTrace::read(&path, Progress::Shown),
+        if !summary.is_wanted() || report.error.is_some() {
+            return report::print(report, self.json, empty_hint).map(|()| 0);
+        }
+        let table = match report.earlier_file {
+            // The file is then not this recording's, whose trace was empty.
+            Some(EarlierFile::Kept) => Archive::for_table().into_table().map_err(Into::into),
+            _ => reading::read_table(
+                &[copy.unwrap_or(report.output_file.as_ref()).into()],
+                Progress::Shown,
+            ),
         };
-        let mut sorted = None;
-        if summary.is_wanted() && self.endpoint.port.is_none() && report.error.is_none() {
-            let (tables, trace) = sorted.insert(read_trace()?).summarise()?;
-            report.add_summary(&tables);
-            report.data_loss_occurred |= !trace.is_complete();
+        let judged = table.and_then(|mut table| {
+            report.data_loss_occurred |= !table.trace.is_complete();
+            table.trace.is_finished &= !report.data_loss_occurred;
             // A reader finds more to say, once it has both the pages and their backend.
-            for notice in trace.notices {
-                if !report.notices.contains(&notice) {
-                    report.notices.push(notice);
+            for notice in &table.trace.notices {
+                if !report.notices.contains(notice) {
+                    report.notices.push(notice.clone());
                 }
             }
-        }
-        let findings = summary.judge(tables_in(report, summary), self.request.secrets.mask());
-        if report.summary.is_some() {
-            report.add_summary(&findings.tables);
-        }
-        report::print_with_budgets(report, &findings.verdicts, self.json, empty_hint)?;
-        summary.print(&findings, || sorted.map_or_else(read_trace, Ok), !self.json)
-    }
-}
-
-fn tables_in(report: &FileReport, summary: &SummaryArguments) -> Tables {
-    let is_missing = summary.is_wanted() && report.summary.is_none();
-    Tables {
-        spans: report.summary.clone().unwrap_or_default(),
-        functions: report.functions.clone().unwrap_or_default(),
-        function_times: report.function_times.clone(),
-        crashes: Crashes {
-            listed: report.crashes.clone(),
-            unlisted_count: report.unlisted_crashes.unwrap_or(0),
-            ..Crashes::default()
-        },
-        is_complete: !report.data_loss_occurred,
-        error: report.summary_error.clone().or(is_missing.then(|| "the server sent none".into())),
-        notice: None,
+            Ok((summary.judge(&table, self.request.secrets.mask())?, table))
+        });
+        // The trace is there, whatever was wrong with the question.
+        let (findings, table) =
+            judged.inspect_err(|_| _ = report::print(report, self.json, empty_hint))?;
+        report.add_summary(&findings.summary);
+        report::print_with_findings(report, Some(&findings), self.json, empty_hint)?;
+        summary.print(&findings, &table, !self.json)
     }
 }
 

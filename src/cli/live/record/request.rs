@@ -81,7 +81,7 @@ impl RequestArguments {
         &self,
         client: &mut Client,
         usual_mode: Mode,
-        wants_summary: bool,
+        wants_copy: bool,
         command: &[OsString],
     ) -> Result<Started> {
         let output = self.output_file();
@@ -91,11 +91,12 @@ impl RequestArguments {
             snapshot_interval: self.snapshot_interval.map(Seconds),
             max_snapshots: self.max_snapshots.map(u64::from),
             flavor: Flavor::named(&self.flavor),
-            summary: Some(wants_summary),
+            summary: None,
             command: Some(command.iter().map(|word| word.to_string_lossy().into()).collect()),
             keep_earlier_file_if_empty: Some(true),
             keep_previous_file: output.is_default.then_some(true),
             hold_file_if_no_folder: Some(true),
+            hold_copy: wants_copy.then_some(true),
         };
         let needs_past = |trigger: &TriggerSpec| {
             trigger.action == Action::Snapshot || trigger.lookback.is_some()

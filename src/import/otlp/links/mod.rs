@@ -8,12 +8,12 @@ mod shared_ids;
 
 use std::io;
 
-use super::spans::{CATEGORY, KIND_KEY, SPAN_ID_KEY, TRACE_ID_KEY};
+use super::spans::{SPAN_ID_KEY, TRACE_ID_KEY};
 use crate::{
     bounded::Sorted,
     event::site::Site,
     import::item::{Content, Item},
-    model::{Binding, Body, Fields, FlowPoint, SpanId},
+    model::{Binding, Body, Fields, FlowPoint, OTEL_CATEGORY, OTEL_KIND_KEY, SpanId},
 };
 
 /// `merges_own_file` says that there are several inputs, and that cdp-trace wrote one of them.
@@ -22,7 +22,7 @@ pub(in crate::import) fn mend(
     sites: &[Site],
     merges_own_file: bool,
 ) -> io::Result<Sorted<3>> {
-    if !sites.iter().any(|site| site.category == CATEGORY) {
+    if !sites.iter().any(|site| site.category == OTEL_CATEGORY) {
         return Ok(items);
     }
     // Even a file whose own ids are new may name a parent that it lacks by an old one.
@@ -77,7 +77,7 @@ impl<'a> OtelSpan<'a> {
             match key {
                 TRACE_ID_KEY => trace_id = value.as_str(),
                 SPAN_ID_KEY => span_id = value.as_str(),
-                KIND_KEY => kind = value.as_str(),
+                OTEL_KIND_KEY => kind = value.as_str(),
                 _ => {}
             }
         }

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use crate::{
+    analysis::summary::Summary,
     collector::Target,
     model::Loss,
     recording::{self, Report, Status},
@@ -78,6 +79,7 @@ pub(crate) fn file_report(report: &Report) -> FileReport {
         error: report.outcome.clone().err(),
         earlier_file: written.and_then(|file| file.earlier_file),
         held_file_id: report.held_file_id,
+        held_copy_id: report.held_copy_id,
         event_count: report.event_count,
         is_empty: report.is_empty,
         lost_event_count: Loss::total_events(&report.losses),
@@ -91,8 +93,13 @@ pub(crate) fn file_report(report: &Report) -> FileReport {
         crashes: Vec::new(),
         unlisted_crashes: None,
     };
-    if let Some(tables) = &report.summary {
-        file_report.add_summary(tables);
+    match &report.summary {
+        Some(Ok(summary)) => file_report.add_summary(summary),
+        Some(Err(error)) => {
+            file_report.add_summary(&Summary::default());
+            file_report.summary_error = Some(error.clone());
+        }
+        None => {}
     }
     file_report
 }

@@ -107,6 +107,7 @@ fn plan(options: &TraceOptions) -> Result<Plan> {
             .unwrap_or(Plan::DEFAULT_SNAPSHOT_INTERVAL),
         max_snapshots: options.max_snapshots.unwrap_or(Plan::DEFAULT_MAX_SNAPSHOTS),
         flavor: options.flavor.unwrap_or(Flavor::Standard),
+        holds_copy: options.hold_copy == Some(true),
         wants_summary: options.summary == Some(true),
         keeps_earlier_file_if_empty: options.keep_earlier_file_if_empty != Some(false),
     })

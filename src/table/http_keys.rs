@@ -3,14 +3,15 @@
 use std::{borrow::Cow, sync::LazyLock};
 
 use percent_encoding::percent_decode_str;
-use serde::{Deserialize, Serialize};
 
-use super::{SpanId, Value, hash, page};
-use crate::secrets::{Mask, REDACTED};
+use crate::{
+    model::{OTEL_KIND_KEY, SpanId, Value, hash, page},
+    secrets::{Mask, REDACTED},
+};
 
 /// The names that OpenTelemetry, old and new, and tower-http give these arguments.
 const METHOD_KEYS: [&str; 3] = ["http.request.method", "http.method", "method"];
-const PATH_KEYS: [&str; 7] =
+pub(crate) const PATH_KEYS: [&str; 7] =
     ["url.path", "http.target", "url.full", "http.url", "uri", "url", "path"];
 const TRACEPARENT_KEYS: [&str; 2] = ["traceparent", "http.request.header.traceparent"];
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
@@ -20,8 +21,8 @@ const MAX_DECODINGS: usize = 4;
 /// Their hashes, as [`HttpKeys`] has them.
 pub(super) type MethodAndPath = (Option<u64>, Option<u64>);
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct HttpKeys {
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct HttpKeys {
     /// These three are hashes, of the masked text, since a page's request has no other. A query is
     /// set only if there is one.
     pub(super) method: Option<u64>,
@@ -41,11 +42,11 @@ pub(crate) struct HttpKeys {
 impl HttpKeys {
     /// The method and the path are in the arguments, or else in a name such as `GET /cart`.
     pub fn of<'a>(name: &'a str, fields: impl Iterator<Item = (&'a str, Value<'a>)>) -> Self {
-        let named = name.split_once(" /").filter(|(method, _)| METHODS.contains(method));
+        let named = method_and_url_in(name);
         let mut method = named.map(|(method, _)| method);
         let mut keys = Self::default();
-        if let Some(method) = method {
-            keys.path = path_of(&comparable(&name[method.len() + 1..])).map(hash);
+        if let Some((_, url)) = named {
+            keys.path = path_of(&comparable(url)).map(hash);
         }
         for (key, value) in fields {
             match (key, value.as_str()) {
@@ -56,7 +57,7 @@ impl HttpKeys {
                     keys.query = query_of(&comparable(&url)).and_then(hash_of_query);
                     keys.is_query_hidden |= is_hidden(text);
                 }
-                ("otel.kind", Some("client" | "producer")) => return Self::default(),
+                (OTEL_KIND_KEY, Some("client" | "producer")) => return Self::default(),
                 ("otel.trace_id", Some(id)) => keys.otel_trace = Some(hash(id)),
                 (_, Some(text)) if METHOD_KEYS.contains(&key) => method = Some(text),
                 (_, Some(text)) if PATH_KEYS.contains(&key) => {
@@ -87,6 +88,11 @@ impl HttpKeys {
     }
 }
 
+/// Takes a name such as `GET /cart`.
+pub(crate) fn method_and_url_in(name: &str) -> Option<(&str, &str)> {
+    name.split_once(' ').filter(|(method, url)| METHODS.contains(method) && url.starts_with('/'))
+}
+
 /// Some servers, such as Python's ASGI, report a URL decoded, and others as it came. Decoding until
 /// nothing changes gives both the same text. It is taken apart only then, so that a `?` or a `#`
 /// that was encoded cuts both at the same place.
@@ -113,7 +119,7 @@ fn hash_of_query(query: &str) -> Option<u64> {
 }
 
 /// Takes a whole URL, or one that begins with its path.
-fn path_of(url: &str) -> Option<&str> {
+pub(crate) fn path_of(url: &str) -> Option<&str> {
     let url = url.split(['?', '#']).next()?;
     if url.starts_with('/') {
         return Some(url);

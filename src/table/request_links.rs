@@ -8,7 +8,11 @@ use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{HttpKeys, Span, SpanId, http_keys::MethodAndPath, page};
+use super::{
+    Kind, Role, Row, Rows, Site,
+    http_keys::{HttpKeys, MethodAndPath},
+};
+use crate::model::{Fields, SpanId, WorkId};
 
 /// Two processes' readings of one clock may differ by this much.
 const START_TOLERANCE_NS: u64 = 200_000;
@@ -23,22 +27,55 @@ const MAX_REQUESTS: usize = 1 << 20;
 const MAX_CANDIDATES: usize = 1 << 20;
 const MAX_ROUNDS: usize = 16;
 
+#[derive(Default)]
+pub(super) struct RequestLinks {
+    /// The new parent of each span that served a request, by the span's index.
+    pub parents: HashMap<usize, SpanId>,
+    /// It is set if the backend's spans seem to be missing for some requests.
+    pub notice: Option<String>,
+}
+
+/// The rows must be sorted.
+pub(super) fn find(rows: &Rows, sites: &[Site]) -> RequestLinks {
+    if !sites.iter().any(|site| site.role == Role::PageRequest) {
+        return RequestLinks::default();
+    }
+    let role = |row: &Row| sites[row.site as usize].role;
+    let http_span = |row: &Row| HttpSpan::of(row, rows, &sites[row.site as usize]);
+    let requests = rows.all().iter().filter(|row| role(row) == Role::PageRequest);
+    let mut linker = RequestLinker::new(requests.take(MAX_REQUESTS).map(http_span).collect());
+    for (index, row) in rows.all().iter().enumerate() {
+        // A page's spans and measures are on the wrong side of the request.
+        if row.kind == Kind::SPAN && !role(row).is_of_page() && role(row) != Role::PageMeasure {
+            linker.add(index, http_span(row));
+        }
+    }
+    linker.finish()
+}
+
 /// A span, as far as linking needs to know it.
-#[derive(Clone)]
-pub(crate) struct HttpSpan {
-    pub time_ns: Range<u64>,
-    pub id: Option<SpanId>,
-    pub parent: Option<SpanId>,
-    /// Spans with one key nest by their times.
-    pub track_key: Option<u64>,
-    pub keys: HttpKeys,
+struct HttpSpan {
+    time_ns: Range<u64>,
+    id: Option<SpanId>,
+    parent: Option<SpanId>,
+    /// Spans that share either of these nest by their times.
+    thread: Option<u32>,
+    work: Option<WorkId>,
+    keys: HttpKeys,
 }
 
 impl HttpSpan {
-    /// A poll repeats its future's name, and a page's spans and measures are on the wrong side of
-    /// the request.
-    pub fn may_serve(category: &str, span: &Span) -> bool {
-        !span.is_poll && category != page::CATEGORY && category != page::USER_TIMING
+    fn of(row: &Row, rows: &Rows, site: &Site) -> Self {
+        let links = rows.links(row);
+        let name = rows.own_name(row).unwrap_or(&site.name);
+        Self {
+            time_ns: row.start_ns..row.end_ns(),
+            id: links.id,
+            parent: links.parent,
+            thread: (!row.is_async()).then_some(row.thread),
+            work: links.work,
+            keys: HttpKeys::of(name, Fields::decode(rows.payload(row))),
+        }
     }
 
     /// Whether this span began while the request was on its way to being answered.
@@ -58,52 +95,14 @@ impl HttpSpan {
     /// Whether this span is part of the work that `earlier` began, such as a handler inside its
     /// middleware, or a service behind its proxy.
     fn continues(&self, earlier: &Self) -> bool {
-        let is_shared = |own: Option<u64>, other| own.is_some() && own == other;
-        let is_nested =
-            is_shared(self.track_key, earlier.track_key) && self.time_ns.end <= earlier.time_ns.end;
-        let is_child = self.parent.is_some() && self.parent == earlier.id;
-        is_nested || is_child || is_shared(self.keys.otel_trace, earlier.keys.otel_trace)
-    }
-}
-
-/// The requests of a trace's pages.
-#[derive(Default)]
-pub(crate) struct PageRequests(Vec<HttpSpan>);
-
-impl PageRequests {
-    pub fn is_request(category: &str, name: &str) -> bool {
-        category == page::CATEGORY && name == page::REQUEST
-    }
-
-    pub fn add(&mut self, request: HttpSpan) {
-        if self.0.len() < MAX_REQUESTS {
-            self.0.push(request);
+        fn is_shared<T: PartialEq>(own: Option<T>, other: Option<T>) -> bool {
+            own.is_some() && own == other
         }
-    }
-
-    /// Gives nothing if there is no request to link to.
-    pub fn into_linker(self) -> Option<RequestLinker> {
-        let mut requests = self.0;
-        requests.sort_by_key(|request| request.time_ns.start);
-        let mut indexes = HashMap::<Lookup, Vec<usize>>::default();
-        for (index, request) in requests.iter().enumerate() {
-            let lookups = [
-                request.id.map(Lookup::Id),
-                request.keys.traceparent.map(Lookup::Traceparent),
-                request.keys.path.map(Lookup::Path),
-            ];
-            for lookup in lookups.into_iter().flatten() {
-                indexes.entry(lookup).or_default().push(index);
-            }
-        }
-        (!requests.is_empty()).then(|| RequestLinker {
-            requests,
-            indexes,
-            candidates: Vec::new(),
-            candidates_of_request: HashMap::default(),
-            links: Vec::new(),
-            served_by_otel: HashSet::default(),
-        })
+        let shares_track =
+            is_shared(self.thread, earlier.thread) || is_shared(self.work, earlier.work);
+        shares_track && self.time_ns.end <= earlier.time_ns.end
+            || is_shared(self.parent, earlier.id)
+            || is_shared(self.keys.otel_trace, earlier.keys.otel_trace)
     }
 }
 
@@ -116,47 +115,55 @@ enum Lookup {
 
 /// A span that may have served any of some requests, by its route and its time.
 struct Candidate {
-    number: u64,
+    row: usize,
     span: HttpSpan,
     requests: Vec<usize>,
 }
 
-/// Spans are known by the numbers that the caller gives them, and requests by their indexes.
-pub(crate) struct RequestLinker {
+/// Spans are known by their rows, and requests by their indexes here.
+#[derive(Default)]
+struct RequestLinker {
     requests: Vec<HttpSpan>,
     /// Each list is in order of the requests' start.
     indexes: HashMap<Lookup, Vec<usize>>,
     candidates: Vec<Candidate>,
     candidates_of_request: HashMap<usize, Vec<usize>>,
     /// The spans that are known to have served a request.
-    links: Vec<(u64, usize)>,
+    links: Vec<(usize, usize)>,
     /// The method and path of each request that OpenTelemetry's spans have served.
     served_by_otel: HashSet<MethodAndPath>,
 }
 
-#[derive(Default)]
-pub(crate) struct RequestLinks {
-    /// The new parent of each span that served a request, by the span's number.
-    pub parents: HashMap<u64, SpanId>,
-    /// It is set if the backend's spans seem to be missing for some requests.
-    pub notice: Option<String>,
-}
-
 impl RequestLinker {
-    /// Spans must come by their start. Only those that [may serve](HttpSpan::may_serve) are to be
-    /// given.
-    pub fn add(&mut self, number: u64, span: HttpSpan) {
+    /// The requests must be in order of their start.
+    fn new(requests: Vec<HttpSpan>) -> Self {
+        let mut indexes = HashMap::<Lookup, Vec<usize>>::default();
+        for (index, request) in requests.iter().enumerate() {
+            let lookups = [
+                request.id.map(Lookup::Id),
+                request.keys.traceparent.map(Lookup::Traceparent),
+                request.keys.path.map(Lookup::Path),
+            ];
+            for lookup in lookups.into_iter().flatten() {
+                indexes.entry(lookup).or_default().push(index);
+            }
+        }
+        Self { requests, indexes, ..Self::default() }
+    }
+
+    /// Spans must come by their start.
+    fn add(&mut self, row: usize, span: HttpSpan) {
         // A converted file has its links already.
         let linked = span.parent.and_then(|parent| self.indexes.get(&Lookup::Id(parent))?.first());
         if let Some(request) = linked.copied().or_else(|| self.request_by_traceparent(&span)) {
-            self.link(number, &span, request);
+            self.link(row, &span, request);
         } else if let Some(path) = span.keys.path {
-            self.add_candidate(number, span, path);
+            self.add_candidate(row, span, path);
         }
     }
 
-    fn link(&mut self, number: u64, span: &HttpSpan, request: usize) {
-        self.links.push((number, request));
+    fn link(&mut self, row: usize, span: &HttpSpan, request: usize) {
+        self.links.push((row, request));
         if span.keys.otel_trace.is_some() {
             self.served_by_otel.insert(self.requests[request].keys.method_and_path());
         }
@@ -176,7 +183,7 @@ impl RequestLinker {
         if let [request] = requests[..] { Some(request) } else { None }
     }
 
-    fn add_candidate(&mut self, number: u64, span: HttpSpan, path: u64) {
+    fn add_candidate(&mut self, row: usize, span: HttpSpan, path: u64) {
         let mut requests = self.running_at_start(&span, &Lookup::Path(path));
         requests.retain(|&index| {
             let request = &self.requests[index];
@@ -196,7 +203,7 @@ impl RequestLinker {
         for &request in &requests {
             self.candidates_of_request.entry(request).or_default().push(self.candidates.len());
         }
-        self.candidates.push(Candidate { number, span, requests });
+        self.candidates.push(Candidate { row, span, requests });
     }
 
     fn running_at_start(&self, span: &HttpSpan, lookup: &Lookup) -> Vec<usize> {
@@ -208,14 +215,13 @@ impl RequestLinker {
         latest.filter(|&index| span.time_ns.start <= self.requests[index].time_ns.end).collect()
     }
 
-    pub fn finish(mut self) -> RequestLinks {
+    fn finish(mut self) -> RequestLinks {
         for _ in 0..MAX_ROUNDS {
             if !self.link_those_without_doubt() {
                 break;
             }
         }
-        let parent_of =
-            |&(number, request): &(u64, usize)| Some((number, self.requests[request].id?));
+        let parent_of = |&(row, request): &(usize, usize)| Some((row, self.requests[request].id?));
         let parents = self.links.iter().filter_map(parent_of).collect();
         RequestLinks { parents, notice: self.notice_of_missing_spans() }
     }
@@ -261,8 +267,8 @@ impl RequestLinker {
             _ => false,
         };
         let certain: Vec<_> = self.candidates.extract_if(.., is_certain).collect();
-        for Candidate { number, span, requests } in certain {
-            self.link(number, &span, requests[0]);
+        for Candidate { row, span, requests } in certain {
+            self.link(row, &span, requests[0]);
         }
         self.links.len() > earlier_count
     }

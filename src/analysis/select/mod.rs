@@ -1,0 +1,140 @@
+//! Chooses a table's rows by their keys and their times, and splits them by their keys.
+
+mod keys;
+mod route;
+mod selector;
+
+use std::{collections::BTreeMap, io};
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::{
+    keys::{FILE, KeyValues, UnknownKey, is_of_threads},
+    selector::{Condition, Selector, SelectorError},
+};
+use crate::{
+    bounded::Column,
+    event::category_filter::glob_matches,
+    table::{MAX_NAMES, Table},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SelectError {
+    #[error(transparent)]
+    UnknownKey(#[from] UnknownKey),
+    #[error("splitting by {0} gives too many rows; choose a key that has fewer values")]
+    TooManyValues(String),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// The default one has every row.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Selection {
+    pub conditions: Vec<Condition>,
+    /// These count from the start of a row's file. A row may begin at the first, but not at the second.
+    pub from_ns: Option<u64>,
+    pub to_ns: Option<u64>,
+}
+
+/// How each row stands to a selection.
+pub(crate) struct Selected(Column<u8>);
+
+impl Selected {
+    const YES: u8 = 0;
+    const LACKS_KEY: u8 = 1;
+    const NO: u8 = 2;
+
+    #[inline]
+    pub fn has(&self, index: usize) -> bool {
+        self.0[index] == Self::YES
+    }
+
+    /// Whether the row is left out only because it has no value for some key.
+    #[inline]
+    pub fn lacks_key(&self, index: usize) -> bool {
+        self.0[index] == Self::LACKS_KEY
+    }
+}
+
+impl Selection {
+    pub fn and(&self, conditions: &[Condition]) -> Self {
+        Self { conditions: [&self.conditions, conditions].concat(), ..*self }
+    }
+
+    pub fn apply(&self, table: &Table) -> Result<Selected, SelectError> {
+        const MATCHES: u32 = 1;
+        const DIFFERS: u32 = 2;
+        let mut standings = Column::zeroed(table.rows().len())?;
+        for Condition { key, glob } in &self.conditions {
+            let outcomes = keys::number_values(table, key, |value| {
+                Ok(if glob_matches(glob, value) { MATCHES } else { DIFFERS })
+            })?;
+            for (standing, outcome) in standings.iter_mut().zip(outcomes.iter()) {
+                match *outcome {
+                    MATCHES => {}
+                    DIFFERS => *standing = Selected::NO,
+                    _ => *standing = Selected::LACKS_KEY.max(*standing),
+                }
+            }
+        }
+        if self.from_ns.is_some() || self.to_ns.is_some() {
+            let time_ns = self.from_ns.unwrap_or(0)..self.to_ns.unwrap_or(u64::MAX);
+            for (standing, row) in standings.iter_mut().zip(table.rows()) {
+                if !time_ns.contains(&table.since_start_ns(row)) {
+                    *standing = Selected::NO;
+                }
+            }
+        }
+        Ok(Selected(standings))
+    }
+}
+
+/// A value for each key that rows are split by. It is `None` for the rows that have none.
+pub(crate) type By = BTreeMap<String, Option<String>>;
+
+/// The rows of a table, split by the values of some keys. Without keys there is one part.
+pub(crate) struct Split {
+    /// Each row's index into `parts`.
+    pub part_of_row: Column<u32>,
+    pub parts: Vec<By>,
+}
+
+impl Split {
+    pub fn by(table: &Table, keys: &[String]) -> Result<Self, SelectError> {
+        let mut part_of_row = Column::<u32>::zeroed(table.rows().len())?;
+        let mut parts = vec![By::new()];
+        for key in keys {
+            let values = KeyValues::of(table, key)?;
+            let mut finer_parts = Vec::new();
+            let mut indexes = HashMap::default();
+            for (index, part) in part_of_row.iter_mut().enumerate() {
+                *part = *indexes.entry((*part, values.number(index))).or_insert_with(|| {
+                    let mut by = parts[*part as usize].clone();
+                    by.insert(key.clone(), values.get(index).map(String::from));
+                    finer_parts.push(by);
+                    finer_parts.len() as u32 - 1
+                });
+                if finer_parts.len() > MAX_NAMES {
+                    return Err(SelectError::TooManyValues(keys.join(" and ")));
+                }
+            }
+            parts = finer_parts;
+        }
+        Ok(Self { part_of_row, parts })
+    }
+}
+
+/// A name with the values that its row is for, as a selector would have them.
+pub(crate) fn label(name: &str, by: &By) -> String {
+    let pair = |(key, value): (&String, &Option<String>)| {
+        format!("{key}={}", value.as_deref().unwrap_or(NO_VALUE))
+    };
+    let pairs: Vec<_> = by.iter().map(pair).collect();
+    if pairs.is_empty() { name.into() } else { format!("{name}{{{}}}", pairs.join(",")) }
+}
+
+/// How the lack of a value is shown.
+pub(crate) const NO_VALUE: &str = "(none)";

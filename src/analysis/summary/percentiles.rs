@@ -1,0 +1,82 @@
+//! Works out each group's percentiles, exactly.
+
+use std::{collections::BTreeSet, io};
+
+use super::{Histogram, Question, Statistic, SummaryRow, groups::Groups};
+use crate::{
+    bounded::Column,
+    table::{Kind, Role, Table},
+};
+
+/// The groups must have their counts.
+pub(super) fn add(table: &Table, groups: &mut Groups, question: &Question) -> io::Result<()> {
+    let (group_of, sums) = groups.parts();
+    // Each group's values lie together, and those of its unfinished spans come last.
+    let mut next_places = Vec::new();
+    let mut value_count = 0;
+    for sum in &*sums {
+        next_places.push([value_count, value_count + (sum.count - sum.unfinished) as usize]);
+        value_count += sum.count as usize;
+    }
+    let mut values = Column::<u64>::zeroed(value_count)?;
+    let mut values = &mut values[..];
+    for (index, row) in table.rows().iter().enumerate() {
+        let Some(group) = group_of(index) else { continue };
+        let place = &mut next_places[group][usize::from(row.is_unfinished())];
+        values[*place] =
+            if row.kind == Kind::READING { table.reading(row).to_bits() } else { row.duration_ns };
+        *place += 1;
+    }
+
+    let asked = || question.figures.iter().map(|&(_, statistic)| statistic);
+    let of_spans: BTreeSet<_> = Statistic::TIMED.into_iter().chain(asked()).collect();
+    let of_counters: BTreeSet<_> = Statistic::MEASURED.into_iter().chain(asked()).collect();
+    for sum in sums {
+        let own = values.split_off_mut(..sum.count as usize).unwrap_or_default();
+        if sum.role == Role::Counter {
+            let readings: &mut [f64] = bytemuck::cast_slice_mut(own);
+            sum.percentiles =
+                select(readings, readings.len(), &of_counters, f64::total_cmp).collect();
+        } else {
+            add_durations(sum, own, &of_spans);
+            sum.histogram = question.wants_histograms.then(|| Histogram::of(own));
+        }
+    }
+    Ok(())
+}
+
+fn add_durations(sum: &mut SummaryRow, durations: &mut [u64], statistics: &BTreeSet<Statistic>) {
+    let count = durations.len();
+    if sum.unfinished > 0 {
+        // A percentile is at its greatest if each unfinished span would have outlasted all the others.
+        let finished = &mut durations[..count - sum.unfinished as usize];
+        sum.at_most_ns = select(finished, count, statistics, u64::cmp).collect();
+    }
+    for (statistic, ns) in select(durations, count, statistics, u64::cmp) {
+        sum.percentiles.insert(statistic, ns as f64);
+        match statistic {
+            Statistic::P50 => sum.p50_ns = ns,
+            Statistic::P95 => sum.p95_ns = ns,
+            Statistic::P99 => sum.p99_ns = ns,
+            Statistic::MAX => sum.max_ns = ns,
+            _ => {}
+        }
+    }
+}
+
+/// Gives those percentiles of `count` values that lie among the least ones, which are these.
+fn select<T: Copy>(
+    least: &mut [T],
+    count: usize,
+    statistics: &BTreeSet<Statistic>,
+    order: impl Fn(&T, &T) -> std::cmp::Ordering + Copy,
+) -> impl Iterator<Item = (Statistic, T)> {
+    // Each search leaves the smaller values before its own, so the next one can pass over them.
+    let mut passed_count = 0;
+    statistics.iter().filter_map(move |&statistic| {
+        let index = statistic.index_among(count).filter(|&index| index < least.len())?;
+        least[passed_count..].select_nth_unstable_by(index - passed_count, order);
+        passed_count = index;
+        Some((statistic, least[index]))
+    })
+}

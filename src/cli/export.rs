@@ -1,0 +1,63 @@
+//! `convert` to a file that is no trace.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, Read},
+    path::{self, Path, PathBuf},
+};
+
+use super::{
+    Result,
+    reading::{self, Progress},
+    say,
+    stop_signals::StopSignals,
+    units,
+};
+use crate::export::Export;
+
+/// The file gets its name only once it is whole.
+pub(super) fn write(format: Export, inputs: &[PathBuf], output: &Path) -> Result {
+    let cannot = |reason: &dyn ToString| {
+        format!("cannot write {}: {}", output.display(), reason.to_string())
+    };
+    let path = output.canonicalize().or_else(|_| path::absolute(output))?;
+    let earlier = fs::metadata(&path).ok();
+    if let Some(earlier) = &earlier
+        && !(earlier.is_file() && may_replace(&path, format).map_err(|error| cannot(&error))?)
+    {
+        return Err(cannot(
+            &"a file of another kind has that name; choose another, or remove the file",
+        )
+        .into());
+    }
+    let table = reading::read_table(inputs, Progress::Shown)?;
+    reading::say_notices_and_losses(&table.trace);
+
+    let stop_signals = StopSignals::hold()?;
+    // Unlike a temporary file, it follows the umask.
+    let create = |path: &Path| File::create_new(path);
+    let file = tempfile::Builder::new()
+        .prefix(".cdp-trace-")
+        .make_in(path.parent().unwrap_or(&path), create);
+    let file = file.map_err(|error| cannot(&error))?;
+    let _exit = stop_signals.exit_at_once(Some(file.path().into()))?;
+    if let Some(earlier) = earlier {
+        file.as_file().set_permissions(earlier.permissions())?;
+    }
+    let content =
+        format.write(&table, BufWriter::new(file.as_file())).map_err(|error| cannot(&error))?;
+    let size = file.persist(&path).map_err(|error| cannot(&error.error))?.metadata()?.len();
+    say(format_args!("Wrote {}: {}, {content}", path.display(), units::size(size)));
+    if !table.trace.is_complete() {
+        say("The trace is incomplete, so the file leaves out what it lacks");
+    }
+    Ok(())
+}
+
+/// Only a file of the same format may be replaced, or an empty one such as `mktemp` makes.
+fn may_replace(path: &Path, format: Export) -> io::Result<bool> {
+    const HEAD_BYTES: u64 = 1 << 20;
+    let mut head = Vec::new();
+    File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head)?;
+    Ok(head.is_empty() || format.recognises(&head))
+}

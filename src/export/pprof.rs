@@ -1,0 +1,160 @@
+//! Samples in the format of pprof: a gzipped `perftools.profiles.Profile`.
+
+use std::io::Write;
+
+use flate2::{Compression, write::GzEncoder};
+use foldhash::HashMap;
+use prost::Message;
+
+use super::{Result, stacks};
+use crate::{
+    analysis::select::KeyValues,
+    model::{Frame, FrameId},
+    table::Table,
+};
+
+/// A sample has these as labels, which pprof's `-tagfocus` selects by.
+const LABEL_KEYS: [&str; 3] = ["process", "route", "test"];
+const SAMPLE_TYPES: [(&str, &str); 3] =
+    [("samples", "count"), ("cpu", "nanoseconds"), ("waiting", "nanoseconds")];
+
+/// In these messages a text is an index into `strings`, and an id is one more than an index.
+#[derive(Message)]
+struct Profile {
+    #[prost(message, repeated, tag = "1")]
+    sample_types: Vec<ValueType>,
+    #[prost(message, repeated, tag = "2")]
+    samples: Vec<Sample>,
+    #[prost(message, repeated, tag = "4")]
+    locations: Vec<Location>,
+    #[prost(message, repeated, tag = "5")]
+    functions: Vec<Function>,
+    #[prost(string, repeated, tag = "6")]
+    strings: Vec<String>,
+    #[prost(uint64, tag = "9")]
+    unix_start_ns: u64,
+    #[prost(uint64, tag = "10")]
+    duration_ns: u64,
+    #[prost(uint64, tag = "14")]
+    default_sample_type: u64,
+}
+
+#[derive(Message)]
+struct ValueType {
+    #[prost(uint64, tag = "1")]
+    name: u64,
+    #[prost(uint64, tag = "2")]
+    unit: u64,
+}
+
+#[derive(Message)]
+struct Sample {
+    #[prost(uint64, repeated, tag = "1")]
+    location_ids: Vec<u64>,
+    #[prost(uint64, repeated, tag = "2")]
+    values: Vec<u64>,
+    #[prost(message, repeated, tag = "3")]
+    labels: Vec<Label>,
+}
+
+#[derive(Message)]
+struct Label {
+    #[prost(uint64, tag = "1")]
+    key: u64,
+    #[prost(uint64, tag = "2")]
+    text: u64,
+}
+
+#[derive(Message)]
+struct Location {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(message, optional, tag = "4")]
+    line: Option<Line>,
+}
+
+#[derive(Message)]
+struct Line {
+    #[prost(uint64, tag = "1")]
+    function_id: u64,
+    #[prost(uint32, tag = "2")]
+    line: u32,
+}
+
+#[derive(Message)]
+struct Function {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(uint64, tag = "2")]
+    name: u64,
+    #[prost(uint64, tag = "4")]
+    file: u64,
+    #[prost(uint32, tag = "5")]
+    start_line: u32,
+}
+
+#[derive(Default)]
+struct ProfileBuilder {
+    profile: Profile,
+    string_indexes: HashMap<String, u64>,
+    location_ids: HashMap<FrameId, u64>,
+}
+
+/// Returns what it has written, in words.
+pub(super) fn write(table: &Table, out: &mut impl Write) -> Result<String> {
+    let mut builder = ProfileBuilder::default();
+    // The format wants the empty text first.
+    builder.text("");
+    for (name, unit) in SAMPLE_TYPES {
+        let sample_type = ValueType { name: builder.text(name), unit: builder.text(unit) };
+        builder.profile.sample_types.push(sample_type);
+    }
+    let [process, route, test] = LABEL_KEYS.map(|key| KeyValues::of(table, key));
+    let labels = [process?, route?, test?];
+    for total in stacks::totals(table, |index| labels.each_ref().map(|values| values.get(index))) {
+        let present =
+            LABEL_KEYS.iter().zip(total.label).filter_map(|(key, text)| Some((key, text?)));
+        let sample = Sample {
+            labels: present
+                .map(|(key, text)| Label { key: builder.text(key), text: builder.text(text) })
+                .collect(),
+            location_ids: total.frames.iter().map(|frame| builder.location_id(frame)).collect(),
+            values: vec![total.count, total.cpu_ns, total.waiting_ns],
+        };
+        builder.profile.samples.push(sample);
+    }
+    let trace = &table.trace;
+    let profile = Profile {
+        default_sample_type: builder.text("cpu"),
+        unix_start_ns: trace.clock.unix_ns(trace.started_ns).unwrap_or(0),
+        duration_ns: trace.ended_ns.saturating_sub(trace.started_ns),
+        ..builder.profile
+    };
+    let mut gzip = GzEncoder::new(out, Compression::default());
+    gzip.write_all(&profile.encode_to_vec())?;
+    gzip.finish()?;
+    Ok(format!("{} stacks", profile.samples.len()))
+}
+
+impl ProfileBuilder {
+    fn text(&mut self, text: &str) -> u64 {
+        *self.string_indexes.entry(text.into()).or_insert_with(|| {
+            self.profile.strings.push(text.into());
+            self.profile.strings.len() as u64 - 1
+        })
+    }
+
+    /// Each frame has a function of its own, since pprof merges those that are alike.
+    fn location_id(&mut self, frame: &Frame) -> u64 {
+        if let Some(&id) = self.location_ids.get(&frame.id) {
+            return id;
+        }
+        let id = self.location_ids.len() as u64 + 1;
+        self.location_ids.insert(frame.id, id);
+        let (name, file) = (self.text(&frame.function), self.text(frame.path()));
+        self.profile.functions.push(Function { id, name, file, start_line: frame.line });
+        let line = if frame.current_line > 0 { frame.current_line } else { frame.line };
+        self.profile.locations.push(Location { id, line: Some(Line { function_id: id, line }) });
+        id
+    }
+}

@@ -1,0 +1,180 @@
+//! Fills a table with events, which may come in any order.
+
+use std::{io, sync::Arc};
+
+use super::{
+    Input, Kind, NewRow, OTHER_NAMES, Role, Rows, Table,
+    crashes::{self, CrashFinder},
+    family, parents, request_links,
+    sites::Sites,
+    stacks::Stacks,
+    threads::Threads,
+};
+use crate::{
+    event::site::Site,
+    model::{self, Body, Event, Fields, Span, Trace, Track, is_error_level, page},
+};
+
+#[derive(Default)]
+pub(crate) struct TableBuilder {
+    rows: Rows,
+    sites: Sites,
+    threads: Threads,
+    inputs: Vec<Input>,
+    stacks: Stacks,
+    crashes: CrashFinder,
+    event_count: u32,
+    /// The latest part, without its events.
+    trace: Trace,
+    fields: Fields,
+    payload: Vec<u8>,
+}
+
+impl TableBuilder {
+    /// Begins with the spans that a reader of files has put into rows itself. They have the indexes of
+    /// these sites and threads, and each thread comes with the index of its input.
+    pub fn with_spans(
+        mut rows: Rows,
+        sites: &[Arc<Site>],
+        threads: &[(Arc<model::Thread>, usize)],
+        inputs: Vec<Input>,
+    ) -> Self {
+        let mut builder = Self { inputs, ..Self::default() };
+        let mut own_threads = Vec::new();
+        for (thread, input) in threads {
+            let pid = thread.process.as_ref().map_or(0, |process| process.pid);
+            let index = builder.threads.index_of(pid, thread, "");
+            builder.threads.all[index as usize].input = *input;
+            own_threads.push(index);
+        }
+        // A site becomes up to three: of spans, of polls, and of processes.
+        let mut own_sites = vec![[None; 3]; sites.len()];
+        for index in 0..rows.all().len() {
+            let row = rows.all()[index];
+            let thread = own_threads[row.thread as usize];
+            let (source, is_poll) = (&sites[row.site as usize], row.kind == Kind::POLL);
+            let is_process = builder.threads.all[thread as usize].lists_processes();
+            let variant = if is_poll { 1 } else { 2 * usize::from(is_process) };
+            let site = match rows.own_name(&row) {
+                Some(name) => builder.span_site(source, name, is_poll, thread),
+                None => *own_sites[row.site as usize][variant].get_or_insert_with(|| {
+                    builder.span_site(source, &source.name, is_poll, thread)
+                }),
+            };
+            let row = &mut rows.all_mut()[index];
+            (row.site, row.thread) = (site, thread);
+        }
+        Self { rows, ..builder }
+    }
+
+    pub fn add(&mut self, part: &Trace) {
+        for event in part.events() {
+            self.add_event(&event);
+            self.event_count = self.event_count.saturating_add(1);
+        }
+        self.trace = part.clone().without_events();
+    }
+
+    fn add_event(&mut self, event: &Event) {
+        let thread = self.threads.index_of(event.pid, event.thread, &event.producer.name);
+        let row = NewRow {
+            kind: Kind::INSTANT,
+            site: 0,
+            thread,
+            order: self.event_count,
+            track: event.track,
+            start_ns: event.start_ns,
+            span: Span::default(),
+            own_name: None,
+            payload: &[],
+        };
+        match event.body {
+            Body::Span(span) if event.track != Track::ThreadState => {
+                if page::is_only_of_browsers(&event.site.category) {
+                    self.threads.browser_pids.insert(event.pid);
+                }
+                let site = self.span_site(event.site, event.name, span.is_poll, thread);
+                let own_name =
+                    (self.sites.all[site as usize].name == OTHER_NAMES).then_some(event.name);
+                let kind = if span.is_poll { Kind::POLL } else { Kind::SPAN };
+                self.push_with_arguments(NewRow { kind, site, span, own_name, ..row }, event);
+            }
+            Body::Sample(sample) => {
+                self.threads.sampled_pids.insert(event.pid);
+                self.payload.clear();
+                self.stacks.encode(&sample, &mut self.payload);
+                let site = self.sites.index_of(&Site::default(), "", Role::Function);
+                self.rows.push(&NewRow { kind: Kind::SAMPLE, site, payload: &self.payload, ..row });
+            }
+            Body::Counter => {
+                for (key, value) in event.series() {
+                    let site =
+                        self.sites.index_of(event.site, &event.series_name(key), Role::Counter);
+                    let payload = &value.as_f64().unwrap_or_default().to_ne_bytes();
+                    self.rows.push(&NewRow { kind: Kind::READING, site, payload, ..row });
+                }
+            }
+            Body::Instant { parent } => {
+                self.crashes.add(event);
+                let role = match event.track {
+                    _ if crashes::is_panic(event) => Role::Panic,
+                    _ if event.own_fields().any(is_error_level) => Role::Error,
+                    Track::Async(_) => Role::Program,
+                    _ => return,
+                };
+                // An instant is often named after its message, so it keeps its name to itself.
+                let site = self.sites.index_of(&Site::default(), "", role);
+                let span = Span { parent, ..Span::default() };
+                self.push_with_arguments(
+                    NewRow { site, span, own_name: Some(event.name), ..row },
+                    event,
+                );
+            }
+            _ => {}
+        }
+    }
+
+    fn span_site(&mut self, source: &Site, name: &str, is_poll: bool, thread: u32) -> u32 {
+        let role = if is_poll {
+            Role::Poll
+        } else if self.threads.all[thread as usize].lists_processes() {
+            Role::Process
+        } else {
+            Role::of_span(&source.category, name)
+        };
+        self.sites.index_of(source, name, role)
+    }
+
+    fn push_with_arguments(&mut self, row: NewRow, event: &Event) {
+        self.fields.clear();
+        for (key, value) in event.own_fields() {
+            self.fields.push(key, value);
+        }
+        self.rows.push(&NewRow { payload: self.fields.encoded(), ..row });
+    }
+
+    /// It fails if the table is too large for memory, and no temporary file can take it.
+    pub fn finish(self) -> io::Result<Table> {
+        let Self { mut rows, sites, mut inputs, mut trace, .. } = self;
+        rows.sort()?;
+        let links = request_links::find(&rows, &sites.all);
+        let holders = parents::find(&mut rows, &links.parents)?;
+        let families = family::gather(rows.all(), &holders)?;
+        trace.notices.extend(links.notice.filter(|notice| !trace.notices.contains(notice)));
+        if inputs.is_empty() {
+            inputs.push(Input { started_ns: trace.started_ns, ..Input::default() });
+        }
+        let by_order = links.parents.iter().map(|(&index, &id)| (rows.all()[index].order, id));
+        Ok(Table {
+            served_requests: by_order.collect(),
+            rows,
+            families,
+            sites: sites.all,
+            threads: self.threads.finish(),
+            inputs,
+            stacks: self.stacks,
+            crashes: self.crashes.finish(),
+            trace,
+        })
+    }
+}

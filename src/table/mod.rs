@@ -1,0 +1,150 @@
+//! A whole trace as one table, on which every answer is a plain loop.
+//!
+//! There is a [`Row`] for each span, poll, stack sample and reading of a counter, in order of their
+//! start. Its parent and its self time are worked out once, here, so no two answers can disagree on
+//! them. The rows form a forest: each has at most one parent, which is a span, and none is its own
+//! ancestor. A parent usually has the lower index, but not if two processes' clocks differ.
+
+mod builder;
+pub(crate) mod crashes;
+mod family;
+pub(crate) mod http_keys;
+mod parents;
+mod request_links;
+mod rows;
+mod sites;
+mod stacks;
+mod threads;
+
+use std::{io, iter, sync::Arc};
+
+use foldhash::HashMap;
+
+pub(crate) use self::{
+    builder::TableBuilder,
+    family::{Step, Walk},
+    rows::{Kind, NewRow, Row, Rows},
+    sites::{MAX_NAMES, OTHER_CATEGORIES, OTHER_NAMES, Role, Site},
+    threads::{Input, Thread},
+};
+use self::{crashes::Crashes, family::Family, stacks::Stacks};
+use crate::{
+    bounded::Column,
+    model::{Fields, Frame, Sample, SpanId, Trace, Value},
+};
+
+pub(crate) struct Table {
+    rows: Rows,
+    /// For each row.
+    families: Column<Family>,
+    pub sites: Vec<Site>,
+    pub threads: Vec<Thread>,
+    /// The files that it was read from. A trace that was never a file has one without a name.
+    pub inputs: Vec<Input>,
+    stacks: Stacks,
+    pub crashes: Crashes,
+    /// By a span's [order](Row::order), the page's request that it was found to have served.
+    pub served_requests: HashMap<u32, SpanId>,
+    /// All but its events.
+    pub trace: Trace,
+}
+
+impl Table {
+    pub fn of(trace: &Trace) -> io::Result<Self> {
+        let mut builder = TableBuilder::default();
+        builder.add(trace);
+        builder.finish()
+    }
+
+    #[inline]
+    pub fn rows(&self) -> &[Row] {
+        self.rows.all()
+    }
+
+    #[inline]
+    pub fn site(&self, row: &Row) -> &Site {
+        &self.sites[row.site as usize]
+    }
+
+    #[inline]
+    pub fn thread(&self, row: &Row) -> &Thread {
+        &self.threads[row.thread as usize]
+    }
+
+    #[inline]
+    pub fn input(&self, row: &Row) -> &Input {
+        &self.inputs[self.thread(row).input]
+    }
+
+    /// How long after the start of its file the row begins.
+    #[inline]
+    pub fn since_start_ns(&self, row: &Row) -> u64 {
+        row.start_ns.saturating_sub(self.input(row).started_ns)
+    }
+
+    pub fn name(&self, row: &Row) -> &str {
+        self.rows.own_name(row).unwrap_or(&self.site(row).name)
+    }
+
+    /// The arguments of a span or an instant.
+    #[inline]
+    pub fn arguments(&self, row: &Row) -> impl Iterator<Item = (&str, Value<'_>)> + use<'_> {
+        let has_arguments = !matches!(row.kind, Kind::SAMPLE | Kind::READING);
+        Fields::decode(if has_arguments { self.rows.payload(row) } else { &[] })
+    }
+
+    #[inline]
+    pub fn argument(&self, row: &Row, wanted: &str) -> Option<Value<'_>> {
+        self.arguments(row).find_map(|(key, value)| (key == wanted).then_some(value))
+    }
+
+    /// The value of a counter's reading.
+    pub fn reading(&self, row: &Row) -> f64 {
+        bytemuck::pod_read_unaligned(self.rows.payload(row))
+    }
+
+    /// The sample that this row is. Its stack is put into `frames`.
+    pub fn sample<'a>(&self, row: &Row, frames: &'a mut Vec<Arc<Frame>>) -> Sample<'a> {
+        self.stacks.decode(self.rows.payload(row), frames)
+    }
+
+    pub fn has_samples(&self) -> bool {
+        !self.frames().is_empty()
+    }
+
+    pub fn frames(&self) -> &[Arc<Frame>] {
+        &self.stacks.frames
+    }
+
+    /// A span's duration, less the time in which any of its children ran.
+    #[inline]
+    pub fn self_ns(&self, index: usize) -> u64 {
+        self.rows()[index].duration_ns - self.families[index].children_ns
+    }
+
+    /// From the parent outwards.
+    pub fn ancestors(&self, index: usize) -> impl Iterator<Item = usize> {
+        iter::successors(self.rows()[index].parent(), |&inner| self.rows()[inner].parent())
+    }
+
+    /// In order of their start.
+    pub fn children(&self, index: usize) -> impl Iterator<Item = usize> {
+        let first = self.families[index].first_child.get();
+        iter::successors(first, |&child| self.families[child].next_sibling.get())
+    }
+
+    /// Goes through a row and all its descendants, depth first.
+    #[inline]
+    pub fn walk(&self, root: usize) -> Walk<'_> {
+        Walk::new(self.rows(), &self.families, root)
+    }
+
+    pub fn roots(&self) -> impl Iterator<Item = usize> {
+        self.rows().iter().enumerate().filter(|(_, row)| row.parent().is_none()).map(|(at, _)| at)
+    }
+
+    /// Every row, each after its parent.
+    pub fn parents_first(&self) -> impl Iterator<Item = usize> {
+        self.roots().flat_map(|root| self.walk(root).entered())
+    }
+}

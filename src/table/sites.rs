@@ -1,0 +1,122 @@
+//! What rows have in common: a category, a name, a place in the source code, and a role.
+
+use std::hash::BuildHasher;
+
+use foldhash::{HashMap, quality::RandomState};
+
+use crate::{event::site::Site as CallSite, model::page};
+
+/// Names that are made up at run time may never recur.
+pub(crate) const MAX_NAMES: usize = 1 << 16;
+const MAX_SITES: usize = 2 * MAX_NAMES;
+const MAX_TEXT_BYTES: usize = 32 << 20;
+pub(crate) const OTHER_NAMES: &str = "(other names)";
+pub(crate) const OTHER_CATEGORIES: &str = "(other categories)";
+/// A future's time is its whole life. Its polls would drown that out, so they have their own name.
+const POLLS_SUFFIX: &str = " (polls)";
+
+/// What a row stands for, so that no analysis need know a name. Where the spans of one name have
+/// several roles, the latest in this list counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Role {
+    #[default]
+    Poll,
+    /// A browser's tasks, parsing and layout.
+    BrowserWork,
+    /// The life of a process.
+    Process,
+    Program,
+    /// What a page's own script measured.
+    PageMeasure,
+    PageLongTask,
+    PageRequest,
+    /// It lasts from the start of a navigation to a paint, or to the load event.
+    PageMilestone,
+    Counter,
+    Function,
+    Panic,
+    Error,
+}
+
+impl Role {
+    pub(super) fn of_span(category: &str, name: &str) -> Self {
+        match (category, name) {
+            _ if page::is_milestone(category, name) => Self::PageMilestone,
+            (page::CATEGORY, page::REQUEST) => Self::PageRequest,
+            (page::CATEGORY, page::LONG_TASK) => Self::PageLongTask,
+            _ if page::is_pages_own(category) => Self::PageMeasure,
+            _ if page::is_browser_work(category) => Self::BrowserWork,
+            _ => Self::Program,
+        }
+    }
+
+    /// Whether it is one of the spans that stand for a page's load.
+    pub fn is_of_page(self) -> bool {
+        matches!(self, Self::PageLongTask | Self::PageRequest | Self::PageMilestone)
+    }
+}
+
+pub(crate) struct Site {
+    pub category: String,
+    pub name: String,
+    pub file: String,
+    pub line: u32,
+    pub role: Role,
+    /// Sites with one name have one number. A counter's is never a span's.
+    pub name_number: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Sites {
+    pub all: Vec<Site>,
+    /// By a hash of all that a site has.
+    indexes: HashMap<u64, u32>,
+    hasher: RandomState,
+    name_numbers: HashMap<(bool, String), u32>,
+    text_bytes: usize,
+}
+
+impl Sites {
+    /// Past the limits, it gives a site that has [`OTHER_CATEGORIES`], and perhaps [`OTHER_NAMES`].
+    pub fn index_of(&mut self, source: &CallSite, name: &str, role: Role) -> u32 {
+        if let Some(&index) = self.indexes.get(&self.hash(source, name, role)) {
+            return index;
+        }
+        let is_full = self.all.len() >= MAX_SITES || self.text_bytes >= MAX_TEXT_BYTES;
+        let is_known = self.name_numbers.contains_key(&name_key(name, role));
+        let has_no_room = !is_known && (is_full || self.name_numbers.len() >= MAX_NAMES);
+        if !is_full && !has_no_room {
+            return self.add(source, name, role);
+        }
+        let other = CallSite { category: OTHER_CATEGORIES.into(), ..CallSite::default() };
+        let name = if has_no_room { OTHER_NAMES } else { name };
+        let known = self.indexes.get(&self.hash(&other, name, role)).copied();
+        known.unwrap_or_else(|| self.add(&other, name, role))
+    }
+
+    fn hash(&self, source: &CallSite, name: &str, role: Role) -> u64 {
+        self.hasher.hash_one((&source.category, name, &source.file, source.line, role))
+    }
+
+    fn add(&mut self, source: &CallSite, name: &str, role: Role) -> u32 {
+        let index = self.all.len() as u32;
+        self.indexes.insert(self.hash(source, name, role), index);
+        self.text_bytes += source.category.len() + 2 * name.len() + source.file.len();
+        let key = name_key(name, role);
+        let next_number = self.name_numbers.len() as u32;
+        self.all.push(Site {
+            category: source.category.clone(),
+            name: key.1.clone(),
+            file: source.file.clone(),
+            line: source.line,
+            role,
+            name_number: *self.name_numbers.entry(key).or_insert(next_number),
+        });
+        index
+    }
+}
+
+fn name_key(name: &str, role: Role) -> (bool, String) {
+    let suffix = if role == Role::Poll && name != OTHER_NAMES { POLLS_SUFFIX } else { "" };
+    (role == Role::Counter, [name, suffix].concat())
+}
