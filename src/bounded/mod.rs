@@ -4,8 +4,6 @@ mod aging;
 mod column;
 mod disposal;
 pub(crate) mod machine_memory;
-#[cfg(feature = "cli")]
-pub(crate) mod pipeline;
 mod quota;
 mod recent;
 mod sorter;

@@ -24,6 +24,7 @@ impl<T, const GENERATION: usize> Recent<T, GENERATION> {
         self.new.insert(key, value);
     }
 
+    #[inline]
     pub fn get(&self, key: u64) -> Option<&T> {
         self.new.get(&key).or_else(|| self.old.get(&key))
     }

@@ -5,6 +5,7 @@ use std::{
     io::{self, Read},
     path::{Path, PathBuf},
     sync::mpsc,
+    thread,
 };
 
 use foldhash::HashSet;
@@ -12,7 +13,6 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{Result, say, table::escape};
 use crate::{
-    bounded::pipeline,
     import::{self, Archive, Playback},
     model::{Loss, Parts, Trace},
     recording::{FinishedFile, TraceFile},
@@ -173,9 +173,11 @@ impl SortedTrace {
             }
             io::Result::Ok(())
         };
-        let consume_parts = move || consume(&mut parts.into_iter());
-        let (result, sent) = pipeline::in_parallel(consume_parts, send_parts)?;
-        sent.map(|()| result)
+        thread::scope(|scope| {
+            let sender = thread::Builder::new().spawn_scoped(scope, send_parts)?;
+            let result = consume(&mut parts.into_iter());
+            sender.join().map_err(|_| io::Error::other("the reader failed"))?.map(|()| result)
+        })
     }
 }
 

@@ -179,6 +179,7 @@ impl Archive {
 
     /// Makes spans of the input's begins and ends. Returns how many ends closed nothing.
     fn pair(&mut self, end_ns: i64) -> io::Result<u64> {
+        self.intake.release_latest_begin();
         let mut pairs = mem::take(&mut self.intake.pairs);
         let mut halves = mem::take(&mut self.intake.halves).finish()?;
         while let Some((_, half)) = halves.next()? {

@@ -11,6 +11,7 @@ use super::{
     browser_secrets::Masked,
     facts::{Facts, InputTraits},
     item::{Content, Half, Item, RawSample, time_key},
+    latest_begin::LatestBegin,
     names::{Names, ThreadIndex},
     raw_event::Phase,
     released,
@@ -58,6 +59,7 @@ pub(crate) struct Intake {
     /// Set while each end is known to belong to the latest begin on its track, whatever their
     /// times. Such halves are paired as they come, which saves sorting them.
     pub(super) halves_come_paired: bool,
+    latest_begin: LatestBegin,
     pub(super) pairs: Pairs,
     pub(super) wholes: Store,
 }
@@ -84,6 +86,7 @@ impl Intake {
             count: 0,
             halves: Sorter::default(),
             halves_come_paired: false,
+            latest_begin: LatestBegin::default(),
             pairs: Pairs::default(),
             wholes: Store::default(),
         }
@@ -157,6 +160,7 @@ impl Intake {
     }
 
     pub(super) fn add_manifest(&mut self, json: &[u8]) -> Result<(), Rejection> {
+        self.release_latest_begin();
         let manifest: Manifest = serde_json::from_slice(json)
             .map_err(|error| format!("the trace's manifest is damaged: {error}"))?;
         if manifest.version.is_none() {
@@ -187,17 +191,22 @@ impl Intake {
         }
     }
 
-    #[inline]
-    pub(super) fn add(&mut self, event: RawEvent) -> Result<(), Rejection> {
-        let Some(mask) = &self.mask else { return self.add_as_it_is(event) };
-        let masked = Masked::new(&event.annotations, mask);
-        self.add_as_it_is(RawEvent { annotations: masked.put_into(event.annotations), ..event })
+    /// An event is large, so from here on it is changed in place and not passed along.
+    #[inline(always)]
+    pub(super) fn add(&mut self, mut event: RawEvent) -> Result<(), Rejection> {
+        if self.mask.is_some() { self.add_masked(event) } else { self.add_as_it_is(&mut event) }
     }
 
-    #[inline]
-    fn add_as_it_is(&mut self, mut event: RawEvent) -> Result<(), Rejection> {
+    fn add_masked(&mut self, event: RawEvent) -> Result<(), Rejection> {
+        let masked = self.mask.as_ref().map(|mask| Masked::new(&event.annotations, mask));
+        let annotations =
+            masked.as_ref().map_or(event.annotations, |it| it.put_into(event.annotations));
+        self.add_as_it_is(&mut RawEvent { annotations, ..event })
+    }
+
+    fn add_as_it_is(&mut self, event: &mut RawEvent) -> Result<(), Rejection> {
         event.ns = event.ns.map(|ns| self.time(ns)).transpose()?;
-        if self.take_remark(&event) {
+        if self.take_remark(event) {
             return Ok(());
         }
         self.facts.has_page_marker |=
@@ -209,6 +218,16 @@ impl Intake {
             (_, Track::Async(Some(work))) => work.get(),
             _ => model::hash(event.thread),
         };
+        if let (Phase::End, Some(end_ns)) = (event.phase, event.ns)
+            && self.latest_begin.close(event, pair_key, &mut self.wholes)
+        {
+            self.count += 1;
+            self.facts.cover(end_ns, end_ns);
+            return Ok(());
+        }
+        // Our own writers put a span's end straight after its begin, and only they write marks.
+        let may_end_next =
+            event.phase == Phase::Begin && (self.halves_come_paired || event.marks.is_some());
         let mut body = match event.phase {
             Phase::Whole(body) => body,
             _ => Body::Span(Span::default()),
@@ -231,7 +250,7 @@ impl Intake {
         }
         match event.marks.take() {
             Some(marks) if marks.arrow => return self.add_arrow_end(event, body, &marks),
-            Some(marks) => self.apply_marks(&marks, &mut event, &mut body)?,
+            Some(marks) => self.apply_marks(&marks, event, &mut body)?,
             None => {}
         }
 
@@ -243,14 +262,31 @@ impl Intake {
             self.wholes.add(&item);
             return Ok(());
         }
+        self.release_latest_begin();
         let name_hash = (!name.is_empty()).then(|| model::hash(name));
-        let half = Half { item, is_begin: phase != Phase::End, key: pair_key, name_hash };
+        if !(may_end_next && self.latest_begin.hold(&item, pair_key, name_hash)) {
+            self.add_half(Half { item, is_begin: phase != Phase::End, key: pair_key, name_hash });
+        }
+        Ok(())
+    }
+
+    /// Has it paired in the usual way, since its end was not the next.
+    #[inline]
+    pub(super) fn release_latest_begin(&mut self) {
+        if self.latest_begin.is_held() {
+            let latest = mem::take(&mut self.latest_begin);
+            if let Some(half) = latest.as_half() {
+                self.add_half(half);
+            }
+        }
+    }
+
+    fn add_half(&mut self, half: Half) {
         if self.halves_come_paired {
             self.pairs.add(half, &mut |item| self.wholes.add(&item));
         } else {
             self.halves.push([half.item.start_ns.map_or(0, time_key), half.item.order], &half);
         }
-        Ok(())
     }
 
     /// `json_original` is empty where the sample is part of an event that keeps its text.
@@ -272,7 +308,7 @@ impl Intake {
         let mut event = RawEvent::new(thread, Sample::CATEGORY, "sample", ns, Phase::Endless);
         event.track = Track::Stacks;
         event.annotations.json_original = json_original;
-        let item = self.item(event, Content::Sample(sample));
+        let item = self.item(&mut event, Content::Sample(sample));
         self.wholes.add(&item);
         Ok(())
     }
@@ -287,8 +323,8 @@ impl Intake {
         self.add(alert.with_fields(fields.encoded()))
     }
 
-    #[inline]
-    fn item<'a>(&mut self, event: RawEvent<'a>, content: Content<'a>) -> Item<'a> {
+    #[inline(always)]
+    fn item<'a>(&mut self, event: &mut RawEvent<'a>, content: Content<'a>) -> Item<'a> {
         let (site, name) = self.names.site(event.category, event.name, event.location);
         self.count += 1;
         let item = Item {
@@ -299,7 +335,7 @@ impl Intake {
             order: self.count,
             content,
             annotations: ImportedAnnotations { name, ..event.annotations },
-            flows: event.flows,
+            flows: mem::take(&mut event.flows),
         };
         if let (Some(start_ns), Some(end_ns)) = (item.start_ns, item.end_ns()) {
             self.facts.cover(start_ns, end_ns);
@@ -370,7 +406,7 @@ impl Intake {
     /// Keeps the flow of an event that only draws the end of an arrow.
     fn add_arrow_end(
         &mut self,
-        event: RawEvent,
+        event: &RawEvent,
         body: Body,
         marks: &Marks,
     ) -> Result<(), Rejection> {
@@ -384,20 +420,23 @@ impl Intake {
         };
         let binding = Binding::Span(self.marked_span(span));
         let body = Body::FlowPoint(FlowPoint { binding, ..point });
-        let point = RawEvent::new(event.thread, event.category, event.name, ns, Phase::Whole(body));
-        let item = self.item(point, Content::Event(body));
+        let mut point =
+            RawEvent::new(event.thread, event.category, event.name, ns, Phase::Whole(body));
+        let item = self.item(&mut point, Content::Event(body));
         self.wholes.add(&item);
         Ok(())
     }
 
     /// A counter's bar becomes its value again. The bars of memory dumps only repeat the dumps.
-    fn add_bar(&mut self, bar: RawEvent, real_thread: ThreadIndex) -> Result<(), Rejection> {
+    fn add_bar(&mut self, bar: &RawEvent, real_thread: ThreadIndex) -> Result<(), Rejection> {
         let label = self.names.thread_label(bar.thread).name();
         if let (Some(name), Some(ns)) = (label.strip_prefix(COUNTER_LABEL_PREFIX), bar.ns) {
             let value =
                 RawEvent::new(real_thread, bar.category, name, ns, Phase::Whole(Body::Counter));
-            let item =
-                self.item(value.with_fields(bar.annotations.fields), Content::Event(Body::Counter));
+            let item = self.item(
+                &mut value.with_fields(bar.annotations.fields),
+                Content::Event(Body::Counter),
+            );
             self.wholes.add(&item);
         }
         Ok(())

@@ -24,6 +24,7 @@ pub(crate) struct Batches(Sorted<3>);
 
 impl Intake {
     pub fn take_items(&mut self) -> io::Result<UnpairedItems> {
+        self.release_latest_begin();
         self.facts.manifests.clear();
         let wholes = mem::take(&mut self.wholes.items);
         Ok(UnpairedItems { halves: mem::take(&mut self.halves).finish()?, wholes })

@@ -24,6 +24,7 @@ mod intake;
 mod item;
 mod item_encoding;
 mod json;
+mod latest_begin;
 #[cfg(ingest)]
 mod live;
 mod live_clock;

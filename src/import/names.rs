@@ -1,11 +1,12 @@
 //! Numbers the sites, processes and threads that an input mentions.
 
 use std::{
+    hash::BuildHasher,
     ops::Range,
     sync::{Arc, Weak},
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, quality::RandomState};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -27,8 +28,6 @@ const THREAD_BYTES: usize = 352;
 const PROCESS_BYTES: usize = 416;
 /// No system's own pids come near these.
 const MADE_UP_PIDS: Range<u32> = 1 << 30..(1 << 30) + (1 << 24);
-/// It separates the parts of a key, since no text has it.
-const SEPARATOR: u8 = 0xff;
 
 /// The pids that inputs are using. Scripts and files all like to be process 1, and must not mix.
 #[derive(Clone, Default)]
@@ -98,12 +97,14 @@ pub(super) struct Names {
     pub is_full: bool,
     /// What to call a process that does not say.
     origin: String,
-    key: Vec<u8>,
-    sites: HashMap<Vec<u8>, u32>,
+    /// Sites, processes and threads are known by a hash of their text, which is much quicker than comparing that. Its seed is
+    /// random, so no input can choose two that are alike.
+    hasher: RandomState,
+    sites: HashMap<u64, u32>,
     /// For events without a location of their own, the site that marks have given their name.
-    located_sites: HashMap<Vec<u8>, u32>,
-    processes: HashMap<Vec<u8>, Arc<KnownProcess>>,
-    thread_indexes: HashMap<Vec<u8>, ThreadIndex>,
+    located_sites: HashMap<u64, u32>,
+    processes: HashMap<u64, Arc<KnownProcess>>,
+    thread_indexes: HashMap<u64, ThreadIndex>,
     threads: Vec<(Arc<Thread>, Arc<KnownProcess>)>,
     pub added: Definitions,
 }
@@ -116,7 +117,7 @@ impl Names {
             memory,
             is_full: false,
             origin: String::new(),
-            key: Vec::new(),
+            hasher: RandomState::default(),
             sites: HashMap::default(),
             located_sites: HashMap::default(),
             processes: HashMap::default(),
@@ -139,24 +140,13 @@ impl Names {
     }
 
     #[inline]
-    fn set_key<const N: usize>(&mut self, parts: [&str; N]) {
-        self.key.clear();
-        for part in parts {
-            self.key.extend_from_slice(part.as_bytes());
-            self.key.push(SEPARATOR);
-        }
-    }
-
-    #[inline]
-    fn set_site_key(&mut self, category: &str, name: &str, (file, line): (&str, u32)) {
-        self.set_key([category, name, file]);
-        self.key.extend(line.to_le_bytes());
+    fn site_key(&self, category: &str, name: &str, location: Option<(&str, u32)>) -> u64 {
+        self.hasher.hash_one((category, name, location.filter(|&location| location != ("", 0))))
     }
 
     /// From now on, events of this category and name have this location unless they give their own.
     pub fn locate(&mut self, category: &str, name: &str, location: (&str, u32)) {
-        self.set_site_key(category, name, Default::default());
-        let key = self.key.clone();
+        let key = self.site_key(category, name, None);
         self.located_sites.remove(&key);
         if let (site, None) = self.site(category, name, Some(location)) {
             self.located_sites.insert(key, site);
@@ -171,20 +161,28 @@ impl Names {
         name: &'a str,
         location: Option<(&str, u32)>,
     ) -> (u32, Option<&'a str>) {
-        let (file, line) = location.unwrap_or_default();
-        self.set_site_key(category, name, (file, line));
-        if let Some(&site) = self.located_sites.get(&self.key).or_else(|| self.sites.get(&self.key))
-        {
-            return (site, None);
+        let key = self.site_key(category, name, location);
+        match self.located_sites.get(&key).or_else(|| self.sites.get(&key)) {
+            Some(&site) => (site, None),
+            None => self.add_site(category, name, location),
         }
+    }
+
+    fn add_site<'a>(
+        &mut self,
+        category: &str,
+        name: &'a str,
+        location: Option<(&str, u32)>,
+    ) -> (u32, Option<&'a str>) {
+        let (file, line) = location.unwrap_or_default();
         let count = self.sites.len();
-        let is_long = self.key.len() > MAX_SITE_BYTES;
+        let text_bytes = category.len() + name.len() + file.len();
         // Triggers know an alert by its site.
         if (category, name, location) != (METADATA, "alert", None) {
             let has_room = |max_count| {
                 count < max_count
-                    && !is_long
-                    && self.memory.grow(SITE_BYTES + 2 * self.key.len()).is_ok()
+                    && text_bytes <= MAX_SITE_BYTES
+                    && self.memory.grow(SITE_BYTES + 2 * text_bytes).is_ok()
             };
             if !name.is_empty() || location.is_some() {
                 if !has_room(MAX_SITES) {
@@ -202,7 +200,7 @@ impl Names {
             keys: Vec::new(),
         };
         self.added.sites.push(site);
-        self.sites.insert(self.key.clone(), count as u32);
+        self.sites.insert(self.site_key(category, name, location), count as u32);
         (count as u32, None)
     }
 
@@ -210,12 +208,11 @@ impl Names {
     /// `place` keeps apart the ids of hosts, or of whatever else has its own.
     #[inline]
     pub fn thread(&mut self, place: &str, pid: &str, tid: &str) -> Result<ThreadIndex, Rejection> {
-        self.set_key([place, pid, tid]);
-        if let Some(&index) = self.thread_indexes.get(&self.key) {
+        let key = self.hasher.hash_one((place, pid, tid));
+        if let Some(&index) = self.thread_indexes.get(&key) {
             return Ok(index);
         }
-        self.make_room_for_thread(self.key.len() + tid.len())?;
-        let key = self.key.clone();
+        self.make_room_for_thread(place.len() + pid.len() + 2 * tid.len())?;
         let known = self.process(place, pid)?;
         let index = match number(tid) {
             Some(tid) => self.add_thread(known, ThreadId::Number(tid), ""),
@@ -239,7 +236,11 @@ impl Names {
         thread: ThreadIndex,
         tid: Option<u32>,
     ) -> Result<ThreadIndex, Rejection> {
-        let known = self.threads[thread.0 as usize].1.clone();
+        let (own, known) = &self.threads[thread.0 as usize];
+        if tid.is_some() && own.id.number() == tid {
+            return Ok(thread);
+        }
+        let known = known.clone();
         let mut digits = itoa::Buffer::new();
         self.thread(&known.place, &known.pid, tid.map_or(&known.pid, |tid| digits.format(tid)))
     }
@@ -248,8 +249,7 @@ impl Names {
     pub fn redirect_process(&mut self, thread: ThreadIndex, pid: u32) -> Result<(), Rejection> {
         let made_up = self.threads[thread.0 as usize].1.clone();
         let real = self.process(&made_up.place, itoa::Buffer::new().format(pid))?;
-        self.set_key([&made_up.place, &made_up.pid]);
-        self.processes.insert(self.key.clone(), real);
+        self.processes.insert(self.hasher.hash_one((&made_up.place, &made_up.pid)), real);
         Ok(())
     }
 
@@ -283,11 +283,11 @@ impl Names {
     }
 
     fn process(&mut self, place: &str, pid: &str) -> Result<Arc<KnownProcess>, Rejection> {
-        self.set_key([place, pid]);
-        if let Some(known) = self.processes.get(&self.key) {
+        let key = self.hasher.hash_one((place, pid));
+        if let Some(known) = self.processes.get(&key) {
             return Ok(known.clone());
         }
-        self.charge(PROCESS_BYTES + 3 * self.key.len() + self.origin.len())?;
+        self.charge(PROCESS_BYTES + 3 * (place.len() + pid.len()) + self.origin.len())?;
         let wanted = number(pid).filter(|pid| !MADE_UP_PIDS.contains(pid));
         let process = self.pids.claim(wanted, &self.memory);
         process.label.set_name(&match pid.parse::<i128>() {
@@ -296,7 +296,7 @@ impl Names {
             _ => self.origin.clone(),
         });
         let known = Arc::new(KnownProcess { process, place: place.into(), pid: pid.into() });
-        self.processes.insert(self.key.clone(), known.clone());
+        self.processes.insert(key, known.clone());
         Ok(known)
     }
 

@@ -85,6 +85,22 @@ impl<R: Read> FieldReader<R> {
         self.read_exact(content)
     }
 
+    /// Gives `visit` the offset and the content of the next fields, for as long as they have this number
+    /// and lie whole in the buffer. That saves copying them.
+    #[inline]
+    pub fn visit_buffered(&mut self, number: u32, mut visit: impl FnMut(u64, &[u8])) {
+        let buffer = self.input.buffer();
+        let (mut rest, mut used) = (buffer, 0);
+        while let Some((found, FieldValue::Bytes(content))) = split_off_field(&mut rest)
+            && found == number
+        {
+            visit(self.offset + used as u64, content);
+            used = buffer.len() - rest.len();
+        }
+        self.input.consume(used);
+        self.offset += used as u64;
+    }
+
     pub fn skip_content(&mut self, field: Field) -> io::Result<()> {
         self.offset +=
             io::copy(&mut self.input.by_ref().take(field.end - self.offset), &mut io::sink())?;
@@ -103,6 +119,43 @@ pub(super) fn damaged() -> io::Error {
 fn plain_error(error: io::Error) -> io::Error {
     let is_plain_end = error.kind() == ErrorKind::UnexpectedEof;
     if is_plain_end { io::Error::other("the input ends inside a message") } else { error }
+}
+
+pub(super) enum FieldValue<'a> {
+    Number(u64),
+    Float(f64),
+    Bytes(&'a [u8]),
+}
+
+/// Takes a message's first field, with its number. It gives nothing for one that is cut, or of 32 bits.
+#[inline(always)]
+pub(super) fn split_off_field<'a>(message: &mut &'a [u8]) -> Option<(u32, FieldValue<'a>)> {
+    const VARINT: u64 = WireType::Varint as u64;
+    const SIXTY_FOUR_BIT: u64 = WireType::SixtyFourBit as u64;
+    const LENGTH_DELIMITED: u64 = WireType::LengthDelimited as u64;
+    let tag = split_off_varint(message)?;
+    let value = match tag & 7 {
+        VARINT => FieldValue::Number(split_off_varint(message)?),
+        SIXTY_FOUR_BIT => {
+            FieldValue::Float(f64::from_le_bytes(message.split_off(..8)?.try_into().ok()?))
+        }
+        LENGTH_DELIMITED => {
+            let len = split_off_varint(message)?.try_into().ok()?;
+            FieldValue::Bytes(message.split_off(..len)?)
+        }
+        _ => return None,
+    };
+    Some(((tag >> 3).try_into().ok()?, value))
+}
+
+#[inline(always)]
+fn split_off_varint(bytes: &mut &[u8]) -> Option<u64> {
+    // Most are of one byte, for which prost's own function is not inlined.
+    if let [byte @ ..0x80, ref rest @ ..] = **bytes {
+        *bytes = rest;
+        return Some(byte.into());
+    }
+    decode_varint(bytes).ok()
 }
 
 /// A field's number, and its content if it has a length.

@@ -35,6 +35,7 @@ pub(crate) enum Phase {
 
 impl<'a> RawEvent<'a> {
     /// An event on its thread's own track, with nothing but a name.
+    #[inline(always)]
     pub fn new(
         thread: ThreadIndex,
         category: &'a str,

@@ -21,7 +21,7 @@ pub(super) struct Store {
 }
 
 impl Store {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, item: &Item) {
         let (
             Some(rows),

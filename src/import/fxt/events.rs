@@ -74,9 +74,9 @@ impl Reader<'_> {
         } else {
             name
         };
-        let event =
-            RawEvent::new(thread, &category, &name, ns, phase).with_fields(fields.encoded());
-        intake.add(RawEvent { track, marks, ..event })?;
+        let mut event = RawEvent::new(thread, &category, &name, ns, phase);
+        (event.track, event.marks, event.annotations.fields) = (track, marks, fields.encoded());
+        intake.add(event)?;
         intake.tally.accepted += 1;
         Ok(())
     }

@@ -28,18 +28,19 @@ pub(super) fn recognise(input: &Input) -> bool {
 
 pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
     let mut reader = Reader { intake, state: State::default() };
-    let mut bytes = BufReader::with_capacity(64 << 10, input.bytes);
+    let mut bytes = BufReader::with_capacity(128 << 10, input.bytes);
     let mut body = Vec::new();
     loop {
+        // Most records lie whole in the buffer, and are read there.
+        let mut buffered = bytes.buffer();
+        while let Some((header, body)) = split_off_record(&mut buffered) {
+            reader.read_record(header, body, 8 + body.len() as u64);
+        }
+        bytes.consume(bytes.buffer().len() - buffered.len());
         let offset = reader.state.offset;
         match next_record(&mut bytes, &mut body) {
             Ok(None) => break,
-            Ok(Some((header, record_bytes))) => {
-                if let Err(reason) = reader.record(header, Words(&body)) {
-                    reader.intake.tally.reject(offset, reason);
-                }
-                reader.state.offset += record_bytes;
-            }
+            Ok(Some((header, record_bytes))) => reader.read_record(header, &body, record_bytes),
             Err(error) => {
                 let is_cut = error.kind() == ErrorKind::UnexpectedEof;
                 let reason = if is_cut {
@@ -59,6 +60,17 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
             .push(format!("Records that are not events, and are left out: {count}"));
     }
     Ok(())
+}
+
+/// Gives the header and the body of the first record, if it is of an ordinary size and all there.
+#[inline]
+fn split_off_record<'a>(bytes: &mut &'a [u8]) -> Option<(u64, &'a [u8])> {
+    let header = u64::from_le_bytes(*bytes.first_chunk()?);
+    let words = bits(header, 4..16) as usize;
+    if words == 0 || bits(header, 0..4) == record::LARGE {
+        return None;
+    }
+    Some((header, &bytes.split_off(..8 * words)?[8..]))
 }
 
 /// Gives a record's header and its size, and puts the rest in `body`. A large one is passed over.
@@ -111,6 +123,14 @@ struct State {
 }
 
 impl Reader<'_> {
+    #[inline]
+    fn read_record(&mut self, header: u64, body: &[u8], record_bytes: u64) {
+        if let Err(reason) = self.record(header, Words(body)) {
+            self.intake.tally.reject(self.state.offset, reason);
+        }
+        self.state.offset += record_bytes;
+    }
+
     fn record(&mut self, header: u64, mut body: Words) -> Result<(), Rejection> {
         let state = &mut self.state;
         match bits(header, 0..4) {

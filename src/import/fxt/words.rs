@@ -31,6 +31,7 @@ pub(super) struct Tables {
 pub(super) struct Words<'a>(pub &'a [u8]);
 
 impl<'a> Words<'a> {
+    #[inline(always)]
     pub fn word(&mut self) -> Result<u64, Rejection> {
         let (word, rest) = self.0.split_first_chunk().ok_or(TOO_SHORT)?;
         self.0 = rest;
@@ -38,6 +39,7 @@ impl<'a> Words<'a> {
     }
 
     /// Takes so many bytes, and the padding after them.
+    #[inline(always)]
     pub fn bytes(&mut self, len: u64) -> Result<&'a [u8], Rejection> {
         let padded = self.0.split_off(..len.next_multiple_of(8) as usize).ok_or(TOO_SHORT)?;
         Ok(&padded[..len as usize])
@@ -47,6 +49,7 @@ impl<'a> Words<'a> {
         self.bytes(len).map(String::from_utf8_lossy)
     }
 
+    #[inline(always)]
     pub fn string<'t>(
         &mut self,
         reference: u64,
@@ -67,6 +70,7 @@ impl<'a> Words<'a> {
     }
 
     /// Gives a pid and a tid.
+    #[inline(always)]
     pub fn thread(&mut self, reference: u64, tables: &Tables) -> Result<(u64, u64), Rejection> {
         match reference {
             0 => Ok((self.word()?, self.word()?)),
@@ -76,6 +80,7 @@ impl<'a> Words<'a> {
         }
     }
 
+    #[inline(always)]
     pub fn time_ns(&mut self, tables: &Tables) -> Result<i64, Rejection> {
         const SECOND_NS: u64 = 1_000_000_000;
         let ticks = self.word()?;

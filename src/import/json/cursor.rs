@@ -1,6 +1,6 @@
 //! Walks through JSON of any size, holding only one value at a time.
 
-use std::{fmt, io::Read};
+use std::{borrow::Cow, fmt, io::Read};
 
 use serde::de::DeserializeOwned;
 
@@ -36,7 +36,10 @@ impl fmt::Display for Break {
 pub(crate) struct Cursor<'a> {
     /// It is gone once it has ended or failed.
     text: Option<Bytes<'a>>,
-    buffer: Vec<u8>,
+    /// It is checked for UTF-8 a block at a time, which is much quicker than a value at a time.
+    buffer: String,
+    /// What has been read after it: the start of a character.
+    block: Vec<u8>,
     at: usize,
     /// Where the buffer begins in the input.
     base: u64,
@@ -55,7 +58,8 @@ impl<'a> Cursor<'a> {
     pub fn starting_at(base: u64, text: Bytes<'a>) -> Self {
         Self {
             text: Some(text),
-            buffer: Vec::new(),
+            buffer: String::new(),
+            block: Vec::new(),
             at: 0,
             base,
             failure: None,
@@ -93,7 +97,13 @@ impl<'a> Cursor<'a> {
     /// As much as has been read of what is ahead.
     #[inline]
     pub fn rest(&self) -> &[u8] {
-        &self.buffer[self.at..]
+        &self.buffer.as_bytes()[self.at..]
+    }
+
+    /// It is empty if the cursor is inside a character.
+    #[inline]
+    pub fn rest_text(&self) -> &str {
+        self.buffer.get(self.at..).unwrap_or_default()
     }
 
     #[inline]
@@ -104,22 +114,31 @@ impl<'a> Cursor<'a> {
     /// Returns whether it got more.
     pub fn fill(&mut self) -> bool {
         let Some(text) = &mut self.text else { return false };
-        self.buffer.drain(..self.at);
-        self.base += std::mem::take(&mut self.at) as u64;
+        let passed = self.buffer.floor_char_boundary(self.at);
+        self.buffer.drain(..passed);
+        self.base += passed as u64;
+        self.at -= passed;
         let had = self.buffer.len();
         let wanted = READ_BYTES.max(had);
-        let outcome = text.take(wanted as u64).read_to_end(&mut self.buffer);
+        let outcome = text.take(wanted as u64).read_to_end(&mut self.block);
         if !outcome.as_ref().is_ok_and(|&len| len == wanted) {
             self.text = None;
         }
+        // The last character may go on in the next block.
+        let last_start = self.block.iter().rev().take(4).position(|byte| byte & 0xc0 != 0x80);
+        let kept = if self.text.is_some() { last_start.map_or(0, |back| back + 1) } else { 0 };
+        let whole = self.block.len() - kept;
+        let new_text = &self.block[..whole];
+        let new_text =
+            str::from_utf8(new_text).map_or_else(|_| String::from_utf8_lossy(new_text), Cow::from);
+        if self.bad_text_offset.is_none() {
+            let found = memchr::memmem::find(new_text.as_bytes(), "\u{fffd}".as_bytes());
+            self.bad_text_offset = found.map(|at| self.base + (had + at) as u64);
+        }
+        self.buffer.push_str(&new_text);
+        self.block.drain(..whole);
         if let Err(error) = outcome {
             self.failure = Some((self.base + self.buffer.len() as u64, error.to_string()));
-        }
-        if self.bad_text_offset.is_none() {
-            // The character has three bytes, of which two may have come before.
-            let start = had.saturating_sub(2);
-            let found = memchr::memmem::find(&self.buffer[start..], "\u{fffd}".as_bytes());
-            self.bad_text_offset = found.map(|at| self.base + (start + at) as u64);
         }
         self.buffer.len() > had
     }
@@ -129,7 +148,7 @@ impl<'a> Cursor<'a> {
         if self.buffer.len() - self.at < MARGIN_BYTES {
             self.fill();
         }
-        self.buffer.get(self.at).copied()
+        self.rest().first().copied()
     }
 
     /// Passes over the bytes that `is_skipped` accepts, and gives the one after them.
@@ -215,7 +234,7 @@ impl<'a> Cursor<'a> {
     pub fn take_text(&mut self) -> Result<&str, Break> {
         let len = self.value_len(MAX_VALUE_BYTES)?;
         self.at += len;
-        str::from_utf8(&self.buffer[self.at - len..self.at]).map_err(|_| Break::NotJson)
+        self.buffer.get(self.at - len..self.at).ok_or(Break::NotJson)
     }
 
     /// The inner error says why the value, which is passed over, is not a `T`.

@@ -33,7 +33,8 @@ impl<'a> Json<'a> {
     #[inline]
     pub fn text(self) -> Cow<'a, str> {
         match self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-            Some(body) if body.contains('\\') => {
+            // For so short a text, a call to search it costs more than a loop.
+            Some(body) if body.bytes().any(|byte| byte == b'\\') => {
                 repair::unescape(body).map_or(body.into(), Cow::from)
             }
             Some(body) => body.into(),

@@ -1,6 +1,6 @@
 //! The strings and stacks that a sequence has given numbers to.
 
-use super::text;
+use super::{is_bad_text, text};
 use crate::{
     bounded::Recent,
     import::{
@@ -22,6 +22,7 @@ impl<T> Default for Table<T> {
 }
 
 impl<T> Table<T> {
+    #[inline]
     pub fn get(&self, iid: u64) -> Result<&T, Rejection> {
         self.0
             .get(iid)
@@ -38,6 +39,12 @@ impl Table<Box<str>> {
         for string in strings {
             self.add(string.iid(), string.str());
         }
+    }
+
+    /// Gives nothing for a text that is missing, or that was not UTF-8.
+    #[inline]
+    pub fn sound_text(&self, iid: u64) -> Option<&str> {
+        self.0.get(iid).map(|text| &**text).filter(|text| !is_bad_text(text))
     }
 
     fn or_empty(&self, iid: Option<u64>) -> &str {

@@ -4,11 +4,12 @@
 mod annotations;
 mod clocks;
 mod counters;
-mod decoding;
 mod interned;
 mod machine;
+mod packets;
 mod postponed;
 mod samples;
+mod slices;
 mod track_event;
 mod tracks;
 
@@ -19,7 +20,6 @@ use foldhash::HashMap;
 use self::{
     clocks::{Clocks, SequenceClocks},
     counters::Reading,
-    decoding::{DecodeFailure, Decoded},
     interned::Interned,
     machine::MachineId,
     postponed::Postponed,
@@ -27,7 +27,6 @@ use self::{
 };
 use super::{Intake, Rejection, input::Input, names::ThreadIndex, protobuf, v8::ProfileEvents};
 use crate::{
-    bounded::pipeline,
     model::Fields,
     schema::{
         marks::{Marks, WeightMark},
@@ -71,12 +70,8 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
         discarded_chunks: 0,
     };
     let mut sequences = Sequences::default();
-    pipeline::run(
-        |inlet| decoding::decode_file(input.bytes, inlet),
-        |decoded| reader.read_decoded(decoded, &mut sequences),
-    )
-    .and_then(|()| reader.read_postponed(&mut sequences))
-    .map_err(|error| error.to_string())?;
+    reader.read_file(input.bytes, &mut sequences);
+    reader.read_postponed(&mut sequences).map_err(|error| error.to_string())?;
     let Reader { clocks, mut profiles, other_packets, discarded_chunks, .. } = reader;
     profiles.flush(intake).map_err(|error| error.to_string())?;
     let facts = &mut intake.facts;
@@ -141,16 +136,6 @@ impl Sequence {
 }
 
 impl Reader<'_> {
-    fn read_decoded(&mut self, decoded: &mut Decoded, sequences: &mut Sequences) {
-        self.offset = decoded.offset;
-        match &mut decoded.packet {
-            Ok(packet) if self.postponed.count() > 0 => self.postpone(packet),
-            Ok(packet) => self.read_packet(packet, sequences),
-            Err(DecodeFailure::BadPacket(reason)) => self.intake.tally.reject(self.offset, reason),
-            Err(DecodeFailure::Cut(reason)) => self.intake.tally.cut(self.offset, reason),
-        }
-    }
-
     fn read_packet(&mut self, packet: &mut TracePacket, sequences: &mut Sequences) {
         if let Err(reason) = self.packet(packet, sequences) {
             self.intake.tally.reject(self.offset, reason);
@@ -304,4 +289,10 @@ fn marks_of(packet: &TracePacket) -> Result<Option<Box<Marks>>, Rejection> {
 /// Strings are read as bytes, so that one that is not UTF-8 does not cost its packet.
 fn text(bytes: &[u8]) -> Cow<'_, str> {
     String::from_utf8_lossy(bytes)
+}
+
+/// Whether it was not UTF-8. Most texts are ASCII, and seeing that is faster than the search.
+#[inline]
+fn is_bad_text(text: &str) -> bool {
+    !text.is_ascii() && text.contains(char::REPLACEMENT_CHARACTER)
 }

@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{Reader, Sequence, annotations, text, tracks::TrackKind};
+use super::{
+    Reader, Sequence, annotations, is_bad_text, text,
+    tracks::{TrackKind, async_track},
+};
 use crate::{
     import::{
         RawEvent, Rejection,
@@ -11,7 +14,7 @@ use crate::{
         raw_event::Phase,
         v8::ProfileEvent,
     },
-    model::{Body, Fields, FlowPoint, ImportedAnnotations, ThreadTime, Track, Value, WorkId},
+    model::{Body, Fields, FlowPoint, ImportedAnnotations, ThreadTime, Track, Value},
     schema::{
         marks::Marks,
         perfetto::{
@@ -57,9 +60,7 @@ impl Reader<'_> {
         for annotation in &event.debug_annotations {
             annotations::add(annotation, &sequence.interned, &mut self.fields)?;
         }
-        // Most texts are ASCII, and seeing that is faster than the search.
-        let is_bad = |text: &str| !text.is_ascii() && text.contains(char::REPLACEMENT_CHARACTER);
-        if is_bad(&category) || is_bad(&name) {
+        if is_bad_text(&category) || is_bad_text(&name) {
             self.intake.tally.warn_of_bad_text(self.offset);
         }
         let (phase, track) = match (legacy.filter(|legacy| legacy.phase() != 0), event.r#type()) {
@@ -121,8 +122,7 @@ impl Reader<'_> {
         let on_thread =
             |thread| Placement { thread, span_track: Track::Thread, instant_track: Track::Thread };
         let machine = self.machine;
-        let work = WorkId::from_bits(self.intake.scoped(machine.track_key(uuid)));
-        let own_track = Track::Async(Some(work));
+        let own_track = async_track(machine, uuid, self.intake);
         let on_own_track =
             |thread, instant_track| Placement { thread, span_track: own_track, instant_track };
         let track = if uuid == 0 { None } else { self.tracks.get(machine, uuid) };

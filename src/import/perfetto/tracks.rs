@@ -6,6 +6,7 @@ use super::{counters::Counter, machine::MachineId};
 use crate::{
     bounded::Recent,
     import::{Intake, Rejection, names::ThreadIndex},
+    model::{Track, WorkId},
     schema::{marks::ThreadRole, perfetto::TrackDescriptor},
 };
 
@@ -59,6 +60,26 @@ impl Tracks {
             }
         }
         None
+    }
+
+    /// The thread and the track of a slice that is on this one, if that is fully described.
+    #[inline]
+    pub fn place_of_slices(
+        &self,
+        machine: MachineId,
+        uuid: u64,
+        intake: &Intake,
+    ) -> Option<(ThreadIndex, Track)> {
+        match self.get(machine, uuid)? {
+            _ if uuid == 0 => None,
+            KnownTrack { owner: Owner::Thread(thread), kind: TrackKind::Thread } => {
+                Some((*thread, Track::Thread))
+            }
+            KnownTrack { owner: Owner::Thread(thread), .. } => {
+                Some((*thread, async_track(machine, uuid, intake)))
+            }
+            _ => None,
+        }
     }
 
     /// A track whose parent is never described belongs to no process.
@@ -115,4 +136,10 @@ impl Tracks {
         }
         Ok(())
     }
+}
+
+/// What a track that is no thread's becomes.
+#[inline]
+pub(super) fn async_track(machine: MachineId, uuid: u64, intake: &Intake) -> Track {
+    Track::Async(Some(WorkId::from_bits(intake.scoped(machine.track_key(uuid)))))
 }

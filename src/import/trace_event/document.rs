@@ -88,9 +88,9 @@ fn with_object(
     text: &str,
     read: impl FnOnce(&Members) -> Result<(), Rejection>,
 ) -> Result<(), Rejection> {
-    if let Some(members) = Members::parse(text.as_bytes()) {
+    if let Some(members) = Members::parse(text) {
         return read(&members);
     }
     let repaired = Json::repaired(text).unwrap_or_default();
-    read(&Members::parse(repaired.as_bytes()).ok_or("it is not an object")?)
+    read(&Members::parse(&repaired).ok_or("it is not an object")?)
 }

@@ -81,12 +81,12 @@ impl Reader {
             } else {
                 None
             },
-            instant_track: match &*text(members.other("s")) {
-                "g" => Track::Global,
-                "p" => Track::Process,
+            instant_track: match members.other("s").map(Json::text).as_deref() {
+                Some("g") => Track::Global,
+                Some("p") => Track::Process,
                 _ => Track::Thread,
             },
-            binds_to_enclosing: text(members.other("bp")) == "e",
+            binds_to_enclosing: members.other("bp").is_some_and(|point| point.text() == "e"),
         };
         let (phase, track) = phases::interpret(letter, &phase_members)?;
         let is_modelled = !matches!(phase, Phase::Whole(Body::Unmodelled { .. }));
@@ -283,14 +283,13 @@ fn add_series(
 
 #[inline]
 fn unmodelled_members(members: &Members) -> String {
-    if members.others.is_empty() {
-        return String::new();
-    }
     // A duration on the thread's clock has no place in the model without a start.
     let is_modelled = |key: &str| {
         MODELLED_MEMBERS.contains(&key) && (key != "tdur" || members.other("tts").is_some())
     };
-    join(members.others.iter().copied().filter(|(key, _)| !is_modelled(&key.text())))
+    let mut unmodelled =
+        members.others.iter().copied().filter(|(key, _)| !is_modelled(&key.text())).peekable();
+    if unmodelled.peek().is_some() { join(unmodelled) } else { String::new() }
 }
 
 /// Every member but the phase, the name, the category, the thread and the time.

@@ -1,32 +1,11 @@
 //! An event's members, as JSON text.
 
-use std::{borrow::Cow, ops::Range};
+use std::borrow::Cow;
 
-use super::places::{OtherMember, Places};
-use crate::import::json::Json;
-
-/// How the scanner comes by the members of the objects that it meets.
-pub(super) trait Tokeniser {
-    /// Gives what [`Members::parse`] gives for `rest`, which is the text from `offset` on.
-    fn members_at<'a>(&mut self, offset: u64, rest: &'a [u8]) -> Option<Members<'a>>;
-}
-
-/// Tokenises each object when it is asked for.
-#[derive(Default)]
-pub(super) struct OnDemand {
-    /// Scratch space, kept so that it is not allocated for each object.
-    others: Vec<OtherMember>,
-}
-
-impl Tokeniser for OnDemand {
-    fn members_at<'a>(&mut self, _offset: u64, rest: &'a [u8]) -> Option<Members<'a>> {
-        self.others.clear();
-        let places = Places::find(rest, &mut self.others)?;
-        Members::with_places(rest, &places, &self.others)
-    }
-}
+use crate::import::json::{Json, strict};
 
 /// A member that is `null` counts as absent.
+#[derive(Default)]
 pub(super) struct Members<'a> {
     pub ph: Option<Json<'a>>,
     pub name: Option<Json<'a>>,
@@ -43,30 +22,32 @@ pub(super) struct Members<'a> {
 
 impl<'a> Members<'a> {
     /// Reads the object at the start of `input`, if it is JSON.
-    #[inline]
-    pub fn parse(input: &'a [u8]) -> Option<Self> {
-        OnDemand::default().members_at(0, input)
+    pub fn parse(input: &'a str) -> Option<Self> {
+        let mut members = Self::default();
+        members.read(input).then_some(members)
     }
 
-    /// Reads an object that has been tokenised, if it is UTF-8 and `input` has all of it.
+    /// Like [`parse`](Self::parse), without a copy of all the members. Returns whether it is JSON.
     #[inline]
-    pub fn with_places(input: &'a [u8], places: &Places, others: &[OtherMember]) -> Option<Self> {
-        let json = str::from_utf8(input.get(..places.len)?).ok()?;
-        let text = |place: &Range<usize>| Json(&json[place.clone()]);
-        let member = |place: &Range<usize>| (!place.is_empty()).then(|| text(place));
-        let others = others[places.others.clone()].iter();
-        Some(Self {
-            ph: member(&places.ph),
-            name: member(&places.name),
-            cat: member(&places.cat),
-            pid: member(&places.pid),
-            tid: member(&places.tid),
-            ts: member(&places.ts),
-            dur: member(&places.dur),
-            args: member(&places.args),
-            others: others.map(|other| (text(&other.key), text(&other.value))).collect(),
-            json: Json(json),
-        })
+    pub fn read(&mut self, input: &'a str) -> bool {
+        let len = strict::object(input.as_bytes(), |key, value| {
+            let value = Json(&input[value]);
+            let member = match &input.as_bytes()[key.clone()] {
+                _ if value.0 == "null" => return,
+                br#""ph""# => &mut self.ph,
+                br#""name""# => &mut self.name,
+                br#""cat""# => &mut self.cat,
+                br#""pid""# => &mut self.pid,
+                br#""tid""# => &mut self.tid,
+                br#""ts""# => &mut self.ts,
+                br#""dur""# => &mut self.dur,
+                br#""args""# => &mut self.args,
+                _ => return self.others.push((Json(&input[key]), value)),
+            };
+            *member = Some(value);
+        });
+        self.json = Json(&input[..len.unwrap_or(0)]);
+        len.is_some()
     }
 
     #[inline]

@@ -2,17 +2,11 @@
 
 mod document;
 mod events;
-#[cfg(feature = "cli")]
-mod lookahead;
 mod members;
-mod places;
 mod samples;
 mod scanner;
 
-use self::{
-    members::{OnDemand, Tokeniser},
-    samples::Samples,
-};
+use self::samples::Samples;
 use super::{Bytes, Intake, json::Cursor, v8::ProfileEvents};
 #[cfg(ingest)]
 use super::{
@@ -33,9 +27,7 @@ pub(super) fn recognise(input: &Input) -> bool {
 #[cfg(feature = "cli")]
 pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
     let mut reader = Reader::default();
-    let scan =
-        |text: Bytes, tokeniser: &mut dyn Tokeniser| reader.read_with(text, tokeniser, intake);
-    lookahead::run(input::decode(input.bytes), scan).map_err(|error| error.to_string())??;
+    reader.read(input::decode(input.bytes), intake)?;
     reader.flush(intake)
 }
 
@@ -63,17 +55,8 @@ impl Reader {
 
     /// The error says that the text is something else.
     pub fn read(&mut self, text: Bytes, intake: &mut Intake) -> Result<(), String> {
-        self.read_with(text, &mut OnDemand::default(), intake)
-    }
-
-    fn read_with(
-        &mut self,
-        text: Bytes,
-        tokeniser: &mut dyn Tokeniser,
-        intake: &mut Intake,
-    ) -> Result<(), String> {
         let mut cursor = Cursor::new(text);
-        let outcome = scanner::scan(&mut cursor, tokeniser, self, intake);
+        let outcome = scanner::scan(&mut cursor, self, intake);
         cursor.finish(&mut intake.tally);
         outcome
     }

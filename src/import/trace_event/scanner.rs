@@ -2,10 +2,7 @@
 //!
 //! Any of them may stop short. After a bad event it looks for the next object that has `ph`.
 
-use super::{
-    Reader,
-    members::{Members, Tokeniser},
-};
+use super::{Reader, members::Members};
 use crate::import::{
     Intake, foreign,
     json::{
@@ -28,7 +25,6 @@ enum Container {
 
 struct Scanner<'a, 'b> {
     cursor: &'a mut Cursor<'b>,
-    tokeniser: &'a mut dyn Tokeniser,
     reader: &'a mut Reader,
     intake: &'a mut Intake,
     container: Container,
@@ -44,7 +40,6 @@ struct Scanner<'a, 'b> {
 /// The error says that the text is something else.
 pub(super) fn scan(
     cursor: &mut Cursor,
-    tokeniser: &mut dyn Tokeniser,
     reader: &mut Reader,
     intake: &mut Intake,
 ) -> Result<(), String> {
@@ -54,7 +49,6 @@ pub(super) fn scan(
     let rejected_before = intake.tally.rejected;
     let mut scanner = Scanner {
         cursor,
-        tokeniser,
         reader,
         intake,
         container: Container::Nothing,
@@ -120,8 +114,8 @@ impl Scanner<'_, '_> {
         if self.is_lost {
             return self.awkward_object();
         }
-        let members = self.tokeniser.members_at(self.cursor.offset(), self.cursor.rest());
-        if let Some(members @ Members { ph: Some(_), .. }) = members {
+        let mut members = Members::default();
+        if members.read(self.cursor.rest_text()) && members.ph.is_some() {
             self.is_trace = true;
             self.reader.add_event(self.cursor.offset(), &members, self.intake);
             return self.cursor.advance(members.json.0.len());
@@ -160,8 +154,8 @@ impl Scanner<'_, '_> {
 
     fn repaired_object(&mut self, repaired: &Repaired) {
         let offset = self.cursor.offset();
-        let as_written = Members::parse(&self.cursor.rest()[..repaired.len]);
-        if let Some(members) = as_written.or_else(|| Members::parse(repaired.json.as_bytes())) {
+        let as_written = self.cursor.rest_text().get(..repaired.len).and_then(Members::parse);
+        if let Some(members) = as_written.or_else(|| Members::parse(&repaired.json)) {
             let is_alert = members.other("alert").is_some() && !self.is_lost;
             if members.ph.is_some() || is_alert {
                 self.is_lost = false;
