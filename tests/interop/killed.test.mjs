@@ -54,7 +54,7 @@ test('Node that is killed while a handler hangs is a loss, though the client has
 
 test('Node that ends with a span open, for which no request waits, is a loss', async t => {
   for (const ending of ["process.kill(process.pid, 'SIGKILL')", 'process.exit()']) {
-    const program = `const provider = new (require('@opentelemetry/sdk-trace-node').NodeTracerProvider)();
+    const program = `const provider = new (require('@opentelemetry/sdk-trace-node').NodeTracerProvider)({spanProcessors: [{onStart() {}, onEnd() {}}]});
       provider.register();
       require('net').createServer().listen(0, '127.0.0.1');
       provider.getTracer('job').startSpan('work');
@@ -64,11 +64,14 @@ test('Node that ends with a span open, for which no request waits, is a loss', a
   }
 });
 
-const PYTHON_SDK = `import os, socket, threading, time
+const PYTHON_SDK = `import multiprocessing, os, socket, time
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+class Wrapper:
+    def export(self, spans): return OTLPSpanExporter().export(spans)
+    def shutdown(self): pass
 def tracer_with(processor):
     global provider
     provider = TracerProvider()
@@ -87,6 +90,9 @@ test('Python that ends with a span that it has not exported passes no budget', a
     'tracer.start_span("work"); os._exit(0)',
     'tracer_with(BatchSpanProcessor(OTLPSpanExporter(), schedule_delay_millis=60000)).start_span("work").end(); os._exit(0)',
     'for _ in range(5000): tracer.start_span("work").end()',
+    'tracer_with(BatchSpanProcessor(Wrapper())).start_span("work")',
+    'tracer_with(BatchSpanProcessor(Wrapper(), schedule_delay_millis=60000)).start_span("work").end(); os._exit(0)',
+    'tracer_with(SpanProcessor()).start_span("work")',
     'server = socket.create_server(("127.0.0.1", 0)); tracer.start_span("work"); time.sleep(0.5); os.kill(os.getpid(), 9)',
   ]) {
     const {code, report} = await recordCommand(t, ['--budget', 'work:count<4000'], python(program));
@@ -99,6 +105,8 @@ test('Python that has exported all its spans is no loss', async t => {
   for (const program of [
     'tracer.start_span("work").end()',
     'os._exit(0)',
+    'child = multiprocessing.Process(target=time.sleep, args=(0.3,)); child.start(); child.join()',
+    'def task(_): tracer.start_span("work").end(); provider.force_flush()\nwith multiprocessing.Pool(2) as pool: pool.map(task, range(4))',
     'tracer_with(SimpleSpanProcessor(OTLPSpanExporter())).start_span("work").end(); os._exit(0)',
     'tracer_with(SimpleSpanProcessor(InMemorySpanExporter())).start_span("in a unit test")',
   ]) {
@@ -127,7 +135,7 @@ test('every Python has its own sitecustomize and sys.path', async t => {
 });
 
 test('a provider that Node has not registered is watched as well', async t => {
-  const sdk = `const {NodeTracerProvider, BatchSpanProcessor} = require('@opentelemetry/sdk-trace-node');
+  const sdk = `const {NodeTracerProvider, BatchSpanProcessor, SimpleSpanProcessor} = require('@opentelemetry/sdk-trace-node');
     const {OTLPTraceExporter} = require('@opentelemetry/exporter-trace-otlp-http');
     const processor = new BatchSpanProcessor(new OTLPTraceExporter(), {maxQueueSize: 8, maxExportBatchSize: 8});
     const provider = new NodeTracerProvider({spanProcessors: [processor]});
@@ -137,6 +145,12 @@ test('a provider that Node has not registered is watched as well', async t => {
     ['provider.shutdown()', /^$/],
     ["new NodeTracerProvider().getTracer('test').startSpan('in a unit test'); provider.shutdown()", /^$/],
     ["tracer.startSpan('work'); provider.shutdown()", /It had a span open/],
+    ["const late = tracer.startSpan('work'); provider.shutdown().then(() => late.end())", /without shutting/],
+    [`const simple = new NodeTracerProvider({spanProcessors: [new SimpleSpanProcessor(new OTLPTraceExporter())]});
+      for (let i = 0; i < 100; i++) simple.getTracer('job').startSpan('work').end();
+      provider.shutdown()`, /an export failed/],
+    [`const wrapper = {onStart() {}, onEnd: span => processor.onEnd(span)};
+      provider.forceFlush().then(() => new NodeTracerProvider({spanProcessors: [wrapper]}).getTracer('job').startSpan('work').end())`, /without shutting/],
     ['process.exit()', /without shutting its OpenTelemetry SDK down/],
     ["for (let i = 0; i < 5000; i++) tracer.startSpan('work').end(); provider.shutdown()", /its queue was full/],
   ]) {

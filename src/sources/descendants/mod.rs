@@ -78,7 +78,7 @@ pub(crate) enum ScriptNews {
     Rests(u64),
     /// Whether Python has spans that are open, or that its SDK has not exported. It says nothing else.
     HoldsSpans(bool),
-    /// The queue of Node's SDK was full.
+    /// The queue of Node's SDK was full, or one of its exports failed.
     DroppedSpans,
     Exits,
     ExitsWithUnsentSpans,
@@ -175,13 +175,13 @@ impl Descendants {
         }
         if news == ScriptNews::DroppedSpans {
             let notice = format!(
-                "The OpenTelemetry SDK of Node (pid {pid}) dropped spans, since its queue was full. \
-                 Raise its maxQueueSize"
+                "The OpenTelemetry SDK of Node (pid {pid}) dropped spans, since its queue was full or \
+                 an export failed. Use a BatchSpanProcessor with a larger maxQueueSize"
             );
             return self.collector.note_gap(LossCause::Unsent, notice);
         }
         let is_exit = matches!(news, ScriptNews::Exits | ScriptNews::ExitsWithUnsentSpans);
-        self.run.lock().has_had_producer |= !is_exit;
+        self.run.lock().has_had_producer |= !is_exit && news != ScriptNews::HoldsSpans(false);
         let mut senders = self.senders.lock();
         if senders.get(pid).is_none() {
             // A process in a PID namespace of its own gives a number that is another's here.

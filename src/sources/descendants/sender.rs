@@ -34,8 +34,7 @@ const IDLE_CPU_SHARE: f64 = 0.05;
 
 const SERVING: &str = "It was serving a request";
 const OPEN_WORK: &str = "It had a span open, or a request that it had not answered";
-const HELD_SPANS: &str =
-    "It had a span open, or its OpenTelemetry SDK had not exported one, as when its queue is full";
+const HELD_SPANS: &str = "It had a span open, or its OpenTelemetry SDK had not exported one, as when its queue is full or an export fails";
 
 /// What is known of one process.
 ///
@@ -231,6 +230,10 @@ impl Sender {
                 false if self.working_threads > 0 => OPEN_WORK,
                 false => HELD_SPANS,
             });
+        }
+        if self.has_ended && self.holds_spans == Some(false) && !self.is_server() {
+            // Such as the idle workers of a pool, which are always killed.
+            return None;
         }
         if !self.is_server() {
             // Such as `npm start`, when NODE_OPTIONS gives every Node process an SDK.

@@ -14,7 +14,10 @@ const nowNs = process.hrtime.bigint;
 
 const CATEGORY = 'node.perf.usertiming';
 const OTEL_API = Symbol.for('opentelemetry.js.api.1');
-const SDK_FOLDER = /@opentelemetry\/sdk-trace(-base)?\/build\/src$/;
+const SDK_FOLDER = /@opentelemetry\/sdk-trace(-base)?\/build\/src(\/export)?$/;
+const SDK_CLASSES = ['MultiSpanProcessor', 'BatchSpanProcessorBase', 'SimpleSpanProcessor'];
+const SAMPLED = 1;
+const EXPORT_SUCCESS = 0;
 /** The kernel does not mix a write of up to this size with another process's. */
 const MAX_WRITE_BYTES = 4096;
 /** Even with every character escaped, such a name leaves its line short enough. */
@@ -144,55 +147,101 @@ function onceSet(owner, key, report) {
   });
 }
 
-const watchedPrototypes = new WeakSet();
-/** @type {Set<any>} The processors of the providers that have begun a span, if they export by OTLP. */
-const otlpProcessors = new Set();
+/** Counts the spans of every copy of OpenTelemetry's SDK in this thread. */
+class SpanWatch {
+  /**
+   * @param {(change: number) => void} countOpen It is given 1 for each span that begins, and -1 for each that ends.
+   * @param {() => void} reportDrop
+   */
+  constructor(countOpen, reportDrop) {
+    this.countOpen = countOpen;
+    this.reportDrop = reportDrop;
+    /** The spans that have ended, and whose export has not succeeded. The SDK sends none at exit unless it is shut down. */
+    this.unsentCount = 0;
+    this.watched = new WeakSet();
+  }
 
-/**
- * Has `report` called with the class through which a provider calls its processors, for each copy of the SDK that is
- * required. This function of Node's returns before the module runs, so it shows in no stack.
- * @param {(kind: any) => void} report
- */
-function onEachSdk(report) {
-  const Module = /** @type {any} */ (require('module'));
-  const nodeModulePaths = Module._nodeModulePaths;
-  Module._nodeModulePaths = function (/** @type {string} */ folder) {
-    const loading = SDK_FOLDER.test(folder) && Module._cache[`${folder}/MultiSpanProcessor.js`];
-    if (loading && !loading.paths) harmlessly(() => onceSet(loading.exports, 'MultiSpanProcessor', report));
-    return nodeModulePaths.call(this, folder);
-  };
+  /** @param {object} object */
+  isNew(object) {
+    return !this.watched.has(object) && Boolean(this.watched.add(object));
+  }
+
+  /** This function of Node's returns before the module runs, so it shows in no stack. */
+  watchRequired() {
+    const Module = /** @type {any} */ (require('module'));
+    const nodeModulePaths = Module._nodeModulePaths;
+    Module._nodeModulePaths = (/** @type {string} */ folder) => {
+      for (const name of SDK_FOLDER.test(folder) ? SDK_CLASSES : []) {
+        const loading = Module._cache[`${folder}/${name}.js`];
+        if (loading && !loading.paths) harmlessly(() => onceSet(loading.exports, name, kind => this.watchClass(kind)));
+      }
+      return nodeModulePaths.call(Module, folder);
+    };
+  }
+
+  /**
+   * An SDK that is bundled with the program shows only once it is registered.
+   * @param {any} provider
+   */
+  watchRegistered({_activeSpanProcessor: all}) {
+    this.watchClass(all.constructor);
+    for (const processor of all._spanProcessors) {
+      if (processor._exporter) this.watchClass(processor.constructor);
+    }
+  }
+
+  /** @param {any} kind A processor: the one through which a provider calls all of its own, or one that has an exporter. */
+  watchClass({prototype}) {
+    while (!Object.hasOwn(prototype, 'onEnd')) prototype = Object.getPrototypeOf(prototype);
+    if (!this.isNew(prototype)) return;
+    const watch = this;
+    const {onStart, onEnd} = prototype;
+    const openSpans = new WeakSet();
+    prototype.onStart = function (/** @type {any} */ span) {
+      harmlessly(() => {
+        if (!this._spanProcessors?.some(maySend)) return;
+        openSpans.add(span);
+        watch.countOpen(1);
+      });
+      return apply(onStart, this, arguments);
+    };
+    prototype.onEnd = function (/** @type {any} */ span) {
+      harmlessly(() => this._exporter && maySend(this) && watch.countUnsent(span, this._exporter));
+      try {
+        return apply(onEnd, this, arguments);
+      } finally {
+        if (openSpans.delete(span)) harmlessly(() => watch.countOpen(-1));
+        if (this._droppedSpansCount > 0 && maySend(this)) harmlessly(watch.reportDrop);
+      }
+    };
+  }
+
+  /**
+   * @param {any} span
+   * @param {any} exporter
+   */
+  countUnsent(span, exporter) {
+    if (span.spanContext().traceFlags & SAMPLED) this.unsentCount++;
+    if (!this.isNew(exporter)) return;
+    const own = exporter.export;
+    const value = (/** @type {unknown[]} */ spans, /** @type {(result: any) => void} */ finish) => {
+      const count = spans.length;
+      return own.call(exporter, spans, (/** @type {any} */ result) => {
+        this.unsentCount -= count;
+        if (result?.code !== EXPORT_SUCCESS) harmlessly(this.reportDrop);
+        finish(result);
+      });
+    };
+    Object.defineProperty(exporter, 'export', {value, configurable: true, writable: true});
+  }
 }
 
 /**
- * Has `report` called with 1 for each span that begins, and with -1 for each that ends, if its provider is registered or
- * exports by OTLP. A test's own provider with an in-memory exporter is neither.
- * @param {any} kind The SDK's `MultiSpanProcessor`.
- * @param {(change: number) => void} report
+ * A test's in-memory exporter sends nothing. The program's own classes may wrap one that does.
+ * @param {any} processor
  */
-function onEachSpan({prototype}, report) {
-  if (watchedPrototypes.has(prototype)) return;
-  watchedPrototypes.add(prototype);
-  const {onStart, onEnd} = prototype;
-  const openSpans = new WeakSet();
-  prototype.onStart = function (/** @type {object} */ span) {
-    harmlessly(() => {
-      /** @type {any[]} */
-      const processors = this._spanProcessors;
-      const exporting = processors.filter(processor => /OTLP/.test(processor._exporter?.constructor.name));
-      for (const processor of exporting) otlpProcessors.add(processor);
-      if (exporting.length === 0 && this !== Reflect.get(globalThis, OTEL_API)?.trace?._delegate?._activeSpanProcessor) return;
-      openSpans.add(span);
-      report(1);
-    });
-    return apply(onStart, this, arguments);
-  };
-  prototype.onEnd = function (/** @type {object} */ span) {
-    try {
-      return apply(onEnd, this, arguments);
-    } finally {
-      if (openSpans.delete(span)) harmlessly(() => report(-1));
-    }
-  };
+function maySend(processor) {
+  return !/^(InMemory|Console)SpanExporter$|^NoopSpanProcessor$/.test((processor._exporter ?? processor).constructor.name);
 }
 
 /**
@@ -209,11 +258,6 @@ function onAbandoned(response, report) {
     report(1);
     poll();
   });
-}
-
-/** JavaScript's SDK sends nothing at exit unless it is shut down, and has no public way to ask. */
-function hasUnsentSpans() {
-  return [...otlpProcessors].some(processor => processor._finishedSpans?.length > 0);
 }
 
 /** @param {string} pipePath */
@@ -275,21 +319,18 @@ function forwardTimings(pipePath) {
     watchRequests();
   }
 
-  /** @param {number} change */
-  function countSpan(change) {
+  const spans = new SpanWatch(change => {
     noteSdk();
     countOpenWork(change);
-    for (const processor of otlpProcessors) {
-      if (hasDropped || !processor._droppedSpansCount) continue;
-      hasDropped = true;
-      tell('dropped');
-    }
-  }
+  }, () => {
+    if (!hasDropped) tell('dropped');
+    hasDropped = true;
+  });
 
   /** A process whose last line is not one of these was killed. */
   function finish() {
     isExiting = true;
-    if (threadId === 0) pipe.add(`${hasUnsentSpans() ? 'unsent' : 'exit'} ${pid}\n`);
+    if (threadId === 0) pipe.add(`${spans.unsentCount > 0 ? 'unsent' : 'exit'} ${pid}\n`);
     pipe.writeBeforeExit();
   }
 
@@ -306,11 +347,10 @@ function forwardTimings(pipePath) {
     else pipe.writeSoon();
     watchRequests();
   });
-  onEachSdk(kind => onEachSpan(kind, countSpan));
+  harmlessly(() => spans.watchRequired());
   onceSet(globalThis, OTEL_API, api => {
     noteSdk();
-    // An SDK that is bundled with the program shows only here.
-    onceSet(api, 'trace', proxy => onceSet(proxy, '_delegate', provider => onEachSpan(provider._activeSpanProcessor.constructor, countSpan)));
+    onceSet(api, 'trace', proxy => onceSet(proxy, '_delegate', provider => spans.watchRegistered(provider)));
   });
 }
 

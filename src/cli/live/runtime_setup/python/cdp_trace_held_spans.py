@@ -1,6 +1,6 @@
 """Tells cdp-trace whether this process holds OpenTelemetry spans that it has not exported.
 
-A span is held from its start until an OTLP exporter has sent it. So one that never ends, that a full
+A span is held from its start until an exporter has sent it. So one that never ends, that a full
 queue drops, or that `os._exit` leaves behind is held for ever, and the recording has a loss.
 
 This must never harm the program. It prints nothing, never waits, and imports little, since every
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 PIPE = os.environ.get("CDP_TRACE_PIPE", "")
+# Every OTLP exporter is in this package.
+EXPORTERS = "opentelemetry.exporter.otlp.proto"
 
 
 def tell(word: str) -> bool:
@@ -37,13 +39,14 @@ def tell(word: str) -> bool:
 
 class HeldSpans:
     def __init__(self) -> None:
+        self.is_watching = False
         self.clear()
 
     def clear(self) -> None:
         self.lock = RLock()
         self.open_ids: set[int] = set()
         self.queued_count = 0
-        self.has_told_of_holding = False
+        self.told_word = ""
 
     def begin(self, span: object) -> None:
         with self.lock:
@@ -52,8 +55,9 @@ class HeldSpans:
 
     def end(self, span: object) -> None:
         with self.lock:
-            self.open_ids.discard(id(span))
-            self.tell_of_change()
+            if id(span) in self.open_ids:
+                self.open_ids.remove(id(span))
+                self.tell_of_change()
 
     def add_queued(self, change: int) -> None:
         with self.lock:
@@ -61,61 +65,93 @@ class HeldSpans:
             self.tell_of_change()
 
     def tell_of_change(self) -> None:
-        is_holding = bool(self.open_ids or self.queued_count)
-        if is_holding != self.has_told_of_holding and tell("holding" if is_holding else "sent"):
-            self.has_told_of_holding = is_holding
+        word = "holding" if self.open_ids or self.queued_count else "sent"
+        if word != self.told_word and tell(word):
+            self.told_word = word
+
+    def tell_if_watching(self) -> None:
+        """A process that holds nothing says so, and is then not taken to be hiding a span."""
+        if self.is_watching and EXPORTERS in sys.modules:
+            self.tell_of_change()
+
+    def begin_process(self) -> None:
+        self.clear()
+        self.is_watching = True
+        self.tell_if_watching()
 
 
 held = HeldSpans()
 
 
-def is_bound_for_otlp(processor: object, span: Any) -> bool:
-    """Also begins to count what the processor's exporter sends. A test's in-memory one is left out."""
-    exporter: Any = getattr(processor, "span_exporter", None)
-    if not any(".otlp." in kind.__module__ for kind in type(exporter).__mro__):
-        return False
+def may_send(processor: object) -> bool:
+    """A test's in-memory exporter sends nothing. The program's own classes may wrap one that does."""
+    exporter = getattr(processor, "span_exporter", None)
+    is_local = type(exporter).__name__ in ("InMemorySpanExporter", "ConsoleSpanExporter")
+    return not is_local and EXPORTERS in sys.modules
 
-    def export(spans: Sequence[object], *args: object, **keywords: object) -> object:
-        result = type(exporter).export(exporter, spans, *args, **keywords)
-        if getattr(result, "name", None) != "FAILURE":
-            held.add_queued(-len(spans))
-        return result
 
-    vars(exporter).setdefault("export", export)
+def is_sampled(span: Any) -> bool:
     return bool(span.context and span.context.trace_flags.sampled)
 
 
+def count_exports(exporter: Any) -> None:
+    def export(spans: Sequence[object], *args: object, **keywords: object) -> object:
+        count = len(spans)
+        result = type(exporter).export(exporter, spans, *args, **keywords)
+        if getattr(result, "name", None) != "FAILURE":
+            held.add_queued(-count)
+        return result
+
+    exporter.export = export
+
+
 def watch_processor(kind: Any) -> None:
-    own_on_start, own_on_end = kind.on_start, kind.on_end
+    from functools import wraps
 
-    def on_start(self: object, span: object, *args: object, **keywords: object) -> None:
-        if is_bound_for_otlp(self, span):
-            held.begin(span)
-        own_on_start(self, span, *args, **keywords)
+    own_on_end = kind.on_end
 
-    def on_end(self: object, span: object) -> None:
-        if is_bound_for_otlp(self, span):
-            held.add_queued(1)
+    @wraps(own_on_end)
+    def on_end(self: Any, span: object) -> None:
+        exporter: Any = getattr(self, "span_exporter", None)
+        if may_send(self) and is_sampled(span) and hasattr(exporter, "__dict__"):
+            if hasattr(type(exporter), "export") and "export" not in vars(exporter):
+                count_exports(exporter)
+            if getattr(exporter.export, "__module__", None) == __name__:
+                held.add_queued(1)
         own_on_end(self, span)
 
-    kind.on_start, kind.on_end = on_start, on_end
+    kind.on_end = on_end
 
 
-def watch_sdk(module: Any) -> None:
-    watch_processor(module.BatchSpanProcessor)
-    watch_processor(module.SimpleSpanProcessor)
-    # The end is taken from the span, since a program's own processor may keep it from the SDK's.
-    span_kind = sys.modules["opentelemetry.sdk.trace"].Span
-    own_end = span_kind.end
+def watch_spans(kind: Any) -> None:
+    """The span itself is asked, since a program's own processor may keep it from the SDK's."""
+    from functools import wraps
 
+    own_start, own_end = kind.start, kind.end
+
+    @wraps(own_start)
+    def start(self: Any, *args: object, **keywords: object) -> None:
+        processors = getattr(getattr(self, "_span_processor", None), "_span_processors", ())
+        if is_sampled(self) and any(map(may_send, processors)):
+            held.begin(self)
+        own_start(self, *args, **keywords)
+
+    @wraps(own_end)
     def end(self: object, *args: object, **keywords: object) -> None:
         try:
             own_end(self, *args, **keywords)
         finally:
             held.end(self)
 
-    span_kind.end = end
-    os.register_at_fork(after_in_child=held.clear)
+    kind.start, kind.end = start, end
+
+
+def watch_sdk(module: Any) -> None:
+    watch_processor(module.BatchSpanProcessor)
+    watch_processor(module.SimpleSpanProcessor)
+    watch_spans(sys.modules["opentelemetry.sdk.trace"].Span)
+    os.register_at_fork(after_in_child=held.begin_process)
+    held.begin_process()
 
 
 def stay_first_in_path(launcher: Any) -> None:
@@ -164,6 +200,7 @@ class ImportWatcher:
 def watch_imports() -> None:
     actions: dict[str, Callable[[Any], None]] = {
         "opentelemetry.sdk.trace.export": watch_sdk,
+        EXPORTERS: lambda _: held.tell_if_watching(),
         "opentelemetry.instrumentation.auto_instrumentation": stay_first_in_path,
     }
     sys.meta_path.insert(0, ImportWatcher(actions))
