@@ -30,7 +30,7 @@ pub(crate) struct Column<T> {
 }
 
 enum Backing {
-    Memory { _permit: Permit },
+    Memory(Permit),
     File(File),
 }
 
@@ -76,13 +76,25 @@ impl<T: Pod> Column<T> {
     fn grow(&mut self, needed_bytes: usize) -> io::Result<()> {
         let used_bytes = self.len * size_of::<T>();
         let bytes = needed_bytes.max(used_bytes + used_bytes / 4);
-        if let Some((pages, Backing::File(file))) = &mut self.pages {
-            *pages = extend_and_map(file, bytes).map_err(in_temporary_folder)?;
-            return Ok(());
+        let memory_bytes = if self.pages.is_some() {
+            needed_bytes.next_power_of_two()
+        } else {
+            needed_bytes.max(MIN_BYTES)
+        };
+        match &mut self.pages {
+            Some((pages, Backing::File(file))) => {
+                *pages = extend_and_map(file, bytes).map_err(in_temporary_folder)?;
+                return Ok(());
+            }
+            Some((pages, Backing::Memory(permit)))
+                if permit.grow(memory_bytes - pages.len()).is_ok() =>
+            {
+                return enlarge(pages, memory_bytes);
+            }
+            _ => {}
         }
-        let doubled_bytes = needed_bytes.max(2 * used_bytes).max(MIN_BYTES);
-        let (mut pages, backing) = match MEMORY.take(doubled_bytes) {
-            Ok(permit) => (in_memory(doubled_bytes)?, Backing::Memory { _permit: permit }),
+        let (mut pages, backing) = match MEMORY.take(memory_bytes) {
+            Ok(permit) => (in_memory(memory_bytes)?, Backing::Memory(permit)),
             Err(_) => {
                 let file = tempfile::tempfile().map_err(in_temporary_folder)?;
                 (extend_and_map(&file, bytes).map_err(in_temporary_folder)?, Backing::File(file))
@@ -100,6 +112,22 @@ fn in_memory(bytes: usize) -> io::Result<MmapMut> {
     #[cfg(target_os = "linux")]
     let _ = pages.advise(memmap2::Advice::HugePage);
     Ok(pages)
+}
+
+/// Moving the pages saves copying them, and touching twice as many.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code)]
+fn enlarge(pages: &mut MmapMut, bytes: usize) -> io::Result<()> {
+    // SAFETY: The pages have no file whose end they could pass.
+    unsafe { pages.remap(bytes, memmap2::RemapOptions::new().may_move(true)) }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn enlarge(pages: &mut MmapMut, bytes: usize) -> io::Result<()> {
+    let mut larger = in_memory(bytes)?;
+    larger[..pages.len()].copy_from_slice(pages);
+    *pages = larger;
+    Ok(())
 }
 
 /// The new part is really written, since a full disk would otherwise end the process with SIGBUS.

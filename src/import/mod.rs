@@ -28,6 +28,7 @@ mod latest_begin;
 #[cfg(ingest)]
 mod live;
 mod live_clock;
+mod marks;
 mod names;
 #[cfg(ingest)]
 pub(crate) mod otlp;

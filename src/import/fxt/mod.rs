@@ -8,7 +8,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use foldhash::HashMap;
 
 use self::words::{Tables, Words, bits};
-use super::{Intake, Rejection, input::Input, names::ThreadIndex, stacks::FrameIndex};
+use super::{Intake, Rejection, input::Input, marks, names::ThreadIndex, stacks::FrameIndex};
 use crate::{
     model::{Fields, Value},
     schema::{
@@ -200,9 +200,7 @@ impl Reader<'_> {
         let outcome = match &*name {
             blob_name::MORE => return Ok(()),
             blob_name::MANIFEST => self.intake.add_manifest(&state.blob),
-            _ => serde_json::from_slice(&state.blob)
-                .map(|marks| state.marks = Some(marks))
-                .map_err(|error| format!("its marks are damaged: {error}").into()),
+            _ => marks::read(&state.blob).map(|marks| state.marks = Some(marks)),
         };
         state.blob.clear();
         outcome

@@ -3,7 +3,7 @@
 //! A snapshot reads several clocks at one moment. Its offsets hold from that moment until the next
 //! snapshot, since one clock may stand still while another runs, as when a machine is suspended.
 
-use foldhash::HashMap;
+use std::collections::BTreeMap;
 
 use crate::{
     import::Rejection,
@@ -89,14 +89,14 @@ struct OwnClock {
 }
 
 #[derive(Default)]
-pub(super) struct SequenceClocks(HashMap<u32, OwnClock>);
+pub(super) struct SequenceClocks(BTreeMap<u32, OwnClock>);
 
 /// The clocks of one machine.
 #[derive(Default)]
 pub(super) struct Clocks {
     /// It is settled by the first snapshot, or else by the first time that is needed.
     trace_clock_id: Option<u32>,
-    shared: HashMap<u32, SharedClock>,
+    shared: BTreeMap<u32, SharedClock>,
 }
 
 /// What a snapshot says of one clock.
@@ -160,7 +160,7 @@ impl Clocks {
     }
 
     /// It must be called for every packet that has a time, since that may be a delta.
-    #[inline]
+    #[inline(always)]
     pub fn convert(
         &mut self,
         time: u64,

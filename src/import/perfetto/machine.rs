@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The one that recorded the trace is 0.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct MachineId(pub u32);
 
 impl MachineId {

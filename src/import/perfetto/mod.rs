@@ -13,7 +13,10 @@ mod slices;
 mod track_event;
 mod tracks;
 
-use std::{borrow::Cow, collections::hash_map::Entry};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, hash_map::Entry},
+};
 
 use foldhash::HashMap;
 
@@ -25,7 +28,9 @@ use self::{
     postponed::Postponed,
     tracks::Tracks,
 };
-use super::{Intake, Rejection, input::Input, names::ThreadIndex, protobuf, v8::ProfileEvents};
+use super::{
+    Intake, Rejection, input::Input, marks, names::ThreadIndex, protobuf, v8::ProfileEvents,
+};
 use crate::{
     model::Fields,
     schema::{
@@ -57,7 +62,7 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
     let mut reader = Reader {
         intake,
         machine: MachineId::default(),
-        clocks: HashMap::default(),
+        clocks: BTreeMap::new(),
         tracks: Tracks::default(),
         postponed: Postponed::default(),
         has_every_track: false,
@@ -92,7 +97,7 @@ struct Reader<'a> {
     intake: &'a mut Intake,
     /// The one that the packet comes from.
     machine: MachineId,
-    clocks: HashMap<MachineId, Clocks>,
+    clocks: BTreeMap<MachineId, Clocks>,
     tracks: Tracks,
     postponed: Postponed,
     /// The whole file has been searched for the descriptors of tracks.
@@ -282,8 +287,7 @@ impl Reader<'_> {
 
 #[inline]
 fn marks_of(packet: &TracePacket) -> Result<Option<Box<Marks>>, Rejection> {
-    let marks = packet.cdp_trace_marks.as_deref().map(serde_json::from_slice);
-    marks.transpose().map_err(|error| format!("its marks are damaged: {error}").into())
+    packet.cdp_trace_marks.as_deref().map(marks::read).transpose()
 }
 
 /// Strings are read as bytes, so that one that is not UTF-8 does not cost its packet.

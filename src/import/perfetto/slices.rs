@@ -7,7 +7,7 @@
 use super::{Interned, Reader, Sequences, machine::MachineId, text};
 use crate::{
     import::{
-        RawEvent, Rejection,
+        RawEvent, Rejection, marks,
         protobuf::{FieldValue, split_off_field},
         raw_event::Phase,
     },
@@ -47,7 +47,7 @@ impl Reader<'_> {
                     event = Some(bytes)
                 }
                 (trace_packet::CDP_TRACE_MARKS, FieldValue::Bytes(json)) => {
-                    marks = Some(serde_json::from_slice(json).ok()?)
+                    marks = Some(marks::read(json).ok()?)
                 }
                 _ => return None,
             }
@@ -84,15 +84,12 @@ impl Reader<'_> {
                 _ => return None,
             }
         }
+        let clocks = self.clocks.get_mut(&self.machine)?;
         let (is_begin, time) = (is_begin?, time?);
         let (thread, track) = self.tracks.place_of_slices(self.machine, uuid?, self.intake)?;
 
         let clock_id = clock_id.or(sequence.defaults.timestamp_clock_id);
-        let ns = self.clocks.entry(self.machine).or_default().convert(
-            time,
-            clock_id,
-            &mut sequence.clocks,
-        );
+        let ns = clocks.convert(time, clock_id, &mut sequence.clocks);
         Some(ns.and_then(|ns| {
             let phase = if is_begin { Phase::Begin } else { Phase::End };
             let mut event = RawEvent::new(thread, category.unwrap_or_default(), name, ns, phase);

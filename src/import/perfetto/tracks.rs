@@ -63,7 +63,7 @@ impl Tracks {
     }
 
     /// The thread and the track of a slice that is on this one, if that is fully described.
-    #[inline]
+    #[inline(always)]
     pub fn place_of_slices(
         &self,
         machine: MachineId,

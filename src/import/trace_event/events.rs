@@ -9,6 +9,7 @@ use crate::{
     import::{
         Intake, RawEvent, Rejection, Tally,
         json::{Json, add_fields},
+        marks,
         names::ThreadIndex,
         phases::{self, PhaseMembers},
         raw_event::Phase,
@@ -47,7 +48,8 @@ impl Reader {
         members: &Members,
         intake: &mut Intake,
     ) -> Result<(), Rejection> {
-        let marks = marks(members)?;
+        let marks =
+            members.other(JSON_KEY).map(|json| marks::read(json.0.as_bytes())).transpose()?;
         if marks.as_ref().is_some_and(|marks| marks.decoration) {
             return Ok(());
         }
@@ -214,12 +216,6 @@ fn set_label(
         _ => return Ok(false),
     }
     Ok(true)
-}
-
-#[inline]
-fn marks(members: &Members) -> Result<Option<Box<Marks>>, Rejection> {
-    let marks = members.other(JSON_KEY).map(|marks| serde_json::from_str(marks.0));
-    marks.transpose().map_err(|error| format!("its marks are damaged: {error}").into())
 }
 
 #[inline]

@@ -86,10 +86,21 @@ pub(super) fn id_text(id: Json) -> Cow<str> {
     Json(id.0.strip_suffix(".0").unwrap_or(id.0)).text()
 }
 
-/// An id in one spelling, since `26` and `"0x1a"` are the same.
-pub(super) fn canonical_id(id: Json) -> Cow<str> {
+/// An id, whatever its spelling, since `26` and `"0x1a"` are the same.
+#[derive(Hash)]
+pub(super) enum CanonicalId<'a> {
+    Number(u128),
+    Text(Cow<'a, str>),
+}
+
+#[inline]
+pub(super) fn canonical_id(id: Json) -> CanonicalId {
     let text = id_text(id);
-    let digits = text.strip_prefix("0x").or(text.strip_prefix("0X"));
-    let number = digits.and_then(|digits| u128::from_str_radix(digits, 16).ok());
-    number.map_or(text, |number| number.to_string().into())
+    let number = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+        Some(digits) => u128::from_str_radix(digits, 16).ok(),
+        // No other spelling is taken for a number, so that `007` and `+7` stay apart from `7`.
+        None if text.len() > 1 && text.starts_with(['0', '+']) => None,
+        None => text.parse().ok(),
+    };
+    number.map_or(CanonicalId::Text(text), CanonicalId::Number)
 }
