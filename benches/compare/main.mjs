@@ -57,12 +57,15 @@ async function service() {
 }
 
 function files() {
-  const formats = measureFiles();
-  for (const [format, {speedUp, summaryMs}] of Object.entries(formats)) {
-    const goal = format === 'JSON' ? 10 : 20;
-    target(`\`summary\` of a million spans: ${format}`, `≥ ${goal}x the trace processor`, `${times(speedUp)}, in ${summaryMs.toFixed(0)} ms`, speedUp >= goal);
+  const {plain, async} = measureFiles();
+  for (const [formats, kind, allowance] of [[plain, 'spans', 1], [async, 'async spans with arguments, by route', 2]]) {
+    for (const [format, {ratio, seconds, bytesPerSpan}] of Object.entries(formats)) {
+      const goal = allowance * {JSON: 1.25, proto: 0.8, FXT: 0.4}[format];
+      const result = `${times(ratio)}: ${seconds.toFixed(2)} s, for ${bytesPerSpan.toFixed(0)} bytes a span`;
+      target(`\`summary\` of a million ${kind}: ${format}`, `≤ ${goal}x DuckDB's CPU time`, result, ratio <= goal);
+    }
   }
-  const {bytesPerSpan} = formats.proto;
+  const {bytesPerSpan} = plain.proto;
   target('Proto, for a span with one integer argument', '≤ 36 bytes', bytesPerSpan.toFixed(1), bytesPerSpan <= 36);
 }
 

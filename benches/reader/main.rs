@@ -13,17 +13,17 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// Returns the peak of its resident memory, in MB.
+/// Returns the peak of its anonymous memory, in MB. The pages of a temporary file can be given back.
 fn run(arguments: &[&str], folder: &Path) -> u64 {
     let mut command = Command::new(env!("CARGO_BIN_EXE_cdp-trace"));
     command.args(arguments).current_dir(folder).stdout(Stdio::null()).stderr(Stdio::null());
-    let (mut child, mut peak_kb) = (command.spawn().unwrap(), 0);
+    let (mut child, mut peak_kb) = (command.spawn().unwrap(), 0_u64);
     while child.try_wait().unwrap().is_none() {
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let peak = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
-        peak_kb = peak.unwrap_or(peak_kb);
+        let peak = status.lines().find_map(|line| {
+            line.strip_prefix("RssAnon:")?.split_whitespace().next()?.parse().ok()
+        });
+        peak_kb = peak.unwrap_or(0).max(peak_kb);
         std::thread::sleep(Duration::from_millis(5));
     }
     assert!(child.wait().unwrap().success());

@@ -11,6 +11,7 @@ mod event;
 pub(crate) mod example;
 mod flow;
 pub(crate) mod frame_role;
+mod lanes;
 mod loss;
 pub(crate) mod page;
 mod sample;
@@ -29,6 +30,7 @@ pub(crate) use self::{
     event::{Event, is_error_level, is_name_of},
     flow::{Binding, FlowPoint, FlowStep},
     frame_role::Role,
+    lanes::Lanes,
     loss::{Loss, LossCause},
     sample::{Frame, FrameId, Sample, SampleState, Weight},
     span::{OTEL_CATEGORY, OTEL_KIND_KEY, Span, SpanId},

@@ -3,13 +3,11 @@
 //! Under each span go its slowest children, as many as do not overlap. So the first lane shows where
 //! the time went. The other children go in further lanes, with their own children under them.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BinaryHeap},
-    ops::Range,
-};
+use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 
 use foldhash::HashMap;
+
+use crate::model::Lanes;
 
 pub(super) struct Member {
     pub time_ns: Range<u64>,
@@ -98,22 +96,17 @@ fn is_no_later(first_ns: u64, second_ns: u64) -> bool {
 pub(super) fn pack(times_ns: &[Range<u64>]) -> Vec<usize> {
     let mut by_start: Vec<_> = (0..times_ns.len()).collect();
     by_start.sort_by_key(|&index| times_ns[index].start);
-    let mut busy_rows = BinaryHeap::new();
-    let mut free_rows = BinaryHeap::new();
+    let mut lanes = Lanes::default();
     let mut longest_ns_of_row = Vec::new();
     let mut rows = vec![0; times_ns.len()];
     for index in by_start {
         let time_ns = &times_ns[index];
-        while let Some(&Reverse((end_ns, row))) = busy_rows.peek()
-            && is_no_later(end_ns, time_ns.start)
-        {
-            busy_rows.pop();
-            free_rows.push(Reverse(row));
-        }
-        let row = free_rows.pop().map_or(longest_ns_of_row.len(), |Reverse(row)| row);
+        // A lane must have been free before a start. In half nanoseconds, that can allow for a tie.
+        let may_tie = is_no_later(time_ns.start, time_ns.start);
+        let start = time_ns.start.saturating_mul(2) | u64::from(may_tie);
+        let row = lanes.place(start, time_ns.end.saturating_mul(2)).index as usize;
         longest_ns_of_row.resize(longest_ns_of_row.len().max(row + 1), 0);
         longest_ns_of_row[row] = (time_ns.end - time_ns.start).max(longest_ns_of_row[row]);
-        busy_rows.push(Reverse((time_ns.end, row)));
         rows[index] = row;
     }
 

@@ -7,7 +7,6 @@ pub(crate) mod browsers;
 pub(crate) mod descendants;
 #[cfg(ingest)]
 pub(crate) mod feed;
-mod lanes;
 #[cfg(ingest)]
 pub(crate) mod otlp;
 #[cfg(daemon)]

@@ -23,8 +23,7 @@ use crate::{
         args::{Arg, Args},
         site::SiteId,
     },
-    model::{Annotations, Body, Lane, LossCause, Span, SpanId, StoredEvent, Thread, Track},
-    sources::lanes::Lanes,
+    model::{Annotations, Body, Lane, Lanes, LossCause, Span, SpanId, StoredEvent, Thread, Track},
 };
 
 /// The key that a probe gives as the parent of a span that has none.

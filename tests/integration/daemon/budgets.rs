@@ -24,7 +24,7 @@ fn judge(world: &World, file: &str, budget: &str) -> (&'static str, String) {
 }
 
 #[track_caller]
-fn assert_verdicts(events: impl Into<Value>, expected: &[(&str, &str, &str)]) {
+pub fn assert_verdicts(events: impl Into<Value>, expected: &[(&str, &str, &str)]) {
     let world = World::new();
     fs::write(world.path("in.json"), events.into().to_string()).unwrap();
     for &(budget, expected_outcome, words) in expected {
@@ -40,7 +40,7 @@ fn span(name: &str, pid: u32, start_ms: u64, duration_ms: u64) -> Value {
 
 /// A process's name, and a sample of its thread for each millisecond. A stack's outermost function
 /// comes first.
-fn profile(pid: u32, process: &str, stacks: &[(&[&str], usize)]) -> [Value; 3] {
+pub fn profile(pid: u32, process: &str, stacks: &[(&[&str], usize)]) -> [Value; 3] {
     let mut nodes = vec![json!({ "id": 1, "callFrame": { "functionName": "(root)" } })];
     let mut samples = Vec::new();
     for &(stack, ms) in stacks {

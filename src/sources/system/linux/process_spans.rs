@@ -6,9 +6,9 @@ use foldhash::HashMap;
 
 use super::proc;
 use crate::{
-    model::{Span, SpanId},
+    model::{Lanes, Span, SpanId},
     secrets::Mask,
-    sources::{lanes::Lanes, process_exit, system::ProcessSpan},
+    sources::{process_exit, system::ProcessSpan},
 };
 
 /// Beyond this many at once, processes have no exit status, so that descriptors do not run out.

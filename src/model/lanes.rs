@@ -6,13 +6,13 @@
 
 use foldhash::HashMap;
 
-use crate::model::Lane;
+use super::Lane;
 
 /// Closing a span may move all those above it, so deeper ones start a new lane.
 const MAX_DEPTH: usize = 32;
 
 #[derive(Default)]
-pub(super) struct Lanes {
+pub(crate) struct Lanes {
     rows: Vec<Row>,
     free_since: MinTree,
     /// The row of each open span, by key, and its depth there.
