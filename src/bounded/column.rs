@@ -7,7 +7,7 @@
 use std::{
     env,
     fs::File,
-    io::{self, BufWriter, Read},
+    io,
     marker::PhantomData,
     ops::{Deref, DerefMut},
     sync::LazyLock,
@@ -16,11 +16,10 @@ use std::{
 use bytemuck::Pod;
 use memmap2::MmapMut;
 
-use super::{Permit, Quota};
+use super::{Permit, Quota, pages};
 
 static MEMORY: LazyLock<Quota> = LazyLock::new(|| Quota::new(160 << 20, ""));
 const MIN_BYTES: usize = 16 << 10;
-const WRITE_BYTES: usize = 1 << 20;
 
 pub(crate) struct Column<T> {
     /// An empty column has none.
@@ -75,70 +74,35 @@ impl<T: Pod> Column<T> {
     #[cold]
     fn grow(&mut self, needed_bytes: usize) -> io::Result<()> {
         let used_bytes = self.len * size_of::<T>();
-        let bytes = needed_bytes.max(used_bytes + used_bytes / 4);
-        let memory_bytes = if self.pages.is_some() {
-            needed_bytes.next_power_of_two()
-        } else {
-            needed_bytes.max(MIN_BYTES)
+        let file_bytes = needed_bytes.max(used_bytes + used_bytes / 8);
+        let memory_bytes = match self.pages {
+            Some(_) => needed_bytes.next_power_of_two(),
+            None => needed_bytes.max(MIN_BYTES),
         };
         match &mut self.pages {
             Some((pages, Backing::File(file))) => {
-                *pages = extend_and_map(file, bytes).map_err(in_temporary_folder)?;
-                return Ok(());
+                pages::reserve(file, file_bytes).map_err(in_temporary_folder)?;
+                return pages::enlarge(pages, Some(file), file_bytes);
             }
             Some((pages, Backing::Memory(permit)))
                 if permit.grow(memory_bytes - pages.len()).is_ok() =>
             {
-                return enlarge(pages, memory_bytes);
+                return pages::enlarge(pages, None, memory_bytes);
             }
             _ => {}
         }
         let (mut pages, backing) = match MEMORY.take(memory_bytes) {
-            Ok(permit) => (in_memory(memory_bytes)?, Backing::Memory(permit)),
+            Ok(permit) => (pages::map_memory(memory_bytes)?, Backing::Memory(permit)),
             Err(_) => {
                 let file = tempfile::tempfile().map_err(in_temporary_folder)?;
-                (extend_and_map(&file, bytes).map_err(in_temporary_folder)?, Backing::File(file))
+                pages::reserve(&file, file_bytes).map_err(in_temporary_folder)?;
+                (pages::map_file(&file)?, Backing::File(file))
             }
         };
         pages[..used_bytes].copy_from_slice(bytemuck::cast_slice(self));
         self.pages = Some((pages, backing));
         Ok(())
     }
-}
-
-fn in_memory(bytes: usize) -> io::Result<MmapMut> {
-    let pages = MmapMut::map_anon(bytes)?;
-    // Faulting in small pages would take as long as all the work that is done on them.
-    #[cfg(target_os = "linux")]
-    let _ = pages.advise(memmap2::Advice::HugePage);
-    Ok(pages)
-}
-
-/// Moving the pages saves copying them, and touching twice as many.
-#[cfg(target_os = "linux")]
-#[expect(unsafe_code)]
-fn enlarge(pages: &mut MmapMut, bytes: usize) -> io::Result<()> {
-    // SAFETY: The pages have no file whose end they could pass.
-    unsafe { pages.remap(bytes, memmap2::RemapOptions::new().may_move(true)) }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn enlarge(pages: &mut MmapMut, bytes: usize) -> io::Result<()> {
-    let mut larger = in_memory(bytes)?;
-    larger[..pages.len()].copy_from_slice(pages);
-    *pages = larger;
-    Ok(())
-}
-
-/// The new part is really written, since a full disk would otherwise end the process with SIGBUS.
-#[expect(unsafe_code)]
-fn extend_and_map(file: &File, bytes: usize) -> io::Result<MmapMut> {
-    let missing_bytes = bytes as u64 - file.metadata()?.len();
-    let mut out = BufWriter::with_capacity(WRITE_BYTES, file);
-    io::copy(&mut io::repeat(0).take(missing_bytes), &mut out)?;
-    out.into_inner()?;
-    // SAFETY: The file has no name, so nothing else can change it or make it shorter.
-    unsafe { MmapMut::map_mut(file) }
 }
 
 /// Adds what a user can do about a temporary file that has failed.

@@ -4,6 +4,7 @@ mod aging;
 mod column;
 mod disposal;
 pub(crate) mod machine_memory;
+mod pages;
 mod quota;
 mod recent;
 mod sorter;

@@ -17,17 +17,22 @@ pub(super) struct Family {
 }
 
 /// `holders` is what [`find`](super::parents::find) has returned.
-pub(super) fn gather(rows: &[Row], holders: &[OptionalIndex]) -> io::Result<Column<Family>> {
+pub(super) fn gather(rows: &[Row], holders: &[[u32; 2]]) -> io::Result<Column<Family>> {
     let mut families = Column::<Family>::zeroed(rows.len())?;
     let mut children_times = Column::<TimeUnion>::zeroed(rows.len())?;
-    for (row, holder) in rows.iter().zip(holders).filter(|(row, _)| row.duration_ns > 0) {
+    let mut holders = holders.iter().peekable();
+    for (inner, row) in rows.iter().enumerate() {
+        let holder = holders
+            .next_if(|[held, _]| *held as usize == inner)
+            .map(|[_, holder]| *holder as usize);
         // A poll takes nothing from its own future, but one inside another's takes from that future.
-        let parent = match holder.get() {
+        let parent = match holder {
+            _ if row.duration_ns == 0 => continue,
             _ if row.kind == Kind::SPAN => row.parent(),
             Some(holder) if rows[holder].kind == Kind::POLL => rows[holder].parent(),
             _ => None,
         };
-        for index in holder.get().into_iter().chain(parent) {
+        for index in holder.into_iter().chain(parent) {
             let outer = &rows[index];
             let (start_ns, end_ns) =
                 (row.start_ns.max(outer.start_ns), row.end_ns().min(outer.end_ns()));

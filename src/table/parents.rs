@@ -16,14 +16,14 @@ use crate::{
 
 /// The rows must be sorted. `served_requests` has parents that replace the named ones, by index.
 ///
-/// Returns each row's holder: for a poll the span or poll around it on its thread, and for any other
-/// row the poll that it lies in. A holder is no parent, but loses self time as one does.
+/// Returns, in order, each row that has a holder with that holder: for a poll the span or poll around it on
+/// its thread, and for any other row the poll that it lies in. That is no parent, but loses self time as one does.
 pub(super) fn find(
     rows: &mut Rows,
     served_requests: &HashMap<usize, SpanId>,
-) -> io::Result<Column<OptionalIndex>> {
+) -> io::Result<Column<[u32; 2]>> {
     let ids = SpanIds::of(rows)?;
-    let mut holders = Column::zeroed(rows.all().len())?;
+    let mut holders = Column::default();
     let mut tracks = Tracks::default();
     let mut has_later_parent = false;
     for index in 0..rows.all().len() {
@@ -37,7 +37,7 @@ pub(super) fn find(
         if let Some(outer) = parent {
             let is_in_poll = all[outer].kind == Kind::POLL;
             if is_poll || is_in_poll {
-                holders[index] = Some(outer).into();
+                holders.push([index as u32, outer as u32])?;
             }
             if is_in_poll {
                 parent = all[outer].parent();

@@ -39,7 +39,7 @@ pub(crate) struct Selection {
     pub to_ns: Option<u64>,
 }
 
-/// How each row stands to a selection.
+/// How each row stands to a selection. It is empty if the selection has every row.
 pub(crate) struct Selected(Column<u8>);
 
 impl Selected {
@@ -49,13 +49,13 @@ impl Selected {
 
     #[inline]
     pub fn has(&self, index: usize) -> bool {
-        self.0[index] == Self::YES
+        self.0.get(index).is_none_or(|&standing| standing == Self::YES)
     }
 
     /// Whether the row is left out only because it has no value for some key.
     #[inline]
     pub fn lacks_key(&self, index: usize) -> bool {
-        self.0[index] == Self::LACKS_KEY
+        self.0.get(index) == Some(&Self::LACKS_KEY)
     }
 }
 
@@ -67,6 +67,9 @@ impl Selection {
     pub fn apply(&self, table: &Table) -> Result<Selected, SelectError> {
         const MATCHES: u32 = 1;
         const DIFFERS: u32 = 2;
+        if *self == Self::default() {
+            return Ok(Selected(Column::default()));
+        }
         let mut standings = Column::zeroed(table.rows().len())?;
         for Condition { key, glob } in &self.conditions {
             let outcomes = keys::number_values(table, key, |value| {
@@ -97,14 +100,21 @@ pub(crate) type By = BTreeMap<String, Option<String>>;
 
 /// The rows of a table, split by the values of some keys. Without keys there is one part.
 pub(crate) struct Split {
-    /// Each row's index into `parts`.
-    pub part_of_row: Column<u32>,
+    /// It is empty if there are no keys.
+    part_of_row: Column<u32>,
     pub parts: Vec<By>,
 }
 
 impl Split {
+    /// Gives an index into the parts.
+    #[inline]
+    pub fn part_of(&self, index: usize) -> u32 {
+        self.part_of_row.get(index).copied().unwrap_or(0)
+    }
+
     pub fn by(table: &Table, keys: &[String]) -> Result<Self, SelectError> {
-        let mut part_of_row = Column::<u32>::zeroed(table.rows().len())?;
+        let mut part_of_row =
+            Column::<u32>::zeroed(if keys.is_empty() { 0 } else { table.rows().len() })?;
         let mut parts = vec![By::new()];
         for key in keys {
             let values = KeyValues::of(table, key)?;

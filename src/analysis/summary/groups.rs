@@ -35,11 +35,11 @@ impl Groups {
         let mut number_by_key = HashMap::default();
         // It saves hashing a category's text for every span.
         let mut number_by_site = HashMap::default();
-        let slots = table.rows().iter().zip(numbers.iter_mut()).zip(split.part_of_row.iter());
-        for (index, ((row, number), &part)) in slots.enumerate() {
+        for (index, (row, number)) in table.rows().iter().zip(numbers.iter_mut()).enumerate() {
             if matches!(row.kind, Kind::SAMPLE | Kind::INSTANT) || !selected.has(index) {
                 continue;
             }
+            let part = split.part_of(index);
             *number = *number_by_site.entry((row.site, part)).or_insert_with(|| {
                 let site = table.site(row);
                 let category = is_by_category.then_some(&site.category);
@@ -64,7 +64,7 @@ impl Groups {
     }
 
     /// Gives the group of each of the table's rows, and the summary's rows to fill in.
-    pub fn parts(&mut self) -> (impl Fn(usize) -> Option<usize>, &mut [SummaryRow]) {
+    pub fn for_filling(&mut self) -> (impl Fn(usize) -> Option<usize>, &mut [SummaryRow]) {
         let numbers = &*self.numbers;
         (move |index: usize| (numbers[index] as usize).checked_sub(1), &mut self.rows)
     }

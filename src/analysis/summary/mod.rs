@@ -129,7 +129,7 @@ impl Summary {
         for (index, row) in table.rows().iter().enumerate() {
             if row.kind == Kind::SAMPLE && selected.has(index) {
                 let sample = table.sample(row, &mut frames);
-                let (functions, times) = by_part.entry(split.part_of_row[index]).or_default();
+                let (functions, times) = by_part.entry(split.part_of(index)).or_default();
                 functions.add(&sample);
                 times.add(table.thread(row), &sample);
             }

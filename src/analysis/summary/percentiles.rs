@@ -10,7 +10,7 @@ use crate::{
 
 /// The groups must have their counts.
 pub(super) fn add(table: &Table, groups: &mut Groups, question: &Question) -> io::Result<()> {
-    let (group_of, sums) = groups.parts();
+    let (group_of, sums) = groups.for_filling();
     // Each group's values lie together, and those of its unfinished spans come last.
     let mut next_places = Vec::new();
     let mut value_count = 0;

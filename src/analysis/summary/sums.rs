@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub(super) fn add(table: &Table, groups: &mut Groups) -> io::Result<()> {
-    let (group_of, sums) = groups.parts();
+    let (group_of, sums) = groups.for_filling();
     // Polls of one name that are on one thread at once are nested.
     let mut poll_times = HashMap::<_, TimeUnion>::default();
     for (index, row) in table.rows().iter().enumerate() {
