@@ -159,7 +159,7 @@ impl TableBuilder {
         rows.sort()?;
         let links = request_links::find(&rows, &sites.all);
         let holders = parents::find(&mut rows, &links.parents)?;
-        let families = family::gather(rows.all(), &holders)?;
+        let families = family::gather(rows.all_mut(), &holders)?;
         trace.notices.extend(links.notice.filter(|notice| !trace.notices.contains(notice)));
         if inputs.is_empty() {
             inputs.push(Input { started_ns: trace.started_ns, ..Input::default() });

@@ -17,9 +17,12 @@ pub(super) struct Family {
 }
 
 /// `holders` is what [`find`](super::parents::find) has returned.
-pub(super) fn gather(rows: &[Row], holders: &[[u32; 2]]) -> io::Result<Column<Family>> {
+pub(super) fn gather(rows: &mut [Row], holders: &[[u32; 2]]) -> io::Result<Column<Family>> {
     let mut families = Column::<Family>::zeroed(rows.len())?;
     let mut children_times = Column::<TimeUnion>::zeroed(rows.len())?;
+    for &[_, holder] in holders {
+        rows[holder as usize].note_child();
+    }
     let mut holders = holders.iter().peekable();
     for (inner, row) in rows.iter().enumerate() {
         let holder = holders
@@ -39,8 +42,9 @@ pub(super) fn gather(rows: &[Row], holders: &[[u32; 2]]) -> io::Result<Column<Fa
             families[index].children_ns += children_times[index].add(start_ns, end_ns);
         }
     }
-    for (index, row) in rows.iter().enumerate().rev() {
-        if let Some(parent) = row.parent() {
+    for index in (0..rows.len()).rev() {
+        if let Some(parent) = rows[index].parent() {
+            rows[parent].note_child();
             families[index].next_sibling = families[parent].first_child;
             families[parent].first_child = Some(index).into();
         }
@@ -90,10 +94,12 @@ impl Iterator for Walk<'_> {
         let skips_children = std::mem::take(&mut self.skips_children);
         let step = match self.latest {
             None => Step::Enter(self.root),
-            Some(Step::Enter(index)) => match self.families[index].first_child.get() {
-                Some(child) if !skips_children => Step::Enter(child),
-                _ => Step::Leave(index),
-            },
+            Some(Step::Enter(index)) if skips_children || !self.rows[index].has_children() => {
+                Step::Leave(index)
+            }
+            Some(Step::Enter(index)) => {
+                self.families[index].first_child.get().map_or(Step::Leave(index), Step::Enter)
+            }
             Some(Step::Leave(index)) if index == self.root => return None,
             Some(Step::Leave(index)) => match self.families[index].next_sibling.get() {
                 Some(sibling) => Step::Enter(sibling),

@@ -119,7 +119,8 @@ impl Table {
     /// A span's duration, less the time in which any of its children ran.
     #[inline]
     pub fn self_ns(&self, index: usize) -> u64 {
-        self.rows()[index].duration_ns - self.families[index].children_ns
+        let row = &self.rows()[index];
+        row.duration_ns - if row.has_children() { self.families[index].children_ns } else { 0 }
     }
 
     /// From the parent outwards.

@@ -18,6 +18,8 @@ const IS_ASYNC: u16 = 1 << 1;
 const HAS_LINKS: u16 = 1 << 2;
 const HAS_OWN_NAME: u16 = 1 << 3;
 const HAS_PAYLOAD: u16 = 1 << 4;
+/// Most rows have none, and so their family need never be read.
+const HAS_CHILDREN: u16 = 1 << 5;
 const LINK_WORDS: usize = 6;
 /// The links are three numbers, and this stands for an absent one. Ids have only 53 bits.
 const NO_LINK: u64 = u64::MAX;
@@ -97,6 +99,17 @@ impl Row {
     #[inline]
     pub fn is_async(&self) -> bool {
         self.has(IS_ASYNC)
+    }
+
+    #[inline]
+    pub(super) fn has_children(&self) -> bool {
+        self.has(HAS_CHILDREN)
+    }
+
+    /// A holder counts as having children too.
+    #[inline]
+    pub(super) fn note_child(&mut self) {
+        self.flags |= HAS_CHILDREN;
     }
 
     /// The earliest end of a span that holds this one's start and nine tenths of its time.

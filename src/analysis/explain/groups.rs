@@ -143,6 +143,17 @@ impl Grouper<'_> {
     }
 }
 
+/// A milestone's tree has the other milestones folded into it, and so its self time is all that no child
+/// on its path covers.
+pub(super) fn instance_self_ns(table: &Table, index: usize) -> io::Result<u64> {
+    let row = &table.rows()[index];
+    if table.site(row).role != Role::PageMilestone {
+        return Ok(table.self_ns(index));
+    }
+    let children = children_of(table, &[Member::on_path(table, index)])?;
+    Ok(row.duration_ns - children.iter().map(Member::critical_ns).sum::<u64>())
+}
+
 /// They come by their names, and then in order of their start.
 fn children_of(table: &Table, parents: &[Member]) -> io::Result<Column<Member>> {
     let mut children = Column::default();

@@ -8,7 +8,7 @@ use super::{
     brief::{Args, SpanBrief},
     choice::SlowSpan,
     critical_path::Member,
-    groups::{Group, Grouper},
+    groups::{Group, Grouper, instance_self_ns},
     thread_time::{ThreadTime, ThreadTimeBuilder},
 };
 use crate::{
@@ -64,6 +64,7 @@ impl Instance {
                 thread_time.add(&sample);
             }
         }
+        let median_self_ns = instance_self_ns(table, median)?;
         let twin = [Member::off_path(median)];
         let twins = (median != index).then_some(&twin[..]);
         let mut grouper = Grouper { table, spare_groups: max_groups };
@@ -74,14 +75,14 @@ impl Instance {
             process: table.thread(row).process_name(),
             start_ns: row.start_ns,
             duration_ns: row.duration_ns,
-            self_ns: table.self_ns(index),
+            self_ns: instance_self_ns(table, index)?,
             unfinished: row.is_unfinished(),
             args: Args::of(table, index),
             within: SpanBrief::of_ancestors(table, index),
             instance_count: namesake_count,
             median: (median != index).then(|| MedianInstance {
                 duration_ns: table.rows()[median].duration_ns,
-                self_ns: table.self_ns(median),
+                self_ns: median_self_ns,
                 args: Args::of(table, median),
             }),
             children: grouper.groups_under(&[Member::on_path(table, index)], index, twins, 1)?,
