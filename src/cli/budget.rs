@@ -53,6 +53,12 @@ impl FromStr for Budget {
             .and_then(|(selector, rule)| Some((selector, rule.split_once('<')?)));
         let (selector, (statistic, limit)) =
             parts.ok_or("expected SELECTOR:STATISTIC<LIMIT, such as 'checkout:p95<20ms'")?;
+        let has_rule = |part: &str| {
+            part.split_once('<').is_some_and(|(name, _)| name.parse::<Statistic>().is_ok())
+        };
+        if selector.replace("::", "").split(':').skip(1).any(has_rule) {
+            return Err("this is several budgets; give each by itself".into());
+        }
         let statistic: Statistic = statistic.parse()?;
         let (limit, is_inclusive) =
             limit.strip_prefix('=').map_or((limit, false), |limit| (limit, true));
@@ -135,7 +141,9 @@ impl Budget {
             Err(error @ NoFigure::NoMatch) => {
                 return verdict(None, format!("{error}{}", self.advice_on_values()));
             }
-            Err(error) => return verdict(None, format!("{error}{suggestion}")),
+            Err(error) => {
+                return verdict(None, format!("{}{suggestion}", mask.text(&error.to_string())));
+            }
         };
         if let Some(reason) = self.unit_mismatch(figures[0].0) {
             return verdict(None, reason.into());
@@ -222,6 +230,9 @@ impl Budget {
             shell_word(&mask.text(&self.selector.text))
         );
         for (key, value) in masked(&row.by, mask) {
+            if row.by[&key] != value {
+                continue;
+            }
             lead.extend(
                 value.map(|value| format!(" --where {}", shell_word(&format!("{key}={value}")))),
             );
@@ -279,6 +290,7 @@ mod tests {
             "a:p95<inf",
             "a:count<1ms",
             "a{route=/:count<1",
+            "a:p95<1ms,b:count<1",
         ] {
             assert!(text.parse::<Budget>().is_err(), "{text}");
         }

@@ -1,8 +1,11 @@
 //! Flags that would be ignored beside others, in ways that clap's own rules cannot state.
 
+use std::time::Duration;
+
 use clap::ArgMatches;
 
 use super::output::Style;
+use crate::analysis::select::FILE;
 
 /// Says what is wrong with a command line that has such a pair.
 pub(super) fn find(matches: &ArgMatches) -> Option<String> {
@@ -20,6 +23,14 @@ pub(super) fn find(matches: &ArgMatches) -> Option<String> {
         if let Some(other) = other {
             return Some(format!("--socket names a daemon, so it cannot be used with {other}"));
         }
+    }
+    let time = |id| flags.try_get_one::<Duration>(id).ok().flatten().copied();
+    if time("to").is_some_and(|to| to <= time("from").unwrap_or_default()) {
+        return Some("--to must be later than --from".into());
+    }
+    let mut keys = flags.try_get_many::<String>("by").ok().flatten().into_iter().flatten();
+    if command == "compare" && keys.any(|key| key == FILE) {
+        return Some("each run is a file, so --by file would leave nothing to compare".into());
     }
     let style = flags.try_get_one::<Style>("summary").ok().flatten();
     let is_json = flags.try_get_one("json").is_ok_and(|flag| flag == Some(&true));

@@ -111,7 +111,7 @@ impl Convert {
         };
         let mut rejected = 0;
         for input in files {
-            rejected += reading::read_into(&mut archive, input, Progress::Shown)?;
+            rejected += reading::read_into(&mut archive, input, Progress::Shown)?.rejected;
         }
         let mut sorted = SortedTrace::new(archive, Progress::Shown)?;
         let path = destination.path.clone();

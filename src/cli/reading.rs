@@ -13,7 +13,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{Result, say, table::escape};
 use crate::{
-    import::{self, Archive, Playback},
+    import::{self, Archive, Playback, Tally},
     model::{Loss, Parts, Trace},
     recording::{FinishedFile, TraceFile},
     table::Table,
@@ -46,25 +46,35 @@ impl Progress {
 pub(super) fn list_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
-        let earlier_count = files.len();
-        add_files(path, &mut files)
-            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        if files.len() == earlier_count {
-            return Err(format!("the folder {} has no traces", path.display()).into());
-        }
+        add_files(path, &mut files)?;
     }
     Ok(files)
 }
 
-fn add_files(path: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
+fn add_files(path: &Path, files: &mut Vec<PathBuf>) -> Result {
     if !path.is_dir() {
         files.push(path.into());
         return Ok(());
     }
-    let mut entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
+    let entries = fs::read_dir(path).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
+    let mut entries =
+        entries.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    entries.sort_by_key(fs::DirEntry::file_name);
+    if entries.is_empty() {
+        return Err(format!("the folder {} has no traces", path.display()).into());
+    }
+    entries.sort_by_cached_key(|entry| natural_order(entry.file_name().as_encoded_bytes()));
     entries.iter().try_for_each(|entry| add_files(&entry.path(), files))
+}
+
+/// A key by which `run2` comes before `run10`.
+fn natural_order(name: &[u8]) -> Vec<(usize, Vec<u8>)> {
+    let pieces = name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    pieces
+        .map(|piece| {
+            (if piece[0].is_ascii_digit() { piece.len() } else { usize::MAX }, piece.to_vec())
+        })
+        .collect()
 }
 
 /// Pools the files in one table.
@@ -77,7 +87,12 @@ pub(super) fn read_table(files: &[PathBuf], progress: Progress) -> Result<Table>
     }
     let mut archive = Archive::for_table();
     for file in files {
-        read_into(&mut archive, file, progress)?;
+        // The other shards could pass a budget without it.
+        if read_into(&mut archive, file, progress)?.accepted == 0 && files.len() > 1 {
+            return Err(
+                format!("{} is empty; leave it out if that is right", file.display()).into()
+            );
+        }
     }
     let mut table = archive.into_table()?;
     // Shards often have one name in folders of their own.
@@ -89,8 +104,8 @@ pub(super) fn read_table(files: &[PathBuf], progress: Progress) -> Result<Table>
     Ok(table)
 }
 
-/// Adds a file to an archive. Returns how many of its events had to be left out.
-pub(super) fn read_into(archive: &mut Archive, path: &Path, progress: Progress) -> Result<u64> {
+/// Adds a file to an archive, and gives its warnings.
+pub(super) fn read_into(archive: &mut Archive, path: &Path, progress: Progress) -> Result<Tally> {
     let name = if path == STDIN { "standard input".into() } else { path.display().to_string() };
     let cannot = |reason: &dyn ToString| format!("cannot read {name}: {}", reason.to_string());
     let (input, bytes) = open(path).map_err(|error| cannot(&error))?;
@@ -101,13 +116,13 @@ pub(super) fn read_into(archive: &mut Archive, path: &Path, progress: Progress) 
 
     let more = (tally.more_warnings > 0).then(|| format!("and {} more", tally.more_warnings));
     let none = (tally.accepted == 0).then(|| "it has no events".into());
-    for warning in tally.warnings.into_iter().chain(more).chain(none) {
+    for warning in tally.warnings.iter().cloned().chain(more).chain(none) {
         say(format_args!("Warning: {name}: {warning}"));
     }
     if tally.accepted == 0 && tally.rejected > 0 {
         return Err(cannot(&"none of its events is usable").into());
     }
-    Ok(tally.rejected)
+    Ok(tally)
 }
 
 /// With its size, if that is known.

@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{Result, units::parse_seconds};
-use crate::analysis::select::{Condition, Selection};
+use super::units::{self, parse_seconds};
+use crate::{
+    analysis::select::{Condition, Selection},
+    secrets::Mask,
+};
 
 #[derive(Args, Default)]
 pub(super) struct SelectionArguments {
@@ -29,15 +32,24 @@ pub(super) struct SplitArgument {
 }
 
 impl SelectionArguments {
-    pub fn selection(&self) -> Result<Selection> {
-        if self.to.is_some_and(|to| to <= self.from.unwrap_or_default()) {
-            return Err("--to must be later than --from".into());
-        }
+    pub fn selection(&self) -> Selection {
         let [from_ns, to_ns] = [self.from, self.to].map(|time| Some(time?.as_nanos() as u64));
-        Ok(Selection { conditions: self.conditions.clone(), from_ns, to_ns })
+        Selection { conditions: self.conditions.clone(), from_ns, to_ns }
     }
 
     pub fn has_any(&self) -> bool {
         !self.conditions.is_empty() || self.from.is_some() || self.to.is_some()
     }
+}
+
+/// A sentence for a report, whose reader did not see the flags. The whole trace needs none.
+pub(super) fn describe(selection: &Selection, mask: &Mask) -> Option<String> {
+    let conditions = selection
+        .conditions
+        .iter()
+        .map(|it| mask.text(&format!("{}={}", it.key, it.glob)).into_owned());
+    let from = selection.from_ns.map(|ns| format!("from {}", units::time(ns)));
+    let to = selection.to_ns.map(|ns| format!("until {}", units::time(ns)));
+    let parts: Vec<_> = conditions.chain(from).chain(to).collect();
+    (!parts.is_empty()).then(|| format!("Only a part is counted: {}", parts.join(", ")))
 }

@@ -12,7 +12,7 @@ use super::{
     masking::Maskable,
     output::{OutputArguments, Style},
     say,
-    selection::{SelectionArguments, SplitArgument},
+    selection::{self, SelectionArguments, SplitArgument},
     table, units,
 };
 use crate::{
@@ -62,7 +62,6 @@ impl SummaryArguments {
         if self.top.is_some() || is_shaped && self.budgets().next().is_none() {
             self.output.style_or_default(false);
         }
-        self.selection.selection()?;
         self.output.check(stdout_is_free)
     }
 
@@ -77,7 +76,7 @@ impl SummaryArguments {
 
     pub fn judge(&self, table: &Table, mask: Mask) -> Result<Findings> {
         let question = Question {
-            selection: self.selection.selection()?,
+            selection: self.selection.selection(),
             by: self.split.by.clone(),
             figures: self
                 .budgets()
@@ -89,6 +88,7 @@ impl SummaryArguments {
         let verdicts = self.budgets().map(|budget| budget.judge(&summary, &mask)).collect();
         summary.mask(&mask);
         let mut caveats = caveats(&summary);
+        caveats.extend(selection::describe(&question.selection, &mask));
         if self.selection.has_any()
             && summary.spans.is_empty()
             && summary.measures.is_empty()

@@ -2,8 +2,10 @@
 
 use std::{io, sync::Arc};
 
+use foldhash::HashSet;
+
 use super::{
-    Input, Kind, NewRow, OTHER_NAMES, Role, Rows, Table,
+    Input, Kind, MAX_NAMES, NewRow, OTHER_NAMES, Role, Rows, Table,
     crashes::{self, CrashFinder},
     family, parents, request_links,
     sites::Sites,
@@ -15,6 +17,9 @@ use crate::{
     model::{self, Body, Event, Fields, Span, Trace, Track, is_error_level, page},
 };
 
+/// A longer name is a message, which nobody will take for a span.
+const MAX_INSTANT_NAME_BYTES: usize = 128;
+
 #[derive(Default)]
 pub(crate) struct TableBuilder {
     rows: Rows,
@@ -23,6 +28,7 @@ pub(crate) struct TableBuilder {
     inputs: Vec<Input>,
     stacks: Stacks,
     crashes: CrashFinder,
+    instant_names: HashSet<String>,
     event_count: u32,
     /// The latest part, without its events.
     trace: Trace,
@@ -116,6 +122,11 @@ impl TableBuilder {
             }
             Body::Instant { parent } => {
                 self.crashes.add(event);
+                let has_room = self.instant_names.len() < MAX_NAMES
+                    && event.name.len() <= MAX_INSTANT_NAME_BYTES;
+                if has_room && !self.instant_names.contains(event.name) {
+                    self.instant_names.insert(event.name.into());
+                }
                 let role = match event.track {
                     _ if crashes::is_panic(event) => Role::Panic,
                     _ if event.own_fields().any(is_error_level) => Role::Error,
@@ -174,6 +185,7 @@ impl TableBuilder {
             inputs,
             stacks: self.stacks,
             crashes: self.crashes.finish(),
+            instant_names: self.instant_names,
             trace,
         })
     }

@@ -18,7 +18,7 @@ mod threads;
 
 use std::{io, iter, sync::Arc};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 pub(crate) use self::{
     builder::TableBuilder,
@@ -43,6 +43,8 @@ pub(crate) struct Table {
     pub inputs: Vec<Input>,
     stacks: Stacks,
     pub crashes: Crashes,
+    /// Those of all instants, whether or not they have rows.
+    pub instant_names: HashSet<String>,
     /// By a span's [order](Row::order), the page's request that it was found to have served.
     pub served_requests: HashMap<u32, SpanId>,
     /// All but its events.

@@ -29,6 +29,10 @@ pub(super) fn find(
     for index in 0..rows.all().len() {
         let all = rows.all();
         let (row, links) = (&all[index], rows.links(&all[index]));
+        // A counter is its process's. Not every format says which thread took a reading.
+        if row.kind == Kind::READING {
+            continue;
+        }
         let named_id = served_requests.get(&index).copied().or(links.parent);
         let is_poll = row.kind == Kind::POLL;
         let is_implied = named_id.is_none() || is_poll;

@@ -36,30 +36,34 @@ pub(crate) enum GateError {
         .0.span.text,
         Statistic::NAMES
     )]
-    InNoRun(Gate),
+    InNoRun(Box<Gate>),
     #[error("cannot gate {0}: {1}")]
-    NoFigure(Gate, NoFigure),
+    NoFigure(Box<Gate>, NoFigure),
     #[error("cannot gate {0}: it has been below zero, so its change has no ratio")]
-    Negative(Gate),
+    Negative(Box<Gate>),
 }
 
 impl Gate {
     /// It fails if no run has the figure, or if any run was recorded so that it could not have it.
     fn subjects<'a>(&'a self, runs: &'a Runs) -> Result<Vec<Subject<'a>>, GateError> {
         let mut subjects = Vec::new();
+        let mut absence = GateError::InNoRun(self.clone().into());
         for run in runs.all() {
             match run.figures(&self.span.text, self.statistic) {
                 Ok(figures) if figures.iter().any(|(_, figure)| figure.seen < 0.0) => {
-                    return Err(GateError::Negative(self.clone()));
+                    return Err(GateError::Negative(self.clone().into()));
                 }
                 Ok(figures) => {
                     subjects.extend(figures.iter().map(|(row, _)| (&*self.span.text, &row.by)))
                 }
-                Err(reason) if reason.is_absence() => {}
-                Err(reason) => return Err(GateError::NoFigure(self.clone(), reason)),
+                Err(NoFigure::UnknownName | NoFigure::UnknownNameAmongSamples) => {}
+                Err(reason) if reason.is_absence() => {
+                    absence = GateError::NoFigure(self.clone().into(), reason)
+                }
+                Err(reason) => return Err(GateError::NoFigure(self.clone().into(), reason)),
             }
         }
-        if subjects.is_empty() { Err(GateError::InNoRun(self.clone())) } else { Ok(subjects) }
+        if subjects.is_empty() { Err(absence) } else { Ok(subjects) }
     }
 }
 
@@ -85,7 +89,8 @@ impl<'a> Plan<'a> {
             }
             let is_gated = gates.is_empty();
             // The median of a span that few runs have would rest on too few of them.
-            rows.insert((subject, Statistic::P50), is_gated && series.is_in_most_runs());
+            let is_telling = series.is_in_most_runs() || series.is_always_far_slower();
+            rows.insert((subject, Statistic::P50), is_gated && is_telling);
             // A page's self time is only what the browser's own work leaves over.
             let sum =
                 if series.role().is_of_page() { Statistic::Total } else { Statistic::SelfTime };

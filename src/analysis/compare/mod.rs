@@ -119,6 +119,9 @@ pub(crate) struct Comparison {
     /// The user chose the gates.
     #[serde(skip)]
     pub has_named_gates: bool,
+    /// What the runs were narrowed to, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selection: Option<String>,
     /// The likeliest culprit comes first.
     pub rows: Vec<ComparedRow>,
     pub functions: Vec<FunctionChange>,
@@ -347,6 +350,7 @@ pub(crate) fn compare(runs: &Runs, criteria: &Criteria) -> Result<Comparison, Ga
         paired: runs.is_paired,
         margin,
         has_named_gates,
+        selection: None,
         rows: rank(rows, can_judge_all),
         functions: functions::most_changed(runs),
         base_crashes: CrashedRuns::among(&runs.base),

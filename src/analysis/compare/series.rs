@@ -77,6 +77,18 @@ impl<'a> Series<'a> {
         self.sides.iter().all(|side| 2 * side.iter().filter(has_run).count() > side.len())
     }
 
+    /// Whether the span's median in every run of head is over twice that in any run of base. A span that
+    /// few runs have gets no interval, and only so wide a gap is beyond chance.
+    pub fn is_always_far_slower(&self) -> bool {
+        let [base, head] = self
+            .sides
+            .each_ref()
+            .map(|side| side.iter().flatten().map(|row| row.p50_ns).collect::<Vec<_>>());
+        let slowest_base_ns = base.iter().copied().max().unwrap_or(0).max(1);
+        base.len().min(head.len()) >= MIN_STEADY_RUNS
+            && head.iter().all(|&ns| ns > slowest_base_ns.saturating_mul(2))
+    }
+
     /// The counts of base and head, if neither differs from run to run.
     pub fn steady_counts(&self) -> Option<[u64; 2]> {
         let steady = |side: &[Option<&SummaryRow>]| {

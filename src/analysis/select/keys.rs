@@ -10,11 +10,11 @@ use crate::{
     model::Value,
     schema::json::plain_text,
     spelling::closest,
-    table::{Table, Thread},
+    table::{Kind, Table, Thread},
 };
 
 pub(crate) const FILE: &str = "file";
-const PROCESS: &str = "process";
+pub(crate) const PROCESS: &str = "process";
 const THREAD: &str = "thread";
 const ROUTE: &str = "route";
 /// These are keys whether or not any span has such an argument.
@@ -22,11 +22,16 @@ const STANDING_KEYS: [&str; 5] = [ROUTE, "test", PROCESS, THREAD, FILE];
 const MAX_VALUES: usize = 1 << 18;
 const MAX_KNOWN_KEYS: usize = 1 << 12;
 
+/// A condition that selects nothing, and cannot have been meant to.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("no span has the key {key:?}; the nearest keys are {}", nearest.join(", "))]
-pub(crate) struct UnknownKey {
-    key: String,
-    nearest: Vec<String>,
+pub(crate) enum KeyMistake {
+    #[error("no span has the key {key:?}; the nearest keys are {}", nearest.join(", "))]
+    Unknown { key: String, nearest: Vec<String> },
+    #[error(
+        "no span has {key}={glob}, but some have {key}={value}. A glob minds case, has only * and ?, and is \
+         for one key"
+    )]
+    NearlyMatches { key: String, glob: String, value: String },
 }
 
 /// Whether a row has its value from its thread, so that it needs no parent for that.
@@ -47,7 +52,9 @@ pub(super) fn number_values(
             table.threads.iter().map(|thread| number_of(&value_of(thread, key, table)));
         let of_threads = of_threads.collect::<Result<Vec<_>, _>>()?;
         for (number, row) in numbers.iter_mut().zip(table.rows()) {
-            *number = of_threads[row.thread as usize];
+            if key != THREAD || row.kind != Kind::READING {
+                *number = of_threads[row.thread as usize];
+            }
         }
         return Ok(numbers);
     }
@@ -78,14 +85,14 @@ fn value_of(thread: &Thread, key: &str, table: &Table) -> String {
     }
 }
 
-fn unknown(table: &Table, key: &str) -> UnknownKey {
+fn unknown(table: &Table, key: &str) -> KeyMistake {
     let mut known = BTreeSet::from(STANDING_KEYS);
     for (key, _) in table.rows().iter().flat_map(|row| table.arguments(row)) {
         if known.len() < MAX_KNOWN_KEYS {
             known.insert(key);
         }
     }
-    UnknownKey {
+    KeyMistake::Unknown {
         key: key.into(),
         nearest: closest(key, known).into_iter().map(String::from).collect(),
     }

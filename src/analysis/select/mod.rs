@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
-    keys::{FILE, KeyValues, UnknownKey, is_of_threads},
+    keys::{FILE, KeyMistake, KeyValues, PROCESS, is_of_threads},
     selector::{Condition, Selector, SelectorError},
 };
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SelectError {
     #[error(transparent)]
-    UnknownKey(#[from] UnknownKey),
+    Mistake(#[from] KeyMistake),
     #[error("splitting by {0} gives too many rows; choose a key that has fewer values")]
     TooManyValues(String),
     #[error(transparent)]
@@ -71,10 +71,19 @@ impl Selection {
             return Ok(Selected(Column::default()));
         }
         let mut standings = Column::zeroed(table.rows().len())?;
-        for Condition { key, glob } in &self.conditions {
-            let outcomes = keys::number_values(table, key, |value| {
-                Ok(if glob_matches(glob, value) { MATCHES } else { DIFFERS })
+        for condition in &self.conditions {
+            let (mut has_match, mut mistake) = (false, None);
+            let outcomes = keys::number_values(table, &condition.key, |value| {
+                let is_match = glob_matches(&condition.glob, value);
+                has_match |= is_match;
+                if !has_match && mistake.is_none() {
+                    mistake = nearly_matches(condition, value);
+                }
+                Ok(if is_match { MATCHES } else { DIFFERS })
             })?;
+            if !has_match && let Some(mistake) = mistake {
+                return Err(mistake.into());
+            }
             for (standing, outcome) in standings.iter_mut().zip(outcomes.iter()) {
                 match *outcome {
                     MATCHES => {}
@@ -93,6 +102,22 @@ impl Selection {
         }
         Ok(Selected(standings))
     }
+}
+
+/// Notices `ERROR` for `error`, `500|503` for `500`, and two conditions that were typed as one. A budget
+/// on a count would pass on those.
+fn nearly_matches(Condition { key, glob }: &Condition, value: &str) -> Option<KeyMistake> {
+    let lowercase = value.to_lowercase();
+    let mut pieces = glob
+        .split(['|', ';', ',', '&'])
+        .map(|piece| piece.trim_matches([' ', '\'', '(', ')', '{', '}']));
+    let is_near = glob.to_lowercase() == lowercase
+        || pieces.any(|piece| glob_matches(&piece.to_lowercase(), &lowercase));
+    is_near.then(|| KeyMistake::NearlyMatches {
+        key: key.clone(),
+        glob: glob.clone(),
+        value: value.into(),
+    })
 }
 
 /// A value for each key that rows are split by. It is `None` for the rows that have none.
@@ -142,7 +167,8 @@ pub(crate) fn label(name: &str, by: &By) -> String {
     let pair = |(key, value): (&String, &Option<String>)| {
         format!("{key}={}", value.as_deref().unwrap_or(NO_VALUE))
     };
-    let pairs: Vec<_> = by.iter().map(pair).collect();
+    let is_in_name = |pair: &String| name.ends_with(&format!("{{{pair}}}"));
+    let pairs: Vec<_> = by.iter().map(pair).filter(|pair| !is_in_name(pair)).collect();
     if pairs.is_empty() { name.into() } else { format!("{name}{{{}}}", pairs.join(",")) }
 }
 

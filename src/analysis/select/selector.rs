@@ -4,7 +4,7 @@
 //! So the conditions are in the braces that close the text, and only if those begin with `KEY=`. A
 //! comma ends a condition only if another `KEY=` follows it.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,8 @@ pub(crate) enum SelectorError {
         "its conditions must be in one pair of braces at its end, as in request{{route=/cart}}"
     )]
     Braces,
+    #[error("a span has only one value for {0}; give each value a selector of its own")]
+    TwoValues(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,6 +95,12 @@ impl FromStr for Selector {
             start = comma + 1;
         }
         conditions.push(list[start..].parse()?);
+        let mut literal_keys = BTreeSet::new();
+        let mut literals =
+            conditions.iter().filter(|it: &&Condition| !it.glob.contains(['*', '?']));
+        if let Some(again) = literals.find(|it| !literal_keys.insert(&it.key)) {
+            return Err(SelectorError::TwoValues(again.key.clone()));
+        }
         Ok(Self { text: text.into(), name: name.into(), conditions })
     }
 }
@@ -142,7 +150,7 @@ mod tests {
             }
             assert_eq!(name, expected);
         }
-        for text in ["", "{a=1}", "a{b=1", "a{b=1}c", "a{=1}", "a{b!=1}", "a{b=~1}"] {
+        for text in ["", "{a=1}", "a{b=1", "a{b=1}c", "a{=1}", "a{b!=1}", "a{b=~1}", "a{b=1,b=2}"] {
             assert!(text.parse::<Selector>().is_err(), "{text}");
         }
     }

@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use super::{Figure, Statistic, Summary, SummaryRow, Unseen};
 use crate::{
-    analysis::select::{By, UnknownKey},
-    model::page,
-    table::Role,
+    analysis::select::{By, Condition, FILE, KeyMistake, PROCESS, Selection},
+    event::category_filter::glob_matches,
+    model::{is_name_of, page},
+    table::{Role, Table},
 };
 
 /// It stands for a span that never ran, where that is a result.
@@ -21,8 +22,20 @@ pub(crate) enum NoFigure {
     UnknownNameAmongSamples,
     #[error("no span of that name has those values")]
     NoMatch,
+    #[error("no sample of that function fell inside a span that has those values")]
+    NoSampleMatches,
+    #[error("that is a counter, and its only keys are process and file")]
+    NoKeyOfCounters,
+    #[error("no such span is among what --where, --from and --to select")]
+    NotSelected,
+    #[error("that is an instant event, and only spans, counters and functions have figures")]
+    Instant,
+    #[error(
+        "no span has that name. A name has no wildcards, and its conditions are as in request{{route=/cart}}"
+    )]
+    GarbledName,
     #[error(transparent)]
-    UnknownKey(UnknownKey),
+    Mistake(KeyMistake),
     #[error("that span's process was not sampled; record it with --sample")]
     NotSampled,
     #[error("that is a function, and its statistics are self, cpu and waiting")]
@@ -38,7 +51,14 @@ pub(crate) enum NoFigure {
 impl NoFigure {
     /// Whether the trace could have had the figure, and merely lacks the span.
     pub fn is_absence(&self) -> bool {
-        matches!(self, Self::UnknownName | Self::UnknownNameAmongSamples | Self::NoMatch)
+        matches!(
+            self,
+            Self::UnknownName
+                | Self::UnknownNameAmongSamples
+                | Self::NoMatch
+                | Self::NoSampleMatches
+                | Self::NotSelected
+        )
     }
 }
 
@@ -75,15 +95,30 @@ impl Summary {
             rows.extend(within.row_of_no_spans(name));
         }
         match rows.first().map(|row| row.role) {
-            None if !self.rows_named(name).is_empty() => Err(NoFigure::NoMatch),
-            None if self.has_samples => Err(NoFigure::UnknownNameAmongSamples),
-            None => Err(NoFigure::UnknownName),
+            None => Err(self
+                .unanswerable
+                .get(selector)
+                .cloned()
+                .unwrap_or_else(|| self.why_absent(name))),
             Some(Role::Function) if !needs_samples && statistic != Statistic::SelfTime => {
                 Err(NoFigure::NotOfFunctions)
             }
             Some(Role::Counter) if !statistic.is_of_values() => Err(NoFigure::NotOfCounters),
             Some(_) if needs_samples && !self.has_samples => Err(NoFigure::NotSampled),
             Some(_) => Ok(rows),
+        }
+    }
+
+    fn why_absent(&self, name: &str) -> NoFigure {
+        match self.rows_named(name).first().map(|row| row.role) {
+            Some(Role::Function) => NoFigure::NoSampleMatches,
+            Some(_) => NoFigure::NoMatch,
+            None if self.spans.iter().any(|row| is_garbled(name, &row.name)) => {
+                NoFigure::GarbledName
+            }
+            None if self.is_selection => NoFigure::NotSelected,
+            None if self.has_samples => NoFigure::UnknownNameAmongSamples,
+            None => NoFigure::UnknownName,
         }
     }
 
@@ -104,7 +139,7 @@ impl Summary {
         match self.narrowed.get(selector) {
             None => Ok((selector, self)),
             Some(Ok((name, narrowed))) => Ok((&selector[..name.len()], narrowed)),
-            Some(Err(error)) => Err(NoFigure::UnknownKey(error.clone())),
+            Some(Err(error)) => Err(NoFigure::Mistake(error.clone())),
         }
     }
 
@@ -159,11 +194,38 @@ impl Summary {
     /// A span's absence shows nothing if nothing was recorded that could have had it.
     fn check_absence_shows(&self, name: &str) -> Result<(), NoFigure> {
         if self.spans.is_empty() {
-            Err(NoFigure::NoSpans)
+            Err(if self.is_selection { NoFigure::NotSelected } else { NoFigure::NoSpans })
         } else if page::is_page_span(page::CATEGORY, name) && !self.has_page {
             Err(NoFigure::NoPage)
         } else {
             Ok(())
         }
     }
+}
+
+/// Why a name can have no row in this selection, even though the trace has events of that name.
+pub(super) fn why_unanswerable(
+    table: &Table,
+    name: &str,
+    selection: &Selection,
+) -> Option<NoFigure> {
+    let sites = table.sites.iter().filter(|site| is_name_of(name, &site.category, &site.name));
+    let is_of_process = |condition: &Condition| [PROCESS, FILE].contains(&condition.key.as_str());
+    match sites.map(|site| site.role).min() {
+        None if table.instant_names.contains(name) => Some(NoFigure::Instant),
+        Some(Role::Counter) if !selection.conditions.iter().all(is_of_process) => {
+            Some(NoFigure::NoKeyOfCounters)
+        }
+        _ => None,
+    }
+}
+
+/// Whether what was typed means this name, in a syntax that is not ours: `req*`, `request[status=500]` or
+/// `- request`. It names no span, so a budget on its count would pass.
+fn is_garbled(typed: &str, name: &str) -> bool {
+    let bare = typed.trim_start_matches(['-', ' ', '"', '\'']).trim_end_matches([' ', '"', '\'']);
+    let has_suffix =
+        |rest: &str| rest.is_empty() || rest.starts_with(['[', '{']) && !name.ends_with('/');
+    bare.strip_prefix(name).is_some_and(has_suffix)
+        || bare.contains('*') && glob_matches(bare, name)
 }

@@ -14,7 +14,10 @@ mod row;
 mod statistic;
 mod sums;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use self::function_times::FunctionTimes;
 pub(crate) use self::{
@@ -25,7 +28,7 @@ pub(crate) use self::{
     row::{SummaryRow, Unit},
     statistic::Statistic,
 };
-use super::select::{self, SelectError, Selected, Selection, Selector, Split, UnknownKey};
+use super::select::{self, KeyMistake, SelectError, Selected, Selection, Selector, Split};
 use crate::table::{Kind, Role, Table, crashes::Crashes};
 
 const LISTING: Listing = Listing { hottest: 25, callers: 10, waiters: 5 };
@@ -56,10 +59,14 @@ pub(crate) struct Summary {
     pub is_complete: bool,
     has_samples: bool,
     has_page: bool,
+    /// It is not of the whole trace.
+    is_selection: bool,
+    /// For some of the selectors that were asked for, why they can have no row whatever happened.
+    unanswerable: BTreeMap<String, NoFigure>,
     /// The names of unfinished spans that were left out for want of a key, which they might yet have got.
     undecided_names: BTreeSet<String>,
     /// By the text of each selector that has conditions, its name and its rows.
-    narrowed: BTreeMap<String, Result<(String, Summary), UnknownKey>>,
+    narrowed: BTreeMap<String, Result<(String, Summary), KeyMistake>>,
 }
 
 impl Summary {
@@ -69,12 +76,15 @@ impl Summary {
         summary.crashes = table.crashes.clone();
         for (selector, _) in &question.figures {
             let Selector { text, name, conditions } = selector.within(table);
+            let selection = question.selection.and(&conditions);
+            summary.unanswerable.extend(
+                lookup::why_unanswerable(table, &name, &selection).map(|why| (text.clone(), why)),
+            );
             if conditions.is_empty() || summary.narrowed.contains_key(&text) {
                 continue;
             }
-            let selection = question.selection.and(&conditions);
             let narrowed = match Self::of_selection(table, &selection, &split, question) {
-                Err(SelectError::UnknownKey(error)) => Err(error),
+                Err(SelectError::Mistake(error)) => Err(error),
                 narrowed => Ok((name.clone(), narrowed?.only_for(&name))),
             };
             summary.narrowed.insert(text, narrowed);
@@ -98,6 +108,7 @@ impl Summary {
             measures,
             is_complete: table.trace.is_complete(),
             has_samples: table.has_samples(),
+            is_selection: *selection != Selection::default(),
             ..Self::default()
         };
         if !selection.conditions.is_empty() {
@@ -141,6 +152,9 @@ impl Summary {
             let all = times.into_rows().into_iter();
             self.function_times.extend(all.map(|row| SummaryRow { by: by.clone(), ..row }));
         }
+        if split.parts.len() > 1 {
+            self.functions.sort_by_key(|row| Reverse(row.self_ns));
+        }
     }
 
     /// `compare` keeps a summary for each gate and run.
@@ -157,7 +171,7 @@ impl Summary {
     /// Leaves in each table only so many rows: of spans those with the largest totals.
     pub fn keep_top(&mut self, count: usize) {
         let mut ranked: Vec<_> = self.spans.drain(..).enumerate().collect();
-        ranked.sort_by_key(|(_, row)| std::cmp::Reverse(row.total_ns));
+        ranked.sort_by_key(|(_, row)| Reverse(row.total_ns));
         ranked.truncate(count);
         ranked.sort_by_key(|&(place, _)| place);
         self.spans = ranked.into_iter().map(|(_, row)| row).collect();

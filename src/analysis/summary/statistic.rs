@@ -70,7 +70,7 @@ impl FromStr for Statistic {
             let is_exact = (parts - parts.round()).abs() < 1e-6;
             (is_exact && parts <= PARTS.into()).then(|| Self::Percentile(parts.round() as u32))
         };
-        Ok(match text.trim() {
+        Ok(match text.trim().to_ascii_lowercase().as_str() {
             "count" => Self::Count,
             "total" => Self::Total,
             "self" => Self::SelfTime,

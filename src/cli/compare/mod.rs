@@ -16,7 +16,7 @@ use super::{
     masking::{Maskable, SecretsFlag},
     output::{OutputArguments, Style},
     say,
-    selection::{SelectionArguments, SplitArgument},
+    selection::{self, SelectionArguments, SplitArgument},
     spelling, table,
 };
 use crate::analysis::{
@@ -97,6 +97,7 @@ impl Compare {
         let mut comparison = judge(&runs, &criteria)?;
         let mask = self.secrets.mask();
         comparison.mask(&mask);
+        comparison.selection = selection::describe(&criteria.selection, &mask);
         let sides =
             [&self.base, &self.head].map(|side| mask.text(&side.to_string_lossy()).into_owned());
         let text = match style {
@@ -112,6 +113,13 @@ impl Compare {
                     "No run has {:?}. Did you mean {:?}?",
                     mask.text(&gate.span.name),
                     mask.text(&name)
+                ));
+            } else if !gate.span.conditions.is_empty()
+                && runs.all().all(|run| run.find(&gate.span.text, gate.statistic).is_err())
+            {
+                say(format_args!(
+                    "No run has {:?}. --by KEY lists the values of a key",
+                    mask.text(&gate.span.text)
                 ));
             }
         }
@@ -147,7 +155,7 @@ impl Compare {
             criteria.by.clone_from(&self.split.by);
         }
         if self.selection.has_any() {
-            criteria.selection = self.selection.selection()?;
+            criteria.selection = self.selection.selection();
         }
         criteria.margin = self.margin.unwrap_or(criteria.margin);
         Ok(criteria)

@@ -201,7 +201,7 @@ fn name_and_statistic(row: &ComparedRow) -> String {
 pub(in crate::cli) fn caveats(comparison: &Comparison) -> Vec<String> {
     let rows = || comparison.rows.iter();
     let has_failed =
-        |row: &ComparedRow| comparison.failures().any(|other| other.shares_subject_with(row));
+        |row: &ComparedRow| comparison.failures().any(|other| other.label() == row.label());
     let names_with = |verdict| {
         let rows = rows().filter(|row| row.verdict == verdict && row.role != Role::BrowserWork);
         table::short_list(
@@ -230,7 +230,7 @@ pub(in crate::cli) fn caveats(comparison: &Comparison) -> Vec<String> {
         let example = crashes::sentence(first);
         Some(format!("{side} had a crash in {runs} of {of_runs} runs, such as: {example}"))
     };
-    let mut caveats = Vec::new();
+    let mut caveats: Vec<_> = comparison.selection.iter().cloned().collect();
     caveats.extend(crashes("Base", &comparison.base_crashes, comparison.base_runs));
     caveats.extend(crashes("Head", &comparison.head_crashes, comparison.head_runs));
     caveats.extend(lists.map(|(what, list)| format!("{what}: {list}")));

@@ -63,10 +63,10 @@ impl Explain {
     pub fn run(self) -> Result {
         let query = Query {
             selector: self.selector,
-            selection: self.selection.selection()?,
+            selection: self.selection.selection(),
             top: self.top.into(),
         };
-        let table = reading::read_table(&[self.input], Progress::Shown)?;
+        let table = reading::read_table(&reading::list_files(&[self.input])?, Progress::Shown)?;
         let mask = self.secrets.mask();
         let shown_span = query.selector.as_ref().map(|selector| mask.text(&selector.text));
         let mut explanation = Explanation::of(&table, &query)?;

@@ -113,6 +113,7 @@ fn a_route_has_the_ids_of_its_path_replaced() {
 #[test]
 fn a_budget_is_on_what_its_selector_names() {
     let mut events = service(100);
+    events.push(json!({ "ph": "i", "name": "cache_miss", "pid": 1, "tid": 1, "ts": 5 }));
     events.push(span("literal{a=b}", 9000, 1, json!({})));
     assert_verdicts(
         events,
@@ -131,6 +132,13 @@ fn a_budget_is_on_what_its_selector_names() {
             ("request{route=/serch}:max<1s", "not shown", "no span of that name has those values"),
             ("request{rout=/search}:count<9", "not shown", "the nearest keys are route"),
             ("request:p95<500", "not shown", "its limit is a time"),
+            ("request{status=500|503}:count<1", "not shown", "but some have status=500"),
+            ("request{route=/Search}:count<1", "not shown", "but some have route=/search"),
+            ("request{status=500;route=/search}:count<1", "not shown", "is for one key"),
+            ("request[status=500]:count<1", "not shown", "no wildcards"),
+            ("req*:count<1", "not shown", "no wildcards"),
+            ("- request:count<1", "not shown", "no wildcards"),
+            ("cache_miss:count<1", "not shown", "an instant event"),
             ("literal{a=b}:max<2ms", "passed", "max is 1.00ms"),
         ],
     );
@@ -196,7 +204,8 @@ fn a_counter_is_a_measure_with_budgets() {
         &[
             ("depth:max<=7", "passed", "max is 7"),
             ("depth:p50<0.25", "broken", "p50 is 0.25"),
-            ("depth{route=/search}:max<2", "passed", "max is 1"),
+            ("depth{route=/search}:count<9", "not shown", "its only keys are process and file"),
+            ("depth{file=in.json}:max<2", "broken", "max is 7"),
             ("heap_bytes:max<500kB", "broken", "max is 600.0 kB"),
             ("depth:max<1s", "not shown", "that is a counter"),
             ("depth:total<1s", "not shown", "that is a counter"),
@@ -227,22 +236,24 @@ fn functions_are_selected_through_their_spans() {
 #[test]
 fn files_and_folders_are_pooled() {
     let world = world_with(&[
-        ("runs/1/t.json", service(30)),
-        ("runs/2/t.json", service(200)),
+        ("runs/9/t.json", service(30)),
+        ("runs/10/t.json", service(200)),
         ("runs/.hidden", vec![]),
         ("new.json", service(70)),
     ]);
     assert_eq!(rows(&world, "runs new.json"), ["request 18 200", "query 18 2"]);
     assert_eq!(
-        rows(&world, "new.json runs/1 --by file --top 2"),
+        rows(&world, "new.json runs/9 --by file --top 2"),
         ["request new.json 6 70", "request t.json 6 50"]
     );
     assert_eq!(
         rows(&world, "runs --by file --from 4s --top 2"),
-        ["request runs/1/t.json 2 50", "request runs/2/t.json 2 200"]
+        ["request runs/9/t.json 2 50", "request runs/10/t.json 2 200"]
     );
-    assert!(world.fail(&["summary", "runs", "runs/1/t.json"]).contains("would count twice"));
+    assert!(world.fail(&["summary", "runs", "runs/9/t.json"]).contains("would count twice"));
 
+    fs::write(world.path("runs/cut.json"), "[]").unwrap();
+    assert!(world.fail(&["summary", "runs"]).contains("cut.json is empty"));
     fs::write(world.path("runs/cut.json"), r#"{"traceEvents":[{"ph":"i","ts":1},{"ph"#).unwrap();
     let output = world.run(&["summary", "runs", "--budget", "request:max<1s"]);
     assert_eq!(output.status.code(), Some(3), "{}", printed(&output));
@@ -323,6 +334,25 @@ fn compare_judges_each_group_by_itself() {
         slower(&["--by", "route", "--gate", "request"]),
         (3, json!([["request", { "route": "/cart/{id}" }, "p50", 150_000_000]]))
     );
+}
+
+#[test]
+fn a_route_that_few_runs_have_cannot_become_far_slower_unnoticed() {
+    let run = |number: u64, rare_ms| {
+        let mut events = service(100);
+        events.extend(number.is_multiple_of(3).then(|| span("rare", 9000, rare_ms, json!({}))));
+        events.extend(number.is_multiple_of(3).then(|| span("child", 9000, rare_ms, json!({}))));
+        events
+    };
+    let names: Vec<_> =
+        (0..12).map(|run| [format!("base/{run}.json"), format!("head/{run}.json")]).collect();
+    let runs = names
+        .iter()
+        .zip(0..)
+        .flat_map(|([base, head], at)| [(base.as_str(), run(at, 1)), (head.as_str(), run(at, 50))]);
+    let world = world_with(&runs.collect::<Vec<_>>());
+    assert_eq!(world.run(&["compare", "base", "head"]).status.code(), Some(4));
+    assert_eq!(world.run(&["compare", "base", "base"]).status.code(), Some(0));
 }
 
 #[test]
