@@ -11,7 +11,7 @@ use super::{
 
 /// How the budget fared: `passed`, `broken` or `not shown`, and then the reason.
 fn judge(world: &World, file: &str, budget: &str) -> (&'static str, String) {
-    let output = world.run(&["summary", file, "--json", "--budget", budget]);
+    let output = world.run(&["summary", file, "--json", &format!("--budget={budget}")]);
     let summary: Value = serde_json::from_slice(&output.stdout).unwrap();
     let verdict = &summary["budgets"][0];
     let (outcome, status) = match (verdict["passed"] == true, verdict["broken"] == true) {
