@@ -225,7 +225,7 @@ impl Case {
             selection: self.selection(),
             by: self.is_by_route.then(|| "route".into()).into_iter().collect(),
             figures: vec![("a".parse().unwrap(), percentile)],
-            wants_histograms: true,
+            wants_charts: true,
         };
         let summary = Summary::of(table, &question).unwrap();
         let check_row = |row: &SummaryRow, members: &[usize]| {
@@ -268,12 +268,22 @@ impl Case {
         }
         let selector = self.explained_name.map(|name| name.parse().unwrap());
         let explanation =
-            Explanation::of(table, &Query { selector, selection: self.selection(), top: 3 })
+            Explanation::of(table, &Query { selector, selection: self.selection(), top: Some(3) })
                 .unwrap();
         let instances = self.instances();
         assert_eq!(explanation.instance_count, instances.len() as u64);
-        assert_eq!(explanation.slowest.len(), instances.len().min(3));
-        for (instance, &at) in explanation.slowest.iter().zip(&instances) {
+        let slower_of_its_route = |at: usize| {
+            let slower = instances.iter().take_while(|&&other| other != at);
+            slower
+                .filter(|&&other| self.route(at).is_some() && self.route(other) == self.route(at))
+                .count()
+        };
+        let mut by_rank = instances.clone();
+        by_rank.sort_by_key(|&at| slower_of_its_route(at));
+        by_rank.truncate(3);
+        assert_eq!(explanation.slowest.len(), by_rank.len());
+        let shown = instances.iter().filter(|at| by_rank.contains(at));
+        for (instance, &at) in explanation.slowest.iter().zip(shown) {
             assert_eq!(instance.args.0[0].1, at);
             assert_eq!(
                 [instance.duration_ns, instance.self_ns],
@@ -286,7 +296,9 @@ impl Case {
 
             let namesakes: Vec<_> = instances
                 .iter()
-                .filter(|&&other| self.spans[other].name == instance.name)
+                .filter(|&&other| {
+                    (self.spans[other].name, self.route(other)) == (&instance.name, self.route(at))
+                })
                 .collect();
             let median_ns =
                 instance.median.as_ref().map_or(instance.duration_ns, |median| median.duration_ns);

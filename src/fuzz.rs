@@ -112,11 +112,14 @@ fn write_all(parts: &[Trace]) {
 fn analyse(table: &Table) {
     Summary::of(
         table,
-        &Question { by: vec!["route".into()], wants_histograms: true, ..Question::default() },
+        &Question { by: vec!["route".into()], wants_charts: true, ..Question::default() },
     )
     .unwrap();
-    Explanation::of(table, &Query { selector: None, selection: Selection::default(), top: 3 })
-        .unwrap();
+    Explanation::of(
+        table,
+        &Query { selector: None, selection: Selection::default(), top: Some(3) },
+    )
+    .unwrap();
 }
 
 struct Unheeded;
@@ -226,7 +229,7 @@ fn otlp(input: &[u8], text: &str) {
         let mut message = input.to_vec();
         _ = crate::server::remove_grpc_prefix(&mut message);
         for request in [Encoded::Json(text), Encoded::Protobuf(&message)] {
-            _ = services.export(request);
+            _ = services.export(request, None);
         }
         services
     });

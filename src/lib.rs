@@ -46,6 +46,8 @@ mod formats;
 #[cfg(all(daemon, any(test, fuzzing)))]
 #[doc(hidden)]
 pub mod fuzz;
+#[cfg(daemon)]
+mod https;
 #[cfg(feature = "embedded")]
 mod import;
 #[cfg(feature = "embedded")]

@@ -1,6 +1,8 @@
 //! The stacks of all threads, merged into one tree. They are the samples' if the trace has any, and
 //! otherwise the spans'.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use super::select::Selected;
@@ -12,13 +14,17 @@ use crate::{
 /// Beyond either limit, a frame's time counts as its caller's own.
 const MAX_FRAMES: usize = 100_000;
 const MAX_DEPTH: usize = 200;
+/// A frame that is this many times narrower than the whole is less than a pixel wide, and is left out.
+const NARROWEST_FRAME_RATIO: u128 = 2000;
 const ROOT: usize = 0;
 
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct FlameGraph {
     pub is_of_samples: bool,
     pub root: FlameFrame,
 }
 
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct FlameFrame {
     pub name: String,
     /// Its own time and that of all the frames above it. Concurrent time counts once for each span.
@@ -32,7 +38,37 @@ impl FlameGraph {
         let samples = Frames::of_samples(table, selected);
         let is_of_samples = samples.0.len() > 1;
         let frames = if is_of_samples { samples } else { Frames::of_spans(table, selected) };
-        Self { is_of_samples, root: frames.build(ROOT, "all") }
+        let mut root = frames.build(ROOT, "all");
+        root.prune(root.total_ns / NARROWEST_FRAME_RATIO);
+        Self { is_of_samples, root }
+    }
+}
+
+impl FlameFrame {
+    fn prune(&mut self, least_ns: u128) {
+        self.children.retain(|child| child.total_ns >= least_ns);
+        self.children.shrink_to_fit();
+        for child in &mut self.children {
+            child.prune(least_ns);
+        }
+    }
+
+    pub fn child(&self, name: &str) -> Option<&Self> {
+        let place = self.children.binary_search_by(|child| child.name.as_str().cmp(name)).ok()?;
+        Some(&self.children[place])
+    }
+
+    /// One tree of several, in which each frame has the mean of its times in `run_count` runs.
+    pub fn mean(frames: &[&Self], run_count: usize) -> Self {
+        let mut by_name = BTreeMap::<&str, Vec<&Self>>::new();
+        for child in frames.iter().flat_map(|frame| &frame.children) {
+            by_name.entry(&child.name).or_default().push(child);
+        }
+        Self {
+            name: frames.first().map(|frame| frame.name.clone()).unwrap_or_default(),
+            total_ns: frames.iter().map(|frame| frame.total_ns).sum::<u128>() / run_count as u128,
+            children: by_name.values().map(|namesakes| Self::mean(namesakes, run_count)).collect(),
+        }
     }
 }
 
@@ -55,12 +91,9 @@ impl Default for Frames {
 impl Frames {
     fn of_samples(table: &Table, selected: &Selected) -> Self {
         let (mut frames, mut stack) = (Self::default(), Vec::new());
-        for (index, row) in table.rows().iter().enumerate() {
-            if row.kind == Kind::SAMPLE
-                && selected.has(index)
-                && let sample = table.sample(row, &mut stack)
-                && sample.state == SampleState::Running
-            {
+        for index in table.samples().filter(|&index| selected.has(index)) {
+            let sample = table.sample(&table.rows()[index], &mut stack);
+            if sample.state == SampleState::Running {
                 let leaf =
                     frames.follow(ROOT, sample.frames.iter().rev().map(|it| it.function.as_str()));
                 frames.0[leaf].self_ns += u128::from(sample.weight.ns);

@@ -6,8 +6,8 @@ pub(crate) mod compare;
 pub(crate) mod counters;
 #[cfg(feature = "cli")]
 pub(crate) mod explain;
-#[cfg(feature = "cli")]
 pub(crate) mod flame_graph;
+pub(crate) mod own_code;
 #[cfg(test)]
 pub(crate) mod plain_spans;
 pub(crate) mod select;

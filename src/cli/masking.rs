@@ -8,9 +8,10 @@ use crate::{
     analysis::{
         compare::Comparison,
         explain::{
-            self, ExplainedCrash, Explanation, Group, Instance, SpanBrief, ThreadTime, Wait,
+            self, CallPlace, Example, ExplainedCrash, ExplainedFunction, Explanation, Finding,
+            Group, Instance, LongPolls, Problem, SpanBrief, ThreadTime, Wait,
         },
-        flame_graph::FlameFrame,
+        flame_graph::{FlameFrame, FlameGraph},
         select::By,
         summary::{FunctionRow, Summary, SummaryRow},
     },
@@ -48,10 +49,15 @@ macro_rules! maskable {
 }
 
 maskable! {
-    Summary { spans, measures, functions, crashes.listed }
+    Summary { spans, measures, functions, flame_graph, crashes.listed }
     SummaryRow { name, by, by_category }
-    FunctionRow { by, location }
-    Instance { name, args, within, children, functions, thread_time }
+    FunctionRow { by, location, file }
+    Finding { problem, span, route, test, file, example }
+    Example { name }
+    ExplainedFunction { callers, callees }
+    CallPlace { file }
+    LongPolls { name }
+    Instance { name, route, long_polls, args, within, children, functions, thread_time }
     ThreadTime { waits }
     Wait { location }
     Group { name, args, children }
@@ -108,9 +114,28 @@ impl Maskable for Crash {
     }
 }
 
+impl Maskable for Problem {
+    fn mask(&mut self, mask: &Mask) {
+        if let Self::Repeated { call, .. } | Self::Call { call, .. } = self {
+            call.mask(mask);
+        }
+    }
+}
+
+/// A function's name holds no secret, but may look like one.
+impl Maskable for FlameGraph {
+    fn mask(&mut self, mask: &Mask) {
+        if !self.is_of_samples {
+            self.root.mask(mask);
+        }
+    }
+}
+
 impl Maskable for Explanation {
     fn mask(&mut self, mask: &Mask) {
         self.crashes.mask(mask);
+        self.findings.mask(mask);
+        self.function.mask(mask);
         self.slowest.mask(mask);
         for median in self.slowest.iter_mut().filter_map(|instance| instance.median.as_mut()) {
             median.args.mask(mask);
@@ -128,6 +153,9 @@ impl Maskable for Comparison {
         for row in &mut self.rows {
             row.name.mask(mask);
             row.by.mask(mask);
+        }
+        for graph in self.flame_graphs.iter_mut().flatten() {
+            graph.mask(mask);
         }
         for crashed in self.base_crashes.iter_mut().chain(&mut self.head_crashes) {
             crashed.first.mask(mask);

@@ -7,6 +7,7 @@ mod crashes;
 mod explain;
 mod export;
 mod files;
+mod functions;
 mod help;
 mod html;
 #[cfg(unix)]

@@ -8,7 +8,9 @@ use serde_json::{Value as Json, json};
 use super::{
     CHECK_FAILED, Result, Status,
     budget::{Budget, BudgetFile, Verdict},
-    crashes, html, markdown,
+    crashes,
+    functions::FunctionTables,
+    html, markdown,
     masking::Maskable,
     output::{OutputArguments, Style},
     say,
@@ -17,12 +19,14 @@ use super::{
 };
 use crate::{
     analysis::{
-        select::{self, By, NO_VALUE},
-        summary::{FunctionRow, Question, Statistic, Summary, SummaryRow, json_number},
+        select::{self, NO_VALUE},
+        summary::{Question, Statistic, Summary, SummaryRow, json_number},
     },
     secrets::Mask,
-    table::Table,
+    table::{Role, Table},
 };
+
+const MAX_VALUE_WIDTH_IN_A_TERMINAL: usize = 60;
 
 #[derive(Args, Default)]
 pub(super) struct SummaryArguments {
@@ -39,13 +43,14 @@ pub(super) struct SummaryArguments {
     split: SplitArgument,
     #[command(flatten)]
     selection: SelectionArguments,
-    /// Show only so many rows of each table. Budgets are judged on all of them
+    /// Show so many rows of each table, with libraries' functions and a browser's own work. Budgets are
+    /// judged on all of them
     #[arg(long, value_name = "N")]
     top: Option<usize>,
 }
 
 /// A trace's figures, and the budgets' verdicts on them. Both are masked.
-pub(super) struct Findings {
+pub(super) struct JudgedSummary {
     pub question: Question,
     pub summary: Summary,
     pub verdicts: Vec<Verdict>,
@@ -53,6 +58,8 @@ pub(super) struct Findings {
     pub caveats: Vec<String>,
     /// For what else is shown of the trace.
     pub mask: Mask,
+    pub top: Option<usize>,
+    max_value_width: usize,
 }
 
 impl SummaryArguments {
@@ -74,7 +81,7 @@ impl SummaryArguments {
         self.budgets.iter().chain(self.budget_files.iter().flat_map(|file| &file.0))
     }
 
-    pub fn judge(&self, table: &Table, mask: Mask) -> Result<Findings> {
+    pub fn judge(&self, table: &Table, mask: Mask) -> Result<JudgedSummary> {
         let question = Question {
             selection: self.selection.selection(),
             by: self.split.by.clone(),
@@ -82,7 +89,7 @@ impl SummaryArguments {
                 .budgets()
                 .map(|budget| (budget.selector.clone(), budget.statistic))
                 .collect(),
-            wants_histograms: self.output.style == Some(Style::Html),
+            wants_charts: self.output.style == Some(Style::Html),
         };
         let mut summary = Summary::of(table, &question)?;
         let verdicts = self.budgets().map(|budget| budget.judge(&summary, &mask)).collect();
@@ -100,27 +107,40 @@ impl SummaryArguments {
         if let Some(count) = self.top {
             summary.keep_top(count);
         }
-        Ok(Findings { question, summary, verdicts, caveats, mask })
+        let max_value_width = match self.output.style {
+            Some(Style::Table) => MAX_VALUE_WIDTH_IN_A_TERMINAL,
+            _ => usize::MAX,
+        };
+        Ok(JudgedSummary {
+            question,
+            summary,
+            verdicts,
+            caveats,
+            mask,
+            top: self.top,
+            max_value_width,
+        })
     }
 
     pub fn print(
         &self,
-        findings: &Findings,
+        judged: &JudgedSummary,
         table: &Table,
         stdout_is_free: bool,
     ) -> Result<Status> {
-        let Findings { summary, verdicts, caveats, .. } = findings;
+        let JudgedSummary { summary, verdicts, caveats, .. } = judged;
         if let Some(style) = self.output.style {
             let text = match style {
                 Style::Table => {
-                    findings.cells().map(table::render_fitted).collect::<Vec<_>>().join("\n")
+                    judged.cells().map(table::render_fitted).collect::<Vec<_>>().join("\n")
                 }
-                Style::Json => findings.json(),
-                Style::Markdown => findings.markdown(),
-                Style::Html => html::summary_page(findings, table)?,
+                Style::Json => judged.json(),
+                Style::Markdown => judged.markdown(),
+                Style::Html => html::summary_page(judged, table)?,
             };
             self.output.write(&text, stdout_is_free)?;
-            for line in crashes::mention(&summary.crashes).iter().chain(caveats) {
+            let folded = if style == Style::Table { judged.folded_note() } else { None };
+            for line in crashes::mention(&summary.crashes).iter().chain(caveats).chain(&folded) {
                 say(line);
             }
         }
@@ -147,14 +167,14 @@ fn caveats(summary: &Summary) -> Vec<String> {
     caveats
 }
 
-impl Findings {
+impl JudgedSummary {
     fn json(&self) -> String {
         // Only the rows in `byCategory` say which category they are.
         let without_category = |row: &SummaryRow| SummaryRow { category: None, ..row.clone() };
         table::json(&json!({
             "spans": self.summary.spans.iter().map(without_category).collect::<Vec<_>>(),
             "measures": self.measures_json(),
-            "functions": self.summary.functions,
+            "functions": self.summary.functions.iter().take(self.top.unwrap_or(usize::MAX)).collect::<Vec<_>>(),
             "crashes": self.summary.crashes.listed,
             "complete": self.summary.is_complete,
             "budgets": self.verdicts,
@@ -180,6 +200,7 @@ impl Findings {
         let sentences = crashes::mention(&self.summary.crashes)
             .into_iter()
             .chain(self.caveats.clone())
+            .chain(self.folded_note())
             .chain(verdicts);
         let tables = self.cells().map(|rows| markdown::table(&rows));
         tables
@@ -192,28 +213,48 @@ impl Findings {
     fn cells(&self) -> impl Iterator<Item = Vec<Vec<String>>> {
         let Summary { spans, measures, functions, .. } = &self.summary;
         let shows_spans = !spans.is_empty() || functions.is_empty() && measures.is_empty();
-        let span_table = shows_spans.then(|| self.span_cells());
+        let span_table = shows_spans.then(|| self.span_cells(&self.spans_and_folded().0));
         let measure_table = (!measures.is_empty()).then(|| self.measure_cells());
-        let function_table =
-            (!functions.is_empty()).then(|| function_cells(functions, &self.question.by));
-        [span_table, measure_table, function_table].into_iter().flatten()
+        [span_table, measure_table].into_iter().flatten().chain(self.function_tables().all())
     }
 
-    fn span_cells(&self) -> Vec<Vec<String>> {
+    pub fn function_tables(&self) -> FunctionTables<'_> {
+        FunctionTables::new(&self.summary.functions, &self.question.by, self.top)
+    }
+
+    /// A browser's own tasks outnumber a page's spans, and take longer. They are folded away unless they were
+    /// asked for, or are all that there is.
+    pub fn spans_and_folded(&self) -> (Vec<&SummaryRow>, Vec<&SummaryRow>) {
+        let spans = &self.summary.spans;
+        let is_own = |row: &SummaryRow| row.role != Role::BrowserWork;
+        let shows_all = self.top.is_some() || !spans.iter().any(is_own);
+        spans.iter().partition(|row| shows_all || is_own(row))
+    }
+
+    fn folded_note(&self) -> Option<String> {
+        let count = self.spans_and_folded().1.len();
+        (count > 0).then(|| format!("Rows of the browser's own work that are left out: {count}. --top N and --json have them"))
+    }
+
+    pub fn span_cells(&self, rows: &[&SummaryRow]) -> Vec<Vec<String>> {
         let is_any_sampled = self.summary.spans.iter().any(|row| row.cpu_ns.is_some());
         let sampled = if is_any_sampled { &Statistic::SAMPLED[..] } else { &[] };
-        self.row_cells("span", &self.summary.spans, &[&Statistic::TIMED, sampled].concat())
+        self.row_cells("span", rows, &[&Statistic::TIMED, sampled].concat())
     }
 
     pub fn measure_cells(&self) -> Vec<Vec<String>> {
-        self.row_cells("counter", &self.summary.measures, &Statistic::MEASURED)
+        self.row_cells(
+            "counter",
+            &self.summary.measures.iter().collect::<Vec<_>>(),
+            &Statistic::MEASURED,
+        )
     }
 
     /// The heading comes first, and each row is followed by those of its categories.
-    pub fn row_cells(
+    fn row_cells(
         &self,
         kind: &str,
-        rows: &[SummaryRow],
+        rows: &[&SummaryRow],
         statistics: &[Statistic],
     ) -> Vec<Vec<String>> {
         let keys = &self.question.by;
@@ -222,7 +263,10 @@ impl Findings {
                 None if Statistic::SAMPLED.contains(&statistic) => String::new(),
                 _ => units::figure(row, statistic),
             };
-            once(label).chain(values(&row.by, keys)).chain(statistics.iter().map(figure)).collect()
+            let value = |key| {
+                table::shortened(row.by[key].as_deref().unwrap_or(NO_VALUE), self.max_value_width)
+            };
+            once(label).chain(keys.iter().map(value)).chain(statistics.iter().map(figure)).collect()
         };
         let heading = once(kind.into())
             .chain(keys.clone())
@@ -236,25 +280,4 @@ impl Findings {
         }
         lines
     }
-}
-
-fn values(by: &By, keys: &[String]) -> impl Iterator<Item = String> {
-    const MAX_WIDTH: usize = 60;
-    keys.iter().map(|key| table::shortened(by[key].as_deref().unwrap_or(NO_VALUE), MAX_WIDTH))
-}
-
-/// The heading comes first. `keys` are those that the rows are split by.
-pub(super) fn function_cells(rows: &[FunctionRow], keys: &[String]) -> Vec<Vec<String>> {
-    let line = |row: &FunctionRow| {
-        let [own, total] =
-            [row.self_percent, row.total_percent].map(|percent| format!("{percent:.1}%"));
-        let location = row.location.rsplit('/').next().unwrap_or_default();
-        let [cpu, waiting] = [row.total_ns, row.waiting_ns].map(units::time);
-        let figures = [own, total, row.self_samples.to_string(), cpu, waiting, location.into()];
-        once(row.name.clone()).chain(values(&row.by, keys)).chain(figures).collect()
-    };
-    let titles = once("function").chain(keys.iter().map(String::as_str));
-    let titles: Vec<_> =
-        titles.chain(["self", "total", "samples", "cpu", "waiting", "where"]).collect();
-    once(table::heading(&titles)).chain(rows.iter().map(line)).collect()
 }

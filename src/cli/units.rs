@@ -90,8 +90,12 @@ pub(super) fn amount(unit: Unit, value: f64) -> String {
 /// For a cell of a table.
 pub(super) fn figure(row: &SummaryRow, statistic: Statistic) -> String {
     let figure = row.figure(statistic);
-    let sign = if figure.unseen().is_some() { "≥" } else { "" };
-    format!("{sign}{}", amount(row.unit(statistic), figure.seen))
+    let show = |value| amount(row.unit(statistic), value);
+    match (figure.unseen(), figure.greatest()) {
+        (None, _) => show(figure.seen),
+        (Some(_), None) => format!("≥{}", show(figure.seen)),
+        (Some(_), Some(greatest)) => format!("{}–{}", show(figure.seen), show(greatest)),
+    }
 }
 
 pub(super) fn size(bytes: u64) -> String {

@@ -1,11 +1,12 @@
-//! Tells a program's own functions from those of the language and the system that it runs on.
+//! Tells the functions of a program and its dependencies from those of the language and the system that
+//! it runs on.
 
 use super::sample::Frame;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Role {
     /// The program's, or of a dependency that is none of the kinds below.
-    Own,
+    Application,
     /// The C library's or a standard module's, or a made-up frame such as `(kernel)`.
     Library,
     /// It starts threads, polls futures or routes requests, or is of Rust's or C++'s generic code.
@@ -30,7 +31,7 @@ const RUNTIME_LIBRARIES: [&str; 8] = [
 ];
 /// Go's runtime, V8's and the JVM's generated helpers, and the start of any program.
 const RUNTIME_NAMES: [&str; 7] =
-    ["runtime.", "runtime/", "os/signal.", "Builtin:", "Stub:", "StubRoutines", "__rust_"];
+    ["runtime.", "runtime/", "os/signal.", "Builtin:", "Stub:", "StubRoutines", "__rust"];
 const STANDARD_FOLDERS: [&str; 7] = [
     "library/std/src/",
     "library/core/src/",
@@ -85,7 +86,7 @@ impl Frame {
         } else if is_runtime_file(&self.file) || self.file.is_empty() && is_runtime_path(name) {
             Role::Runtime
         } else {
-            Role::Own
+            Role::Application
         }
     }
 }
@@ -96,7 +97,7 @@ pub(crate) fn is_python(file_name: &str) -> bool {
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['2', '3']))
 }
 
-fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
+pub(super) fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| text.starts_with(prefix))
 }
 
@@ -134,20 +135,20 @@ mod tests {
     #[test]
     fn a_frame_is_known_by_its_name_its_file_or_its_binary() {
         for (function, file, binary, role) in [
-            ("shop::checkout::{closure#0}", "", "/bin/shop", Role::Own),
-            ("<shop::Cart as core::fmt::Display>::fmt", "", "/bin/shop", Role::Own),
+            ("shop::checkout::{closure#0}", "", "/bin/shop", Role::Application),
+            ("<shop::Cart as core::fmt::Display>::fmt", "", "/bin/shop", Role::Application),
             ("<F as axum::handler::Handler>::call", "", "/bin/shop", Role::Runtime),
             ("poll", "/crates/tower-http-0.7.0/src/trace/future.rs", "/bin/shop", Role::Runtime),
-            ("parse", "/crates/serde_json-1.0.1/src/de.rs", "/bin/shop", Role::Own),
-            ("run", "/home/tokio-shop/src/main.rs", "/bin/shop", Role::Own),
+            ("parse", "/crates/serde_json-1.0.1/src/de.rs", "/bin/shop", Role::Application),
+            ("run", "/home/tokio-shop/src/main.rs", "/bin/shop", Role::Application),
             ("uv__io_poll", "src/unix/linux.c", "/lib/libuv.so.1", Role::Runtime),
             ("qsort", "", "/lib/libc.so.6", Role::Library),
             ("(waiting: lock)", "", "", Role::Library),
-            ("(anonymous)", "/app/a.js", "", Role::Own),
+            ("(anonymous)", "/app/a.js", "", Role::Application),
             ("Module._load", "node:internal/modules/cjs/loader", "", Role::Runtime),
             ("_PyEval_EvalFrameDefault", "", "/lib/libpython3.12.so.1.0", Role::Interpreter),
             ("wait", "/usr/lib/python3.12/threading.py", "", Role::Library),
-            ("get", "/usr/lib/python3/dist-packages/requests/api.py", "", Role::Own),
+            ("get", "/usr/lib/python3/dist-packages/requests/api.py", "", Role::Application),
             ("runtime.mallocgc", "/go/src/runtime/malloc.go", "/bin/shop", Role::Runtime),
         ] {
             let frame = Frame::new(function.into(), file.into(), 0, binary.into());

@@ -10,6 +10,7 @@ mod event;
 #[cfg(test)]
 pub(crate) mod example;
 mod flow;
+pub(crate) mod frame_origin;
 pub(crate) mod frame_role;
 mod lanes;
 mod loss;
@@ -29,13 +30,16 @@ pub(crate) use self::{
     clock::Clock,
     event::{Event, is_error_level, is_name_of},
     flow::{Binding, FlowPoint, FlowStep},
+    frame_origin::Origin,
     frame_role::Role,
     lanes::Lanes,
     loss::{Loss, LossCause},
     sample::{Frame, FrameId, Sample, SampleState, Weight},
-    span::{OTEL_CATEGORY, OTEL_KIND_KEY, Span, SpanId},
+    span::{OTEL_CATEGORY, OTEL_KIND_KEY, OTEL_STATUS_KEY, Span, SpanId},
     stored_event::{Body, PackedDump, StoredEvent},
-    thread::{Label, PROCESSES_PID, Process, SERVER_NAME, SharedLabel, Thread, ThreadId},
+    thread::{
+        Label, PROCESS_CPU_KEY, PROCESSES_PID, Process, SERVER_NAME, SharedLabel, Thread, ThreadId,
+    },
     time_union::TimeUnion,
     trace::{
         Bookmark, EventOrder, Parts, ProducerEvents, ProducerId, ProducerKind, Redaction, Trace,

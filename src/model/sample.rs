@@ -80,6 +80,11 @@ impl Frame {
     pub const UNSAMPLED: &str = "(not sampled)";
     /// The only frame of a wait whose stack was not read.
     pub const UNREAD_WAIT: &str = "(waiting)";
+    /// These four are the innermost frames of waits.
+    pub const SLEEP: &str = "(waiting: sleep)";
+    pub const LOCK_WAIT: &str = "(waiting: lock)";
+    pub const IO_WAIT: &str = "(waiting: I/O)";
+    pub const CHILD_WAIT: &str = "(waiting: child process)";
     /// Code that a runtime generated, and did not name.
     pub const UNKNOWN: &str = "(unknown)";
     pub const INTERPRETED_JAVA: &str = "(interpreted Java)";
@@ -107,6 +112,22 @@ impl Frame {
             (line, 0 | 1) => format!("{}:{line}", self.path()),
             (line, column) => format!("{}:{line}:{column}", self.path()),
         }
+    }
+
+    /// The name of the function that it is, or that it is a closure or an async body of.
+    pub fn named_function(&self) -> &str {
+        let mut name = self.function.as_str();
+        while let Some((outer, last)) = name.rsplit_once("::")
+            && last.starts_with('{')
+        {
+            name = outer;
+        }
+        name
+    }
+
+    /// The line that was running, or else the one where the function begins.
+    pub fn nearest_line(&self) -> u32 {
+        if self.current_line > 0 { self.current_line } else { self.line }
     }
 
     /// Whether it stands for functions whose names are not known.

@@ -13,6 +13,7 @@ use super::track::Lane;
 pub(crate) const OTEL_CATEGORY: &str = "otel";
 /// Their argument that says whether one is a `client`'s, a `server`'s, and so on.
 pub(crate) const OTEL_KIND_KEY: &str = "otel.kind";
+pub(crate) const OTEL_STATUS_KEY: &str = "otel.status";
 
 /// It has 53 bits, so that it survives a pass through JavaScript.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -13,6 +13,8 @@ use crate::bounded::Permit;
 pub(crate) const SERVER_NAME: &str = "cdp-trace";
 /// The made-up process that has a span for each real one. Linux's process ids are all below this.
 pub(crate) const PROCESSES_PID: u32 = 1 << 22;
+/// The argument in which the span of a process has the time that its threads ran.
+pub(crate) const PROCESS_CPU_KEY: &str = "cpu_ms";
 
 /// It is unique in a process. Writers make up numbers for the threads that have none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

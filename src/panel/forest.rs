@@ -1,6 +1,7 @@
 //! The rows of a table that the panel draws as trees, each with its parent before it.
 
 use crate::{
+    analysis::select::KeyValues,
     model::Trace,
     table::{Kind, Role, Site, Table},
 };
@@ -21,6 +22,8 @@ pub(super) struct Node<'a> {
     pub self_ns: u64,
     pub parent: Option<usize>,
     pub kind: NodeKind,
+    /// The nodes of one route have one number. It is 0 for those that have none.
+    pub route: u32,
     /// It came from an attached browser.
     pub is_from_browser: bool,
 }
@@ -46,7 +49,7 @@ impl Node<'_> {
 
 impl<'a> Forest<'a> {
     /// The table must be of this trace alone.
-    pub fn of(table: &'a Table, trace: &Trace) -> Self {
+    pub fn of(table: &'a Table, routes: &KeyValues, trace: &Trace) -> Self {
         let is_from_browser: Vec<_> =
             trace.events().map(|event| event.json_original().is_some()).collect();
         let mut nodes = Vec::new();
@@ -69,6 +72,7 @@ impl<'a> Forest<'a> {
                 self_ns: table.self_ns(index),
                 parent: row.parent().map(|parent| node_of_row[parent]),
                 kind,
+                route: routes.number(index),
                 is_from_browser: is_from_browser[row.order as usize],
             });
         }

@@ -20,6 +20,7 @@ use std::{io, ops::Range};
 use self::{forest::Forest, request_groups::RequestGroups, requests::Requests};
 pub(crate) use self::{source_dirs::SourceDirs, source_files::SourceFiles};
 use crate::{
+    analysis::select::KeyValues,
     event::category_filter::METADATA,
     formats::json::panel::{Arrangement, EventPlan, SourceLinks},
     model::{Event, Trace, page},
@@ -45,7 +46,7 @@ pub(crate) fn is_worth_arranging(trace: &Trace) -> bool {
 /// It fails if there is no room for the trace's table.
 pub(crate) fn arrange(trace: &Trace, links: SourceLinks) -> io::Result<Arrangement<'_>> {
     let table = Table::of(trace)?;
-    let forest = Forest::of(&table, trace);
+    let forest = Forest::of(&table, &KeyValues::of_routes(&table)?, trace);
     let active_ns = active_time(trace);
     let first_ns =
         if trace.has_wrapped() { active_ns.start } else { active_ns.start.min(trace.started_ns) };

@@ -17,6 +17,7 @@ const MIN_CHILDREN_OF_A_LOOP: usize = 20;
 
 /// Nodes are known by their indexes in the forest.
 pub(super) struct Requests {
+    /// Where there are several routes, only the slowest request of each.
     pub slowest_first: Vec<usize>,
     /// For each node, the request that it is or that it belongs to.
     pub request_of_node: Vec<Option<usize>>,
@@ -55,6 +56,12 @@ impl Requests {
             slowest_first.retain(|&index| !nodes[index].is_process());
         }
         slowest_first.sort_by_key(|&index| Reverse(nodes[index].duration_ns()));
+        let route_of = |&index: &usize| nodes[index].route;
+        if slowest_first.iter().any(|it| Some(route_of(it)) != slowest_first.first().map(route_of))
+        {
+            let mut seen = HashSet::default();
+            slowest_first.retain(|it| route_of(it) == 0 || seen.insert(route_of(it)));
+        }
         Self { slowest_first, request_of_node }
     }
 }

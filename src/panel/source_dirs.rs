@@ -4,10 +4,16 @@
 //! So a file is judged by where it really is, and is then opened without following any link.
 
 use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
     fs::File,
     io::{self, Read},
     path::{Component, Path, PathBuf},
 };
+
+use percent_encoding::percent_decode_str;
+
+use crate::model::frame_origin::is_installed_path;
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
 
@@ -47,9 +53,31 @@ impl SourceDirs {
     /// A compiler's relative paths begin at the root of the project, which may be above the folder.
     /// A path that leads to different files from different folders gives none of them.
     pub(super) fn find(&self, named: &str) -> Option<PathBuf> {
-        let mut found = self.0.iter().filter_map(|folder| self.find_from(folder, named));
+        // V8 names a module by its URL, in which a space is `%20`.
+        let decoded = percent_decode_str(named).decode_utf8_lossy();
+        let find_from =
+            |folder| self.find_from(folder, named).or_else(|| self.find_from(folder, &decoded));
+        let mut found = self.0.iter().map(PathBuf::as_path).filter_map(find_from);
         let first = found.next()?;
         found.all(|other| other == first).then_some(first)
+    }
+
+    /// Finds the files of a trace that was recorded in another place, as in CI. They must share one root: the
+    /// one under which most are found. By itself, each `src/lib.rs` of any package would match.
+    pub(super) fn find_moved<'a>(&self, missing: &[&'a str]) -> Vec<(&'a str, PathBuf)> {
+        let mut by_root = BTreeMap::<&str, Vec<_>>::new();
+        for &named in
+            missing.iter().filter(|named| named.starts_with('/') && !is_installed_path(named))
+        {
+            for (slash, _) in named.match_indices('/') {
+                if let Some(path) = self.find(&named[slash + 1..]) {
+                    by_root.entry(&named[..slash]).or_default().push((named, path));
+                }
+            }
+        }
+        let best =
+            by_root.into_iter().max_by_key(|(root, files)| (files.len(), Reverse(root.len())));
+        best.map(|(_, files)| files).unwrap_or_default()
     }
 
     fn find_from(&self, folder: &Path, named: &str) -> Option<PathBuf> {

@@ -53,8 +53,18 @@ impl SourceFiles {
         if folders.is_empty() {
             return files;
         }
+        let (mut found, mut missing) = (Vec::new(), Vec::new());
         for name in named_files(trace) {
-            let Some(path) = folders.find(name) else { continue };
+            match folders.find(name) {
+                Some(path) => found.push((name, path)),
+                None => missing.push(name),
+            }
+        }
+        // Where any file is in its own place, the missing ones are other projects'.
+        if !found.iter().any(|(name, _)| name.starts_with('/')) {
+            found.extend(folders.find_moved(&missing));
+        }
+        for (name, path) in found {
             let id = script_id(&path.to_string_lossy());
             let file = SourceFile { path };
             // Where two paths have one id, the second must not show the first one's text.

@@ -27,6 +27,8 @@ mod relay;
 pub(crate) mod script;
 #[cfg(daemon)]
 pub(crate) mod script_pipe;
+#[cfg(daemon)]
+mod source_maps;
 pub(crate) mod system;
 #[cfg(target_os = "linux")]
 #[cfg_attr(not(daemon), expect(dead_code))]

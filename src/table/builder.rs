@@ -7,9 +7,10 @@ use foldhash::HashSet;
 use super::{
     Input, Kind, MAX_NAMES, NewRow, OTHER_NAMES, Role, Rows, Table,
     crashes::{self, CrashFinder},
-    family, parents, request_links,
+    family, page_samples, parents, request_links,
     sites::Sites,
     stacks::Stacks,
+    threadless,
     threads::Threads,
 };
 use crate::{
@@ -167,9 +168,12 @@ impl TableBuilder {
     /// It fails if the table is too large for memory, and no temporary file can take it.
     pub fn finish(self) -> io::Result<Table> {
         let Self { mut rows, sites, mut inputs, mut trace, .. } = self;
+        let threads = self.threads.finish();
         rows.sort()?;
+        page_samples::remove_doubles(&mut rows, &threads, &self.stacks)?;
         let links = request_links::find(&rows, &sites.all);
         let holders = parents::find(&mut rows, &links.parents)?;
+        let loose_time = threadless::give_samples(&mut rows, &sites.all, &threads, &self.stacks)?;
         let families = family::gather(rows.all_mut(), &holders)?;
         trace.notices.extend(links.notice.filter(|notice| !trace.notices.contains(notice)));
         if inputs.is_empty() {
@@ -181,7 +185,8 @@ impl TableBuilder {
             rows,
             families,
             sites: sites.all,
-            threads: self.threads.finish(),
+            threads,
+            loose_time,
             inputs,
             stacks: self.stacks,
             crashes: self.crashes.finish(),

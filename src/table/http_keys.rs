@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// The names that OpenTelemetry, old and new, and tower-http give these arguments.
-const METHOD_KEYS: [&str; 3] = ["http.request.method", "http.method", "method"];
+pub(crate) const METHOD_KEYS: [&str; 3] = ["http.request.method", "http.method", "method"];
 pub(crate) const PATH_KEYS: [&str; 7] =
     ["url.path", "http.target", "url.full", "http.url", "uri", "url", "path"];
 const TRACEPARENT_KEYS: [&str; 2] = ["traceparent", "http.request.header.traceparent"];

@@ -9,11 +9,13 @@ mod builder;
 pub(crate) mod crashes;
 mod family;
 pub(crate) mod http_keys;
+mod page_samples;
 mod parents;
 mod request_links;
 mod rows;
 mod sites;
 mod stacks;
+mod threadless;
 mod threads;
 
 use std::{io, iter, sync::Arc};
@@ -25,9 +27,10 @@ pub(crate) use self::{
     family::{Step, Walk},
     rows::{Kind, NewRow, Row, Rows},
     sites::{MAX_NAMES, OTHER_CATEGORIES, OTHER_NAMES, Role, Site},
+    threadless::SampledTime,
     threads::{Input, Thread},
 };
-use self::{crashes::Crashes, family::Family, stacks::Stacks};
+use self::{crashes::Crashes, family::Family, stacks::Stacks, threadless::LooseTime};
 use crate::{
     bounded::Column,
     model::{Fields, Frame, Sample, SpanId, Trace, Value},
@@ -42,6 +45,7 @@ pub(crate) struct Table {
     /// The files that it was read from. A trace that was never a file has one without a name.
     pub inputs: Vec<Input>,
     stacks: Stacks,
+    loose_time: LooseTime,
     pub crashes: Crashes,
     /// Those of all instants, whether or not they have rows.
     pub instant_names: HashSet<String>,
@@ -110,8 +114,29 @@ impl Table {
         self.stacks.decode(self.rows.payload(row), frames)
     }
 
+    /// Whether this is a span that has its samples by its process and its time alone.
+    #[inline]
+    pub fn is_threadless(&self, row: &Row) -> bool {
+        row.kind == Kind::SPAN && row.is_async() && self.site(row).is_threadless
+    }
+
+    /// The time that may belong to a threadless span, beyond that of the samples inside it.
+    pub fn loose_time_during(&self, span: &Row) -> SampledTime {
+        self.loose_time.during(self.thread(span).pid, span)
+    }
+
+    pub fn all_loose_time(&self) -> SampledTime {
+        self.loose_time.total()
+    }
+
     pub fn has_samples(&self) -> bool {
         !self.frames().is_empty()
+    }
+
+    /// The indexes of the samples.
+    pub fn samples(&self) -> impl Iterator<Item = usize> + Clone {
+        let rows = if self.has_samples() { self.rows() } else { &[] };
+        (0..rows.len()).filter(|&index| rows[index].kind == Kind::SAMPLE)
     }
 
     pub fn frames(&self) -> &[Arc<Frame>] {

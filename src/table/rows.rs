@@ -20,6 +20,7 @@ const HAS_OWN_NAME: u16 = 1 << 3;
 const HAS_PAYLOAD: u16 = 1 << 4;
 /// Most rows have none, and so their family need never be read.
 const HAS_CHILDREN: u16 = 1 << 5;
+const IS_AMID_SPANS: u16 = 1 << 6;
 const LINK_WORDS: usize = 6;
 /// The links are three numbers, and this stands for an absent one. Ids have only 53 bits.
 const NO_LINK: u64 = u64::MAX;
@@ -91,6 +92,11 @@ impl Row {
     }
 
     #[inline]
+    pub fn is_span(&self) -> bool {
+        self.kind == Kind::SPAN
+    }
+
+    #[inline]
     pub fn is_unfinished(&self) -> bool {
         self.has(IS_UNFINISHED)
     }
@@ -99,6 +105,16 @@ impl Row {
     #[inline]
     pub fn is_async(&self) -> bool {
         self.has(IS_ASYNC)
+    }
+
+    /// Whether it is a sample that belongs to one of several concurrent spans, and nothing says which.
+    #[inline]
+    pub fn is_amid_spans(&self) -> bool {
+        self.has(IS_AMID_SPANS)
+    }
+
+    pub(super) fn note_amid_spans(&mut self) {
+        self.flags |= IS_AMID_SPANS;
     }
 
     #[inline]
@@ -241,6 +257,19 @@ impl Rows {
             self.details.truncate(row.details as usize);
         }
         self.rows.truncate(first);
+    }
+
+    /// Removes the rows at these indexes, which are in order.
+    pub(super) fn remove(&mut self, indexes: &[u32]) {
+        let mut removed = indexes.iter().peekable();
+        let mut kept_count = 0;
+        for index in 0..self.rows.len() {
+            if removed.next_if(|&&next| next as usize == index).is_none() {
+                self.rows[kept_count] = self.rows[index];
+                kept_count += 1;
+            }
+        }
+        self.rows.truncate(kept_count);
     }
 
     /// A span comes before all that lies inside it.

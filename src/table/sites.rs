@@ -4,7 +4,10 @@ use std::hash::BuildHasher;
 
 use foldhash::{HashMap, quality::RandomState};
 
-use crate::{event::site::Site as CallSite, model::page};
+use crate::{
+    event::site::Site as CallSite,
+    model::{OTEL_CATEGORY, page},
+};
 
 /// Names that are made up at run time may never recur.
 pub(crate) const MAX_NAMES: usize = 1 << 16;
@@ -14,6 +17,7 @@ pub(crate) const OTHER_NAMES: &str = "(other names)";
 pub(crate) const OTHER_CATEGORIES: &str = "(other categories)";
 /// A future's time is its whole life. Its polls would drown that out, so they have their own name.
 const POLLS_SUFFIX: &str = " (polls)";
+const NODE_MEASURES: &str = "node.perf.usertiming";
 
 /// What a row stands for, so that no analysis need know a name. Where the spans of one name have
 /// several roles, the latest in this list counts.
@@ -64,6 +68,8 @@ pub(crate) struct Site {
     pub role: Role,
     /// Sites with one name have one number. A counter's is never a span's.
     pub name_number: u32,
+    /// Its spans say which process they ran in, but not on which thread or when.
+    pub is_threadless: bool,
 }
 
 #[derive(Default)]
@@ -111,6 +117,8 @@ impl Sites {
             line: source.line,
             role,
             name_number: *self.name_numbers.entry(key).or_insert(next_number),
+            is_threadless: source.category == OTEL_CATEGORY
+                || source.category.ends_with(NODE_MEASURES),
         });
         index
     }

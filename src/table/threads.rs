@@ -39,6 +39,15 @@ impl Thread {
         }
     }
 
+    pub(super) fn is_main(&self) -> bool {
+        self.source.id == ThreadId::Number(self.pid)
+    }
+
+    /// Whether it is one of those that cdp-trace runs inside a program.
+    pub fn is_of_cdp_trace(&self) -> bool {
+        self.source.label.name().starts_with("cdp-trace")
+    }
+
     /// Whether it is the made-up thread that has a span for each process.
     pub(super) fn lists_processes(&self) -> bool {
         self.source.id == ThreadId::Number(PROCESSES_PID)

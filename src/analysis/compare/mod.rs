@@ -21,6 +21,7 @@ pub(crate) use self::{
 };
 use self::{gates::Plan, series::Series};
 use super::{
+    flame_graph::{FlameFrame, FlameGraph},
     select::{self, By, Selection},
     summary::{Question, Statistic, Summary, Unit, Unseen, json_number},
 };
@@ -53,6 +54,19 @@ impl Runs {
     }
 }
 
+/// Gives nothing unless the graphs of all the runs are of samples, or all of spans.
+fn mean_flame_graphs(runs: &Runs) -> Option<[FlameGraph; 2]> {
+    let is_of_samples = runs.all().next()?.flame_graph.as_ref()?.is_of_samples;
+    let [base, head] = runs.sides().map(|side| {
+        let graphs = side
+            .iter()
+            .map(|run| run.flame_graph.as_ref().filter(|it| it.is_of_samples == is_of_samples));
+        let roots = graphs.map(|graph| Some(&graph?.root)).collect::<Option<Vec<_>>>()?;
+        Some(FlameGraph { is_of_samples, root: FlameFrame::mean(&roots, side.len()) })
+    });
+    Some([base?, head?])
+}
+
 /// What runs are judged by.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Criteria {
@@ -67,6 +81,9 @@ pub(crate) struct Criteria {
     pub by: Vec<String>,
     #[serde(default)]
     pub selection: Selection,
+    /// The comparison is for a page, which has a flame graph.
+    #[serde(skip)]
+    pub wants_charts: bool,
 }
 
 impl Criteria {
@@ -76,7 +93,7 @@ impl Criteria {
             selection: self.selection.clone(),
             by: self.by.clone(),
             figures: self.gates.iter().map(|gate| (gate.span.clone(), gate.statistic)).collect(),
-            wants_histograms: false,
+            wants_charts: self.wants_charts,
         }
     }
 
@@ -125,6 +142,9 @@ pub(crate) struct Comparison {
     /// The likeliest culprit comes first.
     pub rows: Vec<ComparedRow>,
     pub functions: Vec<FunctionChange>,
+    /// The mean run of base, and that of head.
+    #[serde(skip)]
+    pub flame_graphs: Option<[FlameGraph; 2]>,
     pub base_crashes: Option<CrashedRuns>,
     pub head_crashes: Option<CrashedRuns>,
 }
@@ -353,6 +373,7 @@ pub(crate) fn compare(runs: &Runs, criteria: &Criteria) -> Result<Comparison, Ga
         selection: None,
         rows: rank(rows, can_judge_all),
         functions: functions::most_changed(runs),
+        flame_graphs: mean_flame_graphs(runs),
         base_crashes: CrashedRuns::among(&runs.base),
         head_crashes: CrashedRuns::among(&runs.head),
     };

@@ -6,8 +6,8 @@ use std::cmp::Reverse;
 use bytemuck::{Pod, Zeroable};
 
 use crate::{
-    model::{OTEL_CATEGORY, OTEL_KIND_KEY, Value},
-    table::{Row, Table},
+    model::{OTEL_CATEGORY, OTEL_KIND_KEY, PROCESS_CPU_KEY, Value},
+    table::{Role, Row, Table},
 };
 
 /// Some tracers round a span's start down to a whole millisecond, as OpenTelemetry's JavaScript SDK
@@ -19,6 +19,8 @@ const ROUNDING_NS: u64 = 1_000_000;
 #[repr(C)]
 pub(super) struct Member {
     pub index: usize,
+    /// Siblings of one kind are folded into one group.
+    pub kind: u64,
     path_start_ns: u64,
     path_end_ns: u64,
 }
@@ -26,11 +28,15 @@ pub(super) struct Member {
 impl Member {
     pub fn on_path(table: &Table, index: usize) -> Self {
         let row = &table.rows()[index];
-        Self { index, path_start_ns: row.start_ns, path_end_ns: row.end_ns() }
+        Self { index, kind: 0, path_start_ns: row.start_ns, path_end_ns: row.end_ns() }
     }
 
     pub fn off_path(index: usize) -> Self {
-        Self { index, path_start_ns: 0, path_end_ns: 0 }
+        Self { index, kind: 0, path_start_ns: 0, path_end_ns: 0 }
+    }
+
+    pub fn of_kind(self, kind: u64) -> Self {
+        Self { kind, ..self }
     }
 
     pub fn critical_ns(&self) -> u64 {
@@ -53,6 +59,7 @@ pub(super) fn trace_back(table: &Table, parent: &Member, children: &mut [Member]
         if start_ns < end_ns
             && end_of(child) <= until_ns.saturating_add(overlap_ns)
             && is_awaited(table, &rows[parent.index], row)
+            && !is_idle_helper(table, parent.index, child.index)
         {
             (child.path_start_ns, child.path_end_ns) = (start_ns, end_ns);
             (until_ns, overlap_ns) = (start_ns, rounding_ns(table, row));
@@ -71,6 +78,21 @@ fn is_awaited(table: &Table, parent: &Row, child: &Row) -> bool {
     parent.end_ns() >= child.least_enclosing_end_ns()
         || parent.end_ns().saturating_add(rounding_ns(table, parent)) > child.end_ns()
         || serves_call()
+}
+
+/// A process that did next to nothing while its parent worked, as a bundler's service does, was not waited for.
+fn is_idle_helper(table: &Table, parent: usize, child: usize) -> bool {
+    let rows = table.rows();
+    if table.site(&rows[child]).role != Role::Process {
+        return false;
+    }
+    let cpu_ns = |index: usize| {
+        table.argument(&rows[index], PROCESS_CPU_KEY).and_then(Value::as_f64).unwrap_or(0.0) * 1e6
+    };
+    let time_alone_ns = rows[parent].duration_ns.saturating_sub(rows[child].duration_ns);
+    let parent_ran_meanwhile_ns = cpu_ns(parent) - time_alone_ns as f64;
+    parent_ran_meanwhile_ns > rows[child].duration_ns as f64 / 4.0
+        && parent_ran_meanwhile_ns > table.walk(child).entered().map(cpu_ns).sum()
 }
 
 /// By how much a span may seem to begin, and to end, earlier than it did.

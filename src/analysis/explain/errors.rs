@@ -1,11 +1,12 @@
-//! The latest `ERROR` events, with the spans that they happened inside.
+//! The latest `ERROR` events and failed OpenTelemetry spans, with the spans that they happened inside.
 
 use serde::Serialize;
 
 use super::brief::{Args, SpanBrief};
 use crate::{
     analysis::select::Selected,
-    table::{Role, Table},
+    model::{OTEL_STATUS_KEY, Value},
+    table::{Role, Row, Table},
 };
 
 const MAX_LISTED: usize = 100;
@@ -33,8 +34,7 @@ pub(crate) struct LoggedError {
 impl LoggedErrors {
     pub(super) fn of(table: &Table, selected: &Selected) -> Self {
         let rows = table.rows().iter().enumerate();
-        let errors =
-            rows.filter(|&(index, row)| table.site(row).role == Role::Error && selected.has(index));
+        let errors = rows.filter(|&(index, row)| is_error(table, row) && selected.has(index));
         let count = errors.clone().count();
         let latest =
             errors.skip(count.saturating_sub(MAX_LISTED)).map(|(index, row)| LoggedError {
@@ -46,4 +46,10 @@ impl LoggedErrors {
             });
         Self { latest: latest.collect(), count: count as u64 }
     }
+}
+
+fn is_error(table: &Table, row: &Row) -> bool {
+    table.site(row).role == Role::Error
+        || table.is_threadless(row)
+            && table.argument(row, OTEL_STATUS_KEY) == Some(Value::Str("error"))
 }

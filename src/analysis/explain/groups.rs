@@ -7,10 +7,13 @@ use serde::Serialize;
 
 use super::{
     brief::Args,
+    call,
     critical_path::{self, Member},
+    futures,
 };
 use crate::{
     bounded::Column,
+    model,
     table::{Kind, OTHER_NAMES, Role, Step, Table},
 };
 
@@ -18,13 +21,19 @@ use crate::{
 const MAX_DEPTH: usize = 48;
 const MAX_BARS: usize = 200;
 
-/// The children of one name, of all the spans in the group above.
+/// The children that have one name and make one [call](super::call), of all the spans in the group above.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Group {
     pub name: String,
     #[serde(flatten)]
     pub figures: Figures,
+    /// The part of its self time in which it was a future that was not being polled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspended_ns: Option<u64>,
+    /// It is a query or an outgoing request.
+    #[serde(skip)]
+    pub is_call: bool,
     /// How much of the total is on the path that decided the instance's duration.
     pub critical_ns: u64,
     /// The duration and the arguments of its slowest span.
@@ -72,16 +81,16 @@ impl Grouper<'_> {
         depth: usize,
     ) -> io::Result<Vec<Group>> {
         let table = self.table;
-        let name_of = |member: &Member| table.site(&table.rows()[member.index]).name_number;
+        let kind_of = |member: &Member| member.kind;
         let twins = twins.map(|twins| children_of(table, twins)).transpose()?;
-        let twins_by_name: Option<HashMap<_, _>> = twins.as_ref().map(|twins| {
+        let twins_by_kind: Option<HashMap<_, _>> = twins.as_ref().map(|twins| {
             twins
-                .chunk_by(|a, b| name_of(a) == name_of(b))
-                .map(|it| (name_of(&it[0]), it))
+                .chunk_by(|a, b| kind_of(a) == kind_of(b))
+                .map(|it| (kind_of(&it[0]), it))
                 .collect()
         });
         let children = children_of(table, parents)?;
-        let mut named: Vec<_> = children.chunk_by(|a, b| name_of(a) == name_of(b)).collect();
+        let mut named: Vec<_> = children.chunk_by(|a, b| kind_of(a) == kind_of(b)).collect();
         named.sort_by_key(|members| members[0].index);
 
         let mut others = Column::default();
@@ -91,9 +100,9 @@ impl Grouper<'_> {
         self.spare_groups -= named.len();
         let mut groups = Vec::new();
         for members in named {
-            let twins = twins_by_name
+            let twins = twins_by_kind
                 .as_ref()
-                .map(|it| it.get(&name_of(&members[0])).copied().unwrap_or_default());
+                .map(|it| it.get(&kind_of(&members[0])).copied().unwrap_or_default());
             groups.push(self.group(members, slowest, twins, depth)?);
         }
         if !others.is_empty() {
@@ -130,6 +139,11 @@ impl Grouper<'_> {
         Ok(Group {
             name: table.name(&rows[slowest]).into(),
             figures: figures(table, members),
+            suspended_ns: members
+                .iter()
+                .filter_map(|it| futures::suspended_ns(table, it.index))
+                .reduce(u64::saturating_add),
+            is_call: call::of(table, &rows[slowest]).is_some(),
             critical_ns: members.iter().map(Member::critical_ns).sum(),
             max_ns: rows[slowest].duration_ns,
             args: Args::of(table, slowest),
@@ -154,7 +168,7 @@ pub(super) fn instance_self_ns(table: &Table, index: usize) -> io::Result<u64> {
     Ok(row.duration_ns - children.iter().map(Member::critical_ns).sum::<u64>())
 }
 
-/// They come by their names, and then in order of their start.
+/// They come by their kinds, and then in order of their start.
 fn children_of(table: &Table, parents: &[Member]) -> io::Result<Column<Member>> {
     let mut children = Column::default();
     for parent in parents {
@@ -167,15 +181,14 @@ fn children_of(table: &Table, parents: &[Member]) -> io::Result<Column<Member>> 
             // Which of a page's milestones lies inside which differs from load to load. With them in
             // the trees, one load's requests could not be compared with another's.
             if row.kind == Kind::SPAN && table.site(row).role != Role::PageMilestone {
-                children.push(Member::off_path(index))?;
+                let kind = model::hash((table.site(row).name_number, call::of(table, row)));
+                children.push(Member::off_path(index).of_kind(kind))?;
                 walk.skip_children();
             }
         }
         critical_path::trace_back(table, parent, &mut children[first..]);
     }
-    children.sort_unstable_by_key(|child: &Member| {
-        (table.site(&table.rows()[child.index]).name_number, child.index)
-    });
+    children.sort_unstable_by_key(|child: &Member| (child.kind, child.index));
     Ok(children)
 }
 

@@ -1,6 +1,6 @@
 //! One instance as a tree, in which the children that share a name are folded into a group.
 
-use std::{io, iter};
+use std::{cmp::Reverse, io, iter};
 
 use serde::Serialize;
 
@@ -8,37 +8,49 @@ use super::{
     brief::{Args, SpanBrief},
     choice::SlowSpan,
     critical_path::Member,
+    futures::{self, LongPolls},
     groups::{Group, Grouper, instance_self_ns},
     thread_time::{ThreadTime, ThreadTimeBuilder},
 };
 use crate::{
-    analysis::summary::{FunctionRow, Functions, Listing},
+    analysis::{
+        own_code::OwnCode,
+        summary::{FunctionRow, Functions},
+    },
     table::{Kind, Table},
 };
 
-const LISTING: Listing = Listing { hottest: 50, callers: 45, waiters: 5 };
+const MAX_FUNCTIONS: usize = 100;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Instance {
     pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
     pub pid: u32,
     pub process: String,
     pub start_ns: u64,
     pub duration_ns: u64,
     pub self_ns: u64,
+    /// For a future, how long it was neither polled nor had a child running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspended_ns: Option<u64>,
+    /// Other futures' polls that held up its executor while it lived. The longest in all comes first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub long_polls: Vec<LongPolls>,
     /// It had not ended, so its times are lower bounds.
     pub unfinished: bool,
     pub args: Args,
     /// Its ancestors, from the outermost in.
     pub within: Vec<SpanBrief>,
-    /// How many instances have its name.
+    /// How many instances have its name and its route.
     pub instance_count: u64,
     /// It is left out if this instance is itself the median one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub median: Option<MedianInstance>,
     pub children: Vec<Group>,
-    /// The hottest of those that were sampled inside it.
+    /// Those that were sampled inside it. The program's own come first.
     pub functions: Vec<FunctionRow>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread_time: Option<ThreadTime>,
@@ -53,17 +65,26 @@ pub(crate) struct MedianInstance {
 }
 
 impl Instance {
-    pub(super) fn of(table: &Table, slow: &SlowSpan, max_groups: usize) -> io::Result<Self> {
-        let SlowSpan { index, namesake_count, median } = *slow;
+    pub(super) fn of(
+        table: &Table,
+        own_code: &OwnCode,
+        slow: &SlowSpan,
+        max_groups: usize,
+    ) -> io::Result<Self> {
+        let SlowSpan { index, ref route, namesake_count, median } = *slow;
         let (mut functions, mut thread_time) = (Functions::default(), ThreadTimeBuilder::default());
         let mut frames = Vec::new();
         for inner in table.walk(index).entered().map(|inner| &table.rows()[inner]) {
             if inner.kind == Kind::SAMPLE {
                 let sample = table.sample(inner, &mut frames);
-                functions.add(&sample);
-                thread_time.add(&sample);
+                functions.add(table, own_code, inner, &sample);
+                thread_time.add(&sample, own_code.charge(inner, &sample));
             }
         }
+        let mut functions = functions.into_rows();
+        functions.sort_by_key(|row| Reverse(row.own_cpu_ns.saturating_add(row.own_waiting_ns)));
+        functions.truncate(MAX_FUNCTIONS);
+        let suspended_ns = futures::suspended_ns(table, index);
         let median_self_ns = instance_self_ns(table, median)?;
         let twin = [Member::off_path(median)];
         let twins = (median != index).then_some(&twin[..]);
@@ -71,6 +92,11 @@ impl Instance {
         let row = &table.rows()[index];
         Ok(Self {
             name: table.name(row).into(),
+            route: route.clone(),
+            suspended_ns,
+            long_polls: suspended_ns
+                .map(|_| futures::long_polls_during(table, index))
+                .unwrap_or_default(),
             pid: table.thread(row).pid,
             process: table.thread(row).process_name(),
             start_ns: row.start_ns,
@@ -86,7 +112,7 @@ impl Instance {
                 args: Args::of(table, median),
             }),
             children: grouper.groups_under(&[Member::on_path(table, index)], index, twins, 1)?,
-            functions: functions.into_listed_rows(LISTING),
+            functions,
             thread_time: thread_time.build(),
         })
     }

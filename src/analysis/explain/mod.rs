@@ -1,9 +1,13 @@
-//! Why a program died, and why its slowest spans were slow.
+//! Why a program died, what problems it has, and why its slowest spans were slow.
 
 mod brief;
+mod call;
 mod choice;
 mod critical_path;
 mod errors;
+mod findings;
+mod function;
+mod futures;
 mod groups;
 mod instance;
 mod open_spans;
@@ -13,16 +17,23 @@ mod thread_time;
 
 use serde::Serialize;
 
+use self::findings::Scope;
 pub(crate) use self::{
     brief::{Args, SpanBrief},
     choice::Query,
     errors::LoggedErrors,
+    findings::{Example, Finding, HeldUp, Problem},
+    function::{CallPlace, ExplainedFunction},
+    futures::LongPolls,
     groups::{Figures, Group},
     instance::Instance,
     open_spans::ExplainedCrash,
     thread_time::{ThreadTime, Wait},
 };
-use super::select::SelectError;
+use super::{
+    own_code::OwnCode,
+    select::{KeyValues, SelectError},
+};
 use crate::table::Table;
 
 /// The instances share this many groups equally.
@@ -35,6 +46,12 @@ pub(crate) struct Explanation {
     pub unlisted_crashes: u64,
     #[serde(flatten)]
     pub errors: LoggedErrors,
+    pub findings: Vec<Finding>,
+    /// Set if the selector names a sampled function, and no span.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<ExplainedFunction>,
+    #[serde(skip)]
+    pub has_samples: bool,
     /// How many spans the slowest were chosen from.
     pub instance_count: u64,
     pub slowest: Vec<Instance>,
@@ -43,14 +60,35 @@ pub(crate) struct Explanation {
 impl Explanation {
     /// Crashes are listed whatever the query is, since any of them may be why a span is missing.
     pub fn of(table: &Table, query: &Query) -> Result<Self, SelectError> {
-        let choice = choice::choose(table, query)?;
-        let max_groups = MAX_GROUPS / choice.slowest.len().max(1);
-        let slowest = choice.slowest.iter().map(|slow| Instance::of(table, slow, max_groups));
+        let selector = query.selector.as_ref().map(|selector| selector.within(table));
+        let conditions = selector.as_ref().map_or(&[][..], |selector| &selector.conditions);
+        let selected = query.selection.and(conditions).apply(table)?;
+        let routes = KeyValues::of_routes(table)?;
+        let own_code = OwnCode::of(table, table.samples().filter(|&index| selected.has(index)));
+        let mut instances = choice::find_instances(table, selector.as_ref(), &selected)?;
+        let choice = choice::choose(table, &routes, &mut instances, query.top);
+        let max_groups = MAX_GROUPS / choice.len().max(1);
+        let slowest = choice.iter().map(|slow| Instance::of(table, &own_code, slow, max_groups));
+
+        let mut scope = Scope::Selected(&selected);
+        if selector.is_some() {
+            instances.sort_unstable();
+            scope = Scope::Inside(&instances);
+        }
+        let function = match &selector {
+            Some(selector) if instances.is_empty() => {
+                ExplainedFunction::of(table, &selector.name, &selected)
+            }
+            _ => None,
+        };
         Ok(Self {
+            findings: findings::find(table, &routes, &own_code, scope)?,
+            function,
+            has_samples: table.has_samples(),
             crashes: open_spans::explain_crashes(table),
             unlisted_crashes: table.crashes.unlisted_count,
             errors: LoggedErrors::of(table, &query.selection.apply(table)?),
-            instance_count: choice.instance_count,
+            instance_count: instances.len() as u64,
             slowest: slowest.collect::<Result<_, _>>()?,
         })
     }

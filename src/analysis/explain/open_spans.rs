@@ -22,7 +22,7 @@ pub(crate) struct ExplainedCrash {
     pub crash: Crash,
     /// The names of `spans`.
     pub open_spans: Vec<String>,
-    /// Those around the panic come first. Each comes after its parent.
+    /// Those around the panic come first, and then those that were running on a thread. Each comes after its parent.
     pub spans: Vec<SpanBrief>,
     pub unlisted_spans: u64,
 }
@@ -85,7 +85,15 @@ fn open_at_death(
         Some(panic) => (rows[index].start_ns..=rows[index].end_ns()).contains(&panic.at_ns),
         None => rows[index].end_ns() >= least_end_ns,
     };
-    unfinished.iter().copied().filter(was_open).collect()
+    let mut open: Vec<_> = unfinished.iter().copied().filter(was_open).collect();
+    // What killed the process was running. Under load, most of the open spans are futures that were not.
+    let is_being_polled = |index: usize| {
+        table
+            .children(index)
+            .any(|child| rows[child].kind == Kind::POLL && rows[child].is_unfinished())
+    };
+    open.sort_by_cached_key(|&index| rows[index].is_async() && !is_being_polled(index));
+    open
 }
 
 /// Puts each span after its parent, and otherwise keeps their order. Repeats are left out.

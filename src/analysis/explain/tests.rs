@@ -15,7 +15,8 @@ use crate::{
 
 fn explain(table: &Table, name: Option<&str>) -> Explanation {
     let selector = name.map(|name| name.parse().unwrap());
-    Explanation::of(table, &Query { selector, selection: Selection::default(), top: 3 }).unwrap()
+    Explanation::of(table, &Query { selector, selection: Selection::default(), top: Some(3) })
+        .unwrap()
 }
 
 fn remote(name: &'static str, time: Range<u64>, named_parent: Option<usize>) -> PlainSpan {

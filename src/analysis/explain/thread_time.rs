@@ -5,7 +5,10 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::model::{FrameId, Role, Sample, SampleState};
+use crate::{
+    analysis::own_code::Charge,
+    model::{FrameId, Sample, SampleState},
+};
 
 const LISTED_WAITS: usize = 10;
 /// Beyond this, a wait at a new place counts only in the total.
@@ -42,7 +45,7 @@ pub(super) struct ThreadTimeBuilder {
 }
 
 impl ThreadTimeBuilder {
-    pub fn add(&mut self, sample: &Sample) {
+    pub fn add(&mut self, sample: &Sample, charge: Option<Charge>) {
         let totals = self.totals.get_or_insert_default();
         let total_ns = match sample.state {
             SampleState::Running => &mut totals.running_ns,
@@ -51,13 +54,13 @@ impl ThreadTimeBuilder {
         };
         *total_ns = total_ns.saturating_add(sample.weight.ns);
         if sample.state == SampleState::Waiting {
-            self.add_wait(sample);
+            self.add_wait(sample, charge);
         }
     }
 
-    fn add_wait(&mut self, sample: &Sample) {
+    fn add_wait(&mut self, sample: &Sample, charge: Option<Charge>) {
         let Some(innermost) = sample.frames.first() else { return };
-        let own = sample.frames.iter().find(|frame| frame.role() == Role::Own);
+        let own = charge.map(|charge| charge.frame);
         let key = (innermost.id, own.map(|frame| frame.id));
         if self.waits.len() == MAX_PLACES && !self.waits.contains_key(&key) {
             return;

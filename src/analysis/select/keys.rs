@@ -1,6 +1,6 @@
 //! The value that each row has for a key: its own argument, or else its nearest ancestor's.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, io};
 
 use foldhash::HashMap;
 
@@ -17,8 +17,9 @@ pub(crate) const FILE: &str = "file";
 pub(crate) const PROCESS: &str = "process";
 const THREAD: &str = "thread";
 const ROUTE: &str = "route";
+pub(crate) const TEST: &str = "test";
 /// These are keys whether or not any span has such an argument.
-const STANDING_KEYS: [&str; 5] = [ROUTE, "test", PROCESS, THREAD, FILE];
+const STANDING_KEYS: [&str; 5] = [ROUTE, TEST, PROCESS, THREAD, FILE];
 const MAX_VALUES: usize = 1 << 18;
 const MAX_KNOWN_KEYS: usize = 1 << 12;
 
@@ -120,6 +121,15 @@ impl KeyValues {
             Ok(values.len() as u32)
         })?;
         Ok(Self { numbers, values })
+    }
+
+    /// More routes than can be numbered say nothing about which spans are alike, so then no row has any.
+    pub fn of_routes(table: &Table) -> io::Result<Self> {
+        match Self::of(table, ROUTE) {
+            Ok(routes) => Ok(routes),
+            Err(SelectError::Io(error)) => Err(error),
+            Err(_) => Ok(Self { numbers: Column::zeroed(table.rows().len())?, values: Vec::new() }),
+        }
     }
 
     /// Rows with one value have one number.

@@ -10,7 +10,8 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
-    keys::{FILE, KeyMistake, KeyValues, PROCESS, is_of_threads},
+    keys::{FILE, KeyMistake, KeyValues, PROCESS, TEST, is_of_threads},
+    route::without_ids,
     selector::{Condition, Selector, SelectorError},
 };
 use crate::{

@@ -41,11 +41,15 @@ pub(super) fn own<'a>(table: &'a Table, row: &Row, is_inside_route: bool) -> Opt
         return None;
     }
     let path = path.or_else(|| path_of(method_and_url_in(table.name(row))?.1))?;
+    Some(without_ids(path))
+}
+
+pub(crate) fn without_ids(path: &str) -> Cow<'_, str> {
     if !path.split('/').any(is_id) {
-        return Some(path.into());
+        return path.into();
     }
     let segments: Vec<_> = path.split('/').map(|it| if is_id(it) { "{id}" } else { it }).collect();
-    Some(segments.join("/").into())
+    segments.join("/").into()
 }
 
 fn is_id(segment: &str) -> bool {

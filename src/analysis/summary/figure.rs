@@ -40,6 +40,8 @@ pub(crate) enum Unseen {
     Threads,
     #[error("some of the program's time has no whole stack, and may belong to that function")]
     Stacks,
+    #[error("other work was going on in that process, and its samples do not say whose they are")]
+    Concurrency,
 }
 
 impl Unseen {
@@ -56,6 +58,7 @@ impl Unseen {
                 "Judge a function or the span's total instead. A span has samples only if it ends, \
                  and runs on the threads of a sampled process or has its polls recorded"
             }
+            Self::Concurrency => "Judge a function instead, or send the requests one at a time",
             Self::Stacks => {
                 "Judge a span around it instead, or record as root with a higher --sample-rate"
             }

@@ -1,169 +1,177 @@
-//! The functions that took the most time, by their stack samples.
+//! The time of each function in each program, by its stack samples.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    analysis::select::By,
-    model::{Frame, FrameId, Role, Sample, SampleState},
+    analysis::{
+        own_code::{OwnCode, WaitKind},
+        select::By,
+    },
+    model::{Frame, FrameId, Sample, SampleState},
+    table::{Row, Table},
 };
 
-/// A function with less of the CPU time than this is listed after the callers and the waiters.
-const MIN_NOTABLE_PERCENT: f64 = 1.0;
-const MIN_CALLER_PERCENT: f64 = 5.0;
-/// A wait that is this many times shorter than the longest is not worth a row.
-const MAX_WAIT_RATIO: u64 = 100;
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct FunctionRow {
     pub name: String,
-    #[serde(default, skip_serializing_if = "By::is_empty")]
+    #[serde(skip_serializing_if = "By::is_empty")]
     pub by: By,
-    /// Its file and line, or else its binary.
+    /// The processes of one name share their rows.
+    pub process: String,
+    /// Its file and the line where it begins, or else its binary.
     pub location: String,
+    /// These two are empty and 0 if they are unknown. The line is the one with the most CPU time, or else
+    /// with the longest waits, or else the function's first.
+    pub file: String,
+    pub line: u32,
     pub self_samples: u64,
     pub total_samples: u64,
     pub self_percent: f64,
     pub total_percent: f64,
     /// Its time on a CPU, without and with the functions that it called.
-    #[serde(default)]
     pub self_ns: u64,
-    #[serde(default)]
     pub total_ns: u64,
     /// The time that threads were blocked with it on their stack.
-    #[serde(default)]
     pub waiting_ns: u64,
+    /// It is the program's own. Only such a function has the figures below.
+    pub own: bool,
+    /// The time that is [charged](OwnCode::charge) to it.
+    pub own_cpu_ns: u64,
+    pub own_waiting_ns: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub longest_wait: Option<WaitPlace>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct WaitPlace {
+    pub kind: WaitKind,
+    pub line: u32,
+}
+
+#[derive(Default)]
 struct Tally {
     row: FunctionRow,
-    is_own: bool,
-    /// The waits in which it was the innermost of the program's own functions. An idle thread of a
-    /// runtime's pool has no such function.
-    own_waiting_ns: u64,
+    cpu_ns_by_line: BTreeMap<u32, u64>,
+    waiting_ns_by_place: BTreeMap<WaitPlace, u64>,
     /// The last sample that counted it. Recursion would count it again.
     last_sample_number: u64,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Functions {
     tallies: Vec<Tally>,
-    by_frame: HashMap<FrameId, usize>,
-    /// By name and location. Frames from two sources may be one function.
-    by_text: HashMap<(String, String), usize>,
+    by_pid_and_frame: HashMap<(u32, FrameId), usize>,
+    /// By process, name and location. Frames from two sources may be one function.
+    by_text: HashMap<[String; 3], usize>,
     sample_number: u64,
     running_ns: u64,
 }
 
-/// How many functions to list for each reason. One function may be listed for several.
-#[derive(Clone, Copy)]
-pub(crate) struct Listing {
-    /// By their self time.
-    pub hottest: usize,
-    /// The program's own, by their total.
-    pub callers: usize,
-    /// The program's own, by the time that they waited.
-    pub waiters: usize,
-}
-
 impl Functions {
-    pub fn add(&mut self, sample: &Sample) {
+    pub fn add(&mut self, table: &Table, own_code: &OwnCode, row: &Row, sample: &Sample) {
         if sample.state == SampleState::Preempted {
             return;
         }
-        let count = u64::from(sample.weight.count);
+        let (ns, count) = (sample.weight.ns, u64::from(sample.weight.count));
+        let add_to = |sum_ns: &mut u64| *sum_ns = sum_ns.saturating_add(ns);
         self.sample_number += 1;
         if sample.state == SampleState::Running {
-            self.running_ns = self.running_ns.saturating_add(sample.weight.ns);
+            add_to(&mut self.running_ns);
         }
-        let mut has_passed_own = false;
+        let charge = own_code.charge(row, sample);
         for (depth, frame) in sample.frames.iter().enumerate() {
-            let index = self.tally_index(frame);
-            let Tally { row, is_own, own_waiting_ns, last_sample_number } =
-                &mut self.tallies[index];
-            if std::mem::replace(last_sample_number, self.sample_number) == self.sample_number {
+            let index = self.tally_index(table, own_code, row, frame);
+            let tally = &mut self.tallies[index];
+            if std::mem::replace(&mut tally.last_sample_number, self.sample_number)
+                == self.sample_number
+            {
                 continue;
             }
+            let (function, line) = (&mut tally.row, frame.nearest_line());
+            let charge = charge.as_ref().filter(|charge| charge.frame.id == frame.id);
             if sample.state == SampleState::Waiting {
-                row.waiting_ns = row.waiting_ns.saturating_add(sample.weight.ns);
-                if *is_own && !has_passed_own {
-                    *own_waiting_ns = own_waiting_ns.saturating_add(sample.weight.ns);
-                    has_passed_own = true;
+                add_to(&mut function.waiting_ns);
+                if let Some(kind) = charge.and_then(|charge| charge.wait) {
+                    add_to(&mut function.own_waiting_ns);
+                    add_to(tally.waiting_ns_by_place.entry(WaitPlace { kind, line }).or_default());
                 }
                 continue;
             }
-            row.total_samples += count;
-            row.total_ns = row.total_ns.saturating_add(sample.weight.ns);
+            function.total_samples += count;
+            add_to(&mut function.total_ns);
             if depth == 0 {
-                row.self_samples += count;
-                row.self_ns = row.self_ns.saturating_add(sample.weight.ns);
+                function.self_samples += count;
+                add_to(&mut function.self_ns);
+            }
+            if charge.is_some() {
+                add_to(&mut function.own_cpu_ns);
+            }
+            if depth == 0 || charge.is_some() {
+                add_to(tally.cpu_ns_by_line.entry(line).or_default());
             }
         }
     }
 
-    fn tally_index(&mut self, frame: &Frame) -> usize {
-        *self.by_frame.entry(frame.id).or_insert_with(|| {
-            let text = (frame.function.clone(), frame.location());
-            *self.by_text.entry(text).or_insert_with_key(|(name, location)| {
-                let name = name.clone();
-                let location = location.clone();
-                let row = FunctionRow { name, location, ..FunctionRow::default() };
-                self.tallies.push(Tally {
-                    row,
-                    is_own: frame.role() == Role::Own,
-                    ..Tally::default()
-                });
+    fn tally_index(
+        &mut self,
+        table: &Table,
+        own_code: &OwnCode,
+        row: &Row,
+        frame: &Frame,
+    ) -> usize {
+        let thread = table.thread(row);
+        *self.by_pid_and_frame.entry((thread.pid, frame.id)).or_insert_with(|| {
+            let text = [thread.process_name(), frame.function.clone(), frame.location()];
+            *self.by_text.entry(text).or_insert_with_key(|text| {
+                let [process, name, location] = text.clone();
+                let row = FunctionRow {
+                    name,
+                    process,
+                    location,
+                    file: frame.file.clone(),
+                    line: frame.line,
+                    own: own_code.is_own(frame),
+                    ..FunctionRow::default()
+                };
+                self.tallies.push(Tally { row, ..Tally::default() });
                 self.tallies.len() - 1
             })
         })
     }
 
-    /// The hottest comes first, but those that were seldom sampled follow the callers and waiters.
-    pub fn into_listed_rows(self, listing: Listing) -> Vec<FunctionRow> {
-        let tallies = self.into_tallies();
-        let highest = |count: usize, score: &dyn Fn(&Tally) -> u64| {
-            let mut indexes: Vec<_> =
-                (0..tallies.len()).filter(|&at| score(&tallies[at]) > 0).collect();
-            indexes.sort_by_key(|&at| Reverse(score(&tallies[at])));
-            indexes.truncate(count);
-            indexes
+    /// The one with the most self time comes first.
+    pub fn into_rows(self) -> Vec<FunctionRow> {
+        let percent = |ns| (ns as f64 * 1000.0 / self.running_ns.max(1) as f64).round() / 10.0;
+        let finish = |Tally { row, cpu_ns_by_line, waiting_ns_by_place, .. }: Tally| {
+            let longest_wait = heaviest(waiting_ns_by_place);
+            let hot_line = heaviest(cpu_ns_by_line).or(longest_wait.map(|wait| wait.line));
+            FunctionRow {
+                self_percent: percent(row.self_ns),
+                total_percent: percent(row.total_ns),
+                line: hot_line.unwrap_or(row.line),
+                longest_wait,
+                ..row
+            }
         };
-        let hottest = highest(listing.hottest, &|tally| tally.row.self_ns);
-        let callers = highest(listing.callers, &|tally| {
-            let is_caller = tally.is_own && tally.row.total_percent >= MIN_CALLER_PERCENT;
-            if is_caller { tally.row.total_ns } else { 0 }
-        });
-        let mut waiters = highest(listing.waiters, &|tally| tally.own_waiting_ns);
-        let longest_wait_ns = waiters.first().map_or(0, |&at| tallies[at].own_waiting_ns);
-        waiters.retain(|&at| tallies[at].own_waiting_ns >= longest_wait_ns / MAX_WAIT_RATIO);
-        let spare_count = listing.hottest - hottest.len();
-        let others = highest(spare_count, &|tally| {
-            if tally.row.self_ns == 0 { tally.row.total_ns } else { 0 }
-        });
-
-        let notable_count =
-            hottest.partition_point(|&at| tallies[at].row.self_percent >= MIN_NOTABLE_PERCENT);
-        let (notable, rare) = hottest.split_at(notable_count);
-        let mut rows: Vec<_> = tallies.into_iter().map(|tally| Some(tally.row)).collect();
-        let order = [notable, &waiters, &callers, rare, &others].concat();
-        order.into_iter().filter_map(|at| rows[at].take()).collect()
-    }
-
-    fn into_tallies(self) -> Vec<Tally> {
-        let Self { mut tallies, running_ns, .. } = self;
+        let mut rows: Vec<_> = self.tallies.into_iter().map(finish).collect();
         let heat = |row: &FunctionRow| Reverse((row.self_ns, row.total_ns, row.waiting_ns));
-        tallies.sort_by(|Tally { row: a, .. }, Tally { row: b, .. }| {
-            (heat(a), &a.name, &a.location).cmp(&(heat(b), &b.name, &b.location))
+        rows.sort_by(|a, b| {
+            (heat(a), &a.name, &a.location, &a.process).cmp(&(
+                heat(b),
+                &b.name,
+                &b.location,
+                &b.process,
+            ))
         });
-        let percent = |ns| (ns as f64 * 1000.0 / running_ns.max(1) as f64).round() / 10.0;
-        for Tally { row, .. } in &mut tallies {
-            row.self_percent = percent(row.self_ns);
-            row.total_percent = percent(row.total_ns);
-        }
-        tallies
+        rows
     }
+}
+
+/// The key that has the most time.
+fn heaviest<K>(times_ns: BTreeMap<K, u64>) -> Option<K> {
+    times_ns.into_iter().rev().max_by_key(|&(_, ns)| ns).map(|(key, _)| key)
 }

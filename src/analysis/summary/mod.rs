@@ -22,16 +22,18 @@ use std::{
 use self::function_times::FunctionTimes;
 pub(crate) use self::{
     figure::{Figure, Standing, Unseen, json_number},
-    functions::{FunctionRow, Functions, Listing},
+    functions::{FunctionRow, Functions},
     histogram::{Bin, Histogram},
     lookup::NoFigure,
     row::{SummaryRow, Unit},
     statistic::Statistic,
 };
-use super::select::{self, KeyMistake, SelectError, Selected, Selection, Selector, Split};
-use crate::table::{Kind, Role, Table, crashes::Crashes};
-
-const LISTING: Listing = Listing { hottest: 25, callers: 10, waiters: 5 };
+use super::{
+    flame_graph::FlameGraph,
+    own_code::OwnCode,
+    select::{self, KeyMistake, SelectError, Selected, Selection, Selector, Split},
+};
+use crate::table::{Role, Table, crashes::Crashes};
 
 /// What a summary is to be of. The default is each name in the whole trace.
 #[derive(Clone, Default)]
@@ -41,7 +43,8 @@ pub(crate) struct Question {
     pub by: Vec<String>,
     /// The figures that budgets or gates will look up.
     pub figures: Vec<(Selector, Statistic)>,
-    pub wants_histograms: bool,
+    /// The summary is for a page, which has histograms and a flame graph.
+    pub wants_charts: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -54,6 +57,7 @@ pub(crate) struct Summary {
     pub functions: Vec<FunctionRow>,
     /// Every function, by its name alone.
     pub function_times: Vec<SummaryRow>,
+    pub flame_graph: Option<FlameGraph>,
     pub crashes: Crashes,
     /// The trace holds all that it was meant to.
     pub is_complete: bool,
@@ -74,6 +78,9 @@ impl Summary {
         let split = Split::by(table, &question.by)?;
         let mut summary = Self::of_selection(table, &question.selection, &split, question)?;
         summary.crashes = table.crashes.clone();
+        if question.wants_charts {
+            summary.flame_graph = Some(FlameGraph::of(table, &question.selection.apply(table)?));
+        }
         for (selector, _) in &question.figures {
             let Selector { text, name, conditions } = selector.within(table);
             let selection = question.selection.and(&conditions);
@@ -125,7 +132,7 @@ impl Summary {
         let mut keys =
             selection.conditions.iter().map(|condition| &condition.key).chain(&question.by);
         if !keys.all(|key| select::is_of_threads(key))
-            && summary.spans.iter().any(|row| row.has_unmatched_spans)
+            && summary.spans.iter().any(|row| row.has_unmatched_spans || !row.at_most_ns.is_empty())
         {
             for function in &mut summary.function_times {
                 function.has_unmatched_spans = true;
@@ -136,19 +143,20 @@ impl Summary {
 
     fn add_functions(&mut self, table: &Table, selected: &Selected, split: &Split) {
         let mut by_part = BTreeMap::<u32, (Functions, FunctionTimes)>::new();
+        let samples = table.samples().filter(|&index| selected.has(index));
+        let own_code = OwnCode::of(table, samples.clone());
         let mut frames = Vec::new();
-        for (index, row) in table.rows().iter().enumerate() {
-            if row.kind == Kind::SAMPLE && selected.has(index) {
-                let sample = table.sample(row, &mut frames);
-                let (functions, times) = by_part.entry(split.part_of(index)).or_default();
-                functions.add(&sample);
-                times.add(table.thread(row), &sample);
-            }
+        for index in samples {
+            let row = &table.rows()[index];
+            let sample = table.sample(row, &mut frames);
+            let (functions, times) = by_part.entry(split.part_of(index)).or_default();
+            functions.add(table, &own_code, row, &sample);
+            times.add(table.thread(row), &sample);
         }
         for (part, (functions, times)) in by_part {
             let by = &split.parts[part as usize];
-            let listed = functions.into_listed_rows(LISTING).into_iter();
-            self.functions.extend(listed.map(|row| FunctionRow { by: by.clone(), ..row }));
+            let rows = functions.into_rows().into_iter();
+            self.functions.extend(rows.map(|row| FunctionRow { by: by.clone(), ..row }));
             let all = times.into_rows().into_iter();
             self.function_times.extend(all.map(|row| SummaryRow { by: by.clone(), ..row }));
         }
@@ -168,7 +176,7 @@ impl Summary {
         Self { functions: Vec::new(), ..self }
     }
 
-    /// Leaves in each table only so many rows: of spans those with the largest totals.
+    /// Leaves only so many counters, and so many spans: those with the largest totals.
     pub fn keep_top(&mut self, count: usize) {
         let mut ranked: Vec<_> = self.spans.drain(..).enumerate().collect();
         ranked.sort_by_key(|(_, row)| Reverse(row.total_ns));
@@ -176,6 +184,5 @@ impl Summary {
         ranked.sort_by_key(|&(place, _)| place);
         self.spans = ranked.into_iter().map(|(_, row)| row).collect();
         self.measures.truncate(count);
-        self.functions.truncate(count);
     }
 }

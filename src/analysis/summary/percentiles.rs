@@ -39,7 +39,7 @@ pub(super) fn add(table: &Table, groups: &mut Groups, question: &Question) -> io
                 select(readings, readings.len(), &of_counters, f64::total_cmp).collect();
         } else {
             add_durations(sum, own, &of_spans);
-            sum.histogram = question.wants_histograms.then(|| Histogram::of(own));
+            sum.histogram = question.wants_charts.then(|| Histogram::of(own));
         }
     }
     Ok(())

@@ -116,7 +116,10 @@ impl SummaryRow {
             _ if needs_samples && self.cpu_ns.is_none() => {
                 Figure::at_least(seen, None, Unseen::Samples)
             }
-            Some(_) => Figure::at_least(seen, greatest, Unseen::Stacks),
+            Some(_) if self.role == Role::Function => {
+                Figure::at_least(seen, greatest, Unseen::Stacks)
+            }
+            Some(_) => Figure::at_least(seen, greatest, Unseen::Concurrency),
             None => Figure::exact(seen),
         }
     }

@@ -7,11 +7,11 @@ use std::io;
 
 use foldhash::HashMap;
 
-use super::{SummaryRow, groups::Groups};
+use super::{Statistic, SummaryRow, groups::Groups};
 use crate::{
     bounded::Column,
     model::{SampleState, TimeUnion},
-    table::{Kind, Role, Row, Step, Table},
+    table::{Kind, Role, Row, SampledTime, Step, Table},
 };
 
 pub(super) fn add(table: &Table, groups: &mut Groups) -> io::Result<()> {
@@ -42,9 +42,10 @@ pub(super) fn add(table: &Table, groups: &mut Groups) -> io::Result<()> {
 /// What a walk has passed so far. Two of these differ by all that lies inside a span.
 #[derive(Clone, Copy, Default)]
 struct Passed {
-    cpu_ns: u128,
-    waiting_ns: u128,
+    sampled: SampledTime,
     sample_count: u64,
+    /// What may belong to the threadless spans as well.
+    loose: SampledTime,
     /// The spans that may have run where no sample finds them.
     unmatched_count: u64,
 }
@@ -64,6 +65,7 @@ fn add_outermost(
     let mut outermost = vec![None::<(usize, Passed)>; sums.len()];
     // The spans that end after the outermost one of their group, each with that one first.
     let mut overhanging = Column::<[u32; 2]>::default();
+    let mut loose_times = vec![SampledTime::default(); sums.len()];
     let mut passed = Passed::default();
     let mut frames = Vec::new();
     for root in (0..rows.len()).filter(|&index| !is_nested(&rows[index])) {
@@ -80,17 +82,17 @@ fn add_outermost(
                             overhanging.push([outer as u32, index as u32])?;
                         }
                     }
-                    passed.unmatched_count +=
-                        u64::from(table.has_samples() && is_unmatched(table, index));
+                    if table.has_samples() {
+                        passed.unmatched_count += u64::from(is_unmatched(table, index));
+                        if table.is_threadless(&rows[index]) && !shares_loose_time(table, index) {
+                            passed.loose.add(table.loose_time_during(&rows[index]));
+                        }
+                    }
                 }
                 Step::Enter(index) if rows[index].kind == Kind::SAMPLE => {
                     let sample = table.sample(&rows[index], &mut frames);
-                    match sample.state {
-                        SampleState::Running => passed.cpu_ns += u128::from(sample.weight.ns),
-                        SampleState::Waiting => passed.waiting_ns += u128::from(sample.weight.ns),
-                        SampleState::Preempted => continue,
-                    }
-                    passed.sample_count += 1;
+                    passed.sampled.add(SampledTime::of(&sample));
+                    passed.sample_count += u64::from(sample.state != SampleState::Preempted);
                 }
                 Step::Enter(_) => {}
                 Step::Leave(index) => {
@@ -99,12 +101,21 @@ fn add_outermost(
                             outermost[group].take_if(|(outer, _)| *outer == index)
                     {
                         add_span(&mut sums[group], &rows[index], before, passed);
+                        if table.has_samples() {
+                            loose_times[group].add(passed.loose.since(before.loose));
+                            if shares_loose_time(table, index) {
+                                loose_times[group].add(table.loose_time_during(&rows[index]));
+                            }
+                        }
                     }
                 }
             }
         }
     }
 
+    for (sum, loose) in sums.iter_mut().zip(loose_times) {
+        add_ranges(sum, loose, table.all_loose_time());
+    }
     overhanging.sort_unstable();
     for of_one in overhanging.chunk_by(|[first, _], [second, _]| first == second) {
         let outer = of_one[0][0] as usize;
@@ -119,11 +130,23 @@ fn add_outermost(
     Ok(())
 }
 
-/// Samples are of threads, so they find an async span only through its polls.
+/// Samples are of threads, so they find a future only through its polls.
 fn is_unmatched(table: &Table, index: usize) -> bool {
     let row = &table.rows()[index];
     let is_polled = || table.children(index).any(|child| table.rows()[child].kind == Kind::POLL);
-    row.is_unfinished() || row.is_async() && !is_polled()
+    let has_own_way = table.is_threadless(row) && table.thread(row).is_sampled;
+    row.is_unfinished() || row.is_async() && !has_own_way && !is_polled()
+}
+
+/// Whether a span is threadless, and its loose time is part of its parent's.
+fn shares_loose_time(table: &Table, index: usize) -> bool {
+    let row = &table.rows()[index];
+    let encloses = |outer: &Row| {
+        table.is_threadless(outer)
+            && table.thread(outer).pid == table.thread(row).pid
+            && outer.end_ns() >= row.end_ns()
+    };
+    table.is_threadless(row) && row.parent().is_some_and(|parent| encloses(&table.rows()[parent]))
 }
 
 #[inline]
@@ -131,10 +154,24 @@ fn add_span(sum: &mut SummaryRow, span: &Row, before: Passed, after: Passed) {
     sum.total_ns = sum.total_ns.saturating_add(span.duration_ns);
     sum.has_unmatched_spans |= after.unmatched_count > before.unmatched_count;
     if after.sample_count > before.sample_count {
-        let add = |sum_ns: Option<u64>, ns: u128| {
-            sum_ns.unwrap_or(0).saturating_add(ns.try_into().unwrap_or(u64::MAX))
-        };
-        sum.cpu_ns = Some(add(sum.cpu_ns, after.cpu_ns - before.cpu_ns));
-        sum.waiting_ns = Some(add(sum.waiting_ns, after.waiting_ns - before.waiting_ns));
+        let inside = after.sampled.since(before.sampled);
+        sum.cpu_ns = Some(sum.cpu_ns.unwrap_or(0).saturating_add(inside.cpu_ns));
+        sum.waiting_ns = Some(sum.waiting_ns.unwrap_or(0).saturating_add(inside.waiting_ns));
+    }
+}
+
+/// Concurrent spans have each counted the same loose time, so their sum may be more than there is.
+fn add_ranges(sum: &mut SummaryRow, loose: SampledTime, all_loose: SampledTime) {
+    if sum.has_unmatched_spans || loose.cpu_ns == 0 && sum.cpu_ns.is_none() {
+        return;
+    }
+    for (statistic, seen_ns, loose_ns) in [
+        (Statistic::Cpu, &mut sum.cpu_ns, loose.cpu_ns.min(all_loose.cpu_ns)),
+        (Statistic::Waiting, &mut sum.waiting_ns, loose.waiting_ns.min(all_loose.waiting_ns)),
+    ] {
+        let seen_ns = *seen_ns.get_or_insert(0);
+        if loose_ns > 0 {
+            sum.at_most_ns.insert(statistic, seen_ns.saturating_add(loose_ns));
+        }
     }
 }

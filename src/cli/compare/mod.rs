@@ -88,7 +88,7 @@ impl Compare {
             self.output.check_apart_from(Path::new(&self.head))?;
         }
         self.output.check(true)?;
-        let criteria = self.criteria()?;
+        let criteria = Criteria { wants_charts: style == Style::Html, ..self.criteria()? };
         let runs = if self.rounds.run {
             self.rounds.record([&self.base, &self.head], &criteria, self.secrets)?
         } else {

@@ -23,6 +23,7 @@ pub(in crate::cli) fn shown_rows(comparison: &Comparison) -> Vec<&ComparedRow> {
             median.is_some_and(|median| (median.verdict, median.doubt) == (row.verdict, row.doubt))
         };
         let is_shown = |row: &&ComparedRow| match row.statistic {
+            _ if is_folded(comparison, row) => false,
             Statistic::P50 => true,
             _ if row.gated && comparison.has_named_gates => true,
             Statistic::Count => row.stands_out() || row.base != row.head,
@@ -31,6 +32,12 @@ pub(in crate::cli) fn shown_rows(comparison: &Comparison) -> Vec<&ComparedRow> {
         shown.extend(of_span.iter().filter(is_shown));
     }
     shown
+}
+
+/// A browser's own work varies much, and has dozens of names. It is shown if it is gated or has changed.
+fn is_folded(comparison: &Comparison, row: &ComparedRow) -> bool {
+    let is_own = |row: &ComparedRow| row.role != Role::BrowserWork;
+    !is_own(row) && !row.gated && !row.verdict.is_change() && comparison.rows.iter().any(is_own)
 }
 
 pub(super) fn text(comparison: &Comparison) -> String {
@@ -234,5 +241,10 @@ pub(in crate::cli) fn caveats(comparison: &Comparison) -> Vec<String> {
     caveats.extend(crashes("Base", &comparison.base_crashes, comparison.base_runs));
     caveats.extend(crashes("Head", &comparison.head_crashes, comparison.head_runs));
     caveats.extend(lists.map(|(what, list)| format!("{what}: {list}")));
+    if let count @ 1.. =
+        rows().filter(|row| row.statistic == Statistic::P50 && is_folded(comparison, row)).count()
+    {
+        caveats.push(format!("Rows of the browser's own work that are left out: {count}. --gate NAME and --json have them"));
+    }
     caveats
 }

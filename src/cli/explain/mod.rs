@@ -1,5 +1,6 @@
-//! `explain`: the crashes in a trace, its losses, and its slowest spans.
+//! `explain`: the crashes in a trace, its losses, its findings, and its slowest spans.
 
+pub(super) mod findings;
 pub(super) mod outline;
 pub(super) mod text;
 
@@ -28,7 +29,6 @@ use crate::{
     table::{Role, Table},
 };
 
-pub(super) const DEFAULT_TOP: u16 = 5;
 const NONE_SELECTED: &str = "no such span has those values at that time; `cdp-trace summary FILE --by KEY` lists the values of a key";
 
 #[derive(Args)]
@@ -36,14 +36,14 @@ pub(super) struct Explain {
     /// Trace Event JSON, .pftrace, .fxt, OTLP or .cpuprofile, compressed or not; - is standard input
     #[arg(value_name = "FILE")]
     input: PathBuf,
-    /// A span's name or CATEGORY::NAME, perhaps with conditions, as in 'request{route=/cart}' [default:
-    /// the outermost spans]
+    /// A span's name or CATEGORY::NAME, perhaps with conditions, as in 'request{route=/cart}', or a sampled
+    /// function [default: the outermost spans]
     selector: Option<Selector>,
     #[command(flatten)]
     selection: SelectionArguments,
-    /// How many of the slowest instances to show
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_TOP, value_parser = clap::value_parser!(u16).range(..=1000))]
-    top: u16,
+    /// How many of the slowest instances to show [default: 5, and one for each route]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=1000))]
+    top: Option<u16>,
     /// Print JSON, which leaves out no child and shortens no argument
     #[arg(long)]
     json: bool,
@@ -64,8 +64,9 @@ impl Explain {
         let query = Query {
             selector: self.selector,
             selection: self.selection.selection(),
-            top: self.top.into(),
+            top: self.top.map(usize::from),
         };
+        let file = self.input.to_string_lossy().into_owned();
         let table = reading::read_table(&reading::list_files(&[self.input])?, Progress::Shown)?;
         let mask = self.secrets.mask();
         let shown_span = query.selector.as_ref().map(|selector| mask.text(&selector.text));
@@ -83,10 +84,10 @@ impl Explain {
                 losses,
             }))?;
         } else {
-            print(&text::render(&explanation, &trace, shown_span.as_deref(), is_narrowed))?;
+            print(&text::render(&explanation, &trace, &file, shown_span.as_deref(), is_narrowed))?;
         }
         match &query.selector {
-            _ if explanation.instance_count > 0 => Ok(()),
+            _ if explanation.instance_count > 0 || explanation.function.is_some() => Ok(()),
             Some(selector) => Err(why_none(&selector.within(&table), &table, &mask).into()),
             None if is_narrowed => Err(NONE_SELECTED.into()),
             None => Ok(()),
@@ -100,8 +101,15 @@ fn why_none(selector: &Selector, table: &Table, mask: &Mask) -> String {
     if of_spans.clone().any(|site| is_name_of(&selector.name, &site.category, &site.name)) {
         return NONE_SELECTED.into();
     }
-    let names: BTreeSet<_> =
-        of_spans.map(|site| site.name.as_str()).filter(|name| !name.is_empty()).collect();
+    let functions = table.frames().iter().map(|frame| frame.named_function());
+    let names: BTreeSet<_> = of_spans
+        .map(|site| site.name.as_str())
+        .chain(functions)
+        .filter(|name| !name.is_empty())
+        .collect();
+    if names.contains(selector.name.as_str()) {
+        return NONE_SELECTED.into();
+    }
     let wanted = mask.text(&selector.name);
     let closest: Vec<_> =
         closest(&wanted, names).iter().map(|name| format!("{:?}", mask.text(name))).collect();

@@ -1,19 +1,20 @@
 //! What is worth showing of an instance's tree, as lines for a terminal or a page.
 
-use std::{cmp::Reverse, ops::Range};
+use std::{cmp::Reverse, collections::BTreeSet, ops::Range};
 
 use serde_json::Value as Json;
 
 use crate::{
-    analysis::{
-        explain::{Args, Figures, Group, Instance, SpanBrief, ThreadTime, Wait},
-        summary::FunctionRow,
+    analysis::explain::{Args, Explanation, Figures, Group, Instance, SpanBrief, ThreadTime, Wait},
+    cli::{
+        functions::{FunctionTables, place},
+        table::shortened,
+        units,
     },
-    cli::{table::shortened, units},
 };
 
 const MAX_LINES: usize = 40;
-const SHOWN_FUNCTIONS: usize = 8;
+const SHOWN_FUNCTIONS: usize = 5;
 const SHOWN_WAITS: usize = 3;
 /// A wait that is this many times shorter than all of them together is not mentioned.
 const MAX_WAIT_RATIO: u64 = 20;
@@ -35,7 +36,8 @@ const ROUTINE_OTEL_KEYS: [&str; 14] = [
     "http.host",
     "http.flavor",
 ];
-const MAX_VALUE_WIDTH: usize = 120;
+/// In a terminal. A page shows whole values.
+pub(super) const MAX_VALUE_WIDTH: usize = 120;
 
 #[derive(Default)]
 pub(in crate::cli) struct Line {
@@ -51,10 +53,11 @@ pub(in crate::cli) struct Line {
 }
 
 /// The instance itself comes first.
-pub(in crate::cli) fn lines(instance: &Instance) -> Vec<Line> {
+pub(in crate::cli) fn lines(instance: &Instance, max_value_width: usize) -> Vec<Line> {
     let time = |ns| units::time_or_more(ns, instance.unfinished);
     let whole = instance.start_ns..instance.start_ns.saturating_add(instance.duration_ns);
     let mut outline = Outline {
+        max_value_width,
         least_total_ns: least_shown_total_ns(instance),
         lines: vec![Line {
             label: shortened(&instance.name, MAX_NAME_WIDTH),
@@ -83,6 +86,7 @@ fn least_shown_total_ns(instance: &Instance) -> u64 {
 }
 
 struct Outline {
+    max_value_width: usize,
     least_total_ns: u64,
     lines: Vec<Line>,
 }
@@ -100,7 +104,10 @@ impl Outline {
         for (index, group) in shown.iter().enumerate() {
             let is_last = index + 1 == shown.len() && hidden.is_empty();
             let (branch, trunk) = if is_last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-            self.lines.push(Line { branches: format!("{indent}{branch}"), ..group_line(group) });
+            self.lines.push(Line {
+                branches: format!("{indent}{branch}"),
+                ..group_line(group, self.max_value_width)
+            });
             self.add_children(&group.children, &format!("{indent}{trunk}"));
         }
         if !hidden.is_empty() {
@@ -109,7 +116,7 @@ impl Outline {
     }
 }
 
-fn group_line(group: &Group) -> Line {
+fn group_line(group: &Group, max_value_width: usize) -> Line {
     let Figures { count, total_ns, self_ns, unfinished } = group.figures;
     let time = |ns| units::time_or_more(ns, unfinished > 0);
     let details = [
@@ -117,7 +124,7 @@ fn group_line(group: &Group) -> Line {
         (unfinished > 0).then(|| "unfinished".into()),
         (group.deeper_spans > 0).then(|| format!("{} deeper spans", group.deeper_spans)),
         (count > 1).then(|| format!("slowest {}", time(group.max_ns))),
-        Some(arguments(&group.args)).filter(|text| !text.is_empty()),
+        Some(arguments(&group.args, max_value_width)).filter(|text| !text.is_empty()),
     ];
     Line {
         branches: String::new(),
@@ -163,12 +170,29 @@ fn in_median(median: Figures, own_count: u64) -> String {
     }
 }
 
-pub(in crate::cli) fn shown_functions(instance: &Instance) -> &[FunctionRow] {
-    &instance.functions[..instance.functions.len().min(SHOWN_FUNCTIONS)]
+/// Where the instance computed, if that was in the program's own code. Its waits are among its sentences.
+pub(in crate::cli) fn function_cells(instance: &Instance) -> Option<Vec<Vec<String>>> {
+    let has_any = instance.functions.iter().any(|function| function.own_cpu_ns > 0);
+    has_any
+        .then(|| FunctionTables::new(&instance.functions, &[], Some(SHOWN_FUNCTIONS)).computing())
+}
+
+/// `of_what` is a plural, such as "outermost spans".
+pub(in crate::cli) fn slowest_heading(explanation: &Explanation, of_what: &str) -> String {
+    let Explanation { slowest, instance_count, .. } = explanation;
+    let routes: BTreeSet<_> =
+        slowest.iter().filter_map(|instance| instance.route.as_ref()).collect();
+    if routes.len() > 1 && routes.len() == slowest.len() {
+        format!("The slowest of each of {} routes, among {instance_count} {of_what}", routes.len())
+    } else if routes.len() > 1 {
+        format!("The slowest of each route first: {} of {instance_count} {of_what}", slowest.len())
+    } else {
+        format!("The slowest {} of {instance_count} {of_what}", slowest.len())
+    }
 }
 
 /// As `key=value`, with spaces between them.
-pub(in crate::cli) fn arguments(Args(args): &Args) -> String {
+fn arguments(Args(args): &Args, max_value_width: usize) -> String {
     let show = |(key, value): &(String, Json)| {
         let text = match value {
             Json::String(word) if !word.is_empty() && !word.contains(char::is_whitespace) => {
@@ -176,7 +200,7 @@ pub(in crate::cli) fn arguments(Args(args): &Args) -> String {
             }
             other => other.to_string(),
         };
-        format!("{key}={}", shortened(&text, MAX_VALUE_WIDTH))
+        format!("{key}={}", shortened(&text, max_value_width))
     };
     let is_from_otel = args.iter().any(|(key, _)| key == "otel.span_id");
     let is_routine =
@@ -185,8 +209,10 @@ pub(in crate::cli) fn arguments(Args(args): &Args) -> String {
 }
 
 /// A name with its arguments.
-pub(in crate::cli) fn title(name: &str, args: &Args) -> String {
-    format!("{} {}", shortened(name, MAX_NAME_WIDTH), arguments(args)).trim_end().into()
+pub(in crate::cli) fn title(name: &str, args: &Args, max_value_width: usize) -> String {
+    format!("{} {}", shortened(name, max_value_width), arguments(args, max_value_width))
+        .trim_end()
+        .into()
 }
 
 /// Where the instance ran, how it compares with the median one, and what made the difference.
@@ -199,7 +225,11 @@ pub(in crate::cli) fn sentences(instance: &Instance, trace_started_ns: u64) -> V
         .push(format!("It began at {start} in {}, and {how_long} {duration}.", process(instance)));
     if let Some(median) = &instance.median {
         let count = instance.instance_count;
-        sentences.push(format!("The median of {count} took {}.", units::time(median.duration_ns)));
+        let of_route = if instance.route.is_some() { " in its route" } else { "" };
+        sentences.push(format!(
+            "The median of {count}{of_route} took {}.",
+            units::time(median.duration_ns)
+        ));
     }
     if let Some((group, extra_ns)) = instance.largest_excess()
         && !instance.children.is_empty()
@@ -208,7 +238,37 @@ pub(in crate::cli) fn sentences(instance: &Instance, trace_started_ns: u64) -> V
         sentences
             .push(format!("The largest difference is {} more in {place}.", units::time(extra_ns)));
     }
+    sentences.extend(suspension_sentences(instance));
     sentences.extend(instance.thread_time.iter().flat_map(thread_time_sentences));
+    sentences
+}
+
+/// A future's self time is mostly not its own work, but a wait for something that has no span.
+fn suspension_sentences(instance: &Instance) -> Vec<String> {
+    // A call is expected to be suspended until its answer comes.
+    let groups = instance.groups().filter(|group| !group.is_call);
+    let of_groups =
+        groups.filter_map(|group| Some((label(group), group.suspended_ns?.min(group.critical_ns))));
+    let all = of_groups.chain(instance.suspended_ns.map(|ns| ("It".to_owned(), ns)));
+    let longest = all.max_by_key(|&(_, ns)| ns).filter(|&(_, ns)| ns > instance.duration_ns / 2);
+    let Some((subject, ns)) = longest else { return Vec::new() };
+    let mut sentences =
+        vec![format!("{subject} was suspended for {}, with no child running.", units::time(ns))];
+    let polls = instance.long_polls.iter().map(|polls| {
+        format!(
+            "{} × {} ({})",
+            polls.count,
+            shortened(&polls.name, MAX_NAME_WIDTH),
+            units::time(polls.total_ns)
+        )
+    });
+    let polls: Vec<_> = polls.collect();
+    if !polls.is_empty() {
+        sentences.push(format!(
+            "Meanwhile these long polls held up its executor: {}.",
+            polls.join(", ")
+        ));
+    }
     sentences
 }
 
@@ -222,7 +282,7 @@ fn thread_time_sentences(time: &ThreadTime) -> Vec<String> {
     for wait in time.waits.iter().filter(is_worth_saying).take(SHOWN_WAITS) {
         let mut sentence = format!("Blocked for {} {}", units::time(wait.ns), wait.kind);
         if !wait.function.is_empty() {
-            let location = wait.location.rsplit('/').next().unwrap_or_default();
+            let location = place(&wait.location, 0);
             sentence += &format!(" in {}, {location}", shortened(&wait.function, MAX_NAME_WIDTH));
         }
         sentences.push(sentence + ".");
@@ -232,7 +292,8 @@ fn thread_time_sentences(time: &ThreadTime) -> Vec<String> {
 
 /// Says which spans something was part of, if there were any.
 pub(super) fn inside(within: &[SpanBrief]) -> Option<String> {
-    let titles: Vec<_> = within.iter().map(|outer| title(&outer.name, &outer.args)).collect();
+    let titles: Vec<_> =
+        within.iter().map(|outer| title(&outer.name, &outer.args, MAX_VALUE_WIDTH)).collect();
     (!titles.is_empty()).then(|| format!("Inside {}", titles.join(" > ")))
 }
 

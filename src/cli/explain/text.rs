@@ -2,10 +2,15 @@
 
 use std::iter::once;
 
-use super::outline::{self, Line};
+use super::{
+    findings::{self, SHOWN_FINDINGS},
+    outline::{self, Line, MAX_VALUE_WIDTH},
+};
 use crate::{
-    analysis::explain::{ExplainedCrash, Explanation, Instance, LoggedErrors},
-    cli::{crashes, reading, summary, table, units},
+    analysis::explain::{
+        CallPlace, ExplainedCrash, ExplainedFunction, Explanation, Instance, LoggedErrors,
+    },
+    cli::{crashes, functions::place, reading, table, units},
     model::Trace,
 };
 
@@ -13,33 +18,94 @@ const SHOWN_CRASHES: usize = 10;
 const SHOWN_ERRORS: usize = 3;
 const SHOWN_MESSAGE_LINES: usize = 20;
 const SHOWN_OPEN_SPANS: usize = 30;
+const SHOWN_CALL_PLACES: usize = 15;
+const MAX_CALL_WIDTH: usize = 400;
 
 pub(super) fn render(
     explanation: &Explanation,
     trace: &Trace,
+    file: &str,
     span: Option<&str>,
     is_narrowed: bool,
 ) -> String {
     let mut paragraphs = crash_paragraphs(explanation);
     paragraphs.extend(loss_paragraph(trace));
-    paragraphs.extend(error_paragraph(&explanation.errors, trace));
+    let errors = error_paragraph(&explanation.errors, trace, MAX_VALUE_WIDTH);
+    if explanation.slowest.is_empty()
+        && explanation.instance_count > 0
+        && paragraphs.is_empty()
+        && errors.is_none()
+    {
+        paragraphs.push("The trace has no crashes, losses or errors.\n".into());
+    }
+    paragraphs.extend(finding_paragraphs(explanation, file));
+    if span.is_none() && (explanation.instance_count > 0 || explanation.has_samples) {
+        paragraphs.extend(findings::remark(explanation).map(|remark| lines([remark.into()])));
+    }
+    paragraphs.extend(errors);
+    paragraphs.extend(explanation.function.iter().flat_map(function_paragraphs));
     let of_what = span.map_or("outermost spans".into(), |span| format!("instances of {span:?}"));
     match (explanation.slowest.len(), explanation.instance_count) {
         (_, 0) if span.is_none() && !is_narrowed => {
             paragraphs.push("The trace has no spans. If it has samples, `cdp-trace summary` lists their functions.\n".into());
         }
-        (0, 1..) if paragraphs.is_empty() => {
-            paragraphs.push("The trace has no crashes, losses or errors.\n".into());
-        }
         (0, _) => {}
-        (shown, count) => paragraphs.push(lines([format!(
-            "The slowest {shown} of {count} {of_what}. A * marks the path that decided the duration."
+        (_, _) => paragraphs.push(lines([format!(
+            "{}. A * marks the path that decided the duration.",
+            outline::slowest_heading(explanation, &of_what)
         )])),
     }
     for (instance, rank) in explanation.slowest.iter().zip(1..) {
         paragraphs.extend(instance_paragraphs(instance, rank, trace));
     }
     paragraphs.join("\n")
+}
+
+fn finding_paragraphs(explanation: &Explanation, file: &str) -> Vec<String> {
+    let all = &explanation.findings;
+    if all.is_empty() {
+        return Vec::new();
+    }
+    let mut paragraphs = vec!["Findings, the costliest first:\n".into()];
+    for (finding, rank) in all.iter().take(SHOWN_FINDINGS).zip(1..) {
+        let worded = findings::word(finding, file);
+        let call = worded.call.map(|call| table::shortened(&call, MAX_CALL_WIDTH));
+        let command = worded.command.map(|command| format!("$ {command}"));
+        let rest = [call, Some(worded.detail), command]
+            .into_iter()
+            .flatten()
+            .map(|line| format!("   {line}"));
+        paragraphs.push(lines(once(format!("{rank}. {}", worded.headline)).chain(rest)));
+    }
+    if all.len() > SHOWN_FINDINGS {
+        paragraphs
+            .push(format!("Further findings, which --json has: {}\n", all.len() - SHOWN_FINDINGS));
+    }
+    paragraphs
+}
+
+fn function_paragraphs(function: &ExplainedFunction) -> [String; 3] {
+    let list = |title, places: &[CallPlace]| {
+        let cells = |it: &CallPlace| {
+            vec![
+                it.name.clone(),
+                units::time(it.cpu_ns),
+                units::time(it.waiting_ns),
+                place(&it.file, it.line),
+            ]
+        };
+        let heading = table::heading(&[title, "cpu", "waiting", "at"]);
+        table::render_fitted(once(heading).chain(places.iter().take(SHOWN_CALL_PLACES).map(cells)))
+    };
+    let [cpu, waiting] = [function.cpu_ns, function.waiting_ns].map(units::time);
+    [
+        lines([format!(
+            "{} computed for {cpu} and waited for {waiting}, with all that it called.",
+            function.name
+        )]),
+        list("called by", &function.callers),
+        list("calls", &function.callees),
+    ]
 }
 
 /// Panics at one place are shown once, since a failing handler may panic for every request.
@@ -81,7 +147,7 @@ fn crash_paragraph(
         text.push(format!(
             "    {}{}",
             "  ".repeat(span.depth),
-            outline::title(&span.name, &span.args)
+            outline::title(&span.name, &span.args, MAX_VALUE_WIDTH)
         ));
     }
     let more = spans.len().saturating_sub(SHOWN_OPEN_SPANS) as u64 + unlisted_spans;
@@ -95,7 +161,11 @@ fn loss_paragraph(trace: &Trace) -> Option<String> {
     (!trace.is_complete()).then(|| lines(once(heading.into()).chain(losses)))
 }
 
-fn error_paragraph(errors: &LoggedErrors, trace: &Trace) -> Option<String> {
+pub(in crate::cli) fn error_paragraph(
+    errors: &LoggedErrors,
+    trace: &Trace,
+    max_value_width: usize,
+) -> Option<String> {
     let shown = errors.latest.iter().skip(errors.latest.len().saturating_sub(SHOWN_ERRORS));
     let mut text = vec![format!("The last {} of {} ERROR events:", shown.len(), errors.count)];
     for error in shown {
@@ -103,23 +173,23 @@ fn error_paragraph(errors: &LoggedErrors, trace: &Trace) -> Option<String> {
         // An event from `tracing` is named after its message.
         let mut args = error.args.clone();
         args.0.retain(|(key, value)| key != "level" && *value != *error.name);
-        text.push(format!("  At {time}: {}", outline::title(&error.name, &args)));
+        text.push(format!("  At {time}: {}", outline::title(&error.name, &args, max_value_width)));
         text.extend(outline::inside(&error.within).map(|inside| format!("    {inside}")));
     }
     (errors.count > 0).then(|| lines(text))
 }
 
 fn instance_paragraphs(instance: &Instance, rank: usize, trace: &Trace) -> Vec<String> {
-    let title = format!("{rank}. {}", outline::title(&instance.name, &instance.args));
+    let title =
+        format!("{rank}. {}", outline::title(&instance.name, &instance.args, MAX_VALUE_WIDTH));
     let sentences = outline::sentences(instance, trace.started_ns);
     let mut paragraphs =
         vec![lines(once(title).chain(sentences.iter().map(|text| format!("   {text}"))))];
     if !instance.children.is_empty() {
         paragraphs.push(tree(instance));
     }
-    if !instance.functions.is_empty() {
-        let table =
-            table::render_fitted(summary::function_cells(outline::shown_functions(instance), &[]));
+    if let Some(cells) = outline::function_cells(instance) {
+        let table = table::render_fitted(cells);
         paragraphs.push(table.lines().map(|line| format!("   {line}\n")).collect());
     }
     paragraphs
@@ -139,7 +209,9 @@ fn tree(instance: &Instance) -> String {
     };
     let median_heading = if instance.median.is_some() { "in the median" } else { "" };
     let heading = table::heading(&["", "span", "total", "self", median_heading, ""]);
-    table::render(once(heading).chain(outline::lines(instance).into_iter().map(cells)))
+    table::render(
+        once(heading).chain(outline::lines(instance, MAX_VALUE_WIDTH).into_iter().map(cells)),
+    )
 }
 
 fn lines(lines: impl IntoIterator<Item = String>) -> String {

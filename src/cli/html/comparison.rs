@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{MAX_ROWS, left_out_rows, page, percent, plain_table};
+use super::{MAX_ROWS, flame_graph, left_out_rows, page, percent, plain_table, scrollable};
 use crate::{
     analysis::compare::{ComparedRow, Comparison, Outcome},
     cli::compare::report,
@@ -33,8 +33,13 @@ pub(in crate::cli) fn comparison_page(
                     "A dot is the change from base to head, and its line is the interval. The shaded "
                     "band is the margin. A row is slower only if its whole line lies right of the band."
                 }
-                (table(rows, comparison.margin))
+                (scrollable(table(rows, comparison.margin)))
                 (left_out_rows(shown.len()))
+                dl.note {
+                    dt { "Gated" } dd { "A figure that can fail the job. By default those are each own span's median, self time and count." }
+                    dt { "Interval" } dd { "Where the true change lies. In 95% of comparisons, the intervals of all the gated figures hold it." }
+                    dt { "Unsure" } dd { "The interval reaches both inside and outside the margin. More runs make it narrower." }
+                }
             }
         }
         @if !comparison.functions.is_empty() {
@@ -42,6 +47,9 @@ pub(in crate::cli) fn comparison_page(
                 h2 { "The functions that changed most" }
                 (plain_table(&report::function_cells(&comparison.functions)))
             }
+        }
+        @if let Some(graphs) = comparison.flame_graphs.as_ref().filter(|[_, head]| head.root.total_ns > 0) {
+            section #flame-graph { (flame_graph::difference_section(graphs)) }
         }
     };
     page("Base against head", body)

@@ -37,12 +37,17 @@ fn page(title: &str, body: Markup) -> String {
 
 /// The first row is the heading.
 fn plain_table(rows: &[Vec<String>]) -> Markup {
-    html! {
+    scrollable(html! {
         table {
             thead { tr { @for name in &rows[0] { th { (name) } } } }
             tbody { @for row in &rows[1..] { tr { @for cell in row { td { (cell) } } } } }
         }
-    }
+    })
+}
+
+/// On a narrow screen a table scrolls sideways, by touch or by the arrow keys, and its first column stays.
+fn scrollable(table: Markup) -> Markup {
+    html! { div.scroll tabindex="0" { (table) } }
 }
 
 fn left_out_rows(row_count: usize) -> Markup {

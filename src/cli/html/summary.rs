@@ -7,73 +7,128 @@ use std::{
 
 use maud::{Markup, html};
 
-use super::{MAX_ROWS, flame_graph, histogram, left_out_rows, page, plain_table, waterfall};
+use super::{
+    MAX_ROWS, flame_graph, histogram, left_out_rows, page, plain_table, scrollable, waterfall,
+};
 use crate::{
     analysis::{
         explain::{Explanation, Query},
-        flame_graph::FlameGraph,
-        summary::{Statistic, SummaryRow},
+        summary::SummaryRow,
     },
     cli::{
         Result,
-        explain::{self, DEFAULT_TOP},
+        explain::{
+            self,
+            findings::{self, SHOWN_FINDINGS},
+        },
+        functions::FunctionTables,
         masking::Maskable,
         reading,
-        summary::{self, Findings},
+        summary::JudgedSummary,
         units,
     },
     model::Trace,
-    table::Table,
+    table::{Role, Table},
 };
 
-pub(in crate::cli) fn summary_page(findings: &Findings, table: &Table) -> Result<String> {
-    let Findings { summary, question, mask, .. } = findings;
-    let rows = &summary.spans[..summary.spans.len().min(MAX_ROWS)];
-    let query =
-        Query { selector: None, selection: question.selection.clone(), top: DEFAULT_TOP.into() };
+/// Further rows of a table are folded away, so that the page fits a few screens.
+const UNFOLDED_ROWS: usize = 12;
+const LISTED_OTHER_FUNCTIONS: usize = 100;
+
+pub(in crate::cli) fn summary_page(judged: &JudgedSummary, table: &Table) -> Result<String> {
+    let JudgedSummary { summary, question, mask, .. } = judged;
+    let query = Query { selection: question.selection.clone(), ..Query::default() };
     let mut explanation = Explanation::of(table, &query)?;
     explanation.mask(mask);
     let mut trace = table.trace.clone();
     trace.mask(mask);
-    let mut flame_graph = FlameGraph::of(table, &question.selection.apply(table)?);
-    if !flame_graph.is_of_samples {
-        flame_graph.root.mask(mask);
-    }
+    let flame_graph = summary.flame_graph.as_ref().filter(|graph| graph.root.total_ns > 0);
+    let errors = explain::text::error_paragraph(&explanation.errors, &trace, usize::MAX);
+    let is_empty = summary.spans.is_empty() && flame_graph.is_none();
 
     let body = html! {
         (provenance(&trace))
+        @for verdict in &judged.verdicts { p.message.good[verdict.passed].bad[!verdict.passed] { (verdict) } }
         @for crash in explain::text::crash_paragraphs(&explanation) { pre.message.bad { (crash) } }
-        @for verdict in &findings.verdicts { p.message.good[verdict.passed].bad[!verdict.passed] { (verdict) } }
-        @for caveat in findings.caveats.iter().chain(&reading::describe_losses(&trace)) { p.message { (caveat) } }
-        @for notice in &trace.notices { p.note { "Notice: " (notice) } }
-        @if !rows.is_empty() {
-            section #spans {
-                h2 { "Spans" }
-                (span_table(findings, rows))
-                (left_out_rows(summary.spans.len()))
-            }
+        @for caveat in judged.caveats.iter().chain(&reading::describe_losses(&trace)) { p.message { (caveat) } }
+        @if is_empty {
+            p.message { "The trace has no spans and no samples." }
+        } @else {
+            section #findings { (finding_list(&explanation, table)) }
+        }
+        @if let Some(errors) = errors { section #errors { h2 { "Errors" } pre.message { (errors) } } }
+        @if !summary.spans.is_empty() {
+            section #spans { h2 { "Spans" } (span_tables(judged)) }
             section #slowest { (waterfall::section(&explanation, trace.started_ns)) }
         }
         @if !summary.measures.is_empty() {
             section #counters {
                 h2 { "Counters" }
-                (plain_table(&findings.measure_cells().into_iter().take(1 + MAX_ROWS).collect::<Vec<_>>()))
+                (plain_table(&judged.measure_cells().into_iter().take(1 + MAX_ROWS).collect::<Vec<_>>()))
                 (left_out_rows(summary.measures.len()))
             }
         }
-        @if !summary.functions.is_empty() {
-            section #functions {
-                h2 { "Hottest functions" }
-                (plain_table(&summary::function_cells(&summary.functions, &question.by)))
-            }
-        }
-        @if flame_graph.root.total_ns > 0 {
-            section #flame-graph { (flame_graph::section(&flame_graph)) }
-        } @else if rows.is_empty() {
-            p.message { "The trace has no spans and no samples." }
-        }
+        @if !summary.functions.is_empty() { section #functions { (function_tables(judged)) } }
+        @for notice in &trace.notices { p.note { "Notice: " (notice) } }
+        @if let Some(graph) = flame_graph { section #flame-graph { (flame_graph::section(graph)) } }
     };
     Ok(page("Trace summary", body))
+}
+
+fn finding_list(explanation: &Explanation, table: &Table) -> Markup {
+    let file = match &table.inputs[..] {
+        [only] if !only.name.is_empty() => &only.name,
+        _ => "FILE",
+    };
+    let worded =
+        explanation.findings.iter().take(SHOWN_FINDINGS).map(|it| findings::word(it, file));
+    html! {
+        h2 { "Findings" }
+        ol.findings {
+            @for finding in worded {
+                li {
+                    strong { (finding.headline) }
+                    @if let Some(call) = finding.call { div { code { (call) } } }
+                    div { (finding.detail) }
+                    // A command can name only one file.
+                    @if let (Some(command), 1) = (finding.command, table.inputs.len()) { div.note { code { (command) } } }
+                }
+            }
+        }
+        @if let Some(remark) = findings::remark(explanation) { p.note { (remark) } }
+    }
+}
+
+fn span_tables(judged: &JudgedSummary) -> Markup {
+    let (spans, of_browser) = judged.spans_and_folded();
+    let (polls, spans): (Vec<_>, Vec<_>) =
+        spans.into_iter().partition(|row| row.role == Role::Poll);
+    let (first, further) = spans.split_at(spans.len().min(judged.top.unwrap_or(UNFOLDED_ROWS)));
+    let folded = [
+        ("Further spans", further),
+        ("The polls of futures", &polls),
+        ("The browser's own work", &of_browser),
+    ];
+    html! {
+        (span_table(judged, first))
+        @for (title, rows) in folded {
+            @if !rows.is_empty() { details { summary { (title) " (" (rows.len()) ")" } (span_table(judged, rows)) } }
+        }
+    }
+}
+
+fn function_tables(judged: &JudgedSummary) -> Markup {
+    let all = FunctionTables::new(
+        &judged.summary.functions,
+        &judged.question.by,
+        Some(LISTED_OTHER_FUNCTIONS),
+    );
+    html! {
+        h2 { "Functions" }
+        p.note { "Time in libraries and in the kernel counts for the program's own function that called them." }
+        @for cells in judged.function_tables().all() { (plain_table(&cells)) }
+        @if judged.top.is_none() { details { summary { "Libraries, runtimes and other processes" } (plain_table(&all.others())) } }
+    }
 }
 
 fn provenance(trace: &Trace) -> Markup {
@@ -91,13 +146,14 @@ fn provenance(trace: &Trace) -> Markup {
     }
 }
 
-fn span_table(findings: &Findings, rows: &[SummaryRow]) -> Markup {
-    let cells = findings.row_cells("span", rows, &Statistic::TIMED);
+fn span_table(judged: &JudgedSummary, all_rows: &[&SummaryRow]) -> Markup {
+    let rows = &all_rows[..all_rows.len().min(MAX_ROWS)];
+    let cells = judged.span_cells(rows);
     // The rows of categories have no chart.
     let histograms = rows
         .iter()
         .flat_map(|row| once(row.histogram.as_ref()).chain(repeat_n(None, row.by_category.len())));
-    html! {
+    let table = html! {
         table {
             thead {
                 tr {
@@ -114,5 +170,6 @@ fn span_table(findings: &Findings, rows: &[SummaryRow]) -> Markup {
                 }
             }
         }
-    }
+    };
+    html! { (scrollable(table)) (left_out_rows(all_rows.len())) }
 }

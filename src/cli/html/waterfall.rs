@@ -4,31 +4,32 @@ use std::ops::Range;
 
 use maud::{Markup, html};
 
-use super::{percent, plain_table};
+use super::{percent, plain_table, scrollable};
 use crate::{
     analysis::explain::{Explanation, Instance},
-    cli::{explain::outline, summary, units},
+    cli::{explain::outline, units},
 };
 
 pub(super) fn section(explanation: &Explanation, trace_started_ns: u64) -> Markup {
     html! {
-        h2 { "The slowest " (explanation.slowest.len()) " of " (explanation.instance_count) " outermost spans" }
+        h2 { (outline::slowest_heading(explanation, "outermost spans")) }
         p.note { "Orange marks the path that decided the duration." }
         @for (instance, rank) in explanation.slowest.iter().zip(1..) {
-            article.instance {
-                h3 { (rank) ". " (outline::title(&instance.name, &instance.args)) }
-                p { (outline::sentences(instance, trace_started_ns).join(" ")) }
-                (waterfall(instance))
-                @if !instance.functions.is_empty() {
-                    (plain_table(&summary::function_cells(outline::shown_functions(instance), &[])))
+            details.instance open[rank == 1] {
+                summary {
+                    h3 { (rank) ". " (outline::title(&instance.name, &instance.args, usize::MAX)) }
+                    " " span.note { (units::time_or_more(instance.duration_ns, instance.unfinished)) }
                 }
+                p { (outline::sentences(instance, trace_started_ns).join(" ")) }
+                (scrollable(waterfall(instance)))
+                @if let Some(cells) = outline::function_cells(instance) { (plain_table(&cells)) }
             }
         }
     }
 }
 
 fn waterfall(instance: &Instance) -> Markup {
-    let lines = outline::lines(instance);
+    let lines = outline::lines(instance, usize::MAX);
     // A child may outlive the instance.
     let end_ns = lines.iter().flat_map(|line| &line.bars).map(|bar| bar.end).max().unwrap_or(0);
     let axis_ns = end_ns.saturating_sub(instance.start_ns).max(1);

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::trigger;
 use crate::{
-    cli::{Result, budget::Verdict, open, say, summary::Findings, table, units},
+    cli::{Result, budget::Verdict, open, say, summary::JudgedSummary, table, units},
     recording::{Destination, EarlierFile},
     server::api::recording::{FileReport, LossEntry, Reason},
 };
@@ -21,18 +21,18 @@ struct JudgedReport<'a> {
 
 /// Prints it as JSON on stdout, or in words on stderr. It fails if the file was not finished.
 pub(super) fn print(report: &FileReport, as_json: bool, empty_hint: &str) -> Result {
-    print_with_findings(report, None, as_json, empty_hint)
+    print_with_summary(report, None, as_json, empty_hint)
 }
 
-pub(super) fn print_with_findings(
+pub(super) fn print_with_summary(
     report: &FileReport,
-    findings: Option<&Findings>,
+    judged: Option<&JudgedSummary>,
     as_json: bool,
     empty_hint: &str,
 ) -> Result {
     if as_json {
-        let budgets = findings.map_or(&[][..], |findings| &findings.verdicts);
-        let measures = findings.map(Findings::measures_json);
+        let budgets = judged.map_or(&[][..], |judged| &judged.verdicts);
+        let measures = judged.map(JudgedSummary::measures_json);
         crate::cli::print(&table::json(&JudgedReport { report, budgets, measures }))?;
     }
     if let Some(error) = &report.error {

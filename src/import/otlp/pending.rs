@@ -46,7 +46,7 @@ impl Pending {
         if self.spans.is_empty() {
             return;
         }
-        let thread = self.resource.thread(intake);
+        let thread = self.resource.thread(intake, None);
         let mut dropped_count = u64::from(mem::take(&mut self.resource.dropped_attributes_count));
         let mut is_resource_added = false;
         for (offset, scope, span) in self.spans.drain(..) {

@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 use super::messages::{KINDS, KeyValue, Resource, STATUSES, Span};
 use crate::{
     import::{Intake, RawEvent, Rejection, names::ThreadIndex, raw_event::Phase},
+    model::OTEL_STATUS_KEY,
     model::{
         self, Binding, Body, Fields, FlowPoint, FlowStep, OTEL_CATEGORY, OTEL_KIND_KEY, SpanId,
         Track, Value,
@@ -37,10 +38,21 @@ impl Resource {
     }
 
     /// The one thread of the process that stands for this instance of its service.
-    pub fn thread(&self, intake: &mut Intake) -> Result<ThreadIndex, Rejection> {
+    ///
+    /// Python's SDK does not name its process, or names the one that it was forked from. Its spans could then
+    /// not meet their samples, so the process that is known to have sent them counts instead.
+    pub fn thread(
+        &self,
+        intake: &mut Intake,
+        sender_pid: Option<u32>,
+    ) -> Result<ThreadIndex, Rejection> {
         let service = self.service();
         let host = self.attribute("host.name");
-        let pid = self.attribute("process.pid").unwrap_or_default();
+        let is_python = self.attribute("telemetry.sdk.language").is_some_and(|it| it == "python");
+        let pid = match sender_pid {
+            Some(pid) if is_python => pid.to_string(),
+            _ => self.attribute("process.pid").unwrap_or_default(),
+        };
         let instance = format!("{service:?} {host:?} {:?}", self.attribute("service.instance.id"));
         let thread = intake.names.thread(&instance, &pid, &pid)?;
         let process_name = host.map_or(service.clone(), |host| format!("{service} on {host}"));
@@ -183,7 +195,7 @@ impl Span {
             (SPAN_ID_KEY, &hex(&self.span_id)),
             (OTEL_KIND_KEY, choice(&KINDS, self.kind)),
             ("otel.scope", scope),
-            ("otel.status", choice(&STATUSES, code)),
+            (OTEL_STATUS_KEY, choice(&STATUSES, code)),
             ("otel.status_message", &String::from_utf8_lossy(message)),
         ] {
             if !text.is_empty() {

@@ -17,18 +17,19 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{HeaderMap, Request, Uri, body::Bytes, header};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::HttpsConnector;
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::TokioExecutor,
 };
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
-use rustls::{ClientConfig, RootCertStore, crypto::ring};
 use tokio::{
     sync::{Semaphore, watch},
     time::timeout,
 };
+
+use crate::https;
 
 const GRPC_METHOD: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
 /// The exports that are on their way may take this much, each counted as at least one unit.
@@ -82,25 +83,10 @@ impl Failure {
 
 impl Forwarder {
     pub fn new(endpoint: OwnEndpoint) -> io::Result<Self> {
-        let mut roots = RootCertStore::empty();
-        if endpoint.http.scheme_str() == Some("https") {
-            let found = match &endpoint.certificates {
-                Some(file) => rustls_native_certs::load_certs_from_paths(Some(file), None),
-                None => rustls_native_certs::load_native_certs(),
-            };
-            if let (0, _) = roots.add_parsable_certificates(found.certs) {
-                return Err(io::Error::other("there is no certificate to check it against"));
-            }
-        }
-        #[allow(deprecated, reason = "the other provider takes minutes to compile")]
-        let tls = ClientConfig::builder_with_provider(ring::default_provider().into());
-        let tls = tls.with_safe_default_protocol_versions().map_err(io::Error::other)?;
-        let tls = tls.with_root_certificates(roots).with_no_client_auth();
-        let connector =
-            || HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
+        let connector = || https::connector(&endpoint.http, endpoint.certificates.as_deref());
         let mut client = Client::builder(TokioExecutor::new());
-        let http_client = client.build(connector().enable_http1().build());
-        let grpc_client = client.http2_only(true).build(connector().enable_http2().build());
+        let http_client = client.build(connector()?.enable_http1().build());
+        let grpc_client = client.http2_only(true).build(connector()?.enable_http2().build());
         let mut grpc = endpoint.grpc.into_parts();
         grpc.path_and_query = GRPC_METHOD.parse().ok();
         Ok(Self {

@@ -130,7 +130,12 @@ fn read_spans(
     }
     let text = (wrapping == Wrapping::Json).then(|| String::from_utf8_lossy(&message.bytes));
     let request = text.as_deref().map_or(Encoded::Protobuf(&message.bytes), Encoded::Json);
-    let export = context.ingest.services.lock().export(request).map_err(bad_request)?;
+    #[cfg(daemon)]
+    let sender_pid = Option::zip(context.descendants.get(), peer.and_then(|peer| peer.tcp))
+        .and_then(|(descendants, tcp)| descendants.sender_pid(tcp.peer.port(), tcp.server.port()));
+    #[cfg(not(daemon))]
+    let sender_pid = None;
+    let export = context.ingest.services.lock().export(request, sender_pid).map_err(bad_request)?;
     #[cfg(daemon)]
     if let Some(descendants) = context.descendants.get()
         && let Some(tcp) = peer.and_then(|peer| peer.tcp)

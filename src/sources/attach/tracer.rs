@@ -107,8 +107,10 @@ fn deliver(mut archive: Archive, request: &TraceRequest, courier: &Courier) -> i
     let tally = archive.end_input()?;
     // The network log is large, and the page's rows have what is needed of it.
     let keeps_network_log = request.filter.names(NETWORK_LOG);
-    courier.deliver(&mut archive.play()?, |site, _| {
-        keeps_network_log || site.category != NETWORK_LOG
+    courier.deliver(&mut archive.play()?, |site, event, chunk| {
+        if keeps_network_log || site.category != NETWORK_LOG {
+            chunk.push(event);
+        }
     })?;
     if tally.rejected > 0 { Err(io::Error::other(tally.warnings.join("; "))) } else { Ok(()) }
 }

@@ -20,11 +20,14 @@ use std::{
 use tempfile::TempDir;
 
 use self::{census::Census, selection::Selection, trace_files::TraceFiles};
-use super::relay::{Courier, Relay, TraceRequest, Tracer};
+use super::{
+    relay::{Courier, Relay, TraceRequest, Tracer},
+    source_maps::SourceMaps,
+};
 use crate::{
     collector::{Admission, Collector, Membership, Target},
     import::{self, Archive},
-    model::LossCause,
+    model::{Body, LossCause, Sample, StoredEvent},
     temporary,
 };
 
@@ -51,11 +54,14 @@ pub(crate) struct Browsers {
 }
 
 impl Browsers {
-    pub fn join(collector: &Collector) -> io::Result<Self> {
+    /// With `samples`, V8's profiler runs in them too.
+    pub fn join(collector: &Collector, samples: bool) -> io::Result<Self> {
         let folder = temporary::private_folder()?;
         let files = TraceFiles::new(folder.path())?;
+        let categories: Vec<_> =
+            CATEGORIES.into_iter().chain(samples.then_some(Sample::CATEGORY)).collect();
         let flags = vec![
-            format!("--trace-startup={}", CATEGORIES.join(",")),
+            format!("--trace-startup={}", categories.join(",")),
             "--trace-startup-duration=0".into(),
             "--trace-startup-format=proto".into(),
             format!("--trace-startup-file={}", files.output_path().display()),
@@ -104,9 +110,10 @@ impl TraceFolder {
         courier: &Courier,
     ) -> io::Result<()> {
         let files = self.0.take()?;
+        let mut maps = SourceMaps::default();
         let mut unfinished_count = 0;
         for file in &files {
-            let is_finished = deliver(file, request, courier)?;
+            let is_finished = deliver(file, request, &mut maps, courier)?;
             unfinished_count += u64::from(!is_finished);
         }
         if unfinished_count > 0 {
@@ -133,7 +140,12 @@ impl TraceFolder {
 }
 
 /// Returns whether the browser finished its trace.
-fn deliver(file: &File, request: &TraceRequest, courier: &Courier) -> io::Result<bool> {
+fn deliver(
+    file: &File,
+    request: &TraceRequest,
+    maps: &mut SourceMaps,
+    courier: &Courier,
+) -> io::Result<bool> {
     let mut archive = Archive::default().masked_by(&request.mask);
     // A browser that is killed at once has written nothing that is a trace.
     let Ok(tally) = import::files::read("browser", file, &mut archive) else {
@@ -141,7 +153,17 @@ fn deliver(file: &File, request: &TraceRequest, courier: &Courier) -> io::Result
     };
     let mut playback = archive.play()?;
     let (selection, trace) = Selection::of(&mut playback, &request.filter)?;
-    courier.deliver(&mut playback, |site, event| selection.includes(site, event))?;
+    courier.deliver(&mut playback, |site, event, chunk| match event.body {
+        _ if !selection.includes(site, event) => {}
+        Body::Sample(sample) => {
+            let frames: Vec<_> = sample.frames.iter().map(|frame| maps.original(frame)).collect();
+            chunk.push(&StoredEvent {
+                body: Body::Sample(Sample { frames: &frames, ..sample }),
+                ..*event
+            });
+        }
+        _ => chunk.push(event),
+    })?;
 
     // Ends without begins are no loss here: Chromium writes them for work that it began untraced.
     let dropped = trace.losses.iter().filter(|loss| loss.cause == LossCause::Upstream);

@@ -79,6 +79,7 @@ impl Selection {
             Body::Span(_) => {
                 page::is_browser_work(&site.category) || !site.category.contains(LOADING)
             }
+            Body::Sample(_) => true,
             _ => false,
         };
         let process = event.thread.process.as_ref();

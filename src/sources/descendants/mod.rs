@@ -128,6 +128,14 @@ impl Descendants {
         self.collector.note_gap(LossCause::NotJoined, notice);
     }
 
+    /// The process that has connected from `port` to `own_port`, if it is a descendant.
+    pub fn sender_pid(&self, port: u16, own_port: u16) -> Option<u32> {
+        match self.can_look.then(|| self.senders.lock().exporter(port, own_port))? {
+            Exporter::Descendant(pid) => Some(pid),
+            Exporter::Unknown | Exporter::Gone => None,
+        }
+    }
+
     /// Spans that ended at these times, since 1970, have come from `port` to `own_port`. Call it
     /// before the export is answered, while its process is sure to be waiting.
     pub fn note_export(&self, port: u16, own_port: u16, ends: RangeInclusive<Duration>) {

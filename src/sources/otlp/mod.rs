@@ -72,7 +72,7 @@ impl Services {
     }
 
     /// The error says where the request stops being one. The spans before that have been taken.
-    pub fn export(&mut self, request: Encoded) -> Result<Export, String> {
+    pub fn export(&mut self, request: Encoded, sender_pid: Option<u32>) -> Result<Export, String> {
         let mut ends = None;
         let mut response = ExportResponse::default();
         let mut reject = |count, reason: &str| {
@@ -80,7 +80,7 @@ impl Services {
             response.partial_success.get_or_insert_with(first).rejected_spans += count as i64;
         };
         request.for_each_resource(|resource, spans| {
-            self.export_resource(resource, spans, &mut ends, &mut reject)
+            self.export_resource(resource, sender_pid, spans, &mut ends, &mut reject)
         })?;
         Ok(Export { response, ends })
     }
@@ -89,6 +89,7 @@ impl Services {
     fn export_resource(
         &mut self,
         resource: &Resource,
+        sender_pid: Option<u32>,
         spans: Encoded,
         ends: &mut Option<RangeInclusive<Duration>>,
         reject: &mut dyn FnMut(u64, &str),
@@ -104,7 +105,7 @@ impl Services {
             }
         };
         feed.begin_message();
-        let thread = resource.thread(&mut feed.intake).map_err(String::from);
+        let thread = resource.thread(&mut feed.intake, sender_pid).map_err(String::from);
         let period = feed.with_peer(|families| families.period);
         let mut batch = Batch::default();
         let mut unrecorded_resource = Some(resource);

@@ -82,11 +82,11 @@ impl Courier {
         self.send(Report::Loss(count));
     }
 
-    /// Hands over those of a trace's events that are wanted.
+    /// Hands over a trace. `keep` adds to the chunk what is wanted of each event.
     pub fn deliver(
         &self,
         playback: &mut Playback,
-        is_wanted: impl Fn(&Site, &StoredEvent) -> bool,
+        mut keep: impl FnMut(&Site, &StoredEvent, &mut Chunk),
     ) -> io::Result<()> {
         for notice in &playback.page_notices {
             self.notice(notice.clone());
@@ -99,9 +99,7 @@ impl Courier {
             for chunk in part.producers.iter().flat_map(|producer| &producer.chunks) {
                 let mut wanted = Chunk::default();
                 for event in chunk.events() {
-                    if is_wanted(&sites[event.site.index()], &event) {
-                        wanted.push(&event);
-                    }
+                    keep(&sites[event.site.index()], &event, &mut wanted);
                 }
                 self.send(Report::Chunk(wanted.seal()));
             }

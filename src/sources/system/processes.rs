@@ -11,11 +11,15 @@ use crate::{
         site::{Site, SiteId},
         value::Value,
     },
-    model::{Body, PROCESSES_PID, Process, Span, StoredEvent, Thread, ThreadId, Track},
+    model::{
+        Body, PROCESS_CPU_KEY, PROCESSES_PID, Process, Span, StoredEvent, Thread, ThreadId, Track,
+        frame_role::is_python,
+    },
 };
 
 const CATEGORY: &str = "process";
 const MADE_UP_NAME: &str = "Processes";
+const INTERPRETERS: [&str; 6] = ["node", "nodejs", "bun", "ruby", "perl", "php"];
 const MAX_NAMES: usize = 1 << 12;
 const OTHER_NAMES: &str = "(other programs)";
 
@@ -25,8 +29,30 @@ pub(super) struct ProcessSpan {
     /// It is empty if the process ended before it could be read.
     pub command: String,
     pub start_ns: u64,
+    /// How long its threads ran.
+    pub cpu_ns: u64,
     pub span: Span,
     pub status: Option<ExitStatus>,
+}
+
+impl ProcessSpan {
+    /// An interpreter is named by its script, and Rust's compiler by its crate.
+    fn title(&self) -> String {
+        let mut words = self.command.split_whitespace().skip(1).map(|it| it.trim_matches('\''));
+        let is_interpreter = INTERPRETERS.contains(&self.name.as_str()) || is_python(&self.name);
+        if self.name == "rustc" && words.any(|word| word == "--crate-name") {
+            return format!("rustc {}", words.next().unwrap_or_default());
+        }
+        while is_interpreter && let Some(word) = words.next() {
+            match word {
+                "-c" | "-e" | "-p" | "--eval" | "-" => break,
+                "-r" | "--require" | "--import" | "-X" | "-W" => _ = words.next(),
+                _ if word.starts_with('-') => {}
+                script => return script.rsplit('/').next().unwrap_or_default().into(),
+            }
+        }
+        self.name.clone()
+    }
 }
 
 pub(super) struct Processes {
@@ -52,6 +78,7 @@ impl Processes {
                 "signal",
                 process.status.and_then(signal_of).map(|signal| Value::Signed(signal.into())),
             ),
+            (PROCESS_CPU_KEY, Some(Value::Unsigned(process.cpu_ns / 1_000_000))),
             ("pid", Some(Value::Unsigned(process.pid.into()))),
             ("command", command),
         ];
@@ -61,7 +88,7 @@ impl Processes {
                 Arg::Field(Key::Inline(key), value).append_to(&mut args);
             }
         }
-        let site = self.site(&process.name, sink);
+        let site = self.site(&process.title(), sink);
         let event = StoredEvent::recorded(
             site,
             &self.thread,

@@ -129,7 +129,9 @@ impl Launcher {
         let own_pid = uses_system.then(process::id);
         attach_all(&mut client, urls, &pids.iter().copied().chain(own_pid).collect::<Vec<_>>())?;
         let runtime_setup = runtime_setup.start(&daemon.context, capture.samples());
-        let browsers = browsers.then(|| Browsers::join(&daemon.context.collector)).transpose();
+        let browsers = browsers
+            .then(|| Browsers::join(&daemon.context.collector, capture.samples()))
+            .transpose();
         let browsers = browsers.map_err(|error| format!("cannot record browsers: {error}"))?;
         let command_setup = daemon.command_setup();
         Ok(Self {

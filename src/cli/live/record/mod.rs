@@ -259,11 +259,11 @@ impl Common {
             Ok((summary.judge(&table, self.request.secrets.mask())?, table))
         });
         // The trace is there, whatever was wrong with the question.
-        let (findings, table) =
+        let (judged, table) =
             judged.inspect_err(|_| _ = report::print(report, self.json, empty_hint))?;
-        report.add_summary(&findings.summary);
-        report::print_with_findings(report, Some(&findings), self.json, empty_hint)?;
-        summary.print(&findings, &table, !self.json)
+        report.add_summary(&judged.summary);
+        report::print_with_summary(report, Some(&judged), self.json, empty_hint)?;
+        summary.print(&judged, &table, !self.json)
     }
 }
 

@@ -40,7 +40,7 @@ use self::{
     stack_poller::StackPoller,
     tasks::Tasks,
 };
-use super::Report;
+use super::{Report, State};
 use crate::{
     collector::{SystemConfig, catch_panic},
     event::clock,
@@ -233,8 +233,12 @@ impl Watcher {
     }
 
     fn apply(&mut self, record: Record) {
-        let Record { pid, ns, .. } = record;
+        let Record { pid, tid, ns, .. } = record;
         match &record.body {
+            Body::Switch { state, .. } => {
+                self.processes.switch(pid, tid, *state == State::Running, ns)
+            }
+            Body::Exit { .. } => self.processes.switch(pid, tid, false, ns),
             Body::Lost(_) => self.has_lost_track = true,
             Body::Start { parent_pid, .. } if *parent_pid != pid => self.fork(pid, *parent_pid, ns),
             Body::Rename { name, is_exec: true } => {

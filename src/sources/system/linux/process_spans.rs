@@ -24,6 +24,8 @@ pub(super) struct ProcessSpans {
     /// These wait for their status.
     ended: Vec<Watched>,
     lanes: Lanes,
+    /// By tid, when each thread that has a CPU got it.
+    running_since_ns: HashMap<u32, u64>,
 }
 
 struct Watched {
@@ -33,7 +35,13 @@ struct Watched {
 
 impl ProcessSpans {
     pub fn new(mask: Mask) -> Self {
-        Self { mask, running: HashMap::default(), ended: Vec::new(), lanes: Lanes::default() }
+        Self {
+            mask,
+            running: HashMap::default(),
+            ended: Vec::new(),
+            lanes: Lanes::default(),
+            running_since_ns: HashMap::default(),
+        }
     }
 
     pub fn start(&mut self, pid: u32, parent_pid: u32, ns: u64) {
@@ -52,7 +60,8 @@ impl ProcessSpans {
                 command_of(pid, &self.mask),
             ),
         };
-        let process = ProcessSpan { pid, name, command, start_ns: ns, span, status: None };
+        let process =
+            ProcessSpan { pid, name, command, start_ns: ns, cpu_ns: 0, span, status: None };
         let has_room = self.running.len() + self.ended.len() < MAX_WATCHED;
         let pidfd = has_room.then(|| process_exit::open(pid)).flatten();
         self.lanes.open(pid.into(), parent_pid.into(), ns);
@@ -63,6 +72,16 @@ impl ProcessSpans {
         if let Some(Watched { process, .. }) = self.running.get_mut(&pid) {
             process.name = name.into();
             process.command = command_of(pid, &self.mask);
+        }
+    }
+
+    /// A thread has got a CPU, or has left it or ended.
+    pub fn switch(&mut self, pid: u32, tid: u32, is_running: bool, ns: u64) {
+        let Some(Watched { process, .. }) = self.running.get_mut(&pid) else { return };
+        if is_running {
+            self.running_since_ns.insert(tid, ns);
+        } else if let Some(since_ns) = self.running_since_ns.remove(&tid) {
+            process.cpu_ns += ns.saturating_sub(since_ns);
         }
     }
 

@@ -43,10 +43,10 @@ pub(super) enum Wait {
 impl Wait {
     pub fn frame_name(self) -> &'static str {
         match self {
-            Self::Sleep => "(waiting: sleep)",
-            Self::Lock => "(waiting: lock)",
-            Self::Io => "(waiting: I/O)",
-            Self::Child => "(waiting: child process)",
+            Self::Sleep => Frame::SLEEP,
+            Self::Lock => Frame::LOCK_WAIT,
+            Self::Io => Frame::IO_WAIT,
+            Self::Child => Frame::CHILD_WAIT,
             Self::Unknown => Frame::UNREAD_WAIT,
         }
     }

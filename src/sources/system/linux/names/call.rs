@@ -29,6 +29,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn is_own(&self) -> bool {
-        Frame::new(self.name.into(), self.place().file, 0, String::new()).role() == Role::Own
+        Frame::new(self.name.into(), self.place().file, 0, String::new()).role()
+            == Role::Application
     }
 }

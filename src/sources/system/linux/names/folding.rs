@@ -7,14 +7,15 @@ use crate::model::{Frame, Role};
 pub(super) fn fold(frames: &mut Vec<Named>) {
     let roles: &Vec<_> = &frames.iter().map(|named| named.role).collect();
     let depths_of = |role| (0..roles.len()).filter(move |&depth| roles[depth] == role);
-    let own_depths = depths_of(Role::Own).next().zip(depths_of(Role::Own).next_back());
+    let own_depths =
+        depths_of(Role::Application).next().zip(depths_of(Role::Application).next_back());
     let keeps: Vec<_> = match own_depths {
         Some((innermost, outermost)) => {
             // Of what the program called, these say what it asked for and where the time was spent.
             let called: Vec<_> =
                 depths_of(Role::Runtime).filter(|&depth| depth < innermost).collect();
             let keeps = |(depth, role): (usize, &Role)| match role {
-                Role::Own => true,
+                Role::Application => true,
                 Role::Library => depth < outermost,
                 Role::Runtime => [called.first(), called.last()].contains(&Some(&depth)),
                 Role::Interpreter => false,

@@ -62,7 +62,7 @@ impl Gaps {
 /// A sample has a gap if the program's innermost frame has no name, or if the interpreter is all there is.
 fn find(frames: &[Named]) -> Option<(Gap, &Frame)> {
     let is_of_program = |named: &&Named| {
-        named.role == Role::Own || matches!(named.gap, Some(Gap::NoJitMap | Gap::Has32Bits))
+        named.role == Role::Application || matches!(named.gap, Some(Gap::NoJitMap | Gap::Has32Bits))
     };
     if let Some(named) = frames.iter().find(is_of_program) {
         return Some((named.gap?, &named.frame));

@@ -57,6 +57,8 @@ pub(super) struct Namer {
     /// By pid, the processes that have been seen in code that is no file's.
     jit_processes: HashMap<u32, JitProcess>,
     gaps: Gaps,
+    #[cfg(daemon)]
+    source_maps: crate::sources::source_maps::SourceMaps,
     reports: Vec<Report>,
 }
 
@@ -68,6 +70,8 @@ impl Namer {
             native: NativeNames::new(shows_all_frames),
             jit_processes: HashMap::default(),
             gaps: Gaps::default(),
+            #[cfg(daemon)]
+            source_maps: Default::default(),
             reports: Vec::new(),
         }
     }
@@ -148,6 +152,11 @@ impl Namer {
         }
         if !self.shows_all_frames {
             folding::fold(&mut frames);
+        }
+        // An embedded server samples only its own program, which is no script.
+        #[cfg(daemon)]
+        for named in &mut frames {
+            named.frame = self.source_maps.original(&named.frame);
         }
         let frames = frames.into_iter().map(|named| named.frame).collect();
         self.reports.push(Report::Sample(NamedSample {

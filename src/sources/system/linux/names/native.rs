@@ -70,7 +70,7 @@ impl NativeNames {
             if !self.shows_all_frames
                 && let Some(outermost) = named.pop()
             {
-                named.retain(|inlined| inlined.role == Role::Own);
+                named.retain(|inlined| inlined.role == Role::Application);
                 named.push(outermost);
             }
             named

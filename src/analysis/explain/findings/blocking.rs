@@ -1,0 +1,182 @@
+//! Work that kept a thread from all else that it had to do.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use foldhash::{HashMap, HashSet};
+
+use super::{
+    Finding, HeldUp, MIN_COST_NS, Problem, Requests, Tally, is_at_least,
+    time_by_function::{FunctionTime, Key, TimeByFunction, merged},
+};
+use crate::{
+    analysis::{explain::futures, own_code::OwnCode},
+    model::{Frame, FrameId, SampleState},
+    table::{Kind, Role, Table},
+};
+
+/// A shorter wait in each request is a log line or a page fault.
+const MIN_WAIT_FOR_A_REQUEST_NS: u64 = 1_000_000;
+/// A worker that sleeps holds up only its own request, so it must do so for this share of the route's time.
+const MIN_WORKER_PERCENT: u64 = 25;
+/// A busy machine makes a long poll here and there. So this share of a route's requests must have one, or
+/// else they must take this long in all.
+const MIN_LONG_POLL_PERCENT: u64 = 20;
+const MIN_RARE_LONG_POLLS_NS: u64 = 250_000_000;
+const MIN_LONG_TASK_NS: u64 = 100_000_000;
+
+pub(super) fn find(
+    requests: &Requests,
+    own_code: &OwnCode,
+    times: &TimeByFunction,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut explained_routes = HashSet::default();
+    for entries in times.by_function() {
+        if let Some(finding) = waits(requests, &entries).or_else(|| long_runs(requests, &entries)) {
+            explained_routes.extend(entries.iter().filter_map(|(key, _)| key.route));
+            findings.push(finding);
+        }
+    }
+    findings.extend(long_polls(requests, times, &explained_routes));
+    findings.extend(long_tasks(requests, own_code));
+    findings
+}
+
+fn waits(requests: &Requests, entries: &[(&Key, &FunctionTime)]) -> Option<Finding> {
+    let all = entries.iter().flat_map(|(key, time)| time.blocking.iter().map(move |it| (key, it)));
+    let is_worth_saying = |key: &Key, held_up, ns: u64| {
+        let total = key.route.map(|route| requests.totals[route]).unwrap_or_default();
+        ns >= MIN_COST_NS
+            && ns / total.count.max(1) >= MIN_WAIT_FOR_A_REQUEST_NS
+            && (held_up != HeldUp::Worker || is_at_least(MIN_WORKER_PERCENT, ns, total.ns))
+    };
+    let (_, (&wait, &(held_up, _))) = all
+        .clone()
+        .filter(|(key, (_, (held_up, time)))| is_worth_saying(key, *held_up, time.tally.ns))
+        .max_by_key(|(_, (_, (_, time)))| time.tally.ns)?;
+    let times: Vec<_> =
+        all.filter(|(_, (kind, _))| **kind == wait).map(|(_, (_, (_, time)))| time).collect();
+    merged(requests, Problem::Blocking { held_up, wait: Some(wait) }, &times)
+}
+
+fn long_runs(requests: &Requests, entries: &[(&Key, &FunctionTime)]) -> Option<Finding> {
+    let mut runs = Tally::default();
+    for (_, time) in entries.iter().filter(|(_, time)| time.long_runs.count > 0) {
+        runs.merge(time.long_runs);
+    }
+    let times: Vec<_> =
+        entries.iter().map(|(_, time)| &time.cpu).filter(|it| it.tally.ns > 0).collect();
+    let finding =
+        merged(requests, Problem::Blocking { held_up: HeldUp::EventLoop, wait: None }, &times)?;
+    is_at_least(50, runs.ns, finding.cost_ns).then_some(Finding {
+        count: runs.count,
+        cost_ns: runs.ns,
+        ..finding
+    })
+}
+
+fn long_polls(
+    requests: &Requests,
+    times: &TimeByFunction,
+    explained_routes: &HashSet<usize>,
+) -> Vec<Finding> {
+    let table = requests.table;
+    // For each route, the time of all its polls, and the long ones.
+    let mut by_route = vec![(0_u64, Tally::default()); requests.totals.len()];
+    for (index, row) in table.rows().iter().enumerate() {
+        if row.kind == Kind::POLL
+            && let Some(route) = requests.route_of(index)
+        {
+            let (polled_ns, long) = &mut by_route[route];
+            *polled_ns = polled_ns.saturating_add(table.self_ns(index));
+            if let Some(ns) = futures::long_poll_ns(table, index)
+                && times.executors.contains(&row.thread)
+            {
+                long.add(index, ns);
+            }
+        }
+    }
+    let finding = |(route, (polled_ns, long)): (usize, (u64, Tally))| {
+        // A poll is not to blame while it has no CPU, and a lock has a finding of its own.
+        let sampled = times.routes[route];
+        let own_ns = long.ns.saturating_sub(sampled.preempted_ns).saturating_sub(sampled.lock_ns);
+        let is_common =
+            is_at_least(MIN_LONG_POLL_PERCENT, long.count, requests.totals[route].count);
+        if explained_routes.contains(&route)
+            || own_ns < if is_common { MIN_COST_NS } else { MIN_RARE_LONG_POLLS_NS }
+            || !is_at_least(50, own_ns, polled_ns)
+        {
+            return None;
+        }
+        let finding = Finding::new(
+            requests,
+            Problem::Blocking { held_up: HeldUp::Executor, wait: None },
+            long,
+        );
+        let of_route = times.functions.iter().filter(|(key, _)| key.route == Some(route));
+        let hottest = of_route.map(|(_, time)| &time.cpu).max_by_key(|cpu| cpu.tally.ns);
+        Some(
+            match hottest
+                .filter(|cpu| is_at_least(25, cpu.tally.ns, own_ns))
+                .and_then(|cpu| cpu.frame())
+            {
+                Some(frame) => finding.in_frame(frame),
+                None => finding,
+            },
+        )
+    };
+    by_route.into_iter().enumerate().filter_map(finding).collect()
+}
+
+/// A page's long tasks are one problem if they are in one function, or else in one route.
+fn long_tasks(requests: &Requests, own_code: &OwnCode) -> Vec<Finding> {
+    let table = requests.table;
+    let mut by_cause = BTreeMap::<_, (Tally, Option<Arc<Frame>>)>::new();
+    for (index, row) in table.rows().iter().enumerate() {
+        if row.duration_ns >= MIN_LONG_TASK_NS
+            && table.site(row).role == Role::PageLongTask
+            && requests.route_of(index).is_some()
+        {
+            let frame = hottest_frame(table, own_code, index);
+            let cause = match &frame {
+                Some(frame) => (frame.function.clone(), frame.location(), 0),
+                None => (String::new(), String::new(), requests.routes.number(index)),
+            };
+            by_cause
+                .entry(cause)
+                .or_insert((Tally::default(), frame))
+                .0
+                .add(index, row.duration_ns);
+        }
+    }
+    let finding = |(tally, frame): (Tally, Option<Arc<Frame>>)| {
+        let finding =
+            Finding::new(requests, Problem::Blocking { held_up: HeldUp::Page, wait: None }, tally);
+        match frame {
+            Some(frame) => finding.in_frame(&frame),
+            None => finding,
+        }
+    };
+    by_cause.into_values().map(finding).collect()
+}
+
+/// The own frame that was running for a quarter of a span's CPU time or more, and for longer than any other.
+fn hottest_frame(table: &Table, own_code: &OwnCode, index: usize) -> Option<Arc<Frame>> {
+    let span = &table.rows()[index];
+    let during = table.rows()[index..].iter().take_while(|row| row.start_ns < span.end_ns());
+    let mut times = HashMap::<FrameId, (Arc<Frame>, u64)>::default();
+    let (mut frames, mut cpu_ns) = (Vec::new(), 0_u64);
+    for row in during.filter(|row| row.kind == Kind::SAMPLE && row.thread == span.thread) {
+        let sample = table.sample(row, &mut frames);
+        if sample.state != SampleState::Running {
+            continue;
+        }
+        cpu_ns = cpu_ns.saturating_add(sample.weight.ns);
+        if let Some(charge) = own_code.charge(row, &sample) {
+            let (_, ns) = times.entry(charge.frame.id).or_insert_with(|| (charge.frame.clone(), 0));
+            *ns = ns.saturating_add(sample.weight.ns);
+        }
+    }
+    let (frame, ns) = times.into_values().max_by_key(|(frame, ns)| (*ns, frame.nearest_line()))?;
+    is_at_least(25, ns, cpu_ns).then_some(frame)
+}

@@ -1,0 +1,150 @@
+//! Queries and outgoing requests: the one that is repeated, and the one that is slow.
+
+use std::io;
+
+use bytemuck::{Pod, Zeroable};
+use foldhash::{HashMap, HashSet};
+
+use super::{Finding, MIN_COST_NS, Problem, Requests, Tally, is_at_least};
+use crate::{analysis::explain::call, bounded::Column, model, table::Step};
+
+const MIN_REPEATS: u64 = 5;
+/// The repeats must take this share of their route's time, and this long in all.
+const MIN_REPEATED_PERCENT: u64 = 10;
+const MIN_REPEATED_NS: u64 = 10_000_000;
+const MIN_SLOW_CALL_NS: u64 = 20_000_000;
+/// A slow call's route is this many times slower than the usual one. If there is no other, the call must
+/// take this long.
+const MIN_SLOWNESS: u64 = 5;
+const MIN_LONE_CALL_NS: u64 = 250_000_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(C)]
+struct Call {
+    /// A hash of what it asks.
+    subject: u64,
+    index: usize,
+}
+
+/// One route's repeats of one call. Each case is a request's.
+#[derive(Default)]
+struct Repeats {
+    tally: Tally,
+    call_count: u64,
+    most_in_a_request: u64,
+    last_of_worst: usize,
+}
+
+pub(super) fn find(requests: &Requests) -> io::Result<Vec<Finding>> {
+    let (table, rows) = (requests.table, requests.table.rows());
+    let mut repeats = HashMap::<(usize, u64), Repeats>::default();
+    let mut slow_calls = HashMap::<(usize, u64), Tally>::default();
+    let mut calls = Column::default();
+    for request in requests.all.iter().map(|&index| index as usize) {
+        let Some(route) = requests.route_of(request) else { continue };
+        list_calls(requests, request, &mut calls)?;
+        calls.sort_unstable();
+        for same in calls.chunk_by(|a, b| a.subject == b.subject) {
+            let key = (route, same[0].subject);
+            let sequence = in_sequence(requests, same);
+            if sequence.count >= MIN_REPEATS {
+                let repeats = repeats.entry(key).or_default();
+                repeats.tally.add(same[0].index, sequence.ns);
+                repeats.call_count += sequence.count;
+                repeats.most_in_a_request = repeats.most_in_a_request.max(sequence.count);
+                if repeats.tally.worst_row == same[0].index {
+                    repeats.last_of_worst = same[same.len() - 1].index;
+                }
+            } else if sequence.worst_ns >= MIN_SLOW_CALL_NS
+                && is_at_least(50, sequence.worst_ns, rows[request].duration_ns)
+                // What the other side of a call did is that request's finding.
+                && !table.children(sequence.worst_row).any(|it| requests.request_of(it) == Some(it))
+            {
+                slow_calls.entry(key).or_default().add(sequence.worst_row, sequence.worst_ns);
+            }
+        }
+    }
+    let repeated =
+        repeats.into_iter().filter_map(|((route, _), it)| repeated(requests, route, &it));
+    let slow = slow_calls.into_iter().filter_map(|((route, _), it)| slow(requests, route, it));
+    Ok(repeated.chain(slow).collect())
+}
+
+/// Of calls that lie inside one another, as an ORM's and its driver's do, only the innermost counts.
+fn list_calls(requests: &Requests, request: usize, calls: &mut Column<Call>) -> io::Result<()> {
+    let table = requests.table;
+    calls.truncate(0);
+    let mut open_call = None;
+    let mut walk = table.walk(request);
+    walk.next();
+    while let Some(step) = walk.next() {
+        match step {
+            Step::Enter(index) if table.rows()[index].is_span() => {
+                let row = &table.rows()[index];
+                if requests.request_of(index) == Some(index) {
+                    walk.skip_children();
+                }
+                if let Some(subject) = call::of(table, row) {
+                    calls.truncate(calls.len() - usize::from(open_call.is_some()));
+                    calls.push(Call { subject: model::hash(subject), index })?;
+                    open_call = Some(index);
+                }
+            }
+            Step::Leave(index) if open_call == Some(index) => open_call = None,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Leaves out each call that began while the one before had much of its time still to go. A start that was
+/// rounded makes calls in sequence overlap a little.
+fn in_sequence(requests: &Requests, calls: &[Call]) -> Tally {
+    let (mut sequence, mut free_from_ns) = (Tally::default(), 0);
+    for call in calls {
+        let row = &requests.table.rows()[call.index];
+        if row.start_ns >= free_from_ns {
+            sequence.add(call.index, row.duration_ns);
+            free_from_ns = row.start_ns + row.duration_ns / 2;
+        }
+    }
+    sequence
+}
+
+fn repeated(requests: &Requests, route: usize, repeats: &Repeats) -> Option<Finding> {
+    let Repeats { tally, call_count, most_in_a_request, last_of_worst } = *repeats;
+    if tally.ns < MIN_REPEATED_NS
+        || !is_at_least(MIN_REPEATED_PERCENT, tally.ns, requests.totals[route].ns)
+    {
+        return None;
+    }
+    let table = requests.table;
+    let call = call::of(table, &table.rows()[tally.worst_row])?;
+    let finding = of_caller(requests, Problem::Repeated { call, most_in_a_request }, tally);
+    // The loop is in the span that all the calls lie in.
+    let around_last: HashSet<_> = table.ancestors(last_of_worst).collect();
+    let around_all = table.ancestors(tally.worst_row).find(|it| around_last.contains(it))?;
+    let site = table.site(&table.rows()[around_all]);
+    Some(Finding { count: call_count, file: site.file.clone(), line: site.line, ..finding })
+}
+
+fn slow(requests: &Requests, route: usize, tally: Tally) -> Option<Finding> {
+    let total = requests.totals[route];
+    if tally.ns < MIN_COST_NS || !is_at_least(50, tally.ns, total.ns) {
+        return None;
+    }
+    let usual_request_ns = requests.usual(route, |other| requests.totals[other].mean_ns());
+    let is_far_slower = match usual_request_ns {
+        Some(usual_ns) => total.mean_ns() / MIN_SLOWNESS >= usual_ns,
+        None => tally.mean_ns() >= MIN_LONE_CALL_NS,
+    };
+    let call = call::of(requests.table, &requests.table.rows()[tally.worst_row])?;
+    is_far_slower.then(|| of_caller(requests, Problem::Call { call, usual_request_ns }, tally))
+}
+
+/// A call's own route may be that of its URL, and its own line is that of a helper which all calls share.
+fn of_caller(requests: &Requests, problem: Problem, tally: Tally) -> Finding {
+    let call = &requests.table.rows()[tally.worst_row];
+    let caller = Tally { worst_row: call.parent().unwrap_or(tally.worst_row), ..tally };
+    Finding { span: requests.table.name(call).into(), ..Finding::new(requests, problem, caller) }
+}

@@ -1,0 +1,121 @@
+//! Sorts every row into a request, and every request into a route.
+//!
+//! A request is a span that has no parent, or whose route or process is not its parent's. Requests that have
+//! no route are sorted by their name.
+
+use std::io;
+
+use bytemuck::{Pod, Zeroable};
+use foldhash::HashMap;
+
+use super::{Tally, median};
+use crate::{
+    analysis::select::{KeyValues, Selected},
+    bounded::Column,
+    table::{Role, Table},
+};
+
+/// Which requests are looked at.
+#[derive(Clone, Copy)]
+pub(in crate::analysis::explain) enum Scope<'a> {
+    /// Those that are selected, and the selected samples that are in none.
+    Selected(&'a Selected),
+    /// These spans, and the requests inside them. Their indexes are in order.
+    Inside(&'a [u32]),
+}
+
+pub(super) struct Requests<'a> {
+    pub table: &'a Table,
+    pub routes: &'a KeyValues,
+    /// The indexes of the requests.
+    pub all: Column<u32>,
+    /// For each route, its requests and their durations.
+    pub totals: Vec<Tally>,
+    scope: Scope<'a>,
+    memberships: Column<Membership>,
+}
+
+/// Each is one more than an index. They are 0 for a row that is in no request, or in none that is looked at.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Membership {
+    request: u32,
+    route: u32,
+}
+
+impl<'a> Requests<'a> {
+    pub fn of(table: &'a Table, routes: &'a KeyValues, scope: Scope<'a>) -> io::Result<Self> {
+        let rows = table.rows();
+        let mut memberships = Column::<Membership>::zeroed(rows.len())?;
+        let (mut all, mut totals) = (Column::default(), Vec::<Tally>::new());
+        let mut route_by_key = HashMap::default();
+        let is_work = |index: usize| {
+            !matches!(table.site(&rows[index]).role, Role::Process | Role::BrowserWork)
+        };
+        for index in table.parents_first() {
+            let row = &rows[index];
+            let inherited = row.parent().map(|parent| memberships[parent]).unwrap_or_default();
+            let pid = table.thread(row).pid;
+            let goes_on = |parent: usize| {
+                routes.number(parent) == routes.number(index)
+                    && table.thread(&rows[parent]).pid == pid
+                    && (inherited.request != 0 || is_work(parent))
+            };
+            let is_own = || row.is_span() && is_work(index) && !row.parent().is_some_and(goes_on);
+            let begins_request = match scope {
+                Scope::Inside(spans) if inherited.request == 0 => {
+                    spans.binary_search(&(index as u32)).is_ok()
+                }
+                Scope::Inside(_) => is_own(),
+                Scope::Selected(selected) => is_own() && selected.has(index),
+            };
+            if begins_request {
+                let key = (table.site(row).name_number, routes.number(index));
+                let route = *route_by_key.entry(key).or_insert_with(|| {
+                    totals.push(Tally::default());
+                    totals.len()
+                });
+                totals[route - 1].add(index, row.duration_ns);
+                all.push(index as u32)?;
+                memberships[index] = Membership { request: index as u32 + 1, route: route as u32 };
+            } else if inherited.request != 0 {
+                memberships[index] = inherited;
+            }
+        }
+        Ok(Self { table, routes, all, totals, scope, memberships })
+    }
+
+    #[inline]
+    pub fn request_of(&self, index: usize) -> Option<usize> {
+        (self.memberships[index].request as usize).checked_sub(1)
+    }
+
+    /// Gives an index into the totals.
+    #[inline]
+    pub fn route_of(&self, index: usize) -> Option<usize> {
+        (self.memberships[index].route as usize).checked_sub(1)
+    }
+
+    /// Whether its requests have a real route, and not only a name.
+    pub fn is_named(&self, route: usize) -> bool {
+        self.routes.number(self.totals[route].worst_row) != 0
+    }
+
+    /// Whether a sample that is in no request is looked at.
+    pub fn has_stray(&self, sample: usize) -> bool {
+        matches!(self.scope, Scope::Selected(selected) if selected.has(sample))
+    }
+
+    /// The median of a figure over the other routes of the same role. Pages are set against pages.
+    pub fn usual(&self, route: usize, figure: impl Fn(usize) -> u64) -> Option<u64> {
+        /// More would say nothing new, and take long.
+        const MAX_OTHERS: usize = 1000;
+        let kind_of = |route: usize| {
+            let request = &self.table.rows()[self.totals[route].worst_row];
+            (self.table.site(request).role, self.is_named(route))
+        };
+        let others =
+            (0..self.totals.len()).filter(|&it| it != route && kind_of(it) == kind_of(route));
+        median(others.take(MAX_OTHERS).map(figure).collect())
+    }
+}

@@ -1,0 +1,77 @@
+//! What only samples show: a function that computes for much of a route's time, and waits for a lock.
+
+use foldhash::HashSet;
+
+use super::{
+    Finding, MIN_COST_NS, Problem, Requests, is_at_least,
+    time_by_function::{FunctionTime, Key, Time, TimeByFunction, merged},
+};
+
+/// A hot function takes this share of its route's time, or else of the CPU time that is in no route.
+const MIN_CPU_PERCENT: u64 = 25;
+/// Every route computes somewhere. So in each request the function must also take this many times the CPU
+/// of a request of the usual route, or else this long.
+const MIN_CPU_RATIO: u64 = 10;
+const LONG_CPU_NS: u64 = 20_000_000;
+const MIN_CPU_FOR_A_REQUEST_NS: u64 = 200_000;
+/// Outside any route there is nothing to compare it with, and less may be only the program's start.
+const MIN_STRAY_CPU_NS: u64 = 500_000_000;
+const MIN_LOCK_PERCENT: u64 = 3;
+/// Python's threads wait for the GIL at the very lines where they compute, which no lock's waiters do.
+const MAX_CPU_PERCENT_AT_A_LOCK: u64 = 5;
+
+pub(super) fn hot_functions(requests: &Requests, times: &TimeByFunction) -> Vec<Finding> {
+    let is_hot = |key: &Key, ns: u64| {
+        let Some(route) = key.route else {
+            return ns >= MIN_STRAY_CPU_NS && is_at_least(MIN_CPU_PERCENT, ns, times.stray_cpu_ns);
+        };
+        let total = requests.totals[route];
+        let for_a_request_ns = ns / total.count;
+        let usual_ns =
+            || requests.usual(route, |it| times.routes[it].cpu_ns / requests.totals[it].count);
+        let route_ns =
+            total.ns.saturating_sub(times.routes[route].preempted_ns + times.routes[route].lock_ns);
+        ns >= MIN_COST_NS
+            && for_a_request_ns >= MIN_CPU_FOR_A_REQUEST_NS
+            && is_at_least(MIN_CPU_PERCENT, ns, route_ns)
+            && (for_a_request_ns >= LONG_CPU_NS
+                || usual_ns().is_some_and(|usual_ns| for_a_request_ns / MIN_CPU_RATIO >= usual_ns))
+    };
+    let finding = |entries: Vec<(&Key, &FunctionTime)>| {
+        let all: Vec<_> = entries.iter().map(|(_, time)| &time.cpu).collect();
+        let is_hot_anywhere = entries.iter().any(|(key, time)| is_hot(key, time.cpu.tally.ns));
+        is_hot_anywhere.then(|| merged(requests, Problem::Cpu, &with_time(all)))?
+    };
+    times.by_function().into_iter().filter_map(finding).collect()
+}
+
+pub(super) fn locks(requests: &Requests, times: &TimeByFunction) -> Vec<Finding> {
+    let is_contended = |(key, time): &(&Key, &FunctionTime)| {
+        let (ns, frame) = (time.lock.tally.ns, time.lock.frame());
+        let is_for_gil = frame.is_some_and(|frame| {
+            frame.file.ends_with(".py")
+                && is_at_least(
+                    MAX_CPU_PERCENT_AT_A_LOCK,
+                    time.cpu.ns_in(frame),
+                    time.lock.ns_in(frame),
+                )
+        });
+        ns >= MIN_COST_NS
+            && !is_for_gil
+            && key
+                .route
+                .is_none_or(|route| is_at_least(MIN_LOCK_PERCENT, ns, requests.totals[route].ns))
+    };
+    let finding = |entries: Vec<(&Key, &FunctionTime)>| {
+        let all = with_time(entries.iter().map(|(_, time)| &time.lock).collect());
+        let threads: HashSet<_> = all.iter().flat_map(|time| &time.threads).collect();
+        let problem = Problem::Lock { threads: threads.len() as u64 };
+        entries.iter().any(is_contended).then(|| merged(requests, problem, &all))?
+    };
+    times.by_function().into_iter().filter_map(finding).collect()
+}
+
+fn with_time(mut times: Vec<&Time>) -> Vec<&Time> {
+    times.retain(|time| time.tally.ns > 0);
+    times
+}
