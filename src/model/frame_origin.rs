@@ -69,6 +69,8 @@ impl Frame {
     fn is_of_cdp_trace(&self) -> bool {
         let file_name = self.file.rsplit('/').next().unwrap_or_default();
         self.function.trim_start_matches('<').starts_with("cdp_trace::")
+            // An inlined function of the layer may have no path but those of its type arguments.
+            || self.function.contains("<tracing_subscriber::")
             || self.binary_name() == "cdp-trace"
             || starts_with_any(file_name, &["cdp_trace_", "sitecustomize.py"])
             || self.file.contains("/cdp-trace-") && self.file.ends_with(".cjs")
@@ -84,7 +86,11 @@ impl Frame {
             && self.binary.rsplit('/').nth(1).is_some_and(|folder| folder.starts_with("lib"));
         let is_of_go = self.file.ends_with(".go") || self.file.ends_with(".s");
         let go_folder = self.function.split(['/', '.']).next().unwrap_or_default();
+        // pip writes such a script for each command of a package.
+        let is_launcher =
+            self.file.rsplit_once("/bin/").is_some_and(|(_, name)| !name.contains(['.', '/']));
         is_installed_path(&self.file)
+            || is_launcher
             || is_installed_path(&self.binary)
             || is_in_lib_folder
             || is_of_go && GO_LIBRARIES.split_whitespace().any(|name| name == go_folder)
@@ -124,6 +130,7 @@ mod tests {
             ("inflate", "", "/opt/conda/lib/libz.so.1", Installed),
             ("grep+0x249a0", "", "/usr/bin/grep", Installed),
             ("org.apache.Http.read(int)", "", "", Installed),
+            ("<module>", "/srv/.venv/bin/gunicorn", "", Installed),
             ("querySelector", "", "", Installed),
             ("wait_for", "", "/usr/bin/bash", System),
             ("__rustc::__rust_alloc", "src/main.rs", "/srv/shop", System),

@@ -133,3 +133,28 @@ fn open_beneath(folder: &Path, inner: &Path) -> io::Result<File> {
 fn open_beneath(folder: &Path, inner: &Path) -> io::Result<File> {
     File::open(folder.join(inner))
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn files_are_found_by_their_url_and_from_another_machines_path() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        fs::create_dir(root.join("src")).unwrap();
+        for name in ["src/lib.rs", "src/my cart.rs"] {
+            fs::write(root.join(name), "").unwrap();
+        }
+        let folders = SourceDirs::new([&root]).unwrap();
+        let encoded = format!("{}/src/my%20cart.rs", root.display());
+        assert_eq!(folders.find(&encoded), Some(root.join("src/my cart.rs")));
+
+        let own = ["/ci/shop/src/lib.rs", "/ci/shop/src/my cart.rs"];
+        let others = ["/ci/helper/src/lib.rs", "/c/registry/src/index/a-1.0.0/src/lib.rs"];
+        let expected = [(own[0], root.join("src/lib.rs")), (own[1], root.join("src/my cart.rs"))];
+        assert_eq!(folders.find_moved(&[own, others].concat()), expected);
+    }
+}

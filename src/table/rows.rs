@@ -118,7 +118,7 @@ impl Row {
     }
 
     #[inline]
-    pub(super) fn has_children(&self) -> bool {
+    pub fn has_children(&self) -> bool {
         self.has(HAS_CHILDREN)
     }
 

@@ -52,6 +52,8 @@ test('the page of a trace has its panic, histograms and waterfalls', async t => 
   assert.deepEqual(histograms, spans.map(row => [row.name, row.count]));
 
   assert.deepEqual((await texts(page, '.instance h3')).slice(0, 2), ['1. request path=/search/a', '2. request path=/orders/7']);
+  assert.match((await texts(page, '.findings li')).join('\n'), /\/search\/a: db_query makes a call[^]*\/orders\/{id}: db_query makes the same call/);
+  await (await page.$$('.instance summary'))[1].click();
   const queries = await page.$('::-p-xpath(//tr[@class="critical"][contains(., "12 × db_query")])');
   const bars = await boxes(queries, '.bar');
   const [track] = await boxes(queries, '.track');
@@ -65,13 +67,39 @@ test('the flame graph merges the threads, and a click widens a frame', async t =
   const trace = temporary(t, 'a.json');
   fs.writeFileSync(trace, JSON.stringify([span('serve', 1, 0, 500), span('parse', 1, 10, 100), span('serve', 2, 0, 300), span('parse', 2, 10, 100), span('flush', 3, 0, 200)]));
   const page = await open(t, 'summary', [trace]);
-  const frame = name => page.$(`::-p-xpath(//div[@class="name"][.="${name}"])`);
+  const frame = name => page.$(`::-p-xpath(//a[@class="name"][starts-with(., "${name} (")])`);
   const [whole] = await boxes(page, '.flames');
   const share = async name => ((await (await frame(name)).boundingBox())?.width ?? 0) / whole.width;
   for (const [name, expected] of Object.entries({serve: 0.8, parse: 0.2, flush: 0.2})) assertNear(await share(name), expected, 0.002);
 
   await (await frame('serve')).click();
   for (const [name, expected] of Object.entries({serve: 1, parse: 0.25, flush: 0})) assertNear(await share(name), expected, 0.002);
+});
+
+test('the keyboard reaches every frame, and a phone shows whole values beside their rows', async t => {
+  const sql = `SELECT ${'a_long_column, '.repeat(40)}id FROM items`;
+  const span = (name, ts, dur) => ({ph: 'X', name, pid: 1, tid: 1, ts, dur, args: {sql}});
+  const steps = Array.from({length: 30}, (_, at) => span(`step ${at}`, at * 100, 90));
+  const error = {ph: 'i', name: 'out of stock', pid: 1, tid: 1, ts: 5, args: {level: 'ERROR'}};
+  const trace = temporary(t, 'a.json');
+  fs.writeFileSync(trace, JSON.stringify([span('serve', 0, 3000), ...steps, error]));
+  const page = await open(t, 'summary', [trace]);
+  await page.setViewport({width: 390, height: 800});
+  assert.equal(await page.$eval('html', root => root.scrollWidth), 390);
+  assert.ok((await texts(page, '.waterfall td')).some(text => text.includes(sql)));
+  assert.match((await texts(page, '#errors pre'))[0], /out of stock/);
+  await page.$eval('#spans .scroll', table => table.scrollLeft = 200);
+  assertNear((await boxes(page, '#spans td'))[0].x, (await boxes(page, '#spans .scroll'))[0].x, 1);
+
+  const frames = await texts(page, '.name');
+  assert.equal(frames.length, 32);
+  await page.focus('.name');
+  for (const label of frames.slice(1)) {
+    await page.keyboard.press('Tab');
+    assert.equal(await page.$eval(':focus', frame => frame.ownerDocument.defaultView.getComputedStyle(frame, '::after').content), `"${label}"`);
+  }
+  await page.keyboard.press('Enter');
+  assertNear((await boxes(page, ':target'))[0].width, (await boxes(page, '.flames'))[0].width, 1);
 });
 
 test('durations that hardly differ are drawn side by side', async t => {
@@ -98,6 +126,8 @@ test('the page of a comparison puts each interval where its verdict says', async
   for (const [, interval, dot] of [slower, faster, same]) assertNear(dot.x + dot.width / 2, interval.x + interval.width / 2, 2);
   assert.ok(slower[1].x > right(slower[0]));
   assert.ok(right(faster[1]) < faster[0].x);
+  const hues = await page.$$eval('.frame', frames => frames.map(frame => [frame.firstChild.textContent.split(' ')[0], frame.style.getPropertyValue('--hue')]));
+  assert.deepEqual(hues.filter(([name]) => ['query', 'render'].includes(name)), [['query', '0'], ['render', '210']]);
   assert.ok(same[1].x > same[0].x && right(same[1]) < right(same[0]));
 });
 

@@ -73,6 +73,9 @@ pub(in crate::cli) fn word(finding: &Finding, file: &str) -> Worded {
             let victim = match held_up {
                 HeldUp::Executor => "an async executor",
                 HeldUp::EventLoop => "the event loop",
+                HeldUp::Page if finding.route.is_none() && finding.function.is_none() => {
+                    "the main thread while pages load"
+                }
                 HeldUp::Page => "the page's main thread",
                 HeldUp::Worker => "a worker thread",
             };
@@ -85,7 +88,8 @@ pub(in crate::cli) fn word(finding: &Finding, file: &str) -> Worded {
             };
             let detail = match wait {
                 Some(_) => format!("It blocked for {cost}{share}."),
-                None => format!("It did so {}, for {each} each and {cost} in all.", times(*count)),
+                None if *count == 1 => format!("It did so once, for {cost}."),
+                None => format!("It did so {count} times, for {each} each and {cost} in all."),
             };
             (format!("{subject} holds up {victim}{how}"), detail)
         }
@@ -147,8 +151,4 @@ pub(in crate::cli) fn remark(explanation: &Explanation) -> Option<&'static str> 
 
 fn counted(count: u64, noun: &str) -> String {
     if count == 1 { format!("1 {noun}") } else { format!("{count} {noun}s") }
-}
-
-fn times(count: u64) -> String {
-    if count == 1 { "once".into() } else { format!("{count} times") }
 }

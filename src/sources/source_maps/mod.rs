@@ -13,6 +13,7 @@ use crate::model::{Frame, FrameId};
 /// Further scripts keep their own names. A large bundle's map takes tens of megabytes.
 const MAX_MAPS: usize = 4096;
 const MAX_TOKENS: usize = 8 << 20;
+const BUNDLE: &str = "(bundle)";
 
 #[derive(Default)]
 pub(super) struct SourceMaps {
@@ -51,7 +52,7 @@ impl SourceMaps {
         let Some(Some(map)) = self.maps.get(&frame.file) else { return frame.clone() };
         self.originals
             .entry(frame.id)
-            .or_insert_with(|| map.original(frame).unwrap_or(frame.clone()))
+            .or_insert_with(|| map.original(frame).unwrap_or_else(|| map.unmapped(frame)))
             .clone()
     }
 }
@@ -78,6 +79,14 @@ impl Map {
             .tokens
             .partition_point(|it| (it.get_dst_line(), it.get_dst_col()) <= (line, column));
         self.tokens[..end].last().filter(|token| token.get_dst_line() == line)
+    }
+
+    /// A script's top level has no token of its own, and nor have the helpers that a bundler adds.
+    fn unmapped(&self, frame: &Frame) -> Arc<Frame> {
+        match &self.sources[..] {
+            [Some(only)] => Frame::new(frame.function.clone(), only.clone(), 1, String::new()),
+            _ => Frame::new(BUNDLE.into(), String::new(), 0, String::new()),
+        }
     }
 
     fn original(&self, frame: &Frame) -> Option<Arc<Frame>> {

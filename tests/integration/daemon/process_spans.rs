@@ -74,3 +74,19 @@ fn the_argument_filter_hides_command_lines() {
         !commands.is_empty()
     });
 }
+
+#[test]
+fn a_script_names_its_process_and_an_idle_helper_is_not_on_the_path() {
+    if lacks(Need::Sampling) {
+        return;
+    }
+    let world = World::new();
+    let script = "open(my $helper, '|-', 'cat'); 1 while (times)[0] < 0.3; close $helper;";
+    std::fs::write(world.path("bundle.pl"), script).unwrap();
+    world.succeed(&["record", "--systrace", "-o", "a.fxt", "--", "perl", "-w", "bundle.pl"]);
+    let build = world.json(&["explain", "a.fxt", "--json"])["slowest"][0].take();
+    assert_eq!(build["name"], "bundle.pl");
+    assert!(build["args"]["cpu_ms"].as_u64() >= Some(250), "{build:#}");
+    let helper = &build["children"][0];
+    assert_eq!([&helper["name"], &helper["criticalNs"]], [&json!("cat"), &json!(0)], "{build:#}");
+}

@@ -56,7 +56,7 @@ fn waits(requests: &Requests, entries: &[(&Key, &FunctionTime)]) -> Option<Findi
         .max_by_key(|(_, (_, (_, time)))| time.tally.ns)?;
     let times: Vec<_> =
         all.filter(|(_, (kind, _))| **kind == wait).map(|(_, (_, (_, time)))| time).collect();
-    merged(requests, Problem::Blocking { held_up, wait: Some(wait) }, &times)
+    merged(requests, Problem::Blocking { held_up, wait: Some(wait) }, entries, &times)
 }
 
 fn long_runs(requests: &Requests, entries: &[(&Key, &FunctionTime)]) -> Option<Finding> {
@@ -66,8 +66,12 @@ fn long_runs(requests: &Requests, entries: &[(&Key, &FunctionTime)]) -> Option<F
     }
     let times: Vec<_> =
         entries.iter().map(|(_, time)| &time.cpu).filter(|it| it.tally.ns > 0).collect();
-    let finding =
-        merged(requests, Problem::Blocking { held_up: HeldUp::EventLoop, wait: None }, &times)?;
+    let finding = merged(
+        requests,
+        Problem::Blocking { held_up: HeldUp::EventLoop, wait: None },
+        entries,
+        &times,
+    )?;
     is_at_least(50, runs.ns, finding.cost_ns).then_some(Finding {
         count: runs.count,
         cost_ns: runs.ns,
@@ -128,9 +132,13 @@ fn long_polls(
     by_route.into_iter().enumerate().filter_map(finding).collect()
 }
 
-/// A page's long tasks are one problem if they are in one function, or else in one route.
+/// A page's long tasks are one problem if they are in one function. Those in none of its own are one problem
+/// if they are part of a load, since all routes load the same scripts, and otherwise one for each route.
 fn long_tasks(requests: &Requests, own_code: &OwnCode) -> Vec<Finding> {
     let table = requests.table;
+    let is_in_load = |index| {
+        table.ancestors(index).any(|it| table.site(&table.rows()[it]).role == Role::PageMilestone)
+    };
     let mut by_cause = BTreeMap::<_, (Tally, Option<Arc<Frame>>)>::new();
     for (index, row) in table.rows().iter().enumerate() {
         if row.duration_ns >= MIN_LONG_TASK_NS
@@ -140,6 +148,7 @@ fn long_tasks(requests: &Requests, own_code: &OwnCode) -> Vec<Finding> {
             let frame = hottest_frame(table, own_code, index);
             let cause = match &frame {
                 Some(frame) => (frame.function.clone(), frame.location(), 0),
+                None if is_in_load(index) => (String::new(), String::new(), 0),
                 None => (String::new(), String::new(), requests.routes.number(index)),
             };
             by_cause
@@ -154,6 +163,7 @@ fn long_tasks(requests: &Requests, own_code: &OwnCode) -> Vec<Finding> {
             Finding::new(requests, Problem::Blocking { held_up: HeldUp::Page, wait: None }, tally);
         match frame {
             Some(frame) => finding.in_frame(&frame),
+            None if is_in_load(tally.worst_row) => Finding { route: None, ..finding },
             None => finding,
         }
     };

@@ -40,7 +40,7 @@ pub(super) fn find(requests: &Requests) -> io::Result<Vec<Finding>> {
     let mut repeats = HashMap::<(usize, u64), Repeats>::default();
     let mut slow_calls = HashMap::<(usize, u64), Tally>::default();
     let mut calls = Column::default();
-    for request in requests.all.iter().map(|&index| index as usize) {
+    for request in requests.parents.iter().map(|&index| index as usize) {
         let Some(route) = requests.route_of(request) else { continue };
         list_calls(requests, request, &mut calls)?;
         calls.sort_unstable();

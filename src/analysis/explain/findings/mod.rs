@@ -8,6 +8,8 @@ mod calls;
 mod requests;
 mod sampled;
 mod suspended;
+#[cfg(test)]
+mod tests;
 mod time_by_function;
 
 use std::{cmp::Reverse, io, iter};

@@ -27,8 +27,8 @@ pub(in crate::analysis::explain) enum Scope<'a> {
 pub(super) struct Requests<'a> {
     pub table: &'a Table,
     pub routes: &'a KeyValues,
-    /// The indexes of the requests.
-    pub all: Column<u32>,
+    /// The indexes of the requests that have children.
+    pub parents: Column<u32>,
     /// For each route, its requests and their durations.
     pub totals: Vec<Tally>,
     scope: Scope<'a>,
@@ -47,7 +47,7 @@ impl<'a> Requests<'a> {
     pub fn of(table: &'a Table, routes: &'a KeyValues, scope: Scope<'a>) -> io::Result<Self> {
         let rows = table.rows();
         let mut memberships = Column::<Membership>::zeroed(rows.len())?;
-        let (mut all, mut totals) = (Column::default(), Vec::<Tally>::new());
+        let (mut parents, mut totals) = (Column::default(), Vec::<Tally>::new());
         let mut route_by_key = HashMap::default();
         let is_work = |index: usize| {
             !matches!(table.site(&rows[index]).role, Role::Process | Role::BrowserWork)
@@ -76,13 +76,15 @@ impl<'a> Requests<'a> {
                     totals.len()
                 });
                 totals[route - 1].add(index, row.duration_ns);
-                all.push(index as u32)?;
+                if row.has_children() {
+                    parents.push(index as u32)?;
+                }
                 memberships[index] = Membership { request: index as u32 + 1, route: route as u32 };
             } else if inherited.request != 0 {
                 memberships[index] = inherited;
             }
         }
-        Ok(Self { table, routes, all, totals, scope, memberships })
+        Ok(Self { table, routes, parents, totals, scope, memberships })
     }
 
     #[inline]

@@ -40,7 +40,7 @@ pub(super) fn hot_functions(requests: &Requests, times: &TimeByFunction) -> Vec<
     let finding = |entries: Vec<(&Key, &FunctionTime)>| {
         let all: Vec<_> = entries.iter().map(|(_, time)| &time.cpu).collect();
         let is_hot_anywhere = entries.iter().any(|(key, time)| is_hot(key, time.cpu.tally.ns));
-        is_hot_anywhere.then(|| merged(requests, Problem::Cpu, &with_time(all)))?
+        is_hot_anywhere.then(|| merged(requests, Problem::Cpu, &entries, &with_time(all)))?
     };
     times.by_function().into_iter().filter_map(finding).collect()
 }
@@ -66,7 +66,7 @@ pub(super) fn locks(requests: &Requests, times: &TimeByFunction) -> Vec<Finding>
         let all = with_time(entries.iter().map(|(_, time)| &time.lock).collect());
         let threads: HashSet<_> = all.iter().flat_map(|time| &time.threads).collect();
         let problem = Problem::Lock { threads: threads.len() as u64 };
-        entries.iter().any(is_contended).then(|| merged(requests, problem, &all))?
+        entries.iter().any(is_contended).then(|| merged(requests, problem, &entries, &all))?
     };
     times.by_function().into_iter().filter_map(finding).collect()
 }

@@ -11,7 +11,7 @@ use crate::{
         own_code::{OwnCode, WaitKind},
     },
     model::{Frame, FrameId, SampleState},
-    table::{Kind, Row, Table},
+    table::{Kind, Table},
 };
 
 /// An event loop is held up by a function that computes for this long without a break.
@@ -83,12 +83,13 @@ impl TimeByFunction {
         };
         let event_loops = event_loops(table);
         let mut runs = HashMap::<u32, Run>::default();
+        let mut are_calls = HashMap::default();
         let mut frames = Vec::new();
         for index in table.samples() {
             let row = &table.rows()[index];
             // A sample that is amid several requests may still have a parent, which they all lie in.
             let route = requests.route_of(index);
-            let is_stray = row.is_amid_spans() || requests.all.is_empty();
+            let is_stray = row.is_amid_spans() || requests.totals.is_empty();
             if route.is_none() && !(is_stray && requests.has_stray(index)) {
                 continue;
             }
@@ -106,6 +107,15 @@ impl TimeByFunction {
             this.stray_cpu_ns = stray.cpu_ns;
 
             let Some(charge) = charge else { continue };
+            // The time inside a query or an outgoing request is that call's, unless it holds up others.
+            let is_in_call = row.parent().is_some_and(|parent| {
+                *are_calls
+                    .entry(parent)
+                    .or_insert_with(|| call::of(table, &table.rows()[parent]).is_some())
+            });
+            if is_in_call && charge.wait.is_none() {
+                continue;
+            }
             let (function, path) =
                 (charge.frame.named_function().into(), charge.frame.path().into());
             let key = Key { function, path, route };
@@ -129,9 +139,7 @@ impl TimeByFunction {
                 _ if is_in_poll(table, index) => {
                     this.executors.contains(&row.thread).then_some(HeldUp::Executor)
                 }
-                Some(WaitKind::Sleep) if is_serving && !is_in_call(table, row) => {
-                    Some(HeldUp::Worker)
-                }
+                Some(WaitKind::Sleep) if is_serving && !is_in_call => Some(HeldUp::Worker),
                 _ => None,
             };
             let held_up = charge.wait.and_then(|_| held_up());
@@ -202,12 +210,30 @@ impl Time {
 }
 
 /// One finding for a function's times in several routes. It names the route that has the most.
-pub(super) fn merged(requests: &Requests, problem: Problem, times: &[&Time]) -> Option<Finding> {
+///
+/// Under load, few samples are known to be of a request. If the function was only ever seen in one route, that
+/// is the route of the rest too.
+pub(super) fn merged(
+    requests: &Requests,
+    problem: Problem,
+    entries: &[(&Key, &FunctionTime)],
+    times: &[&Time],
+) -> Option<Finding> {
     let has_route = |time: &Time| requests.route_of(time.tally.worst_row).is_some();
     let main = times.iter().max_by_key(|time| (has_route(time), time.tally.ns))?;
     let ns = times.iter().map(|time| time.tally.ns).fold(0, u64::saturating_add);
-    let finding =
-        Finding::new(requests, problem, Tally { ns, ..main.tally }).in_frame(main.frame()?);
+    let mut tally = Tally { ns, ..main.tally };
+    let in_routes = entries
+        .iter()
+        .map(|(_, time)| &time.cpu)
+        .filter(|cpu| cpu.tally.count > 0 && has_route(cpu));
+    if !has_route(main)
+        && let [only] = in_routes.collect::<Vec<_>>()[..]
+    {
+        tally.worst_row = only.tally.worst_row;
+    }
+    let longest = times.iter().max_by_key(|time| time.tally.ns)?;
+    let finding = Finding::new(requests, problem, tally).in_frame(longest.frame()?);
     let count = if finding.request_count > 0 { finding.request_count } else { finding.count };
     Some(Finding { count, ..finding })
 }
@@ -255,9 +281,4 @@ fn is_in_poll(table: &Table, sample: usize) -> bool {
     let outwards = iter::once(sample).chain(table.ancestors(sample).take_while(is_on_thread));
     let around = outwards.take(MAX_SPANS_IN_A_POLL).last().and_then(|index| rows[index].parent());
     around.is_some_and(|index| rows[index].is_async() && !table.is_threadless(&rows[index]))
-}
-
-/// A wait inside a query or an outgoing request is that call's time.
-fn is_in_call(table: &Table, sample: &Row) -> bool {
-    sample.parent().is_some_and(|parent| call::of(table, &table.rows()[parent]).is_some())
 }
