@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::analysis::summary::{Statistic, SummaryRow, Unit};
+use crate::analysis::summary::{Statistic, SummaryRow, Unit, Unseen};
 
 const TIME_UNITS: [(&str, f64); 6] =
     [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 60e9)];
@@ -93,8 +93,10 @@ pub(super) fn figure(row: &SummaryRow, statistic: Statistic) -> String {
     let show = |value| amount(row.unit(statistic), value);
     match (figure.unseen(), figure.greatest()) {
         (None, _) => show(figure.seen),
-        (Some(_), None) => format!("≥{}", show(figure.seen)),
-        (Some(_), Some(greatest)) => format!("{}–{}", show(figure.seen), show(greatest)),
+        (Some(Unseen::Concurrency), Some(greatest)) => {
+            format!("{}–{}", show(figure.seen), show(greatest))
+        }
+        (Some(_), _) => format!("≥{}", show(figure.seen)),
     }
 }
 

@@ -95,9 +95,9 @@ test('a redirect leads to each of its handlers, and requests that hang count wit
   const {rows, report, file} = await record(t, [], ['node', '../detours.mjs']);
   const explain = async name => JSON.parse((await cli(t, 'explain', file, name, '--top', '9', '--json')).stdout).slowest;
   const load = (await explain('page.LCP')).find(load => !load.args.url.endsWith('/never'));
-  const requests = load.children.find(group => group.name === 'page.request');
+  const requests = load.children.filter(group => group.name === 'page.request');
   assert.match(load.args.url, /\/new$/);
-  assert.deepEqual([requests.count, requests.children.map(group => group.name).sort()], [2, ['GET /new', 'GET /old']]);
+  assert.deepEqual(requests.map(request => request.children.map(group => group.name)), [['GET /old'], ['GET /new']]);
 
   const hanging = (await explain('page.request')).filter(request => request.durationNs > 1e9 && !request.args.url.endsWith('/old'));
   assert.deepEqual(hanging.map(request => new URL(request.args.url).pathname).sort(), ['/never', '/stalls']);

@@ -24,12 +24,12 @@ with trace.get_tracer("app").start_as_current_span("work"):
 };
 
 for (const [kind, command] of Object.entries(PROGRAMS)) {
-  test(`${kind} passes no budget on a time that was not seen`, {skip: !canSample && 'this machine does not allow sampling'}, async t => {
+  test(`${kind} passes no budget that its samples break`, {skip: !canSample && 'this machine does not allow sampling'}, async t => {
     const budgets = ['work:cpu<100ms', 'work:waiting<100ms', 'work:total<10m'].flatMap(budget => ['--budget', budget]);
     const {code, report, output} = await recordCommand(t, ['--sample', ...budgets], command);
     assert.equal(code, 3, output);
     assert.deepEqual(report.budgets.map(verdict => verdict.passed), [false, false, true], output);
-    assert.match(report.budgets[0].reason, /could not be shown, since samples cannot be matched/);
+    assert.match(report.budgets[0].reason, /breaks the limit/);
   });
 }
 

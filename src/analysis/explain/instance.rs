@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::{
     brief::{Args, SpanBrief},
+    call,
     choice::SlowSpan,
     critical_path::Member,
     futures::{self, LongPolls},
@@ -36,6 +37,9 @@ pub(crate) struct Instance {
     /// For a future, how long it was neither polled nor had a child running.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspended_ns: Option<u64>,
+    /// It is a query or an outgoing request.
+    #[serde(skip)]
+    pub is_call: bool,
     /// Other futures' polls that held up its executor while it lived. The longest in all comes first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub long_polls: Vec<LongPolls>,
@@ -93,6 +97,7 @@ impl Instance {
         Ok(Self {
             name: table.name(row).into(),
             route: route.clone(),
+            is_call: call::of(table, row).is_some(),
             suspended_ns,
             long_polls: suspended_ns
                 .map(|_| futures::long_polls_during(table, index))

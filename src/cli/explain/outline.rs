@@ -249,7 +249,8 @@ fn suspension_sentences(instance: &Instance) -> Vec<String> {
     let groups = instance.groups().filter(|group| !group.is_call);
     let of_groups =
         groups.filter_map(|group| Some((label(group), group.suspended_ns?.min(group.critical_ns))));
-    let all = of_groups.chain(instance.suspended_ns.map(|ns| ("It".to_owned(), ns)));
+    let own_ns = if instance.is_call { None } else { instance.suspended_ns };
+    let all = of_groups.chain(own_ns.map(|ns| ("It".to_owned(), ns)));
     let longest = all.max_by_key(|&(_, ns)| ns).filter(|&(_, ns)| ns > instance.duration_ns / 2);
     let Some((subject, ns)) = longest else { return Vec::new() };
     let mut sentences =

@@ -148,12 +148,10 @@ fn a_profile_may_have_its_numbers_as_floats_or_in_quotes() {
         for spell in [Value::from, |number: f64| number.to_string().into()] {
             let mut document = serde_json::from_slice(&fs::read(&case).unwrap()).unwrap();
             respell(&mut document, spell);
-            fs::write(world.path("in"), document.to_string()).unwrap();
-            assert_eq!(
-                summary(&world, &world.path("in"), &[]),
-                summary(&world, &case, &[]),
-                "{document}"
-            );
+            // A process that has no name is called after its file.
+            let respelt = world.path(case.file_name().unwrap().to_str().unwrap());
+            fs::write(&respelt, document.to_string()).unwrap();
+            assert_eq!(summary(&world, &respelt, &[]), summary(&world, &case, &[]), "{document}");
         }
     }
 }

@@ -121,7 +121,7 @@ fn a_panic_that_was_survived_is_not_blamed_for_a_death() {
     let [death, survived] = &found["crashes"].as_array().unwrap()[..] else { panic!("{found:#}") };
     assert_eq!(
         [&death["panic"], &death["openSpans"]],
-        [&Value::Null, &json!(["dying task", "dying"])]
+        [&Value::Null, &json!(["dying", "dying task"])]
     );
     assert_eq!([&survived["panic"], &survived["openSpans"]], [&json!("caught"), &json!(["risky"])]);
 }

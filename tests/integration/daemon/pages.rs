@@ -196,11 +196,11 @@ fn a_traceparent_prevails_over_the_route() {
     convert(&world, &[&fixture("cases/page-load.json"), &backend_file], &["-o", "both.json"]);
     let explained = world.json(&["explain", "both.json", "--json"]);
     let page = &explained["slowest"][0];
-    let served = &row(&page["children"], "page.request")["children"];
-    assert_eq!(
-        [&page["name"], &served[0]["name"], &served[1]],
-        [&json!("page.LCP"), &json!("rewritten"), &Value::Null]
-    );
+    let requests =
+        page["children"].as_array().unwrap().iter().filter(|it| it["name"] == "page.request");
+    let served = requests.flat_map(|request| request["children"].as_array().unwrap());
+    assert_eq!(page["name"], "page.LCP");
+    assert_eq!(served.map(|it| &it["name"]).collect::<Vec<_>>(), ["rewritten"]);
 }
 
 #[test]
