@@ -51,6 +51,7 @@ mod https;
 #[cfg(feature = "embedded")]
 mod import;
 #[cfg(feature = "embedded")]
+#[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 mod model;
 #[cfg(feature = "embedded")]
 mod panel;

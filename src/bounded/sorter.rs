@@ -157,6 +157,7 @@ enum Origin<const N: usize> {
 
 impl<const N: usize> Sorted<N> {
     /// Goes back to the first value.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub fn rewind(&mut self) -> io::Result<()> {
         match &mut self.0 {
             Origin::Memory { next, .. } => *next = 0,

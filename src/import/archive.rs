@@ -316,13 +316,13 @@ impl Archive {
         let mut resolver = Resolver::default();
         let sites = resolver.define(self.intake.take_definitions());
         let item_count = self.items.count();
-        let mut items = mem::take(&mut self.items).finish()?;
+        let items = mem::take(&mut self.items).finish()?;
         #[cfg(feature = "cli")]
-        {
+        let items = {
             let trace_count = self.inputs.len().max(self.manifest_count);
             let merges_own_file = self.manifest_count > 0 && trace_count > 1;
-            items = super::otlp::links::mend(items, &sites, merges_own_file)?;
-        }
+            super::otlp::links::mend(items, &sites, merges_own_file)?
+        };
 
         let is_lone_page = self.is_page && self.inputs.len() == 1 && shift_ns == 0;
         let keeps_originals = self.intake.keeps_originals && (is_lone_page || !self.needs_page);

@@ -83,6 +83,7 @@ impl Frame {
     /// These four are the innermost frames of waits.
     pub const SLEEP: &str = "(waiting: sleep)";
     pub const LOCK_WAIT: &str = "(waiting: lock)";
+    #[cfg(any(sampler, test))]
     pub const IO_WAIT: &str = "(waiting: I/O)";
     pub const CHILD_WAIT: &str = "(waiting: child process)";
     /// Code that a runtime generated, and did not name.
