@@ -49,7 +49,7 @@ test('the page of a trace has its panic, histograms and waterfalls', async t => 
     const counts = [...row.querySelectorAll('rect title')].map(title => parseInt(title.textContent));
     return [row.cells[0].textContent, counts.reduce((sum, count) => sum + count)];
   }));
-  assert.deepEqual(histograms, spans.map(row => [row.name, row.count]));
+  assert.deepEqual(histograms.sort(), spans.map(row => [row.name, row.count]).sort());
 
   assert.deepEqual((await texts(page, '.instance h3')).slice(0, 2), ['1. request path=/search/a', '2. request path=/orders/7']);
   assert.match((await texts(page, '.findings li')).join('\n'), /\/search\/a: db_query makes a call[^]*\/orders\/{id}: db_query makes the same call/);

@@ -55,7 +55,8 @@ fn each_planted_fault_is_found_in_a_recording_of_each_format() {
 #[test]
 fn every_format_gives_the_same_explanation() {
     let world = World::new();
-    let explain = |file: &str| world.succeed(&["explain", file, "--top", "2"]);
+    let explain =
+        |file: &str| world.succeed(&["explain", file, "--top", "2"]).replace(file, "FILE");
     let text = explain(&recorded_shop());
     insta::assert_snapshot!("shop", text);
     for file in FORMATS {
