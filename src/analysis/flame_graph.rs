@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::select::Selected;
 use crate::{
     model::SampleState,
-    table::{Kind, Step, Table},
+    table::{Step, Table},
 };
 
 /// Beyond either limit, a frame's time counts as its caller's own.
@@ -105,7 +105,7 @@ impl Frames {
     fn of_spans(table: &Table, selected: &Selected) -> Self {
         let mut frames = Self::default();
         let mut path = Vec::new();
-        let is_shown = |index: usize| table.rows()[index].kind == Kind::SPAN && selected.has(index);
+        let is_shown = |index: usize| table.rows()[index].is_span() && selected.has(index);
         for step in table.roots().flat_map(|root| table.walk(root)) {
             match step {
                 Step::Enter(index) if is_shown(index) => {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::Result;
 use crate::{
     model::{Frame, SampleState},
-    table::{Kind, Table},
+    table::Table,
 };
 
 /// The samples that have one stack and one label.
@@ -29,9 +29,8 @@ pub(super) fn totals<L: Copy + Eq + std::hash::Hash>(
     let mut totals = Vec::new();
     let mut indexes = HashMap::default();
     let mut frames = Vec::new();
-    for (index, row) in table.rows().iter().enumerate().filter(|(_, row)| row.kind == Kind::SAMPLE)
-    {
-        let sample = table.sample(row, &mut frames);
+    for index in table.samples() {
+        let sample = table.sample(&table.rows()[index], &mut frames);
         if sample.state == SampleState::Preempted {
             continue;
         }

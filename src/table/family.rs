@@ -31,7 +31,7 @@ pub(super) fn gather(rows: &mut [Row], holders: &[[u32; 2]]) -> io::Result<Colum
         // A poll takes nothing from its own future, but one inside another's takes from that future.
         let parent = match holder {
             _ if row.duration_ns == 0 => continue,
-            _ if row.kind == Kind::SPAN => row.parent(),
+            _ if row.is_span() => row.parent(),
             Some(holder) if rows[holder].kind == Kind::POLL => rows[holder].parent(),
             _ => None,
         };

@@ -117,7 +117,7 @@ impl Table {
     /// Whether this is a span that has its samples by its process and its time alone.
     #[inline]
     pub fn is_threadless(&self, row: &Row) -> bool {
-        row.kind == Kind::SPAN && row.is_async() && self.site(row).is_threadless
+        row.is_span() && row.is_async() && self.site(row).is_threadless
     }
 
     /// The time that may belong to a threadless span, beyond that of the samples inside it.

@@ -9,7 +9,7 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Kind, Role, Row, Rows, Site,
+    Role, Row, Rows, Site,
     http_keys::{HttpKeys, MethodAndPath},
 };
 use crate::model::{Fields, SpanId, WorkId};
@@ -46,7 +46,7 @@ pub(super) fn find(rows: &Rows, sites: &[Site]) -> RequestLinks {
     let mut linker = RequestLinker::new(requests.take(MAX_REQUESTS).map(http_span).collect());
     for (index, row) in rows.all().iter().enumerate() {
         // A page's spans and measures are on the wrong side of the request.
-        if row.kind == Kind::SPAN && !role(row).is_of_page() && role(row) != Role::PageMeasure {
+        if row.is_span() && !role(row).is_of_page() && role(row) != Role::PageMeasure {
             linker.add(index, http_span(row));
         }
     }

@@ -103,7 +103,7 @@ pub(super) fn give_samples(
     let mut frames = Vec::new();
     for (index, row) in rows.all().iter().enumerate() {
         let thread = &threads[row.thread as usize];
-        if row.kind == Kind::SPAN && row.is_async() && sites[row.site as usize].is_threadless {
+        if row.is_span() && row.is_async() && sites[row.site as usize].is_threadless {
             processes.entry(thread.pid).or_default().open(index, row);
         } else if row.kind == Kind::SAMPLE {
             let sample = stacks.decode(rows.payload(row), &mut frames);

@@ -31,8 +31,8 @@ pub(super) fn of(table: &Table, row: &Row) -> Option<String> {
     }
     let name = table.name(row);
     let Some(url) = url else {
-        let path = method_and_url_in(name).map(|(_, path)| path);
-        return is_client.then(|| path.map_or(name.into(), |_| without_ids(name).into()));
+        let has_path = method_and_url_in(name).is_some();
+        return is_client.then(|| if has_path { without_ids(name).into() } else { name.into() });
     };
     let url = without_ids(url.split(['?', '#']).next().unwrap_or_default());
     Some(method.map_or(url.to_string(), |method| format!("{method} {url}")))

@@ -6,7 +6,7 @@ use crate::{
     analysis::select::{KeyValues, Selected, Selection, Selector},
     bounded::Column,
     model::is_name_of,
-    table::{Kind, Role, Step, Table},
+    table::{Role, Step, Table},
 };
 
 const DEFAULT_COUNT: usize = 5;
@@ -108,7 +108,7 @@ pub(super) fn find_instances(
             let site = table.site(row);
             let has_name =
                 |selector: &Selector| is_name_of(&selector.name, &site.category, table.name(row));
-            if row.kind == Kind::SPAN && selected.has(index) && selector.is_none_or(has_name) {
+            if row.is_span() && selected.has(index) && selector.is_none_or(has_name) {
                 let is_surrounding = matches!(site.role, Role::Process | Role::BrowserWork);
                 if is_surrounding { &mut surroundings } else { &mut instances }
                     .push(index as u32)?;

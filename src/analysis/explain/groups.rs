@@ -14,7 +14,7 @@ use super::{
 use crate::{
     bounded::Column,
     model,
-    table::{Kind, OTHER_NAMES, Role, Step, Table},
+    table::{OTHER_NAMES, Role, Step, Table},
 };
 
 /// Deeper spans are only counted. JSON parsers refuse much more than twice this nesting.
@@ -133,8 +133,7 @@ impl Grouper<'_> {
             children = self.groups_under(members, slowest, twins, depth + 1)?;
         } else {
             let descendants = indexes.flat_map(|index| table.walk(index).entered().skip(1));
-            deeper_spans =
-                descendants.filter(|&index| rows[index].kind == Kind::SPAN).count() as u64;
+            deeper_spans = descendants.filter(|&index| rows[index].is_span()).count() as u64;
         }
         Ok(Group {
             name: table.name(&rows[slowest]).into(),
@@ -180,7 +179,7 @@ fn children_of(table: &Table, parents: &[Member]) -> io::Result<Column<Member>> 
             let row = &table.rows()[index];
             // Which of a page's milestones lies inside which differs from load to load. With them in
             // the trees, one load's requests could not be compared with another's.
-            if row.kind == Kind::SPAN && table.site(row).role != Role::PageMilestone {
+            if row.is_span() && table.site(row).role != Role::PageMilestone {
                 let kind = model::hash((table.site(row).name_number, call::of(table, row)));
                 children.push(Member::off_path(index).of_kind(kind))?;
                 walk.skip_children();

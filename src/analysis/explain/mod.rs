@@ -81,13 +81,18 @@ impl Explanation {
             }
             _ => None,
         };
+        // The selector's conditions do not narrow the errors.
+        let errors = match conditions {
+            [] => LoggedErrors::of(table, &selected),
+            _ => LoggedErrors::of(table, &query.selection.apply(table)?),
+        };
         Ok(Self {
             findings: findings::find(table, &routes, &own_code, scope)?,
             function,
             has_samples: table.has_samples(),
             crashes: open_spans::explain_crashes(table),
             unlisted_crashes: table.crashes.unlisted_count,
-            errors: LoggedErrors::of(table, &query.selection.apply(table)?),
+            errors,
             instance_count: instances.len() as u64,
             slowest: slowest.collect::<Result<_, _>>()?,
         })

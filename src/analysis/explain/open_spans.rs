@@ -40,7 +40,7 @@ pub(super) fn explain_crashes(table: &Table) -> Vec<ExplainedCrash> {
         let pid = table.thread(row).pid;
         if table.site(row).role == Role::Panic {
             row_by_panic.entry((pid, row.start_ns)).and_modify(|panic| *panic = Some(index));
-        } else if row.kind == Kind::SPAN
+        } else if row.is_span()
             && row.is_unfinished()
             && let Some((_, unfinished)) =
                 unfinished_by_death.range_mut((pid, row.start_ns)..=(pid, u64::MAX)).next()

@@ -75,7 +75,7 @@ fn add_outermost(
                 Step::Enter(index) if index != root && !is_nested(&rows[index]) => {
                     walk.skip_children()
                 }
-                Step::Enter(index) if rows[index].kind == Kind::SPAN => {
+                Step::Enter(index) if rows[index].is_span() => {
                     if let Some(group) = group_of(index) {
                         let (outer, _) = *outermost[group].get_or_insert((index, passed));
                         if rows[index].end_ns() > rows[outer].end_ns() {

@@ -2,15 +2,15 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::{
     Finding, HeldUp, MIN_COST_NS, Problem, Requests, Tally, is_at_least,
-    time_by_function::{FunctionTime, Key, TimeByFunction, merged},
+    time_by_function::{FunctionTime, Key, TimeByFunction, TimeByLine, merged},
 };
 use crate::{
     analysis::{explain::futures, own_code::OwnCode},
-    model::{Frame, FrameId, SampleState},
+    model::{Frame, SampleState},
     table::{Kind, Role, Table},
 };
 
@@ -43,19 +43,20 @@ pub(super) fn find(
 }
 
 fn waits(requests: &Requests, entries: &[(&Key, &FunctionTime)]) -> Option<Finding> {
-    let all = entries.iter().flat_map(|(key, time)| time.blocking.iter().map(move |it| (key, it)));
+    let all = entries.iter().flat_map(|&(key, function)| {
+        function.blocking.iter().map(move |(&wait, (held_up, time))| (key, wait, *held_up, time))
+    });
     let is_worth_saying = |key: &Key, held_up, ns: u64| {
         let total = key.route.map(|route| requests.totals[route]).unwrap_or_default();
         ns >= MIN_COST_NS
             && ns / total.count.max(1) >= MIN_WAIT_FOR_A_REQUEST_NS
             && (held_up != HeldUp::Worker || is_at_least(MIN_WORKER_PERCENT, ns, total.ns))
     };
-    let (_, (&wait, &(held_up, _))) = all
+    let (_, wait, held_up, _) = all
         .clone()
-        .filter(|(key, (_, (held_up, time)))| is_worth_saying(key, *held_up, time.tally.ns))
-        .max_by_key(|(_, (_, (_, time)))| time.tally.ns)?;
-    let times: Vec<_> =
-        all.filter(|(_, (kind, _))| **kind == wait).map(|(_, (_, (_, time)))| time).collect();
+        .filter(|&(key, _, held_up, time)| is_worth_saying(key, held_up, time.tally.ns))
+        .max_by_key(|(.., time)| time.tally.ns)?;
+    let times: Vec<_> = all.filter(|&(_, kind, ..)| kind == wait).map(|(.., time)| time).collect();
     merged(requests, Problem::Blocking { held_up, wait: Some(wait) }, entries, &times)
 }
 
@@ -63,6 +64,9 @@ fn long_runs(requests: &Requests, entries: &[(&Key, &FunctionTime)]) -> Option<F
     let mut runs = Tally::default();
     for (_, time) in entries.iter().filter(|(_, time)| time.long_runs.count > 0) {
         runs.merge(time.long_runs);
+    }
+    if runs.count == 0 {
+        return None;
     }
     let times: Vec<_> =
         entries.iter().map(|(_, time)| &time.cpu).filter(|it| it.tally.ns > 0).collect();
@@ -174,7 +178,7 @@ fn long_tasks(requests: &Requests, own_code: &OwnCode) -> Vec<Finding> {
 fn hottest_frame(table: &Table, own_code: &OwnCode, index: usize) -> Option<Arc<Frame>> {
     let span = &table.rows()[index];
     let during = table.rows()[index..].iter().take_while(|row| row.start_ns < span.end_ns());
-    let mut times = HashMap::<FrameId, (Arc<Frame>, u64)>::default();
+    let mut times = TimeByLine::default();
     let (mut frames, mut cpu_ns) = (Vec::new(), 0_u64);
     for row in during.filter(|row| row.kind == Kind::SAMPLE && row.thread == span.thread) {
         let sample = table.sample(row, &mut frames);
@@ -183,10 +187,8 @@ fn hottest_frame(table: &Table, own_code: &OwnCode, index: usize) -> Option<Arc<
         }
         cpu_ns = cpu_ns.saturating_add(sample.weight.ns);
         if let Some(charge) = own_code.charge(row, &sample) {
-            let (_, ns) = times.entry(charge.frame.id).or_insert_with(|| (charge.frame.clone(), 0));
-            *ns = ns.saturating_add(sample.weight.ns);
+            times.add(charge.frame, sample.weight.ns);
         }
     }
-    let (frame, ns) = times.into_values().max_by_key(|(frame, ns)| (*ns, frame.nearest_line()))?;
-    is_at_least(25, ns, cpu_ns).then_some(frame)
+    times.longest().filter(|frame| is_at_least(25, times.ns_in(frame), cpu_ns)).cloned()
 }

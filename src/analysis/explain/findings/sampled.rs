@@ -23,7 +23,7 @@ const MAX_CPU_PERCENT_AT_A_LOCK: u64 = 5;
 pub(super) fn hot_functions(requests: &Requests, times: &TimeByFunction) -> Vec<Finding> {
     let is_hot = |key: &Key, ns: u64| {
         let Some(route) = key.route else {
-            return ns >= MIN_STRAY_CPU_NS && is_at_least(MIN_CPU_PERCENT, ns, times.stray_cpu_ns);
+            return ns >= MIN_STRAY_CPU_NS && is_at_least(MIN_CPU_PERCENT, ns, times.stray.cpu_ns);
         };
         let total = requests.totals[route];
         let for_a_request_ns = ns / total.count;
@@ -52,8 +52,8 @@ pub(super) fn locks(requests: &Requests, times: &TimeByFunction) -> Vec<Finding>
             frame.file.ends_with(".py")
                 && is_at_least(
                     MAX_CPU_PERCENT_AT_A_LOCK,
-                    time.cpu.ns_in(frame),
-                    time.lock.ns_in(frame),
+                    time.cpu.by_line.ns_in(frame),
+                    time.lock.by_line.ns_in(frame),
                 )
         });
         ns >= MIN_COST_NS

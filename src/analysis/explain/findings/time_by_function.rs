@@ -33,10 +33,14 @@ pub(super) struct Time {
     /// Its worst case is a sample in the request that had the most.
     pub tally: Tally,
     pub threads: HashSet<u32>,
-    by_line: HashMap<FrameId, (Arc<Frame>, u64)>,
+    pub by_line: TimeByLine,
     /// By thread, the latest request and its time so far.
     latest: HashMap<u32, (Option<usize>, u64)>,
 }
+
+/// Each frame stands for one line of a function.
+#[derive(Default)]
+pub(super) struct TimeByLine(HashMap<FrameId, (Arc<Frame>, u64)>);
 
 #[derive(Default)]
 pub(super) struct FunctionTime {
@@ -59,7 +63,7 @@ pub(super) struct TimeByFunction {
     pub functions: BTreeMap<Key, FunctionTime>,
     pub routes: Vec<RouteTime>,
     /// Of the samples that are in no request, and yet are looked at.
-    pub stray_cpu_ns: u64,
+    pub stray: RouteTime,
     /// The threads that poll futures for others, unlike one to which a blocking call was handed.
     pub executors: HashSet<u32>,
 }
@@ -78,7 +82,7 @@ impl TimeByFunction {
         let mut this = Self {
             functions: BTreeMap::new(),
             routes: vec![RouteTime::default(); requests.totals.len()],
-            stray_cpu_ns: 0,
+            stray: RouteTime::default(),
             executors: executors(table),
         };
         let event_loops = event_loops(table);
@@ -95,8 +99,7 @@ impl TimeByFunction {
             }
             let sample = table.sample(row, &mut frames);
             let (ns, charge) = (sample.weight.ns, own_code.charge(row, &sample));
-            let mut stray = RouteTime { cpu_ns: this.stray_cpu_ns, ..RouteTime::default() };
-            let sums = route.map_or(&mut stray, |route| &mut this.routes[route]);
+            let sums = route.map_or(&mut this.stray, |route| &mut this.routes[route]);
             let sum_ns = match (sample.state, charge.as_ref().and_then(|it| it.wait)) {
                 (SampleState::Running, _) => &mut sums.cpu_ns,
                 (SampleState::Preempted, _) => &mut sums.preempted_ns,
@@ -104,10 +107,9 @@ impl TimeByFunction {
                 _ => &mut 0,
             };
             *sum_ns = sum_ns.saturating_add(ns);
-            this.stray_cpu_ns = stray.cpu_ns;
 
             let Some(charge) = charge else { continue };
-            // The time inside a query or an outgoing request is that call's, unless it holds up others.
+            // CPU time inside a query or an outgoing request belongs to that call's own finding.
             let is_in_call = row.parent().is_some_and(|parent| {
                 *are_calls
                     .entry(parent)
@@ -194,18 +196,27 @@ impl Time {
         let count = u64::from(earlier_ns == 0);
         self.tally.merge(Tally { count, ns, worst_ns: latest.1, worst_row: index });
         self.threads.insert(thread);
-        let (_, line_ns) = self.by_line.entry(frame.id).or_insert_with(|| (frame.clone(), 0));
-        *line_ns = line_ns.saturating_add(ns);
+        self.by_line.add(frame, ns);
     }
 
     /// The frame of the line that has the most of it.
     pub fn frame(&self) -> Option<&Arc<Frame>> {
-        let lines = self.by_line.values();
-        Some(&lines.max_by_key(|(frame, ns)| (*ns, frame.nearest_line()))?.0)
+        self.by_line.longest()
+    }
+}
+
+impl TimeByLine {
+    pub fn add(&mut self, frame: &Arc<Frame>, ns: u64) {
+        let (_, line_ns) = self.0.entry(frame.id).or_insert_with(|| (frame.clone(), 0));
+        *line_ns = line_ns.saturating_add(ns);
+    }
+
+    pub fn longest(&self) -> Option<&Arc<Frame>> {
+        Some(&self.0.values().max_by_key(|(frame, ns)| (*ns, frame.nearest_line()))?.0)
     }
 
     pub fn ns_in(&self, frame: &Frame) -> u64 {
-        self.by_line.get(&frame.id).map_or(0, |&(_, ns)| ns)
+        self.0.get(&frame.id).map_or(0, |&(_, ns)| ns)
     }
 }
 
