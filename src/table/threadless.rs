@@ -134,10 +134,8 @@ pub(super) fn give_samples(
                 row.note_amid_spans();
             }
         }
-        // An exporter's or a pool's thread waits all the time, and for no span.
-        let could_be_theirs =
-            !activity.is_wait || thread.is_main() || process.own_threads.contains(&row.thread);
-        if process.in_spans_ns > 0 && could_be_theirs {
+        // Any thread may have worked for a span, even one that ran only installed code.
+        if process.in_spans_ns > 0 {
             let sum = SampledTime::of(&sample);
             loose.push(LooseSample { pid: thread.pid.into(), start_ns: row.start_ns, sum })?;
         }

@@ -313,3 +313,15 @@ fn libraries_are_charged_to_their_caller_and_idle_threads_to_none() {
         function.callees.iter().map(|it| (it.name.as_str(), it.line, it.cpu_ns / MS)).collect();
     assert_eq!(callees, [("parse", 7, 30), ("(itself)", 9, 10)]);
 }
+
+#[test]
+fn a_wait_in_installed_code_on_another_thread_may_be_a_threadless_spans() {
+    let mut service = Service::new(OTEL_CATEGORY);
+    service.now_ns += SLOT;
+    service.span("served", None, 0..100 * MS, &[]);
+    service.samples(1, 0..10 * MS, &["dispatch"], None);
+    service.samples(1, 10 * MS..100 * MS, &[Frame::SLEEP, "dispatch"], None);
+    let summary = Summary::of(&service.table(), &Question::default()).unwrap();
+    let waiting = summary.rows_named("served")[0].figure(Statistic::Waiting);
+    assert_eq!(waiting.greatest(), Some((90 * MS) as f64));
+}
