@@ -7,6 +7,7 @@ mod description;
 mod forest;
 mod lanes;
 mod line_times;
+mod overview;
 mod request_groups;
 mod requests;
 mod source_dirs;
@@ -69,7 +70,9 @@ pub(crate) fn arrange(trace: &Trace, links: SourceLinks) -> io::Result<Arrangeme
         processes: threads::rank(trace, active_ns.end - active_ns.start),
         events,
         first_ns,
-        window_ns: with_margins(window_ns.unwrap_or(active_ns)),
+        overview: overview::of(trace, &active_ns),
+        window_ns: with_margins(window_ns.unwrap_or(active_ns.clone())),
+        active_ns,
         line_times: line_times::sum(trace, &forest, &links),
         links,
     })

@@ -6,7 +6,7 @@ use super::*;
 use crate::{
     formats::json::panel::LaneIndex,
     model::{
-        Body, EventOrder, Fields, Span, SpanId, Thread, ThreadId, Track,
+        Body, EventOrder, Fields, Span, SpanId, Thread, ThreadId, Track, Value,
         example::{TraceBuilder, seeded},
     },
 };
@@ -16,6 +16,8 @@ use crate::{
 struct Example {
     builder: TraceBuilder,
     count: u64,
+    /// Those of the spans that are added next.
+    fields: Fields,
 }
 
 impl Example {
@@ -38,7 +40,7 @@ impl Example {
             track,
             time_us.start * 1000,
             Body::Span(span),
-            &Fields::default(),
+            &self.fields,
         );
         self.count += 1;
         self.count - 1
@@ -134,6 +136,32 @@ fn beyond_the_lanes_that_the_panel_can_take_the_fastest_are_counted() {
     let arrangement = arranged(&trace);
     assert_eq!(arrangement.lane_groups[1].name, "Other requests (195 spans are not drawn)");
     assert_eq!(arrangement.events.iter().position(|plan| plan.lane.is_some()), Some(195));
+}
+
+#[test]
+fn the_slowest_requests_are_one_for_each_route() {
+    let mut example = Example::default();
+    for (route, duration_us) in [("/a", 900), ("/a", 800), ("/b", 100), ("/b", 200)] {
+        example.fields.clear();
+        example.fields.push("route", Value::Str(route));
+        example.future("get", 0..duration_us, None);
+    }
+    let trace = example.build();
+    let titles = &arranged(&trace).lane_groups[0].lane_titles;
+    let titles: Vec<_> = titles.iter().filter_map(|title| title.split(',').next()).collect();
+    assert_eq!(titles, ["1. get route=/a · 900.00µs", "2. get route=/b · 200.00µs"]);
+}
+
+#[test]
+fn without_samples_the_overview_counts_each_thread_that_is_in_a_span() {
+    let mut example = Example::default();
+    let outer = example.on_thread("outer", 1, 0..300, None);
+    example.on_thread("inner", 1, 100..200, Some(outer));
+    example.on_thread("other", 2, 150..250, None);
+    example.future("suspended", 0..700, None);
+    let overview = arranged(&example.build()).overview;
+    assert_eq!(overview.step_ns, 1000);
+    assert_eq!([50, 120, 170, 500].map(|step| overview.busy_threads[step]), [1.0, 1.0, 2.0, 0.0]);
 }
 
 #[test]

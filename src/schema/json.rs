@@ -9,6 +9,8 @@ pub(crate) const PAGE_MARKERS: [&str; 3] =
 pub(crate) const ZERO_WIDTH_SPACE: char = '\u{200b}';
 /// In the DevTools flavour, this and a counter's name label the thread that shows its values.
 pub(crate) const COUNTER_LABEL_PREFIX: &str = "counter: ";
+/// The name of a node in a profile that stands for a state, and not for a function.
+pub(crate) const WAIT_FOR_CPU: &str = "(waiting for a CPU)";
 
 /// DevTools tells functions of one name apart by their script, and finds their source by it. An id
 /// follows from the file's path, so that traces and the `Debugger` domain agree without a table.

@@ -125,3 +125,38 @@ export async function sourceLines(page) {
   const editor = await page.waitForSelector('.panel.sources >>> devtools-text-editor', {visible: true});
   return until(() => editor.evaluate(readEditor));
 }
+
+// Runs in the front end.
+function readPaintedHeights(canvas, {hue, shares}) {
+  const context = canvas.getContext('2d');
+  const isPainted = ([red, , blue]) => hue === 'blue' ? blue - red > 120 : red - blue > 120;
+  return shares.map(share => {
+    const {data} = context.getImageData(Math.round(share * canvas.width), 0, 1, canvas.height);
+    return Array.from({length: canvas.height}, (_, y) => data.slice(4 * y, 4 * y + 3)).filter(isPainted).length;
+  });
+}
+
+/** Resolves to how many pixels of the CPU strip are filled, at each share of its width. */
+export async function overviewHeights(page, shares) {
+  const canvas = await page.waitForSelector('#timeline-overview-cpu-activity canvas');
+  return canvas.evaluate(readPaintedHeights, {hue: 'yellow', shares});
+}
+
+/** Resolves to how many pixels of the chart have the colour of a counter's graph, at each share of its width. */
+export async function graphHeights(page, shares) {
+  const canvas = await page.evaluateHandle(async () => {
+    const {TimelinePanel} = await import('./panels/timeline/timeline.js');
+    return TimelinePanel.TimelinePanel.instance().getFlameChart().getMainFlameChart().getCanvas();
+  });
+  return canvas.evaluate(readPaintedHeights, {hue: 'blue', shares});
+}
+
+/** Resolves to the milliseconds that the Bottom-up tab gives a function as its own, over the whole trace. */
+export function selfMs(page, functionName) {
+  return page.evaluate(async name => {
+    const {TimelinePanel} = await import('./panels/timeline/timeline.js');
+    const {entryToNode} = TimelinePanel.TimelinePanel.instance().getFlameChart().getMainDataProvider().parsedTrace.data.Renderer;
+    const calls = [...entryToNode].filter(([event]) => event.callFrame?.functionName === name);
+    return calls.reduce((sum, [, node]) => sum + node.selfTime, 0) / 1000;
+  }, functionName);
+}

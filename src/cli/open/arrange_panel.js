@@ -7,15 +7,17 @@
 /**
  * @typedef {{tid: number, expanded: boolean}} Track
  * @typedef {{pid: number, expanded: boolean, tracks: Track[]}} Group
- * @typedef {{groups?: Group[], window: [number, number]}} Arrangement The window is in microseconds.
- *   A web page's trace has no groups.
+ * @typedef {{groups?: Group[], overview?: Overview, window: [number, number]}} Arrangement
+ *   The window is in microseconds. A web page's trace has only that.
  * @typedef {{name: string, jslogContext?: string, style: {nestingLevel: number}}} Header A group's or a track's, in the chart.
  * @typedef {{position: number, expanded: boolean}} Placement
  */
 
+/* global drawCountersAsGraphs, drawOverviews */
+
 const ARRANGEMENT_EVENT = 'cdp-trace arrangement';
 const PANEL_TIMEOUT_MS = 20_000;
-const DETAILS_HEIGHT_PX = 230;
+const DETAILS_HEIGHT_PX = 170;
 
 /**
  * @param {string} path
@@ -35,7 +37,7 @@ async function waitForPanel() {
 }
 
 /**
- * What the arrangement does not list comes last. Such a track is a counter or the like, and is short.
+ * What the arrangement does not list comes last. That is a counter or the like, or a process that has nothing else.
  * @param {Group[]} groups
  * @param {Header[]} headers
  * @returns {Placement[]}
@@ -56,7 +58,7 @@ function place(groups, headers) {
     const id = header.name.match(/\((\d+)\)$/)?.[1] ?? '';
     const isGroup = header.style.nestingLevel === 0;
     if (isGroup) pid = id;
-    return placements.get(isGroup ? pid : `${pid} ${id}`) ?? {position: placements.size, expanded: !isGroup};
+    return placements.get(isGroup ? pid : `${pid} ${id}`) ?? {position: placements.size, expanded: true};
   });
 }
 
@@ -104,16 +106,21 @@ async function preparePanel() {
   settings.createSetting('timeline.user-had-shortcuts-dialog-opened-once', false).set(true);
   localStorage.setItem('disable-auto-show-rpp-sidebar-for-test', 'true');
 
-  const {TimelinePanel} = await importInternal('panels/timeline/timeline.js');
+  const {TimelinePanel, TimelineEventOverview} = await importInternal('panels/timeline/timeline.js');
   const {TraceBounds} = await importInternal('services/trace_bounds/trace_bounds.js');
   const view = TimelinePanel.TimelinePanel.instance().getFlameChart();
   const trackConfig = settings.createSetting('timeline-persisted-main-flamechart-track-config', null);
   const networkConfig = settings.createSetting('timeline-persisted-network-flamechart-track-config', null);
 
-  /** @param {{traceEvents: {name: string, args: Arrangement}[], data: any}} trace */
+  /** @type {Arrangement | undefined} */
+  let arrangement;
+  const strip = TimelineEventOverview.TimelineEventOverviewCPUActivity.prototype;
+  drawOverviews(strip, () => arrangement?.overview, () => TraceBounds.BoundsManager.instance().state().micro.minimapTraceBounds);
+
+  /** @param {{traceEvents: any[], data: any}} trace */
   function arrange(trace) {
-    const arrangement = trace.traceEvents.findLast(event => event.name === ARRANGEMENT_EVENT)?.args;
     if (!arrangement) return;
+    drawCountersAsGraphs(view.getMainFlameChart(), view.getMainDataProvider(), trace.traceEvents);
 
     /** @type {Header[]} */
     const headers = view.getMainDataProvider().timelineData().groups;
@@ -134,6 +141,7 @@ async function preparePanel() {
   // This is called for each new recording, and when the user goes back to an earlier one.
   const setModel = view.setModel.bind(view);
   view.setModel = (/** @type {any} */ trace, /** @type {any[]} */ ...rest) => {
+    arrangement = trace.traceEvents.findLast((/** @type {any} */ event) => event.name === ARRANGEMENT_EVENT)?.args;
     setModel(trace, ...rest);
     // An error here and now would make the panel report that the recording failed.
     queueMicrotask(() => arrange(trace));

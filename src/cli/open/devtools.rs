@@ -8,7 +8,7 @@ use super::pipe::{Pipe, PipeError};
 use crate::{cli::say, server::Replay};
 
 /// It is the only part that uses the panel's internals, and nothing else depends on it.
-const SCRIPT: &str = include_str!("arrange_panel.js");
+const SCRIPT: &str = concat!(include_str!("draw_graphs.js"), include_str!("arrange_panel.js"));
 const CONTROL_KEY: u8 = 2;
 const PRESS_INTERVAL: Duration = Duration::from_millis(100);
 const REPLAY_TIMEOUT: Duration = Duration::from_secs(60);

@@ -5,6 +5,7 @@
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     io, mem,
+    sync::{Arc, LazyLock},
 };
 
 use foldhash::HashMap;
@@ -17,7 +18,7 @@ use super::{
 use crate::{
     event::category_filter::METADATA,
     formats::drawing::Place,
-    model::{Event, Frame, FrameId, Sample, Track},
+    model::{Event, Frame, FrameId, Sample, SampleState, Track},
     schema::{
         json as text,
         marks::{Marks, WeightMark},
@@ -32,10 +33,15 @@ const NODES_IN_CHUNK: usize = 2000;
 const MAX_NODES: usize = 1 << 20;
 /// What a profile itself takes, counted in nodes.
 const NODES_PER_PROFILE: usize = 16;
-/// A shorter gap is a wait that was too short for a sample, and must not cut the stack in two.
-const MIN_IDLE_US: u64 = 4000;
+/// The panel has a sample last until the next. So that it adds up the right times, a sample is put
+/// where the one before it ends, if that moves it by no more than this. Its marks keep its time.
+const MAX_SHIFT_US: u64 = 1000;
 const ROOT: u64 = 1;
 const IDLE: u64 = 2;
+
+/// It ends the stack of a thread that had no CPU, or that time would be the last function's own.
+static WAIT_FOR_CPU: LazyLock<Arc<Frame>> =
+    LazyLock::new(|| Frame::new(text::WAIT_FOR_CPU.into(), String::new(), 0, String::new()));
 
 #[derive(Default)]
 pub(super) struct Profiles {
@@ -57,8 +63,8 @@ struct Profile {
     written_us: u64,
     /// The time of the latest sample. One may come after a later one, as V8's own do.
     last_us: u64,
-    /// How long the latest sample lasts.
-    period_us: u64,
+    /// When the latest sample ends.
+    end_us: u64,
     chunk: ProfileChunk,
 }
 
@@ -87,7 +93,7 @@ impl Profiles {
             self.finish(out)?;
         }
         let ns = event.start_ns.saturating_sub(out.origin_ns());
-        let us = ns / 1000;
+        let mut us = ns / 1000;
         let thread = (place.pid, place.tid);
         let profile = match self.open.entry(thread) {
             Entry::Occupied(known) => known.into_mut(),
@@ -97,18 +103,18 @@ impl Profiles {
                 room.insert(Profile::begin(self.count, thread, us, out)?)
             }
         };
-        let last_end_us = profile.last_us.saturating_add(profile.period_us);
-        if profile.period_us > 0
-            && us.saturating_sub(last_end_us) > profile.period_us.max(MIN_IDLE_US)
-        {
-            profile.push(IDLE, last_end_us);
+        if us.abs_diff(profile.end_us) <= MAX_SHIFT_US {
+            us = profile.end_us;
+        } else if us > profile.end_us {
+            profile.push(IDLE, profile.end_us);
         }
         if us >= profile.last_us {
-            profile.period_us = sample.weight.ns.div_ceil(1000).max(1);
+            profile.end_us = us.saturating_add(sample.weight.ns.div_ceil(1000).max(1));
         }
 
+        let wait_for_cpu = (sample.state == SampleState::Preempted).then_some(&*WAIT_FOR_CPU);
         let mut node = ROOT;
-        for frame in sample.frames.iter().rev() {
+        for frame in sample.frames.iter().rev().chain(wait_for_cpu) {
             let parent = node;
             let new_id = IDLE + 1 + profile.nodes.len() as u64;
             node = *profile.nodes.entry((parent, frame.id)).or_insert(new_id);
@@ -142,7 +148,7 @@ impl Profiles {
     pub fn finish(&mut self, out: &mut EventWriter) -> io::Result<()> {
         self.node_count = 0;
         for mut profile in mem::take(&mut self.open).into_values() {
-            profile.push(IDLE, profile.last_us + profile.period_us);
+            profile.push(IDLE, profile.end_us);
             profile.flush(out)?;
             profile.mark_time(LAST_SAMPLE, out)?;
         }
@@ -174,7 +180,8 @@ impl Profile {
     fn begin(id: u64, thread: (u32, u32), us: u64, out: &mut EventWriter) -> io::Result<Self> {
         let frame =
             |name| json!({ "functionName": name, "scriptId": 0, "url": "", "lineNumber": -1 });
-        let mut profile = Self { id, thread, written_us: us, last_us: us, ..Self::default() };
+        let mut profile =
+            Self { id, thread, written_us: us, last_us: us, end_us: us, ..Self::default() };
         profile.chunk.nodes = vec![
             json!({ "id": ROOT, "callFrame": frame("(root)") }),
             json!({ "id": IDLE, "parent": ROOT, "callFrame": frame("(idle)") }),

@@ -17,11 +17,12 @@ use super::{
 };
 use crate::{
     bounded::Sorter,
+    schema::json::WAIT_FOR_CPU,
     schema::{json, marks::Marks},
 };
 
-/// V8's names for time that is not in a function.
-const NOT_FUNCTIONS: [&str; 3] = ["(root)", "(idle)", "(program)"];
+/// V8's names for time that is not in a function, and our own.
+const NOT_FUNCTIONS: [&str; 4] = ["(root)", "(idle)", "(program)", WAIT_FOR_CPU];
 const MAX_PROFILES: usize = 1 << 16;
 
 #[derive(Deserialize)]

@@ -14,10 +14,19 @@ pub(crate) struct Arrangement<'a> {
     pub events: Vec<EventPlan<'a>>,
     /// Where the panel's ruler begins.
     pub first_ns: u64,
+    /// From the first of the programs' events to the last.
+    pub active_ns: Range<u64>,
+    pub overview: Overview,
     /// The time that the first screen shows.
     pub window_ns: Range<u64>,
     pub links: SourceLinks,
     pub line_times: Vec<LineTime>,
+}
+
+/// How many threads were at work on average, in each of the equal steps of the active time.
+pub(crate) struct Overview {
+    pub step_ns: u64,
+    pub busy_threads: Vec<f32>,
 }
 
 pub(crate) struct LaneGroup {

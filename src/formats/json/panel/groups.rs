@@ -148,10 +148,17 @@ impl<'a> Groups<'a> {
                 groups.push(json!({ "pid": pid, "expanded": false, "tracks": tracks }));
             }
         }
-        let window = &self.arrangement.window_ns;
-        let window_us =
-            [window.start, window.end].map(|ns| ns.saturating_sub(out.origin_ns()) as f64 / 1000.0);
-        let order = json!({ "groups": groups, "window": window_us });
+        let Arrangement { window_ns, active_ns, overview, .. } = self.arrangement;
+        let microseconds = |ns: u64| ns.saturating_sub(out.origin_ns()) as f64 / 1000.0;
+        let order = json!({
+            "groups": groups,
+            "window": [microseconds(window_ns.start), microseconds(window_ns.end)],
+            "overview": {
+                "start": microseconds(active_ns.start),
+                "step": overview.step_ns as f64 / 1000.0,
+                "busyThreads": overview.busy_threads,
+            },
+        });
         let marks = Marks::of_decoration();
         let head = Head::new(ARRANGEMENT_EVENT, METADATA, (self.spare_pid, 0), 0);
         out.event_with(Head { marks: Some(&marks), ..head }, Phase::Metadata, |out| {

@@ -10,8 +10,8 @@ mod line_profile;
 use std::{io, iter, time::Duration};
 
 pub(crate) use self::arrangement::{
-    Arrangement, EventPlan, LaneGroup, LaneIndex, LineTime, ProcessRows, SourceLink, SourceLinks,
-    ThreadRows,
+    Arrangement, EventPlan, LaneGroup, LaneIndex, LineTime, Overview, ProcessRows, SourceLink,
+    SourceLinks, ThreadRows,
 };
 pub(super) use self::groups::ARRANGEMENT_EVENT;
 use self::groups::Groups;
@@ -48,6 +48,7 @@ pub(crate) fn write_batches(
     drawing::draw(&mut iter::once(whole), &mut panel)?;
 
     panel.fill_first_group(arrangement.first_ns)?;
+    panel.mark_bounds()?;
     panel.groups.write_order(panel.plain.out)?;
     line_profile::write(
         &arrangement.line_times,
@@ -126,6 +127,18 @@ impl Panel<'_, '_> {
             Some(link) => Some(link.to_line(site.line)),
             None => (!site.file.is_empty()).then(|| format!("{}:{}", site.file, site.line)),
         }
+    }
+
+    /// The panel's ruler takes no account of an event at time zero, however long it is. An end
+    /// without a beginning widens the ruler, and is not drawn.
+    fn mark_bounds(&mut self) -> io::Result<()> {
+        let marks = Marks::of_decoration();
+        let active_ns = &self.arrangement.active_ns;
+        for ns in [active_ns.start.max(1), active_ns.end] {
+            let head = Head::new("bound", METADATA, (self.groups.spare_pid, 0), ns);
+            self.plain.out.unmodelled(Head { marks: Some(&marks), ..head }, 'E')?;
+        }
+        Ok(())
     }
 
     /// The panel puts the track with the most events first. So each lane gets enough instants to
