@@ -43,6 +43,7 @@ pub(super) struct RawFrame<'a> {
     pub column: u32,
     pub binary: &'a str,
     pub current_line: u32,
+    pub current_column: u32,
 }
 
 impl<'a> RawFrame<'a> {
@@ -89,6 +90,7 @@ impl StackTables {
 pub(super) struct Stacks {
     /// By a hash of all their text.
     frames: HashMap<u64, FrameIndex>,
+    by_index: Vec<Arc<Frame>>,
     text_bytes: usize,
     nodes: HashMap<(Stack, FrameIndex), Stack>,
     pub added: StackTables,
@@ -118,9 +120,9 @@ impl Stacks {
         // Half of the room is kept for functions, which matter more than their current lines.
         let (share, substitute) = match frame.current_line {
             0 => (1, RawFrame::named(Frame::OTHER_FUNCTIONS)),
-            _ => (2, RawFrame { current_line: 0, ..frame }),
+            _ => (2, RawFrame { current_line: 0, current_column: 0, ..frame }),
         };
-        let RawFrame { function, file, line, column, binary, current_line } = frame;
+        let RawFrame { function, file, line, column, binary, current_line, current_column } = frame;
         let text_bytes = function.len() + file.len() + binary.len();
         let has_room = self.frames.len() < MAX_FRAMES / share
             && self.text_bytes < MAX_FRAME_TEXT_BYTES / share
@@ -133,8 +135,21 @@ impl Stacks {
         self.text_bytes += text_bytes;
         let file = self.mask.as_ref().map_or(file.into(), |mask| mask.text(file));
         let frame = Frame::new(function.into(), file.into(), line, binary.into());
-        self.added.frames.push(frame.at_column(column).at_line(current_line));
+        let frame = frame.at_column(column).at_place(current_line, current_column);
+        self.by_index.push(frame.clone());
+        self.added.frames.push(frame);
         index
+    }
+
+    /// The frame of the same function, as it runs at this line and column.
+    fn frame_at(
+        &mut self,
+        index: FrameIndex,
+        [current_line, current_column]: [u32; 2],
+    ) -> FrameIndex {
+        let frame = self.by_index[index.0 as usize].clone();
+        let Frame { ref function, ref file, line, column, ref binary, .. } = *frame;
+        self.frame(RawFrame { function, file, line, column, binary, current_line, current_column })
     }
 
     /// The stack in which `caller` has called `frame`.
@@ -209,6 +224,23 @@ impl CallTree {
 
     pub fn set_parent(&mut self, id: u64, parent: u64) {
         self.nodes.entry(id).or_default().parent = Some(parent);
+    }
+
+    /// A node's stack, with its innermost function at this line and column.
+    pub fn stack_at(
+        &mut self,
+        id: u64,
+        place: [u32; 2],
+        stacks: &mut Stacks,
+    ) -> Result<Stack, Rejection> {
+        let stack = self.stack(id, stacks)?;
+        match self.nodes[&id] {
+            CallNode { parent: Some(parent), frame: Some(frame), .. } if place[0] > 0 => {
+                let (caller, frame) = (self.stack(parent, stacks)?, stacks.frame_at(frame, place));
+                stacks.call(caller, frame)
+            }
+            _ => Ok(stack),
+        }
     }
 
     /// Each node is followed to its root only once.

@@ -67,6 +67,8 @@ pub(crate) struct Frame {
     pub column: u32,
     /// The line of `file` that was running, or that made the call.
     pub current_line: u32,
+    /// Only V8 gives it. It serves to look the line up in a source map, and is not written to files.
+    pub current_column: u32,
     /// The executable or library, or nothing if there is none.
     pub binary: String,
 }
@@ -92,7 +94,16 @@ impl Frame {
 
     pub fn new(function: String, file: String, line: u32, binary: String) -> Arc<Self> {
         let id = FrameId::next();
-        Arc::new(Self { id, function, file, line, column: 0, current_line: 0, binary })
+        Arc::new(Self {
+            id,
+            function,
+            file,
+            line,
+            column: 0,
+            current_line: 0,
+            current_column: 0,
+            binary,
+        })
     }
 
     /// The function that begins at this column of the line.
@@ -102,7 +113,11 @@ impl Frame {
 
     /// Another frame of the same function.
     pub fn at_line(&self, current_line: u32) -> Arc<Self> {
-        Arc::new(Self { id: FrameId::next(), current_line, ..self.clone() })
+        self.at_place(current_line, 0)
+    }
+
+    pub fn at_place(&self, current_line: u32, current_column: u32) -> Arc<Self> {
+        Arc::new(Self { id: FrameId::next(), current_line, current_column, ..self.clone() })
     }
 
     /// Its path, and as much as is known of where the function begins. The first column goes

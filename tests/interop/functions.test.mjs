@@ -19,6 +19,7 @@ function recalculate(time: Milliseconds): void {
 }
 `;
 const SOURCE_LINE = 5;
+const LOOP_LINE = 7;
 
 /** Compiles it as a bundler would, so that the function has another name and another line. */
 function compile(ending) {
@@ -60,9 +61,9 @@ test("a Node measure has its functions, at their lines in the TypeScript", async
 
 test("a page's function is named by a map from its own origin, and no other origin is asked", async t => {
   const compiled = compile('');
-  // The name at the declaration is the only one that the map has.
+  // The map has the declaration with its name, and the two statements.
   const minified = {script: 'function d(t){const u=performance.now()+t;while(performance.now()<u);}\n//# sourceMappingURL=app.js.map',
-    map: JSON.stringify({...JSON.parse(compiled.map), names: ['recalculate'], mappings: 'AAIA,SAASA,CAAW'})};
+    map: JSON.stringify({...JSON.parse(compiled.map), names: ['recalculate'], mappings: 'AAIA,SAASA,CAAW,IAClB,4BACA'})};
   const listen = async handle => {
     const server = http.createServer(handle);
     await new Promise(resolve => server.listen(0, '127.0.0.1', resolve));
@@ -85,10 +86,14 @@ test("a page's function is named by a map from its own origin, and no other orig
     await browser.close();`;
   const {file} = await recordCommand(t, ['--browsers', '--sample'], ['node', '--input-type=module', '-e', visit, findChromium(), origin]);
   const finding = (await explain(t, file)).findings.find(it => it.function === 'recalculate');
-  assert.deepEqual([finding?.kind, finding?.file, finding?.line], ['blocking', `${origin}/pricing.ts`, SOURCE_LINE]);
+  assert.deepEqual([finding?.kind, finding?.file, finding?.line], ['blocking', `${origin}/pricing.ts`, LOOP_LINE]);
   assert.deepEqual(strayRequests, []);
 
   const text = (await cli(t, 'summary', file)).stdout;
   assert.doesNotMatch(text, /RunTask/);
   assert.match((await cli(t, 'summary', file, '--top', '50')).stdout, /RunTask/);
+  const {stdout, stderr} = await cli(t, 'compare', file, file).catch(undecided => undecided);
+  assert.match(stdout, /page\.load/);
+  assert.doesNotMatch(stdout, /RunTask/);
+  assert.match(stderr, /Rows of the browser's own work that are left out: \d+/);
 });

@@ -110,7 +110,7 @@ impl Functions {
             if charge.is_some() {
                 add_to(&mut function.own_cpu_ns);
             }
-            if depth == 0 || charge.is_some() {
+            if (depth == 0 || charge.is_some()) && frame.current_line > 0 {
                 add_to(tally.cpu_ns_by_line.entry(line).or_default());
             }
         }

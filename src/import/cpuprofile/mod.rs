@@ -67,8 +67,13 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
         // Where the file is cut inside the times, the samples go on at the last rate known.
         last_delta_ns = deltas_ns.next().unwrap_or(Ok(last_delta_ns)).map_err(unreadable)?;
         let node = node.map_err(unreadable)?.cast_unsigned();
-        let added =
-            profile.add_sample(offset, node, last_delta_ns, &mut timeline, &mut intake.stacks);
+        let added = profile.add_sample(
+            offset,
+            (node, [0; 2]),
+            last_delta_ns,
+            &mut timeline,
+            &mut intake.stacks,
+        );
         intake.tally.count(offset, added);
     }
     if is_whole {

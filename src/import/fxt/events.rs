@@ -108,7 +108,8 @@ fn marked_stack(
     for frame in marks.frames.iter().filter(|frame| (frame.index as usize) < MAX_STACKS) {
         let FrameMark { index, ref function, ref file, line, column, ref binary, current_line } =
             *frame;
-        let frame = RawFrame { function, file, line, column, binary, current_line };
+        let frame =
+            RawFrame { function, file, line, column, binary, current_line, current_column: 0 };
         frames.insert(index, intake.stacks.frame(frame));
     }
     let stack: Option<Vec<_>> =

@@ -124,6 +124,7 @@ impl Interned {
             (function, _) => function,
         };
         stacks.frame(RawFrame {
+            current_column: 0,
             function,
             file,
             line: frame.line_number(),

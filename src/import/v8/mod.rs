@@ -63,6 +63,7 @@ impl CallFrame {
             column: from_one(self.column_number),
             binary: &self.binary,
             current_line: self.current_line,
+            current_column: 0,
         })
     }
 }
@@ -107,18 +108,18 @@ impl Profile {
         Ok(())
     }
 
-    /// `offset` is where the input has it.
+    /// `offset` is where the input has it. `place` is the line and the column that ran, or zeros.
     pub fn add_sample(
         &mut self,
         offset: u64,
-        node: u64,
+        (node, place): (u64, [u32; 2]),
         delta_ns: i64,
         timeline: &mut Timeline,
         stacks: &mut Stacks,
     ) -> Result<(), Rejection> {
         let series = *self.series.get_or_insert_with(|| timeline.add_series(self.thread));
         self.time_ns = self.time_ns.saturating_add(delta_ns);
-        let found = self.tree.stack(node, stacks);
+        let found = self.tree.stack_at(node, place, stacks);
         // A sample whose stack is unknown still ends the one before it.
         let stack = *found.as_ref().unwrap_or(&Stack::EMPTY);
         timeline.add_sample(TimedSample { series, offset, ns: self.time_ns, stack }, delta_ns);
@@ -188,6 +189,9 @@ struct ProfileData {
     nodes: Vec<Node>,
     samples: Vec<Number>,
     time_deltas: Vec<Number>,
+    /// For each sample. They count from 1.
+    lines: Vec<Number>,
+    columns: Vec<Number>,
     cpu_profile: Option<Box<ProfileData>>,
 }
 
@@ -275,10 +279,12 @@ impl ProfileEvents {
             return Err("its \"samples\" and its \"timeDeltas\" differ in number".into());
         }
         let mut outcome = Ok(());
-        for (&node, &delta) in body.samples.iter().zip(&deltas) {
+        for (index, (&node, &delta)) in body.samples.iter().zip(&deltas).enumerate() {
+            let place =
+                [&data.lines, &data.columns].map(|all| all.get(index).map_or(0, |it| it.0 as u32));
             outcome = outcome.and(profile.add_sample(
                 event.offset,
-                node.as_id(),
+                (node.as_id(), place),
                 delta.nanoseconds(),
                 &mut self.timeline,
                 &mut intake.stacks,

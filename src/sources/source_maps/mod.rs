@@ -103,6 +103,11 @@ impl Map {
         let function = [0, 1, 3].into_iter().find_map(name_at).unwrap_or(&frame.function).clone();
         let original =
             Frame::new(function, file, token.get_src_line().saturating_add(1), String::new());
-        Some(original.at_column(token.get_src_col().saturating_add(1)))
+        let current = frame.current_line.checked_sub(1).and_then(|line| {
+            let current = self.token_at(line, frame.current_column.checked_sub(1)?)?;
+            (current.get_source_id() == token.get_source_id()).then(|| current.get_src_line())
+        });
+        let current_line = current.map_or(0, |line| line.saturating_add(1));
+        Some(original.at_column(token.get_src_col().saturating_add(1)).at_line(current_line))
     }
 }

@@ -174,11 +174,11 @@ fn long_tasks(requests: &Requests, own_code: &OwnCode) -> Vec<Finding> {
     by_cause.into_values().map(finding).collect()
 }
 
-/// The own frame that was running for a quarter of a span's CPU time or more, and for longer than any other.
+/// The busiest line of the own function that was running for a quarter of a span's CPU time or more, and for longer than any other.
 fn hottest_frame(table: &Table, own_code: &OwnCode, index: usize) -> Option<Arc<Frame>> {
     let span = &table.rows()[index];
     let during = table.rows()[index..].iter().take_while(|row| row.start_ns < span.end_ns());
-    let mut times = TimeByLine::default();
+    let mut by_function = BTreeMap::<_, TimeByLine>::new();
     let (mut frames, mut cpu_ns) = (Vec::new(), 0_u64);
     for row in during.filter(|row| row.kind == Kind::SAMPLE && row.thread == span.thread) {
         let sample = table.sample(row, &mut frames);
@@ -187,8 +187,10 @@ fn hottest_frame(table: &Table, own_code: &OwnCode, index: usize) -> Option<Arc<
         }
         cpu_ns = cpu_ns.saturating_add(sample.weight.ns);
         if let Some(charge) = own_code.charge(row, &sample) {
-            times.add(charge.frame, sample.weight.ns);
+            let function = (charge.frame.function.clone(), charge.frame.location());
+            by_function.entry(function).or_default().add(charge.frame, sample.weight.ns);
         }
     }
-    times.longest().filter(|frame| is_at_least(25, times.ns_in(frame), cpu_ns)).cloned()
+    let hottest = by_function.values().max_by_key(|times| times.total_ns());
+    hottest.filter(|times| is_at_least(25, times.total_ns(), cpu_ns))?.longest().cloned()
 }

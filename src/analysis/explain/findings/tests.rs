@@ -9,6 +9,10 @@ use crate::{
         explain::{Explanation, Query},
         summary::{Question, Statistic, Summary},
     },
+    event::{
+        category_filter::METADATA,
+        endings::{CRASHED, PROCESS_ENDED},
+    },
     model::{
         Body, EventOrder, Fields, Frame, OTEL_CATEGORY, Process, Sample, SampleState, Span, SpanId,
         Thread, ThreadId, Track, Value, Weight, example::TraceBuilder,
@@ -97,6 +101,9 @@ impl Service {
         own: Option<(&str, u32)>,
     ) {
         let library = |name: &&str| {
+            if let Some(name) = name.strip_prefix("libc ") {
+                return Frame::new(name.into(), String::new(), 0, "/usr/lib/libc.so.6".into());
+            }
             let file = if name.starts_with('(') {
                 ""
             } else {
@@ -324,4 +331,65 @@ fn a_wait_in_installed_code_on_another_thread_may_be_a_threadless_spans() {
     let summary = Summary::of(&service.table(), &Question::default()).unwrap();
     let waiting = summary.rows_named("served")[0].figure(Statistic::Waiting);
     assert_eq!(waiting.greatest(), Some((90 * MS) as f64));
+}
+
+#[test]
+fn a_program_that_was_itself_installed_is_charged_by_what_it_waits_for() {
+    let mut service = Service::new("app");
+    let lock_wait = [Frame::IO_WAIT, "WaitLatch", "LockAcquire", "RowLockWait", "update", "serve"];
+    service.samples(0, 0..80 * MS, &lock_wait, None);
+    service.samples(0, 80 * MS..100 * MS, &["parse", "serve"], None);
+    service.samples(1, 0..100 * MS, &[Frame::IO_WAIT, "libc epoll_wait", "listen"], None);
+    let functions = Summary::of(&service.table(), &Question::default()).unwrap().functions;
+    let waits = functions.iter().filter(|row| row.own_waiting_ns > 0);
+    let waits: Vec<_> = waits.map(|row| (row.name.as_str(), row.own_waiting_ns / MS)).collect();
+    assert_eq!(waits, [("RowLockWait", 80)]);
+}
+
+#[test]
+fn a_pages_time_counts_once_where_both_v8_and_the_kernel_sampled_it() {
+    let mut service = Service::new("devtools.timeline");
+    service.samples(0, 0..30 * MS, &[], Some(("click", 3)));
+    let native = [Frame::new("run".into(), String::new(), 0, "/opt/chromium".into())];
+    for ns in (MS / 2..50 * MS).step_by(MS as usize) {
+        let sample =
+            Sample { weight: Weight::of_one(MS), state: SampleState::Running, frames: &native };
+        let (thread, start_ns) = (&service.threads[0], service.now_ns + ns);
+        let body = Body::Sample(sample);
+        service.builder.add(("", ""), thread, Track::Stacks, start_ns, body, &Fields::default());
+    }
+    let functions = Summary::of(&service.table(), &Question::default()).unwrap().functions;
+    let times: Vec<_> = functions.iter().map(|row| (row.name.as_str(), row.self_ns / MS)).collect();
+    assert_eq!(times, [("click", 30), ("run", 20)]);
+}
+
+#[test]
+fn at_a_death_the_span_that_was_running_comes_before_hundreds_that_waited() {
+    let mut service = Service::new("app");
+    let (thread, died_at_ns) = (service.threads[0].clone(), service.now_ns + SLOT);
+    let mut add_open = |name, track, since_ms: u64, span: Span| {
+        let body = Body::Span(Span { duration_ns: since_ms * MS, is_unfinished: true, ..span });
+        let start_ns = died_at_ns - since_ms * MS;
+        service.builder.add(("app", name), &thread, track, start_ns, body, &Fields::default());
+    };
+    for since_ms in 10..310 {
+        add_open("waiting", Track::Async(None), since_ms, Span::default());
+    }
+    let id = Some(SpanId::next());
+    add_open("culprit", Track::Async(None), 2, Span { id, ..Span::default() });
+    add_open("culprit", Track::Thread, 1, Span { parent: id, is_poll: true, ..Span::default() });
+    let mut fields = Fields::default();
+    fields.push(CRASHED, Value::Bool(true));
+    let death = Body::Instant { parent: None };
+    service.builder.add(
+        (METADATA, PROCESS_ENDED),
+        &thread,
+        Track::Thread,
+        died_at_ns,
+        death,
+        &fields,
+    );
+    let crash = &service.explain()["crashes"][0];
+    assert_eq!(crash["openSpans"][0], "culprit");
+    assert_eq!(crash["unlistedSpans"], 101);
 }

@@ -211,12 +211,19 @@ impl TimeByLine {
         *line_ns = line_ns.saturating_add(ns);
     }
 
+    /// V8 gives no line for a caller, and such a frame is chosen only if there is no other.
     pub fn longest(&self) -> Option<&Arc<Frame>> {
-        Some(&self.0.values().max_by_key(|(frame, ns)| (*ns, frame.nearest_line()))?.0)
+        let rank =
+            |(frame, ns): &&(Arc<Frame>, u64)| (frame.current_line > 0, *ns, frame.nearest_line());
+        Some(&self.0.values().max_by_key(rank)?.0)
     }
 
     pub fn ns_in(&self, frame: &Frame) -> u64 {
         self.0.get(&frame.id).map_or(0, |&(_, ns)| ns)
+    }
+
+    pub fn total_ns(&self) -> u64 {
+        self.0.values().map(|&(_, ns)| ns).fold(0, u64::saturating_add)
     }
 }
 
