@@ -27,6 +27,8 @@ const WAITING_WORDS: [&str; 3] = ["wait", "sleep", "lock"];
 pub(crate) enum WaitKind {
     Sleep,
     Lock,
+    /// Python's threads take turns at it, so this is in truth a wait for a CPU.
+    Gil,
     /// A condition, a channel or a join.
     Thread,
     Io,
@@ -118,6 +120,10 @@ impl<'t> OwnCode<'t> {
             own_threads.into_values().filter(|threads| threads.len() > 1).flatten().collect();
     }
 
+    pub fn function_number(&self, frame: &Frame) -> u32 {
+        self.frames[&frame.id].function_number
+    }
+
     pub fn is_own(&self, frame: &Frame) -> bool {
         self.frames[&frame.id].origin >= self.own_origin
     }
@@ -130,6 +136,10 @@ impl<'t> OwnCode<'t> {
         let mut depth = sample.frames.iter().position(|frame| self.is_own(frame))?;
         if sample.state != SampleState::Waiting {
             return Some(Charge { frame: &sample.frames[depth], wait: None });
+        }
+        // The function that started an event loop is not to blame when that has nothing to do.
+        if sample.frames[..depth].iter().any(|frame| frame.is_of_asyncio_loop()) {
+            return None;
         }
         if self.own_origin == Origin::Installed {
             depth = self.outermost_waiting_helper(sample, depth);
@@ -163,6 +173,7 @@ impl<'t> OwnCode<'t> {
         match sample.frames[0].function.as_str() {
             Frame::SLEEP => WaitKind::Sleep,
             Frame::CHILD_WAIT => WaitKind::Process,
+            Frame::GIL_WAIT => WaitKind::Gil,
             _ if is_for_lock => WaitKind::Lock,
             // Python's locks have no frames of their own, but its conditions and queues have.
             Frame::LOCK_WAIT if callees.is_empty() => WaitKind::Lock,
@@ -181,7 +192,7 @@ impl<'t> OwnCode<'t> {
         let is_in_main_loop = !is_handler
             && self.main_loops.contains(&(row.thread, facts(&callers[0]).function_number));
         match wait {
-            WaitKind::Lock => false,
+            WaitKind::Lock | WaitKind::Gil => false,
             WaitKind::Thread => !is_handler,
             WaitKind::Process => is_in_main_loop,
             WaitKind::Sleep => is_in_main_loop && self.accompanied_threads.contains(&row.thread),

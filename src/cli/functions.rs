@@ -132,6 +132,7 @@ fn wait_noun(kind: WaitKind) -> &'static str {
     match kind {
         WaitKind::Sleep => "a sleep",
         WaitKind::Lock => "a lock",
+        WaitKind::Gil => "the GIL",
         WaitKind::Thread => "another thread",
         WaitKind::Io => "I/O",
         WaitKind::Process => "a child process",

@@ -57,8 +57,8 @@ pub(super) fn parse_hertz(text: &str) -> Result<u32, String> {
 pub(super) fn time(ns: u64) -> String {
     match ns {
         ..1_000 => format!("{ns}ns"),
-        1_000..1_000_000 => format!("{:.2}us", ns as f64 / 1e3),
-        1_000_000..1_000_000_000 => format!("{:.2}ms", ns as f64 / 1e6),
+        1_000..999_995 => format!("{:.2}us", ns as f64 / 1e3),
+        999_995..999_995_000 => format!("{:.2}ms", ns as f64 / 1e6),
         _ => format!("{:.2}s", ns as f64 / 1e9),
     }
 }

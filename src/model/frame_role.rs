@@ -65,6 +65,10 @@ const RUNTIME_CRATES: [&str; 20] = [
 ];
 
 impl Frame {
+    pub fn is_of_asyncio_loop(&self) -> bool {
+        ["/asyncio/base_events.py", "/asyncio/runners.py"].iter().any(|it| self.file.ends_with(it))
+    }
+
     pub fn role(&self) -> Role {
         let binary = self.binary_name();
         let name = self.function.as_str();

@@ -82,9 +82,10 @@ impl Frame {
     pub const UNSAMPLED: &str = "(not sampled)";
     /// The only frame of a wait whose stack was not read.
     pub const UNREAD_WAIT: &str = "(waiting)";
-    /// These four are the innermost frames of waits.
+    /// These five are the innermost frames of waits.
     pub const SLEEP: &str = "(waiting: sleep)";
     pub const LOCK_WAIT: &str = "(waiting: lock)";
+    pub const GIL_WAIT: &str = "(waiting: GIL)";
     #[cfg(any(sampler, test))]
     pub const IO_WAIT: &str = "(waiting: I/O)";
     pub const CHILD_WAIT: &str = "(waiting: child process)";

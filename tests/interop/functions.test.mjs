@@ -49,6 +49,26 @@ with trace.get_tracer("app").start_as_current_span("GET /nap"): nap()
   assert.deepEqual(findings.map(it => [it.kind, it.function, it.line]).sort(), [['blocking', 'nap', 7], ['cpu', 'burn', 5]]);
 });
 
+test("neither an idle event loop nor a wait for Python's GIL is a finding", async t => {
+  const program = temporary(t, 'app.py');
+  fs.writeFileSync(program, `import asyncio, threading, time
+from opentelemetry import trace
+def serve(route):
+    return trace.get_tracer("app").start_as_current_span("request", attributes={"http.route": route})
+async def main():
+    with serve("/idle"): await asyncio.sleep(.5)
+asyncio.run(main())
+def burn():
+    until = time.thread_time() + .3
+    with serve("/burn"):
+        while time.thread_time() < until: pass
+for _ in range(3): threading.Thread(target=burn).start()
+`);
+  const {file} = await recordCommand(t, ['--sample'], [path.join(path.dirname(PYTHON), 'opentelemetry-instrument'), PYTHON, program]);
+  assert.deepEqual((await explain(t, file)).findings.filter(it => it.kind !== 'cpu'), []);
+  assert.match((await cli(t, 'summary', file)).stdout, /burn +\S+ +the GIL/);
+});
+
 test("a Node measure has its functions, at their lines in the TypeScript", async t => {
   const script = temporary(t, 'pricing.js');
   const compiled = compile("const start = performance.now(); recalculate(400); performance.measure('price', {start});");

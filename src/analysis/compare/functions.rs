@@ -8,6 +8,8 @@ use super::{Runs, median};
 use crate::analysis::summary::Summary;
 
 const LISTED_FUNCTIONS: usize = 10;
+/// A change that is this many times smaller than the largest is taken for noise.
+const NOISE_RATIO: u64 = 10;
 
 /// Each time is the median of the runs.
 #[derive(Debug, Serialize)]
@@ -33,8 +35,10 @@ pub(super) fn most_changed(runs: &Runs) -> Vec<FunctionChange> {
             head_self_ns: head.get(name).copied().unwrap_or(0),
         })
         .collect();
-    changes.retain(|change| change.base_self_ns != change.head_self_ns);
-    changes.sort_by_key(|change| Reverse(change.base_self_ns.abs_diff(change.head_self_ns)));
+    let size_ns = |change: &FunctionChange| change.base_self_ns.abs_diff(change.head_self_ns);
+    let largest_ns = changes.iter().map(size_ns).max().unwrap_or(0);
+    changes.retain(|change| size_ns(change) > largest_ns / NOISE_RATIO);
+    changes.sort_by_key(|change| Reverse(size_ns(change)));
     changes.truncate(LISTED_FUNCTIONS);
     changes
 }

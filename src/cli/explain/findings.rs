@@ -83,7 +83,9 @@ pub(in crate::cli) fn word(finding: &Finding, file: &str) -> Worded {
                 Some(WaitKind::Sleep) => " by sleeping",
                 Some(WaitKind::Io) => " with blocking I/O",
                 Some(WaitKind::Process) => " by waiting for a child process",
-                Some(WaitKind::Lock | WaitKind::Thread) => " by waiting for another thread",
+                Some(WaitKind::Lock | WaitKind::Gil | WaitKind::Thread) => {
+                    " by waiting for another thread"
+                }
                 None => "",
             };
             let detail = match wait {

@@ -79,7 +79,12 @@ impl Axis {
 
 fn table(rows: &[&ComparedRow], margin: f64) -> Markup {
     let axis = Axis::around(rows, margin);
-    let cells = report::row_cells(rows.iter().copied());
+    let mut cells = report::row_cells(rows.iter().copied());
+    // The verdict and the change come straight after the figure's name, where a phone shows them.
+    for line in &mut cells {
+        line[2..5].rotate_right(1);
+        line[2..].rotate_right(1);
+    }
     html! {
         table.intervals {
             thead {

@@ -39,8 +39,8 @@ impl Resource {
 
     /// The one thread of the process that stands for this instance of its service.
     ///
-    /// Python's SDK does not name its process, or names the one that it was forked from. Its spans could then
-    /// not meet their samples, so the process that is known to have sent them counts instead.
+    /// An SDK may not name its process, and Python's may name the one that it was forked from. The spans could
+    /// then not meet their samples, so the process that is known to have sent them counts instead.
     pub fn thread(
         &self,
         intake: &mut Intake,
@@ -48,10 +48,10 @@ impl Resource {
     ) -> Result<ThreadIndex, Rejection> {
         let service = self.service();
         let host = self.attribute("host.name");
-        let is_python = self.attribute("telemetry.sdk.language").is_some_and(|it| it == "python");
-        let pid = match sender_pid {
-            Some(pid) if is_python => pid.to_string(),
-            _ => self.attribute("process.pid").unwrap_or_default(),
+        let language = self.attribute("telemetry.sdk.language");
+        let pid = match (language.as_deref(), self.attribute("process.pid"), sender_pid) {
+            (Some("python"), _, Some(sender)) | (Some(_), None, Some(sender)) => sender.to_string(),
+            (_, named, _) => named.unwrap_or_default(),
         };
         let instance = format!("{service:?} {host:?} {:?}", self.attribute("service.instance.id"));
         let thread = intake.names.thread(&instance, &pid, &pid)?;

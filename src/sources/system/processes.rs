@@ -36,19 +36,32 @@ pub(super) struct ProcessSpan {
 }
 
 impl ProcessSpan {
-    /// An interpreter is named by its script, and Rust's compiler by its crate.
+    /// An interpreter is named by its script, npm by its task, and Rust's compiler and build scripts by their crate.
     fn title(&self) -> String {
         let mut words = self.command.split_whitespace().skip(1).map(|it| it.trim_matches('\''));
         let is_interpreter = INTERPRETERS.contains(&self.name.as_str()) || is_python(&self.name);
         if self.name == "rustc" && words.any(|word| word == "--crate-name") {
             return format!("rustc {}", words.next().unwrap_or_default());
         }
+        if self.name.starts_with("build-script-")
+            && let Some(folder) = self.command.rsplit('/').nth(1)
+        {
+            return format!(
+                "build.rs {}",
+                folder.rsplit_once('-').map_or(folder, |(name, _)| name)
+            );
+        }
         while is_interpreter && let Some(word) = words.next() {
             match word {
                 "-c" | "-e" | "-p" | "--eval" | "-" => break,
                 "-r" | "--require" | "--import" | "-X" | "-W" => _ = words.next(),
                 _ if word.starts_with('-') => {}
-                script => return script.rsplit('/').next().unwrap_or_default().into(),
+                path => {
+                    let script = path.rsplit('/').next().unwrap_or_default();
+                    let task = words.take_while(|word| !word.starts_with('-'));
+                    let task = task.take(if script == "npm" { 2 } else { 0 });
+                    return [script].into_iter().chain(task).collect::<Vec<_>>().join(" ");
+                }
             }
         }
         self.name.clone()
@@ -118,4 +131,25 @@ fn signal_of(status: ExitStatus) -> Option<i32> {
 #[cfg(not(unix))]
 fn signal_of(_: ExitStatus) -> Option<i32> {
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_of_a_build_is_named_by_what_it_builds() {
+        for (name, command, title) in [
+            ("node", "node --require a.js /app/node_modules/.bin/tsc --noEmit", "tsc"),
+            ("node", "node /usr/bin/npm run lint --silent", "npm run lint"),
+            ("rustc", "rustc --crate-name serde_json src/lib.rs", "rustc serde_json"),
+            ("build-script-bu", "/t/build/zstd-sys-029d/build-script-build", "build.rs zstd-sys"),
+            ("cc", "cc -c a.c", "cc"),
+        ] {
+            let (name, command, span) = (name.into(), command.into(), Span::default());
+            let process =
+                ProcessSpan { pid: 1, name, command, start_ns: 0, cpu_ns: 0, span, status: None };
+            assert_eq!(process.title(), title);
+        }
+    }
 }

@@ -57,7 +57,7 @@ fn waits(requests: &Requests, entries: &[(&Key, &FunctionTime)]) -> Option<Findi
         .filter(|&(key, _, held_up, time)| is_worth_saying(key, held_up, time.tally.ns))
         .max_by_key(|(.., time)| time.tally.ns)?;
     let times: Vec<_> = all.filter(|&(_, kind, ..)| kind == wait).map(|(.., time)| time).collect();
-    merged(requests, Problem::Blocking { held_up, wait: Some(wait) }, entries, &times)
+    merged(requests, Problem::Blocking { held_up, wait: Some(wait) }, &times)
 }
 
 fn long_runs(requests: &Requests, entries: &[(&Key, &FunctionTime)]) -> Option<Finding> {
@@ -70,12 +70,8 @@ fn long_runs(requests: &Requests, entries: &[(&Key, &FunctionTime)]) -> Option<F
     }
     let times: Vec<_> =
         entries.iter().map(|(_, time)| &time.cpu).filter(|it| it.tally.ns > 0).collect();
-    let finding = merged(
-        requests,
-        Problem::Blocking { held_up: HeldUp::EventLoop, wait: None },
-        entries,
-        &times,
-    )?;
+    let finding =
+        merged(requests, Problem::Blocking { held_up: HeldUp::EventLoop, wait: None }, &times)?;
     is_at_least(50, runs.ns, finding.cost_ns).then_some(Finding {
         count: runs.count,
         cost_ns: runs.ns,

@@ -17,6 +17,8 @@ const MIN_SLOW_CALL_NS: u64 = 20_000_000;
 /// take this long.
 const MIN_SLOWNESS: u64 = 5;
 const MIN_LONE_CALL_NS: u64 = 250_000_000;
+/// A call that takes this long is slow by itself, and its route need only be twice as slow as the usual one.
+const LONG_CALL_NS: u64 = 100_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
@@ -135,6 +137,7 @@ fn slow(requests: &Requests, route: usize, tally: Tally) -> Option<Finding> {
     }
     let usual_request_ns = requests.usual(route, |other| requests.totals[other].mean_ns());
     let is_far_slower = match usual_request_ns {
+        Some(usual_ns) if tally.mean_ns() >= LONG_CALL_NS => total.mean_ns() / 2 >= usual_ns,
         Some(usual_ns) => total.mean_ns() / MIN_SLOWNESS >= usual_ns,
         None => tally.mean_ns() >= MIN_LONE_CALL_NS,
     };

@@ -7,6 +7,7 @@ mod blocking;
 mod calls;
 mod requests;
 mod sampled;
+mod shared_samples;
 mod suspended;
 #[cfg(test)]
 mod tests;
@@ -109,7 +110,10 @@ pub(super) fn find(
     own_code: &OwnCode,
     scope: Scope,
 ) -> io::Result<Vec<Finding>> {
-    let requests = Requests::of(table, routes, scope)?;
+    let mut requests = Requests::of(table, routes, scope)?;
+    if table.has_samples() {
+        shared_samples::give_routes(&mut requests, own_code);
+    }
     let times = TimeByFunction::of(&requests, own_code);
     let mut findings = blocking::find(&requests, own_code, &times);
     // A function that holds up an executor by computing is one problem, not two.
@@ -162,9 +166,12 @@ impl Finding {
     fn new(requests: &Requests, problem: Problem, tally: Tally) -> Self {
         let table = requests.table;
         let rows = table.rows();
-        let outwards = || iter::once(tally.worst_row).chain(table.ancestors(tally.worst_row));
-        let span = outwards().map(|index| &rows[index]).find(|row| row.is_span());
         let request = requests.request_of(tally.worst_row);
+        // A sample amid concurrent requests may have one that is not its ancestor.
+        let is_amid_spans = rows[tally.worst_row].is_amid_spans();
+        let innermost = if is_amid_spans { request } else { None }.unwrap_or(tally.worst_row);
+        let outwards = || iter::once(innermost).chain(table.ancestors(innermost));
+        let span = outwards().map(|index| &rows[index]).find(|row| row.is_span());
         let route = requests.route_of(tally.worst_row);
         let test = outwards().find_map(|index| table.argument(&rows[index], TEST)?.as_str());
         Self {
@@ -173,8 +180,8 @@ impl Finding {
                 || table.thread(&rows[tally.worst_row]).process_name(),
                 |span| table.name(span).into(),
             ),
-            route: requests.routes.get(tally.worst_row).map(String::from),
-            test: test.map(String::from),
+            route: requests.routes.get(innermost).map(String::from),
+            test: if is_amid_spans { None } else { test.map(String::from) },
             function: None,
             file: span.map(|span| table.site(span).file.clone()).unwrap_or_default(),
             line: span.map_or(0, |span| table.site(span).line),

@@ -87,6 +87,10 @@ impl<'a> Requests<'a> {
         Ok(Self { table, routes, parents, totals, scope, memberships })
     }
 
+    pub fn add_to_request(&mut self, sample: usize, request: usize) {
+        self.memberships[sample] = self.memberships[request];
+    }
+
     #[inline]
     pub fn request_of(&self, index: usize) -> Option<usize> {
         (self.memberships[index].request as usize).checked_sub(1)

@@ -17,8 +17,6 @@ const MIN_CPU_FOR_A_REQUEST_NS: u64 = 200_000;
 /// Outside any route there is nothing to compare it with, and less may be only the program's start.
 const MIN_STRAY_CPU_NS: u64 = 500_000_000;
 const MIN_LOCK_PERCENT: u64 = 3;
-/// Python's threads wait for the GIL at the very lines where they compute, which no lock's waiters do.
-const MAX_CPU_PERCENT_AT_A_LOCK: u64 = 5;
 
 pub(super) fn hot_functions(requests: &Requests, times: &TimeByFunction) -> Vec<Finding> {
     let is_hot = |key: &Key, ns: u64| {
@@ -40,24 +38,15 @@ pub(super) fn hot_functions(requests: &Requests, times: &TimeByFunction) -> Vec<
     let finding = |entries: Vec<(&Key, &FunctionTime)>| {
         let all: Vec<_> = entries.iter().map(|(_, time)| &time.cpu).collect();
         let is_hot_anywhere = entries.iter().any(|(key, time)| is_hot(key, time.cpu.tally.ns));
-        is_hot_anywhere.then(|| merged(requests, Problem::Cpu, &entries, &with_time(all)))?
+        is_hot_anywhere.then(|| merged(requests, Problem::Cpu, &with_time(all)))?
     };
     times.by_function().into_iter().filter_map(finding).collect()
 }
 
 pub(super) fn locks(requests: &Requests, times: &TimeByFunction) -> Vec<Finding> {
     let is_contended = |(key, time): &(&Key, &FunctionTime)| {
-        let (ns, frame) = (time.lock.tally.ns, time.lock.frame());
-        let is_for_gil = frame.is_some_and(|frame| {
-            frame.file.ends_with(".py")
-                && is_at_least(
-                    MAX_CPU_PERCENT_AT_A_LOCK,
-                    time.cpu.by_line.ns_in(frame),
-                    time.lock.by_line.ns_in(frame),
-                )
-        });
+        let ns = time.lock.tally.ns;
         ns >= MIN_COST_NS
-            && !is_for_gil
             && key
                 .route
                 .is_none_or(|route| is_at_least(MIN_LOCK_PERCENT, ns, requests.totals[route].ns))
@@ -66,7 +55,7 @@ pub(super) fn locks(requests: &Requests, times: &TimeByFunction) -> Vec<Finding>
         let all = with_time(entries.iter().map(|(_, time)| &time.lock).collect());
         let threads: HashSet<_> = all.iter().flat_map(|time| &time.threads).collect();
         let problem = Problem::Lock { threads: threads.len() as u64 };
-        entries.iter().any(is_contended).then(|| merged(requests, problem, &entries, &all))?
+        entries.iter().any(is_contended).then(|| merged(requests, problem, &all))?
     };
     times.by_function().into_iter().filter_map(finding).collect()
 }

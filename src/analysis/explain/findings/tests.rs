@@ -393,3 +393,20 @@ fn at_a_death_the_span_that_was_running_comes_before_hundreds_that_waited() {
     assert_eq!(crash["openSpans"][0], "culprit");
     assert_eq!(crash["unlistedSpans"], 101);
 }
+
+#[test]
+fn under_load_a_function_has_the_one_route_that_is_open_whenever_it_runs() {
+    let mut service = Service::new(OTEL_CATEGORY);
+    for _ in 0..REQUESTS {
+        service.now_ns += SLOT;
+        for (route, time) in
+            [("/poll", 0..100 * MS), ("/report", 0..40 * MS), ("/cart", 50 * MS..99 * MS)]
+        {
+            service.span("request", None, time, &[("route", route)]);
+        }
+        service.samples(0, 0..40 * MS, &[], Some(("score", 3)));
+        service.samples(0, 50 * MS..90 * MS, &[Frame::GIL_WAIT], Some(("total", 9)));
+    }
+    // The long poll is open whenever anything runs, so it says nothing of `score`.
+    assert_eq!(service.findings(), json!([["cpu", "/report", "score", REQUESTS, 800]]));
+}

@@ -85,7 +85,7 @@ impl TimeByFunction {
             stray: RouteTime::default(),
             executors: executors(table),
         };
-        let event_loops = event_loops(table);
+        let node_loops = node_loops(table);
         let mut runs = HashMap::<u32, Run>::default();
         let mut are_calls = HashMap::default();
         let mut frames = Vec::new();
@@ -102,7 +102,7 @@ impl TimeByFunction {
             let sums = route.map_or(&mut this.stray, |route| &mut this.routes[route]);
             let sum_ns = match (sample.state, charge.as_ref().and_then(|it| it.wait)) {
                 (SampleState::Running, _) => &mut sums.cpu_ns,
-                (SampleState::Preempted, _) => &mut sums.preempted_ns,
+                (SampleState::Preempted, _) | (_, Some(WaitKind::Gil)) => &mut sums.preempted_ns,
                 (_, Some(WaitKind::Lock)) => &mut sums.lock_ns,
                 _ => &mut 0,
             };
@@ -122,7 +122,8 @@ impl TimeByFunction {
                 (charge.frame.named_function().into(), charge.frame.path().into());
             let key = Key { function, path, route };
             let is_serving = route.map_or(row.is_amid_spans(), |route| requests.is_named(route));
-            let is_on_loop = is_serving && event_loops.contains(&row.thread);
+            let is_in_asyncio = sample.frames.iter().any(|frame| frame.is_of_asyncio_loop());
+            let is_on_loop = is_serving && (is_in_asyncio || node_loops.contains(&row.thread));
             if is_on_loop && charge.wait.is_none() {
                 let cpu_ns = if sample.state == SampleState::Running { ns } else { 0 };
                 let end_ns = row.start_ns.saturating_add(ns);
@@ -137,6 +138,7 @@ impl TimeByFunction {
                 }
             }
             let held_up = || match charge.wait {
+                Some(WaitKind::Gil) => None,
                 _ if is_on_loop => Some(HeldUp::EventLoop),
                 _ if is_in_poll(table, index) => {
                     this.executors.contains(&row.thread).then_some(HeldUp::Executor)
@@ -218,38 +220,17 @@ impl TimeByLine {
         Some(&self.0.values().max_by_key(rank)?.0)
     }
 
-    pub fn ns_in(&self, frame: &Frame) -> u64 {
-        self.0.get(&frame.id).map_or(0, |&(_, ns)| ns)
-    }
-
     pub fn total_ns(&self) -> u64 {
         self.0.values().map(|&(_, ns)| ns).fold(0, u64::saturating_add)
     }
 }
 
 /// One finding for a function's times in several routes. It names the route that has the most.
-///
-/// Under load, few samples are known to be of a request. If the function was only ever seen in one route, that
-/// is the route of the rest too.
-pub(super) fn merged(
-    requests: &Requests,
-    problem: Problem,
-    entries: &[(&Key, &FunctionTime)],
-    times: &[&Time],
-) -> Option<Finding> {
+pub(super) fn merged(requests: &Requests, problem: Problem, times: &[&Time]) -> Option<Finding> {
     let has_route = |time: &Time| requests.route_of(time.tally.worst_row).is_some();
     let main = times.iter().max_by_key(|time| (has_route(time), time.tally.ns))?;
     let ns = times.iter().map(|time| time.tally.ns).fold(0, u64::saturating_add);
-    let mut tally = Tally { ns, ..main.tally };
-    let in_routes = entries
-        .iter()
-        .map(|(_, time)| &time.cpu)
-        .filter(|cpu| cpu.tally.count > 0 && has_route(cpu));
-    if !has_route(main)
-        && let [only] = in_routes.collect::<Vec<_>>()[..]
-    {
-        tally.worst_row = only.tally.worst_row;
-    }
+    let tally = Tally { ns, ..main.tally };
     let longest = times.iter().max_by_key(|time| time.tally.ns)?;
     let finding = Finding::new(requests, problem, tally).in_frame(longest.frame()?);
     let count = if finding.request_count > 0 { finding.request_count } else { finding.count };
@@ -269,13 +250,10 @@ fn executors(table: &Table) -> HashSet<u32> {
     if executors.is_empty() { first_names.into_keys().collect() } else { executors }
 }
 
-/// The threads of Node's event loop and of Python's.
-fn event_loops(table: &Table) -> HashSet<u32> {
-    let is_of_loop = |frame: &&Arc<Frame>| {
-        frame.file.starts_with("node:")
-            || frame.file.contains("/asyncio/")
-            || frame.function == "uv_run"
-    };
+/// The threads of Node's event loops.
+fn node_loops(table: &Table) -> HashSet<u32> {
+    let is_of_loop =
+        |frame: &&Arc<Frame>| frame.file.starts_with("node:") || frame.function == "uv_run";
     let loop_frames: HashSet<_> =
         table.frames().iter().filter(is_of_loop).map(|it| it.id).collect();
     let (mut threads, mut frames) = (HashSet::default(), Vec::new());

@@ -30,6 +30,10 @@ impl Gaps {
     pub fn count(&mut self, frames: &[Named], thread: &Thread) {
         self.sample_count += 1;
         let Some((gap, frame)) = find(frames) else { return };
+        // Nobody can rebuild a browser, and V8 names its pages' functions.
+        if frame.binary_name().starts_with("chrom") {
+            return;
+        }
         let name = match &thread.process {
             Some(process) if gap != Gap::NoSymbols => process.label.name(),
             _ => frame.binary_name().into(),

@@ -171,7 +171,10 @@ impl Namer {
     /// The innermost comes first.
     fn name(&mut self, stack: &Stack, jit_map: Option<&JitMap>) -> Vec<Named> {
         let mut frames = Vec::new();
-        frames.extend(stack.wait.map(|wait| self.frames.made_up(wait.frame_name())));
+        if let Some(wait) = stack.wait {
+            let name = if self.waits_for_gil(stack) { Frame::GIL_WAIT } else { wait.frame_name() };
+            frames.push(self.frames.made_up(name));
+        }
         let is_trampoline =
             |address| jit_map.and_then(|map| map.name(address)).is_some_and(jit_names::is_python);
         let python = match &stack.python {
@@ -198,6 +201,18 @@ impl Namer {
             self.frames.get(function, "", place)
         }));
         frames
+    }
+
+    /// The GIL is the only condition variable of CPython's. A program's locks are semaphores.
+    fn waits_for_gil(&mut self, stack: &Stack) -> bool {
+        let mut native = Vec::new();
+        for address in stack.native.iter().take(if stack.python.is_some() { 8 } else { 0 }) {
+            self.name_address(address, None, &mut native);
+        }
+        native.windows(2).any(|pair| {
+            pair[0].frame.function.contains("pthread_cond_")
+                && is_python(pair[1].frame.binary_name())
+        })
     }
 
     fn name_address(

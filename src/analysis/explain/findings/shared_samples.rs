@@ -1,0 +1,122 @@
+//! Finds the route of a sample that fell amid concurrent requests, where nothing says which it was for.
+//!
+//! If the open requests all have one route, that is the sample's. Otherwise its function may tell: one that
+//! runs only while a certain route is being served, which is not most of the time, works for that route.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, BinaryHeap},
+};
+
+use foldhash::HashMap;
+
+use super::{Requests, is_at_least};
+use crate::{analysis::own_code::OwnCode, model::SampleState, table::Kind};
+
+/// A request that ends as its function's last sample is taken makes this less than all.
+const MIN_PERCENT_OF_FUNCTION: u64 = 97;
+const MAX_PERCENT_OF_OTHERS: u64 = 80;
+/// With more routes open at once, none could be singled out.
+const MAX_OPEN_ROUTES: usize = 64;
+
+/// The time of some samples, and for each route how much of that it was open.
+#[derive(Default)]
+struct Overlaps {
+    ns: u64,
+    by_route: HashMap<usize, u64>,
+}
+
+/// A process's open requests, by their routes.
+#[derive(Default)]
+struct OpenRequests {
+    by_route: BTreeMap<usize, BTreeSet<usize>>,
+    /// Each is an end, a route and a request.
+    ends: BinaryHeap<Reverse<(u64, usize, usize)>>,
+}
+
+/// Each such sample becomes a part of the oldest open request of its route.
+pub(super) fn give_routes(requests: &mut Requests, own_code: &OwnCode) {
+    let mut of_functions = HashMap::<(u32, u32), Overlaps>::default();
+    let mut of_processes = HashMap::<u32, Overlaps>::default();
+    for_each_sample(requests, own_code, |_, key @ (pid, _), ns, open| {
+        for overlaps in [of_functions.entry(key).or_default(), of_processes.entry(pid).or_default()]
+        {
+            overlaps.ns += ns;
+            for &route in open.by_route.keys() {
+                *overlaps.by_route.entry(route).or_default() += ns;
+            }
+        }
+        None
+    });
+    let sole_route = |(&key, own): (&(u32, u32), &Overlaps)| {
+        let all = &of_processes[&key.0];
+        let is_telling = |&(route, &ns): &(&usize, &u64)| {
+            is_at_least(MIN_PERCENT_OF_FUNCTION, ns, own.ns)
+                && !is_at_least(MAX_PERCENT_OF_OTHERS, all.by_route[route] - ns, all.ns - own.ns)
+        };
+        let mut telling = own.by_route.iter().filter(is_telling);
+        let (&route, _) = telling.next()?;
+        telling.next().is_none().then_some((key, route))
+    };
+    let routes: HashMap<_, _> = of_functions.iter().filter_map(sole_route).collect();
+    for_each_sample(requests, own_code, |is_placed, key, _, open| {
+        let route =
+            if open.by_route.len() == 1 { open.by_route.keys().next() } else { routes.get(&key) }?;
+        if is_placed { None } else { open.by_route.get(route)?.first().copied() }
+    });
+}
+
+/// Goes through the samples of own functions in threadless requests. `visit` is given whether the sample has
+/// a request, its process and function, its time and the open requests. It may give a request for the sample.
+fn for_each_sample(
+    requests: &mut Requests,
+    own_code: &OwnCode,
+    mut visit: impl FnMut(bool, (u32, u32), u64, &OpenRequests) -> Option<usize>,
+) {
+    let table = requests.table;
+    let mut processes = HashMap::<u32, OpenRequests>::default();
+    let mut frames = Vec::new();
+    for (index, row) in table.rows().iter().enumerate() {
+        let pid = table.thread(row).pid;
+        if table.is_threadless(row)
+            && requests.request_of(index) == Some(index)
+            && let Some(route) = requests.route_of(index)
+        {
+            let open = processes.entry(pid).or_default();
+            open.by_route.entry(route).or_default().insert(index);
+            open.ends.push(Reverse((row.end_ns(), route, index)));
+        } else if row.kind == Kind::SAMPLE
+            && let Some(open) = processes.get_mut(&pid)
+        {
+            open.close_until(row.start_ns);
+            let is_placed = requests.request_of(index).is_some();
+            let is_in_spans = is_placed || row.is_amid_spans() && requests.has_stray(index);
+            let sample = table.sample(row, &mut frames);
+            if is_in_spans
+                && open.by_route.len() <= MAX_OPEN_ROUTES
+                && sample.state != SampleState::Preempted
+                && let Some(charge) = own_code.charge(row, &sample)
+                && let key = (pid, own_code.function_number(charge.frame))
+                && let Some(request) =
+                    visit(is_placed, key, sample.weight.ns.min(u32::MAX.into()), open)
+            {
+                requests.add_to_request(index, request);
+            }
+        }
+    }
+}
+
+impl OpenRequests {
+    fn close_until(&mut self, now_ns: u64) {
+        while let Some(&Reverse((end_ns, route, request))) = self.ends.peek()
+            && end_ns <= now_ns
+        {
+            self.ends.pop();
+            let of_route = self.by_route.entry(route).or_default();
+            of_route.remove(&request);
+            if of_route.is_empty() {
+                self.by_route.remove(&route);
+            }
+        }
+    }
+}
