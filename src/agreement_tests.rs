@@ -226,6 +226,7 @@ impl Case {
             by: self.is_by_route.then(|| "route".into()).into_iter().collect(),
             figures: vec![("a".parse().unwrap(), percentile)],
             wants_charts: true,
+            wants_rows_by_test: false,
         };
         let summary = Summary::of(table, &question).unwrap();
         let check_row = |row: &SummaryRow, members: &[usize]| {

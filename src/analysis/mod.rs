@@ -2,6 +2,8 @@
 //! live and from a file.
 
 #[cfg(feature = "cli")]
+pub(crate) mod baseline;
+#[cfg(feature = "cli")]
 pub(crate) mod compare;
 pub(crate) mod counters;
 #[cfg(feature = "cli")]

@@ -145,7 +145,7 @@ impl<'t> OwnCode<'t> {
             depth = self.outermost_waiting_helper(sample, depth);
         }
         let wait = self.wait_kind(sample, depth);
-        let is_for_work = row.parent().is_some() || row.is_amid_spans();
+        let is_for_work = self.table.parent_in_program(row).is_some() || row.is_amid_spans();
         (is_for_work || !self.is_idle(row, sample, depth, wait))
             .then(|| Charge { frame: &sample.frames[depth], wait: Some(wait) })
     }

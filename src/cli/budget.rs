@@ -11,6 +11,7 @@ use crate::{
         summary::{Figure, NoFigure, Standing, Statistic, Summary, SummaryRow, Unit, Unseen},
     },
     import::input,
+    model::page,
     secrets::Mask,
     table::Role,
 };
@@ -222,6 +223,14 @@ impl Budget {
 
     /// Where to look next, if the row is of spans.
     fn lead(&self, row: &SummaryRow, mask: &Mask) -> String {
+        match row.name.as_str() {
+            page::CLS => return ". To see what moved: cdp-trace summary FILE".into(),
+            page::BYTES => {
+                return ". To see which requests: cdp-trace summary FILE --by url --by bytes"
+                    .into();
+            }
+            _ => {}
+        }
         if row.count == 0 || row.role == Role::Counter {
             return String::new();
         }

@@ -2,9 +2,12 @@
 //!
 //! A report is masked after it has been worked out and judged, so masking changes no figure.
 
+use std::{collections::BTreeMap, mem};
+
 use clap::Args;
 
 use crate::{
+    analysis::baseline::Counts,
     analysis::{
         compare::Comparison,
         explain::{
@@ -103,6 +106,21 @@ impl Maskable for By {
             mask.argument(key, &mut value);
             *text = value.as_str().unwrap_or_default().into();
         }
+    }
+}
+
+impl Maskable for Counts {
+    fn mask(&mut self, mask: &Mask) {
+        fn masked<T>(by_name: &mut BTreeMap<String, T>, mask: &Mask) -> BTreeMap<String, T> {
+            mem::take(by_name).into_iter().map(|(name, it)| (mask.text(&name).into(), it)).collect()
+        }
+        for run in &mut self.runs {
+            run.title.mask(mask);
+            run.counts = masked(&mut run.counts, mask);
+        }
+        self.in_doubt = masked(&mut self.in_doubt, mask);
+        self.of_no_test = masked(&mut self.of_no_test, mask);
+        self.unpassed = self.unpassed.iter().map(|title| mask.text(title).into()).collect();
     }
 }
 

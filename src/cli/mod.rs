@@ -1,5 +1,6 @@
 //! The command line: arguments in, text and an exit status out.
 
+mod baseline;
 mod budget;
 mod compare;
 mod conflicts;
@@ -85,6 +86,10 @@ enum Command {
 
 #[doc(hidden)]
 pub fn main() -> ExitCode {
+    #[cfg(daemon)]
+    if let Some(status) = live::run_helper() {
+        return ExitCode::from(status);
+    }
     #[cfg(unix)]
     ignored_signals::remember();
     let matches = Cli::command().get_matches();

@@ -7,6 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::{
     CHECK_FAILED, Result, Status,
+    baseline::{BaselineArguments, BaselineVerdict},
     budget::{Budget, BudgetFile, Verdict},
     crashes,
     functions::FunctionTables,
@@ -20,7 +21,7 @@ use super::{
 use crate::{
     analysis::{
         select::{self, NO_VALUE},
-        summary::{Question, Statistic, Summary, SummaryRow, json_number},
+        summary::{PageRow, Question, Statistic, Summary, SummaryRow, Unit, json_number},
     },
     secrets::Mask,
     table::{Role, Table},
@@ -40,6 +41,8 @@ pub(super) struct SummaryArguments {
     #[arg(long = "budgets", value_name = "FILE")]
     budget_files: Vec<BudgetFile>,
     #[command(flatten)]
+    baseline: BaselineArguments,
+    #[command(flatten)]
     split: SplitArgument,
     #[command(flatten)]
     selection: SelectionArguments,
@@ -54,6 +57,7 @@ pub(super) struct JudgedSummary {
     pub question: Question,
     pub summary: Summary,
     pub verdicts: Vec<Verdict>,
+    pub baseline: Option<BaselineVerdict>,
     /// What a reader must know in order not to be misled by the figures.
     pub caveats: Vec<String>,
     /// For what else is shown of the trace.
@@ -69,12 +73,18 @@ impl SummaryArguments {
         if self.top.is_some() || is_shaped && self.budgets().next().is_none() {
             self.output.style_or_default(false);
         }
+        self.baseline.check()?;
+        if let Some(baseline) = &self.baseline.path {
+            self.output.check_apart_from(baseline)?;
+        }
         self.output.check(stdout_is_free)
     }
 
     #[cfg(daemon)]
     pub fn is_wanted(&self) -> bool {
-        self.output.style.is_some() || self.budgets().next().is_some()
+        self.output.style.is_some()
+            || self.budgets().next().is_some()
+            || self.baseline.path.is_some()
     }
 
     fn budgets(&self) -> impl Iterator<Item = &Budget> {
@@ -90,6 +100,7 @@ impl SummaryArguments {
                 .map(|budget| (budget.selector.clone(), budget.statistic))
                 .collect(),
             wants_charts: self.output.style == Some(Style::Html),
+            wants_rows_by_test: false,
         };
         let mut summary = Summary::of(table, &question)?;
         let verdicts = self.budgets().map(|budget| budget.judge(&summary, &mask)).collect();
@@ -115,6 +126,7 @@ impl SummaryArguments {
             question,
             summary,
             verdicts,
+            baseline: self.baseline.judge(table, &mask)?,
             caveats,
             mask,
             top: self.top,
@@ -147,7 +159,12 @@ impl SummaryArguments {
         for line in verdicts {
             say(line);
         }
-        Ok(if verdicts.iter().all(|verdict| verdict.passed) { 0 } else { CHECK_FAILED })
+        for line in judged.baseline_lines() {
+            say(line);
+        }
+        let has_passed = verdicts.iter().all(|it| it.passed)
+            && judged.baseline.as_ref().is_none_or(|it| it.passed);
+        Ok(if has_passed { 0 } else { CHECK_FAILED })
     }
 }
 
@@ -171,14 +188,22 @@ impl JudgedSummary {
     fn json(&self) -> String {
         // Only the rows in `byCategory` say which category they are.
         let without_category = |row: &SummaryRow| SummaryRow { category: None, ..row.clone() };
-        table::json(&json!({
+        let mut all = json!({
             "spans": self.summary.spans.iter().map(without_category).collect::<Vec<_>>(),
             "measures": self.measures_json(),
             "functions": self.summary.functions.iter().take(self.top.unwrap_or(usize::MAX)).collect::<Vec<_>>(),
             "crashes": self.summary.crashes.listed,
             "complete": self.summary.is_complete,
             "budgets": self.verdicts,
-        }))
+        });
+        if let Some(baseline) = &self.baseline {
+            all["baseline"] = json!(baseline);
+        }
+        table::json(&all)
+    }
+
+    fn baseline_lines(&self) -> impl Iterator<Item = &String> {
+        self.baseline.iter().flat_map(|verdict| &verdict.lines)
     }
 
     pub fn measures_json(&self) -> Vec<Json> {
@@ -201,7 +226,8 @@ impl JudgedSummary {
             .into_iter()
             .chain(self.caveats.clone())
             .chain(self.folded_note())
-            .chain(verdicts);
+            .chain(verdicts)
+            .chain(self.baseline_lines().map(|line| line.trim_start().into()));
         let tables = self.cells().map(|rows| markdown::table(&rows));
         tables
             .chain(sentences.map(|text| markdown::paragraph(&text)))
@@ -215,7 +241,37 @@ impl JudgedSummary {
         let shows_spans = !spans.is_empty() || functions.is_empty() && measures.is_empty();
         let span_table = shows_spans.then(|| self.span_cells(&self.spans_and_folded().0));
         let measure_table = (!measures.is_empty()).then(|| self.measure_cells());
-        [span_table, measure_table].into_iter().flatten().chain(self.function_tables().all())
+        [self.page_cells(), span_table, measure_table]
+            .into_iter()
+            .flatten()
+            .chain(self.function_tables().all())
+    }
+
+    /// The heading comes first.
+    pub fn page_cells(&self) -> Option<Vec<Vec<String>>> {
+        let line = |page: &PageRow| {
+            let units = [Unit::Time, Unit::Time, Unit::Number, Unit::Bytes];
+            let figures = page.figures.iter().zip(units).map(|(figure, unit)| match figure {
+                Some(it) if unit == Unit::Number => format!("{:.3}", it.value),
+                Some(it) => format!(
+                    "{}{}",
+                    if it.is_lower_bound { "≥" } else { "" },
+                    units::amount(unit, it.value)
+                ),
+                None => "-".into(),
+            });
+            let [route, moved] = [&page.route, &page.moved]
+                .map(|text| table::shortened(&self.mask.text(text), self.max_value_width));
+            [route, page.loads.to_string()].into_iter().chain(figures).chain([moved]).collect()
+        };
+        let heading =
+            table::heading(&["page, at p75", "loads", "LCP", "INP", "CLS", "bytes", "what moved"]);
+        let pages = &self.summary.pages;
+        (!pages.is_empty()).then(|| {
+            once(heading)
+                .chain(pages.iter().take(self.top.unwrap_or(usize::MAX)).map(line))
+                .collect()
+        })
     }
 
     pub fn function_tables(&self) -> FunctionTables<'_> {

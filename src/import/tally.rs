@@ -23,10 +23,6 @@ pub(crate) struct Tally {
     /// Where the first event that was left out begins.
     #[serde(skip)]
     pub first_rejected_offset: Option<u64>,
-    /// Perfetto's service noted that its session was stopped. Snapshots lack this, and are whole.
-    #[serde(skip)]
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
-    pub has_seen_stop: bool,
 }
 
 impl Tally {

@@ -18,6 +18,8 @@ pub(crate) mod page;
 mod sample;
 mod span;
 mod stored_event;
+#[cfg_attr(not(daemon), allow(dead_code))]
+pub(crate) mod suite;
 mod thread;
 mod time_union;
 mod trace;

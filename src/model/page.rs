@@ -12,19 +12,44 @@ pub(crate) const LOAD: &str = "page.load";
 /// A task that kept a page's main thread busy for more than 50 ms.
 pub(crate) const LONG_TASK: &str = "page.longTask";
 pub(crate) const REQUEST: &str = "page.request";
+/// It lasts from a page's slowest click or key to the next paint.
+pub(crate) const INP: &str = "page.INP";
+
+/// These two are instants, one for each page. Their figure is the argument [`VALUE_KEY`].
+pub(crate) const CLS: &str = "page.CLS";
+pub(crate) const BYTES: &str = "page.bytes";
+pub(crate) const VALUE_KEY: &str = "value";
+/// It is set if the value is only a lower bound.
+pub(crate) const PARTIAL_KEY: &str = "partial";
+pub(crate) const ELEMENT_KEY: &str = "element";
 
 /// Two arguments of a request: when it went out, and when its response began, from its start.
 pub(crate) const SENT_KEY: &str = "sentMs";
 pub(crate) const FIRST_BYTE_KEY: &str = "firstByteMs";
+/// Three more: the size of its response, the port that it came from, and whether the browser made it unasked.
+pub(crate) const BYTES_KEY: &str = "bytes";
+pub(crate) const CLIENT_PORT_KEY: &str = "clientPort";
+pub(crate) const BY_BROWSER_KEY: &str = "byBrowser";
 
 /// The category of a page's calls of `performance.mark` and `performance.measure`.
 pub(crate) const USER_TIMING: &str = "blink.user_timing";
+
+/// The category of the network log, which has every header of every request.
+pub(crate) const NETWORK_LOG: &str = "netlog";
+
+/// The category of the pictures of a page, and the argument that has one.
+pub(crate) const SCREENSHOTS: &str = "disabled-by-default-devtools.screenshot";
+pub(crate) const PICTURE_KEY: &str = "snapshot";
 
 /// The thread that runs a page's scripts and lays it out.
 pub(crate) const MAIN_THREAD: &str = "CrRendererMain";
 
 pub(crate) fn is_page_span(category: &str, name: &str) -> bool {
-    category == CATEGORY && [LCP, FCP, LOAD, LONG_TASK, REQUEST].contains(&name)
+    category == CATEGORY && [LCP, FCP, LOAD, LONG_TASK, REQUEST, INP].contains(&name)
+}
+
+pub(crate) fn is_page_figure(category: &str, name: &str) -> bool {
+    category == CATEGORY && [CLS, BYTES].contains(&name)
 }
 
 /// Whether it is one of the spans that begin with a navigation.

@@ -29,6 +29,8 @@ pub(crate) mod script;
 pub(crate) mod script_pipe;
 #[cfg(daemon)]
 mod source_maps;
+#[cfg(daemon)]
+pub(crate) mod suite;
 pub(crate) mod system;
 #[cfg(target_os = "linux")]
 #[cfg_attr(not(daemon), expect(dead_code))]

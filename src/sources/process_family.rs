@@ -64,3 +64,13 @@ fn parents() -> Vec<(u32, u32)> {
     let stats = processes.filter_map(|process| process.task_main_thread().ok()?.stat().ok());
     stats.map(|stat| (stat.pid.cast_unsigned(), stat.ppid.cast_unsigned())).collect()
 }
+
+/// The first is its parent. The last is 0, unless one of them ends meanwhile.
+#[cfg(daemon)]
+pub(crate) fn ancestors(pid: u32) -> impl Iterator<Item = u32> {
+    let parent = |pid: u32| {
+        let stat = process::Process::new(pid.cast_signed()).and_then(|process| process.stat());
+        stat.ok().map(|stat| stat.ppid.cast_unsigned())
+    };
+    std::iter::successors(parent(pid), move |&pid| parent(pid))
+}

@@ -1,9 +1,9 @@
 //! Reads the named pipe to which our scripts in Node and Python write: Node's marks and measures, and
-//! news of the spans that a process has not sent.
+//! news of the spans that a process has not sent. Test runners write to it too.
 //!
 //! A pipe can be written at once and without an event loop, so it works even inside
 //! `process.exit()`. Each write is of whole lines, and so short that the kernel does not mix it with
-//! another process's. A line is a Trace Event, the number of events that a process had to drop, or a
+//! another process's. A line is a Trace Event, news of a test, the number of events that a process had to drop, or a
 //! word with the pid that it is said of and perhaps a time.
 
 use std::{
@@ -24,6 +24,7 @@ use uuid::Uuid;
 use super::{
     descendants::{Descendants, ScriptNews},
     script::{JsonFeed, Orders},
+    suite,
 };
 use crate::{collector::Collector, import::Pids, probe::thread::mark_as_server_thread};
 
@@ -132,6 +133,14 @@ impl PipeReader {
         let mut events = Vec::new();
         let mut lost_count = 0_u64;
         for line in text.lines() {
+            if let Some(json) = line.strip_prefix(suite::LINE_PREFIX) {
+                match (serde_json::from_str(json), &self.descendants) {
+                    (Ok(news), Some(descendants)) => descendants.suite.add(news),
+                    (Ok(_), None) => {}
+                    (Err(_), _) => lost_count += 1,
+                }
+                continue;
+            }
             if line.starts_with('{') {
                 events.push(line);
             }

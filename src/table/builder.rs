@@ -10,12 +10,13 @@ use super::{
     family, page_samples, parents, request_links,
     sites::Sites,
     stacks::Stacks,
+    test_links::{self, Launches, TestLinker},
     threadless,
     threads::Threads,
 };
 use crate::{
     event::site::Site,
-    model::{self, Body, Event, Fields, Span, Trace, Track, is_error_level, page},
+    model::{self, Body, Event, Fields, Span, Trace, Track, is_error_level, page, suite},
 };
 
 /// A longer name is a message, which nobody will take for a span.
@@ -29,6 +30,7 @@ pub(crate) struct TableBuilder {
     inputs: Vec<Input>,
     stacks: Stacks,
     crashes: CrashFinder,
+    launches: Launches,
     instant_names: HashSet<String>,
     event_count: u32,
     /// The latest part, without its events.
@@ -121,6 +123,10 @@ impl TableBuilder {
                     self.rows.push(&NewRow { kind: Kind::READING, site, payload, ..row });
                 }
             }
+            Body::Instant { .. } if page::is_page_figure(&event.site.category, event.name) => {
+                self.add_page_figure(row, event);
+            }
+            Body::Instant { .. } if event.name == suite::LAUNCH => _ = self.launches.add(event),
             Body::Instant { parent } => {
                 self.crashes.add(event);
                 let has_room = self.instant_names.len() < MAX_NAMES
@@ -146,6 +152,21 @@ impl TableBuilder {
         }
     }
 
+    /// It is a reading that has arguments.
+    fn add_page_figure(&mut self, row: NewRow, event: &Event) {
+        let value =
+            event.field(page::VALUE_KEY).and_then(|value| value.as_f64()).unwrap_or_default();
+        let site = self.sites.index_of(event.site, event.name, Role::Counter);
+        let span =
+            Span { is_unfinished: event.field(page::PARTIAL_KEY).is_some(), ..Span::default() };
+        self.fields.clear();
+        for (key, value) in event.own_fields() {
+            self.fields.push(key, value);
+        }
+        let payload = &[&value.to_ne_bytes(), self.fields.encoded()].concat();
+        self.rows.push(&NewRow { kind: Kind::READING, site, span, payload, ..row });
+    }
+
     fn span_site(&mut self, source: &Site, name: &str, is_poll: bool, thread: u32) -> u32 {
         let role = if is_poll {
             Role::Poll
@@ -167,13 +188,21 @@ impl TableBuilder {
 
     /// It fails if the table is too large for memory, and no temporary file can take it.
     pub fn finish(self) -> io::Result<Table> {
-        let Self { mut rows, sites, mut inputs, mut trace, .. } = self;
+        let Self { mut rows, mut sites, mut inputs, mut trace, .. } = self;
         let threads = self.threads.finish();
         rows.sort()?;
         page_samples::remove_doubles(&mut rows, &threads, &self.stacks)?;
+        let has_tests = test_links::find_tests(&rows, &mut sites.all);
         let links = request_links::find(&rows, &sites.all);
-        let holders = parents::find(&mut rows, &links.parents)?;
+        let holders = parents::find(&mut rows, &sites.all, &links.parents)?;
         let loose_time = threadless::give_samples(&mut rows, &sites.all, &threads, &self.stacks)?;
+        let linker = TestLinker {
+            rows: &mut rows,
+            sites: &sites.all,
+            threads: &threads,
+            launches: &self.launches,
+        };
+        let doubts = if has_tests { linker.link(links.doubts) } else { Vec::new() };
         let families = family::gather(rows.all_mut(), &holders)?;
         trace.notices.extend(links.notice.filter(|notice| !trace.notices.contains(notice)));
         if inputs.is_empty() {
@@ -187,6 +216,7 @@ impl TableBuilder {
             sites: sites.all,
             threads,
             loose_time,
+            doubts,
             inputs,
             stacks: self.stacks,
             crashes: self.crashes.finish(),

@@ -13,6 +13,13 @@ use crate::{
 pub(crate) const METHOD_KEYS: [&str; 3] = ["http.request.method", "http.method", "method"];
 pub(crate) const PATH_KEYS: [&str; 7] =
     ["url.path", "http.target", "url.full", "http.url", "uri", "url", "path"];
+const PORT_KEYS: [&str; 5] = [
+    page::CLIENT_PORT_KEY,
+    "network.peer.port",
+    "client.port",
+    "net.peer.port",
+    "net.sock.peer.port",
+];
 const TRACEPARENT_KEYS: [&str; 2] = ["traceparent", "http.request.header.traceparent"];
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
 /// A URL inside a query is encoded twice, and one inside that a third time.
@@ -35,6 +42,10 @@ pub(super) struct HttpKeys {
     pub(super) answered_after_ns: Option<u64>,
     /// The span that the `traceparent` header names.
     pub(super) traceparent: Option<SpanId>,
+    /// The port of the connection at its client.
+    pub(super) client_port: Option<u64>,
+    /// It says that it serves a request, and does not merely have a path.
+    pub(super) is_served: bool,
     /// A hash of OpenTelemetry's trace id.
     pub(super) otel_trace: Option<u64>,
 }
@@ -58,6 +69,13 @@ impl HttpKeys {
                     keys.is_query_hidden |= is_hidden(text);
                 }
                 (OTEL_KIND_KEY, Some("client" | "producer")) => return Self::default(),
+                (OTEL_KIND_KEY, Some("server")) | ("http.route" | "route", _) => {
+                    keys.is_served = true
+                }
+                (_, text) if PORT_KEYS.contains(&key) => {
+                    keys.client_port =
+                        value.as_u64().or_else(|| text?.parse().ok()).or(keys.client_port);
+                }
                 ("otel.trace_id", Some(id)) => keys.otel_trace = Some(hash(id)),
                 (_, Some(text)) if METHOD_KEYS.contains(&key) => method = Some(text),
                 (_, Some(text)) if PATH_KEYS.contains(&key) => {
@@ -72,6 +90,7 @@ impl HttpKeys {
                 _ => {}
             }
         }
+        keys.is_served |= method.is_some() && keys.path.is_some();
         keys.method = method.map(|method| hash(method.to_ascii_uppercase()));
         keys
     }

@@ -15,6 +15,7 @@ mod request_links;
 mod rows;
 mod sites;
 mod stacks;
+mod test_links;
 mod threadless;
 mod threads;
 
@@ -27,13 +28,14 @@ pub(crate) use self::{
     family::{Step, Walk},
     rows::{Kind, NewRow, Row, Rows},
     sites::{MAX_NAMES, OTHER_CATEGORIES, OTHER_NAMES, Role, Site},
+    test_links::Doubt,
     threadless::SampledTime,
     threads::{Input, Thread},
 };
 use self::{crashes::Crashes, family::Family, stacks::Stacks, threadless::LooseTime};
 use crate::{
     bounded::Column,
-    model::{Fields, Frame, Sample, SpanId, Trace, Value},
+    model::{Frame, Sample, SpanId, Trace, Value},
 };
 
 pub(crate) struct Table {
@@ -47,6 +49,8 @@ pub(crate) struct Table {
     stacks: Stacks,
     loose_time: LooseTime,
     pub crashes: Crashes,
+    /// The spans that one of several tests caused.
+    pub doubts: Vec<Doubt>,
     /// Those of all instants, whether or not they have rows.
     pub instant_names: HashSet<String>,
     /// By a span's [order](Row::order), the page's request that it was found to have served.
@@ -92,11 +96,9 @@ impl Table {
         self.rows.own_name(row).unwrap_or(&self.site(row).name)
     }
 
-    /// The arguments of a span or an instant.
     #[inline]
     pub fn arguments(&self, row: &Row) -> impl Iterator<Item = (&str, Value<'_>)> + use<'_> {
-        let has_arguments = !matches!(row.kind, Kind::SAMPLE | Kind::READING);
-        Fields::decode(if has_arguments { self.rows.payload(row) } else { &[] })
+        self.rows.arguments(row)
     }
 
     #[inline]
@@ -106,7 +108,7 @@ impl Table {
 
     /// The value of a counter's reading.
     pub fn reading(&self, row: &Row) -> f64 {
-        bytemuck::pod_read_unaligned(self.rows.payload(row))
+        bytemuck::pod_read_unaligned(&self.rows.payload(row)[..size_of::<f64>()])
     }
 
     /// The sample that this row is. Its stack is put into `frames`.
@@ -127,6 +129,15 @@ impl Table {
 
     pub fn all_loose_time(&self) -> SampledTime {
         self.loose_time.total()
+    }
+
+    pub fn has_tests(&self) -> bool {
+        self.sites.iter().any(|site| site.role == Role::Test)
+    }
+
+    /// A row's parent, unless that is only the test in which it ran.
+    pub fn parent_in_program(&self, row: &Row) -> Option<usize> {
+        row.parent().filter(|&parent| self.site(&self.rows()[parent]).role != Role::Test)
     }
 
     pub fn has_samples(&self) -> bool {

@@ -8,7 +8,7 @@ use std::{cmp::Reverse, io, iter};
 
 use foldhash::HashMap;
 
-use super::{Kind, Row, Rows, rows::OptionalIndex};
+use super::{Kind, Role, Row, Rows, Site, rows::OptionalIndex};
 use crate::{
     bounded::Column,
     model::{SpanId, WorkId},
@@ -20,6 +20,7 @@ use crate::{
 /// its thread, and for any other row the poll that it lies in. That is no parent, but loses self time as one does.
 pub(super) fn find(
     rows: &mut Rows,
+    sites: &[Site],
     served_requests: &HashMap<usize, SpanId>,
 ) -> io::Result<Column<[u32; 2]>> {
     let ids = SpanIds::of(rows)?;
@@ -33,7 +34,14 @@ pub(super) fn find(
         if row.kind == Kind::READING {
             continue;
         }
-        let named_id = served_requests.get(&index).copied().or(links.parent);
+        // A client that traces itself has given its own span as the parent, and that is the better one.
+        let has_named_parent = || links.parent.is_some_and(|id| ids.find(id, index).is_some());
+        let is_tests = |id: &SpanId| {
+            ids.find(*id, index)
+                .is_some_and(|it| sites[all[it].site as usize].role == Role::TestRequest)
+        };
+        let served = served_requests.get(&index).filter(|id| !(is_tests(id) && has_named_parent()));
+        let named_id = served.copied().or(links.parent);
         let is_poll = row.kind == Kind::POLL;
         let is_implied = named_id.is_none() || is_poll;
         let enclosing = tracks.of(row, links.work).and_then(|track| track.add(index, row));

@@ -1,8 +1,8 @@
-//! Makes a page's request the parent of the span that served it.
+//! Makes a page's or a test's request the parent of the span that served it.
 //!
 //! A browser's trace comes long after its backend's, so neither side can name the other when it is
 //! recorded. The link is found once both are at hand: by `traceparent` if the request had one, and
-//! otherwise by method, path and time. Where those leave any doubt there is no link.
+//! otherwise by method, path, time and port. Where those leave any doubt there is no link.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ use super::{
     Role, Row, Rows, Site,
     http_keys::{HttpKeys, MethodAndPath},
 };
-use crate::model::{Fields, SpanId, WorkId};
+use crate::model::{SpanId, WorkId};
 
 /// Two processes' readings of one clock may differ by this much.
 const START_TOLERANCE_NS: u64 = 200_000;
@@ -31,23 +31,26 @@ const MAX_ROUNDS: usize = 16;
 pub(super) struct RequestLinks {
     /// The new parent of each span that served a request, by the span's index.
     pub parents: HashMap<usize, SpanId>,
+    /// By a span's index, those of the requests of which it served one.
+    pub doubts: HashMap<usize, Vec<usize>>,
     /// It is set if the backend's spans seem to be missing for some requests.
     pub notice: Option<String>,
 }
 
 /// The rows must be sorted.
 pub(super) fn find(rows: &Rows, sites: &[Site]) -> RequestLinks {
-    if !sites.iter().any(|site| site.role == Role::PageRequest) {
+    if !sites.iter().any(|site| site.role.is_request()) {
         return RequestLinks::default();
     }
     let role = |row: &Row| sites[row.site as usize].role;
-    let http_span = |row: &Row| HttpSpan::of(row, rows, &sites[row.site as usize]);
-    let requests = rows.all().iter().filter(|row| role(row) == Role::PageRequest);
+    let http_span =
+        |(index, row): (usize, &Row)| HttpSpan::of(index, rows, &sites[row.site as usize]);
+    let requests = rows.all().iter().enumerate().filter(|(_, row)| role(row).is_request());
     let mut linker = RequestLinker::new(requests.take(MAX_REQUESTS).map(http_span).collect());
     for (index, row) in rows.all().iter().enumerate() {
-        // A page's spans and measures are on the wrong side of the request.
-        if row.is_span() && !role(row).is_of_page() && role(row) != Role::PageMeasure {
-            linker.add(index, http_span(row));
+        // The spans of a page and of a test are on the wrong side of the request.
+        if row.is_span() && matches!(role(row), Role::Program | Role::BrowserWork) {
+            linker.add(http_span((index, row)));
         }
     }
     linker.finish()
@@ -55,6 +58,9 @@ pub(super) fn find(rows: &Rows, sites: &[Site]) -> RequestLinks {
 
 /// A span, as far as linking needs to know it.
 struct HttpSpan {
+    row: usize,
+    /// It is a test's request, which ends as its answer begins.
+    is_of_test: bool,
     time_ns: Range<u64>,
     id: Option<SpanId>,
     parent: Option<SpanId>,
@@ -65,16 +71,19 @@ struct HttpSpan {
 }
 
 impl HttpSpan {
-    fn of(row: &Row, rows: &Rows, site: &Site) -> Self {
+    fn of(index: usize, rows: &Rows, site: &Site) -> Self {
+        let row = &rows.all()[index];
         let links = rows.links(row);
         let name = rows.own_name(row).unwrap_or(&site.name);
         Self {
+            row: index,
+            is_of_test: site.role == Role::TestRequest,
             time_ns: row.start_ns..row.end_ns(),
             id: links.id,
             parent: links.parent,
             thread: (!row.is_async()).then_some(row.thread),
             work: links.work,
-            keys: HttpKeys::of(name, Fields::decode(rows.payload(row))),
+            keys: HttpKeys::of(name, rows.arguments(row)),
         }
     }
 
@@ -115,7 +124,6 @@ enum Lookup {
 
 /// A span that may have served any of some requests, by its route and its time.
 struct Candidate {
-    row: usize,
     span: HttpSpan,
     requests: Vec<usize>,
 }
@@ -152,18 +160,18 @@ impl RequestLinker {
     }
 
     /// Spans must come by their start.
-    fn add(&mut self, row: usize, span: HttpSpan) {
+    fn add(&mut self, span: HttpSpan) {
         // A converted file has its links already.
         let linked = span.parent.and_then(|parent| self.indexes.get(&Lookup::Id(parent))?.first());
         if let Some(request) = linked.copied().or_else(|| self.request_by_traceparent(&span)) {
-            self.link(row, &span, request);
+            self.link(&span, request);
         } else if let Some(path) = span.keys.path {
-            self.add_candidate(row, span, path);
+            self.add_candidate(span, path);
         }
     }
 
-    fn link(&mut self, row: usize, span: &HttpSpan, request: usize) {
-        self.links.push((row, request));
+    fn link(&mut self, span: &HttpSpan, request: usize) {
+        self.links.push((span.row, request));
         if span.keys.otel_trace.is_some() {
             self.served_by_otel.insert(self.requests[request].keys.method_and_path());
         }
@@ -183,16 +191,23 @@ impl RequestLinker {
         if let [request] = requests[..] { Some(request) } else { None }
     }
 
-    fn add_candidate(&mut self, row: usize, span: HttpSpan, path: u64) {
+    fn add_candidate(&mut self, span: HttpSpan, path: u64) {
         let mut requests = self.running_at_start(&span, &Lookup::Path(path));
         requests.retain(|&index| {
             let request = &self.requests[index];
             let traceparents = request.keys.traceparent.zip(span.keys.traceparent);
             span.keys.has_route_of(&request.keys)
                 && span.begins_within(request)
-                && span.time_ns.end <= request.time_ns.end.saturating_add(END_TOLERANCE_NS)
+                && (request.is_of_test
+                    || span.time_ns.end <= request.time_ns.end.saturating_add(END_TOLERANCE_NS))
                 && traceparents.is_none_or(|(sent, seen)| sent == seen)
         });
+        // A proxy has ports of its own, so one that agrees with no request rules none out.
+        let has_port =
+            |&index: &usize| self.requests[index].keys.client_port == span.keys.client_port;
+        if span.keys.client_port.is_some() && requests.iter().any(has_port) {
+            requests.retain(has_port);
+        }
         let mut rivals = requests.iter().filter_map(|index| self.candidates_of_request.get(index));
         let is_continued = |&rival: &usize| span.continues(&self.candidates[rival].span);
         let is_inner =
@@ -203,7 +218,7 @@ impl RequestLinker {
         for &request in &requests {
             self.candidates_of_request.entry(request).or_default().push(self.candidates.len());
         }
-        self.candidates.push(Candidate { row, span, requests });
+        self.candidates.push(Candidate { span, requests });
     }
 
     fn running_at_start(&self, span: &HttpSpan, lookup: &Lookup) -> Vec<usize> {
@@ -223,7 +238,12 @@ impl RequestLinker {
         }
         let parent_of = |&(row, request): &(usize, usize)| Some((row, self.requests[request].id?));
         let parents = self.links.iter().filter_map(parent_of).collect();
-        RequestLinks { parents, notice: self.notice_of_missing_spans() }
+        let doubt_of = |Candidate { span, requests }: &Candidate| {
+            (span.row, requests.iter().map(|&index| self.requests[index].row).collect())
+        };
+        let doubts =
+            self.candidates.iter().filter(|it| !it.requests.is_empty()).map(doubt_of).collect();
+        RequestLinks { parents, doubts, notice: self.notice_of_missing_spans() }
     }
 
     /// An SDK does not say what it had left to send when it was killed. The only sign is an answer
@@ -267,8 +287,8 @@ impl RequestLinker {
             _ => false,
         };
         let certain: Vec<_> = self.candidates.extract_if(.., is_certain).collect();
-        for Candidate { row, span, requests } in certain {
-            self.link(row, &span, requests[0]);
+        for Candidate { span, requests } in certain {
+            self.link(&span, requests[0]);
         }
         self.links.len() > earlier_count
     }

@@ -2,7 +2,7 @@
 //!
 //! A row takes 40 bytes. Its details lie in an arena of 32-bit words, in this order, and each is there
 //! only if the row's flags say so: its links, its own name, and its payload. The last two begin with
-//! their length in bytes. A payload is a span's arguments, a sample, or a counter's value.
+//! their length in bytes. A payload is a span's arguments, a sample, or a counter's value and then any arguments.
 
 use std::{cmp::Reverse, io};
 
@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::{
     bounded::Column,
-    model::{Span, SpanId, Track, WorkId},
+    model::{Fields, Span, SpanId, Track, Value, WorkId},
 };
 
 const IS_UNFINISHED: u16 = 1;
@@ -309,6 +309,15 @@ impl Rows {
         }
         let words = self.after_links(row);
         split_bytes(if row.has(HAS_OWN_NAME) { split_bytes(words).1 } else { words }).0
+    }
+
+    #[inline]
+    pub(super) fn arguments(&self, row: &Row) -> impl Iterator<Item = (&str, Value<'_>)> + use<'_> {
+        Fields::decode(match row.kind {
+            Kind::SAMPLE => &[],
+            Kind::READING => &self.payload(row)[size_of::<f64>()..],
+            _ => self.payload(row),
+        })
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use foldhash::{HashMap, quality::RandomState};
 
 use crate::{
     event::site::Site as CallSite,
-    model::{OTEL_CATEGORY, page},
+    model::{OTEL_CATEGORY, page, suite},
 };
 
 /// Names that are made up at run time may never recur.
@@ -34,8 +34,12 @@ pub(crate) enum Role {
     PageMeasure,
     PageLongTask,
     PageRequest,
+    PageInteraction,
     /// It lasts from the start of a navigation to a paint, or to the load event.
     PageMilestone,
+    /// One that a test makes itself.
+    TestRequest,
+    Test,
     Counter,
     Function,
     Panic,
@@ -47,16 +51,26 @@ impl Role {
         match (category, name) {
             _ if page::is_milestone(category, name) => Self::PageMilestone,
             (page::CATEGORY, page::REQUEST) => Self::PageRequest,
+            (page::CATEGORY, page::INP) => Self::PageInteraction,
             (page::CATEGORY, page::LONG_TASK) => Self::PageLongTask,
+            (suite::CATEGORY, suite::REQUEST) => Self::TestRequest,
             _ if page::is_pages_own(category) => Self::PageMeasure,
             _ if page::is_browser_work(category) => Self::BrowserWork,
             _ => Self::Program,
         }
     }
 
+    /// Whether it is the client's side of a request that the program may have served.
+    pub fn is_request(self) -> bool {
+        matches!(self, Self::PageRequest | Self::TestRequest)
+    }
+
     /// Whether it is one of the spans that stand for a page's load.
     pub fn is_of_page(self) -> bool {
-        matches!(self, Self::PageLongTask | Self::PageRequest | Self::PageMilestone)
+        matches!(
+            self,
+            Self::PageLongTask | Self::PageRequest | Self::PageInteraction | Self::PageMilestone
+        )
     }
 }
 

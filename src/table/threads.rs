@@ -39,6 +39,10 @@ impl Thread {
         }
     }
 
+    pub(super) fn tid(&self) -> Option<u32> {
+        self.source.id.number()
+    }
+
     pub(super) fn is_main(&self) -> bool {
         self.source.id == ThreadId::Number(self.pid)
     }

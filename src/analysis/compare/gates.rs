@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Runs,
+    Criteria, Runs,
     series::{Series, Subject},
 };
 use crate::{
@@ -72,22 +72,44 @@ pub(super) struct Plan<'a> {
     pub series: BTreeMap<Subject<'a>, Series<'a>>,
     /// The value says whether the row is gated.
     pub rows: BTreeMap<(Subject<'a>, Statistic), bool>,
+    /// It has rows for single tests, beside those for the whole suite.
+    pub is_by_test: bool,
 }
 
 impl<'a> Plan<'a> {
     /// Each of the program's own spans has three rows, which are gated unless `gates` names others.
     /// A browser's own work, and a span that one side lacks, have only a median.
-    pub fn new(runs: &'a Runs, gates: &'a [Gate]) -> Result<Self, GateError> {
+    pub fn new(
+        runs: &'a Runs,
+        criteria: &'a Criteria,
+        may_be_by_test: bool,
+    ) -> Result<Self, GateError> {
+        let gates = &criteria.gates;
+        let is_of_test = |&(_, by): &Subject| criteria.by.is_empty() && !by.is_empty();
         let mut series = Series::of_all_spans(runs);
-        // Polls are no spans of the user's, and their number depends on the scheduler.
-        series.retain(|_, series| series.role() != Role::Poll);
+        series.retain(|subject, series| match series.role() {
+            // Polls are no spans of the user's, and their number depends on the scheduler.
+            Role::Poll | Role::TestRequest => false,
+            _ if is_of_test(subject) => may_be_by_test,
+            _ => true,
+        });
+        let is_by_test = series.keys().any(is_of_test);
+        // A new test adds to every count and sum of the whole suite, and slows nothing.
+        let have_tests_changed = series.iter().any(|(subject, series)| {
+            is_of_test(subject) && series.role() == Role::Test && !series.is_on_both_sides()
+        });
         let mut rows = BTreeMap::new();
         for (&subject, series) in &series {
-            if series.role() == Role::BrowserWork || !series.is_on_both_sides() {
+            let is_all_tests = is_by_test && series.role() == Role::Test && !is_of_test(&subject);
+            if series.role() == Role::BrowserWork || !series.is_on_both_sides() || is_all_tests {
                 rows.insert((subject, Statistic::P50), false);
                 continue;
             }
-            let is_gated = gates.is_empty();
+            let is_gated = gates.is_empty() && (is_of_test(&subject) || !have_tests_changed);
+            if series.role() == Role::Test {
+                rows.insert((subject, Statistic::P50), is_gated);
+                continue;
+            }
             // The median of a span that few runs have would rest on too few of them.
             let is_telling = series.is_in_most_runs() || series.is_always_far_slower();
             rows.insert((subject, Statistic::P50), is_gated && is_telling);
@@ -99,11 +121,14 @@ impl<'a> Plan<'a> {
         }
         for gate in gates {
             for subject in gate.subjects(runs)? {
-                series.entry(subject).or_insert_with(|| Series::of(runs, subject));
-                rows.insert((subject, gate.statistic), true);
+                let own = Series::of(runs, subject);
+                if !is_of_test(&subject) || is_by_test && own.is_on_both_sides() {
+                    series.entry(subject).or_insert(own);
+                    rows.insert((subject, gate.statistic), true);
+                }
             }
         }
-        Ok(Self { series, rows })
+        Ok(Self { series, rows, is_by_test })
     }
 
     /// How many of the rows need an interval, and so can be wrong by chance.

@@ -94,6 +94,7 @@ impl Criteria {
             by: self.by.clone(),
             figures: self.gates.iter().map(|gate| (gate.span.clone(), gate.statistic)).collect(),
             wants_charts: self.wants_charts,
+            wants_rows_by_test: true,
         }
     }
 
@@ -133,6 +134,9 @@ pub(crate) struct Comparison {
     pub runs_needed: usize,
     pub paired: bool,
     pub margin: f64,
+    /// The runs have tests, but it takes this many to judge each.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs_needed_by_test: Option<usize>,
     /// The user chose the gates.
     #[serde(skip)]
     pub has_named_gates: bool,
@@ -224,6 +228,9 @@ pub(crate) struct ComparedRow {
     pub has_greatest: bool,
     #[serde(skip)]
     pub role: Role,
+    /// It is of one test, although the user asked for no split.
+    #[serde(skip)]
+    pub is_of_test: bool,
 }
 
 fn serialise_number<S: Serializer>(value: &Option<f64>, out: S) -> Result<S::Ok, S::Error> {
@@ -232,7 +239,11 @@ fn serialise_number<S: Serializer>(value: &Option<f64>, out: S) -> Result<S::Ok,
 
 impl ComparedRow {
     pub fn label(&self) -> String {
-        select::label(&self.name, &self.by)
+        match self.is_of_test.then(|| self.by.get(select::TEST)).flatten() {
+            Some(Some(title)) if self.role == Role::Test => title.clone(),
+            Some(Some(title)) => format!("{title}: {}", self.name),
+            _ => select::label(&self.name, &self.by),
+        }
     }
 
     /// Whether the two are figures of the same spans.
@@ -246,7 +257,11 @@ impl ComparedRow {
 
     /// Whether its interval leaves open if it is slower by more than the margin.
     fn is_undecided(&self, margin: f64) -> bool {
-        self.verdict == Verdict::Unsure && self.high.is_none_or(|high| high > 1.0 + margin)
+        // Among thousands of rows of single tests, some always vary too much to rule the margin out.
+        let is_suspect = !self.is_of_test || self.low.is_some_and(|low| low > 1.0);
+        is_suspect
+            && self.verdict == Verdict::Unsure
+            && self.high.is_none_or(|high| high > 1.0 + margin)
     }
 
     /// `is_named` says that the user chose this gate. Among the default gates, a span that is
@@ -336,6 +351,8 @@ impl Comparison {
 /// The groups in which rows are listed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
+    /// It says where to look, so it comes before the same span's row for the whole suite.
+    SuspectInTest,
     Suspect,
     /// A page is slowed by whatever it waits for.
     Symptom,
@@ -345,10 +362,18 @@ enum Rank {
 pub(crate) fn compare(runs: &Runs, criteria: &Criteria) -> Result<Comparison, GateError> {
     let margin = criteria.margin;
     let has_named_gates = !criteria.gates.is_empty();
-    let plan = Plan::new(runs, &criteria.gates)?;
+    let run_count = runs.base.len().min(runs.head.len());
+    let runs_needed_by = |plan: &Plan| {
+        criteria.runs_needed(runs.is_paired, plan.interval_count(|is_gated| is_gated))
+    };
+    let mut plan = Plan::new(runs, criteria, true)?;
+    let runs_needed_by_test =
+        Some(runs_needed_by(&plan)).filter(|&needed| plan.is_by_test && needed > run_count);
+    if runs_needed_by_test.is_some() {
+        plan = Plan::new(runs, criteria, false)?;
+    }
     let gated_count = plan.interval_count(|is_gated| is_gated);
     let all_count = plan.interval_count(|_| true);
-    let run_count = runs.base.len().min(runs.head.len());
     let can_judge_all = run_count >= criteria.runs_needed(runs.is_paired, all_count);
 
     let mut rows = Vec::new();
@@ -357,6 +382,7 @@ pub(crate) fn compare(runs: &Runs, criteria: &Criteria) -> Result<Comparison, Ga
         let error_rate = criteria.error_rate(if is_gated { gated_count } else { all_count });
         let mut row = series.judge(*statistic, error_rate, margin);
         row.gated = is_gated;
+        row.is_of_test = plan.is_by_test && !row.by.is_empty();
         row.doubt = row.find_doubt(series, has_named_gates, margin);
         rows.push(row);
     }
@@ -366,7 +392,8 @@ pub(crate) fn compare(runs: &Runs, criteria: &Criteria) -> Result<Comparison, Ga
         runs: run_count,
         base_runs: runs.base.len(),
         head_runs: runs.head.len(),
-        runs_needed: criteria.runs_needed(runs.is_paired, gated_count),
+        runs_needed: runs_needed_by(&plan),
+        runs_needed_by_test,
         paired: runs.is_paired,
         margin,
         has_named_gates,
@@ -389,8 +416,12 @@ fn rank(mut rows: Vec<ComparedRow>, can_judge_all: bool) -> Vec<ComparedRow> {
         // alone would put innocent spans first.
         let is_suspect = of_span.iter().any(ComparedRow::stands_out);
         let rank = match (of_span[0].role, is_suspect) {
-            (Role::PageMilestone | Role::PageRequest, true) => Rank::Symptom,
+            (Role::PageMilestone | Role::PageInteraction | Role::PageRequest, true) => {
+                Rank::Symptom
+            }
+            (_, true) if of_span[0].is_of_test => Rank::SuspectInTest,
             (_, true) => Rank::Suspect,
+            (_, false) if of_span[0].is_of_test => Rank::Bystander,
             // With few runs the self time is all that there is to go by. A browser's is too noisy.
             (role, false) if can_judge_all || role.is_of_page() || role == Role::BrowserWork => {
                 Rank::Bystander

@@ -23,6 +23,9 @@ impl Comparison {
         if self.runs >= USUAL_ROUNDS && (self.outcome == Outcome::Slower || elapsed > TIME_LIMIT) {
             return false;
         }
+        if self.runs_needed_by_test.is_some() && elapsed <= TIME_LIMIT {
+            return true;
+        }
         // No number of rounds can decide a figure that has no greatest value.
         self.undecided_gates().filter(|row| row.has_greatest).any(|row| {
             let is_suspect = row.doubt.is_some() || row.low.is_some_and(|low| low > 1.0);

@@ -159,6 +159,7 @@ impl<'a> Series<'a> {
             unseen,
             has_greatest,
             role: self.role(),
+            is_of_test: false,
         }
     }
 

@@ -98,7 +98,7 @@ pub(super) fn find_instances(
     selected: &Selected,
 ) -> io::Result<Column<u32>> {
     // A server's own process would always be slower than its requests, and a browser's own tasks
-    // would outnumber its pages. So these are instances only if nothing else is.
+    // would outnumber its pages. A test is only around its requests. So these are instances only if nothing else is.
     let (mut instances, mut surroundings) = (Column::default(), Column::default());
     for root in table.roots() {
         let mut walk = table.walk(root);
@@ -109,10 +109,13 @@ pub(super) fn find_instances(
             let has_name =
                 |selector: &Selector| is_name_of(&selector.name, &site.category, table.name(row));
             if row.is_span() && selected.has(index) && selector.is_none_or(has_name) {
-                let is_surrounding = matches!(site.role, Role::Process | Role::BrowserWork);
+                let is_surrounding =
+                    matches!(site.role, Role::Process | Role::BrowserWork | Role::Test);
                 if is_surrounding { &mut surroundings } else { &mut instances }
                     .push(index as u32)?;
-                walk.skip_children();
+                if site.role != Role::Test || selector.is_some() {
+                    walk.skip_children();
+                }
             }
         }
     }

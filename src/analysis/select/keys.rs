@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::{SelectError, route};
 use crate::{
     bounded::Column,
-    model::Value,
+    model::{Value, suite},
     schema::json::plain_text,
     spelling::closest,
     table::{Kind, Table, Thread},
@@ -17,7 +17,7 @@ pub(crate) const FILE: &str = "file";
 pub(crate) const PROCESS: &str = "process";
 const THREAD: &str = "thread";
 const ROUTE: &str = "route";
-pub(crate) const TEST: &str = "test";
+pub(crate) const TEST: &str = suite::TEST;
 /// These are keys whether or not any span has such an argument.
 const STANDING_KEYS: [&str; 5] = [ROUTE, TEST, PROCESS, THREAD, FILE];
 const MAX_VALUES: usize = 1 << 18;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::{
     model::OTEL_KIND_KEY,
     table::{
-        Kind, Role, Row, Table,
+        Kind, Row, Table,
         http_keys::{PATH_KEYS, method_and_url_in, path_of},
     },
 };
@@ -16,7 +16,7 @@ const MIN_OTHER_ID_LENGTH: usize = 20;
 
 /// Gives nothing if the row has its parent's route. `is_inside_route` says whether there is such.
 pub(super) fn own<'a>(table: &'a Table, row: &Row, is_inside_route: bool) -> Option<Cow<'a, str>> {
-    if row.kind != Kind::SPAN {
+    if !matches!(row.kind, Kind::SPAN | Kind::READING) {
         return None;
     }
     let (mut route, mut path, mut is_server) = (None, None, false);
@@ -34,10 +34,10 @@ pub(super) fn own<'a>(table: &'a Table, row: &Row, is_inside_route: bool) -> Opt
         return Some(route.into());
     }
     // A request's own calls and files have URLs and paths too, but are part of its route.
-    let is_page_request = |row: &Row| table.site(row).role == Role::PageRequest;
+    let is_request = |row: &Row| table.site(row).role.is_request();
     let is_served =
-        is_server || row.parent().is_some_and(|parent| is_page_request(&table.rows()[parent]));
-    if is_inside_route && !is_served && !is_page_request(row) {
+        is_server || row.parent().is_some_and(|parent| is_request(&table.rows()[parent]));
+    if is_inside_route && !is_served && !is_request(row) {
         return None;
     }
     let path = path.or_else(|| path_of(method_and_url_in(table.name(row))?.1))?;

@@ -195,7 +195,7 @@ impl Summary {
     fn check_absence_shows(&self, name: &str) -> Result<(), NoFigure> {
         if self.spans.is_empty() {
             Err(if self.is_selection { NoFigure::NotSelected } else { NoFigure::NoSpans })
-        } else if page::is_page_span(page::CATEGORY, name) && !self.has_page {
+        } else if name.starts_with("page.") && !self.has_page {
             Err(NoFigure::NoPage)
         } else {
             Ok(())
@@ -213,6 +213,7 @@ pub(super) fn why_unanswerable(
     let is_of_process = |condition: &Condition| [PROCESS, FILE].contains(&condition.key.as_str());
     match sites.map(|site| site.role).min() {
         None if table.instant_names.contains(name) => Some(NoFigure::Instant),
+        Some(Role::Counter) if page::is_page_figure(page::CATEGORY, name) => None,
         Some(Role::Counter) if !selection.conditions.iter().all(is_of_process) => {
             Some(NoFigure::NoKeyOfCounters)
         }

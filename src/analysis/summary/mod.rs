@@ -9,6 +9,7 @@ mod functions;
 mod groups;
 mod histogram;
 mod lookup;
+mod pages;
 mod percentiles;
 mod row;
 mod statistic;
@@ -25,6 +26,7 @@ pub(crate) use self::{
     functions::{FunctionRow, Functions},
     histogram::{Bin, Histogram},
     lookup::NoFigure,
+    pages::PageRow,
     row::{SummaryRow, Unit},
     statistic::Statistic,
 };
@@ -45,6 +47,8 @@ pub(crate) struct Question {
     pub figures: Vec<(Selector, Statistic)>,
     /// The summary is for a page, which has histograms and a flame graph.
     pub wants_charts: bool,
+    /// Unless it is split already, it has a row for each name in each test, after those of the whole trace.
+    pub wants_rows_by_test: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,6 +57,7 @@ pub(crate) struct Summary {
     pub spans: Vec<SummaryRow>,
     /// The counters, by their names.
     pub measures: Vec<SummaryRow>,
+    pub pages: Vec<PageRow>,
     /// The hottest comes first.
     pub functions: Vec<FunctionRow>,
     /// Every function, by its name alone.
@@ -75,9 +80,31 @@ pub(crate) struct Summary {
 
 impl Summary {
     pub fn of(table: &Table, question: &Question) -> Result<Self, SelectError> {
+        let mut summary = Self::as_split(table, question)?;
+        if question.wants_rows_by_test && question.by.is_empty() && table.has_tests() {
+            let by_test =
+                Question { by: vec![select::TEST.into()], wants_charts: false, ..question.clone() };
+            summary.add_rows_of(Self::as_split(table, &by_test)?);
+        }
+        Ok(summary)
+    }
+
+    fn add_rows_of(&mut self, finer: Self) {
+        self.spans.extend(finer.spans.into_iter().filter(|row| row.role != Role::BrowserWork));
+        for (text, narrowed) in finer.narrowed {
+            if let (Some(Ok((_, own))), Ok((_, finer))) = (self.narrowed.get_mut(&text), narrowed) {
+                own.add_rows_of(finer);
+            }
+        }
+    }
+
+    fn as_split(table: &Table, question: &Question) -> Result<Self, SelectError> {
         let split = Split::by(table, &question.by)?;
         let mut summary = Self::of_selection(table, &question.selection, &split, question)?;
         summary.crashes = table.crashes.clone();
+        if summary.has_page {
+            summary.pages = pages::by_route(table, &question.selection.apply(table)?)?;
+        }
         if question.wants_charts {
             summary.flame_graph = Some(FlameGraph::of(table, &question.selection.apply(table)?));
         }

@@ -35,6 +35,12 @@ pub(super) fn add(table: &Table, groups: &mut Groups, question: &Question) -> io
         let own = values.split_off_mut(..sum.count as usize).unwrap_or_default();
         if sum.role == Role::Counter {
             let readings: &mut [f64] = bytemuck::cast_slice_mut(own);
+            if sum.unfinished > 0 {
+                let whole = &mut readings[..(sum.count - sum.unfinished) as usize];
+                let greatest = select(whole, sum.count as usize, &of_counters, f64::total_cmp);
+                sum.at_most_ns =
+                    greatest.map(|(statistic, value)| (statistic, value.ceil() as u64)).collect();
+            }
             sum.percentiles =
                 select(readings, readings.len(), &of_counters, f64::total_cmp).collect();
         } else {

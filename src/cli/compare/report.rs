@@ -13,9 +13,17 @@ use crate::{
 
 /// A comment on a pull request may have only so much text.
 const MAX_MARKDOWN_ROWS: usize = 100;
+/// In a larger suite, a test has a row only if it has changed.
+const MAX_UNCHANGED_TESTS: usize = 20;
 
 /// Each span's median, and those of its other figures that say something more. JSON has them all.
 pub(in crate::cli) fn shown_rows(comparison: &Comparison) -> Vec<&ComparedRow> {
+    let tests = comparison.rows.iter().filter(|row| row.is_of_test && row.role == Role::Test);
+    let has_few_tests = tests.count() <= MAX_UNCHANGED_TESTS;
+    let is_shown_for_test = |rows: &[ComparedRow]| match rows[0].role {
+        Role::Test => has_few_tests || rows.iter().any(ComparedRow::stands_out),
+        _ => rows.iter().any(|row| row.gated && row.stands_out()),
+    };
     let mut shown = Vec::new();
     for of_span in comparison.rows.chunk_by(ComparedRow::shares_subject_with) {
         let median = of_span.iter().find(|row| row.statistic == Statistic::P50);
@@ -24,6 +32,7 @@ pub(in crate::cli) fn shown_rows(comparison: &Comparison) -> Vec<&ComparedRow> {
         };
         let is_shown = |row: &&ComparedRow| match row.statistic {
             _ if is_folded(comparison, row) => false,
+            _ if row.is_of_test && !is_shown_for_test(of_span) => false,
             Statistic::P50 => true,
             _ if row.gated && comparison.has_named_gates => true,
             Statistic::Count => row.stands_out() || row.base != row.head,
@@ -133,7 +142,7 @@ fn describe(row: &ComparedRow) -> String {
         (.., Some(ratio)) => format!(" {}", change(ratio)),
         _ => String::new(),
     };
-    format!("{:.80} ({}{amount})", row.label(), row.statistic)
+    format!("{:.160} ({}{amount})", row.label(), row.statistic)
 }
 
 /// One row for each span, since its figures mostly move together.
@@ -211,11 +220,13 @@ pub(in crate::cli) fn caveats(comparison: &Comparison) -> Vec<String> {
         |row: &ComparedRow| comparison.failures().any(|other| other.label() == row.label());
     let names_with = |verdict| {
         let rows = rows().filter(|row| row.verdict == verdict && row.role != Role::BrowserWork);
+        let rows = rows.filter(|row| !row.is_of_test || row.role == Role::Test);
         table::short_list(
             rows.filter(|row| !has_failed(row)).map(|row| format!("{:.80}", row.label())),
         )
     };
-    let unjudged = rows().filter(|row| row.gated && !row.has_greatest && row.doubt.is_none());
+    let unjudged = rows()
+        .filter(|row| row.gated && !row.is_of_test && !row.has_greatest && row.doubt.is_none());
     let lists = [
         (
             "Not judged, since they have no greatest value",
@@ -238,6 +249,9 @@ pub(in crate::cli) fn caveats(comparison: &Comparison) -> Vec<String> {
         Some(format!("{side} had a crash in {runs} of {of_runs} runs, such as: {example}"))
     };
     let mut caveats: Vec<_> = comparison.selection.iter().cloned().collect();
+    caveats.extend(comparison.runs_needed_by_test.map(|needed| {
+        format!("Only the whole suite is judged. To judge each test takes {needed} runs")
+    }));
     caveats.extend(crashes("Base", &comparison.base_crashes, comparison.base_runs));
     caveats.extend(crashes("Head", &comparison.head_crashes, comparison.head_runs));
     caveats.extend(lists.map(|(what, list)| format!("{what}: {list}")));

@@ -49,6 +49,7 @@ pub(in crate::cli) fn summary_page(judged: &JudgedSummary, table: &Table) -> Res
     let body = html! {
         (provenance(&trace))
         @for verdict in &judged.verdicts { p.message.good[verdict.passed].bad[!verdict.passed] { (verdict) } }
+        @if let Some(verdict) = &judged.baseline { pre.message.good[verdict.passed].bad[!verdict.passed] { (verdict.lines.join("\n")) } }
         @for crash in explain::text::crash_paragraphs(&explanation) { pre.message.bad { (crash) } }
         @for caveat in judged.caveats.iter().chain(&reading::describe_losses(&trace)) { p.message { (caveat) } }
         @if is_empty {
@@ -57,6 +58,9 @@ pub(in crate::cli) fn summary_page(judged: &JudgedSummary, table: &Table) -> Res
             section #findings { (finding_list(&explanation, table)) }
         }
         @if let Some(errors) = errors { section #errors { h2 { "Errors" } pre.message { (errors) } } }
+        @if let Some(cells) = judged.page_cells() {
+            section #pages { h2 { "Pages" } (plain_table(&cells[..cells.len().min(1 + MAX_ROWS)])) }
+        }
         @if !summary.spans.is_empty() {
             section #spans { h2 { "Spans" } (span_tables(judged)) }
             section #slowest { (waterfall::section(&explanation, trace.started_ns)) }

@@ -1,16 +1,20 @@
 //! The commands that record programs or talk to a server. They need Linux.
 
+mod browser_keeper;
 mod client;
 mod download;
 mod help;
+mod helpers;
 mod limits;
 mod list;
 mod panel;
+mod preloading;
 mod record;
 mod recordings;
 mod report;
 mod rounds;
 mod runtime_setup;
+mod rust_tests;
 mod serve;
 mod status;
 pub(super) mod trigger;
@@ -21,7 +25,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use self::client::Endpoint;
-pub(super) use self::{panel::PanelArguments, rounds::RoundArguments};
+pub(super) use self::{helpers::run_helper, panel::PanelArguments, rounds::RoundArguments};
 use super::{Result, Status};
 use crate::probe::link::socket_path;
 

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::trigger;
 use crate::{
+    cli::baseline::BaselineVerdict,
     cli::{Result, budget::Verdict, open, say, summary::JudgedSummary, table, units},
     recording::{Destination, EarlierFile},
     server::api::recording::{FileReport, LossEntry, Reason},
@@ -17,6 +18,8 @@ struct JudgedReport<'a> {
     budgets: &'a [Verdict],
     #[serde(skip_serializing_if = "Option::is_none")]
     measures: Option<Vec<serde_json::Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline: Option<&'a BaselineVerdict>,
 }
 
 /// Prints it as JSON on stdout, or in words on stderr. It fails if the file was not finished.
@@ -33,7 +36,8 @@ pub(super) fn print_with_summary(
     if as_json {
         let budgets = judged.map_or(&[][..], |judged| &judged.verdicts);
         let measures = judged.map(JudgedSummary::measures_json);
-        crate::cli::print(&table::json(&JudgedReport { report, budgets, measures }))?;
+        let baseline = judged.and_then(|judged| judged.baseline.as_ref());
+        crate::cli::print(&table::json(&JudgedReport { report, budgets, measures, baseline }))?;
     }
     if let Some(error) = &report.error {
         return Err(error.as_str().into());

@@ -12,10 +12,13 @@ use super::{
     processes::Processes,
     progress::{Departure, Progress},
 };
-use crate::{import::names::ThreadIndex, model::page};
+use crate::{
+    import::{json::Json, names::ThreadIndex},
+    model::{Fields, Value, page},
+};
 
 /// A load's place in the [finished list](PageLoads::pages) too.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct LoadIndex(pub usize);
 
 #[derive(Default)]
@@ -242,6 +245,17 @@ impl PageLoads {
         self.by_navigation_id.get(navigation_id).copied()
     }
 
+    /// The page that a tab shows now, in whichever process.
+    pub fn in_tab(&self, frame: &str) -> Option<LoadIndex> {
+        self.latest_in_tab.get(frame).copied()
+    }
+
+    /// Takes the arguments of an `EventTiming`.
+    pub fn thread_of_timing(&self, fields: &[u8]) -> Option<ThreadIndex> {
+        let Value::Json(data) = Fields::find(fields, "data")? else { return None };
+        Some(self.loads[self.in_tab(&Json(data).member("frame")?.text())?.0].thread)
+    }
+
     /// The page that the latest event is for. A request of an `iframe` is for its process's page.
     pub fn current(&self, event: &BrowserEvent) -> Option<LoadIndex> {
         self.shown_in_frame(event).or_else(|| self.latest_in_process(event.pid))
@@ -284,6 +298,8 @@ impl PageLoads {
                 } else {
                     progress.ends(start_ns, &departure)
                 },
+                is_client_route: false,
+                client_routes: Vec::new(),
             }
         };
         self.loads.iter().enumerate().map(page_of).collect()

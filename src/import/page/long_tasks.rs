@@ -181,8 +181,14 @@ impl Task {
 }
 
 impl LongTask {
-    pub fn into_span(self, pages: &[Page]) -> PageSpan {
-        let page = self.load.map(|LoadIndex(index)| &pages[index]);
+    /// A task that held up one of the `interactions` is its child.
+    pub fn into_span(self, pages: &[Page], interactions: &[PageSpan]) -> PageSpan {
+        let page = self.load.map(|LoadIndex(index)| pages[index].shown_at(self.time_ns.start));
+        let held_up = interactions.iter().find(|span| {
+            span.thread == self.thread
+                && span.time_ns.start < self.time_ns.end
+                && self.time_ns.start < span.time_ns.end
+        });
         let mut fields = Fields::default();
         if let Some(page) = page {
             fields.push("url", Value::Str(&page.url));
@@ -192,7 +198,7 @@ impl LongTask {
             thread: self.thread,
             track: Track::Thread,
             id: None,
-            parent: page.and_then(|page| page.parent_for(self.time_ns.end)),
+            parent: held_up.map_or_else(|| page?.parent_for(self.time_ns.end), |span| span.id),
             time_ns: self.time_ns,
             is_unfinished: self.is_unfinished,
             fields,

@@ -3,7 +3,7 @@
 //! The spans of one page load begin together, so each is made the child of the next longer one.
 //! Whichever of them a user asks about then holds all that happened before its end.
 
-use std::{cmp::Reverse, ops::Range};
+use std::{cmp::Reverse, iter, ops::Range};
 
 use super::{PageSpan, progress::End};
 use crate::{
@@ -20,6 +20,9 @@ pub(super) struct Page {
     pub time_ns: Range<i64>,
     pub largest_element: String,
     pub ends: Vec<(&'static str, End)>,
+    pub is_client_route: bool,
+    /// The pages that its document went on to show, in order.
+    pub client_routes: Vec<Page>,
 }
 
 struct Milestone {
@@ -29,6 +32,15 @@ struct Milestone {
 }
 
 impl Page {
+    pub fn with_client_routes(&self) -> impl Iterator<Item = &Self> {
+        iter::once(self).chain(&self.client_routes)
+    }
+
+    /// The click that leads to a route is on the page before it.
+    pub fn shown_at(&self, ns: i64) -> &Self {
+        self.client_routes.iter().rfind(|route| route.time_ns.start < ns).unwrap_or(self)
+    }
+
     /// From the longest to the shortest.
     fn milestones(&self) -> Vec<Milestone> {
         let milestone = |&(name, end)| {
@@ -44,7 +56,7 @@ impl Page {
         milestones
     }
 
-    fn span_id(&self, name: &str) -> SpanId {
+    pub fn span_id(&self, name: &str) -> SpanId {
         SpanId::global(model::hash((name, &self.navigation_id, self.time_ns.start)))
     }
 
@@ -62,10 +74,13 @@ impl Page {
         self.milestones().into_iter().map(move |Milestone { name, end, end_ns }| {
             let mut fields = Fields::default();
             fields.push("url", Value::Str(&self.url));
+            if self.is_client_route {
+                fields.push("navigation", Value::Str("soft"));
+            }
             match end {
                 End::Estimated(_, moment) => fields.push("endsWhen", Value::Str(moment)),
                 End::Seen(_) if name == page::LCP && !self.largest_element.is_empty() => {
-                    fields.push("element", Value::Str(&self.largest_element));
+                    fields.push(page::ELEMENT_KEY, Value::Str(&self.largest_element));
                 }
                 _ => {}
             }
@@ -91,7 +106,8 @@ impl Page {
 /// A row says only how many of its spans are unfinished, so these name a page to look at.
 pub(super) fn notices(pages: &[Page]) -> Vec<String> {
     let notice = |(name, event)| {
-        let url = &pages.iter().find(|page| page.lacks(name))?.url;
+        let url =
+            &pages.iter().flat_map(Page::with_client_routes).find(|page| page.lacks(name))?.url;
         Some(format!(
             "Some pages were left before {event}, so their {name} is unfinished, such as \
              {url:.200}. If that page is healthy, have the test wait for it"

@@ -1,5 +1,8 @@
 //! Makes the [spans of page loads](crate::model::page) from a browser's events, in any format.
 
+mod client_routes;
+mod figures;
+mod interactions;
 mod loads;
 mod long_tasks;
 mod milestones;
@@ -13,7 +16,14 @@ use std::{io, ops::Range};
 use foldhash::{HashMap, HashSet};
 
 use self::{
-    loads::PageLoads, long_tasks::LongTasks, network_log::NetworkLog, processes::Processes,
+    client_routes::ClientRoutes,
+    figures::LayoutShifts,
+    interactions::{EVENT_TIMING, Interactions},
+    loads::PageLoads,
+    long_tasks::LongTasks,
+    milestones::Page,
+    network_log::NetworkLog,
+    processes::Processes,
     requests::Requests,
 };
 use super::{
@@ -107,6 +117,9 @@ struct Browser {
     loads: PageLoads,
     requests: Requests,
     long_tasks: LongTasks,
+    client_routes: ClientRoutes,
+    interactions: Interactions,
+    shifts: LayoutShifts,
 }
 
 impl Browser {
@@ -117,6 +130,9 @@ impl Browser {
         self.loads.add(event, &self.processes);
         self.requests.add(event, &self.loads, &self.processes);
         self.long_tasks.add(event, &self.processes);
+        self.client_routes.add(event, &self.loads);
+        self.interactions.add(event, &self.loads, &self.processes);
+        self.shifts.add(event, &self.loads);
     }
 
     fn is_full(&self) -> bool {
@@ -129,12 +145,16 @@ impl Browser {
         let exchanges = self.requests.exchanges(network_log, processes);
 
         let frozen = long_tasks.iter().filter(|task| task.is_unfinished).map(|task| task.load);
-        let waiting = exchanges
-            .iter()
-            .filter(|exchange| exchange.is_unfinished)
-            .map(|exchange| exchange.load);
-        let held_up: HashSet<_> = frozen.chain(waiting).flatten().collect();
+        let mut waits_ns = HashMap::default();
+        for exchange in exchanges.iter().filter(|exchange| exchange.is_unfinished) {
+            if let Some(load) = exchange.load {
+                let latest_ns = waits_ns.entry(load).or_insert(i64::MIN);
+                *latest_ns = exchange.time_ns.start.max(*latest_ns);
+            }
+        }
+        let held_up: HashSet<_> = frozen.flatten().chain(waits_ns.keys().copied()).collect();
         let mut pages = loads.pages(processes, network_log, &held_up);
+        self.client_routes.add_to(&mut pages, &waits_ns);
         let mut notices = milestones::notices(&pages);
 
         let unanswered = network_log.unanswered_pages(processes);
@@ -147,13 +167,18 @@ impl Browser {
         }
         pages.extend(unanswered);
 
-        let mut spans: Vec<_> = pages.iter().flat_map(|page| page.spans()).collect();
+        let interactions = self.interactions.spans(&pages);
+        let mut spans: Vec<_> =
+            pages.iter().flat_map(Page::with_client_routes).flat_map(Page::spans).collect();
+        spans.extend(figures::instants(&pages, &self.shifts, &exchanges));
         spans.extend(exchanges.into_iter().map(|exchange| exchange.into_span(&pages)));
-        spans.extend(long_tasks.into_iter().map(|task| task.into_span(&pages)));
+        spans.extend(long_tasks.into_iter().map(|task| task.into_span(&pages, &interactions)));
+        spans.extend(interactions);
         (spans, notices)
     }
 }
 
+/// A span, or the instant that has one of a page's figures.
 struct PageSpan {
     name: &'static str,
     thread: ThreadIndex,
@@ -189,8 +214,13 @@ pub(super) fn add_spans(items: &mut Sorter<3>, intake: &mut Intake) -> io::Resul
         if site.category == page::USER_TIMING {
             mend_short_measure(&mut item);
         }
-        item.add_to_sorter(items);
         let name = item.annotations.name.unwrap_or(&site.name);
+        // In Perfetto's format these belong to no process, and the panel wants them in their page's.
+        if name == EVENT_TIMING {
+            item.thread =
+                browser.loads.thread_of_timing(item.annotations.fields).unwrap_or(item.thread);
+        }
+        item.add_to_sorter(items);
         has_own_spans |= page::is_page_span(&site.category, name);
         let (Some(start_ns), Some(end_ns)) = (item.start_ns, item.end_ns()) else { continue };
         let is_unfinished = match item.content {
@@ -255,7 +285,11 @@ impl PageSpan {
             start_ns: Some(self.time_ns.start),
             // A long task has the times of the browser's own task, and is to enclose it.
             order: 0,
-            content: Content::Event(Body::Span(span)),
+            content: Content::Event(if page::is_page_figure(page::CATEGORY, self.name) {
+                Body::INSTANT
+            } else {
+                Body::Span(span)
+            }),
             annotations: ImportedAnnotations { name, fields, ..ImportedAnnotations::default() },
             flows: Vec::new(),
         };

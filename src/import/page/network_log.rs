@@ -1,9 +1,9 @@
-//! Reads from Chromium's network log what its timeline lacks: a request's `traceparent`, the steps
+//! Reads from Chromium's network log what its timeline lacks: a request's `traceparent` and port, the steps
 //! of a redirect, the end of a response that nobody read, and the navigations that no server answered.
 //!
 //! The log does not have the timeline's request ids, so a request is found by its URL and time.
 
-use std::ops::Range;
+use std::{mem, ops::Range};
 
 use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
@@ -32,6 +32,7 @@ pub(super) struct Hop {
     pub method: String,
     pub url: String,
     pub traceparent: Option<String>,
+    pub client_port: Option<u16>,
     pub status: Option<u64>,
     pub thread: ThreadIndex,
     pub pid: u32,
@@ -88,6 +89,10 @@ pub(super) struct NetworkLog {
     latest_on_track: HashMap<WorkId, usize>,
     /// By URL without its scheme.
     prerendered: HashSet<String>,
+    /// Each socket has an async track too.
+    ports_of_sockets: HashMap<WorkId, u16>,
+    /// It is set if the log's latest event was the sending of headers.
+    has_just_sent: bool,
 }
 
 #[derive(Deserialize)]
@@ -133,8 +138,9 @@ impl NetworkLog {
     pub fn add(&mut self, event: &BrowserEvent) {
         let Track::Async(Some(track)) = event.track else { return };
         let latest = self.latest_on_track.get(&track).copied();
+        self.note_socket(event, track);
         if SENT_EVENTS.contains(&event.name) && self.hops.len() < MAX_OF_A_KIND {
-            self.add_hop(event, track, latest);
+            self.has_just_sent = self.add_hop(event, track, latest).is_some();
         }
         let Some(hop) = latest.map(|index| &mut self.hops[index]) else { return };
         match event.name {
@@ -149,6 +155,25 @@ impl NetworkLog {
             DATA_EVENT => (hop.has_new_data, hop.has_body) = (true, true),
             CANCELLED_EVENT => _ = hop.cancelled_ns.get_or_insert(event.time_ns.start),
             _ => {}
+        }
+    }
+
+    /// No event names a request's socket, but that is the one which is written to next.
+    fn note_socket(&mut self, event: &BrowserEvent, track: WorkId) {
+        if event.argument("source_type").is_none() {
+            return;
+        }
+        let has_just_sent = mem::take(&mut self.has_just_sent);
+        if event.name == "TCP_CONNECT" && self.ports_of_sockets.len() < MAX_OF_A_KIND {
+            let address = event.object("params").member("local_address").unwrap_or_default().text();
+            self.ports_of_sockets.extend(
+                address.rsplit(':').next().and_then(|port| Some((track, port.parse().ok()?))),
+            );
+        } else if event.name == "SOCKET_BYTES_SENT"
+            && has_just_sent
+            && let Some(hop) = self.hops.last_mut()
+        {
+            hop.client_port = self.ports_of_sockets.get(&track).copied();
         }
     }
 
@@ -186,6 +211,7 @@ impl NetworkLog {
             method,
             url,
             traceparent: headers.get("traceparent").map(String::from),
+            client_port: None,
             status: None,
             thread: event.thread,
             pid: event.pid,
@@ -230,6 +256,8 @@ impl NetworkLog {
             time_ns: hop.sent_ns..hop.given_up_ns(processes),
             largest_element: String::new(),
             ends: [page::LCP, page::LOAD, page::FCP].map(|name| (name, End::Unseen)).into(),
+            is_client_route: false,
+            client_routes: Vec::new(),
         };
         self.unanswered_navigations().filter(is_waiting_page).map(page_of).collect()
     }

@@ -18,6 +18,7 @@ pub(super) struct Process {
     pub last_heard_ns: i64,
     /// The end of the latest task on its main thread.
     pub task_end_ns: i64,
+    pub is_task_unfinished: bool,
     /// The end of the latest task in which a document was being left.
     unloading_until_ns: i64,
     /// Until when it may be closing, since a document was left and no other has come.
@@ -29,6 +30,7 @@ impl Default for Process {
         Self {
             last_heard_ns: i64::MIN,
             task_end_ns: i64::MIN,
+            is_task_unfinished: false,
             unloading_until_ns: i64::MIN,
             closing_until_ns: i64::MIN,
         }
@@ -42,6 +44,7 @@ impl Processes {
         process.last_heard_ns = event.time_ns.start;
         if event.is_task() {
             process.task_end_ns = event.time_ns.end;
+            process.is_task_unfinished = event.is_unfinished;
         } else if event.dom_event().as_deref() == Some("pagehide") {
             process.unloading_until_ns = process.task_end_ns.max(event.time_ns.end);
             process.closing_until_ns = event.time_ns.start.saturating_add(MAX_CLOSING_NS);

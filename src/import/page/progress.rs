@@ -15,11 +15,12 @@ const MIN_OBJECTS_WITH_CONTENT: u64 = 5;
 /// A page that has changed this often and still shows nothing is only animating a blank screen.
 const MAX_BLANK_CHANGES: u32 = 8;
 /// A tab that is visible and idle gets its frame onto the screen in less than this.
-const FRAME_TIMEOUT_NS: i64 = 2_000_000_000;
+pub(super) const FRAME_TIMEOUT_NS: i64 = 2_000_000_000;
 /// A page that sends the browser on in less than this is a redirect, and no page of its own.
 const MAX_REDIRECT_NS: i64 = 1_000_000_000;
 /// Chromium stops looking for a larger paint at the first of these.
-const INPUT_EVENTS: [&str; 5] = ["pointerdown", "mousedown", "touchstart", "keydown", "wheel"];
+pub(super) const INPUT_EVENTS: [&str; 5] =
+    ["pointerdown", "mousedown", "touchstart", "keydown", "wheel"];
 
 #[derive(Clone, Copy)]
 pub(super) enum End {

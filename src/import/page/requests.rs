@@ -42,6 +42,8 @@ struct Request {
     answered_ns: Option<i64>,
     /// How much of its body is yet to come, if the response has said how long that is.
     awaited_bytes: Option<u64>,
+    /// Those of its response on the network, with the headers.
+    bytes: u64,
     last_data_ns: Option<i64>,
     /// A renderer reports no end for a response that the page does not read.
     end_ns: Option<i64>,
@@ -54,6 +56,7 @@ struct Sender {
     thread: ThreadIndex,
     pid: u32,
     is_service_worker: bool,
+    is_by_browser: bool,
     load: Option<LoadIndex>,
     method: String,
     url: String,
@@ -68,7 +71,11 @@ pub(super) struct Exchange<'a> {
     url: &'a str,
     status: Option<u64>,
     traceparent: Option<&'a str>,
-    time_ns: Range<i64>,
+    client_port: Option<u16>,
+    pub bytes: u64,
+    /// The browser made it for itself, at a moment of its own choosing, as it does for an icon.
+    pub is_by_browser: bool,
+    pub time_ns: Range<i64>,
     sent_ns: Option<i64>,
     answered_ns: Option<i64>,
     has_failed: bool,
@@ -92,6 +99,7 @@ impl Requests {
                     thread: event.thread,
                     pid: event.pid,
                     is_service_worker: event.thread_role == ThreadRole::ServiceWorker,
+                    is_by_browser: is_by_browser(event),
                     load: loads.of_navigation(&id).or_else(|| loads.current(event)),
                     method: event.detail("requestMethod"),
                     url: event.detail("url"),
@@ -104,6 +112,9 @@ impl Requests {
                 request.awaited_bytes =
                     request.awaited_bytes.map(|awaited| awaited.saturating_sub(bytes));
                 request.last_data_ns = Some(ns);
+                if request.awaited_bytes.is_none() {
+                    request.bytes = request.bytes.saturating_add(bytes);
+                }
             }
             "Finish" if event.detail("didFail") == "true" && processes.is_unloading(event) => {
                 request.abandoned_ns = Some(ns);
@@ -112,6 +123,7 @@ impl Requests {
                 // The renderer may hear of the end much later than the network had it.
                 request.end_ns = Some(seconds_as_ns(&event.detail("finishTime")).unwrap_or(ns));
                 request.has_failed = event.detail("didFail") == "true";
+                request.bytes = event.detail("encodedDataLength").parse().unwrap_or(request.bytes);
             }
             _ => {}
         }
@@ -207,6 +219,9 @@ impl<'a> Exchange<'a> {
             url: &hop.url,
             status: hop.status,
             traceparent: hop.traceparent.as_deref(),
+            client_port: hop.client_port,
+            bytes: 0,
+            is_by_browser: false,
             time_ns,
             sent_ns: Some(hop.sent_ns),
             answered_ns: None,
@@ -223,8 +238,12 @@ impl<'a> Exchange<'a> {
         if let Some(status) = self.status {
             fields.push("status", Value::Unsigned(status));
         }
-        if self.has_failed {
-            fields.push("failed", Value::Bool(true));
+        fields.push(page::BYTES_KEY, Value::Unsigned(self.bytes));
+        for (key, _) in [("failed", self.has_failed), (page::BY_BROWSER_KEY, self.is_by_browser)]
+            .into_iter()
+            .filter(|&(_, is_so)| is_so)
+        {
+            fields.push(key, Value::Bool(true));
         }
         for (key, ns) in [(page::SENT_KEY, self.sent_ns), (page::FIRST_BYTE_KEY, self.answered_ns)]
         {
@@ -236,6 +255,9 @@ impl<'a> Exchange<'a> {
         if let Some(header) = self.traceparent {
             fields.push("traceparent", Value::Str(header));
         }
+        if let Some(port) = self.client_port {
+            fields.push(page::CLIENT_PORT_KEY, Value::Unsigned(port.into()));
+        }
         PageSpan {
             name: page::REQUEST,
             thread: self.thread,
@@ -246,9 +268,9 @@ impl<'a> Exchange<'a> {
                 self.url,
                 &self.time_ns,
             )))),
-            parent: self
-                .load
-                .and_then(|LoadIndex(index)| pages[index].parent_for(self.time_ns.end)),
+            parent: self.load.and_then(|LoadIndex(index)| {
+                pages[index].shown_at(start_ns).parent_for(self.time_ns.end)
+            }),
             time_ns: self.time_ns,
             is_unfinished: self.is_unfinished,
             fields,
@@ -279,6 +301,9 @@ impl Request {
             url: &sender.url,
             status: self.status.or_else(|| last_hop?.status),
             traceparent: last_hop.and_then(|hop| hop.traceparent.as_deref()),
+            client_port: last_hop.and_then(|hop| hop.client_port),
+            bytes: self.bytes,
+            is_by_browser: sender.is_by_browser,
             time_ns: until(end_ns),
             sent_ns: self.sent_ns.or(last_hop.map(|hop| hop.sent_ns)),
             answered_ns: self.answered_ns,
@@ -313,6 +338,8 @@ impl Request {
         self.is_from_cache |= event.detail("fromCache") == "true"
             || event.detail("serviceWorkerResponseSource") == "cacheStorage";
         self.awaited_bytes = content_length(&event.detail("headers"));
+        let header_bytes: u64 = event.detail("encodedDataLength").parse().unwrap_or(0);
+        self.bytes = header_bytes.saturating_add(self.awaited_bytes.unwrap_or(0));
         let timing = event.object("data").member("timing").unwrap_or_default();
         let number = |name| timing.member(name)?.text().parse::<f64>().ok();
         // A step that did not happen has a negative time.
@@ -344,4 +371,10 @@ fn content_length(headers_json: &str) -> Option<u64> {
 fn seconds_as_ns(text: &str) -> Option<i64> {
     let ns = (text.parse::<f64>().ok()? * 1e9).round() as i64;
     (1..MAX_NS).contains(&ns).then_some(ns)
+}
+
+/// A page's own `fetch` and beacons have no type either, but say what made them.
+fn is_by_browser(request: &BrowserEvent) -> bool {
+    let maker = request.object("data").member("initiator").and_then(|it| it.member("fetchType"));
+    request.detail("resourceType") == "Other" && maker.is_none_or(|it| it.text() == "other")
 }

@@ -252,10 +252,7 @@ impl Reader<'_> {
             self.intake.facts.reports_every_loss = true;
             is_setup = true;
         }
-        if let Some(event) = &packet.service_event {
-            self.intake.tally.has_seen_stop |= event.tracing_disabled();
-            is_setup = true;
-        }
+        is_setup |= packet.service_event.is_some();
         if let Some(process) = &packet.process_descriptor {
             self.machine.describe_process(process, self.intake)?;
             is_setup = true;

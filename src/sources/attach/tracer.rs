@@ -8,12 +8,13 @@ use std::{
 use super::{
     node,
     origin::Origin,
-    upstream::{Incoming, NETWORK_LOG, Program, REPLY_TIMEOUT, Upstream},
+    upstream::{Incoming, Program, REPLY_TIMEOUT, Upstream},
 };
 use crate::{
     bounded::Quota,
     collector::{Describe, Refusal, RefusalKind},
     import::{Archive, trace_event::Reader},
+    model::page::NETWORK_LOG,
     probe::registry,
     sources::{
         probe::Describer,

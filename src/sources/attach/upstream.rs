@@ -20,6 +20,7 @@ use crate::{
     collector::{Refusal, RefusalKind},
     event::category_filter::{DEVTOOLS_TIMELINE, Lists},
     model::Sample,
+    model::page::NETWORK_LOG,
     sources::relay::TraceRequest,
 };
 
@@ -41,8 +42,6 @@ const PAGE_CATEGORIES: [&str; 12] = [
     "v8",
     "v8.execute",
 ];
-/// It alone has the `traceparent` headers of requests.
-pub(super) const NETWORK_LOG: &str = "netlog";
 
 /// No more than one command with this id is under way at a time.
 const COMMAND_ID: u64 = 1;

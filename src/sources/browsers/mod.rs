@@ -1,177 +1,206 @@
 //! Every Chromium that this process's descendants start, from its launch to its exit.
 //!
-//! Such a browser has no port that we know, and its trace would die with it. So it is given flags
-//! that make it trace itself into a folder. The traces are read only when the session stops, so
-//! that reading one does not slow the browsers that are still being measured.
+//! Each has a keeper, which takes its trace just before it ends, and sends that here. The traces are read only
+//! when the session stops, so that reading one does not slow the browsers that are still being measured.
 
-mod census;
+mod inbox;
+mod processes;
+pub(crate) mod reports;
 mod selection;
-mod trace_files;
 
 use std::{
-    fmt,
+    fmt, fs,
     fs::File,
-    io,
+    io::{self, Read, Seek},
+    path::PathBuf,
     sync::Arc,
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use tempfile::TempDir;
+use foldhash::HashSet;
+use serde_json::json;
 
-use self::{census::Census, selection::Selection, trace_files::TraceFiles};
+use self::{
+    inbox::{BrowserTrace, Inbox},
+    processes::SeenBrowsers,
+    selection::Selection,
+};
 use super::{
     relay::{Courier, Relay, TraceRequest, Tracer},
     source_maps::SourceMaps,
 };
 use crate::{
     collector::{Admission, Collector, Membership, Target},
+    event::{category_filter::METADATA, clock},
     import::{self, Archive},
-    model::{Body, LossCause, Sample, StoredEvent},
-    temporary,
+    model::{Body, LossCause, Sample, StoredEvent, page, suite},
 };
 
 /// What the panel needs to show a page, and the network log, which alone has `traceparent` headers.
-const CATEGORIES: [&str; 7] = [
+const CATEGORIES: [&str; 8] = [
     "blink.console",
-    "blink.user_timing",
+    page::USER_TIMING,
     "devtools.timeline",
     "disabled-by-default-devtools.timeline",
+    // With it, a layout shift names its elements.
+    "disabled-by-default-layout_shift.debug",
     "loading",
-    "netlog",
+    page::NETWORK_LOG,
     "v8.execute",
 ];
 const STOP_POLL_INTERVAL: Duration = Duration::from_millis(10);
-/// A browser that is closing takes five seconds to finish its trace.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(7);
 
 /// The browsers are recorded for as long as this is kept.
 pub(crate) struct Browsers {
-    /// What a browser needs on its command line. None has a space in it.
-    pub flags: Vec<String>,
+    socket: PathBuf,
     _membership: Membership,
-    _folder: TempDir,
 }
 
 impl Browsers {
-    /// With `samples`, V8's profiler runs in them too.
-    pub fn join(collector: &Collector, samples: bool) -> io::Result<Self> {
-        let folder = temporary::private_folder()?;
-        let files = TraceFiles::new(folder.path())?;
-        let categories: Vec<_> =
-            CATEGORIES.into_iter().chain(samples.then_some(Sample::CATEGORY)).collect();
-        let flags = vec![
-            format!("--trace-startup={}", categories.join(",")),
-            "--trace-startup-duration=0".into(),
-            "--trace-startup-format=proto".into(),
-            format!("--trace-startup-file={}", files.output_path().display()),
-        ];
+    /// `asked` has the user's categories. With `samples`, V8's profiler runs in the browsers too.
+    pub fn join(
+        collector: &Collector,
+        socket: PathBuf,
+        asked: &[String],
+        samples: bool,
+    ) -> io::Result<Self> {
+        let usual = CATEGORIES.into_iter().chain(samples.then_some(Sample::CATEGORY));
+        // `*` is there for the programs' own categories, and would be hundreds of a browser's.
+        let asked: Arc<[_]> =
+            asked.iter().filter(|name| *name != "*" && !name.starts_with('-')).cloned().collect();
+        let inbox =
+            Inbox::listen(&socket, usual.map(String::from).chain(asked.iter().cloned()).collect())?;
+        let source = Box::new(Relay::new(BrowserTracer { inbox, asked }));
         let target = Target::program("browsers");
-        let source = Box::new(Relay::new(TraceFolder(files)));
         let membership =
             collector.join(Admission::default(), 0, target.name(), Some(target.clone()), source);
-        Ok(Self { flags, _membership: membership, _folder: folder })
+        Ok(Self { socket, _membership: membership })
+    }
+}
+
+impl Drop for Browsers {
+    /// A browser that starts later then gets no keeper.
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.socket);
     }
 }
 
 #[derive(Clone)]
-struct TraceFolder(Arc<TraceFiles>);
+struct BrowserTracer {
+    inbox: Arc<Inbox>,
+    asked: Arc<[String]>,
+}
 
-impl fmt::Display for TraceFolder {
+impl fmt::Display for BrowserTracer {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str("A browser that the command starts")
     }
 }
 
-impl Tracer for TraceFolder {
+impl Tracer for BrowserTracer {
     fn trace(&self, request: TraceRequest, courier: &Courier) {
         courier.note_browser();
         courier.note_start(Ok(()));
-        let mut census = Census::default();
+        let mut untraced = SeenBrowsers::default();
         while !courier.must_stop() && !courier.is_abandoned() {
-            census.update_if_due();
+            untraced.update_if_due();
             thread::sleep(STOP_POLL_INTERVAL);
         }
-        let deadline = Instant::now() + CLOSE_TIMEOUT;
-        while census.is_any_running() && Instant::now() < deadline && !courier.is_abandoned() {
-            thread::sleep(STOP_POLL_INTERVAL);
+        let traces = self.inbox.take();
+        let mut delivery =
+            Delivery { request, asked: &self.asked, maps: SourceMaps::default(), courier };
+        for trace in &traces {
+            untraced.programs.remove(&trace.group);
+            let error =
+                delivery.deliver(trace).err().map(|error| format!("it cannot be read ({error})"));
+            if let Some(reason) = trace.loss.clone().or(error) {
+                courier.lose(1, format!("A browser's trace is not whole, since {reason}"));
+            }
         }
-        if let Err(error) = self.deliver_all(&census, &request, courier) {
-            courier.lose(1, format!("The browsers' traces cannot be read: {error}"));
+        if traces.iter().any(|trace| trace.has_playwright_trace) {
+            courier.notice(
+                "Playwright's own tracing was on. It copies each page on the page's main thread, which makes \
+                 paints, clicks and tasks slower. To judge those, run it with --trace off".into(),
+            );
+        }
+        if let Some(program) = untraced.programs.values().next() {
+            let count = untraced.programs.len();
+            courier.lose(count as u64, format!(
+                "Browsers that gave no trace: {count}, such as {program}. A browser needs a debugging \
+                 port or pipe, our user, and a launcher that has our $LD_PRELOAD",
+            ));
+        } else if traces.is_empty() {
+            courier.notice("The command started no Chromium, so --browsers found nothing".into());
         }
     }
 }
 
-impl TraceFolder {
-    fn deliver_all(
-        &self,
-        census: &Census,
-        request: &TraceRequest,
-        courier: &Courier,
-    ) -> io::Result<()> {
-        let files = self.0.take()?;
-        let mut maps = SourceMaps::default();
-        let mut unfinished_count = 0;
-        for file in &files {
-            let is_finished = deliver(file, request, &mut maps, courier)?;
-            unfinished_count += u64::from(!is_finished);
+struct Delivery<'a> {
+    request: TraceRequest,
+    asked: &'a [String],
+    maps: SourceMaps,
+    courier: &'a Courier,
+}
+
+impl Delivery<'_> {
+    fn deliver(&mut self, trace: &BrowserTrace) -> io::Result<()> {
+        let mut launches = String::new();
+        for file in trace.files.values() {
+            for pid in self.deliver_file(file)? {
+                let launchers = suite::join_ids(&trace.launchers);
+                let arguments = json!({ suite::LAUNCHED_KEY: pid, suite::LAUNCHERS_KEY: launchers, suite::BROWSER_KEY: true });
+                let ts = clock::monotonic_ns() / 1000;
+                let event = json!({ "ph": "I", "cat": METADATA, "name": suite::LAUNCH, "pid": pid, "tid": pid, "ts": ts, "args": arguments });
+                launches += &format!("{event}\n");
+            }
         }
-        if unfinished_count > 0 {
-            courier.lose(
-                unfinished_count,
-                format!(
-                    "Browsers that were killed or left running, so that the end of their traces is \
-                 missing: {unfinished_count}. A test must wait for `browser.close()`"
-                ),
-            );
+        if !launches.is_empty() {
+            self.deliver_own_events(launches.as_bytes())?;
         }
-        if let untraced_count @ 1.. = census.count().saturating_sub(files.len()) {
-            courier.lose(untraced_count as u64, format!(
-                "Browsers that wrote no trace: {untraced_count}. These ran: {}. A browser needs \
-                 $CHROME_EXTRA_FLAGS in its environment or a Node program as its parent, and \
-                 must run as our user and see our /proc",
-                census.programs(),
-            ));
-        } else if files.is_empty() {
-            courier.notice("The command started no Chromium, so --browsers found nothing".into());
+        if let Some(mut file) = trace.screenshots.as_ref() {
+            file.rewind()?;
+            self.deliver_own_events(file)?;
         }
         Ok(())
     }
-}
 
-/// Returns whether the browser finished its trace.
-fn deliver(
-    file: &File,
-    request: &TraceRequest,
-    maps: &mut SourceMaps,
-    courier: &Courier,
-) -> io::Result<bool> {
-    let mut archive = Archive::default().masked_by(&request.mask);
-    // A browser that is killed at once has written nothing that is a trace.
-    let Ok(tally) = import::files::read("browser", file, &mut archive) else {
-        return Ok(false);
-    };
-    let mut playback = archive.play()?;
-    let (selection, trace) = Selection::of(&mut playback, &request.filter)?;
-    courier.deliver(&mut playback, |site, event, chunk| match event.body {
-        _ if !selection.includes(site, event) => {}
-        Body::Sample(sample) => {
-            let frames: Vec<_> = sample.frames.iter().map(|frame| maps.original(frame)).collect();
-            chunk.push(&StoredEvent {
-                body: Body::Sample(Sample { frames: &frames, ..sample }),
-                ..*event
-            });
-        }
-        _ => chunk.push(event),
-    })?;
-
-    // Ends without begins are no loss here: Chromium writes them for work that it began untraced.
-    let dropped = trace.losses.iter().filter(|loss| loss.cause == LossCause::Upstream);
-    if let count @ 1.. = tally.rejected + dropped.map(|loss| loss.count).sum::<u64>() {
-        courier.lose(
-            count,
-            "A browser could not write all of its events, as on an overloaded machine".into(),
-        );
+    /// They are not masked, since a picture would be taken for a secret.
+    fn deliver_own_events(&self, lines: impl Read) -> io::Result<()> {
+        let mut archive = Archive::default();
+        import::files::read("", lines, &mut archive).map_err(io::Error::other)?;
+        self.courier.deliver(&mut archive.play()?, |_, event, chunk| chunk.push(event))
     }
-    Ok(tally.has_seen_stop)
+
+    /// Gives the pids of the processes that had pages.
+    fn deliver_file(&mut self, mut file: &File) -> io::Result<HashSet<u32>> {
+        let Self { request, asked, maps, courier } = self;
+        file.rewind()?;
+        let mut archive = Archive::default().masked_by(&request.mask);
+        let tally = import::files::read("browser", file, &mut archive).map_err(io::Error::other)?;
+        let mut playback = archive.play()?;
+        let (selection, trace) = Selection::of(&mut playback, &request.filter, asked)?;
+        courier.deliver(&mut playback, |site, event, chunk| match event.body {
+            _ if !selection.includes(site, event) => {}
+            Body::Sample(sample) => {
+                let frames: Vec<_> =
+                    sample.frames.iter().map(|frame| maps.original(frame)).collect();
+                chunk.push(&StoredEvent {
+                    body: Body::Sample(Sample { frames: &frames, ..sample }),
+                    ..*event
+                });
+            }
+            _ => chunk.push(event),
+        })?;
+
+        // Ends without begins are no loss here: Chromium writes them for work that it began untraced.
+        let dropped = trace.losses.iter().filter(|loss| loss.cause == LossCause::Upstream);
+        if let count @ 1.. = tally.rejected + dropped.map(|loss| loss.count).sum::<u64>() {
+            courier.lose(
+                count,
+                "A browser could not write all of its events, as on an overloaded machine".into(),
+            );
+        }
+        Ok(selection.page_pids)
+    }
 }

@@ -10,17 +10,19 @@ use foldhash::HashSet;
 use crate::{
     event::{
         catalog::Catalog,
-        category_filter::{CategoryFilter, METADATA},
+        category_filter::{CategoryFilter, METADATA, glob_matches},
         site::Site,
     },
     import::Playback,
-    model::{Body, StoredEvent, Trace, page},
+    model::{Body, StoredEvent, Trace, Value, page},
 };
 
 /// Of the browser's own process, the panel needs this alone. It starts a navigation's request.
 const NAVIGATION_REQUEST: &str = "ResourceWillSendRequest";
 /// Its instants are paints and layout shifts, but its spans are the insides of the loader.
 const LOADING: &str = "loading";
+/// There is an instant of such a name for every element that a client-side route draws.
+const ROUTE_DETAILS: &str = "SoftNavigationContext";
 /// The category of a page's calls of `console.time`.
 const CONSOLE_TIMERS: &str = "blink.console";
 /// The panel does not draw the spans with such names. They repeat its tasks, or are V8's insides.
@@ -28,14 +30,20 @@ const UNDRAWN_PREFIXES: [&str; 2] = ["AnimationFrame", "V8."];
 
 pub(super) struct Selection {
     /// The processes that have shown a web page.
-    page_pids: HashSet<u32>,
+    pub page_pids: HashSet<u32>,
+    /// By site, whether the user named its category. Such events are kept whatever their process is.
+    is_asked_for: Vec<bool>,
     wants_page_spans: bool,
     wants_timeline: bool,
 }
 
 impl Selection {
     /// Goes through the trace once, and also gives its last part, which has its losses.
-    pub fn of(playback: &mut Playback, filter: &CategoryFilter) -> io::Result<(Self, Trace)> {
+    pub fn of(
+        playback: &mut Playback,
+        filter: &CategoryFilter,
+        asked: &[String],
+    ) -> io::Result<(Self, Trace)> {
         let mut page_pids = HashSet::default();
         let mut last = Trace::default();
         while let Some(part) = playback.next_part()? {
@@ -54,19 +62,33 @@ impl Selection {
         let allows = |category| filter.allows(category, &Catalog::new());
         let wants_page_spans = allows(page::CATEGORY);
         let wants_timeline = allows("devtools.timeline");
-        Ok((Self { page_pids, wants_page_spans, wants_timeline }, last))
+        let is_asked = |name: &str| {
+            name != page::NETWORK_LOG && asked.iter().any(|glob| glob_matches(glob, name))
+        };
+        let is_asked_for =
+            playback.sites.iter().map(|site| site.category.split(',').any(is_asked)).collect();
+        Ok((Self { page_pids, is_asked_for, wants_page_spans, wants_timeline }, last))
     }
 
     pub fn includes(&self, site: &Site, event: &StoredEvent) -> bool {
         if site.category == page::CATEGORY {
             return self.wants_page_spans;
         }
-        self.wants_timeline && (site.name == NAVIGATION_REQUEST || self.is_of_page(site, event))
+        self.is_asked_for[event.site.index()]
+            || self.wants_timeline
+                && (site.name == NAVIGATION_REQUEST || self.is_of_page(site, event))
     }
 
     fn is_of_page(&self, site: &Site, event: &StoredEvent) -> bool {
         let is_wanted_kind = match event.body {
-            Body::Instant { .. } => site.category != METADATA,
+            Body::Instant { .. } => {
+                site.category != METADATA && !site.name.starts_with(ROUTE_DETAILS)
+            }
+            // Each move of the mouse has one too, but with no id.
+            Body::Span(_) if site.name == "EventTiming" => {
+                let data = event.annotations.fields(site).find(|&(key, _)| key == "data");
+                matches!(data, Some((_, Value::Json(json))) if !json.contains(r#""interactionId":0"#))
+            }
             // A renderer is killed when its tab closes, and its last task would seem to last for ever.
             // If that task was a freeze, it has a `page.longTask`.
             Body::Span(span) if span.is_unfinished => site.category == CONSOLE_TIMERS,

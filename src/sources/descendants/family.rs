@@ -1,15 +1,14 @@
 //! Which processes descend from this one. It adopts orphans, so a descendant stays one.
 
 use std::{
-    fs, iter, process,
+    fs, process,
     time::{Duration, Instant},
 };
 
 use foldhash::{HashMap, HashSet};
-use procfs::process::Process;
 
 use super::sdk_signs;
-use crate::sources::process_family::is_helper;
+use crate::{sources::process_family::ancestors, sources::process_family::is_helper};
 
 /// A process is searched for an SDK again when it has grown older by this share.
 const SEARCH_INTERVAL_SHARE: f64 = 0.02;
@@ -86,13 +85,4 @@ impl Family {
 
 pub(crate) fn is_descendant(pid: u32) -> bool {
     ancestors(pid).any(|ancestor| ancestor == process::id())
-}
-
-/// The first is its parent. The last is 0, unless one of them ends meanwhile.
-fn ancestors(pid: u32) -> impl Iterator<Item = u32> {
-    let parent = |pid: u32| {
-        let stat = Process::new(pid.cast_signed()).and_then(|process| process.stat());
-        stat.ok().map(|stat| stat.ppid.cast_unsigned())
-    };
-    iter::successors(parent(pid), move |&pid| parent(pid))
 }

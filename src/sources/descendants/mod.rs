@@ -30,7 +30,7 @@ use self::{
     sender::{Sender, stat_if_running},
     senders::{Exporter, Senders},
 };
-use super::proc_mount;
+use super::{proc_mount, suite::Suite};
 use crate::{
     collector::{Arrival, Collector, Ending, Sink, Source, Stop},
     event::{clock, endings::SIGNAL_STATUS_BASE},
@@ -53,6 +53,7 @@ pub(crate) struct Descendants {
     can_look: bool,
     senders: Arc<Mutex<Senders>>,
     run: Mutex<Run>,
+    pub suite: Suite,
 }
 
 /// What the probes and the other producers of the current command have done.
@@ -93,6 +94,7 @@ impl Descendants {
             can_look: proc_mount::check().is_ok(),
             senders: Arc::new(Mutex::new(Senders::new(format!("http://{command_port}")))),
             run: Mutex::default(),
+            suite: Suite::join(collector),
         });
         collector.add_unlisted_source(Box::new(Gaps(descendants.senders.clone())));
         let watched = Arc::downgrade(&descendants);
@@ -105,6 +107,7 @@ impl Descendants {
     /// Forgets the processes of the command before.
     pub fn begin_run(&self) {
         self.senders.lock().forget_ended();
+        self.suite.begin_run();
         self.run.lock().failure_statuses.clear();
     }
 
@@ -113,6 +116,7 @@ impl Descendants {
     }
 
     pub fn note_probe_joined(&self, pid: u32) {
+        self.suite.note_producer(pid);
         let mut run = self.run.lock();
         run.has_had_producer = true;
         run.joined_probes.insert(pid);
@@ -146,6 +150,7 @@ impl Descendants {
         let mut senders = self.senders.lock();
         match senders.exporter(port, own_port) {
             Exporter::Descendant(pid) => {
+                self.suite.note_producer(pid);
                 let now = UNIX_EPOCH.elapsed().unwrap_or_default();
                 let sender = senders.get_or_add(pid);
                 sender.has_sdk = true;
@@ -187,6 +192,9 @@ impl Descendants {
                  an export failed. Use a BatchSpanProcessor with a larger maxQueueSize"
             );
             return self.collector.note_gap(LossCause::Unsent, notice);
+        }
+        if news == ScriptNews::Measured {
+            self.suite.note_producer(pid);
         }
         let is_exit = matches!(news, ScriptNews::Exits | ScriptNews::ExitsWithUnsentSpans);
         self.run.lock().has_had_producer |= !is_exit && news != ScriptNews::HoldsSpans(false);

@@ -50,7 +50,7 @@ impl<'a> Requests<'a> {
         let (mut parents, mut totals) = (Column::default(), Vec::<Tally>::new());
         let mut route_by_key = HashMap::default();
         let is_work = |index: usize| {
-            !matches!(table.site(&rows[index]).role, Role::Process | Role::BrowserWork)
+            !matches!(table.site(&rows[index]).role, Role::Process | Role::BrowserWork | Role::Test)
         };
         for index in table.parents_first() {
             let row = &rows[index];

@@ -275,6 +275,9 @@ fn is_in_poll(table: &Table, sample: usize) -> bool {
     let is_on_thread =
         |&index: &usize| rows[index].thread == rows[sample].thread && !rows[index].is_async();
     let outwards = iter::once(sample).chain(table.ancestors(sample).take_while(is_on_thread));
-    let around = outwards.take(MAX_SPANS_IN_A_POLL).last().and_then(|index| rows[index].parent());
+    let around = outwards
+        .take(MAX_SPANS_IN_A_POLL)
+        .last()
+        .and_then(|index| table.parent_in_program(&rows[index]));
     around.is_some_and(|index| rows[index].is_async() && !table.is_threadless(&rows[index]))
 }

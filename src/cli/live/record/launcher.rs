@@ -27,8 +27,9 @@ use crate::{
     cli::{
         Result, Status, ignored_signals,
         live::{
+            browser_keeper::Diversion,
             client::Client,
-            runtime_setup::{RuntimeSetup, RuntimeSetupFlag, add_flags},
+            runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
             witness::Witness,
         },
         say, status_of_signal,
@@ -41,11 +42,6 @@ use crate::{
     },
     sources::{browsers::Browsers, descendants::Descendants},
 };
-
-/// Chromium adds these flags to its own command line.
-const CHROMIUM_FLAGS_VARIABLE: &str = "CHROME_EXTRA_FLAGS";
-/// The script that Node preloads adds these to that of any browser which it launches.
-const PRELOAD_FLAGS_VARIABLE: &str = "CDP_TRACE_BROWSER_FLAGS";
 
 /// A script may end just after it has signalled or started a process of its own.
 const STRAGGLER_TIMEOUT: Duration = Duration::from_secs(1);
@@ -62,7 +58,7 @@ pub(in crate::cli) struct Launcher {
     relay: SignalRelay,
     uses_system: bool,
     runtime_setup: RuntimeSetup,
-    browsers: Option<Browsers>,
+    browsers: Option<(Browsers, Diversion)>,
 }
 
 /// Passes our signals on to the command.
@@ -129,9 +125,19 @@ impl Launcher {
         let own_pid = uses_system.then(process::id);
         attach_all(&mut client, urls, &pids.iter().copied().chain(own_pid).collect::<Vec<_>>())?;
         let runtime_setup = runtime_setup.start(&daemon.context, capture.samples());
-        let browsers = browsers
-            .then(|| Browsers::join(&daemon.context.collector, capture.samples()))
-            .transpose();
+        let record_browsers = || -> io::Result<_> {
+            let (collector, diversion) = (&daemon.context.collector, Diversion::create()?);
+            Ok((
+                Browsers::join(
+                    collector,
+                    diversion.socket(),
+                    &capture.categories,
+                    capture.samples(),
+                )?,
+                diversion,
+            ))
+        };
+        let browsers = browsers.then(record_browsers).transpose();
         let browsers = browsers.map_err(|error| format!("cannot record browsers: {error}"))?;
         let command_setup = daemon.command_setup();
         Ok(Self {
@@ -151,10 +157,8 @@ impl Launcher {
         command.env(launcher_socket::LAUNCHER_VARIABLE, &self.daemon.socket);
         self.runtime_setup.apply_to(&mut command);
         ignored_signals::pass_to(&mut command);
-        if let Some(browsers) = &self.browsers {
-            let flags = browsers.flags.join(" ");
-            add_flags(&mut command, CHROMIUM_FLAGS_VARIABLE, &flags);
-            command.env(PRELOAD_FLAGS_VARIABLE, flags);
+        if let Some((_, diversion)) = &self.browsers {
+            diversion.apply_to(&mut command);
         }
         command
     }

@@ -1,5 +1,6 @@
 //! Sets up runtimes through a command's environment. Node passes on its marks and measures, Node and
-//! Python tell of spans that they have not sent, and Node and the JVM name their code for the sampler.
+//! Python tell of spans that they have not sent, test runners tell of their tests, and Node and the JVM name
+//! their code for the sampler.
 
 mod leftovers;
 mod script_folder;
@@ -10,6 +11,8 @@ use std::{env, ffi::OsString, process::Command};
 use clap::Args;
 
 use self::{leftovers::Leftovers, scripts::Scripts};
+pub(super) use self::{script_folder::ScriptFolder, scripts::PIPE_VARIABLE};
+use super::rust_tests::TestRunner;
 use crate::{cli::say, server::Context};
 
 const NODE_VARIABLE: &str = "NODE_OPTIONS";
@@ -30,8 +33,8 @@ const JAVA_SAMPLING_FLAGS: [&str; 5] = [
 
 #[derive(Args)]
 pub(super) struct RuntimeSetupFlag {
-    /// Leave NODE_OPTIONS, PYTHONPATH and JAVA_TOOL_OPTIONS alone. Otherwise they are added to, so that
-    /// Node's performance.measure() is recorded, unsent spans are noticed, and sampled code has names
+    /// Leave the variables of Node, Python, Java and Cargo alone. Otherwise they are added to, so that tests
+    /// and Node's performance.measure() are recorded, unsent spans are noticed, and sampled code has names
     #[arg(long)]
     no_runtime_setup: bool,
 }
@@ -40,6 +43,7 @@ pub(super) struct RuntimeSetupFlag {
 #[derive(Default)]
 pub(super) struct RuntimeSetup {
     scripts: Option<Scripts>,
+    test_runner: Option<TestRunner>,
     may_be_sampled: bool,
     _leftovers: Option<Leftovers>,
 }
@@ -55,7 +59,15 @@ impl RuntimeSetupFlag {
         let leftovers = may_be_sampled.then(Leftovers::watch).transpose().inspect_err(|error| {
             say(format_args!("Warning: Node and Java will leave /tmp/perf-PID.map behind, since /tmp cannot be watched: {error}"));
         });
-        RuntimeSetup { scripts: scripts.ok(), may_be_sampled, _leftovers: leftovers.ok().flatten() }
+        let test_runner = TestRunner::create().inspect_err(|error| {
+            say(format_args!("Warning: Rust's tests will not be told apart: {error}"));
+        });
+        RuntimeSetup {
+            scripts: scripts.ok(),
+            test_runner: test_runner.ok(),
+            may_be_sampled,
+            _leftovers: leftovers.ok().flatten(),
+        }
     }
 }
 
@@ -69,6 +81,9 @@ impl RuntimeSetup {
         }
         if let Some(scripts) = &self.scripts {
             scripts.apply_to(command);
+            if let Some(test_runner) = &self.test_runner {
+                test_runner.apply_to(command);
+            }
             if scripts::asks_for_permission_model(command) {
                 say(
                     "Notice: Node's marks and measures cannot be recorded under its permission model",
@@ -91,7 +106,7 @@ impl RuntimeSetup {
 }
 
 /// The user's own flags in the variable come last, and so prevail.
-pub(super) fn add_flags(command: &mut Command, variable: &str, flags: &str) {
+fn add_flags(command: &mut Command, variable: &str, flags: &str) {
     let mut value = OsString::from(flags);
     if let Some(own) = env::var_os(variable) {
         value.extend([" ".into(), own]);

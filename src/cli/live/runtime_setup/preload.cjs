@@ -376,3 +376,5 @@ function harmlessly(action) {
 harmlessly(enlargeBatches);
 const {CDP_TRACE_PIPE} = process.env;
 if (CDP_TRACE_PIPE) harmlessly(() => forwardTimings(CDP_TRACE_PIPE));
+const isPlaywrightWorker = process.send && /[\\/]playwright(-test)?[\\/]/.test(process.argv[1]);
+if (isPlaywrightWorker) harmlessly(() => require('./playwright.cjs').reportRequests());

@@ -8,19 +8,21 @@ use std::{
     env,
     fs::{self, File, Permissions},
     io,
-    os::unix::fs::{MetadataExt, PermissionsExt},
+    os::unix::fs::{MetadataExt, PermissionsExt, symlink},
     path::{self, Path, PathBuf},
     process,
 };
 
 use memchr::memmem;
+use rustix::fs::{StatVfsMountFlags, statvfs};
 
 use crate::sources::process_family;
 
 const SHARED_MEMORY: &str = "/dev/shm";
+const MAX_PARENT_BYTES: usize = 64;
 const PREFIX: &str = "cdp-trace-scripts-";
 
-pub(super) struct ScriptFolder {
+pub(in crate::cli::live) struct ScriptFolder {
     path: PathBuf,
     /// It tells other recordings that this one is running, and may yet start a command.
     _lock: File,
@@ -28,12 +30,34 @@ pub(super) struct ScriptFolder {
 
 impl ScriptFolder {
     pub fn create() -> io::Result<Self> {
-        let create_in = |parent: &Path| {
-            let mut builder = tempfile::Builder::new();
-            builder.prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
+        Self::create_in(SHARED_MEMORY.as_ref())
+            .or_else(|_| Self::create_in(&path::absolute(env::temp_dir())?))
+    }
+
+    /// One from which programs and libraries may run, and whose path fits in a list and in a socket's address.
+    /// In a container `/dev/shm` seldom allows the first.
+    pub fn for_programs() -> io::Result<Self> {
+        let is_fit = |parent: &PathBuf| {
+            let text = parent
+                .to_str()
+                .filter(|it| it.len() <= MAX_PARENT_BYTES && !it.contains([' ', ':']));
+            text.is_some()
+                && statvfs(parent).is_ok_and(|it| !it.f_flag.contains(StatVfsMountFlags::NOEXEC))
         };
-        let folder = create_in(SHARED_MEMORY.as_ref())
-            .or_else(|_| create_in(&path::absolute(env::temp_dir())?))?;
+        let parents = [SHARED_MEMORY.into(), path::absolute(env::temp_dir())?, "/tmp".into()];
+        let folder =
+            parents.into_iter().filter(is_fit).find_map(|parent| Self::create_in(&parent).ok());
+        folder.ok_or_else(|| {
+            io::Error::other(
+                "no temporary folder allows programs to run; set TMPDIR to one that does",
+            )
+        })
+    }
+
+    fn create_in(parent: &Path) -> io::Result<Self> {
+        let mut builder = tempfile::Builder::new();
+        let folder =
+            builder.prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
         let lock = File::open(&folder)?;
         lock.lock()?;
         // Only now does it have the mode of those that may be removed.
@@ -43,6 +67,21 @@ impl ScriptFolder {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Any user may read it.
+    pub fn add_file(&self, name: &str, content: impl AsRef<[u8]>) -> io::Result<PathBuf> {
+        let path = self.path.join(name);
+        fs::write(&path, content)?;
+        fs::set_permissions(&path, Permissions::from_mode(0o644))?;
+        Ok(path)
+    }
+
+    /// Its name says which [helper](crate::cli::live::helpers) this binary is to be.
+    pub fn add_link_to_us(&self, name: &str) -> io::Result<PathBuf> {
+        let path = self.path.join(name);
+        symlink(env::current_exe()?, &path)?;
+        Ok(path)
     }
 }
 

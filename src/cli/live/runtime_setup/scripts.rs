@@ -20,11 +20,15 @@ use crate::{server::Context, sources::script_pipe::ScriptPipe};
 /// The part for children is in a block, so that its names are its own.
 const NODE_SCRIPT: &str =
     concat!(include_str!("preload.cjs"), "{\n", include_str!("children.cjs"), "}\n");
-const PYTHON_MODULES: [(&str, &str); 2] = [
+const PYTHON_MODULES: [(&str, &str); 4] = [
     ("sitecustomize.py", include_str!("python/sitecustomize.py")),
     ("cdp_trace_held_spans.py", include_str!("python/cdp_trace_held_spans.py")),
+    ("cdp_trace_imports.py", include_str!("python/cdp_trace_imports.py")),
+    ("cdp_trace_pytest.py", include_str!("python/cdp_trace_pytest.py")),
 ];
-const PIPE_VARIABLE: &str = "CDP_TRACE_PIPE";
+/// Playwright adds the reporter that the first names. That is internal to it, so a user may name the second.
+const REPORTER_VARIABLES: [&str; 2] = ["PW_TEST_REPORTER", "CDP_TRACE_REPORTER"];
+pub(in crate::cli::live) const PIPE_VARIABLE: &str = "CDP_TRACE_PIPE";
 const PYTHON_VARIABLE: &str = "PYTHONPATH";
 /// With one of these, Node may read only the files that the user has listed.
 const PERMISSION_FLAGS: [&str; 2] = ["--permission", "--experimental-permission"];
@@ -34,6 +38,7 @@ pub(super) struct Scripts {
     pub node_flag: String,
     /// Python has nothing to tell unless the command's processes are watched for unsent spans.
     python_folder: Option<PathBuf>,
+    reporter: PathBuf,
     pub pipe: ScriptPipe,
     _folder: ScriptFolder,
 }
@@ -41,14 +46,14 @@ pub(super) struct Scripts {
 impl Scripts {
     pub fn start(context: &Context) -> io::Result<Self> {
         let folder = ScriptFolder::create()?;
-        let node_script = folder.path().join("preload.cjs");
-        write_for_all(&node_script, NODE_SCRIPT)?;
+        let node_script = folder.add_file("preload.cjs", NODE_SCRIPT)?;
         let descendants = context.descendants.get().cloned();
-        let python_folder = descendants.is_some().then(|| write_python_modules(folder.path()));
+        let python_folder = descendants.is_some().then(|| write_python_modules(&folder));
         let (collector, pids) = (context.collector.clone(), context.imported_pids());
         Ok(Self {
             node_flag: format!("--require {}", quoted(&node_script)?),
             python_folder: python_folder.transpose()?,
+            reporter: folder.add_file("playwright.cjs", include_str!("playwright.cjs"))?,
             pipe: ScriptPipe::listen(folder.path(), collector, pids, descendants)?,
             _folder: folder,
         })
@@ -56,6 +61,9 @@ impl Scripts {
 
     pub fn apply_to(&self, command: &mut Command) {
         command.env(PIPE_VARIABLE, self.pipe.path());
+        for variable in REPORTER_VARIABLES.into_iter().filter(|name| env::var_os(name).is_none()) {
+            command.env(variable, &self.reporter);
+        }
         if let Some(folder) = &self.python_folder {
             let mut folders = OsString::from(folder);
             // An empty entry would stand for the working directory.
@@ -68,20 +76,14 @@ impl Scripts {
 }
 
 /// Python lists the folders that it imports from, so these modules have one of their own.
-fn write_python_modules(parent: &Path) -> io::Result<PathBuf> {
-    let folder = parent.join("python");
+fn write_python_modules(parent: &ScriptFolder) -> io::Result<PathBuf> {
+    let folder = parent.path().join("python");
     fs::create_dir(&folder)?;
     fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
     for (name, source) in PYTHON_MODULES {
-        write_for_all(&folder.join(name), source)?;
+        parent.add_file(&format!("python/{name}"), source)?;
     }
     Ok(folder)
-}
-
-/// A descendant may become another user.
-fn write_for_all(path: &Path, text: &str) -> io::Result<()> {
-    fs::write(path, text)?;
-    fs::set_permissions(path, Permissions::from_mode(0o644))
 }
 
 /// Whether the command, or a line that it gives a shell, has Node run under its permission model.

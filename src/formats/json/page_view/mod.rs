@@ -42,7 +42,8 @@ impl PageView {
 
     /// Returns whether the event is a browser's own, and so has been written.
     pub fn add(&mut self, event: &Event, place: &Place, out: &mut EventWriter) -> io::Result<bool> {
-        let is_in_browser = self.browser_pids.contains(&event.pid);
+        let is_in_browser =
+            self.browser_pids.contains(&event.pid) || event.site.category == page::SCREENSHOTS;
         self.tabs.add(event, is_in_browser);
         if page::is_milestone(&event.site.category, event.name) {
             self.custom_tracks.add_page_load(event, place, out)?;

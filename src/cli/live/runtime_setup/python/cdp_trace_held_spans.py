@@ -15,8 +15,7 @@ from _thread import RLock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from importlib.machinery import ModuleSpec
+    from collections.abc import Sequence
     from typing import Any
 
 PIPE = os.environ.get("CDP_TRACE_PIPE", "")
@@ -152,55 +151,3 @@ def watch_sdk(module: Any) -> None:
     watch_spans(sys.modules["opentelemetry.sdk.trace"].Span)
     os.register_at_fork(after_in_child=held.begin_process)
     held.begin_process()
-
-
-def stay_first_in_path(launcher: Any) -> None:
-    """`opentelemetry-instrument` puts a `sitecustomize` of its own before ours, which would hide it."""
-    own_execl = launcher.execl
-
-    def execl(*args: str) -> None:
-        ours = os.path.dirname(__file__)
-        others = [it for it in os.environ["PYTHONPATH"].split(os.pathsep) if it != ours]
-        os.environ["PYTHONPATH"] = os.pathsep.join([ours, *others])
-        own_execl(*args)
-
-    launcher.execl = execl
-
-
-class ImportWatcher:
-    """Calls a function with each of some modules, once that has been imported."""
-
-    def __init__(self, actions: dict[str, Callable[[Any], None]]) -> None:
-        self.actions = actions
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        action = self.actions.pop(name, None)
-        if action is None:
-            return None
-        import importlib.util
-
-        spec = importlib.util.find_spec(name)
-        loader: Any = spec and spec.loader
-        own_exec_module = getattr(loader, "exec_module", None)
-        if own_exec_module is None:
-            return spec
-
-        def exec_module(module: Any) -> None:
-            loader.exec_module = own_exec_module
-            own_exec_module(module)
-            try:
-                action(module)
-            except AttributeError:
-                pass  # This version is laid out otherwise, and is watched from outside alone.
-
-        loader.exec_module = exec_module
-        return spec
-
-
-def watch_imports() -> None:
-    actions: dict[str, Callable[[Any], None]] = {
-        "opentelemetry.sdk.trace.export": watch_sdk,
-        EXPORTERS: lambda _: held.tell_if_watching(),
-        "opentelemetry.instrumentation.auto_instrumentation": stay_first_in_path,
-    }
-    sys.meta_path.insert(0, ImportWatcher(actions))

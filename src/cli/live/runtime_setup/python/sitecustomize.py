@@ -7,9 +7,9 @@ import os
 import sys
 
 if sys.version_info >= (3, 8):  # noqa: UP036
-    import cdp_trace_held_spans
+    import cdp_trace_imports
 
-    cdp_trace_held_spans.watch_imports()
+    cdp_trace_imports.watch_imports()
 
 sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
 this_module = sys.modules.pop("sitecustomize")

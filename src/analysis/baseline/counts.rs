@@ -1,0 +1,218 @@
+//! Counts what each run of each test did.
+//!
+//! Where several tests may have caused a span, each of them gets a range. Identical requests mostly do identical
+//! work, and then it does not matter whose each was: the counts are exact.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use foldhash::HashMap;
+
+use super::CountRange;
+use crate::{
+    analysis::select::without_ids,
+    model::{page, suite},
+    table::{Doubt, Role, Row, Step, Table, http_keys::PATH_KEYS},
+};
+
+/// It stands for all that ran, in a trace without tests.
+pub(crate) const NO_TEST: &str = "(no test)";
+/// OpenTelemetry has such a span only when a pool lacks a connection, which depends on the test before.
+const CONNECTING_ENDINGS: [&str; 2] = ["connect", "dns.lookup"];
+
+/// By the name of a span, or [`page::BYTES`].
+type Tally = BTreeMap<String, u64>;
+
+pub(crate) struct Counts {
+    pub runs: Vec<TestRun>,
+    /// By name, how many more spans there were than the runs' least counts have.
+    pub in_doubt: Tally,
+    /// The spans that no test caused.
+    pub of_no_test: Tally,
+    /// The titles of the tests that never passed.
+    pub unpassed: BTreeSet<String>,
+}
+
+/// One run of a test that passed.
+pub(crate) struct TestRun {
+    pub title: String,
+    pub counts: BTreeMap<String, CountRange>,
+}
+
+impl Counts {
+    pub fn of(table: &Table) -> Self {
+        let mut counts = Self {
+            runs: Vec::new(),
+            in_doubt: Tally::new(),
+            of_no_test: Tally::new(),
+            unpassed: BTreeSet::new(),
+        };
+        if !table.has_tests() {
+            let mut of_files = vec![Tally::new(); table.inputs.len()];
+            for root in table.roots() {
+                add_tree(table, root, &mut of_files[table.thread(&table.rows()[root]).input]);
+            }
+            counts.runs = of_files.into_iter().map(|tally| TestRun::new(NO_TEST, tally)).collect();
+            return counts;
+        }
+
+        let mut runs_by_test = HashMap::default();
+        for (index, row) in
+            table.rows().iter().enumerate().filter(|(_, row)| table.site(row).role == Role::Test)
+        {
+            let text = |key| table.argument(row, key).and_then(|value| value.as_str());
+            let title = text(suite::TEST).unwrap_or(NO_TEST);
+            if text(suite::STATUS_KEY).is_none_or(|status| status == suite::PASSED) {
+                runs_by_test.insert(index, counts.runs.len());
+                counts.runs.push(TestRun::new(title, tally_of(table, index)));
+            } else {
+                counts.unpassed.insert(title.into());
+            }
+        }
+        for run in &counts.runs {
+            counts.unpassed.remove(&run.title);
+        }
+        let run_of = |claimant: usize| {
+            let mut outwards = [claimant].into_iter().chain(table.ancestors(claimant));
+            outwards.find_map(|index| runs_by_test.get(&index).copied())
+        };
+        for rivals in groups_of_rivals(&table.doubts) {
+            counts.share_out(table, &rivals, &run_of);
+        }
+        let doubted: BTreeSet<_> = table.doubts.iter().map(|doubt| doubt.span).collect();
+        for root in table.roots().filter(|root| !doubted.contains(root)) {
+            if table.site(&table.rows()[root]).role != Role::Test {
+                add_tree(table, root, &mut counts.of_no_test);
+            }
+        }
+        counts
+    }
+
+    fn share_out(
+        &mut self,
+        table: &Table,
+        rivals: &[&Doubt],
+        run_of: &impl Fn(usize) -> Option<usize>,
+    ) {
+        let tallies: Vec<_> = rivals.iter().map(|doubt| tally_of(table, doubt.span)).collect();
+        let mut claims = BTreeMap::<usize, Vec<&Tally>>::new();
+        for (doubt, tally) in rivals.iter().zip(&tallies) {
+            for &claimant in &doubt.claimants {
+                claims.entry(claimant).or_default().push(tally);
+            }
+        }
+        let is_request = |&claimant: &usize| table.site(&table.rows()[claimant]).role.is_request();
+        let has_one_span_each = claims.len() == rivals.len() && claims.keys().all(is_request);
+        let names: BTreeSet<_> = tallies.iter().flat_map(Tally::keys).collect();
+        for name in names {
+            let count_in = |tally: &Tally| tally.get(name).copied().unwrap_or(0);
+            let mut unshared: u64 = tallies.iter().map(count_in).sum();
+            for (&claimant, claimed) in &claims {
+                let possible = claimed.iter().map(|tally| count_in(tally));
+                let share = match has_one_span_each {
+                    true => CountRange {
+                        least: possible.clone().min().unwrap_or(0),
+                        most: possible.max().unwrap_or(0),
+                    },
+                    false => CountRange { least: 0, most: possible.sum() },
+                };
+                unshared = unshared.saturating_sub(share.least);
+                if let Some(run) = run_of(claimant) {
+                    let count = self.runs[run].counts.entry(name.clone()).or_default();
+                    *count = CountRange {
+                        least: count.least + share.least,
+                        most: count.most + share.most,
+                    };
+                }
+            }
+            *self.in_doubt.entry(name.clone()).or_default() += unshared;
+        }
+    }
+}
+
+impl TestRun {
+    fn new(title: &str, tally: Tally) -> Self {
+        let exact = |(name, count)| (name, CountRange { least: count, most: count });
+        Self { title: title.into(), counts: tally.into_iter().map(exact).collect() }
+    }
+}
+
+/// Doubts are rivals if they share a claimant, directly or through others.
+fn groups_of_rivals(doubts: &[Doubt]) -> Vec<Vec<&Doubt>> {
+    let mut by_claimant = HashMap::<usize, Vec<usize>>::default();
+    for (index, doubt) in doubts.iter().enumerate() {
+        for &claimant in &doubt.claimants {
+            by_claimant.entry(claimant).or_default().push(index);
+        }
+    }
+    let mut is_grouped = vec![false; doubts.len()];
+    let mut groups = Vec::new();
+    for first in 0..doubts.len() {
+        let (mut group, mut pending) = (Vec::new(), vec![first]);
+        while let Some(index) = pending.pop() {
+            if !std::mem::replace(&mut is_grouped[index], true) {
+                group.push(&doubts[index]);
+                pending.extend(
+                    doubts[index]
+                        .claimants
+                        .iter()
+                        .filter_map(|it| by_claimant.remove(it))
+                        .flatten(),
+                );
+            }
+        }
+        groups.extend((!group.is_empty()).then_some(group));
+    }
+    groups
+}
+
+fn tally_of(table: &Table, root: usize) -> Tally {
+    let mut tally = Tally::new();
+    add_tree(table, root, &mut tally);
+    tally
+}
+
+fn add_tree(table: &Table, root: usize, tally: &mut Tally) {
+    let mut add = |name: Cow<str>, count: u64| match tally.get_mut(&*name) {
+        Some(sum) => *sum = sum.saturating_add(count),
+        None => _ = tally.insert(name.into(), count),
+    };
+    let mut walk = table.walk(root);
+    while let Some(step) = walk.next() {
+        let Step::Enter(index) = step else { continue };
+        let row = &table.rows()[index];
+        let (site, name) = (table.site(row), table.name(row));
+        match site.role {
+            _ if !row.is_span() => {}
+            _ if is_by_browser(table, row) => walk.skip_children(),
+            Role::Test if index != root => walk.skip_children(),
+            Role::Program if table.thread(row).is_in_browser => {}
+            Role::Program
+                if site.is_threadless && CONNECTING_ENDINGS.iter().any(|it| name.ends_with(it)) => {
+            }
+            // A name such as `GET /users/7` may have another id in each run.
+            Role::Program | Role::PageMeasure => {
+                add(if name.contains('/') { without_ids(name) } else { name.into() }, 1)
+            }
+            Role::PageRequest => {
+                add(page::REQUEST.into(), 1);
+                add(
+                    page::BYTES.into(),
+                    table.argument(row, page::BYTES_KEY).and_then(|it| it.as_u64()).unwrap_or(0),
+                );
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether it is a request that a browser made for itself, or the answer to one for an icon.
+fn is_by_browser(table: &Table, row: &Row) -> bool {
+    table.arguments(row).any(|(key, value)| {
+        key == page::BY_BROWSER_KEY
+            || PATH_KEYS.contains(&key)
+                && value.as_str().is_some_and(|path| path.contains("/favicon."))
+    })
+}

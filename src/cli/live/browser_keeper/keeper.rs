@@ -1,0 +1,124 @@
+//! Runs the browser, and ends it as its test ends the stand-in.
+
+use std::{
+    ffi::OsString,
+    io::{self, Read},
+    os::unix::net::UnixStream,
+    path::Path,
+    process::{ExitStatus, Stdio},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
+
+use rustix::process::{Pid, Signal};
+use tokio::{process::Command, sync::mpsc};
+
+use super::{pipe::PipeRelay, port::PortRelay, session::Session, tracer::Tracer};
+use crate::sources::{
+    browsers::reports::{self, Report},
+    process_family,
+};
+
+/// The browser's helpers may keep its pipe and its stderr open after it has ended.
+const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_millis(100);
+
+enum Ending {
+    /// The stand-in was sent this.
+    Signal(Signal),
+    StandInDied,
+    RecordingStopped,
+}
+
+/// Without a recorder it only passes everything on.
+pub(super) fn run(socket: &Path, words: &[OsString]) -> io::Result<ExitStatus> {
+    let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let mut arguments = arguments.to_vec();
+    // This comes first, since it takes over two descriptors by their numbers.
+    let pipe = PipeRelay::if_asked(&arguments)?;
+    let port = PortRelay::if_asked(&mut arguments);
+    // This saves each launch the start of a process.
+    add_feature(&mut arguments, "TracingServiceInProcess");
+    let recorder = UnixStream::connect(socket).ok();
+    let categories = recorder.as_ref().and_then(|socket| reports::receive(socket).ok());
+    let launchers = process_family::ancestors(std::process::id()).skip(1).collect();
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let status = runtime.block_on(async {
+        let mut command = Command::new(program);
+        command.args(arguments).stdin(Stdio::null()).process_group(0);
+        let mut browser = command
+            .stderr(if port.is_some() { Stdio::piped() } else { Stdio::inherit() })
+            .spawn()?;
+        let pid = browser
+            .id()
+            .and_then(|id| Pid::from_raw(id.cast_signed()))
+            .ok_or(io::ErrorKind::NotFound)?;
+        let mut endings = listen_for_endings(recorder.as_ref())?;
+        let (session, commands) = Session::new();
+        let tracer = Arc::new(Tracer::new(session, recorder, categories));
+        tracer.report(&Report::Started { group: pid.as_raw_pid().cast_unsigned(), launchers });
+
+        let mut commands = Some(commands);
+        let mut outputs = Vec::new();
+        if let Some(pipe) = pipe
+            && let Some(commands) = commands.take()
+        {
+            outputs.push(pipe.start(tracer.clone(), commands)?);
+        }
+        if let Some((port, stderr)) = port.zip(browser.stderr.take()) {
+            outputs.push(tokio::spawn(port.run(stderr, tracer.clone(), commands.take())));
+        }
+        let end_when_asked = async {
+            while let Some(ending) = endings.recv().await {
+                tracer.finish(!matches!(ending, Ending::RecordingStopped)).await;
+                _ = match ending {
+                    Ending::Signal(signal) => rustix::process::kill_process_group(pid, signal),
+                    Ending::StandInDied => rustix::process::kill_process_group(pid, Signal::KILL),
+                    Ending::RecordingStopped => Ok(()),
+                };
+            }
+            std::future::pending().await
+        };
+        let status = tokio::select! {
+            status = browser.wait() => status,
+            never = end_when_asked => never,
+        };
+        tracer.note_exit();
+        _ = tokio::time::timeout(LAST_OUTPUT_TIMEOUT, futures_util::future::join_all(outputs))
+            .await;
+        status
+    });
+    runtime.shutdown_background();
+    status
+}
+
+/// Chromium heeds only its last list of features.
+fn add_feature(arguments: &mut Vec<OsString>, feature: &str) {
+    const FLAG: &str = "--enable-features=";
+    match arguments.iter_mut().rfind(|word| word.as_encoded_bytes().starts_with(FLAG.as_bytes())) {
+        Some(list) => list.push(format!(",{feature}")),
+        None => arguments.insert(0, format!("{FLAG}{feature}").into()),
+    }
+}
+
+fn listen_for_endings(
+    recorder: Option<&UnixStream>,
+) -> io::Result<mpsc::UnboundedReceiver<Ending>> {
+    let (sender, endings) = mpsc::unbounded_channel();
+    if let Some(recorder) = recorder {
+        let (mut recorder, sender) = (recorder.try_clone()?, sender.clone());
+        thread::Builder::new().spawn(move || {
+            _ = io::copy(&mut recorder, &mut io::sink());
+            _ = sender.send(Ending::RecordingStopped);
+        })?;
+    }
+    thread::Builder::new().spawn(move || {
+        let numbers = io::stdin().lock().bytes().map_while(Result::ok);
+        for signal in numbers.filter_map(|number| Signal::from_named_raw(number.into())) {
+            _ = sender.send(Ending::Signal(signal));
+        }
+        _ = sender.send(Ending::StandInDied);
+    })?;
+    Ok(endings)
+}

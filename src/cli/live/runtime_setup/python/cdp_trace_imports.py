@@ -1,0 +1,83 @@
+"""Joins in when the program imports OpenTelemetry or pytest. It imports little itself, since every
+Python process of the command loads it.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import cdp_trace_held_spans as held_spans
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from importlib.machinery import ModuleSpec
+    from typing import Any
+
+PLUGIN = "cdp_trace_pytest"
+
+
+def stay_first_in_path(launcher: Any) -> None:
+    """`opentelemetry-instrument` puts a `sitecustomize` of its own before ours, which would hide it."""
+    own_execl = launcher.execl
+
+    def execl(*args: str) -> None:
+        ours = os.path.dirname(__file__)
+        others = [it for it in os.environ["PYTHONPATH"].split(os.pathsep) if it != ours]
+        os.environ["PYTHONPATH"] = os.pathsep.join([ours, *others])
+        own_execl(*args)
+
+    launcher.execl = execl
+
+
+def add_plugin(_pytest: Any) -> None:
+    """With PYTEST_PLUGINS instead, a pytest that lacks our PYTHONPATH would refuse to start."""
+    import importlib.util
+
+    path = os.path.join(os.path.dirname(__file__), f"{PLUGIN}.py")
+    spec: Any = importlib.util.spec_from_file_location(PLUGIN, path)
+    sys.modules[PLUGIN] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[PLUGIN])
+    config: Any = sys.modules["_pytest.config"]
+    config.default_plugins = (*config.default_plugins, PLUGIN)
+
+
+class ImportWatcher:
+    """Calls a function with each of some modules, once that has been imported."""
+
+    def __init__(self, actions: dict[str, Callable[[Any], None]]) -> None:
+        self.actions = actions
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        action = self.actions.pop(name, None)
+        if action is None:
+            return None
+        import importlib.util
+
+        spec = importlib.util.find_spec(name)
+        loader: Any = spec and spec.loader
+        own_exec_module = getattr(loader, "exec_module", None)
+        if own_exec_module is None:
+            return spec
+
+        def exec_module(module: Any) -> None:
+            loader.exec_module = own_exec_module
+            own_exec_module(module)
+            try:
+                action(module)
+            except (AttributeError, KeyError):
+                pass  # This version is laid out otherwise, and is watched from outside alone.
+
+        loader.exec_module = exec_module
+        return spec
+
+
+def watch_imports() -> None:
+    actions: dict[str, Callable[[Any], None]] = {
+        "opentelemetry.sdk.trace.export": held_spans.watch_sdk,
+        held_spans.EXPORTERS: lambda _: held_spans.held.tell_if_watching(),
+        "opentelemetry.instrumentation.auto_instrumentation": stay_first_in_path,
+        "pytest": add_plugin,
+    }
+    sys.meta_path.insert(0, ImportWatcher(actions))

@@ -1,0 +1,206 @@
+//! Makes [the events of a test suite](crate::model::suite) from what its runners tell the scripts' pipe.
+
+use std::{fs, mem, sync::Arc};
+
+use foldhash::{HashMap, HashSet};
+use memchr::memmem;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::process_family;
+use crate::{
+    collector::{Collector, Sink, Source},
+    event::{
+        args::{Arg, Encode, Key},
+        category_filter::METADATA,
+        clock,
+        site::{Site, SiteId},
+        value::Value,
+    },
+    model::{Body, Process, Span, SpanId, StoredEvent, Thread, ThreadId, Track, page, suite},
+};
+
+/// A line of the pipe is this, and then the JSON of a [`SuiteNews`].
+pub(crate) const LINE_PREFIX: &str = "suite ";
+/// Our runner of Rust's tests sets this one.
+pub(crate) const LOG_VARIABLE: &str = "CDP_TRACE_TEST_LOG";
+/// A process that has one of these was started by a test.
+const TEST_VARIABLES: [&str; 3] = ["PYTEST_CURRENT_TEST", "TEST_WORKER_INDEX", LOG_VARIABLE];
+const PROCESS_NAME: &str = "Tests";
+const MAX_SITES: usize = 1 << 14;
+
+/// Its times are of the monotonic clock.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct SuiteNews {
+    pub pid: u32,
+    /// It is empty unless the process runs several tests at once.
+    #[serde(default)]
+    pub threads: Vec<u32>,
+    pub start_ns: u64,
+    pub end_ns: u64,
+    #[serde(flatten)]
+    pub subject: Subject,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Subject {
+    Test { title: String, file: String, line: u32, status: String, retry: u32 },
+    Request { method: String, url: String, port: u16 },
+}
+
+pub(crate) struct Suite {
+    queue: Arc<Mutex<Queue>>,
+    seen_pids: Mutex<HashSet<u32>>,
+}
+
+#[derive(Default)]
+struct Queue {
+    news: Vec<SuiteNews>,
+    /// Each is a process, and its ancestors.
+    launches: Vec<(u32, Vec<u32>)>,
+}
+
+impl Suite {
+    pub fn join(collector: &Collector) -> Self {
+        let queue = Arc::<Mutex<Queue>>::default();
+        let process = Process::new(suite::PID, PROCESS_NAME);
+        let thread = Thread::of(&process, ThreadId::Number(suite::PID), PROCESS_NAME);
+        collector.add_unlisted_source(Box::new(SuiteSource {
+            queue: queue.clone(),
+            thread,
+            sites: HashMap::default(),
+        }));
+        Self { queue, seen_pids: Mutex::default() }
+    }
+
+    pub fn add(&self, news: SuiteNews) {
+        self.queue.lock().news.push(news);
+    }
+
+    /// Call it while a process that has sent events still runs.
+    pub fn note_producer(&self, pid: u32) {
+        if !self.seen_pids.lock().insert(pid) {
+            return;
+        }
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        if TEST_VARIABLES.iter().any(|name| memmem::find(&environment, name.as_bytes()).is_some()) {
+            self.queue.lock().launches.push((pid, process_family::ancestors(pid).collect()));
+        }
+    }
+
+    /// The pids of one command may be given to the next one's processes.
+    pub fn begin_run(&self) {
+        self.seen_pids.lock().clear();
+    }
+}
+
+struct SuiteSource {
+    queue: Arc<Mutex<Queue>>,
+    thread: Arc<Thread>,
+    /// By name, file and line.
+    sites: HashMap<(&'static str, String, u32), SiteId>,
+}
+
+impl Source for SuiteSource {
+    fn has_news(&self) -> bool {
+        let queue = self.queue.lock();
+        !queue.news.is_empty() || !queue.launches.is_empty()
+    }
+
+    fn drain(&mut self, sink: &mut Sink) -> bool {
+        let Queue { news, launches } = mem::take(&mut *self.queue.lock());
+        for news in &news {
+            self.push_span(news, sink);
+        }
+        for (pid, launchers) in launches {
+            let launchers = suite::join_ids(&launchers);
+            let fields = [
+                (suite::LAUNCHED_KEY, Value::Unsigned(pid.into())),
+                (suite::LAUNCHERS_KEY, Value::Str(&launchers)),
+            ];
+            let (site, args) = (self.site(METADATA, suite::LAUNCH, ("", 0), sink), encode(fields));
+            sink.push(
+                &StoredEvent::recorded(
+                    site,
+                    &self.thread,
+                    clock::monotonic_ns(),
+                    Body::INSTANT,
+                    &args,
+                ),
+                sink.epoch(),
+            );
+        }
+        false
+    }
+
+    fn report_open_spans(&mut self, _: &mut Sink) {}
+}
+
+impl SuiteSource {
+    fn push_span(&mut self, news: &SuiteNews, sink: &mut Sink) {
+        let (name, place, mut fields) = match &news.subject {
+            Subject::Test { title, file, line, status, retry } => (
+                suite::TEST,
+                (file.as_str(), *line),
+                vec![
+                    (suite::TEST, Value::Str(title)),
+                    ("file", Value::Str(file)),
+                    (suite::STATUS_KEY, Value::Str(status)),
+                    ("retry", Value::Unsigned((*retry).into())),
+                ],
+            ),
+            // An SDK inside the test is sending us its spans.
+            Subject::Request { url, .. } if url.ends_with("/v1/traces") => return,
+            Subject::Request { method, url, port } => (
+                suite::REQUEST,
+                ("", 0),
+                vec![
+                    ("method", Value::Str(method)),
+                    ("url", Value::Str(url)),
+                    (page::CLIENT_PORT_KEY, Value::Unsigned((*port).into())),
+                ],
+            ),
+        };
+        let threads = suite::join_ids(&news.threads);
+        fields.push((suite::PID_KEY, Value::Unsigned(news.pid.into())));
+        fields.extend((!threads.is_empty()).then_some((suite::THREADS_KEY, Value::Str(&threads))));
+        let span = Span {
+            id: Some(SpanId::next()),
+            ..Span::lasting(news.end_ns.saturating_sub(news.start_ns))
+        };
+        let (site, args) = (self.site(suite::CATEGORY, name, place, sink), encode(fields));
+        let event =
+            StoredEvent::recorded(site, &self.thread, news.start_ns, Body::Span(span), &args);
+        sink.push(&StoredEvent { track: Track::Async(None), ..event }, sink.epoch());
+    }
+
+    fn site(
+        &mut self,
+        category: &str,
+        name: &'static str,
+        place: (&str, u32),
+        sink: &mut Sink,
+    ) -> SiteId {
+        let (file, line) = if self.sites.len() < MAX_SITES { place } else { ("", 0) };
+        *self.sites.entry((name, file.into(), line)).or_insert_with(|| {
+            sink.add_site(Site {
+                category: category.into(),
+                name: name.into(),
+                file: file.into(),
+                line,
+                ..Site::default()
+            });
+            SiteId::from_index(sink.sites().len() - 1)
+        })
+    }
+}
+
+fn encode<'a>(fields: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> Vec<u64> {
+    let mut args = Vec::new();
+    for (key, value) in fields {
+        Arg::Field(Key::Inline(key), value).append_to(&mut args);
+    }
+    args
+}

@@ -1,0 +1,272 @@
+//! Makes a test the parent of all that it caused and that has no other.
+//!
+//! That is what ran in its process or on its threads while it did, the pages of its worker's browser, and the
+//! processes that lived within it. A backend's span reaches its test through the request that it served. Where
+//! several tests may have made that request, the span gets none, and the doubt is kept.
+
+use std::{iter, ops::Range};
+
+use foldhash::{HashMap, HashSet};
+
+use super::{Kind, Role, Row, Rows, Site, Thread, http_keys::HttpKeys};
+use crate::model::{Event, Value, page, suite};
+
+/// Among more requests at one moment, none could be told from the others.
+const MAX_CLAIMANTS: usize = 256;
+
+/// A span that belongs to one of several tests.
+pub(crate) struct Doubt {
+    pub span: usize,
+    /// The requests that it may have served, or if none was seen, the tests that were running.
+    pub claimants: Vec<usize>,
+}
+
+/// By pid, who started each process.
+#[derive(Default)]
+pub(super) struct Launches(HashMap<u32, Launch>);
+
+struct Launch {
+    launchers: Vec<u32>,
+    is_browser: bool,
+}
+
+impl Launches {
+    pub fn add(&mut self, instant: &Event) -> Option<()> {
+        let pid = u32::try_from(instant.field(suite::LAUNCHED_KEY)?.as_u64()?).ok()?;
+        let launchers = suite::split_ids(instant.field(suite::LAUNCHERS_KEY)?.as_str()?);
+        self.0.insert(
+            pid,
+            Launch { launchers, is_browser: instant.field(suite::BROWSER_KEY).is_some() },
+        );
+        Some(())
+    }
+}
+
+/// Gives the role of a test to the spans of that name, if they have a title. Returns whether there are any.
+pub(super) fn find_tests(rows: &Rows, sites: &mut [Site]) -> bool {
+    let may_be_test = |site: &Site| site.role == Role::Program && site.name == suite::TEST;
+    if !sites.iter().any(may_be_test) {
+        return false;
+    }
+    for row in rows.all() {
+        let site = &mut sites[row.site as usize];
+        if may_be_test(site) && rows.arguments(row).any(|(key, _)| key == suite::TEST) {
+            site.role = Role::Test;
+        }
+    }
+    sites.iter().any(|site| site.role == Role::Test)
+}
+
+/// Spans in order of their start, to be searched by a time.
+#[derive(Default)]
+struct Timeline(Vec<TimelineEntry>);
+
+struct TimelineEntry {
+    index: usize,
+    time_ns: Range<u64>,
+    /// The latest end of this span and of those before it.
+    reach_ns: u64,
+}
+
+impl Timeline {
+    fn push(&mut self, index: usize, row: &Row) {
+        let reach_ns = self.0.last().map_or(0, |last| last.reach_ns).max(row.end_ns());
+        self.0.push(TimelineEntry { index, time_ns: row.start_ns..row.end_ns(), reach_ns });
+    }
+
+    fn running_at(&self, ns: u64) -> impl Iterator<Item = usize> {
+        let begun = &self.0[..self.0.partition_point(|it| it.time_ns.start <= ns)];
+        let may_be_running = begun.iter().rev().take_while(move |it| it.reach_ns >= ns);
+        may_be_running.filter(move |it| it.time_ns.end >= ns).map(|it| it.index).take(MAX_CLAIMANTS)
+    }
+}
+
+/// A process, and one of its threads or all of them.
+type Place = (u32, Option<u32>);
+
+pub(super) struct TestLinker<'a> {
+    pub rows: &'a mut Rows,
+    pub sites: &'a [Site],
+    pub threads: &'a [Thread],
+    pub launches: &'a Launches,
+}
+
+#[derive(Default)]
+struct Tests {
+    all: Timeline,
+    by_place: HashMap<Place, Timeline>,
+    /// By pid, with those that have only some of its threads.
+    by_process: HashMap<u32, Timeline>,
+}
+
+impl TestLinker<'_> {
+    /// The rows must have all their other parents. `request_doubts` is what linking requests has left over.
+    pub fn link(mut self, mut request_doubts: HashMap<usize, Vec<usize>>) -> Vec<Doubt> {
+        let (tests, lives_ns) = (self.tests(), self.lives_of_launched_processes());
+        let mut strays = Vec::new();
+        for index in 0..self.rows.all().len() {
+            let row = &self.rows.all()[index];
+            if !self.may_have_test(row) {
+                continue;
+            }
+            let is_of_program = row.is_span()
+                && self.site(row).role == Role::Program
+                && !self.thread(row).is_in_browser;
+            match self.test_by_place(row, &tests, &lives_ns) {
+                Some(test) if !request_doubts.contains_key(&index) => self.adopt(index, test),
+                _ if is_of_program => strays.push(index),
+                _ => {}
+            }
+        }
+
+        // These come second, since they go by the tests of the requests.
+        let (unserved, linked_pids) = self.unserved_requests();
+        let mut doubts = Vec::new();
+        for span in strays {
+            let row = &self.rows.all()[span];
+            let mut claimants = request_doubts.remove(&span).unwrap_or_default();
+            // Time alone must decide for a backend whose spans have no paths.
+            if claimants.is_empty() && !linked_pids.contains(&self.thread(row).pid) {
+                claimants.extend(unserved.running_at(row.start_ns));
+            }
+            if claimants.is_empty()
+                && HttpKeys::of(&self.site(row).name, self.rows.arguments(row)).is_served
+            {
+                claimants.extend(tests.all.running_at(row.start_ns));
+            }
+            let owners: HashSet<_> = claimants.iter().map(|&it| self.test_of(it)).collect();
+            match owners.into_iter().collect::<Vec<_>>()[..] {
+                [] | [None] => {}
+                [Some(test)] => self.adopt(span, test),
+                _ => doubts.push(Doubt { span, claimants }),
+            }
+        }
+        doubts
+    }
+
+    fn site(&self, row: &Row) -> &Site {
+        &self.sites[row.site as usize]
+    }
+
+    fn thread(&self, row: &Row) -> &Thread {
+        &self.threads[row.thread as usize]
+    }
+
+    fn outwards(&self, index: usize) -> impl Iterator<Item = usize> {
+        iter::successors(Some(index), |&inner| self.rows.all()[inner].parent())
+    }
+
+    fn test_of(&self, index: usize) -> Option<usize> {
+        self.outwards(index).find(|&it| self.site(&self.rows.all()[it]).role == Role::Test)
+    }
+
+    fn adopt(&mut self, index: usize, test: usize) {
+        if !self.outwards(test).any(|outer| outer == index) {
+            self.rows.all_mut()[index].parent = Some(test).into();
+        }
+    }
+
+    fn may_have_test(&self, row: &Row) -> bool {
+        let site = self.site(row);
+        let is_counter = row.kind == Kind::READING && site.category != page::CATEGORY;
+        row.parent().is_none()
+            && !is_counter
+            && !matches!(site.role, Role::Test | Role::Process | Role::Poll)
+    }
+
+    /// Where a row ran. Ours say so in their arguments.
+    fn places(&self, row: &Row) -> Vec<Place> {
+        let thread = self.thread(row);
+        let argument = |wanted| {
+            self.rows.arguments(row).find_map(|(key, value)| (key == wanted).then_some(value))
+        };
+        let is_ours = self.site(row).category == suite::CATEGORY;
+        let [pid, tids] = [suite::PID_KEY, suite::THREADS_KEY]
+            .map(|key| if is_ours { argument(key) } else { None });
+        match (pid.and_then(Value::as_u64), tids.and_then(Value::as_str)) {
+            (Some(pid), Some(tids)) => {
+                suite::split_ids(tids).into_iter().map(|tid| (pid as u32, Some(tid))).collect()
+            }
+            (Some(pid), None) => vec![(pid as u32, None)],
+            (None, _) if self.site(row).role == Role::Test && row.is_async() => {
+                vec![(thread.pid, None)]
+            }
+            (None, _) => vec![(thread.pid, thread.tid())],
+        }
+    }
+
+    fn tests(&self) -> Tests {
+        let mut tests = Tests::default();
+        for (index, row) in
+            self.rows.all().iter().enumerate().filter(|(_, row)| self.site(row).role == Role::Test)
+        {
+            tests.all.push(index, row);
+            let places = self.places(row);
+            if let Some(&(pid, _)) = places.first() {
+                tests.by_process.entry(pid).or_default().push(index, row);
+            }
+            for place in places {
+                tests.by_place.entry(place).or_default().push(index, row);
+            }
+        }
+        tests
+    }
+
+    /// By pid, from the start of its first span to that of its last.
+    fn lives_of_launched_processes(&self) -> HashMap<u32, Range<u64>> {
+        let mut lives_ns = HashMap::default();
+        for row in self
+            .rows
+            .all()
+            .iter()
+            .filter(|row| row.is_span() && self.launches.0.contains_key(&self.thread(row).pid))
+        {
+            lives_ns.entry(self.thread(row).pid).or_insert(row.start_ns..row.start_ns).end =
+                row.start_ns;
+        }
+        lives_ns
+    }
+
+    fn test_by_place(
+        &self,
+        row: &Row,
+        tests: &Tests,
+        lives_ns: &HashMap<u32, Range<u64>>,
+    ) -> Option<usize> {
+        let (pid, tid) = *self.places(row).first()?;
+        let sole = |timeline: Option<&Timeline>, time_ns: &Range<u64>| {
+            let mut holders = timeline?
+                .running_at(time_ns.start)
+                .filter(|&it| self.rows.all()[it].end_ns() >= time_ns.end);
+            let first = holders.next()?;
+            holders.next().is_none().then_some(first)
+        };
+        let start_ns = row.start_ns..row.start_ns;
+        if tests.by_process.contains_key(&pid) {
+            return [(pid, tid), (pid, None)]
+                .iter()
+                .find_map(|place| sole(tests.by_place.get(place), &start_ns));
+        }
+        let Launch { launchers, is_browser } = self.launches.0.get(&pid)?;
+        let of_launcher = launchers.iter().find_map(|launcher| tests.by_process.get(launcher));
+        // A browser serves its worker's tests in turn. Any other process that outlives a test may serve them all.
+        sole(of_launcher, if *is_browser { &start_ns } else { lives_ns.get(&pid)? })
+    }
+
+    /// Also gives the pids of the processes that are known to have served some request.
+    fn unserved_requests(&self) -> (Timeline, HashSet<u32>) {
+        let rows = self.rows.all();
+        let is_request = |index: usize| self.site(&rows[index]).role.is_request();
+        let served = rows.iter().filter_map(|row| {
+            Some((row.parent().filter(|&it| is_request(it))?, self.thread(row).pid))
+        });
+        let (served_requests, pids): (HashSet<_>, HashSet<_>) = served.unzip();
+        let mut unserved = Timeline::default();
+        for index in
+            (0..rows.len()).filter(|&index| is_request(index) && !served_requests.contains(&index))
+        {
+            unserved.push(index, &rows[index]);
+        }
+        (unserved, pids)
+    }
+}

@@ -1,0 +1,106 @@
+// Unchanged suites of 200 tests, on two workers with one backend, judged test by test.
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import path from 'node:path';
+import {test} from 'node:test';
+import {cli, recordCommand, temporary} from './harness.mjs';
+import {findChromium} from './panel.mjs';
+
+const SUITES = path.join(import.meta.dirname, 'suites');
+const ORDERS = [...Array(200).keys()];
+
+/** Returns the manifest of a package whose tests each ask for an order. */
+function rustSuite(t) {
+  const folder = path.dirname(temporary(t, 'Cargo.toml'));
+  fs.writeFileSync(path.join(folder, 'Cargo.toml'), '[package]\nname = "orders"\nedition = "2021"\n[lib]\npath = "lib.rs"\ndoctest = false\n');
+  fs.writeFileSync(path.join(folder, 'lib.rs'), `#![cfg(test)]
+    use std::io::{Read, Write};
+    fn show(order: u32) {
+        let mut stream = std::net::TcpStream::connect(format!("127.0.0.1:{}", std::env::var("PORT").unwrap())).unwrap();
+        write!(stream, "GET /order HTTP/1.0\\r\\nx-order: {order}\\r\\n\\r\\n").unwrap();
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        assert!(answer.contains("Your order"));
+    }
+    ${ORDERS.map(order => `#[test] fn order_${order}() { show(${order}) }`).join('\n')}`);
+  return ['--manifest-path', path.join(folder, 'Cargo.toml'), '--target-dir', path.join(folder, 'target')];
+}
+
+const RUNNERS = {
+  'Playwright': {flags: ['--browsers'], command: () => ['npx', 'playwright', 'test'], title: order => `orders.spec.mjs › order_${order}`},
+  'pytest': {
+    command: () => [process.env.TEST_PYTHON, '-B', '-m', 'pytest', '-q', '-n', '2', '-p', 'no:cacheprovider'],
+    title: order => `test_orders.py::test_shows[order_${order}]`,
+  },
+  'nextest': {command: t => ['cargo', 'nextest', 'run', '-j', '2', ...rustSuite(t)], title: order => `orders::order_${order}`},
+  'cargo test': {command: t => ['cargo', 'test', ...rustSuite(t), '--', '--test-threads', '2'], title: order => `orders::order_${order}`},
+};
+
+/** Returns a function that records the suite against one baseline file. */
+function suite(t, runner) {
+  const [baseline, command] = [temporary(t, 'counts.txt'), runner.command(t)];
+  const env = {BROWSER: findChromium(['chromium-headless-shell', 'chrome-headless-shell']), RESULTS_DIR: temporary(t, 'results')};
+  return async ({flags = [], args = [], ...variables} = {}) => ({
+    ...await recordCommand(t, [...runner.flags ?? [], '--baseline', baseline, ...flags], ['node', 'backend.mjs', ...command, ...args], {cwd: SUITES, env: {...env, ...variables}}),
+    text: fs.readFileSync(baseline, 'utf8'),
+  });
+}
+
+/** By title, what a baseline says of the queries. */
+const queriesIn = text => Object.fromEntries(text.split('\n\n').slice(1).map(block => [block.split('\n')[0], /db_query: (.*)/.exec(block)?.[1]]));
+
+for (const [name, runner] of Object.entries(RUNNERS)) {
+  test(`one more query in one test of ${name} fails the baseline, which names it`, async t => {
+    const run = suite(t, runner);
+    const first = await run({flags: ['--update-baseline']});
+    assert.equal(first.code, 0, first.output);
+    assert.deepEqual(queriesIn(first.text), Object.fromEntries(ORDERS.map(order => [runner.title(order), String(1 + order % 3)])));
+    assert.equal(first.rows.test.count, 200);
+
+    const {code, report, file} = await run({GREEDY_ORDER: '137'});
+    assert.deepEqual(report.baseline.risen, [{tests: [runner.title(137)], span: 'db_query', from: 3, to: 4}]);
+    assert.deepEqual([code, report.baseline.judgedTests, report.baseline.fallen], [3, 200, []]);
+    assert.match(report.baseline.lines.join('\n'), /order_137]?: db_query rose from 3 to 4\n.*--update-baseline/);
+
+    // Each query says which order it was for.
+    const {spans} = JSON.parse((await cli(t, 'summary', file, '--by', 'test', '--by', 'order', '--json')).stdout);
+    const queries = spans.filter(row => row.name === 'db_query');
+    assert.equal(queries.length, 200);
+    for (const {by} of queries) assert.equal(by.test, runner.title(by.order));
+  });
+}
+
+test('where nothing tells two requests apart, no query goes to the wrong test, and one more still fails', async t => {
+  const run = suite(t, RUNNERS.pytest);
+  const exact = await run({flags: ['--update-baseline']});
+  const same = await run({NO_PEER_PORT: '1'});
+  assert.equal(same.code, 0, same.report.baseline.lines.join('\n'));
+  const {spans} = JSON.parse((await cli(t, 'summary', same.file, '--by', 'test', '--by', 'order', '--json')).stdout);
+  for (const {by} of spans.filter(row => row.name === 'db_query' && row.by.test)) assert.equal(by.test, RUNNERS.pytest.title(by.order));
+
+  const {code, report, text} = await run({NO_PEER_PORT: '1', GREEDY_ORDER: '137'});
+  assert.ok(report.baseline.risen.some(change => change.tests.includes(RUNNERS.pytest.title(137))), report.baseline.lines.join('\n'));
+  assert.deepEqual([code, text], [3, exact.text]);
+});
+
+test('a shard judges its own tests, and new tests, retries and lower counts pass with a word', async t => {
+  const run = suite(t, {...RUNNERS.Playwright, flags: []});
+  await run({flags: ['--update-baseline'], args: ['-g', 'order_[0-9]$'], GREEDY_ORDER: '1'});
+  const {code, report, file} = await run({args: ['-g', 'order_[12]$|order_11$|flaky'], FLAKY: '1'});
+  const {judgedTests, fallen, newTests} = report.baseline;
+  assert.deepEqual({code, judgedTests, fallen, newTests}, {
+    code: 0,
+    judgedTests: 2,
+    fallen: [{tests: ['orders.spec.mjs › order_1'], span: 'db_query', from: 3, to: 2}],
+    newTests: ['orders.spec.mjs › flaky', 'orders.spec.mjs › order_11'],
+  });
+  const {slowest} = JSON.parse((await cli(t, 'explain', file, 'test', '--where', 'test=orders.spec.mjs › flaky', '--json')).stdout);
+  assert.deepEqual(slowest.map(({args}) => [args.retry, args.status, args.file]).sort(), [[0, 'failed', 'orders.spec.mjs'], [1, 'passed', 'orders.spec.mjs']]);
+});
+
+test('a run whose backend was not traced passes no baseline', async t => {
+  const run = suite(t, RUNNERS.pytest);
+  await run({flags: ['--update-baseline'], args: ['-k', 'order_7]']});
+  const {code, report} = await run({args: ['-k', 'order_7]'], OTEL_TRACES_SAMPLER: 'always_off'});
+  assert.deepEqual([code, report.baseline.passed], [3, false]);
+});
