@@ -69,12 +69,6 @@ test("Puppeteer's tabs give the figures of their own observers, and lead to the 
   }
 });
 
-test('the newest Puppeteer, which kills a browser that is slow to close, gives a whole trace', async t => {
-  const run = await record(t, BUDGET_FLAGS, [process.env.TEST_NODE_NEWEST, 'visit.mjs', '--package', 'puppeteer-newest']);
-  assert.equal(run.report.lostEventCount, 0, run.report.notices.join('\n'));
-  assertBudgetsJudged(run);
-});
-
 test('a traceparent alone leads Puppeteer to an OpenTelemetry backend', async t => {
   const traceparent = `00-${'ab'.repeat(16)}-${'cd'.repeat(8)}-01`;
   const run = await record(t, BUDGET_FLAGS, [...PUPPETEER, '--traceparent', traceparent], {BACKEND: OTEL_BACKEND});
@@ -168,19 +162,6 @@ test('a request whose span the SDK never sent gets a notice, live and from the f
   const notice = /no span in the backend.*: 1\./;
   assert.match(report.notices.join('\n'), notice);
   assert.match((await cli(t, 'summary', file)).stderr, notice);
-});
-
-test('a browser that is killed, cannot be traced or never starts passes no budget', async t => {
-  const budget = ['--budget', 'page.LCP:p95<60s'];
-  for (const [flags, command, overrides, notice, lostCount] of [
-    [budget, [...PUPPETEER, '--kill'], {}, /killed or left running.*: 1/, 1],
-    [[...budget, '--no-runtime-setup'], PUPPETEER, {BROWSER: HEADLESS_SHELL}, /wrote no trace: 1.*headless-shell/, 1],
-    [budget, ['true'], {}, /started no Chromium/, 0],
-  ]) {
-    const {code, report} = await record(t, flags, command, overrides);
-    assert.match(report.notices.join('\n'), notice);
-    assert.deepEqual([code, report.lostEventCount], [3, lostCount]);
-  }
 });
 
 // Runs in the front end.

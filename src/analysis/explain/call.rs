@@ -4,7 +4,7 @@ use crate::{
     analysis::select::without_ids,
     model::OTEL_KIND_KEY,
     table::{
-        Row, Table,
+        Role, Row, Table,
         http_keys::{METHOD_KEYS, PATH_KEYS, method_and_url_in},
     },
 };
@@ -15,6 +15,11 @@ const SQL_VERBS: [&str; 5] = ["SELECT ", "INSERT ", "UPDATE ", "DELETE ", "WITH 
 
 /// Gives nothing for a span that has neither a statement nor the URL of an outgoing request.
 pub(super) fn of(table: &Table, row: &Row) -> Option<String> {
+    // The URL of a page's other spans is the page's own.
+    let role = table.site(row).role;
+    if role != Role::Program && role != Role::PageMeasure && !role.is_request() {
+        return None;
+    }
     let (mut method, mut url, mut is_client) = (None, None, false);
     for (key, value) in table.arguments(row) {
         let Some(text) = value.as_str() else { continue };

@@ -15,6 +15,9 @@ use super::{
 use crate::model::{Fields, Track, Value, page};
 
 pub(super) const EVENT_TIMING: &str = "EventTiming";
+const FUNCTION_CALL: &str = "FunctionCall";
+/// A shorter call is nobody's reason for a slow interaction.
+const MIN_HANDLER_NS: u64 = 5_000_000;
 const INTERACTIONS_FOR_AN_OUTLIER: usize = 50;
 /// Unlike `click`, these seldom come from a script.
 const INPUT_EVENTS: [&str; 4] = ["pointerdown", "pointerup", "keydown", "keyup"];
@@ -25,6 +28,8 @@ pub(super) struct Interactions {
     reported: BTreeMap<(LoadIndex, u64), Interaction>,
     /// The tasks that handled input. Chromium reports an interaction only once its frame is on the screen.
     handlings: Vec<(LoadIndex, Interaction)>,
+    /// By their page and their start, each with its duration and its function.
+    long_calls: BTreeMap<(LoadIndex, i64), (u64, String)>,
 }
 
 #[derive(Clone)]
@@ -41,11 +46,13 @@ struct Interaction {
 impl Interactions {
     /// Events must come by their start.
     pub fn add(&mut self, event: &BrowserEvent, loads: &PageLoads, processes: &Processes) {
-        if self.reported.len() + self.handlings.len() >= MAX_OF_A_KIND {
+        if self.reported.len() + self.handlings.len() + self.long_calls.len() >= MAX_OF_A_KIND {
             return;
         }
         if event.name == EVENT_TIMING {
             self.add_timing(event, loads);
+        } else if event.name == FUNCTION_CALL {
+            self.add_call(event, loads);
         } else if let Some(kind) =
             event.dom_event().filter(|kind| INPUT_EVENTS.contains(&kind.as_str()))
             && let Some(load) = loads.current(event)
@@ -61,6 +68,16 @@ impl Interactions {
             };
             self.handlings.push((load, interaction));
         }
+    }
+
+    fn add_call(&mut self, event: &BrowserEvent, loads: &PageLoads) -> Option<()> {
+        let Range { start, end } = event.time_ns;
+        let duration_ns = Some(end.abs_diff(start)).filter(|&ns| ns >= MIN_HANDLER_NS)?;
+        let [name, url, line] = ["functionName", "url", "lineNumber"].map(|key| event.detail(key));
+        let file = url.split(['?', '#']).next()?.rsplit('/').next()?;
+        let function = format!("{}@{file}:{line}", if name.is_empty() { "(anonymous)" } else { &name });
+        self.long_calls.insert((loads.current(event)?, start), (duration_ns, function));
+        Some(())
     }
 
     fn add_timing(&mut self, event: &BrowserEvent, loads: &PageLoads) -> Option<()> {
@@ -103,16 +120,19 @@ impl Interactions {
         };
         let unreported =
             self.handlings.iter().filter(was_left_unreported).map(|(load, it)| (load, it));
-        let mut by_page = BTreeMap::<_, (&Page, Vec<&Interaction>)>::new();
+        let mut by_page = BTreeMap::<_, (LoadIndex, &Page, Vec<&Interaction>)>::new();
         for (load, interaction) in
             self.reported.iter().map(|((load, _), it)| (load, it)).chain(unreported)
         {
             let page = pages[load.0].shown_at(interaction.time_ns.start);
-            by_page.entry(&page.navigation_id).or_insert((page, Vec::new())).1.push(interaction);
+            by_page.entry(&page.navigation_id).or_insert((*load, page, Vec::new())).2.push(interaction);
         }
-        let span = |(page, mut interactions): (&Page, Vec<&Interaction>)| {
+        let span = |(load, page, mut interactions): (LoadIndex, &Page, Vec<&Interaction>)| {
             interactions.sort_by_key(|it| (!it.is_unfinished, Reverse(it.duration_ns())));
-            interactions[interactions.len() / INTERACTIONS_FOR_AN_OUTLIER].span(page)
+            let interaction = interactions[interactions.len() / INTERACTIONS_FOR_AN_OUTLIER];
+            let Range { start, end } = interaction.time_ns;
+            let calls = self.long_calls.range((load, start)..=(load, end.max(start)));
+            interaction.span(page, calls.map(|(_, call)| call).max().map(|(_, function)| &**function))
         };
         by_page.into_values().map(span).collect()
     }
@@ -123,7 +143,7 @@ impl Interaction {
         self.time_ns.end.abs_diff(self.time_ns.start)
     }
 
-    fn span(&self, page: &Page) -> PageSpan {
+    fn span(&self, page: &Page, handler: Option<&str>) -> PageSpan {
         let Range { start, mut end } = self.time_ns;
         if self.is_unfinished {
             end = end.min(page.time_ns.end).max(start);
@@ -131,6 +151,9 @@ impl Interaction {
         let mut fields = Fields::default();
         fields.push("url", Value::Str(&page.url));
         fields.push("event", Value::Str(&self.slowest_event.1));
+        if let Some(handler) = handler {
+            fields.push("handler", Value::Str(handler));
+        }
         let [began_ns, handled_ns] =
             [self.handling_ns.start, self.handling_ns.end].map(|ns| ns.clamp(start, end));
         if self.is_estimate {

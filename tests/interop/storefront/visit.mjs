@@ -3,14 +3,12 @@
 import {spawn} from 'node:child_process';
 import {once} from 'node:events';
 import {parseArgs} from 'node:util';
+import puppeteer from 'puppeteer-core';
 
 const {values: options} = parseArgs({options: {
   tabs: {type: 'string', default: '1'},
   traceparent: {type: 'string'},
-  kill: {type: 'boolean'},
-  package: {type: 'string', default: 'puppeteer-core'},
 }});
-const {default: puppeteer} = await import(options.package);
 
 /** Runs in the page. It resolves once the receipt has been painted. */
 function measure() {
@@ -39,6 +37,5 @@ for (let tab = 0; tab < Number(options.tabs); tab++) {
   console.log(JSON.stringify(await page.evaluate(measure)));
   if (tab > 0) await page.close();
 }
-if (options.kill) process.kill(-browser.process().pid, 'SIGKILL');
-else await browser.close();
+await browser.close();
 backend.kill();

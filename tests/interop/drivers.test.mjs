@@ -1,0 +1,50 @@
+// However a test drives its browser, and however that ends, its pages are in the trace.
+import assert from 'node:assert/strict';
+import {test} from 'node:test';
+import {recordCommand} from './harness.mjs';
+import {findChromium} from './panel.mjs';
+
+const BROWSERS = {'Chromium': findChromium(), 'the headless shell': findChromium(['chromium-headless-shell', 'chrome-headless-shell'])};
+
+function record(t, command, BROWSER = BROWSERS.Chromium, flags = []) {
+  return recordCommand(t, ['--browsers', '--budget', 'page.LCP{route=/visit}:max<60s', ...flags], command, {env: {BROWSER}});
+}
+
+const drive = way => [process.env.TEST_NODE_NEWEST, 'drivers.mjs', way];
+
+function assertWhole({code, report, rows, output}) {
+  assert.deepEqual([code, report.lostEventCount, rows['page.LCP']?.count], [0, 0, 1], `${report.notices.join('\n')}\n${output}`);
+}
+
+for (const way of ['playwright', 'puppeteer', 'puppeteer-newest', 'selenium', 'killed', 'left-running']) {
+  for (const [name, browser] of Object.entries(BROWSERS)) {
+    test(`${way}, with ${name}, gives a whole trace`, async t => assertWhole(await record(t, drive(way), browser)));
+  }
+}
+
+test("a test's own trace and ours both have the page", async t => {
+  const run = await record(t, drive('own-trace'));
+  assertWhole(run);
+  assert.match(run.output, /Own paints: 1/);
+});
+
+test("Lighthouse's LCP is ours", async t => {
+  const run = await record(t, drive('lighthouse'));
+  assert.equal(run.code, 0, `${run.report.notices.join('\n')}\n${run.output}`);
+  const [ownMs, {p50Ns, maxNs}] = [/Own LCP: (.*)/.exec(run.output)[1], run.rows['page.LCP']];
+  assert.ok([p50Ns, maxNs].some(ns => Math.abs(ns / 1e6 - ownMs) < 1), `${ownMs} ms in ${[p50Ns, maxNs]}`);
+});
+
+test("a notice says that Playwright's own tracing is in the figures", async t => {
+  const notices = async way => (await record(t, drive(way))).report.notices.join('\n');
+  assert.match(await notices('playwright-tracing'), /Playwright/);
+  assert.doesNotMatch(await notices('playwright'), /Playwright/);
+});
+
+test('a browser that crashes or never starts passes no budget', async t => {
+  for (const [command, notice, lostCount] of [[drive('crashed'), /trace is not whole/, 1], [['true'], /started no Chromium/, 0]]) {
+    const {code, report} = await record(t, command);
+    assert.match(report.notices.join('\n'), notice);
+    assert.deepEqual([code, report.lostEventCount], [3, lostCount]);
+  }
+});
