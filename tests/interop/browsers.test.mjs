@@ -182,14 +182,32 @@ async function readPageView() {
   };
 }
 
-test('the guide works: a budget, the panel, and a comparison that finds 100 ms in the backend', async t => {
+/** Returns a copy of the project, a function that runs a shell script in it, and the scripts of a guide. */
+function followGuide(t, name, overrides) {
   const folder = path.dirname(temporary(t, 'project'));
   fs.cpSync(PROJECT, folder, {recursive: true});
   fs.symlinkSync(path.join(import.meta.dirname, 'node_modules'), path.join(folder, 'node_modules'));
-  const env = {...process.env, ...environment(t, {BROWSER: HEADLESS_SHELL}), PATH: `${path.dirname(CLI)}:${process.env.PATH}`};
+  const env = {...process.env, ...environment(t, {BROWSER: HEADLESS_SHELL, ...overrides}), PATH: `${path.dirname(CLI)}:${process.env.PATH}`};
   const run = script => promisify(execFile)('sh', ['-ec', script], {cwd: folder, env}).catch(error => error);
-  const guide = fs.readFileSync(path.join(ROOT, 'docs/full-stack.md'), 'utf8');
-  const [recording, explaining, opening, comparing, ...others] = [...guide.matchAll(/```sh\n(.*?)```/gs)].map(match => match[1]);
+  const guide = fs.readFileSync(path.join(ROOT, 'docs', name), 'utf8');
+  return {folder, run, scripts: [...guide.matchAll(/```sh\n(.*?)```/gs)].map(match => match[1])};
+}
+
+test("the job that opens the guide to CI judges a suite's counts, INP and LCP", async t => {
+  const {folder, run, scripts} = followGuide(t, 'ci.md', {BACKEND: OTEL_BACKEND});
+  fs.writeFileSync(path.join(folder, 'report.spec.mjs'), `import {test} from '@playwright/test';
+    test('report', async ({page}) => {
+      await page.goto('http://127.0.0.1:' + process.env.PORT + '/report');
+      await page.getByText('Thank you').click();
+    });`);
+  // Whether the budgets pass depends on the machine.
+  const {stderr} = await run(scripts[0]);
+  assert.match(stderr, /Wrote the baseline counts.txt: 3 tests.*page.INP\S+ \w+: p75 is .*page.LCP\S+ \w+: p75 is .*counts.txt passed: no count rose in 3 tests/s);
+  assert.match(fs.readFileSync(path.join(folder, 'counts.txt'), 'utf8'), /report\n {2}checkout: 1\n {2}db_query: 1\n {2}page.bytes: \d+\n {2}page.request: 2\n {2}request: 2\n/);
+});
+
+test('the guide works: a budget, the panel, and a comparison that finds 100 ms in the backend', async t => {
+  const {folder, run, scripts: [recording, explaining, opening, comparing, ...others]} = followGuide(t, 'full-stack.md');
   assert.deepEqual(others, []);
 
   // Whether these budgets pass depends on the machine.

@@ -104,3 +104,11 @@ test('a run whose backend was not traced passes no baseline', async t => {
   const {code, report} = await run({args: ['-k', 'order_7]'], OTEL_TRACES_SAMPLER: 'always_off'});
   assert.deepEqual([code, report.baseline.passed], [3, false]);
 });
+
+test('compare names the one test that is slower, among three that share its span', async t => {
+  const side = variables => `cd ${SUITES} && QUERY_MS=50 ${variables} node backend.mjs ${process.env.TEST_PYTHON} -B -m pytest -p no:cacheprovider -k 'order_0] or order_3] or order_6]'`;
+  const {code, stdout, stderr} = await cli(t, 'compare', '--run', '--runs', '10', '--gate', 'db_query', '--json', side(''), side('SLOW_ORDER=3 SLOW_RATIO=3'))
+    .catch(error => error);
+  const slower = JSON.parse(stdout).rows.filter(row => row.gated && row.verdict === 'slower');
+  assert.deepEqual([code, slower.map(row => [row.by.test, row.name])], [3, [[RUNNERS.pytest.title(3), 'db_query']]], stderr);
+});

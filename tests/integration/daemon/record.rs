@@ -183,6 +183,8 @@ fn follow(world: &World, page: &str) {
     let page =
         fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").join(page)).unwrap();
     let blocks = page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
+    // tests/interop runs those that need a browser.
+    let blocks = blocks.filter(|block| !block.contains("--browsers"));
     let folder = Path::new(env!("CARGO_BIN_EXE_cdp-trace")).parent().unwrap().display();
     let script = format!("set -e; PATH={folder}:$PATH\n{}", blocks.collect::<String>());
     let output = world.command("sh", &["-c", &script]).output().unwrap();

@@ -1,6 +1,7 @@
 // The one backend that all of a suite's tests share. It runs its arguments as a command, and ends when that does.
 //
-// Every test asks for the same address, and the order N takes 1 + N % 3 queries. That of GREEDY_ORDER takes one more.
+// Every test asks for the same address, and the order N takes 1 + N % 3 queries. That of GREEDY_ORDER takes one more,
+// and those of SLOW_ORDER take SLOW_RATIO times as long.
 // With NO_PEER_PORT the spans do not say which connection they served.
 import {spawn} from 'node:child_process';
 import {once} from 'node:events';
@@ -10,7 +11,7 @@ import {SpanKind} from '@opentelemetry/api';
 import {OTLPTraceExporter} from '@opentelemetry/exporter-trace-otlp-http';
 import {BatchSpanProcessor, NodeTracerProvider} from '@opentelemetry/sdk-trace-node';
 
-const {GREEDY_ORDER, SLOW_ORDER, NO_PEER_PORT, QUERY_MS = '2'} = process.env;
+const {GREEDY_ORDER, SLOW_ORDER, SLOW_RATIO, NO_PEER_PORT, QUERY_MS = '2'} = process.env;
 const provider = new NodeTracerProvider({spanProcessors: [new BatchSpanProcessor(new OTLPTraceExporter())]});
 provider.register();
 const tracer = provider.getTracer('orders');
@@ -22,7 +23,7 @@ const server = http.createServer((request, response) => {
     const order = request.headers['x-order'];
     for (let count = 1 + order % 3 + (order === GREEDY_ORDER); count > 0; count--) {
       const query = tracer.startSpan('db_query', {attributes: {order}});
-      await sleep(QUERY_MS * (order === SLOW_ORDER ? 1.1 : 1));
+      await sleep(QUERY_MS * (order === SLOW_ORDER ? SLOW_RATIO : 1));
       query.end();
     }
     response.setHeader('Content-Type', 'text/html');

@@ -55,7 +55,11 @@ class ImportWatcher:
             return None
         import importlib.util
 
-        spec = importlib.util.find_spec(name)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            # A module may be looked for before it is imported, as `python -m` does.
+            self.actions[name] = action
         loader: Any = spec and spec.loader
         own_exec_module = getattr(loader, "exec_module", None)
         if own_exec_module is None:
@@ -64,6 +68,8 @@ class ImportWatcher:
         def exec_module(module: Any) -> None:
             loader.exec_module = own_exec_module
             own_exec_module(module)
+            if module.__name__ != name or self.actions.pop(name, None) is None:
+                return
             try:
                 action(module)
             except (AttributeError, KeyError):
