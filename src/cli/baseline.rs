@@ -181,6 +181,8 @@ fn why_not_shown(
         "the trace has tests, and the file has none. Update the baseline"
     } else if counts.runs.is_empty() {
         "no test passed"
+    } else if !is_update && !counts.runs.iter().any(|run| baseline.tests.contains_key(&run.title)) {
+        "none of the tests that ran is in the file. If they are new or renamed, update the baseline"
     } else if !table.has_tests() && counts.runs.iter().all(|run| run.counts.is_empty()) {
         "the trace has no tests and no spans"
     } else if is_lacking(|name| name == page::REQUEST) {
@@ -208,7 +210,7 @@ fn describe(Change { tests, span, from, to }: &Change) -> String {
     match tests.first() {
         Some(title) if tests.len() == 1 => format!("{title}: {change}"),
         _ => format!(
-            "One of {}, whose requests came at the same time: together, {change}",
+            "One of {}, which ran at the same time: together, {change}",
             table::short_list(tests.iter().cloned())
         ),
     }

@@ -12,6 +12,7 @@ pub(crate) const CATEGORY: &str = "test";
 pub(crate) const TEST: &str = "test";
 pub(crate) const STATUS_KEY: &str = "status";
 pub(crate) const PASSED: &str = "passed";
+pub(crate) const SKIPPED: &str = "skipped";
 /// An HTTP request that a test makes itself. It lasts until its answer begins.
 pub(crate) const REQUEST: &str = "test.request";
 
@@ -20,10 +21,11 @@ pub(crate) const PID_KEY: &str = "testPid";
 pub(crate) const THREADS_KEY: &str = "testThreads";
 
 /// An instant of the category `__metadata`. It has a process's pid, the pids of its parent and that one's
-/// ancestors with spaces between them, and whether it is a browser's.
+/// ancestors with spaces between them, the thread that started it, and whether it is a browser's.
 pub(crate) const LAUNCH: &str = "process_launched";
 pub(crate) const LAUNCHED_KEY: &str = "pid";
 pub(crate) const LAUNCHERS_KEY: &str = "launchers";
+pub(crate) const LAUNCHER_THREAD_KEY: &str = "launcherThread";
 pub(crate) const BROWSER_KEY: &str = "browser";
 
 pub(crate) fn join_ids(ids: &[u32]) -> String {

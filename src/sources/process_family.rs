@@ -74,3 +74,12 @@ pub(crate) fn ancestors(pid: u32) -> impl Iterator<Item = u32> {
     };
     std::iter::successors(parent(pid), move |&pid| parent(pid))
 }
+
+/// The thread of its parent that started it.
+#[cfg(daemon)]
+pub(crate) fn launching_thread(pid: u32) -> Option<u32> {
+    let parent = process::Process::new(ancestors(pid).next()?.cast_signed()).ok()?;
+    let mut threads = parent.tasks().ok()?.flatten();
+    let thread = threads.find(|it| it.children().is_ok_and(|children| children.contains(&pid)))?;
+    Some(thread.tid.cast_unsigned())
+}

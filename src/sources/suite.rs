@@ -58,8 +58,13 @@ pub(crate) struct Suite {
 #[derive(Default)]
 struct Queue {
     news: Vec<SuiteNews>,
-    /// Each is a process, and its ancestors.
-    launches: Vec<(u32, Vec<u32>)>,
+    launches: Vec<Launch>,
+}
+
+struct Launch {
+    pid: u32,
+    ancestors: Vec<u32>,
+    launching_tid: Option<u32>,
 }
 
 impl Suite {
@@ -86,7 +91,10 @@ impl Suite {
         }
         let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         if TEST_VARIABLES.iter().any(|name| memmem::find(&environment, name.as_bytes()).is_some()) {
-            self.queue.lock().launches.push((pid, process_family::ancestors(pid).collect()));
+            let ancestors = process_family::ancestors(pid).collect();
+            let launch =
+                Launch { pid, ancestors, launching_tid: process_family::launching_thread(pid) };
+            self.queue.lock().launches.push(launch);
         }
     }
 
@@ -114,12 +122,15 @@ impl Source for SuiteSource {
         for news in &news {
             self.push_span(news, sink);
         }
-        for (pid, launchers) in launches {
-            let launchers = suite::join_ids(&launchers);
-            let fields = [
+        for Launch { pid, ancestors, launching_tid } in launches {
+            let launchers = suite::join_ids(&ancestors);
+            let mut fields = vec![
                 (suite::LAUNCHED_KEY, Value::Unsigned(pid.into())),
                 (suite::LAUNCHERS_KEY, Value::Str(&launchers)),
             ];
+            fields.extend(
+                launching_tid.map(|tid| (suite::LAUNCHER_THREAD_KEY, Value::Unsigned(tid.into()))),
+            );
             let (site, args) = (self.site(METADATA, suite::LAUNCH, ("", 0), sink), encode(fields));
             sink.push(
                 &StoredEvent::recorded(
@@ -151,8 +162,6 @@ impl SuiteSource {
                     ("retry", Value::Unsigned((*retry).into())),
                 ],
             ),
-            // An SDK inside the test is sending us its spans.
-            Subject::Request { url, .. } if url.ends_with("/v1/traces") => return,
             Subject::Request { method, url, port } => (
                 suite::REQUEST,
                 ("", 0),

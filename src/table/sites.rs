@@ -86,6 +86,12 @@ pub(crate) struct Site {
     pub is_threadless: bool,
 }
 
+impl Site {
+    pub(super) fn is_node_measure(&self) -> bool {
+        self.category.ends_with(NODE_MEASURES)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Sites {
     pub all: Vec<Site>,

@@ -17,7 +17,7 @@ const MAX_CLAIMANTS: usize = 256;
 /// A span that belongs to one of several tests.
 pub(crate) struct Doubt {
     pub span: usize,
-    /// The requests that it may have served, or if none was seen, the tests that were running.
+    /// The requests that it may have served, or else the tests that may have caused it.
     pub claimants: Vec<usize>,
 }
 
@@ -27,6 +27,8 @@ pub(super) struct Launches(HashMap<u32, Launch>);
 
 struct Launch {
     launchers: Vec<u32>,
+    /// The thread of its parent that started it.
+    launcher_tid: Option<u32>,
     is_browser: bool,
 }
 
@@ -34,10 +36,11 @@ impl Launches {
     pub fn add(&mut self, instant: &Event) -> Option<()> {
         let pid = u32::try_from(instant.field(suite::LAUNCHED_KEY)?.as_u64()?).ok()?;
         let launchers = suite::split_ids(instant.field(suite::LAUNCHERS_KEY)?.as_str()?);
-        self.0.insert(
-            pid,
-            Launch { launchers, is_browser: instant.field(suite::BROWSER_KEY).is_some() },
-        );
+        let launcher_tid = instant
+            .field(suite::LAUNCHER_THREAD_KEY)
+            .and_then(|it| u32::try_from(it.as_u64()?).ok());
+        let is_browser = instant.field(suite::BROWSER_KEY).is_some();
+        self.0.insert(pid, Launch { launchers, launcher_tid, is_browser });
         Some(())
     }
 }
@@ -99,6 +102,14 @@ struct Tests {
     by_process: HashMap<u32, Timeline>,
 }
 
+#[derive(Default)]
+struct Requests {
+    all: Timeline,
+    unserved: Timeline,
+    /// The processes that are known to have served one.
+    serving_pids: HashSet<u32>,
+}
+
 impl TestLinker<'_> {
     /// The rows must have all their other parents. `request_doubts` is what linking requests has left over.
     pub fn link(mut self, mut request_doubts: HashMap<usize, Vec<usize>>) -> Vec<Doubt> {
@@ -112,28 +123,25 @@ impl TestLinker<'_> {
             let is_of_program = row.is_span()
                 && self.site(row).role == Role::Program
                 && !self.thread(row).is_in_browser;
-            match self.test_by_place(row, &tests, &lives_ns) {
-                Some(test) if !request_doubts.contains_key(&index) => self.adopt(index, test),
-                _ if is_of_program => strays.push(index),
+            match self.tests_by_place(row, &tests, &lives_ns) {
+                found if found.len() == 1 && !request_doubts.contains_key(&index) => {
+                    self.adopt(index, found[0])
+                }
+                found if is_of_program => strays.push((index, found)),
                 _ => {}
             }
         }
 
         // These come second, since they go by the tests of the requests.
-        let (unserved, linked_pids) = self.unserved_requests();
+        let requests = self.requests();
         let mut doubts = Vec::new();
-        for span in strays {
+        for (span, tests_by_place) in strays {
             let row = &self.rows.all()[span];
-            let mut claimants = request_doubts.remove(&span).unwrap_or_default();
-            // Time alone must decide for a backend whose spans have no paths.
-            if claimants.is_empty() && !linked_pids.contains(&self.thread(row).pid) {
-                claimants.extend(unserved.running_at(row.start_ns));
-            }
-            if claimants.is_empty()
-                && HttpKeys::of(&self.site(row).name, self.rows.arguments(row)).is_served
-            {
-                claimants.extend(tests.all.running_at(row.start_ns));
-            }
+            let claimants = match request_doubts.remove(&span) {
+                Some(requests) => requests,
+                None if !tests_by_place.is_empty() => tests_by_place,
+                None => self.claimants_by_time(row, &requests, &tests),
+            };
             let owners: HashSet<_> = claimants.iter().map(|&it| self.test_of(it)).collect();
             match owners.into_iter().collect::<Vec<_>>()[..] {
                 [] | [None] => {}
@@ -142,6 +150,26 @@ impl TestLinker<'_> {
             }
         }
         doubts
+    }
+
+    /// For a span of a server that the tests share, which has not been matched with a request.
+    fn claimants_by_time(&self, row: &Row, requests: &Requests, tests: &Tests) -> Vec<usize> {
+        let is_served = HttpKeys::of(&self.site(row).name, self.rows.arguments(row)).is_served;
+        let mut claimants = Vec::new();
+        if !requests.serving_pids.contains(&self.thread(row).pid) {
+            // Its spans have no paths.
+            claimants.extend(requests.unserved.running_at(row.start_ns));
+        }
+        if is_served && claimants.is_empty() {
+            claimants.extend(tests.all.running_at(row.start_ns));
+        } else if !is_served && self.site(row).is_node_measure() {
+            // A measure never has a parent, and a request may have any number of them.
+            let in_flight = requests.all.running_at(row.start_ns);
+            claimants = in_flight.map(|it| self.test_of(it).unwrap_or(it)).collect();
+            claimants.sort_unstable();
+            claimants.dedup();
+        }
+        claimants
     }
 
     fn site(&self, row: &Row) -> &Site {
@@ -227,46 +255,53 @@ impl TestLinker<'_> {
         lives_ns
     }
 
-    fn test_by_place(
+    /// The tests that may have caused a row, going by where it ran.
+    fn tests_by_place(
         &self,
         row: &Row,
         tests: &Tests,
         lives_ns: &HashMap<u32, Range<u64>>,
-    ) -> Option<usize> {
-        let (pid, tid) = *self.places(row).first()?;
-        let sole = |timeline: Option<&Timeline>, time_ns: &Range<u64>| {
-            let mut holders = timeline?
-                .running_at(time_ns.start)
-                .filter(|&it| self.rows.all()[it].end_ns() >= time_ns.end);
-            let first = holders.next()?;
-            holders.next().is_none().then_some(first)
+    ) -> Vec<usize> {
+        let holders = |(pid, tid): Place, time_ns: &Range<u64>| {
+            let holders_in = |timeline: Option<&Timeline>| -> Vec<usize> {
+                let running = timeline.into_iter().flat_map(|it| it.running_at(time_ns.start));
+                running.filter(|&it| self.rows.all()[it].end_ns() >= time_ns.end).collect()
+            };
+            // A thread that is no test's own, as in a shared pool, may work for any test of its process.
+            let of_thread = holders_in(tests.by_place.get(&(pid, tid)));
+            if of_thread.is_empty() { holders_in(tests.by_process.get(&pid)) } else { of_thread }
         };
-        let start_ns = row.start_ns..row.start_ns;
-        if tests.by_process.contains_key(&pid) {
-            return [(pid, tid), (pid, None)]
-                .iter()
-                .find_map(|place| sole(tests.by_place.get(place), &start_ns));
-        }
-        let Launch { launchers, is_browser } = self.launches.0.get(&pid)?;
-        let of_launcher = launchers.iter().find_map(|launcher| tests.by_process.get(launcher));
-        // A browser serves its worker's tests in turn. Any other process that outlives a test may serve them all.
-        sole(of_launcher, if *is_browser { &start_ns } else { lives_ns.get(&pid)? })
+        let find = || {
+            let (place @ (pid, _), start_ns) =
+                (*self.places(row).first()?, row.start_ns..row.start_ns);
+            if tests.by_process.contains_key(&pid) {
+                return Some(holders(place, &start_ns));
+            }
+            let Launch { launchers, launcher_tid, is_browser } = self.launches.0.get(&pid)?;
+            let launcher = *launchers.iter().find(|pid| tests.by_process.contains_key(pid))?;
+            // A browser serves its worker's tests in turn. Any other process that outlives a test may serve them all.
+            Some(holders(
+                (launcher, *launcher_tid),
+                if *is_browser { &start_ns } else { lives_ns.get(&pid)? },
+            ))
+        };
+        find().unwrap_or_default()
     }
 
-    /// Also gives the pids of the processes that are known to have served some request.
-    fn unserved_requests(&self) -> (Timeline, HashSet<u32>) {
+    fn requests(&self) -> Requests {
         let rows = self.rows.all();
         let is_request = |index: usize| self.site(&rows[index]).role.is_request();
         let served = rows.iter().filter_map(|row| {
             Some((row.parent().filter(|&it| is_request(it))?, self.thread(row).pid))
         });
-        let (served_requests, pids): (HashSet<_>, HashSet<_>) = served.unzip();
-        let mut unserved = Timeline::default();
-        for index in
-            (0..rows.len()).filter(|&index| is_request(index) && !served_requests.contains(&index))
-        {
-            unserved.push(index, &rows[index]);
+        let (served, serving_pids): (HashSet<_>, _) = served.unzip();
+        let mut requests = Requests { serving_pids, ..Requests::default() };
+        for index in (0..rows.len()).filter(|&index| is_request(index)) {
+            requests.all.push(index, &rows[index]);
+            if !served.contains(&index) {
+                requests.unserved.push(index, &rows[index]);
+            }
         }
-        (unserved, pids)
+        requests
     }
 }

@@ -3,17 +3,22 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import {test} from 'node:test';
-import {cli, recordCommand, temporary} from './harness.mjs';
+import {TARGET_DIR, cli, recordCommand, temporary} from './harness.mjs';
 import {findChromium} from './panel.mjs';
 
 const SUITES = path.join(import.meta.dirname, 'suites');
 const ORDERS = [...Array(200).keys()];
 
-/** Returns the manifest of a package whose tests each ask for an order. */
-function rustSuite(t) {
+/** Returns Cargo's flags for a new package. */
+function rustPackage(t, source) {
   const folder = path.dirname(temporary(t, 'Cargo.toml'));
   fs.writeFileSync(path.join(folder, 'Cargo.toml'), '[package]\nname = "orders"\nedition = "2021"\n[lib]\npath = "lib.rs"\ndoctest = false\n');
-  fs.writeFileSync(path.join(folder, 'lib.rs'), `#![cfg(test)]
+  fs.writeFileSync(path.join(folder, 'lib.rs'), source);
+  return ['--manifest-path', path.join(folder, 'Cargo.toml'), '--target-dir', path.join(folder, 'target')];
+}
+
+function rustSuite(t) {
+  return rustPackage(t, `#![cfg(test)]
     use std::io::{Read, Write};
     fn show(order: u32) {
         let mut stream = std::net::TcpStream::connect(format!("127.0.0.1:{}", std::env::var("PORT").unwrap())).unwrap();
@@ -23,13 +28,12 @@ function rustSuite(t) {
         assert!(answer.contains("Your order"));
     }
     ${ORDERS.map(order => `#[test] fn order_${order}() { show(${order}) }`).join('\n')}`);
-  return ['--manifest-path', path.join(folder, 'Cargo.toml'), '--target-dir', path.join(folder, 'target')];
 }
 
 const RUNNERS = {
   'Playwright': {flags: ['--browsers'], command: () => ['npx', 'playwright', 'test'], title: order => `orders.spec.mjs › order_${order}`},
   'pytest': {
-    command: () => [process.env.TEST_PYTHON, '-B', '-m', 'pytest', '-q', '-n', '2', '-p', 'no:cacheprovider'],
+    command: () => [process.env.TEST_PYTHON, '-B', '-m', 'pytest', '-q', '-n', '2', 'test_orders.py', '-p', 'no:cacheprovider'],
     title: order => `test_orders.py::test_shows[order_${order}]`,
   },
   'nextest': {command: t => ['cargo', 'nextest', 'run', '-j', '2', ...rustSuite(t)], title: order => `orders::order_${order}`},
@@ -98,15 +102,48 @@ test('a shard judges its own tests, and new tests, retries and lower counts pass
   assert.deepEqual(slowest.map(({args}) => [args.retry, args.status, args.file]).sort(), [[0, 'failed', 'orders.spec.mjs'], [1, 'passed', 'orders.spec.mjs']]);
 });
 
-test('a run whose backend was not traced passes no baseline', async t => {
+test("pytest's own script gives each test its fixtures' spans, at a frozen date too, and those of a server that it kills", async t => {
+  const script = path.join(path.dirname(process.env.TEST_PYTHON), 'pytest');
+  const run = suite(t, {command: () => [script, '-p', 'no:cacheprovider', 'test_in_process.py']});
+  const {code, text, output, rows, report} = await run({flags: ['--update-baseline'], PYTHONDONTWRITEBYTECODE: '1'});
+  assert.equal(code, 0, `${output}${report.notices}`);
+  assert.deepEqual(queriesIn(text), {
+    'test_in_process.py::test_checkout': '1', 'test_in_process.py::test_frozen[2001]': '2', 'test_in_process.py::test_frozen[2040]': '2',
+  });
+  assert.deepEqual([rows.db_query.count, rows['test.request'].count], [6, 1]);
+});
+
+test('a run whose backend was not traced, or that has no test of the file, passes no baseline', async t => {
   const run = suite(t, RUNNERS.pytest);
   await run({flags: ['--update-baseline'], args: ['-k', 'order_7]']});
-  const {code, report} = await run({args: ['-k', 'order_7]'], OTEL_TRACES_SAMPLER: 'always_off'});
-  assert.deepEqual([code, report.baseline.passed], [3, false]);
+  for (const options of [{args: ['-k', 'order_7]'], OTEL_TRACES_SAMPLER: 'always_off'}, {args: ['-k', 'order_8]']}]) {
+    const {code, report} = await run(options);
+    assert.deepEqual([code, report.baseline.passed], [3, false]);
+    assert.match(report.baseline.lines[0], /could not be shown/);
+  }
+});
+
+test('what a Rust test starts is its own, and compare fails on a span that is new to one test', async t => {
+  const producer = path.join(TARGET_DIR, 'debug/examples/producer');
+  const source = `#![cfg(test)]
+    static BOTH: std::sync::Barrier = std::sync::Barrier::new(2);
+    fn work(name: &str) {
+        BOTH.wait();
+        let mut shell = std::process::Command::new("bash");
+        assert!(shell.args(["-c", &format!("exec ${producer} <<< 'span {name}'")]).status().unwrap().success());
+        BOTH.wait();
+    }
+    #[test] fn first() { work("query") }
+    #[test] fn second() { work(&std::env::var("NAME").unwrap()) }`;
+  const command = ['cargo', 'test', ...rustPackage(t, source), '--', '--test-threads', '2'].join(' ');
+  const {stdout} = await cli(t, 'compare', '--run', '--runs', '7', '--gate', 'query:count', '--json', `NAME=other ${command}`, `NAME=query ${command}`)
+    .catch(error => error);
+  const gated = JSON.parse(stdout).rows.filter(row => row.gated && row.by?.test);
+  assert.deepEqual(gated.map(row => [row.by.test, row.base, row.head, row.verdict]), [['orders::second', 0, 1, 'slower'], ['orders::first', 1, 1, 'same']]);
 });
 
 test('compare names the one test that is slower, among three that share its span', async t => {
-  const side = variables => `cd ${SUITES} && QUERY_MS=50 ${variables} node backend.mjs ${process.env.TEST_PYTHON} -B -m pytest -p no:cacheprovider -k 'order_0] or order_3] or order_6]'`;
+  const side = variables => `cd ${SUITES} && QUERY_MS=50 ${variables} node backend.mjs ${process.env.TEST_PYTHON} -B -m pytest -p no:cacheprovider test_orders.py -k 'order_0] or order_3] or order_6]'`;
   const {code, stdout, stderr} = await cli(t, 'compare', '--run', '--runs', '10', '--gate', 'db_query', '--json', side(''), side('SLOW_ORDER=3 SLOW_RATIO=3'))
     .catch(error => error);
   const slower = JSON.parse(stdout).rows.filter(row => row.gated && row.verdict === 'slower');

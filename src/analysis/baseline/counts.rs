@@ -33,6 +33,8 @@ pub(crate) struct Counts {
     pub of_no_test: Tally,
     /// The titles of the tests that never passed.
     pub unpassed: BTreeSet<String>,
+    /// No test failed or ran twice.
+    pub is_one_pass: bool,
 }
 
 /// One run of a test that passed.
@@ -48,6 +50,7 @@ impl Counts {
             in_doubt: Tally::new(),
             of_no_test: Tally::new(),
             unpassed: BTreeSet::new(),
+            is_one_pass: true,
         };
         if !table.has_tests() {
             let mut of_files = vec![Tally::new(); table.inputs.len()];
@@ -69,11 +72,12 @@ impl Counts {
                 counts.runs.push(TestRun::new(title, tally_of(table, index)));
             } else {
                 counts.unpassed.insert(title.into());
+                counts.is_one_pass &= text(suite::STATUS_KEY) == Some(suite::SKIPPED);
             }
         }
-        for run in &counts.runs {
-            counts.unpassed.remove(&run.title);
-        }
+        let passed: BTreeSet<_> = counts.runs.iter().map(|run| &run.title).collect();
+        counts.unpassed.retain(|title| !passed.contains(title));
+        counts.is_one_pass &= passed.len() == counts.runs.len();
         let run_of = |claimant: usize| {
             let mut outwards = [claimant].into_iter().chain(table.ancestors(claimant));
             outwards.find_map(|index| runs_by_test.get(&index).copied())
@@ -88,6 +92,12 @@ impl Counts {
             }
         }
         counts
+    }
+
+    /// It is exact, even where each test's share is not.
+    pub fn total(&self, name: &str) -> u64 {
+        let least = self.runs.iter().filter_map(|run| run.counts.get(name)).map(|it| it.least);
+        least.chain(self.in_doubt.get(name).copied()).fold(0, u64::saturating_add)
     }
 
     fn share_out(
@@ -108,24 +118,26 @@ impl Counts {
         let names: BTreeSet<_> = tallies.iter().flat_map(Tally::keys).collect();
         for name in names {
             let count_in = |tally: &Tally| tally.get(name).copied().unwrap_or(0);
-            let mut unshared: u64 = tallies.iter().map(count_in).sum();
-            for (&claimant, claimed) in &claims {
+            let share = |claimed: &Vec<&Tally>| {
                 let possible = claimed.iter().map(|tally| count_in(tally));
-                let share = match has_one_span_each {
+                match has_one_span_each {
                     true => CountRange {
                         least: possible.clone().min().unwrap_or(0),
                         most: possible.max().unwrap_or(0),
                     },
                     false => CountRange { least: 0, most: possible.sum() },
-                };
-                unshared = unshared.saturating_sub(share.least);
-                if let Some(run) = run_of(claimant) {
-                    let count = self.runs[run].counts.entry(name.clone()).or_default();
-                    *count = CountRange {
-                        least: count.least + share.least,
-                        most: count.most + share.most,
-                    };
                 }
+            };
+            let shared: u64 = claims.values().map(|claimed| share(claimed).least).sum();
+            let unshared = tallies.iter().map(count_in).sum::<u64>().saturating_sub(shared);
+            for (&claimant, claimed) in &claims {
+                let (Some(run), CountRange { least, most }) = (run_of(claimant), share(claimed))
+                else {
+                    continue;
+                };
+                let count = self.runs[run].counts.entry(name.clone()).or_default();
+                count.least += least;
+                count.most += most.min(least + unshared);
             }
             *self.in_doubt.entry(name.clone()).or_default() += unshared;
         }
@@ -134,7 +146,7 @@ impl Counts {
 
 impl TestRun {
     fn new(title: &str, tally: Tally) -> Self {
-        let exact = |(name, count)| (name, CountRange { least: count, most: count });
+        let exact = |(name, count)| (name, CountRange::exactly(count));
         Self { title: title.into(), counts: tally.into_iter().map(exact).collect() }
     }
 }

@@ -4,7 +4,7 @@
 
 use std::{borrow::Cow, fmt, str::FromStr};
 
-use super::{Baseline, CountRange};
+use super::{ALL_TESTS, Baseline, CountRange};
 
 const HEADER: &str = "# cdp-trace baseline, format ";
 const FORMAT: &str = "1";
@@ -70,6 +70,7 @@ impl FromStr for Baseline {
                 return Err(BaselineError::Repeat(number));
             }
         }
+        baseline.totals = baseline.tests.remove(ALL_TESTS).unwrap_or_default();
         Ok(baseline)
     }
 }
@@ -111,7 +112,10 @@ fn quoted_if_need_be(text: &str) -> Cow<'_, str> {
 impl fmt::Display for Baseline {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         writeln!(out, "{HEADER}{FORMAT}\n{EXPLANATION}")?;
-        for (title, counts) in &self.tests {
+        let totals = (!self.totals.is_empty()).then_some((ALL_TESTS, &self.totals));
+        for (title, counts) in
+            self.tests.iter().map(|(title, counts)| (&**title, counts)).chain(totals)
+        {
             writeln!(out, "\n{}", quoted_if_need_be(title))?;
             for (name, range) in counts {
                 writeln!(out, "  {}: {range}", quoted_if_need_be(name))?;
@@ -148,7 +152,7 @@ mod tests {
         #[test]
         fn any_title_and_name_read_back(text in prop_oneof![any::<String>(), "[ a:#\"\n\r.1<\u{feff}]{0,8}"], least in 0..3_u64) {
             let counts = [(text.clone(), CountRange { least, most: 2 })].into();
-            let baseline = Baseline { tests: [(text, counts)].into() };
+            let baseline = Baseline { tests: [(text, counts)].into(), ..Baseline::default() };
             prop_assert_eq!(baseline.to_string().parse(), Ok(baseline));
         }
     }

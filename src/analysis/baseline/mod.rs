@@ -4,6 +4,8 @@
 
 mod counts;
 mod file;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,16 +14,22 @@ use std::{
 
 use serde::Serialize;
 
+use self::counts::TestRun;
 pub(crate) use self::counts::{Counts, NO_TEST};
 use crate::model::page;
 
 /// Bytes may rise by so many hundredths, as dates and ids make them do.
 const BYTES_MARGIN_PERCENT: u64 = 3;
 
+/// In a file, the totals stand under this title.
+const ALL_TESTS: &str = "(all tests together)";
+
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Baseline {
     /// By title, and then by name. A name that a test lacks has a count of zero.
     pub tests: BTreeMap<String, BTreeMap<String, CountRange>>,
+    /// For the names whose spans could not all be given a test. Their ranges alone would let one more through.
+    totals: BTreeMap<String, CountRange>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -38,6 +46,10 @@ impl fmt::Display for CountRange {
 }
 
 impl CountRange {
+    fn exactly(count: u64) -> Self {
+        Self { least: count, most: count }
+    }
+
     fn with_margin(self, name: &str) -> Self {
         let margin = if name == page::BYTES { self.most / 100 * BYTES_MARGIN_PERCENT } else { 0 };
         Self { least: self.least.saturating_sub(margin), most: self.most.saturating_add(margin) }
@@ -119,11 +131,30 @@ impl Baseline {
                 });
             }
         }
+        if counts.is_one_pass && differences.new_tests.is_empty() {
+            let unexplained =
+                |total: &Change| differences.risen.iter().all(|it| it.span != total.span);
+            let totals: Vec<_> = self.risen_totals(counts).filter(unexplained).collect();
+            differences.risen.extend(totals);
+        }
         for changes in [&mut differences.risen, &mut differences.fallen] {
             changes.sort_by(|a, b| (&a.tests, &a.span, b.to).cmp(&(&b.tests, &b.span, a.to)));
             changes.dedup_by(|a, b| (&a.tests, &a.span) == (&b.tests, &b.span));
         }
         Differences { judged_tests: judged.len(), ..differences }
+    }
+
+    /// It names every test that may have had one more.
+    fn risen_totals(&self, counts: &Counts) -> impl Iterator<Item = Change> {
+        self.totals.iter().filter_map(|(name, total)| {
+            let may_have_risen = |run: &&TestRun| {
+                let before = self.tests.get(&run.title).and_then(|kept| kept.get(name));
+                run.counts.get(name).is_some_and(|now| now.most > before.map_or(0, |it| it.least))
+            };
+            let tests = counts.runs.iter().filter(may_have_risen).map(|run| run.title.clone());
+            let (from, to) = (total.most, counts.total(name));
+            (to > from).then(|| Change { tests: tests.collect(), span: name.clone(), from, to })
+        })
     }
 
     /// The tests that did not run stay as they are. So does a range that the new counts lie within, since it
@@ -152,6 +183,14 @@ impl Baseline {
                 (range.most > 0).then(|| (name.clone(), range))
             };
             self.tests.insert(title.clone(), names.into_iter().filter_map(range_of).collect());
+        }
+        let old_totals = std::mem::take(&mut self.totals);
+        if counts.is_one_pass && counts.runs.len() == self.tests.len() {
+            let doubted = counts.in_doubt.iter().filter(|&(_, &count)| count > 0);
+            for name in doubted.map(|(name, _)| name).chain(old_totals.keys()) {
+                self.totals.insert(name.clone(), CountRange::exactly(counts.total(name)));
+            }
+            self.totals.retain(|_, total| total.most > 0);
         }
     }
 }

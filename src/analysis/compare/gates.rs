@@ -10,11 +10,14 @@ use super::{
 };
 use crate::{
     analysis::{
-        select::Selector,
+        select::{By, Selector},
         summary::{NoFigure, Statistic},
     },
+    model::suite,
     table::Role,
 };
+
+static NO_SPLIT: By = By::new();
 
 /// A figure that must not get slower.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,8 +101,18 @@ impl<'a> Plan<'a> {
         let have_tests_changed = series.iter().any(|(subject, series)| {
             is_of_test(subject) && series.role() == Role::Test && !series.is_on_both_sides()
         });
+        let is_on_both_sides = |subject: Subject| Series::of(runs, subject).is_on_both_sides();
         let mut rows = BTreeMap::new();
-        for (&subject, series) in &series {
+        for (&subject @ (name, by), series) in &series {
+            // An old test has begun to run an old span.
+            if is_of_test(&subject)
+                && !series.is_on_both_sides()
+                && is_on_both_sides((suite::TEST, by))
+                && is_on_both_sides((name, &NO_SPLIT))
+            {
+                rows.insert((subject, Statistic::Count), gates.is_empty());
+                continue;
+            }
             let is_all_tests = is_by_test && series.role() == Role::Test && !is_of_test(&subject);
             if series.role() == Role::BrowserWork || !series.is_on_both_sides() || is_all_tests {
                 rows.insert((subject, Statistic::P50), false);
@@ -122,7 +135,9 @@ impl<'a> Plan<'a> {
         for gate in gates {
             for subject in gate.subjects(runs)? {
                 let own = Series::of(runs, subject);
-                if !is_of_test(&subject) || is_by_test && own.is_on_both_sides() {
+                let is_new_count = gate.statistic == Statistic::Count
+                    && is_on_both_sides((suite::TEST, subject.1));
+                if !is_of_test(&subject) || is_by_test && (own.is_on_both_sides() || is_new_count) {
                     series.entry(subject).or_insert(own);
                     rows.insert((subject, gate.statistic), true);
                 }

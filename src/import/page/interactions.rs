@@ -75,7 +75,8 @@ impl Interactions {
         let duration_ns = Some(end.abs_diff(start)).filter(|&ns| ns >= MIN_HANDLER_NS)?;
         let [name, url, line] = ["functionName", "url", "lineNumber"].map(|key| event.detail(key));
         let file = url.split(['?', '#']).next()?.rsplit('/').next()?;
-        let function = format!("{}@{file}:{line}", if name.is_empty() { "(anonymous)" } else { &name });
+        let function =
+            format!("{}@{file}:{line}", if name.is_empty() { "(anonymous)" } else { &name });
         self.long_calls.insert((loads.current(event)?, start), (duration_ns, function));
         Some(())
     }
@@ -125,14 +126,19 @@ impl Interactions {
             self.reported.iter().map(|((load, _), it)| (load, it)).chain(unreported)
         {
             let page = pages[load.0].shown_at(interaction.time_ns.start);
-            by_page.entry(&page.navigation_id).or_insert((*load, page, Vec::new())).2.push(interaction);
+            by_page
+                .entry(&page.navigation_id)
+                .or_insert((*load, page, Vec::new()))
+                .2
+                .push(interaction);
         }
         let span = |(load, page, mut interactions): (LoadIndex, &Page, Vec<&Interaction>)| {
             interactions.sort_by_key(|it| (!it.is_unfinished, Reverse(it.duration_ns())));
             let interaction = interactions[interactions.len() / INTERACTIONS_FOR_AN_OUTLIER];
             let Range { start, end } = interaction.time_ns;
             let calls = self.long_calls.range((load, start)..=(load, end.max(start)));
-            interaction.span(page, calls.map(|(_, call)| call).max().map(|(_, function)| &**function))
+            interaction
+                .span(page, calls.map(|(_, call)| call).max().map(|(_, function)| &**function))
         };
         by_page.into_values().map(span).collect()
     }

@@ -74,7 +74,8 @@ impl Page {
         self.milestones().into_iter().map(move |Milestone { name, end, end_ns }| {
             let mut fields = Fields::default();
             fields.push("url", Value::Str(&self.url));
-            fields.push("navigation", Value::Str(if self.is_client_route { "soft" } else { "hard" }));
+            fields
+                .push("navigation", Value::Str(if self.is_client_route { "soft" } else { "hard" }));
             match end {
                 End::Estimated(_, moment) => fields.push("endsWhen", Value::Str(moment)),
                 End::Seen(_) if name == page::LCP && !self.largest_element.is_empty() => {

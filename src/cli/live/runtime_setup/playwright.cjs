@@ -113,7 +113,7 @@ class Reporter {
     const waiting = new WeakMap();
     prototype.write = function (/** @type {unknown} */ data) {
       const [, method, url] = typeof data === 'string' && REQUEST_LINE.exec(data) || [];
-      if (url) waiting.set(this, {startNs: nowNs(), method, url: url.slice(0, MAX_URL_LENGTH)});
+      if (url && !String(data).includes('OTel-OTLP-Exporter')) waiting.set(this, {startNs: nowNs(), method, url: url.slice(0, MAX_URL_LENGTH)});
       return write.apply(this, arguments);
     };
     prototype.push = function () {

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from _thread import RLock
 
 TYPE_CHECKING = False
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 PIPE = os.environ.get("CDP_TRACE_PIPE", "")
 # Every OTLP exporter is in this package.
 EXPORTERS = "opentelemetry.exporter.otlp.proto"
+MIN_CLOCK_ERROR_NS = 1_000_000_000
 
 
 def tell(word: str) -> bool:
@@ -122,6 +124,25 @@ def watch_processor(kind: Any) -> None:
     kind.on_end = on_end
 
 
+class TrueClock:
+    """A test that freezes the date would put its spans years away from the recording."""
+
+    def __init__(self) -> None:
+        self.read = time.clock_gettime_ns
+        self.boot_ns = time.time_ns() - self.read(time.CLOCK_BOOTTIME)
+
+    def corrected(self, ns: int | None) -> int | None:
+        """As in the SDK, None means now."""
+        now_ns = self.boot_ns + self.read(time.CLOCK_BOOTTIME)
+        error_ns = time.time_ns() - now_ns
+        if abs(error_ns) < MIN_CLOCK_ERROR_NS:
+            return ns
+        return now_ns if ns is None else ns - error_ns
+
+
+true_clock = TrueClock()
+
+
 def watch_spans(kind: Any) -> None:
     """The span itself is asked, since a program's own processor may keep it from the SDK's."""
     from functools import wraps
@@ -129,16 +150,19 @@ def watch_spans(kind: Any) -> None:
     own_start, own_end = kind.start, kind.end
 
     @wraps(own_start)
-    def start(self: Any, *args: object, **keywords: object) -> None:
+    def start(self: Any, start_time: int | None = None, *args: object, **keywords: object) -> None:
         processors = getattr(getattr(self, "_span_processor", None), "_span_processors", ())
         if is_sampled(self) and any(map(may_send, processors)):
             held.begin(self)
-        own_start(self, *args, **keywords)
+            start_time = true_clock.corrected(start_time)
+        own_start(self, start_time, *args, **keywords)
 
     @wraps(own_end)
-    def end(self: object, *args: object, **keywords: object) -> None:
+    def end(self: object, end_time: int | None = None, *args: object, **keywords: object) -> None:
+        if id(self) in held.open_ids:
+            end_time = true_clock.corrected(end_time)
         try:
-            own_end(self, *args, **keywords)
+            own_end(self, end_time, *args, **keywords)
         finally:
             held.end(self)
 

@@ -31,7 +31,7 @@ def stay_first_in_path(launcher: Any) -> None:
     launcher.execl = execl
 
 
-def add_plugin(_pytest: Any) -> None:
+def add_plugin(config: Any) -> None:
     """With PYTEST_PLUGINS instead, a pytest that lacks our PYTHONPATH would refuse to start."""
     import importlib.util
 
@@ -39,7 +39,6 @@ def add_plugin(_pytest: Any) -> None:
     spec: Any = importlib.util.spec_from_file_location(PLUGIN, path)
     sys.modules[PLUGIN] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules[PLUGIN])
-    config: Any = sys.modules["_pytest.config"]
     config.default_plugins = (*config.default_plugins, PLUGIN)
 
 
@@ -84,6 +83,6 @@ def watch_imports() -> None:
         "opentelemetry.sdk.trace.export": held_spans.watch_sdk,
         held_spans.EXPORTERS: lambda _: held_spans.held.tell_if_watching(),
         "opentelemetry.instrumentation.auto_instrumentation": stay_first_in_path,
-        "pytest": add_plugin,
+        "_pytest.config": add_plugin,
     }
     sys.meta_path.insert(0, ImportWatcher(actions))

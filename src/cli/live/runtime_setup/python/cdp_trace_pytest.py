@@ -8,23 +8,31 @@ from __future__ import annotations
 import json
 import os
 import re
+import signal
 import socket
 import time
 import zlib
 from collections import Counter
 from collections.abc import Callable, Generator
+from functools import partial, wraps
 from types import SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import pytest
+import pluggy
+
+# This is loaded before pytest itself is whole.
+hookimpl = pluggy.HookimplMarker("pytest")
 
 MAX_TEXT_LENGTH = 400
+# In this time a server exports the spans of its last request, and is seen to be idle.
+EXPORT_TIME_NS = 300_000_000
 REQUEST_LINE = re.compile(rb"(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS) ([!-~]{1,1000})")
 PIPE = os.environ.get("CDP_TRACE_PIPE", "")
 # Tests replace these with fakes, in every module that has them by name.
 real = SimpleNamespace(
-    now_ns=time.monotonic_ns,
+    now_ns=partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC),
+    sleep=time.sleep,
     open=os.open,
     set_blocking=os.set_blocking,
     write=os.write,
@@ -32,6 +40,7 @@ real = SimpleNamespace(
     getpid=os.getpid,
     dumps=json.dumps,
 )
+last_answer = SimpleNamespace(ns=0)
 
 
 def tell(start_ns: int, end_ns: int, subject: dict[str, object]) -> None:
@@ -63,13 +72,13 @@ class Tests:
         self.status = ""
         self.failure_counts: Counter[str] = Counter()
 
-    @pytest.hookimpl(hookwrapper=True)
+    @hookimpl(hookwrapper=True)
     def pytest_runtest_setup(self) -> Generator[None, Any, None]:
         self.start_ns = real.now_ns()
         self.status = "setting up"
         yield
 
-    @pytest.hookimpl(hookwrapper=True)
+    @hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
         yield
         if fixturedef.scope != "function" and self.status == "setting up":
@@ -79,7 +88,7 @@ class Tests:
         if fixturedef.scope == "function":
             self.end_ns = real.now_ns()
 
-    @pytest.hookimpl(hookwrapper=True)
+    @hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: Any) -> Generator[None, Any, None]:
         now_ns = real.now_ns()
         outcome = yield
@@ -110,7 +119,7 @@ def report_requests() -> None:
     def sending(own: Callable[..., Any]) -> Callable[..., Any]:
         def send(self: socket.socket, data: Any, *rest: Any) -> Any:
             found = isinstance(data, (bytes, bytearray)) and REQUEST_LINE.match(data)
-            if found:
+            if found and b"OTel-OTLP-Exporter" not in data:
                 waiting[self] = (real.now_ns(), bytes(found[1]), bytes(found[2]))
             return own(self, data, *rest)
 
@@ -124,7 +133,8 @@ def report_requests() -> None:
                 is_tcp = self.family != socket.AF_UNIX and self.fileno() >= 0
                 port = self.getsockname()[1] if is_tcp else 0
                 request = {"method": method.decode(), "url": url.decode(), "port": port}
-                tell(start_ns, real.now_ns(), {"request": request})
+                last_answer.ns = real.now_ns()
+                tell(start_ns, last_answer.ns, {"request": request})
             return result
 
         return receive
@@ -134,8 +144,25 @@ def report_requests() -> None:
         setattr(socket.socket, name, wrap(getattr(socket.socket, name)))
 
 
+def let_servers_export() -> None:
+    """A fixture ends its server just after the last request, whose spans would then be lost."""
+
+    def patient(own: Callable[[int, int], None]) -> Callable[[int, int], None]:
+        @wraps(own)
+        def kill(pid: int, number: int) -> None:
+            if number in (signal.SIGTERM, signal.SIGKILL):
+                real.sleep(max(last_answer.ns + EXPORT_TIME_NS - real.now_ns(), 0) / 1e9)
+            own(pid, number)
+
+        return kill
+
+    for name in ("kill", "killpg"):
+        setattr(os, name, patient(getattr(os, name)))
+
+
 def pytest_configure(config: Any) -> None:
     config.pluginmanager.register(Tests(), "cdp-trace")
 
 
 report_requests()
+let_servers_export()
