@@ -37,9 +37,8 @@ pub(crate) const USER_TIMING: &str = "blink.user_timing";
 /// The category of the network log, which has every header of every request.
 pub(crate) const NETWORK_LOG: &str = "netlog";
 
-/// The category of the pictures of a page, and the argument that has one.
+/// The category of the pictures of a page.
 pub(crate) const SCREENSHOTS: &str = "disabled-by-default-devtools.screenshot";
-pub(crate) const PICTURE_KEY: &str = "snapshot";
 
 /// The thread that runs a page's scripts and lays it out.
 pub(crate) const MAIN_THREAD: &str = "CrRendererMain";

@@ -113,7 +113,8 @@ unsafe fn divert(
     unsafe {
         let text = |word| CStr::from_ptr(word).to_bytes();
         let name = file_name(text(path));
-        let has_part = |part: &&[u8]| name.windows(part.len()).any(|it| it.eq_ignore_ascii_case(part));
+        let has_part =
+            |part: &&[u8]| name.windows(part.len()).any(|it| it.eq_ignore_ascii_case(part));
         let all_words = || (0..).map(|index| *words.add(index)).take_while(|word| !word.is_null());
         let has_flag = |flag: &[u8]| all_words().any(|word| text(word).starts_with(flag));
         // A launcher that searches the PATH itself must see each wrong guess fail.
@@ -127,7 +128,9 @@ unsafe fn divert(
         if !is_diverted {
             return None;
         }
-        for (place, word) in room.iter_mut().zip([stand_in, path].into_iter().chain(all_words().skip(1))) {
+        for (place, word) in
+            room.iter_mut().zip([stand_in, path].into_iter().chain(all_words().skip(1)))
+        {
             *place = word;
         }
     }

@@ -93,11 +93,14 @@ extern "C" fn on_load() {
         // This library is the last in the list.
         let libraries = getenv(c"LD_PRELOAD".as_ptr());
         if !libraries.is_null() {
-            let others_length = CStr::from_ptr(libraries).to_bytes().iter().rposition(|&byte| byte == b':');
+            let others_length =
+                CStr::from_ptr(libraries).to_bytes().iter().rposition(|&byte| byte == b':');
             *libraries.add(others_length.unwrap_or(0)) = 0;
         }
         LOG_PATH.store(getenv(c"CDP_TRACE_TEST_LOG".as_ptr()), Relaxed);
-        if !LOG_PATH.load(Relaxed).is_null() && pthread_key_create(THREAD_KEY.as_ptr(), on_thread_exit) == 0 {
+        if !LOG_PATH.load(Relaxed).is_null()
+            && pthread_key_create(THREAD_KEY.as_ptr(), on_thread_exit) == 0
+        {
             OWN_PID.store(getpid(), Relaxed);
         }
     }
@@ -126,7 +129,11 @@ fn log(kind: u32, numbers: [u32; 2], bytes: &[u8]) {
         ];
         let file = open(LOG_PATH.load(Relaxed), FOR_APPENDING);
         if file >= 0 {
-            WRITEV.as_function::<unsafe extern "C" fn(c_int, *const Piece, c_int) -> isize>()(file, pieces.as_ptr(), 2);
+            WRITEV.as_function::<unsafe extern "C" fn(c_int, *const Piece, c_int) -> isize>()(
+                file,
+                pieces.as_ptr(),
+                2,
+            );
             close(file);
         }
         *__errno_location() = errno;
@@ -159,11 +166,25 @@ unsafe fn note_beginning(new: *mut c_void) -> (Routine, *mut c_void) {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn pthread_create(handle: *mut c_void, attributes: *const c_void, routine: Routine, argument: *mut c_void) -> c_int {
+unsafe extern "C" fn pthread_create(
+    handle: *mut c_void,
+    attributes: *const c_void,
+    routine: Routine,
+    argument: *mut c_void,
+) -> c_int {
     // SAFETY: The arguments are the caller's. The new thread frees what it is given, unless it is never made.
     unsafe {
-        let create = CREATE.as_function::<unsafe extern "C" fn(*mut c_void, *const c_void, Routine, *mut c_void) -> c_int>();
-        let new = if OWN_PID.load(Relaxed) == getpid() { malloc(size_of::<NewThread>()) } else { ptr::null_mut() };
+        let create = CREATE.as_function::<unsafe extern "C" fn(
+            *mut c_void,
+            *const c_void,
+            Routine,
+            *mut c_void,
+        ) -> c_int>();
+        let new = if OWN_PID.load(Relaxed) == getpid() {
+            malloc(size_of::<NewThread>())
+        } else {
+            ptr::null_mut()
+        };
         if new.is_null() {
             return create(handle, attributes, routine, argument);
         }
@@ -190,7 +211,9 @@ unsafe extern "C" fn pthread_setname_np(handle: usize, name: *const c_char) -> c
 unsafe extern "C" fn write(descriptor: c_int, start: *const u8, length: usize) -> isize {
     // SAFETY: The arguments are the caller's, and the kernel has read so many bytes of them.
     unsafe {
-        let count = WRITE.as_function::<unsafe extern "C" fn(c_int, *const u8, usize) -> isize>()(descriptor, start, length);
+        let count = WRITE.as_function::<unsafe extern "C" fn(c_int, *const u8, usize) -> isize>()(
+            descriptor, start, length,
+        );
         if descriptor == STDOUT && count > 0 && own_tid() == getpid().cast_unsigned() {
             log(PRINTED, [0; 2], slice::from_raw_parts(start, count.cast_unsigned()));
         }
@@ -208,7 +231,9 @@ unsafe fn note_sending(socket: c_int, pieces: *const Piece, count: usize) {
     // SAFETY: The caller has said so.
     let bytes = match unsafe { pieces.as_ref() } {
         // SAFETY: Likewise.
-        Some(first) if count > 0 && first.length > 0 => unsafe { slice::from_raw_parts(first.start, first.length.min(MAX_REQUEST_BYTES)) },
+        Some(first) if count > 0 && first.length > 0 => unsafe {
+            slice::from_raw_parts(first.start, first.length.min(MAX_REQUEST_BYTES))
+        },
         _ => return,
     };
     let first_word = bytes.split(|&byte| byte == b' ').next().unwrap_or_default();
@@ -226,7 +251,9 @@ unsafe fn note_sending(socket: c_int, pieces: *const Piece, count: usize) {
 }
 
 fn note_receipt(socket: c_int, count: isize) -> isize {
-    if count > 0 && PIECE_COUNTS.get(socket as usize).is_some_and(|pieces| pieces.swap(0, Relaxed) > 0) {
+    if count > 0
+        && PIECE_COUNTS.get(socket as usize).is_some_and(|pieces| pieces.swap(0, Relaxed) > 0)
+    {
         log(ANSWERED, [socket as u32, 0], &[]);
     }
     count
@@ -237,7 +264,9 @@ unsafe extern "C" fn send(socket: c_int, start: *const u8, length: usize, flags:
     // SAFETY: The arguments are the caller's.
     unsafe {
         note_sending(socket, &Piece { start, length }, 1);
-        SEND.as_function::<unsafe extern "C" fn(c_int, *const u8, usize, c_int) -> isize>()(socket, start, length, flags)
+        SEND.as_function::<unsafe extern "C" fn(c_int, *const u8, usize, c_int) -> isize>()(
+            socket, start, length, flags,
+        )
     }
 }
 
@@ -246,7 +275,9 @@ unsafe extern "C" fn writev(socket: c_int, pieces: *const Piece, count: c_int) -
     // SAFETY: The arguments are the caller's.
     unsafe {
         note_sending(socket, pieces, count.try_into().unwrap_or(0));
-        WRITEV.as_function::<unsafe extern "C" fn(c_int, *const Piece, c_int) -> isize>()(socket, pieces, count)
+        WRITEV.as_function::<unsafe extern "C" fn(c_int, *const Piece, c_int) -> isize>()(
+            socket, pieces, count,
+        )
     }
 }
 
@@ -257,18 +288,28 @@ unsafe extern "C" fn sendmsg(socket: c_int, message: *const MessageHeader, flags
         if let Some(message) = message.as_ref() {
             note_sending(socket, message.pieces, message.piece_count);
         }
-        SENDMSG.as_function::<unsafe extern "C" fn(c_int, *const MessageHeader, c_int) -> isize>()(socket, message, flags)
+        SENDMSG.as_function::<unsafe extern "C" fn(c_int, *const MessageHeader, c_int) -> isize>()(
+            socket, message, flags,
+        )
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn recv(socket: c_int, start: *mut u8, length: usize, flags: c_int) -> isize {
     // SAFETY: The arguments are the caller's.
-    note_receipt(socket, unsafe { RECV.as_function::<unsafe extern "C" fn(c_int, *mut u8, usize, c_int) -> isize>()(socket, start, length, flags) })
+    note_receipt(socket, unsafe {
+        RECV.as_function::<unsafe extern "C" fn(c_int, *mut u8, usize, c_int) -> isize>()(
+            socket, start, length, flags,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn readv(socket: c_int, pieces: *const Piece, count: c_int) -> isize {
     // SAFETY: The arguments are the caller's.
-    note_receipt(socket, unsafe { READV.as_function::<unsafe extern "C" fn(c_int, *const Piece, c_int) -> isize>()(socket, pieces, count) })
+    note_receipt(socket, unsafe {
+        READV.as_function::<unsafe extern "C" fn(c_int, *const Piece, c_int) -> isize>()(
+            socket, pieces, count,
+        )
+    })
 }

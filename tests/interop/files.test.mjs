@@ -49,7 +49,7 @@ test("Chromium's protobuf has the spans that Perfetto finds in it", async t => {
   const counts = new Map(spans.filter(row => !row.name.startsWith('page.')).map(row => [row.name, row.count]));
   for (const {ph, name, cat, 'cdp-trace': marks} of JSON.parse(fs.readFileSync(json)).traceEvents) {
     const isArrow = ph === 'n' && marks?.track === undefined;
-    if ((ph === 'I' || ph === 'n') && cat !== '__metadata' && !isArrow) counts.set(name, (counts.get(name) ?? 0) + 1);
+    if ((ph === 'I' || ph === 'n') && cat !== '__metadata' && cat !== 'page' && !isArrow) counts.set(name, (counts.get(name) ?? 0) + 1);
   }
   const {rows, longest} = await query(t, fs.readFileSync(file), {
     rows: "select name, count(*) from slice where name not in ('Profile', 'ProfileChunk') group by 1",

@@ -142,6 +142,11 @@ test('what a Rust test starts is its own, and compare fails on a span that is ne
   assert.deepEqual(gated.map(row => [row.by.test, row.base, row.head, row.verdict]), [['orders::second', 0, 1, 'slower'], ['orders::first', 1, 1, 'same']]);
 });
 
+test('a finding names its test', async t => {
+  const {file} = await suite(t, RUNNERS.pytest)({flags: ['--update-baseline'], args: ['-k', 'order_3]'], QUERY_MS: '400'});
+  assert.match((await cli(t, 'explain', file)).stdout, /^1\. .*makes a call.*\n.*\n.* worst in the test "test_orders.py::test_shows\[order_3]"/m);
+});
+
 test('compare names the one test that is slower, among three that share its span', async t => {
   const side = variables => `cd ${SUITES} && QUERY_MS=50 ${variables} node backend.mjs ${process.env.TEST_PYTHON} -B -m pytest -p no:cacheprovider test_orders.py -k 'order_0] or order_3] or order_6]'`;
   const {code, stdout, stderr} = await cli(t, 'compare', '--run', '--runs', '10', '--gate', 'db_query', '--json', side(''), side('SLOW_ORDER=3 SLOW_RATIO=3'))

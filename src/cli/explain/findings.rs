@@ -114,9 +114,12 @@ pub(in crate::cli) fn word(finding: &Finding, file: &str) -> Worded {
         Problem::Repeated { call, .. } | Problem::Call { call, .. } => Some(call.clone()),
         _ => None,
     };
+    let test = finding.test.as_ref().map_or(String::new(), |title| {
+        format!(" It was worst in the test \"{}\".", shortened(title, 160))
+    });
     Worded {
         headline: format!("{scope}{what}{line}"),
-        detail,
+        detail: detail + &test,
         call,
         command: command(finding, file),
     }

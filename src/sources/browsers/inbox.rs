@@ -112,7 +112,7 @@ impl BrowserTrace {
             absent => absent.insert(tempfile::tempfile()?),
         };
         // The panel knows a screenshot by these two arguments.
-        let arguments = json!({ page::PICTURE_KEY: picture, "source_id": 1 });
+        let arguments = json!({ "snapshot": picture, "source_id": 1 });
         let event = json!({
             "ph": "I", "cat": page::SCREENSHOTS, "name": "Screenshot",
             "pid": self.group, "tid": self.group, "ts": ns / 1000, "args": arguments,

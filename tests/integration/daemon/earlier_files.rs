@@ -172,6 +172,6 @@ fn temporary_folders_are_private_and_go_however_long_their_path_is() {
     let output = compare.args([&script, &script]).env("TMPDIR", &temporary).output().unwrap();
     assert!(output.status.success(), "{}", printed(&output));
     let modes = fs::read_to_string(world.path("modes")).unwrap();
-    assert_eq!(modes, "700\n".repeat(3 * 8));
+    assert_eq!(modes, "700\n".repeat(2 * 8));
     assert_eq!(fs::read_dir(temporary).unwrap().count(), 0);
 }

@@ -22,7 +22,7 @@ const server = http.createServer((request, response) => {
   tracer.startActiveSpan(`GET ${request.url}`, {kind: SpanKind.SERVER, attributes}, async span => {
     const order = request.headers['x-order'];
     for (let count = 1 + order % 3 + (order === GREEDY_ORDER); count > 0; count--) {
-      const query = tracer.startSpan('db_query', {attributes: {order}});
+      const query = tracer.startSpan('db_query', {attributes: {order, 'db.query.text': 'SELECT * FROM orders'}});
       await sleep(QUERY_MS * (order === SLOW_ORDER ? SLOW_RATIO : 1));
       query.end();
     }

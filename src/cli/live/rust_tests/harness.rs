@@ -52,11 +52,12 @@ impl Harness {
 
     pub fn tests(&self, log: &Log, status: ExitStatus) -> Vec<SuiteNews> {
         let file = self.root_file();
+        let program_name = self.program_name(Path::new(&file));
         let news = |name: &str, status: &str, threads, start_ns, end_ns| {
             let attempt =
                 env::var("NEXTEST_ATTEMPT").ok().and_then(|number| number.parse::<u32>().ok());
             let (title, retry) =
-                (format!("{}::{name}", self.crate_name()), attempt.unwrap_or(1).saturating_sub(1));
+                (format!("{program_name}::{name}"), attempt.unwrap_or(1).saturating_sub(1));
             let subject =
                 Subject::Test { title, file: file.clone(), line: 0, status: status.into(), retry };
             SuiteNews { pid: log.pid, threads, start_ns, end_ns, subject }
@@ -116,10 +117,19 @@ impl Harness {
         names
     }
 
-    /// Cargo names the program after its crate, and adds a hash.
-    fn crate_name(&self) -> String {
-        let name = self.program.file_name().unwrap_or_default().to_string_lossy();
-        name.rsplit_once('-').map_or(&*name, |(name, _)| name).into()
+    /// As in nextest's names, a package's library, its binaries and its other tests are told apart.
+    fn program_name(&self, root_file: &Path) -> String {
+        // Cargo names the program after its crate, and adds a hash.
+        let file_name = self.program.file_name().unwrap_or_default().to_string_lossy();
+        let crate_name = file_name.rsplit_once('-').map_or(&*file_name, |(name, _)| name);
+        let package = env::var("CARGO_PKG_NAME").unwrap_or_default();
+        if root_file.ends_with("src/main.rs") || root_file.iter().any(|part| part == "bin") {
+            format!("{package}::bin/{crate_name}")
+        } else if package.replace('-', "_") == crate_name {
+            package
+        } else {
+            format!("{package}::{crate_name}")
+        }
     }
 
     /// The compiler lists a program's source files beside it, the crate's root first.

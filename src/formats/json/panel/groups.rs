@@ -106,6 +106,16 @@ impl<'a> Groups<'a> {
         (self.lane_group_pids[index.group as usize], lane_tid(index.lane))
     }
 
+    /// The pid and the tid of some track that is shown. An event on any other would add an empty one.
+    pub fn any_track(&self) -> (u32, u32) {
+        let listed =
+            self.tracks.iter().filter(|(thread, _)| !self.less_busy_threads.contains(thread));
+        let of_threads =
+            listed.flat_map(|(&(pid, _), tracks)| tracks.iter().map(move |&(_, tid)| (pid, tid)));
+        let first_lane = self.lane_group_pids.first().map(|&pid| (pid, lane_tid(0)));
+        first_lane.or(of_threads.min()).unwrap_or((self.spare_pid, 0))
+    }
+
     /// Gives the pid of the group that has this thread. A track that moves is named there too.
     pub fn pid_for(
         &mut self,

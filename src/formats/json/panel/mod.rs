@@ -135,7 +135,7 @@ impl Panel<'_, '_> {
         let marks = Marks::of_decoration();
         let active_ns = &self.arrangement.active_ns;
         for ns in [active_ns.start.max(1), active_ns.end] {
-            let head = Head::new("bound", METADATA, (self.groups.spare_pid, 0), ns);
+            let head = Head::new("bound", METADATA, self.groups.any_track(), ns);
             self.plain.out.unmodelled(Head { marks: Some(&marks), ..head }, 'E')?;
         }
         Ok(())
