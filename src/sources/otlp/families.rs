@@ -48,6 +48,8 @@ pub(super) struct Families {
     /// It changes whenever the service begins or ceases to be recorded. A span that comes again
     /// under another number is no repeat, since the traces that are running do not have it.
     pub period: u64,
+    /// All its exports came from a command's own processes, whose watcher knows when they have no more.
+    pub is_watched: bool,
     /// It is unknown until the collector first says so.
     is_recorded: Option<bool>,
 }
@@ -71,6 +73,7 @@ impl Families {
             heard: now,
             delay: Duration::ZERO,
             period: next_period(),
+            is_watched: true,
             is_recorded: None,
         }
     }
@@ -121,7 +124,7 @@ impl Peer for Families {
                  its last may be missing. Raise --flush-timeout, or lower OTEL_BSP_SCHEDULE_DELAY"
             ));
         }
-        is_silent
+        is_silent || self.is_watched
     }
 
     fn take_overdue(&mut self) -> Items {

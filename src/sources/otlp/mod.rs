@@ -106,7 +106,10 @@ impl Services {
         };
         feed.begin_message();
         let thread = resource.thread(&mut feed.intake, sender_pid).map_err(String::from);
-        let period = feed.with_peer(|families| families.period);
+        let period = feed.with_peer(|families| {
+            families.is_watched &= sender_pid.is_some();
+            families.period
+        });
         let mut batch = Batch::default();
         let mut unrecorded_resource = Some(resource);
         feed.note_dropped(resource.dropped_attributes_count.into(), DROPPED_NOTICE);
