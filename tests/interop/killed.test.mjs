@@ -101,6 +101,13 @@ test('Python that ends with a span that it has not exported passes no budget', a
   }
 });
 
+test("Python's forked workers do not share their parent's connection to us", async t => {
+  const {rows, report} = await recordCommand(t, [], python(`
+def task(_): tracer.start_span("work").end(); provider.force_flush()
+with multiprocessing.Pool(4) as pool: pool.map(task, range(200))`));
+  assert.deepEqual([report.notices, rows.work.count], [[], 201]);
+});
+
 test('Python that has exported all its spans is no loss', async t => {
   for (const program of [
     'tracer.start_span("work").end()',

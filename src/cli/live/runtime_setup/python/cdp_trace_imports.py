@@ -1,5 +1,5 @@
-"""Joins in when the program imports OpenTelemetry or pytest. It imports little itself, since every
-Python process of the command loads it.
+"""Joins in when the program imports OpenTelemetry, its HTTP client or pytest. It imports little
+itself, since every Python process of the command loads it.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 PLUGIN = "cdp_trace_pytest"
+ENDPOINT = os.environ.get("CDP_TRACE_URL", "")
 
 
 def stay_first_in_path(launcher: Any) -> None:
@@ -29,6 +30,29 @@ def stay_first_in_path(launcher: Any) -> None:
         own_execl(*args)
 
     launcher.execl = execl
+
+
+def reconnect_after_fork(module: Any) -> None:
+    """Forked workers would share the exporter's open connection, and garble each other's spans."""
+    from functools import wraps
+    from weakref import WeakSet
+
+    pools: WeakSet[Any] = WeakSet()
+    own_init = module.HTTPConnectionPool.__init__
+
+    @wraps(own_init)
+    def init(self: Any, *args: object, **keywords: object) -> None:
+        own_init(self, *args, **keywords)
+        if ENDPOINT.rstrip("/") == f"http://{self.host}:{self.port}":
+            pools.add(self)
+
+    def close_idle_connections() -> None:
+        for pool in pools:
+            for connection in filter(None, getattr(pool.pool, "queue", ())):
+                connection.close()
+
+    module.HTTPConnectionPool.__init__ = init
+    os.register_at_fork(after_in_child=close_idle_connections)
 
 
 def add_plugin(config: Any) -> None:
@@ -83,6 +107,7 @@ def watch_imports() -> None:
         "opentelemetry.sdk.trace.export": held_spans.watch_sdk,
         held_spans.EXPORTERS: lambda _: held_spans.held.tell_if_watching(),
         "opentelemetry.instrumentation.auto_instrumentation": stay_first_in_path,
+        "urllib3.connectionpool": reconnect_after_fork,
         "_pytest.config": add_plugin,
     }
     sys.meta_path.insert(0, ImportWatcher(actions))
