@@ -119,7 +119,6 @@ impl BaselineArguments {
     }
 
     fn remarks(&self, differences: &Differences, counts: &Counts) -> Vec<String> {
-        let doubted = counts.in_doubt.iter().filter(|&(_, &count)| count > 0);
         let mut lists = vec![
             (
                 "Tests that did not pass, and are left out",
@@ -132,7 +131,7 @@ impl BaselineArguments {
         ];
         if self.update_baseline {
             let what = "Spans whose test is unknown, so that their counts are ranges; run one test at a time for exact ones";
-            lists.push((what, table::short_list(doubted.map(|(name, _)| name.clone()))));
+            lists.push((what, table::short_list(counts.in_doubt.keys().cloned())));
         } else {
             lists.push((
                 "New tests, which --update-baseline adds",

@@ -36,11 +36,12 @@ pub(super) fn find(
         }
         // A client that traces itself has given its own span as the parent, and that is the better one.
         let has_named_parent = || links.parent.is_some_and(|id| ids.find(id, index).is_some());
-        let is_tests = |id: &SpanId| {
+        let is_test_request = |id: &SpanId| {
             ids.find(*id, index)
                 .is_some_and(|it| sites[all[it].site as usize].role == Role::TestRequest)
         };
-        let served = served_requests.get(&index).filter(|id| !(is_tests(id) && has_named_parent()));
+        let served =
+            served_requests.get(&index).filter(|id| !(is_test_request(id) && has_named_parent()));
         let named_id = served.copied().or(links.parent);
         let is_poll = row.kind == Kind::POLL;
         let is_implied = named_id.is_none() || is_poll;

@@ -2,7 +2,7 @@
 //!
 //! That is what ran in its process or on its threads while it did, the pages of its worker's browser, and the
 //! processes that lived within it. A backend's span reaches its test through the request that it served. Where
-//! several tests may have made that request, the span gets none, and the doubt is kept.
+//! several tests may have caused a span, it gets none, and the doubt is kept.
 
 use std::{iter, ops::Range};
 

@@ -27,7 +27,7 @@ type Tally = BTreeMap<String, u64>;
 
 pub(crate) struct Counts {
     pub runs: Vec<TestRun>,
-    /// By name, how many more spans there were than the runs' least counts have.
+    /// By name, how many spans could not be given to a run. It has no zeros.
     pub in_doubt: Tally,
     /// The spans that no test caused.
     pub of_no_test: Tally,
@@ -139,7 +139,9 @@ impl Counts {
                 count.least += least;
                 count.most += most.min(least + unshared);
             }
-            *self.in_doubt.entry(name.clone()).or_default() += unshared;
+            if unshared > 0 {
+                *self.in_doubt.entry(name.clone()).or_default() += unshared;
+            }
         }
     }
 }

@@ -69,7 +69,7 @@ pub(crate) struct Differences {
 
 #[derive(Debug, PartialEq, Serialize)]
 pub(crate) struct Change {
-    /// With several, the figures are their sums: they made the same request at once, and one of them changed.
+    /// With several, the figures are their sums: one of them changed, and the trace does not say which.
     pub tests: BTreeSet<String>,
     pub span: String,
     pub from: u64,
@@ -186,8 +186,7 @@ impl Baseline {
         }
         let old_totals = std::mem::take(&mut self.totals);
         if counts.is_one_pass && counts.runs.len() == self.tests.len() {
-            let doubted = counts.in_doubt.iter().filter(|&(_, &count)| count > 0);
-            for name in doubted.map(|(name, _)| name).chain(old_totals.keys()) {
+            for name in counts.in_doubt.keys().chain(old_totals.keys()) {
                 self.totals.insert(name.clone(), CountRange::exactly(counts.total(name)));
             }
             self.totals.retain(|_, total| total.most > 0);

@@ -81,6 +81,9 @@ pub(crate) struct Summary {
 impl Summary {
     pub fn of(table: &Table, question: &Question) -> Result<Self, SelectError> {
         let mut summary = Self::as_split(table, question)?;
+        if summary.has_page {
+            summary.pages = pages::by_route(table, &question.selection.apply(table)?)?;
+        }
         if question.wants_rows_by_test && question.by.is_empty() && table.has_tests() {
             let by_test =
                 Question { by: vec![select::TEST.into()], wants_charts: false, ..question.clone() };
@@ -102,9 +105,6 @@ impl Summary {
         let split = Split::by(table, &question.by)?;
         let mut summary = Self::of_selection(table, &question.selection, &split, question)?;
         summary.crashes = table.crashes.clone();
-        if summary.has_page {
-            summary.pages = pages::by_route(table, &question.selection.apply(table)?)?;
-        }
         if question.wants_charts {
             summary.flame_graph = Some(FlameGraph::of(table, &question.selection.apply(table)?));
         }

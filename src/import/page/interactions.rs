@@ -20,7 +20,7 @@ const FUNCTION_CALL: &str = "FunctionCall";
 const MIN_HANDLER_NS: u64 = 5_000_000;
 const INTERACTIONS_FOR_AN_OUTLIER: usize = 50;
 /// Unlike `click`, these seldom come from a script.
-const INPUT_EVENTS: [&str; 4] = ["pointerdown", "pointerup", "keydown", "keyup"];
+const INTERACTION_EVENTS: [&str; 4] = ["pointerdown", "pointerup", "keydown", "keyup"];
 
 #[derive(Default)]
 pub(super) struct Interactions {
@@ -54,7 +54,7 @@ impl Interactions {
         } else if event.name == FUNCTION_CALL {
             self.add_call(event, loads);
         } else if let Some(kind) =
-            event.dom_event().filter(|kind| INPUT_EVENTS.contains(&kind.as_str()))
+            event.dom_event().filter(|kind| INTERACTION_EVENTS.contains(&kind.as_str()))
             && let Some(load) = loads.current(event)
         {
             let process = processes.get(event.pid);

@@ -8,7 +8,7 @@ use std::{
 use foldhash::{HashMap, HashSet};
 
 use super::sdk_signs;
-use crate::{sources::process_family::ancestors, sources::process_family::is_helper};
+use crate::sources::process_family::{ancestors, is_helper};
 
 /// A process is searched for an SDK again when it has grown older by this share.
 const SEARCH_INTERVAL_SHARE: f64 = 0.02;

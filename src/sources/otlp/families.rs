@@ -112,7 +112,7 @@ impl Peer for Families {
         }
     }
 
-    /// Nothing tells us that an SDK has no more, so a stop waits for as long as it may.
+    /// Nothing tells us that an unwatched SDK has no more, so a stop waits for as long as it may.
     fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
         let is_silent = self.heard.elapsed() > SILENCE;
         if stop.is_overdue && !is_silent && (stop.timeout..SILENCE).contains(&self.delay) {
