@@ -13,14 +13,12 @@ use foldhash::HashMap;
 use super::CountRange;
 use crate::{
     analysis::select::without_ids,
-    model::{page, suite},
+    model::{OTEL_CATEGORY, page, suite},
     table::{Doubt, Role, Row, Step, Table, http_keys::PATH_KEYS},
 };
 
 /// It stands for all that ran, in a trace without tests.
 pub(crate) const NO_TEST: &str = "(no test)";
-/// OpenTelemetry has such a span only when a pool lacks a connection, which depends on the test before.
-const CONNECTING_ENDINGS: [&str; 2] = ["connect", "dns.lookup"];
 
 /// By the name of a span, or [`page::BYTES`].
 type Tally = BTreeMap<String, u64>;
@@ -203,9 +201,7 @@ fn add_tree(table: &Table, root: usize, tally: &mut Tally) {
             _ if is_by_browser(table, row) => walk.skip_children(),
             Role::Test if index != root => walk.skip_children(),
             Role::Program if table.thread(row).is_in_browser => {}
-            Role::Program
-                if site.is_threadless && CONNECTING_ENDINGS.iter().any(|it| name.ends_with(it)) => {
-            }
+            Role::Program if site.category == OTEL_CATEGORY && opens_connection(name) => {}
             // A name such as `GET /users/7` may have another id in each run.
             Role::Program | Role::PageMeasure => {
                 add(if name.contains('/') { without_ids(name) } else { name.into() }, 1)
@@ -220,6 +216,11 @@ fn add_tree(table: &Table, root: usize, tally: &mut Tally) {
             _ => {}
         }
     }
+}
+
+/// OpenTelemetry has such a span only when a pool lacks a connection, which depends on the test before.
+pub(super) fn opens_connection(name: &str) -> bool {
+    name == "dns.lookup" || name.rsplit(['.', '-']).next() == Some("connect")
 }
 
 /// Whether it is a request that a browser made for itself, or the answer to one for an icon.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use proptest::{prelude::*, sample::Index};
 
-use super::{Baseline, Counts};
+use super::{Baseline, Counts, counts::opens_connection};
 use crate::{
     model::{
         Body, EventOrder, Fields, Process, Span, SpanId, Thread, ThreadId, Track, Value,
@@ -84,6 +84,16 @@ fn record(backend: Backend, query_counts: &[u64], starts_ms: &[u64]) -> Counts {
         }
     }
     Counts::of(&Table::of(&builder.build(EventOrder::Any)).unwrap())
+}
+
+#[test]
+fn a_name_that_only_ends_like_a_connection_is_counted() {
+    for name in ["connect", "tcp.connect", "pg-pool.connect", "redis-connect", "dns.lookup"] {
+        assert!(opens_connection(name), "{name}");
+    }
+    for name in ["reconnect", "socket.disconnect", "POST /connect"] {
+        assert!(!opens_connection(name), "{name}");
+    }
 }
 
 proptest! {
