@@ -73,5 +73,8 @@ pub(crate) fn is_pages_own(category: &str) -> bool {
 
 /// Whether a URL is a page of the web, unlike `about:blank` and the browser's own user interface.
 pub(crate) fn is_web_url(url: &str) -> bool {
-    ["http:", "https:", "file:", "data:"].iter().any(|scheme| url.starts_with(scheme))
+    // A `data:` URL without content is blank too. ChromeDriver begins each session with one.
+    let has_content = |data: &str| data.split_once(',').is_some_and(|(_, it)| !it.is_empty());
+    ["http:", "https:", "file:"].iter().any(|scheme| url.starts_with(scheme))
+        || url.strip_prefix("data:").is_some_and(has_content)
 }

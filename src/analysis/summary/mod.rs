@@ -35,7 +35,7 @@ use super::{
     own_code::OwnCode,
     select::{self, KeyMistake, SelectError, Selected, Selection, Selector, Split},
 };
-use crate::table::{Role, Table, crashes::Crashes};
+use crate::table::{Role, Row, Table, crashes::Crashes};
 
 /// What a summary is to be of. The default is each name in the whole trace.
 #[derive(Clone, Default)]
@@ -147,8 +147,11 @@ impl Summary {
         };
         if !selection.conditions.is_empty() {
             let rows = table.rows().iter().enumerate();
+            // A page's milestone has all its arguments from the start.
+            let may_get_keys =
+                |row: &Row| row.is_unfinished() && table.site(row).role != Role::PageMilestone;
             let undecided =
-                rows.filter(|&(index, row)| row.is_unfinished() && selected.lacks_key(index));
+                rows.filter(|&(index, row)| may_get_keys(row) && selected.lacks_key(index));
             summary.undecided_names =
                 undecided.map(|(_, row)| table.site(row).name.clone()).collect();
         }

@@ -5,7 +5,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{MS, World};
+use super::{MS, World, summary};
 
 const URL: &str = "http://app.test/";
 
@@ -131,6 +131,24 @@ fn a_page_that_shows_nothing_has_unfinished_paints() {
     let next_document = blank.mark(505, "ScheduleStyleRecalculation");
     let left = next_document.navigate(500, "http://app.test/next").painted(600);
     assert_eq!(left.row(900, "page.LCP"), "510+ 100");
+}
+
+#[test]
+fn the_empty_page_that_a_driver_begins_with_is_no_page() {
+    for (url, paints) in [("data:,", "15"), ("data:text/html,", "15"), ("data:,x", "400+ 15")] {
+        let tab = Renderer::new().painted(15).navigate(500, url);
+        assert_eq!(tab.row(900, "page.LCP"), paints, "{url}");
+    }
+}
+
+#[test]
+fn an_unfinished_page_without_a_route_does_not_hold_up_a_budget_on_another_route() {
+    let Renderer(events) =
+        Renderer::new().painted(15).navigate(500, "data:text/html,x").mark(900, "last");
+    let world = World::new();
+    fs::write(world.path("in.json"), json!(events).to_string()).unwrap();
+    let summary = summary(&world, &world.path("in.json"), &["page.LCP{route=/}:max<1s"]);
+    assert_eq!(summary["budgets"][0]["passed"], true, "{summary}");
 }
 
 #[test]
