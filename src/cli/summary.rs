@@ -241,10 +241,8 @@ impl JudgedSummary {
         let shows_spans = !spans.is_empty() || functions.is_empty() && measures.is_empty();
         let span_table = shows_spans.then(|| self.span_cells(&self.spans_and_folded().0));
         let measure_table = (!measures.is_empty()).then(|| self.measure_cells());
-        [self.page_cells(), span_table, measure_table]
-            .into_iter()
-            .flatten()
-            .chain(self.function_tables().all())
+        let first = [self.page_cells(), span_table].into_iter().flatten();
+        first.chain(self.function_tables().all()).chain(measure_table)
     }
 
     /// The heading comes first.

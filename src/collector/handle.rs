@@ -221,6 +221,10 @@ impl SessionHandle {
         self.published.failure()
     }
 
+    pub fn names_category(&self, category: &str) -> bool {
+        self.with(|state, index| state.sessions[index].config().filter.names(category))
+    }
+
     pub fn notice(&self, text: &str) {
         self.with(|state, index| state.sessions[index].notice(text));
     }
@@ -298,8 +302,8 @@ impl SessionHandle {
         self.stored()
     }
 
-    /// Dumps the memory of the target's processes, and for the target `all` the server's too.
-    /// Returns whether there are any, and all are stored.
+    /// Dumps the memory of the target's processes, and for the target `all` the server's too, unless a
+    /// command is being recorded. Returns whether there are any, and all are stored.
     pub fn dump_memory(&self, request: DumpRequest, timeout: Duration) -> bool {
         let (sender, dumps) = mpsc::channel();
         let ask = |state: &mut State, index| self.ask_for_dumps(state, index, request, &sender);
@@ -320,7 +324,15 @@ impl SessionHandle {
                 if dump.pid == std::process::id() && request.level >= DumpLevel::Light {
                     dump.allocators.push(buffers_as_allocator(&state.sessions));
                 }
-                state.own_events.memory_dump(&dump, &mut state.sessions[index], &mut state.epoch)
+                let mut producers = state.inputs.iter().map(|input| &input.producer);
+                let name = producers.find(|it| it.pid == dump.pid).map(|it| it.name.clone());
+                let name = name.unwrap_or_else(|| kernel_name(dump.pid));
+                state.own_events.memory_dump(
+                    &dump,
+                    &name,
+                    &mut state.sessions[index],
+                    &mut state.epoch,
+                )
             }));
         }
         if time_left().is_zero() {
@@ -363,6 +375,7 @@ impl SessionHandle {
             }
         }
         if self.target == Target::All
+            && session.config().command.is_empty()
             && let Some(dump_own_memory) = self.collector.0.host.dump_own_memory
         {
             dump_own_memory(request, reply(std::process::id()));
@@ -379,6 +392,12 @@ struct DumpedProcesses {
     asked: Vec<u32>,
     /// These have no probe.
     watched: Vec<u32>,
+}
+
+/// Only on Linux is a process dumped that is no producer.
+fn kernel_name(pid: u32) -> String {
+    let name = std::fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
+    String::from_utf8_lossy(name.trim_ascii_end()).into()
 }
 
 fn buffers_as_allocator(sessions: &[Session]) -> Allocator {

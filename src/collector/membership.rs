@@ -84,8 +84,11 @@ impl Collector {
     /// Adds a source of the server's own, which every session covers and no list shows.
     #[cfg(daemon)]
     pub fn add_unlisted_source(&self, source: Box<dyn Source>) {
-        let producer =
-            Producer { arrival: source.arrival(), ..Producer::new(self.next_producer_id(), 0) };
+        let producer = Producer {
+            arrival: source.arrival(),
+            kind: source.kind(),
+            ..Producer::new(self.next_producer_id(), 0)
+        };
         let input = Input::new(producer, source, None, Admission::default());
         self.request(move |state| state.inputs.push(input));
     }

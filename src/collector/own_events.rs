@@ -9,24 +9,26 @@ use super::{
 };
 use crate::{
     event::{
-        args::{Arg, Encode, Key},
+        args::encode_fields,
         catalog::{Catalog, Category},
         category_filter::METADATA,
         clock,
-        memory_dump::{MEMORY_INFRA, MemoryDump},
+        memory_dump::{Allocator, MEMORY_INFRA, MemoryDump},
         site::{Site, SiteId},
         value::Value,
     },
-    model::{Body, PackedDump, ProducerId, StoredEvent, Thread},
+    model::{Body, PackedDump, Process, ProducerId, StoredEvent, Thread, ThreadId, memory},
 };
 
 /// Category, its description, and name.
-const SITES: [(&str, &str, &str); 2] = [
+const SITES: [(&str, &str, &str); 3] = [
     (METADATA, "Names, clock sync markers, notices and losses", "clock_sync"),
     (MEMORY_INFRA, "Memory dumps", "memory_dump"),
+    (MEMORY_INFRA, "Memory dumps", memory::DUMPED),
 ];
 const CLOCK_SYNC: SiteId = SiteId::from_index(0);
 const MEMORY_DUMP: SiteId = SiteId::from_index(1);
+const DUMPED_SIZES: SiteId = SiteId::from_index(2);
 
 pub(super) fn catalog() -> Catalog {
     let declare = |(category, description, _): (&str, &str, _)| {
@@ -58,15 +60,21 @@ impl OwnEvents {
     }
 
     pub fn clock_sync(&mut self, sync_id: &str, session: &mut Session, epoch: &mut Epoch) {
-        let mut args = Vec::new();
-        Arg::Field(Key::Inline("sync_id"), Value::Str(sync_id)).append_to(&mut args);
-        self.push(CLOCK_SYNC, Body::ClockSync, &args, session, epoch);
+        let args = encode_fields([("sync_id", Value::Str(sync_id))]);
+        let thread = self.thread.clone();
+        let ns = clock::monotonic_ns();
+        self.push(
+            &StoredEvent::recorded(CLOCK_SYNC, &thread, ns, Body::ClockSync, &args),
+            session,
+            epoch,
+        );
     }
 
-    /// Returns whether the session took it.
+    /// Its sizes become a counter too, which every format and viewer has. Returns whether the session took it.
     pub fn memory_dump(
         &mut self,
         dump: &MemoryDump,
+        process_name: &str,
         session: &mut Session,
         epoch: &mut Epoch,
     ) -> bool {
@@ -75,19 +83,38 @@ impl OwnEvents {
         }
         let mut storage = Vec::new();
         let body = Body::MemoryDump(PackedDump::new(dump, &mut storage));
-        self.push(MEMORY_DUMP, body, &[], session, epoch)
+        let (thread, ns) = (self.thread.clone(), clock::monotonic_ns());
+        let is_taken =
+            self.push(&StoredEvent::recorded(MEMORY_DUMP, &thread, ns, body, &[]), session, epoch);
+
+        let thread =
+            Thread::of(&Process::new(dump.pid, process_name), ThreadId::Number(dump.pid), "");
+        let sizes = sizes(dump);
+        let args =
+            encode_fields(sizes.iter().map(|(name, size)| (name.as_str(), Value::Unsigned(*size))));
+        self.push(
+            &StoredEvent::recorded(DUMPED_SIZES, &thread, ns, Body::Counter, &args),
+            session,
+            epoch,
+        );
+        is_taken
     }
 
-    fn push(
-        &mut self,
-        site: SiteId,
-        body: Body,
-        args: &[u64],
-        session: &mut Session,
-        epoch: &mut Epoch,
-    ) -> bool {
-        let event = StoredEvent::recorded(site, &self.thread, clock::monotonic_ns(), body, args);
+    fn push(&mut self, event: &StoredEvent, session: &mut Session, epoch: &mut Epoch) -> bool {
         let mut sink = Sink::new(&mut self.producer, std::slice::from_mut(session), epoch);
-        sink.push(&event, sink.epoch())
+        sink.push(event, sink.epoch())
     }
+}
+
+fn sizes(dump: &MemoryDump) -> Vec<(String, u64)> {
+    let mut sizes = Vec::new();
+    if let Some(totals) = dump.totals {
+        sizes.push(("resident".into(), totals.resident));
+        sizes.push(("private_footprint".into(), totals.private_footprint()));
+    }
+    for Allocator { name, bytes, objects } in &dump.allocators {
+        sizes.push((name.clone(), *bytes));
+        sizes.extend(objects.map(|count| (format!("{name}{}", memory::OBJECTS_SUFFIX), count)));
+    }
+    sizes
 }

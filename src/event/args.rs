@@ -204,6 +204,18 @@ impl<'a> Args<'a> {
     }
 }
 
+/// For a source that makes its events on the server's side.
+#[cfg(feature = "embedded")]
+pub(crate) fn encode_fields<'a>(
+    fields: impl IntoIterator<Item = (&'a str, Value<'a>)>,
+) -> Vec<u64> {
+    let mut args = Vec::new();
+    for (key, value) in fields {
+        Arg::Field(Key::Inline(key), value).append_to(&mut args);
+    }
+    args
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

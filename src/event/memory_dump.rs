@@ -33,6 +33,20 @@ pub(crate) struct DumpRequest {
     pub is_periodic: bool,
 }
 
+#[cfg(feature = "embedded")]
+impl DumpRequest {
+    pub fn periodic(level: DumpLevel) -> Self {
+        Self { is_periodic: true, ..Self::explicit(level, false) }
+    }
+
+    pub fn explicit(level: DumpLevel, deterministic: bool) -> Self {
+        use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        Self { id: LAST_ID.fetch_add(1, Relaxed) + 1, level, deterministic, is_periodic: false }
+    }
+}
+
 /// It is dropped without a call if the dump cannot be taken.
 pub(crate) type DumpReply = Box<dyn FnOnce(MemoryDump) + Send>;
 
@@ -82,16 +96,4 @@ pub(crate) struct Region {
     pub shared_clean: u64,
     pub shared_dirty: u64,
     pub swapped: u64,
-}
-
-impl MemoryDump {
-    /// The figures that are worth plotting, by name.
-    pub fn sizes(&self) -> impl Iterator<Item = (&str, u64)> {
-        let totals = self.totals.into_iter().flat_map(|totals| {
-            [("resident", totals.resident), ("private_footprint", totals.private_footprint())]
-        });
-        totals.chain(
-            self.allocators.iter().map(|allocator| (allocator.name.as_str(), allocator.bytes)),
-        )
-    }
 }

@@ -9,11 +9,14 @@ mod clock;
 mod event;
 #[cfg(test)]
 pub(crate) mod example;
+pub(crate) mod figure;
 mod flow;
 pub(crate) mod frame_origin;
 pub(crate) mod frame_role;
 mod lanes;
 mod loss;
+#[cfg_attr(not(daemon), allow(dead_code))]
+pub(crate) mod memory;
 pub(crate) mod page;
 mod sample;
 mod span;

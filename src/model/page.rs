@@ -15,12 +15,9 @@ pub(crate) const REQUEST: &str = "page.request";
 /// It lasts from a page's slowest click or key to the next paint.
 pub(crate) const INP: &str = "page.INP";
 
-/// These two are instants, one for each page. Their figure is the argument [`VALUE_KEY`].
+/// These two are [figures](super::figure), one for each page.
 pub(crate) const CLS: &str = "page.CLS";
 pub(crate) const BYTES: &str = "page.bytes";
-pub(crate) const VALUE_KEY: &str = "value";
-/// It is set if the value is only a lower bound.
-pub(crate) const PARTIAL_KEY: &str = "partial";
 pub(crate) const ELEMENT_KEY: &str = "element";
 
 /// Two arguments of a request: when it went out, and when its response began, from its start.

@@ -4,6 +4,7 @@
 //! recordings is always quick.
 
 mod destination;
+mod dumps;
 pub(crate) mod earlier_file;
 mod error;
 mod held_file;

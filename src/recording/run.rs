@@ -15,7 +15,7 @@ use std::{
 use foldhash::HashMap;
 
 use super::{
-    Recorder,
+    EarlierFile, Recorder,
     destination::Destination,
     error::Result,
     held_file::HeldFile,
@@ -31,9 +31,11 @@ use crate::{
         summary::{Question, Summary},
     },
     collector::{SessionHandle, catch_panic},
+    event::memory_dump::MEMORY_INFRA,
     event::{category_filter::METADATA, clock},
     formats::Output,
     model::Trace,
+    model::memory,
     table::TableBuilder,
 };
 
@@ -129,6 +131,9 @@ struct Parts<'a> {
 
 impl Run {
     pub fn finish(self, file: OutputFile) {
+        if self.session.names_category(MEMORY_INFRA) {
+            super::dumps::keep_taking(&self.session);
+        }
         let mut parts = Parts {
             run: &self,
             schedule: Schedule::new(self.recording.plan.clone(), clock::monotonic_ns()),
@@ -175,6 +180,7 @@ impl Run {
         let wants_summary = plan.wants_summary && !report.is_snapshot;
         let mut table = wants_summary.then(TableBuilder::default);
         let mut last = Trace::default();
+        let mut memory_event_count = 0;
         report.held_file_id = file.held_file_id();
         let written = file.write(parts.inspect(|part| {
             if let Some(table) = &mut table {
@@ -182,21 +188,34 @@ impl Run {
             }
             report.is_empty =
                 report.is_empty && part.events().all(|event| event.site.category == METADATA);
+            memory_event_count += memory::count_resident_events(part);
             last = part.clone().without_events();
         }));
         let failure = written.as_ref().err().map(String::as_str).or(self.session.failure());
+        let may_be_dropped = report.is_empty && plan.keeps_earlier_file_if_empty;
+        // Even then it has its command's memory, which a client may want to judge.
+        let unnamed = match &file {
+            OutputFile::Named(file) if may_be_dropped && last.event_count > 0 => {
+                HeldFile::of_finished(&file.partial_path, &self.recorder.held_file_bytes).ok()
+            }
+            _ => None,
+        };
         report.outcome = match failure {
             Some(reason) => Err(file.give_up(reason)),
-            None => file.finish(report.is_empty && plan.keeps_earlier_file_if_empty),
+            None => file.finish(may_be_dropped),
         };
         let last = written.unwrap_or(last);
         report.is_complete = report.outcome.is_ok() && last.is_complete();
-        report.event_count = last.event_count;
+        report.event_count = last.event_count.saturating_sub(memory_event_count);
         report.losses = last.losses;
         report.notices = last.notices;
         report.summary =
             table.map(|table| summarise(table, &mut report.notices).map_err(|it| it.to_string()));
-        if plan.holds_copy
+        let is_dropped =
+            report.outcome.as_ref().is_ok_and(|file| file.earlier_file == Some(EarlierFile::Kept));
+        if is_dropped && !last.command.is_empty() {
+            report.held_copy_id = unnamed.map(|copy| self.recorder.registry().hold(Arc::new(copy)));
+        } else if plan.holds_copy
             && !report.is_snapshot
             && report.held_file_id.is_none()
             && report.outcome.is_ok()

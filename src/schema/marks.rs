@@ -121,7 +121,7 @@ pub(crate) enum ThreadRole {
     States(u32),
     /// It has async spans.
     Lane,
-    /// It has the values of a counter, or the sizes in memory dumps, as spans.
+    /// It has the values of a counter as spans.
     Bars,
 }
 

@@ -15,7 +15,7 @@ pub(crate) mod probe;
 #[cfg(target_os = "linux")]
 pub(crate) mod proc_mount;
 #[cfg(any(daemon, sampler))]
-mod process_exit;
+pub(crate) mod process_exit;
 #[cfg(target_os = "linux")]
 pub(crate) mod process_family;
 #[cfg(target_os = "linux")]

@@ -1,4 +1,4 @@
-//! Waits for a process that is not our child to end, and asks the kernel how it did.
+//! Waits for a process to end, whether or not it is our child, and asks the kernel how it did.
 #![allow(unsafe_code)]
 
 use std::{
@@ -16,6 +16,32 @@ use rustix::process::{Pid, PidfdFlags};
 use tokio::net::unix::pipe;
 
 use super::proc_mount;
+
+#[cfg(daemon)]
+#[derive(Clone, Copy)]
+pub(crate) struct Reaped {
+    pub pid: u32,
+    pub status: ExitStatus,
+    /// The most resident memory that it had, or any descendant that was waited for.
+    pub peak_bytes: u64,
+}
+
+/// Takes any one child that has ended. It does not wait.
+#[cfg(daemon)]
+pub(crate) fn reap_child() -> std::io::Result<Option<Reaped>> {
+    // SAFETY: the structure has only integers.
+    let (mut status, mut usage) = (0, unsafe { mem::zeroed::<libc::rusage>() });
+    // SAFETY: both pointers are to values that outlive the call.
+    match unsafe { libc::wait4(-1, &mut status, libc::WNOHANG, &mut usage) } {
+        ..0 => Err(std::io::Error::last_os_error()),
+        0 => Ok(None),
+        pid => Ok(Some(Reaped {
+            pid: pid.cast_unsigned(),
+            status: ExitStatus::from_raw(status),
+            peak_bytes: usage.ru_maxrss as u64 * 1024,
+        })),
+    }
+}
 
 /// Once this is open, the process's status can be had even after it has been reaped.
 pub(super) fn open(pid: u32) -> Option<OwnedFd> {

@@ -11,7 +11,7 @@ use super::process_family;
 use crate::{
     collector::{Collector, Sink, Source},
     event::{
-        args::{Arg, Encode, Key},
+        args::encode_fields,
         category_filter::METADATA,
         clock,
         site::{Site, SiteId},
@@ -131,7 +131,8 @@ impl Source for SuiteSource {
             fields.extend(
                 launching_tid.map(|tid| (suite::LAUNCHER_THREAD_KEY, Value::Unsigned(tid.into()))),
             );
-            let (site, args) = (self.site(METADATA, suite::LAUNCH, ("", 0), sink), encode(fields));
+            let (site, args) =
+                (self.site(METADATA, suite::LAUNCH, ("", 0), sink), encode_fields(fields));
             sink.push(
                 &StoredEvent::recorded(
                     site,
@@ -179,7 +180,7 @@ impl SuiteSource {
             id: Some(SpanId::next()),
             ..Span::lasting(news.end_ns.saturating_sub(news.start_ns))
         };
-        let (site, args) = (self.site(suite::CATEGORY, name, place, sink), encode(fields));
+        let (site, args) = (self.site(suite::CATEGORY, name, place, sink), encode_fields(fields));
         let event =
             StoredEvent::recorded(site, &self.thread, news.start_ns, Body::Span(span), &args);
         sink.push(&StoredEvent { track: Track::Async(None), ..event }, sink.epoch());
@@ -204,12 +205,4 @@ impl SuiteSource {
             SiteId::from_index(sink.sites().len() - 1)
         })
     }
-}
-
-fn encode<'a>(fields: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> Vec<u64> {
-    let mut args = Vec::new();
-    for (key, value) in fields {
-        Arg::Field(Key::Inline(key), value).append_to(&mut args);
-    }
-    args
 }

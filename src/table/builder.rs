@@ -16,6 +16,8 @@ use super::{
 };
 use crate::{
     event::site::Site,
+    model::figure,
+    model::memory,
     model::{self, Body, Event, Fields, Span, Trace, Track, is_error_level, page, suite},
 };
 
@@ -116,15 +118,15 @@ impl TableBuilder {
                 self.rows.push(&NewRow { kind: Kind::SAMPLE, site, payload: &self.payload, ..row });
             }
             Body::Counter => {
+                let role = if event.name == memory::RESIDENT { Role::Curve } else { Role::Counter };
                 for (key, value) in event.series() {
-                    let site =
-                        self.sites.index_of(event.site, &event.series_name(key), Role::Counter);
+                    let site = self.sites.index_of(event.site, &event.series_name(key), role);
                     let payload = &value.as_f64().unwrap_or_default().to_ne_bytes();
                     self.rows.push(&NewRow { kind: Kind::READING, site, payload, ..row });
                 }
             }
-            Body::Instant { .. } if page::is_page_figure(&event.site.category, event.name) => {
-                self.add_page_figure(row, event);
+            Body::Instant { .. } if figure::is_figure(&event.site.category, event.name) => {
+                self.add_figure(row, event);
             }
             Body::Instant { .. } if event.name == suite::LAUNCH => _ = self.launches.add(event),
             Body::Instant { parent } => {
@@ -153,12 +155,12 @@ impl TableBuilder {
     }
 
     /// It is a reading that has arguments.
-    fn add_page_figure(&mut self, row: NewRow, event: &Event) {
+    fn add_figure(&mut self, row: NewRow, event: &Event) {
         let value =
-            event.field(page::VALUE_KEY).and_then(|value| value.as_f64()).unwrap_or_default();
+            event.field(figure::VALUE_KEY).and_then(|value| value.as_f64()).unwrap_or_default();
         let site = self.sites.index_of(event.site, event.name, Role::Counter);
         let span =
-            Span { is_unfinished: event.field(page::PARTIAL_KEY).is_some(), ..Span::default() };
+            Span { is_unfinished: event.field(figure::PARTIAL_KEY).is_some(), ..Span::default() };
         self.fields.clear();
         for (key, value) in event.own_fields() {
             self.fields.push(key, value);

@@ -40,6 +40,8 @@ pub(crate) enum Role {
     /// One that a test makes itself.
     TestRequest,
     Test,
+    /// A process's resident memory. It is read only when it changes, so its readings are for drawing alone.
+    Curve,
     Counter,
     Function,
     Panic,

@@ -164,7 +164,8 @@ fn triggers_repeat_in_either_spelling() {
         json!({ "mode": "light", "type": "periodic_interval", "minTimeBetweenDumpsMs": 10 }),
     ] {
         let mut client = start(&server, json!({ "triggers": [trigger] }));
-        eventually(|| client.wait_for("Tracing.bufferUsage")["eventCount"].as_u64() >= Some(3));
+        // Each dump is two events, since its sizes are a counter too.
+        eventually(|| client.wait_for("Tracing.bufferUsage")["eventCount"].as_u64() >= Some(6));
         let trace = client.end();
         let dumps = trace.all("v", "periodic_interval");
         assert!(dumps.len() >= 3 && dumps.windows(2).all(|pair| pair[0]["id"] != pair[1]["id"]));

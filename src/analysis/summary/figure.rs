@@ -42,6 +42,8 @@ pub(crate) enum Unseen {
     Stacks,
     #[error("other work was going on in that process, and its samples do not say whose they are")]
     Concurrency,
+    #[error("a process ended while its memory was growing")]
+    Exit,
 }
 
 impl Unseen {
@@ -59,6 +61,7 @@ impl Unseen {
                  and runs on the threads of a sampled process or has its polls recorded"
             }
             Self::Concurrency => "Judge a function instead, or send the requests one at a time",
+            Self::Exit => "Record that program as the command, or judge all the processes together",
             Self::Stacks => {
                 "Judge a span around it instead, or record as root with a higher --sample-rate"
             }

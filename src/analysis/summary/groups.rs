@@ -8,7 +8,7 @@ use super::{Question, SummaryRow, percentiles, sums};
 use crate::{
     analysis::select::{FILE, SelectError, Selected, Split},
     bounded::Column,
-    table::{Kind, MAX_NAMES, Table},
+    table::{Kind, MAX_NAMES, Role, Table},
 };
 
 const MAX_GROUPS: usize = 3 * MAX_NAMES;
@@ -36,7 +36,8 @@ impl Groups {
         // It saves hashing a category's text for every span.
         let mut number_by_site = HashMap::default();
         for (index, (row, number)) in table.rows().iter().zip(numbers.iter_mut()).enumerate() {
-            if matches!(row.kind, Kind::SAMPLE | Kind::INSTANT) || !selected.has(index) {
+            let is_measure = || row.kind == Kind::READING && table.site(row).role == Role::Counter;
+            if !(row.kind.has_duration() || is_measure()) || !selected.has(index) {
                 continue;
             }
             let part = split.part_of(index);

@@ -2,9 +2,12 @@
 
 use std::{collections::BTreeSet, io};
 
+use foldhash::HashMap;
+
 use super::{Histogram, Question, Statistic, SummaryRow, groups::Groups};
 use crate::{
     bounded::Column,
+    model::figure,
     table::{Kind, Role, Table},
 };
 
@@ -20,24 +23,31 @@ pub(super) fn add(table: &Table, groups: &mut Groups, question: &Question) -> io
     }
     let mut values = Column::<u64>::zeroed(value_count)?;
     let mut values = &mut values[..];
+    // By group, those that its partial readings have.
+    let mut upper_bounds = HashMap::<usize, Vec<f64>>::default();
     for (index, row) in table.rows().iter().enumerate() {
         let Some(group) = group_of(index) else { continue };
         let place = &mut next_places[group][usize::from(row.is_unfinished())];
         values[*place] =
             if row.kind == Kind::READING { table.reading(row).to_bits() } else { row.duration_ns };
         *place += 1;
+        if row.kind == Kind::READING && row.is_unfinished() {
+            let bound = table.argument(row, figure::AT_MOST_KEY).and_then(|value| value.as_f64());
+            upper_bounds.entry(group).or_default().extend(bound);
+        }
     }
 
     let asked = || question.figures.iter().map(|&(_, statistic)| statistic);
     let of_spans: BTreeSet<_> = Statistic::TIMED.into_iter().chain(asked()).collect();
     let of_counters: BTreeSet<_> = Statistic::MEASURED.into_iter().chain(asked()).collect();
-    for sum in sums {
+    for (group, sum) in sums.iter_mut().enumerate() {
         let own = values.split_off_mut(..sum.count as usize).unwrap_or_default();
         if sum.role == Role::Counter {
             let readings: &mut [f64] = bytemuck::cast_slice_mut(own);
-            if sum.unfinished > 0 {
-                let whole = &mut readings[..(sum.count - sum.unfinished) as usize];
-                let greatest = select(whole, sum.count as usize, &of_counters, f64::total_cmp);
+            if let Some(mut bounded) = upper_bounds.remove(&group) {
+                bounded.extend(&readings[..(sum.count - sum.unfinished) as usize]);
+                let greatest =
+                    select(&mut bounded, sum.count as usize, &of_counters, f64::total_cmp);
                 sum.at_most_ns =
                     greatest.map(|(statistic, value)| (statistic, value.ceil() as u64)).collect();
             }

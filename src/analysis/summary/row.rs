@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Figure, Histogram, Statistic, Unseen};
 use crate::{
     analysis::select::By,
-    model::is_name_of,
+    model::{is_name_of, memory},
     table::{OTHER_CATEGORIES, Role},
 };
 
@@ -89,6 +89,7 @@ impl SummaryRow {
     pub fn unit(&self, statistic: Statistic) -> Unit {
         match self.role {
             _ if statistic == Statistic::Count => Unit::Number,
+            Role::Counter if memory::is_size(&self.name) => Unit::Bytes,
             Role::Counter if self.name.to_lowercase().contains("bytes") => Unit::Bytes,
             Role::Counter => Unit::Number,
             _ => Unit::Time,
@@ -109,6 +110,9 @@ impl SummaryRow {
         let greatest = self.at_most_ns.get(&statistic).map(|&ns| ns as f64);
         let needs_samples = Statistic::SAMPLED.contains(&statistic) || self.role == Role::Function;
         match greatest {
+            _ if self.unfinished > 0 && self.name == memory::PEAK => {
+                Figure::at_least(seen, greatest, Unseen::Exit)
+            }
             _ if self.unfinished > 0 => Figure::at_least(seen, greatest, Unseen::Ends),
             _ if needs_samples && self.has_unmatched_spans => {
                 Figure::at_least(seen, None, Unseen::Threads)

@@ -35,12 +35,11 @@ function drawOverviews(strip, shownOverview, shownTime) {
 }
 
 /**
- * A counter's bar has its value, and a memory dump's has the resident bytes.
  * @param {Bar} bar
  * @returns {number}
  */
 function barValue(bar) {
-  return Number(bar.args?.value ?? bar.args?.['resident bytes']) || 0;
+  return Number(bar.args?.value) || 0;
 }
 
 /**

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     bounded::Aging,
-    event::{category_filter::METADATA, memory_dump::MemoryDump},
+    event::category_filter::METADATA,
     model::{Body, Event, Label, Parts, Sample, Trace, Track, Value},
     schema::{
         fxt::{STACK_KEY, blob_name},
@@ -95,11 +95,8 @@ impl Canvas for Writer<'_> {
                 self.with_arguments(EventKind::Instant, event, place);
             }
             (Body::Sample(sample), _) => self.sample(event, &sample, place),
-            (Body::MemoryDump(dump), _) => {
-                if let Some(dump) = dump.unpack() {
-                    self.memory(event, &dump);
-                }
-            }
+            // A dump's sizes are a counter too, and the format has no place for the rest.
+            (Body::MemoryDump(_), _) => {}
             (Body::FlowPoint(_) | Body::Unmodelled { .. } | Body::OriginalOnly, _) => {}
         }
         if self.records.bytes.len() >= FLUSH_BYTES { self.flush() } else { Ok(()) }
@@ -207,21 +204,6 @@ impl Writer<'_> {
         let thread = (place.pid, place.tid);
         let arguments = [(STACK_KEY, Value::Str(&stack))];
         self.records.event(EventKind::Instant, thread, names(event), event.start_ns, &arguments);
-    }
-
-    fn memory(&mut self, event: &Event, dump: &MemoryDump) {
-        let sizes: Vec<_> =
-            dump.sizes().map(|(name, bytes)| (name, Value::Unsigned(bytes))).collect();
-        let names = [event.site.category.as_str(), "memory"];
-        for series in sizes.chunks(MAX_ARGUMENTS) {
-            self.records.event(
-                EventKind::Counter(0),
-                (dump.pid, dump.pid),
-                names,
-                event.start_ns,
-                series,
-            );
-        }
     }
 }
 

@@ -5,7 +5,6 @@ use std::io;
 use super::event_writer::{EventWriter, Head, Phase};
 use crate::{
     bounded::Aging,
-    event::memory_dump::MemoryDump,
     formats::drawing::{DrawnThread, ThreadIds},
     model::{Event, Label, Value},
     schema::{
@@ -59,23 +58,6 @@ impl Bars {
             self.add(Series { pid: event.pid, category, label }, bar, ids, out)?;
         }
         Ok(())
-    }
-
-    pub fn memory(
-        &mut self,
-        dump: &MemoryDump,
-        event: &Event,
-        ids: &mut ThreadIds,
-        out: &mut EventWriter,
-    ) -> io::Result<()> {
-        let title = dump.totals.map_or("memory".into(), |totals| {
-            format!("memory = {:.1} MB", totals.resident as f64 / f64::from(1 << 20))
-        });
-        let args =
-            dump.sizes().map(|(name, bytes)| (format!("{name} bytes"), Value::Unsigned(bytes)));
-        let series =
-            Series { pid: dump.pid, category: event.site.category.clone(), label: "memory".into() };
-        self.add(series, Bar { title, args: args.collect(), since_ns: event.start_ns }, ids, out)
     }
 
     fn add(

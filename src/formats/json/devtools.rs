@@ -148,7 +148,6 @@ impl Canvas for DevTools<'_, '_> {
             Body::Sample(sample) => return self.profiles.add(event, &sample, place, self.out),
             Body::MemoryDump(dump) => {
                 let Some(dump) = dump.unpack() else { return Ok(()) };
-                self.bars.memory(&dump, event, ids, self.out)?;
                 return memory_dump::write(&dump, head, self.out);
             }
             Body::Unmodelled { phase } => {

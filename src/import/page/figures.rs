@@ -8,7 +8,10 @@ use super::{
     milestones::Page,
     requests::Exchange,
 };
-use crate::model::{Fields, Track, Value, page};
+use crate::{
+    model::figure,
+    model::{Fields, Track, Value, page},
+};
 
 /// Cumulative Layout Shift is the sum of the worst burst of shifts. These bound a burst.
 const MAX_GAP_NS: i64 = 1_000_000_000;
@@ -119,7 +122,7 @@ pub(super) fn instants(
             score,
             element.map(|name| (page::ELEMENT_KEY, Value::Str(name))),
         ));
-        let partial = has_unfinished_request.then_some((page::PARTIAL_KEY, Value::Bool(true)));
+        let partial = has_unfinished_request.then_some((figure::PARTIAL_KEY, Value::Bool(true)));
         instants.push(instant(page::BYTES, page, Value::Unsigned(bytes), partial));
     }
     instants
@@ -133,7 +136,7 @@ fn instant(
 ) -> PageSpan {
     let mut fields = Fields::default();
     for (key, value) in
-        [(page::VALUE_KEY, figure), ("url", Value::Str(&page.url))].into_iter().chain(detail)
+        [(figure::VALUE_KEY, figure), ("url", Value::Str(&page.url))].into_iter().chain(detail)
     {
         fields.push(key, value);
     }

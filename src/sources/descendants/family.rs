@@ -28,12 +28,14 @@ struct Member {
 }
 
 impl Family {
-    pub fn update(&mut self, now: Instant) {
+    /// Gives the new members.
+    pub fn update(&mut self, now: Instant) -> Vec<u32> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids: HashSet<u32> =
             entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
         self.members.retain(|pid, _| pids.contains(pid));
         self.strangers.retain(|pid| pids.contains(pid));
+        let mut new_members = Vec::new();
         for pid in pids {
             if self.members.contains_key(&pid) || self.strangers.contains(&pid) || is_helper(pid) {
                 continue;
@@ -45,10 +47,12 @@ impl Family {
                 Some(0) => _ = self.strangers.insert(pid),
                 Some(_) => {
                     self.members.insert(pid, Member { parent, found: now, next_search: Some(now) });
+                    new_members.push(pid);
                 }
                 None => {}
             }
         }
+        new_members
     }
 
     pub fn pids(&self) -> impl Iterator<Item = u32> {

@@ -6,7 +6,9 @@
 //! missing.
 
 mod family;
+mod pacing;
 mod requests;
+mod resident;
 mod sdk_signs;
 mod sender;
 mod senders;
@@ -23,14 +25,15 @@ use std::{
 
 use foldhash::HashSet;
 use parking_lot::Mutex;
-use rustix::time::{ClockId, clock_gettime};
 
 pub(crate) use self::family::is_descendant;
 use self::{
+    pacing::Pacing,
+    resident::ResidentMemory,
     sender::{Sender, stat_if_running},
     senders::{Exporter, Senders},
 };
-use super::{proc_mount, suite::Suite};
+use super::{proc_mount, process_exit::Reaped, process_family, suite::Suite};
 use crate::{
     collector::{Arrival, Collector, Ending, Sink, Source, Stop},
     event::{clock, endings::SIGNAL_STATUS_BASE},
@@ -42,7 +45,6 @@ use crate::{
 /// themselves would slow a busy program.
 pub(crate) const EXPORT_DELAY: Duration = Duration::from_millis(50);
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
-/// Where there are very many sockets or processes, looks are spaced out to this share of a core.
 const MAX_CPU_SHARE: f64 = 0.05;
 /// A process that is younger than this may be a producer that has yet to join.
 const START_UP_TIME: Duration = Duration::from_millis(300);
@@ -54,6 +56,7 @@ pub(crate) struct Descendants {
     senders: Arc<Mutex<Senders>>,
     run: Mutex<Run>,
     pub suite: Suite,
+    resident: ResidentMemory,
 }
 
 /// What the probes and the other producers of the current command have done.
@@ -95,7 +98,11 @@ impl Descendants {
             senders: Arc::new(Mutex::new(Senders::new(format!("http://{command_port}")))),
             run: Mutex::default(),
             suite: Suite::join(collector),
+            resident: ResidentMemory::join(collector),
         });
+        if descendants.can_look {
+            descendants.resident.keep_looking()?;
+        }
         collector.add_unlisted_source(Box::new(Gaps(descendants.senders.clone())));
         let watched = Arc::downgrade(&descendants);
         thread::Builder::new()
@@ -108,7 +115,15 @@ impl Descendants {
     pub fn begin_run(&self) {
         self.senders.lock().forget_ended();
         self.suite.begin_run();
+        self.resident.forget_ended();
         self.run.lock().failure_statuses.clear();
+    }
+
+    /// Call it as soon as the command has been started, since it may be over by the next look.
+    pub fn note_started(&self, pid: u32, name: &str) {
+        if self.can_look {
+            self.resident.note_started(pid, name);
+        }
     }
 
     pub fn has_had_producer(&self) -> bool {
@@ -233,7 +248,10 @@ impl Descendants {
         }
     }
 
-    pub fn note_reaped(&self, pid: u32, status: ExitStatus) {
+    pub fn note_reaped(&self, Reaped { pid, status, peak_bytes }: Reaped) {
+        if !process_family::is_helper(pid) {
+            self.resident.note_reaped(pid, peak_bytes);
+        }
         if let Some(sender) = self.senders.lock().get(pid) {
             sender.status = Some(status);
         }
@@ -289,15 +307,10 @@ fn instant_at(monotonic_ns: u64) -> Instant {
 
 fn keep_looking(descendants: &Weak<Descendants>) {
     mark_as_server_thread();
-    let cpu_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
-    let mut last_cost = Duration::ZERO;
+    let mut pacing = Pacing::new(MAX_CPU_SHARE);
     while let Some(descendants) = descendants.upgrade().filter(|it| it.can_look) {
-        let before = cpu_time();
         descendants.senders.lock().look();
-        let cost = cpu_time() - before;
-        // One costly look, as the first always is, must not put off the next.
-        thread::sleep(LOOK_INTERVAL.max(cost.min(last_cost).div_f64(MAX_CPU_SHARE)));
-        last_cost = cost;
+        pacing.rest(LOOK_INTERVAL);
     }
 }
 

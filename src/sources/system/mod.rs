@@ -29,7 +29,7 @@ use self::{
 use crate::{
     collector::{Arrival, Refusal, RefusalKind, SessionId, Sink, Source, Stop, SystemConfig},
     event::{
-        args::{Arg, Encode, Key},
+        args::encode_fields,
         category_filter::THREAD_STATE,
         clock,
         site::{Site, SiteId},
@@ -187,8 +187,7 @@ impl System {
                 self.processes.report(&process, sink)
             }
             Report::Reading(thread, ns, gauge, value) => {
-                let mut args = Vec::new();
-                Arg::Field(Key::Inline("value"), value).append_to(&mut args);
+                let args = encode_fields([("value", value)]);
                 push(State::ALL.len() + gauge as usize, &thread, ns, Body::Counter, &args);
             }
             Report::Switch(thread, ns, state) if ns <= self.until_ns => {

@@ -1,16 +1,11 @@
 //! A process that writes no events, and is a target only so that it can be sampled and measured.
 
-use procfs::process::Process;
-
 use super::{pid_namespace, proc_mount, process_exit, process_family, process_status};
 use crate::{
     collector::{Admission, Arrival, Collector, Sink, Source, Target},
     event::memory_dump::{DumpRequest, MemoryDump},
     probe::memory,
 };
-
-/// The kernel keeps only this much of a process's name.
-const KERNEL_NAME_BYTES: usize = 15;
 
 struct Watched;
 
@@ -45,7 +40,7 @@ pub(crate) fn join(
     if process_id != pid {
         return Err(format!("{pid} is a thread; its process is {process_id}"));
     }
-    let name = process_name(pid).ok_or_else(missing)?;
+    let name = process_status::name(pid).ok_or_else(missing)?;
     // A process that has joined already is listed only under the name that it gave.
     let joined = collector.directory().producers().into_iter().find(|producer| producer.pid == pid);
     let joined_name = joined.as_ref().map(|producer| producer.target.name());
@@ -74,16 +69,4 @@ pub(crate) fn dump_memory(pids: &[u32], except: &[u32], request: DumpRequest) ->
     let dumps = others.map(|pid| memory::dump_from_outside(pid, request));
     // A process that has ended has no memory.
     dumps.filter(|dump| dump.totals.is_some_and(|totals| totals.resident > 0)).collect()
-}
-
-/// A name that the kernel has cut is completed from the executable's.
-fn process_name(pid: u32) -> Option<String> {
-    let process = Process::new(pid.cast_signed()).ok()?;
-    let name = process.stat().ok()?.comm;
-    let executable = process.exe().unwrap_or_default();
-    let file_name = executable.file_name().unwrap_or_default().as_encoded_bytes();
-    let is_cut = file_name
-        .get(..KERNEL_NAME_BYTES)
-        .is_some_and(|start| String::from_utf8_lossy(start) == name);
-    Some(if is_cut { String::from_utf8_lossy(file_name).into() } else { name })
 }

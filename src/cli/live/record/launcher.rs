@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::process::{Pid, Signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::{
@@ -40,7 +40,7 @@ use crate::{
         inventory::{GetProviders, GetTargets},
         recording::{FileReport, Started},
     },
-    sources::{browsers::Browsers, descendants::Descendants},
+    sources::{browsers::Browsers, descendants::Descendants, process_exit},
 };
 
 /// A script may end just after it has signalled or started a process of its own.
@@ -182,8 +182,7 @@ impl Launcher {
         );
         let supervised = supervised.map(|(pid, status)| {
             wait_for_stragglers(&self.descendants, &self.runtime_setup);
-            let name = Path::new(command.get_program()).file_name().unwrap_or_default();
-            self.descendants.end_run(pid, &name.to_string_lossy(), status);
+            self.descendants.end_run(pid, &program_name(&command), status);
             let killed = status.signal().map(status_of_signal);
             killed.unwrap_or(status.code().unwrap_or(1) as Status)
         });
@@ -245,6 +244,7 @@ fn supervise(
     was_interrupted: &mut bool,
 ) -> io::Result<(u32, ExitStatus)> {
     let child = command.spawn()?;
+    descendants.note_started(child.id(), &program_name(command));
     let mut is_recording = true;
     loop {
         while let Some((pid, status)) = reap(descendants)? {
@@ -271,10 +271,13 @@ fn supervise(
 
 /// Takes the status of a child that has ended: the command, or an orphan that this process adopted.
 fn reap(descendants: &Descendants) -> io::Result<Option<(u32, ExitStatus)>> {
-    let Some((pid, status)) = rustix::process::wait(WaitOptions::NOHANG)? else { return Ok(None) };
-    let (pid, status) = (pid.as_raw_pid().cast_unsigned(), ExitStatus::from_raw(status.as_raw()));
-    descendants.note_reaped(pid, status);
-    Ok(Some((pid, status)))
+    let Some(reaped) = process_exit::reap_child()? else { return Ok(None) };
+    descendants.note_reaped(reaped);
+    Ok(Some((reaped.pid, reaped.status)))
+}
+
+fn program_name(command: &Command) -> String {
+    Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy().into()
 }
 
 fn wait_for_stragglers(descendants: &Descendants, runtime_setup: &RuntimeSetup) {

@@ -3,6 +3,7 @@
 mod capture;
 mod interrupts;
 mod launcher;
+mod memory_only;
 mod private_daemon;
 mod request;
 mod watch;
@@ -167,12 +168,16 @@ impl Record {
         let companions = Companions { urls: &attach, pids: &pids, browsers };
         let mut launcher = Launcher::start(&request.capture, &runtime_setup, companions)?;
         let started = request.start(&mut launcher.client, Mode::Streaming, false, &command)?;
-        let Outcome { status, report, was_interrupted } =
+        let Outcome { status, mut report, was_interrupted } =
             launcher.run(launcher.command(&command), started, request.output_file())?;
         let stop_signals = StopSignals::hold()?;
         // A signal that the command took may have reached us a moment after it ended.
         let late_signal = if was_interrupted { None } else { launcher.late_signal() };
         let (stragglers, empty_hint) = (launcher.stragglers()?, launcher.empty_hint()?);
+        let copy = match &mut report {
+            Ok(report) => memory_only::rescue(&mut launcher.client, report)?,
+            Err(_) => None,
+        };
         // Its temporary files must be gone before a signal may end us.
         drop(launcher);
         if let Some(signal) = late_signal {
@@ -186,7 +191,7 @@ impl Record {
                     "These processes outlived the command, and were cut off: {stragglers:?}"
                 ));
             }
-            Ok((common.conclude(&mut report, None, &summary, empty_hint)?, report))
+            Ok((common.conclude(&mut report, copy.as_deref(), &summary, empty_hint)?, report))
         });
         // The command's own failure is what a job most needs to hear of.
         Ok(match concluded {
@@ -241,7 +246,9 @@ impl Common {
         }
         let table = match report.earlier_file {
             // The file is then not this recording's, whose trace was empty.
-            Some(EarlierFile::Kept) => Archive::for_table().into_table().map_err(Into::into),
+            Some(EarlierFile::Kept) if copy.is_none() => {
+                Archive::for_table().into_table().map_err(Into::into)
+            }
             _ => reading::read_table(
                 &[copy.unwrap_or(report.output_file.as_ref()).into()],
                 Progress::Shown,

@@ -1,12 +1,6 @@
 //! Memory dumps: those that a client requests, and those that `memoryDumpConfig` repeats.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
@@ -56,8 +50,7 @@ impl DumpConfig {
         self.triggers.iter().map(|&Trigger { level, interval }| {
             let session = Arc::downgrade(session);
             Task::repeat(interval, move || {
-                let request =
-                    DumpRequest { id: next_id(), level, deterministic: false, is_periodic: true };
+                let request = DumpRequest::periodic(level);
                 let session = session.upgrade();
                 async move {
                     _ = spawn_blocking(move || {
@@ -110,11 +103,6 @@ impl FromParam for Trigger {
     }
 }
 
-fn next_id() -> u64 {
-    static LAST: AtomicU64 = AtomicU64::new(0);
-    LAST.fetch_add(1, Relaxed) + 1
-}
-
 pub(super) async fn request_dump(call: &mut Call<'_>) -> Reply {
     let deterministic = call.params.flag("deterministic")?;
     let level = call.params.optional("levelOfDetail")?.unwrap_or(DumpLevel::Detailed);
@@ -122,7 +110,7 @@ pub(super) async fn request_dump(call: &mut Call<'_>) -> Reply {
         .filter(|running| running.dumps.allows(level))
         .map(|running| running.session.clone())
         .collect();
-    let request = DumpRequest { id: next_id(), level, deterministic, is_periodic: false };
+    let request = DumpRequest::explicit(level, deterministic);
     let dump =
         move || sessions.iter().filter(|session| session.dump_memory(request, TIMEOUT)).count();
     let success = spawn_blocking(dump).await? > 0;

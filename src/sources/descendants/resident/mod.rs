@@ -1,0 +1,349 @@
+//! The resident memory of each process of a command, read from outside.
+//!
+//! The kernel keeps a process's peak, so no spike falls between two looks. It forgets that at the exit, though, and
+//! tells only whoever reaps a process the highest peak among it and its descendants. So a process that is growing
+//! is looked at more often, and that highest peak settles what the last look could not.
+
+mod curve;
+
+use std::{
+    fs::File,
+    mem,
+    os::unix::fs::FileExt,
+    process,
+    sync::{Arc, Weak},
+    thread,
+    time::{Duration, Instant},
+};
+
+use foldhash::HashMap;
+use memchr::memmem;
+use parking_lot::Mutex;
+
+use self::curve::{Curve, Reading};
+use super::{family::Family, pacing::Pacing};
+use crate::{
+    collector::{Arrival, Collector, Sink, Source},
+    event::{
+        args,
+        category_filter::METADATA,
+        clock,
+        site::{Site, SiteId},
+        value::Value,
+    },
+    model::{Body, Process, ProducerKind, StoredEvent, Thread, ThreadId, figure, memory},
+    probe::thread::mark_as_server_thread,
+    sources::process_status,
+};
+
+const LOOK_INTERVAL: Duration = Duration::from_millis(10);
+const LOOK_INTERVAL_WHILE_GROWING: Duration = Duration::from_millis(2);
+const MAX_CPU_SHARE: f64 = 0.02;
+/// Less than this between two looks is no growth. The kernel's counts are not much finer.
+const NOISE_BYTES: u64 = 512 << 10;
+const SITES: [&str; 3] = [memory::RESIDENT, memory::PEAK, memory::GROWTH];
+
+#[derive(Clone)]
+pub(super) struct ResidentMemory(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    family: Family,
+    /// The kernel's latest pid at the last search for new processes.
+    latest_pid: Option<Vec<u8>>,
+    running: HashMap<u32, Running>,
+    ended: Vec<Figures>,
+    /// The highest peak that reaping has told of.
+    reaped_peak_bytes: u64,
+    /// A child of ours begins as a copy of us, so a peak below our own may not be the command's.
+    own_peak_bytes: u64,
+    points: Vec<(Arc<Thread>, Reading)>,
+}
+
+struct Running {
+    status: File,
+    thread: Arc<Thread>,
+    /// As the kernel has it, which changes with the program.
+    short_name: Vec<u8>,
+    curve: Curve,
+    peak_bytes: u64,
+    is_growing: bool,
+}
+
+#[derive(Clone)]
+struct Figures {
+    thread: Arc<Thread>,
+    start_ns: u64,
+    peak_bytes: u64,
+    growth_bytes: u64,
+    /// It ended while it grew, so its peak may have been higher.
+    is_partial: bool,
+}
+
+/// What `/proc/PID/status` says.
+struct Status {
+    short_name: Vec<u8>,
+    resident_bytes: u64,
+    peak_bytes: u64,
+}
+
+impl ResidentMemory {
+    pub fn join(collector: &Collector) -> Self {
+        let this = Self(Arc::default());
+        collector.add_unlisted_source(Box::new(this.clone()));
+        this
+    }
+
+    pub fn keep_looking(&self) -> std::io::Result<()> {
+        let state = Arc::downgrade(&self.0);
+        let builder = thread::Builder::new().name("cdp-trace-rss".into());
+        builder.spawn(move || keep_looking(&state)).map(drop)
+    }
+
+    pub fn forget_ended(&self) {
+        let mut state = self.0.lock();
+        state.ended.clear();
+        state.reaped_peak_bytes = 0;
+    }
+
+    pub fn note_started(&self, pid: u32, name: &str) {
+        let mut state = self.0.lock();
+        let own = process_status::read(process::id()).and_then(|status| status.vmhwm);
+        state.own_peak_bytes = own.unwrap_or(0) * 1024;
+        state.add(pid);
+        if !state.running.contains_key(&pid) {
+            let (thread, start_ns) = (main_thread(pid, name), clock::monotonic_ns());
+            let unseen =
+                Figures { thread, start_ns, peak_bytes: 0, growth_bytes: 0, is_partial: true };
+            state.ended.push(unseen);
+        }
+    }
+
+    /// `peak_bytes` is the highest among that process and the descendants that it has waited for.
+    pub fn note_reaped(&self, pid: u32, peak_bytes: u64) {
+        let mut state = self.0.lock();
+        state.look(|_| true);
+        state.reaped_peak_bytes = state.reaped_peak_bytes.max(peak_bytes);
+        let seen_bytes = state.ended.iter().map(|ended| ended.peak_bytes).max().unwrap_or(0);
+        if peak_bytes <= state.own_peak_bytes.max(seen_bytes) {
+            return;
+        }
+        // No look saw that peak. It is the largest process's among those that ended growing, and failing
+        // that, it is the reaped one's, as `time` would have it.
+        let is_near = |ended: &Figures| ended.peak_bytes + NOISE_BYTES >= peak_bytes;
+        let is_reaped = |ended: &Figures| ended.thread.id == ThreadId::Number(pid);
+        let candidates =
+            state.ended.iter_mut().filter(|it| it.is_partial || is_near(it) || is_reaped(it));
+        let Some(largest) =
+            candidates.max_by_key(|it| (it.is_partial || is_near(it), it.peak_bytes))
+        else {
+            return;
+        };
+        (largest.peak_bytes, largest.is_partial) = (peak_bytes, false);
+    }
+}
+
+fn keep_looking(state: &Weak<Mutex<State>>) {
+    mark_as_server_thread();
+    let mut pacing = Pacing::new(MAX_CPU_SHARE);
+    let mut next_search = Instant::now();
+    while let Some(shared) = state.upgrade() {
+        let mut state = shared.lock();
+        let is_due = Instant::now() >= next_search;
+        if is_due {
+            state.find_new();
+        }
+        state.look(|running| is_due || running.is_growing);
+        let is_any_growing = state.running.values().any(|running| running.is_growing);
+        drop(state);
+        if is_due {
+            next_search = Instant::now() + LOOK_INTERVAL;
+        }
+        pacing.rest(if is_any_growing { LOOK_INTERVAL_WHILE_GROWING } else { LOOK_INTERVAL });
+    }
+}
+
+impl State {
+    fn find_new(&mut self) {
+        // Listing the processes takes much longer than asking whether any has been started.
+        let latest_pid = std::fs::read("/proc/sys/kernel/ns_last_pid").ok();
+        if latest_pid.is_some() && mem::replace(&mut self.latest_pid, latest_pid) == self.latest_pid
+        {
+            return;
+        }
+        for pid in self.family.update(Instant::now()) {
+            self.add(pid);
+        }
+    }
+
+    fn add(&mut self, pid: u32) {
+        if !self.running.contains_key(&pid)
+            && let Ok(file) = File::open(format!("/proc/{pid}/status"))
+            && let Some(status) = Status::read(&file)
+        {
+            let reading = Reading { ns: clock::monotonic_ns(), bytes: status.resident_bytes };
+            let running = Running {
+                status: file,
+                thread: main_thread(pid, &process_status::name(pid).unwrap_or_default()),
+                short_name: status.short_name,
+                curve: Curve::new(reading),
+                peak_bytes: status.peak_bytes,
+                is_growing: true,
+            };
+            self.running.insert(pid, running);
+        }
+    }
+
+    fn look(&mut self, is_wanted: impl Fn(&Running) -> bool) {
+        let mut points = Vec::new();
+        self.running.retain(|&pid, running| {
+            if !is_wanted(running) {
+                return true;
+            }
+            let status = Status::read(&running.status);
+            let is_alive = status.is_some();
+            match status {
+                Some(status) => running.update(pid, status, &mut points),
+                None => {
+                    self.ended.push(running.figures(running.is_growing));
+                    let end = Reading { ns: clock::monotonic_ns(), bytes: 0 };
+                    points.extend(running.curve.is_drawn().then_some(end));
+                }
+            }
+            self.points.extend(points.drain(..).map(|point| (running.thread.clone(), point)));
+            is_alive
+        });
+    }
+}
+
+impl Running {
+    fn update(&mut self, pid: u32, status: Status, points: &mut Vec<Reading>) {
+        let reading = Reading { ns: clock::monotonic_ns(), bytes: status.resident_bytes };
+        if status.short_name != self.short_name {
+            self.short_name = status.short_name;
+            if let (Some(process), Some(name)) = (&self.thread.process, process_status::name(pid)) {
+                process.label.set_name(&name);
+            }
+        }
+        // It runs another program now. What it had before was mostly a copy of its parent.
+        let is_new_program = status.peak_bytes + NOISE_BYTES < self.peak_bytes;
+        if is_new_program {
+            self.curve = Curve::new(reading);
+        }
+        // A spike has come and gone since the last look.
+        if status.peak_bytes > self.peak_bytes.max(reading.bytes) + NOISE_BYTES {
+            let ns = self.curve.end_ns.midpoint(reading.ns);
+            self.curve.add(Reading { ns, bytes: status.peak_bytes }, points);
+        }
+        self.is_growing = is_new_program || reading.bytes > self.curve.latest_bytes() + NOISE_BYTES;
+        self.peak_bytes = status.peak_bytes;
+        self.curve.add(reading, points);
+    }
+
+    fn figures(&self, is_partial: bool) -> Figures {
+        Figures {
+            thread: self.thread.clone(),
+            start_ns: self.curve.start_ns(),
+            peak_bytes: self.peak_bytes,
+            growth_bytes: self.curve.growth_bytes(),
+            is_partial,
+        }
+    }
+}
+
+impl Status {
+    /// It gives nothing once the process has given up its memory. `procfs` would open the file again and parse
+    /// all of its sixty lines, a hundred times a second.
+    fn read(file: &File) -> Option<Self> {
+        let mut buffer = [0; 16 << 10];
+        let len = file.read_at(&mut buffer, 0).ok()?;
+        let field = |name: &str| {
+            let start = memmem::find(&buffer[..len], name.as_bytes())? + name.len();
+            buffer[start..len].split(|&byte| byte == b'\n').next()
+        };
+        let bytes = |name| {
+            let kibibytes = str::from_utf8(field(name)?).ok()?.trim_end_matches("kB").trim();
+            Some(kibibytes.parse::<u64>().ok()? * 1024)
+        };
+        Some(Self {
+            short_name: field("Name:")?.into(),
+            resident_bytes: bytes("\nVmRSS:")?,
+            peak_bytes: bytes("\nVmHWM:")?,
+        })
+    }
+}
+
+fn main_thread(pid: u32, name: &str) -> Arc<Thread> {
+    Thread::of(&Process::new(pid, name), ThreadId::Number(pid), "")
+}
+
+impl Source for ResidentMemory {
+    fn arrival(&self) -> Arrival {
+        Arrival::Late
+    }
+
+    fn kind(&self) -> ProducerKind {
+        ProducerKind::Kernel
+    }
+
+    fn drain(&mut self, sink: &mut Sink) -> bool {
+        for name in &SITES[sink.sites().len()..] {
+            sink.add_site(Site {
+                category: METADATA.into(),
+                name: (*name).into(),
+                ..Site::default()
+            });
+        }
+        // A look may be under way, and the collector must not wait for it.
+        let points = self.0.try_lock().map(|mut state| mem::take(&mut state.points));
+        push_points(points.unwrap_or_default(), sink);
+        false
+    }
+
+    fn report_open_spans(&mut self, sink: &mut Sink) {
+        let mut state = self.0.lock();
+        state.look(|_| true);
+        push_points(state.points.clone(), sink);
+        let running = state.running.values().map(|running| running.figures(false));
+        for figures in state.ended.iter().cloned().chain(running) {
+            let Figures { thread, start_ns, peak_bytes, growth_bytes, is_partial } = figures;
+            let value = |bytes| (figure::VALUE_KEY, Value::Unsigned(bytes));
+            let mut peak = vec![value(peak_bytes)];
+            if is_partial && state.reaped_peak_bytes > peak_bytes {
+                peak.push((figure::PARTIAL_KEY, Value::Bool(true)));
+                peak.push((figure::AT_MOST_KEY, Value::Unsigned(state.reaped_peak_bytes)));
+            }
+            push(memory::PEAK, Body::INSTANT, &thread, start_ns, peak, sink);
+            push(memory::GROWTH, Body::INSTANT, &thread, start_ns, [value(growth_bytes)], sink);
+        }
+    }
+}
+
+fn push_points(points: Vec<(Arc<Thread>, Reading)>, sink: &mut Sink) {
+    for (thread, Reading { ns, bytes }) in points {
+        push(
+            memory::RESIDENT,
+            Body::Counter,
+            &thread,
+            ns,
+            [("value", Value::Unsigned(bytes))],
+            sink,
+        );
+    }
+}
+
+fn push<'a>(
+    name: &str,
+    body: Body,
+    thread: &Arc<Thread>,
+    ns: u64,
+    fields: impl IntoIterator<Item = (&'a str, Value<'a>)>,
+    sink: &mut Sink,
+) {
+    let Some(site) = sink.sites().iter().position(|site| site.name == name) else { return };
+    let args = args::encode_fields(fields);
+    sink.push(
+        &StoredEvent::recorded(SiteId::from_index(site), thread, ns, body, &args),
+        sink.epoch(),
+    );
+}
