@@ -3,9 +3,6 @@
 
 use std::{env, path::PathBuf, process::Command};
 
-/// Each is a crate of its own in `src/preload/`.
-const PRELOADED: [&str; 2] = ["divert_browsers", "watch_tests"];
-
 fn main() {
     let has_feature = |name| env::var_os(format!("CARGO_FEATURE_{name}")).is_some();
     let target = |what| env::var(format!("CARGO_CFG_TARGET_{what}")).unwrap_or_default();
@@ -17,24 +14,27 @@ fn main() {
     // The commands that record programs, and all that only they use.
     if has_feature("CLI") && is_linux {
         println!("cargo::rustc-cfg=daemon");
-        for name in PRELOADED {
-            build_preloaded(name);
-        }
+        build_preloaded("divert_browsers", "divert_browsers.rs");
+        build_preloaded("watch_tests", "watch_tests.rs");
+        build_preloaded("start_v8_sampling", "start_v8_sampling.rs");
     }
     // The routes that take other programs' events, and all that only they use.
     if has_feature("SERVER") {
         println!("cargo::rustc-cfg=ingest");
     }
-    // Stack samples and scheduling from the kernel.
+    // Stack samples and scheduling from the kernel, and samples of heaps.
     if has_feature("SAMPLING") && is_linux && can_unwind {
         println!("cargo::rustc-cfg=sampler");
+        build_preloaded("sample_heap", "sample_heap/lib.rs");
     }
 }
 
-fn build_preloaded(name: &str) {
+/// Each is a crate of its own, whose root is in `src/preload/`.
+fn build_preloaded(name: &str, root: &str) {
     let variable = |name| env::var_os(name).expect("Cargo sets it for build scripts");
     let output = PathBuf::from(variable("OUT_DIR")).join(format!("{name}.so"));
     println!("cargo::rerun-if-changed=src/preload");
+    println!("cargo::rerun-if-changed=src/event/heap_ring.rs");
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
     // Clippy lints them too. It links nothing, and so needs no linker for another target.
     let clippy = env::var_os("CLIPPY_ARGS").and(env::var_os("RUSTC_WORKSPACE_WRAPPER"));
@@ -55,6 +55,10 @@ fn build_preloaded(name: &str) {
     rustc
         .args(["-Cstrip=symbols", "-Ctarget-feature=-crt-static", "--target"])
         .arg(variable("TARGET"));
-    let status = rustc.arg(format!("src/preload/{name}.rs")).arg("-o").arg(&output).status();
-    assert!(status.is_ok_and(|status| status.success()), "cannot build src/preload/{name}.rs");
+    let status = rustc
+        .arg(format!("src/preload/{root}"))
+        .args(["--crate-name", name, "-o"])
+        .arg(&output)
+        .status();
+    assert!(status.is_ok_and(|status| status.success()), "cannot build src/preload/{root}");
 }

@@ -311,7 +311,7 @@ impl Case {
         let graph = FlameGraph::of(table, &self.selection().apply(table).unwrap());
         let self_times =
             self.all().filter(|&at| self.is_selected(at)).map(|at| u128::from(self.self_time(at)));
-        assert_eq!(graph.root.total_ns, self_times.sum());
+        assert_eq!(graph.root.total, self_times.sum());
     }
 
     /// Where it is told no self time, the panel takes off the children that are drawn beneath a span.

@@ -217,6 +217,8 @@ impl Server {
         let limits = Limits::default().with(Limit::Connections, MAX_CONNECTIONS);
         let options = Options { limits, ..Options::default() };
         let context = Context::new(collector, listener.local_addr()?, options, token);
+        #[cfg(sampler)]
+        context.heaps.get_or_init(|| own_heaps(&context.collector));
         let (stop, stopped) = oneshot::channel();
         let (report, started) = std::sync::mpsc::channel();
         let served = context.clone();
@@ -276,6 +278,19 @@ impl Server {
     pub fn websocket_url(&self) -> String {
         server::browser_url(&self.context, &self.context.with_token(&self.context.local_host()))
     }
+}
+
+/// All the servers of a process share its collector, and so they share this too.
+#[cfg(sampler)]
+fn own_heaps(collector: &Collector) -> system::Heaps {
+    static HEAPS: Mutex<Option<(u32, system::Heaps)>> = Mutex::new(None);
+    let mut shared = HEAPS.lock().unwrap_or_else(PoisonError::into_inner);
+    // In a forked child there is the parent's.
+    mem::forget(shared.take_if(|(owner, _)| *owner != process::id()));
+    shared
+        .get_or_insert_with(|| (process::id(), system::Heaps::of_own_process(collector)))
+        .1
+        .clone()
 }
 
 fn run(

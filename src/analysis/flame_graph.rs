@@ -1,11 +1,14 @@
 //! The stacks of all threads, merged into one tree. They are the samples' if the trace has any, and
-//! otherwise the spans'.
+//! otherwise the spans'. Allocations have graphs of their own.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::select::Selected;
+use super::{
+    allocations::{self, Bytes},
+    select::Selected,
+};
 use crate::{
     model::SampleState,
     table::{Step, Table},
@@ -20,15 +23,25 @@ const ROOT: usize = 0;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct FlameGraph {
-    pub is_of_samples: bool,
+    pub subject: FlameSubject,
     pub root: FlameFrame,
+}
+
+/// The first two are in nanoseconds, and the rest in bytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FlameSubject {
+    Samples,
+    Spans,
+    Allocated,
+    AtPeak,
+    Live,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct FlameFrame {
     pub name: String,
-    /// Its own time and that of all the frames above it. Concurrent time counts once for each span.
-    pub total_ns: u128,
+    /// Its own time or bytes, and that of all the frames above it. Concurrent time counts once for each span.
+    pub total: u128,
     /// In order of their names.
     pub children: Vec<FlameFrame>,
 }
@@ -36,20 +49,45 @@ pub(crate) struct FlameFrame {
 impl FlameGraph {
     pub fn of(table: &Table, selected: &Selected) -> Self {
         let samples = Frames::of_samples(table, selected);
-        let is_of_samples = samples.0.len() > 1;
-        let frames = if is_of_samples { samples } else { Frames::of_spans(table, selected) };
+        match samples.0.len() {
+            ..=1 => Self::new(FlameSubject::Spans, &Frames::of_spans(table, selected)),
+            _ => Self::new(FlameSubject::Samples, &samples),
+        }
+    }
+
+    /// Of what was live at the peak, of what was live at the end, and of all that was allocated.
+    pub fn of_heaps(table: &Table, selected: &Selected) -> [Self; 3] {
+        let allocations = table.allocations().filter(|&index| selected.has(index));
+        let stacks = allocations::by_stack(table, allocations.map(|index| (index, ())));
+        let graph = |subject, bytes_of: fn(&Bytes) -> u64| {
+            let mut frames = Frames::default();
+            for stack in stacks.iter().filter(|stack| bytes_of(&stack.bytes) > 0) {
+                let leaf =
+                    frames.follow(ROOT, stack.frames.iter().rev().map(|it| it.function.as_str()));
+                frames.0[leaf].own += u128::from(bytes_of(&stack.bytes));
+            }
+            Self::new(subject, &frames)
+        };
+        [
+            graph(FlameSubject::AtPeak, |bytes| bytes.at_peak),
+            graph(FlameSubject::Live, |bytes| bytes.live.bytes),
+            graph(FlameSubject::Allocated, |bytes| bytes.allocated.bytes),
+        ]
+    }
+
+    fn new(subject: FlameSubject, frames: &Frames) -> Self {
         let mut root = frames.build(ROOT, "all");
-        root.prune(root.total_ns / NARROWEST_FRAME_RATIO);
-        Self { is_of_samples, root }
+        root.prune(root.total / NARROWEST_FRAME_RATIO);
+        Self { subject, root }
     }
 }
 
 impl FlameFrame {
-    fn prune(&mut self, least_ns: u128) {
-        self.children.retain(|child| child.total_ns >= least_ns);
+    fn prune(&mut self, least: u128) {
+        self.children.retain(|child| child.total >= least);
         self.children.shrink_to_fit();
         for child in &mut self.children {
-            child.prune(least_ns);
+            child.prune(least);
         }
     }
 
@@ -66,7 +104,7 @@ impl FlameFrame {
         }
         Self {
             name: frames.first().map(|frame| frame.name.clone()).unwrap_or_default(),
-            total_ns: frames.iter().map(|frame| frame.total_ns).sum::<u128>() / run_count as u128,
+            total: frames.iter().map(|frame| frame.total).sum::<u128>() / run_count as u128,
             children: by_name.values().map(|namesakes| Self::mean(namesakes, run_count)).collect(),
         }
     }
@@ -78,7 +116,7 @@ struct Frames(Vec<FrameBuilder>);
 #[derive(Default)]
 struct FrameBuilder {
     depth: usize,
-    self_ns: u128,
+    own: u128,
     children: HashMap<String, usize>,
 }
 
@@ -96,7 +134,7 @@ impl Frames {
             if sample.state == SampleState::Running {
                 let leaf =
                     frames.follow(ROOT, sample.frames.iter().rev().map(|it| it.function.as_str()));
-                frames.0[leaf].self_ns += u128::from(sample.weight.ns);
+                frames.0[leaf].own += u128::from(sample.weight.ns);
             }
         }
         frames
@@ -111,7 +149,7 @@ impl Frames {
                 Step::Enter(index) if is_shown(index) => {
                     let name = table.name(&table.rows()[index]);
                     let frame = frames.follow(path.last().copied().unwrap_or(ROOT), [name]);
-                    frames.0[frame].self_ns += u128::from(table.self_ns(index));
+                    frames.0[frame].own += u128::from(table.self_ns(index));
                     path.push(frame);
                 }
                 Step::Leave(index) if is_shown(index) => _ = path.pop(),
@@ -145,7 +183,7 @@ impl Frames {
         let mut children: Vec<_> =
             frame.children.iter().map(|(name, &child)| self.build(child, name)).collect();
         children.sort_by(|a, b| a.name.cmp(&b.name));
-        let children_ns: u128 = children.iter().map(|child| child.total_ns).sum();
-        FlameFrame { name: name.into(), total_ns: frame.self_ns + children_ns, children }
+        let of_children: u128 = children.iter().map(|child| child.total).sum();
+        FlameFrame { name: name.into(), total: frame.own + of_children, children }
     }
 }

@@ -1,6 +1,7 @@
 //! Answers from a trace. Each is a loop over its [`Table`](crate::table::Table), so they are the same
 //! live and from a file.
 
+pub(crate) mod allocations;
 #[cfg(feature = "cli")]
 pub(crate) mod baseline;
 #[cfg(feature = "cli")]

@@ -76,12 +76,15 @@ impl<'t> OwnCode<'t> {
         let tracer_threads = (0..).zip(&table.threads).filter(|(_, it)| it.is_of_cdp_trace());
         let mut this = Self {
             table,
-            frames: table.frames().iter().map(facts_of).collect(),
+            frames: table.frames().iter().chain(table.allocation_frames()).map(facts_of).collect(),
             own_origin: Origin::Installed,
             main_loops: HashSet::default(),
             tracer_threads: tracer_threads.map(|(index, _)| index).collect(),
             accompanied_threads: HashSet::default(),
         };
+        if table.allocation_frames().any(|frame| this.frames[&frame.id].origin == Origin::Own) {
+            this.own_origin = Origin::Own;
+        }
         this.study(samples);
         this
     }
@@ -126,6 +129,15 @@ impl<'t> OwnCode<'t> {
 
     pub fn is_own(&self, frame: &Frame) -> bool {
         self.frames[&frame.id].origin >= self.own_origin
+    }
+
+    /// The place in an allocation's stack of the function that it counts for. Without an own function, that is
+    /// the innermost one that is no part of a runtime.
+    pub fn depth_of_allocator(&self, frames: &[Arc<Frame>]) -> usize {
+        let is_installed = |frame: &Arc<Frame>| self.frames[&frame.id].origin == Origin::Installed;
+        let own = frames.iter().position(|frame| self.is_own(frame));
+        own.or_else(|| frames.iter().position(is_installed))
+            .unwrap_or(frames.len().saturating_sub(1))
     }
 
     /// Gives nothing if the sample has no own function, or its thread only had nothing to do.

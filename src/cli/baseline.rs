@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::{Result, masking::Maskable, table, units};
 use crate::{
+    analysis::baseline::ALLOCATIONS_SUFFIX,
     analysis::baseline::{Baseline, Change, Counts, Differences, NO_TEST},
     import::input,
     model::page,
@@ -186,6 +187,11 @@ fn why_not_shown(
         "the trace has no tests and no spans"
     } else if is_lacking(|name| name == page::REQUEST) {
         "these tests had pages, and the trace has none. Record them with --browsers"
+    } else if !is_update
+        && kept_names().any(|(name, _)| name.ends_with(ALLOCATIONS_SUFFIX))
+        && !table.heaps().any(|heap| heap.sight.is_counted)
+    {
+        "the file has counts of allocations, and the trace has none. Record with --memory, or update the baseline"
     } else if is_lacking(|name| !name.starts_with("page.")) {
         "these tests had spans, and the trace has none. See that the program is traced, or update the baseline"
     } else {

@@ -11,7 +11,7 @@ use crate::{
         summary::{Figure, NoFigure, Standing, Statistic, Summary, SummaryRow, Unit, Unseen},
     },
     import::input,
-    model::page,
+    model::{memory, page},
     secrets::Mask,
     table::Role,
 };
@@ -65,7 +65,13 @@ impl FromStr for Budget {
             limit.strip_prefix('=').map_or((limit, false), |limit| (limit, true));
         let limit = limit.trim();
         let (value, unit) = match (statistic, units::parse_amount(limit)) {
-            (Statistic::Count, _) => (
+            (Statistic::Allocated | Statistic::Live, Some((bytes, Unit::Bytes | Unit::Number))) => {
+                (bytes, Unit::Bytes)
+            }
+            (Statistic::Allocated | Statistic::Live, _) => {
+                return Err(format!("{limit:?} is not a size such as 500kB").into());
+            }
+            (Statistic::Count | Statistic::Allocations, _) => (
                 limit.parse::<u64>().map_err(|_| format!("{limit:?} is not a count"))? as f64,
                 Unit::Number,
             ),
@@ -174,7 +180,10 @@ impl Budget {
                 let others = table::short_list(others.map(|(row, _)| values_of(row, mask)));
                 let others =
                     if others.is_empty() { others } else { format!(", as it does for {others}") };
-                format!("{value}, which breaks the limit{others}{}", self.lead(row, mask))
+                format!(
+                    "{value}, which breaks the limit{others}{}",
+                    self.lead(row, summary.has_heaps, mask)
+                )
             }
             Standing::NotShown(cause) => not_shown(cause, &value),
         };
@@ -197,6 +206,9 @@ impl Budget {
         let amount = |value| units::amount(self.unit, value);
         let value = match (figure.least(), figure.greatest()) {
             (least, Some(greatest)) if least == greatest => amount(least),
+            (least, Some(greatest)) if figure.unseen() == Some(Unseen::Sampling) => {
+                format!("about {}, and at most {}", amount(least), amount(greatest))
+            }
             (least, Some(greatest)) => {
                 format!("between {} and {}", amount(least), amount(greatest))
             }
@@ -222,11 +234,21 @@ impl Budget {
     }
 
     /// Where to look next, if the row is of spans.
-    fn lead(&self, row: &SummaryRow, mask: &Mask) -> String {
+    fn lead(&self, row: &SummaryRow, has_heaps: bool, mask: &Mask) -> String {
         match row.name.as_str() {
             page::CLS => return ". To see what moved: cdp-trace summary FILE".into(),
             page::BYTES => {
                 return ". To see which requests: cdp-trace summary FILE --by url --by bytes"
+                    .into();
+            }
+            memory::PEAK | memory::GROWTH if !has_heaps => {
+                return ". To see which line: record with --memory, and run cdp-trace explain FILE"
+                    .into();
+            }
+            name if memory::is_size(name) && has_heaps
+                || Statistic::OF_HEAP.contains(&self.statistic) =>
+            {
+                return ". To see which line: cdp-trace summary FILE, and cdp-trace explain FILE"
                     .into();
             }
             _ => {}

@@ -1,4 +1,4 @@
-//! Sampled functions as tables: where the program's own code computes, and where it waits.
+//! Sampled functions as tables: where the program's own code computes, where it waits, and where it allocates.
 
 use std::{cmp::Reverse, iter::once};
 
@@ -6,13 +6,19 @@ use foldhash::HashSet;
 
 use super::{table, units};
 use crate::{
-    analysis::{own_code::WaitKind, select::NO_VALUE, summary::FunctionRow},
+    analysis::{
+        own_code::WaitKind,
+        select::NO_VALUE,
+        summary::{FunctionBytes, FunctionRow, LineBytes},
+    },
     model::{Frame, frame_origin::path_in_package},
 };
 
 const DEFAULT_ROWS: usize = 10;
 /// By default a list ends at a row that is this many times shorter than its first.
 const MAX_RATIO: u64 = 200;
+/// A leak may be small beside a spike.
+const MAX_BYTES_RATIO: u64 = 2000;
 const OUTSIDE_OWN_CODE: &str = "(outside its own code)";
 /// Every package has a file of such a name, so its folder is shown too.
 const COMMON_FILE_STEMS: [&str; 5] = ["__init__", "index", "lib", "main", "mod"];
@@ -37,8 +43,12 @@ impl<'a> FunctionTables<'a> {
     /// Those that have any rows.
     pub fn all(&self) -> Vec<Vec<Vec<String>>> {
         let shows_others = self.top.is_some() || self.own_processes.is_empty();
-        let tables =
-            [Some(self.computing()), Some(self.waiting()), shows_others.then(|| self.others())];
+        let tables = [
+            Some(self.computing()),
+            Some(self.waiting()),
+            Some(self.allocating()),
+            shows_others.then(|| self.others()),
+        ];
         tables.into_iter().flatten().filter(|table| table.len() > 1).collect()
     }
 
@@ -88,13 +98,74 @@ impl<'a> FunctionTables<'a> {
         once(heading).chain(self.longest(|row| row.own_waiting_ns).filter_map(line)).collect()
     }
 
+    /// A row for each line. Half of them go to the lines that hold most, and half to those that allocate most.
+    fn allocating(&self) -> Vec<Vec<String>> {
+        let mut lines: Vec<_> = self
+            .rows
+            .iter()
+            .flat_map(|row| row.lines.iter().map(move |line| (row, *line)))
+            .collect();
+        let mut outside = FunctionBytes::default();
+        if self.top.is_none() && lines.iter().any(|(row, _)| row.own) {
+            let own_processes: HashSet<_> =
+                lines.iter().filter(|(row, _)| row.own).map(|(row, _)| &row.process).collect();
+            for (row, line) in lines.extract_if(.., |(row, _)| !row.own) {
+                if own_processes.contains(&row.process) {
+                    outside.add(line.bytes);
+                }
+            }
+        }
+        let count = self.top.unwrap_or(DEFAULT_ROWS);
+        lines.sort_by_key(|(_, line)| Reverse(line.bytes.weight()));
+        let most_held = lines.first().map_or(0, |(_, line)| line.bytes.weight().0);
+        let most_allocated =
+            lines.iter().map(|(_, line)| line.bytes.allocated_bytes).max().unwrap_or(0);
+        lines.retain(|(_, LineBytes { bytes, .. })| {
+            self.top.is_some()
+                || bytes.weight().0 > most_held / MAX_BYTES_RATIO
+                || bytes.allocated_bytes > most_allocated / MAX_RATIO
+        });
+        let held_count = count.div_ceil(2).min(lines.len());
+        lines[held_count..].sort_by_key(|(_, line)| Reverse(line.bytes.allocated_bytes));
+        lines.truncate(count);
+
+        let names_process = lines.iter().any(|(row, _)| row.process != lines[0].0.process);
+        let sizes = |it: FunctionBytes| {
+            [it.allocated_bytes, it.peak_bytes, it.live_bytes].map(units::size).to_vec()
+        };
+        let mut cells = vec![self.heading(
+            "allocates in",
+            names_process,
+            &["allocated", "at the peak", "at the end", "where"],
+        )];
+        for (row, LineBytes { line, bytes }) in lines {
+            cells.push(
+                [self.labels(row, names_process), sizes(bytes), vec![place_of(row, line)]].concat(),
+            );
+        }
+        if outside.allocated_bytes > 0 {
+            let labels = vec![String::new(); self.keys.len() + usize::from(names_process)];
+            cells.push(
+                [vec![OUTSIDE_OWN_CODE.into()], labels, sizes(outside), vec![String::new()]]
+                    .concat(),
+            );
+        }
+        cells
+    }
+
     /// The time of most of these is also in the first table, as that of their callers.
     pub fn others(&self) -> Vec<Vec<String>> {
         let line = |row: &FunctionRow| {
             let times = [row.self_ns, row.total_ns, row.waiting_ns].map(units::time);
             [self.labels(row, true), times.into(), vec![place_of(row, row.line)]].concat()
         };
-        let others = self.rows.iter().filter(|row| row.own_cpu_ns == 0 && row.own_waiting_ns == 0);
+        let is_sampled =
+            |row: &&FunctionRow| row.total_ns > 0 || row.waiting_ns > 0 || row.lines.is_empty();
+        let others = self
+            .rows
+            .iter()
+            .filter(is_sampled)
+            .filter(|row| row.own_cpu_ns == 0 && row.own_waiting_ns == 0);
         let heading =
             self.heading("other function", true, &["self", "with callees", "waiting", "where"]);
         once(heading).chain(others.take(self.top.unwrap_or(DEFAULT_ROWS)).map(line)).collect()

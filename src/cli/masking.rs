@@ -8,6 +8,7 @@ use clap::Args;
 
 use crate::{
     analysis::baseline::Counts,
+    analysis::flame_graph::FlameSubject,
     analysis::{
         compare::Comparison,
         explain::{
@@ -143,7 +144,7 @@ impl Maskable for Problem {
 /// A function's name holds no secret, but may look like one.
 impl Maskable for FlameGraph {
     fn mask(&mut self, mask: &Mask) {
-        if !self.is_of_samples {
+        if self.subject == FlameSubject::Spans {
             self.root.mask(mask);
         }
     }

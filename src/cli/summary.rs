@@ -293,7 +293,10 @@ impl JudgedSummary {
     pub fn span_cells(&self, rows: &[&SummaryRow]) -> Vec<Vec<String>> {
         let is_any_sampled = self.summary.spans.iter().any(|row| row.cpu_ns.is_some());
         let sampled = if is_any_sampled { &Statistic::SAMPLED[..] } else { &[] };
-        self.row_cells("span", rows, &[&Statistic::TIMED, sampled].concat())
+        let is_any =
+            |statistic: &Statistic| self.summary.spans.iter().any(|row| row.heap.has(*statistic));
+        let of_heap: Vec<_> = Statistic::OF_HEAP.into_iter().filter(is_any).collect();
+        self.row_cells("span", rows, &[&Statistic::TIMED, sampled, &of_heap].concat())
     }
 
     pub fn measure_cells(&self) -> Vec<Vec<String>> {
@@ -315,6 +318,9 @@ impl JudgedSummary {
         let line = |label: String, row: &SummaryRow| {
             let figure = |&statistic: &Statistic| match row.cpu_ns {
                 None if Statistic::SAMPLED.contains(&statistic) => String::new(),
+                _ if Statistic::OF_HEAP.contains(&statistic) && !row.heap.has(statistic) => {
+                    String::new()
+                }
                 _ => units::figure(row, statistic),
             };
             let value = |key| {

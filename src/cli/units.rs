@@ -92,7 +92,7 @@ pub(super) fn figure(row: &SummaryRow, statistic: Statistic) -> String {
     let figure = row.figure(statistic);
     let show = |value| amount(row.unit(statistic), value);
     match (figure.unseen(), figure.greatest()) {
-        (None, _) => show(figure.seen),
+        (None | Some(Unseen::Sampling), _) => show(figure.seen),
         (Some(Unseen::Concurrency), Some(greatest)) => {
             format!("{}–{}", show(figure.seen), show(greatest))
         }
@@ -104,7 +104,8 @@ pub(super) fn size(bytes: u64) -> String {
     match bytes {
         ..1_000 => format!("{bytes} bytes"),
         1_000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
-        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+        1_000_000..10_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
+        _ => format!("{:.1} GB", bytes as f64 / 1e9),
     }
 }
 

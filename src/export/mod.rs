@@ -52,6 +52,7 @@ impl Export {
             Self::Parquet if !table.rows().iter().any(|row| row.kind.has_duration()) => {
                 Err(ExportError::NoSpans)
             }
+            Self::Pprof if table.has_heaps() => pprof::write(table, &mut out),
             Self::Pprof | Self::Folded if !table.has_samples() => Err(ExportError::NoSamples),
             Self::Parquet => parquet::write(table, &mut out),
             Self::Pprof => pprof::write(table, &mut out),

@@ -1,6 +1,6 @@
-//! Samples in the format of pprof: a gzipped `perftools.profiles.Profile`.
+//! Samples and allocations in the format of pprof: a gzipped `perftools.profiles.Profile`.
 
-use std::io::Write;
+use std::{io::Write, sync::Arc};
 
 use flate2::{Compression, write::GzEncoder};
 use foldhash::HashMap;
@@ -8,7 +8,10 @@ use prost::Message;
 
 use super::{Result, stacks};
 use crate::{
-    analysis::select::KeyValues,
+    analysis::{
+        allocations::{self, Bytes},
+        select::KeyValues,
+    },
     model::{Frame, FrameId},
     table::Table,
 };
@@ -17,6 +20,9 @@ use crate::{
 const LABEL_KEYS: [&str; 3] = ["process", "route", "test"];
 const SAMPLE_TYPES: [(&str, &str); 3] =
     [("samples", "count"), ("cpu", "nanoseconds"), ("waiting", "nanoseconds")];
+/// They follow the others in a trace that has allocations. The first two have Go's names.
+const HEAP_TYPES: [(&str, &str); 3] =
+    [("alloc_space", "bytes"), ("inuse_space", "bytes"), ("peak_space", "bytes")];
 
 /// In these messages a text is an index into `strings`, and an id is one more than an index.
 #[derive(Message)]
@@ -105,27 +111,32 @@ pub(super) fn write(table: &Table, out: &mut impl Write) -> Result<String> {
     let mut builder = ProfileBuilder::default();
     // The format wants the empty text first.
     builder.text("");
-    for (name, unit) in SAMPLE_TYPES {
+    let heap_types = if table.has_heaps() { &HEAP_TYPES[..] } else { &[] };
+    for (name, unit) in SAMPLE_TYPES.iter().chain(heap_types) {
         let sample_type = ValueType { name: builder.text(name), unit: builder.text(unit) };
         builder.profile.sample_types.push(sample_type);
     }
     let [process, route, test] = LABEL_KEYS.map(|key| KeyValues::of(table, key));
     let labels = [process?, route?, test?];
-    for total in stacks::totals(table, |index| labels.each_ref().map(|values| values.get(index))) {
-        let present =
-            LABEL_KEYS.iter().zip(total.label).filter_map(|(key, text)| Some((key, text?)));
-        let sample = Sample {
-            labels: present
-                .map(|(key, text)| Label { key: builder.text(key), text: builder.text(text) })
-                .collect(),
-            location_ids: total.frames.iter().map(|frame| builder.location_id(frame)).collect(),
-            values: vec![total.count, total.cpu_ns, total.waiting_ns],
-        };
-        builder.profile.samples.push(sample);
+    let labels_of = |index| labels.each_ref().map(|values| values.get(index));
+    for total in stacks::totals(table, labels_of) {
+        let mut values = vec![total.count, total.cpu_ns, total.waiting_ns];
+        values.resize(builder.profile.sample_types.len(), 0);
+        builder.add_sample(&total.frames, total.label, values);
+    }
+    for stack in
+        allocations::by_stack(table, table.allocations().map(|index| (index, labels_of(index))))
+    {
+        let Bytes { allocated, live, at_peak } = stack.bytes;
+        builder.add_sample(
+            &stack.frames,
+            stack.label,
+            vec![0, 0, 0, allocated.bytes, live.bytes, at_peak],
+        );
     }
     let trace = &table.trace;
     let profile = Profile {
-        default_sample_type: builder.text("cpu"),
+        default_sample_type: builder.text(if table.has_samples() { "cpu" } else { "inuse_space" }),
         unix_start_ns: trace.clock.unix_ns(trace.started_ns).unwrap_or(0),
         duration_ns: trace.ended_ns.saturating_sub(trace.started_ns),
         ..builder.profile
@@ -137,6 +148,18 @@ pub(super) fn write(table: &Table, out: &mut impl Write) -> Result<String> {
 }
 
 impl ProfileBuilder {
+    fn add_sample(&mut self, frames: &[Arc<Frame>], labels: [Option<&str>; 3], values: Vec<u64>) {
+        let present = LABEL_KEYS.iter().zip(labels).filter_map(|(key, text)| Some((key, text?)));
+        let sample = Sample {
+            labels: present
+                .map(|(key, text)| Label { key: self.text(key), text: self.text(text) })
+                .collect(),
+            location_ids: frames.iter().map(|frame| self.location_id(frame)).collect(),
+            values,
+        };
+        self.profile.samples.push(sample);
+    }
+
     fn text(&mut self, text: &str) -> u64 {
         *self.string_indexes.entry(text.into()).or_insert_with(|| {
             self.profile.strings.push(text.into());

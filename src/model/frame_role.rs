@@ -69,6 +69,10 @@ impl Frame {
         ["/asyncio/base_events.py", "/asyncio/runners.py"].iter().any(|it| self.file.ends_with(it))
     }
 
+    pub fn loads_modules(&self) -> bool {
+        starts_with_any(&self.file, &["<frozen importlib", "node:internal/modules/"])
+    }
+
     pub fn role(&self) -> Role {
         let binary = self.binary_name();
         let name = self.function.as_str();

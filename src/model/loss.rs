@@ -13,6 +13,7 @@ pub(crate) enum LossCause {
     /// The count is a lower bound.
     CorruptRing,
     KernelRingFull,
+    HeapRingFull,
     /// The count is of processes.
     ProcessNotFollowed,
     /// The count is a lower bound.
@@ -83,6 +84,9 @@ impl LossCause {
             }
             Self::KernelRingFull => {
                 "Samples or context switches came faster than they were read. Lower --sample-rate."
+            }
+            Self::HeapRingFull => {
+                "A program's allocations were not read for seconds, or it overwrote them. Record again on a less busy machine."
             }
             Self::ProcessNotFollowed => {
                 "The kernel did not let us follow this many processes. A notice says why, and what to do."

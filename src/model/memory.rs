@@ -1,6 +1,6 @@
 //! The events that say how much memory each process had.
 //!
-//! They are in the category of metadata, which every session records and which makes no trace any less empty.
+//! Those of resident memory are in the category of metadata, which every session records and which makes no trace any less empty.
 
 use super::{ProducerKind, Trace};
 use crate::event::category_filter::METADATA;
@@ -10,6 +10,9 @@ pub(crate) const RESIDENT: &str = "memory.resident";
 /// These two are [figures](super::figure) of a process, in resident bytes.
 pub(crate) const PEAK: &str = "memory.peak";
 pub(crate) const GROWTH: &str = "memory.growth";
+/// A table works these two out from a process's [allocations](super::allocation).
+pub(crate) const ALLOCATED: &str = "memory.allocated";
+pub(crate) const LIVE: &str = "memory.live";
 /// The counter that has a series for each size in a memory dump.
 pub(crate) const DUMPED: &str = "memory";
 /// How the name of such a series ends if it counts blocks.

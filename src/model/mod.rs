@@ -3,6 +3,8 @@
 //! A [`Trace`] keeps each producer's events in [`Chunk`]s, as [`StoredEvent`]s. Writers and analyses
 //! read them as [`Event`]s, whose names are looked up and whose arguments are filtered.
 
+#[cfg_attr(not(sampler), allow(dead_code))]
+pub(crate) mod allocation;
 mod annotations;
 mod chunk;
 mod clock;

@@ -5,6 +5,7 @@
 
 mod description;
 mod forest;
+pub(crate) mod heap_profile;
 mod lanes;
 mod line_times;
 mod overview;

@@ -8,6 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::source_dirs::SourceDirs;
 use crate::{
     formats::json::panel::{SourceLink, SourceLinks},
+    model::allocation,
     model::{Body, Event, Trace},
     schema::json::script_id,
 };
@@ -75,6 +76,12 @@ impl SourceFiles {
         files
     }
 
+    /// With its script's id.
+    pub fn script_named(&self, name: &str) -> Option<(u32, &SourceFile)> {
+        let id = *self.script_ids_by_name.get(name)?;
+        Some((id, &self.by_script_id[&id]))
+    }
+
     /// About what it takes in memory.
     pub fn bytes(&self) -> usize {
         let paths = self.by_script_id.values().map(|file| file.path.as_os_str().len());
@@ -98,9 +105,10 @@ fn named_files(trace: &Trace) -> Vec<&str> {
     let mut namers = HashMap::<&str, HashMap<u32, Event>>::default();
     for event in trace.events() {
         let frames = if let Body::Sample(sample) = event.body { sample.frames } else { &[] };
-        let files = frames.iter().map(|frame| &frame.file).chain([&event.site.file]);
+        let files = frames.iter().map(|frame| frame.file.as_str()).chain([&*event.site.file]);
+        let files = files.chain(allocation::file_of(&event));
         for file in files.filter(|file| !file.is_empty()) {
-            if namers.len() == MAX_NAMED_FILES && !namers.contains_key(file.as_str()) {
+            if namers.len() == MAX_NAMED_FILES && !namers.contains_key(file) {
                 continue;
             }
             let events = namers.entry(file).or_default();

@@ -41,6 +41,19 @@ impl Hidden {
         self.address.load(Relaxed)
     }
 
+    /// It looks nothing up.
+    ///
+    /// # Safety
+    ///
+    /// `F` must be the type of a pointer to the function.
+    #[allow(dead_code, reason = "only the allocator's hooks need it")]
+    #[inline(always)]
+    pub unsafe fn if_found<F: Copy>(&self) -> Option<F> {
+        let address = self.address.load(Relaxed);
+        // SAFETY: The caller has said so.
+        (!address.is_null()).then(|| unsafe { core::mem::transmute_copy(&address) })
+    }
+
     /// # Safety
     ///
     /// `F` must be the type of a pointer to the function.

@@ -2,7 +2,10 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::{async_span::AsyncSpan, link, segment::DropCause, span::Span, thread};
+use super::{
+    async_span::AsyncSpan, link, memory::span_counts::Uncounted, segment::DropCause, span::Span,
+    thread,
+};
 use crate::event::{
     args::{Arg, Encode, Key},
     category_filter::METADATA,
@@ -38,6 +41,12 @@ impl Switch {
     #[inline(always)]
     pub fn get(&self) -> Option<SiteId> {
         SiteId::new(self.id_if_on.load(Relaxed))
+    }
+
+    /// Unlike a macro, its caller cannot have the program join its launcher.
+    #[inline]
+    pub fn get_if_decided(&self) -> Option<SiteId> {
+        self.get().filter(|site| site.get() != UNDECIDED)
     }
 
     /// The id whether the site is on or off, once it has one.
@@ -87,6 +96,7 @@ impl CallSite {
 
     #[cold]
     fn decide(&self) -> Option<Enabled> {
+        let _uncounted = Uncounted::begin();
         link::join_if_launched();
         _ = self.switch.id_if_on.compare_exchange(UNDECIDED, 0, Relaxed, Relaxed);
         self.switch.get().map(Enabled)

@@ -3,7 +3,10 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::{registry, segment::DropCause, thread_label::ThreadName, thread_writer::ThreadWriter};
+use super::{
+    memory::span_counts, registry, segment::DropCause, thread_label::ThreadName,
+    thread_writer::ThreadWriter,
+};
 use crate::event::{os, site::SiteId};
 
 thread_local! {
@@ -86,7 +89,9 @@ pub(crate) fn try_with_writer<R>(write: impl FnOnce(&mut ThreadWriter<'static>) 
             if state.writer.is_none() {
                 state.lease();
             }
-            let result = write(state.writer.as_mut()?);
+            let writer = state.writer.as_mut()?;
+            span_counts::write(writer);
+            let result = write(writer);
             if state.exiting {
                 state.release_if_idle();
             }

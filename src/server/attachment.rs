@@ -2,8 +2,8 @@
 
 use super::{
     domains::{
-        debugger::DebuggerState, io::Streams, page::PageState, profiler::ProfilerState,
-        recording::RecordingState, tracing::TracingState,
+        debugger::DebuggerState, heap_profiler::HeapProfilerState, io::Streams, page::PageState,
+        profiler::ProfilerState, recording::RecordingState, tracing::TracingState,
     },
     message::AttachmentId,
     target_info::TargetInfo,
@@ -19,6 +19,7 @@ pub(super) struct Attachment {
     pub recording: RecordingState,
     pub debugger: DebuggerState,
     pub profiler: ProfilerState,
+    pub heap_profiler: HeapProfilerState,
     pub page: PageState,
     /// Whether its client is DevTools, where a person will look at its traces.
     pub is_devtools: bool,
@@ -42,6 +43,7 @@ impl Attachment {
             recording: RecordingState::default(),
             debugger: DebuggerState::default(),
             profiler: ProfilerState::default(),
+            heap_profiler: HeapProfilerState::default(),
             page: PageState::default(),
             is_devtools: false,
             discovers: false,
@@ -52,6 +54,9 @@ impl Attachment {
 
     /// Whether detaching would discard something.
     pub fn is_busy(&self) -> bool {
-        self.tracing.is_busy() || self.profiler.is_running() || !self.streams.is_empty()
+        self.tracing.is_busy()
+            || self.profiler.is_running()
+            || self.heap_profiler.is_running()
+            || !self.streams.is_empty()
     }
 }

@@ -22,6 +22,7 @@ use super::{
 use crate::{
     bounded::{Permit, Quota},
     collector::{SessionConfig, SessionHandle},
+    event::allocations::ALLOCATIONS,
     event::catalog::Category,
     panel::SourceDirs,
 };
@@ -73,6 +74,9 @@ impl Call<'_> {
     /// Starts a session on the attachment's target, and waits until its producers are recording.
     pub async fn start_session(&mut self, config: SessionConfig) -> Result<SessionHandle> {
         let context = self.connection.context.clone();
+        if config.filter.names(ALLOCATIONS) {
+            context.prepare_heaps()?;
+        }
         let (target, keeps_secrets) =
             (self.attachment().target.traces(), context.options.keeps_secrets);
         let config = SessionConfig { target, keeps_secrets, ..config };

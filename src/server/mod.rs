@@ -114,6 +114,9 @@ pub(crate) struct Context {
     /// It is set if the command has an endpoint of its own for its spans.
     #[cfg(daemon)]
     pub forwarder: OnceLock<Arc<Forwarder>>,
+    /// It is set in an embedded server, and for a command under `--memory`.
+    #[cfg(sampler)]
+    pub heaps: OnceLock<crate::sources::system::Heaps>,
     #[cfg(ingest)]
     ingest: ingest::Ingest,
     quotas: Quotas,
@@ -126,6 +129,25 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    /// Call it before a session starts that names the category of allocations.
+    fn prepare_heaps(&self) -> error::Result<()> {
+        let refusal = |reason: &dyn std::fmt::Display| {
+            error::Error::server(format!("Allocations cannot be sampled: {reason}"))
+        };
+        #[cfg(sampler)]
+        if let Some(heaps) = self.heaps.get() {
+            return heaps.prepare().map_err(|error| refusal(&error));
+        }
+        Err(refusal(&match cfg!(sampler) {
+            true => {
+                "a program must be started for that, as by `cdp-trace serve --memory -- COMMAND`"
+            }
+            false => {
+                "it needs Linux on x86-64 or ARM64, and cdp-trace's cargo feature \"sampling\""
+            }
+        }))
+    }
+
     pub fn new(
         collector: Collector,
         address: net::SocketAddr,
@@ -146,6 +168,8 @@ impl Context {
             descendants: OnceLock::new(),
             #[cfg(daemon)]
             forwarder: OnceLock::new(),
+            #[cfg(sampler)]
+            heaps: OnceLock::new(),
             quotas,
             #[cfg(ingest)]
             ingest: ingest::Ingest::new(&collector),

@@ -6,6 +6,7 @@ use foldhash::HashSet;
 
 use super::{
     Input, Kind, MAX_NAMES, NewRow, OTHER_NAMES, Role, Rows, Table,
+    allocations::Allocations,
     crashes::{self, CrashFinder},
     family, page_samples, parents, request_links,
     sites::Sites,
@@ -16,9 +17,17 @@ use super::{
 };
 use crate::{
     event::site::Site,
+    event::{
+        allocations::{ALLOCATIONS, BLOCKS_KEY, BYTES_KEY, COUNT},
+        packed,
+    },
     model::figure,
     model::memory,
     model::{self, Body, Event, Fields, Span, Trace, Track, is_error_level, page, suite},
+    model::{
+        Value,
+        allocation::{self, Allocation, Call, Heap},
+    },
 };
 
 /// A longer name is a message, which nobody will take for a span.
@@ -31,6 +40,7 @@ pub(crate) struct TableBuilder {
     threads: Threads,
     inputs: Vec<Input>,
     stacks: Stacks,
+    allocations: Allocations,
     crashes: CrashFinder,
     launches: Launches,
     instant_names: HashSet<String>,
@@ -128,6 +138,9 @@ impl TableBuilder {
             Body::Instant { .. } if figure::is_figure(&event.site.category, event.name) => {
                 self.add_figure(row, event);
             }
+            Body::Instant { parent } if event.site.category == ALLOCATIONS => {
+                self.add_of_heap(NewRow { span: Span { parent, ..Span::default() }, ..row }, event);
+            }
             Body::Instant { .. } if event.name == suite::LAUNCH => _ = self.launches.add(event),
             Body::Instant { parent } => {
                 self.crashes.add(event);
@@ -169,6 +182,70 @@ impl TableBuilder {
         self.rows.push(&NewRow { kind: Kind::READING, site, span, payload, ..row });
     }
 
+    fn add_of_heap(&mut self, row: NewRow, event: &Event) {
+        let row =
+            NewRow { site: self.sites.index_of(&Site::default(), "", Role::Allocation), ..row };
+        match event.name {
+            allocation::ALLOCATION if let Some(allocation) = Allocation::of(event) => {
+                self.payload.clear();
+                packed::append(&allocation, &mut self.payload);
+                self.rows.push(&NewRow { kind: Kind::ALLOCATION, payload: &self.payload, ..row });
+                self.allocations.heaps.entry(event.pid).or_default();
+            }
+            COUNT => {
+                let count = [BLOCKS_KEY, BYTES_KEY]
+                    .map(|key| event.field(key).and_then(Value::as_u64).unwrap_or(0));
+                self.rows.push(&NewRow {
+                    kind: Kind::ALLOCATION_COUNT,
+                    payload: bytemuck::bytes_of(&count),
+                    ..row
+                });
+                self.allocations.heaps.entry(event.pid).or_default().sight.is_counted = true;
+            }
+            allocation::CALL => self.allocations.calls.extend(Call::of(event)),
+            allocation::FRAME => self.allocations.frames.extend(allocation::frame_of(event)),
+            allocation::HEAP => {
+                let (known, said) = (
+                    &mut self.allocations.heaps.entry(event.pid).or_default().sight,
+                    Heap::of(event),
+                );
+                *known = Heap { is_counted: known.is_counted || said.is_counted, ..said };
+            }
+            _ => {}
+        }
+    }
+
+    /// Gives each process a reading of what it allocated, and one of what was live at its end.
+    fn add_heap_totals(&mut self) {
+        self.allocations.add_up(&self.rows, &self.threads.all);
+        let mut heaps = self.allocations.heaps.clone();
+        for (thread, index) in self.threads.all.iter().zip(0..) {
+            let Some(heap) = heaps.remove(&thread.pid) else { continue };
+            for (name, estimate) in [(memory::ALLOCATED, heap.allocated), (memory::LIVE, heap.live)]
+            {
+                self.fields.clear();
+                if heap.sight.is_seen {
+                    self.fields.push(
+                        figure::AT_MOST_KEY,
+                        Value::Unsigned(estimate.greatest(heap.interval_bytes)),
+                    );
+                }
+                self.rows.push(&NewRow {
+                    kind: Kind::READING,
+                    site: self.sites.index_of(&Site::default(), name, Role::Counter),
+                    thread: index,
+                    order: self.event_count,
+                    track: Track::Counter,
+                    start_ns: heap.first_ns.max(self.trace.started_ns),
+                    span: Span { is_unfinished: true, ..Span::default() },
+                    own_name: None,
+                    payload: &[&(estimate.bytes as f64).to_ne_bytes(), self.fields.encoded()]
+                        .concat(),
+                });
+            }
+        }
+    }
+
     fn span_site(&mut self, source: &Site, name: &str, is_poll: bool, thread: u32) -> u32 {
         let role = if is_poll {
             Role::Poll
@@ -189,8 +266,11 @@ impl TableBuilder {
     }
 
     /// It fails if the table is too large for memory, and no temporary file can take it.
-    pub fn finish(self) -> io::Result<Table> {
-        let Self { mut rows, mut sites, mut inputs, mut trace, .. } = self;
+    pub fn finish(mut self) -> io::Result<Table> {
+        if !self.allocations.heaps.is_empty() {
+            self.add_heap_totals();
+        }
+        let Self { mut rows, mut sites, mut allocations, mut inputs, mut trace, .. } = self;
         let threads = self.threads.finish();
         rows.sort()?;
         page_samples::remove_doubles(&mut rows, &threads, &self.stacks)?;
@@ -198,6 +278,7 @@ impl TableBuilder {
         let links = request_links::find(&rows, &sites.all);
         let holders = parents::find(&mut rows, &sites.all, &links.parents)?;
         let loose_time = threadless::give_samples(&mut rows, &sites.all, &threads, &self.stacks)?;
+        threadless::give_allocations(&mut rows, &sites.all, &threads, &mut allocations);
         let linker = TestLinker {
             rows: &mut rows,
             sites: &sites.all,
@@ -221,6 +302,7 @@ impl TableBuilder {
             doubts,
             inputs,
             stacks: self.stacks,
+            allocations,
             crashes: self.crashes.finish(),
             instant_names: self.instant_names,
             trace,

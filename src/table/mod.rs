@@ -1,10 +1,11 @@
 //! A whole trace as one table, on which every answer is a plain loop.
 //!
-//! There is a [`Row`] for each span, poll, stack sample and reading of a counter, in order of their
+//! There is a [`Row`] for each span, poll, stack sample, allocation and reading of a counter, in order of their
 //! start. Its parent and its self time are worked out once, here, so no two answers can disagree on
 //! them. The rows form a forest: each has at most one parent, which is a span, and none is its own
 //! ancestor. A parent usually has the lower index, but not if two processes' clocks differ.
 
+mod allocations;
 mod builder;
 pub(crate) mod crashes;
 mod family;
@@ -23,7 +24,12 @@ use std::{io, iter, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
+use self::{
+    allocations::Allocations, crashes::Crashes, family::Family, stacks::Stacks,
+    threadless::LooseTime,
+};
 pub(crate) use self::{
+    allocations::{Estimate, ProcessHeap},
     builder::TableBuilder,
     family::{Step, Walk},
     rows::{Kind, NewRow, Row, Rows},
@@ -32,10 +38,9 @@ pub(crate) use self::{
     threadless::SampledTime,
     threads::{Input, Thread},
 };
-use self::{crashes::Crashes, family::Family, stacks::Stacks, threadless::LooseTime};
 use crate::{
     bounded::Column,
-    model::{Frame, Sample, SpanId, Trace, Value},
+    model::{Frame, Sample, SpanId, Trace, Value, allocation::Allocation},
 };
 
 pub(crate) struct Table {
@@ -47,6 +52,7 @@ pub(crate) struct Table {
     /// The files that it was read from. A trace that was never a file has one without a name.
     pub inputs: Vec<Input>,
     stacks: Stacks,
+    allocations: Allocations,
     loose_time: LooseTime,
     pub crashes: Crashes,
     /// The spans that one of several tests caused.
@@ -152,6 +158,50 @@ impl Table {
 
     pub fn frames(&self) -> &[Arc<Frame>] {
         &self.stacks.frames
+    }
+
+    /// Whether it was recorded with `--memory`.
+    pub fn has_heaps(&self) -> bool {
+        !self.allocations.heaps.is_empty()
+    }
+
+    /// That of the row's process, if anything is known of it.
+    pub fn heap(&self, row: &Row) -> Option<&ProcessHeap> {
+        self.heap_of_process(self.thread(row).pid)
+    }
+
+    pub fn heap_of_process(&self, pid: u32) -> Option<&ProcessHeap> {
+        self.allocations.heaps.get(&pid)
+    }
+
+    pub fn heaps(&self) -> impl Iterator<Item = &ProcessHeap> {
+        self.allocations.heaps.values()
+    }
+
+    /// The indexes of the allocations.
+    pub fn allocations(&self) -> impl Iterator<Item = usize> + Clone {
+        let rows = if self.has_heaps() { self.rows() } else { &[] };
+        (0..rows.len()).filter(|&index| rows[index].kind == Kind::ALLOCATION)
+    }
+
+    pub fn allocation(&self, row: &Row) -> Allocation {
+        allocations::decode(&self.rows, row)
+    }
+
+    /// The blocks and the bytes of an [exact count](Kind::ALLOCATION_COUNT).
+    pub fn allocation_count(&self, row: &Row) -> [u64; 2] {
+        bytemuck::pod_read_unaligned(self.rows.payload(row))
+    }
+
+    /// The innermost comes first. There is at least one.
+    pub fn allocation_stack(&self, stack: u64) -> Vec<Arc<Frame>> {
+        let mut frames = Vec::new();
+        self.allocations.expand(stack, &mut frames);
+        frames
+    }
+
+    pub fn allocation_frames(&self) -> impl Iterator<Item = &Arc<Frame>> {
+        self.allocations.frames.values()
     }
 
     /// A span's duration, less the time in which any of its children ran.

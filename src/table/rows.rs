@@ -2,7 +2,7 @@
 //!
 //! A row takes 40 bytes. Its details lie in an arena of 32-bit words, in this order, and each is there
 //! only if the row's flags say so: its links, its own name, and its payload. The last two begin with
-//! their length in bytes. A payload is a span's arguments, a sample, or a counter's value and then any arguments.
+//! their length in bytes. A payload is a span's arguments, a sample, an allocation, or a counter's value and then any arguments.
 
 use std::{cmp::Reverse, io};
 
@@ -54,6 +54,9 @@ impl Kind {
     pub const READING: Self = Self(3);
     /// Only panics, errors and the instants of async work are kept.
     pub const INSTANT: Self = Self(4);
+    pub const ALLOCATION: Self = Self(5);
+    /// How many blocks and bytes were allocated, by an exact count, directly inside its parent.
+    pub const ALLOCATION_COUNT: Self = Self(6);
 
     #[inline]
     pub fn has_duration(self) -> bool {
@@ -314,7 +317,7 @@ impl Rows {
     #[inline]
     pub(super) fn arguments(&self, row: &Row) -> impl Iterator<Item = (&str, Value<'_>)> + use<'_> {
         Fields::decode(match row.kind {
-            Kind::SAMPLE => &[],
+            Kind::SAMPLE | Kind::ALLOCATION | Kind::ALLOCATION_COUNT => &[],
             Kind::READING => &self.payload(row)[size_of::<f64>()..],
             _ => self.payload(row),
         })

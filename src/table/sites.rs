@@ -44,6 +44,7 @@ pub(crate) enum Role {
     Curve,
     Counter,
     Function,
+    Allocation,
     Panic,
     Error,
 }

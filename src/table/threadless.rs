@@ -1,4 +1,4 @@
-//! Gives samples to the spans that name no thread, as OpenTelemetry's and Node's measures do not.
+//! Gives samples and allocations to the spans that name no thread, as OpenTelemetry's and Node's measures do not.
 //!
 //! While a process has one such span open, with one open child and so on, a sample of that process
 //! belongs to the innermost. While it has several side by side, the sample belongs only to what they all
@@ -10,10 +10,14 @@ use std::{cmp::Reverse, collections::BinaryHeap, io, ops::Range};
 use bytemuck::{Pod, Zeroable};
 use foldhash::{HashMap, HashSet};
 
-use super::{Kind, Row, Rows, Site, Thread, stacks::Stacks};
+use super::{
+    Kind, Row, Rows, Site, Thread,
+    allocations::{self, Allocations},
+    stacks::Stacks,
+};
 use crate::{
     bounded::Column,
-    model::{FrameId, Origin, Sample, SampleState, TimeUnion},
+    model::{FrameId, Origin, Sample, SampleState, TimeUnion, allocation::Witness},
 };
 
 /// A sample among deeper spans is given to the one at this depth, and is loose.
@@ -149,6 +153,56 @@ pub(super) fn give_samples(
     Ok(LooseTime(loose))
 }
 
+/// An allocation is a span's only on a thread that runs the program's own code, and only if its time is exact.
+pub(super) fn give_allocations(
+    rows: &mut Rows,
+    sites: &[Site],
+    threads: &[Thread],
+    allocations: &mut Allocations,
+) {
+    if allocations.heaps.is_empty() || !sites.iter().any(|site| site.is_threadless) {
+        return;
+    }
+    let mut has_own_frame = HashMap::default();
+    let mut own_threads = HashSet::default();
+    let mut frames = Vec::new();
+    for row in rows.all().iter().filter(|row| row.kind == Kind::ALLOCATION) {
+        let is_own = *has_own_frame.entry(allocations::decode(rows, row).stack).or_insert_with_key(
+            |&stack| {
+                allocations.expand(stack, &mut frames);
+                frames.iter().any(|frame| frame.origin() == Origin::Own)
+            },
+        );
+        own_threads.extend(is_own.then_some(row.thread));
+    }
+    let mut processes = HashMap::<u32, Process>::default();
+    for index in 0..rows.all().len() {
+        let row = rows.all()[index];
+        let pid = threads[row.thread as usize].pid;
+        if row.is_span() && row.is_async() && sites[row.site as usize].is_threadless {
+            processes.entry(pid).or_default().open(index, &row);
+        } else if row.kind == Kind::ALLOCATION && row.parent().is_none() {
+            let allocation = allocations::decode(rows, &row);
+            let placing = processes.entry(pid).or_default().place(row.start_ns);
+            let parent = match placing {
+                _ if allocation.witness == Witness::V8 => None,
+                Placing::Outside => continue,
+                Placing::Inside(span) | Placing::Amid(Some(span)) => {
+                    own_threads.contains(&row.thread).then_some(span)
+                }
+                Placing::Amid(None) => None,
+            };
+            let row = &mut rows.all_mut()[index];
+            row.parent = parent.into();
+            if parent.is_none() || matches!(placing, Placing::Amid(_)) {
+                row.note_amid_spans();
+                let heap = allocations.heaps.entry(pid).or_default();
+                heap.loose_bytes = heap.loose_bytes.saturating_add(allocation.bytes);
+            }
+        }
+    }
+}
+
 /// What a thread was doing.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Activity {
@@ -258,7 +312,11 @@ impl Process {
         let is_in_spans = self.outermost.count > 0;
         let time_ns = &mut self.activities.entry(activity).or_default()[usize::from(is_in_spans)];
         *time_ns = time_ns.saturating_add(sample.weight.ns);
+        self.place(row.start_ns)
+    }
 
+    fn place(&mut self, ns: u64) -> Placing {
+        self.close_until(ns);
         let (mut around, mut children) = (None, self.outermost);
         for _ in 0..MAX_DEPTH {
             match children.count {

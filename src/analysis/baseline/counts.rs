@@ -14,13 +14,16 @@ use super::CountRange;
 use crate::{
     analysis::select::without_ids,
     model::{OTEL_CATEGORY, page, suite},
-    table::{Doubt, Role, Row, Step, Table, http_keys::PATH_KEYS},
+    table::{Doubt, Kind, Role, Row, Step, Table, http_keys::PATH_KEYS},
 };
 
 /// It stands for all that ran, in a trace without tests.
 pub(crate) const NO_TEST: &str = "(no test)";
 
-/// By the name of a span, or [`page::BYTES`].
+/// After a span's name, it stands for the blocks that those spans allocated outside their children.
+pub(crate) const ALLOCATIONS_SUFFIX: &str = " (allocations)";
+
+/// By the name of a span, or that with [`ALLOCATIONS_SUFFIX`], or [`page::BYTES`].
 type Tally = BTreeMap<String, u64>;
 
 pub(crate) struct Counts {
@@ -197,6 +200,12 @@ fn add_tree(table: &Table, root: usize, tally: &mut Tally) {
         let row = &table.rows()[index];
         let (site, name) = (table.site(row), table.name(row));
         match site.role {
+            _ if row.kind == Kind::ALLOCATION_COUNT
+                && let Some(span) = table.parent_in_program(row) =>
+            {
+                let name = without_ids(table.name(&table.rows()[span]));
+                add(format!("{name}{ALLOCATIONS_SUFFIX}").into(), table.allocation_count(row)[0]);
+            }
             _ if !row.is_span() => {}
             _ if is_by_browser(table, row) => walk.skip_children(),
             Role::Test if index != root => walk.skip_children(),

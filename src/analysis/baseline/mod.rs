@@ -15,7 +15,7 @@ use std::{
 use serde::Serialize;
 
 use self::counts::TestRun;
-pub(crate) use self::counts::{Counts, NO_TEST};
+pub(crate) use self::counts::{ALLOCATIONS_SUFFIX, Counts, NO_TEST};
 use crate::model::page;
 
 /// Bytes may rise by so many hundredths, as dates and ids make them do.

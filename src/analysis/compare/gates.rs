@@ -13,11 +13,13 @@ use crate::{
         select::{By, Selector},
         summary::{NoFigure, Statistic},
     },
-    model::suite,
+    model::{memory, suite},
     table::Role,
 };
 
 static NO_SPLIT: By = By::new();
+/// Runs that were recorded with `--memory` are compared by these too.
+const DEFAULT_MEASURES: [&str; 3] = [memory::PEAK, memory::LIVE, memory::ALLOCATED];
 
 /// A figure that must not get slower.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,7 +83,8 @@ pub(super) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     /// Each of the program's own spans has three rows, which are gated unless `gates` names others.
-    /// A browser's own work, and a span that one side lacks, have only a median.
+    /// A browser's own work, and a span that one side lacks, have only a median. With `--memory` there
+    /// are rows for that too.
     pub fn new(
         runs: &'a Runs,
         criteria: &'a Criteria,
@@ -131,6 +134,19 @@ impl<'a> Plan<'a> {
                 if series.role().is_of_page() { Statistic::Total } else { Statistic::SelfTime };
             rows.insert((subject, sum), is_gated);
             rows.insert((subject, Statistic::Count), is_gated);
+            for statistic in Statistic::OF_HEAP.into_iter().filter(|&it| series.has_heap_figure(it))
+            {
+                rows.insert((subject, statistic), is_gated);
+            }
+        }
+        if runs.all().all(|run| run.has_heaps) {
+            for subject in DEFAULT_MEASURES.map(|name| (name, &NO_SPLIT)) {
+                let own = Series::of(runs, subject);
+                if own.is_on_both_sides() {
+                    series.insert(subject, own);
+                    rows.insert((subject, Statistic::MAX), gates.is_empty() && !have_tests_changed);
+                }
+            }
         }
         for gate in gates {
             for subject in gate.subjects(runs)? {

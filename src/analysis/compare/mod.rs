@@ -16,7 +16,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 pub(crate) use self::{
-    functions::FunctionChange,
+    functions::{AllocatorChange, FunctionChange},
     gates::{Gate, GateError},
 };
 use self::{gates::Plan, series::Series};
@@ -56,13 +56,12 @@ impl Runs {
 
 /// Gives nothing unless the graphs of all the runs are of samples, or all of spans.
 fn mean_flame_graphs(runs: &Runs) -> Option<[FlameGraph; 2]> {
-    let is_of_samples = runs.all().next()?.flame_graph.as_ref()?.is_of_samples;
+    let subject = runs.all().next()?.flame_graph.as_ref()?.subject;
     let [base, head] = runs.sides().map(|side| {
-        let graphs = side
-            .iter()
-            .map(|run| run.flame_graph.as_ref().filter(|it| it.is_of_samples == is_of_samples));
+        let graphs =
+            side.iter().map(|run| run.flame_graph.as_ref().filter(|it| it.subject == subject));
         let roots = graphs.map(|graph| Some(&graph?.root)).collect::<Option<Vec<_>>>()?;
-        Some(FlameGraph { is_of_samples, root: FlameFrame::mean(&roots, side.len()) })
+        Some(FlameGraph { subject, root: FlameFrame::mean(&roots, side.len()) })
     });
     Some([base?, head?])
 }
@@ -146,6 +145,8 @@ pub(crate) struct Comparison {
     /// The likeliest culprit comes first.
     pub rows: Vec<ComparedRow>,
     pub functions: Vec<FunctionChange>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allocators: Vec<AllocatorChange>,
     /// The mean run of base, and that of head.
     #[serde(skip)]
     pub flame_graphs: Option<[FlameGraph; 2]>,
@@ -400,6 +401,7 @@ pub(crate) fn compare(runs: &Runs, criteria: &Criteria) -> Result<Comparison, Ga
         selection: None,
         rows: rank(rows, can_judge_all),
         functions: functions::most_changed(runs),
+        allocators: functions::most_changed_allocators(runs),
         flame_graphs: mean_flame_graphs(runs),
         base_crashes: CrashedRuns::among(&runs.base),
         head_crashes: CrashedRuns::among(&runs.head),

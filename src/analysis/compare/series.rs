@@ -10,8 +10,9 @@ use super::{
 use crate::{
     analysis::{
         select::By,
-        summary::{Figure, Statistic, Summary, SummaryRow, Unit},
+        summary::{Figure, Statistic, Summary, SummaryRow, Unit, Unseen},
     },
+    model::memory,
     table::Role,
 };
 
@@ -131,7 +132,8 @@ impl<'a> Series<'a> {
         let high = if has_greatest { high } else { None };
 
         // A count that is the same in nearly every run has no noise for a margin to allow for.
-        let margin = if statistic == Statistic::Count && low == high { 0.0 } else { margin };
+        let is_count = matches!(statistic, Statistic::Count | Statistic::Allocations);
+        let margin = if is_count && low == high { 0.0 } else { margin };
         ComparedRow {
             name: self.subject.0.into(),
             by: self.subject.1.clone(),
@@ -174,7 +176,7 @@ impl<'a> Series<'a> {
         [0, 1].map(|side| {
             let figure = |(&row, run): (&Option<&SummaryRow>, &Summary)| {
                 (row.is_some() || counts_as_zero)
-                    .then(|| run.figure_of(self.subject.0, row, statistic))
+                    .then(|| run.figure_of(self.subject.0, row, statistic).as_one_of_many())
             };
             self.sides[side].iter().zip(self.runs.sides()[side]).map(figure).collect()
         })
@@ -188,7 +190,8 @@ impl<'a> Series<'a> {
         error_rate: f64,
     ) -> Option<Estimate> {
         // A coarse clock gives times of zero, which have no ratio.
-        let floor = if self.unit(statistic) == Unit::Time { 1.0 } else { 0.0 };
+        let floor =
+            if self.unit(statistic) == Unit::Time { 1.0 } else { self.noise_bytes(statistic) };
         let [base, head] = [0, 1].map(|side| {
             let value = |figure: &Option<Figure>| Some(ends[side].of((*figure)?).max(floor));
             figures[side].iter().map(value).collect::<Vec<_>>()
@@ -199,7 +202,10 @@ impl<'a> Series<'a> {
         let is_steady =
             |side: &[f64]| side.len() >= MIN_STEADY_RUNS && side.iter().all(|&run| run == side[0]);
 
-        if statistic == Statistic::Count && is_steady(&base) && is_steady(&head) {
+        if matches!(statistic, Statistic::Count | Statistic::Allocations)
+            && is_steady(&base)
+            && is_steady(&head)
+        {
             let ratio = interval::ratio(head[0], base[0]);
             Some(Estimate { ratio, interval: Some((ratio, ratio)) })
         } else if self.runs.is_paired && !paired_base.is_empty() {
@@ -209,6 +215,24 @@ impl<'a> Series<'a> {
         } else {
             None
         }
+    }
+
+    /// Less than this may be a stray sample, or a few pages.
+    fn noise_bytes(&self, statistic: Statistic) -> f64 {
+        let is_sampled =
+            |row: &SummaryRow| row.figure(statistic).unseen() == Some(Unseen::Sampling);
+        if self.rows().any(|row| row.name == memory::GROWTH) {
+            1e6
+        } else if self.rows().any(is_sampled) {
+            1e5
+        } else {
+            0.0
+        }
+    }
+
+    /// Whether every run that has the span could see this much of its heap.
+    pub fn has_heap_figure(&self, statistic: Statistic) -> bool {
+        self.rows().all(|row| row.heap.has(statistic))
     }
 
     fn self_change_ns(&self) -> i64 {

@@ -52,6 +52,8 @@ pub(crate) struct Explanation {
     pub function: Option<ExplainedFunction>,
     #[serde(skip)]
     pub has_samples: bool,
+    #[serde(skip)]
+    pub has_heaps: bool,
     /// How many spans the slowest were chosen from.
     pub instance_count: u64,
     pub slowest: Vec<Instance>,
@@ -90,6 +92,7 @@ impl Explanation {
             findings: findings::find(table, &routes, &own_code, scope)?,
             function,
             has_samples: table.has_samples(),
+            has_heaps: table.has_heaps(),
             crashes: open_spans::explain_crashes(table),
             unlisted_crashes: table.crashes.unlisted_count,
             errors,

@@ -44,6 +44,14 @@ pub(crate) enum Unseen {
     Concurrency,
     #[error("a process ended while its memory was growing")]
     Exit,
+    #[error("allocations are sampled")]
+    Sampling,
+    #[error("the heap of a process could not be seen")]
+    Heap,
+    #[error(
+        "only a cdp_trace::CountingAllocator counts allocations, for the spans of its own threads"
+    )]
+    Counting,
 }
 
 impl Unseen {
@@ -62,6 +70,13 @@ impl Unseen {
             }
             Self::Concurrency => "Judge a function instead, or send the requests one at a time",
             Self::Exit => "Record that program as the command, or judge all the processes together",
+            Self::Sampling => "Raise the limit above that range, or run the code more often",
+            Self::Heap => {
+                "Judge memory.peak instead, or only the other processes. A notice says which it was"
+            }
+            Self::Counting => {
+                "Make that the program's #[global_allocator], or judge allocated instead"
+            }
             Self::Stacks => {
                 "Judge a span around it instead, or record as root with a higher --sample-rate"
             }
@@ -103,6 +118,11 @@ impl Figure {
 
     pub fn unseen(self) -> Option<Unseen> {
         self.range.map(|range| range.cause)
+    }
+
+    /// Over many runs, the error of sampling shows as their spread, and must not count twice.
+    pub fn as_one_of_many(self) -> Self {
+        if self.unseen() == Some(Unseen::Sampling) { Self::exact(self.seen) } else { self }
     }
 
     /// `ceiling` is the least value that is too much.

@@ -1,4 +1,4 @@
-//! The time of each function in each program, by its stack samples.
+//! The time and the memory of each function in each program, by its samples.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     analysis::{
+        allocations::{Bytes, StackBytes},
         own_code::{OwnCode, WaitKind},
         select::By,
     },
@@ -25,7 +26,7 @@ pub(crate) struct FunctionRow {
     /// Its file and the line where it begins, or else its binary.
     pub location: String,
     /// These two are empty and 0 if they are unknown. The line is the one with the most CPU time, or else
-    /// with the longest waits, or else the function's first.
+    /// with the longest waits, or else with the most memory, or else the function's first.
     pub file: String,
     pub line: u32,
     pub self_samples: u64,
@@ -44,6 +45,51 @@ pub(crate) struct FunctionRow {
     pub own_waiting_ns: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub longest_wait: Option<WaitPlace>,
+    /// It is set if the trace was recorded with `--memory`. Each allocation counts for one function alone.
+    #[serde(flatten)]
+    pub bytes: Option<FunctionBytes>,
+    /// Those bytes by the line that allocated them, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<LineBytes>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct FunctionBytes {
+    pub allocated_bytes: u64,
+    /// At the end of its process, and when that process's heap was at its largest.
+    pub live_bytes: u64,
+    pub peak_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LineBytes {
+    pub line: u32,
+    #[serde(flatten)]
+    pub bytes: FunctionBytes,
+}
+
+impl From<Bytes> for FunctionBytes {
+    fn from(bytes: Bytes) -> Self {
+        Self {
+            allocated_bytes: bytes.allocated.bytes,
+            live_bytes: bytes.live.bytes,
+            peak_bytes: bytes.at_peak,
+        }
+    }
+}
+
+impl FunctionBytes {
+    pub fn add(&mut self, other: Self) {
+        self.allocated_bytes = self.allocated_bytes.saturating_add(other.allocated_bytes);
+        self.live_bytes = self.live_bytes.saturating_add(other.live_bytes);
+        self.peak_bytes = self.peak_bytes.saturating_add(other.peak_bytes);
+    }
+
+    /// What it holds on to matters more than what it lets go again.
+    pub fn weight(self) -> (u64, u64) {
+        (self.live_bytes.max(self.peak_bytes), self.allocated_bytes)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -57,6 +103,7 @@ struct Tally {
     row: FunctionRow,
     cpu_ns_by_line: BTreeMap<u32, u64>,
     waiting_ns_by_place: BTreeMap<WaitPlace, u64>,
+    bytes_by_line: BTreeMap<u32, Bytes>,
     /// The last sample that counted it. Recursion would count it again.
     last_sample_number: u64,
 }
@@ -116,6 +163,12 @@ impl Functions {
         }
     }
 
+    pub fn add_allocations<L>(&mut self, table: &Table, own_code: &OwnCode, stack: &StackBytes<L>) {
+        let frame = &stack.frames[own_code.depth_of_allocator(&stack.frames)];
+        let index = self.tally_index(table, own_code, stack.row, frame);
+        self.tallies[index].bytes_by_line.entry(frame.nearest_line()).or_default().add(stack.bytes);
+    }
+
     fn tally_index(
         &mut self,
         table: &Table,
@@ -135,6 +188,7 @@ impl Functions {
                     file: frame.file.clone(),
                     line: frame.line,
                     own: own_code.is_own(frame),
+                    bytes: table.has_heaps().then(FunctionBytes::default),
                     ..FunctionRow::default()
                 };
                 self.tallies.push(Tally { row, ..Tally::default() });
@@ -146,19 +200,37 @@ impl Functions {
     /// The one with the most self time comes first.
     pub fn into_rows(self) -> Vec<FunctionRow> {
         let percent = |ns| (ns as f64 * 1000.0 / self.running_ns.max(1) as f64).round() / 10.0;
-        let finish = |Tally { row, cpu_ns_by_line, waiting_ns_by_place, .. }: Tally| {
-            let longest_wait = heaviest(waiting_ns_by_place);
-            let hot_line = heaviest(cpu_ns_by_line).or(longest_wait.map(|wait| wait.line));
-            FunctionRow {
-                self_percent: percent(row.self_ns),
-                total_percent: percent(row.total_ns),
-                line: hot_line.unwrap_or(row.line),
-                longest_wait,
-                ..row
-            }
-        };
+        let finish =
+            |Tally { row, cpu_ns_by_line, waiting_ns_by_place, bytes_by_line, .. }: Tally| {
+                let mut sum = Bytes::default();
+                let mut lines = Vec::new();
+                for (line, bytes) in bytes_by_line {
+                    sum.add(bytes);
+                    lines.push(LineBytes { line, bytes: bytes.into() });
+                }
+                let largest_line =
+                    lines.iter().max_by_key(|it| it.bytes.weight()).map(|it| it.line);
+                let longest_wait = heaviest(waiting_ns_by_place);
+                let hot_line = heaviest(cpu_ns_by_line).or(longest_wait.map(|wait| wait.line));
+                FunctionRow {
+                    self_percent: percent(row.self_ns),
+                    total_percent: percent(row.total_ns),
+                    line: hot_line.or(largest_line).unwrap_or(row.line),
+                    bytes: row.bytes.map(|_| sum.into()),
+                    lines,
+                    longest_wait,
+                    ..row
+                }
+            };
         let mut rows: Vec<_> = self.tallies.into_iter().map(finish).collect();
-        let heat = |row: &FunctionRow| Reverse((row.self_ns, row.total_ns, row.waiting_ns));
+        let heat = |row: &FunctionRow| {
+            Reverse((
+                row.self_ns,
+                row.total_ns,
+                row.waiting_ns,
+                row.bytes.map(FunctionBytes::weight),
+            ))
+        };
         rows.sort_by(|a, b| {
             (heat(a), &a.name, &a.location, &a.process).cmp(&(
                 heat(b),

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, io};
 
 use foldhash::HashMap;
 
-use super::{Question, SummaryRow, percentiles, sums};
+use super::{Question, SummaryRow, heap_figures, percentiles, sums};
 use crate::{
     analysis::select::{FILE, SelectError, Selected, Split},
     bounded::Column,
@@ -77,6 +77,9 @@ impl Groups {
     ) -> io::Result<Vec<((u32, u32), SummaryRow)>> {
         sums::add(table, &mut self)?;
         percentiles::add(table, &mut self, question)?;
+        if table.has_heaps() {
+            heap_figures::add_to_spans(table, &mut self);
+        }
         Ok(self.keys.into_iter().zip(self.rows).collect())
     }
 }

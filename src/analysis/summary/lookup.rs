@@ -6,7 +6,7 @@ use super::{Figure, Statistic, Summary, SummaryRow, Unseen};
 use crate::{
     analysis::select::{By, Condition, FILE, KeyMistake, PROCESS, Selection},
     event::category_filter::glob_matches,
-    model::{is_name_of, page},
+    model::{is_name_of, memory, page},
     table::{Role, Table},
 };
 
@@ -38,7 +38,9 @@ pub(crate) enum NoFigure {
     Mistake(KeyMistake),
     #[error("that span's process was not sampled; record it with --sample")]
     NotSampled,
-    #[error("that is a function, and its statistics are self, cpu and waiting")]
+    #[error("the trace has no allocations; record it with --memory")]
+    NoHeaps,
+    #[error("that is a function, and its statistics are self, cpu, waiting, allocated and live")]
     NotOfFunctions,
     #[error("that is a counter, and its statistics are count, min, max and the percentiles")]
     NotOfCounters,
@@ -94,15 +96,21 @@ impl Summary {
         if rows.is_empty() {
             rows.extend(within.row_of_no_spans(name));
         }
+        let needs_heaps = Statistic::OF_HEAP.contains(&statistic);
+        let is_of_functions = needs_samples
+            || matches!(statistic, Statistic::SelfTime | Statistic::Allocated | Statistic::Live);
         match rows.first().map(|row| row.role) {
+            _ if !self.has_heaps
+                && (needs_heaps || [memory::ALLOCATED, memory::LIVE].contains(&name)) =>
+            {
+                Err(NoFigure::NoHeaps)
+            }
             None => Err(self
                 .unanswerable
                 .get(selector)
                 .cloned()
                 .unwrap_or_else(|| self.why_absent(name))),
-            Some(Role::Function) if !needs_samples && statistic != Statistic::SelfTime => {
-                Err(NoFigure::NotOfFunctions)
-            }
+            Some(Role::Function) if !is_of_functions => Err(NoFigure::NotOfFunctions),
             Some(Role::Counter) if !statistic.is_of_values() => Err(NoFigure::NotOfCounters),
             Some(_) if needs_samples && !self.has_samples => Err(NoFigure::NotSampled),
             Some(_) => Ok(rows),
@@ -117,7 +125,7 @@ impl Summary {
                 NoFigure::GarbledName
             }
             None if self.is_selection => NoFigure::NotSelected,
-            None if self.has_samples => NoFigure::UnknownNameAmongSamples,
+            None if self.has_samples || self.has_heaps => NoFigure::UnknownNameAmongSamples,
             None => NoFigure::UnknownName,
         }
     }

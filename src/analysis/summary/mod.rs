@@ -7,6 +7,7 @@ mod figure;
 mod function_times;
 mod functions;
 mod groups;
+mod heap_figures;
 mod histogram;
 mod lookup;
 mod pages;
@@ -23,7 +24,8 @@ use std::{
 use self::function_times::FunctionTimes;
 pub(crate) use self::{
     figure::{Figure, Standing, Unseen, json_number},
-    functions::{FunctionRow, Functions},
+    functions::{FunctionBytes, FunctionRow, Functions, LineBytes},
+    heap_figures::HeapFigures,
     histogram::{Bin, Histogram},
     lookup::NoFigure,
     pages::PageRow,
@@ -31,11 +33,15 @@ pub(crate) use self::{
     statistic::Statistic,
 };
 use super::{
+    allocations,
     flame_graph::FlameGraph,
     own_code::OwnCode,
     select::{self, KeyMistake, SelectError, Selected, Selection, Selector, Split},
 };
-use crate::table::{Role, Row, Table, crashes::Crashes};
+use crate::{
+    model::memory,
+    table::{Role, Row, Table, crashes::Crashes},
+};
 
 /// What a summary is to be of. The default is each name in the whole trace.
 #[derive(Clone, Default)]
@@ -49,6 +55,13 @@ pub(crate) struct Question {
     pub wants_charts: bool,
     /// Unless it is split already, it has a row for each name in each test, after those of the whole trace.
     pub wants_rows_by_test: bool,
+}
+
+impl Question {
+    /// If so, a trace that has only its processes' resident memory is not empty.
+    pub fn asks_about_memory(&self) -> bool {
+        self.figures.iter().any(|(selector, _)| memory::is_size(&selector.text))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -66,6 +79,8 @@ pub(crate) struct Summary {
     pub crashes: Crashes,
     /// The trace holds all that it was meant to.
     pub is_complete: bool,
+    /// It was recorded with `--memory`.
+    pub has_heaps: bool,
     has_samples: bool,
     has_page: bool,
     /// It is not of the whole trace.
@@ -141,6 +156,7 @@ impl Summary {
             spans,
             measures,
             is_complete: table.trace.is_complete(),
+            has_heaps: table.has_heaps(),
             has_samples: table.has_samples(),
             is_selection: *selection != Selection::default(),
             ..Self::default()
@@ -155,13 +171,20 @@ impl Summary {
             summary.undecided_names =
                 undecided.map(|(_, row)| table.site(row).name.clone()).collect();
         }
-        if summary.has_samples {
+        if summary.has_samples || summary.has_heaps {
             summary.add_functions(table, &selected, split);
         }
         // A sample has an argument only through its span, so some of a function's may be missed.
         let mut keys =
             selection.conditions.iter().map(|condition| &condition.key).chain(&question.by);
-        if !keys.all(|key| select::is_of_threads(key))
+        let goes_by_spans = !keys.all(|key| select::is_of_threads(key));
+        if goes_by_spans && table.heaps().any(|heap| heap.loose_bytes > 0) {
+            for function in &mut summary.function_times {
+                function.heap =
+                    std::mem::take(&mut function.heap).without_greatest(Unseen::Concurrency);
+            }
+        }
+        if goes_by_spans
             && summary.spans.iter().any(|row| row.has_unmatched_spans || !row.at_most_ns.is_empty())
         {
             for function in &mut summary.function_times {
@@ -183,12 +206,28 @@ impl Summary {
             functions.add(table, &own_code, row, &sample);
             times.add(table.thread(row), &sample);
         }
+        let allocations = table.allocations().filter(|&index| selected.has(index));
+        let stacks =
+            allocations::by_stack(table, allocations.map(|index| (index, split.part_of(index))));
+        let mut stacks_by_part = BTreeMap::<u32, Vec<_>>::new();
+        for stack in &stacks {
+            by_part.entry(stack.label).or_default().0.add_allocations(table, &own_code, stack);
+            stacks_by_part.entry(stack.label).or_default().push(stack);
+        }
         for (part, (functions, times)) in by_part {
             let by = &split.parts[part as usize];
             let rows = functions.into_rows().into_iter();
             self.functions.extend(rows.map(|row| FunctionRow { by: by.clone(), ..row }));
-            let all = times.into_rows().into_iter();
-            self.function_times.extend(all.map(|row| SummaryRow { by: by.clone(), ..row }));
+            let mut all = times.into_rows();
+            if table.has_heaps() {
+                heap_figures::add_to_functions(
+                    table,
+                    &stacks_by_part.remove(&part).unwrap_or_default(),
+                    &mut all,
+                );
+            }
+            self.function_times
+                .extend(all.into_iter().map(|row| SummaryRow { by: by.clone(), ..row }));
         }
         if split.parts.len() > 1 {
             self.functions.sort_by_key(|row| Reverse(row.self_ns));

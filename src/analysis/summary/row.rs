@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Not};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Figure, Histogram, Statistic, Unseen};
+use super::{Figure, HeapFigures, Histogram, Statistic, Unseen};
 use crate::{
     analysis::select::By,
     model::{is_name_of, memory},
@@ -44,6 +44,8 @@ pub(crate) struct SummaryRow {
     /// The greatest value of each figure that is a lower bound, if it has one.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub at_most_ns: BTreeMap<Statistic, u64>,
+    #[serde(flatten)]
+    pub heap: HeapFigures,
     /// A row for each category, if the spans have several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub by_category: Vec<SummaryRow>,
@@ -88,7 +90,8 @@ impl SummaryRow {
     /// No format gives a counter a unit, so only its name can tell.
     pub fn unit(&self, statistic: Statistic) -> Unit {
         match self.role {
-            _ if statistic == Statistic::Count => Unit::Number,
+            _ if matches!(statistic, Statistic::Count | Statistic::Allocations) => Unit::Number,
+            _ if matches!(statistic, Statistic::Allocated | Statistic::Live) => Unit::Bytes,
             Role::Counter if memory::is_size(&self.name) => Unit::Bytes,
             Role::Counter if self.name.to_lowercase().contains("bytes") => Unit::Bytes,
             Role::Counter => Unit::Number,
@@ -100,6 +103,9 @@ impl SummaryRow {
     pub fn figure(&self, statistic: Statistic) -> Figure {
         let seen = match statistic {
             Statistic::Count => return Figure::exact(self.count as f64),
+            Statistic::Allocations | Statistic::Allocated | Statistic::Live => {
+                return self.heap.figure(statistic);
+            }
             Statistic::Total => self.total_ns as f64,
             Statistic::SelfTime => self.self_ns as f64,
             Statistic::Cpu => self.cpu_ns.unwrap_or(0) as f64,
@@ -110,10 +116,7 @@ impl SummaryRow {
         let greatest = self.at_most_ns.get(&statistic).map(|&ns| ns as f64);
         let needs_samples = Statistic::SAMPLED.contains(&statistic) || self.role == Role::Function;
         match greatest {
-            _ if self.unfinished > 0 && self.name == memory::PEAK => {
-                Figure::at_least(seen, greatest, Unseen::Exit)
-            }
-            _ if self.unfinished > 0 => Figure::at_least(seen, greatest, Unseen::Ends),
+            _ if self.unfinished > 0 => Figure::at_least(seen, greatest, self.why_unfinished()),
             _ if needs_samples && self.has_unmatched_spans => {
                 Figure::at_least(seen, None, Unseen::Threads)
             }
@@ -125,6 +128,19 @@ impl SummaryRow {
             }
             Some(_) => Figure::at_least(seen, greatest, Unseen::Concurrency),
             None => Figure::exact(seen),
+        }
+    }
+
+    fn why_unfinished(&self) -> Unseen {
+        match (self.role, self.name.as_str()) {
+            (Role::Counter, memory::PEAK) => Unseen::Exit,
+            (Role::Counter, memory::ALLOCATED | memory::LIVE)
+                if self.at_most_ns.contains_key(&Statistic::MAX) =>
+            {
+                Unseen::Sampling
+            }
+            (Role::Counter, memory::ALLOCATED | memory::LIVE) => Unseen::Heap,
+            _ => Unseen::Ends,
         }
     }
 }

@@ -17,6 +17,9 @@ pub(crate) enum Statistic {
     Percentile(u32),
     Cpu,
     Waiting,
+    Allocations,
+    Allocated,
+    Live,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -24,8 +27,7 @@ pub(crate) enum Statistic {
 pub(crate) struct UnknownStatistic(String);
 
 impl Statistic {
-    pub const NAMES: &str =
-        "count, total, self, min, max, cpu, waiting, or a percentile such as p95 or p99.9";
+    pub const NAMES: &str = "count, total, self, min, max, cpu, waiting, allocations, allocated, live, or a percentile such as p95 or p99.9";
     pub const MIN: Self = Self::percent(0);
     pub const P50: Self = Self::percent(50);
     pub const P75: Self = Self::percent(75);
@@ -37,6 +39,8 @@ impl Statistic {
         [Self::Count, Self::Total, Self::SelfTime, Self::P50, Self::P95, Self::P99, Self::MAX];
     /// These come from stack samples.
     pub const SAMPLED: [Self; 2] = [Self::Cpu, Self::Waiting];
+    /// These come from `--memory`.
+    pub const OF_HEAP: [Self; 3] = [Self::Allocations, Self::Allocated, Self::Live];
     /// The columns of a counter.
     pub const MEASURED: [Self; 6] =
         [Self::Count, Self::MIN, Self::P50, Self::P75, Self::P95, Self::MAX];
@@ -79,6 +83,9 @@ impl FromStr for Statistic {
             "max" => Self::MAX,
             "cpu" => Self::Cpu,
             "waiting" => Self::Waiting,
+            "allocations" => Self::Allocations,
+            "allocated" => Self::Allocated,
+            "live" => Self::Live,
             name => percentile(name).ok_or_else(|| UnknownStatistic(text.into()))?,
         })
     }
@@ -97,6 +104,9 @@ impl fmt::Display for Statistic {
             }
             Self::Cpu => "cpu",
             Self::Waiting => "waiting",
+            Self::Allocations => "allocations",
+            Self::Allocated => "allocated",
+            Self::Live => "live",
         })
     }
 }

@@ -130,12 +130,16 @@ fn add_outermost(
     Ok(())
 }
 
-/// Samples are of threads, so they find a future only through its polls.
 fn is_unmatched(table: &Table, index: usize) -> bool {
     let row = &table.rows()[index];
-    let is_polled = || table.children(index).any(|child| table.rows()[child].kind == Kind::POLL);
     let has_own_way = table.is_threadless(row) && table.thread(row).is_sampled;
-    row.is_unfinished() || row.is_async() && !has_own_way && !is_polled()
+    row.is_unfinished() || !has_own_way && lacks_polls(table, index)
+}
+
+/// Samples are of threads, so they find a future only through its polls.
+pub(super) fn lacks_polls(table: &Table, index: usize) -> bool {
+    let is_poll = |child: usize| table.rows()[child].kind == Kind::POLL;
+    table.rows()[index].is_async() && !table.children(index).any(is_poll)
 }
 
 /// Whether a span is threadless, and its loose time is part of its parent's.

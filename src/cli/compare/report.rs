@@ -3,10 +3,12 @@
 use std::iter::once;
 
 use crate::{
+    analysis::compare::AllocatorChange,
     analysis::{
         compare::{ComparedRow, Comparison, CrashedRuns, Doubt, FunctionChange, Outcome, Verdict},
         summary::{Statistic, Unseen},
     },
+    cli::functions::place,
     cli::{crashes, markdown, table, units},
     table::{MAX_NAMES, Role},
 };
@@ -50,7 +52,11 @@ fn is_folded(comparison: &Comparison, row: &ComparedRow) -> bool {
 }
 
 pub(super) fn text(comparison: &Comparison) -> String {
-    let tables = [row_cells(shown_rows(comparison)), function_cells(&comparison.functions)];
+    let tables = [
+        row_cells(shown_rows(comparison)),
+        function_cells(&comparison.functions),
+        allocator_cells(&comparison.allocators),
+    ];
     let tables = tables.into_iter().filter(|cells| cells.len() > 1);
     tables.map(table::render_fitted).collect::<Vec<_>>().join("\n")
 }
@@ -74,6 +80,9 @@ pub(super) fn markdown(comparison: &Comparison) -> String {
     }
     if !comparison.functions.is_empty() {
         blocks.push(markdown::table(&function_cells(&comparison.functions)));
+    }
+    if !comparison.allocators.is_empty() {
+        blocks.push(markdown::table(&allocator_cells(&comparison.allocators)));
     }
     if !others.is_empty() {
         let label = format!("Rows with no clear change: {}", others.len());
@@ -119,6 +128,24 @@ pub(in crate::cli) fn row_cells<'a>(
 }
 
 /// The heading comes first.
+pub(in crate::cli) fn allocator_cells(changes: &[AllocatorChange]) -> Vec<Vec<String>> {
+    let line = |AllocatorChange { name, file, line, base, head }: &AllocatorChange| {
+        let change = |base_bytes, head_bytes| {
+            format!("{} to {}", units::size(base_bytes), units::size(head_bytes))
+        };
+        vec![
+            name.clone(),
+            change(base.allocated_bytes, head.allocated_bytes),
+            change(base.peak_bytes, head.peak_bytes),
+            change(base.live_bytes, head.live_bytes),
+            place(file, *line),
+        ]
+    };
+    let heading =
+        table::heading(&["allocates in", "allocated", "at the peak", "at the end", "where"]);
+    once(heading).chain(changes.iter().map(line)).collect()
+}
+
 pub(in crate::cli) fn function_cells(functions: &[FunctionChange]) -> Vec<Vec<String>> {
     let line = |&FunctionChange { ref name, base_self_ns, head_self_ns }: &FunctionChange| {
         let change = units::time_change(i128::from(head_self_ns) - i128::from(base_self_ns));

@@ -15,8 +15,10 @@ use crate::{
         Result, crashes,
         reading::{self, Progress},
     },
+    event::category_filter::METADATA,
     event::endings::{PANIC_STATUS, was_stopped},
     model::{Loss, LossCause},
+    table::Row,
     table::{
         Kind,
         crashes::{Crash, Crashes},
@@ -89,7 +91,11 @@ pub(in crate::cli) fn summarise(path: &Path, run: &str, question: &Question) -> 
             format!("{run} is incomplete, so it cannot be compared. {reasons}").into()
         });
     }
-    if !table.rows().iter().any(|row| row.kind != Kind::INSTANT) {
+    let counts = |row: &Row| {
+        row.kind != Kind::INSTANT
+            && (table.site(row).category != METADATA || question.asks_about_memory())
+    };
+    if !table.rows().iter().any(counts) {
         return Err(format!("{run} has no spans and no samples").into());
     }
     Summary::of(&table, question).map_err(|error| format!("cannot summarise {run}: {error}").into())

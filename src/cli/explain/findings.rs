@@ -36,6 +36,10 @@ pub(in crate::cli) fn word(finding: &Finding, file: &str) -> Worded {
             format!(", {:.0}% of the time of {requests}", *cost_ns as f64 * 100.0 / whole_ns as f64)
         }
     };
+    let for_each = |bytes: u64| match *request_count {
+        0 | 1 => String::new(),
+        count => format!(": {} for each of {requests}", units::size(bytes / count)),
+    };
     let (what, detail) = match problem {
         Problem::Repeated { most_in_a_request, .. } => (
             format!("{span} makes the same call up to {most_in_a_request} times in a row, an N+1"),
@@ -103,6 +107,29 @@ pub(in crate::cli) fn word(finding: &Finding, file: &str) -> Worded {
             format!("{subject} computes for much of the time"),
             format!("It took {cost} of CPU with the libraries that it calls{share}."),
         ),
+        Problem::Leak { bytes, callers } => (
+            format!("{subject} leaks {}", units::size(*bytes)),
+            format!(
+                "Its live bytes grew for as long as the program worked{}.{}",
+                for_each(*bytes),
+                called_by(callers)
+            ),
+        ),
+        Problem::Spike { bytes, callers } => (
+            format!("{subject} makes a spike of {}", units::size(*bytes)),
+            format!(
+                "It held that much at the peak of the heap, and freed it again.{}",
+                called_by(callers)
+            ),
+        ),
+        Problem::Churn { bytes, callers } => (
+            format!("{subject} churns through {}", units::size(*bytes)),
+            format!(
+                "It allocated that much and soon freed it{}.{}",
+                for_each(*bytes),
+                called_by(callers)
+            ),
+        ),
     };
     let scope =
         finding.route.as_ref().map_or(String::new(), |route| format!("{}: ", shortened(route, 80)));
@@ -125,7 +152,23 @@ pub(in crate::cli) fn word(finding: &Finding, file: &str) -> Worded {
     }
 }
 
+fn called_by(callers: &[String]) -> String {
+    let names: Vec<_> = callers.iter().map(|name| shortened(name, 80)).collect();
+    if names.is_empty() {
+        String::new()
+    } else {
+        format!(" It is called from {}.", names.join(", from "))
+    }
+}
+
 fn command(finding: &Finding, file: &str) -> Option<String> {
+    // An instance shows where time went, and not memory.
+    if matches!(
+        finding.problem,
+        Problem::Leak { .. } | Problem::Spike { .. } | Problem::Churn { .. }
+    ) {
+        return None;
+    }
     let name = finding.example.as_ref().map(|it| &it.name).or(finding.function.as_ref())?;
     let mut words = vec!["cdp-trace".to_owned(), "explain".into(), file.into(), name.clone()];
     if let Some(example) = &finding.example {
@@ -143,6 +186,10 @@ fn command(finding: &Finding, file: &str) -> Option<String> {
 /// What to say where there are none, and what could not be looked for.
 pub(in crate::cli) fn remark(explanation: &Explanation) -> Option<&'static str> {
     match (explanation.findings.is_empty(), explanation.has_samples) {
+        (true, false) if explanation.has_heaps => Some(
+            "No findings: no leak, spike, churn or span stands out. Record with --sample to look at time in functions too.",
+        ),
+        (false, false) if explanation.has_heaps => None,
         (true, true) => Some("No findings: no call, lock, wait or function stands out."),
         (true, false) => Some(
             "No findings among the spans. Record with --sample to look at locks and functions too.",

@@ -42,13 +42,19 @@ pub(in crate::cli) fn comparison_page(
                 }
             }
         }
+        @if !comparison.allocators.is_empty() {
+            section #allocators {
+                h2 { "The functions whose memory changed most" }
+                (plain_table(&report::allocator_cells(&comparison.allocators)))
+            }
+        }
         @if !comparison.functions.is_empty() {
             section #functions {
                 h2 { "The functions that changed most" }
                 (plain_table(&report::function_cells(&comparison.functions)))
             }
         }
-        @if let Some(graphs) = comparison.flame_graphs.as_ref().filter(|[_, head]| head.root.total_ns > 0) {
+        @if let Some(graphs) = comparison.flame_graphs.as_ref().filter(|[_, head]| head.root.total > 0) {
             section #flame-graph { (flame_graph::difference_section(graphs)) }
         }
     };

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::percent;
 use crate::{
-    analysis::flame_graph::{FlameFrame, FlameGraph},
+    analysis::flame_graph::{FlameFrame, FlameGraph, FlameSubject},
     cli::{compare::report, units},
     model,
 };
@@ -18,31 +18,40 @@ const SATURATION: f64 = 0.85;
 const HOW_TO_USE: &str = "Choose a frame, by a click or with Tab and Enter, to widen it and see its whole name. The top one goes back.";
 
 pub(super) fn section(graph: &FlameGraph) -> Markup {
+    html! {
+        h2 { "Flame graph" }
+        p.note { "It merges " (subject(graph)) " of all threads. " (HOW_TO_USE) }
+        (flames(graph))
+    }
+}
+
+pub(super) fn flames(graph: &FlameGraph) -> Markup {
     let describe = |own: &FlameFrame, _: Option<&FlameFrame>| Look {
         figures: format!(
             "{}, {:.1}%",
-            time(own),
-            own.total_ns as f64 * 100.0 / graph.root.total_ns as f64
+            amount(graph, own),
+            own.total as f64 * 100.0 / graph.root.total as f64
         ),
         hue: model::hash(&own.name) % HUES,
         saturation: SATURATION,
     };
-    html! {
-        h2 { "Flame graph" }
-        p.note { "It merges " (subject(graph)) " of all threads. " (HOW_TO_USE) }
-        div.flames { (frame(&graph.root, None, graph.root.total_ns, &describe, &mut 0)) }
-    }
+    html! { div.flames { (frame(&graph.root, None, graph.root.total, &describe, &mut Ids::of(graph))) } }
 }
 
 /// The frames are head's, and their colours say how they differ from base's.
 pub(super) fn difference_section([base, head]: &[FlameGraph; 2]) -> Markup {
     let describe = |own: &FlameFrame, in_base: Option<&FlameFrame>| {
-        let ratio = own.total_ns as f64 / in_base.map_or(0.0, |frame| frame.total_ns as f64);
+        let ratio = own.total as f64 / in_base.map_or(0.0, |frame| frame.total as f64);
         let figures = match in_base {
-            Some(frame) if frame.total_ns > 0 => {
-                format!("{} to {}, {}", time(frame), time(own), report::change(ratio))
+            Some(frame) if frame.total > 0 => {
+                format!(
+                    "{} to {}, {}",
+                    amount(base, frame),
+                    amount(head, own),
+                    report::change(ratio)
+                )
             }
-            _ => format!("{}, new", time(own)),
+            _ => format!("{}, new", amount(head, own)),
         };
         // Twice or half the time has the strongest colour.
         let saturation = SATURATION * ratio.log2().abs().min(1.0).sqrt();
@@ -54,7 +63,7 @@ pub(super) fn difference_section([base, head]: &[FlameGraph; 2]) -> Markup {
             "It merges " (subject(head)) " of head's mean run. Red takes longer than in base, and blue less. "
             "These figures describe, and give no verdict. " (HOW_TO_USE)
         }
-        div.flames { (frame(&head.root, Some(&base.root), head.root.total_ns, &describe, &mut 0)) }
+        div.flames { (frame(&head.root, Some(&base.root), head.root.total, &describe, &mut Ids::of(head))) }
     }
 }
 
@@ -64,33 +73,64 @@ struct Look {
     saturation: f64,
 }
 
-fn subject(graph: &FlameGraph) -> &'static str {
-    if graph.is_of_samples { "the sampled stacks" } else { "the spans" }
+pub(super) fn subject(graph: &FlameGraph) -> &'static str {
+    match graph.subject {
+        FlameSubject::Samples => "the sampled stacks",
+        FlameSubject::Spans => "the spans",
+        FlameSubject::AtPeak => "Live at the peak",
+        FlameSubject::Live => "Live at the end",
+        FlameSubject::Allocated => "All that was allocated",
+    }
 }
 
-fn time(frame: &FlameFrame) -> String {
-    units::time(frame.total_ns.try_into().unwrap_or(u64::MAX))
+pub(super) fn amount(graph: &FlameGraph, frame: &FlameFrame) -> String {
+    let total = frame.total.try_into().unwrap_or(u64::MAX);
+    match graph.subject {
+        FlameSubject::Samples | FlameSubject::Spans => units::time(total),
+        FlameSubject::AtPeak | FlameSubject::Live | FlameSubject::Allocated => units::size(total),
+    }
 }
 
-/// `count` is how many frames have been drawn, and gives each its id.
+/// Gives each frame an id that no other on the page has.
+struct Ids {
+    prefix: &'static str,
+    count: usize,
+}
+
+impl Ids {
+    fn of(graph: &FlameGraph) -> Self {
+        let prefix = match graph.subject {
+            FlameSubject::Samples | FlameSubject::Spans => "frame",
+            FlameSubject::AtPeak => "peak",
+            FlameSubject::Live => "live",
+            FlameSubject::Allocated => "allocated",
+        };
+        Self { prefix, count: 0 }
+    }
+
+    fn next(&mut self) -> String {
+        self.count += 1;
+        format!("{}-{}", self.prefix, self.count)
+    }
+}
+
 fn frame(
     own: &FlameFrame,
     in_base: Option<&FlameFrame>,
-    parent_ns: u128,
+    parent_total: u128,
     describe: &impl Fn(&FlameFrame, Option<&FlameFrame>) -> Look,
-    count: &mut usize,
+    ids: &mut Ids,
 ) -> Markup {
-    *count += 1;
-    let id = format!("frame-{count}");
+    let id = ids.next();
     let Look { figures, hue, saturation } = describe(own, in_base);
-    let width = percent(own.total_ns as f64 / parent_ns as f64);
+    let width = percent(own.total as f64 / parent_total as f64);
     let label = format!("{} ({figures})", own.name);
     html! {
         div.frame style={ "--width:" (width) ";--hue:" (hue) ";--saturation:" (percent(saturation)) } {
             a.name id=(id) href={ "#" (id) } title=(label) { (label) }
             div.callees {
-                @for child in own.children.iter().filter(|child| child.total_ns > 0) {
-                    (frame(child, in_base.and_then(|it| it.child(&child.name)), own.total_ns, describe, count))
+                @for child in own.children.iter().filter(|child| child.total > 0) {
+                    (frame(child, in_base.and_then(|it| it.child(&child.name)), own.total, describe, ids))
                 }
             }
         }

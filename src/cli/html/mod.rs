@@ -5,6 +5,7 @@
 mod comparison;
 mod flame_graph;
 mod histogram;
+mod memory;
 mod summary;
 mod waterfall;
 

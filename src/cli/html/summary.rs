@@ -8,7 +8,8 @@ use std::{
 use maud::{Markup, html};
 
 use super::{
-    MAX_ROWS, flame_graph, histogram, left_out_rows, page, plain_table, scrollable, waterfall,
+    MAX_ROWS, flame_graph, histogram, left_out_rows, memory, page, plain_table, scrollable,
+    waterfall,
 };
 use crate::{
     analysis::{
@@ -42,9 +43,10 @@ pub(in crate::cli) fn summary_page(judged: &JudgedSummary, table: &Table) -> Res
     explanation.mask(mask);
     let mut trace = table.trace.clone();
     trace.mask(mask);
-    let flame_graph = summary.flame_graph.as_ref().filter(|graph| graph.root.total_ns > 0);
+    let flame_graph = summary.flame_graph.as_ref().filter(|graph| graph.root.total > 0);
     let errors = explain::text::error_paragraph(&explanation.errors, &trace, usize::MAX);
-    let is_empty = summary.spans.is_empty() && flame_graph.is_none();
+    let is_empty = summary.spans.is_empty() && flame_graph.is_none() && !summary.has_heaps;
+    let memory = memory::section(table, &question.selection.apply(table)?, mask);
 
     let body = html! {
         (provenance(&trace))
@@ -65,6 +67,7 @@ pub(in crate::cli) fn summary_page(judged: &JudgedSummary, table: &Table) -> Res
             section #spans { h2 { "Spans" } (span_tables(judged)) }
             section #slowest { (waterfall::section(&explanation, trace.started_ns)) }
         }
+        @if let Some(memory) = memory { section #memory { (memory) } }
         @if !summary.measures.is_empty() {
             section #counters {
                 h2 { "Counters" }
@@ -129,9 +132,9 @@ fn function_tables(judged: &JudgedSummary) -> Markup {
     );
     html! {
         h2 { "Functions" }
-        p.note { "Time in libraries and in the kernel counts for the program's own function that called them." }
+        p.note { "What libraries and the kernel take counts for the program's own function that called them." }
         @for cells in judged.function_tables().all() { (plain_table(&cells)) }
-        @if judged.top.is_none() { details { summary { "Libraries, runtimes and other processes" } (plain_table(&all.others())) } }
+        @if judged.top.is_none() && all.others().len() > 1 { details { summary { "Libraries, runtimes and other processes" } (plain_table(&all.others())) } }
     }
 }
 

@@ -3,6 +3,7 @@
 mod browser_keeper;
 mod client;
 mod download;
+mod heap_setup;
 mod help;
 mod helpers;
 mod limits;

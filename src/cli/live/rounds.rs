@@ -207,7 +207,7 @@ impl Runner<'_> {
         if let Some(error) = report.error {
             return Err(error.into());
         }
-        if report.is_empty {
+        if report.is_empty && !self.question.asks_about_memory() {
             return Err(format!("{name} recorded nothing. {EMPTY_HINT}").into());
         }
         self.wait_for_stragglers(name)

@@ -25,6 +25,7 @@ use tokio::{
 };
 
 use super::{
+    heap_setup::HeapSetup,
     limits::LimitFlags,
     recordings::EMPTY_HINT,
     report,
@@ -86,6 +87,9 @@ pub(in crate::cli) struct Arguments {
     /// Keep the frames of interpreters, executors and the standard library in sampled stacks
     #[arg(long)]
     all_frames: bool,
+    /// Sample the command's allocations, for the Memory panel and for `record --memory`
+    #[arg(long, requires = "command")]
+    memory: bool,
     #[command(flatten)]
     runtime_setup: RuntimeSetupFlag,
     #[command(flatten)]
@@ -226,8 +230,10 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
         [] => RuntimeSetup::default(),
         _ => arguments.runtime_setup.start(&daemon.context, true),
     };
+    let heap_setup = arguments.memory.then(|| HeapSetup::start(&daemon.context)).transpose();
+    let heap_setup = heap_setup.map_err(|error| format!("cannot sample allocations: {error}"))?;
     let mut witness = (!arguments.command.is_empty()).then(Witness::start);
-    let mut child = launch(&arguments.command, &daemon, &runtime_setup)?;
+    let mut child = launch(&arguments.command, &daemon, &runtime_setup, heap_setup.as_ref())?;
     // The kernel may not have renamed it yet.
     let name =
         arguments.command.first().and_then(|program| Path::new(program).file_name()?.to_str());
@@ -313,6 +319,7 @@ fn launch(
     command: &[OsString],
     daemon: &Daemon,
     runtime_setup: &RuntimeSetup,
+    heap_setup: Option<&HeapSetup>,
 ) -> Result<Option<Child>> {
     let [program, ..] = command else { return Ok(None) };
     // A `record` above this process cannot have the command's spans too.
@@ -321,6 +328,9 @@ fn launch(
         CommandSetup::new(&daemon.context, daemon.socket_path(), daemon.open_command_port()?);
     let mut command = setup.command(command);
     runtime_setup.apply_to(&mut command);
+    if let Some(heap_setup) = heap_setup {
+        heap_setup.apply_to(&mut command);
+    }
     ignored_signals::pass_to(&mut command);
     let child = Command::from(command).spawn();
     Ok(Some(child.map_err(|error| format!("cannot run {}: {error}", program.display()))?))

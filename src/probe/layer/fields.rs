@@ -11,9 +11,12 @@ use tracing_core::{
     field::{Field, Visit},
 };
 
-use crate::event::{
-    args::{Arg, Encode, Key, MAX_TEXT_BYTES},
-    value::Value,
+use crate::{
+    event::{
+        args::{Arg, Encode, Key, MAX_TEXT_BYTES},
+        value::Value,
+    },
+    probe::memory::span_counts::Uncounted,
 };
 
 /// How much of an event's message becomes its name. The whole of it is an argument.
@@ -54,6 +57,7 @@ pub(super) fn of_event(event: &Event, write: impl FnOnce(&[u64])) {
 }
 
 fn with_encoder(action: impl FnOnce(&mut Encoder)) {
+    let _uncounted = Uncounted::begin();
     let mut encoder = SCRATCH.try_with(Cell::take).ok().flatten().unwrap_or_default();
     encoder.words.clear();
     encoder.name_after_message = false;

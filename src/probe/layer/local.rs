@@ -3,7 +3,9 @@
 
 use std::cell::{Cell, RefCell};
 
-use crate::probe::{async_span::KeyedSpan, segment::DropCause, span::Span, thread};
+use crate::probe::{
+    async_span::KeyedSpan, memory::span_counts::Uncounted, segment::DropCause, span::Span, thread,
+};
 
 const RECENT_SPANS: usize = 128;
 
@@ -45,6 +47,10 @@ pub(super) fn innermost() -> Option<u64> {
 #[inline]
 pub(super) fn enter(KeyedSpan { site, key }: KeyedSpan, ticks: impl FnOnce() -> u64) {
     with_entered(|entered| {
+        if entered.len() == entered.capacity() {
+            let _uncounted = Uncounted::begin();
+            entered.reserve(1);
+        }
         // Filled in where it lies, since copying what was just stored stalls the processor.
         let (_, entry) = entered.push_mut((key, Span::default()));
         thread::with_writer(site, DropCause::PartOfSpan, |writer| {

@@ -10,6 +10,7 @@ use tracing_core::{Metadata, callsite::Identifier};
 
 use crate::{
     event::site::Site,
+    probe::memory::span_counts::Uncounted,
     probe::{call_site::Switch, registry},
 };
 
@@ -69,6 +70,7 @@ pub(super) fn describe_left_out(metadata: &Metadata) {
 
 #[cold]
 fn register(metadata: &Metadata) -> &'static Switch {
+    let _uncounted = Uncounted::begin();
     let keys = metadata.fields().iter().map(|field| field.name());
     let site = Site {
         category: metadata.target().into(),

@@ -6,10 +6,14 @@ use std::{
     sync::atomic::{AtomicIsize, Ordering::Relaxed},
 };
 
-use crate::event::memory_dump::Allocator;
+use super::{heap_hooks, span_counts};
+use crate::{event::memory_dump::Allocator, probe::thread::is_server_thread};
 
-/// Wraps the global allocator, so that memory dumps show the live bytes and allocations of the
-/// Rust heap, as `rust_heap`. It costs two atomic additions for each call.
+/// Wraps the global allocator, so that cdp-trace can see the Rust heap whichever allocator that is.
+///
+/// Memory dumps show its live bytes and allocations, as `rust_heap`. Under `--memory`, and in the
+/// Memory panel of an embedded server, its allocations are sampled and each span's are counted.
+/// Otherwise it costs two atomic additions for each call.
 ///
 /// ```
 /// use std::alloc::System;
@@ -49,12 +53,36 @@ fn count(bytes: isize, objects: isize) {
     shard.objects.fetch_add(objects, Relaxed);
 }
 
-#[inline]
-fn count_if_granted(block: *mut u8, bytes: isize, objects: isize) -> *mut u8 {
+/// `bytes` and `objects` are what the heap grows by if the block is granted.
+#[inline(always)]
+fn allocating(
+    size: usize,
+    bytes: isize,
+    objects: isize,
+    allocate: impl FnOnce() -> *mut u8,
+) -> *mut u8 {
+    let block = match heap_hooks::get() {
+        // The server must never wait for itself to read a sample.
+        Some(hooks) if !is_server_thread() => {
+            let paused = (hooks.pause)();
+            let block = allocate();
+            (hooks.resume)(paused, block.cast(), size);
+            block
+        }
+        _ => allocate(),
+    };
     if !block.is_null() {
         count(bytes, objects);
+        span_counts::add(size);
     }
     block
+}
+
+#[inline(always)]
+fn freeing(block: *mut u8) {
+    if let Some(hooks) = heap_hooks::get() {
+        (hooks.freeing)(block.cast());
+    }
 }
 
 /// `None` unless the program uses a [`CountingAllocator`].
@@ -72,25 +100,29 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for CountingAllocator<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are the ones that `A` needs.
-        count_if_granted(unsafe { self.0.alloc(layout) }, layout.size() as isize, 1)
+        allocating(layout.size(), layout.size() as isize, 1, || unsafe { self.0.alloc(layout) })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        count_if_granted(unsafe { self.0.alloc_zeroed(layout) }, layout.size() as isize, 1)
+        allocating(layout.size(), layout.size() as isize, 1, || unsafe {
+            self.0.alloc_zeroed(layout)
+        })
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         let growth = size as isize - layout.size() as isize;
+        freeing(block);
         // SAFETY: as above.
-        count_if_granted(unsafe { self.0.realloc(block, layout, size) }, growth, 0)
+        allocating(size, growth, 0, || unsafe { self.0.realloc(block, layout, size) })
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         count(-(layout.size() as isize), -1);
+        freeing(block);
         // SAFETY: as above.
         unsafe { self.0.dealloc(block, layout) }
     }

@@ -1,10 +1,12 @@
-//! Memory dumps of this process.
+//! Memory dumps of this process, and the counting of its allocations.
 
 mod counting_allocator;
+pub(crate) mod heap_hooks;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "other_systems.rs")]
 mod os;
 mod provider;
+pub(super) mod span_counts;
 
 use std::{
     sync::{

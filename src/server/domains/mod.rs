@@ -2,6 +2,7 @@
 
 mod browser;
 pub(super) mod debugger;
+pub(super) mod heap_profiler;
 mod inventory;
 pub(super) mod io;
 pub(super) mod page;
@@ -53,7 +54,7 @@ macro_rules! typed {
 
 use typed;
 
-const DOMAINS: [&[Method]; 10] = [
+const DOMAINS: [&[Method]; 11] = [
     tracing::METHODS,
     io::METHODS,
     recording::METHODS,
@@ -64,6 +65,7 @@ const DOMAINS: [&[Method]; 10] = [
     debugger::METHODS,
     performance::METHODS,
     profiler::METHODS,
+    heap_profiler::METHODS,
 ];
 
 fn methods() -> impl Iterator<Item = &'static Method> {

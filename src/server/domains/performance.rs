@@ -1,4 +1,4 @@
-//! The `Performance` domain. Puppeteer drops any metric that Chrome lacks, so a program's use of CPU
+//! The `Performance` domain, and `Runtime`'s figures of memory. Puppeteer drops any metric that Chrome lacks, so a program's use of CPU
 //! and memory goes under the nearest of Chrome's names.
 
 use std::collections::BTreeMap;
@@ -6,15 +6,21 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use tokio::task::spawn_blocking;
 
-use super::{Handler::Later, Method, Reply, timestamp};
+use super::{
+    Handler::{Later, Now},
+    Method, Reply, timestamp,
+};
 use crate::{
     analysis::counters,
     collector::{Collector, Target},
     server::{access::Access::Client, connection::Call},
 };
 
-pub(super) const METHODS: &[Method] =
-    &[("Performance.getMetrics", Client, Later(|call| Box::pin(get_metrics(call))))];
+pub(super) const METHODS: &[Method] = &[
+    ("Performance.getMetrics", Client, Later(|call| Box::pin(get_metrics(call)))),
+    ("Runtime.getIsolateId", Client, Now(get_isolate_id)),
+    ("Runtime.getHeapUsage", Client, Later(|call| Box::pin(get_heap_usage(call)))),
+];
 
 async fn get_metrics(call: &mut Call<'_>) -> Reply {
     let target = call.attachment().target.traces();
@@ -31,6 +37,25 @@ async fn get_metrics(call: &mut Call<'_>) -> Reply {
     Ok(
         json!({ "metrics": metrics.map(|(name, value)| json!({ "name": name, "value": value })).collect::<Vec<_>>() }),
     )
+}
+
+/// The Memory panel offers only the targets that have one.
+fn get_isolate_id(call: &mut Call) -> Reply {
+    Ok(json!({ "id": call.attachment().target.id() }))
+}
+
+async fn get_heap_usage(call: &mut Call<'_>) -> Reply {
+    let target = call.attachment().target.traces();
+    let collector = call.connection.context.collector.clone();
+    let usage = spawn_blocking(move || usage(&collector, &target)).await?;
+    let bytes =
+        |wanted| usage.iter().find(|(name, _)| *name == wanted).map_or(0.0, |(_, bytes)| *bytes);
+    Ok(json!({
+        "usedSize": bytes("JSHeapUsedSize"),
+        "totalSize": bytes("JSHeapTotalSize"),
+        "embedderHeapUsedSize": 0,
+        "backingStorageSize": 0,
+    }))
 }
 
 fn recorded_counters(collector: &Collector, target: &Target) -> BTreeMap<String, f64> {

@@ -126,6 +126,12 @@ impl Descendants {
         }
     }
 
+    /// The pid and the name of each process of this run that has been seen.
+    #[cfg(sampler)]
+    pub fn processes(&self) -> Vec<(u32, String)> {
+        self.resident.processes()
+    }
+
     pub fn has_had_producer(&self) -> bool {
         self.run.lock().has_had_producer
     }

@@ -20,6 +20,10 @@ use std::{
     time::Duration,
 };
 
+#[cfg(all(sampler, daemon))]
+pub(crate) use self::linux::heap::HEAP_LIBRARY;
+#[cfg(sampler)]
+pub(crate) use self::linux::heap::Heaps;
 #[cfg(sampler)]
 use self::linux::start;
 use self::{

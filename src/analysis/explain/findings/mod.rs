@@ -5,6 +5,7 @@
 
 mod blocking;
 mod calls;
+mod memory;
 mod requests;
 mod sampled;
 mod shared_samples;
@@ -49,7 +50,8 @@ pub(crate) struct Finding {
     /// These two are empty and 0 if they are unknown.
     pub file: String,
     pub line: u32,
-    /// How many calls, polls, tasks or futures had it. For what only samples show, it is the route's requests.
+    /// How many calls, polls, tasks or futures had it. For what only samples show, it is the route's requests,
+    /// and for memory it is blocks.
     pub count: u64,
     pub cost_ns: u64,
     /// The requests of its route, and their time.
@@ -83,6 +85,19 @@ pub(crate) enum Problem {
         threads: u64,
     },
     Cpu,
+    /// These three have the own functions that called theirs, from the nearest out.
+    Leak {
+        bytes: u64,
+        callers: Vec<String>,
+    },
+    Spike {
+        bytes: u64,
+        callers: Vec<String>,
+    },
+    Churn {
+        bytes: u64,
+        callers: Vec<String>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -103,7 +118,7 @@ pub(crate) struct Example {
     pub at_ns: u64,
 }
 
-/// The costliest comes first.
+/// The costliest comes first. Leaks and spikes come before those that cost time, and churn after them.
 pub(super) fn find(
     table: &Table,
     routes: &KeyValues,
@@ -130,6 +145,13 @@ pub(super) fn find(
     findings.extend(calls::find(&requests)?);
     findings.extend(suspended::find(&requests));
     findings.sort_by_cached_key(|it| (Reverse(it.cost_ns), it.route.clone(), it.span.clone()));
+    if table.has_heaps() {
+        let (churn, held): (Vec<_>, Vec<_>) = memory::find(&requests, own_code)
+            .into_iter()
+            .partition(|it| matches!(it.problem, Problem::Churn { .. }));
+        findings.splice(..0, held);
+        findings.extend(churn);
+    }
     findings.truncate(MAX_FINDINGS);
     Ok(findings)
 }

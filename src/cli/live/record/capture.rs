@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use crate::{
     cli::units::{parse_hertz, parse_seconds},
     collector::FillPolicy,
+    event::allocations::ALLOCATIONS,
     server::{Hertz, api::recording::TraceConfig},
 };
 
@@ -24,6 +25,9 @@ pub(in crate::cli) struct CaptureArguments {
     /// Sample, this many times a second [default: 997]
     #[arg(long, value_name = "HZ", value_parser = parse_hertz)]
     sample_rate: Option<u32>,
+    /// Sample allocations, to find the lines that leak, spike or churn. It is for C, C++, Rust, Python and Node
+    #[arg(long)]
+    pub memory: bool,
     /// Keep the frames of interpreters, executors and the standard library in sampled stacks
     #[arg(long)]
     all_frames: bool,
@@ -68,6 +72,14 @@ impl CaptureArguments {
         self.sample || self.sample_rate.is_some()
     }
 
+    pub fn samples_heaps(&self) -> bool {
+        self.memory || self.names_allocations()
+    }
+
+    fn names_allocations(&self) -> bool {
+        self.categories.iter().any(|category| category == ALLOCATIONS)
+    }
+
     pub fn uses_system(&self) -> bool {
         self.samples() || self.systrace
     }
@@ -82,8 +94,9 @@ impl CaptureArguments {
             Mode::Circular => FillPolicy::KeepNewest,
             Mode::Streaming => FillPolicy::Stream,
         };
+        let allocations = (self.memory && !self.names_allocations()).then(|| ALLOCATIONS.into());
         TraceConfig {
-            categories: Some(self.categories.clone()),
+            categories: Some(self.categories.iter().cloned().chain(allocations).collect()),
             buffer_size_megabytes_hint: self.buffer_size.map(u64::from),
             buffering_mode: Some(policy),
             flush_timeout_milliseconds: self

@@ -29,6 +29,7 @@ use crate::{
         live::{
             browser_keeper::Diversion,
             client::Client,
+            heap_setup::HeapSetup,
             runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
             witness::Witness,
         },
@@ -58,6 +59,7 @@ pub(in crate::cli) struct Launcher {
     relay: SignalRelay,
     uses_system: bool,
     runtime_setup: RuntimeSetup,
+    heap_setup: Option<HeapSetup>,
     browsers: Option<(Browsers, Diversion)>,
 }
 
@@ -124,7 +126,12 @@ impl Launcher {
         // Through this process a command is followed from its first instruction.
         let own_pid = uses_system.then(process::id);
         attach_all(&mut client, urls, &pids.iter().copied().chain(own_pid).collect::<Vec<_>>())?;
-        let runtime_setup = runtime_setup.start(&daemon.context, capture.samples());
+        let heap_setup =
+            capture.samples_heaps().then(|| HeapSetup::start(&daemon.context)).transpose();
+        let heap_setup =
+            heap_setup.map_err(|error| format!("cannot sample allocations: {error}"))?;
+        let runtime_setup =
+            runtime_setup.start(&daemon.context, capture.samples() || heap_setup.is_some());
         let record_browsers = || -> io::Result<_> {
             let (collector, diversion) = (&daemon.context.collector, Diversion::create()?);
             Ok((
@@ -148,6 +155,7 @@ impl Launcher {
             relay,
             uses_system,
             runtime_setup,
+            heap_setup,
             browsers,
         })
     }
@@ -157,6 +165,9 @@ impl Launcher {
         command.env(launcher_socket::LAUNCHER_VARIABLE, &self.daemon.socket);
         self.runtime_setup.apply_to(&mut command);
         ignored_signals::pass_to(&mut command);
+        if let Some(heap_setup) = &self.heap_setup {
+            heap_setup.apply_to(&mut command);
+        }
         if let Some((_, diversion)) = &self.browsers {
             diversion.apply_to(&mut command);
         }

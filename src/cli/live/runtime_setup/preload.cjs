@@ -376,5 +376,7 @@ function harmlessly(action) {
 harmlessly(enlargeBatches);
 const {CDP_TRACE_PIPE} = process.env;
 if (CDP_TRACE_PIPE) harmlessly(() => forwardTimings(CDP_TRACE_PIPE));
+const {CDP_TRACE_HEAP} = process.env;
+if (CDP_TRACE_HEAP) harmlessly(() => require('./heap.cjs').sampleHeap(CDP_TRACE_HEAP));
 const isPlaywrightWorker = process.send && /[\\/]playwright(-test)?[\\/]/.test(process.argv[1]);
 if (isPlaywrightWorker) harmlessly(() => require('./playwright.cjs').reportRequests());

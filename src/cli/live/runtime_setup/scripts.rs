@@ -47,6 +47,7 @@ impl Scripts {
     pub fn start(context: &Context) -> io::Result<Self> {
         let folder = ScriptFolder::create()?;
         let node_script = folder.add_file("preload.cjs", NODE_SCRIPT)?;
+        folder.add_file("heap.cjs", include_str!("heap.cjs"))?;
         let descendants = context.descendants.get().cloned();
         let python_folder = descendants.is_some().then(|| write_python_modules(&folder));
         let (collector, pids) = (context.collector.clone(), context.imported_pids());

@@ -12,6 +12,7 @@ use tokio::{sync::broadcast::error::RecvError, task::spawn_blocking};
 use super::{Handler::Now, Method, Reply, done, typed};
 use crate::{
     bounded::Permit,
+    event::allocations::ALLOCATIONS,
     recording::{self, Recorder, RecordingError},
     server::{
         access::Access::Client,
@@ -78,6 +79,9 @@ async fn with_recorder<T: Send + 'static>(
 async fn start(call: &mut Call<'_>, params: StartRecording) -> Result<Started> {
     let options = call.connection.context.options;
     let request = request::read(params, call.connection.peer.access, options, call.keep_params()?)?;
+    if request.session.filter.names(ALLOCATIONS) {
+        call.connection.context.prepare_heaps()?;
+    }
     enable(call)?;
     let started = with_recorder(call, |recorder| recorder.start(request)).await?;
     Ok(reply::started(&started))

@@ -100,6 +100,15 @@ impl ResidentMemory {
         builder.spawn(move || keep_looking(&state)).map(drop)
     }
 
+    #[cfg(sampler)]
+    pub fn processes(&self) -> Vec<(u32, String)> {
+        let state = self.0.lock();
+        let running = state.running.values().map(|running| &running.thread);
+        let threads = state.ended.iter().map(|ended| &ended.thread).chain(running);
+        let processes = threads.filter_map(|thread| thread.process.as_ref());
+        processes.map(|process| (process.pid, process.label.name())).collect()
+    }
+
     pub fn forget_ended(&self) {
         let mut state = self.0.lock();
         state.ended.clear();

@@ -5,6 +5,7 @@ mod code;
 mod cpu_time;
 mod events;
 mod gauges;
+pub(super) mod heap;
 mod kernel;
 mod names;
 mod proc;
@@ -56,7 +57,7 @@ const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 /// How many rounds the namer may fall behind.
 const BACKLOG: usize = 4096;
 /// Ours, in a program that embeds the server.
-const OWN_THREADS: [&str; 14] = [
+const OWN_THREADS: [&str; 15] = [
     "cdp-trace",
     "cdp-trace-work",
     "cdp-trace-drain",
@@ -64,6 +65,7 @@ const OWN_THREADS: [&str; 14] = [
     "cdp-trace-free",
     "cdp-trace-echo",
     "cdp-trace-dump",
+    "cdp-trace-heap",
     "cdp-trace-perf",
     "cdp-trace-names",
     "cdp-trace-py",

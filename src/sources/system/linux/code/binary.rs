@@ -87,6 +87,11 @@ impl Binary {
         self.contents.as_ref().filter(|contents| version(&contents.file) == contents.version)
     }
 
+    /// It differs between files, and between builds of one.
+    pub fn identity(&self) -> impl std::hash::Hash {
+        (&self.path, self.contents.as_ref().and_then(|contents| contents.version))
+    }
+
     pub fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
@@ -207,7 +212,14 @@ fn open(tid: u32, mapping: &Mapping) -> Option<File> {
         format!("/proc/{tid}/exe").into(),
         format!("/proc/{tid}/map_files/{start:x}-{end:x}").into(),
     ];
-    let mut files = named.iter().chain(&kept).filter_map(|path| open_regular(path));
+    // A file in memory has no name, but its process may have kept it open.
+    let is_in_memory = path.as_os_str().as_encoded_bytes().starts_with(MEMORY_PATHS[0].as_bytes());
+    let descriptors = is_in_memory.then(|| fs::read_dir(format!("/proc/{tid}/fd")).ok()).flatten();
+    let descriptors = descriptors.into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_mapped =
+        |path: &PathBuf| fs::metadata(path).is_ok_and(|metadata| metadata.ino() == *inode);
+    let paths = named.iter().cloned().chain(kept).chain(descriptors.filter(is_mapped));
+    let mut files = paths.filter_map(|path| open_regular(&path));
     // Some layered file systems show another inode than the one that is mapped.
     files
         .find(|file| file.metadata().is_ok_and(|metadata| metadata.ino() == *inode))

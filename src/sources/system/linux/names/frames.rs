@@ -22,7 +22,7 @@ pub(super) struct Named {
 
 /// Its members are those of a [`Frame`].
 #[derive(Default)]
-pub(super) struct Place {
+pub(crate) struct Place {
     pub file: String,
     pub line: u32,
     pub column: u32,

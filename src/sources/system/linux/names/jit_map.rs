@@ -13,7 +13,7 @@ use crate::sources::system::linux::proc;
 const MAX_LINE_BYTES: u64 = 64 << 10;
 const MAX_ENTRIES: usize = 1 << 20;
 
-pub(super) struct JitMap {
+pub(crate) struct JitMap {
     /// As the process sees it, and as we do once the process has gone.
     pub paths: [PathBuf; 2],
     /// It is kept open, in case the process removes it.

@@ -22,10 +22,10 @@ use std::{
 
 use foldhash::HashMap;
 
+pub(super) use self::{frames::Place, jit_map::JitMap};
 use self::{
-    frames::{Frames, Named, Place},
+    frames::{Frames, Named},
     gaps::Gaps,
-    jit_map::JitMap,
     jit_process::JitProcess,
     native::NativeNames,
 };
@@ -146,10 +146,42 @@ impl Namer {
 
     fn report(&mut self, thread: Arc<Thread>, sample: &TimedStack, jit_map: Option<&JitMap>) {
         let TimedStack { start_ns, duration_ns, state, .. } = *sample;
-        let mut frames = self.name(&sample.stack, jit_map);
+        let frames = self.name(&sample.stack, jit_map);
         if state == SampleState::Running && !has_own_notice(&sample.stack) {
             self.gaps.count(&frames, &thread);
         }
+        let frames = self.tidy(frames);
+        self.reports.push(Report::Sample(NamedSample {
+            thread,
+            start_ns,
+            duration_ns,
+            state,
+            frames,
+        }));
+    }
+
+    /// Names a stack at once. It gives nothing if any frame is unwanted, even one that would be folded away.
+    pub fn frames_unless(
+        &mut self,
+        stack: &Stack,
+        jit_map: Option<&JitMap>,
+        is_unwanted: impl Fn(&Frame) -> bool,
+    ) -> Option<Vec<Arc<Frame>>> {
+        let frames = self.name(stack, jit_map);
+        (!frames.iter().any(|named| is_unwanted(&named.frame))).then(|| self.tidy(frames))
+    }
+
+    /// For a stack that its runtime has named. The innermost function comes first.
+    #[cfg(daemon)]
+    pub fn frames_of_script<'a>(
+        &mut self,
+        calls: impl Iterator<Item = (&'a str, Place)>,
+    ) -> Vec<Arc<Frame>> {
+        let frames = calls.map(|(function, place)| self.frames.get(function, "", place)).collect();
+        self.tidy(frames)
+    }
+
+    fn tidy(&mut self, mut frames: Vec<Named>) -> Vec<Arc<Frame>> {
         if !self.shows_all_frames {
             folding::fold(&mut frames);
         }
@@ -158,14 +190,7 @@ impl Namer {
         for named in &mut frames {
             named.frame = self.source_maps.original(&named.frame);
         }
-        let frames = frames.into_iter().map(|named| named.frame).collect();
-        self.reports.push(Report::Sample(NamedSample {
-            thread,
-            start_ns,
-            duration_ns,
-            state,
-            frames,
-        }));
+        frames.into_iter().map(|named| named.frame).collect()
     }
 
     /// The innermost comes first.

@@ -1,0 +1,311 @@
+//! Tells a leak, a spike and churn apart, by how each line's live bytes went.
+//!
+//! A leak grows for as long as its process works. That is measured in requests where there are any, and otherwise in
+//! the short-lived memory of the other lines, so neither a long start-up nor an idle end can hide one or feign one.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use foldhash::HashMap;
+
+use super::{Finding, Problem, Requests, Tally, is_at_least};
+use crate::{
+    analysis::{allocations::Bytes, own_code::OwnCode},
+    model::{Frame, allocation::Witness},
+    table::ProcessHeap,
+};
+
+const MIN_LEAK_BYTES: u64 = 200_000;
+const MIN_LEAK_SAMPLES: usize = 5;
+/// A leak rises by this share of itself in three quarters of the work, at least.
+const MIN_RISE_PERCENT: u64 = 5;
+/// A program frees what it has leaked within this time of its end, or within a tenth of its life.
+const TEARDOWN_NS: u64 = 300_000_000;
+/// Fewer steps than this are no measure of work.
+const MIN_STEPS: usize = 20;
+const MIN_SPIKE_BYTES: u64 = 10_000_000;
+const MIN_SPIKE_PERCENT_OF_PEAK: u64 = 33;
+/// V8 lets about this much garbage lie before it collects any.
+const YOUNG_GARBAGE_BYTES: u64 = 70_000_000;
+const MIN_CHURN_BYTES: u64 = 10_000_000;
+const MIN_CHURN_BYTES_IN_A_SECOND: u64 = 1_000_000;
+const MIN_CHURN_PERCENT_OF_ALL: u64 = 20;
+const MAX_CALLERS: usize = 3;
+
+/// What one line of one process allocated.
+struct Line {
+    frame: Arc<Frame>,
+    /// It is the loading of a module, which is no work.
+    is_import: bool,
+    bytes: Bytes,
+    blocks: Vec<Block>,
+    /// The bytes that are V8's small objects.
+    collected_bytes: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Block {
+    row: usize,
+    ns: u64,
+    freed_ns: Option<u64>,
+    bytes: u64,
+    /// How many blocks it stands for.
+    count: u64,
+}
+
+/// The times by which a process had begun its work, and had done each quarter of it.
+type Quarters = [u64; 5];
+
+/// Leaks come first, then spikes, and then churn.
+pub(super) fn find(requests: &Requests, own_code: &OwnCode) -> Vec<Finding> {
+    let table = requests.table;
+    let mut request_starts = HashMap::<u32, Vec<(u64, u64)>>::default();
+    for (index, row) in table.rows().iter().enumerate() {
+        if requests.request_of(index) == Some(index) {
+            request_starts.entry(table.thread(row).pid).or_default().push((row.start_ns, 1));
+        }
+    }
+    let mut findings = Vec::<Finding>::new();
+    for (pid, lines) in own_lines(requests, own_code) {
+        let Some(heap) = table.heap_of_process(pid).filter(|heap| heap.sight.is_seen) else {
+            continue;
+        };
+        let by_requests = request_starts.remove(&pid).and_then(quarters);
+        let own_bytes =
+            lines.iter().map(|line| line.bytes.allocated.bytes).fold(0, u64::saturating_add);
+        for line in lines.iter().filter(|line| !line.is_import) {
+            let work = || by_requests.or_else(|| quarters(short_lived_beside(line, &lines, heap)));
+            let problem = leak(line, heap, work).or_else(|| spike(line, heap));
+            for problem in problem.into_iter().chain(churn(line, heap, own_bytes)) {
+                add(&mut findings, describe(requests, own_code, line, problem));
+            }
+        }
+    }
+    findings.sort_by_cached_key(|finding| {
+        let (rank, bytes) = rank_and_bytes(&finding.problem);
+        (rank, Reverse(bytes), finding.function.clone(), finding.line)
+    });
+    findings
+}
+
+fn own_lines(requests: &Requests, own_code: &OwnCode) -> HashMap<u32, Vec<Line>> {
+    let table = requests.table;
+    let mut lines = HashMap::<u32, Vec<Line>>::default();
+    let mut places = HashMap::default();
+    let mut own_frames = HashMap::default();
+    let is_wanted =
+        |&index: &usize| requests.request_of(index).is_some() || requests.has_stray(index);
+    for index in table.allocations().filter(is_wanted) {
+        let row = &table.rows()[index];
+        let (pid, allocation) = (table.thread(row).pid, table.allocation(row));
+        let own = own_frames.entry(allocation.stack).or_insert_with(|| {
+            let frames = table.allocation_stack(allocation.stack);
+            let depth = frames.iter().position(|frame| own_code.is_own(frame))?;
+            Some((frames[depth].clone(), frames[..depth].iter().any(|frame| frame.loads_modules())))
+        });
+        let Some((frame, is_import)) = own else { continue };
+        let lines = lines.entry(pid).or_default();
+        let key = (pid, own_code.function_number(frame), frame.nearest_line(), *is_import);
+        let place = *places.entry(key).or_insert_with(|| {
+            let (frame, is_import) = (frame.clone(), *is_import);
+            lines.push(Line {
+                frame,
+                is_import,
+                bytes: Bytes::default(),
+                blocks: Vec::new(),
+                collected_bytes: 0,
+            });
+            lines.len() - 1
+        });
+        let line = &mut lines[place];
+        line.bytes.add(Bytes::of(table, row));
+        if allocation.witness == Witness::V8 && allocation.size == 0 {
+            line.collected_bytes = line.collected_bytes.saturating_add(allocation.bytes);
+        }
+        line.blocks.push(Block {
+            row: index,
+            ns: row.start_ns,
+            freed_ns: allocation.life_ns.map(|ns| row.start_ns.saturating_add(ns)),
+            bytes: allocation.bytes,
+            count: allocation.bytes.checked_div(allocation.size).unwrap_or(1).max(1),
+        });
+    }
+    lines
+}
+
+impl Line {
+    fn live_at(&self, ns: u64) -> u64 {
+        let live = self
+            .blocks
+            .iter()
+            .filter(|it| it.ns <= ns && it.freed_ns.is_none_or(|freed_ns| freed_ns > ns));
+        live.map(|block| block.bytes).fold(0, u64::saturating_add)
+    }
+}
+
+/// Each step is a time and an amount of work.
+fn quarters(mut steps: Vec<(u64, u64)>) -> Option<Quarters> {
+    if steps.len() < MIN_STEPS {
+        return None;
+    }
+    steps.sort_unstable();
+    let mut done = 0_u128;
+    let sums: Vec<_> = steps
+        .iter()
+        .map(|&(_, work)| {
+            done += u128::from(work);
+            done
+        })
+        .collect();
+    // The last of the work may overlap the teardown.
+    Some(
+        [0, 25, 50, 75, 98]
+            .map(|percent| steps[sums.partition_point(|&sum| sum * 100 < done * percent)].0),
+    )
+}
+
+fn short_lived_beside(line: &Line, lines: &[Line], heap: &ProcessHeap) -> Vec<(u64, u64)> {
+    let is_work = |other: &&Line| {
+        !std::ptr::eq(*other, line) && !other.is_import && spike(other, heap).is_none()
+    };
+    let blocks = lines.iter().filter(is_work).flat_map(|other| &other.blocks);
+    blocks.filter(|block| block.freed_ns.is_some()).map(|block| (block.ns, block.bytes)).collect()
+}
+
+fn leak(
+    line: &Line,
+    heap: &ProcessHeap,
+    work: impl FnOnce() -> Option<Quarters>,
+) -> Option<Problem> {
+    let life_ns = heap.last_ns - heap.first_ns;
+    let teardown_ns = heap.last_ns.saturating_sub(TEARDOWN_NS.max(life_ns / 10));
+    let last_allocation_ns = line.blocks.last()?.ns;
+    let bytes = line.live_at(last_allocation_ns).max(line.bytes.live.bytes);
+    let is_kept = is_at_least(80, line.live_at(teardown_ns.max(last_allocation_ns)), bytes);
+    if bytes < MIN_LEAK_BYTES || line.blocks.len() < MIN_LEAK_SAMPLES || !is_kept {
+        return None;
+    }
+    let times = match work() {
+        Some(times) => times,
+        // With nothing but time to go by, memory that was built up and then freed is a spike.
+        None if line.bytes.live.bytes < bytes / 2 => return None,
+        None => [0, 1, 2, 3, 4].map(|quarter| heap.first_ns + life_ns / 4 * quarter),
+    };
+    let live = times.map(|ns| line.live_at(ns));
+    let rises = live
+        .windows(2)
+        .filter(|pair| is_at_least(MIN_RISE_PERCENT, pair[1].saturating_sub(pair[0]), bytes));
+    // What is in use while requests overlap rises and falls. A leak hardly falls.
+    let is_steady = live.windows(2).all(|pair| is_at_least(90, pair[1], pair[0]));
+    let bytes =
+        if is_at_least(80, line.bytes.live.bytes, bytes) { line.bytes.live.bytes } else { bytes };
+    (rises.count() >= 3 && is_steady).then_some(Problem::Leak { bytes, callers: Vec::new() })
+}
+
+fn spike(line: &Line, heap: &ProcessHeap) -> Option<Problem> {
+    let Bytes { allocated, live, at_peak: bytes } = line.bytes;
+    if bytes < MIN_SPIKE_BYTES || !is_at_least(MIN_SPIKE_PERCENT_OF_PEAK, bytes, heap.peak_bytes) {
+        return None;
+    }
+    let may_be_garbage = is_at_least(50, line.collected_bytes, allocated.bytes)
+        && bytes < YOUNG_GARBAGE_BYTES
+        && (bytes < YOUNG_GARBAGE_BYTES / 2 || !is_at_least(50, bytes, allocated.bytes));
+    (live.bytes <= bytes / 2 && !may_be_garbage)
+        .then_some(Problem::Spike { bytes, callers: Vec::new() })
+}
+
+fn churn(line: &Line, heap: &ProcessHeap, own_bytes: u64) -> Option<Problem> {
+    let Bytes { allocated, live, at_peak } = line.bytes;
+    let bytes = allocated.bytes - live.bytes;
+    let life_seconds = (heap.last_ns - heap.first_ns) / 1_000_000_000;
+    // Garbage that waits to be collected is not held.
+    let is_let_go = bytes / 4 >= at_peak
+        || is_at_least(50, line.collected_bytes, bytes) && spike(line, heap).is_none();
+    let is_much = bytes
+        >= MIN_CHURN_BYTES.max(MIN_CHURN_BYTES_IN_A_SECOND.saturating_mul(life_seconds))
+        && is_at_least(MIN_CHURN_PERCENT_OF_ALL, bytes, own_bytes);
+    (is_let_go && is_much).then_some(Problem::Churn { bytes, callers: Vec::new() })
+}
+
+/// It has the route and the callers that most of its bytes have.
+fn describe(requests: &Requests, own_code: &OwnCode, line: &Line, mut problem: Problem) -> Finding {
+    let table = requests.table;
+    let peak_ns = table.heap(&table.rows()[line.blocks[0].row]).map_or(0, |heap| heap.peak_ns);
+    let last_ns = line.blocks[line.blocks.len() - 1].ns;
+    let is_live_at =
+        |block: &Block, ns| block.ns <= ns && block.freed_ns.is_none_or(|freed_ns| freed_ns > ns);
+    let blocks = line.blocks.iter().filter(|block| match problem {
+        Problem::Leak { .. } => is_live_at(block, last_ns),
+        Problem::Spike { .. } => is_live_at(block, peak_ns),
+        _ => block.freed_ns.is_some(),
+    });
+    let (mut by_route, mut by_stack) =
+        (HashMap::<_, Tally>::default(), HashMap::<_, u64>::default());
+    let (mut count, mut all_bytes) = (0_u64, 0_u64);
+    for block in blocks {
+        by_route.entry(requests.route_of(block.row)).or_default().add(block.row, block.bytes);
+        let stack_bytes =
+            by_stack.entry(table.allocation(&table.rows()[block.row]).stack).or_default();
+        *stack_bytes = stack_bytes.saturating_add(block.bytes);
+        (count, all_bytes) =
+            (count.saturating_add(block.count), all_bytes.saturating_add(block.bytes));
+    }
+    let usual_stack = by_stack.into_iter().max_by_key(|&(stack, bytes)| (bytes, stack));
+    if let (
+        Problem::Leak { callers, .. }
+        | Problem::Spike { callers, .. }
+        | Problem::Churn { callers, .. },
+        Some((stack, _)),
+    ) = (&mut problem, usual_stack)
+    {
+        let frames = table.allocation_stack(stack);
+        let own = frames.iter().filter(|frame| own_code.is_own(frame)).skip(1).take(MAX_CALLERS);
+        *callers = own.map(|frame| frame.named_function().into()).collect();
+    }
+    // A tally adds up time, and here those are bytes.
+    let usual =
+        by_route.into_values().max_by_key(|tally| (tally.ns, tally.worst_row)).unwrap_or_default();
+    let worst_row = if usual.count > 0 { usual.worst_row } else { line.blocks[0].row };
+    let finding = Finding::new(requests, problem, Tally { count, worst_row, ..Tally::default() })
+        .in_frame(&line.frame);
+    if is_at_least(80, usual.ns, all_bytes) {
+        return finding;
+    }
+    let span = table.thread(&table.rows()[worst_row]).process_name();
+    Finding {
+        span,
+        route: None,
+        test: None,
+        request_count: 0,
+        request_ns: 0,
+        example: None,
+        ..finding
+    }
+}
+
+/// The workers of one program have the same problem.
+fn add(findings: &mut Vec<Finding>, new: Finding) {
+    let identity = |it: &Finding| {
+        (rank_and_bytes(&it.problem).0, it.function.clone(), it.file.clone(), it.line)
+    };
+    let Some(known) = findings.iter_mut().find(|known| identity(known) == identity(&new)) else {
+        return findings.push(new);
+    };
+    let more_bytes = rank_and_bytes(&new.problem).1;
+    match &mut known.problem {
+        Problem::Leak { bytes, .. } | Problem::Churn { bytes, .. } => {
+            *bytes = bytes.saturating_add(more_bytes);
+            known.count = known.count.saturating_add(new.count);
+        }
+        Problem::Spike { bytes, .. } if *bytes < more_bytes => *known = new,
+        _ => {}
+    }
+}
+
+fn rank_and_bytes(problem: &Problem) -> (u8, u64) {
+    match *problem {
+        Problem::Leak { bytes, .. } => (0, bytes),
+        Problem::Spike { bytes, .. } => (1, bytes),
+        Problem::Churn { bytes, .. } => (2, bytes),
+        _ => (3, 0),
+    }
+}

@@ -1,0 +1,110 @@
+//! Allocations as the Memory panel takes them: V8's `SamplingHeapProfile`, a tree of calls with their sizes.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Serialize;
+
+use super::SourceFiles;
+use crate::{
+    analysis::{allocations, own_code::OwnCode},
+    model::Frame,
+    table::Table,
+};
+
+/// A client's parser of JSON may give up on a deeper tree. The outermost calls are left out.
+const MAX_DEPTH: usize = 50;
+
+#[derive(Serialize)]
+struct Profile {
+    head: Node,
+    samples: Vec<Sample>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Node {
+    call_frame: CallFrame,
+    self_size: u64,
+    id: usize,
+    #[serde(serialize_with = "values")]
+    children: BTreeMap<CallFrame, Node>,
+}
+
+/// Its line and column count from 0.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct CallFrame {
+    function_name: String,
+    script_id: String,
+    url: String,
+    line_number: i64,
+    column_number: i64,
+}
+
+/// One stands for all the blocks of a stack.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Sample {
+    size: u64,
+    node_id: usize,
+    ordinal: usize,
+}
+
+fn values<S: serde::Serializer>(
+    children: &BTreeMap<CallFrame, Node>,
+    out: S,
+) -> Result<S::Ok, S::Error> {
+    out.collect_seq(children.values())
+}
+
+/// The panel ranks functions by their own size, so each stack ends at the function that it counts for. A frame has
+/// the line that allocated or called, which is where its link should lead.
+pub(crate) fn encode(
+    table: &Table,
+    includes_freed: bool,
+    files: &SourceFiles,
+    is_for_devtools: bool,
+) -> String {
+    let own_code = OwnCode::of(table, std::iter::empty());
+    let call_frame = |frame: &Arc<Frame>| {
+        let script = files.script_named(&frame.file);
+        CallFrame {
+            function_name: frame.function.clone(),
+            script_id: script.map_or(0, |(id, _)| id).to_string(),
+            url: match script {
+                Some((_, file)) if is_for_devtools => file.panel_url(),
+                Some((_, file)) => file.file_url(),
+                None => frame.path().into(),
+            },
+            line_number: i64::from(frame.nearest_line()) - 1,
+            column_number: 0,
+        }
+    };
+    let root = CallFrame {
+        function_name: "(root)".into(),
+        script_id: "0".into(),
+        line_number: -1,
+        ..CallFrame::default()
+    };
+    let mut profile =
+        Profile { head: Node { call_frame: root, id: 1, ..Node::default() }, samples: Vec::new() };
+    let mut node_count = 1;
+    for stack in allocations::by_stack(table, table.allocations().map(|index| (index, ()))) {
+        let size = if includes_freed { stack.bytes.allocated } else { stack.bytes.live }.bytes;
+        if size == 0 {
+            continue;
+        }
+        let frames = &stack.frames[own_code.depth_of_allocator(&stack.frames)..];
+        let mut node = &mut profile.head;
+        for frame in frames.iter().take(MAX_DEPTH).rev() {
+            node = node.children.entry(call_frame(frame)).or_insert_with_key(|call_frame| {
+                node_count += 1;
+                Node { call_frame: call_frame.clone(), id: node_count, ..Node::default() }
+            });
+        }
+        node.self_size = node.self_size.saturating_add(size);
+        profile.samples.push(Sample { size, node_id: node.id, ordinal: profile.samples.len() + 1 });
+    }
+    // Encoding plain data into memory cannot fail.
+    serde_json::to_string(&profile).unwrap_or_default()
+}

@@ -1,0 +1,58 @@
+//! The way from a [`CountingAllocator`](super::CountingAllocator) to the library that samples heaps. That is there if
+//! the program runs under `--memory`, or if its own server has loaded it.
+#![allow(unsafe_code)]
+
+use std::{
+    ptr,
+    sync::atomic::{
+        AtomicPtr,
+        Ordering::{Acquire, Release},
+    },
+};
+
+use crate::event::heap_ring::Hooks;
+
+/// The first allocation looks for the library.
+const NOT_LOOKED_FOR: *mut Hooks = ptr::dangling_mut();
+
+static HOOKS: AtomicPtr<Hooks> = AtomicPtr::new(NOT_LOOKED_FOR);
+
+#[inline]
+pub(crate) fn get() -> Option<&'static Hooks> {
+    let hooks = HOOKS.load(Acquire);
+    if hooks.is_null() {
+        return None;
+    }
+    // SAFETY: otherwise it was made of a reference that lasts for ever.
+    if hooks == NOT_LOOKED_FOR { look_for_preloaded() } else { Some(unsafe { &*hooks }) }
+}
+
+pub(crate) fn set(hooks: Option<&'static Hooks>) {
+    if let Some(hooks) = hooks {
+        (hooks.note_counting_allocator)();
+    }
+    HOOKS.store(hooks.map_or(ptr::null(), ptr::from_ref).cast_mut(), Release);
+}
+
+/// Whether the program allocates through a `CountingAllocator`.
+#[cfg(sampler)]
+pub(crate) fn are_called() -> bool {
+    HOOKS.load(Acquire) != NOT_LOOKED_FOR
+}
+
+#[cold]
+fn look_for_preloaded() -> Option<&'static Hooks> {
+    #[cfg(not(all(target_os = "linux", not(miri))))]
+    let hooks = None;
+    // SAFETY: the names end with a NUL, the symbol's name fixes its type, and a preloaded library stays.
+    #[cfg(all(target_os = "linux", not(miri)))]
+    let hooks = unsafe {
+        use crate::event::heap_ring::{HOOKS_SYMBOL, SOCKET_VARIABLE};
+
+        let is_launched = !libc::getenv(SOCKET_VARIABLE.as_ptr()).is_null();
+        let symbol = is_launched.then(|| libc::dlsym(libc::RTLD_DEFAULT, HOOKS_SYMBOL.as_ptr()));
+        symbol.and_then(|symbol| symbol.cast::<Hooks>().as_ref())
+    };
+    set(hooks);
+    hooks
+}

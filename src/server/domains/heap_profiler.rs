@@ -1,0 +1,133 @@
+//! The `HeapProfiler` domain, as far as sampled allocations can serve it. Each attachment has at most one profile
+//! running.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use tokio::task::spawn_blocking;
+
+use super::{
+    ACKNOWLEDGE,
+    Handler::{Encoded, Later, Now},
+    Method, Reply, debugger, done,
+};
+use crate::{
+    bounded::Permit,
+    collector::{FillPolicy, SessionConfig, SessionHandle},
+    event::{allocations::ALLOCATIONS, category_filter::CategoryFilter},
+    panel::heap_profile,
+    server::{
+        access::Access::Client,
+        connection::Call,
+        error::{Error, Result},
+        websocket::Outgoing,
+    },
+    table::Table,
+};
+
+pub(super) const METHODS: &[Method] = &[
+    ("HeapProfiler.enable", Client, ACKNOWLEDGE),
+    ("HeapProfiler.disable", Client, Now(disable)),
+    ("HeapProfiler.startSampling", Client, Later(|call| Box::pin(start(call)))),
+    ("HeapProfiler.getSamplingProfile", Client, Encoded(|call| Box::pin(profile(call, false)))),
+    ("HeapProfiler.stopSampling", Client, Encoded(|call| Box::pin(profile(call, true)))),
+    ("HeapProfiler.takeHeapSnapshot", Client, Now(refuse_snapshot)),
+    ("HeapProfiler.startTrackingHeapObjects", Client, Now(refuse_snapshot)),
+];
+
+/// The blocks that are live lie outside it, so only freed ones can be lost.
+const BUFFER_BYTES: usize = 64 << 20;
+const NO_SNAPSHOT: &str = "This target is a program, and has no JavaScript heap to take a snapshot of. \
+                           In the Memory panel, choose \"Allocation sampling\" instead";
+
+#[derive(Default)]
+pub(in crate::server) struct HeapProfilerState(Option<Sampling>);
+
+struct Sampling {
+    session: Arc<SessionHandle>,
+    /// The profile has the blocks that were freed, too.
+    includes_freed: bool,
+    _permit: Permit,
+}
+
+impl HeapProfilerState {
+    pub fn is_running(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
+fn disable(call: &mut Call) -> Reply {
+    call.attachment().heap_profiler.0 = None;
+    done()
+}
+
+/// DevTools shows nothing of an error here, so the message goes to its console too.
+fn refuse_snapshot(call: &mut Call) -> Reply {
+    Err(complain(call, Error::server(NO_SNAPSHOT)))
+}
+
+fn complain(call: &mut Call, error: Error) -> Error {
+    if call.attachment().is_devtools {
+        let entry =
+            json!({ "source": "other", "level": "error", "text": error.message, "timestamp": 0 });
+        call.emit("Log.entryAdded", json!({ "entry": entry }));
+    }
+    error
+}
+
+/// `samplingInterval` is a wish that is not needed: the sampler follows the program's pace.
+async fn start(call: &mut Call<'_>) -> Reply {
+    let [by_major, by_minor] =
+        ["includeObjectsCollectedByMajorGC", "includeObjectsCollectedByMinorGC"];
+    let includes_freed = call.params.flag(by_major)? | call.params.flag(by_minor)?;
+    if call.attachment().heap_profiler.is_running() {
+        return done();
+    }
+    let _permit = call.connection.context.quotas.sessions.take(1)?;
+    let config = SessionConfig {
+        filter: CategoryFilter::parse(&format!("-*,{ALLOCATIONS}")),
+        buffer_bytes: BUFFER_BYTES,
+        policy: FillPolicy::KeepNewest,
+        ..SessionConfig::default()
+    };
+    let session = call.start_session(config).await.map_err(|error| complain(call, error))?;
+    call.attachment().heap_profiler.0 =
+        Some(Sampling { session: session.into(), includes_freed, _permit });
+    done()
+}
+
+/// A profile has no place for losses and notices, so they go beside it.
+async fn profile(call: &mut Call<'_>, must_stop: bool) -> Result<Outgoing> {
+    let state = &mut call.attachment().heap_profiler.0;
+    let Some(Sampling { session, includes_freed, .. }) = state else {
+        return Err(Error::server("V8 sampling heap profiler was not started."));
+    };
+    let (session, includes_freed) = (session.clone(), *includes_freed);
+    let _stopped = state.take_if(|_| must_stop);
+    let context = call.connection.context.clone();
+    let trace = spawn_blocking(move || {
+        if must_stop {
+            return session.stop();
+        }
+        #[cfg(sampler)]
+        context.heaps.get().inspect(|heaps| heaps.catch_up());
+        drop(context);
+        session.snapshot()
+    });
+    let trace = trace.await?;
+    debugger::take_sources_of(&trace, call).await?;
+    let attachment = call.attachment();
+    let (files, is_devtools) = (attachment.debugger.files.clone(), attachment.is_devtools);
+    let encode = move || {
+        let table = Table::of(&trace)?;
+        let profile = heap_profile::encode(&table, includes_freed, &files, is_devtools);
+        let data_loss = !trace.is_complete() && (includes_freed || !trace.has_wrapped());
+        Ok::<_, std::io::Error>(format!(
+            r#"{{"profile":{profile},"dataLossOccurred":{data_loss},"notices":{}}}"#,
+            json!(trace.notices)
+        ))
+    };
+    let text = spawn_blocking(encode).await?.map_err(|error| Error::server(error.to_string()))?;
+    let memory = call.connection.context.quotas.reply_bytes.take(text.len())?;
+    Ok(Outgoing { text, _memory: Some(memory) })
+}

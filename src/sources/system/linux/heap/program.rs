@@ -1,0 +1,192 @@
+//! One program that a process runs, from its start or its fork until its exit or its `exec`.
+
+use std::{
+    sync::{Arc, mpsc::Sender},
+    time::{Duration, Instant},
+};
+
+use super::{
+    ledger::HeapId,
+    ring::{Garbled, Ring},
+    tracker::{Block, News},
+    visibility::Signs,
+};
+use crate::{
+    event::{
+        clock,
+        heap_ring::{MAX_STACK_BYTES, PythonFrame as RawPythonFrame, Record, kind},
+    },
+    model::allocation::Witness,
+    sources::{
+        process_status,
+        system::linux::{
+            code::{Address, AddressSpace, Stacks},
+            proc,
+            record::{Mapping, Sample},
+            stack::{PythonFrame, Stack},
+        },
+    },
+};
+
+/// Where a look at the mappings did not make a stack whole, the next waits this long.
+const FRUITLESS_LOOK_PAUSE_NS: u64 = 100_000_000;
+/// Most programs that are replaced by another are so within this time, and are watched for that more closely.
+const YOUTH: Duration = Duration::from_millis(500);
+const END_CHECK_INTERVAL: Duration = Duration::from_millis(20);
+
+pub(super) struct Program {
+    pub pid: u32,
+    heap: HeapId,
+    ring: Ring,
+    code: Code,
+    /// The facts that the tracker has been told.
+    facts: Option<u32>,
+    started: Instant,
+    next_end_check: Instant,
+}
+
+struct Code {
+    pid: u32,
+    space: AddressSpace,
+    mappings: Vec<Mapping>,
+    /// A stack from before this time is no reason to read the mappings again.
+    fresh_until_ns: u64,
+    /// It is set until the tracker has been told of the mappings.
+    is_new: bool,
+}
+
+impl Program {
+    /// Call it while the process waits, so that even the shortest has its mappings read.
+    pub fn new(pid: u32, ring: Ring, news: &Sender<News>) -> Self {
+        let heap = HeapId::next();
+        let mut code = Code {
+            pid,
+            space: AddressSpace::default(),
+            mappings: Vec::new(),
+            fresh_until_ns: 0,
+            is_new: true,
+        };
+        code.read_mappings(None);
+        let name = process_status::name(pid).unwrap_or_default();
+        _ = news.send(News::Began { heap, pid, name, signs: Signs::of_executable(pid) });
+        let now = Instant::now();
+        Self { pid, heap, ring, code, facts: None, started: now, next_end_check: now }
+    }
+
+    /// Returns whether it had anything, or nothing once it is over.
+    pub fn read(
+        &mut self,
+        stacks: &mut Stacks,
+        is_thorough: bool,
+        news: &Sender<News>,
+    ) -> Option<bool> {
+        let now = Instant::now();
+        let is_due = is_thorough || now >= self.next_end_check || now < self.started + YOUTH;
+        if is_due {
+            self.next_end_check = now + END_CHECK_INTERVAL;
+        }
+        let is_over = is_due && !self.ring.has_writer();
+        let (heap, pid, code) = (self.heap, self.pid, &mut self.code);
+        let outcome = self.ring.read(is_over, |record, bytes| {
+            let block = |stack, witness| {
+                let Record { tid, ns, address, size, weight, .. } = *record;
+                News::Allocated(heap, Block { tid, ns, address, size, weight, witness }, stack)
+            };
+            let item = match record.kind {
+                kind::NATIVE_BLOCK => block(code.unwind(record, bytes, stacks), Witness::Hook),
+                kind::COUNTED_BLOCK => {
+                    block(code.unwind(record, bytes, stacks), Witness::CountingAllocator)
+                }
+                kind::PYTHON_BLOCK => block(python_stack(&bytes), Witness::Hook),
+                kind::FREE => News::Freed { heap, address: record.address, ns: record.ns },
+                kind::EXIT => News::Exiting { pid, ns: record.ns },
+                _ => return code.read_mappings(None),
+            };
+            _ = news.send(item);
+        });
+        let facts = self.ring.facts();
+        if self.facts.replace(facts) != Some(facts) || std::mem::take(&mut self.code.is_new) {
+            _ = news.send(News::Signs(pid, Signs::of_running(facts, &self.code.mappings)));
+        }
+        let lost_count = self.ring.take_dropped_count() + u64::from(outcome.is_err());
+        if lost_count > 0 {
+            _ = news.send(News::Lost(lost_count));
+        }
+        match outcome {
+            Ok(had_records) if !is_over => return Some(had_records),
+            Ok(_) if proc::is_alive(pid) => _ = news.send(News::Replaced(heap)),
+            Ok(_) | Err(Garbled) => _ = news.send(News::Ended(heap)),
+        }
+        None
+    }
+}
+
+impl Code {
+    /// `own_code` is an address of our library's, which tells whether the process still runs this program.
+    fn read_mappings(&mut self, own_code: Option<u64>) {
+        self.fresh_until_ns = clock::monotonic_ns();
+        let mappings = proc::code_mappings(self.pid);
+        let has = |address| mappings.iter().any(|it| (it.start..it.end).contains(&address));
+        if mappings.is_empty() || !own_code.is_none_or(has) {
+            return;
+        }
+        let place = |mapping: &Mapping| (mapping.start, mapping.end, mapping.inode);
+        for mapping in &mappings {
+            if self.mappings.binary_search_by_key(&place(mapping), place).is_err() {
+                self.is_new |= mapping.inode != 0;
+                self.space.add(mapping.clone());
+            }
+        }
+        self.mappings = mappings;
+    }
+
+    fn unwind(&mut self, record: &Record, stack: Vec<u8>, stacks: &mut Stacks) -> Stack {
+        let [frame_pointer, link, stack_pointer, program_counter] = record.registers;
+        let registers = match cfg!(target_arch = "x86_64") {
+            true => vec![frame_pointer, stack_pointer, program_counter],
+            false => vec![frame_pointer, link, stack_pointer, program_counter],
+        };
+        let is_cut = stack.len() == MAX_STACK_BYTES;
+        let sample = Sample { is_in_kernel: false, registers, stack, return_addresses: Vec::new() };
+        let mut frames = stacks.unwind(&sample, self.pid, &mut self.space);
+        // It may have run into a library that was loaded since the last look.
+        let is_truncated = |frames: &[Address]| matches!(frames.last(), Some(Address::Truncated));
+        if is_truncated(&frames) && record.ns > self.fresh_until_ns {
+            self.read_mappings(Some(program_counter));
+            let earlier_len = frames.len();
+            frames = stacks.unwind(&sample, self.pid, &mut self.space);
+            if frames.len() == earlier_len {
+                // A new library must not stay unknown for long, unless the stack's depth explains it all.
+                self.fresh_until_ns += FRUITLESS_LOOK_PAUSE_NS / if is_cut { 1 } else { 10 };
+            }
+        }
+        if let Some(Address::Code(ours, _)) = frames.first().cloned() {
+            frames.retain(
+                |frame| !matches!(frame, Address::Code(binary, _) if Arc::ptr_eq(binary, &ours)),
+            );
+        }
+        Stack { native: frames.into(), ..Stack::default() }
+    }
+}
+
+fn python_stack(bytes: &[u8]) -> Stack {
+    let mut words = bytes.as_chunks().0.iter().map(|word| u32::from_ne_bytes(*word));
+    let next_frame = || {
+        let RawPythonFrame { line, current_line, function_len, file_len } = RawPythonFrame {
+            line: words.next()?,
+            current_line: words.next()?,
+            function_len: words.next()?,
+            file_len: words.next()?,
+        };
+        let [function, file] = [function_len, file_len].map(|len| {
+            let points = words.by_ref().take(len as usize);
+            points
+                .map(|point| char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER))
+                .collect()
+        });
+        Some(PythonFrame { function, file, line, current_line })
+    };
+    // Python 3.12 has such a frame wherever C has called it.
+    let frames = std::iter::from_fn(next_frame).filter(|frame| frame.file != "<shim>");
+    Stack { python: Some(frames.collect()), ..Stack::default() }
+}

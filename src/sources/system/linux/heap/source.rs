@@ -1,0 +1,227 @@
+//! Gives the ledger's allocations to the sessions that want them.
+
+use std::{
+    collections::BTreeMap,
+    mem,
+    sync::{
+        Arc,
+        mpsc::{Receiver, TryRecvError},
+    },
+    time::Duration,
+};
+
+use foldhash::HashSet;
+
+use super::{
+    Heaps, ListProcesses, NAMING_TIMEOUT,
+    ledger::{Ledger, Sampled},
+};
+use crate::{
+    collector::{Arrival, SessionConfig, SessionId, Sink, Source, Stop},
+    event::{
+        allocations::ALLOCATIONS,
+        args::encode_fields,
+        category_filter::CategoryFilter,
+        clock,
+        site::{Site, SiteId},
+        value::Value,
+    },
+    model::{
+        Body, LossCause, Process, ProducerKind, StoredEvent, Thread, ThreadId,
+        allocation::{self, ALLOCATION, CALL, FRAME, HEAP, Heap},
+    },
+};
+
+const SITES: [&str; 4] = [ALLOCATION, CALL, FRAME, HEAP];
+const NO_LIBRARY: &str = "it did not load our library: it is static or setuid, or lost LD_PRELOAD";
+const MAX_NAMED_PROGRAMS: usize = 5;
+
+pub(super) struct HeapSource {
+    heaps: Heaps,
+    list_processes: ListProcesses,
+    sessions: Vec<Wanting>,
+}
+
+struct Wanting {
+    id: SessionId,
+    started_ns: u64,
+    /// It is set once the session has begun to stop.
+    caught_up: Option<Receiver<()>>,
+}
+
+impl HeapSource {
+    pub fn new(heaps: Heaps, list_processes: ListProcesses) -> Self {
+        Self { heaps, list_processes, sessions: Vec::new() }
+    }
+
+    fn for_each_session(&self, sink: &mut Sink, mut action: impl FnMut(&Wanting, &mut Sink)) {
+        for name in &SITES[sink.sites().len()..] {
+            sink.add_site(Site {
+                category: ALLOCATIONS.into(),
+                name: (*name).into(),
+                ..Site::default()
+            });
+        }
+        for session in &self.sessions {
+            if let Some(mut sink) = sink.only(session.id) {
+                action(session, &mut sink);
+            }
+        }
+    }
+
+    fn set_sampling(&self, is_on: bool) {
+        if let Some(own_process) = &self.heaps.own_process {
+            own_process.lock().set_sampling(is_on);
+            self.heaps.ledger.lock().forget_live();
+        }
+    }
+}
+
+impl Source for HeapSource {
+    fn arrival(&self) -> Arrival {
+        Arrival::PerSession
+    }
+
+    fn kind(&self) -> ProducerKind {
+        ProducerKind::Kernel
+    }
+
+    fn begin(&mut self, id: SessionId, _: &SessionConfig, filter: &CategoryFilter) {
+        if !filter.names(ALLOCATIONS) {
+            return;
+        }
+        if self.sessions.is_empty() {
+            self.heaps.ledger.lock().is_wanted = true;
+            self.set_sampling(true);
+        }
+        self.sessions.push(Wanting { id, started_ns: clock::monotonic_ns(), caught_up: None });
+    }
+
+    fn end(&mut self, id: SessionId) {
+        let was_wanting = self.sessions.extract_if(.., |session| session.id == id).count() > 0;
+        if was_wanting && self.sessions.is_empty() {
+            self.set_sampling(false);
+            self.heaps.ledger.lock().forget_past();
+        }
+    }
+
+    fn has_news(&self) -> bool {
+        !self.sessions.is_empty()
+    }
+
+    fn drain(&mut self, sink: &mut Sink) -> bool {
+        let mut ledger = self.heaps.ledger.lock();
+        let (finished, lost_count) =
+            (mem::take(&mut ledger.finished), mem::take(&mut ledger.lost_count));
+        drop(ledger);
+        self.for_each_session(sink, |session, sink| {
+            push_blocks(&finished, session, sink);
+            if lost_count > 0 {
+                sink.lose(None, LossCause::HeapRingFull, lost_count);
+            }
+        });
+        false
+    }
+
+    fn report_open_spans(&mut self, sink: &mut Sink) {
+        self.for_each_session(sink, |session, sink| {
+            let processes = (self.list_processes)();
+            let ledger = self.heaps.ledger.lock();
+            push_blocks(ledger.finished.iter().chain(ledger.live()), session, sink);
+            report_heaps(&ledger, processes, session, sink);
+            // They belong to no process, so any will do that has other events.
+            let Some(first) = ledger.processes.values().min_by_key(|it| it.process.pid) else {
+                return;
+            };
+            let thread = main_thread(&first.process);
+            for frame in ledger.frames.values() {
+                push(FRAME, &thread, session.started_ns, allocation::frame_fields(frame), sink);
+            }
+            for call in ledger.calls.values() {
+                push(CALL, &thread, session.started_ns, call.fields(), sink);
+            }
+        });
+    }
+
+    fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
+        let Some(session) = self.sessions.iter_mut().find(|it| it.id == stop.session) else {
+            return true;
+        };
+        let caught_up = session.caught_up.get_or_insert_with(|| self.heaps.ask_when_caught_up());
+        if caught_up.try_recv() != Err(TryRecvError::Empty) {
+            return true;
+        }
+        let is_stuck = Duration::from_nanos(clock::monotonic_ns() - stop.asked_ns) > NAMING_TIMEOUT;
+        if is_stuck {
+            sink.notice("Naming the last allocations took too long, so they were left out");
+            sink.lose(None, LossCause::SamplesPending, 1);
+        }
+        is_stuck
+    }
+}
+
+fn push_blocks<'a>(
+    blocks: impl IntoIterator<Item = &'a Sampled>,
+    session: &Wanting,
+    sink: &mut Sink,
+) {
+    for block in blocks.into_iter().filter(|block| block.ns >= session.started_ns) {
+        push(ALLOCATION, &block.thread, block.ns, block.allocation.fields(), sink);
+    }
+}
+
+/// Says of each process whether its heap was seen, and names the programs whose heaps were not.
+fn report_heaps(ledger: &Ledger, listed: Vec<(u32, String)>, session: &Wanting, sink: &mut Sink) {
+    let mut unseen = Vec::new();
+    let mut seen_names = HashSet::default();
+    for sampled in ledger.processes.values().filter(|process| process.heap.is_some()) {
+        if let Some(obstacle) = sampled.signs.obstacle() {
+            unseen.push((sampled.process.clone(), obstacle));
+        } else {
+            seen_names.insert(sampled.process.label.name());
+            push(
+                HEAP,
+                &main_thread(&sampled.process),
+                session.started_ns,
+                sampled.signs.heap().fields(),
+                sink,
+            );
+        }
+    }
+    for (pid, name) in listed {
+        if ledger.processes.get(&pid).is_none_or(|process| process.heap.is_none()) {
+            unseen.push((Process::new(pid, &name), NO_LIBRARY));
+        }
+    }
+    // Such a process ended too soon, or had not yet left its parent's program.
+    unseen.retain(|(process, _)| !seen_names.contains(&process.label.name()));
+    let mut obstacles = BTreeMap::new();
+    for (process, obstacle) in unseen {
+        push(HEAP, &main_thread(&process), session.started_ns, Heap::default().fields(), sink);
+        obstacles.insert(process.label.name(), obstacle);
+    }
+    let mut reasons: Vec<_> = obstacles
+        .iter()
+        .take(MAX_NAMED_PROGRAMS)
+        .map(|(name, why)| format!("{name:.60} ({why})"))
+        .collect();
+    if obstacles.len() > MAX_NAMED_PROGRAMS {
+        reasons.push(format!("{} more", obstacles.len() - MAX_NAMED_PROGRAMS));
+    }
+    if !reasons.is_empty() {
+        sink.notice(&format!(
+            "The heap of these programs cannot be seen, so only their resident memory is known: {}",
+            reasons.join(", ")
+        ));
+    }
+}
+
+fn main_thread(process: &Arc<Process>) -> Arc<Thread> {
+    Thread::of(process, ThreadId::Number(process.pid), "")
+}
+
+fn push(name: &str, thread: &Arc<Thread>, ns: u64, fields: Vec<(&str, Value)>, sink: &mut Sink) {
+    let site = SiteId::from_index(SITES.iter().take_while(|&&site| site != name).count());
+    let args = encode_fields(fields);
+    sink.push(&StoredEvent::recorded(site, thread, ns, Body::INSTANT, &args), sink.epoch());
+}
