@@ -3,11 +3,12 @@
 //!
 //! It needs `perf`, `py-spy`, Python, Node, a JDK and Go on `PATH`.
 
+mod slowdown;
+
 use std::{fs, os::unix::process::CommandExt, path::Path, process::Command};
 
 use serde_json::Value;
 
-const RUNS: usize = 21;
 const OURS: &str = concat!(env!("CARGO_BIN_EXE_cdp-trace"), " record --sample --");
 const NOBODY: u32 = 65534;
 const PERF: &str = "perf record -q -N -B -o perf.data -e cpu-clock -F997";
@@ -21,23 +22,6 @@ const BUILD: &str = r#"
     cc -O2 -pthread -o short_threads short_threads.c
     chmod 777 .
 "#;
-
-/// The program's own measure of its work, so that starting and finishing a profiler do not count.
-fn microseconds(command_line: &str, folder: &Path) -> Option<f64> {
-    let output = Command::new("sh").args(["-c", command_line]).current_dir(folder).output().ok()?;
-    String::from_utf8(output.stdout).ok()?.lines().find_map(|line| line.parse().ok())
-}
-
-fn describe(mut ratios: Vec<f64>) -> String {
-    ratios.sort_by(f64::total_cmp);
-    let quartile = |n: usize| {
-        ratios.get(ratios.len() * n / 4).map(|ratio| format!("{:+.1}%", (ratio - 1.0) * 100.0))
-    };
-    match [1, 2, 3].map(quartile) {
-        [Some(low), Some(median), Some(high)] => format!("{median} (quartiles {low}, {high})"),
-        _ => "cannot run here".into(),
-    }
-}
 
 /// The CPU time of all functions, unsampled time included, as a share of that by `getrusage`.
 fn cpu_ratio(command_line: &str, uid: u32, folder: &Path) -> Option<f64> {
@@ -126,15 +110,8 @@ fn main() {
             format!("{PERF} --call-graph dwarf --switch-events {switching}"),
         ),
     ] {
-        let command_lines = [format!("{OURS} {program}"), profiled_by_rival];
-        let mut ratios = [Vec::new(), Vec::new()];
-        for _ in 0..RUNS {
-            let alone = microseconds(program, folder).unwrap();
-            for (command_line, ratios) in command_lines.iter().zip(&mut ratios) {
-                ratios.extend(microseconds(command_line, folder).map(|profiled| profiled / alone));
-            }
-        }
-        let [ours, theirs] = ratios.map(describe);
+        let ours = format!("{OURS} {program}");
+        let [ours, theirs] = slowdown::measure(program, [&ours, &profiled_by_rival], folder);
         println!("{subject:<10} cdp-trace {ours}; {rival} {theirs}");
     }
 }

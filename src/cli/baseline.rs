@@ -11,8 +11,7 @@ use serde::Serialize;
 
 use super::{Result, masking::Maskable, table, units};
 use crate::{
-    analysis::baseline::ALLOCATIONS_SUFFIX,
-    analysis::baseline::{Baseline, Change, Counts, Differences, NO_TEST},
+    analysis::baseline::{ALLOCATIONS_SUFFIX, Baseline, Change, Counts, Differences, NO_TEST},
     import::input,
     model::page,
     secrets::Mask,
@@ -112,6 +111,15 @@ impl BaselineArguments {
             (risen.len() > SHOWN_CHANGES)
                 .then(|| format!("  and {} more", risen.len() - SHOWN_CHANGES)),
         );
+        let is_of_allocations = |name: &String| name.ends_with(ALLOCATIONS_SUFFIX);
+        if risen.clone().any(|change| is_of_allocations(&change.span))
+            && !baseline.tests.values().flat_map(|counts| counts.keys()).any(is_of_allocations)
+        {
+            lines.push(
+                "The file has no allocations at all, so it may have been written without --memory"
+                    .into(),
+            );
+        }
         if !passed {
             lines.push("If that is meant, run the same command with --update-baseline, and check the file in".into());
         }

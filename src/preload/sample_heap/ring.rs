@@ -138,6 +138,10 @@ fn can_see_blocks() -> bool {
         != facts::HAS_OWN_MALLOC
 }
 
+pub fn is_mapped() -> bool {
+    !MAPPING.load(Relaxed).is_null()
+}
+
 pub fn is_sampling() -> bool {
     can_see_blocks() && header().is_some()
 }

@@ -89,7 +89,8 @@ pub fn notices(action: impl FnOnce()) -> bool {
 #[inline(never)]
 fn sample(block: *mut c_void, size: u64, kind: u32) {
     let thread = Thread::current();
-    if block.is_null() || thread.is_busy.get() {
+    // Before there is a ring, a sanitizer may be starting, and its versions of the C library's functions would crash.
+    if block.is_null() || thread.is_busy.get() || !ring::is_mapped() {
         return;
     }
     let _errno = c::KeptErrno::now();

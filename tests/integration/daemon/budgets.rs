@@ -27,8 +27,14 @@ fn judge(world: &World, file: &str, budget: &str) -> (&'static str, String) {
 pub fn assert_verdicts(events: impl Into<Value>, expected: &[(&str, &str, &str)]) {
     let world = World::new();
     fs::write(world.path("in.json"), events.into().to_string()).unwrap();
+    assert_verdicts_on(&world, "in.json", expected);
+}
+
+/// Each is a budget, how it must fare, and some words of the reason.
+#[track_caller]
+pub fn assert_verdicts_on(world: &World, file: &str, expected: &[(&str, &str, &str)]) {
     for &(budget, expected_outcome, words) in expected {
-        let (outcome, reason) = judge(&world, "in.json", budget);
+        let (outcome, reason) = judge(world, file, budget);
         assert_eq!(outcome, expected_outcome, "{budget}: {reason}");
         assert!(reason.contains(words), "{budget}: {reason}");
     }

@@ -37,22 +37,23 @@ fn pprof_reads_the_profile_and_its_labels() {
     }
     let world = sampled_world();
     world.succeed(&["convert", "in.json", "-o", "out.pprof"]);
-    let top = |flags: &[&str]| {
-        let arguments =
-            [&["tool", "pprof", "-top", "-symbolize=none"], flags, &["out.pprof"]].concat();
-        let output =
-            world.command("go", &arguments).env("GOCACHE", world.path("cache")).output().unwrap();
-        assert!(output.status.success(), "{}", printed(&output));
-        let text = String::from_utf8(output.stdout).unwrap();
-        let rows = text.lines().skip_while(|line| !line.contains("flat%")).skip(1);
-        let describe = |line: &str| {
-            let cells: Vec<_> = line.split_whitespace().collect();
-            [cells[5], cells[0], cells[3]].join(" ")
-        };
-        rows.map(describe).collect::<Vec<_>>()
+    assert_eq!(pprof_top(&world, &[]), ["parse;[u8] 30ms 30ms", "main 10ms 40ms"]);
+    assert_eq!(pprof_top(&world, &["-tagfocus=route=/a"]), ["parse;[u8] 20ms 20ms", "main 0 20ms"]);
+}
+
+/// Each function of `out.pprof` as Go's tool lists it, with its own value and its total.
+pub fn pprof_top(world: &World, flags: &[&str]) -> Vec<String> {
+    let arguments = [&["tool", "pprof", "-top", "-symbolize=none"], flags, &["out.pprof"]].concat();
+    let output =
+        world.command("go", &arguments).env("GOCACHE", world.path("cache")).output().unwrap();
+    assert!(output.status.success(), "{}", printed(&output));
+    let text = String::from_utf8(output.stdout).unwrap();
+    let rows = text.lines().skip_while(|line| !line.contains("flat%")).skip(1);
+    let describe = |line: &str| {
+        let cells: Vec<_> = line.split_whitespace().collect();
+        [cells[5], cells[0], cells[3]].join(" ")
     };
-    assert_eq!(top(&[]), ["parse;[u8] 30ms 30ms", "main 10ms 40ms"]);
-    assert_eq!(top(&["-tagfocus=route=/a"]), ["parse;[u8] 20ms 20ms", "main 0 20ms"]);
+    rows.map(describe).collect()
 }
 
 #[test]

@@ -19,6 +19,7 @@ pub const NOBODY: u32 = 65_534;
 pub static PRODUCER: LazyLock<PathBuf> = LazyLock::new(|| example("producer"));
 pub static ALLOCATOR: LazyLock<PathBuf> = LazyLock::new(|| example("allocator"));
 pub static SHOP: LazyLock<PathBuf> = LazyLock::new(|| example("shop"));
+pub static REQUESTS: LazyLock<PathBuf> = LazyLock::new(|| example("requests"));
 static SLOW_DISK: LazyLock<PathBuf> =
     LazyLock::new(|| example("slow_disk").with_file_name("libslow_disk.so"));
 
@@ -129,6 +130,17 @@ impl World {
     pub fn copy(&self, program: impl AsRef<Path>) -> PathBuf {
         assert!(self.command("cp", &[]).arg(program.as_ref()).arg(".").status().unwrap().success());
         self.0.path().join(program.as_ref().file_name().unwrap())
+    }
+
+    /// Compiles a C program among the fixtures, and gives its path.
+    #[track_caller]
+    pub fn compile(&self, source: &str, flags: &[&str]) -> String {
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(source);
+        let program = self.0.path().join(source.file_stem().unwrap());
+        let mut compiler = self.command("cc", &["-O2", "-g", "-pthread", "-o"]);
+        let output = compiler.arg(&program).arg(source).args(flags).output().unwrap();
+        assert!(output.status.success(), "{}", printed(&output));
+        program.to_str().unwrap().into()
     }
 
     pub fn producer(&self, target: &str) -> Process {

@@ -258,7 +258,10 @@ fn describe(requests: &Requests, own_code: &OwnCode, line: &Line, mut problem: P
     ) = (&mut problem, usual_stack)
     {
         let frames = table.allocation_stack(stack);
-        let own = frames.iter().filter(|frame| own_code.is_own(frame)).skip(1).take(MAX_CALLERS);
+        // Rust's `main` is called from a C one that has no source.
+        let has_source = |frame: &Frame| !frame.file.is_empty() || line.frame.file.is_empty();
+        let own = frames.iter().filter(|frame| own_code.is_own(frame) && has_source(frame));
+        let own = own.skip(1).take(MAX_CALLERS);
         *callers = own.map(|frame| frame.named_function().into()).collect();
     }
     // A tally adds up time, and here those are bytes.

@@ -1,13 +1,15 @@
 // Under --memory this has V8 sample the JavaScript heap, and passes the samples on.
 //
 // The main thread is asked from a worker of ours, whose questions interrupt even code that never yields. It must
-// never harm the program, so it prints nothing, throws nothing, keeps no process alive, and waits only at exit.
+// never harm the program, so it prints nothing, throws nothing, keeps no process alive, and waits only at its
+// start and its exit.
 'use strict';
 
 const {Session} = require('inspector');
 const {connect} = require('net');
 const {dirname, join} = require('path');
 const {setTimeout} = require('timers');
+const {setFlagsFromString} = require('v8');
 const {Worker, isMainThread, workerData} = require('worker_threads');
 
 const MIN_REST_MS = 20;
@@ -20,8 +22,8 @@ const GROWTH = 1.08;
 const EXIT_TIMEOUT_MS = 10_000;
 /** The places in the array that the two threads share. */
 const [ASKED, ANSWERED, IS_LOCKED] = [0, 1, 2];
-/** What the main thread asks for as it exits. */
-const [WITH_GARBAGE, LAST] = [1, 2];
+/** The polls that the main thread waits for: one before the program, and two as it exits. */
+const [FIRST, WITH_GARBAGE, LAST] = [1, 2, 3];
 
 /** @typedef {{socketPath: string, startNs: number, shared: Int32Array}} Setup */
 /** @typedef {import('inspector').HeapProfiler.SamplingHeapProfile & {samples?: {ordinal: number}[]}} Profile */
@@ -122,12 +124,19 @@ function haveMainThreadPolled(setup) {
   function ask(/** @type {number} */ question) {
     Atomics.store(shared, ASKED, question);
     Atomics.notify(shared, ASKED);
-    Atomics.wait(shared, ANSWERED, question - 1, EXIT_TIMEOUT_MS);
+    // The answer to an earlier poll may come first.
+    for (let answered; (answered = Atomics.load(shared, ANSWERED)) < question;) {
+      if (Atomics.wait(shared, ANSWERED, answered, EXIT_TIMEOUT_MS) === 'timed-out') return;
+    }
   }
+  // A short program would otherwise be over before the worker has started.
+  ask(FIRST);
+  // V8 gives what an inlined function allocates to its caller, so a hot function's leak would be another's.
+  setFlagsFromString('--no-turbo-inlining --no-maglev-inlining');
   process.on('exit', () => {
     try {
       ask(WITH_GARBAGE);
-      require('v8').setFlagsFromString('--expose-gc');
+      setFlagsFromString('--expose-gc');
       const collectGarbage = require('vm').runInNewContext('gc');
       // The second waits until the first has freed the memory of buffers.
       collectGarbage();

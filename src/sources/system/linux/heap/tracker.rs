@@ -28,9 +28,17 @@ use crate::{
 };
 
 const MAX_REMEMBERED_STACKS: usize = 1 << 20;
-/// What these allocate is the cost of asking V8 for its samples, whichever function they interrupted.
-const INSPECTOR_NAMES: [&str; 4] =
-    ["v8_inspector::", "v8_crdtp::", "node::inspector::", "SamplingHeapProfiler"];
+/// These are V8's collector, its compiler, and its answers to our polls. What they allocate is no doing of the
+/// function that they interrupted.
+const V8_HOUSEKEEPING: [&str; 7] = [
+    "v8::internal::MemoryAllocator::",
+    "v8::internal::Heap::CollectGarbage",
+    "v8::internal::Compiler::",
+    "v8_inspector::",
+    "v8_crdtp::",
+    "node::inspector::",
+    "SamplingHeapProfiler",
+];
 
 pub(super) struct Block {
     pub tid: u32,
@@ -79,7 +87,7 @@ pub(super) enum News {
 struct Tracker<'a> {
     ledger: &'a Mutex<Ledger>,
     namer: Namer,
-    /// By a hash of the stack as it came. One that is our own doing has no id.
+    /// By a hash of the stack as it came. One of V8's housekeeping has no id.
     stack_ids: HashMap<u64, Option<u64>>,
     jit_maps: HashMap<HeapId, JitMap>,
     #[cfg(daemon)]
@@ -158,9 +166,9 @@ impl Tracker<'_> {
             map.refresh();
             jit_map = Some(&*map);
         }
-        let is_inspector =
-            |frame: &Frame| INSPECTOR_NAMES.iter().any(|name| frame.function.contains(name));
-        let frames = self.namer.frames_unless(stack, jit_map, is_inspector);
+        let is_housekeeping =
+            |frame: &Frame| V8_HOUSEKEEPING.iter().any(|name| frame.function.contains(name));
+        let frames = self.namer.frames_unless(stack, jit_map, is_housekeeping);
         let id = frames.map(|frames| self.ledger.lock().stack_id(&frames));
         if self.stack_ids.len() >= MAX_REMEMBERED_STACKS {
             self.stack_ids.clear();

@@ -1,10 +1,8 @@
 //! Turns V8's samples of a JavaScript heap into allocations and frees.
 //!
 //! V8 tells only which of its samples have not been collected, so each poll is set against the last. Samples are
-//! numbered, which shows how many came and went between two polls. Those are taken to be like the youngest
-//! samples that were seen once and no more.
-
-use std::{mem, ops::Range};
+//! numbered, which shows how many came and went between two polls. Those are taken to be like the samples
+//! that were seen, and then died young.
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
@@ -24,6 +22,9 @@ use crate::{
 const INTERVAL_BYTES: u64 = 16 << 10;
 /// The samples that were never seen become at most so many allocations for each poll.
 const MAX_STAND_INS: usize = 64;
+const MAX_GARBAGE_STACKS: usize = 512;
+/// V8 collects its young objects before they have more samples than this.
+const MAX_YOUNG_SAMPLES: u64 = (64 << 20) / INTERVAL_BYTES;
 
 /// What our script sends.
 #[derive(Deserialize)]
@@ -67,36 +68,32 @@ pub(super) struct Isolate {
     is_main_thread: bool,
     last_ns: Option<u64>,
     last_ordinal: u64,
-    live: HashSet<u64>,
+    /// The stack of each sample of the last poll, by its ordinal.
+    live: HashMap<u64, u64>,
+    /// No collection had passed over this sample yet, nor over any later one.
+    first_young_ordinal: u64,
     /// By node.
     stacks: HashMap<u64, u64>,
-    unseen: Unseen,
-}
-
-/// The samples that came and went before the last poll.
-#[derive(Default)]
-struct Unseen {
-    count: u64,
-    time_ns: Range<u64>,
-    /// The samples of that poll that no collection had passed over yet, each with its stack.
-    youngest: Vec<(u64, u64)>,
-    /// The stacks of the latest such samples that were then collected.
+    /// For the samples that came and went between two polls. Each has a time, and a number of samples.
+    stand_ins: Vec<(u64, u64)>,
+    /// Those of the latest samples that died young.
     garbage_stacks: Vec<u64>,
 }
 
 impl Isolate {
     pub fn new(heap: HeapId, pid: u32, ledger: &Mutex<Ledger>) -> Self {
         ledger.lock().add_heap(heap, pid);
-        let (live, stacks, unseen) = Default::default();
         Self {
             heap,
             pid,
             is_main_thread: true,
             last_ns: None,
             last_ordinal: 0,
-            live,
-            stacks,
-            unseen,
+            live: HashMap::default(),
+            first_young_ordinal: 0,
+            stacks: HashMap::default(),
+            stand_ins: Vec::new(),
+            garbage_stacks: Vec::new(),
         }
     }
 
@@ -111,36 +108,48 @@ impl Isolate {
         let live: HashSet<_> = poll.samples.iter().map(|sample| sample.ordinal).collect();
         poll.samples.retain(|sample| sample.ordinal > self.last_ordinal);
         poll.samples.sort_unstable_by_key(|sample| sample.ordinal);
+        poll.samples.dedup_by_key(|sample| sample.ordinal);
         self.name_stacks(&poll, namer, ledger);
 
         let mut ledger = ledger.lock();
+        let dead: Vec<_> = self.live.extract_if(|ordinal, _| !live.contains(ordinal)).collect();
         // A sample that has gone is freed when it was last seen, so that the sum at each poll is what V8 had.
-        for &ordinal in mem::replace(&mut self.live, live).difference(&self.live) {
-            ledger.free(self.heap, ordinal, since_ns + 1);
+        for &(ordinal, _) in &dead {
+            ledger.free(self.heap, ordinal, since_ns.saturating_add(1));
         }
-        self.add_unseen(&mut ledger);
+        self.learn_garbage(&dead);
+        self.add_stand_ins(&mut ledger, false);
+
         let newest = poll.samples.last().map_or(self.last_ordinal, |sample| sample.ordinal);
-        let new_count = newest - self.last_ordinal;
+        let last_ordinal = self.last_ordinal;
+        let time_of = |ordinal: u64| {
+            let share = (ordinal - last_ordinal) as f64 / (newest - last_ordinal) as f64;
+            since_ns.saturating_add(((poll.ns - since_ns) as f64 * share) as u64)
+        };
         for sample in &poll.samples {
-            let share = (sample.ordinal - self.last_ordinal) as f64 / new_count as f64;
-            let ns = since_ns + ((poll.ns - since_ns) as f64 * share) as u64;
             // V8 scales a small object up to about the interval, and does not say what its size was.
             let size = if sample.size > 2 * INTERVAL_BYTES { sample.size } else { 0 };
             let stack = self.stacks[&sample.node_id];
+            self.live.insert(sample.ordinal, stack);
             let allocation =
                 Allocation { bytes: sample.size, size, stack, life_ns: None, witness: Witness::V8 };
-            ledger.allocate(self.heap, sample.ordinal, self.pid, ns, allocation);
+            ledger.allocate(
+                self.heap,
+                sample.ordinal,
+                self.pid,
+                time_of(sample.ordinal),
+                allocation,
+            );
         }
 
-        let without_gap = poll.samples.iter().rev().zip((0..=newest).rev());
-        let youngest = without_gap.take_while(|(sample, ordinal)| sample.ordinal == *ordinal);
-        self.unseen.youngest =
-            youngest.map(|(it, _)| (it.ordinal, self.stacks[&it.node_id])).collect();
-        self.unseen.count = new_count.saturating_sub(poll.samples.len() as u64);
-        self.unseen.time_ns = since_ns..poll.ns;
+        let latest = (newest.saturating_sub(MAX_YOUNG_SAMPLES)..=newest).rev();
+        let without_gap = latest.take_while(|ordinal| live.contains(ordinal));
+        self.first_young_ordinal = without_gap.last().unwrap_or(u64::MAX);
+        let runs = missing_runs(last_ordinal, &poll.samples);
+        self.stand_ins.extend(runs.into_iter().map(|(end, count)| (time_of(end), count)));
         self.last_ordinal = newest;
         if poll.is_last {
-            self.add_unseen(&mut ledger);
+            self.add_stand_ins(&mut ledger, true);
             ledger.note_exit(self.pid, poll.ns);
         }
     }
@@ -148,33 +157,40 @@ impl Isolate {
     /// A worker's heap goes with it. The main thread's is live at the end, even if the program was killed.
     pub fn end(mut self, ledger: &Mutex<Ledger>) {
         let mut ledger = ledger.lock();
-        self.add_unseen(&mut ledger);
+        self.add_stand_ins(&mut ledger, true);
         ledger.end_heap(self.heap, if self.is_main_thread { None } else { self.last_ns });
     }
 
-    fn add_unseen(&mut self, ledger: &mut Ledger) {
-        let Unseen { count, time_ns, youngest, garbage_stacks } = &mut self.unseen;
-        youngest.retain(|(ordinal, _)| !self.live.contains(ordinal));
-        if !youngest.is_empty() {
-            let step = youngest.len().div_ceil(MAX_STAND_INS);
-            *garbage_stacks = youngest.drain(..).step_by(step).map(|(_, stack)| stack).collect();
+    /// A stack that has lost more old samples than young ones has let go of something that it had built up.
+    fn learn_garbage(&mut self, dead: &[(u64, u64)]) {
+        let is_young = |ordinal| ordinal >= self.first_young_ordinal;
+        let mut young_leads = HashMap::<u64, i64>::default();
+        for &(ordinal, stack) in dead {
+            *young_leads.entry(stack).or_default() += if is_young(ordinal) { 1 } else { -1 };
         }
-        let bytes = mem::take(count).saturating_mul(INTERVAL_BYTES);
-        if bytes == 0 {
+        let garbage =
+            dead.iter().filter(|(ordinal, stack)| is_young(*ordinal) && young_leads[stack] > 0);
+        self.garbage_stacks.extend(garbage.map(|&(_, stack)| stack));
+        self.garbage_stacks.drain(..self.garbage_stacks.len().saturating_sub(MAX_GARBAGE_STACKS));
+    }
+
+    /// Until the end, they wait for the first garbage that is seen.
+    fn add_stand_ins(&mut self, ledger: &mut Ledger, is_end: bool) {
+        let Self { stand_ins, garbage_stacks, .. } = self;
+        if stand_ins.is_empty() || garbage_stacks.is_empty() && !is_end {
             return;
         }
-        let stand_in = || Frame::new(Frame::UNSAMPLED.into(), String::new(), 0, String::new());
+        let unsampled = || Frame::new(Frame::UNSAMPLED.into(), String::new(), 0, String::new());
         let stacks = match &garbage_stacks[..] {
-            [] => vec![ledger.stack_id(&[stand_in()])],
+            [] => vec![ledger.stack_id(&[unsampled()])],
             stacks => stacks.to_vec(),
         };
-        let parts = stacks.len() as u64;
-        for (stack, part) in stacks.into_iter().zip(0..) {
-            let ns = time_ns.start + (time_ns.end - time_ns.start) / parts * part;
+        let part_count = stand_ins.len();
+        for (part, (ns, count)) in stand_ins.drain(..).enumerate() {
             let allocation = Allocation {
-                bytes: bytes / parts,
+                bytes: count.saturating_mul(INTERVAL_BYTES),
                 size: 0,
-                stack,
+                stack: stacks[part * stacks.len() / part_count],
                 life_ns: Some(0),
                 witness: Witness::V8,
             };
@@ -198,6 +214,24 @@ impl Isolate {
             });
         }
     }
+}
+
+/// Divides the ordinals that the sorted samples skip into equal runs, and gives each one's last and its length.
+fn missing_runs(last_ordinal: u64, samples: &[Sample]) -> Vec<(u64, u64)> {
+    let newest = samples.last().map_or(last_ordinal, |sample| sample.ordinal);
+    let run_len = (newest - last_ordinal - samples.len() as u64).div_ceil(MAX_STAND_INS as u64);
+    let mut runs = Vec::new();
+    let mut passed = last_ordinal;
+    for sample in samples {
+        while passed + 1 < sample.ordinal {
+            let begun_len = runs.pop_if(|(_, len)| *len < run_len).map_or(0, |(_, len)| len);
+            let more = (run_len - begun_len).min(sample.ordinal - passed - 1);
+            passed += more;
+            runs.push((passed, begun_len + more));
+        }
+        passed = sample.ordinal;
+    }
+    runs
 }
 
 impl Node {
