@@ -47,20 +47,31 @@ fn memory_findings(world: &World) -> Vec<Value> {
 /// With each set of problems, `explain` must name just those, in order, with their lines and bytes.
 #[track_caller]
 fn assert_problems_are_named(world: &World, command: &[&str], source: &str, option: &str) {
-    for problems in [&["leak", "spike"][..], &["leak"], &["spike"], &[]] {
+    // V8 shows its churn only to polls, which a run of some milliseconds may fall between.
+    for (problems, request_count) in [
+        (&["leak", "spike"][..], REQUEST_COUNT),
+        (&["leak"], REQUEST_COUNT),
+        (&["spike"], REQUEST_COUNT),
+        (&["churn"], 10 * REQUEST_COUNT),
+    ] {
         let words = [problems, &[option]].concat().join(",");
-        record(world, &[command, &[&REQUEST_COUNT.to_string(), &words]].concat());
+        record(world, &[command, &[&request_count.to_string(), &words]].concat());
         let findings = memory_findings(world);
         let kinds: Vec<_> =
             findings.iter().map(|finding| finding["kind"].as_str().unwrap()).collect();
-        assert_eq!(kinds, [problems, &["churn"]].concat(), "{command:?} {words}: {findings:#?}");
+        assert!(
+            kinds == problems || kinds == [problems, &["churn"]].concat(),
+            "{command:?} {words}: {findings:#?}"
+        );
         for (finding, kind) in findings.iter().zip(kinds) {
             assert!(finding["file"].as_str().unwrap().ends_with(source), "{finding}");
             assert_eq!(finding["line"], line_with(source, kind), "{finding}");
-            let truth = match kind {
-                "leak" => REQUEST_COUNT * 1000,
+        }
+        for (finding, &problem) in findings.iter().zip(problems) {
+            let truth = match problem {
+                "leak" => request_count * 1000,
                 "spike" => SPIKE_BYTES,
-                _ => REQUEST_COUNT * 8000,
+                _ => request_count * 8000,
             };
             assert_near(&finding["bytes"], truth);
         }

@@ -22,6 +22,8 @@ use crate::{
 const INTERVAL_BYTES: u64 = 16 << 10;
 /// The samples that were never seen become at most so many allocations for each poll.
 const MAX_STAND_INS: usize = 64;
+/// Fewer than this are too few to stand for others.
+const MIN_GARBAGE_STACKS: usize = 128;
 const MAX_GARBAGE_STACKS: usize = 512;
 /// V8 collects its young objects before they have more samples than this.
 const MAX_YOUNG_SAMPLES: u64 = (64 << 20) / INTERVAL_BYTES;
@@ -174,17 +176,16 @@ impl Isolate {
         self.garbage_stacks.drain(..self.garbage_stacks.len().saturating_sub(MAX_GARBAGE_STACKS));
     }
 
-    /// Until the end, they wait for the first garbage that is seen.
+    /// Until the end, they wait for enough garbage to be seen.
     fn add_stand_ins(&mut self, ledger: &mut Ledger, is_end: bool) {
         let Self { stand_ins, garbage_stacks, .. } = self;
-        if stand_ins.is_empty() || garbage_stacks.is_empty() && !is_end {
+        let knows_garbage = garbage_stacks.len() >= MIN_GARBAGE_STACKS;
+        if stand_ins.is_empty() || !(knows_garbage || is_end) {
             return;
         }
         let unsampled = || Frame::new(Frame::UNSAMPLED.into(), String::new(), 0, String::new());
-        let stacks = match &garbage_stacks[..] {
-            [] => vec![ledger.stack_id(&[unsampled()])],
-            stacks => stacks.to_vec(),
-        };
+        let stacks =
+            if knows_garbage { &garbage_stacks[..] } else { &[ledger.stack_id(&[unsampled()])] };
         let part_count = stand_ins.len();
         for (part, (ns, count)) in stand_ins.drain(..).enumerate() {
             let allocation = Allocation {
