@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Serialize;
+use serde_json::json;
 
 use super::SourceFiles;
 use crate::{
@@ -28,6 +29,18 @@ struct Node {
     id: usize,
     #[serde(serialize_with = "values")]
     children: BTreeMap<CallFrame, Node>,
+}
+
+impl Node {
+    fn without_source(function_name: String, id: usize) -> Self {
+        let call_frame = CallFrame {
+            function_name,
+            script_id: "0".into(),
+            line_number: -1,
+            ..CallFrame::default()
+        };
+        Self { call_frame, id, ..Self::default() }
+    }
 }
 
 /// Its line and column count from 0.
@@ -80,14 +93,8 @@ pub(crate) fn encode(
             column_number: 0,
         }
     };
-    let root = CallFrame {
-        function_name: "(root)".into(),
-        script_id: "0".into(),
-        line_number: -1,
-        ..CallFrame::default()
-    };
     let mut profile =
-        Profile { head: Node { call_frame: root, id: 1, ..Node::default() }, samples: Vec::new() };
+        Profile { head: Node::without_source("(root)".into(), 1), samples: Vec::new() };
     let mut node_count = 1;
     for stack in allocations::by_stack(table, table.allocations().map(|index| (index, ()))) {
         let size = if includes_freed { stack.bytes.allocated } else { stack.bytes.live }.bytes;
@@ -107,4 +114,27 @@ pub(crate) fn encode(
     }
     // Encoding plain data into memory cannot fail.
     serde_json::to_string(&profile).unwrap_or_default()
+}
+
+pub(crate) fn profile_that_says(message: String) -> impl Serialize {
+    let mut head = Node::without_source("(root)".into(), 1);
+    let function = Node { self_size: 1, ..Node::without_source(message, 2) };
+    head.children.insert(function.call_frame.clone(), function);
+    Profile { head, samples: Vec::new() }
+}
+
+/// A heap snapshot in V8's format, with a root and one object, whose class is named by the message.
+pub(crate) fn snapshot_that_says(message: &str) -> String {
+    let meta = json!({
+        "node_fields": ["type", "name", "id", "self_size", "edge_count"],
+        "node_types": [["synthetic", "object"], "string", "number", "number", "number"],
+        "edge_fields": ["type", "name_or_index", "to_node"],
+        "edge_types": [["property"], "string_or_number", "node"],
+    });
+    let header = json!({ "meta": meta, "node_count": 2, "edge_count": 1 });
+    // DevTools reads the members in this order.
+    format!(
+        r#"{{"snapshot":{header},"nodes":[0,0,1,0,1,1,1,3,1,0],"edges":[0,1,5],"strings":{}}}"#,
+        json!(["", message])
+    )
 }

@@ -105,6 +105,8 @@ async function preparePanel() {
   // Otherwise a help box and a sidebar open over the first trace.
   settings.createSetting('timeline.user-had-shortcuts-dialog-opened-once', false).set(true);
   localStorage.setItem('disable-auto-show-rpp-sidebar-for-test', 'true');
+  // The Memory panel's other kinds of profile need a JavaScript heap.
+  settings.createSetting('selected-profile-type', 'CPU').set('SamplingHeap');
 
   const {TimelinePanel, TimelineEventOverview} = await importInternal('panels/timeline/timeline.js');
   const {TraceBounds} = await importInternal('services/trace_bounds/trace_bounds.js');

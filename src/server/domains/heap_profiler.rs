@@ -32,16 +32,20 @@ pub(super) const METHODS: &[Method] = &[
     ("HeapProfiler.getSamplingProfile", Client, Encoded(|call| Box::pin(profile(call, false)))),
     ("HeapProfiler.stopSampling", Client, Encoded(|call| Box::pin(profile(call, true)))),
     ("HeapProfiler.takeHeapSnapshot", Client, Now(refuse_snapshot)),
-    ("HeapProfiler.startTrackingHeapObjects", Client, Now(refuse_snapshot)),
+    ("HeapProfiler.startTrackingHeapObjects", Client, Now(|_| Err(Error::server(NO_SNAPSHOT)))),
+    ("HeapProfiler.stopTrackingHeapObjects", Client, Now(refuse_snapshot)),
 ];
 
 /// The blocks that are live lie outside it, so only freed ones can be lost.
 const BUFFER_BYTES: usize = 64 << 20;
-const NO_SNAPSHOT: &str = "This target is a program, and has no JavaScript heap to take a snapshot of. \
-                           In the Memory panel, choose \"Allocation sampling\" instead";
+const NO_SNAPSHOT: &str = "This target has no heap snapshots. In the Memory panel, choose \"Allocation sampling\" instead";
 
 #[derive(Default)]
-pub(in crate::server) struct HeapProfilerState(Option<Sampling>);
+pub(in crate::server) struct HeapProfilerState {
+    sampling: Option<Sampling>,
+    /// Why DevTools could not start one.
+    refusal: Option<String>,
+}
 
 struct Sampling {
     session: Arc<SessionHandle>,
@@ -52,27 +56,35 @@ struct Sampling {
 
 impl HeapProfilerState {
     pub fn is_running(&self) -> bool {
-        self.0.is_some()
+        self.sampling.is_some()
     }
 }
 
 fn disable(call: &mut Call) -> Reply {
-    call.attachment().heap_profiler.0 = None;
+    call.attachment().heap_profiler.sampling = None;
     done()
 }
 
-/// DevTools shows nothing of an error here, so the message goes to its console too.
+/// DevTools shows no error here, only an empty table. So it also gets a snapshot whose one object is the message.
 fn refuse_snapshot(call: &mut Call) -> Reply {
-    Err(complain(call, Error::server(NO_SNAPSHOT)))
+    if call.attachment().is_devtools {
+        let progress = json!({ "done": 1, "total": 1, "finished": true });
+        call.emit("HeapProfiler.reportHeapSnapshotProgress", progress);
+        let chunk = heap_profile::snapshot_that_says(NO_SNAPSHOT);
+        call.emit("HeapProfiler.addHeapSnapshotChunk", json!({ "chunk": chunk }));
+    }
+    Err(Error::server(NO_SNAPSHOT))
 }
 
-fn complain(call: &mut Call, error: Error) -> Error {
-    if call.attachment().is_devtools {
-        let entry =
-            json!({ "source": "other", "level": "error", "text": error.message, "timestamp": 0 });
-        call.emit("Log.entryAdded", json!({ "entry": entry }));
+/// DevTools has gone on as if `start` had worked, so it gets a profile whose one function is the reason.
+fn refuse_profile(call: &mut Call) -> Result<Outgoing> {
+    match call.attachment().heap_profiler.refusal.clone() {
+        Some(reason) => {
+            let text = json!({ "profile": heap_profile::profile_that_says(reason) }).to_string();
+            Ok(Outgoing { text, _memory: None })
+        }
+        None => Err(Error::server("V8 sampling heap profiler was not started.")),
     }
-    error
 }
 
 /// `samplingInterval` is a wish that is not needed: the sampler follows the program's pace.
@@ -90,17 +102,20 @@ async fn start(call: &mut Call<'_>) -> Reply {
         policy: FillPolicy::KeepNewest,
         ..SessionConfig::default()
     };
-    let session = call.start_session(config).await.map_err(|error| complain(call, error))?;
-    call.attachment().heap_profiler.0 =
-        Some(Sampling { session: session.into(), includes_freed, _permit });
+    let session = call.start_session(config).await.inspect_err(|error| {
+        let attachment = call.attachment();
+        attachment.heap_profiler.refusal = attachment.is_devtools.then(|| error.message.clone());
+    })?;
+    let sampling = Some(Sampling { session: session.into(), includes_freed, _permit });
+    call.attachment().heap_profiler = HeapProfilerState { sampling, refusal: None };
     done()
 }
 
 /// A profile has no place for losses and notices, so they go beside it.
 async fn profile(call: &mut Call<'_>, must_stop: bool) -> Result<Outgoing> {
-    let state = &mut call.attachment().heap_profiler.0;
+    let state = &mut call.attachment().heap_profiler.sampling;
     let Some(Sampling { session, includes_freed, .. }) = state else {
-        return Err(Error::server("V8 sampling heap profiler was not started."));
+        return refuse_profile(call);
     };
     let (session, includes_freed) = (session.clone(), *includes_freed);
     let _stopped = state.take_if(|_| must_stop);

@@ -1,0 +1,62 @@
+// The Memory panel of DevTools, on a program that `serve --memory` has started.
+import assert from 'node:assert/strict';
+import {once} from 'node:events';
+import path from 'node:path';
+import {test} from 'node:test';
+import {TARGET_DIR, until} from './harness.mjs';
+import {startViewer} from './viewer.mjs';
+
+const REQUEST_COUNT = 5000;
+
+async function openMemoryPanel(t, ...flags) {
+  const program = [path.join(TARGET_DIR, 'debug/examples/requests'), String(REQUEST_COUNT), 'wait'];
+  const viewer = await startViewer(t, ['serve', '--port', '0', ...flags, '--open', '--', ...program]);
+  await viewer.page.locator('::-p-aria([name="Memory"][role="tab"])').click();
+  return viewer;
+}
+
+function press(page, button) {
+  return page.locator(`::-p-aria([name="${button}"][role="button"])`).click();
+}
+
+async function keepScreenshot(page, name) {
+  if (process.env.SCREENSHOTS) await page.screenshot({path: `${process.env.SCREENSHOTS}/${name}.png`});
+}
+
+test('Allocation sampling puts the leak on top, with a link to its line', async t => {
+  const {page, child} = await openMemoryPanel(t, '--memory');
+  await press(page, 'Start heap profiling');
+  // Commands are answered in order, so the sampling has begun once this one is.
+  await page.evaluate(async () => {
+    const {TargetManager} = await import('./core/sdk/sdk.js');
+    await TargetManager.TargetManager.instance().primaryPageTarget().runtimeAgent().invoke_getIsolateId();
+  });
+  child.stdin.write('leak\n');
+  await once(child.stdout, 'data');
+  await press(page, 'Stop heap profiling');
+
+  const link = await page.waitForSelector('.panel.heap-profiler >>> .devtools-link::-p-text(requests.rs:)', {visible: true});
+  await keepScreenshot(page, 'memory');
+  const row = await link.evaluate(element => (element.closest('tr') ?? element.getRootNode().host.closest('tr')).innerText);
+  const megabytes = Number(row.match(/^([\d.]+)\sMB/)[1]);
+  assert.ok(row.includes('requests::remember') && Math.abs(megabytes * 1000 / REQUEST_COUNT - 1) <= 0.2, row);
+  await link.click();
+  const editor = await page.waitForSelector('.panel.sources >>> devtools-text-editor', {visible: true});
+  await until(() => editor.evaluate(({state}) => state.doc.lineAt(state.selection.main.head).text.endsWith('// The leak.')));
+});
+
+test('a heap snapshot is refused with what to choose', async t => {
+  const {page} = await openMemoryPanel(t, '--memory');
+  await page.locator('::-p-aria([name="Heap snapshot"][role="radio"])').click();
+  await press(page, 'Take heap snapshot');
+  await page.waitForSelector('.panel.heap-profiler >>> ::-p-text(has no heap snapshots)', {visible: true});
+  await keepScreenshot(page, 'snapshot');
+});
+
+test('without --memory the profile says how to have one', async t => {
+  const {page} = await openMemoryPanel(t);
+  await press(page, 'Start heap profiling');
+  await press(page, 'Stop heap profiling');
+  await page.waitForSelector('.panel.heap-profiler >>> ::-p-text(serve --memory)', {visible: true});
+  await keepScreenshot(page, 'no-memory');
+});
