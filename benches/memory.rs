@@ -20,8 +20,9 @@ fn main() {
     assert!(build.status().unwrap().success());
 
     for (subject, runtime, program, rival) in [
-        ("Rust", "", "./words", "heaptrack -o out"),
-        ("Rust, only malloc and free", "", "./words bare", "heaptrack -o out"),
+        ("Rust", "", "./words 2500", "heaptrack -o out"),
+        ("Rust, for a fifth of the time", "", "./words 500", "heaptrack -o out"),
+        ("Rust, only malloc and free", "", "./words 500 bare", "heaptrack -o out"),
         ("Python", "python3", "words.py", "-m memray run -qfo out"),
         ("Python", "python3", "words.py", "-m memray run -qfo out --trace-python-allocators"),
         ("Node", "node", "words.cjs", "--heap-prof --heap-prof-name=out"),

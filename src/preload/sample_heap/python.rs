@@ -147,7 +147,7 @@ pub fn look_up() {
 
 fn api() -> Option<Api> {
     // SAFETY: It is not written after the state has changed.
-    (STATE.load(Acquire) != ABSENT).then(|| unsafe { API })?
+    if STATE.load(Acquire) == ABSENT { None } else { unsafe { API } }
 }
 
 /// Python frees its modules as it ends, and with them what they have leaked.

@@ -12,6 +12,7 @@ use core::{
 use crate::{
     c,
     heap_ring::{self, Header, MAPPING_BYTES, RECORD_BYTES, RING_BYTES, Record, facts, kind},
+    thread::Thread,
 };
 
 /// After so long without progress the reader is taken for dead, until it moves again.
@@ -133,17 +134,13 @@ pub fn note(new_facts: u32) {
 }
 
 /// A few samples of a heap that mostly passes us by would only mislead.
-fn can_see_blocks() -> bool {
+pub fn can_see_blocks() -> bool {
     FACTS.load(Relaxed) & (facts::HAS_OWN_MALLOC | facts::HAS_COUNTING_ALLOCATOR)
         != facts::HAS_OWN_MALLOC
 }
 
 pub fn is_mapped() -> bool {
     !MAPPING.load(Relaxed).is_null()
-}
-
-pub fn is_sampling() -> bool {
-    can_see_blocks() && header().is_some()
 }
 
 pub fn note_exit() {
@@ -167,11 +164,12 @@ pub fn write(record: Record, fill: impl FnOnce(*mut u8)) {
         header.dropped.fetch_add(1, Relaxed);
         return;
     };
+    let tid = Thread::current().id();
     // SAFETY: These bytes are ours until they have been read, and the spare room holds the longest record.
     unsafe {
         let start = MAPPING.load(Relaxed).byte_add(heap_ring::offset_of(position));
         let stamp = AtomicU64::from_ptr(start.cast());
-        start.byte_add(size_of::<u64>()).cast::<Record>().write(record);
+        start.byte_add(size_of::<u64>()).cast::<Record>().write(Record { tid, ..record });
         stamp.store(heap_ring::begun_stamp(position), Release);
         fill(start.byte_add(RECORD_BYTES).cast());
         stamp.store(heap_ring::finished_stamp(position), Release);

@@ -19,11 +19,11 @@ use crate::{
     thread::Thread,
 };
 
-const MIN_INTERVAL_BYTES: u64 = 1 << 10;
+const MIN_INTERVAL_BYTES: u64 = 2 << 10;
 const MAX_INTERVAL_BYTES: u64 = 16 << 20;
 /// Each sample adds one part in so many to the interval, which is also kept in such parts of a byte.
-const PARTS: u64 = 4096;
-const HALF_LIFE_NS: u64 = 1_000_000_000;
+const PARTS: u64 = 2048;
+const HALF_LIFE_NS: u64 = 500_000_000;
 /// No run of allocations between a pause and its end comes near this.
 const PAUSED: u64 = u64::MAX;
 
@@ -97,12 +97,11 @@ fn sample(block: *mut c_void, size: u64, kind: u32) {
     thread.while_busy(|| {
         let ns = c::now_ns();
         let weight = weigh(thread, size, ns);
-        if weight == 0 || !ring::is_sampling() {
+        if weight == 0 || !ring::can_see_blocks() {
             return;
         }
         sampled_blocks::add(block);
-        let (tid, address) = (c::thread_id(), block as u64);
-        let record = Record { kind, tid, ns, address, size, weight, ..Record::default() };
+        let record = Record { kind, ns, address: block as u64, size, weight, ..Record::default() };
         if !python::write_if_running(record) {
             native_stack::write(record);
         }

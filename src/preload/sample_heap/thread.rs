@@ -6,6 +6,8 @@ use core::{
     cell::Cell,
 };
 
+use crate::c;
+
 /// All zeros are a new thread's.
 #[repr(C)]
 pub struct Thread {
@@ -18,6 +20,7 @@ pub struct Thread {
     pub random: Cell<u64>,
     /// Its lowest and highest address, once they have been asked for.
     pub stack: Cell<[usize; 2]>,
+    id: Cell<u32>,
     /// It is taking a sample, or is where it may not take one.
     pub is_busy: Cell<bool>,
 }
@@ -60,6 +63,18 @@ impl Thread {
             );
             &*address
         }
+    }
+
+    /// The kernel is asked only once.
+    pub fn id(&self) -> u32 {
+        if self.id.get() == 0 {
+            self.id.set(c::thread_id());
+        }
+        self.id.get()
+    }
+
+    pub fn forget_id(&self) {
+        self.id.set(0);
     }
 
     pub fn while_busy<R>(&self, action: impl FnOnce() -> R) -> R {

@@ -87,6 +87,8 @@ impl Program {
         }
         let is_over = is_due && !self.ring.has_writer();
         let (heap, pid, code) = (self.heap, self.pid, &mut self.code);
+        // They are sent together, or each would wake the tracker.
+        let mut items = Vec::new();
         let outcome = self.ring.read(is_over, |record, bytes| {
             let block = |stack, witness| {
                 let Record { tid, ns, address, size, weight, .. } = *record;
@@ -102,8 +104,9 @@ impl Program {
                 kind::EXIT => News::Exiting { pid, ns: record.ns },
                 _ => return code.read_mappings(None),
             };
-            _ = news.send(item);
+            items.push(item);
         });
+        _ = items.into_iter().try_for_each(|item| news.send(item).map_err(drop));
         let facts = self.ring.facts();
         if self.facts.replace(facts) != Some(facts) || std::mem::take(&mut self.code.is_new) {
             _ = news.send(News::Signs(pid, Signs::of_running(facts, &self.code.mappings)));

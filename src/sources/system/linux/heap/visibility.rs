@@ -44,8 +44,10 @@ pub(super) struct Signs {
 
 impl Signs {
     pub fn of_executable(pid: u32) -> Self {
-        /// By device, inode and time of change, since a script may run one program thousands of times.
-        static KNOWN: Mutex<Option<HashMap<(u64, u64, i64), Signs>>> = Mutex::new(None);
+        /// A device, an inode and a time of change.
+        type FileKey = (u64, u64, i64);
+        /// A script may run one program thousands of times.
+        static KNOWN: Mutex<Option<HashMap<FileKey, Signs>>> = Mutex::new(None);
         const MAX_KNOWN: usize = 4096;
 
         let Ok(file) = File::open(format!("/proc/{pid}/exe")) else { return Self::default() };
