@@ -131,6 +131,10 @@ impl<'t> OwnCode<'t> {
         self.frames[&frame.id].origin >= self.own_origin
     }
 
+    pub fn is_of_installed_program(&self) -> bool {
+        self.own_origin == Origin::Installed
+    }
+
     /// The place in an allocation's stack of the function that it counts for. Without an own function, that is
     /// the innermost one that is no part of a runtime.
     pub fn depth_of_allocator(&self, frames: &[Arc<Frame>]) -> usize {

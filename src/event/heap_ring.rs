@@ -43,6 +43,8 @@ pub mod facts {
     /// Its Python is of a version whose frames the library cannot read.
     pub const HAS_UNKNOWN_PYTHON: u32 = 1 << 3;
     pub const HAS_V8: u32 = 1 << 4;
+    /// Until this is set, the lack of another says nothing.
+    pub const ARE_NOTED: u32 = 1 << 5;
 }
 
 /// What a record says.

@@ -39,13 +39,16 @@ pub(super) fn render(
         paragraphs.push("The trace has no crashes, losses or errors.\n".into());
     }
     paragraphs.extend(finding_paragraphs(explanation, file));
-    if span.is_none() && (explanation.instance_count > 0 || explanation.has_samples) {
+    if span.is_none()
+        && (explanation.instance_count > 0 || explanation.has_samples || explanation.has_heaps)
+    {
         paragraphs.extend(findings::remark(explanation).map(|remark| lines([remark.into()])));
     }
     paragraphs.extend(errors);
     paragraphs.extend(explanation.function.iter().flat_map(function_paragraphs));
     let of_what = span.map_or("outermost spans".into(), |span| format!("instances of {span:?}"));
     match (explanation.slowest.len(), explanation.instance_count) {
+        (_, 0) if span.is_none() && explanation.has_heaps => {}
         (_, 0) if span.is_none() && !is_narrowed => {
             paragraphs.push("The trace has no spans. If it has samples, `cdp-trace summary` lists their functions.\n".into());
         }

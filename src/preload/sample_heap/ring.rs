@@ -114,7 +114,7 @@ pub unsafe extern "C" fn attach(mapping: *mut c_void) -> bool {
     }
     MAPPING.store(mapping, Release);
     OWNER.store(c::getpid(), Release);
-    note(0);
+    note(facts::ARE_NOTED);
     true
 }
 

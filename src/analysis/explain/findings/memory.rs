@@ -15,6 +15,8 @@ use crate::{
 };
 
 const MIN_LEAK_BYTES: u64 = 200_000;
+/// Tools and interpreters keep most of what they read until they exit, and their user cannot change that.
+const MIN_INSTALLED_LEAK_BYTES: u64 = 10_000_000;
 const MIN_LEAK_SAMPLES: usize = 5;
 /// A leak rises by this share of itself in three quarters of the work, at least.
 const MIN_RISE_PERCENT: u64 = 5;
@@ -64,20 +66,24 @@ pub(super) fn find(requests: &Requests, own_code: &OwnCode) -> Vec<Finding> {
             request_starts.entry(table.thread(row).pid).or_default().push((row.start_ns, 1));
         }
     }
+    let min_leak_bytes =
+        if own_code.is_of_installed_program() { MIN_INSTALLED_LEAK_BYTES } else { MIN_LEAK_BYTES };
     let mut findings = Vec::<Finding>::new();
     for (pid, lines) in own_lines(requests, own_code) {
         let Some(heap) = table.heap_of_process(pid).filter(|heap| heap.sight.is_seen) else {
             continue;
         };
         let by_requests = request_starts.remove(&pid).and_then(quarters);
-        let own_bytes =
-            lines.iter().map(|line| line.bytes.allocated.bytes).fold(0, u64::saturating_add);
         for line in lines.iter().filter(|line| !line.is_import) {
             let work = || by_requests.or_else(|| quarters(short_lived_beside(line, &lines, heap)));
-            let problem = leak(line, heap, work).or_else(|| spike(line, heap));
-            for problem in problem.into_iter().chain(churn(line, heap, own_bytes)) {
+            if let Some(problem) =
+                leak(line, heap, min_leak_bytes, work).or_else(|| spike(line, heap))
+            {
                 add(&mut findings, describe(requests, own_code, line, problem));
             }
+        }
+        for (line, problem) in churn(&lines, heap) {
+            add(&mut findings, describe(requests, own_code, line, problem));
         }
     }
     findings.sort_by_cached_key(|finding| {
@@ -174,6 +180,7 @@ fn short_lived_beside(line: &Line, lines: &[Line], heap: &ProcessHeap) -> Vec<(u
 fn leak(
     line: &Line,
     heap: &ProcessHeap,
+    min_bytes: u64,
     work: impl FnOnce() -> Option<Quarters>,
 ) -> Option<Problem> {
     let life_ns = heap.last_ns - heap.first_ns;
@@ -181,7 +188,7 @@ fn leak(
     let last_allocation_ns = line.blocks.last()?.ns;
     let bytes = line.live_at(last_allocation_ns).max(line.bytes.live.bytes);
     let is_kept = is_at_least(80, line.live_at(teardown_ns.max(last_allocation_ns)), bytes);
-    if bytes < MIN_LEAK_BYTES || line.blocks.len() < MIN_LEAK_SAMPLES || !is_kept {
+    if bytes < min_bytes || line.blocks.len() < MIN_LEAK_SAMPLES || !is_kept {
         return None;
     }
     let times = match work() {
@@ -213,17 +220,36 @@ fn spike(line: &Line, heap: &ProcessHeap) -> Option<Problem> {
         .then_some(Problem::Spike { bytes, callers: Vec::new() })
 }
 
-fn churn(line: &Line, heap: &ProcessHeap, own_bytes: u64) -> Option<Problem> {
-    let Bytes { allocated, live, at_peak } = line.bytes;
-    let bytes = allocated.bytes - live.bytes;
-    let life_seconds = (heap.last_ns - heap.first_ns) / 1_000_000_000;
+/// One loop churns in several lines and closures, so a function's are added up, and the largest stands for them.
+fn churn<'a>(lines: &'a [Line], heap: &ProcessHeap) -> Vec<(&'a Line, Problem)> {
+    let freed_bytes = |line: &Line| line.bytes.allocated.bytes - line.bytes.live.bytes;
     // Garbage that waits to be collected is not held.
-    let is_let_go = bytes / 4 >= at_peak
-        || is_at_least(50, line.collected_bytes, bytes) && spike(line, heap).is_none();
-    let is_much = bytes
-        >= MIN_CHURN_BYTES.max(MIN_CHURN_BYTES_IN_A_SECOND.saturating_mul(life_seconds))
-        && is_at_least(MIN_CHURN_PERCENT_OF_ALL, bytes, own_bytes);
-    (is_let_go && is_much).then_some(Problem::Churn { bytes, callers: Vec::new() })
+    let is_let_go = |line: &Line| {
+        freed_bytes(line) / 4 >= line.bytes.at_peak
+            || is_at_least(50, line.collected_bytes, freed_bytes(line))
+                && spike(line, heap).is_none()
+    };
+    let mut by_function = HashMap::<_, (&Line, u64)>::default();
+    for line in lines.iter().filter(|line| !line.is_import && is_let_go(line)) {
+        // Functions without a name, such as `<lambda>`, are told apart by where they begin.
+        let name = line.frame.named_function();
+        let function =
+            (name, &line.frame.file, name.starts_with(['<', '(']).then_some(line.frame.line));
+        let (largest, bytes) = by_function.entry(function).or_insert((line, 0));
+        *largest = std::cmp::max_by_key(*largest, line, |line| freed_bytes(line));
+        *bytes = bytes.saturating_add(freed_bytes(line));
+    }
+    let own_bytes =
+        lines.iter().map(|line| line.bytes.allocated.bytes).fold(0, u64::saturating_add);
+    let life_seconds = (heap.last_ns - heap.first_ns) / 1_000_000_000;
+    let min_bytes = MIN_CHURN_BYTES.max(MIN_CHURN_BYTES_IN_A_SECOND.saturating_mul(life_seconds));
+    by_function
+        .into_values()
+        .filter(|&(_, bytes)| {
+            bytes >= min_bytes && is_at_least(MIN_CHURN_PERCENT_OF_ALL, bytes, own_bytes)
+        })
+        .map(|(line, bytes)| (line, Problem::Churn { bytes, callers: Vec::new() }))
+        .collect()
 }
 
 /// It has the route and the callers that most of its bytes have.
@@ -261,8 +287,10 @@ fn describe(requests: &Requests, own_code: &OwnCode, line: &Line, mut problem: P
         // Rust's `main` is called from a C one that has no source.
         let has_source = |frame: &Frame| !frame.file.is_empty() || line.frame.file.is_empty();
         let own = frames.iter().filter(|frame| own_code.is_own(frame) && has_source(frame));
-        let own = own.skip(1).take(MAX_CALLERS);
-        *callers = own.map(|frame| frame.named_function().into()).collect();
+        // A function and its closures have one name.
+        let mut names: Vec<_> = own.map(|frame| frame.named_function()).collect();
+        names.dedup();
+        *callers = names.into_iter().skip(1).take(MAX_CALLERS).map(Into::into).collect();
     }
     // A tally adds up time, and here those are bytes.
     let usual =

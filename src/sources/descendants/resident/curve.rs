@@ -41,7 +41,8 @@ impl Curve {
 
     /// Adds to `points` the readings that are now to be drawn.
     pub fn add(&mut self, reading: Reading, points: &mut Vec<Reading>) {
-        if reading.bytes != self.latest_bytes() {
+        let previous = self.readings[self.readings.len() - 1];
+        if reading.bytes != previous.bytes {
             if self.readings.len() == MAX_READINGS {
                 self.readings = self.readings.iter().copied().step_by(2).collect();
             }
@@ -53,6 +54,10 @@ impl Curve {
                 let change = reading.bytes.abs_diff(drawn.bytes);
                 let is_due = reading.ns - drawn.ns >= SMALL_CHANGE_DELAY_NS;
                 if change > drawn.bytes / if is_due { 100 } else { 10 } {
+                    // It is the top of a spike.
+                    if previous.bytes > drawn.bytes.max(reading.bytes) {
+                        points.push(previous);
+                    }
                     points.push(reading);
                     self.drawn = Some(reading);
                 }

@@ -28,6 +28,8 @@ use crate::{
 };
 
 const MAX_REMEMBERED_STACKS: usize = 1 << 20;
+/// A stack ends with the function that called this module.
+const COUNTING_ALLOCATOR: &str = "cdp_trace::probe::memory::counting_allocator::";
 /// These are V8's collector, its compiler, and its answers to our polls. What they allocate is no doing of the
 /// function that they interrupted.
 const V8_HOUSEKEEPING: [&str; 7] = [
@@ -169,7 +171,10 @@ impl Tracker<'_> {
         let is_housekeeping =
             |frame: &Frame| V8_HOUSEKEEPING.iter().any(|name| frame.function.contains(name));
         let frames = self.namer.frames_unless(stack, jit_map, is_housekeeping);
-        let id = frames.map(|frames| self.ledger.lock().stack_id(&frames));
+        let id = frames.map(|frames| {
+            let ours = frames.iter().rposition(|frame| frame.function.contains(COUNTING_ALLOCATOR));
+            self.ledger.lock().stack_id(&frames[ours.map_or(0, |depth| depth + 1)..])
+        });
         if self.stack_ids.len() >= MAX_REMEMBERED_STACKS {
             self.stack_ids.clear();
         }

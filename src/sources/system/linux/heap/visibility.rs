@@ -83,7 +83,10 @@ impl Signs {
             let program = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
             RUNTIME_FILES.iter().any(|start| name.starts_with(start))
                 || RUNTIME_PROGRAMS.contains(&program)
-                || name.starts_with("libpython") && is_python(name) && !has(facts::HAS_PYTHON)
+                || name.starts_with("libpython")
+                    && is_python(name)
+                    && has(facts::ARE_NOTED)
+                    && !has(facts::HAS_PYTHON)
         };
         let mut names = mappings.iter().filter_map(|mapping| mapping.path.file_name()?.to_str());
         Self {
@@ -119,5 +122,19 @@ impl Signs {
 
     pub fn heap(&self) -> Heap {
         Heap { is_seen: self.obstacle().is_none(), is_counted: self.has_counting_allocator }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shared_python_is_unseen_only_once_its_program_has_said_that_it_found_none() {
+        let path = "/usr/lib/libpython3.11.so.1.0".into();
+        let mappings = [Mapping { start: 0, end: 1, file_offset: 0, inode: 1, path }];
+        let is_seen = |facts| Signs::of_running(facts, &mappings).heap().is_seen;
+        assert!(is_seen(0) && is_seen(facts::ARE_NOTED | facts::HAS_PYTHON));
+        assert!(!is_seen(facts::ARE_NOTED));
     }
 }
