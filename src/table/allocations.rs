@@ -13,7 +13,7 @@ use crate::model::{
 /// A file may have a stack that is its own caller.
 const MAX_DEPTH: usize = 4096;
 /// No sampler's interval is shorter.
-const LEAST_INTERVAL_BYTES: u64 = 1 << 10;
+const LEAST_INTERVAL_BYTES: u64 = 2 << 10;
 
 /// An estimate of some bytes, from samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

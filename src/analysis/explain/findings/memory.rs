@@ -5,7 +5,7 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{Finding, Problem, Requests, Tally, is_at_least};
 use crate::{
@@ -26,8 +26,11 @@ const TEARDOWN_NS: u64 = 300_000_000;
 const MIN_STEPS: usize = 20;
 const MIN_SPIKE_BYTES: u64 = 10_000_000;
 const MIN_SPIKE_PERCENT_OF_PEAK: u64 = 33;
-/// V8 lets about this much garbage lie before it collects any.
-const YOUNG_GARBAGE_BYTES: u64 = 70_000_000;
+/// V8 lets more garbage lie the more it has collected. Each pair has the most that may be garbage, in bytes and in
+/// percent of all that its line allocated.
+const GARBAGE_LIMITS: [(u64, u64); 3] = [(35_000_000, 100), (70_000_000, 50), (200_000_000, 25)];
+/// A larger block is a spike even if it is garbage.
+const MAX_GARBAGE_BLOCK_BYTES: u64 = 1_000_000;
 const MIN_CHURN_BYTES: u64 = 10_000_000;
 const MIN_CHURN_BYTES_IN_A_SECOND: u64 = 1_000_000;
 const MIN_CHURN_PERCENT_OF_ALL: u64 = 20;
@@ -40,7 +43,7 @@ struct Line {
     is_import: bool,
     bytes: Bytes,
     blocks: Vec<Block>,
-    /// The bytes that are V8's small objects.
+    /// The bytes that are small objects and buffers, which only V8's collector frees.
     collected_bytes: u64,
 }
 
@@ -96,6 +99,9 @@ pub(super) fn find(requests: &Requests, own_code: &OwnCode) -> Vec<Finding> {
 fn own_lines(requests: &Requests, own_code: &OwnCode) -> HashMap<u32, Vec<Line>> {
     let table = requests.table;
     let mut lines = HashMap::<u32, Vec<Line>>::default();
+    let rows = table.allocations().map(|index| &table.rows()[index]);
+    let of_v8 = rows.filter(|row| table.allocation(row).witness == Witness::V8);
+    let v8_pids: HashSet<_> = of_v8.map(|row| table.thread(row).pid).collect();
     let mut places = HashMap::default();
     let mut own_frames = HashMap::default();
     let is_wanted =
@@ -124,7 +130,7 @@ fn own_lines(requests: &Requests, own_code: &OwnCode) -> HashMap<u32, Vec<Line>>
         });
         let line = &mut lines[place];
         line.bytes.add(Bytes::of(table, row));
-        if allocation.witness == Witness::V8 && allocation.size == 0 {
+        if v8_pids.contains(&pid) && allocation.size <= MAX_GARBAGE_BLOCK_BYTES {
             line.collected_bytes = line.collected_bytes.saturating_add(allocation.bytes);
         }
         line.blocks.push(Block {
@@ -214,8 +220,9 @@ fn spike(line: &Line, heap: &ProcessHeap) -> Option<Problem> {
         return None;
     }
     let may_be_garbage = is_at_least(50, line.collected_bytes, allocated.bytes)
-        && bytes < YOUNG_GARBAGE_BYTES
-        && (bytes < YOUNG_GARBAGE_BYTES / 2 || !is_at_least(50, bytes, allocated.bytes));
+        && GARBAGE_LIMITS.iter().any(|&(most_bytes, percent)| {
+            bytes < most_bytes && bytes <= allocated.bytes.div_ceil(100).saturating_mul(percent)
+        });
     (live.bytes <= bytes / 2 && !may_be_garbage)
         .then_some(Problem::Spike { bytes, callers: Vec::new() })
 }

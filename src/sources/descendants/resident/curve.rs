@@ -128,6 +128,12 @@ mod tests {
     }
 
     #[test]
+    fn the_top_of_a_spike_is_drawn() {
+        let (_, points) = curve_of(300, |ms| if ms <= 205 { ms } else { 5 });
+        assert_eq!(points.iter().map(|point| point.bytes).max(), Some(205 * MB));
+    }
+
+    #[test]
     fn only_a_process_that_is_large_or_lasts_is_drawn() {
         assert_eq!(curve_of(100, |ms| ms / 10).1, []);
         assert_eq!(curve_of(300, |_| 5).1, [Reading { ns: 0, bytes: 5 * MB }]);
