@@ -427,7 +427,7 @@ impl Intake {
         Ok(())
     }
 
-    /// A counter's bar becomes its value again. The bars of memory dumps only repeat the dumps.
+    /// A counter's bar becomes its value again. An older file's bars of memory dumps only repeat the dumps.
     fn add_bar(&mut self, bar: &RawEvent, real_thread: ThreadIndex) -> Result<(), Rejection> {
         let label = self.names.thread_label(bar.thread).name();
         if let (Some(name), Some(ns)) = (label.strip_prefix(COUNTER_LABEL_PREFIX), bar.ns) {
