@@ -82,7 +82,7 @@ impl Collector {
     }
 
     /// Adds a source of the server's own, which every session covers and no list shows.
-    #[cfg(daemon)]
+    #[cfg(any(daemon, sampler))]
     pub fn add_unlisted_source(&self, source: Box<dyn Source>) {
         let producer = Producer {
             arrival: source.arrival(),

@@ -1,15 +1,16 @@
-// The Memory panel of DevTools, on a program that `serve --memory` has started.
+// Memory in DevTools: the Memory panel on a program that `serve` has started, and the graph of a recorded one.
 import assert from 'node:assert/strict';
 import {once} from 'node:events';
 import path from 'node:path';
 import {test} from 'node:test';
-import {TARGET_DIR, until} from './harness.mjs';
-import {startViewer} from './viewer.mjs';
+import {TARGET_DIR, recordCommand, until} from './harness.mjs';
+import {screen, startViewer} from './viewer.mjs';
 
+const REQUESTS = path.join(TARGET_DIR, 'debug/examples/requests');
 const REQUEST_COUNT = 5000;
 
 async function openMemoryPanel(t, ...flags) {
-  const program = [path.join(TARGET_DIR, 'debug/examples/requests'), String(REQUEST_COUNT), 'wait'];
+  const program = [REQUESTS, String(REQUEST_COUNT), 'wait'];
   const viewer = await startViewer(t, ['serve', '--port', '0', ...flags, '--open', '--', ...program]);
   await viewer.page.locator('::-p-aria([name="Memory"][role="tab"])').click();
   return viewer;
@@ -59,4 +60,12 @@ test('without --memory the profile says how to have one', async t => {
   await press(page, 'Stop heap profiling');
   await page.waitForSelector('.panel.heap-profiler >>> ::-p-text(serve --memory)', {visible: true});
   await keepScreenshot(page, 'no-memory');
+});
+
+test('the Performance panel draws a leak of 50 MB as resident memory that rises', async t => {
+  const {file} = await recordCommand(t, [], [REQUESTS, '50000', 'leak']);
+  const {entries} = await screen((await startViewer(t, ['open', file])).page);
+  const megabytes = entries.filter(entry => entry.track === 'counter: memory.resident').map(entry => parseFloat(entry.title));
+  const rise = Math.max(...megabytes) - Math.min(...megabytes);
+  assert.ok(rise > 25 && rise < 100, megabytes.join());
 });

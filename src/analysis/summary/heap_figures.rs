@@ -159,7 +159,8 @@ pub(super) fn add_to_spans(table: &Table, groups: &mut Groups) {
     // For each group, the processes of its spans, and whether those name no thread.
     let mut places = vec![BTreeSet::<(u32, bool)>::new(); rows.len()];
     let mut passed = Passed::default();
-    let span_group = |index: usize| group_of(index).filter(|_| table.rows()[index].is_span());
+    let span_group =
+        |index: usize| if table.rows()[index].is_span() { group_of(index) } else { None };
     for step in table.roots().flat_map(|root| table.walk(root)) {
         match step {
             Step::Enter(index) => {

@@ -61,6 +61,11 @@ function drawCountersAsGraphs(chart, provider, events) {
     range.most = Math.max(range.most, barValue(event));
   }
 
+  provider.entryTitle = (/** @type {number} */ index) => {
+    const title = Object.getPrototypeOf(provider).entryTitle.call(provider, index);
+    const bytes = title?.match(/^memory\.resident = (\d+)$/)?.[1];
+    return bytes ? `${(bytes / 1e6).toFixed(1)} MB` : title;
+  };
   provider.getDrawOverride = (/** @type {number} */ index) => {
     const bar = provider.eventByIndex(index);
     const range = bar && ranges.get(trackOf(bar));
