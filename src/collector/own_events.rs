@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     event::{
+        allocations::ALLOCATIONS,
         args::encode_fields,
         catalog::{Catalog, Category},
         category_filter::METADATA,
@@ -34,7 +35,9 @@ pub(super) fn catalog() -> Catalog {
     let declare = |(category, description, _): (&str, &str, _)| {
         (category.into(), Category { description: description.into(), tags: Vec::new() })
     };
-    Catalog { categories: SITES.map(declare).into(), allowed_keys: ["sync_id".into()].into() }
+    let allocations = (ALLOCATIONS, "Sampled allocations, as from --memory", "");
+    let categories = SITES.into_iter().chain([allocations]).map(declare).collect();
+    Catalog { categories, allowed_keys: ["sync_id".into()].into() }
 }
 
 pub(super) struct OwnEvents {

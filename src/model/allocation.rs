@@ -28,6 +28,8 @@ pub(crate) struct Allocation {
     /// It is `None` if the block was live when its program began to exit, or when the trace ended.
     pub life_ns: Option<u64>,
     pub witness: Witness,
+    /// It was freed only by the collection that we force as a Node program exits.
+    pub is_left_over: bool,
 }
 
 /// What saw an allocation.
@@ -47,12 +49,18 @@ impl Witness {
 }
 
 impl Allocation {
+    pub fn live(bytes: u64, size: u64, stack: u64, witness: Witness) -> Self {
+        Self { bytes, size, stack, life_ns: None, witness, is_left_over: false }
+    }
+
     pub fn fields(&self) -> Fields<'static> {
         let numbers = [("bytes", self.bytes), ("size", self.size), ("stack", self.stack)];
         let numbers = numbers.into_iter().chain(self.life_ns.map(|ns| ("lifeNs", ns)));
         let witness = Witness::NAMES.iter().find(|(_, witness)| *witness == self.witness);
         let witness = witness.map(|(name, _)| ("by", Argument::Str(name)));
-        numbers.map(|(key, number)| (key, Argument::Unsigned(number))).chain(witness).collect()
+        let left_over = self.is_left_over.then_some(("leftOver", Argument::Bool(true)));
+        let numbers = numbers.map(|(key, number)| (key, Argument::Unsigned(number)));
+        numbers.chain(witness).chain(left_over).collect()
     }
 
     pub fn of(event: &Event) -> Option<Self> {
@@ -63,6 +71,7 @@ impl Allocation {
             stack: number(event, "stack")?,
             life_ns: number(event, "lifeNs"),
             witness: named.map_or(Witness::Hook, |(_, witness)| *witness),
+            is_left_over: event.field("leftOver") == Some(Value::Bool(true)),
         })
     }
 }

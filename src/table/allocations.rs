@@ -2,9 +2,9 @@
 
 use std::{iter, sync::Arc};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::{Kind, Row, Rows, Thread};
+use super::{Kind, Row, Rows, Thread, left_over};
 use crate::model::{
     Frame,
     allocation::{Allocation, Call, Heap},
@@ -77,6 +77,8 @@ pub(super) struct Allocations {
     pub calls: HashMap<u64, Call>,
     /// By pid.
     pub heaps: HashMap<u32, ProcessHeap>,
+    /// Each has a pid, and a stack whose [left-over](left_over) blocks count as live.
+    kept_stacks: HashSet<(u32, u64)>,
 }
 
 impl Allocations {
@@ -93,11 +95,36 @@ impl Allocations {
 
     const UNKNOWN_FRAME: u64 = u64::MAX;
 
+    /// Takes away the end of a block that its program had kept.
+    pub fn settle(&self, pid: u32, allocation: Allocation) -> Allocation {
+        let is_kept =
+            allocation.is_left_over && self.kept_stacks.contains(&(pid, allocation.stack));
+        if is_kept { Allocation { life_ns: None, ..allocation } } else { allocation }
+    }
+
+    fn find_kept_stacks(&mut self, rows: &Rows, threads: &[Thread]) {
+        let of_heaps = rows.all().iter().filter(|row| row.kind == Kind::ALLOCATION);
+        let all =
+            of_heaps.map(|row| (threads[row.thread as usize].pid, row.start_ns, decode(rows, row)));
+        let left_over = all.clone().filter(|(.., allocation)| allocation.is_left_over);
+        let mut by_pid: HashMap<_, _> = left_over.map(|(pid, ..)| (pid, Vec::new())).collect();
+        for (pid, ns, allocation) in all {
+            by_pid.entry(pid).and_modify(|allocations| allocations.push((ns, allocation)));
+        }
+        for (pid, mut allocations) in by_pid {
+            allocations.sort_by_key(|&(ns, _)| ns);
+            self.kept_stacks
+                .extend(left_over::kept_stacks(&allocations).into_iter().map(|stack| (pid, stack)));
+        }
+    }
+
     /// The rows may be in any order.
     pub fn add_up(&mut self, rows: &Rows, threads: &[Thread]) {
+        self.find_kept_stacks(rows, threads);
         let mut changes = HashMap::<u32, Vec<(u64, i128)>>::default();
         for row in rows.all().iter().filter(|row| row.kind == Kind::ALLOCATION) {
-            let (pid, allocation) = (threads[row.thread as usize].pid, decode(rows, row));
+            let pid = threads[row.thread as usize].pid;
+            let allocation = self.settle(pid, decode(rows, row));
             let heap = self.heaps.entry(pid).or_default();
             heap.allocated.add(Estimate::of(&allocation));
             heap.interval_bytes =

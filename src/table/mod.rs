@@ -10,6 +10,7 @@ mod builder;
 pub(crate) mod crashes;
 mod family;
 pub(crate) mod http_keys;
+mod left_over;
 mod page_samples;
 mod parents;
 mod request_links;
@@ -185,7 +186,7 @@ impl Table {
     }
 
     pub fn allocation(&self, row: &Row) -> Allocation {
-        allocations::decode(&self.rows, row)
+        self.allocations.settle(self.thread(row).pid, allocations::decode(&self.rows, row))
     }
 
     /// The blocks and the bytes of an [exact count](Kind::ALLOCATION_COUNT).

@@ -40,6 +40,8 @@ pub(crate) enum NoFigure {
     NotSampled,
     #[error("the trace has no allocations; record it with --memory")]
     NoHeaps,
+    #[error("the trace has no resident memory; only `record -- COMMAND` measures that")]
+    NoResidentMemory,
     #[error("that is a function, and its statistics are self, cpu, waiting, allocated and live")]
     NotOfFunctions,
     #[error("that is a counter, and its statistics are count, min, max and the percentiles")]
@@ -125,6 +127,7 @@ impl Summary {
                 NoFigure::GarbledName
             }
             None if self.is_selection => NoFigure::NotSelected,
+            None if [memory::PEAK, memory::GROWTH].contains(&name) => NoFigure::NoResidentMemory,
             None if self.has_samples || self.has_heaps => NoFigure::UnknownNameAmongSamples,
             None => NoFigure::UnknownName,
         }

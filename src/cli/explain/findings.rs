@@ -107,11 +107,12 @@ pub(in crate::cli) fn word(finding: &Finding, file: &str) -> Worded {
             format!("{subject} computes for much of the time"),
             format!("It took {cost} of CPU with the libraries that it calls{share}."),
         ),
-        Problem::Leak { bytes, callers } => (
+        Problem::Leak { bytes, callers, is_freed_at_exit } => (
             format!("{subject} leaks {}", units::size(*bytes)),
             format!(
-                "Its live bytes grew for as long as the program worked{}.{}",
+                "Its live bytes grew for as long as the program worked{}.{}{}",
                 for_each(*bytes),
+                if *is_freed_at_exit { " They were freed only as it ended." } else { "" },
                 called_by(callers)
             ),
         ),

@@ -15,8 +15,10 @@ use crate::{
     thread::Thread,
 };
 
-/// After so long without progress the reader is taken for dead, until it moves again.
-const READER_TIMEOUT_NS: u64 = 2_000_000_000;
+/// After so long without progress the reader is taken for dead, until it moves again. On a busy machine it may
+/// need seconds to load a large program's tables.
+const READER_TIMEOUT_NS: u64 = 5_000_000_000;
+const CONNECT_TIMEOUT: c::Time = [2, 0];
 const PAUSE_NS: i64 = 100_000;
 
 static MAPPING: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
@@ -91,11 +93,16 @@ fn receive_file() -> Option<c_int> {
         control_bytes: size_of::<c::DescriptorMessage>(),
         flags: 0,
     };
-    let timeout: c::Time = [(READER_TIMEOUT_NS / 1_000_000_000) as i64, 0];
     // SAFETY: Each pointer comes with its value's size, and the socket is ours to close.
     unsafe {
         for option in RECEIVE_AND_SEND_TIMEOUTS {
-            c::setsockopt(socket, SOCKET_LEVEL, option, &timeout, size_of::<c::Time>() as u32);
+            c::setsockopt(
+                socket,
+                SOCKET_LEVEL,
+                option,
+                &CONNECT_TIMEOUT,
+                size_of::<c::Time>() as u32,
+            );
         }
         if c::connect(socket, &raw const ADDRESS, size_of::<c::UnixAddress>() as u32) == 0 {
             while c::recvmsg(socket, &mut message, CLOSED_ON_EXEC) < 0 && c::errno() == EINTR {}

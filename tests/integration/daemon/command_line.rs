@@ -36,6 +36,7 @@ fn lists_come_as_tables_or_json() {
 NAME                              TAGS  DESCRIPTION
 __metadata                              Names, clock sync markers, notices and losses
 declared 0                        tag   Made \\u{1b} up
+disabled-by-default-allocations   slow  Sampled allocations, as from --memory
 disabled-by-default-memory-infra  slow  Memory dumps
 other
 synthetic_delay

@@ -66,6 +66,7 @@ fn assert_problems_are_named(world: &World, command: &[&str], source: &str, opti
         for (finding, kind) in findings.iter().zip(kinds) {
             assert!(finding["file"].as_str().unwrap().ends_with(source), "{finding}");
             assert_eq!(finding["line"], line_with(source, kind), "{finding}");
+            assert_ne!(finding["freedAtExit"], true, "{finding}");
         }
         for (finding, &problem) in findings.iter().zip(problems) {
             let truth = match problem {
@@ -120,6 +121,34 @@ fn node_has_them_named_in_its_heap_and_in_buffers() {
             );
         }
     }
+}
+
+#[test]
+fn a_leak_is_found_after_a_busy_start_up_and_what_that_loaded_is_none() {
+    if lacks(Need::Program("/usr/bin/python3")) {
+        return;
+    }
+    // Its sleeps are the shape of its curve.
+    let script = "
+import time
+def load():
+    return [bytes(1000) for _ in range(5000) if len(bytes(1000))]
+def handle(kept):
+    kept.append(bytes(100_000))
+table, kept = load(), []
+for _ in range(50_000):
+    bytes(10_000)
+for _ in range(200):
+    handle(kept)
+    time.sleep(0.006)
+";
+    let world = World::new();
+    fs::write(world.path("a.py"), script).unwrap();
+    record(&world, &["/usr/bin/python3", "a.py"]);
+    let mut leaks = memory_findings(&world);
+    leaks.retain(|finding| finding["kind"] == "leak");
+    assert!(leaks.len() == 1 && leaks[0]["function"] == "handle", "{leaks:#?}");
+    assert_near(&leaks[0]["bytes"], 20_000_000);
 }
 
 #[test]

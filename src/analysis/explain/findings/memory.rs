@@ -1,9 +1,10 @@
 //! Tells a leak, a spike and churn apart, by how each line's live bytes went.
 //!
 //! A leak grows for as long as its process works. That is measured in requests where there are any, and otherwise in
-//! the short-lived memory of the other lines, so neither a long start-up nor an idle end can hide one or feign one.
+//! the short-lived memory of the other lines, so a start-up cannot feign one, nor an idle end hide one. A line that
+//! outlasts that work is measured by time instead.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, ops::Range, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
@@ -22,13 +23,15 @@ const MIN_LEAK_SAMPLES: usize = 5;
 const MIN_RISE_PERCENT: u64 = 5;
 /// A program frees what it has leaked within this time of its end, or within a tenth of its life.
 const TEARDOWN_NS: u64 = 300_000_000;
+/// Memory that grew for less time than this may have been loaded, or be a spike.
+const LONG_GROWTH_NS: u64 = 1_000_000_000;
 /// Fewer steps than this are no measure of work.
 const MIN_STEPS: usize = 20;
 const MIN_SPIKE_BYTES: u64 = 10_000_000;
 const MIN_SPIKE_PERCENT_OF_PEAK: u64 = 33;
 /// V8 lets more garbage lie the more it has collected. Each pair has the most that may be garbage, in bytes and in
 /// percent of all that its line allocated.
-const GARBAGE_LIMITS: [(u64, u64); 3] = [(35_000_000, 100), (70_000_000, 50), (200_000_000, 25)];
+const GARBAGE_LIMITS: [(u64, u64); 3] = [(35_000_000, 100), (120_000_000, 66), (200_000_000, 25)];
 /// A larger block is a spike even if it is garbage.
 const MAX_GARBAGE_BLOCK_BYTES: u64 = 1_000_000;
 const MIN_CHURN_BYTES: u64 = 10_000_000;
@@ -71,16 +74,19 @@ pub(super) fn find(requests: &Requests, own_code: &OwnCode) -> Vec<Finding> {
     }
     let min_leak_bytes =
         if own_code.is_of_installed_program() { MIN_INSTALLED_LEAK_BYTES } else { MIN_LEAK_BYTES };
+    let trace_end_ns = table.rows().last().map_or(0, |row| row.start_ns);
     let mut findings = Vec::<Finding>::new();
     for (pid, lines) in own_lines(requests, own_code) {
         let Some(heap) = table.heap_of_process(pid).filter(|heap| heap.sight.is_seen) else {
             continue;
         };
         let by_requests = request_starts.remove(&pid).and_then(quarters);
-        for line in lines.iter().filter(|line| !line.is_import) {
+        let working = lines.iter().filter(|line| !line.is_import);
+        let run_ns = working.clone().map(|line| line.blocks[0].ns).min().unwrap_or(0)..trace_end_ns;
+        for line in working {
             let work = || by_requests.or_else(|| quarters(short_lived_beside(line, &lines, heap)));
             if let Some(problem) =
-                leak(line, heap, min_leak_bytes, work).or_else(|| spike(line, heap))
+                leak(line, heap, min_leak_bytes, &run_ns, work).or_else(|| spike(line, heap))
             {
                 add(&mut findings, describe(requests, own_code, line, problem));
             }
@@ -152,6 +158,23 @@ impl Line {
             .filter(|it| it.ns <= ns && it.freed_ns.is_none_or(|freed_ns| freed_ns > ns));
         live.map(|block| block.bytes).fold(0, u64::saturating_add)
     }
+
+    /// V8 collects ever more seldom, so garbage rises too. But much of a leak is from the first half of its line's blocks,
+    /// and older than something that has been collected.
+    fn may_be_garbage(&self, is_freed_at_exit: bool) -> bool {
+        let end_ns = self.blocks[self.blocks.len() - 1].ns;
+        let half_ns = self.blocks[self.blocks.len() / 2].ns;
+        let is_collected = |block: &&Block| block.freed_ns.is_some_and(|ns| ns <= end_ns);
+        let collected_ns = self.blocks.iter().rfind(is_collected).map_or(0, |block| block.ns);
+        let old = self
+            .blocks
+            .iter()
+            .filter(|block| block.ns < collected_ns.min(half_ns) && !is_collected(block));
+        let (old_bytes, bytes) =
+            (old.map(|block| block.bytes).fold(0, u64::saturating_add), self.live_at(end_ns));
+        let makes_garbage = is_freed_at_exit || !is_at_least(80, bytes, self.bytes.allocated.bytes);
+        self.collected_bytes > 0 && makes_garbage && !is_at_least(25, old_bytes, bytes)
+    }
 }
 
 /// Each step is a time and an amount of work.
@@ -183,10 +206,12 @@ fn short_lived_beside(line: &Line, lines: &[Line], heap: &ProcessHeap) -> Vec<(u
     blocks.filter(|block| block.freed_ns.is_some()).map(|block| (block.ns, block.bytes)).collect()
 }
 
+/// `run_ns` is from its process's first own allocation to the end of the trace.
 fn leak(
     line: &Line,
     heap: &ProcessHeap,
     min_bytes: u64,
+    run_ns: &Range<u64>,
     work: impl FnOnce() -> Option<Quarters>,
 ) -> Option<Problem> {
     let life_ns = heap.last_ns - heap.first_ns;
@@ -197,21 +222,31 @@ fn leak(
     if bytes < min_bytes || line.blocks.len() < MIN_LEAK_SAMPLES || !is_kept {
         return None;
     }
-    let times = match work() {
-        Some(times) => times,
-        // With nothing but time to go by, memory that was built up and then freed is a spike.
-        None if line.bytes.live.bytes < bytes / 2 => return None,
-        None => [0, 1, 2, 3, 4].map(|quarter| heap.first_ns + life_ns / 4 * quarter),
+    let is_freed = line.bytes.live.bytes < bytes / 2;
+    if line.may_be_garbage(is_freed) {
+        return None;
+    }
+    let by_work = work();
+    let first_ns = line.blocks[0].ns;
+    let growth_ns = last_allocation_ns - first_ns;
+    let fills_short_run = !is_freed
+        && is_at_least(30, growth_ns, last_allocation_ns - run_ns.start)
+        && run_ns.end.saturating_sub(last_allocation_ns) <= growth_ns.max(TEARDOWN_NS);
+    let outlasts_work = by_work.is_none_or(|[.., end_ns]| last_allocation_ns >= end_ns);
+    let by_time = (outlasts_work && (growth_ns >= LONG_GROWTH_NS || fills_short_run))
+        .then(|| [0, 1, 2, 3, 4].map(|quarter| first_ns + growth_ns / 4 * quarter));
+    let rises_through = |times: Quarters| {
+        let live = times.map(|ns| line.live_at(ns));
+        let rises = live
+            .windows(2)
+            .filter(|pair| is_at_least(MIN_RISE_PERCENT, pair[1].saturating_sub(pair[0]), bytes));
+        // What is in use while requests overlap rises and falls. A leak hardly falls.
+        rises.count() >= 3 && live.windows(2).all(|pair| is_at_least(90, pair[1], pair[0]))
     };
-    let live = times.map(|ns| line.live_at(ns));
-    let rises = live
-        .windows(2)
-        .filter(|pair| is_at_least(MIN_RISE_PERCENT, pair[1].saturating_sub(pair[0]), bytes));
-    // What is in use while requests overlap rises and falls. A leak hardly falls.
-    let is_steady = live.windows(2).all(|pair| is_at_least(90, pair[1], pair[0]));
+    let is_leak = by_work.into_iter().chain(by_time).any(rises_through);
     let bytes =
         if is_at_least(80, line.bytes.live.bytes, bytes) { line.bytes.live.bytes } else { bytes };
-    (rises.count() >= 3 && is_steady).then_some(Problem::Leak { bytes, callers: Vec::new() })
+    is_leak.then_some(Problem::Leak { bytes, callers: Vec::new(), is_freed_at_exit: is_freed })
 }
 
 fn spike(line: &Line, heap: &ProcessHeap) -> Option<Problem> {

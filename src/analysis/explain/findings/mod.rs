@@ -89,6 +89,8 @@ pub(crate) enum Problem {
     Leak {
         bytes: u64,
         callers: Vec<String>,
+        #[serde(rename = "freedAtExit")]
+        is_freed_at_exit: bool,
     },
     Spike {
         bytes: u64,

@@ -269,6 +269,8 @@ impl Common {
         let (judged, table) =
             judged.inspect_err(|_| _ = report::print(report, self.json, empty_hint))?;
         report.add_summary(&judged.summary);
+        report.is_empty &=
+            !judged.question.asks_about_memory() || report.earlier_file == Some(EarlierFile::Kept);
         report::print_with_summary(report, Some(&judged), self.json, empty_hint)?;
         summary.print(&judged, &table, !self.json)
     }

@@ -61,9 +61,9 @@ class Poller {
   /**
    * Resolves once the recorder has it.
    * @param {Profile | undefined} profile
-   * @param {boolean} isLast
+   * @param {number} [asked] What the main thread waits for.
    */
-  send(profile, isLast) {
+  send(profile, asked) {
     const ns = nowNs();
     const nodes = [];
     for (const pending = profile ? [{node: /** @type {any} */ (profile.head), parent: null}] : []; pending.length;) {
@@ -71,7 +71,7 @@ class Poller {
       nodes.push({id: node.id, parent, ...node.callFrame});
       for (const child of node.children) pending.push({node: child, parent: node.id});
     }
-    const line = JSON.stringify({...this.facts, ns, isLast, nodes, samples: profile?.samples});
+    const line = JSON.stringify({...this.facts, ns, isNextToLast: asked === WITH_GARBAGE, isLast: asked === LAST, nodes, samples: profile?.samples});
     const newestOrdinal = profile?.samples?.reduce((newest, {ordinal}) => Math.max(newest, ordinal), 0) ?? 0;
     const isIdle = newestOrdinal - this.newestOrdinal < 4;
     this.newestOrdinal = Math.max(newestOrdinal, this.newestOrdinal);
@@ -104,7 +104,7 @@ async function pollMainThread(setup) {
     asked = Atomics.load(shared, ASKED);
     lock(shared);
     const profile = await poller.ask().finally(() => Atomics.store(shared, IS_LOCKED, 0));
-    await poller.send(profile, asked === LAST);
+    await poller.send(profile, asked);
     Atomics.store(shared, ANSWERED, asked);
     Atomics.notify(shared, ANSWERED);
     const restEndNs = nowNs() + poller.restMs * 1e6;
@@ -171,7 +171,7 @@ async function pollOwnThread(setup) {
   poller.socket.unref();
   while (!poller.isOver) {
     await new Promise(resolve => setTimeout(resolve, poller.restMs).unref());
-    await poller.send(await poller.ask(), false);
+    await poller.send(await poller.ask());
   }
 }
 

@@ -60,6 +60,7 @@ pub(super) struct SampledProcess {
     has_ended: bool,
     /// What it frees after this time was live at its end.
     exit_ns: Option<u64>,
+    is_in_last_collection: bool,
     threads: HashMap<u32, Arc<Thread>>,
 }
 
@@ -77,6 +78,7 @@ impl Ledger {
             heap: Some(heap),
             has_ended: false,
             exit_ns: None,
+            is_in_last_collection: false,
             threads,
         };
         self.processes.insert(pid, sampled);
@@ -135,10 +137,17 @@ impl Ledger {
 
     pub fn free(&mut self, heap: HeapId, key: u64, ns: u64) {
         let Some(live) = self.heaps.get_mut(&heap) else { return };
-        let Some(sampled) = live.by_key.remove(&key) else { return };
-        let exit_ns = self.processes.get(&live.pid).and_then(|process| process.exit_ns);
+        let Some(mut sampled) = live.by_key.remove(&key) else { return };
+        let process = self.processes.get(&live.pid);
+        sampled.allocation.is_left_over = process.is_some_and(|it| it.is_in_last_collection);
+        let exit_ns = process.and_then(|process| process.exit_ns);
         let was_live_at_exit = exit_ns.is_some_and(|exit_ns| (sampled.ns..ns).contains(&exit_ns));
         self.finish(sampled, (!was_live_at_exit).then_some(ns));
+    }
+
+    #[cfg(daemon)]
+    pub fn note_last_collection(&mut self, pid: u32) {
+        self.processes.entry(pid).and_modify(|process| process.is_in_last_collection = true);
     }
 
     pub fn note_exit(&mut self, pid: u32, ns: u64) {

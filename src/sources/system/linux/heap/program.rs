@@ -189,7 +189,12 @@ fn python_stack(bytes: &[u8]) -> Stack {
         });
         Some(PythonFrame { function, file, line, current_line })
     };
-    // Python 3.12 has such a frame wherever C has called it.
-    let frames = std::iter::from_fn(next_frame).filter(|frame| frame.file != "<shim>");
-    Stack { python: Some(frames.collect()), ..Stack::default() }
+    let mut frames: Vec<_> = std::iter::from_fn(next_frame).collect();
+    // Python 3.12 has a shim wherever C has called it. Text that was executed, as by `dataclasses` or a `.pth`
+    // file, counts for its caller, unless it is the program itself.
+    frames.retain(|frame| frame.file != "<shim>");
+    if frames.last().is_some_and(|outermost| outermost.file != "<string>") {
+        frames.retain(|frame| frame.file != "<string>" || !frame.function.starts_with(['<', '_']));
+    }
+    Stack { python: Some(frames.into()), ..Stack::default() }
 }

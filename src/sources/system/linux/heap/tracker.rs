@@ -122,8 +122,7 @@ impl Tracker<'_> {
             }
             News::Allocated(heap, Block { tid, ns, address, size, weight, witness }, stack) => {
                 if let Some(stack) = self.stack_id(heap, &stack) {
-                    let allocation =
-                        Allocation { bytes: weight, size, stack, life_ns: None, witness };
+                    let allocation = Allocation::live(weight, size, stack, witness);
                     ledger.lock().allocate(heap, address, tid, ns, allocation);
                 }
             }

@@ -36,7 +36,9 @@ pub(super) struct Poll {
     start_ns: u64,
     ns: u64,
     is_main_thread: bool,
-    /// The program is about to exit, and its garbage has been collected.
+    /// The program is about to exit, and we are about to collect its garbage.
+    is_next_to_last: bool,
+    /// That has been done.
     is_last: bool,
     /// Each node comes after its parent.
     nodes: Vec<Node>,
@@ -133,8 +135,7 @@ impl Isolate {
             let size = if sample.size > 2 * INTERVAL_BYTES { sample.size } else { 0 };
             let stack = self.stacks[&sample.node_id];
             self.live.insert(sample.ordinal, stack);
-            let allocation =
-                Allocation { bytes: sample.size, size, stack, life_ns: None, witness: Witness::V8 };
+            let allocation = Allocation::live(sample.size, size, stack, Witness::V8);
             ledger.allocate(
                 self.heap,
                 sample.ordinal,
@@ -150,6 +151,9 @@ impl Isolate {
         let runs = missing_runs(last_ordinal, &poll.samples);
         self.stand_ins.extend(runs.into_iter().map(|(end, count)| (time_of(end), count)));
         self.last_ordinal = newest;
+        if poll.is_next_to_last {
+            ledger.note_last_collection(self.pid);
+        }
         if poll.is_last {
             self.add_stand_ins(&mut ledger, true);
             ledger.note_exit(self.pid, poll.ns);
@@ -188,13 +192,10 @@ impl Isolate {
             if knows_garbage { &garbage_stacks[..] } else { &[ledger.stack_id(&[unsampled()])] };
         let part_count = stand_ins.len();
         for (part, (ns, count)) in stand_ins.drain(..).enumerate() {
-            let allocation = Allocation {
-                bytes: count.saturating_mul(INTERVAL_BYTES),
-                size: 0,
-                stack: stacks[part * stacks.len() / part_count],
-                life_ns: Some(0),
-                witness: Witness::V8,
-            };
+            let (bytes, stack) =
+                (count.saturating_mul(INTERVAL_BYTES), stacks[part * stacks.len() / part_count]);
+            let allocation =
+                Allocation { life_ns: Some(0), ..Allocation::live(bytes, 0, stack, Witness::V8) };
             ledger.allocate(self.heap, 0, self.pid, ns, allocation);
         }
     }

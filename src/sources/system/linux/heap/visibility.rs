@@ -114,7 +114,9 @@ impl Signs {
                 "it has an allocator of its own; in Rust, wrap that in cdp_trace::CountingAllocator",
             )
         } else if self.has_v8 && (!self.has_v8_samples || self.has_v8_failed) {
-            Some("V8 gave no samples, as under --no-runtime-setup or Node's permission model")
+            Some(
+                "V8 gave no samples, as when NODE_OPTIONS is replaced, or under Node's permission model",
+            )
         } else {
             None
         }
