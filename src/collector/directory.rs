@@ -248,8 +248,8 @@ fn add_categories(description: &Description, categories: &mut BTreeMap<String, C
     let names = groups.flat_map(|group| category_filter::members(group));
     for name in names.filter(|name| !name.is_empty()) {
         let listed = categories.entry(name.to_owned()).or_default();
-        if *listed == Category::default() {
-            let declared = catalog.categories.get(name);
+        let declared = catalog.categories.get(name);
+        if *listed == Category::default() || listed.description.is_empty() && declared.is_some() {
             *listed = Category {
                 description: declared.map(|known| known.description.clone()).unwrap_or_default(),
                 tags: category_filter::tags(name, catalog).map(String::from).collect(),
