@@ -197,6 +197,8 @@ test("the OpenTelemetry SDK's requests give the same summary from a file as they
     process.env.TEST_PYTHON, path.join(import.meta.dirname, 'otel_shop.py'), requests);
   const live = JSON.parse(stdout), bytes = fs.readFileSync(requests), length = Buffer.alloc(4);
   assert.equal(live.spans.length, 4);
+  // The recorder measured these, and the SDK did not send them.
+  assert.deepEqual(live.measures.splice(0).map(measure => measure.name), ['memory.growth', 'memory.peak']);
   length.writeUInt32BE(bytes.length);
   fs.writeFileSync(withLengths, Buffer.concat([length, bytes]));
   for (const file of [requests, withLengths]) assert.deepEqual(await summary(t, file), live);

@@ -72,7 +72,7 @@ test('a Python program is traced through the OpenTelemetry SDK', async t => {
 test('a shell script is traced through curl, on the right clock', async t => {
   const before = monotonicNs(), {bytes, stdout} = await record(t, 'a.pftrace', path.join(ROOT, 'fixtures/post-events'));
   assert.deepEqual(JSON.parse(stdout.split('\n')[1]), {accepted: 1, rejected: 0, warnings: [], recording: true});
-  const inTime = `select count(*) from slice where ts > ${before} and ts + dur < ${monotonicNs()}`;
+  const inTime = `select count(*) from slice where ${OWN} and ts > ${before} and ts + dur < ${monotonicNs()}`;
   assert.deepEqual(await query(t, bytes, {NESTING, inTime}), {NESTING: ['backup\tcopy'], inTime: ['2']});
 });
 

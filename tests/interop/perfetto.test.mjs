@@ -78,14 +78,14 @@ test('a text stream can be read from any offset, in pieces of any size', async t
   }
 });
 
-test('the DevTools flavour loads too, with its memory lane', async t => {
+test('the DevTools flavour loads too, with the sizes of its memory dump', async t => {
   const program = await start(t, 'workload'), cdp = await program.connect();
   await cdp.call('Tracing.start', {...STREAM, categories: `devtools.timeline,${MEMORY_INFRA}`});
   await cdp.call('Tracing.requestMemoryDump');
   await program.run('mixed');
   const rows = await query(t, await cdp.download((await cdp.end()).complete), {
-    spans: `select count(*) from slice where ${OWN}`,
-    memory: "select count(*) from slice where name glob 'memory = *.? MB'",
+    spans: `select count(*) from slice where ${OWN} and category != '${MEMORY_INFRA}'`,
+    memory: "select count(*) from slice where name glob 'memory app/cache = 4096'",
   });
-  assert.deepEqual(rows, {spans: [String(11 * 200 + 1)], memory: ['1']});
+  assert.deepEqual(rows, {spans: [String(11 * 200)], memory: ['1']});
 });

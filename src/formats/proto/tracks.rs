@@ -1,5 +1,7 @@
 //! The tracks that events lie on. Each is described when it is first needed.
 
+use foldhash::HashSet;
+
 use super::{packets::Packets, wire::Wire};
 use crate::{
     bounded::Aging,
@@ -8,7 +10,7 @@ use crate::{
     schema::{
         marks::{Marks, ThreadRole},
         perfetto::fields::{
-            counter_descriptor, process_descriptor, thread_descriptor, trace_packet,
+            counter_descriptor, process_descriptor, process_tree, thread_descriptor, trace_packet,
             track_descriptor,
         },
     },
@@ -31,6 +33,8 @@ pub(super) struct Tracks {
     /// By pid and track.
     uuids: Aging<(u32, Track), u64>,
     track_count: u64,
+    /// The processes that have been described.
+    pids: HashSet<u32>,
     /// The pid, tid and uuid of the thread that was asked for last. Its events come in long runs.
     last_thread: Option<(u32, u32, u64)>,
 }
@@ -48,6 +52,17 @@ impl Tracks {
             });
             sort_index(descriptor, track_descriptor::SIBLING_ORDER_RANK, label);
         });
+        // Perfetto keeps the first descriptor's name, and only this packet replaces it.
+        if !self.pids.insert(pid) {
+            packets.add(|packet| {
+                packet.message(trace_packet::PROCESS_TREE, |tree| {
+                    tree.message(process_tree::PROCESSES, |process| {
+                        process.uint(process_tree::process::PID, pid);
+                        process.bytes(process_tree::process::CMDLINE, &label.name);
+                    });
+                });
+            });
+        }
     }
 
     pub fn describe_thread(

@@ -252,7 +252,7 @@ impl Reader<'_> {
             self.intake.facts.reports_every_loss = true;
             is_setup = true;
         }
-        is_setup |= packet.service_event.is_some();
+        is_setup |= packet.service_event.is_some() || packet.process_tree.is_some();
         if let Some(process) = &packet.process_descriptor {
             self.machine.describe_process(process, self.intake)?;
             is_setup = true;

@@ -77,6 +77,7 @@ pub mod trace {
     pub const PACKET: u32 = 1;
 }
 pub mod trace_packet {
+    pub const PROCESS_TREE: u32 = 2;
     pub const CLOCK_SNAPSHOT: u32 = 6;
     pub const TIMESTAMP: u32 = 8;
     pub const PROCESS_STATS: u32 = 9;
@@ -294,6 +295,13 @@ pub mod source_location {
     pub const IID: u32 = 1;
     pub const FILE_NAME: u32 = 2;
     pub const LINE_NUMBER: u32 = 4;
+}
+pub mod process_tree {
+    pub const PROCESSES: u32 = 1;
+    pub mod process {
+        pub const PID: u32 = 1;
+        pub const CMDLINE: u32 = 3;
+    }
 }
 pub mod process_stats {
     pub const PROCESSES: u32 = 1;

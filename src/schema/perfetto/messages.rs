@@ -161,6 +161,8 @@ pub struct TrackEventConfig {
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TracePacket {
+    #[prost(message, optional, tag = "2")]
+    pub process_tree: ::core::option::Option<ProcessTree>,
     #[prost(message, optional, boxed, tag = "6")]
     pub clock_snapshot: ::core::option::Option<::prost::alloc::boxed::Box<ClockSnapshot>>,
     #[prost(uint64, optional, tag = "8")]
@@ -786,6 +788,21 @@ pub struct SourceLocation {
     pub file_name: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
     #[prost(uint32, optional, tag = "4")]
     pub line_number: ::core::option::Option<u32>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ProcessTree {
+    #[prost(message, repeated, tag = "1")]
+    pub processes: ::prost::alloc::vec::Vec<process_tree::Process>,
+}
+/// Nested message and enum types in `ProcessTree`.
+pub mod process_tree {
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Process {
+        #[prost(int32, optional, tag = "1")]
+        pub pid: ::core::option::Option<i32>,
+        #[prost(bytes = "vec", repeated, tag = "3")]
+        pub cmdline: ::prost::alloc::vec::Vec<::prost::alloc::vec::Vec<u8>>,
+    }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ProcessStats {
