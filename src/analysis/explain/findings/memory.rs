@@ -172,8 +172,12 @@ impl Line {
             .filter(|block| block.ns < collected_ns.min(half_ns) && !is_collected(block));
         let (old_bytes, bytes) =
             (old.map(|block| block.bytes).fold(0, u64::saturating_add), self.live_at(end_ns));
-        let makes_garbage = is_freed_at_exit || !is_at_least(80, bytes, self.bytes.allocated.bytes);
-        self.collected_bytes > 0 && makes_garbage && !is_at_least(25, old_bytes, bytes)
+        // Where hardly anything was collected, the table has decided whether the rest was kept.
+        let is_garbage = match is_at_least(80, bytes, self.bytes.allocated.bytes) {
+            true => is_freed_at_exit,
+            false => !is_at_least(25, old_bytes, bytes),
+        };
+        self.collected_bytes > 0 && is_garbage
     }
 }
 
