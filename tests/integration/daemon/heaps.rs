@@ -124,6 +124,23 @@ fn node_has_them_named_in_its_heap_and_in_buffers() {
 }
 
 #[test]
+fn what_a_script_kept_in_its_own_variable_is_live_at_its_end() {
+    let script = "
+const kept = [];
+function remember() { kept.push(new Array(119).fill(1)); }
+function render() { globalThis.last = new Array(1000).fill(1); }
+for (let request = 0; request < 24000; request++) { render(); remember(); }
+";
+    let world = World::new();
+    fs::write(world.path("a.cjs"), script).unwrap();
+    for node in Runtime::Node.programs() {
+        record(&world, &[&node, "a.cjs"]);
+        let functions = &world.json(&["summary", "t.fxt", "--json"])["functions"];
+        assert_near(&row(functions, "remember")["liveBytes"], 24_000_000);
+    }
+}
+
+#[test]
 fn a_leak_is_found_after_a_busy_start_up_and_what_that_loaded_is_none() {
     if lacks(Need::Program("/usr/bin/python3")) {
         return;

@@ -133,6 +133,8 @@ function haveMainThreadPolled(setup) {
   ask(FIRST);
   // V8 gives what an inlined function allocates to its caller, so a hot function's leak would be another's.
   setFlagsFromString('--no-turbo-inlining --no-maglev-inlining');
+  // An incremental collection waits for the script to yield, and may then free all that it had kept before we ask.
+  setFlagsFromString('--no-incremental-marking');
   process.on('exit', () => {
     try {
       ask(WITH_GARBAGE);
