@@ -113,7 +113,7 @@ impl Isolate {
         poll.samples.retain(|sample| sample.ordinal > self.last_ordinal);
         poll.samples.sort_unstable_by_key(|sample| sample.ordinal);
         poll.samples.dedup_by_key(|sample| sample.ordinal);
-        self.name_stacks(&poll, namer, ledger);
+        let stacks = self.name_stacks(&poll, namer, ledger);
 
         let mut ledger = ledger.lock();
         let dead: Vec<_> = self.live.extract_if(|ordinal, _| !live.contains(ordinal)).collect();
@@ -130,10 +130,9 @@ impl Isolate {
             let share = (ordinal - last_ordinal) as f64 / (newest - last_ordinal) as f64;
             since_ns.saturating_add(((poll.ns - since_ns) as f64 * share) as u64)
         };
-        for sample in &poll.samples {
+        for (sample, stack) in poll.samples.iter().zip(stacks) {
             // V8 scales a small object up to about the interval, and does not say what its size was.
             let size = if sample.size > 2 * INTERVAL_BYTES { sample.size } else { 0 };
-            let stack = self.stacks[&sample.node_id];
             self.live.insert(sample.ordinal, stack);
             let allocation = Allocation::live(sample.size, size, stack, Witness::V8);
             ledger.allocate(
@@ -200,21 +199,24 @@ impl Isolate {
         }
     }
 
-    /// Afterwards each of the poll's samples has a stack.
-    fn name_stacks(&mut self, poll: &Poll, namer: &mut Namer, ledger: &Mutex<Ledger>) {
+    /// Gives the stack of each of the poll's samples.
+    fn name_stacks(&mut self, poll: &Poll, namer: &mut Namer, ledger: &Mutex<Ledger>) -> Vec<u64> {
         let nodes: HashMap<_, _> = poll.nodes.iter().map(|node| (node.id, node)).collect();
-        // V8 forgets a node that has no samples, and never uses its id again.
-        self.stacks.retain(|id, _| nodes.contains_key(id));
-        for sample in &poll.samples {
-            self.stacks.entry(sample.node_id).or_insert_with(|| {
+        let stack_of = |sample: &Sample| {
+            *self.stacks.entry(sample.node_id).or_insert_with(|| {
                 let parent_of = |node: &&Node| nodes.get(&node.parent?).copied();
                 let outwards =
                     std::iter::successors(nodes.get(&sample.node_id).copied(), parent_of);
                 let calls = outwards.take(nodes.len()).filter(|node| node.parent.is_some());
                 let frames = namer.frames_of_script(calls.map(Node::function_and_place));
                 ledger.lock().stack_id(&frames)
-            });
-        }
+            })
+        };
+        let stacks = poll.samples.iter().map(stack_of).collect();
+        // V8 forgets a node that has no samples. And it lists the nodes before the samples, so a node that came
+        // between the two is missing, and must be named by a later poll.
+        self.stacks.retain(|id, _| nodes.contains_key(id));
+        stacks
     }
 }
 
@@ -253,5 +255,33 @@ impl Node {
                 current_line: 0,
             },
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{super::visibility::Signs, *};
+
+    #[test]
+    fn a_node_that_one_poll_lacked_gets_its_name_from_the_next() {
+        let (ledger, heap, mut namer) =
+            (Mutex::new(Ledger::default()), HeapId::next(), Namer::new(false));
+        ledger.lock().begin_program(HeapId::next(), 1, "node", Signs::default());
+        let mut isolate = Isolate::new(heap, 1, &ledger);
+        let node = |id: u64, parent: Option<u64>, name: &str| json!({ "id": id, "parent": parent, "functionName": name, "url": "/a.js", "lineNumber": 0, "columnNumber": 0 });
+        let nodes = [node(1, None, "(root)"), node(2, Some(1), "remember")];
+        let samples = [1, 2].map(|ordinal| json!({ "ordinal": ordinal, "nodeId": 2, "size": 100 }));
+        for count in [1, 2] {
+            let poll = json!({
+                "startNs": 0, "ns": count, "isMainThread": true, "isNextToLast": false, "isLast": false,
+                "nodes": nodes[..count], "samples": samples[..count],
+            });
+            isolate.update(Some(serde_json::from_value(poll).unwrap()), &mut namer, &ledger);
+        }
+        let ledger = ledger.lock();
+        let frame = &ledger.frames[&ledger.calls[&isolate.live[&2]].frame];
+        assert_eq!(frame.named_function(), "remember");
     }
 }
