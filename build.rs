@@ -6,14 +6,19 @@ use std::{env, path::PathBuf, process::Command};
 fn main() {
     let has_feature = |name| env::var_os(format!("CARGO_FEATURE_{name}")).is_some();
     let target = |what| env::var(format!("CARGO_CFG_TARGET_{what}")).unwrap_or_default();
-    let is_linux = target("OS") == "linux";
+    let is_portable = env::var_os("CDP_TRACE_PORTABLE").is_some_and(|value| value == "1");
+    let is_linux = ["linux", "android"].contains(&target("OS").as_str()) && !is_portable;
     let can_unwind = ["x86_64", "aarch64"].contains(&target("ARCH").as_str());
 
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(daemon, ingest, sampler)");
-    // The commands that record programs, and all that only they use.
+    println!("cargo::rerun-if-env-changed=CDP_TRACE_PORTABLE");
+    println!("cargo::rustc-env=CDP_TRACE_TARGET={}", env::var("TARGET").unwrap_or_default());
+    println!("cargo::rustc-check-cfg=cfg(ingest, linux_back_end, sampler)");
+    // What `src/os/` has for Linux alone.
+    if is_linux {
+        println!("cargo::rustc-cfg=linux_back_end");
+    }
     if has_feature("CLI") && is_linux {
-        println!("cargo::rustc-cfg=daemon");
         build_preloaded("divert_browsers", "divert_browsers.rs");
         build_preloaded("watch_tests", "watch_tests.rs");
         build_preloaded("start_v8_sampling", "start_v8_sampling.rs");

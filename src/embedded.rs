@@ -18,7 +18,6 @@ use crate::{
         clock,
         demand::Demand,
         memory_dump::{DumpReply, DumpRequest},
-        os,
     },
     panel::SourceDirs,
     probe::{
@@ -152,11 +151,7 @@ impl ProbeControl for OwnProbe {
 
 /// The source of this process's events, if it feeds the daemon that launched it.
 fn launcher() -> Option<Box<dyn Source>> {
-    #[cfg(target_os = "linux")]
-    if link::join_launcher_if_listening() {
-        return Some(Box::new(crate::sources::attach::launcher()));
-    }
-    None
+    link::join_launcher_if_listening().then(|| Box::new(crate::sources::attach::launcher()) as _)
 }
 
 /// Makes this process's rings its own to read.
@@ -191,7 +186,7 @@ fn process_collector(launcher: Option<Box<dyn Source>>) -> Result<Collector, Ser
         log_failure: Some(link::complain),
     });
     let source = launcher.map_or_else(own_probe, Ok)?;
-    let name = os::executable_name();
+    let name = link::executable_name();
     // The process is a producer for as long as it runs.
     mem::forget(collector.join(Admission::default(), pid, &name, None, source));
     // In a forked child there is the parent's, whose threads are gone. It is best left alone.
@@ -225,7 +220,7 @@ impl Server {
         // The runtime is built there too: dropping one inside the caller's would panic.
         let thread = thread::Builder::new().name("cdp-trace".into()).spawn(move || {
             mark_as_server_thread();
-            os::block_file_size_signal();
+            crate::os::host::block_file_size_signal();
             if let Err(error) = run(listener, served, stopped, || _ = report.send(Ok(()))) {
                 _ = report.send(Err(error));
             }

@@ -177,7 +177,8 @@ fn handshake(input: &[u8]) {
         return;
     };
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let (mut control, descriptor) = (SendAncillaryBuffer::new(&mut space), SEGMENT.descriptor());
+    let (mut control, descriptor) =
+        (SendAncillaryBuffer::new(&mut space), SEGMENT.memory().descriptor());
     if first % 2 == 0 {
         producer.write_all(&wire::greeting()).unwrap();
         control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
@@ -186,7 +187,7 @@ fn handshake(input: &[u8]) {
         .unwrap();
     producer.shutdown(Shutdown::Write).unwrap();
     daemon.set_nonblocking(true).unwrap();
-    SEGMENT.set_exit_status(0);
+    SEGMENT.mark_exit(Some(0));
     record(|collector| {
         let serve =
             async { remote::serve(tokio::net::UnixStream::from_std(daemon)?, 0, collector).await };

@@ -18,16 +18,16 @@
 //! With `default-features = false` the crate is the macros and the layer alone, without tokio:
 //! what a library needs in order to be traceable. The feature `embedded` adds `serve`.
 
-// It defines each thing that a probe writes together with how a server reads it.
-#[cfg_attr(not(feature = "embedded"), expect(dead_code))]
+// A smaller build leaves whole modules out, and so has no use for parts of the others. The full one finds dead code.
+#![cfg_attr(not(all(feature = "cli", sampler)), allow(dead_code, unused_imports))]
+
 mod event;
+mod os;
 mod probe;
 
 #[cfg(all(test, feature = "cli"))]
 mod agreement_tests;
-// The command asks for much more of an analysis and of its table than an embedded server does.
 #[cfg(feature = "embedded")]
-#[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 mod analysis;
 #[cfg(feature = "embedded")]
 mod bounded;
@@ -35,7 +35,7 @@ mod bounded;
 mod cli;
 #[cfg(feature = "embedded")]
 mod collector;
-#[cfg(daemon)]
+#[cfg(feature = "cli")]
 mod daemon;
 #[cfg(feature = "embedded")]
 mod embedded;
@@ -43,15 +43,14 @@ mod embedded;
 mod export;
 #[cfg(feature = "embedded")]
 mod formats;
-#[cfg(all(daemon, any(test, fuzzing)))]
+#[cfg(all(feature = "cli", unix, any(test, fuzzing)))]
 #[doc(hidden)]
 pub mod fuzz;
-#[cfg(daemon)]
+#[cfg(feature = "cli")]
 mod https;
 #[cfg(feature = "embedded")]
 mod import;
 #[cfg(feature = "embedded")]
-#[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 mod model;
 #[cfg(feature = "embedded")]
 mod panel;
@@ -70,7 +69,6 @@ mod sources;
 #[cfg(feature = "embedded")]
 mod spelling;
 #[cfg(feature = "embedded")]
-#[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 mod table;
 #[cfg(feature = "cli")]
 mod temporary;

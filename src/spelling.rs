@@ -15,7 +15,6 @@ impl Nearest {
         Self { typed: typed.into(), best: None }
     }
 
-    #[cfg(daemon)]
     pub fn among(typed: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let mut nearest = Self::new(typed);
         for name in names {

@@ -4,14 +4,12 @@ use std::{env, io, path::Path};
 
 use tempfile::TempDir;
 
+use crate::os::files;
+
 pub(crate) fn private_folder() -> io::Result<TempDir> {
     private_folder_in(&env::temp_dir())
 }
 
 pub(crate) fn private_folder_in(parent: &Path) -> io::Result<TempDir> {
-    let mut builder = tempfile::Builder::new();
-    // On Windows the temporary folder is the user's own already.
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix("cdp-trace-").tempdir_in(parent)
+    files::private_folders().prefix("cdp-trace-").tempdir_in(parent)
 }

@@ -3,7 +3,6 @@
 mod aging;
 mod column;
 mod disposal;
-pub(crate) mod machine_memory;
 mod pages;
 mod quota;
 mod recent;

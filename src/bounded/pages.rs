@@ -9,11 +9,12 @@ use std::{
 
 use memmap2::MmapMut;
 
+use crate::os::machine;
+
 pub(super) fn map_memory(bytes: usize) -> io::Result<MmapMut> {
     let pages = MmapMut::map_anon(bytes)?;
     // Faulting in small pages would take as long as all the work that is done on them.
-    #[cfg(target_os = "linux")]
-    let _ = pages.advise(memmap2::Advice::HugePage);
+    machine::prefer_huge_pages(&pages);
     Ok(pages)
 }
 
@@ -26,10 +27,8 @@ pub(super) fn map_file(file: &File) -> io::Result<MmapMut> {
 /// Makes the file so long, with real room on the disk. A full disk would otherwise end the process with
 /// SIGBUS when a page is first written.
 pub(super) fn reserve(mut file: &File, bytes: usize) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, bytes as u64) {
-        Err(rustix::io::Errno::OPNOTSUPP) => {}
-        outcome => return Ok(outcome?),
+    if machine::allocate(file, bytes as u64)? {
+        return Ok(());
     }
     let missing_bytes = bytes as u64 - file.seek(SeekFrom::End(0))?;
     let mut out = BufWriter::with_capacity(1 << 20, file);
@@ -37,15 +36,12 @@ pub(super) fn reserve(mut file: &File, bytes: usize) -> io::Result<()> {
     out.into_inner().map(drop).map_err(Into::into)
 }
 
-/// If the pages are a file's, that must be so long already. Moving them saves faulting them in again.
-#[cfg(target_os = "linux")]
-pub(super) fn enlarge(pages: &mut MmapMut, _: Option<&File>, bytes: usize) -> io::Result<()> {
-    // SAFETY: The pages do not pass the end of a file.
-    unsafe { pages.remap(bytes, memmap2::RemapOptions::new().may_move(true)) }
-}
-
-#[cfg(not(target_os = "linux"))]
+/// If the pages are a file's, that must be so long already.
 pub(super) fn enlarge(pages: &mut MmapMut, file: Option<&File>, bytes: usize) -> io::Result<()> {
+    // SAFETY: The pages do not pass the end of a file.
+    if unsafe { machine::remap(pages, bytes) }? {
+        return Ok(());
+    }
     if let Some(file) = file {
         *pages = map_file(file)?;
     } else {

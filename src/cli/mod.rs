@@ -11,9 +11,6 @@ mod files;
 mod functions;
 mod help;
 mod html;
-#[cfg(unix)]
-mod ignored_signals;
-#[cfg_attr(not(daemon), path = "needs_linux.rs")]
 mod live;
 mod markdown;
 mod masking;
@@ -28,16 +25,19 @@ mod table;
 mod units;
 
 use std::{
-    env,
-    ffi::OsStr,
     fmt::Display,
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::ExitCode,
 };
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+
+use crate::os::{
+    child::{is_found, quote as shell_word},
+    signals,
+};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -53,7 +53,7 @@ const UNDECIDED: Status = 4;
 #[derive(Parser)]
 #[command(version, name = "cdp-trace", after_help = help::GENERAL)]
 struct Cli {
-    /// The daemon's Unix socket [default: $CDP_TRACE_SOCKET, else a path of the user's own]
+    /// The daemon's socket [default: $CDP_TRACE_SOCKET, else a path of the user's own]
     #[arg(long, global = true, value_name = "PATH")]
     socket: Option<PathBuf>,
     #[command(subcommand)]
@@ -86,12 +86,10 @@ enum Command {
 
 #[doc(hidden)]
 pub fn main() -> ExitCode {
-    #[cfg(daemon)]
     if let Some(status) = live::run_helper() {
         return ExitCode::from(status);
     }
-    #[cfg(unix)]
-    ignored_signals::remember();
+    signals::init();
     let matches = Cli::command().get_matches();
     let Cli { socket, command } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
@@ -101,15 +99,10 @@ pub fn main() -> ExitCode {
     let filter = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy());
     logs.with_writer(io::stderr).with_ansi(false).log_internal_errors(false).init();
-    // A write past `ulimit -f` then fails with an error. Unlike ignoring or blocking the signal,
-    // handling it is not inherited by the commands that are run.
-    #[cfg(unix)]
-    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     ExitCode::from(status_of(run(command, socket)))
 }
 
 /// What a shell gives for a command that this signal has ended.
-#[cfg(unix)]
 fn status_of_signal(signal: i32) -> Status {
     crate::event::endings::SIGNAL_STATUS_BASE.saturating_add(signal as Status)
 }
@@ -152,28 +145,8 @@ fn print(text: &str) -> Result {
     }
 }
 
-/// A file that exists but cannot be executed counts as found, so that its status is 126 and not 127.
-/// The `which` crate gives the same error for both.
-fn is_found(program: &OsStr) -> bool {
-    let in_path = |path| env::split_paths(&path).any(|folder| folder.join(program).exists());
-    if Path::new(program).components().count() > 1 {
-        Path::new(program).exists()
-    } else {
-        env::var_os("PATH").is_none_or(in_path)
-    }
-}
-
-/// The text as one word for a shell.
-fn shell_word(text: &str) -> String {
-    if cfg!(windows) {
-        // Its shells have no backslash escapes, and its paths have no quotes.
-        return format!(r#""{text}""#);
-    }
-    shlex::try_quote(text).map_or_else(|_| text.into(), Into::into)
-}
-
 /// As each kind of value that flags take.
-#[cfg(all(daemon, any(test, fuzzing)))]
+#[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub(crate) fn parse_values(text: &str) {
     if let Ok(budget) = text.parse::<budget::Budget>() {
         budget.judge(&Default::default(), &Default::default());

@@ -80,7 +80,6 @@ impl SummaryArguments {
         self.output.check(stdout_is_free)
     }
 
-    #[cfg(daemon)]
     pub fn is_wanted(&self) -> bool {
         self.output.style.is_some()
             || self.budgets().next().is_some()

@@ -45,7 +45,6 @@ pub(super) fn parse_seconds(text: &str) -> Result<Duration, String> {
     time.ok_or_else(|| format!("{text:?} is not a time such as 5, 0.5 or 200ms"))
 }
 
-#[cfg(daemon)]
 pub(super) fn parse_hertz(text: &str) -> Result<u32, String> {
     let range = crate::collector::SystemConfig::SAMPLE_HZ;
     let hz = text.parse().ok().filter(|hz| range.contains(hz));

@@ -212,7 +212,6 @@ impl Directory {
         self.changes.send_replace(());
     }
 
-    #[cfg(daemon)]
     pub(super) fn retarget(&self, id: ProducerId, target: &Target) {
         let mut entries = self.entries.lock();
         entries.ended.forget(target);

@@ -1,23 +1,27 @@
 //! How a process ended, and the instant that marks it in a trace.
 
-#[cfg(daemon)]
-use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
+use std::process::ExitStatus;
 
-use super::source::{Epoch, Sink};
-#[cfg(daemon)]
-use super::{Admission, Collector, Source, input::Input, producer::Producer};
-#[cfg(daemon)]
-use crate::event::endings::{PANIC_STATUS, was_stopped};
+use super::{
+    Admission, Collector, Source,
+    input::Input,
+    producer::Producer,
+    source::{Epoch, Sink},
+};
 use crate::{
     event::{
         args::{Arg, Encode, Key},
         category_filter::METADATA,
         clock,
-        endings::{CRASHED, EXIT_STATUS, PROCESS_ENDED, SIGNAL},
+        endings::{
+            CRASHED, EXIT_STATUS, PANIC_STATUS, PROCESS_ENDED, SIGNAL, SIGNAL_STATUS_BASE,
+            was_stopped,
+        },
         site::{Site, SiteId},
         value::Value,
     },
     model::{Body, StoredEvent, Thread, ThreadId},
+    os,
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,21 +32,23 @@ pub(crate) struct Ending {
 }
 
 impl Ending {
-    #[cfg(daemon)]
     pub fn of_exit(status: u8) -> Self {
         Self { has_crashed: status == PANIC_STATUS, exit_status: Some(status), signal: None }
     }
 
     /// For a process whose exit handlers have not run, or that has none of ours.
-    #[cfg(daemon)]
     pub fn of_status(status: ExitStatus) -> Self {
-        let signal = status.signal().map(|signal| signal as u8);
-        let exit_status = status.code().map(|code| code as u8);
+        let (signal, exit_status) = (os::status::signal(status), os::status::code(status));
         Self {
             has_crashed: !status.success() && !was_stopped(signal, exit_status),
             exit_status,
             signal,
         }
+    }
+
+    /// As a shell would give it.
+    pub fn shell_status(self) -> Option<u8> {
+        self.signal.map(|signal| SIGNAL_STATUS_BASE.saturating_add(signal)).or(self.exit_status)
     }
 
     /// Adds an instant on the main thread, which even a full buffer takes.
@@ -67,7 +73,6 @@ impl Ending {
     }
 }
 
-#[cfg(daemon)]
 impl Collector {
     /// Marks the end of a process that has no probe, in the running traces. It does not wait.
     pub fn mark_end(&self, pid: u32, name: &str, ending: Ending) {

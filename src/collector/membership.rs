@@ -38,7 +38,6 @@ impl Collector {
     }
 
     /// Admits a producer that may use the room which the tables keep for preferred shares.
-    #[cfg(daemon)]
     pub fn admit_preferred(&self) -> Result<Admission, Exceeded> {
         self.admit_with(self.quotas().table_bytes.preferred_share())
     }
@@ -82,7 +81,6 @@ impl Collector {
     }
 
     /// Adds a source of the server's own, which every session covers and no list shows.
-    #[cfg(any(daemon, sampler))]
     pub fn add_unlisted_source(&self, source: Box<dyn Source>) {
         let producer = Producer {
             arrival: source.arrival(),
@@ -110,7 +108,6 @@ impl Membership {
     }
 
     /// Moves the producer to another target, leaving no memory of the old one. It does not wait.
-    #[cfg(daemon)]
     pub fn retarget(&self, target: Target) {
         let id = self.id;
         let new_target = target.clone();

@@ -40,7 +40,6 @@ use std::{
 
 use parking_lot::Mutex;
 
-#[cfg(daemon)]
 pub(crate) use self::ending::Ending;
 use self::state::State;
 pub(crate) use self::{
@@ -176,7 +175,6 @@ impl Collector {
     }
 
     /// Makes the running traces incomplete, by an unknown number of events. It does not wait.
-    #[cfg(daemon)]
     pub fn note_gap(&self, cause: LossCause, notice: String) {
         self.request(move |state| {
             for session in state.sessions.iter_mut().filter(|session| session.is_running()) {

@@ -1,35 +1,26 @@
-//! Commands that are joined from the start, and the descriptor limit that they must not inherit.
-#![allow(unsafe_code)]
+//! Commands that are joined from the start.
 
 use std::{
     env,
     error::Error,
     ffi::OsString,
     net::SocketAddr,
-    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::Command,
-    sync::{Arc, LazyLock},
+    sync::Arc,
 };
 
 use hyper_util::client::proxy::matcher::Matcher;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::otel_environment::{OtelEnvironment, has_usual_collector};
 use crate::{
+    os::{child, process},
     probe::link::{JOIN_VARIABLE, socket_path::SOCKET_VARIABLE},
     server::{Context, Forwarder},
 };
 
 /// Some programs read only one of them.
 const NO_PROXY_VARIABLES: [&str; 2] = ["no_proxy", "NO_PROXY"];
-
-static GIVEN_LIMIT: LazyLock<Rlimit> = LazyLock::new(|| getrlimit(Resource::Nofile));
-
-/// Each producer takes two descriptors, and the usual soft limit is 1024.
-pub(super) fn raise_descriptor_limit() {
-    _ = setrlimit(Resource::Nofile, Rlimit { current: GIVEN_LIMIT.maximum, ..*GIVEN_LIMIT });
-}
 
 /// What a command is told, so that its processes find this daemon.
 pub(crate) struct CommandSetup {
@@ -74,12 +65,11 @@ impl CommandSetup {
 
     /// `words` is not empty.
     pub fn command(&self, words: &[OsString]) -> Command {
-        let (mut command, limit) = (Command::new(&words[0]), *GIVEN_LIMIT);
-        command.args(&words[1..]).env(SOCKET_VARIABLE, &self.socket).env(JOIN_VARIABLE, "1");
+        let mut command = child::command(&words[0], &words[1..]);
+        process::mark_descendants(&mut command);
+        command.env(SOCKET_VARIABLE, &self.socket).env(JOIN_VARIABLE, "1");
         command.env("CDP_TRACE_URL", &self.url).envs(self.otel_variables.clone());
         bypass_proxy(&self.hosts, &mut command);
-        // SAFETY: the closure makes one system call, and neither allocates nor locks.
-        unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, limit)?)) };
         command
     }
 }

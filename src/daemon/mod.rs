@@ -1,41 +1,37 @@
-//! The server in a process of its own: it joins a collector, the CDP server, and the Unix socket
+//! The server in a process of its own: it joins a collector, the CDP server, and the local socket
 //! that producers and the command line connect to.
 
+mod callers;
 mod launch;
-mod launcher_socket;
 mod otel_environment;
 mod port;
-mod socket;
 
 use std::{
     cell::Cell,
-    collections::BTreeSet,
     io,
     net::{IpAddr, Ipv4Addr, SocketAddr},
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
 use futures_util::future::OptionFuture;
-use parking_lot::Mutex;
-use tokio::{
-    io::Interest,
-    net::{TcpListener, UnixStream},
-};
+use tokio::net::TcpListener;
 
+use self::callers::{Entrance, keep_accepting};
 pub(crate) use self::launch::CommandSetup;
-use self::socket::Socket;
 use crate::{
     bounded::FREED,
     collector::{Collector, Host},
     event::clock,
-    probe::{
-        link::{socket_path, wire},
-        memory,
+    os::{
+        self, child,
+        listener::{Claim, Listener},
+        process, socket,
     },
-    server::{self, Access, Context, Options, Peer, Token},
-    sources::{descendants::Descendants, pid_namespace, probe::remote, system, watched},
+    probe::memory,
+    server::{self, Access, Context, Options, Token},
+    sources::{descendants::Descendants, system, watched},
 };
 
 const HEAP_TRIM_INTERVAL: Duration = Duration::from_secs(1);
@@ -60,7 +56,8 @@ pub(crate) struct Daemon {
     pub context: Arc<Context>,
     tcp: Cell<Option<TcpListener>>,
     tcp_access: Access,
-    socket: Socket,
+    listener: Listener,
+    socket_path: PathBuf,
 }
 
 pub(crate) struct Settings {
@@ -83,9 +80,9 @@ impl Daemon {
         if token.is_none() && !address.ip().is_loopback() {
             return Err(StartError::NoToken(address.ip()));
         }
-        launch::raise_descriptor_limit();
-        memory::keep_heap_compact();
-        let socket = Socket::bind(socket)?;
+        child::raise_descriptor_limit();
+        os::memory::keep_heap_compact();
+        let (listener, socket_path) = bind_socket(socket)?;
         let (address, tcp) = bind_port(address)?;
         clock::init();
         let collector = Collector::new(Host {
@@ -97,11 +94,11 @@ impl Daemon {
         });
         let context = Context::new(collector, address, options, token);
         context.recorder.set_output_folder(&output_folder);
-        Ok(Self { context, tcp: Cell::new(Some(tcp)), tcp_access, socket })
+        Ok(Self { context, tcp: Cell::new(Some(tcp)), tcp_access, listener, socket_path })
     }
 
     pub fn socket_path(&self) -> &Path {
-        self.socket.path()
+        &self.socket_path
     }
 
     /// Opens a loopback port that takes only events. It must be called within a runtime.
@@ -113,17 +110,7 @@ impl Daemon {
 
     /// Accepts connections for as long as it is polled. Dropping the daemon removes the socket.
     pub async fn run(&self) {
-        let local = async {
-            loop {
-                match self.socket.accept().await {
-                    Ok(stream) => drop(tokio::spawn(greet(stream, self.context.clone()))),
-                    Err(error) => {
-                        tracing::warn!(%error, "cannot accept a producer");
-                        tokio::time::sleep(server::ACCEPT_RETRY).await;
-                    }
-                }
-            }
-        };
+        let local = keep_accepting(&self.listener, Entrance::Usual, &self.context);
         let remote =
             self.tcp.take().map(|tcp| server::run(tcp, self.context.clone(), self.tcp_access));
         tokio::join!(OptionFuture::from(remote), local, keep_heap_trimmed());
@@ -135,8 +122,17 @@ impl Daemon {
 pub(crate) fn watch_descendants(context: &Arc<Context>) -> io::Result<Arc<Descendants>> {
     let descendants = Descendants::watch(&context.collector, context.address())?;
     _ = context.descendants.set(descendants.clone());
-    if let Err(error) = launcher_socket::listen(context.clone()) {
-        tracing::warn!(%error, "a process that loses its environment will be unable to join");
+    match Listener::for_descendants() {
+        Ok(Some(listener)) => {
+            let context = context.clone();
+            tokio::spawn(async move {
+                keep_accepting(&listener, Entrance::ForDescendants, &context).await
+            });
+        }
+        Ok(None) => {}
+        Err(error) => {
+            tracing::warn!(%error, "a process that loses its environment will be unable to join")
+        }
     }
     Ok(descendants)
 }
@@ -147,7 +143,7 @@ async fn keep_heap_trimmed() {
     loop {
         FREED.notified().await;
         tokio::time::sleep(HEAP_TRIM_INTERVAL).await;
-        _ = tokio::task::spawn_blocking(memory::trim_heap).await;
+        _ = tokio::task::spawn_blocking(os::memory::trim_heap).await;
     }
 }
 
@@ -161,60 +157,18 @@ fn bind_port(address: SocketAddr) -> Result<(SocketAddr, TcpListener), StartErro
     )
 }
 
-/// A producer that is turned away comes back twice a second, and need not be logged each time.
-fn warn_once(pid: u32, message: String) {
-    static SAID: Mutex<BTreeSet<(u32, String)>> = Mutex::new(BTreeSet::new());
-    let mut said = SAID.lock();
-    if said.len() > 1000 {
-        said.clear();
-    }
-    if said.insert((pid, message.clone())) {
-        tracing::warn!(pid, "{message}");
-    }
-}
-
-/// The first byte tells a producer from a client.
-async fn greet(stream: UnixStream, context: Arc<Context>) {
-    let Ok(peer) = stream.peer_cred() else { return };
-    // A process in another pid namespace may have no pid here.
-    let pid = peer.pid().unwrap_or(0).unsigned_abs();
-    if !socket_path::is_trusted(peer.uid()) {
-        return warn_once(pid, format!("refused another user, {}", peer.uid()));
-    }
-    match first_byte(&stream).await {
-        Some(byte) if byte == wire::MAGIC[0] => serve_producer(stream, pid, &context).await,
-        Some(_) => {
-            let peer = Peer { access: Access::Owner, pid: Some(pid), tcp: None };
-            server::serve_client(stream, context, peer).await;
-        }
-        None => {}
-    }
-}
-
-/// The byte stays in the stream.
-async fn first_byte(stream: &UnixStream) -> Option<u8> {
-    let mut first = [0];
-    let peek = || Ok(rustix::net::recv(stream, &mut first, rustix::net::RecvFlags::PEEK)?.1);
-    let peeked =
-        tokio::time::timeout(server::HANDSHAKE_TIMEOUT, stream.async_io(Interest::READABLE, peek));
-    matches!(peeked.await, Ok(Ok(1))).then_some(first[0])
-}
-
-async fn serve_producer(stream: UnixStream, pid: u32, context: &Context) {
-    let traced_pid = if pid == 0 { pid_namespace::made_up_pid() } else { pid };
-    let descendants = context.descendants.get();
-    if let Some(descendants) = descendants {
-        descendants.note_probe_joined(traced_pid);
-    }
-    let outcome = remote::serve(stream, traced_pid, &context.collector).await;
-    if let Err(error) = &outcome {
-        warn_once(pid, format!("dropped a producer: {error}"));
-    }
-    if let Some(descendants) = descendants {
-        let ending = outcome.inspect_err(|error| {
-            descendants.note_not_joined(format!("Process {traced_pid} could not join: {error}"));
-        });
-        descendants.note_probe_left(traced_pid, ending.unwrap_or_default());
+/// Gives the socket's absolute path too.
+fn bind_socket(path: Option<PathBuf>) -> Result<(Listener, PathBuf), StartError> {
+    let is_usual = path.is_none();
+    let path = path.unwrap_or_else(socket::per_user_path);
+    let bind = || Ok((Listener::claim(&path, is_usual)?, path::absolute(&path)?));
+    match bind() {
+        Ok((Claim::Won(listener), absolute)) => Ok((listener, absolute)),
+        Ok((Claim::InUse(pid), _)) => Err(StartError::SocketInUse(
+            path,
+            pid.map_or("a daemon that is not answering".into(), describe_process),
+        )),
+        Err(error) => Err(StartError::Socket(path, error)),
     }
 }
 
@@ -223,7 +177,6 @@ fn describe_process(pid: u32) -> String {
     if pid == 0 {
         return "a process in another PID namespace".into();
     }
-    let stat = procfs::process::Process::new(pid.cast_signed()).and_then(|process| process.stat());
-    let name = stat.map_or("a process".into(), |stat| stat.comm);
+    let name = process::running(pid).map_or("a process".into(), |running| running.short_name);
     format!("{} (pid {pid})", name.escape_debug())
 }

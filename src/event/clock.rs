@@ -1,16 +1,16 @@
-//! The probe's clock: the cycle counter where it can be trusted, else `CLOCK_MONOTONIC`.
+//! The probe's clock: the cycle counter where it can be trusted, else the system's monotonic clock.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::os;
-pub(crate) use os::monotonic_ns;
+use crate::os;
+pub(crate) use crate::os::clock::monotonic_ns;
 
 static USE_CYCLE_COUNTER: AtomicBool = AtomicBool::new(false);
 
 /// Chooses what a tick is. Call it before the first call site is switched on.
 pub(crate) fn init() {
-    use_cycle_counter(cfg!(target_arch = "x86_64") && os::trusts_cycle_counter());
+    use_cycle_counter(cfg!(target_arch = "x86_64") && os::clock::trusts_cycle_counter());
 }
 
 /// Adopts the choice of the process that will read the ticks.
@@ -18,7 +18,6 @@ pub(crate) fn use_cycle_counter(on: bool) {
     USE_CYCLE_COUNTER.store(on, Relaxed);
 }
 
-#[cfg(daemon)]
 pub(crate) fn uses_cycle_counter() -> bool {
     USE_CYCLE_COUNTER.load(Relaxed)
 }
@@ -62,5 +61,22 @@ impl ClockPair {
         };
         let tighter = |a: (u64, Self), b: (u64, Self)| if a.0 < b.0 { a } else { b };
         tighter(tighter(read(), read()), read()).1
+    }
+}
+
+/// One moment on the system's clocks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ClockSnapshot {
+    pub monotonic_ns: u64,
+    /// Like the monotonic clock, but it runs on while the machine sleeps.
+    pub boot_ns: u64,
+    pub unix_ns: u64,
+}
+
+impl ClockSnapshot {
+    pub fn now() -> Self {
+        let (monotonic_ns, boot_ns) = (monotonic_ns(), os::clock::boot_ns());
+        let unix_ns = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        Self { monotonic_ns, boot_ns, unix_ns }
     }
 }

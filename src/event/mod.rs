@@ -10,7 +10,6 @@ pub(crate) mod endings;
 #[allow(dead_code, reason = "the library that samples heaps uses the rest")]
 pub(crate) mod heap_ring;
 pub(crate) mod memory_dump;
-pub(crate) mod os;
 pub(crate) mod packed;
 pub(crate) mod record;
 pub(crate) mod site;

@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 
-use crate::event::os::ClockSnapshot;
+use crate::event::clock::ClockSnapshot;
 
 /// The offset is kept until it moves by this much, or spans would jitter from batch to batch.
 const TOLERANCE_NS: u64 = 100_000;

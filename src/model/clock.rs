@@ -1,6 +1,6 @@
 //! The clock that a trace's times are on.
 
-use crate::event::os::{CLOCK_DOMAIN, ClockSnapshot};
+use crate::{event::clock::ClockSnapshot, os};
 
 /// The default is a clock of which nothing is known.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,7 +18,7 @@ impl Clock {
     pub fn monotonic() -> Self {
         let now = ClockSnapshot::now();
         Self {
-            domain: Some(CLOCK_DOMAIN.into()),
+            domain: Some(os::clock::DOMAIN.into()),
             unix_offset_ns: Some(now.unix_ns as i64 - now.monotonic_ns as i64),
             boot_offset_ns: Some(now.boot_ns as i64 - now.monotonic_ns as i64),
         }

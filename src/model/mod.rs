@@ -17,13 +17,11 @@ pub(crate) mod frame_origin;
 pub(crate) mod frame_role;
 mod lanes;
 mod loss;
-#[cfg_attr(not(daemon), allow(dead_code))]
 pub(crate) mod memory;
 pub(crate) mod page;
 mod sample;
 mod span;
 mod stored_event;
-#[cfg_attr(not(daemon), allow(dead_code))]
 pub(crate) mod suite;
 mod thread;
 mod time_union;

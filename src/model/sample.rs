@@ -113,7 +113,6 @@ impl Frame {
     }
 
     /// Another frame of the same function.
-    #[cfg(any(daemon, sampler))]
     pub fn at_line(&self, current_line: u32) -> Arc<Self> {
         self.at_place(current_line, 0)
     }

@@ -6,10 +6,11 @@
 use std::{
     cmp::Reverse,
     collections::BTreeMap,
-    fs::File,
     io::{self, Read},
     path::{Component, Path, PathBuf},
 };
+
+use crate::os::files::open_beneath;
 
 use percent_encoding::percent_decode_str;
 
@@ -113,25 +114,6 @@ impl SourceDirs {
             inner.components().all(is_visible).then_some((folder.as_path(), inner))
         })
     }
-}
-
-/// It fails if a link has taken the place of any part of `inner`, and does not wait for a pipe.
-#[cfg(unix)]
-fn open_beneath(folder: &Path, inner: &Path) -> io::Result<File> {
-    use rustix::fs::{Mode, OFlags, open, openat};
-
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let mut opened = open(folder, flags, Mode::empty())?;
-    for name in inner {
-        opened = openat(&opened, name, flags, Mode::empty())?;
-    }
-    Ok(opened.into())
-}
-
-/// On Windows, ordinary users cannot make symbolic links.
-#[cfg(not(unix))]
-fn open_beneath(folder: &Path, inner: &Path) -> io::Result<File> {
-    File::open(folder.join(inner))
 }
 
 #[cfg(all(test, unix))]

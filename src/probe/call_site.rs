@@ -26,14 +26,12 @@ pub(crate) struct Switch {
 const UNDECIDED: u32 = u32::MAX;
 
 impl Switch {
-    #[cfg(unix)]
     pub fn reset(&self) {
         self.id.store(0, Relaxed);
         self.id_if_on.store(0, Relaxed);
     }
 
     /// It is only for a macro's call site, which knows what to do then.
-    #[cfg(unix)]
     pub fn make_undecided(&self) {
         self.id_if_on.store(UNDECIDED, Relaxed);
     }

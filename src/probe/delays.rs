@@ -38,7 +38,6 @@ pub(super) fn configure(wanted: &[(u64, Delay)]) {
 }
 
 /// For a forked child, which must not free memory yet.
-#[cfg(unix)]
 pub(super) fn forget(delays: &mut Vec<ActiveDelay>) {
     ANY.store(false, Relaxed);
     std::mem::forget(std::mem::take(delays));

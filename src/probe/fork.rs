@@ -3,7 +3,6 @@
 //! The child records nothing until it calls `connect` or `serve` itself, or joins the daemon that
 //! launched its parent. The probe's locks are held across the fork, so that it does not inherit one
 //! from a thread that it lacks.
-#![allow(unsafe_code)]
 
 use std::{
     cell::Cell,
@@ -23,6 +22,7 @@ use super::{
     registry::{self, Registry, Role},
     thread,
 };
+use crate::os::host;
 
 struct Locks {
     registry: MutexGuard<'static, Registry>,
@@ -37,8 +37,7 @@ thread_local!(static HELD: Cell<Option<ManuallyDrop<Locks>>> = const { Cell::new
 pub(super) fn watch() {
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
     if !IS_WATCHING.load(Acquire) {
-        // SAFETY: the handlers are functions that last as long as the program, and never unwind.
-        unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+        host::on_fork(before, in_parent, in_child);
         IS_WATCHING.store(true, Release);
     }
 }

@@ -82,7 +82,7 @@ struct SharedMemory {
 impl SharedMemory {
     fn new() -> Self {
         let segment = Segment::shared().unwrap();
-        let file = segment.descriptor().unwrap().try_clone_to_owned().unwrap().into();
+        let file = segment.memory().descriptor().unwrap().try_clone_to_owned().unwrap().into();
         Self { segment, file }
     }
 
@@ -351,8 +351,10 @@ fn the_segment_has_its_exact_size() {
 fn the_segment_begins_with_the_rings_used_and_the_exit_status() {
     let shared = SharedMemory::new();
     shared.segment.mark_ring_used(4);
-    shared.segment.set_exit_status(2);
+    shared.segment.mark_exit(Some(2));
     assert_eq!([shared.word(0), shared.word(2)], [5, 3]);
+    shared.segment.mark_exit(None);
+    assert_eq!(shared.word(2), 257);
 
     shared.set_word(0, 9);
     shared.set_word(2, 1);

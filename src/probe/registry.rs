@@ -39,7 +39,6 @@ static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
     catalog: Catalog::new(),
     process_name: None,
     demand: None,
-    #[cfg(target_os = "linux")]
     link: None,
     on_change: || {},
 });
@@ -67,14 +66,12 @@ pub(crate) struct Registry {
     pub(super) process_name: Option<String>,
     /// `None` until a collector has said.
     demand: Option<Demand>,
-    #[cfg(target_os = "linux")]
     pub(super) link: Option<Arc<super::link::Link>>,
     /// Called after call sites have been switched.
     pub(super) on_change: fn(),
 }
 
 pub(crate) fn lock() -> MutexGuard<'static, Registry> {
-    #[cfg(unix)]
     super::fork::watch();
     REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -106,7 +103,6 @@ impl Registry {
     }
 
     /// Forgets the segment and the collector, as if the process had just begun.
-    #[cfg(unix)]
     pub(super) fn detach(&mut self) {
         POOL.store(ptr::null_mut(), Release);
         RECORDING.store(false, Relaxed);

@@ -73,7 +73,9 @@ impl RingPool {
                 return None;
             }
             let mut writer = RingWriter::new(self.segment.ring(index));
-            if !writer.has_room(room_wanted(writer.capacity())) {
+            if !writer.has_room(room_wanted(writer.capacity()))
+                || !self.segment.commit_rings(index + 1)
+            {
                 lent.store(false, Release);
                 return None;
             }

@@ -10,28 +10,30 @@
 #![allow(unsafe_code)]
 
 use std::{
-    fs::File,
+    io,
     sync::atomic::{
-        AtomicU64,
+        AtomicU64, AtomicUsize,
         Ordering::{Acquire, Relaxed, Release},
     },
 };
-
-use memmap2::MmapRaw;
 
 use super::{
     ring::Ring,
     thread_label::{LABEL_WORDS, ThreadLabel},
 };
-use crate::event::site::SiteId;
+use crate::{
+    event::site::SiteId,
+    os::shared_memory::{Handle, Memory},
+};
 
 /// Words that keep two values off each other's cache line, and off its prefetched neighbour.
 const LINE: usize = 16;
 
 const RINGS_USED: usize = 0;
 const NAMES_END: usize = 1;
-#[cfg(target_os = "linux")]
 const EXIT_STATUS: usize = 2;
+/// In place of an exit status that the process was not told.
+const UNKNOWN_STATUS: u64 = 256;
 const TOTAL_DROPS: usize = LINE;
 const HEADER_WORDS: usize = 2 * LINE;
 /// For each ring: the head, the tail, and the label on two lines.
@@ -93,30 +95,57 @@ impl Layout {
 }
 
 pub(crate) struct Segment {
-    map: MmapRaw,
+    memory: Memory,
     layout: Layout,
-    /// What a producer hands to each daemon in turn.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
-    pub(super) file: Option<File>,
+    /// The words of so many rings may be touched.
+    committed_rings: AtomicUsize,
 }
 
 impl Segment {
     /// A segment for a collector in this process.
-    #[cfg(feature = "embedded")]
-    pub fn private(layout: Layout) -> std::io::Result<Self> {
-        let map = memmap2::MmapOptions::new().len(layout.bytes()).no_reserve_swap().map_anon()?;
-        Ok(Self::from_map(map.into(), layout, None))
+    pub fn private(layout: Layout) -> io::Result<Self> {
+        Self::new(Memory::private(layout.bytes())?, layout)
     }
 
-    pub(super) fn from_map(map: MmapRaw, layout: Layout, file: Option<File>) -> Self {
-        Self { map, layout, file }
+    /// A segment that a producer can hand to a daemon.
+    pub fn shared() -> io::Result<Self> {
+        Self::new(Memory::shared(Layout::DEFAULT.bytes())?, Layout::DEFAULT)
+    }
+
+    /// The segment that a producer has handed over.
+    pub fn open_untrusted(handle: Handle) -> io::Result<Self> {
+        Self::new(Memory::open_untrusted(handle, Layout::DEFAULT.bytes())?, Layout::DEFAULT)
+    }
+
+    fn new(memory: Memory, layout: Layout) -> io::Result<Self> {
+        memory.commit(0..layout.ring_at(0) * size_of::<u64>())?;
+        memory.commit(layout.ring_at(layout.rings) * size_of::<u64>()..layout.bytes())?;
+        Ok(Self { memory, layout, committed_rings: AtomicUsize::new(0) })
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    /// Returns whether the words of so many rings may be touched. Only a Windows that is out of memory refuses.
+    pub fn commit_rings(&self, count: usize) -> bool {
+        let committed = self.committed_rings.load(Acquire);
+        if committed < count {
+            let [start, end] =
+                [committed, count].map(|index| self.layout.ring_at(index) * size_of::<u64>());
+            if self.memory.commit(start..end).is_err() {
+                return false;
+            }
+            self.committed_rings.fetch_max(count, Release);
+        }
+        true
     }
 
     fn words(&self) -> &[AtomicU64] {
-        let len = self.map.len() / size_of::<u64>();
+        let len = self.memory.byte_count() / size_of::<u64>();
         // SAFETY: the mapping is page-aligned, writable and lives as long as `self`. Any bits
         // are a valid `AtomicU64`, whoever writes them, and we reach the memory in no other way.
-        unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), len) }
+        unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), len) }
     }
 
     pub fn ring_count(&self) -> usize {
@@ -149,18 +178,22 @@ impl Segment {
     }
 
     /// No ring at or above this index has ever been written.
-    #[cfg(feature = "embedded")]
     pub fn rings_used(&self) -> usize {
-        self.words()[RINGS_USED].load(Acquire).min(self.layout.rings as u64) as usize
+        let count = self.words()[RINGS_USED].load(Acquire).min(self.layout.rings as u64) as usize;
+        // A producer has committed them already, unless it lies.
+        if self.commit_rings(count) { count } else { self.committed_rings.load(Acquire) }
     }
 
-    #[cfg(target_os = "linux")]
-    pub fn set_exit_status(&self, status: u8) {
-        self.words()[EXIT_STATUS].store(1 + u64::from(status), Release);
+    pub fn mark_exit(&self, status: Option<u8>) {
+        self.words()[EXIT_STATUS].store(1 + status.map_or(UNKNOWN_STATUS, u64::from), Release);
     }
 
-    /// `None` unless the process has called `exit`.
-    #[cfg(daemon)]
+    /// Whether the process has called `exit`.
+    pub fn has_exited(&self) -> bool {
+        self.words()[EXIT_STATUS].load(Acquire) != 0
+    }
+
+    /// It is `None` unless the process has called `exit`, and knew its status.
     pub fn exit_status(&self) -> Option<u8> {
         self.words()[EXIT_STATUS].load(Acquire).checked_sub(1)?.try_into().ok()
     }
@@ -172,12 +205,10 @@ impl Segment {
     }
 
     /// While this stands still, no call site's count needs reading.
-    #[cfg(feature = "embedded")]
     pub fn total_drops(&self) -> u64 {
         self.words()[TOTAL_DROPS].load(Acquire)
     }
 
-    #[cfg(feature = "embedded")]
     pub fn drops(&self, site: SiteId, cause: DropCause) -> u64 {
         self.drop_counter(site, cause).load(Relaxed)
     }
@@ -206,13 +237,11 @@ impl Segment {
     }
 
     /// How many words of names there are.
-    #[cfg(feature = "embedded")]
     pub fn names_len(&self) -> usize {
         self.names().1
     }
 
     /// A copy of the names from word `start` on.
-    #[cfg(feature = "embedded")]
     pub fn names_since(&self, start: usize) -> Vec<u64> {
         let (names, end) = self.names();
         names.get(start..end).unwrap_or_default().iter().map(|word| word.load(Relaxed)).collect()

@@ -7,7 +7,7 @@ use super::{
     memory::span_counts, registry, segment::DropCause, thread_label::ThreadName,
     thread_writer::ThreadWriter,
 };
-use crate::event::{os, site::SiteId};
+use crate::{event::site::SiteId, os::host};
 
 thread_local! {
     // It has no destructor, so it costs no check and outlasts every value that has one.
@@ -36,7 +36,7 @@ impl ThreadState {
             ThreadName::new(std::thread::current().name().unwrap_or_default())
         });
         self.leases = self.leases.wrapping_add(1);
-        self.writer = ThreadWriter::lease(pool, self.leases, os::thread_id(), name);
+        self.writer = ThreadWriter::lease(pool, self.leases, host::thread_id(), name);
     }
 
     #[cold]
@@ -110,12 +110,11 @@ pub(crate) fn try_with_writer<R>(write: impl FnOnce(&mut ThreadWriter<'static>) 
 pub fn set_thread_name(name: &str) {
     with_state(|state| {
         let name = state.name.insert(ThreadName::new(name));
-        Some(state.writer.as_mut()?.announce(os::thread_id(), name))
+        Some(state.writer.as_mut()?.announce(host::thread_id(), name))
     });
 }
 
 /// For a forked child: the ring is its parent's.
-#[cfg(unix)]
 pub(super) fn forget_writer() {
     with_state(|state| state.writer.take());
 }

@@ -94,7 +94,6 @@ impl Recorder {
     }
 
     /// How many files it has had to give up.
-    #[cfg(daemon)]
     pub fn failure_count(&self) -> u64 {
         self.registry().failure_count
     }

@@ -1,7 +1,5 @@
 //! A file that is valid after every write, and gets its name only when it is whole.
 
-#[cfg(unix)]
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::{
     fs::{self, File, Metadata, TryLockError},
     io::{self, Seek, SeekFrom, Write},
@@ -14,6 +12,7 @@ use super::{
     error::{ErrorKind, Result},
 };
 use crate::formats::Output;
+use crate::os::files;
 
 pub(crate) struct TraceFile {
     pub destination: Destination,
@@ -81,7 +80,6 @@ impl TraceFile {
     }
 
     /// How much has been appended.
-    #[cfg(daemon)]
     pub fn size(&self) -> u64 {
         self.len
     }
@@ -120,7 +118,7 @@ impl TraceFile {
 
     /// A command such as `git clean` may remove the file, and its folder too. We still have it open.
     fn restore_if_removed(&mut self) -> io::Result<()> {
-        if is_same_file(&self.file, &self.partial_path) {
+        if files::is_same_file(&self.file, &self.partial_path) {
             return Ok(());
         }
         self.destination.check_has_no_links()?;
@@ -173,17 +171,6 @@ fn check_has_room(mut file: &File) -> io::Result<()> {
     file.set_len(0).and(written)
 }
 
-#[cfg(unix)]
-fn is_same_file(file: &File, path: &Path) -> bool {
-    let identity = |metadata: Metadata| (metadata.dev(), metadata.ino());
-    file.metadata().map(identity).ok() == fs::symlink_metadata(path).map(identity).ok()
-}
-
-#[cfg(not(unix))]
-fn is_same_file(_: &File, path: &Path) -> bool {
-    path.exists()
-}
-
 /// The file is as private as the `earlier` one that it is to replace, from its first moment.
 ///
 /// The lock alone decides between two processes that start together: a partial file that is empty
@@ -191,8 +178,9 @@ fn is_same_file(_: &File, path: &Path) -> bool {
 fn claim(path: &Path, earlier: Option<&Metadata>) -> io::Result<Claim> {
     let mut options = File::options();
     options.read(true).write(true);
-    #[cfg(unix)]
-    options.mode(earlier.map_or(0o666, Metadata::mode));
+    if let Some(earlier) = earlier {
+        files::inherit_mode(&mut options, earlier);
+    }
     let file = match options.clone().create_new(true).open(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
             // A link could lead out of the output folder.
@@ -212,9 +200,8 @@ fn claim(path: &Path, earlier: Option<&Metadata>) -> io::Result<Claim> {
         return Ok(Claim::Abandoned);
     }
     if let Some(earlier) = earlier {
-        // Only root may give a file away, and some file systems have neither owners nor modes.
-        #[cfg(unix)]
-        let _ = fchown(&file, Some(earlier.uid()), Some(earlier.gid()));
+        // Some file systems have neither owners nor modes.
+        _ = files::inherit_owner(&file, earlier);
         _ = file.set_permissions(earlier.permissions());
     }
     Ok(Claim::Won(file))

@@ -1,22 +1,26 @@
 //! Who is at the other end of a connection, and what they may do. Every route and every method states
 //! the level that it needs.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, process};
+
+use tokio::{sync::Semaphore, task::spawn_blocking};
 
 use super::Context;
-use crate::recording::AllowedPaths;
+use crate::{
+    os::tcp::{self, Holder},
+    recording::AllowedPaths,
+    sources::process_family,
+};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Peer {
     pub access: Access,
-    /// Only a Unix socket tells it.
+    /// Only the local socket tells it.
     pub pid: Option<u32>,
-    #[cfg_attr(not(daemon), expect(dead_code))]
     pub tcp: Option<TcpEnds>,
 }
 
 #[derive(Clone, Copy)]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 pub(crate) struct TcpEnds {
     pub peer: SocketAddr,
     pub server: SocketAddr,
@@ -31,7 +35,7 @@ pub(crate) enum Access {
     Producer,
     /// It may trace, and record into the output folder.
     Client,
-    /// It came through the daemon's Unix socket, so it could do anything that the daemon can.
+    /// It came through the daemon's local socket, so it could do anything that the daemon can.
     Owner,
 }
 
@@ -45,38 +49,28 @@ impl Peer {
     }
 }
 
-#[cfg(target_os = "linux")]
 async fn by_user(ends: TcpEnds, offered: Access, context: &Context) -> Access {
-    use tokio::{sync::Semaphore, task::spawn_blocking};
-
-    use crate::{
-        probe::link::socket_path::is_trusted,
-        sources::{process_family, tcp_sockets},
-    };
-
-    /// Anyone can cause a search of `/proc`, and must not be able to fill the server with them.
+    /// Anyone can cause a search of all processes, and must not be able to fill the server with them.
     static SEARCHES: Semaphore = Semaphore::const_new(2);
 
-    let holder = tcp_sockets::holder(ends.peer, ends.server);
-    if holder.is_some_and(|holder| is_trusted(holder.uid)) {
+    let holder = tcp::holder_if_quick(ends.peer, ends.server);
+    if holder.as_ref().is_some_and(Holder::is_trusted) {
         return offered;
     }
     let has_command = context.options.has_command;
-    let search = move || match holder
-        .or_else(|| tcp_sockets::holder_by_listing(ends.peer, ends.server))
-    {
-        Some(holder) if is_trusted(holder.uid) => offered,
-        Some(holder) if has_command && process_family::descendant_holds(holder) => Access::Producer,
+    let is_of_command = move |holder: &Holder| {
+        has_command
+            && process_family::with_descendants([process::id()])
+                .into_iter()
+                .any(|pid| holder.may_be(pid))
+    };
+    let search = move || match holder.or_else(|| tcp::holder_by_listing(ends.peer, ends.server)) {
+        Some(holder) if holder.is_trusted() => offered,
+        Some(holder) if is_of_command(&holder) => Access::Producer,
         _ => Access::Stranger,
     };
     let _turn = SEARCHES.acquire().await;
     spawn_blocking(search).await.unwrap_or(Access::Stranger)
-}
-
-/// Only Linux is asked whose a socket is.
-#[cfg(not(target_os = "linux"))]
-async fn by_user(_: TcpEnds, offered: Access, _: &Context) -> Access {
-    offered
 }
 
 impl Access {

@@ -5,7 +5,7 @@
 
 use super::incoming::{MessageLimits, MessageMemory};
 use crate::{
-    bounded::{Quota, machine_memory},
+    bounded::Quota,
     collector::{self, Collector},
 };
 
@@ -68,7 +68,8 @@ pub(crate) struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        let bytes = machine_memory::usable_bytes().and_then(|bytes| usize::try_from(bytes).ok());
+        let bytes =
+            crate::os::machine::usable_bytes().and_then(|bytes| usize::try_from(bytes).ok());
         let usable_megabytes = bytes.unwrap_or(usize::MAX) / MEGABYTE;
         let part_megabytes = PART_MEGABYTES.min(usable_megabytes / PART_DIVISOR).max(1);
         let values = std::array::from_fn(|index| match Limit::FLAGS[index] {

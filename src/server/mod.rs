@@ -46,7 +46,7 @@ pub(crate) use self::{
     source_offers::PrivateOffer,
     token::Token,
 };
-#[cfg(daemon)]
+#[cfg(feature = "cli")]
 pub(crate) use self::{
     domains::recording::reply::file_report,
     ingest::forwarder::{Forwarder, OwnEndpoint},
@@ -82,7 +82,6 @@ pub(crate) struct Options {
     pub all_frames: bool,
     pub keeps_secrets: bool,
     /// Its descendants are a command's processes, which may send events as any user.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub has_command: bool,
     pub limits: Limits,
 }
@@ -109,10 +108,10 @@ pub(crate) struct Context {
     pub sources: SourceOffers,
     pub replay: OnceLock<Arc<Replay>>,
     /// It is set in a server that records only the commands that it launches.
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     pub descendants: OnceLock<Arc<crate::sources::descendants::Descendants>>,
     /// It is set if the command has an endpoint of its own for its spans.
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     pub forwarder: OnceLock<Arc<Forwarder>>,
     /// It is set in an embedded server, and for a command under `--memory`.
     #[cfg(sampler)]
@@ -164,9 +163,9 @@ impl Context {
             ),
             sources: SourceOffers::default(),
             replay: OnceLock::new(),
-            #[cfg(daemon)]
+            #[cfg(feature = "cli")]
             descendants: OnceLock::new(),
-            #[cfg(daemon)]
+            #[cfg(feature = "cli")]
             forwarder: OnceLock::new(),
             #[cfg(sampler)]
             heaps: OnceLock::new(),
@@ -217,7 +216,7 @@ impl Context {
 
     /// Makes a process a target until it ends, or the future is dropped. `pid` is as the process
     /// `asker` knows it, which may be in another PID namespace.
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     pub fn watch(
         &self,
         pid: u32,
@@ -227,7 +226,7 @@ impl Context {
         crate::sources::watched::join(&self.collector, pid, asker, name)
     }
 
-    #[cfg(not(daemon))]
+    #[cfg(not(feature = "cli"))]
     pub fn watch(
         &self,
         pid: u32,
@@ -239,8 +238,11 @@ impl Context {
 
     /// Tells whoever watches the command's processes that this peer sends Trace Event JSON.
     #[cfg(ingest)]
-    fn note_post(&self, #[cfg_attr(not(daemon), expect(unused_variables))] peer: Option<Peer>) {
-        #[cfg(daemon)]
+    fn note_post(
+        &self,
+        #[cfg_attr(not(feature = "cli"), expect(unused_variables))] peer: Option<Peer>,
+    ) {
+        #[cfg(feature = "cli")]
         if let Some(descendants) = self.descendants.get()
             && let Some(tcp) = peer.and_then(|peer| peer.tcp)
         {
@@ -249,13 +251,13 @@ impl Context {
     }
 
     /// The pids that other tools' events are using.
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     pub fn imported_pids(&self) -> crate::import::Pids {
         self.ingest.pids.clone()
     }
 
     /// Nothing tells when a program that only posts has ended, so its open spans stay open until this.
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     pub fn end_posting_targets(&self) {
         self.ingest.end_posting_targets();
     }
@@ -313,8 +315,7 @@ pub(crate) async fn run(listener: TcpListener, context: Arc<Context>, offered: A
         let Ok(server) = socket.local_addr() else { continue };
         _ = socket.set_nodelay(true);
         // A client on another machine can vanish without a word.
-        #[cfg(unix)]
-        let _ = rustix::net::sockopt::set_socket_keepalive(&socket, true);
+        _ = socket2::SockRef::from(&socket).set_keepalive(true);
         let context = context.clone();
         tokio::spawn(async move {
             let peer = Peer::of_tcp(TcpEnds { peer, server }, offered, &context).await;
@@ -323,7 +324,7 @@ pub(crate) async fn run(listener: TcpListener, context: Arc<Context>, offered: A
     }
 }
 
-#[cfg(all(daemon, any(test, fuzzing)))]
+#[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub(crate) use self::ingest::grpc::remove_prefix as remove_grpc_prefix;
 
 /// All that a start command's text goes through before anything is started.

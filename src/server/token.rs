@@ -7,7 +7,6 @@ use subtle::ConstantTimeEq;
 
 use super::http::{self, Request};
 
-#[cfg(daemon)]
 pub(crate) const TOKEN_VARIABLE: &str = "CDP_TRACE_TOKEN";
 /// For clients that are given a URL and append to it.
 const PATH_PREFIX: &str = "/token/";

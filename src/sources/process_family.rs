@@ -1,29 +1,9 @@
-//! A process's descendants, from `/proc`.
+//! A process's ancestors and descendants.
 
-use std::{
-    fs,
-    sync::atomic::{AtomicU32, Ordering::Relaxed},
-};
+use crate::os::process::{self, Usage, is_helper, parent, parents};
 
-use procfs::process;
-
-use super::{
-    process_status,
-    tcp_sockets::{self, Holder},
-};
-
-/// The pid of a child that we have started for ourselves, or zero.
-static HELPER: AtomicU32 = AtomicU32::new(0);
-
-/// That child is then nobody's descendant.
-#[cfg(daemon)]
-pub(crate) fn set_helper(pid: Option<u32>) {
-    HELPER.store(pid.unwrap_or(0), Relaxed);
-}
-
-pub(super) fn is_helper(pid: u32) -> bool {
-    pid == HELPER.load(Relaxed)
-}
+/// Where pids are used again, a list that was read piece by piece may have a circle.
+const MAX_ANCESTORS: usize = 4096;
 
 /// These processes and all their descendants, each once.
 ///
@@ -46,40 +26,24 @@ pub(crate) fn with_descendants(pids: impl IntoIterator<Item = u32>) -> Vec<u32> 
     family
 }
 
-/// Whether one of our descendants has this socket. Only root can look at another user's sockets, so
-/// for anyone else it is enough that a descendant runs as that user, who could make it do anything.
-pub(crate) fn descendant_holds(socket: Holder) -> bool {
-    with_descendants([std::process::id()]).into_iter().any(|pid| {
-        let is_of_user = process_status::read(pid).is_some_and(|it| it.fuid == socket.uid);
-        let is_hidden = || fs::read_dir(format!("/proc/{pid}/fd")).is_err();
-        is_of_user
-            && (tcp_sockets::inodes_of(pid).any(|inode| inode == socket.inode) || is_hidden())
-    })
-}
-
-/// Each process, and its parent.
-fn parents() -> Vec<(u32, u32)> {
-    let processes = process::all_processes().into_iter().flatten().flatten();
-    // The main thread's own file is read, because the process's sums the times of every thread.
-    let stats = processes.filter_map(|process| process.task_main_thread().ok()?.stat().ok());
-    stats.map(|stat| (stat.pid.cast_unsigned(), stat.ppid.cast_unsigned())).collect()
-}
-
 /// The first is its parent. The last is 0, unless one of them ends meanwhile.
-#[cfg(daemon)]
 pub(crate) fn ancestors(pid: u32) -> impl Iterator<Item = u32> {
-    let parent = |pid: u32| {
-        let stat = process::Process::new(pid.cast_signed()).and_then(|process| process.stat());
-        stat.ok().map(|stat| stat.ppid.cast_unsigned())
-    };
-    std::iter::successors(parent(pid), move |&pid| parent(pid))
+    std::iter::successors(parent(pid), |&pid| parent(pid)).take(MAX_ANCESTORS)
 }
 
-/// The thread of its parent that started it.
-#[cfg(daemon)]
-pub(crate) fn launching_thread(pid: u32) -> Option<u32> {
-    let parent = process::Process::new(ancestors(pid).next()?.cast_signed()).ok()?;
-    let mut threads = parent.tasks().ok()?.flatten();
-    let thread = threads.find(|it| it.children().is_ok_and(|children| children.contains(&pid)))?;
-    Some(thread.tid.cast_unsigned())
+/// Whether it descends from this process.
+pub(crate) fn is_descendant(pid: u32) -> bool {
+    ancestors(pid).any(|ancestor| ancestor == std::process::id())
+}
+
+/// The sum for these processes and their descendants, if any of them can be seen. A pid of 0 stands for none.
+pub(crate) fn usage(pids: impl Iterator<Item = u32>) -> Option<Usage> {
+    process::check_visible().ok()?;
+    let family = with_descendants(pids.filter(|&pid| pid != 0));
+    family.into_iter().filter_map(process::usage).reduce(|total, usage| Usage {
+        user_time: total.user_time + usage.user_time,
+        kernel_time: total.kernel_time + usage.kernel_time,
+        resident_bytes: total.resident_bytes + usage.resident_bytes,
+        peak_resident_bytes: total.peak_resident_bytes + usage.peak_resident_bytes,
+    })
 }

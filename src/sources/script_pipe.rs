@@ -4,21 +4,22 @@
 //! A pipe can be written at once and without an event loop, so it works even inside
 //! `process.exit()`. Each write is of whole lines, and so short that the kernel does not mix it with
 //! another process's. A line is a Trace Event, news of a test, the number of events that a process had to drop, or a
-//! word with the pid that it is said of and perhaps a time.
+//! word with the pid that it is said of and perhaps a time. One that is too long for a write comes in
+//! pieces: `+WRITER TEXT` for each, and then `=WRITER`.
 
 use std::{
-    fs::{self, File, Permissions},
-    io::{self, Read},
-    os::unix::fs::PermissionsExt,
+    env,
+    io::{self, Write},
     path::{Path, PathBuf},
+    process::{self, Command},
     sync::Arc,
     thread,
     time::Duration,
 };
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
-use rustix::fs::{CWD, FileType, Mode, OFlags};
-use tokio::{net::unix::pipe::Receiver, sync::watch};
+use tokio::sync::watch;
 use uuid::Uuid;
 
 use super::{
@@ -26,11 +27,19 @@ use super::{
     script::{JsonFeed, Orders},
     suite,
 };
-use crate::{collector::Collector, import::Pids, probe::thread::mark_as_server_thread};
+use crate::{
+    collector::Collector,
+    import::Pids,
+    os::{clock, pipe},
+    probe::thread::mark_as_server_thread,
+};
 
 const TARGET_NAME: &str = "node";
-/// This is the most that a user may ask for by default. It lets a burst in without any wait.
-const PIPE_BYTES: usize = 1 << 20;
+const PATH_VARIABLE: &str = "CDP_TRACE_PIPE";
+const WRITE_BYTES_VARIABLE: &str = "CDP_TRACE_PIPE_BYTES";
+const NODE_LEAD_VARIABLE: &str = "CDP_TRACE_NODE_LEAD_NS";
+/// So many characters fit in a piece of a line, on any system.
+const PIECE_CHARS: usize = 110;
 /// Each measure is a write of its own, and they cost much less to read in batches.
 const READ_INTERVAL: Duration = Duration::from_millis(5);
 
@@ -50,19 +59,12 @@ impl ScriptPipe {
     ) -> io::Result<Self> {
         // A descendant may become another user. Nobody else can learn the name, which is random and
         // is only in the command's environment.
-        let path = folder.join(Uuid::new_v4().to_string());
-        rustix::fs::mknodat(CWD, &path, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
-        fs::set_permissions(&path, Permissions::from_mode(0o622))?;
-        // With a writer of our own, the pipe does not end each time that a program closes it.
-        let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let pipe = File::from(rustix::fs::open(&path, flags, Mode::empty())?);
-        _ = rustix::pipe::fcntl_setpipe_size(&pipe, PIPE_BYTES);
-
-        let watched_pipe = pipe.try_clone()?;
+        let pipe = pipe::Reader::create(folder, &Uuid::new_v4().to_string())?;
+        let path = pipe.path().into();
         let (orders, watched_orders) = watch::channel(Orders::default());
         let reader = PipeReader {
             pipe,
-            buffer: vec![0; PIPE_BYTES],
+            pieces: HashMap::default(),
             collector,
             pids,
             descendants,
@@ -71,16 +73,20 @@ impl ScriptPipe {
         };
         let reader = Arc::new(Mutex::new(reader));
         let shared_reader = reader.clone();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         thread::Builder::new().name("cdp-trace-pipe".into()).spawn(move || {
             mark_as_server_thread();
-            runtime.block_on(keep_reading(watched_pipe, watched_orders, &shared_reader))
+            runtime.block_on(keep_reading(watched_orders, &shared_reader))
         })?;
         Ok(Self { path, reader })
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
+    /// Tells the command's scripts where to write, and how.
+    pub fn apply_to(&self, command: &mut Command) {
+        command
+            .env(PATH_VARIABLE, &self.path)
+            .env(WRITE_BYTES_VARIABLE, pipe::ATOMIC_BYTES.to_string());
+        command.env(NODE_LEAD_VARIABLE, clock::node_lead_ns().to_string());
     }
 
     /// Returns once the sessions have all that has been written. A stop waits for that by itself,
@@ -90,19 +96,34 @@ impl ScriptPipe {
     }
 }
 
+/// Writes to the pipe of the recording that this process is under.
+pub(crate) fn tell(lines: impl Iterator<Item = String>) -> io::Result<()> {
+    let mut pipe = pipe::open_for_writing(env::var_os(PATH_VARIABLE).unwrap_or_default().as_ref())?;
+    for line in lines {
+        if line.len() < pipe::ATOMIC_BYTES {
+            pipe.write_all(format!("{line}\n").as_bytes())?;
+            continue;
+        }
+        let characters: Vec<_> = line.chars().collect();
+        for piece in characters.chunks(PIECE_CHARS) {
+            let piece: String = piece.iter().collect();
+            pipe.write_all(format!("+{} {piece}\n", process::id()).as_bytes())?;
+        }
+        pipe.write_all(format!("={}\n", process::id()).as_bytes())?;
+    }
+    Ok(())
+}
+
 async fn keep_reading(
-    pipe: File,
     mut orders: watch::Receiver<Orders>,
     reader: &Mutex<PipeReader>,
 ) -> io::Result<()> {
-    let pipe = Receiver::from_file(pipe)?;
+    let pipe = reader.lock().pipe.watch()?;
     loop {
         tokio::select! {
-            readable = pipe.readable() => readable?,
+            written = pipe.written() => written?,
             _ = orders.changed() => {}
         }
-        // Tokio must forget that the pipe was readable, since it is read through another handle.
-        _ = pipe.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
         let flush = orders.borrow_and_update().flush;
         let mut reader = reader.lock();
         reader.read_available();
@@ -115,8 +136,9 @@ async fn keep_reading(
 }
 
 struct PipeReader {
-    pipe: File,
-    buffer: Vec<u8>,
+    pipe: pipe::Reader,
+    /// By their writers, the lines that have not ended.
+    pieces: HashMap<String, String>,
     collector: Collector,
     pids: Pids,
     descendants: Option<Arc<Descendants>>,
@@ -126,13 +148,27 @@ struct PipeReader {
 }
 
 impl PipeReader {
-    /// One read takes all that the pipe holds, so it ends with a whole line.
+    fn read_lines(&mut self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for line in String::from_utf8_lossy(&self.pipe.read_available()).lines() {
+            if let Some((writer, piece)) =
+                line.strip_prefix('+').and_then(|rest| rest.split_once(' '))
+            {
+                self.pieces.entry(writer.into()).or_default().push_str(piece);
+            } else if let Some(writer) = line.strip_prefix('=') {
+                lines.push(self.pieces.remove(writer).unwrap_or_default());
+            } else {
+                lines.push(line.into());
+            }
+        }
+        lines
+    }
+
     fn read_available(&mut self) {
-        let Ok(len @ 1..) = self.pipe.read(&mut self.buffer) else { return };
-        let text = String::from_utf8_lossy(&self.buffer[..len]);
+        let lines = self.read_lines();
         let mut events = Vec::new();
         let mut lost_count = 0_u64;
-        for line in text.lines() {
+        for line in lines.iter().map(String::as_str) {
             if let Some(json) = line.strip_prefix(suite::LINE_PREFIX) {
                 match (serde_json::from_str(json), &self.descendants) {
                     (Ok(news), Some(descendants)) => descendants.suite.add(news),

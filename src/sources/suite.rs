@@ -1,9 +1,8 @@
 //! Makes [the events of a test suite](crate::model::suite) from what its runners tell the scripts' pipe.
 
-use std::{fs, mem, sync::Arc};
+use std::{ffi::OsString, mem, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
-use memchr::memmem;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +17,7 @@ use crate::{
         value::Value,
     },
     model::{Body, Process, Span, SpanId, StoredEvent, Thread, ThreadId, Track, page, suite},
+    os::process,
 };
 
 /// A line of the pipe is this, and then the JSON of a [`SuiteNews`].
@@ -89,11 +89,12 @@ impl Suite {
         if !self.seen_pids.lock().insert(pid) {
             return;
         }
-        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        if TEST_VARIABLES.iter().any(|name| memmem::find(&environment, name.as_bytes()).is_some()) {
+        let is_of_test = |entry: &OsString| {
+            TEST_VARIABLES.iter().any(|name| entry.as_encoded_bytes().starts_with(name.as_bytes()))
+        };
+        if process::environment(pid).is_some_and(|entries| entries.iter().any(is_of_test)) {
             let ancestors = process_family::ancestors(pid).collect();
-            let launch =
-                Launch { pid, ancestors, launching_tid: process_family::launching_thread(pid) };
+            let launch = Launch { pid, ancestors, launching_tid: process::launching_thread(pid) };
             self.queue.lock().launches.push(launch);
         }
     }

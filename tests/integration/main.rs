@@ -3,11 +3,13 @@
 mod client;
 #[cfg(target_os = "linux")]
 mod daemon;
+mod every_system;
 mod http;
 mod layer;
 mod macros;
 mod memory;
 mod options;
+mod programs;
 mod protocol;
 #[cfg(target_os = "linux")]
 mod samples;

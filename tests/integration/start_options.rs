@@ -79,11 +79,14 @@ fn work() {
     for _ in 0..5000 {
         drop(span!("other", "filler"));
     }
-    let cpu_time = || rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
-    let until = cpu_time() + rustix::time::Timespec { tv_sec: 0, tv_nsec: 30_000_000 };
-    while cpu_time() < until {
-        for n in 0..1000 {
-            _ = std::hint::black_box(n);
+    #[cfg(sampler)]
+    {
+        let cpu_time = || rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+        let until = cpu_time() + rustix::time::Timespec { tv_sec: 0, tv_nsec: 30_000_000 };
+        while cpu_time() < until {
+            for n in 0..1000 {
+                _ = std::hint::black_box(n);
+            }
         }
     }
     std::thread::sleep(std::time::Duration::from_millis(1));

@@ -6,7 +6,7 @@
 mod functions;
 mod gates;
 mod interval;
-#[cfg(daemon)]
+#[cfg(feature = "cli")]
 pub(crate) mod schedule;
 mod series;
 
@@ -111,7 +111,6 @@ impl Criteria {
     }
 
     /// The fewest rounds that can decide the gates, whatever the program is.
-    #[cfg(daemon)]
     pub fn least_rounds_needed(&self) -> usize {
         /// The median and the self time of one span.
         const LEAST_DEFAULT_INTERVALS: usize = 2;

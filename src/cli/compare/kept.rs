@@ -17,7 +17,6 @@ pub(in crate::cli) const ROUND_PREFIX: &str = "round-";
 const CRITERIA_FILE: &str = "criteria.json";
 
 /// It refuses earlier traces, which would be taken for runs of this comparison.
-#[cfg(daemon)]
 pub(in crate::cli) fn prepare(folder: &Path, criteria: &Criteria) -> Result {
     for side in SIDES.map(|side| folder.join(side)) {
         let entries = fs::create_dir_all(&side).and_then(|()| fs::read_dir(&side));

@@ -4,7 +4,6 @@ use crate::cli::{BAD_USAGE, Status, UNDECIDED};
 
 #[derive(Debug, thiserror::Error)]
 pub(in crate::cli) enum Refusal {
-    #[cfg_attr(not(daemon), expect(dead_code))]
     #[error(
         "--runs {asked} can decide nothing: these gates take at least {needed} runs. Leave out \
          --runs, or raise it"

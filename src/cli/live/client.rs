@@ -16,7 +16,7 @@ use tokio_tungstenite::tungstenite::{
 
 use crate::{
     cli::Result,
-    probe::link::socket_path,
+    os::socket,
     server::{
         TOKEN_VARIABLE, Token,
         api::{
@@ -40,7 +40,7 @@ pub(super) struct Endpoint {
 impl Endpoint {
     pub fn connect(&self, socket: Option<PathBuf>) -> Result<Client> {
         let Some(port) = self.port else {
-            return Client::local(&socket.unwrap_or_else(socket_path::per_user));
+            return Client::local(&socket.unwrap_or_else(socket::per_user_path));
         };
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port));
         let stream =
@@ -58,7 +58,7 @@ impl<T: Read + Write> Stream for T {}
 
 pub(super) struct Client {
     socket: WebSocket<Box<dyn Stream>>,
-    /// Whether it uses the daemon's Unix socket.
+    /// Whether it uses the daemon's local socket.
     pub is_local: bool,
     /// Those that have arrived, and have not been taken yet.
     pub events: VecDeque<Event>,
@@ -89,7 +89,7 @@ struct Refusal {
 impl Client {
     pub fn local(path: &Path) -> Result<Self> {
         let place = path.display().to_string();
-        let stream = socket_path::connect(path).map_err(|error| match error.kind() {
+        let stream = socket::connect(path).map_err(|error| match error.kind() {
             ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
                 format!("no daemon is listening at {place}; start one with `cdp-trace serve`")
             }

@@ -3,7 +3,15 @@
 use std::{io, path::PathBuf, process::Command};
 
 use super::{preloading, runtime_setup::ScriptFolder};
-use crate::{event::heap_ring::SOCKET_VARIABLE, server::Context};
+use crate::{
+    event::heap_ring::SOCKET_VARIABLE,
+    os::process,
+    server::Context,
+    sources::{
+        process_family,
+        system::{HEAP_LIBRARY, Heaps},
+    },
+};
 
 const LIBRARY_NAME: &str = "libcdp_trace_heap.so";
 /// `heap.cjs` finds these two beside the first socket.
@@ -18,10 +26,7 @@ pub(super) struct HeapSetup {
 }
 
 impl HeapSetup {
-    #[cfg(sampler)]
     pub fn start(context: &Context) -> io::Result<Self> {
-        use crate::sources::system::{HEAP_LIBRARY, Heaps};
-
         let folder = ScriptFolder::for_programs()?;
         let library = folder.add_file(LIBRARY_NAME, HEAP_LIBRARY)?;
         folder.add_file(V8_ADDON_NAME, V8_ADDON)?;
@@ -37,14 +42,6 @@ impl HeapSetup {
         Ok(Self { library, socket, _folder: folder })
     }
 
-    #[cfg(not(sampler))]
-    pub fn start(_: &Context) -> io::Result<Self> {
-        _ = (V8_ADDON_NAME, V8_SOCKET_NAME, V8_ADDON);
-        Err(io::Error::other(
-            "it needs x86-64 or ARM64, and cdp-trace's cargo feature \"sampling\"",
-        ))
-    }
-
     pub fn apply_to(&self, command: &mut Command) {
         // That of a recording around this one would sample the same blocks again.
         preloading::remove(command, LIBRARY_NAME.as_ref());
@@ -53,10 +50,7 @@ impl HeapSetup {
     }
 }
 
-#[cfg(sampler)]
 fn running_descendants() -> Vec<(u32, String)> {
-    use crate::sources::{process_family, process_status};
-
     let family = process_family::with_descendants([std::process::id()]);
-    family.into_iter().skip(1).filter_map(|pid| Some((pid, process_status::name(pid)?))).collect()
+    family.into_iter().skip(1).filter_map(|pid| Some((pid, process::name(pid)?))).collect()
 }

@@ -1,12 +1,15 @@
 //! The programs that this binary also is. Each is run through a link of its own name, and has no flags.
 
-use std::{env, os::unix::process::ExitStatusExt, path::PathBuf};
+use std::{env, path::PathBuf};
 
 use super::{
     browser_keeper::{self, KEEPER_NAME, STAND_IN_NAME},
     rust_tests::{self, RUNNER_NAME},
 };
-use crate::cli::{Status, say, status_of_signal};
+use crate::{
+    cli::{Status, say},
+    os::child,
+};
 
 const CANNOT_RUN: Status = 127;
 
@@ -14,25 +17,17 @@ const CANNOT_RUN: Status = 127;
 pub(in crate::cli) fn run_helper() -> Option<Status> {
     let own_path = PathBuf::from(env::args_os().next()?);
     let words: Vec<_> = env::args_os().skip(1).collect();
-    let outcome = match own_path.file_name()?.to_str()? {
+    let outcome = match own_path.file_stem()?.to_str()? {
         STAND_IN_NAME => browser_keeper::run_stand_in(&own_path, &words),
         KEEPER_NAME => browser_keeper::run_keeper(&own_path, &words),
         RUNNER_NAME => rust_tests::run(&own_path, &words),
         _ => return None,
     };
-    Some(match outcome {
-        Ok(status) if let Some(signal) = status.signal() => {
-            // The program has dumped its own core, if it was to.
-            _ = rustix::process::set_dumpable_behavior(
-                rustix::process::DumpableBehavior::NotDumpable,
-            );
-            _ = signal_hook::low_level::emulate_default_handler(signal);
-            status_of_signal(signal)
-        }
-        Ok(status) => status.code().unwrap_or(1) as Status,
+    match outcome {
+        Ok(status) => child::exit_like(status),
         Err(error) => {
-            say(format_args!("cdp-trace: cannot run {}: {error}", words.first()?.display()));
-            CANNOT_RUN
+            say(format_args!("cdp-trace: cannot run {}: {error}", words.first()?.display()))
         }
-    })
+    }
+    Some(CANNOT_RUN)
 }

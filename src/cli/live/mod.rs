@@ -1,8 +1,9 @@
-//! The commands that record programs or talk to a server. They need Linux.
+//! The commands that record programs or talk to a server.
 
 mod browser_keeper;
 mod client;
 mod download;
+#[cfg_attr(not(sampler), path = "no_heap_setup.rs")]
 mod heap_setup;
 mod help;
 mod helpers;
@@ -19,7 +20,6 @@ mod rust_tests;
 mod serve;
 mod status;
 pub(super) mod trigger;
-mod witness;
 
 use std::path::PathBuf;
 

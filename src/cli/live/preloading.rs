@@ -39,7 +39,7 @@ fn allow_sanitizer(command: &mut Command) {
 }
 
 /// The value that the command would get.
-fn value_of(command: &Command, variable: &str) -> OsString {
+pub(super) fn value_of(command: &Command, variable: &str) -> OsString {
     match command.get_envs().find(|(name, _)| *name == variable) {
         Some((_, value)) => value.unwrap_or_default().into(),
         None => env::var_os(variable).unwrap_or_default(),

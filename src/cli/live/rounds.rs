@@ -38,6 +38,7 @@ use crate::{
         reading::Progress,
         say,
     },
+    os::child,
     secrets::Mask,
     temporary,
 };
@@ -181,7 +182,7 @@ impl Runner<'_> {
     fn record(&mut self, script: &OsString, trace: &Path, name: &str) -> Result {
         // It has no name, so nothing that the command prints outlives us.
         let output = tempfile::tempfile_in(&self.scratch)?;
-        let words = ["sh".into(), "-c".into(), script.clone()];
+        let words = child::shell_words(script);
         let mut command = self.launcher.command(&words);
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
         let request =

@@ -5,6 +5,7 @@ use std::{
     ffi::OsString,
     io,
     net::IpAddr,
+    ops::ControlFlow,
     path::{Path, PathBuf},
     pin::pin,
     sync::atomic::Ordering::Relaxed,
@@ -12,15 +13,10 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{
-    FutureExt,
-    future::{OptionFuture, select_all},
-};
-use rustix::process::{Pid, Signal};
+use futures_util::future::OptionFuture;
 use tokio::{
     process::{Child, Command},
-    signal::unix::{self, SignalKind},
-    sync::oneshot,
+    sync::{mpsc, oneshot},
     time::timeout,
 };
 
@@ -30,19 +26,20 @@ use super::{
     recordings::EMPTY_HINT,
     report,
     runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
-    witness::Witness,
 };
 use crate::{
     cli::{
         Result, Status,
-        ignored_signals::{self, ignores_hangup},
         masking::SecretsFlag,
         open::{self, StopFlag},
-        say, status_of_signal, table,
+        say, status_of_signal,
+        stop_signals::StopSignals,
+        table,
         units::{parse_hertz, parse_seconds},
     },
     collector::Target,
     daemon::{CommandSetup, Daemon, Settings},
+    os::{self, signals, witness::Witness},
     panel::SourceDirs,
     probe::link::launcher_socket,
     server::{self, Access, Options, TOKEN_VARIABLE, Token},
@@ -116,20 +113,13 @@ pub(super) fn run(arguments: Arguments, socket: Option<PathBuf>) -> Result<Statu
 }
 
 /// The signals that end the daemon.
-struct StopSignals(Vec<(SignalKind, unix::Signal)>);
-
-impl StopSignals {
-    fn listen() -> io::Result<Self> {
-        let hangup = (!ignores_hangup()).then(SignalKind::hangup);
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
-        kinds.map(|kind| Ok((kind, unix::signal(kind)?))).collect::<io::Result<_>>().map(Self)
-    }
-
-    async fn next(&mut self) -> SignalKind {
-        let arrivals =
-            self.0.iter_mut().map(|(kind, signal)| Box::pin(signal.recv().map(|_| *kind)));
-        select_all(arrivals).await.0
-    }
+fn listen_for_stops() -> io::Result<mpsc::UnboundedReceiver<i32>> {
+    let (sender, stops) = mpsc::unbounded_channel();
+    StopSignals::hold()?.forward(move |signal| {
+        _ = sender.send(signal);
+        ControlFlow::Continue(())
+    })?;
+    Ok(stops)
 }
 
 /// The browser of `--open`. Dropping it closes that.
@@ -173,7 +163,7 @@ impl Drop for Panel {
 }
 
 async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> {
-    let mut signals = StopSignals::listen()?;
+    let mut stops = listen_for_stops()?;
     let usual = Options::default();
     let options = Options {
         start_timeout: arguments.start_timeout.unwrap_or(usual.start_timeout),
@@ -248,18 +238,14 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
         () = &mut serving => None,
         Some(()) = OptionFuture::from(panel.as_mut().map(Panel::closed)) => None,
         () = report_exit(child.as_mut()) => None,
-        signal = signals.next() => Some(signal.as_raw_value()),
+        signal = stops.recv() => signal,
     };
     tracing::info!("shutting down");
     drop(panel);
-    let has_had_signal = match (&mut witness, child.as_ref().and_then(pid_of), signal) {
+    let has_had_signal = match (&mut witness, child.as_ref().and_then(Child::id), signal) {
         (Some(witness), Some(pid), Some(signal)) => witness.has_reached(pid, signal),
         _ => false,
     };
-    if has_had_signal {
-        // `timeout` sends it both to us and to the group, which is no second signal.
-        _ = timeout(Duration::from_millis(1), signals.next()).await;
-    }
     let ending = async {
         if let Some(child) = &mut child {
             stop_command(child, has_had_signal).await;
@@ -270,21 +256,17 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
         // The command may send its last events as it stops.
         () = serving => Ok(0),
         status = ending => Ok(status),
-        signal = signals.next() => {
+        Some(signal) = stops.recv() => {
             say("Stopped at once. A recording that was not finished is in its .partial file");
-            Ok(status_of_signal(signal.as_raw_value()))
+            Ok(status_of_signal(signal))
         }
     }
 }
 
-fn pid_of(child: &Child) -> Option<Pid> {
-    Pid::from_raw(child.id()?.cast_signed())
-}
-
 async fn stop_command(child: &mut Child, has_had_signal: bool) {
-    let Some(pid) = pid_of(child) else { return };
+    let Some(pid) = child.id() else { return };
     if !has_had_signal {
-        _ = rustix::process::kill_process(pid, Signal::TERM);
+        os::child::send(pid, signals::TERMINATE);
     }
     if timeout(GRACE, child.wait()).await.is_err() {
         say(format_args!("The command (pid {pid}) was told to stop, and is still running"));
@@ -331,7 +313,6 @@ fn launch(
     if let Some(heap_setup) = heap_setup {
         heap_setup.apply_to(&mut command);
     }
-    ignored_signals::pass_to(&mut command);
     let child = Command::from(command).spawn();
     Ok(Some(child.map_err(|error| format!("cannot run {}: {error}", program.display()))?))
 }

@@ -21,7 +21,6 @@ pub(in crate::cli) fn for_file(reason: impl Display, path: &Path) -> Box<dyn Err
 }
 
 /// `host` is the server's address on this machine.
-#[cfg(daemon)]
 pub(in crate::cli) fn for_server(
     reason: impl Display,
     host: &str,

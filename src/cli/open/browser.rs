@@ -17,9 +17,8 @@ use tempfile::TempDir;
 use super::{
     installation::{Installation, NO_DISPLAY, has_display},
     pipe::{Pipe, PipeError, StopFlag},
-    process,
 };
-use crate::{cli::Result, temporary};
+use crate::{cli::Result, os, temporary};
 
 const FLAGS: [&str; 11] = [
     "--remote-debugging-pipe",
@@ -111,7 +110,7 @@ impl Browser {
         let log = File::create(profile.path().join(LOG_NAME))?;
         let (commands, to_browser) = io::pipe()?;
         let (from_browser, replies) = io::pipe()?;
-        let process = process::spawn(program, commands, replies, |command| {
+        let process = os::browser::spawn(program, commands, replies, |command| {
             command.args(FLAGS).arg(profile_flag).stderr(log);
             // Its crash reports go there, and not into the profile.
             command.env("CHROME_CONFIG_HOME", profile.path());
@@ -152,7 +151,7 @@ impl Browser {
     fn wait_for_exit(&mut self) -> Option<ExitStatus> {
         let deadline = Instant::now() + EXIT_TIMEOUT;
         loop {
-            match process::exit_status(&mut self.process) {
+            match os::browser::exit_status(&mut self.process) {
                 Ok(None) if Instant::now() < deadline => thread::sleep(POLL_INTERVAL),
                 status => return status.ok().flatten(),
             }
@@ -161,7 +160,7 @@ impl Browser {
 
     /// How it ended, unless that was in order.
     fn failure(&mut self) -> Option<String> {
-        self.wait_for_exit().filter(|status| !status.success()).map(process::describe)
+        self.wait_for_exit().filter(|status| !status.success()).map(os::browser::describe)
     }
 
     fn log_path(&self) -> PathBuf {
@@ -174,7 +173,7 @@ impl Drop for Browser {
         self.pipe.page_session = None;
         _ = self.pipe.send("Browser.close", json!({}));
         self.wait_for_exit();
-        process::kill(&mut self.process);
+        os::browser::kill(&mut self.process);
         _ = self.process.wait();
         // A browser that has crashed leaves the folder of its socket, which is outside its profile.
         if let Ok(socket) = fs::read_link(self.profile.path().join(SOCKET_NAME)) {

@@ -9,7 +9,8 @@ use crate::{cli::say, server::Replay};
 
 /// It is the only part that uses the panel's internals, and nothing else depends on it.
 const SCRIPT: &str = concat!(include_str!("draw_graphs.js"), include_str!("arrange_panel.js"));
-const CONTROL_KEY: u8 = 2;
+/// Meta on macOS, and Control elsewhere.
+const SHORTCUT_KEY: u8 = if cfg!(target_os = "macos") { 4 } else { 2 };
 const PRESS_INTERVAL: Duration = Duration::from_millis(100);
 const REPLAY_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -44,14 +45,14 @@ pub(in crate::cli) fn record(page: &mut Pipe, replay: &Replay) -> Result<(), Pip
             break;
         }
         for kind in ["rawKeyDown", "keyUp"] {
-            let control_e = json!({
+            let shortcut = json!({
                 "type": kind,
-                "modifiers": CONTROL_KEY,
+                "modifiers": SHORTCUT_KEY,
                 "key": "e",
                 "code": "KeyE",
                 "windowsVirtualKeyCode": b'E',
             });
-            page.call("Input.dispatchKeyEvent", control_e)?;
+            page.call("Input.dispatchKeyEvent", shortcut)?;
         }
         page.pause(PRESS_INTERVAL)?;
     }

@@ -7,9 +7,6 @@ mod file;
 pub(super) mod installation;
 mod perfetto;
 mod pipe;
-#[cfg_attr(unix, path = "process_unix.rs")]
-#[cfg_attr(windows, path = "process_windows.rs")]
-mod process;
 mod replay_server;
 
 use std::{
@@ -18,11 +15,10 @@ use std::{
 };
 
 use clap::{Args, ValueEnum};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 pub(super) use self::pipe::StopFlag;
 use super::{Result, live::PanelArguments, say, shell_word};
-use crate::panel::SourceDirs;
+use crate::{os::signals, panel::SourceDirs};
 
 pub(super) const CLOSING_HINT: &str = "Close the window, or press Ctrl-C, when you are done";
 
@@ -61,7 +57,6 @@ impl Open {
 }
 
 /// Returns when the user closes the viewer.
-#[cfg(daemon)]
 pub(super) fn show_file(path: &Path) -> Result {
     file::show(path, None, &source_dirs(&[])?)
 }
@@ -79,12 +74,8 @@ pub(super) fn source_dirs(named: &[PathBuf]) -> io::Result<SourceDirs> {
 /// A signal then closes the browser in order, where it would have left its profile behind.
 pub(super) fn stop_on_signals() -> io::Result<StopFlag> {
     let stop = StopFlag::default();
-    for signal in [SIGINT, SIGTERM] {
+    for signal in signals::stops() {
         signal_hook::flag::register(signal, stop.clone())?;
-    }
-    #[cfg(unix)]
-    if !super::ignored_signals::ignores_hangup() {
-        signal_hook::flag::register(signal_hook::consts::SIGHUP, stop.clone())?;
     }
     Ok(stop)
 }

@@ -2,13 +2,16 @@
 
 use std::{
     env, fmt, io,
-    os::unix::net::UnixStream,
     path::{self, PathBuf},
 };
 
 use super::{
     launcher_socket::{self, LAUNCHER_VARIABLE},
     socket_path,
+};
+use crate::os::{
+    ancestor_socket,
+    socket::{self, Stream},
 };
 
 pub(super) enum Address {
@@ -21,9 +24,9 @@ impl Address {
     pub fn choose() -> Self {
         let has_lost_launcher = socket_path::from_environment().is_none_or(|path| {
             env::var_os(LAUNCHER_VARIABLE).is_some_and(|launchers| launchers == path)
-                && socket_path::connect(&path).is_err()
+                && socket::connect(&path).is_err()
         });
-        if has_lost_launcher && let Some(pid) = launcher_socket::find() {
+        if has_lost_launcher && let Some(pid) = ancestor_socket::find() {
             return Self::Launcher(pid);
         }
         let path = socket_path::chosen();
@@ -31,9 +34,9 @@ impl Address {
         Self::Path(path::absolute(&path).unwrap_or(path))
     }
 
-    pub fn connect(&self) -> io::Result<UnixStream> {
+    pub fn connect(&self) -> io::Result<Stream> {
         match self {
-            Self::Path(path) => socket_path::connect(path),
+            Self::Path(path) => socket::connect(path),
             Self::Launcher(pid) => launcher_socket::connect(*pid),
         }
     }

@@ -10,11 +10,14 @@ use std::{
     time::Duration,
 };
 
-#[cfg(unix)]
-use crate::probe::call_site::CDP_TRACE_CALL_SITES;
-use crate::probe::{
-    registry::{self, Role},
-    thread,
+use super::{launcher_socket, socket_path};
+use crate::{
+    os::{ancestor_socket, socket},
+    probe::{
+        call_site::CDP_TRACE_CALL_SITES,
+        registry::{self, Role},
+        thread,
+    },
 };
 
 /// A daemon sets this for the command that it runs.
@@ -57,7 +60,6 @@ pub(in crate::probe) fn is_join_pending() -> bool {
 
 /// Has a forked child join at its first event, as a new program would. Most children only call
 /// `exec`, and those never start a thread.
-#[cfg(unix)]
 pub(in crate::probe) fn check_again_after_fork() {
     STATE.store(UNCHECKED, Release);
     HAS_BEEN_HERE.set(false);
@@ -68,13 +70,9 @@ pub(in crate::probe) fn check_again_after_fork() {
 
 /// Returns whether the process feeds the daemon that launched it. One that has outlived that daemon
 /// without writing an event is still free to feed a collector of its own.
-#[cfg(target_os = "linux")]
-#[cfg(feature = "embedded")]
 pub(crate) fn join_launcher_if_listening() -> bool {
-    use super::{launcher_socket, socket_path};
-
     // Its own server gets the events as a client of the launcher's, which takes the socket's path.
-    if is_told_to_join() && socket_path::connect(&socket_path::chosen()).is_ok() {
+    if is_told_to_join() && socket::connect(&socket_path::chosen()).is_ok() {
         join();
     }
     let role = registry::lock().role.clone();
@@ -93,16 +91,10 @@ fn is_told_to_join() -> bool {
 }
 
 /// Whether it is a launcher's descendant that `env -i`, `sudo` or the like has started.
-#[cfg(target_os = "linux")]
 fn has_lost_environment() -> bool {
     env::var_os(JOIN_VARIABLE).is_none()
-        && super::socket_path::from_environment().is_none()
-        && super::launcher_socket::find().is_some()
-}
-
-#[cfg(not(target_os = "linux"))]
-fn has_lost_environment() -> bool {
-    false
+        && socket_path::from_environment().is_none()
+        && ancestor_socket::find().is_some()
 }
 
 fn join() {

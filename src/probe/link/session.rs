@@ -1,17 +1,12 @@
 //! The link's thread, and one connection to a daemon after another.
-#![allow(unsafe_code)]
 
 use std::{
     env,
-    io::{self, ErrorKind, IoSlice, Read},
-    mem::MaybeUninit,
-    os::{fd::BorrowedFd, unix::net::UnixStream},
+    io::{self, ErrorKind, Read},
     sync::{Arc, Condvar, Mutex, PoisonError, Weak},
     thread,
     time::Duration,
 };
-
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use super::{
     address::Address,
@@ -22,6 +17,10 @@ use super::{
 };
 use crate::{
     event::{clock, demand::Demand},
+    os::{
+        host,
+        socket::{Stream, send},
+    },
     probe::{memory, panics, registry, segment::Segment, thread::mark_as_server_thread},
 };
 
@@ -37,7 +36,7 @@ const LAST_RETRY: Duration = Duration::from_millis(500);
 #[derive(Default)]
 pub(in crate::probe) struct Link {
     /// Locked for as long as a message is being sent.
-    socket: Mutex<Weak<UnixStream>>,
+    socket: Mutex<Weak<Stream>>,
     /// Counts the times that the daemon has said what to record, or was found absent.
     answers: Mutex<u64>,
     answered: Condvar,
@@ -67,14 +66,15 @@ impl Link {
 }
 
 pub(super) fn start() {
-    super::exit::watch();
+    host::on_exit(mark_exit);
     panics::watch();
     let link = Arc::new(Link::default());
     registry::lock().link = Some(link.clone());
     let address = Address::choose();
     let shared = link.clone();
-    match spawn_without_signals(move || run(&shared, &address)) {
-        Ok(()) => link.wait_for_answer(0),
+    let builder = thread::Builder::new().name("cdp-trace-link".into());
+    match host::without_signals(|| builder.spawn(move || run(&shared, &address))) {
+        Ok(_) => link.wait_for_answer(0),
         Err(error) => complain(&format!("cannot start the thread that joins the daemon: {error}")),
     }
 }
@@ -88,19 +88,11 @@ pub(super) fn rename() {
     }
 }
 
-/// A signal meant for the program must not be delivered to our thread: it may have blocked the
-/// signal in all of its own, to wait for it.
-fn spawn_without_signals(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: the first call fills `all`, and the second fills `before`.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+/// The daemon can then tell an exit from a crash.
+fn mark_exit(status: Option<u8>) {
+    if let Some(pool) = registry::ring_pool() {
+        pool.segment().mark_exit(status);
     }
-    let thread = thread::Builder::new().name("cdp-trace-link".into()).spawn(work);
-    // SAFETY: `before` was filled above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    thread.map(drop)
 }
 
 fn run(link: &Arc<Link>, address: &Address) {
@@ -133,7 +125,7 @@ fn run(link: &Arc<Link>, address: &Address) {
 }
 
 /// Runs until the connection fails.
-fn obey(link: &Arc<Link>, socket: UnixStream) -> io::Result<std::convert::Infallible> {
+fn obey(link: &Arc<Link>, socket: Stream) -> io::Result<std::convert::Infallible> {
     let socket = Arc::new(socket);
     send(&socket, &wire::greeting(), None)?;
     let mut greeting = Greeting::default();
@@ -145,13 +137,13 @@ fn obey(link: &Arc<Link>, socket: UnixStream) -> io::Result<std::convert::Infall
     send(
         &socket,
         &wire::frame(&FromProducer::Hello { target: target_name() })?,
-        segment.descriptor(),
+        Some(segment.memory()),
     )?;
     *current = Arc::downgrade(&socket);
     drop(current);
 
     loop {
-        match receive(&socket)? {
+        match wire::receive(&*socket)? {
             FromDaemon::Configure { serial, uses_cycle_counter, demand } => {
                 clock::use_cycle_counter(uses_cycle_counter);
                 registry::configure(&demand);
@@ -168,29 +160,4 @@ fn obey(link: &Arc<Link>, socket: UnixStream) -> io::Result<std::convert::Infall
             }
         }
     }
-}
-
-/// Never raises SIGPIPE, which would kill a program that has not ignored it.
-fn send(socket: &UnixStream, mut bytes: &[u8], descriptor: Option<BorrowedFd>) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    if descriptor.is_some() {
-        control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
-    }
-    while !bytes.is_empty() {
-        let send = || {
-            rustix::net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL)
-        };
-        bytes = &bytes[rustix::io::retry_on_intr(send)?..];
-        control.clear();
-    }
-    Ok(())
-}
-
-fn receive(mut socket: &UnixStream) -> io::Result<FromDaemon> {
-    let mut prefix = [0; 4];
-    socket.read_exact(&mut prefix)?;
-    let mut body = vec![0; wire::body_len(prefix)?];
-    socket.read_exact(&mut body)?;
-    wire::parse(&body)
 }

@@ -1,6 +1,6 @@
 //! The messages between a producer and a daemon, as described in `protocol/producer.md`.
 
-use std::io;
+use std::io::{self, Read};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -70,6 +70,14 @@ pub(crate) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
     body_len(prefix)?;
     frame[..4].copy_from_slice(&prefix);
     Ok(frame)
+}
+
+pub(crate) fn receive<T: DeserializeOwned>(mut socket: impl Read) -> io::Result<T> {
+    let mut prefix = [0; 4];
+    socket.read_exact(&mut prefix)?;
+    let mut body = vec![0; body_len(prefix)?];
+    socket.read_exact(&mut body)?;
+    parse(&body)
 }
 
 pub(crate) fn body_len(prefix: [u8; 4]) -> io::Result<usize> {

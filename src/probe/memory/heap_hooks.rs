@@ -10,7 +10,10 @@ use std::{
     },
 };
 
-use crate::event::heap_ring::Hooks;
+use crate::{
+    event::heap_ring::{HOOKS_SYMBOL, Hooks, SOCKET_VARIABLE},
+    os::host,
+};
 
 /// The first allocation looks for the library.
 const NOT_LOOKED_FOR: *mut Hooks = ptr::dangling_mut();
@@ -42,17 +45,9 @@ pub(crate) fn are_called() -> bool {
 
 #[cold]
 fn look_for_preloaded() -> Option<&'static Hooks> {
-    #[cfg(not(all(target_os = "linux", not(miri))))]
-    let hooks = None;
-    // SAFETY: the names end with a NUL, the symbol's name fixes its type, and a preloaded library stays.
-    #[cfg(all(target_os = "linux", not(miri)))]
-    let hooks = unsafe {
-        use crate::event::heap_ring::{HOOKS_SYMBOL, SOCKET_VARIABLE};
-
-        let is_launched = !libc::getenv(SOCKET_VARIABLE.as_ptr()).is_null();
-        let symbol = is_launched.then(|| libc::dlsym(libc::RTLD_DEFAULT, HOOKS_SYMBOL.as_ptr()));
-        symbol.and_then(|symbol| symbol.cast::<Hooks>().as_ref())
-    };
+    let symbol = host::preloaded_symbol(SOCKET_VARIABLE, HOOKS_SYMBOL);
+    // SAFETY: the symbol's name fixes its type, and a preloaded library stays.
+    let hooks = symbol.map(|symbol| unsafe { symbol.cast::<Hooks>().as_ref() });
     set(hooks);
     hooks
 }

@@ -2,9 +2,6 @@
 
 mod counting_allocator;
 pub(crate) mod heap_hooks;
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "other_systems.rs")]
-mod os;
 mod provider;
 pub(super) mod span_counts;
 
@@ -16,15 +13,15 @@ use std::{
     thread,
 };
 
-#[cfg(daemon)]
-pub(crate) use self::os::keep_heap_compact;
-pub(crate) use self::os::trim_heap;
 pub use self::{
     counting_allocator::CountingAllocator,
     provider::{MemoryProvider, MemoryRegistration, register_memory_provider},
 };
 use super::thread::mark_as_server_thread;
-use crate::event::memory_dump::{DumpLevel, DumpReply, DumpRequest, MemoryDump};
+use crate::{
+    event::memory_dump::{Allocator, DumpLevel, DumpReply, DumpRequest, MemoryDump},
+    os,
+};
 
 /// Enough for every session to wait its turn. More means that a provider is stuck.
 const MAX_WAITING: usize = 32;
@@ -37,13 +34,11 @@ fn queue() -> MutexGuard<'static, Queue> {
 }
 
 /// This module's locks, to hold across a fork.
-#[cfg(unix)]
 pub(super) struct Locks {
     queue: MutexGuard<'static, Queue>,
     _providers: MutexGuard<'static, provider::Providers>,
 }
 
-#[cfg(unix)]
 impl Locks {
     pub fn take() -> Self {
         Self { queue: queue(), _providers: provider::providers() }
@@ -78,10 +73,15 @@ fn dump(request: DumpRequest) -> MemoryDump {
     let (mut allocators, mut problems) = (Vec::new(), Vec::new());
     if request.deterministic {
         provider::release_all(&mut problems);
-        trim_heap();
+        os::memory::trim_heap();
     }
     if request.level >= DumpLevel::Light {
-        allocators.extend(counting_allocator::usage().into_iter().chain(os::malloc_usage()));
+        let malloc = os::memory::malloc_bytes().map(|bytes| Allocator {
+            name: "malloc".into(),
+            bytes,
+            objects: None,
+        });
+        allocators.extend(counting_allocator::usage().into_iter().chain(malloc));
         provider::measure_all(&mut allocators, &mut problems);
     }
     let mut dump = ask_system("self", std::process::id(), request);
@@ -91,7 +91,6 @@ fn dump(request: DumpRequest) -> MemoryDump {
 }
 
 /// What the system tells of another process, which is all but its allocators.
-#[cfg(daemon)]
 pub(crate) fn dump_from_outside(pid: u32, request: DumpRequest) -> MemoryDump {
     ask_system(&pid.to_string(), pid, request)
 }
@@ -99,9 +98,10 @@ pub(crate) fn dump_from_outside(pid: u32, request: DumpRequest) -> MemoryDump {
 fn ask_system(process: &str, pid: u32, request: DumpRequest) -> MemoryDump {
     let (mut regions, mut problems) = (Vec::new(), Vec::new());
     let mut report = |part, error| problems.push(format!("Memory dumps lack {part}: {error}"));
-    let totals = os::totals(process).map_err(|error| report("the process's totals", error)).ok();
+    let totals =
+        os::memory::totals(process).map_err(|error| report("the process's totals", error)).ok();
     if request.level >= DumpLevel::Detailed {
-        let found = os::regions(process).map_err(|error| report("the memory map", error));
+        let found = os::memory::regions(process).map_err(|error| report("the memory map", error));
         regions = found.unwrap_or_default();
     }
     MemoryDump { request, pid, totals, allocators: Vec::new(), regions, problems }

@@ -14,6 +14,7 @@ use crate::{
     analysis::counters,
     collector::{Collector, Target},
     server::{access::Access::Client, connection::Call},
+    sources::process_family,
 };
 
 pub(super) const METHODS: &[Method] = &[
@@ -63,23 +64,17 @@ fn recorded_counters(collector: &Collector, target: &Target) -> BTreeMap<String,
 }
 
 /// It is empty where the target has no process that can be seen.
-#[cfg(target_os = "linux")]
 fn usage(collector: &Collector, target: &Target) -> Vec<(&'static str, f64)> {
     let producers = collector.directory().producers().into_iter();
     let pids =
         producers.filter(|producer| target.includes(&producer.target)).map(|producer| producer.pid);
-    let Some(usage) = crate::sources::process_usage::of_families(pids) else { return Vec::new() };
-    let cpu_seconds = usage.user_seconds + usage.kernel_seconds;
+    let Some(usage) = process_family::usage(pids) else { return Vec::new() };
+    let cpu_seconds = (usage.user_time + usage.kernel_time).as_secs_f64();
     vec![
         ("TaskDuration", cpu_seconds),
         ("ProcessTime", cpu_seconds),
-        ("ScriptDuration", usage.user_seconds),
+        ("ScriptDuration", usage.user_time.as_secs_f64()),
         ("JSHeapUsedSize", usage.resident_bytes as f64),
         ("JSHeapTotalSize", usage.peak_resident_bytes as f64),
     ]
-}
-
-#[cfg(not(target_os = "linux"))]
-fn usage(_: &Collector, _: &Target) -> Vec<(&'static str, f64)> {
-    Vec::new()
 }

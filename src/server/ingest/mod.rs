@@ -2,7 +2,7 @@
 
 mod body;
 mod events;
-#[cfg(daemon)]
+#[cfg(feature = "cli")]
 pub(super) mod forwarder;
 pub(super) mod grpc;
 mod otlp;
@@ -100,7 +100,7 @@ impl Ingest {
     }
 
     /// Ends every target that only posts, as if it had been idle for long.
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     pub fn end_posting_targets(&self) {
         self.scripts.lock().clear();
         self.services.lock().end_idle(Duration::ZERO);

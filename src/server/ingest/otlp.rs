@@ -85,7 +85,7 @@ pub(super) async fn export(
     context: &Arc<Context>,
 ) -> Result<ExportResponse, Refusal> {
     let peer = request.extensions().get::<Peer>().copied();
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     let headers = request.headers().clone();
     let received = body::receive(request, &context.quotas.bodies).await;
     // An SDK that has one endpoint sends it everything, and would log each refusal as an error.
@@ -94,7 +94,7 @@ pub(super) async fn export(
         return received.map(|_| ExportResponse::default());
     }
     // Only the command's spans were on their way to its endpoint.
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     if let (Some(forwarder), Ok(message)) = (context.forwarder.get(), &received)
         && peer.is_some_and(|peer| peer.access == crate::server::Access::Producer)
     {
@@ -119,7 +119,7 @@ fn unrecorded_notice(signal: Signal) -> Option<String> {
 fn read_spans(
     mut message: IncomingMessage,
     wrapping: Wrapping,
-    #[cfg_attr(not(daemon), expect(unused_variables))] peer: Option<Peer>,
+    #[cfg_attr(not(feature = "cli"), expect(unused_variables))] peer: Option<Peer>,
     context: &Context,
 ) -> Result<ExportResponse, Refusal> {
     if wrapping == Wrapping::Grpc {
@@ -130,13 +130,13 @@ fn read_spans(
     }
     let text = (wrapping == Wrapping::Json).then(|| String::from_utf8_lossy(&message.bytes));
     let request = text.as_deref().map_or(Encoded::Protobuf(&message.bytes), Encoded::Json);
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     let sender_pid = Option::zip(context.descendants.get(), peer.and_then(|peer| peer.tcp))
         .and_then(|(descendants, tcp)| descendants.sender_pid(tcp.peer.port(), tcp.server.port()));
-    #[cfg(not(daemon))]
+    #[cfg(not(feature = "cli"))]
     let sender_pid = None;
     let export = context.ingest.services.lock().export(request, sender_pid).map_err(bad_request)?;
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     if let Some(descendants) = context.descendants.get()
         && let Some(tcp) = peer.and_then(|peer| peer.tcp)
         && let Some(ends) = export.ends

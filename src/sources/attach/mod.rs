@@ -9,7 +9,7 @@ mod tracer;
 mod upstream;
 
 pub(crate) use self::address::Address;
-#[cfg(all(daemon, any(test, fuzzing)))]
+#[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub(crate) use self::node::escape_names;
 use self::{
     origin::Origin,
@@ -33,7 +33,6 @@ pub(crate) fn join(collector: &Collector, address: Address, target: &Target) -> 
 
 /// For a server in a program whose rings are read by the daemon that launched it. A ring has one
 /// reader, so the server asks that daemon for the program's events.
-#[cfg(target_os = "linux")]
 pub(crate) fn launcher() -> impl crate::collector::Source {
     Relay::new(Origin::Launcher)
 }

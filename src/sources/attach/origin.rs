@@ -9,6 +9,10 @@ use std::{
 use tokio_tungstenite::tungstenite::{self, WebSocket, protocol::WebSocketConfig};
 
 use super::address::Address;
+use crate::{
+    collector::Target,
+    probe::link::{self, socket_path},
+};
 
 /// How long a read waits, once the socket is open.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -24,7 +28,6 @@ pub(super) type Socket = WebSocket<Box<dyn Stream>>;
 pub(super) enum Origin {
     DebuggingPort(Address),
     /// The daemon that launched this process, and reads its rings.
-    #[cfg(target_os = "linux")]
     Launcher,
 }
 
@@ -32,7 +35,6 @@ impl fmt::Display for Origin {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::DebuggingPort(address) => address.fmt(out),
-            #[cfg(target_os = "linux")]
             Self::Launcher => out.write_str("the cdp-trace that launched this program"),
         }
     }
@@ -56,16 +58,11 @@ impl Origin {
                 stream.set_read_timeout(Some(POLL_INTERVAL)).map_err(describe)?;
                 Ok(socket)
             }
-            #[cfg(target_os = "linux")]
             Self::Launcher => {
-                use crate::{
-                    collector::Target,
-                    probe::link::{self, socket_path},
-                };
-
                 let target = Target::program(&link::target_name());
                 let url = format!("ws://localhost/devtools/page/{}", target.page_id());
-                let stream = socket_path::connect(&socket_path::chosen()).map_err(describe)?;
+                let stream =
+                    crate::os::socket::connect(&socket_path::chosen()).map_err(describe)?;
                 stream.set_read_timeout(Some(super::address::CONNECT_TIMEOUT)).map_err(describe)?;
                 let socket = handshake(&url, stream.try_clone().map_err(describe)?)?;
                 stream.set_read_timeout(Some(POLL_INTERVAL)).map_err(describe)?;

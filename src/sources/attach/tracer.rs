@@ -82,7 +82,9 @@ impl Origin {
         });
         drop(upstream);
         // The kernel samples what we have launched, and its time must not count twice.
-        let is_sampled_already = request.is_of_all_targets && pid.is_some_and(is_descendant);
+        let is_sampled_already = cfg!(sampler)
+            && request.is_of_all_targets
+            && pid.is_some_and(crate::sources::process_family::is_descendant);
         if let Some(profile) = profile
             && !is_sampled_already
         {
@@ -92,16 +94,6 @@ impl Origin {
         let delivered = deliver(archive, request, courier).map_err(|error| error.to_string());
         collected.and(flushed).and(delivered)
     }
-}
-
-#[cfg(target_os = "linux")]
-fn is_descendant(pid: u32) -> bool {
-    crate::sources::process_family::with_descendants([std::process::id()]).contains(&pid)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn is_descendant(_: u32) -> bool {
-    false
 }
 
 fn deliver(mut archive: Archive, request: &TraceRequest, courier: &Courier) -> io::Result<()> {

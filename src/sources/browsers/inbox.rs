@@ -6,23 +6,38 @@ use std::{
     fs::File,
     io::{self, Write},
     mem,
-    net::Shutdown,
-    os::unix::net::{UnixListener, UnixStream},
     path::Path,
-    sync::{Arc, Weak},
-    thread::{self, JoinHandle},
+    sync::Arc,
+    thread,
 };
 
 use parking_lot::Mutex;
 use serde_json::json;
+use tokio::{
+    io::{AsyncRead, AsyncWriteExt},
+    runtime::Handle,
+    sync::oneshot,
+    task::JoinHandle,
+};
 
 use super::reports::{self, Report};
-use crate::{model::page, probe::thread::mark_as_server_thread};
+use crate::{
+    model::page,
+    os::listener::{self, Connection, Listener},
+    probe::{link::wire, thread::mark_as_server_thread},
+    sources::frames,
+};
 
-#[derive(Default)]
 pub(super) struct Inbox {
+    runtime: Handle,
     /// In the order in which they connected.
-    keepers: Mutex<Vec<(Weak<UnixStream>, JoinHandle<BrowserTrace>)>>,
+    keepers: Mutex<Vec<Keeper>>,
+}
+
+struct Keeper {
+    /// Dropping it asks for the trace of a browser that still runs.
+    patience: oneshot::Sender<()>,
+    trace: JoinHandle<BrowserTrace>,
 }
 
 #[derive(Default)]
@@ -40,56 +55,67 @@ pub(super) struct BrowserTrace {
 impl Inbox {
     /// It listens for as long as this process lives.
     pub fn listen(socket: &Path, categories: Vec<String>) -> io::Result<Arc<Self>> {
-        let inbox = Arc::new(Self::default());
-        let (listener, shared) = (UnixListener::bind(socket)?, inbox.clone());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+        let listener = runtime.block_on(async { Listener::bind(socket) })?;
+        let inbox = Arc::new(Self { runtime: runtime.handle().clone(), keepers: Mutex::default() });
+        let (shared, greeting) = (inbox.clone(), wire::frame(&categories)?);
         thread::Builder::new().name("cdp-trace-fetch".into()).spawn(move || {
             mark_as_server_thread();
-            // A browser whose keeper is turned away is reported as having no trace.
-            for socket in listener.incoming().flatten() {
-                _ = shared.accept(socket, &categories);
-            }
+            runtime.block_on(async {
+                loop {
+                    // A browser whose keeper is turned away is reported as having no trace.
+                    if let Ok(connection) = listener.accept().await
+                        && listener::caller(&connection)
+                            .is_ok_and(|caller| caller.stranger.is_none())
+                    {
+                        let (patience, is_wanted) = oneshot::channel();
+                        let trace = tokio::spawn(fetch(connection, greeting.clone(), is_wanted));
+                        shared.keepers.lock().push(Keeper { patience, trace });
+                    }
+                }
+            })
         })?;
         Ok(inbox)
     }
 
-    fn accept(&self, socket: UnixStream, categories: &[String]) -> io::Result<()> {
-        let user = rustix::net::sockopt::socket_peercred(&socket)?.uid;
-        if user != rustix::process::geteuid() && !user.is_root() {
-            return Ok(());
-        }
-        let mut keepers = self.keepers.lock();
-        reports::send(&socket, &categories)?;
-        let socket = Arc::new(socket);
-        let weak_socket = Arc::downgrade(&socket);
-        let receive = move || {
-            mark_as_server_thread();
-            let mut trace = BrowserTrace::default();
-            if let Err(error) = trace.receive(&socket) {
-                trace.loss.get_or_insert(format!("it could not be received ({error})"));
-            }
-            trace
-        };
-        keepers.push((
-            weak_socket,
-            thread::Builder::new().name("cdp-trace-fetch".into()).spawn(receive)?,
-        ));
-        Ok(())
-    }
-
     /// The traces so far. Browsers that still run are asked for theirs.
     pub fn take(&self) -> Vec<BrowserTrace> {
-        let keepers = mem::take(&mut *self.keepers.lock());
-        for socket in keepers.iter().filter_map(|(socket, _)| socket.upgrade()) {
-            _ = socket.shutdown(Shutdown::Write);
+        let mut traces = Vec::new();
+        for Keeper { patience, trace } in mem::take(&mut *self.keepers.lock()) {
+            drop(patience);
+            traces.push(trace);
         }
-        keepers.into_iter().filter_map(|(_, thread)| thread.join().ok()).collect()
+        traces.into_iter().filter_map(|trace| self.runtime.block_on(trace).ok()).collect()
     }
 }
 
+async fn fetch(
+    connection: Connection,
+    greeting: Vec<u8>,
+    is_wanted: oneshot::Receiver<()>,
+) -> BrowserTrace {
+    let (incoming, mut outgoing) = tokio::io::split(connection);
+    let ask = async {
+        _ = outgoing.write_all(&greeting).await;
+        _ = is_wanted.await;
+        _ = outgoing.write_all(&[reports::TRACE_IS_WANTED]).await;
+        std::future::pending().await
+    };
+    let mut trace = BrowserTrace::default();
+    let outcome = tokio::select! {
+        outcome = trace.receive(incoming) => outcome,
+        never = ask => never,
+    };
+    if let Err(error) = outcome {
+        trace.loss.get_or_insert(format!("it could not be received ({error})"));
+    }
+    trace
+}
+
 impl BrowserTrace {
-    fn receive(&mut self, socket: &UnixStream) -> io::Result<()> {
+    async fn receive(&mut self, mut incoming: impl AsyncRead + Unpin) -> io::Result<()> {
         loop {
-            match reports::receive(socket)? {
+            match frames::receive(&mut incoming).await? {
                 Report::Started { group, launchers } => {
                     (self.group, self.launchers) = (group, launchers)
                 }

@@ -35,6 +35,7 @@ use crate::{
     event::{category_filter::METADATA, clock},
     import::{self, Archive},
     model::{Body, LossCause, Sample, StoredEvent, page, suite},
+    os::libraries,
 };
 
 /// What the panel needs to show a page, and the network log, which alone has `traceparent` headers.
@@ -49,6 +50,12 @@ const CATEGORIES: [&str; 8] = [
     page::NETWORK_LOG,
     "v8.execute",
 ];
+const LAUNCHER_NEEDS: &str = match libraries::DIVERT_BROWSERS {
+    Some(_) => "a launcher that has our $LD_PRELOAD",
+    None => {
+        "on this system a launcher in Node, such as Playwright or Puppeteer, that has our $NODE_OPTIONS"
+    }
+};
 const STOP_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// The browsers are recorded for as long as this is kept.
@@ -128,7 +135,7 @@ impl Tracer for BrowserTracer {
             let count = untraced.programs.len();
             courier.lose(count as u64, format!(
                 "Browsers that gave no trace: {count}, such as {program}. A browser needs a debugging \
-                 port or pipe, our user, and a launcher that has our $LD_PRELOAD",
+                 port or pipe, our user, and {LAUNCHER_NEEDS}",
             ));
         } else if traces.is_empty() {
             courier.notice("The command started no Chromium, so --browsers found nothing".into());

@@ -5,9 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use procfs::process::Process;
-
-use crate::sources::process_family;
+use crate::{
+    os::{browser, process},
+    sources::process_family,
+};
 
 /// No browser starts, loads a page and exits in less than this.
 const UPDATE_INTERVAL: Duration = Duration::from_millis(200);
@@ -15,8 +16,8 @@ const UPDATE_INTERVAL: Duration = Duration::from_millis(200);
 const CHILD_FLAGS: [&str; 3] = ["--type=zygote", "--type=gpu-process", "--type=renderer"];
 
 /// Chromium rewrites it as one string.
-fn command_line(process: &Process) -> String {
-    process.cmdline().unwrap_or_default().join(" ")
+fn command_line(pid: u32) -> String {
+    process::arguments(pid).join(" ")
 }
 
 #[derive(Default)]
@@ -33,25 +34,27 @@ impl SeenBrowsers {
         }
         self.updated = Some(Instant::now());
         let family = process_family::with_descendants([std::process::id()]);
-        for browser in family.into_iter().filter_map(browser_that_started) {
-            let program = || browser.exe().unwrap_or_default().display().to_string();
-            if let Ok(stat) = browser.stat() {
-                self.programs.entry(stat.pgrp.cast_unsigned()).or_insert_with(program);
+        for pid in family.into_iter().filter_map(browser_that_started) {
+            let program = || process::executable(pid).unwrap_or_default().display().to_string();
+            if let Some(group) = browser::group_of(pid) {
+                self.programs.entry(group).or_insert_with(program);
             }
         }
     }
 }
 
 /// Gives the process's parent, if that is a browser's main process.
-fn browser_that_started(pid: u32) -> Option<Process> {
-    let child = Process::new(pid.cast_signed()).ok()?;
-    if !command_line(&child).split(' ').any(|word| CHILD_FLAGS.contains(&word)) {
+fn browser_that_started(child: u32) -> Option<u32> {
+    if !command_line(child).split(' ').any(|word| CHILD_FLAGS.contains(&word)) {
         return None;
     }
-    let parent = Process::new(child.stat().ok()?.ppid).ok()?;
-    let parent_line = command_line(&parent);
+    let parent = process::parent(child)?;
+    let (parent_line, program) = (command_line(parent), process::executable(parent)?);
+    // On macOS the helpers are other programs in the same bundle.
+    let bundle =
+        program.ancestors().find(|folder| folder.extension().is_some_and(|it| it == "app"));
     // A child that has just lost its browser belongs to another program, such as init.
-    let is_same_program = parent.exe().ok()? == child.exe().ok()?;
+    let is_same_program = process::executable(child)?.starts_with(bundle.unwrap_or(&program));
     (is_same_program && !parent_line.is_empty() && !parent_line.contains("--type="))
         .then_some(parent)
 }

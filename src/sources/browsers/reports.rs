@@ -1,12 +1,14 @@
 //! What a browser's keeper and the recorder say to each other. Each message is a frame as in
-//! [`wire`](crate::probe::link::wire). The recorder sends the categories, and later shuts its side down to ask for
-//! the trace of a browser that still runs.
+//! [`wire`](crate::probe::link::wire). The recorder sends the categories, and perhaps later one more byte.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 use crate::probe::link::wire;
+
+/// It asks for the trace of a browser that still runs.
+pub(super) const TRACE_IS_WANTED: u8 = 0;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Report {
@@ -34,12 +36,4 @@ pub(crate) enum Report {
 
 pub(crate) fn send(mut socket: impl Write, message: &impl Serialize) -> io::Result<()> {
     socket.write_all(&wire::frame(message)?)
-}
-
-pub(crate) fn receive<T: DeserializeOwned>(mut socket: impl Read) -> io::Result<T> {
-    let mut prefix = [0; 4];
-    socket.read_exact(&mut prefix)?;
-    let mut body = vec![0; wire::body_len(prefix)?];
-    socket.read_exact(&mut body)?;
-    wire::parse(&body)
 }

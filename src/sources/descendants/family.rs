@@ -1,14 +1,14 @@
-//! Which processes descend from this one. It adopts orphans, so a descendant stays one.
+//! Which processes descend from this one. An orphan stays one of them.
 
-use std::{
-    fs, process,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 
 use super::sdk_signs;
-use crate::sources::process_family::{ancestors, is_helper};
+use crate::{
+    os::process::{self, is_helper},
+    sources::process_family::ancestors,
+};
 
 /// A process is searched for an SDK again when it has grown older by this share.
 const SEARCH_INTERVAL_SHARE: f64 = 0.02;
@@ -30,9 +30,7 @@ struct Member {
 impl Family {
     /// Gives the new members.
     pub fn update(&mut self, now: Instant) -> Vec<u32> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids: HashSet<u32> =
-            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        let pids: HashSet<u32> = process::pids().into_iter().collect();
         self.members.retain(|pid, _| pids.contains(pid));
         self.strangers.retain(|pid| pids.contains(pid));
         let mut new_members = Vec::new();
@@ -43,7 +41,7 @@ impl Family {
             let mut ancestors = ancestors(pid).peekable();
             let Some(&parent) = ancestors.peek() else { continue };
             // If an ancestor has just ended, the walk breaks off and the next one decides.
-            match ancestors.find(|&ancestor| ancestor == process::id() || ancestor == 0) {
+            match ancestors.find(|&ancestor| ancestor == std::process::id() || ancestor == 0) {
                 Some(0) => _ = self.strangers.insert(pid),
                 Some(_) => {
                     self.members.insert(pid, Member { parent, found: now, next_search: Some(now) });
@@ -85,8 +83,4 @@ impl Family {
         }
         found
     }
-}
-
-pub(crate) fn is_descendant(pid: u32) -> bool {
-    ancestors(pid).any(|ancestor| ancestor == process::id())
 }

@@ -26,18 +26,21 @@ use std::{
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
-pub(crate) use self::family::is_descendant;
 use self::{
     pacing::Pacing,
     resident::ResidentMemory,
-    sender::{Sender, stat_if_running},
+    sender::Sender,
     senders::{Exporter, Senders},
 };
-use super::{proc_mount, process_exit::Reaped, process_family, suite::Suite};
+use super::{process_family::is_descendant, suite::Suite};
 use crate::{
     collector::{Arrival, Collector, Ending, Sink, Source, Stop},
-    event::{clock, endings::SIGNAL_STATUS_BASE},
+    event::clock,
     model::LossCause,
+    os::{
+        child::{self, Reaped},
+        process,
+    },
     probe::thread::mark_as_server_thread,
 };
 
@@ -89,12 +92,12 @@ pub(crate) enum ScriptNews {
 }
 
 impl Descendants {
-    /// From now on this process adopts its orphaned descendants, and must reap them.
+    /// From now on this process may adopt its orphaned descendants, and must reap them.
     pub fn watch(collector: &Collector, command_port: SocketAddr) -> io::Result<Arc<Self>> {
-        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        child::follow_descendants()?;
         let descendants = Arc::new(Self {
             collector: collector.clone(),
-            can_look: proc_mount::check().is_ok(),
+            can_look: process::check_visible().is_ok(),
             senders: Arc::new(Mutex::new(Senders::new(format!("http://{command_port}")))),
             run: Mutex::default(),
             suite: Suite::join(collector),
@@ -127,7 +130,6 @@ impl Descendants {
     }
 
     /// The pid and the name of each process of this run that has been seen.
-    #[cfg(sampler)]
     pub fn processes(&self) -> Vec<(u32, String)> {
         self.resident.processes()
     }
@@ -146,7 +148,7 @@ impl Descendants {
     pub fn note_probe_left(&self, pid: u32, ending: Ending) {
         let mut run = self.run.lock();
         run.joined_probes.remove(&pid);
-        run.failure_statuses.extend(shell_status(ending));
+        run.failure_statuses.extend(failure_status(ending));
     }
 
     pub fn note_not_joined(&self, notice: String) {
@@ -222,7 +224,7 @@ impl Descendants {
         let mut senders = self.senders.lock();
         if senders.get(pid).is_none() {
             // A process in a PID namespace of its own gives a number that is another's here.
-            let is_anothers = || stat_if_running(pid).is_some() && !is_descendant(pid);
+            let is_anothers = || process::running(pid).is_some() && !is_descendant(pid);
             if is_exit || !self.can_look || is_anothers() {
                 return;
             }
@@ -255,7 +257,7 @@ impl Descendants {
     }
 
     pub fn note_reaped(&self, Reaped { pid, status, peak_bytes }: Reaped) {
-        if !process_family::is_helper(pid) {
+        if !process::is_helper(pid) {
             self.resident.note_reaped(pid, peak_bytes);
         }
         if let Some(sender) = self.senders.lock().get(pid) {
@@ -275,7 +277,7 @@ impl Descendants {
         let mut young = senders.family.younger_than(START_UP_TIME);
         probes.iter().any(|&pid| !is_server(pid))
             || senders.running().any(|sender| !sender.is_server())
-            || young.any(|pid| stat_if_running(pid).is_some())
+            || young.any(|pid| process::running(pid).is_some())
     }
 
     /// Call it when the command has ended and has been waited after, before the recording stops.
@@ -284,14 +286,14 @@ impl Descendants {
         let run = self.run.lock();
         let probes = run.joined_probes.clone();
         // The probe has marked its own end, which a shell or `cargo run` only passes on.
-        let is_news = shell_status(ending).is_some_and(|it| !run.failure_statuses.contains(&it));
+        let is_news = failure_status(ending).is_some_and(|it| !run.failure_statuses.contains(&it));
         drop(run);
         if is_news {
             self.collector.mark_end(pid, name, ending);
         }
         if self.can_look {
             let mut senders = self.senders.lock();
-            for pid in probes.into_iter().filter(|&pid| stat_if_running(pid).is_some()) {
+            for pid in probes.into_iter().filter(|&pid| process::running(pid).is_some()) {
                 senders.get_or_add(pid).has_probe = true;
             }
             senders.look();
@@ -300,9 +302,8 @@ impl Descendants {
 }
 
 /// Gives nothing for a success.
-fn shell_status(ending: Ending) -> Option<u8> {
-    let killed = ending.signal.map(|signal| SIGNAL_STATUS_BASE.saturating_add(signal));
-    killed.or(ending.exit_status).filter(|&status| status != 0)
+fn failure_status(ending: Ending) -> Option<u8> {
+    ending.shell_status().filter(|&status| status != 0)
 }
 
 fn instant_at(monotonic_ns: u64) -> Instant {

@@ -2,7 +2,7 @@
 
 use std::{mem, thread, time::Duration};
 
-use rustix::time::{ClockId, clock_gettime};
+use crate::os::clock::thread_cpu_time;
 
 pub(super) struct Pacing {
     max_cpu_share: f64,
@@ -13,18 +13,14 @@ pub(super) struct Pacing {
 impl Pacing {
     /// It is for the calling thread, which is to use at most this share of a core.
     pub fn new(max_cpu_share: f64) -> Self {
-        Self { max_cpu_share, rested_at_cpu_time: cpu_time(), last_cost: Duration::ZERO }
+        Self { max_cpu_share, rested_at_cpu_time: thread_cpu_time(), last_cost: Duration::ZERO }
     }
 
     pub fn rest(&mut self, least: Duration) {
-        let cost = cpu_time().saturating_sub(self.rested_at_cpu_time);
+        let cost = thread_cpu_time().saturating_sub(self.rested_at_cpu_time);
         // One costly look, as the first always is, must not put off the next.
         let usual_cost = cost.min(mem::replace(&mut self.last_cost, cost));
         thread::sleep(least.max(usual_cost.div_f64(self.max_cpu_share)));
-        self.rested_at_cpu_time = cpu_time();
+        self.rested_at_cpu_time = thread_cpu_time();
     }
-}
-
-fn cpu_time() -> Duration {
-    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }

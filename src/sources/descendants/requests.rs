@@ -7,7 +7,7 @@ use std::{
 
 use foldhash::HashMap;
 
-use crate::sources::tcp_sockets::{Socket, State, Traffic};
+use crate::os::tcp::{self, State, Traffic};
 
 /// A request that has waited this long is more than a health check or a call to quit.
 const LONG_WAIT: Duration = Duration::from_millis(50);
@@ -69,7 +69,7 @@ impl Requests {
             Some(Period { from: last.from.max(answer.from), to: last.to.max(answer.to) });
     }
 
-    pub fn update(&mut self, sockets: &[Socket], last_look: Instant, now: Instant) {
+    pub fn update(&mut self, sockets: &[tcp::Connection], last_look: Instant, now: Instant) {
         let before = |time: Duration| now.checked_sub(time).unwrap_or(last_look);
         let mut earlier = std::mem::take(&mut self.connections);
         for (ports, (state, end)) in self.states(sockets) {
@@ -109,9 +109,9 @@ impl Requests {
     }
 
     /// Only the end that closed first remembers a connection, and that may be the client's.
-    fn states(&self, sockets: &[Socket]) -> HashMap<Ports, (State, End)> {
+    fn states(&self, sockets: &[tcp::Connection]) -> HashMap<Ports, (State, End)> {
         let mut states = HashMap::default();
-        for &Socket { port, peer_port, state, .. } in sockets {
+        for &tcp::Connection { port, peer_port, state } in sockets {
             if self.ports.contains(&port) {
                 states.insert((port, peer_port), (state, End::Server));
             } else if self.ports.contains(&peer_port) && matches!(state, State::Closed { .. }) {

@@ -1,18 +1,18 @@
 //! One process that tells of its spans only after they end, and whether it told of them all.
 
 use std::{
-    os::{fd::OwnedFd, unix::process::ExitStatusExt},
     process::ExitStatus,
     time::{Duration, Instant},
 };
-
-use procfs::process::{Process, Stat, StatFlags};
 
 use super::{
     EXPORT_DELAY,
     requests::{Period, Requests},
 };
-use crate::{model::LossCause, sources::process_exit};
+use crate::{
+    model::LossCause,
+    os::{self, exit::ExitWatch, process, tcp},
+};
 
 /// A server may end a request's span this long before it sends the answer.
 const ANSWER_TOLERANCE: Duration = Duration::from_millis(10);
@@ -45,7 +45,7 @@ const HELD_SPANS: &str = "It had a span open, or its OpenTelemetry SDK had not e
 pub(super) struct Sender {
     pub pid: u32,
     name: String,
-    pidfd: Option<OwnedFd>,
+    exit: Option<ExitWatch>,
     /// Its spans wait in an OpenTelemetry SDK until they are exported.
     pub has_sdk: bool,
     /// It is Node, and will say so if it exits.
@@ -104,7 +104,7 @@ impl Sender {
         let mut sender = Self {
             pid,
             name: "A process".into(),
-            pidfd: process_exit::open(pid),
+            exit: ExitWatch::open(pid),
             has_sdk: false,
             announces_exit: false,
             has_announced_exit: false,
@@ -125,9 +125,8 @@ impl Sender {
             has_ended: false,
             status: None,
         };
-        if let Some(stat) = stat_if_running(pid) {
-            sender.is_fork = stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0;
-            sender.name = stat.comm;
+        if let Some(running) = process::running(pid) {
+            (sender.is_fork, sender.name) = (running.is_fork, running.short_name);
         }
         sender
     }
@@ -149,14 +148,13 @@ impl Sender {
     }
 
     pub fn look(&mut self, now: Instant) {
-        let Some(stat) = stat_if_running(self.pid) else {
+        let Some(running) = process::running(self.pid) else {
             self.has_ended = true;
-            let pidfd = self.pidfd.take();
-            self.status = self.status.or_else(|| process_exit::status(self.pid, &pidfd?));
+            let exit = self.exit.take();
+            self.status = self.status.or_else(|| exit?.status());
             return;
         };
-        let seconds = (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64;
-        self.cpu.update(Duration::from_secs_f64(seconds), now - self.last_seen, now);
+        self.cpu.update(running.cpu_time, now - self.last_seen, now);
         self.last_seen = now;
     }
 
@@ -165,12 +163,13 @@ impl Sender {
     }
 
     /// Before Linux 6.15 the status is lost once a parent has reaped it. A server is then taken to
-    /// have been killed, and any other program to have exited, as most of each kind are.
+    /// have been killed, and any other program to have exited, as most of each kind are. On Windows
+    /// any failure may be a kill.
     fn was_killed(&self) -> bool {
-        match self.status {
-            Some(status) => status.signal().is_some(),
+        match self.status.and_then(os::status::was_killed) {
+            Some(was_killed) => was_killed,
             None if self.announces_exit => !self.has_announced_exit,
-            None => self.is_server(),
+            None => self.is_server() || self.status.is_some(),
         }
     }
 
@@ -244,6 +243,11 @@ impl Sender {
         if self.has_probe {
             return None;
         }
+        if !tcp::SHOWS_TRAFFIC && !self.announces_exit && self.holds_spans.is_none() {
+            return Some(
+                "Only Linux shows whether such a server was idle. Have it shut its tracer down and exit",
+            );
+        }
         let is_unseen = |time| self.is_unseen(time, covered_until, stopped);
         // A short request may have been measured and answered since the last look at it.
         let may_have_finished = !self.has_sdk
@@ -262,6 +266,9 @@ impl Sender {
     }
 
     fn was_serving(&self, stopped: Instant) -> bool {
+        if !tcp::SHOWS_TRAFFIC {
+            return self.requests.last_announced.is_some_and(|since| since <= stopped);
+        }
         if !self.has_ended {
             return self.requests.waiting_since().is_some_and(|since| since <= stopped);
         }
@@ -312,10 +319,4 @@ impl CpuUse {
             self.last_busy = Some(now);
         }
     }
-}
-
-/// A process whose main thread has ended may have others.
-pub(super) fn stat_if_running(pid: u32) -> Option<Stat> {
-    let stat = Process::new(pid.cast_signed()).ok()?.stat().ok()?;
-    (stat.state != 'Z' || stat.num_threads > 1).then_some(stat)
 }

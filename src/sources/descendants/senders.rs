@@ -10,9 +10,12 @@ use foldhash::HashMap;
 use super::{
     family::Family,
     sdk_signs,
-    sender::{Gap, Sender, stat_if_running},
+    sender::{Gap, Sender},
 };
-use crate::sources::tcp_sockets;
+use crate::os::{
+    process,
+    tcp::{self, Listener},
+};
 
 #[derive(Default)]
 pub(super) struct Senders {
@@ -23,8 +26,8 @@ pub(super) struct Senders {
     by_pid: HashMap<u32, Sender>,
     /// The process behind each connection that has brought an export, by its port.
     exporters: HashMap<u16, Exporter>,
-    /// The inodes of the listening sockets, as they were when the senders' ports were looked up.
-    listeners: Option<BTreeSet<u64>>,
+    /// The listening sockets, as they were when the senders' ports were looked up.
+    listeners: Option<BTreeSet<Listener>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -81,12 +84,10 @@ impl Senders {
         if let Some(&known) = self.exporters.get(&port) {
             return known;
         }
-        let Ok(connections) = tcp_sockets::connections() else { return Exporter::Unknown };
-        let mut connections = connections.into_iter();
-        let socket = connections.find(|it| (it.port, it.peer_port) == (port, own_port));
-        let Some(inode @ 1..) = socket.map(|socket| socket.inode) else { return Exporter::Gone };
+        let Ok(key) = tcp::client_key(port, own_port) else { return Exporter::Unknown };
+        let Some(key) = key else { return Exporter::Gone };
         self.family.update(Instant::now());
-        let holds_socket = |&pid: &u32| tcp_sockets::inodes_of(pid).any(|own| own == inode);
+        let holds_socket = |&pid: &u32| tcp::keys_of(pid).any(|own| own == key);
         let holder =
             self.running().map(|sender| sender.pid).chain(self.family.pids()).find(holds_socket);
         let exporter = holder.map_or(Exporter::Unknown, Exporter::Descendant);
@@ -111,13 +112,13 @@ impl Senders {
             return;
         }
         let has_server = last_looks.iter().any(|(pid, _)| self.by_pid[pid].is_server());
-        let connections = if has_server { tcp_sockets::connections().ok() } else { None };
+        let connections = if has_server { tcp::connections().ok() } else { None };
         // This comes second, so that it finds no listener if its end has closed a connection.
         self.update_ports();
         for (pid, last_look) in last_looks {
             let Some(sender) = self.by_pid.get_mut(&pid) else { continue };
             // A dying process gives up its memory first, and then closes its sockets one by one.
-            if sender.is_listening && stat_if_running(pid).is_some_and(|stat| stat.vsize > 0) {
+            if sender.is_listening && process::running(pid).is_some_and(|it| !it.is_dying) {
                 sender.last_listening = Some(now);
             }
             if let Some(connections) = &connections {
@@ -133,15 +134,14 @@ impl Senders {
     }
 
     fn update_ports(&mut self) {
-        let listeners = tcp_sockets::listeners().unwrap_or_default();
-        let inodes = Some(listeners.iter().map(|socket| socket.inode).collect());
-        if self.listeners == inodes {
+        let listeners: BTreeSet<_> = tcp::listeners().into_iter().collect();
+        if self.listeners.as_ref() == Some(&listeners) {
             return;
         }
-        self.listeners = inodes;
+        let listeners = self.listeners.insert(listeners);
         for sender in self.by_pid.values_mut().filter(|sender| !sender.has_ended) {
-            let own: BTreeSet<u64> = tcp_sockets::inodes_of(sender.pid).collect();
-            let mut held = listeners.iter().filter(|socket| own.contains(&socket.inode)).peekable();
+            let own: BTreeSet<u64> = tcp::keys_of(sender.pid).collect();
+            let mut held = listeners.iter().filter(|socket| own.contains(&socket.key)).peekable();
             sender.is_listening = held.peek().is_some();
             sender.requests.ports.extend(held.map(|socket| socket.port));
         }

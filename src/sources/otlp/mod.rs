@@ -40,7 +40,6 @@ pub(crate) struct Services {
 pub(crate) struct Export {
     pub response: ExportResponse,
     /// When the first of its spans ended and when the last did, since 1970.
-    #[cfg_attr(not(daemon), expect(dead_code))]
     pub ends: Option<RangeInclusive<Duration>>,
 }
 

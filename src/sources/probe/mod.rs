@@ -12,7 +12,7 @@ mod late_args;
 mod names_reader;
 #[cfg(test)]
 mod parent_tests;
-#[cfg(daemon)]
+#[cfg(feature = "cli")]
 pub(crate) mod remote;
 mod ring_reader;
 mod shared_records;
@@ -21,7 +21,7 @@ mod tests;
 mod thread_numbering;
 mod thread_spans;
 mod timebase;
-#[cfg(daemon)]
+#[cfg(feature = "cli")]
 mod unreadable;
 
 use std::sync::Arc;

@@ -3,21 +3,12 @@
 //! Nothing here ever waits for the producer while the collector is locked: orders are queued, and
 //! its events are read from its memory whether it runs or not.
 
-use std::{
-    collections::VecDeque,
-    io::{self, IoSliceMut},
-    mem::MaybeUninit,
-    os::fd::OwnedFd,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::VecDeque, io, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use parking_lot::{Mutex, MutexGuard};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest},
-    net::UnixStream,
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     sync::Notify,
     time::timeout,
 };
@@ -30,11 +21,16 @@ use crate::{
         demand::Demand,
         memory_dump::{DumpReply, DumpRequest},
     },
+    os::{
+        self,
+        listener::{self, Connection},
+        pid_namespace::ThreadNumbers,
+    },
     probe::{
         link::wire::{self, FromDaemon, FromProducer, Greeting},
         segment::Segment,
     },
-    sources::{pid_namespace::ThreadNumbers, process_exit},
+    sources::{frames::receive, process_end},
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,12 +41,12 @@ const MAX_OPEN_DUMPS: usize = 32;
 
 /// Serves one producer, whose pid the socket vouches for. It has ended well if it simply went.
 pub(crate) async fn serve(
-    mut socket: UnixStream,
+    mut socket: Connection,
     pid: u32,
     collector: &Collector,
 ) -> io::Result<Ending> {
     // The socket alone would not tell, if a forked child still has it open.
-    let exit = process_exit::wait(pid).shared();
+    let exit = process_end::wait(pid).shared();
     let handshake = timeout(HANDSHAKE_TIMEOUT, handshake(&mut socket)).await;
     let (target, segment) =
         handshake.map_err(|_| wire::invalid("it did not finish its handshake"))??;
@@ -87,7 +83,7 @@ pub(crate) async fn serve(
     let source = ProbeSource::new(segment.clone(), orders.clone(), table_bytes, numbering);
     let mut membership =
         collector.join(admission, pid, target.name(), Some(target.clone()), Box::new(source));
-    let (incoming, outgoing) = socket.split();
+    let (incoming, outgoing) = tokio::io::split(&mut socket);
     let outcome = tokio::select! {
         outcome = listen(incoming, &orders, &membership) => outcome,
         outcome = orders.send_all(outgoing) => outcome,
@@ -96,8 +92,11 @@ pub(crate) async fn serve(
     let ending = match segment.exit_status() {
         Some(status) => Ending::of_exit(status),
         None => match timeout(DEATH_TIMEOUT, exit).await {
-            Ok(Some(status)) => Ending::of_status(status),
-            Ok(None) => Ending { has_crashed: true, ..Ending::default() },
+            Ok(Some(status)) => match os::status::code(status) {
+                Some(code) if segment.has_exited() => Ending::of_exit(code),
+                _ => Ending::of_status(status),
+            },
+            Ok(None) => Ending { has_crashed: !segment.has_exited(), ..Ending::default() },
             Err(_) => Ending::default(),
         },
     };
@@ -110,45 +109,21 @@ pub(crate) async fn serve(
     }
 }
 
-async fn handshake(socket: &mut UnixStream) -> io::Result<(Target, io::Result<Segment>)> {
+async fn handshake(socket: &mut Connection) -> io::Result<(Target, io::Result<Segment>)> {
     let mut greeting = Greeting::default();
     socket.read_exact(&mut greeting).await?;
     // Also on a mismatch, so that the producer can say what is wrong.
     socket.write_all(&wire::greeting()).await?;
     wire::check_greeting(greeting, "the program")?;
 
-    let (first_byte, descriptor) =
-        socket.async_io(Interest::READABLE, || receive_descriptor(socket)).await?;
+    let (first_byte, handle) = listener::receive_memory(socket).await?;
     let hello = receive(&mut [first_byte].chain(socket)).await?;
     let FromProducer::Hello { target } = hello else {
         return Err(wire::invalid("it did not say Hello"));
     };
     let missing =
         || wire::invalid("its segment did not arrive; is the daemon out of file descriptors?");
-    Ok((Target::program(&target), descriptor.ok_or_else(missing).and_then(Segment::open_untrusted)))
-}
-
-/// A descriptor comes with the first byte of its message.
-fn receive_descriptor(socket: &UnixStream) -> io::Result<(u8, Option<OwnedFd>)> {
-    let (mut byte, mut space) = ([0], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let buffers = &mut [IoSliceMut::new(&mut byte)];
-    if rustix::net::recvmsg(socket, buffers, &mut control, RecvFlags::CMSG_CLOEXEC)?.bytes == 0 {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    let descriptor = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    Ok((byte[0], descriptor))
-}
-
-async fn receive(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<FromProducer> {
-    let mut prefix = [0; 4];
-    socket.read_exact(&mut prefix).await?;
-    let mut body = vec![0; wire::body_len(prefix)?];
-    socket.read_exact(&mut body).await?;
-    wire::parse(&body)
+    Ok((Target::program(&target), handle.ok_or_else(missing).and_then(Segment::open_untrusted)))
 }
 
 async fn listen(

@@ -13,7 +13,6 @@ type Translate = dyn FnMut(u32) -> Option<u32> + Send;
 pub(crate) struct ThreadNumbering(Option<Arc<Mutex<Translate>>>);
 
 impl ThreadNumbering {
-    #[cfg(daemon)]
     pub fn translated(translate: impl FnMut(u32) -> Option<u32> + Send + 'static) -> Self {
         Self(Some(Arc::new(Mutex::new(translate))))
     }

@@ -20,7 +20,7 @@ use std::{
     time::Duration,
 };
 
-#[cfg(all(sampler, daemon))]
+#[cfg(all(sampler, feature = "cli"))]
 pub(crate) use self::linux::heap::HEAP_LIBRARY;
 #[cfg(sampler)]
 pub(crate) use self::linux::heap::Heaps;
@@ -52,8 +52,12 @@ fn start(
     _: mpsc::SyncSender<Vec<Report>>,
     _: Arc<AtomicU64>,
 ) -> Result<(), String> {
-    Err("it needs Linux on x86-64 or ARM64, and cdp-trace's cargo feature \"sampling\"".into())
+    Err(NO_SAMPLER.into())
 }
+
+#[cfg(not(sampler))]
+pub(crate) const NO_SAMPLER: &str =
+    "it needs Linux on x86-64 or ARM64, and cdp-trace's cargo feature \"sampling\"";
 
 /// A large program's debug information may take seconds to read.
 const NAMING_TIMEOUT: Duration = Duration::from_secs(30);
@@ -63,7 +67,6 @@ const QUEUED_BATCHES: usize = 64;
 const SAMPLE_SITE: usize = State::ALL.len() + Gauge::NAMES.len();
 
 #[derive(Clone, Copy)]
-#[cfg_attr(not(sampler), expect(dead_code))]
 enum Gauge {
     Cpu,
     Resident,
@@ -84,7 +87,6 @@ impl Gauge {
     ];
 }
 
-#[cfg_attr(not(sampler), expect(dead_code))]
 enum Report {
     /// The first processes are being followed, or else none can be.
     Started(Result<(), String>),
@@ -116,7 +118,6 @@ pub(crate) fn embedded(config: SystemConfig) -> Box<dyn Source> {
 }
 
 /// For a server that is no part of what it traces.
-#[cfg(daemon)]
 pub(crate) fn standalone(config: SystemConfig) -> Box<dyn Source> {
     System::start(config, false)
 }

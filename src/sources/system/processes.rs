@@ -89,7 +89,10 @@ impl Processes {
             ("exit_status", code.map(|code| Value::Signed(code.into()))),
             (
                 "signal",
-                process.status.and_then(signal_of).map(|signal| Value::Signed(signal.into())),
+                process
+                    .status
+                    .and_then(crate::os::status::signal)
+                    .map(|signal| Value::Signed(signal.into())),
             ),
             (PROCESS_CPU_KEY, Some(Value::Unsigned(process.cpu_ns / 1_000_000))),
             ("pid", Some(Value::Unsigned(process.pid.into()))),
@@ -121,16 +124,6 @@ impl Processes {
             SiteId::from_index(sink.sites().len() - 1)
         })
     }
-}
-
-#[cfg(unix)]
-fn signal_of(status: ExitStatus) -> Option<i32> {
-    std::os::unix::process::ExitStatusExt::signal(&status)
-}
-
-#[cfg(not(unix))]
-fn signal_of(_: ExitStatus) -> Option<i32> {
-    None
 }
 
 #[cfg(test)]

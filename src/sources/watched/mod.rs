@@ -1,9 +1,10 @@
 //! A process that writes no events, and is a target only so that it can be sampled and measured.
 
-use super::{pid_namespace, proc_mount, process_exit, process_family, process_status};
+use super::{process_end, process_family};
 use crate::{
     collector::{Admission, Arrival, Collector, Sink, Source, Target},
     event::memory_dump::{DumpRequest, MemoryDump},
+    os::{pid_namespace, process},
     probe::memory,
 };
 
@@ -33,14 +34,14 @@ pub(crate) fn join(
     asker: Option<u32>,
     given_name: Option<&str>,
 ) -> Result<(Target, impl Future<Output = ()> + use<>), String> {
-    proc_mount::check()?;
+    process::check_visible()?;
     let missing = move || format!("there is no process {pid}");
     let pid = asker.map_or(Ok(pid), |asker| pid_namespace::resolve(pid, asker))?;
-    let process_id = process_status::read(pid).ok_or_else(missing)?.tgid.cast_unsigned();
+    let process_id = process::of_thread(pid).ok_or_else(missing)?;
     if process_id != pid {
         return Err(format!("{pid} is a thread; its process is {process_id}"));
     }
-    let name = process_status::name(pid).ok_or_else(missing)?;
+    let name = process::name(pid).ok_or_else(missing)?;
     // A process that has joined already is listed only under the name that it gave.
     let joined = collector.directory().producers().into_iter().find(|producer| producer.pid == pid);
     let joined_name = joined.as_ref().map(|producer| producer.target.name());
@@ -52,7 +53,7 @@ pub(crate) fn join(
         Some(target.clone()),
         Box::new(Watched),
     );
-    let exit = process_exit::wait(pid);
+    let exit = process_end::wait(pid);
     Ok((target, async move {
         exit.await;
         drop(membership);

@@ -91,7 +91,7 @@ impl Runtime {
             Self::FreeThreadedPython => ("TEST_PYTHON_FREE_THREADED", "python3.14t"),
         };
         let list = env::var(variable).unwrap_or(default.into());
-        let programs = list.split(':').filter(|program| !lacks(Need::Program(program)));
+        let programs = list.split_terminator(':').filter(|program| !lacks(Need::Program(program)));
         programs.map(String::from).collect()
     }
 }

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::client::{Client, eventually};
+pub use crate::programs::{example, printed};
 
 pub const NOBODY: u32 = 65_534;
 pub static PRODUCER: LazyLock<PathBuf> = LazyLock::new(|| example("producer"));
@@ -22,22 +23,6 @@ pub static SHOP: LazyLock<PathBuf> = LazyLock::new(|| example("shop"));
 pub static REQUESTS: LazyLock<PathBuf> = LazyLock::new(|| example("requests"));
 static SLOW_DISK: LazyLock<PathBuf> =
     LazyLock::new(|| example("slow_disk").with_file_name("libslow_disk.so"));
-
-/// `cargo test` builds examples, but not when it is given a test's name.
-pub fn example(name: &str) -> PathBuf {
-    let folder = Path::new(env!("CARGO_BIN_EXE_cdp-trace")).parent().unwrap();
-    let release = folder.ends_with("release").then_some("--release");
-    let mut build = Command::new(env!("CARGO"));
-    assert!(
-        build
-            .args(["build", "--quiet", "--example", name])
-            .args(release)
-            .status()
-            .unwrap()
-            .success()
-    );
-    folder.join("examples").join(name)
-}
 
 /// A socket's path, and all that is started to use it.
 pub struct World(TempDir);
@@ -154,10 +139,6 @@ impl World {
     }
 }
 
-pub fn printed(output: &Output) -> String {
-    String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into()
-}
-
 pub struct Process {
     child: Child,
     stdout: BufReader<ChildStdout>,
@@ -210,6 +191,15 @@ impl Process {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Returns whether it was.
+    pub fn signal_if_running(&mut self, signal: Signal) -> bool {
+        let is_running = self.child.try_wait().unwrap().is_none();
+        if is_running {
+            self.signal(signal);
+        }
+        is_running
     }
 
     /// Returns once every thread has stopped.

@@ -3,61 +3,69 @@
 use std::{
     ffi::OsString,
     io::{self, Read},
-    os::unix::net::UnixStream,
     path::Path,
-    process::{ExitStatus, Stdio},
+    process::{Command, ExitStatus, Stdio},
     sync::Arc,
     thread,
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal};
-use tokio::{process::Command, sync::mpsc};
+use tokio::sync::mpsc;
 
 use super::{pipe::PipeRelay, port::PortRelay, session::Session, tracer::Tracer};
-use crate::sources::{
-    browsers::reports::{self, Report},
-    process_family,
+use crate::{
+    os::{
+        self, signals,
+        socket::{self, Stream},
+    },
+    probe::link::wire,
+    sources::{browsers::reports::Report, process_family},
 };
 
 /// The browser's helpers may keep its pipe and its stderr open after it has ended.
 const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_millis(100);
 
+/// The process that the test has started in place of its browser.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum StandIn {
+    Parent,
+    ThisProcess,
+}
+
 enum Ending {
     /// The stand-in was sent this.
-    Signal(Signal),
+    Signal(i32),
     StandInDied,
     RecordingStopped,
 }
 
 /// Without a recorder it only passes everything on.
-pub(super) fn run(socket: &Path, words: &[OsString]) -> io::Result<ExitStatus> {
+pub(super) fn run(socket: &Path, words: &[OsString], stand_in: StandIn) -> io::Result<ExitStatus> {
     let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut arguments = arguments.to_vec();
     // This comes first, since it takes over two descriptors by their numbers.
-    let pipe = PipeRelay::if_asked(&arguments)?;
+    let pipe = PipeRelay::if_asked(&mut arguments)?;
     let port = PortRelay::if_asked(&mut arguments);
     // This saves each launch the start of a process.
     add_feature(&mut arguments, "TracingServiceInProcess");
-    let recorder = UnixStream::connect(socket).ok();
-    let categories = recorder.as_ref().and_then(|socket| reports::receive(socket).ok());
-    let launchers = process_family::ancestors(std::process::id()).skip(1).collect();
+    let recorder = socket::connect(socket).ok();
+    let categories = recorder.as_ref().and_then(|socket| wire::receive(socket).ok());
+    let launchers = process_family::ancestors(std::process::id())
+        .skip(usize::from(stand_in == StandIn::Parent))
+        .collect();
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let status = runtime.block_on(async {
         let mut command = Command::new(program);
-        command.args(arguments).stdin(Stdio::null()).process_group(0);
-        let mut browser = command
-            .stderr(if port.is_some() { Stdio::piped() } else { Stdio::inherit() })
-            .spawn()?;
-        let pid = browser
-            .id()
-            .and_then(|id| Pid::from_raw(id.cast_signed()))
-            .ok_or(io::ErrorKind::NotFound)?;
-        let mut endings = listen_for_endings(recorder.as_ref())?;
+        command.args(arguments).stdin(Stdio::null());
+        command.stderr(if port.is_some() { Stdio::piped() } else { Stdio::inherit() });
+        os::browser::lead_group(&mut command)?;
+        let mut browser = tokio::process::Command::from(command).spawn()?;
+        let group = browser.id().ok_or(io::ErrorKind::NotFound)?;
+        let mut endings = listen_for_endings(recorder.as_ref(), stand_in)?;
         let (session, commands) = Session::new();
         let tracer = Arc::new(Tracer::new(session, recorder, categories));
-        tracer.report(&Report::Started { group: pid.as_raw_pid().cast_unsigned(), launchers });
+        tracer.report(&Report::Started { group, launchers });
 
         let mut commands = Some(commands);
         let mut outputs = Vec::new();
@@ -72,11 +80,11 @@ pub(super) fn run(socket: &Path, words: &[OsString]) -> io::Result<ExitStatus> {
         let end_when_asked = async {
             while let Some(ending) = endings.recv().await {
                 tracer.finish(!matches!(ending, Ending::RecordingStopped)).await;
-                _ = match ending {
-                    Ending::Signal(signal) => rustix::process::kill_process_group(pid, signal),
-                    Ending::StandInDied => rustix::process::kill_process_group(pid, Signal::KILL),
-                    Ending::RecordingStopped => Ok(()),
-                };
+                match ending {
+                    Ending::Signal(signal) => os::browser::send_to_group(group, signal),
+                    Ending::StandInDied => os::browser::send_to_group(group, signals::KILL),
+                    Ending::RecordingStopped => {}
+                }
             }
             std::future::pending().await
         };
@@ -103,22 +111,25 @@ fn add_feature(arguments: &mut Vec<OsString>, feature: &str) {
 }
 
 fn listen_for_endings(
-    recorder: Option<&UnixStream>,
+    recorder: Option<&Stream>,
+    stand_in: StandIn,
 ) -> io::Result<mpsc::UnboundedReceiver<Ending>> {
     let (sender, endings) = mpsc::unbounded_channel();
     if let Some(recorder) = recorder {
         let (mut recorder, sender) = (recorder.try_clone()?, sender.clone());
         thread::Builder::new().spawn(move || {
-            _ = io::copy(&mut recorder, &mut io::sink());
+            // It asks for the trace, or has gone.
+            _ = recorder.read_exact(&mut [0]);
             _ = sender.send(Ending::RecordingStopped);
         })?;
     }
-    thread::Builder::new().spawn(move || {
-        let numbers = io::stdin().lock().bytes().map_while(Result::ok);
-        for signal in numbers.filter_map(|number| Signal::from_named_raw(number.into())) {
-            _ = sender.send(Ending::Signal(signal));
-        }
-        _ = sender.send(Ending::StandInDied);
-    })?;
+    if stand_in == StandIn::Parent {
+        thread::Builder::new().spawn(move || {
+            for signal in io::stdin().lock().bytes().map_while(Result::ok) {
+                _ = sender.send(Ending::Signal(signal.into()));
+            }
+            _ = sender.send(Ending::StandInDied);
+        })?;
+    }
     Ok(endings)
 }

@@ -1,11 +1,9 @@
 //! Relays `--remote-debugging-pipe`, on which each message ends with a NUL. Our own session shares it.
-#![allow(unsafe_code)]
 
 use std::{
     ffi::OsString,
     fs::File,
     io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write},
-    os::fd::{FromRawFd, OwnedFd, RawFd},
     sync::Arc,
     thread,
 };
@@ -17,35 +15,27 @@ use tokio::{
 };
 
 use super::tracer::Tracer;
-
-const COMMANDS: RawFd = 3;
-const ANSWERS: RawFd = 4;
+use crate::os::browser::{BrowsersEnds, InheritedPipe};
 
 pub(super) struct PipeRelay {
     from_test: File,
     to_test: File,
     to_browser: PipeWriter,
     from_browser: PipeReader,
-    /// They have the numbers that the browser wants, and are kept until it has inherited them.
-    browsers_ends: [OwnedFd; 2],
+    /// They are kept until the browser has inherited them.
+    browsers_ends: BrowsersEnds,
 }
 
 impl PipeRelay {
     /// Call it before this process opens anything.
-    pub fn if_asked(arguments: &[OsString]) -> io::Result<Option<Self>> {
-        // SAFETY: The call only asks whether the descriptor is open.
-        let is_open = |descriptor| unsafe { libc::fcntl(descriptor, libc::F_GETFD) } >= 0;
-        let is_asked = arguments.iter().any(|word| word == "--remote-debugging-pipe");
-        if !(is_asked && is_open(COMMANDS) && is_open(ANSWERS)) {
+    pub fn if_asked(arguments: &mut Vec<OsString>) -> io::Result<Option<Self>> {
+        if !arguments.iter().any(|word| word == "--remote-debugging-pipe") {
             return Ok(None);
         }
-        // SAFETY: Both are open, were inherited, and have no other owner.
-        let mut browsers_ends = [COMMANDS, ANSWERS].map(|it| unsafe { OwnedFd::from_raw_fd(it) });
-        let (from_test, to_test) =
-            (browsers_ends[0].try_clone()?.into(), browsers_ends[1].try_clone()?.into());
+        let Some(inherited) = InheritedPipe::take()? else { return Ok(None) };
         let ((commands, to_browser), (from_browser, answers)) = (io::pipe()?, io::pipe()?);
-        rustix::io::dup2(commands, &mut browsers_ends[0])?;
-        rustix::io::dup2(answers, &mut browsers_ends[1])?;
+        let (from_test, to_test, browsers_ends) =
+            inherited.replace(commands, answers, arguments)?;
         Ok(Some(Self { from_test, to_test, to_browser, from_browser, browsers_ends }))
     }
 

@@ -4,7 +4,6 @@
 //! is given our categories too, and is copied as the test reads it. Then ours begins again.
 
 use std::{
-    os::unix::net::UnixStream,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -13,7 +12,6 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 use tokio::{sync::Mutex, time};
 
@@ -23,6 +21,7 @@ use super::{
 };
 use crate::{
     model::page,
+    os::{child, signals, socket::Stream},
     sources::browsers::reports::{self, Report},
 };
 
@@ -36,7 +35,7 @@ const PLAYWRIGHT_SNAPSHOTS: &str = "__playwright_snapshot_streamer";
 
 pub(super) struct Tracer {
     pub session: Arc<Session>,
-    recorder: Option<UnixStream>,
+    recorder: Option<Stream>,
     categories: Vec<String>,
     /// Whoever holds it holds up the test's messages.
     state: Mutex<State>,
@@ -63,7 +62,7 @@ struct TestsTrace {
 impl Tracer {
     pub fn new(
         session: Arc<Session>,
-        recorder: Option<UnixStream>,
+        recorder: Option<Stream>,
         categories: Option<Vec<String>>,
     ) -> Self {
         let is_finished = categories.is_none().into();
@@ -189,11 +188,11 @@ impl Tracer {
         let processes = reply["processInfo"].as_array().into_iter().flatten();
         let renderers = processes.filter(|process| process["type"] == "renderer");
         let mut pids: Vec<_> =
-            renderers.filter_map(|it| i32::try_from(it["id"].as_i64()?).ok()).collect();
+            renderers.filter_map(|it| u32::try_from(it["id"].as_i64()?).ok()).collect();
         pids.sort_unstable();
         self.has_killed_renderers.store(true, Relaxed);
-        for pid in pids.into_iter().rev().filter_map(Pid::from_raw) {
-            _ = rustix::process::kill_process(pid, Signal::KILL);
+        for pid in pids.into_iter().rev() {
+            child::send(pid, signals::KILL);
             time::sleep(PATIENCE).await;
         }
         std::future::pending().await

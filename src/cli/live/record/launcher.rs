@@ -3,45 +3,45 @@
 use std::{
     ffi::OsString,
     io,
-    os::unix::process::ExitStatusExt,
     path::Path,
     process::{self, Command, ExitStatus},
-    sync::{Arc, mpsc::Receiver},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+        mpsc::Receiver,
+    },
     thread,
     time::{Duration, Instant},
 };
-
-use rustix::process::{Pid, Signal};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::{
     TICK, attach_all,
     capture::CaptureArguments,
     interrupts::{self, Interrupt},
-    is_alive,
     private_daemon::PrivateDaemon,
     request::OutputFile,
     watch::{Display, Watch},
 };
 use crate::{
     cli::{
-        Result, Status, ignored_signals,
+        Result, Status,
         live::{
             browser_keeper::Diversion,
             client::Client,
             heap_setup::HeapSetup,
             runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
-            witness::Witness,
         },
-        say, status_of_signal,
+        say,
     },
+    collector::Ending,
     daemon::CommandSetup,
+    os::{child, process::is_alive, signals, witness::Witness},
     probe::link::launcher_socket,
     server::api::{
         inventory::{GetProviders, GetTargets},
         recording::{FileReport, Started},
     },
-    sources::{browsers::Browsers, descendants::Descendants, process_exit},
+    sources::{browsers::Browsers, descendants::Descendants},
 };
 
 /// A script may end just after it has signalled or started a process of its own.
@@ -67,10 +67,20 @@ pub(in crate::cli) struct Launcher {
 struct SignalRelay {
     interrupts: Receiver<Interrupt>,
     witness: Witness,
+    /// The latest signal to stop, or 0. The handler itself sets it, so it is there before its interrupt.
+    latest_stop: Arc<AtomicUsize>,
 }
 
 impl SignalRelay {
-    fn pass_on(&mut self, number: i32, command: Pid) {
+    fn start() -> io::Result<Self> {
+        let (interrupts, latest_stop) = (interrupts::listen_for_command()?, Arc::default());
+        for signal in signals::stops() {
+            signal_hook::flag::register_usize(signal, Arc::clone(&latest_stop), signal as usize)?;
+        }
+        Ok(Self { interrupts, witness: Witness::start(), latest_stop })
+    }
+
+    fn pass_on(&mut self, number: i32, command: u32) {
         let has_reached_command = self.witness.has_reached(command, number);
         // If it came again meanwhile, it was sent both to us and to the group.
         let meanwhile = self.interrupts.try_iter().filter_map(|interrupt| match interrupt {
@@ -78,20 +88,12 @@ impl SignalRelay {
             _ => None,
         });
         let others: Vec<_> = meanwhile.collect();
-        if let (Some(signal), false) = (Signal::from_named_raw(number), has_reached_command) {
-            _ = rustix::process::kill_process(command, signal);
+        if !has_reached_command {
+            child::send(command, number);
         }
         for other in others {
             self.pass_on(other, command);
         }
-    }
-
-    /// A signal that asks us to stop, and that no command has taken.
-    fn unhandled_stop(&self) -> Option<i32> {
-        self.interrupts.try_iter().find_map(|interrupt| match interrupt {
-            Interrupt::Signal(number @ (SIGHUP | SIGINT | SIGTERM)) => Some(number),
-            _ => None,
-        })
     }
 }
 
@@ -118,8 +120,7 @@ impl Launcher {
         runtime_setup: &RuntimeSetupFlag,
         Companions { urls, pids, browsers }: Companions,
     ) -> Result<Self> {
-        let relay =
-            SignalRelay { interrupts: interrupts::listen(true)?, witness: Witness::start() };
+        let relay = SignalRelay::start()?;
         let (mut client, daemon) = PrivateDaemon::start()?;
         let descendants = daemon.watch_descendants()?;
         let uses_system = capture.uses_system();
@@ -164,7 +165,6 @@ impl Launcher {
         let mut command = self.command_setup.command(words);
         command.env(launcher_socket::LAUNCHER_VARIABLE, &self.daemon.socket);
         self.runtime_setup.apply_to(&mut command);
-        ignored_signals::pass_to(&mut command);
         if let Some(heap_setup) = &self.heap_setup {
             heap_setup.apply_to(&mut command);
         }
@@ -194,8 +194,7 @@ impl Launcher {
         let supervised = supervised.map(|(pid, status)| {
             wait_for_stragglers(&self.descendants, &self.runtime_setup);
             self.descendants.end_run(pid, &program_name(&command), status);
-            let killed = status.signal().map(status_of_signal);
-            killed.unwrap_or(status.code().unwrap_or(1) as Status)
+            Ending::of_status(status).shell_status().unwrap_or(1)
         });
         if self.descendants.has_had_producer() {
             // A `record` above this one lacks what came here.
@@ -214,9 +213,9 @@ impl Launcher {
         Ok(Outcome { status, was_interrupted, report })
     }
 
-    /// A signal to stop that has come since the command ended.
+    /// The latest signal to stop that this process has been sent. Unless a command was interrupted, none took it.
     pub fn late_signal(&self) -> Option<i32> {
-        self.relay.unhandled_stop()
+        Some(self.relay.latest_stop.load(SeqCst) as i32).filter(|&signal| signal != 0)
     }
 
     /// Keeps the spans that a command left open out of the next command's recording.
@@ -241,7 +240,7 @@ impl Launcher {
             "A process joined, but reached no span of the categories that were recorded."
         } else {
             "No process joined. Does the command use cdp_trace's macros or layer, or send to \
-             $CDP_TRACE_URL? Any program can be recorded with --sample."
+             $CDP_TRACE_URL? On Linux any program can be recorded with --sample."
         })
     }
 }
@@ -254,21 +253,22 @@ fn supervise(
     descendants: &Descendants,
     was_interrupted: &mut bool,
 ) -> io::Result<(u32, ExitStatus)> {
-    let child = command.spawn()?;
-    descendants.note_started(child.id(), &program_name(command));
+    let mut running = command.spawn()?;
+    descendants.note_started(running.id(), &program_name(command));
     let mut is_recording = true;
     loop {
-        while let Some((pid, status)) = reap(descendants)? {
-            if pid == child.id() {
-                return Ok((pid, status));
+        while let Some(reaped) = child::reap(&mut running)? {
+            descendants.note_reaped(reaped);
+            if reaped.pid == running.id() {
+                return Ok((reaped.pid, reaped.status));
             }
         }
         match relay.interrupts.recv_timeout(TICK) {
             Ok(Interrupt::Signal(number)) => {
                 *was_interrupted = true;
-                relay.pass_on(number, Pid::from_child(&child));
+                relay.pass_on(number, running.id());
             }
-            Ok(_) => {}
+            Ok(Interrupt::ChildEnded) => {}
             Err(_) if is_recording => {
                 is_recording = watch.tick();
                 if !is_recording {
@@ -280,21 +280,17 @@ fn supervise(
     }
 }
 
-/// Takes the status of a child that has ended: the command, or an orphan that this process adopted.
-fn reap(descendants: &Descendants) -> io::Result<Option<(u32, ExitStatus)>> {
-    let Some(reaped) = process_exit::reap_child()? else { return Ok(None) };
-    descendants.note_reaped(reaped);
-    Ok(Some((reaped.pid, reaped.status)))
-}
-
 fn program_name(command: &Command) -> String {
-    Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy().into()
+    let name = Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy();
+    name.strip_suffix(std::env::consts::EXE_SUFFIX).unwrap_or(&name).into()
 }
 
 fn wait_for_stragglers(descendants: &Descendants, runtime_setup: &RuntimeSetup) {
     let deadline = Instant::now() + STRAGGLER_TIMEOUT;
     loop {
-        while let Ok(Some(_)) = reap(descendants) {}
+        while let Some(orphan) = child::reap_orphan() {
+            descendants.note_reaped(orphan);
+        }
         runtime_setup.catch_up();
         if !descendants.is_worth_waiting() || Instant::now() >= deadline {
             return;

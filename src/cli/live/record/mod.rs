@@ -16,7 +16,6 @@ use std::{
 };
 
 use clap::Args;
-use rustix::process::Pid;
 use tempfile::TempPath;
 
 pub(super) use self::{
@@ -45,12 +44,12 @@ use crate::{
         summary::SummaryArguments,
     },
     import::Archive,
+    os::process::is_alive,
     recording::EarlierFile,
     server::api::{
         inventory::Attach,
         recording::{FileReport, Started},
     },
-    sources::proc_mount,
 };
 
 const TICK: Duration = Duration::from_millis(100);
@@ -216,7 +215,7 @@ impl Common {
         summary: &SummaryArguments,
         pids: &[u32],
     ) -> Result<(FileReport, Option<TempPath>)> {
-        let interrupts = interrupts::listen(false)?;
+        let interrupts = interrupts::listen_for_stop()?;
         // A server at a port may be on another machine, where we cannot read its file.
         let wants_copy = summary.is_wanted() && !client.is_local;
         let started = self.request.start(&mut client, usual_mode, wants_copy, &[])?;
@@ -274,18 +273,6 @@ impl Common {
         report::print_with_summary(report, Some(&judged), self.json, empty_hint)?;
         summary.print(&judged, &table, !self.json)
     }
-}
-
-/// Every thread is looked at, because a process may outlive its main thread.
-fn is_alive(pid: u32) -> bool {
-    if proc_mount::check().is_err() {
-        let pid = Pid::from_raw(pid.cast_signed());
-        return pid.is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok());
-    }
-    let process = i32::try_from(pid).ok().and_then(|pid| procfs::process::Process::new(pid).ok());
-    let Some(Ok(threads)) = process.map(|process| process.tasks()) else { return false };
-    // A thread gives up its address space as it begins to exit, before it becomes a zombie.
-    threads.flatten().any(|thread| thread.stat().is_ok_and(|stat| stat.vsize > 0))
 }
 
 fn announcement(started: &Started) -> String {

@@ -15,6 +15,7 @@ use tokio::runtime::Handle;
 use crate::{
     cli::{Result, live::client::Client, say},
     daemon::{self, CommandSetup, Daemon, Settings},
+    os::socket,
     server::{self, Access, Context, Options},
     sources::descendants::Descendants,
     temporary,
@@ -22,8 +23,8 @@ use crate::{
 
 /// Its command is told to export often, and has usually exited by then.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
-/// A socket's whole path may have only 107 bytes.
-const MAX_PARENT_BYTES: usize = 80;
+/// It leaves room for our folder and the socket in that.
+const MAX_PARENT_BYTES: usize = socket::MAX_PATH_BYTES - "/cdp-trace-XXXXXX/socket".len();
 
 pub(super) struct PrivateDaemon {
     pub context: Arc<Context>,

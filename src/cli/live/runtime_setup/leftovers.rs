@@ -18,10 +18,8 @@ use std::{
 use parking_lot::Mutex;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
-use super::{JAVA_MAP_FLAG, NODE_MAP_FLAG};
+use super::{JAVA_MAP_FLAG, MARK_VARIABLE, NODE_MAP_FLAG};
 
-/// The command's descendants have our pid in this variable.
-pub(super) const MARK_VARIABLE: &str = "CDP_TRACE_RUNTIME_SETUP";
 /// A recording may still need the map of a process that has ended.
 const GRACE: Duration = Duration::from_secs(60);
 

@@ -2,20 +2,23 @@
 //! Python tell of spans that they have not sent, test runners tell of their tests, and Node and the JVM name
 //! their code for the sampler.
 
+#[cfg(sampler)]
 mod leftovers;
 mod script_folder;
 mod scripts;
 
-use std::{env, ffi::OsString, process::Command};
+use std::{ffi::OsString, process::Command};
 
 use clap::Args;
 
-use self::{leftovers::Leftovers, scripts::Scripts};
-pub(super) use self::{script_folder::ScriptFolder, scripts::PIPE_VARIABLE};
+use self::scripts::Scripts;
+pub(super) use self::{script_folder::ScriptFolder, scripts::require_in_node};
 use super::rust_tests::TestRunner;
 use crate::{cli::say, server::Context};
 
 const NODE_VARIABLE: &str = "NODE_OPTIONS";
+/// Where the runtimes are set up for sampling, it has our pid.
+const MARK_VARIABLE: &str = "CDP_TRACE_RUNTIME_SETUP";
 const NODE_MAP_FLAG: &str = "--perf-basic-prof";
 const JAVA_VARIABLE: &str = "JAVA_TOOL_OPTIONS";
 const JAVA_MAP_FLAG: &str = "-XX:+DumpPerfMapAtExit";
@@ -45,7 +48,8 @@ pub(super) struct RuntimeSetup {
     scripts: Option<Scripts>,
     test_runner: Option<TestRunner>,
     may_be_sampled: bool,
-    _leftovers: Option<Leftovers>,
+    #[cfg(sampler)]
+    _leftovers: Option<leftovers::Leftovers>,
 }
 
 impl RuntimeSetupFlag {
@@ -56,7 +60,8 @@ impl RuntimeSetupFlag {
         let scripts = Scripts::start(context).inspect_err(|error| {
             say(format_args!("Warning: Node's marks and measures will not be recorded: {error}"));
         });
-        let leftovers = may_be_sampled.then(Leftovers::watch).transpose().inspect_err(|error| {
+        #[cfg(sampler)]
+        let leftovers = may_be_sampled.then(leftovers::Leftovers::watch).transpose().inspect_err(|error| {
             say(format_args!("Warning: Node and Java will leave /tmp/perf-PID.map behind, since /tmp cannot be watched: {error}"));
         });
         let test_runner = TestRunner::create().inspect_err(|error| {
@@ -65,7 +70,8 @@ impl RuntimeSetupFlag {
         RuntimeSetup {
             scripts: scripts.ok(),
             test_runner: test_runner.ok(),
-            may_be_sampled,
+            may_be_sampled: cfg!(sampler) && may_be_sampled,
+            #[cfg(sampler)]
             _leftovers: leftovers.ok().flatten(),
         }
     }
@@ -77,7 +83,7 @@ impl RuntimeSetup {
         if self.may_be_sampled {
             node_flags.extend(NODE_SAMPLING_FLAGS);
             add_flags(command, JAVA_VARIABLE, &JAVA_SAMPLING_FLAGS.join(" "));
-            command.env(leftovers::MARK_VARIABLE, std::process::id().to_string());
+            command.env(MARK_VARIABLE, std::process::id().to_string());
         }
         if let Some(scripts) = &self.scripts {
             scripts.apply_to(command);
@@ -108,7 +114,8 @@ impl RuntimeSetup {
 /// The user's own flags in the variable come last, and so prevail.
 fn add_flags(command: &mut Command, variable: &str, flags: &str) {
     let mut value = OsString::from(flags);
-    if let Some(own) = env::var_os(variable) {
+    let own = super::preloading::value_of(command, variable);
+    if !own.is_empty() {
         value.extend([" ".into(), own]);
     }
     command.env(variable, value);

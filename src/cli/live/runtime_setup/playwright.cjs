@@ -4,16 +4,15 @@
 // It must never harm the suite, so it prints nothing and throws nothing.
 'use strict';
 
-// Tests replace these with fakes.
-const {openSync, writeSync, constants} = require('fs');
-const nowNs = process.hrtime.bigint;
+const {Pipe, nowNs} = require('./pipe.cjs');
 
 const MAX_TITLE_LENGTH = 600;
 const MAX_URL_LENGTH = 1000;
 const REQUEST_LINE = /^(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS) (\S+) HTTP\//;
+/** A test's titles begin with the root's, the project's and the file's. */
+const FILE_DEPTH = 2;
 const IS_REPORTING = Symbol.for('cdp-trace.isReporting');
-const PIPE_PATH = process.env.CDP_TRACE_PIPE ?? '';
-/** @type {number | undefined} */
+/** @type {InstanceType<typeof Pipe> | undefined} */
 let pipe;
 
 /**
@@ -24,15 +23,12 @@ let pipe;
  */
 function tell(pid, startNs, endNs, subject) {
   const line = `suite {"pid":${pid},"startNs":${startNs},"endNs":${endNs},${JSON.stringify(subject).slice(1)}\n`;
-  for (;;) {
-    try {
-      pipe ??= openSync(PIPE_PATH, constants.O_WRONLY | constants.O_NONBLOCK);
-      return void writeSync(pipe, line);
-    } catch (error) {
-      // Any other error means that the recorder has gone.
-      if (/** @type {NodeJS.ErrnoException} */ (error).code !== 'EAGAIN') return;
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
-    }
+  try {
+    pipe ??= new Pipe();
+    pipe.add(line);
+    pipe.writeAll();
+  } catch {
+    // The recorder has gone.
   }
 }
 
@@ -56,6 +52,14 @@ function ownTime({startTime, steps}) {
   }
   const afterAll = after?.steps.find(step => step.title.startsWith('afterAll'));
   return [start, afterAll?.startTime.getTime() ?? (after && after.duration >= 0 ? endOf(after) + 1 : Date.now())];
+}
+
+/**
+ * A baseline then holds on every system.
+ * @param {string} path
+ */
+function withSlashes(path) {
+  return path.replaceAll(require('path').sep, '/');
 }
 
 /** @param {string} title */
@@ -100,8 +104,8 @@ class Reporter {
     if (!this.isFirst || pid === undefined) return;
     const originNs = nowNs() - BigInt(Math.round((performance.timeOrigin + performance.now()) * 1e6));
     const [startNs, endNs] = ownTime(result).map(ms => originNs + BigInt(Math.round(ms)) * 1_000_000n);
-    const title = shortened(test.titlePath().filter(Boolean).join(' › '));
-    const file = require('path').relative('.', test.location.file).slice(0, MAX_TITLE_LENGTH);
+    const title = shortened(test.titlePath().map((part, depth) => depth === FILE_DEPTH ? withSlashes(part) : part).filter(Boolean).join(' › '));
+    const file = withSlashes(require('path').relative('.', test.location.file)).slice(0, MAX_TITLE_LENGTH);
     tell(pid, startNs, endNs, {test: {title, file, line: test.location.line, status: result.status, retry: result.retry}});
   }
 

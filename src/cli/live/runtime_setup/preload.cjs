@@ -7,93 +7,21 @@
 'use strict';
 
 // Tests replace these with fakes.
-const {openSync, writeSync, constants} = require('fs');
 const {setTimeout} = require('timers');
 const {apply} = Reflect;
-const nowNs = process.hrtime.bigint;
 
 const CATEGORY = 'node.perf.usertiming';
 const OTEL_API = Symbol.for('opentelemetry.js.api.1');
-const SDK_FOLDER = /@opentelemetry\/sdk-trace(-base)?\/build\/src(\/export)?$/;
+const SDK_FOLDER = /@opentelemetry[\\/]sdk-trace(-base)?[\\/]build[\\/]src([\\/]export)?$/;
 const SDK_CLASSES = ['MultiSpanProcessor', 'BatchSpanProcessorBase', 'SimpleSpanProcessor'];
 const SAMPLED = 1;
 const EXPORT_SUCCESS = 0;
-/** The kernel does not mix a write of up to this size with another process's. */
-const MAX_WRITE_BYTES = 4096;
+const MAX_LINE_BYTES = 4096;
 /** Even with every character escaped, such a name leaves its line short enough. */
 const MAX_NAME_LENGTH = 600;
-const MAX_BACKLOG_BYTES = 64 << 20;
 const OUR_QUEUE_SIZE = '131072';
 const BATCH_SIZE = '5000';
-const RETRY_MS = 2;
 const ABANDONED_POLL_MS = 20;
-const EXIT_TIMEOUT_MS = 6000;
-
-/** Writes lines to the named pipe, and keeps those for which it has no room yet. */
-class Pipe {
-  /** @param {string} path */
-  constructor(path) {
-    this.descriptor = openSync(path, constants.O_WRONLY | constants.O_NONBLOCK);
-    /** @type {string[]} Each is one write. */
-    this.backlog = [];
-    this.backlogBytes = 0;
-    this.droppedCount = 0;
-    this.isRetryDue = false;
-  }
-
-  /** @param {string} line */
-  add(line) {
-    const bytes = Buffer.byteLength(line);
-    const last = this.backlog.length - 1;
-    if (this.backlogBytes + bytes > MAX_BACKLOG_BYTES) {
-      this.droppedCount++;
-      return;
-    }
-    this.backlogBytes += bytes;
-    if (last >= 0 && Buffer.byteLength(this.backlog[last]) + bytes <= MAX_WRITE_BYTES) this.backlog[last] += line;
-    else this.backlog.push(line);
-  }
-
-  /** Writes what there is room for. Returns whether anything is left to try again. */
-  write() {
-    let writtenCount = 0;
-    try {
-      if (this.droppedCount > 0) writeSync(this.descriptor, `${this.droppedCount}\n`);
-      this.droppedCount = 0;
-      for (const lines of this.backlog) {
-        this.backlogBytes -= writeSync(this.descriptor, lines);
-        writtenCount++;
-      }
-      return false;
-    } catch (error) {
-      // Any other error means that the recorder has gone.
-      return /** @type {NodeJS.ErrnoException} */ (error).code === 'EAGAIN';
-    } finally {
-      this.backlog.splice(0, writtenCount);
-    }
-  }
-
-  writeSoon() {
-    if (!this.write() || this.isRetryDue) return;
-    this.isRetryDue = true;
-    setTimeout(() => {
-      this.isRetryDue = false;
-      this.writeSoon();
-    }, RETRY_MS).unref();
-  }
-
-  /** It gives up only if the recorder has taken nothing for a long time. */
-  writeBeforeExit() {
-    const neverSignalled = new Int32Array(new SharedArrayBuffer(4));
-    let idleMs = 0;
-    let lastBytes = this.backlogBytes;
-    while (this.write() && idleMs < EXIT_TIMEOUT_MS) {
-      idleMs = this.backlogBytes === lastBytes ? idleMs + RETRY_MS : 0;
-      lastBytes = this.backlogBytes;
-      Atomics.wait(neverSignalled, 0, 0, RETRY_MS);
-    }
-  }
-}
 
 /**
  * An entry's `detail` becomes its arguments, if it is JSON and fits.
@@ -104,7 +32,7 @@ function lineOf(event, detail) {
   try {
     const args = typeof detail === 'object' && !Array.isArray(detail) ? detail : {detail};
     const line = `${JSON.stringify({...event, args})}\n`;
-    if (Buffer.byteLength(line) <= MAX_WRITE_BYTES) return line;
+    if (Buffer.byteLength(line) <= MAX_LINE_BYTES) return line;
   } catch {
     // It has a cycle or a BigInt.
   }
@@ -172,7 +100,7 @@ class SpanWatch {
     const nodeModulePaths = Module._nodeModulePaths;
     Module._nodeModulePaths = (/** @type {string} */ folder) => {
       for (const name of SDK_FOLDER.test(folder) ? SDK_CLASSES : []) {
-        const loading = Module._cache[`${folder}/${name}.js`];
+        const loading = Module._cache[require('path').join(folder, `${name}.js`)];
         if (loading && !loading.paths) harmlessly(() => onceSet(loading.exports, name, kind => this.watchClass(kind)));
       }
       return nodeModulePaths.call(Module, folder);
@@ -260,8 +188,8 @@ function onAbandoned(response, report) {
   });
 }
 
-/** @param {string} pipePath */
-function forwardTimings(pipePath) {
+function forwardTimings() {
+  const {Pipe, nowNs} = require('./pipe.cjs');
   const {performance} = require('perf_hooks');
   const {threadId} = require('worker_threads');
   const {pid} = process;
@@ -269,9 +197,9 @@ function forwardTimings(pipePath) {
   const ids = {pid, tid: threadId === 0 ? pid : threadId};
   // The first call of this loads a module, which must not come between the two readings.
   performance.now();
-  const originUs = Number(process.hrtime.bigint()) / 1000 - performance.now() * 1000;
+  const originUs = Number(nowNs()) / 1000 - performance.now() * 1000;
   // It is opened now, since the program may clean the temporary folder or become another user.
-  const pipe = new Pipe(pipePath);
+  const pipe = new Pipe();
   let isNamed = false;
   let isExiting = false;
   let isWatchingRequests = false;
@@ -331,7 +259,7 @@ function forwardTimings(pipePath) {
   function finish() {
     isExiting = true;
     if (threadId === 0) pipe.add(`${spans.unsentCount > 0 ? 'unsent' : 'exit'} ${pid}\n`);
-    pipe.writeBeforeExit();
+    pipe.writeAll();
   }
 
   process.on('exit', () => harmlessly(finish));
@@ -374,8 +302,7 @@ function harmlessly(action) {
 }
 
 harmlessly(enlargeBatches);
-const {CDP_TRACE_PIPE} = process.env;
-if (CDP_TRACE_PIPE) harmlessly(() => forwardTimings(CDP_TRACE_PIPE));
+if (process.env.CDP_TRACE_PIPE) harmlessly(forwardTimings);
 const {CDP_TRACE_HEAP} = process.env;
 if (CDP_TRACE_HEAP) harmlessly(() => require('./heap.cjs').sampleHeap(CDP_TRACE_HEAP));
 const isPlaywrightWorker = process.send && /[\\/]playwright(-test)?[\\/]/.test(process.argv[1]);

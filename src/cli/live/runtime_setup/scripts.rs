@@ -7,20 +7,19 @@
 use std::{
     env,
     ffi::{OsStr, OsString},
-    fs::{self, Permissions},
-    io,
-    os::unix::fs::PermissionsExt,
+    fs, io,
     path::{Path, PathBuf},
     process::Command,
 };
 
 use super::script_folder::ScriptFolder;
-use crate::{server::Context, sources::script_pipe::ScriptPipe};
+use crate::{os::files, server::Context, sources::script_pipe::ScriptPipe};
 
 /// The part for children is in a block, so that its names are its own.
 const NODE_SCRIPT: &str =
     concat!(include_str!("preload.cjs"), "{\n", include_str!("children.cjs"), "}\n");
-const PYTHON_MODULES: [(&str, &str); 4] = [
+const PYTHON_MODULES: [(&str, &str); 5] = [
+    ("cdp_trace_pipe.py", include_str!("python/cdp_trace_pipe.py")),
     ("sitecustomize.py", include_str!("python/sitecustomize.py")),
     ("cdp_trace_held_spans.py", include_str!("python/cdp_trace_held_spans.py")),
     ("cdp_trace_imports.py", include_str!("python/cdp_trace_imports.py")),
@@ -28,7 +27,6 @@ const PYTHON_MODULES: [(&str, &str); 4] = [
 ];
 /// Playwright adds the reporter that the first names. That is internal to it, so a user may name the second.
 const REPORTER_VARIABLES: [&str; 2] = ["PW_TEST_REPORTER", "CDP_TRACE_REPORTER"];
-pub(in crate::cli::live) const PIPE_VARIABLE: &str = "CDP_TRACE_PIPE";
 const PYTHON_VARIABLE: &str = "PYTHONPATH";
 /// With one of these, Node may read only the files that the user has listed.
 const PERMISSION_FLAGS: [&str; 2] = ["--permission", "--experimental-permission"];
@@ -47,12 +45,13 @@ impl Scripts {
     pub fn start(context: &Context) -> io::Result<Self> {
         let folder = ScriptFolder::create()?;
         let node_script = folder.add_file("preload.cjs", NODE_SCRIPT)?;
+        folder.add_file("pipe.cjs", include_str!("pipe.cjs"))?;
         folder.add_file("heap.cjs", include_str!("heap.cjs"))?;
         let descendants = context.descendants.get().cloned();
         let python_folder = descendants.is_some().then(|| write_python_modules(&folder));
         let (collector, pids) = (context.collector.clone(), context.imported_pids());
         Ok(Self {
-            node_flag: format!("--require {}", quoted(&node_script)?),
+            node_flag: require_flag(&node_script)?,
             python_folder: python_folder.transpose()?,
             reporter: folder.add_file("playwright.cjs", include_str!("playwright.cjs"))?,
             pipe: ScriptPipe::listen(folder.path(), collector, pids, descendants)?,
@@ -61,7 +60,7 @@ impl Scripts {
     }
 
     pub fn apply_to(&self, command: &mut Command) {
-        command.env(PIPE_VARIABLE, self.pipe.path());
+        self.pipe.apply_to(command);
         for variable in REPORTER_VARIABLES.into_iter().filter(|name| env::var_os(name).is_none()) {
             command.env(variable, &self.reporter);
         }
@@ -69,7 +68,7 @@ impl Scripts {
             let mut folders = OsString::from(folder);
             // An empty entry would stand for the working directory.
             if let Some(own) = env::var_os(PYTHON_VARIABLE).filter(|own| !own.is_empty()) {
-                folders.extend([":".into(), own]);
+                folders.extend([files::LIST_SEPARATOR.into(), own]);
             }
             command.env(PYTHON_VARIABLE, folders);
         }
@@ -80,7 +79,7 @@ impl Scripts {
 fn write_python_modules(parent: &ScriptFolder) -> io::Result<PathBuf> {
     let folder = parent.path().join("python");
     fs::create_dir(&folder)?;
-    fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
+    files::set_mode(&folder, 0o755)?;
     for (name, source) in PYTHON_MODULES {
         parent.add_file(&format!("python/{name}"), source)?;
     }
@@ -97,7 +96,14 @@ pub(super) fn asks_for_permission_model(command: &Command) -> bool {
     command.get_args().chain([&*options]).any(has_flag)
 }
 
-fn quoted(path: &Path) -> io::Result<String> {
-    let text = path.to_str().ok_or_else(|| io::Error::other("TMPDIR is not UTF-8"))?;
-    Ok(format!(r#""{}""#, text.replace('\\', r"\\").replace('"', r#"\""#)))
+/// Has every Node of the command load another script first.
+pub(in crate::cli::live) fn require_in_node(command: &mut Command, script: &Path) {
+    if let (Ok(flag), false) = (require_flag(script), asks_for_permission_model(command)) {
+        super::add_flags(command, super::NODE_VARIABLE, &flag);
+    }
+}
+
+fn require_flag(script: &Path) -> io::Result<String> {
+    let text = script.to_str().ok_or_else(|| io::Error::other("TMPDIR is not UTF-8"))?;
+    Ok(format!(r#"--require "{}""#, text.replace('\\', r"\\").replace('"', r#"\""#)))
 }

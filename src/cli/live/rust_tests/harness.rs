@@ -50,6 +50,10 @@ impl Harness {
         })
     }
 
+    pub fn runs_one_test(&self) -> bool {
+        self.only_test.is_some()
+    }
+
     pub fn tests(&self, log: &Log, status: ExitStatus) -> Vec<SuiteNews> {
         let file = self.root_file();
         let program_name = self.program_name(Path::new(&file));

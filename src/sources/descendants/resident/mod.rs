@@ -7,17 +7,13 @@
 mod curve;
 
 use std::{
-    fs::File,
     mem,
-    os::unix::fs::FileExt,
-    process,
     sync::{Arc, Weak},
     thread,
     time::{Duration, Instant},
 };
 
 use foldhash::HashMap;
-use memchr::memmem;
 use parking_lot::Mutex;
 
 use self::curve::{Curve, Reading};
@@ -32,8 +28,11 @@ use crate::{
         value::Value,
     },
     model::{Body, Process, ProducerKind, StoredEvent, Thread, ThreadId, figure, memory},
+    os::{
+        child, process,
+        resident::{self, Gauge},
+    },
     probe::thread::mark_as_server_thread,
-    sources::process_status,
 };
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
@@ -49,8 +48,8 @@ pub(super) struct ResidentMemory(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     family: Family,
-    /// The kernel's latest pid at the last search for new processes.
-    latest_pid: Option<Vec<u8>>,
+    /// What [`child::start_count`] was at the last search for new processes.
+    start_count: Option<u64>,
     running: HashMap<u32, Running>,
     ended: Vec<Figures>,
     /// The highest peak that reaping has told of.
@@ -61,10 +60,9 @@ struct State {
 }
 
 struct Running {
-    status: File,
+    gauge: Gauge,
     thread: Arc<Thread>,
-    /// As the kernel has it, which changes with the program.
-    short_name: Vec<u8>,
+    program: Vec<u8>,
     curve: Curve,
     peak_bytes: u64,
     is_growing: bool,
@@ -80,13 +78,6 @@ struct Figures {
     is_partial: bool,
 }
 
-/// What `/proc/PID/status` says.
-struct Status {
-    short_name: Vec<u8>,
-    resident_bytes: u64,
-    peak_bytes: u64,
-}
-
 impl ResidentMemory {
     pub fn join(collector: &Collector) -> Self {
         let this = Self(Arc::default());
@@ -100,7 +91,6 @@ impl ResidentMemory {
         builder.spawn(move || keep_looking(&state)).map(drop)
     }
 
-    #[cfg(sampler)]
     pub fn processes(&self) -> Vec<(u32, String)> {
         let state = self.0.lock();
         let running = state.running.values().map(|running| &running.thread);
@@ -117,8 +107,8 @@ impl ResidentMemory {
 
     pub fn note_started(&self, pid: u32, name: &str) {
         let mut state = self.0.lock();
-        let own = process_status::read(process::id()).and_then(|status| status.vmhwm);
-        state.own_peak_bytes = own.unwrap_or(0) * 1024;
+        let own = Gauge::open(std::process::id()).and_then(|mut gauge| gauge.read());
+        state.own_peak_bytes = own.map_or(0, |reading| reading.peak_bytes);
         state.add(pid);
         if !state.running.contains_key(&pid) {
             let (thread, start_ns) = (main_thread(pid, name), clock::monotonic_ns());
@@ -175,9 +165,8 @@ fn keep_looking(state: &Weak<Mutex<State>>) {
 impl State {
     fn find_new(&mut self) {
         // Listing the processes takes much longer than asking whether any has been started.
-        let latest_pid = std::fs::read("/proc/sys/kernel/ns_last_pid").ok();
-        if latest_pid.is_some() && mem::replace(&mut self.latest_pid, latest_pid) == self.latest_pid
-        {
+        let count = child::start_count();
+        if count.is_some() && mem::replace(&mut self.start_count, count) == count {
             return;
         }
         for pid in self.family.update(Instant::now()) {
@@ -187,14 +176,14 @@ impl State {
 
     fn add(&mut self, pid: u32) {
         if !self.running.contains_key(&pid)
-            && let Ok(file) = File::open(format!("/proc/{pid}/status"))
-            && let Some(status) = Status::read(&file)
+            && let Some(mut gauge) = Gauge::open(pid)
+            && let Some(status) = gauge.read()
         {
             let reading = Reading { ns: clock::monotonic_ns(), bytes: status.resident_bytes };
             let running = Running {
-                status: file,
-                thread: main_thread(pid, &process_status::name(pid).unwrap_or_default()),
-                short_name: status.short_name,
+                gauge,
+                thread: main_thread(pid, &process::name(pid).unwrap_or_default()),
+                program: status.program,
                 curve: Curve::new(reading),
                 peak_bytes: status.peak_bytes,
                 is_growing: true,
@@ -209,12 +198,14 @@ impl State {
             if !is_wanted(running) {
                 return true;
             }
-            let status = Status::read(&running.status);
+            let status = running.gauge.read();
             let is_alive = status.is_some();
             match status {
                 Some(status) => running.update(pid, status, &mut points),
                 None => {
-                    self.ended.push(running.figures(running.is_growing));
+                    let true_peak = running.gauge.peak_after_exit();
+                    running.peak_bytes = running.peak_bytes.max(true_peak.unwrap_or(0));
+                    self.ended.push(running.figures(running.is_growing && true_peak.is_none()));
                     let end = Reading { ns: clock::monotonic_ns(), bytes: 0 };
                     points.extend(running.curve.is_drawn().then_some(end));
                 }
@@ -226,12 +217,12 @@ impl State {
 }
 
 impl Running {
-    fn update(&mut self, pid: u32, status: Status, points: &mut Vec<Reading>) {
+    fn update(&mut self, pid: u32, status: resident::Reading, points: &mut Vec<Reading>) {
         let reading = Reading { ns: clock::monotonic_ns(), bytes: status.resident_bytes };
-        if status.short_name != self.short_name {
-            self.short_name = status.short_name;
-            if let (Some(process), Some(name)) = (&self.thread.process, process_status::name(pid)) {
-                process.label.set_name(&name);
+        if status.program != self.program {
+            self.program = status.program;
+            if let (Some(own), Some(name)) = (&self.thread.process, process::name(pid)) {
+                own.label.set_name(&name);
             }
         }
         // It runs another program now. What it had before was mostly a copy of its parent.
@@ -257,28 +248,6 @@ impl Running {
             growth_bytes: self.curve.growth_bytes(),
             is_partial,
         }
-    }
-}
-
-impl Status {
-    /// It gives nothing once the process has given up its memory. `procfs` would open the file again and parse
-    /// all of its sixty lines, a hundred times a second.
-    fn read(file: &File) -> Option<Self> {
-        let mut buffer = [0; 16 << 10];
-        let len = file.read_at(&mut buffer, 0).ok()?;
-        let field = |name: &str| {
-            let start = memmem::find(&buffer[..len], name.as_bytes())? + name.len();
-            buffer[start..len].split(|&byte| byte == b'\n').next()
-        };
-        let bytes = |name| {
-            let kibibytes = str::from_utf8(field(name)?).ok()?.trim_end_matches("kB").trim();
-            Some(kibibytes.parse::<u64>().ok()? * 1024)
-        };
-        Some(Self {
-            short_name: field("Name:")?.into(),
-            resident_bytes: bytes("\nVmRSS:")?,
-            peak_bytes: bytes("\nVmHWM:")?,
-        })
     }
 }
 

@@ -3,10 +3,7 @@
 use procfs::{Current, CurrentSI, KernelStats, Meminfo, process::Process};
 
 use super::kernel;
-use crate::{
-    event::value::Value,
-    sources::{process_status, system::Gauge},
-};
+use crate::{event::value::Value, os, sources::system::Gauge};
 
 pub(super) type Reading = (Gauge, Value<'static>);
 
@@ -29,7 +26,7 @@ pub(super) fn of_process(
     cpu: &mut Share,
     now_ns: u64,
 ) -> impl Iterator<Item = Reading> + use<> {
-    let resident_kib = process_status::read(live_tid).and_then(|status| status.vmrss);
+    let resident_kib = os::process::status(live_tid).and_then(|status| status.vmrss);
     let io = Process::new(pid.cast_signed()).and_then(|process| process.io()).ok();
     let readings = [
         (Gauge::Cpu, kernel::cpu_time_ns(pid).and_then(|ns| cpu.percent(ns, now_ns))),

@@ -46,8 +46,9 @@ use crate::{
     collector::{SystemConfig, catch_panic},
     event::clock,
     model::{Process, SampleState, Thread, ThreadId},
+    os,
     secrets::Mask,
-    sources::{proc_mount, process_family},
+    sources::process_family,
 };
 
 const ROUND: Duration = Duration::from_millis(10);
@@ -84,7 +85,7 @@ pub(super) fn start(
     reports: SyncSender<Vec<Report>>,
     made_samples: Arc<AtomicU64>,
 ) -> Result<(), String> {
-    proc_mount::check()?;
+    os::process::check_visible()?;
     let (work, backlog) = mpsc::sync_channel(BACKLOG);
     let watch = move || {
         let interest = Interest {

@@ -5,7 +5,7 @@ use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::PathBuf};
 use procfs::process::{Process, StatFlags};
 
 use super::record::Mapping;
-use crate::{secrets::Mask, sources::process_status};
+use crate::{os, secrets::Mask};
 
 pub(super) struct Status {
     pub name: String,
@@ -112,7 +112,7 @@ pub(super) fn command_line(pid: u32, mask: &Mask) -> String {
 
 /// In a container it has another `/tmp`, and knows itself by another pid.
 pub(super) fn temporary_file(pid: u32, name: impl Fn(u32) -> String) -> PathBuf {
-    let pid_in_namespace = process_status::read(pid).and_then(|status| status.nspid?.pop());
+    let pid_in_namespace = os::process::status(pid).and_then(|status| status.nspid?.pop());
     let own_pid = pid_in_namespace.map_or(pid, i32::cast_unsigned);
     format!("/proc/{pid}/root/tmp/{}", name(own_pid)).into()
 }
@@ -120,6 +120,6 @@ pub(super) fn temporary_file(pid: u32, name: impl Fn(u32) -> String) -> PathBuf 
 /// Our id for the thread that knows itself by `inner_tid` in a container.
 #[cfg(feature = "cli")]
 pub(super) fn outer_tid(pid: u32, inner_tid: u32) -> Option<u32> {
-    let innermost_id = |tid| process_status::read(tid)?.nspid?.pop();
+    let innermost_id = |tid| os::process::status(tid)?.nspid?.pop();
     threads(pid).into_iter().find(|&tid| innermost_id(tid) == Some(inner_tid.cast_signed()))
 }

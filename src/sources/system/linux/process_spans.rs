@@ -1,14 +1,15 @@
 //! Makes a span of each process that starts during the recording.
 
-use std::{os::fd::OwnedFd, process::ExitStatus};
+use std::process::ExitStatus;
 
 use foldhash::HashMap;
 
 use super::proc;
 use crate::{
     model::{Lanes, Span, SpanId},
+    os::exit::ExitWatch,
     secrets::Mask,
-    sources::{process_exit, system::ProcessSpan},
+    sources::system::ProcessSpan,
 };
 
 /// Beyond this many at once, processes have no exit status, so that descriptors do not run out.
@@ -30,7 +31,7 @@ pub(super) struct ProcessSpans {
 
 struct Watched {
     process: ProcessSpan,
-    pidfd: Option<OwnedFd>,
+    exit: Option<ExitWatch>,
 }
 
 impl ProcessSpans {
@@ -63,9 +64,9 @@ impl ProcessSpans {
         let process =
             ProcessSpan { pid, name, command, start_ns: ns, cpu_ns: 0, span, status: None };
         let has_room = self.running.len() + self.ended.len() < MAX_WATCHED;
-        let pidfd = has_room.then(|| process_exit::open(pid)).flatten();
+        let exit = has_room.then(|| ExitWatch::open(pid)).flatten();
         self.lanes.open(pid.into(), parent_pid.into(), ns);
-        self.running.insert(pid, Watched { process, pidfd });
+        self.running.insert(pid, Watched { process, exit });
     }
 
     pub fn exec(&mut self, pid: u32, name: &str) {
@@ -110,7 +111,7 @@ impl ProcessSpans {
             watched.process.status = watched.status();
             let end_ns = watched.process.start_ns + watched.process.span.duration_ns;
             watched.process.status.is_some()
-                || watched.pidfd.is_none()
+                || watched.exit.is_none()
                 || now_ns > end_ns + STATUS_TIMEOUT_NS
         });
         finished.map(|watched| watched.process).collect()
@@ -132,7 +133,7 @@ impl ProcessSpans {
 
 impl Watched {
     fn status(&self) -> Option<ExitStatus> {
-        process_exit::status(self.process.pid, self.pidfd.as_ref()?)
+        self.exit.as_ref()?.status()
     }
 }
 

@@ -77,7 +77,6 @@ pub(super) enum Body {
         wait: Wait,
         sample: Sample,
     },
-    #[cfg_attr(not(daemon), expect(dead_code))]
     Python {
         since_ns: u64,
         stack: PythonStack,

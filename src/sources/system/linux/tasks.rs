@@ -38,7 +38,7 @@ struct Program {
 }
 
 /// A process that has CPython in it.
-#[cfg(daemon)]
+#[cfg(feature = "cli")]
 pub(super) struct PythonProcess {
     pub pid: u32,
     pub active_ns: u64,
@@ -335,13 +335,13 @@ impl Tasks {
         waits
     }
 
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     pub fn python_processes(&self) -> Vec<PythonProcess> {
         let programs = self.shown_programs().filter(|(_, program)| program.space.has_python);
         programs.map(|(pid, program)| PythonProcess { pid, active_ns: program.active_ns }).collect()
     }
 
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     pub fn forget_stacks(&mut self, pid: u32) {
         let tasks = self
             .programs

@@ -14,28 +14,16 @@ import sys
 import time
 from _thread import RLock
 
+from cdp_trace_pipe import Real, tell
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-PIPE = os.environ.get("CDP_TRACE_PIPE", "")
 # Every OTLP exporter is in this package.
 EXPORTERS = "opentelemetry.exporter.otlp.proto"
 MIN_CLOCK_ERROR_NS = 1_000_000_000
-
-
-def tell(word: str) -> bool:
-    """The pipe is opened each time, since a program may close descriptors that it does not know."""
-    try:
-        pipe = os.open(PIPE, os.O_WRONLY | os.O_NONBLOCK)
-        try:
-            os.write(pipe, f"{word} {os.getpid()}\n".encode())
-        finally:
-            os.close(pipe)
-    except OSError:
-        return False
-    return True
 
 
 class HeldSpans:
@@ -67,7 +55,7 @@ class HeldSpans:
 
     def tell_of_change(self) -> None:
         word = "holding" if self.open_ids or self.queued_count else "sent"
-        if word != self.told_word and tell(word):
+        if word != self.told_word and tell(f"{word} {Real.getpid()}"):
             self.told_word = word
 
     def tell_if_watching(self) -> None:
@@ -128,12 +116,23 @@ class TrueClock:
     """A test that freezes the date would put its spans years away from the recording."""
 
     def __init__(self) -> None:
-        self.read = time.clock_gettime_ns
-        self.boot_ns = time.time_ns() - self.read(time.CLOCK_BOOTTIME)
+        self.boot_ns = time.time_ns() - self.since_boot_ns()
+
+    if sys.platform == "win32":
+
+        def since_boot_ns(self) -> int:
+            return Real.now_ns()
+
+    else:
+        read = staticmethod(time.clock_gettime_ns)
+
+        def since_boot_ns(self) -> int:
+            """It counts the time that the machine sleeps, as the monotonic clock of macOS does."""
+            return self.read(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
     def corrected(self, ns: int | None) -> int | None:
         """As in the SDK, None means now."""
-        now_ns = self.boot_ns + self.read(time.CLOCK_BOOTTIME)
+        now_ns = self.boot_ns + self.since_boot_ns()
         error_ns = time.time_ns() - now_ns
         if abs(error_ns) < MIN_CLOCK_ERROR_NS:
             return ns
@@ -173,5 +172,6 @@ def watch_sdk(module: Any) -> None:
     watch_processor(module.BatchSpanProcessor)
     watch_processor(module.SimpleSpanProcessor)
     watch_spans(sys.modules["opentelemetry.sdk.trace"].Span)
-    os.register_at_fork(after_in_child=held.begin_process)
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=held.begin_process)
     held.begin_process()

@@ -10,16 +10,18 @@ import os
 import re
 import signal
 import socket
-import time
+import sys
 import zlib
 from collections import Counter
 from collections.abc import Callable, Generator
-from functools import partial, wraps
+from functools import wraps
 from types import SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import cdp_trace_pipe
 import pluggy
+from cdp_trace_pipe import Real
 
 # This is loaded before pytest itself is whole.
 hookimpl = pluggy.HookimplMarker("pytest")
@@ -28,33 +30,14 @@ MAX_TEXT_LENGTH = 400
 # In this time a server exports the spans of its last request, and is seen to be idle.
 EXPORT_TIME_NS = 300_000_000
 REQUEST_LINE = re.compile(rb"(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS) ([!-~]{1,1000})")
-PIPE = os.environ.get("CDP_TRACE_PIPE", "")
-# Tests replace these with fakes, in every module that has them by name.
-real = SimpleNamespace(
-    now_ns=partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC),
-    sleep=time.sleep,
-    open=os.open,
-    set_blocking=os.set_blocking,
-    write=os.write,
-    close=os.close,
-    getpid=os.getpid,
-    dumps=json.dumps,
-)
+ENCODER = json.JSONEncoder(ensure_ascii=False)
+ENDING_SIGNALS = (signal.SIGTERM, getattr(signal, "SIGKILL", None))
 last_answer = SimpleNamespace(ns=0)
 
 
 def tell(start_ns: int, end_ns: int, subject: dict[str, object]) -> None:
-    news = {"pid": real.getpid(), "startNs": start_ns, "endNs": end_ns, **subject}
-    line = f"suite {real.dumps(news, ensure_ascii=False)}\n".encode(errors="replace")
-    try:
-        pipe = real.open(PIPE, os.O_WRONLY | os.O_NONBLOCK)
-        try:
-            real.set_blocking(pipe, True)
-            real.write(pipe, line)
-        finally:
-            real.close(pipe)
-    except OSError:
-        pass  # The recorder has gone.
+    news = {"pid": Real.getpid(), "startNs": start_ns, "endNs": end_ns, **subject}
+    cdp_trace_pipe.tell(f"suite {ENCODER.encode(news)}", may_wait=True)
 
 
 def shortened(text: str) -> str:
@@ -74,7 +57,7 @@ class Tests:
 
     @hookimpl(hookwrapper=True)
     def pytest_runtest_setup(self) -> Generator[None, Any, None]:
-        self.start_ns = real.now_ns()
+        self.start_ns = Real.now_ns()
         self.status = "setting up"
         yield
 
@@ -82,15 +65,15 @@ class Tests:
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
         yield
         if fixturedef.scope != "function" and self.status == "setting up":
-            self.start_ns = real.now_ns()
+            self.start_ns = Real.now_ns()
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
         if fixturedef.scope == "function":
-            self.end_ns = real.now_ns()
+            self.end_ns = Real.now_ns()
 
     @hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: Any) -> Generator[None, Any, None]:
-        now_ns = real.now_ns()
+        now_ns = Real.now_ns()
         outcome = yield
         if outcome.excinfo is not None:
             return
@@ -120,7 +103,7 @@ def report_requests() -> None:
         def send(self: socket.socket, data: Any, *rest: Any) -> Any:
             found = isinstance(data, (bytes, bytearray)) and REQUEST_LINE.match(data)
             if found and b"OTel-OTLP-Exporter" not in data:
-                waiting[self] = (real.now_ns(), bytes(found[1]), bytes(found[2]))
+                waiting[self] = (Real.now_ns(), bytes(found[1]), bytes(found[2]))
             return own(self, data, *rest)
 
         return send
@@ -130,10 +113,10 @@ def report_requests() -> None:
             result = own(self, *args, **named)
             if waiting and self in waiting:
                 start_ns, method, url = waiting.pop(self)
-                is_tcp = self.family != socket.AF_UNIX and self.fileno() >= 0
+                is_tcp = self.family in (socket.AF_INET, socket.AF_INET6) and self.fileno() >= 0
                 port = self.getsockname()[1] if is_tcp else 0
                 request = {"method": method.decode(), "url": url.decode(), "port": port}
-                last_answer.ns = real.now_ns()
+                last_answer.ns = Real.now_ns()
                 tell(start_ns, last_answer.ns, {"request": request})
             return result
 
@@ -147,17 +130,23 @@ def report_requests() -> None:
 def let_servers_export() -> None:
     """A fixture ends its server just after the last request, whose spans would then be lost."""
 
-    def patient(own: Callable[[int, int], None]) -> Callable[[int, int], None]:
+    def make_patient(owner: object, name: str, always_ends: bool) -> None:
+        own = getattr(owner, name, None)
+        if own is None:
+            return
+
         @wraps(own)
-        def kill(pid: int, number: int) -> None:
-            if number in (signal.SIGTERM, signal.SIGKILL):
-                real.sleep(max(last_answer.ns + EXPORT_TIME_NS - real.now_ns(), 0) / 1e9)
-            own(pid, number)
+        def kill(process: int, number: int) -> None:
+            if always_ends or number in ENDING_SIGNALS:
+                Real.sleep(max(last_answer.ns + EXPORT_TIME_NS - Real.now_ns(), 0) / 1e9)
+            own(process, number)
 
-        return kill
+        setattr(owner, name, kill)
 
-    for name in ("kill", "killpg"):
-        setattr(os, name, patient(getattr(os, name)))
+    make_patient(os, "kill", always_ends=False)
+    make_patient(os, "killpg", always_ends=False)
+    # This is how `subprocess` does it on Windows.
+    make_patient(sys.modules.get("_winapi"), "TerminateProcess", always_ends=True)
 
 
 def pytest_configure(config: Any) -> None:

@@ -69,7 +69,7 @@ impl Binary {
     }
 
     /// It reads far less of the file than [`Self::load`] does.
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     pub fn maps_free_threaded_python(tid: u32, mapping: &Mapping) -> bool {
         let Some(file) = open(tid, mapping) else { return false };
         let cache = ReadCache::new(file);

@@ -145,7 +145,7 @@ impl Ledger {
         self.finish(sampled, (!was_live_at_exit).then_some(ns));
     }
 
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     pub fn note_last_collection(&mut self, pid: u32) {
         self.processes.entry(pid).and_modify(|process| process.is_in_last_collection = true);
     }

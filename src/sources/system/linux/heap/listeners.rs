@@ -21,7 +21,7 @@ use super::{
     Pipeline, ledger::HeapId, program::Program, reader::Order, ring::Ring, spawn, tracker::News,
     v8::Poll,
 };
-use crate::{probe::link::socket_path, sources::descendants::is_descendant};
+use crate::{os::socket, sources::process_family::is_descendant};
 
 const MAX_POLL_BYTES: u64 = 256 << 20;
 
@@ -43,7 +43,7 @@ fn listen(path: &Path, serve: impl Fn(UnixStream, u32) + Send + 'static) -> io::
         for stream in listener.incoming().flatten() {
             let Ok(peer) = rustix::net::sockopt::socket_peercred(&stream) else { continue };
             let pid = peer.pid.as_raw_pid().cast_unsigned();
-            if socket_path::is_trusted(peer.uid.as_raw()) || is_descendant(pid) {
+            if socket::check_peer(&stream).is_ok() || is_descendant(pid) {
                 serve(stream, pid);
             }
         }

@@ -9,7 +9,7 @@
 //! block becomes an event when it is freed, or when its program or the trace ends.
 
 mod ledger;
-#[cfg(daemon)]
+#[cfg(feature = "cli")]
 mod listeners;
 mod own_process;
 mod program;
@@ -17,7 +17,7 @@ mod reader;
 mod ring;
 mod source;
 mod tracker;
-#[cfg(daemon)]
+#[cfg(feature = "cli")]
 mod v8;
 mod visibility;
 
@@ -66,7 +66,7 @@ impl Heaps {
     }
 
     /// For the programs that find these two sockets in their environment.
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     pub fn listen(
         collector: &Collector,
         ring_socket: &std::path::Path,

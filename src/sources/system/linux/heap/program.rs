@@ -17,14 +17,12 @@ use crate::{
         heap_ring::{MAX_STACK_BYTES, PythonFrame as RawPythonFrame, Record, kind},
     },
     model::allocation::Witness,
-    sources::{
-        process_status,
-        system::linux::{
-            code::{Address, AddressSpace, Stacks},
-            proc,
-            record::{Mapping, Sample},
-            stack::{PythonFrame, Stack},
-        },
+    os,
+    sources::system::linux::{
+        code::{Address, AddressSpace, Stacks},
+        proc,
+        record::{Mapping, Sample},
+        stack::{PythonFrame, Stack},
     },
 };
 
@@ -67,7 +65,7 @@ impl Program {
             is_new: true,
         };
         code.read_mappings(None);
-        let name = process_status::name(pid).unwrap_or_default();
+        let name = os::process::name(pid).unwrap_or_default();
         _ = news.send(News::Began { heap, pid, name, signs: Signs::of_executable(pid) });
         let now = Instant::now();
         Self { pid, heap, ring, code, facts: None, started: now, next_end_check: now }

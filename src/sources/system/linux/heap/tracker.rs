@@ -8,7 +8,7 @@ use std::{
 use foldhash::{HashMap, quality::FixedState};
 use parking_lot::Mutex;
 
-#[cfg(daemon)]
+#[cfg(feature = "cli")]
 use super::v8;
 use super::{
     ledger::{HeapId, Ledger},
@@ -76,13 +76,13 @@ pub(super) enum News {
     /// They are only to be dropped.
     CaughtUp(#[expect(dead_code)] Vec<Sender<()>>),
     /// Without a poll, V8 has refused to give one.
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     V8 {
         heap: HeapId,
         pid: u32,
         poll: Option<Box<v8::Poll>>,
     },
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     V8Gone(HeapId),
 }
 
@@ -92,7 +92,7 @@ struct Tracker<'a> {
     /// By a hash of the stack as it came. One of V8's housekeeping has no id.
     stack_ids: HashMap<u64, Option<u64>>,
     jit_maps: HashMap<HeapId, JitMap>,
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     isolates: HashMap<HeapId, v8::Isolate>,
 }
 
@@ -102,7 +102,7 @@ pub(super) fn run(news: &Receiver<News>, ledger: &Mutex<Ledger>) {
         namer: Namer::new(false),
         stack_ids: HashMap::default(),
         jit_maps: HashMap::default(),
-        #[cfg(daemon)]
+        #[cfg(feature = "cli")]
         isolates: HashMap::default(),
     };
     for item in news {
@@ -138,7 +138,7 @@ impl Tracker<'_> {
                 *lost_count = lost_count.saturating_add(count);
             }
             News::CaughtUp(_) => {}
-            #[cfg(daemon)]
+            #[cfg(feature = "cli")]
             News::V8 { heap, pid, poll } => {
                 let isolate = self
                     .isolates
@@ -146,7 +146,7 @@ impl Tracker<'_> {
                     .or_insert_with(|| v8::Isolate::new(heap, pid, ledger));
                 isolate.update(poll.map(|poll| *poll), &mut self.namer, ledger);
             }
-            #[cfg(daemon)]
+            #[cfg(feature = "cli")]
             News::V8Gone(heap) => {
                 if let Some(isolate) = self.isolates.remove(&heap) {
                     isolate.end(ledger);

@@ -57,7 +57,7 @@ pub(super) struct Namer {
     /// By pid, the processes that have been seen in code that is no file's.
     jit_processes: HashMap<u32, JitProcess>,
     gaps: Gaps,
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     source_maps: crate::sources::source_maps::SourceMaps,
     reports: Vec<Report>,
 }
@@ -70,7 +70,7 @@ impl Namer {
             native: NativeNames::new(shows_all_frames),
             jit_processes: HashMap::default(),
             gaps: Gaps::default(),
-            #[cfg(daemon)]
+            #[cfg(feature = "cli")]
             source_maps: Default::default(),
             reports: Vec::new(),
         }
@@ -172,7 +172,7 @@ impl Namer {
     }
 
     /// For a stack that its runtime has named. The innermost function comes first.
-    #[cfg(daemon)]
+    #[cfg(feature = "cli")]
     pub fn frames_of_script<'a>(
         &mut self,
         calls: impl Iterator<Item = (&'a str, Place)>,
@@ -186,7 +186,7 @@ impl Namer {
             folding::fold(&mut frames);
         }
         // An embedded server samples only its own program, which is no script.
-        #[cfg(daemon)]
+        #[cfg(feature = "cli")]
         for named in &mut frames {
             named.frame = self.source_maps.original(&named.frame);
         }

@@ -1,0 +1,44 @@
+//! This machine's TCP sockets, and which processes have them.
+//!
+//! A socket's *key* is what [`keys_of`] gives for each process that has the socket.
+
+#[cfg_attr(linux_back_end, path = "linux/tcp.rs")]
+#[cfg_attr(not(linux_back_end), path = "portable/tcp.rs")]
+mod system;
+
+use std::time::Duration;
+
+pub(crate) use self::system::*;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Listener {
+    pub port: u16,
+    pub key: u64,
+}
+
+pub(crate) struct Connection {
+    pub port: u16,
+    pub peer_port: u16,
+    pub state: State,
+}
+
+#[derive(Clone, Copy)]
+#[cfg_attr(not(linux_back_end), expect(dead_code))]
+pub(crate) enum State {
+    Listening,
+    /// This end may still send.
+    Open(Traffic),
+    /// It is on its way to being open or closed.
+    Changing,
+    Closed {
+        since: Duration,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Traffic {
+    pub since_received: Duration,
+    pub since_sent: Duration,
+    pub received_segments: u32,
+    pub sent_segments: u32,
+}
