@@ -47,35 +47,43 @@ if ! [ target/python/installed -nt tests/interop/requirements.txt ]; then
   touch target/python/installed
 fi
 
-# Prints the path of PROGRAM in target/FOLDER, after installing conda-forge's PACKAGE there if need be.
-# VARIABLE is the one that names another program.
+# Prints the path of PROGRAM in target/FOLDER, after installing conda-forge's PACKAGE there if need be. If it cannot be had,
+# it prints nothing, and says that its tests are skipped.
 from_conda_forge() {
-  local variable=$1 prefix=$PWD/target/$2 package=$3 program=$4
-  if ! [ -x "$prefix/bin/$program" ]; then
-    if ! has micromamba; then
-      echo "tests/run: install micromamba, which fetches $package, or set $variable as tests/install.sh describes" >&2
-      return 1
-    fi
-    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$package" >&2 || return
+  local prefix=$PWD/target/$1 package=$2 program=$3
+  if ! [ -x "$prefix/bin/$program" ] && has micromamba; then
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$package" >&2 || true
   fi
-  echo "$prefix/bin/$program"
+  if [ -x "$prefix/bin/$program" ]; then
+    echo "$prefix/bin/$program"
+  else
+    echo "SKIPPED all that needs $package, which micromamba would fetch. tests/install.sh says how to name your own" >&2
+  fi
 }
 
-has cargo-nextest || PATH+=:$(dirname "$(from_conda_forge PATH nextest cargo-nextest cargo-nextest)")
+# Joins the words that are not empty, with colons.
+list_of() {
+  printf '%s\n' "$@" | grep . | paste -sd:
+}
+
+if ! has cargo-nextest; then
+  nextest=$(from_conda_forge nextest cargo-nextest cargo-nextest)
+  PATH=$(list_of "$PATH" "${nextest%/*}")
+fi
 
 # The sampler is tested on the system's runtimes and on the newest. Set a variable to test others.
 # These two name one program each:
-TEST_NODE_NEWEST=${TEST_NODE_NEWEST:-$(from_conda_forge TEST_NODE_NEWEST node-26 nodejs=26 node)}
-TEST_PYTHON_FREE_THREADED=${TEST_PYTHON_FREE_THREADED:-$(from_conda_forge TEST_PYTHON_FREE_THREADED python-3.14t python-freethreading=3.14 python3)}
+TEST_NODE_NEWEST=${TEST_NODE_NEWEST-$(from_conda_forge node-26 nodejs=26 node)}
+TEST_PYTHON_FREE_THREADED=${TEST_PYTHON_FREE_THREADED-$(from_conda_forge python-3.14t python-freethreading=3.14 python3)}
 # These are lists of programs, with colons between them:
-TEST_NODES=${TEST_NODES:-node:$TEST_NODE_NEWEST}
-TEST_JAVAS=${TEST_JAVAS:-java:$(from_conda_forge TEST_JAVAS jdk-25 openjdk=25 java)}
-TEST_GOS=${TEST_GOS:-go:$(from_conda_forge TEST_GOS go-1.26 go-nocgo=1.26 go)}
+TEST_NODES=${TEST_NODES:-$(list_of node "$TEST_NODE_NEWEST")}
+TEST_JAVAS=${TEST_JAVAS:-$(list_of java "$(from_conda_forge jdk-25 openjdk=25 java)")}
+TEST_GOS=${TEST_GOS:-$(list_of go "$(from_conda_forge go-1.26 go-nocgo=1.26 go)")}
 # Any user must be able to run the first Python.
 if [ -z "${TEST_PYTHONS:-}" ]; then
   TEST_PYTHONS=/usr/bin/python3
   for version in 3.10 3.13 3.14; do
-    TEST_PYTHONS+=:$(from_conda_forge TEST_PYTHONS "python-$version" "python=$version" python3)
+    TEST_PYTHONS=$(list_of "$TEST_PYTHONS" "$(from_conda_forge "python-$version" "python=$version" python3)")
   done
 fi
 export TEST_NODE_NEWEST TEST_PYTHON_FREE_THREADED TEST_NODES TEST_JAVAS TEST_GOS TEST_PYTHONS

@@ -10,7 +10,8 @@ function record(t, command, BROWSER = BROWSERS.Chromium, flags = []) {
   return recordCommand(t, ['--browsers', '--budget', 'page.LCP{route=/visit}:max<60s', ...flags], command, {env: {BROWSER}});
 }
 
-const drive = way => [process.env.TEST_NODE_NEWEST, 'drivers.mjs', way];
+const drive = way => [process.env.TEST_NODE_NEWEST || process.execPath, 'drivers.mjs', way];
+const NEEDS_NEWEST_NODE = {skip: !process.env.TEST_NODE_NEWEST && 'it needs the newest Node'};
 
 function assertWhole({code, report, rows, output}) {
   assert.deepEqual([code, report.lostEventCount, rows['page.LCP']?.count], [0, 0, 1], `${report.notices.join('\n')}\n${output}`);
@@ -18,7 +19,7 @@ function assertWhole({code, report, rows, output}) {
 
 for (const way of ['playwright', 'puppeteer', 'puppeteer-newest', 'selenium', 'killed', 'left-running']) {
   for (const [name, browser] of Object.entries(BROWSERS)) {
-    test(`${way}, with ${name}, gives a whole trace`, async t => assertWhole(await record(t, drive(way), browser)));
+    test(`${way}, with ${name}, gives a whole trace`, way === 'puppeteer-newest' ? NEEDS_NEWEST_NODE : {}, async t => assertWhole(await record(t, drive(way), browser)));
   }
 }
 
@@ -28,7 +29,7 @@ test("a test's own trace and ours both have the page", async t => {
   assert.match(run.output, /Own paints: 1/);
 });
 
-test("Lighthouse's LCP is ours", async t => {
+test("Lighthouse's LCP is ours", NEEDS_NEWEST_NODE, async t => {
   const run = await record(t, drive('lighthouse'));
   assert.equal(run.code, 0, `${run.report.notices.join('\n')}\n${run.output}`);
   const [ownMs, {p50Ns, maxNs}] = [/Own LCP: (.*)/.exec(run.output)[1], run.rows['page.LCP']];

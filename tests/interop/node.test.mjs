@@ -66,7 +66,7 @@ test('Node starts once the recorder has gone, and a later recording removes the 
 
 test('Node starts under its permission model, directly and through npm', async t => {
   const folder = path.dirname(temporary(t, 'any'));
-  for (const program of [process.execPath, process.env.TEST_NODE_NEWEST]) {
+  for (const program of [process.execPath, process.env.TEST_NODE_NEWEST].filter(Boolean)) {
     const flag = execFileSync(program, ['--help'], {encoding: 'utf8'}).match(/--(experimental-)?permission\b/)[0];
     const line = `${program} ${flag} -p 6*7`;
     fs.writeFileSync(path.join(folder, 'package.json'), JSON.stringify({scripts: {test: line.replace('*', '\\*')}}));

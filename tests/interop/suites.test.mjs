@@ -1,5 +1,6 @@
 // Unchanged suites of 200 tests, on two workers with one backend, judged test by test.
 import assert from 'node:assert/strict';
+import {spawnSync} from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import {test} from 'node:test';
@@ -36,7 +37,11 @@ const RUNNERS = {
     command: () => [process.env.TEST_PYTHON, '-B', '-m', 'pytest', '-q', '-n', '2', 'test_orders.py', '-p', 'no:cacheprovider'],
     title: order => `test_orders.py::test_shows[order_${order}]`,
   },
-  'nextest': {command: t => ['cargo', 'nextest', 'run', '-j', '2', ...rustSuite(t)], title: order => `orders::order_${order}`},
+  'nextest': {
+    command: t => ['cargo', 'nextest', 'run', '-j', '2', ...rustSuite(t)],
+    title: order => `orders::order_${order}`,
+    skip: spawnSync('cargo', ['nextest', '--version']).status !== 0 && 'it needs nextest',
+  },
   'cargo test': {command: t => ['cargo', 'test', ...rustSuite(t), '--', '--test-threads', '2'], title: order => `orders::order_${order}`},
 };
 
@@ -54,7 +59,7 @@ function suite(t, runner) {
 const queriesIn = text => Object.fromEntries(text.split('\n\n').slice(1).map(block => [block.split('\n')[0], /db_query: (.*)/.exec(block)?.[1]]));
 
 for (const [name, runner] of Object.entries(RUNNERS)) {
-  test(`one more query in one test of ${name} fails the baseline, which names it`, async t => {
+  test(`one more query in one test of ${name} fails the baseline, which names it`, {skip: runner.skip}, async t => {
     const run = suite(t, runner);
     const first = await run({flags: ['--update-baseline']});
     assert.equal(first.code, 0, first.output);

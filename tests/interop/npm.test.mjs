@@ -1,0 +1,99 @@
+// The command as npm installs it. Through its launcher it must be what it is when it is started directly.
+import assert from 'node:assert/strict';
+import {execFileSync, spawn, spawnSync} from 'node:child_process';
+import {once} from 'node:events';
+import fs from 'node:fs';
+import path from 'node:path';
+import readline from 'node:readline';
+import {test} from 'node:test';
+import {startDaemon, temporary} from './harness.mjs';
+import {packForNpm} from './packages.mjs';
+
+const PACKAGES = packForNpm();
+const TARBALLS = fs.readdirSync(PACKAGES).filter(name => name.endsWith('.tgz')).map(name => path.join(PACKAGES, name));
+
+/** Returns the launcher's path. */
+function install(folder, tarballs) {
+  execFileSync('npm', ['install', '--prefix', folder, '--offline', '--no-audit', '--no-fund', '--loglevel', 'error', ...tarballs]);
+  return path.join(folder, 'node_modules/.bin/cdp-trace');
+}
+
+const PROJECT = path.join(PACKAGES, 'a project');
+const LAUNCHER = install(PROJECT, TARBALLS);
+
+/** It leads a process group, as a shell's job does. */
+function startJob(t, node, args, env = {}) {
+  const job = spawn(node, [LAUNCHER, ...args], {cwd: path.dirname(temporary(t, 'any')), env: {...process.env, ...env}, detached: true});
+  const exit = once(job, 'exit');
+  t.after(() => job.exitCode ?? job.signalCode ?? process.kill(-job.pid, 'SIGKILL'));
+  const [output, errors] = [job.stdout, job.stderr].map(input => readline.createInterface({input})[Symbol.asyncIterator]());
+  return {pid: job.pid, exit, nextLine: async () => (await output.next()).value, nextError: async () => (await errors.next()).value};
+}
+
+test('npx records, and no package has a script that runs as it is installed', () => {
+  const args = ['--offline', 'cdp-trace', 'record', '--budget', 'work:max<4ms', '--', 'node', '-e', 'performance.measure("work", {start: 0, end: 5})'];
+  const {status, stderr} = spawnSync('npx', args, {cwd: PROJECT, encoding: 'utf8'});
+  assert.match(stderr, /Budget work:max<4ms FAILED: max is 5.00ms/);
+  assert.equal(status, 3);
+  for (const tarball of TARBALLS) {
+    assert.equal(JSON.parse(execFileSync('tar', ['-xOf', tarball, 'package/package.json'])).scripts, undefined);
+  }
+});
+
+test("without this system's package, the launcher says which to install", t => {
+  const launcher = install(temporary(t, 'project'), TARBALLS.filter(file => /cdp-trace-\d[^/]*$/.test(file)));
+  const {status, stderr} = spawnSync(launcher, ['--version'], {encoding: 'utf8'});
+  assert.match(stderr, new RegExp(`is not installed.*npm install cdp-trace-linux-${process.arch}@\\d`));
+  assert.equal(status, 127);
+});
+
+test('on a system that has no package, the launcher says how to build the command', () => {
+  const script = `Object.defineProperty(process, 'platform', {value: 'aix'}); require(${JSON.stringify(LAUNCHER)})`;
+  const {status, stderr} = spawnSync(process.execPath, ['-e', script], {encoding: 'utf8'});
+  assert.match(stderr, /there is no npm package for aix-\w+\. .*cargo install/);
+  assert.equal(status, 127);
+});
+
+// An old Node waits for the command, and a new one becomes it.
+for (const node of process.env.TEST_NODES.split(':')) {
+  const version = execFileSync(node, ['--version'], {encoding: 'utf8'}).trim();
+
+  test(`arguments, input, output and the exit status pass through Node ${version}`, t => {
+    const args = [LAUNCHER, 'record', '-o', temporary(t, 'a.fxt'), '--', 'sh', '-c', 'cat; printf "[%s]" "$@"; exit 7', 'sh', 'a b', '', '$é"'];
+    const {status, stdout} = spawnSync(node, args, {input: 'typed ', encoding: 'utf8'});
+    assert.equal(stdout, 'typed [a b][][$é"]');
+    assert.equal(status, 7);
+  });
+
+  test(`the command has the terminal under Node ${version}`, t => {
+    const inTerminal = 'import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))';
+    const check = 'import os, sys; sys.exit(5 if all(map(os.isatty, range(3))) and os.tcgetpgrp(0) == os.getpgrp() else 6)';
+    const args = ['-c', inTerminal, node, LAUNCHER, 'record', '-o', temporary(t, 'a.fxt'), '--', '/usr/bin/python3', '-c', check];
+    assert.equal(spawnSync('/usr/bin/python3', args).status, 5);
+  });
+
+  test(`each signal to the launcher reaches the command under Node ${version}`, async t => {
+    const names = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1'];
+    const program = `for (const name of ${JSON.stringify(names)}) process.on(name, () => console.log(name));
+      process.stdin.resume(); console.log('ready')`;
+    const job = startJob(t, node, ['record', '--', 'node', '-e', program]);
+    assert.equal(await job.nextLine(), 'ready');
+    for (const name of names) {
+      process.kill(job.pid, name);
+      assert.equal(await job.nextLine(), name);
+    }
+    process.kill(job.pid, 'SIGUSR2');
+    assert.deepEqual(await job.exit, [140, null]);
+  });
+
+  test(`one Ctrl-C finishes a recording under Node ${version}, though the whole group gets it`, async t => {
+    const daemon = await startDaemon(t);
+    const file = temporary(t, 'a.json');
+    const job = startJob(t, node, ['record', '-o', file], {CDP_TRACE_SOCKET: daemon.socket});
+    assert.match(await job.nextError(), /Ctrl-C to stop/);
+    await (await daemon.join('app')).run('span work');
+    process.kill(-job.pid, 'SIGINT');
+    assert.deepEqual(await job.exit, [0, null]);
+    assert.match(fs.readFileSync(file, 'utf8'), /"work"/);
+  });
+}
