@@ -1,7 +1,10 @@
 //! The calling thread's writer: leased at its first event, and given back when it exits.
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    sync::atomic::{AtomicU16, Ordering::Relaxed},
+};
 
 use super::{
     memory::span_counts, registry, segment::DropCause, thread_label::ThreadName,
@@ -16,17 +19,20 @@ thread_local! {
     static BELONGS_TO_SERVER: Cell<bool> = const { Cell::new(false) };
 }
 
+/// It is not counted by thread, because some targets, such as MinGW's, renew `STATE` while a thread's other values are
+/// destroyed. One of those may be a span, which must not take a new lease for its own.
+static LEASES: AtomicU16 = AtomicU16::new(1);
+
 struct ThreadState {
     writer: Option<ThreadWriter<'static>>,
     /// Set once the exit hook has run. Other destructors may still trace, but nothing would
     /// return their ring later, so from then on it goes back whenever no span is open.
     exiting: bool,
-    leases: u16,
     name: Option<ThreadName>,
 }
 
 impl ThreadState {
-    const NEW: Self = Self { writer: None, exiting: false, leases: 0, name: None };
+    const NEW: Self = Self { writer: None, exiting: false, name: None };
 
     #[cold]
     fn lease(&mut self) {
@@ -35,8 +41,8 @@ impl ThreadState {
         let name = self.name.get_or_insert_with(|| {
             ThreadName::new(std::thread::current().name().unwrap_or_default())
         });
-        self.leases = self.leases.wrapping_add(1);
-        self.writer = ThreadWriter::lease(pool, self.leases, host::thread_id(), name);
+        self.writer =
+            ThreadWriter::lease(pool, LEASES.fetch_add(1, Relaxed), host::thread_id(), name);
     }
 
     #[cold]

@@ -60,6 +60,14 @@ impl Folder {
         Recorded { status: output.status.code().unwrap(), report }
     }
 
+    fn events(&self) -> Value {
+        let output = self.command(CLI, &["convert", "a.fxt", "-o", "a.json"]).output().unwrap();
+        assert!(output.status.success(), "{}", printed(&output));
+        let trace: Value =
+            serde_json::from_slice(&fs::read(self.0.path().join("a.json")).unwrap()).unwrap();
+        trace["traceEvents"].clone()
+    }
+
     fn crashes(&self) -> Vec<Value> {
         self.json(&["explain", "a.fxt"])["crashes"].as_array().unwrap().clone()
     }
@@ -109,11 +117,14 @@ fn a_killed_program_keeps_its_spans_and_passes_no_budget_on_the_open_one() {
 }
 
 #[test]
-fn a_failure_is_passed_on_and_only_an_abort_is_a_crash() {
-    for (step, expected_status, crash_count) in [("exit=7", 7, 0), ("abort", 134, 1)] {
+fn a_failure_is_passed_on_and_an_exit_is_told_from_an_abort() {
+    for (step, expected_status, expected_end) in [
+        ("exit=7", 7, json!({ "crashed": false, "exit_status": 7 })),
+        ("abort", 134, json!({ "crashed": true, "signal": 6 })),
+    ] {
         let folder = Folder::new();
         assert_eq!(folder.record(&[], &[&PROGRAM, "spans=1", step]).status, expected_status);
-        assert_eq!(folder.crashes().len(), crash_count, "{step}");
+        assert_eq!(row(&folder.events(), "process_ended")["args"], expected_end);
     }
 }
 
@@ -139,8 +150,8 @@ fn a_childs_spike_is_its_peak() {
     let summary = folder.json(&["summary", "a.fxt"]);
     let peak = row(&summary["measures"], "memory.peak");
     assert_eq!(peak["count"], 2, "{peak}");
-    assert!((200e6..260e6).contains(&peak["max"].as_f64().unwrap()), "{peak}");
-    assert!(peak["min"].as_f64().unwrap() < 60e6, "{peak}");
+    let spike = peak["max"].as_f64().unwrap() - peak["min"].as_f64().unwrap();
+    assert!((190e6..210e6).contains(&spike), "{peak}");
 }
 
 #[test]
@@ -210,17 +221,8 @@ fn nodes_measures_arrive_whole_and_on_our_clock() {
     assert_eq!(row(&summary["spans"], "long")["count"], 800);
     assert_eq!(row(&summary["spans"], "long")["by"]["text"], "é😀".repeat(400));
 
-    assert!(
-        folder
-            .command(CLI, &["convert", "a.fxt", "-o", "a.json"])
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
-    let trace: Value =
-        serde_json::from_slice(&fs::read(folder.0.path().join("a.json")).unwrap()).unwrap();
-    let start_us = |name| row(&trace["traceEvents"], name)["ts"].as_f64().unwrap();
+    let events = folder.events();
+    let start_us = |name| row(&events, name)["ts"].as_f64().unwrap();
     let around_us = row(&summary["spans"], "around")["maxNs"].as_f64().unwrap() / 1000.0;
     assert!((0.0..around_us).contains(&(start_us("work") - start_us("before"))));
 }

@@ -1,5 +1,8 @@
 //! The public API and the protocol, through real servers, real processes and a WebSocket client.
 
+// Most helpers are for the tests that only Linux runs.
+#![cfg_attr(not(linux_back_end), allow(dead_code, unused_imports))]
+
 mod client;
 #[cfg(target_os = "linux")]
 mod daemon;
@@ -11,7 +14,7 @@ mod memory;
 mod options;
 mod programs;
 mod protocol;
-#[cfg(target_os = "linux")]
+#[cfg(sampler)]
 mod samples;
 mod sessions;
 mod sockets;

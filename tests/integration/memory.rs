@@ -50,7 +50,7 @@ fn size(dump: &Value, allocator: &str) -> u64 {
 
 /// Other tests allocate and free in this process, so the figures are checked in another.
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg(linux_back_end)]
 fn each_level_adds_a_part_with_true_figures() {
     const IS_ALONE: &str = "CDP_TRACE_TEST_IS_ALONE";
     if std::env::var_os(IS_ALONE).is_some() {
@@ -62,7 +62,7 @@ fn each_level_adds_a_part_with_true_figures() {
     assert!(report.contains("ok. 1 passed"), "{report}");
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(linux_back_end)]
 fn check_the_figures_of_each_level() {
     const BLOCK: u64 = 256 << 20;
     let server = TestServer::start();

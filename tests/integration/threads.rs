@@ -119,7 +119,9 @@ fn thread_local_destructors_can_trace() {
         };
         thread::Builder::new().name("leaver".into()).spawn(work).unwrap().join().unwrap();
     });
-    let events = [trace.all("X", "farewell"), trace.all("I", "goodbye"), trace.all("X", "kept")];
+    // If it ends before the hook has run, it overlaps a farewell, and so is written as an async span.
+    let kept = [trace.all("X", "kept"), trace.all("b", "kept")].concat();
+    let events = [trace.all("X", "farewell"), trace.all("I", "goodbye"), kept];
     assert_eq!(events.each_ref().map(Vec::len), [2, 2, 1]);
     assert!(events.concat().iter().all(|event| trace.thread_name(event) == "leaver"));
 }

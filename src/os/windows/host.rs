@@ -1,5 +1,5 @@
 use std::{
-    ffi::{CStr, c_void},
+    ffi::{CStr, c_int, c_void},
     ptr::{self, NonNull},
     sync::OnceLock,
 };
@@ -18,22 +18,37 @@ pub(crate) fn on_fork(_: extern "C" fn(), _: extern "C" fn(), _: extern "C" fn()
 
 static EXIT_HANDLER: OnceLock<fn(Option<u8>)> = OnceLock::new();
 
-/// The loader calls the functions in these sections at any exit but a kill or a crash. `std::process::exit`
-/// would pass by a handler of `atexit`.
+unsafe extern "C" {
+    fn atexit(handler: extern "C" fn()) -> c_int;
+}
+
+/// `std::process::exit` passes by the handlers of `atexit`. The loader of Windows, though not of Wine 8, still calls the
+/// functions in these sections.
 #[used]
 #[unsafe(link_section = ".CRT$XLB")]
 static ON_THREAD_OR_PROCESS_EVENT: extern "system" fn(*mut c_void, u32, *mut c_void) = on_event;
 
 extern "system" fn on_event(_: *mut c_void, reason: u32, _: *mut c_void) {
-    if let (DLL_PROCESS_DETACH, Some(handler)) = (reason, EXIT_HANDLER.get()) {
+    if reason == DLL_PROCESS_DETACH {
+        run_exit_handler();
+    }
+}
+
+extern "C" fn run_exit_handler() {
+    if let Some(handler) = EXIT_HANDLER.get() {
         handler(None);
     }
 }
 
+/// The handler may run twice.
 pub(crate) fn on_exit(handler: fn(Option<u8>)) {
-    // SAFETY: It is a static. Without a read the linker may leave it out.
-    unsafe { ptr::read_volatile(&ON_THREAD_OR_PROCESS_EVENT) };
-    _ = EXIT_HANDLER.set(handler);
+    if EXIT_HANDLER.set(handler).is_ok() {
+        // SAFETY: Both last as long as the program. Without the read, the linker may leave the static out.
+        unsafe {
+            ptr::read_volatile(&ON_THREAD_OR_PROCESS_EVENT);
+            atexit(run_exit_handler);
+        }
+    }
 }
 
 /// A console's events come on a thread of their own.
