@@ -50,6 +50,11 @@ fn build_preloaded(name: &str, root: &str) {
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));
     }
+    // A static binary also runs where programs have glibc, and those could not start with a library that asks for musl.
+    // So it asks for none, and uses the one that the program has.
+    if variable("CARGO_CFG_TARGET_ENV") == "musl" {
+        rustc.arg("-Clink-arg=-nostdlib");
+    }
     rustc.args([
         "--edition=2024",
         "--crate-type=cdylib",

@@ -122,19 +122,15 @@ impl Daemon {
 pub(crate) fn watch_descendants(context: &Arc<Context>) -> io::Result<Arc<Descendants>> {
     let descendants = Descendants::watch(&context.collector, context.address())?;
     _ = context.descendants.set(descendants.clone());
-    match Listener::for_descendants() {
-        Ok(Some(listener)) => {
-            let context = context.clone();
-            tokio::spawn(async move {
-                keep_accepting(&listener, Entrance::ForDescendants, &context).await
-            });
-        }
-        Ok(None) => {}
-        Err(error) => {
-            tracing::warn!(%error, "a process that loses its environment will be unable to join")
-        }
-    }
     Ok(descendants)
+}
+
+/// Lets in the descendants that have lost their environment. It must be called within a runtime.
+pub(crate) fn listen_for_descendants(context: &Arc<Context>) -> io::Result<Arc<Listener>> {
+    let listener = Arc::new(Listener::for_descendants()?);
+    let (shared, context) = (listener.clone(), context.clone());
+    tokio::spawn(async move { keep_accepting(&shared, Entrance::ForDescendants, &context).await });
+    Ok(listener)
 }
 
 /// The C library keeps freed memory for later use, so the daemon would stay as large as the largest

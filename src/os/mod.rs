@@ -14,9 +14,6 @@
 //! there. The cfg `linux_back_end` is then off.
 #![allow(unsafe_code)]
 
-/// How a program finds a launcher among its ancestors, without a path.
-#[cfg_attr(linux_back_end, path = "linux/ancestor_socket.rs")]
-#[cfg_attr(not(linux_back_end), path = "portable/ancestor_socket.rs")]
 pub(crate) mod ancestor_socket;
 
 /// One clock for all processes, which is the one that Chromium uses.

@@ -9,8 +9,7 @@ use core::{
 
 const RTLD_NEXT: *mut c_void = usize::MAX as *mut c_void;
 
-#[link(name = "c")]
-#[link(name = "dl")]
+#[cfg_attr(not(target_env = "musl"), link(name = "c"), link(name = "dl"))]
 unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
     safe fn abort() -> !;

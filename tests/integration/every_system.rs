@@ -93,9 +93,10 @@ impl Drop for Running {
 }
 
 #[test]
-fn record_takes_every_span_of_a_program_and_its_child_and_judges_a_budget() {
+fn record_takes_every_span_of_a_program_and_its_children_and_judges_a_budget() {
     let folder = Folder::new();
-    let command = [&PROGRAM, "spans=300000", "threads=40", "run-child=spans=2"];
+    let command =
+        [&PROGRAM, "spans=300000", "threads=40", "run-child=spans=1", "run-bare-child=spans=1"];
     for (budget, expected_status) in [("work:count<=300042", 0), ("work:count<300042", 3)] {
         let Recorded { status, report } = folder.record(&["--budget", budget], &command);
         assert_eq!(status, expected_status, "{report}");

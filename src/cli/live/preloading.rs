@@ -8,6 +8,10 @@ use std::{
 };
 
 const VARIABLE: &str = "LD_PRELOAD";
+/// The libraries of a build for musl name no others. Before 2.34, glibc has some of their functions in these two, and
+/// musl takes both names for its own.
+const NEEDED_LIBRARIES: &str =
+    if cfg!(target_env = "musl") { "libdl.so.2:libpthread.so.0" } else { "" };
 const SANITIZER_VARIABLE: &str = "ASAN_OPTIONS";
 /// A program with AddressSanitizer would otherwise refuse to start after any preloaded library.
 const SANITIZER_OPTION: &str = "verify_asan_link_order=0";
@@ -15,13 +19,13 @@ const SANITIZER_OPTION: &str = "verify_asan_link_order=0";
 /// The user's own libraries stay first.
 pub(super) fn add(command: &mut Command, library: &Path) {
     set_list(command, VARIABLE, [&value_of(command, VARIABLE), library.as_os_str()]);
-    allow_sanitizer(command);
+    prepare(command);
 }
 
 /// For a library that must see the calls which one of the user's would take.
 pub(super) fn add_first(command: &mut Command, library: &Path) {
     set_list(command, VARIABLE, [library.as_os_str(), &value_of(command, VARIABLE)]);
-    allow_sanitizer(command);
+    prepare(command);
 }
 
 pub(super) fn remove(command: &mut Command, library_name: &OsStr) {
@@ -30,7 +34,8 @@ pub(super) fn remove(command: &mut Command, library_name: &OsStr) {
     command.env(VARIABLE, env::join_paths(others).unwrap_or_default());
 }
 
-fn allow_sanitizer(command: &mut Command) {
+fn prepare(command: &mut Command) {
+    set_list(command, VARIABLE, [&value_of(command, VARIABLE), NEEDED_LIBRARIES.as_ref()]);
     set_list(
         command,
         SANITIZER_VARIABLE,

@@ -1,10 +1,11 @@
 //! All of it comes from `sysinfo`.
 //!
 //! These systems let no process adopt the orphans among its descendants. So a command is given a variable, and a process
-//! that has it, and whose parent has not, is taken for our child.
+//! that has it, and whose ancestors have not, is taken for our child.
 
 use std::{
     ffi::OsString,
+    iter,
     path::PathBuf,
     process::{self, Command},
     sync::LazyLock,
@@ -47,18 +48,25 @@ impl List {
             environment,
         );
 
+        // Windows goes on naming a parent that has ended, whose number may be another's by now.
+        let true_parent = |process: &Process| {
+            let named = self.system.process(process.parent()?)?;
+            (named.start_time() <= process.start_time() && named.pid() != process.pid())
+                .then_some(named)
+        };
         let mark = OsString::from(format!("{MARK_VARIABLE}={own_pid}"));
         let is_marked = |process: &Process| process.environ().contains(&mark);
-        let parent_of = |process: &Process| {
-            // Windows goes on naming a parent that has ended, whose number may be another's by now.
-            let named = process.parent().and_then(|pid| self.system.process(pid));
-            let parent = named
-                .filter(|it| it.start_time() <= process.start_time() && it.pid() != process.pid());
-            match parent {
-                _ if is_marked(process) && !parent.is_some_and(is_marked) => own_pid.as_u32(),
-                Some(parent) => parent.pid().as_u32(),
-                None => 0,
-            }
+        let is_orphan = |process: &Process| {
+            // An ancestor may have been started without the variable, or may hide its environment.
+            let ancestors =
+                iter::successors(true_parent(process), |ancestor| true_parent(ancestor));
+            let mut ancestors = ancestors.take(self.system.processes().len());
+            is_marked(process)
+                && !ancestors.any(|ancestor| ancestor.pid() == own_pid || is_marked(ancestor))
+        };
+        let parent_of = |process| match is_orphan(process) {
+            true => own_pid.as_u32(),
+            false => true_parent(process).map_or(0, |parent| parent.pid().as_u32()),
         };
         let processes =
             self.system.processes().values().filter(|process| process.pid().as_u32() != 0);

@@ -12,7 +12,7 @@ use rustix::net::{
 pub(crate) use tokio::net::UnixStream as Connection;
 use tokio::{io::Interest, net::UnixListener};
 
-use crate::os::{shared_memory::Handle, socket};
+use crate::os::{ancestor_socket, shared_memory::Handle, socket};
 
 /// A program that we start must not get a producer's memory. macOS has no way to ask for that at once.
 const NOT_INHERITED: RecvFlags = cfg_select! {
@@ -81,19 +81,35 @@ impl Listener {
         }
     }
 
-    /// Where [`ancestor_socket`](crate::os::ancestor_socket) leads our descendants, if there is such a place. Anyone
-    /// can connect.
-    pub fn for_descendants() -> io::Result<Option<Self>> {
+    /// Where [`ancestor_socket`] leads our descendants. Anyone can connect.
+    pub fn for_descendants() -> io::Result<Self> {
+        let address = ancestor_socket::address(std::process::id())?;
         cfg_select! {
             linux_back_end => {{
                 use rustix::net::SocketFlags;
                 let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
                 let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-                rustix::net::bind(&socket, &crate::os::ancestor_socket::address(std::process::id())?)?;
+                rustix::net::bind(&socket, &address)?;
                 rustix::net::listen(&socket, libc::SOMAXCONN)?;
-                Ok(Some(Self { listener: UnixListener::from_std(socket.into())?, file: None }))
+                Ok(Self { listener: UnixListener::from_std(socket.into())?, file: None })
             }}
-            _ => Ok(None),
+            _ => {{
+                // A launcher that had our pid may have been killed.
+                _ = fs::remove_file(&address);
+                let listener = Self::bind(&address)?;
+                fs::set_permissions(&address, Permissions::from_mode(0o666))?;
+                Ok(listener)
+            }}
+        }
+    }
+
+    /// Nobody else can connect then. It is for a listener that lives until the process exits.
+    pub fn remove_file(&self) {
+        // It may have been deleted, and another daemon's put in its place.
+        if let Some((path, inode)) = &self.file
+            && fs::metadata(path).is_ok_and(|now| now.ino() == *inode)
+        {
+            _ = fs::remove_file(path);
         }
     }
 
@@ -104,12 +120,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        // It may have been deleted, and another daemon's put in its place.
-        if let Some((path, inode)) = &self.file
-            && fs::metadata(path).is_ok_and(|now| now.ino() == *inode)
-        {
-            _ = fs::remove_file(path);
-        }
+        self.remove_file();
     }
 }
 

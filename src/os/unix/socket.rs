@@ -84,16 +84,15 @@ cfg_select! {
             Ok(peer_credentials(socket)?.uid)
         }
 
+        pub(super) fn peer_pid(socket: &Stream) -> io::Result<u32> {
+            Ok(peer_credentials(socket)?.pid.cast_unsigned())
+        }
+
         /// From inside a container the daemon's pid reads as 0, which rustix's `UCred` cannot hold.
-        pub(super) fn peer_credentials(socket: &Stream) -> io::Result<libc::ucred> {
-            let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
-            let mut len = size_of_val(&peer) as libc::socklen_t;
-            let (fd, value) = (socket.as_raw_fd(), (&raw mut peer).cast());
-            // SAFETY: The option's value is a `ucred`, and `len` is the size of `peer`.
-            match unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, value, &mut len) } {
-                0 => Ok(peer),
-                _ => Err(io::Error::last_os_error()),
-            }
+        fn peer_credentials(socket: &Stream) -> io::Result<libc::ucred> {
+            let nobody = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
+            // SAFETY: It has only integers.
+            unsafe { read_option(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, nobody) }
         }
     }
     _ => {
@@ -105,5 +104,27 @@ cfg_select! {
                 _ => Err(io::Error::last_os_error()),
             }
         }
+
+        pub(super) fn peer_pid(socket: &Stream) -> io::Result<u32> {
+            cfg_select! {
+                // SAFETY: It is an integer.
+                target_vendor = "apple" => unsafe { read_option(socket, libc::SOL_LOCAL, libc::LOCAL_PEERPID, 0) },
+                _ => socket.peer_addr().and(Err(io::ErrorKind::Unsupported.into())),
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// Any bytes must be a valid `T`.
+unsafe fn read_option<T>(socket: &Stream, level: i32, name: i32, mut value: T) -> io::Result<T> {
+    let mut len = size_of::<T>() as libc::socklen_t;
+    // SAFETY: It writes no more than the size that it is given.
+    match unsafe {
+        libc::getsockopt(socket.as_raw_fd(), level, name, (&raw mut value).cast(), &mut len)
+    } {
+        0 => Ok(value),
+        _ => Err(io::Error::last_os_error()),
     }
 }

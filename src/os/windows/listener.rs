@@ -22,6 +22,7 @@ use windows_sys::Win32::{
 };
 
 use crate::os::{
+    ancestor_socket,
     handles::{check, open_process, own},
     shared_memory::Handle,
     socket,
@@ -56,7 +57,7 @@ impl Listener {
     /// A pipe goes with its process, so none is ever left behind.
     pub fn claim(path: &Path, _must_be_private: bool) -> io::Result<Claim> {
         match socket::connect(path) {
-            Ok(stream) => Ok(Claim::InUse(stream.server_pid().ok())),
+            Ok(stream) => Ok(Claim::InUse(socket::peer_pid(&stream).ok())),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Self::bind(path).map(Claim::Won)
             }
@@ -64,9 +65,11 @@ impl Listener {
         }
     }
 
-    pub fn for_descendants() -> io::Result<Option<Self>> {
-        Ok(None)
+    pub fn for_descendants() -> io::Result<Self> {
+        Self::bind(&ancestor_socket::address(std::process::id())?)
     }
+
+    pub fn remove_file(&self) {}
 
     pub async fn accept(&self) -> io::Result<Connection> {
         let mut waiting = self.waiting.lock().await;

@@ -62,12 +62,23 @@ pub(super) fn pipe_name(path: &Path) -> io::Result<PathBuf> {
 
 /// Connects, unless another user has taken the name.
 pub(crate) fn connect(path: &Path) -> io::Result<Stream> {
+    let socket = connect_to_anyone(path)?;
+    check_peer(&socket)?;
+    Ok(socket)
+}
+
+pub(in crate::os) fn connect_to_anyone(path: &Path) -> io::Result<Stream> {
     let mut options = File::options();
     options.read(true).write(true).custom_flags(FILE_FLAG_OVERLAPPED);
     let pipe = open_pipe(&pipe_name(path)?, &mut options)?;
-    let socket = Stream { pipe, read_timeout_ms: Arc::new(INFINITE.into()) };
-    check_peer(&socket)?;
-    Ok(socket)
+    Ok(Stream { pipe, read_timeout_ms: Arc::new(INFINITE.into()) })
+}
+
+pub(super) fn peer_pid(socket: &Stream) -> io::Result<u32> {
+    let mut pid = 0;
+    // SAFETY: The handle is open, and it writes one integer.
+    check(unsafe { GetNamedPipeServerProcessId(socket.pipe.as_raw_handle(), &mut pid) })?;
+    Ok(pid)
 }
 
 pub(super) fn open_pipe(name: &Path, options: &mut std::fs::OpenOptions) -> io::Result<File> {
@@ -85,7 +96,7 @@ pub(super) fn open_pipe(name: &Path, options: &mut std::fs::OpenOptions) -> io::
 }
 
 pub(crate) fn check_peer(socket: &Stream) -> io::Result<()> {
-    if is_of_own_user(socket.server_pid()?) {
+    if is_of_own_user(peer_pid(socket)?) {
         return Ok(());
     }
     Err(io::Error::new(io::ErrorKind::PermissionDenied, "it belongs to another user"))
@@ -143,13 +154,6 @@ impl Stream {
         let ms = timeout.and_then(|timeout| timeout.as_millis().try_into().ok());
         self.read_timeout_ms.store(ms.unwrap_or(INFINITE), Relaxed);
         Ok(())
-    }
-
-    pub(super) fn server_pid(&self) -> io::Result<u32> {
-        let mut pid = 0;
-        // SAFETY: The handle is open, and it writes one integer.
-        check(unsafe { GetNamedPipeServerProcessId(self.pipe.as_raw_handle(), &mut pid) })?;
-        Ok(pid)
     }
 
     /// `begin` begins a read or a write, which is over when this returns.

@@ -1,10 +1,9 @@
 //! How a descendant of `cdp-trace record` reaches it without the socket's path.
 //!
-//! The descendant may have lost its environment, become another user, or had the socket deleted. So where the system
-//! allows, the launcher also listens at an [address of its own](ancestor_socket).
+//! The descendant may have lost its environment, become another user, or had the socket deleted. So the launcher
+//! also listens at an [address of its own](ancestor_socket).
 
 use std::{
-    env,
     io::{self, Read},
     time::Duration,
 };
@@ -31,11 +30,9 @@ pub(super) fn connect(launcher: u32) -> io::Result<Stream> {
 
 /// Tells the launcher above this process, if there is one, that its trace will lack spans.
 pub(crate) fn report_absence() {
-    let stream = match ancestor_socket::find() {
-        Some(launcher) => ancestor_socket::connect(launcher).ok(),
-        None => env::var_os(LAUNCHER_VARIABLE).and_then(|path| socket::connect(path.as_ref()).ok()),
-    };
-    _ = stream.map(send_absence);
+    if let Some(Ok(stream)) = ancestor_socket::find().map(ancestor_socket::connect) {
+        _ = send_absence(stream);
+    }
 }
 
 /// The launcher hangs up once it has taken note.

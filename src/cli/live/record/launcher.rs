@@ -121,7 +121,7 @@ impl Launcher {
         Companions { urls, pids, browsers }: Companions,
     ) -> Result<Self> {
         let relay = SignalRelay::start()?;
-        let (mut client, daemon) = PrivateDaemon::start()?;
+        let (mut client, mut daemon) = PrivateDaemon::start()?;
         let descendants = daemon.watch_descendants()?;
         let uses_system = capture.uses_system();
         // Through this process a command is followed from its first instruction.

@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use crate::{
     cli::{Result, live::client::Client, say},
     daemon::{self, CommandSetup, Daemon, Settings},
-    os::socket,
+    os::{listener::Listener, socket},
     server::{self, Access, Context, Options},
     sources::descendants::Descendants,
     temporary,
@@ -30,6 +30,7 @@ pub(super) struct PrivateDaemon {
     pub context: Arc<Context>,
     runtime: Handle,
     pub socket: PathBuf,
+    for_descendants: Option<Arc<Listener>>,
     _folder: TempDir,
 }
 
@@ -65,12 +66,22 @@ impl PrivateDaemon {
             });
         })?;
         let context = bound.recv()??;
-        Ok((Client::local(&socket)?, Self { context, runtime: handle, socket, _folder: folder }))
+        Ok((
+            Client::local(&socket)?,
+            Self { context, runtime: handle, socket, for_descendants: None, _folder: folder },
+        ))
     }
 
-    pub fn watch_descendants(&self) -> io::Result<Arc<Descendants>> {
+    pub fn watch_descendants(&mut self) -> io::Result<Arc<Descendants>> {
         let _runtime = self.runtime.enter();
-        daemon::watch_descendants(&self.context)
+        let descendants = daemon::watch_descendants(&self.context)?;
+        match daemon::listen_for_descendants(&self.context) {
+            Ok(listener) => self.for_descendants = Some(listener),
+            Err(error) => {
+                tracing::warn!(%error, "a process that loses its environment will be unable to join")
+            }
+        }
+        Ok(descendants)
     }
 
     pub fn command_setup(&self) -> CommandSetup {
@@ -80,6 +91,9 @@ impl PrivateDaemon {
 
 impl Drop for PrivateDaemon {
     fn drop(&mut self) {
+        if let Some(listener) = &self.for_descendants {
+            listener.remove_file();
+        }
         if let Some(forwarder) = self.context.forwarder.get()
             && let Some(warning) = self.runtime.block_on(forwarder.finish())
         {
