@@ -71,6 +71,8 @@ function runAsChild(binary, args) {
 const [binary, args] = [findBinary(), process.argv.slice(2)];
 // From 22.15 on, Node can become the binary, and nothing stands between that and its caller.
 if (process.execve && !IS_WINDOWS) {
+  // Node ignores this signal, and so then would the command. Removing its last listener gives it its default action.
+  process.on('SIGXFSZ', () => {}).removeAllListeners('SIGXFSZ');
   process.execve(binary, [binary, ...args], process.env);
 } else {
   runAsChild(binary, args);

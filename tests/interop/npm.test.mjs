@@ -65,6 +65,12 @@ for (const node of process.env.TEST_NODES.split(':')) {
     assert.equal(status, 7);
   });
 
+  test(`the command neither ignores nor blocks a signal under Node ${version}`, t => {
+    const args = [LAUNCHER, 'record', '-o', temporary(t, 'a.fxt'), '--', 'grep', '^Sig[BI]', '/proc/self/status'];
+    const direct = execFileSync('grep', args.slice(-2), {encoding: 'utf8'});
+    assert.equal(spawnSync(node, args, {encoding: 'utf8'}).stdout, direct);
+  });
+
   test(`the command has the terminal under Node ${version}`, t => {
     const inTerminal = 'import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))';
     const check = 'import os, sys; sys.exit(5 if all(map(os.isatty, range(3))) and os.tcgetpgrp(0) == os.getpgrp() else 6)';

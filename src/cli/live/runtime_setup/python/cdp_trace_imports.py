@@ -34,6 +34,8 @@ def stay_first_in_path(launcher: Any) -> None:
 
 def reconnect_after_fork(module: Any) -> None:
     """Forked workers would share the exporter's open connection, and garble each other's spans."""
+    if sys.platform == "win32":
+        return
     from functools import wraps
     from weakref import WeakSet
 
@@ -107,8 +109,7 @@ def watch_imports() -> None:
         "opentelemetry.sdk.trace.export": held_spans.watch_sdk,
         held_spans.EXPORTERS: lambda _: held_spans.held.tell_if_watching(),
         "opentelemetry.instrumentation.auto_instrumentation": stay_first_in_path,
+        "urllib3.connectionpool": reconnect_after_fork,
         "_pytest.config": add_plugin,
     }
-    if sys.platform != "win32":
-        actions["urllib3.connectionpool"] = reconnect_after_fork
     sys.meta_path.insert(0, ImportWatcher(actions))
