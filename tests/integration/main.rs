@@ -14,7 +14,7 @@ mod memory;
 mod options;
 mod programs;
 mod protocol;
-#[cfg(sampler)]
+#[cfg(target_os = "linux")]
 mod samples;
 mod sessions;
 mod sockets;

@@ -19,6 +19,8 @@ use super::processes::{NOBODY, PRODUCER, Process, World};
 #[derive(Clone, Copy, Debug)]
 pub enum Need<'a> {
     Root,
+    /// What macOS lacks too, and so a build with `CDP_TRACE_PORTABLE=1`.
+    LinuxBackEnd,
     Sampling,
     SamplingWithoutPrivilege,
     PidNamespaces,
@@ -39,8 +41,9 @@ pub fn lacks(need: Need) -> bool {
     let is_root = rustix::process::geteuid().is_root();
     let is_met = match need {
         Need::Root => is_root,
-        Need::Sampling => can_sample(None),
-        Need::SamplingWithoutPrivilege => can_sample(is_root.then_some(NOBODY)),
+        Need::LinuxBackEnd => cfg!(linux_back_end),
+        Need::Sampling => cfg!(sampler) && can_sample(None),
+        Need::SamplingWithoutPrivilege => cfg!(sampler) && can_sample(is_root.then_some(NOBODY)),
         Need::ExitStatuses => KernelVersion::current().unwrap() >= KernelVersion::new(6, 15, 0),
         Need::Program(program) => {
             let is_installed = is_installed(program);

@@ -14,7 +14,9 @@ mod explain;
 mod exports;
 mod faults;
 mod files;
+#[cfg(sampler)]
 mod heap_hosts;
+#[cfg(sampler)]
 mod heaps;
 mod incomplete;
 mod ingest;
