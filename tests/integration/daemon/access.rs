@@ -155,7 +155,9 @@ fn the_owner_and_root_need_no_token_and_others_get_in_with_one() {
     let world = World::new();
     world.open_to_everyone();
     let binary = world.copy(env!("CARGO_BIN_EXE_cdp-trace"));
-    for (token, outcomes) in [(None, [true, true, false]), (Some(TOKEN), [true; 3])] {
+    // Only Linux tells a user whose the far end of a connection is, where that is another user's.
+    let knows_root = cfg!(linux_back_end);
+    for (token, outcomes) in [(None, [true, knows_root, false]), (Some(TOKEN), [true; 3])] {
         let as_user = |uid, arguments: &[&str]| {
             let mut command = world.command(&binary, arguments);
             command.uid(uid).gid(uid).envs(token.map(|token| ("CDP_TRACE_TOKEN", token)));

@@ -53,12 +53,21 @@ fn a_child_that_has_lost_the_way_to_the_socket_is_recorded() {
         "echo spans 3 | env -i $0",
         "echo spans 3 | env -i $0 named",
         r#"rm -r "${TMPDIR:?}"/*; echo spans 3 | $0"#,
-        "mkfifo go; (echo spans 3 | (read line < go; env -i $0; echo > go) &); echo > go; read line < go",
     ] {
         let found = record(&World::new(), script);
         assert_eq!(count(&found, "span"), 3, "{script}");
         assert_eq!(found["complete"], true, "{script}");
     }
+}
+
+#[test]
+fn a_child_that_has_lost_both_its_environment_and_its_parent_is_recorded() {
+    if lacks(Need::LinuxBackEnd) {
+        return;
+    }
+    let script = "mkfifo go; (echo spans 3 | (read line < go; env -i $0; echo > go) &); echo > go; read line < go";
+    let found = record(&World::new(), script);
+    assert_eq!((count(&found, "span"), &found["complete"]), (3, &json!(true)));
 }
 
 #[test]
@@ -84,11 +93,17 @@ fn the_socket_for_descendants_takes_no_stranger_and_no_client() {
     let mut record = Process::start(world.cli(&["record", "-o", "a.fxt", "--"]).arg(&*PRODUCER));
     record.answer();
     let namespace = fs::read_link("/proc/self/ns/pid").unwrap();
-    let name = format!("cdp-trace/{}/{}", namespace.display(), record.pid());
+    let (name, address) = if cfg!(linux_back_end) {
+        let name = format!("cdp-trace/{}/{}", namespace.display(), record.pid());
+        (format!("@{name}"), SocketAddr::from_abstract_name(name))
+    } else {
+        let path = format!("/tmp/cdp-trace-launcher-{}", record.pid());
+        (path.clone(), SocketAddr::from_pathname(path))
+    };
 
     let greet = r#"import socket, sys
 daemon = socket.socket(socket.AF_UNIX)
-daemon.connect("\0" + sys.argv[1])
+daemon.connect(sys.argv[1].replace("@", "\0"))
 try:
     daemon.send(b"\0cdptrc\n\1\0\0\0")
     print(len(daemon.recv(12)))
@@ -99,8 +114,7 @@ except ConnectionError:
         assert_eq!(printed(&output.unwrap()), answer);
     }
 
-    let mut client =
-        UnixStream::connect_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap();
+    let mut client = UnixStream::connect_addr(&address.unwrap()).unwrap();
     client.write_all(b"GET /json/list HTTP/1.0\r\n\r\n").unwrap();
     assert_eq!(client.read(&mut [0]).unwrap_or(0), 0);
     record.tell("exit 0");

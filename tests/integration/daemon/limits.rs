@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::processes::World;
+use super::{
+    machine::{Need, lacks},
+    processes::World,
+};
 use crate::{client::eventually, http};
 
 #[track_caller]
@@ -91,6 +94,9 @@ fn producers_of_every_kind_share_one_limit() {
 
 #[test]
 fn memory_returns_after_large_messages_though_their_sockets_stay_open() {
+    if lacks(Need::LinuxBackEnd) {
+        return;
+    }
     let world = World::new();
     let daemon = world.daemon();
     let before = daemon.process.resident_megabytes();
@@ -107,6 +113,9 @@ fn memory_returns_after_large_messages_though_their_sockets_stay_open() {
 
 #[test]
 fn the_default_budget_fits_a_small_limit_on_memory() {
+    if lacks(Need::LinuxBackEnd) {
+        return;
+    }
     let world = World::new();
     let script = r#"ulimit -d 524288; exec "$0" serve --port 0 --lossless"#;
     let _daemon = super::processes::Daemon::start(

@@ -61,7 +61,7 @@ pub fn lacks(need: Need) -> bool {
         }
         Need::PidNamespaces => {
             let tried = Command::new("unshare").args(["-pf", "--mount-proc", "true"]).output();
-            tried.is_ok_and(|output| output.status.success())
+            cfg!(linux_back_end) && tried.is_ok_and(|output| output.status.success())
         }
     };
     if !is_met {

@@ -388,6 +388,9 @@ fn forbid_perf_events(command: &mut Command) -> &mut Command {
 
 #[test]
 fn where_it_is_forbidden_only_an_explicit_request_fails() {
+    if lacks(Need::LinuxBackEnd) {
+        return;
+    }
     let world = World::new();
     let daemon = Daemon::start(forbid_perf_events(&mut world.cli(&["serve", "--port", "0"])));
     let (mut producer, mut client) = (world.producer("app"), daemon.connect());

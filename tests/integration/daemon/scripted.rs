@@ -47,6 +47,9 @@ fn metrics_are_the_targets_own_cpu_time_and_memory() {
 
 #[test]
 fn a_memory_dump_of_a_program_without_a_probe_is_that_programs() {
+    if lacks(Need::LinuxBackEnd) {
+        return;
+    }
     let world = World::new();
     let script = "held = b'x' * (100 << 20); print('done', flush=True); input()";
     let mut python =

@@ -19,7 +19,10 @@ use rustix::{
 };
 use serde_json::json;
 
-use super::processes::World;
+use super::{
+    machine::{Need, lacks},
+    processes::World,
+};
 
 const GREETING: &[u8; 12] = b"\0cdptrc\n\x01\0\0\0";
 const NAMES_END: u64 = 1;
@@ -135,6 +138,9 @@ fn a_producer_written_from_the_description_is_traced() {
 
 #[test]
 fn a_segment_that_could_shrink_and_a_bad_message_are_refused() {
+    if lacks(Need::LinuxBackEnd) {
+        return;
+    }
     let world = World::new();
     let daemon = world.daemon();
     for segment in [segment(SEGMENT_WORDS, SealFlags::GROW), segment(1, SealFlags::SHRINK)] {
