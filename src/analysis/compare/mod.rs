@@ -354,7 +354,7 @@ enum Rank {
     /// It says where to look, so it comes before the same span's row for the whole suite.
     SuspectInTest,
     Suspect,
-    /// A page is slowed by whatever it waits for.
+    /// A page or a suite is slowed by whatever it waits for.
     Symptom,
     Bystander,
 }
@@ -421,8 +421,9 @@ fn rank(mut rows: Vec<ComparedRow>, can_judge_all: bool) -> Vec<ComparedRow> {
                 Rank::Symptom
             }
             (_, true) if of_span[0].is_of_test => Rank::SuspectInTest,
+            (Role::Test, true) => Rank::Symptom,
             (_, true) => Rank::Suspect,
-            (_, false) if of_span[0].is_of_test => Rank::Bystander,
+            (role, false) if of_span[0].is_of_test || role == Role::Test => Rank::Bystander,
             // With few runs the self time is all that there is to go by. A browser's is too noisy.
             (role, false) if can_judge_all || role.is_of_page() || role == Role::BrowserWork => {
                 Rank::Bystander

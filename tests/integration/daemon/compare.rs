@@ -313,6 +313,27 @@ fn a_browsers_own_work_is_not_gated() {
 }
 
 #[test]
+fn the_time_of_the_whole_suite_comes_after_the_span_that_slowed_it() {
+    let world = World::new();
+    for (side, test_us, query_us) in [("base", 5000, 1000), ("head", 9000, 2000)] {
+        let trace = json!([
+            { "ph": "X", "name": "test", "pid": 1, "tid": 1, "ts": 0, "dur": test_us, "args": { "test": "buys" } },
+            { "ph": "X", "name": "query", "pid": 2, "tid": 1, "ts": 0, "dur": query_us },
+        ]);
+        fs::create_dir(world.path(side)).unwrap();
+        for run in 0..10 {
+            fs::write(world.path(&format!("{side}/{run}.json")), trace.to_string()).unwrap();
+        }
+    }
+    let (_, rows) = verdicts(&world, &["base", "head"]);
+    // The rows of the one test come first.
+    assert_eq!(
+        rows[4..],
+        ["query:p50 slower", "query:self slower", "query:count same", "test:p50 slower"]
+    );
+}
+
+#[test]
 fn a_panic_in_a_run_that_succeeds_is_mentioned() {
     let command = |line| format!("echo {line} | {}", PRODUCER.display());
     let [base, head] = ["span risky", "catch-panic"].map(command);
