@@ -5,6 +5,7 @@ import fs from 'node:fs';
 import readline from 'node:readline';
 import {test} from 'node:test';
 import {cli, launchProcess, recordCommand, startDaemon, temporary} from './harness.mjs';
+import {NEEDS_SAMPLING} from './machine.mjs';
 import {launch, record} from './panel.mjs';
 import {query} from './perfetto.mjs';
 
@@ -73,7 +74,7 @@ test('a paused Node runs, and no name or amount of events spoils its trace', asy
   assert.deepEqual(Object.keys(rows).filter(name => name.startsWith('PROMISE')), []);
 });
 
-test('an attached Node gives samples and promises on request', async t => {
+test('an attached Node gives samples and promises on request', NEEDS_SAMPLING, async t => {
   const program = `(function spin() { for (const end = Date.now() + 300; Date.now() < end;); })();
     Promise.resolve().then(() => {});`;
   const {rows, report} = await recordPausedNode(t, program, '--sample', '--categories', '*,node.async_hooks');

@@ -1,12 +1,11 @@
 // Verdicts on Node's measures and OpenTelemetry's spans, of which less can be seen than of our own.
 import assert from 'node:assert/strict';
-import {execFileSync} from 'node:child_process';
 import path from 'node:path';
 import {test} from 'node:test';
-import {TARGET_DIR, cli, recordCommand} from './harness.mjs';
+import {cli, recordCommand} from './harness.mjs';
+import {NEEDS_SAMPLING} from './machine.mjs';
 
 const PYTHON = process.env.TEST_PYTHON;
-const canSample = !execFileSync(path.join(TARGET_DIR, 'debug/examples/producer'), {input: 'can-sample?\n', encoding: 'utf8'}).includes('false');
 
 /** Each computes for 300 ms and then sleeps for 300 ms, in a span named `work`. */
 const PROGRAMS = {
@@ -24,7 +23,7 @@ with trace.get_tracer("app").start_as_current_span("work"):
 };
 
 for (const [kind, command] of Object.entries(PROGRAMS)) {
-  test(`${kind} passes no budget that its samples break`, {skip: !canSample && 'this machine does not allow sampling'}, async t => {
+  test(`${kind} passes no budget that its samples break`, NEEDS_SAMPLING, async t => {
     const budgets = ['work:cpu<100ms', 'work:waiting<100ms', 'work:total<10m'].flatMap(budget => ['--budget', budget]);
     const {code, report, output} = await recordCommand(t, ['--sample', ...budgets], command);
     assert.equal(code, 3, output);

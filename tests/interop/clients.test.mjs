@@ -9,12 +9,13 @@ import {promisify} from 'node:util';
 import {chromium} from 'playwright-core';
 import puppeteer from 'puppeteer-core';
 import {launchProcess, script, start, temporary, until} from './harness.mjs';
+import {assertConformance} from './machine.mjs';
 
 const names = bytes => new Set(JSON.parse(Buffer.from(bytes)).traceEvents.map(event => event.name));
 
 test('the conformance cases', async t => {
   const {url} = await start(t, 'workload');
-  assert.match(await script('conformance.mjs', url), /^40 passed, 0 failed/);
+  await assertConformance(t, url);
 });
 
 test('three clients record the demo with their default options', async t => {

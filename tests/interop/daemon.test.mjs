@@ -3,12 +3,13 @@ import assert from 'node:assert/strict';
 import {test} from 'node:test';
 import puppeteer from 'puppeteer-core';
 import {STREAM} from './cdp.mjs';
-import {script, startDaemon} from './harness.mjs';
+import {startDaemon} from './harness.mjs';
+import {assertConformance} from './machine.mjs';
 import {launch, record} from './panel.mjs';
 import {query} from './perfetto.mjs';
 
 test('the conformance cases, with no producers', async t => {
-  assert.match(await script('conformance.mjs', (await startDaemon(t)).url), /^40 passed, 0 failed/);
+  await assertConformance(t, (await startDaemon(t)).url);
 });
 
 test('a program is a Puppeteer page, which outlasts a crash until its trace is fetched', async t => {

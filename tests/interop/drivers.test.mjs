@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import {test} from 'node:test';
 import {recordCommand} from './harness.mjs';
+import {IS_PORTABLE, NEEDS_LINUX} from './machine.mjs';
 import {findChromium} from './panel.mjs';
 
 const BROWSERS = {'Chromium': findChromium(), 'the headless shell': findChromium(['chromium-headless-shell', 'chrome-headless-shell'])};
@@ -12,6 +13,7 @@ function record(t, command, BROWSER = BROWSERS.Chromium, flags = []) {
 
 const drive = way => [process.env.TEST_NODE_NEWEST || process.execPath, 'drivers.mjs', way];
 const NEEDS_NEWEST_NODE = {skip: !process.env.TEST_NODE_NEWEST && 'it needs the newest Node'};
+const NEEDS = {'puppeteer-newest': NEEDS_NEWEST_NODE, 'selenium': NEEDS_LINUX};
 
 function assertWhole({code, report, rows, output}) {
   assert.deepEqual([code, report.lostEventCount, rows['page.LCP']?.count], [0, 0, 1], `${report.notices.join('\n')}\n${output}`);
@@ -19,9 +21,15 @@ function assertWhole({code, report, rows, output}) {
 
 for (const way of ['playwright', 'puppeteer', 'puppeteer-newest', 'selenium', 'killed', 'left-running']) {
   for (const [name, browser] of Object.entries(BROWSERS)) {
-    test(`${way}, with ${name}, gives a whole trace`, way === 'puppeteer-newest' ? NEEDS_NEWEST_NODE : {}, async t => assertWhole(await record(t, drive(way), browser)));
+    test(`${way}, with ${name}, gives a whole trace`, NEEDS[way] ?? {}, async t => assertWhole(await record(t, drive(way), browser)));
   }
 }
+
+test('a browser that ChromeDriver starts is a loss where it cannot be recorded', {skip: !IS_PORTABLE && 'Linux records it'}, async t => {
+  const {code, report} = await record(t, drive('selenium'));
+  assert.match(report.notices.join('\n'), /Browsers that gave no trace: 1/);
+  assert.deepEqual([code, report.lostEventCount], [3, 1]);
+});
 
 test("a test's own trace and ours both have the page", async t => {
   const run = await record(t, drive('own-trace'));

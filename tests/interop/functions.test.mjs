@@ -6,6 +6,7 @@ import path from 'node:path';
 import {test} from 'node:test';
 import ts from 'typescript';
 import {cli, recordCommand, temporary} from './harness.mjs';
+import {NEEDS_SAMPLING} from './machine.mjs';
 import {findChromium} from './panel.mjs';
 
 const PYTHON = process.env.TEST_PYTHON;
@@ -30,7 +31,7 @@ function compile(ending) {
 
 const explain = async (t, ...args) => JSON.parse((await cli(t, 'explain', ...args, '--json')).stdout);
 
-test("a Python span has its process's samples, and its route's sleep is a finding", async t => {
+test("a Python span has its process's samples, and its route's sleep is a finding", NEEDS_SAMPLING, async t => {
   const program = temporary(t, 'app.py');
   fs.writeFileSync(program, `import time
 from opentelemetry import trace
@@ -49,7 +50,7 @@ with trace.get_tracer("app").start_as_current_span("GET /nap"): nap()
   assert.deepEqual(findings.map(it => [it.kind, it.function, it.line]).sort(), [['blocking', 'nap', 7], ['cpu', 'burn', 5]]);
 });
 
-test("neither an idle event loop nor a wait for Python's GIL is a finding", async t => {
+test("neither an idle event loop nor a wait for Python's GIL is a finding", NEEDS_SAMPLING, async t => {
   const program = temporary(t, 'app.py');
   fs.writeFileSync(program, `import asyncio, threading, time
 from opentelemetry import trace
@@ -69,7 +70,7 @@ for _ in range(3): threading.Thread(target=burn).start()
   assert.match((await cli(t, 'summary', file)).stdout, /burn +\S+ +the GIL/);
 });
 
-test("a Node measure has its functions, at their lines in the TypeScript", async t => {
+test("a Node measure has its functions, at their lines in the TypeScript", NEEDS_SAMPLING, async t => {
   const script = temporary(t, 'pricing.js');
   const compiled = compile("const start = performance.now(); recalculate(400); performance.measure('price', {start});");
   fs.writeFileSync(script, compiled.script);
@@ -79,7 +80,7 @@ test("a Node measure has its functions, at their lines in the TypeScript", async
   assert.deepEqual([name, source, line], ['recalculate', script.replace(/js$/, 'ts'), SOURCE_LINE]);
 });
 
-test("a page's function is named by a map from its own origin, and no other origin is asked", async t => {
+test("a page's function is named by a map from its own origin, and no other origin is asked", NEEDS_SAMPLING, async t => {
   const compiled = compile('');
   // The map has the declaration with its name, and the two statements.
   const minified = {script: 'function d(t){const u=performance.now()+t;while(performance.now()<u);}\n//# sourceMappingURL=app.js.map',

@@ -3,12 +3,14 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import {test} from 'node:test';
 import {cli, recordCommand, temporary} from './harness.mjs';
+import {IS_PORTABLE, NEEDS_LINUX} from './machine.mjs';
 
 const BACKENDS = {
   "Python's SDK": [process.env.TEST_PYTHON, 'backend.py'],
   "Node's SDK": [process.execPath, 'backend.mjs', 'otel'],
   "Node's measures": [process.execPath, 'backend.mjs', 'measure'],
 };
+const AT_WORK = /was killed. It (was serving a request|had a span open)/;
 const runner = (when, signal, backend) => [process.execPath, 'kill-backend.mjs', when, signal, ...backend];
 const causes = ({report}) => report.losses.map(loss => loss.cause);
 
@@ -28,7 +30,8 @@ for (const [name, backend] of Object.entries(BACKENDS)) {
   test(`${name}: a backend that is killed while it serves passes no budget`, async t => {
     const recorded = await recordCommand(t, ['--budget', 'work:max<10s'], runner('serving', 'SIGKILL', backend));
     assert.deepEqual(causes(recorded), ['unsent']);
-    assert.match(recorded.report.notices.join(), /was killed. It was serving a request/);
+    // Only Linux shows a server's connections, and so tells a request from other work.
+    assert.match(recorded.report.notices.join(), IS_PORTABLE ? AT_WORK : /was killed. It was serving a request/);
     assert.equal(recorded.code, 3);
   });
 
@@ -48,7 +51,7 @@ test('Node that dies as it begins a request on an open connection is a loss', as
 test('Node that is killed while a handler hangs is a loss, though the client has given up', async t => {
   for (const name of ["Node's SDK", "Node's measures"]) {
     const {report} = await recordCommand(t, [], runner('abandoned', 'SIGKILL', BACKENDS[name]));
-    assert.match(report.notices.join(), /was killed. It had a span open, or a request/, name);
+    assert.match(report.notices.join(), IS_PORTABLE ? AT_WORK : /was killed. It had a span open, or a request/, name);
   }
 });
 
@@ -206,7 +209,7 @@ test('Node that exits with spans in its SDK is a loss, which every format keeps'
   }
 });
 
-test('an SDK that was started without its variables is a loss', async t => {
+test('an SDK that was started without its variables is a loss', NEEDS_LINUX, async t => {
   assert.deepEqual(causes(await recordCommand(t, [], ['env', '-i', ...BACKENDS["Python's SDK"], '9'])), ['not_joined']);
 });
 

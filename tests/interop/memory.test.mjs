@@ -4,6 +4,7 @@ import {once} from 'node:events';
 import path from 'node:path';
 import {test} from 'node:test';
 import {TARGET_DIR, recordCommand, until} from './harness.mjs';
+import {NEEDS_LINUX} from './machine.mjs';
 import {screen, startViewer} from './viewer.mjs';
 
 const REQUESTS = path.join(TARGET_DIR, 'debug/examples/requests');
@@ -24,7 +25,7 @@ async function keepScreenshot(page, name) {
   if (process.env.SCREENSHOTS) await page.screenshot({path: `${process.env.SCREENSHOTS}/${name}.png`});
 }
 
-test('Allocation sampling puts the leak on top, with a link to its line', async t => {
+test('Allocation sampling puts the leak on top, with a link to its line', NEEDS_LINUX, async t => {
   const {page, child} = await openMemoryPanel(t, '--memory');
   await press(page, 'Start heap profiling');
   // Commands are answered in order, so the sampling has begun once this one is.
@@ -46,7 +47,7 @@ test('Allocation sampling puts the leak on top, with a link to its line', async 
   await until(() => editor.evaluate(({state}) => state.doc.lineAt(state.selection.main.head).text.endsWith('// The leak.')));
 });
 
-test('a heap snapshot is refused with what to choose', async t => {
+test('a heap snapshot is refused with what to choose', NEEDS_LINUX, async t => {
   const {page} = await openMemoryPanel(t, '--memory');
   await page.locator('::-p-aria([name="Heap snapshot"][role="radio"])').click();
   await press(page, 'Take heap snapshot');
@@ -54,7 +55,7 @@ test('a heap snapshot is refused with what to choose', async t => {
   await keepScreenshot(page, 'snapshot');
 });
 
-test('without --memory the profile says how to have one', async t => {
+test('without --memory the profile says how to have one', NEEDS_LINUX, async t => {
   const {page} = await openMemoryPanel(t);
   await press(page, 'Start heap profiling');
   await press(page, 'Stop heap profiling');

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import {test} from 'node:test';
 import {MEMORY_INFRA, STREAM} from './cdp.mjs';
 import {start} from './harness.mjs';
+import {NEEDS_LINUX} from './machine.mjs';
 import {CONTENTS, OWN, decode, query} from './perfetto.mjs';
 
 /** The same session as JSON and, through a clone, as proto. */
@@ -30,7 +31,7 @@ test('and the same after the ring has wrapped', async t => {
   assert.equal(spans.length + counters.length + Number(lost), 11 * 200);
 });
 
-test('proto has tracks, source locations, clocks, markers and memory', async t => {
+test('proto has tracks, source locations, clocks, markers and memory', NEEDS_LINUX, async t => {
   const program = await start(t, 'workload'), cdp = await program.connect();
   await cdp.call('Tracing.start', {...STREAM, streamFormat: 'proto', streamCompression: 'gzip', categories: MEMORY_INFRA});
   await program.run('mixed');

@@ -6,18 +6,13 @@ import path from 'node:path';
 import {test} from 'node:test';
 import {STREAM} from './cdp.mjs';
 import {ROOT, TARGET_DIR, cli, startDaemon, temporary} from './harness.mjs';
+import {NEEDS_SAMPLING} from './machine.mjs';
 import {launch, record} from './panel.mjs';
 import {decode, encode, query} from './perfetto.mjs';
 import {followSourceLink, screen, sourceLines, startViewer} from './viewer.mjs';
 
 const HOT = path.join(TARGET_DIR, 'hot');
 execFileSync('rustc', ['--edition=2024', '-O', '-g', '-Cforce-frame-pointers=no', path.join(ROOT, 'fixtures/hot.rs'), '-o', HOT]);
-
-function whereAllowed(title, body) {
-  // The kernel is asked, and not the product, whose own faults must not excuse a test.
-  const answers = execFileSync(path.join(TARGET_DIR, 'debug/examples/producer'), {input: 'can-sample?\n', encoding: 'utf8'});
-  test(title, {skip: answers.includes('false') && 'this machine does not allow sampling'}, body);
-}
 
 /** Resolves once the trace has had this many events. */
 function gathered(cdp, count) {
@@ -28,7 +23,7 @@ const hottest = table => `select f.name, pf.name from ${table} s join stack_prof
   join stack_profile_frame f on c.frame_id = f.id join stack_profile_callsite p on c.parent_id = p.id
   join stack_profile_frame pf on p.frame_id = pf.id where f.name != '(idle)' group by 1, 2 order by count(*) desc limit 1`;
 
-whereAllowed('Perfetto reads the samples in every format', async t => {
+test('Perfetto reads the samples in every format', NEEDS_SAMPLING, async t => {
   for (const [name, sql] of [
     ['a.pftrace', hottest('perf_sample')],
     ['a.json', hottest('cpu_profile_stack_sample')],
@@ -41,7 +36,7 @@ whereAllowed('Perfetto reads the samples in every format', async t => {
   }
 });
 
-whereAllowed('Perfetto has a sample for the unsampled time of each short thread', async t => {
+test('Perfetto has a sample for the unsampled time of each short thread', NEEDS_SAMPLING, async t => {
   const program = temporary(t, 'short_threads');
   execFileSync('cc', ['-O2', '-pthread', path.join(ROOT, 'fixtures/cpu_time/short_threads.c'), '-o', program]);
   for (const [name, table] of [['a.pftrace', 'perf_sample'], ['a.json', 'cpu_profile_stack_sample']]) {
@@ -53,7 +48,7 @@ whereAllowed('Perfetto has a sample for the unsampled time of each short thread'
   }
 });
 
-whereAllowed("perfettoConfig's Linux sources are mapped, or named in a notice", async t => {
+test("perfettoConfig's Linux sources are mapped, or named in a notice", NEEDS_SAMPLING, async t => {
   const daemon = await startDaemon(t, '--', HOT, 'nap', '1000'), cdp = await daemon.connect();
   const perfettoConfig = encode('TraceConfig', {buffers: [{size_kb: 4096}], data_sources: [
     {name: 'linux.perf', perf_event_config: {timebase: {frequency: 2000}}},
@@ -73,7 +68,7 @@ whereAllowed("perfettoConfig's Linux sources are mapped, or named in a notice", 
   assert.deepEqual([rows.sampled, rows.asleep, rows.counters], [['hot'], ['1'], ['CPU %', 'system CPU %']]);
 });
 
-whereAllowed('the Performance panel draws a flame chart of any program', async t => {
+test('the Performance panel draws a flame chart of any program', NEEDS_SAMPLING, async t => {
   const daemon = await startDaemon(t, '--', HOT, 'nap', '1000'), browser = await launch();
   t.after(() => browser.close());
   assert.deepEqual((await (await fetch(`${daemon.url}/json`)).json()).map(it => it.title), ['all', 'hot']);
@@ -86,7 +81,7 @@ whereAllowed('the Performance panel draws a flame chart of any program', async t
   assert.ok(['hot::main', 'hot::calls_heavy', 'hot::heavy'].every(name => functions.includes(name)), functions.join());
 });
 
-whereAllowed('a click on a function reaches its hot line, with the time that the sampler measured', async t => {
+test('a click on a function reaches its hot line, with the time that the sampler measured', NEEDS_SAMPLING, async t => {
   const file = temporary(t, 'a.fxt');
   const {page} = await startViewer(t, ['record', '--open', '--sample', '-o', file, '--', HOT, 'nap', '20']);
   const calls = (await screen(page)).entries.filter(entry => entry.title === 'hot::heavy');

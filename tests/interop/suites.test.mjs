@@ -5,6 +5,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import {test} from 'node:test';
 import {TARGET_DIR, cli, recordCommand, temporary} from './harness.mjs';
+import {IS_PORTABLE, NEEDS_LINUX} from './machine.mjs';
 import {findChromium} from './panel.mjs';
 
 const SUITES = path.join(import.meta.dirname, 'suites');
@@ -38,11 +39,16 @@ const RUNNERS = {
     title: order => `test_orders.py::test_shows[order_${order}]`,
   },
   'nextest': {
-    command: t => ['cargo', 'nextest', 'run', '-j', '2', ...rustSuite(t)],
+    // Only on Linux are a test's requests seen. Elsewhere those of tests that overlap give ranges.
+    command: t => ['cargo', 'nextest', 'run', '-j', IS_PORTABLE ? '1' : '2', ...rustSuite(t)],
     title: order => `orders::order_${order}`,
     skip: spawnSync('cargo', ['nextest', '--version']).status !== 0 && 'it needs nextest',
   },
-  'cargo test': {command: t => ['cargo', 'test', ...rustSuite(t), '--', '--test-threads', '2'], title: order => `orders::order_${order}`},
+  'cargo test': {
+    command: t => ['cargo', 'test', ...rustSuite(t), '--', '--test-threads', '2'],
+    title: order => `orders::order_${order}`,
+    ...NEEDS_LINUX,
+  },
 };
 
 /** Returns a function that records the suite against one baseline file. */
@@ -128,7 +134,7 @@ test('a run whose backend was not traced, or that has no test of the file, passe
   }
 });
 
-test('what a Rust test starts is its own, and compare fails on a span that is new to one test', async t => {
+test('what a Rust test starts is its own, and compare fails on a span that is new to one test', NEEDS_LINUX, async t => {
   const producer = path.join(TARGET_DIR, 'debug/examples/producer');
   const source = `#![cfg(test)]
     static BOTH: std::sync::Barrier = std::sync::Barrier::new(2);
