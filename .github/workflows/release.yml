@@ -40,10 +40,10 @@ jobs:
       - run: packages/build "$TARGET"
       - name: Try the packages
         if: ${{ !endsWith(matrix.target, '-musl') }}
-        run: packages/smoke-test
+        run: packages/smoke-test "$TARGET"
       - name: Try the packages on Alpine
         if: endsWith(matrix.target, '-musl')
-        run: docker run --rm --volume "$PWD:/source" node:22-alpine sh -c 'apk add bash python3 && /source/packages/smoke-test'
+        run: docker run --rm --volume "$PWD:/source" node:22-alpine sh -c "apk add bash python3 && /source/packages/smoke-test $TARGET"
       - name: Try the command on glibc 2.17
         if: matrix.oldest
         run: docker run --rm --volume "$PWD/target/$TARGET/release:/command" "$IMAGE" /command/cdp-trace record --memory -- sort /etc/passwd
@@ -52,4 +52,4 @@ jobs:
       - uses: actions/upload-artifact@v4
         with:
           name: packages-${{ matrix.target }}
-          path: target/packages
+          path: target/packages/${{ matrix.target }}
