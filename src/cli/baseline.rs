@@ -235,10 +235,11 @@ fn folder_of(path: &Path) -> &Path {
 
 /// The earlier file stays whole if this fails.
 fn write(path: &Path, baseline: &Baseline) -> io::Result<()> {
-    let earlier = File::options().create(true).append(true).open(path)?;
+    // Windows would not replace a file that is still open.
+    let earlier = File::options().create(true).append(true).open(path)?.metadata()?;
     let path = path.canonicalize()?;
     let mut file = tempfile::NamedTempFile::new_in(folder_of(&path))?;
     file.write_all(baseline.to_string().as_bytes())?;
-    file.as_file().set_permissions(earlier.metadata()?.permissions())?;
+    file.as_file().set_permissions(earlier.permissions())?;
     Ok(file.persist(path).map(drop)?)
 }

@@ -107,6 +107,32 @@ fn record_takes_every_span_of_a_program_and_its_children_and_judges_a_budget() {
 }
 
 #[test]
+fn a_baseline_is_written_replaced_and_judged() {
+    let folder = Folder::new();
+    let status_of = |flags: &[&str], spans| {
+        folder.record(&[&["--baseline", "counts.txt"], flags].concat(), &[&PROGRAM, spans]).status
+    };
+    assert_eq!(status_of(&["--update-baseline"], "spans=2"), 0);
+    assert_eq!(status_of(&[], "spans=3"), 3);
+    assert_eq!(status_of(&["--update-baseline"], "spans=3"), 0);
+    assert_eq!(status_of(&[], "spans=3"), 0);
+}
+
+#[test]
+fn a_converted_file_replaces_an_earlier_one() {
+    let folder = Folder::new();
+    for name in ["b.json.gz", "b.parquet"] {
+        let [first, second] = ["spans=1", "spans=1000"].map(|spans| {
+            folder.record(&[], &[&PROGRAM, spans]);
+            let output = folder.command(CLI, &["convert", "a.fxt", "-o", name]).output().unwrap();
+            assert!(output.status.success(), "{}", printed(&output));
+            fs::metadata(folder.0.path().join(name)).unwrap().len()
+        });
+        assert!(first < second, "{name}");
+    }
+}
+
+#[test]
 fn a_killed_program_keeps_its_spans_and_passes_no_budget_on_the_open_one() {
     let folder = Folder::new();
     let Recorded { status, report } =
