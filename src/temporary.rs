@@ -11,5 +11,7 @@ pub(crate) fn private_folder() -> io::Result<TempDir> {
 }
 
 pub(crate) fn private_folder_in(parent: &Path) -> io::Result<TempDir> {
-    files::private_folders().prefix("cdp-trace-").tempdir_in(parent)
+    files::private_folders().prefix("cdp-trace-").tempdir_in(parent).map_err(|error| {
+        io::Error::new(error.kind(), format!("cannot make a temporary folder: {error}"))
+    })
 }

@@ -2,6 +2,7 @@
 // Runs the binary that npm installed for this system, as if it had been started directly.
 'use strict';
 const {spawn} = require('node:child_process');
+const fs = require('node:fs');
 const {constants} = require('node:os');
 
 /** On Windows every process of the console gets Ctrl-C, and `kill` would end the binary at once. */
@@ -32,8 +33,8 @@ function fail(status, message) {
 
 /** @returns {string} */
 function findBinary() {
-  /** @type {{version: string, optionalDependencies: Record<string, string>}} */
-  const {version, optionalDependencies} = require(`${__dirname}/package.json`);
+  /** @type {{optionalDependencies: Record<string, string>}} */
+  const {optionalDependencies} = require(`${__dirname}/package.json`);
   const platform = thisPlatform();
   const name = `cdp-trace-${platform}`;
   if (!(name in optionalDependencies)) {
@@ -43,7 +44,7 @@ function findBinary() {
     return require.resolve(`${name}/cdp-trace${IS_WINDOWS ? '.exe' : ''}`);
   } catch {
     fail(NOT_FOUND, `the package ${name}, which has the command for this system, is not installed. npm leaves it out under ` +
-      `--omit=optional, and so may a node_modules or a lock file from another system. Run \`npm install ${name}@${version}\``);
+      `--omit=optional, and so may a node_modules or a lock file from another system. Install cdp-trace again, with its optional dependencies`);
   }
 }
 
@@ -69,6 +70,12 @@ function runAsChild(binary, args) {
 }
 
 const [binary, args] = [findBinary(), process.argv.slice(2)];
+try {
+  // Node aborts if `execve` fails.
+  fs.accessSync(binary, fs.constants.X_OK);
+} catch (error) {
+  fail(CANNOT_EXECUTE, `cannot run the command: ${error}`);
+}
 // From 22.15 on, Node can become the binary, and nothing stands between that and its caller.
 if (process.execve && !IS_WINDOWS) {
   // Node ignores this signal, and so then would the command. Removing its last listener gives it its default action.

@@ -181,18 +181,24 @@ fn why_not_shown(
             && !names.any(is_of_kind)
     };
     let has_tests = baseline.tests.keys().any(|title| title != NO_TEST);
+    let has_no_counts = counts.runs.iter().all(|run| run.counts.is_empty());
     Some(if !table.trace.is_complete() {
         "the trace has losses. Remove the cause of each, and record again"
     } else if !table.has_tests() && has_tests {
-        "the file has tests, and the trace has none"
+        "the file has tests, and the trace has none. A command that sets PYTHONPATH or NODE_OPTIONS must add to what they hold"
     } else if table.has_tests() && !has_tests && !baseline.tests.is_empty() && !is_update {
         "the trace has tests, and the file has none. Update the baseline"
     } else if counts.runs.is_empty() {
         "no test passed"
     } else if !is_update && !counts.runs.iter().any(|run| baseline.tests.contains_key(&run.title)) {
         "none of the tests that ran is in the file. If they are new or renamed, update the baseline"
-    } else if !table.has_tests() && counts.runs.iter().all(|run| run.counts.is_empty()) {
+    } else if !table.has_tests() && has_no_counts {
         "the trace has no tests and no spans"
+    } else if table.has_only_tests()
+        && has_no_counts
+        && baseline.tests.values().all(|kept| kept.is_empty())
+    {
+        "the trace has tests, but no span of the program, so there is nothing to count. See that it sends its spans"
     } else if is_lacking(|name| name == page::REQUEST) {
         "these tests had pages, and the trace has none. Record them with --browsers"
     } else if !is_update

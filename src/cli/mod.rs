@@ -25,13 +25,17 @@ mod table;
 mod units;
 
 use std::{
+    env,
     fmt::Display,
     io::{self, Write},
     path::PathBuf,
     process::ExitCode,
 };
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
+use clap::{
+    CommandFactory, FromArgMatches, Parser, Subcommand,
+    error::{ContextKind, ContextValue, ErrorKind},
+};
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 use crate::os::{
@@ -90,7 +94,8 @@ pub fn main() -> ExitCode {
         return ExitCode::from(status);
     }
     signals::init();
-    let matches = Cli::command().get_matches();
+    let matches =
+        Cli::command().try_get_matches().unwrap_or_else(|error| with_advice(error).exit());
     let Cli { socket, command } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if let Some(conflict) = conflicts::find(&matches) {
@@ -100,6 +105,18 @@ pub fn main() -> ExitCode {
     let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy());
     logs.with_writer(io::stderr).with_ansi(false).log_internal_errors(false).init();
     ExitCode::from(status_of(run(command, socket)))
+}
+
+/// The likeliest mistake is a command with no `--` before it, for which clap would blame one of the command's words.
+fn with_advice(mut error: clap::Error) -> clap::Error {
+    let has = |words: &[&str]| env::args_os().any(|it| words.iter().any(|word| it == *word));
+    let is_stray = error.kind() == ErrorKind::UnknownArgument
+        && error.get(ContextKind::SuggestedArg).is_none();
+    if is_stray && has(&["record", "serve"]) && !has(&["--"]) {
+        let advice = "a command to run goes after `--`, as in `cdp-trace record -- pytest -q`";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![advice.into()]));
+    }
+    error
 }
 
 /// What a shell gives for a command that this signal has ended.

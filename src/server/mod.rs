@@ -137,13 +137,9 @@ impl Context {
         if let Some(heaps) = self.heaps.get() {
             return heaps.prepare().map_err(|error| refusal(&error));
         }
-        Err(refusal(&match cfg!(sampler) {
-            true => {
-                "a program must be started for that, as by `cdp-trace serve --memory -- COMMAND`"
-            }
-            false => {
-                "it needs Linux on x86-64 or ARM64, and cdp-trace's cargo feature \"sampling\""
-            }
+        Err(refusal(&cfg_select! {
+            sampler => "a program must be started for that, as by `cdp-trace serve --memory -- COMMAND`",
+            _ => crate::sources::system::NO_SAMPLER,
         }))
     }
 

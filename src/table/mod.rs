@@ -142,6 +142,12 @@ impl Table {
         self.sites.iter().any(|site| site.role == Role::Test)
     }
 
+    /// Tests and their requests are recorded even where the program is not.
+    pub fn has_only_tests(&self) -> bool {
+        let is_of_runner = |row| matches!(self.site(row).role, Role::Test | Role::TestRequest);
+        self.has_tests() && self.rows().iter().filter(|row| row.is_span()).all(is_of_runner)
+    }
+
     /// A row's parent, unless that is only the test in which it ran.
     pub fn parent_in_program(&self, row: &Row) -> Option<usize> {
         row.parent().filter(|&parent| self.site(&self.rows()[parent]).role != Role::Test)

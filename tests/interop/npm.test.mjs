@@ -40,11 +40,21 @@ test('npx records, and no package has a script that runs as it is installed', ()
   }
 });
 
-test("without this system's package, the launcher says which to install", t => {
+test("without this system's package, the launcher names it", t => {
   const launcher = install(temporary(t, 'project'), TARBALLS.filter(file => /cdp-trace-\d[^/]*$/.test(file)));
   const {status, stderr} = spawnSync(launcher, ['--version'], {encoding: 'utf8'});
-  assert.match(stderr, new RegExp(`is not installed.*npm install cdp-trace-linux-${process.arch}@\\d`));
+  assert.match(stderr, new RegExp(`cdp-trace-linux-${process.arch}, .* is not installed.*with its optional dependencies`));
   assert.equal(status, 127);
+});
+
+test('a binary that may not be run is named, under every Node', t => {
+  const project = temporary(t, 'project'), launcher = install(project, TARBALLS);
+  fs.chmodSync(path.join(project, `node_modules/cdp-trace-linux-${process.arch}/cdp-trace`), 0o644);
+  for (const node of process.env.TEST_NODES.split(':')) {
+    const {status, stderr} = spawnSync(node, [launcher, '--version'], {encoding: 'utf8'});
+    assert.match(stderr, /^cdp-trace: cannot run the command: .*EACCES.*cdp-trace'\n$/);
+    assert.equal(status, 126);
+  }
 });
 
 test('on a system that has no package, the launcher says how to build the command', () => {

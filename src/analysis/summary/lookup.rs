@@ -6,7 +6,7 @@ use super::{Figure, Statistic, Summary, SummaryRow, Unseen};
 use crate::{
     analysis::select::{By, Condition, FILE, KeyMistake, PROCESS, Selection},
     event::category_filter::glob_matches,
-    model::{is_name_of, memory, page},
+    model::{is_name_of, memory, page, suite},
     table::{Role, Table},
 };
 
@@ -48,6 +48,8 @@ pub(crate) enum NoFigure {
     NotOfCounters,
     #[error("the trace has no spans at all, so it cannot show that this one never ran")]
     NoSpans,
+    #[error("the trace has tests, but no span of the program; see that it sends its spans")]
+    OnlyTests,
     #[error("the trace has no page; record the test with --browsers")]
     NoPage,
 }
@@ -208,6 +210,8 @@ impl Summary {
             Err(if self.is_selection { NoFigure::NotSelected } else { NoFigure::NoSpans })
         } else if name.starts_with("page.") && !self.has_page {
             Err(NoFigure::NoPage)
+        } else if self.has_only_tests && ![suite::TEST, suite::REQUEST].contains(&name) {
+            Err(NoFigure::OnlyTests)
         } else {
             Ok(())
         }

@@ -83,6 +83,8 @@ pub(crate) struct Summary {
     pub has_heaps: bool,
     has_samples: bool,
     has_page: bool,
+    /// The whole trace has tests, and no span of the program that they test.
+    has_only_tests: bool,
     /// It is not of the whole trace.
     is_selection: bool,
     /// For some of the selectors that were asked for, why they can have no row whatever happened.
@@ -153,6 +155,7 @@ impl Summary {
             rows.into_iter().partition(|row| row.role == Role::Counter);
         let mut summary = Self {
             has_page: spans.iter().any(|row| row.role == Role::PageMilestone),
+            has_only_tests: table.has_only_tests(),
             spans,
             measures,
             is_complete: table.trace.is_complete(),

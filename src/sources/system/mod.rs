@@ -56,8 +56,10 @@ fn start(
 }
 
 #[cfg(not(sampler))]
-pub(crate) const NO_SAMPLER: &str =
-    "it needs Linux on x86-64 or ARM64, and cdp-trace's cargo feature \"sampling\"";
+pub(crate) const NO_SAMPLER: &str = match cfg!(feature = "sampling") {
+    true => "it needs Linux on x86-64 or ARM64",
+    false => "it needs Linux on x86-64 or ARM64, and cdp-trace's cargo feature \"sampling\"",
+};
 
 /// A large program's debug information may take seconds to read.
 const NAMING_TIMEOUT: Duration = Duration::from_secs(30);

@@ -131,6 +131,25 @@ fn a_span_that_never_ran_has_a_count_of_zero_and_no_time() {
 }
 
 #[test]
+fn tests_alone_do_not_show_that_a_span_never_ran() {
+    let world = World::new();
+    let mut test = span("test", 1, 0, 1);
+    test["args"] = json!({ "test": "buys", "status": "passed" });
+    fs::write(world.path("in.json"), json!([test]).to_string()).unwrap();
+    assert_verdicts_on(
+        &world,
+        "in.json",
+        &[
+            ("db_query:count<4", "not shown", "no span of the program"),
+            ("db_query{test=buys}:count<4", "not shown", "no span of the program"),
+            ("test{status=failed}:count<1", "passed", "count is 0"),
+        ],
+    );
+    let said = world.fail(&["summary", "in.json", "--baseline=counts.txt", "--update-baseline"]);
+    assert!(said.contains("NOT updated, since the trace has tests, but no span"), "{said}");
+}
+
+#[test]
 fn a_cut_file_can_break_a_budget_but_pass_none() {
     let world = World::new();
     let text = json!([span("query", 1, 0, 50), span("query", 1, 60, 1)]).to_string();

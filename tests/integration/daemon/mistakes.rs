@@ -50,6 +50,15 @@ fn a_recording_in_the_background_says_so_as_it_starts() {
 }
 
 #[test]
+fn a_command_without_two_dashes_is_told_where_it_goes() {
+    let world = World::new();
+    for line in ["record pytest", "record --summary pytest -q", "serve node a.js", "record"] {
+        let said = world.fail(&line.split(' ').collect::<Vec<_>>());
+        assert!(said.contains("after `--`"), "{line}: {said}");
+    }
+}
+
+#[test]
 fn flags_that_would_be_ignored_are_refused() {
     let world = World::new();
     for (line, named) in [

@@ -239,8 +239,9 @@ impl Launcher {
         } else if has_anyone_joined {
             "A process joined, but reached no span of the categories that were recorded."
         } else {
-            "No process joined. Does the command use cdp_trace's macros or layer, or send to \
-             $CDP_TRACE_URL? On Linux any program can be recorded with --sample."
+            "No process joined. A program needs an OpenTelemetry SDK, Node's performance.measure, or \
+             cdp_trace's macros or layer, and a command that sets PYTHONPATH or NODE_OPTIONS must add \
+             to what they hold. On Linux any program can be recorded with --sample."
         })
     }
 }

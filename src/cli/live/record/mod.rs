@@ -143,7 +143,10 @@ impl Record {
                 Err(_) if !attach.is_empty() || !pids.is_empty() => {
                     PrivateDaemon::start().map(|(client, daemon)| (client, Some(daemon)))?
                 }
-                client => (client?, None),
+                Err(error) => {
+                    return Err(format!("{error}. To record a command, put it after `--`").into());
+                }
+                Ok(client) => (client, None),
             };
             let mut targets = attach_all(&mut client, &attach, &pids)?;
             if attach.is_empty() && pids.len() == 1 {
