@@ -8,6 +8,7 @@ mod crashes;
 mod explain;
 mod export;
 mod files;
+mod flag_groups;
 mod functions;
 mod help;
 mod html;
@@ -58,7 +59,7 @@ const UNDECIDED: Status = 4;
 #[command(version, name = "cdp-trace", after_help = help::GENERAL)]
 struct Cli {
     /// The daemon's socket [default: $CDP_TRACE_SOCKET, else a path of the user's own]
-    #[arg(long, global = true, value_name = "PATH")]
+    #[arg(long, global = true, value_name = "PATH", display_order = 100)]
     socket: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
@@ -94,8 +95,9 @@ pub fn main() -> ExitCode {
         return ExitCode::from(status);
     }
     signals::init();
-    let matches =
-        Cli::command().try_get_matches().unwrap_or_else(|error| with_advice(error).exit());
+    let matches = flag_groups::apply(Cli::command())
+        .try_get_matches()
+        .unwrap_or_else(|error| with_advice(error).exit());
     let Cli { socket, command } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if let Some(conflict) = conflicts::find(&matches) {
