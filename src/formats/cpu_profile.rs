@@ -21,7 +21,7 @@ const IDLE: usize = 2;
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Profile<'a> {
-    nodes: Vec<Node<'a>>,
+    nodes: Vec<CallNode<'a>>,
     start_time: u64,
     end_time: u64,
     samples: Vec<usize>,
@@ -35,7 +35,7 @@ struct Profile<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Node<'a> {
+struct CallNode<'a> {
     id: usize,
     call_frame: CallFrame<'a>,
     hit_count: u64,
@@ -88,10 +88,10 @@ pub(crate) fn encode(trace: &Trace) -> String {
 
 impl<'a> Profile<'a> {
     fn new(start_us: u64) -> Self {
-        let node = |id, name| Node::new(id, CallFrame::new(name, "", 0, 0));
+        let node = |id, name| CallNode::new(id, CallFrame::new(name, "", 0, 0));
         Self {
             nodes: vec![
-                Node { children: vec![IDLE], ..node(ROOT, "(root)") },
+                CallNode { children: vec![IDLE], ..node(ROOT, "(root)") },
                 node(IDLE, "(idle)"),
             ],
             start_time: start_us,
@@ -103,7 +103,7 @@ impl<'a> Profile<'a> {
         }
     }
 
-    fn node(&mut self, id: usize) -> &mut Node<'a> {
+    fn node(&mut self, id: usize) -> &mut CallNode<'a> {
         &mut self.nodes[id - 1]
     }
 
@@ -120,7 +120,8 @@ impl<'a> Profile<'a> {
         let Frame { ref function, line, column, .. } = *frame;
         let id = *self.ids.entry((caller, function, frame.path(), line, column)).or_insert(new_id);
         if id == new_id {
-            self.nodes.push(Node::new(id, CallFrame::new(function, frame.path(), line, column)));
+            self.nodes
+                .push(CallNode::new(id, CallFrame::new(function, frame.path(), line, column)));
             self.node(caller).children.push(id);
         }
         id
@@ -134,7 +135,7 @@ impl<'a> Profile<'a> {
     }
 }
 
-impl<'a> Node<'a> {
+impl<'a> CallNode<'a> {
     fn new(id: usize, call_frame: CallFrame<'a>) -> Self {
         Self { id, call_frame, hit_count: 0, children: Vec::new(), position_ticks: BTreeMap::new() }
     }

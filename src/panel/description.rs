@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::forest::Node;
+use super::forest::ForestNode;
 use crate::{
     event::category_filter::METADATA,
     model::{Event, Trace, Value},
@@ -15,7 +15,7 @@ const OTEL_PREFIX: &str = "otel.";
 
 /// Such as `path=/search/a · 561.20ms, from 1.20s`. The start is counted from `first_ns`. Where the
 /// trace has several processes, it ends with the name of the request's.
-pub(super) fn of(request: &Node, trace: &Trace, first_ns: u64) -> String {
+pub(super) fn of(request: &ForestNode, trace: &Trace, first_ns: u64) -> String {
     let Some(event) = trace.events().nth(request.event_index) else { return String::new() };
     let fields = event.own_fields().filter(|(key, _)| !key.starts_with(OTEL_PREFIX));
     let arguments = shortened(&fields.map(argument).collect::<Vec<_>>().join(" "));

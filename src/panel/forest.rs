@@ -8,11 +8,11 @@ use crate::{
 
 /// Nodes are known by their indexes. The trees are in order of their start.
 pub(super) struct Forest<'a> {
-    pub nodes: Vec<Node<'a>>,
+    pub nodes: Vec<ForestNode<'a>>,
 }
 
 /// A span that is no poll, or an instant that belongs to async work.
-pub(super) struct Node<'a> {
+pub(super) struct ForestNode<'a> {
     /// Its place among [the trace's events](Trace::events).
     pub event_index: usize,
     pub name: &'a str,
@@ -36,7 +36,7 @@ pub(super) enum NodeKind {
     AsyncInstant,
 }
 
-impl Node<'_> {
+impl ForestNode<'_> {
     pub fn duration_ns(&self) -> u64 {
         self.end_ns - self.start_ns
     }
@@ -63,7 +63,7 @@ impl<'a> Forest<'a> {
                 _ => continue,
             };
             node_of_row[index] = nodes.len();
-            nodes.push(Node {
+            nodes.push(ForestNode {
                 event_index: row.order as usize,
                 name: table.name(row),
                 site: table.site(row),
@@ -80,7 +80,10 @@ impl<'a> Forest<'a> {
     }
 
     /// From the parent outwards.
-    pub fn ancestors(&self, node: &Node) -> impl Iterator<Item = &Node<'a>> + use<'_, 'a> {
+    pub fn ancestors(
+        &self,
+        node: &ForestNode,
+    ) -> impl Iterator<Item = &ForestNode<'a>> + use<'_, 'a> {
         let indexes = std::iter::successors(node.parent, |&index| self.nodes[index].parent);
         indexes.map(|index| &self.nodes[index])
     }

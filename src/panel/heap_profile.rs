@@ -17,21 +17,21 @@ const MAX_DEPTH: usize = 50;
 
 #[derive(Serialize)]
 struct Profile {
-    head: Node,
+    head: AllocationNode,
     samples: Vec<Sample>,
 }
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Node {
+struct AllocationNode {
     call_frame: CallFrame,
     self_size: u64,
     id: usize,
     #[serde(serialize_with = "values")]
-    children: BTreeMap<CallFrame, Node>,
+    children: BTreeMap<CallFrame, AllocationNode>,
 }
 
-impl Node {
+impl AllocationNode {
     fn without_source(function_name: String, id: usize) -> Self {
         let call_frame = CallFrame {
             function_name,
@@ -64,7 +64,7 @@ struct Sample {
 }
 
 fn values<S: serde::Serializer>(
-    children: &BTreeMap<CallFrame, Node>,
+    children: &BTreeMap<CallFrame, AllocationNode>,
     out: S,
 ) -> Result<S::Ok, S::Error> {
     out.collect_seq(children.values())
@@ -94,7 +94,7 @@ pub(crate) fn encode(
         }
     };
     let mut profile =
-        Profile { head: Node::without_source("(root)".into(), 1), samples: Vec::new() };
+        Profile { head: AllocationNode::without_source("(root)".into(), 1), samples: Vec::new() };
     let mut node_count = 1;
     for stack in allocations::by_stack(table, table.allocations().map(|index| (index, ()))) {
         let size = if includes_freed { stack.bytes.allocated } else { stack.bytes.live }.bytes;
@@ -106,7 +106,11 @@ pub(crate) fn encode(
         for frame in frames.iter().take(MAX_DEPTH).rev() {
             node = node.children.entry(call_frame(frame)).or_insert_with_key(|call_frame| {
                 node_count += 1;
-                Node { call_frame: call_frame.clone(), id: node_count, ..Node::default() }
+                AllocationNode {
+                    call_frame: call_frame.clone(),
+                    id: node_count,
+                    ..AllocationNode::default()
+                }
             });
         }
         node.self_size = node.self_size.saturating_add(size);
@@ -117,8 +121,8 @@ pub(crate) fn encode(
 }
 
 pub(crate) fn profile_that_says(message: String) -> impl Serialize {
-    let mut head = Node::without_source("(root)".into(), 1);
-    let function = Node { self_size: 1, ..Node::without_source(message, 2) };
+    let mut head = AllocationNode::without_source("(root)".into(), 1);
+    let function = AllocationNode { self_size: 1, ..AllocationNode::without_source(message, 2) };
     head.children.insert(function.call_frame.clone(), function);
     Profile { head, samples: Vec::new() }
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{
     description::shortened,
-    forest::{Forest, Node, NodeKind},
+    forest::{Forest, ForestNode, NodeKind},
     hull,
     lanes::{self, Member, TreeLayout},
     requests::Requests,
@@ -55,7 +55,11 @@ struct Band {
 }
 
 impl RequestGroups {
-    pub fn new(forest: &Forest, requests: &Requests, describe: impl Fn(&Node) -> String) -> Self {
+    pub fn new(
+        forest: &Forest,
+        requests: &Requests,
+        describe: impl Fn(&ForestNode) -> String,
+    ) -> Self {
         let group = |name: &str, is_expanded| LaneGroup {
             name: name.into(),
             is_expanded,
@@ -126,7 +130,7 @@ impl RequestGroups {
         self.draw(tree, &lanes);
     }
 
-    fn widen_window(&mut self, request: &Node, slowest_ns: u64) {
+    fn widen_window(&mut self, request: &ForestNode, slowest_ns: u64) {
         let time_ns = request.start_ns..request.end_ns;
         let wider_ns = hull(self.window_ns.as_ref().unwrap_or(&time_ns), &time_ns);
         if wider_ns.end - wider_ns.start <= slowest_ns.saturating_mul(MAX_WINDOW_RATIO) {

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
-use super::forest::{Forest, Node, NodeKind};
+use super::forest::{Forest, ForestNode, NodeKind};
 
 /// Spans of one name on this many threads are the work of a pool.
 const MIN_POOL_THREADS: usize = 3;
@@ -27,14 +27,15 @@ impl Requests {
     pub fn find(forest: &Forest, trace_ns: u64) -> Self {
         let nodes = &forest.nodes;
         let loops = loop_names(nodes, trace_ns);
-        let is_loop =
-            |node: &Node| node.parent.is_none() && !node.is_process() && loops.contains(node.name);
-        let is_outermost = |node: &Node| match node.parent {
+        let is_loop = |node: &ForestNode| {
+            node.parent.is_none() && !node.is_process() && loops.contains(node.name)
+        };
+        let is_outermost = |node: &ForestNode| match node.parent {
             Some(parent) => is_loop(&nodes[parent]),
             None => !is_loop(node),
         };
         let pool_work = pool_work_names(nodes.iter().filter(|node| is_outermost(node)));
-        let is_request = |node: &Node| match node.kind {
+        let is_request = |node: &ForestNode| match node.kind {
             _ if node.is_from_browser || !is_outermost(node) => false,
             NodeKind::AsyncSpan => true,
             NodeKind::ThreadSpan(_) => pool_work.contains(node.name),
@@ -67,7 +68,7 @@ impl Requests {
 }
 
 /// The names of spans such as `main` or an accept loop, whose children are the requests.
-fn loop_names<'a>(nodes: &[Node<'a>], trace_ns: u64) -> HashSet<&'a str> {
+fn loop_names<'a>(nodes: &[ForestNode<'a>], trace_ns: u64) -> HashSet<&'a str> {
     #[derive(Default)]
     struct Namesakes {
         count: usize,
@@ -97,7 +98,9 @@ fn loop_names<'a>(nodes: &[Node<'a>], trace_ns: u64) -> HashSet<&'a str> {
     by_name.into_keys().collect()
 }
 
-fn pool_work_names<'a: 'n, 'n>(outermost: impl Iterator<Item = &'n Node<'a>>) -> HashSet<&'a str> {
+fn pool_work_names<'a: 'n, 'n>(
+    outermost: impl Iterator<Item = &'n ForestNode<'a>>,
+) -> HashSet<&'a str> {
     let mut threads_by_name = HashMap::<&str, HashSet<u32>>::default();
     for node in outermost {
         if let NodeKind::ThreadSpan(thread) = node.kind {

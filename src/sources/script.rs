@@ -14,7 +14,10 @@ use crate::{
         clock,
         demand::Demand,
     },
-    import::{Batches, Bytes, Item, Items, Pairs, Pids, Tally, UnpairedItems, trace_event::Reader},
+    import::{
+        Batches, Bytes, Item, Items, Pairs, Pids, Tally, UnpairedItems,
+        trace_event::TraceEventReader,
+    },
 };
 
 /// An event further than this from now most likely has the wrong unit or clock.
@@ -38,7 +41,7 @@ pub(crate) struct Receipt {
 
 pub(crate) struct JsonFeed {
     feed: Feed<Script>,
-    reader: Reader,
+    reader: TraceEventReader,
 }
 
 struct Script {
@@ -66,7 +69,10 @@ impl JsonFeed {
             start_flush: 0,
             stop_flush: (0, 0),
         };
-        Ok(Self { feed: Feed::join(collector, pids, name, new_script)?, reader: Reader::default() })
+        Ok(Self {
+            feed: Feed::join(collector, pids, name, new_script)?,
+            reader: TraceEventReader::default(),
+        })
     }
 
     pub fn is_full(&self) -> bool {

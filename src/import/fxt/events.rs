@@ -1,7 +1,7 @@
 //! Reads one event record.
 
 use super::{
-    Frames, Reader, State,
+    Frames, FxtReader, State,
     words::{Words, bits},
 };
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-impl Reader<'_> {
+impl FxtReader<'_> {
     pub(super) fn event(&mut self, header: u64, mut body: Words) -> Result<(), Rejection> {
         let State { tables, fields, marks, latest_thread, frames, weight, .. } = &mut self.state;
         let intake = &mut *self.intake;

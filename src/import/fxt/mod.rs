@@ -27,7 +27,7 @@ pub(super) fn recognise(input: &Input) -> bool {
 }
 
 pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
-    let mut reader = Reader { intake, state: State::default() };
+    let mut reader = FxtReader { intake, state: State::default() };
     let mut bytes = BufReader::with_capacity(128 << 10, input.bytes);
     let mut body = Vec::new();
     loop {
@@ -94,7 +94,7 @@ fn next_record(bytes: &mut impl BufRead, body: &mut Vec<u8>) -> io::Result<Optio
     Ok(Some((header, 8 + body_bytes)))
 }
 
-struct Reader<'a> {
+struct FxtReader<'a> {
     intake: &'a mut Intake,
     state: State,
 }
@@ -122,7 +122,7 @@ struct State {
     other_records: u64,
 }
 
-impl Reader<'_> {
+impl FxtReader<'_> {
     #[inline]
     fn read_record(&mut self, header: u64, body: &[u8], record_bytes: u64) {
         if let Err(reason) = self.record(header, Words(body)) {

@@ -56,7 +56,8 @@ fn is_request(head: &[u8]) -> bool {
 pub(in crate::import) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
     intake.facts.clock.unix_offset_ns = Some(0);
     let has_lengths = has_lengths(&input.head);
-    let mut reader = Reader { fields: FieldReader::new(input.bytes), content: Vec::new(), intake };
+    let mut reader =
+        OtlpFileReader { fields: FieldReader::new(input.bytes), content: Vec::new(), intake };
     let outcome = if has_lengths { reader.requests_with_lengths() } else { reader.request(None) };
     if let Err(error) = outcome {
         reader.intake.tally.cut(reader.fields.offset, error);
@@ -64,13 +65,13 @@ pub(in crate::import) fn read(input: Input, intake: &mut Intake) -> Result<(), S
     Ok(())
 }
 
-struct Reader<'a, 'b> {
+struct OtlpFileReader<'a, 'b> {
     fields: FieldReader<Bytes<'a>>,
     content: Vec<u8>,
     intake: &'b mut Intake,
 }
 
-impl Reader<'_, '_> {
+impl OtlpFileReader<'_, '_> {
     fn requests_with_lengths(&mut self) -> io::Result<()> {
         while !self.fields.is_at_end()? {
             let mut length = [0; LENGTH_BYTES];

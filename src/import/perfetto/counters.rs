@@ -1,6 +1,6 @@
 //! The readings of counters: in events of their own, or beside any other event.
 
-use super::{Reader, Sequence, text, tracks::TrackKind};
+use super::{PerfettoReader, Sequence, text, tracks::TrackKind};
 use crate::{
     import::{RawEvent, Rejection, raw_event::Phase},
     model::{Body, Value},
@@ -81,7 +81,7 @@ pub(super) fn extra_readings<'a>(
     of_wholes.zip(wholes).chain(of_floats.zip(floats))
 }
 
-impl Reader<'_> {
+impl PerfettoReader<'_> {
     /// For an event that is a reading of the track `uuid`.
     pub(super) fn counter_event(
         &mut self,

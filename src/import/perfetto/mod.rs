@@ -59,7 +59,7 @@ pub(super) fn recognise(input: &Input) -> bool {
 }
 
 pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
-    let mut reader = Reader {
+    let mut reader = PerfettoReader {
         intake,
         machine: MachineId::default(),
         clocks: BTreeMap::new(),
@@ -77,7 +77,7 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
     let mut sequences = Sequences::default();
     reader.read_file(input.bytes, &mut sequences);
     reader.read_postponed(&mut sequences).map_err(|error| error.to_string())?;
-    let Reader { clocks, mut profiles, other_packets, discarded_chunks, .. } = reader;
+    let PerfettoReader { clocks, mut profiles, other_packets, discarded_chunks, .. } = reader;
     profiles.flush(intake).map_err(|error| error.to_string())?;
     let facts = &mut intake.facts;
     facts.clock = clocks.get(&MachineId::default()).map(Clocks::trace_clock).unwrap_or_default();
@@ -93,7 +93,7 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
     Ok(())
 }
 
-struct Reader<'a> {
+struct PerfettoReader<'a> {
     intake: &'a mut Intake,
     /// The one that the packet comes from.
     machine: MachineId,
@@ -140,7 +140,7 @@ impl Sequence {
     }
 }
 
-impl Reader<'_> {
+impl PerfettoReader<'_> {
     fn read_packet(&mut self, packet: &mut TracePacket, sequences: &mut Sequences) {
         if let Err(reason) = self.packet(packet, sequences) {
             self.intake.tally.reject(self.offset, reason);

@@ -5,13 +5,13 @@ use std::io::{self, Read};
 use flate2::read::ZlibDecoder;
 use prost::Message;
 
-use super::{Reader, Sequences};
+use super::{PerfettoReader, Sequences};
 use crate::{
     import::protobuf::{self, FieldReader},
     schema::perfetto::{TracePacket, fields::trace},
 };
 
-impl Reader<'_> {
+impl PerfettoReader<'_> {
     pub(super) fn read_file(&mut self, bytes: impl Read, sequences: &mut Sequences) {
         let outcome = for_each_packet(bytes, |offset, content| {
             self.offset = offset;

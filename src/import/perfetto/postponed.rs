@@ -8,13 +8,13 @@ use std::io;
 
 use prost::Message;
 
-use super::{Reader, Sequence, Sequences, counters, machine::MachineId, marks_of};
+use super::{PerfettoReader, Sequence, Sequences, counters, machine::MachineId, marks_of};
 use crate::{bounded::Sorter, schema::perfetto::TracePacket};
 
 /// Encoded packets with their offsets, by their place in the file.
 pub(super) type Postponed = Sorter<1>;
 
-impl Reader<'_> {
+impl PerfettoReader<'_> {
     pub(super) fn needs_unknown_track(&self, packet: &TracePacket, sequence: &Sequence) -> bool {
         let Some(event) = &packet.track_event else { return false };
         let defaults = packet.trace_packet_defaults.as_deref().unwrap_or(&sequence.defaults);

@@ -1,6 +1,6 @@
 //! Stack samples, as Perfetto's profiler and as Chromium's write them.
 
-use super::{Reader, Sequence};
+use super::{PerfettoReader, Sequence};
 use crate::{
     import::{Rejection, item::RawSample},
     schema::{
@@ -9,7 +9,7 @@ use crate::{
     },
 };
 
-impl Reader<'_> {
+impl PerfettoReader<'_> {
     pub(super) fn perf_sample(
         &mut self,
         sample: &PerfSample,

@@ -4,7 +4,7 @@
 //! packet that has any other field, or that needs anything that is not known yet, is left to the
 //! general reader, before anything has been changed.
 
-use super::{Interned, Reader, Sequences, machine::MachineId, text};
+use super::{Interned, PerfettoReader, Sequences, machine::MachineId, text};
 use crate::{
     import::{
         RawEvent, Rejection, marks,
@@ -23,7 +23,7 @@ const NEEDS_INCREMENTAL_STATE: u64 = SequenceFlags::SeqNeedsIncrementalState as 
 const BEGIN: u64 = Type::SliceBegin as u64;
 const END: u64 = Type::SliceEnd as u64;
 
-impl Reader<'_> {
+impl PerfettoReader<'_> {
     /// Gives nothing if the packet is not so simple.
     #[inline]
     pub(super) fn read_slice(

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{
-    Reader, Sequence, annotations, is_bad_text, text,
+    PerfettoReader, Sequence, annotations, is_bad_text, text,
     tracks::{TrackKind, async_track},
 };
 use crate::{
@@ -35,7 +35,7 @@ struct Placement {
     instant_track: Track,
 }
 
-impl Reader<'_> {
+impl PerfettoReader<'_> {
     pub(super) fn track_event(
         &mut self,
         event: &TrackEvent,

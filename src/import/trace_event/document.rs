@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::{Reader, members::Members};
+use super::{TraceEventReader, members::Members};
 use crate::{
     import::{
         Intake, Rejection,
@@ -11,7 +11,7 @@ use crate::{
     schema::marks::JSON_KEY,
 };
 
-impl Reader {
+impl TraceEventReader {
     /// Reads or passes over the value that the cursor is at.
     pub(super) fn read_member(
         &mut self,

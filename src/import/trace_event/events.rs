@@ -1,7 +1,7 @@
 //! Reads one event.
 
 use super::{
-    Reader,
+    TraceEventReader,
     members::{Members, canonical_id, text},
 };
 use crate::{
@@ -28,7 +28,7 @@ const MODELLED_MEMBERS: [&str; 11] =
 /// Chromium writes this duration for a span that has not ended.
 const UNKNOWN_DURATION_NS: i64 = -1000;
 
-impl Reader {
+impl TraceEventReader {
     #[inline]
     pub(super) fn add_event(&mut self, offset: u64, members: &Members, intake: &mut Intake) {
         let mut outcome = self.read_event(offset, members, intake);

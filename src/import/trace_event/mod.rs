@@ -26,7 +26,7 @@ pub(super) fn recognise(input: &Input) -> bool {
 
 #[cfg(feature = "cli")]
 pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
-    let mut reader = Reader::default();
+    let mut reader = TraceEventReader::default();
     reader.read(input::decode(input.bytes), intake)?;
     reader.flush(intake)
 }
@@ -40,7 +40,7 @@ pub(crate) fn open<'a>(message: impl std::io::Read + 'a) -> Result<Bytes<'a>, St
 
 /// Reads one trace, which may come as several texts.
 #[derive(Default)]
-pub(crate) struct Reader {
+pub(crate) struct TraceEventReader {
     /// Whether an event that cannot be understood is passed on as its text, and is no loss.
     keeps_unreadable: bool,
     profiles: ProfileEvents,
@@ -48,7 +48,7 @@ pub(crate) struct Reader {
     fields: Fields,
 }
 
-impl Reader {
+impl TraceEventReader {
     pub fn for_browser() -> Self {
         Self { keeps_unreadable: true, ..Self::default() }
     }

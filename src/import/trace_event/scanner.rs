@@ -2,7 +2,7 @@
 //!
 //! Any of them may stop short. After a bad event it looks for the next object that has `ph`.
 
-use super::{Reader, members::Members};
+use super::{TraceEventReader, members::Members};
 use crate::import::{
     Intake, foreign,
     json::{
@@ -25,7 +25,7 @@ enum Container {
 
 struct Scanner<'a, 'b> {
     cursor: &'a mut Cursor<'b>,
-    reader: &'a mut Reader,
+    reader: &'a mut TraceEventReader,
     intake: &'a mut Intake,
     container: Container,
     /// It has met something bad, and has found no event since.
@@ -40,7 +40,7 @@ struct Scanner<'a, 'b> {
 /// The error says that the text is something else.
 pub(super) fn scan(
     cursor: &mut Cursor,
-    reader: &mut Reader,
+    reader: &mut TraceEventReader,
     intake: &mut Intake,
 ) -> Result<(), String> {
     if cursor.peek_past(|byte| byte.is_ascii_whitespace()).is_err() {

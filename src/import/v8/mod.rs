@@ -27,7 +27,7 @@ const MAX_PROFILES: usize = 1 << 16;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Node {
+pub(super) struct ProfileNode {
     id: Number,
     parent: Option<Number>,
     #[serde(default)]
@@ -86,7 +86,7 @@ impl Profile {
     /// `other_nodes` is how many the input's other profiles have.
     pub fn add_node(
         &mut self,
-        node: &Node,
+        node: &ProfileNode,
         other_nodes: usize,
         stacks: &mut Stacks,
     ) -> Result<(), Rejection> {
@@ -186,7 +186,7 @@ struct ProfileData {
     start_time: Option<Number>,
     end_time: Option<Number>,
     source: Option<Source>,
-    nodes: Vec<Node>,
+    nodes: Vec<ProfileNode>,
     samples: Vec<Number>,
     time_deltas: Vec<Number>,
     /// For each sample. They count from 1.

@@ -20,9 +20,9 @@ static BUCKETS: [Link; 4096] = [const { OnceLock::new() }; 4096];
 /// Each is a notice.
 const MAX_LEFT_OUT: usize = 5;
 
-type Link = OnceLock<&'static Node>;
+type Link = OnceLock<&'static ListedSite>;
 
-struct Node {
+struct ListedSite {
     callsite: Identifier,
     switch: Switch,
     next: Link,
@@ -83,8 +83,11 @@ fn register(metadata: &Metadata) -> &'static Switch {
     let mut registry = registry::lock();
     search(metadata).unwrap_or_else(|link| {
         let callsite = metadata.callsite();
-        let node =
-            Box::leak(Box::new(Node { callsite, switch: Switch::default(), next: Link::new() }));
+        let node = Box::leak(Box::new(ListedSite {
+            callsite,
+            switch: Switch::default(),
+            next: Link::new(),
+        }));
         registry.register(&node.switch, site);
         _ = link.set(node);
         &node.switch

@@ -38,7 +38,7 @@ const PIECE_EXPANSION: usize = 3;
 
 /// One attachment's open streams, by handle.
 #[derive(Default)]
-pub(in crate::server) struct Streams(HashMap<String, Reader>);
+pub(in crate::server) struct Streams(HashMap<String, StreamReader>);
 
 impl Streams {
     pub fn is_empty(&self) -> bool {
@@ -49,7 +49,7 @@ impl Streams {
     pub(super) fn open(&mut self, stream: Stream) -> String {
         static LAST: AtomicU64 = AtomicU64::new(0);
         let handle = (LAST.fetch_add(1, Relaxed) + 1).to_string();
-        self.0.insert(handle.clone(), Reader { stream, position: 0, ahead: None });
+        self.0.insert(handle.clone(), StreamReader { stream, position: 0, ahead: None });
         handle
     }
 
@@ -61,7 +61,7 @@ impl Streams {
     }
 }
 
-struct Reader {
+struct StreamReader {
     stream: Stream,
     /// Where the next read begins.
     position: u64,
@@ -75,7 +75,7 @@ struct PendingPiece {
     memory: Option<Permit>,
 }
 
-impl Reader {
+impl StreamReader {
     async fn read(&mut self, offset: u64, size: u64, reply_bytes: &Quota) -> Result<Outgoing> {
         let end = offset.saturating_add(size);
         let len = self.stream.grown_to(end).await?;

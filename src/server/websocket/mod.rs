@@ -18,7 +18,7 @@ use tokio::{
 };
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
-use self::reader::{ReadEnd, Reader};
+use self::reader::{MessageReader, ReadEnd};
 pub(super) use self::{
     reader::{Fault, Received},
     writer::{Outbox, Outgoing},
@@ -45,7 +45,7 @@ pub(super) async fn serve<F: Future<Output = ()>>(
     let (messages, inbox) = mpsc::channel(QUEUED_MESSAGES);
     let (outbox, pongs, writer) = writer::new(outgoing).await;
     let (read_end, mut has_read_ended) = watch::channel(None);
-    let reader = Reader::new(incoming, limits, pongs).await;
+    let reader = MessageReader::new(incoming, limits, pongs).await;
     let mut reading = pin!(reader.run(messages, read_end).fuse());
 
     let handling = async {

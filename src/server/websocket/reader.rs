@@ -107,14 +107,14 @@ impl Decoder {
     }
 }
 
-pub(super) struct Reader<R> {
+pub(super) struct MessageReader<R> {
     meter: Meter<R>,
     decoder: Decoder,
     /// Only the latest ping needs an answer.
     pongs: watch::Sender<Bytes>,
 }
 
-impl<R: AsyncRead + Unpin> Reader<R> {
+impl<R: AsyncRead + Unpin> MessageReader<R> {
     pub async fn new(socket: R, limits: MessageLimits, pongs: watch::Sender<Bytes>) -> Self {
         Self { meter: Meter::new(socket, limits), decoder: Decoder::new().await, pongs }
     }

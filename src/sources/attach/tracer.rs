@@ -13,7 +13,7 @@ use super::{
 use crate::{
     bounded::Quota,
     collector::{Describe, Refusal, RefusalKind},
-    import::{Archive, trace_event::Reader},
+    import::{Archive, trace_event::TraceEventReader},
     model::page::NETWORK_LOG,
     probe::registry,
     sources::{
@@ -67,10 +67,12 @@ impl Origin {
     ) -> Result<(), String> {
         let (mut archive, mut reader) = match upstream.program {
             Program::Chrome => {
-                (Archive::for_browser().masked_by(&request.mask), Reader::for_browser())
+                (Archive::for_browser().masked_by(&request.mask), TraceEventReader::for_browser())
             }
-            Program::Node => (Archive::default().masked_by(&request.mask), Reader::default()),
-            Program::Daemon => (Archive::default(), Reader::default()),
+            Program::Node => {
+                (Archive::default().masked_by(&request.mask), TraceEventReader::default())
+            }
+            Program::Daemon => (Archive::default(), TraceEventReader::default()),
         };
         archive.begin_input(&self.to_string());
         let mut read = |json: &str| reader.read(Box::new(json.as_bytes()), archive.intake());

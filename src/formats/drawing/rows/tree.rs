@@ -16,16 +16,16 @@ pub(super) struct Tree {
 /// interleaved, so a span is as likely to go in the middle as at the end. Of the spans that take no time
 /// and are at the same moment, one stands for all.
 #[derive(Default)]
-struct Level(BTreeMap<(u64, u64), Box<Node>>);
+struct Level(BTreeMap<(u64, u64), Box<PlacedSpan>>);
 
-struct Node {
+struct PlacedSpan {
     span: Outline,
     /// It only gives the extent of spans that are forgotten, so nothing can go inside it.
     is_extent: bool,
     children: Level,
 }
 
-impl Drop for Node {
+impl Drop for PlacedSpan {
     /// Without recursion, since a producer chooses the depth.
     fn drop(&mut self) {
         let mut rest: Vec<_> = mem::take(&mut self.children.0).into_values().collect();
@@ -36,12 +36,12 @@ impl Drop for Node {
 }
 
 impl Level {
-    fn begun_by(&self, ns: u64) -> impl Iterator<Item = &Node> {
+    fn begun_by(&self, ns: u64) -> impl Iterator<Item = &PlacedSpan> {
         self.0.range(..=(ns, u64::MAX)).rev().map(|(_, node)| &**node)
     }
 
     /// The nodes that share time with `span`, or that begin with it if it takes none. The last comes first.
-    fn overlapping(&self, span: &Outline) -> impl Iterator<Item = &Node> {
+    fn overlapping(&self, span: &Outline) -> impl Iterator<Item = &PlacedSpan> {
         let last_ns = span.end_ns.saturating_sub(1).max(span.start_ns);
         self.begun_by(last_ns).take_while(|node| node.span.end_ns > span.start_ns)
     }
@@ -53,7 +53,7 @@ impl Level {
     }
 
     fn insert(&mut self, span: Outline, is_extent: bool, children: Self) {
-        self.0.insert(key_of(&span), Box::new(Node { span, is_extent, children }));
+        self.0.insert(key_of(&span), Box::new(PlacedSpan { span, is_extent, children }));
     }
 }
 
@@ -80,7 +80,7 @@ impl Tree {
                     level = &outer.children;
                 }
                 _ => {
-                    let is_child = |Node { span: child, .. }: &Node| {
+                    let is_child = |PlacedSpan { span: child, .. }: &PlacedSpan| {
                         span.start_ns < child.start_ns
                             && child.end_ns <= span.end_ns
                             && child.nests_in == span.nest_id

@@ -32,11 +32,11 @@ impl Choice for DumpLevel {
 pub(super) struct DumpConfig {
     /// Without a list every level is allowed.
     allowed: Option<Vec<DumpLevel>>,
-    triggers: Vec<Trigger>,
+    triggers: Vec<PeriodicDump>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Trigger {
+struct PeriodicDump {
     level: DumpLevel,
     interval: Duration,
 }
@@ -47,7 +47,7 @@ impl DumpConfig {
     }
 
     pub fn start_triggers(&self, session: &Arc<SessionHandle>) -> impl Iterator<Item = Task> {
-        self.triggers.iter().map(|&Trigger { level, interval }| {
+        self.triggers.iter().map(|&PeriodicDump { level, interval }| {
             let session = Arc::downgrade(session);
             Task::repeat(interval, move || {
                 let request = DumpRequest::periodic(level);
@@ -88,7 +88,7 @@ impl FromParam for DumpConfig {
     }
 }
 
-impl FromParam for Trigger {
+impl FromParam for PeriodicDump {
     fn from_param(value: Value, path: &str) -> Result<Self> {
         let mut params = Params::from_param(params::with_camel_case_keys(value), path)?;
         let level = params.required("mode")?;

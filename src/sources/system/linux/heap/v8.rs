@@ -41,13 +41,13 @@ pub(super) struct Poll {
     /// That has been done.
     is_last: bool,
     /// Each node comes after its parent.
-    nodes: Vec<Node>,
+    nodes: Vec<ReportedNode>,
     samples: Vec<Sample>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Node {
+struct ReportedNode {
     id: u64,
     parent: Option<u64>,
     function_name: String,
@@ -204,11 +204,11 @@ impl Isolate {
         let nodes: HashMap<_, _> = poll.nodes.iter().map(|node| (node.id, node)).collect();
         let stack_of = |sample: &Sample| {
             *self.stacks.entry(sample.node_id).or_insert_with(|| {
-                let parent_of = |node: &&Node| nodes.get(&node.parent?).copied();
+                let parent_of = |node: &&ReportedNode| nodes.get(&node.parent?).copied();
                 let outwards =
                     std::iter::successors(nodes.get(&sample.node_id).copied(), parent_of);
                 let calls = outwards.take(nodes.len()).filter(|node| node.parent.is_some());
-                let frames = namer.frames_of_script(calls.map(Node::function_and_place));
+                let frames = namer.frames_of_script(calls.map(ReportedNode::function_and_place));
                 ledger.lock().stack_id(&frames)
             })
         };
@@ -238,7 +238,7 @@ fn missing_runs(last_ordinal: u64, samples: &[Sample]) -> Vec<(u64, u64)> {
     runs
 }
 
-impl Node {
+impl ReportedNode {
     fn function_and_place(&self) -> (&str, Place) {
         let from_one = |number: i64| u32::try_from(number + 1).unwrap_or(0);
         let file = match self.url.strip_prefix("file://") {
