@@ -6,13 +6,7 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-use super::{
-    Result,
-    reading::{self, Progress},
-    say,
-    stop_signals::StopSignals,
-    units,
-};
+use super::{Result, progress::Progress, reading, say, stop_signals::StopSignals, units};
 use crate::export::Export;
 
 /// The file gets its name only once it is whole.

@@ -1,6 +1,6 @@
 //! Markdown in which the text that programs chose is shown as it is.
 
-use super::table;
+use super::escape;
 
 /// The first row is the heading. Every column but the first is aligned to the right.
 pub(super) fn table(rows: &[Vec<String>]) -> String {
@@ -17,7 +17,7 @@ pub(super) fn paragraph(text: &str) -> String {
 }
 
 pub(super) fn literal(text: &str) -> String {
-    let text = table::escape(text);
+    let text = escape::text(text);
     let mut literal = String::new();
     for (offset, character) in text.char_indices() {
         if r"\`*_[]<>|~&!$@#".contains(character) {

@@ -5,6 +5,7 @@ mod budget;
 mod compare;
 mod conflicts;
 mod crashes;
+mod escape;
 mod explain;
 mod export;
 mod files;
@@ -17,8 +18,10 @@ mod markdown;
 mod masking;
 mod open;
 mod output;
+mod progress;
 mod reading;
 mod selection;
+mod sorted_trace;
 mod spelling;
 mod stop_signals;
 mod summary;
@@ -153,7 +156,7 @@ fn run(command: Command, socket: Option<PathBuf>) -> Result<Status> {
 
 /// Prints a line on stderr in one write, safe for a terminal. It does not mind a closed pipe.
 fn say(line: impl Display) {
-    _ = io::stderr().write_all((table::escape(&line.to_string()) + "\n").as_bytes());
+    _ = io::stderr().write_all((escape::text(&line.to_string()) + "\n").as_bytes());
 }
 
 /// Prints on stdout, and stops quietly if the reader has, as `head` does.

@@ -4,42 +4,18 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
-    sync::mpsc,
-    thread,
 };
 
 use foldhash::HashSet;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::{Result, say, table::escape};
+use super::{Result, escape, progress::Progress, say};
 use crate::{
-    import::{self, Archive, Playback, Tally},
-    model::{Loss, Parts, Trace},
-    recording::{FinishedFile, TraceFile},
+    import::{self, Archive, Tally},
+    model::{Loss, Trace},
     table::Table,
 };
 
 const STDIN: &str = "-";
-
-/// A bar shows only on a terminal.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Progress {
-    Shown,
-    /// The command has a bar of its own.
-    Hidden,
-}
-
-impl Progress {
-    pub fn bar(self, what: &str, length: Option<u64>) -> ProgressBar {
-        let (bar, template) = match length {
-            _ if self == Self::Hidden => return ProgressBar::hidden(),
-            Some(length) => (ProgressBar::new(length), "{msg} {wide_bar} {percent}%"),
-            None => (ProgressBar::no_length(), "{msg} {bytes}"),
-        };
-        let style = ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar());
-        bar.with_style(style).with_message(what.to_owned()).with_finish(ProgressFinish::AndClear)
-    }
-}
 
 /// The files that these paths name. A folder stands for all that is in it and its folders, in order of
 /// their names, apart from what is hidden.
@@ -109,7 +85,7 @@ pub(super) fn read_into(archive: &mut Archive, path: &Path, progress: Progress) 
     let name = if path == STDIN { "standard input".into() } else { path.display().to_string() };
     let cannot = |reason: &dyn ToString| format!("cannot read {name}: {}", reason.to_string());
     let (input, bytes) = open(path).map_err(|error| cannot(&error))?;
-    let input = progress.bar(&format!("Reading {}", escape(&name)), bytes).wrap_read(input);
+    let input = progress.bar(&format!("Reading {}", escape::text(&name)), bytes).wrap_read(input);
     let file_name = if path == STDIN { None } else { path.file_name() };
     let label = file_name.map_or("stdin".into(), |file_name| file_name.to_string_lossy());
     let tally = import::files::read(&label, input, archive).map_err(|reason| cannot(&reason))?;
@@ -133,67 +109,6 @@ fn open(path: &Path) -> io::Result<(Box<dyn Read>, Option<u64>)> {
     let file = File::open(path)?;
     let metadata = file.metadata()?;
     Ok((Box::new(file), metadata.is_file().then_some(metadata.len())))
-}
-
-/// A trace that has been read and sorted. It can be played any number of times.
-pub(super) struct SortedTrace {
-    playback: Playback,
-    progress: Progress,
-}
-
-impl SortedTrace {
-    pub fn new(archive: Archive, progress: Progress) -> io::Result<Self> {
-        let mut playback = archive.play()?;
-        playback.link_requests()?;
-        Ok(Self { playback, progress })
-    }
-
-    pub fn event_count(&self) -> u64 {
-        self.playback.item_count
-    }
-
-    /// The whole trace, in memory.
-    pub fn load(&mut self) -> io::Result<Trace> {
-        let mut producers = Vec::new();
-        let keep_events = |part: &Trace| producers.extend_from_slice(&part.producers);
-        let last = self.play("Loading", |parts| parts.inspect(keep_events).last())?;
-        Ok(Trace { producers, ..last.unwrap_or_default() })
-    }
-
-    /// Returns the last part, and what became of the file.
-    pub fn write_to(&mut self, mut file: TraceFile) -> Result<(Trace, FinishedFile)> {
-        let encoding = file.destination.encoding;
-        match self.play("Writing", |parts| encoding.write(parts, &mut file)).flatten() {
-            Ok(last_part) => Ok((last_part, file.finish(self.event_count() == 0)?)),
-            Err(error) => Err(file.give_up(&error).into()),
-        }
-    }
-
-    /// Gives `consume` the trace's parts, which another thread makes meanwhile. If they cannot all
-    /// be made, the last that it gets is marked unfinished, and the result is an error.
-    fn play<R>(&mut self, what: &str, consume: impl FnOnce(Parts) -> R) -> io::Result<R> {
-        const QUEUED_PARTS: usize = 4;
-        let playback = &mut self.playback;
-        playback.rewind()?;
-        let bar = self.progress.bar(what, Some(playback.item_count));
-        let (sender, parts) = mpsc::sync_channel(QUEUED_PARTS);
-        let send_parts = move || {
-            while let Some(part) =
-                playback.next_part().inspect_err(|_| _ = sender.send(Trace::default()))?
-            {
-                bar.set_position(playback.played_count);
-                if sender.send(part).is_err() {
-                    break;
-                }
-            }
-            io::Result::Ok(())
-        };
-        thread::scope(|scope| {
-            let sender = thread::Builder::new().spawn_scoped(scope, send_parts)?;
-            let result = consume(&mut parts.into_iter());
-            sender.join().map_err(|_| io::Error::other("the reader failed"))?.map(|()| result)
-        })
-    }
 }
 
 pub(super) fn say_notices(trace: &Trace) {

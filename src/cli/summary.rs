@@ -9,7 +9,7 @@ use super::{
     CHECK_FAILED, Result, Status,
     baseline::{BaselineArguments, BaselineVerdict},
     budget::{Budget, BudgetFile, Verdict},
-    crashes,
+    crashes, escape,
     functions::FunctionTables,
     html, markdown,
     masking::Maskable,
@@ -198,7 +198,7 @@ impl JudgedSummary {
         if let Some(baseline) = &self.baseline {
             all["baseline"] = json!(baseline);
         }
-        table::json(&all)
+        escape::json(&all)
     }
 
     fn baseline_lines(&self) -> impl Iterator<Item = &String> {

@@ -9,7 +9,10 @@
 
 use std::{fs, io, path::Path};
 
-use crate::{analysis::compare::Criteria, cli::Result};
+use crate::{
+    analysis::compare::Criteria,
+    cli::{Result, escape},
+};
 
 pub(in crate::cli) const SIDES: [&str; 2] = ["base", "head"];
 /// The round's number and the extension follow.
@@ -30,7 +33,7 @@ pub(in crate::cli) fn prepare(folder: &Path, criteria: &Criteria) -> Result {
     let path = folder.join(CRITERIA_FILE);
     // A file of this name that is not ours is the user's, and must not be replaced.
     read_criteria(&path)?;
-    fs::write(&path, crate::cli::table::json(criteria))
+    fs::write(&path, escape::json(criteria))
         .map_err(|error| format!("cannot write {}: {error}", path.display()).into())
 }
 

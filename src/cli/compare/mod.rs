@@ -11,7 +11,7 @@ use clap::Args;
 
 use self::refusal::Refusal;
 use super::{
-    CHECK_FAILED, Result, Status, UNDECIDED, html,
+    CHECK_FAILED, Result, Status, UNDECIDED, escape, html,
     live::RoundArguments,
     masking::{Maskable, SecretsFlag},
     output::{OutputArguments, Style},
@@ -102,7 +102,7 @@ impl Compare {
             [&self.base, &self.head].map(|side| mask.text(&side.to_string_lossy()).into_owned());
         let text = match style {
             Style::Table => report::text(&comparison),
-            Style::Json => table::json(&comparison),
+            Style::Json => escape::json(&comparison),
             Style::Markdown => report::markdown(&comparison),
             Style::Html => html::comparison_page(&comparison, &sides),
         };

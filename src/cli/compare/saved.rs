@@ -11,10 +11,7 @@ use crate::{
         compare::Runs,
         summary::{Question, Summary},
     },
-    cli::{
-        Result, crashes,
-        reading::{self, Progress},
-    },
+    cli::{Result, crashes, progress::Progress, reading},
     event::category_filter::METADATA,
     event::endings::{PANIC_STATUS, was_stopped},
     model::{Loss, LossCause},

@@ -10,10 +10,11 @@ use clap::Args;
 use serde::Serialize;
 
 use super::{
-    Result,
+    Result, escape,
     masking::{Maskable, SecretsFlag},
     print,
-    reading::{self, Progress},
+    progress::Progress,
+    reading,
     selection::SelectionArguments,
     table,
 };
@@ -78,7 +79,7 @@ impl Explain {
         reading::say_notices(&trace);
         if self.json {
             let losses = trace.losses.iter().map(LossEntry::from).collect();
-            print(&table::json(&JsonReport {
+            print(&escape::json(&JsonReport {
                 explanation: &explanation,
                 complete: trace.is_complete(),
                 losses,

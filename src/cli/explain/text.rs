@@ -10,7 +10,7 @@ use crate::{
     analysis::explain::{
         CallPlace, ExplainedCrash, ExplainedFunction, Explanation, Instance, LoggedErrors,
     },
-    cli::{crashes, functions::place, reading, table, units},
+    cli::{crashes, escape, functions::place, reading, table, units},
     model::Trace,
 };
 
@@ -218,5 +218,5 @@ fn tree(instance: &Instance) -> String {
 }
 
 fn lines(lines: impl IntoIterator<Item = String>) -> String {
-    lines.into_iter().map(|line| table::escape(&line) + "\n").collect()
+    lines.into_iter().map(|line| escape::text(&line) + "\n").collect()
 }

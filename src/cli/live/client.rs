@@ -28,7 +28,6 @@ use crate::{
 
 /// Replies have no timeout, since finishing a large file may take any time.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const METHOD_NOT_FOUND: i32 = -32601;
 
 #[derive(clap::Args)]
 pub(super) struct Endpoint {
@@ -73,7 +72,7 @@ pub(super) enum Event {
 #[derive(Deserialize)]
 struct Incoming {
     result: Option<Value>,
-    error: Option<Refusal>,
+    error: Option<ErrorReply>,
     method: Option<String>,
     #[serde(default)]
     params: Value,
@@ -81,8 +80,7 @@ struct Incoming {
 
 #[derive(Debug, Deserialize, thiserror::Error)]
 #[error("{message}")]
-struct Refusal {
-    code: i32,
+struct ErrorReply {
     message: String,
 }
 
@@ -143,15 +141,6 @@ impl Client {
         }
     }
 
-    /// For a method that a program built with an earlier release does not have.
-    pub fn call_if_served<M: Method>(&mut self, params: &M) -> Result<Option<M::Reply>> {
-        let is_missing = |refusal: &Refusal| refusal.code == METHOD_NOT_FOUND;
-        match self.call(params) {
-            Err(error) if error.downcast_ref().is_some_and(is_missing) => Ok(None),
-            reply => reply.map(Some),
-        }
-    }
-
     /// Waits for a message. It gives a reply's result, and adds an event to the others.
     pub fn receive(&mut self) -> Result<Option<Value>> {
         let message =
@@ -162,7 +151,7 @@ impl Client {
             };
         let Incoming { result, error, method, params } = serde_json::from_str(&message)?;
         match (error, method.as_deref()) {
-            (Some(refusal), _) => return Err(refusal.into()),
+            (Some(error), _) => return Err(error.into()),
             (_, Some(name @ RECORDING_FINISHED)) => {
                 self.events.push_back(Event::RecordingFinished(parse(name, params)?))
             }

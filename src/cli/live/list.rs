@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::client::Client;
 use crate::{
-    cli::{Result, table},
+    cli::{Result, escape, table},
     server::api::inventory::{GetCategories, GetProviders, GetTargets, TargetState},
 };
 
@@ -38,7 +38,7 @@ pub(super) fn print<T: Serialize, const COLUMNS: usize>(
     cells: impl Fn(&T) -> [String; COLUMNS],
 ) -> Result {
     if as_json {
-        return crate::cli::print(&table::json(&entries));
+        return crate::cli::print(&escape::json(&entries));
     }
     let rows = [heading.map(String::from)].into_iter().chain(entries.iter().map(cells));
     crate::cli::print(&table::render(rows.map(Vec::from)))

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     cli::Result,
-    server::api::recording::{Entry, PastFile, Snapshot, StopRecording},
+    server::api::recording::{Entry, GetHistory, PastFile, Snapshot, StopRecording},
 };
 
 pub(super) const EMPTY_HINT: &str = "Was a program running and joined, and do the categories match? See `cdp-trace list-categories`.";
@@ -73,7 +73,7 @@ fn held_files(client: &mut Client, name: Option<&str>) -> Result<Vec<PastFile>> 
     if client.is_local {
         return Ok(Vec::new());
     }
-    let mut files = status::history(client)?.files;
+    let mut files = client.call(&GetHistory {})?.files;
     // A snapshot has its recording's target, but a file name of its own.
     let by_file = files.iter().rfind(|file| Some(file.report.output_file.as_str()) == name);
     let target = by_file.map(|file| file.report.target.nodename.clone());
@@ -104,7 +104,7 @@ fn name_for(name: Option<String>, entries: &[Entry], client: &mut Client) -> Res
 }
 
 fn nothing_is_recorded(client: &mut Client) -> Result<String> {
-    let history = status::history(client)?;
+    let history = client.call(&GetHistory {})?;
     let last = history.files.iter().rfind(|file| !file.is_snapshot);
     Ok(match last.map(status::describe) {
         Some(ending) => format!("nothing is being recorded. {ending}"),

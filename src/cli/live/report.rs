@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::trigger;
 use crate::{
     cli::baseline::BaselineVerdict,
-    cli::{Result, budget::Verdict, open, say, summary::JudgedSummary, table, units},
+    cli::{Result, budget::Verdict, escape, open, say, summary::JudgedSummary, table, units},
     recording::{Destination, EarlierFile},
     server::api::recording::{FileReport, LossEntry, Reason},
 };
@@ -37,7 +37,7 @@ pub(super) fn print_with_summary(
         let budgets = judged.map_or(&[][..], |judged| &judged.verdicts);
         let measures = judged.map(JudgedSummary::measures_json);
         let baseline = judged.and_then(|judged| judged.baseline.as_ref());
-        crate::cli::print(&table::json(&JudgedReport { report, budgets, measures, baseline }))?;
+        crate::cli::print(&escape::json(&JudgedReport { report, budgets, measures, baseline }))?;
     }
     if let Some(error) = &report.error {
         return Err(error.as_str().into());

@@ -35,7 +35,7 @@ use crate::{
         },
         masking::SecretsFlag,
         open,
-        reading::Progress,
+        progress::Progress,
         say,
     },
     os::child,

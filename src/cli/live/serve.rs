@@ -29,7 +29,7 @@ use super::{
 };
 use crate::{
     cli::{
-        Result, Status,
+        Result, Status, escape,
         masking::SecretsFlag,
         open::{self, StopFlag},
         say, status_of_signal,
@@ -179,7 +179,7 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
     let token = arguments.token.map(|token| token.parse::<Token>()).transpose()?;
     let (address, has_token) = ((arguments.host, arguments.port).into(), token.is_some());
     let output_folder = arguments.output_dir;
-    let log_failure: Option<fn(&str)> = Some(|text| tracing::error!("{}", table::escape(text)));
+    let log_failure: Option<fn(&str)> = Some(|text| tracing::error!("{}", escape::text(text)));
     let daemon = Daemon::bind(Settings {
         address,
         tcp_access: Access::Client,

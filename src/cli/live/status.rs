@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{ListArguments, client::Client, list, trigger};
 use crate::{
-    cli::{Result, print, say, table, units},
+    cli::{Result, escape, print, say, table, units},
     server::{
         Choice,
         api::{
@@ -32,9 +32,9 @@ impl Status {
     pub fn run(self, socket: Option<PathBuf>) -> Result {
         let mut client = self.list.endpoint.connect(socket)?;
         let entries = entries(&mut client)?;
-        let history = history(&mut client)?;
+        let history = client.call(&GetHistory {})?;
         if self.history {
-            return print(&table::json(&history));
+            return print(&escape::json(&history));
         }
         if entries.is_empty() && !self.list.json {
             print("Nothing is being recorded\n")?;
@@ -48,7 +48,7 @@ impl Status {
                 say(line);
             }
         } else if let lines @ [_, ..] = &history_lines(&history, SHOWN_SUCCESSES)[..] {
-            let lines = lines.iter().map(|line| table::escape(line) + "\n");
+            let lines = lines.iter().map(|line| escape::text(line) + "\n");
             print(&format!("\n{}", lines.collect::<String>()))?;
         }
         Ok(())
@@ -65,10 +65,6 @@ pub(super) fn entries(client: &mut Client) -> Result<Vec<Entry>> {
         }
         entries.extend(page);
     }
-}
-
-pub(super) fn history(client: &mut Client) -> Result<History> {
-    Ok(client.call_if_served(&GetHistory {})?.unwrap_or_default())
 }
 
 fn cells(entry: &Entry) -> [String; 8] {

@@ -9,11 +9,7 @@ use super::{
     pipe::StopFlag, replay_server::ReplayServer,
 };
 use crate::{
-    cli::{
-        Result,
-        reading::{self, Progress, SortedTrace},
-        say,
-    },
+    cli::{Result, progress::Progress, reading, say, sorted_trace::SortedTrace},
     formats::{Encoding, Format, json::Flavor},
     import::Archive,
     model::{Trace, Track},

@@ -204,7 +204,6 @@ replies! {
         message: String,
     }
 
-    #[derive(Default)]
     struct History {
         /// The oldest comes first.
         files: Vec<PastFile>,

@@ -8,7 +8,8 @@ use crate::{
     cli::{
         Result,
         live::{client::Client, download},
-        reading::{self, Progress},
+        progress::Progress,
+        reading,
     },
     event::category_filter::METADATA,
     recording::EarlierFile,

@@ -37,11 +37,8 @@ use super::{
 };
 use crate::{
     cli::{
-        Result, Status, is_found, open,
-        reading::{self, Progress},
-        say, status_of, status_of_signal,
-        stop_signals::StopSignals,
-        summary::SummaryArguments,
+        Result, Status, escape, is_found, open, progress::Progress, reading, say, status_of,
+        status_of_signal, stop_signals::StopSignals, summary::SummaryArguments,
     },
     import::Archive,
     os::process::is_alive,
@@ -111,7 +108,7 @@ impl Start {
         }
         let started = request.start(&mut endpoint.connect(socket)?, Mode::Oneshot, false, &[])?;
         if *json {
-            crate::cli::print(&crate::cli::table::json(&started))?;
+            crate::cli::print(&escape::json(&started))?;
         } else {
             let port = endpoint.port.map(|port| format!(" --port {port}")).unwrap_or_default();
             say(format_args!("{}; `cdp-trace stop{port}` ends it", announcement(&started)));
