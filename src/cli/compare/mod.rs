@@ -17,7 +17,7 @@ use super::{
     output::{OutputArguments, Style},
     say,
     selection::{self, SelectionArguments, SplitArgument},
-    spelling, table,
+    spelling,
 };
 use crate::analysis::{
     compare::{self, Comparison, Criteria, Gate, GateError, Outcome, Runs, Verdict},

@@ -16,7 +16,6 @@ use super::{
     progress::Progress,
     reading,
     selection::SelectionArguments,
-    table,
 };
 use crate::{
     analysis::{

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::trigger;
 use crate::{
     cli::baseline::BaselineVerdict,
-    cli::{Result, budget::Verdict, escape, open, say, summary::JudgedSummary, table, units},
+    cli::{Result, budget::Verdict, escape, open, say, summary::JudgedSummary, units},
     recording::{Destination, EarlierFile},
     server::api::recording::{FileReport, LossEntry, Reason},
 };

@@ -34,7 +34,6 @@ use crate::{
         open::{self, StopFlag},
         say, status_of_signal,
         stop_signals::StopSignals,
-        table,
         units::{parse_hertz, parse_seconds},
     },
     collector::Target,

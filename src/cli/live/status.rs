@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{ListArguments, client::Client, list, trigger};
 use crate::{
-    cli::{Result, escape, print, say, table, units},
+    cli::{Result, escape, print, say, units},
     server::{
         Choice,
         api::{
