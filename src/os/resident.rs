@@ -7,6 +7,7 @@ mod system;
 
 pub(crate) use self::system::Gauge;
 
+#[derive(Clone, Default)]
 pub(crate) struct Reading {
     /// It changes when the process starts another program.
     pub program: Vec<u8>,

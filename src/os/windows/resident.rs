@@ -7,16 +7,22 @@ use windows_sys::Win32::System::ProcessStatus::{K32GetProcessMemoryInfo, PROCESS
 use super::Reading;
 use crate::os::exit::ExitWatch;
 
-pub(crate) struct Gauge(ExitWatch);
+pub(crate) struct Gauge {
+    process: ExitWatch,
+    latest: Reading,
+}
 
 impl Gauge {
     pub fn open(pid: u32) -> Option<Self> {
-        ExitWatch::open(pid).map(Self)
+        Some(Self { process: ExitWatch::open(pid)?, latest: Reading::default() })
     }
 
     pub fn read(&mut self) -> Option<Reading> {
-        let reading = self.counters()?;
-        (self.0.status().is_none() && reading.resident_bytes > 0).then_some(reading)
+        // A process may have no figures as it starts or ends, and must not be taken for gone.
+        if let Some(reading) = self.counters().filter(|reading| reading.resident_bytes > 0) {
+            self.latest = reading;
+        }
+        self.process.status().is_none().then(|| self.latest.clone())
     }
 
     pub fn peak_after_exit(&self) -> Option<u64> {
@@ -28,7 +34,7 @@ impl Gauge {
         // SAFETY: The handle is open, and it writes no more than the size that it is given.
         let result = unsafe {
             K32GetProcessMemoryInfo(
-                self.0.0.as_raw_handle(),
+                self.process.0.as_raw_handle(),
                 &mut counters,
                 size_of_val(&counters) as u32,
             )
