@@ -155,7 +155,7 @@ fn the_owner_and_root_need_no_token_and_others_get_in_with_one() {
     let world = World::new();
     world.open_to_everyone();
     let binary = world.copy(env!("CARGO_BIN_EXE_cdp-trace"));
-    // Only Linux tells a user whose the far end of a connection is, where that is another user's.
+    // Only on Linux can an ordinary user's server see that a TCP client is root.
     let knows_root = cfg!(linux_back_end);
     for (token, outcomes) in [(None, [true, knows_root, false]), (Some(TOKEN), [true; 3])] {
         let as_user = |uid, arguments: &[&str]| {

@@ -81,6 +81,13 @@ fn save_rounds(
     }
 }
 
+fn save_ten_equal_runs(world: &World, side: &str, trace: &Value) {
+    fs::create_dir(world.path(side)).unwrap();
+    for run in 0..10 {
+        fs::write(world.path(&format!("{side}/{run}.json")), trace.to_string()).unwrap();
+    }
+}
+
 #[track_caller]
 fn assert_outcome(world: &World, flags: &[&str], status: i32, words: &str) {
     let output = world.cli(&["compare", "base", "head"]).args(flags).output().unwrap();
@@ -303,10 +310,7 @@ fn a_browsers_own_work_is_not_gated() {
             span("toplevel", "ThreadControllerImpl::RunTask", 1, 3 * task_us),
             span("shop", "checkout", 2, 500),
         ]);
-        fs::create_dir(world.path(side)).unwrap();
-        for run in 0..10 {
-            fs::write(world.path(&format!("{side}/{run}.json")), trace.to_string()).unwrap();
-        }
+        save_ten_equal_runs(&world, side, &trace);
     }
     assert_outcome(&world, &[], 0, "Slower, but not gated");
     assert_outcome(&world, &["--gate", "Layout"], 3, "SLOWER: Layout");
@@ -320,10 +324,7 @@ fn the_time_of_the_whole_suite_comes_after_the_span_that_slowed_it() {
             { "ph": "X", "name": "test", "pid": 1, "tid": 1, "ts": 0, "dur": test_us, "args": { "test": "buys" } },
             { "ph": "X", "name": "query", "pid": 2, "tid": 1, "ts": 0, "dur": query_us },
         ]);
-        fs::create_dir(world.path(side)).unwrap();
-        for run in 0..10 {
-            fs::write(world.path(&format!("{side}/{run}.json")), trace.to_string()).unwrap();
-        }
+        save_ten_equal_runs(&world, side, &trace);
     }
     let (_, rows) = verdicts(&world, &["base", "head"]);
     // The rows of the one test come first.

@@ -19,7 +19,7 @@ use super::processes::{NOBODY, PRODUCER, Process, World};
 #[derive(Clone, Copy, Debug)]
 pub enum Need<'a> {
     Root,
-    /// What macOS lacks too, and so a build with `CDP_TRACE_PORTABLE=1`.
+    /// The build uses `src/os/linux/`, which one with `CDP_TRACE_PORTABLE=1` does not.
     LinuxBackEnd,
     Sampling,
     SamplingWithoutPrivilege,
