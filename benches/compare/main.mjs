@@ -2,7 +2,7 @@
 import {measureBlockedWriter, measureLatency, measureNesting, measureSilentProducers} from './contention.mjs';
 import {measureDelivery} from './delivery.mjs';
 import {measureFiles} from './files.mjs';
-import {measureService} from './service.mjs';
+import {measureBareService, measureShop} from './service.mjs';
 import {measureSpans, measureSustained} from './spans.mjs';
 
 const targets = [];
@@ -46,14 +46,17 @@ async function spans() {
 }
 
 async function service() {
-  const {idle, recording, 'tracing-chrome': chrome, opentelemetry} = await measureService();
-  target("An axum service's throughput, idle", '≥ 99% of that with a bare `Registry`', percent(idle), idle >= 0.99);
-  const [ownLoss, chromeLoss, otelLoss] = [recording, chrome, opentelemetry].map(share => 1 - share);
-  target(
-    'Its loss while recording', "≤ a third of the others'",
-    `${percent(ownLoss)}; tracing-chrome ${percent(chromeLoss)}, OpenTelemetry ${percent(otelLoss)}`,
-    ownLoss <= Math.min(chromeLoss, otelLoss) / 3,
-  );
+  const {idle, recording, chrome, opentelemetry} = await measureBareService();
+  const loss = ({cpu}) => 1 - 1 / cpu;
+  target("The bare service's throughput, idle", '≥ 99% of that with a bare `Registry`', percent(1 / idle.cpu), 1 / idle.cpu >= 0.99);
+  const others = `tracing-chrome ${percent(loss(chrome))}, OpenTelemetry ${percent(loss(opentelemetry))}`;
+  target('Its loss while recording', '≤ 15%', `${percent(loss(recording))}; ${others}`, loss(recording) <= 0.15);
+
+  const {unrecorded, registry, recorded} = await measureShop();
+  const polls = recorded.events - recorded.spans;
+  console.log(`A request to the shop made ${recorded.spans} spans and ${polls.toFixed(0)} polls, and took ${(unrecorded.ns / 1000).toFixed(0)} µs unrecorded.\n`);
+  const parts = `the daemon ${percent(recorded.daemonCpu)}, a bare \`Registry\` ${percent(registry.cpu - 1)}`;
+  target("The shop's CPU for a request, under a flight recorder", '≤ 15% more', `${percent(recorded.cpu - 1)} more; ${parts}`, recorded.cpu <= 1.15);
 }
 
 function files() {

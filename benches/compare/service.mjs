@@ -1,35 +1,58 @@
-// What tracing costs an axum service that makes ten spans for each request.
+// What tracing costs two axum services: a bare one that does little but make spans, and a shop with a database.
 import {median} from './processes.mjs';
-import {assertAllDelivered, startSubjectWithDaemon, startSubjectAlone} from './subjects.mjs';
+import {assertAllDelivered, startSubjectAlone, startSubjectWithDaemon, startSubjectWithFlightRecorder} from './subjects.mjs';
 
 const TURNS = 41;
-/** A round is a request on each of the service's connections. */
-const ROUNDS_PER_TURN = 200;
+/** A round is a request on each of a service's connections. */
+const ROUNDS_PER_TURN = {bare: 200, shop: 100};
 
-async function takeTurn(subject) {
+async function takeTurn(subject, service) {
   const daemonBeforeNs = subject.daemonCpuNs();
-  const {cpuNs, requests, spans} = await subject.ask(`requests ${ROUNDS_PER_TURN}`);
-  return {spans, requestsPerCpuNs: requests / (cpuNs + subject.daemonCpuNs() - daemonBeforeNs)};
+  const {cpuNs, requests, spans} = await subject.ask(`requests ${service} ${ROUNDS_PER_TURN[service]}`);
+  const daemonNs = subject.daemonCpuNs() - daemonBeforeNs;
+  return {requests, spans, nsPerRequest: (cpuNs + daemonNs) / requests, daemonNsPerRequest: daemonNs / requests};
 }
 
-/** Resolves to each set-up's throughput as a share of that with a bare `Registry`: the median over turns. */
-export async function measureService() {
-  const subjects = {
+/**
+ * The subjects take turns, so that noise falls on all alike. Resolves to each one's figures for a request. `cpu` and `daemonCpu`
+ * are multiples of the first subject's CPU, and like `ns` are medians over the turns.
+ */
+async function compare(service, subjects) {
+  const turns = Object.fromEntries(Object.keys(subjects).map(name => [name, []]));
+  for (let turn = 0; turn < TURNS; turn++) {
+    for (const name in subjects) turns[name].push(await takeTurn(subjects[name], service));
+  }
+  const [firstTurns] = Object.values(turns), results = {};
+  for (const [name, subject] of Object.entries(subjects)) {
+    const total = figure => turns[name].reduce((sum, turn) => sum + turn[figure], 0);
+    const multiple = figure => median(turns[name].map((own, turn) => own[figure] / firstTurns[turn].nsPerRequest));
+    const delivered = await assertAllDelivered(subject, total('spans'));
+    await subject.stop();
+    results[name] = {
+      cpu: multiple('nsPerRequest'),
+      daemonCpu: multiple('daemonNsPerRequest'),
+      ns: median(turns[name].map(turn => turn.nsPerRequest)),
+      spans: total('spans') / total('requests'),
+      events: delivered / total('requests'),
+    };
+  }
+  return results;
+}
+
+export async function measureBareService() {
+  return compare('bare', {
     registry: await startSubjectAlone('registry'),
     idle: await startSubjectAlone('layer'),
     recording: await startSubjectWithDaemon('layer'),
-    'tracing-chrome': await startSubjectAlone('tracing-chrome'),
+    chrome: await startSubjectAlone('tracing-chrome'),
     opentelemetry: await startSubjectAlone('opentelemetry'),
-  };
-  const turns = Object.fromEntries(Object.keys(subjects).map(name => [name, []]));
-  for (let turn = 0; turn < TURNS; turn++) {
-    for (const name in subjects) turns[name].push(await takeTurn(subjects[name]));
-  }
-  const shares = {};
-  for (const [name, subject] of Object.entries(subjects)) {
-    await assertAllDelivered(subject, turns[name].reduce((sum, {spans}) => sum + spans, 0));
-    await subject.stop();
-    shares[name] = median(turns[name].map((own, turn) => own.requestsPerCpuNs / turns.registry[turn].requestsPerCpuNs));
-  }
-  return shares;
+  });
+}
+
+export async function measureShop() {
+  return compare('shop', {
+    unrecorded: await startSubjectAlone('layer-and-log'),
+    registry: await startSubjectAlone('registry'),
+    recorded: await startSubjectWithFlightRecorder('layer-and-log'),
+  });
 }

@@ -24,9 +24,30 @@ export async function startSubjectWithDaemon(name, {category = 'bench', build} =
   };
 }
 
-/** A subject that records nothing, or cannot count, passes. */
+/** The daemon keeps the subject's latest 64 MB, as a flight recorder does, and no thread waits for it. */
+export async function startSubjectWithFlightRecorder(name) {
+  const daemon = await startDaemon();
+  const subject = await startSubject(name, daemon.env);
+  const cdp = await connect(daemon.url);
+  await cdp.call('Recording.startRecording', {outputFile: 'flight.fxt', targetConfig: {bufferingMode: 'circular', bufferSizeMegabytesHint: 64}});
+  return {
+    name,
+    ask: subject.ask,
+    daemonCpuNs: daemon.cpuNs,
+    /** Resolves to the events that reached the buffer, which it may have overwritten since. */
+    async delivered() {
+      const {eventCount, lostEventCount, losses} = await cdp.call('Recording.stopRecording', {name: 'all'});
+      assert.deepEqual(losses.filter(loss => loss.cause !== 'buffer_wrapped'), [], `${name} lost events, so this run does not count`);
+      return eventCount + lostEventCount;
+    },
+    stop: () => Promise.all([cdp.close(), subject.stop(), daemon.stop()]),
+  };
+}
+
+/** Resolves to the count of delivered events. A subject that records nothing, or cannot count, passes. */
 export async function assertAllDelivered(subject, emitted) {
   await sleep(50);
   const delivered = await subject.delivered();
   assert.ok(delivered === null || delivered >= emitted, `${subject.name} delivered ${delivered} of ${emitted} spans, so this run does not count`);
+  return delivered;
 }

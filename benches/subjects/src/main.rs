@@ -4,7 +4,7 @@
 //!
 //! - `measure plain|args THREADS ROUNDS`: CPU nanoseconds for each span, and for the floor's;
 //! - `emit ROUNDS [SPANS_A_SECOND]`: writes plain spans;
-//! - `requests ROUNDS`: loads an axum service, and gives the CPU of all but the client;
+//! - `requests bare|shop ROUNDS`: loads one of two axum services, and gives the CPU of all but the client;
 //! - `delivered`: how many spans reached the tracer's output, where it can tell.
 
 #[path = "../../floor/mod.rs"]
@@ -13,6 +13,7 @@ mod floor;
 mod otel;
 mod perfetto;
 mod service;
+mod shop;
 mod subjects;
 mod tracy;
 
@@ -23,7 +24,7 @@ use std::{
 
 use rustix::time::{ClockId, clock_gettime};
 
-use self::{floor::SPANS, service::Client};
+use self::{floor::SPANS, service::Client, shop::Shop};
 
 /// Each function writes one round of spans.
 struct Subject {
@@ -35,7 +36,7 @@ struct Subject {
 fn main() {
     let mut subject = subjects::set_up(&std::env::args().nth(1).expect("a subject's name"));
     floor::init();
-    let mut client = None;
+    let (mut client, mut shop) = (None, None);
     println!("{{}}");
     for line in io::stdin().lines().map_while(Result::ok) {
         let number = |word: &str| word.parse::<u64>().expect("a number");
@@ -49,8 +50,13 @@ fn main() {
             }
             ["emit", rounds] => emit(subject.plain, number(rounds), u64::MAX),
             ["emit", rounds, rate] => emit(subject.plain, number(rounds), number(rate)),
-            ["requests", rounds] => {
-                load(client.get_or_insert_with(Client::of_new_service), number(rounds))
+            ["requests", "bare", rounds] => {
+                let client = client.get_or_insert_with(Client::of_new_service);
+                load(|| client.send_rounds(number(rounds)), service::SPANS_PER_REQUEST);
+            }
+            ["requests", "shop", rounds] => {
+                let shop = shop.get_or_insert_with(Shop::start);
+                load(|| shop.send_rounds(number(rounds)), shop::SPANS_PER_REQUEST);
             }
             ["delivered"] => {
                 println!(
@@ -102,13 +108,13 @@ fn measure(round: fn(), threads: u64, rounds: u64) {
     println!(r#"{{"floor":{floor},"thread":{thread},"process":{process},"spans":{spans}}}"#);
 }
 
-fn load(client: &mut Client, rounds: u64) {
+fn load(send_requests: impl FnOnce() -> u64, spans_per_request: u64) {
     let other_threads_ns = || cpu_ns(ClockId::ProcessCPUTime) - cpu_ns(ClockId::ThreadCPUTime);
     let start_ns = other_threads_ns();
-    let requests = client.send_rounds(rounds);
+    let requests = send_requests();
     wait_until_idle();
     let used_ns = other_threads_ns() - start_ns;
-    let spans = requests * service::SPANS_PER_REQUEST;
+    let spans = requests * spans_per_request;
     println!(r#"{{"cpuNs":{used_ns},"requests":{requests},"spans":{spans}}}"#);
 }
 

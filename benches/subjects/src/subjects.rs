@@ -7,7 +7,7 @@ use std::{
 };
 
 use fastrace::prelude::{LocalSpan, Span, SpanContext, SpanRecord};
-use tracing_subscriber::prelude::*;
+use tracing_subscriber::{filter::LevelFilter, prelude::*};
 
 use crate::{
     Subject,
@@ -37,6 +37,12 @@ pub fn set_up(name: &str) -> Subject {
         "layer" => {
             cdp_trace::connect(name);
             tracing_subscriber::registry().with(cdp_trace::layer()).init();
+            through_tracing()
+        }
+        "layer-and-log" => {
+            cdp_trace::connect(name);
+            let log = tracing_subscriber::fmt::layer().with_filter(LevelFilter::WARN);
+            tracing_subscriber::registry().with(log).with(cdp_trace::layer()).init();
             through_tracing()
         }
         "registry" => {
