@@ -1,4 +1,4 @@
-// The queries of docs/many-runs.md, in DuckDB and in ClickHouse's engine.
+// The queries of docs/reference/files.md, in DuckDB and in ClickHouse's engine.
 import assert from 'node:assert/strict';
 import {execFileSync} from 'node:child_process';
 import fs from 'node:fs';
@@ -25,7 +25,7 @@ test("the guide's queries give what summary does", async t => {
   assert.equal(p95s.length, 6);
   const {spans} = JSON.parse((await cli(t, 'summary', '--json', ...traces)).stdout);
 
-  const guide = fs.readFileSync(path.join(ROOT, 'docs/many-runs.md'), 'utf8');
+  const guide = fs.readFileSync(path.join(ROOT, 'docs/reference/files.md'), 'utf8');
   const answers = [...guide.matchAll(/```sql\n-- (\w+)\n([^`]+)```/g)].map(([, engine, input]) =>
     JSON.parse(execFileSync(process.env.TEST_PYTHON, ['-c', RUNNERS[engine]], {input, cwd: path.dirname(runs)})));
   assert.deepEqual(answers, [

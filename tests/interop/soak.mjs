@@ -13,7 +13,7 @@ import {TARGET_DIR, until} from './harness.mjs';
 import {Loads, SPAN_NAMES, below} from './soak-loads.mjs';
 
 const BUFFER_MB = 256;
-/** The tables, the messages in flight and the replies, as docs/reliability.md gives them. */
+/** The tables, the messages in flight and the replies, as docs/reference/reliability.md gives them. */
 const OVERHEAD_MB = 3 * 128;
 /** How many of each load run at once. */
 const CROWDS = {producer: 100, client: 100, poller: 2, flood: 1, newThreads: 1, newProcesses: 1, largeBody: 4, muteProducer: 2};

@@ -188,7 +188,7 @@ fn the_manual_has_every_flag_with_its_default() {
             flag.split("default: ").nth(1).unwrap().split(']').next().unwrap(),
         );
         assert!(
-            include_str!("../../../docs/reliability.md")
+            include_str!("../../../docs/reference/reliability.md")
                 .contains(&format!("| {default} | `--max-{name}` |")),
             "{name}"
         );

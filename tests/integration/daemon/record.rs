@@ -217,6 +217,6 @@ fn the_guide_to_ci_capture_works() {
 fn the_guide_to_the_flight_recorder_works() {
     let world = World::new();
     let (_daemon, _program) = (world.daemon(), world.producer("my-app"));
-    follow(&world, "flight-recorder.md");
+    follow(&world, "service.md");
     assert_eq!(world.files(""), ["flight.pftrace", "now.pftrace", "socket"]);
 }

@@ -1,7 +1,7 @@
 //! The problems that a trace shows, each once, however many requests had it.
 //!
 //! Each kind has thresholds below which it is not worth a person's time. They are beside the code that uses
-//! them, and `docs/explain.md` lists them.
+//! them, and `docs/reference/reports.md` lists them.
 
 mod blocking;
 mod calls;
