@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::{session::Session, source::Epoch};
+use super::{buffer::Epoch, session::Session};
 use crate::{
     event::site::SiteId,
     model::{Chunk, MAX_CHUNK_WORDS, StoredEvent},

@@ -14,7 +14,6 @@
 
 use std::{collections::VecDeque, mem, sync::Arc};
 
-use super::source::Epoch;
 use crate::model::{Chunk, MAX_CHUNK_WORDS, MAX_EVENT_WORDS, StoredEvent};
 
 /// A small buffer has this many chunks, so that an eviction takes only a small part of it.
@@ -22,6 +21,18 @@ const MIN_CHUNKS: usize = 32;
 const FIRST_CHUNK_WORDS: usize = 64;
 const MIN_SHRUNK_BYTES: usize = 1 << 20;
 const SHARED: usize = 0;
+
+/// Counts the times that a buffer has filled up. A source notes it when a span begins, so that
+/// a buffer which keeps the oldest events still takes the spans that enclose them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub(crate) struct Epoch(u64);
+
+impl Epoch {
+    pub(super) fn advance(&mut self) -> Self {
+        self.0 += 1;
+        *self
+    }
+}
 
 pub(super) struct Buffer {
     allotments: Vec<Allotment>,

@@ -17,31 +17,13 @@ use tokio::sync::watch;
 use super::{
     own_events,
     producer::Arrival,
-    source::Source,
+    source::{Describe, Description, SourceInfo},
     target::{EndedTargets, Target},
 };
 use crate::{
-    event::{
-        catalog::{Catalog, Category},
-        category_filter,
-        site::Site,
-    },
+    event::{catalog::Category, category_filter, site::Site},
     model::ProducerId,
 };
-
-/// What a producer has said of itself.
-#[derive(Default)]
-pub(crate) struct Description {
-    pub process_name: Option<String>,
-    /// The categories of its call sites. One may be a group, such as `a,b`.
-    pub site_categories: BTreeSet<String>,
-    pub catalog: Catalog,
-}
-
-/// Reads what a producer says of itself, and none of its events. Any thread may call it.
-pub(crate) trait Describe: Send {
-    fn update(&mut self, description: &mut Description);
-}
 
 /// One producer, at one moment.
 #[derive(Clone, Debug)]
@@ -78,12 +60,12 @@ struct Identity {
 }
 
 impl Listing {
-    pub fn new(pid: u32, name: &str, target: Option<Target>, source: &dyn Source) -> Self {
-        let describer = source.describer();
+    pub fn new(pid: u32, name: &str, target: Option<Target>, info: SourceInfo) -> Self {
+        let SourceInfo { arrival, fault, describer, .. } = info;
         Self {
             pid,
-            has_events: source.arrival() != Arrival::Never,
-            fault: source.fault(),
+            has_events: arrival != Arrival::Never,
+            fault,
             identity: Mutex::new(Identity { name: name.into(), target }),
             is_recording: AtomicBool::new(false),
             has_describer: describer.is_some(),

@@ -3,19 +3,20 @@
 //! A stream that has fallen behind pushes back: its producers' events stay in their rings. Nothing
 //! that another client does may undo that, or a lossless stream would grow without limit.
 
-use std::{mem, slice, time::Duration};
+use std::{slice, time::Duration};
 
 use super::{
-    IDLE_POLL_INTERVAL, POLL_INTERVAL,
-    input::Input,
-    producer::{Arrival, Producer},
-    session::{Session, SessionId},
-    source::Sink,
-    state::State,
-    target::Target,
+    input::Input, producer::Arrival, session::Session, session_id::SessionId, sink::Sink,
+    state::State, target::Target,
 };
-use crate::{event::clock, model};
+use crate::event::clock;
 
+/// A large thread ring takes a few milliseconds to fill at the probe's top speed.
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(1);
+/// Each waking takes a little from a program that is being sampled.
+const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// Even in a flood there is a pause, or nobody else would get the lock.
+const BUSY_POLL_INTERVAL: Duration = Duration::from_micros(20);
 /// A producer that has had something new within this time is looked at in every round.
 const ACTIVE_NS: u64 = 1_000_000_000;
 /// Silent producers are looked at less often the more there are, so that a thousand cost little.
@@ -23,22 +24,23 @@ const ACTIVE_NS: u64 = 1_000_000_000;
 const LOOK_INTERVAL_FOR_EACH_PRODUCER: Duration = Duration::from_micros(50);
 
 impl State {
-    /// One round of the collector's thread. Returns whether any source is busy.
-    pub fn drain_due(&mut self) -> bool {
+    /// One round of the collector's thread. Returns how long to pause after it.
+    pub fn drain_due(&mut self) -> Duration {
         let now_ns = clock::monotonic_ns();
         let since_full_look = Duration::from_nanos(now_ns - self.full_look_ns);
         let looks_at_all = since_full_look >= self.full_look_interval();
         if looks_at_all {
             self.full_look_ns = now_ns;
         }
-        self.drain_where(|input, sessions| {
+        let is_busy = self.drain_where(|input, sessions| {
             let is_looked_at = looks_at_all || is_active(input, now_ns);
             let has_news = input.ending.is_some() || is_looked_at && input.source.has_news();
             if has_news {
                 input.active_ns = now_ns;
             }
             has_news && !is_held_back(input, sessions)
-        })
+        });
+        if is_busy { BUSY_POLL_INTERVAL } else { self.pause() }
     }
 
     /// Collects what producers that have gone left behind, unless a stream has no room for it yet.
@@ -88,54 +90,8 @@ impl State {
         is_complete
     }
 
-    /// Drains producers whether or not streams have room. Once memory has run out, even a lossless
-    /// stream that is far behind loses their events.
-    pub fn force_drain(&mut self, is_due: impl Fn(&Producer, &[Session]) -> bool) {
-        if let Err(exceeded) = self.event_bytes.check(model::sealed_bytes()) {
-            for session in self.sessions.iter_mut().filter(|session| session.is_far_behind()) {
-                session.refuse_until_emptied(&exceeded, &mut self.epoch);
-            }
-        }
-        self.drain_where(|input, sessions| is_due(&input.producer, sessions));
-    }
-
-    /// Returns whether any source is busy.
-    pub fn drain_where(&mut self, mut is_due: impl FnMut(&mut Input, &[Session]) -> bool) -> bool {
-        self.round += 1;
-        let mut is_busy = false;
-        let mut has_renamed = false;
-        let mut index = 0;
-        while let Some(input) = self.inputs.get_mut(index) {
-            if !is_due(input, &self.sessions) {
-                index += 1;
-                continue;
-            }
-            if let Err(exceeded) = self.event_bytes.check(model::sealed_bytes()) {
-                for session in &mut self.sessions {
-                    session.stop_growing(&exceeded);
-                }
-            }
-            if input.ending.is_some() {
-                self.inputs.remove(index).finish(&mut self.sessions, &mut self.epoch);
-                continue;
-            }
-            input.drained_round = self.round;
-            is_busy |= input.drain(&mut self.sessions, &mut self.epoch);
-            has_renamed |= mem::take(&mut input.producer.is_renamed);
-            if let Some(reason) = input.producer.failure.take() {
-                self.report_failure(&reason);
-            }
-            index += 1;
-        }
-        if has_renamed {
-            // Sessions may have other settings for the new name.
-            self.configure_sources();
-        }
-        is_busy
-    }
-
     /// How long the collector's thread may pause after a round in which no source was busy.
-    pub fn pause(&self) -> Duration {
+    fn pause(&self) -> Duration {
         let now_ns = clock::monotonic_ns();
         let mut prompt =
             self.inputs.iter().filter(|input| input.producer.arrival == Arrival::Prompt);

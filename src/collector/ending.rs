@@ -2,12 +2,7 @@
 
 use std::process::ExitStatus;
 
-use super::{
-    Admission, Collector, Source,
-    input::Input,
-    producer::Producer,
-    source::{Epoch, Sink},
-};
+use super::{buffer::Epoch, sink::Sink};
 use crate::{
     event::{
         args::{Arg, Encode, Key},
@@ -70,26 +65,5 @@ impl Ending {
         let now_ns = clock::monotonic_ns();
         let event = StoredEvent::recorded(site, &thread, now_ns, Body::INSTANT, &args);
         sink.push(&event, Epoch::default());
-    }
-}
-
-impl Collector {
-    /// Marks the end of a process that has no probe, in the running traces. It does not wait.
-    pub fn mark_end(&self, pid: u32, name: &str, ending: Ending) {
-        struct NoEvents;
-
-        impl Source for NoEvents {
-            fn drain(&mut self, _: &mut Sink) -> bool {
-                false
-            }
-
-            fn report_open_spans(&mut self, _: &mut Sink) {}
-        }
-
-        let producer =
-            Producer { name: name.into(), ..Producer::new(self.next_producer_id(), pid) };
-        let mut input = Input::new(producer, Box::new(NoEvents), None, Admission::default());
-        input.ending = Some(ending);
-        self.request(move |state| input.finish(&mut state.sessions, &mut state.epoch));
     }
 }

@@ -5,28 +5,26 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
-    sync::{Arc, mpsc},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
 use super::{
-    Collector, POLL_INTERVAL,
+    Collector,
     config::{SessionConfig, SystemConfig},
+    draining::POLL_INTERVAL,
     input::Input,
-    membership::Admission,
-    producer::{Arrival, Producer},
-    session::{BufferUsage, Published, Session, SessionId},
+    producer::Producer,
+    session::{BufferUsage, Published, Session},
+    session_id::SessionId,
     source::Refusal,
     state::State,
     target::Target,
 };
 use crate::{
     bounded::{self, Exceeded},
-    event::{
-        clock,
-        memory_dump::{Allocator, DumpLevel, DumpReply, DumpRequest, MEMORY_INFRA, MemoryDump},
-    },
+    event::clock,
     model::{self, LossCause, Trace},
 };
 
@@ -45,7 +43,7 @@ pub(crate) enum StartError {
 
 /// Dropping it ends the session and discards its buffer, and does not wait for that.
 pub(crate) struct SessionHandle {
-    collector: Collector,
+    pub(super) collector: Collector,
     id: SessionId,
     target: Target,
     published: Arc<Published>,
@@ -66,7 +64,9 @@ impl Collector {
             session.select(state.own_events.producer());
             let config = session.config();
             for input in state.inputs.iter_mut().filter(|input| session.covers(&input.producer)) {
-                input.source.begin(id, config, config.filter_for(&input.producer));
+                if let Some(source) = input.source.per_session() {
+                    source.begin(id, config, config.filter_for(&input.producer));
+                }
             }
             state.inputs.extend(self.system_input(&session));
             let published = session.published().clone();
@@ -103,14 +103,10 @@ impl Collector {
         }
         let keeps_secrets = session.config().keeps_secrets;
         let source = self.0.host.system_source?(SystemConfig { keeps_secrets, ..config });
-        let producer = Producer {
-            arrival: source.arrival(),
-            kind: source.kind(),
-            session: Some(session.id()),
-            name: "the kernel".into(),
-            ..Producer::new(self.next_producer_id(), 0)
-        };
-        Some(Input::new(producer, source, None, Admission::default()))
+        let mut input = Input::unlisted(self.next_producer_id(), source);
+        input.producer.session = Some(session.id());
+        input.producer.name = "the kernel".into();
+        Some(input)
     }
 
     /// Runs `action` once every producer of `target` has been drained since this call.
@@ -150,7 +146,7 @@ impl SessionHandle {
     }
 
     /// Runs `action` with the session's index.
-    fn with<R>(&self, action: impl FnOnce(&mut State, usize) -> R) -> R {
+    pub(super) fn with<R>(&self, action: impl FnOnce(&mut State, usize) -> R) -> R {
         self.collector.with_state(|state| action(state, self.index_in(state)))
     }
 
@@ -166,9 +162,10 @@ impl SessionHandle {
     pub fn wait_for_producers(&self, timeout: Duration) -> Result<(), Refusal> {
         self.wait_until_configured(timeout);
         let refusal = self.with(|state, _| {
-            let common_refusal = |is_asked: &dyn Fn(&Producer) -> bool| {
-                let inputs = state.inputs.iter().filter(|input| is_asked(&input.producer));
-                inputs.map(|input| input.source.refusal(self.id)).collect::<Option<Vec<_>>>()?.pop()
+            let mut common_refusal = |is_asked: &dyn Fn(&Producer) -> bool| {
+                let inputs = state.inputs.iter_mut().filter(|input| is_asked(&input.producer));
+                let refusals = inputs.map(|input| input.source.per_session()?.refusal(self.id));
+                refusals.collect::<Option<Vec<_>>>()?.pop()
             };
             common_refusal(&|producer| producer.target.as_ref() == Some(&self.target))
                 .or_else(|| common_refusal(&|producer| producer.session == Some(self.id)))
@@ -300,112 +297,6 @@ impl SessionHandle {
             thread::sleep(POLL_INTERVAL);
         }
         self.stored()
-    }
-
-    /// Dumps the memory of the target's processes, and for the target `all` the server's too, unless a
-    /// command is being recorded. Returns whether there are any, and all are stored.
-    pub fn dump_memory(&self, request: DumpRequest, timeout: Duration) -> bool {
-        let (sender, dumps) = mpsc::channel();
-        let ask = |state: &mut State, index| self.ask_for_dumps(state, index, request, &sender);
-        let Some(DumpedProcesses { asked, watched }) = self.with(ask) else { return false };
-        let mut dump_count = asked.len();
-        if let Some(dump_from_outside) = self.collector.0.host.dump_from_outside {
-            for dump in dump_from_outside(&watched, &asked, request) {
-                dump_count += 1;
-                _ = sender.send(dump);
-            }
-        }
-        drop(sender);
-        let deadline = Instant::now() + timeout;
-        let time_left = || deadline.saturating_duration_since(Instant::now());
-        let mut stored = 0;
-        while let Ok(mut dump) = dumps.recv_timeout(time_left()) {
-            stored += usize::from(self.with(|state, index| {
-                if dump.pid == std::process::id() && request.level >= DumpLevel::Light {
-                    dump.allocators.push(buffers_as_allocator(&state.sessions));
-                }
-                let mut producers = state.inputs.iter().map(|input| &input.producer);
-                let name = producers.find(|it| it.pid == dump.pid).map(|it| it.name.clone());
-                let name = name.unwrap_or_else(|| kernel_name(dump.pid));
-                state.own_events.memory_dump(
-                    &dump,
-                    &name,
-                    &mut state.sessions[index],
-                    &mut state.epoch,
-                )
-            }));
-        }
-        if time_left().is_zero() {
-            let notice =
-                "A memory dump took too long, and was left out. Is a process or a provider stuck?";
-            self.notice(notice);
-        }
-        stored > 0 && stored == dump_count
-    }
-
-    /// Gives nothing if the session takes no dumps.
-    fn ask_for_dumps(
-        &self,
-        state: &mut State,
-        index: usize,
-        request: DumpRequest,
-        sender: &mpsc::Sender<MemoryDump>,
-    ) -> Option<DumpedProcesses> {
-        let session = &state.sessions[index];
-        let catalog = &state.own_events.producer().catalog;
-        if !session.is_running() || !session.config().filter.allows(MEMORY_INFRA, catalog) {
-            return None;
-        }
-        let reply = |pid| -> DumpReply {
-            let sender = sender.clone();
-            Box::new(move |dump| _ = sender.send(MemoryDump { request, pid, ..dump }))
-        };
-        let mut processes = DumpedProcesses::default();
-        for Input { producer, source, ending, .. } in &mut state.inputs {
-            if !session.covers(producer) || ending.is_some() {
-                continue;
-            }
-            match producer.arrival {
-                Arrival::Prompt => {
-                    source.dump_memory(request, reply(producer.pid));
-                    processes.asked.push(producer.pid);
-                }
-                Arrival::Never => processes.watched.push(producer.pid),
-                Arrival::Late | Arrival::PerSession => {}
-            }
-        }
-        if self.target == Target::All
-            && session.config().command.is_empty()
-            && let Some(dump_own_memory) = self.collector.0.host.dump_own_memory
-        {
-            dump_own_memory(request, reply(std::process::id()));
-            processes.asked.push(std::process::id());
-        }
-        Some(processes)
-    }
-}
-
-/// The pids of a target's processes.
-#[derive(Default)]
-struct DumpedProcesses {
-    /// These take their own dumps.
-    asked: Vec<u32>,
-    /// These have no probe.
-    watched: Vec<u32>,
-}
-
-/// Only on Linux is a process dumped that is no producer.
-fn kernel_name(pid: u32) -> String {
-    let name = std::fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
-    String::from_utf8_lossy(name.trim_ascii_end()).into()
-}
-
-fn buffers_as_allocator(sessions: &[Session]) -> Allocator {
-    let usages = sessions.iter().map(Session::usage);
-    Allocator {
-        name: "cdp_trace/buffers".into(),
-        bytes: usages.clone().map(|usage| usage.bytes).sum(),
-        objects: Some(usages.map(|usage| usage.events).sum()),
     }
 }
 

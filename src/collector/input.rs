@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use super::{
+    buffer::Epoch,
     directory::Listing,
     ending::Ending,
-    membership::Admission,
     producer::{Arrival, Producer},
+    quotas::Admission,
     session::Session,
-    source::{Epoch, Sink, Source},
+    sink::Sink,
+    source::{Source, SourceInfo},
 };
-use crate::event::demand::Demand;
+use crate::{event::demand::Demand, model::ProducerId};
 
 pub(super) struct Input {
     pub producer: Producer,
@@ -46,6 +48,13 @@ impl Input {
         }
     }
 
+    /// For a source of the server's own, which speaks for any number of processes.
+    pub fn unlisted(id: ProducerId, source: Box<dyn Source>) -> Self {
+        let SourceInfo { arrival, kind, .. } = source.info();
+        let producer = Producer { arrival, kind, ..Producer::new(id, 0) };
+        Self::new(producer, source, None, Admission::default())
+    }
+
     /// Tells the source what is wanted, if that has changed.
     pub fn configure(&mut self, demand: Demand) {
         if self.demand.as_ref() != Some(&demand) {
@@ -73,13 +82,13 @@ impl Input {
 
     /// Collects all that a producer which has gone left behind.
     pub fn finish(mut self, sessions: &mut [Session], epoch: &mut Epoch) {
-        let pid = self.producer.pid;
+        let Producer { pid, arrival, .. } = self.producer;
         let mut sink = Sink::new(&mut self.producer, sessions, epoch);
         self.source.drain(&mut sink);
         // Open spans end when the last drain began, which must be just before the mark of the end.
         self.source.drain(&mut sink);
         self.source.report_open_spans(&mut sink);
-        if self.source.arrival() == Arrival::Prompt {
+        if arrival == Arrival::Prompt {
             self.ending.unwrap_or_default().mark(pid, &mut sink);
         }
         for session in sessions.iter_mut() {

@@ -4,22 +4,9 @@ use std::sync::Arc;
 
 use super::{
     Collector, directory::Listing, ending::Ending, input::Input, producer::Producer,
-    source::Source, target::Target,
+    quotas::Admission, sink::Sink, source::Source, target::Target,
 };
-use crate::{
-    bounded::{Exceeded, Permit, Quota},
-    model::ProducerId,
-};
-
-/// The right to be a producer. The default is for one that the server's owner chose, and that
-/// counts against no limit.
-#[derive(Default)]
-pub(crate) struct Admission {
-    /// The memory for all that its source keeps.
-    #[cfg_attr(not(ingest), expect(dead_code))]
-    pub table_bytes: Quota,
-    _place: Permit,
-}
+use crate::{bounded::Exceeded, model::ProducerId};
 
 /// A producer's place in the collector. Dropping it has all that the producer left behind
 /// collected, and does not wait for that.
@@ -34,16 +21,12 @@ impl Collector {
     /// Every producer that comes of its own accord must ask this first.
     #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn admit(&self) -> Result<Admission, Exceeded> {
-        self.admit_with(self.quotas().table_bytes.share())
+        self.quotas().admit(self.quotas().table_bytes.share())
     }
 
     /// Admits a producer that may use the room which the tables keep for preferred shares.
     pub fn admit_preferred(&self) -> Result<Admission, Exceeded> {
-        self.admit_with(self.quotas().table_bytes.preferred_share())
-    }
-
-    fn admit_with(&self, table_bytes: Quota) -> Result<Admission, Exceeded> {
-        Ok(Admission { table_bytes, _place: self.quotas().producers.take(1)? })
+        self.quotas().admit(self.quotas().table_bytes.preferred_share())
     }
 
     /// Adds a producer, which is in the running sessions from now on. Without a target it is part
@@ -57,15 +40,16 @@ impl Collector {
         source: Box<dyn Source>,
     ) -> Membership {
         let id = self.next_producer_id();
-        let listing = Arc::new(Listing::new(pid, name, target.clone(), &*source));
+        let info = source.info();
         let producer = Producer {
             name: name.into(),
-            target,
-            arrival: source.arrival(),
-            kind: source.kind(),
+            target: target.clone(),
+            arrival: info.arrival,
+            kind: info.kind,
             max_open_spans: self.quotas().open_spans,
             ..Producer::new(id, pid)
         };
+        let listing = Arc::new(Listing::new(pid, name, target, info));
         let mut input = Input::new(producer, source, Some(listing.clone()), admission);
         let own_listing = listing.clone();
         self.request(move |state| {
@@ -82,13 +66,25 @@ impl Collector {
 
     /// Adds a source of the server's own, which every session covers and no list shows.
     pub fn add_unlisted_source(&self, source: Box<dyn Source>) {
-        let producer = Producer {
-            arrival: source.arrival(),
-            kind: source.kind(),
-            ..Producer::new(self.next_producer_id(), 0)
-        };
-        let input = Input::new(producer, source, None, Admission::default());
+        let input = Input::unlisted(self.next_producer_id(), source);
         self.request(move |state| state.inputs.push(input));
+    }
+
+    /// Marks the end of a process that has no probe, in the running traces. It does not wait.
+    pub fn mark_end(&self, pid: u32, name: &str, ending: Ending) {
+        struct NoEvents;
+
+        impl Source for NoEvents {
+            fn drain(&mut self, _: &mut Sink) -> bool {
+                false
+            }
+        }
+
+        let producer =
+            Producer { name: name.into(), ..Producer::new(self.next_producer_id(), pid) };
+        let mut input = Input::new(producer, Box::new(NoEvents), None, Admission::default());
+        input.ending = Some(ending);
+        self.request(move |state| input.finish(&mut state.sessions, &mut state.epoch));
     }
 }
 

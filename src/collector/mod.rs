@@ -21,9 +21,14 @@ mod ending;
 mod handle;
 mod input;
 mod membership;
+mod memory_dumps;
 mod own_events;
+mod panic;
 mod producer;
+mod quotas;
 mod session;
+mod session_id;
+mod sink;
 mod source;
 mod state;
 mod target;
@@ -40,58 +45,31 @@ use std::{
 
 use parking_lot::Mutex;
 
-pub(crate) use self::ending::Ending;
-use self::state::State;
 pub(crate) use self::{
+    buffer::Epoch,
     condition::Condition,
     config::{FillPolicy, ProducerOverride, SessionConfig, SystemConfig},
-    directory::{Describe, Description, Directory},
+    directory::Directory,
+    ending::Ending,
     handle::SessionHandle,
-    membership::{Admission, Membership},
+    membership::Membership,
+    panic::{Panic, catch_panic},
     producer::Arrival,
-    session::{BufferUsage, SessionId},
-    source::{Epoch, Refusal, RefusalKind, Sink, Source, Stop},
-    state::catch_panic,
+    quotas::{Admission, Quotas},
+    session::BufferUsage,
+    session_id::SessionId,
+    sink::Sink,
+    source::{Describe, Description, PerSession, Refusal, RefusalKind, Source, SourceInfo, Stop},
     target::Target,
 };
+use self::{draining::POLL_INTERVAL, state::State};
 use crate::{
-    bounded::Quota,
     event::{
         clock,
         memory_dump::{DumpReply, DumpRequest, MemoryDump},
     },
     model::{LossCause, ProducerId},
 };
-
-/// A large thread ring takes a few milliseconds to fill at the probe's top speed.
-const POLL_INTERVAL: Duration = Duration::from_millis(1);
-/// Each waking takes a little from a program that is being sampled.
-const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(20);
-/// Even in a flood there is a pause, or nobody else would get the lock.
-const BUSY_POLL_INTERVAL: Duration = Duration::from_micros(20);
-
-/// What a collector may hold. The default has no limits.
-#[derive(Clone)]
-pub(crate) struct Quotas {
-    /// It covers every buffer, and every trace that is still being delivered.
-    pub event_bytes: Quota,
-    /// It covers what sources keep for their producers: threads, names and open spans.
-    pub table_bytes: Quota,
-    pub producers: Quota,
-    /// It applies to each producer separately.
-    pub open_spans: usize,
-}
-
-impl Default for Quotas {
-    fn default() -> Self {
-        Self {
-            event_bytes: Quota::default(),
-            table_bytes: Quota::default(),
-            producers: Quota::default(),
-            open_spans: usize::MAX,
-        }
-    }
-}
 
 /// What a collector gets from the program that it is part of.
 #[derive(Default)]
@@ -139,7 +117,8 @@ impl Default for Collector {
 impl Collector {
     pub fn new(host: Host) -> Self {
         let directory = Arc::<Directory>::default();
-        let state = Mutex::new(State::new(&host, directory.clone()));
+        let event_bytes = host.quotas.event_bytes.clone();
+        let state = Mutex::new(State::new(event_bytes, directory.clone(), host.log_failure));
         let last_producer = AtomicU64::new(0);
         Self(Arc::new(Shared { host, directory, last_producer, state, inbox: Mutex::default() }))
     }
@@ -261,7 +240,7 @@ impl Collector {
     fn poll(&self, state: &mut State) -> Option<Duration> {
         let pause = state.catching_panics(|state| {
             state.stop_expired();
-            if state.drain_due() { BUSY_POLL_INTERVAL } else { state.pause() }
+            state.drain_due()
         });
         let mut inbox = self.0.inbox.lock();
         if state.is_idle() && inbox.requests.is_empty() {

@@ -2,11 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    producer::Producer,
-    session::Session,
-    source::{Epoch, Sink},
-};
+use super::{buffer::Epoch, producer::Producer, session::Session, sink::Sink};
 use crate::{
     event::{
         allocations::ALLOCATIONS,

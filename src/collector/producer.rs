@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{session::SessionId, target::Target};
+use super::{session_id::SessionId, target::Target};
 use crate::{
     event::{catalog::Catalog, site::Site},
     model::{Chunk, ProducerEvents, ProducerId, ProducerKind},

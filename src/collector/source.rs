@@ -1,37 +1,23 @@
 //! The one way in to the collector.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
-use super::{
-    batch::Batch,
-    config::SessionConfig,
-    directory::Describe,
-    producer::{Arrival, Producer},
-    session::{Session, SessionId},
-};
+use super::{config::SessionConfig, producer::Arrival, session_id::SessionId, sink::Sink};
 use crate::{
     event::{
         catalog::Catalog,
         category_filter::CategoryFilter,
-        clock,
         demand::Demand,
         memory_dump::{DumpReply, DumpRequest},
-        site::{Site, SiteId},
     },
-    model::{LossCause, ProducerKind, StoredEvent},
+    model::ProducerKind,
 };
-
-/// 64 MiB.
-const MAX_HELD_WORDS: usize = 8 << 20;
 
 /// Supplies one producer's events. The collector is locked during each call, so none may block.
 pub(crate) trait Source: Send {
-    fn arrival(&self) -> Arrival {
-        Arrival::Prompt
-    }
-
-    fn kind(&self) -> ProducerKind {
-        ProducerKind::Program
+    /// It is asked once, before anything else.
+    fn info(&self) -> SourceInfo {
+        SourceInfo::default()
     }
 
     /// From now on, this is what is wanted.
@@ -40,17 +26,6 @@ pub(crate) trait Source: Send {
     /// Whether the producer has acted on the last [`configure`](Self::configure).
     fn is_configured(&self) -> bool {
         true
-    }
-
-    /// Why no events can be had from it, if that is so.
-    fn fault(&self) -> Option<String> {
-        None
-    }
-
-    /// A way to read what the producer declares, for a source that could otherwise only find that
-    /// out in a drain.
-    fn describer(&self) -> Option<Box<dyn Describe>> {
-        None
     }
 
     /// Whether a drain could bring anything. It is asked very often.
@@ -63,21 +38,10 @@ pub(crate) trait Source: Send {
     fn drain(&mut self, sink: &mut Sink) -> bool;
 
     /// Hands over, without forgetting them, the spans that the last drain held back.
-    fn report_open_spans(&mut self, sink: &mut Sink);
+    fn report_open_spans(&mut self, _: &mut Sink) {}
 
     /// Starts a dump of the producer's memory. Only prompt sources are asked.
     fn dump_memory(&mut self, _: DumpRequest, _: DumpReply) {}
-
-    /// For a source that works for each session separately: one that covers it has started.
-    fn begin(&mut self, _: SessionId, _: &SessionConfig, _: &CategoryFilter) {}
-
-    /// For a source that was made for a session: these are the processes that it covers now.
-    fn follow(&mut self, _: &[u32]) {}
-
-    /// Why it has nothing for that session, once it [is configured](Self::is_configured).
-    fn refusal(&self, _: SessionId) -> Option<Refusal> {
-        None
-    }
 
     /// Asked after each drain while a session stops: whether that was the last of its events.
     /// The sink leads to that session alone.
@@ -85,8 +49,64 @@ pub(crate) trait Source: Send {
         true
     }
 
+    /// Itself, if its events [arrive for each session](Arrival::PerSession).
+    fn per_session(&mut self) -> Option<&mut dyn PerSession> {
+        None
+    }
+}
+
+/// What a source must know of the sessions, if it works for each of them separately.
+pub(crate) trait PerSession {
+    /// A session that covers it has started.
+    fn begin(&mut self, _: SessionId, _: &SessionConfig, _: &CategoryFilter) {}
+
+    /// For a source that was made for a session: these are the processes that it covers now.
+    fn follow(&mut self, _: &[u32]) {}
+
+    /// Why it has nothing for that session, once it [is configured](Source::is_configured).
+    fn refusal(&self, _: SessionId) -> Option<Refusal> {
+        None
+    }
+
     /// That session wants nothing more.
     fn end(&mut self, _: SessionId) {}
+}
+
+/// What stays the same for as long as a source lives.
+pub(crate) struct SourceInfo {
+    pub arrival: Arrival,
+    pub kind: ProducerKind,
+    /// Why no events can be had from it, if that is so.
+    pub fault: Option<String>,
+    /// A way to read what the producer declares, for a source that could otherwise only find that
+    /// out in a drain.
+    pub describer: Option<Box<dyn Describe>>,
+}
+
+impl SourceInfo {
+    pub fn new(arrival: Arrival, kind: ProducerKind) -> Self {
+        Self { arrival, kind, fault: None, describer: None }
+    }
+}
+
+impl Default for SourceInfo {
+    fn default() -> Self {
+        Self::new(Arrival::Prompt, ProducerKind::Program)
+    }
+}
+
+/// What a producer has said of itself.
+#[derive(Default)]
+pub(crate) struct Description {
+    pub process_name: Option<String>,
+    /// The categories of its call sites. One may be a group, such as `a,b`.
+    pub site_categories: BTreeSet<String>,
+    pub catalog: Catalog,
+}
+
+/// Reads what a producer says of itself, and none of its events. Any thread may call it.
+pub(crate) trait Describe: Send {
+    fn update(&mut self, description: &mut Description);
 }
 
 #[derive(Clone, Debug)]
@@ -111,176 +131,4 @@ pub(crate) struct Stop {
     /// A late source is not asked again after this.
     #[cfg_attr(not(ingest), expect(dead_code))]
     pub is_overdue: bool,
-}
-
-/// Counts the times that a buffer has filled up. A source notes it when a span begins, so that
-/// a buffer which keeps the oldest events still takes the spans that enclose them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub(crate) struct Epoch(u64);
-
-impl Epoch {
-    pub(super) fn advance(&mut self) -> Self {
-        self.0 += 1;
-        *self
-    }
-}
-
-/// Takes one producer's events to the sessions that want them.
-pub(crate) struct Sink<'a> {
-    producer: &'a mut Producer,
-    sessions: &'a mut [Session],
-    epoch: &'a mut Epoch,
-    batch: Option<Batch>,
-    omits_polls: bool,
-}
-
-impl<'a> Sink<'a> {
-    pub(super) fn new(
-        producer: &'a mut Producer,
-        sessions: &'a mut [Session],
-        epoch: &'a mut Epoch,
-    ) -> Self {
-        let mut sink = Self { producer, sessions, epoch, batch: None, omits_polls: false };
-        sink.update_sessions();
-        sink
-    }
-
-    fn update_sessions(&mut self) {
-        for session in self.sessions.iter_mut() {
-            session.select(self.producer);
-        }
-        self.omits_polls = self.sessions.iter().any(|session| session.omits_polls);
-    }
-
-    /// Whether any session leaves out polls. What happens directly inside one must then name its
-    /// parent, which nesting would otherwise imply.
-    #[inline(always)]
-    pub fn omits_polls(&self) -> bool {
-        self.omits_polls
-    }
-
-    /// A sink that leads to one session, if this one does.
-    pub fn only(&mut self, id: SessionId) -> Option<Sink<'_>> {
-        let session = self.sessions.iter_mut().find(|session| session.id() == id)?;
-        Some(Sink::new(self.producer, std::slice::from_mut(session), self.epoch))
-    }
-
-    pub fn max_open_spans(&self) -> usize {
-        self.producer.max_open_spans
-    }
-
-    #[cfg_attr(not(ingest), expect(dead_code))]
-    pub fn producer_name(&self) -> String {
-        self.producer.name.clone()
-    }
-
-    pub fn set_process_name(&mut self, name: String) {
-        self.producer.name = name;
-        self.producer.is_renamed = true;
-        self.update_sessions();
-    }
-
-    pub fn update_catalog(&mut self, update: impl FnOnce(&mut Catalog)) {
-        update(Arc::make_mut(&mut self.producer.catalog));
-        self.update_sessions();
-    }
-
-    /// Describes the producer's next call site. There is room for one more than [`SiteId::MAX`],
-    /// which marks its end.
-    pub fn add_site(&mut self, site: Site) {
-        if self.producer.sites.len() <= SiteId::MAX {
-            self.producer.sites.push(Arc::new(site));
-            self.update_sessions();
-        }
-    }
-
-    #[inline]
-    pub fn sites(&self) -> &[Arc<Site>] {
-        &self.producer.sites
-    }
-
-    #[inline]
-    pub fn epoch(&self) -> Epoch {
-        *self.epoch
-    }
-
-    /// Runs `deliver`, which is expected to push very many events.
-    pub fn in_bulk<R>(&mut self, deliver: impl FnOnce(&mut Self) -> R) -> R {
-        self.batch = Batch::new(self.sessions);
-        let result = deliver(self);
-        self.batch.take().map(|batch| batch.deliver(self.sessions, self.epoch));
-        result
-    }
-
-    /// Delivers an event that `began` in that epoch. Returns whether any session took it.
-    #[inline(always)]
-    pub fn push(&mut self, event: &StoredEvent, began: Epoch) -> bool {
-        self.batch.as_mut().is_some_and(
-            #[inline(always)]
-            |batch| batch.push(event, self.sessions),
-        ) || self.offer(*event, began)
-    }
-
-    #[inline(never)]
-    fn offer(&mut self, event: StoredEvent, began: Epoch) -> bool {
-        let was_worthwhile =
-            self.batch.take().is_some_and(|batch| batch.deliver(self.sessions, self.epoch));
-        let sessions = self.sessions.iter_mut();
-        let is_taken =
-            sessions.fold(false, |taken, session| taken | session.offer(&event, began, self.epoch));
-        if was_worthwhile {
-            self.batch = Batch::new(self.sessions);
-        }
-        is_taken
-    }
-
-    /// Asks to keep an open span's arguments, outside any buffer. Beyond the producer's allowance
-    /// it gives none of them back, and counts the loss.
-    #[inline]
-    pub fn hold<'w>(&mut self, site: SiteId, words: &'w [u64]) -> &'w [u64] {
-        if self.producer.held_words + words.len() > MAX_HELD_WORDS {
-            self.lose(Some(site), LossCause::PartOfSpan, 1);
-            return &[];
-        }
-        self.producer.held_words += words.len();
-        words
-    }
-
-    #[inline]
-    pub fn let_go(&mut self, words: usize) {
-        self.producer.held_words -= words;
-    }
-
-    /// Charges a loss to the sessions that wanted the site's events, or to all if it is unknown.
-    pub fn lose(&mut self, site: Option<SiteId>, cause: LossCause, count: u64) {
-        let now_ns = clock::monotonic_ns();
-        for session in self.sessions.iter_mut() {
-            session.lose(site, cause, count, now_ns);
-        }
-    }
-
-    /// For a thread of the source's that has panicked, and will deliver nothing more.
-    pub fn note_panic(&mut self, message: &str) {
-        let reason =
-            format!("Reading from {} failed, which is a bug: {message}", self.producer.name);
-        self.lose(None, LossCause::Unreadable, 1);
-        self.notice(&reason);
-        self.producer.failure = Some(reason);
-    }
-
-    /// Tells the traces that a browser's events are to come.
-    pub fn note_browser(&mut self) {
-        let covering = self.sessions.iter_mut().filter(|session| session.covers(self.producer));
-        for session in covering {
-            session.has_browser = true;
-        }
-    }
-
-    /// Leaves a message in each trace, once however often it is given.
-    pub fn notice(&mut self, text: &str) {
-        let covering = self.sessions.iter_mut().filter(|session| session.covers(self.producer));
-        for session in covering {
-            session.notice(text);
-        }
-    }
 }

@@ -1,29 +1,29 @@
 //! All that the collector's lock protects, and the steps that keep it consistent.
 
-use std::{
-    any::Any,
-    mem,
-    panic::{self, AssertUnwindSafe},
-    slice,
-    sync::Arc,
-    time::Duration,
-};
+use std::{mem, slice, sync::Arc, time::Duration};
 
 use super::{
-    Host,
+    buffer::Epoch,
     directory::Directory,
     input::Input,
     own_events::OwnEvents,
-    producer::Arrival,
-    session::{Session, SessionId},
-    source::{Epoch, Sink, Stop},
+    panic::catch_panic,
+    producer::{Arrival, Producer},
+    session::Session,
+    session_id::SessionId,
+    sink::Sink,
+    source::Stop,
 };
 use crate::{
     bounded::Quota,
     event::{clock, demand::Demand},
-    model::ProducerId,
+    model::{self, ProducerId},
 };
 
+/// The inputs and the sessions are two plain lists. No link between them is stored: a session says
+/// whether it [covers](Session::covers) a producer each time that it is asked, so either may come or
+/// go at any time. Whatever changes that answer is followed by
+/// [`configure_sources`](Self::configure_sources), so each source knows what its sessions want.
 pub(super) struct State {
     pub inputs: Vec<Input>,
     pub own_events: OwnEvents,
@@ -40,7 +40,11 @@ pub(super) struct State {
 }
 
 impl State {
-    pub fn new(host: &Host, directory: Arc<Directory>) -> Self {
+    pub fn new(
+        event_bytes: Quota,
+        directory: Arc<Directory>,
+        log_failure: Option<fn(&str)>,
+    ) -> Self {
         Self {
             inputs: Vec::new(),
             own_events: OwnEvents::default(),
@@ -49,9 +53,9 @@ impl State {
             epoch: Epoch::default(),
             round: 0,
             full_look_ns: 0,
-            event_bytes: host.quotas.event_bytes.clone(),
+            event_bytes,
             directory,
-            log_failure: host.log_failure,
+            log_failure,
         }
     }
 
@@ -70,7 +74,7 @@ impl State {
     pub fn catching_panics<R>(&mut self, action: impl FnOnce(&mut Self) -> R) -> Option<R> {
         let reason = match catch_panic(|| action(self)) {
             Ok(result) => return Some(result),
-            Err(message) => format!("The collector failed, which is a bug: {message}"),
+            Err(panic) => format!("The collector failed, which is a bug: {panic}"),
         };
         self.report_failure(&reason);
         let mut failed = Vec::new();
@@ -104,8 +108,10 @@ impl State {
                 producers.filter(|producer| producer.pid != 0 && session.covers(producer));
             let pids: Vec<_> = covered.map(|producer| producer.pid).collect();
             for input in &mut self.inputs {
-                if input.producer.session == Some(session.id()) {
-                    input.source.follow(&pids);
+                if input.producer.session == Some(session.id())
+                    && let Some(source) = input.source.per_session()
+                {
+                    source.follow(&pids);
                 }
             }
         }
@@ -114,9 +120,55 @@ impl State {
     /// Tells the sources that a session is over, and drops those that were its own.
     pub fn release(&mut self, id: SessionId) {
         self.inputs.retain(|input| input.producer.session != Some(id));
-        for input in &mut self.inputs {
-            input.source.end(id);
+        for source in self.inputs.iter_mut().filter_map(|input| input.source.per_session()) {
+            source.end(id);
         }
+    }
+
+    /// Drains producers whether or not streams have room. Once memory has run out, even a lossless
+    /// stream that is far behind loses their events.
+    pub fn force_drain(&mut self, is_due: impl Fn(&Producer, &[Session]) -> bool) {
+        if let Err(exceeded) = self.event_bytes.check(model::sealed_bytes()) {
+            for session in self.sessions.iter_mut().filter(|session| session.is_far_behind()) {
+                session.refuse_until_emptied(&exceeded, &mut self.epoch);
+            }
+        }
+        self.drain_where(|input, sessions| is_due(&input.producer, sessions));
+    }
+
+    /// Returns whether any source is busy.
+    pub fn drain_where(&mut self, mut is_due: impl FnMut(&mut Input, &[Session]) -> bool) -> bool {
+        self.round += 1;
+        let mut is_busy = false;
+        let mut has_renamed = false;
+        let mut index = 0;
+        while let Some(input) = self.inputs.get_mut(index) {
+            if !is_due(input, &self.sessions) {
+                index += 1;
+                continue;
+            }
+            if let Err(exceeded) = self.event_bytes.check(model::sealed_bytes()) {
+                for session in &mut self.sessions {
+                    session.stop_growing(&exceeded);
+                }
+            }
+            if input.ending.is_some() {
+                self.inputs.remove(index).finish(&mut self.sessions, &mut self.epoch);
+                continue;
+            }
+            input.drained_round = self.round;
+            is_busy |= input.drain(&mut self.sessions, &mut self.epoch);
+            has_renamed |= mem::take(&mut input.producer.is_renamed);
+            if let Some(reason) = input.producer.failure.take() {
+                self.report_failure(&reason);
+            }
+            index += 1;
+        }
+        if has_renamed {
+            // Sessions may have other settings for the new name.
+            self.configure_sources();
+        }
+        is_busy
     }
 
     /// A copy of a session as if it had stopped at the last drain.
@@ -203,16 +255,6 @@ impl State {
     }
 }
 
-/// Runs `work`, and gives the message of its panic if it has one.
-pub(crate) fn catch_panic<R>(work: impl FnOnce() -> R) -> Result<R, String> {
-    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload| panic_message(&*payload).into())
-}
-
-fn panic_message(payload: &(dyn Any + Send)) -> &str {
-    let owned = payload.downcast_ref::<String>().map(String::as_str);
-    owned.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("a panic")
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -227,8 +269,6 @@ mod tests {
             assert!(!self.0.swap(false, Relaxed), "on purpose");
             false
         }
-
-        fn report_open_spans(&mut self, _: &mut Sink) {}
     }
 
     #[test]
@@ -244,7 +284,8 @@ mod tests {
         }
 
         let trace = session.stop();
-        assert!(session.failure().unwrap().contains("on purpose") && !trace.is_complete());
+        assert!(session.failure().unwrap().contains("on purpose"));
+        assert!(!trace.is_complete());
         assert!(collector.directory().last_failure().unwrap().1.contains("on purpose"));
         assert!(collector.start(SessionConfig::default()).unwrap().stop().is_complete());
     }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::{
     bounded::{Exceeded, Quota},
-    collector::{Arrival, Collector, Membership, Sink, Source, Stop, Target},
+    collector::{Arrival, Collector, Membership, Sink, Source, SourceInfo, Stop, Target},
     event::demand::Demand,
     import::{Definitions, Intake, Items, LiveClock, Pairs, Pids, Resolver},
     model::{EventOrder, LossCause, ProducerKind},
@@ -182,12 +182,8 @@ impl<P> Shared<P> {
 }
 
 impl<P: Peer> Source for Arc<Mutex<Shared<P>>> {
-    fn arrival(&self) -> Arrival {
-        Arrival::Late
-    }
-
-    fn kind(&self) -> ProducerKind {
-        ProducerKind::Imported(EventOrder::Any)
+    fn info(&self) -> SourceInfo {
+        SourceInfo::new(Arrival::Late, ProducerKind::Imported(EventOrder::Any))
     }
 
     fn configure(&mut self, demand: &Demand) {

@@ -147,8 +147,6 @@ impl Source for SuiteSource {
         }
         false
     }
-
-    fn report_open_spans(&mut self, _: &mut Sink) {}
 }
 
 impl SuiteSource {

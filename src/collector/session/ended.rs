@@ -3,9 +3,8 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use super::Session;
 use crate::{
-    collector::FillPolicy,
+    collector::{FillPolicy, SessionConfig, account::Account},
     model::{Loss, LossCause, ProducerId},
 };
 
@@ -24,54 +23,43 @@ pub(super) struct Ended {
     pub used_overrides: BTreeSet<String>,
 }
 
-impl Session {
-    /// The selected producer will have no more events.
-    pub fn note_end(&mut self) {
-        let Some(account) = self.selected.take().map(|queue| &self.accounts[queue]) else { return };
-        self.ended.producers.push_back(account.producer.id);
-        self.ended.bytes += account.bytes();
-        while self.has_too_many_ended() {
-            let (victim, cause) = match self.config.policy {
-                FillPolicy::KeepNewest => {
-                    (self.ended.producers.pop_front(), LossCause::BufferWrapped)
-                }
-                // It holds back those that end from now on.
-                FillPolicy::Stream if self.config.lossless => break,
-                FillPolicy::KeepOldest | FillPolicy::Stream => {
-                    (self.ended.producers.pop_back(), LossCause::BufferFull)
-                }
-            };
-            let Some(victim) = victim else { break };
-            self.close_account(victim, cause);
+impl Ended {
+    pub fn add(&mut self, account: &Account) {
+        self.producers.push_back(account.producer.id);
+        self.bytes += account.bytes();
+    }
+
+    pub fn takes_too_much(&self, config: &SessionConfig) -> bool {
+        self.bytes > config.buffer_bytes.max(MIN_ENDED_BYTES)
+    }
+
+    /// The next producer to give up, if one has to be, and the cause of losing its events.
+    pub fn pop_excess(&mut self, config: &SessionConfig) -> Option<(ProducerId, LossCause)> {
+        if !self.takes_too_much(config) {
+            return None;
+        }
+        match config.policy {
+            FillPolicy::KeepNewest => Some((self.pop_oldest()?, LossCause::BufferWrapped)),
+            // It holds back those that end from now on.
+            FillPolicy::Stream if config.lossless => None,
+            FillPolicy::KeepOldest | FillPolicy::Stream => {
+                Some((self.producers.pop_back()?, LossCause::BufferFull))
+            }
         }
     }
 
-    pub(super) fn has_too_many_ended(&self) -> bool {
-        self.ended.bytes > self.config.buffer_bytes.max(MIN_ENDED_BYTES)
+    pub fn pop_oldest(&mut self) -> Option<ProducerId> {
+        self.producers.pop_front()
     }
 
-    /// For when the buffer is empty.
-    pub(super) fn close_ended_accounts(&mut self) {
-        while let Some(producer) = self.ended.producers.pop_front() {
-            self.close_account(producer, LossCause::BufferFull);
-        }
-    }
-
-    fn close_account(&mut self, producer: ProducerId, cause: LossCause) {
-        let Some(queue) = self.queue_of.remove(&producer) else { return };
-        let mut account = self.accounts.swap_remove(queue);
-        self.queue_of.extend(self.accounts.get(queue).map(|moved| (moved.producer.id, queue)));
-        (self.selected, self.ended.bytes) = (None, self.ended.bytes - account.bytes());
-        for chunk in &self.buffer.swap_remove_queue(queue) {
-            account.lose_all(chunk, cause);
-        }
-        self.ended.used_overrides.extend(
-            self.config.override_for(&account.producer).map(|settings| settings.name.clone()),
-        );
-        self.names.see_producer(&account.producer, self.config.filter_for(&account.producer));
-        self.ended.losses.extend(account.losses());
-        if self.ended.losses.len() > MAX_PAST_LOSSES {
-            Loss::merge_processes(&mut self.ended.losses);
+    /// Keeps what the trace still needs of a producer that was popped.
+    pub fn close(&mut self, account: &Account, config: &SessionConfig) {
+        self.bytes -= account.bytes();
+        let settings = config.override_for(&account.producer);
+        self.used_overrides.extend(settings.map(|settings| settings.name.clone()));
+        self.losses.extend(account.losses());
+        if self.losses.len() > MAX_PAST_LOSSES {
+            Loss::merge_processes(&mut self.losses);
         }
     }
 }

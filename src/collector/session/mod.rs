@@ -13,11 +13,11 @@ pub(super) use self::published::Published;
 use self::{ended::Ended, name_check::NameCheck};
 use super::{
     account::{Account, Interest},
-    buffer::Buffer,
+    buffer::{Buffer, Epoch},
     condition::{MetConditions, alert_name},
     config::{FillPolicy, SessionConfig},
     producer::{Arrival, Producer},
-    source::Epoch,
+    session_id::SessionId,
 };
 use crate::{
     bounded::Exceeded,
@@ -34,15 +34,6 @@ const MAX_NOTICES: usize = 256;
 const MAX_NOTICE_BYTES: usize = 1024;
 /// One drain may bring several full rings, before a stream's owner has had a chance to write.
 const STREAM_SLACK_BYTES: usize = 16 << 20;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct SessionId(u64);
-
-impl SessionId {
-    pub(super) fn next(self) -> Self {
-        Self(self.0 + 1)
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -165,7 +156,7 @@ impl Session {
     /// Whether it would rather have no more events until its owner has taken some.
     pub fn is_backed_up(&self) -> bool {
         self.config.policy == FillPolicy::Stream
-            && (self.buffer.excess_bytes() > 0 || self.has_too_many_ended())
+            && (self.buffer.excess_bytes() > 0 || self.ended.takes_too_much(&self.config))
     }
 
     /// Whether it is a lossless stream that holds more than another stream would have taken.
@@ -304,6 +295,28 @@ impl Session {
         }
     }
 
+    /// The selected producer will have no more events.
+    pub fn note_end(&mut self) {
+        let Some(queue) = self.selected.take() else { return };
+        self.ended.add(&self.accounts[queue]);
+        while let Some((producer, cause)) = self.ended.pop_excess(&self.config) {
+            self.close_account(producer, cause);
+        }
+    }
+
+    /// Gives up a producer that has ended, with those of its events that are still in the buffer.
+    fn close_account(&mut self, producer: ProducerId, cause: LossCause) {
+        let Some(queue) = self.queue_of.remove(&producer) else { return };
+        let mut account = self.accounts.swap_remove(queue);
+        self.queue_of.extend(self.accounts.get(queue).map(|moved| (moved.producer.id, queue)));
+        self.selected = None;
+        for chunk in &self.buffer.swap_remove_queue(queue) {
+            account.lose_all(chunk, cause);
+        }
+        self.names.see_producer(&account.producer, self.config.filter_for(&account.producer));
+        self.ended.close(&account, &self.config);
+    }
+
     pub fn notice(&mut self, text: &str) {
         let (notices, text) =
             (&mut self.config.notices, &text[..text.floor_char_boundary(MAX_NOTICE_BYTES)]);
@@ -416,7 +429,9 @@ impl Session {
             .filter(|(it, chunks)| !chunks.is_empty() || it.producer.id == ProducerId::default());
         let producers = producers.map(|(account, chunks)| account.producer.with_events(chunks));
         let part = Trace { producers: producers.collect(), ..self.empty_trace(now_ns) };
-        self.close_ended_accounts();
+        while let Some(producer) = self.ended.pop_oldest() {
+            self.close_account(producer, LossCause::BufferFull);
+        }
         part
     }
 

@@ -34,7 +34,7 @@ use self::{
 };
 use super::{process_family::is_descendant, suite::Suite};
 use crate::{
-    collector::{Arrival, Collector, Ending, Sink, Source, Stop},
+    collector::{Arrival, Collector, Ending, Sink, Source, SourceInfo, Stop},
     event::clock,
     model::LossCause,
     os::{
@@ -325,8 +325,8 @@ fn keep_looking(descendants: &Weak<Descendants>) {
 struct Gaps(Arc<Mutex<Senders>>);
 
 impl Source for Gaps {
-    fn arrival(&self) -> Arrival {
-        Arrival::Late
+    fn info(&self) -> SourceInfo {
+        SourceInfo { arrival: Arrival::Late, ..SourceInfo::default() }
     }
 
     fn has_news(&self) -> bool {
@@ -336,8 +336,6 @@ impl Source for Gaps {
     fn drain(&mut self, _: &mut Sink) -> bool {
         false
     }
-
-    fn report_open_spans(&mut self, _: &mut Sink) {}
 
     /// A gap may close while the stop waits, as a request is answered or an export comes.
     fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {

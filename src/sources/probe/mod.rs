@@ -34,7 +34,7 @@ use self::{
 };
 use crate::{
     bounded::Quota,
-    collector::{Describe, Sink, Source},
+    collector::{Sink, Source, SourceInfo},
     event::{
         demand::Demand,
         memory_dump::{DumpReply, DumpRequest},
@@ -129,6 +129,13 @@ fn loss_cause(cause: DropCause) -> LossCause {
 }
 
 impl Source for ProbeSource {
+    fn info(&self) -> SourceInfo {
+        SourceInfo {
+            describer: Some(Box::new(Describer::new(self.segment.clone(), &self.table_bytes))),
+            ..SourceInfo::default()
+        }
+    }
+
     fn configure(&mut self, demand: &Demand) {
         if !self.is_recording || !demand.is_recording() {
             // Between sessions the probe does not say when keyed spans close, and the machine
@@ -143,10 +150,6 @@ impl Source for ProbeSource {
 
     fn is_configured(&self) -> bool {
         self.control.is_configured()
-    }
-
-    fn describer(&self) -> Option<Box<dyn Describe>> {
-        Some(Box::new(Describer::new(self.segment.clone(), &self.table_bytes)))
     }
 
     fn has_news(&self) -> bool {

@@ -3,7 +3,7 @@
 
 use std::io;
 
-use crate::collector::{Sink, Source};
+use crate::collector::{Sink, Source, SourceInfo};
 
 pub(super) struct Unreadable {
     pub pid: u32,
@@ -11,14 +11,12 @@ pub(super) struct Unreadable {
 }
 
 impl Source for Unreadable {
-    fn fault(&self) -> Option<String> {
-        Some(self.fault.to_string())
+    fn info(&self) -> SourceInfo {
+        SourceInfo { fault: Some(self.fault.to_string()), ..SourceInfo::default() }
     }
 
     fn drain(&mut self, sink: &mut Sink) -> bool {
         sink.notice(&format!("Process {} cannot be read: {}", self.pid, self.fault));
         false
     }
-
-    fn report_open_spans(&mut self, _: &mut Sink) {}
 }

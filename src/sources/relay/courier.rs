@@ -10,7 +10,7 @@ use std::{
 };
 
 use crate::{
-    collector::{Refusal, catch_panic},
+    collector::{Panic, Refusal, catch_panic},
     event::site::Site,
     import::Playback,
     model::{Chunk, StoredEvent},
@@ -21,7 +21,7 @@ pub(super) enum Report {
     Browser,
     Started(Result<(), Refusal>),
     Notice(String),
-    Panicked(String),
+    Panicked(Panic),
     /// At least this many events are missing.
     Loss(u64),
     /// The chunks that follow refer to these by their place here.
@@ -43,8 +43,8 @@ impl Courier {
 
     pub(super) fn run(self, trace: impl FnOnce(&Self)) {
         mark_as_server_thread();
-        if let Err(message) = catch_panic(|| trace(&self)) {
-            self.send(Report::Panicked(message));
+        if let Err(panic) = catch_panic(|| trace(&self)) {
+            self.send(Report::Panicked(panic));
         }
     }
 

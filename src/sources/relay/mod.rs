@@ -20,8 +20,8 @@ pub(super) use self::courier::Courier;
 use self::courier::Report;
 use crate::{
     collector::{
-        Arrival, Describe, FillPolicy, Refusal, RefusalKind, SessionConfig, SessionId, Sink,
-        Source, Stop, Target,
+        Arrival, Describe, FillPolicy, PerSession, Refusal, RefusalKind, SessionConfig, SessionId,
+        Sink, Source, SourceInfo, Stop, Target,
     },
     event::{
         category_filter::CategoryFilter,
@@ -88,7 +88,7 @@ impl Run {
             }
             Ok(Report::Browser) => sink.note_browser(),
             Ok(Report::Notice(text)) => sink.notice(&text),
-            Ok(Report::Panicked(message)) => sink.note_panic(&message),
+            Ok(Report::Panicked(panic)) => sink.note_panic(&panic),
             Ok(Report::Loss(count)) => sink.lose(None, LossCause::Upstream, count),
             Ok(Report::Sites(sites)) => self.sites = find_or_add(&sites, sink),
             Ok(Report::Chunk(chunk)) => {
@@ -126,22 +126,53 @@ fn find_or_add(sites: &[Arc<Site>], sink: &mut Sink) -> Vec<SiteId> {
 }
 
 impl<T: Tracer> Source for Relay<T> {
-    fn arrival(&self) -> Arrival {
-        Arrival::PerSession
-    }
-
-    fn kind(&self) -> ProducerKind {
-        ProducerKind::Imported(EventOrder::ByStart)
-    }
-
-    fn describer(&self) -> Option<Box<dyn Describe>> {
-        self.tracer.describer()
+    fn info(&self) -> SourceInfo {
+        SourceInfo {
+            describer: self.tracer.describer(),
+            ..SourceInfo::new(Arrival::PerSession, ProducerKind::Imported(EventOrder::ByStart))
+        }
     }
 
     fn is_configured(&self) -> bool {
         self.runs.iter().all(|run| run.start.is_some() || run.is_over)
     }
 
+    fn drain(&mut self, sink: &mut Sink) -> bool {
+        let advance =
+            |run: &mut Run| sink.only(run.session).is_some_and(|mut sink| run.advance(&mut sink));
+        self.runs.iter_mut().map(advance).fold(false, |any, is_busy| any | is_busy)
+    }
+
+    fn report_open_spans(&mut self, sink: &mut Sink) {
+        for run in self.runs.iter().filter(|run| !run.is_over) {
+            let notice = format!(
+                "{} delivers only at the end of a trace, so it is not in this one",
+                self.tracer
+            );
+            if let Some(mut sink) = sink.only(run.session) {
+                sink.notice(&notice);
+            }
+        }
+    }
+
+    fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
+        let Some(run) = self.runs.iter().find(|run| run.session == stop.session) else {
+            sink.notice(&format!(
+                "{} was attached after this trace began, and is not in it",
+                self.tracer
+            ));
+            return true;
+        };
+        run.must_stop.store(true, Relaxed);
+        run.is_over
+    }
+
+    fn per_session(&mut self) -> Option<&mut dyn PerSession> {
+        Some(self)
+    }
+}
+
+impl<T: Tracer> PerSession for Relay<T> {
     fn begin(&mut self, session: SessionId, config: &SessionConfig, filter: &CategoryFilter) {
         let least = if config.policy == FillPolicy::Stream { MIN_STREAM_BUFFER_BYTES } else { 0 };
         let request = TraceRequest {
@@ -174,36 +205,6 @@ impl<T: Tracer> Source for Relay<T> {
 
     fn refusal(&self, session: SessionId) -> Option<Refusal> {
         self.runs.iter().find(|run| run.session == session)?.start.clone()?.err()
-    }
-
-    fn drain(&mut self, sink: &mut Sink) -> bool {
-        let advance =
-            |run: &mut Run| sink.only(run.session).is_some_and(|mut sink| run.advance(&mut sink));
-        self.runs.iter_mut().map(advance).fold(false, |any, is_busy| any | is_busy)
-    }
-
-    fn report_open_spans(&mut self, sink: &mut Sink) {
-        for run in self.runs.iter().filter(|run| !run.is_over) {
-            let notice = format!(
-                "{} delivers only at the end of a trace, so it is not in this one",
-                self.tracer
-            );
-            if let Some(mut sink) = sink.only(run.session) {
-                sink.notice(&notice);
-            }
-        }
-    }
-
-    fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
-        let Some(run) = self.runs.iter().find(|run| run.session == stop.session) else {
-            sink.notice(&format!(
-                "{} was attached after this trace began, and is not in it",
-                self.tracer
-            ));
-            return true;
-        };
-        run.must_stop.store(true, Relaxed);
-        run.is_over
     }
 
     fn end(&mut self, session: SessionId) {

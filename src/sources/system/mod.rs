@@ -31,7 +31,10 @@ use self::{
     states::{State, States},
 };
 use crate::{
-    collector::{Arrival, Refusal, RefusalKind, SessionId, Sink, Source, Stop, SystemConfig},
+    collector::{
+        Arrival, Panic, PerSession, Refusal, RefusalKind, SessionId, Sink, Source, SourceInfo,
+        Stop, SystemConfig,
+    },
     event::{
         args::encode_fields,
         category_filter::THREAD_STATE,
@@ -93,7 +96,7 @@ enum Report {
     /// The first processes are being followed, or else none can be.
     Started(Result<(), String>),
     Notice(String),
-    Panicked(String),
+    Panicked(Panic),
     Lost(u64),
     Throttled,
     /// A notice says which process, and why.
@@ -208,7 +211,7 @@ impl System {
                 sink.notice(THROTTLE_NOTICE);
             }
             Report::NotFollowed => sink.lose(None, LossCause::ProcessNotFollowed, 1),
-            Report::Panicked(message) => sink.note_panic(&message),
+            Report::Panicked(panic) => sink.note_panic(&panic),
             Report::Notice(text) => sink.notice(&text),
             Report::Started(outcome) => {
                 let what = if self.config.sample_hz.is_some() {
@@ -227,35 +230,12 @@ impl System {
 }
 
 impl Source for System {
-    fn arrival(&self) -> Arrival {
-        Arrival::PerSession
-    }
-
-    fn kind(&self) -> ProducerKind {
-        ProducerKind::Kernel
+    fn info(&self) -> SourceInfo {
+        SourceInfo::new(Arrival::PerSession, ProducerKind::Kernel)
     }
 
     fn is_configured(&self) -> bool {
         self.start.is_some() || self.is_over
-    }
-
-    fn follow(&mut self, pids: &[u32]) {
-        let known = self.followed.replace(pids.to_vec());
-        let new: Vec<_> = pids
-            .iter()
-            .copied()
-            .filter(|pid| known.as_ref().is_none_or(|known| !known.contains(pid)))
-            .collect();
-        if let Some(sender) = &self.pids
-            && (known.is_none() || !new.is_empty())
-        {
-            _ = sender.send(new);
-        }
-    }
-
-    fn refusal(&self, _: SessionId) -> Option<Refusal> {
-        let message = self.start.clone()?.err()?;
-        self.config.is_required.then_some(Refusal { kind: RefusalKind::Forbidden, message })
     }
 
     fn drain(&mut self, sink: &mut Sink) -> bool {
@@ -301,5 +281,30 @@ impl Source for System {
             sink.lose(None, LossCause::SamplesPending, 1);
         }
         self.is_over || is_stuck
+    }
+
+    fn per_session(&mut self) -> Option<&mut dyn PerSession> {
+        Some(self)
+    }
+}
+
+impl PerSession for System {
+    fn follow(&mut self, pids: &[u32]) {
+        let known = self.followed.replace(pids.to_vec());
+        let new: Vec<_> = pids
+            .iter()
+            .copied()
+            .filter(|pid| known.as_ref().is_none_or(|known| !known.contains(pid)))
+            .collect();
+        if let Some(sender) = &self.pids
+            && (known.is_none() || !new.is_empty())
+        {
+            _ = sender.send(new);
+        }
+    }
+
+    fn refusal(&self, _: SessionId) -> Option<Refusal> {
+        let message = self.start.clone()?.err()?;
+        self.config.is_required.then_some(Refusal { kind: RefusalKind::Forbidden, message })
     }
 }

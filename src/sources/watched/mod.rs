@@ -2,7 +2,7 @@
 
 use super::{process_end, process_family};
 use crate::{
-    collector::{Admission, Arrival, Collector, Sink, Source, Target},
+    collector::{Admission, Arrival, Collector, Sink, Source, SourceInfo, Target},
     event::memory_dump::{DumpRequest, MemoryDump},
     os::{pid_namespace, process},
     probe::memory,
@@ -11,8 +11,8 @@ use crate::{
 struct Watched;
 
 impl Source for Watched {
-    fn arrival(&self) -> Arrival {
-        Arrival::Never
+    fn info(&self) -> SourceInfo {
+        SourceInfo { arrival: Arrival::Never, ..SourceInfo::default() }
     }
 
     fn has_news(&self) -> bool {
@@ -22,8 +22,6 @@ impl Source for Watched {
     fn drain(&mut self, _: &mut Sink) -> bool {
         false
     }
-
-    fn report_open_spans(&mut self, _: &mut Sink) {}
 }
 
 /// It is a target until the future ends, which it does with the process, or is dropped.

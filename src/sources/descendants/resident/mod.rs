@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use self::curve::{Curve, Reading};
 use super::{family::Family, pacing::Pacing};
 use crate::{
-    collector::{Arrival, Collector, Sink, Source},
+    collector::{Arrival, Collector, Sink, Source, SourceInfo},
     event::{
         args,
         category_filter::METADATA,
@@ -256,12 +256,8 @@ fn main_thread(pid: u32, name: &str) -> Arc<Thread> {
 }
 
 impl Source for ResidentMemory {
-    fn arrival(&self) -> Arrival {
-        Arrival::Late
-    }
-
-    fn kind(&self) -> ProducerKind {
-        ProducerKind::Kernel
+    fn info(&self) -> SourceInfo {
+        SourceInfo::new(Arrival::Late, ProducerKind::Kernel)
     }
 
     fn drain(&mut self, sink: &mut Sink) -> bool {

@@ -126,8 +126,8 @@ fn spawn(
     reports: SyncSender<Vec<Report>>,
 ) -> Result<(), String> {
     let run = move || {
-        if let Err(message) = catch_panic(work) {
-            _ = reports.send(vec![Report::Panicked(message)]);
+        if let Err(panic) = catch_panic(work) {
+            _ = reports.send(vec![Report::Panicked(panic)]);
         }
     };
     thread::Builder::new().name(name.into()).spawn(run).map(drop).map_err(|error| error.to_string())

@@ -152,7 +152,7 @@ fn new_spy(pid: u32) -> Result<PythonSpy, AttachError> {
         ..Config::default()
     };
     catch_panic(|| PythonSpy::retry_new(pid.cast_signed(), &config, 1))
-        .map_err(AttachError::Unreadable)?
+        .map_err(|panic| AttachError::Unreadable(panic.to_string()))?
         .map_err(|error| AttachError::Unreadable(error.root_cause().to_string()))
 }
 

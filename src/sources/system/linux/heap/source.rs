@@ -17,7 +17,7 @@ use super::{
     ledger::{Ledger, Sampled},
 };
 use crate::{
-    collector::{Arrival, SessionConfig, SessionId, Sink, Source, Stop},
+    collector::{Arrival, PerSession, SessionConfig, SessionId, Sink, Source, SourceInfo, Stop},
     event::{
         allocations::ALLOCATIONS,
         args::encode_fields,
@@ -78,31 +78,8 @@ impl HeapSource {
 }
 
 impl Source for HeapSource {
-    fn arrival(&self) -> Arrival {
-        Arrival::PerSession
-    }
-
-    fn kind(&self) -> ProducerKind {
-        ProducerKind::Kernel
-    }
-
-    fn begin(&mut self, id: SessionId, _: &SessionConfig, filter: &CategoryFilter) {
-        if !filter.names(ALLOCATIONS) {
-            return;
-        }
-        if self.sessions.is_empty() {
-            self.heaps.ledger.lock().is_wanted = true;
-            self.set_sampling(true);
-        }
-        self.sessions.push(Wanting { id, started_ns: clock::monotonic_ns(), caught_up: None });
-    }
-
-    fn end(&mut self, id: SessionId) {
-        let was_wanting = self.sessions.extract_if(.., |session| session.id == id).count() > 0;
-        if was_wanting && self.sessions.is_empty() {
-            self.set_sampling(false);
-            self.heaps.ledger.lock().forget_past();
-        }
+    fn info(&self) -> SourceInfo {
+        SourceInfo::new(Arrival::PerSession, ProducerKind::Kernel)
     }
 
     fn has_news(&self) -> bool {
@@ -157,6 +134,31 @@ impl Source for HeapSource {
             sink.lose(None, LossCause::SamplesPending, 1);
         }
         is_stuck
+    }
+
+    fn per_session(&mut self) -> Option<&mut dyn PerSession> {
+        Some(self)
+    }
+}
+
+impl PerSession for HeapSource {
+    fn begin(&mut self, id: SessionId, _: &SessionConfig, filter: &CategoryFilter) {
+        if !filter.names(ALLOCATIONS) {
+            return;
+        }
+        if self.sessions.is_empty() {
+            self.heaps.ledger.lock().is_wanted = true;
+            self.set_sampling(true);
+        }
+        self.sessions.push(Wanting { id, started_ns: clock::monotonic_ns(), caught_up: None });
+    }
+
+    fn end(&mut self, id: SessionId) {
+        let was_wanting = self.sessions.extract_if(.., |session| session.id == id).count() > 0;
+        if was_wanting && self.sessions.is_empty() {
+            self.set_sampling(false);
+            self.heaps.ledger.lock().forget_past();
+        }
     }
 }
 
