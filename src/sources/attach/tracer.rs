@@ -18,7 +18,7 @@ use crate::{
     probe::registry,
     sources::{
         probe::Describer,
-        relay::{Courier, TraceRequest, Tracer},
+        relay::{ReportSender, TraceRequest, Tracer},
     },
 };
 
@@ -26,25 +26,25 @@ use crate::{
 const MAX_DELIVERY_TIME: Duration = Duration::from_secs(300);
 
 impl Tracer for Origin {
-    fn trace(&self, request: TraceRequest, courier: &Courier) {
+    fn trace(&self, request: TraceRequest, sender: &ReportSender) {
         let upstream = Upstream::connect(self)
             .map_err(|message| Refusal { kind: RefusalKind::Unreachable, message });
         let upstream = match upstream.and_then(|upstream| upstream.start(&request)) {
             Ok(upstream) => upstream,
             Err(Refusal { kind, message }) => {
                 let message = format!("Cannot trace {self}: {message}");
-                return courier.note_start(Err(Refusal { kind, message }));
+                return sender.note_start(Err(Refusal { kind, message }));
             }
         };
         if upstream.program == Program::Chrome {
-            courier.note_browser();
+            sender.note_browser();
         }
-        courier.note_start(Ok(()));
+        sender.note_start(Ok(()));
         if self.may_be_remote() {
-            courier.notice(format!("{self} may be on another machine, with a clock of its own"));
+            sender.notice(format!("{self} may be on another machine, with a clock of its own"));
         }
-        if let Err(reason) = self.fetch(upstream, &request, courier) {
-            courier.lose(1, format!("The trace of {self} is not whole: {reason}"));
+        if let Err(reason) = self.fetch(upstream, &request, sender) {
+            sender.lose(1, format!("The trace of {self} is not whole: {reason}"));
         }
     }
 
@@ -63,7 +63,7 @@ impl Origin {
         &self,
         mut upstream: Upstream,
         request: &TraceRequest,
-        courier: &Courier,
+        sender: &ReportSender,
     ) -> Result<(), String> {
         let (mut archive, mut reader) = match upstream.program {
             Program::Chrome => {
@@ -78,7 +78,7 @@ impl Origin {
         let mut read = |json: &str| reader.read(Box::new(json.as_bytes()), archive.intake());
         let mut profile = None;
         let mut pid = None;
-        let mut collected = collect(&mut upstream, courier, &mut profile, |json| {
+        let mut collected = collect(&mut upstream, sender, &mut profile, |json| {
             pid = pid.or_else(|| node::pid_in(json));
             read(json)
         });
@@ -93,16 +93,16 @@ impl Origin {
             collected = collected.and(read(&node::profile_event(&profile, pid.unwrap_or(0))));
         }
         let flushed = reader.flush(archive.intake());
-        let delivered = deliver(archive, request, courier).map_err(|error| error.to_string());
+        let delivered = deliver(archive, request, sender).map_err(|error| error.to_string());
         collected.and(flushed).and(delivered)
     }
 }
 
-fn deliver(mut archive: Archive, request: &TraceRequest, courier: &Courier) -> io::Result<()> {
+fn deliver(mut archive: Archive, request: &TraceRequest, sender: &ReportSender) -> io::Result<()> {
     let tally = archive.end_input()?;
     // The network log is large, and the page's rows have what is needed of it.
     let keeps_network_log = request.filter.names(NETWORK_LOG);
-    courier.deliver(&mut archive.play()?, |site, event, chunk| {
+    sender.deliver(&mut archive.play()?, |site, event, chunk| {
         if keeps_network_log || site.category != NETWORK_LOG {
             chunk.push(event);
         }
@@ -112,7 +112,7 @@ fn deliver(mut archive: Archive, request: &TraceRequest, courier: &Courier) -> i
 
 fn collect(
     upstream: &mut Upstream,
-    courier: &Courier,
+    sender: &ReportSender,
     profile: &mut Option<String>,
     mut read: impl FnMut(&str) -> Result<(), String>,
 ) -> Result<(), String> {
@@ -121,9 +121,9 @@ fn collect(
     let mut heard = Instant::now();
     let mut is_exiting = false;
     let mut is_last_reply = false;
-    while !courier.is_abandoned() {
+    while !sender.is_abandoned() {
         let lost = |error| format!("the connection was lost ({error})");
-        if stopped.is_none() && (is_exiting || courier.must_stop()) {
+        if stopped.is_none() && (is_exiting || sender.must_stop()) {
             upstream.stop().map_err(lost)?;
             (stopped, heard) = (Some(Instant::now()), Instant::now());
         }

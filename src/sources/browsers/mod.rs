@@ -27,7 +27,7 @@ use self::{
     selection::Selection,
 };
 use super::{
-    relay::{Courier, Relay, TraceRequest, Tracer},
+    relay::{Relay, ReportSender, TraceRequest, Tracer},
     source_maps::SourceMaps,
 };
 use crate::{
@@ -106,39 +106,39 @@ impl fmt::Display for BrowserTracer {
 }
 
 impl Tracer for BrowserTracer {
-    fn trace(&self, request: TraceRequest, courier: &Courier) {
-        courier.note_browser();
-        courier.note_start(Ok(()));
+    fn trace(&self, request: TraceRequest, sender: &ReportSender) {
+        sender.note_browser();
+        sender.note_start(Ok(()));
         let mut untraced = SeenBrowsers::default();
-        while !courier.must_stop() && !courier.is_abandoned() {
+        while !sender.must_stop() && !sender.is_abandoned() {
             untraced.update_if_due();
             thread::sleep(STOP_POLL_INTERVAL);
         }
         let traces = self.inbox.take();
         let mut delivery =
-            Delivery { request, asked: &self.asked, maps: SourceMaps::default(), courier };
+            Delivery { request, asked: &self.asked, maps: SourceMaps::default(), sender };
         for trace in &traces {
             untraced.programs.remove(&trace.group);
             let error =
                 delivery.deliver(trace).err().map(|error| format!("it cannot be read ({error})"));
             if let Some(reason) = trace.loss.clone().or(error) {
-                courier.lose(1, format!("A browser's trace is not whole, since {reason}"));
+                sender.lose(1, format!("A browser's trace is not whole, since {reason}"));
             }
         }
         if traces.iter().any(|trace| trace.has_playwright_trace) {
-            courier.notice(
+            sender.notice(
                 "Playwright's own tracing was on. It copies each page on the page's main thread, which makes \
                  paints, clicks and tasks slower. To judge those, run it with --trace off".into(),
             );
         }
         if let Some(program) = untraced.programs.values().next() {
             let count = untraced.programs.len();
-            courier.lose(count as u64, format!(
+            sender.lose(count as u64, format!(
                 "Browsers that gave no trace: {count}, such as {program}. A browser needs a debugging \
                  port or pipe, our user, and {LAUNCHER_NEEDS}",
             ));
         } else if traces.is_empty() {
-            courier.notice("The command started no Chromium, so --browsers found nothing".into());
+            sender.notice("The command started no Chromium, so --browsers found nothing".into());
         }
     }
 }
@@ -147,7 +147,7 @@ struct Delivery<'a> {
     request: TraceRequest,
     asked: &'a [String],
     maps: SourceMaps,
-    courier: &'a Courier,
+    sender: &'a ReportSender,
 }
 
 impl Delivery<'_> {
@@ -176,18 +176,18 @@ impl Delivery<'_> {
     fn deliver_own_events(&self, lines: impl Read) -> io::Result<()> {
         let mut archive = Archive::default();
         import::files::read("", lines, &mut archive).map_err(io::Error::other)?;
-        self.courier.deliver(&mut archive.play()?, |_, event, chunk| chunk.push(event))
+        self.sender.deliver(&mut archive.play()?, |_, event, chunk| chunk.push(event))
     }
 
     /// Gives the pids of the processes that had pages.
     fn deliver_file(&mut self, mut file: &File) -> io::Result<HashSet<u32>> {
-        let Self { request, asked, maps, courier } = self;
+        let Self { request, asked, maps, sender } = self;
         file.rewind()?;
         let mut archive = Archive::default().masked_by(&request.mask);
         let tally = import::files::read("browser", file, &mut archive).map_err(io::Error::other)?;
         let mut playback = archive.play()?;
         let (selection, trace) = Selection::of(&mut playback, &request.filter, asked)?;
-        courier.deliver(&mut playback, |site, event, chunk| match event.body {
+        sender.deliver(&mut playback, |site, event, chunk| match event.body {
             _ if !selection.includes(site, event) => {}
             Body::Sample(sample) => {
                 let frames: Vec<_> =
@@ -203,7 +203,7 @@ impl Delivery<'_> {
         // Ends without begins are no loss here: Chromium writes them for work that it began untraced.
         let dropped = trace.losses.iter().filter(|loss| loss.cause == LossCause::Upstream);
         if let count @ 1.. = tally.rejected + dropped.map(|loss| loss.count).sum::<u64>() {
-            courier.lose(
+            sender.lose(
                 count,
                 "A browser could not write all of its events, as on an overloaded machine".into(),
             );

@@ -2,7 +2,7 @@
 //!
 //! Each session gets a trace of its own, and a thread that waits for it.
 
-mod courier;
+mod report_sender;
 
 use std::{
     fmt,
@@ -16,8 +16,8 @@ use std::{
 
 use foldhash::HashMap;
 
-pub(super) use self::courier::Courier;
-use self::courier::Report;
+use self::report_sender::Report;
+pub(super) use self::report_sender::ReportSender;
 use crate::{
     collector::{
         Arrival, Describe, FillPolicy, PerSession, Refusal, RefusalKind, SessionConfig, SessionId,
@@ -38,7 +38,7 @@ const QUEUED_REPORTS: usize = 4;
 /// It is displayed as the subject of a notice.
 pub(super) trait Tracer: fmt::Display + Clone + Send + 'static {
     /// Takes one trace, on a thread of its own. Every wait of it must have an end.
-    fn trace(&self, request: TraceRequest, courier: &Courier);
+    fn trace(&self, request: TraceRequest, sender: &ReportSender);
 
     fn describer(&self) -> Option<Box<dyn Describe>> {
         None
@@ -185,9 +185,9 @@ impl<T: Tracer> PerSession for Relay<T> {
         };
         let must_stop = Arc::<AtomicBool>::default();
         let (sender, reports) = mpsc::sync_channel(QUEUED_REPORTS);
-        let courier = Courier::new(must_stop.clone(), sender.clone());
+        let report_sender = ReportSender::new(must_stop.clone(), sender.clone());
         let tracer = self.tracer.clone();
-        let trace = move || courier.run(|courier| tracer.trace(request, courier));
+        let trace = move || report_sender.run(|sender| tracer.trace(request, sender));
         if let Err(error) = thread::Builder::new().name("cdp-trace-fetch".into()).spawn(trace) {
             let message = format!("Cannot trace {}: {error}", self.tracer);
             let refusal = Refusal { kind: RefusalKind::Unreachable, message };

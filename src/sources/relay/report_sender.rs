@@ -30,13 +30,13 @@ pub(super) enum Report {
 }
 
 /// What it is given once the session has gone is dropped.
-pub(in crate::sources) struct Courier {
+pub(in crate::sources) struct ReportSender {
     /// Once this is its only reference, the trace is not wanted.
     must_stop: Arc<AtomicBool>,
     reports: SyncSender<Report>,
 }
 
-impl Courier {
+impl ReportSender {
     pub(super) fn new(must_stop: Arc<AtomicBool>, reports: SyncSender<Report>) -> Self {
         Self { must_stop, reports }
     }
