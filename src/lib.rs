@@ -31,6 +31,8 @@ mod agreement_tests;
 mod analysis;
 #[cfg(feature = "embedded")]
 mod bounded;
+#[cfg(feature = "embedded")]
+mod cdp_client;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "embedded")]

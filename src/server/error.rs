@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::bounded::Exceeded;
+use crate::{bounded::Exceeded, sources::attach::AttachError};
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -58,6 +58,12 @@ fn shortened(text: String) -> String {
 impl From<Exceeded> for Error {
     fn from(exceeded: Exceeded) -> Self {
         Self::server(exceeded.to_string())
+    }
+}
+
+impl From<AttachError> for Error {
+    fn from(error: AttachError) -> Self {
+        Self::server(error.to_string())
     }
 }
 

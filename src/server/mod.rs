@@ -58,7 +58,7 @@ use crate::{
     collector::{Collector, Membership, SystemConfig, Target},
     panel::SourceDirs,
     recording::{Recorder, Report},
-    sources::attach::{self, Address},
+    sources::attach::{self, Address, AttachError},
 };
 
 const PRODUCT: &str = concat!("cdp-trace/", env!("CARGO_PKG_VERSION"));
@@ -259,9 +259,9 @@ impl Context {
     }
 
     /// Makes a browser or Node a target, for as long as the membership is kept.
-    pub fn attach(&self, address: Address, target: &Target) -> Result<Membership, String> {
+    pub fn attach(&self, address: Address, target: &Target) -> Result<Membership, AttachError> {
         if address.is_local() && address.port == self.address.port() {
-            return Err(format!("{address} is this server; give it another port with --port"));
+            return Err(AttachError::OwnPort(address));
         }
         Ok(attach::join(&self.collector, address, target))
     }

@@ -8,26 +8,26 @@ use std::{
     time::Duration,
 };
 
-use serde::Deserialize;
-use serde_json::{Value, json};
-use tokio_tungstenite::tungstenite::{
-    self, HandshakeError, Message, WebSocket, protocol::WebSocketConfig,
-};
+use serde_json::Value;
+use tokio_tungstenite::tungstenite;
 
 use crate::{
+    cdp_client::{CdpClient, CdpError, CdpMessage, WebSocketTransport},
     cli::Result,
     os::socket,
     server::{
         TOKEN_VARIABLE, Token,
         api::{
             Method,
+            inventory::Attach,
             recording::{FileReport, RECORDING_FINISHED, SNAPSHOT_TAKEN},
         },
     },
 };
 
-/// Replies have no timeout, since finishing a large file may take any time.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Finishing a large file may take any time.
+const REPLY_TIMEOUT: Duration = Duration::MAX;
 
 #[derive(clap::Args)]
 pub(super) struct Endpoint {
@@ -46,42 +46,23 @@ impl Endpoint {
             stream.map_err(|error| format!("cannot reach a server on port {port}: {error}"))?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
-        let client = Client::greet(Box::new(stream.try_clone()?), &format!("port {port}"), false)?;
+        let client = Client::greet(stream.try_clone()?, &format!("port {port}"), false)?;
         stream.set_read_timeout(None)?;
         Ok(client)
     }
 }
 
-trait Stream: Read + Write {}
-impl<T: Read + Write> Stream for T {}
-
 pub(super) struct Client {
-    socket: WebSocket<Box<dyn Stream>>,
+    cdp: CdpClient<WebSocketTransport<Value>>,
     /// Whether it uses the daemon's local socket.
     pub is_local: bool,
     /// Those that have arrived, and have not been taken yet.
-    pub events: VecDeque<Event>,
+    pub events: VecDeque<RecordingEvent>,
 }
 
-pub(super) enum Event {
+pub(super) enum RecordingEvent {
     RecordingFinished(FileReport),
     SnapshotTaken(FileReport),
-}
-
-/// A reply or an event.
-#[derive(Deserialize)]
-struct Incoming {
-    result: Option<Value>,
-    error: Option<ErrorReply>,
-    method: Option<String>,
-    #[serde(default)]
-    params: Value,
-}
-
-#[derive(Debug, Deserialize, thiserror::Error)]
-#[error("{message}")]
-struct ErrorReply {
-    message: String,
 }
 
 impl Client {
@@ -94,27 +75,23 @@ impl Client {
             _ => format!("cannot reach the daemon at {place}: {error}"),
         })?;
         stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
-        let client = Self::greet(Box::new(stream.try_clone()?), &place, true)?;
+        let client = Self::greet(stream.try_clone()?, &place, true)?;
         stream.set_read_timeout(None)?;
         Ok(client)
     }
 
-    fn greet(stream: Box<dyn Stream>, place: &str, is_local: bool) -> Result<Self> {
+    fn greet(stream: impl Read + Write + 'static, place: &str, is_local: bool) -> Result<Self> {
         let token = if is_local { String::new() } else { token_path() };
         let url = format!("ws://localhost{token}/devtools/page/all");
         // A summary may be larger than the usual limit.
-        let config = WebSocketConfig::default().max_frame_size(None).max_message_size(None);
-        let reason = match tungstenite::client::client_with_config(url, stream, Some(config)) {
-            Ok((socket, _)) => return Ok(Self { socket, is_local, events: VecDeque::new() }),
-            Err(HandshakeError::Interrupted(_)) => {
-                format!("the server at {place} is not answering")
-            }
-            Err(HandshakeError::Failure(tungstenite::Error::Http(reply)))
-                if reply.status() == 401 =>
-            {
+        let opened = WebSocketTransport::open(&url, stream, None, |it| serde_json::from_slice(it));
+        let reason = match opened.map(CdpClient::new) {
+            Ok(cdp) => return Ok(Self { cdp, is_local, events: VecDeque::new() }),
+            Err(CdpError::Unanswered(_)) => format!("the server at {place} is not answering"),
+            Err(CdpError::WebSocket(tungstenite::Error::Http(reply))) if reply.status() == 401 => {
                 format!("the server at {place} needs its token in {TOKEN_VARIABLE}")
             }
-            Err(HandshakeError::Failure(tungstenite::Error::Http(reply)))
+            Err(CdpError::WebSocket(tungstenite::Error::Http(reply)))
                 if matches!(reply.status().as_u16(), 403 | 503) =>
             {
                 String::from_utf8_lossy(reply.body().as_deref().unwrap_or_default()).into()
@@ -131,36 +108,44 @@ impl Client {
     }
 
     pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Reply> {
-        let command = json!({ "id": 0, "method": M::NAME, "params": params });
-        // If the server has gone, its last events may still be there to read.
-        _ = self.socket.send(command.to_string().into());
-        loop {
-            if let Some(result) = self.receive()? {
-                return parse(M::NAME, result);
-            }
+        let mut others = Vec::new();
+        let reply = self.cdp.call(M::NAME, params, REPLY_TIMEOUT, |other| others.push(other));
+        for message in others {
+            self.keep_if_event(message)?;
         }
+        parse(M::NAME, reply.map_err(describe)?)
     }
 
-    /// Waits for a message. It gives a reply's result, and adds an event to the others.
-    pub fn receive(&mut self) -> Result<Option<Value>> {
-        let message =
-            match self.socket.read().map_err(|error| format!("lost the server: {error}"))? {
-                Message::Text(text) => text,
-                Message::Close(_) => return Err("the server has hung up".into()),
-                _ => return Ok(None),
-            };
-        let Incoming { result, error, method, params } = serde_json::from_str(&message)?;
-        match (error, method.as_deref()) {
-            (Some(error), _) => return Err(error.into()),
-            (_, Some(name @ RECORDING_FINISHED)) => {
-                self.events.push_back(Event::RecordingFinished(parse(name, params)?))
-            }
-            (_, Some(name @ SNAPSHOT_TAKEN)) => {
-                self.events.push_back(Event::SnapshotTaken(parse(name, params)?))
-            }
-            _ => {}
-        }
-        Ok(result)
+    /// Waits for a message, and adds it to the events if it is one.
+    pub fn receive(&mut self) -> Result {
+        let message = self.cdp.receive().map_err(describe)?;
+        message.map_or(Ok(()), |message| self.keep_if_event(message))
+    }
+
+    fn keep_if_event(&mut self, CdpMessage { method, params, .. }: CdpMessage) -> Result {
+        let event = match method.as_str() {
+            RECORDING_FINISHED => RecordingEvent::RecordingFinished,
+            SNAPSHOT_TAKEN => RecordingEvent::SnapshotTaken,
+            _ => return Ok(()),
+        };
+        self.events.push_back(event(parse(&method, params)?));
+        Ok(())
+    }
+
+    /// Makes targets of debugging ports and processes, and returns their names.
+    pub fn attach_all(&mut self, urls: &[String], pids: &[u32]) -> Result<Vec<String>> {
+        let by_url = urls.iter().map(|url| Attach { url: Some(url.clone()), pid: None });
+        let by_pid = pids.iter().map(|&pid| Attach { url: None, pid: Some(pid.into()) });
+        by_url.chain(by_pid).map(|attach| Ok(self.call(&attach)?.name)).collect()
+    }
+}
+
+/// Our server's refusals are written for the user.
+fn describe(error: CdpError) -> String {
+    match error {
+        CdpError::Refused { reason, .. } => reason,
+        CdpError::HungUp => "the server has hung up".into(),
+        error => format!("lost the server: {error}"),
     }
 }
 

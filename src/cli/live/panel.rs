@@ -11,11 +11,7 @@ use super::client::{self, Endpoint};
 use crate::{
     cli::{
         Result,
-        open::{
-            CLOSING_HINT, StopFlag, advice, browser::Network, devtools, installation::Installation,
-            stop_on_signals,
-        },
-        say,
+        open::{show_live, stop_on_signals},
     },
     collector::Target,
     probe::link::socket_path,
@@ -56,16 +52,4 @@ impl PanelArguments {
         };
         show_live(&panel, &stop_on_signals()?)
     }
-}
-
-/// Opens the panel on a running server. Returns when the user closes it, or `stop` is set.
-pub(super) fn show_live(panel: &PanelUrl, stop: &StopFlag) -> Result {
-    let shown = Installation::find().and_then(|browser| {
-        browser.show(Network::LoopbackOnly, stop, |page| {
-            devtools::open_panel(page, &panel.url)?;
-            say(format_args!("The Performance panel is open; press Record there. {CLOSING_HINT}"));
-            Ok(())
-        })
-    });
-    shown.map_err(|reason| advice::for_server(reason, &panel.host, &panel.public_url))
 }

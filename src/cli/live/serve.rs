@@ -136,7 +136,7 @@ impl Panel {
         let thread_stop = stop.clone();
         let thread = thread::Builder::new().spawn(move || {
             let _offer = offer;
-            match super::panel::show_live(&url, &thread_stop) {
+            match open::show_live(&url, &thread_stop) {
                 Ok(()) => _ = tell_closed.send(()),
                 Err(error) => {
                     say(format_args!("Warning: {error}. Still serving; press Ctrl-C to stop"))

@@ -5,7 +5,7 @@ use std::{error::Error, fmt::Display, path::Path};
 use super::perfetto;
 use crate::cli::{say, shell_word};
 
-pub(in crate::cli) fn for_file(reason: impl Display, path: &Path) -> Box<dyn Error> {
+pub(super) fn for_file(reason: impl Display, path: &Path) -> Box<dyn Error> {
     let file = shell_word(&path.to_string_lossy());
     say(
         "To see the trace on another machine, copy it there and run `cdp-trace open` on it. Or convert it first:",
@@ -21,11 +21,7 @@ pub(in crate::cli) fn for_file(reason: impl Display, path: &Path) -> Box<dyn Err
 }
 
 /// `host` is the server's address on this machine.
-pub(in crate::cli) fn for_server(
-    reason: impl Display,
-    host: &str,
-    panel_url: &str,
-) -> Box<dyn Error> {
+pub(super) fn for_server(reason: impl Display, host: &str, panel_url: &str) -> Box<dyn Error> {
     let port = host.rsplit(':').next().unwrap_or_default();
     say(
         "To record from another machine, forward the port there, and paste this URL into Chrome's address bar:",

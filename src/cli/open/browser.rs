@@ -11,12 +11,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde_json::json;
 use tempfile::TempDir;
 
 use super::{
     installation::{Installation, NO_DISPLAY, has_display},
-    pipe::{Pipe, PipeError, StopFlag},
+    page::{ViewerError, ViewerPage},
+    pipe::{PipeTransport, StopFlag},
 };
 use crate::{cli::Result, os, temporary};
 
@@ -44,40 +44,39 @@ const MAX_STARTS: u32 = 3;
 const SOCKET_NAME: &str = "SingletonSocket";
 const LOG_NAME: &str = "browser.log";
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
-const FIRST_PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::cli) enum Network {
+pub(super) enum Network {
     LoopbackOnly,
     Open,
 }
 
 impl Installation {
     /// Has `load` fill a page, and then waits until the user closes it or `stop` is set.
-    pub fn show(
+    pub(super) fn show(
         &self,
         network: Network,
         stop: &StopFlag,
-        load: impl Fn(&mut Pipe) -> std::result::Result<(), PipeError>,
+        load: impl Fn(&mut ViewerPage) -> std::result::Result<(), ViewerError>,
     ) -> Result {
         let mut starts_left = MAX_STARTS;
         loop {
             let mut browser = Browser::start(self, network, stop)?;
             starts_left -= 1;
-            let attached = browser.attach_to_page();
+            let attached = browser.page.attach();
             let has_page = attached.is_ok();
-            let mut outcome = attached.and_then(|()| load(&mut browser.pipe));
+            let mut outcome = attached.and_then(|()| load(&mut browser.page));
             let has_loaded = outcome.is_ok();
             while outcome.is_ok() {
-                outcome = browser.pipe.pause(Duration::from_hours(1));
+                outcome = browser.page.pause(Duration::from_hours(1));
             }
             return match outcome {
-                Err(PipeError::Closed) if has_loaded || stop.load(Relaxed) => Ok(()),
-                Err(PipeError::BrowserExited) if !has_page => {
+                Err(ViewerError::Closed) if has_loaded || stop.load(Relaxed) => Ok(()),
+                Err(ViewerError::BrowserExited) if !has_page => {
                     Err(browser.describe_early_exit(self).into())
                 }
-                Err(PipeError::Closed | PipeError::BrowserExited) => match browser.failure() {
+                Err(ViewerError::Closed | ViewerError::BrowserExited) => match browser.failure() {
                     None => Ok(()),
                     Some(_) if !has_loaded && starts_left > 0 => continue,
                     Some(failure) => Err(format!("the browser crashed, with {failure}").into()),
@@ -91,7 +90,7 @@ impl Installation {
 /// Dropping it ends all of its processes, and removes its profile.
 struct Browser {
     process: Child,
-    pipe: Pipe,
+    page: ViewerPage,
     profile: TempDir,
 }
 
@@ -118,24 +117,8 @@ impl Browser {
                 command.args(OFFLINE_FLAGS);
             }
         })?;
-        Ok(Self { pipe: Pipe::new(to_browser, from_browser, stop.clone())?, process, profile })
-    }
-
-    fn attach_to_page(&mut self) -> std::result::Result<(), PipeError> {
-        let deadline = Instant::now() + FIRST_PAGE_TIMEOUT;
-        while Instant::now() < deadline {
-            let targets =
-                self.pipe.call("Target.getTargets", json!({ "filter": [{ "type": "page" }] }))?;
-            if let Some(id) = targets["targetInfos"][0].get("targetId") {
-                let mut attached = self
-                    .pipe
-                    .call("Target.attachToTarget", json!({ "targetId": id, "flatten": true }))?;
-                self.pipe.page_session = Some(attached["sessionId"].take());
-                return Ok(());
-            }
-            self.pipe.pause(POLL_INTERVAL)?;
-        }
-        Err(PipeError::Failed("the browser opened no window".into()))
+        let page = ViewerPage::new(PipeTransport::new(to_browser, from_browser, stop.clone())?);
+        Ok(Self { process, page, profile })
     }
 
     fn describe_early_exit(&self, Installation(program): &Installation) -> String {
@@ -170,8 +153,7 @@ impl Browser {
 
 impl Drop for Browser {
     fn drop(&mut self) {
-        self.pipe.page_session = None;
-        _ = self.pipe.send("Browser.close", json!({}));
+        self.page.close_browser();
         self.wait_for_exit();
         os::browser::kill(&mut self.process);
         _ = self.process.wait();

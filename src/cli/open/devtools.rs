@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::pipe::{Pipe, PipeError};
+use super::page::{ViewerError, ViewerPage};
 use crate::{cli::say, server::Replay};
 
 /// It is the only part that uses the panel's internals, and nothing else depends on it.
@@ -14,14 +14,14 @@ const SHORTCUT_KEY: u8 = if cfg!(target_os = "macos") { 4 } else { 2 };
 const PRESS_INTERVAL: Duration = Duration::from_millis(100);
 const REPLAY_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(in crate::cli) fn open_panel(page: &mut Pipe, url: &str) -> Result<(), PipeError> {
+pub(super) fn open_panel(page: &mut ViewerPage, url: &str) -> Result<(), ViewerError> {
     // It is installed in this way so that it comes back when the user reloads the page.
     let source = format!("{{\n{SCRIPT}\nglobalThis.cdpTraceIsReady = preparePanel();\n}}");
     page.call("Page.enable", json!({}))?;
     page.call("Page.addScriptToEvaluateOnNewDocument", json!({ "source": source }))?;
     page.navigate(url)?;
     match page.evaluate("cdpTraceIsReady") {
-        Err(PipeError::Failed(reason)) => {
+        Err(ViewerError::Failed(reason)) => {
             say(format_args!(
                 "Notice: This browser's DevTools is unfamiliar, so tracks will start collapsed ({reason})"
             ));
@@ -35,7 +35,7 @@ pub(in crate::cli) fn open_panel(page: &mut Pipe, url: &str) -> Result<(), PipeE
 ///
 /// The panel ignores the key while it is loading, starting or stopping. So the key is pressed until
 /// the server has seen its effect.
-pub(in crate::cli) fn record(page: &mut Pipe, replay: &Replay) -> Result<(), PipeError> {
+pub(super) fn record(page: &mut ViewerPage, replay: &Replay) -> Result<(), ViewerError> {
     let deadline = Instant::now() + REPLAY_TIMEOUT;
     while !replay.is_delivered() {
         if Instant::now() > deadline {

@@ -28,7 +28,7 @@ pub(super) const NO_DISPLAY: &str =
     "there is no display (neither DISPLAY nor WAYLAND_DISPLAY is set)";
 
 /// A browser that has been found, and that may have a display.
-pub(in crate::cli) struct Installation(pub(super) OsString);
+pub(super) struct Installation(pub(super) OsString);
 
 impl Installation {
     pub fn find() -> Result<Self> {

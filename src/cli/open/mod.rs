@@ -1,10 +1,12 @@
 //! `cdp-trace open`, and the `--open` of `serve` and `record`.
 
-pub(super) mod advice;
-pub(super) mod browser;
-pub(super) mod devtools;
+mod advice;
+mod browser;
+mod devtools;
 mod file;
-pub(super) mod installation;
+mod installation;
+mod live_panel;
+mod page;
 mod perfetto;
 mod pipe;
 mod replay_server;
@@ -16,7 +18,7 @@ use std::{
 
 use clap::{Args, ValueEnum};
 
-pub(super) use self::pipe::StopFlag;
+pub(super) use self::{live_panel::show_live, pipe::StopFlag};
 use super::{Result, live::PanelArguments, say, shell_word};
 use crate::{os::signals, panel::SourceDirs};
 

@@ -4,7 +4,7 @@ use std::{env, path::Path};
 
 use serde_json::json;
 
-use super::pipe::{Pipe, PipeError};
+use super::page::{ViewerError, ViewerPage};
 
 pub(super) const USUAL_URL: &str = "https://ui.perfetto.dev";
 /// For a copy of the UI that is served elsewhere.
@@ -12,7 +12,7 @@ const URL_VARIABLE: &str = "CDP_TRACE_PERFETTO_URL";
 const SCRIPT: &str = include_str!("hand_to_perfetto.js");
 
 /// `title` is what the UI calls the trace.
-pub(super) fn load(page: &mut Pipe, file: &Path, title: &str) -> Result<(), PipeError> {
+pub(super) fn load(page: &mut ViewerPage, file: &Path, title: &str) -> Result<(), ViewerError> {
     let url = env::var(URL_VARIABLE).unwrap_or_else(|_| USUAL_URL.into());
     let mut hand_over = || {
         page.navigate(&url)?;
@@ -24,7 +24,7 @@ pub(super) fn load(page: &mut Pipe, file: &Path, title: &str) -> Result<(), Pipe
         )
     };
     match hand_over() {
-        Err(PipeError::Failed(reason)) => Err(PipeError::Failed(format!(
+        Err(ViewerError::Failed(reason)) => Err(ViewerError::Failed(format!(
             "cannot use Perfetto's UI at {url}: {reason}. {URL_VARIABLE} can name another copy of it"
         ))),
         outcome => outcome.map(drop),

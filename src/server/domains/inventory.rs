@@ -103,13 +103,14 @@ fn attach_to_process(call: &mut Call, pid: u32) -> Result<Target> {
 }
 
 async fn attach_to_url(call: &mut Call<'_>, url: &str) -> Result<Target> {
-    let address: Address =
-        url.parse().map_err(|problem: String| params::unusable("params.url", &problem))?;
+    let address = url
+        .parse::<Address>()
+        .map_err(|error| params::unusable("params.url", &error.to_string()))?;
     let asked = address.clone();
-    let target = spawn_blocking(move || attach::identify(&asked)).await?.map_err(Error::server)?;
+    let target = spawn_blocking(move || attach::identify(&asked)).await??;
     let context = &call.connection.context;
     if !context.collector.directory().targets().contains(&target) {
-        let membership = context.attach(address, &target).map_err(Error::server)?;
+        let membership = context.attach(address, &target)?;
         call.connection.added_targets.push(Task::spawn(async move {
             let _kept = membership;
             std::future::pending().await

@@ -24,10 +24,14 @@ pub(crate) struct Address {
     path: Option<String>,
 }
 
-impl FromStr for Address {
-    type Err = String;
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0:?} is not a debugging port, such as http://127.0.0.1:9229 or a ws:// URL")]
+pub(crate) struct NotAnAddress(String);
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for Address {
+    type Err = NotAnAddress;
+
+    fn from_str(text: &str) -> Result<Self, NotAnAddress> {
         let whole = text.parse::<u16>().map_or(text.into(), |port| format!("127.0.0.1:{port}"));
         let parse = || {
             let uri = whole.parse::<Uri>().ok()?;
@@ -40,11 +44,7 @@ impl FromStr for Address {
             };
             Some(Self { host: uri.host()?.into(), port: uri.port_u16()?, path })
         };
-        parse().ok_or_else(|| {
-            format!(
-                "{text:?} is not a debugging port, such as http://127.0.0.1:9229 or a ws:// URL"
-            )
-        })
+        parse().ok_or_else(|| NotAnAddress(text.into()))
     }
 }
 

@@ -3,8 +3,10 @@
 //! Each session gets a connection, and a trace, of its own.
 
 mod address;
+mod error;
 mod node;
 mod origin;
+mod payload;
 mod tracer;
 mod upstream;
 
@@ -12,16 +14,25 @@ pub(crate) use self::address::Address;
 #[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub(crate) use self::node::escape_names;
 use self::{
+    error::UpstreamError,
     origin::Origin,
     upstream::{Program, Upstream},
 };
 use super::relay::Relay;
 use crate::collector::{Admission, Collector, Membership, Target};
 
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum AttachError {
+    #[error("cannot attach to {0}: {1}")]
+    Unreachable(Address, #[source] UpstreamError),
+    #[error("{0} is this server; give it another port with --port")]
+    OwnPort(Address),
+}
+
 /// Finds out what is there, and so what its target is called.
-pub(crate) fn identify(address: &Address) -> Result<Target, String> {
+pub(crate) fn identify(address: &Address) -> Result<Target, AttachError> {
     let upstream = Upstream::connect(&Origin::DebuggingPort(address.clone()));
-    let upstream = upstream.map_err(|reason| format!("cannot attach to {address}: {reason}"))?;
+    let upstream = upstream.map_err(|cause| AttachError::Unreachable(address.clone(), cause))?;
     let program = if upstream.program == Program::Node { "node" } else { "chrome" };
     Ok(Target::program(&format!("{program}@{address}")))
 }

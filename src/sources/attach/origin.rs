@@ -2,14 +2,17 @@
 
 use std::{
     fmt,
-    io::{self, ErrorKind, Read, Write},
+    io::{Read, Write},
     time::Duration,
 };
 
-use tokio_tungstenite::tungstenite::{self, WebSocket, protocol::WebSocketConfig};
-
-use super::address::Address;
+use super::{
+    address::{Address, CONNECT_TIMEOUT},
+    error::UpstreamError,
+    payload::{self, TracingPayload},
+};
 use crate::{
+    cdp_client::{CdpClient, WebSocketTransport},
     collector::Target,
     probe::link::{self, socket_path},
 };
@@ -19,10 +22,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Node sends all that it has buffered as one message.
 const MAX_MESSAGE_BYTES: usize = 1 << 30;
 
-pub(super) trait Stream: Read + Write {}
-impl<T: Read + Write> Stream for T {}
-
-pub(super) type Socket = WebSocket<Box<dyn Stream>>;
+pub(super) type UpstreamClient = CdpClient<WebSocketTransport<TracingPayload>>;
 
 #[derive(Clone)]
 pub(super) enum Origin {
@@ -49,40 +49,32 @@ impl Origin {
         matches!(self, Self::DebuggingPort(address) if !address.is_local())
     }
 
-    pub fn open(&self) -> Result<Socket, String> {
+    pub fn open(&self) -> Result<UpstreamClient, UpstreamError> {
         match self {
             Self::DebuggingPort(address) => {
-                let url = address.websocket_url().map_err(describe)?;
-                let stream = address.connect().map_err(describe)?;
-                let socket = handshake(&url, stream.try_clone().map_err(describe)?)?;
-                stream.set_read_timeout(Some(POLL_INTERVAL)).map_err(describe)?;
-                Ok(socket)
+                let url = address.websocket_url()?;
+                let stream = address.connect()?;
+                let client = handshake(&url, stream.try_clone()?)?;
+                stream.set_read_timeout(Some(POLL_INTERVAL))?;
+                Ok(client)
             }
             Self::Launcher => {
                 let target = Target::program(&link::target_name());
                 let url = format!("ws://localhost/devtools/page/{}", target.page_id());
-                let stream =
-                    crate::os::socket::connect(&socket_path::chosen()).map_err(describe)?;
-                stream.set_read_timeout(Some(super::address::CONNECT_TIMEOUT)).map_err(describe)?;
-                let socket = handshake(&url, stream.try_clone().map_err(describe)?)?;
-                stream.set_read_timeout(Some(POLL_INTERVAL)).map_err(describe)?;
-                Ok(socket)
+                let stream = crate::os::socket::connect(&socket_path::chosen())?;
+                stream.set_read_timeout(Some(CONNECT_TIMEOUT))?;
+                let client = handshake(&url, stream.try_clone()?)?;
+                stream.set_read_timeout(Some(POLL_INTERVAL))?;
+                Ok(client)
             }
         }
     }
 }
 
-fn handshake(url: &str, stream: impl Stream + 'static) -> Result<Socket, String> {
-    let max_bytes = Some(MAX_MESSAGE_BYTES);
-    let config = WebSocketConfig::default().max_message_size(max_bytes).max_frame_size(max_bytes);
-    let stream: Box<dyn Stream> = Box::new(stream);
-    let opened = tungstenite::client::client_with_config(url, stream, Some(config));
-    opened.map(|(socket, _)| socket).map_err(|error| format!("its WebSocket did not open: {error}"))
-}
-
-fn describe(error: io::Error) -> String {
-    match error.kind() {
-        ErrorKind::WouldBlock | ErrorKind::TimedOut => "it does not answer".into(),
-        _ => error.to_string(),
-    }
+fn handshake(
+    url: &str,
+    stream: impl Read + Write + 'static,
+) -> Result<UpstreamClient, UpstreamError> {
+    let opened = WebSocketTransport::open(url, stream, Some(MAX_MESSAGE_BYTES), payload::parse);
+    opened.map(CdpClient::new).map_err(UpstreamError::Handshake)
 }

@@ -6,13 +6,14 @@ use std::{
 };
 
 use super::{
+    error::UpstreamError,
     node,
     origin::Origin,
     upstream::{Incoming, Program, REPLY_TIMEOUT, Upstream},
 };
 use crate::{
     bounded::Quota,
-    collector::{Describe, Refusal, RefusalKind},
+    collector::{Describe, Refusal},
     import::{Archive, trace_event::TraceEventReader},
     model::page::NETWORK_LOG,
     probe::registry,
@@ -27,12 +28,11 @@ const MAX_DELIVERY_TIME: Duration = Duration::from_secs(300);
 
 impl Tracer for Origin {
     fn trace(&self, request: TraceRequest, sender: &ReportSender) {
-        let upstream = Upstream::connect(self)
-            .map_err(|message| Refusal { kind: RefusalKind::Unreachable, message });
-        let upstream = match upstream.and_then(|upstream| upstream.start(&request)) {
+        let upstream = match Upstream::connect(self).and_then(|it| it.start(&request)) {
             Ok(upstream) => upstream,
-            Err(Refusal { kind, message }) => {
-                let message = format!("Cannot trace {self}: {message}");
+            Err(error) => {
+                let (kind, message) =
+                    (error.refusal_kind(), format!("Cannot trace {self}: {error}"));
                 return sender.note_start(Err(Refusal { kind, message }));
             }
         };
@@ -64,7 +64,7 @@ impl Origin {
         mut upstream: Upstream,
         request: &TraceRequest,
         sender: &ReportSender,
-    ) -> Result<(), String> {
+    ) -> Result<(), UpstreamError> {
         let (mut archive, mut reader) = match upstream.program {
             Program::Chrome => {
                 (Archive::for_browser().masked_by(&request.mask), TraceEventReader::for_browser())
@@ -75,7 +75,11 @@ impl Origin {
             Program::Daemon => (Archive::default(), TraceEventReader::default()),
         };
         archive.begin_input(&self.to_string());
-        let mut read = |json: &str| reader.read(Box::new(json.as_bytes()), archive.intake());
+        let mut read = |json: &str| {
+            reader
+                .read(Box::new(json.as_bytes()), archive.intake())
+                .map_err(UpstreamError::unreadable)
+        };
         let mut profile = None;
         let mut pid = None;
         let mut collected = collect(&mut upstream, sender, &mut profile, |json| {
@@ -92,8 +96,8 @@ impl Origin {
         {
             collected = collected.and(read(&node::profile_event(&profile, pid.unwrap_or(0))));
         }
-        let flushed = reader.flush(archive.intake());
-        let delivered = deliver(archive, request, sender).map_err(|error| error.to_string());
+        let flushed = reader.flush(archive.intake()).map_err(UpstreamError::unreadable);
+        let delivered = deliver(archive, request, sender).map_err(UpstreamError::unreadable);
         collected.and(flushed).and(delivered)
     }
 }
@@ -114,43 +118,39 @@ fn collect(
     upstream: &mut Upstream,
     sender: &ReportSender,
     profile: &mut Option<String>,
-    mut read: impl FnMut(&str) -> Result<(), String>,
-) -> Result<(), String> {
+    mut read: impl FnMut(&str) -> Result<(), UpstreamError>,
+) -> Result<(), UpstreamError> {
     let is_node = upstream.program == Program::Node;
     let mut stopped = None;
     let mut heard = Instant::now();
     let mut is_exiting = false;
     let mut is_last_reply = false;
     while !sender.is_abandoned() {
-        let lost = |error| format!("the connection was lost ({error})");
         if stopped.is_none() && (is_exiting || sender.must_stop()) {
-            upstream.stop().map_err(lost)?;
+            upstream.stop()?;
             (stopped, heard) = (Some(Instant::now()), Instant::now());
         }
         if stopped.is_some_and(|stopped| {
             heard.elapsed() > REPLY_TIMEOUT || stopped.elapsed() > MAX_DELIVERY_TIME
         }) {
-            return Err("it did not deliver its events in time".into());
+            return Err(UpstreamError::TooSlow);
         }
-        match upstream.poll().map_err(lost)? {
+        match upstream.poll()? {
             Incoming::Events(json) => {
-                read(&json)?;
+                read(&json.0)?;
                 heard = Instant::now();
             }
-            Incoming::Profile(json) => *profile = Some(json.into()),
-            Incoming::Complete { has_losses: true } => {
-                return Err("its own buffer was full".into());
-            }
+            Incoming::Profile(json) => *profile = Some(json.0.into()),
+            Incoming::Complete { has_losses: true } => return Err(UpstreamError::BufferFull),
             Incoming::Complete { .. } if is_node => {}
             Incoming::Complete { .. } => break,
             Incoming::Exiting => is_exiting = true,
-            Incoming::Reply(Ok(())) if is_node && is_last_reply => break,
-            Incoming::Reply(Ok(())) if is_node => {
-                upstream.ask_again().map_err(lost)?;
+            Incoming::Reply if is_node && is_last_reply => break,
+            Incoming::Reply if is_node => {
+                upstream.ask_again()?;
                 is_last_reply = true;
             }
-            Incoming::Reply(reply) => reply?,
-            Incoming::Nothing => {}
+            Incoming::Reply | Incoming::Nothing => {}
         }
     }
     Ok(())

@@ -1,23 +1,18 @@
 //! A connection to a browser, to Node or to a daemon, which serves one trace.
 
-use std::{
-    borrow::Cow,
-    io::ErrorKind,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
-use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
-
-use tokio_tungstenite::tungstenite;
+use serde_json::{Value, json};
 
 use super::{
     address::CONNECT_TIMEOUT,
+    error::UpstreamError,
     node,
-    origin::{Origin, Socket},
+    origin::{Origin, UpstreamClient},
+    payload::JsonText,
 };
 use crate::{
-    collector::{Refusal, RefusalKind},
+    cdp_client::CdpError,
     event::category_filter::{DEVTOOLS_TIMELINE, Lists},
     model::Sample,
     model::page::NETWORK_LOG,
@@ -43,12 +38,6 @@ const PAGE_CATEGORIES: [&str; 12] = [
     "v8.execute",
 ];
 
-/// No more than one command with this id is under way at a time.
-const COMMAND_ID: u64 = 1;
-/// For the commands whose replies are not waited for.
-const UNAWAITED_ID: u64 = 2;
-const DATA_MESSAGE_START: &str = r#"{"method":"NodeTracing.dataCollected","params":{"value":"#;
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Program {
     Chrome,
@@ -56,70 +45,46 @@ pub(super) enum Program {
     Daemon,
 }
 
-pub(super) enum Incoming<'a> {
+pub(super) enum Incoming {
     Nothing,
-    /// A JSON array.
-    Events(Cow<'a, str>),
-    /// V8's, as JSON.
-    Profile(&'a str),
+    /// An array.
+    Events(JsonText),
+    /// V8's.
+    Profile(JsonText),
     Complete {
         has_losses: bool,
     },
     /// Node has finished, and waits for us to let go.
     Exiting,
-    Reply(Result<(), String>),
-}
-
-#[derive(Deserialize)]
-struct Message<'a> {
-    id: Option<u64>,
-    method: Option<&'a str>,
-    error: Option<Value>,
-    #[serde(borrow, default)]
-    params: Params<'a>,
-    #[serde(borrow, default)]
-    result: Outcome<'a>,
-}
-
-#[derive(Default, Deserialize)]
-struct Outcome<'a> {
-    #[serde(borrow)]
-    profile: Option<&'a RawValue>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Params<'a> {
-    #[serde(borrow)]
-    value: Option<&'a RawValue>,
-    data_loss_occurred: bool,
+    /// It has carried out [`Upstream::stop`] or [`Upstream::ask_again`].
+    Reply,
 }
 
 pub(super) struct Upstream {
-    socket: Socket,
+    client: UpstreamClient,
     pub program: Program,
     is_profiling: bool,
-    message: tungstenite::Bytes,
+    /// The id and the method of the command whose reply is to come among the events.
+    awaited: Option<(i64, &'static str)>,
 }
 
 impl Upstream {
-    pub fn connect(origin: &Origin) -> Result<Self, String> {
-        let socket = origin.open()?;
-        let mut upstream = Self {
-            socket,
-            program: Program::Daemon,
-            is_profiling: false,
-            message: Default::default(),
-        };
-        if origin.is_debugging_port() {
+    pub fn connect(origin: &Origin) -> Result<Self, UpstreamError> {
+        let mut client = origin.open()?;
+        let program = if origin.is_debugging_port() {
             let method = "NodeRuntime.notifyWhenWaitingForDisconnect";
-            let reply = upstream.call(method, json!({ "enabled": true }), CONNECT_TIMEOUT)?;
-            upstream.program = if reply.is_ok() { Program::Node } else { Program::Chrome };
-        }
-        Ok(upstream)
+            match client.call(method, json!({ "enabled": true }), CONNECT_TIMEOUT, drop) {
+                Ok(_) => Program::Node,
+                Err(CdpError::Refused { .. }) => Program::Chrome,
+                Err(error) => return Err(error.into()),
+            }
+        } else {
+            Program::Daemon
+        };
+        Ok(Self { client, program, is_profiling: false, awaited: None })
     }
 
-    pub fn start(mut self, request: &TraceRequest) -> Result<Self, Refusal> {
+    pub fn start(mut self, request: &TraceRequest) -> Result<Self, UpstreamError> {
         let asked = request.filter.to_lists();
         let (method, categories) = match self.program {
             Program::Chrome => ("Tracing.start", spell_out(asked, &PAGE_CATEGORIES)),
@@ -132,117 +97,64 @@ impl Upstream {
             "recordMode": if request.keeps_newest { "recordContinuously" } else { "recordUntilFull" },
             "traceBufferSizeInKb": request.buffer_bytes >> 10,
         });
-        let mut started =
-            self.call(method, json!({ "traceConfig": config }), REPLY_TIMEOUT).flatten();
+        self.call(method, json!({ "traceConfig": config }))?;
         if self.program == Program::Node {
-            started = started.and_then(|()| self.set_node_going(request.sample_hz));
+            self.set_node_going(request.sample_hz)?;
         }
-        started.map(|()| self).map_err(|message| {
-            let kind = if message.contains("already") {
-                RefusalKind::Busy
-            } else {
-                RefusalKind::Unreachable
-            };
-            Refusal { kind, message }
-        })
+        Ok(self)
     }
 
     /// A program that was started with `--inspect-brk` waits for this.
-    fn set_node_going(&mut self, sample_hz: Option<u32>) -> Result<(), String> {
+    fn set_node_going(&mut self, sample_hz: Option<u32>) -> Result<(), CdpError> {
         if let Some(hz) = sample_hz {
-            let interval = json!({ "interval": 1_000_000 / hz.max(1) });
-            self.call("Profiler.enable", json!({}), REPLY_TIMEOUT).flatten()?;
-            self.call("Profiler.setSamplingInterval", interval, REPLY_TIMEOUT).flatten()?;
-            self.call("Profiler.start", json!({}), REPLY_TIMEOUT).flatten()?;
+            self.call("Profiler.enable", json!({}))?;
+            self.call(
+                "Profiler.setSamplingInterval",
+                json!({ "interval": 1_000_000 / hz.max(1) }),
+            )?;
+            self.call("Profiler.start", json!({}))?;
             self.is_profiling = true;
         }
-        self.send(UNAWAITED_ID, "Runtime.runIfWaitingForDebugger", json!({}))
+        self.client.send("Runtime.runIfWaitingForDebugger", json!({})).map(drop)
     }
 
     /// Its events follow.
-    pub fn stop(&mut self) -> Result<(), String> {
+    pub fn stop(&mut self) -> Result<(), CdpError> {
         if self.is_profiling {
-            self.send(UNAWAITED_ID, "Profiler.stop", json!({}))?;
+            self.client.send("Profiler.stop", json!({}))?;
         }
-        self.send(
-            COMMAND_ID,
-            if self.program == Program::Node { "NodeTracing.stop" } else { "Tracing.end" },
-            json!({}),
-        )
+        self.ask(if self.program == Program::Node { "NodeTracing.stop" } else { "Tracing.end" })
     }
 
     /// Node may report that it is complete before it sends its events. It does send them before
     /// its answer to another command.
-    pub fn ask_again(&mut self) -> Result<(), String> {
-        self.send(COMMAND_ID, "NodeTracing.getCategories", json!({}))
+    pub fn ask_again(&mut self) -> Result<(), CdpError> {
+        self.ask("NodeTracing.getCategories")
     }
 
-    fn send(&mut self, id: u64, method: &str, params: Value) -> Result<(), String> {
-        let command = json!({ "id": id, "method": method, "params": params });
-        self.socket.send(command.to_string().into()).map_err(|error| error.to_string())
+    fn ask(&mut self, method: &'static str) -> Result<(), CdpError> {
+        self.awaited = Some((self.client.send(method, json!({}))?, method));
+        Ok(())
     }
 
-    /// The inner error is the upstream's own.
-    fn call(
-        &mut self,
-        method: &str,
-        params: Value,
-        timeout: Duration,
-    ) -> Result<Result<(), String>, String> {
-        self.send(COMMAND_ID, method, params)?;
-        let asked = Instant::now();
-        while asked.elapsed() < timeout {
-            if let Incoming::Reply(reply) = self.poll()? {
-                return Ok(reply);
-            }
-        }
-        Err("it does not answer".into())
+    fn call(&mut self, method: &'static str, params: Value) -> Result<(), CdpError> {
+        self.client.call(method, params, REPLY_TIMEOUT, drop).map(drop)
     }
 
     /// Waits only for a moment.
-    pub fn poll(&mut self) -> Result<Incoming<'_>, String> {
-        self.message = match self.socket.read() {
-            Err(tungstenite::Error::Io(error))
-                if matches!(
-                    error.kind(),
-                    ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
-                ) =>
-            {
-                return Ok(Incoming::Nothing);
-            }
-            Ok(message @ tungstenite::Message::Text(_)) => message.into_data(),
-            Ok(_) => return Ok(Incoming::Nothing),
-            Err(error) => return Err(error.to_string()),
-        };
-        let Message { id, method, error, params, result } =
-            match serde_json::from_slice(&self.message) {
-                Ok(message) => message,
-                Err(_) if let Some(events) = node_events_in(&self.message) => {
-                    return Ok(Incoming::Events(node::escape_names(events).into()));
-                }
-                Err(error) => return Err(format!("it sent something that is not CDP: {error}")),
-            };
-        Ok(match method.and_then(|method| method.split_once('.')).map(|(_, name)| name) {
-            _ if let Some(profile) = result.profile => Incoming::Profile(profile.get()),
-            _ if id == Some(COMMAND_ID) => {
-                Incoming::Reply(error.map_or(Ok(()), |error| {
-                    Err(error["message"].as_str().unwrap_or_default().into())
-                }))
-            }
-            Some("dataCollected") => {
-                Incoming::Events(params.value.map_or("[]", RawValue::get).into())
-            }
+    pub fn poll(&mut self) -> Result<Incoming, CdpError> {
+        let Some(message) = self.client.receive()? else { return Ok(Incoming::Nothing) };
+        if let Some((_, method)) = self.awaited.take_if(|(id, _)| message.answers(*id)) {
+            return message.into_result(method).map(|_| Incoming::Reply);
+        }
+        let params = message.params;
+        Ok(match message.method.split_once('.').map(|(_, name)| name) {
+            Some("dataCollected") => params.value.map_or(Incoming::Nothing, Incoming::Events),
             Some("tracingComplete") => Incoming::Complete { has_losses: params.data_loss_occurred },
             Some("waitingForDisconnect") => Incoming::Exiting,
-            _ => Incoming::Nothing,
+            _ => message.result.profile.map_or(Incoming::Nothing, Incoming::Profile),
         })
     }
-}
-
-/// Gives the array of a message that need not be JSON.
-fn node_events_in(message: &[u8]) -> Option<&str> {
-    let from_array = str::from_utf8(message).ok()?.strip_prefix(DATA_MESSAGE_START)?;
-    Some(&from_array[..=from_array.rfind(']')?])
 }
 
 /// Puts `defaults` in place of `*`, and excludes all that is not named.

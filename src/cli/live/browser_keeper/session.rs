@@ -1,41 +1,24 @@
 //! Our own session with the browser, which may share the test's pipe.
+//!
+//! Several tasks call at once, and the relay does the reading, so each reply is handed to its caller.
 
 use std::{sync::Arc, time::Duration};
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{broadcast, mpsc, oneshot};
+
+use crate::cdp_client::{CallNumbers, CdpError, CdpMessage};
 
 /// A browser that starts on a busy machine takes many seconds to answer.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
 const QUEUED_EVENTS: usize = 256;
 const SESSION_MEMBER: &str = r#","sessionId":""#;
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum CallError {
-    #[error("the browser refused {0}: {1}")]
-    Refused(&'static str, String),
-    #[error("the browser did not answer {0}")]
-    Unanswered(&'static str),
-}
-
-/// A command, a reply or an event.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Message {
-    pub id: Option<i64>,
-    pub session_id: Option<String>,
-    pub method: String,
-    pub params: Value,
-    pub result: Value,
-    pub error: Value,
-}
-
 pub(super) struct Session {
     commands: mpsc::UnboundedSender<String>,
-    events: broadcast::Sender<Arc<Message>>,
+    events: broadcast::Sender<Arc<CdpMessage>>,
     state: Mutex<State>,
 }
 
@@ -45,8 +28,8 @@ struct State {
     id: Option<String>,
     /// That one, and those with its pages.
     all_ids: HashSet<String>,
-    call_count: i64,
-    waiting: HashMap<i64, oneshot::Sender<Message>>,
+    numbers: CallNumbers,
+    waiting: HashMap<i64, oneshot::Sender<CdpMessage>>,
 }
 
 impl Session {
@@ -58,7 +41,7 @@ impl Session {
     }
 
     /// Nothing of the test's may have been sent yet, since this call alone is outside our session.
-    pub async fn attach(&self) -> Result<(), CallError> {
+    pub async fn attach(&self) -> Result<(), CdpError> {
         let reply = self.call("Target.attachToBrowserTarget", json!({})).await?;
         let mut state = self.state.lock();
         state.id = reply["sessionId"].as_str().map(String::from);
@@ -66,16 +49,15 @@ impl Session {
         Ok(())
     }
 
-    pub fn events(&self) -> broadcast::Receiver<Arc<Message>> {
+    pub fn events(&self) -> broadcast::Receiver<Arc<CdpMessage>> {
         self.events.subscribe()
     }
 
-    pub async fn call(&self, method: &'static str, params: Value) -> Result<Value, CallError> {
+    pub async fn call(&self, method: &'static str, params: Value) -> Result<Value, CdpError> {
         let own_id = self.state.lock().id.clone();
         match tokio::time::timeout(TIMEOUT, self.send(own_id, method, params)).await {
-            Ok(Ok(Message { error: Value::Null, result, .. })) => Ok(result),
-            Ok(Ok(reply)) => Err(CallError::Refused(method, reply.error["message"].to_string())),
-            _ => Err(CallError::Unanswered(method)),
+            Ok(Ok(reply)) => reply.into_result(method),
+            _ => Err(CdpError::Unanswered(method)),
         }
     }
 
@@ -85,16 +67,11 @@ impl Session {
         session_id: Option<String>,
         method: &str,
         params: Value,
-    ) -> oneshot::Receiver<Message> {
+    ) -> oneshot::Receiver<CdpMessage> {
         let (sender, reply) = oneshot::channel();
         let mut state = self.state.lock();
-        state.call_count += 1;
-        let id = state.call_count;
-        let mut command = json!({ "id": id, "method": method, "params": params });
-        if let Some(session_id) = session_id {
-            command["sessionId"] = session_id.into();
-        }
-        if self.commands.send(command.to_string()).is_ok() {
+        let (id, command) = state.numbers.command(session_id.as_deref(), method, params);
+        if self.commands.send(command).is_ok() {
             state.waiting.insert(id, sender);
         }
         reply
@@ -109,7 +86,7 @@ impl Session {
         if !is_attaching && !session_id().is_some_and(|id| state.all_ids.contains(id)) {
             return false;
         }
-        let message: Message = serde_json::from_str(text).unwrap_or_default();
+        let message: CdpMessage = serde_json::from_str(text).unwrap_or_default();
         if message.method == "Target.attachedToTarget" {
             state.all_ids.extend(message.params["sessionId"].as_str().map(String::from));
         }

@@ -17,9 +17,10 @@ use tokio::{sync::Mutex, time};
 
 use super::{
     screenshots,
-    session::{CallError, Message, Session, TIMEOUT},
+    session::{Session, TIMEOUT},
 };
 use crate::{
+    cdp_client::{CdpError, CdpMessage},
     model::page,
     os::{child, signals, socket::Stream},
     sources::browsers::reports::{self, Report},
@@ -88,7 +89,7 @@ impl Tracer {
         }
     }
 
-    fn report_failure(&self, outcome: Result<(), CallError>) {
+    fn report_failure(&self, outcome: Result<(), CdpError>) {
         if let Err(error) = outcome {
             self.report(&Report::Lost(error.to_string()));
         }
@@ -142,7 +143,7 @@ impl Tracer {
         }
     }
 
-    async fn start(&self, state: &mut State) -> Result<(), CallError> {
+    async fn start(&self, state: &mut State) -> Result<(), CdpError> {
         let config = json!({ "includedCategories": self.categories, "excludedCategories": ["*"], "traceBufferSizeInKb": BUFFER_KB });
         let params = json!({ "traceConfig": config, "transferMode": "ReturnAsStream", "streamFormat": "proto" });
         state.file_count += 1;
@@ -151,7 +152,7 @@ impl Tracer {
         Ok(())
     }
 
-    async fn end(&self, state: &mut State, is_closing: bool) -> Result<(), CallError> {
+    async fn end(&self, state: &mut State, is_closing: bool) -> Result<(), CdpError> {
         if !std::mem::take(&mut state.is_ours_running) {
             return Ok(());
         }
@@ -167,7 +168,7 @@ impl Tracer {
             }
         };
         let completion = tokio::select! {
-            completion = time::timeout(TIMEOUT, completion) => completion.map_err(|_| CallError::Unanswered("Tracing.end"))?,
+            completion = time::timeout(TIMEOUT, completion) => completion.map_err(|_| CdpError::Unanswered("Tracing.end"))?,
             never = self.kill_renderers(), if is_closing => never,
         };
         let params = json!({ "handle": completion.params["stream"], "size": READ_BYTES });
@@ -220,7 +221,7 @@ impl Tracer {
         if !is_of_interest || self.is_finished.load(Relaxed) {
             return None;
         }
-        let command: Message = serde_json::from_str(text).ok()?;
+        let command: CdpMessage = serde_json::from_str(text).ok()?;
         if command.method == "Browser.close" {
             self.finish(true).await;
         }
@@ -275,7 +276,7 @@ impl Tracer {
     async fn copy_if_of_tests_trace(&self, text: &str) {
         let mut state = self.state.lock().await;
         let Some(trace) = &mut state.tests_trace else { return };
-        let message: Message = serde_json::from_str(text).unwrap_or_default();
+        let message: CdpMessage = serde_json::from_str(text).unwrap_or_default();
         let is_awaited =
             message.id.is_some() && (message.id, message.session_id) == trace.awaited_reply;
         let (has_ended, is_read) = match message.method.as_str() {
@@ -292,7 +293,7 @@ impl Tracer {
                 (true, trace.stream.is_null())
             }
             _ if !is_awaited => return,
-            _ if trace.stream.is_null() => (!message.error.is_null(), !message.error.is_null()),
+            _ if trace.stream.is_null() => (message.error.is_some(), message.error.is_some()),
             _ => (false, self.copy_piece(trace.file, &message.result)),
         };
         if is_read {

@@ -15,7 +15,7 @@ use std::{
 };
 
 use super::{
-    TICK, attach_all,
+    TICK,
     capture::CaptureArguments,
     interrupts::{self, Interrupt},
     private_daemon::PrivateDaemon,
@@ -126,7 +126,7 @@ impl Launcher {
         let uses_system = capture.uses_system();
         // Through this process a command is followed from its first instruction.
         let own_pid = uses_system.then(process::id);
-        attach_all(&mut client, urls, &pids.iter().copied().chain(own_pid).collect::<Vec<_>>())?;
+        client.attach_all(urls, &pids.iter().copied().chain(own_pid).collect::<Vec<_>>())?;
         let heap_setup =
             capture.samples_heaps().then(|| HeapSetup::start(&daemon.context)).transpose();
         let heap_setup =

@@ -43,10 +43,7 @@ use crate::{
     import::Archive,
     os::process::is_alive,
     recording::EarlierFile,
-    server::api::{
-        inventory::Attach,
-        recording::{FileReport, Started},
-    },
+    server::api::recording::{FileReport, Started},
 };
 
 const TICK: Duration = Duration::from_millis(100);
@@ -145,7 +142,7 @@ impl Record {
                 }
                 Ok(client) => (client, None),
             };
-            let mut targets = attach_all(&mut client, &attach, &pids)?;
+            let mut targets = client.attach_all(&attach, &pids)?;
             if attach.is_empty() && pids.len() == 1 {
                 common.request.target = targets.pop();
             }
@@ -277,11 +274,4 @@ impl Common {
 
 fn announcement(started: &Started) -> String {
     format!("Recording {:?} to {:?}", started.target.nodename, started.output_file)
-}
-
-/// Returns the names of their targets.
-fn attach_all(client: &mut Client, urls: &[String], pids: &[u32]) -> Result<Vec<String>> {
-    let by_url = urls.iter().map(|url| Attach { url: Some(url.clone()), pid: None });
-    let by_pid = pids.iter().map(|&pid| Attach { url: None, pid: Some(pid.into()) });
-    by_url.chain(by_pid).map(|attach| Ok(client.call(&attach)?.name)).collect()
 }

@@ -10,7 +10,7 @@ use crate::{
     cli::{
         Result,
         live::{
-            client::{Client, Event},
+            client::{Client, RecordingEvent},
             download::{self, Download},
             report, status,
         },
@@ -118,12 +118,12 @@ impl<'a> Watch<'a> {
     fn read_events(&mut self) {
         while let Some(event) = self.client.events.pop_front() {
             match event {
-                Event::RecordingFinished(report)
+                RecordingEvent::RecordingFinished(report)
                     if report.output_file == self.started.output_file =>
                 {
                     self.outcome.get_or_insert(Ok(report));
                 }
-                Event::SnapshotTaken(report)
+                RecordingEvent::SnapshotTaken(report)
                     if report.target.target_id == self.started.target.target_id =>
                 {
                     self.show("");
