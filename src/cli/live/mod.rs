@@ -19,6 +19,7 @@ mod runtime_setup;
 mod rust_tests;
 mod serve;
 mod status;
+mod supervisor;
 pub(super) mod trigger;
 
 use std::path::PathBuf;

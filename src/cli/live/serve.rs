@@ -8,6 +8,7 @@ use std::{
     ops::ControlFlow,
     path::{Path, PathBuf},
     pin::pin,
+    process::{Child, Command, ExitStatus},
     sync::atomic::Ordering::Relaxed,
     thread::{self, JoinHandle},
     time::Duration,
@@ -15,7 +16,6 @@ use std::{
 
 use futures_util::future::OptionFuture;
 use tokio::{
-    process::{Child, Command},
     sync::{mpsc, oneshot},
     time::timeout,
 };
@@ -26,6 +26,7 @@ use super::{
     recordings::EMPTY_HINT,
     report,
     runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
+    supervisor::{Supervisor, Terminator},
 };
 use crate::{
     cli::{
@@ -38,7 +39,6 @@ use crate::{
     },
     collector::Target,
     daemon::{CommandSetup, Daemon, Settings},
-    os::{self, signals, witness::Witness},
     panel::SourceDirs,
     probe::link::launcher_socket,
     server::{self, Access, Options, TOKEN_VARIABLE, Token},
@@ -221,33 +221,21 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
     };
     let heap_setup = arguments.memory.then(|| HeapSetup::start(&daemon.context)).transpose();
     let heap_setup = heap_setup.map_err(|error| format!("cannot sample allocations: {error}"))?;
-    let mut witness = (!arguments.command.is_empty()).then(Witness::start);
-    let mut child = launch(&arguments.command, &daemon, &runtime_setup, heap_setup.as_ref())?;
-    // The kernel may not have renamed it yet.
-    let name =
-        arguments.command.first().and_then(|program| Path::new(program).file_name()?.to_str());
-    if let Some((_, life)) =
-        child.as_ref().and_then(|child| daemon.context.watch(child.id()?, None, name).ok())
-    {
-        tokio::spawn(life);
-    }
+    let command = joined_command(&arguments.command, &daemon, &runtime_setup, heap_setup.as_ref())?;
+    let mut command = command.map(|command| ServedCommand::start(command, &daemon)).transpose()?;
     let mut panel = arguments.open.then(|| Panel::open(&daemon)).transpose()?;
     let mut serving = pin!(daemon.run());
     let signal = tokio::select! {
         () = &mut serving => None,
         Some(()) = OptionFuture::from(panel.as_mut().map(Panel::closed)) => None,
-        () = report_exit(child.as_mut()) => None,
+        () = report_exit(&mut command) => None,
         signal = stops.recv() => signal,
     };
     tracing::info!("shutting down");
     drop(panel);
-    let has_had_signal = match (&mut witness, child.as_ref().and_then(Child::id), signal) {
-        (Some(witness), Some(pid), Some(signal)) => witness.has_reached(pid, signal),
-        _ => false,
-    };
     let ending = async {
-        if let Some(child) = &mut child {
-            stop_command(child, has_had_signal).await;
+        if let Some(command) = command {
+            command.stop(signal).await;
         }
         shut_down(&daemon).await
     };
@@ -259,16 +247,6 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
             say("Stopped at once. A recording that was not finished is in its .partial file");
             Ok(status_of_signal(signal))
         }
-    }
-}
-
-async fn stop_command(child: &mut Child, has_had_signal: bool) {
-    let Some(pid) = child.id() else { return };
-    if !has_had_signal {
-        os::child::send(pid, signals::TERMINATE);
-    }
-    if timeout(GRACE, child.wait()).await.is_err() {
-        say(format_args!("The command (pid {pid}) was told to stop, and is still running"));
     }
 }
 
@@ -296,13 +274,15 @@ async fn shut_down(daemon: &Daemon) -> Status {
     }
 }
 
-fn launch(
+fn joined_command(
     command: &[OsString],
     daemon: &Daemon,
     runtime_setup: &RuntimeSetup,
     heap_setup: Option<&HeapSetup>,
-) -> Result<Option<Child>> {
-    let [program, ..] = command else { return Ok(None) };
+) -> Result<Option<Command>> {
+    if command.is_empty() {
+        return Ok(None);
+    }
     // A `record` above this process cannot have the command's spans too.
     launcher_socket::report_absence();
     let setup =
@@ -312,16 +292,57 @@ fn launch(
     if let Some(heap_setup) = heap_setup {
         heap_setup.apply_to(&mut command);
     }
-    let child = Command::from(command).spawn();
-    Ok(Some(child.map_err(|error| format!("cannot run {}: {error}", program.display()))?))
+    Ok(Some(command))
 }
 
-/// Never completes.
-async fn report_exit(child: Option<&mut Child>) {
-    if let Some(child) = child
-        && let Ok(status) = child.wait().await
-    {
-        say(format_args!("The command has ended ({status}). Still serving; press Ctrl-C to stop"));
+/// The command after `--`, while it runs.
+struct ServedCommand {
+    pid: u32,
+    terminator: Terminator,
+    exit: oneshot::Receiver<ExitStatus>,
+}
+
+impl ServedCommand {
+    fn start(mut command: Command, daemon: &Daemon) -> Result<Self> {
+        // A signal stops the daemon, which then stops the command, so none is passed on.
+        let (mut supervisor, terminator) = Supervisor::start(&[])?;
+        let child = command.spawn();
+        let program = Path::new(command.get_program());
+        let mut child =
+            child.map_err(|error| format!("cannot run {}: {error}", program.display()))?;
+        let pid = child.id();
+        // The kernel may not have renamed it yet.
+        let name = program.file_name().and_then(|name| name.to_str());
+        if let Ok((_, life)) = daemon.context.watch(pid, None, name) {
+            tokio::spawn(life);
+        }
+        let (tell_exit, exit) = oneshot::channel();
+        thread::Builder::new().spawn(move || {
+            if let Ok(exit) = supervisor.wait(&mut child, Child::try_wait, || {}) {
+                _ = tell_exit.send(exit.status);
+            }
+        })?;
+        Ok(Self { pid, terminator, exit })
+    }
+
+    async fn stop(self, our_signal: Option<i32>) {
+        let Self { pid, terminator, exit } = self;
+        terminator.terminate(our_signal);
+        if timeout(GRACE, exit).await.is_err() {
+            say(format_args!("The command (pid {pid}) was told to stop, and is still running"));
+        }
+    }
+}
+
+/// Takes the command away once it has ended. Never completes.
+async fn report_exit(command: &mut Option<ServedCommand>) {
+    if let Some(running) = command {
+        if let Ok(status) = (&mut running.exit).await {
+            say(format_args!(
+                "The command has ended ({status}). Still serving; press Ctrl-C to stop"
+            ));
+        }
+        *command = None;
     }
     std::future::pending().await
 }

@@ -4,20 +4,17 @@ use std::{
     ffi::OsString,
     io,
     path::Path,
-    process::{self, Command, ExitStatus},
+    process::{self, Child, Command, ExitStatus},
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::SeqCst},
-        mpsc::Receiver,
     },
     thread,
     time::{Duration, Instant},
 };
 
 use super::{
-    TICK,
     capture::CaptureArguments,
-    interrupts::{self, Interrupt},
     private_daemon::PrivateDaemon,
     request::OutputFile,
     watch::{Display, Watch},
@@ -30,12 +27,13 @@ use crate::{
             client::Client,
             heap_setup::HeapSetup,
             runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
+            supervisor::Supervisor,
         },
         say,
     },
     collector::Ending,
     daemon::CommandSetup,
-    os::{child, process::is_alive, signals, witness::Witness},
+    os::{child, process::is_alive, signals},
     probe::link::launcher_socket,
     server::api::{
         inventory::{GetProviders, GetTargets},
@@ -56,45 +54,13 @@ pub(in crate::cli) struct Launcher {
     daemon: PrivateDaemon,
     command_setup: CommandSetup,
     descendants: Arc<Descendants>,
-    relay: SignalRelay,
+    supervisor: Supervisor,
+    /// The latest signal to stop, or 0. The handler itself sets it, so it is there before the supervisor hears.
+    latest_stop: Arc<AtomicUsize>,
     uses_system: bool,
     runtime_setup: RuntimeSetup,
     heap_setup: Option<HeapSetup>,
     browsers: Option<(Browsers, Diversion)>,
-}
-
-/// Passes our signals on to the command.
-struct SignalRelay {
-    interrupts: Receiver<Interrupt>,
-    witness: Witness,
-    /// The latest signal to stop, or 0. The handler itself sets it, so it is there before its interrupt.
-    latest_stop: Arc<AtomicUsize>,
-}
-
-impl SignalRelay {
-    fn start() -> io::Result<Self> {
-        let (interrupts, latest_stop) = (interrupts::listen_for_command()?, Arc::default());
-        for signal in signals::stops() {
-            signal_hook::flag::register_usize(signal, Arc::clone(&latest_stop), signal as usize)?;
-        }
-        Ok(Self { interrupts, witness: Witness::start(), latest_stop })
-    }
-
-    fn pass_on(&mut self, number: i32, command: u32) {
-        let has_reached_command = self.witness.has_reached(command, number);
-        // If it came again meanwhile, it was sent both to us and to the group.
-        let meanwhile = self.interrupts.try_iter().filter_map(|interrupt| match interrupt {
-            Interrupt::Signal(other) if other != number => Some(other),
-            _ => None,
-        });
-        let others: Vec<_> = meanwhile.collect();
-        if !has_reached_command {
-            child::send(command, number);
-        }
-        for other in others {
-            self.pass_on(other, command);
-        }
-    }
 }
 
 /// What is recorded along with each command.
@@ -120,7 +86,12 @@ impl Launcher {
         runtime_setup: &RuntimeSetupFlag,
         Companions { urls, pids, browsers }: Companions,
     ) -> Result<Self> {
-        let relay = SignalRelay::start()?;
+        let (supervisor, _) =
+            Supervisor::start(&[&signals::stops(), signals::FOR_COMMAND].concat())?;
+        let latest_stop = Arc::default();
+        for signal in signals::stops() {
+            signal_hook::flag::register_usize(signal, Arc::clone(&latest_stop), signal as usize)?;
+        }
         let (mut client, mut daemon) = PrivateDaemon::start()?;
         let descendants = daemon.watch_descendants()?;
         let uses_system = capture.uses_system();
@@ -153,7 +124,8 @@ impl Launcher {
             daemon,
             command_setup,
             descendants,
-            relay,
+            supervisor,
+            latest_stop,
             uses_system,
             runtime_setup,
             heap_setup,
@@ -184,17 +156,22 @@ impl Launcher {
         let mut watch = Watch::new(&mut self.client, started, output, Display::Title)?;
         let mut was_interrupted = false;
         self.descendants.begin_run();
-        let supervised = supervise(
-            &mut command,
-            &mut watch,
-            &mut self.relay,
-            &self.descendants,
-            &mut was_interrupted,
-        );
-        let supervised = supervised.map(|(pid, status)| {
+        let mut is_recording = true;
+        let tick = || {
+            if is_recording && !watch.tick() {
+                is_recording = false;
+                say("cdp-trace: the recording has ended; waiting for the command");
+            }
+        };
+        let supervised = command.spawn().and_then(|mut running| {
+            let (pid, name) = (running.id(), program_name(&command));
+            self.descendants.note_started(pid, &name);
+            let exit =
+                self.supervisor.wait(&mut running, |it| reap(it, &self.descendants), tick)?;
+            was_interrupted = exit.was_interrupted;
             wait_for_stragglers(&self.descendants, &self.runtime_setup);
-            self.descendants.end_run(pid, &program_name(&command), status);
-            Ending::of_status(status).shell_status().unwrap_or(1)
+            self.descendants.end_run(pid, &name, exit.status);
+            Ok(Ending::of_status(exit.status).shell_status().unwrap_or(1))
         });
         if self.descendants.has_had_producer() {
             // A `record` above this one lacks what came here.
@@ -215,7 +192,7 @@ impl Launcher {
 
     /// The latest signal to stop that this process has been sent. Unless a command was interrupted, none took it.
     pub fn late_signal(&self) -> Option<i32> {
-        Some(self.relay.latest_stop.load(SeqCst) as i32).filter(|&signal| signal != 0)
+        Some(self.latest_stop.load(SeqCst) as i32).filter(|&signal| signal != 0)
     }
 
     /// Keeps the spans that a command left open out of the next command's recording.
@@ -246,39 +223,15 @@ impl Launcher {
     }
 }
 
-/// Runs the command to its end, passing signals on, and returns its pid and its status.
-fn supervise(
-    command: &mut Command,
-    watch: &mut Watch,
-    relay: &mut SignalRelay,
-    descendants: &Descendants,
-    was_interrupted: &mut bool,
-) -> io::Result<(u32, ExitStatus)> {
-    let mut running = command.spawn()?;
-    descendants.note_started(running.id(), &program_name(command));
-    let mut is_recording = true;
-    loop {
-        while let Some(reaped) = child::reap(&mut running)? {
-            descendants.note_reaped(reaped);
-            if reaped.pid == running.id() {
-                return Ok((reaped.pid, reaped.status));
-            }
-        }
-        match relay.interrupts.recv_timeout(TICK) {
-            Ok(Interrupt::Signal(number)) => {
-                *was_interrupted = true;
-                relay.pass_on(number, running.id());
-            }
-            Ok(Interrupt::ChildEnded) => {}
-            Err(_) if is_recording => {
-                is_recording = watch.tick();
-                if !is_recording {
-                    say("cdp-trace: the recording has ended; waiting for the command");
-                }
-            }
-            Err(_) => {}
+/// Notes each process that has ended, and gives the command's status if it is one of them.
+fn reap(command: &mut Child, descendants: &Descendants) -> io::Result<Option<ExitStatus>> {
+    while let Some(reaped) = child::reap(command)? {
+        descendants.note_reaped(reaped);
+        if reaped.pid == command.id() {
+            return Ok(Some(reaped.status));
         }
     }
+    Ok(None)
 }
 
 fn program_name(command: &Command) -> String {

@@ -1,18 +1,17 @@
 //! `record` and `start`.
 
 mod capture;
-mod interrupts;
 mod launcher;
 mod memory_only;
 mod private_daemon;
 mod request;
+mod stop_requests;
 mod watch;
 
 use std::{
     ffi::OsString,
     io::{self, IsTerminal},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use clap::Args;
@@ -34,6 +33,7 @@ use super::{
     recordings::EMPTY_HINT,
     report,
     runtime_setup::RuntimeSetupFlag,
+    supervisor::TICK,
 };
 use crate::{
     cli::{
@@ -45,8 +45,6 @@ use crate::{
     recording::EarlierFile,
     server::api::recording::{FileReport, Started},
 };
-
-const TICK: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
 pub(super) struct Common {
@@ -212,7 +210,7 @@ impl Common {
         summary: &SummaryArguments,
         pids: &[u32],
     ) -> Result<(FileReport, Option<TempPath>)> {
-        let interrupts = interrupts::listen_for_stop()?;
+        let stops = stop_requests::listen()?;
         // A server at a port may be on another machine, where we cannot read its file.
         let wants_copy = summary.is_wanted() && !client.is_local;
         let started = self.request.start(&mut client, usual_mode, wants_copy, &[])?;
@@ -222,7 +220,7 @@ impl Common {
             Watch::new(&mut client, started, self.request.output_file(), Display::Line)?;
         say(format_args!("{announcement}; press Enter or Ctrl-C to stop"));
         let has_subject = || pids.is_empty() || pids.iter().any(|&pid| is_alive(pid));
-        while watch.tick() && has_subject() && interrupts.recv_timeout(TICK).is_err() {}
+        while watch.tick() && has_subject() && stops.recv_timeout(TICK).is_err() {}
         let mut report = watch.finish()?;
         drop(watch);
         let copy = (needs_copy && report.error.is_none())
