@@ -3,6 +3,7 @@
 //! The recorder's lock is never held while waiting for the collector or for a disk, so listing the
 //! recordings is always quick.
 
+mod config;
 mod destination;
 mod dumps;
 pub(crate) mod earlier_file;
@@ -29,10 +30,11 @@ use tokio::sync::broadcast;
 #[cfg(feature = "cli")]
 pub(crate) use self::trace_file::FinishedFile;
 pub(crate) use self::{
+    config::{Hertz, ProviderSpec, RecordingConfig},
     destination::{AllowedPaths, Destination},
     error::RecordingError,
     registry::{Recording, Status},
-    request::{Action, Plan, Reason, Report, Request, Started, Trigger},
+    request::{Action, Plan, Reason, Report, Request, Started, TargetName, Trigger},
     trace_file::{EarlierFile, TraceFile},
 };
 use self::{
@@ -132,7 +134,7 @@ impl Recorder {
             destination,
             plan,
             is_streaming,
-            config_text: request.config_text,
+            config: request.config,
             _memory: request.memory,
         });
         let (orders, inbox) = mpsc::channel();
@@ -170,8 +172,8 @@ impl Recorder {
         let file = self.create_file(recording.destination.clone())?;
         self.registry().set_file(&recording.target, file.partial_path(), Instant::now());
         let started = Started {
-            target: recording.target.clone(),
-            path: recording.destination.path.clone(),
+            target: (&recording.target).into(),
+            output_file: recording.destination.path.to_string_lossy().into(),
             held_file_id: file.held_file_id(),
             notices,
         };

@@ -8,6 +8,7 @@ use std::{
 };
 
 use super::{
+    config::RecordingConfig,
     destination::Destination,
     error::{ErrorKind, RecordingError, Result},
     held_file::HeldFile,
@@ -28,8 +29,7 @@ pub(crate) struct Recording {
     pub destination: Destination,
     pub plan: Plan,
     pub is_streaming: bool,
-    /// The configuration as its client gave it, for the status to repeat.
-    pub config_text: String,
+    pub config: RecordingConfig,
     pub(super) _memory: Permit,
 }
 

@@ -5,7 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::{
+    config::RecordingConfig,
     destination::AllowedPaths,
     error::{ErrorKind, RecordingError},
     trace_file::FinishedFile,
@@ -31,17 +34,33 @@ pub(crate) struct Request {
     pub session: SessionConfig,
     pub start_timeout: Duration,
     pub plan: Plan,
-    /// The configuration in its client's own words, for the status to repeat.
-    pub config_text: String,
+    pub config: RecordingConfig,
     /// What all of this has been charged.
     pub memory: Permit,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Started {
-    pub target: Target,
-    pub path: PathBuf,
+    pub target: TargetName,
+    pub output_file: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub held_file_id: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct TargetName {
+    pub nodename: String,
+    pub target_id: String,
+}
+
+impl From<&Target> for TargetName {
+    fn from(target: &Target) -> Self {
+        Self { nodename: target.name().into(), target_id: target.page_id() }
+    }
 }
 
 #[derive(Clone)]
@@ -86,7 +105,8 @@ pub(crate) enum Action {
 }
 
 /// Why a file was written.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "reason", content = "trigger", rename_all = "lowercase")]
 pub(crate) enum Reason {
     Requested,
     Duration,

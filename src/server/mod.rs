@@ -50,7 +50,7 @@ pub(crate) use self::{
 pub(crate) use self::{
     domains::recording::reply::file_report,
     ingest::forwarder::{Forwarder, OwnEndpoint},
-    params::{Choice, Hertz},
+    params::Choice,
     token::TOKEN_VARIABLE,
     transport::{HANDSHAKE_TIMEOUT, serve as serve_client},
 };

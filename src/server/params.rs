@@ -5,11 +5,10 @@
 use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::error::{Error, Result};
-use crate::collector::SystemConfig;
+use crate::{collector::SystemConfig, recording::Hertz};
 
 #[derive(Debug, Default)]
 pub(super) struct Params {
@@ -184,10 +183,6 @@ impl<T: Choice> FromParam for T {
         })
     }
 }
-
-/// A rate of stack sampling.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Hertz(pub u32);
 
 impl FromParam for Hertz {
     fn from_param(value: Value, path: &str) -> Result<Self> {

@@ -6,8 +6,8 @@ use super::trigger;
 use crate::{
     cli::baseline::BaselineVerdict,
     cli::{Result, budget::Verdict, escape, open, say, summary::JudgedSummary, units},
-    recording::{Destination, EarlierFile},
-    server::api::recording::{FileReport, LossEntry, Reason},
+    recording::{Destination, EarlierFile, Reason},
+    server::api::recording::{FileReport, LossEntry},
 };
 
 #[derive(Serialize)]
@@ -87,9 +87,9 @@ fn headline(report: &FileReport) -> String {
         }
         None => String::new(),
     };
-    let why = match (&report.trigger, report.reason) {
-        (Some(trigger), _) => format!(", on the trigger {}", trigger::describe(trigger)),
-        (_, Reason::Shutdown) => ", as the server shut down".into(),
+    let why = match &report.reason {
+        Reason::Trigger(trigger) => format!(", on the trigger {}", trigger::describe(trigger)),
+        Reason::Shutdown => ", as the server shut down".into(),
         _ => String::new(),
     };
     let size = units::size(report.file_size.unwrap_or(0));

@@ -7,11 +7,12 @@ use clap::Args;
 use super::{ListArguments, client::Client, list, trigger};
 use crate::{
     cli::{Result, escape, print, say, units},
+    recording::{EarlierFile, Reason},
     server::{
         Choice,
         api::{
             Seconds,
-            recording::{self, Entry, GetHistory, History, PastFile, Reason},
+            recording::{self, Entry, GetHistory, History, PastFile},
         },
     },
 };
@@ -107,10 +108,10 @@ pub(super) fn describe(PastFile { seconds_ago, is_snapshot, report }: &PastFile)
         return format!("{subject} FAILED. {error}");
     }
     let happened = if *is_snapshot { "was taken" } else { "ended" };
-    let why = match (&report.trigger, report.reason) {
-        (Some(trigger), _) => format!("on the trigger {}", trigger::describe(trigger)),
-        (_, Reason::Duration) => "after its duration".into(),
-        (_, Reason::Shutdown) => "at shutdown".into(),
+    let why = match &report.reason {
+        Reason::Trigger(trigger) => format!("on the trigger {}", trigger::describe(trigger)),
+        Reason::Duration => "after its duration".into(),
+        Reason::Shutdown => "at shutdown".into(),
         _ => "on request".into(),
     };
     let size = units::size(report.file_size.unwrap_or(0));
@@ -120,7 +121,7 @@ pub(super) fn describe(PastFile { seconds_ago, is_snapshot, report }: &PastFile)
     };
     let place = match (report.held_file_id, report.earlier_file) {
         (Some(_), _) => "is held until `cdp-trace stop` fetches it:",
-        (_, Some(crate::recording::EarlierFile::Kept)) => "was left as it was, since the trace had",
+        (_, Some(EarlierFile::Kept)) => "was left as it was, since the trace had",
         _ => "has",
     };
     let content = format!("{}{lost} in {size}", units::events(report.event_count));

@@ -1,12 +1,12 @@
-//! `--trigger WHEN:ACTION[,delay=TIME][,lookback=TIME]`, to and from the protocol's form.
+//! `--trigger WHEN:ACTION[,delay=TIME][,lookback=TIME]`, from text and back.
+
+use std::time::Duration;
 
 use crate::{
     cli::units::parse_seconds,
-    recording::Action,
-    server::{
-        Choice,
-        api::{Seconds, recording::TriggerSpec},
-    },
+    collector::Condition,
+    recording::{Action, Trigger},
+    server::Choice,
     spelling::Nearest,
 };
 
@@ -14,8 +14,7 @@ const CHOICES: &str =
     "WHEN is an alert's name, @crash, @panic, @error, @span:NAME>TIME or @open:NAME>TIME";
 const KINDS: [&str; 5] = ["@crash", "@panic", "@error", "@span", "@open"];
 
-pub(in crate::cli) fn parse(text: &str) -> Result<TriggerSpec, String> {
-    let seconds = |text| parse_seconds(text).map(|time| Some(Seconds(time)));
+pub(in crate::cli) fn parse(text: &str) -> Result<Trigger, String> {
     let (when, what) =
         text.rsplit_once(':').ok_or("expected WHEN:ACTION, such as slow:terminate")?;
     let mut words = what.split(',');
@@ -24,56 +23,54 @@ pub(in crate::cli) fn parse(text: &str) -> Result<TriggerSpec, String> {
         let names = Action::CHOICES.iter().map(|(name, _)| name);
         format!("ACTION is terminate or snapshot{}", Nearest::among(word, names).suggestion())
     })?;
-    let mut trigger = TriggerSpec::new(action);
     let slow_span = |prefix| when.strip_prefix(prefix)?.rsplit_once('>');
-    if let Some((name, limit)) = slow_span("@span:") {
-        trigger.span = Some(name.into());
-        trigger.exceeds = seconds(limit)?;
-    } else if let Some((name, limit)) = slow_span("@open:") {
-        trigger.open_span = Some(name.into());
-        trigger.exceeds = seconds(limit)?;
-    } else {
-        match when {
-            "@crash" => trigger.crash = Some(true),
-            "@panic" => trigger.panic = Some(true),
-            "@error" => trigger.error = Some(true),
-            _ if when.is_empty() || when.starts_with('@') => {
-                let (kind, _) = when.split_once(':').unwrap_or((when, ""));
-                let others = KINDS.into_iter().filter(|&other| other != kind);
-                return Err(format!("{CHOICES}{}", Nearest::among(kind, others).suggestion()));
-            }
-            _ if when.contains('>') && ["span:", "open:"].iter().any(|it| when.starts_with(it)) => {
-                return Err(format!("{CHOICES}. Did you mean \"@{when}\"?"));
-            }
-            alert => trigger.alert = Some(alert.into()),
+    let condition = match when {
+        _ if let Some((name, limit)) = slow_span("@span:") => {
+            Condition::SlowSpan { name: name.into(), limit: parse_seconds(limit)? }
         }
-    }
+        _ if let Some((name, limit)) = slow_span("@open:") => {
+            Condition::OpenSpan { name: name.into(), limit: parse_seconds(limit)? }
+        }
+        "@crash" => Condition::Crash,
+        "@panic" => Condition::Panic,
+        "@error" => Condition::Error,
+        _ if when.is_empty() || when.starts_with('@') => {
+            let (kind, _) = when.split_once(':').unwrap_or((when, ""));
+            let others = KINDS.into_iter().filter(|&other| other != kind);
+            return Err(format!("{CHOICES}{}", Nearest::among(kind, others).suggestion()));
+        }
+        _ if when.contains('>') && ["span:", "open:"].iter().any(|it| when.starts_with(it)) => {
+            return Err(format!("{CHOICES}. Did you mean \"@{when}\"?"));
+        }
+        alert => Condition::Alert(alert.into()),
+    };
+    let mut trigger = Trigger { condition, action, delay: Duration::ZERO, lookback: None };
     for word in words {
         match word.split_once('=') {
-            Some(("delay", time)) => trigger.delay = seconds(time)?,
-            Some(("lookback", time)) => trigger.lookback = seconds(time)?,
+            Some(("delay", time)) => trigger.delay = parse_seconds(time)?,
+            Some(("lookback", time)) => trigger.lookback = Some(parse_seconds(time)?),
             _ => return Err(format!("{word:?} is neither delay=TIME nor lookback=TIME")),
         }
     }
     Ok(trigger)
 }
 
-pub(in crate::cli) fn describe(trigger: &TriggerSpec) -> String {
-    let show = |Seconds(time)| format!("{:?}s", time.as_secs_f64());
-    let limit = show(trigger.exceeds.unwrap_or_default());
-    let mut text = match trigger {
-        TriggerSpec { alert: Some(alert), .. } => alert.clone(),
-        TriggerSpec { span: Some(name), .. } => format!("@span:{name}>{limit}"),
-        TriggerSpec { open_span: Some(name), .. } => format!("@open:{name}>{limit}"),
-        TriggerSpec { panic: Some(true), .. } => "@panic".into(),
-        TriggerSpec { error: Some(true), .. } => "@error".into(),
-        _ => "@crash".into(),
+pub(in crate::cli) fn describe(trigger: &Trigger) -> String {
+    let show = |time: &Duration| format!("{:?}s", time.as_secs_f64());
+    let mut text = match &trigger.condition {
+        Condition::Alert(alert) => alert.clone(),
+        Condition::SlowSpan { name, limit } => format!("@span:{name}>{}", show(limit)),
+        Condition::OpenSpan { name, limit } => format!("@open:{name}>{}", show(limit)),
+        Condition::Crash => "@crash".into(),
+        Condition::Panic => "@panic".into(),
+        Condition::Error => "@error".into(),
     };
     text += &format!(":{}", trigger.action.name());
-    for (key, time) in [("delay", trigger.delay), ("lookback", trigger.lookback)] {
-        if let Some(time) = time {
-            text += &format!(",{key}={}", show(time));
-        }
+    if !trigger.delay.is_zero() {
+        text += &format!(",delay={}", show(&trigger.delay));
+    }
+    if let Some(lookback) = &trigger.lookback {
+        text += &format!(",lookback={}", show(lookback));
     }
     text
 }
@@ -94,7 +91,8 @@ mod tests {
         ] {
             assert_eq!(describe(&parse(text).unwrap()), text);
         }
-        assert_eq!(parse("@span:a>20ms:terminate").unwrap().exceeds.unwrap().0.as_millis(), 20);
+        let slow_span = Condition::SlowSpan { name: "a".into(), limit: Duration::from_millis(20) };
+        assert_eq!(parse("@span:a>20ms:terminate").unwrap().condition, slow_span);
     }
 
     #[test]

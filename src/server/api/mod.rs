@@ -5,10 +5,14 @@
 
 pub(crate) mod inventory;
 pub(crate) mod recording;
+mod trigger;
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize, Serializer, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{self, DeserializeOwned},
+};
 use serde_json::Value;
 
 use super::{
@@ -50,6 +54,15 @@ impl FromParam for Seconds {
     }
 }
 
+/// Has a client read a value by the server's own rules.
+fn deserialize_as_param<'a, T: FromParam, D: Deserializer<'a>>(
+    input: D,
+    name: &str,
+) -> Result<T, D::Error> {
+    T::from_param(Value::deserialize(input)?, name)
+        .map_err(|error| de::Error::custom(error.message))
+}
+
 /// A member of a command's parameters. It is required unless it is an `Option`.
 trait Member: Sized {
     fn read(params: &mut Params, name: &str) -> Result<Self>;
@@ -88,6 +101,13 @@ macro_rules! parameters {
             pub $member: $kind,
         )*}
 
+        super::members! { $name { $($member,)* } }
+    )*};
+}
+
+/// Has the server read a struct's members, under their names in camelCase.
+macro_rules! members {
+    ($name:ident { $($member:ident,)* }) => {
         impl $crate::server::params::FromParam for $name {
             fn from_param(value: serde_json::Value, path: &str) -> $crate::server::error::Result<Self> {
                 use $crate::server::params;
@@ -97,7 +117,7 @@ macro_rules! parameters {
                 )*})
             }
         }
-    )*};
+    };
 }
 
 /// Defines what the server sends.
@@ -119,6 +139,7 @@ macro_rules! methods {
     )*};
 }
 
+use members;
 use methods;
 use parameters;
 use replies;

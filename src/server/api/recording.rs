@@ -1,15 +1,17 @@
 //! The messages of the `Recording` domain. They are ffx's, with its names in camelCase.
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{NoReply, Seconds, methods, parameters, replies};
+use super::{NoReply, Seconds, deserialize_as_param, members, methods, parameters, replies};
 use crate::{
     analysis::summary::{FunctionRow, Summary, SummaryRow},
     collector::FillPolicy,
     formats::json::Flavor,
     model::LossCause,
-    recording::{Action, EarlierFile},
-    server::params::{Choice, FromParam, Hertz},
+    recording::{
+        Action, EarlierFile, ProviderSpec, Reason, RecordingConfig, Started, TargetName, Trigger,
+    },
+    server::params::Choice,
     table::crashes::Crash,
 };
 
@@ -32,7 +34,7 @@ parameters! {
         target_query: Option<TargetQuery>,
         output_file: String,
         options: Option<TraceOptions>,
-        target_config: Option<TraceConfig>,
+        target_config: Option<RecordingConfig>,
     }
 
     #[derive(Default)]
@@ -45,7 +47,7 @@ parameters! {
     #[derive(Default)]
     struct TraceOptions {
         duration: Option<Seconds>,
-        triggers: Option<Vec<TriggerSpec>>,
+        triggers: Option<Vec<Trigger>>,
         snapshot_interval: Option<Seconds>,
         max_snapshots: Option<u64>,
         flavor: Option<Flavor>,
@@ -59,42 +61,6 @@ parameters! {
         hold_file_if_no_folder: Option<bool>,
         /// A file that it writes into its output folder is then also held, once it is finished.
         hold_copy: Option<bool>,
-    }
-
-    /// It has exactly one of `alert`, `crash`, `panic`, `error`, `span` and `open_span`.
-    struct TriggerSpec {
-        alert: Option<String>,
-        crash: Option<bool>,
-        panic: Option<bool>,
-        error: Option<bool>,
-        span: Option<String>,
-        open_span: Option<String>,
-        exceeds: Option<Seconds>,
-        action: Action,
-        delay: Option<Seconds>,
-        lookback: Option<Seconds>,
-    }
-
-    #[derive(Default)]
-    struct TraceConfig {
-        categories: Option<Vec<String>>,
-        buffer_size_megabytes_hint: Option<u64>,
-        buffering_mode: Option<FillPolicy>,
-        start_timeout_milliseconds: Option<u64>,
-        flush_timeout_milliseconds: Option<u64>,
-        provider_specs: Option<Vec<ProviderSpec>>,
-        lossless: Option<bool>,
-        enable_sampling: Option<bool>,
-        sampling_frequency: Option<Hertz>,
-        enable_systrace: Option<bool>,
-        all_frames: Option<bool>,
-        keep_secrets: Option<bool>,
-    }
-
-    struct ProviderSpec {
-        name: String,
-        buffer_size_megabytes_hint: Option<u64>,
-        categories: Option<Vec<String>>,
     }
 
     struct StopRecording {
@@ -125,20 +91,6 @@ parameters! {
 }
 
 replies! {
-    struct TargetName {
-        nodename: String,
-        target_id: String,
-    }
-
-    struct Started {
-        target: TargetName,
-        output_file: String,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        held_file_id: Option<u64>,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        notices: Vec<String>,
-    }
-
     struct Entries {
         entries: Vec<Entry>,
     }
@@ -151,8 +103,8 @@ replies! {
         duration: Option<Seconds>,
         #[serde(skip_serializing_if = "Option::is_none")]
         remaining_runtime: Option<Seconds>,
-        config: TraceConfig,
-        triggers: Vec<TriggerSpec>,
+        config: RecordingConfig,
+        triggers: Vec<Trigger>,
         elapsed: Seconds,
         event_count: u64,
         percent_full: f64,
@@ -162,9 +114,8 @@ replies! {
     struct FileReport {
         target: TargetName,
         output_file: String,
+        #[serde(flatten)]
         reason: Reason,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        trigger: Option<TriggerSpec>,
         #[serde(skip_serializing_if = "Option::is_none")]
         file_size: Option<u64>,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -244,32 +195,25 @@ impl FileReport {
     }
 }
 
-impl TriggerSpec {
-    /// It has no condition yet.
-    pub fn new(action: Action) -> Self {
-        Self {
-            alert: None,
-            crash: None,
-            panic: None,
-            error: None,
-            span: None,
-            open_span: None,
-            exceeds: None,
-            action,
-            delay: None,
-            lookback: None,
-        }
+members! {
+    RecordingConfig {
+        categories,
+        buffer_size_megabytes_hint,
+        buffering_mode,
+        start_timeout_milliseconds,
+        flush_timeout_milliseconds,
+        provider_specs,
+        lossless,
+        enable_sampling,
+        sampling_frequency,
+        enable_systrace,
+        all_frames,
+        keep_secrets,
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Reason {
-    Requested,
-    Duration,
-    Trigger,
-    Shutdown,
-    Error,
+members! {
+    ProviderSpec { name, buffer_size_megabytes_hint, categories, }
 }
 
 macro_rules! choices {
@@ -286,8 +230,7 @@ macro_rules! choices {
 
         impl<'a> Deserialize<'a> for $kind {
             fn deserialize<D: Deserializer<'a>>(input: D) -> Result<Self, D::Error> {
-                let choice = Self::from_param(Deserialize::deserialize(input)?, stringify!($kind));
-                choice.map_err(|error| de::Error::custom(error.message))
+                deserialize_as_param(input, stringify!($kind))
             }
         }
     )*};

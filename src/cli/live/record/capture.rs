@@ -8,7 +8,7 @@ use crate::{
     cli::units::{parse_hertz, parse_seconds},
     collector::FillPolicy,
     event::allocations::ALLOCATIONS,
-    server::{Hertz, api::recording::TraceConfig},
+    recording::{Hertz, RecordingConfig},
 };
 
 #[derive(Args, Clone, Default)]
@@ -88,14 +88,14 @@ impl CaptureArguments {
         if self.samples() { "pftrace" } else { "fxt" }
     }
 
-    pub(super) fn config(&self, usual_mode: Mode) -> TraceConfig {
+    pub(super) fn config(&self, usual_mode: Mode) -> RecordingConfig {
         let policy = match self.buffering_mode.unwrap_or(usual_mode) {
             Mode::Oneshot => FillPolicy::KeepOldest,
             Mode::Circular => FillPolicy::KeepNewest,
             Mode::Streaming => FillPolicy::Stream,
         };
         let allocations = (self.memory && !self.names_allocations()).then(|| ALLOCATIONS.into());
-        TraceConfig {
+        RecordingConfig {
             categories: Some(self.categories.iter().cloned().chain(allocations).collect()),
             buffer_size_megabytes_hint: self.buffer_size.map(u64::from),
             buffering_mode: Some(policy),
@@ -107,7 +107,7 @@ impl CaptureArguments {
             sampling_frequency: self.sample_rate.map(Hertz),
             all_frames: self.all_frames.then_some(true),
             enable_systrace: self.systrace.then_some(true),
-            ..TraceConfig::default()
+            ..RecordingConfig::default()
         }
     }
 }

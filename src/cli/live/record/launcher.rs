@@ -35,9 +35,10 @@ use crate::{
     daemon::CommandSetup,
     os::{child, process::is_alive, signals},
     probe::link::launcher_socket,
+    recording::Started,
     server::api::{
         inventory::{GetProviders, GetTargets},
-        recording::{FileReport, Started},
+        recording::FileReport,
     },
     sources::{browsers::Browsers, descendants::Descendants},
 };

@@ -42,8 +42,8 @@ use crate::{
     },
     import::Archive,
     os::process::is_alive,
-    recording::EarlierFile,
-    server::api::recording::{FileReport, Started},
+    recording::{EarlierFile, Started},
+    server::api::recording::FileReport,
 };
 
 #[derive(Args)]

@@ -18,13 +18,13 @@ use crate::{
         units::parse_seconds,
     },
     formats::json::Flavor,
-    recording::Action,
+    recording::{Started, Trigger},
     server::{
         Choice,
         api::{
             Seconds,
             inventory::{GetTargets, TargetState},
-            recording::{StartRecording, Started, TargetQuery, TraceOptions, TriggerSpec},
+            recording::{StartRecording, TargetQuery, TraceOptions},
         },
     },
 };
@@ -45,7 +45,7 @@ pub(in crate::cli) struct RequestArguments {
     /// WHEN is an alert's name, @crash, @panic, @error, @span:NAME>TIME or @open:NAME>TIME. ACTION is
     /// terminate or snapshot, and may be followed by ,delay=TIME and ,lookback=TIME
     #[arg(long = "trigger", value_name = "WHEN:ACTION", value_parser = trigger::parse)]
-    triggers: Vec<TriggerSpec>,
+    triggers: Vec<Trigger>,
     #[command(flatten)]
     pub capture: CaptureArguments,
     #[command(flatten)]
@@ -98,11 +98,11 @@ impl RequestArguments {
             hold_file_if_no_folder: Some(true),
             hold_copy: wants_copy.then_some(true),
         };
-        let needs_past = |trigger: &TriggerSpec| {
-            trigger.action == Action::Snapshot || trigger.lookback.is_some()
+        let usual_mode = if self.triggers.iter().any(Trigger::needs_the_past) {
+            Mode::Circular
+        } else {
+            usual_mode
         };
-        let usual_mode =
-            if self.triggers.iter().any(needs_past) { Mode::Circular } else { usual_mode };
         let mut config = self.capture.config(usual_mode);
         config.keep_secrets = self.secrets.keep_secrets.then_some(true);
         // A command is there to be measured, and can wait for that.

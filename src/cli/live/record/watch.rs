@@ -16,7 +16,8 @@ use crate::{
         },
         units,
     },
-    server::api::recording::{DiscardFile, Entry, FileReport, Started, StopRecording},
+    recording::{Reason, Started},
+    server::api::recording::{DiscardFile, Entry, FileReport, StopRecording},
 };
 
 /// Where progress is shown.
@@ -137,7 +138,7 @@ impl<'a> Watch<'a> {
     /// A held snapshot that another client asked for is that client's to fetch.
     fn take_snapshot(&mut self, mut report: FileReport) {
         if report.held_file_id.is_some() {
-            if report.trigger.is_none() {
+            if !matches!(report.reason, Reason::Trigger(_)) {
                 return;
             }
             if let Err(error) = download::fetch_beside(self.client, &mut report, &self.output.path)

@@ -13,15 +13,15 @@ use super::{Handler::Now, Method, Reply, done, typed};
 use crate::{
     bounded::Permit,
     event::allocations::ALLOCATIONS,
-    recording::{self, Recorder, RecordingError},
+    recording::{self, Recorder, RecordingError, Started},
     server::{
         access::Access::Client,
         api::{
             NoReply,
             recording::{
                 DiscardFile, Entries, FilePiece, FileReport, GetHistory, GetNext, History,
-                RECORDING_FINISHED, ReadFile, SNAPSHOT_TAKEN, Snapshot, StartRecording, Started,
-                Status, StopRecording,
+                RECORDING_FINISHED, ReadFile, SNAPSHOT_TAKEN, Snapshot, StartRecording, Status,
+                StopRecording,
             },
         },
         connection::Call,
@@ -83,8 +83,7 @@ async fn start(call: &mut Call<'_>, params: StartRecording) -> Result<Started> {
         call.connection.context.prepare_heaps()?;
     }
     enable(call)?;
-    let started = with_recorder(call, |recorder| recorder.start(request)).await?;
-    Ok(reply::started(&started))
+    with_recorder(call, |recorder| recorder.start(request)).await
 }
 
 async fn stop(call: &mut Call<'_>, params: StopRecording) -> Result<FileReport> {

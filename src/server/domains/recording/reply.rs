@@ -4,43 +4,23 @@ use std::time::Instant;
 
 use crate::{
     analysis::summary::Summary,
-    collector::Target,
     model::Loss,
-    recording::{self, Report, Status},
-    server::{
-        api::{
-            Seconds,
-            recording::{
-                Entry, FileReport, History, LossEntry, PastFailure, PastFile, Reason, Started,
-                TargetName, TriggerSpec,
-            },
-        },
-        target_info::TargetInfo,
+    recording::{Report, Status},
+    server::api::{
+        Seconds,
+        recording::{Entry, FileReport, History, LossEntry, PastFailure, PastFile},
     },
 };
-
-fn target_name(target: &Target) -> TargetName {
-    TargetName { nodename: target.name().into(), target_id: TargetInfo::Page(target.clone()).id() }
-}
-
-pub(super) fn started(started: &recording::Started) -> Started {
-    Started {
-        target: target_name(&started.target),
-        output_file: started.path.to_string_lossy().into(),
-        held_file_id: started.held_file_id,
-        notices: started.notices.clone(),
-    }
-}
 
 pub(super) fn entry(Status { recording, elapsed, usage }: &Status) -> Entry {
     let duration = recording.plan.duration;
     Entry {
-        target: target_name(&recording.target),
+        target: (&recording.target).into(),
         output_file: recording.destination.path.to_string_lossy().into(),
         duration: duration.map(Seconds),
         remaining_runtime: duration.map(|duration| Seconds(duration.saturating_sub(*elapsed))),
-        config: serde_json::from_str(&recording.config_text).unwrap_or_default(),
-        triggers: recording.plan.triggers.iter().map(TriggerSpec::from).collect(),
+        config: recording.config.clone(),
+        triggers: recording.plan.triggers.clone(),
         elapsed: Seconds(*elapsed),
         event_count: usage.events,
         percent_full: usage.fraction,
@@ -62,19 +42,11 @@ pub(super) fn history(reports: &[Report], last_failure: Option<(Instant, String)
 }
 
 pub(crate) fn file_report(report: &Report) -> FileReport {
-    let (reason, trigger) = match &report.reason {
-        recording::Reason::Requested => (Reason::Requested, None),
-        recording::Reason::Duration => (Reason::Duration, None),
-        recording::Reason::Shutdown => (Reason::Shutdown, None),
-        recording::Reason::Error => (Reason::Error, None),
-        recording::Reason::Trigger(trigger) => (Reason::Trigger, Some(trigger.into())),
-    };
     let written = report.outcome.as_ref().ok();
     let mut file_report = FileReport {
-        target: target_name(&report.target),
+        target: (&report.target).into(),
         output_file: report.path.to_string_lossy().into(),
-        reason,
-        trigger,
+        reason: report.reason.clone(),
         file_size: written.map(|file| file.size),
         error: report.outcome.clone().err(),
         earlier_file: written.and_then(|file| file.earlier_file),

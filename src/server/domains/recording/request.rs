@@ -4,19 +4,19 @@ use std::time::Duration;
 
 use crate::{
     bounded::Permit,
-    collector::{Condition, FillPolicy, ProducerOverride, SessionConfig, SystemConfig},
+    collector::{FillPolicy, ProducerOverride, SessionConfig, SystemConfig},
     event::category_filter::{CategoryFilter, Lists},
     formats::json::Flavor,
-    recording::{Plan, Request, Trigger},
+    recording::{Hertz, Plan, ProviderSpec, RecordingConfig, Request},
     secrets::Mask,
     server::{
         Access, Options,
         api::{
             Seconds,
-            recording::{ProviderSpec, StartRecording, TraceConfig, TraceOptions, TriggerSpec},
+            recording::{StartRecording, TraceOptions},
         },
         error::Result,
-        params::{self, Hertz},
+        params,
     },
 };
 
@@ -66,12 +66,12 @@ pub(in crate::server) fn read(
         start_timeout,
         plan: plan(&options)?,
         session,
-        config_text: serde_json::to_string(&config).unwrap_or_default(),
+        config,
         memory,
     })
 }
 
-fn session(config: &TraceConfig, defaults: Options) -> Result<SessionConfig> {
+fn session(config: &RecordingConfig, defaults: Options) -> Result<SessionConfig> {
     let policy = config.buffering_mode.unwrap_or_default();
     let usual_mb =
         if policy == FillPolicy::Stream { DEFAULT_STREAM_BUFFER_MB } else { DEFAULT_BUFFER_MB };
@@ -102,7 +102,7 @@ fn plan(options: &TraceOptions) -> Result<Plan> {
     let triggers = at_most(options.triggers.as_deref(), TRIGGERS)?;
     Ok(Plan {
         duration: duration(options.duration),
-        triggers: triggers.iter().map(trigger).collect::<Result<_>>()?,
+        triggers: triggers.to_vec(),
         snapshot_interval: duration(options.snapshot_interval)
             .unwrap_or(Plan::DEFAULT_SNAPSHOT_INTERVAL),
         max_snapshots: options.max_snapshots.unwrap_or(Plan::DEFAULT_MAX_SNAPSHOTS),
@@ -146,57 +146,4 @@ fn producer_override(spec: &ProviderSpec) -> Result<ProducerOverride> {
         filter: spec.categories.as_ref().map(|entries| filter(entries, &path)).transpose()?,
         buffer_bytes: spec.buffer_size_megabytes_hint.map(buffer_bytes),
     })
-}
-
-fn trigger(spec: &TriggerSpec) -> Result<Trigger> {
-    let limit = duration(spec.exceeds).unwrap_or_default();
-    let conditions = [
-        spec.alert.clone().map(Condition::Alert),
-        (spec.crash == Some(true)).then_some(Condition::Crash),
-        (spec.panic == Some(true)).then_some(Condition::Panic),
-        (spec.error == Some(true)).then_some(Condition::Error),
-        spec.span.clone().map(|name| Condition::SlowSpan { name, limit }),
-        spec.open_span.clone().map(|name| Condition::OpenSpan { name, limit }),
-    ];
-    let mut conditions = conditions.into_iter().flatten();
-    let (Some(condition), None) = (conditions.next(), conditions.next()) else {
-        let rule = "each needs exactly one of alert, crash, panic, error, span and openSpan";
-        return Err(params::unusable(TRIGGERS, rule));
-    };
-    let needs_limit = spec.span.is_some() || spec.open_span.is_some();
-    if needs_limit && spec.exceeds.is_none() {
-        return Err(params::missing(&format!("{TRIGGERS}.exceeds")));
-    }
-    if !needs_limit && spec.exceeds.is_some() {
-        return Err(params::unusable(TRIGGERS, "exceeds goes only with span and openSpan"));
-    }
-    Ok(Trigger {
-        condition,
-        action: spec.action,
-        delay: duration(spec.delay).unwrap_or_default(),
-        lookback: duration(spec.lookback),
-    })
-}
-
-impl From<&Trigger> for TriggerSpec {
-    fn from(trigger: &Trigger) -> Self {
-        let mut spec = Self::new(trigger.action);
-        spec.delay = (!trigger.delay.is_zero()).then_some(Seconds(trigger.delay));
-        spec.lookback = trigger.lookback.map(Seconds);
-        match &trigger.condition {
-            Condition::Alert(alert) => spec.alert = Some(alert.clone()),
-            Condition::Crash => spec.crash = Some(true),
-            Condition::Panic => spec.panic = Some(true),
-            Condition::Error => spec.error = Some(true),
-            Condition::OpenSpan { name, limit } => {
-                spec.open_span = Some(name.clone());
-                spec.exceeds = Some(Seconds(*limit));
-            }
-            Condition::SlowSpan { name, limit } => {
-                spec.span = Some(name.clone());
-                spec.exceeds = Some(Seconds(*limit));
-            }
-        }
-        spec
-    }
 }

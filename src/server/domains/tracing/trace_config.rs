@@ -12,9 +12,10 @@ use crate::{
         demand::{Delay, DelayMode},
     },
     model::Redaction,
+    recording::Hertz,
     server::{
         error::Result,
-        params::{self, FromParam, Hertz, Params},
+        params::{self, FromParam, Params},
     },
 };
 
