@@ -75,7 +75,7 @@ mod tests {
 
     #[test]
     fn the_groups_have_every_flag_and_no_other() {
-        let cli = crate::cli::Cli::command();
+        let cli = crate::cli::commands::Cli::command();
         let commands = COMMANDS.map(|name| cli.find_subcommand(name).unwrap());
         let flags = commands.iter().flat_map(|it| it.get_arguments()).filter_map(Arg::get_long);
         let grouped = GROUPS.iter().flat_map(|(_, flags)| flags.iter().copied());

@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::describe_process;
+use super::holders::describe_process;
 use crate::{
     os::listener::{self, Caller, Connection, Listener},
     probe::link::{launcher_socket::ABSENCE, wire},

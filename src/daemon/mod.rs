@@ -2,9 +2,9 @@
 //! that producers and the command line connect to.
 
 mod callers;
+mod holders;
 mod launch;
 mod otel_environment;
-mod port;
 
 use std::{
     cell::Cell,
@@ -27,7 +27,7 @@ use crate::{
     os::{
         self, child,
         listener::{Claim, Listener},
-        process, socket,
+        socket,
     },
     probe::memory,
     server::{self, Access, Context, Options, Token},
@@ -147,7 +147,7 @@ fn bind_port(address: SocketAddr) -> Result<(SocketAddr, TcpListener), StartErro
     let (listener, port) = (std::net::TcpListener::bind(address), address.port());
     listener.and_then(|listener| Ok((listener.local_addr()?, server::listen(listener)?))).map_err(
         |error| match error.kind() {
-            io::ErrorKind::AddrInUse => StartError::PortInUse(port, port::holder(port)),
+            io::ErrorKind::AddrInUse => StartError::PortInUse(port, holders::of_port(port)),
             _ => StartError::Port(port, error),
         },
     )
@@ -162,17 +162,8 @@ fn bind_socket(path: Option<PathBuf>) -> Result<(Listener, PathBuf), StartError>
         Ok((Claim::Won(listener), absolute)) => Ok((listener, absolute)),
         Ok((Claim::InUse(pid), _)) => Err(StartError::SocketInUse(
             path,
-            pid.map_or("a daemon that is not answering".into(), describe_process),
+            pid.map_or("a daemon that is not answering".into(), holders::describe_process),
         )),
         Err(error) => Err(StartError::Socket(path, error)),
     }
-}
-
-/// `name (pid N)`
-fn describe_process(pid: u32) -> String {
-    if pid == 0 {
-        return "a process in another PID namespace".into();
-    }
-    let name = process::running(pid).map_or("a process".into(), |running| running.short_name);
-    format!("{} (pid {pid})", name.escape_debug())
 }

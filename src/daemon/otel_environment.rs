@@ -3,7 +3,7 @@
 use hyper::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 
-use super::port;
+use super::holders;
 use crate::{server::OwnEndpoint, sources::descendants::EXPORT_DELAY};
 
 const HTTP_PROTOCOL: &str = "http/protobuf";
@@ -31,7 +31,7 @@ pub(super) struct OtelEnvironment<F> {
 }
 
 pub(super) fn has_usual_collector() -> bool {
-    [USUAL_GRPC_PORT, USUAL_HTTP_PORT].into_iter().any(port::is_listened_on)
+    [USUAL_GRPC_PORT, USUAL_HTTP_PORT].into_iter().any(holders::is_listened_on)
 }
 
 impl<F: Fn(&str) -> Option<String>> OtelEnvironment<F> {

@@ -14,13 +14,13 @@ use crate::{
     cli::{Result, escape},
 };
 
-pub(in crate::cli) const SIDES: [&str; 2] = ["base", "head"];
+pub(super) const SIDES: [&str; 2] = ["base", "head"];
 /// The round's number and the extension follow.
-pub(in crate::cli) const ROUND_PREFIX: &str = "round-";
+pub(super) const ROUND_PREFIX: &str = "round-";
 const CRITERIA_FILE: &str = "criteria.json";
 
 /// It refuses earlier traces, which would be taken for runs of this comparison.
-pub(in crate::cli) fn prepare(folder: &Path, criteria: &Criteria) -> Result {
+pub(super) fn prepare(folder: &Path, criteria: &Criteria) -> Result {
     for side in SIDES.map(|side| folder.join(side)) {
         let entries = fs::create_dir_all(&side).and_then(|()| fs::read_dir(&side));
         let mut entries =

@@ -1,18 +1,19 @@
 //! `compare`: whether head is slower than base.
 
-pub(super) mod kept;
-pub(super) mod refusal;
+mod judge;
+mod kept;
+mod refusal;
 pub(super) mod report;
-pub(super) mod saved;
+mod rounds;
+mod saved;
 
 use std::{ffi::OsString, path::Path};
 
 use clap::Args;
 
-use self::refusal::Refusal;
+use self::{judge::judge, refusal::Refusal, rounds::RoundArguments};
 use super::{
     CHECK_FAILED, Result, Status, UNDECIDED, escape, html,
-    live::RoundArguments,
     masking::{Maskable, SecretsFlag},
     output::{OutputArguments, Style},
     say,
@@ -20,7 +21,7 @@ use super::{
     spelling,
 };
 use crate::analysis::{
-    compare::{self, Comparison, Criteria, Gate, GateError, Outcome, Runs, Verdict},
+    compare::{Criteria, Gate, Outcome, Verdict},
     select::SelectorError,
     summary::Statistic,
 };
@@ -160,18 +161,6 @@ impl Compare {
         criteria.margin = self.margin.unwrap_or(criteria.margin);
         Ok(criteria)
     }
-}
-
-/// A gate that is in no run is refused with the name that may have been meant.
-pub(super) fn judge(runs: &Runs, criteria: &Criteria) -> Result<Comparison> {
-    compare::compare(runs, criteria).map_err(|error| match &error {
-        GateError::InNoRun(gate)
-            if let Some(name) = spelling::near_name(&gate.span, runs.all()) =>
-        {
-            format!("{error}. Did you mean {name:?}?").into()
-        }
-        _ => error.into(),
-    })
 }
 
 #[cfg(test)]

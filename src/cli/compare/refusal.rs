@@ -3,7 +3,7 @@
 use crate::cli::{BAD_USAGE, Status, UNDECIDED};
 
 #[derive(Debug, thiserror::Error)]
-pub(in crate::cli) enum Refusal {
+pub(super) enum Refusal {
     #[error(
         "--runs {asked} can decide nothing: these gates take at least {needed} runs. Leave out \
          --runs, or raise it"

@@ -22,7 +22,7 @@ use crate::{
     },
 };
 
-pub(in crate::cli) fn read(base: &Path, head: &Path, question: &Question) -> Result<Runs> {
+pub(super) fn read(base: &Path, head: &Path, question: &Question) -> Result<Runs> {
     let base_files = list(base)?;
     let head_files = list(head)?;
     let is_paired = base_files.iter().all(|path| kept::is_round(path))
@@ -71,7 +71,7 @@ fn list(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// It fails unless the trace is whole and has something to compare. `run` names it in errors.
-pub(in crate::cli) fn summarise(path: &Path, run: &str, question: &Question) -> Result<Summary> {
+pub(super) fn summarise(path: &Path, run: &str, question: &Question) -> Result<Summary> {
     let table = reading::read_table(&[path.into()], Progress::Hidden)?;
     let trace = &table.trace;
     if !trace.is_complete() {

@@ -2,7 +2,10 @@
 
 use maud::{Markup, html};
 
-use super::{MAX_ROWS, flame_graph, left_out_rows, page, percent, plain_table, scrollable};
+use super::{
+    flame_graph,
+    markup::{MAX_ROWS, left_out_rows, page, percent, plain_table, scrollable},
+};
 use crate::{
     analysis::compare::{ComparedRow, Comparison, Outcome},
     cli::compare::report,

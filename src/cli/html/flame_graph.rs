@@ -3,7 +3,7 @@
 
 use maud::{Markup, html};
 
-use super::percent;
+use super::markup::percent;
 use crate::{
     analysis::flame_graph::{FlameFrame, FlameGraph, FlameSubject},
     cli::{compare::report, units},

@@ -8,8 +8,9 @@ use std::{
 use maud::{Markup, html};
 
 use super::{
-    MAX_ROWS, flame_graph, histogram, left_out_rows, memory, page, plain_table, scrollable,
-    waterfall,
+    flame_graph, histogram,
+    markup::{MAX_ROWS, left_out_rows, page, plain_table, scrollable},
+    memory, waterfall,
 };
 use crate::{
     analysis::{
@@ -23,10 +24,9 @@ use crate::{
             findings::{self, SHOWN_FINDINGS},
         },
         functions::FunctionTables,
+        judged_summary::JudgedSummary,
         masking::Maskable,
-        reading,
-        summary::JudgedSummary,
-        units,
+        reading, units,
     },
     model::Trace,
     table::{Role, Table},

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use maud::{Markup, html};
 
-use super::{percent, plain_table, scrollable};
+use super::markup::{percent, plain_table, scrollable};
 use crate::{
     analysis::explain::{Explanation, Instance},
     cli::{explain::outline, units},

@@ -52,7 +52,7 @@ impl Endpoint {
     }
 }
 
-pub(super) struct Client {
+pub(in crate::cli) struct Client {
     cdp: CdpClient<WebSocketTransport<Value>>,
     /// Whether it uses the daemon's local socket.
     pub is_local: bool,
@@ -60,7 +60,7 @@ pub(super) struct Client {
     pub events: VecDeque<RecordingEvent>,
 }
 
-pub(super) enum RecordingEvent {
+pub(in crate::cli) enum RecordingEvent {
     RecordingFinished(FileReport),
     SnapshotTaken(FileReport),
 }

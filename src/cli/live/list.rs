@@ -1,12 +1,22 @@
 //! `list-targets`, `list-providers` and `list-categories`.
 
+use clap::Args;
 use serde::Serialize;
 
-use super::client::Client;
+use super::client::{Client, Endpoint};
 use crate::{
     cli::{Result, escape, table},
     server::api::inventory::{GetCategories, GetProviders, GetTargets, TargetState},
 };
+
+#[derive(Args)]
+pub(in crate::cli) struct ListArguments {
+    #[command(flatten)]
+    pub(super) endpoint: Endpoint,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    pub json: bool,
+}
 
 pub(super) fn print_targets(mut client: Client, as_json: bool) -> Result {
     let targets = client.call(&GetTargets {})?.targets;

@@ -9,12 +9,11 @@ mod help;
 mod helpers;
 mod limits;
 mod list;
-mod panel;
+mod open;
 mod preloading;
 mod record;
 mod recordings;
 mod report;
-mod rounds;
 mod runtime_setup;
 mod rust_tests;
 mod serve;
@@ -24,10 +23,15 @@ pub(super) mod trigger;
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 
-use self::client::Endpoint;
-pub(super) use self::{helpers::run_helper, panel::PanelArguments, rounds::RoundArguments};
+use self::list::ListArguments;
+pub(super) use self::{
+    helpers::run_helper,
+    open::Open,
+    record::{CaptureArguments, Companions, Launcher, Mode, RequestArguments},
+    runtime_setup::RuntimeSetupFlag,
+};
 use super::{Result, Status};
 use crate::probe::link::socket_path;
 
@@ -56,15 +60,6 @@ pub(super) enum LiveCommand {
     ListProviders(ListArguments),
     /// List the categories that can be recorded
     ListCategories(ListArguments),
-}
-
-#[derive(Args)]
-pub(super) struct ListArguments {
-    #[command(flatten)]
-    endpoint: Endpoint,
-    /// Print JSON instead of a table
-    #[arg(long)]
-    json: bool,
 }
 
 impl LiveCommand {

@@ -4,8 +4,10 @@ use serde::Serialize;
 
 use super::trigger;
 use crate::{
-    cli::baseline::BaselineVerdict,
-    cli::{Result, budget::Verdict, escape, open, say, summary::JudgedSummary, units},
+    cli::{
+        Result, baseline::BaselineVerdict, budget::Verdict, escape, judged_summary::JudgedSummary,
+        open, say, units,
+    },
     recording::{Destination, EarlierFile, Reason},
     server::api::recording::{FileReport, LossEntry},
 };

@@ -4,7 +4,11 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
 
-use super::{ListArguments, client::Client, list, trigger};
+use super::{
+    client::Client,
+    list::{self, ListArguments},
+    trigger,
+};
 use crate::{
     cli::{Result, escape, print, say, units},
     recording::{EarlierFile, Reason},

@@ -1,9 +1,16 @@
-//! What to do where no browser can be started, as over SSH.
+//! Tells the user how to see a trace, also where no browser can be started, as over SSH.
 
 use std::{error::Error, fmt::Display, path::Path};
 
 use super::perfetto;
 use crate::cli::{say, shell_word};
+
+pub(super) const CLOSING_HINT: &str = "Close the window, or press Ctrl-C, when you are done";
+
+/// The line that follows any news of a finished file.
+pub(in crate::cli) fn hint(path: &str) -> String {
+    format!("To see it: cdp-trace open {}", shell_word(path))
+}
 
 pub(super) fn for_file(reason: impl Display, path: &Path) -> Box<dyn Error> {
     let file = shell_word(&path.to_string_lossy());

@@ -18,7 +18,11 @@ use super::{
     page::{ViewerError, ViewerPage},
     pipe::{PipeTransport, StopFlag},
 };
-use crate::{cli::Result, os, temporary};
+use crate::{
+    cli::Result,
+    os::{self, signals},
+    temporary,
+};
 
 const FLAGS: [&str; 11] = [
     "--remote-debugging-pipe",
@@ -50,6 +54,15 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) enum Network {
     LoopbackOnly,
     Open,
+}
+
+/// A signal then closes the browser in order, where it would have left its profile behind.
+pub(in crate::cli) fn stop_on_signals() -> io::Result<StopFlag> {
+    let stop = StopFlag::default();
+    for signal in signals::stops() {
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
+    Ok(stop)
 }
 
 impl Installation {

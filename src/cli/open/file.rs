@@ -1,12 +1,21 @@
 //! Shows a trace file, in the viewer that can take it.
 
-use std::path::{self, Path, PathBuf};
+use std::{
+    io,
+    path::{self, Path, PathBuf},
+};
 
+use clap::ValueEnum;
 use foldhash::HashSet;
 
 use super::{
-    CLOSING_HINT, Viewer, advice, browser::Network, devtools, installation::Installation, perfetto,
-    pipe::StopFlag, replay_server::ReplayServer,
+    advice::{self, CLOSING_HINT},
+    browser::{Network, stop_on_signals},
+    devtools,
+    installation::Installation,
+    perfetto,
+    pipe::StopFlag,
+    replay_server::ReplayServer,
 };
 use crate::{
     cli::{Result, progress::Progress, reading, say, sorted_trace::SortedTrace},
@@ -22,8 +31,26 @@ use crate::{
 const MAX_PANEL_EVENTS: u64 = 1_000_000;
 const MAX_PANEL_THREADS: usize = 3000;
 
-/// Without a `viewer`, the trace's size decides.
-pub(super) fn show(path: &Path, viewer: Option<Viewer>, sources: &SourceDirs) -> Result {
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(in crate::cli) enum Viewer {
+    /// The Performance panel of Chrome DevTools
+    Devtools,
+    /// Perfetto's UI, which is loaded from the web
+    Perfetto,
+}
+
+/// The folders that a browser of ours may read sources from.
+pub(in crate::cli) fn source_dirs(named: &[PathBuf]) -> io::Result<SourceDirs> {
+    SourceDirs::new(named.iter().map(PathBuf::as_path).chain([Path::new(".")]))
+}
+
+/// Returns when the user closes the viewer. Without a `viewer`, the trace's size decides.
+pub(in crate::cli) fn show_file(
+    path: &Path,
+    viewer: Option<Viewer>,
+    named_dirs: &[PathBuf],
+) -> Result {
+    let sources = &source_dirs(named_dirs)?;
     let cannot_show = |reason| advice::for_file(reason, path);
     // A mistyped name is the first thing to hear of.
     let mut trace = match viewer {
@@ -36,7 +63,7 @@ pub(super) fn show(path: &Path, viewer: Option<Viewer>, sources: &SourceDirs) ->
         (Some(trace), None) => load_if_small(trace)?,
         _ => None,
     };
-    let stop = super::stop_on_signals()?;
+    let stop = stop_on_signals()?;
     let shown = match for_panel {
         Some(whole) => {
             drop(trace);

@@ -1,7 +1,11 @@
 //! Shows the Performance panel of a running server.
 
 use super::{
-    CLOSING_HINT, advice, browser::Network, devtools, installation::Installation, pipe::StopFlag,
+    advice::{self, CLOSING_HINT},
+    browser::Network,
+    devtools,
+    installation::Installation,
+    pipe::StopFlag,
 };
 use crate::{
     cli::{Result, say},

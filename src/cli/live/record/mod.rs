@@ -17,7 +17,7 @@ use std::{
 use clap::Args;
 use tempfile::TempPath;
 
-pub(super) use self::{
+pub(in crate::cli) use self::{
     capture::{CaptureArguments, Mode},
     launcher::{Companions, Launcher},
     request::RequestArguments,
@@ -119,7 +119,10 @@ impl Record {
         let Some(report) = report.filter(|report| must_open && !report.is_empty) else {
             return Ok(status);
         };
-        Ok(first_failure(status, open::show_file(Path::new(&report.output_file)).map(|()| 0)))
+        Ok(first_failure(
+            status,
+            open::show_file(Path::new(&report.output_file), None, &[]).map(|()| 0),
+        ))
     }
 
     /// The report comes back if its file was finished.

@@ -18,7 +18,7 @@ use std::{
 use parking_lot::Mutex;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
-use super::{JAVA_MAP_FLAG, MARK_VARIABLE, NODE_MAP_FLAG};
+use super::variables::{JAVA_MAP_FLAG, MARK_VARIABLE, NODE_MAP_FLAG};
 
 /// A recording may still need the map of a process that has ended.
 const GRACE: Duration = Duration::from_secs(60);

@@ -6,22 +6,21 @@
 mod leftovers;
 mod script_folder;
 mod scripts;
+mod variables;
 
-use std::{ffi::OsString, process::Command};
+use std::process::Command;
 
 use clap::Args;
 
-use self::scripts::Scripts;
 pub(super) use self::{script_folder::ScriptFolder, scripts::require_in_node};
+use self::{
+    scripts::Scripts,
+    variables::{
+        JAVA_MAP_FLAG, JAVA_VARIABLE, MARK_VARIABLE, NODE_MAP_FLAG, NODE_VARIABLE, add_flags,
+    },
+};
 use super::rust_tests::TestRunner;
 use crate::{cli::say, server::Context};
-
-const NODE_VARIABLE: &str = "NODE_OPTIONS";
-/// Where the runtimes are set up for sampling, it has our pid.
-const MARK_VARIABLE: &str = "CDP_TRACE_RUNTIME_SETUP";
-const NODE_MAP_FLAG: &str = "--perf-basic-prof";
-const JAVA_VARIABLE: &str = "JAVA_TOOL_OPTIONS";
-const JAVA_MAP_FLAG: &str = "-XX:+DumpPerfMapAtExit";
 
 const NODE_SAMPLING_FLAGS: [&str; 2] = [NODE_MAP_FLAG, "--interpreted-frames-native-stack"];
 const JAVA_SAMPLING_FLAGS: [&str; 5] = [
@@ -35,7 +34,7 @@ const JAVA_SAMPLING_FLAGS: [&str; 5] = [
 ];
 
 #[derive(Args)]
-pub(super) struct RuntimeSetupFlag {
+pub(in crate::cli) struct RuntimeSetupFlag {
     /// Leave the variables of Node, Python, Java and Cargo alone. Otherwise they are added to, so that tests
     /// and Node's performance.measure() are recorded, unsent spans are noticed, and sampled code has names
     #[arg(long)]
@@ -53,7 +52,7 @@ pub(super) struct RuntimeSetup {
 }
 
 impl RuntimeSetupFlag {
-    pub fn start(&self, context: &Context, may_be_sampled: bool) -> RuntimeSetup {
+    pub(super) fn start(&self, context: &Context, may_be_sampled: bool) -> RuntimeSetup {
         if self.no_runtime_setup {
             return RuntimeSetup::default();
         }
@@ -109,14 +108,4 @@ impl RuntimeSetup {
             scripts.pipe.catch_up();
         }
     }
-}
-
-/// The user's own flags in the variable come last, and so prevail.
-fn add_flags(command: &mut Command, variable: &str, flags: &str) {
-    let mut value = OsString::from(flags);
-    let own = super::preloading::value_of(command, variable);
-    if !own.is_empty() {
-        value.extend([" ".into(), own]);
-    }
-    command.env(variable, value);
 }

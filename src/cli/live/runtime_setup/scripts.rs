@@ -12,7 +12,10 @@ use std::{
     process::Command,
 };
 
-use super::script_folder::ScriptFolder;
+use super::{
+    script_folder::ScriptFolder,
+    variables::{NODE_VARIABLE, add_flags},
+};
 use crate::{os::files, server::Context, sources::script_pipe::ScriptPipe};
 
 /// The part for children is in a block, so that its names are its own.
@@ -88,7 +91,7 @@ fn write_python_modules(parent: &ScriptFolder) -> io::Result<PathBuf> {
 
 /// Whether the command, or a line that it gives a shell, has Node run under its permission model.
 pub(super) fn asks_for_permission_model(command: &Command) -> bool {
-    let options = env::var_os(super::NODE_VARIABLE).unwrap_or_default();
+    let options = env::var_os(NODE_VARIABLE).unwrap_or_default();
     let has_flag = |text: &OsStr| {
         let text = text.to_string_lossy();
         text.split([' ', '\t', '\n', '=', '"', '\'']).any(|word| PERMISSION_FLAGS.contains(&word))
@@ -99,7 +102,7 @@ pub(super) fn asks_for_permission_model(command: &Command) -> bool {
 /// Has every Node of the command load another script first.
 pub(in crate::cli::live) fn require_in_node(command: &mut Command, script: &Path) {
     if let (Ok(flag), false) = (require_flag(script), asks_for_permission_model(command)) {
-        super::add_flags(command, super::NODE_VARIABLE, &flag);
+        add_flags(command, NODE_VARIABLE, &flag);
     }
 }
 

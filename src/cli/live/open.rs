@@ -1,4 +1,4 @@
-//! Opens the Performance panel on a running server.
+//! `cdp-trace open`: shows a file, or the Performance panel of a running server.
 
 use std::{
     env,
@@ -11,7 +11,8 @@ use super::client::{self, Endpoint};
 use crate::{
     cli::{
         Result,
-        open::{show_live, stop_on_signals},
+        open::{Viewer, show_file, show_live, stop_on_signals},
+        say,
     },
     collector::Target,
     probe::link::socket_path,
@@ -21,10 +22,36 @@ use crate::{
     },
 };
 
+#[derive(Args)]
+pub(in crate::cli) struct Open {
+    /// Any trace that `summary` reads. Without one, the panel opens on the daemon, ready to record
+    file: Option<PathBuf>,
+    /// [default: devtools, or perfetto for a file that is too large for it]
+    #[arg(long, requires_if("perfetto", "file"))]
+    viewer: Option<Viewer>,
+    /// Show source files from this folder, as well as from the working directory
+    #[arg(long = "source-dir", value_name = "DIR")]
+    source_dirs: Vec<PathBuf>,
+    #[command(flatten)]
+    panel: PanelArguments,
+}
+
+impl Open {
+    pub fn run(self, socket: Option<PathBuf>) -> Result {
+        if let Some(path) = &self.file {
+            if self.viewer == Some(Viewer::Perfetto) && !self.source_dirs.is_empty() {
+                say("Notice: Perfetto's UI shows no source files, so --source-dir has no effect");
+            }
+            return show_file(path, self.viewer, &self.source_dirs);
+        }
+        self.panel.open(&self.source_dirs, socket)
+    }
+}
+
 /// The flags that `open` takes in place of a file.
 #[derive(Args)]
 #[command(mut_arg("port", |port| port.conflicts_with_all(["file", "source_dirs"])))]
-pub(in crate::cli) struct PanelArguments {
+struct PanelArguments {
     /// The program to record, or a part of its name [default: all]
     #[arg(long, value_name = "NAME", conflicts_with_all = ["file", "port"])]
     target: Option<String>,
@@ -33,7 +60,7 @@ pub(in crate::cli) struct PanelArguments {
 }
 
 impl PanelArguments {
-    pub fn open(self, source_dirs: &[PathBuf], socket: Option<PathBuf>) -> Result {
+    fn open(self, source_dirs: &[PathBuf], socket: Option<PathBuf>) -> Result {
         // The daemon offers our sources for as long as this client stays.
         let mut client = self.endpoint.connect(socket.or_else(socket_path::from_environment))?;
         let panel = match self.endpoint.port {

@@ -17,8 +17,10 @@ use clap::Args;
 use tempfile::TempDir;
 
 use super::{
-    record::{CaptureArguments, Companions, Launcher, Mode, RequestArguments},
-    runtime_setup::RuntimeSetupFlag,
+    judge::judge,
+    kept::{self, ROUND_PREFIX, SIDES},
+    refusal::Refusal,
+    saved,
 };
 use crate::{
     analysis::{
@@ -27,12 +29,7 @@ use crate::{
     },
     cli::{
         Result,
-        compare::{
-            judge,
-            kept::{self, ROUND_PREFIX, SIDES},
-            refusal::Refusal,
-            saved,
-        },
+        live::{CaptureArguments, Companions, Launcher, Mode, RequestArguments, RuntimeSetupFlag},
         masking::SecretsFlag,
         open,
         progress::Progress,
@@ -53,7 +50,7 @@ const STRAGGLER_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Args)]
 #[command(mut_group("CaptureArguments", |group| group.requires("run")))]
-pub(in crate::cli) struct RoundArguments {
+pub(super) struct RoundArguments {
     /// Run BASE and HEAD as shell commands, and record them
     #[arg(long)]
     pub run: bool,
