@@ -5,6 +5,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use super::error::{ErrorKind, RecordingError, Result};
 use crate::formats::{Encoding, json::Flavor};
 
 const MAX_LINKS: usize = 40;
@@ -33,38 +34,29 @@ pub(crate) struct Destination {
 
 impl Destination {
     /// A relative `file` is in the output folder. Nothing is touched.
-    pub fn new(
-        file: &str,
-        folder: &Path,
-        allowed: AllowedPaths,
-        flavor: Flavor,
-    ) -> Result<Self, String> {
-        let describe = |error| format!("Cannot write {file:?}: {error}");
+    pub fn new(file: &str, folder: &Path, allowed: AllowedPaths, flavor: Flavor) -> Result<Self> {
+        let describe = |error| refusal(format!("Cannot write {file:?}: {error}"));
         let folder = resolve(folder).map_err(describe)?;
         let path = resolve(&folder.join(file)).map_err(describe)?;
         check_allowed(&path, &folder, allowed)?;
         if fs::metadata(&path).is_ok_and(|metadata| !metadata.is_file()) {
-            return Err(format!("{} is there already, and is not a file", path.display()));
+            return Err(refusal(format!("{} is there already, and is not a file", path.display())));
         }
         Self::with_path(path, Some(folder), flavor)
     }
 
     /// For a file that the server holds until a client reads it.
-    pub(super) fn held(file: &str, flavor: Flavor) -> Result<Self, String> {
+    pub(super) fn held(file: &str, flavor: Flavor) -> Result<Self> {
         if file.len() > MAX_PATH_BYTES {
-            return Err(format!("A path may have {MAX_PATH_BYTES} bytes"));
+            return Err(refusal(format!("A path may have {MAX_PATH_BYTES} bytes")));
         }
         Self::with_path(file.into(), None, flavor)
     }
 
-    fn with_path(
-        path: PathBuf,
-        output_folder: Option<PathBuf>,
-        flavor: Flavor,
-    ) -> Result<Self, String> {
+    fn with_path(path: PathBuf, output_folder: Option<PathBuf>, flavor: Flavor) -> Result<Self> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let (encoding, stem) = Encoding::of_file(&name, flavor)
-            .ok_or_else(|| format!("{name:?} must end in {}", Encoding::EXTENSIONS))?;
+            .ok_or_else(|| refusal(format!("{name:?} must end in {}", Encoding::EXTENSIONS)))?;
         let extensions = name[stem.len()..].into();
         let stem = stem.into();
         Ok(Self {
@@ -79,7 +71,7 @@ impl Destination {
     }
 
     /// Says whether another client may have a file written beside this one.
-    pub(super) fn check_allowed(&self, allowed: AllowedPaths) -> Result<(), String> {
+    pub(super) fn check_allowed(&self, allowed: AllowedPaths) -> Result<()> {
         self.output_folder
             .as_ref()
             .map_or(Ok(()), |folder| check_allowed(&self.path, folder, allowed))
@@ -119,15 +111,19 @@ impl Destination {
 }
 
 /// Both paths must be [resolved](resolve).
-fn check_allowed(path: &Path, output_folder: &Path, allowed: AllowedPaths) -> Result<(), String> {
+fn check_allowed(path: &Path, output_folder: &Path, allowed: AllowedPaths) -> Result<()> {
     let is_inside = path.parent().is_some_and(|parent| parent.starts_with(output_folder));
     if is_inside || allowed == AllowedPaths::Anywhere {
         return Ok(());
     }
-    Err(format!(
+    Err(refusal(format!(
         "{path:?} is outside the output folder, {}, which TCP clients may not leave",
         output_folder.display()
-    ))
+    )))
+}
+
+fn refusal(message: String) -> RecordingError {
+    ErrorKind::RecordingStart.because(message)
 }
 
 /// Like `fs::canonicalize`, for a path whose end need not exist yet.

@@ -191,12 +191,9 @@ impl Recorder {
         let destination = match self.output_folder() {
             Some(folder) => Destination::new(file, &folder, allowed, flavor),
             None if may_hold => Destination::held(file, flavor),
-            None => {
-                Err("The program has not named an output folder with Server::set_output_dir".into())
-            }
-        };
-        let destination =
-            destination.map_err(|reason| ErrorKind::RecordingStart.because(reason))?;
+            None => Err(ErrorKind::RecordingStart
+                .because("The program has not named an output folder with Server::set_output_dir")),
+        }?;
         self.registry().check_not_written(&destination.path)?;
         Ok(destination)
     }
@@ -240,8 +237,7 @@ impl Recorder {
             Some(file) => Some(self.destination(file, allowed, own.is_held, plan.flavor)?),
             // It goes beside the recording's own file, which another client may have put anywhere.
             None => {
-                own.check_allowed(allowed)
-                    .map_err(|reason| ErrorKind::RecordingStart.because(reason))?;
+                own.check_allowed(allowed)?;
                 None
             }
         };

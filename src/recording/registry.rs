@@ -180,7 +180,7 @@ impl Registry {
     }
 
     /// Why the latest recording of that name failed, if it did.
-    fn failure_of(&self, name: &str, as_path: &Path) -> Option<&String> {
+    fn failure_of(&self, name: &str, as_path: &Path) -> Option<&RecordingError> {
         let mut endings = self.history.iter().filter(|report| !report.is_snapshot);
         let latest = endings
             .rfind(|report| report.target.name().contains(name) || report.path == as_path)?;

@@ -2,19 +2,18 @@
 
 use std::{
     path::PathBuf,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    config::RecordingConfig,
-    destination::AllowedPaths,
-    error::{ErrorKind, RecordingError},
+    config::RecordingConfig, destination::AllowedPaths, error::RecordingError,
     trace_file::FinishedFile,
 };
 use crate::{
-    analysis::summary::Summary,
+    analysis::{select::SelectError, summary::Summary},
     bounded::Permit,
     collector::{Condition, SessionConfig, Target},
     formats::json::Flavor,
@@ -127,14 +126,14 @@ pub(crate) struct Report {
     pub held_file_id: Option<u64>,
     pub held_copy_id: Option<u64>,
     pub ended: Instant,
-    pub outcome: Result<FinishedFile, String>,
+    pub outcome: Result<FinishedFile, RecordingError>,
     pub event_count: u64,
     /// Whether it has nothing but the server's own marks.
     pub is_empty: bool,
     pub is_complete: bool,
     pub losses: Vec<Loss>,
     pub notices: Vec<String>,
-    pub summary: Option<Result<Summary, String>>,
+    pub summary: Option<Result<Summary, Arc<SelectError>>>,
 }
 
 impl Report {
@@ -142,7 +141,7 @@ impl Report {
     pub(super) fn into_result(self) -> Result<Self, RecordingError> {
         match &self.outcome {
             Ok(_) => Ok(self),
-            Err(error) => Err(ErrorKind::RecordingStop.because(error)),
+            Err(error) => Err(error.clone()),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    fs,
+    fs, io,
     path::PathBuf,
     sync::{
         Arc,
@@ -17,7 +17,7 @@ use foldhash::HashMap;
 use super::{
     EarlierFile, Recorder,
     destination::Destination,
-    error::Result,
+    error::{ErrorKind, RecordingError, Result},
     held_file::HeldFile,
     open_spans::OpenSpanWatch,
     registry::Recording,
@@ -69,34 +69,29 @@ impl OutputFile {
     }
 
     /// Returns the last part, without its events. A panic is an error like any other.
-    fn write(
-        &mut self,
-        mut parts: impl Iterator<Item = Trace>,
-    ) -> std::result::Result<Trace, String> {
+    fn write(&mut self, mut parts: impl Iterator<Item = Trace>) -> io::Result<Trace> {
         let encoding = self.destination().encoding;
         let out: &mut dyn Output = match self {
             Self::Named(file) => file,
             Self::Held { file, .. } => &mut &**file,
         };
-        match catch_panic(|| encoding.write(&mut parts, out)) {
-            Ok(written) => written.map_err(|error| error.to_string()),
-            Err(message) => Err(format!("its thread failed, which is a bug: {message}")),
-        }
+        catch_panic(|| encoding.write(&mut parts, out)).unwrap_or_else(|message| {
+            Err(io::Error::other(format!("its thread failed, which is a bug: {message}")))
+        })
     }
 
-    fn finish(self, is_empty: bool) -> std::result::Result<FinishedFile, String> {
+    fn finish(self, is_empty: bool) -> Result<FinishedFile> {
         match self {
             Self::Named(file) => file.finish(is_empty),
             Self::Held { file, .. } => Ok(FinishedFile { size: file.size(), earlier_file: None }),
         }
     }
 
-    fn give_up(self, reason: &str) -> String {
+    fn give_up(self, reason: &str) -> RecordingError {
         match self {
             Self::Named(file) => file.give_up(&reason),
-            Self::Held { destination, .. } => {
-                format!("Cannot finish {}: {reason}", destination.path.display())
-            }
+            Self::Held { destination, .. } => ErrorKind::RecordingStop
+                .because(format!("Cannot finish {}: {reason}", destination.path.display())),
         }
     }
 }
@@ -165,7 +160,7 @@ impl Run {
             held_file_id: None,
             held_copy_id: None,
             ended: Instant::now(),
-            outcome: Err(String::new()),
+            outcome: Err(ErrorKind::RecordingStop.because("It has not been written")),
             event_count: 0,
             is_empty: true,
             is_complete: false,
@@ -191,7 +186,8 @@ impl Run {
             memory_event_count += memory::count_resident_events(part);
             last = part.clone().without_events();
         }));
-        let failure = written.as_ref().err().map(String::as_str).or(self.session.failure());
+        let write_failure = written.as_ref().err().map(io::Error::to_string);
+        let failure = write_failure.as_deref().or(self.session.failure());
         let may_be_dropped = report.is_empty && plan.keeps_earlier_file_if_empty;
         // Even then it has its command's memory, which a client may want to judge.
         let unnamed = match &file {
@@ -209,8 +205,7 @@ impl Run {
         report.event_count = last.event_count.saturating_sub(memory_event_count);
         report.losses = last.losses;
         report.notices = last.notices;
-        report.summary =
-            table.map(|table| summarise(table, &mut report.notices).map_err(|it| it.to_string()));
+        report.summary = table.map(|table| summarise(table, &mut report.notices).map_err(Arc::new));
         let is_dropped =
             report.outcome.as_ref().is_ok_and(|file| file.earlier_file == Some(EarlierFile::Kept));
         if is_dropped && !last.command.is_empty() {
@@ -313,7 +308,7 @@ impl Parts<'_> {
         let mut report = self.run.report(&destination, reason, true);
         match self.run.recorder.create_file(destination) {
             Ok(file) => self.write_snapshot(file, from_ns, &mut report),
-            Err(error) => report.outcome = Err(error.message),
+            Err(error) => report.outcome = Err(error),
         }
         match (&report.outcome, &report.reason) {
             (Err(error), _) => self.run.session.notice(&format!("A snapshot failed. {error}")),

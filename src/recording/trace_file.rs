@@ -9,7 +9,7 @@ use std::{
 use super::{
     destination::Destination,
     earlier_file,
-    error::{ErrorKind, Result},
+    error::{ErrorKind, RecordingError, Result},
 };
 use crate::formats::Output;
 use crate::os::files;
@@ -85,7 +85,7 @@ impl TraceFile {
     }
 
     /// Gives the file its name. A trace that `is_empty` is removed instead, if it would replace another.
-    pub fn finish(mut self, is_empty: bool) -> std::result::Result<FinishedFile, String> {
+    pub fn finish(mut self, is_empty: bool) -> Result<FinishedFile> {
         match self.take_name(is_empty) {
             Ok(earlier_file) => Ok(FinishedFile { size: self.len, earlier_file }),
             Err(error) => Err(self.give_up(&error)),
@@ -133,7 +133,7 @@ impl TraceFile {
     }
 
     /// Leaves what has been written, and says where it is.
-    pub fn give_up(mut self, reason: &dyn std::fmt::Display) -> String {
+    pub fn give_up(mut self, reason: &dyn std::fmt::Display) -> RecordingError {
         _ = self.restore_if_removed();
         let mut message = format!("Cannot finish {}: {reason}", self.destination.path.display());
         if self.len == 0 {
@@ -141,7 +141,7 @@ impl TraceFile {
         } else if self.partial_path.exists() {
             message += &format!(". What was written is in {}", self.partial_path.display());
         }
-        message
+        ErrorKind::RecordingStop.because(message)
     }
 
     fn put(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -73,17 +73,26 @@ async fn by_user(ends: TcpEnds, offered: Access, context: &Context) -> Access {
     spawn_blocking(search).await.unwrap_or(Access::Stranger)
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(super) enum AccessDenied {
+    #[error(
+        "This server belongs to another user. Connect as that user, or have them start it \
+         with a token: set CDP_TRACE_TOKEN for `cdp-trace serve`, or call serve_with_token()"
+    )]
+    OtherUser,
+    #[error("Only a client of the daemon's Unix socket may do this")]
+    NotOwner,
+    #[error("This port has only /events and /v1/traces for a recorded command")]
+    OnlyProducer,
+}
+
 impl Access {
-    /// The error is for the client to read.
-    pub(super) fn check(self, needed: Self) -> Result<(), &'static str> {
+    pub(super) fn check(self, needed: Self) -> Result<(), AccessDenied> {
         match (self, needed) {
             _ if self >= needed => Ok(()),
-            (Self::Stranger, _) => Err(
-                "This server belongs to another user. Connect as that user, or have them start it \
-                 with a token: set CDP_TRACE_TOKEN for `cdp-trace serve`, or call serve_with_token()",
-            ),
-            (_, Self::Owner) => Err("Only a client of the daemon's Unix socket may do this"),
-            _ => Err("This port has only /events and /v1/traces for a recorded command"),
+            (Self::Stranger, _) => Err(AccessDenied::OtherUser),
+            (_, Self::Owner) => Err(AccessDenied::NotOwner),
+            _ => Err(AccessDenied::OnlyProducer),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{bounded::Exceeded, sources::attach::AttachError};
+use crate::bounded::Exceeded;
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -36,8 +36,8 @@ impl Error {
         Self::new(-32602, message)
     }
 
-    pub fn server(message: impl Into<String>) -> Self {
-        Self::new(-32000, message)
+    pub fn server(cause: impl ToString) -> Self {
+        Self::new(-32000, cause.to_string())
     }
 
     pub fn session_not_found() -> Self {
@@ -57,13 +57,7 @@ fn shortened(text: String) -> String {
 
 impl From<Exceeded> for Error {
     fn from(exceeded: Exceeded) -> Self {
-        Self::server(exceeded.to_string())
-    }
-}
-
-impl From<AttachError> for Error {
-    fn from(error: AttachError) -> Self {
-        Self::server(error.to_string())
+        Self::server(exceeded)
     }
 }
 

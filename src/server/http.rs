@@ -46,7 +46,7 @@ pub(super) async fn respond(request: Request, context: Arc<Context>, peer: Peer)
     let host = host.unwrap_or_else(|| context.local_host());
     let token = if peer.access.needs_token() { context.token.as_ref() } else { None };
     let refusal = match peer.access.check(Access::Producer) {
-        Err(reason) => Some(text(StatusCode::FORBIDDEN, reason)),
+        Err(reason) => Some(text(StatusCode::FORBIDDEN, reason.to_string())),
         Ok(()) => guards::refusal(&request, &host, token),
     };
     if let Some(mut refusal) = refusal {
@@ -66,7 +66,7 @@ pub(super) async fn respond(request: Request, context: Arc<Context>, peer: Peer)
         "/events" | "/v1/traces" if cfg!(ingest) => return wrong_method(path, "POST"),
         "/events" | "/v1/traces" => return text(StatusCode::NOT_FOUND, NO_INGEST),
         _ if let Err(reason) = peer.access.check(Access::Client) => {
-            return text(StatusCode::NOT_FOUND, reason);
+            return text(StatusCode::NOT_FOUND, reason.to_string());
         }
         "/json" | "/json/list" => discovery::list(&context, &host).to_string(),
         "/json/version" => discovery::version(&context, &host).to_string(),
@@ -95,7 +95,7 @@ pub(super) async fn respond(request: Request, context: Arc<Context>, peer: Peer)
                         connection::run(inbox, outbox, target, context, peer, source_claim)
                     })
                 }
-                Err(reason) => text(StatusCode::NOT_FOUND, reason),
+                Err(reason) => text(StatusCode::NOT_FOUND, reason.to_string()),
             };
         }
     };
@@ -113,7 +113,19 @@ fn wrong_method(path: &str, allowed: &'static str) -> Response {
     response
 }
 
-fn endpoint(path: &str, context: &Context) -> Result<TargetInfo, String> {
+#[derive(Debug, thiserror::Error)]
+enum NoEndpoint {
+    #[error("No such target id: {0}")]
+    Target(String),
+    #[error("No such browser id; /json/version gives the current one")]
+    Browser,
+    #[error("Unknown command: {0}")]
+    Command(String),
+    #[error("Not found; /json/list gives the endpoints")]
+    Path,
+}
+
+fn endpoint(path: &str, context: &Context) -> Result<TargetInfo, NoEndpoint> {
     if let Some(id) = path.strip_prefix(PAGE_PATH) {
         // A trace on one that has ended waits for the program to come back.
         let known = context
@@ -123,15 +135,14 @@ fn endpoint(path: &str, context: &Context) -> Result<TargetInfo, String> {
             .into_iter()
             .chain(context.collector.directory().ended_targets());
         let page = known.map(TargetInfo::Page).find(|page| page.id() == id);
-        page.ok_or_else(|| format!("No such target id: {id}"))
+        page.ok_or_else(|| NoEndpoint::Target(id.into()))
     } else if let Some(id) = path.strip_prefix(BROWSER_PATH) {
         let is_ours = id == context.browser_id.to_string();
-        let reason = "No such browser id; /json/version gives the current one";
-        is_ours.then_some(TargetInfo::Browser).ok_or_else(|| reason.into())
+        is_ours.then_some(TargetInfo::Browser).ok_or(NoEndpoint::Browser)
     } else if let Some(command) = path.strip_prefix("/json/") {
-        Err(format!("Unknown command: {command}"))
+        Err(NoEndpoint::Command(command.into()))
     } else {
-        Err("Not found; /json/list gives the endpoints".into())
+        Err(NoEndpoint::Path)
     }
 }
 

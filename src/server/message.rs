@@ -43,28 +43,34 @@ impl Command {
         let Some(Ok(id)) = message.remove("id").map(|id| i64::from_param(id, "id")) else {
             return Err((None, Error::invalid_request("Message must have integer 'id' property")));
         };
-        Self::with_id(id, message).map_err(|reason| (Some(id), Error::invalid_request(reason)))
+        Self::with_id(id, message).map_err(|error| (Some(id), error))
     }
 
-    fn with_id(id: i64, mut message: Map<String, Value>) -> Result<Self, &'static str> {
+    fn with_id(id: i64, mut message: Map<String, Value>) -> Result<Self> {
         let method = match message.remove("method") {
             Some(Value::String(method)) if !method.is_empty() => method,
-            _ => return Err("Message must have string 'method' property"),
+            _ => return Err(Error::invalid_request("Message must have string 'method' property")),
         };
         let attachment = match message.remove("sessionId") {
             None => None,
             Some(Value::String(id)) => Some(id).filter(|id| !id.is_empty()),
-            Some(_) => return Err("Message may have string 'sessionId' property"),
+            Some(_) => {
+                return Err(Error::invalid_request("Message may have string 'sessionId' property"));
+            }
         };
         let params = match message.remove("params") {
             Some(Value::Object(params)) => params,
             None | Some(Value::Null) => Map::new(),
             Some(Value::Array(params)) if params.is_empty() => Map::new(),
-            Some(_) => return Err("Message may have object 'params' property"),
+            Some(_) => {
+                return Err(Error::invalid_request("Message may have object 'params' property"));
+            }
         };
         // Generic JSON-RPC clients add `jsonrpc`, which does no harm.
         if message.keys().any(|key| key != "jsonrpc") {
-            return Err("Message has property other than 'id', 'method', 'sessionId', 'params'");
+            return Err(Error::invalid_request(
+                "Message has property other than 'id', 'method', 'sessionId', 'params'",
+            ));
         }
         Ok(Self { id, method, attachment, params: Params::new(params) })
     }

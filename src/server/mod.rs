@@ -218,8 +218,8 @@ impl Context {
         pid: u32,
         asker: Option<u32>,
         name: Option<&str>,
-    ) -> Result<(Target, impl Future<Output = ()> + use<>), String> {
-        crate::sources::watched::join(&self.collector, pid, asker, name)
+    ) -> io::Result<(Target, impl Future<Output = ()> + use<>)> {
+        crate::sources::watched::join(&self.collector, pid, asker, name).map_err(io::Error::other)
     }
 
     #[cfg(not(feature = "cli"))]
@@ -228,8 +228,8 @@ impl Context {
         pid: u32,
         _: Option<u32>,
         _: Option<&str>,
-    ) -> Result<(Target, std::future::Pending<()>), String> {
-        Err(format!("only the daemon can trace process {pid}"))
+    ) -> io::Result<(Target, std::future::Pending<()>)> {
+        Err(io::Error::other(format!("only the daemon can trace process {pid}")))
     }
 
     /// Tells whoever watches the command's processes that this peer sends Trace Event JSON.

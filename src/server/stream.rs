@@ -46,7 +46,7 @@ fn seek(file: &Mutex<File>, offset: u64) -> io::Result<MutexGuard<'_, File>> {
 #[derive(Default)]
 struct Progress {
     len: u64,
-    outcome: Option<Result<(), String>>,
+    outcome: Option<io::Result<()>>,
 }
 
 /// When it is dropped, the writing stops.
@@ -79,9 +79,7 @@ impl PendingStream {
             let outcome = self.encoding.write(&mut iter::once(trace), &mut writer);
             let Writer { spill, progress } = writer;
             drop(spill);
-            progress.send_modify(|progress| {
-                progress.outcome = Some(outcome.map(drop).map_err(|error| error.to_string()))
-            });
+            progress.send_modify(|progress| progress.outcome = Some(outcome.map(drop)));
         });
         Stream { is_text: self.encoding.is_text(), spill: self.spill, progress }
     }

@@ -13,7 +13,7 @@ use super::client::Client;
 use crate::{
     cli::Result,
     formats::{Output, json::Flavor},
-    recording::{AllowedPaths, Destination, TraceFile},
+    recording::{AllowedPaths, Destination, RecordingError, TraceFile},
     server::api::recording::{DiscardFile, FileReport, ReadFile},
 };
 
@@ -52,7 +52,7 @@ impl Download {
         }
         let discard = DiscardFile { held_file_id: self.held_file_id };
         match &report.error {
-            Some(error) => report.error = Some(self.give_up(error)),
+            Some(error) => report.error = Some(self.give_up(error).message),
             None => report.earlier_file = self.file.finish(report.is_empty)?.earlier_file,
         }
         // The file is safe here, even if the server has gone by now.
@@ -61,7 +61,7 @@ impl Download {
     }
 
     /// Leaves what has been copied, and says where it is.
-    pub fn give_up(self, reason: &dyn std::fmt::Display) -> String {
+    pub fn give_up(self, reason: &dyn std::fmt::Display) -> RecordingError {
         self.file.give_up(reason)
     }
 }

@@ -142,7 +142,7 @@ async fn profile(call: &mut Call<'_>, must_stop: bool) -> Result<Outgoing> {
             json!(trace.notices)
         ))
     };
-    let text = spawn_blocking(encode).await?.map_err(|error| Error::server(error.to_string()))?;
+    let text = spawn_blocking(encode).await?.map_err(Error::server)?;
     let memory = call.connection.context.quotas.reply_bytes.take(text.len())?;
     Ok(Outgoing { text, _memory: Some(memory) })
 }

@@ -77,9 +77,8 @@ async fn get_panel_url(call: &mut Call<'_>, request: GetPanelUrl) -> Result<Pane
     let context = &call.connection.context;
     let query = request.target.unwrap_or_default();
     let target = target_query::resolve(&query, context.collector.directory());
-    let target = target.map_err(|error| Error::server(error.to_string()))?;
-    let folders =
-        SourceDirs::new(&request.source_dirs).map_err(|error| Error::server(error.to_string()))?;
+    let target = target.map_err(Error::server)?;
+    let folders = SourceDirs::new(&request.source_dirs).map_err(Error::server)?;
     let (url, offer) = context.private_panel(&target, folders);
     call.connection.source_offer = Some(offer);
     Ok(url)
@@ -107,10 +106,10 @@ async fn attach_to_url(call: &mut Call<'_>, url: &str) -> Result<Target> {
         .parse::<Address>()
         .map_err(|error| params::unusable("params.url", &error.to_string()))?;
     let asked = address.clone();
-    let target = spawn_blocking(move || attach::identify(&asked)).await??;
+    let target = spawn_blocking(move || attach::identify(&asked)).await?.map_err(Error::server)?;
     let context = &call.connection.context;
     if !context.collector.directory().targets().contains(&target) {
-        let membership = context.attach(address, &target)?;
+        let membership = context.attach(address, &target).map_err(Error::server)?;
         call.connection.added_targets.push(Task::spawn(async move {
             let _kept = membership;
             std::future::pending().await

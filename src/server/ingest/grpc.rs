@@ -33,6 +33,14 @@ enum Code {
     Unavailable = 14,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FramingError {
+    #[error("The body does not begin as a gRPC message does")]
+    NoPrefix,
+    #[error("The message promises {promised_len} bytes, and has {len}")]
+    WrongLength { promised_len: usize, len: usize },
+}
+
 pub(in crate::server) fn is_call(request: &Request) -> bool {
     http::header(request, header::CONTENT_TYPE).is_some_and(|kind| kind.starts_with(CONTENT_TYPE))
 }
@@ -59,16 +67,13 @@ pub(in crate::server) async fn call(request: Request, context: Arc<Context>) -> 
 }
 
 /// Leaves only the message of a request's body. Its own first bytes show whether it is compressed.
-pub(crate) fn remove_prefix(body: &mut Vec<u8>) -> Result<(), String> {
+pub(crate) fn remove_prefix(body: &mut Vec<u8>) -> Result<(), FramingError> {
     let Some((&[0 | 1, length @ ..], message)) = body.split_first_chunk::<PREFIX_BYTES>() else {
-        return Err("The body does not begin as a gRPC message does".into());
+        return Err(FramingError::NoPrefix);
     };
     let promised_len = u32::from_be_bytes(length) as usize;
     if message.len() != promised_len {
-        return Err(format!(
-            "The message promises {promised_len} bytes, and has {}",
-            message.len()
-        ));
+        return Err(FramingError::WrongLength { promised_len, len: message.len() });
     }
     body.drain(..PREFIX_BYTES);
     Ok(())

@@ -48,7 +48,7 @@ pub(crate) fn file_report(report: &Report) -> FileReport {
         output_file: report.path.to_string_lossy().into(),
         reason: report.reason.clone(),
         file_size: written.map(|file| file.size),
-        error: report.outcome.clone().err(),
+        error: report.outcome.as_ref().err().map(ToString::to_string),
         earlier_file: written.and_then(|file| file.earlier_file),
         held_file_id: report.held_file_id,
         held_copy_id: report.held_copy_id,
@@ -69,7 +69,7 @@ pub(crate) fn file_report(report: &Report) -> FileReport {
         Some(Ok(summary)) => file_report.add_summary(summary),
         Some(Err(error)) => {
             file_report.add_summary(&Summary::default());
-            file_report.summary_error = Some(error.clone());
+            file_report.summary_error = Some(error.to_string());
         }
         None => {}
     }

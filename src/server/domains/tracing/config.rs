@@ -51,8 +51,7 @@ impl Config {
             Some(_) => "params.perfettoConfig",
             None => "params.traceConfig.traceBufferSizeInKb",
         };
-        let buffer_bytes =
-            buffer_bytes(&config).map_err(|reason| params::unusable(size_path, &reason))?;
+        let buffer_bytes = buffer_bytes(&config, size_path)?;
         if size_of_val(&packed::pack(&(&config.filter, &config.delays))[..]) > MAX_FILTER_BYTES {
             return Err(Error::invalid_params(
                 "The categories and delays are over the limit of 512 KiB",
@@ -163,10 +162,12 @@ fn output(params: &StartParams, config: &TraceConfig, notices: &mut Vec<String>)
     }
 }
 
-fn buffer_bytes(config: &TraceConfig) -> Result<usize, String> {
+fn buffer_bytes(config: &TraceConfig, path: &str) -> Result<usize> {
     let kb = match config.buffer_kb {
         Some(kb) if !(0.0..=MAX_BUFFER_KB).contains(&kb) => {
-            return Err(format!("a buffer of {kb} KB is not between 0 and {MAX_BUFFER_KB} (4 GB)"));
+            let problem =
+                format!("a buffer of {kb} KB is not between 0 and {MAX_BUFFER_KB} (4 GB)");
+            return Err(params::unusable(path, &problem));
         }
         Some(kb @ 1.0..) => kb.trunc(),
         _ if config.record_mode == RecordMode::AsMuchAsPossible => LARGE_BUFFER_KB,
