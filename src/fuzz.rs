@@ -50,10 +50,10 @@ use crate::{
 pub fn run(target: &str, input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     match target {
-        "cdp" => crate::server::parse_command(&text),
+        "cdp" => crate::server::fuzzing::parse_command(&text),
         "perfetto_config" => {
             let params = format!(r#"{{"perfettoConfig":"{}"}}"#, BASE64_STANDARD.encode(input));
-            crate::server::parse_command(&format!(
+            crate::server::fuzzing::parse_command(&format!(
                 r#"{{"id":1,"method":"Tracing.start","params":{params}}}"#
             ));
         }
@@ -228,7 +228,7 @@ fn otlp(input: &[u8], text: &str) {
     record(|collector| {
         let mut services = Services::new(collector.clone(), Pids::default());
         let mut message = input.to_vec();
-        _ = crate::server::remove_grpc_prefix(&mut message);
+        _ = crate::server::fuzzing::remove_grpc_prefix(&mut message);
         for request in [Encoded::Json(text), Encoded::Protobuf(&message)] {
             _ = services.export(request, None);
         }

@@ -3,7 +3,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Context, PRODUCT, PROTOCOL_VERSION, guards, target_info::TargetInfo};
+use super::{
+    Context, guards,
+    product::{PRODUCT, PROTOCOL_VERSION},
+    target_info::TargetInfo,
+};
 use crate::collector::Target;
 
 pub(super) const SCHEMA: &str = include_str!("../../protocol/cdp.json");

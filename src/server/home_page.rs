@@ -1,6 +1,6 @@
 //! The page at `/`: what there is to trace, and the URL that traces it.
 
-use super::{Context, PRODUCT, discovery};
+use super::{Context, discovery, product::PRODUCT};
 
 const STYLE: &str = "body{font:15px system-ui;margin:2em auto;max-width:70em;padding:0 1em;color-scheme:light dark}\
     table{border-collapse:collapse;width:100%}td,th{border-bottom:1px solid #8885;padding:.4em 1em .4em 0;text-align:left}\

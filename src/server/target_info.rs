@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::PRODUCT;
+use super::product::PRODUCT;
 use crate::collector::Target;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

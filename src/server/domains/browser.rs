@@ -3,7 +3,11 @@
 use serde_json::json;
 
 use super::{ACKNOWLEDGE, Handler::Now, Method, Reply, done};
-use crate::server::{PRODUCT, PROTOCOL_VERSION, access::Access::Client, connection::Call};
+use crate::server::{
+    access::Access::Client,
+    connection::Call,
+    product::{PRODUCT, PROTOCOL_VERSION},
+};
 
 pub(super) const METHODS: &[Method] = &[
     ("Browser.getVersion", Client, Now(get_version)),
