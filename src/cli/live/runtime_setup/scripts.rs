@@ -21,6 +21,14 @@ use crate::{os::files, server::Context, sources::script_pipe::ScriptPipe};
 /// The part for children is in a block, so that its names are its own.
 const NODE_SCRIPT: &str =
     concat!(include_str!("preload.cjs"), "{\n", include_str!("children.cjs"), "}\n");
+const NODE_MODULES: [(&str, &str); 6] = [
+    ("harmlessly.cjs", include_str!("harmlessly.cjs")),
+    ("heap.cjs", include_str!("heap.cjs")),
+    ("pipe.cjs", include_str!("pipe.cjs")),
+    ("reports.cjs", include_str!("reports.cjs")),
+    ("span_watch.cjs", include_str!("span_watch.cjs")),
+    ("timings.cjs", include_str!("timings.cjs")),
+];
 const PYTHON_MODULES: [(&str, &str); 5] = [
     ("cdp_trace_pipe.py", include_str!("python/cdp_trace_pipe.py")),
     ("sitecustomize.py", include_str!("python/sitecustomize.py")),
@@ -48,8 +56,9 @@ impl Scripts {
     pub fn start(context: &Context) -> io::Result<Self> {
         let folder = ScriptFolder::create()?;
         let node_script = folder.add_file("preload.cjs", NODE_SCRIPT)?;
-        folder.add_file("pipe.cjs", include_str!("pipe.cjs"))?;
-        folder.add_file("heap.cjs", include_str!("heap.cjs"))?;
+        for (name, source) in NODE_MODULES {
+            folder.add_file(name, source)?;
+        }
         let descendants = context.descendants.get().cloned();
         let python_folder = descendants.is_some().then(|| write_python_modules(&folder));
         let (collector, pids) = (context.collector.clone(), context.imported_pids());
