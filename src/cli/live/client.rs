@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    error::Error,
     io::{ErrorKind, Read, Write},
     net::{Ipv4Addr, TcpStream},
     path::{Path, PathBuf},
@@ -36,6 +37,10 @@ pub(super) struct Endpoint {
     pub port: Option<u16>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("no daemon is listening at {}; start one with `cdp-trace serve`", .0.display())]
+pub(super) struct NoDaemon(PathBuf);
+
 impl Endpoint {
     pub fn connect(&self, socket: Option<PathBuf>) -> Result<Client> {
         let Some(port) = self.port else {
@@ -69,10 +74,8 @@ impl Client {
     pub fn local(path: &Path) -> Result<Self> {
         let place = path.display().to_string();
         let stream = socket::connect(path).map_err(|error| match error.kind() {
-            ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
-                format!("no daemon is listening at {place}; start one with `cdp-trace serve`")
-            }
-            _ => format!("cannot reach the daemon at {place}: {error}"),
+            ErrorKind::NotFound | ErrorKind::ConnectionRefused => NoDaemon(path.into()).into(),
+            _ => Box::<dyn Error>::from(format!("cannot reach the daemon at {place}: {error}")),
         })?;
         stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
         let client = Self::greet(stream.try_clone()?, &place, true)?;

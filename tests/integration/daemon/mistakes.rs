@@ -59,6 +59,15 @@ fn a_command_without_two_dashes_is_told_where_it_goes() {
 }
 
 #[test]
+fn a_server_that_cannot_be_used_is_not_blamed_on_a_missing_command() {
+    let world = World::new();
+    let daemon = world.daemon_with(&["--token", "a-token-that-is-long-enough"]);
+    let said = world.fail(&["record", "--port", daemon.port()]);
+    assert!(said.contains("needs its token"), "{said}");
+    assert!(!said.contains("after `--`"), "{said}");
+}
+
+#[test]
 fn flags_that_would_be_ignored_are_refused() {
     let world = World::new();
     for (line, named) in [

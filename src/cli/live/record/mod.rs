@@ -28,7 +28,7 @@ use self::{
     watch::{Display, Watch},
 };
 use super::{
-    client::{Client, Endpoint},
+    client::{Client, Endpoint, NoDaemon},
     download,
     recordings::EMPTY_HINT,
     report,
@@ -138,10 +138,10 @@ impl Record {
                 Err(_) if !attach.is_empty() || !pids.is_empty() => {
                     PrivateDaemon::start().map(|(client, daemon)| (client, Some(daemon)))?
                 }
-                Err(error) => {
+                Err(error) if error.is::<NoDaemon>() => {
                     return Err(format!("{error}. To record a command, put it after `--`").into());
                 }
-                Ok(client) => (client, None),
+                connected => (connected?, None),
             };
             let mut targets = client.attach_all(&attach, &pids)?;
             if attach.is_empty() && pids.len() == 1 {
