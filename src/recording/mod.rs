@@ -10,10 +10,12 @@ pub(crate) mod earlier_file;
 mod error;
 mod held_file;
 mod open_spans;
+mod output_file;
 mod registry;
 mod request;
 mod run;
 mod schedule;
+mod state;
 pub(crate) mod target_query;
 mod trace_file;
 
@@ -24,7 +26,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::broadcast;
 
 #[cfg(feature = "cli")]
@@ -39,9 +40,10 @@ pub(crate) use self::{
 };
 use self::{
     error::{ErrorKind, Result},
-    held_file::{HeldFile, Piece},
-    registry::Registry,
-    run::{Order, Run},
+    held_file::Piece,
+    registry::Order,
+    run::Run,
+    state::RecorderState,
 };
 use crate::{
     bounded::Quota,
@@ -49,55 +51,44 @@ use crate::{
     formats::{Format, json::Flavor},
 };
 
-/// How many reports a slow listener may fall behind before it misses some.
-const REPORT_BACKLOG: usize = 256;
-
 #[derive(Clone)]
 pub(crate) struct Recorder {
-    collector: Collector,
+    state: Arc<RecorderState>,
     max_recordings: Quota,
-    held_file_bytes: Quota,
-    registry: Arc<Mutex<Registry>>,
-    reports: broadcast::Sender<Arc<Report>>,
 }
 
 impl Recorder {
     pub fn new(collector: Collector, max_recordings: Quota, held_file_bytes: Quota) -> Self {
-        let reports = broadcast::Sender::new(REPORT_BACKLOG);
-        Self { collector, max_recordings, held_file_bytes, registry: Arc::default(), reports }
-    }
-
-    fn registry(&self) -> MutexGuard<'_, Registry> {
-        self.registry.lock()
+        Self { state: Arc::new(RecorderState::new(collector, held_file_bytes)), max_recordings }
     }
 
     /// The folder is made when it is first needed.
     pub fn set_output_folder(&self, folder: &Path) {
         let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.into());
-        self.registry().output_folder = Some(folder);
+        self.state.registry().output_folder = Some(folder);
     }
 
     fn output_folder(&self) -> Option<PathBuf> {
-        self.registry().output_folder.clone()
+        self.state.registry().output_folder.clone()
     }
 
     /// Hears of each recording that ends, and each snapshot.
     pub fn subscribe(&self) -> broadcast::Receiver<Arc<Report>> {
-        self.reports.subscribe()
+        self.state.reports.subscribe()
     }
 
     pub fn status(&self) -> Vec<Status> {
-        self.registry().status()
+        self.state.registry().status()
     }
 
     /// The latest recordings that have ended, and snapshots, oldest first and without summaries.
     pub fn history(&self) -> Vec<Report> {
-        self.registry().history()
+        self.state.registry().history()
     }
 
     /// How many files it has had to give up.
     pub fn failure_count(&self) -> u64 {
-        self.registry().failure_count
+        self.state.registry().failure_count
     }
 
     /// Returns once the target's producers are recording.
@@ -106,9 +97,9 @@ impl Recorder {
         let target = if request.waits_for_target {
             target_query::exactly(&request.target_query)
         } else {
-            target_query::resolve(&request.target_query, self.collector.directory())?
+            target_query::resolve(&request.target_query, self.state.collector.directory())?
         };
-        self.registry().check_not_recorded(&target)?;
+        self.state.registry().check_not_recorded(&target)?;
         let mut destination = self.destination(
             &request.output_file,
             request.allowed_paths,
@@ -138,9 +129,9 @@ impl Recorder {
             _memory: request.memory,
         });
         let (orders, inbox) = mpsc::channel();
-        self.registry().add(recording.clone(), orders, &self.max_recordings)?;
+        self.state.registry().add(recording.clone(), orders, &self.max_recordings)?;
         self.launch(recording.clone(), session, request.start_timeout, inbox)
-            .inspect_err(|_| drop(self.registry().remove(&recording.target)))
+            .inspect_err(|_| drop(self.state.registry().remove(&recording.target)))
     }
 
     /// The file comes last, so that no refusal leaves one behind.
@@ -152,25 +143,27 @@ impl Recorder {
         orders: mpsc::Receiver<Order>,
     ) -> Result<Started> {
         let session = self
+            .state
             .collector
             .start(config)
             .map_err(|error| ErrorKind::RecordingStart.because(error))?;
         let session = Arc::new(session);
-        self.registry().set_session(&recording.target, session.clone());
+        self.state.registry().set_session(&recording.target, session.clone());
         session.wait_for_producers(start_timeout).map_err(|refusal| match refusal.kind {
             RefusalKind::Busy => ErrorKind::RecordingAlreadyStarted.because(refusal.message),
             RefusalKind::Unreachable => ErrorKind::TargetProxyOpen.because(refusal.message),
             RefusalKind::Forbidden => ErrorKind::RecordingStart.because(refusal.message),
         })?;
         let notices = session.near_misses();
-        let run = Run { recorder: self.clone(), recording: recording.clone(), session, orders };
+        let run =
+            Run { recorder: self.state.clone(), recording: recording.clone(), session, orders };
         let (file_sender, files) = mpsc::channel();
         thread::Builder::new()
             .name("cdp-trace-file".into())
             .spawn(move || files.recv().map(|file| run.finish(file)))
             .map_err(|error| ErrorKind::RecordingStart.because(error))?;
-        let file = self.create_file(recording.destination.clone())?;
-        self.registry().set_file(&recording.target, file.partial_path(), Instant::now());
+        let file = self.state.create_file(recording.destination.clone())?;
+        self.state.registry().set_file(&recording.target, file.partial_path(), Instant::now());
         let started = Started {
             target: (&recording.target).into(),
             output_file: recording.destination.path.to_string_lossy().into(),
@@ -194,17 +187,8 @@ impl Recorder {
             None => Err(ErrorKind::RecordingStart
                 .because("The program has not named an output folder with Server::set_output_dir")),
         }?;
-        self.registry().check_not_written(&destination.path)?;
+        self.state.registry().check_not_written(&destination.path)?;
         Ok(destination)
-    }
-
-    fn create_file(&self, destination: Destination) -> Result<run::OutputFile> {
-        if !destination.is_held {
-            return TraceFile::create(destination).map(run::OutputFile::Named);
-        }
-        let file = Arc::new(HeldFile::create(&self.held_file_bytes)?);
-        let id = self.registry().hold(file.clone());
-        Ok(run::OutputFile::Held { id, file, destination })
     }
 
     /// Returns once the file is finished.
@@ -212,6 +196,7 @@ impl Recorder {
         let (stopper, reports) = mpsc::channel();
         let as_path = self.as_path(name);
         _ = self
+            .state
             .registry()
             .find(name, &as_path)?
             .orders
@@ -226,7 +211,7 @@ impl Recorder {
         allowed: AllowedPaths,
     ) -> Result<Report> {
         let as_path = self.as_path(name);
-        let running = self.registry().find(name, &as_path)?.clone();
+        let running = self.state.registry().find(name, &as_path)?.clone();
         let Recording { destination: own, plan, is_streaming, .. } = &*running.recording;
         if *is_streaming {
             let so_far = running.partial_path.as_ref().unwrap_or(&own.path).display();
@@ -255,18 +240,18 @@ impl Recorder {
     }
 
     pub fn read_held_file(&self, id: u64, offset: u64) -> Result<Piece> {
-        let file = self.registry().held_file(id)?;
+        let file = self.state.registry().held_file(id)?;
         file.read(offset).map_err(|error| ErrorKind::NoSuchTraceFile.because(error))
     }
 
     pub fn discard_held_file(&self, id: u64) -> Result<()> {
-        let file = self.registry().release(id);
+        let file = self.state.registry().release(id);
         file.map(drop)
     }
 
     /// Whether a client has yet to read one of these.
     pub fn holds_any_of(&self, reports: &[Report]) -> bool {
-        let registry = self.registry();
+        let registry = self.state.registry();
         reports
             .iter()
             .filter_map(|report| report.held_file_id)
@@ -277,27 +262,11 @@ impl Recorder {
     /// `max_timeout`. Returns how they went.
     pub fn shut_down(&self, max_timeout: Duration) -> Vec<Report> {
         let (stopper, reports) = mpsc::channel();
-        for running in self.registry().shut_down(max_timeout) {
+        for running in self.state.registry().shut_down(max_timeout) {
             _ = running.orders.send(Order::Stop(Reason::Shutdown, stopper.clone()));
         }
         drop(stopper);
         reports.into_iter().collect()
-    }
-
-    /// Lets everyone know of a file that has been written, or given up.
-    fn announce(&self, report: &Report) {
-        if let Err(error) = &report.outcome {
-            let what = if report.is_snapshot { "A snapshot" } else { "The recording" };
-            self.collector
-                .log_failure(&format!("{what} of {:?} failed. {error}", report.target.name()));
-        }
-        let mut registry = self.registry();
-        let ended = (!report.is_snapshot).then(|| registry.remove(&report.target));
-        let forgotten_file = registry.remember(report);
-        // Before the lock is released, so that whoever misses the recording can hear why.
-        _ = self.reports.send(Arc::new(report.clone()));
-        drop(registry);
-        drop((ended, forgotten_file));
     }
 }
 

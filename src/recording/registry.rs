@@ -12,8 +12,7 @@ use super::{
     destination::Destination,
     error::{ErrorKind, RecordingError, Result},
     held_file::HeldFile,
-    request::{Plan, Report},
-    run::Order,
+    request::{Plan, Reason, Report},
     target_query,
 };
 use crate::{
@@ -39,6 +38,13 @@ pub(crate) struct Status {
     pub usage: BufferUsage,
 }
 
+/// What a recording's thread is told to do.
+pub(super) enum Order {
+    Stop(Reason, Sender<Report>),
+    /// Without a destination it goes beside the recording's own file.
+    Snapshot(Option<Destination>, Sender<Result<Report>>),
+}
+
 /// It is listed from before its session starts until its file is finished.
 #[derive(Clone)]
 pub(super) struct Running {
@@ -49,6 +55,9 @@ pub(super) struct Running {
     started: Instant,
 }
 
+/// The running recordings are a short list, in which no two have the same target or the same file.
+/// [`add`](Self::add) checks both and adds in one step, so two clients that start together cannot both
+/// pass. The history keeps the latest reports, and a held file goes with the report that leads to it.
 #[derive(Default)]
 pub(super) struct Registry {
     pub output_folder: Option<PathBuf>,

@@ -15,25 +15,25 @@ use std::{
 use foldhash::HashMap;
 
 use super::{
-    EarlierFile, Recorder,
     destination::Destination,
-    error::{ErrorKind, RecordingError, Result},
+    error::{ErrorKind, Result},
     held_file::HeldFile,
     open_spans::OpenSpanWatch,
-    registry::Recording,
+    output_file::OutputFile,
+    registry::{Order, Recording},
     request::{Action, Reason, Report},
     schedule::{Due, Schedule, Series},
-    trace_file::{FinishedFile, TraceFile},
+    state::RecorderState,
+    trace_file::EarlierFile,
 };
 use crate::{
     analysis::{
         select::SelectError,
         summary::{Question, Summary},
     },
-    collector::{SessionHandle, catch_panic},
+    collector::SessionHandle,
     event::memory_dump::MEMORY_INFRA,
     event::{category_filter::METADATA, clock},
-    formats::Output,
     model::Trace,
     model::memory,
     table::TableBuilder,
@@ -41,63 +41,8 @@ use crate::{
 
 const TICK: Duration = Duration::from_millis(5);
 
-pub(super) enum Order {
-    Stop(Reason, Sender<Report>),
-    /// Without a destination it goes beside the recording's own file.
-    Snapshot(Option<Destination>, Sender<Result<Report>>),
-}
-
-pub(super) enum OutputFile {
-    Named(TraceFile),
-    Held { id: u64, file: Arc<HeldFile>, destination: Destination },
-}
-
-impl OutputFile {
-    pub fn partial_path(&self) -> Option<PathBuf> {
-        if let Self::Named(file) = self { Some(file.partial_path.clone()) } else { None }
-    }
-
-    pub fn held_file_id(&self) -> Option<u64> {
-        if let Self::Held { id, .. } = self { Some(*id) } else { None }
-    }
-
-    fn destination(&self) -> &Destination {
-        match self {
-            Self::Named(file) => &file.destination,
-            Self::Held { destination, .. } => destination,
-        }
-    }
-
-    /// Returns the last part, without its events. A panic is an error like any other.
-    fn write(&mut self, mut parts: impl Iterator<Item = Trace>) -> io::Result<Trace> {
-        let encoding = self.destination().encoding;
-        let out: &mut dyn Output = match self {
-            Self::Named(file) => file,
-            Self::Held { file, .. } => &mut &**file,
-        };
-        catch_panic(|| encoding.write(&mut parts, out)).unwrap_or_else(|message| {
-            Err(io::Error::other(format!("its thread failed, which is a bug: {message}")))
-        })
-    }
-
-    fn finish(self, is_empty: bool) -> Result<FinishedFile> {
-        match self {
-            Self::Named(file) => file.finish(is_empty),
-            Self::Held { file, .. } => Ok(FinishedFile { size: file.size(), earlier_file: None }),
-        }
-    }
-
-    fn give_up(self, reason: &str) -> RecordingError {
-        match self {
-            Self::Named(file) => file.give_up(&reason),
-            Self::Held { destination, .. } => ErrorKind::RecordingStop
-                .because(format!("Cannot finish {}: {reason}", destination.path.display())),
-        }
-    }
-}
-
 pub(super) struct Run {
-    pub recorder: Recorder,
+    pub recorder: Arc<RecorderState>,
     pub recording: Arc<Recording>,
     pub session: Arc<SessionHandle>,
     pub orders: Receiver<Order>,

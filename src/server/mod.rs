@@ -24,6 +24,7 @@ mod pages;
 mod params;
 mod product;
 mod replay;
+mod routes;
 mod shutdown;
 mod source_offers;
 mod stream;

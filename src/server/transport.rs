@@ -15,6 +15,7 @@ use super::{
     Context,
     access::{Access, Peer},
     http::{self, Request, Trailers},
+    routes,
 };
 
 /// For a request's head, and for the next request's on a connection that is kept open.
@@ -84,7 +85,7 @@ pub(crate) async fn serve(
                 Ok(permit) => {
                     request.extensions_mut().insert(permit);
                     request.extensions_mut().insert(peer);
-                    http::respond(request, context, peer).await
+                    routes::respond(request, context, peer).await
                 }
                 Err(reason) => http::text(StatusCode::SERVICE_UNAVAILABLE, reason),
             };
