@@ -15,14 +15,18 @@ const PATH_PREFIX: &str = "/token/";
 #[derive(Clone)]
 pub(crate) struct Token(String);
 
+#[derive(Debug, thiserror::Error)]
+#[error("a token must be ASCII, with no spaces, and not empty")]
+pub(crate) struct BadToken;
+
 impl FromStr for Token {
-    type Err = &'static str;
+    type Err = BadToken;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let is_usable = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
         is_usable
             .then(|| Self(text.into()))
-            .ok_or("a token must be ASCII, with no spaces, and not empty")
+            .ok_or(BadToken)
     }
 }
 
