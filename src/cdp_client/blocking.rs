@@ -71,12 +71,12 @@ mod tests {
     use super::*;
 
     /// It has these messages for us, whatever it is sent.
-    struct Script {
+    struct ScriptedTransport {
         messages: VecDeque<Value>,
         has_hung_up: bool,
     }
 
-    impl Transport for Script {
+    impl Transport for ScriptedTransport {
         type Body = Value;
 
         fn send(&mut self, _: String) -> Result<(), CdpError> {
@@ -91,7 +91,7 @@ mod tests {
     /// Makes a call whose id is 2. Returns its outcome in words, and how many messages came first.
     fn call_with(messages: &[Value], has_hung_up: bool) -> (String, usize) {
         let messages = messages.iter().cloned().collect();
-        let mut client = CdpClient::new(Script { messages, has_hung_up });
+        let mut client = CdpClient::new(ScriptedTransport { messages, has_hung_up });
         _ = client.send("A.first", ());
         let mut count = 0;
         let outcome = client.call("A.second", (), Duration::from_millis(500), |_| count += 1);

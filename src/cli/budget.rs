@@ -28,7 +28,7 @@ pub(super) struct Budget {
 }
 
 #[derive(Serialize)]
-pub(super) struct Verdict {
+pub(super) struct BudgetVerdict {
     pub budget: String,
     pub passed: bool,
     /// A budget that neither passed nor was broken could not be shown.
@@ -36,7 +36,7 @@ pub(super) struct Verdict {
     pub reason: String,
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for BudgetVerdict {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let outcome = if self.passed { "passed" } else { "FAILED" };
         write!(formatter, "Budget {} {outcome}: {}", self.budget, self.reason)
@@ -126,9 +126,9 @@ impl FromStr for BudgetFile {
 
 impl Budget {
     /// Each of the selector's rows must keep to it. The summary's question must have had this figure.
-    pub fn judge(&self, summary: &Summary, mask: &Mask) -> Verdict {
+    pub fn judge(&self, summary: &Summary, mask: &Mask) -> BudgetVerdict {
         let selector = mask.text(&self.selector.text);
-        let verdict = |standing: Option<Standing>, reason| Verdict {
+        let verdict = |standing: Option<Standing>, reason| BudgetVerdict {
             budget: format!("{selector}:{}", self.rule),
             passed: standing == Some(Standing::Kept),
             broken: standing == Some(Standing::Broken),

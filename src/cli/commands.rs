@@ -21,11 +21,11 @@ pub(super) struct Cli {
     #[arg(long, global = true, value_name = "PATH", display_order = 100)]
     socket: Option<PathBuf>,
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     #[command(flatten)]
     Live(live::LiveCommand),
     /// Show a trace file in the Performance panel, or open the panel on the daemon
@@ -80,19 +80,19 @@ fn with_advice(mut error: clap::Error) -> clap::Error {
     error
 }
 
-fn run(command: Command, socket: Option<PathBuf>) -> Result<Status> {
+fn run(command: CliCommand, socket: Option<PathBuf>) -> Result<Status> {
     match command {
-        Command::Live(command) => return command.run(socket),
-        Command::Summary(summary) => return summary.run(),
-        Command::Compare(compare) => return compare.run(),
-        Command::Explain(explain) => explain.run()?,
-        Command::Open(open) => open.run(socket)?,
-        Command::Completions { shell } => {
+        CliCommand::Live(command) => return command.run(socket),
+        CliCommand::Summary(summary) => return summary.run(),
+        CliCommand::Compare(compare) => return compare.run(),
+        CliCommand::Explain(explain) => explain.run()?,
+        CliCommand::Open(open) => open.run(socket)?,
+        CliCommand::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "cdp-trace", &mut script);
             print(&String::from_utf8_lossy(&script))?;
         }
-        Command::Convert(convert) => convert.run()?,
+        CliCommand::Convert(convert) => convert.run()?,
     }
     Ok(0)
 }
@@ -111,5 +111,8 @@ pub(crate) fn parse_values(text: &str) {
     if let Ok(trigger) = live::trigger::parse(text) {
         live::trigger::describe(&trigger);
     }
-    _ = (super::units::parse_seconds(text), text.parse::<crate::sources::attach::Address>());
+    _ = (
+        super::units::parse_seconds(text),
+        text.parse::<crate::sources::attach::DebuggingAddress>(),
+    );
 }

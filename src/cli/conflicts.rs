@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::ArgMatches;
 
-use super::output::Style;
+use super::output::ReportStyle;
 use crate::analysis::select::FILE;
 
 /// Says what is wrong with a command line that has such a pair.
@@ -32,8 +32,9 @@ pub(super) fn find(matches: &ArgMatches) -> Option<String> {
     if command == "compare" && keys.any(|key| key == FILE) {
         return Some("each run is a file, so --by file would leave nothing to compare".into());
     }
-    let style = flags.try_get_one::<Style>("summary").ok().flatten();
+    let style = flags.try_get_one::<ReportStyle>("summary").ok().flatten();
     let is_json = flags.try_get_one("json").is_ok_and(|flag| flag == Some(&true));
-    let is_lost = matches!(style, Some(Style::Markdown | Style::Html)) && !has("summary_file");
+    let is_lost =
+        matches!(style, Some(ReportStyle::Markdown | ReportStyle::Html)) && !has("summary_file");
     (is_json && is_lost).then(|| "--json takes stdout, so that summary needs --summary-file".into())
 }

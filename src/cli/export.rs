@@ -6,7 +6,7 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-use super::{Result, progress::Progress, reading, say, stop_signals::StopSignals, units};
+use super::{Result, progress::ProgressBars, reading, say, stop_signals::StopSignals, units};
 use crate::export::Export;
 
 /// The file gets its name only once it is whole.
@@ -24,7 +24,7 @@ pub(super) fn write(format: Export, inputs: &[PathBuf], output: &Path) -> Result
         )
         .into());
     }
-    let table = reading::read_table(inputs, Progress::Shown)?;
+    let table = reading::read_table(inputs, ProgressBars::Shown)?;
     reading::say_notices_and_losses(&table.trace);
 
     let stop_signals = StopSignals::hold()?;

@@ -12,7 +12,7 @@ use super::{
     Result, Status, export,
     masking::{Maskable, SecretsFlag},
     open,
-    progress::Progress,
+    progress::ProgressBars,
     reading::{self, say_notices_and_losses},
     say,
     sorted_trace::SortedTrace,
@@ -113,9 +113,9 @@ impl Convert {
         };
         let mut rejected = 0;
         for input in files {
-            rejected += reading::read_into(&mut archive, input, Progress::Shown)?.rejected;
+            rejected += reading::read_into(&mut archive, input, ProgressBars::Shown)?.rejected;
         }
-        let mut sorted = SortedTrace::new(archive, Progress::Shown)?;
+        let mut sorted = SortedTrace::new(archive, ProgressBars::Shown)?;
         let path = destination.path.clone();
         let stop_signals = StopSignals::hold()?;
         let file = TraceFile::create(destination)?;
@@ -166,7 +166,7 @@ impl Summarise {
         }
         let files = reading::list_files(&self.inputs)?;
         self.summary.check(true)?;
-        let table = reading::read_table(&files, Progress::Shown)?;
+        let table = reading::read_table(&files, ProgressBars::Shown)?;
         let mask = self.secrets.mask();
         let mut trace = table.trace.clone();
         trace.mask(&mask);

@@ -5,7 +5,7 @@ use std::iter::once;
 use serde_json::{Value as Json, json};
 
 use super::{
-    baseline::BaselineVerdict, budget::Verdict, crashes, escape, functions::FunctionTables,
+    baseline::BaselineVerdict, budget::BudgetVerdict, crashes, escape, functions::FunctionTables,
     markdown, table, units,
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 pub(super) struct JudgedSummary {
     pub question: Question,
     pub summary: Summary,
-    pub verdicts: Vec<Verdict>,
+    pub verdicts: Vec<BudgetVerdict>,
     pub baseline: Option<BaselineVerdict>,
     /// What a reader must know in order not to be misled by the figures.
     pub caveats: Vec<String>,
@@ -68,7 +68,7 @@ impl JudgedSummary {
     }
 
     pub fn markdown(&self) -> String {
-        let verdicts = self.verdicts.iter().map(Verdict::to_string);
+        let verdicts = self.verdicts.iter().map(BudgetVerdict::to_string);
         let sentences = crashes::mention(&self.summary.crashes)
             .into_iter()
             .chain(self.caveats.clone())

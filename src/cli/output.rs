@@ -19,14 +19,14 @@ const MAX_STEP_SUMMARY_BYTES: usize = 1 << 20;
 pub(super) struct OutputArguments {
     /// Print the figures for each span, in this form
     #[arg(long = "summary", id = "summary", value_name = "FORMAT", num_args = 0..=1, default_missing_value = "table")]
-    pub style: Option<Style>,
+    pub style: Option<ReportStyle>,
     /// Write the summary here, not to stdout. It is added to the end of $GITHUB_STEP_SUMMARY
     #[arg(long, value_name = "FILE", requires = "summary")]
     summary_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum Style {
+pub(super) enum ReportStyle {
     Table,
     Json,
     Markdown,
@@ -36,8 +36,8 @@ pub(super) enum Style {
 
 impl OutputArguments {
     /// For a command that always prints a report.
-    pub fn style_or_default(&mut self, as_json: bool) -> Style {
-        *self.style.get_or_insert(if as_json { Style::Json } else { Style::Table })
+    pub fn style_or_default(&mut self, as_json: bool) -> ReportStyle {
+        *self.style.get_or_insert(if as_json { ReportStyle::Json } else { ReportStyle::Table })
     }
 
     /// Refuses to write the summary over a trace. `traces` is one file, or a folder of them.
@@ -68,7 +68,7 @@ impl OutputArguments {
                 let file = fs::File::options().append(true).create(true).open(path);
                 file.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
             }
-            None if self.style == Some(Style::Html)
+            None if self.style == Some(ReportStyle::Html)
                 && (!stdout_is_free || io::stdout().is_terminal()) =>
             {
                 return Err("name a file for the page, as with --summary-file report.html".into());

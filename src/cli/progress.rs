@@ -3,13 +3,13 @@
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Progress {
+pub(super) enum ProgressBars {
     Shown,
     /// The command has a bar of its own.
     Hidden,
 }
 
-impl Progress {
+impl ProgressBars {
     pub fn bar(self, what: &str, length: Option<u64>) -> ProgressBar {
         let (bar, template) = match length {
             _ if self == Self::Hidden => return ProgressBar::hidden(),

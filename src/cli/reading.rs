@@ -8,7 +8,7 @@ use std::{
 
 use foldhash::HashSet;
 
-use super::{Result, escape, progress::Progress, say};
+use super::{Result, escape, progress::ProgressBars, say};
 use crate::{
     import::{self, Archive, Tally},
     model::{Loss, Trace},
@@ -54,7 +54,7 @@ fn natural_order(name: &[u8]) -> Vec<(usize, Vec<u8>)> {
 }
 
 /// Pools the files in one table.
-pub(super) fn read_table(files: &[PathBuf], progress: Progress) -> Result<Table> {
+pub(super) fn read_table(files: &[PathBuf], progress: ProgressBars) -> Result<Table> {
     let mut seen = HashSet::default();
     if let Some(again) =
         files.iter().find(|file| !seen.insert(file.canonicalize().unwrap_or(file.into())))
@@ -81,7 +81,11 @@ pub(super) fn read_table(files: &[PathBuf], progress: Progress) -> Result<Table>
 }
 
 /// Adds a file to an archive, and gives its warnings.
-pub(super) fn read_into(archive: &mut Archive, path: &Path, progress: Progress) -> Result<Tally> {
+pub(super) fn read_into(
+    archive: &mut Archive,
+    path: &Path,
+    progress: ProgressBars,
+) -> Result<Tally> {
     let name = if path == STDIN { "standard input".into() } else { path.display().to_string() };
     let cannot = |reason: &dyn ToString| format!("cannot read {name}: {}", reason.to_string());
     let (input, bytes) = open(path).map_err(|error| cannot(&error))?;

@@ -2,7 +2,7 @@
 
 use std::{io, sync::mpsc, thread};
 
-use super::{Result, progress::Progress};
+use super::{Result, progress::ProgressBars};
 use crate::{
     import::{Archive, Playback},
     model::{Parts, Trace},
@@ -12,11 +12,11 @@ use crate::{
 /// It can be played any number of times.
 pub(super) struct SortedTrace {
     playback: Playback,
-    progress: Progress,
+    progress: ProgressBars,
 }
 
 impl SortedTrace {
-    pub fn new(archive: Archive, progress: Progress) -> io::Result<Self> {
+    pub fn new(archive: Archive, progress: ProgressBars) -> io::Result<Self> {
         let mut playback = archive.play()?;
         playback.link_requests()?;
         Ok(Self { playback, progress })

@@ -9,7 +9,7 @@ use super::{
     crashes, html,
     judged_summary::JudgedSummary,
     masking::Maskable,
-    output::{OutputArguments, Style},
+    output::{OutputArguments, ReportStyle},
     say,
     selection::{self, SelectionArguments, SplitArgument},
     table, units,
@@ -80,7 +80,7 @@ impl SummaryArguments {
                 .budgets()
                 .map(|budget| (budget.selector.clone(), budget.statistic))
                 .collect(),
-            wants_charts: self.output.style == Some(Style::Html),
+            wants_charts: self.output.style == Some(ReportStyle::Html),
             wants_rows_by_test: false,
         };
         let mut summary = Summary::of(table, &question)?;
@@ -100,7 +100,7 @@ impl SummaryArguments {
             summary.keep_top(count);
         }
         let max_value_width = match self.output.style {
-            Some(Style::Table) => MAX_VALUE_WIDTH_IN_A_TERMINAL,
+            Some(ReportStyle::Table) => MAX_VALUE_WIDTH_IN_A_TERMINAL,
             _ => usize::MAX,
         };
         Ok(JudgedSummary {
@@ -124,15 +124,15 @@ impl SummaryArguments {
         let JudgedSummary { summary, verdicts, caveats, .. } = judged;
         if let Some(style) = self.output.style {
             let text = match style {
-                Style::Table => {
+                ReportStyle::Table => {
                     judged.cells().map(table::render_fitted).collect::<Vec<_>>().join("\n")
                 }
-                Style::Json => judged.json(),
-                Style::Markdown => judged.markdown(),
-                Style::Html => html::summary_page(judged, table)?,
+                ReportStyle::Json => judged.json(),
+                ReportStyle::Markdown => judged.markdown(),
+                ReportStyle::Html => html::summary_page(judged, table)?,
             };
             self.output.write(&text, stdout_is_free)?;
-            let folded = if style == Style::Table { judged.folded_note() } else { None };
+            let folded = if style == ReportStyle::Table { judged.folded_note() } else { None };
             for line in crashes::mention(&summary.crashes).iter().chain(caveats).chain(&folded) {
                 say(line);
             }

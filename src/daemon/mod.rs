@@ -37,7 +37,7 @@ use crate::{
 const HEAP_TRIM_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum StartError {
+pub(crate) enum DaemonStartError {
     #[error("port {0} is in use {1}; choose another with --port")]
     PortInUse(u16, String),
     #[error(
@@ -52,6 +52,9 @@ pub(crate) enum StartError {
     Socket(PathBuf, io::Error),
 }
 
+/// A server's context and its two ways in: the TCP port, and the local socket for producers and the
+/// command line. Both are bound before it serves, so its owner can give their addresses to a command
+/// that connects at once.
 pub(crate) struct Daemon {
     pub context: Arc<Context>,
     tcp: Cell<Option<TcpListener>>,
@@ -74,11 +77,11 @@ pub(crate) struct Settings {
 
 impl Daemon {
     /// It must be called within a runtime.
-    pub fn bind(settings: Settings) -> Result<Self, StartError> {
+    pub fn bind(settings: Settings) -> Result<Self, DaemonStartError> {
         let Settings { address, tcp_access, token, socket, output_folder, options, log_failure } =
             settings;
         if token.is_none() && !address.ip().is_loopback() {
-            return Err(StartError::NoToken(address.ip()));
+            return Err(DaemonStartError::NoToken(address.ip()));
         }
         child::raise_descriptor_limit();
         os::memory::keep_heap_compact();
@@ -102,7 +105,7 @@ impl Daemon {
     }
 
     /// Opens a loopback port that takes only events. It must be called within a runtime.
-    pub fn open_command_port(&self) -> Result<SocketAddr, StartError> {
+    pub fn open_command_port(&self) -> Result<SocketAddr, DaemonStartError> {
         let (address, listener) = bind_port((Ipv4Addr::LOCALHOST, 0).into())?;
         tokio::spawn(server::run(listener, self.context.clone(), Access::Producer));
         Ok(address)
@@ -143,27 +146,27 @@ async fn keep_heap_trimmed() {
     }
 }
 
-fn bind_port(address: SocketAddr) -> Result<(SocketAddr, TcpListener), StartError> {
+fn bind_port(address: SocketAddr) -> Result<(SocketAddr, TcpListener), DaemonStartError> {
     let (listener, port) = (std::net::TcpListener::bind(address), address.port());
     listener.and_then(|listener| Ok((listener.local_addr()?, server::listen(listener)?))).map_err(
         |error| match error.kind() {
-            io::ErrorKind::AddrInUse => StartError::PortInUse(port, holders::of_port(port)),
-            _ => StartError::Port(port, error),
+            io::ErrorKind::AddrInUse => DaemonStartError::PortInUse(port, holders::of_port(port)),
+            _ => DaemonStartError::Port(port, error),
         },
     )
 }
 
 /// Gives the socket's absolute path too.
-fn bind_socket(path: Option<PathBuf>) -> Result<(Listener, PathBuf), StartError> {
+fn bind_socket(path: Option<PathBuf>) -> Result<(Listener, PathBuf), DaemonStartError> {
     let is_usual = path.is_none();
     let path = path.unwrap_or_else(socket::per_user_path);
     let bind = || Ok((Listener::claim(&path, is_usual)?, path::absolute(&path)?));
     match bind() {
         Ok((Claim::Won(listener), absolute)) => Ok((listener, absolute)),
-        Ok((Claim::InUse(pid), _)) => Err(StartError::SocketInUse(
+        Ok((Claim::InUse(pid), _)) => Err(DaemonStartError::SocketInUse(
             path,
             pid.map_or("a daemon that is not answering".into(), holders::describe_process),
         )),
-        Err(error) => Err(StartError::Socket(path, error)),
+        Err(error) => Err(DaemonStartError::Socket(path, error)),
     }
 }

@@ -18,17 +18,17 @@ use crate::{
 const PIECE_BYTES: u64 = 256 << 10;
 
 pub(super) struct HeldFile {
-    content: Mutex<Content>,
+    content: Mutex<HeldContent>,
     disk: Permit,
 }
 
-struct Content {
+struct HeldContent {
     file: File,
     len: u64,
     ending: Vec<u8>,
 }
 
-pub(crate) struct Piece {
+pub(crate) struct HeldPiece {
     pub bytes: Vec<u8>,
     /// If the piece is the last so far, this is what would make the file valid.
     pub ending: Option<Vec<u8>>,
@@ -41,14 +41,15 @@ impl HeldFile {
             ErrorKind::RecordingStart
                 .because(format!("Cannot create a file in {}: {error}", folder.display()))
         })?;
-        let content = Mutex::new(Content { file, len: 0, ending: Vec::new() });
+        let content = Mutex::new(HeldContent { file, len: 0, ending: Vec::new() });
         Ok(Self { content, disk: disk_bytes.empty_permit() })
     }
 
     /// A finished file that has a name. It takes no room of its own.
     pub fn of_finished(path: &Path, disk_bytes: &Quota) -> io::Result<Self> {
         let file = File::open(path)?;
-        let content = Mutex::new(Content { len: file.metadata()?.len(), file, ending: Vec::new() });
+        let content =
+            Mutex::new(HeldContent { len: file.metadata()?.len(), file, ending: Vec::new() });
         Ok(Self { content, disk: disk_bytes.empty_permit() })
     }
 
@@ -57,13 +58,13 @@ impl HeldFile {
     }
 
     /// It may be read while it is being written.
-    pub fn read(&self, offset: u64) -> io::Result<Piece> {
+    pub fn read(&self, offset: u64) -> io::Result<HeldPiece> {
         let mut content = self.content.lock();
         let rest = content.len.saturating_sub(offset);
         let mut bytes = vec![0; rest.min(PIECE_BYTES) as usize];
         content.file.seek(SeekFrom::Start(offset))?;
         content.file.read_exact(&mut bytes)?;
-        Ok(Piece { bytes, ending: (rest <= PIECE_BYTES).then(|| content.ending.clone()) })
+        Ok(HeldPiece { bytes, ending: (rest <= PIECE_BYTES).then(|| content.ending.clone()) })
     }
 }
 

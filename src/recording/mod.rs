@@ -34,15 +34,18 @@ pub(crate) use self::{
     config::{Hertz, ProviderSpec, RecordingConfig},
     destination::{AllowedPaths, Destination},
     error::RecordingError,
-    registry::{Recording, Status},
-    request::{Action, Plan, Reason, Report, Request, Started, TargetName, Trigger},
+    registry::{Recording, RecordingStatus},
+    request::{
+        Reason, RecordingPlan, RecordingReport, RecordingRequest, Started, TargetName, Trigger,
+        TriggerAction,
+    },
     trace_file::{EarlierFile, TraceFile},
 };
 use self::{
     error::{ErrorKind, Result},
-    held_file::Piece,
-    registry::Order,
-    run::Run,
+    held_file::HeldPiece,
+    registry::RecordingOrder,
+    run::RecordingThread,
     state::RecorderState,
 };
 use crate::{
@@ -73,16 +76,16 @@ impl Recorder {
     }
 
     /// Hears of each recording that ends, and each snapshot.
-    pub fn subscribe(&self) -> broadcast::Receiver<Arc<Report>> {
+    pub fn subscribe(&self) -> broadcast::Receiver<Arc<RecordingReport>> {
         self.state.reports.subscribe()
     }
 
-    pub fn status(&self) -> Vec<Status> {
+    pub fn status(&self) -> Vec<RecordingStatus> {
         self.state.registry().status()
     }
 
     /// The latest recordings that have ended, and snapshots, oldest first and without summaries.
-    pub fn history(&self) -> Vec<Report> {
+    pub fn history(&self) -> Vec<RecordingReport> {
         self.state.registry().history()
     }
 
@@ -92,8 +95,8 @@ impl Recorder {
     }
 
     /// Returns once the target's producers are recording.
-    pub fn start(&self, request: Request) -> Result<Started> {
-        let Request { mut session, plan, .. } = request;
+    pub fn start(&self, request: RecordingRequest) -> Result<Started> {
+        let RecordingRequest { mut session, plan, .. } = request;
         let target = if request.waits_for_target {
             target_query::exactly(&request.target_query)
         } else {
@@ -140,7 +143,7 @@ impl Recorder {
         recording: Arc<Recording>,
         config: SessionConfig,
         start_timeout: Duration,
-        orders: mpsc::Receiver<Order>,
+        orders: mpsc::Receiver<RecordingOrder>,
     ) -> Result<Started> {
         let session = self
             .state
@@ -155,8 +158,12 @@ impl Recorder {
             RefusalKind::Forbidden => ErrorKind::RecordingStart.because(refusal.message),
         })?;
         let notices = session.near_misses();
-        let run =
-            Run { recorder: self.state.clone(), recording: recording.clone(), session, orders };
+        let run = RecordingThread {
+            recorder: self.state.clone(),
+            recording: recording.clone(),
+            session,
+            orders,
+        };
         let (file_sender, files) = mpsc::channel();
         thread::Builder::new()
             .name("cdp-trace-file".into())
@@ -192,7 +199,7 @@ impl Recorder {
     }
 
     /// Returns once the file is finished.
-    pub fn stop(&self, name: &str) -> Result<Report> {
+    pub fn stop(&self, name: &str) -> Result<RecordingReport> {
         let (stopper, reports) = mpsc::channel();
         let as_path = self.as_path(name);
         _ = self
@@ -200,7 +207,7 @@ impl Recorder {
             .registry()
             .find(name, &as_path)?
             .orders
-            .send(Order::Stop(Reason::Requested, stopper));
+            .send(RecordingOrder::Stop(Reason::Requested, stopper));
         reports.recv().map_err(|_| has_just_ended(name))?.into_result()
     }
 
@@ -209,7 +216,7 @@ impl Recorder {
         name: &str,
         file: Option<&str>,
         allowed: AllowedPaths,
-    ) -> Result<Report> {
+    ) -> Result<RecordingReport> {
         let as_path = self.as_path(name);
         let running = self.state.registry().find(name, &as_path)?.clone();
         let Recording { destination: own, plan, is_streaming, .. } = &*running.recording;
@@ -227,7 +234,7 @@ impl Recorder {
             }
         };
         let (reply, report) = mpsc::channel();
-        _ = running.orders.send(Order::Snapshot(destination, reply));
+        _ = running.orders.send(RecordingOrder::Snapshot(destination, reply));
         drop(running);
         report.recv().map_err(|_| has_just_ended(name))?
     }
@@ -239,7 +246,7 @@ impl Recorder {
         resolved.unwrap_or_else(|| name.into())
     }
 
-    pub fn read_held_file(&self, id: u64, offset: u64) -> Result<Piece> {
+    pub fn read_held_file(&self, id: u64, offset: u64) -> Result<HeldPiece> {
         let file = self.state.registry().held_file(id)?;
         file.read(offset).map_err(|error| ErrorKind::NoSuchTraceFile.because(error))
     }
@@ -250,7 +257,7 @@ impl Recorder {
     }
 
     /// Whether a client has yet to read one of these.
-    pub fn holds_any_of(&self, reports: &[Report]) -> bool {
+    pub fn holds_any_of(&self, reports: &[RecordingReport]) -> bool {
         let registry = self.state.registry();
         reports
             .iter()
@@ -260,10 +267,10 @@ impl Recorder {
 
     /// Finishes every recording, and starts no more. None waits for its producers for longer than
     /// `max_timeout`. Returns how they went.
-    pub fn shut_down(&self, max_timeout: Duration) -> Vec<Report> {
+    pub fn shut_down(&self, max_timeout: Duration) -> Vec<RecordingReport> {
         let (stopper, reports) = mpsc::channel();
         for running in self.state.registry().shut_down(max_timeout) {
-            _ = running.orders.send(Order::Stop(Reason::Shutdown, stopper.clone()));
+            _ = running.orders.send(RecordingOrder::Stop(Reason::Shutdown, stopper.clone()));
         }
         drop(stopper);
         reports.into_iter().collect()

@@ -12,7 +12,7 @@ use super::{
     destination::Destination,
     error::{ErrorKind, RecordingError, Result},
     held_file::HeldFile,
-    request::{Plan, Reason, Report},
+    request::{Reason, RecordingPlan, RecordingReport},
     target_query,
 };
 use crate::{
@@ -26,30 +26,30 @@ const MAX_HISTORY: usize = 32;
 pub(crate) struct Recording {
     pub target: Target,
     pub destination: Destination,
-    pub plan: Plan,
+    pub plan: RecordingPlan,
     pub is_streaming: bool,
     pub config: RecordingConfig,
     pub(super) _memory: Permit,
 }
 
-pub(crate) struct Status {
+pub(crate) struct RecordingStatus {
     pub recording: Arc<Recording>,
     pub elapsed: Duration,
     pub usage: BufferUsage,
 }
 
 /// What a recording's thread is told to do.
-pub(super) enum Order {
-    Stop(Reason, Sender<Report>),
+pub(super) enum RecordingOrder {
+    Stop(Reason, Sender<RecordingReport>),
     /// Without a destination it goes beside the recording's own file.
-    Snapshot(Option<Destination>, Sender<Result<Report>>),
+    Snapshot(Option<Destination>, Sender<Result<RecordingReport>>),
 }
 
 /// It is listed from before its session starts until its file is finished.
 #[derive(Clone)]
-pub(super) struct Running {
+pub(super) struct RunningRecording {
     pub recording: Arc<Recording>,
-    pub orders: Sender<Order>,
+    pub orders: Sender<RecordingOrder>,
     pub partial_path: Option<PathBuf>,
     session: Option<Arc<SessionHandle>>,
     started: Instant,
@@ -59,20 +59,20 @@ pub(super) struct Running {
 /// [`add`](Self::add) checks both and adds in one step, so two clients that start together cannot both
 /// pass. The history keeps the latest reports, and a held file goes with the report that leads to it.
 #[derive(Default)]
-pub(super) struct Registry {
+pub(super) struct RecordingRegistry {
     pub output_folder: Option<PathBuf>,
     pub failure_count: u64,
-    running: Vec<Running>,
-    history: VecDeque<Report>,
+    running: Vec<RunningRecording>,
+    history: VecDeque<RecordingReport>,
     held_files: BTreeMap<u64, Arc<HeldFile>>,
     last_held_file_id: u64,
     /// It is set at shutdown, to the longest that a recording may still wait for its producers.
     final_timeout: Option<Duration>,
 }
 
-impl Registry {
-    pub fn status(&self) -> Vec<Status> {
-        let describe = |running: &Running| Status {
+impl RecordingRegistry {
+    pub fn status(&self) -> Vec<RecordingStatus> {
+        let describe = |running: &RunningRecording| RecordingStatus {
             recording: running.recording.clone(),
             elapsed: running.started.elapsed(),
             usage: running.session.as_ref().map(|session| session.usage()).unwrap_or_default(),
@@ -80,8 +80,8 @@ impl Registry {
         self.running.iter().map(describe).collect()
     }
 
-    pub fn history(&self) -> Vec<Report> {
-        let as_it_is_now = |report: &Report| Report {
+    pub fn history(&self) -> Vec<RecordingReport> {
+        let as_it_is_now = |report: &RecordingReport| RecordingReport {
             held_file_id: report.held_file_id.filter(|id| self.held_files.contains_key(id)),
             held_copy_id: None,
             ..report.clone()
@@ -107,7 +107,7 @@ impl Registry {
     pub fn add(
         &mut self,
         recording: Arc<Recording>,
-        orders: Sender<Order>,
+        orders: Sender<RecordingOrder>,
         max: &Quota,
     ) -> Result<()> {
         if self.final_timeout.is_some() {
@@ -117,7 +117,7 @@ impl Registry {
         self.check_not_written(&recording.destination.path)?;
         max.check(self.running.len() + 1)
             .map_err(|exceeded| ErrorKind::RecordingStart.because(exceeded))?;
-        self.running.push(Running {
+        self.running.push(RunningRecording {
             recording,
             orders,
             partial_path: None,
@@ -143,14 +143,14 @@ impl Registry {
         }
     }
 
-    pub fn remove(&mut self, target: &Target) -> Option<Running> {
+    pub fn remove(&mut self, target: &Target) -> Option<RunningRecording> {
         Some(self.running.remove(self.index_of(target)?))
     }
 
     /// Gives the held file of the report that made room, since nobody could find it any more.
-    pub fn remember(&mut self, report: &Report) -> Option<Arc<HeldFile>> {
+    pub fn remember(&mut self, report: &RecordingReport) -> Option<Arc<HeldFile>> {
         self.failure_count += u64::from(report.outcome.is_err());
-        self.history.push_back(Report { summary: None, ..report.clone() });
+        self.history.push_back(RecordingReport { summary: None, ..report.clone() });
         if self.history.len() <= MAX_HISTORY {
             return None;
         }
@@ -159,7 +159,7 @@ impl Registry {
     }
 
     /// Refuses new recordings from now on, and gives those that are running.
-    pub fn shut_down(&mut self, max_timeout: Duration) -> &[Running] {
+    pub fn shut_down(&mut self, max_timeout: Duration) -> &[RunningRecording] {
         self.final_timeout = Some(max_timeout);
         for session in self.running.iter().filter_map(|running| running.session.as_ref()) {
             session.cap_timeouts(max_timeout);
@@ -168,7 +168,7 @@ impl Registry {
     }
 
     /// Finds a recording by its target, and failing that by its file.
-    pub fn find(&self, name: &str, as_path: &Path) -> Result<&Running> {
+    pub fn find(&self, name: &str, as_path: &Path) -> Result<&RunningRecording> {
         let targets = self.running.iter().map(|running| &running.recording.target);
         let by_target = match target_query::matches(name, targets.clone())[..] {
             [target] => self.of_target(target),
@@ -200,11 +200,11 @@ impl Registry {
         self.running.iter().position(|running| running.recording.target == *target)
     }
 
-    fn of_target(&self, target: &Target) -> Option<&Running> {
+    fn of_target(&self, target: &Target) -> Option<&RunningRecording> {
         Some(&self.running[self.index_of(target)?])
     }
 
-    fn writer_of(&self, path: &Path) -> Option<&Running> {
+    fn writer_of(&self, path: &Path) -> Option<&RunningRecording> {
         self.running.iter().find(|running| {
             running.recording.destination.path == path
                 || running.partial_path.as_deref() == Some(path)

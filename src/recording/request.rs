@@ -20,7 +20,7 @@ use crate::{
     model::Loss,
 };
 
-pub(crate) struct Request {
+pub(crate) struct RecordingRequest {
     pub target_query: String,
     /// The query is then a whole name, and its program need not have started.
     pub waits_for_target: bool,
@@ -32,7 +32,7 @@ pub(crate) struct Request {
     /// The recorder fills in the target and the conditions.
     pub session: SessionConfig,
     pub start_timeout: Duration,
-    pub plan: Plan,
+    pub plan: RecordingPlan,
     pub config: RecordingConfig,
     /// What all of this has been charged.
     pub memory: Permit,
@@ -63,7 +63,7 @@ impl From<&Target> for TargetName {
 }
 
 #[derive(Clone)]
-pub(crate) struct Plan {
+pub(crate) struct RecordingPlan {
     pub duration: Option<Duration>,
     pub triggers: Vec<Trigger>,
     /// The limits on snapshots that triggers take.
@@ -76,7 +76,7 @@ pub(crate) struct Plan {
     pub keeps_earlier_file_if_empty: bool,
 }
 
-impl Plan {
+impl RecordingPlan {
     pub const DEFAULT_SNAPSHOT_INTERVAL: Duration = Duration::from_secs(10);
     pub const DEFAULT_MAX_SNAPSHOTS: u64 = 10;
 }
@@ -84,7 +84,7 @@ impl Plan {
 #[derive(Clone, Debug)]
 pub(crate) struct Trigger {
     pub condition: Condition,
-    pub action: Action,
+    pub action: TriggerAction,
     /// How long to record on before acting.
     pub delay: Duration,
     /// How much to keep from before the condition was met. By default, all there is.
@@ -93,12 +93,12 @@ pub(crate) struct Trigger {
 
 impl Trigger {
     pub fn needs_the_past(&self) -> bool {
-        self.action == Action::Snapshot || self.lookback.is_some()
+        self.action == TriggerAction::Snapshot || self.lookback.is_some()
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Action {
+pub(crate) enum TriggerAction {
     Terminate,
     Snapshot,
 }
@@ -117,7 +117,7 @@ pub(crate) enum Reason {
 
 /// A file that has been written, or given up.
 #[derive(Clone, Debug)]
-pub(crate) struct Report {
+pub(crate) struct RecordingReport {
     pub target: Target,
     pub reason: Reason,
     /// Otherwise the recording is over.
@@ -136,7 +136,7 @@ pub(crate) struct Report {
     pub summary: Option<Result<Summary, Arc<SelectError>>>,
 }
 
-impl Report {
+impl RecordingReport {
     /// For the client that asked for the file.
     pub(super) fn into_result(self) -> Result<Self, RecordingError> {
         match &self.outcome {

@@ -20,9 +20,9 @@ use super::{
     held_file::HeldFile,
     open_spans::OpenSpanWatch,
     output_file::OutputFile,
-    registry::{Order, Recording},
-    request::{Action, Reason, Report},
-    schedule::{Due, Schedule, Series},
+    registry::{Recording, RecordingOrder},
+    request::{Reason, RecordingReport, TriggerAction},
+    schedule::{Due, Schedule, SnapshotSeries},
     state::RecorderState,
     trace_file::EarlierFile,
 };
@@ -41,35 +41,35 @@ use crate::{
 
 const TICK: Duration = Duration::from_millis(5);
 
-pub(super) struct Run {
+pub(super) struct RecordingThread {
     pub recorder: Arc<RecorderState>,
     pub recording: Arc<Recording>,
     pub session: Arc<SessionHandle>,
-    pub orders: Receiver<Order>,
+    pub orders: Receiver<RecordingOrder>,
 }
 
 /// Why a recording is to end, and where its file begins if not with all there is.
-struct Ending {
+struct RecordingEnd {
     reason: Reason,
     from_ns: Option<u64>,
 }
 
 /// The parts of a trace, as they become due. Waiting for the next is what runs the recording.
 struct Parts<'a> {
-    run: &'a Run,
+    run: &'a RecordingThread,
     schedule: Schedule,
     open_span_watch: Option<OpenSpanWatch>,
     /// It is set while late events are awaited.
-    closing: Option<Ending>,
+    closing: Option<RecordingEnd>,
     ended_for: Option<Reason>,
-    stopper: Option<Sender<Report>>,
+    stopper: Option<Sender<RecordingReport>>,
     last_snapshot_number: u64,
     /// The files that triggers have written, the oldest first.
-    snapshots: HashMap<Series, VecDeque<PathBuf>>,
+    snapshots: HashMap<SnapshotSeries, VecDeque<PathBuf>>,
     removed_snapshot_count: u64,
 }
 
-impl Run {
+impl RecordingThread {
     pub fn finish(self, file: OutputFile) {
         if self.session.names_category(MEMORY_INFRA) {
             super::dumps::keep_taking(&self.session);
@@ -96,8 +96,13 @@ impl Run {
     }
 
     /// The report on a file that has not been written yet.
-    fn report(&self, destination: &Destination, reason: Reason, is_snapshot: bool) -> Report {
-        Report {
+    fn report(
+        &self,
+        destination: &Destination,
+        reason: Reason,
+        is_snapshot: bool,
+    ) -> RecordingReport {
+        RecordingReport {
             target: self.recording.target.clone(),
             reason,
             is_snapshot,
@@ -115,7 +120,12 @@ impl Run {
         }
     }
 
-    fn write(&self, mut file: OutputFile, parts: impl Iterator<Item = Trace>, report: &mut Report) {
+    fn write(
+        &self,
+        mut file: OutputFile,
+        parts: impl Iterator<Item = Trace>,
+        report: &mut RecordingReport,
+    ) {
         let plan = &self.recording.plan;
         let wants_summary = plan.wants_summary && !report.is_snapshot;
         let mut table = wants_summary.then(TableBuilder::default);
@@ -210,14 +220,14 @@ impl Iterator for Parts<'_> {
 
 impl Parts<'_> {
     /// Carries out what comes due meanwhile, which may be the end.
-    fn wait(&mut self, pause: Duration) -> Option<Ending> {
-        let whole = |reason| Some(Ending { reason, from_ns: None });
+    fn wait(&mut self, pause: Duration) -> Option<RecordingEnd> {
+        let whole = |reason| Some(RecordingEnd { reason, from_ns: None });
         match self.run.orders.recv_timeout(pause) {
-            Ok(Order::Stop(reason, stopper)) => {
+            Ok(RecordingOrder::Stop(reason, stopper)) => {
                 self.stopper = Some(stopper);
                 return whole(reason);
             }
-            Ok(Order::Snapshot(destination, reply)) => {
+            Ok(RecordingOrder::Snapshot(destination, reply)) => {
                 _ = reply.send(self.requested_snapshot(destination));
             }
             Err(RecvTimeoutError::Disconnected) => return whole(Reason::Shutdown),
@@ -245,9 +255,9 @@ impl Parts<'_> {
     }
 
     /// Takes a snapshot, or gives the ending.
-    fn act(&mut self, Due { action, reason, from_ns }: Due) -> Option<Ending> {
-        if action == Action::Terminate {
-            return Some(Ending { reason, from_ns });
+    fn act(&mut self, Due { action, reason, from_ns }: Due) -> Option<RecordingEnd> {
+        if action == TriggerAction::Terminate {
+            return Some(RecordingEnd { reason, from_ns });
         }
         let destination = self.next_snapshot_destination();
         let mut report = self.run.report(&destination, reason, true);
@@ -259,7 +269,7 @@ impl Parts<'_> {
             (Err(error), _) => self.run.session.notice(&format!("A snapshot failed. {error}")),
             // The server's history bounds the files that it holds.
             (Ok(_), Reason::Trigger(trigger)) if report.held_file_id.is_none() => {
-                self.keep_latest(Series::of(trigger), report.path.clone());
+                self.keep_latest(SnapshotSeries::of(trigger), report.path.clone());
             }
             _ => {}
         }
@@ -267,7 +277,7 @@ impl Parts<'_> {
         None
     }
 
-    fn keep_latest(&mut self, series: Series, path: PathBuf) {
+    fn keep_latest(&mut self, series: SnapshotSeries, path: PathBuf) {
         let paths = self.snapshots.entry(series).or_default();
         paths.push_back(path);
         if paths.len() as u64 > self.run.recording.plan.max_snapshots
@@ -278,7 +288,7 @@ impl Parts<'_> {
     }
 
     /// Triggers that have fired still have their way, as a crash just before a stop would.
-    fn end(&mut self, mut ending: Ending) -> Trace {
+    fn end(&mut self, mut ending: RecordingEnd) -> Trace {
         self.fire_triggers();
         while let Some(due) = self.schedule.next_fired() {
             let is_by_trigger = matches!(ending.reason, Reason::Trigger(_));
@@ -297,7 +307,7 @@ impl Parts<'_> {
     }
 
     /// If its file cannot be created, only the client that asked hears of it.
-    fn requested_snapshot(&mut self, destination: Option<Destination>) -> Result<Report> {
+    fn requested_snapshot(&mut self, destination: Option<Destination>) -> Result<RecordingReport> {
         let destination = destination.unwrap_or_else(|| self.next_snapshot_destination());
         let mut report = self.run.report(&destination, Reason::Requested, true);
         let file = self.run.recorder.create_file(destination)?;
@@ -306,7 +316,7 @@ impl Parts<'_> {
         report.into_result()
     }
 
-    fn write_snapshot(&self, file: OutputFile, from_ns: Option<u64>, report: &mut Report) {
+    fn write_snapshot(&self, file: OutputFile, from_ns: Option<u64>, report: &mut RecordingReport) {
         let trace = self.run.session.snapshot().starting_at(from_ns);
         self.run.write(file, [trace].into_iter(), report);
     }

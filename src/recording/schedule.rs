@@ -4,29 +4,29 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::request::{Action, Plan, Reason, Trigger};
+use super::request::{Reason, RecordingPlan, Trigger, TriggerAction};
 use crate::collector::Condition;
 
 /// Its times are on the traces' clock, in nanoseconds.
 pub(super) struct Schedule {
-    plan: Plan,
+    plan: RecordingPlan,
     started_ns: u64,
     /// When each trigger fired, while it waits out its delay or for its turn.
     fired_ns: Vec<Option<u64>>,
     /// When the latest snapshot of each series was taken.
-    last_snapshot_ns: HashMap<Series, u64>,
+    last_snapshot_ns: HashMap<SnapshotSeries, u64>,
 }
 
 /// The snapshots that count against one pair of limits. Crashes and panics have their own, so that no
 /// other trigger can put theirs off, or crowd them out.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Series {
+pub(super) enum SnapshotSeries {
     Crashes,
     Panics,
     Others,
 }
 
-impl Series {
+impl SnapshotSeries {
     pub fn of(trigger: &Trigger) -> Self {
         match trigger.condition {
             Condition::Crash => Self::Crashes,
@@ -37,7 +37,7 @@ impl Series {
 }
 
 pub(super) struct Due {
-    pub action: Action,
+    pub action: TriggerAction,
     pub reason: Reason,
     /// Where the file should begin, if not with all there is.
     pub from_ns: Option<u64>,
@@ -48,14 +48,16 @@ fn has_passed(duration: Duration, since_ns: u64, now_ns: u64) -> bool {
 }
 
 impl Schedule {
-    pub fn new(plan: Plan, started_ns: u64) -> Self {
+    pub fn new(plan: RecordingPlan, started_ns: u64) -> Self {
         let fired_ns = vec![None; plan.triggers.len()];
         Self { plan, started_ns, fired_ns, last_snapshot_ns: HashMap::default() }
     }
 
     /// A trigger that is waiting already is not put off by firing again. Its file will have both.
     pub fn fire(&mut self, index: usize, at_ns: u64) {
-        if self.plan.triggers[index].action == Action::Terminate || self.plan.max_snapshots > 0 {
+        if self.plan.triggers[index].action == TriggerAction::Terminate
+            || self.plan.max_snapshots > 0
+        {
             self.fired_ns[index].get_or_insert(at_ns);
         }
     }
@@ -66,19 +68,19 @@ impl Schedule {
             .duration
             .is_some_and(|duration| has_passed(duration, self.started_ns, now_ns));
         let is_too_soon = |trigger: &Trigger| {
-            let last_ns = self.last_snapshot_ns.get(&Series::of(trigger));
-            trigger.action == Action::Snapshot
+            let last_ns = self.last_snapshot_ns.get(&SnapshotSeries::of(trigger));
+            trigger.action == TriggerAction::Snapshot
                 && last_ns.is_some_and(|&ns| !has_passed(self.plan.snapshot_interval, ns, now_ns))
         };
         let due = self.first_fired(|trigger, at_ns| {
             has_passed(trigger.delay, at_ns, now_ns) && !is_too_soon(trigger)
         });
         if let Some(index) = due {
-            self.last_snapshot_ns.insert(Series::of(&self.plan.triggers[index]), now_ns);
+            self.last_snapshot_ns.insert(SnapshotSeries::of(&self.plan.triggers[index]), now_ns);
             return self.take(index);
         }
         is_over.then_some(Due {
-            action: Action::Terminate,
+            action: TriggerAction::Terminate,
             reason: Reason::Duration,
             from_ns: None,
         })
@@ -95,7 +97,12 @@ impl Schedule {
         let waiting =
             triggers.filter_map(|(index, (trigger, at_ns))| Some((index, trigger, (*at_ns)?)));
         let due = waiting.filter(|&(_, trigger, at_ns)| is_due(trigger, at_ns));
-        Some(due.min_by_key(|&(_, trigger, at_ns)| (trigger.action == Action::Terminate, at_ns))?.0)
+        Some(
+            due.min_by_key(|&(_, trigger, at_ns)| {
+                (trigger.action == TriggerAction::Terminate, at_ns)
+            })?
+            .0,
+        )
     }
 
     fn take(&mut self, index: usize) -> Option<Due> {
@@ -114,14 +121,14 @@ mod tests {
 
     const SECOND: u64 = 1_000_000_000;
 
-    fn schedule(action: Action, start: u64) -> Schedule {
+    fn schedule(action: TriggerAction, start: u64) -> Schedule {
         let trigger = Trigger {
             condition: Condition::Crash,
             action,
             delay: Duration::from_secs(5),
             lookback: Some(Duration::from_secs(10)),
         };
-        let plan = Plan {
+        let plan = RecordingPlan {
             duration: None,
             triggers: vec![trigger],
             snapshot_interval: Duration::from_secs(20),
@@ -137,7 +144,7 @@ mod tests {
     #[test]
     fn a_trigger_waits_from_its_first_firing() {
         let start = 100 * SECOND;
-        let mut schedule = schedule(Action::Terminate, start);
+        let mut schedule = schedule(TriggerAction::Terminate, start);
         for second in [0, 4] {
             schedule.fire(0, start + second * SECOND);
         }
@@ -148,7 +155,7 @@ mod tests {
     #[test]
     fn a_snapshot_that_comes_too_soon_is_put_off() {
         let start = 100 * SECOND;
-        let mut schedule = schedule(Action::Snapshot, start);
+        let mut schedule = schedule(TriggerAction::Snapshot, start);
         let taken = (0..200).filter_map(|second| {
             if [0, 7, 9, 100].contains(&second) {
                 schedule.fire(0, start + second * SECOND);

@@ -7,7 +7,7 @@ use tokio::sync::broadcast;
 
 use super::{
     destination::Destination, error::Result, held_file::HeldFile, output_file::OutputFile,
-    registry::Registry, request::Report, trace_file::TraceFile,
+    registry::RecordingRegistry, request::RecordingReport, trace_file::TraceFile,
 };
 use crate::{bounded::Quota, collector::Collector};
 
@@ -17,8 +17,8 @@ const REPORT_BACKLOG: usize = 256;
 pub(super) struct RecorderState {
     pub collector: Collector,
     pub held_file_bytes: Quota,
-    pub reports: broadcast::Sender<Arc<Report>>,
-    registry: Mutex<Registry>,
+    pub reports: broadcast::Sender<Arc<RecordingReport>>,
+    registry: Mutex<RecordingRegistry>,
 }
 
 impl RecorderState {
@@ -27,7 +27,7 @@ impl RecorderState {
         Self { collector, held_file_bytes, reports, registry: Mutex::default() }
     }
 
-    pub fn registry(&self) -> MutexGuard<'_, Registry> {
+    pub fn registry(&self) -> MutexGuard<'_, RecordingRegistry> {
         self.registry.lock()
     }
 
@@ -41,7 +41,7 @@ impl RecorderState {
     }
 
     /// Lets everyone know of a file that has been written, or given up.
-    pub fn announce(&self, report: &Report) {
+    pub fn announce(&self, report: &RecordingReport) {
         if let Err(error) = &report.outcome {
             let what = if report.is_snapshot { "A snapshot" } else { "The recording" };
             self.collector

@@ -40,7 +40,7 @@ pub(crate) enum EarlierFile {
     Renamed,
 }
 
-enum Claim {
+enum PartialFileClaim {
     Won(File),
     /// It may be all that a crash left, so it is kept.
     Abandoned,
@@ -158,9 +158,9 @@ fn claim_beside(destination: &Destination) -> io::Result<Option<(PathBuf, File)>
         let label = if number == 1 { "partial".into() } else { format!("partial-{number}") };
         let partial_path = destination.labelled(&label).path;
         match claim(&partial_path, earlier.as_ref())? {
-            Claim::Won(file) => return Ok(Some((partial_path, file))),
-            Claim::Abandoned => number += 1,
-            Claim::BeingWritten => return Ok(None),
+            PartialFileClaim::Won(file) => return Ok(Some((partial_path, file))),
+            PartialFileClaim::Abandoned => number += 1,
+            PartialFileClaim::BeingWritten => return Ok(None),
         }
     }
 }
@@ -175,7 +175,7 @@ fn check_has_room(mut file: &File) -> io::Result<()> {
 ///
 /// The lock alone decides between two processes that start together: a partial file that is empty
 /// belongs to whichever locks it first, not to the one that created it.
-fn claim(path: &Path, earlier: Option<&Metadata>) -> io::Result<Claim> {
+fn claim(path: &Path, earlier: Option<&Metadata>) -> io::Result<PartialFileClaim> {
     let mut options = File::options();
     options.read(true).write(true);
     if let Some(earlier) = earlier {
@@ -187,24 +187,24 @@ fn claim(path: &Path, earlier: Option<&Metadata>) -> io::Result<Claim> {
             let is_plain = fs::symlink_metadata(path).is_ok_and(|metadata| metadata.is_file());
             match is_plain.then(|| options.open(path)) {
                 Some(Ok(file)) => file,
-                _ => return Ok(Claim::Abandoned),
+                _ => return Ok(PartialFileClaim::Abandoned),
             }
         }
         created => created?,
     };
     // A file system without locks gives another error, and cannot tell.
     if let Err(TryLockError::WouldBlock) = file.try_lock() {
-        return Ok(Claim::BeingWritten);
+        return Ok(PartialFileClaim::BeingWritten);
     }
     if file.metadata()?.len() > 0 {
-        return Ok(Claim::Abandoned);
+        return Ok(PartialFileClaim::Abandoned);
     }
     if let Some(earlier) = earlier {
         // Some file systems have neither owners nor modes.
         _ = files::inherit_owner(&file, earlier);
         _ = file.set_permissions(earlier.permissions());
     }
-    Ok(Claim::Won(file))
+    Ok(PartialFileClaim::Won(file))
 }
 
 impl Output for TraceFile {

@@ -12,12 +12,12 @@ use super::{
     domains,
     error::{Error, Result},
     incoming::{ReceiveError, SMALL_MESSAGE_BYTES},
-    message::{self, AttachmentId, Command},
+    message::{self, AttachmentId, ClientCommand},
     params::Params,
     source_offers::{OfferClaim, PrivateOffer},
     target_info::TargetInfo,
-    task::Task,
-    websocket::{Fault, Inbox, Outbox, Received},
+    task::ScopedTask,
+    websocket::{Outbox, Received, SocketFault, SocketInbox},
 };
 use crate::{
     bounded::{Permit, Quota},
@@ -32,7 +32,10 @@ const KEPT_BYTES_FOR_A_BYTE: usize = 16;
 /// How often to see whether a page that has gone is still in use.
 const RECHECK: Duration = Duration::from_millis(250);
 
-pub(super) struct Connection {
+/// It has an attachment for each CDP `sessionId`, and its own under no id. Only its task touches them, and
+/// that carries out one command at a time, so a domain's state needs no lock. Whatever a client has
+/// started is owned from here, and so ends when the socket does.
+pub(super) struct ClientConnection {
     pub context: Arc<Context>,
     pub peer: Peer,
     /// The memory for what it keeps from one command to the next.
@@ -45,22 +48,22 @@ pub(super) struct Connection {
     events: Vec<String>,
     pub is_closing: bool,
     /// The targets that it has added, which go when it does.
-    pub added_targets: Vec<Task>,
+    pub added_targets: Vec<ScopedTask>,
     /// The source folders that it has offered to a browser, for as long as it stays.
     pub source_offer: Option<PrivateOffer>,
     source_claim: OfferClaim,
 }
 
 /// A command being carried out.
-pub(super) struct Call<'a> {
-    pub connection: &'a mut Connection,
+pub(super) struct MethodCall<'a> {
+    pub connection: &'a mut ClientConnection,
     pub attachment_id: AttachmentId,
     pub params: Params,
     message_bytes: usize,
     replied: watch::Sender<()>,
 }
 
-impl Call<'_> {
+impl MethodCall<'_> {
     pub fn attachment(&mut self) -> &mut Attachment {
         let attachment = self.connection.attachments.get_mut(&self.attachment_id);
         attachment.expect("a command uses its attachment before it detaches any")
@@ -110,7 +113,7 @@ impl Call<'_> {
 }
 
 pub(super) async fn run(
-    inbox: Inbox,
+    inbox: SocketInbox,
     outbox: Outbox,
     target: TargetInfo,
     context: Arc<Context>,
@@ -123,7 +126,7 @@ pub(super) async fn run(
         context.quotas.table_bytes.preferred_share()
     };
     let own_attachment = Attachment::new(target, None, Permit::default());
-    let connection = Connection {
+    let connection = ClientConnection {
         context,
         peer,
         table_bytes,
@@ -139,7 +142,7 @@ pub(super) async fn run(
     connection.read(inbox).await;
 }
 
-impl Connection {
+impl ClientConnection {
     pub fn emit(&mut self, to: &AttachmentId, method: &str, params: Value) {
         self.events.push(message::event(to, method, params));
     }
@@ -149,7 +152,7 @@ impl Connection {
         self.context.sources.folders_for(&self.source_claim)
     }
 
-    async fn read(mut self, mut inbox: Inbox) {
+    async fn read(mut self, mut inbox: SocketInbox) {
         let mut producers = self.context.collector.directory().watch();
         let mut has_lingering_page = false;
         while !self.is_closing {
@@ -179,7 +182,7 @@ impl Connection {
             Ok((command, received)) if self.attachments.contains_key(&command.attachment) => {
                 self.carry_out(command, received).await
             }
-            Ok((Command { id, .. }, received)) => {
+            Ok((ClientCommand { id, .. }, received)) => {
                 drop(received);
                 self.refuse(Some(id), Error::session_not_found()).await
             }
@@ -197,9 +200,9 @@ impl Connection {
         self.outbox.send(message::reply(id, &None, Err(error))).await;
     }
 
-    async fn carry_out(&mut self, command: Command, received: Received) {
-        let Command { id, method, attachment, params } = command;
-        let mut call = Call {
+    async fn carry_out(&mut self, command: ClientCommand, received: Received) {
+        let ClientCommand { id, method, attachment, params } = command;
+        let mut call = MethodCall {
             connection: self,
             attachment_id: attachment,
             params,
@@ -216,13 +219,13 @@ impl Connection {
 }
 
 /// The message comes back with its command, since it holds the memory for both.
-async fn parse(received: Received) -> Result<(Command, Received), (Option<i64>, Error)> {
+async fn parse(received: Received) -> Result<(ClientCommand, Received), (Option<i64>, Error)> {
     if !received.is_text {
         return Err((None, Error::parse("Messages must be text, not binary")));
     }
     let is_small = received.message.bytes.len() <= SMALL_MESSAGE_BYTES;
     let parse = move || {
-        let command = Command::parse(&String::from_utf8_lossy(&received.message.bytes))?;
+        let command = ClientCommand::parse(&String::from_utf8_lossy(&received.message.bytes))?;
         Ok((command, received))
     };
     if is_small {
@@ -232,9 +235,9 @@ async fn parse(received: Received) -> Result<(Command, Received), (Option<i64>, 
     }
 }
 
-fn describe(fault: &Fault) -> Error {
+fn describe(fault: &SocketFault) -> Error {
     match fault {
-        Fault::Refused(ReceiveError::TooLarge(exceeded)) => {
+        SocketFault::Refused(ReceiveError::TooLarge(exceeded)) => {
             Error::parse(format!("Message too long. {exceeded}"))
         }
         _ => Error::parse(fault.to_string()),

@@ -16,7 +16,7 @@ use super::{
     api::inventory::PanelUrl,
     discovery::devtools_url,
     error,
-    limits::Quotas,
+    limits::ServerQuotas,
     options::Options,
     replay::Replay,
     source_offers::{PrivateOffer, SourceOffers},
@@ -26,7 +26,7 @@ use crate::{
     collector::{Collector, Membership, Target},
     panel::SourceDirs,
     recording::Recorder,
-    sources::attach::{self, Address, AttachError},
+    sources::attach::{self, AttachRefusal, DebuggingAddress},
 };
 
 /// What all of one server's connections share.
@@ -49,7 +49,7 @@ pub(crate) struct Context {
     pub heaps: OnceLock<crate::sources::system::Heaps>,
     #[cfg(ingest)]
     pub(super) ingest: ingest::Ingest,
-    pub(super) quotas: Quotas,
+    pub(super) quotas: ServerQuotas,
     address: net::SocketAddr,
     pub(super) options: Options,
     pub(super) token: Option<Token>,
@@ -81,7 +81,7 @@ impl Context {
         token: Option<Token>,
     ) -> Arc<Self> {
         let browser_id = Uuid::new_v4();
-        let quotas = Quotas::new(&options.limits, &collector);
+        let quotas = ServerQuotas::new(&options.limits, &collector);
         Arc::new(Self {
             recorder: Recorder::new(
                 collector.clone(),
@@ -190,9 +190,13 @@ impl Context {
     }
 
     /// Makes a browser or Node a target, for as long as the membership is kept.
-    pub fn attach(&self, address: Address, target: &Target) -> Result<Membership, AttachError> {
+    pub fn attach(
+        &self,
+        address: DebuggingAddress,
+        target: &Target,
+    ) -> Result<Membership, AttachRefusal> {
         if address.is_local() && address.port == self.address.port() {
-            return Err(AttachError::OwnPort(address));
+            return Err(AttachRefusal::OwnPort(address));
         }
         Ok(attach::join(&self.collector, address, target))
     }

@@ -5,7 +5,7 @@ use super::{Access, Options, domains, message};
 
 /// All that a start command's text goes through before anything is started.
 pub(crate) fn parse_command(text: &str) {
-    let Ok(mut command) = message::Command::parse(text) else { return };
+    let Ok(mut command) = message::ClientCommand::parse(text) else { return };
     if !command.method.starts_with('R') {
         _ = domains::tracing::Config::read(&mut command.params, Options::default());
     } else if let Ok(params) = command.params.take_all() {

@@ -14,7 +14,7 @@ use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body
 use super::{
     context::Context,
     incoming::MessageLimits,
-    websocket::{self, Inbox, Outbox},
+    websocket::{self, Outbox, SocketInbox},
 };
 use crate::bounded::Permit;
 
@@ -32,7 +32,7 @@ pub(super) fn upgrade<F: Future<Output = ()> + Send>(
     mut request: Request,
     context: &Context,
     limits: MessageLimits,
-    handle: impl FnOnce(Inbox, Outbox) -> F + Send + 'static,
+    handle: impl FnOnce(SocketInbox, Outbox) -> F + Send + 'static,
 ) -> Response {
     let response = match create_response_with_body(&request, Full::default) {
         Ok(response) => response,

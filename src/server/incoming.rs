@@ -61,11 +61,11 @@ pub(super) struct MessageLimits {
 /// A whole message. It keeps its memory until it is dropped.
 pub(super) struct IncomingMessage {
     pub bytes: Vec<u8>,
-    _charge: Charge,
+    _charge: MessageCharge,
 }
 
 impl IncomingMessage {
-    pub fn new(bytes: Vec<u8>, charge: Charge) -> Self {
+    pub fn new(bytes: Vec<u8>, charge: MessageCharge) -> Self {
         Self { bytes, _charge: charge }
     }
 
@@ -84,7 +84,7 @@ impl Drop for IncomingMessage {
 }
 
 /// The memory and the time that one message has taken so far, whoever holds its bytes.
-pub(super) struct Charge {
+pub(super) struct MessageCharge {
     len: usize,
     limits: MessageLimits,
     from_pool: Option<OwnedSemaphorePermit>,
@@ -94,7 +94,7 @@ pub(super) struct Charge {
     waited: Duration,
 }
 
-impl Charge {
+impl MessageCharge {
     pub fn new(limits: &MessageLimits) -> Self {
         Self {
             len: 0,
@@ -157,7 +157,7 @@ impl Charge {
     }
 }
 
-impl Drop for Charge {
+impl Drop for MessageCharge {
     fn drop(&mut self) {
         if self.len > SMALL_MESSAGE_BYTES {
             FREED.notify_one();
@@ -177,7 +177,7 @@ mod tests {
         let memory = MessageMemory::new(large);
         let limits = MessageLimits { memory, max_bytes: Quota::default(), expansion: 1 };
         let [mut in_pool, mut beyond, mut waiting, mut small] =
-            [(); 4].map(|()| Charge::new(&limits));
+            [(); 4].map(|()| MessageCharge::new(&limits));
         in_pool.add(large).await.unwrap();
         beyond.add(large).await.unwrap();
         beyond.add(large).await.unwrap();

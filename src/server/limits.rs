@@ -125,7 +125,7 @@ fn bytes(megabytes: usize) -> usize {
 }
 
 /// What one server's connections draw on.
-pub(super) struct Quotas {
+pub(super) struct ServerQuotas {
     pub connections: Quota,
     /// Other users' connections, which are kept only to refuse them, take none of the owner's places.
     pub strangers: Quota,
@@ -145,7 +145,7 @@ pub(super) struct Quotas {
     pub reply_bytes: Quota,
 }
 
-impl Quotas {
+impl ServerQuotas {
     pub fn new(limits: &Limits, collector: &Collector) -> Self {
         let memory = MessageMemory::new(limits.quota(Limit::Body).max());
         Self {

@@ -10,7 +10,7 @@ use super::{
     transport,
 };
 #[cfg(ingest)]
-use super::{ingest, task::Task};
+use super::{ingest, task::ScopedTask};
 
 /// Accepting fails when descriptors run out, and would fail again at once.
 pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(50);
@@ -31,7 +31,7 @@ pub(crate) fn listen(listener: net::TcpListener) -> io::Result<TcpListener> {
 /// own user may do at this port.
 pub(crate) async fn run(listener: TcpListener, context: Arc<Context>, offered: Access) {
     #[cfg(ingest)]
-    let _tidying = Task::spawn(ingest::end_idle_targets(context.clone()));
+    let _tidying = ScopedTask::spawn(ingest::end_idle_targets(context.clone()));
     loop {
         let Ok((socket, peer)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_RETRY).await;

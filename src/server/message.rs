@@ -15,14 +15,14 @@ const MAX_VALUES: usize = 1 << 18;
 pub(super) type AttachmentId = Option<String>;
 
 #[derive(Debug)]
-pub(super) struct Command {
+pub(super) struct ClientCommand {
     pub id: i64,
     pub method: String,
     pub attachment: AttachmentId,
     pub params: Params,
 }
 
-impl Command {
+impl ClientCommand {
     /// A failure comes with the id, if the message had got as far as one.
     pub fn parse(text: &str) -> Result<Self, (Option<i64>, Error)> {
         if count_values(text) > MAX_VALUES {

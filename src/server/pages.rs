@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{
-    attachment::Attachment, connection::Connection, message::AttachmentId, target_info::TargetInfo,
+    attachment::Attachment, connection::ClientConnection, message::AttachmentId,
+    target_info::TargetInfo,
 };
 use crate::bounded::Exceeded;
 
-impl Connection {
+impl ClientConnection {
     /// Tells the client of targets that have come and gone.
     ///
     /// One that has gone stays for as long as the client has a trace or a stream there: the trace

@@ -129,9 +129,9 @@ impl FromParam for String {
 }
 
 /// Bytes, given in base64.
-pub(super) struct Binary(pub Vec<u8>);
+pub(super) struct Base64Bytes(pub Vec<u8>);
 
-impl FromParam for Binary {
+impl FromParam for Base64Bytes {
     fn from_param(value: Value, path: &str) -> Result<Self> {
         let bytes = BASE64_STANDARD.decode(String::from_param(value, path)?);
         bytes.map(Self).map_err(|_| mistyped(path, "invalid base64 string"))

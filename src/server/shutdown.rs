@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use tokio::time::timeout;
 
 use super::context::Context;
-use crate::recording::Report;
+use crate::recording::RecordingReport;
 
 /// The time for the last reports to be queued for their listeners.
 const REPORT_DELAY: Duration = Duration::from_millis(100);
@@ -15,7 +15,7 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 const GOODBYE_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Finishes the recordings, tells their listeners, and closes every WebSocket.
-pub(crate) async fn shut_down(context: &Context) -> Vec<Report> {
+pub(crate) async fn shut_down(context: &Context) -> Vec<RecordingReport> {
     let recorder = context.recorder.clone();
     let max_timeout = context.options.flush_timeout;
     let finished = tokio::task::spawn_blocking(move || recorder.shut_down(max_timeout));

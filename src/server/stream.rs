@@ -44,16 +44,16 @@ fn seek(file: &Mutex<File>, offset: u64) -> io::Result<MutexGuard<'_, File>> {
 }
 
 #[derive(Default)]
-struct Progress {
+struct WriteProgress {
     len: u64,
     outcome: Option<io::Result<()>>,
 }
 
 /// When it is dropped, the writing stops.
-pub(super) struct Stream {
+pub(super) struct TraceStream {
     pub is_text: bool,
     spill: Arc<Spill>,
-    progress: watch::Receiver<Progress>,
+    progress: watch::Receiver<WriteProgress>,
 }
 
 impl PendingStream {
@@ -72,25 +72,25 @@ impl PendingStream {
     }
 
     /// Starts writing, on a thread of its own.
-    pub fn fill(self, trace: Trace) -> Stream {
-        let (sender, progress) = watch::channel(Progress::default());
-        let mut writer = Writer { spill: self.spill.clone(), progress: sender };
+    pub fn fill(self, trace: Trace) -> TraceStream {
+        let (sender, progress) = watch::channel(WriteProgress::default());
+        let mut writer = SpillWriter { spill: self.spill.clone(), progress: sender };
         spawn_blocking(move || {
             let outcome = self.encoding.write(&mut iter::once(trace), &mut writer);
-            let Writer { spill, progress } = writer;
+            let SpillWriter { spill, progress } = writer;
             drop(spill);
             progress.send_modify(|progress| progress.outcome = Some(outcome.map(drop)));
         });
-        Stream { is_text: self.encoding.is_text(), spill: self.spill, progress }
+        TraceStream { is_text: self.encoding.is_text(), spill: self.spill, progress }
     }
 }
 
-struct Writer {
+struct SpillWriter {
     spill: Arc<Spill>,
-    progress: watch::Sender<Progress>,
+    progress: watch::Sender<WriteProgress>,
 }
 
-impl Output for Writer {
+impl Output for SpillWriter {
     fn append(&mut self, bytes: &[u8], _: &[u8]) -> io::Result<()> {
         if self.progress.is_closed() {
             return Err(io::ErrorKind::BrokenPipe.into());
@@ -103,7 +103,7 @@ impl Output for Writer {
     }
 }
 
-impl Stream {
+impl TraceStream {
     /// Waits until it is this long or complete, and returns its length.
     pub async fn grown_to(&mut self, len: u64) -> Result<u64> {
         let progress = self
@@ -111,7 +111,7 @@ impl Stream {
             .wait_for(|progress| progress.len >= len || progress.outcome.is_some())
             .await;
         match progress.as_deref() {
-            Ok(Progress { outcome: Some(Err(error)), .. }) => {
+            Ok(WriteProgress { outcome: Some(Err(error)), .. }) => {
                 Err(Error::server(format!("The trace was not saved: {error}")))
             }
             Ok(progress) => Ok(progress.len),

@@ -8,9 +8,9 @@ use tokio::{
 };
 
 /// A task that stops when this is dropped, and sends nothing after that.
-pub(super) struct Task(JoinHandle<()>);
+pub(super) struct ScopedTask(JoinHandle<()>);
 
-impl Task {
+impl ScopedTask {
     pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
         Self(task::spawn(work))
     }
@@ -35,7 +35,7 @@ impl Task {
     }
 }
 
-impl Drop for Task {
+impl Drop for ScopedTask {
     fn drop(&mut self) {
         self.0.abort();
     }

@@ -24,9 +24,7 @@ impl FromStr for Token {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let is_usable = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
-        is_usable
-            .then(|| Self(text.into()))
-            .ok_or(BadToken)
+        is_usable.then(|| Self(text.into())).ok_or(BadToken)
     }
 }
 

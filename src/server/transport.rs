@@ -30,16 +30,16 @@ const GOODBYE_TIMEOUT: Duration = Duration::from_millis(100);
 const READ_BUFFER_BYTES: u32 = 64 << 10;
 
 #[derive(Clone, Copy)]
-struct Activity {
+struct ConnectionActivity {
     request_count: usize,
     idle_timeout: Duration,
 }
 
 /// The connection is not idle while one of these lives.
-struct OpenRequest(watch::Sender<Activity>);
+struct OpenRequest(watch::Sender<ConnectionActivity>);
 
 impl OpenRequest {
-    fn new(activity: &watch::Sender<Activity>) -> Self {
+    fn new(activity: &watch::Sender<ConnectionActivity>) -> Self {
         activity.send_modify(|activity| activity.request_count += 1);
         Self(activity.clone())
     }
@@ -74,7 +74,8 @@ pub(crate) async fn serve(
     }
     let is_admitted = permit.is_ok() && !is_stranger;
     let idle_timeout = if is_admitted { HANDSHAKE_TIMEOUT } else { REFUSAL_TIMEOUT };
-    let (activity, watched_activity) = watch::channel(Activity { request_count: 0, idle_timeout });
+    let (activity, watched_activity) =
+        watch::channel(ConnectionActivity { request_count: 0, idle_timeout });
     let service = service_fn(move |mut request: Request| {
         let admission = permit.as_ref().cloned().map_err(ToString::to_string);
         let open_request = is_admitted.then(|| OpenRequest::new(&activity));
@@ -141,9 +142,9 @@ fn connection_builder(keep_alive: bool) -> hyper::server::conn::http1::Builder {
     builder
 }
 
-async fn wait_until_idle(mut activity: watch::Receiver<Activity>) {
+async fn wait_until_idle(mut activity: watch::Receiver<ConnectionActivity>) {
     loop {
-        let Activity { request_count, idle_timeout } = *activity.borrow_and_update();
+        let ConnectionActivity { request_count, idle_timeout } = *activity.borrow_and_update();
         tokio::select! {
             () = sleep(idle_timeout), if request_count == 0 => return,
             Ok(()) = activity.changed() => {}

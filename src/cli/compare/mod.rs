@@ -11,11 +11,11 @@ use std::{ffi::OsString, path::Path};
 
 use clap::Args;
 
-use self::{judge::judge, refusal::Refusal, rounds::RoundArguments};
+use self::{judge::judge, refusal::CompareRefusal, rounds::RoundArguments};
 use super::{
     CHECK_FAILED, Result, Status, UNDECIDED, escape, html,
     masking::{Maskable, SecretsFlag},
-    output::{OutputArguments, Style},
+    output::{OutputArguments, ReportStyle},
     say,
     selection::{self, SelectionArguments, SplitArgument},
     spelling,
@@ -76,7 +76,7 @@ fn parse_percent(text: &str) -> std::result::Result<f64, String> {
 impl Compare {
     pub fn run(self) -> Result<Status> {
         self.compare().or_else(|error| {
-            let refusal = error.downcast::<Refusal>()?;
+            let refusal = error.downcast::<CompareRefusal>()?;
             say(format_args!("cdp-trace: {refusal}"));
             Ok(refusal.status())
         })
@@ -89,7 +89,7 @@ impl Compare {
             self.output.check_apart_from(Path::new(&self.head))?;
         }
         self.output.check(true)?;
-        let criteria = Criteria { wants_charts: style == Style::Html, ..self.criteria()? };
+        let criteria = Criteria { wants_charts: style == ReportStyle::Html, ..self.criteria()? };
         let runs = if self.rounds.run {
             self.rounds.record([&self.base, &self.head], &criteria, self.secrets)?
         } else {
@@ -102,10 +102,10 @@ impl Compare {
         let sides =
             [&self.base, &self.head].map(|side| mask.text(&side.to_string_lossy()).into_owned());
         let text = match style {
-            Style::Table => report::text(&comparison),
-            Style::Json => escape::json(&comparison),
-            Style::Markdown => report::markdown(&comparison),
-            Style::Html => html::comparison_page(&comparison, &sides),
+            ReportStyle::Table => report::text(&comparison),
+            ReportStyle::Json => escape::json(&comparison),
+            ReportStyle::Markdown => report::markdown(&comparison),
+            ReportStyle::Html => html::comparison_page(&comparison, &sides),
         };
         self.output.write(&text, true)?;
         for gate in &criteria.gates {

@@ -3,7 +3,7 @@
 use crate::cli::{BAD_USAGE, Status, UNDECIDED};
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Refusal {
+pub(super) enum CompareRefusal {
     #[error(
         "--runs {asked} can decide nothing: these gates take at least {needed} runs. Leave out \
          --runs, or raise it"
@@ -14,7 +14,7 @@ pub(super) enum Refusal {
     KilledRun { run: String, reasons: String },
 }
 
-impl Refusal {
+impl CompareRefusal {
     pub fn status(&self) -> Status {
         match self {
             Self::TooFewRounds { .. } => BAD_USAGE,

@@ -19,7 +19,7 @@ use tempfile::TempDir;
 use super::{
     judge::judge,
     kept::{self, ROUND_PREFIX, SIDES},
-    refusal::Refusal,
+    refusal::CompareRefusal,
     saved,
 };
 use crate::{
@@ -32,7 +32,7 @@ use crate::{
         live::{CaptureArguments, Companions, Launcher, Mode, RequestArguments, RuntimeSetupFlag},
         masking::SecretsFlag,
         open,
-        progress::Progress,
+        progress::ProgressBars,
         say,
     },
     os::child,
@@ -109,7 +109,7 @@ impl RoundArguments {
             secrets,
             scratch: temporary::private_folder_in(&parent_folder)?,
         };
-        let bar = Progress::Shown.bar("Warming up", Some(1));
+        let bar = ProgressBars::Shown.bar("Warming up", Some(1));
         let base = vec![runner.run(0, None)?];
         let head = vec![runner.run(1, None)?];
         // A mistyped name, or more gates than the runs can decide, should not cost all the rounds.
@@ -137,7 +137,9 @@ impl RoundArguments {
 
     fn check_enough_runs(&self, needed: usize) -> Result {
         match self.runs.map(usize::from) {
-            Some(asked) if asked < needed => Err(Refusal::TooFewRounds { asked, needed }.into()),
+            Some(asked) if asked < needed => {
+                Err(CompareRefusal::TooFewRounds { asked, needed }.into())
+            }
             _ => Ok(()),
         }
     }

@@ -5,13 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{kept, refusal::Refusal};
+use super::{kept, refusal::CompareRefusal};
 use crate::{
     analysis::{
         compare::Runs,
         summary::{Question, Summary},
     },
-    cli::{Result, crashes, progress::Progress, reading},
+    cli::{Result, crashes, progress::ProgressBars, reading},
     event::category_filter::METADATA,
     event::endings::{PANIC_STATUS, was_stopped},
     model::{Loss, LossCause},
@@ -31,7 +31,8 @@ pub(super) fn read(base: &Path, head: &Path, question: &Question) -> Result<Runs
             .map(|path| path.file_name())
             .eq(head_files.iter().map(|path| path.file_name()));
 
-    let bar = Progress::Shown.bar("Reading", Some((base_files.len() + head_files.len()) as u64));
+    let bar =
+        ProgressBars::Shown.bar("Reading", Some((base_files.len() + head_files.len()) as u64));
     let read_run = |path: &PathBuf| -> Result<Summary> {
         let summary = summarise(path, &path.display().to_string(), question)?;
         // A kept round's command succeeded, even if it killed a process of its own.
@@ -72,7 +73,7 @@ fn list(path: &Path) -> Result<Vec<PathBuf>> {
 
 /// It fails unless the trace is whole and has something to compare. `run` names it in errors.
 pub(super) fn summarise(path: &Path, run: &str, question: &Question) -> Result<Summary> {
-    let table = reading::read_table(&[path.into()], Progress::Hidden)?;
+    let table = reading::read_table(&[path.into()], ProgressBars::Hidden)?;
     let trace = &table.trace;
     if !trace.is_complete() {
         let reasons: Vec<_> =
@@ -83,7 +84,7 @@ pub(super) fn summarise(path: &Path, run: &str, question: &Question) -> Result<S
             |loss: &Loss| matches!(loss.cause, LossCause::Unsent | LossCause::CutOff);
         let run = run.into();
         return Err(if trace.losses.iter().all(is_from_kill) && trace.is_finished {
-            Refusal::KilledRun { run, reasons }.into()
+            CompareRefusal::KilledRun { run, reasons }.into()
         } else {
             format!("{run} is incomplete, so it cannot be compared. {reasons}").into()
         });

@@ -13,7 +13,7 @@ use super::{
     Result, escape,
     masking::{Maskable, SecretsFlag},
     print,
-    progress::Progress,
+    progress::ProgressBars,
     reading,
     selection::SelectionArguments,
 };
@@ -24,7 +24,7 @@ use crate::{
     },
     model::is_name_of,
     secrets::Mask,
-    server::api::recording::LossEntry,
+    server::api::recording::ReportedLoss,
     spelling::closest,
     table::{Role, Table},
 };
@@ -56,7 +56,7 @@ struct JsonReport<'a> {
     #[serde(flatten)]
     explanation: &'a Explanation,
     complete: bool,
-    losses: Vec<LossEntry>,
+    losses: Vec<ReportedLoss>,
 }
 
 impl Explain {
@@ -67,7 +67,7 @@ impl Explain {
             top: self.top.map(usize::from),
         };
         let file = self.input.to_string_lossy().into_owned();
-        let table = reading::read_table(&reading::list_files(&[self.input])?, Progress::Shown)?;
+        let table = reading::read_table(&reading::list_files(&[self.input])?, ProgressBars::Shown)?;
         let mask = self.secrets.mask();
         let shown_span = query.selector.as_ref().map(|selector| mask.text(&selector.text));
         let mut explanation = Explanation::of(&table, &query)?;
@@ -77,7 +77,7 @@ impl Explain {
         let is_narrowed = self.selection.has_any();
         reading::say_notices(&trace);
         if self.json {
-            let losses = trace.losses.iter().map(LossEntry::from).collect();
+            let losses = trace.losses.iter().map(ReportedLoss::from).collect();
             print(&escape::json(&JsonReport {
                 explanation: &explanation,
                 complete: trace.is_complete(),

@@ -40,7 +40,7 @@ const ROUTINE_OTEL_KEYS: [&str; 14] = [
 pub(super) const MAX_VALUE_WIDTH: usize = 120;
 
 #[derive(Default)]
-pub(in crate::cli) struct Line {
+pub(in crate::cli) struct OutlineLine {
     /// The drawing of the tree that goes before the label.
     pub branches: String,
     pub label: String,
@@ -53,13 +53,13 @@ pub(in crate::cli) struct Line {
 }
 
 /// The instance itself comes first.
-pub(in crate::cli) fn lines(instance: &Instance, max_value_width: usize) -> Vec<Line> {
+pub(in crate::cli) fn lines(instance: &Instance, max_value_width: usize) -> Vec<OutlineLine> {
     let time = |ns| units::time_or_more(ns, instance.unfinished);
     let whole = instance.start_ns..instance.start_ns.saturating_add(instance.duration_ns);
-    let mut outline = Outline {
+    let mut outline = OutlineBuilder {
         max_value_width,
         least_total_ns: least_shown_total_ns(instance),
-        lines: vec![Line {
+        lines: vec![OutlineLine {
             label: shortened(&instance.name, MAX_NAME_WIDTH),
             is_critical: true,
             total: time(instance.duration_ns),
@@ -70,7 +70,7 @@ pub(in crate::cli) fn lines(instance: &Instance, max_value_width: usize) -> Vec<
                 .map(|median| units::time(median.duration_ns))
                 .unwrap_or_default(),
             bars: vec![whole],
-            ..Line::default()
+            ..OutlineLine::default()
         }],
     };
     outline.add_children(&instance.children, "");
@@ -85,13 +85,13 @@ fn least_shown_total_ns(instance: &Instance) -> u64 {
     totals.get(MAX_LINES).map_or(0, |Reverse(total_ns)| total_ns.saturating_add(1))
 }
 
-struct Outline {
+struct OutlineBuilder {
     max_value_width: usize,
     least_total_ns: u64,
-    lines: Vec<Line>,
+    lines: Vec<OutlineLine>,
 }
 
-impl Outline {
+impl OutlineBuilder {
     /// Concurrent children may take longer in all than their parent.
     fn is_shown(&self, group: &Group) -> bool {
         group.figures.total_ns >= self.least_total_ns
@@ -104,19 +104,20 @@ impl Outline {
         for (index, group) in shown.iter().enumerate() {
             let is_last = index + 1 == shown.len() && hidden.is_empty();
             let (branch, trunk) = if is_last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-            self.lines.push(Line {
+            self.lines.push(OutlineLine {
                 branches: format!("{indent}{branch}"),
                 ..group_line(group, self.max_value_width)
             });
             self.add_children(&group.children, &format!("{indent}{trunk}"));
         }
         if !hidden.is_empty() {
-            self.lines.push(Line { branches: format!("{indent}└─ "), ..hidden_line(&hidden) });
+            self.lines
+                .push(OutlineLine { branches: format!("{indent}└─ "), ..hidden_line(&hidden) });
         }
     }
 }
 
-fn group_line(group: &Group, max_value_width: usize) -> Line {
+fn group_line(group: &Group, max_value_width: usize) -> OutlineLine {
     let Figures { count, total_ns, self_ns, unfinished } = group.figures;
     let time = |ns| units::time_or_more(ns, unfinished > 0);
     let details = [
@@ -126,7 +127,7 @@ fn group_line(group: &Group, max_value_width: usize) -> Line {
         (count > 1).then(|| format!("slowest {}", time(group.max_ns))),
         Some(arguments(&group.args, max_value_width)).filter(|text| !text.is_empty()),
     ];
-    Line {
+    OutlineLine {
         branches: String::new(),
         label: label(group),
         is_critical: group.critical_ns > 0,
@@ -138,18 +139,18 @@ fn group_line(group: &Group, max_value_width: usize) -> Line {
     }
 }
 
-fn hidden_line(groups: &[&Group]) -> Line {
+fn hidden_line(groups: &[&Group]) -> OutlineLine {
     let sum = |figure: fn(&Figures) -> u64| {
         groups.iter().map(|group| figure(&group.figures)).fold(0, u64::saturating_add)
     };
-    Line {
+    OutlineLine {
         label: format!("({} more)", sum(|figures| figures.count)),
         is_critical: groups.iter().any(|group| group.critical_ns > 0),
         total: units::time_or_more(
             sum(|figures| figures.total_ns),
             sum(|figures| figures.unfinished) > 0,
         ),
-        ..Line::default()
+        ..OutlineLine::default()
     }
 }
 

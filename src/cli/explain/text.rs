@@ -4,7 +4,7 @@ use std::iter::once;
 
 use super::{
     findings::{self, SHOWN_FINDINGS},
-    outline::{self, Line, MAX_VALUE_WIDTH},
+    outline::{self, MAX_VALUE_WIDTH, OutlineLine},
 };
 use crate::{
     analysis::explain::{
@@ -199,7 +199,7 @@ fn instance_paragraphs(instance: &Instance, rank: usize, trace: &Trace) -> Vec<S
 }
 
 fn tree(instance: &Instance) -> String {
-    let cells = |line: Line| {
+    let cells = |line: OutlineLine| {
         let mark = if line.is_critical { "*" } else { "" };
         vec![
             mark.into(),

@@ -17,13 +17,13 @@ const DRAWN_PROCESSES: usize = 5;
 const WIDTH: u64 = 1000;
 const HEIGHT: u64 = 200;
 
-struct Curve {
+struct MemoryCurve {
     name: String,
     /// Each is a time from the start of the trace, and the bytes from then on.
     points: Vec<(u64, u64)>,
 }
 
-impl Curve {
+impl MemoryCurve {
     fn highest_bytes(&self) -> u64 {
         self.points.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0)
     }
@@ -49,7 +49,7 @@ pub(super) fn section(table: &Table, selected: &Selected, mask: &Mask) -> Option
     })
 }
 
-fn largest_curves(table: &Table, selected: &Selected, mask: &Mask) -> Vec<Curve> {
+fn largest_curves(table: &Table, selected: &Selected, mask: &Mask) -> Vec<MemoryCurve> {
     let mut by_pid = BTreeMap::new();
     for (index, row) in table.rows().iter().enumerate() {
         if table.site(row).role == Role::Curve && selected.has(index) {
@@ -57,7 +57,7 @@ fn largest_curves(table: &Table, selected: &Selected, mask: &Mask) -> Vec<Curve>
             let name = || format!("{} (pid {})", mask.text(&thread.process_name()), thread.pid);
             let curve = by_pid
                 .entry(thread.pid)
-                .or_insert_with(|| Curve { name: name(), points: Vec::new() });
+                .or_insert_with(|| MemoryCurve { name: name(), points: Vec::new() });
             curve.points.push((table.since_start_ns(row), table.reading(row) as u64));
         }
     }
@@ -67,7 +67,7 @@ fn largest_curves(table: &Table, selected: &Selected, mask: &Mask) -> Vec<Curve>
     curves
 }
 
-fn chart(curves: &[Curve], table: &Table) -> Markup {
+fn chart(curves: &[MemoryCurve], table: &Table) -> Markup {
     let last_point_ns =
         curves.iter().filter_map(|curve| Some(curve.points.last()?.0)).max().unwrap_or(0);
     let length_ns = table.trace.ended_ns.saturating_sub(table.trace.started_ns);
@@ -78,7 +78,7 @@ fn chart(curves: &[Curve], table: &Table) -> Markup {
     let scaled = |value: u64, most: u64, size: u64| {
         (u128::from(value) * u128::from(size) / u128::from(most.max(1))) as u64
     };
-    let path = |curve: &Curve| {
+    let path = |curve: &MemoryCurve| {
         let mut path = String::new();
         let mut last = None;
         for &(ns, bytes) in &curve.points {

@@ -42,22 +42,22 @@ pub(super) struct Endpoint {
 pub(super) struct NoDaemon(PathBuf);
 
 impl Endpoint {
-    pub fn connect(&self, socket: Option<PathBuf>) -> Result<Client> {
+    pub fn connect(&self, socket: Option<PathBuf>) -> Result<ServerClient> {
         let Some(port) = self.port else {
-            return Client::local(&socket.unwrap_or_else(socket::per_user_path));
+            return ServerClient::local(&socket.unwrap_or_else(socket::per_user_path));
         };
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port));
         let stream =
             stream.map_err(|error| format!("cannot reach a server on port {port}: {error}"))?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
-        let client = Client::greet(stream.try_clone()?, &format!("port {port}"), false)?;
+        let client = ServerClient::greet(stream.try_clone()?, &format!("port {port}"), false)?;
         stream.set_read_timeout(None)?;
         Ok(client)
     }
 }
 
-pub(in crate::cli) struct Client {
+pub(in crate::cli) struct ServerClient {
     cdp: CdpClient<WebSocketTransport<Value>>,
     /// Whether it uses the daemon's local socket.
     pub is_local: bool,
@@ -70,7 +70,7 @@ pub(in crate::cli) enum RecordingEvent {
     SnapshotTaken(FileReport),
 }
 
-impl Client {
+impl ServerClient {
     pub fn local(path: &Path) -> Result<Self> {
         let place = path.display().to_string();
         let stream = socket::connect(path).map_err(|error| match error.kind() {

@@ -9,7 +9,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use tempfile::{NamedTempFile, TempPath};
 
-use super::client::Client;
+use super::client::ServerClient;
 use crate::{
     cli::Result,
     formats::{Output, json::Flavor},
@@ -29,7 +29,7 @@ impl Download {
     }
 
     /// Copies some of what is new. Returns whether that was all.
-    pub fn advance(&mut self, client: &mut Client) -> Result<bool> {
+    pub fn advance(&mut self, client: &mut ServerClient) -> Result<bool> {
         let piece =
             client.call(&ReadFile { held_file_id: self.held_file_id, offset: self.file.size() })?;
         let bytes = BASE64_STANDARD.decode(piece.data)?;
@@ -40,7 +40,7 @@ impl Download {
 
     /// Copies the rest, and makes `report` tell of the copy. The server keeps the file unless that
     /// succeeds.
-    pub fn finish(mut self, client: &mut Client, report: &mut FileReport) -> Result {
+    pub fn finish(mut self, client: &mut ServerClient, report: &mut FileReport) -> Result {
         report.output_file = self.file.destination.path.display().to_string();
         report.held_file_id = None;
         loop {
@@ -67,7 +67,7 @@ impl Download {
 }
 
 /// Copies a file that stays in the server's output folder to a temporary one here.
-pub(super) fn copy(client: &mut Client, report: &mut FileReport) -> Result<TempPath> {
+pub(super) fn copy(client: &mut ServerClient, report: &mut FileReport) -> Result<TempPath> {
     let held_file_id = report.held_copy_id.take().ok_or_else(|| {
         format!("the server has written {}, but cannot hand it over; run `cdp-trace summary` on it there", report.output_file)
     })?;
@@ -90,7 +90,7 @@ pub(super) fn destination(path: &Path) -> Result<Destination> {
 
 /// If the server holds the file, writes it to `path`, or else where its recording was asked to.
 pub(super) fn fetch(
-    client: &mut Client,
+    client: &mut ServerClient,
     report: &mut FileReport,
     path: Option<&Path>,
     is_snapshot: bool,
@@ -111,7 +111,7 @@ pub(super) fn fetch(
 
 /// Writes a held snapshot into the folder of its recording's file, `recording`.
 pub(super) fn fetch_beside(
-    client: &mut Client,
+    client: &mut ServerClient,
     report: &mut FileReport,
     recording: &Path,
 ) -> Result {

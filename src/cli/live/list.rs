@@ -3,7 +3,7 @@
 use clap::Args;
 use serde::Serialize;
 
-use super::client::{Client, Endpoint};
+use super::client::{Endpoint, ServerClient};
 use crate::{
     cli::{Result, escape, table},
     server::api::inventory::{GetCategories, GetProviders, GetTargets, TargetState},
@@ -18,7 +18,7 @@ pub(in crate::cli) struct ListArguments {
     pub json: bool,
 }
 
-pub(super) fn print_targets(mut client: Client, as_json: bool) -> Result {
+pub(super) fn print_targets(mut client: ServerClient, as_json: bool) -> Result {
     let targets = client.call(&GetTargets {})?.targets;
     print(&targets, as_json, ["NAME", "STATE", "PIDS"], |target| {
         let state = if target.state == TargetState::Live { "live" } else { "ended" };
@@ -26,7 +26,7 @@ pub(super) fn print_targets(mut client: Client, as_json: bool) -> Result {
     })
 }
 
-pub(super) fn print_providers(mut client: Client, as_json: bool) -> Result {
+pub(super) fn print_providers(mut client: ServerClient, as_json: bool) -> Result {
     let providers = client.call(&GetProviders {})?.providers;
     print(&providers, as_json, ["PID", "NAME", "TARGET", "RECORDING"], |provider| {
         let recording = if provider.recording { "yes" } else { "no" };
@@ -34,7 +34,7 @@ pub(super) fn print_providers(mut client: Client, as_json: bool) -> Result {
     })
 }
 
-pub(super) fn print_categories(mut client: Client, as_json: bool) -> Result {
+pub(super) fn print_categories(mut client: ServerClient, as_json: bool) -> Result {
     let categories = client.call(&GetCategories {})?.categories;
     print(&categories, as_json, ["NAME", "TAGS", "DESCRIPTION"], |category| {
         [category.name.clone(), short_list(&category.tags), category.description.clone()]

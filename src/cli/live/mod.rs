@@ -39,13 +39,13 @@ use crate::probe::link::socket_path;
 pub(super) enum LiveCommand {
     /// Run the daemon, which programs join and DevTools records from
     #[command(after_help = help::SERVE)]
-    Serve(serve::Arguments),
+    Serve(serve::ServeArguments),
     /// Record a command, or else the running daemon until Enter, Ctrl-C, a duration or a trigger
     #[command(after_help = help::RECORD)]
-    Record(record::Record),
+    Record(record::RecordArguments),
     /// Start a recording in the daemon
     #[command(after_help = help::START)]
-    Start(record::Start),
+    Start(record::StartArguments),
     /// Stop a recording, and finish its file
     #[command(after_help = help::STOP)]
     Stop(recordings::Which),
@@ -53,7 +53,7 @@ pub(super) enum LiveCommand {
     #[command(after_help = help::SNAPSHOT)]
     Snapshot(recordings::Which),
     /// List the recordings that are running, and say how the latest ones ended
-    Status(status::Status),
+    Status(status::StatusArguments),
     /// List the programs that have joined, and those that ended recently
     ListTargets(ListArguments),
     /// List the processes that have joined

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{
-    client::{Client, Endpoint},
+    client::{Endpoint, ServerClient},
     download, report, status,
 };
 use crate::{
     cli::Result,
-    server::api::recording::{Entry, GetHistory, PastFile, Snapshot, StopRecording},
+    server::api::recording::{GetHistory, PastFile, RecordingEntry, Snapshot, StopRecording},
 };
 
 pub(super) const EMPTY_HINT: &str = "Was a program running and joined, and do the categories match? See `cdp-trace list-categories`.";
@@ -69,7 +69,7 @@ impl Which {
 }
 
 /// The finished files that the server holds for the recordings of this name.
-fn held_files(client: &mut Client, name: Option<&str>) -> Result<Vec<PastFile>> {
+fn held_files(client: &mut ServerClient, name: Option<&str>) -> Result<Vec<PastFile>> {
     if client.is_local {
         return Ok(Vec::new());
     }
@@ -88,7 +88,11 @@ fn held_files(client: &mut Client, name: Option<&str>) -> Result<Vec<PastFile>> 
 }
 
 /// The server would look for a file in its output folder, not where the user is.
-fn name_for(name: Option<String>, entries: &[Entry], client: &mut Client) -> Result<String> {
+fn name_for(
+    name: Option<String>,
+    entries: &[RecordingEntry],
+    client: &mut ServerClient,
+) -> Result<String> {
     let targets: Vec<_> = entries.iter().map(|entry| entry.target.nodename.as_str()).collect();
     let Some(name) = name else {
         return match targets[..] {
@@ -103,7 +107,7 @@ fn name_for(name: Option<String>, entries: &[Entry], client: &mut Client) -> Res
     Ok(if is_file { as_file } else { name })
 }
 
-fn nothing_is_recorded(client: &mut Client) -> Result<String> {
+fn nothing_is_recorded(client: &mut ServerClient) -> Result<String> {
     let history = client.call(&GetHistory {})?;
     let last = history.files.iter().rfind(|file| !file.is_snapshot);
     Ok(match last.map(status::describe) {

@@ -5,11 +5,11 @@ use serde::Serialize;
 use super::trigger;
 use crate::{
     cli::{
-        Result, baseline::BaselineVerdict, budget::Verdict, escape, judged_summary::JudgedSummary,
-        open, say, units,
+        Result, baseline::BaselineVerdict, budget::BudgetVerdict, escape,
+        judged_summary::JudgedSummary, open, say, units,
     },
     recording::{Destination, EarlierFile, Reason},
-    server::api::recording::{FileReport, LossEntry},
+    server::api::recording::{FileReport, ReportedLoss},
 };
 
 #[derive(Serialize)]
@@ -17,7 +17,7 @@ struct JudgedReport<'a> {
     #[serde(flatten)]
     report: &'a FileReport,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    budgets: &'a [Verdict],
+    budgets: &'a [BudgetVerdict],
     #[serde(skip_serializing_if = "Option::is_none")]
     measures: Option<Vec<serde_json::Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -99,7 +99,7 @@ fn headline(report: &FileReport) -> String {
     format!("Wrote {path}: {size}, {events}{why}{replaced}")
 }
 
-fn describe_loss(LossEntry { category, count, pid, message, .. }: &LossEntry) -> String {
+fn describe_loss(ReportedLoss { category, count, pid, message, .. }: &ReportedLoss) -> String {
     if *count == 0 {
         return format!("The trace is incomplete. {message}");
     }

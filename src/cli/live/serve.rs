@@ -42,14 +42,14 @@ use crate::{
     panel::SourceDirs,
     probe::link::launcher_socket,
     server::{self, Access, Options, TOKEN_VARIABLE, Token},
-    sources::attach::{self, Address},
+    sources::attach::{self, DebuggingAddress},
 };
 
 /// How long the command has to end when the daemon does.
 const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
-pub(in crate::cli) struct Arguments {
+pub(in crate::cli) struct ServeArguments {
     /// The port for DevTools and other clients; 0 picks a free one
     #[arg(long, default_value_t = 9222)]
     port: u16,
@@ -73,7 +73,7 @@ pub(in crate::cli) struct Arguments {
     flush_timeout: Option<Duration>,
     /// Make a target of the Chromium or `node --inspect` that has this debugging port
     #[arg(long, value_name = "URL")]
-    attach: Vec<Address>,
+    attach: Vec<DebuggingAddress>,
     /// Make a target of this process, which needs no instrumentation to be sampled
     #[arg(long = "pid", value_name = "PID")]
     pids: Vec<u32>,
@@ -103,7 +103,7 @@ pub(in crate::cli) struct Arguments {
     limits: LimitFlags,
 }
 
-pub(super) fn run(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> {
+pub(super) fn run(arguments: ServeArguments, socket: Option<PathBuf>) -> Result<Status> {
     let runtime = server::runtime()?;
     let status = runtime.block_on(serve(arguments, socket));
     // Work for clients that have been hung up on is not waited for.
@@ -122,13 +122,13 @@ fn listen_for_stops() -> io::Result<mpsc::UnboundedReceiver<i32>> {
 }
 
 /// The browser of `--open`. Dropping it closes that.
-struct Panel {
+struct PanelWindow {
     stop: StopFlag,
     was_closed: oneshot::Receiver<()>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Panel {
+impl PanelWindow {
     fn open(daemon: &Daemon) -> io::Result<Self> {
         let (url, offer) = daemon.context.private_panel(&Target::All, open::source_dirs(&[])?);
         let stop = StopFlag::default();
@@ -154,14 +154,14 @@ impl Panel {
     }
 }
 
-impl Drop for Panel {
+impl Drop for PanelWindow {
     fn drop(&mut self) {
         self.stop.store(true, Relaxed);
         _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
-async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> {
+async fn serve(arguments: ServeArguments, socket: Option<PathBuf>) -> Result<Status> {
     let mut stops = listen_for_stops()?;
     let usual = Options::default();
     let options = Options {
@@ -223,11 +223,11 @@ async fn serve(arguments: Arguments, socket: Option<PathBuf>) -> Result<Status> 
     let heap_setup = heap_setup.map_err(|error| format!("cannot sample allocations: {error}"))?;
     let command = joined_command(&arguments.command, &daemon, &runtime_setup, heap_setup.as_ref())?;
     let mut command = command.map(|command| ServedCommand::start(command, &daemon)).transpose()?;
-    let mut panel = arguments.open.then(|| Panel::open(&daemon)).transpose()?;
+    let mut panel = arguments.open.then(|| PanelWindow::open(&daemon)).transpose()?;
     let mut serving = pin!(daemon.run());
     let signal = tokio::select! {
         () = &mut serving => None,
-        Some(()) = OptionFuture::from(panel.as_mut().map(Panel::closed)) => None,
+        Some(()) = OptionFuture::from(panel.as_mut().map(PanelWindow::closed)) => None,
         () = report_exit(&mut command) => None,
         signal = stops.recv() => signal,
     };

@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use clap::Args;
 
 use super::{
-    client::Client,
+    client::ServerClient,
     list::{self, ListArguments},
     trigger,
 };
@@ -16,7 +16,7 @@ use crate::{
         Choice,
         api::{
             Seconds,
-            recording::{self, Entry, GetHistory, History, PastFile},
+            recording::{self, GetHistory, PastFile, RecordingEntry, RecordingHistory},
         },
     },
 };
@@ -25,7 +25,7 @@ use crate::{
 const SHOWN_SUCCESSES: usize = 5;
 
 #[derive(Args)]
-pub(in crate::cli) struct Status {
+pub(in crate::cli) struct StatusArguments {
     #[command(flatten)]
     list: ListArguments,
     /// With --json, print the recordings that have ended, the snapshots and the failures instead
@@ -33,7 +33,7 @@ pub(in crate::cli) struct Status {
     history: bool,
 }
 
-impl Status {
+impl StatusArguments {
     pub fn run(self, socket: Option<PathBuf>) -> Result {
         let mut client = self.list.endpoint.connect(socket)?;
         let entries = entries(&mut client)?;
@@ -60,8 +60,8 @@ impl Status {
     }
 }
 
-pub(super) fn entries(client: &mut Client) -> Result<Vec<Entry>> {
-    let get_next = client.call(&recording::Status {})?;
+pub(super) fn entries(client: &mut ServerClient) -> Result<Vec<RecordingEntry>> {
+    let get_next = client.call(&recording::GetStatus {})?;
     let mut entries = Vec::new();
     loop {
         let page = client.call(&get_next)?.entries;
@@ -72,7 +72,7 @@ pub(super) fn entries(client: &mut Client) -> Result<Vec<Entry>> {
     }
 }
 
-fn cells(entry: &Entry) -> [String; 8] {
+fn cells(entry: &RecordingEntry) -> [String; 8] {
     let seconds = |time: Option<Seconds>| {
         time.map_or("-".into(), |time| format!("{:.1}s", time.0.as_secs_f64()))
     };
@@ -89,7 +89,7 @@ fn cells(entry: &Entry) -> [String; 8] {
 }
 
 /// The newest comes first.
-fn history_lines(history: &History, mut successes: usize) -> Vec<String> {
+fn history_lines(history: &RecordingHistory, mut successes: usize) -> Vec<String> {
     let mut lines = Vec::new();
     if let Some(failure) = &history.last_failure {
         lines.push(format!("{}: {}", ago(failure.seconds_ago), failure.error));

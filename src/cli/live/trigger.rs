@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     cli::units::parse_seconds,
     collector::Condition,
-    recording::{Action, Trigger},
+    recording::{Trigger, TriggerAction},
     server::Choice,
     spelling::Nearest,
 };
@@ -19,8 +19,8 @@ pub(in crate::cli) fn parse(text: &str) -> Result<Trigger, String> {
         text.rsplit_once(':').ok_or("expected WHEN:ACTION, such as slow:terminate")?;
     let mut words = what.split(',');
     let word = words.next().unwrap_or_default();
-    let action = Action::named(word).ok_or_else(|| {
-        let names = Action::CHOICES.iter().map(|(name, _)| name);
+    let action = TriggerAction::named(word).ok_or_else(|| {
+        let names = TriggerAction::CHOICES.iter().map(|(name, _)| name);
         format!("ACTION is terminate or snapshot{}", Nearest::among(word, names).suggestion())
     })?;
     let slow_span = |prefix| when.strip_prefix(prefix)?.rsplit_once('>');

@@ -75,7 +75,7 @@ impl Installation {
     ) -> Result {
         let mut starts_left = MAX_STARTS;
         loop {
-            let mut browser = Browser::start(self, network, stop)?;
+            let mut browser = ViewerBrowser::start(self, network, stop)?;
             starts_left -= 1;
             let attached = browser.page.attach();
             let has_page = attached.is_ok();
@@ -101,13 +101,13 @@ impl Installation {
 }
 
 /// Dropping it ends all of its processes, and removes its profile.
-struct Browser {
+struct ViewerBrowser {
     process: Child,
     page: ViewerPage,
     profile: TempDir,
 }
 
-impl Browser {
+impl ViewerBrowser {
     fn start(
         Installation(program): &Installation,
         network: Network,
@@ -164,7 +164,7 @@ impl Browser {
     }
 }
 
-impl Drop for Browser {
+impl Drop for ViewerBrowser {
     fn drop(&mut self) {
         self.page.close_browser();
         self.wait_for_exit();

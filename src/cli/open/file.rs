@@ -18,7 +18,7 @@ use super::{
     replay_server::ReplayServer,
 };
 use crate::{
-    cli::{Result, progress::Progress, reading, say, sorted_trace::SortedTrace},
+    cli::{Result, progress::ProgressBars, reading, say, sorted_trace::SortedTrace},
     formats::{Encoding, Format, json::Flavor},
     import::Archive,
     model::{Trace, Track},
@@ -101,8 +101,8 @@ fn load_if_small(trace: &mut SortedTrace) -> Result<Option<Trace>> {
 
 fn read(path: &Path) -> Result<SortedTrace> {
     let mut archive = Archive::for_possible_page();
-    reading::read_into(&mut archive, path, Progress::Shown)?;
-    Ok(SortedTrace::new(archive, Progress::Shown)?)
+    reading::read_into(&mut archive, path, ProgressBars::Shown)?;
+    Ok(SortedTrace::new(archive, ProgressBars::Shown)?)
 }
 
 /// Such a file is handed over as it is, since Perfetto reads more of it than we do.

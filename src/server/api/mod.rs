@@ -64,7 +64,7 @@ fn deserialize_as_param<'a, T: FromParam, D: Deserializer<'a>>(
 }
 
 /// A member of a command's parameters. It is required unless it is an `Option`.
-trait Member: Sized {
+trait ParamMember: Sized {
     fn read(params: &mut Params, name: &str) -> Result<Self>;
 
     fn is_absent(&self) -> bool {
@@ -72,13 +72,13 @@ trait Member: Sized {
     }
 }
 
-impl<T: FromParam> Member for T {
+impl<T: FromParam> ParamMember for T {
     fn read(params: &mut Params, name: &str) -> Result<Self> {
         params.required(name)
     }
 }
 
-impl<T: FromParam> Member for Option<T> {
+impl<T: FromParam> ParamMember for Option<T> {
     fn read(params: &mut Params, name: &str) -> Result<Self> {
         params.optional(name)
     }
@@ -97,7 +97,7 @@ macro_rules! parameters {
         #[serde(rename_all = "camelCase")]
         pub(crate) struct $name {$(
             $(#[$doc])*
-            #[serde(skip_serializing_if = "super::Member::is_absent")]
+            #[serde(skip_serializing_if = "super::ParamMember::is_absent")]
             pub $member: $kind,
         )*}
 
@@ -113,7 +113,7 @@ macro_rules! members {
                 use $crate::server::params;
                 let _members = &mut params::Params::from_param(value, path)?;
                 Ok(Self {$(
-                    $member: super::Member::read(_members, &params::camel_case(stringify!($member)))?,
+                    $member: super::ParamMember::read(_members, &params::camel_case(stringify!($member)))?,
                 )*})
             }
         }

@@ -9,7 +9,8 @@ use crate::{
     formats::json::Flavor,
     model::LossCause,
     recording::{
-        Action, EarlierFile, ProviderSpec, Reason, RecordingConfig, Started, TargetName, Trigger,
+        EarlierFile, ProviderSpec, Reason, RecordingConfig, Started, TargetName, Trigger,
+        TriggerAction,
     },
     server::params::Choice,
     table::crashes::Crash,
@@ -22,9 +23,9 @@ methods! {
     "Recording.startRecording": StartRecording -> Started;
     "Recording.stopRecording": StopRecording -> FileReport;
     "Recording.snapshot": Snapshot -> FileReport;
-    "Recording.status": Status -> GetNext;
-    "Recording.getNext": GetNext -> Entries;
-    "Recording.getHistory": GetHistory -> History;
+    "Recording.status": GetStatus -> GetNext;
+    "Recording.getNext": GetNext -> RecordingEntries;
+    "Recording.getHistory": GetHistory -> RecordingHistory;
     "Recording.readFile": ReadFile -> FilePiece;
     "Recording.discardFile": DiscardFile -> NoReply;
 }
@@ -72,7 +73,7 @@ parameters! {
         output_file: Option<String>,
     }
 
-    struct Status {}
+    struct GetStatus {}
 
     struct GetNext {
         iterator: String,
@@ -91,12 +92,12 @@ parameters! {
 }
 
 replies! {
-    struct Entries {
-        entries: Vec<Entry>,
+    struct RecordingEntries {
+        entries: Vec<RecordingEntry>,
     }
 
     /// A recording that is running.
-    struct Entry {
+    struct RecordingEntry {
         target: TargetName,
         output_file: String,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -130,7 +131,7 @@ replies! {
         is_empty: bool,
         lost_event_count: u64,
         data_loss_occurred: bool,
-        losses: Vec<LossEntry>,
+        losses: Vec<ReportedLoss>,
         notices: Vec<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         summary: Option<Vec<SummaryRow>>,
@@ -147,7 +148,7 @@ replies! {
         unlisted_crashes: Option<u64>,
     }
 
-    struct LossEntry {
+    struct ReportedLoss {
         cause: LossCause,
         category: String,
         count: u64,
@@ -155,7 +156,7 @@ replies! {
         message: String,
     }
 
-    struct History {
+    struct RecordingHistory {
         /// The oldest comes first.
         files: Vec<PastFile>,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -237,7 +238,7 @@ macro_rules! choices {
 }
 
 choices! {
-    Action {
+    TriggerAction {
         "terminate" => Terminate,
         "snapshot" => Snapshot,
     }

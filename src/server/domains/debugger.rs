@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 
 use super::{
     Handler::{Later, Now},
-    Method, Reply, done,
+    MethodEntry, Reply, done,
     page::MAIN_CONTEXT_ID,
 };
 use crate::{
@@ -19,12 +19,12 @@ use crate::{
     panel::SourceFiles,
     server::{
         access::Access::Client,
-        connection::Call,
+        connection::MethodCall,
         error::{Error, Result},
     },
 };
 
-pub(super) const METHODS: &[Method] = &[
+pub(super) const METHODS: &[MethodEntry] = &[
     ("Debugger.enable", Client, Now(enable)),
     ("Debugger.disable", Client, Now(disable)),
     ("Debugger.getScriptSource", Client, Later(|call| Box::pin(get_script_source(call)))),
@@ -37,20 +37,20 @@ pub(in crate::server) struct DebuggerState {
     _memory: Permit,
 }
 
-fn enable(call: &mut Call) -> Reply {
+fn enable(call: &mut MethodCall) -> Reply {
     if !std::mem::replace(&mut call.attachment().debugger.is_enabled, true) {
         announce_scripts(call);
     }
     Ok(json!({ "debuggerId": call.attachment().target.id() }))
 }
 
-fn disable(call: &mut Call) -> Reply {
+fn disable(call: &mut MethodCall) -> Reply {
     call.attachment().debugger.is_enabled = false;
     done()
 }
 
 /// Makes scripts of the files that a finished trace names.
-pub(super) async fn take_sources_of(trace: &Trace, call: &mut Call<'_>) -> Result<()> {
+pub(super) async fn take_sources_of(trace: &Trace, call: &mut MethodCall<'_>) -> Result<()> {
     let folders = call.connection.source_dirs();
     if folders.is_empty() {
         return Ok(());
@@ -67,7 +67,7 @@ pub(super) async fn take_sources_of(trace: &Trace, call: &mut Call<'_>) -> Resul
     Ok(())
 }
 
-fn announce_scripts(call: &mut Call) {
+fn announce_scripts(call: &mut MethodCall) {
     let attachment = call.attachment();
     let is_devtools = attachment.is_devtools;
     let context = json!({ "isDefault": true, "frameId": attachment.target.id() });
@@ -88,7 +88,7 @@ fn announce_scripts(call: &mut Call) {
     }
 }
 
-async fn get_script_source(call: &mut Call<'_>) -> Reply {
+async fn get_script_source(call: &mut MethodCall<'_>) -> Reply {
     let id: String = call.params.required("scriptId")?;
     let files = &call.attachment().debugger.files.by_script_id;
     let file = id.parse().ok().and_then(|id| files.get(&id));

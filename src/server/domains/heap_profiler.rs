@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 use super::{
     ACKNOWLEDGE,
     Handler::{Encoded, Later, Now},
-    Method, Reply, debugger, done,
+    MethodEntry, Reply, debugger, done,
 };
 use crate::{
     bounded::Permit,
@@ -18,14 +18,14 @@ use crate::{
     panel::heap_profile,
     server::{
         access::Access::Client,
-        connection::Call,
+        connection::MethodCall,
         error::{Error, Result},
         websocket::Outgoing,
     },
     table::Table,
 };
 
-pub(super) const METHODS: &[Method] = &[
+pub(super) const METHODS: &[MethodEntry] = &[
     ("HeapProfiler.enable", Client, ACKNOWLEDGE),
     ("HeapProfiler.disable", Client, Now(disable)),
     ("HeapProfiler.startSampling", Client, Later(|call| Box::pin(start(call)))),
@@ -60,13 +60,13 @@ impl HeapProfilerState {
     }
 }
 
-fn disable(call: &mut Call) -> Reply {
+fn disable(call: &mut MethodCall) -> Reply {
     call.attachment().heap_profiler.sampling = None;
     done()
 }
 
 /// DevTools shows no error here, only an empty table. So it also gets a snapshot whose one object is the message.
-fn refuse_snapshot(call: &mut Call) -> Reply {
+fn refuse_snapshot(call: &mut MethodCall) -> Reply {
     if call.attachment().is_devtools {
         let progress = json!({ "done": 1, "total": 1, "finished": true });
         call.emit("HeapProfiler.reportHeapSnapshotProgress", progress);
@@ -77,7 +77,7 @@ fn refuse_snapshot(call: &mut Call) -> Reply {
 }
 
 /// DevTools has gone on as if `start` had worked, so it gets a profile whose one function is the reason.
-fn refuse_profile(call: &mut Call) -> Result<Outgoing> {
+fn refuse_profile(call: &mut MethodCall) -> Result<Outgoing> {
     match call.attachment().heap_profiler.refusal.clone() {
         Some(reason) => {
             let text = json!({ "profile": heap_profile::profile_that_says(reason) }).to_string();
@@ -88,7 +88,7 @@ fn refuse_profile(call: &mut Call) -> Result<Outgoing> {
 }
 
 /// `samplingInterval` is a wish that is not needed: the sampler follows the program's pace.
-async fn start(call: &mut Call<'_>) -> Reply {
+async fn start(call: &mut MethodCall<'_>) -> Reply {
     let [by_major, by_minor] =
         ["includeObjectsCollectedByMajorGC", "includeObjectsCollectedByMinorGC"];
     let includes_freed = call.params.flag(by_major)? | call.params.flag(by_minor)?;
@@ -112,7 +112,7 @@ async fn start(call: &mut Call<'_>) -> Reply {
 }
 
 /// A profile has no place for losses and notices, so they go beside it.
-async fn profile(call: &mut Call<'_>, must_stop: bool) -> Result<Outgoing> {
+async fn profile(call: &mut MethodCall<'_>, must_stop: bool) -> Result<Outgoing> {
     let state = &mut call.attachment().heap_profiler.sampling;
     let Some(Sampling { session, includes_freed, .. }) = state else {
         return refuse_profile(call);

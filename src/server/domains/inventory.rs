@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tokio::task::spawn_blocking;
 
-use super::{Method, typed};
+use super::{MethodEntry, typed};
 use crate::{
     collector::Target,
     panel::SourceDirs,
@@ -15,16 +15,16 @@ use crate::{
             Attach, Attached, Categories, CategoryEntry, GetCategories, GetPanelUrl, GetProviders,
             GetTargets, PanelUrl, ProviderEntry, Providers, TargetEntry, TargetState, Targets,
         },
-        connection::Call,
+        connection::MethodCall,
         error::{Error, Result},
         params,
         target_info::TargetInfo,
-        task::Task,
+        task::ScopedTask,
     },
-    sources::attach::{self, Address},
+    sources::attach::{self, DebuggingAddress},
 };
 
-pub(super) const METHODS: &[Method] = &[
+pub(super) const METHODS: &[MethodEntry] = &[
     typed!(GetTargets, Client, get_targets),
     typed!(GetProviders, Client, get_providers),
     typed!(GetCategories, Client, get_categories),
@@ -32,7 +32,7 @@ pub(super) const METHODS: &[Method] = &[
     typed!(GetPanelUrl, Owner, get_panel_url),
 ];
 
-async fn get_targets(call: &mut Call<'_>, _: GetTargets) -> Result<Targets> {
+async fn get_targets(call: &mut MethodCall<'_>, _: GetTargets) -> Result<Targets> {
     let directory = call.connection.context.collector.directory();
     let mut live = BTreeMap::from([(Target::All, Vec::new())]);
     for producer in directory.producers() {
@@ -52,7 +52,7 @@ async fn get_targets(call: &mut Call<'_>, _: GetTargets) -> Result<Targets> {
     Ok(Targets { targets: live.chain(ended).collect() })
 }
 
-async fn get_providers(call: &mut Call<'_>, _: GetProviders) -> Result<Providers> {
+async fn get_providers(call: &mut MethodCall<'_>, _: GetProviders) -> Result<Providers> {
     let collector = call.connection.context.collector.clone();
     let providers = spawn_blocking(move || collector.directory().providers()).await?;
     let entries = providers.into_iter().map(|provider| ProviderEntry {
@@ -64,7 +64,7 @@ async fn get_providers(call: &mut Call<'_>, _: GetProviders) -> Result<Providers
     Ok(Providers { providers: entries.collect() })
 }
 
-async fn get_categories(call: &mut Call<'_>, _: GetCategories) -> Result<Categories> {
+async fn get_categories(call: &mut MethodCall<'_>, _: GetCategories) -> Result<Categories> {
     let entries = call.categories().await?.into_iter().map(|(name, category)| CategoryEntry {
         name,
         description: category.description,
@@ -73,7 +73,7 @@ async fn get_categories(call: &mut Call<'_>, _: GetCategories) -> Result<Categor
     Ok(Categories { categories: entries.collect() })
 }
 
-async fn get_panel_url(call: &mut Call<'_>, request: GetPanelUrl) -> Result<PanelUrl> {
+async fn get_panel_url(call: &mut MethodCall<'_>, request: GetPanelUrl) -> Result<PanelUrl> {
     let context = &call.connection.context;
     let query = request.target.unwrap_or_default();
     let target = target_query::resolve(&query, context.collector.directory());
@@ -84,7 +84,7 @@ async fn get_panel_url(call: &mut Call<'_>, request: GetPanelUrl) -> Result<Pane
     Ok(url)
 }
 
-async fn attach(call: &mut Call<'_>, request: Attach) -> Result<Attached> {
+async fn attach(call: &mut MethodCall<'_>, request: Attach) -> Result<Attached> {
     let target = match (request.url, request.pid) {
         (Some(url), None) => attach_to_url(call, &url).await?,
         (None, Some(pid)) => attach_to_process(call, pid.try_into().unwrap_or(u32::MAX))?,
@@ -93,24 +93,24 @@ async fn attach(call: &mut Call<'_>, request: Attach) -> Result<Attached> {
     Ok(Attached { name: target.name().into() })
 }
 
-fn attach_to_process(call: &mut Call, pid: u32) -> Result<Target> {
+fn attach_to_process(call: &mut MethodCall, pid: u32) -> Result<Target> {
     let connection = &mut *call.connection;
     let (target, life) =
         connection.context.watch(pid, connection.peer.pid, None).map_err(Error::server)?;
-    connection.added_targets.push(Task::spawn(life));
+    connection.added_targets.push(ScopedTask::spawn(life));
     Ok(target)
 }
 
-async fn attach_to_url(call: &mut Call<'_>, url: &str) -> Result<Target> {
+async fn attach_to_url(call: &mut MethodCall<'_>, url: &str) -> Result<Target> {
     let address = url
-        .parse::<Address>()
+        .parse::<DebuggingAddress>()
         .map_err(|error| params::unusable("params.url", &error.to_string()))?;
     let asked = address.clone();
     let target = spawn_blocking(move || attach::identify(&asked)).await?.map_err(Error::server)?;
     let context = &call.connection.context;
     if !context.collector.directory().targets().contains(&target) {
         let membership = context.attach(address, &target).map_err(Error::server)?;
-        call.connection.added_targets.push(Task::spawn(async move {
+        call.connection.added_targets.push(ScopedTask::spawn(async move {
             let _kept = membership;
             std::future::pending().await
         }));

@@ -12,20 +12,20 @@ use tokio::task::JoinHandle;
 
 use super::{
     Handler::{Encoded, Now},
-    Method, Reply, done,
+    MethodEntry, Reply, done,
 };
 use crate::{
     bounded::{Permit, Quota},
     server::{
         access::Access::Client,
-        connection::Call,
+        connection::MethodCall,
         error::{Error, Result},
-        stream::Stream,
+        stream::TraceStream,
         websocket::Outgoing,
     },
 };
 
-pub(super) const METHODS: &[Method] =
+pub(super) const METHODS: &[MethodEntry] =
     &[("IO.read", Client, Encoded(|call| Box::pin(read(call)))), ("IO.close", Client, Now(close))];
 
 /// Larger reads are no faster, and take several times their size in memory on both sides.
@@ -46,7 +46,7 @@ impl Streams {
     }
 
     /// Returns a handle that no other stream has, so that a foreign one is never mistaken.
-    pub(super) fn open(&mut self, stream: Stream) -> String {
+    pub(super) fn open(&mut self, stream: TraceStream) -> String {
         static LAST: AtomicU64 = AtomicU64::new(0);
         let handle = (LAST.fetch_add(1, Relaxed) + 1).to_string();
         self.0.insert(handle.clone(), StreamReader { stream, position: 0, ahead: None });
@@ -62,7 +62,7 @@ impl Streams {
 }
 
 struct StreamReader {
-    stream: Stream,
+    stream: TraceStream,
     /// Where the next read begins.
     position: u64,
     /// The likely next piece, which is made ready while the client parses the last.
@@ -71,7 +71,7 @@ struct StreamReader {
 
 struct PendingPiece {
     range: Range<u64>,
-    piece: JoinHandle<io::Result<Piece>>,
+    piece: JoinHandle<io::Result<StreamPiece>>,
     memory: Option<Permit>,
 }
 
@@ -103,19 +103,19 @@ impl StreamReader {
         } else {
             range.end.min(range.start + SMALL_READ_BYTES)
         };
-        let convert = if self.stream.is_text { Piece::text } else { Piece::binary };
+        let convert = if self.stream.is_text { StreamPiece::text } else { StreamPiece::binary };
         PendingPiece { piece: self.stream.read(range.start..end, convert), range, memory }
     }
 }
 
-struct Piece {
+struct StreamPiece {
     /// How many of the stream's bytes it holds.
     len: u64,
     /// `IO.read`'s result, as JSON.
     result: String,
 }
 
-impl Piece {
+impl StreamPiece {
     /// Leaves a character that the read cut short for the next one. If there is no whole
     /// character to begin with, the bytes cannot be sent as text.
     fn text(bytes: Vec<u8>) -> Self {
@@ -153,7 +153,7 @@ fn bad_handle() -> Error {
     Error::invalid_params("Invalid stream handle")
 }
 
-async fn read(call: &mut Call<'_>) -> Result<Outgoing> {
+async fn read(call: &mut MethodCall<'_>) -> Result<Outgoing> {
     let handle: String = call.params.required("handle")?;
     let offset: Option<u64> = call.params.optional("offset")?;
     let size = match call.params.optional::<i64>("size")? {
@@ -172,7 +172,7 @@ fn base64_engine() -> impl Engine {
     base64::engine::general_purpose::STANDARD
 }
 
-fn close(call: &mut Call) -> Reply {
+fn close(call: &mut MethodCall) -> Reply {
     let handle: String = call.params.required("handle")?;
     call.attachment().streams.0.remove(&handle).ok_or_else(bad_handle)?;
     done()

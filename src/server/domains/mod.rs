@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::{
     access::Access,
-    connection::Call,
+    connection::MethodCall,
     error::{Error, Result},
     websocket::Outgoing,
 };
@@ -25,13 +25,13 @@ use crate::event::clock;
 
 type Reply = Result<Value>;
 /// Its name, the access that a caller needs, and what carries it out.
-type Method = (&'static str, Access, Handler);
+type MethodEntry = (&'static str, Access, Handler);
 
 enum Handler {
-    Now(fn(&mut Call) -> Reply),
-    Later(for<'a> fn(&'a mut Call) -> BoxFuture<'a, Reply>),
+    Now(fn(&mut MethodCall) -> Reply),
+    Later(for<'a> fn(&'a mut MethodCall) -> BoxFuture<'a, Reply>),
     /// Its result is large, and is JSON already.
-    Encoded(for<'a> fn(&'a mut Call) -> BoxFuture<'a, Result<Outgoing>>),
+    Encoded(for<'a> fn(&'a mut MethodCall) -> BoxFuture<'a, Result<Outgoing>>),
 }
 
 /// The entry for a method whose parameters and reply are [types](super::api).
@@ -54,7 +54,7 @@ macro_rules! typed {
 
 use typed;
 
-const DOMAINS: [&[Method]; 11] = [
+const DOMAINS: [&[MethodEntry]; 11] = [
     tracing::METHODS,
     io::METHODS,
     recording::METHODS,
@@ -68,12 +68,12 @@ const DOMAINS: [&[Method]; 11] = [
     heap_profiler::METHODS,
 ];
 
-fn methods() -> impl Iterator<Item = &'static Method> {
+fn methods() -> impl Iterator<Item = &'static MethodEntry> {
     DOMAINS.into_iter().flatten()
 }
 
 /// Returns the result as JSON.
-pub(super) async fn dispatch(method: &str, call: &mut Call<'_>) -> Result<Outgoing> {
+pub(super) async fn dispatch(method: &str, call: &mut MethodCall<'_>) -> Result<Outgoing> {
     let (needed, handler) = match methods().find(|(name, ..)| *name == method) {
         Some((_, needed, handler)) => (*needed, handler),
         None if enables_a_page_domain(method) => (Access::Client, &ACKNOWLEDGE),

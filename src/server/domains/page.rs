@@ -5,10 +5,10 @@
 
 use serde_json::{Value, json};
 
-use super::{ACKNOWLEDGE, Handler::Now, Method, Reply, done, timestamp};
-use crate::server::{access::Access::Client, connection::Call, error::Error, pages::new_id};
+use super::{ACKNOWLEDGE, Handler::Now, MethodEntry, Reply, done, timestamp};
+use crate::server::{access::Access::Client, connection::MethodCall, error::Error, pages::new_id};
 
-pub(super) const METHODS: &[Method] = &[
+pub(super) const METHODS: &[MethodEntry] = &[
     ("Page.getFrameTree", Client, Now(get_frame_tree)),
     ("Page.navigate", Client, Now(navigate)),
     ("Page.reload", Client, Now(reload)),
@@ -42,18 +42,18 @@ pub(in crate::server) struct PageState {
     isolated_world_count: u32,
 }
 
-fn frame(call: &mut Call) -> Value {
+fn frame(call: &mut MethodCall) -> Value {
     let attachment = call.attachment();
     let id = attachment.target.id();
     let url = if attachment.page.is_blank { BLANK_URL.into() } else { attachment.target.url() };
     json!({ "id": id, "loaderId": attachment.page.loader_id.as_ref().unwrap_or(&id), "url": url })
 }
 
-fn get_frame_tree(call: &mut Call) -> Reply {
+fn get_frame_tree(call: &mut MethodCall) -> Reply {
     Ok(json!({ "frameTree": { "frame": frame(call) } }))
 }
 
-fn navigate(call: &mut Call) -> Reply {
+fn navigate(call: &mut MethodCall) -> Reply {
     let url: String = call.params.required("url")?;
     let own_url = call.attachment().target.url();
     if url != BLANK_URL && url != own_url {
@@ -67,7 +67,7 @@ fn navigate(call: &mut Call) -> Reply {
     Ok(json!({ "frameId": frame["id"], "loaderId": frame["loaderId"] }))
 }
 
-fn reload(call: &mut Call) -> Reply {
+fn reload(call: &mut MethodCall) -> Reply {
     call.attachment().page.loader_id = Some(new_id());
     let frame = frame(call);
     call.emit("Page.frameNavigated", json!({ "frame": frame, "type": "Navigation" }));
@@ -77,14 +77,14 @@ fn reload(call: &mut Call) -> Reply {
     done()
 }
 
-fn set_lifecycle_events_enabled(call: &mut Call) -> Reply {
+fn set_lifecycle_events_enabled(call: &mut MethodCall) -> Reply {
     if call.params.flag("enabled")? {
         emit_lifecycle(call);
     }
     done()
 }
 
-fn emit_lifecycle(call: &mut Call) {
+fn emit_lifecycle(call: &mut MethodCall) {
     let frame = frame(call);
     for name in LIFECYCLE {
         let event = json!({
@@ -97,19 +97,19 @@ fn emit_lifecycle(call: &mut Call) {
     }
 }
 
-fn enable_runtime(call: &mut Call) -> Reply {
+fn enable_runtime(call: &mut MethodCall) -> Reply {
     announce_context(call, MAIN_CONTEXT_ID, "");
     done()
 }
 
 /// Playwright retries after an error of the protocol, but gives up after an exception.
-fn throw(_: &mut Call) -> Reply {
+fn throw(_: &mut MethodCall) -> Reply {
     let error = json!({ "type": "object", "subtype": "error", "className": "Error", "description": NO_JAVASCRIPT });
     let details = json!({ "exceptionId": 1, "text": "Uncaught", "lineNumber": 0, "columnNumber": 0, "exception": error });
     Ok(json!({ "result": error, "exceptionDetails": details }))
 }
 
-fn create_isolated_world(call: &mut Call) -> Reply {
+fn create_isolated_world(call: &mut MethodCall) -> Reply {
     let name: Option<String> = call.params.optional("worldName")?;
     let count = &mut call.attachment().page.isolated_world_count;
     *count = count.saturating_add(1);
@@ -118,7 +118,7 @@ fn create_isolated_world(call: &mut Call) -> Reply {
     Ok(json!({ "executionContextId": id }))
 }
 
-fn announce_context(call: &mut Call, id: u32, name: &str) {
+fn announce_context(call: &mut MethodCall, id: u32, name: &str) {
     let frame_id = call.attachment().target.id();
     let context = json!({
         "id": id,
@@ -132,7 +132,7 @@ fn announce_context(call: &mut Call, id: u32, name: &str) {
 
 /// Only DevTools itself highlights a page's elements. Its `Origin` would not do to recognise it by,
 /// since it sends none when chrome://inspect opens it.
-fn enable_overlay(call: &mut Call) -> Reply {
+fn enable_overlay(call: &mut MethodCall) -> Reply {
     call.attachment().is_devtools = true;
     done()
 }

@@ -8,22 +8,22 @@ use tokio::task::spawn_blocking;
 
 use super::{
     Handler::{Later, Now},
-    Method, Reply, timestamp,
+    MethodEntry, Reply, timestamp,
 };
 use crate::{
     analysis::counters,
     collector::{Collector, Target},
-    server::{access::Access::Client, connection::Call},
+    server::{access::Access::Client, connection::MethodCall},
     sources::process_family,
 };
 
-pub(super) const METHODS: &[Method] = &[
+pub(super) const METHODS: &[MethodEntry] = &[
     ("Performance.getMetrics", Client, Later(|call| Box::pin(get_metrics(call)))),
     ("Runtime.getIsolateId", Client, Now(get_isolate_id)),
     ("Runtime.getHeapUsage", Client, Later(|call| Box::pin(get_heap_usage(call)))),
 ];
 
-async fn get_metrics(call: &mut Call<'_>) -> Reply {
+async fn get_metrics(call: &mut MethodCall<'_>) -> Reply {
     let target = call.attachment().target.traces();
     let collector = call.connection.context.collector.clone();
     let measure = move || {
@@ -41,11 +41,11 @@ async fn get_metrics(call: &mut Call<'_>) -> Reply {
 }
 
 /// The Memory panel offers only the targets that have one.
-fn get_isolate_id(call: &mut Call) -> Reply {
+fn get_isolate_id(call: &mut MethodCall) -> Reply {
     Ok(json!({ "id": call.attachment().target.id() }))
 }
 
-async fn get_heap_usage(call: &mut Call<'_>) -> Reply {
+async fn get_heap_usage(call: &mut MethodCall<'_>) -> Reply {
     let target = call.attachment().target.traces();
     let collector = call.connection.context.collector.clone();
     let usage = spawn_blocking(move || usage(&collector, &target)).await?;

@@ -6,7 +6,7 @@ use tokio::task::spawn_blocking;
 use super::{
     ACKNOWLEDGE,
     Handler::{Encoded, Later, Now},
-    Method, Reply, done,
+    MethodEntry, Reply, done,
 };
 use crate::{
     bounded::Permit,
@@ -16,13 +16,13 @@ use crate::{
     model::Sample,
     server::{
         access::Access::Client,
-        connection::Call,
+        connection::MethodCall,
         error::{Error, Result},
         websocket::Outgoing,
     },
 };
 
-pub(super) const METHODS: &[Method] = &[
+pub(super) const METHODS: &[MethodEntry] = &[
     ("Profiler.enable", Client, ACKNOWLEDGE),
     ("Profiler.disable", Client, Now(disable)),
     ("Profiler.setSamplingInterval", Client, Now(set_sampling_interval)),
@@ -46,12 +46,12 @@ impl ProfilerState {
     }
 }
 
-fn disable(call: &mut Call) -> Reply {
+fn disable(call: &mut MethodCall) -> Reply {
     call.attachment().profiler.running = None;
     done()
 }
 
-fn set_sampling_interval(call: &mut Call) -> Reply {
+fn set_sampling_interval(call: &mut MethodCall) -> Reply {
     let interval_us: i64 = call.params.required("interval")?;
     let hz =
         MICROSECONDS_IN_A_SECOND.checked_div(interval_us).and_then(|hz| u32::try_from(hz).ok());
@@ -70,7 +70,7 @@ fn set_sampling_interval(call: &mut Call) -> Reply {
 }
 
 /// As in V8, a second start changes nothing.
-async fn start(call: &mut Call<'_>) -> Reply {
+async fn start(call: &mut MethodCall<'_>) -> Reply {
     if call.attachment().profiler.is_running() {
         return done();
     }
@@ -91,7 +91,7 @@ async fn start(call: &mut Call<'_>) -> Reply {
 }
 
 /// A profile has no place for losses and notices, so they go beside it.
-async fn stop(call: &mut Call<'_>) -> Result<Outgoing> {
+async fn stop(call: &mut MethodCall<'_>) -> Result<Outgoing> {
     let running = call.attachment().profiler.running.take();
     let (session, _permit) = running.ok_or_else(|| Error::server("No recording profiles found"))?;
     let encode = move || {

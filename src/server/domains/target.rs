@@ -4,17 +4,17 @@ use serde_json::json;
 
 use super::{
     Handler::{Later, Now},
-    Method, Reply, done,
+    MethodEntry, Reply, done,
 };
 use crate::server::{
     access::Access::Client,
-    connection::{Call, Connection},
+    connection::{ClientConnection, MethodCall},
     error::{Error, Result},
     pages::new_id,
     target_info::TargetInfo,
 };
 
-pub(super) const METHODS: &[Method] = &[
+pub(super) const METHODS: &[MethodEntry] = &[
     ("Target.getBrowserContexts", Client, Now(|_| Ok(json!({ "browserContextIds": [] })))),
     ("Target.getTargets", Client, Now(get_targets)),
     ("Target.getTargetInfo", Client, Now(get_target_info)),
@@ -29,20 +29,20 @@ pub(super) const METHODS: &[Method] = &[
 
 const FLAT_ONLY: &str = "Only flat sessions are supported; pass flatten: true";
 
-fn get_targets(call: &mut Call) -> Reply {
+fn get_targets(call: &mut MethodCall) -> Reply {
     let pages = pages(call.connection);
     let infos: Vec<_> = pages.iter().map(|page| call.connection.describe(page)).collect();
     Ok(json!({ "targetInfos": infos }))
 }
 
-fn get_target_info(call: &mut Call) -> Reply {
+fn get_target_info(call: &mut MethodCall) -> Reply {
     let own = call.attachment().target.clone();
     let id = call.params.optional::<String>("targetId")?;
     let target = id.map_or(Ok(own), |id| find(call.connection, &id))?;
     Ok(json!({ "targetInfo": call.connection.describe(&target) }))
 }
 
-fn set_discover_targets(call: &mut Call) -> Reply {
+fn set_discover_targets(call: &mut MethodCall) -> Reply {
     let (discover, pages) = (call.params.required("discover")?, pages(call.connection));
     let was_discovering = std::mem::replace(&mut call.attachment().discovers, discover);
     if discover && !was_discovering {
@@ -54,7 +54,7 @@ fn set_discover_targets(call: &mut Call) -> Reply {
 }
 
 /// Ignores the `filter`: Puppeteer's leaves pages out, expecting to reach them through tabs.
-fn set_auto_attach(call: &mut Call) -> Reply {
+fn set_auto_attach(call: &mut MethodCall) -> Reply {
     let (auto_attach, flatten) =
         (call.params.required("autoAttach")?, call.params.flag("flatten")?);
     if call.attachment().target != TargetInfo::Browser {
@@ -73,7 +73,7 @@ fn set_auto_attach(call: &mut Call) -> Reply {
     done()
 }
 
-fn attach_to_target(call: &mut Call) -> Reply {
+fn attach_to_target(call: &mut MethodCall) -> Reply {
     let (id, flatten) = (call.params.required::<String>("targetId")?, call.params.flag("flatten")?);
     let target = find(call.connection, &id)?;
     if !flatten {
@@ -82,12 +82,12 @@ fn attach_to_target(call: &mut Call) -> Reply {
     Ok(json!({ "sessionId": call.connection.attach(call.attachment_id.clone(), target)? }))
 }
 
-fn attach_to_browser_target(call: &mut Call) -> Reply {
+fn attach_to_browser_target(call: &mut MethodCall) -> Reply {
     let id = call.connection.attach(call.attachment_id.clone(), TargetInfo::Browser)?;
     Ok(json!({ "sessionId": id }))
 }
 
-async fn detach_from_target(call: &mut Call<'_>) -> Reply {
+async fn detach_from_target(call: &mut MethodCall<'_>) -> Reply {
     let id = Some(call.params.required("sessionId")?);
     if !call.connection.attachments.contains_key(&id) {
         return Err(Error::invalid_params("No session with given id"));
@@ -98,7 +98,7 @@ async fn detach_from_target(call: &mut Call<'_>) -> Reply {
 }
 
 /// `newPage()` gets another view of the same programs, which only this client sees.
-fn create_target(call: &mut Call) -> Reply {
+fn create_target(call: &mut MethodCall) -> Reply {
     let id = new_id();
     let views = pages(call.connection)
         .into_iter()
@@ -110,7 +110,7 @@ fn create_target(call: &mut Call) -> Reply {
 }
 
 /// A program's own target goes only from this client's sight, and is there when it next asks.
-async fn close_target(call: &mut Call<'_>) -> Reply {
+async fn close_target(call: &mut MethodCall<'_>) -> Reply {
     let target = find(call.connection, &call.params.required::<String>("targetId")?)?;
     call.connection.pages.retain(|page| *page != target || matches!(page, TargetInfo::Page(_)));
     call.connection.withdraw(&target);
@@ -119,20 +119,20 @@ async fn close_target(call: &mut Call<'_>) -> Reply {
 }
 
 /// The reply to a command that detaches promises that the traces of those attachments are over.
-async fn wait_for_traces_to_end(call: &mut Call<'_>) -> Result<()> {
+async fn wait_for_traces_to_end(call: &mut MethodCall<'_>) -> Result<()> {
     let collector = call.connection.context.collector.clone();
     Ok(tokio::task::spawn_blocking(move || collector.settle()).await?)
 }
 
 /// From its first look the connection keeps them up to date, between commands.
-fn pages(connection: &mut Connection) -> Vec<TargetInfo> {
+fn pages(connection: &mut ClientConnection) -> Vec<TargetInfo> {
     if connection.pages.is_empty() {
         connection.update_pages();
     }
     connection.pages.clone()
 }
 
-fn find(connection: &mut Connection, id: &str) -> Result<TargetInfo> {
+fn find(connection: &mut ClientConnection, id: &str) -> Result<TargetInfo> {
     let mut targets = pages(connection).into_iter().chain([TargetInfo::Browser]);
     let target = targets.find(|target| target.id() == id);
     target.ok_or_else(|| Error::invalid_params("No target with given id found"))

@@ -13,12 +13,12 @@ use hyper::{
 };
 use tokio::time::timeout;
 
-use super::{Refusal, bad_request};
+use super::{HttpRefusal, bad_request};
 use crate::{
     bounded::Quota,
     server::{
         http::{self, Request},
-        incoming::{Charge, IncomingMessage, MessageLimits, ReceiveError},
+        incoming::{IncomingMessage, MessageCharge, MessageLimits, ReceiveError},
     },
 };
 
@@ -28,7 +28,7 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) async fn receive(
     request: Request,
     limits: &MessageLimits,
-) -> Result<IncomingMessage, Refusal> {
+) -> Result<IncomingMessage, HttpRefusal> {
     let encoding = http::header(&request, header::CONTENT_ENCODING).unwrap_or_default();
     if !["", "identity", "gzip", "x-gzip", "deflate", "zstd"]
         .contains(&&*encoding.to_ascii_lowercase())
@@ -48,8 +48,8 @@ pub(super) async fn receive(
     received
 }
 
-async fn read(body: &mut Incoming, limits: &MessageLimits) -> Result<IncomingMessage, Refusal> {
-    let mut charge = Charge::new(limits);
+async fn read(body: &mut Incoming, limits: &MessageLimits) -> Result<IncomingMessage, HttpRefusal> {
+    let mut charge = MessageCharge::new(limits);
     let mut bytes = Vec::new();
     charge.expect(body.size_hint().lower()).map_err(refusal)?;
     charge.start_deadline();
@@ -67,14 +67,14 @@ pub(super) fn unpack(
     decoder: impl Read,
     out: &mut impl io::Write,
     max_bytes: &Quota,
-) -> Result<u64, Refusal> {
+) -> Result<u64, HttpRefusal> {
     let len = io::copy(&mut decoder.take(max_bytes.max() as u64 + 1), out)
         .map_err(|error| bad_request(format!("The body cannot be decompressed: {error}")))?;
     max_bytes.check(len as usize).map_err(|exceeded| refusal(ReceiveError::TooLarge(exceeded)))?;
     Ok(len)
 }
 
-fn refusal(error: ReceiveError) -> Refusal {
+fn refusal(error: ReceiveError) -> HttpRefusal {
     let status = match error {
         ReceiveError::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
         ReceiveError::NoMemory => StatusCode::TOO_MANY_REQUESTS,

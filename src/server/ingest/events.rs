@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::{Refusal, SharedFeed, bad_request, body};
+use super::{HttpRefusal, SharedFeed, bad_request, body};
 use crate::{
     bounded::Quota,
     collector::Target,
@@ -34,12 +34,12 @@ pub(in crate::server) async fn post(request: Request, context: Arc<Context>) -> 
     http::response(status, http::JSON, format!("{reply}\n"))
 }
 
-pub(super) fn target(request: &Request) -> Result<String, Refusal> {
+pub(super) fn target(request: &Request) -> Result<String, HttpRefusal> {
     let name = http::query(request, "target").filter(|name| !name.is_empty());
     name.ok_or_else(|| bad_request("Name the program: /events?target=NAME"))
 }
 
-async fn accept(request: Request, context: &Arc<Context>) -> Result<Receipt, Refusal> {
+async fn accept(request: Request, context: &Arc<Context>) -> Result<Receipt, HttpRefusal> {
     let target = target(&request);
     let alert = http::query(&request, "alert");
     let peer = request.extensions().get().copied();
@@ -60,17 +60,17 @@ async fn accept(request: Request, context: &Arc<Context>) -> Result<Receipt, Ref
 
 /// Gives a message's text as a stream. A first pass checks all of it, so that a message which is
 /// refused adds no events, and its text never has to be in memory.
-pub(super) fn open<'a>(message: &'a [u8], max_bytes: &Quota) -> Result<Bytes<'a>, Refusal> {
+pub(super) fn open<'a>(message: &'a [u8], max_bytes: &Quota) -> Result<Bytes<'a>, HttpRefusal> {
     let text = || trace_event::open(message).map_err(unreadable);
     let len = body::unpack(text()?, &mut io::sink(), max_bytes)?;
     if len == 0 { Ok(Box::new(&b"[]"[..])) } else { text() }
 }
 
-pub(super) fn unreadable(reason: String) -> Refusal {
+pub(super) fn unreadable(reason: String) -> HttpRefusal {
     bad_request(format!("The body was not used: {reason}"))
 }
 
-fn feed_of(target: String, context: &Context) -> Result<SharedFeed, Refusal> {
+fn feed_of(target: String, context: &Context) -> Result<SharedFeed, HttpRefusal> {
     let mut scripts = context.ingest.scripts.lock();
     let (heard, feed) = match scripts.entry(Target::program(&target)) {
         Entry::Occupied(known) => known.into_mut(),
@@ -84,7 +84,7 @@ pub(super) fn join(
     target: &str,
     orders: Option<watch::Sender<Orders>>,
     context: &Context,
-) -> Result<SharedFeed, Refusal> {
+) -> Result<SharedFeed, HttpRefusal> {
     let feed = JsonFeed::join(&context.collector, &context.ingest.pids, target, orders)
         .map_err(|exceeded| (StatusCode::TOO_MANY_REQUESTS, exceeded.to_string()))?;
     Ok(Arc::new(Mutex::new(feed)))

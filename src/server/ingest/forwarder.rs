@@ -70,12 +70,12 @@ pub(crate) struct Forwarder {
     failures: Mutex<(u64, String)>,
 }
 
-struct Failure {
+struct ForwardingFailure {
     reason: String,
     is_passing: bool,
 }
 
-impl Failure {
+impl ForwardingFailure {
     fn passing(reason: impl ToString) -> Self {
         Self { reason: reason.to_string(), is_passing: true }
     }
@@ -146,12 +146,13 @@ impl Forwarder {
         headers: &HeaderMap,
         body: &Bytes,
         is_grpc: bool,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ForwardingFailure> {
         let mut is_finishing = self.is_finishing.subscribe();
         let mut pauses = RETRY_SECONDS.into_iter().map(Duration::from_secs);
         loop {
             let attempt = timeout(ATTEMPT_TIMEOUT, self.send(headers, body, is_grpc)).await;
-            let outcome = attempt.unwrap_or_else(|_| Err(Failure::passing("it did not answer")));
+            let outcome =
+                attempt.unwrap_or_else(|_| Err(ForwardingFailure::passing("it did not answer")));
             self.is_down.store(outcome.is_err(), Relaxed);
             let may_retry = outcome.as_ref().is_err_and(|failure| failure.is_passing);
             match pauses.next() {
@@ -163,10 +164,15 @@ impl Forwarder {
         }
     }
 
-    async fn send(&self, headers: &HeaderMap, body: &Bytes, is_grpc: bool) -> Result<(), Failure> {
+    async fn send(
+        &self,
+        headers: &HeaderMap,
+        body: &Bytes,
+        is_grpc: bool,
+    ) -> Result<(), ForwardingFailure> {
         let (client, uri) = if is_grpc { &self.grpc } else { &self.http };
         let mut request =
-            Request::post(uri).body(Full::new(body.clone())).map_err(Failure::passing)?;
+            Request::post(uri).body(Full::new(body.clone())).map_err(ForwardingFailure::passing)?;
         request.headers_mut().clone_from(headers);
         if let Some(credentials) = basic_credentials(uri) {
             request.headers_mut().entry(header::AUTHORIZATION).or_insert(credentials);
@@ -174,14 +180,16 @@ impl Forwarder {
         let response = client.request(request).await.map_err(|error| {
             let causes =
                 std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
-            Failure::passing(format!(
+            ForwardingFailure::passing(format!(
                 "it could not be reached: {}",
                 causes.last().unwrap_or(&error)
             ))
         })?;
         let (head, reply) = response.into_parts();
-        let reply =
-            Limited::new(reply, MAX_REPLY_BYTES).collect().await.map_err(Failure::passing)?;
+        let reply = Limited::new(reply, MAX_REPLY_BYTES)
+            .collect()
+            .await
+            .map_err(ForwardingFailure::passing)?;
         let grpc_status = reply.trailers().unwrap_or(&head.headers).get("grpc-status");
         // OTLP's specification says which of these are worth another attempt.
         let (status, is_passing) = match grpc_status.and_then(|status| status.to_str().ok()) {
@@ -192,7 +200,7 @@ impl Forwarder {
             ),
             None => (head.status.to_string(), matches!(head.status.as_u16(), 429 | 502..=504)),
         };
-        Err(Failure { reason: format!("it answered with {status}"), is_passing })
+        Err(ForwardingFailure { reason: format!("it answered with {status}"), is_passing })
     }
 }
 

@@ -23,7 +23,7 @@ const PREFIX_BYTES: usize = 5;
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
 #[derive(Clone, Copy)]
-enum Code {
+enum GrpcCode {
     Ok = 0,
     InvalidArgument = 3,
     DeadlineExceeded = 4,
@@ -51,17 +51,21 @@ pub(in crate::server) async fn call(request: Request, context: Arc<Context>) -> 
         Some("metrics.v1.MetricsService/Export") => Signal::Metrics,
         Some("logs.v1.LogsService/Export") => Signal::Logs,
         _ => {
-            return respond(Code::Unimplemented, "The only methods are OTLP's exports", Vec::new());
+            return respond(
+                GrpcCode::Unimplemented,
+                "The only methods are OTLP's exports",
+                Vec::new(),
+            );
         }
     };
     let encoding = http::header(&request, HeaderName::from_static("grpc-encoding"));
     if let Some(encoding) = encoding.filter(|encoding| !ENCODINGS.contains(&encoding.as_str())) {
         context.collector.note_unreadable(None, u64::from(signal == Signal::Traces));
         let reason = format!("The encoding {encoding:?} is not one of {}", ENCODINGS.join(", "));
-        return respond(Code::Unimplemented, &reason, Vec::new());
+        return respond(GrpcCode::Unimplemented, &reason, Vec::new());
     }
     match otlp::export(request, signal, Wrapping::Grpc, &context).await {
-        Ok(reply) => respond(Code::Ok, "", with_prefix(&reply.encode_to_vec())),
+        Ok(reply) => respond(GrpcCode::Ok, "", with_prefix(&reply.encode_to_vec())),
         Err((status, reason)) => respond(code_for(status), &reason, Vec::new()),
     }
 }
@@ -83,16 +87,16 @@ fn with_prefix(message: &[u8]) -> Vec<u8> {
     [&[0][..], &(message.len() as u32).to_be_bytes(), message].concat()
 }
 
-fn code_for(status: StatusCode) -> Code {
+fn code_for(status: StatusCode) -> GrpcCode {
     match status {
-        StatusCode::PAYLOAD_TOO_LARGE => Code::ResourceExhausted,
-        StatusCode::TOO_MANY_REQUESTS => Code::Unavailable,
-        StatusCode::REQUEST_TIMEOUT => Code::DeadlineExceeded,
-        _ => Code::InvalidArgument,
+        StatusCode::PAYLOAD_TOO_LARGE => GrpcCode::ResourceExhausted,
+        StatusCode::TOO_MANY_REQUESTS => GrpcCode::Unavailable,
+        StatusCode::REQUEST_TIMEOUT => GrpcCode::DeadlineExceeded,
+        _ => GrpcCode::InvalidArgument,
     }
 }
 
-fn respond(code: Code, reason: &str, body: Vec<u8>) -> Response {
+fn respond(code: GrpcCode, reason: &str, body: Vec<u8>) -> Response {
     let mut trailers = HeaderMap::new();
     trailers.insert("grpc-status", HeaderValue::from(code as u16));
     if let Ok(reason) = HeaderValue::try_from(utf8_percent_encode(reason, ESCAPED).to_string()) {

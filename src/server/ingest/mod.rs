@@ -40,7 +40,7 @@ const TIDY_INTERVAL: Duration = Duration::from_secs(60);
 const READERS: usize = 2;
 
 type SharedFeed = Arc<Mutex<JsonFeed>>;
-type Refusal = (StatusCode, String);
+type HttpRefusal = (StatusCode, String);
 
 pub(super) enum Route {
     PostedEvents,
@@ -122,8 +122,8 @@ impl Ingest {
     async fn read<T: Send + 'static>(
         &self,
         message: IncomingMessage,
-        work: impl FnOnce(IncomingMessage) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, Refusal> {
+        work: impl FnOnce(IncomingMessage) -> Result<T, HttpRefusal> + Send + 'static,
+    ) -> Result<T, HttpRefusal> {
         self.has_read.notify_one();
         let readers = if message.is_large() { &self.large_readers } else { &self.small_readers };
         let turn = readers.clone().acquire_owned().await;
@@ -149,7 +149,7 @@ pub(super) async fn end_idle_targets(context: Arc<Context>) {
     }
 }
 
-fn bad_request(reason: impl ToString) -> Refusal {
+fn bad_request(reason: impl ToString) -> HttpRefusal {
     (StatusCode::BAD_REQUEST, reason.to_string())
 }
 
@@ -160,13 +160,13 @@ mod tests {
     use super::*;
     use crate::{
         bounded::Quota,
-        server::incoming::{Charge, MessageLimits, MessageMemory, SMALL_MESSAGE_BYTES},
+        server::incoming::{MessageCharge, MessageLimits, MessageMemory, SMALL_MESSAGE_BYTES},
     };
 
     fn message(len: usize) -> IncomingMessage {
         let memory = MessageMemory::new(len);
         let limits = MessageLimits { memory, max_bytes: Quota::default(), expansion: 1 };
-        IncomingMessage::new(vec![0; len], Charge::new(&limits))
+        IncomingMessage::new(vec![0; len], MessageCharge::new(&limits))
     }
 
     #[tokio::test]

@@ -6,7 +6,7 @@ use hyper::{StatusCode, header};
 use prost::Message;
 use serde::Serialize;
 
-use super::{Refusal, bad_request, body};
+use super::{HttpRefusal, bad_request, body};
 use crate::{
     import::{
         input,
@@ -83,7 +83,7 @@ pub(super) async fn export(
     signal: Signal,
     wrapping: Wrapping,
     context: &Arc<Context>,
-) -> Result<ExportResponse, Refusal> {
+) -> Result<ExportResponse, HttpRefusal> {
     let peer = request.extensions().get::<Peer>().copied();
     #[cfg(feature = "cli")]
     let headers = request.headers().clone();
@@ -121,7 +121,7 @@ fn read_spans(
     wrapping: Wrapping,
     #[cfg_attr(not(feature = "cli"), expect(unused_variables))] peer: Option<Peer>,
     context: &Context,
-) -> Result<ExportResponse, Refusal> {
+) -> Result<ExportResponse, HttpRefusal> {
     if wrapping == Wrapping::Grpc {
         super::grpc::remove_prefix(&mut message.bytes).map_err(bad_request)?;
     }
@@ -147,7 +147,7 @@ fn read_spans(
 }
 
 /// Gives nothing for a message that is not compressed, which saves a copy of it.
-fn unpack(message: &[u8], context: &Context) -> Result<Option<Vec<u8>>, Refusal> {
+fn unpack(message: &[u8], context: &Context) -> Result<Option<Vec<u8>>, HttpRefusal> {
     let input = input::decompress(message)
         .map_err(|reason| bad_request(format!("The body cannot be decompressed: {reason}")))?;
     if !input.head.is_empty() && message.starts_with(&input.head) {

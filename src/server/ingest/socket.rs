@@ -6,14 +6,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{Refusal, SharedFeed, events};
+use super::{HttpRefusal, SharedFeed, events};
 use crate::{
     bounded::{DroppedInBackground, Quota},
     server::{
         Context, Peer,
         http::{self, Request, Response},
         incoming::IncomingMessage,
-        websocket::{Inbox, Outbox},
+        websocket::{Outbox, SocketInbox},
     },
     sources::script::{JsonFeed, Orders},
 };
@@ -27,7 +27,7 @@ pub(in crate::server) fn upgrade(request: Request, context: Arc<Context>) -> Res
     let (sender, orders) = watch::channel(Orders::default());
     let joined = events::target(&request).and_then(|name| {
         let feed = events::join(&name, Some(sender), &context)?;
-        Ok(Producer {
+        Ok(SocketProducer {
             name,
             feed: DroppedInBackground::new(feed),
             orders,
@@ -45,7 +45,7 @@ pub(in crate::server) fn upgrade(request: Request, context: Arc<Context>) -> Res
     }
 }
 
-struct Producer {
+struct SocketProducer {
     name: String,
     feed: DroppedInBackground<SharedFeed>,
     orders: watch::Receiver<Orders>,
@@ -53,8 +53,8 @@ struct Producer {
     context: Arc<Context>,
 }
 
-impl Producer {
-    async fn serve(mut self, mut inbox: Inbox, outbox: Outbox) {
+impl SocketProducer {
+    async fn serve(mut self, mut inbox: SocketInbox, outbox: Outbox) {
         let mut told = Orders::default();
         loop {
             let replies = tokio::select! {
@@ -108,7 +108,7 @@ fn receive(
     message: &[u8],
     feed: &mut JsonFeed,
     max_bytes: &Quota,
-) -> Result<Option<Value>, Refusal> {
+) -> Result<Option<Value>, HttpRefusal> {
     if message.starts_with(b"{")
         && let Ok(Flushed { flushed }) = serde_json::from_slice(message)
     {

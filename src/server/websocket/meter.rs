@@ -10,7 +10,7 @@ use tokio::io::{
 };
 use tokio_tungstenite::tungstenite::protocol::frame::{FrameHeader, coding::OpCode};
 
-use crate::server::incoming::{Charge, MessageLimits, ReceiveError};
+use crate::server::incoming::{MessageCharge, MessageLimits, ReceiveError};
 
 pub(super) const BUFFER_BYTES: usize = 16 << 10;
 const MAX_CONTROL_BYTES: u64 = 125;
@@ -20,19 +20,19 @@ pub(super) struct Meter<R> {
     limits: MessageLimits,
 }
 
-enum Stop {
+enum MeterStop {
     Refused(ReceiveError),
     /// The peer has gone, or has sent something that is no frame.
     Unreadable,
 }
 
-impl From<ReceiveError> for Stop {
+impl From<ReceiveError> for MeterStop {
     fn from(error: ReceiveError) -> Self {
         Self::Refused(error)
     }
 }
 
-impl From<io::Error> for Stop {
+impl From<io::Error> for MeterStop {
     fn from(_: io::Error) -> Self {
         Self::Unreadable
     }
@@ -48,16 +48,16 @@ impl<R: AsyncRead + Unpin> Meter<R> {
     pub async fn pass_message(
         &mut self,
         library: &mut (impl AsyncWrite + Unpin),
-    ) -> Result<Charge, ReceiveError> {
-        let mut charge = Charge::new(&self.limits);
+    ) -> Result<MessageCharge, ReceiveError> {
+        let mut charge = MessageCharge::new(&self.limits);
         loop {
             match self.pass_frame(library, &mut charge).await {
                 Ok(header) if header.is_final && matches!(header.opcode, OpCode::Data(_)) => {
                     return Ok(charge);
                 }
                 Ok(_) => {}
-                Err(Stop::Refused(error)) => return Err(error),
-                Err(Stop::Unreadable) => {
+                Err(MeterStop::Refused(error)) => return Err(error),
+                Err(MeterStop::Unreadable) => {
                     _ = library.shutdown().await;
                     return pending().await;
                 }
@@ -73,8 +73,8 @@ impl<R: AsyncRead + Unpin> Meter<R> {
     async fn pass_frame(
         &mut self,
         library: &mut (impl AsyncWrite + Unpin),
-        charge: &mut Charge,
-    ) -> Result<FrameHeader, Stop> {
+        charge: &mut MessageCharge,
+    ) -> Result<FrameHeader, MeterStop> {
         let mut header_bytes = Vec::new();
         let parsed = loop {
             header_bytes.push(charge.wait_for(self.socket.read_u8()).await??);
@@ -84,7 +84,7 @@ impl<R: AsyncRead + Unpin> Meter<R> {
         };
         let Ok((header, len)) = parsed else {
             library.write_all(&header_bytes).await?;
-            return Err(Stop::Unreadable);
+            return Err(MeterStop::Unreadable);
         };
         // The library keeps no ping, and any number of them may come between two messages.
         let is_charged = matches!(header.opcode, OpCode::Data(_)) || len > MAX_CONTROL_BYTES;
@@ -98,7 +98,7 @@ impl<R: AsyncRead + Unpin> Meter<R> {
             let available = charge.wait_for(self.socket.fill_buf()).await??;
             let piece = &available[..available.len().min(left)];
             if piece.is_empty() {
-                return Err(Stop::Unreadable);
+                return Err(MeterStop::Unreadable);
             }
             if is_charged {
                 charge.add(piece.len()).await?;

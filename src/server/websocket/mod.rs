@@ -20,7 +20,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use self::reader::{MessageReader, ReadEnd};
 pub(super) use self::{
-    reader::{Fault, Received},
+    reader::{Received, SocketFault},
     writer::{Outbox, Outgoing},
 };
 use super::incoming::MessageLimits;
@@ -31,7 +31,7 @@ const QUEUED_MESSAGES: usize = 16;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A peer's messages. After a fault there are no more, and the socket closes.
-pub(super) type Inbox = mpsc::Receiver<Result<Received, Fault>>;
+pub(super) type SocketInbox = mpsc::Receiver<Result<Received, SocketFault>>;
 
 /// Runs `handle` until it returns or the server shuts down. Messages that arrived before the peer
 /// went are still handled.
@@ -39,7 +39,7 @@ pub(super) async fn serve<F: Future<Output = ()>>(
     socket: impl AsyncRead + AsyncWrite,
     limits: MessageLimits,
     mut shutdown: watch::Receiver<bool>,
-    handle: impl FnOnce(Inbox, Outbox) -> F,
+    handle: impl FnOnce(SocketInbox, Outbox) -> F,
 ) {
     let (incoming, outgoing) = io::split(socket);
     let (messages, inbox) = mpsc::channel(QUEUED_MESSAGES);

@@ -31,7 +31,7 @@ pub(in crate::server) struct Received {
 
 /// Why a peer's socket cannot go on.
 #[derive(Debug, thiserror::Error)]
-pub(in crate::server) enum Fault {
+pub(in crate::server) enum SocketFault {
     #[error(transparent)]
     Refused(#[from] ReceiveError),
     #[error("A large message waited {QUEUE_TIMEOUT:?} for its turn. Are the replies being read?")]
@@ -48,31 +48,31 @@ pub(super) struct ReadEnd {
     pub close_code: CloseCode,
 }
 
-enum Stop {
+enum ReaderStop {
     /// The peer has closed the socket with this code, or has gone.
     Closed(CloseCode),
-    Fault(Fault),
+    Fault(SocketFault),
 }
 
-impl From<Error> for Stop {
+impl From<Error> for ReaderStop {
     fn from(error: Error) -> Self {
         match error {
-            Error::Utf8(_) => Self::Fault(Fault::NotUtf8),
+            Error::Utf8(_) => Self::Fault(SocketFault::NotUtf8),
             Error::Protocol(error) if error != ProtocolError::ResetWithoutClosingHandshake => {
-                Self::Fault(Fault::Protocol(error))
+                Self::Fault(SocketFault::Protocol(error))
             }
             _ => Self::Closed(CloseCode::Normal),
         }
     }
 }
 
-impl From<ReceiveError> for Stop {
+impl From<ReceiveError> for ReaderStop {
     fn from(error: ReceiveError) -> Self {
         Self::Fault(error.into())
     }
 }
 
-impl Fault {
+impl SocketFault {
     fn close_code(&self) -> CloseCode {
         match self {
             Self::Refused(ReceiveError::TooLarge(_)) => CloseCode::Size,
@@ -122,7 +122,7 @@ impl<R: AsyncRead + Unpin> MessageReader<R> {
     /// Returns once the peer has closed the socket, or has gone.
     pub async fn run(
         mut self,
-        messages: mpsc::Sender<Result<Received, Fault>>,
+        messages: mpsc::Sender<Result<Received, SocketFault>>,
         end: watch::Sender<Option<ReadEnd>>,
     ) {
         let stop = loop {
@@ -143,13 +143,13 @@ impl<R: AsyncRead + Unpin> MessageReader<R> {
                 _ = messages.reserve_many(messages.max_capacity()).await;
             };
             if timeout(QUEUE_TIMEOUT, until_taken).await.is_err() {
-                break Stop::Fault(Fault::NotReading);
+                break ReaderStop::Fault(SocketFault::NotReading);
             }
         };
         drop(self.decoder);
         match stop {
-            Stop::Closed(close_code) => _ = end.send_replace(Some(ReadEnd { close_code })),
-            Stop::Fault(fault) => {
+            ReaderStop::Closed(close_code) => _ = end.send_replace(Some(ReadEnd { close_code })),
+            ReaderStop::Fault(fault) => {
                 end.send_replace(Some(ReadEnd { close_code: fault.close_code() }));
                 _ = messages.send(Err(fault)).await;
                 drop(messages);
@@ -159,7 +159,7 @@ impl<R: AsyncRead + Unpin> MessageReader<R> {
         }
     }
 
-    async fn read_message(&mut self) -> Result<Received, Stop> {
+    async fn read_message(&mut self) -> Result<Received, ReaderStop> {
         let Decoder { input, stream } = &mut self.decoder;
         let passing = self.meter.pass_message(input).err_into();
         let (charge, message) = tokio::try_join!(passing, next_data(stream, &self.pongs))?;
@@ -176,13 +176,15 @@ impl<R: AsyncRead + Unpin> MessageReader<R> {
 async fn next_data(
     stream: &mut DecodedStream,
     pongs: &watch::Sender<Bytes>,
-) -> Result<Message, Stop> {
+) -> Result<Message, ReaderStop> {
     loop {
         match stream.next().await.ok_or(Error::ConnectionClosed)?? {
             data @ (Message::Text(_) | Message::Binary(_)) => return Ok(data),
             Message::Ping(payload) => _ = pongs.send_replace(payload),
             Message::Close(frame) => {
-                return Err(Stop::Closed(frame.map_or(CloseCode::Normal, |frame| frame.code)));
+                return Err(ReaderStop::Closed(
+                    frame.map_or(CloseCode::Normal, |frame| frame.code),
+                ));
             }
             Message::Pong(_) | Message::Frame(_) => {}
         }

@@ -53,7 +53,7 @@ impl Outbox {
     }
 }
 
-pub(super) struct Writer<W> {
+pub(super) struct SocketWriter<W> {
     stream: WebSocketStream<Join<Empty, W>>,
     messages: mpsc::Receiver<Outgoing>,
     pongs: watch::Receiver<Bytes>,
@@ -62,11 +62,11 @@ pub(super) struct Writer<W> {
 /// Gives the ways to send messages and pongs, and the writer of both.
 pub(super) async fn new<W: AsyncWrite + Unpin>(
     socket: W,
-) -> (Outbox, watch::Sender<Bytes>, Writer<W>) {
+) -> (Outbox, watch::Sender<Bytes>, SocketWriter<W>) {
     let (outbox, messages) = mpsc::channel(QUEUED_MESSAGES);
     let (pong_sender, pongs) = watch::channel(Bytes::new());
     let stream = open_stream(io::join(io::empty(), socket)).await;
-    (Outbox(outbox), pong_sender, Writer { stream, messages, pongs })
+    (Outbox(outbox), pong_sender, SocketWriter { stream, messages, pongs })
 }
 
 async fn open_stream<W: AsyncWrite + Unpin>(
@@ -76,7 +76,7 @@ async fn open_stream<W: AsyncWrite + Unpin>(
     WebSocketStream::from_raw_socket(socket, Role::Server, Some(config)).await
 }
 
-impl<W: AsyncWrite + Unpin> Writer<W> {
+impl<W: AsyncWrite + Unpin> SocketWriter<W> {
     /// Writes until there is a close code and the queue is empty, and then closes the socket.
     pub async fn run(
         mut self,

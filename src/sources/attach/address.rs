@@ -17,7 +17,7 @@ pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Address {
+pub(crate) struct DebuggingAddress {
     host: String,
     pub port: u16,
     /// Without one it is looked up for each trace, since it changes when the program restarts.
@@ -28,7 +28,7 @@ pub(crate) struct Address {
 #[error("{0:?} is not a debugging port, such as http://127.0.0.1:9229 or a ws:// URL")]
 pub(crate) struct NotAnAddress(String);
 
-impl FromStr for Address {
+impl FromStr for DebuggingAddress {
     type Err = NotAnAddress;
 
     fn from_str(text: &str) -> Result<Self, NotAnAddress> {
@@ -48,13 +48,13 @@ impl FromStr for Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for DebuggingAddress {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}:{}", self.host, self.port)
     }
 }
 
-impl Address {
+impl DebuggingAddress {
     pub fn is_local(&self) -> bool {
         let ip = self.host.trim_matches(['[', ']']).parse::<IpAddr>();
         self.host == "localhost" || ip.is_ok_and(|ip| ip.is_loopback())
@@ -132,7 +132,7 @@ mod tests {
     /// Asks a server that sends `answer` and then keeps the connection open, as Chromium does.
     fn get_from_server(answer: String) -> io::Result<Value> {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let address: Address = listener.local_addr().unwrap().to_string().parse().unwrap();
+        let address: DebuggingAddress = listener.local_addr().unwrap().to_string().parse().unwrap();
         let server = thread::spawn(move || {
             let (mut stream, _) = listener.accept().unwrap();
             BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
@@ -171,8 +171,9 @@ mod tests {
 
     #[test]
     fn addresses_are_taken_as_people_have_them() {
-        let parse =
-            |text: &str| text.parse::<Address>().map(|address| (address.to_string(), address.path));
+        let parse = |text: &str| {
+            text.parse::<DebuggingAddress>().map(|address| (address.to_string(), address.path))
+        };
         for text in ["9229", "127.0.0.1:9229", "http://127.0.0.1:9229/json", "ws://127.0.0.1:9229"]
         {
             assert_eq!(parse(text), Ok(("127.0.0.1:9229".into(), None)));

@@ -10,40 +10,44 @@ mod payload;
 mod tracer;
 mod upstream;
 
-pub(crate) use self::address::Address;
+pub(crate) use self::address::DebuggingAddress;
 #[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub(crate) use self::node::escape_names;
 use self::{
     error::UpstreamError,
-    origin::Origin,
-    upstream::{Program, Upstream},
+    origin::UpstreamOrigin,
+    upstream::{Upstream, UpstreamKind},
 };
 use super::relay::Relay;
 use crate::collector::{Admission, Collector, Membership, Target};
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum AttachError {
+pub(crate) enum AttachRefusal {
     #[error("cannot attach to {0}: {1}")]
-    Unreachable(Address, #[source] UpstreamError),
+    Unreachable(DebuggingAddress, #[source] UpstreamError),
     #[error("{0} is this server; give it another port with --port")]
-    OwnPort(Address),
+    OwnPort(DebuggingAddress),
 }
 
 /// Finds out what is there, and so what its target is called.
-pub(crate) fn identify(address: &Address) -> Result<Target, AttachError> {
-    let upstream = Upstream::connect(&Origin::DebuggingPort(address.clone()));
-    let upstream = upstream.map_err(|cause| AttachError::Unreachable(address.clone(), cause))?;
-    let program = if upstream.program == Program::Node { "node" } else { "chrome" };
+pub(crate) fn identify(address: &DebuggingAddress) -> Result<Target, AttachRefusal> {
+    let upstream = Upstream::connect(&UpstreamOrigin::DebuggingPort(address.clone()));
+    let upstream = upstream.map_err(|cause| AttachRefusal::Unreachable(address.clone(), cause))?;
+    let program = if upstream.program == UpstreamKind::Node { "node" } else { "chrome" };
     Ok(Target::program(&format!("{program}@{address}")))
 }
 
-pub(crate) fn join(collector: &Collector, address: Address, target: &Target) -> Membership {
-    let source = Relay::new(Origin::DebuggingPort(address));
+pub(crate) fn join(
+    collector: &Collector,
+    address: DebuggingAddress,
+    target: &Target,
+) -> Membership {
+    let source = Relay::new(UpstreamOrigin::DebuggingPort(address));
     collector.join(Admission::default(), 0, target.name(), Some(target.clone()), Box::new(source))
 }
 
 /// For a server in a program whose rings are read by the daemon that launched it. A ring has one
 /// reader, so the server asks that daemon for the program's events.
 pub(crate) fn launcher() -> impl crate::collector::Source {
-    Relay::new(Origin::Launcher)
+    Relay::new(UpstreamOrigin::Launcher)
 }

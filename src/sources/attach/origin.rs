@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    address::{Address, CONNECT_TIMEOUT},
+    address::{CONNECT_TIMEOUT, DebuggingAddress},
     error::UpstreamError,
     payload::{self, TracingPayload},
 };
@@ -25,13 +25,13 @@ const MAX_MESSAGE_BYTES: usize = 1 << 30;
 pub(super) type UpstreamClient = CdpClient<WebSocketTransport<TracingPayload>>;
 
 #[derive(Clone)]
-pub(super) enum Origin {
-    DebuggingPort(Address),
+pub(super) enum UpstreamOrigin {
+    DebuggingPort(DebuggingAddress),
     /// The daemon that launched this process, and reads its rings.
     Launcher,
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for UpstreamOrigin {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::DebuggingPort(address) => address.fmt(out),
@@ -40,7 +40,7 @@ impl fmt::Display for Origin {
     }
 }
 
-impl Origin {
+impl UpstreamOrigin {
     pub fn is_debugging_port(&self) -> bool {
         matches!(self, Self::DebuggingPort(_))
     }

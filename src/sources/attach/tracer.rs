@@ -8,8 +8,8 @@ use std::{
 use super::{
     error::UpstreamError,
     node,
-    origin::Origin,
-    upstream::{Incoming, Program, REPLY_TIMEOUT, Upstream},
+    origin::UpstreamOrigin,
+    upstream::{Incoming, REPLY_TIMEOUT, Upstream, UpstreamKind},
 };
 use crate::{
     bounded::Quota,
@@ -26,7 +26,7 @@ use crate::{
 /// For an upstream that keeps sending, and never finishes.
 const MAX_DELIVERY_TIME: Duration = Duration::from_secs(300);
 
-impl Tracer for Origin {
+impl Tracer for UpstreamOrigin {
     fn trace(&self, request: TraceRequest, sender: &ReportSender) {
         let upstream = match Upstream::connect(self).and_then(|it| it.start(&request)) {
             Ok(upstream) => upstream,
@@ -36,7 +36,7 @@ impl Tracer for Origin {
                 return sender.note_start(Err(Refusal { kind, message }));
             }
         };
-        if upstream.program == Program::Chrome {
+        if upstream.program == UpstreamKind::Chrome {
             sender.note_browser();
         }
         sender.note_start(Ok(()));
@@ -57,7 +57,7 @@ impl Tracer for Origin {
     }
 }
 
-impl Origin {
+impl UpstreamOrigin {
     /// It fails if any event is missing, but only once it has delivered the rest.
     fn fetch(
         &self,
@@ -66,13 +66,13 @@ impl Origin {
         sender: &ReportSender,
     ) -> Result<(), UpstreamError> {
         let (mut archive, mut reader) = match upstream.program {
-            Program::Chrome => {
+            UpstreamKind::Chrome => {
                 (Archive::for_browser().masked_by(&request.mask), TraceEventReader::for_browser())
             }
-            Program::Node => {
+            UpstreamKind::Node => {
                 (Archive::default().masked_by(&request.mask), TraceEventReader::default())
             }
-            Program::Daemon => (Archive::default(), TraceEventReader::default()),
+            UpstreamKind::Daemon => (Archive::default(), TraceEventReader::default()),
         };
         archive.begin_input(&self.to_string());
         let mut read = |json: &str| {
@@ -120,7 +120,7 @@ fn collect(
     profile: &mut Option<String>,
     mut read: impl FnMut(&str) -> Result<(), UpstreamError>,
 ) -> Result<(), UpstreamError> {
-    let is_node = upstream.program == Program::Node;
+    let is_node = upstream.program == UpstreamKind::Node;
     let mut stopped = None;
     let mut heard = Instant::now();
     let mut is_exiting = false;

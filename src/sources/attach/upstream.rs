@@ -8,7 +8,7 @@ use super::{
     address::CONNECT_TIMEOUT,
     error::UpstreamError,
     node,
-    origin::{Origin, UpstreamClient},
+    origin::{UpstreamClient, UpstreamOrigin},
     payload::JsonText,
 };
 use crate::{
@@ -39,7 +39,7 @@ const PAGE_CATEGORIES: [&str; 12] = [
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Program {
+pub(super) enum UpstreamKind {
     Chrome,
     Node,
     Daemon,
@@ -62,24 +62,24 @@ pub(super) enum Incoming {
 
 pub(super) struct Upstream {
     client: UpstreamClient,
-    pub program: Program,
+    pub program: UpstreamKind,
     is_profiling: bool,
     /// The id and the method of the command whose reply is to come among the events.
     awaited: Option<(i64, &'static str)>,
 }
 
 impl Upstream {
-    pub fn connect(origin: &Origin) -> Result<Self, UpstreamError> {
+    pub fn connect(origin: &UpstreamOrigin) -> Result<Self, UpstreamError> {
         let mut client = origin.open()?;
         let program = if origin.is_debugging_port() {
             let method = "NodeRuntime.notifyWhenWaitingForDisconnect";
             match client.call(method, json!({ "enabled": true }), CONNECT_TIMEOUT, drop) {
-                Ok(_) => Program::Node,
-                Err(CdpError::Refused { .. }) => Program::Chrome,
+                Ok(_) => UpstreamKind::Node,
+                Err(CdpError::Refused { .. }) => UpstreamKind::Chrome,
                 Err(error) => return Err(error.into()),
             }
         } else {
-            Program::Daemon
+            UpstreamKind::Daemon
         };
         Ok(Self { client, program, is_profiling: false, awaited: None })
     }
@@ -87,9 +87,11 @@ impl Upstream {
     pub fn start(mut self, request: &TraceRequest) -> Result<Self, UpstreamError> {
         let asked = request.filter.to_lists();
         let (method, categories) = match self.program {
-            Program::Chrome => ("Tracing.start", spell_out(asked, &PAGE_CATEGORIES)),
-            Program::Node => ("NodeTracing.start", spell_out(asked, &node::DEFAULT_CATEGORIES)),
-            Program::Daemon => ("Tracing.start", only_spans(asked)),
+            UpstreamKind::Chrome => ("Tracing.start", spell_out(asked, &PAGE_CATEGORIES)),
+            UpstreamKind::Node => {
+                ("NodeTracing.start", spell_out(asked, &node::DEFAULT_CATEGORIES))
+            }
+            UpstreamKind::Daemon => ("Tracing.start", only_spans(asked)),
         };
         let config = json!({
             "includedCategories": categories.included,
@@ -98,7 +100,7 @@ impl Upstream {
             "traceBufferSizeInKb": request.buffer_bytes >> 10,
         });
         self.call(method, json!({ "traceConfig": config }))?;
-        if self.program == Program::Node {
+        if self.program == UpstreamKind::Node {
             self.set_node_going(request.sample_hz)?;
         }
         Ok(self)
@@ -123,7 +125,11 @@ impl Upstream {
         if self.is_profiling {
             self.client.send("Profiler.stop", json!({}))?;
         }
-        self.ask(if self.program == Program::Node { "NodeTracing.stop" } else { "Tracing.end" })
+        self.ask(if self.program == UpstreamKind::Node {
+            "NodeTracing.stop"
+        } else {
+            "Tracing.end"
+        })
     }
 
     /// Node may report that it is complete before it sends its events. It does send them before

@@ -20,7 +20,7 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::reports::{self, Report};
+use super::reports::{self, KeeperReport};
 use crate::{
     model::page,
     os::listener::{self, Connection, Listener},
@@ -28,7 +28,7 @@ use crate::{
     sources::frames,
 };
 
-pub(super) struct Inbox {
+pub(super) struct BrowserInbox {
     runtime: Handle,
     /// In the order in which they connected.
     keepers: Mutex<Vec<Keeper>>,
@@ -52,7 +52,7 @@ pub(super) struct BrowserTrace {
     pub loss: Option<String>,
 }
 
-impl Inbox {
+impl BrowserInbox {
     /// It listens for as long as this process lives.
     pub fn listen(socket: &Path, categories: Vec<String>) -> io::Result<Arc<Self>> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
@@ -116,18 +116,18 @@ impl BrowserTrace {
     async fn receive(&mut self, mut incoming: impl AsyncRead + Unpin) -> io::Result<()> {
         loop {
             match frames::receive(&mut incoming).await? {
-                Report::Started { group, launchers } => {
+                KeeperReport::Started { group, launchers } => {
                     (self.group, self.launchers) = (group, launchers)
                 }
-                Report::Bytes { file, bytes } => match self.files.entry(file) {
+                KeeperReport::Bytes { file, bytes } => match self.files.entry(file) {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(room) => room.insert(tempfile::tempfile()?),
                 }
                 .write_all(&bytes)?,
-                Report::Screenshot { ns, picture } => self.add_screenshot(ns, &picture)?,
-                Report::PlaywrightTraces => self.has_playwright_trace = true,
-                Report::Lost(reason) => self.loss = Some(reason),
-                Report::Finished => return Ok(()),
+                KeeperReport::Screenshot { ns, picture } => self.add_screenshot(ns, &picture)?,
+                KeeperReport::PlaywrightTraces => self.has_playwright_trace = true,
+                KeeperReport::Lost(reason) => self.loss = Some(reason),
+                KeeperReport::Finished => return Ok(()),
             }
         }
     }

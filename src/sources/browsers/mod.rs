@@ -22,9 +22,9 @@ use foldhash::HashSet;
 use serde_json::json;
 
 use self::{
-    inbox::{BrowserTrace, Inbox},
+    inbox::{BrowserInbox, BrowserTrace},
     processes::SeenBrowsers,
-    selection::Selection,
+    selection::BrowserEventFilter,
 };
 use super::{
     relay::{Relay, ReportSender, TraceRequest, Tracer},
@@ -76,8 +76,10 @@ impl Browsers {
         // `*` is there for the programs' own categories, and would be hundreds of a browser's.
         let asked: Arc<[_]> =
             asked.iter().filter(|name| *name != "*" && !name.starts_with('-')).cloned().collect();
-        let inbox =
-            Inbox::listen(&socket, usual.map(String::from).chain(asked.iter().cloned()).collect())?;
+        let inbox = BrowserInbox::listen(
+            &socket,
+            usual.map(String::from).chain(asked.iter().cloned()).collect(),
+        )?;
         let source = Box::new(Relay::new(BrowserTracer { inbox, asked }));
         let target = Target::program("browsers");
         let membership =
@@ -95,7 +97,7 @@ impl Drop for Browsers {
 
 #[derive(Clone)]
 struct BrowserTracer {
-    inbox: Arc<Inbox>,
+    inbox: Arc<BrowserInbox>,
     asked: Arc<[String]>,
 }
 
@@ -116,7 +118,7 @@ impl Tracer for BrowserTracer {
         }
         let traces = self.inbox.take();
         let mut delivery =
-            Delivery { request, asked: &self.asked, maps: SourceMaps::default(), sender };
+            BrowserDelivery { request, asked: &self.asked, maps: SourceMaps::default(), sender };
         for trace in &traces {
             untraced.programs.remove(&trace.group);
             let error =
@@ -143,14 +145,14 @@ impl Tracer for BrowserTracer {
     }
 }
 
-struct Delivery<'a> {
+struct BrowserDelivery<'a> {
     request: TraceRequest,
     asked: &'a [String],
     maps: SourceMaps,
     sender: &'a ReportSender,
 }
 
-impl Delivery<'_> {
+impl BrowserDelivery<'_> {
     fn deliver(&mut self, trace: &BrowserTrace) -> io::Result<()> {
         let mut launches = String::new();
         for file in trace.files.values() {
@@ -186,7 +188,7 @@ impl Delivery<'_> {
         let mut archive = Archive::default().masked_by(&request.mask);
         let tally = import::files::read("browser", file, &mut archive).map_err(io::Error::other)?;
         let mut playback = archive.play()?;
-        let (selection, trace) = Selection::of(&mut playback, &request.filter, asked)?;
+        let (selection, trace) = BrowserEventFilter::of(&mut playback, &request.filter, asked)?;
         sender.deliver(&mut playback, |site, event, chunk| match event.body {
             _ if !selection.includes(site, event) => {}
             Body::Sample(sample) => {

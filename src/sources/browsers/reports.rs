@@ -11,7 +11,7 @@ use crate::probe::link::wire;
 pub(super) const TRACE_IS_WANTED: u8 = 0;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Report {
+pub(crate) enum KeeperReport {
     /// The browser leads a process group. `launchers` has the process that started it, and then that one's ancestors.
     Started {
         group: u32,

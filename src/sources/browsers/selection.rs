@@ -28,7 +28,7 @@ const CONSOLE_TIMERS: &str = "blink.console";
 /// The panel does not draw the spans with such names. They repeat its tasks, or are V8's insides.
 const UNDRAWN_PREFIXES: [&str; 2] = ["AnimationFrame", "V8."];
 
-pub(super) struct Selection {
+pub(super) struct BrowserEventFilter {
     /// The processes that have shown a web page.
     pub page_pids: HashSet<u32>,
     /// By site, whether the user named its category. Such events are kept whatever their process is.
@@ -37,7 +37,7 @@ pub(super) struct Selection {
     wants_timeline: bool,
 }
 
-impl Selection {
+impl BrowserEventFilter {
     /// Goes through the trace once, and also gives its last part, which has its losses.
     pub fn of(
         playback: &mut Playback,

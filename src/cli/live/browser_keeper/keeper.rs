@@ -12,14 +12,14 @@ use std::{
 
 use tokio::sync::mpsc;
 
-use super::{pipe::PipeRelay, port::PortRelay, session::Session, tracer::Tracer};
+use super::{pipe::PipeRelay, port::PortRelay, session::KeeperSession, tracer::KeeperTracer};
 use crate::{
     os::{
         self, signals,
         socket::{self, Stream},
     },
     probe::link::wire,
-    sources::{browsers::reports::Report, process_family},
+    sources::{browsers::reports::KeeperReport, process_family},
 };
 
 /// The browser's helpers may keep its pipe and its stderr open after it has ended.
@@ -32,7 +32,7 @@ pub(super) enum StandIn {
     ThisProcess,
 }
 
-enum Ending {
+enum KeeperInterrupt {
     /// The stand-in was sent this.
     Signal(i32),
     StandInDied,
@@ -63,9 +63,9 @@ pub(super) fn run(socket: &Path, words: &[OsString], stand_in: StandIn) -> io::R
         let mut browser = tokio::process::Command::from(command).spawn()?;
         let group = browser.id().ok_or(io::ErrorKind::NotFound)?;
         let mut endings = listen_for_endings(recorder.as_ref(), stand_in)?;
-        let (session, commands) = Session::new();
-        let tracer = Arc::new(Tracer::new(session, recorder, categories));
-        tracer.report(&Report::Started { group, launchers });
+        let (session, commands) = KeeperSession::new();
+        let tracer = Arc::new(KeeperTracer::new(session, recorder, categories));
+        tracer.report(&KeeperReport::Started { group, launchers });
 
         let mut commands = Some(commands);
         let mut outputs = Vec::new();
@@ -79,11 +79,13 @@ pub(super) fn run(socket: &Path, words: &[OsString], stand_in: StandIn) -> io::R
         }
         let end_when_asked = async {
             while let Some(ending) = endings.recv().await {
-                tracer.finish(!matches!(ending, Ending::RecordingStopped)).await;
+                tracer.finish(!matches!(ending, KeeperInterrupt::RecordingStopped)).await;
                 match ending {
-                    Ending::Signal(signal) => os::browser::send_to_group(group, signal),
-                    Ending::StandInDied => os::browser::send_to_group(group, signals::KILL),
-                    Ending::RecordingStopped => {}
+                    KeeperInterrupt::Signal(signal) => os::browser::send_to_group(group, signal),
+                    KeeperInterrupt::StandInDied => {
+                        os::browser::send_to_group(group, signals::KILL)
+                    }
+                    KeeperInterrupt::RecordingStopped => {}
                 }
             }
             std::future::pending().await
@@ -113,22 +115,22 @@ fn add_feature(arguments: &mut Vec<OsString>, feature: &str) {
 fn listen_for_endings(
     recorder: Option<&Stream>,
     stand_in: StandIn,
-) -> io::Result<mpsc::UnboundedReceiver<Ending>> {
+) -> io::Result<mpsc::UnboundedReceiver<KeeperInterrupt>> {
     let (sender, endings) = mpsc::unbounded_channel();
     if let Some(recorder) = recorder {
         let (mut recorder, sender) = (recorder.try_clone()?, sender.clone());
         thread::Builder::new().spawn(move || {
             // It asks for the trace, or has gone.
             _ = recorder.read_exact(&mut [0]);
-            _ = sender.send(Ending::RecordingStopped);
+            _ = sender.send(KeeperInterrupt::RecordingStopped);
         })?;
     }
     if stand_in == StandIn::Parent {
         thread::Builder::new().spawn(move || {
             for signal in io::stdin().lock().bytes().map_while(Result::ok) {
-                _ = sender.send(Ending::Signal(signal.into()));
+                _ = sender.send(KeeperInterrupt::Signal(signal.into()));
             }
-            _ = sender.send(Ending::StandInDied);
+            _ = sender.send(KeeperInterrupt::StandInDied);
         })?;
     }
     Ok(endings)

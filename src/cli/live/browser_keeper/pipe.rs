@@ -14,7 +14,7 @@ use tokio::{
     task::{self, JoinHandle},
 };
 
-use super::tracer::Tracer;
+use super::tracer::KeeperTracer;
 use crate::os::browser::{BrowsersEnds, InheritedPipe};
 
 pub(super) struct PipeRelay {
@@ -42,7 +42,7 @@ impl PipeRelay {
     /// `own_commands` are our session's. The task ends once the test has all that the browser said.
     pub fn start(
         self,
-        tracer: Arc<Tracer>,
+        tracer: Arc<KeeperTracer>,
         mut own_commands: UnboundedReceiver<String>,
     ) -> io::Result<JoinHandle<()>> {
         let Self { from_test, mut to_test, mut to_browser, from_browser, browsers_ends } = self;
@@ -88,7 +88,7 @@ impl PipeRelay {
 fn pass_commands(
     from_test: File,
     commands: &UnboundedSender<Vec<u8>>,
-    tracer: &Arc<Tracer>,
+    tracer: &Arc<KeeperTracer>,
     runtime: &Handle,
 ) {
     runtime.block_on(tracer.begin());

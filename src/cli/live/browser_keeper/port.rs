@@ -26,7 +26,7 @@ use tokio_tungstenite::{
     },
 };
 
-use super::tracer::Tracer;
+use super::tracer::KeeperTracer;
 
 const PORT_FLAG: &str = "--remote-debugging-port=";
 const PROFILE_FLAG: &str = "--user-data-dir=";
@@ -67,7 +67,7 @@ impl PortRelay {
     pub async fn run(
         self,
         stderr: ChildStderr,
-        tracer: Arc<Tracer>,
+        tracer: Arc<KeeperTracer>,
         own_commands: Option<UnboundedReceiver<String>>,
     ) {
         let mut stderr = BufReader::new(stderr);
@@ -90,7 +90,7 @@ impl PortRelay {
     async fn open(
         self,
         url: &str,
-        tracer: &Arc<Tracer>,
+        tracer: &Arc<KeeperTracer>,
         own_commands: Option<UnboundedReceiver<String>>,
     ) -> Result<String, tungstenite::Error> {
         let Self { listener, own_port, browsers_port, port_file } = self;
@@ -129,7 +129,7 @@ async fn connect(port: u16) -> io::Result<TcpStream> {
 async fn carry_own_session(
     mut socket: WebSocketStream<TcpStream>,
     mut commands: UnboundedReceiver<String>,
-    tracer: Arc<Tracer>,
+    tracer: Arc<KeeperTracer>,
 ) {
     loop {
         tokio::select! {
@@ -146,7 +146,7 @@ async fn carry_own_session(
 async fn relay(
     test: TcpStream,
     browsers_port: u16,
-    tracer: Arc<Tracer>,
+    tracer: Arc<KeeperTracer>,
 ) -> Result<(), tungstenite::Error> {
     test.set_nodelay(true)?;
     let (mut test, mut browser) =

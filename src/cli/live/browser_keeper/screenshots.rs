@@ -5,14 +5,14 @@ use std::{sync::Arc, time::UNIX_EPOCH};
 use serde_json::json;
 use tokio::sync::broadcast::error::RecvError;
 
-use super::session::Session;
-use crate::{event::clock, sources::browsers::reports::Report};
+use super::session::KeeperSession;
+use crate::{event::clock, sources::browsers::reports::KeeperReport};
 
 /// As in the panel's own recordings.
 const MAX_PIXELS: u32 = 500;
 const JPEG_QUALITY: u32 = 50;
 
-pub(super) async fn take(session: Arc<Session>, report: impl Fn(&Report)) {
+pub(super) async fn take(session: Arc<KeeperSession>, report: impl Fn(&KeeperReport)) {
     let mut events = session.events();
     let pages = json!({ "autoAttach": true, "waitForDebuggerOnStart": false, "flatten": true, "filter": [{ "type": "page" }] });
     _ = session.call("Target.setAutoAttach", pages).await;
@@ -33,7 +33,7 @@ pub(super) async fn take(session: Arc<Session>, report: impl Fn(&Report)) {
             let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
             let age = now - params["metadata"]["timestamp"].as_f64().unwrap_or(now);
             let ns = clock::monotonic_ns().saturating_sub((age * 1e9) as u64);
-            report(&Report::Screenshot {
+            report(&KeeperReport::Screenshot {
                 ns,
                 picture: params["data"].as_str().unwrap_or_default().into(),
             });

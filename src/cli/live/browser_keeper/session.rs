@@ -16,14 +16,14 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
 const QUEUED_EVENTS: usize = 256;
 const SESSION_MEMBER: &str = r#","sessionId":""#;
 
-pub(super) struct Session {
+pub(super) struct KeeperSession {
     commands: mpsc::UnboundedSender<String>,
     events: broadcast::Sender<Arc<CdpMessage>>,
-    state: Mutex<State>,
+    state: Mutex<KeeperSessionState>,
 }
 
 #[derive(Default)]
-struct State {
+struct KeeperSessionState {
     /// It is set once we have attached to the browser.
     id: Option<String>,
     /// That one, and those with its pages.
@@ -32,7 +32,7 @@ struct State {
     waiting: HashMap<i64, oneshot::Sender<CdpMessage>>,
 }
 
-impl Session {
+impl KeeperSession {
     /// It comes with the commands that are to be sent to the browser.
     pub fn new() -> (Arc<Self>, mpsc::UnboundedReceiver<String>) {
         let (commands, receiver) = mpsc::unbounded_channel();

@@ -17,13 +17,13 @@ use tokio::{sync::Mutex, time};
 
 use super::{
     screenshots,
-    session::{Session, TIMEOUT},
+    session::{KeeperSession, TIMEOUT},
 };
 use crate::{
     cdp_client::{CdpError, CdpMessage},
     model::page,
     os::{child, signals, socket::Stream},
-    sources::browsers::reports::{self, Report},
+    sources::browsers::reports::{self, KeeperReport},
 };
 
 /// Only what is filled takes memory.
@@ -34,18 +34,18 @@ const PATIENCE: Duration = Duration::from_millis(10);
 /// The script with which Playwright copies a page for its own trace has this in its name.
 const PLAYWRIGHT_SNAPSHOTS: &str = "__playwright_snapshot_streamer";
 
-pub(super) struct Tracer {
-    pub session: Arc<Session>,
+pub(super) struct KeeperTracer {
+    pub session: Arc<KeeperSession>,
     recorder: Option<Stream>,
     categories: Vec<String>,
     /// Whoever holds it holds up the test's messages.
-    state: Mutex<State>,
+    state: Mutex<TracerState>,
     is_finished: AtomicBool,
     has_killed_renderers: AtomicBool,
 }
 
 #[derive(Default)]
-struct State {
+struct TracerState {
     is_ours_running: bool,
     file_count: u32,
     tests_trace: Option<TestsTrace>,
@@ -60,9 +60,9 @@ struct TestsTrace {
     awaited_reply: (Option<i64>, Option<String>),
 }
 
-impl Tracer {
+impl KeeperTracer {
     pub fn new(
-        session: Arc<Session>,
+        session: Arc<KeeperSession>,
         recorder: Option<Stream>,
         categories: Option<Vec<String>>,
     ) -> Self {
@@ -77,7 +77,7 @@ impl Tracer {
         }
     }
 
-    pub fn report(&self, report: &Report) {
+    pub fn report(&self, report: &KeeperReport) {
         if let Some(recorder) = &self.recorder {
             _ = reports::send(recorder, report);
         }
@@ -85,13 +85,13 @@ impl Tracer {
 
     fn report_bytes(&self, file: u32, bytes: &[u8]) {
         for piece in bytes.chunks(READ_BYTES) {
-            self.report(&Report::Bytes { file, bytes: piece.into() });
+            self.report(&KeeperReport::Bytes { file, bytes: piece.into() });
         }
     }
 
     fn report_failure(&self, outcome: Result<(), CdpError>) {
         if let Err(error) = outcome {
-            self.report(&Report::Lost(error.to_string()));
+            self.report(&KeeperReport::Lost(error.to_string()));
         }
     }
 
@@ -124,12 +124,12 @@ impl Tracer {
         }
         self.report_failure(self.end(&mut state, is_closing).await);
         if state.tests_trace.take().is_some() {
-            self.report(&Report::Lost(
+            self.report(&KeeperReport::Lost(
                 "its test began a trace of its own, and did not read that".into(),
             ));
         }
         self.is_finished.store(true, Relaxed);
-        self.report(&Report::Finished);
+        self.report(&KeeperReport::Finished);
     }
 
     pub fn note_exit(&self) {
@@ -137,13 +137,15 @@ impl Tracer {
         let was_idle = self.state.try_lock().is_ok_and(|state| state.file_count == 0);
         if !self.is_finished.swap(true, Relaxed) {
             if !was_idle {
-                self.report(&Report::Lost("it crashed, or its last window was closed".into()));
+                self.report(&KeeperReport::Lost(
+                    "it crashed, or its last window was closed".into(),
+                ));
             }
-            self.report(&Report::Finished);
+            self.report(&KeeperReport::Finished);
         }
     }
 
-    async fn start(&self, state: &mut State) -> Result<(), CdpError> {
+    async fn start(&self, state: &mut TracerState) -> Result<(), CdpError> {
         let config = json!({ "includedCategories": self.categories, "excludedCategories": ["*"], "traceBufferSizeInKb": BUFFER_KB });
         let params = json!({ "traceConfig": config, "transferMode": "ReturnAsStream", "streamFormat": "proto" });
         state.file_count += 1;
@@ -152,7 +154,7 @@ impl Tracer {
         Ok(())
     }
 
-    async fn end(&self, state: &mut State, is_closing: bool) -> Result<(), CdpError> {
+    async fn end(&self, state: &mut TracerState, is_closing: bool) -> Result<(), CdpError> {
         if !std::mem::take(&mut state.is_ours_running) {
             return Ok(());
         }
@@ -214,7 +216,7 @@ impl Tracer {
     /// Takes a command of the test's, and gives what is to be sent instead, if it must differ.
     pub async fn before_command(&self, text: &str) -> Option<String> {
         if text.contains(PLAYWRIGHT_SNAPSHOTS) {
-            self.report(&Report::PlaywrightTraces);
+            self.report(&KeeperReport::PlaywrightTraces);
         }
         let is_of_interest =
             ["Browser.close", "Tracing.start", "IO.read"].iter().any(|it| text.contains(it));
@@ -243,7 +245,7 @@ impl Tracer {
             }
             ("Tracing.start", Some(trace)) if !trace.stream.is_null() => {
                 self.report_failure(self.end(&mut state, false).await);
-                self.report(&Report::Lost(
+                self.report(&KeeperReport::Lost(
                     "its test began a second trace before it had read its first".into(),
                 ));
             }
@@ -287,7 +289,7 @@ impl Tracer {
             }
             "Tracing.tracingComplete" => {
                 if message.params["dataLossOccurred"] == true {
-                    self.report(&Report::Lost("its test's own trace lost events".into()));
+                    self.report(&KeeperReport::Lost("its test's own trace lost events".into()));
                 }
                 trace.stream = message.params["stream"].clone();
                 (true, trace.stream.is_null())

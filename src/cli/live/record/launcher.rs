@@ -16,15 +16,15 @@ use std::{
 use super::{
     capture::CaptureArguments,
     private_daemon::PrivateDaemon,
-    request::OutputFile,
-    watch::{Display, Watch},
+    request::OutputChoice,
+    watch::{ProgressPlace, RecordingWatch},
 };
 use crate::{
     cli::{
         Result, Status,
         live::{
             browser_keeper::Diversion,
-            client::Client,
+            client::ServerClient,
             heap_setup::HeapSetup,
             runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
             supervisor::Supervisor,
@@ -51,7 +51,7 @@ const CANNOT_EXECUTE: Status = 126;
 pub(super) const NOT_FOUND: Status = 127;
 
 pub(in crate::cli) struct Launcher {
-    pub client: Client,
+    pub client: ServerClient,
     daemon: PrivateDaemon,
     command_setup: CommandSetup,
     descendants: Arc<Descendants>,
@@ -73,7 +73,7 @@ pub(in crate::cli) struct Companions<'a> {
     pub browsers: bool,
 }
 
-pub(in crate::cli) struct Outcome {
+pub(in crate::cli) struct RecordedCommand {
     /// The command's, as a shell would give it.
     pub status: Status,
     /// This process was sent a signal, which the command got too.
@@ -152,9 +152,10 @@ impl Launcher {
         &mut self,
         mut command: Command,
         started: Started,
-        output: OutputFile,
-    ) -> Result<Outcome> {
-        let mut watch = Watch::new(&mut self.client, started, output, Display::Title)?;
+        output: OutputChoice,
+    ) -> Result<RecordedCommand> {
+        let mut watch =
+            RecordingWatch::new(&mut self.client, started, output, ProgressPlace::Title)?;
         let mut was_interrupted = false;
         self.descendants.begin_run();
         let mut is_recording = true;
@@ -188,7 +189,7 @@ impl Launcher {
         if let (Ok(report), true) = (&mut report, has_ended_early) {
             report.notices.push("The recording ended before the command did".into());
         }
-        Ok(Outcome { status, was_interrupted, report })
+        Ok(RecordedCommand { status, was_interrupted, report })
     }
 
     /// The latest signal to stop that this process has been sent. Unless a command was interrupted, none took it.

@@ -7,8 +7,8 @@ use tempfile::TempPath;
 use crate::{
     cli::{
         Result,
-        live::{client::Client, download},
-        progress::Progress,
+        live::{client::ServerClient, download},
+        progress::ProgressBars,
         reading,
     },
     event::category_filter::METADATA,
@@ -21,7 +21,10 @@ const MAX_BYTES: u64 = 4 << 20;
 
 /// Where the server has kept an earlier file, this gives a copy of the new trace to judge. If the earlier file has
 /// only memory too, the new one replaces it after all.
-pub(super) fn rescue(client: &mut Client, report: &mut FileReport) -> Result<Option<TempPath>> {
+pub(super) fn rescue(
+    client: &mut ServerClient,
+    report: &mut FileReport,
+) -> Result<Option<TempPath>> {
     if report.earlier_file != Some(EarlierFile::Kept) || report.held_copy_id.is_none() {
         return Ok(None);
     }
@@ -37,7 +40,7 @@ pub(super) fn rescue(client: &mut Client, report: &mut FileReport) -> Result<Opt
 
 fn has_only_memory(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|metadata| metadata.len() <= MAX_BYTES)
-        && reading::read_table(&[path.into()], Progress::Hidden).is_ok_and(|table| {
+        && reading::read_table(&[path.into()], ProgressBars::Hidden).is_ok_and(|table| {
             !table.rows().is_empty()
                 && table.instant_names.is_empty()
                 && table.rows().iter().all(|row| table.site(row).category == METADATA)

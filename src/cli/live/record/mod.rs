@@ -23,12 +23,12 @@ pub(in crate::cli) use self::{
     request::RequestArguments,
 };
 use self::{
-    launcher::{NOT_FOUND, Outcome},
+    launcher::{NOT_FOUND, RecordedCommand},
     private_daemon::PrivateDaemon,
-    watch::{Display, Watch},
+    watch::{ProgressPlace, RecordingWatch},
 };
 use super::{
-    client::{Client, Endpoint, NoDaemon},
+    client::{Endpoint, NoDaemon, ServerClient},
     download,
     recordings::EMPTY_HINT,
     report,
@@ -37,7 +37,7 @@ use super::{
 };
 use crate::{
     cli::{
-        Result, Status, escape, is_found, open, progress::Progress, reading, say, status_of,
+        Result, Status, escape, is_found, open, progress::ProgressBars, reading, say, status_of,
         status_of_signal, stop_signals::StopSignals, summary::SummaryArguments,
     },
     import::Archive,
@@ -58,7 +58,7 @@ pub(super) struct Common {
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct Start {
+pub(in crate::cli) struct StartArguments {
     #[command(flatten)]
     common: Common,
     /// Return at once, as it also does with no duration and no terminal to press Enter in
@@ -67,7 +67,7 @@ pub(in crate::cli) struct Start {
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct Record {
+pub(in crate::cli) struct RecordArguments {
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
@@ -91,7 +91,7 @@ pub(in crate::cli) struct Record {
     command: Vec<OsString>,
 }
 
-impl Start {
+impl StartArguments {
     pub fn run(self, socket: Option<PathBuf>) -> Result<Status> {
         let Common { request, endpoint, json } = &self.common;
         if !self.background && (request.capture.duration.is_some() || io::stdin().is_terminal()) {
@@ -112,7 +112,7 @@ impl Start {
     }
 }
 
-impl Record {
+impl RecordArguments {
     pub fn run(self, socket: Option<PathBuf>) -> Result<Status> {
         let must_open = self.open;
         let (status, report) = self.record(socket)?;
@@ -165,7 +165,7 @@ impl Record {
         let companions = Companions { urls: &attach, pids: &pids, browsers };
         let mut launcher = Launcher::start(&request.capture, &runtime_setup, companions)?;
         let started = request.start(&mut launcher.client, Mode::Streaming, false, &command)?;
-        let Outcome { status, mut report, was_interrupted } =
+        let RecordedCommand { status, mut report, was_interrupted } =
             launcher.run(launcher.command(&command), started, request.output_file())?;
         let stop_signals = StopSignals::hold()?;
         // A signal that the command took may have reached us a moment after it ended.
@@ -208,7 +208,7 @@ impl Common {
     /// If a summary is wanted of a file that is on the server's side, it also returns a copy of that.
     fn record_daemon(
         &self,
-        mut client: Client,
+        mut client: ServerClient,
         usual_mode: Mode,
         summary: &SummaryArguments,
         pids: &[u32],
@@ -219,8 +219,12 @@ impl Common {
         let started = self.request.start(&mut client, usual_mode, wants_copy, &[])?;
         let needs_copy = wants_copy && started.held_file_id.is_none();
         let announcement = announcement(&started);
-        let mut watch =
-            Watch::new(&mut client, started, self.request.output_file(), Display::Line)?;
+        let mut watch = RecordingWatch::new(
+            &mut client,
+            started,
+            self.request.output_file(),
+            ProgressPlace::Line,
+        )?;
         say(format_args!("{announcement}; press Enter or Ctrl-C to stop"));
         let has_subject = || pids.is_empty() || pids.iter().any(|&pid| is_alive(pid));
         while watch.tick() && has_subject() && stops.recv_timeout(TICK).is_err() {}
@@ -248,7 +252,7 @@ impl Common {
             }
             _ => reading::read_table(
                 &[copy.unwrap_or(report.output_file.as_ref()).into()],
-                Progress::Shown,
+                ProgressBars::Shown,
             ),
         };
         let judged = table.and_then(|mut table| {

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use tokio::runtime::Handle;
 
 use crate::{
-    cli::{Result, live::client::Client, say},
+    cli::{Result, live::client::ServerClient, say},
     daemon::{self, CommandSetup, Daemon, Settings},
     os::{listener::Listener, socket},
     server::{self, Access, Context, Options},
@@ -35,7 +35,7 @@ pub(super) struct PrivateDaemon {
 }
 
 impl PrivateDaemon {
-    pub fn start() -> Result<(Client, Self)> {
+    pub fn start() -> Result<(ServerClient, Self)> {
         let usual = path::absolute(env::temp_dir())?;
         let parent = if usual.as_os_str().len() > MAX_PARENT_BYTES { "/tmp".into() } else { usual };
         let folder = temporary::private_folder_in(&parent)?;
@@ -67,7 +67,7 @@ impl PrivateDaemon {
         })?;
         let context = bound.recv()??;
         Ok((
-            Client::local(&socket)?,
+            ServerClient::local(&socket)?,
             Self { context, runtime: handle, socket, for_descendants: None, _folder: folder },
         ))
     }

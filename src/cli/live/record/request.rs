@@ -12,7 +12,7 @@ use super::capture::{CaptureArguments, Mode};
 use crate::{
     cli::{
         Result,
-        live::{client::Client, trigger},
+        live::{client::ServerClient, trigger},
         masking::SecretsFlag,
         say,
         units::parse_seconds,
@@ -61,7 +61,7 @@ pub(in crate::cli) struct RequestArguments {
     max_snapshots: Option<u32>,
 }
 
-pub(in crate::cli) struct OutputFile {
+pub(in crate::cli) struct OutputChoice {
     pub path: PathBuf,
     /// The user did not choose the name, and so may not expect a file to be replaced.
     pub is_default: bool,
@@ -72,14 +72,17 @@ impl RequestArguments {
         Self { output: Some(path.into()), capture, secrets, ..Self::default() }
     }
 
-    pub fn output_file(&self) -> OutputFile {
+    pub fn output_file(&self) -> OutputChoice {
         let usual = Path::new("trace").with_extension(self.capture.usual_extension());
-        OutputFile { path: self.output.clone().unwrap_or(usual), is_default: self.output.is_none() }
+        OutputChoice {
+            path: self.output.clone().unwrap_or(usual),
+            is_default: self.output.is_none(),
+        }
     }
 
     pub fn start(
         &self,
-        client: &mut Client,
+        client: &mut ServerClient,
         usual_mode: Mode,
         wants_copy: bool,
         command: &[OsString],
@@ -125,7 +128,7 @@ impl RequestArguments {
         Ok(started)
     }
 
-    fn target_query(&self, client: &mut Client) -> Result<TargetQuery> {
+    fn target_query(&self, client: &mut ServerClient) -> Result<TargetQuery> {
         let mut query = TargetQuery { string_matcher: self.target.clone(), wait_for_target: None };
         let may_wait = self.wait_for_target || !self.triggers.is_empty();
         let Some(name) = self.target.as_deref() else { return Ok(query) };

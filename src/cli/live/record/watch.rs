@@ -5,24 +5,24 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::request::OutputFile;
+use super::request::OutputChoice;
 use crate::{
     cli::{
         Result,
         live::{
-            client::{Client, RecordingEvent},
+            client::{RecordingEvent, ServerClient},
             download::{self, Download},
             report, status,
         },
         units,
     },
     recording::{Reason, Started},
-    server::api::recording::{DiscardFile, Entry, FileReport, StopRecording},
+    server::api::recording::{DiscardFile, FileReport, RecordingEntry, StopRecording},
 };
 
 /// Where progress is shown.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Display {
+pub(super) enum ProgressPlace {
     Line,
     /// A command has the screen, and a line of ours would spoil its own.
     Title,
@@ -34,23 +34,23 @@ const RESTORE_TITLE: &str = "\x1b[23;2t";
 /// How long one tick may copy a held file, before the user's keys are looked at again.
 const DOWNLOAD_TIME: Duration = Duration::from_millis(500);
 
-pub(super) struct Watch<'a> {
-    client: &'a mut Client,
+pub(super) struct RecordingWatch<'a> {
+    client: &'a mut ServerClient,
     started: Started,
-    output: OutputFile,
+    output: OutputChoice,
     /// A held file is copied as it grows, so that what has been streamed outlives the server.
     download: Option<Download>,
     outcome: Option<Result<FileReport>>,
-    display: Option<Display>,
+    display: Option<ProgressPlace>,
     is_showing: bool,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> RecordingWatch<'a> {
     pub fn new(
-        client: &'a mut Client,
+        client: &'a mut ServerClient,
         started: Started,
-        output: OutputFile,
-        display: Display,
+        output: OutputChoice,
+        display: ProgressPlace,
     ) -> Result<Self> {
         let download = start_download(client, &started, &output)?;
         let display = io::stderr().is_terminal().then_some(display);
@@ -62,7 +62,7 @@ impl<'a> Watch<'a> {
         if self.outcome.is_none() {
             let entries = self.copy_held_file().and_then(|()| status::entries(self.client));
             self.read_events();
-            let is_own = |entry: &Entry| entry.output_file == self.started.output_file;
+            let is_own = |entry: &RecordingEntry| entry.output_file == self.started.output_file;
             match entries.map(|entries| entries.into_iter().find(is_own)) {
                 _ if self.outcome.is_some() => self.show(""),
                 Ok(Some(entry)) => self.show(&progress(&entry)),
@@ -154,7 +154,7 @@ impl<'a> Watch<'a> {
         let was_showing = std::mem::replace(&mut self.is_showing, !line.is_empty());
         let text = match (self.display, was_showing, self.is_showing) {
             (None, ..) | (_, false, false) => return,
-            (Some(Display::Line), ..) => format!("{CLEAR_LINE}{line}"),
+            (Some(ProgressPlace::Line), ..) => format!("{CLEAR_LINE}{line}"),
             (_, true, false) => RESTORE_TITLE.into(),
             _ => format!("{}\x1b]2;{line}\x07", if was_showing { "" } else { SAVE_TITLE }),
         };
@@ -164,9 +164,9 @@ impl<'a> Watch<'a> {
 
 /// If the file cannot be created here, the recording is given up.
 fn start_download(
-    client: &mut Client,
+    client: &mut ServerClient,
     started: &Started,
-    output: &OutputFile,
+    output: &OutputChoice,
 ) -> Result<Option<Download>> {
     let Some(held_file_id) = started.held_file_id else { return Ok(None) };
     let download = download::destination(&output.path).and_then(|mut destination| {
@@ -180,7 +180,7 @@ fn start_download(
     download.map(Some)
 }
 
-fn progress(entry: &Entry) -> String {
+fn progress(entry: &RecordingEntry) -> String {
     let seconds = entry.elapsed.0.as_secs_f64();
     let percent = entry.percent_full * 100.0;
     let events = units::events(entry.event_count);

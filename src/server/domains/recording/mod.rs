@@ -9,7 +9,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 use tokio::{sync::broadcast::error::RecvError, task::spawn_blocking};
 
-use super::{Handler::Now, Method, Reply, done, typed};
+use super::{Handler::Now, MethodEntry, Reply, done, typed};
 use crate::{
     bounded::Permit,
     event::allocations::ALLOCATIONS,
@@ -19,24 +19,24 @@ use crate::{
         api::{
             NoReply,
             recording::{
-                DiscardFile, Entries, FilePiece, FileReport, GetHistory, GetNext, History,
-                RECORDING_FINISHED, ReadFile, SNAPSHOT_TAKEN, Snapshot, StartRecording, Status,
-                StopRecording,
+                DiscardFile, FilePiece, FileReport, GetHistory, GetNext, GetStatus,
+                RECORDING_FINISHED, ReadFile, RecordingEntries, RecordingHistory, SNAPSHOT_TAKEN,
+                Snapshot, StartRecording, StopRecording,
             },
         },
-        connection::Call,
+        connection::MethodCall,
         error::{Error, Result},
         message,
         pages::new_id,
-        task::Task,
+        task::ScopedTask,
     },
 };
 
-pub(super) const METHODS: &[Method] = &[
+pub(super) const METHODS: &[MethodEntry] = &[
     typed!(StartRecording, Client, start),
     typed!(StopRecording, Client, stop),
     typed!(Snapshot, Client, snapshot),
-    typed!(Status, Client, status),
+    typed!(GetStatus, Client, status),
     typed!(GetNext, Client, get_next),
     typed!(GetHistory, Client, get_history),
     typed!(ReadFile, Client, read_file),
@@ -51,13 +51,13 @@ const ITERATOR_BYTES: usize = 256;
 
 #[derive(Default)]
 pub(in crate::server) struct RecordingState {
-    listener: Option<Task>,
+    listener: Option<ScopedTask>,
     iterators: VecDeque<StatusIterator>,
 }
 
 struct StatusIterator {
     id: String,
-    rest: VecDeque<recording::Status>,
+    rest: VecDeque<recording::RecordingStatus>,
     _memory: Permit,
 }
 
@@ -69,14 +69,14 @@ impl From<RecordingError> for Error {
 
 /// Runs `work` on another thread, since the recorder waits for files and for the collector.
 async fn with_recorder<T: Send + 'static>(
-    call: &mut Call<'_>,
+    call: &mut MethodCall<'_>,
     work: impl FnOnce(&Recorder) -> Result<T, RecordingError> + Send + 'static,
 ) -> Result<T> {
     let recorder = call.connection.context.recorder.clone();
     Ok(spawn_blocking(move || work(&recorder)).await??)
 }
 
-async fn start(call: &mut Call<'_>, params: StartRecording) -> Result<Started> {
+async fn start(call: &mut MethodCall<'_>, params: StartRecording) -> Result<Started> {
     let options = call.connection.context.options;
     let request = request::read(params, call.connection.peer.access, options, call.keep_params()?)?;
     if request.session.filter.names(ALLOCATIONS) {
@@ -86,11 +86,11 @@ async fn start(call: &mut Call<'_>, params: StartRecording) -> Result<Started> {
     with_recorder(call, |recorder| recorder.start(request)).await
 }
 
-async fn stop(call: &mut Call<'_>, params: StopRecording) -> Result<FileReport> {
+async fn stop(call: &mut MethodCall<'_>, params: StopRecording) -> Result<FileReport> {
     with_recorder(call, move |recorder| Ok(reply::file_report(&recorder.stop(&params.name)?))).await
 }
 
-async fn snapshot(call: &mut Call<'_>, params: Snapshot) -> Result<FileReport> {
+async fn snapshot(call: &mut MethodCall<'_>, params: Snapshot) -> Result<FileReport> {
     let allowed = call.connection.peer.access.allowed_paths();
     let take = move |recorder: &Recorder| {
         recorder.snapshot(&params.name, params.output_file.as_deref(), allowed)
@@ -98,7 +98,7 @@ async fn snapshot(call: &mut Call<'_>, params: Snapshot) -> Result<FileReport> {
     Ok(reply::file_report(&with_recorder(call, take).await?))
 }
 
-async fn status(call: &mut Call<'_>, _: Status) -> Result<GetNext> {
+async fn status(call: &mut MethodCall<'_>, _: GetStatus) -> Result<GetNext> {
     let rest = VecDeque::from(call.connection.context.recorder.status());
     let _memory = call.connection.table_bytes.take(ITERATOR_BYTES * (1 + rest.len()))?;
     let max = call.connection.context.quotas.iterators.max();
@@ -112,7 +112,7 @@ async fn status(call: &mut Call<'_>, _: Status) -> Result<GetNext> {
     Ok(GetNext { iterator: id })
 }
 
-async fn get_next(call: &mut Call<'_>, params: GetNext) -> Result<Entries> {
+async fn get_next(call: &mut MethodCall<'_>, params: GetNext) -> Result<RecordingEntries> {
     let exceeded = call.connection.context.quotas.iterators.exceeded();
     let mut iterators = call.attachment().recording.iterators.iter_mut();
     let Some(StatusIterator { rest, .. }) = iterators.find(|known| known.id == params.iterator)
@@ -122,15 +122,15 @@ async fn get_next(call: &mut Call<'_>, params: GetNext) -> Result<Entries> {
         )));
     };
     let page = rest.drain(..rest.len().min(PAGE_ENTRIES));
-    Ok(Entries { entries: page.map(|status| reply::entry(&status)).collect() })
+    Ok(RecordingEntries { entries: page.map(|status| reply::entry(&status)).collect() })
 }
 
-async fn get_history(call: &mut Call<'_>, _: GetHistory) -> Result<History> {
+async fn get_history(call: &mut MethodCall<'_>, _: GetHistory) -> Result<RecordingHistory> {
     let context = &call.connection.context;
     Ok(reply::history(&context.recorder.history(), context.collector.directory().last_failure()))
 }
 
-async fn read_file(call: &mut Call<'_>, params: ReadFile) -> Result<FilePiece> {
+async fn read_file(call: &mut MethodCall<'_>, params: ReadFile) -> Result<FilePiece> {
     let read =
         move |recorder: &Recorder| recorder.read_held_file(params.held_file_id, params.offset);
     let piece = with_recorder(call, read).await?;
@@ -138,18 +138,18 @@ async fn read_file(call: &mut Call<'_>, params: ReadFile) -> Result<FilePiece> {
     Ok(FilePiece { data: BASE64_STANDARD.encode(piece.bytes), ending })
 }
 
-async fn discard_file(call: &mut Call<'_>, params: DiscardFile) -> Result<NoReply> {
+async fn discard_file(call: &mut MethodCall<'_>, params: DiscardFile) -> Result<NoReply> {
     with_recorder(call, move |recorder| recorder.discard_held_file(params.held_file_id)).await?;
     Ok(NoReply {})
 }
 
-fn enable(call: &mut Call) -> Reply {
+fn enable(call: &mut MethodCall) -> Reply {
     let outbox = call.connection.outbox.clone();
     let to = call.attachment_id.clone();
     let mut reports = call.connection.context.recorder.subscribe();
     let listen = async move {
         loop {
-            let report: Arc<recording::Report> = match reports.recv().await {
+            let report: Arc<recording::RecordingReport> = match reports.recv().await {
                 Ok(report) => report,
                 Err(RecvError::Lagged(_)) => continue,
                 Err(RecvError::Closed) => return,
@@ -158,11 +158,11 @@ fn enable(call: &mut Call) -> Reply {
             outbox.send(message::event(&to, method, json!(reply::file_report(&report)))).await;
         }
     };
-    call.attachment().recording.listener.get_or_insert_with(|| Task::spawn(listen));
+    call.attachment().recording.listener.get_or_insert_with(|| ScopedTask::spawn(listen));
     done()
 }
 
-fn disable(call: &mut Call) -> Reply {
+fn disable(call: &mut MethodCall) -> Reply {
     call.attachment().recording.listener = None;
     done()
 }

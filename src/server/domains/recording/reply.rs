@@ -5,16 +5,20 @@ use std::time::Instant;
 use crate::{
     analysis::summary::Summary,
     model::Loss,
-    recording::{Report, Status},
+    recording::{RecordingReport, RecordingStatus},
     server::api::{
         Seconds,
-        recording::{Entry, FileReport, History, LossEntry, PastFailure, PastFile},
+        recording::{
+            FileReport, PastFailure, PastFile, RecordingEntry, RecordingHistory, ReportedLoss,
+        },
     },
 };
 
-pub(super) fn entry(Status { recording, elapsed, usage }: &Status) -> Entry {
+pub(super) fn entry(
+    RecordingStatus { recording, elapsed, usage }: &RecordingStatus,
+) -> RecordingEntry {
     let duration = recording.plan.duration;
-    Entry {
+    RecordingEntry {
         target: (&recording.target).into(),
         output_file: recording.destination.path.to_string_lossy().into(),
         duration: duration.map(Seconds),
@@ -27,21 +31,24 @@ pub(super) fn entry(Status { recording, elapsed, usage }: &Status) -> Entry {
     }
 }
 
-pub(super) fn history(reports: &[Report], last_failure: Option<(Instant, String)>) -> History {
-    let past_file = |report: &Report| PastFile {
+pub(super) fn history(
+    reports: &[RecordingReport],
+    last_failure: Option<(Instant, String)>,
+) -> RecordingHistory {
+    let past_file = |report: &RecordingReport| PastFile {
         seconds_ago: Seconds(report.ended.elapsed()),
         is_snapshot: report.is_snapshot,
         report: file_report(report),
     };
     let past_failure =
         |(when, error): (Instant, _)| PastFailure { seconds_ago: Seconds(when.elapsed()), error };
-    History {
+    RecordingHistory {
         files: reports.iter().map(past_file).collect(),
         last_failure: last_failure.map(past_failure),
     }
 }
 
-pub(crate) fn file_report(report: &Report) -> FileReport {
+pub(crate) fn file_report(report: &RecordingReport) -> FileReport {
     let written = report.outcome.as_ref().ok();
     let mut file_report = FileReport {
         target: (&report.target).into(),
@@ -56,7 +63,7 @@ pub(crate) fn file_report(report: &Report) -> FileReport {
         is_empty: report.is_empty,
         lost_event_count: Loss::total_events(&report.losses),
         data_loss_occurred: !report.is_complete,
-        losses: report.losses.iter().map(LossEntry::from).collect(),
+        losses: report.losses.iter().map(ReportedLoss::from).collect(),
         notices: report.notices.clone(),
         summary: None,
         functions: None,
@@ -76,7 +83,7 @@ pub(crate) fn file_report(report: &Report) -> FileReport {
     file_report
 }
 
-impl From<&Loss> for LossEntry {
+impl From<&Loss> for ReportedLoss {
     fn from(loss: &Loss) -> Self {
         Self {
             cause: loss.cause,

@@ -7,7 +7,7 @@ use crate::{
     collector::{FillPolicy, ProducerOverride, SessionConfig, SystemConfig},
     event::category_filter::{CategoryFilter, Lists},
     formats::json::Flavor,
-    recording::{Hertz, Plan, ProviderSpec, RecordingConfig, Request},
+    recording::{Hertz, ProviderSpec, RecordingConfig, RecordingPlan, RecordingRequest},
     secrets::Mask,
     server::{
         Access, Options,
@@ -37,7 +37,7 @@ pub(in crate::server) fn read(
     access: Access,
     defaults: Options,
     memory: Permit,
-) -> Result<Request> {
+) -> Result<RecordingRequest> {
     let query = params.target_query.unwrap_or_default();
     let options = params.options.unwrap_or_default();
     let config = params.target_config.unwrap_or_default();
@@ -56,7 +56,7 @@ pub(in crate::server) fn read(
         timeout("flush", config.flush_timeout_milliseconds, defaults.flush_timeout);
     session.command =
         Mask::new(session.keeps_secrets).command(options.command.as_deref().unwrap_or_default());
-    Ok(Request {
+    Ok(RecordingRequest {
         target_query: query.string_matcher.unwrap_or_default(),
         waits_for_target: query.wait_for_target == Some(true),
         output_file: params.output_file,
@@ -98,14 +98,14 @@ fn session(config: &RecordingConfig, defaults: Options) -> Result<SessionConfig>
     })
 }
 
-fn plan(options: &TraceOptions) -> Result<Plan> {
+fn plan(options: &TraceOptions) -> Result<RecordingPlan> {
     let triggers = at_most(options.triggers.as_deref(), TRIGGERS)?;
-    Ok(Plan {
+    Ok(RecordingPlan {
         duration: duration(options.duration),
         triggers: triggers.to_vec(),
         snapshot_interval: duration(options.snapshot_interval)
-            .unwrap_or(Plan::DEFAULT_SNAPSHOT_INTERVAL),
-        max_snapshots: options.max_snapshots.unwrap_or(Plan::DEFAULT_MAX_SNAPSHOTS),
+            .unwrap_or(RecordingPlan::DEFAULT_SNAPSHOT_INTERVAL),
+        max_snapshots: options.max_snapshots.unwrap_or(RecordingPlan::DEFAULT_MAX_SNAPSHOTS),
         flavor: options.flavor.unwrap_or(Flavor::Standard),
         holds_copy: options.hold_copy == Some(true),
         wants_summary: options.summary == Some(true),

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use super::{
-    delivery::Output,
+    delivery::DeliveryForm,
     memory::DumpConfig,
     start_params::{Backend, Compression, RecordMode, StartParams, StreamFormat, TransferMode},
     trace_config::TraceConfig,
@@ -33,7 +33,7 @@ const MAX_FILTER_BYTES: usize = 512 << 10;
 
 pub(in crate::server) struct Config {
     pub session: SessionConfig,
-    pub(super) output: Output,
+    pub(super) output: DeliveryForm,
     pub usage_interval: Option<Duration>,
     pub(super) dumps: DumpConfig,
     pub echoes: bool,
@@ -141,7 +141,11 @@ fn system(
     system.or_sampling_for(&config.filter, hz)
 }
 
-fn output(params: &StartParams, config: &TraceConfig, notices: &mut Vec<String>) -> Result<Output> {
+fn output(
+    params: &StartParams,
+    config: &TraceConfig,
+    notices: &mut Vec<String>,
+) -> Result<DeliveryForm> {
     let implied = params.perfetto_config.as_ref().map(|perfetto| perfetto.format());
     let is_for_devtools = config.filter.names(DEVTOOLS_TIMELINE);
     let format = match params.stream_format.or(implied).unwrap_or_default() {
@@ -151,10 +155,10 @@ fn output(params: &StartParams, config: &TraceConfig, notices: &mut Vec<String>)
     };
     let gzip = params.compression == Compression::Gzip;
     match (params.transfer_mode, format) {
-        (TransferMode::Stream, format) => Ok(Output::Stream(Encoding { format, gzip })),
+        (TransferMode::Stream, format) => Ok(DeliveryForm::Stream(Encoding { format, gzip })),
         (TransferMode::Events, Format::Json(flavor)) => {
             notices.extend(gzip.then(|| "streamCompression applies only to ReturnAsStream".into()));
-            Ok(Output::Events(flavor))
+            Ok(DeliveryForm::Events(flavor))
         }
         (TransferMode::Events, _) => Err(Error::invalid_params(
             "Proto format is only supported when using stream transfer mode.",

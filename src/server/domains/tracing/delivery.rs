@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::{
-    layout::Layout,
+    layout::JsonArrangement,
     start_params::{Compression, StreamFormat},
 };
 use crate::{
@@ -18,17 +18,17 @@ use crate::{
     model::Trace,
     server::{
         Context,
-        connection::Call,
+        connection::MethodCall,
         error::Result,
         message::{self, AttachmentId},
         params::Choice,
         stream::PendingStream,
-        task::Task,
+        task::ScopedTask,
         websocket::Outbox,
     },
 };
 
-pub(super) enum Output {
+pub(super) enum DeliveryForm {
     Events(Flavor),
     Stream(Encoding),
 }
@@ -41,17 +41,23 @@ pub(super) enum Delivery {
 
 impl Delivery {
     /// Creates a stream's file now, while a failure still costs the client nothing.
-    pub fn prepare(output: Output, context: &Context) -> Result<Self> {
+    pub fn prepare(output: DeliveryForm, context: &Context) -> Result<Self> {
         match output {
-            Output::Events(flavor) => Ok(Self::Events(flavor, context.quotas.deliveries.take(1)?)),
-            Output::Stream(encoding) => PendingStream::new(encoding, context).map(Self::Stream),
+            DeliveryForm::Events(flavor) => {
+                Ok(Self::Events(flavor, context.quotas.deliveries.take(1)?))
+            }
+            DeliveryForm::Stream(encoding) => {
+                PendingStream::new(encoding, context).map(Self::Stream)
+            }
         }
     }
 
-    pub fn spawn(self, call: &mut Call, trace: DroppedInBackground<Trace>) -> Task {
+    pub fn spawn(self, call: &mut MethodCall, trace: DroppedInBackground<Trace>) -> ScopedTask {
         let mut complete = json!({ "dataLossOccurred": !trace.get().is_complete() });
         let events = match self {
-            Self::Events(flavor, permit) => Some((trace, Layout::choose(flavor, call), permit)),
+            Self::Events(flavor, permit) => {
+                Some((trace, JsonArrangement::choose(flavor, call), permit))
+            }
             Self::Stream(pending) => {
                 let Encoding { format, gzip } = pending.encoding;
                 let format =
@@ -66,7 +72,7 @@ impl Delivery {
         };
         let (outbox, to, replied) =
             (call.connection.outbox.clone(), call.attachment_id.clone(), call.replied());
-        Task::spawn(async move {
+        ScopedTask::spawn(async move {
             replied.await;
             if let Some((trace, layout, _permit)) = events
                 && !send_events(trace.into_inner(), layout, &outbox, &to).await
@@ -79,7 +85,12 @@ impl Delivery {
 }
 
 /// Returns whether every event was sent.
-async fn send_events(trace: Trace, layout: Layout, outbox: &Outbox, to: &AttachmentId) -> bool {
+async fn send_events(
+    trace: Trace,
+    layout: JsonArrangement,
+    outbox: &Outbox,
+    to: &AttachmentId,
+) -> bool {
     let (sender, mut batches) = mpsc::channel(2);
     let to = to.clone();
     let encoder = spawn_blocking(move || {

@@ -7,16 +7,16 @@ use crate::{
     formats::json::{self, Flavor, panel::SourceLinks},
     model::Trace,
     panel,
-    server::connection::Call,
+    server::connection::MethodCall,
 };
 
-pub(super) enum Layout {
+pub(super) enum JsonArrangement {
     Plain(Flavor),
     Arranged { links: SourceLinks, table_bytes: Quota },
 }
 
-impl Layout {
-    pub fn choose(flavor: Flavor, call: &mut Call) -> Self {
+impl JsonArrangement {
+    pub fn choose(flavor: Flavor, call: &mut MethodCall) -> Self {
         if flavor != Flavor::DevTools || !call.attachment().is_devtools {
             return Self::Plain(flavor);
         }

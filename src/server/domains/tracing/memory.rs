@@ -10,11 +10,11 @@ use crate::{
     collector::SessionHandle,
     event::memory_dump::{DumpLevel, DumpRequest},
     server::{
-        connection::Call,
+        connection::MethodCall,
         domains::Reply,
         error::Result,
         params::{self, Choice, FromParam, Params},
-        task::Task,
+        task::ScopedTask,
     },
 };
 
@@ -46,10 +46,10 @@ impl DumpConfig {
         self.allowed.as_ref().is_none_or(|allowed| allowed.contains(&level))
     }
 
-    pub fn start_triggers(&self, session: &Arc<SessionHandle>) -> impl Iterator<Item = Task> {
+    pub fn start_triggers(&self, session: &Arc<SessionHandle>) -> impl Iterator<Item = ScopedTask> {
         self.triggers.iter().map(|&PeriodicDump { level, interval }| {
             let session = Arc::downgrade(session);
-            Task::repeat(interval, move || {
+            ScopedTask::repeat(interval, move || {
                 let request = DumpRequest::periodic(level);
                 let session = session.upgrade();
                 async move {
@@ -103,7 +103,7 @@ impl FromParam for PeriodicDump {
     }
 }
 
-pub(super) async fn request_dump(call: &mut Call<'_>) -> Reply {
+pub(super) async fn request_dump(call: &mut MethodCall<'_>) -> Reply {
     let deterministic = call.params.flag("deterministic")?;
     let level = call.params.optional("levelOfDetail")?.unwrap_or(DumpLevel::Detailed);
     let sessions: Vec<_> = running_in_reach(call)?

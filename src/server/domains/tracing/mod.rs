@@ -19,22 +19,22 @@ use tokio::task::spawn_blocking;
 
 pub(in crate::server) use self::config::Config;
 use self::{delivery::Delivery, echo::Echo, memory::DumpConfig};
-use super::{Handler::Later, Method, Reply, debugger, done};
+use super::{Handler::Later, MethodEntry, Reply, debugger, done};
 use crate::{
     bounded::{DroppedInBackground, Permit},
     collector::{BufferUsage, SessionHandle},
     formats::{Encoding, Format, proto},
     server::{
         access::Access::Client,
-        connection::Call,
+        connection::MethodCall,
         error::{Error, Result},
         message,
         stream::PendingStream,
-        task::Task,
+        task::ScopedTask,
     },
 };
 
-pub(super) const METHODS: &[Method] = &[
+pub(super) const METHODS: &[MethodEntry] = &[
     ("Tracing.start", Client, Later(|call| Box::pin(start(call)))),
     ("Tracing.end", Client, Later(|call| Box::pin(end(call)))),
     ("Tracing.flush", Client, Later(|call| Box::pin(flush(call)))),
@@ -55,8 +55,8 @@ pub(super) const METHODS: &[Method] = &[
 
 #[derive(Default)]
 pub(in crate::server) struct TracingState {
-    running: Option<Running>,
-    delivering: Option<Task>,
+    running: Option<RunningTrace>,
+    delivering: Option<ScopedTask>,
 }
 
 impl TracingState {
@@ -65,12 +65,12 @@ impl TracingState {
     }
 }
 
-struct Running {
+struct RunningTrace {
     session: Arc<SessionHandle>,
     delivery: Delivery,
     dumps: DumpConfig,
     echo: Option<Echo>,
-    timers: Vec<Task>,
+    timers: Vec<ScopedTask>,
     _permits: [Permit; 2],
 }
 
@@ -78,7 +78,7 @@ fn not_started() -> Error {
     Error::server("Tracing is not started")
 }
 
-async fn start(call: &mut Call<'_>) -> Reply {
+async fn start(call: &mut MethodCall<'_>) -> Reply {
     let Config { session, output, usage_interval, dumps, echoes } =
         Config::read(&mut call.params, call.connection.context.options)?;
     if call.attachment().tracing.is_busy() {
@@ -93,14 +93,14 @@ async fn start(call: &mut Call<'_>) -> Reply {
     let reports = usage_interval.map(|interval| report_usage(call, &session, interval));
     let timers = dumps.start_triggers(&session).chain(reports).collect();
     call.attachment().tracing.running =
-        Some(Running { session, delivery, dumps, echo, timers, _permits });
+        Some(RunningTrace { session, delivery, dumps, echo, timers, _permits });
     done()
 }
 
-fn report_usage(call: &Call, session: &Arc<SessionHandle>, interval: Duration) -> Task {
+fn report_usage(call: &MethodCall, session: &Arc<SessionHandle>, interval: Duration) -> ScopedTask {
     let (outbox, to) = (call.connection.outbox.clone(), call.attachment_id.clone());
     let session = Arc::downgrade(session);
-    Task::repeat(interval, move || {
+    ScopedTask::repeat(interval, move || {
         let report = session.upgrade().map(|session| {
             let BufferUsage { fraction, events, .. } = session.usage();
             let params =
@@ -116,9 +116,9 @@ fn report_usage(call: &Call, session: &Arc<SessionHandle>, interval: Duration) -
     })
 }
 
-async fn end(call: &mut Call<'_>) -> Reply {
+async fn end(call: &mut MethodCall<'_>) -> Reply {
     let running = call.attachment().tracing.running.take();
-    let Running { session, delivery, echo, timers, .. } = running.ok_or_else(not_started)?;
+    let RunningTrace { session, delivery, echo, timers, .. } = running.ok_or_else(not_started)?;
     drop(timers);
     let trace = match call.connection.context.replay.get() {
         Some(replay) => DroppedInBackground::new(replay.deliver()),
@@ -135,7 +135,7 @@ async fn end(call: &mut Call<'_>) -> Reply {
 
 /// The attachment's own trace, or else those of its connection: Puppeteer traces on one
 /// attachment and hands its users another.
-fn running_in_reach<'a>(call: &'a Call) -> Result<impl Iterator<Item = &'a Running>> {
+fn running_in_reach<'a>(call: &'a MethodCall) -> Result<impl Iterator<Item = &'a RunningTrace>> {
     let attachments = &call.connection.attachments;
     let running: Vec<_> = match &attachments[&call.attachment_id].tracing.running {
         Some(own) => vec![own],
@@ -147,12 +147,12 @@ fn running_in_reach<'a>(call: &'a Call) -> Result<impl Iterator<Item = &'a Runni
     if running.is_empty() { Err(not_started()) } else { Ok(running.into_iter()) }
 }
 
-fn sessions_in_reach(call: &Call) -> Result<Vec<Arc<SessionHandle>>> {
+fn sessions_in_reach(call: &MethodCall) -> Result<Vec<Arc<SessionHandle>>> {
     Ok(running_in_reach(call)?.map(|running| running.session.clone()).collect())
 }
 
 /// A drain reads every ring without asking its producer, so it cannot fail.
-async fn flush(call: &mut Call<'_>) -> Reply {
+async fn flush(call: &mut MethodCall<'_>) -> Reply {
     let sessions = sessions_in_reach(call)?;
     spawn_blocking(move || {
         for session in &sessions {
@@ -163,7 +163,7 @@ async fn flush(call: &mut Call<'_>) -> Reply {
     Ok(json!({ "success": true }))
 }
 
-async fn clone(call: &mut Call<'_>) -> Reply {
+async fn clone(call: &mut MethodCall<'_>) -> Reply {
     let Ok([session]) = <[_; 1]>::try_from(sessions_in_reach(call)?) else {
         return Err(Error::server("Several traces are running; clone one where it was started"));
     };
@@ -177,16 +177,16 @@ async fn clone(call: &mut Call<'_>) -> Reply {
     Ok(json!({ "stream": call.attachment().streams.open(stream) }))
 }
 
-async fn get_categories(call: &mut Call<'_>) -> Reply {
+async fn get_categories(call: &mut MethodCall<'_>) -> Reply {
     Ok(json!({ "categories": call.categories().await?.into_keys().collect::<Vec<_>>() }))
 }
 
-async fn get_track_event_descriptor(call: &mut Call<'_>) -> Reply {
+async fn get_track_event_descriptor(call: &mut MethodCall<'_>) -> Reply {
     let descriptor = proto::track_event_descriptor(&call.categories().await?);
     Ok(json!({ "descriptor": BASE64_STANDARD.encode(descriptor) }))
 }
 
-async fn record_clock_sync_marker(call: &mut Call<'_>) -> Reply {
+async fn record_clock_sync_marker(call: &mut MethodCall<'_>) -> Reply {
     let sync_id: String = call.params.required("syncId")?;
     let sessions = sessions_in_reach(call)?;
     spawn_blocking(move || {

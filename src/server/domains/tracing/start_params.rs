@@ -3,7 +3,7 @@
 use super::{perfetto_config::PerfettoConfig, trace_config::TraceConfig};
 use crate::server::{
     error::{Error, Result},
-    params::{Binary, Choice, Params},
+    params::{Base64Bytes, Choice, Params},
 };
 
 pub(super) struct StartParams {
@@ -25,7 +25,7 @@ impl StartParams {
     pub fn read(params: &mut Params) -> Result<Self> {
         let perfetto_config = params.optional("perfettoConfig")?;
         let perfetto_config =
-            perfetto_config.map(|Binary(bytes)| PerfettoConfig::parse(&bytes)).transpose()?;
+            perfetto_config.map(|Base64Bytes(bytes)| PerfettoConfig::parse(&bytes)).transpose()?;
         let mut has_overridden = false;
         if perfetto_config.is_some() {
             // The specification says that these are ignored, so a mistake in one is no error.
