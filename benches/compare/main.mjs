@@ -55,7 +55,7 @@ async function service() {
   const {unrecorded, registry, recorded} = await measureShop();
   const polls = recorded.events - recorded.spans;
   console.log(`A request to the shop made ${recorded.spans} spans and ${polls.toFixed(0)} polls, and took ${(unrecorded.ns / 1000).toFixed(0)} µs unrecorded.\n`);
-  const parts = `the daemon ${percent(recorded.daemonCpu)}, a bare \`Registry\` ${percent(registry.cpu - 1)}`;
+  const parts = `the daemon ${percent(recorded.daemonCpu)}, \`tracing\` itself ${percent(registry.cpu - 1)}`;
   target("The shop's CPU for a request, under a flight recorder", '≤ 15% more', `${percent(recorded.cpu - 1)} more; ${parts}`, recorded.cpu <= 1.15);
 }
 

@@ -52,7 +52,7 @@ export async function measureBareService() {
 export async function measureShop() {
   return compare('shop', {
     unrecorded: await startSubjectAlone('layer-and-log'),
-    registry: await startSubjectAlone('registry'),
+    registry: await startSubjectAlone('registry-and-log'),
     recorded: await startSubjectWithFlightRecorder('layer-and-log'),
   });
 }

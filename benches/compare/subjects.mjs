@@ -24,12 +24,14 @@ export async function startSubjectWithDaemon(name, {category = 'bench', build} =
   };
 }
 
-/** The daemon keeps the subject's latest 64 MB, as a flight recorder does, and no thread waits for it. */
+/** The daemon keeps the subject's latest 64 MB, and watches for a slow request or a panic. No thread waits for it. */
 export async function startSubjectWithFlightRecorder(name) {
   const daemon = await startDaemon();
   const subject = await startSubject(name, daemon.env);
   const cdp = await connect(daemon.url);
-  await cdp.call('Recording.startRecording', {outputFile: 'flight.fxt', targetConfig: {bufferingMode: 'circular', bufferSizeMegabytesHint: 64}});
+  const triggers = [{span: 'request', exceeds: 60, action: 'snapshot'}, {panic: true, action: 'snapshot'}];
+  const targetConfig = {bufferingMode: 'circular', bufferSizeMegabytesHint: 64};
+  await cdp.call('Recording.startRecording', {outputFile: 'flight.fxt', options: {triggers}, targetConfig});
   return {
     name,
     ask: subject.ask,

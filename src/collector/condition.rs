@@ -47,19 +47,21 @@ impl Condition {
 
     /// When the event met it, if it did.
     fn met_at_ns(&self, event: &StoredEvent, site: &Site) -> Option<u64> {
-        if !self.concerns(site) {
-            return None;
-        }
         let first_value = || event.annotations.fields(site).next().map(|(_, value)| value);
-        let is_slow = |name: &str, limit: Duration| {
+        let has_name = |name| {
             let mut own_names = [site.name.as_str()].into_iter().chain(event.annotations.name());
-            let has_name = own_names.any(|own_name| is_name_of(name, &site.category, own_name));
-            has_name && Duration::from_nanos(event.body.duration_ns()) > limit
+            own_names.any(|own_name| is_name_of(name, &site.category, own_name))
+        };
+        // Few spans are slow, so names are compared last.
+        let is_slow = |name, limit: Duration| {
+            u128::from(event.body.duration_ns()) > limit.as_nanos()
+                && self.concerns(site)
+                && has_name(name)
         };
         let is_met = match (self, event.body) {
             (Self::Alert(name), _) => alert_name(event, site) == Some(name),
-            (Self::Crash, _) => first_value() == Some(Value::Bool(true)),
-            (Self::Panic, _) => true,
+            (Self::Crash, _) => self.concerns(site) && first_value() == Some(Value::Bool(true)),
+            (Self::Panic, _) => self.concerns(site),
             (Self::Error, Body::Instant { .. }) => {
                 event.annotations.fields(site).any(is_error_level)
             }

@@ -6,7 +6,8 @@
 //! ```
 //!
 //! `thread` indexes the chunk's own list. What a probe writes most often has a layout of its own,
-//! and a brief span without arguments takes two words, with its duration in place of `words`.
+//! and a brief span without arguments takes two words, with its duration in place of `words`. If it ends soon
+//! after the brief span before it, on the same thread, it takes one: the time between their ends is in place of the top 18 bits.
 //! An imported event takes the same layouts if it has only arguments to add, which are then a
 //! length and so many bytes of [`Fields`](super::Fields). Everything else is serialised.
 
@@ -15,10 +16,9 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use memmap2::{MmapMut, MmapOptions};
-
 use super::{
     annotations::{Annotations, ImportedAnnotations},
+    chunk_pages::{self, ChunkPages},
     sample::{Frame, Sample, SampleState, Weight},
     span::{Span, SpanId},
     stored_event::{Body, StoredEvent},
@@ -46,12 +46,13 @@ const SERIALISED: u64 = 7;
 const LAYOUT_BITS: u64 = 0b111;
 const UNFINISHED: u64 = 1 << 3;
 const IMPORTED: u64 = 1 << 46;
+/// The low bits of a span that takes one word. They are free, since no brief span is unfinished.
+const FOLLOWING_SPAN: u64 = BRIEF_SPAN | UNFINISHED;
+const GAP_SHIFT: u32 = 46;
 
 pub(crate) const MAX_EVENT_WORDS: usize = (1 << 24) - 1;
 /// Few enough that an index into the threads always fits its 16 bits.
-pub(crate) const MAX_CHUNK_WORDS: usize = 8 << 10;
-/// The allocator would keep a freed buffer, in the arena of a thread that has since exited, and
-/// fault in its pages one at a time. A mapping comes all at once and goes back for certain.
+pub(crate) const MAX_CHUNK_WORDS: usize = chunk_pages::FULL_BYTES / size_of::<u64>();
 const MIN_MAPPED_BYTES: usize = 48 << 10;
 /// How far back to look for a thread before listing it again.
 const THREAD_SEARCH: usize = 64;
@@ -69,15 +70,23 @@ type Serialised<'a> = (Track, Body<'a>, Option<ImportedAnnotations<'a>>);
 /// It ends with where its frames begin in the chunk's list, and how many they are.
 type SerialisedSample<'a> = (Weight, SampleState, Option<ImportedAnnotations<'a>>, [usize; 2]);
 
+/// The latest brief span, as far as the next one may build on it.
+#[derive(Clone, Copy, Debug, Default)]
+struct LastBriefSpan {
+    thread: usize,
+    end_ns: u64,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Chunk {
     /// While it is being filled, and afterwards if it is small.
     words: Vec<u64>,
     /// A large one moves to pages of its own when it is sealed.
-    pages: Option<MmapMut>,
+    pages: Option<ChunkPages>,
     threads: Vec<Arc<Thread>>,
     /// The frames of its samples, one stack after another.
     frames: Vec<Arc<Frame>>,
+    last_brief: LastBriefSpan,
     events: u64,
     sealed_bytes: usize,
 }
@@ -122,11 +131,9 @@ impl Chunk {
     }
 
     pub fn seal(mut self) -> Arc<Self> {
-        let bytes: &[u8] = bytemuck::cast_slice(&self.words);
-        if bytes.len() >= MIN_MAPPED_BYTES
-            && let Ok(mut pages) = MmapOptions::new().len(bytes.len()).populate().map_anon()
+        if size_of_val(&self.words[..]) >= MIN_MAPPED_BYTES
+            && let Ok(pages) = ChunkPages::copy_of(&self.words)
         {
-            pages.copy_from_slice(bytes);
             self.pages = Some(pages);
             self.words.clear();
         }
@@ -139,16 +146,18 @@ impl Chunk {
 
     #[inline]
     fn words(&self) -> &[u64] {
-        self.pages.as_ref().map_or(&self.words, |pages| bytemuck::cast_slice(pages))
+        self.pages.as_deref().unwrap_or(&self.words)
     }
 
     #[inline(always)]
     pub fn push(&mut self, event: &StoredEvent) {
         let layout = layout_of(event);
-        let header = layout
-            | (event.site.index() as u64) << 28
-            | (self.thread_index(event.thread) as u64) << 48;
+        let (site, thread) = ((event.site.index() as u64) << 28, self.thread_index(event.thread));
         self.events += 1;
+        if layout == BRIEF_SPAN {
+            return self.push_brief(site, thread, event.start_ns, event.body.duration_ns());
+        }
+        let header = layout | site | (thread as u64) << 48;
         if let SAMPLE | SERIALISED = layout {
             return self.push_serialised(header, *event);
         }
@@ -157,9 +166,8 @@ impl Chunk {
         let sized =
             header | origin | ((2 + layout_words(layout) + argument_words(event)) as u64) << 4;
         let start_ns = event.start_ns;
-        match (layout, &event.body) {
-            (BRIEF_SPAN, body) => self.words.extend([header | body.duration_ns() << 4, start_ns]),
-            (_, Body::Span(span)) => {
+        match &event.body {
+            Body::Span(span) => {
                 let flag = if span.is_unfinished { UNFINISHED } else { 0 };
                 self.words.extend([sized | flag, start_ns, span.duration_ns]);
                 if layout == POLL {
@@ -175,6 +183,18 @@ impl Chunk {
             Annotations::Recorded([]) => {}
             Annotations::Recorded(args) => self.words.extend_from_slice(args),
             Annotations::Imported(imported) => self.push_bytes(imported.fields),
+        }
+    }
+
+    #[inline(always)]
+    fn push_brief(&mut self, site_bits: u64, thread: usize, start_ns: u64, duration_ns: u64) {
+        let end_ns = start_ns.wrapping_add(duration_ns);
+        let last = std::mem::replace(&mut self.last_brief, LastBriefSpan { thread, end_ns });
+        let (header, gap_ns) = (site_bits | duration_ns << 4, end_ns.wrapping_sub(last.end_ns));
+        if last.thread == thread && gap_ns <= u64::MAX >> GAP_SHIFT {
+            self.words.push(FOLLOWING_SPAN | header | gap_ns << GAP_SHIFT);
+        } else {
+            self.words.extend([BRIEF_SPAN | header | (thread as u64) << 48, start_ns]);
         }
     }
 
@@ -225,20 +245,38 @@ impl Chunk {
     }
 
     pub fn events(&self) -> impl Iterator<Item = StoredEvent<'_>> {
-        let mut rest = self.words();
+        let (mut rest, mut last_brief) = (self.words(), LastBriefSpan::default());
         std::iter::from_fn(
             #[inline(always)]
-            move || self.take_event(&mut rest),
+            move || self.take_event(&mut rest, &mut last_brief),
         )
     }
 
     #[inline(always)]
-    fn take_event<'a>(&'a self, rest: &mut &'a [u64]) -> Option<StoredEvent<'a>> {
+    fn take_event<'a>(
+        &'a self,
+        rest: &mut &'a [u64],
+        last_brief: &mut LastBriefSpan,
+    ) -> Option<StoredEvent<'a>> {
         let &header = rest.first()?;
         let layout = header & LAYOUT_BITS;
         let size = (header >> 4) as usize & MAX_EVENT_WORDS;
-        let words = rest.split_off(..if layout == BRIEF_SPAN { 2 } else { size })?;
         let site = SiteId::from_index((header >> 28 & 0x3_ffff) as usize);
+        if layout == BRIEF_SPAN {
+            let duration_ns = size as u64;
+            if header & FOLLOWING_SPAN == FOLLOWING_SPAN {
+                rest.split_off_first();
+                last_brief.end_ns = last_brief.end_ns.wrapping_add(header >> GAP_SHIFT);
+            } else {
+                let end_ns = rest.split_off(..2)?[1].wrapping_add(duration_ns);
+                *last_brief = LastBriefSpan { thread: (header >> 48) as usize, end_ns };
+            }
+            let (thread, start_ns) =
+                (&self.threads[last_brief.thread], last_brief.end_ns.wrapping_sub(duration_ns));
+            let body = Body::Span(Span::lasting(duration_ns));
+            return Some(StoredEvent::recorded(site, thread, start_ns, body, &[]));
+        }
+        let words = rest.split_off(..size)?;
         let thread = &self.threads[(header >> 48) as usize];
         let event = |body, args| {
             let mut event = StoredEvent::recorded(site, thread, words[1], body, args);
@@ -251,7 +289,6 @@ impl Chunk {
         let is_unfinished = header & UNFINISHED != 0;
         let span = |duration_ns| Span { is_unfinished, ..Span::lasting(duration_ns) };
         Some(match (layout, &words[2..]) {
-            (BRIEF_SPAN, args) => event(Body::Span(span(size as u64)), args),
             (THREAD_SPAN, [duration_ns, args @ ..]) => event(Body::Span(span(*duration_ns)), args),
             (POLL, [duration_ns, future, args @ ..]) => {
                 let poll = Span { is_poll: true, parent: id_of(*future), ..span(*duration_ns) };
@@ -394,15 +431,31 @@ mod tests {
     use crate::model::ThreadId;
 
     #[test]
-    fn a_plain_span_takes_sixteen_bytes() {
-        let thread = Thread::new(ThreadId::Number(1), "");
-        let body = Body::Span(Span::lasting(1_000_000));
-        let span = StoredEvent::recorded(SiteId::from_index(0), &thread, 7, body, &[]);
+    fn a_plain_span_takes_eight_bytes_soon_after_another_of_its_thread_and_else_sixteen() {
+        let threads = [1, 2].map(|tid| Thread::new(ThreadId::Number(tid), ""));
         let mut chunk = Chunk::default();
-        chunk.push(&span);
-        let before = chunk.bytes();
-        chunk.push(&span);
-        assert_eq!(chunk.bytes() - before, 16);
+        let mut events = Vec::new();
+        let longest_gap_ns = (1 << 18) - 1;
+        for (thread, end_ns, duration_ns, bytes) in [
+            (0, 9_000_000, 1_000_000, 16 + THREAD_BYTES),
+            (0, 9_000_100, 50, 8),
+            (0, 9_000_200, 8_000_000, 8),
+            (1, 9_000_300, 50, 16 + THREAD_BYTES),
+            (0, 9_000_400, 50, 16),
+            (0, 9_000_400 + longest_gap_ns, 50, 8),
+            (0, 9_000_401 + 2 * longest_gap_ns, 50, 16),
+            (0, 9_000_000, 50, 16),
+        ] {
+            let (site, body) =
+                (SiteId::from_index(SiteId::MAX), Body::Span(Span::lasting(duration_ns)));
+            let event =
+                StoredEvent::recorded(site, &threads[thread], end_ns - duration_ns, body, &[]);
+            let before = chunk.bytes();
+            chunk.push(&event);
+            assert_eq!(chunk.bytes() - before, bytes, "{event:?}");
+            events.push(event);
+        }
+        assert_eq!(format!("{:?}", chunk.events().collect::<Vec<_>>()), format!("{events:?}"));
     }
 
     #[test]

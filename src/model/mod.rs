@@ -7,6 +7,7 @@
 pub(crate) mod allocation;
 mod annotations;
 mod chunk;
+mod chunk_pages;
 mod clock;
 mod event;
 #[cfg(test)]

@@ -7,7 +7,7 @@ use std::{
 };
 
 use fastrace::prelude::{LocalSpan, Span, SpanContext, SpanRecord};
-use tracing_subscriber::{filter::LevelFilter, prelude::*};
+use tracing_subscriber::{filter::LevelFilter, layer::Identity, prelude::*};
 
 use crate::{
     Subject,
@@ -45,8 +45,13 @@ pub fn set_up(name: &str) -> Subject {
             tracing_subscriber::registry().with(log).with(cdp_trace::layer()).init();
             through_tracing()
         }
+        "registry-and-log" => {
+            let log = tracing_subscriber::fmt::layer().with_filter(LevelFilter::WARN);
+            tracing_subscriber::registry().with(log).with(Identity::new()).init();
+            through_tracing()
+        }
         "registry" => {
-            tracing_subscriber::registry().with(tracing_subscriber::layer::Identity::new()).init();
+            tracing_subscriber::registry().with(Identity::new()).init();
             through_tracing()
         }
         "tracing-chrome" => {

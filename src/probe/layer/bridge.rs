@@ -110,7 +110,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
     fn on_enter(&self, id: &span::Id, context: Context<S>) {
         match local::recall(self.filtered.inner().key(id)) {
             _ if !registry::is_recording() => {}
-            // It was created here, so this thread's own order is all that matters.
+            // This thread has had to do with it before, so its stamp cannot precede the creation.
             Some(span) => local::enter(span, clock::ticks),
             None => self.with_active(|layer| layer.on_enter(id, context)),
         }

@@ -7,20 +7,24 @@ use crate::probe::{
     async_span::KeyedSpan, memory::span_counts::Uncounted, segment::DropCause, span::Span, thread,
 };
 
-const RECENT_SPANS: usize = 128;
+const RECENT_SPANS: usize = 256;
 
 thread_local! {
     /// The spans that this thread is in, by key.
     static ENTERED: RefCell<Vec<(u64, Span)>> = const { RefCell::new(Vec::new()) };
-    /// Some of those that it has created.
+    /// Some of those that it has created or entered.
     static RECENT: [Cell<Option<KeyedSpan>>; RECENT_SPANS] = const { [const { Cell::new(None) }; _] };
 }
 
-/// The low bits of a `Registry`'s id are the span's place in a slab, which no other open span has.
-/// So short spans, however many, do not push out a future that is still to be polled.
+/// A `Registry`'s id has the span's place in a slab, which no other open span has, in its low bits. So short spans,
+/// however many, do not push out a future that is still to be polled. Each thread has a slab, whose number moves
+/// its spans away from the others'. With other ids, only more look-ups miss.
 #[inline]
 fn slot(key: u64) -> usize {
-    key as usize % RECENT_SPANS
+    const SLAB_SHIFT: u32 = 38;
+    const SLAB_SPACING: usize = 53;
+    (key as usize).wrapping_add(((key >> SLAB_SHIFT) as usize).wrapping_mul(SLAB_SPACING))
+        % RECENT_SPANS
 }
 
 #[inline]

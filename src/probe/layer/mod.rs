@@ -143,6 +143,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
 
     fn on_enter(&self, id: &span::Id, context: Context<S>) {
         if let Some(span) = self.keyed(context.span(id).as_ref()) {
+            local::remember(span);
             local::enter(span, clock::ordered_ticks);
         }
     }

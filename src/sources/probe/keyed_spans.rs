@@ -16,14 +16,14 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::late_args;
+use super::{late_args, slice::Slice};
 use crate::{
     collector::{Epoch, Sink},
     event::{
         args::{Arg, Args},
         site::SiteId,
     },
-    model::{Annotations, Body, Lane, Lanes, LossCause, Span, SpanId, StoredEvent, Thread, Track},
+    model::{Annotations, Lane, Lanes, LossCause, Span, SpanId, StoredEvent, Thread, Track},
 };
 
 /// The key that a probe gives as the parent of a span that has none.
@@ -32,33 +32,12 @@ pub(super) const NO_PARENT: u64 = 0;
 /// A parent that only its child kept open closes straight after it. This allows for preemption.
 const MAX_RELEASE_DELAY_NS: u64 = 10_000_000;
 
-/// A span's stay on one thread.
-#[derive(Clone, Copy)]
-pub(super) struct Slice {
-    pub start_ns: u64,
-    pub span: Span,
-}
-
-impl Slice {
-    fn end_ns(self) -> u64 {
-        self.start_ns + self.span.duration_ns
-    }
-
-    #[inline(always)]
-    pub fn event<'a>(
-        self,
-        site: SiteId,
-        thread: &'a Arc<Thread>,
-        args: &'a [u64],
-    ) -> StoredEvent<'a> {
-        StoredEvent::recorded(site, thread, self.start_ns, Body::Span(self.span), args)
-    }
-}
-
 #[derive(Default)]
 pub(super) struct KeyedSpans {
-    spans: HashMap<u64, KeyedSpan>,
+    spans: HashMap<u64, Box<KeyedSpan>>,
     lanes: Lanes,
+    /// It is empty between calls, and is kept for its allocation.
+    unplaced: Vec<u64>,
 }
 
 struct KeyedSpan {
@@ -79,7 +58,9 @@ struct KeyedSpan {
     flows: Vec<u64>,
     entries: u64,
     entry_epoch: Epoch,
-    held: Option<(Slice, Arc<Thread>)>,
+    held: Option<Entry>,
+    /// The thread of its latest entry.
+    entry_thread: Arc<Thread>,
     /// The end of the entry before the held one.
     earlier_exit_ns: u64,
     /// The latest that any of its closed descendants ran.
@@ -87,9 +68,16 @@ struct KeyedSpan {
     last_child_closed_ns: u64,
 }
 
+#[derive(Clone, Copy)]
+struct Entry {
+    slice: Slice,
+    /// It has one if it cannot nest on its thread.
+    lane: Option<Lane>,
+}
+
 impl KeyedSpan {
     fn last_exit_ns(&self) -> Option<u64> {
-        self.held.as_ref().map(|(slice, _)| slice.end_ns())
+        self.held.map(|entry| entry.slice.end_ns)
     }
 
     /// The latest that it or its descendants ran. A future's last entry may be only its drop, which
@@ -117,21 +105,29 @@ impl KeyedSpan {
         }
     }
 
-    fn push_entry(&self, mut slice: Slice, is_poll: bool, thread: &Arc<Thread>, sink: &mut Sink) {
+    fn push_entry(&self, entry: Entry, is_poll: bool, thread: &Arc<Thread>, sink: &mut Sink) {
+        let mut span = Span { lane: entry.lane, is_poll, ..entry.slice.span() };
         if is_poll {
-            slice.span.is_poll = true;
-            slice.span.parent = Some(self.id);
+            span.parent = Some(self.id);
         } else {
-            slice.span.id = self.is_named_by_child.then_some(self.id);
-            slice.span.parent = if self.is_inside_parent { None } else { self.parent };
+            span.id = self.is_named_by_child.then_some(self.id);
+            span.parent = if self.is_inside_parent { None } else { self.parent };
         }
-        self.push_with_flows(slice.event(self.site, thread, &self.fields), self.entry_epoch, sink);
+        let event = entry.slice.event(span, self.site, thread, &self.fields);
+        self.push_with_flows(event, self.entry_epoch, sink);
     }
 
+    #[inline(always)]
     fn release_held(&mut self, sink: &mut Sink) {
-        if let Some((slice, thread)) = self.held.take() {
-            self.earlier_exit_ns = slice.end_ns();
-            self.push_entry(slice, self.shows_life(), &thread, sink);
+        let Some(entry @ Entry { slice, .. }) = self.held.take() else { return };
+        self.earlier_exit_ns = slice.end_ns;
+        if self.shows_life() && entry.lane.is_none() && self.flows.is_empty() {
+            // Most of a service's events are such polls, so they get a short version of `push_entry`.
+            let poll = Span { is_poll: true, parent: Some(self.id), ..slice.span() };
+            let event = slice.event(poll, self.site, &self.entry_thread, &self.fields);
+            sink.push(&event, self.entry_epoch);
+        } else {
+            self.push_entry(entry, self.shows_life(), &self.entry_thread, sink);
             sink.let_go(std::mem::take(&mut self.flows).len());
         }
     }
@@ -141,15 +137,10 @@ impl KeyedSpan {
     }
 
     fn life(&self, (lane, end_ns): (Lane, u64), is_unfinished: bool) -> StoredEvent<'_> {
-        let span = Span {
-            id: Some(self.id),
-            parent: self.parent,
-            lane: Some(lane),
-            is_unfinished,
-            ..Span::lasting(end_ns - self.start_ns)
-        };
-        let event =
-            Slice { start_ns: self.start_ns, span }.event(self.site, &self.thread, &self.fields);
+        let slice = Slice { start_ns: self.start_ns, end_ns, is_unfinished };
+        let span =
+            Span { id: Some(self.id), parent: self.parent, lane: Some(lane), ..slice.span() };
+        let event = slice.event(span, self.site, &self.thread, &self.fields);
         StoredEvent { track: Track::Async(None), ..event }
     }
 }
@@ -179,6 +170,7 @@ impl KeyedSpans {
             parent_key,
             parent: self.spans.get(&parent_key).map(|parent| parent.id),
             is_inside_parent: false,
+            entry_thread: thread.clone(),
             thread,
             start_ns,
             epoch,
@@ -191,26 +183,28 @@ impl KeyedSpans {
             children_ran_ns: 0,
             last_child_closed_ns: 0,
         };
-        self.spans.insert(key, span);
+        self.spans.insert(key, Box::new(span));
     }
 
     /// Gives a span its lane. Its ancestors get theirs first, in case they come to need them.
     pub fn place(&mut self, mut key: u64) {
         self.name_parent_of(key);
-        let mut unplaced = Vec::new();
+        let mut unplaced = std::mem::take(&mut self.unplaced);
         // The bound stops at a cycle of parents, which only a corrupt ring could hold.
         while unplaced.len() < self.spans.len()
             && !self.lanes.contains(key)
             && let Some(span) = self.spans.get(&key)
         {
-            unplaced.push((key, span));
+            unplaced.push(key);
             key = span.parent_key;
         }
-        for (key, span) in unplaced.into_iter().rev() {
+        while let Some(key) = unplaced.pop() {
             if !self.lanes.contains(key) {
+                let span = &self.spans[&key];
                 self.lanes.open(key, span.parent_key, span.start_ns);
             }
         }
+        self.unplaced = unplaced;
     }
 
     fn name_parent_of(&mut self, key: u64) {
@@ -230,11 +224,11 @@ impl KeyedSpans {
         std::mem::take(self).spans.values().map(|span| span.fields.len() + span.flows.len()).sum()
     }
 
-    pub fn move_to_lane(&mut self, mut slice: Slice) -> Slice {
-        slice.span.lane = Some(self.lanes.place(slice.start_ns, slice.end_ns()));
-        slice
+    pub fn lane_for(&mut self, slice: Slice) -> Lane {
+        self.lanes.place(slice.start_ns, slice.end_ns)
     }
 
+    #[inline(always)]
     pub fn enter(&mut self, key: u64, within: Option<u64>, sink: &mut Sink) {
         let Some(span) = self.spans.get_mut(&key) else { return };
         span.entries += 1;
@@ -248,10 +242,20 @@ impl KeyedSpans {
         }
     }
 
-    pub fn exit(&mut self, key: u64, slice: Slice, thread: Arc<Thread>, sink: &mut Sink) {
-        if let Some(span) = self.spans.get_mut(&key) {
-            span.release_held(sink);
-            span.held = Some((slice, thread));
+    #[inline(always)]
+    pub fn exit(
+        &mut self,
+        key: u64,
+        slice: Slice,
+        lane: Option<Lane>,
+        thread: &Arc<Thread>,
+        sink: &mut Sink,
+    ) {
+        let Some(span) = self.spans.get_mut(&key) else { return };
+        span.release_held(sink);
+        span.held = Some(Entry { slice, lane });
+        if !Arc::ptr_eq(&span.entry_thread, thread) {
+            span.entry_thread = thread.clone();
         }
     }
 
@@ -264,7 +268,7 @@ impl KeyedSpans {
     }
 
     pub fn close(&mut self, key: u64, end_ns: u64, is_unfinished: bool, sink: &mut Sink) {
-        if self.spans.get(&key).is_some_and(KeyedSpan::shows_life) {
+        if self.spans.get(&key).is_some_and(|span| span.entries == 0) {
             self.place(key);
         }
         let Some(mut span) = self.spans.remove(&key) else { return };
@@ -287,7 +291,7 @@ impl KeyedSpans {
 
     pub fn report_open_entry(&self, key: u64, slice: Slice, thread: &Arc<Thread>, sink: &mut Sink) {
         if let Some(span) = self.spans.get(&key) {
-            span.push_entry(slice, span.shows_life(), thread, sink);
+            span.push_entry(Entry { slice, lane: None }, span.shows_life(), thread, sink);
         }
     }
 
@@ -297,7 +301,7 @@ impl KeyedSpans {
     pub fn report_open(&mut self, now_ns: u64, sink: &mut Sink) {
         let parent_keys: HashSet<u64> = self.spans.values().map(|span| span.parent_key).collect();
         let is_waiting = |key, span: &KeyedSpan| {
-            let was_left = span.held.as_ref().is_some_and(|(slice, _)| !slice.span.is_unfinished);
+            let was_left = span.held.is_some_and(|entry| !entry.slice.is_unfinished);
             was_left && !parent_keys.contains(&key)
         };
         let mut keys: Vec<_> = self
@@ -313,9 +317,9 @@ impl KeyedSpans {
         }
         for (_, key, shows_life) in keys {
             let span = &self.spans[&key];
-            if let Some((mut slice, ref thread)) = span.held {
-                slice.span.is_unfinished |= !shows_life;
-                span.push_entry(slice, shows_life, thread, sink);
+            if let Some(mut entry) = span.held {
+                entry.slice.is_unfinished |= !shows_life;
+                span.push_entry(entry, shows_life, &span.entry_thread, sink);
             }
             if let Some(place) = self.lanes.peek(key, now_ns)
                 && shows_life

@@ -16,6 +16,7 @@ mod parent_tests;
 pub(crate) mod remote;
 mod ring_reader;
 mod shared_records;
+mod slice;
 #[cfg(test)]
 mod tests;
 mod thread_numbering;

@@ -3,9 +3,10 @@
 
 use std::{ops::Range, sync::Arc};
 
-use foldhash::HashSet;
-
-use super::keyed_spans::{KeyedSpans, NO_PARENT, Slice};
+use super::{
+    keyed_spans::{KeyedSpans, NO_PARENT},
+    slice::Slice,
+};
 use crate::{
     collector::{Epoch, Sink},
     event::site::SiteId,
@@ -14,6 +15,9 @@ use crate::{
 
 /// Fewer records than this would not fill a chunk worth sharing.
 const BULK_RECORDS: usize = 512;
+/// If other threads wrote more than this during a [`Life`], spelling it out is cheaper than
+/// searching their records for its key.
+const MAX_SEARCHED_RECORDS: usize = 32;
 
 #[derive(Clone, Copy)]
 pub(super) enum Action {
@@ -60,8 +64,29 @@ pub(super) enum Action {
     Life(usize),
 }
 
+impl Action {
+    /// Its place among the records with the same stamp. On a coarse clock two threads' records can
+    /// tie, and a span still opens before it closes.
+    #[inline(always)]
+    fn rank(&self) -> u64 {
+        match self {
+            Self::Open { .. } | Self::Life(_) => 0,
+            Self::Close { .. } => Turn::LAST_RANK,
+            _ => 1,
+        }
+    }
+
+    fn refers_to(&self, wanted: u64) -> bool {
+        matches!(
+            *self,
+            Self::Enter { key, .. } | Self::Amend(key) | Self::Open { parent: key, .. } if key == wanted
+        )
+    }
+}
+
 /// A `tracing` span that one thread created, entered, left and closed with nothing in between, as
 /// most are. It is a plain slice, unless another thread had to do with it meanwhile.
+#[derive(Clone, Copy)]
 pub(super) struct Life {
     pub key: u64,
     pub parent: u64,
@@ -78,7 +103,7 @@ impl Life {
 
     fn slice(&self) -> Slice {
         let [_, start_ns, end_ns, _] = self.ns;
-        Slice { start_ns, span: Span::lasting(end_ns - start_ns) }
+        Slice { start_ns, end_ns, is_unfinished: false }
     }
 
     fn actions(&self) -> [Action; 4] {
@@ -92,9 +117,12 @@ impl Life {
     }
 }
 
+/// One drain's records, in the order in which they were read. They stay where they are, and only
+/// their turns are sorted, which are a fifth of the size.
 #[derive(Default)]
 pub(super) struct SharedRecords {
     records: Vec<Record>,
+    turns: Vec<Turn>,
     args: Vec<u64>,
     lives: Vec<Life>,
     /// Records name theirs by index, which spares each of them two atomic operations.
@@ -102,11 +130,27 @@ pub(super) struct SharedRecords {
 }
 
 struct Record {
-    ticks: u64,
     ns: u64,
     thread: usize,
     action: Action,
     args: Range<usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Turn {
+    /// The record's stamp, and then its rank.
+    order: u64,
+    record: usize,
+}
+
+impl Turn {
+    const LAST_RANK: u64 = 2;
+
+    /// A stamp has only 60 bits.
+    #[inline(always)]
+    fn order(ticks: u64, rank: u64) -> u64 {
+        ticks << 2 | rank
+    }
 }
 
 impl SharedRecords {
@@ -120,80 +164,104 @@ impl SharedRecords {
         args: &[u64],
     ) {
         let start = self.args.len();
-        self.args.extend_from_slice(args);
-        let args = start..self.args.len();
+        if !args.is_empty() {
+            self.args.extend_from_slice(args);
+        }
         if !self.threads.last().is_some_and(|last| Arc::ptr_eq(last, thread)) {
             self.threads.push(thread.clone());
         }
-        self.records.push(Record { ticks, ns, thread: self.threads.len() - 1, action, args });
+        let (thread, args) = (self.threads.len() - 1, start..self.args.len());
+        self.push_record(ticks, Record { ns, thread, action, args });
+    }
+
+    #[inline(always)]
+    fn push_record(&mut self, ticks: u64, record: Record) {
+        let order = Turn::order(ticks, record.action.rank());
+        self.turns.push(Turn { order, record: self.records.len() });
+        // With room for certain, it is written in place and not copied from the stack.
+        self.records.extend([record]);
     }
 
     #[inline]
     pub fn push_life(&mut self, life: Life, thread: &Arc<Thread>, args: &[u64]) {
         self.push(life.ticks[0], life.ns[0], thread, Action::Life(self.lives.len()), args);
         self.lives.push(life);
+        if !life.has_implied_parent() {
+            self.spell_out(self.records.len() - 1, life);
+        }
     }
 
-    /// Spells out the lives that have a parent elsewhere, and those that other records refer to.
-    /// Such records are all in this drain, since they were written between creation and close.
-    fn expand_shared_lives(&mut self) {
-        let mention = |record: &Record| match record.action {
-            Action::Enter { key, .. } | Action::Amend(key) | Action::Open { parent: key, .. } => {
-                Some(key)
-            }
-            Action::Life(index) => Some(self.lives[index].parent),
-            _ => None,
-        };
-        let mentioned: HashSet<u64> = self.records.iter().filter_map(mention).collect();
-        for at in 0..self.records.len() {
-            if let Action::Life(index) = self.records[at].action
-                && let life = &self.lives[index]
-                && (mentioned.contains(&life.key) || !life.has_implied_parent())
-            {
-                let (actions, thread) = (life.actions(), self.records[at].thread);
-                self.records[at].action = actions[0];
-                self.records.extend((1..actions.len()).map(|step| {
-                    let (ticks, ns, action) = (life.ticks[step], life.ns[step], actions[step]);
-                    Record { ticks, ns, thread, action, args: 0..0 }
-                }));
+    /// Replaces a life's record with the four that it stood for.
+    fn spell_out(&mut self, record: usize, life: Life) {
+        let (actions, thread) = (life.actions(), self.records[record].thread);
+        self.records[record].action = actions[0];
+        for (step, action) in actions.into_iter().enumerate().skip(1) {
+            let record = Record { ns: life.ns[step], thread, action, args: 0..0 };
+            self.push_record(life.ticks[step], record);
+        }
+    }
+
+    /// Spells out the lives that other records refer to. Such records were written between creation
+    /// and close, so once the turns are sorted they come straight after the life's own.
+    fn spell_out_shared_lives(&mut self) {
+        let sorted = self.turns.len();
+        for at in 0..sorted {
+            let record = self.turns[at].record;
+            let Action::Life(index) = self.records[record].action else { continue };
+            let life = &self.lives[index];
+            let closed = Turn::order(life.ticks[3], Turn::LAST_RANK);
+            let meanwhile = self.turns[at + 1..sorted].iter().take_while(|it| it.order <= closed);
+            let may_be_shared = meanwhile.enumerate().any(|(searched, turn)| {
+                searched == MAX_SEARCHED_RECORDS
+                    || self.records[turn.record].action.refers_to(life.key)
+            });
+            if may_be_shared {
+                self.spell_out(record, *life);
             }
         }
+        if self.turns.len() > sorted {
+            self.sort();
+        }
+    }
+
+    /// Each ring's turns are in order already, so this only merges them.
+    fn sort(&mut self) {
+        self.turns.sort_by_key(|turn| turn.order);
     }
 
     pub fn apply(&mut self, keyed: &mut KeyedSpans, sink: &mut Sink) {
+        self.sort();
         if !self.lives.is_empty() {
-            self.expand_shared_lives();
+            self.spell_out_shared_lives();
         }
-        // On a coarse clock two threads' records can tie, and a span still opens before it closes.
-        self.records.sort_by_key(|record| match record.action {
-            Action::Open { .. } => (record.ticks, 0),
-            Action::Close { .. } => (record.ticks, 2),
-            _ => (record.ticks, 1),
-        });
         if self.records.len() < BULK_RECORDS {
             self.apply_in_order(keyed, sink);
         } else {
             sink.in_bulk(|sink| self.apply_in_order(keyed, sink));
         }
+        self.records.clear();
+        self.turns.clear();
         self.args.clear();
         self.lives.clear();
         self.threads.clear();
     }
 
-    fn apply_in_order(&mut self, keyed: &mut KeyedSpans, sink: &mut Sink) {
-        for Record { ns, thread, action, args, .. } in self.records.drain(..) {
-            let (thread, args) = (&self.threads[thread], &self.args[args]);
-            match action {
+    fn apply_in_order(&self, keyed: &mut KeyedSpans, sink: &mut Sink) {
+        for turn in &self.turns {
+            let Record { ns, thread, ref action, ref args } = self.records[turn.record];
+            let (thread, args) = (&self.threads[thread], &self.args[args.clone()]);
+            match *action {
                 Action::Counter(site) => {
                     let event = StoredEvent::recorded(site, thread, ns, Body::Counter, args);
                     sink.push(&event, sink.epoch());
                 }
                 Action::CrossingSpan { site, slice, epoch } => {
-                    sink.push(&keyed.move_to_lane(slice).event(site, thread, args), epoch);
+                    let span = Span { lane: Some(keyed.lane_for(slice)), ..slice.span() };
+                    sink.push(&slice.event(span, site, thread, args), epoch);
                 }
-                Action::SpanInEntry { parent, site, mut slice, epoch } => {
-                    slice.span.parent = keyed.name(parent);
-                    sink.push(&slice.event(site, thread, args), epoch);
+                Action::SpanInEntry { parent, site, slice, epoch } => {
+                    let span = Span { parent: keyed.name(parent), ..slice.span() };
+                    sink.push(&slice.event(span, site, thread, args), epoch);
                 }
                 Action::InstantInEntry { parent, site } => {
                     let body = Body::Instant { parent: keyed.name(parent) };
@@ -207,14 +275,14 @@ impl SharedRecords {
                 }
                 Action::Enter { key, within } => keyed.enter(key, within, sink),
                 Action::Exit { key, slice, crosses } => {
-                    let slice = if crosses { keyed.move_to_lane(slice) } else { slice };
-                    keyed.exit(key, slice, thread.clone(), sink);
+                    let lane = crosses.then(|| keyed.lane_for(slice));
+                    keyed.exit(key, slice, lane, thread, sink);
                 }
                 Action::Amend(key) => keyed.amend(key, args, sink),
                 Action::Close { key, is_unfinished } => keyed.close(key, ns, is_unfinished, sink),
                 Action::Life(index) => {
-                    let life = &self.lives[index];
-                    sink.push(&life.slice().event(life.site, thread, args), sink.epoch());
+                    let (site, slice) = (self.lives[index].site, self.lives[index].slice());
+                    sink.push(&slice.event(slice.span(), site, thread, args), sink.epoch());
                 }
             }
         }

@@ -3,9 +3,10 @@
 use std::{ops::RangeInclusive, sync::Arc};
 
 use super::{
-    keyed_spans::{KeyedSpans, Slice},
+    keyed_spans::KeyedSpans,
     late_args,
     shared_records::{Action, Life, SharedRecords},
+    slice::Slice,
     thread_numbering::ThreadNumbering,
     timebase::Timebase,
 };
@@ -81,12 +82,10 @@ impl ThreadSpans {
         self.advance(record.ticks, ns);
         let site = declared_site(record, sink);
         let [operand, parent] = record.operands;
-        let mut share = |this: &Self, action| {
-            shared.push(record.ticks, this.last_ns, &this.thread, action, record.args);
-        };
+        let args = record.args;
         match record.kind {
             Kind::Begin | Kind::Enter if self.depth == MAX_DEPTH => return None,
-            Kind::Begin => self.begin(position, site?, None, record.args, sink),
+            Kind::Begin => self.begin(position, site?, None, args, sink),
             Kind::End => self.end_innermost(false, shared, sink),
             Kind::EndAt | Kind::UnwindAt => {
                 self.end_at(operand, record.kind == Kind::UnwindAt, shared, sink)
@@ -94,40 +93,35 @@ impl ThreadSpans {
             Kind::AmendAt => {
                 if let Some(at) = self.find(operand) {
                     let span = &mut self.stack[at];
-                    late_args::merge(&mut span.args, record.args, span.site, sink);
+                    late_args::merge(&mut span.args, args, span.site, sink);
                 }
             }
             Kind::Instant if let Some(parent) = self.omitted_entry(sink) => {
-                share(self, Action::InstantInEntry { parent, site: site? });
+                self.share(Action::InstantInEntry { parent, site: site? }, args, shared);
             }
             Kind::Instant => {
-                let event = StoredEvent::recorded(
-                    site?,
-                    &self.thread,
-                    self.last_ns,
-                    Body::INSTANT,
-                    record.args,
-                );
+                let event =
+                    StoredEvent::recorded(site?, &self.thread, self.last_ns, Body::INSTANT, args);
                 sink.push(&event, sink.epoch());
             }
-            Kind::Counter => share(self, Action::Counter(site?)),
+            Kind::Counter => self.share(Action::Counter(site?), args, shared),
             Kind::AsyncBegin | Kind::Create => {
                 let is_async = record.kind == Kind::AsyncBegin;
-                share(self, Action::Open { key: operand, parent, site: site?, is_async });
+                let open = Action::Open { key: operand, parent, site: site?, is_async };
+                self.share(open, args, shared);
             }
             Kind::Enter => {
-                share(self, Action::Enter { key: operand, within: self.implied_key(sink) });
+                let within = self.implied_key(sink);
+                self.share(Action::Enter { key: operand, within }, &[], shared);
                 self.begin(position, site?, Some(operand), &[], sink);
             }
-            Kind::Amend => share(self, Action::Amend(operand)),
+            Kind::Amend => self.share(Action::Amend(operand), args, shared),
             Kind::Close | Kind::Unwind => {
-                share(
-                    self,
-                    Action::Close { key: operand, is_unfinished: record.kind == Kind::Unwind },
-                );
+                let is_unfinished = record.kind == Kind::Unwind;
+                self.share(Action::Close { key: operand, is_unfinished }, &[], shared);
             }
             Kind::Thread => {
-                let Arg::Name(name) = Args(record.args).next()? else { return None };
+                let Arg::Name(name) = Args(args).next()? else { return None };
                 self.announce(operand, &name[..name.floor_char_boundary(MAX_NAME_BYTES)])
                     .then_some(())?;
             }
@@ -274,7 +268,10 @@ impl ThreadSpans {
                     Action::SpanInEntry { parent, site: span.site, slice, epoch: span.epoch };
                 self.share(action, &span.args, shared);
             }
-            None => _ = sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch),
+            None => {
+                let event = slice.event(slice.span(), span.site, &self.thread, &span.args);
+                sink.push(&event, span.epoch);
+            }
             Some(key) => self.share(Action::Exit { key, slice, crosses: false }, &[], shared),
         }
         self.stack[depth].give_up_args(sink);
@@ -326,6 +323,7 @@ impl ThreadSpans {
         self.omitted_entry(sink).is_none().then_some(key)
     }
 
+    #[inline(always)]
     fn share(&self, action: Action, args: &[u64], shared: &mut SharedRecords) {
         shared.push(self.last_ticks, self.last_ns, &self.thread, action, args);
     }
@@ -343,17 +341,18 @@ impl ThreadSpans {
         let open =
             self.stack[..self.depth].iter().enumerate().rev().filter(|(_, span)| !span.has_ended);
         for ((depth, span), end_ns) in open.zip(ends) {
-            let mut slice = span.slice(end_ns, true);
+            let slice = span.slice(end_ns, true);
             if let Some(key) = span.key {
                 keyed.report_open_entry(key, slice, &self.thread, sink);
                 continue;
             }
             let entry = self.stack[..depth].last().and_then(|outer| outer.key);
-            slice.span.parent = match entry {
+            let parent = match entry {
                 Some(key) if sink.omits_polls() => keyed.name(key),
                 _ => None,
             };
-            sink.push(&slice.event(span.site, &self.thread, &span.args), span.epoch);
+            let named = Span { parent, ..slice.span() };
+            sink.push(&slice.event(named, span.site, &self.thread, &span.args), span.epoch);
         }
     }
 }
@@ -370,8 +369,7 @@ impl OpenSpan {
 
     #[inline(always)]
     fn slice(&self, end_ns: u64, is_unfinished: bool) -> Slice {
-        let span = Span { is_unfinished, ..Span::lasting(end_ns - self.start_ns) };
-        Slice { start_ns: self.start_ns, span }
+        Slice { start_ns: self.start_ns, end_ns, is_unfinished }
     }
 }
 
