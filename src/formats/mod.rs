@@ -6,27 +6,14 @@ mod drawing;
 pub(crate) mod fxt;
 pub(crate) mod gzip;
 pub(crate) mod json;
+mod output;
 pub(crate) mod proto;
 
 use std::io;
 
+pub(crate) use self::output::Output;
 use self::{gzip::Gzip, json::Flavor};
 use crate::model::{Parts, Trace};
-
-/// Where a trace's bytes go.
-pub(crate) trait Output {
-    /// `bytes` follow those before. If nothing else came, `ending` would make a valid file of it
-    /// all. It is empty in the last call.
-    fn append(&mut self, bytes: &[u8], ending: &[u8]) -> io::Result<()>;
-}
-
-#[cfg(any(test, fuzzing))]
-impl Output for Vec<u8> {
-    fn append(&mut self, bytes: &[u8], _: &[u8]) -> io::Result<()> {
-        self.extend_from_slice(bytes);
-        Ok(())
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Format {

@@ -3,9 +3,7 @@
 //! Async lanes and counters become made-up threads. A trace with a browser in it also gets the
 //! [view of a page](super::page_view).
 
-use std::{borrow::Cow, io, sync::LazyLock};
-
-use foldhash::HashSet;
+use std::io;
 
 use super::{
     bars::Bars,
@@ -13,6 +11,7 @@ use super::{
     memory_dump,
     page_view::PageView,
     profiles::Profiles,
+    reserved_names::{escape, escape_label},
 };
 use crate::{
     formats::drawing::{
@@ -20,15 +19,10 @@ use crate::{
     },
     model::{Body, Event, Label, Parts, Trace},
     schema::{
-        json::{PAGE_MARKERS, ZERO_WIDTH_SPACE},
+        json::PAGE_MARKERS,
         marks::{Marks, ThreadRole},
     },
 };
-
-/// Names that the panel takes for Chrome's own: it retitles such an event, or fails the whole
-/// recording when the arguments are not Chrome's.
-static RESERVED_NAMES: LazyLock<HashSet<&str>> =
-    LazyLock::new(|| include_str!("reserved_names.txt").lines().collect());
 
 pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Drawn> {
     let mut writer = DevTools::new(out, Profiles::default());
@@ -64,18 +58,6 @@ impl<'a, 'b> DevTools<'a, 'b> {
         self.bars.finish(ended_ns, self.out)?;
         self.out.flush()
     }
-}
-
-pub(super) fn escape(name: &str) -> Cow<'_, str> {
-    if RESERVED_NAMES.contains(name) {
-        format!("{name}{ZERO_WIDTH_SPACE}").into()
-    } else {
-        name.into()
-    }
-}
-
-fn escape_label(label: &Label) -> Label {
-    Label { name: escape(&label.name).into(), ..label.clone() }
 }
 
 impl Canvas for DevTools<'_, '_> {

@@ -117,6 +117,14 @@ impl<'a> EventWriter<'a> {
         self.has_originals && !self.has_own_events
     }
 
+    /// Tells the script of `cdp-trace open` how to arrange the panel. It looks for this name.
+    pub fn arrangement(&mut self, pid: u32, arguments: &serde_json::Value) -> io::Result<()> {
+        let marks = Marks::of_decoration();
+        let head = Head::new("cdp-trace arrangement", METADATA, (pid, 0), 0);
+        let head = Head { marks: Some(&marks), ..head };
+        self.event_with(head, Phase::Metadata, |out| text::tree(out, arguments))
+    }
+
     pub fn process(&mut self, pid: u32, label: &Label) -> io::Result<()> {
         let head = |name| Head::new(name, METADATA, (pid, 0), 0);
         self.event(head("process_name"), Phase::Metadata, [("name", Value::Str(&label.name))])?;

@@ -4,9 +4,12 @@ mod bars;
 mod devtools;
 mod event_writer;
 mod memory_dump;
+mod page_marker;
 mod page_view;
 pub(crate) mod panel;
 mod profiles;
+mod reserved_names;
+mod source_links;
 mod standard;
 mod tabs;
 

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     event_writer::{EventWriter, Head, Phase},
-    panel::SourceLinks,
+    source_links::SourceLinks,
 };
 use crate::{
     event::category_filter::METADATA,

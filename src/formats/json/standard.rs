@@ -5,8 +5,8 @@ use std::io;
 use super::{
     event_writer::{EventWriter, Head, Phase},
     memory_dump,
+    page_marker::{self, PageMarker},
     profiles::Profiles,
-    tabs::{self, Tabs},
 };
 use crate::{
     bounded::Aging,
@@ -23,12 +23,12 @@ pub(super) fn write(parts: Parts, out: &mut EventWriter) -> io::Result<Drawn> {
         counters: Aging::default(),
         profiles: Profiles::default(),
         sources: SourceMarks::default(),
-        tabs: None,
+        marker: None,
     };
     let drawn = drawing::draw(parts, &mut writer)?;
     writer.profiles.finish(writer.out)?;
-    if let Some(tabs) = &writer.tabs {
-        tabs.finish(None, writer.out)?;
+    if let Some(marker) = &writer.marker {
+        marker.finish(None, writer.out)?;
     }
     out.flush().map(|()| drawn)
 }
@@ -40,7 +40,7 @@ struct Standard<'a, 'b> {
     profiles: Profiles,
     sources: SourceMarks,
     /// It is set once an attached browser's marker has turned out to need replacing.
-    tabs: Option<Tabs>,
+    marker: Option<PageMarker>,
 }
 
 impl Standard<'_, '_> {
@@ -89,15 +89,15 @@ impl Canvas for Standard<'_, '_> {
     #[inline]
     fn event(&mut self, event: &Event, place: &Place, _: &mut ThreadIds) -> io::Result<()> {
         self.out.note_source_of(event);
-        if let Some(tabs) = &mut self.tabs {
-            tabs.add(event, true);
+        if let Some(marker) = &mut self.marker {
+            marker.add(event, true);
         }
         if let Some(json) = event.json_original() {
-            if tabs::is_empty_marker(event) {
-                self.tabs.get_or_insert_default();
+            if page_marker::is_empty(event) {
+                self.marker.get_or_insert_default();
             }
-            return match &mut self.tabs {
-                Some(tabs) => tabs.pass_on(event, self.out, |out| out.original(json)),
+            return match &mut self.marker {
+                Some(marker) => marker.pass_on(event, self.out, |out| out.original(json)),
                 None => self.out.original(json),
             };
         }

@@ -1,28 +1,12 @@
-//! Tells the panel which tabs a trace has, as a browser does only when one tab alone is traced.
+//! Finds the tabs of a trace among its events.
 //!
 //! The panel takes one of them for the main frame. That is the one with the slowest page load.
 
-use std::{collections::BTreeMap, io, ops::Range};
+use std::{collections::BTreeMap, ops::Range};
 
 use serde_json::{Value as Json, json};
 
-use super::{
-    event_writer::{EventWriter, Head, Phase},
-    panel::ARRANGEMENT_EVENT,
-};
-use crate::{
-    event::category_filter::METADATA,
-    model::{Body, Event, Track, Value, page},
-    schema::{
-        json::{self as text, PAGE_MARKERS},
-        marks::Marks,
-    },
-};
-
-const MARKER: &str = "TracingStartedInBrowser";
-const MARKER_CATEGORY: &str = "disabled-by-default-devtools.timeline";
-/// The first screen has this fraction of the page load's time spare on each side.
-const MARGIN_DIVISOR: u64 = 10;
+use crate::model::{Body, Event, Value, page};
 
 #[derive(Default)]
 pub(super) struct Tabs {
@@ -32,10 +16,6 @@ pub(super) struct Tabs {
     slowest_load: Option<(u32, Range<u64>)>,
     /// The names of the other programs that have samples, by pid.
     sampled_programs: BTreeMap<u32, String>,
-    first_ns: Option<u64>,
-    /// The panel reads a navigation rightly only after the event that names the main frame.
-    held_navigations: Vec<String>,
-    has_browsers_marker: bool,
 }
 
 struct Tab {
@@ -46,9 +26,6 @@ struct Tab {
 impl Tabs {
     pub fn add(&mut self, event: &Event, is_in_browser: bool) {
         let pid = event.pid;
-        if event.start_ns > 0 && event.site.category != METADATA {
-            self.first_ns = Some(self.first_ns.unwrap_or(u64::MAX).min(event.start_ns));
-        }
         let has_tab = || self.navigations.range((pid, 0)..=(pid, u64::MAX)).next().is_some();
         match (event.name, event.body) {
             (_, Body::Sample(_)) if !is_in_browser => {
@@ -72,42 +49,17 @@ impl Tabs {
         }
     }
 
-    /// Has `write` write one of the browser's events, now or after the marker.
-    pub fn pass_on(
-        &mut self,
-        event: &Event,
-        out: &mut EventWriter,
-        write: impl FnOnce(&mut EventWriter) -> io::Result<()>,
-    ) -> io::Result<()> {
-        if is_empty_marker(event) {
-            return Ok(());
-        }
-        self.has_browsers_marker |= PAGE_MARKERS.contains(&event.name);
-        let is_navigation = event.name == "navigationStart" && event.span().is_none();
-        if is_navigation && !self.has_browsers_marker {
-            self.held_navigations.push(out.as_text(write)?);
-            return Ok(());
-        }
-        write(out)
+    pub fn slowest_load(&self) -> Option<&(u32, Range<u64>)> {
+        self.slowest_load.as_ref()
     }
 
-    /// `marks` go on the marker, if one has to be made.
-    pub fn finish(&self, marks: Option<&Marks>, out: &mut EventWriter) -> io::Result<()> {
-        if !self.has_browsers_marker {
-            self.write_marker(marks, out)?;
-        }
-        self.held_navigations.iter().try_for_each(|json| out.original(json))
-    }
-
-    /// Without a tab it writes nothing, and the panel shows the trace as it shows any other.
-    fn write_marker(&self, marks: Option<&Marks>, out: &mut EventWriter) -> io::Result<()> {
+    /// The main frame's pid, and every frame as a browser describes it. There are none without a tab.
+    pub fn frames(&self) -> Option<(u32, Vec<Json>)> {
         // A popup's load may begin before its navigation does.
         let slowest = self.slowest_load.as_ref().and_then(|(pid, time_ns)| {
             self.navigations.range((*pid, time_ns.start)..=(*pid, time_ns.end)).next()
         });
-        let Some((&(main_pid, _), main)) = slowest.or(self.navigations.first_key_value()) else {
-            return Ok(());
-        };
+        let (&(main_pid, _), main) = slowest.or(self.navigations.first_key_value())?;
         let frame = |id: &str, url: &str, pid: u32, is_main: bool| {
             json!({
                 "frame": id, "url": url, "name": "", "processId": pid,
@@ -124,29 +76,8 @@ impl Tabs {
         for (&pid, name) in &self.sampled_programs {
             frames.push(frame(&format!("process {pid}"), &format!("process:{name}"), pid, false));
         }
-        let arguments = json!({ "data": { "frames": frames, "persistentIds": true } });
-        let head = Head::new(MARKER, MARKER_CATEGORY, (main_pid, 0), self.first_ns.unwrap_or(0));
-        let head = Head { marks, ..head };
-        out.event_with(head, Phase::Instant(Track::Thread), |out| text::tree(out, &arguments))
+        Some((main_pid, frames))
     }
-
-    /// Has the script of `cdp-trace open` zoom to the slowest page load.
-    pub fn write_first_screen(&self, out: &mut EventWriter) -> io::Result<()> {
-        let Some((pid, time_ns)) = &self.slowest_load else { return Ok(()) };
-        let margin_ns = (time_ns.end - time_ns.start) / MARGIN_DIVISOR;
-        let window_ns = [time_ns.start.saturating_sub(margin_ns), time_ns.end + margin_ns];
-        let window_us = window_ns.map(|ns| ns.saturating_sub(out.origin_ns()) as f64 / 1000.0);
-        let arguments = json!({ "window": window_us });
-        let marks = Marks::of_decoration();
-        let head =
-            Head { marks: Some(&marks), ..Head::new(ARRANGEMENT_EVENT, METADATA, (*pid, 0), 0) };
-        out.event_with(head, Phase::Metadata, |out| text::tree(out, &arguments))
-    }
-}
-
-/// The marker in the trace of a whole browser names no tab, and the panel fails on it.
-pub(super) fn is_empty_marker(event: &Event) -> bool {
-    PAGE_MARKERS.contains(&event.name) && event.field("data").is_none()
 }
 
 /// The tab that an event names, if that shows a web page.

@@ -10,8 +10,8 @@ use crate::{
     formats::{
         drawing::Place,
         json::{
-            devtools::escape,
             event_writer::{EventWriter, Head, Phase},
+            reserved_names::escape,
         },
     },
     model::{self, Body, Event, Track, Value, page::USER_TIMING},

@@ -9,11 +9,12 @@ mod custom_tracks;
 use std::io;
 
 use foldhash::HashSet;
+use serde_json::json;
 
 use self::custom_tracks::CustomTracks;
 use super::{
     event_writer::{EventWriter, Head, Phase},
-    tabs::Tabs,
+    page_marker::PageMarker,
 };
 use crate::{
     formats::drawing::Place,
@@ -21,11 +22,14 @@ use crate::{
     schema::marks::Marks,
 };
 
+/// The first screen has this fraction of the page load's time spare on each side.
+const MARGIN_DIVISOR: u64 = 10;
+
 #[derive(Default)]
 pub(super) struct PageView {
     browser_pids: HashSet<u32>,
     custom_tracks: CustomTracks,
-    tabs: Tabs,
+    marker: PageMarker,
 }
 
 impl PageView {
@@ -44,7 +48,7 @@ impl PageView {
     pub fn add(&mut self, event: &Event, place: &Place, out: &mut EventWriter) -> io::Result<bool> {
         let is_in_browser =
             self.browser_pids.contains(&event.pid) || event.site.category == page::SCREENSHOTS;
-        self.tabs.add(event, is_in_browser);
+        self.marker.add(event, is_in_browser);
         if page::is_milestone(&event.site.category, event.name) {
             self.custom_tracks.add_page_load(event, place, out)?;
         } else if !is_in_browser && event.json_original().is_none() {
@@ -55,13 +59,22 @@ impl PageView {
             return Ok(false);
         }
 
-        self.tabs.pass_on(event, out, |out| write_as_browser(event, place, out))?;
+        self.marker.pass_on(event, out, |out| write_as_browser(event, place, out))?;
         Ok(true)
     }
 
     pub fn finish(&mut self, out: &mut EventWriter) -> io::Result<()> {
-        self.tabs.finish(Some(&Marks::of_decoration()), out)?;
-        self.tabs.write_first_screen(out)
+        self.marker.finish(Some(&Marks::of_decoration()), out)?;
+        self.write_first_screen(out)
+    }
+
+    /// Has the script of `cdp-trace open` zoom to the slowest page load.
+    fn write_first_screen(&self, out: &mut EventWriter) -> io::Result<()> {
+        let Some((pid, time_ns)) = self.marker.tabs.slowest_load() else { return Ok(()) };
+        let margin_ns = (time_ns.end - time_ns.start) / MARGIN_DIVISOR;
+        let window_ns = [time_ns.start.saturating_sub(margin_ns), time_ns.end + margin_ns];
+        let window_us = window_ns.map(|ns| ns.saturating_sub(out.origin_ns()) as f64 / 1000.0);
+        out.arrangement(*pid, &json!({ "window": window_us }))
     }
 }
 

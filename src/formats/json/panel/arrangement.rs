@@ -1,10 +1,8 @@
 //! What the Performance panel is to show, and in what order.
 
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
 
-use foldhash::HashMap;
-
-use crate::model::ThreadId;
+use crate::{formats::json::source_links::SourceLinks, model::ThreadId};
 
 pub(crate) struct Arrangement<'a> {
     /// These come first, and then the processes.
@@ -64,22 +62,6 @@ pub(crate) struct EventPlan<'a> {
 pub(crate) struct LaneIndex {
     pub group: u32,
     pub lane: u32,
-}
-
-/// The source files that the panel can open, by the paths that the trace has for them.
-pub(crate) type SourceLinks = Arc<HashMap<String, SourceLink>>;
-
-#[derive(Clone)]
-pub(crate) struct SourceLink {
-    pub script_id: u32,
-    pub url: String,
-}
-
-impl SourceLink {
-    /// The panel makes a link of such a text, wherever it is in an event.
-    pub fn to_line(&self, line: u32) -> String {
-        format!("{}:{}", self.url, line.max(1))
-    }
 }
 
 pub(crate) struct LineTime {

@@ -17,16 +17,11 @@ use crate::{
         json::event_writer::{EventWriter, Head, Phase},
     },
     model::{Label, ThreadId, Value},
-    schema::{
-        json as text,
-        marks::{Marks, ThreadRole},
-    },
+    schema::marks::{Marks, ThreadRole},
 };
 
 /// Linux's process ids end at 2^22.
 const FIRST_MADE_UP_PID: u32 = 5_000_001;
-/// The script looks for an event of this name.
-pub(in crate::formats::json) const ARRANGEMENT_EVENT: &str = "cdp-trace arrangement";
 
 pub(super) struct Groups<'a> {
     arrangement: &'a Arrangement<'a>,
@@ -169,11 +164,7 @@ impl<'a> Groups<'a> {
                 "busyThreads": overview.busy_threads,
             },
         });
-        let marks = Marks::of_decoration();
-        let head = Head::new(ARRANGEMENT_EVENT, METADATA, (self.spare_pid, 0), 0);
-        out.event_with(Head { marks: Some(&marks), ..head }, Phase::Metadata, |out| {
-            text::tree(out, &order)
-        })
+        out.arrangement(self.spare_pid, &order)
     }
 
     fn tracks_of(&self, pid: u32, threads: &[ThreadRows]) -> Vec<Json> {

@@ -10,15 +10,15 @@ mod line_profile;
 use std::{io, iter, time::Duration};
 
 pub(crate) use self::arrangement::{
-    Arrangement, EventPlan, LaneGroup, LaneIndex, LineTime, Overview, ProcessRows, SourceLink,
-    SourceLinks, ThreadRows,
+    Arrangement, EventPlan, LaneGroup, LaneIndex, LineTime, Overview, ProcessRows, ThreadRows,
 };
-pub(super) use self::groups::ARRANGEMENT_EVENT;
 use self::groups::Groups;
+pub(crate) use super::source_links::{SourceLink, SourceLinks};
 use super::{
-    devtools::{DevTools, escape},
+    devtools::DevTools,
     event_writer::{EventWriter, Head, Phase},
     profiles::Profiles,
+    reserved_names::escape,
 };
 use crate::{
     event::category_filter::METADATA,
