@@ -4,12 +4,12 @@ use std::{io, mem, ops::Range, sync::Arc};
 
 use foldhash::HashMap;
 
-use super::{Intake, MAX_NS, Pairs, Playback, Resolver, Tally, facts::Facts, item::Item, page};
+use super::{Intake, MAX_NS, Playback, Resolver, Tally, gaps, item::Item, page};
 #[cfg(feature = "cli")]
 use crate::table::{Input, Rows, Table, TableBuilder};
 use crate::{
     bounded::Sorter,
-    model::{Clock, Loss, LossCause, OTEL_CATEGORY, Trace},
+    model::{Clock, Loss, OTEL_CATEGORY, Trace},
     secrets::Mask,
 };
 
@@ -19,8 +19,10 @@ const SHIFTED_START_NS: i64 = 1000;
 const SAME_CLOCK_TOLERANCE_NS: u64 = 100_000;
 /// A trace that begins later than this, which is in 2001, is taken to count from 1970.
 const MIN_UNIX_NS: i64 = 1_000_000_000_000_000_000;
-const MAX_NOTICES: usize = 256;
 
+/// Inputs are read one after another through one intake. When one ends, its items are paired, moved
+/// to the archive's clock and added to one sorter, by their start. So between inputs every item is
+/// whole and on that clock, and [playing](Self::play) them needs no more memory than the sorter's.
 pub(crate) struct Archive {
     intake: Intake,
     input_name: String,
@@ -105,9 +107,16 @@ impl Archive {
         }
         let mut facts = mem::take(&mut self.intake.facts);
         let first_loss = self.trace.losses.len();
-        self.take_manifests(&mut facts);
+        self.is_page =
+            facts.has_page_marker && facts.manifests.iter().all(|manifest| manifest.browser_only);
+        self.manifest_count += facts.manifests.len();
+        gaps::take_manifests(&mut self.trace, &mut facts);
         let time_ns = facts.time_ns.clone().unwrap_or(0..0);
-        let strays = self.pair(time_ns.end)?;
+        let strays = gaps::note_unpaired(
+            &mut self.trace,
+            self.intake.finish_pairing(time_ns.end)?,
+            time_ns.end,
+        );
         let may_have_pages = page::may_have_pages(&self.intake);
         if may_have_pages || facts.is_released || has_otel_spans(&self.intake) {
             self.intake.wholes.move_rows_to_items(self.ended_row_count);
@@ -121,7 +130,7 @@ impl Archive {
         }
         self.trace.has_browser |= facts.has_page_marker;
         let tally = mem::take(&mut self.intake.tally);
-        self.note_gaps(&mut facts, &tally, strays);
+        gaps::note_unread(&mut self.trace, &self.input_name, &mut facts, &tally, strays);
 
         let shift_ns = self.align(facts.clock, time_ns.start);
         shift_losses(&mut self.trace.losses[first_loss..], shift_ns);
@@ -149,116 +158,6 @@ impl Archive {
         Ok(tally)
     }
 
-    fn take_manifests(&mut self, facts: &mut Facts) {
-        self.is_page =
-            facts.has_page_marker && facts.manifests.iter().all(|manifest| manifest.browser_only);
-        self.manifest_count += facts.manifests.len();
-        for manifest in mem::take(&mut facts.manifests) {
-            self.trace.is_finished &= manifest.finished != Some(false);
-            facts.promised_span_count = facts.promised_span_count.saturating_add(manifest.spans);
-            self.trace.losses.extend(manifest.losses.into_iter().map(Loss::from));
-            for notice in manifest.notices {
-                self.notice(notice);
-            }
-            if self.trace.command.is_empty() {
-                self.trace.command = manifest.command;
-            }
-            if let Some(clock) = manifest.clock {
-                facts.clock = clock.into();
-            }
-            let time = |ns: Option<u64>| {
-                ns.and_then(|ns| i64::try_from(ns).ok()).filter(|&ns| ns < MAX_NS)
-            };
-            if let (Some(started_ns), Some(ended_ns)) =
-                (time(manifest.started_ns), time(manifest.ended_ns))
-            {
-                facts.cover(started_ns, ended_ns.max(started_ns));
-            }
-        }
-    }
-
-    /// Makes spans of the input's begins and ends. Returns how many ends closed nothing.
-    fn pair(&mut self, end_ns: i64) -> io::Result<u64> {
-        self.intake.release_latest_begin();
-        let mut pairs = mem::take(&mut self.intake.pairs);
-        let mut halves = mem::take(&mut self.intake.halves).finish()?;
-        while let Some((_, half)) = halves.next()? {
-            pairs.add(half, &mut |item| self.intake.wholes.add(&item));
-        }
-        pairs.for_each_open(end_ns, |item| self.intake.wholes.add(&item));
-        let unfinished = pairs.given_up + pairs.open_count() as u64;
-        if unfinished > 0 {
-            self.notice(format!("Spans that never end, and are marked unfinished: {unfinished}"));
-        }
-        if pairs.given_up > 0 {
-            self.notice(Pairs::GIVEN_UP_NOTICE.into());
-            let at_ns = end_ns.max(0).cast_unsigned();
-            let cause = LossCause::TooManyOpenSpans;
-            self.trace.losses.push(Loss {
-                pid: 0,
-                cause,
-                category: String::new(),
-                count: 0,
-                at_ns,
-            });
-        }
-        if pairs.strays > 0 {
-            self.notice(format!("Ends that have no begin, and are left out: {}", pairs.strays));
-        }
-        Ok(pairs.strays)
-    }
-
-    /// Records all that the input lacks, so that it is still known after a conversion.
-    fn note_gaps(&mut self, facts: &mut Facts, tally: &Tally, strays: u64) {
-        let name = self.input_name.clone();
-        let at_ns = facts.time_ns.as_ref().map_or(0, |time| time.end.max(0).cast_unsigned());
-        let loss = |cause, count| Loss { pid: 0, cause, category: String::new(), count, at_ns };
-        self.trace.losses.append(&mut facts.remarked_losses);
-        // Damage can leave a file that is still well formed.
-        let missing = facts.promised_span_count.saturating_sub(facts.span_count + tally.rejected);
-        if missing > 0 {
-            self.notice(format!(
-                "{name} was written with {} spans, and has {}",
-                facts.promised_span_count, facts.span_count
-            ));
-        }
-        let lost_begins = if facts.reports_every_loss { 0 } else { strays };
-        for (cause, count) in [
-            (LossCause::Unreadable, missing.saturating_add(tally.rejected + lost_begins)),
-            (LossCause::Upstream, facts.upstream_losses),
-        ] {
-            self.trace.losses.extend((count > 0).then(|| loss(cause, count)));
-        }
-        if tally.cut_offset.is_some() || facts.is_unfinished {
-            self.trace.is_finished = false;
-            self.trace.losses.push(loss(LossCause::CutShort, 0));
-            self.notice(match tally.cut_offset {
-                Some(offset) => format!("{name} breaks off at byte {offset}"),
-                None => format!("{name} ends before its recording did"),
-            });
-        }
-        if let Some(offset) =
-            tally.first_rejected_offset.filter(|&offset| Some(offset) != tally.cut_offset)
-        {
-            self.notice(format!(
-                "{name} has events that cannot be read, the first at byte {offset}"
-            ));
-        }
-        if facts.repeated_spans > 0 {
-            self.notice(format!(
-                "Spans that {name} has twice, and that count once: {}",
-                facts.repeated_spans
-            ));
-        }
-        if let Some(period_ns) = facts.sample_period_ns() {
-            let period = std::time::Duration::from_nanos(period_ns);
-            self.notice(format!("{name} does not say how long a sample is, so each counts as {period:?}, their usual gap"));
-        }
-        for notice in mem::take(&mut facts.notices) {
-            self.notice(notice);
-        }
-    }
-
     /// Gives what to add to an input's times. Inputs that know the wall clock are aligned by it.
     fn align(&mut self, mut clock: Clock, start_ns: i64) -> i64 {
         clock.unix_offset_ns = clock.unix_offset_ns.or((start_ns >= MIN_UNIX_NS).then_some(0));
@@ -273,12 +172,6 @@ impl Archive {
             _ => {}
         }
         0
-    }
-
-    fn notice(&mut self, text: String) {
-        if self.trace.notices.len() < MAX_NOTICES && !self.trace.notices.contains(&text) {
-            self.trace.notices.push(text);
-        }
     }
 
     #[cfg(feature = "cli")]
@@ -310,7 +203,10 @@ impl Archive {
         if shift_ns > 0 {
             let shift_us = format!("{}.{:03}", shift_ns / 1000, shift_ns % 1000);
             let shift_us = shift_us.trim_end_matches(".000");
-            self.notice(format!("Times began below zero, so all are {shift_us} µs later"));
+            gaps::notice(
+                &mut self.trace,
+                format!("Times began below zero, so all are {shift_us} µs later"),
+            );
         }
 
         let mut resolver = Resolver::default();

@@ -1,34 +1,28 @@
 //! Takes the events that a parser reads, and keeps them for sorting.
-//!
-//! This is where an event that we drew somewhere else is put back, by its marks and by its thread's.
 
-use std::{mem, sync::Arc};
-
-use foldhash::HashMap;
+use std::{io, mem, sync::Arc};
 
 use super::{
     Definitions, LiveClock, MAX_NS, Pairs, Pids, RawEvent, Rejection, Tally,
     browser_secrets::Masked,
     facts::{Facts, InputTraits},
+    id_scope::IdScope,
     item::{Content, Half, Item, RawSample, time_key},
     latest_begin::LatestBegin,
     names::{Names, ThreadIndex},
     raw_event::Phase,
-    released,
     stacks::{Stack, Stacks},
     store::Store,
+    undrawing::{self, MadeUpThreads},
 };
 use crate::{
     bounded::{Quota, Sorter},
     event::{category_filter::METADATA, clock},
-    model::{
-        self, Binding, Body, Fields, FlowPoint, ImportedAnnotations, Sample, Span, SpanId,
-        ThreadTime, Track, Value, WorkId, page,
-    },
+    model::{self, Body, Fields, ImportedAnnotations, Sample, Span, Track, Value, page},
     schema::{
-        json::{COUNTER_LABEL_PREFIX, PAGE_MARKERS},
+        json::PAGE_MARKERS,
         manifest::Manifest,
-        marks::{Marks, ThreadRole, TrackMark},
+        marks::ThreadRole,
         remarks::{DATA_LOSS, FIRST_SAMPLE, LAST_SAMPLE, RECORDING_ENDED, RECORDING_STARTED},
     },
     secrets::Mask,
@@ -38,6 +32,10 @@ const MAX_MANIFESTS: usize = 1 << 12;
 const MAX_FILE_THREADS: usize = 1 << 20;
 const MAX_LIVE_THREADS: usize = 1 << 16;
 
+/// An event's texts and its thread become numbers in `names`, and its stack one in `stacks`. What is
+/// left is an item, which goes to `wholes` at once unless it is a begin or an end that must wait for
+/// its partner. Items thus refer only to tables that grow, so they can be sorted on disk, and a parser
+/// need keep nothing of an event once it has given it.
 pub(crate) struct Intake {
     pub tally: Tally,
     /// If it is set, times since 1970 are moved to the monotonic clock.
@@ -49,11 +47,9 @@ pub(crate) struct Intake {
     pub(super) names: Names,
     pub(super) stacks: Stacks,
     pub(super) facts: Facts,
-    /// For each made-up thread, its role and the real thread that its events belong to.
-    roles: HashMap<ThreadIndex, (ThreadRole, ThreadIndex)>,
+    made_up: MadeUpThreads,
     first_thread: ThreadIndex,
-    /// Keeps the ids of one trace apart from those of another.
-    scope: u64,
+    scope: IdScope,
     count: u64,
     pub(super) halves: Sorter<2>,
     /// Set while each end is known to belong to the latest begin on its track, whatever their
@@ -80,9 +76,9 @@ impl Intake {
             names,
             stacks,
             facts: Facts::default(),
-            roles: HashMap::default(),
+            made_up: MadeUpThreads::default(),
             first_thread: ThreadIndex(0),
-            scope: 0,
+            scope: IdScope::default(),
             count: 0,
             halves: Sorter::default(),
             halves_come_paired: false,
@@ -100,7 +96,7 @@ impl Intake {
         let mut intake = Self::with_tables(names, Stacks::new(table_bytes, memory));
         intake.names.change_origin(name);
         // Producers choose their span ids freely, and must not become one another's parents.
-        intake.scope = SpanId::next().get();
+        intake.scope = IdScope::unique();
         intake
     }
 
@@ -109,7 +105,9 @@ impl Intake {
         self.names.change_origin(name);
         self.halves_come_paired = false;
         self.first_thread = ThreadIndex(self.names.thread_count() as u32);
-        self.scope += u64::from(self.count > 0);
+        if self.count > 0 {
+            self.scope.advance();
+        }
     }
 
     /// Whether an event has been rejected because there was no room for its thread or its stack.
@@ -120,17 +118,7 @@ impl Intake {
 
     /// Makes an id of the input's unique among all inputs.
     pub(super) fn scoped(&self, id: impl std::hash::Hash) -> u64 {
-        model::hash((self.scope, id))
-    }
-
-    /// The ids in the marks of a lone file stay as they are.
-    fn marked_span(&self, id: u64) -> SpanId {
-        let id = SpanId::from_bits(id);
-        if self.scope == 0 { id } else { id.within(self.scope) }
-    }
-
-    fn marked_work(&self, id: u64) -> WorkId {
-        WorkId::from_bits(if self.scope == 0 { id } else { self.scoped(id) })
+        self.scope.id(id)
     }
 
     pub(super) fn name_thread(
@@ -140,22 +128,8 @@ impl Intake {
         marked_role: Option<ThreadRole>,
     ) -> Result<(), Rejection> {
         self.names.name_thread(thread, name)?;
-        let tid = self.names.thread_id(thread).number();
-        let Some(role) = marked_role.or_else(|| released::role_of(tid?, name)) else {
-            return Ok(());
-        };
-        if self.roles.contains_key(&thread) {
-            return Ok(());
-        }
-        self.facts.is_released |= role == ThreadRole::Server && marked_role.is_none();
-        let real_thread = match role {
-            ThreadRole::Server => self.names.add_server_beside(thread)?,
-            ThreadRole::Overlaps(tid) | ThreadRole::Stacks(tid) | ThreadRole::States(tid) => {
-                self.names.sibling(thread, Some(tid))?
-            }
-            ThreadRole::Lane | ThreadRole::Bars => self.names.sibling(thread, None)?,
-        };
-        self.roles.insert(thread, (role, real_thread));
+        let new_role = self.made_up.note_name(thread, name, marked_role, &mut self.names)?;
+        self.facts.is_released |= new_role == Some(ThreadRole::Server) && marked_role.is_none();
         Ok(())
     }
 
@@ -177,7 +151,7 @@ impl Intake {
         self.facts.is_unfinished = false;
         self.facts.remarked_losses.clear();
         self.facts.manifests.push(manifest);
-        self.scope += 1;
+        self.scope.advance();
         Ok(())
     }
 
@@ -238,20 +212,24 @@ impl Intake {
             }
             span.is_unfinished = Fields::strip_unfinished(&mut event.annotations.fields);
         }
-        if let Some(&(role, real_thread)) = self.roles.get(&event.thread) {
+        if let Some((role, real_thread)) = self.made_up.get(event.thread) {
             if role == ThreadRole::Bars {
-                return self.add_bar(event, real_thread);
+                let label = self.names.thread_label(event.thread).name();
+                self.add_drawn(undrawing::counter_of_bar(event, &label, real_thread));
+                return Ok(());
             }
             if matches!(body, Body::Span(_) | Body::Instant { .. }) && event.track == Track::Thread
             {
-                event.track = self.track_of(role, event.thread);
+                event.track = undrawing::track_of(role, event.thread, self.scope);
             }
             event.thread = real_thread;
         }
-        match event.marks.take() {
-            Some(marks) if marks.arrow => return self.add_arrow_end(event, body, &marks),
-            Some(marks) => self.apply_marks(&marks, event, &mut body)?,
-            None => {}
+        if let Some(marks) = event.marks.take() {
+            if marks.arrow {
+                self.add_drawn(undrawing::flow_point_of_arrow(event, body, &marks, self.scope));
+                return Ok(());
+            }
+            undrawing::apply_marks(&marks, event, &mut body, self.scope, &mut self.names)?;
         }
 
         let phase = event.phase;
@@ -281,6 +259,19 @@ impl Intake {
         }
     }
 
+    /// Makes spans of the input's begins and ends. Those still open end at `end_ns`. Returns what is
+    /// left over.
+    pub(super) fn finish_pairing(&mut self, end_ns: i64) -> io::Result<Pairs> {
+        self.release_latest_begin();
+        let mut pairs = mem::take(&mut self.pairs);
+        let mut sorted = mem::take(&mut self.halves).finish()?;
+        while let Some((_, half)) = sorted.next()? {
+            pairs.add(half, &mut |item| self.wholes.add(&item));
+        }
+        pairs.for_each_open(end_ns, |item| self.wholes.add(&item));
+        Ok(pairs)
+    }
+
     fn add_half(&mut self, half: Half) {
         if self.halves_come_paired {
             self.pairs.add(half, &mut |item| self.wholes.add(&item));
@@ -301,7 +292,7 @@ impl Intake {
             return Ok(());
         }
         let ns = self.time(ns)?;
-        let thread = self.roles.get(&thread).map_or(thread, |&(_, real_thread)| real_thread);
+        let thread = self.made_up.get(thread).map_or(thread, |(_, real_thread)| real_thread);
         if sample.weight_ns.is_none() {
             self.facts.note_unweighted_sample(thread, ns);
         }
@@ -356,90 +347,14 @@ impl Intake {
         true
     }
 
-    fn track_of(&self, role: ThreadRole, made_up_thread: ThreadIndex) -> Track {
-        match role {
-            ThreadRole::States(_) => Track::ThreadState,
-            ThreadRole::Lane => Track::Async(Some(WorkId::from_bits(self.scoped(made_up_thread)))),
-            _ => Track::Thread,
-        }
-    }
-
-    fn apply_marks(
-        &mut self,
-        marks: &Marks,
-        event: &mut RawEvent,
-        body: &mut Body,
-    ) -> Result<(), Rejection> {
-        if let Some(source) = &marks.source {
-            self.names.locate(event.category, event.name, (&source.file, source.line));
-        }
-        let span_id = |id| self.marked_span(id);
-        match body {
-            Body::Span(span) => {
-                span.id = marks.id.map(span_id);
-                span.parent = marks.parent.map(span_id);
-                span.is_poll = marks.poll;
-            }
-            Body::Instant { parent } => *parent = marks.parent.map(span_id),
-            _ => return Ok(()),
-        }
-        event.track = match (marks.track, body) {
-            (Some(TrackMark::Thread), _) => Track::Thread,
-            (Some(TrackMark::Async), _) => {
-                Track::Async(marks.work.map(|work| self.marked_work(work)))
-            }
-            (Some(TrackMark::Process), Body::Instant { .. }) => Track::Process,
-            (Some(TrackMark::Global), Body::Instant { .. }) => Track::Global,
-            _ => event.track,
-        };
-        if let Some((start_ns, duration_ns)) = marks.thread_time_ns {
-            event.annotations.thread_time = Some(ThreadTime { start_ns, duration_ns });
-        }
-        event.thread = match (marks.pid, marks.tid) {
-            (_, None) => event.thread,
-            (None, Some(tid)) => self.names.sibling(event.thread, Some(tid))?,
-            (Some(pid), Some(tid)) => self.names.numbered_thread(pid, tid)?,
-        };
-        Ok(())
-    }
-
-    /// Keeps the flow of an event that only draws the end of an arrow.
-    fn add_arrow_end(
-        &mut self,
-        event: &RawEvent,
-        body: Body,
-        marks: &Marks,
-    ) -> Result<(), Rejection> {
-        let point = if let Body::FlowPoint(point) = body {
-            Some(point)
-        } else {
-            event.flows.first().copied()
-        };
-        let (Some(point), Some(span), Some(ns)) = (point, marks.parent, event.ns) else {
-            return Ok(());
-        };
-        let binding = Binding::Span(self.marked_span(span));
-        let body = Body::FlowPoint(FlowPoint { binding, ..point });
-        let mut point =
-            RawEvent::new(event.thread, event.category, event.name, ns, Phase::Whole(body));
-        let item = self.item(&mut point, Content::Event(body));
-        self.wholes.add(&item);
-        Ok(())
-    }
-
-    /// A counter's bar becomes its value again. An older file's bars of memory dumps only repeat the dumps.
-    fn add_bar(&mut self, bar: &RawEvent, real_thread: ThreadIndex) -> Result<(), Rejection> {
-        let label = self.names.thread_label(bar.thread).name();
-        if let (Some(name), Some(ns)) = (label.strip_prefix(COUNTER_LABEL_PREFIX), bar.ns) {
-            let value =
-                RawEvent::new(real_thread, bar.category, name, ns, Phase::Whole(Body::Counter));
-            let item = self.item(
-                &mut value.with_fields(bar.annotations.fields),
-                Content::Event(Body::Counter),
-            );
+    /// Adds the event that another one only drew, if there is one.
+    fn add_drawn(&mut self, drawn: Option<RawEvent>) {
+        if let Some(mut event) = drawn
+            && let Phase::Whole(body) = event.phase
+        {
+            let item = self.item(&mut event, Content::Event(body));
             self.wholes.add(&item);
         }
-        Ok(())
     }
 
     /// All that the items so far refer to, and that has not been taken yet.

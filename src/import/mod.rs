@@ -18,6 +18,8 @@ pub(crate) mod files;
 mod foreign;
 #[cfg(feature = "cli")]
 mod fxt;
+mod gaps;
+mod id_scope;
 #[cfg(ingest)]
 pub(crate) mod input;
 mod intake;
@@ -47,6 +49,7 @@ mod stacks;
 mod store;
 mod tally;
 pub(crate) mod trace_event;
+mod undrawing;
 mod v8;
 
 use self::raw_event::RawEvent;
