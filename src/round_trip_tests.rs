@@ -201,7 +201,7 @@ fn saved_from_panel(trace: &Trace) -> Vec<u8> {
     [&b"["[..], &batches.join(&b','), b"]"].concat()
 }
 
-fn read(bytes: &[u8]) -> Result<Vec<Trace>, String> {
+fn read(bytes: &[u8]) -> Result<Vec<Trace>, import::ReadError> {
     let mut archive = Archive::default();
     import::files::read("file", bytes, &mut archive)?;
     let mut playback = archive.play().unwrap();

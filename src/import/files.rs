@@ -3,7 +3,8 @@
 use std::io::Read;
 
 use super::{
-    Archive, Intake, Tally, cpuprofile,
+    Archive, Intake, ReadError, Tally, cpuprofile,
+    error::MERGE_ADVICE,
     facts::Facts,
     foreign, fxt,
     input::{self, Input},
@@ -13,7 +14,7 @@ use super::{
 /// Says whether an input is in the format.
 type Recognise = fn(&Input) -> bool;
 /// Gives all of an input's events to the intake. The error says why it has none to give.
-type Parse = fn(Input, &mut Intake) -> Result<(), String>;
+type Parse = fn(Input, &mut Intake) -> Result<(), ReadError>;
 
 /// The first that recognises an input reads it.
 const FORMATS: [(Recognise, Parse); 6] = [
@@ -26,7 +27,11 @@ const FORMATS: [(Recognise, Parse); 6] = [
 ];
 
 /// Adds a file to an archive. `name` labels the processes that have no name of their own.
-pub(crate) fn read(name: &str, bytes: impl Read, archive: &mut Archive) -> Result<Tally, String> {
+pub(crate) fn read(
+    name: &str,
+    bytes: impl Read,
+    archive: &mut Archive,
+) -> Result<Tally, ReadError> {
     let mut input = input::decompress(bytes)?;
     if otlp::compressed_file::recognise(&input) {
         input = input::decompress(otlp::compressed_file::without_lengths(input.bytes))?;
@@ -36,23 +41,20 @@ pub(crate) fn read(name: &str, bytes: impl Read, archive: &mut Archive) -> Resul
     archive.begin_input(name);
     parse(input, archive.intake())?;
     check_joined_traces(name, &mut archive.intake().facts)?;
-    archive.end_input().map_err(|error| error.to_string())
+    Ok(archive.end_input()?)
 }
 
 /// Files that were joined end to end may be the parts of one run, or runs that only seem to share
 /// their threads. Spans of separate runs would then be taken for one another's children.
-fn check_joined_traces(name: &str, facts: &mut Facts) -> Result<(), String> {
-    const ADVICE: &str = "to merge separate runs, give each file to `cdp-trace convert`";
+fn check_joined_traces(name: &str, facts: &mut Facts) -> Result<(), ReadError> {
     if facts.has_several_time_origins {
-        return Err(format!(
-            "it is several traces end to end, whose times have different origins; {ADVICE}"
-        ));
+        return Err(ReadError::SeveralTimeOrigins);
     }
     let trace_count = facts.json_trace_count.max(facts.manifests.len());
     if trace_count > 1 {
         facts.notices.push(format!(
             "{name} is {trace_count} traces end to end, and they are read as parts of one run, \
-             with the same threads and clock; {ADVICE}"
+             with the same threads and clock; {MERGE_ADVICE}"
         ));
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! Says what an input looks like, when it is in no format that can be read.
 
+use super::ReadError;
 #[cfg(ingest)]
 use super::input::Input;
 
@@ -15,27 +16,21 @@ const DOCUMENTS: [(&str, &str); 7] = [
 ];
 const LISTED_KEYS: usize = 6;
 
-fn looks_like(what: &str) -> String {
-    format!("it is not a trace that can be read: it looks like {what}")
-}
-
 /// For an input that does not begin as JSON does.
 #[cfg(ingest)]
-pub(super) fn describe(input: &Input) -> String {
+pub(super) fn describe(input: &Input) -> ReadError {
     let text = input.head_text();
     let without_nuls = text.replace('\0', "");
     let is_wide_json =
         without_nuls.trim_start_matches(['\u{fffd}', ' ', '\r', '\n']).starts_with(['{', '[']);
     let is_binary = text.bytes().any(|byte| matches!(byte, 0..=8 | 14..=26));
     if text.trim().is_empty() {
-        return "it is empty".into();
+        return ReadError::Empty;
     }
     if is_wide_json && text.len() >= without_nuls.len() * 3 / 2 {
-        return "it looks like UTF-32, or UTF-16 without a byte order mark. Convert it to UTF-8, \
-                for instance with iconv"
-            .into();
+        return ReadError::WideText;
     }
-    looks_like(&match infer::get(&input.head) {
+    ReadError::LooksLike(match infer::get(&input.head) {
         Some(kind)
             if kind.matcher_type() == infer::MatcherType::Archive && kind.extension() != "pdf" =>
         {
@@ -53,15 +48,14 @@ pub(super) fn describe(input: &Input) -> String {
 }
 
 /// For JSON whose first object has these keys, and is no event.
-pub(super) fn describe_json(keys: &[String]) -> String {
-    match DOCUMENTS.iter().find(|(member, _)| keys.iter().any(|key| key == member)) {
-        Some((_, what)) => looks_like(what),
-        None if keys.is_empty() => looks_like("other JSON, or text"),
+pub(super) fn describe_json(keys: &[String]) -> ReadError {
+    let known = DOCUMENTS.iter().find(|(member, _)| keys.iter().any(|key| key == member));
+    ReadError::LooksLike(match known {
+        Some(&(_, what)) => what.into(),
+        None if keys.is_empty() => "other JSON, or text".into(),
         None => {
             let keys = &keys[..keys.len().min(LISTED_KEYS)];
-            looks_like(&format!(
-                "other JSON, with the members {keys:?} but no \"traceEvents\" or \"ph\""
-            ))
+            format!("other JSON, with the members {keys:?} but no \"traceEvents\" or \"ph\"")
         }
-    }
+    })
 }

@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Cursor, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 
-use super::Bytes;
+use super::{Bytes, ReadError};
 
 const HEAD_BYTES: u64 = 64 << 10;
 const MAX_LAYERS: usize = 4;
@@ -18,13 +18,12 @@ pub(crate) struct Input<'a> {
     pub bytes: Bytes<'a>,
 }
 
-pub(crate) fn decompress<'a>(compressed: impl Read + 'a) -> Result<Input<'a>, String> {
-    let unreadable = |error: io::Error| error.to_string();
+pub(crate) fn decompress<'a>(compressed: impl Read + 'a) -> Result<Input<'a>, ReadError> {
     let mut bytes: Bytes = Box::new(compressed);
     for _ in 0..MAX_LAYERS {
         let mut head = Vec::new();
         match bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head) {
-            Err(error) if head.is_empty() => return Err(unreadable(error)),
+            Err(error) if head.is_empty() => return Err(error.into()),
             // What came before the damage is still worth having. The error is met again after it.
             Err(error) => bytes = Box::new(Failed(error.to_string())),
             Ok(_) => {}
@@ -33,13 +32,11 @@ pub(crate) fn decompress<'a>(compressed: impl Read + 'a) -> Result<Input<'a>, St
         bytes = match head[..] {
             [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(whole)),
             [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => Box::new(ZlibDecoder::new(whole)),
-            _ if infer::archive::is_zst(&head) => {
-                Box::new(zstd::Decoder::with_buffer(whole).map_err(unreadable)?)
-            }
+            _ if infer::archive::is_zst(&head) => Box::new(zstd::Decoder::with_buffer(whole)?),
             _ => return Ok(Input { head, bytes: Box::new(whole) }),
         };
     }
-    Err("it is compressed too many times over".into())
+    Err(ReadError::TooManyLayers)
 }
 
 /// Reads UTF-8, or UTF-16 that has a byte order mark, as UTF-8. Bad bytes become U+FFFD.

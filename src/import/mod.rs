@@ -12,6 +12,7 @@ mod archive;
 mod browser_secrets;
 #[cfg(feature = "cli")]
 mod cpuprofile;
+mod error;
 mod facts;
 #[cfg(feature = "cli")]
 pub(crate) mod files;
@@ -55,6 +56,7 @@ mod v8;
 use self::raw_event::RawEvent;
 pub(crate) use self::{
     archive::Archive,
+    error::{ReadError, Rejection},
     intake::Intake,
     live_clock::LiveClock,
     names::{Definitions, Pids},
@@ -74,6 +76,3 @@ pub(crate) use self::{
 const MAX_NS: i64 = 1 << 61;
 
 pub(crate) type Bytes<'a> = Box<dyn std::io::Read + 'a>;
-
-/// Why an event was left out.
-type Rejection = std::borrow::Cow<'static, str>;

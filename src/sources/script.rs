@@ -15,7 +15,7 @@ use crate::{
         demand::Demand,
     },
     import::{
-        Batches, Bytes, Item, Items, Pairs, Pids, Tally, UnpairedItems,
+        Batches, Bytes, Item, Items, Pairs, Pids, ReadError, Tally, UnpairedItems,
         trace_event::TraceEventReader,
     },
 };
@@ -80,16 +80,15 @@ impl JsonFeed {
     }
 
     /// The error says what the text looks like, or why it could not be sorted.
-    pub fn read(&mut self, text: Bytes) -> Result<Receipt, String> {
+    pub fn read(&mut self, text: Bytes) -> Result<Receipt, ReadError> {
         self.feed.begin_message();
         let intake = &mut self.feed.intake;
         let outcome = self.reader.read(text, intake).and_then(|()| self.reader.flush(intake));
         let mut tally = mem::take(&mut intake.tally);
         let items = intake.take_items();
         outcome?;
-        let batches = items.and_then(|items| self.pair(items, &mut tally));
-        let delivered = batches.and_then(|batches| self.deliver(batches, &mut tally));
-        delivered.map_err(|error| error.to_string())?;
+        let batches = self.pair(items?, &mut tally)?;
+        self.deliver(batches, &mut tally)?;
         Ok(Receipt { tally, recording: self.feed.is_recording() })
     }
 

@@ -5,7 +5,7 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use tempfile::SpooledTempFile;
 
 use super::{
-    Intake,
+    Intake, ReadError,
     input::{self, Input},
     json::{Break, Cursor, Json},
     v8::{Profile, Timeline},
@@ -21,7 +21,7 @@ pub(super) fn recognise(input: &Input) -> bool {
 }
 
 /// Its members may come in any order, so the two long lists are kept until all are known.
-pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
+pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
     let thread = intake.names.thread("", "", "main")?;
     let mut profile = Profile::new(thread, 0);
     let mut end_ns = None;
@@ -54,19 +54,17 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
     }
     cursor.finish(&mut intake.tally);
     if is_whole && nodes.count != deltas_ns.count {
-        return Err(
-            "it is a V8 CPU profile whose \"samples\" and \"timeDeltas\" differ in number".into()
-        );
+        return Err(ReadError::UnevenProfile);
     }
 
-    let unreadable = |error: io::Error| format!("cannot use a temporary file: {error}");
-    let mut deltas_ns = deltas_ns.into_values().map_err(unreadable)?;
+    let mut deltas_ns = deltas_ns.into_values().map_err(ReadError::TemporaryFile)?;
     let mut last_delta_ns = 0;
     let mut timeline = Timeline::default();
-    for node in nodes.into_values().map_err(unreadable)? {
+    for node in nodes.into_values().map_err(ReadError::TemporaryFile)? {
         // Where the file is cut inside the times, the samples go on at the last rate known.
-        last_delta_ns = deltas_ns.next().unwrap_or(Ok(last_delta_ns)).map_err(unreadable)?;
-        let node = node.map_err(unreadable)?.cast_unsigned();
+        last_delta_ns =
+            deltas_ns.next().unwrap_or(Ok(last_delta_ns)).map_err(ReadError::TemporaryFile)?;
+        let node = node.map_err(ReadError::TemporaryFile)?.cast_unsigned();
         let added = profile.add_sample(
             offset,
             (node, [0; 2]),
@@ -79,7 +77,7 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
     if is_whole {
         profile.describe(end_ns, &mut timeline);
     }
-    timeline.flush(intake).map_err(unreadable)
+    timeline.flush(intake).map_err(ReadError::TemporaryFile)
 }
 
 fn take_time(cursor: &mut Cursor) -> Result<i64, Break> {

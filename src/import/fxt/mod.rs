@@ -8,7 +8,9 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use foldhash::HashMap;
 
 use self::words::{Tables, Words, bits};
-use super::{Intake, Rejection, input::Input, marks, names::ThreadIndex, stacks::FrameIndex};
+use super::{
+    Intake, ReadError, Rejection, input::Input, marks, names::ThreadIndex, stacks::FrameIndex,
+};
 use crate::{
     model::{Fields, Value},
     schema::{
@@ -26,7 +28,7 @@ pub(super) fn recognise(input: &Input) -> bool {
     input.head.starts_with(&MAGIC.to_le_bytes())
 }
 
-pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
+pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
     let mut reader = FxtReader { intake, state: State::default() };
     let mut bytes = BufReader::with_capacity(128 << 10, input.bytes);
     let mut body = Vec::new();

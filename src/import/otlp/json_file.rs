@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::{pending::Pending, request::List};
 use crate::import::{
-    Intake,
+    Intake, ReadError,
     input::{self, Input},
     json::{Break, Cursor},
 };
@@ -37,7 +37,7 @@ pub(in crate::import) fn recognise(input: &Input) -> bool {
     has_list
 }
 
-pub(in crate::import) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
+pub(in crate::import) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
     intake.facts.clock.unix_offset_ns = Some(0);
     let mut text = BufReader::with_capacity(BUFFER_BYTES, input::decode(input.bytes));
     let mut offset = 0;

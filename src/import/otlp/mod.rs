@@ -19,6 +19,6 @@ mod spans;
 
 pub(crate) use self::{
     messages::{ExportResponse, Failure, PartialSuccess, Resource, Span},
-    request::Encoded,
+    request::{DecodeError, Encoded},
     spans::DROPPED_NOTICE,
 };

@@ -7,7 +7,7 @@ use prost::Message;
 
 use super::{other_signals, pending::Pending};
 use crate::import::{
-    Bytes, Intake,
+    Bytes, Intake, ReadError,
     input::Input,
     protobuf::{self, Field, FieldReader, PeekedField},
 };
@@ -53,7 +53,7 @@ fn is_request(head: &[u8]) -> bool {
         .is_some_and(|fields| !fields.is_empty() && fields.iter().all(is_plausible))
 }
 
-pub(in crate::import) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
+pub(in crate::import) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
     intake.facts.clock.unix_offset_ns = Some(0);
     let has_lengths = has_lengths(&input.head);
     let mut reader =

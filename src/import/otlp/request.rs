@@ -23,6 +23,17 @@ pub(crate) enum Encoded<'a> {
     Protobuf(&'a [u8]),
 }
 
+/// Why a message is not one of OTLP's.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum DecodeError {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Protobuf(#[from] prost::DecodeError),
+    #[error("a list in the Protobuf message holds a number")]
+    NumberInList,
+}
+
 /// The list that a message holds.
 #[derive(Clone, Copy)]
 pub(super) enum List {
@@ -47,14 +58,14 @@ impl List {
     }
 }
 
-type Visit<'a, 'b> = &'b mut dyn FnMut(Encoded<'a>) -> Result<(), String>;
+type Visit<'a, 'b> = &'b mut dyn FnMut(Encoded<'a>) -> Result<(), DecodeError>;
 
 impl<'a> Encoded<'a> {
     /// For a request. `visit` is given each resource, and the message that has its spans.
     pub fn for_each_resource(
         self,
-        mut visit: impl FnMut(&Resource, Self) -> Result<(), String>,
-    ) -> Result<(), String> {
+        mut visit: impl FnMut(&Resource, Self) -> Result<(), DecodeError>,
+    ) -> Result<(), DecodeError> {
         self.for_each(List::Resources, &mut |message| {
             visit(&message.decode::<ResourceHead>()?.resource.unwrap_or_default(), message)
         })
@@ -64,8 +75,8 @@ impl<'a> Encoded<'a> {
     /// why it cannot be decoded.
     pub fn for_each_span(
         self,
-        mut visit: impl FnMut(&str, Result<Span, String>),
-    ) -> Result<(), String> {
+        mut visit: impl FnMut(&str, Result<Span, DecodeError>),
+    ) -> Result<(), DecodeError> {
         self.for_each(List::Scopes, &mut |message| {
             let scope = message.decode::<ScopeHead>()?.scope.unwrap_or_default();
             message.for_each(List::Spans, &mut |span| {
@@ -75,27 +86,25 @@ impl<'a> Encoded<'a> {
         })
     }
 
-    fn decode<T: Message + Default + DeserializeOwned>(self) -> Result<T, String> {
+    fn decode<T: Message + Default + DeserializeOwned>(self) -> Result<T, DecodeError> {
         match self {
-            Self::Json(text) => json::parse(text).map_err(|error| error.to_string()),
-            Self::Protobuf(bytes) => T::decode(bytes).map_err(|error| error.to_string()),
+            Self::Json(text) => Ok(json::parse(text)?),
+            Self::Protobuf(bytes) => Ok(T::decode(bytes)?),
         }
     }
 
-    fn for_each(self, list: List, visit: Visit<'a, '_>) -> Result<(), String> {
+    fn for_each(self, list: List, visit: Visit<'a, '_>) -> Result<(), DecodeError> {
         match self {
-            Self::Json(text) => {
-                for_each_in_json(text, list, visit).map_err(|error| error.to_string())
-            }
+            Self::Json(text) => Ok(for_each_in_json(text, list, visit)?),
             Self::Protobuf(mut rest) => {
                 let wanted = if let List::Resources = list { 1 } else { 2 };
                 while !rest.is_empty() {
-                    match take_field(&mut rest).map_err(|error| error.to_string())? {
+                    match take_field(&mut rest)? {
                         (number, WireValue::WithLength(content)) if number == wanted => {
                             visit(Self::Protobuf(content))?
                         }
                         (number, WireValue::Number(_)) if number == wanted => {
-                            return Err("a list in the Protobuf message holds a number".into());
+                            return Err(DecodeError::NumberInList);
                         }
                         _ => {}
                     }

@@ -29,7 +29,8 @@ use self::{
     tracks::Tracks,
 };
 use super::{
-    Intake, Rejection, input::Input, marks, names::ThreadIndex, protobuf, v8::ProfileEvents,
+    Intake, ReadError, Rejection, input::Input, marks, names::ThreadIndex, protobuf,
+    v8::ProfileEvents,
 };
 use crate::{
     model::Fields,
@@ -58,7 +59,7 @@ pub(super) fn recognise(input: &Input) -> bool {
     }
 }
 
-pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
+pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
     let mut reader = PerfettoReader {
         intake,
         machine: MachineId::default(),
@@ -76,9 +77,9 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
     };
     let mut sequences = Sequences::default();
     reader.read_file(input.bytes, &mut sequences);
-    reader.read_postponed(&mut sequences).map_err(|error| error.to_string())?;
+    reader.read_postponed(&mut sequences)?;
     let PerfettoReader { clocks, mut profiles, other_packets, discarded_chunks, .. } = reader;
-    profiles.flush(intake).map_err(|error| error.to_string())?;
+    profiles.flush(intake)?;
     let facts = &mut intake.facts;
     facts.clock = clocks.get(&MachineId::default()).map(Clocks::trace_clock).unwrap_or_default();
     facts.upstream_losses = facts.upstream_losses.saturating_add(discarded_chunks);

@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
-use crate::import::json::{Json, strict};
+use crate::import::{
+    Rejection,
+    json::{Json, strict},
+};
 
 /// A member that is `null` counts as absent.
 #[derive(Default)]
@@ -58,9 +61,9 @@ impl<'a> Members<'a> {
 
     /// Its pid and its tid as text. An event without a tid is on the main thread.
     #[inline]
-    pub fn thread_ids(&self) -> Result<[Cow<'a, str>; 2], &'static str> {
+    pub fn thread_ids(&self) -> Result<[Cow<'a, str>; 2], Rejection> {
         if [self.pid, self.tid].into_iter().flatten().any(Json::is_container) {
-            return Err("its \"pid\" or \"tid\" is neither a number nor a name");
+            return Err("its \"pid\" or \"tid\" is neither a number nor a name".into());
         }
         let pid = self.pid.map(id_text).unwrap_or_default();
         let tid = self.tid.map_or(pid.clone(), id_text);
@@ -68,10 +71,10 @@ impl<'a> Members<'a> {
     }
 
     #[inline]
-    pub fn time_ns(&self) -> Result<Option<i64>, String> {
+    pub fn time_ns(&self) -> Result<Option<i64>, Rejection> {
         let not_a_time =
             |ts: Json| format!("its \"ts\", {:.30}, is not a time in microseconds", ts.0);
-        self.ts.map(|ts| ts.nanoseconds().ok_or_else(|| not_a_time(ts))).transpose()
+        self.ts.map(|ts| ts.nanoseconds().ok_or_else(|| not_a_time(ts).into())).transpose()
     }
 }
 

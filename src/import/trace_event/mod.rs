@@ -7,7 +7,7 @@ mod samples;
 mod scanner;
 
 use self::samples::Samples;
-use super::{Bytes, Intake, json::Cursor, v8::ProfileEvents};
+use super::{Bytes, Intake, ReadError, json::Cursor, v8::ProfileEvents};
 #[cfg(ingest)]
 use super::{
     foreign,
@@ -25,7 +25,7 @@ pub(super) fn recognise(input: &Input) -> bool {
 }
 
 #[cfg(feature = "cli")]
-pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
+pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
     let mut reader = TraceEventReader::default();
     reader.read(input::decode(input.bytes), intake)?;
     reader.flush(intake)
@@ -33,7 +33,7 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), String> {
 
 /// Gives a message as UTF-8 that may be Trace Event JSON, or says what it looks like.
 #[cfg(ingest)]
-pub(crate) fn open<'a>(message: impl std::io::Read + 'a) -> Result<Bytes<'a>, String> {
+pub(crate) fn open<'a>(message: impl std::io::Read + 'a) -> Result<Bytes<'a>, ReadError> {
     let input = input::decompress(message)?;
     if recognise(&input) { Ok(input::decode(input.bytes)) } else { Err(foreign::describe(&input)) }
 }
@@ -54,7 +54,7 @@ impl TraceEventReader {
     }
 
     /// The error says that the text is something else.
-    pub fn read(&mut self, text: Bytes, intake: &mut Intake) -> Result<(), String> {
+    pub fn read(&mut self, text: Bytes, intake: &mut Intake) -> Result<(), ReadError> {
         let mut cursor = Cursor::new(text);
         let outcome = scanner::scan(&mut cursor, self, intake);
         cursor.finish(&mut intake.tally);
@@ -62,8 +62,8 @@ impl TraceEventReader {
     }
 
     /// Gives the intake the samples, which are held back until their stacks are sure to be known.
-    pub fn flush(&mut self, intake: &mut Intake) -> Result<(), String> {
-        let flushed = self.profiles.flush(intake).and_then(|()| self.samples.flush(intake));
-        flushed.map_err(|error| error.to_string())
+    pub fn flush(&mut self, intake: &mut Intake) -> Result<(), ReadError> {
+        self.profiles.flush(intake)?;
+        Ok(self.samples.flush(intake)?)
     }
 }

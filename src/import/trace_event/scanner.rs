@@ -4,7 +4,7 @@
 
 use super::{TraceEventReader, members::Members};
 use crate::import::{
-    Intake, foreign,
+    Intake, ReadError, foreign,
     json::{
         Break, Cursor, MAX_VALUE_BYTES,
         repair::{self, Fault, Repaired},
@@ -42,9 +42,9 @@ pub(super) fn scan(
     cursor: &mut Cursor,
     reader: &mut TraceEventReader,
     intake: &mut Intake,
-) -> Result<(), String> {
+) -> Result<(), ReadError> {
     if cursor.peek_past(|byte| byte.is_ascii_whitespace()).is_err() {
-        return Err("it is empty".into());
+        return Err(ReadError::Empty);
     }
     let rejected_before = intake.tally.rejected;
     let mut scanner = Scanner {

@@ -1,7 +1,7 @@
 //! A process in a container knows itself and its threads by other numbers than we do. Traces use
 //! ours, which are also those that the kernel gives with our samples.
 
-use std::fs;
+use std::{fs, io};
 
 use foldhash::HashMap;
 use procfs::process::Process;
@@ -15,9 +15,9 @@ fn numbers(id: u32) -> Vec<u32> {
 }
 
 /// Our number for the process that `asker` calls `pid`.
-pub(crate) fn resolve(pid: u32, asker: u32) -> Result<u32, String> {
+pub(crate) fn resolve(pid: u32, asker: u32) -> io::Result<u32> {
     if asker == 0 {
-        return Err("the daemon cannot see the processes of this PID namespace".into());
+        return Err(io::Error::other("the daemon cannot see the processes of this PID namespace"));
     }
     let depth = numbers(asker).len();
     if depth <= 1 {
@@ -30,7 +30,7 @@ pub(crate) fn resolve(pid: u32, asker: u32) -> Result<u32, String> {
     let found = candidates.find(|&own| {
         namespace(own) == askers_namespace && numbers(own).get(depth - 1) == Some(&pid)
     });
-    found.ok_or_else(|| format!("there is no process {pid}"))
+    found.ok_or_else(|| io::Error::other(format!("there is no process {pid}")))
 }
 
 /// Our numbers for the threads of a process in another namespace.

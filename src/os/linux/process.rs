@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsString,
-    fs,
+    fs, io,
     os::unix::ffi::OsStringExt,
     path::PathBuf,
     process::{self, Command},
@@ -19,13 +19,14 @@ use super::{Running, Usage};
 
 /// `/proc` shows the PID namespace of whoever mounted it. After `unshare --pid` without a new
 /// mount, a number there means another process than it does to us.
-pub(crate) fn check_visible() -> Result<(), String> {
+pub(crate) fn check_visible() -> io::Result<()> {
     let own_entry = fs::read_link("/proc/self").unwrap_or_default();
     if own_entry.as_os_str() == process::id().to_string().as_str() {
         return Ok(());
     }
-    Err("/proc is not of this PID namespace; mount a new one, as `unshare --mount-proc` does"
-        .into())
+    Err(io::Error::other(
+        "/proc is not of this PID namespace; mount a new one, as `unshare --mount-proc` does",
+    ))
 }
 
 fn open(pid: u32) -> Option<Process> {

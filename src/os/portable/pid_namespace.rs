@@ -1,6 +1,8 @@
 //! Every process knows itself by the number that we do.
 
-pub(crate) fn resolve(pid: u32, _asker: u32) -> Result<u32, String> {
+use std::io;
+
+pub(crate) fn resolve(pid: u32, _asker: u32) -> io::Result<u32> {
     Ok(pid)
 }
 

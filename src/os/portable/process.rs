@@ -5,7 +5,7 @@
 
 use std::{
     ffi::OsString,
-    iter,
+    io, iter,
     path::PathBuf,
     process::{self, Command},
     sync::LazyLock,
@@ -92,8 +92,10 @@ fn inspect<T>(
     system.process(pid).filter(|process| !has_ended(process)).and_then(read)
 }
 
-pub(crate) fn check_visible() -> Result<(), String> {
-    LIST.as_ref().map(drop).ok_or_else(|| "this system does not list its processes".into())
+pub(crate) fn check_visible() -> io::Result<()> {
+    LIST.as_ref()
+        .map(drop)
+        .ok_or_else(|| io::Error::other("this system does not list its processes"))
 }
 
 pub(crate) fn pids() -> Vec<u32> {

@@ -11,7 +11,7 @@ use super::{HttpRefusal, SharedFeed, bad_request, body};
 use crate::{
     bounded::Quota,
     collector::Target,
-    import::{Bytes, trace_event},
+    import::{Bytes, ReadError, trace_event},
     server::{
         Context,
         http::{self, Request, Response},
@@ -66,7 +66,7 @@ pub(super) fn open<'a>(message: &'a [u8], max_bytes: &Quota) -> Result<Bytes<'a>
     if len == 0 { Ok(Box::new(&b"[]"[..])) } else { text() }
 }
 
-pub(super) fn unreadable(reason: String) -> HttpRefusal {
+pub(super) fn unreadable(reason: ReadError) -> HttpRefusal {
     bad_request(format!("The body was not used: {reason}"))
 }
 

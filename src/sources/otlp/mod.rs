@@ -17,8 +17,10 @@ use crate::{
     bounded::{Exceeded, Recent},
     collector::{Collector, Target},
     import::{
-        Items, Pids,
-        otlp::{DROPPED_NOTICE, Encoded, ExportResponse, PartialSuccess, Resource, Span},
+        Items, Pids, Rejection,
+        otlp::{
+            DROPPED_NOTICE, DecodeError, Encoded, ExportResponse, PartialSuccess, Resource, Span,
+        },
     },
     model,
 };
@@ -71,7 +73,11 @@ impl Services {
     }
 
     /// The error says where the request stops being one. The spans before that have been taken.
-    pub fn export(&mut self, request: Encoded, sender_pid: Option<u32>) -> Result<Export, String> {
+    pub fn export(
+        &mut self,
+        request: Encoded,
+        sender_pid: Option<u32>,
+    ) -> Result<Export, DecodeError> {
         let mut ends = None;
         let mut response = ExportResponse::default();
         let mut reject = |count, reason: &str| {
@@ -92,7 +98,7 @@ impl Services {
         spans: Encoded,
         ends: &mut Option<RangeInclusive<Duration>>,
         reject: &mut dyn FnMut(u64, &str),
-    ) -> Result<(), String> {
+    ) -> Result<(), DecodeError> {
         let feed = match feed_of(resource, &mut self.feeds, &self.collector, &self.pids) {
             Ok(feed) => feed,
             Err(exceeded) => {
@@ -104,7 +110,7 @@ impl Services {
             }
         };
         feed.begin_message();
-        let thread = resource.thread(&mut feed.intake, sender_pid).map_err(String::from);
+        let thread = resource.thread(&mut feed.intake, sender_pid);
         let period = feed.with_peer(|families| {
             families.is_watched &= sender_pid.is_some();
             families.period
@@ -113,7 +119,7 @@ impl Services {
         let mut unrecorded_resource = Some(resource);
         feed.note_dropped(resource.dropped_attributes_count.into(), DROPPED_NOTICE);
         let outcome = spans.for_each_span(|scope, span| {
-            let added = span.and_then(|span| {
+            let added = span.map_err(|error| Rejection::from(error.to_string())).and_then(|span| {
                 let end = Duration::from_nanos(span.end_time_unix_nano);
                 let (first, last) = ends.take().map_or((end, end), RangeInclusive::into_inner);
                 *ends = Some(first.min(end)..=last.max(end));
@@ -132,7 +138,7 @@ impl Services {
             });
             if let Err(reason) = added {
                 feed.reject(1);
-                reject(1, &reason);
+                reject(1, &reason.to_string());
             }
             if batch.bytes >= BATCH_BYTES {
                 mem::take(&mut batch).deliver(feed);
@@ -163,7 +169,7 @@ impl Batch {
         span: &Span,
         feed: &mut Feed<Families>,
         seen: &mut Recent<()>,
-    ) -> Result<(), String> {
+    ) -> Result<(), Rejection> {
         let items = feed.take_whole_items().map_err(|error| error.to_string())?;
         self.bytes += items.bytes();
         let family = self.by_trace.entry(model::hash(&span.trace_id)).or_default();

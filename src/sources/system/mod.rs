@@ -8,6 +8,7 @@
 #[cfg(sampler)]
 mod linux;
 mod processes;
+mod report;
 mod states;
 
 use std::{
@@ -27,20 +28,20 @@ pub(crate) use self::linux::heap::Heaps;
 #[cfg(sampler)]
 use self::linux::start;
 use self::{
-    processes::{ProcessSpan, Processes},
+    processes::Processes,
+    report::{Gauge, NamedSample, Report},
     states::{State, States},
 };
 use crate::{
     collector::{
-        Arrival, Panic, PerSession, Refusal, RefusalKind, SessionId, Sink, Source, SourceInfo,
-        Stop, SystemConfig,
+        Arrival, PerSession, Refusal, RefusalKind, SessionId, Sink, Source, SourceInfo, Stop,
+        SystemConfig,
     },
     event::{
         args::encode_fields,
         category_filter::THREAD_STATE,
         clock,
         site::{Site, SiteId},
-        value::Value,
     },
     model::{
         Body, Frame, LossCause, ProducerKind, Sample, SampleState, StoredEvent, Thread, Weight,
@@ -54,8 +55,8 @@ fn start(
     _: Receiver<Vec<u32>>,
     _: mpsc::SyncSender<Vec<Report>>,
     _: Arc<AtomicU64>,
-) -> Result<(), String> {
-    Err(NO_SAMPLER.into())
+) -> std::io::Result<()> {
+    Err(std::io::Error::other(NO_SAMPLER))
 }
 
 #[cfg(not(sampler))]
@@ -70,52 +71,6 @@ const THROTTLE_NOTICE: &str = "The kernel left out samples because they came too
 const QUEUED_BATCHES: usize = 64;
 /// It follows the sites of the states and of the gauges.
 const SAMPLE_SITE: usize = State::ALL.len() + Gauge::NAMES.len();
-
-#[derive(Clone, Copy)]
-enum Gauge {
-    Cpu,
-    Resident,
-    Read,
-    Written,
-    SystemCpu,
-    SystemMemory,
-}
-
-impl Gauge {
-    const NAMES: [&str; 6] = [
-        "CPU %",
-        "resident bytes",
-        "I/O bytes read",
-        "I/O bytes written",
-        "system CPU %",
-        "system available bytes",
-    ];
-}
-
-enum Report {
-    /// The first processes are being followed, or else none can be.
-    Started(Result<(), String>),
-    Notice(String),
-    Panicked(Panic),
-    Lost(u64),
-    Throttled,
-    /// A notice says which process, and why.
-    NotFollowed,
-    Sample(NamedSample),
-    Process(Box<ProcessSpan>),
-    /// Without a state, the thread has ended.
-    Switch(Arc<Thread>, u64, Option<State>),
-    Reading(Arc<Thread>, u64, Gauge, Value<'static>),
-}
-
-struct NamedSample {
-    thread: Arc<Thread>,
-    start_ns: u64,
-    duration_ns: u64,
-    state: SampleState,
-    /// The innermost comes first. Running time that no stack sample covers has none.
-    frames: Vec<Arc<Frame>>,
-}
 
 /// For a server inside the program.
 pub(crate) fn embedded(config: SystemConfig) -> Box<dyn Source> {
@@ -133,7 +88,7 @@ struct System {
     pids: Option<Sender<Vec<u32>>>,
     followed: Option<Vec<u32>>,
     reports: Receiver<Vec<Report>>,
-    start: Option<Result<(), String>>,
+    start: Option<Result<(), Refusal>>,
     until_ns: u64,
     is_over: bool,
     /// These two count running samples. The difference is still on its way.
@@ -219,9 +174,12 @@ impl System {
                 } else {
                     "System tracing"
                 };
-                let outcome = outcome.map_err(|reason| format!("{what} is not possible: {reason}"));
-                if let Err(reason) = &outcome {
-                    sink.notice(reason);
+                let outcome = outcome.map_err(|reason| Refusal {
+                    kind: RefusalKind::Forbidden,
+                    message: format!("{what} is not possible: {reason}"),
+                });
+                if let Err(refusal) = &outcome {
+                    sink.notice(&refusal.message);
                 }
                 self.start = Some(outcome);
             }
@@ -304,7 +262,6 @@ impl PerSession for System {
     }
 
     fn refusal(&self, _: SessionId) -> Option<Refusal> {
-        let message = self.start.clone()?.err()?;
-        self.config.is_required.then_some(Refusal { kind: RefusalKind::Forbidden, message })
+        if self.config.is_required { self.start.clone()?.err() } else { None }
     }
 }

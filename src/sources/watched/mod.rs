@@ -1,5 +1,7 @@
 //! A process that writes no events, and is a target only so that it can be sampled and measured.
 
+use std::io;
+
 use super::{process_end, process_family};
 use crate::{
     collector::{Admission, Arrival, Collector, Sink, Source, SourceInfo, Target},
@@ -7,6 +9,17 @@ use crate::{
     os::{pid_namespace, process},
     probe::memory,
 };
+
+/// Why a process cannot be made a target.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum WatchError {
+    #[error(transparent)]
+    Hidden(#[from] io::Error),
+    #[error("there is no process {0}")]
+    NoProcess(u32),
+    #[error("{tid} is a thread; its process is {pid}")]
+    Thread { tid: u32, pid: u32 },
+}
 
 struct Watched;
 
@@ -31,13 +44,13 @@ pub(crate) fn join(
     pid: u32,
     asker: Option<u32>,
     given_name: Option<&str>,
-) -> Result<(Target, impl Future<Output = ()> + use<>), String> {
+) -> Result<(Target, impl Future<Output = ()> + use<>), WatchError> {
     process::check_visible()?;
-    let missing = move || format!("there is no process {pid}");
+    let missing = move || WatchError::NoProcess(pid);
     let pid = asker.map_or(Ok(pid), |asker| pid_namespace::resolve(pid, asker))?;
     let process_id = process::of_thread(pid).ok_or_else(missing)?;
     if process_id != pid {
-        return Err(format!("{pid} is a thread; its process is {process_id}"));
+        return Err(WatchError::Thread { tid: pid, pid: process_id });
     }
     let name = process::name(pid).ok_or_else(missing)?;
     // A process that has joined already is listed only under the name that it gave.

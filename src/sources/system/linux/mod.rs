@@ -21,7 +21,7 @@ mod tasks;
 mod timeline;
 
 use std::{
-    process,
+    io, process,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -84,7 +84,7 @@ pub(super) fn start(
     pids: Receiver<Vec<u32>>,
     reports: SyncSender<Vec<Report>>,
     made_samples: Arc<AtomicU64>,
-) -> Result<(), String> {
+) -> io::Result<()> {
     os::process::check_visible()?;
     let (work, backlog) = mpsc::sync_channel(BACKLOG);
     let watch = move || {
@@ -109,7 +109,9 @@ pub(super) fn start(
                 };
                 watcher.run(&pids, &work);
             }
-            Err(error) => _ = work.send(vec![Work::Pass(Report::Started(Err(error.to_string())))]),
+            Err(error) => {
+                _ = work.send(vec![Work::Pass(Report::Started(Err(io::Error::other(error))))])
+            }
         }
     };
     let name = {
@@ -124,13 +126,13 @@ fn spawn(
     name: &str,
     work: impl FnOnce() + Send + 'static,
     reports: SyncSender<Vec<Report>>,
-) -> Result<(), String> {
+) -> io::Result<()> {
     let run = move || {
         if let Err(panic) = catch_panic(work) {
             _ = reports.send(vec![Report::Panicked(panic)]);
         }
     };
-    thread::Builder::new().name(name.into()).spawn(run).map(drop).map_err(|error| error.to_string())
+    thread::Builder::new().name(name.into()).spawn(run).map(drop)
 }
 
 struct Watcher {
@@ -154,7 +156,9 @@ impl Watcher {
         let is_futile = !first.is_empty()
             && first.iter().all(|pid| failures.iter().any(|failure| failure.0 == *pid));
         let outcome = match failures.first() {
-            Some((pid, reason)) if is_futile => Err(format!("process {pid}: {reason}")),
+            Some((pid, reason)) if is_futile => {
+                Err(io::Error::other(format!("process {pid}: {reason}")))
+            }
             _ => Ok(()),
         };
         self.tasks.work.insert(0, Work::Pass(Report::Started(outcome)));

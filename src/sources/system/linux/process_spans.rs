@@ -9,7 +9,7 @@ use crate::{
     model::{Lanes, Span, SpanId},
     os::exit::ExitWatch,
     secrets::Mask,
-    sources::system::ProcessSpan,
+    sources::system::processes::ProcessSpan,
 };
 
 /// Beyond this many at once, processes have no exit status, so that descriptors do not run out.
