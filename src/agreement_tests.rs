@@ -20,7 +20,7 @@ use crate::{
         explain::{Explanation, Group, Query},
         flame_graph::FlameGraph,
         plain_spans::{PlainSpan, began, parents, spans, trace},
-        select::{Condition, Selection},
+        select::{KeyCondition, Selection},
         summary::{Question, Statistic, Summary, SummaryRow},
     },
     export::Export,
@@ -214,7 +214,7 @@ impl Case {
             self.route_glob.map(|glob| format!("route={glob}")),
             self.tid.map(|tid| format!("thread={tid}")),
         ];
-        let conditions: Vec<Condition> =
+        let conditions: Vec<KeyCondition> =
             pairs.iter().flatten().map(|pair| pair.parse().unwrap()).collect();
         Selection { conditions, from_ns: Some(self.time.start), to_ns: Some(self.time.end) }
     }

@@ -6,29 +6,29 @@ use foldhash::HashMap;
 
 use crate::{
     model::Frame,
-    table::{Estimate, Row, Table},
+    table::{ByteEstimate, Row, Table},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Bytes {
-    pub allocated: Estimate,
+pub(crate) struct HeapBytes {
+    pub allocated: ByteEstimate,
     /// At the end of its process, or of the trace.
-    pub live: Estimate,
+    pub live: ByteEstimate,
     /// What was live when its process's heap was at its largest.
     pub at_peak: u64,
 }
 
-impl Bytes {
+impl HeapBytes {
     /// The row must be an allocation.
     pub fn of(table: &Table, row: &Row) -> Self {
         let allocation = table.allocation(row);
-        let allocated = Estimate::of(&allocation);
+        let allocated = ByteEstimate::of(&allocation);
         let end_ns = allocation.life_ns.map_or(u64::MAX, |ns| row.start_ns.saturating_add(ns));
         let is_at_peak =
             table.heap(row).is_some_and(|heap| (row.start_ns..end_ns).contains(&heap.peak_ns));
         Self {
             allocated,
-            live: if allocation.life_ns.is_none() { allocated } else { Estimate::default() },
+            live: if allocation.life_ns.is_none() { allocated } else { ByteEstimate::default() },
             at_peak: if is_at_peak { allocation.bytes } else { 0 },
         }
     }
@@ -47,7 +47,7 @@ pub(crate) struct StackBytes<'t, L> {
     pub label: L,
     /// The innermost comes first. There is at least one.
     pub frames: Vec<Arc<Frame>>,
-    pub bytes: Bytes,
+    pub bytes: HeapBytes,
 }
 
 /// It takes the index and the label of each allocation. The sums come in the order in which they first occur.
@@ -65,11 +65,11 @@ pub(crate) fn by_stack<L: Copy + Eq + Hash>(
                 row,
                 label,
                 frames: table.allocation_stack(stack),
-                bytes: Bytes::default(),
+                bytes: HeapBytes::default(),
             });
             sums.len() - 1
         });
-        sums[place].bytes.add(Bytes::of(table, row));
+        sums[place].bytes.add(HeapBytes::of(table, row));
     }
     sums
 }

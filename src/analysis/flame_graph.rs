@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::{
-    allocations::{self, Bytes},
+    allocations::{self, HeapBytes},
     select::Selected,
 };
 use crate::{
     model::SampleState,
-    table::{Step, Table},
+    table::{Table, WalkStep},
 };
 
 /// Beyond either limit, a frame's time counts as its caller's own.
@@ -48,9 +48,9 @@ pub(crate) struct FlameFrame {
 
 impl FlameGraph {
     pub fn of(table: &Table, selected: &Selected) -> Self {
-        let samples = Frames::of_samples(table, selected);
+        let samples = FlameFrames::of_samples(table, selected);
         match samples.0.len() {
-            ..=1 => Self::new(FlameSubject::Spans, &Frames::of_spans(table, selected)),
+            ..=1 => Self::new(FlameSubject::Spans, &FlameFrames::of_spans(table, selected)),
             _ => Self::new(FlameSubject::Samples, &samples),
         }
     }
@@ -59,8 +59,8 @@ impl FlameGraph {
     pub fn of_heaps(table: &Table, selected: &Selected) -> [Self; 3] {
         let allocations = table.allocations().filter(|&index| selected.has(index));
         let stacks = allocations::by_stack(table, allocations.map(|index| (index, ())));
-        let graph = |subject, bytes_of: fn(&Bytes) -> u64| {
-            let mut frames = Frames::default();
+        let graph = |subject, bytes_of: fn(&HeapBytes) -> u64| {
+            let mut frames = FlameFrames::default();
             for stack in stacks.iter().filter(|stack| bytes_of(&stack.bytes) > 0) {
                 let leaf =
                     frames.follow(ROOT, stack.frames.iter().rev().map(|it| it.function.as_str()));
@@ -75,7 +75,7 @@ impl FlameGraph {
         ]
     }
 
-    fn new(subject: FlameSubject, frames: &Frames) -> Self {
+    fn new(subject: FlameSubject, frames: &FlameFrames) -> Self {
         let mut root = frames.build(ROOT, "all");
         root.prune(root.total / NARROWEST_FRAME_RATIO);
         Self { subject, root }
@@ -111,7 +111,7 @@ impl FlameFrame {
 }
 
 /// Frames are known by their indexes.
-struct Frames(Vec<FrameBuilder>);
+struct FlameFrames(Vec<FrameBuilder>);
 
 #[derive(Default)]
 struct FrameBuilder {
@@ -120,13 +120,13 @@ struct FrameBuilder {
     children: HashMap<String, usize>,
 }
 
-impl Default for Frames {
+impl Default for FlameFrames {
     fn default() -> Self {
         Self(vec![FrameBuilder::default()])
     }
 }
 
-impl Frames {
+impl FlameFrames {
     fn of_samples(table: &Table, selected: &Selected) -> Self {
         let (mut frames, mut stack) = (Self::default(), Vec::new());
         for index in table.samples().filter(|&index| selected.has(index)) {
@@ -146,13 +146,13 @@ impl Frames {
         let is_shown = |index: usize| table.rows()[index].is_span() && selected.has(index);
         for step in table.roots().flat_map(|root| table.walk(root)) {
             match step {
-                Step::Enter(index) if is_shown(index) => {
+                WalkStep::Enter(index) if is_shown(index) => {
                     let name = table.name(&table.rows()[index]);
                     let frame = frames.follow(path.last().copied().unwrap_or(ROOT), [name]);
                     frames.0[frame].own += u128::from(table.self_ns(index));
                     path.push(frame);
                 }
-                Step::Leave(index) if is_shown(index) => _ = path.pop(),
+                WalkStep::Leave(index) if is_shown(index) => _ = path.pop(),
                 _ => {}
             }
         }

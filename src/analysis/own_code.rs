@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{Frame, FrameId, Origin, Sample, SampleState},
+    model::{Frame, FrameId, FrameOrigin, Sample, SampleState},
     table::{Row, Table},
 };
 
@@ -35,7 +35,7 @@ pub(crate) enum WaitKind {
     Process,
 }
 
-pub(crate) struct Charge<'a> {
+pub(crate) struct ChargedFrame<'a> {
     pub frame: &'a Arc<Frame>,
     /// It is set if the thread was blocked.
     pub wait: Option<WaitKind>,
@@ -45,7 +45,7 @@ pub(crate) struct OwnCode<'t> {
     table: &'t Table,
     frames: HashMap<FrameId, FrameFacts>,
     /// Frames of this origin are the ones that are charged.
-    own_origin: Origin,
+    own_origin: FrameOrigin,
     /// Each is a thread and the number of a function.
     main_loops: HashSet<(u32, u32)>,
     tracer_threads: HashSet<u32>,
@@ -55,7 +55,7 @@ pub(crate) struct OwnCode<'t> {
 
 #[derive(Clone, Copy)]
 struct FrameFacts {
-    origin: Origin,
+    origin: FrameOrigin,
     /// The frames for the lines of one function have one number.
     function_number: u32,
     names_lock: bool,
@@ -77,13 +77,14 @@ impl<'t> OwnCode<'t> {
         let mut this = Self {
             table,
             frames: table.frames().iter().chain(table.allocation_frames()).map(facts_of).collect(),
-            own_origin: Origin::Installed,
+            own_origin: FrameOrigin::Installed,
             main_loops: HashSet::default(),
             tracer_threads: tracer_threads.map(|(index, _)| index).collect(),
             accompanied_threads: HashSet::default(),
         };
-        if table.allocation_frames().any(|frame| this.frames[&frame.id].origin == Origin::Own) {
-            this.own_origin = Origin::Own;
+        if table.allocation_frames().any(|frame| this.frames[&frame.id].origin == FrameOrigin::Own)
+        {
+            this.own_origin = FrameOrigin::Own;
         }
         this.study(samples);
         this
@@ -103,8 +104,8 @@ impl<'t> OwnCode<'t> {
             let sample = self.table.sample(row, &mut frames);
             *thread_ns.entry(row.thread).or_default() += u128::from(sample.weight.ns);
             for facts in sample.frames.iter().map(|frame| self.frames[&frame.id]) {
-                if facts.origin == Origin::Own {
-                    self.own_origin = Origin::Own;
+                if facts.origin == FrameOrigin::Own {
+                    self.own_origin = FrameOrigin::Own;
                     own_threads.entry(self.table.thread(row).pid).or_default().insert(row.thread);
                 }
                 if facts.origin >= self.own_origin {
@@ -132,38 +133,39 @@ impl<'t> OwnCode<'t> {
     }
 
     pub fn is_of_installed_program(&self) -> bool {
-        self.own_origin == Origin::Installed
+        self.own_origin == FrameOrigin::Installed
     }
 
     /// The place in an allocation's stack of the function that it counts for. Without an own function, that is
     /// the innermost one that is no part of a runtime.
     pub fn depth_of_allocator(&self, frames: &[Arc<Frame>]) -> usize {
-        let is_installed = |frame: &Arc<Frame>| self.frames[&frame.id].origin == Origin::Installed;
+        let is_installed =
+            |frame: &Arc<Frame>| self.frames[&frame.id].origin == FrameOrigin::Installed;
         let own = frames.iter().position(|frame| self.is_own(frame));
         own.or_else(|| frames.iter().position(is_installed))
             .unwrap_or(frames.len().saturating_sub(1))
     }
 
     /// Gives nothing if the sample has no own function, or its thread only had nothing to do.
-    pub fn charge<'a>(&self, row: &Row, sample: &Sample<'a>) -> Option<Charge<'a>> {
+    pub fn charge<'a>(&self, row: &Row, sample: &Sample<'a>) -> Option<ChargedFrame<'a>> {
         if self.tracer_threads.contains(&row.thread) {
             return None;
         }
         let mut depth = sample.frames.iter().position(|frame| self.is_own(frame))?;
         if sample.state != SampleState::Waiting {
-            return Some(Charge { frame: &sample.frames[depth], wait: None });
+            return Some(ChargedFrame { frame: &sample.frames[depth], wait: None });
         }
         // The function that started an event loop is not to blame when that has nothing to do.
         if sample.frames[..depth].iter().any(|frame| frame.is_of_asyncio_loop()) {
             return None;
         }
-        if self.own_origin == Origin::Installed {
+        if self.own_origin == FrameOrigin::Installed {
             depth = self.outermost_waiting_helper(sample, depth);
         }
         let wait = self.wait_kind(sample, depth);
         let is_for_work = self.table.parent_in_program(row).is_some() || row.is_amid_spans();
         (is_for_work || !self.is_idle(row, sample, depth, wait))
-            .then(|| Charge { frame: &sample.frames[depth], wait: Some(wait) })
+            .then(|| ChargedFrame { frame: &sample.frames[depth], wait: Some(wait) })
     }
 
     /// A large program has its own layers for waiting, and the outermost of them says what it waits for.
@@ -181,7 +183,7 @@ impl<'t> OwnCode<'t> {
     }
 
     fn wait_kind(&self, sample: &Sample, depth: usize) -> WaitKind {
-        let is_installed = self.own_origin == Origin::Installed;
+        let is_installed = self.own_origin == FrameOrigin::Installed;
         let callees = sample.frames.get(1..depth + usize::from(is_installed)).unwrap_or_default();
         let any =
             |test: fn(&FrameFacts) -> bool| callees.iter().any(|it| test(&self.frames[&it.id]));
@@ -203,8 +205,8 @@ impl<'t> OwnCode<'t> {
         let facts = |frame: &Arc<Frame>| self.frames[&frame.id];
         let (callees, callers) = sample.frames.split_at(depth);
         // A handler that a framework calls may be running all the time, and is still no loop.
-        let is_handler = self.own_origin == Origin::Own
-            && callers.iter().any(|frame| facts(frame).origin == Origin::Installed);
+        let is_handler = self.own_origin == FrameOrigin::Own
+            && callers.iter().any(|frame| facts(frame).origin == FrameOrigin::Installed);
         let is_in_main_loop = !is_handler
             && self.main_loops.contains(&(row.thread, facts(&callers[0]).function_number));
         match wait {

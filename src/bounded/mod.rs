@@ -14,5 +14,5 @@ pub(crate) use self::{
     disposal::{DroppedInBackground, FREED, drop_in_background},
     quota::{Exceeded, Permit, Quota},
     recent::Recent,
-    sorter::{Batch, Sorted, Sorter},
+    sorter::{MemoryBatch, Sorted, Sorter},
 };

@@ -15,10 +15,10 @@ pub(crate) struct Exceeded(Arc<str>);
 
 /// Its clones count together. The default has no limit.
 #[derive(Clone, Debug)]
-pub(crate) struct Quota(Arc<Counter>);
+pub(crate) struct Quota(Arc<QuotaCounter>);
 
 #[derive(Debug)]
-struct Counter {
+struct QuotaCounter {
     max: usize,
     used: AtomicUsize,
     exceeded: Exceeded,
@@ -36,7 +36,7 @@ impl Quota {
     pub fn new(max: usize, refusal: &str) -> Self {
         let exceeded = Exceeded(refusal.into());
         let used = AtomicUsize::new(0);
-        Self(Arc::new(Counter { max, used, exceeded, parent: None, is_preferred: false }))
+        Self(Arc::new(QuotaCounter { max, used, exceeded, parent: None, is_preferred: false }))
     }
 
     /// The part of this quota that one holder uses. Only small shares may take its last quarter,
@@ -52,7 +52,7 @@ impl Quota {
     }
 
     fn new_share(&self, is_preferred: bool) -> Self {
-        Self(Arc::new(Counter {
+        Self(Arc::new(QuotaCounter {
             max: self.0.max,
             used: AtomicUsize::new(0),
             exceeded: self.exceeded(),

@@ -22,12 +22,12 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 /// Values that fit in memory.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Batch<const N: usize> {
+pub(crate) struct MemoryBatch<const N: usize> {
     index: Vec<([u64; N], Range<usize>)>,
     encoded: Vec<u8>,
 }
 
-impl<const N: usize> Batch<N> {
+impl<const N: usize> MemoryBatch<N> {
     #[inline]
     pub fn push(&mut self, key: [u64; N], value: &impl Serialize) {
         let start = self.encoded.len();
@@ -62,23 +62,23 @@ impl<const N: usize> Batch<N> {
 
 pub(crate) struct Sorter<const N: usize> {
     run_bytes: usize,
-    batch: Batch<N>,
+    batch: MemoryBatch<N>,
     count: u64,
     /// The thread that is writing the last run. An error stays here until the end.
-    writer: Option<io::Result<JoinHandle<io::Result<Runs<N>>>>>,
+    writer: Option<io::Result<JoinHandle<io::Result<SpilledRuns<N>>>>>,
 }
 
 /// The sorted stretches of a temporary file.
-struct Runs<const N: usize> {
+struct SpilledRuns<const N: usize> {
     file: File,
     ranges: Vec<Range<u64>>,
     /// The memory of the last run, to be used again.
-    emptied: Batch<N>,
+    emptied: MemoryBatch<N>,
 }
 
 impl<const N: usize> Default for Sorter<N> {
     fn default() -> Self {
-        Self { run_bytes: RUN_BYTES, batch: Batch::default(), count: 0, writer: None }
+        Self { run_bytes: RUN_BYTES, batch: MemoryBatch::default(), count: 0, writer: None }
     }
 }
 
@@ -106,12 +106,12 @@ impl<const N: usize> Sorter<N> {
         }));
     }
 
-    fn wait_for_writer(&mut self) -> io::Result<Runs<N>> {
+    fn wait_for_writer(&mut self) -> io::Result<SpilledRuns<N>> {
         match self.writer.take() {
             Some(writer) => writer?.join().map_err(|_| io::Error::other("the writer failed"))?,
             None => {
                 let file = tempfile::tempfile()?;
-                Ok(Runs { file, ranges: Vec::new(), emptied: Batch::default() })
+                Ok(SpilledRuns { file, ranges: Vec::new(), emptied: MemoryBatch::default() })
             }
         }
     }
@@ -119,18 +119,18 @@ impl<const N: usize> Sorter<N> {
     pub fn finish(mut self) -> io::Result<Sorted<N>> {
         if self.writer.is_none() {
             self.batch.sort();
-            return Ok(Sorted(Origin::Memory { batch: self.batch, next: 0 }));
+            return Ok(Sorted(SortedValues::Memory { batch: self.batch, next: 0 }));
         }
         let runs = self.wait_for_writer().and_then(|runs| runs.write(self.batch));
         let merge = runs
             .and_then(|runs| Merge::new(Arc::new(runs.file), runs.ranges))
             .map_err(in_temporary_folder)?;
-        Ok(Sorted(Origin::Disk(merge)))
+        Ok(Sorted(SortedValues::Disk(merge)))
     }
 }
 
-impl<const N: usize> Runs<N> {
-    fn write(mut self, mut batch: Batch<N>) -> io::Result<Self> {
+impl<const N: usize> SpilledRuns<N> {
+    fn write(mut self, mut batch: MemoryBatch<N>) -> io::Result<Self> {
         batch.sort();
         let start = self.file.stream_position()?;
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, self.file);
@@ -148,10 +148,10 @@ impl<const N: usize> Runs<N> {
 }
 
 /// A sorter's values, from the least key up.
-pub(crate) struct Sorted<const N: usize>(Origin<N>);
+pub(crate) struct Sorted<const N: usize>(SortedValues<N>);
 
-enum Origin<const N: usize> {
-    Memory { batch: Batch<N>, next: usize },
+enum SortedValues<const N: usize> {
+    Memory { batch: MemoryBatch<N>, next: usize },
     Disk(Merge<N>),
 }
 
@@ -160,8 +160,10 @@ impl<const N: usize> Sorted<N> {
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub fn rewind(&mut self) -> io::Result<()> {
         match &mut self.0 {
-            Origin::Memory { next, .. } => *next = 0,
-            Origin::Disk(merge) => *merge = Merge::new(merge.file.clone(), merge.ranges.clone())?,
+            SortedValues::Memory { next, .. } => *next = 0,
+            SortedValues::Disk(merge) => {
+                *merge = Merge::new(merge.file.clone(), merge.ranges.clone())?
+            }
         }
         Ok(())
     }
@@ -170,11 +172,11 @@ impl<const N: usize> Sorted<N> {
     #[inline]
     pub fn next<'a, T: Deserialize<'a>>(&'a mut self) -> io::Result<Option<([u64; N], T)>> {
         let found = match &mut self.0 {
-            Origin::Memory { batch, next } => batch.index.get(*next).map(|(key, range)| {
+            SortedValues::Memory { batch, next } => batch.index.get(*next).map(|(key, range)| {
                 *next += 1;
                 (*key, &batch.encoded[range.clone()])
             }),
-            Origin::Disk(merge) => merge.next()?,
+            SortedValues::Disk(merge) => merge.next()?,
         };
         let Some((key, encoded)) = found else { return Ok(None) };
         Ok(Some((key, postcard::from_bytes(encoded).map_err(io::Error::other)?)))

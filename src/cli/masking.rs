@@ -13,7 +13,7 @@ use crate::{
         compare::Comparison,
         explain::{
             self, CallPlace, Example, ExplainedCrash, ExplainedFunction, Explanation, Finding,
-            Group, Instance, LongPolls, Problem, SpanBrief, ThreadTime, Wait,
+            Group, Instance, LongPolls, Problem, SpanBrief, TimeOnThreads, Wait,
         },
         flame_graph::{FlameFrame, FlameGraph},
         select::By,
@@ -62,7 +62,7 @@ maskable! {
     CallPlace { file }
     LongPolls { name }
     Instance { name, route, long_polls, args, within, children, functions, thread_time }
-    ThreadTime { waits }
+    TimeOnThreads { waits }
     Wait { location }
     Group { name, args, children }
     SpanBrief { name, args }
@@ -92,7 +92,7 @@ impl<T: Maskable> Maskable for Option<T> {
     }
 }
 
-impl Maskable for explain::Args {
+impl Maskable for explain::BriefArgs {
     fn mask(&mut self, mask: &Mask) {
         for (key, value) in &mut self.0 {
             mask.argument(key, value);

@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::units::{self, parse_seconds};
 use crate::{
-    analysis::select::{Condition, Selection},
+    analysis::select::{KeyCondition, Selection},
     secrets::Mask,
 };
 
@@ -15,7 +15,7 @@ pub(super) struct SelectionArguments {
     /// Count only what has this value, such as 'route=/cart/*'. KEY is an argument of a span or of its
     /// nearest ancestor that has it, or route, test, process, thread or file
     #[arg(long = "where", value_name = "KEY=GLOB")]
-    conditions: Vec<Condition>,
+    conditions: Vec<KeyCondition>,
     /// Count only what begins this long after the trace's start, or later
     #[arg(long, value_name = "TIME", value_parser = parse_seconds)]
     from: Option<Duration>,

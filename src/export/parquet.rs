@@ -63,7 +63,7 @@ pub(super) fn write(table: &Table, out: &mut (impl Write + Send)) -> Result<Stri
     while spans.peek().is_some() {
         let indexes: Vec<_> = spans.by_ref().take(GROUP_SPANS).collect();
         span_count += indexes.len();
-        let mut group = Group { writer: file.next_row_group()?, table, indexes: &indexes };
+        let mut group = RowGroup { writer: file.next_row_group()?, table, indexes: &indexes };
         write_group(&mut group, &keys)?;
         group.writer.close()?;
     }
@@ -71,7 +71,7 @@ pub(super) fn write(table: &Table, out: &mut (impl Write + Send)) -> Result<Stri
     Ok(format!("{span_count} spans"))
 }
 
-fn write_group(group: &mut Group<impl Write + Send>, keys: &[KeyValues]) -> Result {
+fn write_group(group: &mut RowGroup<impl Write + Send>, keys: &[KeyValues]) -> Result {
     let table = group.table;
     let text = |text: &str| Some(ByteArray::from(text));
     group.column::<Int64Type>(|index, _| Some(index as i64))?;
@@ -93,13 +93,13 @@ fn write_group(group: &mut Group<impl Write + Send>, keys: &[KeyValues]) -> Resu
     group.column::<BoolType>(|_, _| Some(table.trace.is_complete()))
 }
 
-struct Group<'a, W: Write + Send> {
+struct RowGroup<'a, W: Write + Send> {
     writer: SerializedRowGroupWriter<'a, W>,
     table: &'a Table,
     indexes: &'a [usize],
 }
 
-impl<W: Write + Send> Group<'_, W> {
+impl<W: Write + Send> RowGroup<'_, W> {
     /// Writes the schema's next column. Only one that is optional may lack values.
     fn column<T: DataType>(&mut self, value_of: impl Fn(usize, &Row) -> Option<T::T>) -> Result {
         let (mut values, mut are_present) = (Vec::new(), Vec::new());

@@ -9,7 +9,7 @@ use prost::Message;
 use super::{Result, stacks};
 use crate::{
     analysis::{
-        allocations::{self, Bytes},
+        allocations::{self, HeapBytes},
         select::KeyValues,
     },
     model::{Frame, FrameId},
@@ -26,15 +26,15 @@ const HEAP_TYPES: [(&str, &str); 3] =
 
 /// In these messages a text is an index into `strings`, and an id is one more than an index.
 #[derive(Message)]
-struct Profile {
+struct PprofProfile {
     #[prost(message, repeated, tag = "1")]
     sample_types: Vec<ValueType>,
     #[prost(message, repeated, tag = "2")]
-    samples: Vec<Sample>,
+    samples: Vec<PprofSample>,
     #[prost(message, repeated, tag = "4")]
-    locations: Vec<Location>,
+    locations: Vec<PprofLocation>,
     #[prost(message, repeated, tag = "5")]
-    functions: Vec<Function>,
+    functions: Vec<PprofFunction>,
     #[prost(string, repeated, tag = "6")]
     strings: Vec<String>,
     #[prost(uint64, tag = "9")]
@@ -54,17 +54,17 @@ struct ValueType {
 }
 
 #[derive(Message)]
-struct Sample {
+struct PprofSample {
     #[prost(uint64, repeated, tag = "1")]
     location_ids: Vec<u64>,
     #[prost(uint64, repeated, tag = "2")]
     values: Vec<u64>,
     #[prost(message, repeated, tag = "3")]
-    labels: Vec<Label>,
+    labels: Vec<PprofLabel>,
 }
 
 #[derive(Message)]
-struct Label {
+struct PprofLabel {
     #[prost(uint64, tag = "1")]
     key: u64,
     #[prost(uint64, tag = "2")]
@@ -72,15 +72,15 @@ struct Label {
 }
 
 #[derive(Message)]
-struct Location {
+struct PprofLocation {
     #[prost(uint64, tag = "1")]
     id: u64,
     #[prost(message, optional, tag = "4")]
-    line: Option<Line>,
+    line: Option<PprofLine>,
 }
 
 #[derive(Message)]
-struct Line {
+struct PprofLine {
     #[prost(uint64, tag = "1")]
     function_id: u64,
     #[prost(uint32, tag = "2")]
@@ -88,7 +88,7 @@ struct Line {
 }
 
 #[derive(Message)]
-struct Function {
+struct PprofFunction {
     #[prost(uint64, tag = "1")]
     id: u64,
     #[prost(uint64, tag = "2")]
@@ -101,7 +101,7 @@ struct Function {
 
 #[derive(Default)]
 struct ProfileBuilder {
-    profile: Profile,
+    profile: PprofProfile,
     string_indexes: HashMap<String, u64>,
     location_ids: HashMap<FrameId, u64>,
 }
@@ -127,7 +127,7 @@ pub(super) fn write(table: &Table, out: &mut impl Write) -> Result<String> {
     for stack in
         allocations::by_stack(table, table.allocations().map(|index| (index, labels_of(index))))
     {
-        let Bytes { allocated, live, at_peak } = stack.bytes;
+        let HeapBytes { allocated, live, at_peak } = stack.bytes;
         builder.add_sample(
             &stack.frames,
             stack.label,
@@ -135,7 +135,7 @@ pub(super) fn write(table: &Table, out: &mut impl Write) -> Result<String> {
         );
     }
     let trace = &table.trace;
-    let profile = Profile {
+    let profile = PprofProfile {
         default_sample_type: builder.text(if table.has_samples() { "cpu" } else { "inuse_space" }),
         unix_start_ns: trace.clock.unix_ns(trace.started_ns).unwrap_or(0),
         duration_ns: trace.ended_ns.saturating_sub(trace.started_ns),
@@ -150,9 +150,9 @@ pub(super) fn write(table: &Table, out: &mut impl Write) -> Result<String> {
 impl ProfileBuilder {
     fn add_sample(&mut self, frames: &[Arc<Frame>], labels: [Option<&str>; 3], values: Vec<u64>) {
         let present = LABEL_KEYS.iter().zip(labels).filter_map(|(key, text)| Some((key, text?)));
-        let sample = Sample {
+        let sample = PprofSample {
             labels: present
-                .map(|(key, text)| Label { key: self.text(key), text: self.text(text) })
+                .map(|(key, text)| PprofLabel { key: self.text(key), text: self.text(text) })
                 .collect(),
             location_ids: frames.iter().map(|frame| self.location_id(frame)).collect(),
             values,
@@ -175,9 +175,11 @@ impl ProfileBuilder {
         let id = self.location_ids.len() as u64 + 1;
         self.location_ids.insert(frame.id, id);
         let (name, file) = (self.text(&frame.function), self.text(frame.path()));
-        self.profile.functions.push(Function { id, name, file, start_line: frame.line });
+        self.profile.functions.push(PprofFunction { id, name, file, start_line: frame.line });
         let line = if frame.current_line > 0 { frame.current_line } else { frame.line };
-        self.profile.locations.push(Location { id, line: Some(Line { function_id: id, line }) });
+        self.profile
+            .locations
+            .push(PprofLocation { id, line: Some(PprofLine { function_id: id, line }) });
         id
     }
 }

@@ -14,12 +14,12 @@ use crate::model::{Event, Trace, Value};
 
 pub(crate) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
     // A line at a time, so that the program's own output never lands inside one.
-    trace.events().try_for_each(|event| out.write_all(Line(event).to_string().as_bytes()))
+    trace.events().try_for_each(|event| out.write_all(ConsoleLine(event).to_string().as_bytes()))
 }
 
-struct Line<'a>(Event<'a>);
+struct ConsoleLine<'a>(Event<'a>);
 
-impl fmt::Display for Line<'_> {
+impl fmt::Display for ConsoleLine<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Event { pid, thread, site, name, start_ns, .. } = self.0;
         let tid = thread.id.number().unwrap_or_default();

@@ -20,8 +20,8 @@ const IDLE: usize = 2;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Profile<'a> {
-    nodes: Vec<CallNode<'a>>,
+struct CpuProfile<'a> {
+    nodes: Vec<CpuProfileNode>,
     start_time: u64,
     end_time: u64,
     samples: Vec<usize>,
@@ -35,9 +35,9 @@ struct Profile<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct CallNode<'a> {
+struct CpuProfileNode {
     id: usize,
-    call_frame: CallFrame<'a>,
+    call_frame: WrittenCallFrame,
     hit_count: u64,
     children: Vec<usize>,
     /// By line.
@@ -45,15 +45,16 @@ struct CallNode<'a> {
     position_ticks: BTreeMap<u32, u64>,
 }
 
-#[derive(Serialize)]
+/// The protocol's `Runtime.CallFrame`, which profiles of the heap have too.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct CallFrame<'a> {
-    function_name: &'a str,
-    script_id: String,
-    url: String,
+pub(crate) struct WrittenCallFrame {
+    pub function_name: String,
+    pub script_id: String,
+    pub url: String,
     /// These two count from zero, and -1 is unknown.
-    line_number: i64,
-    column_number: i64,
+    pub line_number: i64,
+    pub column_number: i64,
 }
 
 /// Returns JSON.
@@ -69,7 +70,7 @@ pub(crate) fn encode(trace: &Trace) -> String {
         .collect();
     samples.sort_by_key(|&(start_ns, _)| start_ns);
 
-    let mut profile = Profile::new(trace.started_ns / 1000);
+    let mut profile = CpuProfile::new(trace.started_ns / 1000);
     let mut busy_until_ns = trace.started_ns;
     for (start_ns, sample) in samples {
         // Samples come unevenly. A gap that is shorter than one is closed, and not called idle.
@@ -86,12 +87,12 @@ pub(crate) fn encode(trace: &Trace) -> String {
     serde_json::to_string(&profile).unwrap_or_default()
 }
 
-impl<'a> Profile<'a> {
+impl<'a> CpuProfile<'a> {
     fn new(start_us: u64) -> Self {
-        let node = |id, name| CallNode::new(id, CallFrame::new(name, "", 0, 0));
+        let node = |id, name| CpuProfileNode::new(id, WrittenCallFrame::new(name, "", 0, 0));
         Self {
             nodes: vec![
-                CallNode { children: vec![IDLE], ..node(ROOT, "(root)") },
+                CpuProfileNode { children: vec![IDLE], ..node(ROOT, "(root)") },
                 node(IDLE, "(idle)"),
             ],
             start_time: start_us,
@@ -103,7 +104,7 @@ impl<'a> Profile<'a> {
         }
     }
 
-    fn node(&mut self, id: usize) -> &mut CallNode<'a> {
+    fn node(&mut self, id: usize) -> &mut CpuProfileNode {
         &mut self.nodes[id - 1]
     }
 
@@ -120,8 +121,10 @@ impl<'a> Profile<'a> {
         let Frame { ref function, line, column, .. } = *frame;
         let id = *self.ids.entry((caller, function, frame.path(), line, column)).or_insert(new_id);
         if id == new_id {
-            self.nodes
-                .push(CallNode::new(id, CallFrame::new(function, frame.path(), line, column)));
+            self.nodes.push(CpuProfileNode::new(
+                id,
+                WrittenCallFrame::new(function, frame.path(), line, column),
+            ));
             self.node(caller).children.push(id);
         }
         id
@@ -135,16 +138,16 @@ impl<'a> Profile<'a> {
     }
 }
 
-impl<'a> CallNode<'a> {
-    fn new(id: usize, call_frame: CallFrame<'a>) -> Self {
+impl CpuProfileNode {
+    fn new(id: usize, call_frame: WrittenCallFrame) -> Self {
         Self { id, call_frame, hit_count: 0, children: Vec::new(), position_ticks: BTreeMap::new() }
     }
 }
 
-impl<'a> CallFrame<'a> {
-    fn new(function_name: &'a str, path: &str, line: u32, column: u32) -> Self {
+impl WrittenCallFrame {
+    fn new(function_name: &str, path: &str, line: u32, column: u32) -> Self {
         Self {
-            function_name,
+            function_name: function_name.into(),
             script_id: script_id(path).to_string(),
             url: script_url(path),
             line_number: i64::from(line) - 1,

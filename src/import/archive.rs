@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{Intake, MAX_NS, Playback, Resolver, Tally, gaps, item::Item, page};
 #[cfg(feature = "cli")]
-use crate::table::{Input, Rows, Table, TableBuilder};
+use crate::table::{Rows, Table, TableBuilder, TableInput};
 use crate::{
     bounded::Sorter,
     model::{Clock, Loss, OTEL_CATEGORY, Trace},
@@ -118,7 +118,7 @@ impl Archive {
             time_ns.end,
         );
         let may_have_pages = page::may_have_pages(&self.intake);
-        if may_have_pages || facts.is_released || has_otel_spans(&self.intake) {
+        if may_have_pages || facts.is_format_v1 || has_otel_spans(&self.intake) {
             self.intake.wholes.move_rows_to_items(self.ended_row_count);
         }
         let mut items = mem::take(&mut self.intake.wholes.items);
@@ -185,7 +185,7 @@ impl Archive {
         }
         let unplayed_count = store.row_count() as u64 + store.flow_count;
         let input =
-            |(name, ns): (_, i64)| Input { name, started_ns: (ns + shift_ns).cast_unsigned() };
+            |(name, ns): (_, i64)| TableInput { name, started_ns: (ns + shift_ns).cast_unsigned() };
         let builder = TableBuilder::with_spans(
             store.rows.unwrap_or_default(),
             &playback.sites,

@@ -42,7 +42,7 @@ pub(super) struct Facts {
     /// How many spans its manifests say that it has.
     pub promised_span_count: u64,
     /// The first release recorded it.
-    pub is_released: bool,
+    pub is_format_v1: bool,
     pub repeated_spans: u64,
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     recent_spans: Recent<()>,
@@ -61,7 +61,7 @@ pub(super) struct InputTraits {
     /// How many inputs came before it.
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub index: usize,
-    pub is_released: bool,
+    pub is_format_v1: bool,
     pub sample_period_ns: u64,
 }
 

@@ -7,14 +7,14 @@ use super::{
     error::MERGE_ADVICE,
     facts::Facts,
     foreign, fxt,
-    input::{self, Input},
+    input::{self, PlainInput},
     otlp, perfetto, trace_event,
 };
 
 /// Says whether an input is in the format.
-type Recognise = fn(&Input) -> bool;
+type Recognise = fn(&PlainInput) -> bool;
 /// Gives all of an input's events to the intake. The error says why it has none to give.
-type Parse = fn(Input, &mut Intake) -> Result<(), ReadError>;
+type Parse = fn(PlainInput, &mut Intake) -> Result<(), ReadError>;
 
 /// The first that recognises an input reads it.
 const FORMATS: [(Recognise, Parse); 6] = [

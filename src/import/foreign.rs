@@ -2,7 +2,7 @@
 
 use super::ReadError;
 #[cfg(ingest)]
-use super::input::Input;
+use super::input::PlainInput;
 
 /// Kinds of JSON, by a member that only they have.
 const DOCUMENTS: [(&str, &str); 7] = [
@@ -18,7 +18,7 @@ const LISTED_KEYS: usize = 6;
 
 /// For an input that does not begin as JSON does.
 #[cfg(ingest)]
-pub(super) fn describe(input: &Input) -> ReadError {
+pub(super) fn describe(input: &PlainInput) -> ReadError {
     let text = input.head_text();
     let without_nuls = text.replace('\0', "");
     let is_wide_json =

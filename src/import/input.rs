@@ -11,14 +11,14 @@ const HEAD_BYTES: u64 = 64 << 10;
 const MAX_LAYERS: usize = 4;
 
 /// An input that is no longer compressed.
-pub(crate) struct Input<'a> {
+pub(crate) struct PlainInput<'a> {
     /// A copy of its start.
     pub head: Vec<u8>,
     /// All of it, the head included.
     pub bytes: Bytes<'a>,
 }
 
-pub(crate) fn decompress<'a>(compressed: impl Read + 'a) -> Result<Input<'a>, ReadError> {
+pub(crate) fn decompress<'a>(compressed: impl Read + 'a) -> Result<PlainInput<'a>, ReadError> {
     let mut bytes: Bytes = Box::new(compressed);
     for _ in 0..MAX_LAYERS {
         let mut head = Vec::new();
@@ -33,7 +33,7 @@ pub(crate) fn decompress<'a>(compressed: impl Read + 'a) -> Result<Input<'a>, Re
             [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(whole)),
             [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => Box::new(ZlibDecoder::new(whole)),
             _ if infer::archive::is_zst(&head) => Box::new(zstd::Decoder::with_buffer(whole)?),
-            _ => return Ok(Input { head, bytes: Box::new(whole) }),
+            _ => return Ok(PlainInput { head, bytes: Box::new(whole) }),
         };
     }
     Err(ReadError::TooManyLayers)
@@ -45,7 +45,7 @@ pub(crate) fn decode<'a>(bytes: impl Read + 'a) -> Bytes<'a> {
     Box::new(builder.encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes))
 }
 
-impl Input<'_> {
+impl PlainInput<'_> {
     /// The head, decoded.
     pub fn head_text(&self) -> String {
         io::read_to_string(decode(&self.head[..])).unwrap_or_default()

@@ -7,11 +7,11 @@ use super::{
     browser_secrets::Masked,
     facts::{Facts, InputTraits},
     id_scope::IdScope,
-    item::{Content, Half, Item, RawSample, time_key},
+    item::{BeginOrEnd, Item, ItemContent, RawSample, time_key},
     latest_begin::LatestBegin,
     names::{Names, ThreadIndex},
-    raw_event::Phase,
-    stacks::{Stack, Stacks},
+    raw_event::RawPhase,
+    stacks::{ImportedStacks, StackIndex},
     store::Store,
     undrawing::{self, MadeUpThreads},
 };
@@ -45,16 +45,16 @@ pub(crate) struct Intake {
     /// It is set for the trace of a browser that we record ourselves.
     pub(super) mask: Option<Mask>,
     pub(super) names: Names,
-    pub(super) stacks: Stacks,
+    pub(super) stacks: ImportedStacks,
     pub(super) facts: Facts,
     made_up: MadeUpThreads,
     first_thread: ThreadIndex,
     scope: IdScope,
     count: u64,
-    pub(super) halves: Sorter<2>,
+    pub(super) begins_and_ends: Sorter<2>,
     /// Set while each end is known to belong to the latest begin on its track, whatever their
-    /// times. Such halves are paired as they come, which saves sorting them.
-    pub(super) halves_come_paired: bool,
+    /// times. Such begins and ends are paired as they come, which saves sorting them.
+    pub(super) ends_come_paired: bool,
     latest_begin: LatestBegin,
     pub(super) pairs: Pairs,
     pub(super) wholes: Store,
@@ -64,10 +64,10 @@ impl Intake {
     /// For whole files.
     pub(super) fn new() -> Self {
         let names = Names::new(Pids::default(), MAX_FILE_THREADS, Arc::default());
-        Self::with_tables(names, Stacks::default())
+        Self::with_tables(names, ImportedStacks::default())
     }
 
-    fn with_tables(names: Names, stacks: Stacks) -> Self {
+    fn with_tables(names: Names, stacks: ImportedStacks) -> Self {
         Self {
             tally: Tally::default(),
             live_clock: None,
@@ -80,8 +80,8 @@ impl Intake {
             first_thread: ThreadIndex(0),
             scope: IdScope::default(),
             count: 0,
-            halves: Sorter::default(),
-            halves_come_paired: false,
+            begins_and_ends: Sorter::default(),
+            ends_come_paired: false,
             latest_begin: LatestBegin::default(),
             pairs: Pairs::default(),
             wholes: Store::default(),
@@ -93,7 +93,7 @@ impl Intake {
     pub fn live(pids: Pids, name: &str, table_bytes: &Quota) -> Self {
         let memory = Arc::new(table_bytes.empty_permit());
         let names = Names::new(pids, MAX_LIVE_THREADS, memory.clone());
-        let mut intake = Self::with_tables(names, Stacks::new(table_bytes, memory));
+        let mut intake = Self::with_tables(names, ImportedStacks::new(table_bytes, memory));
         intake.names.change_origin(name);
         // Producers choose their span ids freely, and must not become one another's parents.
         intake.scope = IdScope::unique();
@@ -103,7 +103,7 @@ impl Intake {
     /// What is read from now on has processes and ids of its own.
     pub(super) fn begin_input(&mut self, name: &str) {
         self.names.change_origin(name);
-        self.halves_come_paired = false;
+        self.ends_come_paired = false;
         self.first_thread = ThreadIndex(self.names.thread_count() as u32);
         if self.count > 0 {
             self.scope.advance();
@@ -129,7 +129,7 @@ impl Intake {
     ) -> Result<(), Rejection> {
         self.names.name_thread(thread, name)?;
         let new_role = self.made_up.note_name(thread, name, marked_role, &mut self.names)?;
-        self.facts.is_released |= new_role == Some(ThreadRole::Server) && marked_role.is_none();
+        self.facts.is_format_v1 |= new_role == Some(ThreadRole::Server) && marked_role.is_none();
         Ok(())
     }
 
@@ -185,14 +185,14 @@ impl Intake {
         }
         self.facts.has_page_marker |=
             PAGE_MARKERS.contains(&event.name) && page::is_browser_work(event.category);
-        // Halves are paired where they were drawn, since that is where they nest.
+        // Begins and ends are paired where they were drawn, since that is where they nest.
         let pair_key = match (event.phase, event.track) {
-            (Phase::Whole(_), _) => 0,
-            (Phase::Endless, _) => model::hash(("endless", self.count)),
+            (RawPhase::Whole(_), _) => 0,
+            (RawPhase::Endless, _) => model::hash(("endless", self.count)),
             (_, Track::Async(Some(work))) => work.get(),
             _ => model::hash(event.thread),
         };
-        if let (Phase::End, Some(end_ns)) = (event.phase, event.ns)
+        if let (RawPhase::End, Some(end_ns)) = (event.phase, event.ns)
             && self.latest_begin.close(event, pair_key, &mut self.wholes)
         {
             self.count += 1;
@@ -201,9 +201,9 @@ impl Intake {
         }
         // Our own writers put a span's end straight after its begin, and only they write marks.
         let may_end_next =
-            event.phase == Phase::Begin && (self.halves_come_paired || event.marks.is_some());
+            event.phase == RawPhase::Begin && (self.ends_come_paired || event.marks.is_some());
         let mut body = match event.phase {
-            Phase::Whole(body) => body,
+            RawPhase::Whole(body) => body,
             _ => Body::Span(Span::default()),
         };
         if let Body::Span(span) = &mut body {
@@ -233,17 +233,22 @@ impl Intake {
         }
 
         let phase = event.phase;
-        self.facts.span_count += u64::from(matches!(body, Body::Span(_)) && phase != Phase::End);
+        self.facts.span_count += u64::from(matches!(body, Body::Span(_)) && phase != RawPhase::End);
         let name = event.name;
-        let item = self.item(event, Content::Event(body));
-        if let Phase::Whole(_) = phase {
+        let item = self.item(event, ItemContent::Event(body));
+        if let RawPhase::Whole(_) = phase {
             self.wholes.add(&item);
             return Ok(());
         }
         self.release_latest_begin();
         let name_hash = (!name.is_empty()).then(|| model::hash(name));
         if !(may_end_next && self.latest_begin.hold(&item, pair_key, name_hash)) {
-            self.add_half(Half { item, is_begin: phase != Phase::End, key: pair_key, name_hash });
+            self.pair(BeginOrEnd {
+                item,
+                is_begin: phase != RawPhase::End,
+                key: pair_key,
+                name_hash,
+            });
         }
         Ok(())
     }
@@ -253,8 +258,8 @@ impl Intake {
     pub(super) fn release_latest_begin(&mut self) {
         if self.latest_begin.is_held() {
             let latest = mem::take(&mut self.latest_begin);
-            if let Some(half) = latest.as_half() {
-                self.add_half(half);
+            if let Some(event) = latest.as_begin() {
+                self.pair(event);
             }
         }
     }
@@ -264,19 +269,20 @@ impl Intake {
     pub(super) fn finish_pairing(&mut self, end_ns: i64) -> io::Result<Pairs> {
         self.release_latest_begin();
         let mut pairs = mem::take(&mut self.pairs);
-        let mut sorted = mem::take(&mut self.halves).finish()?;
-        while let Some((_, half)) = sorted.next()? {
-            pairs.add(half, &mut |item| self.wholes.add(&item));
+        let mut sorted = mem::take(&mut self.begins_and_ends).finish()?;
+        while let Some((_, event)) = sorted.next()? {
+            pairs.add(event, &mut |item| self.wholes.add(&item));
         }
         pairs.for_each_open(end_ns, |item| self.wholes.add(&item));
         Ok(pairs)
     }
 
-    fn add_half(&mut self, half: Half) {
-        if self.halves_come_paired {
-            self.pairs.add(half, &mut |item| self.wholes.add(&item));
+    fn pair(&mut self, event: BeginOrEnd) {
+        if self.ends_come_paired {
+            self.pairs.add(event, &mut |item| self.wholes.add(&item));
         } else {
-            self.halves.push([half.item.start_ns.map_or(0, time_key), half.item.order], &half);
+            self.begins_and_ends
+                .push([event.item.start_ns.map_or(0, time_key), event.item.order], &event);
         }
     }
 
@@ -288,7 +294,7 @@ impl Intake {
         sample: RawSample,
         json_original: Option<&str>,
     ) -> Result<(), Rejection> {
-        if sample.stack == Stack::EMPTY {
+        if sample.stack == StackIndex::EMPTY {
             return Ok(());
         }
         let ns = self.time(ns)?;
@@ -296,10 +302,10 @@ impl Intake {
         if sample.weight_ns.is_none() {
             self.facts.note_unweighted_sample(thread, ns);
         }
-        let mut event = RawEvent::new(thread, Sample::CATEGORY, "sample", ns, Phase::Endless);
+        let mut event = RawEvent::new(thread, Sample::CATEGORY, "sample", ns, RawPhase::Endless);
         event.track = Track::Stacks;
         event.annotations.json_original = json_original;
-        let item = self.item(&mut event, Content::Sample(sample));
+        let item = self.item(&mut event, ItemContent::Sample(sample));
         self.wholes.add(&item);
         Ok(())
     }
@@ -310,12 +316,13 @@ impl Intake {
         let mut fields = Fields::default();
         fields.push("name", Value::Str(name));
         let now_ns = clock::monotonic_ns() as i64;
-        let alert = RawEvent::new(thread, METADATA, "alert", now_ns, Phase::Whole(Body::INSTANT));
+        let alert =
+            RawEvent::new(thread, METADATA, "alert", now_ns, RawPhase::Whole(Body::INSTANT));
         self.add(alert.with_fields(fields.encoded()))
     }
 
     #[inline(always)]
-    fn item<'a>(&mut self, event: &mut RawEvent<'a>, content: Content<'a>) -> Item<'a> {
+    fn item<'a>(&mut self, event: &mut RawEvent<'a>, content: ItemContent<'a>) -> Item<'a> {
         let (site, name) = self.names.site(event.category, event.name, event.location);
         self.count += 1;
         let item = Item {
@@ -350,9 +357,9 @@ impl Intake {
     /// Adds the event that another one only drew, if there is one.
     fn add_drawn(&mut self, drawn: Option<RawEvent>) {
         if let Some(mut event) = drawn
-            && let Phase::Whole(body) = event.phase
+            && let RawPhase::Whole(body) = event.phase
         {
-            let item = self.item(&mut event, Content::Event(body));
+            let item = self.item(&mut event, ItemContent::Event(body));
             self.wholes.add(&item);
         }
     }
@@ -368,12 +375,12 @@ impl Intake {
     pub fn note_traits(&mut self) {
         let sample_period_ns = self.facts.sample_period_ns().unwrap_or(0);
         let first_thread = self.first_thread;
-        let is_released = self.facts.is_released;
+        let is_format_v1 = self.facts.is_format_v1;
         let index = self.names.added.inputs.len();
         self.names.added.inputs.push(InputTraits {
             first_thread,
             index,
-            is_released,
+            is_format_v1,
             sample_period_ns,
         });
     }

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{names::ThreadIndex, stacks::Stack};
+use super::{names::ThreadIndex, stacks::StackIndex};
 use crate::{
-    bounded::{Batch, Sorter},
+    bounded::{MemoryBatch, Sorter},
     model::{Body, FlowPoint, ImportedAnnotations, SampleState, Track},
     schema::marks::WeightMark,
 };
@@ -21,21 +21,21 @@ pub(crate) struct Item<'a> {
     /// Its place in the input, which breaks ties.
     pub(super) order: u64,
     #[serde(borrow)]
-    pub(super) content: Content<'a>,
+    pub(super) content: ItemContent<'a>,
     #[serde(borrow)]
     pub(super) annotations: ImportedAnnotations<'a>,
     pub(super) flows: Vec<FlowPoint>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) enum Content<'a> {
+pub(super) enum ItemContent<'a> {
     Event(#[serde(borrow)] Body<'a>),
     Sample(RawSample),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct RawSample {
-    pub stack: Stack,
+    pub stack: StackIndex,
     /// Where the input does not say, it is estimated once all its samples are known.
     pub weight_ns: Option<u64>,
     pub count: u32,
@@ -43,11 +43,11 @@ pub(super) struct RawSample {
 }
 
 impl RawSample {
-    pub fn of(stack: Stack) -> Self {
+    pub fn of(stack: StackIndex) -> Self {
         Self { stack, weight_ns: None, count: 1, state: SampleState::Running }
     }
 
-    pub fn marked(stack: Stack, weight: Option<WeightMark>) -> Self {
+    pub fn marked(stack: StackIndex, weight: Option<WeightMark>) -> Self {
         let Some(weight) = weight else { return Self::of(stack) };
         Self { stack, weight_ns: Some(weight.ns), count: weight.count, state: weight.state() }
     }
@@ -55,7 +55,7 @@ impl RawSample {
 
 /// A begin or an end.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Half<'a> {
+pub(crate) struct BeginOrEnd<'a> {
     /// It is a span of no length.
     #[serde(borrow)]
     pub(super) item: Item<'a>,
@@ -67,11 +67,11 @@ pub(crate) struct Half<'a> {
 }
 
 /// Items that fit in memory.
-pub(crate) type Items = Batch<3>;
+pub(crate) type Items = MemoryBatch<3>;
 
 impl Item<'_> {
     fn duration_ns(&self) -> u64 {
-        if let Content::Event(body) = self.content { body.duration_ns() } else { 0 }
+        if let ItemContent::Event(body) = self.content { body.duration_ns() } else { 0 }
     }
 
     pub fn end_ns(&self) -> Option<i64> {
@@ -82,8 +82,8 @@ impl Item<'_> {
     #[inline]
     fn sort_key(&self) -> [u64; 3] {
         let rank: u64 = match self.content {
-            Content::Event(Body::Span(_)) => 0,
-            Content::Event(Body::FlowPoint(_)) => 2,
+            ItemContent::Event(Body::Span(_)) => 0,
+            ItemContent::Event(Body::FlowPoint(_)) => 2,
             _ => 1,
         };
         [self.start_ns.map_or(0, time_key), !self.duration_ns(), rank << 62 | self.order]

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use super::{
-    item::{Content, Item},
+    item::{Item, ItemContent},
     names::ThreadIndex,
 };
 use crate::{
@@ -34,7 +34,7 @@ type SpanWords = [u64; 4];
 impl Item<'_> {
     #[inline]
     fn plain_span_words(&self) -> Option<SpanWords> {
-        let Content::Event(Body::Span(span)) = &self.content else { return None };
+        let ItemContent::Event(Body::Span(span)) = &self.content else { return None };
         let is_plain = *span == Span::lasting(span.duration_ns)
             && self.track == Track::Thread
             && self.annotations.has_only_fields()
@@ -78,7 +78,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Item<'a> {
             track: Track::Thread,
             start_ns: Some(start_ns.cast_signed()),
             order,
-            content: Content::Event(Body::Span(Span::lasting(duration_ns))),
+            content: ItemContent::Event(Body::Span(Span::lasting(duration_ns))),
             annotations: ImportedAnnotations::of_fields(fields),
             flows: Vec::new(),
         })
@@ -93,7 +93,7 @@ mod tests {
     #[test]
     fn whatever_sets_an_item_apart_from_a_plain_span_is_kept() {
         fn span<'a>(item: &'a mut Item) -> &'a mut Span {
-            let Content::Event(Body::Span(span)) = &mut item.content else { unreachable!() };
+            let ItemContent::Event(Body::Span(span)) = &mut item.content else { unreachable!() };
             span
         }
         const FLOW: FlowPoint = FlowPoint { flow: 1, step: FlowStep::End, binding: Binding::Next };
@@ -102,7 +102,7 @@ mod tests {
             |_| {},
             |item| item.start_ns = None,
             |item| item.track = Track::Async(None),
-            |item| item.content = Content::Event(Body::INSTANT),
+            |item| item.content = ItemContent::Event(Body::INSTANT),
             |item| item.flows.push(FLOW),
             |item| item.annotations.name = Some(""),
             |item| item.annotations.thread_time = Some(THREAD_TIME),
@@ -120,7 +120,7 @@ mod tests {
                 track: Track::Thread,
                 start_ns: Some(-5),
                 order: 3,
-                content: Content::Event(Body::Span(Span::lasting(7))),
+                content: ItemContent::Event(Body::Span(Span::lasting(7))),
                 annotations: ImportedAnnotations::of_fields(&[1, 2, 3]),
                 flows: Vec::new(),
             };

@@ -5,7 +5,7 @@
 
 use super::{
     RawEvent,
-    item::{Content, Half, Item},
+    item::{BeginOrEnd, Item, ItemContent},
     store::Store,
 };
 use crate::model::{self, Body, ImportedAnnotations};
@@ -13,40 +13,40 @@ use crate::model::{self, Body, ImportedAnnotations};
 #[derive(Default)]
 pub(super) struct LatestBegin {
     /// It lacks its arguments, which are in `fields`.
-    half: Option<Half<'static>>,
+    begin: Option<BeginOrEnd<'static>>,
     fields: Vec<u8>,
 }
 
 impl LatestBegin {
     #[inline]
     pub fn is_held(&self) -> bool {
-        self.half.is_some()
+        self.begin.is_some()
     }
 
     /// Returns whether it could, which it can if the begin carries nothing but arguments.
     #[inline(always)]
     pub fn hold(&mut self, begin: &Item, key: u64, name_hash: Option<u64>) -> bool {
-        let Content::Event(Body::Span(span)) = begin.content else { return false };
+        let ItemContent::Event(Body::Span(span)) = begin.content else { return false };
         if !begin.annotations.has_only_fields() || !begin.flows.is_empty() {
             return false;
         }
         begin.annotations.fields.clone_into(&mut self.fields);
         let Item { thread, site, track, start_ns, order, .. } = *begin;
         let (content, annotations) =
-            (Content::Event(Body::Span(span)), ImportedAnnotations::default());
+            (ItemContent::Event(Body::Span(span)), ImportedAnnotations::default());
         let item =
             Item { thread, site, track, start_ns, order, content, annotations, flows: Vec::new() };
-        self.half = Some(Half { item, is_begin: true, key, name_hash });
+        self.begin = Some(BeginOrEnd { item, is_begin: true, key, name_hash });
         true
     }
 
     /// Returns whether this is the end of the held begin. Their span has then been added to `store`.
     #[inline]
     pub fn close(&mut self, end: &RawEvent, key: u64, store: &mut Store) -> bool {
-        let Some(Half { item: begin, key: own_key, name_hash, .. }) = &self.half else {
+        let Some(BeginOrEnd { item: begin, key: own_key, name_hash, .. }) = &self.begin else {
             return false;
         };
-        let (Some(start_ns), Some(end_ns), Content::Event(Body::Span(mut span))) =
+        let (Some(start_ns), Some(end_ns), ItemContent::Event(Body::Span(mut span))) =
             (begin.start_ns, end.ns, begin.content)
         else {
             return false;
@@ -60,16 +60,18 @@ impl LatestBegin {
         }
         span.duration_ns = end_ns.abs_diff(start_ns);
         let (content, annotations) =
-            (Content::Event(Body::Span(span)), ImportedAnnotations::of_fields(&self.fields));
+            (ItemContent::Event(Body::Span(span)), ImportedAnnotations::of_fields(&self.fields));
         store.add(&Item { content, annotations, flows: Vec::new(), ..*begin });
-        self.half = None;
+        self.begin = None;
         true
     }
 
-    pub fn as_half(&self) -> Option<Half<'_>> {
-        let half = self.half.as_ref()?;
-        let item =
-            Item { annotations: ImportedAnnotations::of_fields(&self.fields), ..half.item.clone() };
-        Some(Half { item, ..*half })
+    pub fn as_begin(&self) -> Option<BeginOrEnd<'_>> {
+        let begin = self.begin.as_ref()?;
+        let item = Item {
+            annotations: ImportedAnnotations::of_fields(&self.fields),
+            ..begin.item.clone()
+        };
+        Some(BeginOrEnd { item, ..*begin })
     }
 }

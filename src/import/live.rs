@@ -15,7 +15,7 @@ const BATCH_BYTES: usize = 512 << 10;
 
 /// A message's items, while its begins and ends are being paired. A large one is on the disk.
 pub(crate) struct UnpairedItems {
-    halves: Sorted<2>,
+    begins_and_ends: Sorted<2>,
     wholes: Sorter<3>,
 }
 
@@ -27,7 +27,10 @@ impl Intake {
         self.release_latest_begin();
         self.facts.manifests.clear();
         let wholes = mem::take(&mut self.wholes.items);
-        Ok(UnpairedItems { halves: mem::take(&mut self.halves).finish()?, wholes })
+        Ok(UnpairedItems {
+            begins_and_ends: mem::take(&mut self.begins_and_ends).finish()?,
+            wholes,
+        })
     }
 }
 
@@ -35,8 +38,8 @@ impl UnpairedItems {
     /// Pairs only a few, since others wait for `pairs` meanwhile. Returns whether any are left.
     pub fn pair_some(&mut self, pairs: &mut Pairs) -> io::Result<bool> {
         for _ in 0..HALVES_IN_A_STEP {
-            let Some((_, half)) = self.halves.next()? else { return Ok(false) };
-            pairs.add(half, &mut |item| item.add_to_sorter(&mut self.wholes));
+            let Some((_, event)) = self.begins_and_ends.next()? else { return Ok(false) };
+            pairs.add(event, &mut |item| item.add_to_sorter(&mut self.wholes));
         }
         Ok(true)
     }

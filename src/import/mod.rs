@@ -17,6 +17,7 @@ mod facts;
 #[cfg(feature = "cli")]
 pub(crate) mod files;
 mod foreign;
+mod format_v1;
 #[cfg(feature = "cli")]
 mod fxt;
 mod gaps;
@@ -44,7 +45,6 @@ mod playback;
 #[cfg(feature = "cli")]
 mod protobuf;
 mod raw_event;
-mod released;
 mod resolver;
 mod stacks;
 mod store;

@@ -6,7 +6,7 @@ use std::mem;
 use foldhash::HashMap;
 
 use super::{
-    item::{Content, Half, Item},
+    item::{BeginOrEnd, Item, ItemContent},
     names::ThreadIndex,
 };
 use crate::{
@@ -24,7 +24,7 @@ const SEARCH_DEPTH: usize = 256;
 /// How many of an end's arguments may replace the begin's.
 const MAX_REPLACING_FIELDS: usize = 256;
 
-struct OpenSpan {
+struct UnpairedBegin {
     name_hash: Option<u64>,
     thread: ThreadIndex,
     order: u64,
@@ -33,8 +33,8 @@ struct OpenSpan {
 }
 
 pub(crate) struct Pairs {
-    /// By [`Half::key`], with the innermost last.
-    open: HashMap<u64, Vec<OpenSpan>>,
+    /// By [`BeginOrEnd::key`], with the innermost last.
+    open: HashMap<u64, Vec<UnpairedBegin>>,
     /// The one key whose list may be empty. It is kept since the next begin most often has it.
     emptied_key: Option<u64>,
     open_count: usize,
@@ -57,7 +57,7 @@ impl Default for Pairs {
     }
 }
 
-impl OpenSpan {
+impl UnpairedBegin {
     fn bytes(&self) -> usize {
         OPEN_SPAN_BYTES + self.begin.len()
     }
@@ -85,36 +85,40 @@ impl Pairs {
     #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn clear(&mut self) {
         let open = mem::take(&mut self.open);
-        self.memory.shrink(open.values().flatten().map(OpenSpan::bytes).sum());
+        self.memory.shrink(open.values().flatten().map(UnpairedBegin::bytes).sum());
         self.open_count = 0;
         self.awaited_ends = 0;
     }
 
-    /// Gives `emit` whatever this half finishes.
-    pub(super) fn add(&mut self, half: Half, emit: &mut impl FnMut(Item)) {
-        if half.is_begin {
-            return self.open(half, emit);
+    /// Gives `emit` whatever this begin or end finishes.
+    pub(super) fn add(&mut self, event: BeginOrEnd, emit: &mut impl FnMut(Item)) {
+        if event.is_begin {
+            return self.open(event, emit);
         }
-        match self.take_begin(&half) {
-            Some(open) => close(&open, &half.item, emit),
+        match self.take_begin(&event) {
+            Some(open) => close(&open, &event.item, emit),
             None => {
                 match self.awaited_ends {
                     0 => self.strays += 1,
                     _ => self.awaited_ends -= 1,
                 }
-                if half.item.annotations.json_original.is_some() {
-                    emit(Item { content: Content::Event(Body::OriginalOnly), ..half.item });
+                if event.item.annotations.json_original.is_some() {
+                    emit(Item { content: ItemContent::Event(Body::OriginalOnly), ..event.item });
                 }
             }
         }
     }
 
-    fn open(&mut self, Half { item, key, name_hash, .. }: Half, emit: &mut impl FnMut(Item)) {
+    fn open(
+        &mut self,
+        BeginOrEnd { item, key, name_hash, .. }: BeginOrEnd,
+        emit: &mut impl FnMut(Item),
+    ) {
         let now_ns = item.start_ns.unwrap_or(0);
         self.scratch.clear();
         packed::append(&item, &mut self.scratch);
         let begin = Box::<[u8]>::from(&self.scratch[..]);
-        let open = OpenSpan { name_hash, thread: item.thread, order: item.order, begin };
+        let open = UnpairedBegin { name_hash, thread: item.thread, order: item.order, begin };
         while self.open_count >= self.max_open_count || self.memory.grow(open.bytes()).is_err() {
             if self.open_count == 0 {
                 self.given_up += 1;
@@ -129,9 +133,10 @@ impl Pairs {
 
     /// An end closes the innermost span. One with a name closes only a span of that name, and
     /// prefers one that began on its own thread.
-    fn take_begin(&mut self, end: &Half) -> Option<OpenSpan> {
+    fn take_begin(&mut self, end: &BeginOrEnd) -> Option<UnpairedBegin> {
         let stack = self.open.get_mut(&end.key)?;
-        let is_match = |open: &OpenSpan| end.name_hash.is_none() || open.name_hash == end.name_hash;
+        let is_match =
+            |open: &UnpairedBegin| end.name_hash.is_none() || open.name_hash == end.name_hash;
         let searched = stack.iter().enumerate().rev().take(SEARCH_DEPTH);
         let mut matches = searched.filter(|(_, open)| is_match(open));
         let innermost = matches.clone().next()?;
@@ -186,22 +191,22 @@ impl Pairs {
 }
 
 /// The begin, lasting until `end_ns`.
-fn until(open: &OpenSpan, end_ns: i64, is_cut_off: bool) -> Option<Item<'_>> {
+fn until(open: &UnpairedBegin, end_ns: i64, is_cut_off: bool) -> Option<Item<'_>> {
     let mut item: Item = postcard::from_bytes(&open.begin).ok()?;
-    if let Content::Event(Body::Span(span)) = &mut item.content {
+    if let ItemContent::Event(Body::Span(span)) = &mut item.content {
         span.duration_ns = end_ns.saturating_sub(item.start_ns?).max(0).cast_unsigned();
         span.is_unfinished |= is_cut_off;
     }
     Some(item)
 }
 
-fn cut_off(open: &OpenSpan, end_ns: i64, emit: &mut impl FnMut(Item)) {
+fn cut_off(open: &UnpairedBegin, end_ns: i64, emit: &mut impl FnMut(Item)) {
     if let Some(item) = until(open, end_ns, true) {
         emit(item);
     }
 }
 
-fn close(open: &OpenSpan, end: &Item, emit: &mut impl FnMut(Item)) {
+fn close(open: &UnpairedBegin, end: &Item, emit: &mut impl FnMut(Item)) {
     let Some(mut item) = end.start_ns.and_then(|end_ns| until(open, end_ns, false)) else { return };
     let first = item.annotations;
     let last = end.annotations;

@@ -1,6 +1,6 @@
 //! What the phases of Trace Event JSON mean. Perfetto's legacy events have the same ones.
 
-use super::{Rejection, raw_event::Phase};
+use super::{Rejection, raw_event::RawPhase};
 use crate::model::{self, Binding, Body, FlowPoint, FlowStep, Span, Track, WorkId};
 
 /// The parts of an event that its phase may need.
@@ -15,37 +15,40 @@ pub(super) struct PhaseMembers<'a> {
     pub binds_to_enclosing: bool,
 }
 
-pub(super) fn interpret(letter: char, members: &PhaseMembers) -> Result<(Phase, Track), Rejection> {
+pub(super) fn interpret(
+    letter: char,
+    members: &PhaseMembers,
+) -> Result<(RawPhase, Track), Rejection> {
     let id = || members.id.ok_or("it has no \"id\"");
     // These ids mean nothing without the name.
     let named_id = || id().map(|id| model::hash((id, members.name)));
     let on_async = |phase, id| Ok((phase, Track::Async(Some(WorkId::from_bits(id)))));
     let flow = |step, binding| {
         let point = FlowPoint { flow: named_id()?, step, binding };
-        Ok((Phase::Whole(Body::FlowPoint(point)), Track::Thread))
+        Ok((RawPhase::Whole(Body::FlowPoint(point)), Track::Thread))
     };
-    let instant = Phase::Whole(Body::INSTANT);
+    let instant = RawPhase::Whole(Body::INSTANT);
     match letter {
         'X' => {
-            let span = members.duration_ns.map(|ns| Phase::Whole(Body::Span(Span::lasting(ns))));
-            Ok((span.unwrap_or(Phase::Endless), Track::Thread))
+            let span = members.duration_ns.map(|ns| RawPhase::Whole(Body::Span(Span::lasting(ns))));
+            Ok((span.unwrap_or(RawPhase::Endless), Track::Thread))
         }
-        'B' => Ok((Phase::Begin, Track::Thread)),
-        'E' => Ok((Phase::End, Track::Thread)),
+        'B' => Ok((RawPhase::Begin, Track::Thread)),
+        'E' => Ok((RawPhase::End, Track::Thread)),
         'I' | 'i' | 'R' => Ok((instant, members.instant_track)),
-        'C' => Ok((Phase::Whole(Body::Counter), Track::Counter)),
-        'c' => Ok((Phase::Whole(Body::ClockSync), Track::Thread)),
-        'b' => on_async(Phase::Begin, id()?),
+        'C' => Ok((RawPhase::Whole(Body::Counter), Track::Counter)),
+        'c' => Ok((RawPhase::Whole(Body::ClockSync), Track::Thread)),
+        'b' => on_async(RawPhase::Begin, id()?),
         'n' => on_async(instant, id()?),
-        'e' => on_async(Phase::End, id()?),
-        'S' => on_async(Phase::Begin, named_id()?),
+        'e' => on_async(RawPhase::End, id()?),
+        'S' => on_async(RawPhase::Begin, named_id()?),
         'T' | 'p' => on_async(instant, named_id()?),
-        'F' => on_async(Phase::End, named_id()?),
+        'F' => on_async(RawPhase::End, named_id()?),
         's' => flow(FlowStep::Start, Binding::Enclosing),
         't' => flow(FlowStep::Middle, Binding::Enclosing),
         'f' if members.binds_to_enclosing => flow(FlowStep::End, Binding::Enclosing),
         'f' => flow(FlowStep::End, Binding::Next),
-        phase => Ok((Phase::Whole(Body::Unmodelled { phase }), Track::Thread)),
+        phase => Ok((RawPhase::Whole(Body::Unmodelled { phase }), Track::Thread)),
     }
 }
 

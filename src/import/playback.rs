@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{
     Resolver,
-    item::{Content, Item},
+    item::{Item, ItemContent},
 };
 #[cfg(feature = "cli")]
 use crate::table::{Table, TableBuilder};
@@ -83,14 +83,14 @@ impl Playback {
             };
             self.played_count += 1;
             item.start_ns = item.start_ns.map(|ns| ns + self.shift_ns);
-            if let Content::Event(Body::Span(span)) = &mut item.content
+            if let ItemContent::Event(Body::Span(span)) = &mut item.content
                 && let Some(&request) = self.served_requests.get(&(self.trace.event_count as u32))
             {
                 span.parent = Some(request);
             }
             if !self.keeps_originals {
                 item.annotations.json_original = None;
-                if matches!(item.content, Content::Event(Body::OriginalOnly)) {
+                if matches!(item.content, ItemContent::Event(Body::OriginalOnly)) {
                     continue;
                 }
             }

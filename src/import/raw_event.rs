@@ -15,7 +15,7 @@ pub(crate) struct RawEvent<'a> {
     pub location: Option<(&'a str, u32)>,
     /// Only metadata has no time.
     pub ns: Option<i64>,
-    pub phase: Phase,
+    pub phase: RawPhase,
     /// Its `name` is left empty.
     pub annotations: ImportedAnnotations<'a>,
     /// The flows that start, pass or end at this span or instant.
@@ -24,7 +24,7 @@ pub(crate) struct RawEvent<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Phase {
+pub(crate) enum RawPhase {
     Whole(Body<'static>),
     /// An end closes a begin on its thread, or on its async track.
     Begin,
@@ -41,11 +41,11 @@ impl<'a> RawEvent<'a> {
         category: &'a str,
         name: &'a str,
         ns: i64,
-        phase: Phase,
+        phase: RawPhase,
     ) -> Self {
         Self {
             thread,
-            track: if phase == Phase::Whole(Body::Counter) {
+            track: if phase == RawPhase::Whole(Body::Counter) {
                 Track::Counter
             } else {
                 Track::Thread

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::{
     Definitions,
     facts::InputTraits,
-    item::{Content, Item},
+    format_v1::Polls,
+    item::{Item, ItemContent},
     names::ThreadIndex,
-    released::Polls,
     stacks::StackTables,
 };
 use crate::{
@@ -62,8 +62,8 @@ impl Resolver {
     pub fn resolve(&mut self, item: &Item, mut emit: impl FnMut(&StoredEvent)) {
         let input = self.input_of(item.thread);
         let body = match item.content {
-            Content::Event(body) => body,
-            Content::Sample(sample) => {
+            ItemContent::Event(body) => body,
+            ItemContent::Sample(sample) => {
                 self.stacks.expand(sample.stack, &mut self.frames);
                 let period_ns = input.map_or(0, |input| input.sample_period_ns);
                 let ns = sample.weight_ns.unwrap_or(period_ns.saturating_mul(sample.count.into()));
@@ -80,7 +80,7 @@ impl Resolver {
             annotations: Annotations::Imported(item.annotations),
         };
         if let Body::Span(mut span) = body
-            && input.is_some_and(|input| input.is_released)
+            && input.is_some_and(|input| input.is_format_v1)
         {
             self.polls.recognise(&event, item.annotations.fields, &mut span);
             event.body = Body::Span(span);

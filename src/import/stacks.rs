@@ -25,9 +25,9 @@ const TREE_BYTES: usize = 512;
 const TREE_NODE_BYTES: usize = 96;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Stack(u32);
+pub(super) struct StackIndex(u32);
 
-impl Stack {
+impl StackIndex {
     pub const EMPTY: Self = Self(0);
 }
 
@@ -52,12 +52,12 @@ impl<'a> RawFrame<'a> {
     }
 }
 
-/// The tables that a [`Stack`] refers to, or what has been added to them.
+/// The tables that a [`StackIndex`] refers to, or what has been added to them.
 #[derive(Default)]
 pub(super) struct StackTables {
     frames: Vec<Arc<Frame>>,
     /// For each stack, its caller's and its innermost frame.
-    nodes: Vec<(Stack, FrameIndex)>,
+    nodes: Vec<(StackIndex, FrameIndex)>,
     truncated: Option<Arc<Frame>>,
 }
 
@@ -72,9 +72,9 @@ impl StackTables {
     }
 
     /// Puts a stack's frames into `frames`, from the innermost out.
-    pub fn expand(&mut self, mut stack: Stack, frames: &mut Vec<Arc<Frame>>) {
+    pub fn expand(&mut self, mut stack: StackIndex, frames: &mut Vec<Arc<Frame>>) {
         frames.clear();
-        while stack != Stack::EMPTY {
+        while stack != StackIndex::EMPTY {
             if frames.len() == MAX_DEPTH {
                 let new = || Frame::new(Frame::TRUNCATED.into(), String::new(), 0, String::new());
                 return frames.push(self.truncated.get_or_insert_with(new).clone());
@@ -87,12 +87,12 @@ impl StackTables {
 }
 
 #[derive(Default)]
-pub(super) struct Stacks {
+pub(super) struct ImportedStacks {
     /// By a hash of all their text.
     frames: HashMap<u64, FrameIndex>,
     by_index: Vec<Arc<Frame>>,
     text_bytes: usize,
-    nodes: HashMap<(Stack, FrameIndex), Stack>,
+    nodes: HashMap<(StackIndex, FrameIndex), StackIndex>,
     pub added: StackTables,
     pub is_full: bool,
     /// A frame's file may be a page's URL.
@@ -102,7 +102,7 @@ pub(super) struct Stacks {
     table_bytes: Quota,
 }
 
-impl Stacks {
+impl ImportedStacks {
     pub fn new(table_bytes: &Quota, memory: Arc<Permit>) -> Self {
         Self { memory, table_bytes: table_bytes.clone(), ..Self::default() }
     }
@@ -153,7 +153,7 @@ impl Stacks {
     }
 
     /// The stack in which `caller` has called `frame`.
-    pub fn call(&mut self, caller: Stack, frame: FrameIndex) -> Result<Stack, Rejection> {
+    pub fn call(&mut self, caller: StackIndex, frame: FrameIndex) -> Result<StackIndex, Rejection> {
         if let Some(&stack) = self.nodes.get(&(caller, frame)) {
             return Ok(stack);
         }
@@ -162,7 +162,7 @@ impl Stacks {
                 .no_room(format!("there are more than {MAX_STACKS} stacks, which is the limit")));
         }
         self.memory.grow(STACK_BYTES).map_err(|exceeded| self.no_room(exceeded))?;
-        let stack = Stack(self.nodes.len() as u32 + 1);
+        let stack = StackIndex(self.nodes.len() as u32 + 1);
         self.nodes.insert((caller, frame), stack);
         self.added.nodes.push((caller, frame));
         Ok(stack)
@@ -172,8 +172,10 @@ impl Stacks {
     pub fn of_frames(
         &mut self,
         outermost_first: impl IntoIterator<Item = FrameIndex>,
-    ) -> Result<Stack, Rejection> {
-        outermost_first.into_iter().try_fold(Stack::EMPTY, |caller, frame| self.call(caller, frame))
+    ) -> Result<StackIndex, Rejection> {
+        outermost_first
+            .into_iter()
+            .try_fold(StackIndex::EMPTY, |caller, frame| self.call(caller, frame))
     }
 }
 
@@ -191,7 +193,7 @@ struct CallNode {
     is_defined: bool,
     /// A node such as V8's root is no function.
     frame: Option<FrameIndex>,
-    stack: Option<Stack>,
+    stack: Option<StackIndex>,
 }
 
 impl CallTree {
@@ -200,7 +202,11 @@ impl CallTree {
     }
 
     /// Call it before adding up to `count` nodes.
-    pub fn make_room(&mut self, count: usize, stacks: &mut Stacks) -> Result<(), Rejection> {
+    pub fn make_room(
+        &mut self,
+        count: usize,
+        stacks: &mut ImportedStacks,
+    ) -> Result<(), Rejection> {
         let (memory, charged_count) = match &mut self.memory {
             Some(charged) => charged,
             None => {
@@ -231,8 +237,8 @@ impl CallTree {
         &mut self,
         id: u64,
         place: [u32; 2],
-        stacks: &mut Stacks,
-    ) -> Result<Stack, Rejection> {
+        stacks: &mut ImportedStacks,
+    ) -> Result<StackIndex, Rejection> {
         let stack = self.stack(id, stacks)?;
         match self.nodes[&id] {
             CallNode { parent: Some(parent), frame: Some(frame), .. } if place[0] > 0 => {
@@ -244,9 +250,9 @@ impl CallTree {
     }
 
     /// Each node is followed to its root only once.
-    pub fn stack(&mut self, id: u64, stacks: &mut Stacks) -> Result<Stack, Rejection> {
+    pub fn stack(&mut self, id: u64, stacks: &mut ImportedStacks) -> Result<StackIndex, Rejection> {
         let mut unresolved = Vec::new();
-        let mut stack = Stack::EMPTY;
+        let mut stack = StackIndex::EMPTY;
         let mut next = Some(id);
         while let Some(id) = next {
             // A node counts as undefined while it is on the way, so that a cycle ends the search.

@@ -1,13 +1,13 @@
 //! Where whole events wait until their input has ended.
 
 use super::{
-    item::{Content, Item},
+    item::{Item, ItemContent},
     names::ThreadIndex,
 };
 use crate::{
     bounded::Sorter,
     model::{Body, ImportedAnnotations, Track},
-    table::{Kind, NewRow, Rows},
+    table::{NewRow, RowKind, Rows},
 };
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ impl Store {
     pub fn add(&mut self, item: &Item) {
         let (
             Some(rows),
-            Content::Event(Body::Span(span)),
+            ItemContent::Event(Body::Span(span)),
             Some(start_ns),
             Track::Thread | Track::Async(_),
         ) = (&mut self.rows, &item.content, item.start_ns, item.track)
@@ -34,7 +34,7 @@ impl Store {
         };
         self.flow_count += item.flows.len() as u64;
         rows.push(&NewRow {
-            kind: if span.is_poll { Kind::POLL } else { Kind::SPAN },
+            kind: if span.is_poll { RowKind::POLL } else { RowKind::SPAN },
             site: item.site,
             thread: item.thread.0,
             order: item.order as u32,
@@ -57,7 +57,7 @@ impl Store {
                 track: row.track,
                 start_ns: Some(row.start_ns.cast_signed()),
                 order: row.order.into(),
-                content: Content::Event(Body::Span(row.span)),
+                content: ItemContent::Event(Body::Span(row.span)),
                 annotations: ImportedAnnotations { name: row.own_name, ..fields },
                 flows: Vec::new(),
             };

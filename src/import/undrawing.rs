@@ -3,11 +3,10 @@
 use foldhash::HashMap;
 
 use super::{
-    Rejection,
+    Rejection, format_v1,
     id_scope::IdScope,
     names::{Names, ThreadIndex},
-    raw_event::{Phase, RawEvent},
-    released,
+    raw_event::{RawEvent, RawPhase},
 };
 use crate::{
     model::{Binding, Body, FlowPoint, ThreadTime, Track, WorkId},
@@ -39,7 +38,7 @@ impl MadeUpThreads {
             return Ok(None);
         }
         let tid = names.thread_id(thread).number();
-        let Some(role) = marked_role.or_else(|| released::role_of(tid?, name)) else {
+        let Some(role) = marked_role.or_else(|| format_v1::role_of(tid?, name)) else {
             return Ok(None);
         };
         let real_thread = match role {
@@ -112,7 +111,7 @@ pub(super) fn flow_point_of_arrow<'a>(
     let point = if let Body::FlowPoint(point) = body { point } else { *end.flows.first()? };
     let binding = Binding::Span(scope.marked_span(marks.parent?));
     let body = Body::FlowPoint(FlowPoint { binding, ..point });
-    Some(RawEvent::new(end.thread, end.category, end.name, end.ns?, Phase::Whole(body)))
+    Some(RawEvent::new(end.thread, end.category, end.name, end.ns?, RawPhase::Whole(body)))
 }
 
 /// A counter's bar becomes its value again. An older file's bars of memory dumps only repeat the dumps.
@@ -123,6 +122,6 @@ pub(super) fn counter_of_bar<'a>(
 ) -> Option<RawEvent<'a>> {
     let name = thread_label.strip_prefix(COUNTER_LABEL_PREFIX)?;
     let value =
-        RawEvent::new(real_thread, bar.category, name, bar.ns?, Phase::Whole(Body::Counter));
+        RawEvent::new(real_thread, bar.category, name, bar.ns?, RawPhase::Whole(Body::Counter));
     Some(value.with_fields(bar.annotations.fields))
 }

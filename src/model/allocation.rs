@@ -1,6 +1,6 @@
 //! The events of sampled allocations. All are instants with arguments, so every format holds them as it is.
 //!
-//! An [`Allocation`] names its stack by the id of the innermost [`Call`], and a call names its caller and its frame.
+//! An [`Allocation`] names its stack by the id of the innermost [`AllocationCall`], and a call names its caller and its frame.
 //! Ids are hashes of what they stand for, so they agree between files, and the definitions may come in any order.
 
 use std::sync::Arc;
@@ -15,7 +15,7 @@ pub(crate) const CALL: &str = "allocation.call";
 pub(crate) const FRAME: &str = "allocation.frame";
 pub(crate) const HEAP: &str = "allocation.heap";
 
-type Fields<'a> = Vec<(&'static str, Argument<'a>)>;
+type AllocationFields<'a> = Vec<(&'static str, Argument<'a>)>;
 
 /// One sampled block. Its event has the thread that allocated it, and the time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,14 +27,14 @@ pub(crate) struct Allocation {
     pub stack: u64,
     /// It is `None` if the block was live when its program began to exit, or when the trace ended.
     pub life_ns: Option<u64>,
-    pub witness: Witness,
+    pub witness: AllocationWitness,
     /// It was freed only by the collection that we force as a Node program exits.
     pub is_left_over: bool,
 }
 
 /// What saw an allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Witness {
+pub(crate) enum AllocationWitness {
     /// A hook in `malloc`, or in Python's allocator.
     Hook,
     /// It has counted the block too.
@@ -43,20 +43,20 @@ pub(crate) enum Witness {
     V8,
 }
 
-impl Witness {
+impl AllocationWitness {
     const NAMES: [(&str, Self); 2] =
         [("CountingAllocator", Self::CountingAllocator), ("V8", Self::V8)];
 }
 
 impl Allocation {
-    pub fn live(bytes: u64, size: u64, stack: u64, witness: Witness) -> Self {
+    pub fn live(bytes: u64, size: u64, stack: u64, witness: AllocationWitness) -> Self {
         Self { bytes, size, stack, life_ns: None, witness, is_left_over: false }
     }
 
-    pub fn fields(&self) -> Fields<'static> {
+    pub fn fields(&self) -> AllocationFields<'static> {
         let numbers = [("bytes", self.bytes), ("size", self.size), ("stack", self.stack)];
         let numbers = numbers.into_iter().chain(self.life_ns.map(|ns| ("lifeNs", ns)));
-        let witness = Witness::NAMES.iter().find(|(_, witness)| *witness == self.witness);
+        let witness = AllocationWitness::NAMES.iter().find(|(_, witness)| *witness == self.witness);
         let witness = witness.map(|(name, _)| ("by", Argument::Str(name)));
         let left_over = self.is_left_over.then_some(("leftOver", Argument::Bool(true)));
         let numbers = numbers.map(|(key, number)| (key, Argument::Unsigned(number)));
@@ -64,13 +64,13 @@ impl Allocation {
     }
 
     pub fn of(event: &Event) -> Option<Self> {
-        let named = Witness::NAMES.iter().find(|(name, _)| *name == text(event, "by"));
+        let named = AllocationWitness::NAMES.iter().find(|(name, _)| *name == text(event, "by"));
         Some(Self {
             bytes: number(event, "bytes")?,
             size: number(event, "size")?,
             stack: number(event, "stack")?,
             life_ns: number(event, "lifeNs"),
-            witness: named.map_or(Witness::Hook, |(_, witness)| *witness),
+            witness: named.map_or(AllocationWitness::Hook, |(_, witness)| *witness),
             is_left_over: event.field("leftOver") == Some(Value::Bool(true)),
         })
     }
@@ -78,17 +78,17 @@ impl Allocation {
 
 /// A node in the tree of all stacks.
 #[derive(Clone, Copy)]
-pub(crate) struct Call {
+pub(crate) struct AllocationCall {
     pub caller: Option<u64>,
     pub frame: u64,
 }
 
-impl Call {
+impl AllocationCall {
     pub fn id(&self) -> u64 {
         id_of(&[&self.caller.unwrap_or(0).to_le_bytes(), &self.frame.to_le_bytes()])
     }
 
-    pub fn fields(&self) -> Fields<'static> {
+    pub fn fields(&self) -> AllocationFields<'static> {
         let numbers = [("id", self.id()), ("frame", self.frame)];
         let numbers = numbers.into_iter().chain(self.caller.map(|id| ("caller", id)));
         numbers.map(|(key, number)| (key, Argument::Unsigned(number))).collect()
@@ -114,7 +114,7 @@ pub(crate) fn frame_id(frame: &Frame) -> u64 {
     ])
 }
 
-pub(crate) fn frame_fields(frame: &Frame) -> Fields<'_> {
+pub(crate) fn frame_fields(frame: &Frame) -> AllocationFields<'_> {
     vec![
         ("id", Argument::Unsigned(frame_id(frame))),
         ("function", Argument::Str(&frame.function)),
@@ -150,7 +150,7 @@ pub(crate) struct Heap {
 }
 
 impl Heap {
-    pub fn fields(&self) -> Fields<'static> {
+    pub fn fields(&self) -> AllocationFields<'static> {
         vec![("seen", Argument::Bool(self.is_seen)), ("counted", Argument::Bool(self.is_counted))]
     }
 

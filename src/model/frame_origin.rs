@@ -1,13 +1,13 @@
 //! Tells the code that a user wrote from the code that they installed.
 
 use super::{
-    frame_role::{Role, starts_with_any},
+    frame_role::{FrameRole, starts_with_any},
     sample::Frame,
 };
 
 /// Whose code a frame is. The later, the more likely that the user can change it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Origin {
+pub(crate) enum FrameOrigin {
     /// The kernel's, a language's, a runtime's, a shell's, or cdp-trace's.
     #[default]
     System,
@@ -53,16 +53,16 @@ const GO_LIBRARIES: &str = "archive bufio bytes compress container context crypt
                             path reflect regexp slices sort strconv strings sync syscall text time unicode";
 
 impl Frame {
-    pub fn origin(&self) -> Origin {
-        if self.role() != Role::Application
+    pub fn origin(&self) -> FrameOrigin {
+        if self.role() != FrameRole::Application
             || self.is_of_cdp_trace()
             || SHELLS.contains(&self.binary_name())
         {
-            Origin::System
+            FrameOrigin::System
         } else if self.is_installed() {
-            Origin::Installed
+            FrameOrigin::Installed
         } else {
-            Origin::Own
+            FrameOrigin::Own
         }
     }
 
@@ -112,7 +112,7 @@ pub(crate) fn path_in_package(path: &str) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Origin::*, *};
+    use super::{FrameOrigin::*, *};
 
     #[test]
     fn own_code_is_what_was_not_installed() {

@@ -4,7 +4,7 @@
 use super::sample::Frame;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Role {
+pub(crate) enum FrameRole {
     /// The program's, or of a dependency that is none of the kinds below.
     Application,
     /// The C library's or a standard module's, or a made-up frame such as `(kernel)`.
@@ -73,28 +73,28 @@ impl Frame {
         starts_with_any(&self.file, &["<frozen importlib", "node:internal/modules/"])
     }
 
-    pub fn role(&self) -> Role {
+    pub fn role(&self) -> FrameRole {
         let binary = self.binary_name();
         let name = self.function.as_str();
         if is_python(binary) || is_v8_interpreter(name) {
-            Role::Interpreter
+            FrameRole::Interpreter
         } else if RUNTIME_PROGRAMS.contains(&binary)
             || starts_with_any(binary, &RUNTIME_LIBRARIES)
             || self.file.starts_with("node:")
             || name == "_start"
             || starts_with_any(name, &RUNTIME_NAMES)
         {
-            Role::Runtime
+            FrameRole::Runtime
         } else if starts_with_any(binary, &SYSTEM_LIBRARIES)
             || starts_with_any(name, &JAVA_PACKAGES)
             || is_standard_python_module(&self.file)
             || name.starts_with('(') && self.path().is_empty()
         {
-            Role::Library
+            FrameRole::Library
         } else if is_runtime_file(&self.file) || self.file.is_empty() && is_runtime_path(name) {
-            Role::Runtime
+            FrameRole::Runtime
         } else {
-            Role::Application
+            FrameRole::Application
         }
     }
 }
@@ -143,21 +143,26 @@ mod tests {
     #[test]
     fn a_frame_is_known_by_its_name_its_file_or_its_binary() {
         for (function, file, binary, role) in [
-            ("shop::checkout::{closure#0}", "", "/bin/shop", Role::Application),
-            ("<shop::Cart as core::fmt::Display>::fmt", "", "/bin/shop", Role::Application),
-            ("<F as axum::handler::Handler>::call", "", "/bin/shop", Role::Runtime),
-            ("poll", "/crates/tower-http-0.7.0/src/trace/future.rs", "/bin/shop", Role::Runtime),
-            ("parse", "/crates/serde_json-1.0.1/src/de.rs", "/bin/shop", Role::Application),
-            ("run", "/home/tokio-shop/src/main.rs", "/bin/shop", Role::Application),
-            ("uv__io_poll", "src/unix/linux.c", "/lib/libuv.so.1", Role::Runtime),
-            ("qsort", "", "/lib/libc.so.6", Role::Library),
-            ("(waiting: lock)", "", "", Role::Library),
-            ("(anonymous)", "/app/a.js", "", Role::Application),
-            ("Module._load", "node:internal/modules/cjs/loader", "", Role::Runtime),
-            ("_PyEval_EvalFrameDefault", "", "/lib/libpython3.12.so.1.0", Role::Interpreter),
-            ("wait", "/usr/lib/python3.12/threading.py", "", Role::Library),
-            ("get", "/usr/lib/python3/dist-packages/requests/api.py", "", Role::Application),
-            ("runtime.mallocgc", "/go/src/runtime/malloc.go", "/bin/shop", Role::Runtime),
+            ("shop::checkout::{closure#0}", "", "/bin/shop", FrameRole::Application),
+            ("<shop::Cart as core::fmt::Display>::fmt", "", "/bin/shop", FrameRole::Application),
+            ("<F as axum::handler::Handler>::call", "", "/bin/shop", FrameRole::Runtime),
+            (
+                "poll",
+                "/crates/tower-http-0.7.0/src/trace/future.rs",
+                "/bin/shop",
+                FrameRole::Runtime,
+            ),
+            ("parse", "/crates/serde_json-1.0.1/src/de.rs", "/bin/shop", FrameRole::Application),
+            ("run", "/home/tokio-shop/src/main.rs", "/bin/shop", FrameRole::Application),
+            ("uv__io_poll", "src/unix/linux.c", "/lib/libuv.so.1", FrameRole::Runtime),
+            ("qsort", "", "/lib/libc.so.6", FrameRole::Library),
+            ("(waiting: lock)", "", "", FrameRole::Library),
+            ("(anonymous)", "/app/a.js", "", FrameRole::Application),
+            ("Module._load", "node:internal/modules/cjs/loader", "", FrameRole::Runtime),
+            ("_PyEval_EvalFrameDefault", "", "/lib/libpython3.12.so.1.0", FrameRole::Interpreter),
+            ("wait", "/usr/lib/python3.12/threading.py", "", FrameRole::Library),
+            ("get", "/usr/lib/python3/dist-packages/requests/api.py", "", FrameRole::Application),
+            ("runtime.mallocgc", "/go/src/runtime/malloc.go", "/bin/shop", FrameRole::Runtime),
         ] {
             let frame = Frame::new(function.into(), file.into(), 0, binary.into());
             assert_eq!(frame.role(), role, "{function}");

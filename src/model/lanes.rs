@@ -13,7 +13,7 @@ const MAX_DEPTH: usize = 32;
 
 #[derive(Default)]
 pub(crate) struct Lanes {
-    rows: Vec<Row>,
+    rows: Vec<LaneRow>,
     free_since: MinTree,
     /// The row of each open span, by key, and its depth there.
     places: HashMap<u64, (usize, usize)>,
@@ -21,7 +21,7 @@ pub(crate) struct Lanes {
 }
 
 #[derive(Default)]
-struct Row {
+struct LaneRow {
     /// Keys and start times, outermost first.
     open: Vec<(u64, u64)>,
     /// The latest start or end in this row.
@@ -89,7 +89,7 @@ impl Lanes {
 
     fn occupy(&mut self, start_ns: u64) -> usize {
         let index = self.free_since.first_below(start_ns).unwrap_or_else(|| {
-            self.rows.push(Row::default());
+            self.rows.push(LaneRow::default());
             self.rows.len() - 1
         });
         self.free_since.set(index, MinTree::NEVER);

@@ -3,7 +3,7 @@
 use crate::{
     analysis::select::KeyValues,
     model::Trace,
-    table::{Kind, Role, Site, Table},
+    table::{Role, RowKind, Table, TableSite},
 };
 
 /// Nodes are known by their indexes. The trees are in order of their start.
@@ -16,7 +16,7 @@ pub(super) struct ForestNode<'a> {
     /// Its place among [the trace's events](Trace::events).
     pub event_index: usize,
     pub name: &'a str,
-    pub site: &'a Site,
+    pub site: &'a TableSite,
     pub start_ns: u64,
     pub end_ns: u64,
     pub self_ns: u64,
@@ -57,9 +57,9 @@ impl<'a> Forest<'a> {
         for index in table.parents_first() {
             let row = &table.rows()[index];
             let kind = match (row.kind, row.is_async()) {
-                (Kind::SPAN, false) => NodeKind::ThreadSpan(row.thread),
-                (Kind::SPAN, true) => NodeKind::AsyncSpan,
-                (Kind::INSTANT, true) => NodeKind::AsyncInstant,
+                (RowKind::SPAN, false) => NodeKind::ThreadSpan(row.thread),
+                (RowKind::SPAN, true) => NodeKind::AsyncSpan,
+                (RowKind::INSTANT, true) => NodeKind::AsyncInstant,
                 _ => continue,
             };
             node_of_row[index] = nodes.len();

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::SourceFiles;
 use crate::{
     analysis::{allocations, own_code::OwnCode},
+    formats::cpu_profile::WrittenCallFrame,
     model::Frame,
     table::Table,
 };
@@ -16,55 +17,44 @@ use crate::{
 const MAX_DEPTH: usize = 50;
 
 #[derive(Serialize)]
-struct Profile {
+struct SamplingHeapProfile {
     head: AllocationNode,
-    samples: Vec<Sample>,
+    samples: Vec<HeapProfileSample>,
 }
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct AllocationNode {
-    call_frame: CallFrame,
+    call_frame: WrittenCallFrame,
     self_size: u64,
     id: usize,
     #[serde(serialize_with = "values")]
-    children: BTreeMap<CallFrame, AllocationNode>,
+    children: BTreeMap<WrittenCallFrame, AllocationNode>,
 }
 
 impl AllocationNode {
     fn without_source(function_name: String, id: usize) -> Self {
-        let call_frame = CallFrame {
+        let call_frame = WrittenCallFrame {
             function_name,
             script_id: "0".into(),
             line_number: -1,
-            ..CallFrame::default()
+            ..WrittenCallFrame::default()
         };
         Self { call_frame, id, ..Self::default() }
     }
 }
 
-/// Its line and column count from 0.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct CallFrame {
-    function_name: String,
-    script_id: String,
-    url: String,
-    line_number: i64,
-    column_number: i64,
-}
-
 /// One stands for all the blocks of a stack.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Sample {
+struct HeapProfileSample {
     size: u64,
     node_id: usize,
     ordinal: usize,
 }
 
 fn values<S: serde::Serializer>(
-    children: &BTreeMap<CallFrame, AllocationNode>,
+    children: &BTreeMap<WrittenCallFrame, AllocationNode>,
     out: S,
 ) -> Result<S::Ok, S::Error> {
     out.collect_seq(children.values())
@@ -81,7 +71,7 @@ pub(crate) fn encode(
     let own_code = OwnCode::of(table, std::iter::empty());
     let call_frame = |frame: &Arc<Frame>| {
         let script = files.script_named(&frame.file);
-        CallFrame {
+        WrittenCallFrame {
             function_name: frame.function.clone(),
             script_id: script.map_or(0, |(id, _)| id).to_string(),
             url: match script {
@@ -93,8 +83,10 @@ pub(crate) fn encode(
             column_number: 0,
         }
     };
-    let mut profile =
-        Profile { head: AllocationNode::without_source("(root)".into(), 1), samples: Vec::new() };
+    let mut profile = SamplingHeapProfile {
+        head: AllocationNode::without_source("(root)".into(), 1),
+        samples: Vec::new(),
+    };
     let mut node_count = 1;
     for stack in allocations::by_stack(table, table.allocations().map(|index| (index, ()))) {
         let size = if includes_freed { stack.bytes.allocated } else { stack.bytes.live }.bytes;
@@ -114,7 +106,11 @@ pub(crate) fn encode(
             });
         }
         node.self_size = node.self_size.saturating_add(size);
-        profile.samples.push(Sample { size, node_id: node.id, ordinal: profile.samples.len() + 1 });
+        profile.samples.push(HeapProfileSample {
+            size,
+            node_id: node.id,
+            ordinal: profile.samples.len() + 1,
+        });
     }
     // Encoding plain data into memory cannot fail.
     serde_json::to_string(&profile).unwrap_or_default()
@@ -124,7 +120,7 @@ pub(crate) fn profile_that_says(message: String) -> impl Serialize {
     let mut head = AllocationNode::without_source("(root)".into(), 1);
     let function = AllocationNode { self_size: 1, ..AllocationNode::without_source(message, 2) };
     head.children.insert(function.call_frame.clone(), function);
-    Profile { head, samples: Vec::new() }
+    SamplingHeapProfile { head, samples: Vec::new() }
 }
 
 /// A heap snapshot in V8's format, with a root and one object, whose class is named by the message.

@@ -9,13 +9,13 @@ use foldhash::HashMap;
 
 use crate::model::Lanes;
 
-pub(super) struct Member {
+pub(super) struct TreeMember {
     pub time_ns: Range<u64>,
     /// The index of an earlier member. The first is the root, and alone has none.
     pub parent: Option<usize>,
 }
 
-impl Member {
+impl TreeMember {
     fn duration_ns(&self) -> u64 {
         self.time_ns.end - self.time_ns.start
     }
@@ -29,7 +29,7 @@ pub(super) struct TreeLayout {
 }
 
 impl TreeLayout {
-    pub fn of(members: &[Member]) -> Self {
+    pub fn of(members: &[TreeMember]) -> Self {
         let is_nested = nest(members);
         let apart: Vec<_> = (1..members.len()).filter(|&index| !is_nested[index]).collect();
         let rows =
@@ -56,14 +56,14 @@ impl TreeLayout {
 }
 
 /// Says of each member whether it is drawn directly under its parent.
-fn nest(members: &[Member]) -> Vec<bool> {
+fn nest(members: &[TreeMember]) -> Vec<bool> {
     let mut slowest_first: Vec<_> = (0..members.len()).collect();
     slowest_first.sort_by_key(|&index| Reverse(members[index].duration_ns()));
     // By parent, the start and the end of each child that is under it.
     let mut taken = HashMap::<usize, BTreeMap<u64, u64>>::default();
     let mut is_nested = vec![false; members.len()];
     for index in slowest_first {
-        let Member { time_ns, parent: Some(parent) } = &members[index] else { continue };
+        let TreeMember { time_ns, parent: Some(parent) } = &members[index] else { continue };
         let outer_ns = &members[*parent].time_ns;
         if time_ns.start < outer_ns.start || !is_no_later(time_ns.end, outer_ns.end) {
             continue;

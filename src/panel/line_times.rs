@@ -17,7 +17,7 @@ use crate::{
 const MAX_RECURSION_DISTANCE: usize = 64;
 
 /// By script and line.
-type Times = BTreeMap<(u32, u32), u64>;
+type TimesByLine = BTreeMap<(u32, u32), u64>;
 
 pub(super) fn sum(trace: &Trace, forest: &Forest, links: &SourceLinks) -> Vec<LineTime> {
     if links.is_empty() {
@@ -29,13 +29,13 @@ pub(super) fn sum(trace: &Trace, forest: &Forest, links: &SourceLinks) -> Vec<Li
     known.map(|((script_id, line), ns)| LineTime { script_id, line, ns }).collect()
 }
 
-fn add(times: &mut Times, line: (u32, u32), ns: u64) {
+fn add(times: &mut TimesByLine, line: (u32, u32), ns: u64) {
     let total_ns = times.entry(line).or_default();
     *total_ns = total_ns.saturating_add(ns);
 }
 
-fn of_samples(trace: &Trace, links: &SourceLinks) -> Times {
-    let mut times = Times::new();
+fn of_samples(trace: &Trace, links: &SourceLinks) -> TimesByLine {
+    let mut times = TimesByLine::new();
     let mut lines = HashSet::default();
     for event in trace.events() {
         let Body::Sample(sample) = event.body else { continue };
@@ -54,8 +54,8 @@ fn of_samples(trace: &Trace, links: &SourceLinks) -> Times {
     times
 }
 
-fn of_spans(forest: &Forest, links: &SourceLinks) -> Times {
-    let mut times = Times::new();
+fn of_spans(forest: &Forest, links: &SourceLinks) -> TimesByLine {
+    let mut times = TimesByLine::new();
     for node in forest.nodes.iter().filter(|node| node.duration_ns() > 0) {
         let Some(link) = links.get(&node.site.file) else { continue };
         let mut ancestors = forest.ancestors(node).take(MAX_RECURSION_DISTANCE);

@@ -19,7 +19,7 @@ mod threads;
 
 use std::{io, ops::Range};
 
-use self::{forest::Forest, request_groups::RequestGroups, requests::Requests};
+use self::{forest::Forest, request_groups::RequestGroups, requests::PanelRequests};
 pub(crate) use self::{source_dirs::SourceDirs, source_files::SourceFiles};
 use crate::{
     analysis::select::KeyValues,
@@ -52,7 +52,7 @@ pub(crate) fn arrange(trace: &Trace, links: SourceLinks) -> io::Result<Arrangeme
     let active_ns = active_time(trace);
     let first_ns =
         if trace.has_wrapped() { active_ns.start } else { active_ns.start.min(trace.started_ns) };
-    let requests = Requests::find(&forest, active_ns.end - active_ns.start);
+    let requests = PanelRequests::find(&forest, active_ns.end - active_ns.start);
     let RequestGroups { groups, lane_of_node, window_ns } =
         RequestGroups::new(&forest, &requests, |request| description::of(request, trace, first_ns));
 

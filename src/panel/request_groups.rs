@@ -8,8 +8,8 @@ use super::{
     description::shortened,
     forest::{Forest, ForestNode, NodeKind},
     hull,
-    lanes::{self, Member, TreeLayout},
-    requests::Requests,
+    lanes::{self, TreeLayout, TreeMember},
+    requests::PanelRequests,
 };
 use crate::formats::json::panel::{LaneGroup, LaneIndex};
 
@@ -40,7 +40,7 @@ pub(super) struct RequestGroups {
 }
 
 /// Spans that are drawn together. They are known by their indexes in the forest, the root first.
-struct Tree {
+struct DrawnTree {
     nodes: Vec<usize>,
     /// From the earliest start to the latest end, since a child may outlive the root.
     time_ns: Range<u64>,
@@ -51,13 +51,13 @@ struct Tree {
 struct Band {
     name: String,
     /// The slowest comes first.
-    trees: Vec<Tree>,
+    trees: Vec<DrawnTree>,
 }
 
 impl RequestGroups {
     pub fn new(
         forest: &Forest,
-        requests: &Requests,
+        requests: &PanelRequests,
         describe: impl Fn(&ForestNode) -> String,
     ) -> Self {
         let group = |name: &str, is_expanded| LaneGroup {
@@ -115,13 +115,13 @@ impl RequestGroups {
         Some(LaneIndex { group, lane: titles.len() as u32 - 1 })
     }
 
-    fn draw(&mut self, tree: &Tree, lanes: &[Option<LaneIndex>]) {
+    fn draw(&mut self, tree: &DrawnTree, lanes: &[Option<LaneIndex>]) {
         for (&node, &lane) in tree.nodes.iter().zip(&tree.layout.lane_of_member) {
             self.lane_of_node[node] = lanes[lane];
         }
     }
 
-    fn add_slowest(&mut self, tree: &Tree, name: &str, description: &str) {
+    fn add_slowest(&mut self, tree: &DrawnTree, name: &str, description: &str) {
         let mut lanes = vec![self.add_lane(SLOWEST_GROUP, format!("{name} {description}"))];
         for lane in 1..tree.layout.depths.len() {
             let group = if lane < MAX_LANES_OF_A_SLOWEST { SLOWEST_GROUP } else { OTHER_GROUP };
@@ -150,10 +150,10 @@ impl RequestGroups {
 }
 
 /// The band with the slowest tree comes first.
-fn bands(forest: &Forest, mut trees: Vec<Tree>) -> Vec<Band> {
-    let root = |tree: &Tree| &forest.nodes[tree.nodes[0]];
+fn bands(forest: &Forest, mut trees: Vec<DrawnTree>) -> Vec<Band> {
+    let root = |tree: &DrawnTree| &forest.nodes[tree.nodes[0]];
     trees.sort_by_key(|tree| Reverse(root(tree).duration_ns()));
-    let mut by_name = BTreeMap::<&str, Vec<Tree>>::new();
+    let mut by_name = BTreeMap::<&str, Vec<DrawnTree>>::new();
     for tree in trees {
         let name = root(&tree).name;
         let is_named = by_name.len() < MAX_NAMED_BANDS || by_name.contains_key(name);
@@ -163,7 +163,7 @@ fn bands(forest: &Forest, mut trees: Vec<Tree>) -> Vec<Band> {
     let mut bands = Vec::new();
     for (name, trees) in by_name {
         let rows = lanes::pack(&trees.iter().map(|tree| tree.time_ns.clone()).collect::<Vec<_>>());
-        let mut by_row = BTreeMap::<usize, Vec<Tree>>::new();
+        let mut by_row = BTreeMap::<usize, Vec<DrawnTree>>::new();
         for (row, tree) in rows.into_iter().zip(trees) {
             by_row.entry(row).or_default().push(tree);
         }
@@ -179,7 +179,7 @@ fn bands(forest: &Forest, mut trees: Vec<Tree>) -> Vec<Band> {
 }
 
 /// A request with its spans on threads, too.
-fn whole_tree(forest: &Forest, requests: &Requests, request: usize) -> Tree {
+fn whole_tree(forest: &Forest, requests: &PanelRequests, request: usize) -> DrawnTree {
     let least_ns = forest.nodes[request].duration_ns() / INVISIBLE_RATIO;
     let is_drawn = |index: usize| {
         let node = &forest.nodes[index];
@@ -192,8 +192,12 @@ fn whole_tree(forest: &Forest, requests: &Requests, request: usize) -> Tree {
 
 /// The trees that these nodes form. Each node goes under the nearest of its ancestors among them,
 /// except that a request begins a tree of its own.
-fn trees(forest: &Forest, requests: &Requests, is_drawn: impl Fn(usize) -> bool) -> Vec<Tree> {
-    let mut trees = Vec::<(Vec<usize>, Vec<Member>)>::new();
+fn trees(
+    forest: &Forest,
+    requests: &PanelRequests,
+    is_drawn: impl Fn(usize) -> bool,
+) -> Vec<DrawnTree> {
+    let mut trees = Vec::<(Vec<usize>, Vec<TreeMember>)>::new();
     // For a node, the tree and the member that its children go under.
     let mut anchors = HashMap::<usize, (usize, usize)>::default();
     for (index, node) in forest.nodes.iter().enumerate() {
@@ -211,12 +215,12 @@ fn trees(forest: &Forest, requests: &Requests, is_drawn: impl Fn(usize) -> bool)
         let (nodes, members) = &mut trees[tree];
         anchors.insert(index, (tree, members.len()));
         nodes.push(index);
-        members.push(Member {
+        members.push(TreeMember {
             time_ns: node.start_ns..node.end_ns,
             parent: above.map(|(_, member)| member),
         });
     }
-    let lay_out = |(nodes, members): (Vec<usize>, Vec<Member>)| Tree {
+    let lay_out = |(nodes, members): (Vec<usize>, Vec<TreeMember>)| DrawnTree {
         nodes,
         time_ns: members
             .iter()

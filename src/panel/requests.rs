@@ -16,14 +16,14 @@ const MIN_POOL_THREADS: usize = 3;
 const MIN_CHILDREN_OF_A_LOOP: usize = 20;
 
 /// Nodes are known by their indexes in the forest.
-pub(super) struct Requests {
+pub(super) struct PanelRequests {
     /// Where there are several routes, only the slowest request of each.
     pub slowest_first: Vec<usize>,
     /// For each node, the request that it is or that it belongs to.
     pub request_of_node: Vec<Option<usize>>,
 }
 
-impl Requests {
+impl PanelRequests {
     pub fn find(forest: &Forest, trace_ns: u64) -> Self {
         let nodes = &forest.nodes;
         let loops = loop_names(nodes, trace_ns);

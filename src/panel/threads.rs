@@ -19,7 +19,7 @@ const MIN_POOL_SIZE: usize = 3;
 /// A thread is idle if the trace is this many times longer than its work.
 const IDLE_RATIO: u64 = 20;
 
-struct Activity {
+struct ThreadActivity {
     pid: u32,
     process_name: String,
     id: ThreadId,
@@ -77,8 +77,8 @@ pub(super) fn rank(trace: &Trace, trace_ns: u64) -> Vec<ProcessRows> {
     processes
 }
 
-fn activities(trace: &Trace) -> Vec<Activity> {
-    let mut threads = Vec::<Activity>::new();
+fn activities(trace: &Trace) -> Vec<ThreadActivity> {
+    let mut threads = Vec::<ThreadActivity>::new();
     let mut indexes = HashMap::default();
     let mut spans = Vec::new();
     for event in trace.events().filter(|event| event.thread.id != ThreadId::Server) {
@@ -86,7 +86,7 @@ fn activities(trace: &Trace) -> Vec<Activity> {
             continue;
         }
         let index = *indexes.entry((event.pid, event.thread.id)).or_insert_with(|| {
-            threads.push(Activity::new(&event));
+            threads.push(ThreadActivity::new(&event));
             threads.len() - 1
         });
         match event.body {
@@ -110,7 +110,7 @@ fn activities(trace: &Trace) -> Vec<Activity> {
     threads
 }
 
-impl Activity {
+impl ThreadActivity {
     fn new(event: &Event) -> Self {
         Self {
             pid: event.pid,

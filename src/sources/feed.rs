@@ -23,7 +23,7 @@ use crate::{
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What is particular to one kind of feed. As in a [`Source`], no call may block.
-pub(crate) trait Peer: Send + 'static {
+pub(crate) trait FeedPeer: Send + 'static {
     fn configure(&mut self, _: &Demand) {}
 
     fn is_configured(&self) -> bool {
@@ -47,7 +47,7 @@ pub(crate) trait Peer: Send + 'static {
     fn held(&self) -> Items;
 }
 
-struct Shared<P> {
+struct FeedState<P> {
     peer: P,
     resolver: Resolver,
     definitions: Vec<Definitions>,
@@ -62,13 +62,13 @@ struct Shared<P> {
 /// A producer whose events are read from the network. Dropping it ends the producer.
 pub(crate) struct Feed<P> {
     pub intake: Intake,
-    shared: Arc<Mutex<Shared<P>>>,
+    shared: Arc<Mutex<FeedState<P>>>,
     membership: Membership,
     /// What is left of the current message's time.
     time_to_wait: Duration,
 }
 
-impl<P: Peer> Feed<P> {
+impl<P: FeedPeer> Feed<P> {
     /// `new_peer` is given the memory for whatever the peer holds back.
     pub fn join(
         collector: &Collector,
@@ -79,7 +79,7 @@ impl<P: Peer> Feed<P> {
         let admission = collector.admit()?;
         let target = Target::program(name);
         let intake = Intake::live(pids.clone(), target.name(), &admission.table_bytes);
-        let shared = Arc::new(Mutex::new(Shared {
+        let shared = Arc::new(Mutex::new(FeedState {
             peer: new_peer(&admission.table_bytes),
             resolver: Resolver::default(),
             definitions: Vec::new(),
@@ -164,7 +164,7 @@ impl<P: Peer> Feed<P> {
     }
 }
 
-impl<P> Shared<P> {
+impl<P> FeedState<P> {
     fn define(&mut self, sink: &mut Sink) {
         for definitions in self.definitions.drain(..) {
             for site in self.resolver.define(definitions) {
@@ -181,7 +181,7 @@ impl<P> Shared<P> {
     }
 }
 
-impl<P: Peer> Source for Arc<Mutex<Shared<P>>> {
+impl<P: FeedPeer> Source for Arc<Mutex<FeedState<P>>> {
     fn info(&self) -> SourceInfo {
         SourceInfo::new(Arrival::Late, ProducerKind::Imported(EventOrder::Any))
     }

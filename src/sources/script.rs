@@ -5,7 +5,7 @@ use std::{io, mem};
 use serde::Serialize;
 use tokio::sync::watch;
 
-use super::feed::{Feed, Peer};
+use super::feed::{Feed, FeedPeer};
 use crate::{
     bounded::{Exceeded, Quota},
     collector::{Collector, Sink, Stop},
@@ -25,7 +25,7 @@ const MAX_SKEW_NS: u64 = 600_000_000_000;
 
 /// What a producer that listens should be doing.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct Orders {
+pub(crate) struct ScriptOrders {
     /// What to record, if anything.
     pub categories: Option<Lists>,
     /// It goes up whenever the producer is to send what it has, and say so.
@@ -46,7 +46,7 @@ pub(crate) struct JsonFeed {
 
 struct Script {
     pairs: Pairs,
-    orders: Option<watch::Sender<Orders>>,
+    orders: Option<watch::Sender<ScriptOrders>>,
     flushed: u64,
     /// The last flush that followed a start.
     start_flush: u64,
@@ -60,7 +60,7 @@ impl JsonFeed {
         collector: &Collector,
         pids: &Pids,
         name: &str,
-        orders: Option<watch::Sender<Orders>>,
+        orders: Option<watch::Sender<ScriptOrders>>,
     ) -> Result<Self, Exceeded> {
         let new_script = |table_bytes: &Quota| Script {
             pairs: Pairs::new(collector.quotas().open_spans, table_bytes),
@@ -152,7 +152,7 @@ fn clock_warning(items: &Items) -> Option<String> {
     ))
 }
 
-impl Peer for Script {
+impl FeedPeer for Script {
     fn configure(&mut self, demand: &Demand) {
         let categories =
             demand.is_recording().then(|| CategoryFilter::union(demand.filters.clone()).to_lists());

@@ -24,7 +24,7 @@ use uuid::Uuid;
 
 use super::{
     descendants::{Descendants, ScriptNews},
-    script::{JsonFeed, Orders},
+    script::{JsonFeed, ScriptOrders},
     suite,
 };
 use crate::{
@@ -61,7 +61,7 @@ impl ScriptPipe {
         // is only in the command's environment.
         let pipe = pipe::Reader::create(folder, &Uuid::new_v4().to_string())?;
         let path = pipe.path().into();
-        let (orders, watched_orders) = watch::channel(Orders::default());
+        let (orders, watched_orders) = watch::channel(ScriptOrders::default());
         let reader = PipeReader {
             pipe,
             pieces: HashMap::default(),
@@ -115,7 +115,7 @@ pub(crate) fn tell(lines: impl Iterator<Item = String>) -> io::Result<()> {
 }
 
 async fn keep_reading(
-    mut orders: watch::Receiver<Orders>,
+    mut orders: watch::Receiver<ScriptOrders>,
     reader: &Mutex<PipeReader>,
 ) -> io::Result<()> {
     let pipe = reader.lock().pipe.watch()?;
@@ -142,7 +142,7 @@ struct PipeReader {
     collector: Collector,
     pids: Pids,
     descendants: Option<Arc<Descendants>>,
-    orders: watch::Sender<Orders>,
+    orders: watch::Sender<ScriptOrders>,
     /// It joins with the first line, so that a command without Node has no such target.
     feed: Option<JsonFeed>,
 }

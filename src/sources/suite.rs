@@ -40,23 +40,23 @@ pub(crate) struct SuiteNews {
     pub start_ns: u64,
     pub end_ns: u64,
     #[serde(flatten)]
-    pub subject: Subject,
+    pub subject: SuiteSubject,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Subject {
+pub(crate) enum SuiteSubject {
     Test { title: String, file: String, line: u32, status: String, retry: u32 },
     Request { method: String, url: String, port: u16 },
 }
 
 pub(crate) struct Suite {
-    queue: Arc<Mutex<Queue>>,
+    queue: Arc<Mutex<SuiteQueue>>,
     seen_pids: Mutex<HashSet<u32>>,
 }
 
 #[derive(Default)]
-struct Queue {
+struct SuiteQueue {
     news: Vec<SuiteNews>,
     launches: Vec<Launch>,
 }
@@ -69,7 +69,7 @@ struct Launch {
 
 impl Suite {
     pub fn join(collector: &Collector) -> Self {
-        let queue = Arc::<Mutex<Queue>>::default();
+        let queue = Arc::<Mutex<SuiteQueue>>::default();
         let process = Process::new(suite::PID, PROCESS_NAME);
         let thread = Thread::of(&process, ThreadId::Number(suite::PID), PROCESS_NAME);
         collector.add_unlisted_source(Box::new(SuiteSource {
@@ -106,7 +106,7 @@ impl Suite {
 }
 
 struct SuiteSource {
-    queue: Arc<Mutex<Queue>>,
+    queue: Arc<Mutex<SuiteQueue>>,
     thread: Arc<Thread>,
     /// By name, file and line.
     sites: HashMap<(&'static str, String, u32), SiteId>,
@@ -119,7 +119,7 @@ impl Source for SuiteSource {
     }
 
     fn drain(&mut self, sink: &mut Sink) -> bool {
-        let Queue { news, launches } = mem::take(&mut *self.queue.lock());
+        let SuiteQueue { news, launches } = mem::take(&mut *self.queue.lock());
         for news in &news {
             self.push_span(news, sink);
         }
@@ -152,7 +152,7 @@ impl Source for SuiteSource {
 impl SuiteSource {
     fn push_span(&mut self, news: &SuiteNews, sink: &mut Sink) {
         let (name, place, mut fields) = match &news.subject {
-            Subject::Test { title, file, line, status, retry } => (
+            SuiteSubject::Test { title, file, line, status, retry } => (
                 suite::TEST,
                 (file.as_str(), *line),
                 vec![
@@ -162,7 +162,7 @@ impl SuiteSource {
                     ("retry", Value::Unsigned((*retry).into())),
                 ],
             ),
-            Subject::Request { method, url, port } => (
+            SuiteSubject::Request { method, url, port } => (
                 suite::REQUEST,
                 ("", 0),
                 vec![

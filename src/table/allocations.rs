@@ -4,10 +4,10 @@ use std::{iter, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Kind, Row, Rows, Thread, left_over};
+use super::{Row, RowKind, Rows, TableThread, left_over};
 use crate::model::{
     Frame,
-    allocation::{Allocation, Call, Heap},
+    allocation::{Allocation, AllocationCall, Heap},
 };
 
 /// A file may have a stack that is its own caller.
@@ -17,12 +17,12 @@ const LEAST_INTERVAL_BYTES: u64 = 2 << 10;
 
 /// An estimate of some bytes, from samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Estimate {
+pub(crate) struct ByteEstimate {
     pub bytes: u64,
     variance: f64,
 }
 
-impl Estimate {
+impl ByteEstimate {
     pub fn exactly(bytes: u64) -> Self {
         Self { bytes, variance: 0.0 }
     }
@@ -57,8 +57,8 @@ impl Estimate {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ProcessHeap {
     pub sight: Heap,
-    pub allocated: Estimate,
-    pub live: Estimate,
+    pub allocated: ByteEstimate,
+    pub live: ByteEstimate,
     /// When most of it was live, and how much that was.
     pub peak_ns: u64,
     pub peak_bytes: u64,
@@ -74,7 +74,7 @@ pub(crate) struct ProcessHeap {
 #[derive(Default)]
 pub(super) struct Allocations {
     pub frames: HashMap<u64, Arc<Frame>>,
-    pub calls: HashMap<u64, Call>,
+    pub calls: HashMap<u64, AllocationCall>,
     /// By pid.
     pub heaps: HashMap<u32, ProcessHeap>,
     /// Each has a pid, and a stack whose [left-over](left_over) blocks count as live.
@@ -102,8 +102,8 @@ impl Allocations {
         if is_kept { Allocation { life_ns: None, ..allocation } } else { allocation }
     }
 
-    fn find_kept_stacks(&mut self, rows: &Rows, threads: &[Thread]) {
-        let of_heaps = rows.all().iter().filter(|row| row.kind == Kind::ALLOCATION);
+    fn find_kept_stacks(&mut self, rows: &Rows, threads: &[TableThread]) {
+        let of_heaps = rows.all().iter().filter(|row| row.kind == RowKind::ALLOCATION);
         let all =
             of_heaps.map(|row| (threads[row.thread as usize].pid, row.start_ns, decode(rows, row)));
         let left_over = all.clone().filter(|(.., allocation)| allocation.is_left_over);
@@ -119,14 +119,14 @@ impl Allocations {
     }
 
     /// The rows may be in any order.
-    pub fn add_up(&mut self, rows: &Rows, threads: &[Thread]) {
+    pub fn add_up(&mut self, rows: &Rows, threads: &[TableThread]) {
         self.find_kept_stacks(rows, threads);
         let mut changes = HashMap::<u32, Vec<(u64, i128)>>::default();
-        for row in rows.all().iter().filter(|row| row.kind == Kind::ALLOCATION) {
+        for row in rows.all().iter().filter(|row| row.kind == RowKind::ALLOCATION) {
             let pid = threads[row.thread as usize].pid;
             let allocation = self.settle(pid, decode(rows, row));
             let heap = self.heaps.entry(pid).or_default();
-            heap.allocated.add(Estimate::of(&allocation));
+            heap.allocated.add(ByteEstimate::of(&allocation));
             heap.interval_bytes =
                 heap.interval_bytes.max(allocation.bytes.saturating_sub(allocation.size));
             let changes = changes.entry(pid).or_default();
@@ -135,7 +135,7 @@ impl Allocations {
                 Some(ns) => {
                     changes.push((row.start_ns.saturating_add(ns), -i128::from(allocation.bytes)))
                 }
-                None => heap.live.add(Estimate::of(&allocation)),
+                None => heap.live.add(ByteEstimate::of(&allocation)),
             }
         }
         if !changes.is_empty() {

@@ -5,12 +5,12 @@ use std::{io, sync::Arc};
 use foldhash::HashSet;
 
 use super::{
-    Input, Kind, MAX_NAMES, NewRow, OTHER_NAMES, Role, Rows, Table,
+    MAX_NAMES, NewRow, OTHER_NAMES, Role, RowKind, Rows, Table, TableInput,
     allocations::Allocations,
     crashes::{self, CrashFinder},
     family, page_samples, parents, request_links,
     sites::Sites,
-    stacks::Stacks,
+    stacks::TableStacks,
     test_links::{self, Launches, TestLinker},
     threadless,
     threads::Threads,
@@ -26,7 +26,7 @@ use crate::{
     model::{self, Body, Event, Fields, Span, Trace, Track, is_error_level, page, suite},
     model::{
         Value,
-        allocation::{self, Allocation, Call, Heap},
+        allocation::{self, Allocation, AllocationCall, Heap},
     },
 };
 
@@ -38,8 +38,8 @@ pub(crate) struct TableBuilder {
     rows: Rows,
     sites: Sites,
     threads: Threads,
-    inputs: Vec<Input>,
-    stacks: Stacks,
+    inputs: Vec<TableInput>,
+    stacks: TableStacks,
     allocations: Allocations,
     crashes: CrashFinder,
     launches: Launches,
@@ -58,7 +58,7 @@ impl TableBuilder {
         mut rows: Rows,
         sites: &[Arc<Site>],
         threads: &[(Arc<model::Thread>, usize)],
-        inputs: Vec<Input>,
+        inputs: Vec<TableInput>,
     ) -> Self {
         let mut builder = Self { inputs, ..Self::default() };
         let mut own_threads = Vec::new();
@@ -73,7 +73,7 @@ impl TableBuilder {
         for index in 0..rows.all().len() {
             let row = rows.all()[index];
             let thread = own_threads[row.thread as usize];
-            let (source, is_poll) = (&sites[row.site as usize], row.kind == Kind::POLL);
+            let (source, is_poll) = (&sites[row.site as usize], row.kind == RowKind::POLL);
             let is_process = builder.threads.all[thread as usize].lists_processes();
             let variant = if is_poll { 1 } else { 2 * usize::from(is_process) };
             let site = match rows.own_name(&row) {
@@ -99,7 +99,7 @@ impl TableBuilder {
     fn add_event(&mut self, event: &Event) {
         let thread = self.threads.index_of(event.pid, event.thread, &event.producer.name);
         let row = NewRow {
-            kind: Kind::INSTANT,
+            kind: RowKind::INSTANT,
             site: 0,
             thread,
             order: self.event_count,
@@ -117,7 +117,7 @@ impl TableBuilder {
                 let site = self.span_site(event.site, event.name, span.is_poll, thread);
                 let own_name =
                     (self.sites.all[site as usize].name == OTHER_NAMES).then_some(event.name);
-                let kind = if span.is_poll { Kind::POLL } else { Kind::SPAN };
+                let kind = if span.is_poll { RowKind::POLL } else { RowKind::SPAN };
                 self.push_with_arguments(NewRow { kind, site, span, own_name, ..row }, event);
             }
             Body::Sample(sample) => {
@@ -125,14 +125,19 @@ impl TableBuilder {
                 self.payload.clear();
                 self.stacks.encode(&sample, &mut self.payload);
                 let site = self.sites.index_of(&Site::default(), "", Role::Function);
-                self.rows.push(&NewRow { kind: Kind::SAMPLE, site, payload: &self.payload, ..row });
+                self.rows.push(&NewRow {
+                    kind: RowKind::SAMPLE,
+                    site,
+                    payload: &self.payload,
+                    ..row
+                });
             }
             Body::Counter => {
                 let role = if event.name == memory::RESIDENT { Role::Curve } else { Role::Counter };
                 for (key, value) in event.series() {
                     let site = self.sites.index_of(event.site, &event.series_name(key), role);
                     let payload = &value.as_f64().unwrap_or_default().to_ne_bytes();
-                    self.rows.push(&NewRow { kind: Kind::READING, site, payload, ..row });
+                    self.rows.push(&NewRow { kind: RowKind::READING, site, payload, ..row });
                 }
             }
             Body::Instant { .. } if figure::is_figure(&event.site.category, event.name) => {
@@ -179,7 +184,7 @@ impl TableBuilder {
             self.fields.push(key, value);
         }
         let payload = &[&value.to_ne_bytes(), self.fields.encoded()].concat();
-        self.rows.push(&NewRow { kind: Kind::READING, site, span, payload, ..row });
+        self.rows.push(&NewRow { kind: RowKind::READING, site, span, payload, ..row });
     }
 
     fn add_of_heap(&mut self, row: NewRow, event: &Event) {
@@ -189,20 +194,24 @@ impl TableBuilder {
             allocation::ALLOCATION if let Some(allocation) = Allocation::of(event) => {
                 self.payload.clear();
                 packed::append(&allocation, &mut self.payload);
-                self.rows.push(&NewRow { kind: Kind::ALLOCATION, payload: &self.payload, ..row });
+                self.rows.push(&NewRow {
+                    kind: RowKind::ALLOCATION,
+                    payload: &self.payload,
+                    ..row
+                });
                 self.allocations.heaps.entry(event.pid).or_default();
             }
             COUNT => {
                 let count = [BLOCKS_KEY, BYTES_KEY]
                     .map(|key| event.field(key).and_then(Value::as_u64).unwrap_or(0));
                 self.rows.push(&NewRow {
-                    kind: Kind::ALLOCATION_COUNT,
+                    kind: RowKind::ALLOCATION_COUNT,
                     payload: bytemuck::bytes_of(&count),
                     ..row
                 });
                 self.allocations.heaps.entry(event.pid).or_default().sight.is_counted = true;
             }
-            allocation::CALL => self.allocations.calls.extend(Call::of(event)),
+            allocation::CALL => self.allocations.calls.extend(AllocationCall::of(event)),
             allocation::FRAME => self.allocations.frames.extend(allocation::frame_of(event)),
             allocation::HEAP => {
                 let (known, said) = (
@@ -231,7 +240,7 @@ impl TableBuilder {
                     );
                 }
                 self.rows.push(&NewRow {
-                    kind: Kind::READING,
+                    kind: RowKind::READING,
                     site: self.sites.index_of(&Site::default(), name, Role::Counter),
                     thread: index,
                     order: self.event_count,
@@ -289,7 +298,7 @@ impl TableBuilder {
         let families = family::gather(rows.all_mut(), &holders)?;
         trace.notices.extend(links.notice.filter(|notice| !trace.notices.contains(notice)));
         if inputs.is_empty() {
-            inputs.push(Input { started_ns: trace.started_ns, ..Input::default() });
+            inputs.push(TableInput { started_ns: trace.started_ns, ..TableInput::default() });
         }
         let by_order = links.parents.iter().map(|(&index, &id)| (rows.all()[index].order, id));
         Ok(Table {

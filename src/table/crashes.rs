@@ -48,11 +48,11 @@ pub(crate) struct Crash {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_status: Option<u8>,
     #[serde(flatten)]
-    pub panic: Option<Panic>,
+    pub panic: Option<RecordedPanic>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Panic {
+pub(crate) struct RecordedPanic {
     #[serde(rename = "panic")]
     pub message: String,
     /// The file, line and column.
@@ -112,7 +112,7 @@ impl CrashFinder {
             || Crash { pid: instant.pid, process: instant.process_name(), ..Crash::default() };
 
         if is_panic(instant) {
-            let panic = Panic {
+            let panic = RecordedPanic {
                 message: text(MESSAGE),
                 location: text(LOCATION),
                 thread: instant.thread.label.name(),
@@ -155,7 +155,7 @@ impl CrashFinder {
 /// The index of the panic that a process died of, if it did.
 fn fatal_panic(death: &Crash, panics: &[Crash]) -> Option<usize> {
     let died_at_ns = death.died_at_ns?;
-    let last_where = |is_wanted: &dyn Fn(&Panic) -> bool| {
+    let last_where = |is_wanted: &dyn Fn(&RecordedPanic) -> bool| {
         panics.iter().rposition(|crash| {
             let earlier = crash.panic.as_ref().filter(|panic| panic.at_ns <= died_at_ns);
             crash.pid == death.pid && earlier.is_some_and(is_wanted)

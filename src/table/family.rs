@@ -4,7 +4,7 @@ use std::io;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Kind, Row, rows::OptionalIndex};
+use super::{Row, RowKind, rows::OptionalIndex};
 use crate::{bounded::Column, model::TimeUnion};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -32,7 +32,7 @@ pub(super) fn gather(rows: &mut [Row], holders: &[[u32; 2]]) -> io::Result<Colum
         let parent = match holder {
             _ if row.duration_ns == 0 => continue,
             _ if row.is_span() => row.parent(),
-            Some(holder) if rows[holder].kind == Kind::POLL => rows[holder].parent(),
+            Some(holder) if rows[holder].kind == RowKind::POLL => rows[holder].parent(),
             _ => None,
         };
         for index in holder.into_iter().chain(parent) {
@@ -53,7 +53,7 @@ pub(super) fn gather(rows: &mut [Row], holders: &[[u32; 2]]) -> io::Result<Colum
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Step {
+pub(crate) enum WalkStep {
     Enter(usize),
     /// All of the row's descendants have been entered and left.
     Leave(usize),
@@ -64,7 +64,7 @@ pub(crate) struct Walk<'a> {
     rows: &'a [Row],
     families: &'a [Family],
     root: usize,
-    latest: Option<Step>,
+    latest: Option<WalkStep>,
     skips_children: bool,
 }
 
@@ -82,28 +82,29 @@ impl<'a> Walk<'a> {
 
     #[inline]
     pub fn entered(self) -> impl Iterator<Item = usize> + use<'a> {
-        self.filter_map(|step| if let Step::Enter(index) = step { Some(index) } else { None })
+        self.filter_map(|step| if let WalkStep::Enter(index) = step { Some(index) } else { None })
     }
 }
 
 impl Iterator for Walk<'_> {
-    type Item = Step;
+    type Item = WalkStep;
 
     #[inline]
-    fn next(&mut self) -> Option<Step> {
+    fn next(&mut self) -> Option<WalkStep> {
         let skips_children = std::mem::take(&mut self.skips_children);
         let step = match self.latest {
-            None => Step::Enter(self.root),
-            Some(Step::Enter(index)) if skips_children || !self.rows[index].has_children() => {
-                Step::Leave(index)
+            None => WalkStep::Enter(self.root),
+            Some(WalkStep::Enter(index)) if skips_children || !self.rows[index].has_children() => {
+                WalkStep::Leave(index)
             }
-            Some(Step::Enter(index)) => {
-                self.families[index].first_child.get().map_or(Step::Leave(index), Step::Enter)
-            }
-            Some(Step::Leave(index)) if index == self.root => return None,
-            Some(Step::Leave(index)) => match self.families[index].next_sibling.get() {
-                Some(sibling) => Step::Enter(sibling),
-                None => Step::Leave(self.rows[index].parent()?),
+            Some(WalkStep::Enter(index)) => self.families[index]
+                .first_child
+                .get()
+                .map_or(WalkStep::Leave(index), WalkStep::Enter),
+            Some(WalkStep::Leave(index)) if index == self.root => return None,
+            Some(WalkStep::Leave(index)) => match self.families[index].next_sibling.get() {
+                Some(sibling) => WalkStep::Enter(sibling),
+                None => WalkStep::Leave(self.rows[index].parent()?),
             },
         };
         self.latest = Some(step);

@@ -6,7 +6,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::allocation::{Allocation, Witness};
+use crate::model::allocation::{Allocation, AllocationWitness};
 
 const MIN_KEPT_PERCENT: u128 = 80;
 const MIN_BURST_BYTES: u64 = 10_000_000;
@@ -20,7 +20,8 @@ pub(super) fn kept_stacks(allocations: &[(u64, Allocation)]) -> HashSet<u64> {
     let (mut bytes_before, mut native_bytes_before) = (vec![0_u128], vec![0_u128]);
     for (index, (_, allocation)) in allocations.iter().enumerate() {
         by_stack.entry(allocation.stack).or_default().push(index);
-        let native_bytes = if allocation.witness == Witness::V8 { 0 } else { allocation.bytes };
+        let native_bytes =
+            if allocation.witness == AllocationWitness::V8 { 0 } else { allocation.bytes };
         bytes_before.push(bytes_before[index] + u128::from(allocation.bytes));
         native_bytes_before.push(native_bytes_before[index] + u128::from(native_bytes));
     }
@@ -43,7 +44,7 @@ pub(super) fn kept_stacks(allocations: &[(u64, Allocation)]) -> HashSet<u64> {
         own_bytes >= MIN_BURST_BYTES.into() && is_brief
     };
     let latest_collected = allocations.iter().rposition(|(_, allocation)| {
-        allocation.witness == Witness::V8
+        allocation.witness == AllocationWitness::V8
             && allocation.life_ns.is_some()
             && !allocation.is_left_over
     });
@@ -70,7 +71,12 @@ mod tests {
         let allocation = |letter: char| Allocation {
             life_ns: Some(1),
             is_left_over: letter.is_uppercase(),
-            ..Allocation::live(1_000_000, 0, letter.to_ascii_lowercase().into(), Witness::V8)
+            ..Allocation::live(
+                1_000_000,
+                0,
+                letter.to_ascii_lowercase().into(),
+                AllocationWitness::V8,
+            )
         };
         let stacks = kept_stacks(
             &(0..).step_by(100_000_000).zip(letters.chars().map(allocation)).collect::<Vec<_>>(),

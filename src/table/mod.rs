@@ -26,18 +26,18 @@ use std::{io, iter, sync::Arc};
 use foldhash::{HashMap, HashSet};
 
 use self::{
-    allocations::Allocations, crashes::Crashes, family::Family, stacks::Stacks,
+    allocations::Allocations, crashes::Crashes, family::Family, stacks::TableStacks,
     threadless::LooseTime,
 };
 pub(crate) use self::{
-    allocations::{Estimate, ProcessHeap},
+    allocations::{ByteEstimate, ProcessHeap},
     builder::TableBuilder,
-    family::{Step, Walk},
-    rows::{Kind, NewRow, Row, Rows},
-    sites::{MAX_NAMES, OTHER_CATEGORIES, OTHER_NAMES, Role, Site},
-    test_links::Doubt,
+    family::{Walk, WalkStep},
+    rows::{NewRow, Row, RowKind, Rows},
+    sites::{MAX_NAMES, OTHER_CATEGORIES, OTHER_NAMES, Role, TableSite},
+    test_links::SharedSpan,
     threadless::SampledTime,
-    threads::{Input, Thread},
+    threads::{TableInput, TableThread},
 };
 use crate::{
     bounded::Column,
@@ -48,16 +48,16 @@ pub(crate) struct Table {
     rows: Rows,
     /// For each row.
     families: Column<Family>,
-    pub sites: Vec<Site>,
-    pub threads: Vec<Thread>,
+    pub sites: Vec<TableSite>,
+    pub threads: Vec<TableThread>,
     /// The files that it was read from. A trace that was never a file has one without a name.
-    pub inputs: Vec<Input>,
-    stacks: Stacks,
+    pub inputs: Vec<TableInput>,
+    stacks: TableStacks,
     allocations: Allocations,
     loose_time: LooseTime,
     pub crashes: Crashes,
     /// The spans that one of several tests caused.
-    pub doubts: Vec<Doubt>,
+    pub doubts: Vec<SharedSpan>,
     /// Those of all instants, whether or not they have rows.
     pub instant_names: HashSet<String>,
     /// By a span's [order](Row::order), the page's request that it was found to have served.
@@ -79,17 +79,17 @@ impl Table {
     }
 
     #[inline]
-    pub fn site(&self, row: &Row) -> &Site {
+    pub fn site(&self, row: &Row) -> &TableSite {
         &self.sites[row.site as usize]
     }
 
     #[inline]
-    pub fn thread(&self, row: &Row) -> &Thread {
+    pub fn thread(&self, row: &Row) -> &TableThread {
         &self.threads[row.thread as usize]
     }
 
     #[inline]
-    pub fn input(&self, row: &Row) -> &Input {
+    pub fn input(&self, row: &Row) -> &TableInput {
         &self.inputs[self.thread(row).input]
     }
 
@@ -160,7 +160,7 @@ impl Table {
     /// The indexes of the samples.
     pub fn samples(&self) -> impl Iterator<Item = usize> + Clone {
         let rows = if self.has_samples() { self.rows() } else { &[] };
-        (0..rows.len()).filter(|&index| rows[index].kind == Kind::SAMPLE)
+        (0..rows.len()).filter(|&index| rows[index].kind == RowKind::SAMPLE)
     }
 
     pub fn frames(&self) -> &[Arc<Frame>] {
@@ -188,7 +188,7 @@ impl Table {
     /// The indexes of the allocations.
     pub fn allocations(&self) -> impl Iterator<Item = usize> + Clone {
         let rows = if self.has_heaps() { self.rows() } else { &[] };
-        (0..rows.len()).filter(|&index| rows[index].kind == Kind::ALLOCATION)
+        (0..rows.len()).filter(|&index| rows[index].kind == RowKind::ALLOCATION)
     }
 
     pub fn allocation(&self, row: &Row) -> Allocation {

@@ -6,7 +6,7 @@ use std::io;
 
 use foldhash::HashMap;
 
-use super::{Kind, Rows, Thread, stacks::Stacks};
+use super::{RowKind, Rows, TableThread, stacks::TableStacks};
 use crate::{
     bounded::Column,
     model::{Frame, SampleState},
@@ -22,8 +22,8 @@ struct Accounted {
 /// The rows must be sorted.
 pub(super) fn remove_doubles(
     rows: &mut Rows,
-    threads: &[Thread],
-    stacks: &Stacks,
+    threads: &[TableThread],
+    stacks: &TableStacks,
 ) -> io::Result<()> {
     if !threads.iter().any(|thread| thread.is_in_browser && thread.is_sampled) {
         return Ok(());
@@ -31,7 +31,7 @@ pub(super) fn remove_doubles(
     let mut accounts = HashMap::<u32, Accounted>::default();
     let (mut doubles, mut frames) = (Column::default(), Vec::new());
     for (index, row) in rows.all().iter().enumerate() {
-        if row.kind != Kind::SAMPLE || !threads[row.thread as usize].is_in_browser {
+        if row.kind != RowKind::SAMPLE || !threads[row.thread as usize].is_in_browser {
             continue;
         }
         let sample = stacks.decode(rows.payload(row), &mut frames);

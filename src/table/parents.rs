@@ -8,7 +8,7 @@ use std::{cmp::Reverse, io, iter};
 
 use foldhash::HashMap;
 
-use super::{Kind, Role, Row, Rows, Site, rows::OptionalIndex};
+use super::{Role, Row, RowKind, Rows, TableSite, rows::OptionalIndex};
 use crate::{
     bounded::Column,
     model::{SpanId, WorkId},
@@ -20,18 +20,18 @@ use crate::{
 /// its thread, and for any other row the poll that it lies in. That is no parent, but loses self time as one does.
 pub(super) fn find(
     rows: &mut Rows,
-    sites: &[Site],
+    sites: &[TableSite],
     served_requests: &HashMap<usize, SpanId>,
 ) -> io::Result<Column<[u32; 2]>> {
     let ids = SpanIds::of(rows)?;
     let mut holders = Column::default();
-    let mut tracks = Tracks::default();
+    let mut tracks = ParentsByTrack::default();
     let mut has_later_parent = false;
     for index in 0..rows.all().len() {
         let all = rows.all();
         let (row, links) = (&all[index], rows.links(&all[index]));
         // A counter is its process's. Not every format says which thread took a reading.
-        if row.kind == Kind::READING {
+        if row.kind == RowKind::READING {
             continue;
         }
         // A client that traces itself has given its own span as the parent, and that is the better one.
@@ -43,12 +43,12 @@ pub(super) fn find(
         let served =
             served_requests.get(&index).filter(|id| !(is_test_request(id) && has_named_parent()));
         let named_id = served.copied().or(links.parent);
-        let is_poll = row.kind == Kind::POLL;
+        let is_poll = row.kind == RowKind::POLL;
         let is_implied = named_id.is_none() || is_poll;
         let enclosing = tracks.of(row, links.work).and_then(|track| track.add(index, row));
         let mut parent = if is_implied { enclosing } else { None };
         if let Some(outer) = parent {
-            let is_in_poll = all[outer].kind == Kind::POLL;
+            let is_in_poll = all[outer].kind == RowKind::POLL;
             if is_poll || is_in_poll {
                 holders.push([index as u32, outer as u32])?;
             }
@@ -75,7 +75,7 @@ impl SpanIds {
     fn of(rows: &Rows) -> io::Result<Self> {
         let mut ids = Column::default();
         for (index, row) in rows.all().iter().enumerate() {
-            if let (Kind::SPAN, Some(id)) = (row.kind, rows.links(row).id) {
+            if let (RowKind::SPAN, Some(id)) = (row.kind, rows.links(row).id) {
                 ids.push([id.get(), index as u64])?;
             }
         }
@@ -93,20 +93,20 @@ impl SpanIds {
 }
 
 #[derive(Default)]
-struct Tracks {
-    of_threads: Vec<Track>,
-    of_work: HashMap<WorkId, Track>,
+struct ParentsByTrack {
+    of_threads: Vec<TrackParents>,
+    of_work: HashMap<WorkId, TrackParents>,
     /// Async work that is over is forgotten once there are this many entries.
     tidy_at: usize,
 }
 
-impl Tracks {
+impl ParentsByTrack {
     #[inline]
-    fn of(&mut self, row: &Row, work: Option<WorkId>) -> Option<&mut Track> {
+    fn of(&mut self, row: &Row, work: Option<WorkId>) -> Option<&mut TrackParents> {
         if !row.is_async() {
             let thread = row.thread as usize;
             if self.of_threads.len() <= thread {
-                self.of_threads.resize_with(thread + 1, Track::default);
+                self.of_threads.resize_with(thread + 1, TrackParents::default);
             }
             return Some(&mut self.of_threads[thread]);
         }
@@ -121,13 +121,13 @@ impl Tracks {
 }
 
 #[derive(Default)]
-struct Track {
-    all: Stack,
+struct TrackParents {
+    all: PossibleParents,
     /// A span that has ended cannot be known to hold most of one that has not.
-    unfinished: Stack,
+    unfinished: PossibleParents,
 }
 
-impl Track {
+impl TrackParents {
     /// Rows must come in order. Gives the span that encloses this one.
     #[inline]
     fn add(&mut self, index: usize, row: &Row) -> Option<usize> {
@@ -145,14 +145,14 @@ impl Track {
 
 /// The spans that may yet be a parent. Each began after, and ends before, the one under it.
 #[derive(Default)]
-struct Stack(Vec<Candidate>);
+struct PossibleParents(Vec<PossibleParent>);
 
-struct Candidate {
+struct PossibleParent {
     index: usize,
     end_ns: u64,
 }
 
-impl Stack {
+impl PossibleParents {
     #[inline]
     fn enclosing(&self, row: &Row) -> Option<usize> {
         let least_end_ns = row.least_enclosing_end_ns();
@@ -162,7 +162,7 @@ impl Stack {
     #[inline]
     fn push(&mut self, index: usize, row: &Row) {
         while self.0.pop_if(|outer| outer.end_ns <= row.end_ns()).is_some() {}
-        self.0.push(Candidate { index, end_ns: row.end_ns() });
+        self.0.push(PossibleParent { index, end_ns: row.end_ns() });
     }
 }
 

@@ -9,7 +9,7 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Role, Row, Rows, Site,
+    Role, Row, Rows, TableSite,
     http_keys::{HttpKeys, MethodAndPath},
 };
 use crate::model::{SpanId, WorkId};
@@ -38,7 +38,7 @@ pub(super) struct RequestLinks {
 }
 
 /// The rows must be sorted.
-pub(super) fn find(rows: &Rows, sites: &[Site]) -> RequestLinks {
+pub(super) fn find(rows: &Rows, sites: &[TableSite]) -> RequestLinks {
     if !sites.iter().any(|site| site.role.is_request()) {
         return RequestLinks::default();
     }
@@ -71,7 +71,7 @@ struct HttpSpan {
 }
 
 impl HttpSpan {
-    fn of(index: usize, rows: &Rows, site: &Site) -> Self {
+    fn of(index: usize, rows: &Rows, site: &TableSite) -> Self {
         let row = &rows.all()[index];
         let links = rows.links(row);
         let name = rows.own_name(row).unwrap_or(&site.name);
@@ -116,14 +116,14 @@ impl HttpSpan {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-enum Lookup {
+enum RequestKey {
     Id(SpanId),
     Traceparent(SpanId),
     Path(u64),
 }
 
 /// A span that may have served any of some requests, by its route and its time.
-struct Candidate {
+struct PossibleServer {
     span: HttpSpan,
     requests: Vec<usize>,
 }
@@ -133,8 +133,8 @@ struct Candidate {
 struct RequestLinker {
     requests: Vec<HttpSpan>,
     /// Each list is in order of the requests' start.
-    indexes: HashMap<Lookup, Vec<usize>>,
-    candidates: Vec<Candidate>,
+    indexes: HashMap<RequestKey, Vec<usize>>,
+    candidates: Vec<PossibleServer>,
     candidates_of_request: HashMap<usize, Vec<usize>>,
     /// The spans that are known to have served a request.
     links: Vec<(usize, usize)>,
@@ -145,12 +145,12 @@ struct RequestLinker {
 impl RequestLinker {
     /// The requests must be in order of their start.
     fn new(requests: Vec<HttpSpan>) -> Self {
-        let mut indexes = HashMap::<Lookup, Vec<usize>>::default();
+        let mut indexes = HashMap::<RequestKey, Vec<usize>>::default();
         for (index, request) in requests.iter().enumerate() {
             let lookups = [
-                request.id.map(Lookup::Id),
-                request.keys.traceparent.map(Lookup::Traceparent),
-                request.keys.path.map(Lookup::Path),
+                request.id.map(RequestKey::Id),
+                request.keys.traceparent.map(RequestKey::Traceparent),
+                request.keys.path.map(RequestKey::Path),
             ];
             for lookup in lookups.into_iter().flatten() {
                 indexes.entry(lookup).or_default().push(index);
@@ -162,7 +162,8 @@ impl RequestLinker {
     /// Spans must come by their start.
     fn add(&mut self, span: HttpSpan) {
         // A converted file has its links already.
-        let linked = span.parent.and_then(|parent| self.indexes.get(&Lookup::Id(parent))?.first());
+        let linked =
+            span.parent.and_then(|parent| self.indexes.get(&RequestKey::Id(parent))?.first());
         if let Some(request) = linked.copied().or_else(|| self.request_by_traceparent(&span)) {
             self.link(&span, request);
         } else if let Some(path) = span.keys.path {
@@ -180,7 +181,7 @@ impl RequestLinker {
     /// A test may send one header with all its requests, and then route and time decide among them.
     fn request_by_traceparent(&self, span: &HttpSpan) -> Option<usize> {
         let traceparent = span.keys.traceparent.or(span.parent)?;
-        let mut requests = self.running_at_start(span, &Lookup::Traceparent(traceparent));
+        let mut requests = self.running_at_start(span, &RequestKey::Traceparent(traceparent));
         if requests.len() > 1 {
             requests.retain(|&index| {
                 let request = &self.requests[index];
@@ -192,7 +193,7 @@ impl RequestLinker {
     }
 
     fn add_candidate(&mut self, span: HttpSpan, path: u64) {
-        let mut requests = self.running_at_start(&span, &Lookup::Path(path));
+        let mut requests = self.running_at_start(&span, &RequestKey::Path(path));
         requests.retain(|&index| {
             let request = &self.requests[index];
             let traceparents = request.keys.traceparent.zip(span.keys.traceparent);
@@ -218,10 +219,10 @@ impl RequestLinker {
         for &request in &requests {
             self.candidates_of_request.entry(request).or_default().push(self.candidates.len());
         }
-        self.candidates.push(Candidate { span, requests });
+        self.candidates.push(PossibleServer { span, requests });
     }
 
-    fn running_at_start(&self, span: &HttpSpan, lookup: &Lookup) -> Vec<usize> {
+    fn running_at_start(&self, span: &HttpSpan, lookup: &RequestKey) -> Vec<usize> {
         let Some(indexes) = self.indexes.get(lookup) else { return Vec::new() };
         let latest_start_ns = span.time_ns.start.saturating_add(OTEL_START_TOLERANCE_NS);
         let begun_count =
@@ -238,7 +239,7 @@ impl RequestLinker {
         }
         let parent_of = |&(row, request): &(usize, usize)| Some((row, self.requests[request].id?));
         let parents = self.links.iter().filter_map(parent_of).collect();
-        let doubt_of = |Candidate { span, requests }: &Candidate| {
+        let doubt_of = |PossibleServer { span, requests }: &PossibleServer| {
             (span.row, requests.iter().map(|&index| self.requests[index].row).collect())
         };
         let doubts =
@@ -275,19 +276,19 @@ impl RequestLinker {
     fn link_those_without_doubt(&mut self) -> bool {
         let served = self.served_requests();
         let mut sole_counts = HashMap::<usize, usize>::default();
-        for Candidate { requests, .. } in &mut self.candidates {
+        for PossibleServer { requests, .. } in &mut self.candidates {
             requests.retain(|request| !served.contains(request));
             if let [request] = requests[..] {
                 *sole_counts.entry(request).or_default() += 1;
             }
         }
         let earlier_count = self.links.len();
-        let is_certain = |candidate: &mut Candidate| match candidate.requests[..] {
+        let is_certain = |candidate: &mut PossibleServer| match candidate.requests[..] {
             [request] => sole_counts[&request] == 1,
             _ => false,
         };
         let certain: Vec<_> = self.candidates.extract_if(.., is_certain).collect();
-        for Candidate { span, requests } in certain {
+        for PossibleServer { span, requests } in certain {
             self.link(&span, requests[0]);
         }
         self.links.len() > earlier_count

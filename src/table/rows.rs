@@ -37,16 +37,16 @@ pub(crate) struct Row {
     pub(super) parent: OptionalIndex,
     /// Where its details begin.
     details: u32,
-    pub kind: Kind,
+    pub kind: RowKind,
     flags: u16,
 }
 
 /// It is no enum, since a row must be valid whatever its bytes are.
 #[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
-pub(crate) struct Kind(u16);
+pub(crate) struct RowKind(u16);
 
-impl Kind {
+impl RowKind {
     pub const SPAN: Self = Self(0);
     /// Its parent is its future, and it has no children: what lies inside it is the future's.
     pub const POLL: Self = Self(1);
@@ -96,7 +96,7 @@ impl Row {
 
     #[inline]
     pub fn is_span(&self) -> bool {
-        self.kind == Kind::SPAN
+        self.kind == RowKind::SPAN
     }
 
     #[inline]
@@ -145,7 +145,7 @@ impl Row {
 
 /// A row with its details.
 pub(crate) struct NewRow<'a> {
-    pub kind: Kind,
+    pub kind: RowKind,
     pub site: u32,
     pub thread: u32,
     pub order: u32,
@@ -250,7 +250,7 @@ impl Rows {
         for row in &self.rows[first..] {
             let Links { id, parent, work } = self.links(row);
             let Row { kind, site, thread, order, start_ns, duration_ns, .. } = *row;
-            let (is_poll, is_unfinished) = (kind == Kind::POLL, row.is_unfinished());
+            let (is_poll, is_unfinished) = (kind == RowKind::POLL, row.is_unfinished());
             let span = Span { duration_ns, id, parent, is_poll, is_unfinished, lane: None };
             let track = if row.is_async() { Track::Async(work) } else { Track::Thread };
             let (own_name, payload) = (self.own_name(row), self.payload(row));
@@ -317,8 +317,8 @@ impl Rows {
     #[inline]
     pub(super) fn arguments(&self, row: &Row) -> impl Iterator<Item = (&str, Value<'_>)> + use<'_> {
         Fields::decode(match row.kind {
-            Kind::SAMPLE | Kind::ALLOCATION | Kind::ALLOCATION_COUNT => &[],
-            Kind::READING => &self.payload(row)[size_of::<f64>()..],
+            RowKind::SAMPLE | RowKind::ALLOCATION | RowKind::ALLOCATION_COUNT => &[],
+            RowKind::READING => &self.payload(row)[size_of::<f64>()..],
             _ => self.payload(row),
         })
     }

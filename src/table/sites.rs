@@ -77,7 +77,7 @@ impl Role {
     }
 }
 
-pub(crate) struct Site {
+pub(crate) struct TableSite {
     pub category: String,
     pub name: String,
     pub file: String,
@@ -89,7 +89,7 @@ pub(crate) struct Site {
     pub is_threadless: bool,
 }
 
-impl Site {
+impl TableSite {
     pub(super) fn is_node_measure(&self) -> bool {
         self.category.ends_with(NODE_MEASURES)
     }
@@ -97,7 +97,7 @@ impl Site {
 
 #[derive(Default)]
 pub(super) struct Sites {
-    pub all: Vec<Site>,
+    pub all: Vec<TableSite>,
     /// By a hash of all that a site has.
     indexes: HashMap<u64, u32>,
     hasher: RandomState,
@@ -133,7 +133,7 @@ impl Sites {
         self.text_bytes += source.category.len() + 2 * name.len() + source.file.len();
         let key = name_key(name, role);
         let next_number = self.name_numbers.len() as u32;
-        self.all.push(Site {
+        self.all.push(TableSite {
             category: source.category.clone(),
             name: key.1.clone(),
             file: source.file.clone(),

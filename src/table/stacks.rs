@@ -10,19 +10,19 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Stacks {
+pub(super) struct TableStacks {
     pub frames: Vec<Arc<Frame>>,
     frame_indexes: HashMap<FrameId, u32>,
-    calls: Vec<Call>,
+    calls: Vec<StackCall>,
     call_indexes: HashMap<(Option<u32>, FrameId), u32>,
 }
 
-struct Call {
+struct StackCall {
     caller: Option<u32>,
     frame: u32,
 }
 
-impl Stacks {
+impl TableStacks {
     /// Adds to `payload` all that a row needs to stand for the sample.
     pub fn encode(&mut self, sample: &Sample, payload: &mut Vec<u8>) {
         let mut caller = None;
@@ -32,7 +32,7 @@ impl Stacks {
                     self.frames.push(frame.clone());
                     self.frames.len() as u32 - 1
                 });
-                self.calls.push(Call { caller, frame });
+                self.calls.push(StackCall { caller, frame });
                 self.calls.len() as u32 - 1
             });
             caller = Some(*index);

@@ -8,14 +8,14 @@ use std::{iter, ops::Range};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Kind, Role, Row, Rows, Site, Thread, http_keys::HttpKeys};
+use super::{Role, Row, RowKind, Rows, TableSite, TableThread, http_keys::HttpKeys};
 use crate::model::{Event, Value, page, suite};
 
 /// Among more requests at one moment, none could be told from the others.
 const MAX_CLAIMANTS: usize = 256;
 
 /// A span that belongs to one of several tests.
-pub(crate) struct Doubt {
+pub(crate) struct SharedSpan {
     pub span: usize,
     /// The requests that it may have served, or else the tests that may have caused it.
     pub claimants: Vec<usize>,
@@ -23,9 +23,9 @@ pub(crate) struct Doubt {
 
 /// By pid, who started each process.
 #[derive(Default)]
-pub(super) struct Launches(HashMap<u32, Launch>);
+pub(super) struct Launches(HashMap<u32, LaunchedProcess>);
 
-struct Launch {
+struct LaunchedProcess {
     launchers: Vec<u32>,
     /// The thread of its parent that started it.
     launcher_tid: Option<u32>,
@@ -40,14 +40,14 @@ impl Launches {
             .field(suite::LAUNCHER_THREAD_KEY)
             .and_then(|it| u32::try_from(it.as_u64()?).ok());
         let is_browser = instant.field(suite::BROWSER_KEY).is_some();
-        self.0.insert(pid, Launch { launchers, launcher_tid, is_browser });
+        self.0.insert(pid, LaunchedProcess { launchers, launcher_tid, is_browser });
         Some(())
     }
 }
 
 /// Gives the role of a test to the spans of that name, if they have a title. Returns whether there are any.
-pub(super) fn find_tests(rows: &Rows, sites: &mut [Site]) -> bool {
-    let may_be_test = |site: &Site| site.role == Role::Program && site.name == suite::TEST;
+pub(super) fn find_tests(rows: &Rows, sites: &mut [TableSite]) -> bool {
+    let may_be_test = |site: &TableSite| site.role == Role::Program && site.name == suite::TEST;
     if !sites.iter().any(may_be_test) {
         return false;
     }
@@ -62,7 +62,7 @@ pub(super) fn find_tests(rows: &Rows, sites: &mut [Site]) -> bool {
 
 /// Spans in order of their start, to be searched by a time.
 #[derive(Default)]
-struct Timeline(Vec<TimelineEntry>);
+struct SpanTimeline(Vec<TimelineEntry>);
 
 struct TimelineEntry {
     index: usize,
@@ -71,7 +71,7 @@ struct TimelineEntry {
     reach_ns: u64,
 }
 
-impl Timeline {
+impl SpanTimeline {
     fn push(&mut self, index: usize, row: &Row) {
         let reach_ns = self.0.last().map_or(0, |last| last.reach_ns).max(row.end_ns());
         self.0.push(TimelineEntry { index, time_ns: row.start_ns..row.end_ns(), reach_ns });
@@ -85,34 +85,34 @@ impl Timeline {
 }
 
 /// A process, and one of its threads or all of them.
-type Place = (u32, Option<u32>);
+type ProcessOrThread = (u32, Option<u32>);
 
 pub(super) struct TestLinker<'a> {
     pub rows: &'a mut Rows,
-    pub sites: &'a [Site],
-    pub threads: &'a [Thread],
+    pub sites: &'a [TableSite],
+    pub threads: &'a [TableThread],
     pub launches: &'a Launches,
 }
 
 #[derive(Default)]
 struct Tests {
-    all: Timeline,
-    by_place: HashMap<Place, Timeline>,
+    all: SpanTimeline,
+    by_place: HashMap<ProcessOrThread, SpanTimeline>,
     /// By pid, with those that have only some of its threads.
-    by_process: HashMap<u32, Timeline>,
+    by_process: HashMap<u32, SpanTimeline>,
 }
 
 #[derive(Default)]
-struct Requests {
-    all: Timeline,
-    unserved: Timeline,
+struct RequestTimelines {
+    all: SpanTimeline,
+    unserved: SpanTimeline,
     /// The processes that are known to have served one.
     serving_pids: HashSet<u32>,
 }
 
 impl TestLinker<'_> {
     /// The rows must have all their other parents. `request_doubts` is what linking requests has left over.
-    pub fn link(mut self, mut request_doubts: HashMap<usize, Vec<usize>>) -> Vec<Doubt> {
+    pub fn link(mut self, mut request_doubts: HashMap<usize, Vec<usize>>) -> Vec<SharedSpan> {
         let (tests, lives_ns) = (self.tests(), self.lives_of_launched_processes());
         let mut strays = Vec::new();
         for index in 0..self.rows.all().len() {
@@ -146,14 +146,19 @@ impl TestLinker<'_> {
             match owners.into_iter().collect::<Vec<_>>()[..] {
                 [] | [None] => {}
                 [Some(test)] => self.adopt(span, test),
-                _ => doubts.push(Doubt { span, claimants }),
+                _ => doubts.push(SharedSpan { span, claimants }),
             }
         }
         doubts
     }
 
     /// For a span of a server that the tests share, which has not been matched with a request.
-    fn claimants_by_time(&self, row: &Row, requests: &Requests, tests: &Tests) -> Vec<usize> {
+    fn claimants_by_time(
+        &self,
+        row: &Row,
+        requests: &RequestTimelines,
+        tests: &Tests,
+    ) -> Vec<usize> {
         let is_served = HttpKeys::of(&self.site(row).name, self.rows.arguments(row)).is_served;
         let mut claimants = Vec::new();
         if !requests.serving_pids.contains(&self.thread(row).pid) {
@@ -172,11 +177,11 @@ impl TestLinker<'_> {
         claimants
     }
 
-    fn site(&self, row: &Row) -> &Site {
+    fn site(&self, row: &Row) -> &TableSite {
         &self.sites[row.site as usize]
     }
 
-    fn thread(&self, row: &Row) -> &Thread {
+    fn thread(&self, row: &Row) -> &TableThread {
         &self.threads[row.thread as usize]
     }
 
@@ -196,14 +201,14 @@ impl TestLinker<'_> {
 
     fn may_have_test(&self, row: &Row) -> bool {
         let site = self.site(row);
-        let is_counter = row.kind == Kind::READING && site.category != page::CATEGORY;
+        let is_counter = row.kind == RowKind::READING && site.category != page::CATEGORY;
         row.parent().is_none()
             && !is_counter
             && !matches!(site.role, Role::Test | Role::Process | Role::Poll)
     }
 
     /// Where a row ran. Ours say so in their arguments.
-    fn places(&self, row: &Row) -> Vec<Place> {
+    fn places(&self, row: &Row) -> Vec<ProcessOrThread> {
         let thread = self.thread(row);
         let argument = |wanted| {
             self.rows.arguments(row).find_map(|(key, value)| (key == wanted).then_some(value))
@@ -262,8 +267,8 @@ impl TestLinker<'_> {
         tests: &Tests,
         lives_ns: &HashMap<u32, Range<u64>>,
     ) -> Vec<usize> {
-        let holders = |(pid, tid): Place, time_ns: &Range<u64>| {
-            let holders_in = |timeline: Option<&Timeline>| -> Vec<usize> {
+        let holders = |(pid, tid): ProcessOrThread, time_ns: &Range<u64>| {
+            let holders_in = |timeline: Option<&SpanTimeline>| -> Vec<usize> {
                 let running = timeline.into_iter().flat_map(|it| it.running_at(time_ns.start));
                 running.filter(|&it| self.rows.all()[it].end_ns() >= time_ns.end).collect()
             };
@@ -277,7 +282,8 @@ impl TestLinker<'_> {
             if tests.by_process.contains_key(&pid) {
                 return Some(holders(place, &start_ns));
             }
-            let Launch { launchers, launcher_tid, is_browser } = self.launches.0.get(&pid)?;
+            let LaunchedProcess { launchers, launcher_tid, is_browser } =
+                self.launches.0.get(&pid)?;
             let launcher = *launchers.iter().find(|pid| tests.by_process.contains_key(pid))?;
             // A browser serves its worker's tests in turn. Any other process that outlives a test may serve them all.
             Some(holders(
@@ -288,14 +294,14 @@ impl TestLinker<'_> {
         find().unwrap_or_default()
     }
 
-    fn requests(&self) -> Requests {
+    fn requests(&self) -> RequestTimelines {
         let rows = self.rows.all();
         let is_request = |index: usize| self.site(&rows[index]).role.is_request();
         let served = rows.iter().filter_map(|row| {
             Some((row.parent().filter(|&it| is_request(it))?, self.thread(row).pid))
         });
         let (served, serving_pids): (HashSet<_>, _) = served.unzip();
-        let mut requests = Requests { serving_pids, ..Requests::default() };
+        let mut requests = RequestTimelines { serving_pids, ..RequestTimelines::default() };
         for index in (0..rows.len()).filter(|&index| is_request(index)) {
             requests.all.push(index, &rows[index]);
             if !served.contains(&index) {

@@ -11,13 +11,13 @@ use bytemuck::{Pod, Zeroable};
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Kind, Row, Rows, Site, Thread,
+    Row, RowKind, Rows, TableSite, TableThread,
     allocations::{self, Allocations},
-    stacks::Stacks,
+    stacks::TableStacks,
 };
 use crate::{
     bounded::Column,
-    model::{FrameId, Origin, Sample, SampleState, TimeUnion, allocation::Witness},
+    model::{FrameId, FrameOrigin, Sample, SampleState, TimeUnion, allocation::AllocationWitness},
 };
 
 /// A sample among deeper spans is given to the one at this depth, and is loose.
@@ -86,22 +86,22 @@ impl LooseTime {
 /// The rows must be sorted, and have all their other parents.
 pub(super) fn give_samples(
     rows: &mut Rows,
-    sites: &[Site],
-    threads: &[Thread],
-    stacks: &Stacks,
+    sites: &[TableSite],
+    threads: &[TableThread],
+    stacks: &TableStacks,
 ) -> io::Result<LooseTime> {
     if stacks.frames.is_empty() || !sites.iter().any(|site| site.is_threadless) {
         return Ok(LooseTime::default());
     }
-    let own_frames = stacks.frames.iter().filter(|frame| frame.origin() == Origin::Own);
+    let own_frames = stacks.frames.iter().filter(|frame| frame.origin() == FrameOrigin::Own);
     let own_frames: HashSet<_> = own_frames.map(|frame| frame.id).collect();
-    let activity_of = |row: &Row, sample: &Sample| Activity {
+    let activity_of = |row: &Row, sample: &Sample| SampledActivity {
         thread: row.thread,
         own_frame: sample.frames.iter().map(|frame| frame.id).find(|id| own_frames.contains(id)),
         is_wait: sample.state == SampleState::Waiting,
     };
 
-    let mut processes = HashMap::<u32, Process>::default();
+    let mut processes = HashMap::<u32, ProcessSweep>::default();
     // For each sample, in order: its index, and where it fell.
     let mut placings = Column::<[u64; 2]>::default();
     let mut frames = Vec::new();
@@ -109,7 +109,7 @@ pub(super) fn give_samples(
         let thread = &threads[row.thread as usize];
         if row.is_span() && row.is_async() && sites[row.site as usize].is_threadless {
             processes.entry(thread.pid).or_default().open(index, row);
-        } else if row.kind == Kind::SAMPLE {
+        } else if row.kind == RowKind::SAMPLE {
             let sample = stacks.decode(rows.payload(row), &mut frames);
             let process = processes.entry(thread.pid).or_default();
             let placing = process.add_sample(row, &sample, activity_of(row, &sample));
@@ -156,8 +156,8 @@ pub(super) fn give_samples(
 /// An allocation is a span's only on a thread that runs the program's own code, and only if its time is exact.
 pub(super) fn give_allocations(
     rows: &mut Rows,
-    sites: &[Site],
-    threads: &[Thread],
+    sites: &[TableSite],
+    threads: &[TableThread],
     allocations: &mut Allocations,
 ) {
     if allocations.heaps.is_empty() || !sites.iter().any(|site| site.is_threadless) {
@@ -166,26 +166,26 @@ pub(super) fn give_allocations(
     let mut has_own_frame = HashMap::default();
     let mut own_threads = HashSet::default();
     let mut frames = Vec::new();
-    for row in rows.all().iter().filter(|row| row.kind == Kind::ALLOCATION) {
+    for row in rows.all().iter().filter(|row| row.kind == RowKind::ALLOCATION) {
         let is_own = *has_own_frame.entry(allocations::decode(rows, row).stack).or_insert_with_key(
             |&stack| {
                 allocations.expand(stack, &mut frames);
-                frames.iter().any(|frame| frame.origin() == Origin::Own)
+                frames.iter().any(|frame| frame.origin() == FrameOrigin::Own)
             },
         );
         own_threads.extend(is_own.then_some(row.thread));
     }
-    let mut processes = HashMap::<u32, Process>::default();
+    let mut processes = HashMap::<u32, ProcessSweep>::default();
     for index in 0..rows.all().len() {
         let row = rows.all()[index];
         let pid = threads[row.thread as usize].pid;
         if row.is_span() && row.is_async() && sites[row.site as usize].is_threadless {
             processes.entry(pid).or_default().open(index, &row);
-        } else if row.kind == Kind::ALLOCATION && row.parent().is_none() {
+        } else if row.kind == RowKind::ALLOCATION && row.parent().is_none() {
             let allocation = allocations::decode(rows, &row);
             let placing = processes.entry(pid).or_default().place(row.start_ns);
             let parent = match placing {
-                _ if allocation.witness == Witness::V8 => None,
+                _ if allocation.witness == AllocationWitness::V8 => None,
                 Placing::Outside => continue,
                 Placing::Inside(span) | Placing::Amid(Some(span)) => {
                     own_threads.contains(&row.thread).then_some(span)
@@ -205,7 +205,7 @@ pub(super) fn give_allocations(
 
 /// What a thread was doing.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Activity {
+struct SampledActivity {
     thread: u32,
     /// The innermost of the program's own frames.
     own_frame: Option<FrameId>,
@@ -238,9 +238,9 @@ impl Placing {
 }
 
 #[derive(Default)]
-struct Process {
+struct ProcessSweep {
     /// By index. A span stays here for as long as any of its descendants does.
-    open: HashMap<usize, OpenSpan>,
+    open: HashMap<usize, RunningSpan>,
     outermost: Children,
     ends: BinaryHeap<Reverse<(u64, usize)>>,
     span_time: TimeUnion,
@@ -249,10 +249,10 @@ struct Process {
     /// The threads that have run the program's own code.
     own_threads: HashSet<u32>,
     /// Each one's time while no span was open, and while some were.
-    activities: HashMap<Activity, [u64; 2]>,
+    activities: HashMap<SampledActivity, [u64; 2]>,
 }
 
-struct OpenSpan {
+struct RunningSpan {
     parent: Option<usize>,
     children: Children,
     has_ended: bool,
@@ -265,14 +265,14 @@ struct Children {
     xor: usize,
 }
 
-impl Process {
+impl ProcessSweep {
     fn open(&mut self, index: usize, span: &Row) {
         self.close_until(span.start_ns);
         let parent = span.parent().filter(|parent| self.open.contains_key(parent));
         let siblings = self.children_of(parent);
         *siblings = Children { count: siblings.count + 1, xor: siblings.xor ^ index };
         self.open
-            .insert(index, OpenSpan { parent, children: Children::default(), has_ended: false });
+            .insert(index, RunningSpan { parent, children: Children::default(), has_ended: false });
         self.ends.push(Reverse((span.end_ns(), index)));
         self.in_spans_ns += self.span_time.add(span.start_ns, span.end_ns());
     }
@@ -290,7 +290,7 @@ impl Process {
             self.open.entry(index).and_modify(|span| span.has_ended = true);
             let mut next = Some(index);
             while let Some(index) = next
-                && let OpenSpan { parent, children: Children { count: 0, .. }, has_ended: true } =
+                && let RunningSpan { parent, children: Children { count: 0, .. }, has_ended: true } =
                     self.open[&index]
             {
                 self.open.remove(&index);
@@ -301,7 +301,7 @@ impl Process {
         }
     }
 
-    fn add_sample(&mut self, row: &Row, sample: &Sample, activity: Activity) -> Placing {
+    fn add_sample(&mut self, row: &Row, sample: &Sample, activity: SampledActivity) -> Placing {
         self.close_until(row.start_ns);
         let end_ns = row.start_ns.saturating_add(sample.weight.ns);
         let sampled_ns = self.sampled_ns.get_or_insert(row.start_ns..end_ns);
@@ -330,7 +330,7 @@ impl Process {
 
     /// A thread that does the same whether or not any span is open, as an accept loop or a background job
     /// does, is not doing it for a span.
-    fn is_for_spans(&self, activity: Activity, thread: &Thread) -> bool {
+    fn is_for_spans(&self, activity: SampledActivity, thread: &TableThread) -> bool {
         let is_only_worker = match self.own_threads.len() {
             0 => thread.is_main(),
             count => count == 1 && self.own_threads.contains(&activity.thread),

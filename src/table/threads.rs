@@ -7,12 +7,12 @@ use foldhash::{HashMap, HashSet};
 use crate::model::{self, PROCESSES_PID, ThreadId};
 
 #[derive(Clone, Default)]
-pub(crate) struct Input {
+pub(crate) struct TableInput {
     pub name: String,
     pub started_ns: u64,
 }
 
-pub(crate) struct Thread {
+pub(crate) struct TableThread {
     pub pid: u32,
     /// The index of its file.
     pub input: usize,
@@ -25,7 +25,7 @@ pub(crate) struct Thread {
     producer_name: Box<str>,
 }
 
-impl Thread {
+impl TableThread {
     /// It is empty if the process has none.
     pub fn process_name(&self) -> String {
         let own = self.source.process.as_ref().map(|process| process.label.name());
@@ -60,7 +60,7 @@ impl Thread {
 
 #[derive(Default)]
 pub(super) struct Threads {
-    pub all: Vec<Thread>,
+    pub all: Vec<TableThread>,
     indexes: HashMap<(u32, ThreadId), u32>,
     pub sampled_pids: HashSet<u32>,
     pub browser_pids: HashSet<u32>,
@@ -73,7 +73,7 @@ impl Threads {
         *self.indexes.entry((pid, source.id)).or_insert_with(|| {
             let (source, producer_name) = (source.clone(), producer_name.into());
             let (is_sampled, is_in_browser) = (false, false);
-            self.all.push(Thread {
+            self.all.push(TableThread {
                 pid,
                 input: 0,
                 is_sampled,
@@ -85,7 +85,7 @@ impl Threads {
         })
     }
 
-    pub fn finish(mut self) -> Vec<Thread> {
+    pub fn finish(mut self) -> Vec<TableThread> {
         for thread in &mut self.all {
             thread.is_sampled = self.sampled_pids.contains(&thread.pid);
             thread.is_in_browser = self.browser_pids.contains(&thread.pid);

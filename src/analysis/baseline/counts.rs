@@ -14,7 +14,7 @@ use super::CountRange;
 use crate::{
     analysis::select::without_ids,
     model::{OTEL_CATEGORY, page, suite},
-    table::{Doubt, Kind, Role, Row, Step, Table, http_keys::PATH_KEYS},
+    table::{Role, Row, RowKind, SharedSpan, Table, WalkStep, http_keys::PATH_KEYS},
 };
 
 /// It stands for all that ran, in a trace without tests.
@@ -24,14 +24,14 @@ pub(crate) const NO_TEST: &str = "(no test)";
 pub(crate) const ALLOCATIONS_SUFFIX: &str = " (allocations)";
 
 /// By the name of a span, or that with [`ALLOCATIONS_SUFFIX`], or [`page::BYTES`].
-type Tally = BTreeMap<String, u64>;
+type CountsByName = BTreeMap<String, u64>;
 
 pub(crate) struct Counts {
     pub runs: Vec<TestRun>,
     /// By name, how many spans could not be given to a run. It has no zeros.
-    pub in_doubt: Tally,
+    pub in_doubt: CountsByName,
     /// The spans that no test caused.
-    pub of_no_test: Tally,
+    pub of_no_test: CountsByName,
     /// The titles of the tests that never passed.
     pub unpassed: BTreeSet<String>,
     /// No test failed or ran twice.
@@ -48,13 +48,13 @@ impl Counts {
     pub fn of(table: &Table) -> Self {
         let mut counts = Self {
             runs: Vec::new(),
-            in_doubt: Tally::new(),
-            of_no_test: Tally::new(),
+            in_doubt: CountsByName::new(),
+            of_no_test: CountsByName::new(),
             unpassed: BTreeSet::new(),
             is_one_pass: true,
         };
         if !table.has_tests() {
-            let mut of_files = vec![Tally::new(); table.inputs.len()];
+            let mut of_files = vec![CountsByName::new(); table.inputs.len()];
             for root in table.roots() {
                 add_tree(table, root, &mut of_files[table.thread(&table.rows()[root]).input]);
             }
@@ -104,11 +104,11 @@ impl Counts {
     fn share_out(
         &mut self,
         table: &Table,
-        rivals: &[&Doubt],
+        rivals: &[&SharedSpan],
         run_of: &impl Fn(usize) -> Option<usize>,
     ) {
         let tallies: Vec<_> = rivals.iter().map(|doubt| tally_of(table, doubt.span)).collect();
-        let mut claims = BTreeMap::<usize, Vec<&Tally>>::new();
+        let mut claims = BTreeMap::<usize, Vec<&CountsByName>>::new();
         for (doubt, tally) in rivals.iter().zip(&tallies) {
             for &claimant in &doubt.claimants {
                 claims.entry(claimant).or_default().push(tally);
@@ -116,10 +116,10 @@ impl Counts {
         }
         let is_request = |&claimant: &usize| table.site(&table.rows()[claimant]).role.is_request();
         let has_one_span_each = claims.len() == rivals.len() && claims.keys().all(is_request);
-        let names: BTreeSet<_> = tallies.iter().flat_map(Tally::keys).collect();
+        let names: BTreeSet<_> = tallies.iter().flat_map(CountsByName::keys).collect();
         for name in names {
-            let count_in = |tally: &Tally| tally.get(name).copied().unwrap_or(0);
-            let share = |claimed: &Vec<&Tally>| {
+            let count_in = |tally: &CountsByName| tally.get(name).copied().unwrap_or(0);
+            let share = |claimed: &Vec<&CountsByName>| {
                 let possible = claimed.iter().map(|tally| count_in(tally));
                 match has_one_span_each {
                     true => CountRange {
@@ -148,14 +148,14 @@ impl Counts {
 }
 
 impl TestRun {
-    fn new(title: &str, tally: Tally) -> Self {
+    fn new(title: &str, tally: CountsByName) -> Self {
         let exact = |(name, count)| (name, CountRange::exactly(count));
         Self { title: title.into(), counts: tally.into_iter().map(exact).collect() }
     }
 }
 
 /// Doubts are rivals if they share a claimant, directly or through others.
-fn groups_of_rivals(doubts: &[Doubt]) -> Vec<Vec<&Doubt>> {
+fn groups_of_rivals(doubts: &[SharedSpan]) -> Vec<Vec<&SharedSpan>> {
     let mut by_claimant = HashMap::<usize, Vec<usize>>::default();
     for (index, doubt) in doubts.iter().enumerate() {
         for &claimant in &doubt.claimants {
@@ -183,24 +183,24 @@ fn groups_of_rivals(doubts: &[Doubt]) -> Vec<Vec<&Doubt>> {
     groups
 }
 
-fn tally_of(table: &Table, root: usize) -> Tally {
-    let mut tally = Tally::new();
+fn tally_of(table: &Table, root: usize) -> CountsByName {
+    let mut tally = CountsByName::new();
     add_tree(table, root, &mut tally);
     tally
 }
 
-fn add_tree(table: &Table, root: usize, tally: &mut Tally) {
+fn add_tree(table: &Table, root: usize, tally: &mut CountsByName) {
     let mut add = |name: Cow<str>, count: u64| match tally.get_mut(&*name) {
         Some(sum) => *sum = sum.saturating_add(count),
         None => _ = tally.insert(name.into(), count),
     };
     let mut walk = table.walk(root);
     while let Some(step) = walk.next() {
-        let Step::Enter(index) = step else { continue };
+        let WalkStep::Enter(index) = step else { continue };
         let row = &table.rows()[index];
         let (site, name) = (table.site(row), table.name(row));
         match site.role {
-            _ if row.kind == Kind::ALLOCATION_COUNT
+            _ if row.kind == RowKind::ALLOCATION_COUNT
                 && let Some(span) = table.parent_in_program(row) =>
             {
                 let name = without_ids(table.name(&table.rows()[span]));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Criteria, Runs,
-    series::{Series, Subject},
+    series::{ComparedSeries, ComparedSubject},
 };
 use crate::{
     analysis::{
@@ -50,7 +50,7 @@ pub(crate) enum GateError {
 
 impl Gate {
     /// It fails if no run has the figure, or if any run was recorded so that it could not have it.
-    fn subjects<'a>(&'a self, runs: &'a Runs) -> Result<Vec<Subject<'a>>, GateError> {
+    fn subjects<'a>(&'a self, runs: &'a Runs) -> Result<Vec<ComparedSubject<'a>>, GateError> {
         let mut subjects = Vec::new();
         let mut absence = GateError::InNoRun(self.clone().into());
         for run in runs.all() {
@@ -73,15 +73,15 @@ impl Gate {
 }
 
 /// The rows of a comparison, before they are judged.
-pub(super) struct Plan<'a> {
-    pub series: BTreeMap<Subject<'a>, Series<'a>>,
+pub(super) struct ComparisonPlan<'a> {
+    pub series: BTreeMap<ComparedSubject<'a>, ComparedSeries<'a>>,
     /// The value says whether the row is gated.
-    pub rows: BTreeMap<(Subject<'a>, Statistic), bool>,
+    pub rows: BTreeMap<(ComparedSubject<'a>, Statistic), bool>,
     /// It has rows for single tests, beside those for the whole suite.
     pub is_by_test: bool,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> ComparisonPlan<'a> {
     /// Each of the program's own spans has three rows, which are gated unless `gates` names others.
     /// A browser's own work, and a span that one side lacks, have only a median. With `--memory` there
     /// are rows for that too.
@@ -91,8 +91,8 @@ impl<'a> Plan<'a> {
         may_be_by_test: bool,
     ) -> Result<Self, GateError> {
         let gates = &criteria.gates;
-        let is_of_test = |&(_, by): &Subject| criteria.by.is_empty() && !by.is_empty();
-        let mut series = Series::of_all_spans(runs);
+        let is_of_test = |&(_, by): &ComparedSubject| criteria.by.is_empty() && !by.is_empty();
+        let mut series = ComparedSeries::of_all_spans(runs);
         series.retain(|subject, series| match series.role() {
             // Polls are no spans of the user's, and their number depends on the scheduler.
             Role::Poll | Role::TestRequest => false,
@@ -104,7 +104,8 @@ impl<'a> Plan<'a> {
         let have_tests_changed = series.iter().any(|(subject, series)| {
             is_of_test(subject) && series.role() == Role::Test && !series.is_on_both_sides()
         });
-        let is_on_both_sides = |subject: Subject| Series::of(runs, subject).is_on_both_sides();
+        let is_on_both_sides =
+            |subject: ComparedSubject| ComparedSeries::of(runs, subject).is_on_both_sides();
         let mut rows = BTreeMap::new();
         for (&subject @ (name, by), series) in &series {
             // An old test has begun to run an old span.
@@ -141,7 +142,7 @@ impl<'a> Plan<'a> {
         }
         if runs.all().all(|run| run.has_heaps) {
             for subject in DEFAULT_MEASURES.map(|name| (name, &NO_SPLIT)) {
-                let own = Series::of(runs, subject);
+                let own = ComparedSeries::of(runs, subject);
                 if own.is_on_both_sides() {
                     series.insert(subject, own);
                     rows.insert((subject, Statistic::MAX), gates.is_empty() && !have_tests_changed);
@@ -150,7 +151,7 @@ impl<'a> Plan<'a> {
         }
         for gate in gates {
             for subject in gate.subjects(runs)? {
-                let own = Series::of(runs, subject);
+                let own = ComparedSeries::of(runs, subject);
                 let is_new_count = gate.statistic == Statistic::Count
                     && is_on_both_sides((suite::TEST, subject.1));
                 if !is_of_test(&subject) || is_by_test && (own.is_on_both_sides() || is_new_count) {
@@ -165,7 +166,7 @@ impl<'a> Plan<'a> {
     /// How many of the rows need an interval, and so can be wrong by chance.
     pub fn interval_count(&self, is_counted: impl Fn(bool) -> bool) -> usize {
         let needs_interval = |subject, statistic| {
-            let series: &Series = &self.series[&subject];
+            let series: &ComparedSeries = &self.series[&subject];
             match statistic {
                 Statistic::Count => series.steady_counts().is_none(),
                 _ => series.is_on_both_sides(),

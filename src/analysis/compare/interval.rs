@@ -6,7 +6,7 @@
 use statrs::distribution::{Binomial, DiscreteCDF};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Estimate {
+pub(super) struct RatioEstimate {
     pub ratio: f64,
     /// It is `None` if there are too few runs for any interval to be that sure.
     pub interval: Option<(f64, f64)>,
@@ -14,24 +14,24 @@ pub(super) struct Estimate {
 
 /// For runs that were made in rounds: the median of the rounds' ratios, with the sign test's
 /// interval. `error_rate` is how often the interval may miss.
-pub(super) fn of_pairs(base: &[f64], head: &[f64], error_rate: f64) -> Estimate {
+pub(super) fn of_pairs(base: &[f64], head: &[f64], error_rate: f64) -> RatioEstimate {
     let ratios: Vec<_> = head.iter().zip(base).map(|(&head, &base)| ratio(head, base)).collect();
     let (ratio, interval) = median(ratios, error_rate);
-    Estimate { ratio, interval }
+    RatioEstimate { ratio, interval }
 }
 
 /// For runs that were made apart: the ratio of the medians. Each median has the sign test's
 /// interval, with half of the error rate, and the ratio's runs from a fast head over a slow base to
 /// a slow head over a fast base. The narrower intervals of rank tests hold only if both sides are
 /// equally noisy.
-pub(super) fn of_groups(base: &[f64], head: &[f64], error_rate: f64) -> Estimate {
+pub(super) fn of_groups(base: &[f64], head: &[f64], error_rate: f64) -> RatioEstimate {
     let (base, base_interval) = median(base.to_vec(), error_rate / 2.0);
     let (head, head_interval) = median(head.to_vec(), error_rate / 2.0);
     let interval =
         base_interval.zip(head_interval).map(|((base_low, base_high), (head_low, head_high))| {
             (ratio(head_low, base_high), ratio(head_high, base_low))
         });
-    Estimate { ratio: ratio(head, base), interval }
+    RatioEstimate { ratio: ratio(head, base), interval }
 }
 
 /// The fewest runs of each side that give an interval.

@@ -19,7 +19,7 @@ pub(crate) use self::{
     functions::{AllocatorChange, FunctionChange},
     gates::{Gate, GateError},
 };
-use self::{gates::Plan, series::Series};
+use self::{gates::ComparisonPlan, series::ComparedSeries};
 use super::{
     flame_graph::{FlameFrame, FlameGraph},
     select::{self, By, Selection},
@@ -266,7 +266,7 @@ impl ComparedRow {
 
     /// `is_named` says that the user chose this gate. Among the default gates, a span that is
     /// unfinished on both sides alike, such as a server's main loop, must not fail every job.
-    fn find_doubt(&self, series: &Series, is_named: bool, margin: f64) -> Option<Doubt> {
+    fn find_doubt(&self, series: &ComparedSeries, is_named: bool, margin: f64) -> Option<Doubt> {
         if !self.gated || !self.is_undecided(margin) {
             None
         } else if !self.has_greatest && (is_named || series.is_more_unfinished_in_head()) {
@@ -363,14 +363,14 @@ pub(crate) fn compare(runs: &Runs, criteria: &Criteria) -> Result<Comparison, Ga
     let margin = criteria.margin;
     let has_named_gates = !criteria.gates.is_empty();
     let run_count = runs.base.len().min(runs.head.len());
-    let runs_needed_by = |plan: &Plan| {
+    let runs_needed_by = |plan: &ComparisonPlan| {
         criteria.runs_needed(runs.is_paired, plan.interval_count(|is_gated| is_gated))
     };
-    let mut plan = Plan::new(runs, criteria, true)?;
+    let mut plan = ComparisonPlan::new(runs, criteria, true)?;
     let runs_needed_by_test =
         Some(runs_needed_by(&plan)).filter(|&needed| plan.is_by_test && needed > run_count);
     if runs_needed_by_test.is_some() {
-        plan = Plan::new(runs, criteria, false)?;
+        plan = ComparisonPlan::new(runs, criteria, false)?;
     }
     let gated_count = plan.interval_count(|is_gated| is_gated);
     let all_count = plan.interval_count(|_| true);

@@ -4,7 +4,7 @@ use std::{cmp::Ordering, collections::BTreeMap};
 
 use super::{
     ComparedRow, MIN_STEADY_RUNS, Runs, Verdict,
-    interval::{self, Estimate},
+    interval::{self, RatioEstimate},
     median,
 };
 use crate::{
@@ -17,20 +17,20 @@ use crate::{
 };
 
 /// A name or the text of a selector, and a part of the split.
-pub(super) type Subject<'a> = (&'a str, &'a By);
+pub(super) type ComparedSubject<'a> = (&'a str, &'a By);
 
 /// Base and then head. Each has an entry for each run, which is `None` if the run lacks the span.
-pub(super) struct Series<'a> {
-    subject: Subject<'a>,
+pub(super) struct ComparedSeries<'a> {
+    subject: ComparedSubject<'a>,
     sides: [Vec<Option<&'a SummaryRow>>; 2],
     runs: &'a Runs,
 }
 
 /// A figure in each run of base, and in each run of head.
-type Figures = [Vec<Option<Figure>>; 2];
+type RunFigures = [Vec<Option<Figure>>; 2];
 
-impl<'a> Series<'a> {
-    pub fn of_all_spans(runs: &'a Runs) -> BTreeMap<Subject<'a>, Self> {
+impl<'a> ComparedSeries<'a> {
+    pub fn of_all_spans(runs: &'a Runs) -> BTreeMap<ComparedSubject<'a>, Self> {
         let mut by_subject = BTreeMap::new();
         for (side, side_runs) in runs.sides().into_iter().enumerate() {
             for (index, run) in side_runs.iter().enumerate() {
@@ -52,7 +52,7 @@ impl<'a> Series<'a> {
         by_subject
     }
 
-    pub fn of(runs: &'a Runs, subject @ (name, by): Subject<'a>) -> Self {
+    pub fn of(runs: &'a Runs, subject @ (name, by): ComparedSubject<'a>) -> Self {
         let sides = runs.sides().map(|side| side.iter().map(|run| run.row(name, by)).collect());
         Self { subject, sides, runs }
     }
@@ -122,9 +122,12 @@ impl<'a> Series<'a> {
         // Each end of the interval takes the figures at their least favourable to it.
         let estimate =
             |of_base, of_head| self.estimate(&figures, statistic, [of_base, of_head], error_rate);
-        let seen = estimate(End::Seen, End::Seen);
+        let seen = estimate(RangeValue::Seen, RangeValue::Seen);
         let (lowest, highest) = match unseen {
-            Some(_) => (estimate(End::Greatest, End::Least), estimate(End::Least, End::Greatest)),
+            Some(_) => (
+                estimate(RangeValue::Greatest, RangeValue::Least),
+                estimate(RangeValue::Least, RangeValue::Greatest),
+            ),
             None => (seen, seen),
         };
         let low = lowest.and_then(|estimate| estimate.interval).map(|(low, _)| low);
@@ -166,7 +169,7 @@ impl<'a> Series<'a> {
     }
 
     /// A run without the span counts as zero in a sum, and is left out of any other figure.
-    fn figures(&self, statistic: Statistic) -> Figures {
+    fn figures(&self, statistic: Statistic) -> RunFigures {
         let counts_as_zero = match statistic {
             Statistic::Count => true,
             // A span that a whole side lacks is new or gone.
@@ -184,11 +187,11 @@ impl<'a> Series<'a> {
 
     fn estimate(
         &self,
-        figures: &Figures,
+        figures: &RunFigures,
         statistic: Statistic,
-        ends: [End; 2],
+        ends: [RangeValue; 2],
         error_rate: f64,
-    ) -> Option<Estimate> {
+    ) -> Option<RatioEstimate> {
         // A coarse clock gives times of zero, which have no ratio.
         let floor =
             if self.unit(statistic) == Unit::Time { 1.0 } else { self.noise_bytes(statistic) };
@@ -207,7 +210,7 @@ impl<'a> Series<'a> {
             && is_steady(&head)
         {
             let ratio = interval::ratio(head[0], base[0]);
-            Some(Estimate { ratio, interval: Some((ratio, ratio)) })
+            Some(RatioEstimate { ratio, interval: Some((ratio, ratio)) })
         } else if self.runs.is_paired && !paired_base.is_empty() {
             Some(interval::of_pairs(&paired_base, &paired_head, error_rate))
         } else if !base.is_empty() && !head.is_empty() {
@@ -246,13 +249,13 @@ impl<'a> Series<'a> {
 
 /// A value within a figure's range.
 #[derive(Clone, Copy)]
-enum End {
+enum RangeValue {
     Least,
     Seen,
     Greatest,
 }
 
-impl End {
+impl RangeValue {
     fn of(self, figure: Figure) -> f64 {
         match self {
             Self::Least => figure.least(),

@@ -10,9 +10,9 @@ pub(super) const MAX_ANCESTORS: usize = 64;
 
 /// A span's arguments, in the order in which they were recorded.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Args(pub Vec<(String, Json)>);
+pub(crate) struct BriefArgs(pub Vec<(String, Json)>);
 
-impl Args {
+impl BriefArgs {
     pub(super) fn of(table: &Table, index: usize) -> Self {
         let arguments = table.arguments(&table.rows()[index]);
         Self(arguments.map(|(key, value)| (key.into(), to_json(value))).collect())
@@ -32,7 +32,7 @@ fn to_json(value: Value) -> Json {
     }
 }
 
-impl Serialize for Args {
+impl Serialize for BriefArgs {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         out.collect_map(self.0.iter().map(|(key, value)| (key, value)))
     }
@@ -43,14 +43,18 @@ impl Serialize for Args {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct SpanBrief {
     pub name: String,
-    pub args: Args,
+    pub args: BriefArgs,
     /// How many of its ancestors are in the same list.
     pub depth: usize,
 }
 
 impl SpanBrief {
     pub(super) fn of(table: &Table, index: usize, depth: usize) -> Self {
-        Self { name: table.name(&table.rows()[index]).into(), args: Args::of(table, index), depth }
+        Self {
+            name: table.name(&table.rows()[index]).into(),
+            args: BriefArgs::of(table, index),
+            depth,
+        }
     }
 
     /// From the outermost in.

@@ -6,7 +6,7 @@ use crate::{
     analysis::select::{KeyValues, Selected, Selection, Selector},
     bounded::Column,
     model::is_name_of,
-    table::{Role, Step, Table},
+    table::{Role, Table, WalkStep},
 };
 
 const DEFAULT_COUNT: usize = 5;
@@ -29,7 +29,7 @@ pub(super) struct SlowSpan {
     pub median: usize,
 }
 
-struct Candidate {
+struct PossibleInstance {
     index: u32,
     /// How many of its route are slower. One that has no route counts as having one of its own.
     rank: usize,
@@ -60,7 +60,7 @@ pub(super) fn choose(
         if taken < namesake_count {
             alike.select_nth_unstable_by_key(taken, slowness);
         }
-        candidates.extend(alike[..taken].iter().map(|&index| Candidate {
+        candidates.extend(alike[..taken].iter().map(|&index| PossibleInstance {
             index,
             rank: 0,
             median,
@@ -68,7 +68,7 @@ pub(super) fn choose(
         }));
     }
 
-    let route_of = |candidate: &Candidate| routes.number(candidate.index as usize);
+    let route_of = |candidate: &PossibleInstance| routes.number(candidate.index as usize);
     candidates.sort_unstable_by_key(|it| (route_of(it), slowness(&it.index)));
     let has_several_routes = candidates.first().map(route_of) != candidates.last().map(route_of);
     for of_route in candidates.chunk_by_mut(|a, b| route_of(a) == route_of(b) && route_of(a) != 0) {
@@ -82,7 +82,7 @@ pub(super) fn choose(
     candidates.sort_unstable_by_key(|it| (it.rank, slowness(&it.index)));
     candidates.truncate(count);
     candidates.sort_unstable_by_key(|it| slowness(&it.index));
-    let describe = |Candidate { index, median, namesake_count, .. }| SlowSpan {
+    let describe = |PossibleInstance { index, median, namesake_count, .. }| SlowSpan {
         index: index as usize,
         route: routes.get(index as usize).map(String::from),
         namesake_count: namesake_count as u64,
@@ -103,7 +103,7 @@ pub(super) fn find_instances(
     for root in table.roots() {
         let mut walk = table.walk(root);
         while let Some(step) = walk.next() {
-            let Step::Enter(index) = step else { continue };
+            let WalkStep::Enter(index) = step else { continue };
             let row = &table.rows()[index];
             let site = table.site(row);
             let has_name =

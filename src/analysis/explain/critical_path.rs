@@ -17,7 +17,7 @@ const ROUNDING_NS: u64 = 1_000_000;
 /// A span of an instance's tree, and the stretch of its time that is on the path. That may be empty.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Member {
+pub(super) struct PathMember {
     pub index: usize,
     /// Siblings of one kind are folded into one group.
     pub kind: u64,
@@ -25,7 +25,7 @@ pub(super) struct Member {
     path_end_ns: u64,
 }
 
-impl Member {
+impl PathMember {
     pub fn on_path(table: &Table, index: usize) -> Self {
         let row = &table.rows()[index];
         Self { index, kind: 0, path_start_ns: row.start_ns, path_end_ns: row.end_ns() }
@@ -45,9 +45,9 @@ impl Member {
 }
 
 /// Puts on the path those of a member's children that belong there. It changes their order.
-pub(super) fn trace_back(table: &Table, parent: &Member, children: &mut [Member]) {
+pub(super) fn trace_back(table: &Table, parent: &PathMember, children: &mut [PathMember]) {
     let rows = table.rows();
-    let end_of = |child: &Member| rows[child.index].end_ns().min(parent.path_end_ns);
+    let end_of = |child: &PathMember| rows[child.index].end_ns().min(parent.path_end_ns);
     // Of those that end together, the one that began first has the last word.
     children.sort_unstable_by_key(|child| (Reverse(end_of(child)), child.index));
     let mut until_ns = parent.path_end_ns;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::brief::{Args, SpanBrief};
+use super::brief::{BriefArgs, SpanBrief};
 use crate::{
     analysis::select::Selected,
     model::{OTEL_STATUS_KEY, Value},
@@ -24,7 +24,7 @@ pub(crate) struct LoggedErrors {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct LoggedError {
     pub name: String,
-    pub args: Args,
+    pub args: BriefArgs,
     pub pid: u32,
     pub at_ns: u64,
     /// From the outermost in.
@@ -39,7 +39,7 @@ impl LoggedErrors {
         let latest =
             errors.skip(count.saturating_sub(MAX_LISTED)).map(|(index, row)| LoggedError {
                 name: table.name(row).into(),
-                args: Args::of(table, index),
+                args: BriefArgs::of(table, index),
                 pid: table.thread(row).pid,
                 at_ns: row.start_ns,
                 within: SpanBrief::of_ancestors(table, index),

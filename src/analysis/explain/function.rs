@@ -36,13 +36,13 @@ pub(crate) struct CallPlace {
     pub waiting_ns: u64,
 }
 
-type Times = BTreeMap<(String, String, u32), SampledTime>;
+type TimesByPlace = BTreeMap<(String, String, u32), SampledTime>;
 
 impl ExplainedFunction {
     /// A function's closures count as that function. Gives nothing if no selected sample has it.
     pub(super) fn of(table: &Table, name: &str, selected: &Selected) -> Option<Self> {
         let (mut callers, mut callees, mut total) =
-            (Times::new(), Times::new(), None::<SampledTime>);
+            (TimesByPlace::new(), TimesByPlace::new(), None::<SampledTime>);
         let mut frames = Vec::new();
         for index in table.samples().filter(|&index| selected.has(index)) {
             let sample = table.sample(&table.rows()[index], &mut frames);
@@ -77,7 +77,7 @@ impl ExplainedFunction {
     }
 }
 
-fn places(times: Times) -> Vec<CallPlace> {
+fn places(times: TimesByPlace) -> Vec<CallPlace> {
     let place = |((name, file, line), SampledTime { cpu_ns, waiting_ns })| CallPlace {
         name,
         file,

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::Serialize;
 
-use crate::table::{Kind, Table};
+use crate::table::{RowKind, Table};
 
 /// A poll that lasts this long holds up the other futures of its executor.
 const LONG_POLL_NS: u64 = 10_000_000;
@@ -15,7 +15,7 @@ pub(super) fn suspended_ns(table: &Table, index: usize) -> Option<u64> {
     if !table.rows()[index].is_async() {
         return None;
     }
-    let polls = table.children(index).filter(|&child| table.rows()[child].kind == Kind::POLL);
+    let polls = table.children(index).filter(|&child| table.rows()[child].kind == RowKind::POLL);
     let polled_ns = polls.map(|poll| table.self_ns(poll)).reduce(u64::saturating_add)?;
     Some(table.self_ns(index).saturating_sub(polled_ns))
 }
@@ -23,7 +23,7 @@ pub(super) fn suspended_ns(table: &Table, index: usize) -> Option<u64> {
 /// A poll's time in its own future's code, if that is long. It leaves out the futures that it polled.
 pub(super) fn long_poll_ns(table: &Table, index: usize) -> Option<u64> {
     let row = &table.rows()[index];
-    let may_be_long = row.kind == Kind::POLL && row.duration_ns >= LONG_POLL_NS;
+    let may_be_long = row.kind == RowKind::POLL && row.duration_ns >= LONG_POLL_NS;
     may_be_long.then(|| table.self_ns(index)).filter(|&ns| ns >= LONG_POLL_NS)
 }
 

@@ -6,15 +6,15 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::{
-    brief::Args,
+    brief::BriefArgs,
     call,
-    critical_path::{self, Member},
+    critical_path::{self, PathMember},
     futures,
 };
 use crate::{
     bounded::Column,
     model,
-    table::{OTHER_NAMES, Role, Step, Table},
+    table::{OTHER_NAMES, Role, Table, WalkStep},
 };
 
 /// Deeper spans are only counted. JSON parsers refuse much more than twice this nesting.
@@ -27,7 +27,7 @@ const MAX_BARS: usize = 200;
 pub(crate) struct Group {
     pub name: String,
     #[serde(flatten)]
-    pub figures: Figures,
+    pub figures: GroupFigures,
     /// The part of its self time in which it was a future that was not being polled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspended_ns: Option<u64>,
@@ -38,13 +38,13 @@ pub(crate) struct Group {
     pub critical_ns: u64,
     /// The duration and the arguments of its slowest span.
     pub max_ns: u64,
-    pub args: Args,
+    pub args: BriefArgs,
     /// It is set if that span ran in another process than the slowest of the group above.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub process: Option<String>,
     /// The same group in the median instance.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub median: Option<Figures>,
+    pub median: Option<GroupFigures>,
     /// How many spans lie inside it too deep to be shown.
     pub deeper_spans: u64,
     /// In the order in which they first began.
@@ -56,7 +56,7 @@ pub(crate) struct Group {
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Figures {
+pub(crate) struct GroupFigures {
     pub count: u64,
     pub total_ns: u64,
     pub self_ns: u64,
@@ -75,13 +75,13 @@ impl Grouper<'_> {
     /// median instance, if there is one.
     pub fn groups_under(
         &mut self,
-        parents: &[Member],
+        parents: &[PathMember],
         slowest: usize,
-        twins: Option<&[Member]>,
+        twins: Option<&[PathMember]>,
         depth: usize,
     ) -> io::Result<Vec<Group>> {
         let table = self.table;
-        let kind_of = |member: &Member| member.kind;
+        let kind_of = |member: &PathMember| member.kind;
         let twins = twins.map(|twins| children_of(table, twins)).transpose()?;
         let twins_by_kind: Option<HashMap<_, _>> = twins.as_ref().map(|twins| {
             twins
@@ -118,9 +118,9 @@ impl Grouper<'_> {
     /// The members must be in order of their start.
     fn group(
         &mut self,
-        members: &[Member],
+        members: &[PathMember],
         slowest_parent: usize,
-        twins: Option<&[Member]>,
+        twins: Option<&[PathMember]>,
         depth: usize,
     ) -> io::Result<Group> {
         let (table, rows) = (self.table, self.table.rows());
@@ -143,9 +143,9 @@ impl Grouper<'_> {
                 .filter_map(|it| futures::suspended_ns(table, it.index))
                 .reduce(u64::saturating_add),
             is_call: call::of(table, &rows[slowest]).is_some(),
-            critical_ns: members.iter().map(Member::critical_ns).sum(),
+            critical_ns: members.iter().map(PathMember::critical_ns).sum(),
             max_ns: rows[slowest].duration_ns,
-            args: Args::of(table, slowest),
+            args: BriefArgs::of(table, slowest),
             process: (thread.pid != table.thread(&rows[slowest_parent]).pid)
                 .then(|| thread.process_name()),
             median: twins.map(|twins| figures(table, twins)),
@@ -163,36 +163,36 @@ pub(super) fn instance_self_ns(table: &Table, index: usize) -> io::Result<u64> {
     if table.site(row).role != Role::PageMilestone {
         return Ok(table.self_ns(index));
     }
-    let children = children_of(table, &[Member::on_path(table, index)])?;
-    Ok(row.duration_ns - children.iter().map(Member::critical_ns).sum::<u64>())
+    let children = children_of(table, &[PathMember::on_path(table, index)])?;
+    Ok(row.duration_ns - children.iter().map(PathMember::critical_ns).sum::<u64>())
 }
 
 /// They come by their kinds, and then in order of their start.
-fn children_of(table: &Table, parents: &[Member]) -> io::Result<Column<Member>> {
+fn children_of(table: &Table, parents: &[PathMember]) -> io::Result<Column<PathMember>> {
     let mut children = Column::default();
     for parent in parents {
         let first = children.len();
         let mut walk = table.walk(parent.index);
         walk.next();
         while let Some(step) = walk.next() {
-            let Step::Enter(index) = step else { continue };
+            let WalkStep::Enter(index) = step else { continue };
             let row = &table.rows()[index];
             // Which of a page's milestones lies inside which differs from load to load. With them in
             // the trees, one load's requests could not be compared with another's.
             if row.is_span() && table.site(row).role != Role::PageMilestone {
                 let kind = model::hash((table.site(row).name_number, call::of(table, row)));
-                children.push(Member::off_path(index).of_kind(kind))?;
+                children.push(PathMember::off_path(index).of_kind(kind))?;
                 walk.skip_children();
             }
         }
         critical_path::trace_back(table, parent, &mut children[first..]);
     }
-    children.sort_unstable_by_key(|child: &Member| (child.kind, child.index));
+    children.sort_unstable_by_key(|child: &PathMember| (child.kind, child.index));
     Ok(children)
 }
 
-fn figures(table: &Table, members: &[Member]) -> Figures {
-    let mut figures = Figures { count: members.len() as u64, ..Figures::default() };
+fn figures(table: &Table, members: &[PathMember]) -> GroupFigures {
+    let mut figures = GroupFigures { count: members.len() as u64, ..GroupFigures::default() };
     for member in members {
         let row = &table.rows()[member.index];
         figures.total_ns = figures.total_ns.saturating_add(row.duration_ns);
@@ -202,7 +202,7 @@ fn figures(table: &Table, members: &[Member]) -> Figures {
     figures
 }
 
-fn bars(table: &Table, members: &[Member]) -> Vec<Range<u64>> {
+fn bars(table: &Table, members: &[PathMember]) -> Vec<Range<u64>> {
     let mut bars = Vec::<Range<u64>>::new();
     for row in members.iter().map(|member| &table.rows()[member.index]) {
         match bars.get_mut(MAX_BARS - 1) {

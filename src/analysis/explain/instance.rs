@@ -5,20 +5,20 @@ use std::{cmp::Reverse, io, iter};
 use serde::Serialize;
 
 use super::{
-    brief::{Args, SpanBrief},
+    brief::{BriefArgs, SpanBrief},
     call,
     choice::SlowSpan,
-    critical_path::Member,
+    critical_path::PathMember,
     futures::{self, LongPolls},
     groups::{Group, Grouper, instance_self_ns},
-    thread_time::{ThreadTime, ThreadTimeBuilder},
+    thread_time::{ThreadTimeBuilder, TimeOnThreads},
 };
 use crate::{
     analysis::{
         own_code::OwnCode,
         summary::{FunctionRow, Functions},
     },
-    table::{Kind, Table},
+    table::{RowKind, Table},
 };
 
 const MAX_FUNCTIONS: usize = 100;
@@ -45,7 +45,7 @@ pub(crate) struct Instance {
     pub long_polls: Vec<LongPolls>,
     /// It had not ended, so its times are lower bounds.
     pub unfinished: bool,
-    pub args: Args,
+    pub args: BriefArgs,
     /// Its ancestors, from the outermost in.
     pub within: Vec<SpanBrief>,
     /// How many instances have its name and its route.
@@ -57,7 +57,7 @@ pub(crate) struct Instance {
     /// Those that were sampled inside it. The program's own come first.
     pub functions: Vec<FunctionRow>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub thread_time: Option<ThreadTime>,
+    pub thread_time: Option<TimeOnThreads>,
 }
 
 #[derive(Debug, Serialize)]
@@ -65,7 +65,7 @@ pub(crate) struct Instance {
 pub(crate) struct MedianInstance {
     pub duration_ns: u64,
     pub self_ns: u64,
-    pub args: Args,
+    pub args: BriefArgs,
 }
 
 impl Instance {
@@ -79,7 +79,7 @@ impl Instance {
         let (mut functions, mut thread_time) = (Functions::default(), ThreadTimeBuilder::default());
         let mut frames = Vec::new();
         for inner in table.walk(index).entered().map(|inner| &table.rows()[inner]) {
-            if inner.kind == Kind::SAMPLE {
+            if inner.kind == RowKind::SAMPLE {
                 let sample = table.sample(inner, &mut frames);
                 functions.add(table, own_code, inner, &sample);
                 thread_time.add(&sample, own_code.charge(inner, &sample));
@@ -90,7 +90,7 @@ impl Instance {
         functions.truncate(MAX_FUNCTIONS);
         let suspended_ns = futures::suspended_ns(table, index);
         let median_self_ns = instance_self_ns(table, median)?;
-        let twin = [Member::off_path(median)];
+        let twin = [PathMember::off_path(median)];
         let twins = (median != index).then_some(&twin[..]);
         let mut grouper = Grouper { table, spare_groups: max_groups };
         let row = &table.rows()[index];
@@ -108,15 +108,20 @@ impl Instance {
             duration_ns: row.duration_ns,
             self_ns: instance_self_ns(table, index)?,
             unfinished: row.is_unfinished(),
-            args: Args::of(table, index),
+            args: BriefArgs::of(table, index),
             within: SpanBrief::of_ancestors(table, index),
             instance_count: namesake_count,
             median: (median != index).then(|| MedianInstance {
                 duration_ns: table.rows()[median].duration_ns,
                 self_ns: median_self_ns,
-                args: Args::of(table, median),
+                args: BriefArgs::of(table, median),
             }),
-            children: grouper.groups_under(&[Member::on_path(table, index)], index, twins, 1)?,
+            children: grouper.groups_under(
+                &[PathMember::on_path(table, index)],
+                index,
+                twins,
+                1,
+            )?,
             functions,
             thread_time: thread_time.build(),
         })

@@ -17,18 +17,18 @@ mod thread_time;
 
 use serde::Serialize;
 
-use self::findings::Scope;
+use self::findings::RequestScope;
 pub(crate) use self::{
-    brief::{Args, SpanBrief},
+    brief::{BriefArgs, SpanBrief},
     choice::Query,
     errors::LoggedErrors,
     findings::{Example, Finding, HeldUp, Problem},
     function::{CallPlace, ExplainedFunction},
     futures::LongPolls,
-    groups::{Figures, Group},
+    groups::{Group, GroupFigures},
     instance::Instance,
     open_spans::ExplainedCrash,
-    thread_time::{ThreadTime, Wait},
+    thread_time::{TimeOnThreads, Wait},
 };
 use super::{
     own_code::OwnCode,
@@ -72,10 +72,10 @@ impl Explanation {
         let max_groups = MAX_GROUPS / choice.len().max(1);
         let slowest = choice.iter().map(|slow| Instance::of(table, &own_code, slow, max_groups));
 
-        let mut scope = Scope::Selected(&selected);
+        let mut scope = RequestScope::Selected(&selected);
         if selector.is_some() {
             instances.sort_unstable();
-            scope = Scope::Inside(&instances);
+            scope = RequestScope::Inside(&instances);
         }
         let function = match &selector {
             Some(selector) if instances.is_empty() => {

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::brief::{MAX_ANCESTORS, SpanBrief, outermost_first};
-use crate::table::{Kind, Role, Table, crashes::Crash};
+use crate::table::{Role, RowKind, Table, crashes::Crash};
 
 /// For one death. The spans around its panic come on top.
 const MAX_OPEN_SPANS: usize = 200;
@@ -90,7 +90,7 @@ fn open_at_death(
     let is_being_polled = |index: usize| {
         table
             .children(index)
-            .any(|child| rows[child].kind == Kind::POLL && rows[child].is_unfinished())
+            .any(|child| rows[child].kind == RowKind::POLL && rows[child].is_unfinished())
     };
     open.sort_by_cached_key(|&index| rows[index].is_async() && !is_being_polled(index));
     open

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::{
-    analysis::own_code::Charge,
+    analysis::own_code::ChargedFrame,
     model::{FrameId, Sample, SampleState},
 };
 
@@ -17,7 +17,7 @@ const MAX_PLACES: usize = 1000;
 /// The times of threads that worked side by side are added up.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct ThreadTime {
+pub(crate) struct TimeOnThreads {
     pub running_ns: u64,
     pub waiting_for_cpu_ns: u64,
     pub blocked_ns: u64,
@@ -39,13 +39,13 @@ pub(crate) struct Wait {
 
 #[derive(Default)]
 pub(super) struct ThreadTimeBuilder {
-    totals: Option<ThreadTime>,
+    totals: Option<TimeOnThreads>,
     /// By the frames of their kind and of their function.
     waits: HashMap<(FrameId, Option<FrameId>), Wait>,
 }
 
 impl ThreadTimeBuilder {
-    pub fn add(&mut self, sample: &Sample, charge: Option<Charge>) {
+    pub fn add(&mut self, sample: &Sample, charge: Option<ChargedFrame>) {
         let totals = self.totals.get_or_insert_default();
         let total_ns = match sample.state {
             SampleState::Running => &mut totals.running_ns,
@@ -58,7 +58,7 @@ impl ThreadTimeBuilder {
         }
     }
 
-    fn add_wait(&mut self, sample: &Sample, charge: Option<Charge>) {
+    fn add_wait(&mut self, sample: &Sample, charge: Option<ChargedFrame>) {
         let Some(innermost) = sample.frames.first() else { return };
         let own = charge.map(|charge| charge.frame);
         let key = (innermost.id, own.map(|frame| frame.id));
@@ -78,10 +78,10 @@ impl ThreadTimeBuilder {
     }
 
     /// It gives nothing if there was no sample.
-    pub fn build(&self) -> Option<ThreadTime> {
+    pub fn build(&self) -> Option<TimeOnThreads> {
         let mut waits: Vec<_> = self.waits.values().cloned().collect();
         waits.sort_by_key(|wait| (Reverse(wait.ns), wait.location.clone()));
         waits.truncate(LISTED_WAITS);
-        Some(ThreadTime { waits, ..*self.totals.as_ref()? })
+        Some(TimeOnThreads { waits, ..*self.totals.as_ref()? })
     }
 }

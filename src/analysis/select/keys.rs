@@ -10,7 +10,7 @@ use crate::{
     model::{Value, suite},
     schema::json::plain_text,
     spelling::closest,
-    table::{Kind, Table, Thread},
+    table::{RowKind, Table, TableThread},
 };
 
 pub(crate) const FILE: &str = "file";
@@ -53,7 +53,7 @@ pub(super) fn number_values(
             table.threads.iter().map(|thread| number_of(&value_of(thread, key, table)));
         let of_threads = of_threads.collect::<Result<Vec<_>, _>>()?;
         for (number, row) in numbers.iter_mut().zip(table.rows()) {
-            if key != THREAD || row.kind != Kind::READING {
+            if key != THREAD || row.kind != RowKind::READING {
                 *number = of_threads[row.thread as usize];
             }
         }
@@ -76,7 +76,7 @@ pub(super) fn number_values(
     if is_known { Ok(numbers) } else { Err(unknown(table, key).into()) }
 }
 
-fn value_of(thread: &Thread, key: &str, table: &Table) -> String {
+fn value_of(thread: &TableThread, key: &str, table: &Table) -> String {
     match key {
         FILE => table.inputs[thread.input].name.clone(),
         THREAD => thread.name_or_id(),

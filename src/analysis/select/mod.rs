@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::{
     keys::{FILE, KeyMistake, KeyValues, PROCESS, TEST, is_of_threads},
     route::without_ids,
-    selector::{Condition, Selector, SelectorError},
+    selector::{KeyCondition, Selector, SelectorError},
 };
 use crate::{
     bounded::Column,
@@ -34,7 +34,7 @@ pub(crate) enum SelectError {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Selection {
-    pub conditions: Vec<Condition>,
+    pub conditions: Vec<KeyCondition>,
     /// These count from the start of a row's file. A row may begin at the first, but not at the second.
     pub from_ns: Option<u64>,
     pub to_ns: Option<u64>,
@@ -61,7 +61,7 @@ impl Selected {
 }
 
 impl Selection {
-    pub fn and(&self, conditions: &[Condition]) -> Self {
+    pub fn and(&self, conditions: &[KeyCondition]) -> Self {
         Self { conditions: [&self.conditions, conditions].concat(), ..*self }
     }
 
@@ -107,7 +107,7 @@ impl Selection {
 
 /// Notices `ERROR` for `error`, `500|503` for `500`, and two conditions that were typed as one. A budget
 /// on a count would pass on those.
-fn nearly_matches(Condition { key, glob }: &Condition, value: &str) -> Option<KeyMistake> {
+fn nearly_matches(KeyCondition { key, glob }: &KeyCondition, value: &str) -> Option<KeyMistake> {
     let lowercase = value.to_lowercase();
     let mut pieces = glob
         .split(['|', ';', ',', '&'])

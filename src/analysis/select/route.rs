@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::{
     model::OTEL_KIND_KEY,
     table::{
-        Kind, Row, Table,
+        Row, RowKind, Table,
         http_keys::{PATH_KEYS, method_and_url_in, path_of},
     },
 };
@@ -16,7 +16,7 @@ const MIN_OTHER_ID_LENGTH: usize = 20;
 
 /// Gives nothing if the row has its parent's route. `is_inside_route` says whether there is such.
 pub(super) fn own<'a>(table: &'a Table, row: &Row, is_inside_route: bool) -> Option<Cow<'a, str>> {
-    if !matches!(row.kind, Kind::SPAN | Kind::READING) {
+    if !matches!(row.kind, RowKind::SPAN | RowKind::READING) {
         return None;
     }
     let (mut route, mut path, mut is_server) = (None, None, false);

@@ -25,12 +25,12 @@ pub(crate) enum SelectorError {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Condition {
+pub(crate) struct KeyCondition {
     pub key: String,
     pub glob: String,
 }
 
-impl FromStr for Condition {
+impl FromStr for KeyCondition {
     type Err = SelectorError;
 
     fn from_str(text: &str) -> Result<Self, SelectorError> {
@@ -53,7 +53,7 @@ pub(crate) struct Selector {
     pub text: String,
     /// A span's name, `CATEGORY::NAME`, a counter's name or a function's.
     pub name: String,
-    pub conditions: Vec<Condition>,
+    pub conditions: Vec<KeyCondition>,
 }
 
 impl Selector {
@@ -97,7 +97,7 @@ impl FromStr for Selector {
         conditions.push(list[start..].parse()?);
         let mut literal_keys = BTreeSet::new();
         let mut literals =
-            conditions.iter().filter(|it: &&Condition| !it.glob.contains(['*', '?']));
+            conditions.iter().filter(|it: &&KeyCondition| !it.glob.contains(['*', '?']));
         if let Some(again) = literals.find(|it| !literal_keys.insert(&it.key)) {
             return Err(SelectorError::TwoValues(again.key.clone()));
         }
@@ -145,7 +145,7 @@ mod tests {
             ("test{test=adds 1, then x = 2,url=/?a=b}", "test|test|adds 1, then x = 2|url|/?a=b"),
         ] {
             let Selector { mut name, conditions, .. } = text.parse().unwrap();
-            for Condition { key, glob } in conditions {
+            for KeyCondition { key, glob } in conditions {
                 name += &format!("|{key}|{glob}");
             }
             assert_eq!(name, expected);

@@ -8,18 +8,18 @@ use foldhash::HashMap;
 
 use super::{Statistic, SummaryRow};
 use crate::{
-    model::{FrameId, Role as FrameRole, Sample, SampleState},
-    table::{Role, Thread},
+    model::{FrameId, FrameRole, Sample, SampleState},
+    table::{Role, TableThread},
 };
 
 #[derive(Clone, Copy, Default)]
-struct Times {
+struct SampleTimes {
     self_ns: u64,
     cpu_ns: u64,
     waiting_ns: u64,
 }
 
-impl Times {
+impl SampleTimes {
     fn of(sample: &Sample, is_self: bool) -> Self {
         let ns = sample.weight.ns;
         match sample.state {
@@ -38,10 +38,10 @@ impl Times {
 }
 
 #[derive(Default)]
-struct Function {
-    times: Times,
+struct TimedFunction {
+    times: SampleTimes,
     /// The part of `times` that is also among its programs' hidden times.
-    hidden: Times,
+    hidden: SampleTimes,
     /// The programs that it was seen in.
     programs: BTreeSet<usize>,
     /// The last sample that counted it. Recursion would count it again.
@@ -50,25 +50,25 @@ struct Function {
 
 /// All the processes of one name, which are taken to have the same functions.
 #[derive(Default)]
-struct Program {
+struct TimedProgram {
     /// The time of the samples whose stacks may hide any function.
-    hidden: Times,
+    hidden: SampleTimes,
     has_named_function: bool,
 }
 
 #[derive(Default)]
 pub(super) struct FunctionTimes {
-    functions: Vec<Function>,
+    functions: Vec<TimedFunction>,
     function_by_name: HashMap<String, usize>,
     function_by_frame: HashMap<FrameId, usize>,
-    programs: Vec<Program>,
+    programs: Vec<TimedProgram>,
     program_by_name: HashMap<String, usize>,
     program_by_pid: HashMap<u32, usize>,
     sample_number: u64,
 }
 
 impl FunctionTimes {
-    pub fn add(&mut self, thread: &Thread, sample: &Sample) {
+    pub fn add(&mut self, thread: &TableThread, sample: &Sample) {
         if sample.state == SampleState::Preempted {
             return;
         }
@@ -81,7 +81,7 @@ impl FunctionTimes {
                 innermost.hides_functions() || innermost.role() == FrameRole::Interpreter
             });
         if hides_functions {
-            self.programs[program].hidden.add(Times::of(sample, hides_innermost));
+            self.programs[program].hidden.add(SampleTimes::of(sample, hides_innermost));
         }
         self.programs[program].has_named_function |=
             sample.frames.iter().any(|frame| !frame.hides_functions());
@@ -96,14 +96,14 @@ impl FunctionTimes {
             }
             function.last_sample_number = self.sample_number;
             function.programs.insert(program);
-            function.times.add(Times::of(sample, depth == 0));
+            function.times.add(SampleTimes::of(sample, depth == 0));
             if hides_functions {
-                function.hidden.add(Times::of(sample, depth == 0 && hides_innermost));
+                function.hidden.add(SampleTimes::of(sample, depth == 0 && hides_innermost));
             }
         }
     }
 
-    fn program_of(&mut self, thread: &Thread) -> usize {
+    fn program_of(&mut self, thread: &TableThread) -> usize {
         *self.program_by_pid.entry(thread.pid).or_insert_with(|| {
             index_of(thread.process_name(), &mut self.program_by_name, &mut self.programs)
         })
@@ -112,7 +112,7 @@ impl FunctionTimes {
     /// The hottest comes first. The rows have only a self time, a CPU time and a waiting time.
     pub fn into_rows(self) -> Vec<SummaryRow> {
         // Nothing is known of these programs, so any function may be theirs.
-        let mut of_unknown_programs = Times::default();
+        let mut of_unknown_programs = SampleTimes::default();
         for program in self.programs.iter().filter(|program| !program.has_named_function) {
             of_unknown_programs.add(program.hidden);
         }
@@ -132,10 +132,10 @@ impl FunctionTimes {
     }
 }
 
-impl Function {
+impl TimedFunction {
     /// `hidden` is all the time that could belong to it.
-    fn row(&self, name: String, hidden: Times) -> SummaryRow {
-        let Times { self_ns, cpu_ns, waiting_ns } = self.times;
+    fn row(&self, name: String, hidden: SampleTimes) -> SummaryRow {
+        let SampleTimes { self_ns, cpu_ns, waiting_ns } = self.times;
         let mut row = SummaryRow {
             name,
             self_ns,

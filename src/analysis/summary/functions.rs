@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     analysis::{
-        allocations::{Bytes, StackBytes},
+        allocations::{HeapBytes, StackBytes},
         own_code::{OwnCode, WaitKind},
         select::By,
     },
@@ -69,8 +69,8 @@ pub(crate) struct LineBytes {
     pub bytes: FunctionBytes,
 }
 
-impl From<Bytes> for FunctionBytes {
-    fn from(bytes: Bytes) -> Self {
+impl From<HeapBytes> for FunctionBytes {
+    fn from(bytes: HeapBytes) -> Self {
         Self {
             allocated_bytes: bytes.allocated.bytes,
             live_bytes: bytes.live.bytes,
@@ -99,18 +99,18 @@ pub(crate) struct WaitPlace {
 }
 
 #[derive(Default)]
-struct Tally {
+struct FunctionTally {
     row: FunctionRow,
     cpu_ns_by_line: BTreeMap<u32, u64>,
     waiting_ns_by_place: BTreeMap<WaitPlace, u64>,
-    bytes_by_line: BTreeMap<u32, Bytes>,
+    bytes_by_line: BTreeMap<u32, HeapBytes>,
     /// The last sample that counted it. Recursion would count it again.
     last_sample_number: u64,
 }
 
 #[derive(Default)]
 pub(crate) struct Functions {
-    tallies: Vec<Tally>,
+    tallies: Vec<FunctionTally>,
     by_pid_and_frame: HashMap<(u32, FrameId), usize>,
     /// By process, name and location. Frames from two sources may be one function.
     by_text: HashMap<[String; 3], usize>,
@@ -191,7 +191,7 @@ impl Functions {
                     bytes: table.has_heaps().then(FunctionBytes::default),
                     ..FunctionRow::default()
                 };
-                self.tallies.push(Tally { row, ..Tally::default() });
+                self.tallies.push(FunctionTally { row, ..FunctionTally::default() });
                 self.tallies.len() - 1
             })
         })
@@ -200,28 +200,32 @@ impl Functions {
     /// The one with the most self time comes first.
     pub fn into_rows(self) -> Vec<FunctionRow> {
         let percent = |ns| (ns as f64 * 1000.0 / self.running_ns.max(1) as f64).round() / 10.0;
-        let finish =
-            |Tally { row, cpu_ns_by_line, waiting_ns_by_place, bytes_by_line, .. }: Tally| {
-                let mut sum = Bytes::default();
-                let mut lines = Vec::new();
-                for (line, bytes) in bytes_by_line {
-                    sum.add(bytes);
-                    lines.push(LineBytes { line, bytes: bytes.into() });
-                }
-                let largest_line =
-                    lines.iter().max_by_key(|it| it.bytes.weight()).map(|it| it.line);
-                let longest_wait = heaviest(waiting_ns_by_place);
-                let hot_line = heaviest(cpu_ns_by_line).or(longest_wait.map(|wait| wait.line));
-                FunctionRow {
-                    self_percent: percent(row.self_ns),
-                    total_percent: percent(row.total_ns),
-                    line: hot_line.or(largest_line).unwrap_or(row.line),
-                    bytes: row.bytes.map(|_| sum.into()),
-                    lines,
-                    longest_wait,
-                    ..row
-                }
-            };
+        let finish = |FunctionTally {
+                          row,
+                          cpu_ns_by_line,
+                          waiting_ns_by_place,
+                          bytes_by_line,
+                          ..
+                      }: FunctionTally| {
+            let mut sum = HeapBytes::default();
+            let mut lines = Vec::new();
+            for (line, bytes) in bytes_by_line {
+                sum.add(bytes);
+                lines.push(LineBytes { line, bytes: bytes.into() });
+            }
+            let largest_line = lines.iter().max_by_key(|it| it.bytes.weight()).map(|it| it.line);
+            let longest_wait = heaviest(waiting_ns_by_place);
+            let hot_line = heaviest(cpu_ns_by_line).or(longest_wait.map(|wait| wait.line));
+            FunctionRow {
+                self_percent: percent(row.self_ns),
+                total_percent: percent(row.total_ns),
+                line: hot_line.or(largest_line).unwrap_or(row.line),
+                bytes: row.bytes.map(|_| sum.into()),
+                lines,
+                longest_wait,
+                ..row
+            }
+        };
         let mut rows: Vec<_> = self.tallies.into_iter().map(finish).collect();
         let heat = |row: &FunctionRow| {
             Reverse((

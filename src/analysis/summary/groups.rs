@@ -8,13 +8,13 @@ use super::{Question, SummaryRow, heap_figures, percentiles, sums};
 use crate::{
     analysis::select::{FILE, SelectError, Selected, Split},
     bounded::Column,
-    table::{Kind, MAX_NAMES, Role, Table},
+    table::{MAX_NAMES, Role, RowKind, Table},
 };
 
 const MAX_GROUPS: usize = 3 * MAX_NAMES;
 
 /// Rows of the table that count in one row of the summary.
-pub(super) struct Groups {
+pub(super) struct SummaryGroups {
     /// For each of the table's rows, one more than the index of its group. 0 is none.
     numbers: Column<u32>,
     pub rows: Vec<SummaryRow>,
@@ -22,7 +22,7 @@ pub(super) struct Groups {
     keys: Vec<(u32, u32)>,
 }
 
-impl Groups {
+impl SummaryGroups {
     /// A group for each name and part, and if `is_by_category` for each category too.
     fn of(
         table: &Table,
@@ -36,7 +36,8 @@ impl Groups {
         // It saves hashing a category's text for every span.
         let mut number_by_site = HashMap::default();
         for (index, (row, number)) in table.rows().iter().zip(numbers.iter_mut()).enumerate() {
-            let is_measure = || row.kind == Kind::READING && table.site(row).role == Role::Counter;
+            let is_measure =
+                || row.kind == RowKind::READING && table.site(row).role == Role::Counter;
             if !(row.kind.has_duration() || is_measure()) || !selected.has(index) {
                 continue;
             }
@@ -93,13 +94,15 @@ pub(super) fn summarise(
     question: &Question,
 ) -> Result<Vec<SummaryRow>, SelectError> {
     let mut by_key = HashMap::<_, Vec<SummaryRow>>::default();
-    for (key, row) in Groups::of(table, selected, split, true)?.fill(table, question)? {
+    for (key, row) in SummaryGroups::of(table, selected, split, true)?.fill(table, question)? {
         by_key.entry(key).or_default().push(row);
     }
     let mut rows = Vec::new();
     // Percentiles and nested times do not add up, so a name with several categories is summed again.
     if by_key.values().any(|categories| categories.len() > 1) {
-        for (key, mut row) in Groups::of(table, selected, split, false)?.fill(table, question)? {
+        for (key, mut row) in
+            SummaryGroups::of(table, selected, split, false)?.fill(table, question)?
+        {
             if by_key[&key].len() > 1 {
                 row.by_category = by_key.remove(&key).unwrap_or_default();
                 row.by_category.sort_by_key(|part| (Reverse(part.total_ns), part.category.clone()));

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Figure, Statistic, SummaryRow, Unseen, groups::Groups, sums};
+use super::{Figure, Statistic, SummaryRow, Unseen, groups::SummaryGroups, sums};
 use crate::{
-    analysis::allocations::{Bytes, StackBytes},
-    model::{allocation::Witness, suite},
-    table::{Estimate, Kind, Role, Row, Step, Table},
+    analysis::allocations::{HeapBytes, StackBytes},
+    model::{allocation::AllocationWitness, suite},
+    table::{ByteEstimate, Role, Row, RowKind, Table, WalkStep},
 };
 
 /// All are `None` unless the trace was recorded with `--memory`.
@@ -59,7 +59,7 @@ impl HeapFigures {
     }
 
     /// `doubtful_bytes` may or may not belong to it.
-    fn sampled(bytes: &Bytes, interval_bytes: u64, doubtful_bytes: [u64; 2]) -> Self {
+    fn sampled(bytes: &HeapBytes, interval_bytes: u64, doubtful_bytes: [u64; 2]) -> Self {
         let greatest =
             [bytes.allocated, bytes.live].map(|estimate| estimate.greatest(interval_bytes));
         Self {
@@ -79,9 +79,9 @@ impl HeapFigures {
 
 /// What a walk has passed so far. Two of these differ by all that lies inside a span.
 #[derive(Clone, Copy, Default)]
-struct Passed {
-    allocated: Estimate,
-    live: Estimate,
+struct PassedBlocks {
+    allocated: ByteEstimate,
+    live: ByteEstimate,
     blocks: u64,
     /// These count spans, by what keeps their figures from being exact.
     uncounted: u64,
@@ -92,7 +92,7 @@ struct Passed {
     samples: u64,
 }
 
-impl Passed {
+impl PassedBlocks {
     fn add_difference(&mut self, before: &Self, after: &Self) {
         self.allocated.add(after.allocated.since(before.allocated));
         self.live.add(after.live.since(before.live));
@@ -107,7 +107,7 @@ impl Passed {
     fn add_row(&mut self, table: &Table, index: usize) {
         let row = &table.rows()[index];
         match row.kind {
-            Kind::SPAN => {
+            RowKind::SPAN => {
                 let is_test = table.site(row).role == Role::Test;
                 let sight = table
                     .heap_of_process(pid_of(table, row))
@@ -121,18 +121,19 @@ impl Passed {
                     !is_test && !table.is_threadless(row) && sums::lacks_polls(table, index),
                 );
             }
-            Kind::ALLOCATION_COUNT => {
+            RowKind::ALLOCATION_COUNT => {
                 let [blocks, bytes] = table.allocation_count(row);
                 self.blocks = self.blocks.saturating_add(blocks);
-                self.allocated.add(Estimate::exactly(bytes));
+                self.allocated.add(ByteEstimate::exactly(bytes));
             }
-            Kind::ALLOCATION => {
-                let bytes = Bytes::of(table, row);
+            RowKind::ALLOCATION => {
+                let bytes = HeapBytes::of(table, row);
                 self.live.add(bytes.live);
                 let is_in_own_span = table
                     .parent_in_program(row)
                     .is_some_and(|parent| !table.is_threadless(&table.rows()[parent]));
-                if !(is_in_own_span && table.allocation(row).witness == Witness::CountingAllocator)
+                if !(is_in_own_span
+                    && table.allocation(row).witness == AllocationWitness::CountingAllocator)
                 {
                     self.allocated.add(bytes.allocated);
                     self.samples += 1;
@@ -152,18 +153,18 @@ fn pid_of(table: &Table, span: &Row) -> u32 {
 }
 
 /// Where a group's spans lie in one another, what is inside both counts once.
-pub(super) fn add_to_spans(table: &Table, groups: &mut Groups) {
+pub(super) fn add_to_spans(table: &Table, groups: &mut SummaryGroups) {
     let (group_of, rows) = groups.for_filling();
-    let mut sums = vec![Passed::default(); rows.len()];
-    let mut outermost = vec![None::<(usize, Passed)>; rows.len()];
+    let mut sums = vec![PassedBlocks::default(); rows.len()];
+    let mut outermost = vec![None::<(usize, PassedBlocks)>; rows.len()];
     // For each group, the processes of its spans, and whether those name no thread.
     let mut places = vec![BTreeSet::<(u32, bool)>::new(); rows.len()];
-    let mut passed = Passed::default();
+    let mut passed = PassedBlocks::default();
     let span_group =
         |index: usize| if table.rows()[index].is_span() { group_of(index) } else { None };
     for step in table.roots().flat_map(|root| table.walk(root)) {
         match step {
-            Step::Enter(index) => {
+            WalkStep::Enter(index) => {
                 if let Some(group) = span_group(index) {
                     let row = &table.rows()[index];
                     outermost[group].get_or_insert((index, passed));
@@ -171,7 +172,7 @@ pub(super) fn add_to_spans(table: &Table, groups: &mut Groups) {
                 }
                 passed.add_row(table, index);
             }
-            Step::Leave(index) => {
+            WalkStep::Leave(index) => {
                 if let Some(group) = span_group(index)
                     && let Some((_, before)) =
                         outermost[group].take_if(|(outer, _)| *outer == index)
@@ -188,7 +189,7 @@ pub(super) fn add_to_spans(table: &Table, groups: &mut Groups) {
     }
 }
 
-fn of_spans(table: &Table, sum: &Passed, places: &BTreeSet<(u32, bool)>) -> HeapFigures {
+fn of_spans(table: &Table, sum: &PassedBlocks, places: &BTreeSet<(u32, bool)>) -> HeapFigures {
     let heaps = places
         .iter()
         .filter_map(|&(pid, is_threadless)| Some((table.heap_of_process(pid)?, is_threadless)));
@@ -200,7 +201,7 @@ fn of_spans(table: &Table, sum: &Passed, places: &BTreeSet<(u32, bool)>) -> Heap
             live.saturating_add(heap.loose_bytes.min(heap.live.bytes)),
         ]
     });
-    let bytes = Bytes { allocated: sum.allocated, live: sum.live, at_peak: 0 };
+    let bytes = HeapBytes { allocated: sum.allocated, live: sum.live, at_peak: 0 };
     let mut figures = HeapFigures::sampled(&bytes, interval_bytes, loose_bytes);
     figures.unseen = (loose_bytes[0] > 0).then_some(Unseen::Concurrency);
     let is_counted = sum.uncounted == 0;
@@ -209,9 +210,9 @@ fn of_spans(table: &Table, sum: &Passed, places: &BTreeSet<(u32, bool)>) -> Heap
         *allocated = sum.allocated.bytes;
     }
     match sum {
-        Passed { unfinished: 1.., .. } => figures.without_greatest(Unseen::Ends),
-        Passed { unmatched: 1.., .. } => figures.without_greatest(Unseen::Threads),
-        Passed { unseen: 1.., .. } => HeapFigures {
+        PassedBlocks { unfinished: 1.., .. } => figures.without_greatest(Unseen::Ends),
+        PassedBlocks { unmatched: 1.., .. } => figures.without_greatest(Unseen::Threads),
+        PassedBlocks { unseen: 1.., .. } => HeapFigures {
             allocations: is_counted.then_some(sum.blocks),
             allocated_bytes: figures.allocated_bytes.filter(|&bytes| bytes > 0),
             live_bytes: figures.live_bytes.filter(|&bytes| bytes > 0),
@@ -229,17 +230,17 @@ pub(super) fn add_to_functions<L>(
 ) {
     #[derive(Default)]
     struct Function {
-        bytes: Bytes,
+        bytes: HeapBytes,
         /// The part of those whose stacks hide other functions.
-        hiding: Bytes,
+        hiding: HeapBytes,
         pids: BTreeSet<u32>,
     }
     let mut functions = HashMap::<&str, Function>::default();
-    let mut hiding_by_pid = HashMap::<u32, Bytes>::default();
+    let mut hiding_by_pid = HashMap::<u32, HeapBytes>::default();
     for stack in stacks {
         let pid = table.thread(stack.row).pid;
         let hides_functions = stack.frames.iter().any(|frame| frame.hides_functions());
-        let hiding = if hides_functions { stack.bytes } else { Bytes::default() };
+        let hiding = if hides_functions { stack.bytes } else { HeapBytes::default() };
         hiding_by_pid.entry(pid).or_default().add(hiding);
         for name in
             stack.frames.iter().map(|frame| frame.function.as_str()).collect::<BTreeSet<_>>()
@@ -251,7 +252,7 @@ pub(super) fn add_to_functions<L>(
         }
     }
     let figures_of = |function: &Function| {
-        let mut hiding = Bytes::default();
+        let mut hiding = HeapBytes::default();
         for pid in &function.pids {
             hiding.add(hiding_by_pid[pid]);
         }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::{Figure, Statistic, Summary, SummaryRow, Unseen};
 use crate::{
-    analysis::select::{By, Condition, FILE, KeyMistake, PROCESS, Selection},
+    analysis::select::{By, FILE, KeyCondition, KeyMistake, PROCESS, Selection},
     event::category_filter::glob_matches,
     model::{is_name_of, memory, page, suite},
     table::{Role, Table},
@@ -225,7 +225,8 @@ pub(super) fn why_unanswerable(
     selection: &Selection,
 ) -> Option<NoFigure> {
     let sites = table.sites.iter().filter(|site| is_name_of(name, &site.category, &site.name));
-    let is_of_process = |condition: &Condition| [PROCESS, FILE].contains(&condition.key.as_str());
+    let is_of_process =
+        |condition: &KeyCondition| [PROCESS, FILE].contains(&condition.key.as_str());
     match sites.map(|site| site.role).min() {
         None if table.instant_names.contains(name) => Some(NoFigure::Instant),
         Some(Role::Counter) if page::is_page_figure(page::CATEGORY, name) => None,

@@ -6,7 +6,7 @@ use super::Statistic;
 use crate::{
     analysis::select::{KeyValues, Selected},
     model::page,
-    table::{Kind, Table},
+    table::{RowKind, Table},
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,8 +40,11 @@ pub(super) fn by_route(table: &Table, selected: &Selected) -> io::Result<Vec<Pag
             && selected.has(index)
             && let Some(column) = PageRow::NAMES.iter().position(|&name| name == site.name)
         {
-            let value =
-                if row.kind == Kind::READING { table.reading(row) } else { row.duration_ns as f64 };
+            let value = if row.kind == RowKind::READING {
+                table.reading(row)
+            } else {
+                row.duration_ns as f64
+            };
             by_route.entry(routes.get(index).unwrap_or_default()).or_default()[column]
                 .push((value, index));
         }

@@ -4,15 +4,19 @@ use std::{collections::BTreeSet, io};
 
 use foldhash::HashMap;
 
-use super::{Histogram, Question, Statistic, SummaryRow, groups::Groups};
+use super::{Histogram, Question, Statistic, SummaryRow, groups::SummaryGroups};
 use crate::{
     bounded::Column,
     model::figure,
-    table::{Kind, Role, Table},
+    table::{Role, RowKind, Table},
 };
 
 /// The groups must have their counts.
-pub(super) fn add(table: &Table, groups: &mut Groups, question: &Question) -> io::Result<()> {
+pub(super) fn add(
+    table: &Table,
+    groups: &mut SummaryGroups,
+    question: &Question,
+) -> io::Result<()> {
     let (group_of, sums) = groups.for_filling();
     // Each group's values lie together, and those of its unfinished spans come last.
     let mut next_places = Vec::new();
@@ -28,10 +32,13 @@ pub(super) fn add(table: &Table, groups: &mut Groups, question: &Question) -> io
     for (index, row) in table.rows().iter().enumerate() {
         let Some(group) = group_of(index) else { continue };
         let place = &mut next_places[group][usize::from(row.is_unfinished())];
-        values[*place] =
-            if row.kind == Kind::READING { table.reading(row).to_bits() } else { row.duration_ns };
+        values[*place] = if row.kind == RowKind::READING {
+            table.reading(row).to_bits()
+        } else {
+            row.duration_ns
+        };
         *place += 1;
-        if row.kind == Kind::READING && row.is_unfinished() {
+        if row.kind == RowKind::READING && row.is_unfinished() {
             let bound = table.argument(row, figure::AT_MOST_KEY).and_then(|value| value.as_f64());
             upper_bounds.entry(group).or_default().extend(bound);
         }

@@ -7,14 +7,14 @@ use std::io;
 
 use foldhash::HashMap;
 
-use super::{Statistic, SummaryRow, groups::Groups};
+use super::{Statistic, SummaryRow, groups::SummaryGroups};
 use crate::{
     bounded::Column,
     model::{SampleState, TimeUnion},
-    table::{Kind, Role, Row, SampledTime, Step, Table},
+    table::{Role, Row, RowKind, SampledTime, Table, WalkStep},
 };
 
-pub(super) fn add(table: &Table, groups: &mut Groups) -> io::Result<()> {
+pub(super) fn add(table: &Table, groups: &mut SummaryGroups) -> io::Result<()> {
     let (group_of, sums) = groups.for_filling();
     // Polls of one name that are on one thread at once are nested.
     let mut poll_times = HashMap::<_, TimeUnion>::default();
@@ -30,7 +30,7 @@ pub(super) fn add(table: &Table, groups: &mut Groups) -> io::Result<()> {
             Role::Program if thread.is_in_browser => Role::BrowserWork,
             role => role,
         });
-        if row.kind == Kind::POLL {
+        if row.kind == RowKind::POLL {
             let new_ns =
                 poll_times.entry((group, row.thread)).or_default().add(row.start_ns, row.end_ns());
             sum.total_ns = sum.total_ns.saturating_add(new_ns);
@@ -41,7 +41,7 @@ pub(super) fn add(table: &Table, groups: &mut Groups) -> io::Result<()> {
 
 /// What a walk has passed so far. Two of these differ by all that lies inside a span.
 #[derive(Clone, Copy, Default)]
-struct Passed {
+struct PassedSamples {
     sampled: SampledTime,
     sample_count: u64,
     /// What may belong to the threadless spans as well.
@@ -62,20 +62,20 @@ fn add_outermost(
         })
     };
     // For each group, its outermost span that the walk is inside, and what had been passed before that.
-    let mut outermost = vec![None::<(usize, Passed)>; sums.len()];
+    let mut outermost = vec![None::<(usize, PassedSamples)>; sums.len()];
     // The spans that end after the outermost one of their group, each with that one first.
     let mut overhanging = Column::<[u32; 2]>::default();
     let mut loose_times = vec![SampledTime::default(); sums.len()];
-    let mut passed = Passed::default();
+    let mut passed = PassedSamples::default();
     let mut frames = Vec::new();
     for root in (0..rows.len()).filter(|&index| !is_nested(&rows[index])) {
         let mut walk = table.walk(root);
         while let Some(step) = walk.next() {
             match step {
-                Step::Enter(index) if index != root && !is_nested(&rows[index]) => {
+                WalkStep::Enter(index) if index != root && !is_nested(&rows[index]) => {
                     walk.skip_children()
                 }
-                Step::Enter(index) if rows[index].is_span() => {
+                WalkStep::Enter(index) if rows[index].is_span() => {
                     if let Some(group) = group_of(index) {
                         let (outer, _) = *outermost[group].get_or_insert((index, passed));
                         if rows[index].end_ns() > rows[outer].end_ns() {
@@ -89,13 +89,13 @@ fn add_outermost(
                         }
                     }
                 }
-                Step::Enter(index) if rows[index].kind == Kind::SAMPLE => {
+                WalkStep::Enter(index) if rows[index].kind == RowKind::SAMPLE => {
                     let sample = table.sample(&rows[index], &mut frames);
                     passed.sampled.add(SampledTime::of(&sample));
                     passed.sample_count += u64::from(sample.state != SampleState::Preempted);
                 }
-                Step::Enter(_) => {}
-                Step::Leave(index) => {
+                WalkStep::Enter(_) => {}
+                WalkStep::Leave(index) => {
                     if let Some(group) = group_of(index)
                         && let Some((_, before)) =
                             outermost[group].take_if(|(outer, _)| *outer == index)
@@ -138,7 +138,7 @@ fn is_unmatched(table: &Table, index: usize) -> bool {
 
 /// Samples are of threads, so they find a future only through its polls.
 pub(super) fn lacks_polls(table: &Table, index: usize) -> bool {
-    let is_poll = |child: usize| table.rows()[child].kind == Kind::POLL;
+    let is_poll = |child: usize| table.rows()[child].kind == RowKind::POLL;
     table.rows()[index].is_async() && !table.children(index).any(is_poll)
 }
 
@@ -154,7 +154,7 @@ fn shares_loose_time(table: &Table, index: usize) -> bool {
 }
 
 #[inline]
-fn add_span(sum: &mut SummaryRow, span: &Row, before: Passed, after: Passed) {
+fn add_span(sum: &mut SummaryRow, span: &Row, before: PassedSamples, after: PassedSamples) {
     sum.total_ns = sum.total_ns.saturating_add(span.duration_ns);
     sum.has_unmatched_spans |= after.unmatched_count > before.unmatched_count;
     if after.sample_count > before.sample_count {

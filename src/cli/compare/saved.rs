@@ -17,7 +17,7 @@ use crate::{
     model::{Loss, LossCause},
     table::Row,
     table::{
-        Kind,
+        RowKind,
         crashes::{Crash, Crashes},
     },
 };
@@ -90,7 +90,7 @@ pub(super) fn summarise(path: &Path, run: &str, question: &Question) -> Result<S
         });
     }
     let counts = |row: &Row| {
-        row.kind != Kind::INSTANT
+        row.kind != RowKind::INSTANT
             && (table.site(row).category != METADATA || question.asks_about_memory())
     };
     if !table.rows().iter().any(counts) {

@@ -5,7 +5,9 @@ use std::{cmp::Reverse, collections::BTreeSet, ops::Range};
 use serde_json::Value as Json;
 
 use crate::{
-    analysis::explain::{Args, Explanation, Figures, Group, Instance, SpanBrief, ThreadTime, Wait},
+    analysis::explain::{
+        BriefArgs, Explanation, Group, GroupFigures, Instance, SpanBrief, TimeOnThreads, Wait,
+    },
     cli::{
         functions::{FunctionTables, place},
         table::shortened,
@@ -118,7 +120,7 @@ impl OutlineBuilder {
 }
 
 fn group_line(group: &Group, max_value_width: usize) -> OutlineLine {
-    let Figures { count, total_ns, self_ns, unfinished } = group.figures;
+    let GroupFigures { count, total_ns, self_ns, unfinished } = group.figures;
     let time = |ns| units::time_or_more(ns, unfinished > 0);
     let details = [
         group.process.as_ref().map(|process| format!("in {process}")),
@@ -140,7 +142,7 @@ fn group_line(group: &Group, max_value_width: usize) -> OutlineLine {
 }
 
 fn hidden_line(groups: &[&Group]) -> OutlineLine {
-    let sum = |figure: fn(&Figures) -> u64| {
+    let sum = |figure: fn(&GroupFigures) -> u64| {
         groups.iter().map(|group| figure(&group.figures)).fold(0, u64::saturating_add)
     };
     OutlineLine {
@@ -162,7 +164,7 @@ fn label(group: &Group) -> String {
     }
 }
 
-fn in_median(median: Figures, own_count: u64) -> String {
+fn in_median(median: GroupFigures, own_count: u64) -> String {
     let total = units::time_or_more(median.total_ns, median.unfinished > 0);
     match median.count {
         0 => "none".into(),
@@ -193,7 +195,7 @@ pub(in crate::cli) fn slowest_heading(explanation: &Explanation, of_what: &str) 
 }
 
 /// As `key=value`, with spaces between them.
-fn arguments(Args(args): &Args, max_value_width: usize) -> String {
+fn arguments(BriefArgs(args): &BriefArgs, max_value_width: usize) -> String {
     let show = |(key, value): &(String, Json)| {
         let text = match value {
             Json::String(word) if !word.is_empty() && !word.contains(char::is_whitespace) => {
@@ -210,7 +212,7 @@ fn arguments(Args(args): &Args, max_value_width: usize) -> String {
 }
 
 /// A name with its arguments.
-pub(in crate::cli) fn title(name: &str, args: &Args, max_value_width: usize) -> String {
+pub(in crate::cli) fn title(name: &str, args: &BriefArgs, max_value_width: usize) -> String {
     format!("{} {}", shortened(name, max_value_width), arguments(args, max_value_width))
         .trim_end()
         .into()
@@ -274,7 +276,7 @@ fn suspension_sentences(instance: &Instance) -> Vec<String> {
     sentences
 }
 
-fn thread_time_sentences(time: &ThreadTime) -> Vec<String> {
+fn thread_time_sentences(time: &TimeOnThreads) -> Vec<String> {
     let [running, waiting_for_cpu, blocked] =
         [time.running_ns, time.waiting_for_cpu_ns, time.blocked_ns].map(units::time);
     let mut sentences = vec![format!(

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::{
     loose_points::{LoosePoints, PointKind},
     place::Place,
-    rows::Outline,
+    rows::SpanOutline,
 };
 use crate::{
     bounded::Recent,
@@ -198,7 +198,7 @@ impl Arrows {
         event: &Event,
         point: FlowPoint,
         order: EventOrder,
-        enclosing: Option<(Place, Outline)>,
+        enclosing: Option<(Place, SpanOutline)>,
     ) {
         let kind = match (order, point.binding) {
             (EventOrder::Any, Binding::Enclosing | Binding::Next) => PointKind::Posted,
@@ -217,7 +217,7 @@ impl Arrows {
             }
             Binding::Enclosing | Binding::Next => {
                 let instant = self.latest_instants.get(&thread).filter(|end| end.start_ns == ns);
-                let span = enclosing.map(|(place, Outline { start_ns, end_ns, site, .. })| {
+                let span = enclosing.map(|(place, SpanOutline { start_ns, end_ns, site, .. })| {
                     let site = event.producer.sites[site.index()].clone();
                     ArrowEnd { place, site, id: None, start_ns, end_ns, at_ns: start_ns }
                 });

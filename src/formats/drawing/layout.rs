@@ -1,8 +1,8 @@
 //! Finds imported events their rows. A probe's events need none, since they nest as they come.
 
 use super::{
-    place::Lane,
-    rows::{Outline, Rows, Slot},
+    place::DrawnLane,
+    rows::{DrawnRows, Slot, SpanOutline},
 };
 use crate::{
     bounded::{Aging, Recent},
@@ -15,17 +15,17 @@ const MAX_REMEMBERED_SPANS: u64 = 1 << 17;
 const MAX_TRACKS: usize = 1 << 21;
 
 #[derive(Default)]
-pub(super) struct Layout {
+pub(super) struct RowLayout {
     /// By producer, pid and thread. The lanes of a process have no thread.
-    tracks: Aging<(ProducerId, u32, Option<ThreadId>), Rows>,
-    /// By [`Outline::nest_id`].
+    tracks: Aging<(ProducerId, u32, Option<ThreadId>), DrawnRows>,
+    /// By [`SpanOutline::nest_id`].
     async_slots: Recent<(u32, Slot)>,
     span_count: u64,
 }
 
-impl Layout {
+impl RowLayout {
     /// Gives the event's row on its thread, or its lane.
-    pub fn add(&mut self, event: &Event, order: EventOrder) -> (usize, Option<Lane>) {
+    pub fn add(&mut self, event: &Event, order: EventOrder) -> (usize, Option<DrawnLane>) {
         match (event.body, event.track) {
             (Body::Span(_), Track::Thread) => {
                 let rows = self.rows(event, Some(event.thread.id), order);
@@ -33,14 +33,14 @@ impl Layout {
             }
             (Body::Span(_) | Body::Instant { .. }, Track::Async(_)) => {
                 let Slot { row, family } = self.async_slot(event, order);
-                (0, Some(Lane::imported(event.pid, row, family)))
+                (0, Some(DrawnLane::imported(event.pid, row, family)))
             }
             _ => (0, None),
         }
     }
 
     /// The span on its thread that a flow's point lies in, and that span's row.
-    pub fn span_around(&mut self, event: &Event) -> Option<(usize, Outline)> {
+    pub fn span_around(&mut self, event: &Event) -> Option<(usize, SpanOutline)> {
         let Body::FlowPoint(point) = event.body else { return None };
         let rows = self.tracks.get(&(event.producer.id, event.pid, Some(event.thread.id)))?;
         rows.at(event.start_ns).filter(|(_, outline)| match point.binding {
@@ -70,13 +70,18 @@ impl Layout {
         if let (Body::Instant { .. }, Some(slot)) = (event.body, of_parent) {
             return slot;
         }
-        let outline = Outline { nest_id, nests_in, family: nest_id, ..outline_of(event) };
+        let outline = SpanOutline { nest_id, nests_in, family: nest_id, ..outline_of(event) };
         let slot = self.rows(event, None, order).add(outline, of_parent.map(|slot| slot.row));
         self.async_slots.insert(nest_id, (event.pid, slot));
         slot
     }
 
-    fn rows(&mut self, event: &Event, thread: Option<ThreadId>, order: EventOrder) -> &mut Rows {
+    fn rows(
+        &mut self,
+        event: &Event,
+        thread: Option<ThreadId>,
+        order: EventOrder,
+    ) -> &mut DrawnRows {
         self.span_count += 1;
         if order == EventOrder::Any && self.span_count.is_multiple_of(MAX_REMEMBERED_SPANS) {
             for (_, rows) in self.tracks.iter_mut() {
@@ -87,12 +92,12 @@ impl Layout {
             self.tracks = Aging::default();
         }
         let key = (event.producer.id, event.pid, thread);
-        self.tracks.get_or_insert_with(key, || Rows::new(order))
+        self.tracks.get_or_insert_with(key, || DrawnRows::new(order))
     }
 }
 
-fn outline_of(event: &Event) -> Outline {
-    Outline {
+fn outline_of(event: &Event) -> SpanOutline {
+    SpanOutline {
         start_ns: event.start_ns,
         end_ns: event.end_ns(),
         site: event.site_id,

@@ -15,10 +15,10 @@ mod thread_ids;
 
 use std::io;
 
-use self::{arrows::Arrows, labels::Labels, layout::Layout, remarks::Omissions};
+use self::{arrows::Arrows, labels::Labels, layout::RowLayout, remarks::Omissions};
 pub(super) use self::{
     arrows::{Arrow, ArrowEnd, ArrowOrigin},
-    place::{Lane, LaneId, Place},
+    place::{DrawnLane, LaneId, Place},
     source_marks::SourceMarks,
     thread_ids::{DrawnThread, ThreadIds},
 };
@@ -29,7 +29,7 @@ use crate::{
 
 /// What a format can show.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Style {
+pub(super) enum DrawingStyle {
     Binary,
     /// It holds events that the model has no type for, and has stacks on threads of their own.
     Json,
@@ -40,7 +40,7 @@ pub(super) enum Style {
 /// A format's writer. A process is announced before its threads, and they before their events.
 /// Either may be announced again with a new label.
 pub(super) trait Canvas {
-    const STYLE: Style;
+    const STYLE: DrawingStyle;
 
     /// Is given the first part, before anything else.
     fn begin(&mut self, _: &Trace) {}
@@ -77,7 +77,7 @@ pub(super) fn draw<C: Canvas>(parts: Parts, canvas: &mut C) -> io::Result<Drawn>
     let mut drawing = Drawing {
         canvas,
         labels: Labels::default(),
-        layout: Layout::default(),
+        layout: RowLayout::default(),
         arrows: Arrows::default(),
         omissions: Omissions::default(),
         span_count: 0,
@@ -101,7 +101,7 @@ pub(super) fn draw<C: Canvas>(parts: Parts, canvas: &mut C) -> io::Result<Drawn>
 struct Drawing<'a, C> {
     canvas: &'a mut C,
     labels: Labels,
-    layout: Layout,
+    layout: RowLayout,
     arrows: Arrows,
     omissions: Omissions,
     span_count: u64,
@@ -131,7 +131,8 @@ impl<C: Canvas> Drawing<'_, C> {
             self.imported_event(event, order)?;
         } else {
             let lane = event.span().and_then(|span| span.lane);
-            let place = self.place(event, 0, lane.map(|lane| Lane::recorded(event.pid, lane)))?;
+            let place =
+                self.place(event, 0, lane.map(|lane| DrawnLane::recorded(event.pid, lane)))?;
             self.canvas.event(event, &place, &mut self.labels.ids)?;
             self.arrows.add_recorded(event, &place);
         }
@@ -145,7 +146,7 @@ impl<C: Canvas> Drawing<'_, C> {
     }
 
     fn imported_event(&mut self, event: &Event, order: EventOrder) -> io::Result<()> {
-        let holds_json = C::STYLE != Style::Binary;
+        let holds_json = C::STYLE != DrawingStyle::Binary;
         let is_written_as_it_came = holds_json && event.json_original().is_some();
         match event.body {
             _ if is_written_as_it_came => {}
@@ -173,13 +174,17 @@ impl<C: Canvas> Drawing<'_, C> {
 
     /// Row 0 is the event's own thread. A thread that is made up for it is announced.
     #[inline(always)]
-    fn place(&mut self, event: &Event, row: usize, lane: Option<Lane>) -> io::Result<Place> {
+    fn place(&mut self, event: &Event, row: usize, lane: Option<DrawnLane>) -> io::Result<Place> {
         let pid = event.pid;
         let thread = event.thread.id;
         let own_tid = self.labels.ids.tid(pid, DrawnThread::Own(thread));
         let made_up = match (event.track, lane) {
-            (_, Some(lane)) if C::STYLE == Style::DevTools => Some(DrawnThread::Lane(lane.id)),
-            (Track::Stacks, _) if C::STYLE != Style::Binary => Some(DrawnThread::Stacks(thread)),
+            (_, Some(lane)) if C::STYLE == DrawingStyle::DevTools => {
+                Some(DrawnThread::Lane(lane.id))
+            }
+            (Track::Stacks, _) if C::STYLE != DrawingStyle::Binary => {
+                Some(DrawnThread::Stacks(thread))
+            }
             (Track::ThreadState, _) => Some(DrawnThread::States(thread)),
             _ if row > 0 => Some(DrawnThread::Overlaps(thread, row)),
             _ => None,

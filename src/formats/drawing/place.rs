@@ -13,12 +13,12 @@ pub(crate) struct Place {
     pub own_pid: u32,
     /// The number that the event's own thread has in the file.
     pub own_tid: u32,
-    pub lane: Option<Lane>,
+    pub lane: Option<DrawnLane>,
 }
 
 /// A row of a process, apart from its threads.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Lane {
+pub(crate) struct DrawnLane {
     pub id: LaneId,
     /// Formats without lanes nest the spans that share this id. It is unique in the trace.
     pub async_id: u64,
@@ -31,7 +31,7 @@ pub(crate) struct LaneId {
     pub is_imported: bool,
 }
 
-impl Lane {
+impl DrawnLane {
     pub(super) fn recorded(pid: u32, model::Lane { index, family }: model::Lane) -> Self {
         let async_id = u64::from(pid) << 32 | u64::from(family);
         Self { id: LaneId { index, is_imported: false }, async_id }

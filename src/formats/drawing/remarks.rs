@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::json;
 
-use super::Style;
+use super::DrawingStyle;
 use crate::{
     event::{
         category_filter::METADATA,
@@ -36,7 +36,7 @@ impl Omissions {
 }
 
 /// One more part for a trace, with the instants on the server's thread in process `pid`.
-pub(super) fn as_trace(trace: &Trace, pid: u32, style: Style) -> Trace {
+pub(super) fn as_trace(trace: &Trace, pid: u32, style: DrawingStyle) -> Trace {
     let thread = Thread::server();
     let mut chunks = Vec::new();
     let mut add = |name, start_ns, arguments: &[(&str, Value)]| {
@@ -74,7 +74,7 @@ pub(super) fn as_trace(trace: &Trace, pid: u32, style: Style) -> Trace {
         add(DATA_LOSS, loss.at_ns, &arguments);
     }
     // Without an event the panel would keep showing the recording before this one.
-    if style == Style::DevTools {
+    if style == DrawingStyle::DevTools {
         if !trace.has_wrapped() {
             add(RECORDING_STARTED, trace.started_ns, &[]);
         }

@@ -8,12 +8,12 @@ mod stacks;
 use std::io;
 
 use self::{
-    records::{Argument, EventKind, MAX_ARGUMENTS, Records},
-    stacks::Stacks,
+    records::{EventKind, MAX_ARGUMENTS, RecordArgument, Records},
+    stacks::StackWriter,
 };
 use super::{
     Output,
-    drawing::{self, Arrow, Canvas, Drawn, Place, SourceMarks, Style, ThreadIds},
+    drawing::{self, Arrow, Canvas, DrawingStyle, Drawn, Place, SourceMarks, ThreadIds},
 };
 use crate::{
     bounded::Aging,
@@ -30,11 +30,11 @@ use crate::{
 const FLUSH_BYTES: usize = 256 * 1024;
 
 pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
-    let mut writer = Writer {
+    let mut writer = FxtWriter {
         records: Records::new(),
         counter_ids: Aging::default(),
         counter_category_count: 0,
-        stacks: Stacks::default(),
+        stacks: StackWriter::default(),
         sources: SourceMarks::default(),
         out,
     };
@@ -46,18 +46,18 @@ pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
     Ok(trace)
 }
 
-struct Writer<'a> {
+struct FxtWriter<'a> {
     records: Records,
     /// By category, which keeps counters of one name apart.
     counter_ids: Aging<String, u64>,
     counter_category_count: u64,
-    stacks: Stacks,
+    stacks: StackWriter,
     sources: SourceMarks,
     out: &'a mut dyn Output,
 }
 
-impl Canvas for Writer<'_> {
-    const STYLE: Style = Style::Binary;
+impl Canvas for FxtWriter<'_> {
+    const STYLE: DrawingStyle = DrawingStyle::Binary;
 
     fn process(&mut self, pid: u32, label: &Label) -> io::Result<()> {
         self.label_marks(label, None);
@@ -133,7 +133,7 @@ impl Canvas for Writer<'_> {
     }
 }
 
-impl Writer<'_> {
+impl FxtWriter<'_> {
     fn marks(&mut self, marks: Option<&Marks>) {
         if let Some(marks) = marks {
             let mut json = Vec::new();
@@ -164,7 +164,7 @@ impl Writer<'_> {
             marks.get_or_insert_default().thread_time_ns = Some((time.start_ns, time.duration_ns));
         }
         let more;
-        let mut arguments: Vec<Argument> = event.fields().collect();
+        let mut arguments: Vec<RecordArgument> = event.fields().collect();
         if !records::can_hold(&arguments) {
             marks.get_or_insert_default().args = Some(json::arguments(event.fields()));
         }

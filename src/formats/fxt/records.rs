@@ -21,7 +21,7 @@ const STRINGS_PER_RECORD: usize = 17;
 /// A record has at most 4095 words. This leaves room for everything but the text.
 const MAX_TEXT_BYTES: usize = 31_000;
 
-pub(super) type Argument<'a> = (&'a str, Value<'a>);
+pub(super) type RecordArgument<'a> = (&'a str, Value<'a>);
 
 #[derive(Clone, Copy)]
 pub(super) enum EventKind {
@@ -89,7 +89,7 @@ impl Records {
         thread: (u32, u32),
         names: [&str; 2],
         ns: u64,
-        arguments: &[Argument],
+        arguments: &[RecordArgument],
     ) {
         let (kind, tail) = match kind {
             EventKind::Instant => (event::INSTANT, None),
@@ -207,9 +207,10 @@ impl Records {
 }
 
 /// Whether a reader would get these arguments back from one record as they are.
-pub(super) fn can_hold(arguments: &[Argument]) -> bool {
-    let is_plain =
-        |&(key, value): &Argument| key.len() <= MAX_TEXT_BYTES && !matches!(value, Value::Json(_));
+pub(super) fn can_hold(arguments: &[RecordArgument]) -> bool {
+    let is_plain = |&(key, value): &RecordArgument| {
+        key.len() <= MAX_TEXT_BYTES && !matches!(value, Value::Json(_))
+    };
     let text_bytes: usize =
         arguments.iter().filter_map(|(_, value)| value.as_str()).map(str::len).sum();
     arguments.len() <= MAX_ARGUMENTS
@@ -218,7 +219,7 @@ pub(super) fn can_hold(arguments: &[Argument]) -> bool {
 }
 
 /// If the texts do not all fit, each gets an equal share.
-fn room_for_each_text(arguments: &[Argument]) -> usize {
+fn room_for_each_text(arguments: &[RecordArgument]) -> usize {
     let lengths = arguments.iter().filter_map(|&(_, value)| {
         if let Value::Str(text) | Value::Json(text) = value { Some(text.len()) } else { None }
     });

@@ -11,12 +11,12 @@ use crate::{
 const MAX_FRAMES: usize = 1 << 16;
 
 #[derive(Default)]
-pub(super) struct Stacks {
+pub(super) struct StackWriter {
     indexes: HashMap<FrameId, u32>,
     last_weight: Option<WeightMark>,
 }
 
-impl Stacks {
+impl StackWriter {
     pub fn marks_of(&mut self, sample: &Sample) -> Marks {
         if self.indexes.len() >= MAX_FRAMES {
             self.indexes.clear();

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::event_writer::{EventWriter, Head, Phase};
+use super::event_writer::{EventWriter, Head, JsonPhase};
 use crate::{
     bounded::Aging,
     formats::drawing::{DrawnThread, ThreadIds},
@@ -16,13 +16,13 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Bars {
     /// The tid and the last bar of each series.
-    open: Aging<Series, (u32, Bar)>,
+    open: Aging<BarSeries, (u32, Bar)>,
     series_count: u32,
     latest_ns: u64,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Series {
+struct BarSeries {
     pid: u32,
     category: String,
     label: String,
@@ -55,14 +55,14 @@ impl Bars {
             let category = event.site.category.clone();
             let label = format!("{COUNTER_LABEL_PREFIX}{name}");
             let bar = Bar { title, args: vec![("value".into(), value)], since_ns: event.start_ns };
-            self.add(Series { pid: event.pid, category, label }, bar, ids, out)?;
+            self.add(BarSeries { pid: event.pid, category, label }, bar, ids, out)?;
         }
         Ok(())
     }
 
     fn add(
         &mut self,
-        series: Series,
+        series: BarSeries,
         mut bar: Bar,
         ids: &mut ThreadIds,
         out: &mut EventWriter,
@@ -97,16 +97,16 @@ impl Bars {
 impl Bar {
     fn write(
         &self,
-        series: &Series,
+        series: &BarSeries,
         tid: u32,
         until_ns: u64,
         out: &mut EventWriter,
     ) -> io::Result<()> {
-        let Series { pid, category, .. } = series;
+        let BarSeries { pid, category, .. } = series;
         let head = Head::new(&self.title, category, (*pid, tid), self.since_ns);
         // The panel adds in floating point, and drops a bar that then seems to overlap another.
         let duration_ns = until_ns.saturating_sub(self.since_ns + 1);
         let args = self.args.iter().map(|(key, value)| (key, *value));
-        out.event(head, Phase::Complete { duration_ns }, args)
+        out.event(head, JsonPhase::Complete { duration_ns }, args)
     }
 }

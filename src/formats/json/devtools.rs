@@ -7,7 +7,7 @@ use std::io;
 
 use super::{
     bars::Bars,
-    event_writer::{EventWriter, Head, Phase},
+    event_writer::{EventWriter, Head, JsonPhase},
     memory_dump,
     page_view::PageView,
     profiles::Profiles,
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     formats::drawing::{
-        self, Arrow, ArrowEnd, Canvas, Drawn, Place, SourceMarks, Style, ThreadIds,
+        self, Arrow, ArrowEnd, Canvas, DrawingStyle, Drawn, Place, SourceMarks, ThreadIds,
     },
     model::{Body, Event, Label, Parts, Trace},
     schema::{
@@ -61,7 +61,7 @@ impl<'a, 'b> DevTools<'a, 'b> {
 }
 
 impl Canvas for DevTools<'_, '_> {
-    const STYLE: Style = Style::DevTools;
+    const STYLE: DrawingStyle = DrawingStyle::DevTools;
 
     fn begin(&mut self, first: &Trace) {
         self.out.choose_origin(first);
@@ -123,9 +123,9 @@ impl Canvas for DevTools<'_, '_> {
         self.sources.add_to(&mut marks, event);
         let head = Head { name: &name, ..Head::of(event, place, marks.as_deref()) };
         let phase = match event.body {
-            Body::Span(span) => Phase::Complete { duration_ns: span.duration_ns },
-            Body::Instant { .. } => Phase::Instant(event.track),
-            Body::ClockSync => Phase::ClockSync,
+            Body::Span(span) => JsonPhase::Complete { duration_ns: span.duration_ns },
+            Body::Instant { .. } => JsonPhase::Instant(event.track),
+            Body::ClockSync => JsonPhase::ClockSync,
             Body::Counter => return self.bars.counter(event, ids, self.out),
             Body::Sample(sample) => return self.profiles.add(event, &sample, place, self.out),
             Body::MemoryDump(dump) => {
@@ -149,13 +149,13 @@ impl Canvas for DevTools<'_, '_> {
             let head = Head::new(name, category, (end.place.pid, end.place.tid), end.start_ns);
             self.out.bare(Head { marks: marks.as_ref(), ..head }, phase)
         };
-        write(from, &from.site.category, Phase::FlowStart { id }, arrow.marks_of(from))?;
-        write(to, &from.site.category, Phase::FlowEnd { id }, arrow.marks_of(to))?;
+        write(from, &from.site.category, JsonPhase::FlowStart { id }, arrow.marks_of(from))?;
+        write(to, &from.site.category, JsonPhase::FlowEnd { id }, arrow.marks_of(to))?;
         // An end must share its start's category. Where its span has another, a second start
         // does the binding: the panel links whatever has the same id.
         if from.site.category != to.site.category {
             let repeated = Marks { arrow: true, ..Marks::default() };
-            write(to, &to.site.category, Phase::FlowStart { id }, Some(repeated))?;
+            write(to, &to.site.category, JsonPhase::FlowStart { id }, Some(repeated))?;
         }
         Ok(true)
     }

@@ -53,7 +53,7 @@ impl<'a> Head<'a> {
 
 /// An event's phase, with whatever members that phase adds.
 #[derive(Clone, Copy)]
-pub(super) enum Phase<'a> {
+pub(super) enum JsonPhase<'a> {
     Metadata,
     Complete { duration_ns: u64 },
     Instant(Track),
@@ -122,15 +122,15 @@ impl<'a> EventWriter<'a> {
         let marks = Marks::of_decoration();
         let head = Head::new("cdp-trace arrangement", METADATA, (pid, 0), 0);
         let head = Head { marks: Some(&marks), ..head };
-        self.event_with(head, Phase::Metadata, |out| text::tree(out, arguments))
+        self.event_with(head, JsonPhase::Metadata, |out| text::tree(out, arguments))
     }
 
     pub fn process(&mut self, pid: u32, label: &Label) -> io::Result<()> {
         let head = |name| Head::new(name, METADATA, (pid, 0), 0);
-        self.event(head("process_name"), Phase::Metadata, [("name", Value::Str(&label.name))])?;
+        self.event(head("process_name"), JsonPhase::Metadata, [("name", Value::Str(&label.name))])?;
         if !label.note.is_empty() {
             let labels = [("labels", Value::Str(&label.note))];
-            self.event(head("process_labels"), Phase::Metadata, labels)?;
+            self.event(head("process_labels"), JsonPhase::Metadata, labels)?;
         }
         self.sort_index(head("process_sort_index"), label)
     }
@@ -145,16 +145,16 @@ impl<'a> EventWriter<'a> {
         let head = |name| Head::new(name, METADATA, (pid, tid), 0);
         let marks = role.map(Marks::of_role);
         let marked = Head { marks: marks.as_ref(), ..head("thread_name") };
-        self.event(marked, Phase::Metadata, [("name", Value::Str(&label.name))])?;
+        self.event(marked, JsonPhase::Metadata, [("name", Value::Str(&label.name))])?;
         self.sort_index(head("thread_sort_index"), label)
     }
 
     fn sort_index(&mut self, head: Head, label: &Label) -> io::Result<()> {
         let Some(index) = label.sort_index else { return Ok(()) };
-        self.event(head, Phase::Metadata, [("sort_index", Value::Signed(index.into()))])
+        self.event(head, JsonPhase::Metadata, [("sort_index", Value::Signed(index.into()))])
     }
 
-    pub fn bare(&mut self, head: Head, phase: Phase) -> io::Result<()> {
+    pub fn bare(&mut self, head: Head, phase: JsonPhase) -> io::Result<()> {
         self.event(head, phase, std::iter::empty::<(&str, Value)>())
     }
 
@@ -162,7 +162,7 @@ impl<'a> EventWriter<'a> {
     pub fn event<'v>(
         &mut self,
         head: Head,
-        phase: Phase,
+        phase: JsonPhase,
         args: impl IntoIterator<Item = (impl AsRef<str>, Value<'v>)>,
     ) -> io::Result<()> {
         self.event_with(head, phase, |out| text::object(out, args, text::value))
@@ -170,7 +170,7 @@ impl<'a> EventWriter<'a> {
 
     /// Writes an event of the model, with its own arguments.
     #[inline(always)]
-    pub fn with_fields(&mut self, head: Head, phase: Phase, event: &Event) -> io::Result<()> {
+    pub fn with_fields(&mut self, head: Head, phase: JsonPhase, event: &Event) -> io::Result<()> {
         self.event_with(
             head,
             phase,
@@ -186,11 +186,11 @@ impl<'a> EventWriter<'a> {
     #[inline]
     pub fn async_event(&mut self, head: Head, id: u64, event: &Event) -> io::Result<()> {
         if event.span().is_none() {
-            return self.with_fields(head, Phase::AsyncInstant { id }, event);
+            return self.with_fields(head, JsonPhase::AsyncInstant { id }, event);
         }
-        self.with_fields(head, Phase::AsyncBegin { id }, event)?;
+        self.with_fields(head, JsonPhase::AsyncBegin { id }, event)?;
         let end = Head::new(head.name, head.category, (head.pid, head.tid), event.end_ns());
-        self.bare(end, Phase::AsyncEnd { id })
+        self.bare(end, JsonPhase::AsyncEnd { id })
     }
 
     /// `write_args` writes a JSON object.
@@ -198,7 +198,7 @@ impl<'a> EventWriter<'a> {
     pub fn event_with(
         &mut self,
         head: Head,
-        phase: Phase,
+        phase: JsonPhase,
         write_args: impl FnOnce(&mut Vec<u8>),
     ) -> io::Result<()> {
         let origin_ns = self.origin_ns;
@@ -214,7 +214,7 @@ impl<'a> EventWriter<'a> {
     pub fn unmodelled(&mut self, head: Head, phase: char) -> io::Result<()> {
         let origin_ns = self.origin_ns;
         self.add(|out| {
-            write_head(out, &head, Phase::Unmodelled(phase), origin_ns);
+            write_head(out, &head, JsonPhase::Unmodelled(phase), origin_ns);
             out.push(b'}');
         })
     }
@@ -268,10 +268,10 @@ impl<'a> EventWriter<'a> {
 }
 
 #[inline]
-fn write_head(out: &mut Vec<u8>, head: &Head, phase: Phase, origin_ns: u64) {
+fn write_head(out: &mut Vec<u8>, head: &Head, phase: JsonPhase, origin_ns: u64) {
     out.extend_from_slice(br#"{"name":"#);
     text::string(out, head.name);
-    if !head.category.is_empty() || !matches!(phase, Phase::Unmodelled(_)) {
+    if !head.category.is_empty() || !matches!(phase, JsonPhase::Unmodelled(_)) {
         out.extend_from_slice(br#","cat":"#);
         text::string(out, head.category);
     }
@@ -282,33 +282,33 @@ fn write_head(out: &mut Vec<u8>, head: &Head, phase: Phase, origin_ns: u64) {
     out.extend_from_slice(br#","ts":"#);
     text::microseconds(out, head.ts_ns.saturating_sub(origin_ns));
     out.extend_from_slice(match phase {
-        Phase::Metadata => br#","ph":"M""#,
-        Phase::Complete { .. } => br#","ph":"X","dur":"#,
-        Phase::Instant(Track::Global) => br#","ph":"I","s":"g""#,
-        Phase::Instant(Track::Process) => br#","ph":"I","s":"p""#,
-        Phase::Instant(_) => br#","ph":"I","s":"t""#,
-        Phase::Unmodelled(_) => br#","ph":"#,
-        Phase::Counter { id: None } => br#","ph":"C""#,
-        Phase::Counter { id: Some(_) } => br#","ph":"C","id":"#,
-        Phase::ClockSync => br#","ph":"c""#,
-        Phase::MemoryDump { .. } => br#","ph":"v","id":"#,
-        Phase::Profile { .. } => br#","ph":"P","id":"#,
-        Phase::AsyncBegin { .. } => br#","ph":"b","id":"#,
-        Phase::AsyncInstant { .. } => br#","ph":"n","id":"#,
-        Phase::AsyncEnd { .. } => br#","ph":"e","id":"#,
-        Phase::FlowStart { .. } => br#","ph":"s","id":"#,
-        Phase::FlowEnd { .. } => br#","ph":"f","bp":"e","id":"#,
+        JsonPhase::Metadata => br#","ph":"M""#,
+        JsonPhase::Complete { .. } => br#","ph":"X","dur":"#,
+        JsonPhase::Instant(Track::Global) => br#","ph":"I","s":"g""#,
+        JsonPhase::Instant(Track::Process) => br#","ph":"I","s":"p""#,
+        JsonPhase::Instant(_) => br#","ph":"I","s":"t""#,
+        JsonPhase::Unmodelled(_) => br#","ph":"#,
+        JsonPhase::Counter { id: None } => br#","ph":"C""#,
+        JsonPhase::Counter { id: Some(_) } => br#","ph":"C","id":"#,
+        JsonPhase::ClockSync => br#","ph":"c""#,
+        JsonPhase::MemoryDump { .. } => br#","ph":"v","id":"#,
+        JsonPhase::Profile { .. } => br#","ph":"P","id":"#,
+        JsonPhase::AsyncBegin { .. } => br#","ph":"b","id":"#,
+        JsonPhase::AsyncInstant { .. } => br#","ph":"n","id":"#,
+        JsonPhase::AsyncEnd { .. } => br#","ph":"e","id":"#,
+        JsonPhase::FlowStart { .. } => br#","ph":"s","id":"#,
+        JsonPhase::FlowEnd { .. } => br#","ph":"f","bp":"e","id":"#,
     });
     match phase {
-        Phase::Complete { duration_ns } => text::microseconds(out, duration_ns),
-        Phase::MemoryDump { id }
-        | Phase::Profile { id }
-        | Phase::AsyncBegin { id }
-        | Phase::AsyncInstant { id }
-        | Phase::AsyncEnd { id } => text::string(out, &format!("{id:#x}")),
-        Phase::FlowStart { id } | Phase::FlowEnd { id } => text::integer(out, id),
-        Phase::Counter { id: Some(id) } => text::string(out, id),
-        Phase::Unmodelled(letter) => text::string(out, letter.encode_utf8(&mut [0; 4])),
+        JsonPhase::Complete { duration_ns } => text::microseconds(out, duration_ns),
+        JsonPhase::MemoryDump { id }
+        | JsonPhase::Profile { id }
+        | JsonPhase::AsyncBegin { id }
+        | JsonPhase::AsyncInstant { id }
+        | JsonPhase::AsyncEnd { id } => text::string(out, &format!("{id:#x}")),
+        JsonPhase::FlowStart { id } | JsonPhase::FlowEnd { id } => text::integer(out, id),
+        JsonPhase::Counter { id: Some(id) } => text::string(out, id),
+        JsonPhase::Unmodelled(letter) => text::string(out, letter.encode_utf8(&mut [0; 4])),
         _ => {}
     }
     if let Some(time) = head.thread_time {

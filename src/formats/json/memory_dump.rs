@@ -4,7 +4,7 @@ use std::io;
 
 use serde_json::{Value, json};
 
-use super::event_writer::{EventWriter, Head, Phase};
+use super::event_writer::{EventWriter, Head, JsonPhase};
 use crate::{
     event::memory_dump::{Allocator, DumpLevel, MemoryDump, Region, Totals},
     schema::json as text,
@@ -29,7 +29,7 @@ pub(super) fn write(dump: &MemoryDump, head: Head, out: &mut EventWriter) -> io:
     let name = if request.is_periodic { "periodic_interval" } else { "explicitly_triggered" };
     let args = json!({ "dumps": dumps });
     let head = Head { name, pid: dump.pid, ..head };
-    out.event_with(head, Phase::MemoryDump { id: request.id }, |out| text::tree(out, &args))
+    out.event_with(head, JsonPhase::MemoryDump { id: request.id }, |out| text::tree(out, &args))
 }
 
 fn hex(number: u64) -> String {

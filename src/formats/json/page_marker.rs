@@ -6,7 +6,7 @@ use std::io;
 use serde_json::json;
 
 use super::{
-    event_writer::{EventWriter, Head, Phase},
+    event_writer::{EventWriter, Head, JsonPhase},
     tabs::Tabs,
 };
 use crate::{
@@ -65,7 +65,7 @@ impl PageMarker {
         {
             let arguments = json!({ "data": { "frames": frames, "persistentIds": true } });
             let head = Head::new(NAME, CATEGORY, (main_pid, 0), self.first_ns.unwrap_or(0));
-            let phase = Phase::Instant(Track::Thread);
+            let phase = JsonPhase::Instant(Track::Thread);
             out.event_with(Head { marks, ..head }, phase, |out| text::tree(out, &arguments))?;
         }
         self.held_navigations.iter().try_for_each(|json| out.original(json))

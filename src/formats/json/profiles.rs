@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::{
-    event_writer::{EventWriter, Head, Phase},
+    event_writer::{EventWriter, Head, JsonPhase},
     source_links::SourceLinks,
 };
 use crate::{
@@ -46,14 +46,14 @@ static WAIT_FOR_CPU: LazyLock<Arc<Frame>> =
 #[derive(Default)]
 pub(super) struct Profiles {
     /// By pid and tid.
-    open: BTreeMap<(u32, u32), Profile>,
+    open: BTreeMap<(u32, u32), ThreadProfile>,
     count: u64,
     node_count: usize,
     links: SourceLinks,
 }
 
 #[derive(Default)]
-struct Profile {
+struct ThreadProfile {
     id: u64,
     /// Its pid and tid.
     thread: (u32, u32),
@@ -100,7 +100,7 @@ impl Profiles {
             Entry::Vacant(room) => {
                 self.count += 1;
                 self.node_count += NODES_PER_PROFILE;
-                room.insert(Profile::begin(self.count, thread, us, out)?)
+                room.insert(ThreadProfile::begin(self.count, thread, us, out)?)
             }
         };
         if us.abs_diff(profile.end_us) <= MAX_SHIFT_US {
@@ -176,7 +176,7 @@ fn call_frame(frame: &Frame) -> Value {
     call_frame
 }
 
-impl Profile {
+impl ThreadProfile {
     fn begin(id: u64, thread: (u32, u32), us: u64, out: &mut EventWriter) -> io::Result<Self> {
         let frame =
             |name| json!({ "functionName": name, "scriptId": 0, "url": "", "lineNumber": -1 });
@@ -224,13 +224,15 @@ impl Profile {
             Head { marks, ..Head::new(name, Sample::CATEGORY, self.thread, self.last_ns(out)) };
         // The id is apart from those of an attached browser, and of any other process.
         let id = u64::from(self.thread.0) << 32 | self.id;
-        out.event_with(head, Phase::Profile { id }, |out| text::tree(out, &json!({ "data": data })))
+        out.event_with(head, JsonPhase::Profile { id }, |out| {
+            text::tree(out, &json!({ "data": data }))
+        })
     }
 
     /// The panel's time range takes no account of samples.
     fn mark_time(&self, name: &str, out: &mut EventWriter) -> io::Result<()> {
         let head = Head::new(name, METADATA, self.thread, self.last_ns(out));
-        out.bare(head, Phase::Instant(Track::Thread))
+        out.bare(head, JsonPhase::Instant(Track::Thread))
     }
 
     fn last_ns(&self, out: &EventWriter) -> u64 {

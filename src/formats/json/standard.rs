@@ -3,7 +3,7 @@
 use std::io;
 
 use super::{
-    event_writer::{EventWriter, Head, Phase},
+    event_writer::{EventWriter, Head, JsonPhase},
     memory_dump,
     page_marker::{self, PageMarker},
     profiles::Profiles,
@@ -11,7 +11,8 @@ use super::{
 use crate::{
     bounded::Aging,
     formats::drawing::{
-        self, Arrow, ArrowEnd, ArrowOrigin, Canvas, Drawn, Place, SourceMarks, Style, ThreadIds,
+        self, Arrow, ArrowEnd, ArrowOrigin, Canvas, DrawingStyle, Drawn, Place, SourceMarks,
+        ThreadIds,
     },
     model::{Body, Event, Label, Parts, Trace},
     schema::marks::ThreadRole,
@@ -56,7 +57,7 @@ impl Standard<'_, '_> {
 }
 
 impl Canvas for Standard<'_, '_> {
-    const STYLE: Style = Style::Json;
+    const STYLE: DrawingStyle = DrawingStyle::Json;
 
     fn begin(&mut self, first: &Trace) {
         self.out.choose_origin(first);
@@ -105,15 +106,15 @@ impl Canvas for Standard<'_, '_> {
         self.sources.add_to(&mut marks, event);
         let head = Head::of(event, place, marks.as_deref());
         let phase = match (event.body, place.lane) {
-            (Body::Span(span), None) => Phase::Complete { duration_ns: span.duration_ns },
+            (Body::Span(span), None) => JsonPhase::Complete { duration_ns: span.duration_ns },
             (Body::Span(_) | Body::Instant { .. }, Some(lane)) => {
                 return self.out.async_event(head, lane.async_id, event);
             }
             (Body::Counter, _) if event.can_be_plotted() => {
-                Phase::Counter { id: self.counter_id(event) }
+                JsonPhase::Counter { id: self.counter_id(event) }
             }
-            (Body::Counter | Body::Instant { .. }, _) => Phase::Instant(event.track),
-            (Body::ClockSync, _) => Phase::ClockSync,
+            (Body::Counter | Body::Instant { .. }, _) => JsonPhase::Instant(event.track),
+            (Body::ClockSync, _) => JsonPhase::ClockSync,
             (Body::Sample(sample), _) => return self.profiles.add(event, &sample, place, self.out),
             (Body::MemoryDump(dump), _) => {
                 return dump
@@ -136,9 +137,12 @@ impl Canvas for Standard<'_, '_> {
         match (from.place.lane, to.place.lane) {
             (None, None) => {
                 let marks = arrow.marks_of(from);
+                self.out.bare(
+                    Head { marks: marks.as_ref(), ..at(from) },
+                    JsonPhase::FlowStart { id },
+                )?;
                 self.out
-                    .bare(Head { marks: marks.as_ref(), ..at(from) }, Phase::FlowStart { id })?;
-                self.out.bare(Head { marks: marks.as_ref(), ..at(to) }, Phase::FlowEnd { id })?;
+                    .bare(Head { marks: marks.as_ref(), ..at(to) }, JsonPhase::FlowEnd { id })?;
             }
             (Some(from_lane), Some(to_lane)) if origin != ArrowOrigin::Recorded => {
                 for (end, lane, way) in [(from, from_lane, "out"), (to, to_lane, "in")] {
@@ -148,7 +152,7 @@ impl Canvas for Standard<'_, '_> {
                     let marks = arrow.marks_of(end);
                     let category = &end.site.category;
                     let head = Head { category, members, marks: marks.as_ref(), ..at(end) };
-                    self.out.bare(head, Phase::AsyncInstant { id: lane.async_id })?;
+                    self.out.bare(head, JsonPhase::AsyncInstant { id: lane.async_id })?;
                 }
             }
             _ => return Ok(false),

@@ -25,8 +25,8 @@ const MAX_SITES: usize = 1 << 17;
 pub(super) struct Interner {
     sites: HashMap<(ProducerId, SiteId), InternedSite>,
     site_count: u64,
-    event_names: Names,
-    annotation_names: Names,
+    event_names: InternedNames,
+    annotation_names: InternedNames,
     /// The definitions that are yet to be written.
     new: Wire,
 }
@@ -47,7 +47,7 @@ pub(super) struct EventIids {
 
 /// Each name's number, and the sequences that have its definition.
 #[derive(Default)]
-struct Names(HashMap<String, (u64, SequenceSet)>);
+struct InternedNames(HashMap<String, (u64, SequenceSet)>);
 
 impl Interner {
     #[inline]
@@ -97,7 +97,7 @@ impl Interner {
     }
 }
 
-impl Names {
+impl InternedNames {
     #[inline]
     fn intern(
         &mut self,

@@ -16,15 +16,15 @@ use std::{collections::BTreeMap, io};
 use self::{
     interning::Interner,
     packets::{Packets, Sequence, Timestamp},
-    samples::Samples,
+    samples::SampleWriter,
     slice_end::SliceEnd,
     thread_sequences::ThreadSequences,
-    tracks::Tracks,
+    tracks::WrittenTracks,
     wire::Wire,
 };
 use super::{
     Output,
-    drawing::{self, Arrow, ArrowOrigin, Canvas, Drawn, Place, Style, ThreadIds},
+    drawing::{self, Arrow, ArrowOrigin, Canvas, DrawingStyle, Drawn, Place, ThreadIds},
 };
 use crate::{
     event::catalog::Category,
@@ -46,12 +46,12 @@ const GLOBAL_SCOPE: u32 = 1;
 const PROCESS_SCOPE: u32 = 2;
 
 pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
-    let mut writer = Writer {
+    let mut writer = ProtoWriter {
         packets: Packets::new(out),
-        tracks: Tracks::default(),
+        tracks: WrittenTracks::default(),
         thread_sequences: ThreadSequences::default(),
         interner: Interner::default(),
-        samples: Samples::default(),
+        samples: SampleWriter::default(),
     };
     writer.manifest(manifest::UNFINISHED.as_bytes())?;
     let Drawn { trace, span_count } = drawing::draw(parts, &mut writer)?;
@@ -76,16 +76,16 @@ pub(crate) fn track_event_descriptor(categories: &BTreeMap<String, Category>) ->
     wire.0
 }
 
-struct Writer<'a> {
+struct ProtoWriter<'a> {
     packets: Packets<'a>,
-    tracks: Tracks,
+    tracks: WrittenTracks,
     thread_sequences: ThreadSequences,
     interner: Interner,
-    samples: Samples,
+    samples: SampleWriter,
 }
 
-impl Canvas for Writer<'_> {
-    const STYLE: Style = Style::Binary;
+impl Canvas for ProtoWriter<'_> {
+    const STYLE: DrawingStyle = DrawingStyle::Binary;
 
     fn begin(&mut self, first: &Trace) {
         self.packets.describe_clock(&first.clock, first.started_ns);
@@ -170,7 +170,7 @@ impl Canvas for Writer<'_> {
     }
 }
 
-impl Writer<'_> {
+impl ProtoWriter<'_> {
     fn manifest(&mut self, json: &[u8]) -> io::Result<()> {
         self.packets.add(|packet| packet.bytes(trace_packet::CDP_TRACE_MANIFEST, json));
         self.packets.flush()

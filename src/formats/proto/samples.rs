@@ -19,7 +19,7 @@ const MAX_CALLSTACKS: usize = 1 << 16;
 const MAX_FRAMES: usize = 1 << 18;
 
 #[derive(Default)]
-pub(super) struct Samples {
+pub(super) struct SampleWriter {
     /// By a hash of their frames, since a stack may be thousands deep.
     callstacks: HashMap<u64, u64>,
     callstack_count: u64,
@@ -33,7 +33,7 @@ pub(super) struct Samples {
     new: Wire,
 }
 
-impl Samples {
+impl SampleWriter {
     pub fn write(&mut self, event: &Event, sample: &Sample, place: &Place, packets: &mut Packets) {
         let frames: Vec<_> = sample.frames.iter().rev().map(|frame| self.frame(frame)).collect();
         let key = model::hash(&frames);

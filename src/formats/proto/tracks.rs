@@ -22,16 +22,16 @@ const LANE_NAME: &str = "async";
 const FIRST_PROCESS_UUID: u64 = 1 << 48;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Track {
+enum TrackKey {
     Thread(u32),
     Lane(LaneId),
     Counter { category: String, name: String },
 }
 
 #[derive(Default)]
-pub(super) struct Tracks {
+pub(super) struct WrittenTracks {
     /// By pid and track.
-    uuids: Aging<(u32, Track), u64>,
+    uuids: Aging<(u32, TrackKey), u64>,
     track_count: u64,
     /// The processes that have been described.
     pids: HashSet<u32>,
@@ -39,7 +39,7 @@ pub(super) struct Tracks {
     last_thread: Option<(u32, u32, u64)>,
 }
 
-impl Tracks {
+impl WrittenTracks {
     pub fn describe_process(&mut self, pid: u32, label: &Label, packets: &mut Packets) {
         write_descriptor(process_uuid(pid), None, packets, |descriptor| {
             descriptor.message(track_descriptor::PROCESS, |process| {
@@ -73,7 +73,7 @@ impl Tracks {
         role: Option<ThreadRole>,
         packets: &mut Packets,
     ) -> u64 {
-        self.describe(pid, Track::Thread(tid), role, packets, |descriptor| {
+        self.describe(pid, TrackKey::Thread(tid), role, packets, |descriptor| {
             descriptor.message(track_descriptor::THREAD, |thread| {
                 thread.uint(thread_descriptor::PID, pid);
                 thread.uint(thread_descriptor::TID, tid);
@@ -99,13 +99,13 @@ impl Tracks {
                 _ => self.of_thread(pid, tid, packets),
             };
         };
-        self.uuid(pid, Track::Lane(lane.id), packets, |descriptor| {
+        self.uuid(pid, TrackKey::Lane(lane.id), packets, |descriptor| {
             descriptor.bytes(track_descriptor::NAME, LANE_NAME)
         })
     }
 
     fn of_thread(&mut self, pid: u32, tid: u32, packets: &mut Packets) -> u64 {
-        let known = self.uuids.get(&(pid, Track::Thread(tid))).copied();
+        let known = self.uuids.get(&(pid, TrackKey::Thread(tid))).copied();
         let uuid = known
             .unwrap_or_else(|| self.describe_thread(pid, tid, &Label::default(), None, packets));
         self.last_thread = Some((pid, tid, uuid));
@@ -115,7 +115,7 @@ impl Tracks {
     pub fn of_counter(&mut self, event: &Event, key: &str, packets: &mut Packets) -> u64 {
         let category = &event.site.category;
         let name = event.series_name(key);
-        let track = Track::Counter { category: category.clone(), name: name.clone() };
+        let track = TrackKey::Counter { category: category.clone(), name: name.clone() };
         self.uuid(event.pid, track, packets, |descriptor| {
             descriptor.bytes(track_descriptor::NAME, name);
             descriptor.message(track_descriptor::COUNTER, |counter| {
@@ -128,7 +128,7 @@ impl Tracks {
     fn uuid(
         &mut self,
         pid: u32,
-        track: Track,
+        track: TrackKey,
         packets: &mut Packets,
         describe: impl FnOnce(&mut Wire),
     ) -> u64 {
@@ -143,7 +143,7 @@ impl Tracks {
     fn describe(
         &mut self,
         pid: u32,
-        track: Track,
+        track: TrackKey,
         role: Option<ThreadRole>,
         packets: &mut Packets,
         describe: impl FnOnce(&mut Wire),

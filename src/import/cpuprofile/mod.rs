@@ -6,28 +6,28 @@ use tempfile::SpooledTempFile;
 
 use super::{
     Intake, ReadError,
-    input::{self, Input},
-    json::{Break, Cursor, Json},
-    v8::{Profile, Timeline},
+    input::{self, PlainInput},
+    json::{Break, Json, JsonCursor},
+    v8::{ImportedProfile, ProfileTimeline},
 };
 
 const MAX_LIST_BYTES_IN_MEMORY: usize = 8 << 20;
 
-pub(super) fn recognise(input: &Input) -> bool {
-    let keys = Cursor::first_keys(&input.head_text());
+pub(super) fn recognise(input: &PlainInput) -> bool {
+    let keys = JsonCursor::first_keys(&input.head_text());
     let has = |wanted: &str| keys.iter().any(|key| key == wanted);
     let is_other = has("traceEvents") || has("stackFrames") || has("ph") || has("snapshot");
     !is_other && (has("nodes") || has("timeDeltas") || has("startTime") && has("samples"))
 }
 
 /// Its members may come in any order, so the two long lists are kept until all are known.
-pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
+pub(super) fn read(input: PlainInput, intake: &mut Intake) -> Result<(), ReadError> {
     let thread = intake.names.thread("", "", "main")?;
-    let mut profile = Profile::new(thread, 0);
+    let mut profile = ImportedProfile::new(thread, 0);
     let mut end_ns = None;
     let mut nodes = Numbers::new();
     let mut deltas_ns = Numbers::new();
-    let mut cursor = Cursor::new(input::decode(input.bytes));
+    let mut cursor = JsonCursor::new(input::decode(input.bytes));
     let outcome = cursor.each_member(|cursor, key| match key {
         "nodes" => cursor.each_element(|cursor| {
             let offset = cursor.offset();
@@ -59,7 +59,7 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
 
     let mut deltas_ns = deltas_ns.into_values().map_err(ReadError::TemporaryFile)?;
     let mut last_delta_ns = 0;
-    let mut timeline = Timeline::default();
+    let mut timeline = ProfileTimeline::default();
     for node in nodes.into_values().map_err(ReadError::TemporaryFile)? {
         // Where the file is cut inside the times, the samples go on at the last rate known.
         last_delta_ns =
@@ -80,7 +80,7 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
     timeline.flush(intake).map_err(ReadError::TemporaryFile)
 }
 
-fn take_time(cursor: &mut Cursor) -> Result<i64, Break> {
+fn take_time(cursor: &mut JsonCursor) -> Result<i64, Break> {
     Json(cursor.take_text()?).nanoseconds().ok_or(Break::NotJson)
 }
 
@@ -100,7 +100,7 @@ impl Numbers {
 
     fn read(
         &mut self,
-        cursor: &mut Cursor,
+        cursor: &mut JsonCursor,
         parse: impl Fn(Json) -> Option<i64>,
     ) -> Result<(), Break> {
         cursor.each_element(|cursor| {

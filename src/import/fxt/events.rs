@@ -1,7 +1,7 @@
 //! Reads one event record.
 
 use super::{
-    Frames, FxtReader, State,
+    FxtReader, MarkedFrames, ReadingState,
     words::{Words, bits},
 };
 use crate::{
@@ -9,8 +9,8 @@ use crate::{
         Intake, RawEvent, Rejection,
         item::RawSample,
         json::{Json, add_fields},
-        raw_event::Phase,
-        stacks::{MAX_STACKS, RawFrame, Stack},
+        raw_event::RawPhase,
+        stacks::{MAX_STACKS, RawFrame, StackIndex},
     },
     model::{Binding, Body, Fields, FlowPoint, FlowStep, Sample, Span, Track, WorkId},
     schema::{
@@ -21,7 +21,8 @@ use crate::{
 
 impl FxtReader<'_> {
     pub(super) fn event(&mut self, header: u64, mut body: Words) -> Result<(), Rejection> {
-        let State { tables, fields, marks, latest_thread, frames, weight, .. } = &mut self.state;
+        let ReadingState { tables, fields, marks, latest_thread, frames, weight, .. } =
+            &mut self.state;
         let intake = &mut *self.intake;
         let marks = marks.take();
         let ns = body.time_ns(tables)?;
@@ -60,12 +61,12 @@ impl FxtReader<'_> {
             event::COMPLETE => {
                 let duration_ns = u64::try_from(body.time_ns(tables)? - ns)
                     .map_err(|_| "it ends before it starts")?;
-                (Phase::Whole(Body::Span(Span::lasting(duration_ns))), Track::Thread)
+                (RawPhase::Whole(Body::Span(Span::lasting(duration_ns))), Track::Thread)
             }
-            event::INSTANT => (Phase::Whole(Body::INSTANT), Track::Thread),
-            event::COUNTER => (Phase::Whole(Body::Counter), Track::Counter),
-            event::BEGIN => (Phase::Begin, Track::Thread),
-            event::END => (Phase::End, Track::Thread),
+            event::INSTANT => (RawPhase::Whole(Body::INSTANT), Track::Thread),
+            event::COUNTER => (RawPhase::Whole(Body::Counter), Track::Counter),
+            event::BEGIN => (RawPhase::Begin, Track::Thread),
+            event::END => (RawPhase::End, Track::Thread),
             _ => with_id(kind, intake.scoped(body.word()?))?,
         };
         let name = if kind == event::COUNTER {
@@ -83,16 +84,16 @@ impl FxtReader<'_> {
 }
 
 /// For the kinds of event that end with an id.
-fn with_id(kind: u64, id: u64) -> Result<(Phase, Track), Rejection> {
+fn with_id(kind: u64, id: u64) -> Result<(RawPhase, Track), Rejection> {
     let on_async = |phase| (phase, Track::Async(Some(WorkId::from_bits(id))));
     let flow = |step| {
         let point = FlowPoint { flow: id, step, binding: Binding::Enclosing };
-        (Phase::Whole(Body::FlowPoint(point)), Track::Thread)
+        (RawPhase::Whole(Body::FlowPoint(point)), Track::Thread)
     };
     Ok(match kind {
-        event::ASYNC_BEGIN => on_async(Phase::Begin),
-        event::ASYNC_INSTANT => on_async(Phase::Whole(Body::INSTANT)),
-        event::ASYNC_END => on_async(Phase::End),
+        event::ASYNC_BEGIN => on_async(RawPhase::Begin),
+        event::ASYNC_INSTANT => on_async(RawPhase::Whole(Body::INSTANT)),
+        event::ASYNC_END => on_async(RawPhase::End),
         event::FLOW_BEGIN => flow(FlowStep::Start),
         event::FLOW_STEP => flow(FlowStep::Middle),
         event::FLOW_END => flow(FlowStep::End),
@@ -102,9 +103,9 @@ fn with_id(kind: u64, id: u64) -> Result<(Phase, Track), Rejection> {
 
 fn marked_stack(
     marks: &Marks,
-    frames: &mut Frames,
+    frames: &mut MarkedFrames,
     intake: &mut Intake,
-) -> Result<Stack, Rejection> {
+) -> Result<StackIndex, Rejection> {
     for frame in marks.frames.iter().filter(|frame| (frame.index as usize) < MAX_STACKS) {
         let FrameMark { index, ref function, ref file, line, column, ref binary, current_line } =
             *frame;
@@ -118,7 +119,7 @@ fn marked_stack(
 }
 
 /// The first release wrote only the names of a sample's functions.
-fn named_stack(fields: &Fields, intake: &mut Intake) -> Result<Option<Stack>, Rejection> {
+fn named_stack(fields: &Fields, intake: &mut Intake) -> Result<Option<StackIndex>, Rejection> {
     let argument = Fields::find(fields.encoded(), STACK_KEY);
     let Some(functions) = argument.and_then(|value| value.as_str()) else { return Ok(None) };
     let outermost_first = functions.lines().rev().map(RawFrame::named);

@@ -7,9 +7,9 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
 use foldhash::HashMap;
 
-use self::words::{Tables, Words, bits};
+use self::words::{ProviderTables, Words, bits};
 use super::{
-    Intake, ReadError, Rejection, input::Input, marks, names::ThreadIndex, stacks::FrameIndex,
+    Intake, ReadError, Rejection, input::PlainInput, marks, names::ThreadIndex, stacks::FrameIndex,
 };
 use crate::{
     model::{Fields, Value},
@@ -24,12 +24,12 @@ const MAX_PROVIDERS: usize = 1 << 12;
 const MAX_TABLE_BYTES: usize = 64 << 20;
 const MAX_BLOB_BYTES: usize = 64 << 20;
 
-pub(super) fn recognise(input: &Input) -> bool {
+pub(super) fn recognise(input: &PlainInput) -> bool {
     input.head.starts_with(&MAGIC.to_le_bytes())
 }
 
-pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
-    let mut reader = FxtReader { intake, state: State::default() };
+pub(super) fn read(input: PlainInput, intake: &mut Intake) -> Result<(), ReadError> {
+    let mut reader = FxtReader { intake, state: ReadingState::default() };
     let mut bytes = BufReader::with_capacity(128 << 10, input.bytes);
     let mut body = Vec::new();
     loop {
@@ -98,19 +98,19 @@ fn next_record(bytes: &mut impl BufRead, body: &mut Vec<u8>) -> io::Result<Optio
 
 struct FxtReader<'a> {
     intake: &'a mut Intake,
-    state: State,
+    state: ReadingState,
 }
 
 /// By the index that marks give them.
-type Frames = HashMap<u32, FrameIndex>;
+type MarkedFrames = HashMap<u32, FrameIndex>;
 
 #[derive(Default)]
-struct State {
+struct ReadingState {
     offset: u64,
     /// The provider whose records these are, and its tables.
     provider: u64,
-    tables: Tables,
-    other_tables: HashMap<u64, Tables>,
+    tables: ProviderTables,
+    other_tables: HashMap<u64, ProviderTables>,
     table_bytes: usize,
     /// The pieces so far of one of our blobs.
     blob: Vec<u8>,
@@ -118,7 +118,7 @@ struct State {
     marks: Option<Box<Marks>>,
     /// The pid and the tid of the latest event, which the next most often shares, and their thread.
     latest_thread: Option<((u64, u64), ThreadIndex)>,
-    frames: Frames,
+    frames: MarkedFrames,
     weight: Option<WeightMark>,
     fields: Fields,
     other_records: u64,

@@ -19,7 +19,7 @@ pub(super) fn bits(word: u64, range: Range<u32>) -> u64 {
 
 /// What one provider's records refer to.
 #[derive(Default)]
-pub(super) struct Tables {
+pub(super) struct ProviderTables {
     pub strings: HashMap<u64, Box<str>>,
     /// Each is a pid and a tid.
     pub threads: HashMap<u64, (u64, u64)>,
@@ -53,7 +53,7 @@ impl<'a> Words<'a> {
     pub fn string<'t>(
         &mut self,
         reference: u64,
-        tables: &'t Tables,
+        tables: &'t ProviderTables,
     ) -> Result<Cow<'t, str>, Rejection>
     where
         'a: 't,
@@ -71,7 +71,11 @@ impl<'a> Words<'a> {
 
     /// Gives a pid and a tid.
     #[inline(always)]
-    pub fn thread(&mut self, reference: u64, tables: &Tables) -> Result<(u64, u64), Rejection> {
+    pub fn thread(
+        &mut self,
+        reference: u64,
+        tables: &ProviderTables,
+    ) -> Result<(u64, u64), Rejection> {
         match reference {
             0 => Ok((self.word()?, self.word()?)),
             index => {
@@ -81,7 +85,7 @@ impl<'a> Words<'a> {
     }
 
     #[inline(always)]
-    pub fn time_ns(&mut self, tables: &Tables) -> Result<i64, Rejection> {
+    pub fn time_ns(&mut self, tables: &ProviderTables) -> Result<i64, Rejection> {
         const SECOND_NS: u64 = 1_000_000_000;
         let ticks = self.word()?;
         let ns = match tables.ticks_per_second.map(NonZeroU64::get) {
@@ -95,7 +99,7 @@ impl<'a> Words<'a> {
     pub fn arguments(
         &mut self,
         count: u64,
-        tables: &Tables,
+        tables: &ProviderTables,
         fields: &mut Fields,
     ) -> Result<(), Rejection> {
         fields.clear();

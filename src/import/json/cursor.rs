@@ -33,7 +33,7 @@ impl fmt::Display for Break {
     }
 }
 
-pub(crate) struct Cursor<'a> {
+pub(crate) struct JsonCursor<'a> {
     /// It is gone once it has ended or failed.
     text: Option<Bytes<'a>>,
     /// It is checked for UTF-8 a block at a time, which is much quicker than a value at a time.
@@ -49,7 +49,7 @@ pub(crate) struct Cursor<'a> {
     bad_text_offset: Option<u64>,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> JsonCursor<'a> {
     pub fn new(text: Bytes<'a>) -> Self {
         Self::starting_at(0, text)
     }

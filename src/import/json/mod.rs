@@ -8,6 +8,6 @@ mod value;
 #[cfg(feature = "cli")]
 pub(super) use self::value::add_field;
 pub(super) use self::{
-    cursor::{Break, Cursor, MAX_VALUE_BYTES},
+    cursor::{Break, JsonCursor, MAX_VALUE_BYTES},
     value::{Json, add_fields},
 };

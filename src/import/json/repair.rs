@@ -6,7 +6,7 @@ use super::strict::MAX_DEPTH;
 use crate::schema::json;
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Fault {
+pub(crate) enum JsonFault {
     /// The input ends inside it.
     Cut,
     /// It is no event, but a document of events or of samples.
@@ -21,7 +21,7 @@ pub(crate) struct Repaired {
 }
 
 /// Reads the value at the start of `input`.
-pub(crate) fn repair(input: &[u8]) -> Result<Repaired, Fault> {
+pub(crate) fn repair(input: &[u8]) -> Result<Repaired, JsonFault> {
     let attempt = |backslash_may_end_text| {
         let parse = |is_literal| {
             let out = Vec::new();
@@ -32,12 +32,12 @@ pub(crate) fn repair(input: &[u8]) -> Result<Repaired, Fault> {
             .and_then(|parser| if parser.is_literal { parse(true) } else { Ok(parser) })?;
         let json = String::from_utf8(parser.out);
         let len = input.len() - parser.rest.len();
-        let json = json.map_err(|_| Fault::Bad("it is not UTF-8"))?;
+        let json = json.map_err(|_| JsonFault::Bad("it is not UTF-8"))?;
         Ok(Repaired { json, len })
     };
     // Whether `"C:\"` has ended shows only in what follows.
     attempt(false).or_else(|fault| match attempt(true) {
-        Err(Fault::Cut) => Err(Fault::Cut),
+        Err(JsonFault::Cut) => Err(JsonFault::Cut),
         second => second.map_err(|_| fault),
     })
 }
@@ -51,20 +51,22 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn peek(&mut self) -> Result<u8, Fault> {
+    fn peek(&mut self) -> Result<u8, JsonFault> {
         self.rest = self.rest.trim_ascii_start();
-        self.rest.first().copied().ok_or(Fault::Cut)
+        self.rest.first().copied().ok_or(JsonFault::Cut)
     }
 
-    fn eat(&mut self, byte: u8) -> Result<bool, Fault> {
+    fn eat(&mut self, byte: u8) -> Result<bool, JsonFault> {
         let is_there = self.peek()? == byte;
         self.rest = &self.rest[usize::from(is_there)..];
         Ok(is_there)
     }
 
-    fn value(&mut self, depth: usize) -> Result<(), Fault> {
+    fn value(&mut self, depth: usize) -> Result<(), JsonFault> {
         match self.peek()? {
-            b'{' | b'[' if depth == MAX_DEPTH => return Err(Fault::Bad("it nests over 100 deep")),
+            b'{' | b'[' if depth == MAX_DEPTH => {
+                return Err(JsonFault::Bad("it nests over 100 deep"));
+            }
             b'{' => self.list(b"{}", depth)?,
             b'[' => self.list(b"[]", depth)?,
             b'"' | b'\'' => {
@@ -72,14 +74,14 @@ impl<'a> Parser<'a> {
                 json::string(&mut self.out, &text);
             }
             _ => {
-                let scalar = scalar(self.word()?).ok_or(Fault::Bad("a value is not JSON"))?;
+                let scalar = scalar(self.word()?).ok_or(JsonFault::Bad("a value is not JSON"))?;
                 self.out.extend_from_slice(scalar.as_bytes());
             }
         }
         Ok(())
     }
 
-    fn list(&mut self, &[open, close]: &[u8; 2], depth: usize) -> Result<(), Fault> {
+    fn list(&mut self, &[open, close]: &[u8; 2], depth: usize) -> Result<(), JsonFault> {
         self.eat(open)?;
         self.out.push(open);
         let empty_len = self.out.len();
@@ -91,36 +93,36 @@ impl<'a> Parser<'a> {
                 let is_quoted = matches!(self.peek()?, b'"' | b'\'');
                 let key = if is_quoted { self.text()? } else { self.word()?.into() };
                 if !self.eat(b':')? {
-                    return Err(Fault::Bad("a colon is missing"));
+                    return Err(JsonFault::Bad("a colon is missing"));
                 } else if depth == 0 && matches!(key.as_str(), "traceEvents" | "stackFrames") {
-                    return Err(Fault::Document);
+                    return Err(JsonFault::Document);
                 }
                 json::string(&mut self.out, &key);
                 self.out.push(b':');
             }
             self.value(depth + 1)?;
             if !self.eat(b',')? && self.peek()? != close {
-                return Err(Fault::Bad("a comma or a closing bracket is missing"));
+                return Err(JsonFault::Bad("a comma or a closing bracket is missing"));
             }
         }
         self.out.push(close);
         Ok(())
     }
 
-    fn word(&mut self) -> Result<&'a str, Fault> {
+    fn word(&mut self) -> Result<&'a str, JsonFault> {
         let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-._#()$".contains(byte);
-        let len = self.rest.iter().position(|byte| !is_part(byte)).ok_or(Fault::Cut)?;
+        let len = self.rest.iter().position(|byte| !is_part(byte)).ok_or(JsonFault::Cut)?;
         let word = self.rest.split_off(..len).and_then(|word| str::from_utf8(word).ok());
-        word.filter(|word| !word.is_empty()).ok_or(Fault::Bad("a key or a value is missing"))
+        word.filter(|word| !word.is_empty()).ok_or(JsonFault::Bad("a key or a value is missing"))
     }
 
-    fn text(&mut self) -> Result<String, Fault> {
+    fn text(&mut self) -> Result<String, JsonFault> {
         let quote = self.rest[0];
         let body = &self.rest[1..];
         let mut len = 0;
         loop {
             len += match body[len..] {
-                [] | [b'\\'] => return Err(Fault::Cut),
+                [] | [b'\\'] => return Err(JsonFault::Cut),
                 [byte, ..] if byte == quote => break,
                 [b'\\', next, ..] if next == quote && self.ends_text(&body[len + 2..]) => 1,
                 [b'\\', ..] => 2,
@@ -207,7 +209,7 @@ mod tests {
 
     use super::*;
 
-    fn read(input: &[u8]) -> Result<Value, Fault> {
+    fn read(input: &[u8]) -> Result<Value, JsonFault> {
         repair(input).map(|repaired| serde_json::from_str(&repaired.json).unwrap())
     }
 
@@ -233,7 +235,7 @@ mod tests {
     fn what_is_unclear_is_refused() {
         for input in [r#"{"ts":1,5,"a":1}"#, r#"{"a":1 "b":2}"#, r#"{"a":word}"#, "[1..2]", "[0x]"]
         {
-            assert!(matches!(read(input.as_bytes()), Err(Fault::Bad(_))), "{input}");
+            assert!(matches!(read(input.as_bytes()), Err(JsonFault::Bad(_))), "{input}");
         }
     }
 

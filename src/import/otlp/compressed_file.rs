@@ -5,9 +5,9 @@
 use std::io::{self, BufRead, BufReader, Read, Take};
 
 use super::protobuf_file::LENGTH_BYTES;
-use crate::import::{Bytes, input::Input};
+use crate::import::{Bytes, input::PlainInput};
 
-pub(in crate::import) fn recognise(input: &Input) -> bool {
+pub(in crate::import) fn recognise(input: &PlainInput) -> bool {
     input.head.get(LENGTH_BYTES..).is_some_and(infer::archive::is_zst)
 }
 

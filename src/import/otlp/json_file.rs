@@ -5,27 +5,27 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use serde::de::DeserializeOwned;
 
-use super::{pending::Pending, request::List};
+use super::{pending::Pending, request::MessageList};
 use crate::import::{
     Intake, ReadError,
-    input::{self, Input},
-    json::{Break, Cursor},
+    input::{self, PlainInput},
+    json::{Break, JsonCursor},
 };
 
 const BUFFER_BYTES: usize = 1 << 20;
-const RESOURCE_LISTS: &[&str] = List::Resources.json_keys();
-const SCOPE_LISTS: &[&str] = List::Scopes.json_keys();
+const RESOURCE_LISTS: &[&str] = MessageList::Resources.json_keys();
+const SCOPE_LISTS: &[&str] = MessageList::Scopes.json_keys();
 /// The Collector may write these to the same file.
 const OTHER_SIGNALS: [&str; 2] = ["resourceMetrics", "resourceLogs"];
 /// The members in which Jaeger and Tempo put a request.
 const WRAPPERS: [&str; 2] = ["result", "trace"];
 const PARTIAL_NOTICE: &str = "The server that gave these spans says that they are only a part";
 
-pub(in crate::import) fn recognise(input: &Input) -> bool {
+pub(in crate::import) fn recognise(input: &PlainInput) -> bool {
     let head = input.head_text();
-    let mut cursor = Cursor::new(Box::new(head.as_bytes()));
+    let mut cursor = JsonCursor::new(Box::new(head.as_bytes()));
     let mut has_list = false;
-    let mut visit = |cursor: &mut Cursor, key: &str| {
+    let mut visit = |cursor: &mut JsonCursor, key: &str| {
         has_list |= RESOURCE_LISTS.contains(&key) || OTHER_SIGNALS.contains(&key);
         cursor.skip_value()
     };
@@ -37,7 +37,7 @@ pub(in crate::import) fn recognise(input: &Input) -> bool {
     has_list
 }
 
-pub(in crate::import) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
+pub(in crate::import) fn read(input: PlainInput, intake: &mut Intake) -> Result<(), ReadError> {
     intake.facts.clock.unix_offset_ns = Some(0);
     let mut text = BufReader::with_capacity(BUFFER_BYTES, input::decode(input.bytes));
     let mut offset = 0;
@@ -46,7 +46,7 @@ pub(in crate::import) fn read(input: Input, intake: &mut Intake) -> Result<(), R
         let mut has_next = false;
         let piece =
             UpToNextRequest { text: &mut text, is_at_line_start: false, has_next: &mut has_next };
-        let mut cursor = Cursor::starting_at(offset, Box::new(piece));
+        let mut cursor = JsonCursor::starting_at(offset, Box::new(piece));
         let outcome = read_requests(&mut cursor, &mut is_in_array, intake);
         let broken_offset = cursor.offset();
         _ = cursor.peek_past(|_| true);
@@ -95,7 +95,7 @@ impl<R: BufRead> Read for UpToNextRequest<'_, R> {
 }
 
 fn read_requests(
-    cursor: &mut Cursor,
+    cursor: &mut JsonCursor,
     is_in_array: &mut bool,
     intake: &mut Intake,
 ) -> Result<(), Break> {
@@ -112,7 +112,7 @@ fn read_requests(
     Ok(())
 }
 
-fn read_request(cursor: &mut Cursor, intake: &mut Intake) -> Result<(), Break> {
+fn read_request(cursor: &mut JsonCursor, intake: &mut Intake) -> Result<(), Break> {
     cursor.each_member(|cursor, key| match key {
         _ if WRAPPERS.contains(&key) => {
             cursor.each_member(|cursor, key| read_request_member(cursor, key, intake))
@@ -133,7 +133,11 @@ fn read_request(cursor: &mut Cursor, intake: &mut Intake) -> Result<(), Break> {
     })
 }
 
-fn read_request_member(cursor: &mut Cursor, key: &str, intake: &mut Intake) -> Result<(), Break> {
+fn read_request_member(
+    cursor: &mut JsonCursor,
+    key: &str,
+    intake: &mut Intake,
+) -> Result<(), Break> {
     if !RESOURCE_LISTS.contains(&key) {
         return cursor.skip_value();
     }
@@ -146,7 +150,7 @@ fn read_request_member(cursor: &mut Cursor, key: &str, intake: &mut Intake) -> R
 }
 
 fn read_resource(
-    cursor: &mut Cursor,
+    cursor: &mut JsonCursor,
     pending: &mut Pending,
     intake: &mut Intake,
 ) -> Result<(), Break> {
@@ -162,7 +166,7 @@ fn read_resource(
 }
 
 fn read_scope(
-    cursor: &mut Cursor,
+    cursor: &mut JsonCursor,
     pending: &mut Pending,
     intake: &mut Intake,
 ) -> Result<(), Break> {
@@ -183,7 +187,10 @@ fn read_scope(
 }
 
 /// A value that is not a `T` is counted as left out.
-fn take<T: DeserializeOwned>(cursor: &mut Cursor, intake: &mut Intake) -> Result<Option<T>, Break> {
+fn take<T: DeserializeOwned>(
+    cursor: &mut JsonCursor,
+    intake: &mut Intake,
+) -> Result<Option<T>, Break> {
     let offset = cursor.offset();
     Ok(cursor.take()?.unwrap_or_else(|error| {
         intake.tally.reject(offset, error);

@@ -148,7 +148,7 @@ pub(crate) struct PartialSuccess {
 
 /// `google.rpc.Status`, the body of a failure.
 #[derive(Message, Serialize)]
-pub(crate) struct Failure {
+pub(crate) struct RpcStatus {
     #[prost(int32, tag = "1")]
     pub code: i32,
     #[prost(string, tag = "2")]

@@ -18,7 +18,7 @@ mod request;
 mod spans;
 
 pub(crate) use self::{
-    messages::{ExportResponse, Failure, PartialSuccess, Resource, Span},
+    messages::{ExportResponse, PartialSuccess, Resource, RpcStatus, Span},
     request::{DecodeError, Encoded},
     spans::DROPPED_NOTICE,
 };

@@ -8,7 +8,7 @@ use prost::Message;
 use super::{other_signals, pending::Pending};
 use crate::import::{
     Bytes, Intake, ReadError,
-    input::Input,
+    input::PlainInput,
     protobuf::{self, Field, FieldReader, PeekedField},
 };
 
@@ -22,7 +22,7 @@ pub(super) const LENGTH_BYTES: usize = 4;
 /// The tag of a first field that is a whole number, such as a pid.
 const NUMBER_TAG: u8 = 1 << 3;
 
-pub(in crate::import) fn recognise(input: &Input) -> bool {
+pub(in crate::import) fn recognise(input: &PlainInput) -> bool {
     is_request(&input.head) || has_lengths(&input.head)
 }
 
@@ -53,7 +53,7 @@ fn is_request(head: &[u8]) -> bool {
         .is_some_and(|fields| !fields.is_empty() && fields.iter().all(is_plausible))
 }
 
-pub(in crate::import) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
+pub(in crate::import) fn read(input: PlainInput, intake: &mut Intake) -> Result<(), ReadError> {
     intake.facts.clock.unix_offset_ns = Some(0);
     let has_lengths = has_lengths(&input.head);
     let mut reader =

@@ -36,13 +36,13 @@ pub(crate) enum DecodeError {
 
 /// The list that a message holds.
 #[derive(Clone, Copy)]
-pub(super) enum List {
+pub(super) enum MessageList {
     Resources,
     Scopes,
     Spans,
 }
 
-impl List {
+impl MessageList {
     /// Protobuf's JSON allows either case. Tempo and the protocol's early versions have the others.
     pub const fn json_keys(self) -> &'static [&'static str] {
         match self {
@@ -66,7 +66,7 @@ impl<'a> Encoded<'a> {
         self,
         mut visit: impl FnMut(&Resource, Self) -> Result<(), DecodeError>,
     ) -> Result<(), DecodeError> {
-        self.for_each(List::Resources, &mut |message| {
+        self.for_each(MessageList::Resources, &mut |message| {
             visit(&message.decode::<ResourceHead>()?.resource.unwrap_or_default(), message)
         })
     }
@@ -77,9 +77,9 @@ impl<'a> Encoded<'a> {
         self,
         mut visit: impl FnMut(&str, Result<Span, DecodeError>),
     ) -> Result<(), DecodeError> {
-        self.for_each(List::Scopes, &mut |message| {
+        self.for_each(MessageList::Scopes, &mut |message| {
             let scope = message.decode::<ScopeHead>()?.scope.unwrap_or_default();
-            message.for_each(List::Spans, &mut |span| {
+            message.for_each(MessageList::Spans, &mut |span| {
                 visit(&String::from_utf8_lossy(&scope.name), span.decode());
                 Ok(())
             })
@@ -93,11 +93,11 @@ impl<'a> Encoded<'a> {
         }
     }
 
-    fn for_each(self, list: List, visit: Visit<'a, '_>) -> Result<(), DecodeError> {
+    fn for_each(self, list: MessageList, visit: Visit<'a, '_>) -> Result<(), DecodeError> {
         match self {
             Self::Json(text) => Ok(for_each_in_json(text, list, visit)?),
             Self::Protobuf(mut rest) => {
-                let wanted = if let List::Resources = list { 1 } else { 2 };
+                let wanted = if let MessageList::Resources = list { 1 } else { 2 };
                 while !rest.is_empty() {
                     match take_field(&mut rest)? {
                         (number, WireValue::WithLength(content)) if number == wanted => {
@@ -115,7 +115,11 @@ impl<'a> Encoded<'a> {
     }
 }
 
-fn for_each_in_json<'a>(text: &'a str, list: List, visit: Visit<'a, '_>) -> serde_json::Result<()> {
+fn for_each_in_json<'a>(
+    text: &'a str,
+    list: MessageList,
+    visit: Visit<'a, '_>,
+) -> serde_json::Result<()> {
     let members: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
     let keys = list.json_keys();
     let has_elements = |value: &RawValue| {

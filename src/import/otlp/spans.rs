@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use super::messages::{KINDS, KeyValue, Resource, STATUSES, Span};
 use crate::{
-    import::{Intake, RawEvent, Rejection, names::ThreadIndex, raw_event::Phase},
+    import::{Intake, RawEvent, Rejection, names::ThreadIndex, raw_event::RawPhase},
     model::OTEL_STATUS_KEY,
     model::{
         self, Binding, Body, Fields, FlowPoint, FlowStep, OTEL_CATEGORY, OTEL_KIND_KEY, SpanId,
@@ -75,8 +75,13 @@ impl Resource {
             return Ok(());
         }
         let fields = fields_of(&self.attributes);
-        let event =
-            RawEvent::new(thread, OTEL_CATEGORY, "otel.resource", ns, Phase::Whole(Body::INSTANT));
+        let event = RawEvent::new(
+            thread,
+            OTEL_CATEGORY,
+            "otel.resource",
+            ns,
+            RawPhase::Whole(Body::INSTANT),
+        );
         intake.add(event.with_fields(fields.encoded()))
     }
 }
@@ -139,7 +144,7 @@ impl Span {
             u64::try_from(end_ns - start_ns).map_err(|_| "a span ends before it starts")?;
         let mut add = |name: &[u8], ns, body, fields: &Fields| {
             let name = String::from_utf8_lossy(name);
-            let event = RawEvent::new(thread, OTEL_CATEGORY, &name, ns, Phase::Whole(body));
+            let event = RawEvent::new(thread, OTEL_CATEGORY, &name, ns, RawPhase::Whole(body));
             intake
                 .add(RawEvent { track: Track::Async(None), ..event.with_fields(fields.encoded()) })
         };

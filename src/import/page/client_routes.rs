@@ -9,7 +9,7 @@ use super::{
     BrowserEvent, MAX_OF_A_KIND,
     loads::{LoadIndex, PageLoads},
     milestones::Page,
-    progress::{End, FRAME_TIMEOUT_NS, INPUT_EVENTS},
+    progress::{FRAME_TIMEOUT_NS, INPUT_EVENTS, MilestoneEnd},
 };
 use crate::model::page;
 
@@ -113,18 +113,20 @@ impl ClientRoutes {
 
 impl ClientRoute {
     /// Gives nothing if only the URL changed, as it does for a filter or an anchor.
-    fn ends(&self, left_ns: i64, is_waiting: bool) -> Option<[(&'static str, End); 2]> {
-        let drawn = |ns| End::Estimated(ns, "the content was drawn");
+    fn ends(&self, left_ns: i64, is_waiting: bool) -> Option<[(&'static str, MilestoneEnd); 2]> {
+        let drawn = |ns| MilestoneEnd::Estimated(ns, "the content was drawn");
         let was_left_before_frame = |ns: i64| left_ns.saturating_sub(ns) < FRAME_TIMEOUT_NS;
         let first_paint = match (self.first_paint_ns, self.first_drawn_ns) {
-            (Some(ns), _) => End::Seen(ns),
+            (Some(ns), _) => MilestoneEnd::Seen(ns),
             (None, Some(ns)) if was_left_before_frame(ns) => drawn(ns),
-            (None, None) if is_waiting => End::Unseen,
+            (None, None) if is_waiting => MilestoneEnd::Unseen,
             _ => return None,
         };
         let (drawn_ns, _) = self.largest_drawn;
         let largest_paint = match self.largest_paint {
-            Some((ns, _)) if ns >= drawn_ns || !was_left_before_frame(drawn_ns) => End::Seen(ns),
+            Some((ns, _)) if ns >= drawn_ns || !was_left_before_frame(drawn_ns) => {
+                MilestoneEnd::Seen(ns)
+            }
             _ if self.first_drawn_ns.is_some() => drawn(drawn_ns),
             _ => first_paint,
         };

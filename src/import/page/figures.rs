@@ -36,7 +36,7 @@ struct Burst<'a> {
 }
 
 #[derive(Default)]
-struct Figures<'a> {
+struct PageFigures<'a> {
     latest_burst: Option<Burst<'a>>,
     worst_burst: Option<Burst<'a>>,
     bytes: u64,
@@ -69,7 +69,7 @@ fn moved_element(shift: &BrowserEvent) -> String {
     nodes.first().and_then(|node| node["debug_name"].as_str()).unwrap_or_default().into()
 }
 
-impl<'a> Figures<'a> {
+impl<'a> PageFigures<'a> {
     fn add_shift(&mut self, shift: &'a Shift) {
         let goes_on = |burst: &Burst| {
             shift.ns - burst.last_ns < MAX_GAP_NS && shift.ns - burst.first_ns < MAX_BURST_NS
@@ -93,7 +93,7 @@ pub(super) fn instants(
     shifts: &LayoutShifts,
     exchanges: &[Exchange],
 ) -> Vec<PageSpan> {
-    let mut by_page = BTreeMap::<&str, Figures>::new();
+    let mut by_page = BTreeMap::<&str, PageFigures>::new();
     for shift in &shifts.0 {
         by_page
             .entry(&pages[shift.load.0].shown_at(shift.ns).navigation_id)
@@ -111,7 +111,7 @@ pub(super) fn instants(
     let mut instants = Vec::new();
     for page in pages.iter().flat_map(Page::with_client_routes).filter(|page| !page.ends.is_empty())
     {
-        let Figures { worst_burst, bytes, has_unfinished_request, .. } =
+        let PageFigures { worst_burst, bytes, has_unfinished_request, .. } =
             by_page.remove(&*page.navigation_id).unwrap_or_default();
         let score = Value::Float(worst_burst.map_or(0.0, |burst| burst.score));
         let element =

@@ -9,7 +9,7 @@ use super::{
     BrowserEvent, MAX_OF_A_KIND, PageSpan,
     loads::{LoadIndex, PageLoads},
     milestones::Page,
-    processes::Processes,
+    processes::PageProcesses,
     progress::FRAME_TIMEOUT_NS,
 };
 use crate::model::{Fields, Track, Value, page};
@@ -45,7 +45,7 @@ struct Interaction {
 
 impl Interactions {
     /// Events must come by their start.
-    pub fn add(&mut self, event: &BrowserEvent, loads: &PageLoads, processes: &Processes) {
+    pub fn add(&mut self, event: &BrowserEvent, loads: &PageLoads, processes: &PageProcesses) {
         if self.reported.len() + self.handlings.len() + self.long_calls.len() >= MAX_OF_A_KIND {
             return;
         }

@@ -9,8 +9,8 @@ use super::{
     BrowserEvent, MAX_OF_A_KIND,
     milestones::Page,
     network_log::NetworkLog,
-    processes::Processes,
-    progress::{Departure, Progress},
+    processes::PageProcesses,
+    progress::{Departure, LoadProgress},
 };
 use crate::{
     import::{json::Json, names::ThreadIndex},
@@ -34,7 +34,7 @@ pub(super) struct PageLoads {
 #[derive(Default)]
 struct Renderer {
     /// By frame.
-    tabs: HashMap<String, Tab>,
+    tabs: HashMap<String, LoadingTab>,
     history: History,
     /// By id, the page that first drew with each layer tree. A page keeps its tree while it is in
     /// the back/forward cache, and nothing else in the trace says which page has come back.
@@ -45,7 +45,7 @@ struct Renderer {
 }
 
 #[derive(Default)]
-struct Tab {
+struct LoadingTab {
     /// When it got the empty document with which it begins.
     opened_ns: Option<i64>,
     /// Its latest navigation. The old document stays, and may fire its load event, until that commits.
@@ -65,7 +65,7 @@ struct PageLoad {
     pid: u32,
     start_ns: i64,
     replaced_ns: Option<i64>,
-    progress: Progress,
+    progress: LoadProgress,
 }
 
 impl History {
@@ -88,7 +88,7 @@ impl History {
     }
 }
 
-impl Tab {
+impl LoadingTab {
     fn shown(&self) -> Option<LoadIndex> {
         if self.history.is_empty() { self.navigating } else { self.history.latest() }
     }
@@ -96,13 +96,13 @@ impl Tab {
 
 impl PageLoads {
     /// Events must come by their start.
-    pub fn add(&mut self, event: &BrowserEvent, processes: &Processes) {
+    pub fn add(&mut self, event: &BrowserEvent, processes: &PageProcesses) {
         match event.name {
             "navigationStart" => self.start(event),
             "CommitLoad" => self.commit(event),
             "SetLayerTreeId" => self.note_layer_tree(event),
             "EventDispatch" if event.dom_event().as_deref() == Some("resume") => self.resume(event),
-            name if Progress::EVENTS_OF_FRAME.contains(&name) => {
+            name if LoadProgress::EVENTS_OF_FRAME.contains(&name) => {
                 // Older versions of Chromium name no navigation in a paint.
                 let load = match event.detail("navigationId").as_str() {
                     "" => self.shown_in_frame(event),
@@ -158,7 +158,7 @@ impl PageLoads {
             pid: event.pid,
             start_ns,
             replaced_ns: None,
-            progress: Progress::default(),
+            progress: LoadProgress::default(),
         });
     }
 
@@ -229,7 +229,7 @@ impl PageLoads {
         }
     }
 
-    fn tab(&self, pid: u32, frame: &str) -> Option<&Tab> {
+    fn tab(&self, pid: u32, frame: &str) -> Option<&LoadingTab> {
         self.renderers.get(&pid)?.tabs.get(frame)
     }
 
@@ -274,7 +274,7 @@ impl PageLoads {
     /// `held_up` has the pages that ended frozen, or with a request that had no answer.
     pub fn pages(
         &self,
-        processes: &Processes,
+        processes: &PageProcesses,
         network_log: &NetworkLog,
         held_up: &HashSet<LoadIndex>,
     ) -> Vec<Page> {

@@ -9,7 +9,7 @@ use super::{
     BrowserEvent, LONG_TASK_NS, MAX_OF_A_KIND, PageSpan,
     loads::{LoadIndex, PageLoads},
     milestones::Page,
-    processes::Processes,
+    processes::PageProcesses,
 };
 use crate::{
     import::names::ThreadIndex,
@@ -22,7 +22,7 @@ const FROZEN_OUTSIDE_SCRIPT_NS: i64 = 1_000_000_000;
 
 #[derive(Default)]
 pub(super) struct LongTasks {
-    tasks: Vec<Task>,
+    tasks: Vec<BrowserTask>,
     latest_on_thread: HashMap<ThreadIndex, usize>,
     /// By pid. A renderer's tasks before it has a tab's page are its own start, or those of another
     /// site's `iframe`, which do not block the page.
@@ -31,7 +31,7 @@ pub(super) struct LongTasks {
     inner_frames: HashSet<String>,
 }
 
-struct Task {
+struct BrowserTask {
     thread: ThreadIndex,
     pid: u32,
     time_ns: Range<i64>,
@@ -57,7 +57,7 @@ pub(super) struct LongTask {
 
 impl LongTasks {
     /// Events must come by their start.
-    pub fn add(&mut self, event: &BrowserEvent, processes: &Processes) {
+    pub fn add(&mut self, event: &BrowserEvent, processes: &PageProcesses) {
         match event.name {
             "RunTask" if event.is_task() => self.note_task(event),
             "TracingStartedInBrowser" => self.note_earlier_frames(event),
@@ -84,7 +84,7 @@ impl LongTasks {
         let is_long = time_ns.end.saturating_sub(time_ns.start) > LONG_TASK_NS;
         if is_long && !self.is_full() {
             self.latest_on_thread.insert(thread, self.tasks.len());
-            self.tasks.push(Task {
+            self.tasks.push(BrowserTask {
                 thread,
                 pid,
                 time_ns: time_ns.clone(),
@@ -120,7 +120,7 @@ impl LongTasks {
         }
     }
 
-    fn note_script(&mut self, script: &BrowserEvent, processes: &Processes) {
+    fn note_script(&mut self, script: &BrowserEvent, processes: &PageProcesses) {
         let task = self.latest_on_thread.get(&script.thread).map(|&index| &mut self.tasks[index]);
         let Some(task) = task.filter(|task| script.time_ns.start < task.time_ns.end) else {
             return;
@@ -144,8 +144,8 @@ impl LongTasks {
         self.tasks.len() >= MAX_OF_A_KIND
     }
 
-    pub fn finish(&self, loads: &PageLoads, processes: &Processes) -> Vec<LongTask> {
-        let of_page = |task: &Task| {
+    pub fn finish(&self, loads: &PageLoads, processes: &PageProcesses) -> Vec<LongTask> {
+        let of_page = |task: &BrowserTask| {
             let start_ns = task.time_ns.start;
             let load =
                 loads.shown_at(task.pid, &task.frame, task.script_start_ns.unwrap_or(start_ns));
@@ -166,9 +166,9 @@ impl LongTasks {
     }
 }
 
-impl Task {
+impl BrowserTask {
     /// Gives nothing for a task that was only cut off by the closing of its tab.
-    fn end_ns(&self, processes: &Processes) -> Option<i64> {
+    fn end_ns(&self, processes: &PageProcesses) -> Option<i64> {
         if !self.is_unfinished {
             return Some(self.time_ns.end);
         }

@@ -5,7 +5,7 @@
 
 use std::{cmp::Reverse, iter, ops::Range};
 
-use super::{PageSpan, progress::End};
+use super::{PageSpan, progress::MilestoneEnd};
 use crate::{
     import::names::ThreadIndex,
     model::{self, Fields, SpanId, Track, Value, page},
@@ -19,7 +19,7 @@ pub(super) struct Page {
     /// From its start until it was left.
     pub time_ns: Range<i64>,
     pub largest_element: String,
-    pub ends: Vec<(&'static str, End)>,
+    pub ends: Vec<(&'static str, MilestoneEnd)>,
     pub is_client_route: bool,
     /// The pages that its document went on to show, in order.
     pub client_routes: Vec<Page>,
@@ -27,7 +27,7 @@ pub(super) struct Page {
 
 struct Milestone {
     name: &'static str,
-    end: End,
+    end: MilestoneEnd,
     end_ns: i64,
 }
 
@@ -45,8 +45,8 @@ impl Page {
     fn milestones(&self) -> Vec<Milestone> {
         let milestone = |&(name, end)| {
             let end_ns = match end {
-                End::Seen(ns) | End::Estimated(ns, _) => ns,
-                End::Unseen => self.time_ns.end,
+                MilestoneEnd::Seen(ns) | MilestoneEnd::Estimated(ns, _) => ns,
+                MilestoneEnd::Unseen => self.time_ns.end,
             };
             // A prerendered page may have loaded before it was shown.
             Milestone { name, end, end_ns: end_ns.max(self.time_ns.start) }
@@ -77,8 +77,8 @@ impl Page {
             fields
                 .push("navigation", Value::Str(if self.is_client_route { "soft" } else { "hard" }));
             match end {
-                End::Estimated(_, moment) => fields.push("endsWhen", Value::Str(moment)),
-                End::Seen(_) if name == page::LCP && !self.largest_element.is_empty() => {
+                MilestoneEnd::Estimated(_, moment) => fields.push("endsWhen", Value::Str(moment)),
+                MilestoneEnd::Seen(_) if name == page::LCP && !self.largest_element.is_empty() => {
                     fields.push(page::ELEMENT_KEY, Value::Str(&self.largest_element));
                 }
                 _ => {}
@@ -91,14 +91,14 @@ impl Page {
                 time_ns: self.time_ns.start..end_ns,
                 id: Some(id),
                 parent: longer.replace(id),
-                is_unfinished: matches!(end, End::Unseen),
+                is_unfinished: matches!(end, MilestoneEnd::Unseen),
                 fields,
             }
         })
     }
 
     fn lacks(&self, wanted: &str) -> bool {
-        self.ends.iter().any(|&(name, end)| name == wanted && matches!(end, End::Unseen))
+        self.ends.iter().any(|&(name, end)| name == wanted && matches!(end, MilestoneEnd::Unseen))
     }
 }
 

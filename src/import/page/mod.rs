@@ -23,12 +23,12 @@ use self::{
     long_tasks::LongTasks,
     milestones::Page,
     network_log::NetworkLog,
-    processes::Processes,
-    requests::Requests,
+    processes::PageProcesses,
+    requests::PageRequests,
 };
 use super::{
     Intake,
-    item::{Content, Item},
+    item::{Item, ItemContent},
     json::Json,
     names::ThreadIndex,
 };
@@ -44,13 +44,13 @@ const MAX_OF_A_KIND: usize = 1 << 18;
 const LONG_TASK_NS: i64 = 50_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
-enum ThreadRole {
+enum BrowserThreadRole {
     Main,
     ServiceWorker,
     Other,
 }
 
-impl ThreadRole {
+impl BrowserThreadRole {
     fn of(thread_name: &str) -> Self {
         match thread_name {
             page::MAIN_THREAD => Self::Main,
@@ -64,7 +64,7 @@ impl ThreadRole {
 struct BrowserEvent<'a> {
     name: &'a str,
     thread: ThreadIndex,
-    thread_role: ThreadRole,
+    thread_role: BrowserThreadRole,
     pid: u32,
     track: Track,
     /// An unfinished span lasts until the end of the input, which may be long after its process's.
@@ -95,7 +95,7 @@ impl<'a> BrowserEvent<'a> {
     }
 
     fn is_on_main_thread(&self) -> bool {
-        self.thread_role == ThreadRole::Main
+        self.thread_role == BrowserThreadRole::Main
     }
 
     /// Whether it is a task of a renderer's main thread.
@@ -111,18 +111,18 @@ impl<'a> BrowserEvent<'a> {
 
 /// All that is gathered from one input's events.
 #[derive(Default)]
-struct Browser {
-    processes: Processes,
+struct BrowserEvents {
+    processes: PageProcesses,
     network_log: NetworkLog,
     loads: PageLoads,
-    requests: Requests,
+    requests: PageRequests,
     long_tasks: LongTasks,
     client_routes: ClientRoutes,
     interactions: Interactions,
     shifts: LayoutShifts,
 }
 
-impl Browser {
+impl BrowserEvents {
     /// Events must come by their start.
     fn add(&mut self, event: &BrowserEvent) {
         self.processes.add(event);
@@ -205,7 +205,7 @@ pub(super) fn may_have_pages(intake: &Intake) -> bool {
 
 /// Adds the spans to one input's items, unless it has them from an earlier import.
 pub(super) fn add_spans(items: &mut Sorter<3>, intake: &mut Intake) -> io::Result<PageFindings> {
-    let mut browser = Browser::default();
+    let mut browser = BrowserEvents::default();
     let mut thread_roles = HashMap::default();
     let mut has_own_spans = false;
     let mut sorted = std::mem::take(items).finish()?;
@@ -224,11 +224,11 @@ pub(super) fn add_spans(items: &mut Sorter<3>, intake: &mut Intake) -> io::Resul
         has_own_spans |= page::is_page_span(&site.category, name);
         let (Some(start_ns), Some(end_ns)) = (item.start_ns, item.end_ns()) else { continue };
         let is_unfinished = match item.content {
-            Content::Event(Body::Span(span)) => span.is_unfinished,
-            Content::Event(Body::Instant { .. }) => false,
+            ItemContent::Event(Body::Span(span)) => span.is_unfinished,
+            ItemContent::Event(Body::Instant { .. }) => false,
             _ => continue,
         };
-        let thread_role = || ThreadRole::of(&intake.names.thread_label(item.thread).name());
+        let thread_role = || BrowserThreadRole::of(&intake.names.thread_label(item.thread).name());
         browser.add(&BrowserEvent {
             name,
             thread: item.thread,
@@ -260,7 +260,7 @@ pub(super) fn add_spans(items: &mut Sorter<3>, intake: &mut Intake) -> io::Resul
 /// A measure is written once it has ended, so none is unfinished. But a page's clock is blurred by
 /// 0.1 ms, and a measure that is shorter than that may seem to end before it begins.
 fn mend_short_measure(item: &mut Item) {
-    if let Content::Event(Body::Span(span)) = &mut item.content
+    if let ItemContent::Event(Body::Span(span)) = &mut item.content
         && span.is_unfinished
     {
         span.is_unfinished = false;
@@ -285,7 +285,7 @@ impl PageSpan {
             start_ns: Some(self.time_ns.start),
             // A long task has the times of the browser's own task, and is to enclose it.
             order: 0,
-            content: Content::Event(if page::is_page_figure(page::CATEGORY, self.name) {
+            content: ItemContent::Event(if page::is_page_figure(page::CATEGORY, self.name) {
                 Body::INSTANT
             } else {
                 Body::Span(span)

@@ -8,7 +8,9 @@ use std::{mem, ops::Range};
 use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 
-use super::{BrowserEvent, MAX_OF_A_KIND, milestones::Page, processes::Processes, progress::End};
+use super::{
+    BrowserEvent, MAX_OF_A_KIND, milestones::Page, processes::PageProcesses, progress::MilestoneEnd,
+};
 use crate::{
     import::names::ThreadIndex,
     model::{Track, WorkId, page},
@@ -68,7 +70,7 @@ impl Hop {
     }
 
     /// Until when it is known to have waited, if it has no end.
-    pub fn given_up_ns(&self, processes: &Processes) -> i64 {
+    pub fn given_up_ns(&self, processes: &PageProcesses) -> i64 {
         self.cancelled_ns.unwrap_or(processes.get(self.pid).last_heard_ns)
     }
 
@@ -247,7 +249,7 @@ impl NetworkLog {
     }
 
     /// The tabs that were still waiting for their server when they were left.
-    pub fn unanswered_pages(&self, processes: &Processes) -> Vec<Page> {
+    pub fn unanswered_pages(&self, processes: &PageProcesses) -> Vec<Page> {
         let is_waiting_page = |hop: &&Hop| hop.purpose == Purpose::Page && hop.end_ns().is_none();
         let page_of = |hop: &Hop| Page {
             navigation_id: hop.url.clone(),
@@ -255,7 +257,9 @@ impl NetworkLog {
             thread: hop.thread,
             time_ns: hop.sent_ns..hop.given_up_ns(processes),
             largest_element: String::new(),
-            ends: [page::LCP, page::LOAD, page::FCP].map(|name| (name, End::Unseen)).into(),
+            ends: [page::LCP, page::LOAD, page::FCP]
+                .map(|name| (name, MilestoneEnd::Unseen))
+                .into(),
             is_client_route: false,
             client_routes: Vec::new(),
         };

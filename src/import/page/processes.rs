@@ -9,10 +9,10 @@ const MAX_CLOSING_NS: i64 = 1_000_000_000;
 
 /// By pid.
 #[derive(Default)]
-pub(super) struct Processes(HashMap<u32, Process>);
+pub(super) struct PageProcesses(HashMap<u32, PageProcess>);
 
 #[derive(Clone, Copy)]
-pub(super) struct Process {
+pub(super) struct PageProcess {
     /// The start of its latest event. A renderer is killed when its last tab closes, and says
     /// nothing of that, so whatever has no end was still going on at this time.
     pub last_heard_ns: i64,
@@ -25,7 +25,7 @@ pub(super) struct Process {
     closing_until_ns: i64,
 }
 
-impl Default for Process {
+impl Default for PageProcess {
     fn default() -> Self {
         Self {
             last_heard_ns: i64::MIN,
@@ -37,7 +37,7 @@ impl Default for Process {
     }
 }
 
-impl Processes {
+impl PageProcesses {
     /// Events must come by their start.
     pub fn add(&mut self, event: &BrowserEvent) {
         let process = self.0.entry(event.pid).or_default();
@@ -53,7 +53,7 @@ impl Processes {
         }
     }
 
-    pub fn get(&self, pid: u32) -> Process {
+    pub fn get(&self, pid: u32) -> PageProcess {
         self.0.get(&pid).copied().unwrap_or_default()
     }
 

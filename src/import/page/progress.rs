@@ -7,7 +7,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{BrowserEvent, LONG_TASK_NS, processes::Processes};
+use super::{BrowserEvent, LONG_TASK_NS, processes::PageProcesses};
 use crate::model::page;
 
 /// An empty page has three layout objects, and four with the element that an app renders into.
@@ -23,7 +23,7 @@ pub(super) const INPUT_EVENTS: [&str; 5] =
     ["pointerdown", "mousedown", "touchstart", "keydown", "wheel"];
 
 #[derive(Clone, Copy)]
-pub(super) enum End {
+pub(super) enum MilestoneEnd {
     Seen(i64),
     /// The text says what happened at that time, for the span's arguments.
     Estimated(i64, &'static str),
@@ -38,18 +38,18 @@ pub(super) struct Departure {
 }
 
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct LoadProgress {
     loaded_ns: Option<i64>,
     /// When a prerendered page was shown.
     pub activated_ns: Option<i64>,
     first_paint_ns: Option<i64>,
     /// The latest of Chromium's candidates for the largest contentful paint.
-    largest_paint: Option<Content>,
+    largest_paint: Option<PaintedContent>,
     largest_element: String,
     /// When the main thread first drew some text or an image.
     first_drawn_ns: Option<i64>,
     /// Content that is drawn and is larger than the candidate, but is not yet on the screen.
-    larger_drawn: Option<Content>,
+    larger_drawn: Option<PaintedContent>,
     /// Whether the page has changes that may be content, and that no frame has drawn yet.
     is_frame_due: bool,
     drawn_change_count: u32,
@@ -66,13 +66,13 @@ pub(super) struct Progress {
 }
 
 #[derive(Clone, Copy)]
-struct Content {
+struct PaintedContent {
     ns: i64,
     /// In pixels.
     area: f64,
 }
 
-impl Progress {
+impl LoadProgress {
     /// The events that name their page or its frame.
     pub const EVENTS_OF_FRAME: [&str; 10] = [
         "loadEventEnd",
@@ -99,7 +99,7 @@ impl Progress {
             "firstContentfulPaint" => _ = self.first_paint_ns.get_or_insert(ns),
             "largestContentfulPaint::Candidate" => {
                 let area = event.detail("size").parse().unwrap_or(f64::MAX);
-                self.largest_paint = Some(Content { ns, area });
+                self.largest_paint = Some(PaintedContent { ns, area });
                 self.largest_element = event.detail("nodeName");
                 self.larger_drawn.take_if(|drawn| drawn.area <= area);
             }
@@ -123,7 +123,7 @@ impl Progress {
     }
 
     /// Takes an event that names only the process, in which this page is the latest.
-    pub fn add_of_process(&mut self, event: &BrowserEvent, processes: &Processes) {
+    pub fn add_of_process(&mut self, event: &BrowserEvent, processes: &PageProcesses) {
         let ns = event.time_ns.start;
         match event.name {
             "RunTask" if event.time_ns.end.saturating_sub(ns) > LONG_TASK_NS => {
@@ -152,7 +152,7 @@ impl Progress {
         let area = (right - left) * (bottom - top);
         let largest = self.larger_drawn.or(self.largest_paint);
         if !self.has_had_input && largest.is_some_and(|largest| area > largest.area) {
-            self.larger_drawn = Some(Content { ns, area });
+            self.larger_drawn = Some(PaintedContent { ns, area });
         }
     }
 
@@ -188,11 +188,11 @@ impl Progress {
     }
 
     /// The milestones that the page has or should have had, with their ends.
-    pub fn ends(&self, start_ns: i64, departure: &Departure) -> Vec<(&'static str, End)> {
+    pub fn ends(&self, start_ns: i64, departure: &Departure) -> Vec<(&'static str, MilestoneEnd)> {
         let unreached = match self.redirected_ns {
             Some(ns) if ns.saturating_sub(start_ns) < MAX_REDIRECT_NS => None,
-            Some(ns) => Some(End::Estimated(ns, "the page redirected")),
-            None => Some(End::Unseen),
+            Some(ns) => Some(MilestoneEnd::Estimated(ns, "the page redirected")),
+            None => Some(MilestoneEnd::Unseen),
         };
         let (first_paint, largest_paint) = if self.was_in_background {
             (None, None)
@@ -200,17 +200,21 @@ impl Progress {
             let first_paint = self.first_paint(departure, unreached);
             (first_paint, self.largest_paint(departure).or(first_paint))
         };
-        let load = self.loaded_ns.map(End::Seen).or(unreached);
+        let load = self.loaded_ns.map(MilestoneEnd::Seen).or(unreached);
         let ends = [(page::LCP, largest_paint), (page::LOAD, load), (page::FCP, first_paint)];
         ends.into_iter().filter_map(|(name, end)| Some((name, end?))).collect()
     }
 
-    fn first_paint(&self, departure: &Departure, unreached: Option<End>) -> Option<End> {
+    fn first_paint(
+        &self,
+        departure: &Departure,
+        unreached: Option<MilestoneEnd>,
+    ) -> Option<MilestoneEnd> {
         if let Some(ns) = self.first_paint_ns {
-            return Some(End::Seen(ns));
+            return Some(MilestoneEnd::Seen(ns));
         }
         if let Some(ns) = self.first_drawn_ns.or(self.largest_paint.map(|paint| paint.ns)) {
-            return Some(End::Estimated(ns, "the content was drawn"));
+            return Some(MilestoneEnd::Estimated(ns, "the content was drawn"));
         }
         let lacks_only_frame = self.is_frame_due
             && self.drawn_change_count < MAX_BLANK_CHANGES
@@ -222,26 +226,29 @@ impl Progress {
         } else if self.is_hidden(departure.ns) {
             None
         } else {
-            Some(End::Estimated(departure.ns, "the page was left, with its first frame due"))
+            Some(MilestoneEnd::Estimated(
+                departure.ns,
+                "the page was left, with its first frame due",
+            ))
         }
     }
 
     /// Gives nothing for a page that has no paint on the screen.
-    fn largest_paint(&self, departure: &Departure) -> Option<End> {
+    fn largest_paint(&self, departure: &Departure) -> Option<MilestoneEnd> {
         if let Some(drawn) = self.larger_drawn
             && departure.ns.saturating_sub(drawn.ns) < FRAME_TIMEOUT_NS
         {
-            return Some(End::Estimated(drawn.ns, "the content was drawn"));
+            return Some(MilestoneEnd::Estimated(drawn.ns, "the content was drawn"));
         }
         if let Some(paint) = self.largest_paint {
-            return Some(End::Seen(paint.ns));
+            return Some(MilestoneEnd::Seen(paint.ns));
         }
         // Chromium has no candidate after an early click, or for a page with only a canvas.
         let first_paint_ns = self.first_paint_ns?;
         if self.first_drawn_ns.is_none() && departure.was_held_up {
-            Some(End::Unseen)
+            Some(MilestoneEnd::Unseen)
         } else {
-            Some(End::Estimated(first_paint_ns, "the first content was painted"))
+            Some(MilestoneEnd::Estimated(first_paint_ns, "the first content was painted"))
         }
     }
 }

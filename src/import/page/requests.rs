@@ -9,11 +9,11 @@ use std::{
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    BrowserEvent, MAX_OF_A_KIND, PageSpan, ThreadRole,
+    BrowserEvent, BrowserThreadRole, MAX_OF_A_KIND, PageSpan,
     loads::{LoadIndex, PageLoads},
     milestones::Page,
     network_log::{Hop, NetworkLog},
-    processes::Processes,
+    processes::PageProcesses,
 };
 use crate::{
     import::{MAX_NS, names::ThreadIndex},
@@ -24,16 +24,16 @@ use crate::{
 const MAX_REDIRECTS: usize = 20;
 
 #[derive(Default)]
-pub(super) struct Requests {
+pub(super) struct PageRequests {
     /// By Chromium's id. They are ordered so that a file gives the same spans every time.
-    by_id: BTreeMap<String, Request>,
+    by_id: BTreeMap<String, PageRequest>,
 }
 
 #[derive(Default)]
-struct Request {
+struct PageRequest {
     start_ns: i64,
     /// It is set once a renderer has reported the request, and is that of the last redirect.
-    sender: Option<Sender>,
+    sender: Option<RequestSender>,
     status: Option<u64>,
     is_from_cache: bool,
     is_from_service_worker: bool,
@@ -52,7 +52,7 @@ struct Request {
     abandoned_ns: Option<i64>,
 }
 
-struct Sender {
+struct RequestSender {
     thread: ThreadIndex,
     pid: u32,
     is_service_worker: bool,
@@ -82,23 +82,25 @@ pub(super) struct Exchange<'a> {
     pub is_unfinished: bool,
 }
 
-impl Requests {
+impl PageRequests {
     /// Events must come by their start.
-    pub fn add(&mut self, event: &BrowserEvent, loads: &PageLoads, processes: &Processes) {
+    pub fn add(&mut self, event: &BrowserEvent, loads: &PageLoads, processes: &PageProcesses) {
         let ns = event.time_ns.start;
         let Some(step) = event.name.strip_prefix("Resource") else { return };
         let id = event.detail("requestId");
         // The browser's own process announces a navigation, long before a renderer hears of it.
         if matches!(step, "WillSendRequest" | "SendRequest") && !self.is_full() {
-            self.by_id.entry(id.clone()).or_insert(Request { start_ns: ns, ..Request::default() });
+            self.by_id
+                .entry(id.clone())
+                .or_insert(PageRequest { start_ns: ns, ..PageRequest::default() });
         }
         let Some(request) = self.by_id.get_mut(&id) else { return };
         match step {
             "SendRequest" => {
-                request.sender = Some(Sender {
+                request.sender = Some(RequestSender {
                     thread: event.thread,
                     pid: event.pid,
-                    is_service_worker: event.thread_role == ThreadRole::ServiceWorker,
+                    is_service_worker: event.thread_role == BrowserThreadRole::ServiceWorker,
                     is_by_browser: is_by_browser(event),
                     load: loads.of_navigation(&id).or_else(|| loads.current(event)),
                     method: event.detail("requestMethod"),
@@ -136,7 +138,7 @@ impl Requests {
     pub fn exchanges<'a>(
         &'a self,
         network_log: &'a NetworkLog,
-        processes: &Processes,
+        processes: &PageProcesses,
     ) -> Vec<Exchange<'a>> {
         let passed_on = self.passed_on_by_service_workers();
         let mut exchanges = Vec::new();
@@ -203,7 +205,7 @@ impl Requests {
     }
 }
 
-impl Sender {
+impl RequestSender {
     fn method_and_url(&self) -> (&str, &str) {
         (&self.method, self.url.split_once('#').map_or(&self.url, |(url, _)| url))
     }
@@ -278,13 +280,13 @@ impl<'a> Exchange<'a> {
     }
 }
 
-impl Request {
+impl PageRequest {
     /// One for each step of its redirects, in no order.
     fn exchanges<'a>(
         &self,
-        sender: &'a Sender,
+        sender: &'a RequestSender,
         network_log: &'a NetworkLog,
-        processes: &Processes,
+        processes: &PageProcesses,
     ) -> Vec<Exchange<'a>> {
         let left_ns = self.abandoned_ns.unwrap_or(processes.get(sender.pid).last_heard_ns);
         let until = |end_ns: Option<i64>| {
@@ -318,7 +320,7 @@ impl Request {
             let boundary_ns =
                 later.sent_ns.unwrap_or(hop.sent_ns).clamp(self.start_ns, later.time_ns.end);
             later.time_ns.start = boundary_ns;
-            let Sender { thread, pid, load, .. } = *sender;
+            let RequestSender { thread, pid, load, .. } = *sender;
             let redirect =
                 Exchange { thread, pid, load, ..Exchange::of(hop, self.start_ns..boundary_ns) };
             exchanges.push(mem::replace(&mut later, redirect));

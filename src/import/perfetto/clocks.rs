@@ -24,13 +24,13 @@ const OFFSET_TOLERANCE_NS: u64 = 10_000;
 
 /// How a clock's times are written.
 #[derive(Clone, Copy)]
-struct Encoding {
+struct TimeEncoding {
     unit_ns: i64,
     /// Set for a clock whose times are deltas: the latest, in nanoseconds.
     latest_ns: Option<i64>,
 }
 
-impl Encoding {
+impl TimeEncoding {
     const PLAIN: Self = Self { unit_ns: 1, latest_ns: None };
 
     #[inline]
@@ -44,21 +44,21 @@ impl Encoding {
 
 /// From the reading `from_ns` on, adding `offset_ns` to a reading gives the trace's time.
 #[derive(Clone, Copy)]
-struct Step {
+struct OffsetStep {
     from_ns: i64,
     offset_ns: i64,
 }
 
 /// A clock of the whole machine.
 struct SharedClock {
-    encoding: Encoding,
+    encoding: TimeEncoding,
     /// In order, and never empty. The first also holds for earlier readings.
-    steps: Vec<Step>,
+    steps: Vec<OffsetStep>,
 }
 
 impl SharedClock {
-    fn new(first: Step) -> Self {
-        Self { encoding: Encoding::PLAIN, steps: vec![first] }
+    fn new(first: OffsetStep) -> Self {
+        Self { encoding: TimeEncoding::PLAIN, steps: vec![first] }
     }
 
     #[inline]
@@ -71,7 +71,7 @@ impl SharedClock {
         ns.saturating_add(self.steps[self.steps_until(ns).saturating_sub(1)].offset_ns)
     }
 
-    fn add(&mut self, step: Step) {
+    fn add(&mut self, step: OffsetStep) {
         let trace_ns = step.from_ns.saturating_add(step.offset_ns);
         let is_news = self.trace_ns(step.from_ns).abs_diff(trace_ns) > OFFSET_TOLERANCE_NS;
         if is_news && self.steps.len() < MAX_STEPS {
@@ -82,7 +82,7 @@ impl SharedClock {
 
 /// A sequence's own clock, which keeps pace with a shared one.
 struct OwnClock {
-    encoding: Encoding,
+    encoding: TimeEncoding,
     shared_id: u32,
     /// Added to a reading, this gives the shared clock's.
     offset_ns: i64,
@@ -93,7 +93,7 @@ pub(super) struct SequenceClocks(BTreeMap<u32, OwnClock>);
 
 /// The clocks of one machine.
 #[derive(Default)]
-pub(super) struct Clocks {
+pub(super) struct MachineClocks {
     /// It is settled by the first snapshot, or else by the first time that is needed.
     trace_clock_id: Option<u32>,
     shared: BTreeMap<u32, SharedClock>,
@@ -101,25 +101,26 @@ pub(super) struct Clocks {
 
 /// What a snapshot says of one clock.
 #[derive(Clone, Copy)]
-struct Reading {
+struct ClockReading {
     id: u32,
     ns: i64,
-    encoding: Encoding,
+    encoding: TimeEncoding,
 }
 
-impl Reading {
+impl ClockReading {
     fn of(clock: &clock_snapshot::Clock) -> Self {
         let unit_ns = clock.unit_multiplier_ns.unwrap_or(1).cast_signed();
         let ns = clock.timestamp().cast_signed().saturating_mul(unit_ns);
         let latest_ns = clock.is_incremental().then_some(ns);
-        Self { id: clock.clock_id(), ns, encoding: Encoding { unit_ns, latest_ns } }
+        Self { id: clock.clock_id(), ns, encoding: TimeEncoding { unit_ns, latest_ns } }
     }
 }
 
-impl Clocks {
+impl MachineClocks {
     fn settle(&mut self, proposed_id: u32) -> u32 {
         *self.trace_clock_id.get_or_insert_with(|| {
-            self.shared.insert(proposed_id, SharedClock::new(Step { from_ns: 0, offset_ns: 0 }));
+            self.shared
+                .insert(proposed_id, SharedClock::new(OffsetStep { from_ns: 0, offset_ns: 0 }));
             proposed_id
         })
     }
@@ -131,7 +132,7 @@ impl Clocks {
     }
 
     pub fn add_snapshot(&mut self, snapshot: &ClockSnapshot, own: &mut SequenceClocks) {
-        let readings = snapshot.clocks.iter().map(Reading::of);
+        let readings = snapshot.clocks.iter().map(ClockReading::of);
         let (of_sequence, of_machine): (Vec<_>, Vec<_>) =
             readings.partition(|reading| SEQUENCE_CLOCKS.contains(&reading.id));
         let find = |id| of_machine.iter().find(|reading| reading.id == id);
@@ -145,15 +146,15 @@ impl Clocks {
             .or(of_sequence.first());
         let Some(&anchor) = anchor else { return };
         let trace_ns = self.trace_ns(anchor.id, anchor.ns);
-        for &Reading { id, ns, encoding } in &of_machine {
+        for &ClockReading { id, ns, encoding } in &of_machine {
             if self.shared.len() < MAX_CLOCKS || self.shared.contains_key(&id) {
-                let step = Step { from_ns: ns, offset_ns: trace_ns.saturating_sub(ns) };
+                let step = OffsetStep { from_ns: ns, offset_ns: trace_ns.saturating_sub(ns) };
                 let clock = self.shared.entry(id).or_insert_with(|| SharedClock::new(step));
                 clock.add(step);
                 clock.encoding = encoding;
             }
         }
-        for Reading { id, ns, encoding } in of_sequence {
+        for ClockReading { id, ns, encoding } in of_sequence {
             let offset_ns = anchor.ns.saturating_sub(ns);
             own.0.insert(id, OwnClock { encoding, shared_id: anchor.id, offset_ns });
         }

@@ -1,15 +1,15 @@
 //! The readings of counters: in events of their own, or beside any other event.
 
-use super::{PerfettoReader, Sequence, text, tracks::TrackKind};
+use super::{PerfettoReader, SequenceState, text, tracks::TrackKind};
 use crate::{
-    import::{RawEvent, Rejection, raw_event::Phase},
+    import::{RawEvent, Rejection, raw_event::RawPhase},
     model::{Body, Value},
     schema::perfetto::{
         TrackDescriptor, TrackEvent, TrackEventDefaults, counter_descriptor::BuiltinCounterType,
     },
 };
 
-pub(super) struct Counter {
+pub(super) struct CounterTrack {
     name: String,
     category: String,
     multiplier: i64,
@@ -18,12 +18,12 @@ pub(super) struct Counter {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Reading {
+pub(super) enum CounterReading {
     Whole(i64),
     Float(f64),
 }
 
-impl Reading {
+impl CounterReading {
     fn as_float(self) -> f64 {
         match self {
             Self::Whole(value) => value as f64,
@@ -32,7 +32,7 @@ impl Reading {
     }
 }
 
-impl Counter {
+impl CounterTrack {
     pub fn of(descriptor: &TrackDescriptor) -> Option<Box<Self>> {
         let counter = descriptor.counter.as_ref()?;
         let name = descriptor.name.as_ref().or(descriptor.static_name.as_ref());
@@ -47,13 +47,15 @@ impl Counter {
     }
 
     /// Gives the value that `written` stands for. `latest` is the sequence's own sum of the deltas.
-    fn value(&self, written: Reading, latest: &mut Reading) -> Reading {
-        let base = if self.is_incremental { *latest } else { Reading::Whole(0) };
+    fn value(&self, written: CounterReading, latest: &mut CounterReading) -> CounterReading {
+        let base = if self.is_incremental { *latest } else { CounterReading::Whole(0) };
         *latest = match (base, written) {
-            (Reading::Whole(base), Reading::Whole(written)) => {
-                Reading::Whole(base.saturating_add(written.saturating_mul(self.multiplier)))
+            (CounterReading::Whole(base), CounterReading::Whole(written)) => {
+                CounterReading::Whole(base.saturating_add(written.saturating_mul(self.multiplier)))
             }
-            _ => Reading::Float(base.as_float() + written.as_float() * self.multiplier as f64),
+            _ => {
+                CounterReading::Float(base.as_float() + written.as_float() * self.multiplier as f64)
+            }
         };
         *latest
     }
@@ -63,7 +65,7 @@ impl Counter {
 pub(super) fn extra_readings<'a>(
     event: &'a TrackEvent,
     defaults: Option<&'a TrackEventDefaults>,
-) -> impl Iterator<Item = (u64, Reading)> {
+) -> impl Iterator<Item = (u64, CounterReading)> {
     let or_default = |own: &'a Vec<u64>, default: Option<&'a Vec<u64>>| match default {
         Some(default) if own.is_empty() => default.iter().copied(),
         _ => own.iter().copied(),
@@ -76,8 +78,8 @@ pub(super) fn extra_readings<'a>(
         &event.extra_double_counter_track_uuids,
         defaults.map(|defaults| &defaults.extra_double_counter_track_uuids),
     );
-    let wholes = event.extra_counter_values.iter().copied().map(Reading::Whole);
-    let floats = event.extra_double_counter_values.iter().copied().map(Reading::Float);
+    let wholes = event.extra_counter_values.iter().copied().map(CounterReading::Whole);
+    let floats = event.extra_double_counter_values.iter().copied().map(CounterReading::Float);
     of_wholes.zip(wholes).chain(of_floats.zip(floats))
 }
 
@@ -88,16 +90,16 @@ impl PerfettoReader<'_> {
         event: &TrackEvent,
         uuid: u64,
         ns: i64,
-        sequence: &mut Sequence,
+        sequence: &mut SequenceState,
     ) -> Result<(), Rejection> {
         let written = event
             .double_counter_value
-            .map_or(Reading::Whole(event.counter_value()), Reading::Float);
+            .map_or(CounterReading::Whole(event.counter_value()), CounterReading::Float);
         self.add_reading(
             uuid,
             written,
             ns,
-            sequence.counters.entry(uuid).or_insert(Reading::Whole(0)),
+            sequence.counters.entry(uuid).or_insert(CounterReading::Whole(0)),
         )
     }
 
@@ -106,19 +108,19 @@ impl PerfettoReader<'_> {
         &mut self,
         event: &TrackEvent,
         ns: Option<i64>,
-        sequence: &mut Sequence,
+        sequence: &mut SequenceState,
     ) -> Option<i64> {
         let mut thread_ns = None;
         let defaults = sequence.defaults.track_event_defaults.as_ref();
         for (uuid, written) in extra_readings(event, defaults) {
-            let latest = sequence.counters.entry(uuid).or_insert(Reading::Whole(0));
+            let latest = sequence.counters.entry(uuid).or_insert(CounterReading::Whole(0));
             if let Some(track) = self.tracks.get(self.machine, uuid)
                 && let TrackKind::Counter(counter) = &track.kind
                 && counter.is_thread_time
             {
                 thread_ns = Some(match counter.value(written, latest) {
-                    Reading::Whole(ns) => ns,
-                    Reading::Float(ns) => ns as i64,
+                    CounterReading::Whole(ns) => ns,
+                    CounterReading::Float(ns) => ns as i64,
                 });
             } else if let Some(ns) = ns
                 && let Err(reason) = self.add_reading(uuid, written, ns, latest)
@@ -132,17 +134,17 @@ impl PerfettoReader<'_> {
     fn add_reading(
         &mut self,
         uuid: u64,
-        written: Reading,
+        written: CounterReading,
         ns: i64,
-        latest: &mut Reading,
+        latest: &mut CounterReading,
     ) -> Result<(), Rejection> {
         let track = self.tracks.get(self.machine, uuid).ok_or("its counter has no track")?;
         let TrackKind::Counter(counter) = &track.kind else {
             return Err("its track is not a counter's".into());
         };
         let value = match counter.value(written, latest) {
-            Reading::Whole(value) => Value::Signed(value),
-            Reading::Float(value) => Value::Float(value),
+            CounterReading::Whole(value) => Value::Signed(value),
+            CounterReading::Float(value) => Value::Float(value),
         };
         self.fields.clear();
         self.fields.push("value", value);
@@ -150,7 +152,7 @@ impl PerfettoReader<'_> {
         let pid = self.intake.names.process_of(thread).pid;
         let name = self.intake.facts.counter_name(pid, &counter.category, &counter.name, uuid);
         let event =
-            RawEvent::new(thread, &counter.category, &name, ns, Phase::Whole(Body::Counter));
+            RawEvent::new(thread, &counter.category, &name, ns, RawPhase::Whole(Body::Counter));
         self.intake.add(event.with_fields(self.fields.encoded()))?;
         self.intake.tally.accepted += 1;
         Ok(())

@@ -5,7 +5,7 @@ use crate::{
     bounded::Recent,
     import::{
         Rejection,
-        stacks::{FrameIndex, RawFrame, Stack, Stacks},
+        stacks::{FrameIndex, ImportedStacks, RawFrame, StackIndex},
     },
     schema::perfetto::{Frame, InternedData, InternedString},
 };
@@ -13,15 +13,15 @@ use crate::{
 /// Of each kind, a sequence keeps at least this many of its latest.
 const KEPT_ENTRIES: usize = 1 << 18;
 
-pub(super) struct Table<T>(Recent<T, KEPT_ENTRIES>);
+pub(super) struct InternedTable<T>(Recent<T, KEPT_ENTRIES>);
 
-impl<T> Default for Table<T> {
+impl<T> Default for InternedTable<T> {
     fn default() -> Self {
         Self(Recent::default())
     }
 }
 
-impl<T> Table<T> {
+impl<T> InternedTable<T> {
     #[inline]
     pub fn get(&self, iid: u64) -> Result<&T, Rejection> {
         self.0
@@ -30,7 +30,7 @@ impl<T> Table<T> {
     }
 }
 
-impl Table<Box<str>> {
+impl InternedTable<Box<str>> {
     fn add(&mut self, iid: u64, bytes: &[u8]) {
         self.0.insert(iid, text(bytes).into());
     }
@@ -54,23 +54,23 @@ impl Table<Box<str>> {
 
 #[derive(Default)]
 pub(super) struct Interned {
-    pub categories: Table<Box<str>>,
-    pub event_names: Table<Box<str>>,
-    pub annotation_names: Table<Box<str>>,
-    pub annotation_values: Table<Box<str>>,
+    pub categories: InternedTable<Box<str>>,
+    pub event_names: InternedTable<Box<str>>,
+    pub annotation_names: InternedTable<Box<str>>,
+    pub annotation_values: InternedTable<Box<str>>,
     /// Each is a file and a line.
-    pub locations: Table<(Box<str>, u32)>,
-    pub callstacks: Table<Stack>,
-    function_names: Table<Box<str>>,
-    source_paths: Table<Box<str>>,
-    path_parts: Table<Box<str>>,
-    binaries: Table<Box<str>>,
-    frames: Table<FrameIndex>,
+    pub locations: InternedTable<(Box<str>, u32)>,
+    pub callstacks: InternedTable<StackIndex>,
+    function_names: InternedTable<Box<str>>,
+    source_paths: InternedTable<Box<str>>,
+    path_parts: InternedTable<Box<str>>,
+    binaries: InternedTable<Box<str>>,
+    frames: InternedTable<FrameIndex>,
 }
 
 impl Interned {
     /// Whatever an entry refers to is added before it.
-    pub fn add(&mut self, data: InternedData, stacks: &mut Stacks) {
+    pub fn add(&mut self, data: InternedData, stacks: &mut ImportedStacks) {
         for entry in &data.event_categories {
             self.categories.add(entry.iid(), entry.name());
         }
@@ -114,7 +114,7 @@ impl Interned {
         }
     }
 
-    fn frame(&self, frame: &Frame, stacks: &mut Stacks) -> FrameIndex {
+    fn frame(&self, frame: &Frame, stacks: &mut ImportedStacks) -> FrameIndex {
         let binary = self.binaries.or_empty(frame.mapping_id);
         let file = self.source_paths.or_empty(frame.source_path_iid);
         let function = match (self.function_names.or_empty(frame.function_name_id), frame.rel_pc) {

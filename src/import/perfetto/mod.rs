@@ -21,15 +21,15 @@ use std::{
 use foldhash::HashMap;
 
 use self::{
-    clocks::{Clocks, SequenceClocks},
-    counters::Reading,
+    clocks::{MachineClocks, SequenceClocks},
+    counters::CounterReading,
     interned::Interned,
     machine::MachineId,
     postponed::Postponed,
-    tracks::Tracks,
+    tracks::KnownTracks,
 };
 use super::{
-    Intake, ReadError, Rejection, input::Input, marks, names::ThreadIndex, protobuf,
+    Intake, ReadError, Rejection, input::PlainInput, marks, names::ThreadIndex, protobuf,
     v8::ProfileEvents,
 };
 use crate::{
@@ -48,7 +48,7 @@ const MAX_SEQUENCES: usize = 1 << 16;
 const BINARY_HINT_BYTES: usize = 256;
 
 /// A packet's tag is also a line feed, and its length may be a bracket, so JSON can begin alike.
-pub(super) fn recognise(input: &Input) -> bool {
+pub(super) fn recognise(input: &PlainInput) -> bool {
     let is_binary =
         input.head.iter().take(BINARY_HINT_BYTES).any(|byte| matches!(byte, 0..=8 | 14..=26));
     match protobuf::peek_fields(&input.head, 1).as_deref() {
@@ -59,12 +59,12 @@ pub(super) fn recognise(input: &Input) -> bool {
     }
 }
 
-pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
+pub(super) fn read(input: PlainInput, intake: &mut Intake) -> Result<(), ReadError> {
     let mut reader = PerfettoReader {
         intake,
         machine: MachineId::default(),
         clocks: BTreeMap::new(),
-        tracks: Tracks::default(),
+        tracks: KnownTracks::default(),
         postponed: Postponed::default(),
         has_every_track: false,
         profiles: ProfileEvents::default(),
@@ -81,7 +81,8 @@ pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
     let PerfettoReader { clocks, mut profiles, other_packets, discarded_chunks, .. } = reader;
     profiles.flush(intake)?;
     let facts = &mut intake.facts;
-    facts.clock = clocks.get(&MachineId::default()).map(Clocks::trace_clock).unwrap_or_default();
+    facts.clock =
+        clocks.get(&MachineId::default()).map(MachineClocks::trace_clock).unwrap_or_default();
     facts.upstream_losses = facts.upstream_losses.saturating_add(discarded_chunks);
     if facts.upstream_losses > 0 {
         facts.notices.push("Perfetto's buffer was full, or a writer of it lost packets".into());
@@ -98,8 +99,8 @@ struct PerfettoReader<'a> {
     intake: &'a mut Intake,
     /// The one that the packet comes from.
     machine: MachineId,
-    clocks: BTreeMap<MachineId, Clocks>,
-    tracks: Tracks,
+    clocks: BTreeMap<MachineId, MachineClocks>,
+    tracks: KnownTracks,
     postponed: Postponed,
     /// The whole file has been searched for the descriptors of tracks.
     has_every_track: bool,
@@ -115,11 +116,11 @@ struct PerfettoReader<'a> {
 }
 
 /// By their machines and their ids.
-type Sequences = HashMap<(MachineId, u32), Box<Sequence>>;
+type Sequences = HashMap<(MachineId, u32), Box<SequenceState>>;
 
 /// What one writer's packets leave for its later ones to refer to.
 #[derive(Default)]
-struct Sequence {
+struct SequenceState {
     has_begun: bool,
     /// Packets have been lost since it was last cleared, so it may lack what they defined.
     has_gap: bool,
@@ -132,10 +133,10 @@ struct Sequence {
     time_us: i64,
     thread_time_us: i64,
     /// The latest values of the counters that are written as deltas, by their track.
-    counters: HashMap<u64, Reading>,
+    counters: HashMap<u64, CounterReading>,
 }
 
-impl Sequence {
+impl SequenceState {
     fn default_track(&self) -> Option<u64> {
         self.defaults.track_event_defaults.as_ref()?.track_uuid
     }
@@ -149,7 +150,7 @@ impl PerfettoReader<'_> {
     }
 
     #[inline]
-    fn clocks(&mut self) -> &mut Clocks {
+    fn clocks(&mut self) -> &mut MachineClocks {
         self.clocks.entry(self.machine).or_default()
     }
 
@@ -185,17 +186,17 @@ impl PerfettoReader<'_> {
     fn packet_of(
         &mut self,
         packet: &mut TracePacket,
-        sequence: &mut Sequence,
+        sequence: &mut SequenceState,
     ) -> Result<(), Rejection> {
         let has_flag = |flag: SequenceFlags| packet.sequence_flags() & flag as u32 != 0;
         let clears_state = has_flag(SequenceFlags::SeqIncrementalStateCleared)
             || packet.incremental_state_cleared();
         if clears_state {
-            *sequence = Sequence {
+            *sequence = SequenceState {
                 has_begun: true,
                 thread: sequence.thread,
                 clocks: std::mem::take(&mut sequence.clocks),
-                ..Sequence::default()
+                ..SequenceState::default()
             };
         } else if sequence.has_gap && has_flag(SequenceFlags::SeqNeedsIncrementalState) {
             self.intake.facts.upstream_losses += 1;
@@ -228,7 +229,7 @@ impl PerfettoReader<'_> {
     fn read_setup(
         &mut self,
         packet: &mut TracePacket,
-        sequence: &mut Sequence,
+        sequence: &mut SequenceState,
     ) -> Result<bool, Rejection> {
         let mut is_setup = false;
         if let Some(defaults) = packet.trace_packet_defaults.take() {
@@ -265,7 +266,7 @@ impl PerfettoReader<'_> {
         if let Some(manifest) = &packet.cdp_trace_manifest {
             self.intake.add_manifest(manifest)?;
             // Our own packets lie between two manifests, and we write a span's end before the next span.
-            self.intake.halves_come_paired = self.intake.facts.is_unfinished;
+            self.intake.ends_come_paired = self.intake.facts.is_unfinished;
             is_setup = true;
         }
         Ok(is_setup)
@@ -274,7 +275,7 @@ impl PerfettoReader<'_> {
     fn describe_own_thread(
         &mut self,
         thread: &ThreadDescriptor,
-        sequence: &mut Sequence,
+        sequence: &mut SequenceState,
     ) -> Result<(), Rejection> {
         sequence.thread = Some(self.machine.describe_thread(thread, None, self.intake)?);
         sequence.time_us = thread.reference_timestamp_us();

@@ -8,14 +8,18 @@ use std::io;
 
 use prost::Message;
 
-use super::{PerfettoReader, Sequence, Sequences, counters, machine::MachineId, marks_of};
+use super::{PerfettoReader, SequenceState, Sequences, counters, machine::MachineId, marks_of};
 use crate::{bounded::Sorter, schema::perfetto::TracePacket};
 
 /// Encoded packets with their offsets, by their place in the file.
 pub(super) type Postponed = Sorter<1>;
 
 impl PerfettoReader<'_> {
-    pub(super) fn needs_unknown_track(&self, packet: &TracePacket, sequence: &Sequence) -> bool {
+    pub(super) fn needs_unknown_track(
+        &self,
+        packet: &TracePacket,
+        sequence: &SequenceState,
+    ) -> bool {
         let Some(event) = &packet.track_event else { return false };
         let defaults = packet.trace_packet_defaults.as_deref().unwrap_or(&sequence.defaults);
         let defaults = defaults.track_event_defaults.as_ref();

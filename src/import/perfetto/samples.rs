@@ -1,6 +1,6 @@
 //! Stack samples, as Perfetto's profiler and as Chromium's write them.
 
-use super::{PerfettoReader, Sequence};
+use super::{PerfettoReader, SequenceState};
 use crate::{
     import::{Rejection, item::RawSample},
     schema::{
@@ -15,7 +15,7 @@ impl PerfettoReader<'_> {
         sample: &PerfSample,
         ns: Option<i64>,
         marks: Option<Box<Marks>>,
-        sequence: &Sequence,
+        sequence: &SequenceState,
     ) -> Result<(), Rejection> {
         // Without a stack it is only the reading of a counter, or the profiler's note to itself.
         let Some(iid) = sample.callstack_iid else {
@@ -23,7 +23,7 @@ impl PerfettoReader<'_> {
             return Ok(());
         };
         self.weight = marks.and_then(|mut marks| marks.weights.pop()).or(self.weight);
-        if self.intake.facts.is_released {
+        if self.intake.facts.is_format_v1 {
             // The first release had no marks, but counted the time sampled so far.
             let before_ns = std::mem::replace(&mut self.sampled_ns, sample.timebase_count());
             let ns = self.sampled_ns.saturating_sub(before_ns);
@@ -44,7 +44,7 @@ impl PerfettoReader<'_> {
     pub(super) fn streaming_samples(
         &mut self,
         samples: &StreamingProfilePacket,
-        sequence: &mut Sequence,
+        sequence: &mut SequenceState,
     ) -> Result<(), Rejection> {
         let thread = sequence.thread.ok_or("its sequence has no thread")?;
         for (&iid, &delta_us) in samples.callstack_iid.iter().zip(&samples.timestamp_delta_us) {

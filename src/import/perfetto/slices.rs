@@ -9,7 +9,7 @@ use crate::{
     import::{
         RawEvent, Rejection, marks,
         protobuf::{FieldValue, split_off_field},
-        raw_event::Phase,
+        raw_event::RawPhase,
     },
     model::{Fields, Value},
     schema::perfetto::{
@@ -91,7 +91,7 @@ impl PerfettoReader<'_> {
         let clock_id = clock_id.or(sequence.defaults.timestamp_clock_id);
         let ns = clocks.convert(time, clock_id, &mut sequence.clocks);
         Some(ns.and_then(|ns| {
-            let phase = if is_begin { Phase::Begin } else { Phase::End };
+            let phase = if is_begin { RawPhase::Begin } else { RawPhase::End };
             let mut event = RawEvent::new(thread, category.unwrap_or_default(), name, ns, phase);
             (event.track, event.location, event.marks) = (track, location, marks);
             event.annotations.fields = self.fields.encoded();

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{
-    PerfettoReader, Sequence, annotations, is_bad_text, text,
+    PerfettoReader, SequenceState, annotations, is_bad_text, text,
     tracks::{TrackKind, async_track},
 };
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
         RawEvent, Rejection,
         names::ThreadIndex,
         phases::{self, PhaseMembers},
-        raw_event::Phase,
+        raw_event::RawPhase,
         v8::ProfileEvent,
     },
     model::{Body, Fields, FlowPoint, ImportedAnnotations, ThreadTime, Track, Value},
@@ -41,7 +41,7 @@ impl PerfettoReader<'_> {
         event: &TrackEvent,
         packet_ns: Option<i64>,
         marks: Option<Box<Marks>>,
-        sequence: &mut Sequence,
+        sequence: &mut SequenceState,
     ) -> Result<(), Rejection> {
         // These come first, because later events need their deltas even if this one is bad.
         let ns = self.time(event, sequence).or(packet_ns);
@@ -68,12 +68,12 @@ impl PerfettoReader<'_> {
                 return Ok(());
             }
             (Some(legacy), _) => self.legacy_phase(legacy, &category, &name, placement)?,
-            (None, Type::SliceBegin) => (Phase::Begin, placement.span_track),
-            (None, Type::SliceEnd) => (Phase::End, placement.span_track),
-            (None, Type::Instant) => (Phase::Whole(Body::INSTANT), placement.instant_track),
-            (None, _) => (Phase::Whole(Body::OriginalOnly), Track::Thread),
+            (None, Type::SliceBegin) => (RawPhase::Begin, placement.span_track),
+            (None, Type::SliceEnd) => (RawPhase::End, placement.span_track),
+            (None, Type::Instant) => (RawPhase::Whole(Body::INSTANT), placement.instant_track),
+            (None, _) => (RawPhase::Whole(Body::OriginalOnly), Track::Thread),
         };
-        if let Phase::Whole(Body::Unmodelled { .. } | Body::OriginalOnly) = phase {
+        if let RawPhase::Whole(Body::Unmodelled { .. } | Body::OriginalOnly) = phase {
             self.other_packets += 1;
             return Ok(());
         }
@@ -105,7 +105,7 @@ impl PerfettoReader<'_> {
         Ok(())
     }
 
-    fn time(&mut self, event: &TrackEvent, sequence: &mut Sequence) -> Option<i64> {
+    fn time(&mut self, event: &TrackEvent, sequence: &mut SequenceState) -> Option<i64> {
         let advanced_us = event.timestamp_delta_us.map(|delta_us| {
             sequence.time_us = sequence.time_us.saturating_add(delta_us);
             sequence.time_us
@@ -117,7 +117,7 @@ impl PerfettoReader<'_> {
         &mut self,
         uuid: u64,
         event: &TrackEvent,
-        sequence: &Sequence,
+        sequence: &SequenceState,
     ) -> Result<Placement, Rejection> {
         let on_thread =
             |thread| Placement { thread, span_track: Track::Thread, instant_track: Track::Thread };
@@ -167,7 +167,7 @@ impl PerfettoReader<'_> {
         category: &str,
         name: &str,
         placement: Placement,
-    ) -> Result<(Phase, Track), Rejection> {
+    ) -> Result<(RawPhase, Track), Rejection> {
         let pid = self.intake.names.process_of(placement.thread).pid;
         let id = legacy
             .local_id
@@ -190,9 +190,9 @@ impl PerfettoReader<'_> {
         Ok(match letter {
             'B' | 'E' | 'X' => (phases::interpret(letter, &members)?.0, placement.span_track),
             // Without an id, an async event is on the track that it names.
-            'b' if members.id.is_none() => (Phase::Begin, placement.span_track),
-            'e' if members.id.is_none() => (Phase::End, placement.span_track),
-            'n' if members.id.is_none() => (Phase::Whole(Body::INSTANT), placement.span_track),
+            'b' if members.id.is_none() => (RawPhase::Begin, placement.span_track),
+            'e' if members.id.is_none() => (RawPhase::End, placement.span_track),
+            'n' if members.id.is_none() => (RawPhase::Whole(Body::INSTANT), placement.span_track),
             _ => phases::interpret(letter, &members)?,
         })
     }
@@ -247,7 +247,7 @@ impl PerfettoReader<'_> {
 fn thread_time(
     event: &TrackEvent,
     counted_ns: Option<i64>,
-    sequence: &mut Sequence,
+    sequence: &mut SequenceState,
 ) -> Option<ThreadTime> {
     let advanced_us = event.thread_time_delta_us.map(|delta_us| {
         sequence.thread_time_us = sequence.thread_time_us.saturating_add(delta_us);
@@ -263,7 +263,7 @@ fn thread_time(
 /// The event's categories, with commas between them, and its name.
 fn names<'a>(
     event: &'a TrackEvent,
-    sequence: &'a Sequence,
+    sequence: &'a SequenceState,
 ) -> Result<(Cow<'a, str>, Cow<'a, str>), Rejection> {
     let interned = &sequence.interned;
     let mut category = Cow::from("");

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{counters::Counter, machine::MachineId};
+use super::{counters::CounterTrack, machine::MachineId};
 use crate::{
     bounded::Recent,
     import::{Intake, Rejection, names::ThreadIndex},
@@ -33,17 +33,17 @@ pub(super) enum TrackKind {
     Thread,
     Process,
     Async,
-    Counter(Box<Counter>),
+    Counter(Box<CounterTrack>),
 }
 
 /// By their [keys](MachineId::track_key).
 #[derive(Default)]
-pub(super) struct Tracks {
+pub(super) struct KnownTracks {
     lasting: HashMap<u64, KnownTrack>,
     of_async: Recent<KnownTrack, KEPT_ASYNC_TRACKS>,
 }
 
-impl Tracks {
+impl KnownTracks {
     #[inline]
     pub fn get(&self, machine: MachineId, uuid: u64) -> Option<&KnownTrack> {
         let key = machine.track_key(uuid);
@@ -119,7 +119,7 @@ impl Tracks {
                 Some(parent @ 1..) => Owner::Parent(parent),
                 _ => Owner::Thread(machine.global_thread(intake)?),
             };
-            let kind = Counter::of(descriptor).map_or(TrackKind::Async, TrackKind::Counter);
+            let kind = CounterTrack::of(descriptor).map_or(TrackKind::Async, TrackKind::Counter);
             KnownTrack { owner, kind }
         };
         let key = machine.track_key(descriptor.uuid());

@@ -6,7 +6,7 @@ use super::{TraceEventReader, members::Members};
 use crate::{
     import::{
         Intake, Rejection,
-        json::{Break, Cursor, Json},
+        json::{Break, Json, JsonCursor},
     },
     schema::marks::JSON_KEY,
 };
@@ -16,7 +16,7 @@ impl TraceEventReader {
     pub(super) fn read_member(
         &mut self,
         key: &str,
-        cursor: &mut Cursor,
+        cursor: &mut JsonCursor,
         intake: &mut Intake,
     ) -> Result<(), Break> {
         let offset = cursor.offset();
@@ -70,7 +70,7 @@ impl TraceEventReader {
     }
 }
 
-fn read_metadata(key: &str, cursor: &mut Cursor, intake: &mut Intake) -> Result<(), Break> {
+fn read_metadata(key: &str, cursor: &mut JsonCursor, intake: &mut Intake) -> Result<(), Break> {
     let offset = cursor.offset();
     match key {
         JSON_KEY => {

@@ -12,7 +12,7 @@ use crate::{
         marks,
         names::ThreadIndex,
         phases::{self, PhaseMembers},
-        raw_event::Phase,
+        raw_event::RawPhase,
         v8::ProfileEvent,
     },
     model::{Body, Fields, ImportedAnnotations, ThreadTime, Track},
@@ -91,7 +91,7 @@ impl TraceEventReader {
             binds_to_enclosing: members.other("bp").is_some_and(|point| point.text() == "e"),
         };
         let (phase, track) = phases::interpret(letter, &phase_members)?;
-        let is_modelled = !matches!(phase, Phase::Whole(Body::Unmodelled { .. }));
+        let is_modelled = !matches!(phase, RawPhase::Whole(Body::Unmodelled { .. }));
         if is_modelled && ns.is_none() {
             return Err("it has no \"ts\"".into());
         }
@@ -178,7 +178,7 @@ fn add_original(
     if !intake.keeps_originals {
         return Ok(());
     }
-    let mut event = RawEvent::new(thread, METADATA, "", 0, Phase::Whole(Body::OriginalOnly));
+    let mut event = RawEvent::new(thread, METADATA, "", 0, RawPhase::Whole(Body::OriginalOnly));
     event.ns = if text(members.ph) == "M" { None } else { members.time_ns().unwrap_or(None) };
     event.annotations.json_original = Some(members.json.0);
     intake.add(event)
@@ -225,7 +225,7 @@ fn scoped_id(members: &Members, pid: &str, intake: &Intake) -> Option<u64> {
     let global = || Some(("", members.other("id").or_else(|| id2?.member("global"))?));
     let (pid, id) = local.or_else(global)?;
     // The first release gave a span its parent's id, whatever their categories were.
-    let category = if intake.facts.is_released { None } else { members.cat };
+    let category = if intake.facts.is_format_v1 { None } else { members.cat };
     Some(intake.scoped((pid, text(category), text(members.other("scope")), canonical_id(id))))
 }
 

@@ -6,17 +6,17 @@ mod members;
 mod samples;
 mod scanner;
 
-use self::samples::Samples;
-use super::{Bytes, Intake, ReadError, json::Cursor, v8::ProfileEvents};
+use self::samples::PendingSamples;
+use super::{Bytes, Intake, ReadError, json::JsonCursor, v8::ProfileEvents};
 #[cfg(ingest)]
 use super::{
     foreign,
-    input::{self, Input},
+    input::{self, PlainInput},
 };
 use crate::model::Fields;
 
 #[cfg(ingest)]
-pub(super) fn recognise(input: &Input) -> bool {
+pub(super) fn recognise(input: &PlainInput) -> bool {
     let text = input.head_text();
     let start = text.trim_start();
     // A NUL here is a sign of an encoding that is not read. Spaces may go on beyond the head.
@@ -25,7 +25,7 @@ pub(super) fn recognise(input: &Input) -> bool {
 }
 
 #[cfg(feature = "cli")]
-pub(super) fn read(input: Input, intake: &mut Intake) -> Result<(), ReadError> {
+pub(super) fn read(input: PlainInput, intake: &mut Intake) -> Result<(), ReadError> {
     let mut reader = TraceEventReader::default();
     reader.read(input::decode(input.bytes), intake)?;
     reader.flush(intake)
@@ -44,7 +44,7 @@ pub(crate) struct TraceEventReader {
     /// Whether an event that cannot be understood is passed on as its text, and is no loss.
     keeps_unreadable: bool,
     profiles: ProfileEvents,
-    samples: Samples,
+    samples: PendingSamples,
     fields: Fields,
 }
 
@@ -55,7 +55,7 @@ impl TraceEventReader {
 
     /// The error says that the text is something else.
     pub fn read(&mut self, text: Bytes, intake: &mut Intake) -> Result<(), ReadError> {
-        let mut cursor = Cursor::new(text);
+        let mut cursor = JsonCursor::new(text);
         let outcome = scanner::scan(&mut cursor, self, intake);
         cursor.finish(&mut intake.tally);
         outcome

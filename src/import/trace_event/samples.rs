@@ -18,7 +18,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Samples {
+pub(super) struct PendingSamples {
     frames: CallTree,
     waiting: Sorter<1>,
 }
@@ -32,7 +32,7 @@ struct WaitingSample {
     count: u32,
 }
 
-impl Samples {
+impl PendingSamples {
     pub fn add_frame(
         &mut self,
         id: &str,

@@ -6,8 +6,8 @@ use super::{TraceEventReader, members::Members};
 use crate::import::{
     Intake, ReadError, foreign,
     json::{
-        Break, Cursor, MAX_VALUE_BYTES,
-        repair::{self, Fault, Repaired},
+        Break, JsonCursor, MAX_VALUE_BYTES,
+        repair::{self, JsonFault, Repaired},
     },
 };
 
@@ -24,7 +24,7 @@ enum Container {
 }
 
 struct Scanner<'a, 'b> {
-    cursor: &'a mut Cursor<'b>,
+    cursor: &'a mut JsonCursor<'b>,
     reader: &'a mut TraceEventReader,
     intake: &'a mut Intake,
     container: Container,
@@ -39,7 +39,7 @@ struct Scanner<'a, 'b> {
 
 /// The error says that the text is something else.
 pub(super) fn scan(
-    cursor: &mut Cursor,
+    cursor: &mut JsonCursor,
     reader: &mut TraceEventReader,
     intake: &mut Intake,
 ) -> Result<(), ReadError> {
@@ -128,7 +128,7 @@ impl Scanner<'_, '_> {
             let rest = self.cursor.rest();
             let is_too_long = rest.len() >= MAX_VALUE_BYTES;
             match repair::repair(&rest[..rest.len().min(MAX_VALUE_BYTES)]) {
-                Err(Fault::Cut) if !is_too_long && self.cursor.fill() => {}
+                Err(JsonFault::Cut) if !is_too_long && self.cursor.fill() => {}
                 outcome => break (outcome, is_too_long),
             }
         };
@@ -136,13 +136,13 @@ impl Scanner<'_, '_> {
         let is_first = !self.is_trace && self.first_keys.is_none();
         match repaired {
             Ok(repaired) => self.repaired_object(&repaired),
-            Err(Fault::Cut) if is_too_long && !is_first => self.bad_object(Break::TooLong),
-            Err(Fault::Cut) if !is_too_long => {
+            Err(JsonFault::Cut) if is_too_long && !is_first => self.bad_object(Break::TooLong),
+            Err(JsonFault::Cut) if !is_too_long => {
                 self.intake.tally.cut_offset.get_or_insert(offset);
                 self.bad_object(Break::InputEnds);
             }
-            Err(Fault::Bad(reason)) => self.bad_object(reason),
-            Err(Fault::Document | Fault::Cut) => {
+            Err(JsonFault::Bad(reason)) => self.bad_object(reason),
+            Err(JsonFault::Document | JsonFault::Cut) => {
                 self.cursor.advance(1);
                 self.document_members();
                 if !self.is_trace {

@@ -7,13 +7,13 @@ use std::io;
 use foldhash::HashMap;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-pub(super) use self::timeline::Timeline;
-use self::timeline::{Source, TimedSample};
+pub(super) use self::timeline::ProfileTimeline;
+use self::timeline::{ProfileSource, TimedSample};
 use super::{
     Intake, Rejection,
     item::{RawSample, time_key},
     names::ThreadIndex,
-    stacks::{CallTree, MAX_STACKS, RawFrame, Stack, Stacks},
+    stacks::{CallTree, ImportedStacks, MAX_STACKS, RawFrame, StackIndex},
 };
 use crate::{
     bounded::Sorter,
@@ -28,10 +28,10 @@ const MAX_PROFILES: usize = 1 << 16;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct ProfileNode {
-    id: Number,
-    parent: Option<Number>,
+    id: JsNumber,
+    parent: Option<JsNumber>,
     #[serde(default)]
-    children: Vec<Number>,
+    children: Vec<JsNumber>,
     #[serde(default)]
     call_frame: CallFrame,
 }
@@ -42,8 +42,8 @@ struct CallFrame {
     function_name: String,
     url: Option<String>,
     /// These two count from zero.
-    line_number: Option<Number>,
-    column_number: Option<Number>,
+    line_number: Option<JsNumber>,
+    column_number: Option<JsNumber>,
     // Only our own files have the rest.
     binary: String,
     /// It counts from 1.
@@ -55,7 +55,7 @@ impl CallFrame {
         let name = self.function_name.as_str();
         let url = self.url.as_deref().unwrap_or_default();
         let path = url.strip_prefix("file://").unwrap_or(url);
-        let from_one = |index: Option<Number>| index.map_or(0, |index| (index.0 + 1.0) as u32);
+        let from_one = |index: Option<JsNumber>| index.map_or(0, |index| (index.0 + 1.0) as u32);
         (!NOT_FUNCTIONS.contains(&name)).then(|| RawFrame {
             function: if name.is_empty() { "(anonymous)" } else { name },
             file: if path == self.binary { "" } else { path },
@@ -68,19 +68,25 @@ impl CallFrame {
     }
 }
 
-pub(super) struct Profile {
+pub(super) struct ImportedProfile {
     thread: ThreadIndex,
     tree: CallTree,
     /// The time of the latest sample, or of the start.
     pub time_ns: i64,
-    source: Source,
+    source: ProfileSource,
     /// Its place on the timeline, once it has one.
     series: Option<usize>,
 }
 
-impl Profile {
+impl ImportedProfile {
     pub fn new(thread: ThreadIndex, time_ns: i64) -> Self {
-        Self { thread, tree: CallTree::default(), time_ns, source: Source::default(), series: None }
+        Self {
+            thread,
+            tree: CallTree::default(),
+            time_ns,
+            source: ProfileSource::default(),
+            series: None,
+        }
     }
 
     /// `other_nodes` is how many the input's other profiles have.
@@ -88,7 +94,7 @@ impl Profile {
         &mut self,
         node: &ProfileNode,
         other_nodes: usize,
-        stacks: &mut Stacks,
+        stacks: &mut ImportedStacks,
     ) -> Result<(), Rejection> {
         if other_nodes + self.tree.node_count() + node.children.len() >= MAX_STACKS {
             return Err(format!(
@@ -114,20 +120,20 @@ impl Profile {
         offset: u64,
         (node, place): (u64, [u32; 2]),
         delta_ns: i64,
-        timeline: &mut Timeline,
-        stacks: &mut Stacks,
+        timeline: &mut ProfileTimeline,
+        stacks: &mut ImportedStacks,
     ) -> Result<(), Rejection> {
         let series = *self.series.get_or_insert_with(|| timeline.add_series(self.thread));
         self.time_ns = self.time_ns.saturating_add(delta_ns);
         let found = self.tree.stack_at(node, place, stacks);
         // A sample whose stack is unknown still ends the one before it.
-        let stack = *found.as_ref().unwrap_or(&Stack::EMPTY);
+        let stack = *found.as_ref().unwrap_or(&StackIndex::EMPTY);
         timeline.add_sample(TimedSample { series, offset, ns: self.time_ns, stack }, delta_ns);
         found.map(drop)
     }
 
     /// Tells the timeline what is known of the samples so far as a whole.
-    pub fn describe(&self, end_ns: Option<i64>, timeline: &mut Timeline) {
+    pub fn describe(&self, end_ns: Option<i64>, timeline: &mut ProfileTimeline) {
         if let Some(index) = self.series {
             let series = &mut timeline.series[index];
             series.source = self.source;
@@ -138,14 +144,14 @@ impl Profile {
     /// For our own chunks, whose marks have the exact time and weight of each sample.
     fn add_marked_samples(
         &mut self,
-        nodes: &[Number],
+        nodes: &[JsNumber],
         marks: &Marks,
         intake: &mut Intake,
     ) -> Result<(), Rejection> {
         let mut times_ns = marks.times_ns.iter().enumerate();
         for &node in nodes {
             let stack = self.tree.stack(node.as_id(), &mut intake.stacks)?;
-            if stack == Stack::EMPTY {
+            if stack == StackIndex::EMPTY {
                 continue;
             }
             let (index, &ns) = times_ns.next().ok_or("its marks have too few times")?;
@@ -183,15 +189,15 @@ pub(super) struct ProfileEvent<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ProfileData {
-    start_time: Option<Number>,
-    end_time: Option<Number>,
-    source: Option<Source>,
+    start_time: Option<JsNumber>,
+    end_time: Option<JsNumber>,
+    source: Option<ProfileSource>,
     nodes: Vec<ProfileNode>,
-    samples: Vec<Number>,
-    time_deltas: Vec<Number>,
+    samples: Vec<JsNumber>,
+    time_deltas: Vec<JsNumber>,
     /// For each sample. They count from 1.
-    lines: Vec<Number>,
-    columns: Vec<Number>,
+    lines: Vec<JsNumber>,
+    columns: Vec<JsNumber>,
     cpu_profile: Option<Box<ProfileData>>,
 }
 
@@ -200,9 +206,9 @@ struct ProfileData {
 #[derive(Default)]
 pub(super) struct ProfileEvents {
     events: Sorter<2>,
-    profiles: HashMap<u64, Profile>,
+    profiles: HashMap<u64, ImportedProfile>,
     node_count: usize,
-    timeline: Timeline,
+    timeline: ProfileTimeline,
 }
 
 impl ProfileEvents {
@@ -233,14 +239,14 @@ impl ProfileEvents {
         } else {
             data.time_deltas
         };
-        let start_ns = data.start_time.or(body.start_time).map(Number::nanoseconds);
+        let start_ns = data.start_time.or(body.start_time).map(JsNumber::nanoseconds);
         let profile_count = self.profiles.len().max(self.timeline.series.len());
         if profile_count >= MAX_PROFILES && start_ns.is_some() {
             return Err(
                 format!("there are more than {MAX_PROFILES} profiles, which is the limit").into()
             );
         }
-        let mut whole = Profile::new(event.thread, start_ns.unwrap_or(event.ns));
+        let mut whole = ImportedProfile::new(event.thread, start_ns.unwrap_or(event.ns));
         let profile = match (event.profile_id, start_ns) {
             (None, _) => &mut whole,
             (Some(id), Some(_)) => {
@@ -251,9 +257,9 @@ impl ProfileEvents {
             }
             (Some(id), None) if self.profiles.len() < MAX_PROFILES => {
                 // Without its start, a profile is placed so that this chunk ends at the event.
-                whole.time_ns = event
-                    .ns
-                    .saturating_sub(Number(deltas.iter().map(|delta| delta.0).sum()).nanoseconds());
+                whole.time_ns = event.ns.saturating_sub(
+                    JsNumber(deltas.iter().map(|delta| delta.0).sum()).nanoseconds(),
+                );
                 self.profiles.entry(id).or_insert(whole)
             }
             (Some(id), None) => self.profiles.get_mut(&id).ok_or("its profile never began")?,
@@ -290,7 +296,7 @@ impl ProfileEvents {
                 &mut intake.stacks,
             ));
         }
-        let end_ns = data.end_time.or(body.end_time).map(Number::nanoseconds);
+        let end_ns = data.end_time.or(body.end_time).map(JsNumber::nanoseconds);
         profile.describe(end_ns, &mut self.timeline);
         outcome
     }
@@ -298,9 +304,9 @@ impl ProfileEvents {
 
 /// JavaScript has only floats, and some writers put them in quotes.
 #[derive(Clone, Copy)]
-struct Number(f64);
+struct JsNumber(f64);
 
-impl Number {
+impl JsNumber {
     fn as_id(self) -> u64 {
         self.0 as u64
     }
@@ -313,7 +319,7 @@ impl Number {
     }
 }
 
-impl<'de> Deserialize<'de> for Number {
+impl<'de> Deserialize<'de> for JsNumber {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(input)?;
         let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());

@@ -15,13 +15,13 @@ use crate::{
         Intake,
         item::{RawSample, time_key},
         names::ThreadIndex,
-        stacks::Stack,
+        stacks::StackIndex,
     },
 };
 
 /// Who asked for a profile, in the order in which DevTools prefers them.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-pub(super) enum Source {
+pub(super) enum ProfileSource {
     /// The trace itself.
     Internal,
     /// `Profiler.start`, or `console.profile`.
@@ -33,8 +33,8 @@ pub(super) enum Source {
 }
 
 /// What is known of one profile's samples as a whole.
-pub(super) struct Series {
-    pub source: Source,
+pub(super) struct ProfileSeries {
+    pub source: ProfileSource,
     /// When the profiler was stopped. That may be long after its last sample.
     pub end_ns: Option<i64>,
     thread: ThreadIndex,
@@ -53,28 +53,28 @@ pub(super) struct TimedSample {
     /// Where the input has it.
     pub offset: u64,
     pub ns: i64,
-    pub stack: Stack,
+    pub stack: StackIndex,
 }
 
 #[derive(Default)]
-pub(in crate::import) struct Timeline {
-    pub(super) series: Vec<Series>,
+pub(in crate::import) struct ProfileTimeline {
+    pub(super) series: Vec<ProfileSeries>,
     samples: Sorter<2>,
 }
 
 #[derive(Default)]
 struct SampledThread {
     /// The series that have begun and not ended. The first is the one that counts.
-    running: BTreeSet<(Source, usize)>,
+    running: BTreeSet<(ProfileSource, usize)>,
     /// The latest sample that counts, until the next says how long it lasted.
     latest: Option<TimedSample>,
 }
 
-impl Timeline {
+impl ProfileTimeline {
     /// Gives the place of a new series.
     pub(super) fn add_series(&mut self, thread: ThreadIndex) -> usize {
-        self.series.push(Series {
-            source: Source::default(),
+        self.series.push(ProfileSeries {
+            source: ProfileSource::default(),
             end_ns: None,
             thread,
             count: 0,
@@ -128,7 +128,7 @@ impl Timeline {
     }
 }
 
-impl Series {
+impl ProfileSeries {
     /// The last sample lasts as long as the others did on average, or until the end if that is sooner.
     fn last_weight_ns(&self, last_ns: i64) -> Option<u64> {
         let positive = |ns: i64| (ns > 0).then_some(ns.cast_unsigned());

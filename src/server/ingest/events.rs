@@ -17,7 +17,7 @@ use crate::{
         http::{self, Request, Response},
         incoming::IncomingMessage,
     },
-    sources::script::{JsonFeed, Orders, Receipt},
+    sources::script::{JsonFeed, Receipt, ScriptOrders},
 };
 
 pub(in crate::server) async fn post(request: Request, context: Arc<Context>) -> Response {
@@ -82,7 +82,7 @@ fn feed_of(target: String, context: &Context) -> Result<SharedFeed, HttpRefusal>
 
 pub(super) fn join(
     target: &str,
-    orders: Option<watch::Sender<Orders>>,
+    orders: Option<watch::Sender<ScriptOrders>>,
     context: &Context,
 ) -> Result<SharedFeed, HttpRefusal> {
     let feed = JsonFeed::join(&context.collector, &context.ingest.pids, target, orders)

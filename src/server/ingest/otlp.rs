@@ -10,7 +10,7 @@ use super::{HttpRefusal, bad_request, body};
 use crate::{
     import::{
         input,
-        otlp::{Encoded, ExportResponse, Failure},
+        otlp::{Encoded, ExportResponse, RpcStatus},
     },
     server::{
         Context, Peer,
@@ -72,7 +72,7 @@ pub(in crate::server) async fn post(
     match export(request, signal, wrapping, &context).await {
         Ok(reply) => respond(StatusCode::OK, reply, wrapping),
         Err((status, message)) => {
-            respond(status, Failure { code: INVALID_ARGUMENT, message }, wrapping)
+            respond(status, RpcStatus { code: INVALID_ARGUMENT, message }, wrapping)
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::{
         incoming::IncomingMessage,
         websocket::{Outbox, SocketInbox},
     },
-    sources::script::{JsonFeed, Orders},
+    sources::script::{JsonFeed, ScriptOrders},
 };
 
 #[derive(Deserialize)]
@@ -24,7 +24,7 @@ struct Flushed {
 }
 
 pub(in crate::server) fn upgrade(request: Request, context: Arc<Context>) -> Response {
-    let (sender, orders) = watch::channel(Orders::default());
+    let (sender, orders) = watch::channel(ScriptOrders::default());
     let joined = events::target(&request).and_then(|name| {
         let feed = events::join(&name, Some(sender), &context)?;
         Ok(SocketProducer {
@@ -48,14 +48,14 @@ pub(in crate::server) fn upgrade(request: Request, context: Arc<Context>) -> Res
 struct SocketProducer {
     name: String,
     feed: DroppedInBackground<SharedFeed>,
-    orders: watch::Receiver<Orders>,
+    orders: watch::Receiver<ScriptOrders>,
     peer: Option<Peer>,
     context: Arc<Context>,
 }
 
 impl SocketProducer {
     async fn serve(mut self, mut inbox: SocketInbox, outbox: Outbox) {
-        let mut told = Orders::default();
+        let mut told = ScriptOrders::default();
         loop {
             let replies = tokio::select! {
                 Ok(()) = self.orders.changed() => {
@@ -91,7 +91,7 @@ impl SocketProducer {
     }
 }
 
-fn commands(told: &mut Orders, orders: Orders) -> Vec<Value> {
+fn commands(told: &mut ScriptOrders, orders: ScriptOrders) -> Vec<Value> {
     let change = (orders.categories != told.categories).then(|| match &orders.categories {
         Some(it) => {
             json!({ "command": "start", "categories": it.included, "excluded": it.excluded })

@@ -14,20 +14,20 @@ use crate::{
 const SEARCH_INTERVAL_SHARE: f64 = 0.02;
 
 #[derive(Default)]
-pub(super) struct Family {
-    members: HashMap<u32, Member>,
+pub(super) struct ProcessFamily {
+    members: HashMap<u32, FamilyMember>,
     /// These are remembered so that each process is looked up once.
     strangers: HashSet<u32>,
 }
 
-struct Member {
+struct FamilyMember {
     parent: u32,
     found: Instant,
     /// It is `None` once the process is known to have an SDK.
     next_search: Option<Instant>,
 }
 
-impl Family {
+impl ProcessFamily {
     /// Gives the new members.
     pub fn update(&mut self, now: Instant) -> Vec<u32> {
         let pids: HashSet<u32> = process::pids().into_iter().collect();
@@ -44,7 +44,8 @@ impl Family {
             match ancestors.find(|&ancestor| ancestor == std::process::id() || ancestor == 0) {
                 Some(0) => _ = self.strangers.insert(pid),
                 Some(_) => {
-                    self.members.insert(pid, Member { parent, found: now, next_search: Some(now) });
+                    self.members
+                        .insert(pid, FamilyMember { parent, found: now, next_search: Some(now) });
                     new_members.push(pid);
                 }
                 None => {}

@@ -2,7 +2,7 @@
 //!
 //! An OpenTelemetry SDK, Node's `performance.measure` and most senders of JSON tell of a span only
 //! after it has ended, and nobody is told of those that were inside a process when it was killed. So a
-//! thread looks at these processes from outside, and the end of each recording asks [`Sender`] what is
+//! thread looks at these processes from outside, and the end of each recording asks [`SendingProcess`] what is
 //! missing.
 
 mod family;
@@ -29,7 +29,7 @@ use parking_lot::Mutex;
 use self::{
     pacing::Pacing,
     resident::ResidentMemory,
-    sender::Sender,
+    sender::SendingProcess,
     senders::{Exporter, Senders},
 };
 use super::{process_family::is_descendant, suite::Suite};
@@ -57,14 +57,14 @@ pub(crate) struct Descendants {
     /// Without the `/proc` of our own PID namespace, no process can be looked at.
     can_look: bool,
     senders: Arc<Mutex<Senders>>,
-    run: Mutex<Run>,
+    run: Mutex<CommandProducers>,
     pub suite: Suite,
     resident: ResidentMemory,
 }
 
 /// What the probes and the other producers of the current command have done.
 #[derive(Default)]
-struct Run {
+struct CommandProducers {
     has_had_producer: bool,
     joined_probes: HashSet<u32>,
     /// How each probe that failed ended, as a shell would give it.
@@ -106,7 +106,7 @@ impl Descendants {
         if descendants.can_look {
             descendants.resident.keep_looking()?;
         }
-        collector.add_unlisted_source(Box::new(Gaps(descendants.senders.clone())));
+        collector.add_unlisted_source(Box::new(MissingSpansSource(descendants.senders.clone())));
         let watched = Arc::downgrade(&descendants);
         thread::Builder::new()
             .name("cdp-trace-watch".into())
@@ -197,7 +197,7 @@ impl Descendants {
         let mut senders = self.senders.lock();
         if self.can_look
             && let Exporter::Descendant(pid) = senders.exporter(port, own_port)
-            && let sender @ Sender { has_sdk: false, .. } = senders.get_or_add(pid)
+            && let sender @ SendingProcess { has_sdk: false, .. } = senders.get_or_add(pid)
         {
             sender.note_measure();
         }
@@ -322,9 +322,9 @@ fn keep_looking(descendants: &Weak<Descendants>) {
 }
 
 /// The source that has no events, and adds the losses as a recording stops.
-struct Gaps(Arc<Mutex<Senders>>);
+struct MissingSpansSource(Arc<Mutex<Senders>>);
 
-impl Source for Gaps {
+impl Source for MissingSpansSource {
     fn info(&self) -> SourceInfo {
         SourceInfo { arrival: Arrival::Late, ..SourceInfo::default() }
     }

@@ -19,10 +19,10 @@ type Ports = (u16, u16);
 /// has sent data until the server does. The kernel remembers a closed connection for a minute, so
 /// one that came and went between two looks is seen too.
 #[derive(Default)]
-pub(super) struct Requests {
+pub(super) struct ServerRequests {
     /// Every port that it has listened on.
     pub ports: BTreeSet<u16>,
-    connections: HashMap<Ports, Connection>,
+    connections: HashMap<Ports, WatchedConnection>,
     pub last_answer: Option<Period>,
     /// When the last request began, if Node has told of that and of no answer since.
     pub last_announced: Option<Instant>,
@@ -46,18 +46,18 @@ impl From<Instant> for Period {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Connection {
+struct WatchedConnection {
     waiting_since: Option<Instant>,
     sent_segments: u32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum End {
+enum SocketEnd {
     Server,
     Client,
 }
 
-impl Requests {
+impl ServerRequests {
     /// When the oldest request that is still waiting came.
     pub fn waiting_since(&self) -> Option<Instant> {
         self.connections.values().filter_map(|connection| connection.waiting_since).min()
@@ -74,7 +74,7 @@ impl Requests {
         let mut earlier = std::mem::take(&mut self.connections);
         for (ports, (state, end)) in self.states(sockets) {
             let known = earlier.remove(&ports);
-            let mut connection = Connection::default();
+            let mut connection = WatchedConnection::default();
             let answer = match state {
                 State::Open(traffic) => {
                     connection.sent_segments = traffic.sent_segments;
@@ -94,7 +94,7 @@ impl Requests {
                 State::Listening | State::Changing => Some(Period { from: last_look, to: now }),
             };
             let was_waiting = known.is_some_and(|known| known.waiting_since.is_some());
-            if was_waiting && end == End::Server && !matches!(state, State::Open(_)) {
+            if was_waiting && end == SocketEnd::Server && !matches!(state, State::Open(_)) {
                 self.last_hang_up = Some(now);
             }
             if let Some(answer) = answer {
@@ -109,13 +109,13 @@ impl Requests {
     }
 
     /// Only the end that closed first remembers a connection, and that may be the client's.
-    fn states(&self, sockets: &[tcp::Connection]) -> HashMap<Ports, (State, End)> {
+    fn states(&self, sockets: &[tcp::Connection]) -> HashMap<Ports, (State, SocketEnd)> {
         let mut states = HashMap::default();
         for &tcp::Connection { port, peer_port, state } in sockets {
             if self.ports.contains(&port) {
-                states.insert((port, peer_port), (state, End::Server));
+                states.insert((port, peer_port), (state, SocketEnd::Server));
             } else if self.ports.contains(&peer_port) && matches!(state, State::Closed { .. }) {
-                states.entry((peer_port, port)).or_insert((state, End::Client));
+                states.entry((peer_port, port)).or_insert((state, SocketEnd::Client));
             }
         }
         states

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     EXPORT_DELAY,
-    requests::{Period, Requests},
+    requests::{Period, ServerRequests},
 };
 use crate::{
     model::LossCause,
@@ -42,7 +42,7 @@ const HELD_SPANS: &str = "It had a span open, or its OpenTelemetry SDK had not e
 /// that the recording leaves behind, has lost spans unless it is seen to be idle. Only a server can be: it
 /// has no request waiting, it is not computing, and the spans of its last work have come or have
 /// had the time to. Any other program may be asleep in the middle of a span.
-pub(super) struct Sender {
+pub(super) struct SendingProcess {
     pub pid: u32,
     name: String,
     exit: Option<ExitWatch>,
@@ -66,7 +66,7 @@ pub(super) struct Sender {
     pub is_listening: bool,
     /// The last look at which it was listening.
     pub last_listening: Option<Instant>,
-    pub requests: Requests,
+    pub requests: ServerRequests,
     /// The spans of what it did up to this time have come.
     pub covered_until: Option<Instant>,
     lateness: Lateness,
@@ -94,12 +94,12 @@ struct CpuUse {
 }
 
 /// Why spans are missing.
-pub(super) struct Gap {
+pub(super) struct MissingSpans {
     pub cause: LossCause,
     pub notice: String,
 }
 
-impl Sender {
+impl SendingProcess {
     pub fn new(pid: u32) -> Self {
         let mut sender = Self {
             pid,
@@ -117,7 +117,7 @@ impl Sender {
             has_children: false,
             is_listening: false,
             last_listening: None,
-            requests: Requests::default(),
+            requests: ServerRequests::default(),
             covered_until: None,
             lateness: Lateness::default(),
             cpu: CpuUse::default(),
@@ -175,14 +175,14 @@ impl Sender {
 
     /// What a recording that was stopped at that time lacks of this process. `covered_until` also
     /// counts the exports of the processes that share its port.
-    pub fn gap(&self, covered_until: Option<Instant>, stopped: Instant) -> Option<Gap> {
+    pub fn gap(&self, covered_until: Option<Instant>, stopped: Instant) -> Option<MissingSpans> {
         let process = format!("{} (pid {})", self.name, self.pid);
         if self.lacks_endpoint && covered_until.is_none() {
             let notice = format!(
                 "{process} has an OpenTelemetry SDK, but was started without the OTEL_ variables \
                  that lead it here"
             );
-            return Some(Gap { cause: LossCause::NotJoined, notice });
+            return Some(MissingSpans { cause: LossCause::NotJoined, notice });
         }
         let (cause, event, work) = if !self.has_ended {
             let work = self.unseen_work(covered_until, stopped)?;
@@ -192,7 +192,7 @@ impl Sender {
         } else {
             (LossCause::Unsent, "exited", self.work_left_at_exit(covered_until, stopped)?)
         };
-        Some(Gap { cause, notice: format!("{process} {event}. {work}") })
+        Some(MissingSpans { cause, notice: format!("{process} {event}. {work}") })
     }
 
     fn work_left_at_exit(

@@ -8,9 +8,9 @@ use std::{
 use foldhash::HashMap;
 
 use super::{
-    family::Family,
+    family::ProcessFamily,
     sdk_signs,
-    sender::{Gap, Sender},
+    sender::{MissingSpans, SendingProcess},
 };
 use crate::os::{
     process,
@@ -19,11 +19,11 @@ use crate::os::{
 
 #[derive(Default)]
 pub(super) struct Senders {
-    pub family: Family,
+    pub family: ProcessFamily,
     /// Where an SDK must export to, for its spans to be in the trace.
     otlp_url: String,
     /// One that has ended stays if it may have lost spans, which a late export can still disprove.
-    by_pid: HashMap<u32, Sender>,
+    by_pid: HashMap<u32, SendingProcess>,
     /// The process behind each connection that has brought an export, by its port.
     exporters: HashMap<u16, Exporter>,
     /// The listening sockets, as they were when the senders' ports were looked up.
@@ -51,13 +51,13 @@ impl Senders {
         sender.lacks_endpoint = lacks_endpoint;
     }
 
-    pub fn get(&mut self, pid: u32) -> Option<&mut Sender> {
+    pub fn get(&mut self, pid: u32) -> Option<&mut SendingProcess> {
         self.by_pid.get_mut(&pid)
     }
 
-    pub fn get_or_add(&mut self, pid: u32) -> &mut Sender {
+    pub fn get_or_add(&mut self, pid: u32) -> &mut SendingProcess {
         if let Entry::Vacant(room) = self.by_pid.entry(pid) {
-            room.insert(Sender::new(pid));
+            room.insert(SendingProcess::new(pid));
             // It may not live until the next look.
             self.listeners = None;
             self.update_ports();
@@ -65,7 +65,7 @@ impl Senders {
         self.by_pid.get_mut(&pid).expect("it is there or has been added")
     }
 
-    pub fn running(&self) -> impl Iterator<Item = &Sender> {
+    pub fn running(&self) -> impl Iterator<Item = &SendingProcess> {
         self.by_pid.values().filter(|sender| !sender.has_ended)
     }
 
@@ -148,14 +148,14 @@ impl Senders {
     }
 
     /// What a recording that was stopped at that time lacks.
-    pub fn gaps(&self, stopped: Instant) -> Vec<Gap> {
+    pub fn gaps(&self, stopped: Instant) -> Vec<MissingSpans> {
         self.by_pid.values().filter_map(|it| it.gap(self.covered_until(it), stopped)).collect()
     }
 
     /// Any of the workers that share a port may have served a request, and exported its span.
-    fn covered_until(&self, sender: &Sender) -> Option<Instant> {
+    fn covered_until(&self, sender: &SendingProcess) -> Option<Instant> {
         let shares_port =
-            |other: &&Sender| !other.requests.ports.is_disjoint(&sender.requests.ports);
+            |other: &&SendingProcess| !other.requests.ports.is_disjoint(&sender.requests.ports);
         let workers = self.by_pid.values().filter(shares_port);
         workers.map(|worker| worker.covered_until).fold(sender.covered_until, Option::max)
     }

@@ -14,7 +14,7 @@ use crate::{
     event::demand::Demand,
     import::Items,
     model::SpanId,
-    sources::feed::Peer,
+    sources::feed::FeedPeer,
 };
 
 const MAX_WAIT: Duration = Duration::from_secs(10);
@@ -27,7 +27,7 @@ const SILENCE: Duration = Duration::from_secs(60);
 
 /// Some of one trace's spans in one service.
 #[derive(Default)]
-pub(super) struct Family {
+pub(super) struct SpanFamily {
     pub items: Items,
     pub members: Vec<SpanId>,
     /// The parents that have not been seen.
@@ -38,7 +38,7 @@ pub(super) struct Family {
 
 pub(super) struct Families {
     /// By trace.
-    held: HashMap<u64, (Instant, Family)>,
+    held: HashMap<u64, (Instant, SpanFamily)>,
     held_bytes: usize,
     memory: Permit,
     checked: Instant,
@@ -79,8 +79,8 @@ impl Families {
     }
 
     /// Adds to `ready` what need wait no longer.
-    pub fn add(&mut self, trace: u64, new: Family, ready: &mut Items) {
-        let (_, family) = self.held.entry(trace).or_insert((Instant::now(), Family::default()));
+    pub fn add(&mut self, trace: u64, new: SpanFamily, ready: &mut Items) {
+        let (_, family) = self.held.entry(trace).or_insert((Instant::now(), SpanFamily::default()));
         family.items.append(&new.items);
         family.missing.extend(new.missing);
         for member in &new.members {
@@ -97,14 +97,14 @@ impl Families {
         }
     }
 
-    fn release(&mut self, family: &Family, ready: &mut Items) {
+    fn release(&mut self, family: &SpanFamily, ready: &mut Items) {
         self.held_bytes -= family.charged_bytes;
         self.memory.shrink(family.charged_bytes);
         ready.append(&family.items);
     }
 }
 
-impl Peer for Families {
+impl FeedPeer for Families {
     fn configure(&mut self, demand: &Demand) {
         let is_recorded = demand.is_recording();
         if self.is_recorded.replace(is_recorded) == Some(!is_recorded) {

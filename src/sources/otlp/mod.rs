@@ -11,7 +11,7 @@ use std::{
 
 use foldhash::HashMap;
 
-use self::families::{Families, Family};
+use self::families::{Families, SpanFamily};
 use super::feed::Feed;
 use crate::{
     bounded::{Exceeded, Recent},
@@ -39,7 +39,7 @@ pub(crate) struct Services {
 }
 
 /// What became of one request.
-pub(crate) struct Export {
+pub(crate) struct ExportOutcome {
     pub response: ExportResponse,
     /// When the first of its spans ended and when the last did, since 1970.
     pub ends: Option<RangeInclusive<Duration>>,
@@ -47,8 +47,8 @@ pub(crate) struct Export {
 
 /// Some of one resource's spans.
 #[derive(Default)]
-struct Batch {
-    by_trace: HashMap<u64, Family>,
+struct SpanBatch {
+    by_trace: HashMap<u64, SpanFamily>,
     bytes: usize,
     first_end_unix_ns: Option<u64>,
 }
@@ -77,7 +77,7 @@ impl Services {
         &mut self,
         request: Encoded,
         sender_pid: Option<u32>,
-    ) -> Result<Export, DecodeError> {
+    ) -> Result<ExportOutcome, DecodeError> {
         let mut ends = None;
         let mut response = ExportResponse::default();
         let mut reject = |count, reason: &str| {
@@ -87,7 +87,7 @@ impl Services {
         request.for_each_resource(|resource, spans| {
             self.export_resource(resource, sender_pid, spans, &mut ends, &mut reject)
         })?;
-        Ok(Export { response, ends })
+        Ok(ExportOutcome { response, ends })
     }
 
     /// `reject` is told how many spans were left out, and why.
@@ -115,7 +115,7 @@ impl Services {
             families.is_watched &= sender_pid.is_some();
             families.period
         });
-        let mut batch = Batch::default();
+        let mut batch = SpanBatch::default();
         let mut unrecorded_resource = Some(resource);
         feed.note_dropped(resource.dropped_attributes_count.into(), DROPPED_NOTICE);
         let outcome = spans.for_each_span(|scope, span| {
@@ -162,7 +162,7 @@ fn feed_of<'a>(
     })
 }
 
-impl Batch {
+impl SpanBatch {
     /// Takes the items that the intake has made of a span.
     fn add(
         &mut self,

@@ -16,8 +16,8 @@ use std::{
 
 use foldhash::HashMap;
 
-use self::report_sender::Report;
 pub(super) use self::report_sender::ReportSender;
+use self::report_sender::TracerReport;
 use crate::{
     collector::{
         Arrival, Describe, FillPolicy, PerSession, Refusal, RefusalKind, SessionConfig, SessionId,
@@ -57,7 +57,7 @@ pub(super) struct TraceRequest {
 
 pub(super) struct Relay<T> {
     tracer: T,
-    runs: Vec<Run>,
+    runs: Vec<RelayedTrace>,
 }
 
 impl<T> Relay<T> {
@@ -66,32 +66,32 @@ impl<T> Relay<T> {
     }
 }
 
-struct Run {
+struct RelayedTrace {
     session: SessionId,
     must_stop: Arc<AtomicBool>,
-    reports: Receiver<Report>,
+    reports: Receiver<TracerReport>,
     start: Option<Result<(), Refusal>>,
     is_over: bool,
     /// For each site of the tracer's, the producer's own.
     sites: Vec<SiteId>,
 }
 
-impl Run {
+impl RelayedTrace {
     /// Returns whether there was a report.
     fn advance(&mut self, sink: &mut Sink) -> bool {
         match self.reports.try_recv() {
-            Ok(Report::Started(outcome)) => {
+            Ok(TracerReport::Started(outcome)) => {
                 if let Err(refusal) = &outcome {
                     sink.notice(&refusal.message);
                 }
                 self.start = Some(outcome);
             }
-            Ok(Report::Browser) => sink.note_browser(),
-            Ok(Report::Notice(text)) => sink.notice(&text),
-            Ok(Report::Panicked(panic)) => sink.note_panic(&panic),
-            Ok(Report::Loss(count)) => sink.lose(None, LossCause::Upstream, count),
-            Ok(Report::Sites(sites)) => self.sites = find_or_add(&sites, sink),
-            Ok(Report::Chunk(chunk)) => {
+            Ok(TracerReport::Browser) => sink.note_browser(),
+            Ok(TracerReport::Notice(text)) => sink.notice(&text),
+            Ok(TracerReport::Panicked(panic)) => sink.note_panic(&panic),
+            Ok(TracerReport::Loss(count)) => sink.lose(None, LossCause::Upstream, count),
+            Ok(TracerReport::Sites(sites)) => self.sites = find_or_add(&sites, sink),
+            Ok(TracerReport::Chunk(chunk)) => {
                 for event in chunk.events() {
                     sink.push(
                         &StoredEvent { site: self.sites[event.site.index()], ..event },
@@ -138,8 +138,9 @@ impl<T: Tracer> Source for Relay<T> {
     }
 
     fn drain(&mut self, sink: &mut Sink) -> bool {
-        let advance =
-            |run: &mut Run| sink.only(run.session).is_some_and(|mut sink| run.advance(&mut sink));
+        let advance = |run: &mut RelayedTrace| {
+            sink.only(run.session).is_some_and(|mut sink| run.advance(&mut sink))
+        };
         self.runs.iter_mut().map(advance).fold(false, |any, is_busy| any | is_busy)
     }
 
@@ -191,9 +192,9 @@ impl<T: Tracer> PerSession for Relay<T> {
         if let Err(error) = thread::Builder::new().name("cdp-trace-fetch".into()).spawn(trace) {
             let message = format!("Cannot trace {}: {error}", self.tracer);
             let refusal = Refusal { kind: RefusalKind::Unreachable, message };
-            _ = sender.send(Report::Started(Err(refusal)));
+            _ = sender.send(TracerReport::Started(Err(refusal)));
         }
-        self.runs.push(Run {
+        self.runs.push(RelayedTrace {
             session,
             must_stop,
             reports,

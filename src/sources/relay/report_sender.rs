@@ -17,7 +17,7 @@ use crate::{
     probe::thread::mark_as_server_thread,
 };
 
-pub(super) enum Report {
+pub(super) enum TracerReport {
     Browser,
     Started(Result<(), Refusal>),
     Notice(String),
@@ -33,22 +33,22 @@ pub(super) enum Report {
 pub(in crate::sources) struct ReportSender {
     /// Once this is its only reference, the trace is not wanted.
     must_stop: Arc<AtomicBool>,
-    reports: SyncSender<Report>,
+    reports: SyncSender<TracerReport>,
 }
 
 impl ReportSender {
-    pub(super) fn new(must_stop: Arc<AtomicBool>, reports: SyncSender<Report>) -> Self {
+    pub(super) fn new(must_stop: Arc<AtomicBool>, reports: SyncSender<TracerReport>) -> Self {
         Self { must_stop, reports }
     }
 
     pub(super) fn run(self, trace: impl FnOnce(&Self)) {
         mark_as_server_thread();
         if let Err(panic) = catch_panic(|| trace(&self)) {
-            self.send(Report::Panicked(panic));
+            self.send(TracerReport::Panicked(panic));
         }
     }
 
-    fn send(&self, report: Report) {
+    fn send(&self, report: TracerReport) {
         _ = self.reports.send(report);
     }
 
@@ -64,22 +64,22 @@ impl ReportSender {
 
     /// Says that the events will be a browser's. This must come before the start.
     pub fn note_browser(&self) {
-        self.send(Report::Browser);
+        self.send(TracerReport::Browser);
     }
 
     /// The session's own start waits for this.
     pub fn note_start(&self, outcome: Result<(), Refusal>) {
-        self.send(Report::Started(outcome));
+        self.send(TracerReport::Started(outcome));
     }
 
     pub fn notice(&self, text: String) {
-        self.send(Report::Notice(text));
+        self.send(TracerReport::Notice(text));
     }
 
     /// Marks the trace as lacking at least so many events, and says why.
     pub fn lose(&self, count: u64, reason: String) {
         self.notice(reason);
-        self.send(Report::Loss(count));
+        self.send(TracerReport::Loss(count));
     }
 
     /// Hands over a trace. `keep` adds to the chunk what is wanted of each event.
@@ -92,7 +92,7 @@ impl ReportSender {
             self.notice(notice.clone());
         }
         let sites = playback.sites.clone();
-        self.send(Report::Sites(sites.clone()));
+        self.send(TracerReport::Sites(sites.clone()));
         while let Some(part) = playback.next_part()?
             && !self.is_abandoned()
         {
@@ -101,7 +101,7 @@ impl ReportSender {
                 for event in chunk.events() {
                     keep(&sites[event.site.index()], &event, &mut wanted);
                 }
-                self.send(Report::Chunk(wanted.seal()));
+                self.send(TracerReport::Chunk(wanted.seal()));
             }
         }
         Ok(())

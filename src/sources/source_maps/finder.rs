@@ -34,7 +34,7 @@ pub(super) struct Finder {
 
 /// Where a script or a map is.
 #[derive(Clone)]
-pub(super) enum Location {
+pub(super) enum ScriptLocation {
     File(PathBuf),
     /// The origin is as in `https://example.com`, and the path has no query.
     Web {
@@ -45,15 +45,17 @@ pub(super) enum Location {
 
 impl Finder {
     /// Gives the map's text.
-    pub fn find(&mut self, script: &str) -> Option<(String, Location)> {
-        let script = Location::parse(script)?;
+    pub fn find(&mut self, script: &str) -> Option<(String, ScriptLocation)> {
+        let script = ScriptLocation::parse(script)?;
         match &script {
-            Location::File(path) if is_installed_path(&path.to_string_lossy()) => return None,
-            Location::File(_) => {}
+            ScriptLocation::File(path) if is_installed_path(&path.to_string_lossy()) => {
+                return None;
+            }
+            ScriptLocation::File(_) => {}
             // A test runner has stopped its web server by the time that a browser's trace is read.
-            Location::Web { path, .. } => {
+            ScriptLocation::Web { path, .. } => {
                 if let Some(file) = self.local_map_for(path) {
-                    return Some((read_file(&file)?, Location::File(file)));
+                    return Some((read_file(&file)?, ScriptLocation::File(file)));
                 }
             }
         }
@@ -77,10 +79,10 @@ impl Finder {
         matches.next().is_none().then(|| first.clone())
     }
 
-    fn read(&mut self, location: &Location) -> Option<String> {
+    fn read(&mut self, location: &ScriptLocation) -> Option<String> {
         match location {
-            Location::File(path) => read_file(path),
-            Location::Web { origin, path } => {
+            ScriptLocation::File(path) => read_file(path),
+            ScriptLocation::Web { origin, path } => {
                 let (patience, started) =
                     (FETCH_TIME.checked_sub(self.fetched_for)?, Instant::now());
                 let text = fetch(format!("{origin}{}", path.display()).parse().ok()?, patience);
@@ -91,7 +93,7 @@ impl Finder {
     }
 }
 
-impl Location {
+impl ScriptLocation {
     fn parse(text: &str) -> Option<Self> {
         if let Some(path) = text.strip_prefix("file://") {
             return Some(Self::File(percent_decode_str(path).decode_utf8().ok()?.as_ref().into()));

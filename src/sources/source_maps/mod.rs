@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use oxc_sourcemap::{SourceMap, Token};
 
-use self::finder::{Finder, Location};
+use self::finder::{Finder, ScriptLocation};
 use crate::model::{Frame, FrameId};
 
 /// Further scripts keep their own names. A large bundle's map takes tens of megabytes.
@@ -58,7 +58,7 @@ impl SourceMaps {
 }
 
 impl Map {
-    fn parse(text: &str, location: &Location) -> Option<Self> {
+    fn parse(text: &str, location: &ScriptLocation) -> Option<Self> {
         let map = SourceMap::from_json_string(text).ok()?;
         let root = map.get_source_root().unwrap_or_default().trim_end_matches('/');
         let source = |name: &str| {

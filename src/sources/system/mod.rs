@@ -28,9 +28,9 @@ pub(crate) use self::linux::heap::Heaps;
 #[cfg(sampler)]
 use self::linux::start;
 use self::{
-    processes::Processes,
-    report::{Gauge, NamedSample, Report},
-    states::{State, States},
+    processes::ProcessReporter,
+    report::{NamedSample, SystemGauge, SystemReport},
+    states::{SchedulingState, States},
 };
 use crate::{
     collector::{
@@ -53,7 +53,7 @@ fn start(
     _: SystemConfig,
     _: bool,
     _: Receiver<Vec<u32>>,
-    _: mpsc::SyncSender<Vec<Report>>,
+    _: mpsc::SyncSender<Vec<SystemReport>>,
     _: Arc<AtomicU64>,
 ) -> std::io::Result<()> {
     Err(std::io::Error::other(NO_SAMPLER))
@@ -70,7 +70,7 @@ const NAMING_TIMEOUT: Duration = Duration::from_secs(30);
 const THROTTLE_NOTICE: &str = "The kernel left out samples because they came too fast; lower --sample-rate, or raise kernel.perf_event_max_sample_rate";
 const QUEUED_BATCHES: usize = 64;
 /// It follows the sites of the states and of the gauges.
-const SAMPLE_SITE: usize = State::ALL.len() + Gauge::NAMES.len();
+const SAMPLE_SITE: usize = SchedulingState::ALL.len() + SystemGauge::NAMES.len();
 
 /// For a server inside the program.
 pub(crate) fn embedded(config: SystemConfig) -> Box<dyn Source> {
@@ -87,7 +87,7 @@ struct System {
     /// Dropping it stops the watcher.
     pids: Option<Sender<Vec<u32>>>,
     followed: Option<Vec<u32>>,
-    reports: Receiver<Vec<Report>>,
+    reports: Receiver<Vec<SystemReport>>,
     start: Option<Result<(), Refusal>>,
     until_ns: u64,
     is_over: bool,
@@ -96,7 +96,7 @@ struct System {
     taken_samples: u64,
     unsampled: Arc<Frame>,
     states: States,
-    processes: Processes,
+    processes: ProcessReporter,
 }
 
 impl System {
@@ -107,7 +107,7 @@ impl System {
         if let Err(reason) =
             start(config, is_embedded, orders, sender.clone(), made_samples.clone())
         {
-            _ = sender.send(vec![Report::Started(Err(reason))]);
+            _ = sender.send(vec![SystemReport::Started(Err(reason))]);
         }
         let (pids, states) = (Some(pids), States::default());
         Box::new(Self {
@@ -122,11 +122,11 @@ impl System {
             taken_samples: 0,
             unsampled: Frame::new(Frame::UNSAMPLED.into(), String::new(), 0, String::new()),
             states,
-            processes: Processes::default(),
+            processes: ProcessReporter::default(),
         })
     }
 
-    fn take(&mut self, report: Report, sink: &mut Sink) {
+    fn take(&mut self, report: SystemReport, sink: &mut Sink) {
         let mut push = |site, thread: &Arc<Thread>, start_ns, body: Body, args: &[u64]| {
             if start_ns <= self.until_ns {
                 let site = SiteId::from_index(site);
@@ -134,7 +134,13 @@ impl System {
             }
         };
         match report {
-            Report::Sample(NamedSample { thread, start_ns, mut duration_ns, state, frames }) => {
+            SystemReport::Sample(NamedSample {
+                thread,
+                start_ns,
+                mut duration_ns,
+                state,
+                frames,
+            }) => {
                 if state == SampleState::Running {
                     self.taken_samples += 1;
                 } else {
@@ -148,27 +154,33 @@ impl System {
                 let sample = Sample { weight: Weight::of_one(duration_ns), state, frames };
                 push(SAMPLE_SITE, &thread, start_ns, Body::Sample(sample), &[]);
             }
-            Report::Process(process) if process.start_ns <= self.until_ns => {
+            SystemReport::Process(process) if process.start_ns <= self.until_ns => {
                 self.processes.report(&process, sink)
             }
-            Report::Reading(thread, ns, gauge, value) => {
+            SystemReport::Reading(thread, ns, gauge, value) => {
                 let args = encode_fields([("value", value)]);
-                push(State::ALL.len() + gauge as usize, &thread, ns, Body::Counter, &args);
+                push(
+                    SchedulingState::ALL.len() + gauge as usize,
+                    &thread,
+                    ns,
+                    Body::Counter,
+                    &args,
+                );
             }
-            Report::Switch(thread, ns, state) if ns <= self.until_ns => {
+            SystemReport::Switch(thread, ns, state) if ns <= self.until_ns => {
                 self.states.switch(&thread, ns, state, sink)
             }
-            Report::Switch(..) | Report::Process(_) => {}
-            Report::Lost(count) => sink.lose(None, LossCause::KernelRingFull, count),
-            Report::Throttled => {
+            SystemReport::Switch(..) | SystemReport::Process(_) => {}
+            SystemReport::Lost(count) => sink.lose(None, LossCause::KernelRingFull, count),
+            SystemReport::Throttled => {
                 // It does not say how many it left out.
                 sink.lose(None, LossCause::KernelRingFull, 1);
                 sink.notice(THROTTLE_NOTICE);
             }
-            Report::NotFollowed => sink.lose(None, LossCause::ProcessNotFollowed, 1),
-            Report::Panicked(panic) => sink.note_panic(&panic),
-            Report::Notice(text) => sink.notice(&text),
-            Report::Started(outcome) => {
+            SystemReport::NotFollowed => sink.lose(None, LossCause::ProcessNotFollowed, 1),
+            SystemReport::Panicked(panic) => sink.note_panic(&panic),
+            SystemReport::Notice(text) => sink.notice(&text),
+            SystemReport::Started(outcome) => {
                 let what = if self.config.sample_hz.is_some() {
                     "Stack sampling"
                 } else {
@@ -198,8 +210,8 @@ impl Source for System {
 
     fn drain(&mut self, sink: &mut Sink) -> bool {
         if sink.sites().is_empty() {
-            let states = State::ALL.iter().map(|state| (THREAD_STATE, state.name()));
-            let gauges = Gauge::NAMES.map(|name| ("resources", name));
+            let states = SchedulingState::ALL.iter().map(|state| (THREAD_STATE, state.name()));
+            let gauges = SystemGauge::NAMES.map(|name| ("resources", name));
             for (category, name) in states.chain(gauges).chain([(Sample::CATEGORY, "sample")]) {
                 sink.add_site(Site {
                     category: category.into(),

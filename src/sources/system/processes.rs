@@ -68,12 +68,12 @@ impl ProcessSpan {
     }
 }
 
-pub(super) struct Processes {
+pub(super) struct ProcessReporter {
     thread: Arc<Thread>,
     sites_by_name: HashMap<String, SiteId>,
 }
 
-impl Default for Processes {
+impl Default for ProcessReporter {
     fn default() -> Self {
         let process = Process::new(PROCESSES_PID, MADE_UP_NAME);
         let thread = Thread::of(&process, ThreadId::Number(PROCESSES_PID), MADE_UP_NAME);
@@ -81,7 +81,7 @@ impl Default for Processes {
     }
 }
 
-impl Processes {
+impl ProcessReporter {
     pub fn report(&mut self, process: &ProcessSpan, sink: &mut Sink) {
         let command = (!process.command.is_empty()).then_some(Value::Str(&process.command));
         let code = process.status.and_then(|status| status.code());

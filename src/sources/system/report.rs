@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc};
 
-use super::{processes::ProcessSpan, states::State};
+use super::{processes::ProcessSpan, states::SchedulingState};
 use crate::{
     collector::Panic,
     event::value::Value,
@@ -10,7 +10,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-pub(super) enum Gauge {
+pub(super) enum SystemGauge {
     Cpu,
     Resident,
     Read,
@@ -19,7 +19,7 @@ pub(super) enum Gauge {
     SystemMemory,
 }
 
-impl Gauge {
+impl SystemGauge {
     pub const NAMES: [&str; 6] = [
         "CPU %",
         "resident bytes",
@@ -30,7 +30,7 @@ impl Gauge {
     ];
 }
 
-pub(super) enum Report {
+pub(super) enum SystemReport {
     /// The first processes are being followed, or else none can be.
     Started(io::Result<()>),
     Notice(String),
@@ -42,8 +42,8 @@ pub(super) enum Report {
     Sample(NamedSample),
     Process(Box<ProcessSpan>),
     /// Without a state, the thread has ended.
-    Switch(Arc<Thread>, u64, Option<State>),
-    Reading(Arc<Thread>, u64, Gauge, Value<'static>),
+    Switch(Arc<Thread>, u64, Option<SchedulingState>),
+    Reading(Arc<Thread>, u64, SystemGauge, Value<'static>),
 }
 
 pub(super) struct NamedSample {

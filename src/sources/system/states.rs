@@ -11,13 +11,13 @@ use crate::{
 };
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum State {
+pub(super) enum SchedulingState {
     Running,
     Preempted,
     Asleep,
 }
 
-impl State {
+impl SchedulingState {
     pub const ALL: [Self; 3] = [Self::Running, Self::Preempted, Self::Asleep];
 
     pub fn name(self) -> &'static str {
@@ -28,7 +28,7 @@ impl State {
 /// The state that a thread is in now.
 struct Stretch {
     thread: Arc<Thread>,
-    state: State,
+    state: SchedulingState,
     since_ns: u64,
 }
 
@@ -36,7 +36,13 @@ struct Stretch {
 pub(super) struct States(HashMap<ThreadId, Stretch>);
 
 impl States {
-    pub fn switch(&mut self, thread: &Arc<Thread>, ns: u64, state: Option<State>, sink: &mut Sink) {
+    pub fn switch(
+        &mut self,
+        thread: &Arc<Thread>,
+        ns: u64,
+        state: Option<SchedulingState>,
+        sink: &mut Sink,
+    ) {
         let Some(state) = state else {
             if let Some(last) = self.0.remove(&thread.id) {
                 last.report(ns, sink);

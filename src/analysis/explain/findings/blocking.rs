@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, sync::Arc};
 use foldhash::HashSet;
 
 use super::{
-    Finding, HeldUp, MIN_COST_NS, Problem, Requests, Tally, is_at_least,
-    time_by_function::{FunctionTime, Key, TimeByFunction, TimeByLine, merged},
+    Cases, Finding, HeldUp, MIN_COST_NS, Problem, RequestIndex, is_at_least,
+    time_by_function::{FunctionAndRoute, FunctionTime, TimeByFunction, TimeByLine, merged},
 };
 use crate::{
     analysis::{explain::futures, own_code::OwnCode},
     model::{Frame, SampleState},
-    table::{Kind, Role, Table},
+    table::{Role, RowKind, Table},
 };
 
 /// A shorter wait in each request is a log line or a page fault.
@@ -25,7 +25,7 @@ const MIN_RARE_LONG_POLLS_NS: u64 = 250_000_000;
 const MIN_LONG_TASK_NS: u64 = 100_000_000;
 
 pub(super) fn find(
-    requests: &Requests,
+    requests: &RequestIndex,
     own_code: &OwnCode,
     times: &TimeByFunction,
 ) -> Vec<Finding> {
@@ -42,11 +42,14 @@ pub(super) fn find(
     findings
 }
 
-fn waits(requests: &Requests, entries: &[(&Key, &FunctionTime)]) -> Option<Finding> {
+fn waits(
+    requests: &RequestIndex,
+    entries: &[(&FunctionAndRoute, &FunctionTime)],
+) -> Option<Finding> {
     let all = entries.iter().flat_map(|&(key, function)| {
         function.blocking.iter().map(move |(&wait, (held_up, time))| (key, wait, *held_up, time))
     });
-    let is_worth_saying = |key: &Key, held_up, ns: u64| {
+    let is_worth_saying = |key: &FunctionAndRoute, held_up, ns: u64| {
         let total = key.route.map(|route| requests.totals[route]).unwrap_or_default();
         ns >= MIN_COST_NS
             && ns / total.count.max(1) >= MIN_WAIT_FOR_A_REQUEST_NS
@@ -60,8 +63,11 @@ fn waits(requests: &Requests, entries: &[(&Key, &FunctionTime)]) -> Option<Findi
     merged(requests, Problem::Blocking { held_up, wait: Some(wait) }, &times)
 }
 
-fn long_runs(requests: &Requests, entries: &[(&Key, &FunctionTime)]) -> Option<Finding> {
-    let mut runs = Tally::default();
+fn long_runs(
+    requests: &RequestIndex,
+    entries: &[(&FunctionAndRoute, &FunctionTime)],
+) -> Option<Finding> {
+    let mut runs = Cases::default();
     for (_, time) in entries.iter().filter(|(_, time)| time.long_runs.count > 0) {
         runs.merge(time.long_runs);
     }
@@ -80,15 +86,15 @@ fn long_runs(requests: &Requests, entries: &[(&Key, &FunctionTime)]) -> Option<F
 }
 
 fn long_polls(
-    requests: &Requests,
+    requests: &RequestIndex,
     times: &TimeByFunction,
     explained_routes: &HashSet<usize>,
 ) -> Vec<Finding> {
     let table = requests.table;
     // For each route, the time of all its polls, and the long ones.
-    let mut by_route = vec![(0_u64, Tally::default()); requests.totals.len()];
+    let mut by_route = vec![(0_u64, Cases::default()); requests.totals.len()];
     for (index, row) in table.rows().iter().enumerate() {
-        if row.kind == Kind::POLL
+        if row.kind == RowKind::POLL
             && let Some(route) = requests.route_of(index)
         {
             let (polled_ns, long) = &mut by_route[route];
@@ -100,7 +106,7 @@ fn long_polls(
             }
         }
     }
-    let finding = |(route, (polled_ns, long)): (usize, (u64, Tally))| {
+    let finding = |(route, (polled_ns, long)): (usize, (u64, Cases))| {
         // A poll is not to blame while it has no CPU, and a lock has a finding of its own.
         let sampled = times.routes[route];
         let own_ns = long.ns.saturating_sub(sampled.preempted_ns).saturating_sub(sampled.lock_ns);
@@ -134,12 +140,12 @@ fn long_polls(
 
 /// A page's long tasks are one problem if they are in one function. Those in none of its own are one problem
 /// if they are part of a load, since all routes load the same scripts, and otherwise one for each route.
-fn long_tasks(requests: &Requests, own_code: &OwnCode) -> Vec<Finding> {
+fn long_tasks(requests: &RequestIndex, own_code: &OwnCode) -> Vec<Finding> {
     let table = requests.table;
     let is_in_load = |index| {
         table.ancestors(index).any(|it| table.site(&table.rows()[it]).role == Role::PageMilestone)
     };
-    let mut by_cause = BTreeMap::<_, (Tally, Option<Arc<Frame>>)>::new();
+    let mut by_cause = BTreeMap::<_, (Cases, Option<Arc<Frame>>)>::new();
     for (index, row) in table.rows().iter().enumerate() {
         if row.duration_ns >= MIN_LONG_TASK_NS
             && table.site(row).role == Role::PageLongTask
@@ -153,12 +159,12 @@ fn long_tasks(requests: &Requests, own_code: &OwnCode) -> Vec<Finding> {
             };
             by_cause
                 .entry(cause)
-                .or_insert((Tally::default(), frame))
+                .or_insert((Cases::default(), frame))
                 .0
                 .add(index, row.duration_ns);
         }
     }
-    let finding = |(tally, frame): (Tally, Option<Arc<Frame>>)| {
+    let finding = |(tally, frame): (Cases, Option<Arc<Frame>>)| {
         let finding =
             Finding::new(requests, Problem::Blocking { held_up: HeldUp::Page, wait: None }, tally);
         match frame {
@@ -176,7 +182,7 @@ fn hottest_frame(table: &Table, own_code: &OwnCode, index: usize) -> Option<Arc<
     let during = table.rows()[index..].iter().take_while(|row| row.start_ns < span.end_ns());
     let mut by_function = BTreeMap::<_, TimeByLine>::new();
     let (mut frames, mut cpu_ns) = (Vec::new(), 0_u64);
-    for row in during.filter(|row| row.kind == Kind::SAMPLE && row.thread == span.thread) {
+    for row in during.filter(|row| row.kind == RowKind::SAMPLE && row.thread == span.thread) {
         let sample = table.sample(row, &mut frames);
         if sample.state != SampleState::Running {
             continue;

@@ -5,8 +5,8 @@ use std::io;
 use bytemuck::{Pod, Zeroable};
 use foldhash::{HashMap, HashSet};
 
-use super::{Finding, MIN_COST_NS, Problem, Requests, Tally, is_at_least};
-use crate::{analysis::explain::call, bounded::Column, model, table::Step};
+use super::{Cases, Finding, MIN_COST_NS, Problem, RequestIndex, is_at_least};
+use crate::{analysis::explain::call, bounded::Column, model, table::WalkStep};
 
 const MIN_REPEATS: u64 = 5;
 /// The repeats must take this share of their route's time, and this long in all.
@@ -22,7 +22,7 @@ const LONG_CALL_NS: u64 = 100_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
-struct Call {
+struct CallRow {
     /// A hash of what it asks.
     subject: u64,
     index: usize,
@@ -31,16 +31,16 @@ struct Call {
 /// One route's repeats of one call. Each case is a request's.
 #[derive(Default)]
 struct Repeats {
-    tally: Tally,
+    tally: Cases,
     call_count: u64,
     most_in_a_request: u64,
     last_of_worst: usize,
 }
 
-pub(super) fn find(requests: &Requests) -> io::Result<Vec<Finding>> {
+pub(super) fn find(requests: &RequestIndex) -> io::Result<Vec<Finding>> {
     let (table, rows) = (requests.table, requests.table.rows());
     let mut repeats = HashMap::<(usize, u64), Repeats>::default();
-    let mut slow_calls = HashMap::<(usize, u64), Tally>::default();
+    let mut slow_calls = HashMap::<(usize, u64), Cases>::default();
     let mut calls = Column::default();
     for request in requests.parents.iter().map(|&index| index as usize) {
         let Some(route) = requests.route_of(request) else { continue };
@@ -73,7 +73,11 @@ pub(super) fn find(requests: &Requests) -> io::Result<Vec<Finding>> {
 }
 
 /// Of calls that lie inside one another, as an ORM's and its driver's do, only the innermost counts.
-fn list_calls(requests: &Requests, request: usize, calls: &mut Column<Call>) -> io::Result<()> {
+fn list_calls(
+    requests: &RequestIndex,
+    request: usize,
+    calls: &mut Column<CallRow>,
+) -> io::Result<()> {
     let table = requests.table;
     calls.truncate(0);
     let mut open_call = None;
@@ -81,18 +85,18 @@ fn list_calls(requests: &Requests, request: usize, calls: &mut Column<Call>) -> 
     walk.next();
     while let Some(step) = walk.next() {
         match step {
-            Step::Enter(index) if table.rows()[index].is_span() => {
+            WalkStep::Enter(index) if table.rows()[index].is_span() => {
                 let row = &table.rows()[index];
                 if requests.request_of(index) == Some(index) {
                     walk.skip_children();
                 }
                 if let Some(subject) = call::of(table, row) {
                     calls.truncate(calls.len() - usize::from(open_call.is_some()));
-                    calls.push(Call { subject: model::hash(subject), index })?;
+                    calls.push(CallRow { subject: model::hash(subject), index })?;
                     open_call = Some(index);
                 }
             }
-            Step::Leave(index) if open_call == Some(index) => open_call = None,
+            WalkStep::Leave(index) if open_call == Some(index) => open_call = None,
             _ => {}
         }
     }
@@ -101,8 +105,8 @@ fn list_calls(requests: &Requests, request: usize, calls: &mut Column<Call>) -> 
 
 /// Leaves out each call that began while the one before had much of its time still to go. A start that was
 /// rounded makes calls in sequence overlap a little.
-fn in_sequence(requests: &Requests, calls: &[Call]) -> Tally {
-    let (mut sequence, mut free_from_ns) = (Tally::default(), 0);
+fn in_sequence(requests: &RequestIndex, calls: &[CallRow]) -> Cases {
+    let (mut sequence, mut free_from_ns) = (Cases::default(), 0);
     for call in calls {
         let row = &requests.table.rows()[call.index];
         if row.start_ns >= free_from_ns {
@@ -113,7 +117,7 @@ fn in_sequence(requests: &Requests, calls: &[Call]) -> Tally {
     sequence
 }
 
-fn repeated(requests: &Requests, route: usize, repeats: &Repeats) -> Option<Finding> {
+fn repeated(requests: &RequestIndex, route: usize, repeats: &Repeats) -> Option<Finding> {
     let Repeats { tally, call_count, most_in_a_request, last_of_worst } = *repeats;
     if tally.ns < MIN_REPEATED_NS
         || !is_at_least(MIN_REPEATED_PERCENT, tally.ns, requests.totals[route].ns)
@@ -130,7 +134,7 @@ fn repeated(requests: &Requests, route: usize, repeats: &Repeats) -> Option<Find
     Some(Finding { count: call_count, file: site.file.clone(), line: site.line, ..finding })
 }
 
-fn slow(requests: &Requests, route: usize, tally: Tally) -> Option<Finding> {
+fn slow(requests: &RequestIndex, route: usize, tally: Cases) -> Option<Finding> {
     let total = requests.totals[route];
     if tally.ns < MIN_COST_NS || !is_at_least(50, tally.ns, total.ns) {
         return None;
@@ -146,8 +150,8 @@ fn slow(requests: &Requests, route: usize, tally: Tally) -> Option<Finding> {
 }
 
 /// A call's own route may be that of its URL, and its own line is that of a helper which all calls share.
-fn of_caller(requests: &Requests, problem: Problem, tally: Tally) -> Finding {
+fn of_caller(requests: &RequestIndex, problem: Problem, tally: Cases) -> Finding {
     let call = &requests.table.rows()[tally.worst_row];
-    let caller = Tally { worst_row: call.parent().unwrap_or(tally.worst_row), ..tally };
+    let caller = Cases { worst_row: call.parent().unwrap_or(tally.worst_row), ..tally };
     Finding { span: requests.table.name(call).into(), ..Finding::new(requests, problem, caller) }
 }

@@ -4,7 +4,7 @@ use std::iter;
 
 use serde::Serialize;
 
-use super::{requests::Requests, tally::Tally};
+use super::{requests::RequestIndex, tally::Cases};
 use crate::{
     analysis::{own_code::WaitKind, select::TEST},
     model::Frame,
@@ -101,7 +101,7 @@ pub(crate) struct Example {
 
 impl Finding {
     /// It has the name and the line of the span that the worst case is, or that it lies in.
-    pub(super) fn new(requests: &Requests, problem: Problem, tally: Tally) -> Self {
+    pub(super) fn new(requests: &RequestIndex, problem: Problem, tally: Cases) -> Self {
         let table = requests.table;
         let rows = table.rows();
         let request = requests.request_of(tally.worst_row);

@@ -19,11 +19,11 @@ mod time_by_function;
 use std::{cmp::Reverse, io};
 
 pub(crate) use self::finding::{Example, Finding, HeldUp, Problem};
-pub(super) use self::requests::Scope;
+pub(super) use self::requests::RequestScope;
 use self::{
     finding::MAX_FINDINGS,
-    requests::Requests,
-    tally::{MIN_COST_NS, Tally, is_at_least, median},
+    requests::RequestIndex,
+    tally::{Cases, MIN_COST_NS, is_at_least, median},
     time_by_function::TimeByFunction,
 };
 use crate::{
@@ -36,9 +36,9 @@ pub(super) fn find(
     table: &Table,
     routes: &KeyValues,
     own_code: &OwnCode,
-    scope: Scope,
+    scope: RequestScope,
 ) -> io::Result<Vec<Finding>> {
-    let mut requests = Requests::of(table, routes, scope)?;
+    let mut requests = RequestIndex::of(table, routes, scope)?;
     if table.has_samples() {
         shared_samples::give_routes(&mut requests, own_code);
     }

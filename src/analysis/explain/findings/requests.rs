@@ -8,7 +8,7 @@ use std::io;
 use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
 
-use super::{Tally, median};
+use super::{Cases, median};
 use crate::{
     analysis::select::{KeyValues, Selected},
     bounded::Column,
@@ -17,37 +17,41 @@ use crate::{
 
 /// Which requests are looked at.
 #[derive(Clone, Copy)]
-pub(in crate::analysis::explain) enum Scope<'a> {
+pub(in crate::analysis::explain) enum RequestScope<'a> {
     /// Those that are selected, and the selected samples that are in none.
     Selected(&'a Selected),
     /// These spans, and the requests inside them. Their indexes are in order.
     Inside(&'a [u32]),
 }
 
-pub(super) struct Requests<'a> {
+pub(super) struct RequestIndex<'a> {
     pub table: &'a Table,
     pub routes: &'a KeyValues,
     /// The indexes of the requests that have children.
     pub parents: Column<u32>,
     /// For each route, its requests and their durations.
-    pub totals: Vec<Tally>,
-    scope: Scope<'a>,
-    memberships: Column<Membership>,
+    pub totals: Vec<Cases>,
+    scope: RequestScope<'a>,
+    memberships: Column<RequestAndRoute>,
 }
 
 /// Each is one more than an index. They are 0 for a row that is in no request, or in none that is looked at.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-struct Membership {
+struct RequestAndRoute {
     request: u32,
     route: u32,
 }
 
-impl<'a> Requests<'a> {
-    pub fn of(table: &'a Table, routes: &'a KeyValues, scope: Scope<'a>) -> io::Result<Self> {
+impl<'a> RequestIndex<'a> {
+    pub fn of(
+        table: &'a Table,
+        routes: &'a KeyValues,
+        scope: RequestScope<'a>,
+    ) -> io::Result<Self> {
         let rows = table.rows();
-        let mut memberships = Column::<Membership>::zeroed(rows.len())?;
-        let (mut parents, mut totals) = (Column::default(), Vec::<Tally>::new());
+        let mut memberships = Column::<RequestAndRoute>::zeroed(rows.len())?;
+        let (mut parents, mut totals) = (Column::default(), Vec::<Cases>::new());
         let mut route_by_key = HashMap::default();
         let is_work = |index: usize| {
             !matches!(table.site(&rows[index]).role, Role::Process | Role::BrowserWork | Role::Test)
@@ -63,23 +67,24 @@ impl<'a> Requests<'a> {
             };
             let is_own = || row.is_span() && is_work(index) && !row.parent().is_some_and(goes_on);
             let begins_request = match scope {
-                Scope::Inside(spans) if inherited.request == 0 => {
+                RequestScope::Inside(spans) if inherited.request == 0 => {
                     spans.binary_search(&(index as u32)).is_ok()
                 }
-                Scope::Inside(_) => is_own(),
-                Scope::Selected(selected) => is_own() && selected.has(index),
+                RequestScope::Inside(_) => is_own(),
+                RequestScope::Selected(selected) => is_own() && selected.has(index),
             };
             if begins_request {
                 let key = (table.site(row).name_number, routes.number(index));
                 let route = *route_by_key.entry(key).or_insert_with(|| {
-                    totals.push(Tally::default());
+                    totals.push(Cases::default());
                     totals.len()
                 });
                 totals[route - 1].add(index, row.duration_ns);
                 if row.has_children() {
                     parents.push(index as u32)?;
                 }
-                memberships[index] = Membership { request: index as u32 + 1, route: route as u32 };
+                memberships[index] =
+                    RequestAndRoute { request: index as u32 + 1, route: route as u32 };
             } else if inherited.request != 0 {
                 memberships[index] = inherited;
             }
@@ -109,7 +114,7 @@ impl<'a> Requests<'a> {
 
     /// Whether a sample that is in no request is looked at.
     pub fn has_stray(&self, sample: usize) -> bool {
-        matches!(self.scope, Scope::Selected(selected) if selected.has(sample))
+        matches!(self.scope, RequestScope::Selected(selected) if selected.has(sample))
     }
 
     /// The median of a figure over the other routes of the same role. Pages are set against pages.

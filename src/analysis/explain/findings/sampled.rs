@@ -3,8 +3,8 @@
 use foldhash::HashSet;
 
 use super::{
-    Finding, MIN_COST_NS, Problem, Requests, is_at_least,
-    time_by_function::{FunctionTime, Key, Time, TimeByFunction, merged},
+    Finding, MIN_COST_NS, Problem, RequestIndex, is_at_least,
+    time_by_function::{FunctionAndRoute, FunctionTime, Time, TimeByFunction, merged},
 };
 
 /// A hot function takes this share of its route's time, or else of the CPU time that is in no route.
@@ -18,8 +18,8 @@ const MIN_CPU_FOR_A_REQUEST_NS: u64 = 200_000;
 const MIN_STRAY_CPU_NS: u64 = 500_000_000;
 const MIN_LOCK_PERCENT: u64 = 3;
 
-pub(super) fn hot_functions(requests: &Requests, times: &TimeByFunction) -> Vec<Finding> {
-    let is_hot = |key: &Key, ns: u64| {
+pub(super) fn hot_functions(requests: &RequestIndex, times: &TimeByFunction) -> Vec<Finding> {
+    let is_hot = |key: &FunctionAndRoute, ns: u64| {
         let Some(route) = key.route else {
             return ns >= MIN_STRAY_CPU_NS && is_at_least(MIN_CPU_PERCENT, ns, times.stray.cpu_ns);
         };
@@ -35,7 +35,7 @@ pub(super) fn hot_functions(requests: &Requests, times: &TimeByFunction) -> Vec<
             && (for_a_request_ns >= LONG_CPU_NS
                 || usual_ns().is_some_and(|usual_ns| for_a_request_ns / MIN_CPU_RATIO >= usual_ns))
     };
-    let finding = |entries: Vec<(&Key, &FunctionTime)>| {
+    let finding = |entries: Vec<(&FunctionAndRoute, &FunctionTime)>| {
         let all: Vec<_> = entries.iter().map(|(_, time)| &time.cpu).collect();
         let is_hot_anywhere = entries.iter().any(|(key, time)| is_hot(key, time.cpu.tally.ns));
         is_hot_anywhere.then(|| merged(requests, Problem::Cpu, &with_time(all)))?
@@ -43,15 +43,15 @@ pub(super) fn hot_functions(requests: &Requests, times: &TimeByFunction) -> Vec<
     times.by_function().into_iter().filter_map(finding).collect()
 }
 
-pub(super) fn locks(requests: &Requests, times: &TimeByFunction) -> Vec<Finding> {
-    let is_contended = |(key, time): &(&Key, &FunctionTime)| {
+pub(super) fn locks(requests: &RequestIndex, times: &TimeByFunction) -> Vec<Finding> {
+    let is_contended = |(key, time): &(&FunctionAndRoute, &FunctionTime)| {
         let ns = time.lock.tally.ns;
         ns >= MIN_COST_NS
             && key
                 .route
                 .is_none_or(|route| is_at_least(MIN_LOCK_PERCENT, ns, requests.totals[route].ns))
     };
-    let finding = |entries: Vec<(&Key, &FunctionTime)>| {
+    let finding = |entries: Vec<(&FunctionAndRoute, &FunctionTime)>| {
         let all = with_time(entries.iter().map(|(_, time)| &time.lock).collect());
         let threads: HashSet<_> = all.iter().flat_map(|time| &time.threads).collect();
         let problem = Problem::Lock { threads: threads.len() as u64 };

@@ -10,8 +10,8 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::{Requests, is_at_least};
-use crate::{analysis::own_code::OwnCode, model::SampleState, table::Kind};
+use super::{RequestIndex, is_at_least};
+use crate::{analysis::own_code::OwnCode, model::SampleState, table::RowKind};
 
 /// A request that ends as its function's last sample is taken makes this less than all.
 const MIN_PERCENT_OF_FUNCTION: u64 = 97;
@@ -35,7 +35,7 @@ struct OpenRequests {
 }
 
 /// Each such sample becomes a part of the oldest open request of its route.
-pub(super) fn give_routes(requests: &mut Requests, own_code: &OwnCode) {
+pub(super) fn give_routes(requests: &mut RequestIndex, own_code: &OwnCode) {
     let mut of_functions = HashMap::<(u32, u32), Overlaps>::default();
     let mut of_processes = HashMap::<u32, Overlaps>::default();
     for_each_sample(requests, own_code, |_, key @ (pid, _), ns, open| {
@@ -69,7 +69,7 @@ pub(super) fn give_routes(requests: &mut Requests, own_code: &OwnCode) {
 /// Goes through the samples of own functions in threadless requests. `visit` is given whether the sample has
 /// a request, its process and function, its time and the open requests. It may give a request for the sample.
 fn for_each_sample(
-    requests: &mut Requests,
+    requests: &mut RequestIndex,
     own_code: &OwnCode,
     mut visit: impl FnMut(bool, (u32, u32), u64, &OpenRequests) -> Option<usize>,
 ) {
@@ -85,7 +85,7 @@ fn for_each_sample(
             let open = processes.entry(pid).or_default();
             open.by_route.entry(route).or_default().insert(index);
             open.ends.push(Reverse((row.end_ns(), route, index)));
-        } else if row.kind == Kind::SAMPLE
+        } else if row.kind == RowKind::SAMPLE
             && let Some(open) = processes.get_mut(&pid)
         {
             open.close_until(row.start_ns);

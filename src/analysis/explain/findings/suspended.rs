@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::{Finding, MIN_COST_NS, Problem, Requests, Tally, is_at_least};
+use super::{Cases, Finding, MIN_COST_NS, Problem, RequestIndex, is_at_least};
 use crate::analysis::explain::futures;
 
 const MIN_MEAN_WAIT_NS: u64 = 2_000_000;
@@ -16,13 +16,13 @@ const SAME_QUEUE_RATIO: u64 = 4;
 /// The futures of one name in one route.
 #[derive(Default)]
 struct Futures {
-    suspended: Tally,
+    suspended: Cases,
     duration_ns: u64,
     /// Those of a connection or an accept loop wait for requests, and not in them.
     holds_requests: bool,
 }
 
-pub(super) fn find(requests: &Requests) -> Vec<Finding> {
+pub(super) fn find(requests: &RequestIndex) -> Vec<Finding> {
     let (table, rows) = (requests.table, requests.table.rows());
     let mut by_route_and_name = HashMap::<(usize, u32), Futures>::default();
     for (index, row) in rows.iter().enumerate() {
@@ -53,13 +53,13 @@ pub(super) fn find(requests: &Requests) -> Vec<Finding> {
     waits.sort_by_key(|wait| (Reverse(wait.ns), wait.worst_row));
 
     // Each has the costliest of those that waited in it, and how many others did.
-    let mut queues = Vec::<(Tally, u64)>::new();
-    let first_child_of = |wait: &Tally| {
+    let mut queues = Vec::<(Cases, u64)>::new();
+    let first_child_of = |wait: &Cases| {
         let child = table.children(wait.worst_row).find(|&child| rows[child].is_span());
         child.map(|child| table.site(&rows[child]).name_number)
     };
     for wait in waits.into_iter().take(super::MAX_FINDINGS) {
-        let is_alike = |(first, _): &&mut (Tally, u64)| {
+        let is_alike = |(first, _): &&mut (Cases, u64)| {
             let (shorter, longer) =
                 (first.mean_ns().min(wait.mean_ns()), first.mean_ns().max(wait.mean_ns()));
             longer / SAME_QUEUE_RATIO <= shorter && first_child_of(first) == first_child_of(&wait)

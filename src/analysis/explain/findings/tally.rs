@@ -5,14 +5,14 @@ pub(super) const MIN_COST_NS: u64 = 50_000_000;
 
 /// How often a problem occurred, and its worst case.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
+pub(super) struct Cases {
     pub count: u64,
     pub ns: u64,
     pub worst_ns: u64,
     pub worst_row: usize,
 }
 
-impl Tally {
+impl Cases {
     pub fn add(&mut self, row: usize, ns: u64) {
         self.merge(Self { count: 1, ns, worst_ns: ns, worst_row: row });
     }

@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, iter, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Finding, HeldUp, Problem, Requests, Tally};
+use super::{Cases, Finding, HeldUp, Problem, RequestIndex};
 use crate::{
     analysis::{
         explain::call,
         own_code::{OwnCode, WaitKind},
     },
     model::{Frame, FrameId, SampleState},
-    table::{Kind, Table},
+    table::{RowKind, Table},
 };
 
 /// An event loop is held up by a function that computes for this long without a break.
@@ -20,7 +20,7 @@ const LONG_RUN_NS: u64 = 100_000_000;
 const MAX_GAP_NS: u64 = 5_000_000;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Key {
+pub(super) struct FunctionAndRoute {
     pub function: String,
     pub path: String,
     /// The samples without one are amid concurrent requests, or in a trace that has none.
@@ -31,7 +31,7 @@ pub(super) struct Key {
 #[derive(Default)]
 pub(super) struct Time {
     /// Its worst case is a sample in the request that had the most.
-    pub tally: Tally,
+    pub tally: Cases,
     pub threads: HashSet<u32>,
     pub by_line: TimeByLine,
     /// By thread, the latest request and its time so far.
@@ -49,7 +49,7 @@ pub(super) struct FunctionTime {
     /// Its sleeps and its waits for I/O, where those held something up.
     pub blocking: BTreeMap<WaitKind, (HeldUp, Time)>,
     /// The stretches in which it kept an event loop busy.
-    pub long_runs: Tally,
+    pub long_runs: Cases,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -60,7 +60,7 @@ pub(super) struct RouteTime {
 }
 
 pub(super) struct TimeByFunction {
-    pub functions: BTreeMap<Key, FunctionTime>,
+    pub functions: BTreeMap<FunctionAndRoute, FunctionTime>,
     pub routes: Vec<RouteTime>,
     /// Of the samples that are in no request, and yet are looked at.
     pub stray: RouteTime,
@@ -69,15 +69,15 @@ pub(super) struct TimeByFunction {
 }
 
 /// Samples that follow one another in one function.
-struct Run {
-    key: Key,
+struct SampleRun {
+    key: FunctionAndRoute,
     first: usize,
     cpu_ns: u64,
     end_ns: u64,
 }
 
 impl TimeByFunction {
-    pub fn of(requests: &Requests, own_code: &OwnCode) -> Self {
+    pub fn of(requests: &RequestIndex, own_code: &OwnCode) -> Self {
         let table = requests.table;
         let mut this = Self {
             functions: BTreeMap::new(),
@@ -86,7 +86,7 @@ impl TimeByFunction {
             executors: executors(table),
         };
         let node_loops = node_loops(table);
-        let mut runs = HashMap::<u32, Run>::default();
+        let mut runs = HashMap::<u32, SampleRun>::default();
         let mut are_calls = HashMap::default();
         let mut frames = Vec::new();
         for index in table.samples() {
@@ -120,7 +120,7 @@ impl TimeByFunction {
             }
             let (function, path) =
                 (charge.frame.named_function().into(), charge.frame.path().into());
-            let key = Key { function, path, route };
+            let key = FunctionAndRoute { function, path, route };
             let is_serving = route.map_or(row.is_amid_spans(), |route| requests.is_named(route));
             let is_in_asyncio = sample.frames.iter().any(|frame| frame.is_of_asyncio_loop());
             let is_on_loop = is_serving && (is_in_asyncio || node_loops.contains(&row.thread));
@@ -132,7 +132,7 @@ impl TimeByFunction {
                         (run.cpu_ns, run.end_ns) = (run.cpu_ns.saturating_add(cpu_ns), end_ns);
                     }
                     _ => {
-                        let run = Run { key: key.clone(), first: index, cpu_ns, end_ns };
+                        let run = SampleRun { key: key.clone(), first: index, cpu_ns, end_ns };
                         this.end_runs(runs.insert(row.thread, run));
                     }
                 }
@@ -164,24 +164,24 @@ impl TimeByFunction {
         this
     }
 
-    fn end_runs(&mut self, runs: impl IntoIterator<Item = Run>) {
+    fn end_runs(&mut self, runs: impl IntoIterator<Item = SampleRun>) {
         for run in runs.into_iter().filter(|run| run.cpu_ns >= LONG_RUN_NS) {
             self.functions.entry(run.key).or_default().long_runs.add(run.first, run.cpu_ns);
         }
     }
 
     /// Gives each function's entries, one for each route that it ran in.
-    pub fn by_function(&self) -> Vec<Vec<(&Key, &FunctionTime)>> {
+    pub fn by_function(&self) -> Vec<Vec<(&FunctionAndRoute, &FunctionTime)>> {
         let all: Vec<_> = self.functions.iter().collect();
-        let is_same = |(a, _): &(&Key, _), (b, _): &(&Key, _)| {
+        let is_same = |(a, _): &(&FunctionAndRoute, _), (b, _): &(&FunctionAndRoute, _)| {
             (&a.function, &a.path) == (&b.function, &b.path)
         };
         all.chunk_by(is_same).map(<[_]>::to_vec).collect()
     }
 }
 
-impl Run {
-    fn goes_on(&self, key: &Key, requests: &Requests, sample: usize) -> bool {
+impl SampleRun {
+    fn goes_on(&self, key: &FunctionAndRoute, requests: &RequestIndex, sample: usize) -> bool {
         let [own, next] = [self.first, sample].map(|index| requests.request_of(index));
         (&self.key.function, &self.key.path) == (&key.function, &key.path)
             && own.zip(next).is_none_or(|(own, next)| own == next)
@@ -190,13 +190,13 @@ impl Run {
 }
 
 impl Time {
-    fn add(&mut self, requests: &Requests, index: usize, frame: &Arc<Frame>, ns: u64) {
+    fn add(&mut self, requests: &RequestIndex, index: usize, frame: &Arc<Frame>, ns: u64) {
         let (thread, request) = (requests.table.rows()[index].thread, requests.request_of(index));
         let latest = self.latest.entry(thread).or_default();
         let earlier_ns = if latest.0 == request { latest.1 } else { 0 };
         *latest = (request, earlier_ns.saturating_add(ns));
         let count = u64::from(earlier_ns == 0);
-        self.tally.merge(Tally { count, ns, worst_ns: latest.1, worst_row: index });
+        self.tally.merge(Cases { count, ns, worst_ns: latest.1, worst_row: index });
         self.threads.insert(thread);
         self.by_line.add(frame, ns);
     }
@@ -226,11 +226,15 @@ impl TimeByLine {
 }
 
 /// One finding for a function's times in several routes. It names the route that has the most.
-pub(super) fn merged(requests: &Requests, problem: Problem, times: &[&Time]) -> Option<Finding> {
+pub(super) fn merged(
+    requests: &RequestIndex,
+    problem: Problem,
+    times: &[&Time],
+) -> Option<Finding> {
     let has_route = |time: &Time| requests.route_of(time.tally.worst_row).is_some();
     let main = times.iter().max_by_key(|time| (has_route(time), time.tally.ns))?;
     let ns = times.iter().map(|time| time.tally.ns).fold(0, u64::saturating_add);
-    let tally = Tally { ns, ..main.tally };
+    let tally = Cases { ns, ..main.tally };
     let longest = times.iter().max_by_key(|time| time.tally.ns)?;
     let finding = Finding::new(requests, problem, tally).in_frame(longest.frame()?);
     let count = if finding.request_count > 0 { finding.request_count } else { finding.count };
@@ -241,7 +245,7 @@ pub(super) fn merged(requests: &Requests, problem: Problem, times: &[&Time]) -> 
 fn executors(table: &Table) -> HashSet<u32> {
     let mut first_names = HashMap::default();
     let mut executors = HashSet::default();
-    for row in table.rows().iter().filter(|row| row.kind == Kind::POLL) {
+    for row in table.rows().iter().filter(|row| row.kind == RowKind::POLL) {
         let name = table.site(row).name_number;
         if *first_names.entry(row.thread).or_insert(name) != name {
             executors.insert(row.thread);

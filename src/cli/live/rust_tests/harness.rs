@@ -13,7 +13,7 @@ use foldhash::HashSet;
 use super::log::{Log, LoggedThread};
 use crate::{
     model::suite::PASSED,
-    sources::suite::{Subject, SuiteNews},
+    sources::suite::{SuiteNews, SuiteSubject},
 };
 
 /// The standard harness reads this variable, so its programs hold the name.
@@ -62,8 +62,13 @@ impl Harness {
                 env::var("NEXTEST_ATTEMPT").ok().and_then(|number| number.parse::<u32>().ok());
             let (title, retry) =
                 (format!("{program_name}::{name}"), attempt.unwrap_or(1).saturating_sub(1));
-            let subject =
-                Subject::Test { title, file: file.clone(), line: 0, status: status.into(), retry };
+            let subject = SuiteSubject::Test {
+                title,
+                file: file.clone(),
+                line: 0,
+                status: status.into(),
+                retry,
+            };
             SuiteNews { pid: log.pid, threads, start_ns, end_ns, subject }
         };
         if let Some(name) = &self.only_test {

@@ -13,7 +13,7 @@ use foldhash::HashMap;
 
 use self::format::{ANSWERED, PRINTED, Record, SENT, THREAD_BEGAN, THREAD_ENDED, THREAD_NAMED};
 use crate::{
-    sources::suite::{Subject, SuiteNews},
+    sources::suite::{SuiteNews, SuiteSubject},
     table::http_keys::method_and_url_in,
 };
 
@@ -104,6 +104,7 @@ fn request(pid: u32, sent: &Record, text: &[u8], end_ns: u64) -> Option<SuiteNew
     let text = String::from_utf8_lossy(text);
     let (method, rest) = method_and_url_in(&text)?;
     let url = rest.split_whitespace().next()?.chars().take(1000).collect();
-    let subject = Subject::Request { method: method.into(), url, port: sent.numbers[1] as u16 };
+    let subject =
+        SuiteSubject::Request { method: method.into(), url, port: sent.numbers[1] as u16 };
     Some(SuiteNews { pid, threads: vec![sent.tid], start_ns: sent.ns, end_ns, subject })
 }

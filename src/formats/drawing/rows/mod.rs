@@ -9,7 +9,7 @@ mod tree;
 
 use std::collections::BTreeSet;
 
-use self::{stack::Stack, tree::Tree};
+use self::{stack::StackRow, tree::TreeRow};
 use crate::{event::site::SiteId, model::EventOrder};
 
 /// How many rows are tried before the one that has been free the longest.
@@ -19,7 +19,7 @@ const MAX_DEPTH: usize = 500;
 
 /// As much of a span as its layout needs.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Outline {
+pub(super) struct SpanOutline {
     pub start_ns: u64,
     pub end_ns: u64,
     pub site: SiteId,
@@ -30,7 +30,7 @@ pub(super) struct Outline {
     pub family: u64,
 }
 
-impl Outline {
+impl SpanOutline {
     fn encloses(&self, other: &Self) -> bool {
         self.start_ns <= other.start_ns && other.end_ns <= self.end_ns
     }
@@ -46,16 +46,16 @@ pub(super) struct Slot {
 #[derive(Clone, Copy)]
 enum Fit<'a> {
     Outermost,
-    Inside(&'a Outline),
+    Inside(&'a SpanOutline),
 }
 
-enum Row {
-    ByStart(Stack),
-    AnyOrder(Tree),
+enum DrawnRow {
+    ByStart(StackRow),
+    AnyOrder(TreeRow),
 }
 
-impl Row {
-    fn fit(&self, span: &Outline) -> Option<Fit<'_>> {
+impl DrawnRow {
+    fn fit(&self, span: &SpanOutline) -> Option<Fit<'_>> {
         match self {
             Self::ByStart(stack) => stack.fit(span),
             Self::AnyOrder(tree) => tree.fit(span),
@@ -70,24 +70,24 @@ impl Row {
     }
 }
 
-pub(super) struct Rows {
+pub(super) struct DrawnRows {
     order: EventOrder,
-    rows: Vec<Row>,
+    rows: Vec<DrawnRow>,
     latest_row: usize,
     /// The rows beyond the searched ones, by when their last span ends.
     by_end: BTreeSet<(u64, usize)>,
 }
 
-impl Rows {
+impl DrawnRows {
     pub fn new(order: EventOrder) -> Self {
         Self { order, rows: Vec::with_capacity(1), latest_row: 0, by_end: BTreeSet::new() }
     }
 
-    pub fn add(&mut self, span: Outline, preferred_row: Option<usize>) -> Slot {
+    pub fn add(&mut self, span: SpanOutline, preferred_row: Option<usize>) -> Slot {
         let slot = self.find(&span, preferred_row).unwrap_or_else(|| {
             self.rows.push(match self.order {
-                EventOrder::ByStart => Row::ByStart(Stack::default()),
-                EventOrder::Any => Row::AnyOrder(Tree::default()),
+                EventOrder::ByStart => DrawnRow::ByStart(StackRow::default()),
+                EventOrder::Any => DrawnRow::AnyOrder(TreeRow::default()),
             });
             Slot { row: self.rows.len() - 1, family: span.family }
         });
@@ -96,17 +96,17 @@ impl Rows {
             self.by_end.remove(&(row.end_ns(), slot.row));
             self.by_end.insert((row.end_ns().max(span.end_ns), slot.row));
         }
-        let span = Outline { family: slot.family, ..span };
+        let span = SpanOutline { family: slot.family, ..span };
         match row {
-            Row::ByStart(stack) => stack.add(span),
-            Row::AnyOrder(tree) => tree.add(span),
+            DrawnRow::ByStart(stack) => stack.add(span),
+            DrawnRow::AnyOrder(tree) => tree.add(span),
         }
         self.latest_row = slot.row;
         slot
     }
 
     /// It goes inside the span that began last, which is its parent, or else in the first free row.
-    fn find(&self, span: &Outline, preferred_row: Option<usize>) -> Option<Slot> {
+    fn find(&self, span: &SpanOutline, preferred_row: Option<usize>) -> Option<Slot> {
         let longest_free = self.by_end.first().map(|&(_, row)| row);
         let candidates = preferred_row.into_iter().chain(self.searched_rows()).chain(longest_free);
         let fits = candidates.filter_map(|row| Some((row, self.rows.get(row)?.fit(span)?)));
@@ -124,11 +124,11 @@ impl Rows {
     }
 
     /// The span that began last among those at that time, their ends included, and its row.
-    pub fn at(&self, ns: u64) -> Option<(usize, Outline)> {
+    pub fn at(&self, ns: u64) -> Option<(usize, SpanOutline)> {
         let innermost = self.searched_rows().filter_map(|row| {
             let outline = match &self.rows[row] {
-                Row::ByStart(stack) => stack.at(ns),
-                Row::AnyOrder(tree) => tree.at(ns),
+                DrawnRow::ByStart(stack) => stack.at(ns),
+                DrawnRow::AnyOrder(tree) => tree.at(ns),
             };
             Some((row, *outline?))
         });
@@ -138,7 +138,7 @@ impl Rows {
     /// Keeps only the extent of each row, which a later span may still enclose.
     pub fn forget_details(&mut self) {
         for row in &mut self.rows {
-            if let Row::AnyOrder(tree) = row {
+            if let DrawnRow::AnyOrder(tree) = row {
                 tree.forget_details();
             }
         }
@@ -151,14 +151,14 @@ mod tests {
 
     use super::*;
 
-    fn span(start_ns: u64, end_ns: u64) -> Outline {
+    fn span(start_ns: u64, end_ns: u64) -> SpanOutline {
         let site = SiteId::from_index(0);
-        Outline { start_ns, end_ns, site, nest_id: 0, nests_in: 0, family: 0 }
+        SpanOutline { start_ns, end_ns, site, nest_id: 0, nests_in: 0, family: 0 }
     }
 
     #[test]
     fn parents_may_come_before_or_after_their_children() {
-        let mut rows = Rows::new(EventOrder::Any);
+        let mut rows = DrawnRows::new(EventOrder::Any);
         let spans = [(20, 30), (40, 45), (10, 100), (15, 50), (90, 110)];
         assert_eq!(spans.map(|(start, end)| rows.add(span(start, end), None).row), [0, 0, 0, 0, 1]);
         assert_eq!(rows.at(42).map(|(row, span)| (row, span.start_ns)), Some((0, 40)));
@@ -167,7 +167,7 @@ mod tests {
     #[test]
     fn a_child_follows_its_parent_to_another_row() {
         for order in [EventOrder::ByStart, EventOrder::Any] {
-            let mut rows = Rows::new(order);
+            let mut rows = DrawnRows::new(order);
             let spans = [(0, 100), (90, 1000), (200, 900), (1000, 1100)];
             assert_eq!(
                 spans.map(|(start, end)| rows.add(span(start, end), None).row),
@@ -187,7 +187,7 @@ mod tests {
             if is_sorted {
                 spans.sort_by_key(|&(start, duration)| (start, !duration));
             }
-            let mut rows = Rows::new(if is_sorted { EventOrder::ByStart } else { EventOrder::Any });
+            let mut rows = DrawnRows::new(if is_sorted { EventOrder::ByStart } else { EventOrder::Any });
             let mut edges = Vec::new();
             let mut expected_ends = Vec::new();
             for (index, (start, duration)) in spans.into_iter().enumerate() {

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, mem, ops::Range};
 
-use super::{Fit, MAX_DEPTH, Outline};
+use super::{Fit, MAX_DEPTH, SpanOutline};
 
 #[derive(Default)]
-pub(super) struct Tree {
+pub(super) struct TreeRow {
     outermost: Level,
     /// The time of the latest span to be put at the greatest depth. Nothing fits inside it, and
     /// knowing so spares deep recursion a walk down every full row.
@@ -19,7 +19,7 @@ pub(super) struct Tree {
 struct Level(BTreeMap<(u64, u64), Box<PlacedSpan>>);
 
 struct PlacedSpan {
-    span: Outline,
+    span: SpanOutline,
     /// It only gives the extent of spans that are forgotten, so nothing can go inside it.
     is_extent: bool,
     children: Level,
@@ -41,28 +41,28 @@ impl Level {
     }
 
     /// The nodes that share time with `span`, or that begin with it if it takes none. The last comes first.
-    fn overlapping(&self, span: &Outline) -> impl Iterator<Item = &PlacedSpan> {
+    fn overlapping(&self, span: &SpanOutline) -> impl Iterator<Item = &PlacedSpan> {
         let last_ns = span.end_ns.saturating_sub(1).max(span.start_ns);
         self.begun_by(last_ns).take_while(|node| node.span.end_ns > span.start_ns)
     }
 
     /// A reader would take this span's end for that of the next, which was written first.
-    fn has_next_at_end_of(&self, span: &Outline) -> bool {
+    fn has_next_at_end_of(&self, span: &SpanOutline) -> bool {
         span.start_ns < span.end_ns
             && self.begun_by(span.end_ns).next().is_some_and(|it| it.span.start_ns == span.end_ns)
     }
 
-    fn insert(&mut self, span: Outline, is_extent: bool, children: Self) {
+    fn insert(&mut self, span: SpanOutline, is_extent: bool, children: Self) {
         self.0.insert(key_of(&span), Box::new(PlacedSpan { span, is_extent, children }));
     }
 }
 
-fn key_of(span: &Outline) -> (u64, u64) {
+fn key_of(span: &SpanOutline) -> (u64, u64) {
     (span.start_ns, span.end_ns)
 }
 
-impl Tree {
-    pub fn fit(&self, span: &Outline) -> Option<Fit<'_>> {
+impl TreeRow {
+    pub fn fit(&self, span: &SpanOutline) -> Option<Fit<'_>> {
         if self.full_ns.contains(&span.start_ns) && span.end_ns <= self.full_ns.end {
             return None;
         }
@@ -93,7 +93,7 @@ impl Tree {
         None
     }
 
-    pub fn add(&mut self, span: Outline) {
+    pub fn add(&mut self, span: SpanOutline) {
         let mut level = &mut self.outermost;
         let mut depth = 1;
         loop {
@@ -110,7 +110,7 @@ impl Tree {
         level.insert(span, false, Level(children));
     }
 
-    pub fn at(&self, ns: u64) -> Option<&Outline> {
+    pub fn at(&self, ns: u64) -> Option<&SpanOutline> {
         let mut level = &self.outermost;
         let mut innermost = None;
         while let Some(node) = level.begun_by(ns).next()
@@ -130,7 +130,7 @@ impl Tree {
     pub fn forget_details(&mut self) {
         let end_ns = self.end_ns();
         if let Some((_, first)) = mem::take(&mut self.outermost).0.pop_first() {
-            self.outermost.insert(Outline { end_ns, ..first.span }, true, Level::default());
+            self.outermost.insert(SpanOutline { end_ns, ..first.span }, true, Level::default());
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     formats::{
         drawing::Place,
         json::{
-            event_writer::{EventWriter, Head, Phase},
+            event_writer::{EventWriter, Head, JsonPhase},
             reserved_names::escape,
         },
     },
@@ -89,7 +89,11 @@ impl CustomTracks {
             let head = Head::new(&name, USER_TIMING, (place.own_pid, place.own_tid), ns);
             Head { marks: Some(&marks), ..head }
         };
-        out.event(at(event.start_ns), Phase::AsyncBegin { id }, [("detail", Value::Str(&detail))])?;
-        out.bare(at(event.end_ns()), Phase::AsyncEnd { id })
+        out.event(
+            at(event.start_ns),
+            JsonPhase::AsyncBegin { id },
+            [("detail", Value::Str(&detail))],
+        )?;
+        out.bare(at(event.end_ns()), JsonPhase::AsyncEnd { id })
     }
 }

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use self::custom_tracks::CustomTracks;
 use super::{
-    event_writer::{EventWriter, Head, Phase},
+    event_writer::{EventWriter, Head, JsonPhase},
     page_marker::PageMarker,
 };
 use crate::{
@@ -98,8 +98,8 @@ fn write_as_browser(event: &Event, place: &Place, out: &mut EventWriter) -> io::
     match (place.lane, event.span()) {
         (Some(lane), _) => out.async_event(head, lane.async_id, event),
         (None, Some(span)) => {
-            out.with_fields(head, Phase::Complete { duration_ns: span.duration_ns }, event)
+            out.with_fields(head, JsonPhase::Complete { duration_ns: span.duration_ns }, event)
         }
-        (None, None) => out.with_fields(head, Phase::Instant(event.track), event),
+        (None, None) => out.with_fields(head, JsonPhase::Instant(event.track), event),
     }
 }

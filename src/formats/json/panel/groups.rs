@@ -14,7 +14,7 @@ use crate::{
     event::category_filter::METADATA,
     formats::{
         drawing::Place,
-        json::event_writer::{EventWriter, Head, Phase},
+        json::event_writer::{EventWriter, Head, JsonPhase},
     },
     model::{Label, ThreadId, Value},
     schema::marks::{Marks, ThreadRole},
@@ -23,7 +23,7 @@ use crate::{
 /// Linux's process ids end at 2^22.
 const FIRST_MADE_UP_PID: u32 = 5_000_001;
 
-pub(super) struct Groups<'a> {
+pub(super) struct PanelGroups<'a> {
     arrangement: &'a Arrangement<'a>,
     /// In the order of the arrangement's.
     lane_group_pids: Vec<u32>,
@@ -47,7 +47,7 @@ enum TrackRank {
     Stacks,
 }
 
-impl<'a> Groups<'a> {
+impl<'a> PanelGroups<'a> {
     pub fn new(arrangement: &'a Arrangement) -> Self {
         let real_pids: HashSet<_> =
             arrangement.processes.iter().map(|process| process.pid).collect();
@@ -87,7 +87,7 @@ impl<'a> Groups<'a> {
             let head =
                 Head { marks: Some(&marks), ..Head::new("process_name", METADATA, (pid, 0), 0) };
             let name = format!("Less busy threads of {}", process.name);
-            out.event(head, Phase::Metadata, [("name", Value::Str(&name))])?;
+            out.event(head, JsonPhase::Metadata, [("name", Value::Str(&name))])?;
         }
         Ok(())
     }

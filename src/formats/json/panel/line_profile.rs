@@ -11,13 +11,13 @@ use serde_json::{Value, json};
 
 use super::arrangement::LineTime;
 use crate::{
-    formats::json::event_writer::{EventWriter, Head, Phase},
+    formats::json::event_writer::{EventWriter, Head, JsonPhase},
     model::Sample,
     schema::{json as text, marks::Marks},
 };
 
 const ROOT: u64 = 1;
-const PROFILE: Phase = Phase::Profile { id: 1 };
+const PROFILE: JsonPhase = JsonPhase::Profile { id: 1 };
 
 pub(super) fn write(
     times: &[LineTime],

@@ -12,17 +12,17 @@ use std::{io, iter, time::Duration};
 pub(crate) use self::arrangement::{
     Arrangement, EventPlan, LaneGroup, LaneIndex, LineTime, Overview, ProcessRows, ThreadRows,
 };
-use self::groups::Groups;
+use self::groups::PanelGroups;
 pub(crate) use super::source_links::{SourceLink, SourceLinks};
 use super::{
     devtools::DevTools,
-    event_writer::{EventWriter, Head, Phase},
+    event_writer::{EventWriter, Head, JsonPhase},
     profiles::Profiles,
     reserved_names::escape,
 };
 use crate::{
     event::category_filter::METADATA,
-    formats::drawing::{self, Arrow, Canvas, Lane, Place, Style, ThreadIds},
+    formats::drawing::{self, Arrow, Canvas, DrawingStyle, DrawnLane, Place, ThreadIds},
     model::{Event, Label, Span, Trace, Track, Value},
     schema::marks::{Marks, ThreadRole},
 };
@@ -39,10 +39,10 @@ pub(crate) fn write_batches(
     mut deliver: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut out = EventWriter::new(&mut deliver);
-    let groups = Groups::new(arrangement);
+    let groups = PanelGroups::new(arrangement);
     groups.announce(&mut out)?;
     let plain = DevTools::new(&mut out, Profiles::with_links(arrangement.links.clone()));
-    let mut panel = Panel { plain, arrangement, groups, plan: EventPlan::default() };
+    let mut panel = PanelWriter { plain, arrangement, groups, plan: EventPlan::default() };
     // An idle browser is drawn like any other program.
     let whole = Trace { has_browser: false, ..trace.clone() };
     drawing::draw(&mut iter::once(whole), &mut panel)?;
@@ -59,15 +59,15 @@ pub(crate) fn write_batches(
     panel.plain.finish(trace.ended_ns)
 }
 
-struct Panel<'a, 'b> {
+struct PanelWriter<'a, 'b> {
     plain: DevTools<'a, 'b>,
     arrangement: &'a Arrangement<'a>,
-    groups: Groups<'a>,
+    groups: PanelGroups<'a>,
     /// For the event that is being drawn.
     plan: EventPlan<'a>,
 }
 
-impl Panel<'_, '_> {
+impl PanelWriter<'_, '_> {
     /// The panel shows a span's arguments first, so its source and its parent go among them.
     fn span(&mut self, event: &Event, span: &Span, place: &Place) -> io::Result<()> {
         let source = self.source_of(event);
@@ -94,7 +94,7 @@ impl Panel<'_, '_> {
         }
         let name = escape(event.name);
         let head = Head { name: &name, ..Head::of(event, place, marks.as_deref()) };
-        let phase = Phase::Complete { duration_ns: span.duration_ns };
+        let phase = JsonPhase::Complete { duration_ns: span.duration_ns };
         self.plain.out.note_source_of(event);
         self.plain.out.event(head, phase, arguments())?;
 
@@ -113,7 +113,7 @@ impl Panel<'_, '_> {
     }
 
     /// The panel does not draw the format's own async events, but it keeps them when it saves.
-    fn undrawn(&mut self, event: &Event, lane: Lane, place: &Place) -> io::Result<()> {
+    fn undrawn(&mut self, event: &Event, lane: DrawnLane, place: &Place) -> io::Result<()> {
         let mut marks = place.marks_of(event);
         self.plain.sources.add_to(&mut marks, event);
         let name = escape(event.name);
@@ -165,14 +165,14 @@ impl Panel<'_, '_> {
             let ids = self.groups.lane_ids(LaneIndex { group: FIRST_GROUP, lane });
             let head = Head { marks: Some(&marks), ..Head::new(FILLER_NAME, METADATA, ids, at_ns) };
             (0..count)
-                .try_for_each(|_| self.plain.out.bare(head, Phase::Instant(Track::Thread)))?;
+                .try_for_each(|_| self.plain.out.bare(head, JsonPhase::Instant(Track::Thread)))?;
         }
         Ok(())
     }
 }
 
-impl Canvas for Panel<'_, '_> {
-    const STYLE: Style = Style::DevTools;
+impl Canvas for PanelWriter<'_, '_> {
+    const STYLE: DrawingStyle = DrawingStyle::DevTools;
 
     fn begin(&mut self, first: &Trace) {
         self.plain.begin(first);

@@ -12,7 +12,7 @@ use super::spans::{SPAN_ID_KEY, TRACE_ID_KEY};
 use crate::{
     bounded::Sorted,
     event::site::Site,
-    import::item::{Content, Item},
+    import::item::{Item, ItemContent},
     model::{Binding, Body, Fields, FlowPoint, OTEL_CATEGORY, OTEL_KIND_KEY, SpanId},
 };
 
@@ -70,7 +70,7 @@ struct OtelSpan<'a> {
 
 impl<'a> OtelSpan<'a> {
     fn of(item: &Item<'a>) -> Option<Self> {
-        let Content::Event(Body::Span(span)) = item.content else { return None };
+        let ItemContent::Event(Body::Span(span)) = item.content else { return None };
         let stored_id = span.id?;
         let (mut trace_id, mut span_id, mut kind) = (None, None, None);
         for (key, value) in Fields::decode(item.annotations.fields) {
@@ -88,9 +88,11 @@ impl<'a> OtelSpan<'a> {
 /// The one span that an item names beside itself: its parent, or the end of its arrow.
 fn reference<'a>(item: &'a mut Item) -> Option<&'a mut SpanId> {
     match &mut item.content {
-        Content::Event(Body::Span(span)) => span.parent.as_mut(),
-        Content::Event(Body::Instant { parent }) => parent.as_mut(),
-        Content::Event(Body::FlowPoint(FlowPoint { binding: Binding::Span(id), .. })) => Some(id),
+        ItemContent::Event(Body::Span(span)) => span.parent.as_mut(),
+        ItemContent::Event(Body::Instant { parent }) => parent.as_mut(),
+        ItemContent::Event(Body::FlowPoint(FlowPoint { binding: Binding::Span(id), .. })) => {
+            Some(id)
+        }
         _ => None,
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{OtelIds, OtelSpan, reference};
 use crate::{
     bounded::{Sorted, Sorter},
-    import::item::{Content, Item},
+    import::item::{Item, ItemContent},
     model::{Body, Fields, SpanId},
 };
 
@@ -32,7 +32,7 @@ pub(super) fn id_of(ids: OtelIds) -> SpanId {
 
 /// Entries are sorted by an old id, and its replacement comes before the items that refer to it.
 #[derive(Serialize, Deserialize)]
-enum Entry<'a> {
+enum OldIdEntry<'a> {
     Replacement(SpanId),
     Referrer(#[serde(borrow)] Item<'a>),
 }
@@ -43,15 +43,15 @@ pub(super) fn replace(mut items: Sorted<3>) -> io::Result<Sorted<3>> {
     while let Some((_, mut item)) = items.next::<Item>()? {
         let own_ids = OtelSpan::of(&item).map(|span| span.ids);
         for ids in own_ids.into_iter().chain(traceparent(&item)) {
-            entries.push([id_of(ids).get(), 0], &Entry::Replacement(ids.span_id()));
+            entries.push([id_of(ids).get(), 0], &OldIdEntry::Replacement(ids.span_id()));
         }
-        if let (Some(ids), Content::Event(Body::Span(span))) = (own_ids, &mut item.content)
+        if let (Some(ids), ItemContent::Event(Body::Span(span))) = (own_ids, &mut item.content)
             && span.id == Some(id_of(ids))
         {
             span.id = Some(ids.span_id());
         }
         match reference(&mut item).copied() {
-            Some(id) => entries.push([id.get(), 1], &Entry::Referrer(item)),
+            Some(id) => entries.push([id.get(), 1], &OldIdEntry::Referrer(item)),
             None => item.add_to_sorter(&mut mended),
         }
     }
@@ -61,8 +61,8 @@ pub(super) fn replace(mut items: Sorted<3>) -> io::Result<Sorted<3>> {
     let mut latest = None;
     while let Some(([old_id, _], entry)) = entries.next()? {
         match entry {
-            Entry::Replacement(new_id) => latest = Some((old_id, new_id)),
-            Entry::Referrer(mut item) => {
+            OldIdEntry::Replacement(new_id) => latest = Some((old_id, new_id)),
+            OldIdEntry::Referrer(mut item) => {
                 if let (Some((replaced, new_id)), Some(id)) = (latest, reference(&mut item))
                     && replaced == old_id
                 {

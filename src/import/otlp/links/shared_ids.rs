@@ -12,7 +12,7 @@ use super::{OtelSpan, reference};
 use crate::{
     bounded::{Sorted, Sorter},
     import::{
-        item::{Content, Item},
+        item::{Item, ItemContent},
         names::ThreadIndex,
     },
     model::{self, Body, SpanId},
@@ -20,13 +20,13 @@ use crate::{
 
 /// What an item is to an id, in the order in which those of one id are sorted.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-enum Role {
+enum IdUse {
     Client,
     Server,
     Referrer,
 }
 
-impl Role {
+impl IdUse {
     fn of(span: &OtelSpan) -> Option<Self> {
         match span.kind? {
             "client" => Some(Self::Client),
@@ -46,7 +46,7 @@ pub(super) struct Calls(Sorter<2>);
 
 impl Calls {
     pub fn add(&mut self, span: &OtelSpan) {
-        if let Some(role) = Role::of(span) {
+        if let Some(role) = IdUse::of(span) {
             self.0.push(role.key(span.ids.span_id()), &role);
         }
     }
@@ -54,9 +54,9 @@ impl Calls {
     pub fn share_an_id(self) -> io::Result<bool> {
         let mut sorted = self.0.finish()?;
         let mut latest_client = None;
-        while let Some(([id, _], role)) = sorted.next::<Role>()? {
+        while let Some(([id, _], role)) = sorted.next::<IdUse>()? {
             match role {
-                Role::Client => latest_client = Some(id),
+                IdUse::Client => latest_client = Some(id),
                 _ if latest_client == Some(id) => return Ok(true),
                 _ => {}
             }
@@ -66,20 +66,20 @@ impl Calls {
 }
 
 /// The spans that have one id. Each service's process has one thread.
-struct Call {
+struct SharedIdCall {
     id: SpanId,
     client: ThreadIndex,
     server: Option<ThreadIndex>,
 }
 
-impl Call {
+impl SharedIdCall {
     fn server_id(&self) -> SpanId {
         SpanId::global(model::stable_hash(&[&self.id.get().to_be_bytes(), b"server"]))
     }
 
     fn adopt_server(&mut self, item: &mut Item) {
         self.server = Some(item.thread);
-        if let Content::Event(Body::Span(span)) = &mut item.content {
+        if let ItemContent::Event(Body::Span(span)) = &mut item.content {
             span.id = Some(self.server_id());
             span.parent = Some(self.id);
         }
@@ -98,30 +98,31 @@ pub(super) fn separate(mut items: Sorted<3>) -> io::Result<Sorted<3>> {
     let mut mended = Sorter::default();
     let mut by_id = Sorter::default();
     while let Some((_, mut item)) = items.next::<Item>()? {
-        let own = OtelSpan::of(&item).and_then(|span| Some((Role::of(&span)?, span.ids.span_id())));
+        let own =
+            OtelSpan::of(&item).and_then(|span| Some((IdUse::of(&span)?, span.ids.span_id())));
         if let Some((role, id)) = own {
             by_id.push(role.key(id), &(role, &item));
         }
         // A client's span may be the child of a call too. It goes on from here, not from above.
         match (own, reference(&mut item).copied()) {
-            (Some((Role::Server, _)), _) => {}
-            (_, Some(id)) => by_id.push(Role::Referrer.key(id), &(Role::Referrer, &item)),
+            (Some((IdUse::Server, _)), _) => {}
+            (_, Some(id)) => by_id.push(IdUse::Referrer.key(id), &(IdUse::Referrer, &item)),
             (_, None) => item.add_to_sorter(&mut mended),
         }
     }
     drop(items);
 
     let mut by_id = by_id.finish()?;
-    let mut latest: Option<Call> = None;
-    while let Some(([id, _], (role, mut item))) = by_id.next::<(Role, Item)>()? {
+    let mut latest: Option<SharedIdCall> = None;
+    while let Some(([id, _], (role, mut item))) = by_id.next::<(IdUse, Item)>()? {
         let id = SpanId::from_bits(id);
         match (role, latest.as_mut().filter(|call| call.id == id)) {
-            (Role::Client, _) => {
-                latest = Some(Call { id, client: item.thread, server: None });
+            (IdUse::Client, _) => {
+                latest = Some(SharedIdCall { id, client: item.thread, server: None });
                 continue;
             }
-            (Role::Server, Some(call)) => call.adopt_server(&mut item),
-            (Role::Referrer, Some(call)) => call.redirect(&mut item),
+            (IdUse::Server, Some(call)) => call.adopt_server(&mut item),
+            (IdUse::Referrer, Some(call)) => call.redirect(&mut item),
             (_, None) => {}
         }
         item.add_to_sorter(&mut mended);

@@ -13,21 +13,21 @@ const MIN_DRAWN_LIFE_NS: u64 = Duration::from_millis(200).as_nanos() as u64;
 const SMALL_CHANGE_DELAY_NS: u64 = Duration::from_millis(100).as_nanos() as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Reading {
+pub(super) struct CurvePoint {
     pub ns: u64,
     pub bytes: u64,
 }
 
 /// Each reading holds until the next, and there is at least one.
-pub(super) struct Curve {
-    readings: Vec<Reading>,
+pub(super) struct ResidentCurve {
+    readings: Vec<CurvePoint>,
     /// When the last reading was last seen to hold.
     pub end_ns: u64,
-    drawn: Option<Reading>,
+    drawn: Option<CurvePoint>,
 }
 
-impl Curve {
-    pub fn new(first: Reading) -> Self {
+impl ResidentCurve {
+    pub fn new(first: CurvePoint) -> Self {
         Self { readings: vec![first], end_ns: first.ns, drawn: None }
     }
 
@@ -40,7 +40,7 @@ impl Curve {
     }
 
     /// Adds to `points` the readings that are now to be drawn.
-    pub fn add(&mut self, reading: Reading, points: &mut Vec<Reading>) {
+    pub fn add(&mut self, reading: CurvePoint, points: &mut Vec<CurvePoint>) {
         let previous = self.readings[self.readings.len() - 1];
         if reading.bytes != previous.bytes {
             if self.readings.len() == MAX_READINGS {
@@ -101,9 +101,12 @@ mod tests {
     const MS: u64 = 1_000_000;
     const MB: u64 = 1_000_000;
 
-    fn curve_of(life_ms: u64, megabytes_at: impl Fn(u64) -> u64) -> (Curve, Vec<Reading>) {
-        let reading = |ms| Reading { ns: ms * MS, bytes: megabytes_at(ms) * MB };
-        let (mut curve, mut points) = (Curve::new(reading(0)), Vec::new());
+    fn curve_of(
+        life_ms: u64,
+        megabytes_at: impl Fn(u64) -> u64,
+    ) -> (ResidentCurve, Vec<CurvePoint>) {
+        let reading = |ms| CurvePoint { ns: ms * MS, bytes: megabytes_at(ms) * MB };
+        let (mut curve, mut points) = (ResidentCurve::new(reading(0)), Vec::new());
         for ms in 1..=life_ms {
             curve.add(reading(ms), &mut points);
         }
@@ -136,7 +139,7 @@ mod tests {
     #[test]
     fn only_a_process_that_is_large_or_lasts_is_drawn() {
         assert_eq!(curve_of(100, |ms| ms / 10).1, []);
-        assert_eq!(curve_of(300, |_| 5).1, [Reading { ns: 0, bytes: 5 * MB }]);
+        assert_eq!(curve_of(300, |_| 5).1, [CurvePoint { ns: 0, bytes: 5 * MB }]);
         assert_eq!(curve_of(2, |ms| 1 + ms * 100).1.len(), 3);
     }
 }

@@ -16,8 +16,8 @@ use std::{
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use self::curve::{Curve, Reading};
-use super::{family::Family, pacing::Pacing};
+use self::curve::{CurvePoint, ResidentCurve};
+use super::{family::ProcessFamily, pacing::Pacing};
 use crate::{
     collector::{Arrival, Collector, Sink, Source, SourceInfo},
     event::{
@@ -43,33 +43,33 @@ const NOISE_BYTES: u64 = 512 << 10;
 const SITES: [&str; 3] = [memory::RESIDENT, memory::PEAK, memory::GROWTH];
 
 #[derive(Clone)]
-pub(super) struct ResidentMemory(Arc<Mutex<State>>);
+pub(super) struct ResidentMemory(Arc<Mutex<ResidentState>>);
 
 #[derive(Default)]
-struct State {
-    family: Family,
+struct ResidentState {
+    family: ProcessFamily,
     /// What [`child::start_count`] was at the last search for new processes.
     start_count: Option<u64>,
-    running: HashMap<u32, Running>,
-    ended: Vec<Figures>,
+    running: HashMap<u32, RunningProcess>,
+    ended: Vec<ResidentFigures>,
     /// The highest peak that reaping has told of.
     reaped_peak_bytes: u64,
     /// A child of ours begins as a copy of us, so a peak below our own may not be the command's.
     own_peak_bytes: u64,
-    points: Vec<(Arc<Thread>, Reading)>,
+    points: Vec<(Arc<Thread>, CurvePoint)>,
 }
 
-struct Running {
+struct RunningProcess {
     gauge: Gauge,
     thread: Arc<Thread>,
     program: Vec<u8>,
-    curve: Curve,
+    curve: ResidentCurve,
     peak_bytes: u64,
     is_growing: bool,
 }
 
 #[derive(Clone)]
-struct Figures {
+struct ResidentFigures {
     thread: Arc<Thread>,
     start_ns: u64,
     peak_bytes: u64,
@@ -112,8 +112,13 @@ impl ResidentMemory {
         state.add(pid);
         if !state.running.contains_key(&pid) {
             let (thread, start_ns) = (main_thread(pid, name), clock::monotonic_ns());
-            let unseen =
-                Figures { thread, start_ns, peak_bytes: 0, growth_bytes: 0, is_partial: true };
+            let unseen = ResidentFigures {
+                thread,
+                start_ns,
+                peak_bytes: 0,
+                growth_bytes: 0,
+                is_partial: true,
+            };
             state.ended.push(unseen);
         }
     }
@@ -129,8 +134,8 @@ impl ResidentMemory {
         }
         // No look saw that peak. It is the largest process's among those that ended growing, and failing
         // that, it is the reaped one's, as `time` would have it.
-        let is_near = |ended: &Figures| ended.peak_bytes + NOISE_BYTES >= peak_bytes;
-        let is_reaped = |ended: &Figures| ended.thread.id == ThreadId::Number(pid);
+        let is_near = |ended: &ResidentFigures| ended.peak_bytes + NOISE_BYTES >= peak_bytes;
+        let is_reaped = |ended: &ResidentFigures| ended.thread.id == ThreadId::Number(pid);
         let candidates =
             state.ended.iter_mut().filter(|it| it.is_partial || is_near(it) || is_reaped(it));
         let Some(largest) =
@@ -142,7 +147,7 @@ impl ResidentMemory {
     }
 }
 
-fn keep_looking(state: &Weak<Mutex<State>>) {
+fn keep_looking(state: &Weak<Mutex<ResidentState>>) {
     mark_as_server_thread();
     let mut pacing = Pacing::new(MAX_CPU_SHARE);
     let mut next_search = Instant::now();
@@ -162,7 +167,7 @@ fn keep_looking(state: &Weak<Mutex<State>>) {
     }
 }
 
-impl State {
+impl ResidentState {
     fn find_new(&mut self) {
         // Listing the processes takes much longer than asking whether any has been started.
         let count = child::start_count();
@@ -179,12 +184,12 @@ impl State {
             && let Some(mut gauge) = Gauge::open(pid)
             && let Some(status) = gauge.read()
         {
-            let reading = Reading { ns: clock::monotonic_ns(), bytes: status.resident_bytes };
-            let running = Running {
+            let reading = CurvePoint { ns: clock::monotonic_ns(), bytes: status.resident_bytes };
+            let running = RunningProcess {
                 gauge,
                 thread: main_thread(pid, &process::name(pid).unwrap_or_default()),
                 program: status.program,
-                curve: Curve::new(reading),
+                curve: ResidentCurve::new(reading),
                 peak_bytes: status.peak_bytes,
                 is_growing: true,
             };
@@ -192,7 +197,7 @@ impl State {
         }
     }
 
-    fn look(&mut self, is_wanted: impl Fn(&Running) -> bool) {
+    fn look(&mut self, is_wanted: impl Fn(&RunningProcess) -> bool) {
         let mut points = Vec::new();
         self.running.retain(|&pid, running| {
             if !is_wanted(running) {
@@ -206,7 +211,7 @@ impl State {
                     let true_peak = running.gauge.peak_after_exit();
                     running.peak_bytes = running.peak_bytes.max(true_peak.unwrap_or(0));
                     self.ended.push(running.figures(running.is_growing && true_peak.is_none()));
-                    let end = Reading { ns: clock::monotonic_ns(), bytes: 0 };
+                    let end = CurvePoint { ns: clock::monotonic_ns(), bytes: 0 };
                     points.extend(running.curve.is_drawn().then_some(end));
                 }
             }
@@ -216,9 +221,9 @@ impl State {
     }
 }
 
-impl Running {
-    fn update(&mut self, pid: u32, status: resident::Reading, points: &mut Vec<Reading>) {
-        let reading = Reading { ns: clock::monotonic_ns(), bytes: status.resident_bytes };
+impl RunningProcess {
+    fn update(&mut self, pid: u32, status: resident::Reading, points: &mut Vec<CurvePoint>) {
+        let reading = CurvePoint { ns: clock::monotonic_ns(), bytes: status.resident_bytes };
         if status.program != self.program {
             self.program = status.program;
             if let (Some(own), Some(name)) = (&self.thread.process, process::name(pid)) {
@@ -228,20 +233,20 @@ impl Running {
         // It runs another program now. What it had before was mostly a copy of its parent.
         let is_new_program = status.peak_bytes + NOISE_BYTES < self.peak_bytes;
         if is_new_program {
-            self.curve = Curve::new(reading);
+            self.curve = ResidentCurve::new(reading);
         }
         // A spike has come and gone since the last look.
         if status.peak_bytes > self.peak_bytes.max(reading.bytes) + NOISE_BYTES {
             let ns = self.curve.end_ns.midpoint(reading.ns);
-            self.curve.add(Reading { ns, bytes: status.peak_bytes }, points);
+            self.curve.add(CurvePoint { ns, bytes: status.peak_bytes }, points);
         }
         self.is_growing = is_new_program || reading.bytes > self.curve.latest_bytes() + NOISE_BYTES;
         self.peak_bytes = status.peak_bytes;
         self.curve.add(reading, points);
     }
 
-    fn figures(&self, is_partial: bool) -> Figures {
-        Figures {
+    fn figures(&self, is_partial: bool) -> ResidentFigures {
+        ResidentFigures {
             thread: self.thread.clone(),
             start_ns: self.curve.start_ns(),
             peak_bytes: self.peak_bytes,
@@ -280,7 +285,8 @@ impl Source for ResidentMemory {
         push_points(state.points.clone(), sink);
         let running = state.running.values().map(|running| running.figures(false));
         for figures in state.ended.iter().cloned().chain(running) {
-            let Figures { thread, start_ns, peak_bytes, growth_bytes, is_partial } = figures;
+            let ResidentFigures { thread, start_ns, peak_bytes, growth_bytes, is_partial } =
+                figures;
             let value = |bytes| (figure::VALUE_KEY, Value::Unsigned(bytes));
             let mut peak = vec![value(peak_bytes)];
             if is_partial && state.reaped_peak_bytes > peak_bytes {
@@ -293,8 +299,8 @@ impl Source for ResidentMemory {
     }
 }
 
-fn push_points(points: Vec<(Arc<Thread>, Reading)>, sink: &mut Sink) {
-    for (thread, Reading { ns, bytes }) in points {
+fn push_points(points: Vec<(Arc<Thread>, CurvePoint)>, sink: &mut Sink) {
+    for (thread, CurvePoint { ns, bytes }) in points {
         push(
             memory::RESIDENT,
             Body::Counter,

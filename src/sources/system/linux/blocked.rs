@@ -9,27 +9,30 @@ use std::{
     os::unix::fs::FileExt,
 };
 
-use super::{kernel::STACK_BYTES, record::Sample, stack::Wait};
+use super::{kernel::STACK_BYTES, record::KernelSample, stack::WaitReason};
 
 /// It gives nothing if the thread is running.
-pub(super) fn read(pid: u32, tid: u32) -> io::Result<Option<(Wait, Sample)>> {
+pub(super) fn read(pid: u32, tid: u32) -> io::Result<Option<(WaitReason, KernelSample)>> {
     let folder = format!("/proc/{pid}/task/{tid}");
     let line = fs::read_to_string(format!("{folder}/syscall"))?;
     let Some((wait, sp, pc)) = parse(&line) else { return Ok(None) };
     let mut stack = vec![0; STACK_BYTES as usize];
     let len = File::open(format!("{folder}/mem"))?.read_at(&mut stack, sp)?;
     stack.truncate(len);
-    let unknown = Sample::UNKNOWN_REGISTER;
+    let unknown = KernelSample::UNKNOWN_REGISTER;
     let registers = if cfg!(target_arch = "x86_64") {
         vec![unknown, sp, pc]
     } else {
         vec![unknown, unknown, sp, pc]
     };
-    Ok(Some((wait, Sample { is_in_kernel: false, registers, stack, return_addresses: Vec::new() })))
+    Ok(Some((
+        wait,
+        KernelSample { is_in_kernel: false, registers, stack, return_addresses: Vec::new() },
+    )))
 }
 
 /// The line has the call's number, its arguments, the stack pointer and the program counter.
-fn parse(line: &str) -> Option<(Wait, u64, u64)> {
+fn parse(line: &str) -> Option<(WaitReason, u64, u64)> {
     let mut words = line.split_whitespace();
     let number = words.next()?.parse().ok()?;
     let hex = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
@@ -38,25 +41,27 @@ fn parse(line: &str) -> Option<(Wait, u64, u64)> {
     Some((kind_of_wait(number, arguments), sp, pc))
 }
 
-fn kind_of_wait(number: i64, arguments: &[u64]) -> Wait {
+fn kind_of_wait(number: i64, arguments: &[u64]) -> WaitReason {
     match (number, arguments) {
         // With no descriptors to watch, these only pass the time.
-        (libc::SYS_pselect6, [0, ..]) | (libc::SYS_ppoll, [_, 0, ..]) => Wait::Sleep,
+        (libc::SYS_pselect6, [0, ..]) | (libc::SYS_ppoll, [_, 0, ..]) => WaitReason::Sleep,
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_select, [0, ..]) | (libc::SYS_poll, [_, 0, ..]) | (libc::SYS_pause, _) => {
-            Wait::Sleep
+            WaitReason::Sleep
         }
-        (libc::SYS_nanosleep | libc::SYS_clock_nanosleep, _) => Wait::Sleep,
-        (libc::SYS_rt_sigsuspend | libc::SYS_rt_sigtimedwait, _) => Wait::Sleep,
+        (libc::SYS_nanosleep | libc::SYS_clock_nanosleep, _) => WaitReason::Sleep,
+        (libc::SYS_rt_sigsuspend | libc::SYS_rt_sigtimedwait, _) => WaitReason::Sleep,
         (libc::SYS_futex | libc::SYS_futex_waitv | libc::SYS_flock | libc::SYS_fcntl, _) => {
-            Wait::Lock
+            WaitReason::Lock
         }
-        (libc::SYS_semop | libc::SYS_semtimedop, _) => Wait::Lock,
-        (libc::SYS_wait4 | libc::SYS_waitid | libc::SYS_clone | libc::SYS_clone3, _) => Wait::Child,
+        (libc::SYS_semop | libc::SYS_semtimedop, _) => WaitReason::Lock,
+        (libc::SYS_wait4 | libc::SYS_waitid | libc::SYS_clone | libc::SYS_clone3, _) => {
+            WaitReason::Child
+        }
         #[cfg(target_arch = "x86_64")]
-        (libc::SYS_vfork, _) => Wait::Child,
-        (libc::SYS_restart_syscall, _) => Wait::Unknown,
+        (libc::SYS_vfork, _) => WaitReason::Child,
+        (libc::SYS_restart_syscall, _) => WaitReason::Unknown,
         // This includes the wait for a page of a file, which is in no system call.
-        _ => Wait::Io,
+        _ => WaitReason::Io,
     }
 }

@@ -9,9 +9,9 @@ use rustix::{
 };
 
 use super::{
-    kernel::{Event, Interest, Ring},
+    kernel::{PerfEvent, PerfInterest, PerfRing},
     proc,
-    record::{Body, Record},
+    record::{PerfBody, PerfRecord},
     rings::Rings,
 };
 
@@ -52,9 +52,9 @@ pub(super) enum EventError {
 
 pub(super) struct Events {
     rings: Rings,
-    interest: Interest,
+    interest: PerfInterest,
     /// For each thread, one on each CPU.
-    open: Vec<Vec<Event>>,
+    open: Vec<Vec<PerfEvent>>,
     /// Half of what was free, so that a program that embeds us keeps some.
     max_descriptors: usize,
     /// By the events that have been closed.
@@ -64,12 +64,13 @@ pub(super) struct Events {
 }
 
 impl Events {
-    pub fn new(interest: Interest) -> Result<Self, EventError> {
+    pub fn new(interest: PerfInterest) -> Result<Self, EventError> {
         let cpus = proc::cpus();
         let share = (WANTED_RING_BYTES / cpus.len().max(1)).next_power_of_two();
         let mut bytes = share.max(USUAL_RING_BYTES);
         let rings = loop {
-            match cpus.iter().map(|&cpu| Ring::new(cpu, bytes)).collect::<io::Result<Vec<_>>>() {
+            match cpus.iter().map(|&cpu| PerfRing::new(cpu, bytes)).collect::<io::Result<Vec<_>>>()
+            {
                 Err(error)
                     if error.kind() == io::ErrorKind::OutOfMemory && bytes > MIN_RING_BYTES =>
                 {
@@ -126,19 +127,19 @@ impl Events {
     }
 
     /// Adds the last records, with one for any losses that no ring has reported.
-    pub fn stop(&mut self, records: &mut Vec<Record>) {
+    pub fn stop(&mut self, records: &mut Vec<PerfRecord>) {
         self.lost += self.open.drain(..).flatten().map(|event| event.lost()).sum::<u64>();
         self.read(records);
         if let count @ 1.. = self.lost.saturating_sub(self.reported_lost) {
-            records.push(Record { pid: 0, tid: 0, ns: 0, body: Body::Lost(count) });
+            records.push(PerfRecord { pid: 0, tid: 0, ns: 0, body: PerfBody::Lost(count) });
         }
     }
 
-    pub fn read(&mut self, records: &mut Vec<Record>) {
+    pub fn read(&mut self, records: &mut Vec<PerfRecord>) {
         let earlier = records.len();
         self.rings.read(records);
         for record in &records[earlier..] {
-            self.reported_lost += if let Body::Lost(count) = record.body { count } else { 0 };
+            self.reported_lost += if let PerfBody::Lost(count) = record.body { count } else { 0 };
         }
     }
 }

@@ -3,9 +3,9 @@
 use procfs::{Current, CurrentSI, KernelStats, Meminfo, process::Process};
 
 use super::kernel;
-use crate::{event::value::Value, os, sources::system::Gauge};
+use crate::{event::value::Value, os, sources::system::SystemGauge};
 
-pub(super) type Reading = (Gauge, Value<'static>);
+pub(super) type GaugeReading = (SystemGauge, Value<'static>);
 
 /// A running total and the total that it is a share of, at the last reading.
 #[derive(Default)]
@@ -25,23 +25,23 @@ pub(super) fn of_process(
     live_tid: u32,
     cpu: &mut Share,
     now_ns: u64,
-) -> impl Iterator<Item = Reading> + use<> {
+) -> impl Iterator<Item = GaugeReading> + use<> {
     let resident_kib = os::process::status(live_tid).and_then(|status| status.vmrss);
     let io = Process::new(pid.cast_signed()).and_then(|process| process.io()).ok();
     let readings = [
-        (Gauge::Cpu, kernel::cpu_time_ns(pid).and_then(|ns| cpu.percent(ns, now_ns))),
-        (Gauge::Resident, resident_kib.map(|kib| Value::Unsigned(kib * 1024))),
-        (Gauge::Read, io.map(|io| Value::Unsigned(io.rchar))),
-        (Gauge::Written, io.map(|io| Value::Unsigned(io.wchar))),
+        (SystemGauge::Cpu, kernel::cpu_time_ns(pid).and_then(|ns| cpu.percent(ns, now_ns))),
+        (SystemGauge::Resident, resident_kib.map(|kib| Value::Unsigned(kib * 1024))),
+        (SystemGauge::Read, io.map(|io| Value::Unsigned(io.rchar))),
+        (SystemGauge::Written, io.map(|io| Value::Unsigned(io.wchar))),
     ];
     readings.into_iter().filter_map(|(gauge, value)| Some((gauge, value?)))
 }
 
-pub(super) fn of_machine(cpu: &mut Share) -> impl Iterator<Item = Reading> + use<> {
+pub(super) fn of_machine(cpu: &mut Share) -> impl Iterator<Item = GaugeReading> + use<> {
     let available_bytes = Meminfo::current().ok().and_then(|memory| memory.mem_available);
     let readings = [
-        (Gauge::SystemCpu, machine_cpu_percent(cpu)),
-        (Gauge::SystemMemory, available_bytes.map(Value::Unsigned)),
+        (SystemGauge::SystemCpu, machine_cpu_percent(cpu)),
+        (SystemGauge::SystemMemory, available_bytes.map(Value::Unsigned)),
     ];
     readings.into_iter().filter_map(|(gauge, value)| Some((gauge, value?)))
 }

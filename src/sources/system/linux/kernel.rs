@@ -18,12 +18,12 @@ pub(super) const STACK_BYTES: u32 = 32 << 10;
 
 /// What to hear of a thread, and of all that it starts.
 #[derive(Clone, Copy)]
-pub(super) struct Interest {
+pub(super) struct PerfInterest {
     pub period_ns: Option<u32>,
     pub switches: bool,
     /// Whether to sample during system calls too, which takes privilege.
     pub kernel: bool,
-    /// Whether [`Event::lost`] works, which takes Linux 6.0.
+    /// Whether [`PerfEvent::lost`] works, which takes Linux 6.0.
     pub counts_losses: bool,
 }
 
@@ -55,9 +55,9 @@ fn open(mut attributes: sys::perf_event_attr, tid: u32, cpu: u32) -> io::Result<
     }
 }
 
-pub(super) struct Event(pub OwnedFd);
+pub(super) struct PerfEvent(pub OwnedFd);
 
-impl Event {
+impl PerfEvent {
     /// How many of its records found no room. A ring says so too, but only with its next record.
     pub fn lost(&self) -> u64 {
         let mut count_and_lost = [0u64; 2];
@@ -66,7 +66,7 @@ impl Event {
     }
 }
 
-impl Drop for Event {
+impl Drop for PerfEvent {
     /// Closing it would not do, if the program has forked and its child holds a copy.
     fn drop(&mut self) {
         // SAFETY: the descriptor is an open event, and the call touches no memory of ours.
@@ -75,7 +75,7 @@ impl Drop for Event {
 }
 
 /// One CPU's records. The kernel moves the head and we the tail, and it overwrites nothing between.
-pub(super) struct Ring {
+pub(super) struct PerfRing {
     /// An event on our own thread that counts nothing, so that the ring outlives any traced one.
     owner: OwnedFd,
     cpu: u32,
@@ -83,7 +83,7 @@ pub(super) struct Ring {
     bytes: usize,
 }
 
-impl Ring {
+impl PerfRing {
     /// `bytes` is a power of two, and at least a page.
     pub fn new(cpu: u32, bytes: usize) -> io::Result<Self> {
         let mut attributes = attributes();
@@ -96,7 +96,7 @@ impl Ring {
     }
 
     /// Its records come here until the event is dropped.
-    pub fn follow(&self, tid: u32, interest: Interest) -> io::Result<Event> {
+    pub fn follow(&self, tid: u32, interest: PerfInterest) -> io::Result<PerfEvent> {
         let mut it = attributes();
         it.read_format = if interest.counts_losses { sys::PERF_FORMAT_LOST.into() } else { 0 };
         it.set_inherit(1);
@@ -118,7 +118,7 @@ impl Ring {
         let event = open(it, tid, self.cpu)?;
         // SAFETY: both descriptors are open events, and the call touches no memory of ours.
         match unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), self.owner.as_raw_fd()) } {
-            0 => Ok(Event(event)),
+            0 => Ok(PerfEvent(event)),
             _ => Err(io::Error::last_os_error()),
         }
     }
@@ -167,7 +167,7 @@ impl Ring {
     }
 }
 
-impl AsFd for Ring {
+impl AsFd for PerfRing {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.owner.as_fd()
     }

@@ -34,14 +34,14 @@ use std::{
 use self::{
     events::{EventError, Events},
     gauges::Share,
-    kernel::Interest,
+    kernel::PerfInterest,
     names::{Namer, Work},
     process_spans::ProcessSpans,
-    record::{Body, Record},
+    record::{PerfBody, PerfRecord},
     stack_poller::StackPoller,
     tasks::Tasks,
 };
-use super::{Report, State};
+use super::{SchedulingState, SystemReport};
 use crate::{
     collector::{SystemConfig, catch_panic},
     event::clock,
@@ -82,13 +82,13 @@ pub(super) fn start(
     config: SystemConfig,
     is_embedded: bool,
     pids: Receiver<Vec<u32>>,
-    reports: SyncSender<Vec<Report>>,
+    reports: SyncSender<Vec<SystemReport>>,
     made_samples: Arc<AtomicU64>,
 ) -> io::Result<()> {
     os::process::check_visible()?;
     let (work, backlog) = mpsc::sync_channel(BACKLOG);
     let watch = move || {
-        let interest = Interest {
+        let interest = PerfInterest {
             period_ns: config.sample_hz.map(|_| config.sample_period_ns()),
             switches: config.scheduling || config.sample_hz.is_some(),
             counts_losses: true,
@@ -110,7 +110,7 @@ pub(super) fn start(
                 watcher.run(&pids, &work);
             }
             Err(error) => {
-                _ = work.send(vec![Work::Pass(Report::Started(Err(io::Error::other(error))))])
+                _ = work.send(vec![Work::Pass(SystemReport::Started(Err(io::Error::other(error))))])
             }
         }
     };
@@ -125,11 +125,11 @@ pub(super) fn start(
 fn spawn(
     name: &str,
     work: impl FnOnce() + Send + 'static,
-    reports: SyncSender<Vec<Report>>,
+    reports: SyncSender<Vec<SystemReport>>,
 ) -> io::Result<()> {
     let run = move || {
         if let Err(panic) = catch_panic(work) {
-            _ = reports.send(vec![Report::Panicked(panic)]);
+            _ = reports.send(vec![SystemReport::Panicked(panic)]);
         }
     };
     thread::Builder::new().name(name.into()).spawn(run).map(drop)
@@ -142,7 +142,7 @@ struct Watcher {
     stack_poller: StackPoller,
     processes: ProcessSpans,
     /// Records that wait until every CPU's ring has been read up to their time.
-    records: Vec<Record>,
+    records: Vec<PerfRecord>,
     has_lost_track: bool,
     /// These two count running samples.
     sent_samples: u64,
@@ -161,7 +161,7 @@ impl Watcher {
             }
             _ => Ok(()),
         };
-        self.tasks.work.insert(0, Work::Pass(Report::Started(outcome)));
+        self.tasks.work.insert(0, Work::Pass(SystemReport::Started(outcome)));
         if !is_futile {
             self.complain(failures);
         }
@@ -187,7 +187,12 @@ impl Watcher {
             for (gauge, value) in
                 machine.then(|| gauges::of_machine(&mut machine_cpu)).into_iter().flatten()
             {
-                self.tasks.work.push(Work::Pass(Report::Reading(server.clone(), ns, gauge, value)));
+                self.tasks.work.push(Work::Pass(SystemReport::Reading(
+                    server.clone(),
+                    ns,
+                    gauge,
+                    value,
+                )));
             }
             if tidying {
                 self.tidy(ns);
@@ -239,22 +244,24 @@ impl Watcher {
         self.records = records;
     }
 
-    fn apply(&mut self, record: Record) {
-        let Record { pid, tid, ns, .. } = record;
+    fn apply(&mut self, record: PerfRecord) {
+        let PerfRecord { pid, tid, ns, .. } = record;
         match &record.body {
-            Body::Switch { state, .. } => {
-                self.processes.switch(pid, tid, *state == State::Running, ns)
+            PerfBody::Switch { state, .. } => {
+                self.processes.switch(pid, tid, *state == SchedulingState::Running, ns)
             }
-            Body::Exit { .. } => self.processes.switch(pid, tid, false, ns),
-            Body::Lost(_) => self.has_lost_track = true,
-            Body::Start { parent_pid, .. } if *parent_pid != pid => self.fork(pid, *parent_pid, ns),
-            Body::Rename { name, is_exec: true } => {
+            PerfBody::Exit { .. } => self.processes.switch(pid, tid, false, ns),
+            PerfBody::Lost(_) => self.has_lost_track = true,
+            PerfBody::Start { parent_pid, .. } if *parent_pid != pid => {
+                self.fork(pid, *parent_pid, ns)
+            }
+            PerfBody::Rename { name, is_exec: true } => {
                 self.processes.exec(pid, name);
                 self.stack_poller.forget(pid);
             }
             _ => {}
         }
-        let is_exit = matches!(record.body, Body::Exit { .. });
+        let is_exit = matches!(record.body, PerfBody::Exit { .. });
         self.tasks.apply(record);
         if is_exit {
             self.forget_if_ended(pid, ns);
@@ -304,7 +311,7 @@ impl Watcher {
             if is_last { self.processes.take_rest(ns) } else { self.processes.take_finished(ns) };
         self.tasks
             .work
-            .extend(spans.into_iter().map(|span| Work::Pass(Report::Process(span.into()))));
+            .extend(spans.into_iter().map(|span| Work::Pass(SystemReport::Process(span.into()))));
     }
 
     fn tidy(&mut self, ns: u64) {

@@ -7,7 +7,7 @@ use procfs::process::{Process, StatFlags};
 use super::record::Mapping;
 use crate::{os, secrets::Mask};
 
-pub(super) struct Status {
+pub(super) struct ThreadStatus {
     pub name: String,
     pub state: char,
     /// The one that it last ran on.
@@ -23,10 +23,10 @@ pub(super) fn open_descriptors() -> usize {
     Process::myself().and_then(|process| process.fd_count()).unwrap_or(0)
 }
 
-pub(super) fn status(pid: u32, tid: u32) -> Option<Status> {
+pub(super) fn status(pid: u32, tid: u32) -> Option<ThreadStatus> {
     let process = Process::new(pid.cast_signed()).ok()?;
     let stat = process.task_from_tid(tid.cast_signed()).ok()?.stat().ok()?;
-    Some(Status {
+    Some(ThreadStatus {
         name: stat.comm,
         state: stat.state,
         cpu: stat.processor.unwrap_or(0).cast_unsigned(),

@@ -21,15 +21,15 @@ const STATUS_TIMEOUT_NS: u64 = 1_000_000_000;
 pub(super) struct ProcessSpans {
     mask: Mask,
     /// By pid, which is also the key of its lane.
-    running: HashMap<u32, Watched>,
+    running: HashMap<u32, WatchedProcess>,
     /// These wait for their status.
-    ended: Vec<Watched>,
+    ended: Vec<WatchedProcess>,
     lanes: Lanes,
     /// By tid, when each thread that has a CPU got it.
     running_since_ns: HashMap<u32, u64>,
 }
 
-struct Watched {
+struct WatchedProcess {
     process: ProcessSpan,
     exit: Option<ExitWatch>,
 }
@@ -66,11 +66,11 @@ impl ProcessSpans {
         let has_room = self.running.len() + self.ended.len() < MAX_WATCHED;
         let exit = has_room.then(|| ExitWatch::open(pid)).flatten();
         self.lanes.open(pid.into(), parent_pid.into(), ns);
-        self.running.insert(pid, Watched { process, exit });
+        self.running.insert(pid, WatchedProcess { process, exit });
     }
 
     pub fn exec(&mut self, pid: u32, name: &str) {
-        if let Some(Watched { process, .. }) = self.running.get_mut(&pid) {
+        if let Some(WatchedProcess { process, .. }) = self.running.get_mut(&pid) {
             process.name = name.into();
             process.command = command_of(pid, &self.mask);
         }
@@ -78,7 +78,7 @@ impl ProcessSpans {
 
     /// A thread has got a CPU, or has left it or ended.
     pub fn switch(&mut self, pid: u32, tid: u32, is_running: bool, ns: u64) {
-        let Some(Watched { process, .. }) = self.running.get_mut(&pid) else { return };
+        let Some(WatchedProcess { process, .. }) = self.running.get_mut(&pid) else { return };
         if is_running {
             self.running_since_ns.insert(tid, ns);
         } else if let Some(since_ns) = self.running_since_ns.remove(&tid) {
@@ -102,7 +102,7 @@ impl ProcessSpans {
     /// Those that have ended, and whose status is known or will never be.
     pub fn take_finished(&mut self, now_ns: u64) -> Vec<ProcessSpan> {
         // A command line is not there until the kernel has finished the exec that it has reported.
-        for (&pid, Watched { process, .. }) in &mut self.running {
+        for (&pid, WatchedProcess { process, .. }) in &mut self.running {
             if process.command.is_empty() {
                 process.command = command_of(pid, &self.mask);
             }
@@ -120,7 +120,7 @@ impl ProcessSpans {
     /// All that are left, at the end of the recording.
     pub fn take_rest(&mut self, now_ns: u64) -> Vec<ProcessSpan> {
         let mut rest = self.take_finished(u64::MAX);
-        for (pid, Watched { mut process, .. }) in self.running.drain() {
+        for (pid, WatchedProcess { mut process, .. }) in self.running.drain() {
             let Some((lane, end_ns)) = self.lanes.peek(pid.into(), now_ns) else { continue };
             let duration_ns = end_ns - process.start_ns;
             process.span =
@@ -131,7 +131,7 @@ impl ProcessSpans {
     }
 }
 
-impl Watched {
+impl WatchedProcess {
     fn status(&self) -> Option<ExitStatus> {
         self.exit.as_ref()?.status()
     }

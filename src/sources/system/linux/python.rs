@@ -19,8 +19,8 @@ use py_spy::{
 use super::{
     code::Binary,
     proc,
-    record::{Body, Record},
-    stack::{PythonFrame, PythonStack},
+    record::{PerfBody, PerfRecord},
+    stack::{PythonStack, SampledPythonFrame},
     tasks::{PythonProcess, Tasks},
 };
 use crate::{collector::catch_panic, event::clock};
@@ -85,7 +85,7 @@ impl Pythons {
         self.attaching.take_if(|(attaching_pid, _)| *attaching_pid == pid);
     }
 
-    pub fn read_stacks(&mut self, tasks: &mut Tasks, records: &mut Vec<Record>) {
+    pub fn read_stacks(&mut self, tasks: &mut Tasks, records: &mut Vec<PerfRecord>) {
         let started_ns = clock::monotonic_ns();
         self.finish_attaching(tasks, started_ns);
         let mut processes = tasks.python_processes();
@@ -158,7 +158,7 @@ fn new_spy(pid: u32) -> Result<PythonSpy, AttachError> {
 
 impl Python {
     /// Returns whether it is worth reading again.
-    fn read_stacks(&mut self, pid: u32, tasks: &Tasks, records: &mut Vec<Record>) -> bool {
+    fn read_stacks(&mut self, pid: u32, tasks: &Tasks, records: &mut Vec<PerfRecord>) -> bool {
         let since_ns = clock::monotonic_ns();
         // py-spy gives one line for each frame, and both are wanted.
         let threads = self.read(pid, LineNo::First);
@@ -174,8 +174,8 @@ impl Python {
         for thread in threads {
             let Some(tid) = self.tid_of(&thread, pid, tasks) else { continue };
             let now = threads_now.iter().find(|now| now.thread_id == thread.thread_id);
-            let body = Body::Python { since_ns, stack: stack_of(thread, now) };
-            records.push(Record { pid, tid, ns, body });
+            let body = PerfBody::Python { since_ns, stack: stack_of(thread, now) };
+            records.push(PerfRecord { pid, tid, ns, body });
         }
         true
     }
@@ -212,7 +212,7 @@ impl Python {
 /// `thread` has the first line of each function. `now` was read just after, and has the current ones.
 fn stack_of(thread: StackTrace, now: Option<&StackTrace>) -> PythonStack {
     let line = |frame: &py_spy::Frame| frame.line.try_into().unwrap_or(0);
-    let frames = thread.frames.into_iter().map(|frame| PythonFrame {
+    let frames = thread.frames.into_iter().map(|frame| SampledPythonFrame {
         line: line(&frame),
         current_line: 0,
         function: frame.name,

@@ -12,10 +12,10 @@ use linux_perf_event_reader::{
 
 use super::{
     code::REGISTER_MASK,
-    cpu_time::Clocks,
-    stack::{PythonStack, Wait},
+    cpu_time::ProcessClocks,
+    stack::{PythonStack, WaitReason},
 };
-use crate::sources::system::State;
+use crate::sources::system::SchedulingState;
 
 /// It must agree with the attributes that [`kernel`](super::kernel) opens events with.
 const LAYOUT: RecordParseInfo = RecordParseInfo {
@@ -41,17 +41,17 @@ const LAYOUT: RecordParseInfo = RecordParseInfo {
     },
 };
 
-pub(super) struct Record {
+pub(super) struct PerfRecord {
     pub pid: u32,
     pub tid: u32,
     pub ns: u64,
-    pub body: Body,
+    pub body: PerfBody,
 }
 
-pub(super) enum Body {
-    Sample(Sample),
+pub(super) enum PerfBody {
+    Sample(KernelSample),
     Switch {
-        state: State,
+        state: SchedulingState,
         cpu: u32,
     },
     Map(Mapping),
@@ -70,12 +70,12 @@ pub(super) enum Body {
     /// The kernel has left out samples, because they came too fast.
     Throttle,
     /// We add this and the rest ourselves.
-    Clocks(Clocks),
+    Clocks(ProcessClocks),
     /// Like the next, it was read between `since_ns` and the record's time.
     Blocked {
         since_ns: u64,
-        wait: Wait,
-        sample: Sample,
+        wait: WaitReason,
+        sample: KernelSample,
     },
     Python {
         since_ns: u64,
@@ -83,7 +83,7 @@ pub(super) enum Body {
     },
 }
 
-pub(crate) struct Sample {
+pub(crate) struct KernelSample {
     pub is_in_kernel: bool,
     /// In the order of their bits in the mask. A thread that is exiting may have none.
     pub registers: Vec<u64>,
@@ -105,7 +105,7 @@ pub(crate) struct Mapping {
     pub path: PathBuf,
 }
 
-impl Record {
+impl PerfRecord {
     pub fn parse(mut bytes: &[u8], cpu: u32) -> Option<Self> {
         let header = PerfEventHeader::parse::<_, NativeEndian>(&mut bytes).ok()?;
         let record_type = RecordType(header.type_);
@@ -124,7 +124,7 @@ impl Record {
             EventRecord::Fork(task) | EventRecord::Exit(task) => (task.pid, task.tid),
             _ => (common.pid?, common.tid?),
         };
-        let body = Body::of(event, cpu)?;
+        let body = PerfBody::of(event, cpu)?;
         Some(Self {
             pid: pid.cast_unsigned(),
             tid: tid.cast_unsigned(),
@@ -134,18 +134,18 @@ impl Record {
     }
 }
 
-impl Body {
+impl PerfBody {
     fn of(event: EventRecord, cpu: u32) -> Option<Self> {
         Some(match event {
-            EventRecord::Sample(sample) => Self::Sample(Sample::of(sample)?),
+            EventRecord::Sample(sample) => Self::Sample(KernelSample::of(sample)?),
             EventRecord::ContextSwitch(switch) => Self::Switch {
                 cpu,
                 state: match switch {
-                    ContextSwitchRecord::In { .. } => State::Running,
+                    ContextSwitchRecord::In { .. } => SchedulingState::Running,
                     ContextSwitchRecord::Out { preempted: TaskWasPreempted::Yes, .. } => {
-                        State::Preempted
+                        SchedulingState::Preempted
                     }
-                    ContextSwitchRecord::Out { .. } => State::Asleep,
+                    ContextSwitchRecord::Out { .. } => SchedulingState::Asleep,
                 },
             },
             EventRecord::Mmap2(map) => Self::Map(Mapping::of(map)?),
@@ -165,7 +165,7 @@ impl Body {
     }
 }
 
-impl Sample {
+impl KernelSample {
     /// It stands for a register that could not be read. Zero would mean that a stack ends.
     pub const UNKNOWN_REGISTER: u64 = 1;
 

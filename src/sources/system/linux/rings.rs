@@ -15,8 +15,8 @@ use parking_lot::{Mutex, MutexGuard};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::{
-    kernel::Ring,
-    record::{Body, Record},
+    kernel::PerfRing,
+    record::{PerfBody, PerfRecord},
 };
 
 /// Beyond this, records are left in the rings, and the kernel counts those that find no room.
@@ -24,19 +24,19 @@ const MAX_QUEUED_BYTES: usize = 32 << 20;
 /// How soon the thread notices that the rings have gone.
 const POLL_TIMEOUT: Duration = Duration::from_millis(100);
 
-pub(super) struct Rings(Arc<Mutex<Queue>>);
+pub(super) struct Rings(Arc<Mutex<RecordQueue>>);
 
-struct Queue {
-    rings: Vec<Ring>,
-    records: Vec<Record>,
+struct RecordQueue {
+    rings: Vec<PerfRing>,
+    records: Vec<PerfRecord>,
     bytes: usize,
 }
 
 impl Rings {
-    pub fn new(rings: Vec<Ring>) -> io::Result<Self> {
+    pub fn new(rings: Vec<PerfRing>) -> io::Result<Self> {
         let descriptors = rings.iter().map(|ring| ring.as_fd().try_clone_to_owned());
         let descriptors = descriptors.collect::<io::Result<Vec<_>>>()?;
-        let queue = Arc::new(Mutex::new(Queue { rings, records: Vec::new(), bytes: 0 }));
+        let queue = Arc::new(Mutex::new(RecordQueue { rings, records: Vec::new(), bytes: 0 }));
         let shared = Arc::downgrade(&queue);
         thread::Builder::new()
             .name("cdp-trace-rings".into())
@@ -44,12 +44,12 @@ impl Rings {
         Ok(Self(queue))
     }
 
-    pub fn lock(&self) -> impl std::ops::Deref<Target = [Ring]> {
+    pub fn lock(&self) -> impl std::ops::Deref<Target = [PerfRing]> {
         MutexGuard::map(self.0.lock(), |queue| &mut queue.rings[..])
     }
 
     /// Adds all that the kernel has written so far.
-    pub fn read(&self, records: &mut Vec<Record>) {
+    pub fn read(&self, records: &mut Vec<PerfRecord>) {
         let mut queue = self.0.lock();
         queue.fill();
         queue.bytes = 0;
@@ -57,22 +57,25 @@ impl Rings {
     }
 }
 
-impl Queue {
+impl RecordQueue {
     fn fill(&mut self) {
         for ring in &mut self.rings {
             let cpu = ring.cpu();
             ring.drain(|bytes| {
-                let Some(record) = Record::parse(bytes, cpu) else { return };
-                let stack_bytes =
-                    if let Body::Sample(sample) = &record.body { sample.stack.len() } else { 0 };
-                self.bytes += size_of::<Record>() + stack_bytes;
+                let Some(record) = PerfRecord::parse(bytes, cpu) else { return };
+                let stack_bytes = if let PerfBody::Sample(sample) = &record.body {
+                    sample.stack.len()
+                } else {
+                    0
+                };
+                self.bytes += size_of::<PerfRecord>() + stack_bytes;
                 self.records.push(record);
             });
         }
     }
 }
 
-fn keep_empty(descriptors: &[OwnedFd], queue: &Weak<Mutex<Queue>>) {
+fn keep_empty(descriptors: &[OwnedFd], queue: &Weak<Mutex<RecordQueue>>) {
     loop {
         let mut rings: Vec<_> =
             descriptors.iter().map(|ring| PollFd::new(ring, PollFlags::IN)).collect();

@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use super::code::Address;
+use super::code::CodeAddress;
 use crate::model::{Frame, SampleState};
 
 /// In each list the innermost frame comes first. Running time that no sample covers has an empty one.
 #[derive(Clone, Default)]
-pub(super) struct Stack {
-    pub wait: Option<Wait>,
-    pub native: Arc<[Address]>,
+pub(super) struct SampledStack {
+    pub wait: Option<WaitReason>,
+    pub native: Arc<[CodeAddress]>,
     pub python: Option<PythonStack>,
 }
 
-pub(super) type PythonStack = Arc<[PythonFrame]>;
+pub(super) type PythonStack = Arc<[SampledPythonFrame]>;
 
 /// Lines count from 1, and 0 is unknown.
-pub(super) struct PythonFrame {
+pub(super) struct SampledPythonFrame {
     pub function: String,
     pub file: String,
     pub line: u32,
@@ -28,11 +28,11 @@ pub(super) struct TimedStack {
     pub start_ns: u64,
     pub duration_ns: u64,
     pub state: SampleState,
-    pub stack: Stack,
+    pub stack: SampledStack,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Wait {
+pub(super) enum WaitReason {
     Sleep,
     Lock,
     Io,
@@ -40,7 +40,7 @@ pub(super) enum Wait {
     Unknown,
 }
 
-impl Wait {
+impl WaitReason {
     pub fn frame_name(self) -> &'static str {
         match self {
             Self::Sleep => Frame::SLEEP,
@@ -52,10 +52,10 @@ impl Wait {
     }
 }
 
-impl Stack {
+impl SampledStack {
     pub fn jit_addresses(&self) -> impl Iterator<Item = u64> {
         self.native.iter().filter_map(|address| match address {
-            Address::Anonymous(address) => Some(*address),
+            CodeAddress::Anonymous(address) => Some(*address),
             _ => None,
         })
     }

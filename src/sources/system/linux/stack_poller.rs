@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use super::python::Pythons;
 use super::{
     blocked,
-    record::{Body, Record},
+    record::{PerfBody, PerfRecord},
     tasks::Tasks,
     timeline::LOOK_INTERVAL_NS,
 };
@@ -31,7 +31,7 @@ pub(super) struct StackPoller {
 }
 
 impl StackPoller {
-    pub fn look_if_due(&mut self, tasks: &mut Tasks, records: &mut Vec<Record>) {
+    pub fn look_if_due(&mut self, tasks: &mut Tasks, records: &mut Vec<PerfRecord>) {
         let now_ns = clock::monotonic_ns();
         if now_ns < self.due_ns {
             return;
@@ -59,15 +59,15 @@ impl StackPoller {
         self.forbidden_pids.remove(&pid);
     }
 
-    fn read_waits(&mut self, tasks: &mut Tasks, records: &mut Vec<Record>) {
+    fn read_waits(&mut self, tasks: &mut Tasks, records: &mut Vec<PerfRecord>) {
         let mut waits = tasks.unseen_waits();
         waits.retain(|(_, pid, _)| !self.forbidden_pids.contains(pid));
         for (_, pid, tid) in waits.into_iter().take(MAX_WAITS_IN_A_LOOK) {
             let since_ns = clock::monotonic_ns();
             match blocked::read(pid, tid) {
                 Ok(Some((wait, sample))) => {
-                    let body = Body::Blocked { since_ns, wait, sample };
-                    records.push(Record { pid, tid, ns: clock::monotonic_ns(), body });
+                    let body = PerfBody::Blocked { since_ns, wait, sample };
+                    records.push(PerfRecord { pid, tid, ns: clock::monotonic_ns(), body });
                 }
                 Err(error) if is_forbidden(&error, pid, tid) => {
                     self.forbidden_pids.insert(pid);

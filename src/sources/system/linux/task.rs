@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use super::{names::Work, stack::TimedStack, timeline::Timeline};
+use super::{names::Work, stack::TimedStack, timeline::ThreadTimeline};
 use crate::model::{SampleState, Thread};
 
 /// A thread of a Python process may never run any Python.
 const MAX_HELD_SAMPLES: usize = 100;
 
-pub(super) struct Task {
+pub(super) struct FollowedThread {
     pub thread: Arc<Thread>,
-    pub timeline: Timeline,
+    pub timeline: ThreadTimeline,
     /// A thread's first samples come before its Python stack has been read, and wait for that.
     held: Vec<TimedStack>,
 }
 
-impl Task {
-    pub fn new(thread: Arc<Thread>, timeline: Timeline) -> Self {
+impl FollowedThread {
+    pub fn new(thread: Arc<Thread>, timeline: ThreadTimeline) -> Self {
         Self { thread, timeline, held: Vec::new() }
     }
 

@@ -5,20 +5,20 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{
-    code::{AddressSpace, Stacks},
+    code::{AddressSpace, StackWalker},
     cpu_time::CpuTime,
     gauges::{self, Share},
     names::Work,
     proc,
-    record::{Body, Record},
-    stack::{Stack, TimedStack},
-    task::Task,
-    timeline::Timeline,
+    record::{PerfBody, PerfRecord},
+    stack::{SampledStack, TimedStack},
+    task::FollowedThread,
+    timeline::ThreadTimeline,
 };
 use crate::{
     collector::SystemConfig,
     model::{Process, SampleState, Thread, ThreadId},
-    sources::system::{Report, State},
+    sources::system::{SchedulingState, SystemReport},
 };
 
 /// Shorter waits are added up, so that a thread that switches often does not fill the trace.
@@ -26,10 +26,10 @@ const MIN_WAIT_SAMPLE_NS: u64 = 2_000_000;
 /// Nor may a process with many threads.
 const MIN_WAIT_SAMPLE_NS_PER_THREAD: u64 = 200_000;
 
-struct Program {
+struct FollowedProgram {
     process: Arc<Process>,
     space: AddressSpace,
-    threads: HashMap<u32, Task>,
+    threads: HashMap<u32, FollowedThread>,
     cpu: Share,
     /// When one of its threads last ran.
     active_ns: u64,
@@ -49,8 +49,8 @@ pub(super) struct Tasks {
     /// Nothing is reported of this process, though it is of those that it starts.
     hidden_pid: Option<u32>,
     pub work: Vec<Work>,
-    programs: HashMap<u32, Program>,
-    stacks: Stacks,
+    programs: HashMap<u32, FollowedProgram>,
+    stacks: StackWalker,
     /// It is told of no process unless stacks are sampled.
     pub cpu_time: CpuTime,
 }
@@ -62,7 +62,7 @@ impl Tasks {
             hidden_pid,
             work: Vec::new(),
             programs: HashMap::default(),
-            stacks: Stacks::default(),
+            stacks: StackWalker::default(),
             cpu_time: CpuTime::new(config.sample_period_ns()),
         }
     }
@@ -76,12 +76,12 @@ impl Tasks {
     }
 
     pub fn notice(&mut self, text: String) {
-        self.work.push(Work::Pass(Report::Notice(text)));
+        self.work.push(Work::Pass(SystemReport::Notice(text)));
     }
 
     /// For a process that runs on, wholly or in part, without our seeing it.
     pub fn lose_process(&mut self, notice: String) {
-        self.work.push(Work::Pass(Report::NotFollowed));
+        self.work.push(Work::Pass(SystemReport::NotFollowed));
         self.notice(notice);
     }
 
@@ -90,11 +90,12 @@ impl Tasks {
     }
 
     /// For a thread that was there before we were.
-    pub fn adopt(&mut self, pid: u32, tid: u32, status: &proc::Status, ns: u64) {
+    pub fn adopt(&mut self, pid: u32, tid: u32, status: &proc::ThreadStatus, ns: u64) {
         self.adopt_process(pid);
-        let state = if status.state == 'R' { State::Running } else { State::Asleep };
+        let state =
+            if status.state == 'R' { SchedulingState::Running } else { SchedulingState::Asleep };
         self.begin(pid, tid, &status.name, state, ns);
-        if state == State::Running {
+        if state == SchedulingState::Running {
             self.cpu_time.switch(pid, tid, Some(status.cpu), ns);
         }
     }
@@ -104,7 +105,7 @@ impl Tasks {
             return;
         }
         let name = proc::status(pid, pid).map(|status| status.name).unwrap_or_default();
-        self.programs.insert(pid, Program::new(pid, &name, AddressSpace::default()));
+        self.programs.insert(pid, FollowedProgram::new(pid, &name, AddressSpace::default()));
         if self.is_sampling() {
             self.cpu_time.adopt_process(pid);
         }
@@ -123,57 +124,69 @@ impl Tasks {
         }
     }
 
-    pub fn apply(&mut self, Record { pid, tid, ns, body }: Record) {
+    pub fn apply(&mut self, PerfRecord { pid, tid, ns, body }: PerfRecord) {
         match body {
-            Body::Lost(count) => self.work.push(Work::Pass(Report::Lost(count))),
-            Body::Throttle => self.work.push(Work::Pass(Report::Throttled)),
-            Body::Start { parent_pid, parent_tid } => {
+            PerfBody::Lost(count) => self.work.push(Work::Pass(SystemReport::Lost(count))),
+            PerfBody::Throttle => self.work.push(Work::Pass(SystemReport::Throttled)),
+            PerfBody::Start { parent_pid, parent_tid } => {
                 let parent = self.programs.get(&parent_pid);
                 let parent_task = parent.and_then(|parent| parent.threads.get(&parent_tid));
                 let name = parent_task.map(|task| task.thread.label.name()).unwrap_or_default();
                 if pid != parent_pid {
                     let space = parent.map(|parent| parent.space.clone()).unwrap_or_default();
                     let is_python_read = parent.is_some_and(|parent| parent.is_python_read);
-                    self.programs
-                        .insert(pid, Program { is_python_read, ..Program::new(pid, &name, space) });
+                    self.programs.insert(
+                        pid,
+                        FollowedProgram {
+                            is_python_read,
+                            ..FollowedProgram::new(pid, &name, space)
+                        },
+                    );
                     if self.is_sampling() {
                         self.cpu_time.begin_process(pid);
                     }
                 }
-                self.begin(pid, tid, &name, State::Preempted, ns);
+                self.begin(pid, tid, &name, SchedulingState::Preempted, ns);
             }
-            Body::Exit { parent_pid } => self.see_exit(pid, tid, parent_pid, ns),
-            Body::Switch { state, cpu } => {
+            PerfBody::Exit { parent_pid } => self.see_exit(pid, tid, parent_pid, ns),
+            PerfBody::Switch { state, cpu } => {
                 self.switch(pid, tid, ns, Some(state));
-                self.cpu_time.switch(pid, tid, (state == State::Running).then_some(cpu), ns);
+                self.cpu_time.switch(
+                    pid,
+                    tid,
+                    (state == SchedulingState::Running).then_some(cpu),
+                    ns,
+                );
             }
-            Body::Clocks(clocks) => self.cpu_time.see_clocks(pid, clocks, ns),
-            Body::Map(mapping) => {
+            PerfBody::Clocks(clocks) => self.cpu_time.see_clocks(pid, clocks, ns),
+            PerfBody::Map(mapping) => {
                 if let Some(program) = self.programs.get_mut(&pid) {
                     program.space.add(mapping);
                 }
             }
-            Body::Rename { name, is_exec: true } => self.exec(pid, tid, &name, ns),
-            Body::Rename { name, .. } => {
+            PerfBody::Rename { name, is_exec: true } => self.exec(pid, tid, &name, ns),
+            PerfBody::Rename { name, .. } => {
                 if let Some(task) =
                     self.programs.get(&pid).and_then(|program| program.threads.get(&tid))
                 {
                     task.thread.label.set_name(&name);
                 }
             }
-            Body::Sample(_) | Body::Blocked { .. } | Body::Python { .. } => {
+            PerfBody::Sample(_) | PerfBody::Blocked { .. } | PerfBody::Python { .. } => {
                 self.see_stack(pid, tid, ns, body)
             }
         }
     }
 
-    fn begin(&mut self, pid: u32, tid: u32, name: &str, state: State, ns: u64) {
+    fn begin(&mut self, pid: u32, tid: u32, name: &str, state: SchedulingState, ns: u64) {
         if let Some(program) = self.programs.get_mut(&pid) {
             let thread = Thread::of(&program.process, ThreadId::Number(tid), name);
             if Some(pid) != self.hidden_pid {
                 self.cpu_time.begin_thread(pid, tid, &thread);
             }
-            program.threads.insert(tid, Task::new(thread, Timeline::new(state, ns)));
+            program
+                .threads
+                .insert(tid, FollowedThread::new(thread, ThreadTimeline::new(state, ns)));
         }
         self.switch(pid, tid, ns, Some(state));
     }
@@ -193,7 +206,7 @@ impl Tasks {
             // A thread that calls exec takes the place of the first, which has been seen to exit.
             None => {
                 let former_tids = self.tids(pid);
-                self.begin(pid, tid, name, State::Running, ns);
+                self.begin(pid, tid, name, SchedulingState::Running, ns);
                 let cpu = proc::status(pid, tid).map_or(0, |status| status.cpu);
                 self.cpu_time.switch(pid, tid, Some(cpu), ns);
                 for former_tid in former_tids {
@@ -204,7 +217,7 @@ impl Tasks {
         self.work.push(Work::Forget(pid));
     }
 
-    fn see_stack(&mut self, pid: u32, tid: u32, ns: u64, body: Body) {
+    fn see_stack(&mut self, pid: u32, tid: u32, ns: u64, body: PerfBody) {
         if Some(pid) == self.hidden_pid {
             return;
         }
@@ -213,12 +226,12 @@ impl Tasks {
         let timeline = &mut task.timeline;
         let mut unwind = |sample, wait| {
             let native = self.stacks.unwind(sample, tid, &mut program.space).into();
-            Stack { wait, native, python: None }
+            SampledStack { wait, native, python: None }
         };
         match &body {
-            Body::Sample(sample) => {
+            PerfBody::Sample(sample) => {
                 // This matters only if the record of its waking was lost.
-                let missed_wait = timeline.switch(State::Running, ns, MIN_WAIT_SAMPLE_NS);
+                let missed_wait = timeline.switch(SchedulingState::Running, ns, MIN_WAIT_SAMPLE_NS);
                 let stack = timeline.see_running(unwind(sample, None));
                 let running = self.cpu_time.weigh_sample(pid, tid, ns).map(|duration_ns| {
                     TimedStack { start_ns: ns, duration_ns, state: SampleState::Running, stack }
@@ -228,12 +241,12 @@ impl Tasks {
                 }
                 program.active_ns = ns;
             }
-            Body::Blocked { since_ns, wait, sample }
+            PerfBody::Blocked { since_ns, wait, sample }
                 if timeline.has_been_blocked_since(*since_ns) =>
             {
                 timeline.see_wait(unwind(sample, Some(*wait)));
             }
-            Body::Python { since_ns, stack } => {
+            PerfBody::Python { since_ns, stack } => {
                 timeline.see_python(stack.clone(), *since_ns);
                 program.is_python_read = true;
             }
@@ -242,7 +255,7 @@ impl Tasks {
     }
 
     /// Without a state, the thread has ended.
-    fn switch(&mut self, pid: u32, tid: u32, ns: u64, state: Option<State>) {
+    fn switch(&mut self, pid: u32, tid: u32, ns: u64, state: Option<SchedulingState>) {
         if Some(pid) == self.hidden_pid {
             return;
         }
@@ -252,7 +265,8 @@ impl Tasks {
         program.active_ns = ns;
         if self.config.sample_hz.is_some() {
             let least_ns = MIN_WAIT_SAMPLE_NS.max(MIN_WAIT_SAMPLE_NS_PER_THREAD * thread_count);
-            if let Some(wait) = task.timeline.switch(state.unwrap_or(State::Running), ns, least_ns)
+            if let Some(wait) =
+                task.timeline.switch(state.unwrap_or(SchedulingState::Running), ns, least_ns)
             {
                 task.emit(wait, program.is_python_read, &mut self.work);
             }
@@ -261,7 +275,7 @@ impl Tasks {
             }
         }
         if self.config.scheduling {
-            self.work.push(Work::Pass(Report::Switch(task.thread.clone(), ns, state)));
+            self.work.push(Work::Pass(SystemReport::Switch(task.thread.clone(), ns, state)));
         }
     }
 
@@ -277,8 +291,9 @@ impl Tasks {
     fn see_exit(&mut self, pid: u32, tid: u32, parent_pid: u32, ns: u64) {
         // The kernel also reports an exit when a process gains privileges. By then it has one thread,
         // which has the first one's id whichever it was before.
-        let is_last =
-            |program: &Program| program.threads.len() == 1 || !program.threads.contains_key(&tid);
+        let is_last = |program: &FollowedProgram| {
+            program.threads.len() == 1 || !program.threads.contains_key(&tid)
+        };
         if pid != tid || !self.programs.get(&pid).is_some_and(is_last) || !proc::is_alive(pid) {
             return self.end(pid, tid, Some(parent_pid), ns);
         }
@@ -316,7 +331,7 @@ impl Tasks {
         self.programs.keys().copied().collect()
     }
 
-    fn shown_programs(&self) -> impl Iterator<Item = (u32, &Program)> {
+    fn shown_programs(&self) -> impl Iterator<Item = (u32, &FollowedProgram)> {
         let all = self.programs.iter().map(|(&pid, program)| (pid, program));
         all.filter(|&(pid, _)| Some(pid) != self.hidden_pid)
     }
@@ -354,7 +369,10 @@ impl Tasks {
     }
 
     /// Adds the samples that each thread holds, and the one that `report` gives for it.
-    pub fn report_waits(&mut self, mut report: impl FnMut(&mut Timeline) -> Option<TimedStack>) {
+    pub fn report_waits(
+        &mut self,
+        mut report: impl FnMut(&mut ThreadTimeline) -> Option<TimedStack>,
+    ) {
         for (_, program) in
             self.programs.iter_mut().filter(|(pid, _)| Some(**pid) != self.hidden_pid)
         {
@@ -370,7 +388,7 @@ impl Tasks {
     /// How many running samples have been made, but are not yet among the work.
     pub fn held_count(&self) -> usize {
         let tasks = self.programs.values().flat_map(|program| program.threads.values());
-        tasks.map(Task::held_count).sum::<usize>() + self.cpu_time.held_count()
+        tasks.map(FollowedThread::held_count).sum::<usize>() + self.cpu_time.held_count()
     }
 
     pub fn read_gauges(&mut self, ns: u64) {
@@ -384,13 +402,13 @@ impl Tasks {
             };
             let readings = gauges::of_process(pid, tid, &mut program.cpu, ns);
             self.work.extend(readings.map(|(gauge, value)| {
-                Work::Pass(Report::Reading(task.thread.clone(), ns, gauge, value))
+                Work::Pass(SystemReport::Reading(task.thread.clone(), ns, gauge, value))
             }));
         }
     }
 }
 
-impl Program {
+impl FollowedProgram {
     fn new(pid: u32, name: &str, space: AddressSpace) -> Self {
         let process = Process::new(pid, name);
         Self {

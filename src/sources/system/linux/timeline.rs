@@ -9,15 +9,15 @@
 
 use std::{collections::BTreeMap, mem};
 
-use super::stack::{PythonStack, Stack, TimedStack, Wait};
-use crate::{model::SampleState, sources::system::State};
+use super::stack::{PythonStack, SampledStack, TimedStack, WaitReason};
+use crate::{model::SampleState, sources::system::SchedulingState};
 
 pub(super) const LOOK_INTERVAL_NS: u64 = 10_000_000;
 const MAX_SHORT_WAIT_NS: u64 = 2 * LOOK_INTERVAL_NS;
 const MIN_LONG_WAIT_NS: u64 = 50 * LOOK_INTERVAL_NS;
 
-pub(super) struct Timeline {
-    state: State,
+pub(super) struct ThreadTimeline {
+    state: SchedulingState,
     since_ns: u64,
     /// When it last woke. Being preempted does not change it.
     awake_since_ns: u64,
@@ -26,16 +26,16 @@ pub(super) struct Timeline {
     /// Waits that were too short for samples of their own. They are added up until they are not.
     unreported_preempted_ns: u64,
     unreported_blocked_ns: u64,
-    last_running: Option<Stack>,
+    last_running: Option<SampledStack>,
     running_python: Option<PythonStack>,
     is_python: bool,
-    present_wait: Stack,
+    present_wait: SampledStack,
     /// By their class of length.
-    last_short_waits: BTreeMap<u32, Stack>,
+    last_short_waits: BTreeMap<u32, SampledStack>,
 }
 
-impl Timeline {
-    pub fn new(state: State, ns: u64) -> Self {
+impl ThreadTimeline {
+    pub fn new(state: SchedulingState, ns: u64) -> Self {
         Self {
             state,
             since_ns: ns,
@@ -46,23 +46,24 @@ impl Timeline {
             last_running: None,
             running_python: None,
             is_python: false,
-            present_wait: Stack::default(),
+            present_wait: SampledStack::default(),
             last_short_waits: BTreeMap::new(),
         }
     }
 
     /// When it was blocked, if it is and its stack has not been read.
     pub fn unseen_wait_start_ns(&self) -> Option<u64> {
-        (self.state == State::Asleep && self.present_wait.wait.is_none()).then_some(self.since_ns)
+        (self.state == SchedulingState::Asleep && self.present_wait.wait.is_none())
+            .then_some(self.since_ns)
     }
 
     /// Whether it has not run since then, so that a stack that was read meanwhile is this wait's.
     pub fn has_been_blocked_since(&self, ns: u64) -> bool {
-        self.state == State::Asleep && self.since_ns <= ns
+        self.state == SchedulingState::Asleep && self.since_ns <= ns
     }
 
-    pub fn see_wait(&mut self, stack: Stack) {
-        self.present_wait = Stack { python: self.present_wait.python.take(), ..stack };
+    pub fn see_wait(&mut self, stack: SampledStack) {
+        self.present_wait = SampledStack { python: self.present_wait.python.take(), ..stack };
     }
 
     /// Python's stack is read less often than the kernel samples, and holds until it is read again.
@@ -70,7 +71,7 @@ impl Timeline {
         self.is_python = true;
         if self.has_been_blocked_since(since_ns) {
             self.present_wait.python = Some(stack);
-        } else if self.state != State::Asleep && self.awake_since_ns <= since_ns {
+        } else if self.state != SchedulingState::Asleep && self.awake_since_ns <= since_ns {
             if let Some(last_running) = &mut self.last_running {
                 last_running.python = Some(stack.clone());
             }
@@ -91,23 +92,25 @@ impl Timeline {
     }
 
     /// Completes the stack of a sample that the kernel took.
-    pub fn see_running(&mut self, stack: Stack) -> Stack {
-        self.last_running.insert(Stack { python: self.running_python.clone(), ..stack }).clone()
+    pub fn see_running(&mut self, stack: SampledStack) -> SampledStack {
+        self.last_running
+            .insert(SampledStack { python: self.running_python.clone(), ..stack })
+            .clone()
     }
 
     /// Gives the sample for the wait that this ends, if any. Short waits add up to `least_ns` first.
-    pub fn switch(&mut self, state: State, ns: u64, least_ns: u64) -> Option<TimedStack> {
+    pub fn switch(&mut self, state: SchedulingState, ns: u64, least_ns: u64) -> Option<TimedStack> {
         if state == self.state {
             return None;
         }
         let sample = self.report_until(ns, least_ns);
-        if self.state == State::Asleep {
+        if self.state == SchedulingState::Asleep {
             self.awake_since_ns = ns;
         }
         self.state = state;
         self.since_ns = ns;
         if self.present_wait.wait.is_some() || self.present_wait.python.is_some() {
-            self.present_wait = Stack::default();
+            self.present_wait = SampledStack::default();
         }
         sample
     }
@@ -124,13 +127,13 @@ impl Timeline {
         let own_ns = self.reported_until_ns - start_ns;
         let is_short = ns.saturating_sub(self.since_ns) < MAX_SHORT_WAIT_NS;
         let (state, unreported_ns, stack) = match self.state {
-            State::Running => return None,
-            State::Preempted => (
+            SchedulingState::Running => return None,
+            SchedulingState::Preempted => (
                 SampleState::Preempted,
                 &mut self.unreported_preempted_ns,
                 self.last_running.as_ref(),
             ),
-            State::Asleep => {
+            SchedulingState::Asleep => {
                 let seen = &self.present_wait;
                 let class = class_of_length(own_ns);
                 if is_short && seen.wait.is_some() && seen.python.is_some() == self.is_python {
@@ -153,7 +156,7 @@ impl Timeline {
         }
         let mut stack = stack?.clone();
         if state == SampleState::Waiting {
-            stack.wait.get_or_insert(Wait::Unknown);
+            stack.wait.get_or_insert(WaitReason::Unknown);
         }
         Some(TimedStack { start_ns, duration_ns, state, stack })
     }
@@ -172,31 +175,31 @@ mod tests {
 
     /// Blocks the thread, and gives the sample for that. The stack is read if there is a `wait`.
     fn block(
-        timeline: &mut Timeline,
+        timeline: &mut ThreadTimeline,
         start_ms: u64,
         ms: u64,
-        wait: Option<Wait>,
+        wait: Option<WaitReason>,
     ) -> Option<(u64, &'static str)> {
-        assert!(timeline.switch(State::Asleep, start_ms * MS, 2 * MS).is_none());
+        assert!(timeline.switch(SchedulingState::Asleep, start_ms * MS, 2 * MS).is_none());
         if wait.is_some() {
-            timeline.see_wait(Stack { wait, ..Stack::default() });
+            timeline.see_wait(SampledStack { wait, ..SampledStack::default() });
         }
-        let sample = timeline.switch(State::Running, (start_ms + ms) * MS, 2 * MS)?;
+        let sample = timeline.switch(SchedulingState::Running, (start_ms + ms) * MS, 2 * MS)?;
         Some((sample.duration_ns / MS, sample.stack.wait?.frame_name()))
     }
 
     #[test]
     fn a_missed_wait_borrows_from_a_short_one_of_its_length_and_only_if_it_is_short() {
-        let mut timeline = Timeline::new(State::Running, 0);
+        let mut timeline = ThreadTimeline::new(SchedulingState::Running, 0);
         let mut block = |start_ms, ms, wait| block(&mut timeline, start_ms, ms, wait);
         assert_eq!(block(0, 3, None), Some((3, "(waiting)")));
-        assert_eq!(block(10, 3, Some(Wait::Lock)), Some((3, "(waiting: lock)")));
-        assert_eq!(block(20, 50, Some(Wait::Sleep)), Some((50, "(waiting: sleep)")));
+        assert_eq!(block(10, 3, Some(WaitReason::Lock)), Some((3, "(waiting: lock)")));
+        assert_eq!(block(20, 50, Some(WaitReason::Sleep)), Some((50, "(waiting: sleep)")));
         assert_eq!(block(80, 4, None), Some((4, "(waiting: lock)")));
         assert_eq!(block(90, 50, None), Some((50, "(waiting)")));
         assert_eq!(block(150, 1, None), None);
         assert_eq!(block(160, 1, None), Some((2, "(waiting: lock)")));
-        assert_eq!(block(170, 9, Some(Wait::Io)), Some((9, "(waiting: I/O)")));
+        assert_eq!(block(170, 9, Some(WaitReason::Io)), Some((9, "(waiting: I/O)")));
         assert_eq!(block(180, 3, None), Some((3, "(waiting: lock)")));
     }
 }

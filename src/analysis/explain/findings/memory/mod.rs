@@ -8,18 +8,18 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use self::{
-    lines::{Line, own_lines},
+    lines::{AllocatingLine, own_lines},
     patterns::{
         MIN_INSTALLED_LEAK_BYTES, MIN_LEAK_BYTES, churn, leak, quarters, short_lived_beside, spike,
     },
 };
-use super::{Finding, Problem, Requests, Tally, is_at_least};
+use super::{Cases, Finding, Problem, RequestIndex, is_at_least};
 use crate::{analysis::own_code::OwnCode, model::Frame};
 
 const MAX_CALLERS: usize = 3;
 
 /// Leaks come first, then spikes, and then churn.
-pub(super) fn find(requests: &Requests, own_code: &OwnCode) -> Vec<Finding> {
+pub(super) fn find(requests: &RequestIndex, own_code: &OwnCode) -> Vec<Finding> {
     let table = requests.table;
     let mut request_starts = HashMap::<u32, Vec<(u64, u64)>>::default();
     for (index, row) in table.rows().iter().enumerate() {
@@ -58,7 +58,12 @@ pub(super) fn find(requests: &Requests, own_code: &OwnCode) -> Vec<Finding> {
 }
 
 /// It has the route and the callers that most of its bytes have.
-fn describe(requests: &Requests, own_code: &OwnCode, line: &Line, mut problem: Problem) -> Finding {
+fn describe(
+    requests: &RequestIndex,
+    own_code: &OwnCode,
+    line: &AllocatingLine,
+    mut problem: Problem,
+) -> Finding {
     let table = requests.table;
     let peak_ns = table.heap(&table.rows()[line.blocks[0].row]).map_or(0, |heap| heap.peak_ns);
     let last_ns = line.blocks[line.blocks.len() - 1].ns;
@@ -68,7 +73,7 @@ fn describe(requests: &Requests, own_code: &OwnCode, line: &Line, mut problem: P
         _ => block.freed_ns.is_some(),
     });
     let (mut by_route, mut by_stack) =
-        (HashMap::<_, Tally>::default(), HashMap::<_, u64>::default());
+        (HashMap::<_, Cases>::default(), HashMap::<_, u64>::default());
     let (mut count, mut all_bytes) = (0_u64, 0_u64);
     for block in blocks {
         by_route.entry(requests.route_of(block.row)).or_default().add(block.row, block.bytes);
@@ -99,7 +104,7 @@ fn describe(requests: &Requests, own_code: &OwnCode, line: &Line, mut problem: P
     let usual =
         by_route.into_values().max_by_key(|tally| (tally.ns, tally.worst_row)).unwrap_or_default();
     let worst_row = if usual.count > 0 { usual.worst_row } else { line.blocks[0].row };
-    let finding = Finding::new(requests, problem, Tally { count, worst_row, ..Tally::default() })
+    let finding = Finding::new(requests, problem, Cases { count, worst_row, ..Cases::default() })
         .in_frame(&line.frame);
     if is_at_least(80, usual.ns, all_bytes) {
         return finding;

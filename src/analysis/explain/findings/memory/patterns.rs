@@ -8,10 +8,10 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::lines::{Block, Line};
+use super::lines::{AllocatingLine, LineBlock};
 use crate::{
     analysis::{
-        allocations::Bytes,
+        allocations::HeapBytes,
         explain::findings::{Problem, is_at_least},
     },
     table::ProcessHeap,
@@ -63,11 +63,11 @@ pub(super) fn quarters(mut steps: Vec<(u64, u64)>) -> Option<Quarters> {
 }
 
 pub(super) fn short_lived_beside(
-    line: &Line,
-    lines: &[Line],
+    line: &AllocatingLine,
+    lines: &[AllocatingLine],
     heap: &ProcessHeap,
 ) -> Vec<(u64, u64)> {
-    let is_work = |other: &&Line| {
+    let is_work = |other: &&AllocatingLine| {
         !std::ptr::eq(*other, line) && !other.is_import && spike(other, heap).is_none()
     };
     let blocks = lines.iter().filter(is_work).flat_map(|other| &other.blocks);
@@ -76,7 +76,7 @@ pub(super) fn short_lived_beside(
 
 /// `run_ns` is from its process's first own allocation to the end of the trace.
 pub(super) fn leak(
-    line: &Line,
+    line: &AllocatingLine,
     heap: &ProcessHeap,
     min_bytes: u64,
     run_ns: &Range<u64>,
@@ -117,8 +117,8 @@ pub(super) fn leak(
     is_leak.then_some(Problem::Leak { bytes, callers: Vec::new(), is_freed_at_exit: is_freed })
 }
 
-pub(super) fn spike(line: &Line, heap: &ProcessHeap) -> Option<Problem> {
-    let Bytes { allocated, live, at_peak: bytes } = line.bytes;
+pub(super) fn spike(line: &AllocatingLine, heap: &ProcessHeap) -> Option<Problem> {
+    let HeapBytes { allocated, live, at_peak: bytes } = line.bytes;
     if bytes < MIN_SPIKE_BYTES || !is_at_least(MIN_SPIKE_PERCENT_OF_PEAK, bytes, heap.peak_bytes) {
         return None;
     }
@@ -131,15 +131,18 @@ pub(super) fn spike(line: &Line, heap: &ProcessHeap) -> Option<Problem> {
 }
 
 /// One loop churns in several lines and closures, so a function's are added up, and the largest stands for them.
-pub(super) fn churn<'a>(lines: &'a [Line], heap: &ProcessHeap) -> Vec<(&'a Line, Problem)> {
-    let freed_bytes = |line: &Line| line.bytes.allocated.bytes - line.bytes.live.bytes;
+pub(super) fn churn<'a>(
+    lines: &'a [AllocatingLine],
+    heap: &ProcessHeap,
+) -> Vec<(&'a AllocatingLine, Problem)> {
+    let freed_bytes = |line: &AllocatingLine| line.bytes.allocated.bytes - line.bytes.live.bytes;
     // Garbage that waits to be collected is not held.
-    let is_let_go = |line: &Line| {
+    let is_let_go = |line: &AllocatingLine| {
         freed_bytes(line) / 4 >= line.bytes.at_peak
             || is_at_least(50, line.collected_bytes, freed_bytes(line))
                 && spike(line, heap).is_none()
     };
-    let mut by_function = HashMap::<_, (&Line, u64)>::default();
+    let mut by_function = HashMap::<_, (&AllocatingLine, u64)>::default();
     for line in lines.iter().filter(|line| !line.is_import && is_let_go(line)) {
         // Functions without a name, such as `<lambda>`, are told apart by where they begin.
         let name = line.frame.named_function();
@@ -164,10 +167,10 @@ pub(super) fn churn<'a>(lines: &'a [Line], heap: &ProcessHeap) -> Vec<(&'a Line,
 
 /// V8 collects ever more seldom, so garbage rises too. But much of a leak is from the first half of its line's blocks,
 /// and older than something that has been collected.
-fn may_be_garbage(line: &Line, is_freed_at_exit: bool) -> bool {
+fn may_be_garbage(line: &AllocatingLine, is_freed_at_exit: bool) -> bool {
     let end_ns = line.blocks[line.blocks.len() - 1].ns;
     let half_ns = line.blocks[line.blocks.len() / 2].ns;
-    let is_collected = |block: &&Block| block.freed_ns.is_some_and(|ns| ns <= end_ns);
+    let is_collected = |block: &&LineBlock| block.freed_ns.is_some_and(|ns| ns <= end_ns);
     let collected_ns = line.blocks.iter().rfind(is_collected).map_or(0, |block| block.ns);
     let old = line
         .blocks

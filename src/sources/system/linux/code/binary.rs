@@ -14,7 +14,7 @@ use object::{FileKind, Object, ObjectSection, ObjectSegment, ReadCache, read::el
 
 use super::{
     cpython, debug_file,
-    functions::Functions,
+    functions::FunctionStarts,
     go_sections,
     go_table::{GoFunction, GoTable},
     unwind::Unwinder,
@@ -48,7 +48,7 @@ pub(crate) struct Contents {
     version: Option<(u64, i64, i64)>,
     /// Ranges of the file, and the address of each.
     pub(super) segments: Vec<(Range<u64>, u64)>,
-    pub(super) functions: Option<Functions>,
+    pub(super) functions: Option<FunctionStarts>,
 }
 
 impl Binary {
@@ -141,7 +141,7 @@ impl Contents {
             debug_frame: data(".debug_frame").or_else(separate_debug_frame),
             ..Default::default()
         };
-        let functions = Functions::new(&sections);
+        let functions = FunctionStarts::new(&sections);
         let debug_sections = ExplicitModuleSectionInfo {
             debug_frame: sections.debug_frame.clone(),
             ..Default::default()

@@ -14,7 +14,7 @@ use crate::bounded::Recent;
 /// Only 64-bit files are read.
 const ADDRESS_BYTES: u8 = 8;
 
-pub(super) struct Functions {
+pub(super) struct FunctionStarts {
     frames: Arc<[u8]>,
     index: Arc<[u8]>,
     bases: BaseAddresses,
@@ -22,7 +22,7 @@ pub(super) struct Functions {
     starts: Mutex<Recent<Option<u64>, { 1 << 14 }>>,
 }
 
-impl Functions {
+impl FunctionStarts {
     /// Gives nothing for a binary without a table of functions.
     pub fn new(sections: &ExplicitModuleSectionInfo<Arc<[u8]>>) -> Option<Self> {
         let bases = BaseAddresses::default()

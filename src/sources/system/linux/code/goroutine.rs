@@ -13,7 +13,7 @@ use framehop::UnwindRegsNative;
 
 use super::{
     binary::Binary,
-    unwind::{Address, Cursor, Walk},
+    unwind::{CodeAddress, StackWalk, WalkPosition},
 };
 use crate::sources::system::linux::kernel::STACK_BYTES;
 
@@ -33,7 +33,7 @@ struct CallKind {
 
 #[derive(Clone)]
 struct Callers {
-    frames: Vec<Address>,
+    frames: Vec<CodeAddress>,
     /// Otherwise they are what a call had left behind, and later calls may have changed some.
     was_in_call: bool,
 }
@@ -72,13 +72,13 @@ struct CCall {
     frame_bytes: u64,
 }
 
-impl Walk<'_> {
+impl StackWalk<'_> {
     /// The last of `frames` is the function that switched stacks. This adds its callers, and returns
     /// whether the stack is now whole.
     pub(super) fn cross_to_goroutine(
         &mut self,
-        cursor: &Cursor,
-        frames: &mut Vec<Address>,
+        cursor: &WalkPosition,
+        frames: &mut Vec<CodeAddress>,
     ) -> bool {
         // The scheduler works for no goroutine, though a frame pointer may still lead to the last.
         if frames.last().is_some_and(|frame| is_go_function(frame, "runtime.mcall")) {
@@ -107,7 +107,7 @@ impl Walk<'_> {
     }
 
     /// The frames below `switch_sp` are on the thread's stack, and have been added already.
-    fn callers_by_frame_pointers(&mut self, switch_sp: u64) -> Option<Vec<Address>> {
+    fn callers_by_frame_pointers(&mut self, switch_sp: u64) -> Option<Vec<CodeAddress>> {
         let sample = self.sample?;
         let mut return_addresses = sample.return_addresses.iter();
         let mut frame_pointer = *sample.registers.first()?;
@@ -119,7 +119,7 @@ impl Walk<'_> {
         for return_address in return_addresses {
             let (binary, address) = self.locate(return_address.checked_sub(1)?)?;
             let is_last = binary.go_function_at(address)?.begins_stack();
-            callers.push(Address::Code(binary, address));
+            callers.push(CodeAddress::Code(binary, address));
             if is_last {
                 return Some(callers);
             }
@@ -128,8 +128,9 @@ impl Walk<'_> {
     }
 
     /// It gives nothing for the runtime's own calls, which begin on the thread's stack.
-    fn c_call(&self, cursor: &Cursor, frames: &[Address]) -> Option<CCall> {
-        let [.., Address::Code(binary, address), switch @ Address::Code(go, go_address)] = frames
+    fn c_call(&self, cursor: &WalkPosition, frames: &[CodeAddress]) -> Option<CCall> {
+        let [.., CodeAddress::Code(binary, address), switch @ CodeAddress::Code(go, go_address)] =
+            frames
         else {
             return None;
         };
@@ -155,7 +156,8 @@ impl Walk<'_> {
         memory.read_exact_at(&mut bytes, base).ok()?;
         let is_unchanged = Goroutine::read(&memory, call.goroutine)? == goroutine;
         let (stacks, space) = (&mut *self.stacks, &mut *self.space);
-        let mut walk = Walk { stacks, space, tid: self.tid, sample: None, bytes: &bytes, base };
+        let mut walk =
+            StackWalk { stacks, space, tid: self.tid, sample: None, bytes: &bytes, base };
 
         // Above its frame are the return address, and its first argument, which is the C function.
         let slot = base.checked_add(call.frame_bytes)?;
@@ -168,19 +170,19 @@ impl Walk<'_> {
         let was_in_call = is_unchanged && goroutine.is_in_call(base, sp);
         let mut frames = Vec::new();
         let registers = UnwindRegsNative::new(pc, sp, 0);
-        walk.climb(Cursor { registers, pc, is_return: true }, &mut frames);
+        walk.climb(WalkPosition { registers, pc, is_return: true }, &mut frames);
         if !frames.last().is_some_and(|frame| is_go_function(frame, "runtime.goexit")) {
             // Either the stack is deeper than the copy, or it has been overwritten.
             if !was_in_call {
                 return None;
             }
-            frames.push(Address::Truncated);
+            frames.push(CodeAddress::Truncated);
         }
         Some(Callers { frames, was_in_call })
     }
 }
 
-fn is_go_function(frame: &Address, name: &str) -> bool {
-    let Address::Code(binary, address) = frame else { return false };
+fn is_go_function(frame: &CodeAddress, name: &str) -> bool {
+    let CodeAddress::Code(binary, address) = frame else { return false };
     binary.go_function_at(*address).is_some_and(|function| function.is_named(name))
 }

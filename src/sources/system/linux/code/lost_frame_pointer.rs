@@ -3,22 +3,22 @@
 //! It matters only where a function needs it before any has saved it on the stack. It then points
 //! to a pair of words that ends in the function's return address, so the stack is searched for one.
 
-use super::unwind::{Address, Cursor, Walk};
-use crate::sources::system::linux::record::Sample;
+use super::unwind::{CodeAddress, StackWalk, WalkPosition};
+use crate::sources::system::linux::record::KernelSample;
 
 const FRAME_ALIGNMENT: u64 = 16;
 const MAX_CLIMBS: usize = 8;
 /// How far apart two neighbouring frames may be.
 const MAX_FRAME_BYTES: u64 = 1 << 20;
 
-impl Walk<'_> {
+impl StackWalk<'_> {
     /// Goes on from the frame where a climb got stuck. If it cannot, it gives the cursor back.
     pub(super) fn find_frame_pointer(
         &mut self,
-        stuck: Cursor,
-        frames: &mut Vec<Address>,
-    ) -> Option<Cursor> {
-        if stuck.registers.bp() != Sample::UNKNOWN_REGISTER {
+        stuck: WalkPosition,
+        frames: &mut Vec<CodeAddress>,
+    ) -> Option<WalkPosition> {
+        if stuck.registers.bp() != KernelSample::UNKNOWN_REGISTER {
             return Some(stuck);
         }
         let mut candidate = stuck.registers.sp() & !(FRAME_ALIGNMENT - 1);
@@ -47,7 +47,12 @@ impl Walk<'_> {
 
     /// A function's variables may hold the return addresses of earlier calls. Most of those follow a
     /// call of some other function, and are known by that.
-    fn may_return_from(&mut self, stuck: &Cursor, candidate: u64, return_address: u64) -> bool {
+    fn may_return_from(
+        &mut self,
+        stuck: &WalkPosition,
+        candidate: u64,
+        return_address: u64,
+    ) -> bool {
         let Some((binary, address)) = self.locate(return_address) else {
             // A JIT's code has frame pointers, so the pair must begin with the next one.
             let distance = self.word(candidate).and_then(|next| next.checked_sub(candidate));

@@ -18,5 +18,5 @@ mod unwind;
 pub(super) use self::{
     address_space::AddressSpace,
     binary::{Binary, Contents, open_regular},
-    unwind::{Address, REGISTER_MASK, Stacks},
+    unwind::{CodeAddress, REGISTER_MASK, StackWalker},
 };

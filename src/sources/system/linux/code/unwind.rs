@@ -11,7 +11,7 @@ use super::{
     address_space::{AddressSpace, Binaries},
     binary::Binary,
 };
-use crate::sources::system::linux::record::Sample;
+use crate::sources::system::linux::record::KernelSample;
 
 pub(super) type Unwinder = UnwinderNative<Arc<[u8]>, MayAllocateDuringUnwind>;
 
@@ -21,7 +21,7 @@ pub(crate) const REGISTER_MASK: u64 =
 const MAX_FRAMES: usize = 512;
 
 #[derive(Clone)]
-pub(crate) enum Address {
+pub(crate) enum CodeAddress {
     Code(Arc<Binary>, u64),
     /// In code that is no file's, such as a JIT's.
     Anonymous(u64),
@@ -31,7 +31,7 @@ pub(crate) enum Address {
 }
 
 #[derive(Default)]
-pub(crate) struct Stacks {
+pub(crate) struct StackWalker {
     binaries: Binaries,
     cache: CacheNative<MayAllocateDuringUnwind>,
     /// It knows no code, and so follows frame pointers.
@@ -39,13 +39,13 @@ pub(crate) struct Stacks {
 }
 
 /// The way up one thread's stack.
-pub(super) struct Walk<'a> {
-    pub stacks: &'a mut Stacks,
+pub(super) struct StackWalk<'a> {
+    pub stacks: &'a mut StackWalker,
     pub space: &'a mut AddressSpace,
     pub tid: u32,
     /// A walk up a goroutine's stack, which was copied after the sample, has none.
     #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
-    pub sample: Option<&'a Sample>,
+    pub sample: Option<&'a KernelSample>,
     /// The copy of the stack, and the address that it was copied from.
     pub bytes: &'a [u8],
     pub base: u64,
@@ -53,7 +53,7 @@ pub(super) struct Walk<'a> {
 
 /// Where a walk has got to.
 #[derive(Clone, Copy)]
-pub(super) struct Cursor {
+pub(super) struct WalkPosition {
     pub registers: UnwindRegsNative,
     pub pc: u64,
     /// Otherwise the thread was stopped at `pc` itself.
@@ -70,17 +70,22 @@ pub(super) enum Beyond {
     Unknown,
 }
 
-impl Cursor {
+impl WalkPosition {
     /// A return address is just past its call, and perhaps past its function.
     pub fn instruction(&self) -> u64 {
         self.pc - u64::from(self.is_return)
     }
 }
 
-impl Stacks {
+impl StackWalker {
     /// The innermost frame comes first.
-    pub fn unwind(&mut self, sample: &Sample, tid: u32, space: &mut AddressSpace) -> Vec<Address> {
-        let mut frames = if sample.is_in_kernel { vec![Address::Kernel] } else { Vec::new() };
+    pub fn unwind(
+        &mut self,
+        sample: &KernelSample,
+        tid: u32,
+        space: &mut AddressSpace,
+    ) -> Vec<CodeAddress> {
+        let mut frames = if sample.is_in_kernel { vec![CodeAddress::Kernel] } else { Vec::new() };
         let (registers, sp, pc) = match sample.registers[..] {
             #[cfg(target_arch = "x86_64")]
             [bp, sp, pc] => (UnwindRegsNative::new(pc, sp, bp), sp, pc),
@@ -91,40 +96,53 @@ impl Stacks {
             }
             _ => return frames,
         };
-        let mut walk =
-            Walk { stacks: self, space, tid, sample: Some(sample), bytes: &sample.stack, base: sp };
-        let stuck_at = walk.climb(Cursor { registers, pc, is_return: false }, &mut frames);
+        let mut walk = StackWalk {
+            stacks: self,
+            space,
+            tid,
+            sample: Some(sample),
+            bytes: &sample.stack,
+            base: sp,
+        };
+        let stuck_at = walk.climb(WalkPosition { registers, pc, is_return: false }, &mut frames);
         #[cfg(target_arch = "x86_64")]
         let stuck_at = stuck_at.and_then(|cursor| walk.find_frame_pointer(cursor, &mut frames));
-        frames.extend(stuck_at.map(|_| Address::Truncated));
+        frames.extend(stuck_at.map(|_| CodeAddress::Truncated));
         frames
     }
 }
 
-impl Walk<'_> {
+impl StackWalk<'_> {
     /// Adds the frames from the cursor's outwards. If it cannot reach the outermost, it gives the
     /// cursor at the last frame that it added.
-    pub fn climb(&mut self, mut cursor: Cursor, frames: &mut Vec<Address>) -> Option<Cursor> {
+    pub fn climb(
+        &mut self,
+        mut cursor: WalkPosition,
+        frames: &mut Vec<CodeAddress>,
+    ) -> Option<WalkPosition> {
         for _ in 0..MAX_FRAMES {
             #[cfg(target_arch = "x86_64")]
             if cursor.is_return
                 && let Some([bp, sp, pc]) =
                     signal_context(cursor.registers.sp(), &mut |at| self.word(at).ok_or(()))
             {
-                cursor =
-                    Cursor { registers: UnwindRegsNative::new(pc, sp, bp), pc, is_return: false };
+                cursor = WalkPosition {
+                    registers: UnwindRegsNative::new(pc, sp, bp),
+                    pc,
+                    is_return: false,
+                };
                 continue;
             }
             let code = self.locate(cursor.instruction());
             let mut registers = cursor.registers;
             let beyond = self.step(&cursor, code.as_ref(), &mut registers);
             frames.push(match code {
-                Some((binary, address)) => Address::Code(binary, address),
-                None => Address::Anonymous(cursor.instruction()),
+                Some((binary, address)) => CodeAddress::Code(binary, address),
+                None => CodeAddress::Anonymous(cursor.instruction()),
             });
             match beyond {
                 Beyond::Caller(pc) if self.is_executable(pc) => {
-                    cursor = Cursor { registers, pc, is_return: true }
+                    cursor = WalkPosition { registers, pc, is_return: true }
                 }
                 #[cfg(target_arch = "x86_64")]
                 Beyond::OtherStack => {
@@ -155,7 +173,7 @@ impl Walk<'_> {
     /// Finds a frame's caller, and makes `registers` that caller's.
     fn step(
         &mut self,
-        cursor: &Cursor,
+        cursor: &WalkPosition,
         code: Option<&(Arc<Binary>, u64)>,
         registers: &mut UnwindRegsNative,
     ) -> Beyond {

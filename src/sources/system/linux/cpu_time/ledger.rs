@@ -16,7 +16,7 @@ pub(super) const MIN_SHORTFALL_NS: u64 = 250_000;
 /// unsampled time at those moments. Where it shows less, a hypervisor or an interrupt had the CPU. That
 /// excess is taken from unsampled time if there is any, because the sampling timer stops then too, and
 /// otherwise from the stack samples that follow.
-pub(super) struct Ledger {
+pub(super) struct CpuLedger {
     period_ns: u64,
     opening_ns: u64,
     /// What the clock should show.
@@ -29,7 +29,7 @@ pub(super) struct Ledger {
     switches: Moments,
 }
 
-impl Ledger {
+impl CpuLedger {
     pub fn new(clock_ns: u64, period_ns: u64) -> Self {
         Self {
             period_ns,

@@ -6,7 +6,7 @@
 //! - The context switches say when each thread was on a CPU. [`RunningTime`] divides that time among
 //!   the stack samples, and calls the rest unsampled.
 //! - A process's CPU clock says how much of that time was real. It leaves out what a hypervisor stole,
-//!   and it has the cost of waking and switching. [`Ledger`] corrects for both.
+//!   and it has the cost of waking and switching. [`CpuLedger`] corrects for both.
 //! - The kernel stops reporting a process before it frees that process's memory. That time shows only
 //!   in what the parent has reaped, which [`Exits`] watches.
 
@@ -19,12 +19,12 @@ use std::{ops::Range, process, sync::Arc};
 
 use foldhash::HashMap;
 
-use self::{exits::Exits, ledger::Ledger, running_time::RunningTime, unsampled::Unsampled};
+use self::{exits::Exits, ledger::CpuLedger, running_time::RunningTime, unsampled::Unsampled};
 use super::{
     kernel,
     names::Work,
     proc,
-    record::{Body, Record},
+    record::{PerfBody, PerfRecord},
 };
 use crate::{event::clock, model::Thread};
 
@@ -33,7 +33,7 @@ const MAX_READING_NS: u64 = 500_000;
 
 /// What the kernel has counted for a process.
 #[derive(Clone, Copy)]
-pub(super) struct Clocks {
+pub(super) struct ProcessClocks {
     /// Of all the threads that it has had.
     pub own_ns: Option<u64>,
     /// Of the children that it has reaped, and of those that they had.
@@ -52,7 +52,7 @@ pub(super) struct CpuTime {
 
 struct ProcessTime {
     threads: HashMap<u32, RunningTime>,
-    ledger: Ledger,
+    ledger: CpuLedger,
     /// One of its threads has run since its clocks were read.
     has_run: bool,
 }
@@ -86,7 +86,7 @@ impl CpuTime {
     }
 
     fn open_ledger(&mut self, pid: u32, clock_ns: u64) {
-        let ledger = Ledger::new(clock_ns, self.period_ns);
+        let ledger = CpuLedger::new(clock_ns, self.period_ns);
         let process = ProcessTime { threads: HashMap::default(), ledger, has_run: false };
         self.processes.insert(pid, process);
     }
@@ -125,7 +125,11 @@ impl CpuTime {
         time.weigh_sample(ns, ledger)
     }
 
-    fn thread_that_ran(&mut self, pid: u32, tid: u32) -> Option<(&mut RunningTime, &mut Ledger)> {
+    fn thread_that_ran(
+        &mut self,
+        pid: u32,
+        tid: u32,
+    ) -> Option<(&mut RunningTime, &mut CpuLedger)> {
         let process = self.processes.get_mut(&pid)?;
         process.has_run = true;
         Some((process.threads.get_mut(&tid)?, &mut process.ledger))
@@ -156,7 +160,7 @@ impl CpuTime {
     }
 
     /// The readings join the kernel's records, so that they are compared with the switches so far.
-    pub fn read_clocks(&mut self, records: &mut Vec<Record>, is_last: bool) {
+    pub fn read_clocks(&mut self, records: &mut Vec<PerfRecord>, is_last: bool) {
         for (&pid, process) in &mut self.processes {
             let is_ours = pid == process::id();
             let has_run = std::mem::take(&mut process.has_run)
@@ -170,12 +174,12 @@ impl CpuTime {
             let own_ns = if is_ours { None } else { kernel::cpu_time_ns(pid) };
             let ns = clock::monotonic_ns();
             let own_ns = if ns - started_ns <= MAX_READING_NS { own_ns } else { None };
-            let body = Body::Clocks(Clocks { own_ns, reaped_ns });
-            records.push(Record { pid, tid: pid, ns, body });
+            let body = PerfBody::Clocks(ProcessClocks { own_ns, reaped_ns });
+            records.push(PerfRecord { pid, tid: pid, ns, body });
         }
     }
 
-    pub fn see_clocks(&mut self, pid: u32, clocks: Clocks, ns: u64) {
+    pub fn see_clocks(&mut self, pid: u32, clocks: ProcessClocks, ns: u64) {
         let Some(ProcessTime { threads, ledger, .. }) = self.processes.get_mut(&pid) else {
             return;
         };

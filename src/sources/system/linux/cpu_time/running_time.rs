@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, ops::Range, sync::Arc};
 
 use super::{
-    ledger::Ledger,
+    ledger::CpuLedger,
     unsampled::{self, Unsampled, random_below},
 };
 use crate::model::Thread;
@@ -30,7 +30,7 @@ const MAX_WEIGHTS_AHEAD: i64 = 4;
 pub(super) struct RunningTime {
     pub thread: Arc<Thread>,
     period_ns: u64,
-    gaps: Vec<Gap>,
+    gaps: Vec<TimerGap>,
     /// The index of the gap of the CPU that it is on, or was last on.
     present_gap: usize,
     /// If it is on a CPU: since when, and until when that has been counted.
@@ -43,7 +43,7 @@ pub(super) struct RunningTime {
 }
 
 #[derive(Default)]
-struct Gap {
+struct TimerGap {
     cpu: u32,
     /// The earliest comes first.
     runs: VecDeque<Range<u64>>,
@@ -55,7 +55,7 @@ impl RunningTime {
         Self {
             thread,
             period_ns,
-            gaps: vec![Gap::default()],
+            gaps: vec![TimerGap::default()],
             present_gap: 0,
             present_run: None,
             balance_ns: 0,
@@ -73,21 +73,21 @@ impl RunningTime {
         self.present_run.as_ref().map_or(0, |run| now_ns.saturating_sub(run.start))
     }
 
-    pub fn switch_in(&mut self, cpu: u32, ns: u64, ledger: &mut Ledger) {
+    pub fn switch_in(&mut self, cpu: u32, ns: u64, ledger: &mut CpuLedger) {
         self.present_gap = self.gaps.iter().position(|gap| gap.cpu == cpu).unwrap_or_else(|| {
-            self.gaps.push(Gap { cpu, ..Gap::default() });
+            self.gaps.push(TimerGap { cpu, ..TimerGap::default() });
             self.gaps.len() - 1
         });
         self.present_run = Some(ns..ns);
         ledger.note_switch(&self.thread, ns);
     }
 
-    pub fn switch_out(&mut self, ns: u64, ledger: &mut Ledger) {
+    pub fn switch_out(&mut self, ns: u64, ledger: &mut CpuLedger) {
         self.count_until(ns, ledger);
         self.present_run = None;
     }
 
-    pub fn count_until(&mut self, ns: u64, ledger: &mut Ledger) {
+    pub fn count_until(&mut self, ns: u64, ledger: &mut CpuLedger) {
         self.extend_gap(ns, ledger);
         while self.gap().total_ns > MAX_GAP_WEIGHTS * self.full_weight_ns() {
             if self.follows_timer() {
@@ -98,7 +98,7 @@ impl RunningTime {
         }
     }
 
-    pub fn weigh_sample(&mut self, ns: u64, ledger: &mut Ledger) -> Option<u64> {
+    pub fn weigh_sample(&mut self, ns: u64, ledger: &mut CpuLedger) -> Option<u64> {
         // A sample shows that the thread is running, even if the record of its switch was lost.
         self.present_run.get_or_insert(ns..ns);
         self.count_until(ns, ledger);
@@ -110,7 +110,7 @@ impl RunningTime {
         (!ledger.absorbs_sample(weight_ns)).then_some(weight_ns)
     }
 
-    pub fn finish(mut self, ns: u64, ledger: &mut Ledger) {
+    pub fn finish(mut self, ns: u64, ledger: &mut CpuLedger) {
         self.switch_out(ns, ledger);
         for index in 0..self.gaps.len() {
             self.present_gap = index;
@@ -125,7 +125,7 @@ impl RunningTime {
         }
     }
 
-    fn gap(&self) -> &Gap {
+    fn gap(&self) -> &TimerGap {
         &self.gaps[self.present_gap]
     }
 
@@ -138,7 +138,7 @@ impl RunningTime {
         self.has_sample && self.period_ns <= MAX_WEIGHT_NS
     }
 
-    fn extend_gap(&mut self, ns: u64, ledger: &mut Ledger) {
+    fn extend_gap(&mut self, ns: u64, ledger: &mut CpuLedger) {
         let Some(present_run) = self.present_run.as_mut().filter(|run| run.end < ns) else {
             return;
         };
@@ -151,7 +151,7 @@ impl RunningTime {
     }
 
     /// For a sample that stands for a whole period.
-    fn weigh_period(&mut self, ns: u64, ledger: &mut Ledger) -> Option<u64> {
+    fn weigh_period(&mut self, ns: u64, ledger: &mut CpuLedger) -> Option<u64> {
         let period_ns = self.period_ns.cast_signed();
         // The timer may have fired this much later for the sample before than for this one.
         let jitter_ns = period_ns / 4;
@@ -180,7 +180,7 @@ impl RunningTime {
     }
 
     /// For a sample that stands for only the end of its gap.
-    fn weigh_moment(&mut self, ledger: &mut Ledger) -> Option<u64> {
+    fn weigh_moment(&mut self, ledger: &mut CpuLedger) -> Option<u64> {
         let divisor = if self.has_sample { 1 } else { FIRST_WEIGHT_DIVISOR };
         let weight_ns = (self.full_weight_ns() / divisor).min(self.gap().total_ns);
         self.cut_at_random(self.gap().total_ns - weight_ns, ledger);
@@ -189,25 +189,25 @@ impl RunningTime {
         (weight_ns > 0).then_some(weight_ns)
     }
 
-    fn cut_withheld_sample(&mut self, ledger: &mut Ledger) {
+    fn cut_withheld_sample(&mut self, ledger: &mut CpuLedger) {
         self.cut(self.period_ns, self.period_ns - 1, ledger);
     }
 
     /// Makes pieces of the start of the gap, each at a random moment of the time that it stands for.
-    fn cut_at_random(&mut self, total_ns: u64, ledger: &mut Ledger) {
+    fn cut_at_random(&mut self, total_ns: u64, ledger: &mut CpuLedger) {
         for duration_ns in unsampled::lengths(total_ns, self.period_ns) {
             self.cut(duration_ns, random_below(duration_ns, self.gap().moment(0)), ledger);
         }
     }
 
-    fn cut(&mut self, duration_ns: u64, offset_ns: u64, ledger: &mut Ledger) {
+    fn cut(&mut self, duration_ns: u64, offset_ns: u64, ledger: &mut CpuLedger) {
         let at_ns = self.gap().moment(offset_ns);
         self.gaps[self.present_gap].discard(duration_ns);
         ledger.add_unsampled(Unsampled { thread: self.thread.clone(), at_ns, duration_ns });
     }
 }
 
-impl Gap {
+impl TimerGap {
     /// When the thread had run for this much of the gap.
     fn moment(&self, mut offset_ns: u64) -> u64 {
         for run in &self.runs {

@@ -6,7 +6,7 @@ use crate::{
     model::{self, SampleState, Thread},
     sources::system::linux::{
         names::Work,
-        stack::{Stack, TimedStack},
+        stack::{SampledStack, TimedStack},
     },
 };
 
@@ -24,7 +24,7 @@ pub(super) struct Unsampled {
 impl Unsampled {
     pub fn into_work(self) -> Work {
         let Self { thread, at_ns: start_ns, duration_ns } = self;
-        let (state, stack) = (SampleState::Running, Stack::default());
+        let (state, stack) = (SampleState::Running, SampledStack::default());
         Work::Sample(thread, TimedStack { start_ns, duration_ns, state, stack })
     }
 }

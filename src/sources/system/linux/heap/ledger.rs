@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use super::visibility::Signs;
 use crate::model::{
     Frame, Process, Thread, ThreadId,
-    allocation::{self, Allocation, Call},
+    allocation::{self, Allocation, AllocationCall},
 };
 
 /// Beyond this, a new stack keeps only its innermost frames, and beyond twice this none.
@@ -41,13 +41,13 @@ pub(super) struct Sampled {
 }
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct HeapLedger {
     /// While no session wants them, finished blocks and ended processes are forgotten.
     pub is_wanted: bool,
     pub finished: Vec<Sampled>,
     pub lost_count: u64,
     pub frames: HashMap<u64, Arc<Frame>>,
-    pub calls: HashMap<u64, Call>,
+    pub calls: HashMap<u64, AllocationCall>,
     pub processes: HashMap<u32, SampledProcess>,
     heaps: HashMap<HeapId, LiveBlocks>,
 }
@@ -69,7 +69,7 @@ struct LiveBlocks {
     by_key: HashMap<u64, Sampled>,
 }
 
-impl Ledger {
+impl HeapLedger {
     pub fn begin_program(&mut self, heap: HeapId, pid: u32, name: &str, signs: Signs) {
         let (process, threads) = (Process::new(pid, name), HashMap::default());
         let sampled = SampledProcess {
@@ -105,7 +105,7 @@ impl Ledger {
             (kept_count < frames.len() || frames.is_empty()).then(|| stand_in(Frame::TRUNCATED));
         let mut caller = None;
         for frame in outermost.iter().chain(frames[..kept_count].iter().rev()) {
-            let call = Call { caller, frame: allocation::frame_id(frame) };
+            let call = AllocationCall { caller, frame: allocation::frame_id(frame) };
             if let Entry::Vacant(room) = self.calls.entry(call.id()) {
                 room.insert(call);
                 self.frames.entry(call.frame).or_insert_with(|| frame.clone());

@@ -18,8 +18,8 @@ use std::{
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use super::{
-    Pipeline, ledger::HeapId, program::Program, reader::Order, ring::Ring, spawn, tracker::News,
-    v8::Poll,
+    Pipeline, ledger::HeapId, program::HeapProgram, reader::ReaderOrder, ring::HeapRing, spawn,
+    tracker::News, v8::Poll,
 };
 use crate::{os::socket, sources::process_family::is_descendant};
 
@@ -53,12 +53,12 @@ fn listen(path: &Path, serve: impl Fn(UnixStream, u32) + Send + 'static) -> io::
 fn hand_out_ring(
     stream: &UnixStream,
     pid: u32,
-    orders: &Sender<Order>,
+    orders: &Sender<ReaderOrder>,
     news: &Sender<News>,
 ) -> io::Result<()> {
-    let ring = Ring::create()?;
+    let ring = HeapRing::create()?;
     let file = ring.writers_file()?;
-    _ = orders.send(Order::Read(Program::new(pid, ring, news).into()));
+    _ = orders.send(ReaderOrder::Read(HeapProgram::new(pid, ring, news).into()));
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let (mut control, descriptors) = (SendAncillaryBuffer::new(&mut space), [file.as_fd()]);
     control.push(SendAncillaryMessage::ScmRights(&descriptors));

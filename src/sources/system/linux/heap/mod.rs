@@ -34,7 +34,8 @@ use std::{
 use parking_lot::Mutex;
 
 use self::{
-    ledger::Ledger, own_process::OwnProcess, reader::Order, source::HeapSource, tracker::News,
+    ledger::HeapLedger, own_process::OwnProcess, reader::ReaderOrder, source::HeapSource,
+    tracker::News,
 };
 use crate::{collector::Collector, probe::thread::mark_as_server_thread};
 
@@ -47,7 +48,7 @@ type ListProcesses = Box<dyn Fn() -> Vec<(u32, String)> + Send>;
 
 #[derive(Clone)]
 pub(crate) struct Heaps {
-    ledger: Arc<Mutex<Ledger>>,
+    ledger: Arc<Mutex<HeapLedger>>,
     /// It is set once the threads have been started.
     pipeline: Arc<Mutex<Option<Pipeline>>>,
     own_process: Option<Arc<Mutex<OwnProcess>>>,
@@ -55,7 +56,7 @@ pub(crate) struct Heaps {
 
 #[derive(Clone)]
 struct Pipeline {
-    orders: Sender<Order>,
+    orders: Sender<ReaderOrder>,
     news: Sender<News>,
 }
 
@@ -105,7 +106,7 @@ impl Heaps {
     fn ask_when_caught_up(&self) -> Receiver<()> {
         let (sender, receiver) = mpsc::channel();
         if let Some(pipeline) = &*self.pipeline.lock() {
-            _ = pipeline.orders.send(Order::CatchUp(sender));
+            _ = pipeline.orders.send(ReaderOrder::CatchUp(sender));
         }
         receiver
     }

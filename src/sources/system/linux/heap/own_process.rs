@@ -15,7 +15,7 @@ use std::{
 use memmap2::MmapRaw;
 use rustix::fs::MemfdFlags;
 
-use super::{HEAP_LIBRARY, Pipeline, program::Program, reader::Order, ring::Ring};
+use super::{HEAP_LIBRARY, Pipeline, program::HeapProgram, reader::ReaderOrder, ring::HeapRing};
 use crate::{
     event::heap_ring::{HOOKS_SYMBOL, Hooks},
     probe::memory::heap_hooks,
@@ -41,12 +41,12 @@ impl OwnProcess {
             ));
         }
         let (hooks, Pipeline { orders, news }) = (load_library()?, pipeline()?);
-        let ring = Ring::create()?;
+        let ring = HeapRing::create()?;
         let mapping = MmapRaw::map_raw(&ring.writers_file()?)?;
         // SAFETY: the mapping has the ring's size, and is never removed.
         unsafe { (hooks.attach)(mapping.as_mut_ptr().cast()) };
         mem::forget(mapping);
-        _ = orders.send(Order::Read(Program::new(process::id(), ring, &news).into()));
+        _ = orders.send(ReaderOrder::Read(HeapProgram::new(process::id(), ring, &news).into()));
         self.0 = Some(hooks);
         Ok(())
     }

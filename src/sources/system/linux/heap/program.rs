@@ -7,22 +7,22 @@ use std::{
 
 use super::{
     ledger::HeapId,
-    ring::{Garbled, Ring},
-    tracker::{Block, News},
+    ring::{Garbled, HeapRing},
+    tracker::{News, TrackedBlock},
     visibility::Signs,
 };
 use crate::{
     event::{
         clock,
-        heap_ring::{MAX_STACK_BYTES, PythonFrame as RawPythonFrame, Record, kind},
+        heap_ring::{MAX_STACK_BYTES, PythonFrame, Record, kind},
     },
-    model::allocation::Witness,
+    model::allocation::AllocationWitness,
     os,
     sources::system::linux::{
-        code::{Address, AddressSpace, Stacks},
+        code::{AddressSpace, CodeAddress, StackWalker},
         proc,
-        record::{Mapping, Sample},
-        stack::{PythonFrame, Stack},
+        record::{KernelSample, Mapping},
+        stack::{SampledPythonFrame, SampledStack},
     },
 };
 
@@ -32,18 +32,18 @@ const FRUITLESS_LOOK_PAUSE_NS: u64 = 100_000_000;
 const YOUTH: Duration = Duration::from_millis(500);
 const END_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
-pub(super) struct Program {
+pub(super) struct HeapProgram {
     pub pid: u32,
     heap: HeapId,
-    ring: Ring,
-    code: Code,
+    ring: HeapRing,
+    code: ProgramCode,
     /// The facts that the tracker has been told.
     facts: Option<u32>,
     started: Instant,
     next_end_check: Instant,
 }
 
-struct Code {
+struct ProgramCode {
     pid: u32,
     space: AddressSpace,
     mappings: Vec<Mapping>,
@@ -53,11 +53,11 @@ struct Code {
     is_new: bool,
 }
 
-impl Program {
+impl HeapProgram {
     /// Call it while the process waits, so that even the shortest has its mappings read.
-    pub fn new(pid: u32, ring: Ring, news: &Sender<News>) -> Self {
+    pub fn new(pid: u32, ring: HeapRing, news: &Sender<News>) -> Self {
         let heap = HeapId::next();
-        let mut code = Code {
+        let mut code = ProgramCode {
             pid,
             space: AddressSpace::default(),
             mappings: Vec::new(),
@@ -74,7 +74,7 @@ impl Program {
     /// Returns whether it had anything, or nothing once it is over.
     pub fn read(
         &mut self,
-        stacks: &mut Stacks,
+        stacks: &mut StackWalker,
         is_thorough: bool,
         news: &Sender<News>,
     ) -> Option<bool> {
@@ -90,14 +90,20 @@ impl Program {
         let outcome = self.ring.read(is_over, |record, bytes| {
             let block = |stack, witness| {
                 let Record { tid, ns, address, size, weight, .. } = *record;
-                News::Allocated(heap, Block { tid, ns, address, size, weight, witness }, stack)
+                News::Allocated(
+                    heap,
+                    TrackedBlock { tid, ns, address, size, weight, witness },
+                    stack,
+                )
             };
             let item = match record.kind {
-                kind::NATIVE_BLOCK => block(code.unwind(record, bytes, stacks), Witness::Hook),
-                kind::COUNTED_BLOCK => {
-                    block(code.unwind(record, bytes, stacks), Witness::CountingAllocator)
+                kind::NATIVE_BLOCK => {
+                    block(code.unwind(record, bytes, stacks), AllocationWitness::Hook)
                 }
-                kind::PYTHON_BLOCK => block(python_stack(&bytes), Witness::Hook),
+                kind::COUNTED_BLOCK => {
+                    block(code.unwind(record, bytes, stacks), AllocationWitness::CountingAllocator)
+                }
+                kind::PYTHON_BLOCK => block(python_stack(&bytes), AllocationWitness::Hook),
                 kind::FREE => News::Freed { heap, address: record.address, ns: record.ns },
                 kind::EXIT => News::Exiting { pid, ns: record.ns },
                 _ => return code.read_mappings(None),
@@ -122,7 +128,7 @@ impl Program {
     }
 }
 
-impl Code {
+impl ProgramCode {
     /// `own_code` is an address of our library's, which tells whether the process still runs this program.
     fn read_mappings(&mut self, own_code: Option<u64>) {
         self.fresh_until_ns = clock::monotonic_ns();
@@ -141,17 +147,24 @@ impl Code {
         self.mappings = mappings;
     }
 
-    fn unwind(&mut self, record: &Record, stack: Vec<u8>, stacks: &mut Stacks) -> Stack {
+    fn unwind(
+        &mut self,
+        record: &Record,
+        stack: Vec<u8>,
+        stacks: &mut StackWalker,
+    ) -> SampledStack {
         let [frame_pointer, link, stack_pointer, program_counter] = record.registers;
         let registers = match cfg!(target_arch = "x86_64") {
             true => vec![frame_pointer, stack_pointer, program_counter],
             false => vec![frame_pointer, link, stack_pointer, program_counter],
         };
         let is_cut = stack.len() == MAX_STACK_BYTES;
-        let sample = Sample { is_in_kernel: false, registers, stack, return_addresses: Vec::new() };
+        let sample =
+            KernelSample { is_in_kernel: false, registers, stack, return_addresses: Vec::new() };
         let mut frames = stacks.unwind(&sample, self.pid, &mut self.space);
         // It may have run into a library that was loaded since the last look.
-        let is_truncated = |frames: &[Address]| matches!(frames.last(), Some(Address::Truncated));
+        let is_truncated =
+            |frames: &[CodeAddress]| matches!(frames.last(), Some(CodeAddress::Truncated));
         if is_truncated(&frames) && record.ns > self.fresh_until_ns {
             self.read_mappings(Some(program_counter));
             let earlier_len = frames.len();
@@ -161,19 +174,19 @@ impl Code {
                 self.fresh_until_ns += FRUITLESS_LOOK_PAUSE_NS / if is_cut { 1 } else { 10 };
             }
         }
-        if let Some(Address::Code(ours, _)) = frames.first().cloned() {
+        if let Some(CodeAddress::Code(ours, _)) = frames.first().cloned() {
             frames.retain(
-                |frame| !matches!(frame, Address::Code(binary, _) if Arc::ptr_eq(binary, &ours)),
+                |frame| !matches!(frame, CodeAddress::Code(binary, _) if Arc::ptr_eq(binary, &ours)),
             );
         }
-        Stack { native: frames.into(), ..Stack::default() }
+        SampledStack { native: frames.into(), ..SampledStack::default() }
     }
 }
 
-fn python_stack(bytes: &[u8]) -> Stack {
+fn python_stack(bytes: &[u8]) -> SampledStack {
     let mut words = bytes.as_chunks().0.iter().map(|word| u32::from_ne_bytes(*word));
     let next_frame = || {
-        let RawPythonFrame { line, current_line, function_len, file_len } = RawPythonFrame {
+        let PythonFrame { line, current_line, function_len, file_len } = PythonFrame {
             line: words.next()?,
             current_line: words.next()?,
             function_len: words.next()?,
@@ -185,7 +198,7 @@ fn python_stack(bytes: &[u8]) -> Stack {
                 .map(|point| char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER))
                 .collect()
         });
-        Some(PythonFrame { function, file, line, current_line })
+        Some(SampledPythonFrame { function, file, line, current_line })
     };
     let mut frames: Vec<_> = std::iter::from_fn(next_frame).collect();
     // Python 3.12 has a shim wherever C has called it. Text that was executed, as by `dataclasses` or a `.pth`
@@ -194,5 +207,5 @@ fn python_stack(bytes: &[u8]) -> Stack {
     if frames.last().is_some_and(|outermost| outermost.file != "<string>") {
         frames.retain(|frame| frame.file != "<string>" || !frame.function.starts_with(['<', '_']));
     }
-    Stack { python: Some(frames.into()), ..Stack::default() }
+    SampledStack { python: Some(frames.into()), ..SampledStack::default() }
 }

@@ -5,21 +5,21 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{program::Program, tracker::News};
-use crate::sources::system::linux::code::Stacks;
+use super::{program::HeapProgram, tracker::News};
+use crate::sources::system::linux::code::StackWalker;
 
 const BUSY_PAUSE: Duration = Duration::from_millis(1);
 const IDLE_PAUSE: Duration = Duration::from_millis(10);
 const BUSY_TIME: Duration = Duration::from_millis(200);
 
-pub(super) enum Order {
-    Read(Box<Program>),
+pub(super) enum ReaderOrder {
+    Read(Box<HeapProgram>),
     /// The sender is dropped once the tracker has all that the rings hold now.
     CatchUp(Sender<()>),
 }
 
-pub(super) fn run(orders: &Receiver<Order>, news: &Sender<News>) {
-    let (mut programs, mut stacks) = (Vec::<Box<Program>>::new(), Stacks::default());
+pub(super) fn run(orders: &Receiver<ReaderOrder>, news: &Sender<News>) {
+    let (mut programs, mut stacks) = (Vec::<Box<HeapProgram>>::new(), StackWalker::default());
     let mut last_busy = Instant::now();
     loop {
         let pause = if last_busy.elapsed() < BUSY_TIME { BUSY_PAUSE } else { IDLE_PAUSE };
@@ -32,8 +32,8 @@ pub(super) fn run(orders: &Receiver<Order>, news: &Sender<News>) {
         for order in first.into_iter().chain(orders.try_iter()) {
             last_busy = Instant::now();
             match order {
-                Order::Read(program) => programs.push(program),
-                Order::CatchUp(waiter) => waiters.push(waiter),
+                ReaderOrder::Read(program) => programs.push(program),
+                ReaderOrder::CatchUp(waiter) => waiters.push(waiter),
             }
         }
         programs.retain_mut(|program| {

@@ -18,7 +18,7 @@ use crate::event::heap_ring::{
     self, Header, MAPPING_BYTES, MAX_STACK_BYTES, RECORD_BYTES, RING_BYTES, Record,
 };
 
-pub(super) struct Ring {
+pub(super) struct HeapRing {
     file: File,
     map: MmapRaw,
     position: u64,
@@ -27,7 +27,7 @@ pub(super) struct Ring {
 /// The program has overwritten its ring.
 pub(super) struct Garbled;
 
-impl Ring {
+impl HeapRing {
     pub fn create() -> io::Result<Self> {
         let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
         let file = File::from(rustix::fs::memfd_create("cdp-trace-heap", flags)?);

@@ -14,7 +14,7 @@ use foldhash::HashSet;
 
 use super::{
     Heaps, ListProcesses, NAMING_TIMEOUT,
-    ledger::{Ledger, Sampled},
+    ledger::{HeapLedger, Sampled},
 };
 use crate::{
     collector::{Arrival, PerSession, SessionConfig, SessionId, Sink, Source, SourceInfo, Stop},
@@ -173,7 +173,12 @@ fn push_blocks<'a>(
 }
 
 /// Says of each process whether its heap was seen, and names the programs whose heaps were not.
-fn report_heaps(ledger: &Ledger, listed: Vec<(u32, String)>, session: &Wanting, sink: &mut Sink) {
+fn report_heaps(
+    ledger: &HeapLedger,
+    listed: Vec<(u32, String)>,
+    session: &Wanting,
+    sink: &mut Sink,
+) {
     let mut unseen = Vec::new();
     let mut seen_names = HashSet::default();
     for sampled in ledger.processes.values().filter(|process| process.heap.is_some()) {

@@ -11,19 +11,19 @@ use parking_lot::Mutex;
 #[cfg(feature = "cli")]
 use super::v8;
 use super::{
-    ledger::{HeapId, Ledger},
+    ledger::{HeapId, HeapLedger},
     visibility::Signs,
 };
 use crate::{
     event::clock,
     model::{
         Frame,
-        allocation::{Allocation, Witness},
+        allocation::{Allocation, AllocationWitness},
     },
     sources::system::linux::{
-        code::Address,
+        code::CodeAddress,
         names::{JitMap, Namer},
-        stack::Stack,
+        stack::SampledStack,
     },
 };
 
@@ -42,13 +42,13 @@ const V8_HOUSEKEEPING: [&str; 7] = [
     "SamplingHeapProfiler",
 ];
 
-pub(super) struct Block {
+pub(super) struct TrackedBlock {
     pub tid: u32,
     pub ns: u64,
     pub address: u64,
     pub size: u64,
     pub weight: u64,
-    pub witness: Witness,
+    pub witness: AllocationWitness,
 }
 
 pub(super) enum News {
@@ -59,7 +59,7 @@ pub(super) enum News {
         signs: Signs,
     },
     Signs(u32, Signs),
-    Allocated(HeapId, Block, Stack),
+    Allocated(HeapId, TrackedBlock, SampledStack),
     Freed {
         heap: HeapId,
         address: u64,
@@ -87,7 +87,7 @@ pub(super) enum News {
 }
 
 struct Tracker<'a> {
-    ledger: &'a Mutex<Ledger>,
+    ledger: &'a Mutex<HeapLedger>,
     namer: Namer,
     /// By a hash of the stack as it came. One of V8's housekeeping has no id.
     stack_ids: HashMap<u64, Option<u64>>,
@@ -96,7 +96,7 @@ struct Tracker<'a> {
     isolates: HashMap<HeapId, v8::Isolate>,
 }
 
-pub(super) fn run(news: &Receiver<News>, ledger: &Mutex<Ledger>) {
+pub(super) fn run(news: &Receiver<News>, ledger: &Mutex<HeapLedger>) {
     let mut tracker = Tracker {
         ledger,
         namer: Namer::new(false),
@@ -120,7 +120,11 @@ impl Tracker<'_> {
             News::Signs(pid, signs) => {
                 ledger.lock().processes.entry(pid).and_modify(|process| process.signs.add(signs));
             }
-            News::Allocated(heap, Block { tid, ns, address, size, weight, witness }, stack) => {
+            News::Allocated(
+                heap,
+                TrackedBlock { tid, ns, address, size, weight, witness },
+                stack,
+            ) => {
                 if let Some(stack) = self.stack_id(heap, &stack) {
                     let allocation = Allocation::live(weight, size, stack, witness);
                     ledger.lock().allocate(heap, address, tid, ns, allocation);
@@ -155,7 +159,7 @@ impl Tracker<'_> {
         }
     }
 
-    fn stack_id(&mut self, heap: HeapId, stack: &Stack) -> Option<u64> {
+    fn stack_id(&mut self, heap: HeapId, stack: &SampledStack) -> Option<u64> {
         let key = hash(heap, stack);
         if let Some(&id) = self.stack_ids.get(&key) {
             return id;
@@ -183,13 +187,13 @@ impl Tracker<'_> {
 }
 
 /// A file's addresses mean the same in every program, unless it has been built again. A JIT's do not.
-fn hash(heap: HeapId, stack: &Stack) -> u64 {
+fn hash(heap: HeapId, stack: &SampledStack) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
     for address in stack.native.iter() {
         match address {
-            Address::Code(binary, address) => (binary.identity(), address).hash(&mut hasher),
-            Address::Anonymous(address) => (heap, address).hash(&mut hasher),
-            Address::Kernel | Address::Truncated => hasher.write_u8(0),
+            CodeAddress::Code(binary, address) => (binary.identity(), address).hash(&mut hasher),
+            CodeAddress::Anonymous(address) => (heap, address).hash(&mut hasher),
+            CodeAddress::Kernel | CodeAddress::Truncated => hasher.write_u8(0),
         }
     }
     for frame in stack.python.iter().flat_map(|frames| frames.iter()) {

@@ -9,13 +9,13 @@ use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
-use super::ledger::{HeapId, Ledger};
+use super::ledger::{HeapId, HeapLedger};
 use crate::{
     model::{
         Frame,
-        allocation::{Allocation, Witness},
+        allocation::{Allocation, AllocationWitness},
     },
-    sources::system::linux::names::{Namer, Place},
+    sources::system::linux::names::{Namer, SourcePosition},
 };
 
 /// As `start_v8_sampling.rs` has it.
@@ -42,7 +42,7 @@ pub(super) struct Poll {
     is_last: bool,
     /// Each node comes after its parent.
     nodes: Vec<ReportedNode>,
-    samples: Vec<Sample>,
+    samples: Vec<V8HeapSample>,
 }
 
 #[derive(Deserialize)]
@@ -59,7 +59,7 @@ struct ReportedNode {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Sample {
+struct V8HeapSample {
     ordinal: u64,
     node_id: u64,
     /// The bytes that it stands for.
@@ -85,7 +85,7 @@ pub(super) struct Isolate {
 }
 
 impl Isolate {
-    pub fn new(heap: HeapId, pid: u32, ledger: &Mutex<Ledger>) -> Self {
+    pub fn new(heap: HeapId, pid: u32, ledger: &Mutex<HeapLedger>) -> Self {
         ledger.lock().add_heap(heap, pid);
         Self {
             heap,
@@ -101,7 +101,7 @@ impl Isolate {
         }
     }
 
-    pub fn update(&mut self, poll: Option<Poll>, namer: &mut Namer, ledger: &Mutex<Ledger>) {
+    pub fn update(&mut self, poll: Option<Poll>, namer: &mut Namer, ledger: &Mutex<HeapLedger>) {
         ledger.lock().processes.entry(self.pid).and_modify(|process| {
             process.signs.has_v8_samples |= poll.as_ref().is_some_and(|poll| poll.is_main_thread);
             process.signs.has_v8_failed |= poll.is_none();
@@ -134,7 +134,7 @@ impl Isolate {
             // V8 scales a small object up to about the interval, and does not say what its size was.
             let size = if sample.size > 2 * INTERVAL_BYTES { sample.size } else { 0 };
             self.live.insert(sample.ordinal, stack);
-            let allocation = Allocation::live(sample.size, size, stack, Witness::V8);
+            let allocation = Allocation::live(sample.size, size, stack, AllocationWitness::V8);
             ledger.allocate(
                 self.heap,
                 sample.ordinal,
@@ -160,7 +160,7 @@ impl Isolate {
     }
 
     /// A worker's heap goes with it. The main thread's is live at the end, even if the program was killed.
-    pub fn end(mut self, ledger: &Mutex<Ledger>) {
+    pub fn end(mut self, ledger: &Mutex<HeapLedger>) {
         let mut ledger = ledger.lock();
         self.add_stand_ins(&mut ledger, true);
         ledger.end_heap(self.heap, if self.is_main_thread { None } else { self.last_ns });
@@ -180,7 +180,7 @@ impl Isolate {
     }
 
     /// Until the end, they wait for enough garbage to be seen.
-    fn add_stand_ins(&mut self, ledger: &mut Ledger, is_end: bool) {
+    fn add_stand_ins(&mut self, ledger: &mut HeapLedger, is_end: bool) {
         let Self { stand_ins, garbage_stacks, .. } = self;
         let knows_garbage = garbage_stacks.len() >= MIN_GARBAGE_STACKS;
         if stand_ins.is_empty() || !(knows_garbage || is_end) {
@@ -193,16 +193,23 @@ impl Isolate {
         for (part, (ns, count)) in stand_ins.drain(..).enumerate() {
             let (bytes, stack) =
                 (count.saturating_mul(INTERVAL_BYTES), stacks[part * stacks.len() / part_count]);
-            let allocation =
-                Allocation { life_ns: Some(0), ..Allocation::live(bytes, 0, stack, Witness::V8) };
+            let allocation = Allocation {
+                life_ns: Some(0),
+                ..Allocation::live(bytes, 0, stack, AllocationWitness::V8)
+            };
             ledger.allocate(self.heap, 0, self.pid, ns, allocation);
         }
     }
 
     /// Gives the stack of each of the poll's samples.
-    fn name_stacks(&mut self, poll: &Poll, namer: &mut Namer, ledger: &Mutex<Ledger>) -> Vec<u64> {
+    fn name_stacks(
+        &mut self,
+        poll: &Poll,
+        namer: &mut Namer,
+        ledger: &Mutex<HeapLedger>,
+    ) -> Vec<u64> {
         let nodes: HashMap<_, _> = poll.nodes.iter().map(|node| (node.id, node)).collect();
-        let stack_of = |sample: &Sample| {
+        let stack_of = |sample: &V8HeapSample| {
             *self.stacks.entry(sample.node_id).or_insert_with(|| {
                 let parent_of = |node: &&ReportedNode| nodes.get(&node.parent?).copied();
                 let outwards =
@@ -221,7 +228,7 @@ impl Isolate {
 }
 
 /// Divides the ordinals that the sorted samples skip into equal runs, and gives each one's last and its length.
-fn missing_runs(last_ordinal: u64, samples: &[Sample]) -> Vec<(u64, u64)> {
+fn missing_runs(last_ordinal: u64, samples: &[V8HeapSample]) -> Vec<(u64, u64)> {
     let newest = samples.last().map_or(last_ordinal, |sample| sample.ordinal);
     let run_len = (newest - last_ordinal - samples.len() as u64).div_ceil(MAX_STAND_INS as u64);
     let mut runs = Vec::new();
@@ -239,7 +246,7 @@ fn missing_runs(last_ordinal: u64, samples: &[Sample]) -> Vec<(u64, u64)> {
 }
 
 impl ReportedNode {
-    fn function_and_place(&self) -> (&str, Place) {
+    fn function_and_place(&self) -> (&str, SourcePosition) {
         let from_one = |number: i64| u32::try_from(number + 1).unwrap_or(0);
         let file = match self.url.strip_prefix("file://") {
             Some(path) => percent_decode_str(path).decode_utf8_lossy().into(),
@@ -248,7 +255,7 @@ impl ReportedNode {
         let name = if self.function_name.is_empty() { "(anonymous)" } else { &self.function_name };
         (
             name,
-            Place {
+            SourcePosition {
                 file,
                 line: from_one(self.line_number),
                 column: from_one(self.column_number),
@@ -267,7 +274,7 @@ mod tests {
     #[test]
     fn a_node_that_one_poll_lacked_gets_its_name_from_the_next() {
         let (ledger, heap, mut namer) =
-            (Mutex::new(Ledger::default()), HeapId::next(), Namer::new(false));
+            (Mutex::new(HeapLedger::default()), HeapId::next(), Namer::new(false));
         ledger.lock().begin_program(HeapId::next(), 1, "node", Signs::default());
         let mut isolate = Isolate::new(heap, 1, &ledger);
         let node = |id: u64, parent: Option<u64>, name: &str| json!({ "id": id, "parent": parent, "functionName": name, "url": "/a.js", "lineNumber": 0, "columnNumber": 0 });

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::gaps::Gap;
-use crate::model::{Frame, FrameId, Role};
+use super::gaps::NamingGap;
+use crate::model::{Frame, FrameId, FrameRole};
 
 const MAX_FUNCTIONS: usize = 1 << 18;
 /// Beyond this, frames come without their current line.
@@ -15,14 +15,14 @@ const MAX_NAME_BYTES: usize = 1024;
 #[derive(Clone)]
 pub(super) struct Named {
     pub frame: Arc<Frame>,
-    pub role: Role,
+    pub role: FrameRole,
     /// Why it has no real name, if it has none.
-    pub gap: Option<Gap>,
+    pub gap: Option<NamingGap>,
 }
 
 /// Its members are those of a [`Frame`].
 #[derive(Default)]
-pub(crate) struct Place {
+pub(crate) struct SourcePosition {
     pub file: String,
     pub line: u32,
     pub column: u32,
@@ -40,24 +40,24 @@ struct FunctionKey {
 }
 
 #[derive(Default)]
-pub(super) struct Frames {
+pub(super) struct NamedFrames {
     functions: HashMap<FunctionKey, Named>,
     /// By the function's frame, and by the current line.
     lines: HashMap<(FrameId, u32), Arc<Frame>>,
 }
 
-impl Frames {
+impl NamedFrames {
     pub fn made_up(&mut self, name: &str) -> Named {
-        self.get(name, "", Place::default())
+        self.get(name, "", SourcePosition::default())
     }
 
     /// For code that is in no file and in no JIT's map.
     pub fn unknown(&mut self) -> Named {
-        Named { gap: Some(Gap::NoJitMap), ..self.made_up(Frame::UNKNOWN) }
+        Named { gap: Some(NamingGap::NoJitMap), ..self.made_up(Frame::UNKNOWN) }
     }
 
-    pub fn get(&mut self, name: &str, binary: &str, place: Place) -> Named {
-        let Place { file, line, column, current_line } = place;
+    pub fn get(&mut self, name: &str, binary: &str, place: SourcePosition) -> Named {
+        let SourcePosition { file, line, column, current_line } = place;
         let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
         // A script may have many functions of one name, and a Rust function many closures. Any
         // other compiled function must be one even where it is inlined, and its start is unknown.

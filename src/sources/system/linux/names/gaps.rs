@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::frames::Named;
-use crate::model::{Frame, Role, Thread, frame_role::is_python};
+use crate::model::{Frame, FrameRole, Thread, frame_role::is_python};
 
 /// Almost every program has a few such samples, in libraries that its author does not care about.
 const MIN_SAMPLES: u64 = 20;
@@ -12,7 +12,7 @@ const LISTED_NAMES: usize = 3;
 const MAX_NAMES: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Gap {
+pub(super) enum NamingGap {
     NoSymbols,
     NoJitMap,
     Has32Bits,
@@ -20,13 +20,13 @@ pub(super) enum Gap {
 }
 
 #[derive(Default)]
-pub(super) struct Gaps {
+pub(super) struct NamingGaps {
     sample_count: u64,
     /// The count of samples, by the name of the binary or of the process.
-    counts: BTreeMap<Gap, BTreeMap<String, u64>>,
+    counts: BTreeMap<NamingGap, BTreeMap<String, u64>>,
 }
 
-impl Gaps {
+impl NamingGaps {
     pub fn count(&mut self, frames: &[Named], thread: &Thread) {
         self.sample_count += 1;
         let Some((gap, frame)) = find(frames) else { return };
@@ -35,7 +35,7 @@ impl Gaps {
             return;
         }
         let name = match &thread.process {
-            Some(process) if gap != Gap::NoSymbols => process.label.name(),
+            Some(process) if gap != NamingGap::NoSymbols => process.label.name(),
             _ => frame.binary_name().into(),
         };
         let counts = self.counts.entry(gap).or_default();
@@ -64,9 +64,10 @@ impl Gaps {
 }
 
 /// A sample has a gap if the program's innermost frame has no name, or if the interpreter is all there is.
-fn find(frames: &[Named]) -> Option<(Gap, &Frame)> {
+fn find(frames: &[Named]) -> Option<(NamingGap, &Frame)> {
     let is_of_program = |named: &&Named| {
-        named.role == Role::Application || matches!(named.gap, Some(Gap::NoJitMap | Gap::Has32Bits))
+        named.role == FrameRole::Application
+            || matches!(named.gap, Some(NamingGap::NoJitMap | NamingGap::Has32Bits))
     };
     if let Some(named) = frames.iter().find(is_of_program) {
         return Some((named.gap?, &named.frame));
@@ -74,10 +75,10 @@ fn find(frames: &[Named]) -> Option<(Gap, &Frame)> {
     let has_script =
         frames.iter().any(|named| named.frame.binary.is_empty() && !named.frame.file.is_empty());
     let interpreter = frames.iter().find(|named| is_python(named.frame.binary_name()));
-    (!has_script).then_some((Gap::NoPythonStack, &*interpreter?.frame))
+    (!has_script).then_some((NamingGap::NoPythonStack, &*interpreter?.frame))
 }
 
-impl Gap {
+impl NamingGap {
     fn explanation(self) -> &'static str {
         match self {
             Self::NoSymbols => {

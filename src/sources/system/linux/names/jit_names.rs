@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::frames::Place;
+use super::frames::SourcePosition;
 use crate::model::Frame;
 
 const PYTHON_PREFIX: &str = "py::";
@@ -17,20 +17,20 @@ pub(super) fn is_python(entry: &str) -> bool {
 }
 
 /// An entry of an unknown form is its own name.
-pub(super) fn parse(entry: &str) -> (&str, Place) {
+pub(super) fn parse(entry: &str) -> (&str, SourcePosition) {
     python(entry)
         .or_else(|| v8(entry))
-        .unwrap_or_else(|| (java(entry).unwrap_or(entry), Place::default()))
+        .unwrap_or_else(|| (java(entry).unwrap_or(entry), SourcePosition::default()))
 }
 
 /// `py::function:file`
-fn python(entry: &str) -> Option<(&str, Place)> {
+fn python(entry: &str) -> Option<(&str, SourcePosition)> {
     let (function, file) = entry.strip_prefix(PYTHON_PREFIX)?.split_once(':')?;
-    Some((function, Place { file: file.into(), ..Place::default() }))
+    Some((function, SourcePosition { file: file.into(), ..SourcePosition::default() }))
 }
 
 /// `JS:*function file:line:column`. Both the function and the file may have spaces.
-fn v8(entry: &str) -> Option<(&str, Place)> {
+fn v8(entry: &str) -> Option<(&str, SourcePosition)> {
     let (_, rest) = entry.split_once(':').filter(|(kind, _)| V8_KINDS.contains(kind))?;
     let rest = rest.strip_prefix(V8_LOOP_MARK).unwrap_or(rest);
     let rest = rest.strip_prefix(V8_TIER_MARKS)?.trim_start_matches(V8_TIER_MARKS);
@@ -43,7 +43,7 @@ fn v8(entry: &str) -> Option<(&str, Place)> {
         None => file.into(),
     };
     let function = if function.is_empty() { "(anonymous)" } else { function };
-    Some((function, Place { file, line, column, current_line: 0 }))
+    Some((function, SourcePosition { file, line, column, current_line: 0 }))
 }
 
 fn split_position(position: &str) -> Option<(&str, u32, u32)> {

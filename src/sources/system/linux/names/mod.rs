@@ -22,20 +22,20 @@ use std::{
 
 use foldhash::HashMap;
 
-pub(super) use self::{frames::Place, jit_map::JitMap};
+pub(super) use self::{frames::SourcePosition, jit_map::JitMap};
 use self::{
-    frames::{Frames, Named},
-    gaps::Gaps,
+    frames::{Named, NamedFrames},
+    gaps::NamingGaps,
     jit_process::JitProcess,
     native::NativeNames,
 };
 use super::{
-    code::Address,
-    stack::{PythonFrame, Stack, TimedStack},
+    code::CodeAddress,
+    stack::{SampledPythonFrame, SampledStack, TimedStack},
 };
 use crate::{
     model::{Frame, SampleState, Thread, frame_role::is_python},
-    sources::system::{NamedSample, Report},
+    sources::system::{NamedSample, SystemReport},
 };
 
 /// How often samples that wait for their names are looked at, when no others come.
@@ -47,36 +47,36 @@ pub(super) enum Work {
     Sample(Arc<Thread>, TimedStack),
     /// The process has ended, or runs another program.
     Forget(u32),
-    Pass(Report),
+    Pass(SystemReport),
 }
 
 pub(super) struct Namer {
     shows_all_frames: bool,
-    frames: Frames,
+    frames: NamedFrames,
     native: NativeNames,
     /// By pid, the processes that have been seen in code that is no file's.
     jit_processes: HashMap<u32, JitProcess>,
-    gaps: Gaps,
+    gaps: NamingGaps,
     #[cfg(feature = "cli")]
     source_maps: crate::sources::source_maps::SourceMaps,
-    reports: Vec<Report>,
+    reports: Vec<SystemReport>,
 }
 
 impl Namer {
     pub fn new(shows_all_frames: bool) -> Self {
         Self {
             shows_all_frames,
-            frames: Frames::default(),
+            frames: NamedFrames::default(),
             native: NativeNames::new(shows_all_frames),
             jit_processes: HashMap::default(),
-            gaps: Gaps::default(),
+            gaps: NamingGaps::default(),
             #[cfg(feature = "cli")]
             source_maps: Default::default(),
             reports: Vec::new(),
         }
     }
 
-    pub fn run(mut self, work: Receiver<Vec<Work>>, reports: SyncSender<Vec<Report>>) {
+    pub fn run(mut self, work: Receiver<Vec<Work>>, reports: SyncSender<Vec<SystemReport>>) {
         loop {
             match work.recv_timeout(RETRY_INTERVAL) {
                 Ok(batch) => {
@@ -96,7 +96,7 @@ impl Namer {
         for (_, process) in std::mem::take(&mut self.jit_processes) {
             self.release_all_samples(process);
         }
-        self.reports.extend(self.gaps.notices().map(Report::Notice));
+        self.reports.extend(self.gaps.notices().map(SystemReport::Notice));
         _ = reports.send(self.reports);
     }
 
@@ -151,7 +151,7 @@ impl Namer {
             self.gaps.count(&frames, &thread);
         }
         let frames = self.tidy(frames);
-        self.reports.push(Report::Sample(NamedSample {
+        self.reports.push(SystemReport::Sample(NamedSample {
             thread,
             start_ns,
             duration_ns,
@@ -163,7 +163,7 @@ impl Namer {
     /// Names a stack at once. It gives nothing if any frame is unwanted, even one that would be folded away.
     pub fn frames_unless(
         &mut self,
-        stack: &Stack,
+        stack: &SampledStack,
         jit_map: Option<&JitMap>,
         is_unwanted: impl Fn(&Frame) -> bool,
     ) -> Option<Vec<Arc<Frame>>> {
@@ -175,7 +175,7 @@ impl Namer {
     #[cfg(feature = "cli")]
     pub fn frames_of_script<'a>(
         &mut self,
-        calls: impl Iterator<Item = (&'a str, Place)>,
+        calls: impl Iterator<Item = (&'a str, SourcePosition)>,
     ) -> Vec<Arc<Frame>> {
         let frames = calls.map(|(function, place)| self.frames.get(function, "", place)).collect();
         self.tidy(frames)
@@ -194,7 +194,7 @@ impl Namer {
     }
 
     /// The innermost comes first.
-    fn name(&mut self, stack: &Stack, jit_map: Option<&JitMap>) -> Vec<Named> {
+    fn name(&mut self, stack: &SampledStack, jit_map: Option<&JitMap>) -> Vec<Named> {
         let mut frames = Vec::new();
         if let Some(wait) = stack.wait {
             let name = if self.waits_for_gil(stack) { Frame::GIL_WAIT } else { wait.frame_name() };
@@ -216,20 +216,26 @@ impl Namer {
         if python.is_empty()
             && frames.iter().any(|named| is_python(named.frame.binary_name()))
             && !stack.jit_addresses().any(is_trampoline)
-            && !matches!(stack.native.last(), Some(Address::Truncated))
+            && !matches!(stack.native.last(), Some(CodeAddress::Truncated))
         {
             frames.push(self.frames.made_up(Frame::TRUNCATED));
         }
-        frames.extend(python.iter().map(|PythonFrame { function, file, line, current_line }| {
-            let place =
-                Place { file: file.clone(), line: *line, column: 0, current_line: *current_line };
-            self.frames.get(function, "", place)
-        }));
+        frames.extend(python.iter().map(
+            |SampledPythonFrame { function, file, line, current_line }| {
+                let place = SourcePosition {
+                    file: file.clone(),
+                    line: *line,
+                    column: 0,
+                    current_line: *current_line,
+                };
+                self.frames.get(function, "", place)
+            },
+        ));
         frames
     }
 
     /// The GIL is the only condition variable of CPython's. A program's locks are semaphores.
-    fn waits_for_gil(&mut self, stack: &Stack) -> bool {
+    fn waits_for_gil(&mut self, stack: &SampledStack) -> bool {
         let mut native = Vec::new();
         for address in stack.native.iter().take(if stack.python.is_some() { 8 } else { 0 }) {
             self.name_address(address, None, &mut native);
@@ -242,15 +248,15 @@ impl Namer {
 
     fn name_address(
         &mut self,
-        address: &Address,
+        address: &CodeAddress,
         jit_map: Option<&JitMap>,
         named: &mut Vec<Named>,
     ) {
         match address {
-            Address::Code(binary, address) => {
+            CodeAddress::Code(binary, address) => {
                 named.extend_from_slice(self.native.frames_at(binary, *address, &mut self.frames));
             }
-            Address::Anonymous(address) => {
+            CodeAddress::Anonymous(address) => {
                 named.push(match jit_map.and_then(|map| map.name(*address)) {
                     Some(entry) => {
                         let (function, place) = jit_names::parse(entry);
@@ -259,14 +265,14 @@ impl Namer {
                     None => self.frames.unknown(),
                 })
             }
-            Address::Kernel => named.push(self.frames.made_up("(kernel)")),
-            Address::Truncated => named.push(self.frames.made_up(Frame::TRUNCATED)),
+            CodeAddress::Kernel => named.push(self.frames.made_up("(kernel)")),
+            CodeAddress::Truncated => named.push(self.frames.made_up(Frame::TRUNCATED)),
         }
     }
 }
 
 /// The reader of Python's stacks says why those of a free-threaded build are missing.
-fn has_own_notice(stack: &Stack) -> bool {
-    let is_free_threaded = |address: &Address| matches!(address, Address::Code(binary, _) if binary.is_free_threaded_python());
+fn has_own_notice(stack: &SampledStack) -> bool {
+    let is_free_threaded = |address: &CodeAddress| matches!(address, CodeAddress::Code(binary, _) if binary.is_free_threaded_python());
     stack.native.iter().any(is_free_threaded)
 }

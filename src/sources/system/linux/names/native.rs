@@ -9,13 +9,13 @@ use blazesym::symbolize::{
 use foldhash::HashMap;
 
 use super::{
-    call::Call,
-    frames::{Frames, Named, Place},
-    gaps::Gap,
+    call::ActiveFunction,
+    frames::{Named, NamedFrames, SourcePosition},
+    gaps::NamingGap,
     rust::{self, Definition, Position, RustSources},
 };
 use crate::{
-    model::Role,
+    model::FrameRole,
     sources::system::linux::code::{Binary, Contents},
 };
 
@@ -50,7 +50,7 @@ impl NativeNames {
         &mut self,
         binary: &Arc<Binary>,
         address: u64,
-        frames: &mut Frames,
+        frames: &mut NamedFrames,
     ) -> &[Named] {
         if self.binaries.len() > MAX_BINARIES {
             *self = Self::new(self.shows_all_frames);
@@ -60,7 +60,7 @@ impl NativeNames {
             self.binaries.entry(key).or_insert_with(|| (binary.clone(), HashMap::default()));
         known.entry(address).or_insert_with(|| {
             let named = binary.current_contents().and_then(|contents| {
-                let lookup = Lookup { symbolizer: &self.symbolizer, contents, address };
+                let lookup = AddressLookup { symbolizer: &self.symbolizer, contents, address };
                 lookup
                     .by_symbols(binary, &mut self.rust_sources, frames)
                     .or_else(|| by_go_table(binary, address, frames))
@@ -70,7 +70,7 @@ impl NativeNames {
             if !self.shows_all_frames
                 && let Some(outermost) = named.pop()
             {
-                named.retain(|inlined| inlined.role == Role::Application);
+                named.retain(|inlined| inlined.role == FrameRole::Application);
                 named.push(outermost);
             }
             named
@@ -78,38 +78,38 @@ impl NativeNames {
     }
 }
 
-fn nameless(binary: &Binary, address: u64, frames: &mut Frames) -> Named {
+fn nameless(binary: &Binary, address: u64, frames: &mut NamedFrames) -> Named {
     let name = match binary.function_at(address) {
         Some(start) => format!("{}+{start:#x}", binary.name()),
         None => format!("{}+?", binary.name()),
     };
-    let gap = if binary.is_32_bit { Gap::Has32Bits } else { Gap::NoSymbols };
-    Named { gap: Some(gap), ..frames.get(&name, &binary.path, Place::default()) }
+    let gap = if binary.is_32_bit { NamingGap::Has32Bits } else { NamingGap::NoSymbols };
+    Named { gap: Some(gap), ..frames.get(&name, &binary.path, SourcePosition::default()) }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Tables {
+enum NameTables {
     Symbols,
     DebugInformation,
 }
 
-struct Lookup<'a> {
+struct AddressLookup<'a> {
     symbolizer: &'a Symbolizer,
     contents: &'a Contents,
     address: u64,
 }
 
-impl Lookup<'_> {
+impl AddressLookup<'_> {
     fn by_symbols(
         &self,
         binary: &Binary,
         sources: &mut RustSources,
-        frames: &mut Frames,
+        frames: &mut NamedFrames,
     ) -> Option<Vec<Named>> {
-        let debug = self.symbol(self.address, Tables::DebugInformation);
+        let debug = self.symbol(self.address, NameTables::DebugInformation);
         // The symbol table's names are whole, where the debug information's may not be.
-        let symbol = self.symbol(self.address, Tables::Symbols).or_else(|| debug.clone())?;
-        let calls = Call::all_in(debug.as_ref().unwrap_or(&symbol));
+        let symbol = self.symbol(self.address, NameTables::Symbols).or_else(|| debug.clone())?;
+        let calls = ActiveFunction::all_in(debug.as_ref().unwrap_or(&symbol));
 
         let mut named = Vec::new();
         for depth in 0..calls.len() - 1 {
@@ -142,21 +142,21 @@ impl Lookup<'_> {
         Some(named)
     }
 
-    fn place_of_symbol(&self, symbol: &Sym, call: &Call) -> Place {
+    fn place_of_symbol(&self, symbol: &Sym, call: &ActiveFunction) -> SourcePosition {
         let current = call.place();
-        let start = self.symbol(symbol.addr, Tables::DebugInformation);
+        let start = self.symbol(symbol.addr, NameTables::DebugInformation);
         let Some(code) = start.and_then(|start| start.code_info) else { return current };
         let file = code.to_path().to_string_lossy().into_owned();
         // A macro from another file has that file's lines.
         let current_line = if file == current.file { current.current_line } else { 0 };
-        Place { file, line: code.line.unwrap_or(0), column: 0, current_line }
+        SourcePosition { file, line: code.line.unwrap_or(0), column: 0, current_line }
     }
 
     /// That of the first of `calls`, which the others have called.
     fn rust_definition(
         &self,
         name: &str,
-        calls: &[Call],
+        calls: &[ActiveFunction],
         sources: &mut RustSources,
     ) -> Option<Definition> {
         let built = self.contents.file.metadata().ok()?.modified().ok()?;
@@ -166,24 +166,24 @@ impl Lookup<'_> {
 
     /// An instruction that serves several lines has none, and a prologue has no column. This finds
     /// where the same call is in the instructions around it.
-    fn position_nearby(&self, calls: &[Call]) -> Option<(PathBuf, Position)> {
+    fn position_nearby(&self, calls: &[ActiveFunction]) -> Option<(PathBuf, Position)> {
         let (call, callers) = calls.split_first()?;
-        let start = self.symbol(self.address, Tables::DebugInformation)?.addr;
+        let start = self.symbol(self.address, NameTables::DebugInformation)?.addr;
         let distances = (1..NEIGHBOURHOOD_BYTES).step_by(NEIGHBOUR_STEP_BYTES);
         distances.flat_map(|distance| [distance, -distance]).find_map(|distance| {
             let address = self.address.checked_add_signed(distance)?;
-            let symbol = self.symbol(address, Tables::DebugInformation)?;
-            let others = Call::all_in(&symbol);
+            let symbol = self.symbol(address, NameTables::DebugInformation)?;
+            let others = ActiveFunction::all_in(&symbol);
             let other = others.strip_suffix(callers)?.last()?;
             (symbol.addr == start && other.name == call.name).then(|| position_of(other))?
         })
     }
 
-    fn symbol(&self, address: u64, tables: Tables) -> Option<Sym<'_>> {
+    fn symbol(&self, address: u64, tables: NameTables) -> Option<Sym<'_>> {
         let mut files = self.contents.debug_file.iter().chain([&self.contents.file]);
         files.find_map(|file| {
             let elf = Elf {
-                debug_syms: tables == Tables::DebugInformation,
+                debug_syms: tables == NameTables::DebugInformation,
                 ..Elf::new(format!("/proc/self/fd/{}", file.as_raw_fd()))
             };
             self.symbolizer
@@ -194,22 +194,23 @@ impl Lookup<'_> {
     }
 }
 
-fn by_go_table(binary: &Binary, address: u64, frames: &mut Frames) -> Option<Vec<Named>> {
+fn by_go_table(binary: &Binary, address: u64, frames: &mut NamedFrames) -> Option<Vec<Named>> {
     let function = binary.go_function_at(address)?;
     let (file, line) = function.file_and_line_at(function.start).unwrap_or_default();
     let current =
         function.file_and_line_at(address).filter(|(current_file, _)| *current_file == file);
-    let place = Place { file, line, column: 0, current_line: current.map_or(0, |(_, line)| line) };
+    let place =
+        SourcePosition { file, line, column: 0, current_line: current.map_or(0, |(_, line)| line) };
     Some(vec![frames.get(&function.name()?, &binary.path, place)])
 }
 
 /// The sources of the standard library and of runtimes are not worth reading, as their frames are folded away.
-fn is_ambiguous_rust(name: &str, call: &Call) -> bool {
+fn is_ambiguous_rust(name: &str, call: &ActiveFunction) -> bool {
     let is_rust = call.code.is_some_and(|code| code.file.as_encoded_bytes().ends_with(b".rs"));
     is_rust && rust::is_ambiguous(name) && call.is_own()
 }
 
-fn position_of(call: &Call) -> Option<(PathBuf, Position)> {
+fn position_of(call: &ActiveFunction) -> Option<(PathBuf, Position)> {
     let code = call.code?;
     let position = Position { line: code.line?, column: code.column?.into() };
     (position.line != 0 && position.column != 0).then(|| (code.to_path().into_owned(), position))

@@ -15,7 +15,7 @@ type Weighed = (u64, u64);
 
 struct Kernel {
     time: RunningTime,
-    ledger: Ledger,
+    ledger: CpuLedger,
     now_ns: u64,
     cpu: usize,
     /// How long each CPU's timer has left.
@@ -28,7 +28,7 @@ impl Kernel {
         let thread = Thread::of(&Process::new(1, ""), ThreadId::Number(1), "");
         let mut kernel = Self {
             time: RunningTime::new(thread, period_ns),
-            ledger: Ledger::new(0, period_ns),
+            ledger: CpuLedger::new(0, period_ns),
             now_ns: start_ns,
             cpu: 0,
             timers_ns: [period_ns; 4],

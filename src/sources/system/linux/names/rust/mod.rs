@@ -17,7 +17,7 @@ use std::{
 
 use foldhash::HashMap;
 
-use self::scopes::{Kind, Scope};
+use self::scopes::{ScopeKind, SourceScope};
 pub(super) use self::{scopes::Position, type_arguments::name_without_source};
 use crate::sources::system::linux::code::open_regular;
 
@@ -36,12 +36,12 @@ pub(super) struct Definition {
 #[derive(Default)]
 pub(super) struct RustSources {
     /// By path, and by the time of the last change.
-    files: HashMap<(PathBuf, SystemTime), Option<SourceFile>>,
+    files: HashMap<(PathBuf, SystemTime), Option<RustFile>>,
 }
 
-struct SourceFile {
+struct RustFile {
     module: String,
-    scopes: Vec<Scope>,
+    scopes: Vec<SourceScope>,
 }
 
 /// Whether a function's name, as the debug information or a symbol has it, leaves it in doubt.
@@ -80,19 +80,20 @@ impl RustSources {
             self.files.clear();
         }
         let file = self.files.entry((path.into(), modified));
-        file.or_insert_with(|| SourceFile::read(path)).as_ref()?.definition(name, position)
+        file.or_insert_with(|| RustFile::read(path)).as_ref()?.definition(name, position)
     }
 }
 
-impl SourceFile {
+impl RustFile {
     fn read(path: &Path) -> Option<Self> {
         Some(Self { scopes: scopes::find(&read_text(path)?)?, module: module_path::of(path)? })
     }
 
     fn definition(&self, name: &str, position: Position) -> Option<Definition> {
         let around: Vec<_> = self.scopes.iter().filter(|scope| scope.contains(position)).collect();
-        let innermost = |kind: &Kind| around.iter().rposition(|scope| scope.kind == *kind);
-        let function = around.iter().rposition(|scope| matches!(scope.kind, Kind::Function(_)));
+        let innermost = |kind: &ScopeKind| around.iter().rposition(|scope| scope.kind == *kind);
+        let function =
+            around.iter().rposition(|scope| matches!(scope.kind, ScopeKind::Function(_)));
         if !is_short(name) {
             let closure_count = name.rsplit("::").take_while(|&part| part == "{{closure}}").count();
             let depth = function.map_or(usize::MAX, |depth| depth + closure_count);
@@ -101,14 +102,14 @@ impl SourceFile {
         }
         let name = without_type_arguments(name);
         let depth = match name.split_once('#') {
-            None => Some(innermost(&Kind::Function(name.into()))?),
-            Some(("{async_fn", _)) => Some(innermost(&Kind::AsyncBody)?),
-            Some(("{async_block", _)) => innermost(&Kind::AsyncBlock),
+            None => Some(innermost(&ScopeKind::Function(name.into()))?),
+            Some(("{async_fn", _)) => Some(innermost(&ScopeKind::AsyncBody)?),
+            Some(("{async_block", _)) => innermost(&ScopeKind::AsyncBlock),
             // The code that makes an inner closure is placed at the start of that.
             Some(_) => around
                 .iter()
-                .rposition(|scope| scope.kind == Kind::Closure && scope.start != position)
-                .or_else(|| innermost(&Kind::Closure)),
+                .rposition(|scope| scope.kind == ScopeKind::Closure && scope.start != position)
+                .or_else(|| innermost(&ScopeKind::Closure)),
         };
         match depth {
             Some(depth) => self.define(&around[..=depth]),
@@ -121,16 +122,16 @@ impl SourceFile {
     }
 
     /// The outermost scope comes first.
-    fn define(&self, scopes: &[&Scope]) -> Option<Definition> {
+    fn define(&self, scopes: &[&SourceScope]) -> Option<Definition> {
         let mut name = self.module.clone();
         for scope in scopes {
             name = match &scope.kind {
-                Kind::Namespace(part) | Kind::Function(part) => format!("{name}::{part}"),
-                Kind::Impl { self_type, trait_name: None } => format!("{name}::{self_type}"),
-                Kind::Impl { self_type, trait_name: Some(trait_name) } => {
+                ScopeKind::Namespace(part) | ScopeKind::Function(part) => format!("{name}::{part}"),
+                ScopeKind::Impl { self_type, trait_name: None } => format!("{name}::{self_type}"),
+                ScopeKind::Impl { self_type, trait_name: Some(trait_name) } => {
                     format!("<{name}::{self_type} as {trait_name}>")
                 }
-                Kind::AsyncBody | Kind::AsyncBlock | Kind::Closure => name + CLOSURE,
+                ScopeKind::AsyncBody | ScopeKind::AsyncBlock | ScopeKind::Closure => name + CLOSURE,
             };
         }
         Some(Definition { name, start: scopes.last()?.start })
@@ -176,7 +177,7 @@ mod stock {
     }
 
     fn definition(name: &str, word: &str) -> Option<Definition> {
-        let file = SourceFile { module: "shop".into(), scopes: scopes::find(SOURCE).unwrap() };
+        let file = RustFile { module: "shop".into(), scopes: scopes::find(SOURCE).unwrap() };
         file.definition(name, position_of(word))
     }
 

@@ -10,22 +10,22 @@ use super::read_text;
 const FOLDERS_OF_CRATES: [&str; 4] = ["src/bin", "examples", "tests", "benches"];
 
 #[derive(Deserialize)]
-struct Manifest {
-    package: Target,
+struct CargoManifest {
+    package: CargoTarget,
     #[serde(default)]
-    lib: Target,
+    lib: CargoTarget,
     #[serde(default)]
-    bin: Vec<Target>,
+    bin: Vec<CargoTarget>,
     #[serde(default)]
-    example: Vec<Target>,
+    example: Vec<CargoTarget>,
     #[serde(default)]
-    test: Vec<Target>,
+    test: Vec<CargoTarget>,
     #[serde(default)]
-    bench: Vec<Target>,
+    bench: Vec<CargoTarget>,
 }
 
 #[derive(Default, Deserialize)]
-struct Target {
+struct CargoTarget {
     name: Option<String>,
     path: Option<PathBuf>,
 }
@@ -33,14 +33,15 @@ struct Target {
 /// A file that is in no package is taken for a crate of its own.
 pub(super) fn of(file: &Path) -> Option<String> {
     let in_package = file.ancestors().skip(1).find_map(|folder| {
-        let manifest: Manifest = toml::from_str(&read_text(&folder.join("Cargo.toml"))?).ok()?;
+        let manifest: CargoManifest =
+            toml::from_str(&read_text(&folder.join("Cargo.toml"))?).ok()?;
         manifest.module_of(file.strip_prefix(folder).ok()?)
     });
     let path = in_package.or_else(|| modules(Path::new(file.file_name()?)))?;
     Some(path.replace('-', "_"))
 }
 
-impl Manifest {
+impl CargoManifest {
     /// `file` is relative to the package.
     fn module_of(&self, file: &Path) -> Option<String> {
         let targets = [&self.bin, &self.example, &self.test, &self.bench];

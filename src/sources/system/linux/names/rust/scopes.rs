@@ -13,8 +13,8 @@ pub(crate) struct Position {
     pub column: u32,
 }
 
-pub(super) struct Scope {
-    pub kind: Kind,
+pub(super) struct SourceScope {
+    pub kind: ScopeKind,
     /// Where a reader would say that it begins.
     pub start: Position,
     /// Where its code may be placed. What an attribute adds is at that attribute, and the return
@@ -23,7 +23,7 @@ pub(super) struct Scope {
 }
 
 #[derive(PartialEq)]
-pub(super) enum Kind {
+pub(super) enum ScopeKind {
     /// A module or a trait.
     Namespace(String),
     Impl {
@@ -43,8 +43,8 @@ impl Position {
     }
 }
 
-impl Scope {
-    fn new(kind: Kind, start: &TokenTree, [first, last]: [&TokenTree; 2]) -> Self {
+impl SourceScope {
+    fn new(kind: ScopeKind, start: &TokenTree, [first, last]: [&TokenTree; 2]) -> Self {
         let extent = Position::of(first.span().start())..=Position::of(last.span().end());
         Self { kind, start: Position::of(start.span().start()), extent }
     }
@@ -55,14 +55,14 @@ impl Scope {
 }
 
 /// A scope comes before those that are inside it. A text that is not Rust gives nothing.
-pub(super) fn find(text: &str) -> Option<Vec<Scope>> {
+pub(super) fn find(text: &str) -> Option<Vec<SourceScope>> {
     let scopes = text.parse().ok().map(scopes_of);
     // The lexer would otherwise keep every text that it has read.
     proc_macro2::extra::invalidate_current_thread_spans();
     scopes
 }
 
-fn scopes_of(file: TokenStream) -> Vec<Scope> {
+fn scopes_of(file: TokenStream) -> Vec<SourceScope> {
     let mut scopes = Vec::new();
     let mut streams = vec![file];
     while let Some(stream) = streams.pop() {
@@ -85,35 +85,35 @@ fn scopes_of(file: TokenStream) -> Vec<Scope> {
 fn add_scopes(
     before: &[TokenTree],
     tokens: &[TokenTree],
-    scopes: &mut Vec<Scope>,
+    scopes: &mut Vec<SourceScope>,
 ) -> Option<usize> {
     let (first, rest) = tokens.split_first()?;
     if is_mark(first, '|') && begins_expression(before) {
         let header_len = 2 + rest.iter().position(|token| is_mark(token, '|'))?;
         let start = before.last().filter(|token| is_word(token, "move")).unwrap_or(first);
         let last = last_of_expression(&tokens[header_len..])?;
-        scopes.push(Scope::new(Kind::Closure, start, [start, last]));
+        scopes.push(SourceScope::new(ScopeKind::Closure, start, [start, last]));
         return Some(header_len);
     }
     let TokenTree::Ident(keyword) = first else { return None };
     let kind = match (keyword.to_string().as_str(), rest) {
-        ("mod" | "trait", [TokenTree::Ident(name), ..]) => Kind::Namespace(plain_name(name)),
-        ("fn", [TokenTree::Ident(name), ..]) => Kind::Function(plain_name(name)),
+        ("mod" | "trait", [TokenTree::Ident(name), ..]) => ScopeKind::Namespace(plain_name(name)),
+        ("fn", [TokenTree::Ident(name), ..]) => ScopeKind::Function(plain_name(name)),
         ("impl", _) if begins_item(before) => impl_of(rest),
-        ("async", [block, ..]) if is_block(block) => Kind::AsyncBlock,
+        ("async", [block, ..]) if is_block(block) => ScopeKind::AsyncBlock,
         ("async", [word, block, ..]) if is_word(word, "move") && is_block(block) => {
-            Kind::AsyncBlock
+            ScopeKind::AsyncBlock
         }
         _ => return None,
     };
     let header_len = tokens.iter().position(|token| is_block(token) || is_mark(token, ';'))?;
     let body = &tokens[header_len];
-    let is_function = matches!(kind, Kind::Function(_));
+    let is_function = matches!(kind, ScopeKind::Function(_));
     let prefix = if is_function { attributes_and_qualifiers(before) } else { &[] };
     let extent = [prefix.first().unwrap_or(first), body];
-    scopes.push(Scope::new(kind, first, extent));
+    scopes.push(SourceScope::new(kind, first, extent));
     if prefix.iter().any(|token| is_word(token, "async")) {
-        scopes.push(Scope::new(Kind::AsyncBody, body, extent));
+        scopes.push(SourceScope::new(ScopeKind::AsyncBody, body, extent));
     }
     Some(header_len)
 }
@@ -123,15 +123,15 @@ fn plain_name(name: &proc_macro2::Ident) -> String {
 }
 
 /// `tokens` follow the word `impl`.
-fn impl_of(tokens: &[TokenTree]) -> Kind {
+fn impl_of(tokens: &[TokenTree]) -> ScopeKind {
     let is_end = |token: &TokenTree| is_block(token) || is_word(token, "where");
     let header = tokens[angle_brackets_len(tokens)..].split(is_end).next().unwrap_or_default();
     match header.iter().position(|token| is_word(token, "for")) {
-        Some(at) => Kind::Impl {
+        Some(at) => ScopeKind::Impl {
             self_type: text_of(&header[at + 1..]),
             trait_name: Some(text_of(&header[..at])),
         },
-        None => Kind::Impl { self_type: text_of(header), trait_name: None },
+        None => ScopeKind::Impl { self_type: text_of(header), trait_name: None },
     }
 }
 

@@ -3,15 +3,20 @@
 //! Its type, such as `shop::pay::{async_fn_env#0}`, is an argument of the generic code that calls it.
 
 use super::without_type_arguments;
-use crate::{model::frame_role::is_runtime_path, sources::system::linux::names::call::Call};
+use crate::{
+    model::frame_role::is_runtime_path, sources::system::linux::names::call::ActiveFunction,
+};
 
 /// The nearest caller comes first. It gives nothing for a function that has a name of its own.
-pub(crate) fn name_without_source(call: &Call, callers: &[Call]) -> Option<String> {
+pub(crate) fn name_without_source(
+    call: &ActiveFunction,
+    callers: &[ActiveFunction],
+) -> Option<String> {
     let short_name = without_type_arguments(call.name);
     let (kind, number) = short_name.strip_prefix('{')?.split_once('#')?;
     let type_ending = format!("::{{{kind}_env#{number}");
     // The type arguments of the program's own caller are the last that can be about this call.
-    let own_caller = callers.iter().position(Call::is_own);
+    let own_caller = callers.iter().position(ActiveFunction::is_own);
     let callers = own_caller.map_or(callers, |depth| &callers[..=depth]);
     // What it has among its own type arguments is something else.
     let others = parents_in(call.name, &type_ending);
