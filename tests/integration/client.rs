@@ -178,7 +178,7 @@ impl Client {
 pub fn eventually(mut condition: impl FnMut() -> bool) {
     let deadline = std::time::Instant::now() + WAIT_TIMEOUT;
     while !condition() {
-        assert!(std::time::Instant::now() < deadline, "it never happened");
+        assert!(std::time::Instant::now() < deadline, "this did not come true in {WAIT_TIMEOUT:?}");
         std::thread::sleep(Duration::from_millis(1));
     }
 }

@@ -7,6 +7,7 @@ mod client;
 #[cfg(target_os = "linux")]
 mod daemon;
 mod every_system;
+mod files;
 mod http;
 mod layer;
 mod macros;
@@ -21,3 +22,4 @@ mod sockets;
 mod start_options;
 mod threads;
 mod trace;
+mod world;

@@ -92,16 +92,37 @@ fn work() {
     std::thread::sleep(std::time::Duration::from_millis(1));
 }
 
+#[cfg(target_os = "linux")]
+fn can_sample() -> bool {
+    use crate::daemon::machine::{Need, lacks};
+    !lacks(Need::Sampling)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn can_sample() -> bool {
+    false
+}
+
 #[test]
 fn each_has_its_effect() {
+    let needs_kernel = |params: &Value| {
+        let keys = ["enableSampling", "samplingFrequency", "enableSystrace"];
+        let has_key = keys.iter().any(|key| params["traceConfig"].get(key).is_some());
+        has_key || params["options"] == "enable-systrace" && params["tracingBackend"] != "chrome"
+    };
+    let can_sample = can_sample();
     for (path, without, value, effect) in cases() {
         let mut with = without.clone();
         *path.split('.').fold(&mut with, |object, key| &mut object[key]) = value;
-        assert!(!transcript(&without).unwrap_or_default().contains(effect), "{path}");
-        match transcript(&with) {
-            Ok(text) => assert!(text.contains(effect), "{path}"),
-            // On a machine that forbids sampling, the effect is a refusal.
-            Err(error) => assert!(error.to_string().contains("is not possible"), "{path}: {error}"),
+        for (params, is_expected) in [(without, false), (with, true)] {
+            match transcript(&params) {
+                Ok(text) => assert_eq!(text.contains(effect), is_expected, "{path}: {params}"),
+                Err(error) => {
+                    assert!(needs_kernel(&params), "{params}: {error}");
+                    assert!(!can_sample, "{params}: {error}");
+                    assert!(error.to_string().contains("is not possible"), "{params}: {error}");
+                }
+            }
         }
     }
 }

@@ -6,12 +6,14 @@ use serde_json::{Value, json};
 
 use super::{
     budgets::assert_verdicts_on,
-    cases::{fixture, row, summary_in_every_format},
     exports::pprof_top,
     machine::{Need, Runtime, lacks},
     processes::{NOBODY, Process, REQUESTS, World, printed},
 };
-use crate::client::Client;
+use crate::{
+    client::Client,
+    files::cases::{fixture, row, summary_in_every_format},
+};
 
 const REQUEST_COUNT: u64 = 20_000;
 const SPIKE_BYTES: u64 = 200_000_000;

@@ -5,12 +5,11 @@ use std::{fs, path::Path};
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{
-    cases::{OUTPUTS, convert, fixture, summary, summary_in_every_format},
-    processes::World,
-    recordings::request,
+use super::{processes::World, recordings::request};
+use crate::{
+    client::eventually,
+    files::cases::{OUTPUTS, convert, fixture, summary, summary_in_every_format},
 };
-use crate::client::eventually;
 
 /// It has the span, and the budget would pass if the trace were whole.
 #[track_caller]

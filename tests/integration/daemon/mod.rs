@@ -2,7 +2,6 @@
 
 mod access;
 mod budgets;
-mod cases;
 mod command_line;
 mod compare;
 mod cpu_time;
@@ -13,7 +12,6 @@ mod endings;
 mod explain;
 mod exports;
 mod faults;
-mod files;
 #[cfg(sampler)]
 mod heap_hosts;
 #[cfg(sampler)]
@@ -23,21 +21,19 @@ mod ingest;
 mod joining;
 mod languages;
 mod limits;
-mod machine;
+pub mod machine;
 mod mistakes;
 mod open;
 mod other_tools;
 mod otlp_files;
 mod otlp_spellings;
 mod own_log;
-mod pages;
 mod pressure;
 mod process_spans;
 mod processes;
 mod read_back;
 mod record;
 mod recordings;
-mod released;
 mod resident;
 mod sampling;
 mod scripted;
@@ -46,7 +42,6 @@ mod selection;
 mod set_ups;
 mod signals;
 mod sources;
-mod tables;
 mod targets;
 mod triggers;
 mod untrusted;

@@ -7,11 +7,11 @@ use std::{fs, path::PathBuf, time::UNIX_EPOCH};
 use serde_json::{Value, json};
 
 use super::{
-    cases::{
-        as_json_through_every_format, convert, fixture, row, summary, summary_in_every_format,
-    },
     machine::{Need, lacks},
     processes::World,
+};
+use crate::files::cases::{
+    as_json_through_every_format, convert, fixture, row, summary, summary_in_every_format,
 };
 
 const MS: u64 = 1_000_000;

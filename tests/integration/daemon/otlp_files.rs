@@ -5,11 +5,13 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{
-    cases::{OUTPUTS, convert, fixture, row, summary},
     processes::{Daemon, World},
     recordings::{request, stop},
 };
-use crate::http;
+use crate::{
+    files::cases::{OUTPUTS, convert, fixture, row, summary},
+    http,
+};
 
 fn case(name: &str) -> Value {
     serde_json::from_slice(&fs::read(fixture("cases").join(name)).unwrap()).unwrap()

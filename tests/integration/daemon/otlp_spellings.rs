@@ -6,10 +6,10 @@ use flate2::{Compression, write::ZlibEncoder};
 use serde_json::{Value, json};
 
 use super::{
-    cases::summary,
     ingest::{JSON, post},
     processes::World,
 };
+use crate::files::cases::summary;
 
 fn span(name: &str, members: Value) -> Value {
     let now_ns = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;

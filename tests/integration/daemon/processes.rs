@@ -5,16 +5,19 @@ use std::{
     io::{BufRead, BufReader, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    process::{Child, ChildStdout, Command, ExitStatus, Output, Stdio},
+    process::{Child, ChildStdout, Command, ExitStatus, Stdio},
     sync::LazyLock,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::NamedTempFile;
 
 use crate::client::{Client, eventually};
-pub use crate::programs::{example, printed};
+pub use crate::{
+    programs::{example, printed},
+    world::World,
+};
 
 pub const NOBODY: u32 = 65_534;
 pub static PRODUCER: LazyLock<PathBuf> = LazyLock::new(|| example("producer"));
@@ -24,48 +27,10 @@ pub static REQUESTS: LazyLock<PathBuf> = LazyLock::new(|| example("requests"));
 static SLOW_DISK: LazyLock<PathBuf> =
     LazyLock::new(|| example("slow_disk").with_file_name("libslow_disk.so"));
 
-/// A socket's path, and all that is started to use it.
-pub struct World(TempDir);
-
+/// The ways to start what only Linux has.
 impl World {
-    pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    pub fn socket(&self) -> PathBuf {
-        self.0.path().join("socket")
-    }
-
-    /// In the folder that every process starts in.
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
     pub fn open_to_everyone(&self) {
-        fs::set_permissions(self.0.path(), fs::Permissions::from_mode(0o1777)).unwrap();
-    }
-
-    pub fn files(&self, folder: &str) -> Vec<String> {
-        let entries = fs::read_dir(self.path(folder)).into_iter().flatten();
-        let mut names: Vec<_> =
-            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
-        names.sort();
-        names
-    }
-
-    pub fn command(&self, program: impl AsRef<Path>, arguments: &[&str]) -> Command {
-        let mut command = Command::new(program.as_ref());
-        command.args(arguments).env("CDP_TRACE_SOCKET", self.socket()).env_remove("RUST_LOG");
-        command.current_dir(self.0.path());
-        command
-    }
-
-    pub fn cli(&self, arguments: &[&str]) -> Command {
-        self.command(env!("CARGO_BIN_EXE_cdp-trace"), arguments)
-    }
-
-    pub fn run(&self, arguments: &[&str]) -> Output {
-        self.cli(arguments).output().unwrap()
+        fs::set_permissions(self.path(""), fs::Permissions::from_mode(0o1777)).unwrap();
     }
 
     pub fn daemon(&self) -> Daemon {
@@ -87,41 +52,17 @@ impl World {
         Daemon::start(command.args(arguments).env("LD_PRELOAD", &*SLOW_DISK))
     }
 
-    /// Runs a command that must succeed, and gives all that it printed.
-    #[track_caller]
-    pub fn succeed(&self, arguments: &[&str]) -> String {
-        let output = self.run(arguments);
-        assert!(output.status.success(), "{}", printed(&output));
-        printed(&output)
-    }
-
-    /// Runs a command that must succeed, and parses its output.
-    #[track_caller]
-    pub fn json(&self, arguments: &[&str]) -> Value {
-        let output = self.run(arguments);
-        assert!(output.status.success(), "{}", printed(&output));
-        serde_json::from_slice(&output.stdout).unwrap()
-    }
-
-    /// Runs a command that must fail, and gives all that it printed.
-    #[track_caller]
-    pub fn fail(&self, arguments: &[&str]) -> String {
-        let output = self.run(arguments);
-        assert!(!output.status.success(), "{}", printed(&output));
-        printed(&output)
-    }
-
     /// By another process, or else a fork elsewhere in the tests could leave the copy busy.
     pub fn copy(&self, program: impl AsRef<Path>) -> PathBuf {
         assert!(self.command("cp", &[]).arg(program.as_ref()).arg(".").status().unwrap().success());
-        self.0.path().join(program.as_ref().file_name().unwrap())
+        self.path(program.as_ref().file_name().unwrap())
     }
 
     /// Compiles a C program among the fixtures, and gives its path.
     #[track_caller]
     pub fn compile(&self, source: &str, flags: &[&str]) -> String {
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(source);
-        let program = self.0.path().join(source.file_stem().unwrap());
+        let program = self.path(source.file_stem().unwrap());
         let mut compiler = self.command("cc", &["-O2", "-g", "-pthread", "-o"]);
         let output = compiler.arg(&program).arg(source).args(flags).output().unwrap();
         assert!(output.status.success(), "{}", printed(&output));

@@ -4,11 +4,11 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{
-    cases::{OUTPUTS, convert, row, summary},
-    processes::{PRODUCER, World},
+use super::processes::{PRODUCER, World};
+use crate::{
+    files::cases::{OUTPUTS, convert, row, summary},
+    trace::{Trace, ns},
 };
-use crate::trace::{Trace, ns};
 
 const BUDGET: &str = "checkout:p50<1ms";
 

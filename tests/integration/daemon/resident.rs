@@ -4,11 +4,13 @@ use serde_json::Value;
 
 use super::{
     budgets::assert_verdicts_on,
-    cases::{row, summary_in_every_format},
     machine::{Need, lacks},
     processes::{Process, REQUESTS, World},
 };
-use crate::client::eventually;
+use crate::{
+    client::eventually,
+    files::cases::{row, summary_in_every_format},
+};
 
 const MB: u64 = 1_000_000;
 

@@ -137,7 +137,7 @@ fn a_producer_written_from_the_description_is_traced() {
 }
 
 #[test]
-fn a_segment_that_could_shrink_and_a_bad_message_are_refused() {
+fn a_segment_that_could_shrink_is_refused() {
     if lacks(Need::LinuxBackEnd) {
         return;
     }
@@ -155,6 +155,12 @@ fn a_segment_that_could_shrink_and_a_bad_message_are_refused() {
         drop(socket);
         daemon.wait_for_producers(0);
     }
+}
+
+#[test]
+fn a_bad_message_is_refused() {
+    let world = World::new();
+    let daemon = world.daemon();
     for (message, complaint) in
         [(&[0xff; 4][..], "over the limit"), (b"\x01\0\0\0\x09", "malformed")]
     {

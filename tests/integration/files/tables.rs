@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::processes::World;
+use crate::world::World;
 
 const ACCENTED: &str = "e\u{301}";
 const FAMILY: &str = "👨\u{200d}👩\u{200d}👧";

@@ -8,11 +8,8 @@ use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{
-    cases::{convert, fixture, row, summary, summary_in_every_format},
-    processes::World,
-};
-use crate::trace::Trace;
+use super::cases::{convert, fixture, row, summary, summary_in_every_format};
+use crate::{trace::Trace, world::World};
 
 const MS: u64 = 1_000_000;
 

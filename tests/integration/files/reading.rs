@@ -8,8 +8,10 @@ use flate2::{
 };
 use serde_json::{Value, json};
 
-use super::processes::World;
-use crate::trace::{Trace, ns};
+use crate::{
+    trace::{Trace, ns},
+    world::World,
+};
 
 fn fixture(name: &str) -> Vec<u8> {
     fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/awkward").join(name)).unwrap()

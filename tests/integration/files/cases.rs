@@ -9,30 +9,32 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::processes::World;
-use crate::trace::{Trace, ns};
+use crate::{
+    trace::{Trace, ns},
+    world::World,
+};
 
 /// Each is the end of a command that writes one format or flavour.
-pub(super) const OUTPUTS: [&[&str]; 4] = [
+pub const OUTPUTS: [&[&str]; 4] = [
     &["-o", "out.json"],
     &["-o", "panel.json", "--flavor", "devtools"],
     &["-o", "out.pftrace"],
     &["-o", "out.fxt"],
 ];
 
-pub(super) fn fixture(path: &str) -> PathBuf {
+pub fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(path)
 }
 
 #[track_caller]
-pub(super) fn convert(world: &World, inputs: &[&Path], output: &[&str]) -> PathBuf {
+pub fn convert(world: &World, inputs: &[&Path], output: &[&str]) -> PathBuf {
     let result = world.cli(&["convert"]).args(inputs).args(output).output().unwrap();
     assert!(result.status.success(), "{}", String::from_utf8_lossy(&result.stderr));
     world.path(output[1])
 }
 
 #[track_caller]
-pub(super) fn summary(world: &World, file: &Path, budgets: &[&str]) -> Value {
+pub fn summary(world: &World, file: &Path, budgets: &[&str]) -> Value {
     let mut command = world.cli(&["summary", "--json"]);
     let result = command
         .arg(file)
@@ -49,7 +51,7 @@ pub(super) fn summary(world: &World, file: &Path, budgets: &[&str]) -> Value {
 
 /// The file's summary, which must be the same after a conversion to any format.
 #[track_caller]
-pub(super) fn summary_in_every_format(file: &Path, budgets: &[&str]) -> Value {
+pub fn summary_in_every_format(file: &Path, budgets: &[&str]) -> Value {
     let world = World::new();
     let direct = summary(&world, file, budgets);
     for output in OUTPUTS {
@@ -63,13 +65,13 @@ pub(super) fn summary_in_every_format(file: &Path, budgets: &[&str]) -> Value {
 }
 
 #[track_caller]
-pub(super) fn row<'a>(rows: &'a Value, name: &str) -> &'a Value {
+pub fn row<'a>(rows: &'a Value, name: &str) -> &'a Value {
     let found = rows.as_array().unwrap().iter().find(|row| row["name"] == name);
     found.unwrap_or_else(|| panic!("no {name} in {rows}"))
 }
 
 /// The fixture as JSON, after a pass through each format and flavour.
-pub(super) fn as_json_through_every_format(path: &str) -> impl Iterator<Item = Trace> + use<> {
+pub fn as_json_through_every_format(path: &str) -> impl Iterator<Item = Trace> + use<> {
     let file = fixture(path);
     OUTPUTS.into_iter().map(move |output| {
         let world = World::new();

@@ -7,11 +7,8 @@ use std::{
 
 use serde_json::Value;
 
-use super::{
-    cases::{convert, fixture, row, summary, summary_in_every_format},
-    processes::World,
-};
-use crate::trace::Trace;
+use super::cases::{convert, fixture, row, summary, summary_in_every_format};
+use crate::{trace::Trace, world::World};
 
 const WHOLE: [&str; 8] = [
     "standard.json",
