@@ -3,6 +3,7 @@
 use super::{registry, segment::DropCause, thread};
 use crate::event::{
     args::{Arg, Encode, Key},
+    clock,
     record::Kind,
     site::SiteId,
     value::Argument,
@@ -45,7 +46,7 @@ impl Drop for AsyncSpan {
     #[inline]
     fn drop(&mut self) {
         if let Some(span) = self.open {
-            span.close(std::thread::panicking() && !self.began_in_panic);
+            span.close(std::thread::panicking() && !self.began_in_panic, clock::ordered_ticks);
         }
     }
 }
@@ -78,10 +79,11 @@ impl KeyedSpan {
     }
 
     #[inline]
-    pub fn close(self, by_panic: bool) {
+    pub fn close(self, by_panic: bool, ticks: impl FnOnce() -> u64) {
         let kind = if by_panic { Kind::Unwind } else { Kind::Close };
         if registry::is_recording()
-            && thread::try_with_writer(|writer| writer.close(kind, self.site, self.key)).is_none()
+            && thread::try_with_writer(|writer| writer.close(kind, self.site, self.key, ticks))
+                .is_none()
             && let Some(pool) = registry::ring_pool()
         {
             pool.close_in_spare(kind, self.site, self.key);

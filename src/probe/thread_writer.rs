@@ -161,9 +161,9 @@ impl<'a> ThreadWriter<'a> {
 
     /// Writes a `Close` or an `Unwind`.
     #[inline]
-    pub fn close(&mut self, kind: Kind, site: SiteId, key: u64) {
+    pub fn close(&mut self, kind: Kind, site: SiteId, key: u64, ticks: impl FnOnce() -> u64) {
         if self.ring.has_room(kind.min_words()) {
-            self.put(kind, Some(site), [key], NO_ARGS, clock::ordered_ticks);
+            self.put(kind, Some(site), [key], NO_ARGS, ticks);
         } else {
             self.pool.close_in_spare(kind, site, key);
         }
@@ -223,6 +223,10 @@ impl<'a> ThreadWriter<'a> {
         ticks: impl FnOnce() -> u64,
     ) {
         debug_assert_eq!(2 + N, kind.min_words());
+        // `tracing`'s own atomic operations come next, and wait until these stores have landed.
+        if matches!(kind, Kind::Create | Kind::Enter | Kind::Close) {
+            self.ring.fetch_ahead();
+        }
         self.ring.write(
             #[inline(always)]
             |cursor| {

@@ -17,7 +17,7 @@ use tracing_core::{
 };
 use tracing_subscriber::{Layer, filter::Filtered, layer::Context, registry::LookupSpan};
 
-use super::{Recorder, gate::Gate, left_out, local};
+use super::{Recorder, gate::Gate, left_out, local, shared_sites};
 use crate::{event::clock, probe::registry};
 
 thread_local! {
@@ -123,7 +123,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Bridge<S> {
     fn on_close(&self, id: span::Id, context: Context<S>) {
         match local::recall(self.filtered.inner().key(&id)) {
             _ if !registry::is_recording() => {}
-            Some(span) => span.close(std::thread::panicking()),
+            Some(span) => {
+                span.close(std::thread::panicking(), || shared_sites::closing_ticks(span.site))
+            }
             None => self.with_active(|layer| layer.on_close(id, context)),
         }
     }

@@ -8,6 +8,7 @@ mod fields;
 mod gate;
 mod left_out;
 mod local;
+mod shared_sites;
 mod sites;
 
 use tracing_core::{Event, Level, Subscriber, span};
@@ -85,10 +86,14 @@ impl Recorder {
         id.into_u64() ^ self.salt
     }
 
+    /// For a span that this thread is about to write of, and that another may have created.
     fn keyed<'a>(&self, span: Option<&SpanRef<'a, impl LookupSpan<'a>>>) -> Option<KeyedSpan> {
         let span = span?;
-        let site = self.gate.site(span.metadata())?;
-        Some(KeyedSpan { site, key: self.key(&span.id()) })
+        let (site, key) = (self.gate.site(span.metadata())?, self.key(&span.id()));
+        if local::recall(key).is_none() {
+            shared_sites::note(site);
+        }
+        Some(KeyedSpan { site, key })
     }
 }
 
@@ -103,7 +108,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
             None if attributes.is_contextual() => local::innermost(),
             None => None,
             Some(_) => {
-                context.span(id).and_then(|span| span.parent()).map(|span| self.key(&span.id()))
+                let parent = context.span(id).and_then(|span| span.parent());
+                self.keyed(parent.as_ref()).map(|parent| parent.key)
             }
         };
         if attributes.is_empty() {
@@ -156,7 +162,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
         // Its call site may be off by now, while other sessions keep the collector's table alive.
         let site = context.span(&id).and_then(|span| sites::find(span.metadata())?.id());
         if let Some(site) = site {
-            KeyedSpan { site, key: self.key(&id) }.close(std::thread::panicking());
+            KeyedSpan { site, key: self.key(&id) }
+                .close(std::thread::panicking(), clock::ordered_ticks);
         }
     }
 }

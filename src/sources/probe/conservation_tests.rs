@@ -6,6 +6,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::tests::{A, B, CATEGORIES, Rig, tid};
 use crate::{
+    event::clock,
     collector::FillPolicy,
     event::{record::Kind, site::SiteId, value::Value},
     model::{self, Body, LossCause, Span, Trace},
@@ -106,7 +107,7 @@ fn play(rig: &Rig, tid: u32, script: &[Op]) {
             }
             Step::AsyncEnd => {
                 if let Some((key, site)) = tasks.pop() {
-                    writer.close(Kind::Close, site, key);
+                    writer.close(Kind::Close, site, key, clock::ordered_ticks);
                 }
             }
             Step::Respawn => {

@@ -17,7 +17,7 @@ fn enter(thread: &mut ThreadWriter, key: u64, meanwhile: impl FnOnce(&mut Thread
 fn run_once(thread: &mut ThreadWriter, name: &str, key: u64, parent: u64) {
     thread.event(Kind::Create, A, [key, parent], &named(name));
     enter(thread, key, |_| {});
-    thread.close(Kind::Close, A, key);
+    thread.close(Kind::Close, A, key, clock::ordered_ticks);
 }
 
 fn span_named(trace: &Trace, name: &str) -> Span {
@@ -58,7 +58,7 @@ fn a_future_is_timed_apart_from_its_polls_and_is_the_parent_of_what_they_run() {
     for _ in 0..3 {
         enter(&mut thread, 7, |thread| run_once(thread, "step", 8, 7));
     }
-    thread.close(Kind::Close, A, 7);
+    thread.close(Kind::Close, A, 7, clock::ordered_ticks);
     let [future, polls, step] = &rows(&session.snapshot())[..] else { panic!() };
     let counts = [future, polls, step].map(|row| (row.name.as_str(), row.count));
     assert_eq!(counts, [("future", 1), ("future (polls)", 3), ("step", 3)]);
@@ -81,7 +81,7 @@ fn futures_that_run_side_by_side_are_both_children() {
         });
     }
     for key in [2, 3, 1] {
-        thread.close(Kind::Close, A, key);
+        thread.close(Kind::Close, A, key, clock::ordered_ticks);
     }
     let trace = session.snapshot();
     let [both, left, right] = ["both", "left", "right"].map(|name| span_named(&trace, name));
@@ -98,7 +98,7 @@ fn a_slice_names_its_parent_only_where_nesting_does_not() {
         run_once(own, "inside", 2, 1);
         run_once(&mut other, "elsewhere", 3, 1);
     });
-    own.close(Kind::Close, A, 1);
+    own.close(Kind::Close, A, 1, clock::ordered_ticks);
     let trace = session.snapshot();
     let [parent, inside, elsewhere] =
         ["parent", "inside", "elsewhere"].map(|name| span_named(&trace, name));

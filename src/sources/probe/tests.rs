@@ -136,7 +136,7 @@ fn a_snapshot_shows_open_spans_and_leaves_them_open() {
     let outer = thread.begin(A, &named("outer")).unwrap();
     thread.event(Kind::AsyncBegin, A, [7, 0], &named("task"));
     assert_eq!(outline(&session.snapshot()), "outer... task@0...");
-    thread.close(Kind::Close, A, 7);
+    thread.close(Kind::Close, A, 7, clock::ordered_ticks);
     thread.end(outer);
     assert_eq!(outline(&session.snapshot()), "outer task@0");
 }
@@ -249,7 +249,7 @@ fn keyed_records_are_applied_in_time_order_whatever_their_ring() {
         let entry = thread.enter(A, 7, clock::ordered_ticks).unwrap();
         thread.end(entry);
     }
-    first.close(Kind::Close, A, 7);
+    first.close(Kind::Close, A, 7, clock::ordered_ticks);
     assert_eq!(outline(&session.snapshot()), "future@0 future future");
 }
 
@@ -262,7 +262,7 @@ fn spans_close_however_many_do_so_at_once() {
         session.flush();
     }
     for key in 1..=1000 {
-        thread.close(Kind::Close, A, key);
+        thread.close(Kind::Close, A, key, clock::ordered_ticks);
     }
     let trace = session.snapshot();
     assert_eq!((trace.event_count, losses(&trace)), (1000, vec![]));
@@ -292,7 +292,7 @@ fn a_tracing_span_with_nothing_inside_still_hears_from_other_threads() {
                 "entered" => enter(&mut other, key, &mut || {}),
                 _ => {}
             });
-            own.close(Kind::Close, A, key);
+            own.close(Kind::Close, A, key, clock::ordered_ticks);
         }
     });
     own.end(outer);
@@ -338,7 +338,7 @@ fn open_spans_may_hold_only_so_much() {
             session.flush();
         }
         for key in 1..=1100 {
-            thread.close(Kind::Close, A, key);
+            thread.close(Kind::Close, A, key, clock::ordered_ticks);
         }
         assert_eq!(
             losses(&session.snapshot()),
