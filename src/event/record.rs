@@ -153,21 +153,9 @@ pub(crate) struct Leaf<'a> {
 impl<'a> Leaf<'a> {
     #[inline(always)]
     pub fn parse(input: &'a [u64]) -> Option<Self> {
-        const BARE_WORDS: usize = Kind::Begin.min_words();
-        let &first = input.first()?;
-        // With a branch for the usual length, the processor need not wait for one span's header to find the next.
-        if first as u32 == header(Kind::Begin, None, BARE_WORDS) as u32 {
-            Self::parse_with_length(input, BARE_WORDS)
-        } else if first & 0xf == Kind::Begin as u64 {
-            Self::parse_with_length(input, (first >> 8 & 0xff_ffff) as usize)
-        } else {
-            None
-        }
-    }
-
-    #[inline(always)]
-    fn parse_with_length(input: &'a [u64], begin_words: usize) -> Option<Self> {
-        let ([header, begin, args @ ..], [end, rest @ ..]) = input.split_at_checked(begin_words)?
+        let &header = input.first().filter(|&&header| header & 0xf == Kind::Begin as u64)?;
+        let ([_, begin, args @ ..], [end, rest @ ..]) =
+            input.split_at_checked((header >> 8 & 0xff_ffff) as usize)?
         else {
             return None;
         };

@@ -145,12 +145,20 @@ impl<'a, W: Word> RingWriter<'a, W> {
         self.set_aside -= words;
     }
 
-    /// Asks for the memory that later records will go to, which the reader's core had last.
+    /// Asks for the memory that later records will go to. The reader's core had it last, and waiting for it can
+    /// nearly double the cost of a span with arguments.
     #[inline(always)]
     pub fn fetch_ahead(&self) {
-        const DISTANCE_WORDS: usize = 64;
-        let index = (self.head as usize).wrapping_add(DISTANCE_WORDS) & (self.capacity() - 1);
-        fetch_for_writing(self.ring.words.as_ptr().wrapping_add(index));
+        #[cfg(all(target_arch = "x86_64", not(miri)))]
+        {
+            const DISTANCE_WORDS: usize = 64;
+            let index = (self.head as usize).wrapping_add(DISTANCE_WORDS) & (self.capacity() - 1);
+            let word = self.ring.words.as_ptr().wrapping_add(index);
+            // SAFETY: it is only a hint, which never faults and changes no memory.
+            unsafe {
+                std::arch::asm!("prefetchw [{}]", in(reg) word, options(nostack, readonly, preserves_flags));
+            }
+        }
     }
 
     /// Publishes one record, for which there must be room.
@@ -160,17 +168,6 @@ impl<'a, W: Word> RingWriter<'a, W> {
         fill(&mut cursor);
         self.head = cursor.position;
         self.ring.head.store(self.head, Release);
-    }
-}
-
-#[inline(always)]
-fn fetch_for_writing<W>(
-    #[cfg_attr(any(miri, not(target_arch = "x86_64")), expect(unused))] word: *const W,
-) {
-    #[cfg(all(target_arch = "x86_64", not(miri)))]
-    // SAFETY: it is only a hint, which never faults and changes no memory.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) word, options(nostack, readonly, preserves_flags));
     }
 }
 

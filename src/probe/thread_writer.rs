@@ -223,10 +223,7 @@ impl<'a> ThreadWriter<'a> {
         ticks: impl FnOnce() -> u64,
     ) {
         debug_assert_eq!(2 + N, kind.min_words());
-        // `tracing`'s own atomic operations come next, and wait until these stores have landed.
-        if matches!(kind, Kind::Create | Kind::Enter | Kind::Close) {
-            self.ring.fetch_ahead();
-        }
+        self.ring.fetch_ahead();
         self.ring.write(
             #[inline(always)]
             |cursor| {

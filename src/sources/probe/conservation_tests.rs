@@ -6,9 +6,8 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::tests::{A, B, CATEGORIES, Rig, tid};
 use crate::{
-    event::clock,
     collector::FillPolicy,
-    event::{record::Kind, site::SiteId, value::Value},
+    event::{clock, record::Kind, site::SiteId, value::Value},
     model::{self, Body, LossCause, Span, Trace},
     probe::call_site::Fields,
 };
