@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    thread,
 };
 
 use serde_json::json;
@@ -99,6 +100,34 @@ fn spans_alive_at_the_stop_are_marked() {
     for name in ["pending", "never entered"] {
         assert_eq!(trace.one("b", name)["args"], json!({ "unfinished": true }));
     }
+}
+
+/// Whichever thread lets go last stamps the close, a few nanoseconds after the other's records.
+#[test]
+fn two_threads_that_enter_and_drop_a_span_at_once_both_leave_their_poll() {
+    const SPANS: usize = 5000;
+    let trace = record(|| {
+        let spans: Vec<Span> = (0..SPANS).map(|_| info_span!("shared")).collect();
+        let arrivals = AtomicUsize::new(0);
+        let subscriber = tracing::dispatcher::get_default(Clone::clone);
+        let enter_each = |spans: Vec<Span>| {
+            let _default = tracing::dispatcher::set_default(&subscriber);
+            for (index, span) in spans.into_iter().enumerate() {
+                arrivals.fetch_add(1, Relaxed);
+                while arrivals.load(Relaxed) < 2 * (index + 1) {
+                    thread::yield_now();
+                }
+                drop(span.entered());
+            }
+        };
+        thread::scope(|scope| {
+            let clones = spans.clone();
+            scope.spawn(|| enter_each(clones));
+            enter_each(spans);
+        });
+    });
+    assert_eq!(trace.all("X", "shared").len(), 2 * SPANS);
+    assert_eq!(trace.all("b", "shared").len(), SPANS);
 }
 
 #[test]

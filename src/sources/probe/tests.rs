@@ -310,6 +310,28 @@ fn a_tracing_span_with_nothing_inside_still_hears_from_other_threads() {
 }
 
 #[test]
+fn a_tracing_span_hears_from_another_thread_however_much_that_wrote_first() {
+    for earlier_records in [0, 31, 32, 33, 200] {
+        let rig = Rig::new(2, 1 << 12);
+        let (session, mut own, mut other) = (rig.record(), rig.thread(1), rig.thread(2));
+        rig.collector.hold_still(|| {
+            own.event(Kind::Create, A, [1, 0], &named("amended"));
+            let entry = own.enter(A, 1, clock::ordered_ticks).unwrap();
+            let field = Arg::Field(Key::Index(0), Value::Bool(true));
+            for unknown_key in (2..).take(earlier_records) {
+                other.complete(Kind::Amend, A, unknown_key, &field);
+            }
+            other.complete(Kind::Amend, A, 1, &field);
+            own.end(entry);
+            own.close(Kind::Close, A, 1, clock::ordered_ticks);
+        });
+        let trace = session.snapshot();
+        let fields: Vec<_> = trace.events().map(|event| event.fields().count()).collect();
+        assert_eq!(fields, [1], "after {earlier_records} records");
+    }
+}
+
+#[test]
 fn a_span_takes_many_flows_but_only_so_many_keys() {
     let rig = Rig::new(1, 1 << 16);
     let (session, mut thread) = (rig.record(), rig.thread(1));
