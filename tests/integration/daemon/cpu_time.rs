@@ -225,10 +225,19 @@ fn a_program_that_computes_has_little_unsampled_time_unless_the_rate_is_very_low
     }
     let world = World::new();
     world.copy(&*HOT);
+    // On a busy machine even this program spends time in the kernel, where only root gets samples: 10
+    // to 20 µs each time that it is preempted, which may be a thousand times a second.
+    const PREEMPTION_NS: u64 = 20_000;
+    let percent_unsampled = |run: Run| {
+        let preempted_ns =
+            PREEMPTION_NS * run.output.lines().next().unwrap().parse::<u64>().unwrap();
+        100 * run.self_ns(UNSAMPLED).saturating_sub(preempted_ns) / run.counted_ns
+    };
     // A virtual machine now and then stalls for a tenth of a second, and charges that to the thread.
-    let [first, second] = [(); 2].map(|()| Run::as_each_user(&world, &[], "./hot split 100"));
+    let [first, second] =
+        [(); 2].map(|()| Run::as_each_user(&world, &[], "./hot preempted-split 100"));
     for runs in first.into_iter().zip(second).map(<[Run; 2]>::from) {
-        let percents = runs.map(|run| 100 * run.self_ns(UNSAMPLED) / run.counted_ns);
+        let percents = runs.map(percent_unsampled);
         assert!(percents.iter().any(|&percent| percent < 5), "{percents:?}");
     }
     for run in Run::as_each_user(&world, &["--sample-rate", "1"], "./hot split 100") {
