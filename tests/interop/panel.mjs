@@ -27,13 +27,17 @@ async function installProbe() {
     state: () => panel.state,
     busy: () => Boolean(panel.statusDialog) && panel.state !== 'RecordingFailed',
     hasEntries: () => provider.timelineData().entryLevels.length > 0,
+    // Resolves to whether everything is shown, and has stayed so for two frames.
     async showEverything() {
       provider.timelineData().groups.forEach((group, i) => { if (!group.expanded) chart.toggleGroupExpand(i); });
       // The panel zooms in on the busiest stretch by itself; go back to the whole recording.
-      const start = provider.minimumBoundary();
-      panel.getFlameChart().windowChanged(start, start + provider.totalTime(), false);
+      const start = provider.minimumBoundary(), end = start + provider.totalTime();
+      panel.getFlameChart().windowChanged(start, end, false);
       await frame();
       await frame();
+      const width = chart.getCanvas().getBoundingClientRect().width;
+      return chart.computePosition(start) >= 0 && chart.computePosition(end) <= width
+        && provider.timelineData().groups.every(group => group.expanded);
     },
     // An entry can be in the chart's data and still not be drawn (for instance when the trace has no
     // usable time range), so count only those with a place on the canvas. Scrolling down is allowed.
@@ -60,6 +64,11 @@ async function installProbe() {
 
 async function openPanel(page, target) {
   const address = encodeURIComponent(target.host + target.pathname + target.search);
+  // A new profile would open a modal help box and a sidebar over its first trace.
+  await page.evaluateOnNewDocument(() => {
+    localStorage.setItem('hide-shortcuts-dialog-for-test', 'true');
+    localStorage.setItem('disable-auto-show-rpp-sidebar-for-test', 'true');
+  });
   await page.goto(`devtools://devtools/bundled/devtools_app.html?ws=${address}&panel=timeline`);
   await page.waitForSelector('.panel.timeline');
   await page.evaluate(installProbe);
@@ -100,14 +109,7 @@ async function readChart(page) {
   // The panel reports Idle before it has parsed the trace; its progress dialog goes away after.
   await page.waitForFunction(() => !probe.busy(), {polling: 100, timeout: 120_000});
   await waitUntil(page, 'a flame chart (is the trace empty?)', () => probe.hasEntries(), 3_000);
-
-  // A new profile opens a modal help box and a sidebar over the first trace.
-  await sleep(500);
-  await page.mouse.click(1000, 40); // an empty part of the toolbar: any outside click closes the box
-  await sleep(200);
-  await (await page.$('::-p-aria([name="Hide sidebar"][role="button"])'))?.click();
-  await page.evaluate(() => probe.showEverything());
-  await sleep(300);
+  await waitUntil(page, 'the whole recording to be shown', () => probe.showEverything(), 15_000);
   return page.evaluate(() => probe.drawn());
 }
 
