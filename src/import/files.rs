@@ -14,10 +14,10 @@ use super::{
 /// Says whether an input is in the format.
 type Recognise = fn(&PlainInput) -> bool;
 /// Gives all of an input's events to the intake. The error says why it has none to give.
-type Parse = fn(PlainInput, &mut Intake) -> Result<(), ReadError>;
+type ReadFormat = fn(PlainInput, &mut Intake) -> Result<(), ReadError>;
 
 /// The first that recognises an input reads it.
-const FORMATS: [(Recognise, Parse); 6] = [
+const FORMATS: [(Recognise, ReadFormat); 6] = [
     (fxt::recognise, fxt::read),
     (otlp::protobuf_file::recognise, otlp::protobuf_file::read),
     (perfetto::recognise, perfetto::read),

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::Serialize;
 
-use super::{Runs, median};
+use super::runs::{Runs, median};
 use crate::analysis::summary::{FunctionBytes, FunctionRow, Summary};
 
 const LISTED_FUNCTIONS: usize = 10;

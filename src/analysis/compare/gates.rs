@@ -5,21 +5,78 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Criteria, Runs,
+    interval,
+    runs::{MIN_STEADY_RUNS, Runs},
     series::{ComparedSeries, ComparedSubject},
 };
 use crate::{
     analysis::{
-        select::{By, Selector},
-        summary::{NoFigure, Statistic},
+        select::{By, Selection, Selector},
+        summary::{NoFigure, Question, Statistic},
     },
     model::{memory, suite},
     table::Role,
 };
 
+/// How often any of the gated rows' intervals may miss.
+const ERROR_RATE: f64 = 0.05;
 static NO_SPLIT: By = By::new();
 /// Runs that were recorded with `--memory` are compared by these too.
 const DEFAULT_MEASURES: [&str; 3] = [memory::PEAK, memory::LIVE, memory::ALLOCATED];
+
+/// What runs are judged by.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Criteria {
+    /// With none, the program's own spans are gated.
+    pub gates: Vec<Gate>,
+    /// A change within this fraction is too small to matter.
+    pub margin: f64,
+    /// How often the runs could be judged while they were being made.
+    pub looks: usize,
+    /// Each combination of these keys' values is judged by itself.
+    #[serde(default)]
+    pub by: Vec<String>,
+    #[serde(default)]
+    pub selection: Selection,
+    /// The comparison is for a page, which has a flame graph.
+    #[serde(skip)]
+    pub wants_charts: bool,
+}
+
+impl Criteria {
+    /// What to ask of each run.
+    pub fn question(&self) -> Question {
+        Question {
+            selection: self.selection.clone(),
+            by: self.by.clone(),
+            figures: self.gates.iter().map(|gate| (gate.span.clone(), gate.statistic)).collect(),
+            wants_charts: self.wants_charts,
+            wants_rows_by_test: true,
+        }
+    }
+
+    /// Bonferroni's correction. Unlike Holm's it also gives intervals, which agree with the verdicts.
+    pub(super) fn error_rate(&self, interval_count: usize) -> f64 {
+        ERROR_RATE / interval_count.max(1) as f64 / self.looks.max(1) as f64
+    }
+
+    /// The fewest runs of each side that can decide gates which need so many intervals.
+    pub(super) fn runs_needed(&self, is_paired: bool, interval_count: usize) -> usize {
+        match interval_count {
+            0 => MIN_STEADY_RUNS,
+            _ => interval::runs_needed(is_paired, self.error_rate(interval_count)),
+        }
+    }
+
+    /// The fewest rounds that can decide the gates, whatever the program is.
+    pub fn least_rounds_needed(&self) -> usize {
+        /// The median and the self time of one span.
+        const LEAST_DEFAULT_INTERVALS: usize = 2;
+        let timed = self.gates.iter().filter(|gate| gate.statistic != Statistic::Count);
+        let count = if self.gates.is_empty() { LEAST_DEFAULT_INTERVALS } else { timed.count() };
+        self.runs_needed(true, count)
+    }
+}
 
 /// A figure that must not get slower.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,53 +6,27 @@
 mod functions;
 mod gates;
 mod interval;
+mod ranking;
+mod row;
+mod runs;
 #[cfg(feature = "cli")]
 pub(crate) mod schedule;
 mod series;
 
-use std::cmp::Reverse;
-
-use foldhash::HashMap;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::Serialize;
 
 pub(crate) use self::{
     functions::{AllocatorChange, FunctionChange},
-    gates::{Gate, GateError},
+    gates::{Criteria, Gate, GateError},
+    row::{ComparedRow, Doubt, Verdict},
+    runs::Runs,
 };
-use self::{gates::ComparisonPlan, series::ComparedSeries};
+use self::{gates::ComparisonPlan, ranking::rank};
 use super::{
     flame_graph::{FlameFrame, FlameGraph},
-    select::{self, By, Selection},
-    summary::{Question, Statistic, Summary, Unit, Unseen, json_number},
+    summary::{Statistic, Summary},
 };
-use crate::table::{Role, crashes::Crash};
-
-/// How often any of the gated rows' intervals may miss.
-const ERROR_RATE: f64 = 0.05;
-/// A count that varies by chance is steady on each side, and higher in head, less than once in 50
-/// comparisons of this many runs.
-const MIN_STEADY_RUNS: usize = 3;
-/// An undecided gate fails the job if it seems slower by this many margins.
-const DOUBTFUL_MARGINS: f64 = 3.0;
-
-/// Each side has at least one run, and every run is complete.
-#[derive(Default)]
-pub(crate) struct Runs {
-    pub base: Vec<Summary>,
-    pub head: Vec<Summary>,
-    /// The runs with the same index were made one straight after the other.
-    pub is_paired: bool,
-}
-
-impl Runs {
-    fn sides(&self) -> [&[Summary]; 2] {
-        [&self.base, &self.head]
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &Summary> {
-        self.base.iter().chain(&self.head)
-    }
-}
+use crate::table::crashes::Crash;
 
 /// Gives nothing unless the graphs of all the runs are of samples, or all of spans.
 fn mean_flame_graphs(runs: &Runs) -> Option<[FlameGraph; 2]> {
@@ -64,60 +38,6 @@ fn mean_flame_graphs(runs: &Runs) -> Option<[FlameGraph; 2]> {
         Some(FlameGraph { subject, root: FlameFrame::mean(&roots, side.len()) })
     });
     Some([base?, head?])
-}
-
-/// What runs are judged by.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Criteria {
-    /// With none, the program's own spans are gated.
-    pub gates: Vec<Gate>,
-    /// A change within this fraction is too small to matter.
-    pub margin: f64,
-    /// How often the runs could be judged while they were being made.
-    pub looks: usize,
-    /// Each combination of these keys' values is judged by itself.
-    #[serde(default)]
-    pub by: Vec<String>,
-    #[serde(default)]
-    pub selection: Selection,
-    /// The comparison is for a page, which has a flame graph.
-    #[serde(skip)]
-    pub wants_charts: bool,
-}
-
-impl Criteria {
-    /// What to ask of each run.
-    pub fn question(&self) -> Question {
-        Question {
-            selection: self.selection.clone(),
-            by: self.by.clone(),
-            figures: self.gates.iter().map(|gate| (gate.span.clone(), gate.statistic)).collect(),
-            wants_charts: self.wants_charts,
-            wants_rows_by_test: true,
-        }
-    }
-
-    /// Bonferroni's correction. Unlike Holm's it also gives intervals, which agree with the verdicts.
-    fn error_rate(&self, interval_count: usize) -> f64 {
-        ERROR_RATE / interval_count.max(1) as f64 / self.looks.max(1) as f64
-    }
-
-    /// The fewest runs of each side that can decide gates which need so many intervals.
-    fn runs_needed(&self, is_paired: bool, interval_count: usize) -> usize {
-        match interval_count {
-            0 => MIN_STEADY_RUNS,
-            _ => interval::runs_needed(is_paired, self.error_rate(interval_count)),
-        }
-    }
-
-    /// The fewest rounds that can decide the gates, whatever the program is.
-    pub fn least_rounds_needed(&self) -> usize {
-        /// The median and the self time of one span.
-        const LEAST_DEFAULT_INTERVALS: usize = 2;
-        let timed = self.gates.iter().filter(|gate| gate.statistic != Statistic::Count);
-        let count = if self.gates.is_empty() { LEAST_DEFAULT_INTERVALS } else { timed.count() };
-        self.runs_needed(true, count)
-    }
 }
 
 #[derive(Debug, Serialize)]
@@ -169,16 +89,6 @@ pub(crate) enum Outcome {
     NothingToJudge,
 }
 
-/// Why a gate that is not `slower` cannot pass either.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum Doubt {
-    /// It seems much slower, but its interval is too wide to be sure.
-    SeemsSlower,
-    /// It has no greatest value.
-    Unseen,
-}
-
 /// The runs that succeeded although they had a crash, such as a panic that was caught.
 #[derive(Debug, Serialize)]
 pub(crate) struct CrashedRuns {
@@ -191,125 +101,6 @@ impl CrashedRuns {
         let mut crashes = runs.iter().filter_map(|run| run.crashes.listed.first());
         let first = crashes.next()?.clone();
         Some(Self { runs: 1 + crashes.count(), first })
-    }
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct ComparedRow {
-    pub name: String,
-    #[serde(skip_serializing_if = "By::is_empty")]
-    pub by: By,
-    pub statistic: Statistic,
-    #[serde(skip)]
-    pub unit: Unit,
-    /// The medians of the runs.
-    #[serde(serialize_with = "serialise_number")]
-    pub base: Option<f64>,
-    #[serde(serialize_with = "serialise_number")]
-    pub head: Option<f64>,
-    /// These three are infinite, which JSON has as null, if a count rose from zero.
-    pub ratio: Option<f64>,
-    pub low: Option<f64>,
-    pub high: Option<f64>,
-    pub verdict: Verdict,
-    pub gated: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub doubt: Option<Doubt>,
-    /// How much more self time the span has in a run of head.
-    pub self_change_ns: i64,
-    /// Some of its spans had not ended.
-    pub unfinished: bool,
-    /// Why the figure is not exact in some run.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unseen: Option<Unseen>,
-    /// The figure has a greatest value in every run.
-    #[serde(skip)]
-    pub has_greatest: bool,
-    #[serde(skip)]
-    pub role: Role,
-    /// It is of one test, although the user asked for no split.
-    #[serde(skip)]
-    pub is_of_test: bool,
-}
-
-fn serialise_number<S: Serializer>(value: &Option<f64>, out: S) -> Result<S::Ok, S::Error> {
-    value.map(json_number).serialize(out)
-}
-
-impl ComparedRow {
-    pub fn label(&self) -> String {
-        match self.is_of_test.then(|| self.by.get(select::TEST)).flatten() {
-            Some(Some(title)) if self.role == Role::Test => title.clone(),
-            Some(Some(title)) => format!("{title}: {}", self.name),
-            _ => select::label(&self.name, &self.by),
-        }
-    }
-
-    /// Whether the two are figures of the same spans.
-    pub fn shares_subject_with(&self, other: &Self) -> bool {
-        (&self.name, &self.by) == (&other.name, &other.by)
-    }
-
-    pub fn stands_out(&self) -> bool {
-        self.verdict.is_change() || self.doubt.is_some()
-    }
-
-    /// Whether its interval leaves open if it is slower by more than the margin.
-    fn is_undecided(&self, margin: f64) -> bool {
-        // Among thousands of rows of single tests, some always vary too much to rule the margin out.
-        let is_suspect = !self.is_of_test || self.low.is_some_and(|low| low > 1.0);
-        is_suspect
-            && self.verdict == Verdict::Unsure
-            && self.high.is_none_or(|high| high > 1.0 + margin)
-    }
-
-    /// `is_named` says that the user chose this gate. Among the default gates, a span that is
-    /// unfinished on both sides alike, such as a server's main loop, must not fail every job.
-    fn find_doubt(&self, series: &ComparedSeries, is_named: bool, margin: f64) -> Option<Doubt> {
-        if !self.gated || !self.is_undecided(margin) {
-            None
-        } else if !self.has_greatest && (is_named || series.is_more_unfinished_in_head()) {
-            Some(Doubt::Unseen)
-        } else {
-            let is_far_off =
-                self.ratio.is_some_and(|ratio| ratio > 1.0 + DOUBTFUL_MARGINS * margin);
-            is_far_off.then_some(Doubt::SeemsSlower)
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(into = "&str")]
-pub(crate) enum Verdict {
-    Slower,
-    Faster,
-    Same,
-    Unsure,
-    New,
-    Gone,
-}
-
-impl From<Verdict> for &str {
-    fn from(verdict: Verdict) -> Self {
-        verdict.name()
-    }
-}
-
-impl Verdict {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Slower => "slower",
-            Self::Faster => "faster",
-            Self::Same => "same",
-            Self::Unsure => "unsure",
-            Self::New => "new",
-            Self::Gone => "gone",
-        }
-    }
-
-    pub fn is_change(self) -> bool {
-        !matches!(self, Self::Same | Self::Unsure)
     }
 }
 
@@ -348,17 +139,6 @@ impl Comparison {
     }
 }
 
-/// The groups in which rows are listed.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
-    /// It says where to look, so it comes before the same span's row for the whole suite.
-    SuspectInTest,
-    Suspect,
-    /// A page or a suite is slowed by whatever it waits for.
-    Symptom,
-    Bystander,
-}
-
 pub(crate) fn compare(runs: &Runs, criteria: &Criteria) -> Result<Comparison, GateError> {
     let margin = criteria.margin;
     let has_named_gates = !criteria.gates.is_empty();
@@ -383,7 +163,9 @@ pub(crate) fn compare(runs: &Runs, criteria: &Criteria) -> Result<Comparison, Ga
         let mut row = series.judge(*statistic, error_rate, margin);
         row.gated = is_gated;
         row.is_of_test = plan.is_by_test && !row.by.is_empty();
-        row.doubt = row.find_doubt(series, has_named_gates, margin);
+        // Among the default gates, a span that is unfinished on both sides alike, such as a server's
+        // main loop, must not fail every job.
+        row.doubt = row.find_doubt(has_named_gates || series.is_more_unfinished_in_head(), margin);
         rows.push(row);
     }
 
@@ -407,41 +189,4 @@ pub(crate) fn compare(runs: &Runs, criteria: &Criteria) -> Result<Comparison, Ga
     };
     comparison.outcome = comparison.find_outcome(runs);
     Ok(comparison)
-}
-
-/// Puts the likeliest culprit first. The rows come in the plan's order, and a span's stay together.
-fn rank(mut rows: Vec<ComparedRow>, can_judge_all: bool) -> Vec<ComparedRow> {
-    let mut ranks = HashMap::default();
-    for of_span in rows.chunk_by(ComparedRow::shares_subject_with) {
-        // On a busy machine the self time of any span may differ by chance, so ranking by that
-        // alone would put innocent spans first.
-        let is_suspect = of_span.iter().any(ComparedRow::stands_out);
-        let rank = match (of_span[0].role, is_suspect) {
-            (Role::PageMilestone | Role::PageInteraction | Role::PageRequest, true) => {
-                Rank::Symptom
-            }
-            (_, true) if of_span[0].is_of_test => Rank::SuspectInTest,
-            (Role::Test, true) => Rank::Symptom,
-            (_, true) => Rank::Suspect,
-            (role, false) if of_span[0].is_of_test || role == Role::Test => Rank::Bystander,
-            // With few runs the self time is all that there is to go by. A browser's is too noisy.
-            (role, false) if can_judge_all || role.is_of_page() || role == Role::BrowserWork => {
-                Rank::Bystander
-            }
-            (_, false) => Rank::Suspect,
-        };
-        ranks.insert(of_span[0].label(), rank);
-    }
-    rows.sort_by_cached_key(|row| {
-        let change_ns = row.self_change_ns.unsigned_abs();
-        let order_in_span = (!row.stands_out(), row.statistic != Statistic::P50);
-        (ranks[&row.label()], Reverse(change_ns), row.name.clone(), row.by.clone(), order_in_span)
-    });
-    rows
-}
-
-fn median(mut values: Vec<f64>) -> Option<f64> {
-    values.sort_unstable_by(f64::total_cmp);
-    let upper = *values.get(values.len() / 2)?;
-    Some(upper.midpoint(values[(values.len() - 1) / 2]))
 }

@@ -3,9 +3,9 @@
 use std::{cmp::Ordering, collections::BTreeMap};
 
 use super::{
-    ComparedRow, MIN_STEADY_RUNS, Runs, Verdict,
     interval::{self, RatioEstimate},
-    median,
+    row::{ComparedRow, Verdict},
+    runs::{MIN_STEADY_RUNS, Runs, median},
 };
 use crate::{
     analysis::{

@@ -6,6 +6,7 @@
 //! missing.
 
 mod family;
+mod missing_spans;
 mod pacing;
 mod requests;
 mod resident;
@@ -20,22 +21,23 @@ use std::{
     process::ExitStatus,
     sync::{Arc, Weak},
     thread,
-    time::{Duration, Instant, UNIX_EPOCH},
+    time::{Duration, UNIX_EPOCH},
 };
 
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
+pub(crate) use self::sender::EXPORT_DELAY;
 use self::{
+    missing_spans::MissingSpansSource,
     pacing::Pacing,
     resident::ResidentMemory,
-    sender::SendingProcess,
+    sender::{SendingProcess, instant_at},
     senders::{Exporter, Senders},
 };
 use super::{process_family::is_descendant, suite::Suite};
 use crate::{
-    collector::{Arrival, Collector, Ending, Sink, Source, SourceInfo, Stop},
-    event::clock,
+    collector::{Collector, Ending},
     model::LossCause,
     os::{
         child::{self, Reaped},
@@ -44,9 +46,6 @@ use crate::{
     probe::thread::mark_as_server_thread,
 };
 
-/// How long a command's SDK is told to gather spans for one export. With much less, the exports
-/// themselves would slow a busy program.
-pub(crate) const EXPORT_DELAY: Duration = Duration::from_millis(50);
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_CPU_SHARE: f64 = 0.05;
 /// A process that is younger than this may be a producer that has yet to join.
@@ -306,48 +305,11 @@ fn failure_status(ending: Ending) -> Option<u8> {
     ending.shell_status().filter(|&status| status != 0)
 }
 
-fn instant_at(monotonic_ns: u64) -> Instant {
-    let now = Instant::now();
-    let age = Duration::from_nanos(clock::monotonic_ns().saturating_sub(monotonic_ns));
-    now.checked_sub(age).unwrap_or(now)
-}
-
 fn keep_looking(descendants: &Weak<Descendants>) {
     mark_as_server_thread();
     let mut pacing = Pacing::new(MAX_CPU_SHARE);
     while let Some(descendants) = descendants.upgrade().filter(|it| it.can_look) {
         descendants.senders.lock().look();
         pacing.rest(LOOK_INTERVAL);
-    }
-}
-
-/// The source that has no events, and adds the losses as a recording stops.
-struct MissingSpansSource(Arc<Mutex<Senders>>);
-
-impl Source for MissingSpansSource {
-    fn info(&self) -> SourceInfo {
-        SourceInfo { arrival: Arrival::Late, ..SourceInfo::default() }
-    }
-
-    fn has_news(&self) -> bool {
-        false
-    }
-
-    fn drain(&mut self, _: &mut Sink) -> bool {
-        false
-    }
-
-    /// A gap may close while the stop waits, as a request is answered or an export comes.
-    fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
-        let stopped = instant_at(stop.asked_ns);
-        let senders = self.0.lock();
-        let gaps = senders.gaps(stopped);
-        if stop.is_overdue {
-            for gap in &gaps {
-                sink.lose(None, gap.cause, 0);
-                sink.notice(&gap.notice);
-            }
-        }
-        gaps.is_empty() && senders.running().next().is_none()
     }
 }

@@ -5,15 +5,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{
-    EXPORT_DELAY,
-    requests::{Period, ServerRequests},
-};
+use super::requests::{Period, ServerRequests};
 use crate::{
+    event::clock,
     model::LossCause,
     os::{self, exit::ExitWatch, process, tcp},
 };
 
+/// How long a command's SDK is told to gather spans for one export. With much less, the exports
+/// themselves would slow a busy program.
+pub(crate) const EXPORT_DELAY: Duration = Duration::from_millis(50);
 /// A server may end a request's span this long before it sends the answer.
 const ANSWER_TOLERANCE: Duration = Duration::from_millis(10);
 /// The kernel gives the time of an answer in ticks.
@@ -319,4 +320,10 @@ impl CpuUse {
             self.last_busy = Some(now);
         }
     }
+}
+
+pub(super) fn instant_at(monotonic_ns: u64) -> Instant {
+    let now = Instant::now();
+    let age = Duration::from_nanos(clock::monotonic_ns().saturating_sub(monotonic_ns));
+    now.checked_sub(age).unwrap_or(now)
 }
