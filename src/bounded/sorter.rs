@@ -60,6 +60,9 @@ impl<const N: usize> MemoryBatch<N> {
     }
 }
 
+/// Values gather in a batch in memory. A full batch is sorted, and appended to a temporary file as one
+/// run, and the runs are merged as they are read. At most two batches exist at a time, one being filled
+/// and one being written, and a sorter that never fills its first touches no file.
 pub(crate) struct Sorter<const N: usize> {
     run_bytes: usize,
     batch: MemoryBatch<N>,

@@ -15,6 +15,10 @@ use crate::event::{catalog::Catalog, site::Site};
 const CUT_SPANS_NOTICE: &str = "Some spans began before the lookback. Children that ended before \
                                 it are left out, so their time counts as self time";
 
+/// The events lie in each producer's sealed chunks, and refer to that producer's sites by index. Chunks
+/// and sites are shared and never change, so a clone or a snapshot copies no event, and a trace stays
+/// valid whatever its session does next.
+///
 /// A long trace comes as several of these, one after another. Only the last part is sure to have
 /// the losses, the notices, the end and the count.
 #[derive(Clone, Debug, Default)]

@@ -6,7 +6,9 @@ use crate::{
     table::{Role, RowKind, Table, TableSite},
 };
 
-/// Nodes are known by their indexes. The trees are in order of their start.
+/// Nodes lie in one list, and are known by their indexes. The trees are in order of their start, and a
+/// parent comes before its children. So one pass hands anything down the trees, without recursion,
+/// however deep they are.
 pub(super) struct Forest<'a> {
     pub nodes: Vec<ForestNode<'a>>,
 }

@@ -60,6 +60,10 @@ struct FeedState<P> {
 }
 
 /// A producer whose events are read from the network. Dropping it ends the producer.
+///
+/// The intake belongs to whoever reads the messages, and `shared` is the collector's source. Only
+/// finished items and their definitions pass from one to the other, so no parser ever runs under the
+/// collector's lock.
 pub(crate) struct Feed<P> {
     pub intake: Intake,
     shared: Arc<Mutex<FeedState<P>>>,

@@ -64,6 +64,9 @@ impl Question {
     }
 }
 
+/// The answer to one [`Question`]: lists of rows, and what is needed to say why a figure is missing.
+/// It owns all of that and refers to no table, so `compare` can keep one for each run and let the
+/// runs' tables go.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Summary {
     /// The name with the largest total comes first.

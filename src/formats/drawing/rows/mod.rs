@@ -70,6 +70,9 @@ impl DrawnRow {
     }
 }
 
+/// The rows of one thread, or the lanes of one process. Within a row, any two spans are apart or one
+/// encloses the other, since viewers drop spans that overlap in part. A span is given its row for good
+/// as it comes, so a writer need hold none back.
 pub(super) struct DrawnRows {
     order: EventOrder,
     rows: Vec<DrawnRow>,
