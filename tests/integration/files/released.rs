@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::cases::{convert, fixture, row, summary, summary_in_every_format};
 use crate::{trace::Trace, world::World};
@@ -103,6 +103,40 @@ fn runs_that_a_release_kept_give_its_verdict() {
     });
     for figure in ["name", "statistic", "base", "head", "ratio", "verdict"] {
         assert_eq!(read[figure], live[figure], "{figure}");
+    }
+}
+
+#[test]
+fn a_stored_baseline_passes_its_suite_and_fails_one_more_span() {
+    let world = World::new();
+    let judge = |events: &Value| {
+        fs::write(world.path("a.json"), events.to_string()).unwrap();
+        let mut summary = world.cli(&["summary", "a.json", "--json", "--baseline"]);
+        let output = summary.arg(fixture("released/baseline/counts.txt")).output().unwrap();
+        let mut summary: Value = serde_json::from_slice(&output.stdout).unwrap();
+        (output.status.code(), summary["baseline"].take())
+    };
+    let suite = parsed("baseline/suite.json");
+    let (status, baseline) = judge(&suite);
+    assert_eq!(status, Some(0), "{baseline}");
+    assert_eq!(baseline["judgedTests"], 4);
+    assert_eq!(baseline["fallen"], json!([]));
+
+    // The last is on a thread that two tests share, so only the total shows it.
+    for (span, tid, ts, tests) in [
+        ("cache: get", 11, 150_000, json!(["cart › adds an item"])),
+        ("db_query", 12, 350_000, json!(["#7 is quoted"])),
+        ("render", 20, 560_000, json!(["overlaps too", "overlaps: 1"])),
+    ] {
+        let mut events = suite.clone();
+        let extra = json!({ "ph": "X", "name": span, "pid": 2, "tid": tid, "ts": ts, "dur": 1 });
+        events.as_array_mut().unwrap().push(extra);
+        let (status, baseline) = judge(&events);
+        assert_eq!(status, Some(3), "{baseline}");
+        assert_eq!(
+            baseline["risen"],
+            json!([{ "tests": tests, "span": span, "from": 1, "to": 2 }])
+        );
     }
 }
 
