@@ -41,7 +41,7 @@ impl Program {
         _ = fs::remove_dir_all(world.path(folder));
         fs::create_dir(world.path(folder)).unwrap();
         for run in 0..runs {
-            fs::write(world.path(&format!("{folder}/{run}.json")), self.trace(run)).unwrap();
+            fs::write(world.path(format!("{folder}/{run}.json")), self.trace(run)).unwrap();
         }
     }
 }
@@ -76,7 +76,7 @@ fn save_rounds(
             ts += dur;
         }
         events.push(json!({ "ph": "i", "name": "end", "pid": 1, "tid": 1, "ts": ts }));
-        let path = world.path(&format!("{side}/round-{round:04}.json"));
+        let path = world.path(format!("{side}/round-{round:04}.json"));
         fs::write(path, Value::from(events).to_string()).unwrap();
     }
 }
@@ -84,7 +84,7 @@ fn save_rounds(
 fn save_ten_equal_runs(world: &World, side: &str, trace: &Value) {
     fs::create_dir(world.path(side)).unwrap();
     for run in 0..10 {
-        fs::write(world.path(&format!("{side}/{run}.json")), trace.to_string()).unwrap();
+        fs::write(world.path(format!("{side}/{run}.json")), trace.to_string()).unwrap();
     }
 }
 

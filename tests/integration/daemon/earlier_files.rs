@@ -162,7 +162,7 @@ fn a_recorded_command_loses_nothing_however_fast_it_is() {
 #[test]
 fn temporary_folders_are_private_and_go_however_long_their_path_is() {
     let world = World::new();
-    let temporary = world.path(&"t".repeat(91));
+    let temporary = world.path("t".repeat(91));
     fs::create_dir(&temporary).unwrap();
     let script = format!(
         r#"stat -c %a "$TMPDIR"/* "${{CDP_TRACE_SOCKET%/*}}" >>modes; echo span a | {}"#,
