@@ -9,7 +9,7 @@ use std::{
 use clap::Args;
 use serde::Serialize;
 
-use super::{Result, masking::Maskable, table, units};
+use super::{Result, masking::Maskable, shortening, units};
 use crate::{
     analysis::baseline::{ALLOCATIONS_SUFFIX, Baseline, Change, Counts, Differences, NO_TEST},
     import::input,
@@ -131,24 +131,24 @@ impl BaselineArguments {
         let mut lists = vec![
             (
                 "Tests that did not pass, and are left out",
-                table::short_list(counts.unpassed.iter().cloned()),
+                shortening::short_list(counts.unpassed.iter().cloned()),
             ),
             (
                 "Spans that no test caused, and that are left out",
-                table::short_list(counts.of_no_test.keys().cloned()),
+                shortening::short_list(counts.of_no_test.keys().cloned()),
             ),
         ];
         if self.update_baseline {
             let what = "Spans whose test is unknown, so that their counts are ranges; run one test at a time for exact ones";
-            lists.push((what, table::short_list(counts.in_doubt.keys().cloned())));
+            lists.push((what, shortening::short_list(counts.in_doubt.keys().cloned())));
         } else {
             lists.push((
                 "New tests, which --update-baseline adds",
-                table::short_list(differences.new_tests.iter().cloned()),
+                shortening::short_list(differences.new_tests.iter().cloned()),
             ));
             lists.push((
                 "Lower counts, which --update-baseline keeps",
-                table::short_list(differences.fallen.iter().map(describe)),
+                shortening::short_list(differences.fallen.iter().map(describe)),
             ));
         }
         lists
@@ -230,7 +230,7 @@ fn describe(Change { tests, span, from, to }: &Change) -> String {
         Some(title) if tests.len() == 1 => format!("{title}: {change}"),
         _ => format!(
             "One of {}, which ran at the same time: together, {change}",
-            table::short_list(tests.iter().cloned())
+            shortening::short_list(tests.iter().cloned())
         ),
     }
 }

@@ -4,7 +4,7 @@ use std::{fmt, fs::File, io, str::FromStr};
 
 use serde::Serialize;
 
-use super::{masking::Maskable, shell_word, spelling, table, units};
+use super::{masking::Maskable, shell_word, shortening, spelling, units};
 use crate::{
     analysis::{
         select::{self, By, Selector},
@@ -177,7 +177,7 @@ impl Budget {
             Standing::Broken => {
                 let others =
                     figures[1..].iter().filter(|(_, other)| severity(*other) == severity(figure));
-                let others = table::short_list(others.map(|(row, _)| values_of(row, mask)));
+                let others = shortening::short_list(others.map(|(row, _)| values_of(row, mask)));
                 let others =
                     if others.is_empty() { others } else { format!(", as it does for {others}") };
                 format!(

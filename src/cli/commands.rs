@@ -9,7 +9,8 @@ use clap::{
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 use super::{
-    Result, Status, compare, conflicts, explain, files, flag_groups, help, live, print, status_of,
+    Result, Status, compare, conflicts, convert, explain, flag_groups, help, live, print,
+    status_of, summarise,
 };
 use crate::os::signals;
 
@@ -31,12 +32,12 @@ enum CliCommand {
     /// Show a trace file in the Performance panel, or open the panel on the daemon
     #[command(after_help = help::OPEN)]
     Open(live::Open),
-    /// Merge trace files, and write them in any format
+    /// Merge trace convert, summarise, and write them in any format
     #[command(after_help = help::CONVERT)]
-    Convert(files::Convert),
+    Convert(convert::Convert),
     /// Print the figures for each span in a trace file, and check budgets
     #[command(after_help = help::SUMMARY)]
-    Summary(files::Summarise),
+    Summary(summarise::Summarise),
     /// Say why a traced program died, and why its slowest spans were slow
     #[command(after_help = help::EXPLAIN)]
     Explain(explain::Explain),

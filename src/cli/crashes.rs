@@ -1,6 +1,6 @@
 //! Crashes, in words.
 
-use super::table::shortened;
+use super::shortening::shortened;
 use crate::table::crashes::{Crash, Crashes};
 
 const MENTIONED_CRASHES: usize = 3;

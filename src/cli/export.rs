@@ -6,7 +6,9 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-use super::{Result, progress::ProgressBars, reading, say, stop_signals::StopSignals, units};
+use super::{
+    Result, progress::ProgressBars, reading, say, stop_signals::StopSignals, trace_notices, units,
+};
 use crate::export::Export;
 
 /// The file gets its name only once it is whole.
@@ -25,7 +27,7 @@ pub(super) fn write(format: Export, inputs: &[PathBuf], output: &Path) -> Result
         .into());
     }
     let table = reading::read_table(inputs, ProgressBars::Shown)?;
-    reading::say_notices_and_losses(&table.trace);
+    trace_notices::say_notices_and_losses(&table.trace);
 
     let stop_signals = StopSignals::hold()?;
     // Unlike a temporary file, it follows the umask.

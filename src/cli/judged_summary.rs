@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::{
     baseline::BaselineVerdict, budget::BudgetVerdict, crashes, escape, functions::FunctionTables,
-    markdown, table, units,
+    markdown, shortening, table, units,
 };
 use crate::{
     analysis::{
@@ -106,7 +106,7 @@ impl JudgedSummary {
                 None => "-".into(),
             });
             let [route, moved] = [&page.route, &page.moved]
-                .map(|text| table::shortened(&self.mask.text(text), self.max_value_width));
+                .map(|text| shortening::shortened(&self.mask.text(text), self.max_value_width));
             [route, page.loads.to_string()].into_iter().chain(figures).chain([moved]).collect()
         };
         let heading =
@@ -171,7 +171,10 @@ impl JudgedSummary {
                 _ => units::figure(row, statistic),
             };
             let value = |key| {
-                table::shortened(row.by[key].as_deref().unwrap_or(NO_VALUE), self.max_value_width)
+                shortening::shortened(
+                    row.by[key].as_deref().unwrap_or(NO_VALUE),
+                    self.max_value_width,
+                )
             };
             once(label).chain(keys.iter().map(value)).chain(statistics.iter().map(figure)).collect()
         };

@@ -1,7 +1,7 @@
 //! Reads trace files for the commands that take them, and says what was wrong with each.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
 };
@@ -11,47 +11,10 @@ use foldhash::HashSet;
 use super::{Result, escape, progress::ProgressBars, say};
 use crate::{
     import::{self, Archive, Tally},
-    model::{Loss, Trace},
     table::Table,
 };
 
 const STDIN: &str = "-";
-
-/// The files that these paths name. A folder stands for all that is in it and its folders, in order of
-/// their names, apart from what is hidden.
-pub(super) fn list_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for path in paths {
-        add_files(path, &mut files)?;
-    }
-    Ok(files)
-}
-
-fn add_files(path: &Path, files: &mut Vec<PathBuf>) -> Result {
-    if !path.is_dir() {
-        files.push(path.into());
-        return Ok(());
-    }
-    let entries = fs::read_dir(path).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
-    let mut entries =
-        entries.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    if entries.is_empty() {
-        return Err(format!("the folder {} has no traces", path.display()).into());
-    }
-    entries.sort_by_cached_key(|entry| natural_order(entry.file_name().as_encoded_bytes()));
-    entries.iter().try_for_each(|entry| add_files(&entry.path(), files))
-}
-
-/// A key by which `run2` comes before `run10`.
-fn natural_order(name: &[u8]) -> Vec<(usize, Vec<u8>)> {
-    let pieces = name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    pieces
-        .map(|piece| {
-            (if piece[0].is_ascii_digit() { piece.len() } else { usize::MAX }, piece.to_vec())
-        })
-        .collect()
-}
 
 /// Pools the files in one table.
 pub(super) fn read_table(files: &[PathBuf], progress: ProgressBars) -> Result<Table> {
@@ -113,29 +76,4 @@ fn open(path: &Path) -> io::Result<(Box<dyn Read>, Option<u64>)> {
     let file = File::open(path)?;
     let metadata = file.metadata()?;
     Ok((Box::new(file), metadata.is_file().then_some(metadata.len())))
-}
-
-pub(super) fn say_notices(trace: &Trace) {
-    for notice in &trace.notices {
-        say(format_args!("Notice: {notice}"));
-    }
-}
-
-pub(super) fn say_notices_and_losses(trace: &Trace) {
-    say_notices(trace);
-    for line in &describe_losses(trace) {
-        say(line);
-    }
-}
-
-/// One sentence for each cause and category.
-pub(super) fn describe_losses(trace: &Trace) -> Vec<String> {
-    let mut losses = trace.losses.clone();
-    Loss::merge_processes(&mut losses);
-    let describe = |Loss { cause, category, count, .. }: &Loss| {
-        let category =
-            if category.is_empty() { String::new() } else { format!(" of category {category:?}") };
-        format!("Lost {count}{category}. {}", cause.explanation())
-    };
-    losses.iter().filter(|loss| loss.count > 0).map(describe).collect()
 }

@@ -12,7 +12,7 @@ use super::{
     output::{OutputArguments, ReportStyle},
     say,
     selection::{self, SelectionArguments, SplitArgument},
-    table, units,
+    shortening, table, units,
 };
 use crate::{
     analysis::{
@@ -155,7 +155,7 @@ fn caveats(summary: &Summary) -> Vec<String> {
         caveats.push("The trace is incomplete, so these figures leave out what it lacks".into());
     }
     let unfinished = summary.spans.iter().filter(|row| row.unfinished > 0);
-    let list = table::short_list(
+    let list = shortening::short_list(
         unfinished
             .map(|row| format!("{:.60} ({})", select::label(&row.name, &row.by), row.unfinished)),
     );

@@ -3,16 +3,14 @@
 use std::env;
 
 use comfy_table::{Table, presets};
-use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use super::escape;
+use super::{escape, shortening::shorten};
 
 const COLUMN_GAP: u16 = 2;
 const DEFAULT_TERMINAL_WIDTH: usize = 120;
 /// No cell is shortened to less. A `u64` has at most 20 digits, so a figure is never shortened.
 const MIN_SHORTENED_WIDTH: usize = 20;
-const ELLIPSIS: &str = "…";
 
 /// Every row has the same number of cells.
 pub(super) fn render(rows: impl IntoIterator<Item = Vec<String>>) -> String {
@@ -28,20 +26,6 @@ pub(super) fn render_fitted(rows: impl IntoIterator<Item = Vec<String>>) -> Stri
 
 pub(super) fn heading(names: &[&str]) -> Vec<String> {
     names.iter().map(|name| name.to_uppercase()).collect()
-}
-
-/// The first few items, with commas between them.
-pub(super) fn short_list(mut items: impl Iterator<Item = String>) -> String {
-    const LISTED_ITEMS: usize = 5;
-    let mut listed: Vec<_> = items.by_ref().take(LISTED_ITEMS).collect();
-    listed.extend(items.next().map(|_| "and others".into()));
-    listed.join(", ")
-}
-
-pub(super) fn shortened(text: &str, max_width: usize) -> String {
-    let mut text = text.to_owned();
-    shorten(&mut text, max_width);
-    text
 }
 
 fn escape_cells(rows: impl IntoIterator<Item = Vec<String>>) -> Vec<Vec<String>> {
@@ -80,28 +64,6 @@ fn fit(rows: &mut [Vec<String>], table_width: usize) {
         shorten(&mut row[0], first_limit);
         shorten(&mut row[column_count - 1], last_limit);
     }
-}
-
-/// Leaves out the middle, because paths and qualified names differ at both ends.
-fn shorten(text: &mut String, max_width: usize) {
-    if text.width() <= max_width {
-        return;
-    }
-    let room = max_width - ELLIPSIS.width();
-    let head_end = bytes_within(text.graphemes(true), room.div_ceil(2));
-    let tail_room = room.saturating_sub(text[..head_end].width());
-    let tail_bytes = bytes_within(text[head_end..].graphemes(true).rev(), tail_room);
-    text.replace_range(head_end..text.len() - tail_bytes, ELLIPSIS);
-}
-
-/// The length in bytes of as many graphemes as fit in `room` columns.
-fn bytes_within<'a>(graphemes: impl Iterator<Item = &'a str>, room: usize) -> usize {
-    let mut width = 0;
-    let fitting = graphemes.take_while(|grapheme| {
-        width += grapheme.width();
-        width <= room
-    });
-    fitting.map(str::len).sum()
 }
 
 #[cfg(test)]

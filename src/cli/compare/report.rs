@@ -9,7 +9,7 @@ use crate::{
         summary::{Statistic, Unseen},
     },
     cli::functions::place,
-    cli::{crashes, markdown, table, units},
+    cli::{crashes, markdown, shortening, table, units},
     table::{MAX_NAMES, Role},
 };
 
@@ -176,7 +176,7 @@ fn describe(row: &ComparedRow) -> String {
 fn list<'a>(rows: impl Iterator<Item = &'a ComparedRow>) -> String {
     let mut rows: Vec<_> = rows.collect();
     rows.dedup_by(|a, b| a.shares_subject_with(b));
-    table::short_list(rows.into_iter().map(describe))
+    shortening::short_list(rows.into_iter().map(describe))
 }
 
 pub(in crate::cli) fn conclusion(comparison: &Comparison) -> String {
@@ -224,7 +224,7 @@ fn doubts(comparison: &Comparison) -> String {
     match with(Doubt::Unseen).find_map(|row| row.unseen) {
         Some(cause) => format!(
             "these have no greatest value, since {cause}: {}. {}",
-            table::short_list(with(Doubt::Unseen).map(name_and_statistic)),
+            shortening::short_list(with(Doubt::Unseen).map(name_and_statistic)),
             cause.remedy()
         ),
         None => format!(
@@ -248,7 +248,7 @@ pub(in crate::cli) fn caveats(comparison: &Comparison) -> Vec<String> {
     let names_with = |verdict| {
         let rows = rows().filter(|row| row.verdict == verdict && row.role != Role::BrowserWork);
         let rows = rows.filter(|row| !row.is_of_test || row.role == Role::Test);
-        table::short_list(
+        shortening::short_list(
             rows.filter(|row| !has_failed(row)).map(|row| format!("{:.80}", row.label())),
         )
     };
@@ -257,7 +257,9 @@ pub(in crate::cli) fn caveats(comparison: &Comparison) -> Vec<String> {
     let lists = [
         (
             "Not judged, since they have no greatest value",
-            table::short_list(unjudged.filter(|row| !row.stands_out()).map(name_and_statistic)),
+            shortening::short_list(
+                unjudged.filter(|row| !row.stands_out()).map(name_and_statistic),
+            ),
         ),
         ("Not judged, since only head has them", names_with(Verdict::New)),
         ("Not judged, since only base has them", names_with(Verdict::Gone)),

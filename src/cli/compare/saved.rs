@@ -11,7 +11,7 @@ use crate::{
         compare::Runs,
         summary::{Question, Summary},
     },
-    cli::{Result, crashes, progress::ProgressBars, reading},
+    cli::{Result, crashes, progress::ProgressBars, reading, trace_notices},
     event::category_filter::METADATA,
     event::endings::{PANIC_STATUS, was_stopped},
     model::{Loss, LossCause},
@@ -76,8 +76,10 @@ pub(super) fn summarise(path: &Path, run: &str, question: &Question) -> Result<S
     let table = reading::read_table(&[path.into()], ProgressBars::Hidden)?;
     let trace = &table.trace;
     if !trace.is_complete() {
-        let reasons: Vec<_> =
-            reading::describe_losses(trace).into_iter().chain(trace.notices.clone()).collect();
+        let reasons: Vec<_> = trace_notices::describe_losses(trace)
+            .into_iter()
+            .chain(trace.notices.clone())
+            .collect();
         let sentences: Vec<_> = reasons.iter().map(|reason| reason.trim_end_matches('.')).collect();
         let reasons = sentences.join(". ");
         let is_from_kill =

@@ -5,7 +5,7 @@ use crate::{
         explain::{Explanation, Finding, HeldUp, Problem},
         own_code::WaitKind,
     },
-    cli::{functions::place, table::shortened, units},
+    cli::{functions::place, shortening::shortened, units},
 };
 
 pub(in crate::cli) const SHOWN_FINDINGS: usize = 10;

@@ -10,12 +10,13 @@ use clap::Args;
 use serde::Serialize;
 
 use super::{
-    Result, escape,
+    Result, escape, file_list,
     masking::{Maskable, SecretsFlag},
     print,
     progress::ProgressBars,
     reading,
     selection::SelectionArguments,
+    trace_notices,
 };
 use crate::{
     analysis::{
@@ -67,7 +68,8 @@ impl Explain {
             top: self.top.map(usize::from),
         };
         let file = self.input.to_string_lossy().into_owned();
-        let table = reading::read_table(&reading::list_files(&[self.input])?, ProgressBars::Shown)?;
+        let table =
+            reading::read_table(&file_list::list_files(&[self.input])?, ProgressBars::Shown)?;
         let mask = self.secrets.mask();
         let shown_span = query.selector.as_ref().map(|selector| mask.text(&selector.text));
         let mut explanation = Explanation::of(&table, &query)?;
@@ -75,7 +77,7 @@ impl Explain {
         let mut trace = table.trace.clone();
         trace.mask(&mask);
         let is_narrowed = self.selection.has_any();
-        reading::say_notices(&trace);
+        trace_notices::say_notices(&trace);
         if self.json {
             let losses = trace.losses.iter().map(ReportedLoss::from).collect();
             print(&escape::json(&JsonReport {

@@ -10,7 +10,7 @@ use crate::{
     },
     cli::{
         functions::{FunctionTables, place},
-        table::shortened,
+        shortening::shortened,
         units,
     },
 };

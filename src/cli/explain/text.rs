@@ -10,7 +10,7 @@ use crate::{
     analysis::explain::{
         CallPlace, ExplainedCrash, ExplainedFunction, Explanation, Instance, LoggedErrors,
     },
-    cli::{crashes, escape, functions::place, reading, table, units},
+    cli::{crashes, escape, functions::place, shortening, table, trace_notices, units},
     model::Trace,
 };
 
@@ -72,7 +72,7 @@ fn finding_paragraphs(explanation: &Explanation, file: &str) -> Vec<String> {
     let mut paragraphs = vec!["Findings, the costliest first:\n".into()];
     for (finding, rank) in all.iter().take(SHOWN_FINDINGS).zip(1..) {
         let worded = findings::word(finding, file);
-        let call = worded.call.map(|call| table::shortened(&call, MAX_CALL_WIDTH));
+        let call = worded.call.map(|call| shortening::shortened(&call, MAX_CALL_WIDTH));
         let command = worded.command.map(|command| format!("$ {command}"));
         let rest = [call, Some(worded.detail), command]
             .into_iter()
@@ -160,7 +160,7 @@ fn crash_paragraph(
 
 fn loss_paragraph(trace: &Trace) -> Option<String> {
     let heading = "The trace is incomplete, so slow spans and their children may be missing.";
-    let losses = reading::describe_losses(trace).into_iter().map(|loss| format!("  {loss}"));
+    let losses = trace_notices::describe_losses(trace).into_iter().map(|loss| format!("  {loss}"));
     (!trace.is_complete()).then(|| lines(once(heading.into()).chain(losses)))
 }
 

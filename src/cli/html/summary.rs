@@ -26,7 +26,7 @@ use crate::{
         functions::FunctionTables,
         judged_summary::JudgedSummary,
         masking::Maskable,
-        reading, units,
+        trace_notices, units,
     },
     model::Trace,
     table::{Role, Table},
@@ -53,7 +53,7 @@ pub(in crate::cli) fn summary_page(judged: &JudgedSummary, table: &Table) -> Res
         @for verdict in &judged.verdicts { p.message.good[verdict.passed].bad[!verdict.passed] { (verdict) } }
         @if let Some(verdict) = &judged.baseline { pre.message.good[verdict.passed].bad[!verdict.passed] { (verdict.lines.join("\n")) } }
         @for crash in explain::text::crash_paragraphs(&explanation) { pre.message.bad { (crash) } }
-        @for caveat in judged.caveats.iter().chain(&reading::describe_losses(&trace)) { p.message { (caveat) } }
+        @for caveat in judged.caveats.iter().chain(&trace_notices::describe_losses(&trace)) { p.message { (caveat) } }
         @if is_empty {
             p.message { "The trace has no spans and no samples." }
         } @else {

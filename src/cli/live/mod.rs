@@ -48,10 +48,10 @@ pub(super) enum LiveCommand {
     Start(record::StartArguments),
     /// Stop a recording, and finish its file
     #[command(after_help = help::STOP)]
-    Stop(recordings::Which),
+    Stop(recordings::RecordingChoice),
     /// Save what a recording holds, without stopping it
     #[command(after_help = help::SNAPSHOT)]
-    Snapshot(recordings::Which),
+    Snapshot(recordings::RecordingChoice),
     /// List the recordings that are running, and say how the latest ones ended
     Status(status::StatusArguments),
     /// List the programs that have joined, and those that ended recently
@@ -69,8 +69,8 @@ impl LiveCommand {
             Self::Serve(arguments) => return serve::run(arguments, socket),
             Self::Record(record) => return record.run(socket),
             Self::Start(start) => return start.run(socket),
-            Self::Stop(which) => which.stop(socket)?,
-            Self::Snapshot(which) => which.snapshot(socket)?,
+            Self::Stop(choice) => choice.stop(socket)?,
+            Self::Snapshot(choice) => choice.snapshot(socket)?,
             Self::Status(status) => status.run(socket)?,
             Self::ListTargets(list) => {
                 list::print_targets(list.endpoint.connect(socket)?, list.json)?

@@ -16,7 +16,7 @@ use crate::{
 pub(super) const EMPTY_HINT: &str = "Was a program running and joined, and do the categories match? See `cdp-trace list-categories`.";
 
 #[derive(Args)]
-pub(in crate::cli) struct Which {
+pub(in crate::cli) struct RecordingChoice {
     /// The recording's target or file; not needed if there is only one
     name: Option<String>,
     /// The recording's target
@@ -32,7 +32,7 @@ pub(in crate::cli) struct Which {
     json: bool,
 }
 
-impl Which {
+impl RecordingChoice {
     pub fn stop(self, socket: Option<PathBuf>) -> Result {
         let mut client = self.endpoint.connect(socket)?;
         let entries = status::entries(&mut client)?;

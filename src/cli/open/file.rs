@@ -18,7 +18,7 @@ use super::{
     replay_server::ReplayServer,
 };
 use crate::{
-    cli::{Result, progress::ProgressBars, reading, say, sorted_trace::SortedTrace},
+    cli::{Result, progress::ProgressBars, reading, say, sorted_trace::SortedTrace, trace_notices},
     formats::{Encoding, Format, json::Flavor},
     import::Archive,
     model::{Trace, Track},
@@ -120,7 +120,7 @@ fn show_in_panel(
     browser: &Installation,
     stop: &StopFlag,
 ) -> Result {
-    reading::say_notices_and_losses(&trace);
+    trace_notices::say_notices_and_losses(&trace);
     let server = ReplayServer::start(trace, sources)?;
     browser.show(Network::LoopbackOnly, stop, |page| {
         devtools::open_panel(page, &server.panel_url())?;
@@ -157,6 +157,6 @@ fn convert(mut trace: SortedTrace, folder: &Path) -> Result<PathBuf> {
     let destination =
         Destination::new("trace.pftrace", folder, AllowedPaths::Anywhere, Flavor::Standard)?;
     let path = destination.path.clone();
-    reading::say_notices_and_losses(&trace.write_to(TraceFile::create(destination)?)?.0);
+    trace_notices::say_notices_and_losses(&trace.write_to(TraceFile::create(destination)?)?.0);
     Ok(path)
 }

@@ -73,6 +73,9 @@ impl Route {
     }
 }
 
+/// What is kept between the requests of programs that post: a feed for each target of JSON, and one table
+/// for all of OTLP's services. A request is not a process, so nothing tells when such a target has ended,
+/// and it is dropped once it has been idle. The server's thread leaves all reading to a few workers.
 pub(super) struct Ingest {
     pub pids: Pids,
     /// By target, with when each last posted.

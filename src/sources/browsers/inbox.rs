@@ -28,6 +28,8 @@ use crate::{
     sources::frames,
 };
 
+/// Each keeper that has connected has a task, which writes what it sends to files. A task ends with its
+/// browser, or once it has been asked for the trace, so no trace is held in memory while the tests run.
 pub(super) struct BrowserInbox {
     runtime: Handle,
     /// In the order in which they connected.

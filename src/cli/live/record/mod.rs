@@ -47,7 +47,7 @@ use crate::{
 };
 
 #[derive(Args)]
-pub(super) struct Common {
+pub(super) struct RecordingArguments {
     #[command(flatten)]
     request: RequestArguments,
     #[command(flatten)]
@@ -60,7 +60,7 @@ pub(super) struct Common {
 #[derive(Args)]
 pub(in crate::cli) struct StartArguments {
     #[command(flatten)]
-    common: Common,
+    common: RecordingArguments,
     /// Return at once, as it also does with no duration and no terminal to press Enter in
     #[arg(long)]
     background: bool,
@@ -69,7 +69,7 @@ pub(in crate::cli) struct StartArguments {
 #[derive(Args)]
 pub(in crate::cli) struct RecordArguments {
     #[command(flatten)]
-    common: Common,
+    common: RecordingArguments,
     #[command(flatten)]
     summary: SummaryArguments,
     /// Also record the Chromium or `node --inspect` that has this debugging port
@@ -93,7 +93,7 @@ pub(in crate::cli) struct RecordArguments {
 
 impl StartArguments {
     pub fn run(self, socket: Option<PathBuf>) -> Result<Status> {
-        let Common { request, endpoint, json } = &self.common;
+        let RecordingArguments { request, endpoint, json } = &self.common;
         if !self.background && (request.capture.duration.is_some() || io::stdin().is_terminal()) {
             let client = endpoint.connect(socket)?;
             let summary = SummaryArguments::default();
@@ -204,7 +204,7 @@ fn first_failure(status: Status, later: Result<Status>) -> Status {
     if status == 0 { later_status } else { status }
 }
 
-impl Common {
+impl RecordingArguments {
     /// If a summary is wanted of a file that is on the server's side, it also returns a copy of that.
     fn record_daemon(
         &self,

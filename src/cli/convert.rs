@@ -1,4 +1,4 @@
-//! `convert` and `summary`: commands that read trace files.
+//! `convert`: merges trace files, and writes them in any format.
 
 use std::{
     env,
@@ -9,15 +9,8 @@ use std::{
 use clap::Args;
 
 use super::{
-    Result, Status, export,
-    masking::{Maskable, SecretsFlag},
-    open,
-    progress::ProgressBars,
-    reading::{self, say_notices_and_losses},
-    say,
-    sorted_trace::SortedTrace,
-    stop_signals::StopSignals,
-    summary::SummaryArguments,
+    Result, export, file_list, open, progress::ProgressBars, reading, say,
+    sorted_trace::SortedTrace, stop_signals::StopSignals, trace_notices::say_notices_and_losses,
     units,
 };
 use crate::{
@@ -41,24 +34,9 @@ pub(super) struct Convert {
     flavor: String,
 }
 
-#[derive(Args)]
-pub(super) struct Summarise {
-    /// Trace Event JSON, .pftrace, .fxt, OTLP or .cpuprofile, compressed or not; - is standard input.
-    /// Several files, or those in a folder, are pooled
-    #[arg(required = true, value_name = "FILE|FOLDER")]
-    inputs: Vec<PathBuf>,
-    /// The same as --summary json
-    #[arg(long, conflicts_with = "summary")]
-    json: bool,
-    #[command(flatten)]
-    summary: SummaryArguments,
-    #[command(flatten)]
-    secrets: SecretsFlag,
-}
-
 impl Convert {
     pub fn run(self) -> Result {
-        let files = reading::list_files(&self.inputs)?;
+        let files = file_list::list_files(&self.inputs)?;
         self.check_output(&files)?;
         let flavor = if self.flavor == "devtools" { Flavor::DevTools } else { Flavor::Standard };
         let is_json = Encoding::of_file(&self.output, flavor)
@@ -156,21 +134,4 @@ impl Convert {
 
 fn letters_and_digits(path: &Path) -> String {
     path.to_string_lossy().to_lowercase().replace(|it: char| !it.is_alphanumeric(), "")
-}
-
-impl Summarise {
-    pub fn run(mut self) -> Result<Status> {
-        self.summary.output.style_or_default(self.json);
-        for input in &self.inputs {
-            self.summary.output.check_apart_from(input)?;
-        }
-        let files = reading::list_files(&self.inputs)?;
-        self.summary.check(true)?;
-        let table = reading::read_table(&files, ProgressBars::Shown)?;
-        let mask = self.secrets.mask();
-        let mut trace = table.trace.clone();
-        trace.mask(&mask);
-        say_notices_and_losses(&trace);
-        self.summary.print(&self.summary.judge(&table, mask)?, &table, true)
-    }
 }

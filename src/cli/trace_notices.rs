@@ -1,0 +1,29 @@
+//! A trace's notices and losses, in words.
+
+use super::say;
+use crate::model::{Loss, Trace};
+
+pub(super) fn say_notices(trace: &Trace) {
+    for notice in &trace.notices {
+        say(format_args!("Notice: {notice}"));
+    }
+}
+
+pub(super) fn say_notices_and_losses(trace: &Trace) {
+    say_notices(trace);
+    for line in &describe_losses(trace) {
+        say(line);
+    }
+}
+
+/// One sentence for each cause and category.
+pub(super) fn describe_losses(trace: &Trace) -> Vec<String> {
+    let mut losses = trace.losses.clone();
+    Loss::merge_processes(&mut losses);
+    let describe = |Loss { cause, category, count, .. }: &Loss| {
+        let category =
+            if category.is_empty() { String::new() } else { format!(" of category {category:?}") };
+        format!("Lost {count}{category}. {}", cause.explanation())
+    };
+    losses.iter().filter(|loss| loss.count > 0).map(describe).collect()
+}
