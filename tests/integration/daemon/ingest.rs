@@ -239,9 +239,10 @@ fn a_busy_upstream_is_a_recording_error_and_tcp_clients_cannot_attach() {
     let url = format!("ws://{}/devtools/page/1", listener.local_addr().unwrap());
     thread::spawn(move || {
         for mut socket in listener.incoming().flatten().flat_map(tungstenite::accept) {
-            while let Ok(Message::Text(_)) = socket.read() {
+            while let Ok(Message::Text(command)) = socket.read() {
+                let id = serde_json::from_str::<Value>(&command).unwrap()["id"].take();
                 let reply =
-                    json!({ "id": 1, "error": { "message": "Tracing has already been started" } });
+                    json!({ "id": id, "error": { "message": "Tracing has already been started" } });
                 _ = socket.send(reply.to_string().into());
             }
         }
