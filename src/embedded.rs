@@ -22,7 +22,7 @@ use crate::{
     panel::SourceDirs,
     probe::{
         link, memory, panics,
-        registry::{self, Role},
+        registry::{self, LinkState},
         segment::{Layout, Segment},
         thread::mark_as_server_thread,
     },
@@ -157,12 +157,12 @@ fn launcher() -> Option<Box<dyn Source>> {
 /// Makes this process's rings its own to read.
 fn own_probe() -> Result<Box<dyn Source>, ServeError> {
     let mut registry = registry::lock();
-    if matches!(registry.role, Role::Joined(_) | Role::Launched) {
+    if matches!(registry.link_state, LinkState::Joined(_) | LinkState::Launched) {
         return Err(ServeError::Connected);
     }
     let segment =
         registry.attach(|| Segment::private(Layout::DEFAULT)).map_err(ServeError::System)?;
-    registry.role = Role::Embedded;
+    registry.link_state = LinkState::Embedded;
     drop(registry);
     clock::init();
     panics::watch();

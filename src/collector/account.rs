@@ -27,16 +27,16 @@ pub(super) struct Account {
     pub producer: Producer,
     /// By site.
     interests: Vec<Interest>,
-    lost: HashMap<(Option<SiteId>, LossCause), Tally>,
+    lost: HashMap<(Option<SiteId>, LossCause), LossTally>,
 }
 
 #[derive(Clone, Copy)]
-struct Tally {
+struct LossTally {
     count: u64,
     at_ns: u64,
 }
 
-impl Tally {
+impl LossTally {
     fn add(&mut self, other: Self, cause: LossCause) {
         self.count = self.count.saturating_add(other.count);
         self.at_ns = cause.edge_ns(self.at_ns, other.at_ns);
@@ -81,16 +81,16 @@ impl Account {
     }
 
     pub fn lose(&mut self, site: Option<SiteId>, cause: LossCause, count: u64, at_ns: u64) {
-        let tally = Tally { count, at_ns };
+        let tally = LossTally { count, at_ns };
         self.lost.entry((site, cause)).and_modify(|sum| sum.add(tally, cause)).or_insert(tally);
     }
 
     pub fn lose_all(&mut self, chunk: &Chunk, cause: LossCause) {
         // A flight recorder comes here with every event, and a chunk has few sites. So their
         // tallies are gathered in a small table, which needs no hashing.
-        let mut recent: [Option<(SiteId, Tally)>; 64] = [None; _];
+        let mut recent: [Option<(SiteId, LossTally)>; 64] = [None; _];
         for event in chunk.events() {
-            let tally = Tally { count: 1, at_ns: event.end_ns() };
+            let tally = LossTally { count: 1, at_ns: event.end_ns() };
             match &mut recent[event.site.index() % 64] {
                 Some((site, sum)) if *site == event.site => sum.add(tally, cause),
                 slot => {
@@ -111,13 +111,13 @@ impl Account {
     }
 
     pub fn losses(&self) -> impl Iterator<Item = Loss> {
-        let mut by_category = BTreeMap::<_, Tally>::new();
+        let mut by_category = BTreeMap::<_, LossTally>::new();
         for (&(site, cause), &tally) in &self.lost {
             let category = site.map_or("", |site| &self.producer.sites[site.index()].category);
             let sum = by_category.entry((cause, category));
             sum.and_modify(|sum| sum.add(tally, cause)).or_insert(tally);
         }
-        by_category.into_iter().map(|((cause, category), Tally { count, at_ns })| Loss {
+        by_category.into_iter().map(|((cause, category), LossTally { count, at_ns })| Loss {
             pid: self.producer.pid,
             cause,
             category: category.into(),

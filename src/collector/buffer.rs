@@ -37,7 +37,7 @@ impl Epoch {
 pub(super) struct Buffer {
     allotments: Vec<Allotment>,
     events: u64,
-    queues: Vec<Queue>,
+    queues: Vec<ProducerQueue>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -61,14 +61,14 @@ impl Allotment {
 }
 
 #[derive(Default)]
-struct Queue {
+struct ProducerQueue {
     sealed: VecDeque<Arc<Chunk>>,
     open: Chunk,
     bytes: usize,
     allotment: usize,
 }
 
-impl Queue {
+impl ProducerQueue {
     fn seal(&mut self) {
         if self.open.event_count() > 0 {
             self.sealed.push_back(mem::take(&mut self.open).seal());
@@ -91,7 +91,7 @@ impl Buffer {
             self.allotments.push(Allotment { capacity_bytes, ..Allotment::default() });
             self.allotments.len() - 1
         });
-        self.queues.push(Queue { allotment, ..Queue::default() });
+        self.queues.push(ProducerQueue { allotment, ..ProducerQueue::default() });
         self.queues.len() - 1
     }
 
@@ -200,7 +200,7 @@ impl Buffer {
     pub fn share(&mut self) -> Self {
         let queues = self.queues.iter_mut().map(|queue| {
             queue.seal();
-            Queue { sealed: queue.sealed.clone(), open: Chunk::default(), ..*queue }
+            ProducerQueue { sealed: queue.sealed.clone(), open: Chunk::default(), ..*queue }
         });
         Self { queues: queues.collect(), allotments: self.allotments.clone(), events: self.events }
     }
@@ -211,7 +211,7 @@ impl Buffer {
         for allotment in &mut self.allotments {
             (allotment.used_bytes, allotment.full_since) = (0, None);
         }
-        let take = |queue: &mut Queue| {
+        let take = |queue: &mut ProducerQueue| {
             queue.seal();
             queue.bytes = 0;
             mem::take(&mut queue.sealed).into()

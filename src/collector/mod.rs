@@ -99,11 +99,11 @@ struct Shared {
     inbox: Mutex<Inbox>,
 }
 
-type Request = Box<dyn FnOnce(&mut State) + Send>;
+type QueuedChange = Box<dyn FnOnce(&mut State) + Send>;
 
 #[derive(Default)]
 struct Inbox {
-    requests: Vec<Request>,
+    requests: Vec<QueuedChange>,
     /// The collector's thread, while there is one.
     thread: Option<Thread>,
 }

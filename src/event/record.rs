@@ -91,7 +91,7 @@ pub(crate) struct UntrustedRecord<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum ParseError {
+pub(crate) enum RecordError {
     /// The record has this many words, which is more than were given.
     Needs(usize),
     Malformed,
@@ -100,18 +100,18 @@ pub(crate) enum ParseError {
 impl<'a> UntrustedRecord<'a> {
     /// Parses the record at the start of `input`.
     #[inline]
-    pub fn parse(input: &'a [u64]) -> Result<Self, ParseError> {
-        let &header = input.first().ok_or(ParseError::Needs(1))?;
+    pub fn parse(input: &'a [u64]) -> Result<Self, RecordError> {
+        let &header = input.first().ok_or(RecordError::Needs(1))?;
         let index = (header as usize & 0xf).wrapping_sub(1);
-        let &kind = Kind::ALL.get(index).ok_or(ParseError::Malformed)?;
+        let &kind = Kind::ALL.get(index).ok_or(RecordError::Malformed)?;
         if kind == Kind::End {
             let ticks = header >> 4;
             return Ok(Self { kind, site: None, ticks, operands: [0; 2], args: &[], words: 1 });
         }
         let words = (header >> 8 & 0xff_ffff) as usize;
-        let record = input.get(..words).ok_or(ParseError::Needs(words))?;
+        let record = input.get(..words).ok_or(RecordError::Needs(words))?;
         let (fixed, args) =
-            record.split_at_checked(kind.min_words()).ok_or(ParseError::Malformed)?;
+            record.split_at_checked(kind.min_words()).ok_or(RecordError::Malformed)?;
         Ok(Self {
             kind,
             site: SiteId::new((header >> 32) as u32),
@@ -193,9 +193,9 @@ mod tests {
     #[test]
     fn impossible_records_are_refused() {
         let parse = |word| UntrustedRecord::parse(&[word, 0, 0]).err();
-        assert_eq!(parse(0), Some(ParseError::Malformed));
-        assert_eq!(parse(header(Kind::Begin, None, 0)), Some(ParseError::Malformed));
-        assert_eq!(parse(header(Kind::Create, None, 3)), Some(ParseError::Malformed));
-        assert_eq!(parse(header(Kind::Begin, None, 9)), Some(ParseError::Needs(9)));
+        assert_eq!(parse(0), Some(RecordError::Malformed));
+        assert_eq!(parse(header(Kind::Begin, None, 0)), Some(RecordError::Malformed));
+        assert_eq!(parse(header(Kind::Create, None, 3)), Some(RecordError::Malformed));
+        assert_eq!(parse(header(Kind::Begin, None, 9)), Some(RecordError::Needs(9)));
     }
 }

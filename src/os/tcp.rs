@@ -19,12 +19,12 @@ pub(crate) struct Listener {
 pub(crate) struct Connection {
     pub port: u16,
     pub peer_port: u16,
-    pub state: State,
+    pub state: SocketState,
 }
 
 #[derive(Clone, Copy)]
 #[cfg_attr(not(linux_back_end), expect(dead_code))]
-pub(crate) enum State {
+pub(crate) enum SocketState {
     Listening,
     /// This end may still send.
     Open(Traffic),

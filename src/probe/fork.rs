@@ -19,18 +19,18 @@ use std::{
 use super::{
     delays::{self, ActiveDelay},
     link, memory,
-    registry::{self, Registry, Role},
+    registry::{self, LinkState, Registry},
     thread,
 };
 use crate::os::host;
 
-struct Locks {
+struct ForkLocks {
     registry: MutexGuard<'static, Registry>,
     delays: MutexGuard<'static, Vec<ActiveDelay>>,
-    memory: memory::Locks,
+    memory: memory::DumpLocks,
 }
 
-thread_local!(static HELD: Cell<Option<ManuallyDrop<Locks>>> = const { Cell::new(None) });
+thread_local!(static HELD: Cell<Option<ManuallyDrop<ForkLocks>>> = const { Cell::new(None) });
 
 /// Threads that race here may each install the handlers, which is harmless. With a `Once`, a child
 /// that was forked meanwhile would wait for ever.
@@ -44,10 +44,10 @@ pub(super) fn watch() {
 
 extern "C" fn before() {
     let locks = HELD.take().unwrap_or_else(|| {
-        ManuallyDrop::new(Locks {
+        ManuallyDrop::new(ForkLocks {
             registry: registry::lock(),
             delays: delays::lock(),
-            memory: memory::Locks::take(),
+            memory: memory::DumpLocks::take(),
         })
     });
     HELD.set(Some(locks));
@@ -59,7 +59,8 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     if let Some(mut locks) = HELD.take().map(ManuallyDrop::into_inner) {
-        let has_daemon = matches!(locks.registry.role, Role::Launched | Role::Joined(_));
+        let has_daemon =
+            matches!(locks.registry.link_state, LinkState::Launched | LinkState::Joined(_));
         locks.registry.detach();
         if has_daemon {
             link::check_again_after_fork();

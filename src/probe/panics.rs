@@ -17,18 +17,18 @@ pub(crate) fn watch() {
     if panicking() || IS_INSTALLED.swap(true, Relaxed) {
         return;
     }
-    let recorder = Recorder;
+    let hook = PanicHook;
     let earlier_hook = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
-        recorder.record(panic);
+        hook.record(panic);
         earlier_hook(panic);
     }));
 }
 
-/// It lives inside the hook.
-struct Recorder;
+/// It lives inside the closure that `set_hook` is given, and so is dropped with that.
+struct PanicHook;
 
-impl Recorder {
+impl PanicHook {
     #[allow(unsafe_code, reason = "the call site names a link section")]
     fn record(&self, panic: &PanicHookInfo) {
         if thread::is_server_thread() {
@@ -47,7 +47,7 @@ impl Recorder {
 
 /// A program that sets a hook of its own drops ours, which then goes in front of the new one.
 /// `set_hook` has released its lock by the time that it drops the old hook.
-impl Drop for Recorder {
+impl Drop for PanicHook {
     fn drop(&mut self) {
         IS_INSTALLED.store(false, Relaxed);
         watch();

@@ -22,7 +22,7 @@ use crate::event::{
     demand::{Delay, DelayMode, Demand},
     memory_dump::{Allocator, DumpLevel, DumpRequest, MemoryDump, Region, Totals},
     packed,
-    record::{self, Kind, ParseError, UntrustedRecord},
+    record::{self, Kind, RecordError, UntrustedRecord},
     site::{Site, SiteId},
     value::Value,
 };
@@ -303,7 +303,7 @@ fn each_kind_of_record_has_its_number_and_operands() {
         };
         assert_eq!(UntrustedRecord::parse(&words), Ok(expected));
     }
-    assert_eq!(UntrustedRecord::parse(&[0x7_0000_0200, 0]), Err(ParseError::Malformed));
+    assert_eq!(UntrustedRecord::parse(&[0x7_0000_0200, 0]), Err(RecordError::Malformed));
 }
 
 #[test]

@@ -31,7 +31,7 @@ use crate::event::{
 static POOL: AtomicPtr<RingPool> = AtomicPtr::new(ptr::null_mut());
 static RECORDING: AtomicBool = AtomicBool::new(false);
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
-    role: Role::Undecided,
+    link_state: LinkState::Undecided,
     sites: Vec::new(),
     has_macro_sites: false,
     published: 0,
@@ -45,7 +45,7 @@ static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
 
 /// Whose collector the process feeds. A ring has one reader, so the first to ask wins.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Role {
+pub(crate) enum LinkState {
     Undecided,
     #[cfg_attr(not(feature = "embedded"), expect(dead_code))]
     Embedded,
@@ -56,7 +56,7 @@ pub(crate) enum Role {
 }
 
 pub(crate) struct Registry {
-    pub role: Role,
+    pub link_state: LinkState,
     sites: Vec<(&'static Switch, Site)>,
     has_macro_sites: bool,
     /// How many of `sites` the segment describes. Only those may be switched on.
@@ -109,7 +109,7 @@ impl Registry {
         for (switch, _) in &self.sites {
             switch.reset();
         }
-        (self.role, self.published, self.is_full) = (Role::Undecided, 0, false);
+        (self.link_state, self.published, self.is_full) = (LinkState::Undecided, 0, false);
         // Freeing memory is not among the few things that are safe just after a fork.
         std::mem::forget(self.demand.take());
     }

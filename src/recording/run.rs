@@ -55,7 +55,7 @@ struct RecordingEnd {
 }
 
 /// The parts of a trace, as they become due. Waiting for the next is what runs the recording.
-struct Parts<'a> {
+struct RecordingParts<'a> {
     run: &'a RecordingThread,
     schedule: Schedule,
     open_span_watch: Option<OpenSpanWatch>,
@@ -74,7 +74,7 @@ impl RecordingThread {
         if self.session.names_category(MEMORY_INFRA) {
             super::dumps::keep_taking(&self.session);
         }
-        let mut parts = Parts {
+        let mut parts = RecordingParts {
             run: &self,
             schedule: Schedule::new(self.recording.plan.clone(), clock::monotonic_ns()),
             open_span_watch: OpenSpanWatch::for_triggers(&self.recording.plan.triggers),
@@ -193,7 +193,7 @@ fn summarise(
     Summary::of(&table, &Question::default())
 }
 
-impl Iterator for Parts<'_> {
+impl Iterator for RecordingParts<'_> {
     type Item = Trace;
 
     fn next(&mut self) -> Option<Trace> {
@@ -218,7 +218,7 @@ impl Iterator for Parts<'_> {
     }
 }
 
-impl Parts<'_> {
+impl RecordingParts<'_> {
     /// Carries out what comes due meanwhile, which may be the end.
     fn wait(&mut self, pause: Duration) -> Option<RecordingEnd> {
         let whole = |reason| Some(RecordingEnd { reason, from_ns: None });

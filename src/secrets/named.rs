@@ -32,7 +32,7 @@ fn find_at_depth(text: &str, depth: usize) -> Vec<Range<usize>> {
     while let Some(offset) = text[position..].find(is_key_character) {
         let start = position + offset;
         position = end_of(text, start, |character| !is_key_character(character));
-        let key = Key { text, range: start..position };
+        let key = FoundKey { text, range: start..position };
         let after_flag = password_flag.take_if(|flag: &mut &str| key.name().starts_with(*flag));
         password_flag = keys::password_flag(key.name()).or(password_flag);
         let mut secret = after_flag
@@ -57,12 +57,12 @@ fn find_at_depth(text: &str, depth: usize) -> Vec<Range<usize>> {
 }
 
 /// A word that may be a key, in its text.
-struct Key<'a> {
+struct FoundKey<'a> {
     text: &'a str,
     range: Range<usize>,
 }
 
-impl Key<'_> {
+impl FoundKey<'_> {
     fn before(&self) -> &str {
         &self.text[..self.range.start]
     }

@@ -28,7 +28,7 @@ pub(super) struct NameCheck {
 
 #[derive(Clone)]
 struct Unknown {
-    kind: Kind,
+    kind: NameKind,
     name: String,
     nearest: Nearest,
     /// It may well be absent, so it is worth a word only if it is near another name.
@@ -36,7 +36,7 @@ struct Unknown {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum NameKind {
     Category,
     Span,
     Alert,
@@ -53,22 +53,22 @@ impl NameCheck {
             check.unknown.push(Unknown { kind, name: name.into(), nearest, is_optional });
         };
         for name in config.filter.included() {
-            ask(Kind::Category, name, false);
+            ask(NameKind::Category, name, false);
         }
         for name in config.filter.excluded() {
-            ask(Kind::Category, name, true);
+            ask(NameKind::Category, name, true);
         }
         for condition in &config.conditions {
             match condition {
-                Condition::Alert(name) => ask(Kind::Alert, name, true),
+                Condition::Alert(name) => ask(NameKind::Alert, name, true),
                 Condition::SlowSpan { name, .. } | Condition::OpenSpan { name, .. } => {
-                    ask(Kind::Span, name, false);
+                    ask(NameKind::Span, name, false);
                 }
                 _ => {}
             }
         }
         for name in BUILT_IN_CATEGORIES {
-            check.see(Kind::Category, name, |typed| typed == name);
+            check.see(NameKind::Category, name, |typed| typed == name);
         }
         for name in BUILT_IN_TRIGGERS {
             check.see_alert(name);
@@ -91,23 +91,25 @@ impl NameCheck {
         for name in
             groups.flat_map(|group| category_filter::members(group)).collect::<BTreeSet<_>>()
         {
-            self.see(Kind::Category, name, |typed| category_filter::glob_matches(typed, name));
+            self.see(NameKind::Category, name, |typed| category_filter::glob_matches(typed, name));
         }
         for site in sites() {
-            self.see(Kind::Span, &site.name, |typed| is_name_of(typed, &site.category, &site.name));
+            self.see(NameKind::Span, &site.name, |typed| {
+                is_name_of(typed, &site.category, &site.name)
+            });
         }
     }
 
     pub fn see_alert(&mut self, name: &str) {
-        self.see(Kind::Alert, name, |typed| typed == name);
+        self.see(NameKind::Alert, name, |typed| typed == name);
     }
 
     /// For a span whose name is made at run time.
     pub fn see_span(&mut self, category: &str, name: &str) {
-        self.see(Kind::Span, name, |typed| is_name_of(typed, category, name));
+        self.see(NameKind::Span, name, |typed| is_name_of(typed, category, name));
     }
 
-    fn see(&mut self, kind: Kind, name: &str, is_meant_by: impl Fn(&str) -> bool) {
+    fn see(&mut self, kind: NameKind, name: &str, is_meant_by: impl Fn(&str) -> bool) {
         self.unknown.retain(|unknown| unknown.kind != kind || !is_meant_by(&unknown.name));
         for unknown in self.unknown.iter_mut().filter(|unknown| unknown.kind == kind) {
             unknown.nearest.consider(name);
@@ -136,9 +138,9 @@ impl NameCheck {
 impl Unknown {
     fn notice(&self) -> String {
         let what = match self.kind {
-            Kind::Category => "the category",
-            Kind::Span => "the trigger's span",
-            Kind::Alert => "the trigger's alert",
+            NameKind::Category => "the category",
+            NameKind::Span => "the trigger's span",
+            NameKind::Alert => "the trigger's alert",
         };
         format!("No program has had {what} {:?}{}", self.name, self.nearest.suggestion())
     }

@@ -16,7 +16,7 @@ use procfs::{
 };
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
 
-use super::{Connection, Listener, State, Traffic};
+use super::{Connection, Listener, SocketState, Traffic};
 use crate::os::{process, socket};
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
@@ -45,7 +45,7 @@ struct Socket {
     /// It is the key, and is zero if no process has the socket.
     inode: u64,
     uid: u32,
-    state: State,
+    state: SocketState,
 }
 
 /// Who has a socket open.
@@ -191,12 +191,14 @@ fn read_reply(mut reply: &[u8], sockets: &mut Vec<Socket>) -> Option<()> {
 fn read_socket(message: &[u8]) -> Option<Socket> {
     let [_, state, timer] = bytes_at(message, 0)?;
     let state = match state {
-        LISTEN => State::Listening,
-        ESTABLISHED | CLOSE_WAIT => State::Open(read_traffic(message.get(DESCRIPTION_BYTES..)?)?),
-        _ if timer == TIME_WAIT_TIMER => {
-            State::Closed { since: TIME_WAIT.saturating_sub(milliseconds_at(message, 52)?) }
+        LISTEN => SocketState::Listening,
+        ESTABLISHED | CLOSE_WAIT => {
+            SocketState::Open(read_traffic(message.get(DESCRIPTION_BYTES..)?)?)
         }
-        _ => State::Changing,
+        _ if timer == TIME_WAIT_TIMER => {
+            SocketState::Closed { since: TIME_WAIT.saturating_sub(milliseconds_at(message, 52)?) }
+        }
+        _ => SocketState::Changing,
     };
     Some(Socket {
         port: u16::from_be_bytes(bytes_at(message, 4)?),
@@ -273,7 +275,7 @@ mod tests {
         let is_served =
             |socket: &Connection| (socket.port, socket.peer_port) == (port, client_address.port());
         let served = connections().unwrap().into_iter().find(is_served).unwrap();
-        let State::Open(traffic) = served.state else { panic!("the connection is not open") };
+        let SocketState::Open(traffic) = served.state else { panic!("the connection is not open") };
         assert_eq!(traffic.received_segments, 1);
         assert_eq!(traffic.sent_segments, 0);
     }

@@ -1,7 +1,7 @@
-//! Puts the recorder behind its own filter, wherever the subscriber allows one.
+//! Puts the recording layer behind its own filter, wherever the subscriber allows one.
 //!
 //! Two common set-ups do not, and a filtered layer would panic there: `fmt().finish().with(..)`,
-//! and being swapped in through `reload`. In those the recorder runs bare. It then records the
+//! and being swapped in through `reload`. In those the layer runs bare. It then records the
 //! same, but cannot switch call sites off, since that would silence the other layers too.
 #![allow(unsafe_code)]
 
@@ -17,7 +17,7 @@ use tracing_core::{
 };
 use tracing_subscriber::{Layer, filter::Filtered, layer::Context, registry::LookupSpan};
 
-use super::{Recorder, gate::Gate, left_out, local, shared_sites};
+use super::{RecordingLayer, filter::LayerFilter, left_out, local, shared_sites};
 use crate::{event::clock, probe::registry};
 
 thread_local! {
@@ -27,18 +27,14 @@ thread_local! {
 
 pub(super) struct Bridge<S> {
     subscriber: OnceLock<WeakDispatch>,
-    filtered: Filtered<Recorder, Gate, S>,
+    filtered: Filtered<RecordingLayer, LayerFilter, S>,
     has_filter: bool,
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Bridge<S> {
-    pub fn new(recorder: Recorder) -> Self {
-        let gate = recorder.gate;
-        Self {
-            subscriber: OnceLock::new(),
-            filtered: recorder.with_filter(gate),
-            has_filter: false,
-        }
+    pub fn new(layer: RecordingLayer) -> Self {
+        let filter = layer.filter;
+        Self { subscriber: OnceLock::new(), filtered: layer.with_filter(filter), has_filter: false }
     }
 
     /// Once it is inlined, neither call goes through a table.

@@ -16,7 +16,7 @@ use std::{
 
 use tracing_core::{Level, Metadata};
 
-use super::{gate, sites};
+use super::{filter, sites};
 use crate::probe::{registry, thread::mark_as_server_thread};
 
 /// A subscriber is taken to be installed this long after it was built, even if it has seen nothing.
@@ -45,7 +45,7 @@ pub(super) fn note_subscriber_built() {
 #[inline]
 pub(super) fn note_subscriber_in_use() {
     if !IS_IN_USE.load(Relaxed) && !IS_IN_USE.swap(true, Relaxed) {
-        gate::ask_again();
+        filter::ask_again();
     }
 }
 

@@ -5,7 +5,7 @@
 
 mod bridge;
 mod fields;
-mod gate;
+mod filter;
 mod left_out;
 mod local;
 mod shared_sites;
@@ -18,7 +18,7 @@ use tracing_subscriber::{
     registry::{LookupSpan, SpanRef},
 };
 
-use self::{bridge::Bridge, gate::Gate};
+use self::{bridge::Bridge, filter::LayerFilter};
 use super::{async_span::KeyedSpan, link, registry, segment::DropCause, thread};
 use crate::event::{
     args::{Arg, NO_ARGS},
@@ -46,7 +46,7 @@ pub fn layer<S>() -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    new_layer(Gate { level: Level::INFO, is_default: true })
+    new_layer(LayerFilter { level: Level::INFO, is_default: true })
 }
 
 /// Like [`layer`], but records from `level` up.
@@ -63,24 +63,24 @@ pub fn layer_with_level<S>(level: Level) -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    new_layer(Gate { level, is_default: false })
+    new_layer(LayerFilter { level, is_default: false })
 }
 
-fn new_layer<S: Subscriber + for<'a> LookupSpan<'a>>(gate: Gate) -> Bridge<S> {
-    registry::lock().on_change = gate::ask_again;
+fn new_layer<S: Subscriber + for<'a> LookupSpan<'a>>(filter: LayerFilter) -> Bridge<S> {
+    registry::lock().on_change = filter::ask_again;
     link::join_if_launched();
     let salt = registry::unique_id().get().wrapping_mul(GOLDEN_RATIO);
-    Bridge::new(Recorder { salt, gate })
+    Bridge::new(RecordingLayer { salt, filter })
 }
 
-struct Recorder {
+struct RecordingLayer {
     /// Scatters this subscriber's span ids, away from those of others and from async spans' keys.
     salt: u64,
     /// Asked again here, for when it is not in front.
-    gate: Gate,
+    filter: LayerFilter,
 }
 
-impl Recorder {
+impl RecordingLayer {
     #[inline]
     fn key(&self, id: &span::Id) -> u64 {
         id.into_u64() ^ self.salt
@@ -89,7 +89,7 @@ impl Recorder {
     /// For a span that this thread is about to write of, and that another may have created.
     fn keyed<'a>(&self, span: Option<&SpanRef<'a, impl LookupSpan<'a>>>) -> Option<KeyedSpan> {
         let span = span?;
-        let (site, key) = (self.gate.site(span.metadata())?, self.key(&span.id()));
+        let (site, key) = (self.filter.site(span.metadata())?, self.key(&span.id()));
         if local::recall(key).is_none() {
             shared_sites::note(site);
         }
@@ -97,9 +97,9 @@ impl Recorder {
     }
 }
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer {
     fn on_new_span(&self, attributes: &span::Attributes, id: &span::Id, context: Context<S>) {
-        let Some(site) = self.gate.site(attributes.metadata()) else { return };
+        let Some(site) = self.filter.site(attributes.metadata()) else { return };
         left_out::note_subscriber_in_use();
         let span = KeyedSpan { site, key: self.key(id) };
         local::remember(span);
@@ -138,7 +138,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
     }
 
     fn on_event(&self, event: &Event, _: Context<S>) {
-        let Some(site) = self.gate.site(event.metadata()) else { return };
+        let Some(site) = self.filter.site(event.metadata()) else { return };
         left_out::note_subscriber_in_use();
         fields::of_event(event, |args| {
             thread::with_writer(site, DropCause::NoRing, |writer| {

@@ -15,22 +15,22 @@ use crate::{
 };
 
 /// A hash table that only grows. Call sites are statics, so nothing ever needs removing.
-static BUCKETS: [Link; 4096] = [const { OnceLock::new() }; 4096];
+static BUCKETS: [ListLink; 4096] = [const { OnceLock::new() }; 4096];
 
 /// Each is a notice.
 const MAX_LEFT_OUT: usize = 5;
 
-type Link = OnceLock<&'static ListedSite>;
+type ListLink = OnceLock<&'static ListedSite>;
 
 struct ListedSite {
     callsite: Identifier,
     switch: Switch,
-    next: Link,
+    next: ListLink,
 }
 
 /// The call site's switch, or else the empty link where it would be.
 #[inline]
-fn search(metadata: &Metadata) -> Result<&'static Switch, &'static Link> {
+fn search(metadata: &Metadata) -> Result<&'static Switch, &'static ListLink> {
     let callsite = metadata.callsite();
     let mut link = &BUCKETS[FixedState::default().hash_one(&callsite) as usize % BUCKETS.len()];
     while let Some(node) = link.get() {
@@ -86,7 +86,7 @@ fn register(metadata: &Metadata) -> &'static Switch {
         let node = Box::leak(Box::new(ListedSite {
             callsite,
             switch: Switch::default(),
-            next: Link::new(),
+            next: ListLink::new(),
         }));
         registry.register(&node.switch, site);
         _ = link.set(node);

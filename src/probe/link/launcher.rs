@@ -15,7 +15,7 @@ use crate::{
     os::{ancestor_socket, socket},
     probe::{
         call_site::CDP_TRACE_CALL_SITES,
-        registry::{self, Role},
+        registry::{self, LinkState},
         thread,
     },
 };
@@ -75,11 +75,11 @@ pub(crate) fn join_launcher_if_listening() -> bool {
     if is_told_to_join() && socket::connect(&socket_path::chosen()).is_ok() {
         join();
     }
-    let role = registry::lock().role.clone();
-    if role == Role::Undecided && is_launched() {
+    let link_state = registry::lock().link_state.clone();
+    if link_state == LinkState::Undecided && is_launched() {
         launcher_socket::report_absence();
     }
-    role == Role::Launched
+    link_state == LinkState::Launched
 }
 
 fn is_launched() -> bool {
@@ -99,8 +99,8 @@ fn has_lost_environment() -> bool {
 
 fn join() {
     let mut registry = registry::lock();
-    if registry.role == Role::Undecided {
-        registry.role = Role::Launched;
+    if registry.link_state == LinkState::Undecided {
+        registry.link_state = LinkState::Launched;
         drop(registry);
         super::start();
     }

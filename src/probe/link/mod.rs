@@ -18,7 +18,7 @@ pub(super) use self::{
     launcher::{check_again_after_fork, is_join_pending, join_if_launched},
     session::Link,
 };
-use super::registry::{self, Role};
+use super::registry::{self, LinkState};
 
 /// Joins the daemon, `cdp-trace serve`, as the target `name`: now, or whenever it appears.
 ///
@@ -37,27 +37,27 @@ use super::registry::{self, Role};
 /// ```
 pub fn connect(name: &str) {
     let mut registry = registry::lock();
-    match registry.role.clone() {
-        earlier @ (Role::Undecided | Role::Launched) => {
-            registry.role = Role::Joined(name.into());
+    match registry.link_state.clone() {
+        earlier @ (LinkState::Undecided | LinkState::Launched) => {
+            registry.link_state = LinkState::Joined(name.into());
             drop(registry);
-            if earlier == Role::Undecided { start() } else { rename() }
+            if earlier == LinkState::Undecided { start() } else { rename() }
         }
-        Role::Joined(earlier) if earlier == name => {}
-        Role::Joined(earlier) => {
+        LinkState::Joined(earlier) if earlier == name => {}
+        LinkState::Joined(earlier) => {
             complain(&format!(
                 "connect({name:?}) is ignored: the process has joined as {earlier:?}"
             ));
         }
-        Role::Embedded => complain(&format!(
+        LinkState::Embedded => complain(&format!(
             "connect({name:?}) is ignored: the process has called serve(), and feeds one collector"
         )),
     }
 }
 
 pub(crate) fn target_name() -> String {
-    match &registry::lock().role {
-        Role::Joined(name) if !name.is_empty() => name.clone(),
+    match &registry::lock().link_state {
+        LinkState::Joined(name) if !name.is_empty() => name.clone(),
         _ => executable_name(),
     }
 }

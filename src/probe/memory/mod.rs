@@ -26,20 +26,20 @@ use crate::{
 /// Enough for every session to wait its turn. More means that a provider is stuck.
 const MAX_WAITING: usize = 32;
 
-type Queue = Option<SyncSender<(DumpRequest, DumpReply)>>;
+type DumpQueue = Option<SyncSender<(DumpRequest, DumpReply)>>;
 
-fn queue() -> MutexGuard<'static, Queue> {
-    static QUEUE: Mutex<Queue> = Mutex::new(None);
+fn queue() -> MutexGuard<'static, DumpQueue> {
+    static QUEUE: Mutex<DumpQueue> = Mutex::new(None);
     QUEUE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// This module's locks, to hold across a fork.
-pub(super) struct Locks {
-    queue: MutexGuard<'static, Queue>,
+pub(super) struct DumpLocks {
+    queue: MutexGuard<'static, DumpQueue>,
     _providers: MutexGuard<'static, provider::Providers>,
 }
 
-impl Locks {
+impl DumpLocks {
     pub fn take() -> Self {
         Self { queue: queue(), _providers: provider::providers() }
     }

@@ -7,7 +7,7 @@ use std::{
 
 use foldhash::HashMap;
 
-use crate::os::tcp::{self, State, Traffic};
+use crate::os::tcp::{self, SocketState, Traffic};
 
 /// A request that has waited this long is more than a health check or a call to quit.
 const LONG_WAIT: Duration = Duration::from_millis(50);
@@ -76,7 +76,7 @@ impl ServerRequests {
             let known = earlier.remove(&ports);
             let mut connection = WatchedConnection::default();
             let answer = match state {
-                State::Open(traffic) => {
+                SocketState::Open(traffic) => {
                     connection.sent_segments = traffic.sent_segments;
                     if is_waiting(traffic) {
                         connection.waiting_since = Some(before(traffic.since_received));
@@ -89,12 +89,16 @@ impl ServerRequests {
                 }
                 // A connection that was kept open after its answer may be closed at any time.
                 _ if known.is_some_and(|known| known.waiting_since.is_none()) => None,
-                State::Closed { since } if known.is_none() => Some(before(since).into()),
-                State::Closed { since } => Some(Period { from: last_look, to: before(since) }),
-                State::Listening | State::Changing => Some(Period { from: last_look, to: now }),
+                SocketState::Closed { since } if known.is_none() => Some(before(since).into()),
+                SocketState::Closed { since } => {
+                    Some(Period { from: last_look, to: before(since) })
+                }
+                SocketState::Listening | SocketState::Changing => {
+                    Some(Period { from: last_look, to: now })
+                }
             };
             let was_waiting = known.is_some_and(|known| known.waiting_since.is_some());
-            if was_waiting && end == SocketEnd::Server && !matches!(state, State::Open(_)) {
+            if was_waiting && end == SocketEnd::Server && !matches!(state, SocketState::Open(_)) {
                 self.last_hang_up = Some(now);
             }
             if let Some(answer) = answer {
@@ -109,12 +113,13 @@ impl ServerRequests {
     }
 
     /// Only the end that closed first remembers a connection, and that may be the client's.
-    fn states(&self, sockets: &[tcp::Connection]) -> HashMap<Ports, (State, SocketEnd)> {
+    fn states(&self, sockets: &[tcp::Connection]) -> HashMap<Ports, (SocketState, SocketEnd)> {
         let mut states = HashMap::default();
         for &tcp::Connection { port, peer_port, state } in sockets {
             if self.ports.contains(&port) {
                 states.insert((port, peer_port), (state, SocketEnd::Server));
-            } else if self.ports.contains(&peer_port) && matches!(state, State::Closed { .. }) {
+            } else if self.ports.contains(&peer_port) && matches!(state, SocketState::Closed { .. })
+            {
                 states.entry((peer_port, port)).or_insert((state, SocketEnd::Client));
             }
         }

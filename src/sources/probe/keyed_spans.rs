@@ -34,13 +34,13 @@ const MAX_RELEASE_DELAY_NS: u64 = 10_000_000;
 
 #[derive(Default)]
 pub(super) struct KeyedSpans {
-    spans: HashMap<u64, Box<KeyedSpan>>,
+    spans: HashMap<u64, Box<OpenKeyedSpan>>,
     lanes: Lanes,
     /// It is empty between calls, and is kept for its allocation.
     unplaced: Vec<u64>,
 }
 
-struct KeyedSpan {
+struct OpenKeyedSpan {
     site: SiteId,
     id: SpanId,
     /// Whether a child refers to it by its id.
@@ -58,7 +58,7 @@ struct KeyedSpan {
     flows: Vec<u64>,
     entries: u64,
     entry_epoch: Epoch,
-    held: Option<Entry>,
+    held: Option<SpanEntry>,
     /// The thread of its latest entry.
     entry_thread: Arc<Thread>,
     /// The end of the entry before the held one.
@@ -69,13 +69,13 @@ struct KeyedSpan {
 }
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct SpanEntry {
     slice: Slice,
     /// It has one if it cannot nest on its thread.
     lane: Option<Lane>,
 }
 
-impl KeyedSpan {
+impl OpenKeyedSpan {
     fn last_exit_ns(&self) -> Option<u64> {
         self.held.map(|entry| entry.slice.end_ns)
     }
@@ -105,7 +105,7 @@ impl KeyedSpan {
         }
     }
 
-    fn push_entry(&self, entry: Entry, is_poll: bool, thread: &Arc<Thread>, sink: &mut Sink) {
+    fn push_entry(&self, entry: SpanEntry, is_poll: bool, thread: &Arc<Thread>, sink: &mut Sink) {
         let mut span = Span { lane: entry.lane, is_poll, ..entry.slice.span() };
         if is_poll {
             span.parent = Some(self.id);
@@ -119,7 +119,7 @@ impl KeyedSpan {
 
     #[inline(always)]
     fn release_held(&mut self, sink: &mut Sink) {
-        let Some(entry @ Entry { slice, .. }) = self.held.take() else { return };
+        let Some(entry @ SpanEntry { slice, .. }) = self.held.take() else { return };
         self.earlier_exit_ns = slice.end_ns;
         if self.shows_life() && entry.lane.is_none() && self.flows.is_empty() {
             // Most of a service's events are such polls, so they get a short version of `push_entry`.
@@ -163,7 +163,7 @@ impl KeyedSpans {
             return sink.lose(Some(site), LossCause::TooManyOpenSpans, 1);
         }
         let epoch = sink.epoch();
-        let span = KeyedSpan {
+        let span = OpenKeyedSpan {
             site,
             id: SpanId::next(),
             is_named_by_child: false,
@@ -253,7 +253,7 @@ impl KeyedSpans {
     ) {
         let Some(span) = self.spans.get_mut(&key) else { return };
         span.release_held(sink);
-        span.held = Some(Entry { slice, lane });
+        span.held = Some(SpanEntry { slice, lane });
         if !Arc::ptr_eq(&span.entry_thread, thread) {
             span.entry_thread = thread.clone();
         }
@@ -291,7 +291,7 @@ impl KeyedSpans {
 
     pub fn report_open_entry(&self, key: u64, slice: Slice, thread: &Arc<Thread>, sink: &mut Sink) {
         if let Some(span) = self.spans.get(&key) {
-            span.push_entry(Entry { slice, lane: None }, span.shows_life(), thread, sink);
+            span.push_entry(SpanEntry { slice, lane: None }, span.shows_life(), thread, sink);
         }
     }
 
@@ -300,7 +300,7 @@ impl KeyedSpans {
     /// as its slice, marked unfinished.
     pub fn report_open(&mut self, now_ns: u64, sink: &mut Sink) {
         let parent_keys: HashSet<u64> = self.spans.values().map(|span| span.parent_key).collect();
-        let is_waiting = |key, span: &KeyedSpan| {
+        let is_waiting = |key, span: &OpenKeyedSpan| {
             let was_left = span.held.is_some_and(|entry| !entry.slice.is_unfinished);
             was_left && !parent_keys.contains(&key)
         };

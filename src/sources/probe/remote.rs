@@ -148,12 +148,12 @@ async fn listen(
 
 #[derive(Default)]
 struct Orders {
-    queue: Mutex<Queue>,
+    queue: Mutex<OrderQueue>,
     changed: Notify,
 }
 
 #[derive(Default)]
-struct Queue {
+struct OrderQueue {
     /// Only the latest is worth sending.
     demand: Option<Demand>,
     serial: u64,
@@ -168,7 +168,7 @@ struct OpenDump {
 }
 
 impl Orders {
-    fn lock(&self) -> MutexGuard<'_, Queue> {
+    fn lock(&self) -> MutexGuard<'_, OrderQueue> {
         self.queue.lock()
     }
 

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     collector::Sink,
-    event::record::{Leaf, ParseError, UntrustedRecord},
+    event::record::{Leaf, RecordError, UntrustedRecord},
     model::LossCause,
     probe::{ring::Ring, segment::Segment},
 };
@@ -120,8 +120,8 @@ impl RingReader {
                 }
                 let record = match UntrustedRecord::parse(rest) {
                     Ok(record) => record,
-                    Err(ParseError::Needs(words)) => break words,
-                    Err(ParseError::Malformed) => return Err(Corrupt),
+                    Err(RecordError::Needs(words)) => break words,
+                    Err(RecordError::Malformed) => return Err(Corrupt),
                 };
                 if record.ticks > timebase.now_ticks() && self.tail >= self.previous_head {
                     ring.release(self.tail);

@@ -121,7 +121,7 @@ impl Life {
 /// their turns are sorted, which are a fifth of the size.
 #[derive(Default)]
 pub(super) struct SharedRecords {
-    records: Vec<Record>,
+    records: Vec<SharedRecord>,
     turns: Vec<Turn>,
     args: Vec<u64>,
     lives: Vec<Life>,
@@ -129,7 +129,7 @@ pub(super) struct SharedRecords {
     threads: Vec<Arc<Thread>>,
 }
 
-struct Record {
+struct SharedRecord {
     ns: u64,
     thread: usize,
     action: Action,
@@ -171,11 +171,11 @@ impl SharedRecords {
             self.threads.push(thread.clone());
         }
         let (thread, args) = (self.threads.len() - 1, start..self.args.len());
-        self.push_record(ticks, Record { ns, thread, action, args });
+        self.push_record(ticks, SharedRecord { ns, thread, action, args });
     }
 
     #[inline(always)]
-    fn push_record(&mut self, ticks: u64, record: Record) {
+    fn push_record(&mut self, ticks: u64, record: SharedRecord) {
         let order = Turn::order(ticks, record.action.rank());
         self.turns.push(Turn { order, record: self.records.len() });
         // With room for certain, it is written in place and not copied from the stack.
@@ -196,7 +196,7 @@ impl SharedRecords {
         let (actions, thread) = (life.actions(), self.records[record].thread);
         self.records[record].action = actions[0];
         for (step, action) in actions.into_iter().enumerate().skip(1) {
-            let record = Record { ns: life.ns[step], thread, action, args: 0..0 };
+            let record = SharedRecord { ns: life.ns[step], thread, action, args: 0..0 };
             self.push_record(life.ticks[step], record);
         }
     }
@@ -248,7 +248,7 @@ impl SharedRecords {
 
     fn apply_in_order(&self, keyed: &mut KeyedSpans, sink: &mut Sink) {
         for turn in &self.turns {
-            let Record { ns, thread, ref action, ref args } = self.records[turn.record];
+            let SharedRecord { ns, thread, ref action, ref args } = self.records[turn.record];
             let (thread, args) = (&self.threads[thread], &self.args[args.clone()]);
             match *action {
                 Action::Counter(site) => {

@@ -39,11 +39,11 @@ pub(super) struct ThreadSpans {
     last_ticks: u64,
     last_ns: u64,
     /// The first `depth` are open, outermost first. The rest keep their allocations for reuse.
-    stack: Vec<OpenSpan>,
+    stack: Vec<StackedSpan>,
     depth: usize,
 }
 
-struct OpenSpan {
+struct StackedSpan {
     position: u64,
     site: SiteId,
     start_ns: u64,
@@ -235,7 +235,7 @@ impl ThreadSpans {
                 }
             }
             None => {
-                self.stack.push(OpenSpan {
+                self.stack.push(StackedSpan {
                     position,
                     site,
                     start_ns,
@@ -357,7 +357,7 @@ impl ThreadSpans {
     }
 }
 
-impl OpenSpan {
+impl StackedSpan {
     #[inline(always)]
     fn give_up_args(&mut self, sink: &mut Sink) {
         sink.let_go(self.args.len());

@@ -23,13 +23,13 @@ pub(super) fn ask_again() {
 
 /// Lets through what some session wants, from this level up.
 #[derive(Clone, Copy)]
-pub(super) struct Gate {
+pub(super) struct LayerFilter {
     pub level: Level,
     /// The program did not choose the level, and so may not know what that leaves out.
     pub is_default: bool,
 }
 
-impl Gate {
+impl LayerFilter {
     /// The call site's id, if its events are wanted from this thread.
     #[inline]
     pub fn site(self, metadata: &'static Metadata<'static>) -> Option<SiteId> {
@@ -51,7 +51,7 @@ fn is_recording() -> bool {
     registry::is_recording()
 }
 
-impl<S> Filter<S> for Gate {
+impl<S> Filter<S> for LayerFilter {
     fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
         if self.is_default {
             left_out::note_call_site(metadata);
