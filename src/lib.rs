@@ -99,7 +99,7 @@ pub mod __private {
     pub use crate::{
         event::demand::SYNTHETIC_DELAY,
         probe::{
-            call_site::{CDP_TRACE_CALL_SITES, CallSite, Fields},
+            call_site::{CDP_TRACE_CALL_SITES, CallSite, MacroArguments},
             delays::Pause,
         },
     };

@@ -13,7 +13,7 @@ use crate::{
             was_stopped,
         },
         site::{Site, SiteId},
-        value::Value,
+        value::RecordedValue,
     },
     model::{Body, StoredEvent, Thread, ThreadId},
     os,
@@ -55,10 +55,12 @@ impl Ending {
             ..Site::default()
         });
         let mut args = Vec::new();
-        Arg::Field(Key::Inline(CRASHED), Value::Bool(self.has_crashed)).append_to(&mut args);
+        Arg::Field(Key::Inline(CRASHED), RecordedValue::Bool(self.has_crashed))
+            .append_to(&mut args);
         for (key, number) in [(EXIT_STATUS, self.exit_status), (SIGNAL, self.signal)] {
             if let Some(number) = number {
-                Arg::Field(Key::Inline(key), Value::Unsigned(number.into())).append_to(&mut args);
+                Arg::Field(Key::Inline(key), RecordedValue::Unsigned(number.into()))
+                    .append_to(&mut args);
             }
         }
         let thread = Thread::new(ThreadId::Number(pid), "");

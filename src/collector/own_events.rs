@@ -12,7 +12,7 @@ use crate::{
         clock,
         memory_dump::{Allocator, MEMORY_INFRA, MemoryDump},
         site::{Site, SiteId},
-        value::Value,
+        value::RecordedValue,
     },
     model::{Body, PackedDump, Process, ProducerId, StoredEvent, Thread, ThreadId, memory},
 };
@@ -59,7 +59,7 @@ impl OwnEvents {
     }
 
     pub fn clock_sync(&mut self, sync_id: &str, session: &mut Session, epoch: &mut Epoch) {
-        let args = encode_fields([("sync_id", Value::Str(sync_id))]);
+        let args = encode_fields([("sync_id", RecordedValue::Str(sync_id))]);
         let thread = self.thread.clone();
         let ns = clock::monotonic_ns();
         self.push(
@@ -89,8 +89,9 @@ impl OwnEvents {
         let thread =
             Thread::of(&Process::new(dump.pid, process_name), ThreadId::Number(dump.pid), "");
         let sizes = sizes(dump);
-        let args =
-            encode_fields(sizes.iter().map(|(name, size)| (name.as_str(), Value::Unsigned(*size))));
+        let args = encode_fields(
+            sizes.iter().map(|(name, size)| (name.as_str(), RecordedValue::Unsigned(*size))),
+        );
         self.push(
             &StoredEvent::recorded(DUMPED_SIZES, &thread, ns, Body::Counter, &args),
             session,

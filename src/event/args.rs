@@ -8,7 +8,7 @@
 //! A key is an index into the call site's keys, or the length of a key that follows inline.
 //! Lengths are in bytes, and text is padded to a whole word.
 
-use super::value::Value;
+use super::value::RecordedValue;
 
 /// Longer text is cut to this many bytes and ends in an ellipsis.
 pub(crate) const MAX_TEXT_BYTES: usize = 64 * 1024;
@@ -32,7 +32,7 @@ pub(crate) enum Key<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Arg<'a> {
-    Field(Key<'a>, Value<'a>),
+    Field(Key<'a>, RecordedValue<'a>),
     /// A name known only at run time. It comes first, and replaces the call site's.
     Name(&'a str),
     /// This span is one of the two that the flow with this id joins.
@@ -59,8 +59,8 @@ impl Encode for Arg<'_> {
                 let key_words = if let Key::Inline(key) = key { text_words(key) } else { 0 };
                 key_words
                     + match value {
-                        Value::Bool(_) => 0,
-                        Value::Str(text) => text_words(text),
+                        RecordedValue::Bool(_) => 0,
+                        RecordedValue::Str(text) => text_words(text),
                         _ => 1,
                     }
             }
@@ -72,11 +72,13 @@ impl Encode for Arg<'_> {
     #[inline(always)]
     fn encode(&self, put: &mut impl FnMut(u64)) {
         let (tag, number, text) = match *self {
-            Arg::Field(_, Value::Bool(value)) => (if value { TRUE } else { FALSE }, None, None),
-            Arg::Field(_, Value::Signed(value)) => (SIGNED, Some(value as u64), None),
-            Arg::Field(_, Value::Unsigned(value)) => (UNSIGNED, Some(value), None),
-            Arg::Field(_, Value::Float(value)) => (FLOAT, Some(value.to_bits()), None),
-            Arg::Field(_, Value::Str(text)) => (STR, None, Some(text)),
+            Arg::Field(_, RecordedValue::Bool(value)) => {
+                (if value { TRUE } else { FALSE }, None, None)
+            }
+            Arg::Field(_, RecordedValue::Signed(value)) => (SIGNED, Some(value as u64), None),
+            Arg::Field(_, RecordedValue::Unsigned(value)) => (UNSIGNED, Some(value), None),
+            Arg::Field(_, RecordedValue::Float(value)) => (FLOAT, Some(value.to_bits()), None),
+            Arg::Field(_, RecordedValue::Str(text)) => (STR, None, Some(text)),
             Arg::Name(name) => (NAME, None, Some(name)),
             Arg::Flow(id) => (FLOW, Some(id), None),
         };
@@ -191,12 +193,12 @@ impl<'a> Args<'a> {
             _ => Key::Inline(self.text(key)?),
         };
         Some(match header & 0xf {
-            FALSE => Arg::Field(key, Value::Bool(false)),
-            TRUE => Arg::Field(key, Value::Bool(true)),
-            SIGNED => Arg::Field(key, Value::Signed(self.word()? as i64)),
-            UNSIGNED => Arg::Field(key, Value::Unsigned(self.word()?)),
-            FLOAT => Arg::Field(key, Value::Float(f64::from_bits(self.word()?))),
-            STR => Arg::Field(key, Value::Str(self.text(len)?)),
+            FALSE => Arg::Field(key, RecordedValue::Bool(false)),
+            TRUE => Arg::Field(key, RecordedValue::Bool(true)),
+            SIGNED => Arg::Field(key, RecordedValue::Signed(self.word()? as i64)),
+            UNSIGNED => Arg::Field(key, RecordedValue::Unsigned(self.word()?)),
+            FLOAT => Arg::Field(key, RecordedValue::Float(f64::from_bits(self.word()?))),
+            STR => Arg::Field(key, RecordedValue::Str(self.text(len)?)),
             NAME => Arg::Name(self.text(len)?),
             FLOW => Arg::Flow(self.word()?),
             _ => return None,
@@ -207,7 +209,7 @@ impl<'a> Args<'a> {
 /// For a source that makes its events on the server's side.
 #[cfg(feature = "embedded")]
 pub(crate) fn encode_fields<'a>(
-    fields: impl IntoIterator<Item = (&'a str, Value<'a>)>,
+    fields: impl IntoIterator<Item = (&'a str, RecordedValue<'a>)>,
 ) -> Vec<u64> {
     let mut args = Vec::new();
     for (key, value) in fields {
@@ -250,11 +252,11 @@ mod tests {
         ) {
             let args = [
                 Arg::Name(&text),
-                Arg::Field(Key::Inline(&key), Value::Str(&text)),
-                Arg::Field(Key::Index(index), Value::Signed(signed)),
-                Arg::Field(Key::Inline(&key), Value::Unsigned(unsigned)),
-                Arg::Field(Key::Index(index), Value::Float(signed as f64 / 3.0)),
-                Arg::Field(Key::Index(index), Value::Bool(flag)),
+                Arg::Field(Key::Inline(&key), RecordedValue::Str(&text)),
+                Arg::Field(Key::Index(index), RecordedValue::Signed(signed)),
+                Arg::Field(Key::Inline(&key), RecordedValue::Unsigned(unsigned)),
+                Arg::Field(Key::Index(index), RecordedValue::Float(signed as f64 / 3.0)),
+                Arg::Field(Key::Index(index), RecordedValue::Bool(flag)),
                 Arg::Flow(unsigned),
             ];
             let words = encoded(&args);

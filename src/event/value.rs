@@ -4,7 +4,7 @@ use std::{borrow::Cow, rc::Rc, sync::Arc};
 
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Value<'a> {
+pub enum RecordedValue<'a> {
     Bool(bool),
     Signed(i64),
     Unsigned(u64),
@@ -20,7 +20,7 @@ pub enum Value<'a> {
 )]
 pub trait Argument {
     #[doc(hidden)]
-    fn to_value(&self) -> Value<'_>;
+    fn to_value(&self) -> RecordedValue<'_>;
 }
 
 #[doc(hidden)]
@@ -31,8 +31,8 @@ macro_rules! numbers {
     ($variant:ident($wide:ty): $($narrow:ty),*) => {$(
         impl Argument for $narrow {
             #[inline]
-            fn to_value(&self) -> Value<'_> {
-                Value::$variant(*self as $wide)
+            fn to_value(&self) -> RecordedValue<'_> {
+                RecordedValue::$variant(*self as $wide)
             }
         }
         impl Number for $narrow {}
@@ -48,8 +48,8 @@ macro_rules! strings {
     ($($string:ty),*) => {$(
         impl Argument for $string {
             #[inline]
-            fn to_value(&self) -> Value<'_> {
-                Value::Str(self)
+            fn to_value(&self) -> RecordedValue<'_> {
+                RecordedValue::Str(self)
             }
         }
     )*};
@@ -58,21 +58,21 @@ strings!(str, String, Cow<'_, str>, Box<str>, Rc<str>, Arc<str>);
 
 impl Argument for bool {
     #[inline]
-    fn to_value(&self) -> Value<'_> {
-        Value::Bool(*self)
+    fn to_value(&self) -> RecordedValue<'_> {
+        RecordedValue::Bool(*self)
     }
 }
 
 impl<T: Argument + ?Sized> Argument for &T {
     #[inline]
-    fn to_value(&self) -> Value<'_> {
+    fn to_value(&self) -> RecordedValue<'_> {
         T::to_value(self)
     }
 }
 
 impl<T: Argument + ?Sized> Argument for &mut T {
     #[inline]
-    fn to_value(&self) -> Value<'_> {
+    fn to_value(&self) -> RecordedValue<'_> {
         T::to_value(self)
     }
 }

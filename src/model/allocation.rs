@@ -8,14 +8,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Frame, SpanId, Value, stable_hash};
-use crate::event::value::Value as Argument;
+use crate::event::value::RecordedValue;
 
 pub(crate) const ALLOCATION: &str = "allocation";
 pub(crate) const CALL: &str = "allocation.call";
 pub(crate) const FRAME: &str = "allocation.frame";
 pub(crate) const HEAP: &str = "allocation.heap";
 
-type AllocationFields<'a> = Vec<(&'static str, Argument<'a>)>;
+type AllocationFields<'a> = Vec<(&'static str, RecordedValue<'a>)>;
 
 /// One sampled block. Its event has the thread that allocated it, and the time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,9 +57,9 @@ impl Allocation {
         let numbers = [("bytes", self.bytes), ("size", self.size), ("stack", self.stack)];
         let numbers = numbers.into_iter().chain(self.life_ns.map(|ns| ("lifeNs", ns)));
         let witness = AllocationWitness::NAMES.iter().find(|(_, witness)| *witness == self.witness);
-        let witness = witness.map(|(name, _)| ("by", Argument::Str(name)));
-        let left_over = self.is_left_over.then_some(("leftOver", Argument::Bool(true)));
-        let numbers = numbers.map(|(key, number)| (key, Argument::Unsigned(number)));
+        let witness = witness.map(|(name, _)| ("by", RecordedValue::Str(name)));
+        let left_over = self.is_left_over.then_some(("leftOver", RecordedValue::Bool(true)));
+        let numbers = numbers.map(|(key, number)| (key, RecordedValue::Unsigned(number)));
         numbers.chain(witness).chain(left_over).collect()
     }
 
@@ -91,7 +91,7 @@ impl AllocationCall {
     pub fn fields(&self) -> AllocationFields<'static> {
         let numbers = [("id", self.id()), ("frame", self.frame)];
         let numbers = numbers.into_iter().chain(self.caller.map(|id| ("caller", id)));
-        numbers.map(|(key, number)| (key, Argument::Unsigned(number))).collect()
+        numbers.map(|(key, number)| (key, RecordedValue::Unsigned(number))).collect()
     }
 
     /// With its id.
@@ -116,13 +116,13 @@ pub(crate) fn frame_id(frame: &Frame) -> u64 {
 
 pub(crate) fn frame_fields(frame: &Frame) -> AllocationFields<'_> {
     vec![
-        ("id", Argument::Unsigned(frame_id(frame))),
-        ("function", Argument::Str(&frame.function)),
-        ("file", Argument::Str(&frame.file)),
-        ("line", Argument::Unsigned(frame.line.into())),
-        ("column", Argument::Unsigned(frame.column.into())),
-        ("currentLine", Argument::Unsigned(frame.current_line.into())),
-        ("binary", Argument::Str(&frame.binary)),
+        ("id", RecordedValue::Unsigned(frame_id(frame))),
+        ("function", RecordedValue::Str(&frame.function)),
+        ("file", RecordedValue::Str(&frame.file)),
+        ("line", RecordedValue::Unsigned(frame.line.into())),
+        ("column", RecordedValue::Unsigned(frame.column.into())),
+        ("currentLine", RecordedValue::Unsigned(frame.current_line.into())),
+        ("binary", RecordedValue::Str(&frame.binary)),
     ]
 }
 
@@ -151,7 +151,10 @@ pub(crate) struct Heap {
 
 impl Heap {
     pub fn fields(&self) -> AllocationFields<'static> {
-        vec![("seen", Argument::Bool(self.is_seen)), ("counted", Argument::Bool(self.is_counted))]
+        vec![
+            ("seen", RecordedValue::Bool(self.is_seen)),
+            ("counted", RecordedValue::Bool(self.is_counted)),
+        ]
     }
 
     pub fn of(event: &Event) -> Self {

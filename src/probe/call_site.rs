@@ -11,7 +11,7 @@ use crate::event::{
     category_filter::METADATA,
     record::Kind,
     site::{Site, SiteId},
-    value::Value,
+    value::RecordedValue,
 };
 
 /// Whether a session wants a call site's events, and the site's id.
@@ -114,9 +114,9 @@ impl CallSite {
 
 /// What one use of a macro adds to its call site: a run-time name, and a value for each key.
 #[derive(Debug)]
-pub struct Fields<'a, const N: usize>(pub Option<&'a str>, pub [Value<'a>; N]);
+pub struct MacroArguments<'a, const N: usize>(pub Option<&'a str>, pub [RecordedValue<'a>; N]);
 
-impl<const N: usize> Fields<'_, N> {
+impl<const N: usize> MacroArguments<'_, N> {
     #[inline(always)]
     fn for_each(&self, mut visit: impl FnMut(Arg)) {
         if let Some(name) = self.0 {
@@ -140,7 +140,7 @@ impl<const N: usize> Fields<'_, N> {
     }
 }
 
-impl<const N: usize> Encode for Fields<'_, N> {
+impl<const N: usize> Encode for MacroArguments<'_, N> {
     #[inline(always)]
     fn words(&self) -> usize {
         let mut words = 0;
@@ -166,7 +166,7 @@ pub struct Enabled(SiteId);
 
 impl Enabled {
     #[inline(always)]
-    pub fn span<const N: usize>(self, fields: Fields<N>) -> Span {
+    pub fn span<const N: usize>(self, fields: MacroArguments<N>) -> Span {
         let begun = thread::with_writer(
             self.0,
             DropCause::NoRing,
@@ -178,23 +178,23 @@ impl Enabled {
 
     pub fn async_span<const N: usize>(
         self,
-        fields: Fields<N>,
+        fields: MacroArguments<N>,
         parent: Option<&AsyncSpan>,
     ) -> AsyncSpan {
         AsyncSpan::begin(self.0, parent, &fields)
     }
 
     #[inline]
-    pub fn instant<const N: usize>(self, fields: Fields<N>) {
+    pub fn instant<const N: usize>(self, fields: MacroArguments<N>) {
         self.point(Kind::Instant, &fields);
     }
 
     #[inline]
-    pub fn counter(self, fields: Fields<1>) {
+    pub fn counter(self, fields: MacroArguments<1>) {
         self.point(Kind::Counter, &fields);
     }
 
-    pub(super) fn urgent_instant<const N: usize>(self, fields: Fields<N>) {
+    pub(super) fn urgent_instant<const N: usize>(self, fields: MacroArguments<N>) {
         thread::with_writer(self.0, DropCause::NoRing, |writer| {
             writer.urgent_instant(self.0, &fields)
         });

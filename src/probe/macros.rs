@@ -126,7 +126,7 @@ macro_rules! __event {
             CDP_TRACE_CALL_SITE.enabled()
         } {
             ::core::option::Option::Some(site) => site.$method(
-                $crate::__private::Fields($dynamic, [$($crate::Argument::to_value(&$value)),*]),
+                $crate::__private::MacroArguments($dynamic, [$($crate::Argument::to_value(&$value)),*]),
                 $($extra)?
             ),
             ::core::option::Option::None => $off,

@@ -24,7 +24,7 @@ use crate::event::{
     packed,
     record::{self, Kind, RecordError, UntrustedRecord},
     site::{Site, SiteId},
-    value::Value,
+    value::RecordedValue,
 };
 
 const NAMES_AT: u64 = 852_064;
@@ -309,27 +309,30 @@ fn each_kind_of_record_has_its_number_and_operands() {
 #[test]
 fn a_field_with_an_indexed_key_is_a_header_and_its_value() {
     let field = |value| Arg::Field(Key::Index(0x123), value);
-    assert_argument(field(Value::Bool(false)), &[0x1_2301]);
-    assert_argument(field(Value::Bool(true)), &[0x1_2302]);
-    assert_argument(field(Value::Signed(-2)), &[0x1_2303, 0xffff_ffff_ffff_fffe]);
-    assert_argument(field(Value::Unsigned(1 << 63)), &[0x1_2304, 0x8000_0000_0000_0000]);
-    assert_argument(field(Value::Float(1.5)), &[0x1_2305, 0x3ff8_0000_0000_0000]);
-    assert_argument(field(Value::Str("")), &[0x1_2306]);
-    assert_argument(field(Value::Str("checkout")), &[0x8_0001_2306, text(b"checkout")]);
-    assert_argument(field(Value::Str("café")), &[0x5_0001_2306, text(b"caf\xc3\xa9\0\0\0")]);
+    assert_argument(field(RecordedValue::Bool(false)), &[0x1_2301]);
+    assert_argument(field(RecordedValue::Bool(true)), &[0x1_2302]);
+    assert_argument(field(RecordedValue::Signed(-2)), &[0x1_2303, 0xffff_ffff_ffff_fffe]);
+    assert_argument(field(RecordedValue::Unsigned(1 << 63)), &[0x1_2304, 0x8000_0000_0000_0000]);
+    assert_argument(field(RecordedValue::Float(1.5)), &[0x1_2305, 0x3ff8_0000_0000_0000]);
+    assert_argument(field(RecordedValue::Str("")), &[0x1_2306]);
+    assert_argument(field(RecordedValue::Str("checkout")), &[0x8_0001_2306, text(b"checkout")]);
+    assert_argument(
+        field(RecordedValue::Str("café")),
+        &[0x5_0001_2306, text(b"caf\xc3\xa9\0\0\0")],
+    );
 }
 
 #[test]
 fn an_inline_key_comes_between_the_header_and_the_value() {
     let field = |value| Arg::Field(Key::Inline("rows"), value);
     let key = text(b"rows\0\0\0\0");
-    assert_argument(field(Value::Bool(false)), &[0x411, key]);
-    assert_argument(field(Value::Bool(true)), &[0x412, key]);
-    assert_argument(field(Value::Signed(-2)), &[0x413, key, 0xffff_ffff_ffff_fffe]);
-    assert_argument(field(Value::Unsigned(1 << 63)), &[0x414, key, 0x8000_0000_0000_0000]);
-    assert_argument(field(Value::Float(1.5)), &[0x415, key, 0x3ff8_0000_0000_0000]);
+    assert_argument(field(RecordedValue::Bool(false)), &[0x411, key]);
+    assert_argument(field(RecordedValue::Bool(true)), &[0x412, key]);
+    assert_argument(field(RecordedValue::Signed(-2)), &[0x413, key, 0xffff_ffff_ffff_fffe]);
+    assert_argument(field(RecordedValue::Unsigned(1 << 63)), &[0x414, key, 0x8000_0000_0000_0000]);
+    assert_argument(field(RecordedValue::Float(1.5)), &[0x415, key, 0x3ff8_0000_0000_0000]);
     assert_argument(
-        field(Value::Str("all of them")),
+        field(RecordedValue::Str("all of them")),
         &[0xb_0000_0416, key, text(b"all of t"), text(b"hem\0\0\0\0\0")],
     );
 }

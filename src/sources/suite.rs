@@ -14,7 +14,7 @@ use crate::{
         category_filter::METADATA,
         clock,
         site::{Site, SiteId},
-        value::Value,
+        value::RecordedValue,
     },
     model::{Body, Process, Span, SpanId, StoredEvent, Thread, ThreadId, Track, page, suite},
     os::process,
@@ -126,11 +126,12 @@ impl Source for SuiteSource {
         for Launch { pid, ancestors, launching_tid } in launches {
             let launchers = suite::join_ids(&ancestors);
             let mut fields = vec![
-                (suite::LAUNCHED_KEY, Value::Unsigned(pid.into())),
-                (suite::LAUNCHERS_KEY, Value::Str(&launchers)),
+                (suite::LAUNCHED_KEY, RecordedValue::Unsigned(pid.into())),
+                (suite::LAUNCHERS_KEY, RecordedValue::Str(&launchers)),
             ];
             fields.extend(
-                launching_tid.map(|tid| (suite::LAUNCHER_THREAD_KEY, Value::Unsigned(tid.into()))),
+                launching_tid
+                    .map(|tid| (suite::LAUNCHER_THREAD_KEY, RecordedValue::Unsigned(tid.into()))),
             );
             let (site, args) =
                 (self.site(METADATA, suite::LAUNCH, ("", 0), sink), encode_fields(fields));
@@ -156,25 +157,27 @@ impl SuiteSource {
                 suite::TEST,
                 (file.as_str(), *line),
                 vec![
-                    (suite::TEST, Value::Str(title)),
-                    ("file", Value::Str(file)),
-                    (suite::STATUS_KEY, Value::Str(status)),
-                    ("retry", Value::Unsigned((*retry).into())),
+                    (suite::TEST, RecordedValue::Str(title)),
+                    ("file", RecordedValue::Str(file)),
+                    (suite::STATUS_KEY, RecordedValue::Str(status)),
+                    ("retry", RecordedValue::Unsigned((*retry).into())),
                 ],
             ),
             SuiteSubject::Request { method, url, port } => (
                 suite::REQUEST,
                 ("", 0),
                 vec![
-                    ("method", Value::Str(method)),
-                    ("url", Value::Str(url)),
-                    (page::CLIENT_PORT_KEY, Value::Unsigned((*port).into())),
+                    ("method", RecordedValue::Str(method)),
+                    ("url", RecordedValue::Str(url)),
+                    (page::CLIENT_PORT_KEY, RecordedValue::Unsigned((*port).into())),
                 ],
             ),
         };
         let threads = suite::join_ids(&news.threads);
-        fields.push((suite::PID_KEY, Value::Unsigned(news.pid.into())));
-        fields.extend((!threads.is_empty()).then_some((suite::THREADS_KEY, Value::Str(&threads))));
+        fields.push((suite::PID_KEY, RecordedValue::Unsigned(news.pid.into())));
+        fields.extend(
+            (!threads.is_empty()).then_some((suite::THREADS_KEY, RecordedValue::Str(&threads))),
+        );
         let span = Span {
             id: Some(SpanId::next()),
             ..Span::lasting(news.end_ns.saturating_sub(news.start_ns))

@@ -14,7 +14,7 @@ use tracing_core::{
 use crate::{
     event::{
         args::{Arg, Encode, Key, MAX_TEXT_BYTES},
-        value::Value,
+        value::RecordedValue,
     },
     probe::memory::span_counts::Uncounted,
 };
@@ -49,7 +49,7 @@ pub(super) fn of_event(event: &Event, write: impl FnOnce(&[u64])) {
             metadata.name().starts_with("event ") || metadata.name() == "log event";
         event.record(encoder);
         if metadata.fields().field("level").is_none() {
-            let level = Value::Str(metadata.level().as_str());
+            let level = RecordedValue::Str(metadata.level().as_str());
             Arg::Field(Key::Inline("level"), level).append_to(&mut encoder.words);
         }
         write(&encoder.words);
@@ -66,8 +66,8 @@ fn with_encoder(action: impl FnOnce(&mut Encoder)) {
 }
 
 impl Encoder {
-    fn add(&mut self, field: &Field, value: Value) {
-        if let (true, "message", Value::Str(message)) =
+    fn add(&mut self, field: &Field, value: RecordedValue) {
+        if let (true, "message", RecordedValue::Str(message)) =
             (self.name_after_message, field.name(), value)
         {
             let line = message.lines().next().unwrap_or_default();
@@ -81,23 +81,23 @@ impl Encoder {
 
 impl Visit for Encoder {
     fn record_bool(&mut self, field: &Field, value: bool) {
-        self.add(field, Value::Bool(value));
+        self.add(field, RecordedValue::Bool(value));
     }
 
     fn record_i64(&mut self, field: &Field, value: i64) {
-        self.add(field, Value::Signed(value));
+        self.add(field, RecordedValue::Signed(value));
     }
 
     fn record_u64(&mut self, field: &Field, value: u64) {
-        self.add(field, Value::Unsigned(value));
+        self.add(field, RecordedValue::Unsigned(value));
     }
 
     fn record_f64(&mut self, field: &Field, value: f64) {
-        self.add(field, Value::Float(value));
+        self.add(field, RecordedValue::Float(value));
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.add(field, Value::Str(value));
+        self.add(field, RecordedValue::Str(value));
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
@@ -108,7 +108,7 @@ impl Visit for Encoder {
         if catch_unwind(AssertUnwindSafe(|| write!(Bounded(&mut text), "{value:?}"))).is_err() {
             text.push_str("<panicked>");
         }
-        self.add(field, Value::Str(&text));
+        self.add(field, RecordedValue::Str(&text));
         self.text = text;
     }
 }

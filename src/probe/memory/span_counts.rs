@@ -10,10 +10,10 @@ use crate::{
     event::{
         allocations::{ALLOCATIONS, BLOCKS_KEY, BYTES_KEY, COUNT},
         record::Kind,
-        value::Value,
+        value::RecordedValue,
     },
     probe::{
-        call_site::{CDP_TRACE_CALL_SITES, CallSite, Fields},
+        call_site::{CDP_TRACE_CALL_SITES, CallSite, MacroArguments},
         thread_writer::ThreadWriter,
     },
 };
@@ -48,7 +48,10 @@ pub(in crate::probe) fn write(writer: &mut ThreadWriter) {
     fn write_unwritten(writer: &mut ThreadWriter) {
         let Count { blocks, bytes } = UNWRITTEN.take();
         if let (Some(site), true) = (SITE.switch.get_if_decided(), writer.has_open_spans()) {
-            let fields = Fields(None, [Value::Unsigned(blocks), Value::Unsigned(bytes)]);
+            let fields = MacroArguments(
+                None,
+                [RecordedValue::Unsigned(blocks), RecordedValue::Unsigned(bytes)],
+            );
             writer.event(Kind::Instant, site, [], &fields);
         }
     }

@@ -7,9 +7,9 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use super::tests::{A, B, CATEGORIES, Rig, tid};
 use crate::{
     collector::FillPolicy,
-    event::{clock, record::Kind, site::SiteId, value::Value},
+    event::{clock, record::Kind, site::SiteId, value::RecordedValue},
     model::{self, Body, LossCause, Span, Trace},
-    probe::call_site::Fields,
+    probe::call_site::MacroArguments,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -86,7 +86,7 @@ fn play(rig: &Rig, tid: u32, script: &[Op]) {
     let (mut open, mut tasks) = (Vec::new(), Vec::new());
     for (n, op) in (0..).zip(script) {
         let text = text(n, op.text_len);
-        let fields = Fields(None, [Value::Unsigned(n), Value::Str(&text)]);
+        let fields = MacroArguments(None, [RecordedValue::Unsigned(n), RecordedValue::Str(&text)]);
         match op.step {
             Step::Begin => open.push(writer.begin(op.site, &fields)),
             Step::Instant => _ = writer.event(Kind::Instant, op.site, [], &fields),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    bounded::{Permit, Quota},
+    bounded::{Exceeded, Permit, Quota},
     collector::{Describe, Description, Sink},
     event::{catalog::Catalog, packed, site::Site},
     model::LossCause,
@@ -20,8 +20,16 @@ const MAX_PROCESS_NAME_BYTES: usize = 1024;
 const ENTRY_BYTES: usize = 192;
 const KEY_BYTES: usize = 48;
 
-const FULL: &str = "A program has more call sites and declarations than there is room for. \
-                    Those that came last are left out.";
+const NO_ROOM: &str = "A program has more call sites and declarations than there is room for. \
+                       Those that came last are left out.";
+
+#[derive(Debug, thiserror::Error)]
+enum NamesFull {
+    #[error("{NO_ROOM}")]
+    Entries,
+    #[error("{NO_ROOM} {0}")]
+    Memory(#[from] Exceeded),
+}
 
 pub(super) struct NamesReader {
     position: usize,
@@ -29,7 +37,7 @@ pub(super) struct NamesReader {
     declarations: usize,
     memory: Permit,
     /// Why nothing more is read, if it is for a limit.
-    full_notice: Option<String>,
+    full: Option<NamesFull>,
     /// Sites are numbered by their order, so after a gap no more of them can be understood.
     is_broken: bool,
 }
@@ -45,16 +53,16 @@ struct NewNames {
 impl NamesReader {
     pub fn new(table_bytes: &Quota) -> Self {
         let memory = table_bytes.empty_permit();
-        Self { position: 0, keys: 0, declarations: 0, memory, full_notice: None, is_broken: false }
+        Self { position: 0, keys: 0, declarations: 0, memory, full: None, is_broken: false }
     }
 
     pub fn has_news(&self, segment: &Segment) -> bool {
-        self.full_notice.is_none() && !self.is_broken && segment.names_len() > self.position
+        self.full.is_none() && !self.is_broken && segment.names_len() > self.position
     }
 
     /// What to blame for a record that makes no sense. Its call site may be one that was left out.
     pub fn cause_of_bad_records(&self) -> LossCause {
-        if self.full_notice.is_some() { LossCause::Unreadable } else { LossCause::CorruptRing }
+        if self.full.is_some() { LossCause::Unreadable } else { LossCause::CorruptRing }
     }
 
     pub fn read_into(&mut self, segment: &Segment, sink: &mut Sink) {
@@ -73,8 +81,8 @@ impl NamesReader {
                 sink.lose(None, LossCause::CorruptRing, 1);
             }
         }
-        if let Some(notice) = &self.full_notice {
-            sink.notice(notice);
+        if let Some(full) = &self.full {
+            sink.notice(&full.to_string());
         }
     }
 
@@ -84,7 +92,7 @@ impl NamesReader {
         let mut rest = &words[..];
         let mut names = NewNames::default();
         while let Some(&len) = rest.first()
-            && self.full_notice.is_none()
+            && self.full.is_none()
         {
             let is_too_long = len > MAX_ENTRY_BYTES && len / 8 < rest.len() as u64;
             let entry = if is_too_long { Some(Entry::Full) } else { packed::unpack(&mut rest) };
@@ -92,15 +100,14 @@ impl NamesReader {
                 self.is_broken = true;
                 break;
             };
-            self.full_notice = self.add(entry, len as usize, &mut names).err();
+            self.full = self.add(entry, len as usize, &mut names).err();
         }
         names
     }
 
-    /// The error is the notice to give.
-    fn add(&mut self, entry: Entry, len: usize, names: &mut NewNames) -> Result<(), String> {
+    fn add(&mut self, entry: Entry, len: usize, names: &mut NewNames) -> Result<(), NamesFull> {
         let keys = match &entry {
-            Entry::Full => return Err(FULL.into()),
+            Entry::Full => return Err(NamesFull::Entries),
             Entry::Site(site) => site.keys.len(),
             Entry::Category(_, category) => category.tags.len(),
             Entry::ProcessName(_) | Entry::AllowedKey(_) => 0,
@@ -109,12 +116,12 @@ impl NamesReader {
         self.declarations +=
             usize::from(matches!(entry, Entry::Category(..) | Entry::AllowedKey(_)));
         if self.keys > MAX_KEYS || self.declarations > MAX_DECLARATIONS {
-            return Err(FULL.into());
+            return Err(NamesFull::Entries);
         }
         // A new process name takes the place of the old.
         if !matches!(entry, Entry::ProcessName(_)) {
             let bytes = ENTRY_BYTES + len + keys * KEY_BYTES;
-            self.memory.grow(bytes).map_err(|exceeded| format!("{FULL} {exceeded}"))?;
+            self.memory.grow(bytes)?;
         }
         match entry {
             Entry::Site(site) => names.sites.push(site),

@@ -17,7 +17,7 @@ use crate::{
         memory_dump::{DumpReply, DumpRequest},
         record::{self, Kind},
         site::{Site, SiteId},
-        value::Value,
+        value::RecordedValue,
     },
     model::{self, Event, LossCause, Trace},
     probe::{
@@ -229,9 +229,9 @@ fn wrapping_spares_open_spans_and_quiet_neighbours() {
 fn a_late_argument_replaces_its_namesake_or_is_counted() {
     let rig = Rig::new(1, 64);
     let (session, mut thread) = (rig.record(), rig.thread(1));
-    let span = thread.begin(A, &Arg::Field(Key::Index(0), Value::Signed(1))).unwrap();
-    thread.amend(span, &Arg::Field(Key::Inline("n"), Value::Signed(2)));
-    thread.amend(span, &Arg::Field(Key::Inline("huge"), Value::Str(&"x".repeat(1000))));
+    let span = thread.begin(A, &Arg::Field(Key::Index(0), RecordedValue::Signed(1))).unwrap();
+    thread.amend(span, &Arg::Field(Key::Inline("n"), RecordedValue::Signed(2)));
+    thread.amend(span, &Arg::Field(Key::Inline("huge"), RecordedValue::Str(&"x".repeat(1000))));
     thread.end(span);
     let trace = session.snapshot();
     let fields: Vec<_> = trace.events().flat_map(|event| event.fields()).collect();
@@ -287,7 +287,7 @@ fn a_tracing_span_with_nothing_inside_still_hears_from_other_threads() {
                     Kind::Amend,
                     A,
                     key,
-                    &Arg::Field(Key::Index(0), Value::Bool(true)),
+                    &Arg::Field(Key::Index(0), RecordedValue::Bool(true)),
                 ),
                 "entered" => enter(&mut other, key, &mut || {}),
                 _ => {}
@@ -317,7 +317,7 @@ fn a_tracing_span_hears_from_another_thread_however_much_that_wrote_first() {
         rig.collector.hold_still(|| {
             own.event(Kind::Create, A, [1, 0], &named("amended"));
             let entry = own.enter(A, 1, clock::ordered_ticks).unwrap();
-            let field = Arg::Field(Key::Index(0), Value::Bool(true));
+            let field = Arg::Field(Key::Index(0), RecordedValue::Bool(true));
             for unknown_key in (2..).take(earlier_records) {
                 other.complete(Kind::Amend, A, unknown_key, &field);
             }
@@ -338,7 +338,7 @@ fn a_span_takes_many_flows_but_only_so_many_keys() {
     let span = thread.begin(A, &named("dispatcher")).unwrap();
     for n in 0..1000 {
         thread.amend(span, &Arg::Flow(n));
-        thread.amend(span, &Arg::Field(Key::Inline(&n.to_string()), Value::Bool(true)));
+        thread.amend(span, &Arg::Field(Key::Inline(&n.to_string()), RecordedValue::Bool(true)));
     }
     let trace = session.snapshot();
     let event = trace.events().next().unwrap();

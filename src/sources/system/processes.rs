@@ -9,7 +9,7 @@ use crate::{
     event::{
         args::{Arg, Encode, Key},
         site::{Site, SiteId},
-        value::Value,
+        value::RecordedValue,
     },
     model::{
         Body, PROCESS_CPU_KEY, PROCESSES_PID, Process, Span, StoredEvent, Thread, ThreadId, Track,
@@ -83,19 +83,19 @@ impl Default for ProcessReporter {
 
 impl ProcessReporter {
     pub fn report(&mut self, process: &ProcessSpan, sink: &mut Sink) {
-        let command = (!process.command.is_empty()).then_some(Value::Str(&process.command));
+        let command = (!process.command.is_empty()).then_some(RecordedValue::Str(&process.command));
         let code = process.status.and_then(|status| status.code());
         let fields = [
-            ("exit_status", code.map(|code| Value::Signed(code.into()))),
+            ("exit_status", code.map(|code| RecordedValue::Signed(code.into()))),
             (
                 "signal",
                 process
                     .status
                     .and_then(crate::os::status::signal)
-                    .map(|signal| Value::Signed(signal.into())),
+                    .map(|signal| RecordedValue::Signed(signal.into())),
             ),
-            (PROCESS_CPU_KEY, Some(Value::Unsigned(process.cpu_ns / 1_000_000))),
-            ("pid", Some(Value::Unsigned(process.pid.into()))),
+            (PROCESS_CPU_KEY, Some(RecordedValue::Unsigned(process.cpu_ns / 1_000_000))),
+            ("pid", Some(RecordedValue::Unsigned(process.pid.into()))),
             ("command", command),
         ];
         let mut args = Vec::new();

@@ -5,7 +5,7 @@ use std::{io, sync::Arc};
 use super::{processes::ProcessSpan, states::SchedulingState};
 use crate::{
     collector::Panic,
-    event::value::Value,
+    event::value::RecordedValue,
     model::{Frame, SampleState, Thread},
 };
 
@@ -43,7 +43,7 @@ pub(super) enum SystemReport {
     Process(Box<ProcessSpan>),
     /// Without a state, the thread has ended.
     Switch(Arc<Thread>, u64, Option<SchedulingState>),
-    Reading(Arc<Thread>, u64, SystemGauge, Value<'static>),
+    Reading(Arc<Thread>, u64, SystemGauge, RecordedValue<'static>),
 }
 
 pub(super) struct NamedSample {

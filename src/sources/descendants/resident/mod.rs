@@ -25,7 +25,7 @@ use crate::{
         category_filter::METADATA,
         clock,
         site::{Site, SiteId},
-        value::Value,
+        value::RecordedValue,
     },
     model::{Body, Process, ProducerKind, StoredEvent, Thread, ThreadId, figure, memory},
     os::{
@@ -287,11 +287,11 @@ impl Source for ResidentMemory {
         for figures in state.ended.iter().cloned().chain(running) {
             let ResidentFigures { thread, start_ns, peak_bytes, growth_bytes, is_partial } =
                 figures;
-            let value = |bytes| (figure::VALUE_KEY, Value::Unsigned(bytes));
+            let value = |bytes| (figure::VALUE_KEY, RecordedValue::Unsigned(bytes));
             let mut peak = vec![value(peak_bytes)];
             if is_partial && state.reaped_peak_bytes > peak_bytes {
-                peak.push((figure::PARTIAL_KEY, Value::Bool(true)));
-                peak.push((figure::AT_MOST_KEY, Value::Unsigned(state.reaped_peak_bytes)));
+                peak.push((figure::PARTIAL_KEY, RecordedValue::Bool(true)));
+                peak.push((figure::AT_MOST_KEY, RecordedValue::Unsigned(state.reaped_peak_bytes)));
             }
             push(memory::PEAK, Body::INSTANT, &thread, start_ns, peak, sink);
             push(memory::GROWTH, Body::INSTANT, &thread, start_ns, [value(growth_bytes)], sink);
@@ -306,7 +306,7 @@ fn push_points(points: Vec<(Arc<Thread>, CurvePoint)>, sink: &mut Sink) {
             Body::Counter,
             &thread,
             ns,
-            [("value", Value::Unsigned(bytes))],
+            [("value", RecordedValue::Unsigned(bytes))],
             sink,
         );
     }
@@ -317,7 +317,7 @@ fn push<'a>(
     body: Body,
     thread: &Arc<Thread>,
     ns: u64,
-    fields: impl IntoIterator<Item = (&'a str, Value<'a>)>,
+    fields: impl IntoIterator<Item = (&'a str, RecordedValue<'a>)>,
     sink: &mut Sink,
 ) {
     let Some(site) = sink.sites().iter().position(|site| site.name == name) else { return };

@@ -24,7 +24,7 @@ use crate::{
         category_filter::CategoryFilter,
         clock,
         site::{Site, SiteId},
-        value::Value,
+        value::RecordedValue,
     },
     model::{
         Body, LossCause, Process, ProducerKind, StoredEvent, Thread, ThreadId,
@@ -227,7 +227,13 @@ fn main_thread(process: &Arc<Process>) -> Arc<Thread> {
     Thread::of(process, ThreadId::Number(process.pid), "")
 }
 
-fn push(name: &str, thread: &Arc<Thread>, ns: u64, fields: Vec<(&str, Value)>, sink: &mut Sink) {
+fn push(
+    name: &str,
+    thread: &Arc<Thread>,
+    ns: u64,
+    fields: Vec<(&str, RecordedValue)>,
+    sink: &mut Sink,
+) {
     let site = SiteId::from_index(SITES.iter().take_while(|&&site| site != name).count());
     let args = encode_fields(fields);
     sink.push(&StoredEvent::recorded(site, thread, ns, Body::INSTANT, &args), sink.epoch());
