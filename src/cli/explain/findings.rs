@@ -25,8 +25,9 @@ pub(in crate::cli) fn word(finding: &Finding, file: &str) -> Worded {
     let Finding { problem, count, cost_ns, request_count, request_ns, .. } = finding;
     let span = shortened(&finding.span, 80);
     let subject = finding.function.as_deref().map_or(span.clone(), |name| shortened(name, 100));
-    let cost = units::time(*cost_ns);
-    let each = units::time(cost_ns / count.max(&1));
+    let bound = if finding.is_unfinished { "at least " } else { "" };
+    let cost = format!("{bound}{}", units::time(*cost_ns));
+    let each = format!("{bound}{}", units::time(cost_ns / count.max(&1)));
     let requests =
         counted(*request_count, if finding.route.is_some() { "request" } else { "span" });
     let share = match *request_ns {
@@ -145,9 +146,10 @@ pub(in crate::cli) fn word(finding: &Finding, file: &str) -> Worded {
     let test = finding.test.as_ref().map_or(String::new(), |title| {
         format!(" It was worst in the test \"{}\".", shortened(title, 160))
     });
+    let unfinished = if finding.is_unfinished { " Not all of that had ended." } else { "" };
     Worded {
         headline: format!("{scope}{what}{line}"),
-        detail: detail + &test,
+        detail: detail + unfinished + &test,
         call,
         command: command(finding, file),
     }

@@ -102,7 +102,7 @@ fn long_polls(
             if let Some(ns) = futures::long_poll_ns(table, index)
                 && times.executors.contains(&row.thread)
             {
-                long.add(index, ns);
+                long.add_span(index, &requests.table.rows()[index], ns);
             }
         }
     }
@@ -157,11 +157,11 @@ fn long_tasks(requests: &RequestIndex, own_code: &OwnCode) -> Vec<Finding> {
                 None if is_in_load(index) => (String::new(), String::new(), 0),
                 None => (String::new(), String::new(), requests.routes.number(index)),
             };
-            by_cause
-                .entry(cause)
-                .or_insert((Cases::default(), frame))
-                .0
-                .add(index, row.duration_ns);
+            by_cause.entry(cause).or_insert((Cases::default(), frame)).0.add_span(
+                index,
+                row,
+                row.duration_ns,
+            );
         }
     }
     let finding = |(tally, frame): (Cases, Option<Arc<Frame>>)| {

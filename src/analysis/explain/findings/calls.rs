@@ -52,6 +52,7 @@ pub(super) fn find(requests: &RequestIndex) -> io::Result<Vec<Finding>> {
             if sequence.count >= MIN_REPEATS {
                 let repeats = repeats.entry(key).or_default();
                 repeats.tally.add(same[0].index, sequence.ns);
+                repeats.tally.has_unfinished |= sequence.has_unfinished;
                 repeats.call_count += sequence.count;
                 repeats.most_in_a_request = repeats.most_in_a_request.max(sequence.count);
                 if repeats.tally.worst_row == same[0].index {
@@ -62,7 +63,8 @@ pub(super) fn find(requests: &RequestIndex) -> io::Result<Vec<Finding>> {
                 // What the other side of a call did is that request's finding.
                 && !table.children(sequence.worst_row).any(|it| requests.request_of(it) == Some(it))
             {
-                slow_calls.entry(key).or_default().add(sequence.worst_row, sequence.worst_ns);
+                let Cases { worst_row, worst_ns, .. } = sequence;
+                slow_calls.entry(key).or_default().add_span(worst_row, &rows[worst_row], worst_ns);
             }
         }
     }
@@ -110,7 +112,7 @@ fn in_sequence(requests: &RequestIndex, calls: &[CallRow]) -> Cases {
     for call in calls {
         let row = &requests.table.rows()[call.index];
         if row.start_ns >= free_from_ns {
-            sequence.add(call.index, row.duration_ns);
+            sequence.add_span(call.index, row, row.duration_ns);
             free_from_ns = row.start_ns + row.duration_ns / 2;
         }
     }

@@ -33,6 +33,9 @@ pub(crate) struct Finding {
     /// and for memory it is blocks.
     pub count: u64,
     pub cost_ns: u64,
+    /// One of its cases had not ended, so its cost is a lower bound.
+    #[serde(rename = "unfinished", skip_serializing_if = "std::ops::Not::not")]
+    pub is_unfinished: bool,
     /// The requests of its route, and their time.
     pub request_count: u64,
     pub request_ns: u64,
@@ -125,6 +128,7 @@ impl Finding {
             line: span.map_or(0, |span| table.site(span).line),
             count: tally.count,
             cost_ns: tally.ns,
+            is_unfinished: tally.has_unfinished,
             request_count: route.map_or(0, |route| requests.totals[route].count),
             request_ns: route.map_or(0, |route| requests.totals[route].ns),
             example: request.map(|index| Example {

@@ -34,7 +34,7 @@ pub(super) fn find(requests: &RequestIndex) -> Vec<Finding> {
         {
             let futures =
                 by_route_and_name.entry((route, table.site(row).name_number)).or_default();
-            futures.suspended.add(index, suspended_ns);
+            futures.suspended.add_span(index, row, suspended_ns);
             futures.duration_ns = futures.duration_ns.saturating_add(row.duration_ns);
             futures.holds_requests |=
                 !requests.is_named(route) && requests.routes.number(child) != 0;

@@ -1,5 +1,7 @@
 //! Adds up the cases of a problem, and weighs them against thresholds.
 
+use crate::table::Row;
+
 /// A problem that cost less than this in the whole trace may be chance, or too few samples.
 pub(super) const MIN_COST_NS: u64 = 50_000_000;
 
@@ -10,11 +12,19 @@ pub(super) struct Cases {
     pub ns: u64,
     pub worst_ns: u64,
     pub worst_row: usize,
+    /// One of them had not ended, so the times are lower bounds.
+    pub has_unfinished: bool,
 }
 
 impl Cases {
     pub fn add(&mut self, row: usize, ns: u64) {
-        self.merge(Self { count: 1, ns, worst_ns: ns, worst_row: row });
+        self.merge(Self { count: 1, ns, worst_ns: ns, worst_row: row, has_unfinished: false });
+    }
+
+    /// For a case that lasts until this span ends.
+    pub fn add_span(&mut self, index: usize, row: &Row, ns: u64) {
+        self.add(index, ns);
+        self.has_unfinished |= row.is_unfinished();
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -22,6 +32,7 @@ impl Cases {
             (self.worst_ns, self.worst_row) = (other.worst_ns, other.worst_row);
         }
         self.count += other.count;
+        self.has_unfinished |= other.has_unfinished;
         self.ns = self.ns.saturating_add(other.ns);
     }
 

@@ -227,6 +227,30 @@ fn a_slow_call_is_a_finding_only_if_its_route_is_far_slower_than_the_others() {
 }
 
 #[test]
+fn a_finding_says_whether_one_of_its_calls_had_not_ended() {
+    for is_unfinished in [false, true] {
+        let mut service = Service::new("app");
+        service.now_ns += SLOT;
+        let request = service.span("request", None, 0..300 * MS, &[("route", "/search")]);
+        let mut fields = Fields::default();
+        fields.push("sql", Value::Str("SELECT * FROM products"));
+        let call = Span { parent: Some(request), is_unfinished, ..Span::lasting(290 * MS) };
+        let (thread, track) = (&service.threads[0], Track::Async(None));
+        service.builder.add(
+            ("app", "query"),
+            thread,
+            track,
+            service.now_ns,
+            Body::Span(call),
+            &fields,
+        );
+        let finding = &service.explain()["findings"][0];
+        assert_eq!(finding["kind"], "call");
+        assert_eq!(finding["unfinished"] == true, is_unfinished, "{finding}");
+    }
+}
+
+#[test]
 fn futures_that_wait_in_one_queue_are_one_finding_and_an_instance_names_the_long_polls() {
     let mut service = Service::new("app");
     for (route, wait_ns) in [("/cart", 500 * MS), ("/a", 10 * MS), ("/b", 12 * MS)] {

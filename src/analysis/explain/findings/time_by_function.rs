@@ -196,7 +196,13 @@ impl Time {
         let earlier_ns = if latest.0 == request { latest.1 } else { 0 };
         *latest = (request, earlier_ns.saturating_add(ns));
         let count = u64::from(earlier_ns == 0);
-        self.tally.merge(Cases { count, ns, worst_ns: latest.1, worst_row: index });
+        self.tally.merge(Cases {
+            count,
+            ns,
+            worst_ns: latest.1,
+            worst_row: index,
+            has_unfinished: false,
+        });
         self.threads.insert(thread);
         self.by_line.add(frame, ns);
     }
