@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    cli::units::parse_seconds,
+    cli::units::{parse_seconds, parse_time},
     collector::Condition,
     recording::{Trigger, TriggerAction},
     server::Choice,
@@ -26,10 +26,10 @@ pub(in crate::cli) fn parse(text: &str) -> Result<Trigger, String> {
     let slow_span = |prefix| when.strip_prefix(prefix)?.rsplit_once('>');
     let condition = match when {
         _ if let Some((name, limit)) = slow_span("@span:") => {
-            Condition::SlowSpan { name: name.into(), limit: parse_seconds(limit)? }
+            Condition::SlowSpan { name: name.into(), limit: parse_limit(limit)? }
         }
         _ if let Some((name, limit)) = slow_span("@open:") => {
-            Condition::OpenSpan { name: name.into(), limit: parse_seconds(limit)? }
+            Condition::OpenSpan { name: name.into(), limit: parse_limit(limit)? }
         }
         "@crash" => Condition::Crash,
         "@panic" => Condition::Panic,
@@ -53,6 +53,12 @@ pub(in crate::cli) fn parse(text: &str) -> Result<Trigger, String> {
         }
     }
     Ok(trigger)
+}
+
+/// A bare 250 is as likely to mean milliseconds as seconds, and a wrong guess would be a trigger that never fires.
+fn parse_limit(text: &str) -> Result<Duration, String> {
+    parse_time(text)
+        .ok_or_else(|| format!("{text:?} is not a time with a unit, such as 250ms or 2s"))
 }
 
 pub(in crate::cli) fn describe(trigger: &Trigger) -> String {
@@ -103,6 +109,8 @@ mod tests {
             "a:stop",
             "@cras:terminate",
             "@span:a:terminate",
+            "@span:a>250:terminate",
+            "@open:a>250:terminate",
             "a:snapshot,delay=-1",
             "a:snapshot,x",
         ] {

@@ -73,6 +73,12 @@ impl NameCheck {
         for name in BUILT_IN_TRIGGERS {
             check.see_alert(name);
         }
+        // An alert may have any name, but one with a limit in it is likely to be a trigger on a span.
+        for unknown in &mut check.unknown {
+            if unknown.kind == NameKind::Alert && unknown.name.contains('>') {
+                unknown.nearest.consider(&format!("@span:{}", unknown.name));
+            }
+        }
         check
     }
 

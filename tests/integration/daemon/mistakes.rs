@@ -26,6 +26,7 @@ fn a_mistyped_category_or_trigger_gets_the_nearest_name() {
         (["--trigger", "@carsh:snapshot"], "@crash"),
         (["--trigger", "@spn:a>1s:snapshot"], "@span"),
         (["--trigger", "span:a>1s:snapshot"], "@span:a>1s"),
+        (["--trigger", "sleep>1s:snapshot"], "@span:sleep>1s"),
         (["--trigger", "slow:snapshto"], "snapshot"),
     ] {
         let said = notices(&flags);
