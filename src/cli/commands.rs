@@ -14,7 +14,7 @@ use super::{
 };
 use crate::os::signals;
 
-/// Press Record in Chrome DevTools on programs that are not browsers.
+/// Record a program or a test suite, and find out what got slower or used more memory, and where.
 #[derive(Parser)]
 #[command(version, name = "cdp-trace", after_help = help::GENERAL)]
 pub(super) struct Cli {
@@ -32,7 +32,7 @@ enum CliCommand {
     /// Show a trace file in the Performance panel, or open the panel on the daemon
     #[command(after_help = help::OPEN)]
     Open(live::Open),
-    /// Merge trace convert, summarise, and write them in any format
+    /// Merge trace files, and write them in any format
     #[command(after_help = help::CONVERT)]
     Convert(convert::Convert),
     /// Print the figures for each span in a trace file, and check budgets

@@ -1,4 +1,4 @@
-//! The order and the headings of the flags in `--help`.
+//! The order of the commands, and the order and the headings of their flags, in `--help`.
 //!
 //! Commands share their flags through structs that follow the code, and not the reader. So the order is given here.
 
@@ -45,7 +45,19 @@ const GROUPS: [(Option<&str>, &[&str]); 7] = [
     (Some("Buffers"), &["buffering-mode", "buffer-size", "lossless", "flush-timeout"]),
 ];
 
+/// `start` is mostly for flight recorders, so these leave their groups for the top of its help.
+const FIRST_FLAGS_OF_START: &[&str] =
+    &["output", "background", "target", "buffering-mode", "buffer-size", "trigger"];
+
+/// The commands that most people need, which come before the others.
+const FIRST_COMMANDS: [&str; 6] = ["record", "explain", "summary", "compare", "open", "serve"];
+
 pub(super) fn apply(cli: Command) -> Command {
+    let cli = cli.mut_subcommands(|command| {
+        let place = FIRST_COMMANDS.iter().position(|&name| name == command.get_name());
+        let place = place.unwrap_or(FIRST_COMMANDS.len() + command.get_display_order());
+        command.display_order(place)
+    });
     cli.mut_subcommands(|command| match COMMANDS.contains(&command.get_name()) {
         true => group(command),
         false => command,
@@ -53,8 +65,11 @@ pub(super) fn apply(cli: Command) -> Command {
 }
 
 fn group(mut command: Command) -> Command {
-    let flags =
+    let first = if command.get_name() == "start" { FIRST_FLAGS_OF_START } else { &[] };
+    let grouped =
         GROUPS.iter().flat_map(|&(heading, flags)| flags.iter().map(move |&it| (heading, it)));
+    let others = grouped.filter(|(_, name)| !first.contains(name));
+    let flags = first.iter().map(|&name| (None, name)).chain(others);
     for (place, (heading, name)) in flags.enumerate() {
         let flag = command.get_arguments().find(|flag| flag.get_long() == Some(name));
         if let Some(id) = flag.map(|flag| flag.get_id().clone()) {

@@ -2,18 +2,18 @@
 
 pub(super) const GENERAL: &str = "\
 Examples:
-  cdp-trace serve --open -- ./any-program          Open the Performance panel, and press Record
   cdp-trace record -o trace.json -- ./my-tests     Record a command to a file
-  cdp-trace open trace.json                        Look at a file
-  cdp-trace record --sample --summary -- make      Find the hottest functions
   cdp-trace explain trace.json                     Find out why it was slow, or died
   cdp-trace compare --run ./old-tests ./my-tests   Find out whether a change made it slower
+  cdp-trace record --sample --summary -- make      Find the hottest functions
+  cdp-trace open trace.json                        Look at a file
+  cdp-trace serve --open -- ./any-program          Open the Performance panel, and press Record
 
 Exit status:
   0    Success
   1    Failure
   2    Bad usage
-  3    A budget failed, or `compare` found a gated span slower
+  3    A budget or a baseline failed, or `compare` found a gated span slower
   4    `compare` could not decide
   `record -- COMMAND` gives the command's own if that failed: 128 + N for signal N, and 126 or 127
   if it could not be run or was not found.";

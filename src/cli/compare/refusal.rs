@@ -5,8 +5,8 @@ use crate::cli::{BAD_USAGE, Status, UNDECIDED};
 #[derive(Debug, thiserror::Error)]
 pub(super) enum CompareRefusal {
     #[error(
-        "--runs {asked} can decide nothing: these gates take at least {needed} runs. Leave out \
-         --runs, or raise it"
+        "--runs {asked} can decide nothing: these gates take at least {needed} runs, and more gates take \
+         more. Leave out --runs, or raise it"
     )]
     TooFewRounds { asked: usize, needed: usize },
     /// A process was killed, or left running, before it had sent its spans. It may have hung.

@@ -121,14 +121,14 @@ pub(super) fn describe(PastFile { seconds_ago, is_snapshot, report }: &PastFile)
     let size = units::size(report.file_size.unwrap_or(0));
     let lost = match report.lost_event_count {
         0 => String::new(),
-        count => format!(", {count} lost"),
+        count => format!(", and lost {count} more"),
     };
     let place = match (report.held_file_id, report.earlier_file) {
         (Some(_), _) => "is held until `cdp-trace stop` fetches it:",
         (_, Some(EarlierFile::Kept)) => "was left as it was, since the trace had",
         _ => "has",
     };
-    let content = format!("{}{lost} in {size}", units::events(report.event_count));
+    let content = format!("{} in {size}{lost}", units::events(report.event_count));
     let is_there = report.held_file_id.is_none() && !report.is_empty;
     let hint = if is_there {
         format!(". {}", crate::cli::open::hint(&report.output_file))

@@ -40,8 +40,8 @@ pub(in crate::cli) struct CaptureArguments {
     /// The buffer's size in megabytes [default: 200, or 16 when streaming]
     #[arg(long, value_name = "MB", value_parser = clap::value_parser!(u32).range(1..=4096))]
     buffer_size: Option<u32>,
-    /// Make threads wait for their rings, and for a stream, instead of dropping events. A command
-    /// that is run always does
+    /// Have the program wait when events come too fast, instead of dropping them. This is always on
+    /// with `-- COMMAND`
     #[arg(long)]
     lossless: bool,
     /// How long the end waits for programs that send events in batches [default: the daemon's, or
