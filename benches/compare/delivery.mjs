@@ -77,7 +77,7 @@ async function measureFullBuffer() {
   let usage;
   for (const params of Object.values(MODES)) {
     await server.cdp.call('Tracing.start', {...params, bufferUsageReportingInterval: 50});
-    await server.emit(14e6);
+    await server.emit(28e6);
     usage = await server.cdp.event('Tracing.bufferUsage');
     assert.equal(usage.percentFull, 1);
     await deliver(server.cdp);
