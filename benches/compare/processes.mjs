@@ -14,6 +14,8 @@ export const ROUND = 20_000;
 
 export const median = values => values.toSorted((a, b) => a - b)[values.length >> 1];
 
+export const mapValues = (object, value) => Object.fromEntries(Object.entries(object).map(([key, old]) => [key, value(old, key)]));
+
 function start(program, args, env) {
   const child = spawn(path.join(TARGET, program), args, {env: {...process.env, ...env}});
   process.once('exit', () => child.kill('SIGKILL'));

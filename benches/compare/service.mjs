@@ -1,8 +1,10 @@
 // What tracing costs two axum services: a bare one that does little but make spans, and a shop with a database.
-import {median} from './processes.mjs';
+import {mapValues, median} from './processes.mjs';
 import {assertAllDelivered, startSubjectAlone, startSubjectWithDaemon, startSubjectWithFlightRecorder} from './subjects.mjs';
 
-const TURNS = 41;
+/** One process may be a few percent slower than the next for its whole life, so each set-up is started several times. */
+const STARTS = 5;
+const TURNS = 21;
 /** A round is a request on each of a service's connections. */
 const ROUNDS_PER_TURN = {bare: 200, shop: 100};
 
@@ -39,20 +41,27 @@ async function compare(service, subjects) {
   return results;
 }
 
+/** Resolves to the median of each figure over the starts. */
+async function compareAfresh(service, startSubjects) {
+  const runs = [];
+  for (let start = 0; start < STARTS; start++) runs.push(await compare(service, await startSubjects()));
+  return mapValues(runs[0], (figures, name) => mapValues(figures, (_, figure) => median(runs.map(run => run[name][figure]))));
+}
+
 export async function measureBareService() {
-  return compare('bare', {
+  return compareAfresh('bare', async () => ({
     registry: await startSubjectAlone('registry'),
     idle: await startSubjectAlone('layer'),
     recording: await startSubjectWithDaemon('layer'),
     chrome: await startSubjectAlone('tracing-chrome'),
     opentelemetry: await startSubjectAlone('opentelemetry'),
-  });
+  }));
 }
 
 export async function measureShop() {
-  return compare('shop', {
+  return compareAfresh('shop', async () => ({
     unrecorded: await startSubjectAlone('layer-and-log'),
     registry: await startSubjectAlone('registry-and-log'),
     recorded: await startSubjectWithFlightRecorder('layer-and-log'),
-  });
+  }));
 }

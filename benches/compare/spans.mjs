@@ -1,6 +1,6 @@
 // What a span costs, in each tracer.
 import assert from 'node:assert/strict';
-import {ROUND, connect, median, startDaemon, startSubject} from './processes.mjs';
+import {ROUND, connect, mapValues, median, startDaemon, startSubject} from './processes.mjs';
 import {assertAllDelivered, startSubjectAlone, startSubjectWithDaemon} from './subjects.mjs';
 
 const REPEATS = 5;
@@ -37,8 +37,8 @@ export async function measureSpans() {
     for (const name in ROUNDS) run[name] = await measureOnce(name);
     runs.push(run);
   }
-  const over = (object, value) => Object.fromEntries(Object.keys(object).map(key => [key, value(key)]));
-  return over(ROUNDS, name => over(CASES, key => over(runs[0][name][key], figure => median(runs.map(run => run[name][key][figure])))));
+  return mapValues(runs[0], (cases, name) =>
+    mapValues(cases, (figures, key) => mapValues(figures, (_, figure) => median(runs.map(run => run[name][key][figure])))));
 }
 
 /** Five million spans a second for ten seconds, into a ring that wraps; no thread may wait. */

@@ -137,7 +137,8 @@ impl Chunk {
             self.pages = Some(pages);
             self.words.clear();
         }
-        self.words.shrink_to_fit();
+        // Shrinking in place would leave a hole that is too small for the next chunk to be filled in. A copy can go in one.
+        self.words = self.words.to_vec();
         self.frames.shrink_to_fit();
         self.sealed_bytes = self.bytes();
         SEALED_BYTES.fetch_add(self.sealed_bytes, Relaxed);
