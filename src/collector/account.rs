@@ -86,22 +86,8 @@ impl Account {
     }
 
     pub fn lose_all(&mut self, chunk: &Chunk, cause: LossCause) {
-        // A flight recorder comes here with every event, and a chunk has few sites. So their
-        // tallies are gathered in a small table, which needs no hashing.
-        let mut recent: [Option<(SiteId, LossTally)>; 64] = [None; _];
         for event in chunk.events() {
-            let tally = LossTally { count: 1, at_ns: event.end_ns() };
-            match &mut recent[event.site.index() % 64] {
-                Some((site, sum)) if *site == event.site => sum.add(tally, cause),
-                slot => {
-                    if let Some((site, sum)) = slot.replace((event.site, tally)) {
-                        self.lose(Some(site), cause, sum.count, sum.at_ns);
-                    }
-                }
-            }
-        }
-        for (site, sum) in recent.into_iter().flatten() {
-            self.lose(Some(site), cause, sum.count, sum.at_ns);
+            self.lose(Some(event.site), cause, 1, event.end_ns());
         }
     }
 
