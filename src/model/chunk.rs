@@ -137,7 +137,8 @@ impl Chunk {
             self.pages = Some(pages);
             self.words.clear();
         }
-        // Shrinking in place would leave a hole that is too small for the next chunk to be filled in. A copy can go in one.
+        // Shrinking in place would leave a hole in the heap, too small for the next open chunk.
+        // Copying frees the whole allocation for that chunk.
         self.words = self.words.to_vec();
         self.frames.shrink_to_fit();
         self.sealed_bytes = self.bytes();

@@ -2,7 +2,7 @@
 //!
 //! The allocator would keep a freed buffer, in the arena of a thread that has since exited, and fault in its pages one
 //! at a time. A mapping comes all at once and goes back for certain. A circular buffer or a stream frees a chunk for each
-//! that it fills, so a few mappings are kept, and it then needs nothing more from the kernel.
+//! that it fills, so a few freed mappings are kept for the next chunks.
 
 use std::{io, ops::Deref};
 
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 /// What a full chunk takes.
 pub(super) const FULL_BYTES: usize = 64 << 10;
-/// A chunk that lacks less than this would take as many pages as a full one.
+/// Lengths are rounded up to this, so that a chunk which is nearly full can use a spare mapping.
 const PAGE_BYTES: usize = 4 << 10;
 const MAX_SPARE_MAPPINGS: usize = 8;
 

@@ -86,7 +86,8 @@ impl RecordingLayer {
         id.into_u64() ^ self.salt
     }
 
-    /// For a span that this thread is about to write of, and that another may have created.
+    /// The span's site and key, if it is wanted. If this thread does not remember the span, another
+    /// thread may have created it, so its site is noted as shared.
     fn keyed<'a>(&self, span: Option<&SpanRef<'a, impl LookupSpan<'a>>>) -> Option<KeyedSpan> {
         let span = span?;
         let (site, key) = (self.filter.site(span.metadata())?, self.key(&span.id()));

@@ -59,7 +59,7 @@ struct OpenKeyedSpan {
     entries: u64,
     entry_epoch: Epoch,
     held: Option<SpanEntry>,
-    /// The thread of its latest entry.
+    /// The thread that the held entry ran on.
     entry_thread: Arc<Thread>,
     /// The end of the entry before the held one.
     earlier_exit_ns: u64,
@@ -268,6 +268,7 @@ impl KeyedSpans {
     }
 
     pub fn close(&mut self, key: u64, end_ns: u64, is_unfinished: bool, sink: &mut Sink) {
+        // A span that was entered twice got its lane then, and one that was entered once needs none.
         if self.spans.get(&key).is_some_and(|span| span.entries == 0) {
             self.place(key);
         }
