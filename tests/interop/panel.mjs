@@ -22,6 +22,8 @@ async function installProbe() {
   const chart = panel.getFlameChart().getMainFlameChart();
   const provider = panel.getFlameChart().getMainDataProvider();
   const frame = () => new Promise(requestAnimationFrame);
+  // Some tracks, such as a page's frames, are shown whole although they are never expanded.
+  const collapsedTracks = () => provider.timelineData().groups.flatMap((group, i) => !group.expanded && chart.isGroupCollapsible(i) ? [i] : []);
   window.probe = {
     load: text => panel.loadFromFile(new File([text], 'trace.json')),
     state: () => panel.state,
@@ -29,15 +31,14 @@ async function installProbe() {
     hasEntries: () => provider.timelineData().entryLevels.length > 0,
     // Resolves to whether everything is shown, and has stayed so for two frames.
     async showEverything() {
-      provider.timelineData().groups.forEach((group, i) => { if (!group.expanded) chart.toggleGroupExpand(i); });
+      for (const i of collapsedTracks()) chart.toggleGroupExpand(i);
       // The panel zooms in on the busiest stretch by itself; go back to the whole recording.
       const start = provider.minimumBoundary(), end = start + provider.totalTime();
       panel.getFlameChart().windowChanged(start, end, false);
       await frame();
       await frame();
       const width = chart.getCanvas().getBoundingClientRect().width;
-      return chart.computePosition(start) >= 0 && chart.computePosition(end) <= width
-        && provider.timelineData().groups.every(group => group.expanded);
+      return chart.computePosition(start) >= 0 && chart.computePosition(end) <= width && collapsedTracks().length === 0;
     },
     // An entry can be in the chart's data and still not be drawn (for instance when the trace has no
     // usable time range), so count only those with a place on the canvas. Scrolling down is allowed.
