@@ -16,6 +16,7 @@ mod request;
 mod run;
 mod schedule;
 mod state;
+mod summary;
 pub(crate) mod target_query;
 mod trace_file;
 

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     config::RecordingConfig, destination::AllowedPaths, error::RecordingError,
-    trace_file::FinishedFile,
+    summary::SummaryError, trace_file::FinishedFile,
 };
 use crate::{
-    analysis::{select::SelectError, summary::Summary},
+    analysis::summary::Summary,
     bounded::Permit,
     collector::{Condition, SessionConfig, Target},
     formats::json::Flavor,
@@ -133,7 +133,7 @@ pub(crate) struct RecordingReport {
     pub is_complete: bool,
     pub losses: Vec<Loss>,
     pub notices: Vec<String>,
-    pub summary: Option<Result<Summary, Arc<SelectError>>>,
+    pub summary: Option<Result<Summary, Arc<SummaryError>>>,
 }
 
 impl RecordingReport {

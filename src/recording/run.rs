@@ -24,19 +24,15 @@ use super::{
     request::{Reason, RecordingReport, TriggerAction},
     schedule::{Due, Schedule, SnapshotSeries},
     state::RecorderState,
+    summary::PendingSummary,
     trace_file::EarlierFile,
 };
 use crate::{
-    analysis::{
-        select::SelectError,
-        summary::{Question, Summary},
-    },
     collector::SessionHandle,
     event::memory_dump::MEMORY_INFRA,
     event::{category_filter::METADATA, clock},
     model::Trace,
     model::memory,
-    table::TableBuilder,
 };
 
 const TICK: Duration = Duration::from_millis(5);
@@ -128,13 +124,14 @@ impl RecordingThread {
     ) {
         let plan = &self.recording.plan;
         let wants_summary = plan.wants_summary && !report.is_snapshot;
-        let mut table = wants_summary.then(TableBuilder::default);
+        let event_bytes = &self.recorder.collector.quotas().event_bytes;
+        let mut summary = wants_summary.then(|| PendingSummary::new(event_bytes));
         let mut last = Trace::default();
         let mut memory_event_count = 0;
         report.held_file_id = file.held_file_id();
         let written = file.write(parts.inspect(|part| {
-            if let Some(table) = &mut table {
-                table.add(part);
+            if let Some(summary) = &mut summary {
+                summary.add(part);
             }
             report.is_empty =
                 report.is_empty && part.events().all(|event| event.site.category == METADATA);
@@ -160,7 +157,8 @@ impl RecordingThread {
         report.event_count = last.event_count.saturating_sub(memory_event_count);
         report.losses = last.losses;
         report.notices = last.notices;
-        report.summary = table.map(|table| summarise(table, &mut report.notices).map_err(Arc::new));
+        report.summary =
+            summary.map(|summary| summary.finish(&mut report.notices).map_err(Arc::new));
         let is_dropped =
             report.outcome.as_ref().is_ok_and(|file| file.earlier_file == Some(EarlierFile::Kept));
         if is_dropped && !last.command.is_empty() {
@@ -179,18 +177,6 @@ impl RecordingThread {
         }
         report.ended = Instant::now();
     }
-}
-
-/// Linking a page's requests to their backend may give more notices.
-fn summarise(
-    table: TableBuilder,
-    notices: &mut Vec<String>,
-) -> std::result::Result<Summary, SelectError> {
-    let table = table.finish()?;
-    let new_notices: Vec<_> =
-        table.trace.notices.iter().filter(|it| !notices.contains(it)).collect();
-    notices.extend(new_notices.into_iter().cloned());
-    Summary::of(&table, &Question::default())
 }
 
 impl Iterator for RecordingParts<'_> {

@@ -16,6 +16,7 @@ use super::{
     threads::Threads,
 };
 use crate::{
+    bounded::{Exceeded, Permit},
     event::site::Site,
     event::{
         allocations::{ALLOCATIONS, BLOCKS_KEY, BYTES_KEY, COUNT},
@@ -32,6 +33,10 @@ use crate::{
 
 /// A longer name is a message, which nobody will take for a span.
 const MAX_INSTANT_NAME_BYTES: usize = 128;
+/// A row takes 40 of these. The rest is for the columns that finishing and summarising add.
+const BYTES_PER_EVENT: usize = 128;
+const BYTES_PER_THREAD: usize = 384;
+const BYTES_PER_CALL: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct TableBuilder {
@@ -91,9 +96,26 @@ impl TableBuilder {
     pub fn add(&mut self, part: &Trace) {
         for event in part.events() {
             self.add_event(&event);
-            self.event_count = self.event_count.saturating_add(1);
         }
         self.trace = part.clone().without_events();
+    }
+
+    /// Like [`add`](Self::add), but `memory` grows with the table. After a refusal the table lacks events.
+    pub fn add_within(&mut self, part: &Trace, memory: &Permit) -> Result<(), Exceeded> {
+        for event in part.events() {
+            let bytes_before = self.detail_bytes();
+            self.add_event(&event);
+            memory.grow(BYTES_PER_EVENT + self.detail_bytes() - bytes_before)?;
+        }
+        self.trace = part.clone().without_events();
+        Ok(())
+    }
+
+    /// The memory for what only some events bring: arguments, threads and stacks.
+    fn detail_bytes(&self) -> usize {
+        self.rows.detail_bytes()
+            + self.threads.all.len() * BYTES_PER_THREAD
+            + self.stacks.call_count() * BYTES_PER_CALL
     }
 
     fn add_event(&mut self, event: &Event) {
@@ -109,6 +131,7 @@ impl TableBuilder {
             own_name: None,
             payload: &[],
         };
+        self.event_count = self.event_count.saturating_add(1);
         match event.body {
             Body::Span(span) if event.track != Track::ThreadState => {
                 if page::is_only_of_browsers(&event.site.category) {

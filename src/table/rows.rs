@@ -185,6 +185,10 @@ impl Rows {
         &mut self.rows
     }
 
+    pub(super) fn detail_bytes(&self) -> usize {
+        size_of_val(&*self.details)
+    }
+
     /// If it fails, [`sort`](Self::sort) says so.
     #[inline]
     pub fn push(&mut self, row: &NewRow) {

@@ -23,6 +23,10 @@ struct StackCall {
 }
 
 impl TableStacks {
+    pub fn call_count(&self) -> usize {
+        self.calls.len()
+    }
+
     /// Adds to `payload` all that a row needs to stand for the sample.
     pub fn encode(&mut self, sample: &Sample, payload: &mut Vec<u8>) {
         let mut caller = None;

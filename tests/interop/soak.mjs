@@ -2,7 +2,7 @@
 // It fails unless memory stays within the budget, descriptors come back and the accounts balance.
 // Build first: cargo build --release --bins --examples
 import assert from 'node:assert/strict';
-import {spawn} from 'node:child_process';
+import {execFileSync, spawn} from 'node:child_process';
 import {once} from 'node:events';
 import fs from 'node:fs';
 import os from 'node:os';
@@ -23,7 +23,8 @@ const deadline = Date.now() + minutes * 60_000;
 const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'cdp-trace-soak-'));
 const env = {...process.env, CDP_TRACE_SOCKET: path.join(folder, 'socket')};
 const flags = ['--port', '0', '--max-sessions', '200', '--max-buffer-mb', BUFFER_MB, '--output-dir', folder];
-const daemon = spawn(path.join(TARGET_DIR, 'release/cdp-trace'), ['serve', ...flags], {
+const binary = path.join(TARGET_DIR, 'release/cdp-trace');
+const daemon = spawn(binary, ['serve', ...flags], {
   env: {...env, LD_PRELOAD: path.join(TARGET_DIR, 'release/examples/libslow_disk.so')},
 });
 process.on('exit', () => {
@@ -55,6 +56,7 @@ function mediansOfFifths(values) {
 
 const auditor = await loads.connect();
 const idle = measure();
+// The summary is a load too: its rows soon outgrow the budget, and must then be given up.
 await auditor.call('Recording.startRecording', {
   outputFile: 'all.pftrace.gz', options: {summary: true}, targetConfig: {bufferingMode: 'streaming'},
 });
@@ -64,8 +66,9 @@ await Promise.all(Object.entries(CROWDS).flatMap(([load, count]) => Array.from({
 clearInterval(meter);
 const report = await auditor.call('Recording.stopRecording', {name: 'all'});
 
+const written = JSON.parse(execFileSync(binary, ['summary', report.outputFile, '--json'], {maxBuffer: Infinity}));
 const accounts = Object.fromEntries(Object.entries(loads.emitted).map(([category, emitted]) => {
-  const delivered = report.summary.find(row => row.name === SPAN_NAMES[category]).count;
+  const delivered = written.spans.find(row => row.name === SPAN_NAMES[category]).count;
   const lost = report.losses.filter(loss => loss.category === category).reduce((sum, loss) => sum + loss.count, 0);
   return [category, {emitted, delivered, lost}];
 }));

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{
     machine::{Need, lacks},
     processes::World,
+    recordings::{request, stop},
 };
 use crate::{client::eventually, http};
 
@@ -155,6 +156,32 @@ fn open_spans_past_the_limit_are_counted() {
     let trace = client.end();
     assert_eq!((trace.all("b", "open task").len(), trace.lost("test")), (2, 1));
     assert_names("max-open-spans", trace.one("I", "data_loss"));
+}
+
+#[test]
+fn a_summary_that_has_no_room_is_given_up_and_its_file_is_whole() {
+    let world = World::new();
+    let daemon = world.daemon_with(&["--max-buffer-mb=8", "--lossless"]);
+    let (mut program, mut client) = (world.producer("app"), daemon.connect());
+    let mut record = |span_count: u64| {
+        let config = json!({ "bufferingMode": "streaming", "bufferSizeMegabytesHint": 1 });
+        let options = json!({ "summary": true });
+        client.call("Recording.startRecording", request("all", "a.fxt", options, config));
+        program.run(&format!("spans {span_count}"));
+        stop(&mut client, "all")
+    };
+
+    let report = record(200_000);
+    assert_names("max-buffer-mb", &report["summaryError"]);
+    assert_eq!(report["summary"], json!([]));
+    let of_file = world.json(&["summary", "traces/a.fxt", "--json"]);
+    assert_eq!(of_file["spans"][0]["count"], 200_000);
+    assert_eq!(of_file["complete"], true);
+
+    // Each of these takes over half of what a summary may have, so each must have given it back.
+    for _ in 0..2 {
+        assert_eq!(record(30_000)["summary"][0]["count"], 30_000);
+    }
 }
 
 #[test]
