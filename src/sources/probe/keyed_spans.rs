@@ -36,8 +36,6 @@ const MAX_RELEASE_DELAY_NS: u64 = 10_000_000;
 pub(super) struct KeyedSpans {
     spans: HashMap<u64, Box<OpenKeyedSpan>>,
     lanes: Lanes,
-    /// It is empty between calls, and is kept for its allocation.
-    unplaced: Vec<u64>,
 }
 
 struct OpenKeyedSpan {
@@ -119,17 +117,10 @@ impl OpenKeyedSpan {
 
     #[inline(always)]
     fn release_held(&mut self, sink: &mut Sink) {
-        let Some(entry @ SpanEntry { slice, .. }) = self.held.take() else { return };
-        self.earlier_exit_ns = slice.end_ns;
-        if self.shows_life() && entry.lane.is_none() && self.flows.is_empty() {
-            // Most of a service's events are such polls, so they get a short version of `push_entry`.
-            let poll = Span { is_poll: true, parent: Some(self.id), ..slice.span() };
-            let event = slice.event(poll, self.site, &self.entry_thread, &self.fields);
-            sink.push(&event, self.entry_epoch);
-        } else {
-            self.push_entry(entry, self.shows_life(), &self.entry_thread, sink);
-            sink.let_go(std::mem::take(&mut self.flows).len());
-        }
+        let Some(entry) = self.held.take() else { return };
+        self.earlier_exit_ns = entry.slice.end_ns;
+        self.push_entry(entry, self.shows_life(), &self.entry_thread, sink);
+        sink.let_go(std::mem::take(&mut self.flows).len());
     }
 
     fn shows_life(&self) -> bool {
@@ -189,7 +180,7 @@ impl KeyedSpans {
     /// Gives a span its lane. Its ancestors get theirs first, in case they come to need them.
     pub fn place(&mut self, mut key: u64) {
         self.name_parent_of(key);
-        let mut unplaced = std::mem::take(&mut self.unplaced);
+        let mut unplaced = Vec::new();
         // The bound stops at a cycle of parents, which only a corrupt ring could hold.
         while unplaced.len() < self.spans.len()
             && !self.lanes.contains(key)
@@ -198,13 +189,12 @@ impl KeyedSpans {
             unplaced.push(key);
             key = span.parent_key;
         }
-        while let Some(key) = unplaced.pop() {
+        for key in unplaced.into_iter().rev() {
             if !self.lanes.contains(key) {
                 let span = &self.spans[&key];
                 self.lanes.open(key, span.parent_key, span.start_ns);
             }
         }
-        self.unplaced = unplaced;
     }
 
     fn name_parent_of(&mut self, key: u64) {
