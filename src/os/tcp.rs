@@ -11,7 +11,7 @@ use std::time::Duration;
 pub(crate) use self::system::*;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Listener {
+pub(crate) struct ListeningPort {
     pub port: u16,
     pub key: u64,
 }

@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Record {
+pub struct LogRecord {
     /// Of the monotonic clock.
     pub ns: u64,
     pub kind: u32,

@@ -12,7 +12,7 @@ use core::{
 };
 
 use support::Hidden;
-use test_log::{ANSWERED, PRINTED, Record, SENT, THREAD_BEGAN, THREAD_ENDED, THREAD_NAMED};
+use test_log::{ANSWERED, LogRecord, PRINTED, SENT, THREAD_BEGAN, THREAD_ENDED, THREAD_NAMED};
 
 const METHODS: [&[u8]; 7] = [b"GET", b"POST", b"PUT", b"PATCH", b"DELETE", b"HEAD", b"OPTIONS"];
 const MAX_REQUEST_BYTES: usize = 1024;
@@ -122,9 +122,10 @@ fn log(kind: u32, numbers: [u32; 2], bytes: &[u8]) {
         let errno = *__errno_location();
         clock_gettime(CLOCK_MONOTONIC, &mut time);
         let ns = time[0] as u64 * 1_000_000_000 + time[1] as u64;
-        let record = Record { ns, kind, tid: own_tid(), numbers, byte_count: bytes.len() as u64 };
+        let record =
+            LogRecord { ns, kind, tid: own_tid(), numbers, byte_count: bytes.len() as u64 };
         let pieces = [
-            Piece { start: (&raw const record).cast(), length: size_of::<Record>() },
+            Piece { start: (&raw const record).cast(), length: size_of::<LogRecord>() },
             Piece { start: bytes.as_ptr(), length: bytes.len() },
         ];
         let file = open(LOG_PATH.load(Relaxed), FOR_APPENDING);

@@ -16,7 +16,7 @@ use procfs::{
 };
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
 
-use super::{Connection, Listener, SocketState, Traffic};
+use super::{Connection, ListeningPort, SocketState, Traffic};
 use crate::os::{process, socket};
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
@@ -71,9 +71,12 @@ impl Holder {
 }
 
 /// This takes much less time than [`connections`].
-pub(crate) fn listeners() -> Vec<Listener> {
+pub(crate) fn listeners() -> Vec<ListeningPort> {
     let sockets = in_states(1 << LISTEN).unwrap_or_default();
-    sockets.into_iter().map(|socket| Listener { port: socket.port, key: socket.inode }).collect()
+    sockets
+        .into_iter()
+        .map(|socket| ListeningPort { port: socket.port, key: socket.inode })
+        .collect()
 }
 
 /// It works without `sock_diag` too.

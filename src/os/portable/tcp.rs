@@ -5,7 +5,7 @@ use std::{io, iter, net::SocketAddr};
 
 use listeners::{Protocol, SocketState};
 
-use super::{Connection, Listener};
+use super::{Connection, ListeningPort};
 use crate::os::process;
 
 pub(crate) const SHOWS_TRAFFIC: bool = false;
@@ -30,9 +30,11 @@ fn sockets() -> io::Result<impl Iterator<Item = listeners::Listener>> {
         .filter(|it| it.protocol == Protocol::TCP && it.state != SocketState::TimeWait))
 }
 
-pub(crate) fn listeners() -> Vec<Listener> {
+pub(crate) fn listeners() -> Vec<ListeningPort> {
     let listening = sockets().into_iter().flatten().filter(|it| it.state == SocketState::Listen);
-    listening.map(|it| Listener { port: it.socket.port(), key: it.process.pid.into() }).collect()
+    listening
+        .map(|it| ListeningPort { port: it.socket.port(), key: it.process.pid.into() })
+        .collect()
 }
 
 pub(crate) fn listener_key(port: u16) -> Option<u64> {

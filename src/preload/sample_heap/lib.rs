@@ -185,7 +185,7 @@ extern "C" fn on_load() {
 /// Later, the child may be in a sandbox that kills it for opening a socket.
 extern "C" fn in_forked_child() {
     let _errno = c::KeptErrno::now();
-    thread::Thread::current().forget_id();
+    thread::ThreadLocals::current().forget_id();
     ring::reconnect();
 }
 

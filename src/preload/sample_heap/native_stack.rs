@@ -10,7 +10,7 @@ use crate::{
     heap_ring::{MAX_STACK_BYTES, Record},
     ring,
     support::Hidden,
-    thread::Thread,
+    thread::ThreadLocals,
 };
 
 /// The kernel leaves at least this much below the main thread's stack for that alone.
@@ -28,7 +28,7 @@ pub fn prepare() {
 unsafe extern "C" fn pthread_getattr_np(thread: usize, attributes: *mut c_void) -> c_int {
     type Function = unsafe extern "C" fn(usize, *mut c_void) -> c_int;
     // SAFETY: This is its type, and our caller's promises are those that it needs.
-    Thread::current()
+    ThreadLocals::current()
         .while_busy(|| unsafe { GET_ATTRIBUTES.as_function::<Function>()(thread, attributes) })
 }
 
@@ -85,7 +85,7 @@ fn end_of_stack(stack_pointer: usize) -> usize {
     if (main_end.saturating_sub(MAIN_STACK_BYTES)..main_end).contains(&stack_pointer) {
         return main_end;
     }
-    let known = &Thread::current().stack;
+    let known = &ThreadLocals::current().stack;
     if known.get() == [0, 0] {
         known.set(own_stack().unwrap_or([1, 1]));
     }

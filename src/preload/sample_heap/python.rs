@@ -34,16 +34,16 @@ static STATE: AtomicU8 = AtomicU8::new(ABSENT);
 /// Each of these is written once, before the state that lets others read it.
 static mut API: Option<Api> = None;
 static mut CODE_MEMBERS: CodeMembers = CodeMembers { name: 0, file: 0, first_line: 0 };
-static mut WRAPPED: [Option<Allocator>; 3] = [None; 3];
+static mut WRAPPED: [Option<PythonAllocator>; 3] = [None; 3];
 
 #[derive(Clone, Copy)]
 struct Api {
-    layout: Layout,
+    layout: FrameLayout,
     code_type: Pointer,
     is_initialized: unsafe extern "C" fn() -> c_int,
     this_thread: unsafe extern "C" fn() -> Pointer,
-    get_allocator: unsafe extern "C" fn(c_int, *mut Allocator),
-    set_allocator: unsafe extern "C" fn(c_int, *const Allocator),
+    get_allocator: unsafe extern "C" fn(c_int, *mut PythonAllocator),
+    set_allocator: unsafe extern "C" fn(c_int, *const PythonAllocator),
     type_slot: unsafe extern "C" fn(Pointer, c_int) -> *const Member,
     text_len: unsafe extern "C" fn(Pointer) -> isize,
     copy_text: unsafe extern "C" fn(Pointer, *mut u32, isize, c_int) -> *mut u32,
@@ -54,7 +54,7 @@ struct Api {
 
 /// The offsets that differ between versions, from CPython's headers.
 #[derive(Clone, Copy)]
-struct Layout {
+struct FrameLayout {
     /// The pointers that lead from a thread's state to its innermost frame.
     to_frame: &'static [usize],
     code: usize,
@@ -62,7 +62,7 @@ struct Layout {
     line_function: Option<&'static CStr>,
 }
 
-impl Layout {
+impl FrameLayout {
     fn of(version: &[u8]) -> Option<Self> {
         let line_function = Some(c"PyUnstable_InterpreterFrame_GetLine");
         Some(match version.get(..5)? {
@@ -102,7 +102,7 @@ struct Member {
 /// `PyMemAllocatorEx`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Allocator {
+struct PythonAllocator {
     context: Pointer,
     malloc: unsafe extern "C" fn(Pointer, usize) -> Pointer,
     calloc: unsafe extern "C" fn(Pointer, usize, usize) -> Pointer,
@@ -120,7 +120,7 @@ pub fn look_up() {
             return;
         };
         let api = || {
-            let layout = Layout::of(CStr::from_ptr(version()).to_bytes())?;
+            let layout = FrameLayout::of(CStr::from_ptr(version()).to_bytes())?;
             Some(Api {
                 layout,
                 code_type: Some(c::symbol(c"PyCode_Type")).filter(|it| !it.is_null())?,
@@ -307,7 +307,7 @@ unsafe fn wrap<const DOMAIN: usize>(api: &Api) {
     #[inline(always)]
     unsafe fn sampled<const DOMAIN: usize>(
         size: usize,
-        call: impl FnOnce(Allocator) -> Pointer,
+        call: impl FnOnce(PythonAllocator) -> Pointer,
     ) -> Pointer {
         let paused = sampler::pause();
         // SAFETY: It was written before that.
@@ -348,7 +348,7 @@ unsafe fn wrap<const DOMAIN: usize>(api: &Api) {
         }
     }
 
-    let wrapper = Allocator {
+    let wrapper = PythonAllocator {
         context: ptr::null_mut(),
         malloc: malloc::<DOMAIN>,
         calloc: calloc::<DOMAIN>,
@@ -360,6 +360,6 @@ unsafe fn wrap<const DOMAIN: usize>(api: &Api) {
     unsafe {
         (api.get_allocator)(DOMAIN as c_int, &mut real);
         WRAPPED[DOMAIN] = Some(real);
-        (api.set_allocator)(DOMAIN as c_int, &Allocator { context: real.context, ..wrapper });
+        (api.set_allocator)(DOMAIN as c_int, &PythonAllocator { context: real.context, ..wrapper });
     }
 }

@@ -12,7 +12,7 @@ use core::{
 use crate::{
     c,
     heap_ring::{self, Header, MAPPING_BYTES, RECORD_BYTES, RING_BYTES, Record, facts, kind},
-    thread::Thread,
+    thread::ThreadLocals,
 };
 
 /// After so long without progress the reader is taken for dead, until it moves again. On a busy machine it may
@@ -171,7 +171,7 @@ pub fn write(record: Record, fill: impl FnOnce(*mut u8)) {
         header.dropped.fetch_add(1, Relaxed);
         return;
     };
-    let tid = Thread::current().id();
+    let tid = ThreadLocals::current().id();
     // SAFETY: These bytes are ours until they have been read, and the spare room holds the longest record.
     unsafe {
         let start = MAPPING.load(Relaxed).byte_add(heap_ring::offset_of(position));

@@ -14,9 +14,9 @@ const BUCKET_SLOTS: usize = 8;
 const STUCK: u8 = u8::MAX;
 
 #[repr(align(64))]
-struct Counts([AtomicU8; 1 << HASH_BITS]);
+struct CountsByHash([AtomicU8; 1 << HASH_BITS]);
 
-static COUNTS: Counts = Counts([const { AtomicU8::new(0) }; _]);
+static COUNTS: CountsByHash = CountsByHash([const { AtomicU8::new(0) }; _]);
 static BUCKETS: [[AtomicUsize; BUCKET_SLOTS]; (1 << HASH_BITS) / BUCKET_SLOTS] =
     [const { [const { AtomicUsize::new(0) }; _] }; _];
 

@@ -16,7 +16,7 @@ use crate::{
     c,
     heap_ring::{Record, kind},
     native_stack, python, ring, sampled_blocks,
-    thread::Thread,
+    thread::ThreadLocals,
 };
 
 const MIN_INTERVAL_BYTES: u64 = 2 << 10;
@@ -40,7 +40,7 @@ pub fn allocating(size: usize, kind: u32, allocate: impl FnOnce() -> *mut c_void
         sample(block, size as u64, kind);
         block
     }
-    let countdown = &Thread::current().countdown;
+    let countdown = &ThreadLocals::current().countdown;
     match countdown.get().checked_sub(size as u64) {
         Some(rest) => {
             countdown.set(rest);
@@ -69,12 +69,12 @@ pub fn freeing(block: *mut c_void) {
 /// For an allocator that may itself call `malloc`, and whose blocks must not count twice.
 #[inline(always)]
 pub fn pause() -> u64 {
-    Thread::current().countdown.replace(PAUSED)
+    ThreadLocals::current().countdown.replace(PAUSED)
 }
 
 #[inline(always)]
 pub fn resume(paused: u64, block: *mut c_void, size: usize, kind: u32) {
-    Thread::current().countdown.set(paused);
+    ThreadLocals::current().countdown.set(paused);
     allocating(size, kind, || block);
 }
 
@@ -82,13 +82,13 @@ pub fn resume(paused: u64, block: *mut c_void, size: usize, kind: u32) {
 pub fn notices(action: impl FnOnce()) -> bool {
     let paused = pause();
     action();
-    Thread::current().countdown.replace(paused) != PAUSED
+    ThreadLocals::current().countdown.replace(paused) != PAUSED
 }
 
 #[cold]
 #[inline(never)]
 fn sample(block: *mut c_void, size: u64, kind: u32) {
-    let thread = Thread::current();
+    let thread = ThreadLocals::current();
     // Before there is a ring, a sanitizer may be starting, and its versions of the C library's functions would crash.
     if block.is_null() || thread.is_busy.get() || !ring::is_mapped() {
         return;
@@ -109,7 +109,7 @@ fn sample(block: *mut c_void, size: u64, kind: u32) {
 }
 
 /// Gives the bytes that the block stands for, and begins the next count.
-fn weigh(thread: &Thread, size: u64, ns: u64) -> u64 {
+fn weigh(thread: &ThreadLocals, size: u64, ns: u64) -> u64 {
     let interval = next_interval(ns);
     if thread.gap.get() == 0 {
         // A new thread comes in anywhere in a count, or its first blocks would never be sampled.
@@ -144,7 +144,7 @@ fn next_interval(ns: u64) -> u64 {
 }
 
 /// By SplitMix64.
-fn random_below(thread: &Thread, limit: u64) -> u64 {
+fn random_below(thread: &ThreadLocals, limit: u64) -> u64 {
     let mut bits = thread.random.get().wrapping_add(0x9e37_79b9_7f4a_7c15);
     thread.random.set(bits);
     bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);

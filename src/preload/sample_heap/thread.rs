@@ -10,7 +10,7 @@ use crate::c;
 
 /// All zeros are a new thread's.
 #[repr(C)]
-pub struct Thread {
+pub struct ThreadLocals {
     /// The bytes that may be allocated before the next sample is due.
     pub countdown: Cell<u64>,
     /// The bytes that the next sample will stand for.
@@ -34,11 +34,11 @@ global_asm!(
     "cdp_trace_heap_thread:",
     ".zero {bytes}",
     ".text",
-    bytes = const size_of::<Thread>(),
+    bytes = const size_of::<ThreadLocals>(),
 );
 
-impl Thread {
-    /// A `Thread` is not `Sync`, so the reference cannot leave its thread.
+impl ThreadLocals {
+    /// A `ThreadLocals` is not `Sync`, so the reference cannot leave its thread.
     #[inline(always)]
     pub fn current() -> &'static Self {
         let address: *const Self;

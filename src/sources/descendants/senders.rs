@@ -14,7 +14,7 @@ use super::{
 };
 use crate::os::{
     process,
-    tcp::{self, Listener},
+    tcp::{self, ListeningPort},
 };
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub(super) struct Senders {
     /// The process behind each connection that has brought an export, by its port.
     exporters: HashMap<u16, Exporter>,
     /// The listening sockets, as they were when the senders' ports were looked up.
-    listeners: Option<BTreeSet<Listener>>,
+    listeners: Option<BTreeSet<ListeningPort>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

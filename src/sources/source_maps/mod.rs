@@ -19,12 +19,12 @@ const BUNDLE: &str = "(bundle)";
 pub(super) struct SourceMaps {
     finder: Finder,
     /// By a script's URL or path.
-    maps: HashMap<String, Option<Map>>,
+    maps: HashMap<String, Option<ParsedMap>>,
     token_count: usize,
     originals: HashMap<FrameId, Arc<Frame>>,
 }
 
-struct Map {
+struct ParsedMap {
     /// In order of their place in the script.
     tokens: Vec<Token>,
     names: Vec<String>,
@@ -45,7 +45,7 @@ impl SourceMaps {
             let map = self
                 .finder
                 .find(&frame.file)
-                .and_then(|(text, location)| Map::parse(&text, &location));
+                .and_then(|(text, location)| ParsedMap::parse(&text, &location));
             self.token_count += map.as_ref().map_or(0, |map| map.tokens.len());
             self.maps.insert(frame.file.clone(), map);
         }
@@ -57,7 +57,7 @@ impl SourceMaps {
     }
 }
 
-impl Map {
+impl ParsedMap {
     fn parse(text: &str, location: &ScriptLocation) -> Option<Self> {
         let map = SourceMap::from_json_string(text).ok()?;
         let root = map.get_source_root().unwrap_or_default().trim_end_matches('/');

@@ -57,8 +57,8 @@ fn waits(
     };
     let (_, wait, held_up, _) = all
         .clone()
-        .filter(|&(key, _, held_up, time)| is_worth_saying(key, held_up, time.tally.ns))
-        .max_by_key(|(.., time)| time.tally.ns)?;
+        .filter(|&(key, _, held_up, time)| is_worth_saying(key, held_up, time.cases.ns))
+        .max_by_key(|(.., time)| time.cases.ns)?;
     let times: Vec<_> = all.filter(|&(_, kind, ..)| kind == wait).map(|(.., time)| time).collect();
     merged(requests, Problem::Blocking { held_up, wait: Some(wait) }, &times)
 }
@@ -75,7 +75,7 @@ fn long_runs(
         return None;
     }
     let times: Vec<_> =
-        entries.iter().map(|(_, time)| &time.cpu).filter(|it| it.tally.ns > 0).collect();
+        entries.iter().map(|(_, time)| &time.cpu).filter(|it| it.cases.ns > 0).collect();
     let finding =
         merged(requests, Problem::Blocking { held_up: HeldUp::EventLoop, wait: None }, &times)?;
     is_at_least(50, runs.ns, finding.cost_ns).then_some(Finding {
@@ -124,10 +124,10 @@ fn long_polls(
             long,
         );
         let of_route = times.functions.iter().filter(|(key, _)| key.route == Some(route));
-        let hottest = of_route.map(|(_, time)| &time.cpu).max_by_key(|cpu| cpu.tally.ns);
+        let hottest = of_route.map(|(_, time)| &time.cpu).max_by_key(|cpu| cpu.cases.ns);
         Some(
             match hottest
-                .filter(|cpu| is_at_least(25, cpu.tally.ns, own_ns))
+                .filter(|cpu| is_at_least(25, cpu.cases.ns, own_ns))
                 .and_then(|cpu| cpu.frame())
             {
                 Some(frame) => finding.in_frame(frame),
@@ -164,12 +164,12 @@ fn long_tasks(requests: &RequestIndex, own_code: &OwnCode) -> Vec<Finding> {
             );
         }
     }
-    let finding = |(tally, frame): (Cases, Option<Arc<Frame>>)| {
+    let finding = |(cases, frame): (Cases, Option<Arc<Frame>>)| {
         let finding =
-            Finding::new(requests, Problem::Blocking { held_up: HeldUp::Page, wait: None }, tally);
+            Finding::new(requests, Problem::Blocking { held_up: HeldUp::Page, wait: None }, cases);
         match frame {
             Some(frame) => finding.in_frame(&frame),
-            None if is_in_load(tally.worst_row) => Finding { route: None, ..finding },
+            None if is_in_load(cases.worst_row) => Finding { route: None, ..finding },
             None => finding,
         }
     };

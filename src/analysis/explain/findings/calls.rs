@@ -31,7 +31,7 @@ struct CallRow {
 /// One route's repeats of one call. Each case is a request's.
 #[derive(Default)]
 struct Repeats {
-    tally: Cases,
+    cases: Cases,
     call_count: u64,
     most_in_a_request: u64,
     last_of_worst: usize,
@@ -51,11 +51,11 @@ pub(super) fn find(requests: &RequestIndex) -> io::Result<Vec<Finding>> {
             let sequence = in_sequence(requests, same);
             if sequence.count >= MIN_REPEATS {
                 let repeats = repeats.entry(key).or_default();
-                repeats.tally.add(same[0].index, sequence.ns);
-                repeats.tally.has_unfinished |= sequence.has_unfinished;
+                repeats.cases.add(same[0].index, sequence.ns);
+                repeats.cases.has_unfinished |= sequence.has_unfinished;
                 repeats.call_count += sequence.count;
                 repeats.most_in_a_request = repeats.most_in_a_request.max(sequence.count);
-                if repeats.tally.worst_row == same[0].index {
+                if repeats.cases.worst_row == same[0].index {
                     repeats.last_of_worst = same[same.len() - 1].index;
                 }
             } else if sequence.worst_ns >= MIN_SLOW_CALL_NS
@@ -120,40 +120,40 @@ fn in_sequence(requests: &RequestIndex, calls: &[CallRow]) -> Cases {
 }
 
 fn repeated(requests: &RequestIndex, route: usize, repeats: &Repeats) -> Option<Finding> {
-    let Repeats { tally, call_count, most_in_a_request, last_of_worst } = *repeats;
-    if tally.ns < MIN_REPEATED_NS
-        || !is_at_least(MIN_REPEATED_PERCENT, tally.ns, requests.totals[route].ns)
+    let Repeats { cases, call_count, most_in_a_request, last_of_worst } = *repeats;
+    if cases.ns < MIN_REPEATED_NS
+        || !is_at_least(MIN_REPEATED_PERCENT, cases.ns, requests.totals[route].ns)
     {
         return None;
     }
     let table = requests.table;
-    let call = call::of(table, &table.rows()[tally.worst_row])?;
-    let finding = of_caller(requests, Problem::Repeated { call, most_in_a_request }, tally);
+    let call = call::of(table, &table.rows()[cases.worst_row])?;
+    let finding = of_caller(requests, Problem::Repeated { call, most_in_a_request }, cases);
     // The loop is in the span that all the calls lie in.
     let around_last: HashSet<_> = table.ancestors(last_of_worst).collect();
-    let around_all = table.ancestors(tally.worst_row).find(|it| around_last.contains(it))?;
+    let around_all = table.ancestors(cases.worst_row).find(|it| around_last.contains(it))?;
     let site = table.site(&table.rows()[around_all]);
     Some(Finding { count: call_count, file: site.file.clone(), line: site.line, ..finding })
 }
 
-fn slow(requests: &RequestIndex, route: usize, tally: Cases) -> Option<Finding> {
+fn slow(requests: &RequestIndex, route: usize, cases: Cases) -> Option<Finding> {
     let total = requests.totals[route];
-    if tally.ns < MIN_COST_NS || !is_at_least(50, tally.ns, total.ns) {
+    if cases.ns < MIN_COST_NS || !is_at_least(50, cases.ns, total.ns) {
         return None;
     }
     let usual_request_ns = requests.usual(route, |other| requests.totals[other].mean_ns());
     let is_far_slower = match usual_request_ns {
-        Some(usual_ns) if tally.mean_ns() >= LONG_CALL_NS => total.mean_ns() / 2 >= usual_ns,
+        Some(usual_ns) if cases.mean_ns() >= LONG_CALL_NS => total.mean_ns() / 2 >= usual_ns,
         Some(usual_ns) => total.mean_ns() / MIN_SLOWNESS >= usual_ns,
-        None => tally.mean_ns() >= MIN_LONE_CALL_NS,
+        None => cases.mean_ns() >= MIN_LONE_CALL_NS,
     };
-    let call = call::of(requests.table, &requests.table.rows()[tally.worst_row])?;
-    is_far_slower.then(|| of_caller(requests, Problem::Call { call, usual_request_ns }, tally))
+    let call = call::of(requests.table, &requests.table.rows()[cases.worst_row])?;
+    is_far_slower.then(|| of_caller(requests, Problem::Call { call, usual_request_ns }, cases))
 }
 
 /// A call's own route may be that of its URL, and its own line is that of a helper which all calls share.
-fn of_caller(requests: &RequestIndex, problem: Problem, tally: Cases) -> Finding {
-    let call = &requests.table.rows()[tally.worst_row];
-    let caller = Cases { worst_row: call.parent().unwrap_or(tally.worst_row), ..tally };
+fn of_caller(requests: &RequestIndex, problem: Problem, cases: Cases) -> Finding {
+    let call = &requests.table.rows()[cases.worst_row];
+    let caller = Cases { worst_row: call.parent().unwrap_or(cases.worst_row), ..cases };
     Finding { span: requests.table.name(call).into(), ..Finding::new(requests, problem, caller) }
 }

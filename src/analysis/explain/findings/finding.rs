@@ -4,7 +4,7 @@ use std::iter;
 
 use serde::Serialize;
 
-use super::{requests::RequestIndex, tally::Cases};
+use super::{cases::Cases, requests::RequestIndex};
 use crate::{
     analysis::{own_code::WaitKind, select::TEST},
     model::Frame,
@@ -104,21 +104,21 @@ pub(crate) struct Example {
 
 impl Finding {
     /// It has the name and the line of the span that the worst case is, or that it lies in.
-    pub(super) fn new(requests: &RequestIndex, problem: Problem, tally: Cases) -> Self {
+    pub(super) fn new(requests: &RequestIndex, problem: Problem, cases: Cases) -> Self {
         let table = requests.table;
         let rows = table.rows();
-        let request = requests.request_of(tally.worst_row);
+        let request = requests.request_of(cases.worst_row);
         // A sample amid concurrent requests may have one that is not its ancestor.
-        let is_amid_spans = rows[tally.worst_row].is_amid_spans();
-        let innermost = if is_amid_spans { request } else { None }.unwrap_or(tally.worst_row);
+        let is_amid_spans = rows[cases.worst_row].is_amid_spans();
+        let innermost = if is_amid_spans { request } else { None }.unwrap_or(cases.worst_row);
         let outwards = || iter::once(innermost).chain(table.ancestors(innermost));
         let span = outwards().map(|index| &rows[index]).find(|row| row.is_span());
-        let route = requests.route_of(tally.worst_row);
+        let route = requests.route_of(cases.worst_row);
         let test = outwards().find_map(|index| table.argument(&rows[index], TEST)?.as_str());
         Self {
             problem,
             span: span.map_or_else(
-                || table.thread(&rows[tally.worst_row]).process_name(),
+                || table.thread(&rows[cases.worst_row]).process_name(),
                 |span| table.name(span).into(),
             ),
             route: requests.routes.get(innermost).map(String::from),
@@ -126,9 +126,9 @@ impl Finding {
             function: None,
             file: span.map(|span| table.site(span).file.clone()).unwrap_or_default(),
             line: span.map_or(0, |span| table.site(span).line),
-            count: tally.count,
-            cost_ns: tally.ns,
-            is_unfinished: tally.has_unfinished,
+            count: cases.count,
+            cost_ns: cases.ns,
+            is_unfinished: cases.has_unfinished,
             request_count: route.map_or(0, |route| requests.totals[route].count),
             request_ns: route.map_or(0, |route| requests.totals[route].ns),
             example: request.map(|index| Example {

@@ -5,13 +5,13 @@
 
 mod blocking;
 mod calls;
+mod cases;
 mod finding;
 mod memory;
 mod requests;
 mod sampled;
 mod shared_samples;
 mod suspended;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod time_by_function;
@@ -21,9 +21,9 @@ use std::{cmp::Reverse, io};
 pub(crate) use self::finding::{Example, Finding, HeldUp, Problem};
 pub(super) use self::requests::RequestScope;
 use self::{
+    cases::{Cases, MIN_COST_NS, is_at_least, median},
     finding::MAX_FINDINGS,
     requests::RequestIndex,
-    tally::{Cases, MIN_COST_NS, is_at_least, median},
     time_by_function::TimeByFunction,
 };
 use crate::{

@@ -37,7 +37,7 @@ pub(super) fn hot_functions(requests: &RequestIndex, times: &TimeByFunction) -> 
     };
     let finding = |entries: Vec<(&FunctionAndRoute, &FunctionTime)>| {
         let all: Vec<_> = entries.iter().map(|(_, time)| &time.cpu).collect();
-        let is_hot_anywhere = entries.iter().any(|(key, time)| is_hot(key, time.cpu.tally.ns));
+        let is_hot_anywhere = entries.iter().any(|(key, time)| is_hot(key, time.cpu.cases.ns));
         is_hot_anywhere.then(|| merged(requests, Problem::Cpu, &with_time(all)))?
     };
     times.by_function().into_iter().filter_map(finding).collect()
@@ -45,7 +45,7 @@ pub(super) fn hot_functions(requests: &RequestIndex, times: &TimeByFunction) -> 
 
 pub(super) fn locks(requests: &RequestIndex, times: &TimeByFunction) -> Vec<Finding> {
     let is_contended = |(key, time): &(&FunctionAndRoute, &FunctionTime)| {
-        let ns = time.lock.tally.ns;
+        let ns = time.lock.cases.ns;
         ns >= MIN_COST_NS
             && key
                 .route
@@ -61,6 +61,6 @@ pub(super) fn locks(requests: &RequestIndex, times: &TimeByFunction) -> Vec<Find
 }
 
 fn with_time(mut times: Vec<&Time>) -> Vec<&Time> {
-    times.retain(|time| time.tally.ns > 0);
+    times.retain(|time| time.cases.ns > 0);
     times
 }

@@ -31,7 +31,7 @@ pub(super) struct FunctionAndRoute {
 #[derive(Default)]
 pub(super) struct Time {
     /// Its worst case is a sample in the request that had the most.
-    pub tally: Cases,
+    pub cases: Cases,
     pub threads: HashSet<u32>,
     pub by_line: TimeByLine,
     /// By thread, the latest request and its time so far.
@@ -196,7 +196,7 @@ impl Time {
         let earlier_ns = if latest.0 == request { latest.1 } else { 0 };
         *latest = (request, earlier_ns.saturating_add(ns));
         let count = u64::from(earlier_ns == 0);
-        self.tally.merge(Cases {
+        self.cases.merge(Cases {
             count,
             ns,
             worst_ns: latest.1,
@@ -237,12 +237,12 @@ pub(super) fn merged(
     problem: Problem,
     times: &[&Time],
 ) -> Option<Finding> {
-    let has_route = |time: &Time| requests.route_of(time.tally.worst_row).is_some();
-    let main = times.iter().max_by_key(|time| (has_route(time), time.tally.ns))?;
-    let ns = times.iter().map(|time| time.tally.ns).fold(0, u64::saturating_add);
-    let tally = Cases { ns, ..main.tally };
-    let longest = times.iter().max_by_key(|time| time.tally.ns)?;
-    let finding = Finding::new(requests, problem, tally).in_frame(longest.frame()?);
+    let has_route = |time: &Time| requests.route_of(time.cases.worst_row).is_some();
+    let main = times.iter().max_by_key(|time| (has_route(time), time.cases.ns))?;
+    let ns = times.iter().map(|time| time.cases.ns).fold(0, u64::saturating_add);
+    let cases = Cases { ns, ..main.cases };
+    let longest = times.iter().max_by_key(|time| time.cases.ns)?;
+    let finding = Finding::new(requests, problem, cases).in_frame(longest.frame()?);
     let count = if finding.request_count > 0 { finding.request_count } else { finding.count };
     Some(Finding { count, ..finding })
 }

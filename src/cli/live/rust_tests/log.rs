@@ -11,7 +11,7 @@ use std::{
 use bytemuck::pod_read_unaligned;
 use foldhash::HashMap;
 
-use self::format::{ANSWERED, PRINTED, Record, SENT, THREAD_BEGAN, THREAD_ENDED, THREAD_NAMED};
+use self::format::{ANSWERED, LogRecord, PRINTED, SENT, THREAD_BEGAN, THREAD_ENDED, THREAD_NAMED};
 use crate::{
     sources::suite::{SuiteNews, SuiteSubject},
     table::http_keys::method_and_url_in,
@@ -45,10 +45,10 @@ impl Log {
         file.read_to_end(&mut all)?;
         let mut rest = &all[..];
         let (mut threads, mut places) = (BTreeMap::new(), HashMap::default());
-        let mut unanswered = HashMap::<u32, (Record, Vec<u8>)>::default();
+        let mut unanswered = HashMap::<u32, (LogRecord, Vec<u8>)>::default();
         let (mut requests, mut output) = (Vec::new(), Vec::new());
         while let Some((record, bytes)) = split_record(&mut rest) {
-            let Record { ns, tid, numbers: [first, second], .. } = record;
+            let LogRecord { ns, tid, numbers: [first, second], .. } = record;
             match (record.kind, places.get(&tid).and_then(|place| threads.get_mut(place))) {
                 (THREAD_BEGAN, _) => {
                     places.insert(tid, second);
@@ -88,19 +88,19 @@ impl Log {
     }
 }
 
-fn split_record<'a>(log: &mut &'a [u8]) -> Option<(Record, &'a [u8])> {
-    let head = log.split_off(..size_of::<Record>())?;
-    let record = Record {
-        ns: pod_read_unaligned(&head[offset_of!(Record, ns)..][..8]),
-        kind: pod_read_unaligned(&head[offset_of!(Record, kind)..][..4]),
-        tid: pod_read_unaligned(&head[offset_of!(Record, tid)..][..4]),
-        numbers: pod_read_unaligned(&head[offset_of!(Record, numbers)..][..8]),
-        byte_count: pod_read_unaligned(&head[offset_of!(Record, byte_count)..][..8]),
+fn split_record<'a>(log: &mut &'a [u8]) -> Option<(LogRecord, &'a [u8])> {
+    let head = log.split_off(..size_of::<LogRecord>())?;
+    let record = LogRecord {
+        ns: pod_read_unaligned(&head[offset_of!(LogRecord, ns)..][..8]),
+        kind: pod_read_unaligned(&head[offset_of!(LogRecord, kind)..][..4]),
+        tid: pod_read_unaligned(&head[offset_of!(LogRecord, tid)..][..4]),
+        numbers: pod_read_unaligned(&head[offset_of!(LogRecord, numbers)..][..8]),
+        byte_count: pod_read_unaligned(&head[offset_of!(LogRecord, byte_count)..][..8]),
     };
     Some((record, log.split_off(..record.byte_count as usize)?))
 }
 
-fn request(pid: u32, sent: &Record, text: &[u8], end_ns: u64) -> Option<SuiteNews> {
+fn request(pid: u32, sent: &LogRecord, text: &[u8], end_ns: u64) -> Option<SuiteNews> {
     let text = String::from_utf8_lossy(text);
     let (method, rest) = method_and_url_in(&text)?;
     let url = rest.split_whitespace().next()?.chars().take(1000).collect();

@@ -57,6 +57,23 @@ pub(super) fn find(requests: &RequestIndex, own_code: &OwnCode) -> Vec<Finding> 
     findings
 }
 
+/// The blocks that one line allocated for one route.
+#[derive(Default)]
+struct RouteBlocks {
+    bytes: u64,
+    largest_bytes: u64,
+    largest_row: Option<usize>,
+}
+
+impl RouteBlocks {
+    fn add(&mut self, row: usize, bytes: u64) {
+        if self.largest_row.is_none() || bytes > self.largest_bytes {
+            (self.largest_bytes, self.largest_row) = (bytes, Some(row));
+        }
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
+}
+
 /// It has the route and the callers that most of its bytes have.
 fn describe(
     requests: &RequestIndex,
@@ -72,8 +89,8 @@ fn describe(
         Problem::Spike { .. } => block.is_live_at(peak_ns),
         _ => block.freed_ns.is_some(),
     });
-    let (mut by_route, mut by_stack) =
-        (HashMap::<_, Cases>::default(), HashMap::<_, u64>::default());
+    let mut by_route = HashMap::<_, RouteBlocks>::default();
+    let mut by_stack = HashMap::<_, u64>::default();
     let (mut count, mut all_bytes) = (0_u64, 0_u64);
     for block in blocks {
         by_route.entry(requests.route_of(block.row)).or_default().add(block.row, block.bytes);
@@ -100,13 +117,12 @@ fn describe(
         names.dedup();
         *callers = names.into_iter().skip(1).take(MAX_CALLERS).map(Into::into).collect();
     }
-    // A tally adds up time, and here those are bytes.
-    let usual =
-        by_route.into_values().max_by_key(|tally| (tally.ns, tally.worst_row)).unwrap_or_default();
-    let worst_row = if usual.count > 0 { usual.worst_row } else { line.blocks[0].row };
+    let usual = by_route.into_values().max_by_key(|route| (route.bytes, route.largest_row));
+    let usual = usual.unwrap_or_default();
+    let worst_row = usual.largest_row.unwrap_or(line.blocks[0].row);
     let finding = Finding::new(requests, problem, Cases { count, worst_row, ..Cases::default() })
         .in_frame(&line.frame);
-    if is_at_least(80, usual.ns, all_bytes) {
+    if is_at_least(80, usual.bytes, all_bytes) {
         return finding;
     }
     let span = table.thread(&table.rows()[worst_row]).process_name();
