@@ -34,12 +34,16 @@ pub(super) struct BudgetVerdict {
     /// A budget that neither passed nor was broken could not be shown.
     pub broken: bool,
     pub reason: String,
+    /// Where to look next. It names the file, so it stays out of JSON, which is the same for every copy of a trace.
+    #[serde(skip)]
+    advice: Option<String>,
 }
 
 impl fmt::Display for BudgetVerdict {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let outcome = if self.passed { "passed" } else { "FAILED" };
-        write!(formatter, "Budget {} {outcome}: {}", self.budget, self.reason)
+        write!(formatter, "Budget {} {outcome}: {}", self.budget, self.reason)?;
+        self.advice.as_ref().map_or(Ok(()), |advice| write!(formatter, ". {advice}"))
     }
 }
 
@@ -126,13 +130,15 @@ impl FromStr for BudgetFile {
 
 impl Budget {
     /// Each of the selector's rows must keep to it. The summary's question must have had this figure.
-    pub fn judge(&self, summary: &Summary, mask: &Mask) -> BudgetVerdict {
+    /// `file` stands for the trace in the commands that the verdict suggests.
+    pub fn judge(&self, summary: &Summary, file: &str, mask: &Mask) -> BudgetVerdict {
         let selector = mask.text(&self.selector.text);
         let verdict = |standing: Option<Standing>, reason| BudgetVerdict {
             budget: format!("{selector}:{}", self.rule),
             passed: standing == Some(Standing::Kept),
             broken: standing == Some(Standing::Broken),
             reason,
+            advice: None,
         };
         let near_name = spelling::near_name(&self.selector, [summary]);
         let suggestion = near_name.map(|name| format!(". Did you mean {:?}?", mask.text(&name)));
@@ -146,7 +152,8 @@ impl Budget {
                 );
             }
             Err(error @ NoFigure::NoMatch) => {
-                return verdict(None, format!("{error}{}", self.advice_on_values()));
+                let advice = Some(self.advice_on_values(file));
+                return BudgetVerdict { advice, ..verdict(None, error.to_string()) };
             }
             Err(error) => {
                 return verdict(None, format!("{}{suggestion}", mask.text(&error.to_string())));
@@ -170,9 +177,6 @@ impl Budget {
             Standing::Kept if figures.len() > 1 => {
                 format!("{value}, the most among {} rows", figures.len())
             }
-            Standing::Kept if row.count == 0 && !self.selector.conditions.is_empty() => {
-                format!("{value}{suggestion}{}", self.advice_on_values())
-            }
             Standing::Kept => format!("{value}{suggestion}"),
             Standing::Broken => {
                 let others =
@@ -180,14 +184,18 @@ impl Budget {
                 let others = shortening::short_list(others.map(|(row, _)| values_of(row, mask)));
                 let others =
                     if others.is_empty() { others } else { format!(", as it does for {others}") };
-                format!(
-                    "{value}, which breaks the limit{others}{}",
-                    self.lead(row, summary.has_heaps, mask)
-                )
+                format!("{value}, which breaks the limit{others}")
             }
             Standing::NotShown(cause) => not_shown(cause, &value),
         };
-        verdict(Some(standing), reason)
+        let matches_nothing =
+            figures.len() == 1 && row.count == 0 && !self.selector.conditions.is_empty();
+        let advice = match standing {
+            Standing::Kept if matches_nothing => Some(self.advice_on_values(file)),
+            Standing::Broken => self.advice_on_cause(row, summary.has_heaps, file, mask),
+            _ => None,
+        };
+        BudgetVerdict { advice, ..verdict(Some(standing), reason) }
     }
 
     fn unit_mismatch(&self, row: &SummaryRow) -> Option<&'static str> {
@@ -223,53 +231,54 @@ impl Budget {
         format!("{} is {value}{part}", self.statistic)
     }
 
-    fn advice_on_values(&self) -> String {
+    fn advice_on_values(&self, file: &str) -> String {
         let flags: String = self
             .selector
             .conditions
             .iter()
             .map(|it| format!(" --by {}", shell_word(&it.key)))
             .collect();
-        format!(". To see the values that it has: cdp-trace summary FILE{flags}")
+        format!("To see the values that it has: cdp-trace summary {file}{flags}")
     }
 
-    /// Where to look next, if the row is of spans.
-    fn lead(&self, row: &SummaryRow, has_heaps: bool, mask: &Mask) -> String {
-        match row.name.as_str() {
-            page::CLS => return ". To see what moved: cdp-trace summary FILE".into(),
+    fn advice_on_cause(
+        &self,
+        row: &SummaryRow,
+        has_heaps: bool,
+        file: &str,
+        mask: &Mask,
+    ) -> Option<String> {
+        Some(match row.name.as_str() {
+            page::CLS => format!("To see what moved: cdp-trace summary {file}"),
             page::BYTES => {
-                return ". To see which requests: cdp-trace summary FILE --by url --by bytes"
-                    .into();
+                format!("To see which requests: cdp-trace summary {file} --by url --by bytes")
             }
             memory::PEAK | memory::GROWTH if !has_heaps => {
-                return ". To see which line: record with --memory, and run cdp-trace explain FILE"
-                    .into();
+                format!("To see which line: record with --memory, and run cdp-trace explain {file}")
             }
             name if memory::is_size(name) && has_heaps
                 || Statistic::OF_HEAP.contains(&self.statistic) =>
             {
-                return ". To see which line: cdp-trace summary FILE, and cdp-trace explain FILE"
-                    .into();
+                format!("To see which line: cdp-trace summary {file}, and cdp-trace explain {file}")
             }
-            _ => {}
-        }
-        if row.count == 0 || row.role == Role::Counter {
-            return String::new();
-        }
-        let mut lead = format!(
-            ". To see why: cdp-trace explain FILE {}",
-            shell_word(&mask.text(&self.selector.text))
-        );
-        for (key, value) in masked(&row.by, mask) {
-            if row.by[&key] != value {
-                continue;
+            _ if row.count == 0 || row.role == Role::Counter => return None,
+            _ => {
+                let selector = shell_word(&mask.text(&self.selector.text));
+                format!("To see why: cdp-trace explain {file} {selector}{}", where_flags(row, mask))
             }
-            lead.extend(
-                value.map(|value| format!(" --where {}", shell_word(&format!("{key}={value}")))),
-            );
-        }
-        lead
+        })
     }
+}
+
+/// The flags that select a row's spans. A masked value would match none, so it is left out.
+fn where_flags(row: &SummaryRow, mask: &Mask) -> String {
+    masked(&row.by, mask)
+        .into_iter()
+        .filter(|(key, value)| row.by[key] == *value)
+        .filter_map(|(key, value)| {
+            Some(format!(" --where {}", shell_word(&format!("{key}={}", value?))))
+        })
+        .collect()
 }
 
 fn not_shown(cause: Unseen, value: &str) -> String {

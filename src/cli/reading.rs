@@ -14,7 +14,7 @@ use crate::{
     table::Table,
 };
 
-const STDIN: &str = "-";
+pub(super) const STDIN: &str = "-";
 
 /// Pools the files in one table.
 pub(super) fn read_table(files: &[PathBuf], progress: ProgressBars) -> Result<Table> {

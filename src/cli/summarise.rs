@@ -8,7 +8,7 @@ use super::{
     Result, Status, file_list,
     masking::{Maskable, SecretsFlag},
     progress::ProgressBars,
-    reading,
+    reading, shell_word,
     summary::SummaryArguments,
     trace_notices::say_notices_and_losses,
 };
@@ -41,6 +41,10 @@ impl Summarise {
         let mut trace = table.trace.clone();
         trace.mask(&mask);
         say_notices_and_losses(&trace);
-        self.summary.print(&self.summary.judge(&table, mask)?, &table, true)
+        let file = match &self.inputs[..] {
+            [only] if only != reading::STDIN => shell_word(&only.to_string_lossy()),
+            _ => "FILE".into(),
+        };
+        self.summary.print(&self.summary.judge(&table, &file, mask)?, &table, true)
     }
 }

@@ -72,7 +72,8 @@ impl SummaryArguments {
         self.budgets.iter().chain(self.budget_files.iter().flat_map(|file| &file.0))
     }
 
-    pub fn judge(&self, table: &Table, mask: Mask) -> Result<JudgedSummary> {
+    /// `file` stands for the trace in the commands that verdicts suggest.
+    pub fn judge(&self, table: &Table, file: &str, mask: Mask) -> Result<JudgedSummary> {
         let question = Question {
             selection: self.selection.selection(),
             by: self.split.by.clone(),
@@ -84,7 +85,7 @@ impl SummaryArguments {
             wants_rows_by_test: false,
         };
         let mut summary = Summary::of(table, &question)?;
-        let verdicts = self.budgets().map(|budget| budget.judge(&summary, &mask)).collect();
+        let verdicts = self.budgets().map(|budget| budget.judge(&summary, file, &mask)).collect();
         summary.mask(&mask);
         let mut caveats = caveats(&summary);
         caveats.extend(selection::describe(&question.selection, &mask));

@@ -44,6 +44,18 @@ fn span(name: &str, pid: u32, start_ms: u64, duration_ms: u64) -> Value {
     json!({ "ph": "X", "name": name, "pid": pid, "tid": 1, "ts": start_ms * 1000, "dur": duration_ms * 1000 })
 }
 
+#[test]
+fn a_broken_budget_suggests_a_command_that_runs_as_it_is() {
+    let world = World::new();
+    let events = json!([span("GET /cart", 1, 0, 30), span("other", 1, 40, 50)]);
+    fs::write(world.path("my trace.json"), events.to_string()).unwrap();
+    let said = printed(&world.run(&["summary", "my trace.json", "--budget=GET /cart:max<20ms"]));
+    let suggested = said.lines().find_map(|line| line.split_once("To see why: cdp-trace "));
+    let words = shlex::split(suggested.expect(&said).1).unwrap();
+    let explained = world.succeed(&words.iter().map(String::as_str).collect::<Vec<_>>());
+    assert!(explained.contains("1. GET /cart"), "{explained}");
+}
+
 /// A process's name, and a sample of its thread for each millisecond. A stack's outermost function
 /// comes first.
 pub fn profile(pid: u32, process: &str, stacks: &[(&[&str], usize)]) -> [Value; 3] {

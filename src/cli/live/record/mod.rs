@@ -37,8 +37,8 @@ use super::{
 };
 use crate::{
     cli::{
-        Result, Status, escape, is_found, open, progress::ProgressBars, reading, say, status_of,
-        status_of_signal, stop_signals::StopSignals, summary::SummaryArguments,
+        Result, Status, escape, is_found, open, progress::ProgressBars, reading, say, shell_word,
+        status_of, status_of_signal, stop_signals::StopSignals, summary::SummaryArguments,
     },
     import::Archive,
     os::process::is_alive,
@@ -264,7 +264,8 @@ impl RecordingArguments {
                     report.notices.push(notice.clone());
                 }
             }
-            Ok((summary.judge(&table, self.request.secrets.mask())?, table))
+            let file = shell_word(&report.output_file);
+            Ok((summary.judge(&table, &file, self.request.secrets.mask())?, table))
         });
         // The trace is there, whatever was wrong with the question.
         let (judged, table) =
