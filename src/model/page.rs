@@ -28,6 +28,28 @@ pub(crate) const BYTES_KEY: &str = "bytes";
 pub(crate) const CLIENT_PORT_KEY: &str = "clientPort";
 pub(crate) const BY_BROWSER_KEY: &str = "byBrowser";
 
+/// An argument of each milestone: the rows that its trace was not recorded with the events for, with spaces between.
+pub(crate) const UNRECORDED_KEY: &str = "unrecorded";
+
+/// The event of Chromium's that a page's row is made from, and the category that has it.
+pub(crate) struct RowSource {
+    pub row: &'static str,
+    pub category: &'static str,
+    pub event_name: &'static str,
+}
+
+pub(crate) const ROW_SOURCES: [RowSource; 5] = [
+    RowSource { row: CLS, category: "loading", event_name: "LayoutShift" },
+    RowSource { row: BYTES, category: "devtools.timeline", event_name: "ResourceSendRequest" },
+    RowSource { row: REQUEST, category: "devtools.timeline", event_name: "ResourceSendRequest" },
+    RowSource { row: INP, category: "devtools.timeline", event_name: "EventTiming" },
+    RowSource {
+        row: LONG_TASK,
+        category: "disabled-by-default-devtools.timeline",
+        event_name: "RunTask",
+    },
+];
+
 /// The category of a page's calls of `performance.mark` and `performance.measure`.
 pub(crate) const USER_TIMING: &str = "blink.user_timing";
 

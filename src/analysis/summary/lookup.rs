@@ -52,6 +52,8 @@ pub(crate) enum NoFigure {
     OnlyTests,
     #[error("the trace has no page; record the test with --browsers")]
     NoPage,
+    #[error("the browser was recorded without the category {0}, which has the events for that")]
+    NoCategory(&'static str),
 }
 
 impl NoFigure {
@@ -95,6 +97,9 @@ impl Summary {
     /// The rows that have the figure: one for each part of the split that has any.
     pub fn find(&self, selector: &str, statistic: Statistic) -> Result<Vec<&SummaryRow>, NoFigure> {
         let (name, within) = self.narrowed_to(selector)?;
+        if let Some(why @ NoFigure::NoCategory(_)) = self.unanswerable.get(selector) {
+            return Err(why.clone());
+        }
         let needs_samples = Statistic::SAMPLED.contains(&statistic);
         let mut rows = within.rows_named(name);
         if rows.is_empty() {
@@ -218,23 +223,40 @@ impl Summary {
     }
 }
 
-/// Why a name can have no row in this selection, even though the trace has events of that name.
+/// Why a name can have no row in this selection, or not all its rows, whatever the program did.
 pub(super) fn why_unanswerable(
     table: &Table,
     name: &str,
     selection: &Selection,
 ) -> Option<NoFigure> {
+    if let Some(category) = unrecorded_category(table, name) {
+        return Some(NoFigure::NoCategory(category));
+    }
     let sites = table.sites.iter().filter(|site| is_name_of(name, &site.category, &site.name));
     let is_of_process =
         |condition: &KeyCondition| [PROCESS, FILE].contains(&condition.key.as_str());
     match sites.map(|site| site.role).min() {
-        None if table.instant_names.contains(name) => Some(NoFigure::Instant),
+        None if is_of_instants(table, name) => Some(NoFigure::Instant),
         Some(Role::Counter) if page::is_page_figure(page::CATEGORY, name) => None,
         Some(Role::Counter) if !selection.conditions.iter().all(is_of_process) => {
             Some(NoFigure::NoKeyOfCounters)
         }
         _ => None,
     }
+}
+
+/// For one of a page's rows, the category that it needs and that some page was recorded without.
+fn unrecorded_category(table: &Table, name: &str) -> Option<&'static str> {
+    let source = page::ROW_SOURCES.iter().find(|it| is_name_of(name, page::CATEGORY, it.row))?;
+    let milestones = table.rows().iter().filter(|row| table.site(row).role == Role::PageMilestone);
+    let lists = milestones.filter_map(|row| table.argument(row, page::UNRECORDED_KEY)?.as_str());
+    lists.flat_map(|list| list.split(' ')).any(|row| row == source.row).then_some(source.category)
+}
+
+/// A table keeps only the names of instants, so whatever comes before a `::` may be their category.
+fn is_of_instants(table: &Table, name: &str) -> bool {
+    let without_category = name.match_indices("::").map(|(at, colons)| &name[at + colons.len()..]);
+    without_category.chain([name]).any(|name| table.instant_names.contains(name))
 }
 
 /// Whether what was typed means this name, in a syntax that is not ours: `req*`, `request[status=500]` or

@@ -33,6 +33,10 @@ struct ClientRoute {
 }
 
 impl ClientRoutes {
+    pub fn is_full(&self) -> bool {
+        self.routes.len() >= MAX_OF_A_KIND
+    }
+
     /// Events must come by their start.
     pub fn add(&mut self, event: &BrowserEvent, loads: &PageLoads) {
         let ns = event.time_ns.start;
@@ -76,7 +80,7 @@ impl ClientRoutes {
             .painting
             .get(&event.pid)
             .is_some_and(|&index| self.routes[index].start_ns == start_ns);
-        if !is_known && self.routes.len() < MAX_OF_A_KIND {
+        if !is_known && !self.is_full() {
             self.painting.insert(event.pid, self.routes.len());
             self.routes.push(ClientRoute {
                 load,

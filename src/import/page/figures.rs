@@ -44,11 +44,15 @@ struct PageFigures<'a> {
 }
 
 impl LayoutShifts {
+    pub fn is_full(&self) -> bool {
+        self.0.len() >= MAX_OF_A_KIND
+    }
+
     /// Events must come by their start.
     pub fn add(&mut self, event: &BrowserEvent, loads: &PageLoads) {
         if event.name == "LayoutShift"
             && event.detail("had_recent_input") != "true"
-            && self.0.len() < MAX_OF_A_KIND
+            && !self.is_full()
             && let Some(load) = loads.current(event)
             && let Ok(score) = event.detail("weighted_score_delta").parse()
         {

@@ -44,9 +44,13 @@ struct Interaction {
 }
 
 impl Interactions {
+    pub fn is_full(&self) -> bool {
+        self.reported.len() + self.handlings.len() >= MAX_OF_A_KIND
+    }
+
     /// Events must come by their start.
     pub fn add(&mut self, event: &BrowserEvent, loads: &PageLoads, processes: &PageProcesses) {
-        if self.reported.len() + self.handlings.len() + self.long_calls.len() >= MAX_OF_A_KIND {
+        if self.is_full() {
             return;
         }
         if event.name == EVENT_TIMING {
@@ -70,7 +74,11 @@ impl Interactions {
         }
     }
 
+    /// Calls only name an interaction's handler, so no figure suffers if there is no room for one.
     fn add_call(&mut self, event: &BrowserEvent, loads: &PageLoads) -> Option<()> {
+        if self.long_calls.len() >= MAX_OF_A_KIND {
+            return None;
+        }
         let Range { start, end } = event.time_ns;
         let duration_ns = Some(end.abs_diff(start)).filter(|&ns| ns >= MIN_HANDLER_NS)?;
         let [name, url, line] = ["functionName", "url", "lineNumber"].map(|key| event.detail(key));

@@ -9,6 +9,7 @@ mod milestones;
 mod network_log;
 mod processes;
 mod progress;
+mod recorded;
 mod requests;
 
 use std::{io, ops::Range};
@@ -24,6 +25,7 @@ use self::{
     milestones::Page,
     network_log::NetworkLog,
     processes::PageProcesses,
+    recorded::RecordedRows,
     requests::PageRequests,
 };
 use super::{
@@ -38,7 +40,7 @@ use crate::{
     model::{Body, Fields, ImportedAnnotations, Span, SpanId, Track, Value, page},
 };
 
-/// The most page loads, requests or long tasks of one input. They are all held in memory.
+/// The most page loads, requests, long tasks, interactions or layout shifts of one input. They are all held in memory.
 const MAX_OF_A_KIND: usize = 1 << 18;
 /// The limit of the Long Tasks API.
 const LONG_TASK_NS: i64 = 50_000_000;
@@ -62,6 +64,7 @@ impl BrowserThreadRole {
 
 /// One of a browser's events.
 struct BrowserEvent<'a> {
+    category: &'a str,
     name: &'a str,
     thread: ThreadIndex,
     thread_role: BrowserThreadRole,
@@ -120,6 +123,7 @@ struct BrowserEvents {
     client_routes: ClientRoutes,
     interactions: Interactions,
     shifts: LayoutShifts,
+    recorded_rows: RecordedRows,
 }
 
 impl BrowserEvents {
@@ -133,10 +137,16 @@ impl BrowserEvents {
         self.client_routes.add(event, &self.loads);
         self.interactions.add(event, &self.loads, &self.processes);
         self.shifts.add(event, &self.loads);
+        self.recorded_rows.add(event);
     }
 
     fn is_full(&self) -> bool {
-        self.loads.is_full() || self.requests.is_full() || self.long_tasks.is_full()
+        self.loads.is_full()
+            || self.requests.is_full()
+            || self.long_tasks.is_full()
+            || self.client_routes.is_full()
+            || self.interactions.is_full()
+            || self.shifts.is_full()
     }
 
     fn spans_and_notices(&self) -> (Vec<PageSpan>, Vec<String>) {
@@ -170,7 +180,14 @@ impl BrowserEvents {
         let interactions = self.interactions.spans(&pages);
         let mut spans: Vec<_> =
             pages.iter().flat_map(Page::with_client_routes).flat_map(Page::spans).collect();
-        spans.extend(figures::instants(&pages, &self.shifts, &exchanges));
+        let unrecorded = self.recorded_rows.missing();
+        if !unrecorded.is_empty() {
+            for milestone in &mut spans {
+                milestone.fields.push(page::UNRECORDED_KEY, Value::Str(&unrecorded.join(" ")));
+            }
+        }
+        let figures = figures::instants(&pages, &self.shifts, &exchanges).into_iter();
+        spans.extend(figures.filter(|figure| !unrecorded.contains(&figure.name)));
         spans.extend(exchanges.into_iter().map(|exchange| exchange.into_span(&pages)));
         spans.extend(long_tasks.into_iter().map(|task| task.into_span(&pages, &interactions)));
         spans.extend(interactions);
@@ -230,6 +247,7 @@ pub(super) fn add_spans(items: &mut Sorter<3>, intake: &mut Intake) -> io::Resul
         };
         let thread_role = || BrowserThreadRole::of(&intake.names.thread_label(item.thread).name());
         browser.add(&BrowserEvent {
+            category: &site.category,
             name,
             thread: item.thread,
             thread_role: *thread_roles.entry(item.thread).or_insert_with(thread_role),
@@ -247,7 +265,7 @@ pub(super) fn add_spans(items: &mut Sorter<3>, intake: &mut Intake) -> io::Resul
     let (spans, mut notices) = browser.spans_and_notices();
     if browser.is_full() {
         notices.push(format!(
-            "Only the first {MAX_OF_A_KIND} page loads, requests and long tasks have spans"
+            "Only the first {MAX_OF_A_KIND} page loads, requests, long tasks, interactions and layout shifts are counted"
         ));
         intake.tally.rejected += 1;
     }

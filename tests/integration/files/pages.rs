@@ -225,3 +225,37 @@ fn an_answer_without_its_opentelemetry_span_gets_a_notice() {
     assert_eq!(notice_count("/cart?id=2", &[otel(110), otel(310)]), 0);
     assert_eq!(notice_count("/logo.png", &[otel(110)]), 0);
 }
+
+#[test]
+fn a_row_whose_category_was_not_recorded_passes_no_budget() {
+    let world = World::new();
+    let budgets =
+        ["page.CLS:max<0.1", "page.bytes:max<1kB", "page.request:count<1", "page.longTask:count<1"];
+    let verdicts = |categories: &[&str]| {
+        let data = json!({ "documentLoaderURL": "http://app.test/", "isLoadingMainFrame": true });
+        let event = |category, name, ms: u64| json!({ "ph": "R", "cat": category, "name": name, "pid": 5, "ts": ms * 1000, "args": { "frame": "tab", "data": data } });
+        let mut events = vec![
+            event("blink.user_timing", "navigationStart", 10),
+            event("loading,rail,devtools.timeline", "firstContentfulPaint", 15),
+            event("blink.user_timing", "loadEventEnd", 20),
+        ];
+        events.extend(categories.iter().map(|&category| event(category, "other", 15)));
+        fs::write(world.path("page.json"), json!(events).to_string()).unwrap();
+        summary_in_every_format(&world.path("page.json"), &budgets)["budgets"].take()
+    };
+
+    let needed = [
+        "loading",
+        "devtools.timeline",
+        "devtools.timeline",
+        "disabled-by-default-devtools.timeline",
+    ];
+    for (verdict, category) in verdicts(&[]).as_array().unwrap().iter().zip(needed) {
+        let reason = verdict["reason"].as_str().unwrap();
+        assert!(reason.contains(&format!("without the category {category},")), "{verdict}");
+        assert_eq!(verdict["passed"], false, "{verdict}");
+    }
+    for verdict in verdicts(&needed).as_array().unwrap() {
+        assert_eq!(verdict["passed"], true, "{verdict}");
+    }
+}
