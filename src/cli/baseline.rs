@@ -198,7 +198,7 @@ fn why_not_shown(
         && has_no_counts
         && baseline.tests.values().all(|kept| kept.is_empty())
     {
-        "the trace has tests, but no span of the program, so there is nothing to count. See that it sends its spans"
+        "the trace has tests, but no span of the program, so there is nothing to count. See that it sends its spans: one that uses only OpenTelemetry's API needs an SDK, as `opentelemetry-instrument pytest` gives it"
     } else if is_lacking(|name| name == page::REQUEST) {
         "these tests had pages, and the trace has none. Record them with --browsers"
     } else if !is_update
@@ -216,8 +216,7 @@ fn why_not_shown(
 fn tests(count: usize, counts: &Counts) -> String {
     match count {
         _ if counts.runs.iter().all(|run| run.title == NO_TEST) => "a run without tests".into(),
-        1 => "1 test".into(),
-        _ => format!("{count} tests"),
+        _ => units::counted(count as u64, "test"),
     }
 }
 

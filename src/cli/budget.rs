@@ -130,8 +130,8 @@ impl FromStr for BudgetFile {
 
 impl Budget {
     /// Each of the selector's rows must keep to it. The summary's question must have had this figure.
-    /// `file` stands for the trace in the commands that the verdict suggests.
-    pub fn judge(&self, summary: &Summary, file: &str, mask: &Mask) -> BudgetVerdict {
+    /// `trace` has the shell words that give a suggested command the same spans.
+    pub fn judge(&self, summary: &Summary, trace: &str, mask: &Mask) -> BudgetVerdict {
         let selector = mask.text(&self.selector.text);
         let verdict = |standing: Option<Standing>, reason| BudgetVerdict {
             budget: format!("{selector}:{}", self.rule),
@@ -152,7 +152,7 @@ impl Budget {
                 );
             }
             Err(error @ NoFigure::NoMatch) => {
-                let advice = Some(self.advice_on_values(file));
+                let advice = Some(self.advice_on_values(trace));
                 return BudgetVerdict { advice, ..verdict(None, error.to_string()) };
             }
             Err(error) => {
@@ -191,8 +191,8 @@ impl Budget {
         let matches_nothing =
             figures.len() == 1 && row.count == 0 && !self.selector.conditions.is_empty();
         let advice = match standing {
-            Standing::Kept if matches_nothing => Some(self.advice_on_values(file)),
-            Standing::Broken => self.advice_on_cause(row, summary.has_heaps, file, mask),
+            Standing::Kept if matches_nothing => Some(self.advice_on_values(trace)),
+            Standing::Broken => self.advice_on_cause(row, summary.has_heaps, trace, mask),
             _ => None,
         };
         BudgetVerdict { advice, ..verdict(Some(standing), reason) }
@@ -231,40 +231,51 @@ impl Budget {
         format!("{} is {value}{part}", self.statistic)
     }
 
-    fn advice_on_values(&self, file: &str) -> String {
+    fn advice_on_values(&self, trace: &str) -> String {
         let flags: String = self
             .selector
             .conditions
             .iter()
             .map(|it| format!(" --by {}", shell_word(&it.key)))
             .collect();
-        format!("To see the values that it has: cdp-trace summary {file}{flags}")
+        format!("To see the values that it has: cdp-trace summary {trace}{flags}")
     }
 
     fn advice_on_cause(
         &self,
         row: &SummaryRow,
         has_heaps: bool,
-        file: &str,
+        trace: &str,
         mask: &Mask,
     ) -> Option<String> {
         Some(match row.name.as_str() {
-            page::CLS => format!("To see what moved: cdp-trace summary {file}"),
+            page::CLS => format!("To see what moved: cdp-trace summary {trace}"),
             page::BYTES => {
-                format!("To see which requests: cdp-trace summary {file} --by url --by bytes")
+                format!("To see which requests: cdp-trace summary {trace} --by url --by bytes")
             }
             memory::PEAK | memory::GROWTH if !has_heaps => {
-                format!("To see which line: record with --memory, and run cdp-trace explain {file}")
+                format!(
+                    "To see which line: record with --memory, and run cdp-trace explain {trace}"
+                )
             }
             name if memory::is_size(name) && has_heaps
                 || Statistic::OF_HEAP.contains(&self.statistic) =>
             {
-                format!("To see which line: cdp-trace summary {file}, and cdp-trace explain {file}")
+                format!(
+                    "To see which line: cdp-trace summary {trace}, and cdp-trace explain {trace}"
+                )
             }
             _ if row.count == 0 || row.role == Role::Counter => return None,
+            // The slowest instances say nothing of a count, but the findings name calls that repeat.
+            _ if self.statistic == Statistic::Count => {
+                format!("To see why: cdp-trace explain {trace}{}", where_flags(row, mask))
+            }
             _ => {
                 let selector = shell_word(&mask.text(&self.selector.text));
-                format!("To see why: cdp-trace explain {file} {selector}{}", where_flags(row, mask))
+                format!(
+                    "To see why: cdp-trace explain {trace} {selector}{}",
+                    where_flags(row, mask)
+                )
             }
         })
     }

@@ -108,7 +108,7 @@ impl Convert {
             .into());
         }
         let size = units::size(finished.size);
-        let events = units::events(trace.event_count);
+        let events = units::counted(trace.event_count, "event");
         let left_out =
             if rejected > 0 { format!(", and {rejected} left out") } else { String::new() };
         say(format_args!("Wrote {}: {size}, {events}{left_out}", path.display()));

@@ -7,7 +7,7 @@ pub(super) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Erro
 pub(super) type Status = u8;
 
 pub(super) const BAD_USAGE: Status = 2;
-/// A budget failed, or a gated span is slower.
+/// A budget or a baseline failed, or a gated span is slower.
 pub(super) const CHECK_FAILED: Status = 3;
 /// `compare` could not decide.
 pub(super) const UNDECIDED: Status = 4;

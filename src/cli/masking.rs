@@ -2,7 +2,7 @@
 //!
 //! A report is masked after it has been worked out and judged, so masking changes no figure.
 
-use std::{collections::BTreeMap, mem};
+use std::{collections::BTreeMap, mem, ops::AddAssign};
 
 use clap::Args;
 
@@ -103,25 +103,27 @@ impl Maskable for explain::BriefArgs {
 impl Maskable for By {
     fn mask(&mut self, mask: &Mask) {
         for (key, text) in self.iter_mut().filter_map(|(key, value)| Some((key, value.as_mut()?))) {
-            let mut value = text.as_str().into();
-            mask.argument(key, &mut value);
-            *text = value.as_str().unwrap_or_default().into();
+            *text = mask.value(key, text).into();
         }
     }
 }
 
 impl Maskable for Counts {
     fn mask(&mut self, mask: &Mask) {
-        fn masked<T>(by_name: &mut BTreeMap<String, T>, mask: &Mask) -> BTreeMap<String, T> {
-            mem::take(by_name).into_iter().map(|(name, it)| (mask.text(&name).into(), it)).collect()
-        }
         for run in &mut self.runs {
             run.title.mask(mask);
-            run.counts = masked(&mut run.counts, mask);
+            mask_names(&mut run.counts, mask);
         }
-        self.in_doubt = masked(&mut self.in_doubt, mask);
-        self.of_no_test = masked(&mut self.of_no_test, mask);
+        mask_names(&mut self.in_doubt, mask);
+        mask_names(&mut self.of_no_test, mask);
         self.unpassed = self.unpassed.iter().map(|title| mask.text(title).into()).collect();
+    }
+}
+
+/// Names that differ only in a secret become one, which has the sum of their counts.
+fn mask_names<T: AddAssign + Default>(by_name: &mut BTreeMap<String, T>, mask: &Mask) {
+    for (name, count) in mem::take(by_name) {
+        *by_name.entry(mask.text(&name).into()).or_default() += count;
     }
 }
 

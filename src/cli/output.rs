@@ -45,7 +45,7 @@ impl OutputArguments {
         let Some(summary_file) = &self.summary_file else { return Ok(()) };
         let summary_path = resolve(summary_file)?;
         let traces_path = resolve(traces)?;
-        if summary_path == traces_path || summary_path.parent() == Some(&traces_path) {
+        if summary_path.starts_with(traces_path) {
             return Err(format!(
                 "{} would replace a trace, or be taken for one; write the summary elsewhere",
                 summary_file.display()

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::units::{self, parse_seconds};
+use super::{
+    shell_word,
+    units::{self, parse_seconds},
+};
 use crate::{
     analysis::select::{KeyCondition, Selection},
     secrets::Mask,
@@ -52,4 +55,15 @@ pub(super) fn describe(selection: &Selection, mask: &Mask) -> Option<String> {
     let to = selection.to_ns.map(|ns| format!("until {}", units::time(ns)));
     let parts: Vec<_> = conditions.chain(from).chain(to).collect();
     (!parts.is_empty()).then(|| format!("Only a part is counted: {}", parts.join(", ")))
+}
+
+/// The flags that give a command this selection, each after a space. A masked glob would match nothing, so it is left out.
+pub(super) fn flags(selection: &Selection, mask: &Mask) -> String {
+    let conditions =
+        selection.conditions.iter().filter(|it| mask.value(&it.key, &it.glob) == it.glob);
+    let conditions =
+        conditions.map(|it| format!(" --where {}", shell_word(&format!("{}={}", it.key, it.glob))));
+    let from = selection.from_ns.map(|ns| format!(" --from {ns}ns"));
+    let to = selection.to_ns.map(|ns| format!(" --to {ns}ns"));
+    conditions.chain(from).chain(to).collect()
 }

@@ -72,7 +72,7 @@ impl SummaryArguments {
         self.budgets.iter().chain(self.budget_files.iter().flat_map(|file| &file.0))
     }
 
-    /// `file` stands for the trace in the commands that verdicts suggest.
+    /// `file` is the shell word for the trace, in the commands that verdicts suggest.
     pub fn judge(&self, table: &Table, file: &str, mask: Mask) -> Result<JudgedSummary> {
         let question = Question {
             selection: self.selection.selection(),
@@ -85,7 +85,9 @@ impl SummaryArguments {
             wants_rows_by_test: false,
         };
         let mut summary = Summary::of(table, &question)?;
-        let verdicts = self.budgets().map(|budget| budget.judge(&summary, file, &mask)).collect();
+        let trace_words = format!("{file}{}", selection::flags(&question.selection, &mask));
+        let verdicts =
+            self.budgets().map(|budget| budget.judge(&summary, &trace_words, &mask)).collect();
         summary.mask(&mask);
         let mut caveats = caveats(&summary);
         caveats.extend(selection::describe(&question.selection, &mask));
@@ -134,9 +136,12 @@ impl SummaryArguments {
             };
             self.output.write(&text, stdout_is_free)?;
             let folded = if style == ReportStyle::Table { judged.folded_note() } else { None };
-            for line in crashes::mention(&summary.crashes).iter().chain(caveats).chain(&folded) {
+            for line in caveats.iter().chain(&folded) {
                 say(line);
             }
+        }
+        for line in crashes::mention(&summary.crashes) {
+            say(line);
         }
         for line in verdicts {
             say(line);

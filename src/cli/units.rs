@@ -67,8 +67,8 @@ pub(super) fn time_or_more(ns: u64, is_lower_bound: bool) -> String {
     if is_lower_bound { format!("≥{}", time(ns)) } else { time(ns) }
 }
 
-pub(super) fn events(count: u64) -> String {
-    if count == 1 { "1 event".into() } else { format!("{count} events") }
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    if count == 1 { format!("1 {noun}") } else { format!("{count} {noun}s") }
 }
 
 pub(super) fn time_change(ns: i128) -> String {

@@ -28,6 +28,8 @@ pub(super) struct Facts {
     pub has_several_time_origins: bool,
     /// It has promised a manifest that has not come.
     pub is_unfinished: bool,
+    /// It is several files joined end to end, and one before the last was cut.
+    pub has_cut_part: bool,
     /// What its `data_loss` instants say. A manifest says the same, and has the last word.
     pub remarked_losses: Vec<Loss>,
     /// Losses that another tracer reports.

@@ -24,9 +24,6 @@ pub(super) fn describe(input: &PlainInput) -> ReadError {
     let is_wide_json =
         without_nuls.trim_start_matches(['\u{fffd}', ' ', '\r', '\n']).starts_with(['{', '[']);
     let is_binary = text.bytes().any(|byte| matches!(byte, 0..=8 | 14..=26));
-    if text.trim().is_empty() {
-        return ReadError::Empty;
-    }
     if is_wide_json && text.len() >= without_nuls.len() * 3 / 2 {
         return ReadError::WideText;
     }

@@ -81,13 +81,16 @@ pub(super) fn note_unread(
     ] {
         trace.losses.extend((count > 0).then(|| loss(cause, count)));
     }
-    if tally.cut_offset.is_some() || facts.is_unfinished {
+    if tally.cut_offset.is_some() || facts.is_unfinished || facts.has_cut_part {
         trace.is_finished = false;
         trace.losses.push(loss(LossCause::CutShort, 0));
         notice(
             trace,
             match tally.cut_offset {
                 Some(offset) => format!("{name} breaks off at byte {offset}"),
+                None if facts.has_cut_part => {
+                    format!("{name} has a trace that was cut, and then another")
+                }
                 None => format!("{name} ends before its recording did"),
             },
         );

@@ -139,8 +139,7 @@ impl Intake {
             .map_err(|error| format!("the trace's manifest is damaged: {error}"))?;
         if manifest.version.is_none() {
             // One that follows another shows that the file before it was cut.
-            self.facts.upstream_losses +=
-                u64::from(mem::replace(&mut self.facts.is_unfinished, true));
+            self.facts.has_cut_part |= mem::replace(&mut self.facts.is_unfinished, true);
             return Ok(());
         }
         if self.facts.manifests.len() >= MAX_MANIFESTS {

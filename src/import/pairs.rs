@@ -213,9 +213,9 @@ fn close(open: &UnpairedBegin, end: &Item, emit: &mut impl FnMut(Item)) {
     let merged_fields = (!last.fields.is_empty()).then(|| merge_fields(first.fields, last.fields));
     let originals =
         first.json_original.zip(last.json_original).map(|(begin, end)| format!("{begin},\n{end}"));
-    let thread_time = first.thread_time.map(|ThreadTime { start_ns, .. }| {
-        let duration_ns = last.thread_time.and_then(|end| end.start_ns.checked_sub(start_ns));
-        ThreadTime { start_ns, duration_ns }
+    let thread_time = first.thread_time.map(|ThreadTime { start_ns, duration_ns }| {
+        let until_end_ns = last.thread_time.and_then(|end| end.start_ns.checked_sub(start_ns));
+        ThreadTime { start_ns, duration_ns: until_end_ns.or(duration_ns) }
     });
     item.flows.extend(&end.flows);
     let annotations = ImportedAnnotations {

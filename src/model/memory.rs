@@ -3,7 +3,7 @@
 //! Those of resident memory are in the category of metadata, which every session records and which makes no trace any less empty.
 
 use super::{ProducerKind, Trace};
-use crate::event::category_filter::METADATA;
+use crate::event::{category_filter::METADATA, memory_dump::MEMORY_INFRA};
 
 /// A counter of a process's resident bytes.
 pub(crate) const RESIDENT: &str = "memory.resident";
@@ -22,10 +22,14 @@ pub(super) fn is_process_figure(category: &str, name: &str) -> bool {
     category == METADATA && [PEAK, GROWTH].contains(&name)
 }
 
-/// Whether a counter of this name is one of those above, and is in bytes.
+/// Whether this names one of a process's own sizes, which are in bytes.
 pub(crate) fn is_size(name: &str) -> bool {
-    let rest = name.strip_prefix(DUMPED);
-    rest.is_some_and(|rest| rest.starts_with(['.', ' ']) && !rest.ends_with(OBJECTS_SUFFIX))
+    [RESIDENT, PEAK, GROWTH, ALLOCATED, LIVE].contains(&name)
+}
+
+/// Whether a counter is a series of a memory dump, and is in bytes.
+pub(crate) fn is_dumped_size(category: &str, name: &str) -> bool {
+    category == MEMORY_INFRA && !name.ends_with(OBJECTS_SUFFIX)
 }
 
 /// They vary from run to run, and are no events of the program's.

@@ -64,15 +64,30 @@ impl Mask {
         if self.keeps_secrets {
             return text.into();
         }
-        let mut secrets = named::find(text);
-        secrets.extend(self.find_known(text));
-        let masked = replace(text.into(), secrets, |_| REDACTED.into());
+        let masked = self.without_named_secrets(text);
         // Most such values are ids, so different ones stay different. They are too random for a short
         // digest to give them away.
         let opaque = opaque::find(&masked);
         replace(masked, opaque, |value| {
             format!("{REDACTED}-{:08x}", XxHash64::oneshot(0, value.as_bytes()) as u32)
         })
+    }
+
+    /// For the text that a span has under this key.
+    pub fn value<'a>(&self, key: &str, text: &'a str) -> Cow<'a, str> {
+        match text {
+            _ if self.keeps_secrets => text.into(),
+            _ if keys::secrecy(key).is_some() => REDACTED.into(),
+            // An id is opaque, and is what a reader looks up elsewhere.
+            _ if keys::names_id(key) => self.without_named_secrets(text),
+            _ => self.text(text),
+        }
+    }
+
+    fn without_named_secrets<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut secrets = named::find(text);
+        secrets.extend(self.find_known(text));
+        replace(text.into(), secrets, |_| REDACTED.into())
     }
 
     pub fn apply(&self, text: &mut String) {
@@ -96,6 +111,7 @@ impl Mask {
                 _ if after_flag == Some(flag) => REDACTED.into(),
                 _ if after_flag.is_some() => format!("{}{REDACTED}", &word[..2]),
                 _ if named::is_secret_of_flag(flag, word) => REDACTED.into(),
+                _ if let Some(flag) = named::joined_user_flag(word) => format!("{flag}{REDACTED}"),
                 Some((key, _)) if keys::is_key(key) && keys::secrecy(key).is_some() => {
                     format!("{key}={REDACTED}")
                 }
@@ -112,11 +128,10 @@ impl Mask {
 
         match value {
             _ if self.keeps_secrets => {}
-            Value::String(text) if keys::secrecy(key).is_some() => *text = REDACTED.into(),
-            // An id is opaque, and is what a reader looks up elsewhere.
-            Value::String(text) if keys::names_id(key) && self.find_known(text).is_empty() => {}
-            Value::String(text) => self.apply(text),
-            Value::Number(_) if keys::secrecy(key) == Some(keys::Secrecy::Certain) => {
+            Value::String(text) => *text = self.value(key, text).into(),
+            Value::Number(_) | Value::Object(_)
+                if keys::secrecy(key) == Some(keys::Secrecy::Certain) =>
+            {
                 *value = REDACTED.into();
             }
             Value::Array(items) => {

@@ -1,4 +1,4 @@
-//! Finds the secrets that what comes before them gives away: a key, a flag, a header or a scheme.
+//! Finds secrets by what precedes them: a key, a flag, a header or a scheme.
 
 use std::ops::Range;
 
@@ -9,6 +9,7 @@ use super::keys::{self, Secrecy, is_key_character};
 const QUOTES: [char; 3] = ['"', '\'', '`'];
 /// Their value may be `USER:PASSWORD`.
 const USER_FLAGS: [&str; 3] = ["-u", "--user", "--proxy-user"];
+const JOINED_USER_FLAGS: [&str; 3] = ["-u", "--user=", "--proxy-user="];
 /// How many times a URL inside a URL's query is decoded.
 const MAX_DEPTH: usize = 3;
 
@@ -21,6 +22,11 @@ pub(super) fn is_secret_of_flag(flag: &str, value: &str) -> bool {
     flag.starts_with('-')
         && !value.starts_with('-')
         && (names_secret || USER_FLAGS.contains(&flag) && value.contains(':'))
+}
+
+/// The flag, if the word is such as `--user=USER:PASSWORD` or `-uUSER:PASSWORD`.
+pub(super) fn joined_user_flag(word: &str) -> Option<&'static str> {
+    JOINED_USER_FLAGS.into_iter().find(|flag| word.strip_prefix(flag).is_some_and(has_password))
 }
 
 fn find_at_depth(text: &str, depth: usize) -> Vec<Range<usize>> {
@@ -38,6 +44,7 @@ fn find_at_depth(text: &str, depth: usize) -> Vec<Range<usize>> {
         let mut secret = after_flag
             .map(|flag| key.value_at(text[start + flag.len()..].trim_start_matches(' ')))
             .or_else(|| key.user_information())
+            .or_else(|| key.joined_user())
             .or_else(|| key.secret_value());
         if secret.is_none() && depth < MAX_DEPTH && position >= decoded_until {
             let value = key.assigned_value().unwrap_or(0..0);
@@ -104,6 +111,13 @@ impl FoundKey<'_> {
         }
         let end = end_of(self.text, host_end, |it| is_after_url(it) || "@:".contains(it));
         self.text[end..].starts_with('@').then_some(start..end)
+    }
+
+    fn joined_user(&self) -> Option<Range<usize>> {
+        let tail = &self.text[self.range.start..];
+        let flag = JOINED_USER_FLAGS.into_iter().find(|flag| tail.starts_with(flag))?;
+        let value = self.value_at(&tail[flag.len()..]);
+        has_password(&self.text[value.clone()]).then_some(value)
     }
 
     fn assigned_value(&self) -> Option<Range<usize>> {
@@ -189,6 +203,11 @@ impl FoundKey<'_> {
         });
         start..start + self.text[start..end].trim_end_matches([',', ';', ')', '}', ']', '\\']).len()
     }
+}
+
+/// Whether it is `USER:PASSWORD`, unlike the rest of `-url=http://host`.
+fn has_password(value: &str) -> bool {
+    value.split_once(':').is_some_and(|(user, _)| !user.contains('='))
 }
 
 /// Nothing, a shell's variable, or a statement's parameter.

@@ -27,6 +27,7 @@ fn each_kind_of_secret_is_masked_and_the_rest_is_left() {
         r#"{\"password\":\"«x»\"}"#,
         r#"Config { token: "«x»", secret: Some("«y»"), port: 80 }"#,
         "the password: «x», and Bearer «y»",
+        "curl -u«ann:x» --user=«ann:y» --proxy-user='«ann:a b»' -url=http://a.test --user=ann",
         "authorization=«Basic eDp5» next",
         "ALTER ROLE a PASSWORD '«x»'; CREATE USER b IDENTIFIED BY '«y»'",
         "SELECT 1 WHERE password = '«x»' OR token = ? OR secret = $1",
@@ -98,6 +99,9 @@ fn a_word_of_a_command_line_is_masked_to_its_end() {
     let expected = "env KEY=REDACTED run --password REDACTED --token=REDACTED -c slow.c";
     assert_eq!(mask().command(&words).join(" "), expected);
 
+    let words = ["curl", "--user=ann:a b", "-uann:x", "-uroot"];
+    assert_eq!(mask().command(&words).join(" "), "curl --user=REDACTED -uREDACTED -uroot");
+
     let words = ["sshpass", "-p", "a b", "ssh", "-p", "22", "/bin/mysql", "-pa b", "-p", "shop"];
     let expected = "sshpass -p REDACTED ssh -p 22 /bin/mysql -pREDACTED -p shop";
     assert_eq!(mask().command(&words).join(" "), expected);
@@ -111,11 +115,13 @@ fn an_argument_is_masked_by_its_key_or_by_its_text() {
     let mut arguments = json!({
         "password": 1234, "key": 7, "db": { "api_key": "a b" }, "url": "/?token=x",
         "otel.trace_id": id, "process.command_args": ["run", "--token", "x"],
+        "authorization": { "value": "x" }, "request_id": "/a?token=x",
     });
     mask().argument("", &mut arguments);
     let expected = json!({
         "password": REDACTED, "key": 7, "db": { "api_key": REDACTED }, "url": "/?token=REDACTED",
         "otel.trace_id": id, "process.command_args": ["run", "--token", REDACTED],
+        "authorization": REDACTED, "request_id": "/a?token=REDACTED",
     });
     assert_eq!(arguments, expected);
 }

@@ -136,9 +136,8 @@ impl Counts {
                 else {
                     continue;
                 };
-                let count = self.runs[run].counts.entry(name.clone()).or_default();
-                count.least += least;
-                count.most += most.min(least + unshared);
+                *self.runs[run].counts.entry(name.clone()).or_default() +=
+                    CountRange { least, most: most.min(least + unshared) };
             }
             if unshared > 0 {
                 *self.in_doubt.entry(name.clone()).or_default() += unshared;

@@ -10,6 +10,7 @@ mod tests;
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
+    ops::AddAssign,
 };
 
 use serde::Serialize;
@@ -42,6 +43,13 @@ impl fmt::Display for CountRange {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { least, most } = self;
         if least == most { write!(out, "{least}") } else { write!(out, "{least}..{most}") }
+    }
+}
+
+impl AddAssign for CountRange {
+    fn add_assign(&mut self, other: Self) {
+        self.least = self.least.saturating_add(other.least);
+        self.most = self.most.saturating_add(other.most);
     }
 }
 

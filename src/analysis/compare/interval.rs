@@ -3,7 +3,7 @@
 //! Both intervals are made of order statistics. So they hold for any distribution of the runs, and
 //! a few runs that something else disturbed cannot move them far.
 
-use statrs::distribution::{Binomial, DiscreteCDF};
+use statrs::distribution::{Binomial, DiscreteCDF, Hypergeometric};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct RatioEstimate {
@@ -47,6 +47,17 @@ pub(super) fn runs_needed(is_paired: bool, error_rate: f64) -> usize {
 /// How often so few heads, or fewer, come up in this many tosses of a fair coin.
 pub(super) fn chance_of_at_most(heads: usize, tosses: usize) -> f64 {
     Binomial::new(0.5, tosses as u64).map_or(1.0, |binomial| binomial.cdf(heads as u64))
+}
+
+/// How often so few marked items, or fewer, are among those drawn. It is Fisher's exact test.
+pub(super) fn chance_of_drawing_at_most(
+    found: usize,
+    drawn: usize,
+    marked: usize,
+    all: usize,
+) -> f64 {
+    Hypergeometric::new(all as u64, marked as u64, drawn as u64)
+        .map_or(1.0, |draws| draws.cdf(found as u64))
 }
 
 /// A count may be zero on both sides, which is no change.

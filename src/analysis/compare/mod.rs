@@ -129,7 +129,7 @@ impl Comparison {
             Outcome::TooManyNames
         } else if self.rows.iter().any(|row| row.doubt.is_some()) {
             Outcome::Doubtful
-        } else if series::is_more_in_head(killed_counts) {
+        } else if series::is_more_in_head(killed_counts, runs.is_paired) {
             Outcome::Killed
         } else if self.rows.iter().any(is_judged) {
             Outcome::Passed

@@ -106,6 +106,7 @@ impl<'a> ComparedSeries<'a> {
             self.sides
                 .each_ref()
                 .map(|side| side.iter().map(|row| row.map_or(0, |row| row.unfinished)).collect()),
+            self.runs.is_paired,
         )
     }
 
@@ -266,10 +267,40 @@ impl RangeValue {
 }
 
 /// Whether head's runs have more of something than base's do, too often for that to be chance.
-pub(super) fn is_more_in_head([base, head]: [Vec<u64>; 2]) -> bool {
+pub(super) fn is_more_in_head([mut base, head]: [Vec<u64>; 2], is_paired: bool) -> bool {
     const MAX_CHANCE: f64 = 0.05;
-    let count =
-        |order| head.iter().zip(&base).filter(|(head, base)| head.cmp(base) == order).count();
-    let (more, fewer) = (count(Ordering::Greater), count(Ordering::Less));
-    interval::chance_of_at_most(fewer, more + fewer) <= MAX_CHANCE
+    let chance = if is_paired {
+        let count =
+            |order| head.iter().zip(&base).filter(|(head, base)| head.cmp(base) == order).count();
+        let (more, fewer) = (count(Ordering::Greater), count(Ordering::Less));
+        interval::chance_of_at_most(fewer, more + fewer)
+    } else {
+        base.sort_unstable();
+        let usual = base.get(base.len() / 2).copied().unwrap_or(0);
+        let [in_base, in_head] =
+            [&base, &head].map(|side| side.iter().filter(|&&count| count > usual).count());
+        interval::chance_of_drawing_at_most(
+            in_base,
+            base.len(),
+            in_base + in_head,
+            base.len() + head.len(),
+        )
+    };
+    chance <= MAX_CHANCE
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_that_were_made_apart_count_whatever_their_order_and_number() {
+        let mut head = [vec![0; 12], vec![1; 24]].concat();
+        assert!(is_more_in_head([vec![0; 12], head.clone()], false));
+        head.reverse();
+        assert!(is_more_in_head([vec![0; 12], head], false));
+        assert!(is_more_in_head([vec![1; 7], vec![2; 30]], false));
+        assert!(!is_more_in_head([vec![1; 7], vec![1; 30]], false));
+        assert!(!is_more_in_head([vec![0; 12], [vec![0; 24], vec![1]].concat()], false));
+    }
 }

@@ -17,6 +17,7 @@ pub(crate) use self::{
 use crate::{
     bounded::Column,
     event::category_filter::glob_matches,
+    secrets::Mask,
     table::{MAX_NAMES, Table},
 };
 
@@ -117,7 +118,8 @@ fn nearly_matches(KeyCondition { key, glob }: &KeyCondition, value: &str) -> Opt
     is_near.then(|| KeyMistake::NearlyMatches {
         key: key.clone(),
         glob: glob.clone(),
-        value: value.into(),
+        // It goes into an error, which no report masks.
+        value: Mask::new(false).value(key, value).into(),
     })
 }
 

@@ -60,7 +60,7 @@ pub(crate) struct Question {
 impl Question {
     /// If so, a trace that has only its processes' resident memory is not empty.
     pub fn asks_about_memory(&self) -> bool {
-        self.figures.iter().any(|(selector, _)| memory::is_size(&selector.text))
+        self.figures.iter().any(|(selector, _)| memory::is_size(&selector.name))
     }
 }
 

@@ -89,10 +89,12 @@ impl SummaryRow {
 
     /// No format gives a counter a unit, so only its name can tell.
     pub fn unit(&self, statistic: Statistic) -> Unit {
+        let category = self.category.as_deref().unwrap_or_default();
         match self.role {
             _ if matches!(statistic, Statistic::Count | Statistic::Allocations) => Unit::Number,
             _ if matches!(statistic, Statistic::Allocated | Statistic::Live) => Unit::Bytes,
             Role::Counter if memory::is_size(&self.name) => Unit::Bytes,
+            Role::Counter if memory::is_dumped_size(category, &self.name) => Unit::Bytes,
             Role::Counter if self.name.to_lowercase().contains("bytes") => Unit::Bytes,
             Role::Counter => Unit::Number,
             _ => Unit::Time,

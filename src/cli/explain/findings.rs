@@ -5,7 +5,7 @@ use crate::{
         explain::{Explanation, Finding, HeldUp, Problem},
         own_code::WaitKind,
     },
-    cli::{functions::place, shortening::shortened, units},
+    cli::{functions::place, shell_word, shortening::shortened, units},
 };
 
 pub(in crate::cli) const SHOWN_FINDINGS: usize = 10;
@@ -27,9 +27,9 @@ pub(in crate::cli) fn word(finding: &Finding, file: &str) -> Worded {
     let subject = finding.function.as_deref().map_or(span.clone(), |name| shortened(name, 100));
     let bound = if finding.is_unfinished { "at least " } else { "" };
     let cost = format!("{bound}{}", units::time(*cost_ns));
-    let each = format!("{bound}{}", units::time(cost_ns / count.max(&1)));
+    let mean = format!("{bound}{}", units::time(cost_ns / count.max(&1)));
     let requests =
-        counted(*request_count, if finding.route.is_some() { "request" } else { "span" });
+        units::counted(*request_count, if finding.route.is_some() { "request" } else { "span" });
     let share = match *request_ns {
         0 => String::new(),
         whole_ns if *cost_ns > whole_ns => format!(", for {requests}"),
@@ -44,17 +44,17 @@ pub(in crate::cli) fn word(finding: &Finding, file: &str) -> Worded {
     let (what, detail) = match problem {
         Problem::Repeated { most_in_a_request, .. } => (
             format!("{span} makes the same call up to {most_in_a_request} times in a row, an N+1"),
-            format!("{} took {cost}{share}.", counted(*count, "call")),
+            format!("{} took {cost}{share}.", units::counted(*count, "call")),
         ),
         Problem::Call { usual_request_ns, .. } => {
             let usual = usual_request_ns.map(|ns| {
                 format!(" A whole request of the usual route takes {}.", units::time(ns))
             });
             (
-                format!("{span} makes a call that takes {each}"),
+                format!("{span} makes a call that takes {mean}"),
                 format!(
                     "{} took {cost}{share}.{}",
-                    counted(*count, "call"),
+                    units::counted(*count, "call"),
                     usual.unwrap_or_default()
                 ),
             )
@@ -64,14 +64,14 @@ pub(in crate::cli) fn word(finding: &Finding, file: &str) -> Worded {
                 0 => String::new(),
                 count => format!(
                     " {} waited about as long, perhaps for the same thing.",
-                    counted(*count, "other span")
+                    units::counted(*count, "other span")
                 ),
             };
             (
                 format!(
                     "{span} is mostly suspended with no child running, as on an async lock, a pool or a busy executor"
                 ),
-                format!("It waited {each} each time, and {cost} in all{share}.{others}"),
+                format!("It waited {mean} on average, and {cost} in all{share}.{others}"),
             )
         }
         Problem::Blocking { held_up, wait } => {
@@ -96,13 +96,15 @@ pub(in crate::cli) fn word(finding: &Finding, file: &str) -> Worded {
             let detail = match wait {
                 Some(_) => format!("It blocked for {cost}{share}."),
                 None if *count == 1 => format!("It did so once, for {cost}."),
-                None => format!("It did so {count} times, for {each} each and {cost} in all."),
+                None => {
+                    format!("It did so {count} times, for {mean} on average and {cost} in all.")
+                }
             };
             (format!("{subject} holds up {victim}{how}"), detail)
         }
         Problem::Lock { threads } => (
             format!("{subject} waits for a lock"),
-            format!("{} waited for {cost}{share}.", counted(*threads, "thread")),
+            format!("{} waited for {cost}{share}.", units::counted(*threads, "thread")),
         ),
         Problem::Cpu => (
             format!("{subject} computes for much of the time"),
@@ -183,7 +185,7 @@ fn command(finding: &Finding, file: &str) -> Option<String> {
             format!("{}us", microseconds + 1),
         ]);
     }
-    shlex::try_join(words.iter().map(String::as_str)).ok()
+    Some(words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" "))
 }
 
 /// What to say where there are none, and what could not be looked for.
@@ -202,8 +204,4 @@ pub(in crate::cli) fn remark(explanation: &Explanation) -> Option<&'static str> 
             "The trace has no samples. Record with --sample to look at locks and functions too.",
         ),
     }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    if count == 1 { format!("1 {noun}") } else { format!("{count} {noun}s") }
 }

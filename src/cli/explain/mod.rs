@@ -30,7 +30,7 @@ use crate::{
     table::{Role, Table},
 };
 
-const NONE_SELECTED: &str = "no such span has those values at that time; `cdp-trace summary FILE --by KEY` lists the values of a key";
+const NONE_SELECTED: &str = "no such span is among those selected; `cdp-trace summary FILE --by KEY` lists the values of a key";
 
 #[derive(Args)]
 pub(super) struct Explain {

@@ -95,7 +95,7 @@ fn headline(report: &FileReport) -> String {
         _ => String::new(),
     };
     let size = units::size(report.file_size.unwrap_or(0));
-    let events = units::events(report.event_count);
+    let events = units::counted(report.event_count, "event");
     format!("Wrote {path}: {size}, {events}{why}{replaced}")
 }
 

@@ -128,7 +128,7 @@ pub(super) fn describe(PastFile { seconds_ago, is_snapshot, report }: &PastFile)
         (_, Some(EarlierFile::Kept)) => "was left as it was, since the trace had",
         _ => "has",
     };
-    let content = format!("{} in {size}{lost}", units::events(report.event_count));
+    let content = format!("{} in {size}{lost}", units::counted(report.event_count, "event"));
     let is_there = report.held_file_id.is_none() && !report.is_empty;
     let hint = if is_there {
         format!(". {}", crate::cli::open::hint(&report.output_file))

@@ -141,7 +141,7 @@ fn read_request_member(
     if !RESOURCE_LISTS.contains(&key) {
         return cursor.skip_value();
     }
-    cursor.each_element(|cursor| {
+    each_message(cursor, intake, |cursor, intake| {
         let mut pending = Pending::default();
         let outcome = read_resource(cursor, &mut pending, intake);
         pending.flush(intake);
@@ -154,15 +154,19 @@ fn read_resource(
     pending: &mut Pending,
     intake: &mut Intake,
 ) -> Result<(), Break> {
+    let mut list = ExpectedList::default();
     cursor.each_member(|cursor, key| match key {
         "resource" => {
             take(cursor, intake).map(|resource| pending.resource = resource.unwrap_or_default())
         }
         _ if SCOPE_LISTS.contains(&key) => {
-            cursor.each_element(|cursor| read_scope(cursor, pending, intake))
+            list.is_there = true;
+            each_message(cursor, intake, |cursor, intake| read_scope(cursor, pending, intake))
         }
-        _ => cursor.skip_value(),
-    })
+        _ => list.skip_other_member(cursor),
+    })?;
+    list.check(SCOPE_LISTS[0], intake);
+    Ok(())
 }
 
 fn read_scope(
@@ -171,19 +175,70 @@ fn read_scope(
     intake: &mut Intake,
 ) -> Result<(), Break> {
     pending.begin_scope();
+    let mut list = ExpectedList::default();
     cursor.each_member(|cursor, key| match key {
         "scope" | "instrumentationLibrary" | "instrumentation_library" => {
             take(cursor, intake).map(|scope| pending.set_scope(scope.unwrap_or_default()))
         }
-        "spans" => cursor.each_element(|cursor| {
-            let offset = cursor.offset();
-            if let Some(span) = take(cursor, intake)? {
-                pending.add_span(offset, span, intake);
-            }
-            Ok(())
-        }),
-        _ => cursor.skip_value(),
+        "spans" => {
+            list.is_there = true;
+            each_message(cursor, intake, |cursor, intake| {
+                let offset = cursor.offset();
+                if let Some(span) = take(cursor, intake)? {
+                    pending.add_span(offset, span, intake);
+                }
+                Ok(())
+            })
+        }
+        _ => list.skip_other_member(cursor),
+    })?;
+    list.check("spans", intake);
+    Ok(())
+}
+
+/// Goes through a list of objects. Anything else but `null` is counted as left out, as is such an element.
+fn each_message(
+    cursor: &mut JsonCursor,
+    intake: &mut Intake,
+    mut visit: impl FnMut(&mut JsonCursor, &mut Intake) -> Result<(), Break>,
+) -> Result<(), Break> {
+    if !matches!(first_byte(cursor)?, b'[' | b'n') {
+        intake.tally.reject(cursor.offset(), "it is not a list");
+    }
+    cursor.each_element(|cursor| {
+        if first_byte(cursor)? == b'{' {
+            return visit(cursor, intake);
+        }
+        intake.tally.reject(cursor.offset(), "it is not an object");
+        cursor.skip_value()
     })
+}
+
+fn first_byte(cursor: &mut JsonCursor) -> Result<u8, Break> {
+    cursor.peek_past(|byte| byte.is_ascii_whitespace())
+}
+
+/// Unknown members are to be ignored, but a list in place of the expected one most likely has the spans.
+#[derive(Default)]
+struct ExpectedList {
+    is_there: bool,
+    /// Where the first element of an unknown list is.
+    other_offset: Option<u64>,
+}
+
+impl ExpectedList {
+    fn skip_other_member(&mut self, cursor: &mut JsonCursor) -> Result<(), Break> {
+        cursor.each_element(|cursor| {
+            self.other_offset.get_or_insert(cursor.offset());
+            cursor.skip_value()
+        })
+    }
+
+    fn check(self, key: &str, intake: &mut Intake) {
+        if let (false, Some(offset)) = (self.is_there, self.other_offset) {
+            intake.tally.reject(offset, format_args!("it is in another list than {key:?}"));
+        }
+    }
 }
 
 /// A value that is not a `T` is counted as left out.

@@ -5,3 +5,4 @@ mod pages;
 mod reading;
 mod released;
 mod tables;
+mod verdicts;

@@ -22,7 +22,7 @@ pub(in crate::cli) struct CaptureArguments {
     /// Sample the stacks of all threads and children
     #[arg(long)]
     pub sample: bool,
-    /// Sample, this many times a second [default: 997]
+    /// Like --sample, with this many samples a second [default: 997]
     #[arg(long, value_name = "HZ", value_parser = parse_hertz)]
     sample_rate: Option<u32>,
     /// Sample allocations, to find the lines that leak, spike or churn. It is for C, C++, Rust, Python and Node

@@ -183,6 +183,6 @@ fn start_download(
 fn progress(entry: &RecordingEntry) -> String {
     let seconds = entry.elapsed.0.as_secs_f64();
     let percent = entry.percent_full * 100.0;
-    let events = units::events(entry.event_count);
+    let events = units::counted(entry.event_count, "event");
     format!("Recording: {seconds:.1}s, {events}, buffer {percent:.0}%")
 }

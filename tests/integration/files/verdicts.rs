@@ -1,0 +1,102 @@
+//! Files that could give a pass on what they do not show, or a secret in an error.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::cases::{row, summary};
+use crate::world::World;
+
+fn span(name: &str, start_us: u64, arguments: Value) -> Value {
+    json!({ "ph": "X", "name": name, "pid": 1, "tid": 1, "ts": start_us, "dur": 5, "args": arguments })
+}
+
+fn world_with(content: Value) -> World {
+    let world = World::new();
+    fs::write(world.path("in.json"), content.to_string()).unwrap();
+    world
+}
+
+#[test]
+fn names_that_differ_only_in_a_secret_add_up_in_a_baseline() {
+    let calls = |count: u64| -> Value {
+        (0..count).map(|n| span(&format!("GET /a?token=secret{n}"), 10 * n, json!({}))).collect()
+    };
+    let world = world_with(calls(1));
+    world.succeed(&["summary", "in.json", "--baseline=counts.txt", "--update-baseline"]);
+    fs::write(world.path("in.json"), calls(5).to_string()).unwrap();
+    let said = world.fail(&["summary", "in.json", "--baseline=counts.txt"]);
+    assert!(said.contains("GET /a?token=REDACTED rose from 1 to 5"), "{said}");
+}
+
+#[test]
+fn the_value_that_nearly_matches_is_masked() {
+    let world = world_with(json!([span("request", 0, json!({ "url": "/login?token=hunter2" }))]));
+    for command in ["summary", "explain"] {
+        let said = world.fail(&[command, "in.json", "--where=url=/LOGIN*"]);
+        assert!(said.contains("some have url=/login?token=REDACTED."), "{said}");
+    }
+}
+
+#[test]
+fn an_instant_passes_no_budget_with_or_without_its_category() {
+    let instant =
+        json!({ "ph": "i", "cat": "app::net", "name": "retry", "pid": 1, "tid": 1, "ts": 1 });
+    let world = world_with(json!([span("request", 0, json!({})), instant]));
+    for budget in ["retry:count<1", "app::net::retry:count<1"] {
+        let verdict = &summary(&world, &world.path("in.json"), &[budget])["budgets"][0];
+        assert!(verdict["reason"].as_str().unwrap().contains("an instant event"), "{verdict}");
+    }
+}
+
+#[test]
+fn otlp_spans_in_a_list_of_another_shape_or_name_are_a_loss() {
+    let spans = |id: &str| {
+        json!([{
+            "traceId": "1".repeat(32), "spanId": id.repeat(16), "name": "get",
+            "startTimeUnixNano": "1000000000", "endTimeUnixNano": "1001000000",
+        }])
+    };
+    let passes = |other: &Value| {
+        let good = json!({ "scopeSpans": [{ "spans": spans("1") }] });
+        let world = world_with(json!({ "resourceSpans": [good, other] }));
+        summary(&world, &world.path("in.json"), &["get:max<10ms"])["budgets"][0]["passed"] == true
+    };
+    for damaged in [
+        json!({ "scopeSpans": { "spans": spans("2") } }),
+        json!({ "ScopeSpans": [{ "spans": spans("2") }] }),
+        json!({ "scopeSpans": [{ "Spans": spans("2") }] }),
+        json!({ "scopeSpans": [{ "spans": spans("2")[0] }] }),
+        json!({ "scopeSpans": [spans("2")] }),
+    ] {
+        assert!(!passes(&damaged), "{damaged}");
+    }
+    for whole in [
+        json!({ "scopeSpans": null, "later": [] }),
+        json!({ "later": [1], "scopeSpans": [{ "spans": spans("2") }] }),
+    ] {
+        assert!(passes(&whole), "{whole}");
+    }
+}
+
+#[test]
+fn a_programs_own_counter_of_memory_is_not_taken_for_bytes() {
+    let counter = json!({ "ph": "C", "name": "memory", "pid": 1, "ts": 1, "args": { "percent": 75, "limit": 90 } });
+    let world = world_with(json!([counter]));
+    let summary = summary(&world, &world.path("in.json"), &[]);
+    assert_eq!(row(&summary["measures"], "memory percent")["unit"], "number");
+}
+
+#[test]
+fn a_summary_is_not_written_anywhere_among_the_traces() {
+    let world = world_with(json!([span("request", 0, json!({}))]));
+    fs::create_dir_all(world.path("traces/shard")).unwrap();
+    fs::rename(world.path("in.json"), world.path("traces/shard/in.json")).unwrap();
+    let said = world.fail(&[
+        "summary",
+        "traces",
+        "--summary=markdown",
+        "--summary-file=traces/shard/a.md",
+    ]);
+    assert!(said.contains("write the summary elsewhere"), "{said}");
+}
