@@ -101,7 +101,18 @@ impl Buffer {
         queue.seal();
         self.allotments[queue.allotment].used_bytes -= queue.bytes;
         self.events -= queue.sealed.iter().map(|chunk| chunk.event_count()).sum::<u64>();
+        if queue.allotment != SHARED {
+            self.swap_remove_allotment(queue.allotment);
+        }
         queue.sealed
+    }
+
+    fn swap_remove_allotment(&mut self, index: usize) {
+        self.allotments.swap_remove(index);
+        let moved = self.allotments.len();
+        if let Some(owner) = self.queues.iter_mut().find(|queue| queue.allotment == moved) {
+            owner.allotment = index;
+        }
     }
 
     /// Makes what it holds all that it has room for. Returns whether that is less than before.
@@ -217,5 +228,21 @@ impl Buffer {
             mem::take(&mut queue.sealed).into()
         };
         self.queues.iter_mut().map(take).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_allotment_goes_with_its_queue_and_the_others_keep_theirs() {
+        let mut buffer = Buffer::new(1000);
+        for own_capacity_bytes in [Some(100), None, Some(300)] {
+            buffer.add_queue(own_capacity_bytes);
+        }
+        buffer.swap_remove_queue(0);
+        assert_eq!([0, 1].map(|queue| buffer.allotment_of(queue).capacity_bytes), [300, 1000]);
+        assert_eq!(buffer.allotments().len(), 2);
     }
 }

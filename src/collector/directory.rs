@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     event::{catalog::Category, category_filter, site::Site},
-    model::ProducerId,
+    model::{EventOrder, ProducerId, ProducerKind},
 };
 
 /// One producer, at one moment.
@@ -44,6 +44,7 @@ pub(crate) struct ProviderInfo {
 /// One producer's entry, which the collector keeps up to date.
 pub(super) struct Listing {
     pid: u32,
+    kind: ProducerKind,
     has_events: bool,
     fault: Option<String>,
     identity: Mutex<Identity>,
@@ -61,9 +62,10 @@ struct Identity {
 
 impl Listing {
     pub fn new(pid: u32, name: &str, target: Option<Target>, info: SourceInfo) -> Self {
-        let SourceInfo { arrival, fault, describer, .. } = info;
+        let SourceInfo { arrival, kind, fault, describer } = info;
         Self {
             pid,
+            kind,
             has_events: arrival != Arrival::Never,
             fault,
             identity: Mutex::new(Identity { name: name.into(), target }),
@@ -134,6 +136,15 @@ impl Directory {
             fault: listing.fault.clone(),
         };
         self.listings().into_iter().map(describe).collect()
+    }
+
+    /// The programs whose producers all have a ring or a connection of their own, unlike senders of JSON and OTLP.
+    pub(super) fn targets_that_post_nothing(&self) -> BTreeSet<Target> {
+        let (posting, others): (Vec<_>, Vec<_>) = (self.listings().into_iter())
+            .partition(|listing| listing.kind == ProducerKind::Imported(EventOrder::Any));
+        let posting: BTreeSet<_> = posting.iter().map(|listing| listing.target()).collect();
+        let others = others.iter().map(|listing| listing.target());
+        others.filter(|target| *target != Target::All && !posting.contains(target)).collect()
     }
 
     /// The targets that have a producer, after `all`.

@@ -136,16 +136,21 @@ impl Collector {
     }
 
     /// Counts a loss for events that were refused unread, in the traces that may have wanted them.
-    /// It does not wait.
+    /// Without a target they may be of any that does not bring its events another way. It does not wait.
     #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn note_unreadable(&self, target: Option<&str>, count: u64) {
         if count == 0 {
             return;
         }
-        let target = target.map_or(Target::All, Target::program);
+        let target = target.map(Target::program);
+        let posts_nothing = self.directory().targets_that_post_nothing();
+        let may_want = move |traced: &Target| match &target {
+            Some(target) => traced.includes(target),
+            None => !posts_nothing.contains(traced),
+        };
         self.request(move |state| {
             for session in &mut state.sessions {
-                if session.config().target.includes(&target) {
+                if may_want(&session.config().target) {
                     session.select(state.own_events.producer());
                     session.lose(None, LossCause::Unreadable, count, clock::monotonic_ns());
                 }

@@ -22,7 +22,14 @@ const MAX_DESCRIPTORS: usize = 1 << 16;
 const STDOUT: c_int = 1;
 const CLOCK_MONOTONIC: c_int = 1;
 const FOR_APPENDING: c_int = 0o1 | 0o2000 | 0o2_000_000;
-const SYS_GETTID: c_long = if cfg!(target_arch = "x86_64") { 186 } else { 178 };
+const SYS_GETTID: c_long = cfg_select! {
+    target_arch = "x86_64" => 186,
+    any(target_arch = "x86", target_arch = "arm") => 224,
+    any(target_arch = "powerpc", target_arch = "powerpc64") => 207,
+    target_arch = "s390x" => 236,
+    // The kernel's generic table, which newer architectures share.
+    _ => 178,
+};
 
 #[repr(C)]
 struct Piece {

@@ -96,7 +96,8 @@ impl Destination {
     /// Where the trace before the latest goes: `trace.previous.fxt` for `trace.fxt`.
     pub fn previous(path: &Path) -> PathBuf {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        path.with_file_name(name.replacen('.', ".previous.", 1))
+        let stem = Encoding::of_file(&name, Flavor::Standard).map_or(&*name, |(_, stem)| stem);
+        path.with_file_name(format!("{stem}.previous{}", &name[stem.len()..]))
     }
 
     /// `trace.json` becomes `trace.LABEL.json`, which opens in the same programs.
@@ -151,5 +152,16 @@ pub(super) fn resolve(path: &Path) -> io::Result<PathBuf> {
             resolved.pop();
             rest = link.join(rest);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_previous_trace_keeps_its_whole_name() {
+        let previous = Destination::previous(Path::new("my.app.json.gz"));
+        assert_eq!(previous, Path::new("my.app.previous.json.gz"));
     }
 }

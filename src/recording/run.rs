@@ -143,7 +143,9 @@ impl RecordingThread {
         let may_be_dropped = report.is_empty && plan.keeps_earlier_file_if_empty;
         // Even then it has its command's memory, which a client may want to judge.
         let unnamed = match &file {
-            OutputFile::Named(file) if may_be_dropped && last.event_count > 0 => {
+            OutputFile::Named(file)
+                if may_be_dropped && last.event_count > 0 && !last.command.is_empty() =>
+            {
                 HeldFile::of_finished(&file.partial_path, &self.recorder.held_file_bytes).ok()
             }
             _ => None,
@@ -161,7 +163,7 @@ impl RecordingThread {
             summary.map(|summary| summary.finish(&mut report.notices).map_err(Arc::new));
         let is_dropped =
             report.outcome.as_ref().is_ok_and(|file| file.earlier_file == Some(EarlierFile::Kept));
-        if is_dropped && !last.command.is_empty() {
+        if is_dropped {
             report.held_copy_id = unnamed.map(|copy| self.recorder.registry().hold(Arc::new(copy)));
         } else if plan.holds_copy
             && !report.is_snapshot

@@ -1,5 +1,9 @@
 //! JSON's values, written straight into a buffer, and read as clients write them.
 
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
+
 use crate::model::{self, Value};
 
 /// The events that make the Performance panel treat a trace as a web page's.
@@ -21,7 +25,13 @@ pub(crate) fn script_id(path: &str) -> u32 {
 
 /// A frame's path, as a profile has it.
 pub(crate) fn script_url(path: &str) -> String {
-    if path.starts_with('/') { format!("file://{path}") } else { path.into() }
+    if path.starts_with('/') { format!("file://{}", path.replace('%', "%25")) } else { path.into() }
+}
+
+/// The path that a `file:` URL stands for. Any other text stays as it is.
+pub(crate) fn script_path(url: &str) -> Cow<'_, str> {
+    url.strip_prefix("file://")
+        .map_or(url.into(), |path| percent_decode_str(path).decode_utf8_lossy())
 }
 
 #[inline]

@@ -17,7 +17,7 @@ use super::{
     source_offers::{OfferClaim, PrivateOffer},
     target_info::TargetInfo,
     task::ScopedTask,
-    websocket::{Outbox, Received, SocketFault, SocketInbox},
+    websocket::{Outbox, Outgoing, Received, SocketFault, SocketInbox},
 };
 use crate::{
     bounded::{Permit, Quota},
@@ -64,6 +64,12 @@ pub(super) struct MethodCall<'a> {
 }
 
 impl MethodCall<'_> {
+    /// It counts against the memory for replies until the client has read it.
+    pub fn large_reply(&self, text: String) -> Result<Outgoing> {
+        let memory = self.connection.context.quotas.reply_bytes.take(text.len())?;
+        Ok(Outgoing { text, _memory: Some(memory) })
+    }
+
     pub fn attachment(&mut self) -> &mut Attachment {
         let attachment = self.connection.attachments.get_mut(&self.attachment_id);
         attachment.expect("a command uses its attachment before it detaches any")

@@ -96,7 +96,7 @@ impl Limits {
         let table_megabytes = self.values[Limit::Buffers as usize] / TABLE_DIVISOR;
         let table_megabytes = table_megabytes.max(self.part_megabytes);
         let refusal = format!(
-            "The limit is {table_megabytes} MB for summary of threads, names and open spans, of which large summary \
+            "The limit is {table_megabytes} MB for tables of threads, names and open spans, of which large tables \
              get three quarters; it is 1/{TABLE_DIVISOR} of `cdp-trace serve --max-buffer-mb`, or \
              {} MB if that is more",
             self.part_megabytes

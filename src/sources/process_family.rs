@@ -47,3 +47,11 @@ pub(crate) fn usage(pids: impl Iterator<Item = u32>) -> Option<Usage> {
         peak_resident_bytes: total.peak_resident_bytes + usage.peak_resident_bytes,
     })
 }
+
+/// One of a command's processes, which may have ended.
+pub(crate) struct SeenProcess {
+    pub pid: u32,
+    pub name: String,
+    /// From the first look at its program to the last.
+    pub watched_ns: u64,
+}

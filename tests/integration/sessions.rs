@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     client::{Client, TestServer, eventually, record_with},
     trace::Trace,
+    world::World,
 };
 
 fn buffer(mode: &str, kb: u64) -> Value {
@@ -113,6 +114,20 @@ fn an_embedded_server_records_once_it_has_a_folder_and_finishes_when_dropped() {
     drop(server);
     assert_eq!(Trace::load(folder.path().join("trace.json")).names(), ["recorded"]);
     assert_eq!(client.wait_for("Recording.recordingFinished")["reason"], "shutdown");
+}
+
+#[test]
+fn an_empty_recording_is_not_judged_by_the_file_that_it_left_alone() {
+    let (_turn, world) = (TestServer::start(), World::new());
+    let server = cdp_trace::serve("127.0.0.1:0").unwrap();
+    server.set_output_dir(world.path(""));
+    let earlier = json!([{ "ph": "X", "name": "old", "pid": 1, "tid": 1, "ts": 1, "dur": 1 }]);
+    std::fs::write(world.path("t.json"), earlier.to_string()).unwrap();
+    let port = format!("--port={}", server.local_addr().port());
+    let said =
+        world.fail(&["record", &port, "--duration=0.05", "-o", "t.json", "--budget=old:max<1s"]);
+    assert!(said.contains("Kept the earlier"), "{said}");
+    assert!(said.contains("Budget old:max<1s FAILED"), "{said}");
 }
 
 #[test]

@@ -222,6 +222,15 @@ fn of_spans(table: &Table, sum: &PassedBlocks, places: &BTreeSet<(u32, bool)>) -
     }
 }
 
+/// The processes of each program that also ran with its heap unseen, and may have called the same functions there.
+fn pids_with_unseen_namesake(table: &Table) -> BTreeSet<u32> {
+    let is_unseen = |pid| table.heap_of_process(pid).is_some_and(|heap| !heap.sight.is_seen);
+    let unseen = table.threads.iter().filter(|thread| is_unseen(thread.pid));
+    let names: BTreeSet<_> = unseen.map(|thread| thread.process_name()).collect();
+    let namesakes = table.threads.iter().filter(|thread| names.contains(&thread.process_name()));
+    namesakes.map(|thread| thread.pid).collect()
+}
+
 /// Gives each function's row its figures, by its name alone, and adds a row for each function that has none.
 pub(super) fn add_to_functions<L>(
     table: &Table,
@@ -251,6 +260,7 @@ pub(super) fn add_to_functions<L>(
             function.pids.insert(pid);
         }
     }
+    let doubtful_pids = pids_with_unseen_namesake(table);
     let figures_of = |function: &Function| {
         let mut hiding = HeapBytes::default();
         for pid in &function.pids {
@@ -268,7 +278,8 @@ pub(super) fn add_to_functions<L>(
         }
         let interval_bytes = heaps.iter().map(|heap| heap.interval_bytes).max().unwrap_or(0);
         let figures = HeapFigures::sampled(&function.bytes, interval_bytes, doubtful);
-        if heaps.iter().all(|heap| heap.sight.is_seen) {
+        if heaps.iter().all(|heap| heap.sight.is_seen) && function.pids.is_disjoint(&doubtful_pids)
+        {
             figures
         } else {
             figures.without_greatest(Unseen::Heap)

@@ -8,7 +8,7 @@ use crate::{
     os::process,
     server::Context,
     sources::{
-        process_family,
+        process_family::{self, SeenProcess},
         system::{HEAP_LIBRARY, Heaps},
     },
 };
@@ -50,7 +50,8 @@ impl HeapSetup {
     }
 }
 
-fn running_descendants() -> Vec<(u32, String)> {
+fn running_descendants() -> Vec<SeenProcess> {
     let family = process_family::with_descendants([std::process::id()]);
-    family.into_iter().skip(1).filter_map(|pid| Some((pid, process::name(pid)?))).collect()
+    let describe = |pid| Some(SeenProcess { pid, name: process::name(pid)?, watched_ns: 0 });
+    family.into_iter().skip(1).filter_map(describe).collect()
 }

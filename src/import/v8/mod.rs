@@ -17,8 +17,10 @@ use super::{
 };
 use crate::{
     bounded::Sorter,
-    schema::json::WAIT_FOR_CPU,
-    schema::{json, marks::Marks},
+    schema::{
+        json::{self, WAIT_FOR_CPU, script_path},
+        marks::Marks,
+    },
 };
 
 /// V8's names for time that is not in a function, and our own.
@@ -51,10 +53,8 @@ struct CallFrame {
 }
 
 impl CallFrame {
-    fn function(&self) -> Option<RawFrame<'_>> {
+    fn function<'a>(&'a self, path: &'a str) -> Option<RawFrame<'a>> {
         let name = self.function_name.as_str();
-        let url = self.url.as_deref().unwrap_or_default();
-        let path = url.strip_prefix("file://").unwrap_or(url);
         let from_one = |index: Option<JsNumber>| index.map_or(0, |index| (index.0 + 1.0) as u32);
         (!NOT_FUNCTIONS.contains(&name)).then(|| RawFrame {
             function: if name.is_empty() { "(anonymous)" } else { name },
@@ -103,7 +103,8 @@ impl ImportedProfile {
             .into());
         }
         self.tree.make_room(1 + node.children.len(), stacks)?;
-        let frame = node.call_frame.function().map(|frame| stacks.frame(frame));
+        let path = script_path(node.call_frame.url.as_deref().unwrap_or_default());
+        let frame = node.call_frame.function(&path).map(|frame| stacks.frame(frame));
         self.tree.define(node.id.as_id(), frame);
         if let Some(parent) = node.parent {
             self.tree.set_parent(node.id.as_id(), parent.as_id());

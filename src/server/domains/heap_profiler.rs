@@ -9,12 +9,13 @@ use tokio::task::spawn_blocking;
 use super::{
     ACKNOWLEDGE,
     Handler::{Encoded, Later, Now},
-    MethodEntry, Reply, debugger, done,
+    MethodEntry, Reply, debugger, done, profiler,
 };
 use crate::{
     bounded::Permit,
     collector::{FillPolicy, SessionConfig, SessionHandle},
     event::{allocations::ALLOCATIONS, category_filter::CategoryFilter},
+    model::LossCause,
     panel::heap_profile,
     server::{
         access::Access::Client,
@@ -129,20 +130,18 @@ async fn profile(call: &mut MethodCall<'_>, must_stop: bool) -> Result<Outgoing>
         drop(context);
         session.snapshot()
     });
-    let trace = trace.await?;
+    let mut trace = trace.await?;
     debugger::take_sources_of(&trace, call).await?;
     let attachment = call.attachment();
     let (files, is_devtools) = (attachment.debugger.files.clone(), attachment.is_devtools);
     let encode = move || {
         let table = Table::of(&trace)?;
         let profile = heap_profile::encode(&table, includes_freed, &files, is_devtools);
-        let data_loss = !trace.is_complete() && (includes_freed || !trace.has_wrapped());
-        Ok::<_, std::io::Error>(format!(
-            r#"{{"profile":{profile},"dataLossOccurred":{data_loss},"notices":{}}}"#,
-            json!(trace.notices)
-        ))
+        if !includes_freed {
+            // Live blocks are written at the end, so wrapping takes only freed ones.
+            trace.losses.retain(|loss| loss.cause != LossCause::BufferWrapped);
+        }
+        Ok::<_, std::io::Error>(profiler::reply_text(&profile, &trace))
     };
-    let text = spawn_blocking(encode).await?.map_err(Error::server)?;
-    let memory = call.connection.context.quotas.reply_bytes.take(text.len())?;
-    Ok(Outgoing { text, _memory: Some(memory) })
+    call.large_reply(spawn_blocking(encode).await?.map_err(Error::server)?)
 }

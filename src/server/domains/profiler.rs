@@ -13,7 +13,7 @@ use crate::{
     collector::{SessionConfig, SessionHandle, SystemConfig},
     event::category_filter::CategoryFilter,
     formats::cpu_profile,
-    model::Sample,
+    model::{Sample, Trace},
     server::{
         access::Access::Client,
         connection::MethodCall,
@@ -90,20 +90,18 @@ async fn start(call: &mut MethodCall<'_>) -> Reply {
     done()
 }
 
-/// A profile has no place for losses and notices, so they go beside it.
 async fn stop(call: &mut MethodCall<'_>) -> Result<Outgoing> {
     let running = call.attachment().profiler.running.take();
     let (session, _permit) = running.ok_or_else(|| Error::server("No recording profiles found"))?;
     let encode = move || {
         let trace = session.stop();
-        let profile = cpu_profile::encode(&trace);
-        let data_loss = !trace.is_complete();
-        format!(
-            r#"{{"profile":{profile},"dataLossOccurred":{data_loss},"notices":{}}}"#,
-            json!(trace.notices)
-        )
+        reply_text(&cpu_profile::encode(&trace), &trace)
     };
-    let text = spawn_blocking(encode).await?;
-    let memory = call.connection.context.quotas.reply_bytes.take(text.len())?;
-    Ok(Outgoing { text, _memory: Some(memory) })
+    call.large_reply(spawn_blocking(encode).await?)
+}
+
+/// A profile has no place for losses and notices, so they go beside it.
+pub(super) fn reply_text(profile: &str, trace: &Trace) -> String {
+    let (data_loss, notices) = (!trace.is_complete(), json!(trace.notices));
+    format!(r#"{{"profile":{profile},"dataLossOccurred":{data_loss},"notices":{notices}}}"#)
 }

@@ -35,7 +35,10 @@ use self::{
     sender::{SendingProcess, instant_at},
     senders::{Exporter, Senders},
 };
-use super::{process_family::is_descendant, suite::Suite};
+use super::{
+    process_family::{SeenProcess, is_descendant},
+    suite::Suite,
+};
 use crate::{
     collector::{Collector, Ending},
     model::LossCause,
@@ -128,8 +131,8 @@ impl Descendants {
         }
     }
 
-    /// The pid and the name of each process of this run that has been seen.
-    pub fn processes(&self) -> Vec<(u32, String)> {
+    /// Each process of this run that has been seen.
+    pub fn processes(&self) -> Vec<SeenProcess> {
         self.resident.processes()
     }
 

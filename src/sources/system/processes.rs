@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::{
     collector::Sink,
     event::{
-        args::{Arg, Encode, Key},
+        args::encode_fields,
         site::{Site, SiteId},
         value::RecordedValue,
     },
@@ -27,7 +27,7 @@ pub(super) struct ProcessSpan {
     pub pid: u32,
     pub name: String,
     /// It is empty if the process ended before it could be read.
-    pub command: String,
+    pub command: Vec<String>,
     pub start_ns: u64,
     /// How long its threads ran.
     pub cpu_ns: u64,
@@ -38,13 +38,18 @@ pub(super) struct ProcessSpan {
 impl ProcessSpan {
     /// An interpreter is named by its script, npm by its task, and Rust's compiler and build scripts by their crate.
     fn title(&self) -> String {
-        let mut words = self.command.split_whitespace().skip(1).map(|it| it.trim_matches('\''));
+        let words: Vec<_> = match &self.command[..] {
+            // A program that sets its title, as npm does, has it all in one word.
+            [title] => title.split_whitespace().collect(),
+            words => words.iter().map(String::as_str).collect(),
+        };
+        let mut words = words.into_iter().skip(1);
         let is_interpreter = INTERPRETERS.contains(&self.name.as_str()) || is_python(&self.name);
         if self.name == "rustc" && words.any(|word| word == "--crate-name") {
             return format!("rustc {}", words.next().unwrap_or_default());
         }
         if self.name.starts_with("build-script-")
-            && let Some(folder) = self.command.rsplit('/').nth(1)
+            && let Some(folder) = self.command.first().and_then(|path| path.rsplit('/').nth(1))
         {
             return format!(
                 "build.rs {}",
@@ -83,7 +88,8 @@ impl Default for ProcessReporter {
 
 impl ProcessReporter {
     pub fn report(&mut self, process: &ProcessSpan, sink: &mut Sink) {
-        let command = (!process.command.is_empty()).then_some(RecordedValue::Str(&process.command));
+        let command = process.command.join(" ");
+        let command = (!command.is_empty()).then_some(RecordedValue::Str(&command));
         let code = process.status.and_then(|status| status.code());
         let fields = [
             ("exit_status", code.map(|code| RecordedValue::Signed(code.into()))),
@@ -98,12 +104,7 @@ impl ProcessReporter {
             ("pid", Some(RecordedValue::Unsigned(process.pid.into()))),
             ("command", command),
         ];
-        let mut args = Vec::new();
-        for (key, value) in fields {
-            if let Some(value) = value {
-                Arg::Field(Key::Inline(key), value).append_to(&mut args);
-            }
-        }
+        let args = encode_fields(fields.into_iter().filter_map(|(key, value)| Some((key, value?))));
         let site = self.site(&process.title(), sink);
         let event = StoredEvent::recorded(
             site,
@@ -126,7 +127,7 @@ impl ProcessReporter {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "cli"))]
 mod tests {
     use super::*;
 
@@ -135,11 +136,13 @@ mod tests {
         for (name, command, title) in [
             ("node", "node --require a.js /app/node_modules/.bin/tsc --noEmit", "tsc"),
             ("node", "node /usr/bin/npm run lint --silent", "npm run lint"),
+            ("node", "node '/my app/build.js'", "build.js"),
             ("rustc", "rustc --crate-name serde_json src/lib.rs", "rustc serde_json"),
             ("build-script-bu", "/t/build/zstd-sys-029d/build-script-build", "build.rs zstd-sys"),
             ("cc", "cc -c a.c", "cc"),
         ] {
-            let (name, command, span) = (name.into(), command.into(), Span::default());
+            let command = shlex::split(command).unwrap();
+            let (name, span) = (name.into(), Span::default());
             let process =
                 ProcessSpan { pid: 1, name, command, start_ns: 0, cpu_ns: 0, span, status: None };
             assert_eq!(process.title(), title);

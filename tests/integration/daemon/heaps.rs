@@ -297,6 +297,23 @@ fn compare_fails_on_a_new_leak_and_names_its_line() {
 }
 
 #[test]
+fn a_program_that_is_seen_once_and_unseen_once_passes_no_budget() {
+    let world = World::new();
+    let keep = "import time; kept = bytearray(5_000_000); time.sleep(1)";
+    let script = format!("/usr/bin/python3 -c '{keep}'; env -i /usr/bin/python3 -c '{keep}'; true");
+    let text = record(&world, &["sh", "-c", &script]);
+    assert!(text.contains("python3 (it did not load our library"), "{text}");
+    assert_verdicts_on(
+        &world,
+        "t.fxt",
+        &[
+            ("memory.live:max<100GB", "not shown", "heap"),
+            ("<module>:live<100GB", "not shown", "heap"),
+        ],
+    );
+}
+
+#[test]
 fn a_heap_that_cannot_be_seen_has_one_notice_and_passes_no_budget() {
     let world = World::new();
     let mut commands = vec![vec![world.compile("memory/requests.c", &["-static"]), "10".into()]];

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{
     ingest::{JSON, post},
     processes::World,
+    recordings::{start, stop},
 };
 use crate::files::cases::summary;
 
@@ -117,4 +118,22 @@ fn what_an_sdk_says_that_it_dropped_is_a_loss_live_and_in_a_file() {
 
     std::fs::write(world.path("saved.json"), export).unwrap();
     assert_eq!(summary(&world, &world.path("saved.json"), &[])["complete"], false);
+}
+
+#[test]
+fn an_export_that_cannot_be_read_is_a_loss_for_each_service_but_not_for_a_rust_program() {
+    let world = World::new();
+    let daemon = world.daemon_with(&["--flush-timeout", "0"]);
+    let (_program, mut client) = (world.producer("app"), daemon.connect());
+    let service = json!({ "attributes": [{ "key": "service.name", "value": { "stringValue": "checkout" } }] });
+    let mut export = export_of(span("pay", json!({})));
+    export["resourceSpans"][0]["resource"] = service;
+    assert_eq!(post(&daemon, "/v1/traces", JSON, export.to_string()).0, 200);
+    daemon.wait_for_producers(2);
+    for target in ["checkout", "app"] {
+        start(&mut client, target, &format!("{target}.fxt"), json!({}));
+    }
+    assert_eq!(post(&daemon, "/v1/traces", JSON, "{").0, 400);
+    assert_eq!(stop(&mut client, "checkout")["dataLossOccurred"], true);
+    assert_eq!(stop(&mut client, "app")["dataLossOccurred"], false);
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::cases::{row, summary};
+use super::cases::{row, summary, summary_in_every_format};
 use crate::world::World;
 
 fn span(name: &str, start_us: u64, arguments: Value) -> Value {
@@ -99,4 +99,16 @@ fn a_summary_is_not_written_anywhere_among_the_traces() {
         "--summary-file=traces/shard/a.md",
     ]);
     assert!(said.contains("write the summary elsewhere"), "{said}");
+}
+
+#[test]
+fn a_scripts_url_gives_its_path_in_every_format() {
+    let frame =
+        json!({ "functionName": "work", "url": "file:///my%20app/100%2541.mjs", "lineNumber": 0 });
+    let nodes = json!([{ "id": 1, "callFrame": { "functionName": "(root)" }, "children": [2] }, { "id": 2, "callFrame": frame }]);
+    let world = world_with(
+        json!({ "nodes": nodes, "startTime": 0, "endTime": 3000, "samples": [2, 2], "timeDeltas": [1000, 1000] }),
+    );
+    let summary = summary_in_every_format(&world.path("in.json"), &[]);
+    assert_eq!(row(&summary["functions"], "work")["file"], "/my app/100%41.mjs");
 }

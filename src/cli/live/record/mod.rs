@@ -230,8 +230,8 @@ impl RecordingArguments {
         while watch.tick() && has_subject() && stops.recv_timeout(TICK).is_err() {}
         let mut report = watch.finish()?;
         drop(watch);
-        let copy = (needs_copy && report.error.is_none())
-            .then(|| download::copy(&mut client, &mut report));
+        let has_file = report.error.is_none() && report.earlier_file != Some(EarlierFile::Kept);
+        let copy = (needs_copy && has_file).then(|| download::copy(&mut client, &mut report));
         Ok((report, copy.transpose()?))
     }
 

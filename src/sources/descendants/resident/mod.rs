@@ -33,6 +33,7 @@ use crate::{
         resident::{self, Gauge},
     },
     probe::thread::mark_as_server_thread,
+    sources::process_family::SeenProcess,
 };
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
@@ -72,6 +73,7 @@ struct RunningProcess {
 struct ResidentFigures {
     thread: Arc<Thread>,
     start_ns: u64,
+    watched_ns: u64,
     peak_bytes: u64,
     growth_bytes: u64,
     /// It ended while it grew, so its peak may have been higher.
@@ -91,12 +93,15 @@ impl ResidentMemory {
         builder.spawn(move || keep_looking(&state)).map(drop)
     }
 
-    pub fn processes(&self) -> Vec<(u32, String)> {
+    pub fn processes(&self) -> Vec<SeenProcess> {
         let state = self.0.lock();
-        let running = state.running.values().map(|running| &running.thread);
-        let threads = state.ended.iter().map(|ended| &ended.thread).chain(running);
-        let processes = threads.filter_map(|thread| thread.process.as_ref());
-        processes.map(|process| (process.pid, process.label.name())).collect()
+        let ended = state.ended.iter().map(|ended| (&ended.thread, ended.watched_ns));
+        let running = state.running.values().map(|running| (&running.thread, running.watched_ns()));
+        let describe = |(thread, watched_ns): (&Arc<Thread>, u64)| {
+            let process = thread.process.as_ref()?;
+            Some(SeenProcess { pid: process.pid, name: process.label.name(), watched_ns })
+        };
+        ended.chain(running).filter_map(describe).collect()
     }
 
     pub fn forget_ended(&self) {
@@ -115,6 +120,7 @@ impl ResidentMemory {
             let unseen = ResidentFigures {
                 thread,
                 start_ns,
+                watched_ns: 0,
                 peak_bytes: 0,
                 growth_bytes: 0,
                 is_partial: true,
@@ -245,10 +251,15 @@ impl RunningProcess {
         self.curve.add(reading, points);
     }
 
+    fn watched_ns(&self) -> u64 {
+        self.curve.end_ns.saturating_sub(self.curve.start_ns())
+    }
+
     fn figures(&self, is_partial: bool) -> ResidentFigures {
         ResidentFigures {
             thread: self.thread.clone(),
             start_ns: self.curve.start_ns(),
+            watched_ns: self.watched_ns(),
             peak_bytes: self.peak_bytes,
             growth_bytes: self.curve.growth_bytes(),
             is_partial,
@@ -285,7 +296,7 @@ impl Source for ResidentMemory {
         push_points(state.points.clone(), sink);
         let running = state.running.values().map(|running| running.figures(false));
         for figures in state.ended.iter().cloned().chain(running) {
-            let ResidentFigures { thread, start_ns, peak_bytes, growth_bytes, is_partial } =
+            let ResidentFigures { thread, start_ns, peak_bytes, growth_bytes, is_partial, .. } =
                 figures;
             let value = |bytes| (figure::VALUE_KEY, RecordedValue::Unsigned(bytes));
             let mut peak = vec![value(peak_bytes)];

@@ -99,7 +99,7 @@ pub(super) fn has_memory(pid: u32, tid: u32) -> bool {
 }
 
 /// It is empty if the process has ended. `procfs` gives nothing if a word is not UTF-8.
-pub(super) fn command_line(pid: u32, mask: &Mask) -> String {
+pub(super) fn command_line(pid: u32, mask: &Mask) -> Vec<String> {
     let read = |file| {
         let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
         String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned()
@@ -107,7 +107,7 @@ pub(super) fn command_line(pid: u32, mask: &Mask) -> String {
     // A script may have given it secrets that we do not have ourselves.
     let (environment, words) = (read("environ"), read("cmdline"));
     let variables = environment.split('\0').filter_map(|variable| variable.split_once('='));
-    mask.with_environment(variables).command(&words.split('\0').collect::<Vec<_>>()).join(" ")
+    mask.with_environment(variables).command(&words.split_terminator('\0').collect::<Vec<_>>())
 }
 
 /// In a container it has another `/tmp`, and knows itself by another pid.

@@ -137,8 +137,16 @@ impl WatchedProcess {
     }
 }
 
-fn command_of(pid: u32, mask: &Mask) -> String {
-    let mut command = proc::command_line(pid, mask);
-    command.truncate(command.floor_char_boundary(MAX_COMMAND_BYTES));
+/// A long one is cut short.
+fn command_of(pid: u32, mask: &Mask) -> Vec<String> {
+    let mut command = Vec::new();
+    let mut room = MAX_COMMAND_BYTES;
+    for mut word in proc::command_line(pid, mask) {
+        let len = word.len();
+        word.truncate(word.floor_char_boundary(room));
+        command.push(word);
+        let Some(rest) = room.checked_sub(len + " ".len()) else { break };
+        room = rest;
+    }
     command
 }

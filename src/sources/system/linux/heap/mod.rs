@@ -37,14 +37,17 @@ use self::{
     ledger::HeapLedger, own_process::OwnProcess, reader::ReaderOrder, source::HeapSource,
     tracker::News,
 };
-use crate::{collector::Collector, probe::thread::mark_as_server_thread};
+use crate::{
+    collector::Collector, probe::thread::mark_as_server_thread,
+    sources::process_family::SeenProcess,
+};
 
 pub(crate) const HEAP_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sample_heap.so"));
 /// A large program's debug information may take seconds to read.
 const NAMING_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Gives the pid and the name of each process whose heap should have been seen.
-type ListProcesses = Box<dyn Fn() -> Vec<(u32, String)> + Send>;
+type ListProcesses = Box<dyn Fn() -> Vec<SeenProcess> + Send>;
 
 #[derive(Clone)]
 pub(crate) struct Heaps {

@@ -30,10 +30,13 @@ use crate::{
         Body, LossCause, Process, ProducerKind, StoredEvent, Thread, ThreadId,
         allocation::{self, ALLOCATION, CALL, FRAME, HEAP, Heap},
     },
+    sources::process_family::SeenProcess,
 };
 
 const SITES: [&str; 4] = [ALLOCATION, CALL, FRAME, HEAP];
 const NO_LIBRARY: &str = "it did not load our library: it is static or setuid, or lost LD_PRELOAD";
+/// A process that has run one program for this long has had time to load our library.
+const SETTLING_NS: u64 = 50_000_000;
 const MAX_NAMED_PROGRAMS: usize = 5;
 
 pub(super) struct HeapSource {
@@ -173,12 +176,7 @@ fn push_blocks<'a>(
 }
 
 /// Says of each process whether its heap was seen, and names the programs whose heaps were not.
-fn report_heaps(
-    ledger: &HeapLedger,
-    listed: Vec<(u32, String)>,
-    session: &Wanting,
-    sink: &mut Sink,
-) {
+fn report_heaps(ledger: &HeapLedger, listed: Vec<SeenProcess>, session: &Wanting, sink: &mut Sink) {
     let mut unseen = Vec::new();
     let mut seen_names = HashSet::default();
     for sampled in ledger.processes.values().filter(|process| process.heap.is_some()) {
@@ -195,13 +193,19 @@ fn report_heaps(
             );
         }
     }
-    for (pid, name) in listed {
+    let mut settled_pids = HashSet::default();
+    for SeenProcess { pid, name, watched_ns } in listed {
+        if watched_ns >= SETTLING_NS {
+            settled_pids.insert(pid);
+        }
         if ledger.processes.get(&pid).is_none_or(|process| process.heap.is_none()) {
             unseen.push((Process::new(pid, &name), NO_LIBRARY));
         }
     }
-    // Such a process ended too soon, or had not yet left its parent's program.
-    unseen.retain(|(process, _)| !seen_names.contains(&process.label.name()));
+    // A brief namesake of a program that was seen ended too soon, or had not yet left its parent's program.
+    unseen.retain(|(process, _)| {
+        settled_pids.contains(&process.pid) || !seen_names.contains(&process.label.name())
+    });
     let mut obstacles = BTreeMap::new();
     for (process, obstacle) in unseen {
         push(HEAP, &main_thread(&process), session.started_ns, Heap::default().fields(), sink);

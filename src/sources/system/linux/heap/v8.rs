@@ -6,7 +6,6 @@
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
-use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
 use super::ledger::{HeapId, HeapLedger};
@@ -15,6 +14,7 @@ use crate::{
         Frame,
         allocation::{Allocation, AllocationWitness},
     },
+    schema::json::script_path,
     sources::system::linux::names::{Namer, SourcePosition},
 };
 
@@ -248,10 +248,7 @@ fn missing_runs(last_ordinal: u64, samples: &[V8HeapSample]) -> Vec<(u64, u64)> 
 impl ReportedNode {
     fn function_and_place(&self) -> (&str, SourcePosition) {
         let from_one = |number: i64| u32::try_from(number + 1).unwrap_or(0);
-        let file = match self.url.strip_prefix("file://") {
-            Some(path) => percent_decode_str(path).decode_utf8_lossy().into(),
-            None => self.url.clone(),
-        };
+        let file = script_path(&self.url).into();
         let name = if self.function_name.is_empty() { "(anonymous)" } else { &self.function_name };
         (
             name,

@@ -45,7 +45,7 @@ pub(super) struct Signs {
 impl Signs {
     pub fn of_executable(pid: u32) -> Self {
         /// A device, an inode and a time of change.
-        type FileKey = (u64, u64, i64);
+        type FileKey = (u64, u64, [i64; 2]);
         /// A script may run one program thousands of times.
         static KNOWN: Mutex<Option<HashMap<FileKey, Signs>>> = Mutex::new(None);
         const MAX_KNOWN: usize = 4096;
@@ -54,7 +54,7 @@ impl Signs {
         let Ok(metadata) = file.metadata() else { return Self::default() };
         let mut known = KNOWN.lock();
         known.take_if(|known| known.len() >= MAX_KNOWN);
-        let key = (metadata.dev(), metadata.ino(), metadata.ctime_nsec());
+        let key = (metadata.dev(), metadata.ino(), [metadata.ctime(), metadata.ctime_nsec()]);
         *known.get_or_insert_default().entry(key).or_insert_with(|| Self::of_file(file))
     }
 

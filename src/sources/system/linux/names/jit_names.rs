@@ -1,9 +1,7 @@
 //! Takes the function, file and line out of what each runtime writes in its map.
 
-use percent_encoding::percent_decode_str;
-
 use super::frames::SourcePosition;
-use crate::model::Frame;
+use crate::{model::Frame, schema::json::script_path};
 
 const PYTHON_PREFIX: &str = "py::";
 const V8_KINDS: [&str; 5] = ["JS", "LazyCompile", "Function", "Script", "Eval"];
@@ -38,10 +36,7 @@ fn v8(entry: &str) -> Option<(&str, SourcePosition)> {
     let (function, position) = rest.split_at(starts.min().or_else(|| rest.rfind(' '))?);
     let position = position.trim_start();
     let (file, line, column) = split_position(position).unwrap_or((position, 0, 0));
-    let file = match file.strip_prefix("file://") {
-        Some(path) => percent_decode_str(path).decode_utf8_lossy().into_owned(),
-        None => file.into(),
-    };
+    let file = script_path(file).into();
     let function = if function.is_empty() { "(anonymous)" } else { function };
     Some((function, SourcePosition { file, line, column, current_line: 0 }))
 }
