@@ -260,7 +260,7 @@ impl Server {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn add_source_dir(&self, folder: impl AsRef<Path>) -> io::Result<()> {
-        self.context.sources.offer_to_everyone(&SourceDirs::new([folder])?);
+        self.context.source_offers.offer_to_everyone(&SourceDirs::new([folder])?);
         Ok(())
     }
 

@@ -39,9 +39,9 @@ use crate::{
     },
     sources::{
         attach::escape_names,
+        json_feed::JsonFeed,
         otlp::Services,
         probe::{ProbeControl, ProbeSource, remote},
-        script::JsonFeed,
     },
     table::{Table, TableBuilder},
 };

@@ -35,7 +35,6 @@ impl<const N: usize> MemoryBatch<N> {
         self.index.push((key, start..self.encoded.len()));
     }
 
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn append(&mut self, other: &Self) {
         let offset = self.encoded.len();
         self.encoded.extend_from_slice(&other.encoded);
@@ -53,7 +52,6 @@ impl<const N: usize> MemoryBatch<N> {
     }
 
     /// `T` must be the type that was pushed.
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn values<'a, T: Deserialize<'a>>(&'a self) -> impl Iterator<Item = T> {
         let encoded = self.index.iter().map(|(_, range)| &self.encoded[range.clone()]);
         encoded.filter_map(|bytes| postcard::from_bytes(bytes).ok())
@@ -160,7 +158,6 @@ enum SortedValues<const N: usize> {
 
 impl<const N: usize> Sorted<N> {
     /// Goes back to the first value.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub fn rewind(&mut self) -> io::Result<()> {
         match &mut self.0 {
             SortedValues::Memory { next, .. } => *next = 0,

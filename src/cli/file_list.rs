@@ -22,15 +22,22 @@ fn add_files(path: &Path, files: &mut Vec<PathBuf>) -> Result {
         files.push(path.into());
         return Ok(());
     }
-    let entries = fs::read_dir(path).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
+    visible_entries(path, |_| true)?.iter().try_for_each(|entry| add_files(entry, files))
+}
+
+/// The wanted entries of a folder that are not hidden, in order of their names. There must be one.
+pub(super) fn visible_entries(folder: &Path, is_wanted: fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
     let mut entries =
-        entries.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+        entries.map_err(|error| format!("cannot read {}: {error}", folder.display()))?;
+    entries.retain(|entry| {
+        !entry.file_name().as_encoded_bytes().starts_with(b".") && is_wanted(&entry.path())
+    });
     if entries.is_empty() {
-        return Err(format!("the folder {} has no traces", path.display()).into());
+        return Err(format!("the folder {} has no traces", folder.display()).into());
     }
     entries.sort_by_cached_key(|entry| natural_order(entry.file_name().as_encoded_bytes()));
-    entries.iter().try_for_each(|entry| add_files(&entry.path(), files))
+    Ok(entries.iter().map(fs::DirEntry::path).collect())
 }
 
 /// A key by which `run2` comes before `run10`.

@@ -19,7 +19,6 @@ pub(crate) struct Membership {
 
 impl Collector {
     /// Every producer that comes of its own accord must ask this first.
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn admit(&self) -> Result<Admission, Exceeded> {
         self.quotas().admit(self.quotas().table_bytes.share())
     }
@@ -91,7 +90,6 @@ impl Collector {
 impl Membership {
     /// Waits for the collector, and drains this producer's source. Returns whether a stream would
     /// rather have no more for a while.
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn drain(&self) -> bool {
         self.collector.with_state(|state| {
             state.catching_panics(|state| state.force_drain(|producer, _| producer.id == self.id));

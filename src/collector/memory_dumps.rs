@@ -108,8 +108,7 @@ struct DumpedProcesses {
 
 /// Only on Linux is a process dumped that is no producer.
 fn kernel_name(pid: u32) -> String {
-    let name = std::fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
-    String::from_utf8_lossy(name.trim_ascii_end()).into()
+    crate::os::process::running(pid).map(|process| process.short_name).unwrap_or_default()
 }
 
 fn buffers_as_allocator(sessions: &[Session]) -> Allocator {

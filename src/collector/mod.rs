@@ -137,7 +137,6 @@ impl Collector {
 
     /// Counts a loss for events that were refused unread, in the traces that may have wanted them.
     /// Without a target they may be of any that does not bring its events another way. It does not wait.
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn note_unreadable(&self, target: Option<&str>, count: u64) {
         if count == 0 {
             return;
@@ -170,7 +169,6 @@ impl Collector {
     }
 
     /// Leaves a message in each running trace of the target `all`. It does not wait.
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn notice(&self, text: String) {
         self.request(move |state| {
             let running = state.sessions.iter_mut().filter(|session| session.is_running());

@@ -36,7 +36,6 @@ impl Quotas {
 #[derive(Default)]
 pub(crate) struct Admission {
     /// The memory for all that its source keeps.
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub table_bytes: Quota,
     _place: Permit,
 }

@@ -62,7 +62,6 @@ impl<'a> Sink<'a> {
         self.producer.max_open_spans
     }
 
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn producer_name(&self) -> String {
         self.producer.name.clone()
     }

@@ -126,9 +126,7 @@ pub(crate) enum RefusalKind {
 pub(crate) struct Stop {
     pub session: SessionId,
     pub asked_ns: u64,
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub timeout: Duration,
     /// A late source is not asked again after this.
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub is_overdue: bool,
 }

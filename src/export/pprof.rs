@@ -176,7 +176,7 @@ impl ProfileBuilder {
         self.location_ids.insert(frame.id, id);
         let (name, file) = (self.text(&frame.function), self.text(frame.path()));
         self.profile.functions.push(PprofFunction { id, name, file, start_line: frame.line });
-        let line = if frame.current_line > 0 { frame.current_line } else { frame.line };
+        let line = frame.nearest_line();
         self.profile
             .locations
             .push(PprofLocation { id, line: Some(PprofLine { function_id: id, line }) });

@@ -1,4 +1,4 @@
-//! Streaming writers for traces. None holds more than a small part of its output.
+//! Streaming writers for traces. Only a CPU profile, which is one reply, is held whole.
 
 pub(crate) mod console;
 pub(crate) mod cpu_profile;

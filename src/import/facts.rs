@@ -46,10 +46,8 @@ pub(super) struct Facts {
     /// The first release recorded it.
     pub is_format_v1: bool,
     pub repeated_spans: u64,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     recent_spans: Recent<()>,
     /// By a hash of a counter's process, category and name, the first id that came with those.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     counter_ids: Recent<u64>,
     last_sample_ns: HashMap<ThreadIndex, i64>,
     sample_gaps_ns: Vec<u64>,
@@ -61,7 +59,6 @@ pub(super) struct InputTraits {
     /// Its threads are numbered from here, up to the next input's.
     pub first_thread: ThreadIndex,
     /// How many inputs came before it.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub index: usize,
     pub is_format_v1: bool,
     pub sample_period_ns: u64,

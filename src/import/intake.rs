@@ -89,7 +89,6 @@ impl Intake {
     }
 
     /// For a producer whose events are taken out after each of its messages.
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn live(pids: Pids, name: &str, table_bytes: &Quota) -> Self {
         let memory = Arc::new(table_bytes.empty_permit());
         let names = Names::new(pids, MAX_LIVE_THREADS, memory.clone());
@@ -111,7 +110,6 @@ impl Intake {
     }
 
     /// Whether an event has been rejected because there was no room for its thread or its stack.
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn is_full(&self) -> bool {
         self.names.is_full || self.stacks.is_full
     }

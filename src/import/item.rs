@@ -94,7 +94,6 @@ impl Item<'_> {
         sorter.push(self.sort_key(), self);
     }
 
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn add_to(&self, items: &mut Items) {
         items.push(self.sort_key(), self);
     }

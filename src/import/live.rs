@@ -9,7 +9,7 @@ use super::{
 use crate::bounded::{Sorted, Sorter};
 
 /// How many begins and ends are paired at a time.
-const HALVES_IN_A_STEP: usize = 4096;
+const BEGINS_AND_ENDS_IN_A_STEP: usize = 4096;
 /// About how much a batch holds.
 const BATCH_BYTES: usize = 512 << 10;
 
@@ -37,7 +37,7 @@ impl Intake {
 impl UnpairedItems {
     /// Pairs only a few, since others wait for `pairs` meanwhile. Returns whether any are left.
     pub fn pair_some(&mut self, pairs: &mut Pairs) -> io::Result<bool> {
-        for _ in 0..HALVES_IN_A_STEP {
+        for _ in 0..BEGINS_AND_ENDS_IN_A_STEP {
             let Some((_, event)) = self.begins_and_ends.next()? else { return Ok(false) };
             pairs.add(event, &mut |item| item.add_to_sorter(&mut self.wholes));
         }

@@ -14,7 +14,6 @@ pub(crate) struct LiveClock {
 }
 
 impl LiveClock {
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn now() -> Self {
         static KEPT: Mutex<i64> = Mutex::new(0);
         // Being interrupted between the two clocks can only make the offset larger.

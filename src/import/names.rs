@@ -73,7 +73,6 @@ pub(crate) struct Definitions {
 }
 
 impl Definitions {
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn is_empty(&self) -> bool {
         self.sites.is_empty()
             && self.threads.is_empty()
@@ -85,7 +84,7 @@ impl Definitions {
 /// A process, with the ids that the input knows it by.
 struct KnownProcess {
     process: Arc<Process>,
-    place: String,
+    namespace: String,
     pid: String,
 }
 
@@ -205,15 +204,20 @@ impl Names {
     }
 
     /// Ids are kept where they can be. Otherwise they label a process or a thread without a number.
-    /// `place` keeps apart the ids of hosts, or of whatever else has its own.
+    /// `namespace` keeps apart the ids of hosts, or of whatever else has its own.
     #[inline]
-    pub fn thread(&mut self, place: &str, pid: &str, tid: &str) -> Result<ThreadIndex, Rejection> {
-        let key = self.hasher.hash_one((place, pid, tid));
+    pub fn thread(
+        &mut self,
+        namespace: &str,
+        pid: &str,
+        tid: &str,
+    ) -> Result<ThreadIndex, Rejection> {
+        let key = self.hasher.hash_one((namespace, pid, tid));
         if let Some(&index) = self.thread_indexes.get(&key) {
             return Ok(index);
         }
-        self.make_room_for_thread(place.len() + pid.len() + 2 * tid.len())?;
-        let known = self.process(place, pid)?;
+        self.make_room_for_thread(namespace.len() + pid.len() + 2 * tid.len())?;
+        let known = self.process(namespace, pid)?;
         let index = match number(tid) {
             Some(tid) => self.add_thread(known, ThreadId::Number(tid), ""),
             None => self.add_thread(known, ThreadId::unnumbered(), tid),
@@ -242,14 +246,14 @@ impl Names {
         }
         let known = known.clone();
         let mut digits = itoa::Buffer::new();
-        self.thread(&known.place, &known.pid, tid.map_or(&known.pid, |tid| digits.format(tid)))
+        self.thread(&known.namespace, &known.pid, tid.map_or(&known.pid, |tid| digits.format(tid)))
     }
 
     /// From now on, threads that are said to be in this thread's process are in process `pid`.
     pub fn redirect_process(&mut self, thread: ThreadIndex, pid: u32) -> Result<(), Rejection> {
         let made_up = self.threads[thread.0 as usize].1.clone();
-        let real = self.process(&made_up.place, itoa::Buffer::new().format(pid))?;
-        self.processes.insert(self.hasher.hash_one((&made_up.place, &made_up.pid)), real);
+        let real = self.process(&made_up.namespace, itoa::Buffer::new().format(pid))?;
+        self.processes.insert(self.hasher.hash_one((&made_up.namespace, &made_up.pid)), real);
         Ok(())
     }
 
@@ -282,12 +286,12 @@ impl Names {
         ThreadIndex(self.threads.len() as u32 - 1)
     }
 
-    fn process(&mut self, place: &str, pid: &str) -> Result<Arc<KnownProcess>, Rejection> {
-        let key = self.hasher.hash_one((place, pid));
+    fn process(&mut self, namespace: &str, pid: &str) -> Result<Arc<KnownProcess>, Rejection> {
+        let key = self.hasher.hash_one((namespace, pid));
         if let Some(known) = self.processes.get(&key) {
             return Ok(known.clone());
         }
-        self.charge(PROCESS_BYTES + 3 * (place.len() + pid.len()) + self.origin.len())?;
+        self.charge(PROCESS_BYTES + 3 * (namespace.len() + pid.len()) + self.origin.len())?;
         let wanted = number(pid).filter(|pid| !MADE_UP_PIDS.contains(pid));
         let process = self.pids.claim(wanted, &self.memory);
         process.label.set_name(&match pid.parse::<i128>() {
@@ -295,7 +299,8 @@ impl Names {
             Err(_) if !pid.is_empty() => pid.into(),
             _ => self.origin.clone(),
         });
-        let known = Arc::new(KnownProcess { process, place: place.into(), pid: pid.into() });
+        let known =
+            Arc::new(KnownProcess { process, namespace: namespace.into(), pid: pid.into() });
         self.processes.insert(key, known.clone());
         Ok(known)
     }

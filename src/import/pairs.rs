@@ -82,7 +82,6 @@ impl Pairs {
     }
 
     /// Forgets the spans that are open.
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub fn clear(&mut self) {
         let open = mem::take(&mut self.open);
         self.memory.shrink(open.values().flatten().map(UnpairedBegin::bytes).sum());

@@ -25,7 +25,6 @@ pub(crate) struct Playback {
     pub sites: Arc<[Arc<Site>]>,
     /// Those of the notices that concern the last input's page loads.
     pub page_notices: Vec<String>,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub item_count: u64,
     pub played_count: u64,
     pub(super) items: Sorted<3>,

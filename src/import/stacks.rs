@@ -135,7 +135,7 @@ impl ImportedStacks {
         self.text_bytes += text_bytes;
         let file = self.mask.as_ref().map_or(file.into(), |mask| mask.text(file));
         let frame = Frame::new(function.into(), file.into(), line, binary.into());
-        let frame = frame.at_column(column).at_place(current_line, current_column);
+        let frame = frame.at_column(column).at_position(current_line, current_column);
         self.by_index.push(frame.clone());
         self.added.frames.push(frame);
         index
@@ -236,13 +236,14 @@ impl CallTree {
     pub fn stack_at(
         &mut self,
         id: u64,
-        place: [u32; 2],
+        position: [u32; 2],
         stacks: &mut ImportedStacks,
     ) -> Result<StackIndex, Rejection> {
         let stack = self.stack(id, stacks)?;
         match self.nodes[&id] {
-            CallNode { parent: Some(parent), frame: Some(frame), .. } if place[0] > 0 => {
-                let (caller, frame) = (self.stack(parent, stacks)?, stacks.frame_at(frame, place));
+            CallNode { parent: Some(parent), frame: Some(frame), .. } if position[0] > 0 => {
+                let (caller, frame) =
+                    (self.stack(parent, stacks)?, stacks.frame_at(frame, position));
                 stacks.call(caller, frame)
             }
             _ => Ok(stack),

@@ -132,7 +132,7 @@ pub(crate) fn frame_of(event: &Event) -> Option<(u64, Arc<Frame>)> {
     let [function, file, binary] =
         ["function", "file", "binary"].map(|key| text(event, key).into());
     let frame = Frame::new(function, file, small("line"), binary).at_column(small("column"));
-    Some((number(event, "id")?, frame.at_place(small("currentLine"), 0)))
+    Some((number(event, "id")?, frame.at_position(small("currentLine"), 0)))
 }
 
 /// The source file, if the event defines a frame.

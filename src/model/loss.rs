@@ -121,7 +121,7 @@ impl Loss {
         losses.iter().map(Self::events).fold(0, u64::saturating_add)
     }
 
-    /// Leaves one for each cause and category, with a pid of zero.
+    /// Leaves one for each cause and category. A merged one has a pid of zero.
     pub fn merge_processes(losses: &mut Vec<Self>) {
         losses.sort_by(|a, b| (a.cause, &a.category).cmp(&(b.cause, &b.category)));
         losses.dedup_by(|other, kept| {

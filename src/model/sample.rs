@@ -114,10 +114,10 @@ impl Frame {
 
     /// Another frame of the same function.
     pub fn at_line(&self, current_line: u32) -> Arc<Self> {
-        self.at_place(current_line, 0)
+        self.at_position(current_line, 0)
     }
 
-    pub fn at_place(&self, current_line: u32, current_column: u32) -> Arc<Self> {
+    pub fn at_position(&self, current_line: u32, current_column: u32) -> Arc<Self> {
         Arc::new(Self { id: FrameId::next(), current_line, current_column, ..self.clone() })
     }
 

@@ -9,7 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::track::Lane;
 
-/// The category of the spans that come from OpenTelemetry.
+/// Some tracers round a span's start down to a whole millisecond, as OpenTelemetry's JavaScript SDK
+/// does. Steps that followed one another then overlap by less than this.
+pub(crate) const ROUNDING_NS: u64 = 1_000_000;
+
+/// The category of the spans that come from OpenTelemetry. It is one for all scopes, because Perfetto nests
+/// JSON's async spans only within a category.
 pub(crate) const OTEL_CATEGORY: &str = "otel";
 /// Their argument that says whether one is a `client`'s, a `server`'s, and so on.
 pub(crate) const OTEL_KIND_KEY: &str = "otel.kind";

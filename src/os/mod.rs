@@ -1,6 +1,7 @@
 //! All that differs between operating systems, outside the sampler.
 //!
-//! Each module here is one topic, and has the same names on every system. Its file comes from one of these folders:
+//! Each module here is one topic, and has the same names on every system, apart from a few that only one
+//! system's code calls. Its file comes from one of these folders:
 //!
 //! | Folder | Is for |
 //! |---|---|

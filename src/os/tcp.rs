@@ -25,7 +25,6 @@ pub(crate) struct Connection {
 #[derive(Clone, Copy)]
 #[cfg_attr(not(linux_back_end), expect(dead_code))]
 pub(crate) enum SocketState {
-    Listening,
     /// This end may still send.
     Open(Traffic),
     /// It is on its way to being open or closed.

@@ -44,7 +44,7 @@ fn of_samples(trace: &Trace, links: &SourceLinks) -> TimesByLine {
         }
         for frame in sample.frames {
             // Other profilers know only the function.
-            let line = if frame.current_line > 0 { frame.current_line } else { frame.line };
+            let line = frame.nearest_line();
             lines.extend(links.get(&frame.file).map(|link| (link.script_id, line)));
         }
         for line in lines.drain() {

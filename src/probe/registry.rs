@@ -47,7 +47,6 @@ static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum LinkState {
     Undecided,
-    #[cfg_attr(not(feature = "embedded"), expect(dead_code))]
     Embedded,
     /// A daemon's, under this name.
     Joined(String),

@@ -159,7 +159,7 @@ impl Recorder {
             RefusalKind::Forbidden => ErrorKind::RecordingStart.because(refusal.message),
         })?;
         let notices = session.near_misses();
-        let run = RecordingThread {
+        let recording_thread = RecordingThread {
             recorder: self.state.clone(),
             recording: recording.clone(),
             session,
@@ -168,7 +168,7 @@ impl Recorder {
         let (file_sender, files) = mpsc::channel();
         thread::Builder::new()
             .name("cdp-trace-file".into())
-            .spawn(move || files.recv().map(|file| run.finish(file)))
+            .spawn(move || files.recv().map(|file| recording_thread.run(file)))
             .map_err(|error| ErrorKind::RecordingStart.because(error))?;
         let file = self.state.create_file(recording.destination.clone())?;
         self.state.registry().set_file(&recording.target, file.partial_path(), Instant::now());

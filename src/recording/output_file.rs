@@ -43,9 +43,9 @@ impl OutputFile {
         })
     }
 
-    pub fn finish(self, is_empty: bool) -> Result<FinishedFile> {
+    pub fn finish(self, may_be_dropped: bool) -> Result<FinishedFile> {
         match self {
-            Self::Named(file) => file.finish(is_empty),
+            Self::Named(file) => file.finish(may_be_dropped),
             Self::Held { file, .. } => Ok(FinishedFile { size: file.size(), earlier_file: None }),
         }
     }

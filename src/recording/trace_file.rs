@@ -84,22 +84,22 @@ impl TraceFile {
         self.len
     }
 
-    /// Gives the file its name. A trace that `is_empty` is removed instead, if it would replace another.
-    pub fn finish(mut self, is_empty: bool) -> Result<FinishedFile> {
-        match self.take_name(is_empty) {
+    /// Gives the file its name. A trace that `may_be_dropped` is removed instead, if it would replace another.
+    pub fn finish(mut self, may_be_dropped: bool) -> Result<FinishedFile> {
+        match self.take_name(may_be_dropped) {
             Ok(earlier_file) => Ok(FinishedFile { size: self.len, earlier_file }),
             Err(error) => Err(self.give_up(&error)),
         }
     }
 
-    fn take_name(&mut self, is_empty: bool) -> io::Result<Option<EarlierFile>> {
+    fn take_name(&mut self, may_be_dropped: bool) -> io::Result<Option<EarlierFile>> {
         self.file.set_len(self.len)?;
         self.restore_if_removed()?;
         let path = &self.destination.path;
         // The command may have written a file of that name meanwhile.
         earlier_file::check_may_replace(path)?;
         let has_earlier = earlier_file::has_content(path);
-        if has_earlier && is_empty {
+        if has_earlier && may_be_dropped {
             fs::remove_file(&self.partial_path)?;
             return Ok(Some(EarlierFile::Kept));
         }

@@ -5,7 +5,6 @@ use std::{net::SocketAddr, process};
 
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
-use super::Context;
 use crate::{
     os::tcp::{self, Holder},
     recording::AllowedPaths,
@@ -41,15 +40,20 @@ pub(crate) enum Access {
 
 impl Peer {
     /// `offered` is what the port gives to the server's own user and to root.
-    pub(super) async fn of_tcp(ends: TcpEnds, offered: Access, context: &Context) -> Self {
+    pub(super) async fn of_tcp(
+        ends: TcpEnds,
+        offered: Access,
+        has_token: bool,
+        has_command: bool,
+    ) -> Self {
         // Each of its requests must then show the token, whoever it is.
-        let needs_token = offered.needs_token() && context.token.is_some();
-        let access = if needs_token { offered } else { by_user(ends, offered, context).await };
+        let needs_token = offered.needs_token() && has_token;
+        let access = if needs_token { offered } else { by_user(ends, offered, has_command).await };
         Self { access, pid: None, tcp: Some(ends) }
     }
 }
 
-async fn by_user(ends: TcpEnds, offered: Access, context: &Context) -> Access {
+async fn by_user(ends: TcpEnds, offered: Access, has_command: bool) -> Access {
     /// Anyone can cause a search of all processes, and must not be able to fill the server with them.
     static SEARCHES: Semaphore = Semaphore::const_new(2);
 
@@ -57,7 +61,6 @@ async fn by_user(ends: TcpEnds, offered: Access, context: &Context) -> Access {
     if holder.as_ref().is_some_and(Holder::is_trusted) {
         return offered;
     }
-    let has_command = context.options.has_command;
     let is_of_command = move |holder: &Holder| {
         has_command
             && process_family::with_descendants([process::id()])

@@ -155,7 +155,7 @@ impl ClientConnection {
 
     /// The folders whose source files its client may read.
     pub fn source_dirs(&self) -> SourceDirs {
-        self.context.sources.folders_for(&self.source_claim)
+        self.context.source_offers.folders_for(&self.source_claim)
     }
 
     async fn read(mut self, mut inbox: SocketInbox) {

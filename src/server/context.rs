@@ -11,20 +11,13 @@ use uuid::Uuid;
 #[cfg(feature = "cli")]
 use super::ingest::forwarder::Forwarder;
 #[cfg(ingest)]
-use super::{access::Peer, ingest};
+use super::{access::Peer, ingest::state::Ingest};
 use super::{
-    api::inventory::PanelUrl,
-    discovery::devtools_url,
-    error,
-    limits::ServerQuotas,
-    options::Options,
-    replay::Replay,
-    source_offers::{PrivateOffer, SourceOffers},
+    error, limits::ServerQuotas, options::Options, replay::Replay, source_offers::SourceOffers,
     token::Token,
 };
 use crate::{
     collector::{Collector, Membership, Target},
-    panel::SourceDirs,
     recording::Recorder,
     sources::attach::{self, AttachRefusal, DebuggingAddress},
 };
@@ -36,7 +29,7 @@ use crate::{
 pub(crate) struct Context {
     pub collector: Collector,
     pub recorder: Recorder,
-    pub sources: SourceOffers,
+    pub source_offers: SourceOffers,
     pub replay: OnceLock<Arc<Replay>>,
     /// It is set in a server that records only the commands that it launches.
     #[cfg(feature = "cli")]
@@ -48,7 +41,7 @@ pub(crate) struct Context {
     #[cfg(sampler)]
     pub heaps: OnceLock<crate::sources::system::Heaps>,
     #[cfg(ingest)]
-    pub(super) ingest: ingest::Ingest,
+    pub(super) ingest: Ingest,
     pub(super) quotas: ServerQuotas,
     address: net::SocketAddr,
     pub(super) options: Options,
@@ -88,7 +81,7 @@ impl Context {
                 quotas.recordings.clone(),
                 quotas.stream_disk_bytes.clone(),
             ),
-            sources: SourceOffers::default(),
+            source_offers: SourceOffers::default(),
             replay: OnceLock::new(),
             #[cfg(feature = "cli")]
             descendants: OnceLock::new(),
@@ -98,7 +91,7 @@ impl Context {
             heaps: OnceLock::new(),
             quotas,
             #[cfg(ingest)]
-            ingest: ingest::Ingest::new(&collector),
+            ingest: Ingest::new(&collector),
             collector,
             address,
             options,
@@ -130,15 +123,6 @@ impl Context {
     /// What to put in a URL in place of the host alone.
     pub fn with_token(&self, host: &str) -> String {
         format!("{host}{}", self.token.as_ref().map(Token::path).unwrap_or_default())
-    }
-
-    /// A URL of the Performance panel at which these folders' sources are shown too, for as long as
-    /// the offer is kept.
-    pub fn private_panel(&self, target: &Target, folders: SourceDirs) -> (PanelUrl, PrivateOffer) {
-        let offer = self.sources.offer_privately(folders);
-        let host = self.local_host();
-        let url = devtools_url(&(self.with_token(&host) + &offer.path), target);
-        (PanelUrl { url, public_url: devtools_url(&host, target), host }, offer)
     }
 
     /// Makes a process a target until it ends, or the future is dropped. `pid` is as the process

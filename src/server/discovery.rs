@@ -4,11 +4,14 @@
 use serde_json::{Value, json};
 
 use super::{
-    Context, guards,
+    Context,
+    api::inventory::PanelUrl,
+    guards,
     product::{PRODUCT, PROTOCOL_VERSION},
+    source_offers::PrivateOffer,
     target_info::TargetInfo,
 };
-use crate::collector::Target;
+use crate::{collector::Target, panel::SourceDirs};
 
 pub(super) const SCHEMA: &str = include_str!("../../protocol/cdp.json");
 pub(super) const BROWSER_PATH: &str = "/devtools/browser/";
@@ -16,6 +19,19 @@ pub(super) const PAGE_PATH: &str = "/devtools/page/";
 
 pub(crate) fn browser_url(context: &Context, host: &str) -> String {
     format!("ws://{host}{BROWSER_PATH}{}", context.browser_id)
+}
+
+/// A URL of the Performance panel at which these folders' sources are shown too, for as long as
+/// the offer is kept.
+pub(crate) fn private_panel(
+    context: &Context,
+    target: &Target,
+    folders: SourceDirs,
+) -> (PanelUrl, PrivateOffer) {
+    let offer = context.source_offers.offer_privately(folders);
+    let host = context.local_host();
+    let url = devtools_url(&(context.with_token(&host) + &offer.path), target);
+    (PanelUrl { url, public_url: devtools_url(&host, target), host }, offer)
 }
 
 /// Opens the Performance panel on a target. Of DevTools' entry pages only this one both records

@@ -9,10 +9,10 @@ use hyper::{
     header::{self, HeaderName, HeaderValue},
 };
 use hyper_util::rt::TokioIo;
+use tokio::sync::watch;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
 use super::{
-    context::Context,
     incoming::MessageLimits,
     websocket::{self, Outbox, SocketInbox},
 };
@@ -30,7 +30,7 @@ pub(super) struct Trailers(pub HeaderMap);
 
 pub(super) fn upgrade<F: Future<Output = ()> + Send>(
     mut request: Request,
-    context: &Context,
+    shutdown: watch::Receiver<bool>,
     limits: MessageLimits,
     handle: impl FnOnce(SocketInbox, Outbox) -> F + Send + 'static,
 ) -> Response {
@@ -38,7 +38,6 @@ pub(super) fn upgrade<F: Future<Output = ()> + Send>(
         Ok(response) => response,
         Err(error) => return text(StatusCode::BAD_REQUEST, error.to_string()),
     };
-    let shutdown = context.is_shutting_down.subscribe();
     tokio::spawn(async move {
         let _permit = request.extensions_mut().remove::<Arc<Permit>>();
         if let Ok(stream) = hyper::upgrade::on(request).await {

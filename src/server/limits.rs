@@ -138,7 +138,6 @@ pub(super) struct ServerQuotas {
     pub iterators: Quota,
     pub commands: MessageLimits,
     /// For events, whether they are posted or come over a WebSocket.
-    #[cfg_attr(not(ingest), expect(dead_code))]
     pub bodies: MessageLimits,
     /// The collector's own, which clients share with producers.
     pub table_bytes: Quota,

@@ -43,7 +43,9 @@ pub(crate) async fn run(listener: TcpListener, context: Arc<Context>, offered: A
         _ = socket2::SockRef::from(&socket).set_keepalive(true);
         let context = context.clone();
         tokio::spawn(async move {
-            let peer = Peer::of_tcp(TcpEnds { peer, server }, offered, &context).await;
+            let (has_token, has_command) = (context.token.is_some(), context.options.has_command);
+            let peer =
+                Peer::of_tcp(TcpEnds { peer, server }, offered, has_token, has_command).await;
             transport::serve(socket, context, peer).await;
         });
     }

@@ -47,6 +47,7 @@ pub(crate) use self::{
 };
 #[cfg(feature = "cli")]
 pub(crate) use self::{
+    discovery::private_panel,
     domains::recording::reply::file_report,
     ingest::forwarder::{Forwarder, OwnEndpoint},
     listener::{ACCEPT_RETRY, runtime},

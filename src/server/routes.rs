@@ -73,11 +73,12 @@ pub(super) async fn respond(request: Request, context: Arc<Context>, peer: Peer)
             return response(StatusCode::OK, HTML, home_page::render(&context, &host));
         }
         _ => {
-            let (source_claim, path) = context.sources.claim(path);
+            let (source_claim, path) = context.source_offers.claim(path);
             return match endpoint(path, &context) {
                 Ok(target) => {
                     let limits = context.quotas.commands.clone();
-                    upgrade(request, &context.clone(), limits, move |inbox, outbox| {
+                    let shutdown = context.is_shutting_down.subscribe();
+                    upgrade(request, shutdown, limits, move |inbox, outbox| {
                         connection::run(inbox, outbox, target, context, peer, source_claim)
                     })
                 }

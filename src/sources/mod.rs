@@ -7,8 +7,8 @@ pub(crate) mod browsers;
 pub(crate) mod descendants;
 #[cfg(ingest)]
 pub(crate) mod feed;
-#[cfg(feature = "cli")]
-mod frames;
+#[cfg(ingest)]
+pub(crate) mod json_feed;
 #[cfg(ingest)]
 pub(crate) mod otlp;
 pub(crate) mod probe;
@@ -16,8 +16,6 @@ pub(crate) mod probe;
 mod process_end;
 pub(crate) mod process_family;
 mod relay;
-#[cfg(ingest)]
-pub(crate) mod script;
 #[cfg(feature = "cli")]
 pub(crate) mod script_pipe;
 #[cfg(feature = "cli")]
@@ -27,3 +25,5 @@ pub(crate) mod suite;
 pub(crate) mod system;
 #[cfg(feature = "cli")]
 pub(crate) mod watched;
+#[cfg(feature = "cli")]
+mod wire_reader;

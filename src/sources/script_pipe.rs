@@ -24,7 +24,7 @@ use uuid::Uuid;
 
 use super::{
     descendants::{Descendants, ScriptNews},
-    script::{JsonFeed, ScriptOrders},
+    json_feed::{JsonFeed, JsonOrders},
     suite,
 };
 use crate::{
@@ -61,7 +61,7 @@ impl ScriptPipe {
         // is only in the command's environment.
         let pipe = pipe::Reader::create(folder, &Uuid::new_v4().to_string())?;
         let path = pipe.path().into();
-        let (orders, watched_orders) = watch::channel(ScriptOrders::default());
+        let (orders, watched_orders) = watch::channel(JsonOrders::default());
         let reader = PipeReader {
             pipe,
             pieces: HashMap::default(),
@@ -115,7 +115,7 @@ pub(crate) fn tell(lines: impl Iterator<Item = String>) -> io::Result<()> {
 }
 
 async fn keep_reading(
-    mut orders: watch::Receiver<ScriptOrders>,
+    mut orders: watch::Receiver<JsonOrders>,
     reader: &Mutex<PipeReader>,
 ) -> io::Result<()> {
     let pipe = reader.lock().pipe.watch()?;
@@ -142,8 +142,8 @@ struct PipeReader {
     collector: Collector,
     pids: Pids,
     descendants: Option<Arc<Descendants>>,
-    orders: watch::Sender<ScriptOrders>,
-    /// It joins with the first line, so that a command without Node has no such target.
+    orders: watch::Sender<JsonOrders>,
+    /// It joins with the first event or unreadable line, so that a command without Node has no such target.
     feed: Option<JsonFeed>,
 }
 

@@ -317,7 +317,8 @@ impl TableBuilder {
             threads: &threads,
             launches: &self.launches,
         };
-        let doubts = if has_tests { linker.link(links.doubts) } else { Vec::new() };
+        let shared_spans =
+            if has_tests { linker.link(links.claimants_by_span) } else { Vec::new() };
         let families = family::gather(rows.all_mut(), &holders)?;
         trace.notices.extend(links.notice.filter(|notice| !trace.notices.contains(notice)));
         if inputs.is_empty() {
@@ -331,7 +332,7 @@ impl TableBuilder {
             sites: sites.all,
             threads,
             loose_time,
-            doubts,
+            shared_spans,
             inputs,
             stacks: self.stacks,
             allocations,

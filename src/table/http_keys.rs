@@ -100,7 +100,7 @@ impl HttpKeys {
     }
 
     /// Whether a span with these keys may have served that request. It need name only its path.
-    pub(super) fn has_route_of(&self, request: &Self) -> bool {
+    pub(super) fn may_have_served(&self, request: &Self) -> bool {
         self.path == request.path
             && (self.method.is_none() || self.method == request.method)
             && (self.query.is_none() || self.is_query_hidden || self.query == request.query)

@@ -57,7 +57,7 @@ pub(crate) struct Table {
     loose_time: LooseTime,
     pub crashes: Crashes,
     /// The spans that one of several tests caused.
-    pub doubts: Vec<SharedSpan>,
+    pub shared_spans: Vec<SharedSpan>,
     /// Those of all instants, whether or not they have rows.
     pub instant_names: HashSet<String>,
     /// By a span's [order](Row::order), the page's request that it was found to have served.
@@ -195,7 +195,7 @@ impl Table {
         self.allocations.settle(self.thread(row).pid, allocations::decode(&self.rows, row))
     }
 
-    /// The blocks and the bytes of an [exact count](Kind::ALLOCATION_COUNT).
+    /// The blocks and the bytes of an [exact count](RowKind::ALLOCATION_COUNT).
     pub fn allocation_count(&self, row: &Row) -> [u64; 2] {
         bytemuck::pod_read_unaligned(self.rows.payload(row))
     }

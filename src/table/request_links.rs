@@ -32,7 +32,7 @@ pub(super) struct RequestLinks {
     /// The new parent of each span that served a request, by the span's index.
     pub parents: HashMap<usize, SpanId>,
     /// By a span's index, those of the requests of which it served one.
-    pub doubts: HashMap<usize, Vec<usize>>,
+    pub claimants_by_span: HashMap<usize, Vec<usize>>,
     /// It is set if the backend's spans seem to be missing for some requests.
     pub notice: Option<String>,
 }
@@ -185,7 +185,8 @@ impl RequestLinker {
         if requests.len() > 1 {
             requests.retain(|&index| {
                 let request = &self.requests[index];
-                let is_on_route = span.keys.path.is_none() || span.keys.has_route_of(&request.keys);
+                let is_on_route =
+                    span.keys.path.is_none() || span.keys.may_have_served(&request.keys);
                 is_on_route && span.begins_within(request)
             });
         }
@@ -197,7 +198,7 @@ impl RequestLinker {
         requests.retain(|&index| {
             let request = &self.requests[index];
             let traceparents = request.keys.traceparent.zip(span.keys.traceparent);
-            span.keys.has_route_of(&request.keys)
+            span.keys.may_have_served(&request.keys)
                 && span.begins_within(request)
                 && (request.is_of_test
                     || span.time_ns.end <= request.time_ns.end.saturating_add(END_TOLERANCE_NS))
@@ -242,9 +243,9 @@ impl RequestLinker {
         let doubt_of = |PossibleServer { span, requests }: &PossibleServer| {
             (span.row, requests.iter().map(|&index| self.requests[index].row).collect())
         };
-        let doubts =
+        let claimants_by_span =
             self.candidates.iter().filter(|it| !it.requests.is_empty()).map(doubt_of).collect();
-        RequestLinks { parents, doubts, notice: self.notice_of_missing_spans() }
+        RequestLinks { parents, claimants_by_span, notice: self.notice_of_missing_spans() }
     }
 
     /// An SDK does not say what it had left to send when it was killed. The only sign is an answer

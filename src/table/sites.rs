@@ -50,6 +50,11 @@ pub(crate) enum Role {
 }
 
 impl Role {
+    /// Whether its spans only hold the program's work, and are none of it.
+    pub fn is_surrounding(self) -> bool {
+        matches!(self, Self::Process | Self::BrowserWork | Self::Test)
+    }
+
     pub(super) fn of_span(category: &str, name: &str) -> Self {
         match (category, name) {
             _ if page::is_milestone(category, name) => Self::PageMilestone,

@@ -134,7 +134,7 @@ impl TestLinker<'_> {
 
         // These come second, since they go by the tests of the requests.
         let requests = self.requests();
-        let mut doubts = Vec::new();
+        let mut shared_spans = Vec::new();
         for (span, tests_by_place) in strays {
             let row = &self.rows.all()[span];
             let claimants = match request_doubts.remove(&span) {
@@ -146,10 +146,10 @@ impl TestLinker<'_> {
             match owners.into_iter().collect::<Vec<_>>()[..] {
                 [] | [None] => {}
                 [Some(test)] => self.adopt(span, test),
-                _ => doubts.push(SharedSpan { span, claimants }),
+                _ => shared_spans.push(SharedSpan { span, claimants }),
             }
         }
-        doubts
+        shared_spans
     }
 
     /// For a span of a server that the tests share, which has not been matched with a request.

@@ -1,4 +1,4 @@
-//! Gives samples and allocations to the spans that name no thread, as OpenTelemetry's and Node's measures do not.
+//! Gives samples and allocations to the spans that name no thread, such as OpenTelemetry's and Node's measures.
 //!
 //! While a process has one such span open, with one open child and so on, a sample of that process
 //! belongs to the innermost. While it has several side by side, the sample belongs only to what they all
@@ -17,13 +17,12 @@ use super::{
 };
 use crate::{
     bounded::Column,
+    model::ROUNDING_NS,
     model::{FrameId, FrameOrigin, Sample, SampleState, TimeUnion, allocation::AllocationWitness},
 };
 
 /// A sample among deeper spans is given to the one at this depth, and is loose.
 const MAX_DEPTH: usize = 64;
-/// OpenTelemetry's JavaScript SDK rounds a span's start to this.
-const ROUNDING_NS: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]

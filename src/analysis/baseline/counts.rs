@@ -83,10 +83,10 @@ impl Counts {
             let mut outwards = [claimant].into_iter().chain(table.ancestors(claimant));
             outwards.find_map(|index| runs_by_test.get(&index).copied())
         };
-        for rivals in groups_of_rivals(&table.doubts) {
+        for rivals in groups_of_rivals(&table.shared_spans) {
             counts.share_out(table, &rivals, &run_of);
         }
-        let doubted: BTreeSet<_> = table.doubts.iter().map(|doubt| doubt.span).collect();
+        let doubted: BTreeSet<_> = table.shared_spans.iter().map(|shared| shared.span).collect();
         for root in table.roots().filter(|root| !doubted.contains(root)) {
             if table.site(&table.rows()[root]).role != Role::Test {
                 add_tree(table, root, &mut counts.of_no_test);
@@ -107,10 +107,10 @@ impl Counts {
         rivals: &[&SharedSpan],
         run_of: &impl Fn(usize) -> Option<usize>,
     ) {
-        let tallies: Vec<_> = rivals.iter().map(|doubt| tally_of(table, doubt.span)).collect();
+        let tallies: Vec<_> = rivals.iter().map(|shared| tally_of(table, shared.span)).collect();
         let mut claims = BTreeMap::<usize, Vec<&CountsByName>>::new();
-        for (doubt, tally) in rivals.iter().zip(&tallies) {
-            for &claimant in &doubt.claimants {
+        for (span, tally) in rivals.iter().zip(&tallies) {
+            for &claimant in &span.claimants {
                 claims.entry(claimant).or_default().push(tally);
             }
         }
@@ -153,23 +153,23 @@ impl TestRun {
     }
 }
 
-/// Doubts are rivals if they share a claimant, directly or through others.
-fn groups_of_rivals(doubts: &[SharedSpan]) -> Vec<Vec<&SharedSpan>> {
+/// Shared spans are rivals if they share a claimant, directly or through others.
+fn groups_of_rivals(shared_spans: &[SharedSpan]) -> Vec<Vec<&SharedSpan>> {
     let mut by_claimant = HashMap::<usize, Vec<usize>>::default();
-    for (index, doubt) in doubts.iter().enumerate() {
-        for &claimant in &doubt.claimants {
+    for (index, span) in shared_spans.iter().enumerate() {
+        for &claimant in &span.claimants {
             by_claimant.entry(claimant).or_default().push(index);
         }
     }
-    let mut is_grouped = vec![false; doubts.len()];
+    let mut is_grouped = vec![false; shared_spans.len()];
     let mut groups = Vec::new();
-    for first in 0..doubts.len() {
+    for first in 0..shared_spans.len() {
         let (mut group, mut pending) = (Vec::new(), vec![first]);
         while let Some(index) = pending.pop() {
             if !std::mem::replace(&mut is_grouped[index], true) {
-                group.push(&doubts[index]);
+                group.push(&shared_spans[index]);
                 pending.extend(
-                    doubts[index]
+                    shared_spans[index]
                         .claimants
                         .iter()
                         .filter_map(|it| by_claimant.remove(it))

@@ -109,9 +109,7 @@ pub(super) fn find_instances(
             let has_name =
                 |selector: &Selector| is_name_of(&selector.name, &site.category, table.name(row));
             if row.is_span() && selected.has(index) && selector.is_none_or(has_name) {
-                let is_surrounding =
-                    matches!(site.role, Role::Process | Role::BrowserWork | Role::Test);
-                if is_surrounding { &mut surroundings } else { &mut instances }
+                if site.role.is_surrounding() { &mut surroundings } else { &mut instances }
                     .push(index as u32)?;
                 if site.role != Role::Test || selector.is_some() {
                     walk.skip_children();

@@ -6,13 +6,10 @@ use std::cmp::Reverse;
 use bytemuck::{Pod, Zeroable};
 
 use crate::{
+    model::ROUNDING_NS,
     model::{OTEL_CATEGORY, OTEL_KIND_KEY, PROCESS_CPU_KEY, Value},
     table::{Role, Row, Table},
 };
-
-/// Some tracers round a span's start down to a whole millisecond, as OpenTelemetry's JavaScript SDK
-/// does. Steps that followed one another then overlap by less than this.
-const ROUNDING_NS: u64 = 1_000_000;
 
 /// A span of an instance's tree, and the stretch of its time that is on the path. That may be empty.
 #[derive(Clone, Copy, Pod, Zeroable)]

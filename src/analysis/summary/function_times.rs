@@ -150,7 +150,7 @@ impl TimedFunction {
             (Statistic::Waiting, waiting_ns, hidden.waiting_ns, self.hidden.waiting_ns),
         ] {
             if hidden_ns > counted_ns {
-                row.at_most_ns.insert(statistic, seen_ns.saturating_add(hidden_ns - counted_ns));
+                row.at_most.insert(statistic, seen_ns.saturating_add(hidden_ns - counted_ns));
             }
         }
         row

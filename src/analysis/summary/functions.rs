@@ -38,7 +38,7 @@ pub(crate) struct FunctionRow {
     pub total_ns: u64,
     /// The time that threads were blocked with it on their stack.
     pub waiting_ns: u64,
-    /// It is the program's own. Only such a function has the figures below.
+    /// It is the program's own. Only such a function has the three figures that follow.
     pub own: bool,
     /// The time that is [charged](OwnCode::charge) to it.
     pub own_cpu_ns: u64,

@@ -191,7 +191,7 @@ impl Summary {
             }
         }
         if goes_by_spans
-            && summary.spans.iter().any(|row| row.has_unmatched_spans || !row.at_most_ns.is_empty())
+            && summary.spans.iter().any(|row| row.has_unmatched_spans || !row.at_most.is_empty())
         {
             for function in &mut summary.function_times {
                 function.has_unmatched_spans = true;

@@ -55,7 +55,7 @@ pub(super) fn add(
                 bounded.extend(&readings[..(sum.count - sum.unfinished) as usize]);
                 let greatest =
                     select(&mut bounded, sum.count as usize, &of_counters, f64::total_cmp);
-                sum.at_most_ns =
+                sum.at_most =
                     greatest.map(|(statistic, value)| (statistic, value.ceil() as u64)).collect();
             }
             sum.percentiles =
@@ -73,7 +73,7 @@ fn add_durations(sum: &mut SummaryRow, durations: &mut [u64], statistics: &BTree
     if sum.unfinished > 0 {
         // A percentile is at its greatest if each unfinished span would have outlasted all the others.
         let finished = &mut durations[..count - sum.unfinished as usize];
-        sum.at_most_ns = select(finished, count, statistics, u64::cmp).collect();
+        sum.at_most = select(finished, count, statistics, u64::cmp).collect();
     }
     for (statistic, ns) in select(durations, count, statistics, u64::cmp) {
         sum.percentiles.insert(statistic, ns as f64);

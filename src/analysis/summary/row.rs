@@ -42,8 +42,8 @@ pub(crate) struct SummaryRow {
     #[serde(skip_serializing_if = "Not::not")]
     pub has_unmatched_spans: bool,
     /// The greatest value of each figure that is a lower bound, if it has one.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub at_most_ns: BTreeMap<Statistic, u64>,
+    #[serde(rename = "atMostNs", skip_serializing_if = "BTreeMap::is_empty")]
+    pub at_most: BTreeMap<Statistic, u64>,
     #[serde(flatten)]
     pub heap: HeapFigures,
     /// A row for each category, if the spans have several.
@@ -115,7 +115,7 @@ impl SummaryRow {
             _ if self.count == 0 => 0.0,
             Statistic::Percentile(_) => self.percentiles[&statistic],
         };
-        let greatest = self.at_most_ns.get(&statistic).map(|&ns| ns as f64);
+        let greatest = self.at_most.get(&statistic).map(|&ns| ns as f64);
         let needs_samples = Statistic::SAMPLED.contains(&statistic) || self.role == Role::Function;
         match greatest {
             _ if self.unfinished > 0 => Figure::at_least(seen, greatest, self.why_unfinished()),
@@ -137,7 +137,7 @@ impl SummaryRow {
         match (self.role, self.name.as_str()) {
             (Role::Counter, memory::PEAK) => Unseen::Exit,
             (Role::Counter, memory::ALLOCATED | memory::LIVE)
-                if self.at_most_ns.contains_key(&Statistic::MAX) =>
+                if self.at_most.contains_key(&Statistic::MAX) =>
             {
                 Unseen::Sampling
             }

@@ -175,7 +175,7 @@ fn add_ranges(sum: &mut SummaryRow, loose: SampledTime, all_loose: SampledTime) 
     ] {
         let seen_ns = *seen_ns.get_or_insert(0);
         if loose_ns > 0 {
-            sum.at_most_ns.insert(statistic, seen_ns.saturating_add(loose_ns));
+            sum.at_most.insert(statistic, seen_ns.saturating_add(loose_ns));
         }
     }
 }

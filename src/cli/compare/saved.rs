@@ -1,9 +1,6 @@
 //! Runs that are in files.
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use super::{kept, refusal::CompareRefusal};
 use crate::{
@@ -11,6 +8,7 @@ use crate::{
         compare::Runs,
         summary::{Question, Summary},
     },
+    cli::file_list,
     cli::{Result, crashes, progress::ProgressBars, reading, trace_notices},
     event::category_filter::METADATA,
     event::endings::{PANIC_STATUS, was_stopped},
@@ -58,17 +56,7 @@ fn list(path: &Path) -> Result<Vec<PathBuf>> {
         }
         return Ok(vec![path.into()]);
     }
-    let entries = fs::read_dir(path).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
-    let mut entries =
-        entries.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    entries.retain(|entry| {
-        !entry.file_name().as_encoded_bytes().starts_with(b".") && !entry.path().is_dir()
-    });
-    if entries.is_empty() {
-        return Err(format!("the folder {} has no traces", path.display()).into());
-    }
-    entries.sort_by_key(fs::DirEntry::file_name);
-    Ok(entries.iter().map(fs::DirEntry::path).collect())
+    file_list::visible_entries(path, |entry| !entry.is_dir())
 }
 
 /// It fails unless the trace is whole and has something to compare. `run` names it in errors.

@@ -41,6 +41,7 @@ use crate::{
     daemon::{CommandSetup, Daemon, Settings},
     panel::SourceDirs,
     probe::link::launcher_socket,
+    server::private_panel,
     server::{self, Access, Options, TOKEN_VARIABLE, Token},
     sources::attach::{self, DebuggingAddress},
 };
@@ -130,7 +131,7 @@ struct PanelWindow {
 
 impl PanelWindow {
     fn open(daemon: &Daemon) -> io::Result<Self> {
-        let (url, offer) = daemon.context.private_panel(&Target::All, open::source_dirs(&[])?);
+        let (url, offer) = private_panel(&daemon.context, &Target::All, open::source_dirs(&[])?);
         let stop = StopFlag::default();
         let (tell_closed, was_closed) = oneshot::channel();
         let thread_stop = stop.clone();
@@ -188,7 +189,7 @@ async fn serve(arguments: ServeArguments, socket: Option<PathBuf>) -> Result<Sta
         options,
         log_failure,
     })?;
-    daemon.context.sources.offer_to_everyone(&SourceDirs::new(&arguments.source_dirs)?);
+    daemon.context.source_offers.offer_to_everyone(&SourceDirs::new(&arguments.source_dirs)?);
     let mut attached = BTreeMap::new();
     let mut warnings = Vec::new();
     for address in arguments.attach {

@@ -33,7 +33,7 @@ impl ReplayServer {
         let token = Uuid::new_v4().to_string().parse()?;
         let options = Options { limits, ..Options::default() };
         let context = Context::new(collector, listener.local_addr()?, options, Some(token));
-        context.sources.offer_to_everyone(sources);
+        context.source_offers.offer_to_everyone(sources);
         let replay = context.replay.get_or_init(|| Arc::new(Replay::new(trace))).clone();
 
         let runtime = server::runtime()?;

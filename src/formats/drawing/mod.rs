@@ -1,7 +1,8 @@
 //! Decides where each event is drawn, for any format to write.
 //!
 //! Viewers show threads, and spans that nest strictly. The model has more than that, so rows and
-//! thread ids are made up here, and nowhere else. [Marks](crate::schema::marks) let a reader undo it.
+//! thread ids are made up here, apart from those of the panel's groups of requests.
+//! [Marks](crate::schema::marks) let a reader undo it.
 
 mod arrows;
 mod canvas;

@@ -5,6 +5,7 @@
 
 use foldhash::HashMap;
 
+use super::place::Place;
 use crate::{
     model::{self, Event, ProducerId},
     schema::marks::{Marks, SourceMark},
@@ -23,9 +24,10 @@ pub(crate) struct SourceMarks {
 }
 
 impl SourceMarks {
-    /// Adds the event's location to its marks, unless a reader would assume that one.
+    /// The marks of the event's place, and its location unless a reader would assume that one.
     #[inline(always)]
-    pub fn add_to(&mut self, marks: &mut Option<Box<Marks>>, event: &Event) {
+    pub fn marks_of(&mut self, event: &Event, place: &Place) -> Option<Box<Marks>> {
+        let mut marks = place.marks_of(event);
         let is_settled =
             self.settled_sites.get(event.site_id.index()) == Some(&Some(event.producer.id));
         if !is_settled
@@ -34,6 +36,7 @@ impl SourceMarks {
         {
             marks.get_or_insert_default().source = Some(source);
         }
+        marks
     }
 
     #[inline(never)]

@@ -153,8 +153,7 @@ impl FxtWriter<'_> {
     }
 
     fn with_arguments(&mut self, kind: EventKind, event: &Event, place: &Place) {
-        let mut marks = place.marks_of(event);
-        self.sources.add_to(&mut marks, event);
+        let mut marks = self.sources.marks_of(event, place);
         match event.track {
             Track::Process => marks.get_or_insert_default().track = Some(TrackMark::Process),
             Track::Global => marks.get_or_insert_default().track = Some(TrackMark::Global),

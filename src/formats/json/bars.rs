@@ -49,9 +49,7 @@ impl Bars {
                 _ => Value::Float(f64::NAN),
             };
             let name = event.series_name(key);
-            let mut digits = Vec::new();
-            text::value(&mut digits, value);
-            let title = format!("{name} = {}", String::from_utf8_lossy(&digits).trim_matches('"'));
+            let title = format!("{name} = {}", text::plain_text(value).trim_matches('"'));
             let category = event.site.category.clone();
             let label = format!("{COUNTER_LABEL_PREFIX}{name}");
             let bar = Bar { title, args: vec![("value".into(), value)], since_ns: event.start_ns };

@@ -101,7 +101,7 @@ impl Canvas for DevTools<'_, '_> {
 
     #[inline]
     fn event(&mut self, event: &Event, place: &Place, ids: &mut ThreadIds) -> io::Result<()> {
-        self.out.note_source_of(event);
+        self.out.note_whether_from_browser(event);
         if let Some(page_view) = &mut self.page_view
             && page_view.add(event, place, self.out)?
         {
@@ -119,8 +119,7 @@ impl Canvas for DevTools<'_, '_> {
             }
         }
         let name = escape(event.name);
-        let mut marks = place.marks_of(event);
-        self.sources.add_to(&mut marks, event);
+        let marks = self.sources.marks_of(event, place);
         let head = Head { name: &name, ..Head::of(event, place, marks.as_deref()) };
         let phase = match event.body {
             Body::Span(span) => JsonPhase::Complete { duration_ns: span.duration_ns },

@@ -105,7 +105,7 @@ impl<'a> EventWriter<'a> {
 
     /// Notes whether an event is a browser's or a program's.
     #[inline]
-    pub fn note_source_of(&mut self, event: &Event) {
+    pub fn note_whether_from_browser(&mut self, event: &Event) {
         if event.json_original().is_some() {
             self.has_originals = true;
         } else if !self.has_own_events {

@@ -89,7 +89,7 @@ impl Canvas for Standard<'_, '_> {
 
     #[inline]
     fn event(&mut self, event: &Event, place: &Place, _: &mut ThreadIds) -> io::Result<()> {
-        self.out.note_source_of(event);
+        self.out.note_whether_from_browser(event);
         if let Some(marker) = &mut self.marker {
             marker.add(event, true);
         }
@@ -102,8 +102,7 @@ impl Canvas for Standard<'_, '_> {
                 None => self.out.original(json),
             };
         }
-        let mut marks = place.marks_of(event);
-        self.sources.add_to(&mut marks, event);
+        let marks = self.sources.marks_of(event, place);
         let head = Head::of(event, place, marks.as_deref());
         let phase = match (event.body, place.lane) {
             (Body::Span(span), None) => JsonPhase::Complete { duration_ns: span.duration_ns },

@@ -29,6 +29,7 @@ use super::{
 use crate::{
     event::catalog::Category,
     model::{Body, Event, Label, Parts, Span, Trace, Track, Value},
+    schema::perfetto::track_event::{Type, legacy_event::InstantEventScope},
     schema::{
         manifest::{self, Manifest},
         marks::ThreadRole,
@@ -39,11 +40,11 @@ use crate::{
     },
 };
 
-const SLICE_BEGIN: u32 = 1;
-const INSTANT: u32 = 3;
-const COUNTER: u32 = 4;
-const GLOBAL_SCOPE: u32 = 1;
-const PROCESS_SCOPE: u32 = 2;
+const SLICE_BEGIN: u32 = Type::SliceBegin as u32;
+const INSTANT: u32 = Type::Instant as u32;
+const COUNTER: u32 = Type::Counter as u32;
+const GLOBAL_SCOPE: u32 = InstantEventScope::ScopeGlobal as u32;
+const PROCESS_SCOPE: u32 = InstantEventScope::ScopeProcess as u32;
 
 pub(crate) fn write(parts: Parts, out: &mut dyn Output) -> io::Result<Trace> {
     let mut writer = ProtoWriter {

@@ -12,13 +12,11 @@ use crate::{
             clock_snapshot, clock_snapshot::clock, trace, trace_packet, trace_packet_defaults,
             track_event_defaults,
         },
+        perfetto::{BOOTTIME, MONOTONIC, REALTIME, trace_packet::SequenceFlags},
     },
 };
 
-const INCREMENTAL_STATE_CLEARED: u32 = 1;
-const REALTIME: u32 = 1;
-const MONOTONIC: u32 = 3;
-const BOOTTIME: u32 = 6;
+const INCREMENTAL_STATE_CLEARED: u32 = SequenceFlags::SeqIncrementalStateCleared as u32;
 /// The first of the ids that each sequence may give to a clock of its own.
 const STEPPED_CLOCK: u32 = 64;
 const FLUSH_BYTES: usize = 256 * 1024;

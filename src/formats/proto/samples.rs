@@ -6,6 +6,7 @@ use super::{interning::define, packets::Packets, wire::Wire};
 use crate::{
     formats::drawing::Place,
     model::{self, Event, Frame, FrameId, Sample, SampleState},
+    schema::perfetto::trace_packet::SequenceFlags,
     schema::{
         marks::{Marks, WeightMark},
         perfetto::fields::{callstack, frame, interned_data, mapping, perf_sample, trace_packet},
@@ -13,7 +14,7 @@ use crate::{
 };
 
 const MODE_USER: u32 = 2;
-const NEEDS_INCREMENTAL_STATE: u32 = 2;
+const NEEDS_INCREMENTAL_STATE: u32 = SequenceFlags::SeqNeedsIncrementalState as u32;
 /// Beyond this they are forgotten, and defined again under new numbers.
 const MAX_CALLSTACKS: usize = 1 << 16;
 const MAX_FRAMES: usize = 1 << 18;

@@ -13,7 +13,6 @@ use crate::{
     schema::json,
 };
 
-/// One for all scopes, because Perfetto nests JSON's async spans only within a category.
 pub(super) const TRACE_ID_KEY: &str = "otel.trace_id";
 pub(super) const SPAN_ID_KEY: &str = "otel.span_id";
 const UNKNOWN_SERVICE: &str = "unknown_service";

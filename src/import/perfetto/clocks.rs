@@ -8,12 +8,9 @@ use std::collections::BTreeMap;
 use crate::{
     import::Rejection,
     model::Clock,
-    schema::perfetto::{BuiltinClock, ClockSnapshot, clock_snapshot},
+    schema::perfetto::{BOOTTIME, ClockSnapshot, MONOTONIC, REALTIME, clock_snapshot},
 };
 
-const REALTIME: u32 = BuiltinClock::Realtime as u32;
-const MONOTONIC: u32 = BuiltinClock::Monotonic as u32;
-const BOOTTIME: u32 = BuiltinClock::Boottime as u32;
 /// Each sequence has its own clocks with these ids.
 const SEQUENCE_CLOCKS: std::ops::Range<u32> = 64..128;
 const MAX_CLOCKS: usize = 1 << 8;

@@ -23,15 +23,15 @@ impl MachineId {
 
     pub fn thread(self, pid: i64, tid: i64, intake: &mut Intake) -> Result<ThreadIndex, Rejection> {
         let [mut pid_digits, mut tid_digits] = [itoa::Buffer::new(); 2];
-        intake.names.thread(&self.place(), pid_digits.format(pid), tid_digits.format(tid))
+        intake.names.thread(&self.namespace(), pid_digits.format(pid), tid_digits.format(tid))
     }
 
     /// The thread of the tracks that belong to no process.
     pub fn global_thread(self, intake: &mut Intake) -> Result<ThreadIndex, Rejection> {
-        intake.names.thread(&self.place(), "", "")
+        intake.names.thread(&self.namespace(), "", "")
     }
 
-    fn place(self) -> String {
+    fn namespace(self) -> String {
         if self.0 == 0 { String::new() } else { self.0.to_string() }
     }
 

@@ -194,7 +194,6 @@ fn read_reply(mut reply: &[u8], sockets: &mut Vec<Socket>) -> Option<()> {
 fn read_socket(message: &[u8]) -> Option<Socket> {
     let [_, state, timer] = bytes_at(message, 0)?;
     let state = match state {
-        LISTEN => SocketState::Listening,
         ESTABLISHED | CLOSE_WAIT => {
             SocketState::Open(read_traffic(message.get(DESCRIPTION_BYTES..)?)?)
         }

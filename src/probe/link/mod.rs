@@ -1,9 +1,9 @@
 //! The link to a daemon: a thread that joins it whenever it is there, and does as it says.
 
 mod address;
+mod connection;
 mod launcher;
 pub(crate) mod launcher_socket;
-mod session;
 pub(crate) mod socket_path;
 pub(crate) mod wire;
 
@@ -12,11 +12,11 @@ use std::{
     io::{self, Write},
 };
 
+use self::connection::{rename, start};
 pub(crate) use self::launcher::{JOIN_VARIABLE, join_launcher_if_listening};
-use self::session::{rename, start};
 pub(super) use self::{
+    connection::Link,
     launcher::{check_again_after_fork, is_join_pending, join_if_launched},
-    session::Link,
 };
 use super::registry::{self, LinkState};
 

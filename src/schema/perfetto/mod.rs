@@ -7,3 +7,7 @@ pub(crate) mod fields;
 mod messages;
 
 pub(crate) use self::messages::*;
+
+pub(crate) const REALTIME: u32 = BuiltinClock::Realtime as u32;
+pub(crate) const MONOTONIC: u32 = BuiltinClock::Monotonic as u32;
+pub(crate) const BOOTTIME: u32 = BuiltinClock::Boottime as u32;

@@ -9,6 +9,7 @@ use crate::{
     collector::Target,
     panel::SourceDirs,
     recording::target_query,
+    server::discovery::private_panel,
     server::{
         access::Access::{Client, Owner},
         api::inventory::{
@@ -79,7 +80,7 @@ async fn get_panel_url(call: &mut MethodCall<'_>, request: GetPanelUrl) -> Resul
     let target = target_query::resolve(&query, context.collector.directory());
     let target = target.map_err(Error::server)?;
     let folders = SourceDirs::new(&request.source_dirs).map_err(Error::server)?;
-    let (url, offer) = context.private_panel(&target, folders);
+    let (url, offer) = private_panel(context, &target, folders);
     call.connection.source_offer = Some(offer);
     Ok(url)
 }

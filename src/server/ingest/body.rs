@@ -13,7 +13,7 @@ use hyper::{
 };
 use tokio::time::timeout;
 
-use super::{HttpRefusal, bad_request};
+use super::state::{HttpRefusal, bad_request};
 use crate::{
     bounded::Quota,
     server::{

@@ -7,7 +7,10 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::{HttpRefusal, SharedFeed, bad_request, body};
+use super::{
+    body,
+    state::{HttpRefusal, SharedFeed, bad_request},
+};
 use crate::{
     bounded::Quota,
     collector::Target,
@@ -17,7 +20,7 @@ use crate::{
         http::{self, Request, Response},
         incoming::IncomingMessage,
     },
-    sources::script::{JsonFeed, Receipt, ScriptOrders},
+    sources::json_feed::{JsonFeed, JsonOrders, Receipt},
 };
 
 pub(in crate::server) async fn post(request: Request, context: Arc<Context>) -> Response {
@@ -71,8 +74,8 @@ pub(super) fn unreadable(reason: ReadError) -> HttpRefusal {
 }
 
 fn feed_of(target: String, context: &Context) -> Result<SharedFeed, HttpRefusal> {
-    let mut scripts = context.ingest.scripts.lock();
-    let (heard, feed) = match scripts.entry(Target::program(&target)) {
+    let mut json_feeds = context.ingest.json_feeds.lock();
+    let (heard, feed) = match json_feeds.entry(Target::program(&target)) {
         Entry::Occupied(known) => known.into_mut(),
         Entry::Vacant(room) => room.insert((Instant::now(), join(&target, None, context)?)),
     };
@@ -82,7 +85,7 @@ fn feed_of(target: String, context: &Context) -> Result<SharedFeed, HttpRefusal>
 
 pub(super) fn join(
     target: &str,
-    orders: Option<watch::Sender<ScriptOrders>>,
+    orders: Option<watch::Sender<JsonOrders>>,
     context: &Context,
 ) -> Result<SharedFeed, HttpRefusal> {
     let feed = JsonFeed::join(&context.collector, &context.ingest.pids, target, orders)

@@ -6,7 +6,10 @@ use hyper::{StatusCode, header};
 use prost::Message;
 use serde::Serialize;
 
-use super::{HttpRefusal, bad_request, body};
+use super::{
+    body,
+    state::{HttpRefusal, bad_request},
+};
 use crate::{
     import::{
         input,

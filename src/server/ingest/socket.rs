@@ -6,7 +6,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{HttpRefusal, SharedFeed, events};
+use super::{
+    events,
+    state::{HttpRefusal, SharedFeed},
+};
 use crate::{
     bounded::{DroppedInBackground, Quota},
     server::{
@@ -15,7 +18,7 @@ use crate::{
         incoming::IncomingMessage,
         websocket::{Outbox, SocketInbox},
     },
-    sources::script::{JsonFeed, ScriptOrders},
+    sources::json_feed::{JsonFeed, JsonOrders},
 };
 
 #[derive(Deserialize)]
@@ -24,7 +27,7 @@ struct Flushed {
 }
 
 pub(in crate::server) fn upgrade(request: Request, context: Arc<Context>) -> Response {
-    let (sender, orders) = watch::channel(ScriptOrders::default());
+    let (sender, orders) = watch::channel(JsonOrders::default());
     let joined = events::target(&request).and_then(|name| {
         let feed = events::join(&name, Some(sender), &context)?;
         Ok(SocketProducer {
@@ -37,7 +40,8 @@ pub(in crate::server) fn upgrade(request: Request, context: Arc<Context>) -> Res
     });
     match joined {
         Ok(producer) => {
-            http::upgrade(request, &context, context.quotas.bodies.clone(), |inbox, outbox| {
+            let shutdown = context.is_shutting_down.subscribe();
+            http::upgrade(request, shutdown, context.quotas.bodies.clone(), |inbox, outbox| {
                 producer.serve(inbox, outbox)
             })
         }
@@ -48,14 +52,14 @@ pub(in crate::server) fn upgrade(request: Request, context: Arc<Context>) -> Res
 struct SocketProducer {
     name: String,
     feed: DroppedInBackground<SharedFeed>,
-    orders: watch::Receiver<ScriptOrders>,
+    orders: watch::Receiver<JsonOrders>,
     peer: Option<Peer>,
     context: Arc<Context>,
 }
 
 impl SocketProducer {
     async fn serve(mut self, mut inbox: SocketInbox, outbox: Outbox) {
-        let mut told = ScriptOrders::default();
+        let mut told = JsonOrders::default();
         loop {
             let replies = tokio::select! {
                 Ok(()) = self.orders.changed() => {
@@ -91,7 +95,7 @@ impl SocketProducer {
     }
 }
 
-fn commands(told: &mut ScriptOrders, orders: ScriptOrders) -> Vec<Value> {
+fn commands(told: &mut JsonOrders, orders: JsonOrders) -> Vec<Value> {
     let change = (orders.categories != told.categories).then(|| match &orders.categories {
         Some(it) => {
             json!({ "command": "start", "categories": it.included, "excluded": it.excluded })

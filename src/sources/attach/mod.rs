@@ -33,7 +33,7 @@ pub(crate) enum AttachRefusal {
 pub(crate) fn identify(address: &DebuggingAddress) -> Result<Target, AttachRefusal> {
     let upstream = Upstream::connect(&UpstreamOrigin::DebuggingPort(address.clone()));
     let upstream = upstream.map_err(|cause| AttachRefusal::Unreachable(address.clone(), cause))?;
-    let program = if upstream.program == UpstreamKind::Node { "node" } else { "chrome" };
+    let program = if upstream.kind == UpstreamKind::Node { "node" } else { "chrome" };
     Ok(Target::program(&format!("{program}@{address}")))
 }
 

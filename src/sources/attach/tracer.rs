@@ -36,7 +36,7 @@ impl Tracer for UpstreamOrigin {
                 return sender.note_start(Err(Refusal { kind, message }));
             }
         };
-        if upstream.program == UpstreamKind::Chrome {
+        if upstream.kind == UpstreamKind::Chrome {
             sender.note_browser();
         }
         sender.note_start(Ok(()));
@@ -65,7 +65,7 @@ impl UpstreamOrigin {
         request: &TraceRequest,
         sender: &ReportSender,
     ) -> Result<(), UpstreamError> {
-        let (mut archive, mut reader) = match upstream.program {
+        let (mut archive, mut reader) = match upstream.kind {
             UpstreamKind::Chrome => {
                 (Archive::for_browser().masked_by(&request.mask), TraceEventReader::for_browser())
             }
@@ -120,7 +120,7 @@ fn collect(
     profile: &mut Option<String>,
     mut read: impl FnMut(&str) -> Result<(), UpstreamError>,
 ) -> Result<(), UpstreamError> {
-    let is_node = upstream.program == UpstreamKind::Node;
+    let is_node = upstream.kind == UpstreamKind::Node;
     let mut stopped = None;
     let mut heard = Instant::now();
     let mut is_exiting = false;

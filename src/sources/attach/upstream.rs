@@ -62,7 +62,7 @@ pub(super) enum Incoming {
 
 pub(super) struct Upstream {
     client: UpstreamClient,
-    pub program: UpstreamKind,
+    pub kind: UpstreamKind,
     is_profiling: bool,
     /// The id and the method of the command whose reply is to come among the events.
     awaited: Option<(i64, &'static str)>,
@@ -71,7 +71,7 @@ pub(super) struct Upstream {
 impl Upstream {
     pub fn connect(origin: &UpstreamOrigin) -> Result<Self, UpstreamError> {
         let mut client = origin.open()?;
-        let program = if origin.is_debugging_port() {
+        let kind = if origin.is_debugging_port() {
             let method = "NodeRuntime.notifyWhenWaitingForDisconnect";
             match client.call(method, json!({ "enabled": true }), CONNECT_TIMEOUT, drop) {
                 Ok(_) => UpstreamKind::Node,
@@ -81,12 +81,12 @@ impl Upstream {
         } else {
             UpstreamKind::Daemon
         };
-        Ok(Self { client, program, is_profiling: false, awaited: None })
+        Ok(Self { client, kind, is_profiling: false, awaited: None })
     }
 
     pub fn start(mut self, request: &TraceRequest) -> Result<Self, UpstreamError> {
         let asked = request.filter.to_lists();
-        let (method, categories) = match self.program {
+        let (method, categories) = match self.kind {
             UpstreamKind::Chrome => ("Tracing.start", spell_out(asked, &PAGE_CATEGORIES)),
             UpstreamKind::Node => {
                 ("NodeTracing.start", spell_out(asked, &node::DEFAULT_CATEGORIES))
@@ -100,7 +100,7 @@ impl Upstream {
             "traceBufferSizeInKb": request.buffer_bytes >> 10,
         });
         self.call(method, json!({ "traceConfig": config }))?;
-        if self.program == UpstreamKind::Node {
+        if self.kind == UpstreamKind::Node {
             self.set_node_going(request.sample_hz)?;
         }
         Ok(self)
@@ -125,11 +125,7 @@ impl Upstream {
         if self.is_profiling {
             self.client.send("Profiler.stop", json!({}))?;
         }
-        self.ask(if self.program == UpstreamKind::Node {
-            "NodeTracing.stop"
-        } else {
-            "Tracing.end"
-        })
+        self.ask(if self.kind == UpstreamKind::Node { "NodeTracing.stop" } else { "Tracing.end" })
     }
 
     /// Node may report that it is complete before it sends its events. It does send them before

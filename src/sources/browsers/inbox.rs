@@ -25,7 +25,7 @@ use crate::{
     model::page,
     os::listener::{self, Connection, Listener},
     probe::{link::wire, thread::mark_as_server_thread},
-    sources::frames,
+    sources::wire_reader,
 };
 
 /// Each keeper that has connected has a task, which writes what it sends to files. A task ends with its
@@ -117,7 +117,7 @@ async fn fetch(
 impl BrowserTrace {
     async fn receive(&mut self, mut incoming: impl AsyncRead + Unpin) -> io::Result<()> {
         loop {
-            match frames::receive(&mut incoming).await? {
+            match wire_reader::receive(&mut incoming).await? {
                 KeeperReport::Started { group, launchers } => {
                     (self.group, self.launchers) = (group, launchers)
                 }

@@ -93,9 +93,7 @@ impl ServerRequests {
                 SocketState::Closed { since } => {
                     Some(Period { from: last_look, to: before(since) })
                 }
-                SocketState::Listening | SocketState::Changing => {
-                    Some(Period { from: last_look, to: now })
-                }
+                SocketState::Changing => Some(Period { from: last_look, to: now }),
             };
             let was_waiting = known.is_some_and(|known| known.waiting_since.is_some());
             if was_waiting && end == SocketEnd::Server && !matches!(state, SocketState::Open(_)) {

@@ -30,7 +30,7 @@ use crate::{
         link::wire::{self, FromDaemon, FromProducer, Greeting},
         segment::Segment,
     },
-    sources::{frames::receive, process_end},
+    sources::{process_end, wire_reader::receive},
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);

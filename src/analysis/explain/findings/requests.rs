@@ -12,7 +12,7 @@ use super::{Cases, median};
 use crate::{
     analysis::select::{KeyValues, Selected},
     bounded::Column,
-    table::{Role, Table},
+    table::Table,
 };
 
 /// Which requests are looked at.
@@ -53,9 +53,7 @@ impl<'a> RequestIndex<'a> {
         let mut memberships = Column::<RequestAndRoute>::zeroed(rows.len())?;
         let (mut parents, mut totals) = (Column::default(), Vec::<Cases>::new());
         let mut route_by_key = HashMap::default();
-        let is_work = |index: usize| {
-            !matches!(table.site(&rows[index]).role, Role::Process | Role::BrowserWork | Role::Test)
-        };
+        let is_work = |index: usize| !table.site(&rows[index]).role.is_surrounding();
         for index in table.parents_first() {
             let row = &rows[index];
             let inherited = row.parent().map(|parent| memberships[parent]).unwrap_or_default();

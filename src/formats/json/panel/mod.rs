@@ -87,15 +87,14 @@ impl PanelWriter<'_, '_> {
         let details = details.into_iter().filter_map(|(key, text)| Some((key, Value::Str(text?))));
         let arguments = || details.clone().chain(event.fields());
 
-        let mut marks = place.marks_of(event);
-        self.plain.sources.add_to(&mut marks, event);
+        let mut marks = self.plain.sources.marks_of(event, place);
         if let added_args @ 1.. = details.clone().count() {
             marks.get_or_insert_default().added_args = added_args;
         }
         let name = escape(event.name);
         let head = Head { name: &name, ..Head::of(event, place, marks.as_deref()) };
         let phase = JsonPhase::Complete { duration_ns: span.duration_ns };
-        self.plain.out.note_source_of(event);
+        self.plain.out.note_whether_from_browser(event);
         self.plain.out.event(head, phase, arguments())?;
 
         if let Some(lane) = self.plan.lane
@@ -114,8 +113,7 @@ impl PanelWriter<'_, '_> {
 
     /// The panel does not draw the format's own async events, but it keeps them when it saves.
     fn undrawn(&mut self, event: &Event, lane: DrawnLane, place: &Place) -> io::Result<()> {
-        let mut marks = place.marks_of(event);
-        self.plain.sources.add_to(&mut marks, event);
+        let marks = self.plain.sources.marks_of(event, place);
         let name = escape(event.name);
         let head = Head { name: &name, ..Head::of(event, place, marks.as_deref()) };
         self.plain.out.async_event(head, lane.async_id, event)

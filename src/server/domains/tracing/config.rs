@@ -128,9 +128,9 @@ fn system(
     let hz = config.sample_hz.unwrap_or(usual_hz);
     let samples = wants_all || config.sampling || config.sample_hz.is_some();
     let mut system = SystemConfig::required(samples.then_some(hz), wants_all || config.systrace);
-    system.scheduling |= config.sources.scheduling;
-    system.process_counters = config.sources.process_counters.or(system.process_counters);
-    system.machine_counters = config.sources.machine_counters;
+    system.scheduling |= config.system.scheduling;
+    system.process_counters = config.system.process_counters.or(system.process_counters);
+    system.machine_counters = config.system.machine_counters;
     system.is_required = system.is_wanted();
     if params.backend == Backend::Chrome {
         let notice =

@@ -39,7 +39,7 @@ pub(super) fn apply_ftrace(
     let events = source.ftrace_config.iter().flat_map(|ftrace| &ftrace.ftrace_events);
     let (switches, others): (Vec<_>, Vec<_>) =
         events.partition(|event| SWITCH_EVENTS.contains(&event.as_str()));
-    config.sources.scheduling |= !switches.is_empty();
+    config.system.scheduling |= !switches.is_empty();
     if switches.is_empty() || !others.is_empty() {
         notices.push(format!(
             "Of linux.ftrace there is only sched/sched_switch; left out: {others:?}"
@@ -49,13 +49,13 @@ pub(super) fn apply_ftrace(
 
 pub(super) fn apply_process_stats(source: &DataSourceConfig, config: &mut TraceConfig) {
     let stats = source.process_stats_config.unwrap_or_default();
-    config.sources.process_counters = Some(shortest(&[stats.proc_stats_poll_ms()]));
+    config.system.process_counters = Some(shortest(&[stats.proc_stats_poll_ms()]));
 }
 
 pub(super) fn apply_sys_stats(source: &DataSourceConfig, config: &mut TraceConfig) {
     let stats = source.sys_stats_config.unwrap_or_default();
     let periods_ms = [stats.meminfo_period_ms(), stats.stat_period_ms()];
-    config.sources.machine_counters = Some(shortest(&periods_ms));
+    config.system.machine_counters = Some(shortest(&periods_ms));
 }
 
 fn shortest(periods_ms: &[u32]) -> std::time::Duration {

@@ -41,7 +41,7 @@ pub(super) struct TraceConfig {
     pub sample_hz: Option<u32>,
     pub systrace: bool,
     /// What a `perfettoConfig` names, apart from sampling.
-    pub sources: SystemConfig,
+    pub system: SystemConfig,
     pub redaction: Redaction,
     pub delays: Vec<Delay>,
     pub dumps: Option<DumpConfig>,
@@ -93,7 +93,7 @@ impl FromParam for TraceConfig {
             duration: None,
             sampling: params.flag("enableSampling")?,
             sample_hz: params.optional("samplingFrequency")?.map(|Hertz(hz)| hz),
-            sources: SystemConfig::default(),
+            system: SystemConfig::default(),
             systrace: params.flag("enableSystrace")?,
             redaction: Redaction {
                 argument_values: params.flag("enableArgumentFilter")?,

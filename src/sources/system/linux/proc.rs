@@ -77,8 +77,8 @@ pub(super) fn has_tickless_cpus() -> bool {
     list.contains(|character: char| character.is_ascii_digit())
 }
 
-/// Whether it is there, and its first thread has not begun to exit.
-pub(super) fn is_alive(pid: u32) -> bool {
+/// It is false once that thread has begun to exit.
+pub(super) fn is_main_thread_alive(pid: u32) -> bool {
     let task = Process::new(pid.cast_signed()).and_then(|process| process.task_main_thread());
     let stat = task.and_then(|task| task.stat());
     stat.is_ok_and(|stat| stat.flags & StatFlags::PF_EXITING.bits() == 0)

@@ -26,7 +26,7 @@ const MIN_WAIT_SAMPLE_NS: u64 = 2_000_000;
 /// Nor may a process with many threads.
 const MIN_WAIT_SAMPLE_NS_PER_THREAD: u64 = 200_000;
 
-struct FollowedProgram {
+struct FollowedProcess {
     process: Arc<Process>,
     space: AddressSpace,
     threads: HashMap<u32, FollowedThread>,
@@ -49,7 +49,7 @@ pub(super) struct Tasks {
     /// Nothing is reported of this process, though it is of those that it starts.
     hidden_pid: Option<u32>,
     pub work: Vec<Work>,
-    programs: HashMap<u32, FollowedProgram>,
+    processes: HashMap<u32, FollowedProcess>,
     stacks: StackWalker,
     /// It is told of no process unless stacks are sampled.
     pub cpu_time: CpuTime,
@@ -61,18 +61,18 @@ impl Tasks {
             config,
             hidden_pid,
             work: Vec::new(),
-            programs: HashMap::default(),
+            processes: HashMap::default(),
             stacks: StackWalker::default(),
             cpu_time: CpuTime::new(config.sample_period_ns()),
         }
     }
 
     pub fn knows(&self, pid: u32, tid: u32) -> bool {
-        self.programs.get(&pid).is_some_and(|program| program.threads.contains_key(&tid))
+        self.processes.get(&pid).is_some_and(|followed| followed.threads.contains_key(&tid))
     }
 
     pub fn knows_process(&self, pid: u32) -> bool {
-        self.programs.contains_key(&pid)
+        self.processes.contains_key(&pid)
     }
 
     pub fn notice(&mut self, text: String) {
@@ -105,7 +105,7 @@ impl Tasks {
             return;
         }
         let name = proc::status(pid, pid).map(|status| status.name).unwrap_or_default();
-        self.programs.insert(pid, FollowedProgram::new(pid, &name, AddressSpace::default()));
+        self.processes.insert(pid, FollowedProcess::new(pid, &name, AddressSpace::default()));
         if self.is_sampling() {
             self.cpu_time.adopt_process(pid);
         }
@@ -113,13 +113,13 @@ impl Tasks {
 
     /// To be called once all of its threads are followed, so that no mapping falls between.
     pub fn read_mappings(&mut self, pid: u32) {
-        if let Some(program) = self.programs.get_mut(&pid) {
+        if let Some(followed) = self.processes.get_mut(&pid) {
             // A thread that has exited shows none, and that may be the main one.
             let mut lists =
-                [pid].into_iter().chain(program.threads.keys().copied()).map(proc::code_mappings);
+                [pid].into_iter().chain(followed.threads.keys().copied()).map(proc::code_mappings);
             let mappings = lists.find(|mappings| !mappings.is_empty()).unwrap_or_default();
             for mapping in mappings {
-                program.space.add(mapping);
+                followed.space.add(mapping);
             }
         }
     }
@@ -129,17 +129,17 @@ impl Tasks {
             PerfBody::Lost(count) => self.work.push(Work::Pass(SystemReport::Lost(count))),
             PerfBody::Throttle => self.work.push(Work::Pass(SystemReport::Throttled)),
             PerfBody::Start { parent_pid, parent_tid } => {
-                let parent = self.programs.get(&parent_pid);
+                let parent = self.processes.get(&parent_pid);
                 let parent_task = parent.and_then(|parent| parent.threads.get(&parent_tid));
                 let name = parent_task.map(|task| task.thread.label.name()).unwrap_or_default();
                 if pid != parent_pid {
                     let space = parent.map(|parent| parent.space.clone()).unwrap_or_default();
                     let is_python_read = parent.is_some_and(|parent| parent.is_python_read);
-                    self.programs.insert(
+                    self.processes.insert(
                         pid,
-                        FollowedProgram {
+                        FollowedProcess {
                             is_python_read,
-                            ..FollowedProgram::new(pid, &name, space)
+                            ..FollowedProcess::new(pid, &name, space)
                         },
                     );
                     if self.is_sampling() {
@@ -160,14 +160,14 @@ impl Tasks {
             }
             PerfBody::Clocks(clocks) => self.cpu_time.see_clocks(pid, clocks, ns),
             PerfBody::Map(mapping) => {
-                if let Some(program) = self.programs.get_mut(&pid) {
-                    program.space.add(mapping);
+                if let Some(followed) = self.processes.get_mut(&pid) {
+                    followed.space.add(mapping);
                 }
             }
             PerfBody::Rename { name, is_exec: true } => self.exec(pid, tid, &name, ns),
             PerfBody::Rename { name, .. } => {
                 if let Some(task) =
-                    self.programs.get(&pid).and_then(|program| program.threads.get(&tid))
+                    self.processes.get(&pid).and_then(|followed| followed.threads.get(&tid))
                 {
                     task.thread.label.set_name(&name);
                 }
@@ -179,12 +179,12 @@ impl Tasks {
     }
 
     fn begin(&mut self, pid: u32, tid: u32, name: &str, state: SchedulingState, ns: u64) {
-        if let Some(program) = self.programs.get_mut(&pid) {
-            let thread = Thread::of(&program.process, ThreadId::Number(tid), name);
+        if let Some(followed) = self.processes.get_mut(&pid) {
+            let thread = Thread::of(&followed.process, ThreadId::Number(tid), name);
             if Some(pid) != self.hidden_pid {
                 self.cpu_time.begin_thread(pid, tid, &thread);
             }
-            program
+            followed
                 .threads
                 .insert(tid, FollowedThread::new(thread, ThreadTimeline::new(state, ns)));
         }
@@ -193,11 +193,11 @@ impl Tasks {
 
     fn exec(&mut self, pid: u32, tid: u32, name: &str, ns: u64) {
         self.adopt_process(pid);
-        let Some(program) = self.programs.get_mut(&pid) else { return };
-        program.process.label.set_name(name);
-        program.space = AddressSpace::default();
-        program.is_python_read = false;
-        match program.threads.get_mut(&tid) {
+        let Some(followed) = self.processes.get_mut(&pid) else { return };
+        followed.process.label.set_name(name);
+        followed.space = AddressSpace::default();
+        followed.is_python_read = false;
+        match followed.threads.get_mut(&tid) {
             Some(task) => {
                 task.thread.label.set_name(name);
                 task.release(&mut self.work);
@@ -221,11 +221,11 @@ impl Tasks {
         if Some(pid) == self.hidden_pid {
             return;
         }
-        let Some(program) = self.programs.get_mut(&pid) else { return };
-        let Some(task) = program.threads.get_mut(&tid) else { return };
+        let Some(followed) = self.processes.get_mut(&pid) else { return };
+        let Some(task) = followed.threads.get_mut(&tid) else { return };
         let timeline = &mut task.timeline;
         let mut unwind = |sample, wait| {
-            let native = self.stacks.unwind(sample, tid, &mut program.space).into();
+            let native = self.stacks.unwind(sample, tid, &mut followed.space).into();
             SampledStack { wait, native, python: None }
         };
         match &body {
@@ -237,9 +237,9 @@ impl Tasks {
                     TimedStack { start_ns: ns, duration_ns, state: SampleState::Running, stack }
                 });
                 for sample in missed_wait.into_iter().chain(running) {
-                    task.emit(sample, program.is_python_read, &mut self.work);
+                    task.emit(sample, followed.is_python_read, &mut self.work);
                 }
-                program.active_ns = ns;
+                followed.active_ns = ns;
             }
             PerfBody::Blocked { since_ns, wait, sample }
                 if timeline.has_been_blocked_since(*since_ns) =>
@@ -248,7 +248,7 @@ impl Tasks {
             }
             PerfBody::Python { since_ns, stack } => {
                 timeline.see_python(stack.clone(), *since_ns);
-                program.is_python_read = true;
+                followed.is_python_read = true;
             }
             _ => {}
         }
@@ -259,16 +259,16 @@ impl Tasks {
         if Some(pid) == self.hidden_pid {
             return;
         }
-        let Some(program) = self.programs.get_mut(&pid) else { return };
-        let thread_count = program.threads.len() as u64;
-        let Some(task) = program.threads.get_mut(&tid) else { return };
-        program.active_ns = ns;
+        let Some(followed) = self.processes.get_mut(&pid) else { return };
+        let thread_count = followed.threads.len() as u64;
+        let Some(task) = followed.threads.get_mut(&tid) else { return };
+        followed.active_ns = ns;
         if self.config.sample_hz.is_some() {
             let least_ns = MIN_WAIT_SAMPLE_NS.max(MIN_WAIT_SAMPLE_NS_PER_THREAD * thread_count);
             if let Some(wait) =
                 task.timeline.switch(state.unwrap_or(SchedulingState::Running), ns, least_ns)
             {
-                task.emit(wait, program.is_python_read, &mut self.work);
+                task.emit(wait, followed.is_python_read, &mut self.work);
             }
             if state.is_none() {
                 task.release(&mut self.work);
@@ -280,10 +280,10 @@ impl Tasks {
     }
 
     fn tids(&self, pid: u32) -> Vec<u32> {
-        self.programs
+        self.processes
             .get(&pid)
             .into_iter()
-            .flat_map(|program| program.threads.keys())
+            .flat_map(|followed| followed.threads.keys())
             .copied()
             .collect()
     }
@@ -291,14 +291,17 @@ impl Tasks {
     fn see_exit(&mut self, pid: u32, tid: u32, parent_pid: u32, ns: u64) {
         // The kernel also reports an exit when a process gains privileges. By then it has one thread,
         // which has the first one's id whichever it was before.
-        let is_last = |program: &FollowedProgram| {
-            program.threads.len() == 1 || !program.threads.contains_key(&tid)
+        let is_last = |followed: &FollowedProcess| {
+            followed.threads.len() == 1 || !followed.threads.contains_key(&tid)
         };
-        if pid != tid || !self.programs.get(&pid).is_some_and(is_last) || !proc::is_alive(pid) {
+        if pid != tid
+            || !self.processes.get(&pid).is_some_and(is_last)
+            || !proc::is_main_thread_alive(pid)
+        {
             return self.end(pid, tid, Some(parent_pid), ns);
         }
         self.lose_process(format!(
-            "Process {pid} ran a setuid program, which the kernel does not let us follow. Start it as its own user"
+            "Process {pid} ran a setuid followed, which the kernel does not let us follow. Start it as its own user"
         ));
         for tid in self.tids(pid) {
             self.end(pid, tid, Some(parent_pid), ns);
@@ -308,10 +311,10 @@ impl Tasks {
     fn end(&mut self, pid: u32, tid: u32, parent_pid: Option<u32>, ns: u64) {
         self.switch(pid, tid, ns, None);
         self.cpu_time.end_thread(pid, tid, ns);
-        if let Some(program) = self.programs.get_mut(&pid) {
-            program.threads.remove(&tid);
-            if program.threads.is_empty() {
-                self.programs.remove(&pid);
+        if let Some(followed) = self.processes.get_mut(&pid) {
+            followed.threads.remove(&tid);
+            if followed.threads.is_empty() {
+                self.processes.remove(&pid);
                 self.cpu_time.end_process(pid, parent_pid);
                 self.work.push(Work::Forget(pid));
             }
@@ -321,26 +324,26 @@ impl Tasks {
     /// After records were lost: forgets the threads that have gone, and returns the processes left.
     pub fn reconcile(&mut self, ns: u64) -> Vec<u32> {
         let known = self
-            .programs
+            .processes
             .iter()
-            .flat_map(|(&pid, program)| program.threads.keys().map(move |&tid| (pid, tid)));
+            .flat_map(|(&pid, followed)| followed.threads.keys().map(move |&tid| (pid, tid)));
         let gone: Vec<_> = known.filter(|&(pid, tid)| proc::status(pid, tid).is_none()).collect();
         for (pid, tid) in gone {
             self.end(pid, tid, None, ns);
         }
-        self.programs.keys().copied().collect()
+        self.processes.keys().copied().collect()
     }
 
-    fn shown_programs(&self) -> impl Iterator<Item = (u32, &FollowedProgram)> {
-        let all = self.programs.iter().map(|(&pid, program)| (pid, program));
+    fn shown_programs(&self) -> impl Iterator<Item = (u32, &FollowedProcess)> {
+        let all = self.processes.iter().map(|(&pid, followed)| (pid, followed));
         all.filter(|&(pid, _)| Some(pid) != self.hidden_pid)
     }
 
     /// The start, pid and tid of each wait whose stack has not been read. The earliest comes first.
     pub fn unseen_waits(&self) -> Vec<(u64, u32, u32)> {
         let mut waits = Vec::new();
-        for (pid, program) in self.shown_programs() {
-            for (&tid, task) in &program.threads {
+        for (pid, followed) in self.shown_programs() {
+            for (&tid, task) in &followed.threads {
                 waits.extend(
                     task.timeline.unseen_wait_start_ns().map(|start_ns| (start_ns, pid, tid)),
                 );
@@ -352,17 +355,19 @@ impl Tasks {
 
     #[cfg(feature = "cli")]
     pub fn python_processes(&self) -> Vec<PythonProcess> {
-        let programs = self.shown_programs().filter(|(_, program)| program.space.has_python);
-        programs.map(|(pid, program)| PythonProcess { pid, active_ns: program.active_ns }).collect()
+        let processes = self.shown_programs().filter(|(_, followed)| followed.space.has_python);
+        processes
+            .map(|(pid, followed)| PythonProcess { pid, active_ns: followed.active_ns })
+            .collect()
     }
 
     #[cfg(feature = "cli")]
     pub fn forget_stacks(&mut self, pid: u32) {
         let tasks = self
-            .programs
+            .processes
             .get_mut(&pid)
             .into_iter()
-            .flat_map(|program| program.threads.values_mut());
+            .flat_map(|followed| followed.threads.values_mut());
         for task in tasks {
             task.timeline.forget_stacks();
         }
@@ -373,10 +378,10 @@ impl Tasks {
         &mut self,
         mut report: impl FnMut(&mut ThreadTimeline) -> Option<TimedStack>,
     ) {
-        for (_, program) in
-            self.programs.iter_mut().filter(|(pid, _)| Some(**pid) != self.hidden_pid)
+        for (_, followed) in
+            self.processes.iter_mut().filter(|(pid, _)| Some(**pid) != self.hidden_pid)
         {
-            for task in program.threads.values_mut() {
+            for task in followed.threads.values_mut() {
                 if let Some(wait) = report(&mut task.timeline) {
                     task.emit(wait, false, &mut self.work);
                 }
@@ -387,20 +392,20 @@ impl Tasks {
 
     /// How many running samples have been made, but are not yet among the work.
     pub fn held_count(&self) -> usize {
-        let tasks = self.programs.values().flat_map(|program| program.threads.values());
+        let tasks = self.processes.values().flat_map(|followed| followed.threads.values());
         tasks.map(FollowedThread::held_count).sum::<usize>() + self.cpu_time.held_count()
     }
 
     pub fn read_gauges(&mut self, ns: u64) {
-        for (&pid, program) in
-            self.programs.iter_mut().filter(|(pid, _)| Some(**pid) != self.hidden_pid)
+        for (&pid, followed) in
+            self.processes.iter_mut().filter(|(pid, _)| Some(**pid) != self.hidden_pid)
         {
             let Some((&tid, task)) =
-                program.threads.get_key_value(&pid).or_else(|| program.threads.iter().next())
+                followed.threads.get_key_value(&pid).or_else(|| followed.threads.iter().next())
             else {
                 continue;
             };
-            let readings = gauges::of_process(pid, tid, &mut program.cpu, ns);
+            let readings = gauges::of_process(pid, tid, &mut followed.cpu, ns);
             self.work.extend(readings.map(|(gauge, value)| {
                 Work::Pass(SystemReport::Reading(task.thread.clone(), ns, gauge, value))
             }));
@@ -408,7 +413,7 @@ impl Tasks {
     }
 }
 
-impl FollowedProgram {
+impl FollowedProcess {
     fn new(pid: u32, name: &str, space: AddressSpace) -> Self {
         let process = Process::new(pid, name);
         Self {

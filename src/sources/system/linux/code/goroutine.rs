@@ -77,18 +77,18 @@ impl StackWalk<'_> {
     /// whether the stack is now whole.
     pub(super) fn cross_to_goroutine(
         &mut self,
-        cursor: &WalkPosition,
+        position: &WalkPosition,
         frames: &mut Vec<CodeAddress>,
     ) -> bool {
         // The scheduler works for no goroutine, though a frame pointer may still lead to the last.
         if frames.last().is_some_and(|frame| is_go_function(frame, "runtime.mcall")) {
             return true;
         }
-        if let Some(callers) = self.callers_by_frame_pointers(cursor.registers.sp()) {
+        if let Some(callers) = self.callers_by_frame_pointers(position.registers.sp()) {
             frames.extend(callers);
             return true;
         }
-        let Some(call) = self.c_call(cursor, frames) else { return true };
+        let Some(call) = self.c_call(position, frames) else { return true };
         let callers = self.read_callers(&call);
         let KnownCallers(known) = &mut self.space.go_callers;
         let binary = Arc::as_ptr(&call.binary).addr();
@@ -128,17 +128,18 @@ impl StackWalk<'_> {
     }
 
     /// It gives nothing for the runtime's own calls, which begin on the thread's stack.
-    fn c_call(&self, cursor: &WalkPosition, frames: &[CodeAddress]) -> Option<CCall> {
+    fn c_call(&self, position: &WalkPosition, frames: &[CodeAddress]) -> Option<CCall> {
         let [.., CodeAddress::Code(binary, address), switch @ CodeAddress::Code(go, go_address)] =
             frames
         else {
             return None;
         };
-        if !cursor.is_return || !is_go_function(switch, "runtime.asmcgocall") {
+        if !position.is_return || !is_go_function(switch, "runtime.asmcgocall") {
             return None;
         }
         // Go's versions keep `g` in different places, but all load it as soon as the call returns.
-        let slot = cursor.registers.sp().checked_add(go.stack_offset_of_next_rdi(*go_address)?)?;
+        let slot =
+            position.registers.sp().checked_add(go.stack_offset_of_next_rdi(*go_address)?)?;
         Some(CCall {
             binary: binary.clone(),
             start: binary.function_at(*address).unwrap_or(*address),

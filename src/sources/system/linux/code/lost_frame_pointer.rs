@@ -12,7 +12,7 @@ const MAX_CLIMBS: usize = 8;
 const MAX_FRAME_BYTES: u64 = 1 << 20;
 
 impl StackWalk<'_> {
-    /// Goes on from the frame where a climb got stuck. If it cannot, it gives the cursor back.
+    /// Goes on from the frame where a climb got stuck. If it cannot, it gives the position back.
     pub(super) fn find_frame_pointer(
         &mut self,
         stuck: WalkPosition,
@@ -30,10 +30,10 @@ impl StackWalk<'_> {
                 && self.may_return_from(&stuck, candidate, return_address)
             {
                 climb_count += 1;
-                let mut cursor = stuck;
-                cursor.registers.set_bp(candidate);
+                let mut position = stuck;
+                position.registers.set_bp(candidate);
                 let mut outer_frames = Vec::new();
-                if self.climb(cursor, &mut outer_frames).is_none() && outer_frames.len() > 1 {
+                if self.climb(position, &mut outer_frames).is_none() && outer_frames.len() > 1 {
                     // The frame that was stuck is in both lists.
                     frames.pop();
                     frames.append(&mut outer_frames);

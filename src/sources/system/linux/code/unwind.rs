@@ -106,55 +106,55 @@ impl StackWalker {
         };
         let stuck_at = walk.climb(WalkPosition { registers, pc, is_return: false }, &mut frames);
         #[cfg(target_arch = "x86_64")]
-        let stuck_at = stuck_at.and_then(|cursor| walk.find_frame_pointer(cursor, &mut frames));
+        let stuck_at = stuck_at.and_then(|position| walk.find_frame_pointer(position, &mut frames));
         frames.extend(stuck_at.map(|_| CodeAddress::Truncated));
         frames
     }
 }
 
 impl StackWalk<'_> {
-    /// Adds the frames from the cursor's outwards. If it cannot reach the outermost, it gives the
-    /// cursor at the last frame that it added.
+    /// Adds the frames from the position's outwards. If it cannot reach the outermost, it gives the
+    /// position at the last frame that it added.
     pub fn climb(
         &mut self,
-        mut cursor: WalkPosition,
+        mut position: WalkPosition,
         frames: &mut Vec<CodeAddress>,
     ) -> Option<WalkPosition> {
         for _ in 0..MAX_FRAMES {
             #[cfg(target_arch = "x86_64")]
-            if cursor.is_return
+            if position.is_return
                 && let Some([bp, sp, pc]) =
-                    signal_context(cursor.registers.sp(), &mut |at| self.word(at).ok_or(()))
+                    signal_context(position.registers.sp(), &mut |at| self.word(at).ok_or(()))
             {
-                cursor = WalkPosition {
+                position = WalkPosition {
                     registers: UnwindRegsNative::new(pc, sp, bp),
                     pc,
                     is_return: false,
                 };
                 continue;
             }
-            let code = self.locate(cursor.instruction());
-            let mut registers = cursor.registers;
-            let beyond = self.step(&cursor, code.as_ref(), &mut registers);
+            let code = self.locate(position.instruction());
+            let mut registers = position.registers;
+            let beyond = self.step(&position, code.as_ref(), &mut registers);
             frames.push(match code {
                 Some((binary, address)) => CodeAddress::Code(binary, address),
-                None => CodeAddress::Anonymous(cursor.instruction()),
+                None => CodeAddress::Anonymous(position.instruction()),
             });
             match beyond {
                 Beyond::Caller(pc) if self.is_executable(pc) => {
-                    cursor = WalkPosition { registers, pc, is_return: true }
+                    position = WalkPosition { registers, pc, is_return: true }
                 }
                 #[cfg(target_arch = "x86_64")]
                 Beyond::OtherStack => {
                     let is_whole =
-                        self.sample.is_some() && self.cross_to_goroutine(&cursor, frames);
-                    return (!is_whole).then_some(cursor);
+                        self.sample.is_some() && self.cross_to_goroutine(&position, frames);
+                    return (!is_whole).then_some(position);
                 }
                 Beyond::Caller(0) | Beyond::Nothing => return None,
                 Beyond::Caller(_) | Beyond::Unknown => break,
             }
         }
-        Some(cursor)
+        Some(position)
     }
 
     pub fn locate(&mut self, address: u64) -> Option<(Arc<Binary>, u64)> {
@@ -173,7 +173,7 @@ impl StackWalk<'_> {
     /// Finds a frame's caller, and makes `registers` that caller's.
     fn step(
         &mut self,
-        cursor: &WalkPosition,
+        position: &WalkPosition,
         code: Option<&(Arc<Binary>, u64)>,
         registers: &mut UnwindRegsNative,
     ) -> Beyond {
@@ -183,12 +183,12 @@ impl StackWalk<'_> {
         }
         let (unwinder, address) = match code {
             Some((binary, address)) if let Some(contents) = &binary.contents => {
-                (contents.unwinder_for(*address), address.wrapping_add(cursor.is_return.into()))
+                (contents.unwinder_for(*address), address.wrapping_add(position.is_return.into()))
             }
-            _ => (&self.stacks.fallback, cursor.pc),
+            _ => (&self.stacks.fallback, position.pc),
         };
         let address = match FrameAddress::from_return_address(address) {
-            Some(return_address) if cursor.is_return => return_address,
+            Some(return_address) if position.is_return => return_address,
             _ => FrameAddress::from_instruction_pointer(address),
         };
         let mut read = |address| word_in(self.bytes, self.base, address).ok_or(());

@@ -28,7 +28,6 @@ use std::{
         mpsc::{self, Receiver, Sender},
     },
     thread,
-    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -38,13 +37,12 @@ use self::{
     tracker::News,
 };
 use crate::{
-    collector::Collector, probe::thread::mark_as_server_thread,
-    sources::process_family::SeenProcess,
+    collector::Collector,
+    probe::thread::mark_as_server_thread,
+    sources::{process_family::SeenProcess, system::NAMING_TIMEOUT},
 };
 
 pub(crate) const HEAP_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sample_heap.so"));
-/// A large program's debug information may take seconds to read.
-const NAMING_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Gives the pid and the name of each process whose heap should have been seen.
 type ListProcesses = Box<dyn Fn() -> Vec<SeenProcess> + Send>;

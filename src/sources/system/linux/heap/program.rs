@@ -121,7 +121,7 @@ impl HeapProgram {
         }
         match outcome {
             Ok(had_records) if !is_over => return Some(had_records),
-            Ok(_) if proc::is_alive(pid) => _ = news.send(News::Replaced(heap)),
+            Ok(_) if proc::is_main_thread_alive(pid) => _ = news.send(News::Replaced(heap)),
             Ok(_) | Err(Garbled) => _ = news.send(News::Ended(heap)),
         }
         None

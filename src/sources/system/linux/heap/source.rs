@@ -13,7 +13,7 @@ use std::{
 use foldhash::HashSet;
 
 use super::{
-    Heaps, ListProcesses, NAMING_TIMEOUT,
+    Heaps, ListProcesses,
     ledger::{HeapLedger, Sampled},
 };
 use crate::{
@@ -30,7 +30,7 @@ use crate::{
         Body, LossCause, Process, ProducerKind, StoredEvent, Thread, ThreadId,
         allocation::{self, ALLOCATION, CALL, FRAME, HEAP, Heap},
     },
-    sources::process_family::SeenProcess,
+    sources::{process_family::SeenProcess, system::NAMING_TIMEOUT},
 };
 
 const SITES: [&str; 4] = [ALLOCATION, CALL, FRAME, HEAP];

@@ -10,7 +10,7 @@ const V8_TIER_MARKS: [char; 5] = ['~', '^', '+', '*', '\''];
 /// It comes before the tier's mark, in code that was compiled to take over a loop that is running.
 const V8_LOOP_MARK: char = 'o';
 
-pub(super) fn is_python(entry: &str) -> bool {
+pub(super) fn is_python_entry(entry: &str) -> bool {
     entry.starts_with(PYTHON_PREFIX)
 }
 

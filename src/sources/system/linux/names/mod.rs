@@ -200,8 +200,9 @@ impl Namer {
             let name = if self.waits_for_gil(stack) { Frame::GIL_WAIT } else { wait.frame_name() };
             frames.push(self.frames.made_up(name));
         }
-        let is_trampoline =
-            |address| jit_map.and_then(|map| map.name(address)).is_some_and(jit_names::is_python);
+        let is_trampoline = |address| {
+            jit_map.and_then(|map| map.name(address)).is_some_and(jit_names::is_python_entry)
+        };
         let python = match &stack.python {
             Some(python) if !stack.jit_addresses().any(is_trampoline) => &python[..],
             _ => &[],

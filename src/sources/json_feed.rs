@@ -25,7 +25,7 @@ const MAX_SKEW_NS: u64 = 600_000_000_000;
 
 /// What a producer that listens should be doing.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct ScriptOrders {
+pub(crate) struct JsonOrders {
     /// What to record, if anything.
     pub categories: Option<Lists>,
     /// It goes up whenever the producer is to send what it has, and say so.
@@ -40,13 +40,13 @@ pub(crate) struct Receipt {
 }
 
 pub(crate) struct JsonFeed {
-    feed: Feed<Script>,
+    feed: Feed<JsonPeer>,
     reader: TraceEventReader,
 }
 
-struct Script {
+struct JsonPeer {
     pairs: Pairs,
-    orders: Option<watch::Sender<ScriptOrders>>,
+    orders: Option<watch::Sender<JsonOrders>>,
     flushed: u64,
     /// The last flush that followed a start.
     start_flush: u64,
@@ -60,9 +60,9 @@ impl JsonFeed {
         collector: &Collector,
         pids: &Pids,
         name: &str,
-        orders: Option<watch::Sender<ScriptOrders>>,
+        orders: Option<watch::Sender<JsonOrders>>,
     ) -> Result<Self, Exceeded> {
-        let new_script = |table_bytes: &Quota| Script {
+        let new_peer = |table_bytes: &Quota| JsonPeer {
             pairs: Pairs::new(collector.quotas().open_spans, table_bytes),
             orders,
             flushed: 0,
@@ -70,7 +70,7 @@ impl JsonFeed {
             stop_flush: (0, 0),
         };
         Ok(Self {
-            feed: Feed::join(collector, pids, name, new_script)?,
+            feed: Feed::join(collector, pids, name, new_peer)?,
             reader: TraceEventReader::default(),
         })
     }
@@ -94,7 +94,7 @@ impl JsonFeed {
 
     fn pair(&mut self, mut items: UnpairedItems, tally: &mut Tally) -> io::Result<Batches> {
         while self.feed.with_peer(|script| items.pair_some(&mut script.pairs))? {}
-        let (strays, given_up) = self.feed.with_peer(|Script { pairs, .. }| {
+        let (strays, given_up) = self.feed.with_peer(|JsonPeer { pairs, .. }| {
             (mem::take(&mut pairs.strays), mem::take(&mut pairs.given_up))
         });
         if strays > 0 {
@@ -152,7 +152,7 @@ fn clock_warning(items: &Items) -> Option<String> {
     ))
 }
 
-impl FeedPeer for Script {
+impl FeedPeer for JsonPeer {
     fn configure(&mut self, demand: &Demand) {
         let categories =
             demand.is_recording().then(|| CategoryFilter::union(demand.filters.clone()).to_lists());
