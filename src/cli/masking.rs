@@ -7,15 +7,14 @@ use std::{collections::BTreeMap, mem, ops::AddAssign};
 use clap::Args;
 
 use crate::{
-    analysis::baseline::Counts,
-    analysis::flame_graph::FlameSubject,
     analysis::{
+        baseline::Counts,
         compare::Comparison,
         explain::{
             self, CallPlace, Example, ExplainedCrash, ExplainedFunction, Explanation, Finding,
             Group, Instance, LongPolls, Problem, SpanBrief, TimeOnThreads, Wait,
         },
-        flame_graph::{FlameFrame, FlameGraph},
+        flame_graph::{FlameFrame, FlameGraph, FlameSubject},
         select::By,
         summary::{FunctionRow, Summary, SummaryRow},
     },
@@ -188,6 +187,7 @@ impl Maskable for Comparison {
 impl Maskable for Trace {
     fn mask(&mut self, mask: &Mask) {
         self.command = mask.command(&self.command);
+        self.trigger.mask(mask);
         self.notices.mask(mask);
     }
 }

@@ -1,6 +1,6 @@
 //! Events that a session's owner wants to hear of, whether or not the buffer has room for them.
 
-use std::{collections::BTreeMap, mem, time::Duration};
+use std::{collections::BTreeMap, fmt, mem, time::Duration};
 
 use crate::{
     event::{
@@ -28,6 +28,24 @@ pub(crate) enum Condition {
         name: String,
         limit: Duration,
     },
+}
+
+/// As `--trigger` has it.
+impl fmt::Display for Condition {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Alert(alert) => out.write_str(alert),
+            Self::SlowSpan { name, limit } => {
+                write!(out, "@span:{name}>{:?}s", limit.as_secs_f64())
+            }
+            Self::OpenSpan { name, limit } => {
+                write!(out, "@open:{name}>{:?}s", limit.as_secs_f64())
+            }
+            Self::Crash => out.write_str("@crash"),
+            Self::Panic => out.write_str("@panic"),
+            Self::Error => out.write_str("@error"),
+        }
+    }
 }
 
 impl Condition {

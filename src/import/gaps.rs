@@ -20,6 +20,7 @@ pub(super) fn take_manifests(trace: &mut Trace, facts: &mut Facts) {
         if trace.command.is_empty() {
             trace.command = manifest.command;
         }
+        trace.trigger = trace.trigger.take().or(manifest.trigger);
         if let Some(clock) = manifest.clock {
             facts.clock = clock.into();
         }

@@ -31,6 +31,8 @@ pub(crate) struct Trace {
     pub from_ns: u64,
     /// The command line that was recorded, if there was one.
     pub command: Vec<String>,
+    /// The condition that ended the recording or took this snapshot, if one did.
+    pub trigger: Option<String>,
     /// It includes the events of the earlier parts.
     pub event_count: u64,
     pub losses: Vec<Loss>,

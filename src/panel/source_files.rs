@@ -8,8 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::source_dirs::SourceDirs;
 use crate::{
     formats::json::panel::{SourceLink, SourceLinks},
-    model::allocation,
-    model::{Body, Event, Trace},
+    model::{Body, Event, Trace, allocation},
     schema::json::script_id,
 };
 

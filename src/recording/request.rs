@@ -115,6 +115,13 @@ pub(crate) enum Reason {
     Error,
 }
 
+impl Reason {
+    pub(super) fn condition_text(&self) -> Option<String> {
+        let Self::Trigger(trigger) = self else { return None };
+        Some(trigger.condition.to_string())
+    }
+}
+
 /// A file that has been written, or given up.
 #[derive(Clone, Debug)]
 pub(crate) struct RecordingReport {

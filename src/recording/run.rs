@@ -29,10 +29,8 @@ use super::{
 };
 use crate::{
     collector::SessionHandle,
-    event::memory_dump::MEMORY_INFRA,
-    event::{category_filter::METADATA, clock},
-    model::Trace,
-    model::memory,
+    event::{category_filter::METADATA, clock, memory_dump::MEMORY_INFRA},
+    model::{Trace, memory},
 };
 
 const TICK: Duration = Duration::from_millis(5);
@@ -286,12 +284,13 @@ impl RecordingParts<'_> {
                 ending = triggered;
             }
         }
+        let trigger = ending.reason.condition_text();
         self.ended_for = Some(ending.reason);
         if let count @ 1.. = self.removed_snapshot_count {
             let notice = format!("Snapshots that were removed, to keep the latest: {count}");
             self.thread.session.notice(&notice);
         }
-        self.thread.session.stop().starting_at(ending.from_ns)
+        Trace { trigger, ..self.thread.session.stop().starting_at(ending.from_ns) }
     }
 
     /// If its file cannot be created, only the client that asked hears of it.
@@ -306,6 +305,7 @@ impl RecordingParts<'_> {
 
     fn write_snapshot(&self, file: OutputFile, from_ns: Option<u64>, report: &mut RecordingReport) {
         let trace = self.thread.session.snapshot().starting_at(from_ns);
+        let trace = Trace { trigger: report.reason.condition_text(), ..trace };
         self.thread.write(file, [trace].into_iter(), report);
     }
 

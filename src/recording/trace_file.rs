@@ -11,8 +11,7 @@ use super::{
     earlier_file,
     error::{ErrorKind, RecordingError, Result},
 };
-use crate::formats::Output;
-use crate::os::files;
+use crate::{formats::Output, os::files};
 
 pub(crate) struct TraceFile {
     pub destination: Destination,

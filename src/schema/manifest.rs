@@ -27,6 +27,8 @@ pub(crate) struct Manifest {
     pub notices: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub command: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub trigger: Option<String>,
     /// When the recording began, for people to read. It follows from the clock and the start.
     #[serde(skip_serializing_if = "is_default")]
     pub date: Option<String>,
@@ -71,6 +73,7 @@ impl Manifest {
             losses: trace.losses.iter().cloned().map(LossEntry::from).collect(),
             notices: trace.notices.clone(),
             command: trace.command.clone(),
+            trigger: trace.trigger.clone(),
             date: date.map(|date| humantime::format_rfc3339_seconds(date).to_string()),
             clock: Some(ClockEntry { domain, unix_offset_ns, boot_offset_ns }),
             started_ns: Some(trace.started_ns),

@@ -22,8 +22,7 @@ use super::{
 use crate::{
     bounded::{Permit, Quota},
     collector::{SessionConfig, SessionHandle},
-    event::allocations::ALLOCATIONS,
-    event::catalog::Category,
+    event::{allocations::ALLOCATIONS, catalog::Category},
     panel::SourceDirs,
 };
 

@@ -17,17 +17,15 @@ use super::{
 };
 use crate::{
     bounded::{Exceeded, Permit},
-    event::site::Site,
     event::{
         allocations::{ALLOCATIONS, BLOCKS_KEY, BYTES_KEY, COUNT},
         packed,
+        site::Site,
     },
-    model::figure,
-    model::memory,
-    model::{self, Body, Event, Fields, Span, Trace, Track, is_error_level, page, suite},
     model::{
-        Value,
+        self, Body, Event, Fields, Span, Trace, Track, Value,
         allocation::{self, Allocation, AllocationCall, Heap},
+        figure, is_error_level, memory, page, suite,
     },
 };
 

@@ -17,8 +17,10 @@ use super::{
 };
 use crate::{
     bounded::Column,
-    model::ROUNDING_NS,
-    model::{FrameId, FrameOrigin, Sample, SampleState, TimeUnion, allocation::AllocationWitness},
+    model::{
+        FrameId, FrameOrigin, ROUNDING_NS, Sample, SampleState, TimeUnion,
+        allocation::AllocationWitness,
+    },
 };
 
 /// A sample among deeper spans is given to the one at this depth, and is loose.

@@ -6,8 +6,7 @@ use std::cmp::Reverse;
 use bytemuck::{Pod, Zeroable};
 
 use crate::{
-    model::ROUNDING_NS,
-    model::{OTEL_CATEGORY, OTEL_KIND_KEY, PROCESS_CPU_KEY, Value},
+    model::{OTEL_CATEGORY, OTEL_KIND_KEY, PROCESS_CPU_KEY, ROUNDING_NS, Value},
     table::{Role, Row, Table},
 };
 

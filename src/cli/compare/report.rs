@@ -3,13 +3,14 @@
 use std::iter::once;
 
 use crate::{
-    analysis::compare::AllocatorChange,
     analysis::{
-        compare::{ComparedRow, Comparison, CrashedRuns, Doubt, FunctionChange, Outcome, Verdict},
+        compare::{
+            AllocatorChange, ComparedRow, Comparison, CrashedRuns, Doubt, FunctionChange, Outcome,
+            Verdict,
+        },
         summary::{Statistic, Unseen},
     },
-    cli::functions::place,
-    cli::{crashes, markdown, shortening, table, units},
+    cli::{crashes, functions::place, markdown, shortening, table, units},
     table::{MAX_NAMES, Role},
 };
 

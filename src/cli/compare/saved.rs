@@ -8,14 +8,14 @@ use crate::{
         compare::Runs,
         summary::{Question, Summary},
     },
-    cli::file_list,
-    cli::{Result, crashes, progress::ProgressBars, reading, trace_notices},
-    event::category_filter::METADATA,
-    event::endings::{PANIC_STATUS, was_stopped},
+    cli::{Result, crashes, file_list, progress::ProgressBars, reading, trace_notices},
+    event::{
+        category_filter::METADATA,
+        endings::{PANIC_STATUS, was_stopped},
+    },
     model::{Loss, LossCause},
-    table::Row,
     table::{
-        RowKind,
+        Row, RowKind,
         crashes::{Crash, Crashes},
     },
 };

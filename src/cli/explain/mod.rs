@@ -56,6 +56,8 @@ pub(super) struct Explain {
 struct JsonReport<'a> {
     #[serde(flatten)]
     explanation: &'a Explanation,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trigger: Option<&'a str>,
     complete: bool,
     losses: Vec<ReportedLoss>,
 }
@@ -82,6 +84,7 @@ impl Explain {
             let losses = trace.losses.iter().map(ReportedLoss::from).collect();
             print(&escape::json(&JsonReport {
                 explanation: &explanation,
+                trigger: trace.trigger.as_deref(),
                 complete: trace.is_complete(),
                 losses,
             }))?;

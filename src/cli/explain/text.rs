@@ -61,7 +61,9 @@ pub(super) fn render(
     for (instance, rank) in explanation.slowest.iter().zip(1..) {
         paragraphs.extend(instance_paragraphs(instance, rank, trace));
     }
-    paragraphs.join("\n")
+    let trigger =
+        trace.trigger.iter().map(|it| lines([format!("The trace was taken on the trigger {it}.")]));
+    trigger.chain(paragraphs).collect::<Vec<_>>().join("\n")
 }
 
 fn finding_paragraphs(explanation: &Explanation, file: &str) -> Vec<String> {

@@ -41,8 +41,7 @@ use crate::{
     daemon::{CommandSetup, Daemon, Settings},
     panel::SourceDirs,
     probe::link::launcher_socket,
-    server::private_panel,
-    server::{self, Access, Options, TOKEN_VARIABLE, Token},
+    server::{self, Access, Options, TOKEN_VARIABLE, Token, private_panel},
     sources::attach::{self, DebuggingAddress},
 };
 

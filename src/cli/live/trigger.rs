@@ -63,15 +63,7 @@ fn parse_limit(text: &str) -> Result<Duration, String> {
 
 pub(in crate::cli) fn describe(trigger: &Trigger) -> String {
     let show = |time: &Duration| format!("{:?}s", time.as_secs_f64());
-    let mut text = match &trigger.condition {
-        Condition::Alert(alert) => alert.clone(),
-        Condition::SlowSpan { name, limit } => format!("@span:{name}>{}", show(limit)),
-        Condition::OpenSpan { name, limit } => format!("@open:{name}>{}", show(limit)),
-        Condition::Crash => "@crash".into(),
-        Condition::Panic => "@panic".into(),
-        Condition::Error => "@error".into(),
-    };
-    text += &format!(":{}", trigger.action.name());
+    let mut text = format!("{}:{}", trigger.condition, trigger.action.name());
     if !trigger.delay.is_zero() {
         text += &format!(",delay={}", show(&trigger.delay));
     }

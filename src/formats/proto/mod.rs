@@ -29,13 +29,15 @@ use super::{
 use crate::{
     event::catalog::Category,
     model::{Body, Event, Label, Parts, Span, Trace, Track, Value},
-    schema::perfetto::track_event::{Type, legacy_event::InstantEventScope},
     schema::{
         manifest::{self, Manifest},
         marks::ThreadRole,
-        perfetto::fields::{
-            debug_annotation, trace_packet, track_event, track_event::legacy_event,
-            track_event_category, track_event_descriptor,
+        perfetto::{
+            fields::{
+                debug_annotation, trace_packet, track_event, track_event::legacy_event,
+                track_event_category, track_event_descriptor,
+            },
+            track_event::{Type, legacy_event::InstantEventScope},
         },
     },
 };

@@ -8,11 +8,14 @@ use crate::{
     model::Clock,
     schema::{
         marks::Marks,
-        perfetto::fields::{
-            clock_snapshot, clock_snapshot::clock, trace, trace_packet, trace_packet_defaults,
-            track_event_defaults,
+        perfetto::{
+            BOOTTIME, MONOTONIC, REALTIME,
+            fields::{
+                clock_snapshot, clock_snapshot::clock, trace, trace_packet, trace_packet_defaults,
+                track_event_defaults,
+            },
+            trace_packet::SequenceFlags,
         },
-        perfetto::{BOOTTIME, MONOTONIC, REALTIME, trace_packet::SequenceFlags},
     },
 };
 

@@ -6,10 +6,12 @@ use super::{interning::define, packets::Packets, wire::Wire};
 use crate::{
     formats::drawing::Place,
     model::{self, Event, Frame, FrameId, Sample, SampleState},
-    schema::perfetto::trace_packet::SequenceFlags,
     schema::{
         marks::{Marks, WeightMark},
-        perfetto::fields::{callstack, frame, interned_data, mapping, perf_sample, trace_packet},
+        perfetto::{
+            fields::{callstack, frame, interned_data, mapping, perf_sample, trace_packet},
+            trace_packet::SequenceFlags,
+        },
     },
 };
 

@@ -3,8 +3,10 @@
 use super::packets::{Packets, Sequence, Timestamp};
 use crate::{
     model::{Event, ThreadTime},
-    schema::perfetto::fields::{trace_packet, track_event},
-    schema::perfetto::track_event::Type,
+    schema::perfetto::{
+        fields::{trace_packet, track_event},
+        track_event::Type,
+    },
 };
 
 const SLICE_END: u32 = Type::SliceEnd as u32;

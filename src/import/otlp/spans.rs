@@ -5,10 +5,9 @@ use serde_json::Value as Json;
 use super::messages::{KINDS, KeyValue, Resource, STATUSES, Span};
 use crate::{
     import::{Intake, RawEvent, Rejection, names::ThreadIndex, raw_event::RawPhase},
-    model::OTEL_STATUS_KEY,
     model::{
-        self, Binding, Body, Fields, FlowPoint, FlowStep, OTEL_CATEGORY, OTEL_KIND_KEY, SpanId,
-        Track, Value,
+        self, Binding, Body, Fields, FlowPoint, FlowStep, OTEL_CATEGORY, OTEL_KIND_KEY,
+        OTEL_STATUS_KEY, SpanId, Track, Value,
     },
     schema::json,
 };

@@ -8,10 +8,7 @@ use super::{
     milestones::Page,
     requests::Exchange,
 };
-use crate::{
-    model::figure,
-    model::{Fields, Track, Value, page},
-};
+use crate::model::{Fields, Track, Value, figure, page};
 
 /// Cumulative Layout Shift is the sum of the worst burst of shifts. These bound a burst.
 const MAX_GAP_NS: i64 = 1_000_000_000;

@@ -10,8 +10,7 @@ use tracing_core::{Metadata, callsite::Identifier};
 
 use crate::{
     event::site::Site,
-    probe::memory::span_counts::Uncounted,
-    probe::{call_site::Switch, registry},
+    probe::{call_site::Switch, memory::span_counts::Uncounted, registry},
 };
 
 /// A hash table that only grows. Call sites are statics, so nothing ever needs removing.

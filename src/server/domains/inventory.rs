@@ -9,7 +9,6 @@ use crate::{
     collector::Target,
     panel::SourceDirs,
     recording::target_query,
-    server::discovery::private_panel,
     server::{
         access::Access::{Client, Owner},
         api::inventory::{
@@ -17,6 +16,7 @@ use crate::{
             GetTargets, PanelUrl, ProviderEntry, Providers, TargetEntry, TargetState, Targets,
         },
         connection::MethodCall,
+        discovery::private_panel,
         error::{Error, Result},
         params,
         target_info::TargetInfo,

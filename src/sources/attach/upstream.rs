@@ -14,8 +14,7 @@ use super::{
 use crate::{
     cdp_client::CdpError,
     event::category_filter::{DEVTOOLS_TIMELINE, Lists},
-    model::Sample,
-    model::page::NETWORK_LOG,
+    model::{Sample, page::NETWORK_LOG},
     sources::relay::TraceRequest,
 };
 

@@ -47,13 +47,26 @@ fn span(name: &str, pid: u32, start_ms: u64, duration_ms: u64) -> Value {
 #[test]
 fn a_broken_budget_suggests_a_command_that_runs_as_it_is() {
     let world = World::new();
-    let events = json!([span("GET /cart", 1, 0, 30), span("other", 1, 40, 50)]);
+    let events = json!([span("GET /cart", 1, 0, 30), span("GET /cart", 1, 40, 50)]);
     fs::write(world.path("my trace.json"), events.to_string()).unwrap();
-    let said = printed(&world.run(&["summary", "my trace.json", "--budget=GET /cart:max<20ms"]));
+    let said = printed(&world.run(&[
+        "summary",
+        "my trace.json",
+        "--to=10ms",
+        "--budget=GET /cart:max<20ms",
+    ]));
     let suggested = said.lines().find_map(|line| line.split_once("To see why: cdp-trace "));
     let words = shlex::split(suggested.expect(&said).1).unwrap();
     let explained = world.succeed(&words.iter().map(String::as_str).collect::<Vec<_>>());
     assert!(explained.contains("1. GET /cart"), "{explained}");
+    assert!(!explained.contains("2. GET /cart"), "{explained}");
+}
+
+#[test]
+fn a_crash_is_mentioned_beside_a_budget() {
+    let script = format!("printf 'spans 1\\ndie abort\\n' | {} app; true", PRODUCER.display());
+    let output = World::new().run(&["record", "--budget=span:max<100s", "--", "sh", "-c", &script]);
+    assert!(printed(&output).contains("Crash: app"), "{}", printed(&output));
 }
 
 /// A process's name, and a sample of its thread for each millisecond. A stack's outermost function

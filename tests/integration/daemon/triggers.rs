@@ -175,6 +175,9 @@ fn a_slow_span_takes_snapshots_of_which_the_latest_are_kept() {
         world.files("traces"),
         ["a.json", "a.snapshot-2.json", "a.snapshot-3.json", "mine.pftrace"]
     );
+    let trigger_of = |file| world.json(&["explain", file, "--json"])["trigger"].take();
+    assert_eq!(trigger_of("traces/a.snapshot-3.json"), "@span:sleep>0.2s");
+    assert_eq!(trigger_of("traces/mine.pftrace"), Value::Null);
 }
 
 #[test]
