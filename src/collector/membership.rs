@@ -28,6 +28,17 @@ impl Collector {
         self.quotas().admit(self.quotas().table_bytes.preferred_share())
     }
 
+    /// [Joins](Self::join) under the name of a target.
+    pub fn join_target(
+        &self,
+        admission: Admission,
+        pid: u32,
+        target: &Target,
+        source: Box<dyn Source>,
+    ) -> Membership {
+        self.join(admission, pid, target.name(), Some(target.clone()), source)
+    }
+
     /// Adds a producer, which is in the running sessions from now on. Without a target it is part
     /// of every one, and is listed under its own name. It does not wait.
     pub fn join(

@@ -63,6 +63,13 @@ pub(crate) struct MemoryDump {
     pub problems: Vec<String>,
 }
 
+impl MemoryDump {
+    /// Each has an id that no other process's has, as viewers need.
+    pub fn allocators_with_ids(&self) -> impl Iterator<Item = (&Allocator, u64)> {
+        self.allocators.iter().zip((u64::from(self.pid) << 32) + 1..)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Allocator {
     pub name: String,

@@ -2,7 +2,7 @@
 
 use super::ReadError;
 #[cfg(ingest)]
-use super::input::PlainInput;
+use super::input::{PlainInput, is_never_in_text};
 
 /// Kinds of JSON, by a member that only they have.
 const DOCUMENTS: [(&str, &str); 7] = [
@@ -23,7 +23,7 @@ pub(super) fn describe(input: &PlainInput) -> ReadError {
     let without_nuls = text.replace('\0', "");
     let is_wide_json =
         without_nuls.trim_start_matches(['\u{fffd}', ' ', '\r', '\n']).starts_with(['{', '[']);
-    let is_binary = text.bytes().any(|byte| matches!(byte, 0..=8 | 14..=26));
+    let is_binary = text.bytes().any(is_never_in_text);
     if is_wide_json && text.len() >= without_nuls.len() * 3 / 2 {
         return ReadError::WideText;
     }

@@ -93,13 +93,7 @@ impl<P: FeedPeer> Feed<P> {
             has_cut_spans_short: false,
             is_recording: false,
         }));
-        let membership = collector.join(
-            admission,
-            0,
-            target.name(),
-            Some(target.clone()),
-            Box::new(shared.clone()),
-        );
+        let membership = collector.join_target(admission, 0, &target, Box::new(shared.clone()));
         Ok(Self { intake, shared, membership, time_to_wait: DELIVERY_TIMEOUT })
     }
 

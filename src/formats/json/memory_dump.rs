@@ -17,10 +17,9 @@ pub(super) fn write(dump: &MemoryDump, head: Head, out: &mut EventWriter) -> io:
         dumps["process_totals"] = totals(sizes);
     }
     if request.level >= DumpLevel::Light {
-        let entries = dump.allocators.iter().zip(1..);
-        let guid = |number: u64| u64::from(dump.pid) << 32 | number;
+        let entries = dump.allocators_with_ids();
         dumps["allocators"] =
-            entries.map(|(entry, number)| (&entry.name, allocator(entry, guid(number)))).collect();
+            entries.map(|(entry, id)| (&entry.name, allocator(entry, id))).collect();
         dumps["allocators_graph"] = json!([]);
     }
     if !dump.regions.is_empty() {

@@ -33,8 +33,7 @@ pub(super) fn write(dump: &MemoryDump, ns: u64, packets: &mut Packets) {
         snapshot.uint(memory_tracker_snapshot::LEVEL_OF_DETAIL, level);
         snapshot.message(memory_tracker_snapshot::PROCESS_MEMORY_DUMPS, |process| {
             process.uint(process_snapshot::PID, dump.pid);
-            for (entry, number) in dump.allocators.iter().zip(1..) {
-                let id = u64::from(dump.pid) << 32 | number;
+            for (entry, id) in dump.allocators_with_ids() {
                 process
                     .message(process_snapshot::ALLOCATOR_DUMPS, |node| allocator(node, id, entry));
             }

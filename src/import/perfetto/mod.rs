@@ -33,6 +33,7 @@ use super::{
     v8::ProfileEvents,
 };
 use crate::{
+    import::input::is_never_in_text,
     model::Fields,
     schema::{
         marks::{Marks, WeightMark},
@@ -49,8 +50,7 @@ const BINARY_HINT_BYTES: usize = 256;
 
 /// A packet's tag is also a line feed, and its length may be a bracket, so JSON can begin alike.
 pub(super) fn recognise(input: &PlainInput) -> bool {
-    let is_binary =
-        input.head.iter().take(BINARY_HINT_BYTES).any(|byte| matches!(byte, 0..=8 | 14..=26));
+    let is_binary = input.head.iter().take(BINARY_HINT_BYTES).copied().any(is_never_in_text);
     match protobuf::peek_fields(&input.head, 1).as_deref() {
         Some(&[(trace::PACKET, Some(packet))]) => {
             is_binary && protobuf::peek_fields(packet, 4).is_some()

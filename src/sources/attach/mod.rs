@@ -43,7 +43,7 @@ pub(crate) fn join(
     target: &Target,
 ) -> Membership {
     let source = Relay::new(UpstreamOrigin::DebuggingPort(address));
-    collector.join(Admission::default(), 0, target.name(), Some(target.clone()), Box::new(source))
+    collector.join_target(Admission::default(), 0, target, Box::new(source))
 }
 
 /// For a server in a program whose rings are read by the daemon that launched it. A ring has one

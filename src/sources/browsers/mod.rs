@@ -82,8 +82,7 @@ impl Browsers {
         )?;
         let source = Box::new(Relay::new(BrowserTracer { inbox, asked }));
         let target = Target::program("browsers");
-        let membership =
-            collector.join(Admission::default(), 0, target.name(), Some(target.clone()), source);
+        let membership = collector.join_target(Admission::default(), 0, &target, source);
         Ok(Self { socket, _membership: membership })
     }
 }

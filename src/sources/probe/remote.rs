@@ -61,13 +61,8 @@ pub(crate) async fn serve(
         Ok(segment) => Arc::new(segment),
         Err(fault) => {
             let error = wire::invalid(&fault);
-            let _listed = collector.join(
-                admission,
-                pid,
-                target.name(),
-                Some(target.clone()),
-                Box::new(Unreadable { pid, fault }),
-            );
+            let _listed =
+                collector.join_target(admission, pid, &target, Box::new(Unreadable { pid, fault }));
             // Then it connects again, by when the cause may have passed.
             _ = timeout(HANDSHAKE_TIMEOUT, socket.read(&mut [0])).await;
             return Err(error);
@@ -81,8 +76,7 @@ pub(crate) async fn serve(
     });
     let table_bytes = admission.table_bytes.clone();
     let source = ProbeSource::new(segment.clone(), orders.clone(), table_bytes, numbering);
-    let mut membership =
-        collector.join(admission, pid, target.name(), Some(target.clone()), Box::new(source));
+    let mut membership = collector.join_target(admission, pid, &target, Box::new(source));
     let (incoming, outgoing) = tokio::io::split(&mut socket);
     let outcome = tokio::select! {
         outcome = listen(incoming, &orders, &membership) => outcome,

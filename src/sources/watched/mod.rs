@@ -57,13 +57,7 @@ pub(crate) fn join(
     let joined = collector.directory().producers().into_iter().find(|producer| producer.pid == pid);
     let joined_name = joined.as_ref().map(|producer| producer.target.name());
     let target = Target::program(given_name.or(joined_name).unwrap_or(&name));
-    let membership = collector.join(
-        Admission::default(),
-        pid,
-        target.name(),
-        Some(target.clone()),
-        Box::new(Watched),
-    );
+    let membership = collector.join_target(Admission::default(), pid, &target, Box::new(Watched));
     let exit = process_end::wait(pid);
     Ok((target, async move {
         exit.await;

@@ -20,15 +20,7 @@ pub(super) fn read(pid: u32, tid: u32) -> io::Result<Option<(WaitReason, KernelS
     let len = File::open(format!("{folder}/mem"))?.read_at(&mut stack, sp)?;
     stack.truncate(len);
     let unknown = KernelSample::UNKNOWN_REGISTER;
-    let registers = if cfg!(target_arch = "x86_64") {
-        vec![unknown, sp, pc]
-    } else {
-        vec![unknown, unknown, sp, pc]
-    };
-    Ok(Some((
-        wait,
-        KernelSample { is_in_kernel: false, registers, stack, return_addresses: Vec::new() },
-    )))
+    Ok(Some((wait, KernelSample::of_copied_stack([unknown, unknown, sp, pc], stack))))
 }
 
 /// The line has the call's number, its arguments, the stack pointer and the program counter.

@@ -169,6 +169,16 @@ impl KernelSample {
     /// It stands for a register that could not be read. Zero would mean that a stack ends.
     pub const UNKNOWN_REGISTER: u64 = 1;
 
+    /// For a stack that was copied some other way. The registers are the frame pointer, the link register, which
+    /// x86-64 lacks, the stack pointer and the program counter.
+    pub fn of_copied_stack(registers: [u64; 4], stack: Vec<u8>) -> Self {
+        let mut registers = Vec::from(registers);
+        if cfg!(target_arch = "x86_64") {
+            registers.remove(1);
+        }
+        Self { is_in_kernel: false, registers, stack, return_addresses: Vec::new() }
+    }
+
     fn of(sample: SampleRecord) -> Option<Self> {
         let registers = match sample.user_regs {
             Some(registers) => (0..u64::BITS).filter_map(|bit| registers.get(bit.into())).collect(),

@@ -153,14 +153,9 @@ impl ProgramCode {
         stack: Vec<u8>,
         stacks: &mut StackWalker,
     ) -> SampledStack {
-        let [frame_pointer, link, stack_pointer, program_counter] = record.registers;
-        let registers = match cfg!(target_arch = "x86_64") {
-            true => vec![frame_pointer, stack_pointer, program_counter],
-            false => vec![frame_pointer, link, stack_pointer, program_counter],
-        };
+        let [.., program_counter] = record.registers;
         let is_cut = stack.len() == MAX_STACK_BYTES;
-        let sample =
-            KernelSample { is_in_kernel: false, registers, stack, return_addresses: Vec::new() };
+        let sample = KernelSample::of_copied_stack(record.registers, stack);
         let mut frames = stacks.unwind(&sample, self.pid, &mut self.space);
         // It may have run into a library that was loaded since the last look.
         let is_truncated =
