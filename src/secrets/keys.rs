@@ -86,7 +86,6 @@ pub(super) fn secrecy(key: &str) -> Option<Secrecy> {
     }
 }
 
-#[cfg(feature = "cli")]
 pub(super) fn names_id(key: &str) -> bool {
     let is_id = |word: String| ["id", "uuid", "traceparent", "commit"].contains(&word.as_str());
     words(key).pop().is_some_and(is_id)
