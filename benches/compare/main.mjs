@@ -1,4 +1,5 @@
 // Prints each target beside what was measured, in Markdown: node main.mjs [PART]...
+import {measureBrowsers} from './browsers.mjs';
 import {measureBlockedWriter, measureLatency, measureNesting, measureSilentProducers} from './contention.mjs';
 import {measureDelivery} from './delivery.mjs';
 import {measureFiles} from './files.mjs';
@@ -97,7 +98,12 @@ async function contention() {
   ]) target(measure, '< 5% of a core', `${percentOfCore.toFixed(1)}%`, percentOfCore < 5);
 }
 
-const PARTS = {spans, service, files, delivery, contention};
+function browsers() {
+  const rows = measureBrowsers().map(({name, ratio, missed, pages}) => [name, times(ratio), `${missed} of ${pages}`]);
+  printTable(['Command', 'Its time with `record --browsers`', 'Page loads missed'], rows);
+}
+
+const PARTS = {spans, service, files, delivery, contention, browsers};
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
 const unknown = wanted.find(part => !Object.hasOwn(PARTS, part));
 if (unknown) {
