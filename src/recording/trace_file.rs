@@ -83,7 +83,7 @@ impl TraceFile {
         self.len
     }
 
-    /// Gives the file its name. A trace that `may_be_dropped` is removed instead, if it would replace another.
+    /// Gives the file its name. With `may_be_dropped` it is removed instead, if it would replace another trace.
     pub fn finish(mut self, may_be_dropped: bool) -> Result<FinishedFile> {
         match self.take_name(may_be_dropped) {
             Ok(earlier_file) => Ok(FinishedFile { size: self.len, earlier_file }),

@@ -301,7 +301,7 @@ impl Tasks {
             return self.end(pid, tid, Some(parent_pid), ns);
         }
         self.lose_process(format!(
-            "Process {pid} ran a setuid followed, which the kernel does not let us follow. Start it as its own user"
+            "Process {pid} ran a setuid program, which the kernel does not let us follow. Start it as its own user"
         ));
         for tid in self.tids(pid) {
             self.end(pid, tid, Some(parent_pid), ns);
