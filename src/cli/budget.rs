@@ -34,16 +34,36 @@ pub(super) struct BudgetVerdict {
     /// A budget that neither passed nor was broken could not be shown.
     pub broken: bool,
     pub reason: String,
-    /// Where to look next. It names the file, so it stays out of JSON, which is the same for every copy of a trace.
+    /// The same for people. A command in it names the file, where `reason` has `FILE` so that JSON is the
+    /// same for every copy of a trace.
     #[serde(skip)]
-    advice: Option<String>,
+    shown_reason: String,
+}
+
+/// The shell words that give a suggested command the spans that were judged.
+#[derive(Default)]
+pub(super) struct TraceWords<'a> {
+    pub file: &'a str,
+    /// Each comes after a space.
+    pub selection_flags: String,
+}
+
+impl BudgetVerdict {
+    /// `advice` is given the words for the trace.
+    fn with_advice(mut self, words: &TraceWords, advice: impl Fn(&str) -> Option<String>) -> Self {
+        for (reason, file) in [(&mut self.reason, "FILE"), (&mut self.shown_reason, words.file)] {
+            if let Some(advice) = advice(&format!("{file}{}", words.selection_flags)) {
+                *reason = format!("{reason}. {advice}");
+            }
+        }
+        self
+    }
 }
 
 impl fmt::Display for BudgetVerdict {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let outcome = if self.passed { "passed" } else { "FAILED" };
-        write!(formatter, "Budget {} {outcome}: {}", self.budget, self.reason)?;
-        self.advice.as_ref().map_or(Ok(()), |advice| write!(formatter, ". {advice}"))
+        write!(formatter, "Budget {} {outcome}: {}", self.budget, self.shown_reason)
     }
 }
 
@@ -130,15 +150,14 @@ impl FromStr for BudgetFile {
 
 impl Budget {
     /// Each of the selector's rows must keep to it. The summary's question must have had this figure.
-    /// `trace` has the shell words that give a suggested command the same spans.
-    pub fn judge(&self, summary: &Summary, trace: &str, mask: &Mask) -> BudgetVerdict {
+    pub fn judge(&self, summary: &Summary, words: &TraceWords, mask: &Mask) -> BudgetVerdict {
         let selector = mask.text(&self.selector.text);
-        let verdict = |standing: Option<Standing>, reason| BudgetVerdict {
+        let verdict = |standing: Option<Standing>, reason: String| BudgetVerdict {
             budget: format!("{selector}:{}", self.rule),
             passed: standing == Some(Standing::Kept),
             broken: standing == Some(Standing::Broken),
+            shown_reason: reason.clone(),
             reason,
-            advice: None,
         };
         let near_name = spelling::near_name(&self.selector, [summary]);
         let suggestion = near_name.map(|name| format!(". Did you mean {:?}?", mask.text(&name)));
@@ -152,8 +171,8 @@ impl Budget {
                 );
             }
             Err(error @ NoFigure::NoMatch) => {
-                let advice = Some(self.advice_on_values(trace));
-                return BudgetVerdict { advice, ..verdict(None, error.to_string()) };
+                return verdict(None, error.to_string())
+                    .with_advice(words, |trace| Some(self.advice_on_values(trace)));
             }
             Err(error) => {
                 return verdict(None, format!("{}{suggestion}", mask.text(&error.to_string())));
@@ -190,12 +209,11 @@ impl Budget {
         };
         let matches_nothing =
             figures.len() == 1 && row.count == 0 && !self.selector.conditions.is_empty();
-        let advice = match standing {
+        verdict(Some(standing), reason).with_advice(words, |trace| match standing {
             Standing::Kept if matches_nothing => Some(self.advice_on_values(trace)),
             Standing::Broken => self.advice_on_cause(row, summary.has_heaps, trace, mask),
             _ => None,
-        };
-        BudgetVerdict { advice, ..verdict(Some(standing), reason) }
+        })
     }
 
     fn unit_mismatch(&self, row: &SummaryRow) -> Option<&'static str> {

@@ -102,7 +102,7 @@ fn run(command: CliCommand, socket: Option<PathBuf>) -> Result<Status> {
 #[cfg(any(test, fuzzing))]
 pub(crate) fn parse_values(text: &str) {
     if let Ok(budget) = text.parse::<super::budget::Budget>() {
-        budget.judge(&Default::default(), "FILE", &Default::default());
+        budget.judge(&Default::default(), &Default::default(), &Default::default());
     }
     if let Ok(selector) = text.parse::<crate::analysis::select::Selector>() {
         assert!(text.starts_with(&selector.name));

@@ -5,7 +5,7 @@ use clap::Args;
 use super::{
     CHECK_FAILED, Result, Status,
     baseline::BaselineArguments,
-    budget::{Budget, BudgetFile},
+    budget::{Budget, BudgetFile, TraceWords},
     crashes, html,
     judged_summary::JudgedSummary,
     masking::Maskable,
@@ -85,9 +85,9 @@ impl SummaryArguments {
             wants_rows_by_test: false,
         };
         let mut summary = Summary::of(table, &question)?;
-        let trace_words = format!("{file}{}", selection::flags(&question.selection, &mask));
-        let verdicts =
-            self.budgets().map(|budget| budget.judge(&summary, &trace_words, &mask)).collect();
+        let words =
+            TraceWords { file, selection_flags: selection::flags(&question.selection, &mask) };
+        let verdicts = self.budgets().map(|budget| budget.judge(&summary, &words, &mask)).collect();
         summary.mask(&mask);
         let mut caveats = caveats(&summary);
         caveats.extend(selection::describe(&question.selection, &mask));
@@ -125,6 +125,7 @@ impl SummaryArguments {
         stdout_is_free: bool,
     ) -> Result<Status> {
         let JudgedSummary { summary, verdicts, caveats, .. } = judged;
+        let mut notes = Vec::new();
         if let Some(style) = self.output.style {
             let text = match style {
                 ReportStyle::Table => {
@@ -135,12 +136,10 @@ impl SummaryArguments {
                 ReportStyle::Html => html::summary_page(judged, table)?,
             };
             self.output.write(&text, stdout_is_free)?;
-            let folded = if style == ReportStyle::Table { judged.folded_note() } else { None };
-            for line in caveats.iter().chain(&folded) {
-                say(line);
-            }
+            notes.clone_from(caveats);
+            notes.extend(if style == ReportStyle::Table { judged.folded_note() } else { None });
         }
-        for line in crashes::mention(&summary.crashes) {
+        for line in crashes::mention(&summary.crashes).iter().chain(&notes) {
             say(line);
         }
         for line in verdicts {
