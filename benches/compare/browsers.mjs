@@ -1,8 +1,11 @@
 // How much longer browser tests take under `record --browsers`, and whether it sees every page.
-import {execFileSync} from 'node:child_process';
+import {execFile} from 'node:child_process';
+import {once} from 'node:events';
 import fs from 'node:fs';
+import http from 'node:http';
 import os from 'node:os';
 import path from 'node:path';
+import {promisify} from 'node:util';
 import {findChromium} from '../../tests/interop/panel.mjs';
 import {TARGET, median} from './processes.mjs';
 
@@ -10,6 +13,8 @@ const PAIRS = 5;
 const LAUNCHES = 10;
 const INTEROP = path.join(import.meta.dirname, '../../tests/interop');
 const HEADLESS_SHELL = ['chromium-headless-shell', 'chrome-headless-shell'];
+
+const run = promisify(execFile);
 
 /** Each launch is a new Node, which starts a browser and visits one tiny page. */
 const launches = driver => ({
@@ -28,29 +33,35 @@ const WORKLOADS = {
   'Launches of Chromium by Puppeteer': launches('puppeteer'),
 };
 
-function measure({folder, command, pages, browser}, scratch) {
+async function measure({folder, command, pages, browser}, scratch, collectorUrl) {
   const env = {...process.env, BROWSER: findChromium(browser), RESULTS_DIR: path.join(scratch, 'results')};
-  function timed(program, ...args) {
+  async function timed([program, ...args], variables) {
     const started = performance.now();
-    execFileSync(program, args, {cwd: folder, env, stdio: 'ignore'});
+    await run(program, args, {cwd: folder, env: {...env, ...variables}});
     return performance.now() - started;
   }
   const [cdpTrace, trace] = [path.join(TARGET, 'release/cdp-trace'), path.join(scratch, 'trace.fxt')];
   const ratios = [];
   let missed = 0;
   for (let pair = 0; pair < PAIRS; pair++) {
-    ratios.push(timed(cdpTrace, 'record', '--browsers', '-o', trace, '--', ...command) / timed(...command));
-    const {spans} = JSON.parse(execFileSync(cdpTrace, ['summary', trace, '--json'], {stdio: ['ignore', 'pipe', 'ignore']}));
+    const alone = await timed(command, {OTEL_EXPORTER_OTLP_ENDPOINT: collectorUrl});
+    ratios.push(await timed([cdpTrace, 'record', '--browsers', '-o', trace, '--', ...command]) / alone);
+    const {spans} = JSON.parse((await run(cdpTrace, ['summary', trace, '--json'])).stdout);
     missed += pages - (spans.find(row => row.name === 'page.load')?.count ?? 0);
   }
   return {ratio: median(ratios), missed, pages: PAIRS * pages};
 }
 
-export function measureBrowsers() {
+export async function measureBrowsers() {
   const scratch = fs.mkdtempSync(path.join(os.tmpdir(), 'cdp-trace-'));
-  try {
-    return Object.entries(WORKLOADS).map(([name, workload]) => ({name, ...measure(workload, scratch)}));
-  } finally {
-    fs.rmSync(scratch, {recursive: true});
+  // The suite's backend fails unless something takes its spans.
+  const collector = http.createServer((request, response) => request.resume().on('end', () => response.end())).listen(0, '127.0.0.1');
+  await once(collector, 'listening');
+  const results = [];
+  for (const [name, workload] of Object.entries(WORKLOADS)) {
+    results.push({name, ...await measure(workload, scratch, `http://127.0.0.1:${collector.address().port}`)});
   }
+  collector.close();
+  fs.rmSync(scratch, {recursive: true});
+  return results;
 }

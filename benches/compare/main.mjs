@@ -98,8 +98,8 @@ async function contention() {
   ]) target(measure, '< 5% of a core', `${percentOfCore.toFixed(1)}%`, percentOfCore < 5);
 }
 
-function browsers() {
-  const rows = measureBrowsers().map(({name, ratio, missed, pages}) => [name, times(ratio), `${missed} of ${pages}`]);
+async function browsers() {
+  const rows = (await measureBrowsers()).map(({name, ratio, missed, pages}) => [name, times(ratio), `${missed} of ${pages}`]);
   printTable(['Command', 'Its time with `record --browsers`', 'Page loads missed'], rows);
 }
 

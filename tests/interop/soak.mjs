@@ -2,7 +2,7 @@
 // It fails unless memory stays within the budget, descriptors come back and the accounts balance.
 // Build first: cargo build --release --bins --examples
 import assert from 'node:assert/strict';
-import {execFileSync, spawn} from 'node:child_process';
+import {spawn} from 'node:child_process';
 import {once} from 'node:events';
 import fs from 'node:fs';
 import os from 'node:os';
@@ -10,6 +10,7 @@ import path from 'node:path';
 import readline from 'node:readline';
 import {sleep} from './cdp.mjs';
 import {TARGET_DIR, until} from './harness.mjs';
+import {countSpans} from './soak-count.mjs';
 import {Loads, SPAN_NAMES, below} from './soak-loads.mjs';
 
 const BUFFER_MB = 256;
@@ -23,8 +24,7 @@ const deadline = Date.now() + minutes * 60_000;
 const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'cdp-trace-soak-'));
 const env = {...process.env, CDP_TRACE_SOCKET: path.join(folder, 'socket')};
 const flags = ['--port', '0', '--max-sessions', '200', '--max-buffer-mb', BUFFER_MB, '--output-dir', folder];
-const binary = path.join(TARGET_DIR, 'release/cdp-trace');
-const daemon = spawn(binary, ['serve', ...flags], {
+const daemon = spawn(path.join(TARGET_DIR, 'release/cdp-trace'), ['serve', ...flags], {
   env: {...env, LD_PRELOAD: path.join(TARGET_DIR, 'release/examples/libslow_disk.so')},
 });
 process.on('exit', () => {
@@ -66,9 +66,9 @@ await Promise.all(Object.entries(CROWDS).flatMap(([load, count]) => Array.from({
 clearInterval(meter);
 const report = await auditor.call('Recording.stopRecording', {name: 'all'});
 
-const written = JSON.parse(execFileSync(binary, ['summary', report.outputFile, '--json'], {maxBuffer: Infinity}));
+const written = await countSpans(report.outputFile);
 const accounts = Object.fromEntries(Object.entries(loads.emitted).map(([category, emitted]) => {
-  const delivered = written.spans.find(row => row.name === SPAN_NAMES[category]).count;
+  const delivered = written.get(SPAN_NAMES[category]);
   const lost = report.losses.filter(loss => loss.category === category).reduce((sum, loss) => sum + loss.count, 0);
   return [category, {emitted, delivered, lost}];
 }));
