@@ -174,6 +174,7 @@ impl Budget {
                 return verdict(None, error.to_string())
                     .with_advice(words, |trace| Some(self.advice_on_values(trace)));
             }
+            Err(error @ NoFigure::NoCategory(_)) => return verdict(None, error.to_string()),
             Err(error) => {
                 return verdict(None, format!("{}{suggestion}", mask.text(&error.to_string())));
             }

@@ -176,6 +176,17 @@ fn marks_scopes_and_thread_times_are_kept() {
 }
 
 #[test]
+fn an_async_spans_thread_time_survives_two_conversions() {
+    let world = World::new();
+    let event = |phase, ts, tts| json!({ "ph": phase, "cat": "c", "id": 1, "name": "a", "pid": 1, "tid": 1, "ts": ts, "tts": tts });
+    let input = world.path("in.json");
+    std::fs::write(&input, json!([event("b", 1, 1), event("e", 100, 51)]).to_string()).unwrap();
+    let once = convert(&world, &[&input], &["-o", "once.json"]);
+    let twice = Trace::load(convert(&world, &[&once], &["-o", "twice.json"]));
+    assert_eq!(twice.one("b", "a")["tdur"], 50);
+}
+
+#[test]
 fn empty_values_and_labels_are_kept() {
     for trace in as_json_through_every_format("cases/null-arg.json") {
         assert_eq!(trace.one("X", "load")["args"], json!({ "url": null }));

@@ -252,10 +252,42 @@ fn a_row_whose_category_was_not_recorded_passes_no_budget() {
     ];
     for (verdict, category) in verdicts(&[]).as_array().unwrap().iter().zip(needed) {
         let reason = verdict["reason"].as_str().unwrap();
-        assert!(reason.contains(&format!("without the category {category},")), "{verdict}");
+        assert!(
+            reason.ends_with(&format!(
+                "without the category {category}, which has the events for that"
+            )),
+            "{verdict}"
+        );
         assert_eq!(verdict["passed"], false, "{verdict}");
     }
     for verdict in verdicts(&needed).as_array().unwrap() {
         assert_eq!(verdict["passed"], true, "{verdict}");
     }
+}
+
+#[test]
+fn a_slow_click_counts_after_any_number_of_long_calls() {
+    const CALLS: u64 = 1 << 18;
+    let page = json!({ "documentLoaderURL": "http://app.test/", "isLoadingMainFrame": true, "navigationId": "first" });
+    let click = |id: u64, ms: u64| {
+        let data = json!({ "frame": "tab", "interactionId": id, "duration": ms, "timeStamp": 0, "processingStart": 0, "processingEnd": 1 });
+        json!({ "ph": "I", "name": "EventTiming", "pid": 1, "tid": 1, "ts": id * 10_000, "args": { "data": data } })
+    };
+    let mut lines = vec![
+        json!({ "ph": "M", "name": "thread_name", "pid": 1, "tid": 1, "args": { "name": "CrRendererMain" } }).to_string(),
+        json!({ "ph": "R", "name": "navigationStart", "pid": 1, "tid": 1, "ts": 1, "args": { "frame": "tab", "data": page } }).to_string(),
+        json!({ "ph": "X", "name": "CommitLoad", "pid": 1, "tid": 1, "ts": 2, "dur": 1, "args": { "data": { "frame": "tab", "url": "http://app.test/" } } }).to_string(),
+        json!({ "ph": "R", "name": "loadEventEnd", "pid": 1, "tid": 1, "ts": 5, "args": { "frame": "tab" } }).to_string(),
+        click(1, 8).to_string(),
+        click(CALLS + 2, 900).to_string(),
+    ];
+    lines.extend((2..CALLS + 2).map(|number| {
+        format!(
+            r#"{{"ph":"X","name":"FunctionCall","pid":1,"tid":1,"ts":{number}0000,"dur":5000}}"#
+        )
+    }));
+    let world = World::new();
+    fs::write(world.path("page.json"), lines.join("\n")).unwrap();
+    let figures = summary(&world, &world.path("page.json"), &[]);
+    assert_eq!(row(&figures["spans"], "page.INP")["maxNs"], 900 * MS);
 }

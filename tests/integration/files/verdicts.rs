@@ -112,3 +112,15 @@ fn a_scripts_url_gives_its_path_in_every_format() {
     let summary = summary_in_every_format(&world.path("in.json"), &[]);
     assert_eq!(row(&summary["functions"], "work")["file"], "/my app/100%41.mjs");
 }
+
+#[test]
+fn a_cut_trace_before_a_whole_one_is_called_cut() {
+    let world = world_with(json!([span("request", 0, json!({}))]));
+    world.succeed(&["convert", "in.json", "-o", "whole.pftrace"]);
+    let whole = fs::read(world.path("whole.pftrace")).unwrap();
+    let first_packet = &whole[..2 + usize::from(whole[1])];
+    fs::write(world.path("joined"), [first_packet, &whole].concat()).unwrap();
+    let losses = world.json(&["explain", "joined", "--json"])["losses"].take();
+    let causes: Vec<_> = losses.as_array().unwrap().iter().map(|loss| &loss["cause"]).collect();
+    assert_eq!(causes, ["cut_short"]);
+}
