@@ -39,7 +39,7 @@ impl ThreadLabel<'_> {
     }
 
     /// It may be torn, but only if a fresh announcement is on its way through the ring.
-    #[cfg(feature = "embedded")]
+    #[cfg(any(test, feature = "embedded"))]
     pub fn read(&self) -> (u32, ThreadName) {
         let first = self.0[0].load(Relaxed);
         let words = std::array::from_fn(|at| self.0[1 + at].load(Relaxed));
