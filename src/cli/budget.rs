@@ -4,7 +4,7 @@ use std::{fmt, fs::File, io, str::FromStr};
 
 use serde::Serialize;
 
-use super::{masking::Maskable, shell_word, shortening, spelling, units};
+use super::{masking::Maskable, selection, shell_word, shortening, spelling, units};
 use crate::{
     analysis::{
         select::{self, By, Selector},
@@ -49,7 +49,7 @@ pub(super) struct TraceWords<'a> {
 }
 
 impl BudgetVerdict {
-    /// `advice` is given the words for the trace.
+    /// Adds the advice to both reasons. `advice` takes the words that stand for the trace in a command.
     fn with_advice(mut self, words: &TraceWords, advice: impl Fn(&str) -> Option<String>) -> Self {
         for (reason, file) in [(&mut self.reason, "FILE"), (&mut self.shown_reason, words.file)] {
             if let Some(advice) = advice(&format!("{file}{}", words.selection_flags)) {
@@ -305,9 +305,7 @@ fn where_flags(row: &SummaryRow, mask: &Mask) -> String {
     masked(&row.by, mask)
         .into_iter()
         .filter(|(key, value)| row.by[key] == *value)
-        .filter_map(|(key, value)| {
-            Some(format!(" --where {}", shell_word(&format!("{key}={}", value?))))
-        })
+        .filter_map(|(key, value)| Some(selection::where_flag(&key, &value?)))
         .collect()
 }
 

@@ -61,9 +61,13 @@ pub(super) fn describe(selection: &Selection, mask: &Mask) -> Option<String> {
 pub(super) fn flags(selection: &Selection, mask: &Mask) -> String {
     let conditions =
         selection.conditions.iter().filter(|it| mask.value(&it.key, &it.glob) == it.glob);
-    let conditions =
-        conditions.map(|it| format!(" --where {}", shell_word(&format!("{}={}", it.key, it.glob))));
+    let conditions = conditions.map(|it| where_flag(&it.key, &it.glob));
     let from = selection.from_ns.map(|ns| format!(" --from {ns}ns"));
     let to = selection.to_ns.map(|ns| format!(" --to {ns}ns"));
     conditions.chain(from).chain(to).collect()
+}
+
+/// It begins with a space.
+pub(super) fn where_flag(key: &str, glob: &str) -> String {
+    format!(" --where {}", shell_word(&format!("{key}={glob}")))
 }

@@ -136,16 +136,17 @@ impl Collector {
     }
 
     /// Counts a loss for events that were refused unread, in the traces that may have wanted them.
-    /// Without a target they may be of any that does not bring its events another way. It does not wait.
+    /// If their target is unknown, every trace counts it, apart from those of programs that post nothing.
+    /// It does not wait.
     pub fn note_unreadable(&self, target: Option<&str>, count: u64) {
         if count == 0 {
             return;
         }
         let target = target.map(Target::program);
-        let posts_nothing = self.directory().targets_that_post_nothing();
+        let spared = target.is_none().then(|| self.directory().targets_that_post_nothing());
         let may_want = move |traced: &Target| match &target {
             Some(target) => traced.includes(target),
-            None => !posts_nothing.contains(traced),
+            None => spared.as_ref().is_none_or(|spared| !spared.contains(traced)),
         };
         self.request(move |state| {
             for session in &mut state.sessions {

@@ -28,7 +28,8 @@ pub(crate) const BYTES_KEY: &str = "bytes";
 pub(crate) const CLIENT_PORT_KEY: &str = "clientPort";
 pub(crate) const BY_BROWSER_KEY: &str = "byBrowser";
 
-/// An argument of each milestone: the rows that its trace was not recorded with the events for, with spaces between.
+/// An argument of a milestone whose trace lacks some of the categories below. It has the names of the rows
+/// that need those, with spaces between.
 pub(crate) const UNRECORDED_KEY: &str = "unrecorded";
 
 /// The event of Chromium's that a page's row is made from, and the category that has it.

@@ -50,7 +50,7 @@ struct RecordingEnd {
 
 /// The parts of a trace, as they become due. Waiting for the next is what runs the recording.
 struct RecordingParts<'a> {
-    thread: &'a RecordingThread,
+    owner: &'a RecordingThread,
     schedule: Schedule,
     open_span_watch: Option<OpenSpanWatch>,
     /// It is set while late events are awaited.
@@ -69,7 +69,7 @@ impl RecordingThread {
             super::dumps::keep_taking(&self.session);
         }
         let mut parts = RecordingParts {
-            thread: &self,
+            owner: &self,
             schedule: Schedule::new(self.recording.plan.clone(), clock::monotonic_ns()),
             open_span_watch: OpenSpanWatch::for_triggers(&self.recording.plan.triggers),
             closing: None,
@@ -183,8 +183,8 @@ impl Iterator for RecordingParts<'_> {
     type Item = Trace;
 
     fn next(&mut self) -> Option<Trace> {
-        let session = &self.thread.session;
-        let is_streaming = self.thread.recording.is_streaming;
+        let session = &self.owner.session;
+        let is_streaming = self.owner.recording.is_streaming;
         while self.ended_for.is_none() {
             // A stream that has fallen behind does not pause.
             let is_behind = is_streaming && session.usage().fraction > 0.25;
@@ -208,7 +208,7 @@ impl RecordingParts<'_> {
     /// Carries out what comes due meanwhile, which may be the end.
     fn wait(&mut self, pause: Duration) -> Option<RecordingEnd> {
         let whole = |reason| Some(RecordingEnd { reason, from_ns: None });
-        match self.thread.orders.recv_timeout(pause) {
+        match self.owner.orders.recv_timeout(pause) {
             Ok(RecordingOrder::Stop(reason, stopper)) => {
                 self.stopper = Some(stopper);
                 return whole(reason);
@@ -219,11 +219,11 @@ impl RecordingParts<'_> {
             Err(RecvTimeoutError::Disconnected) => return whole(Reason::Shutdown),
             Err(RecvTimeoutError::Timeout) => {}
         }
-        if self.thread.session.failure().is_some() {
+        if self.owner.session.failure().is_some() {
             return whole(Reason::Error);
         }
         if let Some(watch) = &mut self.open_span_watch {
-            watch.look_if_due(&self.thread.session);
+            watch.look_if_due(&self.owner.session);
         }
         self.fire_triggers();
         while let Some(due) = self.schedule.next_due(clock::monotonic_ns()) {
@@ -235,7 +235,7 @@ impl RecordingParts<'_> {
     }
 
     fn fire_triggers(&mut self) {
-        for (index, at_ns) in self.thread.session.conditions_met() {
+        for (index, at_ns) in self.owner.session.conditions_met() {
             self.schedule.fire(index, at_ns);
         }
     }
@@ -246,27 +246,27 @@ impl RecordingParts<'_> {
             return Some(RecordingEnd { reason, from_ns });
         }
         let destination = self.next_snapshot_destination();
-        let mut report = self.thread.report(&destination, reason, true);
-        match self.thread.recorder.create_file(destination) {
+        let mut report = self.owner.report(&destination, reason, true);
+        match self.owner.recorder.create_file(destination) {
             Ok(file) => self.write_snapshot(file, from_ns, &mut report),
             Err(error) => report.outcome = Err(error),
         }
         match (&report.outcome, &report.reason) {
-            (Err(error), _) => self.thread.session.notice(&format!("A snapshot failed. {error}")),
+            (Err(error), _) => self.owner.session.notice(&format!("A snapshot failed. {error}")),
             // The server's history bounds the files that it holds.
             (Ok(_), Reason::Trigger(trigger)) if report.held_file_id.is_none() => {
                 self.keep_latest(SnapshotSeries::of(trigger), report.path.clone());
             }
             _ => {}
         }
-        self.thread.recorder.announce(&report);
+        self.owner.recorder.announce(&report);
         None
     }
 
     fn keep_latest(&mut self, series: SnapshotSeries, path: PathBuf) {
         let paths = self.snapshots.entry(series).or_default();
         paths.push_back(path);
-        if paths.len() as u64 > self.thread.recording.plan.max_snapshots
+        if paths.len() as u64 > self.owner.recording.plan.max_snapshots
             && let Some(oldest) = paths.pop_front()
         {
             self.removed_snapshot_count += u64::from(fs::remove_file(oldest).is_ok());
@@ -288,35 +288,35 @@ impl RecordingParts<'_> {
         self.ended_for = Some(ending.reason);
         if let count @ 1.. = self.removed_snapshot_count {
             let notice = format!("Snapshots that were removed, to keep the latest: {count}");
-            self.thread.session.notice(&notice);
+            self.owner.session.notice(&notice);
         }
-        Trace { trigger, ..self.thread.session.stop().starting_at(ending.from_ns) }
+        Trace { trigger, ..self.owner.session.stop().starting_at(ending.from_ns) }
     }
 
     /// If its file cannot be created, only the client that asked hears of it.
     fn requested_snapshot(&mut self, destination: Option<Destination>) -> Result<RecordingReport> {
         let destination = destination.unwrap_or_else(|| self.next_snapshot_destination());
-        let mut report = self.thread.report(&destination, Reason::Requested, true);
-        let file = self.thread.recorder.create_file(destination)?;
+        let mut report = self.owner.report(&destination, Reason::Requested, true);
+        let file = self.owner.recorder.create_file(destination)?;
         self.write_snapshot(file, None, &mut report);
-        self.thread.recorder.announce(&report);
+        self.owner.recorder.announce(&report);
         report.into_result()
     }
 
     fn write_snapshot(&self, file: OutputFile, from_ns: Option<u64>, report: &mut RecordingReport) {
-        let trace = self.thread.session.snapshot().starting_at(from_ns);
+        let trace = self.owner.session.snapshot().starting_at(from_ns);
         let trace = Trace { trigger: report.reason.condition_text(), ..trace };
-        self.thread.write(file, [trace].into_iter(), report);
+        self.owner.write(file, [trace].into_iter(), report);
     }
 
     fn next_snapshot_destination(&mut self) -> Destination {
         loop {
             self.last_snapshot_number += 1;
             let label = format!("snapshot-{}", self.last_snapshot_number);
-            let destination = self.thread.recording.destination.labelled(&label);
+            let destination = self.owner.recording.destination.labelled(&label);
             let exists = !destination.is_held && destination.path.exists();
             if !exists
-                && self.thread.recorder.registry().check_not_written(&destination.path).is_ok()
+                && self.owner.recorder.registry().check_not_written(&destination.path).is_ok()
             {
                 return destination;
             }
