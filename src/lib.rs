@@ -67,6 +67,8 @@ mod secrets;
 #[cfg(feature = "embedded")]
 mod server;
 #[cfg(feature = "embedded")]
+mod short_list;
+#[cfg(feature = "embedded")]
 mod sources;
 #[cfg(feature = "embedded")]
 mod spelling;

@@ -5,7 +5,6 @@
 //! slice, so one algorithm serves every size.
 
 use std::{
-    env,
     fs::File,
     io,
     marker::PhantomData,
@@ -16,7 +15,10 @@ use std::{
 use bytemuck::Pod;
 use memmap2::MmapMut;
 
-use super::{Permit, Quota, pages};
+use super::{
+    Permit, Quota, pages,
+    spill_file::{create_unnamed, in_temporary_folder},
+};
 
 static MEMORY: LazyLock<Quota> = LazyLock::new(|| Quota::new(160 << 20, ""));
 const MIN_BYTES: usize = 16 << 10;
@@ -94,7 +96,7 @@ impl<T: Pod> Column<T> {
         let (mut pages, backing) = match MEMORY.take(memory_bytes) {
             Ok(permit) => (pages::map_memory(memory_bytes)?, Backing::Memory(permit)),
             Err(_) => {
-                let file = tempfile::tempfile().map_err(in_temporary_folder)?;
+                let file = create_unnamed()?;
                 pages::reserve(&file, file_bytes).map_err(in_temporary_folder)?;
                 (pages::map_file(&file)?, Backing::File(file))
             }
@@ -103,14 +105,6 @@ impl<T: Pod> Column<T> {
         self.pages = Some((pages, backing));
         Ok(())
     }
-}
-
-/// Adds what a user can do about a temporary file that has failed.
-pub(super) fn in_temporary_folder(error: io::Error) -> io::Error {
-    io::Error::other(format!(
-        "cannot keep a large trace in {}: {error}; set TMPDIR to a folder with room",
-        env::temp_dir().display()
-    ))
 }
 
 impl<T: Pod> Deref for Column<T> {

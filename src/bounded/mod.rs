@@ -7,6 +7,7 @@ mod pages;
 mod quota;
 mod recent;
 mod sorter;
+mod spill_file;
 
 pub(crate) use self::{
     aging::Aging,
@@ -15,4 +16,5 @@ pub(crate) use self::{
     quota::{Exceeded, Permit, Quota},
     recent::Recent,
     sorter::{MemoryBatch, Sorted, Sorter},
+    spill_file::SpillFile,
 };

@@ -14,7 +14,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::column::in_temporary_folder;
+use super::spill_file::in_temporary_folder;
 use crate::event::packed;
 
 const RUN_BYTES: usize = 16 << 20;

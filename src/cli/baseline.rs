@@ -1,20 +1,20 @@
 //! `--baseline` and `--update-baseline`.
 
 use std::{
-    fs::File,
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
 };
 
 use clap::Args;
 use serde::Serialize;
 
-use super::{Result, masking::Maskable, shortening, units};
+use super::{Result, masking::Maskable, replacement, units};
 use crate::{
     analysis::baseline::{ALLOCATIONS_SUFFIX, Baseline, Change, Counts, Differences, NO_TEST},
-    import::input,
+    import::edited_file,
     model::page,
     secrets::Mask,
+    short_list::short_list,
     table::Table,
 };
 
@@ -47,7 +47,7 @@ impl BaselineArguments {
 
     fn read(&self, path: &Path) -> Result<Baseline> {
         let name = path.display();
-        let text = match File::open(path).and_then(|file| io::read_to_string(input::decode(file))) {
+        let text = match edited_file::read(path) {
             Ok(text) => text,
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 return Err(format!("cannot read {name}: {error}").into());
@@ -89,7 +89,8 @@ impl BaselineArguments {
         if self.update_baseline {
             let idle_count = baseline.tests.len() - differences.judged_tests;
             baseline.update(&counts);
-            write(path, &baseline).map_err(|error| format!("cannot write {name}: {error}"))?;
+            replacement::write(path, baseline.to_string().as_bytes())
+                .map_err(|error| format!("cannot write {name}: {error}"))?;
             lines.push(format!(
                 "Wrote the baseline {name}: {}",
                 tests(baseline.tests.len(), &counts)
@@ -129,26 +130,23 @@ impl BaselineArguments {
 
     fn remarks(&self, differences: &Differences, counts: &Counts) -> Vec<String> {
         let mut lists = vec![
-            (
-                "Tests that did not pass, and are left out",
-                shortening::short_list(counts.unpassed.iter().cloned()),
-            ),
+            ("Tests that did not pass, and are left out", short_list(&counts.unpassed)),
             (
                 "Spans that no test caused, and that are left out",
-                shortening::short_list(counts.of_no_test.keys().cloned()),
+                short_list(counts.of_no_test.keys()),
             ),
         ];
         if self.update_baseline {
             let what = "Spans whose test is unknown, so that their counts are ranges; run one test at a time for exact ones";
-            lists.push((what, shortening::short_list(counts.in_doubt.keys().cloned())));
+            lists.push((what, short_list(counts.in_doubt.keys())));
         } else {
             lists.push((
                 "New tests, which --update-baseline adds",
-                shortening::short_list(differences.new_tests.iter().cloned()),
+                short_list(&differences.new_tests),
             ));
             lists.push((
                 "Lower counts, which --update-baseline keeps",
-                shortening::short_list(differences.fallen.iter().map(describe)),
+                short_list(differences.fallen.iter().map(describe)),
             ));
         }
         lists
@@ -227,24 +225,12 @@ fn describe(Change { tests, span, from, to }: &Change) -> String {
         format!("{span} {} from {from_text} to {to_text}", if to > from { "rose" } else { "fell" });
     match tests.first() {
         Some(title) if tests.len() == 1 => format!("{title}: {change}"),
-        _ => format!(
-            "One of {}, which ran at the same time: together, {change}",
-            shortening::short_list(tests.iter().cloned())
-        ),
+        _ => {
+            format!("One of {}, which ran at the same time: together, {change}", short_list(tests))
+        }
     }
 }
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// The earlier file stays whole if this fails.
-fn write(path: &Path, baseline: &Baseline) -> io::Result<()> {
-    // Windows would not replace a file that is still open.
-    let earlier = File::options().create(true).append(true).open(path)?.metadata()?;
-    let path = path.canonicalize()?;
-    let mut file = tempfile::NamedTempFile::new_in(folder_of(&path))?;
-    file.write_all(baseline.to_string().as_bytes())?;
-    file.as_file().set_permissions(earlier.permissions())?;
-    Ok(file.persist(path).map(drop)?)
 }

@@ -1,18 +1,19 @@
 //! `--budget 'SELECTOR:p95<20ms'`: a limit that the figures of a span, a counter or a function must keep to.
 
-use std::{fmt, fs::File, io, str::FromStr};
+use std::{fmt, str::FromStr};
 
 use serde::Serialize;
 
-use super::{masking::Maskable, selection, shell_word, shortening, spelling, units};
+use super::{masking::Maskable, selection, shell_word, spelling, units};
 use crate::{
     analysis::{
         select::{self, By, Selector},
         summary::{Figure, NoFigure, Standing, Statistic, Summary, SummaryRow, Unit, Unseen},
     },
-    import::input,
+    import::edited_file::{self, NumberedLine},
     model::{memory, page},
     secrets::Mask,
+    short_list::short_list,
     table::Role,
 };
 
@@ -128,21 +129,13 @@ impl FromStr for BudgetFile {
     type Err = ParseError;
 
     fn from_str(path: &str) -> Result<Self, ParseError> {
-        let text = io::read_to_string(input::decode(File::open(path)?))?;
+        let text = edited_file::read(path.as_ref())?;
         let mut budgets = Vec::new();
-        for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).map(str::trim).zip(1..)
-        {
-            // A name with such a character would match no span, and a budget on its count would pass.
-            if line.contains([char::REPLACEMENT_CHARACTER, '\0', '\u{feff}'])
-                && !line.starts_with('#')
-            {
-                return Err(
-                    format!("line {number} is not UTF-8 text; save the file as that").into()
-                );
-            }
-            if !line.is_empty() && !line.starts_with('#') {
-                budgets.push(line.parse().map_err(|error| format!("line {number}: {error}"))?);
-            }
+        for statement in edited_file::statements(&text) {
+            let NumberedLine { number, text } = statement?;
+            budgets.push(
+                text.trim_start().parse().map_err(|error| format!("line {number}: {error}"))?,
+            );
         }
         if budgets.is_empty() { Err("it has no budgets".into()) } else { Ok(Self(budgets)) }
     }
@@ -201,7 +194,7 @@ impl Budget {
             Standing::Broken => {
                 let others =
                     figures[1..].iter().filter(|(_, other)| severity(*other) == severity(figure));
-                let others = shortening::short_list(others.map(|(row, _)| values_of(row, mask)));
+                let others = short_list(others.map(|(row, _)| values_of(row, mask)));
                 let others =
                     if others.is_empty() { others } else { format!(", as it does for {others}") };
                 format!("{value}, which breaks the limit{others}")

@@ -9,7 +9,7 @@ use std::{
 use clap::Args;
 
 use super::{
-    Result, export, file_list, open, progress::ProgressBars, reading, say,
+    Result, export, file_list, flavor::FlavorFlag, open, progress::ProgressBars, reading, say,
     sorted_trace::SortedTrace, stop_signals::StopSignals, trace_notices::say_notices_and_losses,
     units,
 };
@@ -29,16 +29,15 @@ pub(super) struct Convert {
     /// as .pprof or .folded
     #[arg(short, long, value_name = "FILE")]
     output: String,
-    /// With devtools, JSON shows async spans and counters in the Performance panel
-    #[arg(long, value_parser = ["standard", "devtools"], default_value = "standard")]
-    flavor: String,
+    #[command(flatten)]
+    flavor_flag: FlavorFlag,
 }
 
 impl Convert {
     pub fn run(self) -> Result {
         let files = file_list::list_files(&self.inputs)?;
         self.check_output(&files)?;
-        let flavor = if self.flavor == "devtools" { Flavor::DevTools } else { Flavor::Standard };
+        let flavor = self.flavor_flag.flavor;
         let is_json = Encoding::of_file(&self.output, flavor)
             .is_some_and(|(encoding, _)| matches!(encoding.format, Format::Json(_)));
         if flavor == Flavor::DevTools && !is_json {

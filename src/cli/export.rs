@@ -3,11 +3,17 @@
 use std::{
     fs::{self, File},
     io::{self, BufWriter, Read},
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use super::{
-    Result, progress::ProgressBars, reading, say, stop_signals::StopSignals, trace_notices, units,
+    Result,
+    progress::ProgressBars,
+    reading,
+    replacement::{self, Replacement},
+    say,
+    stop_signals::StopSignals,
+    trace_notices, units,
 };
 use crate::export::Export;
 
@@ -16,9 +22,8 @@ pub(super) fn write(format: Export, inputs: &[PathBuf], output: &Path) -> Result
     let cannot = |reason: &dyn ToString| {
         format!("cannot write {}: {}", output.display(), reason.to_string())
     };
-    let path = output.canonicalize().or_else(|_| path::absolute(output))?;
-    let earlier = fs::metadata(&path).ok();
-    if let Some(earlier) = &earlier
+    let path = replacement::resolve(output)?;
+    if let Ok(earlier) = fs::metadata(&path)
         && !(earlier.is_file() && may_replace(&path, format).map_err(|error| cannot(&error))?)
     {
         return Err(cannot(
@@ -30,19 +35,11 @@ pub(super) fn write(format: Export, inputs: &[PathBuf], output: &Path) -> Result
     trace_notices::say_notices_and_losses(&table.trace);
 
     let stop_signals = StopSignals::hold()?;
-    // Unlike a temporary file, it follows the umask.
-    let create = |path: &Path| File::create_new(path);
-    let file = tempfile::Builder::new()
-        .prefix(".cdp-trace-")
-        .make_in(path.parent().unwrap_or(&path), create);
-    let file = file.map_err(|error| cannot(&error))?;
-    let _exit = stop_signals.exit_at_once(Some(file.path().into()))?;
-    if let Some(earlier) = earlier {
-        file.as_file().set_permissions(earlier.permissions())?;
-    }
-    let content =
-        format.write(&table, BufWriter::new(file.as_file())).map_err(|error| cannot(&error))?;
-    let size = file.persist(&path).map_err(|error| cannot(&error.error))?.metadata()?.len();
+    let replacement = Replacement::of(&path).map_err(|error| cannot(&error))?;
+    let _exit = stop_signals.exit_at_once(Some(replacement.temporary.path().into()))?;
+    let out = BufWriter::new(replacement.temporary.as_file());
+    let content = format.write(&table, out).map_err(|error| cannot(&error))?;
+    let size = replacement.finish().map_err(|error| cannot(&error))?.metadata()?.len();
     say(format_args!("Wrote {}: {}, {content}", path.display(), units::size(size)));
     if !table.trace.is_complete() {
         say("The trace is incomplete, so the file leaves out what it lacks");

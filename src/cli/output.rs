@@ -3,12 +3,12 @@
 use std::{
     env, fs,
     io::{self, IsTerminal, Write},
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use clap::{Args, ValueEnum};
 
-use super::{Result, markdown};
+use super::{Result, markdown, replacement::resolve};
 use crate::recording::earlier_file;
 
 const STEP_SUMMARY_VARIABLE: &str = "GITHUB_STEP_SUMMARY";
@@ -100,9 +100,4 @@ fn write_file(path: &Path, text: &str) -> io::Result<()> {
     file.write_all(
         markdown::cut_to(&text, MAX_STEP_SUMMARY_BYTES.saturating_sub(earlier_bytes)).as_bytes(),
     )
-}
-
-/// Follows links, unless the file is yet to be made.
-fn resolve(file: &Path) -> io::Result<PathBuf> {
-    file.canonicalize().or_else(|_| path::absolute(file))
 }

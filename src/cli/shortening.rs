@@ -1,17 +1,9 @@
-//! Shortens texts and lists that are too long to show.
+//! Shortens texts that are too long to show.
 
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 const ELLIPSIS: &str = "…";
-
-/// The first few items, with commas between them.
-pub(super) fn short_list(mut items: impl Iterator<Item = String>) -> String {
-    const LISTED_ITEMS: usize = 5;
-    let mut listed: Vec<_> = items.by_ref().take(LISTED_ITEMS).collect();
-    listed.extend(items.next().map(|_| "and others".into()));
-    listed.join(", ")
-}
 
 pub(super) fn shortened(text: &str, max_width: usize) -> String {
     let mut text = text.to_owned();

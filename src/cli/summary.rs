@@ -12,7 +12,7 @@ use super::{
     output::{OutputArguments, ReportStyle},
     say,
     selection::{self, SelectionArguments, SplitArgument},
-    shortening, table, units,
+    table, units,
 };
 use crate::{
     analysis::{
@@ -20,6 +20,7 @@ use crate::{
         summary::{Question, Summary},
     },
     secrets::Mask,
+    short_list::short_list,
     table::Table,
 };
 
@@ -160,7 +161,7 @@ fn caveats(summary: &Summary) -> Vec<String> {
         caveats.push("The trace is incomplete, so these figures leave out what it lacks".into());
     }
     let unfinished = summary.spans.iter().filter(|row| row.unfinished > 0);
-    let list = shortening::short_list(
+    let list = short_list(
         unfinished
             .map(|row| format!("{:.60} ({})", select::label(&row.name, &row.by), row.unfinished)),
     );

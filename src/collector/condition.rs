@@ -53,7 +53,7 @@ impl Condition {
     pub(super) fn concerns(&self, site: &Site) -> bool {
         let is_mark = |name| site.category == METADATA && site.name == name;
         match self {
-            Self::Alert(_) => is_mark("alert"),
+            Self::Alert(_) => site.is_alert(),
             Self::Crash => is_mark(PROCESS_ENDED),
             Self::Panic => is_mark(PANIC),
             Self::Error => true,
@@ -97,8 +97,7 @@ impl Condition {
 
 /// Gives nothing for an event that is no alert.
 pub(super) fn alert_name<'a>(event: &StoredEvent<'a>, site: &'a Site) -> Option<&'a str> {
-    let is_alert = site.category == METADATA && site.name == "alert";
-    if is_alert { event.annotations.fields(site).next()?.1.as_str() } else { None }
+    if site.is_alert() { event.annotations.fields(site).next()?.1.as_str() } else { None }
 }
 
 /// Which of a session's conditions have been met. They are known by their indexes.

@@ -49,11 +49,7 @@ impl Ending {
     /// Adds an instant on the main thread, which even a full buffer takes.
     pub(super) fn mark(self, pid: u32, sink: &mut Sink) {
         let site = SiteId::from_index(sink.sites().len());
-        sink.add_site(Site {
-            category: METADATA.into(),
-            name: PROCESS_ENDED.into(),
-            ..Site::default()
-        });
+        sink.add_site(Site::named(METADATA, PROCESS_ENDED));
         let mut args = Vec::new();
         Arg::Field(Key::Inline(CRASHED), RecordedValue::Bool(self.has_crashed))
             .append_to(&mut args);

@@ -14,7 +14,7 @@ use crate::{
         site::{Site, SiteId},
         value::RecordedValue,
     },
-    model::{Body, PackedDump, Process, ProducerId, StoredEvent, Thread, ThreadId, memory},
+    model::{Body, PackedDump, Process, ProducerId, StoredEvent, Thread, memory},
 };
 
 /// Category, its description, and name.
@@ -45,7 +45,7 @@ impl Default for OwnEvents {
     fn default() -> Self {
         let mut producer = Producer::new(ProducerId::default(), std::process::id());
         for (category, _, name) in SITES {
-            let site = Site { category: category.into(), name: name.into(), ..Site::default() };
+            let site = Site::named(category, name);
             producer.sites.push(Arc::new(site));
         }
         producer.catalog = Arc::new(catalog());
@@ -86,8 +86,7 @@ impl OwnEvents {
         let is_taken =
             self.push(&StoredEvent::recorded(MEMORY_DUMP, &thread, ns, body, &[]), session, epoch);
 
-        let thread =
-            Thread::of(&Process::new(dump.pid, process_name), ThreadId::Number(dump.pid), "");
+        let thread = Thread::main_of(&Process::new(dump.pid, process_name));
         let sizes = sizes(dump);
         let args = encode_fields(
             sizes.iter().map(|(name, size)| (name.as_str(), RecordedValue::Unsigned(*size))),

@@ -16,6 +16,9 @@ pub const SOCKET_VARIABLE: &CStr = c"CDP_TRACE_HEAP";
 /// The library's [`Hooks`]. The number changes with their layout, since a program's copy of this crate may be older.
 pub const HOOKS_SYMBOL: &CStr = c"cdp_trace_heap_hooks_1";
 
+/// V8 samples a JavaScript heap once in so many bytes. The addon that starts it includes this file for that alone.
+pub const V8_INTERVAL_BYTES: u64 = 16 << 10;
+
 pub const HEADER_BYTES: usize = 4096;
 pub const RING_BYTES: usize = 1 << 20;
 pub const MAX_STACK_BYTES: usize = 64 << 10;

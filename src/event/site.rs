@@ -4,9 +4,10 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use super::category_filter::METADATA;
+use super::{args::Key, category_filter::METADATA};
 
-use super::args::Key;
+/// The name of the instant that [`crate::alert`] leaves. Its one argument is the alert's own name.
+pub(crate) const ALERT: &str = "alert";
 
 /// A producer numbers its call sites from 1, in the order in which it describes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,6 +48,15 @@ pub(crate) struct Site {
 }
 
 impl Site {
+    /// For events that no line of a program emits.
+    pub fn named(category: &str, name: &str) -> Self {
+        Self { category: category.into(), name: name.into(), ..Self::default() }
+    }
+
+    pub fn is_alert(&self) -> bool {
+        self.category == METADATA && self.name == ALERT
+    }
+
     /// The text of an argument's key.
     pub fn key<'a>(&'a self, key: Key<'a>) -> &'a str {
         match key {
@@ -62,13 +72,7 @@ const LEFT_OUT_SPAN: &str = "left_out_span";
 
 impl Site {
     pub fn of_left_out_span(target: &str, name: &str) -> Self {
-        Self {
-            category: METADATA.into(),
-            name: LEFT_OUT_SPAN.into(),
-            file: String::new(),
-            line: 0,
-            keys: vec![target.into(), name.into()],
-        }
+        Self { keys: vec![target.into(), name.into()], ..Self::named(METADATA, LEFT_OUT_SPAN) }
     }
 
     /// Gives the target and the name, if it stands for such a span.

@@ -9,7 +9,7 @@ use super::{Intake, MAX_NS, Playback, Resolver, Tally, gaps, item::Item, page};
 use crate::table::{Rows, Table, TableBuilder, TableInput};
 use crate::{
     bounded::Sorter,
-    model::{Clock, Loss, OTEL_CATEGORY, Trace},
+    model::{Clock, Loss, OTEL_CATEGORY, Trace, hull},
     secrets::Mask,
 };
 
@@ -138,7 +138,7 @@ impl Archive {
             facts.time_ns.map(|time| shifted(time.start, shift_ns)..shifted(time.end, shift_ns))
         {
             let all = self.time_ns.get_or_insert(own.clone());
-            *all = all.start.min(own.start)..all.end.max(own.end);
+            *all = hull(all, &own);
         }
         self.trace.has_fractional_times |= facts.has_fractional_times || shift_ns % 1000 != 0;
         if shift_ns != 0 {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::names::ThreadIndex;
 use crate::{
     bounded::Recent,
-    model::{Clock, Fields, Loss, LossCause, Value},
+    model::{Clock, Fields, Loss, LossCause, Value, hull},
     schema::manifest::Manifest,
 };
 
@@ -68,7 +68,7 @@ impl Facts {
     #[inline]
     pub fn cover(&mut self, start_ns: i64, end_ns: i64) {
         let time = self.time_ns.get_or_insert(start_ns..end_ns);
-        *time = time.start.min(start_ns)..time.end.max(end_ns);
+        *time = hull(time, &(start_ns..end_ns));
         self.has_fractional_times |= start_ns % 1000 != 0 || end_ns % 1000 != 0;
     }
 

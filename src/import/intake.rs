@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     bounded::{Quota, Sorter},
-    event::{category_filter::METADATA, clock},
+    event::{category_filter::METADATA, clock, site::ALERT},
     model::{self, Body, Fields, ImportedAnnotations, Sample, Span, Track, Value, page},
     schema::{
         json::PAGE_MARKERS,
@@ -313,8 +313,7 @@ impl Intake {
         let mut fields = Fields::default();
         fields.push("name", Value::Str(name));
         let now_ns = clock::monotonic_ns() as i64;
-        let alert =
-            RawEvent::new(thread, METADATA, "alert", now_ns, RawPhase::Whole(Body::INSTANT));
+        let alert = RawEvent::new(thread, METADATA, ALERT, now_ns, RawPhase::Whole(Body::INSTANT));
         self.add(alert.with_fields(fields.encoded()))
     }
 

@@ -12,6 +12,8 @@ mod archive;
 mod browser_secrets;
 #[cfg(feature = "cli")]
 mod cpuprofile;
+#[cfg(feature = "cli")]
+pub(crate) mod edited_file;
 mod error;
 mod facts;
 #[cfg(feature = "cli")]

@@ -13,7 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::{Rejection, facts::InputTraits, stacks::StackTables};
 use crate::{
     bounded::Permit,
-    event::{category_filter::METADATA, site::Site},
+    event::{
+        category_filter::METADATA,
+        site::{ALERT, Site},
+    },
     model::{Process, SERVER_NAME, SharedLabel, Thread, ThreadId},
     secrets::Mask,
 };
@@ -177,7 +180,7 @@ impl Names {
         let count = self.sites.len();
         let text_bytes = category.len() + name.len() + file.len();
         // Triggers know an alert by its site.
-        if (category, name, location) != (METADATA, "alert", None) {
+        if (category, name, location) != (METADATA, ALERT, None) {
             let has_room = |max_count| {
                 count < max_count
                     && text_bytes <= MAX_SITE_BYTES

@@ -20,6 +20,7 @@ mod lanes;
 mod loss;
 pub(crate) mod memory;
 pub(crate) mod page;
+mod range;
 mod sample;
 mod span;
 mod stored_event;
@@ -40,6 +41,7 @@ pub(crate) use self::{
     frame_role::FrameRole,
     lanes::Lanes,
     loss::{Loss, LossCause},
+    range::hull,
     sample::{Frame, FrameId, Sample, SampleState, Weight},
     span::{OTEL_CATEGORY, OTEL_KIND_KEY, OTEL_STATUS_KEY, ROUNDING_NS, Span, SpanId},
     stored_event::{Body, PackedDump, StoredEvent},

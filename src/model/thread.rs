@@ -60,6 +60,11 @@ impl Thread {
     pub fn of(process: &Arc<Process>, id: ThreadId, name: &str) -> Arc<Self> {
         Arc::new(Self { id, label: SharedLabel::named(name), process: Some(process.clone()) })
     }
+
+    /// For an event of a process as a whole. A main thread has its process's number.
+    pub fn main_of(process: &Arc<Process>) -> Arc<Self> {
+        Self::of(process, ThreadId::Number(process.pid), "")
+    }
 }
 
 #[derive(Debug)]

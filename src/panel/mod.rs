@@ -25,7 +25,7 @@ use crate::{
     analysis::select::KeyValues,
     event::category_filter::METADATA,
     formats::json::panel::{Arrangement, EventPlan, SourceLinks},
-    model::{Event, Trace, page},
+    model::{Event, Trace, hull, page},
     table::Table,
 };
 
@@ -84,11 +84,6 @@ fn active_time(trace: &Trace) -> Range<u64> {
     let own_events = trace.events().filter(|event| event.site.category != METADATA);
     let times = own_events.map(|event| event.start_ns..event.end_ns());
     times.reduce(|all, time| hull(&all, &time)).unwrap_or(trace.started_ns..trace.started_ns)
-}
-
-/// The shortest time that holds both.
-fn hull(first: &Range<u64>, second: &Range<u64>) -> Range<u64> {
-    first.start.min(second.start)..first.end.max(second.end)
 }
 
 fn with_margins(time_ns: Range<u64>) -> Range<u64> {

@@ -4,12 +4,16 @@
 //! would stall the program, and hide both its spikes and its churn.
 #![no_std]
 
+#[allow(dead_code, reason = "it writes to no ring")]
+#[path = "../event/heap_ring.rs"]
+mod heap_ring;
 #[allow(dead_code, reason = "it hides no function")]
 mod support;
 
 use core::ffi::{c_int, c_void};
 
-const INTERVAL_BYTES: u64 = 16 << 10;
+use heap_ring::V8_INTERVAL_BYTES;
+
 const MAX_FRAMES: c_int = 64;
 
 // The names spell out the types. With a V8 that has changed them, loading fails and Node throws.
@@ -30,6 +34,6 @@ unsafe extern "C" {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn napi_register_module_v1(_: *mut c_void, exports: *mut c_void) -> *mut c_void {
     // SAFETY: Node calls this on a thread that is in an isolate.
-    unsafe { start_sampling(heap_profiler(current_isolate()), INTERVAL_BYTES, MAX_FRAMES, 0) };
+    unsafe { start_sampling(heap_profiler(current_isolate()), V8_INTERVAL_BYTES, MAX_FRAMES, 0) };
     exports
 }

@@ -10,7 +10,7 @@ use crate::event::{
     args::{Arg, Encode, Key},
     category_filter::METADATA,
     record::Kind,
-    site::{Site, SiteId},
+    site::{ALERT, Site, SiteId},
     value::RecordedValue,
 };
 
@@ -215,5 +215,5 @@ impl Enabled {
 /// ```
 #[allow(unsafe_code, reason = "the call site names a link section")]
 pub fn alert(name: &str) {
-    crate::__event!(urgent_instant(), (), METADATA, "alert", name = name);
+    crate::__event!(@site urgent_instant(), (), METADATA, ALERT, None, name = name);
 }

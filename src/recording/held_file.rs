@@ -1,17 +1,13 @@
 //! A recording's file that is open for its client to read. Most have no name here, because that client
 //! will keep them.
 
-use std::{
-    fs::File,
-    io::{self, Read, Seek, SeekFrom, Write},
-    path::Path,
-};
+use std::{fs::File, io, path::Path};
 
 use parking_lot::Mutex;
 
 use super::error::{ErrorKind, Result};
 use crate::{
-    bounded::{Permit, Quota},
+    bounded::{Permit, Quota, SpillFile},
     formats::Output,
 };
 
@@ -23,8 +19,7 @@ pub(super) struct HeldFile {
 }
 
 struct HeldContent {
-    file: File,
-    len: u64,
+    file: SpillFile,
     ending: Vec<u8>,
 }
 
@@ -36,34 +31,29 @@ pub(crate) struct HeldPiece {
 
 impl HeldFile {
     pub fn create(disk_bytes: &Quota) -> Result<Self> {
-        let file = tempfile::tempfile().map_err(|error| {
-            let folder = std::env::temp_dir();
-            ErrorKind::RecordingStart
-                .because(format!("Cannot create a file in {}: {error}", folder.display()))
-        })?;
-        let content = Mutex::new(HeldContent { file, len: 0, ending: Vec::new() });
-        Ok(Self { content, disk: disk_bytes.empty_permit() })
+        let file = SpillFile::create().map_err(|error| ErrorKind::RecordingStart.because(error))?;
+        Ok(Self::new(file, disk_bytes))
     }
 
     /// A finished file that has a name. It takes no room of its own.
     pub fn of_finished(path: &Path, disk_bytes: &Quota) -> io::Result<Self> {
-        let file = File::open(path)?;
-        let content =
-            Mutex::new(HeldContent { len: file.metadata()?.len(), file, ending: Vec::new() });
-        Ok(Self { content, disk: disk_bytes.empty_permit() })
+        Ok(Self::new(SpillFile::of(File::open(path)?)?, disk_bytes))
+    }
+
+    fn new(file: SpillFile, disk_bytes: &Quota) -> Self {
+        let content = Mutex::new(HeldContent { file, ending: Vec::new() });
+        Self { content, disk: disk_bytes.empty_permit() }
     }
 
     pub fn size(&self) -> u64 {
-        self.content.lock().len
+        self.content.lock().file.len()
     }
 
     /// It may be read while it is being written.
     pub fn read(&self, offset: u64) -> io::Result<HeldPiece> {
         let mut content = self.content.lock();
-        let rest = content.len.saturating_sub(offset);
-        let mut bytes = vec![0; rest.min(PIECE_BYTES) as usize];
-        content.file.seek(SeekFrom::Start(offset))?;
-        content.file.read_exact(&mut bytes)?;
+        let rest = content.file.len().saturating_sub(offset);
+        let bytes = content.file.read(offset..offset + rest.min(PIECE_BYTES))?;
         Ok(HeldPiece { bytes, ending: (rest <= PIECE_BYTES).then(|| content.ending.clone()) })
     }
 }
@@ -72,9 +62,7 @@ impl Output for &HeldFile {
     fn append(&mut self, bytes: &[u8], ending: &[u8]) -> io::Result<()> {
         self.disk.grow(bytes.len()).map_err(io::Error::other)?;
         let content = &mut *self.content.lock();
-        content.file.seek(SeekFrom::Start(content.len))?;
-        content.file.write_all(bytes)?;
-        content.len += bytes.len() as u64;
+        content.file.append(bytes)?;
         ending.clone_into(&mut content.ending);
         Ok(())
     }

@@ -1,14 +1,8 @@
 //! A trace in an unlinked file, which can be read while it is still being written.
 
-use std::{
-    fs::File,
-    io::{self, Read, Seek, SeekFrom, Write},
-    iter,
-    ops::Range,
-    sync::Arc,
-};
+use std::{io, iter, ops::Range, sync::Arc};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::{
     sync::watch,
     task::{JoinHandle, spawn_blocking},
@@ -19,7 +13,7 @@ use super::{
     error::{Error, Result},
 };
 use crate::{
-    bounded::Permit,
+    bounded::{Permit, SpillFile},
     formats::{Encoding, Output},
     model::Trace,
 };
@@ -32,15 +26,9 @@ pub(super) struct PendingStream {
 
 struct Spill {
     /// A read that nobody waits for any more may keep this a moment, but not the permits.
-    file: Arc<Mutex<File>>,
+    file: Arc<Mutex<SpillFile>>,
     disk: Permit,
     _permit: Permit,
-}
-
-fn seek(file: &Mutex<File>, offset: u64) -> io::Result<MutexGuard<'_, File>> {
-    let mut file = file.lock();
-    file.seek(SeekFrom::Start(offset))?;
-    Ok(file)
 }
 
 #[derive(Default)]
@@ -60,12 +48,8 @@ impl PendingStream {
     pub fn new(encoding: Encoding, context: &Context) -> Result<Self> {
         let (_permit, disk) =
             (context.quotas.streams.take(1)?, context.quotas.stream_disk_bytes.take(0)?);
-        let file = tempfile::tempfile().map_err(|error| {
-            Error::server(format!(
-                "Cannot create a file for the stream in {}: {error}. \
-                 Point TMPDIR at a writable folder, or use ReportEvents.",
-                std::env::temp_dir().display()
-            ))
+        let file = SpillFile::create().map_err(|error| {
+            Error::server(format!("A stream needs a file, unlike ReportEvents: {error}"))
         })?;
         let file = Arc::new(Mutex::new(file));
         Ok(Self { encoding, spill: Arc::new(Spill { file, disk, _permit }) })
@@ -96,8 +80,7 @@ impl Output for SpillWriter {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
         self.spill.disk.grow(bytes.len()).map_err(io::Error::other)?;
-        let len = self.progress.borrow().len;
-        seek(&self.spill.file, len)?.write_all(bytes)?;
+        self.spill.file.lock().append(bytes)?;
         self.progress.send_modify(|progress| progress.len += bytes.len() as u64);
         Ok(())
     }
@@ -132,8 +115,7 @@ impl TraceStream {
     ) -> JoinHandle<io::Result<T>> {
         let file = self.spill.file.clone();
         spawn_blocking(move || {
-            let mut bytes = vec![0; (range.end - range.start) as usize];
-            seek(&file, range.start)?.read_exact(&mut bytes)?;
+            let bytes = file.lock().read(range)?;
             Ok(convert(bytes))
         })
     }

@@ -7,6 +7,8 @@ pub(crate) mod browsers;
 pub(crate) mod descendants;
 #[cfg(ingest)]
 pub(crate) mod feed;
+#[cfg(any(feature = "cli", sampler))]
+mod fixed_sites;
 #[cfg(ingest)]
 pub(crate) mod json_feed;
 #[cfg(ingest)]

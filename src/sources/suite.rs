@@ -197,13 +197,7 @@ impl SuiteSource {
     ) -> SiteId {
         let (file, line) = if self.sites.len() < MAX_SITES { place } else { ("", 0) };
         *self.sites.entry((name, file.into(), line)).or_insert_with(|| {
-            sink.add_site(Site {
-                category: category.into(),
-                name: name.into(),
-                file: file.into(),
-                line,
-                ..Site::default()
-            });
+            sink.add_site(Site { file: file.into(), line, ..Site::named(category, name) });
             SiteId::from_index(sink.sites().len() - 1)
         })
     }

@@ -5,6 +5,7 @@
 use std::{borrow::Cow, fmt, str::FromStr};
 
 use super::{ALL_TESTS, Baseline, CountRange};
+use crate::import::edited_file::{self, MISREAD_CHARACTERS, NotText, NumberedLine};
 
 const HEADER: &str = "# cdp-trace baseline, format ";
 const FORMAT: &str = "1";
@@ -20,8 +21,8 @@ pub(crate) enum BaselineError {
     LaterFormat(String),
     #[error("line {0} has a merge conflict; keep either side, and update the baseline")]
     Conflict(usize),
-    #[error("line {0} is not UTF-8 text; save the file as that")]
-    NotText(usize),
+    #[error(transparent)]
+    NotText(#[from] NotText),
     #[error(
         "line {0} is neither a test's title nor, indented under one, a count such as `db_query: 3` or `db_query: 3..5`"
     )]
@@ -34,25 +35,18 @@ impl FromStr for Baseline {
     type Err = BaselineError;
 
     fn from_str(text: &str) -> Result<Self, BaselineError> {
-        let text = text.replace("\r\n", "\n");
-        let mut lines = text
-            .split(['\n', '\r'])
-            .map(str::trim_end)
-            .zip(1..)
-            .filter(|(line, _)| !line.is_empty());
-        match lines.next().and_then(|(line, _)| line.trim_start().strip_prefix(HEADER)) {
+        let first_line = edited_file::lines(text).next();
+        match first_line.and_then(|line| line.text.trim_start().strip_prefix(HEADER)) {
             Some(FORMAT) => {}
             Some(other) => return Err(BaselineError::LaterFormat(other.into())),
             None => return Err(BaselineError::NoHeader),
         }
         let mut baseline = Self::default();
         let mut title = None;
-        for (line, number) in lines.filter(|(line, _)| !line.trim_start().starts_with('#')) {
+        for statement in edited_file::statements(text) {
+            let NumberedLine { number, text: line } = statement?;
             if CONFLICT_MARKERS.iter().any(|marker| line.starts_with(marker)) {
                 return Err(BaselineError::Conflict(number));
-            }
-            if line.contains([char::REPLACEMENT_CHARACTER, '\0', '\u{feff}']) {
-                return Err(BaselineError::NotText(number));
             }
             let bad_line = BaselineError::BadLine(number);
             let is_new = if line.starts_with(char::is_whitespace) {
@@ -92,8 +86,7 @@ fn unquoted(text: &str) -> Option<String> {
 }
 
 fn quoted_if_need_be(text: &str) -> Cow<'_, str> {
-    let is_unsafe =
-        |it: char| it.is_control() || [char::REPLACEMENT_CHARACTER, '\u{feff}'].contains(&it);
+    let is_unsafe = |it: char| it.is_control() || MISREAD_CHARACTERS.contains(&it);
     let is_plain = !text.is_empty()
         && text == text.trim()
         && !text.starts_with(['"', '#', '<', '=', '>', '|'])
@@ -140,7 +133,7 @@ mod tests {
             ("a\n  b: 5..3", BaselineError::BadLine(3)),
             ("a\nb: 1", BaselineError::BadLine(3)),
             ("a\n  b: 1\n  b: 2", BaselineError::Repeat(4)),
-            ("caf\u{fffd}", BaselineError::NotText(2)),
+            ("caf\u{fffd}", NotText(2).into()),
         ] {
             assert_eq!(format!("{HEADER}1\n{lines}").parse::<Baseline>(), Err(error));
         }

@@ -10,7 +10,8 @@ use crate::{
         },
         summary::{Statistic, Unseen},
     },
-    cli::{crashes, functions::place, markdown, shortening, table, units},
+    cli::{crashes, functions::place, markdown, table, units},
+    short_list::short_list,
     table::{MAX_NAMES, Role},
 };
 
@@ -177,7 +178,7 @@ fn describe(row: &ComparedRow) -> String {
 fn list<'a>(rows: impl Iterator<Item = &'a ComparedRow>) -> String {
     let mut rows: Vec<_> = rows.collect();
     rows.dedup_by(|a, b| a.shares_subject_with(b));
-    shortening::short_list(rows.into_iter().map(describe))
+    short_list(rows.into_iter().map(describe))
 }
 
 pub(in crate::cli) fn conclusion(comparison: &Comparison) -> String {
@@ -225,7 +226,7 @@ fn doubts(comparison: &Comparison) -> String {
     match with(Doubt::Unseen).find_map(|row| row.unseen) {
         Some(cause) => format!(
             "these have no greatest value, since {cause}: {}. {}",
-            shortening::short_list(with(Doubt::Unseen).map(name_and_statistic)),
+            short_list(with(Doubt::Unseen).map(name_and_statistic)),
             cause.remedy()
         ),
         None => format!(
@@ -249,18 +250,14 @@ pub(in crate::cli) fn caveats(comparison: &Comparison) -> Vec<String> {
     let names_with = |verdict| {
         let rows = rows().filter(|row| row.verdict == verdict && row.role != Role::BrowserWork);
         let rows = rows.filter(|row| !row.is_of_test || row.role == Role::Test);
-        shortening::short_list(
-            rows.filter(|row| !has_failed(row)).map(|row| format!("{:.80}", row.label())),
-        )
+        short_list(rows.filter(|row| !has_failed(row)).map(|row| format!("{:.80}", row.label())))
     };
     let unjudged = rows()
         .filter(|row| row.gated && !row.is_of_test && !row.has_greatest && row.doubt.is_none());
     let lists = [
         (
             "Not judged, since they have no greatest value",
-            shortening::short_list(
-                unjudged.filter(|row| !row.stands_out()).map(name_and_statistic),
-            ),
+            short_list(unjudged.filter(|row| !row.stands_out()).map(name_and_statistic)),
         ),
         ("Not judged, since only head has them", names_with(Verdict::New)),
         ("Not judged, since only base has them", names_with(Verdict::Gone)),

@@ -7,6 +7,7 @@ use super::client::{Endpoint, ServerClient};
 use crate::{
     cli::{Result, escape, table},
     server::api::inventory::{GetCategories, GetProviders, GetTargets, TargetState},
+    short_list::short_list,
 };
 
 #[derive(Args)]
@@ -52,10 +53,4 @@ pub(super) fn print<T: Serialize, const COLUMNS: usize>(
     }
     let rows = [heading.map(String::from)].into_iter().chain(entries.iter().map(cells));
     crate::cli::print(&table::render(rows.map(Vec::from)))
-}
-
-fn short_list(items: &[impl ToString]) -> String {
-    const MAX_ITEMS: usize = 8;
-    let more = (items.len() > MAX_ITEMS).then(|| format!("and {} more", items.len() - MAX_ITEMS));
-    items.iter().take(MAX_ITEMS).map(ToString::to_string).chain(more).collect::<Vec<_>>().join(", ")
 }

@@ -26,9 +26,10 @@ use crate::{
     },
 };
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Flavor {
     /// Async spans are `b` and `e` events, and counters are `C` events.
+    #[default]
     Standard,
     /// Everything is put in a form that the Performance panel draws.
     DevTools,

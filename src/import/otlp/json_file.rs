@@ -5,7 +5,10 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use serde::de::DeserializeOwned;
 
-use super::{pending::Pending, request::MessageList};
+use super::{
+    lists::{ListSearch, MessageList},
+    pending::Pending,
+};
 use crate::import::{
     Intake, ReadError,
     input::{self, PlainInput},
@@ -14,7 +17,6 @@ use crate::import::{
 
 const BUFFER_BYTES: usize = 1 << 20;
 const RESOURCE_LISTS: &[&str] = MessageList::Resources.json_keys();
-const SCOPE_LISTS: &[&str] = MessageList::Scopes.json_keys();
 /// The Collector may write these to the same file.
 const OTHER_SIGNALS: [&str; 2] = ["resourceMetrics", "resourceLogs"];
 /// The members in which Jaeger and Tempo put a request.
@@ -154,18 +156,16 @@ fn read_resource(
     pending: &mut Pending,
     intake: &mut Intake,
 ) -> Result<(), Break> {
-    let mut list = ExpectedList::default();
+    let mut search = ListSearch::new(MessageList::Scopes);
     cursor.each_member(|cursor, key| match key {
         "resource" => {
             take(cursor, intake).map(|resource| pending.resource = resource.unwrap_or_default())
         }
-        _ if SCOPE_LISTS.contains(&key) => {
-            list.is_there = true;
-            each_message(cursor, intake, |cursor, intake| read_scope(cursor, pending, intake))
-        }
-        _ => list.skip_other_member(cursor),
+        _ => search_member(cursor, key, &mut search, intake, |cursor, intake| {
+            read_scope(cursor, pending, intake)
+        }),
     })?;
-    list.check(SCOPE_LISTS[0], intake);
+    finish_search(search, intake);
     Ok(())
 }
 
@@ -175,25 +175,48 @@ fn read_scope(
     intake: &mut Intake,
 ) -> Result<(), Break> {
     pending.begin_scope();
-    let mut list = ExpectedList::default();
+    let mut search = ListSearch::new(MessageList::Spans);
     cursor.each_member(|cursor, key| match key {
         "scope" | "instrumentationLibrary" | "instrumentation_library" => {
             take(cursor, intake).map(|scope| pending.set_scope(scope.unwrap_or_default()))
         }
-        "spans" => {
-            list.is_there = true;
-            each_message(cursor, intake, |cursor, intake| {
-                let offset = cursor.offset();
-                if let Some(span) = take(cursor, intake)? {
-                    pending.add_span(offset, span, intake);
-                }
-                Ok(())
-            })
-        }
-        _ => list.skip_other_member(cursor),
+        _ => search_member(cursor, key, &mut search, intake, |cursor, intake| {
+            let offset = cursor.offset();
+            if let Some(span) = take(cursor, intake)? {
+                pending.add_span(offset, span, intake);
+            }
+            Ok(())
+        }),
     })?;
-    list.check("spans", intake);
+    finish_search(search, intake);
     Ok(())
+}
+
+/// Visits the messages of the member `key` if it is the expected list, and otherwise skips it.
+fn search_member(
+    cursor: &mut JsonCursor,
+    key: &str,
+    search: &mut ListSearch<u64>,
+    intake: &mut Intake,
+    mut visit: impl FnMut(&mut JsonCursor, &mut Intake) -> Result<(), Break>,
+) -> Result<(), Break> {
+    if search.is_expected(key) {
+        each_message(cursor, intake, |cursor, intake| {
+            search.note_list(key, cursor.offset());
+            visit(cursor, intake)
+        })
+    } else {
+        cursor.each_element(|cursor| {
+            search.note_list(key, cursor.offset());
+            cursor.skip_value()
+        })
+    }
+}
+
+fn finish_search(search: ListSearch<u64>, intake: &mut Intake) {
+    if let Err((offset, wrong_list)) = search.finish() {
+        intake.tally.reject(offset, wrong_list);
+    }
 }
 
 /// Goes through a list of objects. Anything else but `null` is counted as left out, as is such an element.
@@ -216,29 +239,6 @@ fn each_message(
 
 fn first_byte(cursor: &mut JsonCursor) -> Result<u8, Break> {
     cursor.peek_past(|byte| byte.is_ascii_whitespace())
-}
-
-/// Unknown members are to be ignored, but a list in place of the expected one most likely has the spans.
-#[derive(Default)]
-struct ExpectedList {
-    is_there: bool,
-    /// Where the first element of an unknown list is.
-    other_offset: Option<u64>,
-}
-
-impl ExpectedList {
-    fn skip_other_member(&mut self, cursor: &mut JsonCursor) -> Result<(), Break> {
-        cursor.each_element(|cursor| {
-            self.other_offset.get_or_insert(cursor.offset());
-            cursor.skip_value()
-        })
-    }
-
-    fn check(self, key: &str, intake: &mut Intake) {
-        if let (false, Some(offset)) = (self.is_there, self.other_offset) {
-            intake.tally.reject(offset, format_args!("it is in another list than {key:?}"));
-        }
-    }
 }
 
 /// A value that is not a `T` is counted as left out.

@@ -7,6 +7,7 @@ pub(super) mod json_file;
 mod json_values;
 #[cfg(feature = "cli")]
 pub(super) mod links;
+mod lists;
 mod messages;
 #[cfg(feature = "cli")]
 mod other_signals;

@@ -10,7 +10,10 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::messages::{Resource, ResourceHead, ScopeHead, Span};
+use super::{
+    lists::{ListSearch, MessageList},
+    messages::{Resource, ResourceHead, ScopeHead, Span},
+};
 use crate::schema::{
     json,
     wire::{WireValue, take_field},
@@ -32,30 +35,6 @@ pub(crate) enum DecodeError {
     Protobuf(#[from] prost::DecodeError),
     #[error("a list in the Protobuf message holds a number")]
     NumberInList,
-}
-
-/// The list that a message holds.
-#[derive(Clone, Copy)]
-pub(super) enum MessageList {
-    Resources,
-    Scopes,
-    Spans,
-}
-
-impl MessageList {
-    /// Protobuf's JSON allows either case. Tempo and the protocol's early versions have the others.
-    pub const fn json_keys(self) -> &'static [&'static str] {
-        match self {
-            Self::Resources => &["resourceSpans", "resource_spans", "batches"],
-            Self::Scopes => &[
-                "scopeSpans",
-                "scope_spans",
-                "instrumentationLibrarySpans",
-                "instrumentation_library_spans",
-            ],
-            Self::Spans => &["spans"],
-        }
-    }
 }
 
 type Visit<'a, 'b> = &'b mut dyn FnMut(Encoded<'a>) -> Result<(), DecodeError>;
@@ -121,21 +100,19 @@ fn for_each_in_json<'a>(
     visit: Visit<'a, '_>,
 ) -> serde_json::Result<()> {
     let members: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
-    let keys = list.json_keys();
     let has_elements = |value: &RawValue| {
         value.get().strip_prefix('[').is_some_and(|rest| !rest.trim_start().starts_with(']'))
     };
-    let mut known = keys.iter().filter_map(|&key| members.get(key));
-    if let Some(array) = known.find(|value| !["null", "[]"].contains(&value.get())) {
-        return array.deserialize_seq(Elements(visit));
-    }
-    // Unknown members are to be ignored, but a list in place of ours most likely has the spans.
-    match members.iter().find(|(_, value)| has_elements(value)) {
-        Some((key, _)) => {
-            Err(de::Error::custom(format!("expected {:?}, and found {key:.60?}", keys[0])))
+    let mut search = ListSearch::new(list);
+    for (key, value) in members {
+        if has_elements(value) {
+            search.note_list(&key, ());
         }
-        None => Ok(()),
+        if search.is_expected(&key) && value.get() != "null" {
+            value.deserialize_seq(Elements(visit))?;
+        }
     }
+    search.finish().map_err(|((), wrong_list)| de::Error::custom(wrong_list))
 }
 
 struct Elements<'a, 'b>(Visit<'a, 'b>);

@@ -8,18 +8,12 @@ use procfs::process::Process;
 
 use crate::os::process;
 
-/// A process's or a thread's numbers, from ours to that of its own namespace.
-fn numbers(id: u32) -> Vec<u32> {
-    let numbers = process::status(id).and_then(|status| status.nspid).unwrap_or_default();
-    numbers.into_iter().map(i32::cast_unsigned).collect()
-}
-
 /// Our number for the process that `asker` calls `pid`.
 pub(crate) fn resolve(pid: u32, asker: u32) -> io::Result<u32> {
     if asker == 0 {
         return Err(io::Error::other("the daemon cannot see the processes of this PID namespace"));
     }
-    let depth = numbers(asker).len();
+    let depth = process::numbers_in_namespaces(asker).len();
     if depth <= 1 {
         return Ok(pid);
     }
@@ -28,7 +22,8 @@ pub(crate) fn resolve(pid: u32, asker: u32) -> io::Result<u32> {
     let processes = procfs::process::all_processes().into_iter().flatten().flatten();
     let mut candidates = processes.map(|process| process.pid.cast_unsigned());
     let found = candidates.find(|&own| {
-        namespace(own) == askers_namespace && numbers(own).get(depth - 1) == Some(&pid)
+        namespace(own) == askers_namespace
+            && process::numbers_in_namespaces(own).get(depth - 1) == Some(&pid)
     });
     found.ok_or_else(|| io::Error::other(format!("there is no process {pid}")))
 }
@@ -43,7 +38,7 @@ pub(crate) struct ThreadNumbers {
 impl ThreadNumbers {
     /// It is `None` if the process uses our numbers.
     pub fn of(pid: u32) -> Option<Self> {
-        if process::check_visible().is_err() || numbers(pid).len() <= 1 {
+        if process::check_visible().is_err() || process::numbers_in_namespaces(pid).len() <= 1 {
             return None;
         }
         let mut thread_numbers = Self { pid, ours: HashMap::default() };
@@ -67,7 +62,8 @@ impl ThreadNumbers {
         };
         let known: HashMap<_, _> = self.ours.drain().map(|(theirs, ours)| (ours, theirs)).collect();
         for ours in tasks.flatten().map(|task| task.tid.cast_unsigned()) {
-            let theirs = known.get(&ours).copied().or_else(|| numbers(ours).pop());
+            let theirs =
+                known.get(&ours).copied().or_else(|| process::numbers_in_namespaces(ours).pop());
             self.ours.extend(theirs.map(|theirs| (theirs, ours)));
         }
     }

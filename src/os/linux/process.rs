@@ -162,3 +162,10 @@ pub(crate) fn status(pid: u32) -> Option<Status> {
     // even inside a character.
     Status::from_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
 }
+
+/// A process's or a thread's numbers, from ours to that of its own PID namespace.
+#[cfg(any(feature = "cli", sampler))]
+pub(crate) fn numbers_in_namespaces(id: u32) -> Vec<u32> {
+    let numbers = status(id).and_then(|status| status.nspid).unwrap_or_default();
+    numbers.into_iter().map(i32::cast_unsigned).collect()
+}

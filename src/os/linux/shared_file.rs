@@ -6,7 +6,7 @@ use rustix::fs::{self, FsWord, MemfdFlags, SealFlags};
 
 const TMPFS_MAGIC: u32 = 0x0102_1994;
 
-pub(super) fn create(bytes: u64) -> io::Result<File> {
+pub(crate) fn create(bytes: u64) -> io::Result<File> {
     let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
     let file = File::from(fs::memfd_create("cdp-trace", flags)?);
     file.set_len(bytes)?;

@@ -6,7 +6,7 @@ use rustix::{fs::Mode, shm};
 
 use crate::os::clock;
 
-pub(super) fn create(bytes: u64) -> io::Result<File> {
+pub(crate) fn create(bytes: u64) -> io::Result<File> {
     // macOS allows 31 bytes.
     let name = format!("/cdp-{:x}-{:x}", process::id(), clock::monotonic_ns());
     let flags = shm::OFlags::CREATE | shm::OFlags::EXCL | shm::OFlags::RDWR;

@@ -1,6 +1,6 @@
 #[cfg_attr(linux_back_end, path = "../linux/shared_file.rs")]
 #[cfg_attr(not(linux_back_end), path = "../portable/shared_file.rs")]
-mod shared_file;
+pub(crate) mod shared_file;
 
 use std::{
     fs::File,

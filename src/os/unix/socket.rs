@@ -2,7 +2,10 @@ use std::{
     env,
     io::{self, IoSlice},
     mem::MaybeUninit,
-    os::{fd::AsRawFd, unix::fs::MetadataExt},
+    os::{
+        fd::{AsRawFd, BorrowedFd},
+        unix::fs::MetadataExt,
+    },
     path::{Path, PathBuf},
 };
 
@@ -62,8 +65,15 @@ pub(super) fn is_trusted(uid: u32) -> bool {
 }
 
 /// The memory goes with the first byte.
-pub(crate) fn send(socket: &Stream, mut bytes: &[u8], memory: Option<&Memory>) -> io::Result<()> {
-    let descriptor = memory.and_then(Memory::descriptor);
+pub(crate) fn send(socket: &Stream, bytes: &[u8], memory: Option<&Memory>) -> io::Result<()> {
+    send_with_descriptor(socket, bytes, memory.and_then(Memory::descriptor))
+}
+
+pub(crate) fn send_with_descriptor(
+    socket: &Stream,
+    mut bytes: &[u8],
+    descriptor: Option<BorrowedFd>,
+) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     if descriptor.is_some() {

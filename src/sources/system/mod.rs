@@ -213,11 +213,7 @@ impl Source for System {
             let states = SchedulingState::ALL.iter().map(|state| (THREAD_STATE, state.name()));
             let gauges = SystemGauge::NAMES.map(|name| ("resources", name));
             for (category, name) in states.chain(gauges).chain([(Sample::CATEGORY, "sample")]) {
-                sink.add_site(Site {
-                    category: category.into(),
-                    name: name.into(),
-                    ..Site::default()
-                });
+                sink.add_site(Site::named(category, name));
             }
         }
         for _ in 0..QUEUED_BATCHES {

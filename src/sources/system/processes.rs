@@ -121,7 +121,7 @@ impl ProcessReporter {
             self.sites_by_name.len() < MAX_NAMES || self.sites_by_name.contains_key(name);
         let name = if has_room && !name.is_empty() { name } else { OTHER_NAMES };
         *self.sites_by_name.entry(name.into()).or_insert_with(|| {
-            sink.add_site(Site { category: CATEGORY.into(), name: name.into(), ..Site::default() });
+            sink.add_site(Site::named(CATEGORY, name));
             SiteId::from_index(sink.sites().len() - 1)
         })
     }

@@ -9,7 +9,7 @@ use crate::{
         Result,
         live::{client::ServerClient, download},
         progress::ProgressBars,
-        reading,
+        reading, replacement,
     },
     event::category_filter::METADATA,
     recording::EarlierFile,
@@ -33,7 +33,7 @@ pub(super) fn rescue(
     if !has_only_memory(path) {
         return Ok(Some(copy));
     }
-    fs::write(path, fs::read(&copy)?)?;
+    replacement::write(path, &fs::read(&copy)?)?;
     report.earlier_file = Some(EarlierFile::Replaced);
     Ok(None)
 }

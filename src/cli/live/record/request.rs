@@ -12,20 +12,17 @@ use super::capture::{CaptureArguments, Mode};
 use crate::{
     cli::{
         Result,
+        flavor::FlavorFlag,
         live::{client::ServerClient, trigger},
         masking::SecretsFlag,
         say,
         units::parse_seconds,
     },
-    formats::json::Flavor,
     recording::{Started, Trigger},
-    server::{
-        Choice,
-        api::{
-            Seconds,
-            inventory::{GetTargets, TargetState},
-            recording::{StartRecording, TargetQuery, TraceOptions},
-        },
+    server::api::{
+        Seconds,
+        inventory::{GetTargets, TargetState},
+        recording::{StartRecording, TargetQuery, TraceOptions},
     },
 };
 
@@ -50,9 +47,8 @@ pub(in crate::cli) struct RequestArguments {
     pub capture: CaptureArguments,
     #[command(flatten)]
     pub secrets: SecretsFlag,
-    /// With devtools, JSON shows async spans and counters in the Performance panel
-    #[arg(long, value_parser = ["standard", "devtools"], default_value = "standard")]
-    flavor: String,
+    #[command(flatten)]
+    flavor_flag: FlavorFlag,
     /// The least time between two snapshots by triggers [default: 10]
     #[arg(long, requires = "triggers", value_name = "SECONDS", value_parser = parse_seconds)]
     snapshot_interval: Option<Duration>,
@@ -93,7 +89,7 @@ impl RequestArguments {
             triggers: Some(self.triggers.clone()),
             snapshot_interval: self.snapshot_interval.map(Seconds),
             max_snapshots: self.max_snapshots.map(u64::from),
-            flavor: Flavor::named(&self.flavor),
+            flavor: Some(self.flavor_flag.flavor),
             summary: None,
             command: Some(command.iter().map(|word| word.to_string_lossy().into()).collect()),
             keep_earlier_file_if_empty: Some(true),

@@ -5,7 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use crate::schema::wire::{self, WireValue};
+use crate::{
+    schema::wire::{self, WireValue},
+    short_list::list_at_most,
+};
 
 /// Our schema nests less deeply than this.
 const MAX_DEPTH: usize = 8;
@@ -51,11 +54,8 @@ pub(super) fn notice(given: &[u8], read: &[u8]) -> Option<String> {
         let numbers = || path.iter().map(u32::to_string).collect::<Vec<_>>().join(".");
         name(path).map_or_else(|| format!("field {}", numbers()), String::from)
     };
-    let mut list: Vec<_> =
-        named.into_iter().chain(numbered).take(MAX_LISTED).map(describe).collect();
-    list.extend((unread.len() > MAX_LISTED).then(|| "and others".into()));
-    (!list.is_empty())
-        .then(|| format!("These have no effect in perfettoConfig here: {}", list.join(", ")))
+    let list = list_at_most(MAX_LISTED, named.into_iter().chain(numbered).map(describe));
+    (!list.is_empty()).then(|| format!("These have no effect in perfettoConfig here: {list}"))
 }
 
 fn name(path: &[u32]) -> Option<&'static str> {

@@ -20,20 +20,14 @@ use self::curve::{CurvePoint, ResidentCurve};
 use super::{family::ProcessFamily, pacing::Pacing};
 use crate::{
     collector::{Arrival, Collector, Sink, Source, SourceInfo},
-    event::{
-        args,
-        category_filter::METADATA,
-        clock,
-        site::{Site, SiteId},
-        value::RecordedValue,
-    },
-    model::{Body, Process, ProducerKind, StoredEvent, Thread, ThreadId, figure, memory},
+    event::{category_filter::METADATA, clock, value::RecordedValue},
+    model::{Body, Process, ProducerKind, Thread, ThreadId, figure, memory},
     os::{
         child, process,
         resident::{self, Gauge},
     },
     probe::thread::mark_as_server_thread,
-    sources::process_family::SeenProcess,
+    sources::{fixed_sites::FixedSites, process_family::SeenProcess},
 };
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
@@ -41,7 +35,8 @@ const LOOK_INTERVAL_WHILE_GROWING: Duration = Duration::from_millis(2);
 const MAX_CPU_SHARE: f64 = 0.02;
 /// Less than this between two looks is no growth. The kernel's counts are not much finer.
 const NOISE_BYTES: u64 = 512 << 10;
-const SITES: [&str; 3] = [memory::RESIDENT, memory::PEAK, memory::GROWTH];
+const SITES: FixedSites =
+    FixedSites { category: METADATA, names: &[memory::RESIDENT, memory::PEAK, memory::GROWTH] };
 
 #[derive(Clone)]
 pub(super) struct ResidentMemory(Arc<Mutex<ResidentState>>);
@@ -116,7 +111,8 @@ impl ResidentMemory {
         state.own_peak_bytes = own.map_or(0, |reading| reading.peak_bytes);
         state.add(pid);
         if !state.running.contains_key(&pid) {
-            let (thread, start_ns) = (main_thread(pid, name), clock::monotonic_ns());
+            let (thread, start_ns) =
+                (Thread::main_of(&Process::new(pid, name)), clock::monotonic_ns());
             let unseen = ResidentFigures {
                 thread,
                 start_ns,
@@ -193,7 +189,10 @@ impl ResidentState {
             let reading = CurvePoint { ns: clock::monotonic_ns(), bytes: status.resident_bytes };
             let running = RunningProcess {
                 gauge,
-                thread: main_thread(pid, &process::name(pid).unwrap_or_default()),
+                thread: Thread::main_of(&Process::new(
+                    pid,
+                    &process::name(pid).unwrap_or_default(),
+                )),
                 program: status.program,
                 curve: ResidentCurve::new(reading),
                 peak_bytes: status.peak_bytes,
@@ -267,23 +266,13 @@ impl RunningProcess {
     }
 }
 
-fn main_thread(pid: u32, name: &str) -> Arc<Thread> {
-    Thread::of(&Process::new(pid, name), ThreadId::Number(pid), "")
-}
-
 impl Source for ResidentMemory {
     fn info(&self) -> SourceInfo {
         SourceInfo::new(Arrival::Late, ProducerKind::Kernel)
     }
 
     fn drain(&mut self, sink: &mut Sink) -> bool {
-        for name in &SITES[sink.sites().len()..] {
-            sink.add_site(Site {
-                category: METADATA.into(),
-                name: (*name).into(),
-                ..Site::default()
-            });
-        }
+        SITES.describe(sink);
         // A look may be under way, and the collector must not wait for it.
         let points = self.0.try_lock().map(|mut state| mem::take(&mut state.points));
         push_points(points.unwrap_or_default(), sink);
@@ -304,37 +293,22 @@ impl Source for ResidentMemory {
                 peak.push((figure::PARTIAL_KEY, RecordedValue::Bool(true)));
                 peak.push((figure::AT_MOST_KEY, RecordedValue::Unsigned(state.reaped_peak_bytes)));
             }
-            push(memory::PEAK, Body::INSTANT, &thread, start_ns, peak, sink);
-            push(memory::GROWTH, Body::INSTANT, &thread, start_ns, [value(growth_bytes)], sink);
+            SITES.push(memory::PEAK, Body::INSTANT, &thread, start_ns, peak, sink);
+            SITES.push(
+                memory::GROWTH,
+                Body::INSTANT,
+                &thread,
+                start_ns,
+                [value(growth_bytes)],
+                sink,
+            );
         }
     }
 }
 
 fn push_points(points: Vec<(Arc<Thread>, CurvePoint)>, sink: &mut Sink) {
     for (thread, CurvePoint { ns, bytes }) in points {
-        push(
-            memory::RESIDENT,
-            Body::Counter,
-            &thread,
-            ns,
-            [("value", RecordedValue::Unsigned(bytes))],
-            sink,
-        );
+        let fields = [(figure::VALUE_KEY, RecordedValue::Unsigned(bytes))];
+        SITES.push(memory::RESIDENT, Body::Counter, &thread, ns, fields, sink);
     }
-}
-
-fn push<'a>(
-    name: &str,
-    body: Body,
-    thread: &Arc<Thread>,
-    ns: u64,
-    fields: impl IntoIterator<Item = (&'a str, RecordedValue<'a>)>,
-    sink: &mut Sink,
-) {
-    let Some(site) = sink.sites().iter().position(|site| site.name == name) else { return };
-    let args = args::encode_fields(fields);
-    sink.push(
-        &StoredEvent::recorded(SiteId::from_index(site), thread, ns, body, &args),
-        sink.epoch(),
-    );
 }

@@ -112,14 +112,13 @@ pub(super) fn command_line(pid: u32, mask: &Mask) -> Vec<String> {
 
 /// In a container it has another `/tmp`, and knows itself by another pid.
 pub(super) fn temporary_file(pid: u32, name: impl Fn(u32) -> String) -> PathBuf {
-    let pid_in_namespace = os::process::status(pid).and_then(|status| status.nspid?.pop());
-    let own_pid = pid_in_namespace.map_or(pid, i32::cast_unsigned);
+    let own_pid = os::process::numbers_in_namespaces(pid).pop().unwrap_or(pid);
     format!("/proc/{pid}/root/tmp/{}", name(own_pid)).into()
 }
 
 /// Our id for the thread that knows itself by `inner_tid` in a container.
 #[cfg(feature = "cli")]
 pub(super) fn outer_tid(pid: u32, inner_tid: u32) -> Option<u32> {
-    let innermost_id = |tid| os::process::status(tid)?.nspid?.pop();
-    threads(pid).into_iter().find(|&tid| innermost_id(tid) == Some(inner_tid.cast_signed()))
+    let innermost_id = |tid| os::process::numbers_in_namespaces(tid).pop();
+    threads(pid).into_iter().find(|&tid| innermost_id(tid) == Some(inner_tid))
 }

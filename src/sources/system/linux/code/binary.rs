@@ -19,7 +19,10 @@ use super::{
     go_table::{GoFunction, GoTable},
     unwind::Unwinder,
 };
-use crate::sources::system::linux::{proc, record::Mapping};
+use crate::{
+    model::hull,
+    sources::system::linux::{proc, record::Mapping},
+};
 
 const VDSO: &str = "[vdso]";
 const DELETED: &str = " (deleted)";
@@ -156,7 +159,7 @@ impl Contents {
         let go_table = go_sections::find_table(&elf);
         let is_free_threaded_python = cpython::is_free_threaded(&elf);
         let stubs = [".plt", ".plt.got", ".plt.sec"].into_iter().filter_map(range);
-        let stubs = stubs.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
+        let stubs = stubs.reduce(|a, b| hull(&a, &b)).unwrap_or_default();
         let segments = elf.segments().map(|segment| (segment.file_range(), segment.address()));
         let segments = segments
             .map(|((start, len), address)| (start..start.saturating_add(len), address))

@@ -2,8 +2,7 @@
 
 use std::{
     fs::{self, Permissions},
-    io::{self, BufRead, BufReader, IoSlice, Read, Write},
-    mem::MaybeUninit,
+    io::{self, BufRead, BufReader, Read, Write},
     os::{
         fd::AsFd,
         unix::{
@@ -14,8 +13,6 @@ use std::{
     path::Path,
     sync::mpsc::Sender,
 };
-
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use super::{
     Pipeline, ledger::HeapId, program::HeapProgram, reader::ReaderOrder, ring::HeapRing, spawn,
@@ -59,11 +56,7 @@ fn hand_out_ring(
     let ring = HeapRing::create()?;
     let file = ring.writers_file()?;
     _ = orders.send(ReaderOrder::Read(HeapProgram::new(pid, ring, news).into()));
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let (mut control, descriptors) = (SendAncillaryBuffer::new(&mut space), [file.as_fd()]);
-    control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    rustix::net::sendmsg(stream, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
-    Ok(())
+    socket::send_with_descriptor(stream, &[0], Some(file.as_fd()))
 }
 
 /// Each line is answered once it has its place among the news, so what Node frees afterwards comes later.

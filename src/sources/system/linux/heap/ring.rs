@@ -12,10 +12,12 @@ use std::{
 };
 
 use memmap2::MmapRaw;
-use rustix::fs::{MemfdFlags, SealFlags};
 
-use crate::event::heap_ring::{
-    self, Header, MAPPING_BYTES, MAX_STACK_BYTES, RECORD_BYTES, RING_BYTES, Record,
+use crate::{
+    event::heap_ring::{
+        self, Header, MAPPING_BYTES, MAX_STACK_BYTES, RECORD_BYTES, RING_BYTES, Record,
+    },
+    os::shared_memory::shared_file,
 };
 
 pub(super) struct HeapRing {
@@ -29,10 +31,7 @@ pub(super) struct Garbled;
 
 impl HeapRing {
     pub fn create() -> io::Result<Self> {
-        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        let file = File::from(rustix::fs::memfd_create("cdp-trace-heap", flags)?);
-        file.set_len(MAPPING_BYTES as u64)?;
-        rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        let file = shared_file::create(MAPPING_BYTES as u64)?;
         Ok(Self { map: MmapRaw::map_raw(&file)?, file, position: 0 })
     }
 

@@ -3,10 +3,7 @@
 use std::{
     collections::BTreeMap,
     mem,
-    sync::{
-        Arc,
-        mpsc::{Receiver, TryRecvError},
-    },
+    sync::mpsc::{Receiver, TryRecvError},
     time::Duration,
 };
 
@@ -18,26 +15,20 @@ use super::{
 };
 use crate::{
     collector::{Arrival, PerSession, SessionConfig, SessionId, Sink, Source, SourceInfo, Stop},
-    event::{
-        allocations::ALLOCATIONS,
-        args::encode_fields,
-        category_filter::CategoryFilter,
-        clock,
-        site::{Site, SiteId},
-        value::RecordedValue,
-    },
+    event::{allocations::ALLOCATIONS, category_filter::CategoryFilter, clock},
     model::{
-        Body, LossCause, Process, ProducerKind, StoredEvent, Thread, ThreadId,
+        Body, LossCause, Process, ProducerKind, Thread,
         allocation::{self, ALLOCATION, CALL, FRAME, HEAP, Heap},
     },
-    sources::{process_family::SeenProcess, system::NAMING_TIMEOUT},
+    short_list::short_list,
+    sources::{fixed_sites::FixedSites, process_family::SeenProcess, system::NAMING_TIMEOUT},
 };
 
-const SITES: [&str; 4] = [ALLOCATION, CALL, FRAME, HEAP];
+const SITES: FixedSites =
+    FixedSites { category: ALLOCATIONS, names: &[ALLOCATION, CALL, FRAME, HEAP] };
 const NO_LIBRARY: &str = "it did not load our library: it is static or setuid, or lost LD_PRELOAD";
 /// A process that has run one program for this long has had time to load our library.
 const SETTLING_NS: u64 = 50_000_000;
-const MAX_NAMED_PROGRAMS: usize = 5;
 
 pub(super) struct HeapSource {
     heaps: Heaps,
@@ -58,13 +49,7 @@ impl HeapSource {
     }
 
     fn for_each_session(&self, sink: &mut Sink, mut action: impl FnMut(&Wanting, &mut Sink)) {
-        for name in &SITES[sink.sites().len()..] {
-            sink.add_site(Site {
-                category: ALLOCATIONS.into(),
-                name: (*name).into(),
-                ..Site::default()
-            });
-        }
+        SITES.describe(sink);
         for session in &self.sessions {
             if let Some(mut sink) = sink.only(session.id) {
                 action(session, &mut sink);
@@ -113,12 +98,19 @@ impl Source for HeapSource {
             let Some(first) = ledger.processes.values().min_by_key(|it| it.process.pid) else {
                 return;
             };
-            let thread = main_thread(&first.process);
+            let thread = Thread::main_of(&first.process);
             for frame in ledger.frames.values() {
-                push(FRAME, &thread, session.started_ns, allocation::frame_fields(frame), sink);
+                SITES.push(
+                    FRAME,
+                    Body::INSTANT,
+                    &thread,
+                    session.started_ns,
+                    allocation::frame_fields(frame),
+                    sink,
+                );
             }
             for call in ledger.calls.values() {
-                push(CALL, &thread, session.started_ns, call.fields(), sink);
+                SITES.push(CALL, Body::INSTANT, &thread, session.started_ns, call.fields(), sink);
             }
         });
     }
@@ -171,7 +163,14 @@ fn push_blocks<'a>(
     sink: &mut Sink,
 ) {
     for block in blocks.into_iter().filter(|block| block.ns >= session.started_ns) {
-        push(ALLOCATION, &block.thread, block.ns, block.allocation.fields(), sink);
+        SITES.push(
+            ALLOCATION,
+            Body::INSTANT,
+            &block.thread,
+            block.ns,
+            block.allocation.fields(),
+            sink,
+        );
     }
 }
 
@@ -184,9 +183,10 @@ fn report_heaps(ledger: &HeapLedger, listed: Vec<SeenProcess>, session: &Wanting
             unseen.push((sampled.process.clone(), obstacle));
         } else {
             seen_names.insert(sampled.process.label.name());
-            push(
+            SITES.push(
                 HEAP,
-                &main_thread(&sampled.process),
+                Body::INSTANT,
+                &Thread::main_of(&sampled.process),
                 session.started_ns,
                 sampled.signs.heap().fields(),
                 sink,
@@ -208,37 +208,20 @@ fn report_heaps(ledger: &HeapLedger, listed: Vec<SeenProcess>, session: &Wanting
     });
     let mut obstacles = BTreeMap::new();
     for (process, obstacle) in unseen {
-        push(HEAP, &main_thread(&process), session.started_ns, Heap::default().fields(), sink);
+        SITES.push(
+            HEAP,
+            Body::INSTANT,
+            &Thread::main_of(&process),
+            session.started_ns,
+            Heap::default().fields(),
+            sink,
+        );
         obstacles.insert(process.label.name(), obstacle);
     }
-    let mut reasons: Vec<_> = obstacles
-        .iter()
-        .take(MAX_NAMED_PROGRAMS)
-        .map(|(name, why)| format!("{name:.60} ({why})"))
-        .collect();
-    if obstacles.len() > MAX_NAMED_PROGRAMS {
-        reasons.push(format!("{} more", obstacles.len() - MAX_NAMED_PROGRAMS));
-    }
-    if !reasons.is_empty() {
+    if !obstacles.is_empty() {
         sink.notice(&format!(
             "The heap of these programs cannot be seen, so only their resident memory is known: {}",
-            reasons.join(", ")
+            short_list(obstacles.iter().map(|(name, why)| format!("{name:.60} ({why})")))
         ));
     }
-}
-
-fn main_thread(process: &Arc<Process>) -> Arc<Thread> {
-    Thread::of(process, ThreadId::Number(process.pid), "")
-}
-
-fn push(
-    name: &str,
-    thread: &Arc<Thread>,
-    ns: u64,
-    fields: Vec<(&str, RecordedValue)>,
-    sink: &mut Sink,
-) {
-    let site = SiteId::from_index(SITES.iter().take_while(|&&site| site != name).count());
-    let args = encode_fields(fields);
-    sink.push(&StoredEvent::recorded(site, thread, ns, Body::INSTANT, &args), sink.epoch());
 }

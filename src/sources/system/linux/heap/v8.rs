@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::ledger::{HeapId, HeapLedger};
 use crate::{
+    event::heap_ring::V8_INTERVAL_BYTES,
     model::{
         Frame,
         allocation::{Allocation, AllocationWitness},
@@ -18,15 +19,13 @@ use crate::{
     sources::system::linux::names::{Namer, SourcePosition},
 };
 
-/// As `start_v8_sampling.rs` has it.
-const INTERVAL_BYTES: u64 = 16 << 10;
 /// The samples that were never seen become at most so many allocations for each poll.
 const MAX_STAND_INS: usize = 64;
 /// Fewer than this are too few to stand for others.
 const MIN_GARBAGE_STACKS: usize = 128;
 const MAX_GARBAGE_STACKS: usize = 512;
 /// V8 collects its young objects before they have more samples than this.
-const MAX_YOUNG_SAMPLES: u64 = (64 << 20) / INTERVAL_BYTES;
+const MAX_YOUNG_SAMPLES: u64 = (64 << 20) / V8_INTERVAL_BYTES;
 
 /// What our script sends.
 #[derive(Deserialize)]
@@ -132,7 +131,7 @@ impl Isolate {
         };
         for (sample, stack) in poll.samples.iter().zip(stacks) {
             // V8 scales a small object up to about the interval, and does not say what its size was.
-            let size = if sample.size > 2 * INTERVAL_BYTES { sample.size } else { 0 };
+            let size = if sample.size > 2 * V8_INTERVAL_BYTES { sample.size } else { 0 };
             self.live.insert(sample.ordinal, stack);
             let allocation = Allocation::live(sample.size, size, stack, AllocationWitness::V8);
             ledger.allocate(
@@ -192,7 +191,7 @@ impl Isolate {
         let part_count = stand_ins.len();
         for (part, (ns, count)) in stand_ins.drain(..).enumerate() {
             let (bytes, stack) =
-                (count.saturating_mul(INTERVAL_BYTES), stacks[part * stacks.len() / part_count]);
+                (count.saturating_mul(V8_INTERVAL_BYTES), stacks[part * stacks.len() / part_count]);
             let allocation = Allocation {
                 life_ns: Some(0),
                 ..Allocation::live(bytes, 0, stack, AllocationWitness::V8)
