@@ -2,15 +2,13 @@
 //! `fixtures/fuzz/`: seeds, and all that was ever found.
 
 use std::{
-    io::{self, IoSlice, Write},
-    mem::MaybeUninit,
+    io::{self, Write},
     net::Shutdown,
     os::unix::net::UnixStream,
     sync::{Arc, LazyLock},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::IgnoredAny;
 
 use crate::{
@@ -21,16 +19,11 @@ use crate::{
     },
     bounded::Quota,
     collector::{Admission, Collector, SessionConfig},
-    event::{
-        catalog::Catalog,
-        category_filter::CategoryFilter,
-        demand::Demand,
-        memory_dump::{DumpReply, DumpRequest},
-        site::Site,
-    },
+    event::{catalog::Catalog, category_filter::CategoryFilter, site::Site},
     formats::{Encoding, Format, json::Flavor},
     import::{self, Archive, Pids, otlp::Encoded},
     model::Trace,
+    os::socket,
     probe::{
         link::wire,
         names::Entry,
@@ -41,7 +34,7 @@ use crate::{
         attach::escape_names,
         json_feed::JsonFeed,
         otlp::Services,
-        probe::{ProbeControl, ProbeSource, remote},
+        probe::{NoControl, ProbeSource, remote},
     },
     table::{Table, TableBuilder},
 };
@@ -122,13 +115,6 @@ fn analyse(table: &Table) {
     .unwrap();
 }
 
-struct Unheeded;
-
-impl ProbeControl for Unheeded {
-    fn configure(&mut self, _: &Demand) {}
-    fn dump_memory(&mut self, _: DumpRequest, _: DumpReply) {}
-}
-
 /// The first byte says how many words are names. The rest go to two rings in turn, in runs that
 /// end at a word of all ones.
 fn ring(input: &[u8]) {
@@ -147,7 +133,7 @@ fn ring(input: &[u8]) {
     segment.mark_ring_used(1);
     record(|collector| {
         let source =
-            ProbeSource::new(segment.clone(), Unheeded, Quota::default(), Default::default());
+            ProbeSource::new(segment.clone(), NoControl, Quota::default(), Default::default());
         let membership = collector.join(Admission::default(), 1, "ring", None, Box::new(source));
         for (index, run) in records.split(|&word| word == u64::MAX).enumerate() {
             // A fuzzer cannot guess the time, so a word whose top byte is 0xfe is given it.
@@ -176,15 +162,13 @@ fn handshake(input: &[u8]) {
     else {
         return;
     };
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let (mut control, descriptor) =
-        (SendAncillaryBuffer::new(&mut space), SEGMENT.memory().descriptor());
-    if first % 2 == 0 {
+    let greets = first % 2 == 0;
+    if greets {
         producer.write_all(&wire::greeting()).unwrap();
-        control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
     }
-    rustix::net::sendmsg(&producer, &[IoSlice::new(input)], &mut control, SendFlags::DONTWAIT)
-        .unwrap();
+    // Nobody reads yet, so an input that is too long for the socket's buffer is cut short.
+    producer.set_nonblocking(true).unwrap();
+    _ = socket::send(&producer, input, greets.then(|| SEGMENT.memory()));
     producer.shutdown(Shutdown::Write).unwrap();
     daemon.set_nonblocking(true).unwrap();
     SEGMENT.mark_exit(Some(0));

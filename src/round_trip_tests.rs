@@ -17,7 +17,7 @@ use crate::{
     import::{self, Archive},
     model::{
         Body, Clock, EventOrder, Fields, Frame, Loss, LossCause, Process, Sample, SampleState,
-        Span, SpanId, Thread, ThreadId, Trace, Track, Value, Weight, WorkId,
+        SpanBody, SpanId, Thread, ThreadId, Trace, Track, Value, Weight, WorkId,
         example::{TraceBuilder, seeded},
     },
     schema::json,
@@ -45,7 +45,7 @@ struct Example {
 
 #[derive(Clone, Debug)]
 enum Kind {
-    Span(Track, Span),
+    Span(Track, SpanBody),
     Instant(Track, Option<SpanId>),
     Sample(Vec<usize>, Weight, SampleState),
 }
@@ -70,7 +70,10 @@ fn kind() -> impl Strategy<Value = Kind> {
     let flags = (prop::bool::weighted(0.2), prop::bool::weighted(0.1));
     let span = (span_track, time_ns(), id(), id(), flags).prop_map(
         |(track, duration_ns, id, parent, (is_poll, is_unfinished))| {
-            Kind::Span(track, Span { duration_ns, id, parent, is_poll, is_unfinished, lane: None })
+            Kind::Span(
+                track,
+                SpanBody { duration_ns, id, parent, is_poll, is_unfinished, lane: None },
+            )
         },
     );
     let instant_track =
@@ -286,7 +289,7 @@ fn protobuf_keeps_more_threads_than_it_has_sequences_for() {
     fields.push("key", Value::Bool(true));
     for (name, start_ns, duration_ns) in [("outer", 10, 90), ("inner", 20, 5), ("inner", 30, 5)] {
         for thread in &threads {
-            let span = Body::Span(Span::lasting(duration_ns));
+            let span = Body::Span(SpanBody::lasting(duration_ns));
             builder.add(("x", name), thread, Track::Thread, start_ns, span, &fields);
         }
     }
@@ -303,7 +306,7 @@ fn protobuf_takes_at_most_36_bytes_for_a_span_with_an_integer() {
     for number in 0..SPANS {
         let mut fields = Fields::default();
         fields.push("n", Value::Unsigned(number));
-        let span = Body::Span(Span::lasting(30));
+        let span = Body::Span(SpanBody::lasting(30));
         builder.add(("x", "span"), &thread, Track::Thread, number * 80, span, &fields);
     }
     let trace = [Trace { ended_ns: SPANS * 80, ..builder.build(EventOrder::ByStart) }];
@@ -326,8 +329,8 @@ fn a_file_that_is_cut_anywhere_is_never_complete() {
         arguments: vec![Value::Signed(1)],
     };
     let examples = vec![
-        example(0, Kind::Span(Track::Thread, Span::lasting(5000))),
-        example(10, Kind::Span(Track::Async(None), Span::lasting(500))),
+        example(0, Kind::Span(Track::Thread, SpanBody::lasting(5000))),
+        example(10, Kind::Span(Track::Async(None), SpanBody::lasting(500))),
         example(20, Kind::Sample(vec![0, 1], Weight::of_one(9), SampleState::Running)),
     ];
     let original = [trace_of(examples, EventOrder::ByStart)];
@@ -351,7 +354,7 @@ fn spans_that_the_panel_has_no_lanes_for_are_saved_too() {
         name: "a",
         location: ("/lib.rs", 1),
         start_ns: 5,
-        kind: Kind::Span(Track::Async(None), Span::lasting(duration_ns)),
+        kind: Kind::Span(Track::Async(None), SpanBody::lasting(duration_ns)),
         arguments: vec![Value::Unsigned(duration_ns)],
     };
     let original = [trace_of((1..1200).map(example).collect(), EventOrder::Any)];

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, iter, ops::Range};
 use proptest::{prelude::*, sample::Index};
 
 use crate::model::{
-    Body, EventOrder, Fields, Span, SpanId, Thread, ThreadId, Trace, Track, Value, WorkId,
+    Body, EventOrder, Fields, SpanBody, SpanId, Thread, ThreadId, Trace, Track, Value, WorkId,
     example::TraceBuilder,
 };
 
@@ -117,11 +117,11 @@ pub(crate) fn trace(spans: &[PlainSpan]) -> Trace {
         if let Some(route) = plain.route {
             fields.push("route", Value::Str(route));
         }
-        let span = Span {
+        let span = SpanBody {
             id: Some(id(at)),
             parent: plain.named_parent.map(id),
             is_unfinished: plain.is_unfinished,
-            ..Span::lasting(plain.duration())
+            ..SpanBody::lasting(plain.duration())
         };
         let thread = Thread::new(ThreadId::Number(plain.tid), "");
         builder.add(

@@ -56,7 +56,7 @@ impl JudgedSummary {
     pub fn measures_json(&self) -> Vec<Json> {
         let describe = |row: &SummaryRow| {
             let mut measure = json!({ "name": row.name, "unit": row.unit(Statistic::MAX) });
-            for statistic in Statistic::MEASURED {
+            for statistic in Statistic::OF_MEASURES {
                 measure[statistic.to_string()] = json_number(row.figure(statistic).seen);
             }
             if !row.by.is_empty() {
@@ -150,7 +150,7 @@ impl JudgedSummary {
         self.row_cells(
             "counter",
             &self.summary.measures.iter().collect::<Vec<_>>(),
-            &Statistic::MEASURED,
+            &Statistic::OF_MEASURES,
         )
     }
 

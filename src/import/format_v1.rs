@@ -2,7 +2,7 @@
 
 use crate::{
     bounded::Recent,
-    model::{self, SERVER_NAME, Span, SpanId, StoredEvent, Track},
+    model::{self, SERVER_NAME, SpanBody, SpanId, StoredEvent, Track},
     schema::{json::COUNTER_LABEL_PREFIX, marks::ThreadRole},
 };
 
@@ -34,7 +34,7 @@ pub(super) struct Polls {
 
 impl Polls {
     /// Spans must come in order of their start.
-    pub fn recognise(&mut self, event: &StoredEvent, fields: &[u8], span: &mut Span) {
+    pub fn recognise(&mut self, event: &StoredEvent, fields: &[u8], span: &mut SpanBody) {
         let site = (event.thread.process.as_ref().map(|process| process.pid), event.site);
         // Arguments that were recorded late are missing from the earlier polls.
         let keys = [model::hash((site, fields)), model::hash(site)];

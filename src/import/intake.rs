@@ -18,7 +18,7 @@ use super::{
 use crate::{
     bounded::{Quota, Sorter},
     event::{category_filter::METADATA, clock, site::ALERT},
-    model::{self, Body, Fields, ImportedAnnotations, Sample, Span, Track, Value, page},
+    model::{self, Body, Fields, ImportedAnnotations, Sample, SpanBody, Track, Value, page},
     schema::{
         json::PAGE_MARKERS,
         manifest::Manifest,
@@ -201,7 +201,7 @@ impl Intake {
             event.phase == RawPhase::Begin && (self.ends_come_paired || event.marks.is_some());
         let mut body = match event.phase {
             RawPhase::Whole(body) => body,
-            _ => Body::Span(Span::default()),
+            _ => Body::Span(SpanBody::default()),
         };
         if let Body::Span(span) = &mut body {
             if span.duration_ns >= MAX_NS as u64 {

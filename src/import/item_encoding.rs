@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     event::packed,
-    model::{Body, ImportedAnnotations, Span, Track},
+    model::{Body, ImportedAnnotations, SpanBody, Track},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -35,7 +35,7 @@ impl Item<'_> {
     #[inline]
     fn plain_span_words(&self) -> Option<SpanWords> {
         let ItemContent::Event(Body::Span(span)) = &self.content else { return None };
-        let is_plain = *span == Span::lasting(span.duration_ns)
+        let is_plain = *span == SpanBody::lasting(span.duration_ns)
             && self.track == Track::Thread
             && self.annotations.has_only_fields()
             && self.flows.is_empty();
@@ -78,7 +78,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Item<'a> {
             track: Track::Thread,
             start_ns: Some(start_ns.cast_signed()),
             order,
-            content: ItemContent::Event(Body::Span(Span::lasting(duration_ns))),
+            content: ItemContent::Event(Body::Span(SpanBody::lasting(duration_ns))),
             annotations: ImportedAnnotations::of_fields(fields),
             flows: Vec::new(),
         })
@@ -92,7 +92,7 @@ mod tests {
 
     #[test]
     fn whatever_sets_an_item_apart_from_a_plain_span_is_kept() {
-        fn span<'a>(item: &'a mut Item) -> &'a mut Span {
+        fn span<'a>(item: &'a mut Item) -> &'a mut SpanBody {
             let ItemContent::Event(Body::Span(span)) = &mut item.content else { unreachable!() };
             span
         }
@@ -120,7 +120,7 @@ mod tests {
                 track: Track::Thread,
                 start_ns: Some(-5),
                 order: 3,
-                content: ItemContent::Event(Body::Span(Span::lasting(7))),
+                content: ItemContent::Event(Body::Span(SpanBody::lasting(7))),
                 annotations: ImportedAnnotations::of_fields(&[1, 2, 3]),
                 flows: Vec::new(),
             };

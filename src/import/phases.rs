@@ -1,7 +1,7 @@
 //! What the phases of Trace Event JSON mean. Perfetto's legacy events have the same ones.
 
 use super::{Rejection, raw_event::RawPhase};
-use crate::model::{self, Binding, Body, FlowPoint, FlowStep, Span, Track, WorkId};
+use crate::model::{self, Binding, Body, FlowPoint, FlowStep, SpanBody, Track, WorkId};
 
 /// The parts of an event that its phase may need.
 pub(super) struct PhaseMembers<'a> {
@@ -30,7 +30,8 @@ pub(super) fn interpret(
     let instant = RawPhase::Whole(Body::INSTANT);
     match letter {
         'X' => {
-            let span = members.duration_ns.map(|ns| RawPhase::Whole(Body::Span(Span::lasting(ns))));
+            let span =
+                members.duration_ns.map(|ns| RawPhase::Whole(Body::Span(SpanBody::lasting(ns))));
             Ok((span.unwrap_or(RawPhase::Endless), Track::Thread))
         }
         'B' => Ok((RawPhase::Begin, Track::Thread)),

@@ -20,7 +20,7 @@ use super::{
     annotations::{Annotations, ImportedAnnotations},
     chunk_pages::{self, ChunkPages},
     sample::{Frame, Sample, SampleState, Weight},
-    span::{Span, SpanId},
+    span::{SpanBody, SpanId},
     stored_event::{Body, StoredEvent},
     thread::Thread,
     track::{Lane, Track},
@@ -275,7 +275,7 @@ impl Chunk {
             }
             let (thread, start_ns) =
                 (&self.threads[last_brief.thread], last_brief.end_ns.wrapping_sub(duration_ns));
-            let body = Body::Span(Span::lasting(duration_ns));
+            let body = Body::Span(SpanBody::lasting(duration_ns));
             return Some(StoredEvent::recorded(site, thread, start_ns, body, &[]));
         }
         let words = rest.split_off(..size)?;
@@ -289,17 +289,17 @@ impl Chunk {
             event
         };
         let is_unfinished = header & UNFINISHED != 0;
-        let span = |duration_ns| Span { is_unfinished, ..Span::lasting(duration_ns) };
+        let span = |duration_ns| SpanBody { is_unfinished, ..SpanBody::lasting(duration_ns) };
         Some(match (layout, &words[2..]) {
             (THREAD_SPAN, [duration_ns, args @ ..]) => event(Body::Span(span(*duration_ns)), args),
             (POLL, [duration_ns, future, args @ ..]) => {
-                let poll = Span { is_poll: true, parent: id_of(*future), ..span(*duration_ns) };
+                let poll = SpanBody { is_poll: true, parent: id_of(*future), ..span(*duration_ns) };
                 event(Body::Span(poll), args)
             }
             (ASYNC_SPAN, [duration_ns, id, parent, lane, args @ ..]) => {
                 let lane = Some(Lane { index: *lane as u32, family: (lane >> 32) as u32 });
                 let span =
-                    Span { id: id_of(*id), parent: id_of(*parent), lane, ..span(*duration_ns) };
+                    SpanBody { id: id_of(*id), parent: id_of(*parent), lane, ..span(*duration_ns) };
                 StoredEvent { track: Track::Async(None), ..event(Body::Span(span), args) }
             }
             (INSTANT, args) => event(Body::INSTANT, args),
@@ -340,14 +340,16 @@ fn layout_of(event: &StoredEvent) -> u64 {
         (Body::Sample(_), _) => SAMPLE,
         _ if !has_only_arguments => SERIALISED,
         (Body::Span(span), Track::Thread) => match span {
-            Span { id: None, lane: None, is_poll: true, .. } => POLL,
-            Span { id: None, lane: None, parent: None, .. } => {
+            SpanBody { id: None, lane: None, is_poll: true, .. } => POLL,
+            SpanBody { id: None, lane: None, parent: None, .. } => {
                 let is_brief = span.duration_ns <= MAX_EVENT_WORDS as u64 && !span.is_unfinished;
                 if is_brief && argument_words(event) == 0 { BRIEF_SPAN } else { THREAD_SPAN }
             }
             _ => SERIALISED,
         },
-        (Body::Span(Span { lane: Some(_), is_poll: false, .. }), Track::Async(None)) => ASYNC_SPAN,
+        (Body::Span(SpanBody { lane: Some(_), is_poll: false, .. }), Track::Async(None)) => {
+            ASYNC_SPAN
+        }
         (Body::Instant { parent: None }, Track::Thread) => INSTANT,
         (Body::Counter, Track::Counter) => COUNTER,
         _ => SERIALISED,
@@ -449,7 +451,7 @@ mod tests {
             (0, 9_000_000, 50, 16),
         ] {
             let (site, body) =
-                (SiteId::from_index(SiteId::MAX), Body::Span(Span::lasting(duration_ns)));
+                (SiteId::from_index(SiteId::MAX), Body::Span(SpanBody::lasting(duration_ns)));
             let event =
                 StoredEvent::recorded(site, &threads[thread], end_ns - duration_ns, body, &[]);
             let before = chunk.bytes();
@@ -469,7 +471,7 @@ mod tests {
         let mut bodies = vec![Body::INSTANT, Body::Counter, Body::ClockSync];
         for bits in 0..64 {
             let is_set = |bit: u32| bits >> bit & 1 == 1;
-            bodies.push(Body::Span(Span {
+            bodies.push(Body::Span(SpanBody {
                 duration_ns: if is_set(0) { 1 << 40 } else { 9 },
                 id: is_set(1).then(SpanId::next),
                 parent: is_set(2).then(SpanId::next),

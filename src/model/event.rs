@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     annotations::{Annotations, ImportedAnnotations, ThreadTime},
-    span::Span,
+    span::SpanBody,
     stored_event::{Body, StoredEvent},
     thread::Thread,
     trace::{ProducerEvents, Redaction},
@@ -83,7 +83,7 @@ impl<'a> Event<'a> {
     }
 
     #[inline]
-    pub fn span(&self) -> Option<&Span> {
+    pub fn span(&self) -> Option<&SpanBody> {
         if let Body::Span(span) = &self.body { Some(span) } else { None }
     }
 

@@ -43,7 +43,7 @@ pub(crate) use self::{
     loss::{Loss, LossCause},
     range::hull,
     sample::{Frame, FrameId, Sample, SampleState, Weight},
-    span::{OTEL_CATEGORY, OTEL_KIND_KEY, OTEL_STATUS_KEY, ROUNDING_NS, Span, SpanId},
+    span::{OTEL_CATEGORY, OTEL_KIND_KEY, OTEL_STATUS_KEY, ROUNDING_NS, SpanBody, SpanId},
     stored_event::{Body, PackedDump, StoredEvent},
     thread::{
         Label, PROCESS_CPU_KEY, PROCESSES_PID, Process, SERVER_NAME, SharedLabel, Thread, ThreadId,

@@ -66,8 +66,9 @@ impl SpanId {
     }
 }
 
+/// What an event has because it is a span. Its name, start and arguments are those of any event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Span {
+pub(crate) struct SpanBody {
     pub duration_ns: u64,
     /// A span needs an id only if something refers to it.
     pub id: Option<SpanId>,
@@ -85,7 +86,7 @@ pub(crate) struct Span {
     pub lane: Option<Lane>,
 }
 
-impl Span {
+impl SpanBody {
     /// A finished span whose parent is implied.
     #[inline(always)]
     pub fn lasting(duration_ns: u64) -> Self {

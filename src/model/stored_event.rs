@@ -8,7 +8,7 @@ use super::{
     annotations::Annotations,
     flow::FlowPoint,
     sample::Sample,
-    span::{Span, SpanId},
+    span::{SpanBody, SpanId},
     thread::Thread,
     track::Track,
 };
@@ -27,7 +27,7 @@ pub(crate) struct StoredEvent<'a> {
 /// What kind of event it is, with all that only this kind has.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Body<'a> {
-    Span(Span),
+    Span(SpanBody),
     Instant {
         /// The async span that it happened in, if its source names one.
         parent: Option<SpanId>,

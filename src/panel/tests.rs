@@ -6,7 +6,7 @@ use super::*;
 use crate::{
     formats::json::panel::LaneIndex,
     model::{
-        Body, EventOrder, Fields, Span, SpanId, Thread, ThreadId, Track, Value,
+        Body, EventOrder, Fields, SpanBody, SpanId, Thread, ThreadId, Track, Value,
         example::{TraceBuilder, seeded},
     },
 };
@@ -31,8 +31,11 @@ impl Example {
     ) -> u64 {
         let id = |index| SpanId::from_bits(index + 1);
         let duration_ns = (time_us.end - time_us.start) * 1000;
-        let span =
-            Span { id: Some(id(self.count)), parent: parent.map(id), ..Span::lasting(duration_ns) };
+        let span = SpanBody {
+            id: Some(id(self.count)),
+            parent: parent.map(id),
+            ..SpanBody::lasting(duration_ns)
+        };
         let thread = Thread::new(ThreadId::Number(tid), &format!("pool-{tid}"));
         self.builder.add(
             ("", name),

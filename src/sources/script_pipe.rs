@@ -1,4 +1,4 @@
-//! Reads the named pipe to which our scripts in Node and Python write: Node's marks and measures, and
+//! Reads the named pipe to which our scripts in Node and Python write: Node's user timings, and
 //! news of the spans that a process has not sent. Test runners write to it too.
 //!
 //! A pipe can be written at once and without an event loop, so it works even inside
@@ -40,7 +40,7 @@ const WRITE_BYTES_VARIABLE: &str = "CDP_TRACE_PIPE_BYTES";
 const NODE_LEAD_VARIABLE: &str = "CDP_TRACE_NODE_LEAD_NS";
 /// So many characters fit in a piece of a line, on any system.
 const PIECE_CHARS: usize = 110;
-/// Each measure is a write of its own, and they cost much less to read in batches.
+/// Each user timing is a write of its own, and they cost much less to read in batches.
 const READ_INTERVAL: Duration = Duration::from_millis(5);
 
 /// The pipe is read for as long as this process lives.
@@ -210,7 +210,7 @@ impl PipeReader {
 /// What a line says of a process. The script begins each event with its pid.
 fn news_in(line: &str) -> Option<(u32, ScriptNews)> {
     if let Some(members) = line.strip_prefix(r#"{"pid":"#) {
-        return Some((members.split_once(',')?.0.parse().ok()?, ScriptNews::Measured));
+        return Some((members.split_once(',')?.0.parse().ok()?, ScriptNews::UserTiming));
     }
     let mut words = line.split(' ');
     let (word, pid) = (words.next()?, words.next()?);

@@ -16,7 +16,7 @@ use crate::{
         site::{Site, SiteId},
         value::RecordedValue,
     },
-    model::{Body, Process, Span, SpanId, StoredEvent, Thread, ThreadId, Track, page, suite},
+    model::{Body, Process, SpanBody, SpanId, StoredEvent, Thread, ThreadId, Track, page, suite},
     os::process,
 };
 
@@ -178,9 +178,9 @@ impl SuiteSource {
         fields.extend(
             (!threads.is_empty()).then_some((suite::THREADS_KEY, RecordedValue::Str(&threads))),
         );
-        let span = Span {
+        let span = SpanBody {
             id: Some(SpanId::next()),
-            ..Span::lasting(news.end_ns.saturating_sub(news.start_ns))
+            ..SpanBody::lasting(news.end_ns.saturating_sub(news.start_ns))
         };
         let (site, args) = (self.site(suite::CATEGORY, name, place, sink), encode_fields(fields));
         let event =

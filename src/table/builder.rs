@@ -23,7 +23,7 @@ use crate::{
         site::Site,
     },
     model::{
-        self, Body, Event, Fields, Span, Trace, Track, Value,
+        self, Body, Event, Fields, SpanBody, Trace, Track, Value,
         allocation::{self, Allocation, AllocationCall, Heap},
         figure, is_error_level, memory, page, suite,
     },
@@ -125,7 +125,7 @@ impl TableBuilder {
             order: self.event_count,
             track: event.track,
             start_ns: event.start_ns,
-            span: Span::default(),
+            span: SpanBody::default(),
             own_name: None,
             payload: &[],
         };
@@ -165,7 +165,10 @@ impl TableBuilder {
                 self.add_figure(row, event);
             }
             Body::Instant { parent } if event.site.category == ALLOCATIONS => {
-                self.add_of_heap(NewRow { span: Span { parent, ..Span::default() }, ..row }, event);
+                self.add_of_heap(
+                    NewRow { span: SpanBody { parent, ..SpanBody::default() }, ..row },
+                    event,
+                );
             }
             Body::Instant { .. } if event.name == suite::LAUNCH => _ = self.launches.add(event),
             Body::Instant { parent } => {
@@ -183,7 +186,7 @@ impl TableBuilder {
                 };
                 // An instant is often named after its message, so it keeps its name to itself.
                 let site = self.sites.index_of(&Site::default(), "", role);
-                let span = Span { parent, ..Span::default() };
+                let span = SpanBody { parent, ..SpanBody::default() };
                 self.push_with_arguments(
                     NewRow { site, span, own_name: Some(event.name), ..row },
                     event,
@@ -198,8 +201,10 @@ impl TableBuilder {
         let value =
             event.field(figure::VALUE_KEY).and_then(|value| value.as_f64()).unwrap_or_default();
         let site = self.sites.index_of(event.site, event.name, Role::Counter);
-        let span =
-            Span { is_unfinished: event.field(figure::PARTIAL_KEY).is_some(), ..Span::default() };
+        let span = SpanBody {
+            is_unfinished: event.field(figure::PARTIAL_KEY).is_some(),
+            ..SpanBody::default()
+        };
         self.fields.clear();
         for (key, value) in event.own_fields() {
             self.fields.push(key, value);
@@ -267,7 +272,7 @@ impl TableBuilder {
                     order: self.event_count,
                     track: Track::Counter,
                     start_ns: heap.first_ns.max(self.trace.started_ns),
-                    span: Span { is_unfinished: true, ..Span::default() },
+                    span: SpanBody { is_unfinished: true, ..SpanBody::default() },
                     own_name: None,
                     payload: &[&(estimate.bytes as f64).to_ne_bytes(), self.fields.encoded()]
                         .concat(),

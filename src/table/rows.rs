@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::{
     bounded::Column,
-    model::{Fields, Span, SpanId, Track, Value, WorkId},
+    model::{Fields, SpanBody, SpanId, Track, Value, WorkId},
 };
 
 const IS_UNFINISHED: u16 = 1;
@@ -152,7 +152,7 @@ pub(crate) struct NewRow<'a> {
     pub track: Track,
     pub start_ns: u64,
     /// What is no span has at most a parent here.
-    pub span: Span,
+    pub span: SpanBody,
     /// Set if its name is not its site's.
     pub own_name: Option<&'a str>,
     pub payload: &'a [u8],
@@ -255,7 +255,7 @@ impl Rows {
             let Links { id, parent, work } = self.links(row);
             let Row { kind, site, thread, order, start_ns, duration_ns, .. } = *row;
             let (is_poll, is_unfinished) = (kind == RowKind::POLL, row.is_unfinished());
-            let span = Span { duration_ns, id, parent, is_poll, is_unfinished, lane: None };
+            let span = SpanBody { duration_ns, id, parent, is_poll, is_unfinished, lane: None };
             let track = if row.is_async() { Track::Async(work) } else { Track::Thread };
             let (own_name, payload) = (self.own_name(row), self.payload(row));
             take(NewRow { kind, site, thread, order, track, start_ns, span, own_name, payload });

@@ -17,7 +17,7 @@ pub(crate) const OTHER_NAMES: &str = "(other names)";
 pub(crate) const OTHER_CATEGORIES: &str = "(other categories)";
 /// A future's time is its whole life. Its polls would drown that out, so they have their own name.
 const POLLS_SUFFIX: &str = " (polls)";
-const NODE_MEASURES: &str = "node.perf.usertiming";
+const NODE_USER_TIMINGS: &str = "node.perf.usertiming";
 
 /// What a row stands for, so that no analysis need know a name. Where the spans of one name have
 /// several roles, the latest in this list counts.
@@ -30,8 +30,8 @@ pub(crate) enum Role {
     /// The life of a process.
     Process,
     Program,
-    /// What a page's own script measured.
-    PageMeasure,
+    /// A page's own call of `performance.mark` or `performance.measure`.
+    PageUserTiming,
     PageLongTask,
     PageRequest,
     PageInteraction,
@@ -62,7 +62,7 @@ impl Role {
             (page::CATEGORY, page::INP) => Self::PageInteraction,
             (page::CATEGORY, page::LONG_TASK) => Self::PageLongTask,
             (suite::CATEGORY, suite::REQUEST) => Self::TestRequest,
-            _ if page::is_pages_own(category) => Self::PageMeasure,
+            _ if page::is_pages_own(category) => Self::PageUserTiming,
             _ if page::is_browser_work(category) => Self::BrowserWork,
             _ => Self::Program,
         }
@@ -95,8 +95,8 @@ pub(crate) struct TableSite {
 }
 
 impl TableSite {
-    pub(super) fn is_node_measure(&self) -> bool {
-        self.category.ends_with(NODE_MEASURES)
+    pub(super) fn is_node_user_timing(&self) -> bool {
+        self.category.ends_with(NODE_USER_TIMINGS)
     }
 }
 
@@ -146,7 +146,7 @@ impl Sites {
             role,
             name_number: *self.name_numbers.entry(key).or_insert(next_number),
             is_threadless: source.category == OTEL_CATEGORY
-                || source.category.ends_with(NODE_MEASURES),
+                || source.category.ends_with(NODE_USER_TIMINGS),
         });
         index
     }

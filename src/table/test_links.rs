@@ -167,8 +167,8 @@ impl TestLinker<'_> {
         }
         if is_served && claimants.is_empty() {
             claimants.extend(tests.all.running_at(row.start_ns));
-        } else if !is_served && self.site(row).is_node_measure() {
-            // A measure never has a parent, and a request may have any number of them.
+        } else if !is_served && self.site(row).is_node_user_timing() {
+            // A user timing never has a parent, and a request may have any number of them.
             let in_flight = requests.all.running_at(row.start_ns);
             claimants = in_flight.map(|it| self.test_of(it).unwrap_or(it)).collect();
             claimants.sort_unstable();

@@ -1,4 +1,4 @@
-//! Gives samples and allocations to the spans that name no thread, such as OpenTelemetry's and Node's measures.
+//! Gives samples and allocations to the spans that name no thread, such as OpenTelemetry's and Node's user timings.
 //!
 //! While a process has one such span open, with one open child and so on, a sample of that process
 //! belongs to the innermost. While it has several side by side, the sample belongs only to what they all

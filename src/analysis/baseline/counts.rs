@@ -211,7 +211,7 @@ fn add_tree(table: &Table, root: usize, tally: &mut CountsByName) {
             Role::Program if table.thread(row).is_in_browser => {}
             Role::Program if site.category == OTEL_CATEGORY && opens_connection(name) => {}
             // A name such as `GET /users/7` may have another id in each run.
-            Role::Program | Role::PageMeasure => {
+            Role::Program | Role::PageUserTiming => {
                 add(if name.contains('/') { without_ids(name) } else { name.into() }, 1)
             }
             Role::PageRequest => {

@@ -7,7 +7,7 @@ use proptest::{prelude::*, sample::Index};
 use super::{Baseline, Counts, counts::opens_connection};
 use crate::{
     model::{
-        Body, EventOrder, Fields, Process, Span, SpanId, Thread, ThreadId, Track, Value,
+        Body, EventOrder, Fields, Process, SpanBody, SpanId, Thread, ThreadId, Track, Value,
         example::{TraceBuilder, seeded},
         suite,
     },
@@ -23,7 +23,7 @@ enum Backend {
     /// Its spans have a path, which is the same for all, and no port.
     Server,
     /// It is a server whose spans have no parents.
-    NodeMeasures,
+    NodeUserTimings,
     /// It is a thread that the tests of one process share.
     Pool,
 }
@@ -37,7 +37,7 @@ fn record(backend: Backend, query_counts: &[u64], starts_ms: &[u64]) -> Counts {
         for &(key, value) in arguments {
             fields.push(key, value);
         }
-        let span = Span { id, parent, ..Span::lasting((time_ms.end - time_ms.start) * MS) };
+        let span = SpanBody { id, parent, ..SpanBody::lasting((time_ms.end - time_ms.start) * MS) };
         builder.add(
             site,
             &thread,
@@ -64,7 +64,7 @@ fn record(backend: Backend, query_counts: &[u64], starts_ms: &[u64]) -> Counts {
         );
         let (category, pid) = match backend {
             Backend::Server => ("app", SERVER_PID),
-            Backend::NodeMeasures => ("node.perf.usertiming", SERVER_PID),
+            Backend::NodeUserTimings => ("node.perf.usertiming", SERVER_PID),
             Backend::Pool => ("app", WORKER_PID),
         };
         let mut parent = None;
@@ -100,7 +100,7 @@ proptest! {
     #![proptest_config(seeded())]
     #[test]
     fn a_suite_passes_however_its_tests_overlap_until_one_has_another_query(
-        backend in prop::sample::select(vec![Backend::Server, Backend::NodeMeasures, Backend::Pool]),
+        backend in prop::sample::select(vec![Backend::Server, Backend::NodeUserTimings, Backend::Pool]),
         tests in prop::collection::vec((0..4_u64, 0..400_u64, 0..400_u64), 1..8),
         greedy: Index,
     ) {

@@ -46,7 +46,7 @@ pub(super) fn add(
 
     let asked = || question.figures.iter().map(|&(_, statistic)| statistic);
     let of_spans: BTreeSet<_> = Statistic::TIMED.into_iter().chain(asked()).collect();
-    let of_counters: BTreeSet<_> = Statistic::MEASURED.into_iter().chain(asked()).collect();
+    let of_counters: BTreeSet<_> = Statistic::OF_MEASURES.into_iter().chain(asked()).collect();
     for (group, sum) in sums.iter_mut().enumerate() {
         let own = values.split_off_mut(..sum.count as usize).unwrap_or_default();
         if sum.role == Role::Counter {

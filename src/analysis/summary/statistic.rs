@@ -42,7 +42,7 @@ impl Statistic {
     /// These come from `--memory`.
     pub const OF_HEAP: [Self; 3] = [Self::Allocations, Self::Allocated, Self::Live];
     /// The columns of a counter.
-    pub const MEASURED: [Self; 6] =
+    pub const OF_MEASURES: [Self; 6] =
         [Self::Count, Self::MIN, Self::P50, Self::P75, Self::P95, Self::MAX];
 
     const fn percent(percent: u32) -> Self {

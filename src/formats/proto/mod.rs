@@ -28,7 +28,7 @@ use super::{
 };
 use crate::{
     event::catalog::Category,
-    model::{Body, Event, Label, Parts, Span, Trace, Track, Value},
+    model::{Body, Event, Label, Parts, SpanBody, Trace, Track, Value},
     schema::{
         manifest::{self, Manifest},
         marks::ThreadRole,
@@ -180,7 +180,7 @@ impl ProtoWriter<'_> {
     }
 
     #[inline]
-    fn span(&mut self, event: &Event, span: &Span, place: &Place) {
+    fn span(&mut self, event: &Event, span: &SpanBody, place: &Place) {
         // An arrow binds to a slice that is open, and a begin with its end leaves none open.
         if span.duration_ns == 0 && place.lane.is_none() {
             self.named(event, place, None, |out| {

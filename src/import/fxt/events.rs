@@ -12,7 +12,7 @@ use crate::{
         raw_event::RawPhase,
         stacks::{MAX_STACKS, RawFrame, StackIndex},
     },
-    model::{Binding, Body, Fields, FlowPoint, FlowStep, Sample, Span, Track, WorkId},
+    model::{Binding, Body, Fields, FlowPoint, FlowStep, Sample, SpanBody, Track, WorkId},
     schema::{
         fxt::{STACK_KEY, event},
         marks::{FrameMark, Marks},
@@ -61,7 +61,7 @@ impl FxtReader<'_> {
             event::COMPLETE => {
                 let duration_ns = u64::try_from(body.time_ns(tables)? - ns)
                     .map_err(|_| "it ends before it starts")?;
-                (RawPhase::Whole(Body::Span(Span::lasting(duration_ns))), Track::Thread)
+                (RawPhase::Whole(Body::Span(SpanBody::lasting(duration_ns))), Track::Thread)
             }
             event::INSTANT => (RawPhase::Whole(Body::INSTANT), Track::Thread),
             event::COUNTER => (RawPhase::Whole(Body::Counter), Track::Counter),

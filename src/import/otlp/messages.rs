@@ -39,7 +39,7 @@ messages! {
         #[prost(bytes, tag = "1")] #[serde(deserialize_with = "text")]
         name: Vec<u8>,
     }
-    struct Span {
+    struct OtlpSpan {
         #[prost(bytes, tag = "1")] #[serde(deserialize_with = "id")] #[serde(alias = "trace_id")]
         trace_id: Vec<u8>,
         #[prost(bytes, tag = "2")] #[serde(deserialize_with = "id")] #[serde(alias = "span_id")]

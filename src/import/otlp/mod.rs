@@ -19,7 +19,7 @@ mod request;
 mod spans;
 
 pub(crate) use self::{
-    messages::{ExportResponse, PartialSuccess, Resource, RpcStatus, Span},
+    messages::{ExportResponse, OtlpSpan, PartialSuccess, Resource, RpcStatus},
     request::{DecodeError, Encoded},
     spans::DROPPED_NOTICE,
 };

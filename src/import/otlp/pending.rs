@@ -6,7 +6,7 @@ use std::mem;
 
 use super::{
     DROPPED_NOTICE,
-    messages::{Resource, Scope, Span},
+    messages::{OtlpSpan, Resource, Scope},
 };
 use crate::import::Intake;
 
@@ -18,7 +18,7 @@ pub(super) struct Pending {
     pub resource: Resource,
     scopes: Vec<Scope>,
     /// Each with its offset in the input, and the index of its scope.
-    spans: Vec<(u64, usize, Span)>,
+    spans: Vec<(u64, usize, OtlpSpan)>,
 }
 
 impl Pending {
@@ -35,7 +35,7 @@ impl Pending {
         }
     }
 
-    pub fn add_span(&mut self, offset: u64, span: Span, intake: &mut Intake) {
+    pub fn add_span(&mut self, offset: u64, span: OtlpSpan, intake: &mut Intake) {
         self.spans.push((offset, self.scopes.len().saturating_sub(1), span));
         if offset - self.spans[0].0 > MAX_PENDING_BYTES {
             self.flush(intake);

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use super::{
     lists::{ListSearch, MessageList},
-    messages::{Resource, ResourceHead, ScopeHead, Span},
+    messages::{OtlpSpan, Resource, ResourceHead, ScopeHead},
 };
 use crate::schema::{
     json,
@@ -54,7 +54,7 @@ impl<'a> Encoded<'a> {
     /// why it cannot be decoded.
     pub fn for_each_span(
         self,
-        mut visit: impl FnMut(&str, Result<Span, DecodeError>),
+        mut visit: impl FnMut(&str, Result<OtlpSpan, DecodeError>),
     ) -> Result<(), DecodeError> {
         self.for_each(MessageList::Scopes, &mut |message| {
             let scope = message.decode::<ScopeHead>()?.scope.unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::messages::{KINDS, KeyValue, Resource, STATUSES, Span};
+use super::messages::{KINDS, KeyValue, OtlpSpan, Resource, STATUSES};
 use crate::{
     import::{Intake, RawEvent, Rejection, names::ThreadIndex, raw_event::RawPhase},
     model::{
@@ -65,7 +65,7 @@ impl Resource {
         &self,
         intake: &mut Intake,
         thread: ThreadIndex,
-        span: &Span,
+        span: &OtlpSpan,
     ) -> Result<(), Rejection> {
         let is_shown = |attribute: &KeyValue| PROCESS_KEYS.contains(&&*attribute.key());
         let Some(ns) = time(span.start_time_unix_nano) else { return Ok(()) };
@@ -92,7 +92,7 @@ fn time(unix_ns: u64) -> Option<i64> {
     i64::try_from(unix_ns).ok().filter(|&ns| ns > 0)
 }
 
-impl Span {
+impl OtlpSpan {
     pub fn id(&self) -> SpanId {
         SpanId::of_otel(&self.trace_id, &self.span_id)
     }
@@ -147,10 +147,10 @@ impl Span {
                 .add(RawEvent { track: Track::Async(None), ..event.with_fields(fields.encoded()) })
         };
         let id = self.id();
-        let span = model::Span {
+        let span = model::SpanBody {
             id: Some(id),
             parent: self.parent(),
-            ..model::Span::lasting(duration_ns)
+            ..model::SpanBody::lasting(duration_ns)
         };
         add(&self.name, start_ns, Body::Span(span), &self.fields(scope))?;
 

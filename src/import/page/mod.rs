@@ -37,7 +37,7 @@ use super::{
 use crate::{
     bounded::Sorter,
     event::site::Site,
-    model::{Body, Fields, ImportedAnnotations, Span, SpanId, Track, Value, page},
+    model::{Body, Fields, ImportedAnnotations, SpanBody, SpanId, Track, Value, page},
 };
 
 /// The most page loads, requests, long tasks, interactions or layout shifts of one input. They are all held in memory.
@@ -229,7 +229,7 @@ pub(super) fn add_spans(items: &mut Sorter<3>, intake: &mut Intake) -> io::Resul
     while let Some((_, mut item)) = sorted.next::<Item>()? {
         let site = &intake.names.added.sites[item.site as usize];
         if site.category == page::USER_TIMING {
-            mend_short_measure(&mut item);
+            mend_short_user_timing(&mut item);
         }
         let name = item.annotations.name.unwrap_or(&site.name);
         // In Perfetto's format these belong to no process, and the panel wants them in their page's.
@@ -275,9 +275,9 @@ pub(super) fn add_spans(items: &mut Sorter<3>, intake: &mut Intake) -> io::Resul
     Ok(PageFindings { has_pages: !spans.is_empty(), notices })
 }
 
-/// A measure is written once it has ended, so none is unfinished. But a page's clock is blurred by
-/// 0.1 ms, and a measure that is shorter than that may seem to end before it begins.
-fn mend_short_measure(item: &mut Item) {
+/// A user timing is written once it has ended, so none is unfinished. But a page's clock is blurred by
+/// 0.1 ms, and one that is shorter than that may seem to end before it begins.
+fn mend_short_user_timing(item: &mut Item) {
     if let ItemContent::Event(Body::Span(span)) = &mut item.content
         && span.is_unfinished
     {
@@ -289,11 +289,11 @@ fn mend_short_measure(item: &mut Item) {
 impl PageSpan {
     fn add_to(&self, items: &mut Sorter<3>, intake: &mut Intake) {
         let (site, name) = intake.names.site(page::CATEGORY, self.name, None);
-        let span = Span {
+        let span = SpanBody {
             id: self.id,
             parent: self.parent,
             is_unfinished: self.is_unfinished,
-            ..Span::lasting(self.time_ns.end.abs_diff(self.time_ns.start))
+            ..SpanBody::lasting(self.time_ns.end.abs_diff(self.time_ns.start))
         };
         let fields = self.fields.encoded();
         let item = Item {

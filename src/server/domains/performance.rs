@@ -26,7 +26,7 @@ pub(super) const METHODS: &[MethodEntry] = &[
 async fn get_metrics(call: &mut MethodCall<'_>) -> Reply {
     let target = call.attachment().target.traces();
     let collector = call.connection.context.collector.clone();
-    let measure = move || {
+    let read_metrics = move || {
         let mut counters = recorded_counters(&collector, &target);
         let own = [("Timestamp", timestamp())].into_iter().chain(usage(&collector, &target));
         let mut metrics: Vec<_> = own.map(|(name, value)| (name.to_owned(), value)).collect();
@@ -34,7 +34,7 @@ async fn get_metrics(call: &mut MethodCall<'_>) -> Reply {
         metrics.extend(counters);
         metrics
     };
-    let metrics = spawn_blocking(measure).await?.into_iter();
+    let metrics = spawn_blocking(read_metrics).await?.into_iter();
     Ok(
         json!({ "metrics": metrics.map(|(name, value)| json!({ "name": name, "value": value })).collect::<Vec<_>>() }),
     )

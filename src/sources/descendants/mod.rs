@@ -76,7 +76,7 @@ struct CommandProducers {
 /// What our script in Node or Python says of its process.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum ScriptNews {
-    Measured,
+    UserTiming,
     HasSdk,
     /// These two are of its HTTP server, at a time of the monotonic clock.
     BeganRequest(u64),
@@ -201,7 +201,7 @@ impl Descendants {
             && let Exporter::Descendant(pid) = senders.exporter(port, own_port)
             && let sender @ SendingProcess { has_sdk: false, .. } = senders.get_or_add(pid)
         {
-            sender.note_measure();
+            sender.note_user_timing();
         }
     }
 
@@ -218,7 +218,7 @@ impl Descendants {
             );
             return self.collector.note_gap(LossCause::Unsent, notice);
         }
-        if news == ScriptNews::Measured {
+        if news == ScriptNews::UserTiming {
             self.suite.note_producer(pid);
         }
         let is_exit = matches!(news, ScriptNews::Exits | ScriptNews::ExitsWithUnsentSpans);
@@ -238,8 +238,8 @@ impl Descendants {
                 sender.has_sdk = true;
                 sender.holds_spans = Some(holds_spans);
             }
-            ScriptNews::Measured if !sender.has_sdk => sender.note_measure(),
-            ScriptNews::Measured => {}
+            ScriptNews::UserTiming if !sender.has_sdk => sender.note_user_timing(),
+            ScriptNews::UserTiming => {}
             ScriptNews::HasSdk => sender.has_sdk = true,
             ScriptNews::BeganRequest(ns) => sender.requests.last_announced = Some(instant_at(ns)),
             ScriptNews::Answered(ns) => {

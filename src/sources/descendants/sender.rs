@@ -23,8 +23,8 @@ const TICK_TOLERANCE: Duration = Duration::from_millis(5);
 const EXPORT_TOLERANCE: Duration = Duration::from_millis(100);
 /// Before its first export, an SDK may still have to load code and to find out about its host.
 const FIRST_EXPORT_TIME: Duration = Duration::from_secs(1);
-/// A measure is written at once, but a process on a busy machine may not run between two looks.
-const MEASURE_TIME: Duration = Duration::from_millis(75);
+/// A user timing is written at once, but a process on a busy machine may not run between two looks.
+const USER_TIMING_DELAY: Duration = Duration::from_millis(75);
 /// The longest that a killed process takes to end, once its sockets have closed.
 const DYING_TIME: Duration = Duration::from_millis(500);
 /// A process is busy once it has used this much CPU time more than an idle one may. A runtime
@@ -132,7 +132,7 @@ impl SendingProcess {
         sender
     }
 
-    pub fn note_measure(&mut self) {
+    pub fn note_user_timing(&mut self) {
         self.covered_until = Some(Instant::now() + ANSWER_TOLERANCE);
         self.requests.last_announced = None;
         self.cpu = CpuUse::default();
@@ -286,7 +286,8 @@ impl SendingProcess {
         covered_until: Option<Instant>,
         stopped: Instant,
     ) -> bool {
-        let time_to_send = if self.has_sdk { self.lateness.time_to_send() } else { MEASURE_TIME };
+        let time_to_send =
+            if self.has_sdk { self.lateness.time_to_send() } else { USER_TIMING_DELAY };
         period.is_some_and(|Period { from, to }| {
             Some(from.min(stopped)) > covered_until
                 && self.last_seen.saturating_duration_since(to) <= time_to_send

@@ -19,7 +19,8 @@ use crate::{
     import::{
         Items, Pids, Rejection,
         otlp::{
-            DROPPED_NOTICE, DecodeError, Encoded, ExportResponse, PartialSuccess, Resource, Span,
+            DROPPED_NOTICE, DecodeError, Encoded, ExportResponse, OtlpSpan, PartialSuccess,
+            Resource,
         },
     },
     model,
@@ -166,7 +167,7 @@ impl SpanBatch {
     /// Takes the items that the intake has made of a span.
     fn add(
         &mut self,
-        span: &Span,
+        span: &OtlpSpan,
         feed: &mut Feed<Families>,
         seen: &mut Recent<()>,
     ) -> Result<(), Rejection> {

@@ -8,7 +8,7 @@ use super::tests::{A, B, CATEGORIES, Rig, tid};
 use crate::{
     collector::FillPolicy,
     event::{clock, record::Kind, site::SiteId, value::RecordedValue},
-    model::{self, Body, LossCause, Span, Trace},
+    model::{self, Body, LossCause, SpanBody, Trace},
     probe::call_site::MacroArguments,
 };
 
@@ -134,7 +134,7 @@ fn check(trace: &Trace, recording: &Recording, scripts: &[Vec<Op>]) {
         assert!(matches!(
             (op.step, event.body),
             (Step::Begin, Body::Span(_))
-                | (Step::AsyncBegin, Body::Span(Span { lane: Some(_), .. }))
+                | (Step::AsyncBegin, Body::Span(SpanBody { lane: Some(_), .. }))
                 | (Step::Instant, Body::Instant { .. })
                 | (Step::Counter, Body::Counter)
         ));
@@ -164,7 +164,7 @@ fn check(trace: &Trace, recording: &Recording, scripts: &[Vec<Op>]) {
 fn check_nesting(trace: &Trace) {
     let mut tracks = BTreeMap::<_, Vec<_>>::new();
     for event in trace.events() {
-        if let Body::Span(Span { duration_ns, lane, .. }) = event.body {
+        if let Body::Span(SpanBody { duration_ns, lane, .. }) = event.body {
             let track = lane.map_or(Ok(tid(&event)), |lane| Err(lane.index));
             tracks.entry(track).or_default().push((event.start_ns, event.start_ns + duration_ns));
         }

@@ -23,7 +23,7 @@ use crate::{
         args::{Arg, Args},
         site::SiteId,
     },
-    model::{Annotations, Lane, Lanes, LossCause, Span, SpanId, StoredEvent, Thread, Track},
+    model::{Annotations, Lane, Lanes, LossCause, SpanBody, SpanId, StoredEvent, Thread, Track},
 };
 
 /// The key that a probe gives as the parent of a span that has none.
@@ -104,7 +104,7 @@ impl OpenKeyedSpan {
     }
 
     fn push_entry(&self, entry: SpanEntry, is_poll: bool, thread: &Arc<Thread>, sink: &mut Sink) {
-        let mut span = Span { lane: entry.lane, is_poll, ..entry.slice.span() };
+        let mut span = SpanBody { lane: entry.lane, is_poll, ..entry.slice.span() };
         if is_poll {
             span.parent = Some(self.id);
         } else {
@@ -130,7 +130,7 @@ impl OpenKeyedSpan {
     fn life(&self, (lane, end_ns): (Lane, u64), is_unfinished: bool) -> StoredEvent<'_> {
         let slice = Slice { start_ns: self.start_ns, end_ns, is_unfinished };
         let span =
-            Span { id: Some(self.id), parent: self.parent, lane: Some(lane), ..slice.span() };
+            SpanBody { id: Some(self.id), parent: self.parent, lane: Some(lane), ..slice.span() };
         let event = slice.event(span, self.site, &self.thread, &self.fields);
         StoredEvent { track: Track::Async(None), ..event }
     }

@@ -55,6 +55,16 @@ pub(crate) trait ProbeControl: Send {
     fn dump_memory(&mut self, request: DumpRequest, reply: DumpReply);
 }
 
+/// For tests and fuzzers, which write every event into the rings themselves, wanted or not.
+#[cfg(any(test, fuzzing))]
+pub(crate) struct NoControl;
+
+#[cfg(any(test, fuzzing))]
+impl ProbeControl for NoControl {
+    fn configure(&mut self, _: &Demand) {}
+    fn dump_memory(&mut self, _: DumpRequest, _: DumpReply) {}
+}
+
 pub(crate) struct ProbeSource {
     segment: Arc<Segment>,
     control: Box<dyn ProbeControl>,

@@ -3,7 +3,7 @@
 use super::tests::{A, Rig, named, rows};
 use crate::{
     event::{clock, record::Kind},
-    model::{Span, Trace},
+    model::{SpanBody, Trace},
     probe::thread_writer::ThreadWriter,
 };
 
@@ -20,7 +20,7 @@ fn run_once(thread: &mut ThreadWriter, name: &str, key: u64, parent: u64) {
     thread.close(Kind::Close, A, key, clock::ordered_ticks);
 }
 
-fn span_named(trace: &Trace, name: &str) -> Span {
+fn span_named(trace: &Trace, name: &str) -> SpanBody {
     let spans =
         trace.events().filter(|event| event.name == name).filter_map(|event| event.span().copied());
     let [span] = spans.filter(|span| !span.is_poll).collect::<Vec<_>>()[..] else {
@@ -103,7 +103,7 @@ fn a_slice_names_its_parent_only_where_nesting_does_not() {
     let [parent, inside, elsewhere] =
         ["parent", "inside", "elsewhere"].map(|name| span_named(&trace, name));
     assert!(parent.id.is_some() && elsewhere.parent == parent.id);
-    assert_eq!(inside, Span::lasting(inside.duration_ns));
+    assert_eq!(inside, SpanBody::lasting(inside.duration_ns));
     let row = rows(&trace).swap_remove(0);
     assert_eq!(row.self_ns, parent.duration_ns - inside.duration_ns - elsewhere.duration_ns);
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     collector::{Epoch, Sink},
     event::site::SiteId,
-    model::{Body, Span, StoredEvent, Thread},
+    model::{Body, SpanBody, StoredEvent, Thread},
 };
 
 /// Fewer records than this would not fill a chunk worth sharing.
@@ -256,11 +256,11 @@ impl SharedRecords {
                     sink.push(&event, sink.epoch());
                 }
                 Action::CrossingSpan { site, slice, epoch } => {
-                    let span = Span { lane: Some(keyed.lane_for(slice)), ..slice.span() };
+                    let span = SpanBody { lane: Some(keyed.lane_for(slice)), ..slice.span() };
                     sink.push(&slice.event(span, site, thread, args), epoch);
                 }
                 Action::SpanInEntry { parent, site, slice, epoch } => {
-                    let span = Span { parent: keyed.name(parent), ..slice.span() };
+                    let span = SpanBody { parent: keyed.name(parent), ..slice.span() };
                     sink.push(&slice.event(span, site, thread, args), epoch);
                 }
                 Action::InstantInEntry { parent, site } => {

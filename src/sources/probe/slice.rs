@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     event::site::SiteId,
-    model::{Body, Span, StoredEvent, Thread},
+    model::{Body, SpanBody, StoredEvent, Thread},
 };
 
 #[derive(Clone, Copy)]
@@ -17,15 +17,18 @@ pub(super) struct Slice {
 impl Slice {
     /// It has no id and no lane, and its parent is implied.
     #[inline(always)]
-    pub fn span(self) -> Span {
-        Span { is_unfinished: self.is_unfinished, ..Span::lasting(self.end_ns - self.start_ns) }
+    pub fn span(self) -> SpanBody {
+        SpanBody {
+            is_unfinished: self.is_unfinished,
+            ..SpanBody::lasting(self.end_ns - self.start_ns)
+        }
     }
 
     /// `span` is its own [`span`](Self::span), with whatever the caller has added.
     #[inline(always)]
     pub fn event<'a>(
         self,
-        span: Span,
+        span: SpanBody,
         site: SiteId,
         thread: &'a Arc<Thread>,
         args: &'a [u64],

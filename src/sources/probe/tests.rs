@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ProbeControl, ProbeSource};
+use super::{NoControl, ProbeSource};
 use crate::{
     analysis::summary::{Question, Summary, SummaryRow},
     bounded::Quota,
@@ -13,8 +13,6 @@ use crate::{
         args::{Arg, Key},
         category_filter::CategoryFilter,
         clock,
-        demand::Demand,
-        memory_dump::{DumpReply, DumpRequest},
         record::{self, Kind},
         site::{Site, SiteId},
         value::RecordedValue,
@@ -35,14 +33,6 @@ use crate::{
 pub(super) const CATEGORIES: [&str; 2] = ["a", "b"];
 pub(super) const A: SiteId = SiteId::from_index(0);
 pub(super) const B: SiteId = SiteId::from_index(1);
-
-/// These tests write every event, wanted or not.
-struct Unheeded;
-
-impl ProbeControl for Unheeded {
-    fn configure(&mut self, _: &Demand) {}
-    fn dump_memory(&mut self, _: DumpRequest, _: DumpReply) {}
-}
 
 pub(super) struct Rig {
     pub pool: RingPool,
@@ -67,7 +57,7 @@ impl Rig {
         }
         let target = Some(Target::program(&pid.to_string()));
         let source =
-            ProbeSource::new(segment.clone(), Unheeded, Quota::default(), Default::default());
+            ProbeSource::new(segment.clone(), NoControl, Quota::default(), Default::default());
         let _membership =
             collector.join(Admission::default(), pid, "test", target, Box::new(source));
         Self { pool: RingPool::new(segment), collector, _membership }

@@ -17,7 +17,7 @@ use crate::{
         record::{Kind, Leaf, UntrustedRecord},
         site::SiteId,
     },
-    model::{Body, Span, StoredEvent, Thread, ThreadId},
+    model::{Body, SpanBody, StoredEvent, Thread, ThreadId},
 };
 
 /// A probe keeps room for each open span's end, so even its largest ring allows fewer.
@@ -157,7 +157,7 @@ impl ThreadSpans {
         {
             let start_ns = timebase.to_ns(leaf.begin_ticks).max(last_ns + 1);
             last_ns = timebase.to_ns(leaf.end_ticks).max(start_ns + 1);
-            let body = Body::Span(Span::lasting(last_ns - start_ns));
+            let body = Body::Span(SpanBody::lasting(last_ns - start_ns));
             let event = |args| StoredEvent::recorded(leaf.site, &self.thread, start_ns, body, args);
             // Twice, so that the compiler makes a short version for spans without arguments.
             match leaf.args {
@@ -351,7 +351,7 @@ impl ThreadSpans {
                 Some(key) if sink.omits_polls() => keyed.name(key),
                 _ => None,
             };
-            let named = Span { parent, ..slice.span() };
+            let named = SpanBody { parent, ..slice.span() };
             sink.push(&slice.event(named, span.site, &self.thread, &span.args), span.epoch);
         }
     }

@@ -12,8 +12,8 @@ use crate::{
         value::RecordedValue,
     },
     model::{
-        Body, PROCESS_CPU_KEY, PROCESSES_PID, Process, Span, StoredEvent, Thread, ThreadId, Track,
-        frame_role::is_python,
+        Body, PROCESS_CPU_KEY, PROCESSES_PID, Process, SpanBody, StoredEvent, Thread, ThreadId,
+        Track, frame_role::is_python,
     },
 };
 
@@ -31,7 +31,7 @@ pub(super) struct ProcessSpan {
     pub start_ns: u64,
     /// How long its threads ran.
     pub cpu_ns: u64,
-    pub span: Span,
+    pub span: SpanBody,
     pub status: Option<ExitStatus>,
 }
 
@@ -142,7 +142,7 @@ mod tests {
             ("cc", "cc -c a.c", "cc"),
         ] {
             let command = shlex::split(command).unwrap();
-            let (name, span) = (name.into(), Span::default());
+            let (name, span) = (name.into(), SpanBody::default());
             let process =
                 ProcessSpan { pid: 1, name, command, start_ns: 0, cpu_ns: 0, span, status: None };
             assert_eq!(process.title(), title);

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::{
     collector::Sink,
     event::site::SiteId,
-    model::{Body, Span, StoredEvent, Thread, ThreadId, Track},
+    model::{Body, SpanBody, StoredEvent, Thread, ThreadId, Track},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,7 +68,7 @@ impl States {
 impl Stretch {
     fn report(&self, until_ns: u64, sink: &mut Sink) {
         // The panel adds in floating point, and drops a span that then seems to overlap another.
-        let body = Body::Span(Span::lasting(until_ns.saturating_sub(self.since_ns + 1)));
+        let body = Body::Span(SpanBody::lasting(until_ns.saturating_sub(self.since_ns + 1)));
         let site = SiteId::from_index(self.state as usize);
         let event = StoredEvent::recorded(site, &self.thread, self.since_ns, body, &[]);
         sink.push(&StoredEvent { track: Track::ThreadState, ..event }, sink.epoch());

@@ -113,7 +113,7 @@ impl Finding {
         let innermost = if is_amid_spans { request } else { None }.unwrap_or(cases.worst_row);
         let outwards = || iter::once(innermost).chain(table.ancestors(innermost));
         let span = outwards().map(|index| &rows[index]).find(|row| row.is_span());
-        let route = requests.route_of(cases.worst_row);
+        let group = requests.group_of(cases.worst_row);
         let test = outwards().find_map(|index| table.argument(&rows[index], TEST)?.as_str());
         Self {
             problem,
@@ -129,8 +129,8 @@ impl Finding {
             count: cases.count,
             cost_ns: cases.ns,
             is_unfinished: cases.has_unfinished,
-            request_count: route.map_or(0, |route| requests.totals[route].count),
-            request_ns: route.map_or(0, |route| requests.totals[route].ns),
+            request_count: group.map_or(0, |group| requests.totals[group].count),
+            request_ns: group.map_or(0, |group| requests.totals[group].ns),
             example: request.map(|index| Example {
                 name: table.name(&rows[index]).into(),
                 at_ns: table.since_start_ns(&rows[index]),

@@ -1,7 +1,7 @@
-//! Finds the route of a sample that fell amid concurrent requests, where nothing says which it was for.
+//! Finds the group of a sample that fell amid concurrent requests, where nothing says which it was for.
 //!
-//! If the open requests all have one route, that is the sample's. Otherwise its function may tell: one that
-//! runs only while a certain route is being served, which is not most of the time, works for that route.
+//! If the open requests all have one group, that is the sample's. Otherwise its function may tell: one that
+//! runs only while a certain group is being served, which is not most of the time, works for that group.
 
 use std::{
     cmp::Reverse,
@@ -16,53 +16,53 @@ use crate::{analysis::own_code::OwnCode, model::SampleState, table::RowKind};
 /// A request that ends as its function's last sample is taken makes this less than all.
 const MIN_PERCENT_OF_FUNCTION: u64 = 97;
 const MAX_PERCENT_OF_OTHERS: u64 = 80;
-/// With more routes open at once, none could be singled out.
-const MAX_OPEN_ROUTES: usize = 64;
+/// With more groups open at once, none could be singled out.
+const MAX_OPEN_GROUPS: usize = 64;
 
-/// The time of some samples, and for each route how much of that it was open.
+/// The time of some samples, and for each group how much of that it was open.
 #[derive(Default)]
 struct Overlaps {
     ns: u64,
-    by_route: HashMap<usize, u64>,
+    by_group: HashMap<usize, u64>,
 }
 
-/// A process's open requests, by their routes.
+/// A process's open requests, by their groups.
 #[derive(Default)]
 struct OpenRequests {
-    by_route: BTreeMap<usize, BTreeSet<usize>>,
-    /// Each is an end, a route and a request.
+    by_group: BTreeMap<usize, BTreeSet<usize>>,
+    /// Each is an end, a group and a request.
     ends: BinaryHeap<Reverse<(u64, usize, usize)>>,
 }
 
-/// Each such sample becomes a part of the oldest open request of its route.
-pub(super) fn give_routes(requests: &mut RequestIndex, own_code: &OwnCode) {
+/// Each such sample becomes a part of the oldest open request of its group.
+pub(super) fn give_groups(requests: &mut RequestIndex, own_code: &OwnCode) {
     let mut of_functions = HashMap::<(u32, u32), Overlaps>::default();
     let mut of_processes = HashMap::<u32, Overlaps>::default();
     for_each_sample(requests, own_code, |_, key @ (pid, _), ns, open| {
         for overlaps in [of_functions.entry(key).or_default(), of_processes.entry(pid).or_default()]
         {
             overlaps.ns += ns;
-            for &route in open.by_route.keys() {
-                *overlaps.by_route.entry(route).or_default() += ns;
+            for &group in open.by_group.keys() {
+                *overlaps.by_group.entry(group).or_default() += ns;
             }
         }
         None
     });
-    let sole_route = |(&key, own): (&(u32, u32), &Overlaps)| {
+    let sole_group = |(&key, own): (&(u32, u32), &Overlaps)| {
         let all = &of_processes[&key.0];
-        let is_telling = |&(route, &ns): &(&usize, &u64)| {
+        let is_telling = |&(group, &ns): &(&usize, &u64)| {
             is_at_least(MIN_PERCENT_OF_FUNCTION, ns, own.ns)
-                && !is_at_least(MAX_PERCENT_OF_OTHERS, all.by_route[route] - ns, all.ns - own.ns)
+                && !is_at_least(MAX_PERCENT_OF_OTHERS, all.by_group[group] - ns, all.ns - own.ns)
         };
-        let mut telling = own.by_route.iter().filter(is_telling);
-        let (&route, _) = telling.next()?;
-        telling.next().is_none().then_some((key, route))
+        let mut telling = own.by_group.iter().filter(is_telling);
+        let (&group, _) = telling.next()?;
+        telling.next().is_none().then_some((key, group))
     };
-    let routes: HashMap<_, _> = of_functions.iter().filter_map(sole_route).collect();
+    let groups: HashMap<_, _> = of_functions.iter().filter_map(sole_group).collect();
     for_each_sample(requests, own_code, |is_placed, key, _, open| {
-        let route =
-            if open.by_route.len() == 1 { open.by_route.keys().next() } else { routes.get(&key) }?;
-        if is_placed { None } else { open.by_route.get(route)?.first().copied() }
+        let group =
+            if open.by_group.len() == 1 { open.by_group.keys().next() } else { groups.get(&key) }?;
+        if is_placed { None } else { open.by_group.get(group)?.first().copied() }
     });
 }
 
@@ -80,11 +80,11 @@ fn for_each_sample(
         let pid = table.thread(row).pid;
         if table.is_threadless(row)
             && requests.request_of(index) == Some(index)
-            && let Some(route) = requests.route_of(index)
+            && let Some(group) = requests.group_of(index)
         {
             let open = processes.entry(pid).or_default();
-            open.by_route.entry(route).or_default().insert(index);
-            open.ends.push(Reverse((row.end_ns(), route, index)));
+            open.by_group.entry(group).or_default().insert(index);
+            open.ends.push(Reverse((row.end_ns(), group, index)));
         } else if row.kind == RowKind::SAMPLE
             && let Some(open) = processes.get_mut(&pid)
         {
@@ -93,7 +93,7 @@ fn for_each_sample(
             let is_in_spans = is_placed || row.is_amid_spans() && requests.has_stray(index);
             let sample = table.sample(row, &mut frames);
             if is_in_spans
-                && open.by_route.len() <= MAX_OPEN_ROUTES
+                && open.by_group.len() <= MAX_OPEN_GROUPS
                 && sample.state != SampleState::Preempted
                 && let Some(charge) = own_code.charge(row, &sample)
                 && let key = (pid, own_code.function_number(charge.frame))
@@ -108,14 +108,14 @@ fn for_each_sample(
 
 impl OpenRequests {
     fn close_until(&mut self, now_ns: u64) {
-        while let Some(&Reverse((end_ns, route, request))) = self.ends.peek()
+        while let Some(&Reverse((end_ns, group, request))) = self.ends.peek()
             && end_ns <= now_ns
         {
             self.ends.pop();
-            let of_route = self.by_route.entry(route).or_default();
-            of_route.remove(&request);
-            if of_route.is_empty() {
-                self.by_route.remove(&route);
+            let of_group = self.by_group.entry(group).or_default();
+            of_group.remove(&request);
+            if of_group.is_empty() {
+                self.by_group.remove(&group);
             }
         }
     }

@@ -14,8 +14,8 @@ use crate::{
         endings::{CRASHED, PROCESS_ENDED},
     },
     model::{
-        Body, EventOrder, Fields, Frame, OTEL_CATEGORY, Process, Sample, SampleState, Span, SpanId,
-        Thread, ThreadId, Track, Value, Weight, example::TraceBuilder,
+        Body, EventOrder, Fields, Frame, OTEL_CATEGORY, Process, Sample, SampleState, SpanBody,
+        SpanId, Thread, ThreadId, Track, Value, Weight, example::TraceBuilder,
     },
     table::Table,
 };
@@ -56,8 +56,12 @@ impl Service {
         arguments: &[(&str, &str)],
     ) -> SpanId {
         let id = SpanId::next();
-        let span =
-            Span { duration_ns: time.end - time.start, id: Some(id), parent, ..Span::default() };
+        let span = SpanBody {
+            duration_ns: time.end - time.start,
+            id: Some(id),
+            parent,
+            ..SpanBody::default()
+        };
         let mut fields = Fields::default();
         for (key, value) in arguments {
             fields.push(key, Value::Str(value));
@@ -75,11 +79,11 @@ impl Service {
     }
 
     fn poll(&mut self, name: &str, future: SpanId, time: Range<u64>) {
-        let span = Span {
+        let span = SpanBody {
             duration_ns: time.end - time.start,
             parent: Some(future),
             is_poll: true,
-            ..Span::default()
+            ..SpanBody::default()
         };
         let start_ns = self.now_ns + time.start;
         self.builder.add(
@@ -234,7 +238,7 @@ fn a_finding_says_whether_one_of_its_calls_had_not_ended() {
         let request = service.span("request", None, 0..300 * MS, &[("route", "/search")]);
         let mut fields = Fields::default();
         fields.push("sql", Value::Str("SELECT * FROM products"));
-        let call = Span { parent: Some(request), is_unfinished, ..Span::lasting(290 * MS) };
+        let call = SpanBody { parent: Some(request), is_unfinished, ..SpanBody::lasting(290 * MS) };
         let (thread, track) = (&service.threads[0], Track::Async(None));
         service.builder.add(
             ("app", "query"),
@@ -391,17 +395,22 @@ fn a_pages_time_counts_once_where_both_v8_and_the_kernel_sampled_it() {
 fn at_a_death_the_span_that_was_running_comes_before_hundreds_that_waited() {
     let mut service = Service::new("app");
     let (thread, died_at_ns) = (service.threads[0].clone(), service.now_ns + SLOT);
-    let mut add_open = |name, track, since_ms: u64, span: Span| {
-        let body = Body::Span(Span { duration_ns: since_ms * MS, is_unfinished: true, ..span });
+    let mut add_open = |name, track, since_ms: u64, span: SpanBody| {
+        let body = Body::Span(SpanBody { duration_ns: since_ms * MS, is_unfinished: true, ..span });
         let start_ns = died_at_ns - since_ms * MS;
         service.builder.add(("app", name), &thread, track, start_ns, body, &Fields::default());
     };
     for since_ms in 10..310 {
-        add_open("waiting", Track::Async(None), since_ms, Span::default());
+        add_open("waiting", Track::Async(None), since_ms, SpanBody::default());
     }
     let id = Some(SpanId::next());
-    add_open("culprit", Track::Async(None), 2, Span { id, ..Span::default() });
-    add_open("culprit", Track::Thread, 1, Span { parent: id, is_poll: true, ..Span::default() });
+    add_open("culprit", Track::Async(None), 2, SpanBody { id, ..SpanBody::default() });
+    add_open(
+        "culprit",
+        Track::Thread,
+        1,
+        SpanBody { parent: id, is_poll: true, ..SpanBody::default() },
+    );
     let mut fields = Fields::default();
     fields.push(CRASHED, Value::Bool(true));
     let death = Body::Instant { parent: None };

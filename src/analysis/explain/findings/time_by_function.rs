@@ -1,4 +1,4 @@
-//! Adds up the samples by route, by own function, and by what their thread was doing.
+//! Adds up the samples by group of requests, by own function, and by what their thread was doing.
 
 use std::{collections::BTreeMap, iter, sync::Arc};
 
@@ -20,16 +20,16 @@ const LONG_RUN_NS: u64 = 100_000_000;
 const MAX_GAP_NS: u64 = 5_000_000;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct FunctionAndRoute {
+pub(super) struct FunctionAndGroup {
     pub function: String,
     pub path: String,
     /// The samples without one are amid concurrent requests, or in a trace that has none.
-    pub route: Option<usize>,
+    pub group: Option<usize>,
 }
 
-/// The time of one function at one thing.
+/// The time of one function at one activity, such as computing or waiting for a lock.
 #[derive(Default)]
-pub(super) struct Time {
+pub(super) struct ActivityTime {
     /// Its worst case is a sample in the request that had the most.
     pub cases: Cases,
     pub threads: HashSet<u32>,
@@ -44,33 +44,33 @@ pub(super) struct TimeByLine(HashMap<FrameId, (Arc<Frame>, u64)>);
 
 #[derive(Default)]
 pub(super) struct FunctionTime {
-    pub cpu: Time,
-    pub lock: Time,
+    pub cpu: ActivityTime,
+    pub lock: ActivityTime,
     /// Its sleeps and its waits for I/O, where those held something up.
-    pub blocking: BTreeMap<WaitKind, (HeldUp, Time)>,
+    pub blocking: BTreeMap<WaitKind, (HeldUp, ActivityTime)>,
     /// The stretches in which it kept an event loop busy.
     pub long_runs: Cases,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct RouteTime {
+pub(super) struct GroupTime {
     pub cpu_ns: u64,
     pub preempted_ns: u64,
     pub lock_ns: u64,
 }
 
 pub(super) struct TimeByFunction {
-    pub functions: BTreeMap<FunctionAndRoute, FunctionTime>,
-    pub routes: Vec<RouteTime>,
+    pub functions: BTreeMap<FunctionAndGroup, FunctionTime>,
+    pub groups: Vec<GroupTime>,
     /// Of the samples that are in no request, and yet are looked at.
-    pub stray: RouteTime,
+    pub stray: GroupTime,
     /// The threads that poll futures for others, unlike one to which a blocking call was handed.
     pub executors: HashSet<u32>,
 }
 
 /// Samples that follow one another in one function.
 struct SampleRun {
-    key: FunctionAndRoute,
+    key: FunctionAndGroup,
     first: usize,
     cpu_ns: u64,
     end_ns: u64,
@@ -81,8 +81,8 @@ impl TimeByFunction {
         let table = requests.table;
         let mut this = Self {
             functions: BTreeMap::new(),
-            routes: vec![RouteTime::default(); requests.totals.len()],
-            stray: RouteTime::default(),
+            groups: vec![GroupTime::default(); requests.totals.len()],
+            stray: GroupTime::default(),
             executors: executors(table),
         };
         let node_loops = node_loops(table);
@@ -92,14 +92,14 @@ impl TimeByFunction {
         for index in table.samples() {
             let row = &table.rows()[index];
             // A sample that is amid several requests may still have a parent, which they all lie in.
-            let route = requests.route_of(index);
+            let group = requests.group_of(index);
             let is_stray = row.is_amid_spans() || requests.totals.is_empty();
-            if route.is_none() && !(is_stray && requests.has_stray(index)) {
+            if group.is_none() && !(is_stray && requests.has_stray(index)) {
                 continue;
             }
             let sample = table.sample(row, &mut frames);
             let (ns, charge) = (sample.weight.ns, own_code.charge(row, &sample));
-            let sums = route.map_or(&mut this.stray, |route| &mut this.routes[route]);
+            let sums = group.map_or(&mut this.stray, |group| &mut this.groups[group]);
             let sum_ns = match (sample.state, charge.as_ref().and_then(|it| it.wait)) {
                 (SampleState::Running, _) => &mut sums.cpu_ns,
                 (SampleState::Preempted, _) | (_, Some(WaitKind::Gil)) => &mut sums.preempted_ns,
@@ -120,8 +120,8 @@ impl TimeByFunction {
             }
             let (function, path) =
                 (charge.frame.named_function().into(), charge.frame.path().into());
-            let key = FunctionAndRoute { function, path, route };
-            let is_serving = route.map_or(row.is_amid_spans(), |route| requests.is_named(route));
+            let key = FunctionAndGroup { function, path, group };
+            let is_serving = group.map_or(row.is_amid_spans(), |group| requests.has_route(group));
             let is_in_asyncio = sample.frames.iter().any(|frame| frame.is_of_asyncio_loop());
             let is_on_loop = is_serving && (is_in_asyncio || node_loops.contains(&row.thread));
             if is_on_loop && charge.wait.is_none() {
@@ -152,7 +152,11 @@ impl TimeByFunction {
                 (None, _) if sample.state == SampleState::Running => &mut function.cpu,
                 (Some(WaitKind::Lock), _) => &mut function.lock,
                 (Some(kind), Some(held_up)) => {
-                    &mut function.blocking.entry(kind).or_insert((held_up, Time::default())).1
+                    &mut function
+                        .blocking
+                        .entry(kind)
+                        .or_insert((held_up, ActivityTime::default()))
+                        .1
                 }
                 _ => continue,
             };
@@ -170,10 +174,10 @@ impl TimeByFunction {
         }
     }
 
-    /// Gives each function's entries, one for each route that it ran in.
-    pub fn by_function(&self) -> Vec<Vec<(&FunctionAndRoute, &FunctionTime)>> {
+    /// Gives each function's entries, one for each group that it ran in.
+    pub fn by_function(&self) -> Vec<Vec<(&FunctionAndGroup, &FunctionTime)>> {
         let all: Vec<_> = self.functions.iter().collect();
-        let is_same = |(a, _): &(&FunctionAndRoute, _), (b, _): &(&FunctionAndRoute, _)| {
+        let is_same = |(a, _): &(&FunctionAndGroup, _), (b, _): &(&FunctionAndGroup, _)| {
             (&a.function, &a.path) == (&b.function, &b.path)
         };
         all.chunk_by(is_same).map(<[_]>::to_vec).collect()
@@ -181,7 +185,7 @@ impl TimeByFunction {
 }
 
 impl SampleRun {
-    fn goes_on(&self, key: &FunctionAndRoute, requests: &RequestIndex, sample: usize) -> bool {
+    fn goes_on(&self, key: &FunctionAndGroup, requests: &RequestIndex, sample: usize) -> bool {
         let [own, next] = [self.first, sample].map(|index| requests.request_of(index));
         (&self.key.function, &self.key.path) == (&key.function, &key.path)
             && own.zip(next).is_none_or(|(own, next)| own == next)
@@ -189,7 +193,7 @@ impl SampleRun {
     }
 }
 
-impl Time {
+impl ActivityTime {
     fn add(&mut self, requests: &RequestIndex, index: usize, frame: &Arc<Frame>, ns: u64) {
         let (thread, request) = (requests.table.rows()[index].thread, requests.request_of(index));
         let latest = self.latest.entry(thread).or_default();
@@ -231,14 +235,14 @@ impl TimeByLine {
     }
 }
 
-/// One finding for a function's times in several routes. It names the route that has the most.
+/// One finding for a function's times in several groups. It names the group that has the most.
 pub(super) fn merged(
     requests: &RequestIndex,
     problem: Problem,
-    times: &[&Time],
+    times: &[&ActivityTime],
 ) -> Option<Finding> {
-    let has_route = |time: &Time| requests.route_of(time.cases.worst_row).is_some();
-    let main = times.iter().max_by_key(|time| (has_route(time), time.cases.ns))?;
+    let has_group = |time: &ActivityTime| requests.group_of(time.cases.worst_row).is_some();
+    let main = times.iter().max_by_key(|time| (has_group(time), time.cases.ns))?;
     let ns = times.iter().map(|time| time.cases.ns).fold(0, u64::saturating_add);
     let cases = Cases { ns, ..main.cases };
     let longest = times.iter().max_by_key(|time| time.cases.ns)?;

@@ -1,4 +1,4 @@
-//! Sets up runtimes through a command's environment. Node passes on its marks and measures, Node and
+//! Sets up runtimes through a command's environment. Node passes on its user timings, Node and
 //! Python tell of spans that they have not sent, test runners tell of their tests, and Node and the JVM name
 //! their code for the sampler.
 
@@ -57,7 +57,7 @@ impl RuntimeSetupFlag {
             return RuntimeSetup::default();
         }
         let scripts = Scripts::start(context).inspect_err(|error| {
-            say(format_args!("Warning: Node's marks and measures will not be recorded: {error}"));
+            say(format_args!("Warning: Node's performance.mark() and performance.measure() will not be recorded: {error}"));
         });
         #[cfg(sampler)]
         let leftovers = may_be_sampled.then(leftovers::Leftovers::watch).transpose().inspect_err(|error| {
@@ -91,7 +91,7 @@ impl RuntimeSetup {
             }
             if scripts::asks_for_permission_model(command) {
                 say(
-                    "Notice: Node's marks and measures cannot be recorded under its permission model",
+                    "Notice: Node's performance.mark() and performance.measure() cannot be recorded under its permission model",
                 );
             } else {
                 node_flags.push(&scripts.node_flag);

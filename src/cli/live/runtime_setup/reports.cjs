@@ -1,5 +1,5 @@
 // Tells the recorder what shows whether a kill has lost spans: that the program has an OpenTelemetry SDK,
-// when it has spans open or serves requests, and that it exits. Its marks and measures share the pipe.
+// when it has spans open or serves requests, and that it exits. Its user timings share the pipe.
 //
 // It must never harm the program, so it prints nothing, throws nothing, keeps no process alive, and
 // waits only at exit.

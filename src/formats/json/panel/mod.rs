@@ -23,7 +23,7 @@ use super::{
 use crate::{
     event::category_filter::METADATA,
     formats::drawing::{self, Arrow, Canvas, DrawingStyle, DrawnLane, Place, ThreadIds},
-    model::{Event, Label, Span, Trace, Track, Value},
+    model::{Event, Label, SpanBody, Trace, Track, Value},
     schema::marks::{Marks, ThreadRole},
 };
 
@@ -69,7 +69,7 @@ struct PanelWriter<'a, 'b> {
 
 impl PanelWriter<'_, '_> {
     /// The panel shows a span's arguments first, so its source and its parent go among them.
-    fn span(&mut self, event: &Event, span: &Span, place: &Place) -> io::Result<()> {
+    fn span(&mut self, event: &Event, span: &SpanBody, place: &Place) -> io::Result<()> {
         let source = self.source_of(event);
         let kind = span.is_poll.then_some("one poll of a future");
         let self_time = self.plan.self_ns.map(|ns| {

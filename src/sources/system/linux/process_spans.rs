@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::proc;
 use crate::{
-    model::{Lanes, Span, SpanId},
+    model::{Lanes, SpanBody, SpanId},
     os::exit::ExitWatch,
     secrets::Mask,
     sources::system::processes::ProcessSpan,
@@ -48,10 +48,10 @@ impl ProcessSpans {
     pub fn start(&mut self, pid: u32, parent_pid: u32, ns: u64) {
         self.end(pid, ns);
         let parent = self.running.get(&parent_pid).map(|parent| &parent.process);
-        let span = Span {
+        let span = SpanBody {
             id: Some(SpanId::next()),
             parent: parent.and_then(|parent| parent.span.id),
-            ..Span::default()
+            ..SpanBody::default()
         };
         // It is a copy of its parent until it runs a program of its own.
         let (name, command) = match parent {
@@ -124,7 +124,7 @@ impl ProcessSpans {
             let Some((lane, end_ns)) = self.lanes.peek(pid.into(), now_ns) else { continue };
             let duration_ns = end_ns - process.start_ns;
             process.span =
-                Span { duration_ns, lane: Some(lane), is_unfinished: true, ..process.span };
+                SpanBody { duration_ns, lane: Some(lane), is_unfinished: true, ..process.span };
             rest.push(process);
         }
         rest
