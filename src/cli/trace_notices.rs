@@ -20,10 +20,20 @@ pub(super) fn say_notices_and_losses(trace: &Trace) {
 pub(super) fn describe_losses(trace: &Trace) -> Vec<String> {
     let mut losses = trace.losses.clone();
     Loss::merge_processes(&mut losses);
-    let describe = |Loss { cause, category, count, .. }: &Loss| {
-        let category =
-            if category.is_empty() { String::new() } else { format!(" of category {category:?}") };
-        format!("Lost {count}{category}. {}", cause.explanation())
-    };
+    let describe =
+        |loss: &Loss| describe_loss(loss.count, &loss.category, None, loss.cause.explanation());
     losses.iter().filter(|loss| loss.count > 0).map(describe).collect()
+}
+
+/// An empty category is one that is not known.
+pub(super) fn describe_loss(
+    count: u64,
+    category: &str,
+    pid: Option<u32>,
+    explanation: &str,
+) -> String {
+    let category =
+        if category.is_empty() { String::new() } else { format!(" of category {category:?}") };
+    let process = pid.map(|pid| format!(" in process {pid}")).unwrap_or_default();
+    format!("Lost {count}{category}{process}. {explanation}")
 }

@@ -49,6 +49,9 @@ impl fmt::Display for Condition {
 }
 
 impl Condition {
+    /// Those that are only a word, which begins with `@`.
+    pub const BUILT_IN: [Self; 3] = [Self::Crash, Self::Panic, Self::Error];
+
     /// Whether any event of this site could meet it.
     pub(super) fn concerns(&self, site: &Site) -> bool {
         let is_mark = |name| site.category == METADATA && site.name == name;

@@ -24,6 +24,10 @@ pub(crate) enum ReadError {
     SeveralTimeOrigins,
     #[error("it is a V8 CPU profile whose \"samples\" and \"timeDeltas\" differ in number")]
     UnevenProfile,
+    #[error(
+        "it is not a trace that can be read: it begins as a V8 CPU profile does, but has no \"samples\""
+    )]
+    NoSamples,
     /// What all of its events need was left out, such as their thread.
     #[error(transparent)]
     Rejected(#[from] Rejection),

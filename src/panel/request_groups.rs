@@ -7,11 +7,13 @@ use foldhash::HashMap;
 use super::{
     description::shortened,
     forest::{Forest, ForestNode, NodeKind},
-    hull,
     lanes::{self, TreeLayout, TreeMember},
     requests::PanelRequests,
 };
-use crate::formats::json::panel::{LaneGroup, LaneIndex};
+use crate::{
+    formats::json::panel::{LaneGroup, LaneIndex},
+    model::hull,
+};
 
 const SLOWEST_GROUP: u32 = 0;
 const OTHER_GROUP: u32 = 1;

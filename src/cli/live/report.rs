@@ -6,7 +6,7 @@ use super::trigger;
 use crate::{
     cli::{
         Result, baseline::BaselineVerdict, budget::BudgetVerdict, escape,
-        judged_summary::JudgedSummary, open, say, units,
+        judged_summary::JudgedSummary, open, say, trace_notices, units,
     },
     recording::{Destination, EarlierFile, Reason},
     server::api::recording::{FileReport, ReportedLoss},
@@ -64,7 +64,7 @@ pub(super) fn say_snapshot(report: &FileReport) {
 
 fn lines(report: &FileReport, empty_hint: &str) -> Vec<String> {
     let mut lines = vec![headline(report)];
-    lines.extend(report.losses.iter().map(describe_loss));
+    lines.extend(report.losses.iter().map(loss_line));
     lines.extend(report.notices.iter().map(|notice| format!("Notice: {notice}")));
     if report.is_empty {
         lines.push(format!("Warning: the trace has none of the program's events. {empty_hint}"));
@@ -99,12 +99,9 @@ fn headline(report: &FileReport) -> String {
     format!("Wrote {path}: {size}, {events}{why}{replaced}")
 }
 
-fn describe_loss(ReportedLoss { category, count, pid, message, .. }: &ReportedLoss) -> String {
+fn loss_line(ReportedLoss { category, count, pid, message, .. }: &ReportedLoss) -> String {
     if *count == 0 {
         return format!("The trace is incomplete. {message}");
     }
-    let category =
-        if category.is_empty() { String::new() } else { format!(" of category {category:?}") };
-    let process = if *pid == 0 { String::new() } else { format!(" in process {pid}") };
-    format!("Lost {count}{category}{process}. {message}")
+    trace_notices::describe_loss(*count, category, (*pid != 0).then_some(*pid), message)
 }

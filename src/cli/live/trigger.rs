@@ -12,7 +12,6 @@ use crate::{
 
 const CHOICES: &str =
     "WHEN is an alert's name, @crash, @panic, @error, @span:NAME>TIME or @open:NAME>TIME";
-const KINDS: [&str; 5] = ["@crash", "@panic", "@error", "@span", "@open"];
 
 pub(in crate::cli) fn parse(text: &str) -> Result<Trigger, String> {
     let (when, what) =
@@ -31,12 +30,16 @@ pub(in crate::cli) fn parse(text: &str) -> Result<Trigger, String> {
         _ if let Some((name, limit)) = slow_span("@open:") => {
             Condition::OpenSpan { name: name.into(), limit: parse_limit(limit)? }
         }
-        "@crash" => Condition::Crash,
-        "@panic" => Condition::Panic,
-        "@error" => Condition::Error,
+        _ if let Some(built_in) =
+            Condition::BUILT_IN.into_iter().find(|it| it.to_string() == when) =>
+        {
+            built_in
+        }
         _ if when.is_empty() || when.starts_with('@') => {
             let (kind, _) = when.split_once(':').unwrap_or((when, ""));
-            let others = KINDS.into_iter().filter(|&other| other != kind);
+            let words = Condition::BUILT_IN.map(|it| it.to_string());
+            let kinds = words.iter().map(String::as_str).chain(["@span", "@open"]);
+            let others = kinds.filter(|&other| other != kind);
             return Err(format!("{CHOICES}{}", Nearest::among(kind, others).suggestion()));
         }
         _ if when.contains('>') && ["span:", "open:"].iter().any(|it| when.starts_with(it)) => {

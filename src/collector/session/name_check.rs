@@ -13,8 +13,6 @@ use crate::{
 /// The server itself gives these a meaning.
 const BUILT_IN_CATEGORIES: [&str; 4] =
     ["*", category_filter::POLLS, category_filter::DEVTOOLS_TIMELINE, Sample::CATEGORY];
-/// An alert with such a name is likely to be one of these without its `@`.
-const BUILT_IN_TRIGGERS: [&str; 3] = ["@crash", "@error", "@panic"];
 /// Producers can cause these, and are not trusted to stop.
 const MAX_LEFT_OUT: usize = 10;
 
@@ -70,8 +68,9 @@ impl NameCheck {
         for name in BUILT_IN_CATEGORIES {
             check.see(NameKind::Category, name, |typed| typed == name);
         }
-        for name in BUILT_IN_TRIGGERS {
-            check.see_alert(name);
+        // An alert with such a name is likely to be one of these without its `@`.
+        for condition in Condition::BUILT_IN {
+            check.see_alert(&condition.to_string());
         }
         // An alert may have any name, but one with a limit in it is likely to be a trigger on a span.
         for unknown in &mut check.unknown {

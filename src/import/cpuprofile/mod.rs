@@ -25,6 +25,7 @@ pub(super) fn read(input: PlainInput, intake: &mut Intake) -> Result<(), ReadErr
     let thread = intake.names.thread("", "", "main")?;
     let mut profile = ImportedProfile::new(thread, 0);
     let mut end_ns = None;
+    let mut has_samples = false;
     let mut nodes = Numbers::new();
     let mut deltas_ns = Numbers::new();
     let mut cursor = JsonCursor::new(input::decode(input.bytes));
@@ -39,7 +40,10 @@ pub(super) fn read(input: PlainInput, intake: &mut Intake) -> Result<(), ReadErr
             }
             Ok(())
         }),
-        "samples" => nodes.read(cursor, |node| node.text().trim_end_matches(".0").parse().ok()),
+        "samples" => {
+            has_samples = true;
+            nodes.read(cursor, |node| node.text().trim_end_matches(".0").parse().ok())
+        }
         "timeDeltas" => deltas_ns.read(cursor, |delta| delta.nanoseconds()),
         "startTime" => take_time(cursor).map(|ns| profile.time_ns = ns),
         "endTime" => take_time(cursor).map(|ns| end_ns = Some(ns)),
@@ -53,6 +57,9 @@ pub(super) fn read(input: PlainInput, intake: &mut Intake) -> Result<(), ReadErr
         intake.tally.cut(offset, "more follows the profile");
     }
     cursor.finish(&mut intake.tally);
+    if is_whole && !has_samples {
+        return Err(ReadError::NoSamples);
+    }
     if is_whole && nodes.count != deltas_ns.count {
         return Err(ReadError::UnevenProfile);
     }

@@ -92,6 +92,10 @@ fn other_keys_and_encodings_are_read_or_refused_with_the_cause() {
     for (body, cause) in [
         (json!({ "ResourceSpans": [{}] }), "ResourceSpans"),
         (json!({ "resourceSpans": [{ "spans": spans("misplaced") }] }), "scopeSpans"),
+        (
+            json!({ "resourceSpans": [{ "scopeSpans": [], "spans": spans("beside") }] }),
+            "scopeSpans",
+        ),
         (json!([export_of(span("wrapped", json!({})))]), "expected a map"),
     ] {
         let (status, reply) = post(&daemon, "/v1/traces", JSON, body.to_string());

@@ -68,6 +68,7 @@ fn otlp_spans_in_a_list_of_another_shape_or_name_are_a_loss() {
         json!({ "scopeSpans": [{ "Spans": spans("2") }] }),
         json!({ "scopeSpans": [{ "spans": spans("2")[0] }] }),
         json!({ "scopeSpans": [spans("2")] }),
+        json!({ "scopeSpans": [], "spans": spans("2") }),
     ] {
         assert!(!passes(&damaged), "{damaged}");
     }
@@ -111,6 +112,14 @@ fn a_scripts_url_gives_its_path_in_every_format() {
     );
     let summary = summary_in_every_format(&world.path("in.json"), &[]);
     assert_eq!(row(&summary["functions"], "work")["file"], "/my app/100%41.mjs");
+}
+
+#[test]
+fn json_that_only_has_nodes_is_refused() {
+    let world = world_with(json!({ "nodes": [{ "id": 1, "label": "a" }], "edges": [] }));
+    let said = world.fail(&["convert", "in.json", "-o", "out.fxt"]);
+    assert!(said.contains(r#"but has no "samples""#), "{said}");
+    assert!(!world.path("out.fxt").exists());
 }
 
 #[test]
