@@ -57,6 +57,8 @@ mod model;
 #[cfg(feature = "embedded")]
 mod panel;
 #[cfg(feature = "embedded")]
+mod real_path;
+#[cfg(feature = "embedded")]
 mod recording;
 #[cfg(all(test, feature = "cli"))]
 mod round_trip_tests;

@@ -7,22 +7,17 @@ use std::{
 };
 
 use super::{
-    Result,
-    progress::ProgressBars,
-    reading,
-    replacement::{self, Replacement},
-    say,
-    stop_signals::StopSignals,
-    trace_notices, units,
+    Result, progress::ProgressBars, reading, replacement::Replacement, say,
+    stop_signals::StopSignals, trace_notices, units,
 };
-use crate::export::Export;
+use crate::{export::Export, real_path};
 
 /// The file gets its name only once it is whole.
 pub(super) fn write(format: Export, inputs: &[PathBuf], output: &Path) -> Result {
     let cannot = |reason: &dyn ToString| {
         format!("cannot write {}: {}", output.display(), reason.to_string())
     };
-    let path = replacement::resolve(output)?;
+    let path = real_path::resolve(output)?;
     if let Ok(earlier) = fs::metadata(&path)
         && !(earlier.is_file() && may_replace(&path, format).map_err(|error| cannot(&error))?)
     {

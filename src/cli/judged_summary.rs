@@ -54,17 +54,7 @@ impl JudgedSummary {
     }
 
     pub fn measures_json(&self) -> Vec<Json> {
-        let describe = |row: &SummaryRow| {
-            let mut measure = json!({ "name": row.name, "unit": row.unit(Statistic::MAX) });
-            for statistic in Statistic::OF_MEASURES {
-                measure[statistic.to_string()] = json_number(row.figure(statistic).seen);
-            }
-            if !row.by.is_empty() {
-                measure["by"] = json!(row.by);
-            }
-            measure
-        };
-        self.summary.measures.iter().map(describe).collect()
+        self.summary.measures.iter().map(measure_json).collect()
     }
 
     pub fn markdown(&self) -> String {
@@ -190,4 +180,23 @@ impl JudgedSummary {
         }
         lines
     }
+}
+
+fn measure_json(row: &SummaryRow) -> Json {
+    let mut measure = json!({ "name": row.name, "unit": row.unit(Statistic::MAX) });
+    for statistic in Statistic::OF_MEASURES {
+        measure[statistic.to_string()] = json_number(row.figure(statistic).seen);
+    }
+    if !row.by.is_empty() {
+        measure["by"] = json!(row.by);
+    }
+    let of_category = |part: &SummaryRow| {
+        let mut measure = measure_json(part);
+        measure["category"] = json!(part.category);
+        measure
+    };
+    if !row.by_category.is_empty() {
+        measure["byCategory"] = row.by_category.iter().map(of_category).collect();
+    }
+    measure
 }

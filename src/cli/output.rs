@@ -8,8 +8,8 @@ use std::{
 
 use clap::{Args, ValueEnum};
 
-use super::{Result, markdown, replacement::resolve};
-use crate::recording::earlier_file;
+use super::{Result, markdown};
+use crate::{real_path::resolve, recording::earlier_file};
 
 const STEP_SUMMARY_VARIABLE: &str = "GITHUB_STEP_SUMMARY";
 /// GitHub shows nothing of a larger one.

@@ -3,10 +3,12 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use tempfile::NamedTempFile;
+
+use crate::real_path;
 
 /// A temporary file beside the one that it is to replace, with the same permissions. Dropping it removes it.
 pub(super) struct Replacement {
@@ -17,7 +19,7 @@ pub(super) struct Replacement {
 impl Replacement {
     /// The file need not exist yet. If `path` is a link, the file that it leads to is replaced.
     pub fn of(path: &Path) -> io::Result<Self> {
-        let path = resolve(path)?;
+        let path = real_path::resolve(path)?;
         // Unlike tempfile's own files, this one follows the umask.
         let create = |path: &Path| File::create_new(path);
         let folder = path.parent().unwrap_or(&path);
@@ -34,15 +36,11 @@ impl Replacement {
 }
 
 pub(super) fn write(path: &Path, content: &[u8]) -> io::Result<()> {
-    // Renaming would replace even a file that its owner has made read-only. This also makes the file that a link
-    // leads to, if that is missing.
-    File::options().create(true).append(true).open(path)?;
+    // Renaming would replace even a file that its owner has made read-only.
+    if path.exists() {
+        File::options().append(true).open(path)?;
+    }
     let mut replacement = Replacement::of(path)?;
     replacement.temporary.write_all(content)?;
     replacement.finish().map(drop)
-}
-
-/// Follows links, unless the file is yet to be made.
-pub(super) fn resolve(path: &Path) -> io::Result<PathBuf> {
-    path.canonicalize().or_else(|_| path::absolute(path))
 }

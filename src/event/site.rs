@@ -37,7 +37,7 @@ impl SiteId {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Site {
     pub category: String,
     /// Empty where each event brings its own name.

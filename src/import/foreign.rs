@@ -2,7 +2,9 @@
 
 use super::ReadError;
 #[cfg(ingest)]
-use super::input::{PlainInput, is_never_in_text};
+use super::input::PlainInput;
+#[cfg(ingest)]
+use crate::schema::text::is_never_in_text;
 
 /// Kinds of JSON, by a member that only they have.
 const DOCUMENTS: [(&str, &str); 7] = [

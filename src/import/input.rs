@@ -59,8 +59,3 @@ impl Read for Failed {
         Err(io::Error::other(self.0.clone()))
     }
 }
-
-/// The control characters, apart from white space and the escape that colours a log.
-pub(super) fn is_never_in_text(byte: u8) -> bool {
-    matches!(byte, 0..=8 | 14..=26)
-}

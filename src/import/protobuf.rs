@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
-use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use prost::encoding::{WireType, decode_varint};
 
 const MAX_FIELD_BYTES: u64 = 32 << 20;
 
@@ -156,24 +156,4 @@ fn split_off_varint(bytes: &mut &[u8]) -> Option<u64> {
         return Some(byte.into());
     }
     decode_varint(bytes).ok()
-}
-
-/// A field's number, and its content if it has a length.
-pub(super) type PeekedField<'a> = (u32, Option<&'a [u8]>);
-
-/// The fields at the start of a message, of which `bytes` may be only a part. Gives nothing if the
-/// bytes are not protobuf.
-pub(super) fn peek_fields(mut bytes: &[u8], limit: usize) -> Option<Vec<PeekedField<'_>>> {
-    let mut fields = Vec::new();
-    while !bytes.is_empty() && fields.len() < limit {
-        let (number, wire_type) = decode_key(&mut bytes).ok()?;
-        if wire_type == WireType::LengthDelimited {
-            let len = decode_varint(&mut bytes).ok()?.min(bytes.len() as u64);
-            fields.push((number, bytes.split_off(..len as usize)));
-        } else {
-            skip_field(wire_type, number, &mut bytes, DecodeContext::default()).ok()?;
-            fields.push((number, None));
-        }
-    }
-    Some(fields)
 }

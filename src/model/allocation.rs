@@ -28,7 +28,7 @@ pub(crate) struct Allocation {
     /// It is `None` if the block was live when its program began to exit, or when the trace ended.
     pub life_ns: Option<u64>,
     pub witness: AllocationWitness,
-    /// It was freed only by the collection that we force as a Node program exits.
+    /// It was freed only as a Node program exited, by the collection that we force or by one just before that.
     pub is_left_over: bool,
 }
 

@@ -2,14 +2,14 @@
 
 use std::{
     fs, io,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use super::error::{ErrorKind, RecordingError, Result};
-use crate::formats::{Encoding, json::Flavor};
-
-const MAX_LINKS: usize = 40;
-const MAX_PATH_BYTES: usize = 4096;
+use crate::{
+    formats::{Encoding, json::Flavor},
+    real_path::{MAX_PATH_BYTES, resolve},
+};
 
 /// How far a client's paths may lead.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -125,34 +125,6 @@ fn check_allowed(path: &Path, output_folder: &Path, allowed: AllowedPaths) -> Re
 
 fn refusal(message: String) -> RecordingError {
     ErrorKind::RecordingStart.because(message)
-}
-
-/// Like `fs::canonicalize`, for a path whose end need not exist yet.
-pub(super) fn resolve(path: &Path) -> io::Result<PathBuf> {
-    if path.as_os_str().len() > MAX_PATH_BYTES {
-        return Err(io::ErrorKind::InvalidFilename.into());
-    }
-    let mut resolved = PathBuf::new();
-    let mut rest = std::path::absolute(path)?;
-    let mut links = 0;
-    loop {
-        let mut components = rest.components();
-        match components.next() {
-            None => return Ok(resolved),
-            Some(Component::ParentDir) => _ = resolved.pop(),
-            Some(Component::CurDir) => {}
-            Some(component) => resolved.push(component),
-        }
-        rest = components.as_path().into();
-        if let Ok(link) = fs::read_link(&resolved) {
-            links += 1;
-            if links > MAX_LINKS {
-                return Err(io::Error::other("its links go round in a circle"));
-            }
-            resolved.pop();
-            rest = link.join(rest);
-        }
-    }
 }
 
 #[cfg(test)]

@@ -9,11 +9,9 @@ use std::{
 use flate2::read::MultiGzDecoder;
 use memchr::memmem;
 
-use crate::schema::fxt;
+use crate::schema::{fxt, perfetto};
 
 const HEAD_BYTES: u64 = 256 << 10;
-/// The tag of a Perfetto trace's packets.
-const PACKET_TAG: u8 = 0x0a;
 
 /// Only a trace may be replaced, or an empty file such as `mktemp` makes.
 pub(super) fn check_may_replace(path: &Path) -> io::Result<()> {
@@ -41,12 +39,11 @@ pub(crate) fn is_trace(path: &Path) -> io::Result<bool> {
     _ = MultiGzDecoder::new(&head[..]).take(HEAD_BYTES).read_to_end(&mut unpacked);
     let head = if unpacked.is_empty() { head } else { unpacked };
 
-    let is_binary = head.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
     let compact: Vec<u8> =
         head.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
     let has = |text: &str| memmem::find(&compact, text.as_bytes()).is_some();
     Ok(head.starts_with(&fxt::MAGIC.to_le_bytes())
-        || is_binary && head.starts_with(&[PACKET_TAG])
+        || perfetto::begins_trace(&head)
         || compact.starts_with(b"{") && has(r#""traceEvents":["#)
         || matches!(compact.first(), Some(b'{' | b'[')) && has(r#""ph":""#) && has(r#""ts":"#))
 }

@@ -53,6 +53,7 @@ use crate::{
     bounded::Quota,
     collector::{Collector, FillPolicy, RefusalKind, SessionConfig},
     formats::{Format, json::Flavor},
+    real_path,
 };
 
 #[derive(Clone)]
@@ -243,7 +244,7 @@ impl Recorder {
     /// The file that a recording's name would mean.
     fn as_path(&self, name: &str) -> PathBuf {
         let resolved =
-            self.output_folder().and_then(|folder| destination::resolve(&folder.join(name)).ok());
+            self.output_folder().and_then(|folder| real_path::resolve(&folder.join(name)).ok());
         resolved.unwrap_or_else(|| name.into())
     }
 

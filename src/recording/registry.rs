@@ -170,7 +170,7 @@ impl RecordingRegistry {
     /// Finds a recording by its target, and failing that by its file.
     pub fn find(&self, name: &str, as_path: &Path) -> Result<&RunningRecording> {
         let targets = self.running.iter().map(|running| &running.recording.target);
-        let by_target = match target_query::matches(name, targets.clone())[..] {
+        let by_target = match target_query::matches(name, targets.clone(), Target::name)[..] {
             [target] => self.of_target(target),
             _ => None,
         };

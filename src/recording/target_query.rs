@@ -4,16 +4,15 @@ use super::error::{ErrorKind, Result};
 use crate::collector::{Directory, Target};
 
 /// An exact name wins over any that merely contains the query. An empty query means `all`.
-pub(super) fn matches<'a>(
+pub(crate) fn matches<'a, T>(
     query: &str,
-    targets: impl Iterator<Item = &'a Target> + Clone,
-) -> Vec<&'a Target> {
-    let is_exact =
-        |target: &&Target| target.name() == query || query.is_empty() && **target == Target::All;
-    match targets.clone().find(is_exact) {
-        Some(exact) => vec![exact],
-        None => targets.filter(|target| target.name().contains(query)).collect(),
-    }
+    candidates: impl Iterator<Item = &'a T> + Clone,
+    target_name: impl Fn(&T) -> &str,
+) -> Vec<&'a T> {
+    let exact = if query.is_empty() { Target::All.name() } else { query };
+    let has_exact = candidates.clone().any(|candidate| target_name(candidate) == exact);
+    let is_match = |name: &str| if has_exact { name == exact } else { name.contains(query) };
+    candidates.filter(|candidate| is_match(target_name(candidate))).collect()
 }
 
 pub(super) fn list<'a>(targets: impl IntoIterator<Item = &'a Target>) -> String {
@@ -28,7 +27,11 @@ pub(super) fn exactly(name: &str) -> Target {
 /// A target that can be recorded now.
 pub(crate) fn resolve(query: &str, directory: &Directory) -> Result<Target> {
     let (live, ended) = (directory.targets(), directory.ended_targets());
-    let mut found = matches(query, live.iter().chain(&ended));
+    let mut found = matches(
+        query,
+        live.iter().chain(ended.iter().filter(|it| !live.contains(it))),
+        Target::name,
+    );
     if found.iter().any(|target| live.contains(target)) {
         found.retain(|target| live.contains(target));
     }

@@ -6,4 +6,5 @@ pub(crate) mod manifest;
 pub(crate) mod marks;
 pub(crate) mod perfetto;
 pub(crate) mod remarks;
+pub(crate) mod text;
 pub(crate) mod wire;

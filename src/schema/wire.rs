@@ -30,3 +30,23 @@ pub(crate) fn take_field<'a>(rest: &mut &'a [u8]) -> Result<(u32, WireValue<'a>)
 pub(crate) fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, WireValue<'_>)> {
     std::iter::from_fn(move || take_field(&mut message).ok())
 }
+
+/// A field's number, and its content if it has a length.
+pub(crate) type PeekedField<'a> = (u32, Option<&'a [u8]>);
+
+/// The fields at the start of a message, of which `bytes` may be only a part. Gives nothing if the
+/// bytes are not protobuf.
+pub(crate) fn peek_fields(mut bytes: &[u8], limit: usize) -> Option<Vec<PeekedField<'_>>> {
+    let mut fields = Vec::new();
+    while !bytes.is_empty() && fields.len() < limit {
+        let (number, wire_type) = decode_key(&mut bytes).ok()?;
+        if wire_type == WireType::LengthDelimited {
+            let len = decode_varint(&mut bytes).ok()?.min(bytes.len() as u64);
+            fields.push((number, bytes.split_off(..len as usize)));
+        } else {
+            skip_field(wire_type, number, &mut bytes, DecodeContext::default()).ok()?;
+            fields.push((number, None));
+        }
+    }
+    Some(fields)
+}

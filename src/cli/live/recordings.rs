@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     cli::Result,
+    recording::target_query,
     server::api::recording::{GetHistory, PastFile, RecordingEntry, Snapshot, StopRecording},
 };
 
@@ -73,18 +74,18 @@ fn held_files(client: &mut ServerClient, name: Option<&str>) -> Result<Vec<PastF
     if client.is_local {
         return Ok(Vec::new());
     }
-    let mut files = client.call(&GetHistory {})?.files;
+    let files = client.call(&GetHistory {})?.files;
     // A snapshot has its recording's target, but a file name of its own.
     let by_file = files.iter().rfind(|file| Some(file.report.output_file.as_str()) == name);
-    let target = by_file.map(|file| file.report.target.nodename.clone());
-    files.retain(|PastFile { report, .. }| {
-        let is_named = match &target {
-            Some(target) => report.target.nodename == *target,
-            None => name.is_none_or(|name| report.target.nodename.contains(name)),
-        };
-        report.held_file_id.is_some() && is_named
-    });
-    Ok(files)
+    let named = match by_file.map(target_of).or(name) {
+        Some(query) => target_query::matches(query, files.iter(), target_of),
+        None => files.iter().collect(),
+    };
+    Ok(named.into_iter().filter(|file| file.report.held_file_id.is_some()).cloned().collect())
+}
+
+fn target_of(file: &PastFile) -> &str {
+    &file.report.target.nodename
 }
 
 /// The server would look for a file in its output folder, not where the user is.
@@ -103,7 +104,7 @@ fn name_for(
     };
     let as_file = client.path_for(name.as_ref()).unwrap_or_default();
     let is_file = entries.iter().any(|entry| entry.output_file == as_file)
-        && !targets.iter().any(|target| target.contains(&name));
+        && target_query::matches(&name, targets.iter(), |target| target).is_empty();
     Ok(if is_file { as_file } else { name })
 }
 

@@ -9,8 +9,8 @@ use crate::schema::json;
 pub(crate) enum JsonFault {
     /// The input ends inside it.
     Cut,
-    /// It is no event, but a document of events or of samples.
-    Document,
+    /// It is an object with one of the keys at which to stop.
+    StopKey,
     Bad(&'static str),
 }
 
@@ -22,10 +22,16 @@ pub(crate) struct Repaired {
 
 /// Reads the value at the start of `input`.
 pub(crate) fn repair(input: &[u8]) -> Result<Repaired, JsonFault> {
+    repair_unless(input, &[])
+}
+
+/// The same, but it gives up at once on an object that has one of these keys, whose value may be huge.
+pub(crate) fn repair_unless(input: &[u8], stop_keys: &[&str]) -> Result<Repaired, JsonFault> {
     let attempt = |backslash_may_end_text| {
         let parse = |is_literal| {
             let out = Vec::new();
-            let mut parser = Parser { rest: input, out, backslash_may_end_text, is_literal };
+            let mut parser =
+                Parser { rest: input, out, stop_keys, backslash_may_end_text, is_literal };
             parser.value(0).map(|()| parser)
         };
         let parser = parse(false)
@@ -45,6 +51,7 @@ pub(crate) fn repair(input: &[u8]) -> Result<Repaired, JsonFault> {
 struct Parser<'a> {
     rest: &'a [u8],
     out: Vec<u8>,
+    stop_keys: &'a [&'a str],
     backslash_may_end_text: bool,
     /// One impossible escape shows that the writer escapes nothing.
     is_literal: bool,
@@ -94,8 +101,8 @@ impl<'a> Parser<'a> {
                 let key = if is_quoted { self.text()? } else { self.word()?.into() };
                 if !self.eat(b':')? {
                     return Err(JsonFault::Bad("a colon is missing"));
-                } else if depth == 0 && matches!(key.as_str(), "traceEvents" | "stackFrames") {
-                    return Err(JsonFault::Document);
+                } else if depth == 0 && self.stop_keys.contains(&key.as_str()) {
+                    return Err(JsonFault::StopKey);
                 }
                 json::string(&mut self.out, &key);
                 self.out.push(b':');

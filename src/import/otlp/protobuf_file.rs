@@ -6,10 +6,13 @@ use std::io;
 use prost::Message;
 
 use super::{other_signals, pending::Pending};
-use crate::import::{
-    Bytes, Intake, ReadError,
-    input::PlainInput,
-    protobuf::{self, Field, FieldReader, PeekedField},
+use crate::{
+    import::{
+        Bytes, Intake, ReadError,
+        input::PlainInput,
+        protobuf::{self, Field, FieldReader},
+    },
+    schema::wire::{PeekedField, peek_fields},
 };
 
 /// A request has resources, a resource has scopes, and a scope has spans. In the last two, the
@@ -34,13 +37,13 @@ fn has_lengths(head: &[u8]) -> bool {
 /// A Perfetto trace begins in the same way, but it has numbers where OTLP has messages: in its
 /// packets, or else in their lists of processes or of the kernel's events.
 fn is_request(head: &[u8]) -> bool {
-    let resource = match protobuf::peek_fields(head, 1).as_deref() {
+    let resource = match peek_fields(head, 1).as_deref() {
         Some(&[(REQUEST_RESOURCES, Some(resource))]) => resource,
         _ => return false,
     };
     let is_plausible = |field: &PeekedField| match *field {
         (DESCRIPTION | LIST, Some(message)) => {
-            let first_field = protobuf::peek_fields(message, 1);
+            let first_field = peek_fields(message, 1);
             match first_field.as_deref() {
                 Some([]) => true,
                 Some([(DESCRIPTION | LIST, Some(inner))]) => inner.first() != Some(&NUMBER_TAG),
@@ -49,7 +52,7 @@ fn is_request(head: &[u8]) -> bool {
         }
         (number, content) => number == SCHEMA_URL && content.is_some(),
     };
-    protobuf::peek_fields(resource, 2)
+    peek_fields(resource, 2)
         .is_some_and(|fields| !fields.is_empty() && fields.iter().all(is_plausible))
 }
 

@@ -29,34 +29,23 @@ use self::{
     tracks::KnownTracks,
 };
 use super::{
-    Intake, ReadError, Rejection, input::PlainInput, marks, names::ThreadIndex, protobuf,
-    v8::ProfileEvents,
+    Intake, ReadError, Rejection, input::PlainInput, marks, names::ThreadIndex, v8::ProfileEvents,
 };
 use crate::{
-    import::input::is_never_in_text,
     model::Fields,
     schema::{
         marks::{Marks, WeightMark},
         perfetto::{
-            ThreadDescriptor, TracePacket, TracePacketDefaults, fields::trace,
+            ThreadDescriptor, TracePacket, TracePacketDefaults, begins_trace,
             trace_packet::SequenceFlags,
         },
     },
 };
 
 const MAX_SEQUENCES: usize = 1 << 16;
-/// How far into an input to look for a byte that no text has.
-const BINARY_HINT_BYTES: usize = 256;
 
-/// A packet's tag is also a line feed, and its length may be a bracket, so JSON can begin alike.
 pub(super) fn recognise(input: &PlainInput) -> bool {
-    let is_binary = input.head.iter().take(BINARY_HINT_BYTES).copied().any(is_never_in_text);
-    match protobuf::peek_fields(&input.head, 1).as_deref() {
-        Some(&[(trace::PACKET, Some(packet))]) => {
-            is_binary && protobuf::peek_fields(packet, 4).is_some()
-        }
-        _ => false,
-    }
+    begins_trace(&input.head)
 }
 
 pub(super) fn read(input: PlainInput, intake: &mut Intake) -> Result<(), ReadError> {

@@ -98,7 +98,9 @@ impl TraceEventReader {
 
         self.fields.clear();
         let counter_id = if letter == 'C' { counter_id(members) } else { None };
-        let counter_name = counter_id.map(|id| format!("{name}[{}]", id.text()));
+        // We write a counter's category as its id, where another category has the name too. The model needs no such help.
+        let counter_id = counter_id.map(Json::text).filter(|id| *id != category);
+        let counter_name = counter_id.map(|id| format!("{name}[{id}]"));
         match members.args {
             _ if letter == 'C' => add_series(offset, members, &mut self.fields, &mut intake.tally)?,
             Some(args) if is_modelled => add_fields(args, &mut self.fields),

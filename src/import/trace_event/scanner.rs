@@ -12,6 +12,8 @@ use crate::import::{
 };
 
 const MAX_REMEMBERED_KEYS: usize = 64;
+/// An object with one of these is no event, but a document of events or of samples.
+const DOCUMENT_KEYS: [&str; 2] = ["traceEvents", "stackFrames"];
 /// How far into a bad object to look for a sign that it was meant as an event.
 const HINT_BYTES: usize = 256;
 
@@ -127,7 +129,7 @@ impl Scanner<'_, '_> {
         let (repaired, is_too_long) = loop {
             let rest = self.cursor.rest();
             let is_too_long = rest.len() >= MAX_VALUE_BYTES;
-            match repair::repair(&rest[..rest.len().min(MAX_VALUE_BYTES)]) {
+            match repair::repair_unless(&rest[..rest.len().min(MAX_VALUE_BYTES)], &DOCUMENT_KEYS) {
                 Err(JsonFault::Cut) if !is_too_long && self.cursor.fill() => {}
                 outcome => break (outcome, is_too_long),
             }
@@ -142,7 +144,7 @@ impl Scanner<'_, '_> {
                 self.bad_object(Break::InputEnds);
             }
             Err(JsonFault::Bad(reason)) => self.bad_object(reason),
-            Err(JsonFault::Document | JsonFault::Cut) => {
+            Err(JsonFault::StopKey | JsonFault::Cut) => {
                 self.cursor.advance(1);
                 self.document_members();
                 if !self.is_trace {
@@ -214,7 +216,7 @@ impl Scanner<'_, '_> {
 
     fn members_before_events(&mut self, keys: &mut Vec<String>) -> Result<(), Break> {
         while let Some(key) = self.cursor.next_key()? {
-            self.is_trace |= key == "traceEvents" || key == "stackFrames";
+            self.is_trace |= DOCUMENT_KEYS.contains(&key.as_str());
             if key == "traceEvents" && self.cursor.enter(b'[')? {
                 self.begin_trace(Container::Document);
                 break;

@@ -120,8 +120,11 @@ pub(crate) fn executable(pid: u32) -> Option<PathBuf> {
     open(pid)?.exe().ok()
 }
 
+/// It is empty if the process has ended. `procfs` would give nothing if a word is not UTF-8.
 pub(crate) fn arguments(pid: u32) -> Vec<String> {
-    open(pid).and_then(|process| process.cmdline().ok()).unwrap_or_default()
+    let bytes = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes);
+    text.trim_end_matches('\0').split_terminator('\0').map(String::from).collect()
 }
 
 /// What it was started with. Each entry is `NAME=VALUE`.

@@ -111,13 +111,9 @@ impl RelayedTrace {
 /// The producer has most of them already, from its earlier traces.
 fn find_or_add(sites: &[Arc<Site>], sink: &mut Sink) -> Vec<SiteId> {
     let earlier = sink.sites().to_vec();
-    let indexes: HashMap<_, _> = earlier
-        .iter()
-        .zip(0..)
-        .map(|(site, index)| ((&site.category, &site.name), index))
-        .collect();
+    let indexes: HashMap<_, _> = earlier.iter().zip(0..).collect();
     let index_of = |site: &Arc<Site>| {
-        indexes.get(&(&site.category, &site.name)).copied().unwrap_or_else(|| {
+        indexes.get(site).copied().unwrap_or_else(|| {
             sink.add_site(Site::clone(site));
             sink.sites().len() - 1
         })

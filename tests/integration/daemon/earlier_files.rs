@@ -27,6 +27,7 @@ fn a_file_that_is_no_trace_is_never_replaced() {
         ("package.json", r#"{"name": "shop", "keywords": ["traceEvents"]}"#),
         ("list.json", r#"[{"ph": 7}]"#),
         ("notes.pftrace", "\nnotes"),
+        ("coloured-log.json", "\n\x1b[32mok\x1b[0m\n"),
         ("notes.fxt.gz", "notes"),
     ] {
         fs::write(world.path(name), text).unwrap();

@@ -62,6 +62,22 @@ fn a_launched_program_that_serves_is_traced_by_both_servers() {
 }
 
 #[test]
+fn spans_of_one_name_keep_their_own_lines_in_each_trace_of_a_launched_program() {
+    let world = World::new();
+    let mut program = started(world.cli(&["record", "-o", "a.json", "--"]).arg(&*PRODUCER));
+    let mut client = Client::connect(&program.ask("serve"));
+    let mut marks_in_a_trace = || -> Vec<_> {
+        client.call("Tracing.start", json!({ "categories": "test" }));
+        program.run("spans 1");
+        program.run("flood 1");
+        client.end().all("X", "span").iter().map(|span| span["cdp-trace"].clone()).collect()
+    };
+    let first = marks_in_a_trace();
+    assert_ne!(first[0], first[1]);
+    assert_eq!(marks_in_a_trace(), first);
+}
+
+#[test]
 fn a_launched_program_whose_port_is_taken_serves_on_another() {
     let world = World::new();
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();

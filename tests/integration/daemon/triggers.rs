@@ -264,6 +264,9 @@ fn a_recording_can_wait_for_a_program_that_has_not_started() {
     );
 
     let mut namesake = world.producer("app-worker");
+    let said = start(&["--trigger", "@crash:snapshot"]);
+    assert!(said.contains("It will be recorded when it starts"), "{said}");
+    world.succeed(&["stop"]);
     start(&["--wait-for-target"]);
     namesake.run("span other");
     world.producer("app").run("span wanted");

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::cases::{row, summary, summary_in_every_format};
-use crate::world::World;
+use crate::{trace::Trace, world::World};
 
 fn span(name: &str, start_us: u64, arguments: Value) -> Value {
     json!({ "ph": "X", "name": name, "pid": 1, "tid": 1, "ts": start_us, "dur": 5, "args": arguments })
@@ -93,13 +93,41 @@ fn a_summary_is_not_written_anywhere_among_the_traces() {
     let world = world_with(json!([span("request", 0, json!({}))]));
     fs::create_dir_all(world.path("traces/shard")).unwrap();
     fs::rename(world.path("in.json"), world.path("traces/shard/in.json")).unwrap();
-    let said = world.fail(&[
-        "summary",
-        "traces",
-        "--summary=markdown",
-        "--summary-file=traces/shard/a.md",
-    ]);
+    for file in ["traces/shard/a.md", "traces/../traces/a.md", "./missing/../traces/a.md"] {
+        let said = world.fail(&["summary", "traces", "--summary=markdown", "--summary-file", file]);
+        assert!(said.contains("write the summary elsewhere"), "{file}: {said}");
+    }
+}
+
+#[test]
+fn a_summary_does_not_replace_the_trace_that_is_yet_to_be_recorded() {
+    let world = World::new();
+    fs::create_dir(world.path("sub")).unwrap();
+    let flags = ["-o", "a.json", "--summary", "--summary-file", "sub/../a.json"];
+    let said = world.fail(&[&["record"], &flags[..], &["--", "never-run"]].concat());
     assert!(said.contains("write the summary elsewhere"), "{said}");
+}
+
+#[test]
+fn counters_of_one_name_keep_their_categories_in_every_format() {
+    let counter = |category, value| json!({ "ph": "C", "cat": category, "name": "depth", "pid": 1, "tid": 1, "ts": value, "args": { "value": value } });
+    let world = world_with(json!([counter("db", 1), counter("net", 2)]));
+    let summary = summary_in_every_format(&world.path("in.json"), &[]);
+    let parts = row(&summary["measures"], "depth")["byCategory"].as_array().unwrap();
+    let figures: Vec<_> = parts.iter().map(|part| json!([part["category"], part["max"]])).collect();
+    assert_eq!(figures, [json!(["db", 1]), json!(["net", 2])]);
+}
+
+#[test]
+fn an_argument_may_have_the_name_of_a_documents_member() {
+    let arguments = json!({ "stackFrames": ["f", "g"], "error": { "traceEvents": 3 } });
+    let world = world_with(json!([span("throw", 0, arguments.clone())]));
+    for output in ["a.json", "a.pftrace", "a.fxt"] {
+        world.succeed(&["convert", "in.json", "-o", output]);
+        world.succeed(&["convert", output, "-o", "again.json"]);
+        let trace = Trace::load(world.path("again.json"));
+        assert_eq!(trace.one("X", "throw")["args"], arguments, "{output}");
+    }
 }
 
 #[test]

@@ -18,7 +18,7 @@ use crate::{
         say,
         units::parse_seconds,
     },
-    recording::{Started, Trigger},
+    recording::{Started, Trigger, target_query},
     server::api::{
         Seconds,
         inventory::{GetTargets, TargetState},
@@ -132,11 +132,11 @@ impl RequestArguments {
             return Ok(query);
         }
         let targets = client.call(&GetTargets {})?.targets;
-        let is_running = targets.iter().any(|target| {
-            let matches =
-                if self.wait_for_target { target.name == name } else { target.name.contains(name) };
-            matches && target.state == TargetState::Live
-        });
+        let mut meant = target_query::matches(name, targets.iter(), |target| &target.name);
+        if self.wait_for_target {
+            meant.retain(|target| target.name == name);
+        }
+        let is_running = meant.iter().any(|target| target.state == TargetState::Live);
         if !is_running {
             say(format_args!(
                 "No program named {name:?} is running. It will be recorded when it starts"

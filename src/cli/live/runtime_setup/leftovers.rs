@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
 use super::variables::{JAVA_MAP_FLAG, MARK_VARIABLE, NODE_MAP_FLAG};
+use crate::os;
 
 /// A recording may still need the map of a process that has ended.
 const GRACE: Duration = Duration::from_secs(60);
@@ -121,11 +122,11 @@ impl Runtime {
 
 /// Whether the process is one of the command's, and its user has asked for no map or log of their own.
 fn has_flag_from_us(pid: u32, flag: &str) -> bool {
-    let read = |file| fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
-    let settings = [read("environ"), read("cmdline")].concat();
-    let settings = String::from_utf8_lossy(&settings);
-    let is_marked =
-        settings.split('\0').any(|entry| entry == format!("{MARK_VARIABLE}={}", process::id()));
-    let wants_log = settings.split('\0').any(|word| word == "--prof");
-    is_marked && settings.matches(flag).count() == 1 && !wants_log
+    let environment = os::process::environment(pid).unwrap_or_default();
+    let mut settings = os::process::arguments(pid);
+    settings.extend(environment.iter().map(|entry| entry.to_string_lossy().into_owned()));
+    let is_marked = settings.contains(&format!("{MARK_VARIABLE}={}", process::id()));
+    let wants_log = settings.iter().any(|word| word == "--prof");
+    let flag_count: usize = settings.iter().map(|setting| setting.matches(flag).count()).sum();
+    is_marked && flag_count == 1 && !wants_log
 }

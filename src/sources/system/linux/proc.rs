@@ -98,16 +98,13 @@ pub(super) fn has_memory(pid: u32, tid: u32) -> bool {
     task.and_then(|task| task.stat()).is_ok_and(|stat| stat.vsize > 0)
 }
 
-/// It is empty if the process has ended. `procfs` gives nothing if a word is not UTF-8.
+/// It is empty if the process has ended.
 pub(super) fn command_line(pid: u32, mask: &Mask) -> Vec<String> {
-    let read = |file| {
-        let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
-        String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned()
-    };
     // A script may have given it secrets that we do not have ourselves.
-    let (environment, words) = (read("environ"), read("cmdline"));
-    let variables = environment.split('\0').filter_map(|variable| variable.split_once('='));
-    mask.with_environment(variables).command(&words.split_terminator('\0').collect::<Vec<_>>())
+    let environment = os::process::environment(pid).unwrap_or_default();
+    let entries: Vec<_> = environment.iter().map(|entry| entry.to_string_lossy()).collect();
+    let variables = entries.iter().filter_map(|entry| entry.split_once('='));
+    mask.with_environment(variables).command(&os::process::arguments(pid))
 }
 
 /// In a container it has another `/tmp`, and knows itself by another pid.

@@ -139,7 +139,7 @@ impl HeapLedger {
         let Some(live) = self.heaps.get_mut(&heap) else { return };
         let Some(mut sampled) = live.by_key.remove(&key) else { return };
         let process = self.processes.get(&live.pid);
-        sampled.allocation.is_left_over = process.is_some_and(|it| it.is_in_last_collection);
+        sampled.allocation.is_left_over |= process.is_some_and(|it| it.is_in_last_collection);
         let exit_ns = process.and_then(|process| process.exit_ns);
         let was_live_at_exit = exit_ns.is_some_and(|exit_ns| (sampled.ns..ns).contains(&exit_ns));
         self.finish(sampled, (!was_live_at_exit).then_some(ns));
@@ -148,6 +148,15 @@ impl HeapLedger {
     #[cfg(feature = "cli")]
     pub fn note_last_collection(&mut self, pid: u32) {
         self.processes.entry(pid).and_modify(|process| process.is_in_last_collection = true);
+    }
+
+    /// Call it before the block is freed.
+    #[cfg(feature = "cli")]
+    pub fn note_left_over(&mut self, heap: HeapId, key: u64) {
+        if let Some(sampled) = self.heaps.get_mut(&heap).and_then(|live| live.by_key.get_mut(&key))
+        {
+            sampled.allocation.is_left_over = true;
+        }
     }
 
     pub fn note_exit(&mut self, pid: u32, ns: u64) {

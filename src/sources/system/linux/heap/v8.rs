@@ -118,6 +118,11 @@ impl Isolate {
         let dead: Vec<_> = self.live.extract_if(|ordinal, _| !live.contains(ordinal)).collect();
         // A sample that has gone is freed when it was last seen, so that the sum at each poll is what V8 had.
         for &(ordinal, _) in &dead {
+            // V8 may collect by itself between the script's end and our last collection, and then frees what the
+            // script had kept.
+            if poll.is_next_to_last && ordinal < self.first_young_ordinal {
+                ledger.note_left_over(self.heap, ordinal);
+            }
             ledger.free(self.heap, ordinal, since_ns.saturating_add(1));
         }
         self.learn_garbage(&dead);
@@ -263,6 +268,7 @@ impl ReportedNode {
 
 #[cfg(test)]
 mod tests {
+
     use serde_json::json;
 
     use super::{super::visibility::Signs, *};
@@ -286,5 +292,29 @@ mod tests {
         let ledger = ledger.lock();
         let frame = &ledger.frames[&ledger.calls[&isolate.live[&2]].frame];
         assert_eq!(frame.named_function(), "remember");
+    }
+
+    #[test]
+    fn old_blocks_that_v8_collects_just_before_the_exit_are_left_over() {
+        let (heap, ledger) = (HeapId::next(), Mutex::new(HeapLedger::default()));
+        ledger.lock().is_wanted = true;
+        ledger.lock().begin_program(HeapId::next(), 1, "node", Signs::default());
+        let (mut isolate, mut namer) = (Isolate::new(heap, 1, &ledger), Namer::new(false));
+        // A collection has taken 3, so 1 and 2 have survived one, and 4 is young.
+        for (ns, ordinals, is_next_to_last) in
+            [(10, &[1, 2, 4][..], false), (20, &[1, 4], false), (30, &[], true)]
+        {
+            let sample = |ordinal| json!({ "ordinal": ordinal, "nodeId": 1, "size": ordinal });
+            let poll = json!({
+                "startNs": 0, "ns": ns, "isMainThread": true, "isNextToLast": is_next_to_last, "isLast": false,
+                "nodes": [], "samples": ordinals.iter().map(sample).collect::<Vec<_>>(),
+            });
+            isolate.update(Some(serde_json::from_value(poll).unwrap()), &mut namer, &ledger);
+        }
+        let finished = &ledger.lock().finished;
+        let mut left_over: Vec<_> =
+            finished.iter().map(|it| (it.allocation.bytes, it.allocation.is_left_over)).collect();
+        left_over.sort_unstable();
+        assert_eq!(left_over, [(1, true), (2, false), (4, false)]);
     }
 }
