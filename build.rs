@@ -20,7 +20,7 @@ fn main() {
     }
     if has_feature("CLI") && is_linux {
         build_preloaded("divert_browsers", "divert_browsers.rs");
-        build_preloaded("watch_tests", "watch_tests.rs");
+        build_preloaded("follow_harness", "follow_harness.rs");
         build_preloaded("start_v8_sampling", "start_v8_sampling.rs");
     }
     // The routes that take other programs' events, and all that only they use.

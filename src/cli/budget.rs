@@ -96,7 +96,7 @@ impl FromStr for Budget {
             (Statistic::Allocated | Statistic::Live, _) => {
                 return Err(format!("{limit:?} is not a size such as 500kB").into());
             }
-            (Statistic::Count | Statistic::Allocations, _) => (
+            _ if statistic.is_count() => (
                 limit.parse::<u64>().map_err(|_| format!("{limit:?} is not a count"))? as f64,
                 Unit::Number,
             ),

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     export::Export,
-    formats::{Encoding, Format, json::Flavor},
+    formats::{Encoding, Format, flavor_notice, json::Flavor},
     import::Archive,
     recording::{AllowedPaths, Destination, EarlierFile, TraceFile},
 };
@@ -38,10 +38,9 @@ impl Convert {
         let files = file_list::list_files(&self.inputs)?;
         self.check_output(&files)?;
         let flavor = self.flavor_flag.flavor;
-        let is_json = Encoding::of_file(&self.output, flavor)
-            .is_some_and(|(encoding, _)| matches!(encoding.format, Format::Json(_)));
-        if flavor == Flavor::DevTools && !is_json {
-            say("Notice: The DevTools flavour applies only to JSON");
+        let format = Encoding::of_file(&self.output, flavor).map(|(encoding, _)| encoding.format);
+        if let Some(notice) = flavor_notice(flavor, format) {
+            say(format_args!("Notice: {notice}"));
         }
         match Export::of_file(self.output.as_ref()) {
             Some(format) => export::write(format, &files, self.output.as_ref()),

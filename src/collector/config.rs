@@ -8,6 +8,10 @@ use crate::{
     model::{Redaction, Sample},
 };
 
+/// The size of a session's buffer unless a client chooses one, and the largest that it may choose.
+pub(crate) const DEFAULT_BUFFER_MB: u64 = 200;
+pub(crate) const MAX_BUFFER_MB: u64 = 4096;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SessionConfig {
     pub target: Target,

@@ -48,7 +48,9 @@ use parking_lot::Mutex;
 pub(crate) use self::{
     buffer::Epoch,
     condition::Condition,
-    config::{FillPolicy, ProducerOverride, SessionConfig, SystemConfig},
+    config::{
+        DEFAULT_BUFFER_MB, FillPolicy, MAX_BUFFER_MB, ProducerOverride, SessionConfig, SystemConfig,
+    },
     directory::Directory,
     ending::Ending,
     handle::SessionHandle,

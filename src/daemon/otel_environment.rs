@@ -4,7 +4,7 @@ use hyper::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 
 use super::holders;
-use crate::{server::OwnEndpoint, sources::descendants::EXPORT_DELAY};
+use crate::{os::tcp::is_loopback_host, server::OwnEndpoint, sources::descendants::EXPORT_DELAY};
 
 const HTTP_PROTOCOL: &str = "http/protobuf";
 /// The usual 2,048 drops most of a burst. Some SDKs allocate the whole queue, so it has a bound.
@@ -62,7 +62,7 @@ impl<F: Fn(&str) -> Option<String>> OtelEnvironment<F> {
         if self.for_traces("CLIENT_CERTIFICATE").is_some() {
             return Err(Unreachable::ClientCertificate);
         }
-        let is_local = matches!(http.host(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        let is_local = http.host().is_some_and(is_loopback_host);
         if !is_local && proxies.intercept(&http).is_some() {
             return Err(Unreachable::Proxy);
         }

@@ -12,7 +12,7 @@ use core::{
 };
 
 /// It has the path of the socket that hands out rings.
-pub const SOCKET_VARIABLE: &CStr = c"CDP_TRACE_HEAP";
+pub const HEAP_SOCKET_VARIABLE: &CStr = c"CDP_TRACE_HEAP";
 /// The library's [`Hooks`]. The number changes with their layout, since a program's copy of this crate may be older.
 pub const HOOKS_SYMBOL: &CStr = c"cdp_trace_heap_hooks_1";
 

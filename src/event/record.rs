@@ -125,7 +125,7 @@ impl<'a> UntrustedRecord<'a> {
     /// If this is a `Create`, and `next` begins with its `Enter`, `End` and `Close`: the ticks of
     /// all four, and the words of those three.
     #[inline]
-    pub fn whole_life(&self, next: &[u64]) -> Option<([u64; 4], usize)> {
+    pub fn single_entry(&self, next: &[u64]) -> Option<([u64; 4], usize)> {
         if self.kind != Kind::Create {
             return None;
         }

@@ -22,6 +22,12 @@ pub(crate) enum Format {
     Fxt,
 }
 
+/// What to say if a flavour was asked for in vain. An export has no format.
+pub(crate) fn flavor_notice(flavor: Flavor, format: Option<Format>) -> Option<&'static str> {
+    let is_in_vain = flavor == Flavor::DevTools && !matches!(format, Some(Format::Json(_)));
+    is_in_vain.then_some("The DevTools flavour applies only to JSON")
+}
+
 /// All that decides a file's bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Encoding {

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use super::names::ThreadIndex;
 use crate::{
     bounded::Recent,
-    model::{Clock, Fields, Loss, LossCause, Value, hull},
-    schema::manifest::Manifest,
+    model::{Clock, Fields, Loss, LossCause, Value, add_notice, hull},
+    schema::{manifest::Manifest, remarks::loss_keys},
 };
 
 /// How many gaps between samples their period is estimated from.
@@ -26,8 +26,8 @@ pub(super) struct Facts {
     pub json_trace_count: usize,
     /// Its JSON documents disagree on `baseTimeNanoseconds`.
     pub has_several_time_origins: bool,
-    /// It has promised a manifest that has not come.
-    pub is_unfinished: bool,
+    /// It has promised a manifest that has not come. So cdp-trace wrote it, and if this holds at its end, it was cut.
+    pub awaits_manifest: bool,
     /// It is several files joined end to end, and one before the last was cut.
     pub has_cut_part: bool,
     /// What its `data_loss` instants say. A manifest says the same, and has the last word.
@@ -85,9 +85,7 @@ impl Facts {
     #[cfg(feature = "cli")]
     pub fn note_upstream_losses(&mut self, count: u64, notice: &str) {
         self.upstream_losses = self.upstream_losses.saturating_add(count);
-        if !self.notices.iter().any(|given| given == notice) {
-            self.notices.push(notice.into());
-        }
+        add_notice(&mut self.notices, notice);
     }
 
     /// The model knows a counter by its process, category and name. Where an input has several
@@ -98,7 +96,7 @@ impl Facts {
         let first_id = self.counter_ids.get(key).copied().unwrap_or(id);
         self.counter_ids.insert(key, first_id);
         // Our own writers may give one counter a new id after a long silence.
-        let is_own_file = self.is_unfinished;
+        let is_own_file = self.awaits_manifest;
         if id == first_id || is_own_file { name.into() } else { format!("{name}[{id}]") }
     }
 
@@ -121,15 +119,15 @@ impl Facts {
     /// Takes the arguments of a `data_loss` instant.
     pub fn note_remarked_loss(&mut self, fields: &[u8], at_ns: i64) {
         let field = |wanted| Fields::find(fields, wanted);
-        let cause = field("cause").and_then(Value::as_str).unwrap_or_default();
+        let cause = field(loss_keys::CAUSE).and_then(Value::as_str).unwrap_or_default();
         self.remarked_losses.push(Loss {
-            pid: field("pid")
+            pid: field(loss_keys::PID)
                 .and_then(Value::as_u64)
                 .and_then(|pid| pid.try_into().ok())
                 .unwrap_or(0),
             cause: serde_json::from_value(cause.into()).unwrap_or(LossCause::Unreadable),
-            category: field("category").and_then(Value::as_str).unwrap_or_default().into(),
-            count: field("count").and_then(Value::as_u64).unwrap_or(1),
+            category: field(loss_keys::CATEGORY).and_then(Value::as_str).unwrap_or_default().into(),
+            count: field(loss_keys::COUNT).and_then(Value::as_u64).unwrap_or(1),
             at_ns: at_ns.max(0).cast_unsigned(),
         });
         if self.remarked_losses.len() > MAX_LOSSES {

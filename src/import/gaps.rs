@@ -4,9 +4,7 @@
 use std::{mem, time::Duration};
 
 use super::{MAX_NS, Pairs, Tally, facts::Facts};
-use crate::model::{Loss, LossCause, Trace};
-
-const MAX_NOTICES: usize = 256;
+use crate::model::{Loss, LossCause, Trace, add_notice};
 
 /// Takes what the input says of itself, if cdp-trace wrote it.
 pub(super) fn take_manifests(trace: &mut Trace, facts: &mut Facts) {
@@ -82,7 +80,7 @@ pub(super) fn note_unread(
     ] {
         trace.losses.extend((count > 0).then(|| loss(cause, count)));
     }
-    if tally.cut_offset.is_some() || facts.is_unfinished || facts.has_cut_part {
+    if tally.cut_offset.is_some() || facts.awaits_manifest || facts.has_cut_part {
         trace.is_finished = false;
         trace.losses.push(loss(LossCause::CutShort, 0));
         notice(
@@ -121,9 +119,6 @@ pub(super) fn note_unread(
     }
 }
 
-/// It is given once, however often it is asked for.
 pub(super) fn notice(trace: &mut Trace, text: String) {
-    if trace.notices.len() < MAX_NOTICES && !trace.notices.contains(&text) {
-        trace.notices.push(text);
-    }
+    add_notice(&mut trace.notices, &text);
 }

@@ -137,7 +137,7 @@ impl Intake {
             .map_err(|error| format!("the trace's manifest is damaged: {error}"))?;
         if manifest.version.is_none() {
             // One that follows another shows that the file before it was cut.
-            self.facts.has_cut_part |= mem::replace(&mut self.facts.is_unfinished, true);
+            self.facts.has_cut_part |= mem::replace(&mut self.facts.awaits_manifest, true);
             return Ok(());
         }
         if self.facts.manifests.len() >= MAX_MANIFESTS {
@@ -145,7 +145,7 @@ impl Intake {
                 format!("more than {MAX_MANIFESTS} traces are joined, which is the limit").into()
             );
         }
-        self.facts.is_unfinished = false;
+        self.facts.awaits_manifest = false;
         self.facts.remarked_losses.clear();
         self.facts.manifests.push(manifest);
         self.scope.advance();

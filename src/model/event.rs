@@ -13,6 +13,9 @@ use super::{
 };
 use crate::event::site::{Site, SiteId};
 
+/// The key of a counter's series, if it has only one.
+pub(crate) const VALUE_KEY: &str = "value";
+
 /// The argument that ends the list of a span that never ended.
 pub(super) const UNFINISHED: (&str, Value) = ("unfinished", Value::Bool(true));
 /// What Chromium and Perfetto put in the place of a filtered value and a filtered name.
@@ -181,6 +184,6 @@ impl<'a> Event<'a> {
 
     /// What to call one of a counter's series.
     pub fn series_name(&self, key: &str) -> String {
-        if key == "value" { self.name.into() } else { format!("{} {key}", self.name) }
+        if key == VALUE_KEY { self.name.into() } else { format!("{} {key}", self.name) }
     }
 }

@@ -18,7 +18,7 @@ pub(crate) const DUMPED: &str = "memory";
 /// How the name of such a series ends if it counts blocks.
 pub(crate) const OBJECTS_SUFFIX: &str = " objects";
 
-pub(super) fn is_process_figure(category: &str, name: &str) -> bool {
+pub(super) fn is_overall_of_process(category: &str, name: &str) -> bool {
     category == METADATA && [PEAK, GROWTH].contains(&name)
 }
 

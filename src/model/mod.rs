@@ -12,13 +12,15 @@ mod clock;
 mod event;
 #[cfg(test)]
 pub(crate) mod example;
-pub(crate) mod figure;
 mod flow;
 pub(crate) mod frame_origin;
 pub(crate) mod frame_role;
 mod lanes;
 mod loss;
 pub(crate) mod memory;
+mod notice;
+mod otel;
+pub(crate) mod overall;
 pub(crate) mod page;
 mod range;
 mod sample;
@@ -35,18 +37,24 @@ pub(crate) use self::{
     annotations::{Annotations, Fields, ImportedAnnotations, ThreadTime},
     chunk::{Chunk, MAX_CHUNK_WORDS, MAX_EVENT_WORDS, sealed_bytes},
     clock::Clock,
-    event::{Event, is_error_level, is_name_of},
+    event::{Event, VALUE_KEY, is_error_level, is_name_of},
     flow::{Binding, FlowPoint, FlowStep},
     frame_origin::FrameOrigin,
     frame_role::FrameRole,
     lanes::Lanes,
     loss::{Loss, LossCause},
+    notice::add_notice,
+    otel::{
+        OTEL_CATEGORY, OTEL_KIND_KEY, OTEL_SCOPE_KEY, OTEL_SPAN_ID_KEY, OTEL_STATUS_KEY,
+        OTEL_TRACE_ID_KEY, OtelIds,
+    },
     range::hull,
     sample::{Frame, FrameId, Sample, SampleState, Weight},
-    span::{OTEL_CATEGORY, OTEL_KIND_KEY, OTEL_STATUS_KEY, ROUNDING_NS, SpanBody, SpanId},
+    span::{ROUNDING_NS, SpanBody, SpanId},
     stored_event::{Body, PackedDump, StoredEvent},
     thread::{
-        Label, PROCESS_CPU_KEY, PROCESSES_PID, Process, SERVER_NAME, SharedLabel, Thread, ThreadId,
+        Label, PROCESS_CPU_KEY, PROCESSES_PID, Process, SERVER_NAME, SharedLabel, TID_LIMIT,
+        Thread, ThreadId,
     },
     time_union::TimeUnion,
     trace::{

@@ -3,6 +3,8 @@
 //! A browser reports a page load as scattered instants. The importer makes spans of them, so that
 //! every analysis can treat a page as it treats any other program.
 
+use crate::event::category_filter::DEVTOOLS_TIMELINE;
+
 pub(crate) const CATEGORY: &str = "page";
 
 /// These three last from the start of a navigation to the moment that they name.
@@ -28,24 +30,28 @@ pub(crate) const BYTES_KEY: &str = "bytes";
 pub(crate) const CLIENT_PORT_KEY: &str = "clientPort";
 pub(crate) const BY_BROWSER_KEY: &str = "byBrowser";
 
-/// An argument of a milestone whose trace lacks some of the categories below. It has the names of the rows
+/// An argument of a milestone whose trace lacks some of the categories below. It has the names of the metrics
 /// that need those, with spaces between.
 pub(crate) const UNRECORDED_KEY: &str = "unrecorded";
 
-/// The event of Chromium's that a page's row is made from, and the category that has it.
-pub(crate) struct RowSource {
-    pub row: &'static str,
+/// The event of Chromium's that a page's metric is made from, and the category that has it.
+pub(crate) struct MetricSource {
+    pub metric: &'static str,
     pub category: &'static str,
     pub event_name: &'static str,
 }
 
-pub(crate) const ROW_SOURCES: [RowSource; 5] = [
-    RowSource { row: CLS, category: "loading", event_name: "LayoutShift" },
-    RowSource { row: BYTES, category: "devtools.timeline", event_name: "ResourceSendRequest" },
-    RowSource { row: REQUEST, category: "devtools.timeline", event_name: "ResourceSendRequest" },
-    RowSource { row: INP, category: "devtools.timeline", event_name: "EventTiming" },
-    RowSource {
-        row: LONG_TASK,
+pub(crate) const METRIC_SOURCES: [MetricSource; 5] = [
+    MetricSource { metric: CLS, category: "loading", event_name: "LayoutShift" },
+    MetricSource { metric: BYTES, category: DEVTOOLS_TIMELINE, event_name: "ResourceSendRequest" },
+    MetricSource {
+        metric: REQUEST,
+        category: DEVTOOLS_TIMELINE,
+        event_name: "ResourceSendRequest",
+    },
+    MetricSource { metric: INP, category: DEVTOOLS_TIMELINE, event_name: "EventTiming" },
+    MetricSource {
+        metric: LONG_TASK,
         category: "disabled-by-default-devtools.timeline",
         event_name: "RunTask",
     },
@@ -53,6 +59,9 @@ pub(crate) const ROW_SOURCES: [RowSource; 5] = [
 
 /// The category of a page's calls of `performance.mark` and `performance.measure`.
 pub(crate) const USER_TIMING: &str = "blink.user_timing";
+
+/// The category of its calls of `console.time`.
+pub(crate) const CONSOLE_TIMERS: &str = "blink.console";
 
 /// The category of the network log, which has every header of every request.
 pub(crate) const NETWORK_LOG: &str = "netlog";
@@ -67,7 +76,7 @@ pub(crate) fn is_page_span(category: &str, name: &str) -> bool {
     category == CATEGORY && [LCP, FCP, LOAD, LONG_TASK, REQUEST, INP].contains(&name)
 }
 
-pub(crate) fn is_page_figure(category: &str, name: &str) -> bool {
+pub(crate) fn is_overall_of_page(category: &str, name: &str) -> bool {
     category == CATEGORY && [CLS, BYTES].contains(&name)
 }
 
@@ -83,12 +92,12 @@ pub(crate) fn is_browser_work(category: &str) -> bool {
 
 /// Whether a process that has spans of this category is a browser's. Node has V8's too.
 pub(crate) fn is_only_of_browsers(category: &str) -> bool {
-    category.contains("devtools.timeline")
+    category.contains(DEVTOOLS_TIMELINE)
 }
 
 /// Whether this is the category of what a page did or measured, in the browser that showed it.
 pub(crate) fn is_pages_own(category: &str) -> bool {
-    [CATEGORY, USER_TIMING, "blink.console"].contains(&category)
+    [CATEGORY, USER_TIMING, CONSOLE_TIMERS].contains(&category)
 }
 
 /// Whether a URL is a page of the web, unlike `about:blank` and the browser's own user interface.

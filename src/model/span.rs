@@ -13,13 +13,6 @@ use super::track::Lane;
 /// does. Steps that followed one another then overlap by less than this.
 pub(crate) const ROUNDING_NS: u64 = 1_000_000;
 
-/// The category of the spans that come from OpenTelemetry. It is one for all scopes, because Perfetto nests
-/// JSON's async spans only within a category.
-pub(crate) const OTEL_CATEGORY: &str = "otel";
-/// Their argument that says whether one is a `client`'s, a `server`'s, and so on.
-pub(crate) const OTEL_KIND_KEY: &str = "otel.kind";
-pub(crate) const OTEL_STATUS_KEY: &str = "otel.status";
-
 /// It has 53 bits, so that it survives a pass through JavaScript.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct SpanId(NonZeroU64);

@@ -24,8 +24,8 @@ pub(crate) const THREADS_KEY: &str = "testThreads";
 /// ancestors with spaces between them, the thread that started it, and whether it is a browser's.
 pub(crate) const LAUNCH: &str = "process_launched";
 pub(crate) const LAUNCHED_KEY: &str = "pid";
-pub(crate) const LAUNCHERS_KEY: &str = "launchers";
-pub(crate) const LAUNCHER_THREAD_KEY: &str = "launcherThread";
+pub(crate) const ANCESTORS_KEY: &str = "launchers";
+pub(crate) const STARTER_THREAD_KEY: &str = "launcherThread";
 pub(crate) const BROWSER_KEY: &str = "browser";
 
 pub(crate) fn join_ids(ids: &[u32]) -> String {

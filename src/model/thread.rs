@@ -13,6 +13,8 @@ use crate::bounded::Permit;
 pub(crate) const SERVER_NAME: &str = "cdp-trace";
 /// The made-up process that has a span for each real one. Linux's process ids are all below this.
 pub(crate) const PROCESSES_PID: u32 = 1 << 22;
+/// Linux's thread ids end at 2^22, which is below this. Writers make up theirs from here on.
+pub(crate) const TID_LIMIT: u32 = 5_000_000;
 /// The argument in which the span of a process has the time that its threads ran.
 pub(crate) const PROCESS_CPU_KEY: &str = "cpu_ms";
 

@@ -32,14 +32,14 @@ pub(crate) struct Usage {
     pub peak_resident_bytes: u64,
 }
 
-/// The pid of a child that we have started for ourselves, or zero.
-static HELPER: AtomicU32 = AtomicU32::new(0);
+/// The pid of the child that witnesses signals for us, or zero.
+static WITNESS: AtomicU32 = AtomicU32::new(0);
 
-pub(in crate::os) fn set_helper(pid: Option<u32>) {
-    HELPER.store(pid.unwrap_or(0), Relaxed);
+pub(in crate::os) fn set_witness(pid: Option<u32>) {
+    WITNESS.store(pid.unwrap_or(0), Relaxed);
 }
 
 /// That child is nobody's descendant.
-pub(crate) fn is_helper(pid: u32) -> bool {
-    pid == HELPER.load(Relaxed)
+pub(crate) fn is_witness(pid: u32) -> bool {
+    pid == WITNESS.load(Relaxed)
 }

@@ -41,3 +41,9 @@ pub(crate) struct Traffic {
     pub received_segments: u32,
     pub sent_segments: u32,
 }
+
+/// `host` is as a URL has it, so an IPv6 address is in brackets.
+pub(crate) fn is_loopback_host(host: &str) -> bool {
+    let ip = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    host == "localhost" || ip.is_ok_and(|ip| ip.is_loopback())
+}

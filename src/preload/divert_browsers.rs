@@ -18,6 +18,7 @@ type Words = *const *const c_char;
 /// Both lie beside this library. The socket is there for as long as the recording is.
 const STAND_IN: &[u8] = b"cdp-trace-browser";
 const SOCKET: &[u8] = b"socket";
+/// `divert_browsers.cjs` has the same rule, for the systems that cannot preload this.
 const NAME_PARTS: [&[u8]; 4] = [b"chrom", b"headless", b"edge", b"brave"];
 const MAX_WORDS: usize = 512;
 const MAX_PATH_BYTES: usize = 256;

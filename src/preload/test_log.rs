@@ -1,4 +1,4 @@
-//! The log that `watch_tests.rs` writes and our runner of Rust's tests reads: records, each followed by its bytes.
+//! The log that `follow_harness.rs` writes and our runner of Rust's tests reads: records, each followed by its bytes.
 
 #[derive(Clone, Copy)]
 #[repr(C)]

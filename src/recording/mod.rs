@@ -52,7 +52,7 @@ use self::{
 use crate::{
     bounded::Quota,
     collector::{Collector, FillPolicy, RefusalKind, SessionConfig},
-    formats::{Format, json::Flavor},
+    formats::{flavor_notice, json::Flavor},
     real_path,
 };
 
@@ -118,11 +118,9 @@ impl Recorder {
                 "Snapshots and lookback need a circular recording; a stream keeps no past";
             return Err(ErrorKind::RecordingStart.because(message));
         }
-        if plan.flavor == Flavor::DevTools
-            && !matches!(destination.encoding.format, Format::Json(_))
-        {
-            session.notices.push("The DevTools flavour applies only to JSON".into());
-        }
+        session.notices.extend(
+            flavor_notice(plan.flavor, Some(destination.encoding.format)).map(String::from),
+        );
         let conditions = plan.triggers.iter().map(|trigger| trigger.condition.clone()).collect();
         let session = SessionConfig { target: target.clone(), conditions, ..session };
         let recording = Arc::new(Recording {

@@ -10,7 +10,7 @@ use crate::{
         summary::{Question, Summary},
     },
     bounded::{Exceeded, Permit, Quota},
-    model::Trace,
+    model::{Trace, add_notice},
     table::TableBuilder,
 };
 
@@ -46,9 +46,7 @@ impl PendingSummary {
         let (table, _memory) = self.0?;
         let table = table.finish().map_err(SelectError::from)?;
         for notice in &table.trace.notices {
-            if !notices.contains(notice) {
-                notices.push(notice.clone());
-            }
+            add_notice(notices, notice);
         }
         Ok(Summary::of(&table, &Question::default())?)
     }

@@ -34,6 +34,11 @@ pub(crate) fn script_path(url: &str) -> Cow<'_, str> {
         .map_or(url.into(), |path| percent_decode_str(path).decode_utf8_lossy())
 }
 
+/// V8 gives a function that has no name an empty one. DevTools shows this instead.
+pub(crate) fn script_function(name: &str) -> &str {
+    if name.is_empty() { "(anonymous)" } else { name }
+}
+
 #[inline]
 pub(crate) fn integer(out: &mut Vec<u8>, value: impl itoa::Integer) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());

@@ -110,7 +110,7 @@ impl Access {
 
     /// The owner's connections count against no shared limit, so that the command line works on a
     /// server that is full.
-    pub(super) fn is_trusted(self) -> bool {
+    pub(super) fn is_owner(self) -> bool {
         self == Self::Owner
     }
 }

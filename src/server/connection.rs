@@ -125,7 +125,7 @@ pub(super) async fn run(
     peer: Peer,
     source_claim: OfferClaim,
 ) {
-    let table_bytes = if peer.access.is_trusted() {
+    let table_bytes = if peer.access.is_owner() {
         Quota::default()
     } else {
         context.quotas.table_bytes.preferred_share()

@@ -68,7 +68,7 @@ pub(crate) async fn serve(
 ) {
     let is_stranger = peer.access == Access::Stranger;
     let quota = if is_stranger { &context.quotas.strangers } else { &context.quotas.connections };
-    let permit = quota.take(usize::from(!peer.access.is_trusted())).map(Arc::new);
+    let permit = quota.take(usize::from(!peer.access.is_owner())).map(Arc::new);
     if is_stranger && permit.is_err() {
         return;
     }

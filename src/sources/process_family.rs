@@ -1,6 +1,6 @@
 //! A process's ancestors and descendants.
 
-use crate::os::process::{self, Usage, is_helper, parent, parents};
+use crate::os::process::{self, Usage, is_witness, parent, parents};
 
 /// Where pids are used again, a list that was read piece by piece may have a circle.
 const MAX_ANCESTORS: usize = 4096;
@@ -14,7 +14,7 @@ pub(crate) fn with_descendants(pids: impl IntoIterator<Item = u32>) -> Vec<u32> 
     family.dedup();
     let mut others = parents();
     others.retain(|(pid, _)| {
-        *pid != std::process::id() && !is_helper(*pid) && family.binary_search(pid).is_err()
+        *pid != std::process::id() && !is_witness(*pid) && family.binary_search(pid).is_err()
     });
     let mut next = 0;
     while let Some(&pid) = family.get(next) {

@@ -124,14 +124,14 @@ impl Source for SuiteSource {
             self.push_span(news, sink);
         }
         for Launch { pid, ancestors, launching_tid } in launches {
-            let launchers = suite::join_ids(&ancestors);
+            let ancestors = suite::join_ids(&ancestors);
             let mut fields = vec![
                 (suite::LAUNCHED_KEY, RecordedValue::Unsigned(pid.into())),
-                (suite::LAUNCHERS_KEY, RecordedValue::Str(&launchers)),
+                (suite::ANCESTORS_KEY, RecordedValue::Str(&ancestors)),
             ];
             fields.extend(
                 launching_tid
-                    .map(|tid| (suite::LAUNCHER_THREAD_KEY, RecordedValue::Unsigned(tid.into()))),
+                    .map(|tid| (suite::STARTER_THREAD_KEY, RecordedValue::Unsigned(tid.into()))),
             );
             let (site, args) =
                 (self.site(METADATA, suite::LAUNCH, ("", 0), sink), encode_fields(fields));

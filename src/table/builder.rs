@@ -23,9 +23,9 @@ use crate::{
         site::Site,
     },
     model::{
-        self, Body, Event, Fields, SpanBody, Trace, Track, Value,
+        self, Body, Event, Fields, SpanBody, Trace, Track, VALUE_KEY, Value, add_notice,
         allocation::{self, Allocation, AllocationCall, Heap},
-        figure, is_error_level, memory, page, suite,
+        is_error_level, memory, overall, page, suite,
     },
 };
 
@@ -161,8 +161,8 @@ impl TableBuilder {
                     self.rows.push(&NewRow { kind: RowKind::READING, site, payload, ..row });
                 }
             }
-            Body::Instant { .. } if figure::is_figure(&event.site.category, event.name) => {
-                self.add_figure(row, event);
+            Body::Instant { .. } if overall::is_overall(&event.site.category, event.name) => {
+                self.add_overall(row, event);
             }
             Body::Instant { parent } if event.site.category == ALLOCATIONS => {
                 self.add_of_heap(
@@ -197,12 +197,11 @@ impl TableBuilder {
     }
 
     /// It is a reading that has arguments.
-    fn add_figure(&mut self, row: NewRow, event: &Event) {
-        let value =
-            event.field(figure::VALUE_KEY).and_then(|value| value.as_f64()).unwrap_or_default();
+    fn add_overall(&mut self, row: NewRow, event: &Event) {
+        let value = event.field(VALUE_KEY).and_then(|value| value.as_f64()).unwrap_or_default();
         let site = self.sites.index_of(event.site, event.name, Role::Counter);
         let span = SpanBody {
-            is_unfinished: event.field(figure::PARTIAL_KEY).is_some(),
+            is_unfinished: event.field(overall::PARTIAL_KEY).is_some(),
             ..SpanBody::default()
         };
         self.fields.clear();
@@ -261,7 +260,7 @@ impl TableBuilder {
                 self.fields.clear();
                 if heap.sight.is_seen {
                     self.fields.push(
-                        figure::AT_MOST_KEY,
+                        overall::AT_MOST_KEY,
                         Value::Unsigned(estimate.greatest(heap.interval_bytes)),
                     );
                 }
@@ -323,7 +322,9 @@ impl TableBuilder {
         let shared_spans =
             if has_tests { linker.link(links.claimants_by_span) } else { Vec::new() };
         let families = family::gather(rows.all_mut(), &holders)?;
-        trace.notices.extend(links.notice.filter(|notice| !trace.notices.contains(notice)));
+        if let Some(notice) = &links.notice {
+            add_notice(&mut trace.notices, notice);
+        }
         if inputs.is_empty() {
             inputs.push(TableInput { started_ns: trace.started_ns, ..TableInput::default() });
         }

@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::LazyLock};
 use percent_encoding::percent_decode_str;
 
 use crate::{
-    model::{OTEL_KIND_KEY, SpanId, Value, hash, page},
+    model::{OTEL_KIND_KEY, OTEL_TRACE_ID_KEY, OtelIds, SpanId, Value, hash, page},
     secrets::{Mask, REDACTED},
 };
 
@@ -76,7 +76,7 @@ impl HttpKeys {
                     keys.client_port =
                         value.as_u64().or_else(|| text?.parse().ok()).or(keys.client_port);
                 }
-                ("otel.trace_id", Some(id)) => keys.otel_trace = Some(hash(id)),
+                (OTEL_TRACE_ID_KEY, Some(id)) => keys.otel_trace = Some(hash(id)),
                 (_, Some(text)) if METHOD_KEYS.contains(&key) => method = Some(text),
                 (_, Some(text)) if PATH_KEYS.contains(&key) => {
                     let url = comparable(text);
@@ -85,7 +85,7 @@ impl HttpKeys {
                     keys.is_query_hidden |= is_hidden(text);
                 }
                 (_, Some(text)) if TRACEPARENT_KEYS.contains(&key) => {
-                    keys.traceparent = span_named_by(text);
+                    keys.traceparent = OtelIds::of_traceparent(text).map(OtelIds::span_id);
                 }
                 _ => {}
             }
@@ -156,12 +156,4 @@ fn milliseconds_as_ns(value: Value) -> Option<u64> {
         Value::Float(milliseconds) => Some((milliseconds * 1e6) as u64),
         whole => whole.as_u64()?.checked_mul(1_000_000),
     }
-}
-
-/// The header has the form `VERSION-TRACE-SPAN-FLAGS`, in hex.
-fn span_named_by(traceparent: &str) -> Option<SpanId> {
-    let mut parts = traceparent.trim().split('-').skip(1);
-    let trace_id = u128::from_str_radix(parts.next()?, 16).ok()?;
-    let span_id = u64::from_str_radix(parts.next()?, 16).ok()?;
-    Some(SpanId::of_otel(&trace_id.to_be_bytes(), &span_id.to_be_bytes()))
 }

@@ -110,7 +110,12 @@ impl Table {
 
     #[inline]
     pub fn argument(&self, row: &Row, wanted: &str) -> Option<Value<'_>> {
-        self.arguments(row).find_map(|(key, value)| (key == wanted).then_some(value))
+        self.rows.argument(row, wanted)
+    }
+
+    /// The process that a span ran in.
+    pub fn pid_of(&self, span: &Row) -> u32 {
+        self.site(span).named_pid(&self.rows, span).unwrap_or(self.thread(span).pid)
     }
 
     /// The value of a counter's reading.
@@ -126,7 +131,7 @@ impl Table {
     /// Whether this is a span that has its samples by its process and its time alone.
     #[inline]
     pub fn is_threadless(&self, row: &Row) -> bool {
-        row.is_span() && row.is_async() && self.site(row).is_threadless
+        self.site(row).is_threadless_span(row)
     }
 
     /// The time that may belong to a threadless span, beyond that of the samples inside it.

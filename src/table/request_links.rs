@@ -39,13 +39,13 @@ pub(super) struct RequestLinks {
 
 /// The rows must be sorted.
 pub(super) fn find(rows: &Rows, sites: &[TableSite]) -> RequestLinks {
-    if !sites.iter().any(|site| site.role.is_request()) {
+    if !sites.iter().any(|site| site.role.is_client_request()) {
         return RequestLinks::default();
     }
     let role = |row: &Row| sites[row.site as usize].role;
     let http_span =
         |(index, row): (usize, &Row)| HttpSpan::of(index, rows, &sites[row.site as usize]);
-    let requests = rows.all().iter().enumerate().filter(|(_, row)| role(row).is_request());
+    let requests = rows.all().iter().enumerate().filter(|(_, row)| role(row).is_client_request());
     let mut linker = RequestLinker::new(requests.take(MAX_REQUESTS).map(http_span).collect());
     for (index, row) in rows.all().iter().enumerate() {
         // The spans of a page and of a test are on the wrong side of the request.

@@ -99,6 +99,7 @@ impl Row {
         self.kind == RowKind::SPAN
     }
 
+    /// Whether its duration, or a reading's value, is only what had been seen when the trace ended.
     #[inline]
     pub fn is_unfinished(&self) -> bool {
         self.has(IS_UNFINISHED)
@@ -316,6 +317,11 @@ impl Rows {
         }
         let words = self.after_links(row);
         split_bytes(if row.has(HAS_OWN_NAME) { split_bytes(words).1 } else { words }).0
+    }
+
+    #[inline]
+    pub(super) fn argument(&self, row: &Row, wanted: &str) -> Option<Value<'_>> {
+        self.arguments(row).find_map(|(key, value)| (key == wanted).then_some(value))
     }
 
     #[inline]

@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use foldhash::{HashMap, quality::RandomState};
 
+use super::rows::{Row, Rows};
 use crate::{
     event::site::Site as CallSite,
     model::{OTEL_CATEGORY, page, suite},
@@ -69,7 +70,7 @@ impl Role {
     }
 
     /// Whether it is the client's side of a request that the program may have served.
-    pub fn is_request(self) -> bool {
+    pub fn is_client_request(self) -> bool {
         matches!(self, Self::PageRequest | Self::TestRequest)
     }
 
@@ -96,8 +97,26 @@ pub(crate) struct TableSite {
 
 impl TableSite {
     pub(super) fn is_node_user_timing(&self) -> bool {
-        self.category.ends_with(NODE_USER_TIMINGS)
+        is_of_node_user_timings(&self.category)
     }
+
+    /// A suite's span is in a made-up process, and names the one that it ran in.
+    pub(super) fn named_pid(&self, rows: &Rows, row: &Row) -> Option<u32> {
+        if self.category != suite::CATEGORY {
+            return None;
+        }
+        rows.argument(row, suite::PID_KEY)?.as_u64()?.try_into().ok()
+    }
+
+    /// Whether this row of the site is a span that has its samples by its process and its time alone.
+    #[inline]
+    pub(super) fn is_threadless_span(&self, row: &Row) -> bool {
+        row.is_span() && row.is_async() && self.is_threadless
+    }
+}
+
+fn is_of_node_user_timings(category: &str) -> bool {
+    category.ends_with(NODE_USER_TIMINGS)
 }
 
 #[derive(Default)]
@@ -146,7 +165,7 @@ impl Sites {
             role,
             name_number: *self.name_numbers.entry(key).or_insert(next_number),
             is_threadless: source.category == OTEL_CATEGORY
-                || source.category.ends_with(NODE_USER_TIMINGS),
+                || is_of_node_user_timings(&source.category),
         });
         index
     }

@@ -26,21 +26,21 @@ pub(crate) struct SharedSpan {
 pub(super) struct Launches(HashMap<u32, LaunchedProcess>);
 
 struct LaunchedProcess {
-    launchers: Vec<u32>,
+    ancestors: Vec<u32>,
     /// The thread of its parent that started it.
-    launcher_tid: Option<u32>,
+    starter_tid: Option<u32>,
     is_browser: bool,
 }
 
 impl Launches {
     pub fn add(&mut self, instant: &Event) -> Option<()> {
         let pid = u32::try_from(instant.field(suite::LAUNCHED_KEY)?.as_u64()?).ok()?;
-        let launchers = suite::split_ids(instant.field(suite::LAUNCHERS_KEY)?.as_str()?);
-        let launcher_tid = instant
-            .field(suite::LAUNCHER_THREAD_KEY)
+        let ancestors = suite::split_ids(instant.field(suite::ANCESTORS_KEY)?.as_str()?);
+        let starter_tid = instant
+            .field(suite::STARTER_THREAD_KEY)
             .and_then(|it| u32::try_from(it.as_u64()?).ok());
         let is_browser = instant.field(suite::BROWSER_KEY).is_some();
-        self.0.insert(pid, LaunchedProcess { launchers, launcher_tid, is_browser });
+        self.0.insert(pid, LaunchedProcess { ancestors, starter_tid, is_browser });
         Some(())
     }
 }
@@ -210,21 +210,13 @@ impl TestLinker<'_> {
     /// Where a row ran. Ours say so in their arguments.
     fn places(&self, row: &Row) -> Vec<ProcessOrThread> {
         let thread = self.thread(row);
-        let argument = |wanted| {
-            self.rows.arguments(row).find_map(|(key, value)| (key == wanted).then_some(value))
+        let Some(pid) = self.site(row).named_pid(self.rows, row) else {
+            let is_of_process = self.site(row).role == Role::Test && row.is_async();
+            return vec![(thread.pid, if is_of_process { None } else { thread.tid() })];
         };
-        let is_ours = self.site(row).category == suite::CATEGORY;
-        let [pid, tids] = [suite::PID_KEY, suite::THREADS_KEY]
-            .map(|key| if is_ours { argument(key) } else { None });
-        match (pid.and_then(Value::as_u64), tids.and_then(Value::as_str)) {
-            (Some(pid), Some(tids)) => {
-                suite::split_ids(tids).into_iter().map(|tid| (pid as u32, Some(tid))).collect()
-            }
-            (Some(pid), None) => vec![(pid as u32, None)],
-            (None, _) if self.site(row).role == Role::Test && row.is_async() => {
-                vec![(thread.pid, None)]
-            }
-            (None, _) => vec![(thread.pid, thread.tid())],
+        match self.rows.argument(row, suite::THREADS_KEY).and_then(Value::as_str) {
+            Some(tids) => suite::split_ids(tids).into_iter().map(|tid| (pid, Some(tid))).collect(),
+            None => vec![(pid, None)],
         }
     }
 
@@ -282,12 +274,12 @@ impl TestLinker<'_> {
             if tests.by_process.contains_key(&pid) {
                 return Some(holders(place, &start_ns));
             }
-            let LaunchedProcess { launchers, launcher_tid, is_browser } =
+            let LaunchedProcess { ancestors, starter_tid, is_browser } =
                 self.launches.0.get(&pid)?;
-            let launcher = *launchers.iter().find(|pid| tests.by_process.contains_key(pid))?;
+            let starter = *ancestors.iter().find(|pid| tests.by_process.contains_key(pid))?;
             // A browser serves its worker's tests in turn. Any other process that outlives a test may serve them all.
             Some(holders(
-                (launcher, *launcher_tid),
+                (starter, *starter_tid),
                 if *is_browser { &start_ns } else { lives_ns.get(&pid)? },
             ))
         };
@@ -296,7 +288,7 @@ impl TestLinker<'_> {
 
     fn requests(&self) -> RequestTimelines {
         let rows = self.rows.all();
-        let is_request = |index: usize| self.site(&rows[index]).role.is_request();
+        let is_request = |index: usize| self.site(&rows[index]).role.is_client_request();
         let served = rows.iter().filter_map(|row| {
             Some((row.parent().filter(|&it| is_request(it))?, self.thread(row).pid))
         });

@@ -108,7 +108,7 @@ pub(super) fn give_samples(
     let mut frames = Vec::new();
     for (index, row) in rows.all().iter().enumerate() {
         let thread = &threads[row.thread as usize];
-        if row.is_span() && row.is_async() && sites[row.site as usize].is_threadless {
+        if sites[row.site as usize].is_threadless_span(row) {
             processes.entry(thread.pid).or_default().open(index, row);
         } else if row.kind == RowKind::SAMPLE {
             let sample = stacks.decode(rows.payload(row), &mut frames);
@@ -180,7 +180,7 @@ pub(super) fn give_allocations(
     for index in 0..rows.all().len() {
         let row = rows.all()[index];
         let pid = threads[row.thread as usize].pid;
-        if row.is_span() && row.is_async() && sites[row.site as usize].is_threadless {
+        if sites[row.site as usize].is_threadless_span(&row) {
             processes.entry(pid).or_default().open(index, &row);
         } else if row.kind == RowKind::ALLOCATION && row.parent().is_none() {
             let allocation = allocations::decode(rows, &row);

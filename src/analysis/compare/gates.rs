@@ -38,7 +38,7 @@ pub(crate) struct Criteria {
     pub by: Vec<String>,
     #[serde(default)]
     pub selection: Selection,
-    /// The comparison is for a page, which has a flame graph.
+    /// The comparison is for an HTML report, which has a flame graph.
     #[serde(skip)]
     pub wants_charts: bool,
 }

@@ -136,7 +136,7 @@ impl<'a> ComparedSeries<'a> {
         let high = if has_greatest { high } else { None };
 
         // A count that is the same in nearly every run has no noise for a margin to allow for.
-        let is_count = matches!(statistic, Statistic::Count | Statistic::Allocations);
+        let is_count = statistic.is_count();
         let margin = if is_count && low == high { 0.0 } else { margin };
         ComparedRow {
             name: self.subject.0.into(),
@@ -206,10 +206,7 @@ impl<'a> ComparedSeries<'a> {
         let is_steady =
             |side: &[f64]| side.len() >= MIN_STEADY_RUNS && side.iter().all(|&run| run == side[0]);
 
-        if matches!(statistic, Statistic::Count | Statistic::Allocations)
-            && is_steady(&base)
-            && is_steady(&head)
-        {
+        if statistic.is_count() && is_steady(&base) && is_steady(&head) {
             let ratio = interval::ratio(head[0], base[0]);
             Some(RatioEstimate { ratio, interval: Some((ratio, ratio)) })
         } else if self.runs.is_paired && !paired_base.is_empty() {

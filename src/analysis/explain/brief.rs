@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
 
-use crate::{model::Value, table::Table};
+use crate::{model::Value, schema::json::plain_text, table::Table};
 
 /// Of a deeper span's ancestors, only so many of the outermost are named.
 pub(super) const MAX_ANCESTORS: usize = 64;
@@ -25,8 +25,7 @@ fn to_json(value: Value) -> Json {
         Value::Signed(number) => json!(number),
         Value::Unsigned(number) => json!(number),
         Value::Float(number) if number.is_finite() => json!(number),
-        // JSON has no such numbers, and these are their names in our JSON traces.
-        Value::Float(number) => json!(number.to_string().replace("inf", "Infinity")),
+        Value::Float(_) => json!(plain_text(value)),
         Value::Str(text) => json!(text),
         Value::Json(text) => serde_json::from_str(text).unwrap_or_else(|_| json!(text)),
     }

@@ -17,7 +17,7 @@ const SQL_VERBS: [&str; 5] = ["SELECT ", "INSERT ", "UPDATE ", "DELETE ", "WITH 
 pub(super) fn of(table: &Table, row: &Row) -> Option<String> {
     // The URL of a page's other spans is the page's own.
     let role = table.site(row).role;
-    if role != Role::Program && role != Role::PageUserTiming && !role.is_request() {
+    if role != Role::Program && role != Role::PageUserTiming && !role.is_client_request() {
         return None;
     }
     let (mut method, mut url, mut is_client) = (None, None, false);

@@ -3,7 +3,10 @@
 use std::{cmp::Reverse, io};
 
 use crate::{
-    analysis::select::{KeyValues, Selected, Selection, Selector},
+    analysis::{
+        select::{KeyValues, Selected, Selection, Selector},
+        summary::Statistic,
+    },
     bounded::Column,
     model::is_name_of,
     table::{Role, Table, WalkStep},
@@ -53,9 +56,9 @@ pub(super) fn choose(
 
     let mut candidates = Vec::new();
     for alike in instances.chunk_by_mut(|&a, &b| kind_of(a) == kind_of(b)) {
-        // The median is the summary's `p50`: of an even count, it is the lower of the middle two.
-        let (_, &mut median, _) = alike
-            .select_nth_unstable_by_key((alike.len() - 1) / 2, |&it| (row(it).duration_ns, it));
+        let middle = Statistic::P50.index_among(alike.len()).unwrap_or(0);
+        let (_, &mut median, _) =
+            alike.select_nth_unstable_by_key(middle, |&it| (row(it).duration_ns, it));
         let (namesake_count, taken) = (alike.len(), count.min(alike.len()));
         if taken < namesake_count {
             alike.select_nth_unstable_by_key(taken, slowness);

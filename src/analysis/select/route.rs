@@ -34,7 +34,7 @@ pub(super) fn own<'a>(table: &'a Table, row: &Row, is_inside_route: bool) -> Opt
         return Some(route.into());
     }
     // A request's own calls and files have URLs and paths too, but are part of its route.
-    let is_request = |row: &Row| table.site(row).role.is_request();
+    let is_request = |row: &Row| table.site(row).role.is_client_request();
     let is_served =
         is_server || row.parent().is_some_and(|parent| is_request(&table.rows()[parent]));
     if is_inside_route && !is_served && !is_request(row) {

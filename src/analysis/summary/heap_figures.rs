@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Figure, Statistic, SummaryRow, Unseen, groups::SummaryGroups, sums};
 use crate::{
     analysis::allocations::{HeapBytes, StackBytes},
-    model::{allocation::AllocationWitness, suite},
+    model::allocation::AllocationWitness,
     table::{ByteEstimate, Role, Row, RowKind, Table, WalkStep},
 };
 
@@ -110,7 +110,7 @@ impl PassedBlocks {
             RowKind::SPAN => {
                 let is_test = table.site(row).role == Role::Test;
                 let sight = table
-                    .heap_of_process(pid_of(table, row))
+                    .heap_of_process(table.pid_of(row))
                     .map(|heap| heap.sight)
                     .unwrap_or_default();
                 self.unseen += u64::from(!sight.is_seen);
@@ -144,14 +144,6 @@ impl PassedBlocks {
     }
 }
 
-/// A test is in a made-up process, and names the one that ran it.
-fn pid_of(table: &Table, span: &Row) -> u32 {
-    let is_of_suite = table.site(span).category == suite::CATEGORY;
-    let named =
-        is_of_suite.then(|| table.argument(span, suite::PID_KEY)?.as_u64()?.try_into().ok());
-    named.flatten().unwrap_or(table.thread(span).pid)
-}
-
 /// Where a group's spans lie in one another, what is inside both counts once.
 pub(super) fn add_to_spans(table: &Table, groups: &mut SummaryGroups) {
     let (group_of, rows) = groups.for_filling();
@@ -168,7 +160,7 @@ pub(super) fn add_to_spans(table: &Table, groups: &mut SummaryGroups) {
                 if let Some(group) = span_group(index) {
                     let row = &table.rows()[index];
                     outermost[group].get_or_insert((index, passed));
-                    places[group].insert((pid_of(table, row), table.is_threadless(row)));
+                    places[group].insert((table.pid_of(row), table.is_threadless(row)));
                 }
                 passed.add_row(table, index);
             }

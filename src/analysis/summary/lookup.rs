@@ -237,7 +237,7 @@ pub(super) fn why_unanswerable(
         |condition: &KeyCondition| [PROCESS, FILE].contains(&condition.key.as_str());
     match sites.map(|site| site.role).min() {
         None if is_of_instants(table, name) => Some(NoFigure::Instant),
-        Some(Role::Counter) if page::is_page_figure(page::CATEGORY, name) => None,
+        Some(Role::Counter) if page::is_overall_of_page(page::CATEGORY, name) => None,
         Some(Role::Counter) if !selection.conditions.iter().all(is_of_process) => {
             Some(NoFigure::NoKeyOfCounters)
         }
@@ -247,10 +247,14 @@ pub(super) fn why_unanswerable(
 
 /// For one of a page's rows, the category that it needs and that some page was recorded without.
 fn unrecorded_category(table: &Table, name: &str) -> Option<&'static str> {
-    let source = page::ROW_SOURCES.iter().find(|it| is_name_of(name, page::CATEGORY, it.row))?;
+    let source =
+        page::METRIC_SOURCES.iter().find(|it| is_name_of(name, page::CATEGORY, it.metric))?;
     let milestones = table.rows().iter().filter(|row| table.site(row).role == Role::PageMilestone);
     let lists = milestones.filter_map(|row| table.argument(row, page::UNRECORDED_KEY)?.as_str());
-    lists.flat_map(|list| list.split(' ')).any(|row| row == source.row).then_some(source.category)
+    lists
+        .flat_map(|list| list.split(' '))
+        .any(|row| row == source.metric)
+        .then_some(source.category)
 }
 
 /// A table keeps only the names of instants, so whatever comes before a `::` may be their category.

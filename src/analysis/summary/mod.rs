@@ -51,7 +51,7 @@ pub(crate) struct Question {
     pub by: Vec<String>,
     /// The figures that budgets or gates will look up.
     pub figures: Vec<(Selector, Statistic)>,
-    /// The summary is for a page, which has histograms and a flame graph.
+    /// The summary is for an HTML report, which has histograms and a flame graph.
     pub wants_charts: bool,
     /// Unless it is split already, it has a row for each name in each test, after those of the whole trace.
     pub wants_rows_by_test: bool,

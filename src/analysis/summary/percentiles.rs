@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::{Histogram, Question, Statistic, SummaryRow, groups::SummaryGroups};
 use crate::{
     bounded::Column,
-    model::figure,
+    model::overall,
     table::{Role, RowKind, Table},
 };
 
@@ -39,7 +39,7 @@ pub(super) fn add(
         };
         *place += 1;
         if row.kind == RowKind::READING && row.is_unfinished() {
-            let bound = table.argument(row, figure::AT_MOST_KEY).and_then(|value| value.as_f64());
+            let bound = table.argument(row, overall::AT_MOST_KEY).and_then(|value| value.as_f64());
             upper_bounds.entry(group).or_default().extend(bound);
         }
     }

@@ -22,7 +22,8 @@ pub(crate) struct SummaryRow {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub category: Option<String>,
     pub count: u64,
-    /// How many of the spans had not ended when the trace did. Their times are lower bounds.
+    /// How many of the spans had not ended when the trace did, or how many of the readings are partial. The true
+    /// figures may be higher.
     #[serde(skip_serializing_if = "is_zero")]
     pub unfinished: u64,
     pub total_ns: u64,
@@ -91,7 +92,7 @@ impl SummaryRow {
     pub fn unit(&self, statistic: Statistic) -> Unit {
         let category = self.category.as_deref().unwrap_or_default();
         match self.role {
-            _ if matches!(statistic, Statistic::Count | Statistic::Allocations) => Unit::Number,
+            _ if statistic.is_count() => Unit::Number,
             _ if matches!(statistic, Statistic::Allocated | Statistic::Live) => Unit::Bytes,
             Role::Counter if memory::is_size(&self.name) => Unit::Bytes,
             Role::Counter if memory::is_dumped_size(category, &self.name) => Unit::Bytes,

@@ -49,6 +49,11 @@ impl Statistic {
         Self::Percentile(percent * PARTS_IN_A_PERCENT)
     }
 
+    /// Whether it is a number of things, and has no unit.
+    pub fn is_count(self) -> bool {
+        matches!(self, Self::Count | Self::Allocations)
+    }
+
     /// Whether a counter has it too.
     pub fn is_of_values(self) -> bool {
         matches!(self, Self::Count | Self::Percentile(_))
@@ -56,7 +61,7 @@ impl Statistic {
 
     /// A percentile is the least value that so many percent of the values do not exceed. This is its
     /// index among them, in order.
-    pub(super) fn index_among(self, count: usize) -> Option<usize> {
+    pub fn index_among(self, count: usize) -> Option<usize> {
         let Self::Percentile(parts) = self else { return None };
         Some(((count as u64 * u64::from(parts)).div_ceil(PARTS.into()) as usize).saturating_sub(1))
     }

@@ -13,6 +13,7 @@ use crate::{
         shortening::shortened,
         units,
     },
+    model::{OTEL_KIND_KEY, OTEL_SCOPE_KEY, OTEL_SPAN_ID_KEY, OTEL_TRACE_ID_KEY},
 };
 
 const MAX_LINES: usize = 40;
@@ -23,10 +24,10 @@ const MAX_WAIT_RATIO: u64 = 20;
 const MAX_NAME_WIDTH: usize = 80;
 /// The starts of the keys of ids and connections. They would fill each line, and only JSON shows them.
 const ROUTINE_OTEL_KEYS: [&str; 14] = [
-    "otel.trace_id",
-    "otel.span_id",
-    "otel.kind",
-    "otel.scope",
+    OTEL_TRACE_ID_KEY,
+    OTEL_SPAN_ID_KEY,
+    OTEL_KIND_KEY,
+    OTEL_SCOPE_KEY,
     "client.",
     "server.",
     "net.",
@@ -205,7 +206,7 @@ fn arguments(BriefArgs(args): &BriefArgs, max_value_width: usize) -> String {
         };
         format!("{key}={}", shortened(&text, max_value_width))
     };
-    let is_from_otel = args.iter().any(|(key, _)| key == "otel.span_id");
+    let is_from_otel = args.iter().any(|(key, _)| key == OTEL_SPAN_ID_KEY);
     let is_routine =
         |key: &str| is_from_otel && ROUTINE_OTEL_KEYS.iter().any(|start| key.starts_with(start));
     args.iter().filter(|(key, _)| !is_routine(key)).map(show).collect::<Vec<_>>().join(" ")

@@ -4,7 +4,7 @@ use std::{io, path::PathBuf, process::Command};
 
 use super::{preloading, runtime_setup::ScriptFolder};
 use crate::{
-    event::heap_ring::SOCKET_VARIABLE,
+    event::heap_ring::HEAP_SOCKET_VARIABLE,
     os::process,
     server::Context,
     sources::{
@@ -46,7 +46,7 @@ impl HeapSetup {
         // That of a recording around this one would sample the same blocks again.
         preloading::remove(command, LIBRARY_NAME.as_ref());
         preloading::add_first(command, &self.library);
-        command.env(&*SOCKET_VARIABLE.to_string_lossy(), &self.socket);
+        command.env(&*HEAP_SOCKET_VARIABLE.to_string_lossy(), &self.socket);
     }
 }
 

@@ -26,7 +26,7 @@ use super::{
     recordings::EMPTY_HINT,
     report,
     runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
-    supervisor::{Supervisor, Terminator},
+    supervisor::{Supervisor, Terminator, program_name},
 };
 use crate::{
     cli::{
@@ -311,9 +311,7 @@ impl ServedCommand {
         let mut child =
             child.map_err(|error| format!("cannot run {}: {error}", program.display()))?;
         let pid = child.id();
-        // The kernel may not have renamed it yet.
-        let name = program.file_name().and_then(|name| name.to_str());
-        if let Ok((_, life)) = daemon.context.watch(pid, None, name) {
+        if let Ok((_, life)) = daemon.context.watch(pid, None, Some(&program_name(&command))) {
             tokio::spawn(life);
         }
         let (tell_exit, exit) = oneshot::channel();

@@ -2,7 +2,8 @@
 
 use std::{
     io,
-    process::{Child, ExitStatus},
+    path::Path,
+    process::{Child, Command, ExitStatus},
     sync::mpsc::{self, Receiver, Sender},
     thread,
     time::Duration,
@@ -16,6 +17,12 @@ use crate::os::{
 
 /// How often a recording is looked at, and a command where no signal tells of its end.
 pub(super) const TICK: Duration = Duration::from_millis(100);
+
+/// What to call a command's process, which the kernel may not have renamed yet.
+pub(super) fn program_name(command: &Command) -> String {
+    let name = Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy();
+    name.strip_suffix(std::env::consts::EXE_SUFFIX).unwrap_or(&name).into()
+}
 
 enum Interrupt {
     /// The command is to get it too.

@@ -26,11 +26,9 @@ use crate::{
         demand::{Demand, SYNTHETIC_DELAY},
         site::SiteId,
     },
-    model::{Chunk, Clock, LossCause, ProducerId, StoredEvent, Trace},
+    model::{Chunk, Clock, LossCause, ProducerId, StoredEvent, Trace, add_notice},
 };
 
-/// Producers can cause notices, and are not trusted to stop.
-const MAX_NOTICES: usize = 256;
 const MAX_NOTICE_BYTES: usize = 1024;
 /// One drain may bring several full rings, before a stream's owner has had a chance to write.
 const STREAM_SLACK_BYTES: usize = 16 << 20;
@@ -318,11 +316,7 @@ impl Session {
     }
 
     pub fn notice(&mut self, text: &str) {
-        let (notices, text) =
-            (&mut self.config.notices, &text[..text.floor_char_boundary(MAX_NOTICE_BYTES)]);
-        if notices.len() < MAX_NOTICES && !notices.iter().any(|notice| notice == text) {
-            notices.push(text.into());
-        }
+        add_notice(&mut self.config.notices, &text[..text.floor_char_boundary(MAX_NOTICE_BYTES)]);
     }
 
     /// The server has no more memory to give.

@@ -14,7 +14,7 @@ use crate::{
         Annotations, Body, Chunk, Fields, ImportedAnnotations, ProducerEvents, ProducerId,
         StoredEvent, Thread, Trace, Track, Value,
     },
-    schema::remarks::{DATA_LOSS, NOTICE, RECORDING_ENDED, RECORDING_STARTED},
+    schema::remarks::{DATA_LOSS, NOTICE, RECORDING_ENDED, RECORDING_STARTED, loss_keys},
 };
 
 /// How many events of each kind a format could not hold.
@@ -65,10 +65,10 @@ pub(super) fn as_trace(trace: &Trace, pid: u32, style: DrawingStyle) -> Trace {
     for loss in &trace.losses {
         let cause = json!(loss.cause);
         let arguments = [
-            ("cause", Value::Str(cause.as_str().unwrap_or_default())),
-            ("category", Value::Str(&loss.category)),
-            ("count", Value::Unsigned(loss.count)),
-            ("pid", Value::Unsigned(loss.pid.into())),
+            (loss_keys::CAUSE, Value::Str(cause.as_str().unwrap_or_default())),
+            (loss_keys::CATEGORY, Value::Str(&loss.category)),
+            (loss_keys::COUNT, Value::Unsigned(loss.count)),
+            (loss_keys::PID, Value::Unsigned(loss.pid.into())),
             ("message", Value::Str(loss.cause.explanation())),
         ];
         add(DATA_LOSS, loss.at_ns, &arguments);

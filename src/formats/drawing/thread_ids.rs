@@ -3,10 +3,13 @@
 use foldhash::HashSet;
 
 use super::place::LaneId;
-use crate::{bounded::Aging, model::ThreadId};
+use crate::{
+    bounded::Aging,
+    model::{TID_LIMIT, ThreadId},
+};
 
-/// Linux's thread ids end at 2^22. Those below this number need no bookkeeping.
-const SERVER_TID: u32 = 5_000_000;
+/// The ids below this need no bookkeeping.
+const SERVER_TID: u32 = TID_LIMIT;
 const FIRST_BARS_TID: u32 = SERVER_TID + 1;
 const FIRST_LANE_TID: u32 = 10_000_000;
 const STACKS_OFFSET: u32 = 20_000_000;

@@ -6,7 +6,7 @@ use super::event_writer::{EventWriter, Head, JsonPhase};
 use crate::{
     bounded::Aging,
     formats::drawing::{DrawnThread, ThreadIds},
-    model::{Event, Label, Value},
+    model::{Event, Label, VALUE_KEY, Value},
     schema::{
         json::{self as text, COUNTER_LABEL_PREFIX},
         marks::ThreadRole,
@@ -52,7 +52,8 @@ impl Bars {
             let title = format!("{name} = {}", text::plain_text(value).trim_matches('"'));
             let category = event.site.category.clone();
             let label = format!("{COUNTER_LABEL_PREFIX}{name}");
-            let bar = Bar { title, args: vec![("value".into(), value)], since_ns: event.start_ns };
+            let bar =
+                Bar { title, args: vec![(VALUE_KEY.into(), value)], since_ns: event.start_ns };
             self.add(BarSeries { pid: event.pid, category, label }, bar, ids, out)?;
         }
         Ok(())

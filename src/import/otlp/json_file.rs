@@ -177,6 +177,7 @@ fn read_scope(
     pending.begin_scope();
     let mut search = ListSearch::new(MessageList::Spans);
     cursor.each_member(|cursor, key| match key {
+        // `ScopeHead` has these spellings too, for a request that is in memory.
         "scope" | "instrumentationLibrary" | "instrumentation_library" => {
             take(cursor, intake).map(|scope| pending.set_scope(scope.unwrap_or_default()))
         }

@@ -8,6 +8,14 @@ pub(super) enum MessageList {
 }
 
 impl MessageList {
+    /// Its field in the protobuf message that holds it.
+    pub const fn field_number(self) -> u32 {
+        match self {
+            Self::Resources => 1,
+            Self::Scopes | Self::Spans => 2,
+        }
+    }
+
     /// Protobuf's JSON allows either case. Tempo and the protocol's early versions have the others.
     pub const fn json_keys(self) -> &'static [&'static str] {
         match self {

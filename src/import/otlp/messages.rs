@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::json_values::{
     any_value, any_values, base64, choice, id, number, or_default, some_number, some_text, text,
 };
+use crate::{model, schema::json::plain_text};
 
 macro_rules! messages {
     ($(struct $name:ident { $($(#[$attribute:meta])* $field:ident: $kind:ty,)* })*) => {$(
@@ -177,7 +178,7 @@ impl AnyValue {
             Self { int_value: Some(number), .. } => json!(number),
             Self { double_value: Some(number), .. } if number.is_finite() => json!(number),
             Self { double_value: Some(number), .. } => {
-                number.to_string().replace("inf", "Infinity").into()
+                plain_text(model::Value::Float(*number)).into()
             }
             Self { array_value: Some(array), .. } => array.values.iter().map(Self::json).collect(),
             Self { kvlist_value: Some(map), .. } => {

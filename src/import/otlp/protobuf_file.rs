@@ -5,7 +5,7 @@ use std::io;
 
 use prost::Message;
 
-use super::{other_signals, pending::Pending};
+use super::{lists::MessageList, other_signals, pending::Pending};
 use crate::{
     import::{
         Bytes, Intake, ReadError,
@@ -17,9 +17,9 @@ use crate::{
 
 /// A request has resources, a resource has scopes, and a scope has spans. In the last two, the
 /// first field describes the message and the second is its list.
-const REQUEST_RESOURCES: u32 = 1;
+const REQUEST_RESOURCES: u32 = MessageList::Resources.field_number();
 const DESCRIPTION: u32 = 1;
-const LIST: u32 = 2;
+const LIST: u32 = MessageList::Spans.field_number();
 const SCHEMA_URL: u32 = 3;
 pub(super) const LENGTH_BYTES: usize = 4;
 /// The tag of a first field that is a whole number, such as a pid.

@@ -76,7 +76,7 @@ impl<'a> Encoded<'a> {
         match self {
             Self::Json(text) => Ok(for_each_in_json(text, list, visit)?),
             Self::Protobuf(mut rest) => {
-                let wanted = if let MessageList::Resources = list { 1 } else { 2 };
+                let wanted = list.field_number();
                 while !rest.is_empty() {
                     match take_field(&mut rest)? {
                         (number, WireValue::WithLength(content)) if number == wanted => {

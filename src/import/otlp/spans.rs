@@ -7,13 +7,11 @@ use crate::{
     import::{Intake, RawEvent, Rejection, names::ThreadIndex, raw_event::RawPhase},
     model::{
         self, Binding, Body, Fields, FlowPoint, FlowStep, OTEL_CATEGORY, OTEL_KIND_KEY,
-        OTEL_STATUS_KEY, SpanId, Track, Value,
+        OTEL_SCOPE_KEY, OTEL_SPAN_ID_KEY, OTEL_STATUS_KEY, OTEL_TRACE_ID_KEY, SpanId, Track, Value,
     },
     schema::json,
 };
 
-pub(super) const TRACE_ID_KEY: &str = "otel.trace_id";
-pub(super) const SPAN_ID_KEY: &str = "otel.span_id";
 const UNKNOWN_SERVICE: &str = "unknown_service";
 const KNOWS_IF_PARENT_IS_REMOTE: u32 = 0x100;
 const PARENT_IS_REMOTE: u32 = 0x200;
@@ -194,10 +192,10 @@ impl OtlpSpan {
             self.status.as_ref().map_or((0, &[][..]), |status| (status.code, &status.message));
         let mut fields = fields_of(&self.attributes);
         for (key, text) in [
-            (TRACE_ID_KEY, &*hex(&self.trace_id)),
-            (SPAN_ID_KEY, &hex(&self.span_id)),
+            (OTEL_TRACE_ID_KEY, &*hex(&self.trace_id)),
+            (OTEL_SPAN_ID_KEY, &hex(&self.span_id)),
             (OTEL_KIND_KEY, choice(&KINDS, self.kind)),
-            ("otel.scope", scope),
+            (OTEL_SCOPE_KEY, scope),
             (OTEL_STATUS_KEY, choice(&STATUSES, code)),
             ("otel.status_message", &String::from_utf8_lossy(message)),
         ] {

@@ -12,7 +12,10 @@ use super::{
     processes::PageProcesses,
     progress::FRAME_TIMEOUT_NS,
 };
-use crate::model::{Fields, Track, Value, page};
+use crate::{
+    model::{Fields, Track, Value, page},
+    schema::json::script_function,
+};
 
 pub(super) const EVENT_TIMING: &str = "EventTiming";
 const FUNCTION_CALL: &str = "FunctionCall";
@@ -83,8 +86,7 @@ impl Interactions {
         let duration_ns = Some(end.abs_diff(start)).filter(|&ns| ns >= MIN_HANDLER_NS)?;
         let [name, url, line] = ["functionName", "url", "lineNumber"].map(|key| event.detail(key));
         let file = url.split(['?', '#']).next()?.rsplit('/').next()?;
-        let function =
-            format!("{}@{file}:{line}", if name.is_empty() { "(anonymous)" } else { &name });
+        let function = format!("{}@{file}:{line}", script_function(&name));
         self.long_calls.insert((loads.current(event)?, start), (duration_ns, function));
         Some(())
     }

@@ -1,12 +1,12 @@
 //! Makes the [spans of page loads](crate::model::page) from a browser's events, in any format.
 
 mod client_routes;
-mod figures;
 mod interactions;
 mod loads;
 mod long_tasks;
 mod milestones;
 mod network_log;
+mod overall_values;
 mod processes;
 mod progress;
 mod recorded;
@@ -18,14 +18,14 @@ use foldhash::{HashMap, HashSet};
 
 use self::{
     client_routes::ClientRoutes,
-    figures::LayoutShifts,
     interactions::{EVENT_TIMING, Interactions},
     loads::PageLoads,
     long_tasks::LongTasks,
     milestones::Page,
     network_log::NetworkLog,
+    overall_values::LayoutShifts,
     processes::PageProcesses,
-    recorded::RecordedRows,
+    recorded::RecordedMetrics,
     requests::PageRequests,
 };
 use super::{
@@ -123,7 +123,7 @@ struct BrowserEvents {
     client_routes: ClientRoutes,
     interactions: Interactions,
     shifts: LayoutShifts,
-    recorded_rows: RecordedRows,
+    recorded_metrics: RecordedMetrics,
 }
 
 impl BrowserEvents {
@@ -137,7 +137,7 @@ impl BrowserEvents {
         self.client_routes.add(event, &self.loads);
         self.interactions.add(event, &self.loads, &self.processes);
         self.shifts.add(event, &self.loads);
-        self.recorded_rows.add(event);
+        self.recorded_metrics.add(event);
     }
 
     fn is_full(&self) -> bool {
@@ -180,13 +180,13 @@ impl BrowserEvents {
         let interactions = self.interactions.spans(&pages);
         let mut spans: Vec<_> =
             pages.iter().flat_map(Page::with_client_routes).flat_map(Page::spans).collect();
-        let unrecorded = self.recorded_rows.missing();
+        let unrecorded = self.recorded_metrics.missing();
         if !unrecorded.is_empty() {
             for milestone in &mut spans {
                 milestone.fields.push(page::UNRECORDED_KEY, Value::Str(&unrecorded.join(" ")));
             }
         }
-        let figures = figures::instants(&pages, &self.shifts, &exchanges).into_iter();
+        let figures = overall_values::instants(&pages, &self.shifts, &exchanges).into_iter();
         spans.extend(figures.filter(|figure| !unrecorded.contains(&figure.name)));
         spans.extend(exchanges.into_iter().map(|exchange| exchange.into_span(&pages)));
         spans.extend(long_tasks.into_iter().map(|task| task.into_span(&pages, &interactions)));
@@ -303,7 +303,7 @@ impl PageSpan {
             start_ns: Some(self.time_ns.start),
             // A long task has the times of the browser's own task, and is to enclose it.
             order: 0,
-            content: ItemContent::Event(if page::is_page_figure(page::CATEGORY, self.name) {
+            content: ItemContent::Event(if page::is_overall_of_page(page::CATEGORY, self.name) {
                 Body::INSTANT
             } else {
                 Body::Span(span)

@@ -3,7 +3,7 @@
 use super::{PerfettoReader, SequenceState, text, tracks::TrackKind};
 use crate::{
     import::{RawEvent, Rejection, raw_event::RawPhase},
-    model::{Body, Value},
+    model::{Body, VALUE_KEY, Value},
     schema::perfetto::{
         TrackDescriptor, TrackEvent, TrackEventDefaults, counter_descriptor::BuiltinCounterType,
     },
@@ -147,7 +147,7 @@ impl PerfettoReader<'_> {
             CounterReading::Float(value) => Value::Float(value),
         };
         self.fields.clear();
-        self.fields.push("value", value);
+        self.fields.push(VALUE_KEY, value);
         let thread = self.tracks.thread(self.machine, track, self.intake)?;
         let pid = self.intake.names.process_of(thread).pid;
         let name = self.intake.facts.counter_name(pid, &counter.category, &counter.name, uuid);

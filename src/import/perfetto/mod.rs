@@ -255,7 +255,7 @@ impl PerfettoReader<'_> {
         if let Some(manifest) = &packet.cdp_trace_manifest {
             self.intake.add_manifest(manifest)?;
             // Our own packets lie between two manifests, and we write a span's end before the next span.
-            self.intake.ends_come_paired = self.intake.facts.is_unfinished;
+            self.intake.ends_come_paired = self.intake.facts.awaits_manifest;
             is_setup = true;
         }
         Ok(is_setup)

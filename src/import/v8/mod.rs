@@ -18,7 +18,7 @@ use super::{
 use crate::{
     bounded::Sorter,
     schema::{
-        json::{self, WAIT_FOR_CPU, script_path},
+        json::{self, WAIT_FOR_CPU, script_function, script_path},
         marks::Marks,
     },
 };
@@ -57,7 +57,7 @@ impl CallFrame {
         let name = self.function_name.as_str();
         let from_one = |index: Option<JsNumber>| index.map_or(0, |index| (index.0 + 1.0) as u32);
         (!NOT_FUNCTIONS.contains(&name)).then(|| RawFrame {
-            function: if name.is_empty() { "(anonymous)" } else { name },
+            function: script_function(name),
             file: if path == self.binary { "" } else { path },
             line: from_one(self.line_number),
             column: from_one(self.column_number),

@@ -3,7 +3,7 @@
 use std::fs::File;
 
 pub(crate) const DIVERT_BROWSERS: Option<&[u8]> = None;
-pub(crate) const WATCH_TESTS: Option<&[u8]> = None;
+pub(crate) const FOLLOW_HARNESS: Option<&[u8]> = None;
 
 pub(crate) fn path_of_open_file(_: &File) -> String {
     "none".into()

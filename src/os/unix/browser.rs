@@ -60,7 +60,7 @@ pub(crate) fn kill(browser: &mut Child) {
     _ = kill_process_group(Pid::from_child(browser), Signal::KILL);
 }
 
-/// A launcher's ends of the pipe, as the browser that it has started would have them.
+/// A driver's ends of the pipe, as the browser that it has started would have them.
 pub(crate) struct InheritedPipe {
     commands: File,
     answers: File,
@@ -85,7 +85,7 @@ impl InheritedPipe {
         }))
     }
 
-    /// Has the next browser that is started with these arguments get another pipe. Gives the launcher's commands
+    /// Has the next browser that is started with these arguments get another pipe. Gives the driver's commands
     /// and the way for its answers, and then what must be kept until the browser has started.
     pub fn replace(
         self,
@@ -102,7 +102,7 @@ impl InheritedPipe {
 
 pub(crate) type BrowsersEnds = [OwnedFd; 2];
 
-/// This program under another name, out of reach of the signals to our group. It gives nothing where a launcher
+/// This program under another name, out of reach of the signals to our group. It gives nothing where a driver
 /// would kill that process too.
 pub(crate) fn keeper(own_path: &Path, name: &str) -> io::Result<Option<Command>> {
     let mut keeper = Command::new(fs::canonicalize(own_path)?);

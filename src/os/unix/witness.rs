@@ -23,7 +23,7 @@ impl Witness {
         // It ends when its input does, and so when we do.
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let child = spawn(&mut command).ok();
-        crate::os::process::set_helper(child.as_ref().map(Child::id));
+        crate::os::process::set_witness(child.as_ref().map(Child::id));
         Self(child)
     }
 

@@ -87,7 +87,7 @@ impl InheritedPipe {
 
 pub(crate) type BrowsersEnds = (PipeReader, PipeWriter);
 
-/// Launchers kill the whole tree of processes.
+/// Drivers such as Playwright kill the whole tree of processes.
 pub(crate) fn keeper(_own_path: &Path, _name: &str) -> io::Result<Option<Command>> {
     Ok(None)
 }

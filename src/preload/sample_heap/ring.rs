@@ -35,7 +35,7 @@ static mut ADDRESS: c::UnixAddress = c::UnixAddress { family: 1, path: [0; _] };
 pub fn read_socket_path() -> bool {
     // SAFETY: A variable's value ends with a NUL, and no other thread runs our code yet.
     unsafe {
-        let value = c::getenv(heap_ring::SOCKET_VARIABLE.as_ptr());
+        let value = c::getenv(heap_ring::HEAP_SOCKET_VARIABLE.as_ptr());
         let path = if value.is_null() { &[] } else { CStr::from_ptr(value).to_bytes_with_nul() };
         let mut room = [0; 108];
         let Some(start) = room.get_mut(..path.len()) else { return false };

@@ -11,7 +11,7 @@ use std::{
 };
 
 use crate::{
-    event::heap_ring::{HOOKS_SYMBOL, Hooks, SOCKET_VARIABLE},
+    event::heap_ring::{HEAP_SOCKET_VARIABLE, HOOKS_SYMBOL, Hooks},
     os::host,
 };
 
@@ -45,7 +45,7 @@ pub(crate) fn are_called() -> bool {
 
 #[cold]
 fn look_for_preloaded() -> Option<&'static Hooks> {
-    let symbol = host::preloaded_symbol(SOCKET_VARIABLE, HOOKS_SYMBOL);
+    let symbol = host::preloaded_symbol(HEAP_SOCKET_VARIABLE, HOOKS_SYMBOL);
     // SAFETY: the symbol's name fixes its type, and a preloaded library stays.
     let hooks = symbol.map(|symbol| unsafe { symbol.cast::<Hooks>().as_ref() });
     set(hooks);

@@ -23,7 +23,7 @@ const PREFIX_BYTES: usize = 5;
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
 #[derive(Clone, Copy)]
-enum GrpcCode {
+pub(super) enum GrpcCode {
     Ok = 0,
     InvalidArgument = 3,
     DeadlineExceeded = 4,
@@ -87,7 +87,7 @@ fn with_prefix(message: &[u8]) -> Vec<u8> {
     [&[0][..], &(message.len() as u32).to_be_bytes(), message].concat()
 }
 
-fn code_for(status: StatusCode) -> GrpcCode {
+pub(super) fn code_for(status: StatusCode) -> GrpcCode {
     match status {
         StatusCode::PAYLOAD_TOO_LARGE => GrpcCode::ResourceExhausted,
         StatusCode::TOO_MANY_REQUESTS => GrpcCode::Unavailable,

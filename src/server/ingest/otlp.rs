@@ -24,8 +24,6 @@ use crate::{
 
 const PROTOBUF: &str = "application/x-protobuf";
 const JSON: &str = "application/json";
-/// gRPC's code.
-const INVALID_ARGUMENT: i32 = 3;
 
 /// The kinds of data that OpenTelemetry exports.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,9 +72,11 @@ pub(in crate::server) async fn post(
     };
     match export(request, signal, wrapping, &context).await {
         Ok(reply) => respond(StatusCode::OK, reply, wrapping),
-        Err((status, message)) => {
-            respond(status, RpcStatus { code: INVALID_ARGUMENT, message }, wrapping)
-        }
+        Err((status, message)) => respond(
+            status,
+            RpcStatus { code: super::grpc::code_for(status) as i32, message },
+            wrapping,
+        ),
     }
 }
 

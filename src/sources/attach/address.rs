@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use crate::os::tcp::is_loopback_host;
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::{Request, Uri, body::Bytes, client::conn::http1, header};
 use hyper_util::rt::TokioIo;
@@ -56,8 +57,7 @@ impl fmt::Display for DebuggingAddress {
 
 impl DebuggingAddress {
     pub fn is_local(&self) -> bool {
-        let ip = self.host.trim_matches(['[', ']']).parse::<IpAddr>();
-        self.host == "localhost" || ip.is_ok_and(|ip| ip.is_loopback())
+        is_loopback_host(&self.host)
     }
 
     pub(super) fn connect(&self) -> io::Result<TcpStream> {

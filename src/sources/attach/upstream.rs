@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     cdp_client::CdpError,
-    event::category_filter::{DEVTOOLS_TIMELINE, Lists},
-    model::{Sample, page::NETWORK_LOG},
+    event::category_filter::{DEVTOOLS_TIMELINE, Lists, METADATA},
+    model::{Sample, page, page::NETWORK_LOG},
     sources::relay::TraceRequest,
 };
 
@@ -23,13 +23,13 @@ pub(super) const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What the Performance panel needs in order to show a page, and what we need to link its requests.
 const PAGE_CATEGORIES: [&str; 12] = [
-    "blink.console",
-    "blink.user_timing",
-    "devtools.timeline",
+    page::CONSOLE_TIMERS,
+    page::USER_TIMING,
+    DEVTOOLS_TIMELINE,
     "disabled-by-default-devtools.timeline",
     "disabled-by-default-devtools.timeline.frame",
     "disabled-by-default-devtools.timeline.stack",
-    "disabled-by-default-v8.cpu_profiler",
+    Sample::CATEGORY,
     "latencyInfo",
     "loading",
     NETWORK_LOG,
@@ -165,7 +165,7 @@ fn spell_out(Lists { mut included, excluded }: Lists, defaults: &[&str]) -> List
         included.splice(star..=star, defaults.filter(|category| !excluded.contains(category)));
     }
     // To Chromium an empty list means everything, and to Node it is an error.
-    included.push("__metadata".into());
+    included.push(METADATA.into());
     Lists { included, excluded: vec!["*".into()] }
 }
 

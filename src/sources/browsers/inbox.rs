@@ -45,7 +45,7 @@ struct Keeper {
 #[derive(Default)]
 pub(super) struct BrowserTrace {
     pub group: u32,
-    pub launchers: Vec<u32>,
+    pub ancestors: Vec<u32>,
     pub files: BTreeMap<u32, File>,
     /// As Trace Events, one on each line.
     pub screenshots: Option<File>,
@@ -118,8 +118,8 @@ impl BrowserTrace {
     async fn receive(&mut self, mut incoming: impl AsyncRead + Unpin) -> io::Result<()> {
         loop {
             match wire_reader::receive(&mut incoming).await? {
-                KeeperReport::Started { group, launchers } => {
-                    (self.group, self.launchers) = (group, launchers)
+                KeeperReport::Started { group, ancestors } => {
+                    (self.group, self.ancestors) = (group, ancestors)
                 }
                 KeeperReport::Bytes { file, bytes } => match self.files.entry(file) {
                     Entry::Occupied(known) => known.into_mut(),

@@ -32,7 +32,10 @@ use super::{
 };
 use crate::{
     collector::{Admission, Collector, Membership, Target},
-    event::{category_filter::METADATA, clock},
+    event::{
+        category_filter::{DEVTOOLS_TIMELINE, METADATA},
+        clock,
+    },
     import::{self, Archive},
     model::{Body, LossCause, Sample, StoredEvent, page, suite},
     os::libraries,
@@ -40,9 +43,9 @@ use crate::{
 
 /// What the panel needs to show a page, and the network log, which alone has `traceparent` headers.
 const CATEGORIES: [&str; 8] = [
-    "blink.console",
+    page::CONSOLE_TIMERS,
     page::USER_TIMING,
-    "devtools.timeline",
+    DEVTOOLS_TIMELINE,
     "disabled-by-default-devtools.timeline",
     // With it, a layout shift names its elements.
     "disabled-by-default-layout_shift.debug",
@@ -50,10 +53,10 @@ const CATEGORIES: [&str; 8] = [
     page::NETWORK_LOG,
     "v8.execute",
 ];
-const LAUNCHER_NEEDS: &str = match libraries::DIVERT_BROWSERS {
-    Some(_) => "a launcher that has our $LD_PRELOAD",
+const DRIVER_NEEDS: &str = match libraries::DIVERT_BROWSERS {
+    Some(_) => "a parent process that has our $LD_PRELOAD",
     None => {
-        "on this system a launcher in Node, such as Playwright or Puppeteer, that has our $NODE_OPTIONS"
+        "on this system a parent process in Node, such as Playwright or Puppeteer, that has our $NODE_OPTIONS"
     }
 };
 const STOP_POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -136,7 +139,7 @@ impl Tracer for BrowserTracer {
             let count = untraced.programs.len();
             sender.lose(count as u64, format!(
                 "Browsers that gave no trace: {count}, such as {program}. A browser needs a debugging \
-                 port or pipe, our user, and {LAUNCHER_NEEDS}",
+                 port or pipe, our user, and {DRIVER_NEEDS}",
             ));
         } else if traces.is_empty() {
             sender.notice("The command started no Chromium, so --browsers found nothing".into());
@@ -156,8 +159,8 @@ impl BrowserDelivery<'_> {
         let mut launches = String::new();
         for file in trace.files.values() {
             for pid in self.deliver_file(file)? {
-                let launchers = suite::join_ids(&trace.launchers);
-                let arguments = json!({ suite::LAUNCHED_KEY: pid, suite::LAUNCHERS_KEY: launchers, suite::BROWSER_KEY: true });
+                let ancestors = suite::join_ids(&trace.ancestors);
+                let arguments = json!({ suite::LAUNCHED_KEY: pid, suite::ANCESTORS_KEY: ancestors, suite::BROWSER_KEY: true });
                 let ts = clock::monotonic_ns() / 1000;
                 let event = json!({ "ph": "I", "cat": METADATA, "name": suite::LAUNCH, "pid": pid, "tid": pid, "ts": ts, "args": arguments });
                 launches += &format!("{event}\n");

@@ -12,10 +12,10 @@ pub(super) const TRACE_IS_WANTED: u8 = 0;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum KeeperReport {
-    /// The browser leads a process group. `launchers` has the process that started it, and then that one's ancestors.
+    /// The browser leads a process group. `ancestors` has the process that started it, and then that one's ancestors.
     Started {
         group: u32,
-        launchers: Vec<u32>,
+        ancestors: Vec<u32>,
     },
     /// Some more of a trace file. A browser has several, which are numbered, if its test traces it too.
     Bytes {

@@ -10,11 +10,11 @@ use foldhash::HashSet;
 use crate::{
     event::{
         catalog::Catalog,
-        category_filter::{CategoryFilter, METADATA, glob_matches},
+        category_filter::{CategoryFilter, DEVTOOLS_TIMELINE, METADATA, glob_matches},
         site::Site,
     },
     import::Playback,
-    model::{Body, StoredEvent, Trace, Value, page},
+    model::{Body, StoredEvent, Trace, Value, page, page::CONSOLE_TIMERS},
 };
 
 /// Of the browser's own process, the panel needs this alone. It starts a navigation's request.
@@ -23,8 +23,6 @@ const NAVIGATION_REQUEST: &str = "ResourceWillSendRequest";
 const LOADING: &str = "loading";
 /// There is an instant of such a name for every element that a client-side route draws.
 const ROUTE_DETAILS: &str = "SoftNavigationContext";
-/// The category of a page's calls of `console.time`.
-const CONSOLE_TIMERS: &str = "blink.console";
 /// The panel does not draw the spans with such names. They repeat its tasks, or are V8's insides.
 const UNDRAWN_PREFIXES: [&str; 2] = ["AnimationFrame", "V8."];
 
@@ -61,7 +59,7 @@ impl BrowserEventFilter {
         playback.rewind()?;
         let allows = |category| filter.allows(category, &Catalog::new());
         let wants_page_spans = allows(page::CATEGORY);
-        let wants_timeline = allows("devtools.timeline");
+        let wants_timeline = allows(DEVTOOLS_TIMELINE);
         let is_asked = |name: &str| {
             name != page::NETWORK_LOG && asked.iter().any(|glob| glob_matches(glob, name))
         };

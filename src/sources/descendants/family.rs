@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::sdk_signs;
 use crate::{
-    os::process::{self, is_helper},
+    os::process::{self, is_witness},
     sources::process_family::ancestors,
 };
 
@@ -35,7 +35,7 @@ impl ProcessFamily {
         self.strangers.retain(|pid| pids.contains(pid));
         let mut new_members = Vec::new();
         for pid in pids {
-            if self.members.contains_key(&pid) || self.strangers.contains(&pid) || is_helper(pid) {
+            if self.members.contains_key(&pid) || self.strangers.contains(&pid) || is_witness(pid) {
                 continue;
             }
             let mut ancestors = ancestors(pid).peekable();

@@ -259,7 +259,7 @@ impl Descendants {
     }
 
     pub fn note_reaped(&self, Reaped { pid, status, peak_bytes }: Reaped) {
-        if !process::is_helper(pid) {
+        if !process::is_witness(pid) {
             self.resident.note_reaped(pid, peak_bytes);
         }
         if let Some(sender) = self.senders.lock().get(pid) {

@@ -48,8 +48,8 @@ pub(super) struct Families {
     /// It changes whenever the service begins or ceases to be recorded. A span that comes again
     /// under another number is no repeat, since the traces that are running do not have it.
     pub period: u64,
-    /// All its exports came from a command's own processes, whose watcher knows when they have no more.
-    pub is_watched: bool,
+    /// All its exports came from a command's own processes, of which `descendants` knows when they have no more.
+    pub is_of_command: bool,
     /// It is unknown until the collector first says so.
     is_recorded: Option<bool>,
 }
@@ -73,7 +73,7 @@ impl Families {
             heard: now,
             delay: Duration::ZERO,
             period: next_period(),
-            is_watched: true,
+            is_of_command: true,
             is_recorded: None,
         }
     }
@@ -112,7 +112,7 @@ impl FeedPeer for Families {
         }
     }
 
-    /// Nothing tells us that an unwatched SDK has no more, so a stop waits for as long as it may.
+    /// Nothing tells us that any other SDK has no more, so a stop waits for as long as it may.
     fn flush(&mut self, stop: &Stop, sink: &mut Sink) -> bool {
         let is_silent = self.heard.elapsed() > SILENCE;
         if stop.is_overdue && !is_silent && (stop.timeout..SILENCE).contains(&self.delay) {
@@ -124,7 +124,7 @@ impl FeedPeer for Families {
                  its last may be missing. Raise --flush-timeout, or lower OTEL_BSP_SCHEDULE_DELAY"
             ));
         }
-        is_silent || self.is_watched
+        is_silent || self.is_of_command
     }
 
     fn take_overdue(&mut self) -> Items {

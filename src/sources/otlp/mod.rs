@@ -113,7 +113,7 @@ impl Services {
         feed.begin_message();
         let thread = resource.thread(&mut feed.intake, sender_pid);
         let period = feed.with_peer(|families| {
-            families.is_watched &= sender_pid.is_some();
+            families.is_of_command &= sender_pid.is_some();
             families.period
         });
         let mut batch = SpanBatch::default();

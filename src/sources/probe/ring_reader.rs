@@ -130,10 +130,13 @@ impl RingReader {
                 let mut words = record.words;
                 if record.ticks < self.garbage_until_ticks {
                     // It is passed over.
-                } else if let Some((ticks @ [.., closed], more)) = record.whole_life(&rest[words..])
+                } else if let Some((ticks @ [.., closed], more)) =
+                    record.single_entry(&rest[words..])
                     && closed <= timebase.now_ticks()
                 {
-                    self.spans.apply_life(&record, ticks, timebase, shared, sink).ok_or(Corrupt)?;
+                    self.spans
+                        .apply_single_entry(&record, ticks, timebase, shared, sink)
+                        .ok_or(Corrupt)?;
                     words += more;
                 } else {
                     let ns = timebase.to_ns(record.ticks);

@@ -15,7 +15,7 @@ use crate::{
 
 /// Fewer records than this would not fill a chunk worth sharing.
 const BULK_RECORDS: usize = 512;
-/// If other threads wrote more than this during a [`Life`], spelling it out is cheaper than
+/// If other threads wrote more than this during a [`SingleEntry`], spelling it out is cheaper than
 /// searching their records for its key.
 const MAX_SEARCHED_RECORDS: usize = 32;
 
@@ -60,8 +60,8 @@ pub(super) enum Action {
         key: u64,
         is_unfinished: bool,
     },
-    /// The [`Life`] with this index.
-    Life(usize),
+    /// The [`SingleEntry`] with this index.
+    SingleEntry(usize),
 }
 
 impl Action {
@@ -70,7 +70,7 @@ impl Action {
     #[inline(always)]
     fn rank(&self) -> u64 {
         match self {
-            Self::Open { .. } | Self::Life(_) => 0,
+            Self::Open { .. } | Self::SingleEntry(_) => 0,
             Self::Close { .. } => Turn::LAST_RANK,
             _ => 1,
         }
@@ -87,7 +87,7 @@ impl Action {
 /// A `tracing` span that one thread created, entered, left and closed with nothing in between, as
 /// most are. It is a plain slice, unless another thread had to do with it meanwhile.
 #[derive(Clone, Copy)]
-pub(super) struct Life {
+pub(super) struct SingleEntry {
     pub key: u64,
     pub parent: u64,
     pub within: Option<u64>,
@@ -96,7 +96,7 @@ pub(super) struct Life {
     pub ns: [u64; 4],
 }
 
-impl Life {
+impl SingleEntry {
     fn has_implied_parent(&self) -> bool {
         self.parent == NO_PARENT || self.within == Some(self.parent)
     }
@@ -124,7 +124,7 @@ pub(super) struct SharedRecords {
     records: Vec<SharedRecord>,
     turns: Vec<Turn>,
     args: Vec<u64>,
-    lives: Vec<Life>,
+    single_entries: Vec<SingleEntry>,
     /// Records name theirs by index, which spares each of them two atomic operations.
     threads: Vec<Arc<Thread>>,
 }
@@ -183,40 +183,46 @@ impl SharedRecords {
     }
 
     #[inline]
-    pub fn push_life(&mut self, life: Life, thread: &Arc<Thread>, args: &[u64]) {
-        self.push(life.ticks[0], life.ns[0], thread, Action::Life(self.lives.len()), args);
-        self.lives.push(life);
-        if !life.has_implied_parent() {
-            self.spell_out(self.records.len() - 1, life);
+    pub fn push_single_entry(&mut self, single: SingleEntry, thread: &Arc<Thread>, args: &[u64]) {
+        self.push(
+            single.ticks[0],
+            single.ns[0],
+            thread,
+            Action::SingleEntry(self.single_entries.len()),
+            args,
+        );
+        self.single_entries.push(single);
+        if !single.has_implied_parent() {
+            self.spell_out(self.records.len() - 1, single);
         }
     }
 
-    /// Replaces a life's record with the four that it stood for.
-    fn spell_out(&mut self, record: usize, life: Life) {
-        let (actions, thread) = (life.actions(), self.records[record].thread);
+    /// Replaces a single entry's record with the four that it stood for.
+    fn spell_out(&mut self, record: usize, single: SingleEntry) {
+        let (actions, thread) = (single.actions(), self.records[record].thread);
         self.records[record].action = actions[0];
         for (step, action) in actions.into_iter().enumerate().skip(1) {
-            let record = SharedRecord { ns: life.ns[step], thread, action, args: 0..0 };
-            self.push_record(life.ticks[step], record);
+            let record = SharedRecord { ns: single.ns[step], thread, action, args: 0..0 };
+            self.push_record(single.ticks[step], record);
         }
     }
 
-    /// Spells out the lives that other records refer to. Such records were written between creation
-    /// and close, so once the turns are sorted they come straight after the life's own.
+    /// Spells out the single entries that other records refer to. Such records were written between creation
+    /// and close, so once the turns are sorted they come straight after the single entry's own.
     fn spell_out_shared_lives(&mut self) {
         let sorted = self.turns.len();
         for at in 0..sorted {
             let record = self.turns[at].record;
-            let Action::Life(index) = self.records[record].action else { continue };
-            let life = &self.lives[index];
-            let closed = Turn::order(life.ticks[3], Turn::LAST_RANK);
+            let Action::SingleEntry(index) = self.records[record].action else { continue };
+            let single = &self.single_entries[index];
+            let closed = Turn::order(single.ticks[3], Turn::LAST_RANK);
             let meanwhile = self.turns[at + 1..sorted].iter().take_while(|it| it.order <= closed);
             let may_be_shared = meanwhile.enumerate().any(|(searched, turn)| {
                 searched == MAX_SEARCHED_RECORDS
-                    || self.records[turn.record].action.refers_to(life.key)
+                    || self.records[turn.record].action.refers_to(single.key)
             });
             if may_be_shared {
-                self.spell_out(record, *life);
+                self.spell_out(record, *single);
             }
         }
         if self.turns.len() > sorted {
@@ -231,7 +237,7 @@ impl SharedRecords {
 
     pub fn apply(&mut self, keyed: &mut KeyedSpans, sink: &mut Sink) {
         self.sort();
-        if !self.lives.is_empty() {
+        if !self.single_entries.is_empty() {
             self.spell_out_shared_lives();
         }
         if self.records.len() < BULK_RECORDS {
@@ -242,7 +248,7 @@ impl SharedRecords {
         self.records.clear();
         self.turns.clear();
         self.args.clear();
-        self.lives.clear();
+        self.single_entries.clear();
         self.threads.clear();
     }
 
@@ -280,8 +286,9 @@ impl SharedRecords {
                 }
                 Action::Amend(key) => keyed.amend(key, args, sink),
                 Action::Close { key, is_unfinished } => keyed.close(key, ns, is_unfinished, sink),
-                Action::Life(index) => {
-                    let (site, slice) = (self.lives[index].site, self.lives[index].slice());
+                Action::SingleEntry(index) => {
+                    let (site, slice) =
+                        (self.single_entries[index].site, self.single_entries[index].slice());
                     sink.push(&slice.event(slice.span(), site, thread, args), sink.epoch());
                 }
             }

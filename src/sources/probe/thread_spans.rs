@@ -5,7 +5,7 @@ use std::{ops::RangeInclusive, sync::Arc};
 use super::{
     keyed_spans::KeyedSpans,
     late_args,
-    shared_records::{Action, Life, SharedRecords},
+    shared_records::{Action, SharedRecords, SingleEntry},
     slice::Slice,
     thread_numbering::ThreadNumbering,
     timebase::Timebase,
@@ -17,7 +17,7 @@ use crate::{
         record::{Kind, Leaf, UntrustedRecord},
         site::SiteId,
     },
-    model::{Body, SpanBody, StoredEvent, Thread, ThreadId},
+    model::{Body, SpanBody, StoredEvent, TID_LIMIT, Thread, ThreadId},
 };
 
 /// A probe keeps room for each open span's end, so even its largest ring allows fewer.
@@ -25,8 +25,6 @@ const MAX_DEPTH: usize = 1 << 18;
 /// Larger allocations are not kept for the next span.
 const REUSED_WORDS: usize = 64;
 const MAX_NAME_BYTES: usize = 256;
-/// Linux's thread ids end at 2^22, which is below this.
-const TID_LIMIT: u32 = 5_000_000;
 /// Stands for a writer whose announcement was garbage.
 const UNKNOWN_THREAD: ThreadId = ThreadId::Number(TID_LIMIT - 1);
 
@@ -172,7 +170,7 @@ impl ThreadSpans {
 
     /// The same shortcut for a `tracing` span, given the ticks of its four records.
     #[inline]
-    pub fn apply_life(
+    pub fn apply_single_entry(
         &mut self,
         create: &UntrustedRecord,
         ticks: [u64; 4],
@@ -183,8 +181,8 @@ impl ThreadSpans {
         let site = declared_site(create, sink)?;
         let ns = ticks.map(|ticks| self.advance(ticks, timebase.to_ns(ticks)));
         let [key, parent] = create.operands;
-        let life = Life { key, parent, within: self.implied_key(sink), site, ticks, ns };
-        shared.push_life(life, &self.thread, create.args);
+        let single = SingleEntry { key, parent, within: self.implied_key(sink), site, ticks, ns };
+        shared.push_single_entry(single, &self.thread, create.args);
         Some(())
     }
 
@@ -313,7 +311,12 @@ impl ThreadSpans {
     /// The key of the innermost open span, if that is an entry which a session may leave out as a poll.
     #[inline(always)]
     fn omitted_entry(&self, sink: &Sink) -> Option<u64> {
-        if sink.omits_polls() { self.stack[..self.depth].last()?.key } else { None }
+        self.omitted_entry_below(self.depth, sink)
+    }
+
+    #[inline(always)]
+    fn omitted_entry_below(&self, depth: usize, sink: &Sink) -> Option<u64> {
+        if sink.omits_polls() { self.stack[..depth].last()?.key } else { None }
     }
 
     /// The keyed span that nesting alone shows a new span to be within, in every session.
@@ -346,11 +349,7 @@ impl ThreadSpans {
                 keyed.report_open_entry(key, slice, &self.thread, sink);
                 continue;
             }
-            let entry = self.stack[..depth].last().and_then(|outer| outer.key);
-            let parent = match entry {
-                Some(key) if sink.omits_polls() => keyed.name(key),
-                _ => None,
-            };
+            let parent = self.omitted_entry_below(depth, sink).and_then(|key| keyed.name(key));
             let named = SpanBody { parent, ..slice.span() };
             sink.push(&slice.event(named, span.site, &self.thread, &span.args), span.epoch);
         }

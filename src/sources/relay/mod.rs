@@ -20,8 +20,8 @@ pub(super) use self::report_sender::ReportSender;
 use self::report_sender::TracerReport;
 use crate::{
     collector::{
-        Arrival, Describe, FillPolicy, PerSession, Refusal, RefusalKind, SessionConfig, SessionId,
-        Sink, Source, SourceInfo, Stop, Target,
+        Arrival, DEFAULT_BUFFER_MB, Describe, FillPolicy, PerSession, Refusal, RefusalKind,
+        SessionConfig, SessionId, Sink, Source, SourceInfo, Stop, Target,
     },
     event::{
         category_filter::CategoryFilter,
@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// A stream's own buffer is small, but another tracer keeps its whole trace until the end.
-const MIN_STREAM_BUFFER_BYTES: usize = 200 << 20;
+const MIN_STREAM_BUFFER_BYTES: usize = (DEFAULT_BUFFER_MB as usize) << 20;
 const QUEUED_REPORTS: usize = 4;
 
 /// It is displayed as the subject of a notice.

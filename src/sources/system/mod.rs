@@ -44,7 +44,8 @@ use crate::{
         site::{Site, SiteId},
     },
     model::{
-        Body, Frame, LossCause, ProducerKind, Sample, SampleState, StoredEvent, Thread, Weight,
+        Body, Frame, LossCause, ProducerKind, Sample, SampleState, StoredEvent, Thread, VALUE_KEY,
+        Weight,
     },
 };
 
@@ -158,7 +159,7 @@ impl System {
                 self.processes.report(&process, sink)
             }
             SystemReport::Reading(thread, ns, gauge, value) => {
-                let args = encode_fields([("value", value)]);
+                let args = encode_fields([(VALUE_KEY, value)]);
                 push(
                     SchedulingState::ALL.len() + gauge as usize,
                     &thread,

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::{
     Cases, Finding, HeldUp, MIN_COST_NS, Problem, RequestIndex, is_at_least,
-    time_by_function::{FunctionAndGroup, FunctionTime, TimeByFunction, TimeByLine, merged},
+    time_by_function::{FunctionAndOperation, FunctionTime, TimeByFunction, TimeByLine, merged},
 };
 use crate::{
     analysis::{explain::futures, own_code::OwnCode},
@@ -16,9 +16,9 @@ use crate::{
 
 /// A shorter wait in each request is a log line or a page fault.
 const MIN_WAIT_FOR_A_REQUEST_NS: u64 = 1_000_000;
-/// A worker that sleeps holds up only its own request, so it must do so for this share of the group's time.
+/// A worker that sleeps holds up only its own request, so it must do so for this share of the operation's time.
 const MIN_WORKER_PERCENT: u64 = 25;
-/// A busy machine makes a long poll here and there. So this share of a group's requests must have one, or
+/// A busy machine makes a long poll here and there. So this share of an operation's requests must have one, or
 /// else they must take this long in all.
 const MIN_LONG_POLL_PERCENT: u64 = 20;
 const MIN_RARE_LONG_POLLS_NS: u64 = 250_000_000;
@@ -30,27 +30,27 @@ pub(super) fn find(
     times: &TimeByFunction,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let mut explained_groups = HashSet::default();
+    let mut explained_operations = HashSet::default();
     for entries in times.by_function() {
         if let Some(finding) = waits(requests, &entries).or_else(|| long_runs(requests, &entries)) {
-            explained_groups.extend(entries.iter().filter_map(|(key, _)| key.group));
+            explained_operations.extend(entries.iter().filter_map(|(key, _)| key.operation));
             findings.push(finding);
         }
     }
-    findings.extend(long_polls(requests, times, &explained_groups));
+    findings.extend(long_polls(requests, times, &explained_operations));
     findings.extend(long_tasks(requests, own_code));
     findings
 }
 
 fn waits(
     requests: &RequestIndex,
-    entries: &[(&FunctionAndGroup, &FunctionTime)],
+    entries: &[(&FunctionAndOperation, &FunctionTime)],
 ) -> Option<Finding> {
     let all = entries.iter().flat_map(|&(key, function)| {
         function.blocking.iter().map(move |(&wait, (held_up, time))| (key, wait, *held_up, time))
     });
-    let is_worth_saying = |key: &FunctionAndGroup, held_up, ns: u64| {
-        let total = key.group.map(|group| requests.totals[group]).unwrap_or_default();
+    let is_worth_saying = |key: &FunctionAndOperation, held_up, ns: u64| {
+        let total = key.operation.map(|operation| requests.totals[operation]).unwrap_or_default();
         ns >= MIN_COST_NS
             && ns / total.count.max(1) >= MIN_WAIT_FOR_A_REQUEST_NS
             && (held_up != HeldUp::Worker || is_at_least(MIN_WORKER_PERCENT, ns, total.ns))
@@ -65,7 +65,7 @@ fn waits(
 
 fn long_runs(
     requests: &RequestIndex,
-    entries: &[(&FunctionAndGroup, &FunctionTime)],
+    entries: &[(&FunctionAndOperation, &FunctionTime)],
 ) -> Option<Finding> {
     let mut runs = Cases::default();
     for (_, time) in entries.iter().filter(|(_, time)| time.long_runs.count > 0) {
@@ -88,16 +88,16 @@ fn long_runs(
 fn long_polls(
     requests: &RequestIndex,
     times: &TimeByFunction,
-    explained_groups: &HashSet<usize>,
+    explained_operations: &HashSet<usize>,
 ) -> Vec<Finding> {
     let table = requests.table;
-    // For each group, the time of all its polls, and the long ones.
-    let mut by_group = vec![(0_u64, Cases::default()); requests.totals.len()];
+    // For each operation, the time of all its polls, and the long ones.
+    let mut by_operation = vec![(0_u64, Cases::default()); requests.totals.len()];
     for (index, row) in table.rows().iter().enumerate() {
         if row.kind == RowKind::POLL
-            && let Some(group) = requests.group_of(index)
+            && let Some(operation) = requests.operation_of(index)
         {
-            let (polled_ns, long) = &mut by_group[group];
+            let (polled_ns, long) = &mut by_operation[operation];
             *polled_ns = polled_ns.saturating_add(table.self_ns(index));
             if let Some(ns) = futures::long_poll_ns(table, index)
                 && times.executors.contains(&row.thread)
@@ -106,13 +106,13 @@ fn long_polls(
             }
         }
     }
-    let finding = |(group, (polled_ns, long)): (usize, (u64, Cases))| {
+    let finding = |(operation, (polled_ns, long)): (usize, (u64, Cases))| {
         // A poll is not to blame while it has no CPU, and a lock has a finding of its own.
-        let sampled = times.groups[group];
+        let sampled = times.operations[operation];
         let own_ns = long.ns.saturating_sub(sampled.preempted_ns).saturating_sub(sampled.lock_ns);
         let is_common =
-            is_at_least(MIN_LONG_POLL_PERCENT, long.count, requests.totals[group].count);
-        if explained_groups.contains(&group)
+            is_at_least(MIN_LONG_POLL_PERCENT, long.count, requests.totals[operation].count);
+        if explained_operations.contains(&operation)
             || own_ns < if is_common { MIN_COST_NS } else { MIN_RARE_LONG_POLLS_NS }
             || !is_at_least(50, own_ns, polled_ns)
         {
@@ -123,8 +123,9 @@ fn long_polls(
             Problem::Blocking { held_up: HeldUp::Executor, wait: None },
             long,
         );
-        let of_group = times.functions.iter().filter(|(key, _)| key.group == Some(group));
-        let hottest = of_group.map(|(_, time)| &time.cpu).max_by_key(|cpu| cpu.cases.ns);
+        let of_operation =
+            times.functions.iter().filter(|(key, _)| key.operation == Some(operation));
+        let hottest = of_operation.map(|(_, time)| &time.cpu).max_by_key(|cpu| cpu.cases.ns);
         Some(
             match hottest
                 .filter(|cpu| is_at_least(25, cpu.cases.ns, own_ns))
@@ -135,7 +136,7 @@ fn long_polls(
             },
         )
     };
-    by_group.into_iter().enumerate().filter_map(finding).collect()
+    by_operation.into_iter().enumerate().filter_map(finding).collect()
 }
 
 /// A page's long tasks are one problem if they are in one function. Those in none of its own are one problem
@@ -149,7 +150,7 @@ fn long_tasks(requests: &RequestIndex, own_code: &OwnCode) -> Vec<Finding> {
     for (index, row) in table.rows().iter().enumerate() {
         if row.duration_ns >= MIN_LONG_TASK_NS
             && table.site(row).role == Role::PageLongTask
-            && requests.group_of(index).is_some()
+            && requests.operation_of(index).is_some()
         {
             let frame = hottest_frame(table, own_code, index);
             let cause = match &frame {

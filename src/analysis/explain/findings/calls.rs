@@ -9,15 +9,15 @@ use super::{Cases, Finding, MIN_COST_NS, Problem, RequestIndex, is_at_least};
 use crate::{analysis::explain::call, bounded::Column, model, table::WalkStep};
 
 const MIN_REPEATS: u64 = 5;
-/// The repeats must take this share of their group's time, and this long in all.
+/// The repeats must take this share of their operation's time, and this long in all.
 const MIN_REPEATED_PERCENT: u64 = 10;
 const MIN_REPEATED_NS: u64 = 10_000_000;
 const MIN_SLOW_CALL_NS: u64 = 20_000_000;
-/// A slow call's group is this many times slower than the usual one. If there is no other, the call must
+/// A slow call's operation is this many times slower than the usual one. If there is no other, the call must
 /// take this long.
 const MIN_SLOWNESS: u64 = 5;
 const MIN_LONE_CALL_NS: u64 = 250_000_000;
-/// A call that takes this long is slow by itself, and its group need only be twice as slow as the usual one.
+/// A call that takes this long is slow by itself, and its operation need only be twice as slow as the usual one.
 const LONG_CALL_NS: u64 = 100_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
@@ -28,7 +28,7 @@ struct CallRow {
     index: usize,
 }
 
-/// One group's repeats of one call. Each case is a request's.
+/// One operation's repeats of one call. Each case is a request's.
 #[derive(Default)]
 struct Repeats {
     cases: Cases,
@@ -43,11 +43,11 @@ pub(super) fn find(requests: &RequestIndex) -> io::Result<Vec<Finding>> {
     let mut slow_calls = HashMap::<(usize, u64), Cases>::default();
     let mut calls = Column::default();
     for request in requests.parents.iter().map(|&index| index as usize) {
-        let Some(group) = requests.group_of(request) else { continue };
+        let Some(operation) = requests.operation_of(request) else { continue };
         list_calls(requests, request, &mut calls)?;
         calls.sort_unstable();
         for same in calls.chunk_by(|a, b| a.subject == b.subject) {
-            let key = (group, same[0].subject);
+            let key = (operation, same[0].subject);
             let sequence = in_sequence(requests, same);
             if sequence.count >= MIN_REPEATS {
                 let repeats = repeats.entry(key).or_default();
@@ -69,8 +69,9 @@ pub(super) fn find(requests: &RequestIndex) -> io::Result<Vec<Finding>> {
         }
     }
     let repeated =
-        repeats.into_iter().filter_map(|((group, _), it)| repeated(requests, group, &it));
-    let slow = slow_calls.into_iter().filter_map(|((group, _), it)| slow(requests, group, it));
+        repeats.into_iter().filter_map(|((operation, _), it)| repeated(requests, operation, &it));
+    let slow =
+        slow_calls.into_iter().filter_map(|((operation, _), it)| slow(requests, operation, it));
     Ok(repeated.chain(slow).collect())
 }
 
@@ -119,10 +120,10 @@ fn in_sequence(requests: &RequestIndex, calls: &[CallRow]) -> Cases {
     sequence
 }
 
-fn repeated(requests: &RequestIndex, group: usize, repeats: &Repeats) -> Option<Finding> {
+fn repeated(requests: &RequestIndex, operation: usize, repeats: &Repeats) -> Option<Finding> {
     let Repeats { cases, call_count, most_in_a_request, last_of_worst } = *repeats;
     if cases.ns < MIN_REPEATED_NS
-        || !is_at_least(MIN_REPEATED_PERCENT, cases.ns, requests.totals[group].ns)
+        || !is_at_least(MIN_REPEATED_PERCENT, cases.ns, requests.totals[operation].ns)
     {
         return None;
     }
@@ -136,12 +137,12 @@ fn repeated(requests: &RequestIndex, group: usize, repeats: &Repeats) -> Option<
     Some(Finding { count: call_count, file: site.file.clone(), line: site.line, ..finding })
 }
 
-fn slow(requests: &RequestIndex, group: usize, cases: Cases) -> Option<Finding> {
-    let total = requests.totals[group];
+fn slow(requests: &RequestIndex, operation: usize, cases: Cases) -> Option<Finding> {
+    let total = requests.totals[operation];
     if cases.ns < MIN_COST_NS || !is_at_least(50, cases.ns, total.ns) {
         return None;
     }
-    let usual_request_ns = requests.usual(group, |other| requests.totals[other].mean_ns());
+    let usual_request_ns = requests.usual(operation, |other| requests.totals[other].mean_ns());
     let is_far_slower = match usual_request_ns {
         Some(usual_ns) if cases.mean_ns() >= LONG_CALL_NS => total.mean_ns() / 2 >= usual_ns,
         Some(usual_ns) => total.mean_ns() / MIN_SLOWNESS >= usual_ns,

@@ -113,7 +113,7 @@ impl Finding {
         let innermost = if is_amid_spans { request } else { None }.unwrap_or(cases.worst_row);
         let outwards = || iter::once(innermost).chain(table.ancestors(innermost));
         let span = outwards().map(|index| &rows[index]).find(|row| row.is_span());
-        let group = requests.group_of(cases.worst_row);
+        let operation = requests.operation_of(cases.worst_row);
         let test = outwards().find_map(|index| table.argument(&rows[index], TEST)?.as_str());
         Self {
             problem,
@@ -129,8 +129,8 @@ impl Finding {
             count: cases.count,
             cost_ns: cases.ns,
             is_unfinished: cases.has_unfinished,
-            request_count: group.map_or(0, |group| requests.totals[group].count),
-            request_ns: group.map_or(0, |group| requests.totals[group].ns),
+            request_count: operation.map_or(0, |operation| requests.totals[operation].count),
+            request_ns: operation.map_or(0, |operation| requests.totals[operation].ns),
             example: request.map(|index| Example {
                 name: table.name(&rows[index]).into(),
                 at_ns: table.since_start_ns(&rows[index]),

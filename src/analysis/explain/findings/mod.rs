@@ -40,7 +40,7 @@ pub(super) fn find(
 ) -> io::Result<Vec<Finding>> {
     let mut requests = RequestIndex::of(table, routes, scope)?;
     if table.has_samples() {
-        shared_samples::give_groups(&mut requests, own_code);
+        shared_samples::give_operations(&mut requests, own_code);
     }
     let times = TimeByFunction::of(&requests, own_code);
     let mut findings = blocking::find(&requests, own_code, &times);

@@ -1,6 +1,6 @@
-//! Sorts every row into a request, and every request into a group.
+//! Sorts every row into a request, and every request into an operation.
 //!
-//! A request is a span that has no parent, or whose route or process is not its parent's. A group is the
+//! A request is a span that has no parent, or whose route or process is not its parent's. An operation is the
 //! requests that have one name and one route, or one name and none.
 
 use std::io;
@@ -29,18 +29,18 @@ pub(super) struct RequestIndex<'a> {
     pub routes: &'a KeyValues,
     /// The indexes of the requests that have children.
     pub parents: Column<u32>,
-    /// For each group, its requests and their durations.
+    /// For each operation, its requests and their durations.
     pub totals: Vec<Cases>,
     scope: RequestScope<'a>,
-    memberships: Column<RequestAndGroup>,
+    memberships: Column<RequestAndOperation>,
 }
 
 /// Each is one more than an index. They are 0 for a row that is in no request, or in none that is looked at.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-struct RequestAndGroup {
+struct RequestAndOperation {
     request: u32,
-    group: u32,
+    operation: u32,
 }
 
 impl<'a> RequestIndex<'a> {
@@ -50,9 +50,9 @@ impl<'a> RequestIndex<'a> {
         scope: RequestScope<'a>,
     ) -> io::Result<Self> {
         let rows = table.rows();
-        let mut memberships = Column::<RequestAndGroup>::zeroed(rows.len())?;
+        let mut memberships = Column::<RequestAndOperation>::zeroed(rows.len())?;
         let (mut parents, mut totals) = (Column::default(), Vec::<Cases>::new());
-        let mut group_by_key = HashMap::default();
+        let mut operation_by_key = HashMap::default();
         let is_work = |index: usize| !table.site(&rows[index]).role.is_surrounding();
         for index in table.parents_first() {
             let row = &rows[index];
@@ -73,16 +73,16 @@ impl<'a> RequestIndex<'a> {
             };
             if begins_request {
                 let key = (table.site(row).name_number, routes.number(index));
-                let group = *group_by_key.entry(key).or_insert_with(|| {
+                let operation = *operation_by_key.entry(key).or_insert_with(|| {
                     totals.push(Cases::default());
                     totals.len()
                 });
-                totals[group - 1].add(index, row.duration_ns);
+                totals[operation - 1].add(index, row.duration_ns);
                 if row.has_children() {
                     parents.push(index as u32)?;
                 }
                 memberships[index] =
-                    RequestAndGroup { request: index as u32 + 1, group: group as u32 };
+                    RequestAndOperation { request: index as u32 + 1, operation: operation as u32 };
             } else if inherited.request != 0 {
                 memberships[index] = inherited;
             }
@@ -101,13 +101,13 @@ impl<'a> RequestIndex<'a> {
 
     /// Gives an index into the totals.
     #[inline]
-    pub fn group_of(&self, index: usize) -> Option<usize> {
-        (self.memberships[index].group as usize).checked_sub(1)
+    pub fn operation_of(&self, index: usize) -> Option<usize> {
+        (self.memberships[index].operation as usize).checked_sub(1)
     }
 
     /// Whether its requests have a route, and not only a name.
-    pub fn has_route(&self, group: usize) -> bool {
-        self.routes.number(self.totals[group].worst_row) != 0
+    pub fn has_route(&self, operation: usize) -> bool {
+        self.routes.number(self.totals[operation].worst_row) != 0
     }
 
     /// Whether a sample that is in no request is looked at.
@@ -115,16 +115,16 @@ impl<'a> RequestIndex<'a> {
         matches!(self.scope, RequestScope::Selected(selected) if selected.has(sample))
     }
 
-    /// The median of a figure over the other groups of the same role. Pages are set against pages.
-    pub fn usual(&self, group: usize, figure: impl Fn(usize) -> u64) -> Option<u64> {
+    /// The median of a figure over the other operations of the same role. Pages are set against pages.
+    pub fn usual(&self, operation: usize, figure: impl Fn(usize) -> u64) -> Option<u64> {
         /// More would say nothing new, and take long.
         const MAX_OTHERS: usize = 1000;
-        let kind_of = |group: usize| {
-            let request = &self.table.rows()[self.totals[group].worst_row];
-            (self.table.site(request).role, self.has_route(group))
+        let kind_of = |operation: usize| {
+            let request = &self.table.rows()[self.totals[operation].worst_row];
+            (self.table.site(request).role, self.has_route(operation))
         };
-        let others =
-            (0..self.totals.len()).filter(|&it| it != group && kind_of(it) == kind_of(group));
+        let others = (0..self.totals.len())
+            .filter(|&it| it != operation && kind_of(it) == kind_of(operation));
         median(others.take(MAX_OTHERS).map(figure).collect())
     }
 }

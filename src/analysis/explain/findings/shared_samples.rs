@@ -1,7 +1,7 @@
-//! Finds the group of a sample that fell amid concurrent requests, where nothing says which it was for.
+//! Finds the operation of a sample that fell amid concurrent requests, where nothing says which it was for.
 //!
-//! If the open requests all have one group, that is the sample's. Otherwise its function may tell: one that
-//! runs only while a certain group is being served, which is not most of the time, works for that group.
+//! If the open requests all have one operation, that is the sample's. Otherwise its function may tell: one that
+//! runs only while a certain operation is being served, which is not most of the time, works for that operation.
 
 use std::{
     cmp::Reverse,
@@ -16,53 +16,60 @@ use crate::{analysis::own_code::OwnCode, model::SampleState, table::RowKind};
 /// A request that ends as its function's last sample is taken makes this less than all.
 const MIN_PERCENT_OF_FUNCTION: u64 = 97;
 const MAX_PERCENT_OF_OTHERS: u64 = 80;
-/// With more groups open at once, none could be singled out.
-const MAX_OPEN_GROUPS: usize = 64;
+/// With more operations open at once, none could be singled out.
+const MAX_OPEN_OPERATIONS: usize = 64;
 
-/// The time of some samples, and for each group how much of that it was open.
+/// The time of some samples, and for each operation how much of that it was open.
 #[derive(Default)]
 struct Overlaps {
     ns: u64,
-    by_group: HashMap<usize, u64>,
+    by_operation: HashMap<usize, u64>,
 }
 
-/// A process's open requests, by their groups.
+/// A process's open requests, by their operations.
 #[derive(Default)]
 struct OpenRequests {
-    by_group: BTreeMap<usize, BTreeSet<usize>>,
-    /// Each is an end, a group and a request.
+    by_operation: BTreeMap<usize, BTreeSet<usize>>,
+    /// Each is an end, an operation and a request.
     ends: BinaryHeap<Reverse<(u64, usize, usize)>>,
 }
 
-/// Each such sample becomes a part of the oldest open request of its group.
-pub(super) fn give_groups(requests: &mut RequestIndex, own_code: &OwnCode) {
+/// Each such sample becomes a part of the oldest open request of its operation.
+pub(super) fn give_operations(requests: &mut RequestIndex, own_code: &OwnCode) {
     let mut of_functions = HashMap::<(u32, u32), Overlaps>::default();
     let mut of_processes = HashMap::<u32, Overlaps>::default();
     for_each_sample(requests, own_code, |_, key @ (pid, _), ns, open| {
         for overlaps in [of_functions.entry(key).or_default(), of_processes.entry(pid).or_default()]
         {
             overlaps.ns += ns;
-            for &group in open.by_group.keys() {
-                *overlaps.by_group.entry(group).or_default() += ns;
+            for &operation in open.by_operation.keys() {
+                *overlaps.by_operation.entry(operation).or_default() += ns;
             }
         }
         None
     });
-    let sole_group = |(&key, own): (&(u32, u32), &Overlaps)| {
+    let sole_operation = |(&key, own): (&(u32, u32), &Overlaps)| {
         let all = &of_processes[&key.0];
-        let is_telling = |&(group, &ns): &(&usize, &u64)| {
+        let is_telling = |&(operation, &ns): &(&usize, &u64)| {
             is_at_least(MIN_PERCENT_OF_FUNCTION, ns, own.ns)
-                && !is_at_least(MAX_PERCENT_OF_OTHERS, all.by_group[group] - ns, all.ns - own.ns)
+                && !is_at_least(
+                    MAX_PERCENT_OF_OTHERS,
+                    all.by_operation[operation] - ns,
+                    all.ns - own.ns,
+                )
         };
-        let mut telling = own.by_group.iter().filter(is_telling);
-        let (&group, _) = telling.next()?;
-        telling.next().is_none().then_some((key, group))
+        let mut telling = own.by_operation.iter().filter(is_telling);
+        let (&operation, _) = telling.next()?;
+        telling.next().is_none().then_some((key, operation))
     };
-    let groups: HashMap<_, _> = of_functions.iter().filter_map(sole_group).collect();
+    let operations: HashMap<_, _> = of_functions.iter().filter_map(sole_operation).collect();
     for_each_sample(requests, own_code, |is_placed, key, _, open| {
-        let group =
-            if open.by_group.len() == 1 { open.by_group.keys().next() } else { groups.get(&key) }?;
-        if is_placed { None } else { open.by_group.get(group)?.first().copied() }
+        let operation = if open.by_operation.len() == 1 {
+            open.by_operation.keys().next()
+        } else {
+            operations.get(&key)
+        }?;
+        if is_placed { None } else { open.by_operation.get(operation)?.first().copied() }
     });
 }
 
@@ -80,11 +87,11 @@ fn for_each_sample(
         let pid = table.thread(row).pid;
         if table.is_threadless(row)
             && requests.request_of(index) == Some(index)
-            && let Some(group) = requests.group_of(index)
+            && let Some(operation) = requests.operation_of(index)
         {
             let open = processes.entry(pid).or_default();
-            open.by_group.entry(group).or_default().insert(index);
-            open.ends.push(Reverse((row.end_ns(), group, index)));
+            open.by_operation.entry(operation).or_default().insert(index);
+            open.ends.push(Reverse((row.end_ns(), operation, index)));
         } else if row.kind == RowKind::SAMPLE
             && let Some(open) = processes.get_mut(&pid)
         {
@@ -93,7 +100,7 @@ fn for_each_sample(
             let is_in_spans = is_placed || row.is_amid_spans() && requests.has_stray(index);
             let sample = table.sample(row, &mut frames);
             if is_in_spans
-                && open.by_group.len() <= MAX_OPEN_GROUPS
+                && open.by_operation.len() <= MAX_OPEN_OPERATIONS
                 && sample.state != SampleState::Preempted
                 && let Some(charge) = own_code.charge(row, &sample)
                 && let key = (pid, own_code.function_number(charge.frame))
@@ -108,14 +115,14 @@ fn for_each_sample(
 
 impl OpenRequests {
     fn close_until(&mut self, now_ns: u64) {
-        while let Some(&Reverse((end_ns, group, request))) = self.ends.peek()
+        while let Some(&Reverse((end_ns, operation, request))) = self.ends.peek()
             && end_ns <= now_ns
         {
             self.ends.pop();
-            let of_group = self.by_group.entry(group).or_default();
-            of_group.remove(&request);
-            if of_group.is_empty() {
-                self.by_group.remove(&group);
+            let of_operation = self.by_operation.entry(operation).or_default();
+            of_operation.remove(&request);
+            if of_operation.is_empty() {
+                self.by_operation.remove(&operation);
             }
         }
     }

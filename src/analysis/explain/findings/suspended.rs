@@ -13,7 +13,7 @@ const MIN_FUTURES_WITHOUT_ROUTE: u64 = 20;
 /// Futures that queue for one thing wait about as long. Their means are within this factor.
 const SAME_QUEUE_RATIO: u64 = 4;
 
-/// The futures of one name in one group of requests.
+/// The futures of one name in one operation.
 #[derive(Default)]
 struct Futures {
     suspended: Cases,
@@ -24,31 +24,31 @@ struct Futures {
 
 pub(super) fn find(requests: &RequestIndex) -> Vec<Finding> {
     let (table, rows) = (requests.table, requests.table.rows());
-    let mut by_group_and_name = HashMap::<(usize, u32), Futures>::default();
+    let mut by_operation_and_name = HashMap::<(usize, u32), Futures>::default();
     for (index, row) in rows.iter().enumerate() {
         if row.is_span()
             && row.is_async()
-            && let Some(group) = requests.group_of(index)
+            && let Some(operation) = requests.operation_of(index)
             && let Some(child) = table.children(index).find(|&child| rows[child].is_span())
             && let Some(suspended_ns) = futures::suspended_ns(table, index)
         {
             let futures =
-                by_group_and_name.entry((group, table.site(row).name_number)).or_default();
+                by_operation_and_name.entry((operation, table.site(row).name_number)).or_default();
             futures.suspended.add_span(index, row, suspended_ns);
             futures.duration_ns = futures.duration_ns.saturating_add(row.duration_ns);
             futures.holds_requests |=
-                !requests.has_route(group) && requests.routes.number(child) != 0;
+                !requests.has_route(operation) && requests.routes.number(child) != 0;
         }
     }
-    let is_worth_saying = |&((group, _), ref futures): &((usize, u32), Futures)| {
+    let is_worth_saying = |&((operation, _), ref futures): &((usize, u32), Futures)| {
         let Futures { suspended, duration_ns, holds_requests } = *futures;
         suspended.ns >= MIN_COST_NS
             && suspended.mean_ns() >= MIN_MEAN_WAIT_NS
             && is_at_least(50, suspended.ns, duration_ns)
             && !holds_requests
-            && (requests.has_route(group) || suspended.count >= MIN_FUTURES_WITHOUT_ROUTE)
+            && (requests.has_route(operation) || suspended.count >= MIN_FUTURES_WITHOUT_ROUTE)
     };
-    let waiters = by_group_and_name.into_iter().filter(is_worth_saying);
+    let waiters = by_operation_and_name.into_iter().filter(is_worth_saying);
     let mut waits: Vec<_> = waiters.map(|(_, futures)| futures.suspended).collect();
     waits.sort_by_key(|wait| (Reverse(wait.ns), wait.worst_row));
 

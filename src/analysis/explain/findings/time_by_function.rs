@@ -1,4 +1,4 @@
-//! Adds up the samples by group of requests, by own function, and by what their thread was doing.
+//! Adds up the samples by operation, by own function, and by what their thread was doing.
 
 use std::{collections::BTreeMap, iter, sync::Arc};
 
@@ -20,11 +20,11 @@ const LONG_RUN_NS: u64 = 100_000_000;
 const MAX_GAP_NS: u64 = 5_000_000;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct FunctionAndGroup {
+pub(super) struct FunctionAndOperation {
     pub function: String,
     pub path: String,
     /// The samples without one are amid concurrent requests, or in a trace that has none.
-    pub group: Option<usize>,
+    pub operation: Option<usize>,
 }
 
 /// The time of one function at one activity, such as computing or waiting for a lock.
@@ -53,24 +53,24 @@ pub(super) struct FunctionTime {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct GroupTime {
+pub(super) struct OperationTime {
     pub cpu_ns: u64,
     pub preempted_ns: u64,
     pub lock_ns: u64,
 }
 
 pub(super) struct TimeByFunction {
-    pub functions: BTreeMap<FunctionAndGroup, FunctionTime>,
-    pub groups: Vec<GroupTime>,
+    pub functions: BTreeMap<FunctionAndOperation, FunctionTime>,
+    pub operations: Vec<OperationTime>,
     /// Of the samples that are in no request, and yet are looked at.
-    pub stray: GroupTime,
+    pub stray: OperationTime,
     /// The threads that poll futures for others, unlike one to which a blocking call was handed.
     pub executors: HashSet<u32>,
 }
 
 /// Samples that follow one another in one function.
 struct SampleRun {
-    key: FunctionAndGroup,
+    key: FunctionAndOperation,
     first: usize,
     cpu_ns: u64,
     end_ns: u64,
@@ -81,8 +81,8 @@ impl TimeByFunction {
         let table = requests.table;
         let mut this = Self {
             functions: BTreeMap::new(),
-            groups: vec![GroupTime::default(); requests.totals.len()],
-            stray: GroupTime::default(),
+            operations: vec![OperationTime::default(); requests.totals.len()],
+            stray: OperationTime::default(),
             executors: executors(table),
         };
         let node_loops = node_loops(table);
@@ -92,14 +92,15 @@ impl TimeByFunction {
         for index in table.samples() {
             let row = &table.rows()[index];
             // A sample that is amid several requests may still have a parent, which they all lie in.
-            let group = requests.group_of(index);
+            let operation = requests.operation_of(index);
             let is_stray = row.is_amid_spans() || requests.totals.is_empty();
-            if group.is_none() && !(is_stray && requests.has_stray(index)) {
+            if operation.is_none() && !(is_stray && requests.has_stray(index)) {
                 continue;
             }
             let sample = table.sample(row, &mut frames);
             let (ns, charge) = (sample.weight.ns, own_code.charge(row, &sample));
-            let sums = group.map_or(&mut this.stray, |group| &mut this.groups[group]);
+            let sums =
+                operation.map_or(&mut this.stray, |operation| &mut this.operations[operation]);
             let sum_ns = match (sample.state, charge.as_ref().and_then(|it| it.wait)) {
                 (SampleState::Running, _) => &mut sums.cpu_ns,
                 (SampleState::Preempted, _) | (_, Some(WaitKind::Gil)) => &mut sums.preempted_ns,
@@ -120,8 +121,9 @@ impl TimeByFunction {
             }
             let (function, path) =
                 (charge.frame.named_function().into(), charge.frame.path().into());
-            let key = FunctionAndGroup { function, path, group };
-            let is_serving = group.map_or(row.is_amid_spans(), |group| requests.has_route(group));
+            let key = FunctionAndOperation { function, path, operation };
+            let is_serving =
+                operation.map_or(row.is_amid_spans(), |operation| requests.has_route(operation));
             let is_in_asyncio = sample.frames.iter().any(|frame| frame.is_of_asyncio_loop());
             let is_on_loop = is_serving && (is_in_asyncio || node_loops.contains(&row.thread));
             if is_on_loop && charge.wait.is_none() {
@@ -174,10 +176,10 @@ impl TimeByFunction {
         }
     }
 
-    /// Gives each function's entries, one for each group that it ran in.
-    pub fn by_function(&self) -> Vec<Vec<(&FunctionAndGroup, &FunctionTime)>> {
+    /// Gives each function's entries, one for each operation that it ran in.
+    pub fn by_function(&self) -> Vec<Vec<(&FunctionAndOperation, &FunctionTime)>> {
         let all: Vec<_> = self.functions.iter().collect();
-        let is_same = |(a, _): &(&FunctionAndGroup, _), (b, _): &(&FunctionAndGroup, _)| {
+        let is_same = |(a, _): &(&FunctionAndOperation, _), (b, _): &(&FunctionAndOperation, _)| {
             (&a.function, &a.path) == (&b.function, &b.path)
         };
         all.chunk_by(is_same).map(<[_]>::to_vec).collect()
@@ -185,7 +187,7 @@ impl TimeByFunction {
 }
 
 impl SampleRun {
-    fn goes_on(&self, key: &FunctionAndGroup, requests: &RequestIndex, sample: usize) -> bool {
+    fn goes_on(&self, key: &FunctionAndOperation, requests: &RequestIndex, sample: usize) -> bool {
         let [own, next] = [self.first, sample].map(|index| requests.request_of(index));
         (&self.key.function, &self.key.path) == (&key.function, &key.path)
             && own.zip(next).is_none_or(|(own, next)| own == next)
@@ -235,14 +237,14 @@ impl TimeByLine {
     }
 }
 
-/// One finding for a function's times in several groups. It names the group that has the most.
+/// One finding for a function's times in several operations. It names the operation that has the most.
 pub(super) fn merged(
     requests: &RequestIndex,
     problem: Problem,
     times: &[&ActivityTime],
 ) -> Option<Finding> {
-    let has_group = |time: &ActivityTime| requests.group_of(time.cases.worst_row).is_some();
-    let main = times.iter().max_by_key(|time| (has_group(time), time.cases.ns))?;
+    let has_operation = |time: &ActivityTime| requests.operation_of(time.cases.worst_row).is_some();
+    let main = times.iter().max_by_key(|time| (has_operation(time), time.cases.ns))?;
     let ns = times.iter().map(|time| time.cases.ns).fold(0, u64::saturating_add);
     let cases = Cases { ns, ..main.cases };
     let longest = times.iter().max_by_key(|time| time.cases.ns)?;

@@ -13,8 +13,9 @@ const STAND_IN = join(__dirname, process.platform === 'win32' ? 'cdp-trace-brows
 function divert(options) {
   const {file, args: [, ...args]} = options;
   const isDriven = args.some(word => /^--remote-debugging-(port=|pipe)/.test(word));
-  // A launcher must see a wrong path fail as it would without us.
+  // A driver must see a wrong path fail as it would without us.
   const isThere = file === basename(file) || existsSync(file);
+  // `preload/divert_browsers.rs` has the same names.
   if (/chrom|headless|edge|brave/i.test(basename(file)) && isDriven && isThere && existsSync(STAND_IN)) {
     Object.assign(options, {file: STAND_IN, args: [STAND_IN, file, ...args]});
   }

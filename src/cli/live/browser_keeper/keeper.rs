@@ -50,7 +50,7 @@ pub(super) fn run(socket: &Path, words: &[OsString], stand_in: StandIn) -> io::R
     add_feature(&mut arguments, "TracingServiceInProcess");
     let recorder = socket::connect(socket).ok();
     let categories = recorder.as_ref().and_then(|socket| wire::receive(socket).ok());
-    let launchers = process_family::ancestors(std::process::id())
+    let ancestors = process_family::ancestors(std::process::id())
         .skip(usize::from(stand_in == StandIn::Parent))
         .collect();
 
@@ -65,7 +65,7 @@ pub(super) fn run(socket: &Path, words: &[OsString], stand_in: StandIn) -> io::R
         let mut endings = listen_for_endings(recorder.as_ref(), stand_in)?;
         let (session, commands) = KeeperSession::new();
         let tracer = Arc::new(KeeperTracer::new(session, recorder, categories));
-        tracer.report(&KeeperReport::Started { group, launchers });
+        tracer.report(&KeeperReport::Started { group, ancestors });
 
         let mut commands = Some(commands);
         let mut outputs = Vec::new();

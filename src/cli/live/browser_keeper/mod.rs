@@ -1,10 +1,10 @@
 //! Stands between a test and the browser that it launches, in order to have the trace before the browser ends.
 //!
-//! A browser gives its trace only when it is asked, and only while it runs. So the test's launcher is made to
+//! A browser gives its trace only when it is asked, and only while it runs. So the test's driver is made to
 //! start a *stand-in*, which is there to be killed. That starts a *keeper* in another process group, which runs
 //! the real browser and passes the test's messages on. The keeper starts the trace before the first message,
 //! and takes it before `Browser.close`, a signal or the stand-in's death is let through. On Windows a
-//! launcher kills a whole tree of processes, so there the stand-in is the keeper.
+//! driver kills a whole tree of processes, so there the stand-in is the keeper.
 //!
 //! Tracing from flags alone makes each close take five seconds, and loses the trace to a kill. Perfetto's system
 //! backend misses most page loads, since a renderer joins it some hundreds of milliseconds late.

@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum};
 
 use crate::{
     cli::units::{parse_hertz, parse_seconds},
-    collector::FillPolicy,
+    collector::{FillPolicy, MAX_BUFFER_MB},
     event::allocations::ALLOCATIONS,
     recording::{Hertz, RecordingConfig},
 };
@@ -38,7 +38,7 @@ pub(in crate::cli) struct CaptureArguments {
     #[arg(long, value_name = "MODE")]
     buffering_mode: Option<Mode>,
     /// The buffer's size in megabytes [default: 200, or 16 when streaming]
-    #[arg(long, value_name = "MB", value_parser = clap::value_parser!(u32).range(1..=4096))]
+    #[arg(long, value_name = "MB", value_parser = clap::value_parser!(u32).range(1..=MAX_BUFFER_MB as i64))]
     buffer_size: Option<u32>,
     /// Have the program wait when events come too fast, instead of dropping them. This is always on
     /// with `-- COMMAND`

@@ -3,7 +3,6 @@
 use std::{
     ffi::OsString,
     io,
-    path::Path,
     process::{self, Child, Command, ExitStatus},
     sync::{
         Arc,
@@ -27,7 +26,7 @@ use crate::{
             client::ServerClient,
             heap_setup::HeapSetup,
             runtime_setup::{RuntimeSetup, RuntimeSetupFlag},
-            supervisor::Supervisor,
+            supervisor::{Supervisor, program_name},
         },
         say,
     },
@@ -44,8 +43,8 @@ use crate::{
 };
 
 /// A script may end just after it has signalled or started a process of its own.
-const STRAGGLER_TIMEOUT: Duration = Duration::from_secs(1);
-const STRAGGLER_POLL_INTERVAL: Duration = Duration::from_millis(10);
+const LATE_SENDER_TIMEOUT: Duration = Duration::from_secs(1);
+const LATE_SENDER_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 const CANNOT_EXECUTE: Status = 126;
 pub(super) const NOT_FOUND: Status = 127;
@@ -171,7 +170,7 @@ impl Launcher {
             let exit =
                 self.supervisor.wait(&mut running, |it| reap(it, &self.descendants), tick)?;
             was_interrupted = exit.was_interrupted;
-            wait_for_stragglers(&self.descendants, &self.runtime_setup);
+            wait_for_late_senders(&self.descendants, &self.runtime_setup);
             self.descendants.end_run(pid, &name, exit.status);
             Ok(Ending::of_status(exit.status).shell_status().unwrap_or(1))
         });
@@ -236,13 +235,8 @@ fn reap(command: &mut Child, descendants: &Descendants) -> io::Result<Option<Exi
     Ok(None)
 }
 
-fn program_name(command: &Command) -> String {
-    let name = Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy();
-    name.strip_suffix(std::env::consts::EXE_SUFFIX).unwrap_or(&name).into()
-}
-
-fn wait_for_stragglers(descendants: &Descendants, runtime_setup: &RuntimeSetup) {
-    let deadline = Instant::now() + STRAGGLER_TIMEOUT;
+fn wait_for_late_senders(descendants: &Descendants, runtime_setup: &RuntimeSetup) {
+    let deadline = Instant::now() + LATE_SENDER_TIMEOUT;
     loop {
         while let Some(orphan) = child::reap_orphan() {
             descendants.note_reaped(orphan);
@@ -251,6 +245,6 @@ fn wait_for_stragglers(descendants: &Descendants, runtime_setup: &RuntimeSetup) 
         if !descendants.is_worth_waiting() || Instant::now() >= deadline {
             return;
         }
-        thread::sleep(STRAGGLER_POLL_INTERVAL);
+        thread::sleep(LATE_SENDER_POLL_INTERVAL);
     }
 }

@@ -41,6 +41,7 @@ use crate::{
         status_of, status_of_signal, stop_signals::StopSignals, summary::SummaryArguments,
     },
     import::Archive,
+    model::add_notice,
     os::process::is_alive,
     recording::{EarlierFile, Started},
     server::api::recording::FileReport,
@@ -260,9 +261,7 @@ impl RecordingArguments {
             table.trace.is_finished &= !report.data_loss_occurred;
             // A reader finds more to say, once it has both the pages and their backend.
             for notice in &table.trace.notices {
-                if !report.notices.contains(notice) {
-                    report.notices.push(notice.clone());
-                }
+                add_notice(&mut report.notices, notice);
             }
             let file = shell_word(&report.output_file);
             Ok((summary.judge(&table, &file, self.request.secrets.mask())?, table))

@@ -32,7 +32,7 @@ use crate::{
 };
 
 pub(super) const RUNNER_NAME: &str = "cdp-trace-test-runner";
-const LIBRARY_NAME: &str = "watch_tests.so";
+const LIBRARY_NAME: &str = "follow_harness.so";
 /// The tests are taken to be built for the one that we were.
 const TARGET: &str = env!("CDP_TRACE_TARGET");
 
@@ -45,7 +45,7 @@ pub(super) struct TestRunner {
 impl TestRunner {
     pub fn create() -> io::Result<Self> {
         let folder = ScriptFolder::for_programs()?;
-        if let Some(library) = libraries::WATCH_TESTS {
+        if let Some(library) = libraries::FOLLOW_HARNESS {
             folder.add_file(LIBRARY_NAME, library)?;
         }
         Ok(Self { program: folder.add_link_to_us(RUNNER_NAME)?, _folder: folder })
@@ -78,7 +78,7 @@ pub(super) fn run(own_path: &Path, words: &[OsString]) -> io::Result<ExitStatus>
     let log = tempfile::tempfile()?;
     // The variable also tells the recorder that a process was started by a test.
     command.env(LOG_VARIABLE, libraries::path_of_open_file(&log));
-    if libraries::WATCH_TESTS.is_some() {
+    if libraries::FOLLOW_HARNESS.is_some() {
         preloading::add(&mut command, &own_path.with_file_name(LIBRARY_NAME));
     } else if !harness.runs_one_test() {
         say(

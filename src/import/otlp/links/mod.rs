@@ -8,12 +8,14 @@ mod shared_ids;
 
 use std::io;
 
-use super::spans::{SPAN_ID_KEY, TRACE_ID_KEY};
 use crate::{
     bounded::Sorted,
     event::site::Site,
     import::item::{Item, ItemContent},
-    model::{Binding, Body, Fields, FlowPoint, OTEL_CATEGORY, OTEL_KIND_KEY, SpanId},
+    model::{
+        Binding, Body, Fields, FlowPoint, OTEL_CATEGORY, OTEL_KIND_KEY, OTEL_SPAN_ID_KEY,
+        OTEL_TRACE_ID_KEY, OtelIds, SpanId,
+    },
 };
 
 /// `merges_own_file` says that there are several inputs, and that cdp-trace wrote one of them.
@@ -44,23 +46,6 @@ pub(in crate::import) fn mend(
     Ok(items)
 }
 
-#[derive(Clone, Copy)]
-struct OtelIds {
-    trace: u128,
-    span: u64,
-}
-
-impl OtelIds {
-    fn from_hex(trace: &str, span: &str) -> Option<Self> {
-        let trace = u128::from_str_radix(trace, 16).ok()?;
-        Some(Self { trace, span: u64::from_str_radix(span, 16).ok()? })
-    }
-
-    fn span_id(self) -> SpanId {
-        SpanId::of_otel(&self.trace.to_be_bytes(), &self.span.to_be_bytes())
-    }
-}
-
 /// What a span's arguments say of it, whether it comes from OTLP or from one of our files.
 struct OtelSpan<'a> {
     stored_id: SpanId,
@@ -75,8 +60,8 @@ impl<'a> OtelSpan<'a> {
         let (mut trace_id, mut span_id, mut kind) = (None, None, None);
         for (key, value) in Fields::decode(item.annotations.fields) {
             match key {
-                TRACE_ID_KEY => trace_id = value.as_str(),
-                SPAN_ID_KEY => span_id = value.as_str(),
+                OTEL_TRACE_ID_KEY => trace_id = value.as_str(),
+                OTEL_SPAN_ID_KEY => span_id = value.as_str(),
                 OTEL_KIND_KEY => kind = value.as_str(),
                 _ => {}
             }

@@ -6,11 +6,11 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::{OtelIds, OtelSpan, reference};
+use super::{OtelSpan, reference};
 use crate::{
     bounded::{Sorted, Sorter},
     import::item::{Item, ItemContent},
-    model::{Body, Fields, SpanId},
+    model::{Body, Fields, OtelIds, SpanId},
 };
 
 /// The hash was that of foldhash 0.2.0 on a 64-bit, little-endian machine. That crate does not
@@ -75,9 +75,6 @@ pub(super) fn replace(mut items: Sorted<3>) -> io::Result<Sorted<3>> {
     mended.finish()
 }
 
-/// A page's request names the parent of the span that serves it, as `VERSION-TRACE-SPAN-FLAGS`.
 fn traceparent(item: &Item) -> Option<OtelIds> {
-    let header = Fields::find(item.annotations.fields, "traceparent")?.as_str()?;
-    let mut parts = header.trim().split('-').skip(1);
-    OtelIds::from_hex(parts.next()?, parts.next()?)
+    OtelIds::of_traceparent(Fields::find(item.annotations.fields, "traceparent")?.as_str()?)
 }

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use crate::{
     bounded::Permit,
-    collector::{FillPolicy, ProducerOverride, SessionConfig, SystemConfig},
+    collector::{
+        DEFAULT_BUFFER_MB, FillPolicy, MAX_BUFFER_MB, ProducerOverride, SessionConfig, SystemConfig,
+    },
     event::category_filter::{CategoryFilter, Lists},
     formats::json::Flavor,
     recording::{Hertz, ProviderSpec, RecordingConfig, RecordingPlan, RecordingRequest},
@@ -20,9 +22,7 @@ use crate::{
     },
 };
 
-const DEFAULT_BUFFER_MB: u64 = 200;
 const DEFAULT_STREAM_BUFFER_MB: u64 = 16;
-const MAX_BUFFER_MB: u64 = 4096;
 const MAX_ENTRIES: usize = 100;
 const MAX_CATEGORY_BYTES: usize = 100 << 10;
 /// A client's timeout may be this long, or as long as the server's own.
@@ -45,7 +45,7 @@ pub(in crate::server) fn read(
     let mut timeout = |name: &str, milliseconds: Option<u64>, usual: Duration| {
         let asked = milliseconds.map_or(usual, Duration::from_millis);
         let max = usual.max(MAX_CLIENT_TIMEOUT);
-        if asked <= max || access.is_trusted() {
+        if asked <= max || access.is_owner() {
             return asked;
         }
         session.notices.push(format!("The {name} timeout was capped at {max:?}"));

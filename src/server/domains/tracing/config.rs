@@ -11,7 +11,7 @@ use super::{
     trace_config::TraceConfig,
 };
 use crate::{
-    collector::{FillPolicy, SessionConfig, SystemConfig},
+    collector::{DEFAULT_BUFFER_MB, FillPolicy, MAX_BUFFER_MB, SessionConfig, SystemConfig},
     event::{
         catalog::Catalog, category_filter::DEVTOOLS_TIMELINE, demand::Delay,
         memory_dump::MEMORY_INFRA, packed,
@@ -24,9 +24,9 @@ use crate::{
     },
 };
 
-const DEFAULT_BUFFER_KB: f64 = 200.0 * 1024.0;
+const DEFAULT_BUFFER_KB: f64 = DEFAULT_BUFFER_MB as f64 * 1024.0;
 const LARGE_BUFFER_KB: f64 = 1024.0 * 1024.0;
-const MAX_BUFFER_KB: f64 = 4.0 * 1024.0 * 1024.0;
+const MAX_BUFFER_KB: f64 = MAX_BUFFER_MB as f64 * 1024.0;
 
 /// Every session's must fit into one message to a producer.
 const MAX_FILTER_BYTES: usize = 512 << 10;

@@ -21,7 +21,7 @@ use super::{family::ProcessFamily, pacing::Pacing};
 use crate::{
     collector::{Arrival, Collector, Sink, Source, SourceInfo},
     event::{category_filter::METADATA, clock, value::RecordedValue},
-    model::{Body, Process, ProducerKind, Thread, ThreadId, figure, memory},
+    model::{Body, Process, ProducerKind, Thread, ThreadId, VALUE_KEY, memory, overall},
     os::{
         child, process,
         resident::{self, Gauge},
@@ -287,11 +287,11 @@ impl Source for ResidentMemory {
         for figures in state.ended.iter().cloned().chain(running) {
             let ResidentFigures { thread, start_ns, peak_bytes, growth_bytes, is_partial, .. } =
                 figures;
-            let value = |bytes| (figure::VALUE_KEY, RecordedValue::Unsigned(bytes));
+            let value = |bytes| (VALUE_KEY, RecordedValue::Unsigned(bytes));
             let mut peak = vec![value(peak_bytes)];
             if is_partial && state.reaped_peak_bytes > peak_bytes {
-                peak.push((figure::PARTIAL_KEY, RecordedValue::Bool(true)));
-                peak.push((figure::AT_MOST_KEY, RecordedValue::Unsigned(state.reaped_peak_bytes)));
+                peak.push((overall::PARTIAL_KEY, RecordedValue::Bool(true)));
+                peak.push((overall::AT_MOST_KEY, RecordedValue::Unsigned(state.reaped_peak_bytes)));
             }
             SITES.push(memory::PEAK, Body::INSTANT, &thread, start_ns, peak, sink);
             SITES.push(
@@ -308,7 +308,7 @@ impl Source for ResidentMemory {
 
 fn push_points(points: Vec<(Arc<Thread>, CurvePoint)>, sink: &mut Sink) {
     for (thread, CurvePoint { ns, bytes }) in points {
-        let fields = [(figure::VALUE_KEY, RecordedValue::Unsigned(bytes))];
+        let fields = [(VALUE_KEY, RecordedValue::Unsigned(bytes))];
         SITES.push(memory::RESIDENT, Body::Counter, &thread, ns, fields, sink);
     }
 }

@@ -57,15 +57,15 @@ pub(super) fn find(requests: &RequestIndex, own_code: &OwnCode) -> Vec<Finding> 
     findings
 }
 
-/// The blocks that one line allocated for one group of requests.
+/// The blocks that one line allocated for one operation.
 #[derive(Default)]
-struct GroupBlocks {
+struct OperationBlocks {
     bytes: u64,
     largest_bytes: u64,
     largest_row: Option<usize>,
 }
 
-impl GroupBlocks {
+impl OperationBlocks {
     fn add(&mut self, row: usize, bytes: u64) {
         if self.largest_row.is_none() || bytes > self.largest_bytes {
             (self.largest_bytes, self.largest_row) = (bytes, Some(row));
@@ -89,11 +89,14 @@ fn describe(
         Problem::Spike { .. } => block.is_live_at(peak_ns),
         _ => block.freed_ns.is_some(),
     });
-    let mut by_group = HashMap::<_, GroupBlocks>::default();
+    let mut by_operation = HashMap::<_, OperationBlocks>::default();
     let mut by_stack = HashMap::<_, u64>::default();
     let (mut count, mut all_bytes) = (0_u64, 0_u64);
     for block in blocks {
-        by_group.entry(requests.group_of(block.row)).or_default().add(block.row, block.bytes);
+        by_operation
+            .entry(requests.operation_of(block.row))
+            .or_default()
+            .add(block.row, block.bytes);
         let stack_bytes =
             by_stack.entry(table.allocation(&table.rows()[block.row]).stack).or_default();
         *stack_bytes = stack_bytes.saturating_add(block.bytes);
@@ -117,7 +120,8 @@ fn describe(
         names.dedup();
         *callers = names.into_iter().skip(1).take(MAX_CALLERS).map(Into::into).collect();
     }
-    let usual = by_group.into_values().max_by_key(|group| (group.bytes, group.largest_row));
+    let usual =
+        by_operation.into_values().max_by_key(|operation| (operation.bytes, operation.largest_row));
     let usual = usual.unwrap_or_default();
     let worst_row = usual.largest_row.unwrap_or(line.blocks[0].row);
     let finding = Finding::new(requests, problem, Cases { count, worst_row, ..Cases::default() })

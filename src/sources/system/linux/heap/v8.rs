@@ -15,7 +15,7 @@ use crate::{
         Frame,
         allocation::{Allocation, AllocationWitness},
     },
-    schema::json::script_path,
+    schema::json::{script_function, script_path},
     sources::system::linux::names::{Namer, SourcePosition},
 };
 
@@ -253,7 +253,7 @@ impl ReportedNode {
     fn function_and_place(&self) -> (&str, SourcePosition) {
         let from_one = |number: i64| u32::try_from(number + 1).unwrap_or(0);
         let file = script_path(&self.url).into();
-        let name = if self.function_name.is_empty() { "(anonymous)" } else { &self.function_name };
+        let name = script_function(&self.function_name);
         (
             name,
             SourcePosition {

@@ -61,7 +61,7 @@ impl NamedFrames {
         let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
         // A script may have many functions of one name, and a Rust function many closures. Any
         // other compiled function must be one even where it is inlined, and its start is unknown.
-        let has_namesakes = binary.is_empty() || name.ends_with("::{{closure}}");
+        let has_namesakes = binary.is_empty() || super::rust::is_closure(name);
         let start = has_namesakes.then_some((line, column));
         let mut key = FunctionKey { name: name.into(), binary: binary.into(), file, start };
         if self.functions.len() >= MAX_FUNCTIONS && !self.functions.contains_key(&key) {

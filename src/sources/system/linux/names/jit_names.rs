@@ -1,7 +1,10 @@
 //! Takes the function, file and line out of what each runtime writes in its map.
 
 use super::frames::SourcePosition;
-use crate::{model::Frame, schema::json::script_path};
+use crate::{
+    model::Frame,
+    schema::json::{script_function, script_path},
+};
 
 const PYTHON_PREFIX: &str = "py::";
 const V8_KINDS: [&str; 5] = ["JS", "LazyCompile", "Function", "Script", "Eval"];
@@ -37,7 +40,7 @@ fn v8(entry: &str) -> Option<(&str, SourcePosition)> {
     let position = position.trim_start();
     let (file, line, column) = split_position(position).unwrap_or((position, 0, 0));
     let file = script_path(file).into();
-    let function = if function.is_empty() { "(anonymous)" } else { function };
+    let function = script_function(function);
     Some((function, SourcePosition { file, line, column, current_line: 0 }))
 }
 

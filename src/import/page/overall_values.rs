@@ -8,7 +8,7 @@ use super::{
     milestones::Page,
     requests::Exchange,
 };
-use crate::model::{Fields, Track, Value, figure, page};
+use crate::model::{Fields, Track, VALUE_KEY, Value, overall, page};
 
 /// Cumulative Layout Shift is the sum of the worst burst of shifts. These bound a burst.
 const MAX_GAP_NS: i64 = 1_000_000_000;
@@ -123,7 +123,7 @@ pub(super) fn instants(
             score,
             element.map(|name| (page::ELEMENT_KEY, Value::Str(name))),
         ));
-        let partial = has_unfinished_request.then_some((figure::PARTIAL_KEY, Value::Bool(true)));
+        let partial = has_unfinished_request.then_some((overall::PARTIAL_KEY, Value::Bool(true)));
         instants.push(instant(page::BYTES, page, Value::Unsigned(bytes), partial));
     }
     instants
@@ -137,7 +137,7 @@ fn instant(
 ) -> PageSpan {
     let mut fields = Fields::default();
     for (key, value) in
-        [(figure::VALUE_KEY, figure), ("url", Value::Str(&page.url))].into_iter().chain(detail)
+        [(VALUE_KEY, figure), ("url", Value::Str(&page.url))].into_iter().chain(detail)
     {
         fields.push(key, value);
     }
