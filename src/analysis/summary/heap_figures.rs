@@ -9,7 +9,7 @@ use super::{Figure, Statistic, SummaryRow, Unseen, groups::SummaryGroups, sums};
 use crate::{
     analysis::allocations::{HeapBytes, StackBytes},
     model::allocation::AllocationWitness,
-    table::{ByteEstimate, Role, Row, RowKind, Table, WalkStep},
+    table::{ByteEstimate, Role, RowKind, Table, WalkStep},
 };
 
 /// All are `None` unless the trace was recorded with `--memory`.

@@ -19,9 +19,9 @@ PLUGIN = "cdp_trace_pytest"
 ENDPOINT = os.environ.get("CDP_TRACE_URL", "")
 
 
-def stay_first_in_path(launcher: Any) -> None:
+def stay_first_in_path(instrumenter: Any) -> None:
     """`opentelemetry-instrument` puts a `sitecustomize` of its own before ours, which would hide it."""
-    own_execl = launcher.execl
+    own_execl = instrumenter.execl
 
     def execl(*args: str) -> None:
         ours = os.path.dirname(__file__)
@@ -29,7 +29,7 @@ def stay_first_in_path(launcher: Any) -> None:
         os.environ["PYTHONPATH"] = os.pathsep.join([ours, *others])
         own_execl(*args)
 
-    launcher.execl = execl
+    instrumenter.execl = execl
 
 
 def reconnect_after_fork(module: Any) -> None:
