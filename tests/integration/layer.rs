@@ -70,7 +70,8 @@ fn a_future_shows_its_polls_and_its_life_with_its_children_nested() {
         assert_eq!(trace.one("b", child)["id"], trace.one("b", "handler")["id"]);
     }
     let polls = trace.all("X", "handler");
-    assert!(polls.len() >= 2 && polls.iter().all(|poll| is_inside(&range(poll), &life)));
+    assert!(polls.len() >= 2, "{polls:?}");
+    assert!(polls.iter().all(|poll| is_inside(&range(poll), &life)), "{polls:?} in {life:?}");
     assert!(is_inside(&range(trace.one("X", "sync")), &range(polls[1])));
     assert!(trace.all("b", "sync").is_empty());
 }
@@ -280,9 +281,9 @@ fn a_field_that_panics_costs_only_itself() {
         info!("second");
     });
     let args = &trace.one("I", "first")["args"];
-    assert!(
-        args["bad"] == "<panicked>" && args["good"] == 1 && trace.names() == ["first", "second"]
-    );
+    assert_eq!(args["bad"], "<panicked>");
+    assert_eq!(args["good"], 1);
+    assert_eq!(trace.names(), ["first", "second"]);
 }
 
 #[test]

@@ -168,7 +168,8 @@ fn triggers_repeat_in_either_spelling() {
         eventually(|| client.wait_for("Tracing.bufferUsage")["eventCount"].as_u64() >= Some(6));
         let trace = client.end();
         let dumps = trace.all("v", "periodic_interval");
-        assert!(dumps.len() >= 3 && dumps.windows(2).all(|pair| pair[0]["id"] != pair[1]["id"]));
+        assert!(dumps.len() >= 3, "{dumps:?}");
+        assert!(dumps.windows(2).all(|pair| pair[0]["id"] != pair[1]["id"]), "{dumps:?}");
         assert!(dumps.iter().all(|dump| dump["args"]["dumps"]["level_of_detail"] == "light"));
     }
 }

@@ -166,7 +166,8 @@ fn batches_are_capped_by_count_and_by_bytes() {
         let text = client.receive_text();
         let message: Value = serde_json::from_str(&text).unwrap();
         let Some(batch) = message["params"]["value"].as_array() else { break };
-        assert!(batch.len() <= 1000 && text.len() < 257 * 1024);
+        assert!(batch.len() <= 1000, "{} events", batch.len());
+        assert!(text.len() < 257 * 1024, "{} bytes", text.len());
         delivered += batch.iter().filter(|event| event["cat"] == "test").count();
     }
     assert_eq!(delivered, 3040);

@@ -48,7 +48,8 @@ test("Puppeteer's tabs give the figures of their own observers, and lead to the 
     const [least, most] = observed.flatMap(page => page[name]).sort((a, b) => a - b);
     const {count, p50Ns, maxNs} = run.rows[name];
     assert.equal(count, 2);
-    assert.ok(Math.abs(p50Ns / 1e6 - least) < 20 && Math.abs(maxNs / 1e6 - most) < 20, `${name}: ${[p50Ns, least, maxNs, most]}`);
+    assert.ok(Math.abs(p50Ns / 1e6 - least) < 20, `${name}: ${[p50Ns, least, maxNs, most]}`);
+    assert.ok(Math.abs(maxNs / 1e6 - most) < 20, `${name}: ${[p50Ns, least, maxNs, most]}`);
   }
 
   // A busy machine makes more long tasks, also once the page has stopped observing.
@@ -219,7 +220,9 @@ test('the guide works: a budget, the panel, and a comparison that finds 100 ms i
   await until(async () => isComplete(await page.evaluate(readPageView)));
   const view = await page.evaluate(readPageView);
   if (process.env.SCREENSHOTS) await page.screenshot({path: `${process.env.SCREENSHOTS}/full-stack.png`});
-  assert.ok(view.main.includes('page.LCP') && view.markers.includes('largestContentfulPaint::Candidate') && view.longTaskCount > 0, JSON.stringify(view));
+  assert.ok(view.main.includes('page.LCP'), JSON.stringify(view));
+  assert.ok(view.markers.includes('largestContentfulPaint::Candidate'), JSON.stringify(view));
+  assert.ok(view.longTaskCount > 0, JSON.stringify(view));
   child.kill();
   await exited;
 
@@ -232,5 +235,6 @@ test('the guide works: a budget, the panel, and a comparison that finds 100 ms i
   assert.equal(rows[rank('checkout')].verdict, 'slower');
   assert.ok(rows[rank('page.LCP')].ratio > 1);
   const firstPageRank = rows.findIndex(row => /^page\.(LCP|FCP|load|request)$/.test(row.name));
-  assert.ok(rank('db_query') === 0 && rank('checkout') < firstPageRank, rows.map(row => row.name).join());
+  assert.equal(rank('db_query'), 0, rows.map(row => row.name).join());
+  assert.ok(rank('checkout') < firstPageRank, rows.map(row => row.name).join());
 });

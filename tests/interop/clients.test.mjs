@@ -104,7 +104,8 @@ test("chrome-devtools-mcp's performance_start_trace works with its defaults", as
   async function call(id, method, params) {
     send({id, method, params});
     const {result, error} = await until(() => replies.get(id));
-    assert.ok(result && !result.isError, JSON.stringify(result ?? error));
+    assert.ok(result, JSON.stringify(error));
+    assert.ok(!result.isError, JSON.stringify(result));
     return result;
   }
 

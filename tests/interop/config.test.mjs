@@ -82,7 +82,9 @@ test('privacy filters hide values and run-time names', async t => {
   const events = await record(perfettoConfig([trackEvent({filter_debug_annotations: true, filter_dynamic_event_names: true})]));
   const {round, text} = events.find(event => event.name === 'send').args;
   assert.deepEqual([round, text], [0, '__stripped__']);
-  assert.ok(events.some(event => event.name === 'FILTERED') && !events.some(event => event.name.startsWith('step')));
+  const names = [...new Set(events.map(event => event.name))];
+  assert.ok(names.includes('FILTERED'), names.join());
+  assert.deepEqual(names.filter(name => name.startsWith('step')), []);
 });
 
 test('duration_ms stops the recording, and end still delivers it', async t => {

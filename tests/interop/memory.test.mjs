@@ -41,7 +41,8 @@ test('Allocation sampling puts the leak on top, with a link to its line', NEEDS_
   await keepScreenshot(page, 'memory');
   const row = await link.evaluate(element => (element.closest('tr') ?? element.getRootNode().host.closest('tr')).innerText);
   const megabytes = Number(row.match(/^([\d.]+)\sMB/)[1]);
-  assert.ok(row.includes('requests::remember') && Math.abs(megabytes * 1000 / REQUEST_COUNT - 1) <= 0.2, row);
+  assert.ok(row.includes('requests::remember'), row);
+  assert.ok(Math.abs(megabytes * 1000 / REQUEST_COUNT - 1) <= 0.2, row);
   await link.click();
   const editor = await page.waitForSelector('.panel.sources >>> devtools-text-editor', {visible: true});
   await until(() => editor.evaluate(({state}) => state.doc.lineAt(state.selection.main.head).text.endsWith('// The leak.')));
@@ -68,5 +69,6 @@ test('the Performance panel draws a leak of 50 MB as resident memory that rises'
   const {entries} = await screen((await startViewer(t, ['open', file])).page);
   const megabytes = entries.filter(entry => entry.track === 'counter: memory.resident').map(entry => parseFloat(entry.title));
   const rise = Math.max(...megabytes) - Math.min(...megabytes);
-  assert.ok(rise > 25 && rise < 100, megabytes.join());
+  assert.ok(rise > 25, megabytes.join());
+  assert.ok(rise < 100, megabytes.join());
 });

@@ -30,7 +30,9 @@ test('measures arrive from threads, children and the last moment, with their det
   const event = name => JSON.parse(fs.readFileSync(file)).traceEvents.find(event => event.name === name);
   assert.deepEqual([event('begun').ph, event('a "quoted" é').args], ['I', {rows: 7}]);
   const [beforeUs, afterUs] = output.match(/^\d+ \d+$/m)[0].split(' ').map(Number);
-  assert.ok(beforeUs - 1000 < event('last').ts && event('last').ts < afterUs + 1000, `${[beforeUs, event('last').ts, afterUs]}`);
+  const lastUs = event('last').ts;
+  assert.ok(lastUs > beforeUs - 1000, `${lastUs} is before ${beforeUs}`);
+  assert.ok(lastUs < afterUs + 1000, `${lastUs} is after ${afterUs}`);
 });
 
 test('a flood from two processes arrives whole', async t => {

@@ -30,7 +30,8 @@ function assertSlowRequestIsFirst({tracks, entries}) {
   assert.deepEqual(tree(first), ['0 request', '1 render', '1 search', '2 db_query']);
   assert.deepEqual(tree(second), ['0 load_user', '1 db_query', '1 db_query']);
   const query = drawnIn(first).find(entry => entry.title === 'db_query');
-  assert.ok(query.ms >= 600 && query.width > 300, JSON.stringify(query));
+  assert.ok(query.ms >= 600, JSON.stringify(query));
+  assert.ok(query.width > 300, JSON.stringify(query));
   return query;
 }
 

@@ -27,7 +27,9 @@ test('JSON and proto hold the same trace', async t => {
 
 test('and the same after the ring has wrapped', async t => {
   const {spans, counters, flows, lost} = await bothForms(t, {recordMode: 'recordContinuously', traceBufferSizeInKb: 48});
-  assert.ok(spans.length > 200 && flows.length > 20 && lost > 200);
+  assert.ok(spans.length > 200, `${spans.length} spans`);
+  assert.ok(flows.length > 20, `${flows.length} flows`);
+  assert.ok(lost > 200, `${lost} lost`);
   assert.equal(spans.length + counters.length + Number(lost), 11 * 200);
 });
 

@@ -128,7 +128,8 @@ test('the page of a comparison puts each interval where its verdict says', async
   assert.ok(right(faster[1]) < faster[0].x);
   const hues = await page.$$eval('.frame', frames => frames.map(frame => [frame.firstChild.textContent.split(' ')[0], frame.style.getPropertyValue('--hue')]));
   assert.deepEqual(hues.filter(([name]) => ['query', 'render'].includes(name)), [['query', '0'], ['render', '210']]);
-  assert.ok(same[1].x > same[0].x && right(same[1]) < right(same[0]));
+  assert.ok(same[1].x > same[0].x, JSON.stringify(same));
+  assert.ok(right(same[1]) < right(same[0]), JSON.stringify(same));
 });
 
 for (const command of ['summary', 'compare']) {

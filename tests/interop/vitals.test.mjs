@@ -53,6 +53,7 @@ test('the whole page agrees with web-vitals, is held to budgets, and is shown', 
   const {page} = await startViewer(t, ['open', file]);
   const view = await until(() => page.evaluate(readTracks));
   if (process.env.SCREENSHOTS) await page.screenshot({path: `${process.env.SCREENSHOTS}/vitals.png`});
-  assert.ok(view.tracks.includes('Interactions') && view.screenshotCount > 0, JSON.stringify(view));
+  assert.ok(view.tracks.includes('Interactions'), JSON.stringify(view));
+  assert.ok(view.screenshotCount > 0, JSON.stringify(view));
   assertNear(view.longestInteractionMs, vitals['/cart'].INP, 16);
 });

@@ -21,10 +21,8 @@ const ENCODED: &str = "s3cret%2B%2F%3D";
 fn other_addresses_need_a_token_which_is_never_logged() {
     let world = World::new();
     let refused = world.run(&["serve", "--port", "0", "--host", "0.0.0.0"]);
-    assert!(
-        String::from_utf8_lossy(&refused.stderr).contains("needs a token")
-            && !refused.status.success()
-    );
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("needs a token"), "{refused:?}");
+    assert!(!refused.status.success(), "{refused:?}");
 
     if lacks(Need::Program("curl")) {
         return;
@@ -64,10 +62,9 @@ fn other_addresses_need_a_token_which_is_never_logged() {
 
     let mut status = world.cli(&["status", "--port", daemon.port()]);
     assert!(String::from_utf8_lossy(&status.output().unwrap().stderr).contains("CDP_TRACE_TOKEN"));
-    assert!(
-        status.env("CDP_TRACE_TOKEN", TOKEN).output().unwrap().status.success()
-            && world.run(&["status"]).status.success()
-    );
+    let with_token = status.env("CDP_TRACE_TOKEN", TOKEN).output().unwrap();
+    assert!(with_token.status.success(), "{}", printed(&with_token));
+    world.succeed(&["status"]);
     let help =
         world.cli(&["serve", "--help"]).env("CDP_TRACE_TOKEN", TOKEN).output().unwrap().stdout;
     assert!(!(daemon.process.stderr() + &String::from_utf8_lossy(&help)).contains("s3cret"));
@@ -210,10 +207,8 @@ fn names_cannot_break_json_markdown_or_a_terminal() {
     }
     for output in &outputs {
         let text = String::from_utf8([&output.stdout[..], &output.stderr].concat()).unwrap();
-        assert!(
-            output.status.success() && !text.contains(|it: char| it.is_control() && it != '\n'),
-            "{text:?}"
-        );
+        assert!(output.status.success(), "{text:?}");
+        assert!(!text.contains(|it: char| it.is_control() && it != '\n'), "{text:?}");
     }
     assert!(String::from_utf8_lossy(&outputs[6].stdout).contains(r"\|\<b\>"));
     assert_eq!(

@@ -129,7 +129,8 @@ fn logs_follow_rust_log() {
     let quiet = world.daemon();
     drop(world.producer("app"));
     let lines: Vec<_> = quiet.process.stderr().lines().map(String::from).collect();
-    assert!(lines.len() == 3 && lines[1].starts_with("devtools://"), "{lines:?}");
+    assert_eq!(lines.len(), 3, "{lines:?}");
+    assert!(lines[1].starts_with("devtools://"), "{lines:?}");
     drop(quiet);
 
     let talkative = Daemon::start(world.cli(&["serve", "--port", "0"]).env("RUST_LOG", "info"));

@@ -407,10 +407,9 @@ fn a_saved_run_that_is_cut_or_failed_is_an_error() {
     let refusal = |reason: &str| {
         let output = world.run(&["compare", "base", "head"]);
         let text = printed(&output);
-        assert!(
-            output.status.code() == Some(1) && text.contains("3.json") && text.contains(reason),
-            "{text}"
-        );
+        assert_eq!(output.status.code(), Some(1), "{text}");
+        assert!(text.contains("3.json"), "{text}");
+        assert!(text.contains(reason), "{text}");
     };
     fs::write(world.path("head/3.json"), &BASE.trace(3)[..100]).unwrap();
     refusal("is incomplete");
@@ -464,11 +463,8 @@ fn a_run_that_fails_or_loses_events_ends_the_comparison() {
         (&good, &["--categories", "typo"], "reached no span of the categories"),
     ] {
         let output = world.cli(&["compare", "--run", &good, head]).args(flags).output().unwrap();
-        assert!(
-            output.status.code() == Some(1) && printed(&output).contains(reason),
-            "{}",
-            printed(&output)
-        );
+        assert_eq!(output.status.code(), Some(1), "{}", printed(&output));
+        assert!(printed(&output).contains(reason), "{}", printed(&output));
     }
 }
 

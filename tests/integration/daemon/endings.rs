@@ -83,7 +83,8 @@ fn a_second_recording_to_the_same_file_is_refused() {
     assert_eq!(first.answer(), "done");
     first.run("span first");
     let refusal = world.fail(&["record", "-o", "same.json", "--", "touch", "ran"]);
-    assert!(refusal.contains("same.json") && !world.path("ran").exists(), "{refusal}");
+    assert!(refusal.contains("same.json"), "{refusal}");
+    assert!(!world.path("ran").exists(), "{refusal}");
     first.tell("exit 0");
     assert!(first.wait().success());
     assert_eq!(Trace::load(world.path("same.json")).names(), ["first"]);

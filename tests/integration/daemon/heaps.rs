@@ -166,7 +166,8 @@ for _ in range(200):
     record(&world, &["/usr/bin/python3", "a.py"]);
     let mut leaks = memory_findings(&world);
     leaks.retain(|finding| finding["kind"] == "leak");
-    assert!(leaks.len() == 1 && leaks[0]["function"] == "handle", "{leaks:#?}");
+    assert_eq!(leaks.len(), 1, "{leaks:#?}");
+    assert_eq!(leaks[0]["function"], "handle", "{leaks:#?}");
     assert_near(&leaks[0]["bytes"], 20_000_000);
 }
 
@@ -272,14 +273,17 @@ fn one_more_allocation_fails_the_baseline() {
     };
     assert_eq!(run(&["--update-baseline"], "").0, 0);
     let (status, text) = run(&["--memory"], "");
-    assert!(status == 3 && text.contains("written without --memory"), "{text}");
+    assert_eq!(status, 3, "{text}");
+    assert!(text.contains("written without --memory"), "{text}");
 
     assert_eq!(run(&["--memory", "--update-baseline"], "").0, 0);
     assert_eq!(run(&["--memory"], "").0, 0);
     let (status, text) = run(&["--memory"], "more");
-    assert!(status == 3 && text.contains("render (allocations) rose from 80 to 90"), "{text}");
+    assert_eq!(status, 3, "{text}");
+    assert!(text.contains("render (allocations) rose from 80 to 90"), "{text}");
     let (status, text) = run(&[], "more");
-    assert!(status == 3 && text.contains("Record with --memory"), "{text}");
+    assert_eq!(status, 3, "{text}");
+    assert!(text.contains("Record with --memory"), "{text}");
 }
 
 #[test]

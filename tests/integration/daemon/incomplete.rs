@@ -35,10 +35,8 @@ fn a_cut_file_gives_what_it_has_and_every_conversion_says_where_it_broke() {
         assert_incomplete(&cut, "load");
         convert(&world, &[&cut], &["-o", "again.fxt"]);
         let said = String::from_utf8(world.run(&["summary", "again.fxt"]).stderr).unwrap();
-        assert!(
-            said.contains("cut breaks off at byte ") && said.contains("is incomplete"),
-            "{said}"
-        );
+        assert!(said.contains("cut breaks off at byte "), "{said}");
+        assert!(said.contains("is incomplete"), "{said}");
     }
 }
 

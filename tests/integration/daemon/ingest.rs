@@ -49,10 +49,10 @@ fn posted_events_are_counted_filtered_and_nested_across_posts() {
     let trace = client.end();
     assert_eq!(trace.names(), ["child", "parent", "overlap", "open", "namesake"]);
     let of = |name, key: &str| &trace.one("X", name)[key];
-    assert!(
-        of("child", "tid") == of("parent", "tid") && of("overlap", "tid") != of("parent", "tid")
-    );
-    assert!(of("parent", "pid") == 1 && of("namesake", "pid") != 1);
+    assert_eq!(of("child", "tid"), of("parent", "tid"));
+    assert_ne!(of("overlap", "tid"), of("parent", "tid"));
+    assert_eq!(*of("parent", "pid"), 1);
+    assert_ne!(*of("namesake", "pid"), 1);
     assert_eq!(of("open", "args")["unfinished"], true);
     assert_eq!((trace.lost(""), trace.data_loss), (1, true));
 }
@@ -189,10 +189,8 @@ fn bad_requests_are_refused_with_the_reason() {
     ];
     for (path, headers, body, expected, reason) in cases {
         let (status, reply) = post(&daemon, path, headers, body);
-        assert!(
-            status == expected && reply.to_string().contains(reason),
-            "{path}: {status} {reply}"
-        );
+        assert_eq!(status, expected, "{path}: {reply}");
+        assert!(reply.to_string().contains(reason), "{path}: {reply}");
     }
 }
 
@@ -224,7 +222,8 @@ fn a_stop_waits_for_late_otlp_spans_and_keeps_orphans() {
 
     let trace = Trace::load(world.path("traces/a.json"));
     let [root, child, orphan] = ["root", "child", "orphan"].map(|name| trace.one("b", name));
-    assert!(root["id"] == child["id"] && root["id"] != orphan["id"]);
+    assert_eq!(root["id"], child["id"]);
+    assert_ne!(root["id"], orphan["id"]);
     assert_eq!(ns(&child["ts"]) - ns(&root["ts"]), 10_000_000);
     assert_eq!(
         [&child["args"]["rows"], &child["args"]["otel.status"]],

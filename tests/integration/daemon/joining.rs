@@ -186,7 +186,9 @@ fn a_launched_command_joins_by_itself_and_the_daemon_outlives_it() {
     daemon.process.run("instant very first");
     assert!(names().contains("producer"));
     daemon.process.run("connect renamed");
-    assert!(names().contains("renamed") && !names().contains("producer"));
+    let after = names();
+    assert!(after.contains("renamed"), "{after}");
+    assert!(!after.contains("producer"), "{after}");
     daemon.process.tell("die kill");
     daemon.process.logged("The command has ended (signal: 9");
     assert_eq!(client.end().names()[..2], ["very first", "last word"]);

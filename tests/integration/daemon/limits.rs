@@ -195,9 +195,8 @@ fn buffers_and_streams_stop_growing() {
     assert_names("max-buffer-mb", daemon.connect().error("Tracing.start", json!({})));
     let trace = events.end();
     assert_names("max-buffer-mb", trace.notices()[0]);
-    assert!(
-        trace.lost("test") > 0 && trace.lost("test") + trace.all("I", "large").len() as u64 == 400
-    );
+    assert_ne!(trace.lost("test"), 0);
+    assert_eq!(trace.lost("test") + trace.all("I", "large").len() as u64, 400);
 
     let handle = stream.end_stream();
     assert_names("max-stream-disk-mb", stream.error("IO.read", json!({ "handle": handle })));

@@ -37,7 +37,9 @@ fn without_a_display_it_gives_commands_that_work() {
         let converted = printed(&shell.output().unwrap());
         assert!(converted.contains("\nTo see it: cdp-trace open /"), "{converted}");
     }
-    assert!(world.path("panel.json").exists() && world.path("perfetto.pftrace").exists());
+    for file in ["panel.json", "perfetto.pftrace"] {
+        assert!(world.path(file).exists(), "no {file} after {advice}");
+    }
 }
 
 #[test]

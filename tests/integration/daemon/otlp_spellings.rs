@@ -99,7 +99,8 @@ fn other_keys_and_encodings_are_read_or_refused_with_the_cause() {
         (json!([export_of(span("wrapped", json!({})))]), "expected a map"),
     ] {
         let (status, reply) = post(&daemon, "/v1/traces", JSON, body.to_string());
-        assert!(status == 400 && reply.to_string().contains(cause), "{status} {reply}");
+        assert_eq!(status, 400, "{reply}");
+        assert!(reply.to_string().contains(cause), "{reply}");
     }
     let trace = client.end();
     for name in ["snake", "old", "deflate", "zstd"] {

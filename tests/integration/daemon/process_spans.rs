@@ -38,8 +38,10 @@ fn explain_names_the_slowest_process_of_a_build() {
             (&json!(2), &json!(2))
         );
     }
-    let text = String::from_utf8(std::fs::read(world.path("a.json")).unwrap()).unwrap();
-    assert!(text.contains(r#""exit_status":7"#) && text.contains(r#""signal":9"#));
+    let text = std::fs::read_to_string(world.path("a.json")).unwrap();
+    for ending in [r#""exit_status":7"#, r#""signal":9"#] {
+        assert!(text.contains(ending), "the trace lacks {ending}");
+    }
 }
 
 #[test]

@@ -60,7 +60,8 @@ fn an_empty_trace_gets_its_likely_cause_and_a_bad_command_its_status() {
     assert_eq!(world.run(&["record", "--", "./absent"]).status.code(), Some(127));
     assert!(!world.path("trace.fxt").exists());
     let refused = world.run(&["record", "-o", "a.txt", "--", "touch", "ran"]);
-    assert!(refused.status.code() == Some(1) && !world.path("ran").exists());
+    assert_eq!(refused.status.code(), Some(1));
+    assert!(!world.path("ran").exists());
 }
 
 #[test]
@@ -114,7 +115,8 @@ fn budgets_fail_with_their_own_status() {
         ),
     ] {
         let (status, _, stderr) = record(&world, flags, script);
-        assert!(status == 3 && stderr.contains(reason), "{status} {stderr}");
+        assert_eq!(status, 3, "{stderr}");
+        assert!(stderr.contains(reason), "{stderr}");
     }
 }
 

@@ -222,7 +222,8 @@ fn each_mode_keeps_its_own_part() {
         program.run(&format!("spans {SPANS}"));
         let (report, trace) = (stop(client, "app"), Trace::load(world.path("traces/a.json")));
         let spans = trace.all("X", "span");
-        assert!(spans.iter().any(|span| span["args"]["n"] == kept) && trace.data_loss);
+        assert!(spans.iter().any(|span| span["args"]["n"] == kept), "{mode} lost number {kept}");
+        assert!(trace.data_loss, "{mode}");
         assert_eq!(
             [&report["eventCount"], &report["lostEventCount"]],
             [spans.len() as u64, SPANS - spans.len() as u64]
@@ -351,6 +352,8 @@ fn a_full_disk_ends_the_recording_and_leaves_it_loadable() {
         let report = client.wait_for("Recording.recordingFinished");
         assert_eq!(report["reason"], "error");
         let partial = report["error"].as_str().unwrap().rsplit(' ').next().unwrap();
-        assert!(partial.contains("partial") && Trace::load(partial).all("X", "span").len() > 1000);
+        assert!(partial.contains("partial"), "{report}");
+        let span_count = Trace::load(partial).all("X", "span").len();
+        assert!(span_count > 1000, "{span_count}");
     }
 }

@@ -127,19 +127,15 @@ fn stacks_pass_through_libraries_and_jit_code() {
     let sorting = samples(&record(&world, "--sample", ["libc", "30"]));
     let compared: Vec<_> =
         sorting.iter().map(Sample::names).filter(|names| names[0] == "hot::heavy").collect();
-    assert!(
-        !compared.is_empty()
-            && compared.iter().all(|names| names[3..].contains(&"hot::through_libc")),
-        "{compared:?}"
-    );
+    assert_ne!(compared.len(), 0);
+    assert!(compared.iter().all(|names| names[3..].contains(&"hot::through_libc")), "{compared:?}");
 
     if cfg!(target_arch = "x86_64") {
         let handling = samples(&record(&world, "--sample", ["signal", "30"]));
-        let mut handled =
-            handling.iter().map(Sample::names).filter(|names| names[0] == "hot::heavy").peekable();
-        assert!(
-            handled.peek().is_some() && handled.all(|names| names.contains(&"hot::through_signal"))
-        );
+        let handled: Vec<_> =
+            handling.iter().map(Sample::names).filter(|names| names[0] == "hot::heavy").collect();
+        assert_ne!(handled.len(), 0);
+        assert!(handled.iter().all(|names| names.contains(&"hot::through_signal")), "{handled:?}");
 
         let trace = record(&world, "--sample", ["jit", "60"]);
         fs::remove_file(format!("/tmp/perf-{}.map", trace.all("P", "Profile")[0]["pid"])).unwrap();

@@ -158,12 +158,10 @@ fn a_program_in_a_container_has_its_spans_and_samples_on_the_same_threads() {
         let span = trace.one("X", "spin");
         let stacks = format!(" {}: stacks", span["tid"]);
         let samples = samples(&trace);
-        let mut spinning =
-            samples.iter().filter(|sample| sample.names().concat().contains("::spin"));
-        assert!(
-            spinning.clone().count() > 20
-                && spinning.all(|sample| sample.thread.ends_with(&stacks))
-        );
+        let spinning = samples.iter().filter(|sample| sample.names().concat().contains("::spin"));
+        let threads: Vec<_> = spinning.map(|sample| &sample.thread).collect();
+        assert!(threads.len() > 20, "{threads:?}");
+        assert!(threads.iter().all(|thread| thread.ends_with(&stacks)), "{threads:?}");
         assert_eq!(program.stderr(), "");
     }
 }
@@ -227,7 +225,8 @@ fn a_daemon_in_a_container_keeps_programs_that_it_cannot_see_apart() {
     }
     let trace = client.end();
     let [first, second] = trace.all("X", "outside")[..] else { panic!("{trace:?}") };
-    assert!(first["pid"] != second["pid"] && first["pid"] != 0);
+    assert_ne!(first["pid"], second["pid"]);
+    assert_ne!(first["pid"], 0);
     drop(programs);
     eventually(|| !world.succeed(&["list-providers", "--json"]).contains("pid"));
 }

@@ -47,7 +47,8 @@ fn a_duration_racing_a_trigger_and_a_stop_ends_exactly_once() {
         match stopped {
             Ok(reply) => assert_eq!(reply, report),
             Err(error) => {
-                assert!(error["data"] == "NO_SUCH_TRACE_FILE" && report["reason"] != "requested")
+                assert_eq!(error["data"], "NO_SUCH_TRACE_FILE");
+                assert_ne!(report["reason"], "requested");
             }
         }
         assert_eq!(world.files("traces"), ["a.json"]);

@@ -46,11 +46,8 @@ fn assert_waits(profile: &Profile, nap: &str, contend: &str) {
     {
         let row = profile.function(function);
         let waiting_ns = row["waitingNs"].as_u64().unwrap();
-        assert!(
-            waiting_ns > ROUNDS * planted_ns / 3
-                && row["totalNs"].as_u64().unwrap() < waiting_ns / 4,
-            "{row}"
-        );
+        assert!(waiting_ns > ROUNDS * planted_ns / 3, "{row}");
+        assert!(row["totalNs"].as_u64().unwrap() < waiting_ns / 4, "{row}");
         let mut stacks = profile.samples.iter().map(Sample::names);
         assert!(stacks.any(|stack| stack[0] == kind && stack.contains(&function)), "{function}");
     }
@@ -133,7 +130,8 @@ fn a_stack_lasts_across_preemption() {
     let preemption_count =
         own.iter().filter(|sample| sample.is_waiting && is_computing(sample)).count();
     let slice_count = slices.count();
-    assert!(slice_count >= 5 && slice_count < preemption_count, "{slice_count} {preemption_count}");
+    assert!(slice_count >= 5, "{slice_count} {preemption_count}");
+    assert!(slice_count < preemption_count, "{slice_count} {preemption_count}");
 }
 
 /// A request of 100 ms, whose `query` runs for 10 ms, is preempted for 5 and waits for a lock for 60.

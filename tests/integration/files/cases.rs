@@ -207,10 +207,8 @@ fn flows_keep_their_ends() {
     ] {
         for trace in as_json_through_every_format(&format!("cases/{case}")) {
             let [from, to] = ["s", "f"].map(|phase| ns(&trace.one(phase, name)["ts"]) / 1000);
-            assert!(
-                from_us.contains(&from) && to_us.contains(&to),
-                "{case} {name}: {from} to {to}"
-            );
+            assert!(from_us.contains(&from), "{case} {name}: {from} to {to}");
+            assert!(to_us.contains(&to), "{case} {name}: {from} to {to}");
         }
     }
 }
@@ -259,7 +257,8 @@ fn a_budget_can_name_a_category_or_a_name_that_the_panel_reserves() {
     let verdicts = summary["budgets"].as_array().unwrap().iter().map(|verdict| &verdict["passed"]);
     assert_eq!(verdicts.collect::<Vec<_>>(), [true, false, true, true, true]);
     let table = String::from_utf8(world.run(&["summary", "in"]).stdout).unwrap();
-    assert!(table.contains("\n  orders::get ") && table.contains("\n  users::get "), "{table}");
+    assert!(table.contains("\n  orders::get "), "{table}");
+    assert!(table.contains("\n  users::get "), "{table}");
 }
 
 #[test]
@@ -269,6 +268,7 @@ fn a_budget_beyond_the_limit_of_names_names_the_limit() {
     fs::write(world.path("in"), (0..65_540).map(span).collect::<Vec<_>>().join("\n")).unwrap();
     let summary = summary(&world, &world.path("in"), &["n65535:max<1ms", "n65539:max<1ms"]);
     let [within, beyond] = [0, 1].map(|index| &summary["budgets"][index]);
-    assert!(within["passed"] == true && beyond["passed"] == false);
+    assert_eq!(within["passed"], true);
+    assert_eq!(beyond["passed"], false);
     assert!(beyond["reason"].to_string().contains("limit of 65536"), "{beyond}");
 }

@@ -74,7 +74,8 @@ fn compression_and_encoding_are_found_by_content() {
         gzip(&marked.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>()),
     ] {
         let (trace, said) = three_spans(input);
-        assert!(trace.one("X", "load")["cat"] == "é🦀" && !said.contains("Warning"), "{said}");
+        assert_eq!(trace.one("X", "load")["cat"], "é🦀", "{said}");
+        assert!(!said.contains("Warning"), "{said}");
     }
     let whole = gzip(text.as_bytes());
     assert!(three_spans(&whole[..whole.len() - 6]).1.contains("the rest cannot be read"));
@@ -93,16 +94,16 @@ fn other_encodings_are_named_with_their_remedy() {
     ];
     for input in inputs {
         let (trace, said) = convert(input);
-        assert!(
-            trace.is_none() && said.contains("UTF-32, or UTF-16") && said.contains("iconv"),
-            "{said}"
-        );
+        assert!(trace.is_none(), "{said}");
+        assert!(said.contains("UTF-32, or UTF-16"), "{said}");
+        assert!(said.contains("iconv"), "{said}");
     }
     let latin_1: Vec<_> =
         text.replace("app", "café").chars().map(|character| character as u8).collect();
     let (trace, said) = three_spans(latin_1);
     assert_eq!(trace.one("X", "load")["cat"], "caf\u{fffd}");
-    assert!(said.contains("have become U+FFFD") && said.contains("iconv"), "{said}");
+    assert!(said.contains("have become U+FFFD"), "{said}");
+    assert!(said.contains("iconv"), "{said}");
 }
 
 #[test]
@@ -127,10 +128,8 @@ fn a_bad_event_costs_only_itself() {
             let (_, said) =
                 three_spans(format!("{opening}{first}{comma}\n{bad}{comma}\n{rest}{closing}"));
             let offset = opening.len() + first.len() + comma.len() + 1;
-            assert!(
-                said.contains(&format!("byte {offset}: ")) && said.contains("and 1 left out"),
-                "{said}"
-            );
+            assert!(said.contains(&format!("byte {offset}: ")), "{said}");
+            assert!(said.contains("and 1 left out"), "{said}");
         }
     }
 }
@@ -149,7 +148,8 @@ fn other_files_are_refused_by_name() {
         (b" \n".into(), "it is empty"),
     ] {
         let (trace, said) = convert(input);
-        assert!(trace.is_none() && said.contains(kind), "{said}");
+        assert!(trace.is_none(), "{said}");
+        assert!(said.contains(kind), "{said}");
     }
 }
 
@@ -258,8 +258,10 @@ fn traces_that_are_joined_end_to_end_get_a_notice_or_are_refused() {
     for one in own_files.into_iter().chain([events.into(), document(5).into()]) {
         assert!(!convert(&one).1.contains("end to end"));
         let (trace, said) = convert(one.repeat(2));
-        assert!(trace.is_some() && said.contains("in is 2 traces end to end"), "{said}");
+        assert!(trace.is_some(), "{said}");
+        assert!(said.contains("in is 2 traces end to end"), "{said}");
     }
     let (trace, said) = convert(document(5) + &document(6));
-    assert!(trace.is_none() && said.contains("different origins"), "{said}");
+    assert!(trace.is_none(), "{said}");
+    assert!(said.contains("different origins"), "{said}");
 }

@@ -36,7 +36,8 @@ fn a_long_name_loses_its_middle_so_that_the_table_fits() {
         assert_eq!(table.lines().map(|line| line.chars().count()).max(), Some(width), "{table}");
         let row = table.lines().nth(1).unwrap();
         let (name, figures) = row.split_once("  ").unwrap();
-        assert!(name.starts_with("Compiling very/") && name.ends_with("/path/x.cc"), "{table}");
+        assert!(name.starts_with("Compiling very/"), "{table}");
+        assert!(name.ends_with("/path/x.cc"), "{table}");
         assert!(name.contains('…'), "{table}");
         assert_eq!(figures.matches("90.00us").count(), 6, "{table}");
     }
@@ -71,7 +72,8 @@ fn a_name_is_shortened_between_graphemes() {
     let table = summary(&[&ACCENTED.repeat(50), &FAMILY.repeat(50)], "table", Some("1"));
     let accented = format!("\n{}…{}  1 ", ACCENTED.repeat(10), ACCENTED.repeat(9));
     let families = format!("\n{}…{}   1 ", FAMILY.repeat(5), FAMILY.repeat(4));
-    assert!(table.contains(&accented) && table.contains(&families), "{table}");
+    assert!(table.contains(&accented), "{table}");
+    assert!(table.contains(&families), "{table}");
 }
 
 #[test]
