@@ -9,19 +9,17 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use crate::{
     client::Client,
-    programs::{example, printed},
+    files::cases::row,
+    programs::{CLI, example, printed},
+    trace::Trace,
+    world::World,
 };
 
-const CLI: &str = env!("CARGO_BIN_EXE_cdp-trace");
 static PROGRAM: LazyLock<String> =
     LazyLock::new(|| path::absolute(example("anywhere")).unwrap().to_str().unwrap().into());
-
-/// A folder to work in, with a socket's path of its own.
-struct Folder(TempDir);
 
 /// How `record` ended, and its report.
 struct Recorded {
@@ -29,57 +27,22 @@ struct Recorded {
     report: Value,
 }
 
-impl Folder {
-    fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    fn command(&self, program: &str, arguments: &[&str]) -> Command {
-        let mut command = Command::new(path::absolute(program).unwrap());
-        command
-            .args(arguments)
-            .current_dir(&self.0)
-            .env("CDP_TRACE_SOCKET", self.0.path().join("socket"));
-        command
-    }
-
-    #[track_caller]
-    fn json(&self, arguments: &[&str]) -> Value {
-        let output = self.command(CLI, arguments).arg("--json").output().unwrap();
-        assert!(output.status.success(), "{}", printed(&output));
-        serde_json::from_slice(&output.stdout).unwrap()
-    }
-
-    #[track_caller]
-    fn record(&self, flags: &[&str], command: &[&str]) -> Recorded {
-        let mut record =
-            self.command(CLI, &["record", "--json", "--summary", "json", "-o", "a.fxt"]);
-        let output = record.args(flags).arg("--").args(command).output().unwrap();
-        let report = serde_json::from_slice(&output.stdout)
-            .unwrap_or_else(|_| panic!("{}", printed(&output)));
-        Recorded { status: output.status.code().unwrap(), report }
-    }
-
-    fn events(&self) -> Value {
-        let output = self.command(CLI, &["convert", "a.fxt", "-o", "a.json"]).output().unwrap();
-        assert!(output.status.success(), "{}", printed(&output));
-        let trace: Value =
-            serde_json::from_slice(&fs::read(self.0.path().join("a.json")).unwrap()).unwrap();
-        trace["traceEvents"].clone()
-    }
-
-    fn crashes(&self) -> Vec<Value> {
-        self.json(&["explain", "a.fxt"])["crashes"].as_array().unwrap().clone()
-    }
+#[track_caller]
+fn record(world: &World, flags: &[&str], command: &[&str]) -> Recorded {
+    let mut record = world.cli(&["record", "--json", "--summary", "json", "-o", "a.fxt"]);
+    let output = record.args(flags).arg("--").args(command).output().unwrap();
+    let report =
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", printed(&output)));
+    Recorded { status: output.status.code().unwrap(), report }
 }
 
-#[track_caller]
-fn row<'a>(rows: &'a Value, name: &str) -> &'a Value {
-    rows.as_array()
-        .unwrap()
-        .iter()
-        .find(|row| row["name"] == name)
-        .unwrap_or_else(|| panic!("no {name} in {rows}"))
+fn events(world: &World) -> Value {
+    world.succeed(&["convert", "a.fxt", "-o", "a.json"]);
+    Trace::load(world.path("a.json")).events.into()
+}
+
+fn crashes(world: &World) -> Vec<Value> {
+    world.json(&["explain", "a.fxt", "--json"])["crashes"].as_array().unwrap().clone()
 }
 
 /// It is killed when the test ends.
@@ -94,23 +57,23 @@ impl Drop for Running {
 
 #[test]
 fn record_takes_every_span_of_a_program_and_its_children_and_judges_a_budget() {
-    let folder = Folder::new();
+    let world = World::new();
     let command =
         [&PROGRAM, "spans=300000", "threads=40", "run-child=spans=1", "run-bare-child=spans=1"];
     for (budget, expected_status) in [("work:count<=300042", 0), ("work:count<300042", 3)] {
-        let Recorded { status, report } = folder.record(&["--budget", budget], &command);
+        let Recorded { status, report } = record(&world, &["--budget", budget], &command);
         assert_eq!(status, expected_status, "{report}");
         assert_eq!(row(&report["summary"], "work")["count"], 300_042);
         assert_eq!(report["lostEventCount"], 0);
     }
-    assert_eq!(folder.crashes(), [] as [Value; 0]);
+    assert_eq!(crashes(&world), [] as [Value; 0]);
 }
 
 #[test]
 fn a_baseline_is_written_replaced_and_judged() {
-    let folder = Folder::new();
+    let world = World::new();
     let status_of = |flags: &[&str], spans| {
-        folder.record(&[&["--baseline", "counts.txt"], flags].concat(), &[&PROGRAM, spans]).status
+        record(&world, &[&["--baseline", "counts.txt"], flags].concat(), &[&PROGRAM, spans]).status
     };
     assert_eq!(status_of(&["--update-baseline"], "spans=2"), 0);
     assert_eq!(status_of(&[], "spans=3"), 3);
@@ -120,13 +83,12 @@ fn a_baseline_is_written_replaced_and_judged() {
 
 #[test]
 fn a_converted_file_replaces_an_earlier_one() {
-    let folder = Folder::new();
+    let world = World::new();
     for name in ["b.json.gz", "b.parquet"] {
         let [first, second] = ["spans=1", "spans=1000"].map(|spans| {
-            folder.record(&[], &[&PROGRAM, spans]);
-            let output = folder.command(CLI, &["convert", "a.fxt", "-o", name]).output().unwrap();
-            assert!(output.status.success(), "{}", printed(&output));
-            fs::metadata(folder.0.path().join(name)).unwrap().len()
+            record(&world, &[], &[&PROGRAM, spans]);
+            world.succeed(&["convert", "a.fxt", "-o", name]);
+            fs::metadata(world.path(name)).unwrap().len()
         });
         assert!(first < second, "{name}");
     }
@@ -134,13 +96,13 @@ fn a_converted_file_replaces_an_earlier_one() {
 
 #[test]
 fn a_killed_program_keeps_its_spans_and_passes_no_budget_on_the_open_one() {
-    let folder = Folder::new();
+    let world = World::new();
     let Recorded { status, report } =
-        folder.record(&["--budget", "waiting:max<1m"], &[&PROGRAM, "kill-child=spans=1000,wait"]);
+        record(&world, &["--budget", "waiting:max<1m"], &[&PROGRAM, "kill-child=spans=1000,wait"]);
     assert_eq!(status, 3, "{report}");
     assert_eq!(row(&report["summary"], "work")["count"], 1000);
     assert_eq!(row(&report["summary"], "waiting")["unfinished"], 1);
-    assert_eq!(folder.crashes().len(), 1);
+    assert_eq!(crashes(&world).len(), 1);
 }
 
 #[test]
@@ -149,32 +111,32 @@ fn a_failure_is_passed_on_and_an_exit_is_told_from_an_abort() {
         ("exit=7", 7, json!({ "crashed": false, "exit_status": 7 })),
         ("abort", 134, json!({ "crashed": true, "signal": 6 })),
     ] {
-        let folder = Folder::new();
-        assert_eq!(folder.record(&[], &[&PROGRAM, "spans=1", step]).status, expected_status);
-        assert_eq!(row(&folder.events(), "process_ended")["args"], expected_end);
+        let world = World::new();
+        assert_eq!(record(&world, &[], &[&PROGRAM, "spans=1", step]).status, expected_status);
+        assert_eq!(row(&events(&world), "process_ended")["args"], expected_end);
     }
 }
 
 #[test]
 fn posted_otlp_is_recorded_and_its_sender_is_missed_if_it_is_killed() {
-    let folder = Folder::new();
+    let world = World::new();
     let flags = ["--budget", "query:max<6ms"];
-    let Recorded { status, report } = folder.record(&flags, &[&PROGRAM, "export=query"]);
+    let Recorded { status, report } = record(&world, &flags, &[&PROGRAM, "export=query"]);
     assert_eq!(status, 0, "{report}");
     assert_eq!(row(&report["summary"], "query")["maxNs"], 5_000_000);
 
     let Recorded { status, report } =
-        folder.record(&flags, &[&PROGRAM, "kill-child=export=query,wait"]);
+        record(&world, &flags, &[&PROGRAM, "kill-child=export=query,wait"]);
     assert_eq!(status, 3, "{report}");
     assert!(report["notices"].to_string().contains("was killed"), "{report}");
 }
 
 #[test]
 fn a_childs_spike_is_its_peak() {
-    let folder = Folder::new();
+    let world = World::new();
     // The sleeps are for Wine, which does not remember the peak of a process that has ended.
-    folder.record(&[], &[&PROGRAM, "spans=1", "run-child=sleep=1000,spike=200000000,sleep=1000"]);
-    let summary = folder.json(&["summary", "a.fxt"]);
+    record(&world, &[], &[&PROGRAM, "spans=1", "run-child=sleep=1000,spike=200000000,sleep=1000"]);
+    let summary = world.json(&["summary", "a.fxt", "--json"]);
     let peak = row(&summary["measures"], "memory.peak");
     assert_eq!(peak["count"], 2, "{peak}");
     let spike = peak["max"].as_f64().unwrap() - peak["min"].as_f64().unwrap();
@@ -185,25 +147,25 @@ fn a_childs_spike_is_its_peak() {
 fn compare_runs_its_commands_in_the_systems_shell() {
     let [base, head] = [2, 3].map(|count| format!(r#"cd . && "{}" spans={count}"#, *PROGRAM));
     let arguments = ["compare", "--run", &base, &head, "--runs", "3", "--gate", "work:count"];
-    let output = Folder::new().command(CLI, &arguments).output().unwrap();
+    let output = World::new().run(&arguments);
     assert_eq!(output.status.code(), Some(3), "{}", printed(&output));
     assert!(printed(&output).contains("Head is SLOWER: work"), "{}", printed(&output));
 }
 
 #[test]
 fn a_recording_inside_a_recording_lets_the_outer_one_pass_nothing() {
-    let folder = Folder::new();
+    let world = World::new();
     let cli = path::absolute(CLI).unwrap();
     let inner = [cli.to_str().unwrap(), "record", "-o", "inner.fxt", "--", &PROGRAM, "spans=1"];
-    let Recorded { status, report } = folder.record(&["--budget", "work:count<1"], &inner);
+    let Recorded { status, report } = record(&world, &["--budget", "work:count<1"], &inner);
     assert_eq!(status, 3);
     assert!(report["notices"].to_string().contains("keeps spans from this recording"), "{report}");
 }
 
 #[test]
 fn the_daemon_serves_a_program_the_command_line_and_its_owners_clients() {
-    let folder = Folder::new();
-    let serve = || folder.command(CLI, &["serve", "--port", "0"]);
+    let world = World::new();
+    let serve = || world.cli(&["serve", "--port", "0"]);
     let mut daemon = Running(serve().stderr(Stdio::piped()).spawn().unwrap());
     let mut log = BufReader::new(daemon.0.stderr.take().unwrap()).lines();
     let url = log.next().unwrap().unwrap().replace("DevTools listening on ", "");
@@ -213,15 +175,15 @@ fn the_daemon_serves_a_program_the_command_line_and_its_owners_clients() {
         "{second}"
     );
 
-    folder.json(&["start", "-o", "a.fxt"]);
-    let mut program = folder.command(&PROGRAM, &["connect=app", "spans=3", "wait"]);
+    world.json(&["start", "-o", "a.fxt", "--json"]);
+    let mut program = world.command(&*PROGRAM, &["connect=app", "spans=3", "wait"]);
     let mut program =
         Running(program.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
     BufReader::new(program.0.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
     let providers = Client::connect(&url).call("Inventory.getProviders", json!({}));
     assert_eq!(providers["providers"][0]["pid"], program.0.id());
-    folder.json(&["stop"]);
-    assert_eq!(row(&folder.json(&["summary", "a.fxt"])["spans"], "work")["count"], 3);
+    world.json(&["stop", "--json"]);
+    assert_eq!(row(&world.json(&["summary", "a.fxt", "--json"])["spans"], "work")["count"], 3);
 }
 
 #[test]
@@ -231,7 +193,7 @@ fn nodes_measures_arrive_whole_and_on_our_clock() {
         _ = writeln!(io::stderr(), "SKIPPED the test of Node's measures: it needs node");
         return;
     }
-    let folder = Folder::new();
+    let world = World::new();
     // Each is longer than macOS writes at once, and several processes write together.
     let script = "const {fork, execFileSync} = require('child_process');
         for (let count = 0; count < 200; count++) performance.measure('long', {start: 0, detail: {text: 'é😀'.repeat(400)}});
@@ -241,14 +203,14 @@ fn nodes_measures_arrive_whole_and_on_our_clock() {
             performance.measure('around', 'before');
             for (let count = 0; count < 3; count++) fork(__filename, {stdio: 'ignore'}).disconnect();
         }";
-    fs::write(folder.0.path().join("a.cjs"), script).unwrap();
-    let Recorded { status, report } = folder.record(&[], &["node", "a.cjs", &PROGRAM]);
+    fs::write(world.path("a.cjs"), script).unwrap();
+    let Recorded { status, report } = record(&world, &[], &["node", "a.cjs", &PROGRAM]);
     assert_eq!((status, &report["lostEventCount"]), (0, &json!(0)), "{report}");
-    let summary = folder.json(&["summary", "a.fxt", "--by", "text"]);
+    let summary = world.json(&["summary", "a.fxt", "--by", "text", "--json"]);
     assert_eq!(row(&summary["spans"], "long")["count"], 800);
     assert_eq!(row(&summary["spans"], "long")["by"]["text"], "é😀".repeat(400));
 
-    let events = folder.events();
+    let events = events(&world);
     let start_us = |name| row(&events, name)["ts"].as_f64().unwrap();
     let around_us = row(&summary["spans"], "around")["maxNs"].as_f64().unwrap() / 1000.0;
     assert!((0.0..around_us).contains(&(start_us("work") - start_us("before"))));
@@ -258,8 +220,7 @@ fn nodes_measures_arrive_whole_and_on_our_clock() {
 #[cfg(not(sampler))]
 fn sampling_and_memory_say_that_they_need_linux() {
     for flag in ["--sample", "--memory"] {
-        let output =
-            Folder::new().command(CLI, &["record", flag, "--", &PROGRAM]).output().unwrap();
+        let output = World::new().run(&["record", flag, "--", &PROGRAM]);
         assert_eq!(output.status.code(), Some(1), "{}", printed(&output));
         assert!(printed(&output).contains("it needs Linux"), "{}", printed(&output));
     }

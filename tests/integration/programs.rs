@@ -6,9 +6,11 @@ use std::{
     process::{Command, Output},
 };
 
+pub const CLI: &str = env!("CARGO_BIN_EXE_cdp-trace");
+
 /// `cargo test` builds examples, but not when it is given a test's name. Under Wine, Cargo cannot be called.
 pub fn example(name: &str) -> PathBuf {
-    let folder = Path::new(env!("CARGO_BIN_EXE_cdp-trace")).parent().unwrap();
+    let folder = Path::new(CLI).parent().unwrap();
     if env::var_os("TEST_EXAMPLES_ARE_BUILT").is_none() {
         let release = folder.ends_with("release").then_some("--release");
         let status = Command::new(env!("CARGO"))

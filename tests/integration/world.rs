@@ -9,7 +9,7 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::programs::printed;
+use crate::programs::{CLI, printed};
 
 pub struct World(TempDir);
 
@@ -43,7 +43,7 @@ impl World {
     }
 
     pub fn cli(&self, arguments: &[&str]) -> Command {
-        self.command(env!("CARGO_BIN_EXE_cdp-trace"), arguments)
+        self.command(CLI, arguments)
     }
 
     pub fn run(&self, arguments: &[&str]) -> Output {

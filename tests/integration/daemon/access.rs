@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     machine::{Need, lacks},
-    processes::{Daemon, NOBODY, Process, World, printed},
+    processes::{CLI, Daemon, NOBODY, Process, World, printed},
 };
 use crate::{client::Client, http};
 
@@ -32,7 +32,7 @@ fn other_addresses_need_a_token_which_is_never_logged() {
     let daemon = Daemon::start(command.env("CDP_TRACE_TOKEN", TOKEN).env("RUST_LOG", "trace"));
     daemon.process.logged("accepted");
     let ask = |line: &str, headers: &str| {
-        http::request(daemon.host().parse().unwrap(), line, &format!("Host: a.test{headers}"))
+        http::request(daemon.address(), line, &format!("Host: a.test{headers}"))
     };
     for line in [
         "GET /",
@@ -77,7 +77,7 @@ fn another_user_can_neither_use_the_socket_nor_pose_as_the_daemon() {
     }
     let world = World::new();
     world.open_to_everyone();
-    let binary = world.copy(env!("CARGO_BIN_EXE_cdp-trace"));
+    let binary = world.copy(CLI);
     let as_nobody = |arguments: &[&str]| {
         let mut command = world.command(&binary, arguments);
         command.uid(NOBODY).gid(NOBODY);
@@ -111,7 +111,7 @@ fn another_user_is_refused_at_every_port_and_is_told_the_remedy() {
     }
     let world = World::new();
     world.open_to_everyone();
-    let binary = world.copy(env!("CARGO_BIN_EXE_cdp-trace"));
+    let binary = world.copy(CLI);
     let daemon = world.daemon();
     let on_ipv6 = World::new();
     let daemon_on_ipv6 = std::net::TcpListener::bind("[::1]:0")
@@ -151,7 +151,7 @@ fn the_owner_and_root_need_no_token_and_others_get_in_with_one() {
     }
     let world = World::new();
     world.open_to_everyone();
-    let binary = world.copy(env!("CARGO_BIN_EXE_cdp-trace"));
+    let binary = world.copy(CLI);
     // Only on Linux can an ordinary user's server see that a TCP client is root.
     let knows_root = cfg!(linux_back_end);
     for (token, outcomes) in [(None, [true, knows_root, false]), (Some(TOKEN), [true; 3])] {
@@ -215,11 +215,7 @@ fn names_cannot_break_json_markdown_or_a_terminal() {
         serde_json::from_slice::<Value>(&outputs[7].stdout).unwrap()["spans"][0]["name"],
         NAME
     );
-    assert!(
-        !http::request(daemon.host().parse().unwrap(), "GET /", "Host: localhost")
-            .1
-            .contains("<b>")
-    );
+    assert!(!http::request(daemon.address(), "GET /", "Host: localhost").1.contains("<b>"));
 }
 
 #[test]

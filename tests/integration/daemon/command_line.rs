@@ -57,7 +57,7 @@ fn a_second_daemon_says_who_was_first() {
     let first = world.daemon();
     let holder = format!("in use by cdp-trace (pid {})", first.process.pid());
     assert!(failure(world.run(&["serve", "--port", "0"])).contains(&holder));
-    let port = first.host().rsplit(':').next().unwrap();
+    let port = first.port();
     let refusal = failure(elsewhere.run(&["serve", "--port", port]));
     assert_eq!(
         refusal,

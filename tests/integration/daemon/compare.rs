@@ -38,11 +38,14 @@ impl Program {
     }
 
     fn save(self, world: &World, folder: &str, runs: u64) {
-        _ = fs::remove_dir_all(world.path(folder));
-        fs::create_dir(world.path(folder)).unwrap();
-        for run in 0..runs {
-            fs::write(world.path(format!("{folder}/{run}.json")), self.trace(run)).unwrap();
-        }
+        save_runs(world, folder, runs, |run| self.trace(run));
+    }
+}
+
+fn save_runs(world: &World, folder: &str, runs: u64, trace_of_run: impl Fn(u64) -> String) {
+    fs::create_dir(world.path(folder)).unwrap();
+    for run in 0..runs {
+        fs::write(world.path(format!("{folder}/{run}.json")), trace_of_run(run)).unwrap();
     }
 }
 
@@ -78,13 +81,6 @@ fn save_rounds(
         events.push(json!({ "ph": "i", "name": "end", "pid": 1, "tid": 1, "ts": ts }));
         let path = world.path(format!("{side}/round-{round:04}.json"));
         fs::write(path, Value::from(events).to_string()).unwrap();
-    }
-}
-
-fn save_ten_equal_runs(world: &World, side: &str, trace: &Value) {
-    fs::create_dir(world.path(side)).unwrap();
-    for run in 0..10 {
-        fs::write(world.path(format!("{side}/{run}.json")), trace.to_string()).unwrap();
     }
 }
 
@@ -310,7 +306,7 @@ fn a_browsers_own_work_is_not_gated() {
             span("toplevel", "ThreadControllerImpl::RunTask", 1, 3 * task_us),
             span("shop", "checkout", 2, 500),
         ]);
-        save_ten_equal_runs(&world, side, &trace);
+        save_runs(&world, side, 10, |_| trace.to_string());
     }
     assert_outcome(&world, &[], 0, "Slower, but not gated");
     assert_outcome(&world, &["--gate", "Layout"], 3, "SLOWER: Layout");
@@ -324,7 +320,7 @@ fn the_time_of_the_whole_suite_comes_after_the_span_that_slowed_it() {
             { "ph": "X", "name": "test", "pid": 1, "tid": 1, "ts": 0, "dur": test_us, "args": { "test": "buys" } },
             { "ph": "X", "name": "query", "pid": 2, "tid": 1, "ts": 0, "dur": query_us },
         ]);
-        save_ten_equal_runs(&world, side, &trace);
+        save_runs(&world, side, 10, |_| trace.to_string());
     }
     let (_, rows) = verdicts(&world, &["base", "head"]);
     // The rows of the one test come first.
@@ -399,11 +395,7 @@ fn rounds_go_on_until_the_gates_are_decided() {
 #[test]
 fn a_saved_run_that_is_cut_or_failed_is_an_error() {
     let world = world_with(BASE, 6);
-    let record = |lines: &str| {
-        let mut record =
-            world.cli(&["record", "-o", "head/3.json", "--", "sh", "-c", r#"echo "$1" | "$0""#]);
-        record.arg(&*PRODUCER).arg(lines).output().unwrap();
-    };
+    let record = |commands| world.record_producer(&["-o", "head/3.json"], commands);
     let refusal = |reason: &str| {
         let output = world.run(&["compare", "base", "head"]);
         let text = printed(&output);

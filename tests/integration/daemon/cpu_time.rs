@@ -1,6 +1,6 @@
 //! The running samples add up to the CPU time that the kernel counts, with and without privilege.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, process::Command};
 
 use procfs::{CurrentSI, KernelStats};
 use serde_json::{Value, json};
@@ -8,21 +8,19 @@ use serde_json::{Value, json};
 use super::{
     languages::{Profile, build, world_with},
     machine::{Need, lacks},
-    processes::{Process, World, example, printed},
+    processes::{CLI, PYTHON, Process, World, example, printed},
     sampling::HOT,
     waits::{recorder, sampling_users},
 };
 use crate::{
+    files::cases::fixture,
     samples::{Sample, UNSAMPLED, samples},
     trace::Trace,
 };
 
-/// Any user can run the system's.
-const PYTHON: &str = "/usr/bin/python3";
-
 fn world_with_program(source: &str) -> World {
     let world = World::new();
-    world.copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/cpu_time").join(source));
+    world.copy(fixture("cpu_time").join(source));
     build(&world, &format!("cc -O2 -pthread {source}"));
     world
 }
@@ -181,13 +179,13 @@ fn python_node_and_java_are_counted() {
         return;
     }
     let python = format!("{PYTHON} planted.py 8");
-    for (fixture, command_line) in [
+    for (source, command_line) in [
         ("planted.py", &*python),
         ("planted.js", "node planted.js 8"),
         ("Planted.java", "java Planted.java 4"),
     ] {
         // At the usual rate, a JVM's start can keep a debug build from its ring for too long.
-        Run::as_each_user(&world_with(fixture), &["--sample-rate=250"], command_line);
+        Run::as_each_user(&world_with(source), &["--sample-rate=250"], command_line);
     }
 }
 
@@ -334,9 +332,9 @@ print('ready', flush=True)
 input()";
     let mut python = Process::start(&mut world.command(PYTHON, &["-c", script]));
     assert_eq!(python.answer(), "ready");
-    let program = env!("CARGO_BIN_EXE_cdp-trace");
+
     let record = format!("record --pid {} --duration 0.1 -o a.json", python.pid());
-    build(&world, &format!("ulimit -n 512; '{program}' {record}"));
+    build(&world, &format!("ulimit -n 512; '{CLI}' {record}"));
     let trace = Trace::load(world.path("a.json"));
     assert_eq!(trace.one("I", "data_loss")["args"]["cause"], "process_not_followed");
     assert!(trace.notices().concat().contains("ulimit -n"), "{:?}", trace.notices());

@@ -17,10 +17,8 @@ use serde_json::{Value, json};
 
 use super::{
     machine::{Need, lacks},
-    processes::{NOBODY, PRODUCER, Process, World, printed},
+    processes::{CLI, NOBODY, PRODUCER, PYTHON, Process, World, printed},
 };
-
-const CLI: &str = env!("CARGO_BIN_EXE_cdp-trace");
 
 /// Records a shell script in which `$0` is the producer and `$1` is `cdp-trace`. Gives the file's
 /// explanation, with the summary's rows as `spans`.
@@ -90,8 +88,8 @@ fn the_socket_for_descendants_takes_no_stranger_and_no_client() {
         return;
     }
     let world = World::new();
-    let mut record = Process::start(world.cli(&["record", "-o", "a.fxt", "--"]).arg(&*PRODUCER));
-    record.answer();
+    let mut record =
+        Process::start_producer(world.cli(&["record", "-o", "a.fxt", "--"]).arg(&*PRODUCER));
     let namespace = fs::read_link("/proc/self/ns/pid").unwrap();
     let (name, address) = if cfg!(linux_back_end) {
         let name = format!("cdp-trace/{}/{}", namespace.display(), record.pid());
@@ -110,7 +108,7 @@ try:
 except ConnectionError:
     print(0)"#;
     for (uid, answer) in [(NOBODY, "0\n"), (0, "12\n")] {
-        let output = Command::new("/usr/bin/python3").args(["-c", greet, &name]).uid(uid).output();
+        let output = Command::new(PYTHON).args(["-c", greet, &name]).uid(uid).output();
         assert_eq!(printed(&output.unwrap()), answer);
     }
 
@@ -164,8 +162,7 @@ fn a_process_that_outlives_the_command_is_a_loss() {
 fn a_span_that_the_duration_cuts_is_unfinished() {
     let world = World::new();
     let mut command = world.cli(&["record", "-o", "a.fxt", "--duration", "3", "--"]);
-    let mut record = Process::start(command.arg(&*PRODUCER));
-    record.answer();
+    let mut record = Process::start_producer(command.arg(&*PRODUCER));
     record.run("open");
     record.logged("the recording has ended");
     record.tell("close\nexit 0");
@@ -192,6 +189,6 @@ fn a_command_without_a_probe_crashes_unless_it_succeeds_or_is_stopped() {
     // The shell only passes on what the probe has marked.
     assert_eq!(endings("echo exit 7 | $0 producer"), json!([["producer", 7, null]]));
 
-    let said = World::new().fail(&["record", "--summary", "--", "/usr/bin/python3", "-c", "1 / 0"]);
+    let said = World::new().fail(&["record", "--summary", "--", PYTHON, "-c", "1 / 0"]);
     assert!(said.contains("Crash: python3 (pid "), "{said}");
 }

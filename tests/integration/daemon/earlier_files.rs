@@ -8,13 +8,6 @@ use std::{
 use super::processes::{PRODUCER, Process, World, printed};
 use crate::trace::Trace;
 
-/// Gives the producer these commands, and returns all that was printed.
-fn record(world: &World, flags: &[&str], commands: &str) -> String {
-    let mut record = world.cli(&["record"]);
-    record.args(flags).args(["--", "sh", "-c", r#"echo "$1" | "$0""#]);
-    printed(&record.arg(&*PRODUCER).arg(commands).output().unwrap())
-}
-
 fn mode(world: &World, file: &str) -> u32 {
     fs::metadata(world.path(file)).unwrap().permissions().mode() & 0o777
 }
@@ -22,7 +15,7 @@ fn mode(world: &World, file: &str) -> u32 {
 #[test]
 fn a_file_that_is_no_trace_is_never_replaced() {
     let world = World::new();
-    record(&world, &["-o", "a.fxt"], "span a");
+    world.record_producer(&["-o", "a.fxt"], "span a");
     for (name, text) in [
         ("package.json", r#"{"name": "shop", "keywords": ["traceEvents"]}"#),
         ("list.json", r#"[{"ph": 7}]"#),
@@ -63,8 +56,8 @@ fn a_trace_is_replaced_by_another_with_its_mode_but_never_by_an_empty_one() {
     for name in ["a.json", "a.json.gz", "a.pftrace", "a.pftrace.gz", "a.fxt", "a.fxt.gz"] {
         fs::write(world.path(name), "").unwrap();
         fs::set_permissions(world.path(name), Permissions::from_mode(0o600)).unwrap();
-        record(&world, &["-o", name], "span first");
-        let said = record(&world, &["-o", name], "span second");
+        world.record_producer(&["-o", name], "span first");
+        let said = printed(&world.record_producer(&["-o", name], "span second"));
         assert!(said.contains("It replaced an earlier trace"), "{said}");
         assert_eq!(mode(&world, name), 0o600);
 
@@ -81,7 +74,7 @@ fn a_trace_is_replaced_by_another_with_its_mode_but_never_by_an_empty_one() {
 fn the_default_name_keeps_the_trace_before_it() {
     let world = World::new();
     for command in ["span first", "span second", "exit 0"] {
-        record(&world, &[], command);
+        world.record_producer(&[], command);
     }
     assert_eq!(world.files(""), ["trace.fxt", "trace.previous.fxt"]);
     assert!(world.succeed(&["summary", "trace.fxt"]).contains("second"));
@@ -92,7 +85,7 @@ fn the_default_name_keeps_the_trace_before_it() {
 fn a_pattern_after_the_output_flag_destroys_no_input() {
     let world = World::new();
     for name in ["g1", "g2", "g3"] {
-        record(&world, &["-o", &format!("{name}.json")], &format!("span {name}"));
+        world.record_producer(&["-o", &format!("{name}.json")], &format!("span {name}"));
     }
     let refusal = world.fail(&["convert", "-o", "g1.json", "g2.json", "g3.json"]);
     assert!(refusal.contains("put -o after the inputs"), "{refusal}");
@@ -127,10 +120,7 @@ fn githubs_summary_is_added_to_within_its_limit() {
 fn a_start_on_a_full_disk_fails_at_once() {
     let world = World::new();
     // Its log is a file too, and has room for its first lines.
-    let script = r#"ulimit -f 2; exec "$0" serve --port 0"#;
-    let _daemon = super::processes::Daemon::start(
-        &mut world.command("sh", &["-c", script, env!("CARGO_BIN_EXE_cdp-trace")]),
-    );
+    let _daemon = world.daemon_with_ulimit("-f 2", &[]);
     let refusal = world.fail(&["start", "--background", "-o", "a.json"]);
     assert!(refusal.contains("File too large"), "{refusal}");
     assert_eq!(world.files(""), ["socket"]);
@@ -141,8 +131,7 @@ fn a_trace_is_kept_though_the_command_removes_its_partial_file_and_its_folder() 
     let world = World::new();
     fs::create_dir(world.path("out")).unwrap();
     let mut record =
-        Process::start(world.cli(&["record", "-o", "out/a.json", "--"]).arg(&*PRODUCER));
-    record.answer();
+        Process::start_producer(world.cli(&["record", "-o", "out/a.json", "--"]).arg(&*PRODUCER));
     record.run("span before");
     fs::remove_dir_all(world.path("out")).unwrap();
     record.tell("span after\nexit 0");
@@ -154,7 +143,7 @@ fn a_trace_is_kept_though_the_command_removes_its_partial_file_and_its_folder() 
 #[test]
 fn a_recorded_command_loses_nothing_however_fast_it_is() {
     let world = World::new();
-    record(&world, &["-o", "a.fxt"], "spans 1000000");
+    world.record_producer(&["-o", "a.fxt"], "spans 1000000");
     let summary = world.json(&["summary", "a.fxt", "--json"]);
     assert_eq!(summary["spans"][0]["count"], 1_000_000);
     assert_eq!(summary["complete"], true);

@@ -79,8 +79,8 @@ fn a_triggers_snapshot_that_fails_is_logged_and_shown() {
 #[test]
 fn a_second_recording_to_the_same_file_is_refused() {
     let world = World::new();
-    let mut first = Process::start(world.cli(&["record", "-o", "same.json", "--"]).arg(&*PRODUCER));
-    assert_eq!(first.answer(), "done");
+    let mut first =
+        Process::start_producer(world.cli(&["record", "-o", "same.json", "--"]).arg(&*PRODUCER));
     first.run("span first");
     let refusal = world.fail(&["record", "-o", "same.json", "--", "touch", "ran"]);
     assert!(refusal.contains("same.json"), "{refusal}");

@@ -1,30 +1,29 @@
 //! `explain`, on an axum service with planted faults and on programs that die.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use serde_json::{Value, json};
 
 use super::{
     machine::{Need, lacks},
-    processes::{PRODUCER, SHOP, World},
+    processes::{SHOP, World},
 };
+use crate::files::cases::{fixture, row};
 
 const FORMATS: [&str; 3] = ["a.json", "a.pftrace", "a.fxt"];
 
 fn recorded_shop() -> String {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/shop.pftrace.gz").display().to_string()
+    fixture("shop.pftrace.gz").display().to_string()
 }
 
 /// Records the producer as it obeys these lines, and explains the trace.
 fn explain_producer(world: &World, flags: &[&str], lines: &str) -> Value {
-    let mut record = world.cli(&["record", "-o", "a.pftrace"]);
-    record.args(flags).args(["--", "sh", "-c", r#"echo "$1" | "$0""#]).arg(&*PRODUCER).arg(lines);
-    record.output().unwrap();
+    world.record_producer(&[&["-o", "a.pftrace"], flags].concat(), lines);
     world.json(&["explain", "a.pftrace", "--json"])
 }
 
 fn child<'a>(parent: &'a Value, name: &str) -> &'a Value {
-    parent["children"].as_array().unwrap().iter().find(|group| group["name"] == name).unwrap()
+    row(&parent["children"], name)
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::{
     budgets::assert_verdicts_on,
     exports::pprof_top,
     machine::{Need, Runtime, lacks},
-    processes::{NOBODY, Process, REQUESTS, World, printed},
+    processes::{CLI, NOBODY, PYTHON, Process, REQUESTS, World, printed},
 };
 use crate::{
     client::Client,
@@ -144,7 +144,7 @@ for (let request = 0; request < 24000; request++) { render(); remember(); }
 
 #[test]
 fn a_leak_is_found_after_a_busy_start_up_and_what_that_loaded_is_none() {
-    if lacks(Need::Program("/usr/bin/python3")) {
+    if lacks(Need::Program(PYTHON)) {
         return;
     }
     // Its sleeps are the shape of its curve.
@@ -163,7 +163,7 @@ for _ in range(200):
 ";
     let world = World::new();
     fs::write(world.path("a.py"), script).unwrap();
-    record(&world, &["/usr/bin/python3", "a.py"]);
+    record(&world, &[PYTHON, "a.py"]);
     let mut leaks = memory_findings(&world);
     leaks.retain(|finding| finding["kind"] == "leak");
     assert_eq!(leaks.len(), 1, "{leaks:#?}");
@@ -180,7 +180,7 @@ fn a_descendant_is_seen_without_root() {
     world.open_to_everyone();
     let script = format!("{} {REQUEST_COUNT} leak; true", world.compile("memory/requests.c", &[]));
     let arguments = ["record", "--memory", "-o", "t.fxt", "--", "sh", "-c", &script];
-    let mut command = world.command(world.copy(env!("CARGO_BIN_EXE_cdp-trace")), &arguments);
+    let mut command = world.command(world.copy(CLI), &arguments);
     let output = command.uid(NOBODY).output().unwrap();
     assert!(output.status.success(), "{}", printed(&output));
     let leak = &memory_findings(&world)[0];
@@ -304,7 +304,7 @@ fn compare_fails_on_a_new_leak_and_names_its_line() {
 fn a_program_that_is_seen_once_and_unseen_once_passes_no_budget() {
     let world = World::new();
     let keep = "import time; kept = bytearray(5_000_000); time.sleep(1)";
-    let script = format!("/usr/bin/python3 -c '{keep}'; env -i /usr/bin/python3 -c '{keep}'; true");
+    let script = format!("{PYTHON} -c '{keep}'; env -i {PYTHON} -c '{keep}'; true");
     let text = record(&world, &["sh", "-c", &script]);
     assert!(text.contains("python3 (it did not load our library"), "{text}");
     assert_verdicts_on(

@@ -2,14 +2,10 @@
 
 use std::{fs, path::Path};
 
-use rustix::process::Signal;
 use serde_json::json;
 
 use super::{processes::World, recordings::request};
-use crate::{
-    client::eventually,
-    files::cases::{OUTPUTS, convert, fixture, summary, summary_in_every_format},
-};
+use crate::files::cases::{OUTPUTS, convert, fixture, summary, summary_in_every_format};
 
 /// It has the span, and the budget would pass if the trace were whole.
 #[track_caller]
@@ -69,12 +65,9 @@ fn the_partial_file_of_a_killed_recording_is_incomplete() {
         daemon.connect().call("Recording.startRecording", streaming);
         program.run("spans 10");
         let partial = world.path("traces").join(format!("a.partial.{extension}"));
-        eventually(|| {
-            daemon.process.freeze();
+        daemon.process.kill_when(|| {
             let is_begun = fs::metadata(&partial).unwrap().len() > 0;
-            let is_there = is_begun && summary(&world, &partial, &[])["spans"][0]["count"] == 10;
-            daemon.process.signal(if is_there { Signal::KILL } else { Signal::CONT });
-            is_there
+            is_begun && summary(&world, &partial, &[])["spans"][0]["count"] == 10
         });
         assert_incomplete(&partial, "span");
     }

@@ -19,7 +19,7 @@ use crate::{
 pub const JSON: &str = "Content-Type: application/json";
 
 pub fn post(daemon: &Daemon, path: &str, headers: &str, body: impl AsRef<[u8]>) -> (u16, Value) {
-    let (status, reply) = http::post(daemon.host().parse().unwrap(), path, headers, body.as_ref());
+    let (status, reply) = http::post(daemon.address(), path, headers, body.as_ref());
     (status, serde_json::from_str(&reply).unwrap_or(reply.into()))
 }
 

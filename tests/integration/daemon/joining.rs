@@ -149,8 +149,8 @@ fn a_child_forked_before_the_daemon_appeared_can_join() {
 fn a_child_forked_while_another_thread_joins_runs_on() {
     let world = World::new();
     let silent_daemon = UnixListener::bind(world.socket()).unwrap();
-    let mut parent = Process::start(world.command(&*PRODUCER, &[]).env("CDP_TRACE_JOIN", "1"));
-    assert_eq!(parent.answer(), "done");
+    let mut parent =
+        Process::start_producer(world.command(&*PRODUCER, &[]).env("CDP_TRACE_JOIN", "1"));
     parent.run("span-on-thread");
     // That thread now waits for an answer.
     let _connection = silent_daemon.accept().unwrap();

@@ -10,13 +10,14 @@ use super::{
     sampling::HOT,
 };
 use crate::{
+    files::cases::{fixture, row},
     samples::{Sample, UNSAMPLED, samples},
     trace::Trace,
 };
 
-pub fn world_with(fixture: &str) -> World {
+pub fn world_with(source: &str) -> World {
     let world = World::new();
-    world.copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/languages").join(fixture));
+    world.copy(fixture("languages").join(source));
     world
 }
 
@@ -56,10 +57,7 @@ impl Profile {
 
     #[track_caller]
     pub fn function(&self, name: &str) -> &Value {
-        let rows = self.summary["functions"].as_array().unwrap();
-        rows.iter()
-            .find(|row| row["name"] == name)
-            .unwrap_or_else(|| panic!("no {name} in {rows:#?}"))
+        row(&self.summary["functions"], name)
     }
 
     /// The milliseconds of CPU time in a function and those that it calls. As in a budget, time without
@@ -107,7 +105,7 @@ impl Profile {
 
 /// `FILE:LINE` for the line of a fixture that begins with `start`.
 fn place_of(file: &str, start: &str) -> String {
-    let text = fs::read_to_string(format!("fixtures/languages/{file}")).unwrap();
+    let text = fs::read_to_string(fixture("languages").join(file)).unwrap();
     format!("{file}:{}", 1 + text.lines().position(|line| line.starts_with(start)).unwrap())
 }
 

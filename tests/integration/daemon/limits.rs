@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
+    ingest::{JSON, post},
     machine::{Need, lacks},
     processes::World,
     recordings::{request, stop},
@@ -52,7 +53,7 @@ fn connections_and_what_one_may_hold() {
         "--max-iterators=1",
         "--max-message-mb=1",
     ]);
-    let get = || http::request(daemon.host().parse().unwrap(), "GET /json", "Host: localhost");
+    let get = || http::request(daemon.address(), "GET /json", "Host: localhost");
     let mut client = daemon.connect();
     assert_eq!(get().0, 503);
     assert_names("max-connections", get().1);
@@ -77,16 +78,9 @@ fn producers_of_every_kind_share_one_limit() {
     let daemon = world.daemon_with(&["--max-producers=1"]);
     let (first, second) = (world.producer("first"), world.producer("second"));
     assert_names("max-producers", second.logged("cannot join"));
-    let post = |path, body: &str| {
-        http::post(
-            daemon.host().parse().unwrap(),
-            path,
-            "Content-Type: application/json",
-            body.as_bytes(),
-        )
-    };
-    assert_names("max-producers", post("/events?target=a", "[]").1);
-    assert_names("max-producers", post("/v1/traces", r#"{"resourceSpans":[{}]}"#).1);
+
+    assert_names("max-producers", post(&daemon, "/events?target=a", JSON, "[]").1);
+    assert_names("max-producers", post(&daemon, "/v1/traces", JSON, r#"{"resourceSpans":[{}]}"#).1);
     drop(first);
     eventually(|| {
         String::from_utf8_lossy(&world.run(&["list-providers"]).stdout).contains("second")
@@ -118,10 +112,7 @@ fn the_default_budget_fits_a_small_limit_on_memory() {
         return;
     }
     let world = World::new();
-    let script = r#"ulimit -d 524288; exec "$0" serve --port 0 --lossless"#;
-    let _daemon = super::processes::Daemon::start(
-        &mut world.command("sh", &["-c", script, env!("CARGO_BIN_EXE_cdp-trace")]),
-    );
+    let _daemon = world.daemon_with_ulimit("-d 524288", &["--lossless"]);
     let mut programs = ["a", "b", "c"].map(|name| {
         let program = world.producer(name);
         world.succeed(&[

@@ -14,7 +14,7 @@ use std::{
 
 use procfs::KernelVersion;
 
-use super::processes::{NOBODY, PRODUCER, Process, World};
+use super::processes::{NOBODY, PRODUCER, PYTHON, Process, World};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Need<'a> {
@@ -90,7 +90,7 @@ impl Runtime {
             Self::Go => ("TEST_GOS", "go"),
             Self::Java => ("TEST_JAVAS", "java"),
             Self::Node => ("TEST_NODES", "node"),
-            Self::Python => ("TEST_PYTHONS", "/usr/bin/python3"),
+            Self::Python => ("TEST_PYTHONS", PYTHON),
             Self::FreeThreadedPython => ("TEST_PYTHON_FREE_THREADED", "python3.14t"),
         };
         let list = env::var(variable).unwrap_or(default.into());
@@ -113,7 +113,6 @@ fn can_sample(uid: Option<u32>) -> bool {
         command = world.command(world.copy(&*PRODUCER), &[]);
         command.uid(uid);
     }
-    let mut program = Process::start(&mut command);
-    assert_eq!(program.answer(), "done");
+    let mut program = Process::start_producer(&mut command);
     program.ask("can-sample?").parse().unwrap()
 }

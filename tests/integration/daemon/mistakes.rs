@@ -1,19 +1,11 @@
 //! A mistyped name gets the nearest one, and a flag that would do nothing is refused.
 
-use super::processes::{PRODUCER, World, printed};
+use super::processes::{World, printed};
 
 #[test]
 fn a_mistyped_category_or_trigger_gets_the_nearest_name() {
     let notices = |flags: &[&str]| {
-        let world = World::new();
-        let mut record = world.cli(&["record"]);
-        record.args(flags).args([
-            "--",
-            "sh",
-            "-c",
-            r#"printf 'sleep 1\nalert slow\nspan made\n' | "$0""#,
-        ]);
-        printed(&record.arg(&*PRODUCER).output().unwrap())
+        printed(&World::new().record_producer(flags, "sleep 1\nalert slow\nspan made"))
     };
     for (flags, meant) in [
         (["--categories", "tset"], "test"),

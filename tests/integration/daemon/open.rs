@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
 use serde_json::{Value, json};
 
-use super::processes::{Daemon, PRODUCER, World, printed};
+use super::processes::{CLI, Daemon, PRODUCER, World, printed};
 
 fn without_display(world: &World, arguments: &[&str]) -> Command {
     let mut command = world.cli(arguments);
@@ -32,8 +32,7 @@ fn without_a_display_it_gives_commands_that_work() {
     let advice = failure(&mut without_display(&world, &["open", "my trace.json"]));
     assert!(advice.contains("cannot show my trace.json: there is no display"), "{advice}");
     for command in advice.lines().filter_map(|line| line.strip_prefix("  cdp-trace")) {
-        let mut shell = world
-            .command("sh", &["-c", &format!(r#""$0"{command}"#), env!("CARGO_BIN_EXE_cdp-trace")]);
+        let mut shell = world.command("sh", &["-c", &format!(r#""$0"{command}"#), CLI]);
         let converted = printed(&shell.output().unwrap());
         assert!(converted.contains("\nTo see it: cdp-trace open /"), "{converted}");
     }
@@ -107,9 +106,7 @@ fn each_fault_is_named_and_leaves_nothing_behind() {
 #[test]
 fn a_trace_that_is_too_large_for_the_panel_goes_to_perfetto() {
     let world = World::new();
-    let mut record =
-        world.cli(&["record", "--lossless", "--", "sh", "-c", r#"echo flood 1000001 | "$0""#]);
-    assert!(record.arg(&*PRODUCER).output().unwrap().status.success());
+    assert!(world.record_producer(&["--lossless"], "flood 1000001").status.success());
     let threads =
         (0..3001).map(|tid| json!({ "ph": "X", "name": "a", "tid": tid, "ts": 1, "dur": 1 }));
     fs::write(world.path("threads.json"), threads.collect::<Value>().to_string()).unwrap();

@@ -2,12 +2,13 @@
 //!
 //! `tests/interop/files.test.mjs` has those that a real tool writes, or that Perfetto can check.
 
-use std::{fs, path::PathBuf, time::UNIX_EPOCH};
+use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
 
 use super::{
     machine::{Need, lacks},
+    otlp_files::moved_to_now,
     processes::World,
 };
 use crate::files::cases::{
@@ -198,26 +199,11 @@ fn a_recordings_own_summary_knows_a_server_span_that_shares_its_id() {
         return;
     }
     let world = World::new();
-    let mut request = parsed("shared-span-id.json");
-    move_to_the_last_minute(&mut request);
+    let request = moved_to_now(parsed("shared-span-id.json"));
     fs::write(world.path("spans"), request.to_string()).unwrap();
     let post = r#"curl -s -o /dev/null --json @spans "$CDP_TRACE_URL/v1/traces""#;
     let summary = world.json(&["record", "--summary", "json", "--", "sh", "-c", post]);
     assert_call_holds_serve(&summary);
-}
-
-/// A live span must not be older than the machine.
-fn move_to_the_last_minute(request: &mut Value) {
-    const SECOND: u128 = 1_000_000_000;
-    let recently_ns = (UNIX_EPOCH.elapsed().unwrap().as_secs() as u128 - 2) * SECOND;
-    for service in request["resourceSpans"].as_array_mut().unwrap() {
-        for span in service["scopeSpans"][0]["spans"].as_array_mut().unwrap() {
-            for key in ["startTimeUnixNano", "endTimeUnixNano"] {
-                let ns: u128 = span[key].to_string().trim_matches('"').parse().unwrap();
-                span[key] = json!((recently_ns + ns % SECOND).to_string());
-            }
-        }
-    }
 }
 
 #[test]

@@ -5,13 +5,11 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{
+    ingest::{JSON, post},
     processes::{Daemon, World},
     recordings::{request, stop},
 };
-use crate::{
-    files::cases::{OUTPUTS, convert, fixture, row, summary},
-    http,
-};
+use crate::files::cases::{OUTPUTS, convert, fixture, row, summary};
 
 fn case(name: &str) -> Value {
     serde_json::from_slice(&fs::read(fixture("cases").join(name)).unwrap()).unwrap()
@@ -34,24 +32,29 @@ fn as_services(mut whole: Value) -> Vec<Value> {
     spans.into_iter().enumerate().map(request).collect()
 }
 
-/// The cases begin at one time. This has them begin a second ago.
-fn moved_to_now(mut request: Value) -> Value {
-    let now_ns = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
-    for span in spans_of(&mut request) {
-        for key in ["startTimeUnixNano", "endTimeUnixNano"] {
-            let since_start_ns =
-                span[key].as_str().unwrap().parse::<u64>().unwrap() - 1_790_000_000_000_000_000;
-            span[key] = json!(now_ns - 1_000_000_000 + since_start_ns);
+/// Shifts its spans so that the first began a second ago. A live span must not be older than the machine.
+pub fn moved_to_now(mut request: Value) -> Value {
+    let mut times = Vec::new();
+    for service in request["resourceSpans"].as_array_mut().unwrap() {
+        for span in service["scopeSpans"][0]["spans"].as_array_mut().unwrap() {
+            let members = span.as_object_mut().unwrap().iter_mut();
+            times.extend(
+                members.filter(|(key, _)| key.ends_with("TimeUnixNano")).map(|(_, time)| time),
+            );
         }
+    }
+    let ns = |time: &Value| time.to_string().trim_matches('"').parse::<u64>().unwrap();
+    let first_ns = times.iter().map(|time| ns(time)).min().unwrap();
+    let second_ago_ns = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64 - 1_000_000_000;
+    for time in times {
+        *time = json!(second_ago_ns + (ns(time) - first_ns));
     }
     request
 }
 
 #[track_caller]
-fn post(daemon: &Daemon, export: &Value) {
-    let (host, body) = (daemon.host().parse().unwrap(), export.to_string());
-    let reply = http::post(host, "/v1/traces", "Content-Type: application/json", body.as_bytes());
-    assert_eq!(reply, (200, "{}".into()));
+fn post_export(daemon: &Daemon, export: &Value) {
+    assert_eq!(post(daemon, "/v1/traces", JSON, export.to_string()), (200, json!({})));
 }
 
 #[test]
@@ -67,7 +70,7 @@ fn a_request_that_is_posted_twice_counts_once_in_each_recording() {
         let options = json!({ "summary": true });
         client.call("Recording.startRecording", request("all", "a.fxt", options, json!({})));
         for export in [&part, &whole, &whole] {
-            post(&daemon, export);
+            post_export(&daemon, export);
         }
         let report = stop(&mut client, "all");
         assert_eq!(row(&report["summary"], "request")["count"], 1);
@@ -90,7 +93,7 @@ fn posted_children_count_whether_they_overlap_outlive_or_run_elsewhere() {
                 request("all", "a.fxt", json!({ "summary": true }), json!({})),
             );
             for export in requests {
-                post(&daemon, &export);
+                post_export(&daemon, &export);
             }
             let report = stop(&mut client, "all");
             let from_file = summary(&world, &world.path("traces/a.fxt"), &[]);

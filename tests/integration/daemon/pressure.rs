@@ -34,7 +34,7 @@ fn a_lossless_stream_to_a_slow_disk_is_whole_and_looking_on_costs_no_memory() {
         scope.spawn(|| done.send(program.ask(&format!("flood-on-threads {SPANS}"))));
         let mut client = daemon.connect();
         while is_done.try_recv().is_err() {
-            http::request(daemon.host().parse().unwrap(), "GET /json/list", "Host: localhost");
+            http::request(daemon.address(), "GET /json/list", "Host: localhost");
             for method in ["Inventory.getProviders", "Tracing.getCategories", "Recording.status"] {
                 client.call(method, json!({}));
             }
@@ -97,7 +97,7 @@ fn large_bodies_take_turns() {
     let daemon = world.daemon_with(&["--max-body-mb=16"]);
     let before = daemon.process.peak_megabytes();
     let body = span("a", "a", 1, 1).to_string() + &" ".repeat(BODY_MEGABYTES << 20);
-    let address = daemon.host().parse().unwrap();
+    let address = daemon.address();
     thread::scope(|scope| {
         for _ in 0..20 {
             scope.spawn(|| {

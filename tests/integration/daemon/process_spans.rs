@@ -6,6 +6,7 @@ use super::{
     machine::{Need, lacks},
     processes::World,
 };
+use crate::files::cases::row;
 
 const BUILD: &str = "sh -c 'sleep 0.3; exit 7' & sleep 0.9 & sh -c 'sleep 0.3; kill -9 $$'; wait";
 
@@ -23,14 +24,7 @@ fn explain_names_the_slowest_process_of_a_build() {
             (&build["args"]["command"], &build["args"]["exit_status"]),
             (&json!(format!("sh -c {BUILD}")), &json!(0))
         );
-        let child = |name| {
-            build["children"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .find(|child| child["name"] == name)
-                .unwrap()
-        };
+        let child = |name| row(&build["children"], name);
         assert_eq!(child("sleep")["args"]["command"], "sleep 0.9");
         assert!(child("sleep")["maxNs"].as_u64() > Some(900_000_000));
         assert_eq!(

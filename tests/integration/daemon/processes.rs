@@ -3,9 +3,10 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Write},
+    net::SocketAddr,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    process::{Child, ChildStdout, Command, ExitStatus, Stdio},
+    process::{Child, ChildStdout, Command, ExitStatus, Output, Stdio},
     sync::LazyLock,
 };
 
@@ -13,13 +14,18 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::client::{Client, eventually};
+use crate::{
+    client::{Client, eventually},
+    files::cases::fixture,
+};
 pub use crate::{
-    programs::{example, printed},
+    programs::{CLI, example, printed},
     world::World,
 };
 
 pub const NOBODY: u32 = 65_534;
+/// The system's, which any user can run.
+pub const PYTHON: &str = "/usr/bin/python3";
 pub static PRODUCER: LazyLock<PathBuf> = LazyLock::new(|| example("producer"));
 pub static ALLOCATOR: LazyLock<PathBuf> = LazyLock::new(|| example("allocator"));
 pub static SHOP: LazyLock<PathBuf> = LazyLock::new(|| example("shop"));
@@ -43,8 +49,12 @@ impl World {
 
     /// To a writer, a limit on the size of files is a disk that fills.
     pub fn daemon_with_small_disk(&self) -> Daemon {
-        let script = r#"ulimit -f 1000; exec "$0" serve --port 0 --lossless"#;
-        Daemon::start(&mut self.command("sh", &["-c", script, env!("CARGO_BIN_EXE_cdp-trace")]))
+        self.daemon_with_ulimit("-f 1000", &["--lossless"])
+    }
+
+    pub fn daemon_with_ulimit(&self, limit: &str, arguments: &[&str]) -> Daemon {
+        let script = format!(r#"ulimit {limit}; exec "$0" serve --port 0 "$@""#);
+        Daemon::start(self.command("sh", &["-c", &script, CLI]).args(arguments))
     }
 
     pub fn daemon_with_slow_disk(&self, arguments: &[&str]) -> Daemon {
@@ -61,7 +71,7 @@ impl World {
     /// Compiles a C program among the fixtures, and gives its path.
     #[track_caller]
     pub fn compile(&self, source: &str, flags: &[&str]) -> String {
-        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(source);
+        let source = fixture(source);
         let program = self.path(source.file_stem().unwrap());
         let mut compiler = self.command("cc", &["-O2", "-g", "-pthread", "-o"]);
         let output = compiler.arg(&program).arg(source).args(flags).output().unwrap();
@@ -74,9 +84,14 @@ impl World {
     }
 
     pub fn producer_with(&self, arguments: &[&str]) -> Process {
-        let mut producer = Process::start(&mut self.command(&*PRODUCER, arguments));
-        assert_eq!(producer.answer(), "done");
-        producer
+        Process::start_producer(&mut self.command(&*PRODUCER, arguments))
+    }
+
+    /// Runs `record` on a producer that obeys these commands, one on each line. It may fail.
+    pub fn record_producer(&self, flags: &[&str], commands: &str) -> Output {
+        let mut record = self.cli(&["record"]);
+        record.args(flags).args(["--", "sh", "-c", r#"echo "$1" | "$0""#]);
+        record.arg(&*PRODUCER).arg(commands).output().unwrap()
     }
 }
 
@@ -92,6 +107,14 @@ impl Process {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.reopen().unwrap());
         let mut child = command.spawn().unwrap();
         Self { stdout: BufReader::new(child.stdout.take().unwrap()), child, stderr }
+    }
+
+    /// Starts a command that runs the producer, and waits until that is ready.
+    #[track_caller]
+    pub fn start_producer(command: &mut Command) -> Self {
+        let mut producer = Self::start(command);
+        assert_eq!(producer.answer(), "done", "{}", producer.stderr());
+        producer
     }
 
     pub fn pid(&self) -> u32 {
@@ -147,6 +170,17 @@ impl Process {
     pub fn freeze(&self) {
         self.signal(Signal::STOP);
         eventually(|| self.threads("status").iter().all(|status| status.contains("T (stopped)")));
+    }
+
+    /// Kills it at a moment when the condition holds. It is frozen while that is checked.
+    #[track_caller]
+    pub fn kill_when(&self, mut condition: impl FnMut() -> bool) {
+        eventually(|| {
+            self.freeze();
+            let holds = condition();
+            self.signal(if holds { Signal::KILL } else { Signal::CONT });
+            holds
+        });
     }
 
     /// The file of this name in `/proc`, for each thread.
@@ -206,6 +240,10 @@ impl Daemon {
 
     pub fn host(&self) -> &str {
         self.url.split('/').nth(2).unwrap()
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.host().parse().unwrap()
     }
 
     pub fn port(&self) -> &str {

@@ -5,8 +5,8 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::processes::{PRODUCER, Process, World};
-use crate::trace::Trace;
+use super::processes::{CLI, PRODUCER, Process, World};
+use crate::{files::cases::fixture, trace::Trace};
 
 /// Runs `record` on a shell script in which `$0` is the producer. Gives status, stdout and stderr.
 fn record(world: &World, flags: &[&str], script: &str) -> (i32, String, String) {
@@ -39,8 +39,7 @@ fn it_leaves_stdin_alone_forwards_signals_and_finishes_the_file() {
     for (signal, status) in [(Signal::TERM, 143), (Signal::INT, 130), (Signal::USR1, 138)] {
         let world = World::new();
         let mut record =
-            Process::start(world.cli(&["record", "-o", "a.json", "--"]).arg(&*PRODUCER));
-        record.answer();
+            Process::start_producer(world.cli(&["record", "-o", "a.json", "--"]).arg(&*PRODUCER));
         record.run("open");
         record.signal(signal);
         assert_eq!(record.wait().code(), Some(status));
@@ -91,8 +90,7 @@ fn the_command_ignores_the_signals_that_it_would_without_us() {
     let world = World::new();
     let script =
         r#"trap '' HUP INT; exec "$0" record -- sh -c 'kill -HUP $$; kill -INT $$; exit 5'"#;
-    let output =
-        world.command("sh", &["-c", script, env!("CARGO_BIN_EXE_cdp-trace")]).output().unwrap();
+    let output = world.command("sh", &["-c", script, CLI]).output().unwrap();
     assert_eq!(output.status.code(), Some(5));
 }
 
@@ -187,7 +185,7 @@ fn follow(world: &World, page: &str) {
     let blocks = page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
     // tests/interop runs those that need a browser.
     let blocks = blocks.filter(|block| !block.contains("--browsers"));
-    let folder = Path::new(env!("CARGO_BIN_EXE_cdp-trace")).parent().unwrap().display();
+    let folder = Path::new(CLI).parent().unwrap().display();
     let script = format!("set -e; PATH={folder}:$PATH\n{}", blocks.collect::<String>());
     let output = world.command("sh", &["-c", &script]).output().unwrap();
     assert!(output.status.success(), "{output:?}");
@@ -197,7 +195,7 @@ fn follow(world: &World, page: &str) {
 fn the_guide_to_ci_capture_works() {
     let world = World::new();
     // It is linked in, since a file that was just written may still be busy.
-    let my_tests = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/my-tests");
+    let my_tests = fixture("my-tests");
     for folder in ["", "base", "head"].map(|folder| world.path(folder)) {
         fs::create_dir_all(&folder).unwrap();
         symlink(&my_tests, folder.join("my-tests")).unwrap();

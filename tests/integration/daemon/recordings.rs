@@ -6,10 +6,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::processes::World;
-use crate::{
-    client::{Client, eventually},
-    trace::Trace,
-};
+use crate::{client::Client, trace::Trace};
 
 pub fn request(target: &str, file: &str, options: Value, config: Value) -> Value {
     json!({ "targetQuery": { "stringMatcher": target }, "outputFile": file, "options": options, "targetConfig": config })
@@ -330,12 +327,9 @@ fn what_was_streamed_survives_the_daemon_and_its_successor() {
         start(&mut daemon.connect(), "app", file, streaming());
         program.run("spans 1000");
         let path = world.path("traces").join(partial);
-        eventually(|| {
-            daemon.process.freeze();
-            let is_there = fs::metadata(&path).unwrap().len() > 0
-                && Trace::load(&path).all("X", "span").len() == 1000;
-            daemon.process.signal(if is_there { Signal::KILL } else { Signal::CONT });
-            is_there
+        daemon.process.kill_when(|| {
+            fs::metadata(&path).unwrap().len() > 0
+                && Trace::load(&path).all("X", "span").len() == 1000
         });
     }
     assert_eq!(world.files("traces"), ["a.partial-2.json", "a.partial.json", "a.partial.json.gz"]);

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{
     budgets::assert_verdicts_on,
     machine::{Need, lacks},
-    processes::{Process, REQUESTS, World},
+    processes::{PYTHON, Process, REQUESTS, World},
 };
 use crate::{
     client::eventually,
@@ -39,7 +39,7 @@ fn a_short_spike_is_the_peak_of_a_command_and_of_a_descendant() {
 
 #[test]
 fn the_peak_is_the_kernels_and_growth_is_what_stayed() {
-    if lacks(Need::Program("/usr/bin/python3")) {
+    if lacks(Need::Program(PYTHON)) {
         return;
     }
     // Its sleeps are the shape of its curve.
@@ -52,7 +52,7 @@ time.sleep(0.5)
 print(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])
 ";
     let world = World::new();
-    let kibibytes = world.json(&["record", "-o", "t.fxt", "--", "/usr/bin/python3", "-c", script]);
+    let kibibytes = world.json(&["record", "-o", "t.fxt", "--", PYTHON, "-c", script]);
     let summary = world.json(&["summary", "t.fxt", "--json"]);
     let peak_bytes = max_of(&summary, "memory.peak");
     assert!(

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{
     machine::{Need, lacks},
-    processes::{Daemon, NOBODY, Process, World},
+    processes::{CLI, Daemon, NOBODY, Process, World},
     recordings::request,
 };
 use crate::{
@@ -72,7 +72,7 @@ fn three_quarters_are_measured_as_that_without_privilege() {
     }
     let world = World::new();
     world.open_to_everyone();
-    let (binary, _) = (world.copy(env!("CARGO_BIN_EXE_cdp-trace")), world.copy(&*HOT));
+    let (binary, _) = (world.copy(CLI), world.copy(&*HOT));
     let arguments = [
         "record",
         "-o",

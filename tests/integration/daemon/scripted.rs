@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::{
     ingest::{JSON, post},
     machine::{Need, lacks},
-    processes::{self, World},
+    processes::{self, PYTHON, World},
 };
-use crate::client::Client;
+use crate::{client::Client, files::cases::row};
 
 fn metrics(client: &mut Client) -> BTreeMap<String, f64> {
     let reply = client.call("Performance.getMetrics", json!({}));
@@ -52,8 +52,7 @@ fn a_memory_dump_of_a_program_without_a_probe_is_that_programs() {
     }
     let world = World::new();
     let script = "held = b'x' * (100 << 20); print('done', flush=True); input()";
-    let mut python =
-        processes::Process::start(&mut world.command("/usr/bin/python3", &["-c", script]));
+    let mut python = processes::Process::start(&mut world.command(PYTHON, &["-c", script]));
     assert_eq!(python.answer(), "done");
     let daemon = world.daemon_with(&["--pid", &python.pid().to_string()]);
     let mut client = Client::connect(&format!("ws://{}/devtools/page/python3", daemon.host()));
@@ -118,8 +117,7 @@ fn a_profile_has_the_cpu_time_of_every_thread() {
 
     std::fs::write(world.path("a.cpuprofile"), reply["profile"].to_string()).unwrap();
     let summary = world.json(&["summary", "a.cpuprofile", "--json"]);
-    let mut functions = summary["functions"].as_array().unwrap().iter();
-    let spin = functions.find(|row| row["name"] == "producer::linux::spin").unwrap();
+    let spin = row(&summary["functions"], "producer::linux::spin");
     assert!(spin["location"].as_str().unwrap().contains("fixtures/producer.rs:"));
     // Each of the two computes for 200 ms.
     let total_ms = spin["totalNs"].as_u64().unwrap() / 1_000_000;

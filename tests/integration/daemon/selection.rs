@@ -1,13 +1,14 @@
 //! Asking by key and by time, of counters, and of several files.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use serde_json::{Value, json};
 
 use super::{
     budgets::{assert_verdicts, profile},
-    processes::{PRODUCER, World, printed},
+    processes::{CLI, PRODUCER, World, printed},
 };
+use crate::files::cases::fixture;
 
 fn span(name: &str, start_ms: u64, duration_ms: u64, args: Value) -> Value {
     json!({ "ph": "X", "name": name, "pid": 1, "tid": 1, "ts": start_ms * 1000, "dur": duration_ms * 1000, "args": args })
@@ -30,13 +31,22 @@ fn service(cart_ms: u64) -> Vec<Value> {
     (0..6).flat_map(request).collect()
 }
 
-fn world_with(files: &[(&str, Vec<Value>)]) -> World {
+fn world_with(files: &[(impl AsRef<Path>, Vec<Value>)]) -> World {
     let world = World::new();
     for (name, events) in files {
         fs::create_dir_all(world.path(name).parent().unwrap()).unwrap();
         fs::write(world.path(name), json!(events).to_string()).unwrap();
     }
     world
+}
+
+fn world_with_twelve_runs(base_and_head: impl Fn(u64) -> [Vec<Value>; 2]) -> World {
+    let mut files = Vec::new();
+    for number in 0..12 {
+        let names = ["base", "head"].map(|side| format!("{side}/{number}.json"));
+        files.extend(names.into_iter().zip(base_and_head(number)));
+    }
+    world_with(&files)
 }
 
 /// Each row as its name, its values, its count and its maximum in milliseconds.
@@ -304,12 +314,7 @@ fn explain_takes_the_same_selections() {
 
 #[test]
 fn compare_judges_each_group_by_itself() {
-    let names: Vec<_> =
-        (0..12).map(|run| [format!("base/{run}.json"), format!("head/{run}.json")]).collect();
-    let runs = names
-        .iter()
-        .flat_map(|[base, head]| [(base.as_str(), service(100)), (head.as_str(), service(150))]);
-    let world = world_with(&runs.collect::<Vec<_>>());
+    let world = world_with_twelve_runs(|_| [service(100), service(150)]);
     let slower = |flags: &[&str]| {
         let output = world.run(&[&["compare", "base", "head", "--json"], flags].concat());
         let comparison: Value = serde_json::from_slice(&output.stdout).unwrap();
@@ -344,13 +349,7 @@ fn a_route_that_few_runs_have_cannot_become_far_slower_unnoticed() {
         events.extend(number.is_multiple_of(3).then(|| span("child", 9000, rare_ms, json!({}))));
         events
     };
-    let names: Vec<_> =
-        (0..12).map(|run| [format!("base/{run}.json"), format!("head/{run}.json")]).collect();
-    let runs = names
-        .iter()
-        .zip(0..)
-        .flat_map(|([base, head], at)| [(base.as_str(), run(at, 1)), (head.as_str(), run(at, 50))]);
-    let world = world_with(&runs.collect::<Vec<_>>());
+    let world = world_with_twelve_runs(|number| [run(number, 1), run(number, 50)]);
     assert_eq!(world.run(&["compare", "base", "head"]).status.code(), Some(4));
     assert_eq!(world.run(&["compare", "base", "base"]).status.code(), Some(0));
 }
@@ -375,7 +374,7 @@ fn record_judges_a_file_that_stays_in_the_servers_folder() {
     assert_eq!(report["summary"][0]["by"], json!({ "process": "app" }));
     assert_eq!(report["budgets"][0]["passed"], true);
     assert!(!world.path("there.fxt").exists());
-    assert!(std::path::Path::new(report["outputFile"].as_str().unwrap()).exists());
+    assert!(Path::new(report["outputFile"].as_str().unwrap()).exists());
 }
 
 #[test]
@@ -389,10 +388,7 @@ fn a_table_that_outgrows_memory_moves_to_tmpdir() {
     assert_eq!(counts, [3000; 2]);
 
     // A limit on the size of files stands for a full disk.
-    let script = format!(
-        "trap '' XFSZ; ulimit -f 1024; exec {} summary large.fxt",
-        env!("CARGO_BIN_EXE_cdp-trace")
-    );
+    let script = format!("trap '' XFSZ; ulimit -f 1024; exec {CLI} summary large.fxt");
     let output = world.command("sh", &["-c", &script]).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(printed(&output).contains("set TMPDIR to a folder with room"), "{}", printed(&output));
@@ -411,8 +407,8 @@ fn the_critical_path_holds_on_rounded_starts_and_skewed_clocks() {
     }
     for (file, expected_ms) in [("path-rounded-starts.json", 200), ("path-skewed-clock.json", 421)]
     {
-        let path = format!("{}/fixtures/tools/{file}", env!("CARGO_MANIFEST_DIR"));
-        let explanation = World::new().json(&["explain", "--json", &path]);
+        let path = fixture("tools").join(file);
+        let explanation = World::new().json(&["explain", "--json", path.to_str().unwrap()]);
         assert_eq!(
             critical_ns(&explanation["slowest"][0], "query"),
             expected_ms * 1_000_000,

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{
     machine::{Need, lacks},
-    processes::{Daemon, PRODUCER, Process, World, printed},
+    processes::{CLI, Daemon, PRODUCER, Process, World, printed},
 };
 use crate::{
     client::{Client, eventually},
@@ -14,19 +14,11 @@ use crate::{
     trace::Trace,
 };
 
-const CLI: &str = env!("CARGO_BIN_EXE_cdp-trace");
-
 /// Runs `program` in a new PID namespace, which still sees the socket.
 fn in_container(world: &World, flags: &[&str], program: &str) -> Command {
     let mut command = world.command("unshare", &["--pid", "--fork", "--kill-child"]);
     command.args(flags).arg(program);
     command
-}
-
-fn started(command: &mut Command) -> Process {
-    let mut program = Process::start(command);
-    assert_eq!(program.answer(), "done", "{}", program.stderr());
-    program
 }
 
 /// Runs a command against the server at `url`.
@@ -42,7 +34,8 @@ fn port_of(url: &str) -> &str {
 fn a_launched_program_that_serves_is_traced_by_both_servers() {
     for commands_before in [&[][..], &["span early"]] {
         let world = World::new();
-        let mut program = started(world.cli(&["record", "-o", "a.json", "--"]).arg(&*PRODUCER));
+        let mut program =
+            Process::start_producer(world.cli(&["record", "-o", "a.json", "--"]).arg(&*PRODUCER));
         for command in commands_before {
             program.run(command);
         }
@@ -134,7 +127,7 @@ fn a_stop_fetches_the_snapshots_too_and_replaces_no_file_that_was_not_named() {
 fn a_limit_on_the_size_of_files_fails_the_trace_and_spares_the_program() {
     let world = World::new();
     let mut limited = world.command("sh", &["-c", r#"ulimit -f 5; exec "$0""#]);
-    let mut program = started(limited.arg(&*PRODUCER));
+    let mut program = Process::start_producer(limited.arg(&*PRODUCER));
     let url = program.ask("serve");
     succeed_on(&world, &url, &["start", "-o", "a.json", "--background"]);
     program.run("spans 1000");
@@ -150,8 +143,9 @@ fn a_program_in_a_container_has_its_spans_and_samples_on_the_same_threads() {
     for flags in [&[][..], &["--mount-proc"]] {
         let world = World::new();
         let daemon = world.daemon();
-        let mut program =
-            started(in_container(&world, flags, PRODUCER.to_str().unwrap()).arg("app"));
+        let mut program = Process::start_producer(
+            in_container(&world, flags, PRODUCER.to_str().unwrap()).arg("app"),
+        );
         let mut client = daemon.record_with(json!({ "traceConfig": { "enableSampling": true } }));
         program.run("spin-on-thread");
         let trace = client.end();

@@ -6,11 +6,10 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::{
     machine::{Need, lacks},
-    processes::{PRODUCER, Process, World},
+    processes::{PRODUCER, PYTHON, Process, World},
 };
 use crate::client::eventually;
 
-const PYTHON: &str = "/usr/bin/python3";
 /// Prints each SIGTERM and SIGUSR1 as it comes, and exits at a SIGUSR2.
 const LISTENER: &str = r#"import signal
 wanted = {signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}

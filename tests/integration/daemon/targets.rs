@@ -6,7 +6,7 @@ use super::processes::{Daemon, World};
 use crate::{client::Client, http::request};
 
 fn titles(daemon: &Daemon) -> Vec<String> {
-    let (_, body) = request(daemon.host().parse().unwrap(), "GET /json/list", "Host: localhost");
+    let (_, body) = request(daemon.address(), "GET /json/list", "Host: localhost");
     let targets: Vec<Value> = serde_json::from_str(&body).unwrap();
     targets.iter().map(|target| target["title"].as_str().unwrap().into()).collect()
 }

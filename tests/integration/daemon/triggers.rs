@@ -132,9 +132,9 @@ fn a_stop_is_no_crash_and_leaves_the_snapshot_for_one() {
     let daemon = world.daemon();
     let mut client = arm(&daemon, on(json!({ "crash": true, "action": "snapshot" })));
     for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
-        let mut program =
-            Process::start(world.command("env", &["--default-signal"]).arg(&*PRODUCER).arg("app"));
-        program.answer();
+        let mut program = Process::start_producer(
+            world.command("env", &["--default-signal"]).arg(&*PRODUCER).arg("app"),
+        );
         program.run("open");
         program.signal(signal);
         daemon.wait_for_producers(0);

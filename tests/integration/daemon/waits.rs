@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     languages::{Profile, build, world_with},
     machine::{Need, Runtime, lacks},
-    processes::{NOBODY, Process, World},
+    processes::{CLI, NOBODY, Process, World},
     sampling::HOT,
 };
 use crate::samples::Sample;
@@ -27,7 +27,7 @@ pub fn sampling_users(world: &World) -> Vec<Option<u32>> {
         return vec![None];
     }
     world.open_to_everyone();
-    world.copy(env!("CARGO_BIN_EXE_cdp-trace"));
+    world.copy(CLI);
     vec![None, Some(NOBODY)]
 }
 
