@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     client::{TestServer, record_with},
-    http::request,
+    http,
 };
 
 #[test]
@@ -123,7 +123,8 @@ fn a_bad_parameter_is_named() {
 #[test]
 fn every_parameter_in_the_schema_is_read() {
     let server = TestServer::start();
-    let (_, schema) = request(server.server.local_addr(), "GET /json/protocol", "Host: localhost");
+    let (_, schema) =
+        http::request(server.server.local_addr(), "GET /json/protocol", "Host: localhost");
     let schema: Value = serde_json::from_str(&schema).unwrap();
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let name = |value: &Value| value["name"].as_str().unwrap().to_owned();

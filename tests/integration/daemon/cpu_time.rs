@@ -6,7 +6,7 @@ use procfs::{CurrentSI, KernelStats};
 use serde_json::{Value, json};
 
 use super::{
-    languages::{Profile, build, world_with},
+    languages::{Profile, run_shell, world_with_source},
     machine::{Need, lacks},
     processes::{CLI, PYTHON, Process, World, example, printed},
     sampling::HOT,
@@ -18,10 +18,10 @@ use crate::{
     trace::Trace,
 };
 
-fn world_with_program(source: &str) -> World {
+fn world_with_compiled(source: &str) -> World {
     let world = World::new();
     world.copy(fixture("cpu_time").join(source));
-    build(&world, &format!("cc -O2 -pthread {source}"));
+    run_shell(&world, &format!("cc -O2 -pthread {source}"));
     world
 }
 
@@ -51,7 +51,7 @@ impl Run {
     }
 
     fn by(record: Command, world: &World, command_line: &str) -> Self {
-        build(world, "rm -f a.json output times");
+        run_shell(world, "rm -f a.json output times");
         let script = format!("{{ {command_line}; }} >output && LC_ALL=C times >times");
         let profile = Profile::by(record, world, &["bash", "-c", &script]);
         let [output, times] =
@@ -117,7 +117,7 @@ fn time_in_system_calls_is_counted_and_is_given_to_no_function_of_the_program() 
     if lacks(Need::Sampling) {
         return;
     }
-    let world = world_with_program("system_calls.c");
+    let world = world_with_compiled("system_calls.c");
     for run in Run::as_each_user(&world, &[], "./a.out 600") {
         let computing_ns: u64 = run.output.trim().parse().unwrap();
         let least_ns = run.self_ns("compute");
@@ -133,7 +133,7 @@ fn threads_that_live_for_about_a_period_are_counted() {
     if lacks(Need::Sampling) {
         return;
     }
-    let world = world_with_program("short_threads.c");
+    let world = world_with_compiled("short_threads.c");
     for microseconds in [600, 1500] {
         for run in Run::as_each_user(&world, &[], &format!("./a.out 400 {microseconds}")) {
             let greatest_ns = run.self_ns("job") + run.self_ns(UNSAMPLED);
@@ -149,7 +149,7 @@ fn short_processes_are_counted_with_the_time_that_they_take_to_exit() {
     if lacks(Need::Sampling) || lacks(Need::Program(PYTHON)) {
         return;
     }
-    let world = world_with_program("short_threads.c");
+    let world = world_with_compiled("short_threads.c");
     for command_line in [
         "for round in {1..600}; do /bin/true; done",
         "for round in {1..8}; do cc -O2 -c short_threads.c -o /dev/null; done",
@@ -185,7 +185,7 @@ fn python_node_and_java_are_counted() {
         ("Planted.java", "java Planted.java 4"),
     ] {
         // At the usual rate, a JVM's start can keep a debug build from its ring for too long.
-        Run::as_each_user(&world_with(source), &["--sample-rate=250"], command_line);
+        Run::as_each_user(&world_with_source(source), &["--sample-rate=250"], command_line);
     }
 }
 
@@ -334,7 +334,7 @@ input()";
     assert_eq!(python.answer(), "ready");
 
     let record = format!("record --pid {} --duration 0.1 -o a.json", python.pid());
-    build(&world, &format!("ulimit -n 512; '{CLI}' {record}"));
+    run_shell(&world, &format!("ulimit -n 512; '{CLI}' {record}"));
     let trace = Trace::load(world.path("a.json"));
     assert_eq!(trace.one("I", "data_loss")["args"]["cause"], "process_not_followed");
     assert!(trace.notices().concat().contains("ulimit -n"), "{:?}", trace.notices());

@@ -216,11 +216,11 @@ fn two_hundred_producers_are_traced_and_then_nothing_stirs() {
     assert_eq!((trace.all("X", "span").len(), trace.data_loss), (20_000, false));
 
     // Longer than any timer in the product, so a quiet spell this long means that there is none.
-    const SPELL: Duration = Duration::from_millis(1200);
+    const QUIET_TIME: Duration = Duration::from_millis(1200);
     let total = || programs.iter().chain([&daemon.process]).map(wake_ups).sum::<u64>();
     eventually(|| {
         let before = total();
-        thread::sleep(SPELL);
+        thread::sleep(QUIET_TIME);
         total() == before
     });
 }

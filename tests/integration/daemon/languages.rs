@@ -15,14 +15,14 @@ use crate::{
     trace::Trace,
 };
 
-pub fn world_with(source: &str) -> World {
+pub fn world_with_source(source: &str) -> World {
     let world = World::new();
     world.copy(fixture("languages").join(source));
     world
 }
 
 #[track_caller]
-pub fn build(world: &World, command_line: &str) {
+pub fn run_shell(world: &World, command_line: &str) {
     let mut shell = world.command("sh", &["-ec", command_line]);
     let output =
         shell.env("GOCACHE", env!("CARGO_TARGET_TMPDIR").to_owned() + "/go").output().unwrap();
@@ -130,7 +130,7 @@ fn python_has_its_functions_and_lines() {
     if lacks(Need::Sampling) {
         return;
     }
-    let world = world_with("planted.py");
+    let world = world_with_source("planted.py");
     for python in Runtime::Python.programs() {
         let profile = Profile::of(&world, &["sh", "-c", &format!("{python} planted.py 20; true")]);
         profile.assert_hottest(
@@ -182,7 +182,7 @@ fn a_python_that_runs_already_is_named_by_its_pid() {
     if lacks(Need::Sampling) || lacks(Need::Root) {
         return;
     }
-    let world = world_with("planted.py");
+    let world = world_with_source("planted.py");
     let Some(python) = Runtime::Python.programs().pop() else { return };
     let python = Process::start(&mut world.command(python, &["planted.py", "20"]));
     let printed = world.succeed(&["record", "--pid", &python.pid().to_string(), "-o", "a.json"]);
@@ -198,7 +198,7 @@ fn free_threaded_python_has_one_notice_whose_remedy_works() {
     if lacks(Need::Sampling) {
         return;
     }
-    let world = world_with("planted.py");
+    let world = world_with_source("planted.py");
     for python in Runtime::FreeThreadedPython.programs() {
         let script = format!("{python} planted.py 3; {python} planted.py 3");
         let printed = Profile::of(&world, &["sh", "-c", &script]).printed;
@@ -218,7 +218,7 @@ fn node_has_its_functions_and_leaves_no_files() {
         return;
     }
     for node in Runtime::Node.programs() {
-        let world = world_with("planted.js");
+        let world = world_with_source("planted.js");
         let script = r#"echo "$$ $NODE_OPTIONS" >seen; exec "$0" planted.js 20"#;
         let mut record = world.cli(&["record"]);
         record.env("NODE_OPTIONS", "--no-warnings");
@@ -253,7 +253,7 @@ fn a_loop_that_node_compiles_while_it_runs_stays_its_function() {
     if lacks(Need::Sampling) {
         return;
     }
-    let world = world_with("hot_loop.js");
+    let world = world_with_source("hot_loop.js");
     for node in Runtime::Node.programs() {
         Profile::of(&world, &[&node, "hot_loop.js"]).assert_cpu_ms("looper", 400..=600);
     }
@@ -264,7 +264,7 @@ fn two_functions_on_one_line_of_a_script_are_two_rows() {
     if lacks(Need::Sampling) {
         return;
     }
-    let world = world_with("one_line.js");
+    let world = world_with_source("one_line.js");
     for node in Runtime::Node.programs() {
         let profile = Profile::of(&world, &[&node, "one_line.js"]);
         let rows = profile.summary["functions"].as_array().unwrap().iter();
@@ -282,8 +282,8 @@ fn java_has_its_methods_whether_it_ends_first_or_the_recording_does() {
     if lacks(Need::Sampling) || lacks(Need::Program("javac")) {
         return;
     }
-    let world = world_with("Planted.java");
-    build(&world, "javac -Xlint -Werror Planted.java");
+    let world = world_with_source("Planted.java");
+    run_shell(&world, "javac -Xlint -Werror Planted.java");
     for java in Runtime::Java.programs() {
         let script = r#"echo /tmp/perf-$$.map >map; exec "$0" Planted 20"#;
         let profile = Profile::of(&world, &["sh", "-c", script, &java]);
@@ -308,8 +308,8 @@ fn a_jvm_that_is_asked_for_a_large_map_has_all_its_names() {
         return;
     }
     let Some(java) = Runtime::Java.programs().pop() else { return };
-    let world = world_with("Formatting.java");
-    build(&world, "javac -Xlint -Werror Formatting.java");
+    let world = world_with_source("Formatting.java");
+    run_shell(&world, "javac -Xlint -Werror Formatting.java");
     let profile = Profile::of(&world, &[&java, "Formatting"]);
     let count = |is_wanted: fn(&&str) -> bool| {
         profile.samples.iter().filter(|sample| sample.names().iter().any(is_wanted)).count()
@@ -324,9 +324,9 @@ fn stripped_go_has_its_functions_and_their_callers() {
     if lacks(Need::Sampling) {
         return;
     }
-    let world = world_with("planted.go");
+    let world = world_with_source("planted.go");
     for go in Runtime::Go.programs() {
-        build(&world, &format!("'{go}' build -ldflags='-s -w' planted.go"));
+        run_shell(&world, &format!("'{go}' build -ldflags='-s -w' planted.go"));
         let names = ["main.compute", "main.callsCompute", "main.main", "(root)"];
         // On ARM64 it goes by frame pointers, and so misses the caller of a function that has no frame.
         if cfg!(target_arch = "x86_64") {
@@ -342,11 +342,11 @@ fn go_that_calls_c_has_its_names_and_the_c_has_its_go_callers() {
     if lacks(Need::Sampling) {
         return;
     }
-    let world = world_with("cgo.go");
+    let world = world_with_source("cgo.go");
     for go in Runtime::Go.programs() {
         for flags in ["", "-ldflags='-s -w'", "-ldflags='-s -w' -buildmode=pie"] {
             println!("{go} {flags}");
-            build(&world, &format!("CGO_ENABLED=1 CC=cc '{go}' build {flags} cgo.go"));
+            run_shell(&world, &format!("CGO_ENABLED=1 CC=cc '{go}' build {flags} cgo.go"));
             let profile = Profile::of(&world, &["./cgo"]);
             profile.assert_cpu_ms("main.mix", 240..=360);
             profile.assert_cpu_ms("main.inC", 240..=360);
@@ -371,9 +371,9 @@ fn rusts_inlined_functions_have_their_own_rows_and_names_with_only_line_tables()
     if lacks(Need::Sampling) {
         return;
     }
-    let world = world_with("closures.rs");
+    let world = world_with_source("closures.rs");
     let compile = |level| {
-        build(
+        run_shell(
             &world,
             &format!("rustc --edition=2024 -O -Dwarnings -Cdebuginfo={level} closures.rs"),
         )
@@ -420,7 +420,7 @@ fn optimised_c_is_named_wherever_its_debug_information_is() {
     if lacks(Need::Sampling) {
         return;
     }
-    let world = world_with("planted.c");
+    let world = world_with_source("planted.c");
     let compile =
         "cc -O2 -g -Wall -Wextra -Werror -pthread -fno-asynchronous-unwind-tables planted.c";
     let separate = "objcopy --only-keep-debug a.out a.debug; strip a.out; objcopy --add-gnu-debuglink=a.debug a.out";
@@ -430,7 +430,7 @@ fn optimised_c_is_named_wherever_its_debug_information_is() {
         "objcopy --compress-debug-sections=zstd a.out",
         separate,
     ] {
-        build(&world, &format!("{compile}; {after}"));
+        run_shell(&world, &format!("{compile}; {after}"));
         let profile = Profile::of(&world, &["./a.out", "4"]);
         profile.assert_hottest(&["compute", "main", "(root)"], "");
         assert!(
@@ -441,12 +441,12 @@ fn optimised_c_is_named_wherever_its_debug_information_is() {
 
     let embed = "objcopy --only-keep-debug a.out mini; xz mini; strip a.out; objcopy --add-section .gnu_debugdata=mini.xz a.out";
     if !lacks(Need::Program("xz")) {
-        build(&world, &format!("cc -O2 -pthread planted.c; {embed}"));
+        run_shell(&world, &format!("cc -O2 -pthread planted.c; {embed}"));
         Profile::of(&world, &["./a.out", "4"])
             .assert_hottest(&["compute", "main", "(root)"], "a.out");
     }
 
-    build(&world, &format!("{compile} -s"));
+    run_shell(&world, &format!("{compile} -s"));
     let stripped = Profile::of(&world, &["./a.out", "16"]);
     let mut names =
         stripped.summary["functions"].as_array().unwrap().iter().map(|row| &row["name"]);
@@ -491,8 +491,8 @@ fn a_jits_code_is_named_wherever_it_is_and_whenever_its_map_is_written() {
     if lacks(Need::Sampling) {
         return;
     }
-    let world = world_with("jit.c");
-    build(&world, "cc -O1 -Wall -Wextra -Werror jit.c");
+    let world = world_with_source("jit.c");
+    run_shell(&world, "cc -O1 -Wall -Wextra -Werror jit.c");
     for mode in ["private", "shared", "memfd", "stale", "late"] {
         let profile = Profile::of(&world, &["./a.out", mode]);
         fs::remove_file(profile.printed.lines().find(|line| line.ends_with(".map")).unwrap())
@@ -522,7 +522,7 @@ fn a_32_bit_program_leaves_a_notice() {
     let world = World::new();
     let source = r#"void _start(void) { for (volatile int n = 0; n < 300000000; n++); __asm__("int $0x80" :: "a"(1), "b"(0)); }"#;
     fs::write(world.path("a.c"), source).unwrap();
-    build(&world, "cc -m32 -nostdlib -static a.c");
+    run_shell(&world, "cc -m32 -nostdlib -static a.c");
     if lacks(Need::Sampling) || lacks(Need::Running(&world.path("a.out"))) {
         return;
     }

@@ -24,7 +24,7 @@ use crate::{
     trace::{Trace, ns},
 };
 
-fn build(name: &str, flags: &str) -> PathBuf {
+fn compile_hot(name: &str, flags: &str) -> PathBuf {
     let path =
         PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{}", std::process::id()));
     let mut rustc = Command::new("rustc");
@@ -42,7 +42,7 @@ fn build(name: &str, flags: &str) -> PathBuf {
     program
 }
 
-pub static HOT: LazyLock<PathBuf> = LazyLock::new(|| build("hot", "-g"));
+pub static HOT: LazyLock<PathBuf> = LazyLock::new(|| compile_hot("hot", "-g"));
 
 fn stderr(output: &Output) -> String {
     String::from_utf8_lossy(&output.stderr).into()
@@ -165,7 +165,7 @@ fn later_threads_and_children_are_sampled_and_a_stripped_one_has_offsets() {
         "{busy:?}"
     );
 
-    let stripped = build("stripped", "-Cstrip=symbols");
+    let stripped = compile_hot("stripped", "-Cstrip=symbols");
     let output = world
         .cli(&["record", "--sample", "--summary", "--"])
         .arg(stripped)

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::processes::{Daemon, World};
-use crate::{client::Client, http::request};
+use crate::{client::Client, http};
 
 fn titles(daemon: &Daemon) -> Vec<String> {
-    let (_, body) = request(daemon.address(), "GET /json/list", "Host: localhost");
+    let (_, body) = http::request(daemon.address(), "GET /json/list", "Host: localhost");
     let targets: Vec<Value> = serde_json::from_str(&body).unwrap();
     targets.iter().map(|target| target["title"].as_str().unwrap().into()).collect()
 }

@@ -95,7 +95,7 @@ fn segment(words: u64, seals: SealFlags) -> File {
 }
 
 /// Goes through the handshake as the target `hand`.
-fn hello(world: &World, segment: &File) -> UnixStream {
+fn join_by_hand(world: &World, segment: &File) -> UnixStream {
     let mut socket = UnixStream::connect(world.socket()).unwrap();
     socket.write_all(GREETING).unwrap();
     let mut greeting = [0; 12];
@@ -117,7 +117,7 @@ fn a_producer_written_from_the_description_is_traced() {
     let (segment, mut client) = (segment(SEGMENT_WORDS, SealFlags::SHRINK), daemon.record());
     let put =
         |at: u64, words: &[u64]| segment.write_all_at(bytemuck::cast_slice(words), at * 8).unwrap();
-    let mut socket = hello(&world, &segment);
+    let mut socket = join_by_hand(&world, &segment);
     socket.read_exact(&mut [0; 4]).unwrap();
 
     put(NAMES, &[8, u64::from_ne_bytes(*b"\0\x01c\x01n\0\0\0")]);
@@ -144,7 +144,7 @@ fn a_segment_that_could_shrink_is_refused() {
     let world = World::new();
     let daemon = world.daemon();
     for segment in [segment(SEGMENT_WORDS, SealFlags::GROW), segment(1, SealFlags::SHRINK)] {
-        let socket = hello(&world, &segment);
+        let socket = join_by_hand(&world, &segment);
         daemon.wait_for_producers(1);
         let params = json!({ "targetQuery": { "stringMatcher": "hand" }, "outputFile": "a.json" });
         assert_eq!(
@@ -164,7 +164,7 @@ fn a_bad_message_is_refused() {
     for (message, complaint) in
         [(&[0xff; 4][..], "over the limit"), (b"\x01\0\0\0\x09", "malformed")]
     {
-        let mut socket = hello(&world, &segment(SEGMENT_WORDS, SealFlags::SHRINK));
+        let mut socket = join_by_hand(&world, &segment(SEGMENT_WORDS, SealFlags::SHRINK));
         socket.write_all(message).unwrap();
         daemon.process.logged(complaint);
     }

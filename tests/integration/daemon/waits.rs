@@ -5,7 +5,7 @@ use std::{fs, os::unix::process::CommandExt, process::Command};
 use serde_json::{Value, json};
 
 use super::{
-    languages::{Profile, build, world_with},
+    languages::{Profile, run_shell, world_with_source},
     machine::{Need, Runtime, lacks},
     processes::{CLI, NOBODY, Process, World},
     sampling::HOT,
@@ -17,7 +17,7 @@ const NAP_NS: u64 = 60_000_000;
 const HOLD_NS: u64 = 40_000_000;
 
 /// The `record` of this user, and that of one without privilege if this is root.
-pub fn recorders(world: &World) -> Vec<Command> {
+fn recorders(world: &World) -> Vec<Command> {
     sampling_users(world).into_iter().map(|user| recorder(world, user)).collect()
 }
 
@@ -70,8 +70,8 @@ fn a_sleep_and_a_lock_are_found_in_c_with_and_without_frame_pointers() {
         return;
     }
     for flags in ["-O2", "-O0"] {
-        let world = world_with("planted.c");
-        build(&world, &format!("cc {flags} -pthread planted.c"));
+        let world = world_with_source("planted.c");
+        run_shell(&world, &format!("cc {flags} -pthread planted.c"));
         assert_waits_as_each_user(&world, &["./a.out"], "nap", "contend");
     }
 }
@@ -96,7 +96,7 @@ fn a_sleep_and_a_lock_are_found_in_python() {
     if lacks(Need::Sampling) {
         return;
     }
-    let world = world_with("planted.py");
+    let world = world_with_source("planted.py");
     let pythons = Runtime::Python.programs();
     let Some((system_python, others)) = pythons.split_first() else { return };
     for python in others {

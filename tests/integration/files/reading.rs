@@ -1,6 +1,6 @@
 //! `convert` and `summary`.
 
-use std::{fs, io::Write, path::Path, process::Stdio};
+use std::{fs, io::Write, process::Stdio};
 
 use flate2::{
     Compression,
@@ -8,17 +8,18 @@ use flate2::{
 };
 use serde_json::{Value, json};
 
+use super::cases::fixture;
 use crate::{
     trace::{Trace, ns},
     world::World,
 };
 
-fn fixture(name: &str) -> Vec<u8> {
-    fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/awkward").join(name)).unwrap()
+fn awkward_file(name: &str) -> Vec<u8> {
+    fs::read(fixture("awkward").join(name)).unwrap()
 }
 
 /// The trace, unless it was refused, and what was said.
-fn convert(input: impl AsRef<[u8]>) -> (Option<Trace>, String) {
+fn convert_bytes(input: impl AsRef<[u8]>) -> (Option<Trace>, String) {
     let world = World::new();
     fs::write(world.path("in"), input).unwrap();
     let output = world.run(&["convert", "in", "-o", "out.json"]);
@@ -29,7 +30,7 @@ fn convert(input: impl AsRef<[u8]>) -> (Option<Trace>, String) {
 
 #[track_caller]
 fn three_spans(input: impl AsRef<[u8]>) -> (Trace, String) {
-    let (trace, said) = convert(input);
+    let (trace, said) = convert_bytes(input);
     let trace = trace.unwrap_or_else(|| panic!("{said}"));
     let durations = ["load", "parse", "save"].map(|name| ns(&trace.one("X", name)["dur"]));
     assert_eq!((durations, trace.names().len()), ([900_000, 300_000, 500_000], 3), "{said}");
@@ -46,21 +47,23 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 fn awkward_files_give_what_was_meant() {
     let tids = |trace: &Trace| ["load", "save"].map(|name| trace.one("X", name)["tid"].clone());
     for name in ["wide-ids.json", "overlap.json"] {
-        let [load, save] = tids(&three_spans(fixture(name)).0);
+        let [load, save] = tids(&three_spans(awkward_file(name)).0);
         assert_ne!(load, save);
     }
-    let (named, _) = three_spans(fixture("text-ids.json"));
+    let (named, _) = three_spans(awkward_file("text-ids.json"));
     assert_eq!(named.thread_name(named.one("X", "save")), "stream 2");
     assert_eq!(named.one("M", "process_name")["args"]["name"], "build");
-    let (path, _) = three_spans(fixture("bare-backslash.json"));
+    let (path, _) = three_spans(awkward_file("bare-backslash.json"));
     assert_eq!(path.one("X", "parse")["args"]["file"], r"C:\src\main.c");
-    assert!(three_spans(fixture("cut-mid-event.json")).1.contains("byte 264: left out an event"));
-    assert!(three_spans(fixture("nan-counter.json")).1.contains("dropped a counter's value"));
+    assert!(
+        three_spans(awkward_file("cut-mid-event.json")).1.contains("byte 264: left out an event")
+    );
+    assert!(three_spans(awkward_file("nan-counter.json")).1.contains("dropped a counter's value"));
 }
 
 #[test]
 fn compression_and_encoding_are_found_by_content() {
-    let text = String::from_utf8(fixture("clean.json")).unwrap().replace("app", "é🦀");
+    let text = String::from_utf8(awkward_file("clean.json")).unwrap().replace("app", "é🦀");
     let marked = format!("\u{feff}{text}");
     let mut zlib = ZlibEncoder::new(Vec::new(), Compression::default());
     zlib.write_all(text.as_bytes()).unwrap();
@@ -83,7 +86,7 @@ fn compression_and_encoding_are_found_by_content() {
 
 #[test]
 fn other_encodings_are_named_with_their_remedy() {
-    let text = String::from_utf8(fixture("clean.json")).unwrap();
+    let text = String::from_utf8(awkward_file("clean.json")).unwrap();
     let marked = format!("\u{feff}{text}");
     let inputs: [Vec<u8>; 5] = [
         text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
@@ -93,7 +96,7 @@ fn other_encodings_are_named_with_their_remedy() {
         marked.chars().flat_map(|character| u32::from(character).to_be_bytes()).collect(),
     ];
     for input in inputs {
-        let (trace, said) = convert(input);
+        let (trace, said) = convert_bytes(input);
         assert!(trace.is_none(), "{said}");
         assert!(said.contains("UTF-32, or UTF-16"), "{said}");
         assert!(said.contains("iconv"), "{said}");
@@ -108,7 +111,7 @@ fn other_encodings_are_named_with_their_remedy() {
 
 #[test]
 fn a_bad_event_costs_only_itself() {
-    let lines = String::from_utf8(fixture("lines.jsonl")).unwrap();
+    let lines = String::from_utf8(awkward_file("lines.jsonl")).unwrap();
     let (first, rest) = lines.split_once('\n').unwrap();
     let deep = format!(r#"{{"ph":"i","ts":1,"args":{}{}}}"#, "[".repeat(500), "]".repeat(500));
     for bad in [
@@ -147,7 +150,7 @@ fn other_files_are_refused_by_name() {
         (br#"[{"ph":"X","ts":"never"}]"#.into(), "none of its events"),
         (b" \n".into(), "it is empty"),
     ] {
-        let (trace, said) = convert(input);
+        let (trace, said) = convert_bytes(input);
         assert!(trace.is_none(), "{said}");
         assert!(said.contains(kind), "{said}");
     }
@@ -159,7 +162,7 @@ fn what_is_not_modelled_passes_through_or_is_counted() {
     let span = json!({ "ph": "X", "name": "a", "cat": "c", "pid": 1, "tid": 1, "ts": 1, "dur": 9, "cname": "bad", "args": { "a": { "b": [true] } } });
     let input =
         json!({ "traceEvents": [object, span], "systemTraceEvents": "sched_switch" }).to_string();
-    let (trace, said) = convert(&input);
+    let (trace, said) = convert_bytes(&input);
     let trace = trace.unwrap();
     assert_eq!([trace.one("O", "tree"), trace.one("X", "a")], [&object, &span]);
     assert!(said.contains(r#""systemTraceEvents" is not read"#), "{said}");
@@ -192,7 +195,7 @@ fn ends_find_their_own_begins_however_many_never_end() {
 fn merged_files_keep_their_processes_apart() {
     let world = World::new();
     for name in &["a", "b"] {
-        fs::write(world.path(name), fixture("clean.json")).unwrap();
+        fs::write(world.path(name), awkward_file("clean.json")).unwrap();
     }
     assert!(world.run(&["convert", "a", "b", "-o", "out.json"]).status.success());
     let trace = Trace::load(world.path("out.json"));
@@ -213,7 +216,7 @@ fn summary_reads_standard_input_and_judges_budgets() {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        child.stdin.take().unwrap().write_all(&fixture(name)).unwrap();
+        child.stdin.take().unwrap().write_all(&awkward_file(name)).unwrap();
         let output = child.wait_with_output().unwrap();
         (output.status.code().unwrap(), serde_json::from_slice::<Value>(&output.stdout).unwrap())
     };
@@ -256,12 +259,12 @@ fn traces_that_are_joined_end_to_end_get_a_notice_or_are_refused() {
     };
     let own_files = ["own.json", "own.pftrace", "own.fxt"].map(converted);
     for one in own_files.into_iter().chain([events.into(), document(5).into()]) {
-        assert!(!convert(&one).1.contains("end to end"));
-        let (trace, said) = convert(one.repeat(2));
+        assert!(!convert_bytes(&one).1.contains("end to end"));
+        let (trace, said) = convert_bytes(one.repeat(2));
         assert!(trace.is_some(), "{said}");
         assert!(said.contains("in is 2 traces end to end"), "{said}");
     }
-    let (trace, said) = convert(document(5) + &document(6));
+    let (trace, said) = convert_bytes(document(5) + &document(6));
     assert!(trace.is_none(), "{said}");
     assert!(said.contains("different origins"), "{said}");
 }

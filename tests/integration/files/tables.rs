@@ -10,7 +10,7 @@ const ACCENTED: &str = "e\u{301}";
 const FAMILY: &str = "👨\u{200d}👩\u{200d}👧";
 
 /// The summary of one span for each name, the longest-running first. `columns` is `$COLUMNS`.
-fn summary(names: &[&str], style: &str, columns: Option<&str>) -> String {
+fn printed_summary(names: &[&str], style: &str, columns: Option<&str>) -> String {
     let span = |(index, name): (usize, &&str)| {
         let duration = 90 - 10 * index;
         json!({ "ph": "X", "name": name, "pid": 5, "tid": 7, "ts": 100 * index, "dur": duration })
@@ -32,7 +32,7 @@ fn long_name() -> String {
 #[test]
 fn a_long_name_loses_its_middle_so_that_the_table_fits() {
     for (columns, width) in [(None, 120), (Some("100"), 100), (Some("0"), 120), (Some("x"), 120)] {
-        let table = summary(&[&long_name(), "link"], "table", columns);
+        let table = printed_summary(&[&long_name(), "link"], "table", columns);
         assert_eq!(table.lines().map(|line| line.chars().count()).max(), Some(width), "{table}");
         let row = table.lines().nth(1).unwrap();
         let (name, figures) = row.split_once("  ").unwrap();
@@ -46,7 +46,10 @@ fn a_long_name_loses_its_middle_so_that_the_table_fits() {
 #[test]
 fn a_name_is_whole_in_json_in_markdown_and_where_there_is_room() {
     for (style, columns) in [("json", "80"), ("markdown", "80"), ("table", "300")] {
-        assert!(summary(&[&long_name()], style, Some(columns)).contains(&long_name()), "{style}");
+        assert!(
+            printed_summary(&[&long_name()], style, Some(columns)).contains(&long_name()),
+            "{style}"
+        );
     }
 }
 
@@ -59,7 +62,7 @@ fn accents_cjk_and_joined_emoji_are_aligned_as_typed() {
         ("❤\u{fe0f}", 2),
         ("ten\u{a0}letter", 10),
     ];
-    let table = summary(&names_and_widths.map(|(name, _)| name), "table", None);
+    let table = printed_summary(&names_and_widths.map(|(name, _)| name), "table", None);
     assert!(table.starts_with("SPAN        COUNT"), "{table}");
     for (name, width) in names_and_widths {
         let padding = " ".repeat(12 - width);
@@ -69,7 +72,7 @@ fn accents_cjk_and_joined_emoji_are_aligned_as_typed() {
 
 #[test]
 fn a_name_is_shortened_between_graphemes() {
-    let table = summary(&[&ACCENTED.repeat(50), &FAMILY.repeat(50)], "table", Some("1"));
+    let table = printed_summary(&[&ACCENTED.repeat(50), &FAMILY.repeat(50)], "table", Some("1"));
     let accented = format!("\n{}…{}  1 ", ACCENTED.repeat(10), ACCENTED.repeat(9));
     let families = format!("\n{}…{}   1 ", FAMILY.repeat(5), FAMILY.repeat(4));
     assert!(table.contains(&accented), "{table}");
@@ -78,6 +81,6 @@ fn a_name_is_shortened_between_graphemes() {
 
 #[test]
 fn control_characters_and_bidirectional_overrides_are_shown_as_escapes() {
-    let table = summary(&["a\t\x1b\u{9b}\u{202e}\u{2066}\u{2028}z"], "table", None);
+    let table = printed_summary(&["a\t\x1b\u{9b}\u{202e}\u{2066}\u{2028}z"], "table", None);
     assert!(table.contains(r"a\t\u{1b}\u{9b}\u{202e}\u{2066}\u{2028}z  1 "), "{table}");
 }
