@@ -6,13 +6,12 @@ import http from 'node:http';
 import os from 'node:os';
 import path from 'node:path';
 import {promisify} from 'node:util';
-import {findChromium} from '../../tests/interop/panel.mjs';
+import {findChromium, findHeadlessShell} from '../../tests/interop/panel.mjs';
 import {TARGET, median} from './processes.mjs';
 
 const PAIRS = 5;
 const LAUNCHES = 10;
 const INTEROP = path.join(import.meta.dirname, '../../tests/interop');
-const HEADLESS_SHELL = ['chromium-headless-shell', 'chrome-headless-shell'];
 
 const run = promisify(execFile);
 
@@ -27,14 +26,14 @@ const WORKLOADS = {
     folder: path.join(INTEROP, 'suites'),
     command: ['node', 'backend.mjs', 'npx', 'playwright', 'test'],
     pages: 10,
-    browser: HEADLESS_SHELL,
+    findBrowser: findHeadlessShell,
   },
-  'Launches of the headless shell by Playwright': {...launches('playwright'), browser: HEADLESS_SHELL},
+  'Launches of the headless shell by Playwright': {...launches('playwright'), findBrowser: findHeadlessShell},
   'Launches of Chromium by Puppeteer': launches('puppeteer'),
 };
 
-async function measure({folder, command, pages, browser}, scratch, collectorUrl) {
-  const env = {...process.env, BROWSER: findChromium(browser), RESULTS_DIR: path.join(scratch, 'results')};
+async function measure({folder, command, pages, findBrowser = findChromium}, scratch, collectorUrl) {
+  const env = {...process.env, BROWSER: findBrowser(), RESULTS_DIR: path.join(scratch, 'results')};
   async function timed([program, ...args], variables) {
     const started = performance.now();
     await run(program, args, {cwd: folder, env: {...env, ...variables}});

@@ -1,18 +1,15 @@
 // The home page, web pages and tokens, with real Chromium and stock clients.
 import assert from 'node:assert/strict';
-import {once} from 'node:events';
 import http from 'node:http';
 import {test} from 'node:test';
 import CDP from 'chrome-remote-interface';
 import {chromium} from 'playwright-core';
 import puppeteer from 'puppeteer-core';
-import {startDaemon, temporary} from './harness.mjs';
-import {launch, record} from './panel.mjs';
+import {listen, startDaemon, temporary} from './harness.mjs';
+import {launchForTest, record, saveScreenshot} from './panel.mjs';
 
 async function newPage(t) {
-  const browser = await launch();
-  t.after(() => browser.close());
-  return browser.newPage();
+  return (await launchForTest(t)).newPage();
 }
 
 test('the home page lists names as text, and its URL records, token and all', async t => {
@@ -20,7 +17,7 @@ test('the home page lists names as text, and its URL records, token and all', as
   const daemon = await startDaemon(t, '--token', 'a+b'), program = await daemon.join(name), page = await newPage(t);
   await daemon.cli('start', '--target', 'img', '-o', temporary(t, '<i>.json'));
   await page.goto(`${daemon.url}/?token=a%2Bb`);
-  if (process.env.SCREENSHOTS) await page.screenshot({path: `${process.env.SCREENSHOTS}/home.png`});
+  await saveScreenshot(page, 'home');
   const rows = id => page.$$eval(`#${id} tr:has(td)`, rows => rows.map(row => [...row.cells].map(cell => cell.textContent)));
   const [targets, [recording]] = [await rows('targets'), await rows('recordings')];
   assert.deepEqual([targets.map(row => row[0]), recording[0], await page.$$('img, i')], [['all', name], name, []]);
@@ -32,10 +29,8 @@ test('the home page lists names as text, and its URL records, token and all', as
 
 test('a web page can neither read nor post', async t => {
   const daemon = await startDaemon(t), page = await newPage(t);
-  const site = http.createServer((_, response) => response.end('<p>')).listen(0, '127.0.0.1');
-  t.after(() => site.close());
-  await once(site, 'listening');
-  await page.goto(`http://127.0.0.1:${site.address().port}/`);
+  const port = await listen(t, http.createServer((_, response) => response.end('<p>')));
+  await page.goto(`http://127.0.0.1:${port}/`);
   assert.deepEqual(await page.evaluate(async url => {
     const connect = path => new Promise(resolve => Object.assign(new WebSocket(url.replace('http', 'ws') + path), {
       onopen: () => resolve('open'), onerror: () => resolve('refused'),

@@ -1,7 +1,6 @@
 // Runs the steps of action.yml as a runner would, against a mock of GitHub's API.
 import assert from 'node:assert/strict';
 import {execFile, execFileSync} from 'node:child_process';
-import {once} from 'node:events';
 import fs from 'node:fs';
 import http from 'node:http';
 import path from 'node:path';
@@ -9,12 +8,12 @@ import {json} from 'node:stream/consumers';
 import {test} from 'node:test';
 import {promisify} from 'node:util';
 import {parse} from 'yaml';
-import {ROOT, TARGET_DIR, temporary} from './harness.mjs';
+import {ROOT, example, listen, temporary, temporaryFolder} from './harness.mjs';
 import {packForNpm} from './packages.mjs';
 
 const ACTION = parse(fs.readFileSync(path.join(ROOT, 'action.yml'), 'utf8'));
 const PACKAGES = packForNpm();
-const PROGRAM = path.join(TARGET_DIR, 'debug/examples/anywhere');
+const PROGRAM = example('anywhere');
 const TOKEN = 'token-of-the-workflow';
 const BOT = {login: 'github-actions[bot]', type: 'Bot'};
 
@@ -37,14 +36,12 @@ async function startApi(t) {
     const comment = api.comments.find(({id}) => route === `PATCH /repos/acme/shop/issues/comments/${id}`);
     return comment ? reply(200, Object.assign(comment, {body})) : reply(404);
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  t.after(() => server.close());
-  return Object.assign(api, {url: `http://127.0.0.1:${server.address().port}`});
+  return Object.assign(api, {url: `http://127.0.0.1:${await listen(t, server)}`});
 }
 
 /** Resolves to whether it passed, its log, its summary, the files that it uploaded, and what it asked of sudo. */
-async function runAction(t, api, inputs, {cwd = path.dirname(temporary(t, 'any')), head = 'c0ffee', runner = 'github-hosted'} = {}) {
-  const temp = path.dirname(temporary(t, 'any'));
+async function runAction(t, api, inputs, {cwd = temporaryFolder(t), head = 'c0ffee', runner = 'github-hosted'} = {}) {
+  const temp = temporaryFolder(t);
   const file = name => path.join(temp, name);
   const read = name => fs.existsSync(file(name)) ? fs.readFileSync(file(name), 'utf8') : '';
   // The real one would change this machine.

@@ -4,9 +4,9 @@ import {once} from 'node:events';
 import fs from 'node:fs';
 import readline from 'node:readline';
 import {test} from 'node:test';
-import {cli, launchProcess, recordCommand, startDaemon, temporary} from './harness.mjs';
+import {budgetFlags, cli, launchProcess, recordCommand, startDaemon, temporary} from './harness.mjs';
 import {NEEDS_SAMPLING} from './machine.mjs';
-import {launch, record} from './panel.mjs';
+import {launchForTest, record, saveScreenshot} from './panel.mjs';
 import {query} from './perfetto.mjs';
 
 const NODE_PROGRAM = `require('readline').createInterface({input: process.stdin}).on('line', name => {
@@ -24,8 +24,7 @@ async function startNode(t, flag = '--inspect', program = NODE_PROGRAM) {
 }
 
 async function startBrowser(t) {
-  const browser = await launch({pipe: false});
-  t.after(() => browser.close());
+  const browser = await launchForTest(t, {pipe: false});
   return {page: await browser.newPage(), host: new URL(browser.wsEndpoint()).host};
 }
 
@@ -90,7 +89,7 @@ test('every tab of an attached browser is recorded, and a span that never ends s
   await visit(await (await page.browser().createBrowserContext()).newPage());
   await daemon.cli('stop');
   const budgets = ['page.load:count<=2', 'page.load:count<2', 'PageLoadMetrics.NavigationToLargestContentfulPaint:max<1ns', 'RunTask:max<1ns'];
-  const {stdout} = await cli(t, 'summary', file, '--json', ...budgets.flatMap(budget => ['--budget', budget])).catch(error => error);
+  const {stdout} = await cli(t, 'summary', file, '--json', ...budgetFlags(budgets)).catch(error => error);
   const {budgets: verdicts, spans} = JSON.parse(stdout);
   assert.deepEqual(verdicts.map(verdict => verdict.passed), [true, false, false, false]);
   assert.match(verdicts[3].reason, /max is at least .* breaks the limit/);
@@ -129,13 +128,12 @@ test('a page load and its backend are on one clock', async t => {
 
 test('DevTools shows a browser as a page, alone and with its backend', async t => {
   const {page, host} = await startBrowser(t), daemon = await startDaemon(t, '--attach', host), visit = await startSite(daemon);
-  const viewer = await launch();
-  t.after(() => viewer.close());
+  const viewer = await launchForTest(t);
   const targets = await (await fetch(`${daemon.url}/json/list`)).json();
   async function draw(title) {
     const panel = await viewer.newPage(), target = targets.find(it => it.title.startsWith(title));
     const drawn = await record(panel, new URL(target.webSocketDebuggerUrl), () => visit(page));
-    if (process.env.SCREENSHOTS) await panel.screenshot({path: `${process.env.SCREENSHOTS}/${title}.png`});
+    await saveScreenshot(panel, title);
     return {tracks: drawn.tracks, names: drawn.counts.map(([name]) => name)};
   }
   const alone = await draw('chrome@');

@@ -5,18 +5,19 @@ import fs from 'node:fs';
 import path from 'node:path';
 import {test} from 'node:test';
 import {promisify} from 'node:util';
-import {CLI, ROOT, TARGET_DIR, cli, recordCommand, temporary, until} from './harness.mjs';
-import {findChromium} from './panel.mjs';
+import {CLI, ROOT, budgetFlags, cli, cliJson, example, printedObjects, recordCommand, temporary, temporaryFolder, until} from './harness.mjs';
+import {PYTHON} from './machine.mjs';
+import {findChromium, findHeadlessShell, saveScreenshot} from './panel.mjs';
 import {startViewer} from './viewer.mjs';
 
 const PROJECT = path.join(import.meta.dirname, 'storefront');
-const RUST_BACKEND = path.join(TARGET_DIR, 'debug/examples/storefront');
-const OTEL_BACKEND = `${process.env.TEST_PYTHON} ${path.join(PROJECT, 'backend.py')}`;
-const HEADLESS_SHELL = findChromium(['chromium-headless-shell', 'chrome-headless-shell']);
+const RUST_BACKEND = example('storefront');
+const OTEL_BACKEND = `${PYTHON} ${path.join(PROJECT, 'backend.py')}`;
+const HEADLESS_SHELL = findHeadlessShell();
 const PUPPETEER = ['node', 'visit.mjs'];
 /** The page's long task alone takes 80 ms, and the query 20. */
 const BUDGETS = {'page.LCP:p95<60s': true, 'page.LCP:p95<100ms': false, 'checkout:p95<60s': true, 'checkout:p95<20ms': false};
-const BUDGET_FLAGS = Object.keys(BUDGETS).flatMap(budget => ['--budget', budget]);
+const BUDGET_FLAGS = budgetFlags(Object.keys(BUDGETS));
 
 function environment(t, overrides) {
   return {BROWSER: findChromium(), BACKEND: RUST_BACKEND, RESULTS_DIR: temporary(t, 'results'), ...overrides};
@@ -34,7 +35,7 @@ function assertBudgetsJudged({code, report}) {
 /** Resolves to the names on the way from each page load to its query. */
 async function pathsToQuery(t, file) {
   const pathIn = group => group.name === 'db_query' ? [group.name] : group.children.map(pathIn).filter(Boolean).map(rest => [group.name, ...rest])[0];
-  const {slowest} = JSON.parse((await cli(t, 'explain', file, 'page.LCP', '--json')).stdout);
+  const {slowest} = await cliJson(t, 'explain', file, 'page.LCP');
   return slowest.map(load => pathIn(load)?.join(' > '));
 }
 
@@ -43,7 +44,7 @@ const PATH_TO_QUERY = 'page.LCP > page.request > request > checkout > db_query';
 test("Puppeteer's tabs give the figures of their own observers, and lead to the query", async t => {
   const run = await record(t, BUDGET_FLAGS, [...PUPPETEER, '--tabs', '2']);
   assertBudgetsJudged(run);
-  const observed = run.output.split('\n').filter(line => line.startsWith('{')).map(line => JSON.parse(line));
+  const observed = printedObjects(run.output);
   for (const name of ['page.LCP', 'page.FCP', 'page.load']) {
     const [least, most] = observed.flatMap(page => page[name]).sort((a, b) => a - b);
     const {count, p50Ns, maxNs} = run.rows[name];
@@ -65,7 +66,7 @@ test("Puppeteer's tabs give the figures of their own observers, and lead to the 
   await cli(t, 'convert', run.file, '--flavor', 'devtools', '-o', forPanel);
   const figures = rows => rows.map(({name, count, totalNs, selfNs, p95Ns}) => [name, count, totalNs, selfNs, p95Ns]);
   for (const file of [run.file, json, proto, forPanel]) {
-    assert.deepEqual(figures(JSON.parse((await cli(t, 'summary', file, '--json')).stdout).spans), figures(run.report.summary), file);
+    assert.deepEqual(figures((await cliJson(t, 'summary', file)).spans), figures(run.report.summary), file);
     assert.deepEqual(await pathsToQuery(t, file), [PATH_TO_QUERY, PATH_TO_QUERY], file);
   }
 });
@@ -88,7 +89,7 @@ for (const [name, overrides] of [['Rust', {BROWSER: HEADLESS_SHELL}], ['OpenTele
 
 test('a redirect leads to each of its handlers, and requests that hang count with their time', async t => {
   const {rows, report, file} = await record(t, [], ['node', '../detours.mjs']);
-  const explain = async name => JSON.parse((await cli(t, 'explain', file, name, '--top', '9', '--json')).stdout).slowest;
+  const explain = async name => (await cliJson(t, 'explain', file, name, '--top', '9')).slowest;
   const load = (await explain('page.LCP')).find(load => !load.args.url.endsWith('/never'));
   const requests = load.children.filter(group => group.name === 'page.request');
   assert.match(load.args.url, /\/new$/);
@@ -105,10 +106,10 @@ const PAGE_ROWS = ['page.LCP', 'page.FCP', 'page.load', 'page.longTask', 'page.r
 
 /** Resolves to the run, with a function that gives the spans of a row whose URLs have a path and query. */
 async function recordPages(t, names) {
-  const run = await record(t, PAGE_ROWS.flatMap(name => ['--budget', `${name}:max<600s`]), ['node', '../awkward-pages.mjs', ...names]);
+  const run = await record(t, budgetFlags(PAGE_ROWS.map(name => `${name}:max<600s`)), ['node', '../awkward-pages.mjs', ...names]);
   const byName = {};
   for (const name of PAGE_ROWS) {
-    byName[name] = JSON.parse((await cli(t, 'explain', run.file, name, '--top', '999', '--json')).stdout).slowest;
+    byName[name] = (await cliJson(t, 'explain', run.file, name, '--top', '999')).slowest;
   }
   const spans = (name, address) => byName[name].filter(span => (span.args.url ?? '').endsWith(address));
   return {...run, spans};
@@ -134,7 +135,7 @@ test('healthy pages that are awkward to measure pass, with their right figures',
   ]);
   assert.deepEqual(report.budgets.filter(budget => !budget.passed), [], report.notices.join('\n'));
 
-  const {lcpMs} = JSON.parse(output.split('\n').find(line => line.startsWith('{')));
+  const [{lcpMs}] = printedObjects(output);
   const [{durationNs}] = spans('page.LCP', '/item');
   assert.ok(Math.abs(durationNs / 1e6 - lcpMs) < 20, `${durationNs} ns and ${lcpMs} ms`);
   assert.deepEqual(spans('page.LCP', '/unused'), []);
@@ -152,8 +153,8 @@ test('healthy pages that are awkward to measure pass, with their right figures',
 
 test("a popup's LCP is that of its own observer", async t => {
   const {output, file} = await record(t, [], ['node', '../popup.mjs']);
-  const {lcpMs} = JSON.parse(output.split('\n').find(line => line.startsWith('{')));
-  const {slowest} = JSON.parse((await cli(t, 'explain', file, 'page.LCP', '--json')).stdout);
+  const [{lcpMs}] = printedObjects(output);
+  const {slowest} = await cliJson(t, 'explain', file, 'page.LCP');
   const {durationNs} = slowest.find(load => load.args.url.endsWith('/popup'));
   assert.ok(Math.abs(durationNs / 1e6 - lcpMs) < 20, `${durationNs} ns and ${lcpMs} ms`);
 });
@@ -185,7 +186,7 @@ async function readPageView() {
 
 /** Returns a copy of the project, a function that runs a shell script in it, and the scripts of a guide. */
 function followGuide(t, name, overrides) {
-  const folder = path.dirname(temporary(t, 'project'));
+  const folder = temporaryFolder(t);
   fs.cpSync(PROJECT, folder, {recursive: true});
   fs.symlinkSync(path.join(import.meta.dirname, 'node_modules'), path.join(folder, 'node_modules'));
   const env = {...process.env, ...environment(t, {BROWSER: HEADLESS_SHELL, ...overrides}), PATH: `${path.dirname(CLI)}:${process.env.PATH}`};
@@ -219,7 +220,7 @@ test('the guide works: a budget, the panel, and a comparison that finds 100 ms i
   const isComplete = view => view?.network.some(title => title?.startsWith('checkout')) && view.main.includes('db_query');
   await until(async () => isComplete(await page.evaluate(readPageView)));
   const view = await page.evaluate(readPageView);
-  if (process.env.SCREENSHOTS) await page.screenshot({path: `${process.env.SCREENSHOTS}/full-stack.png`});
+  await saveScreenshot(page, 'full-stack');
   assert.ok(view.main.includes('page.LCP'), JSON.stringify(view));
   assert.ok(view.markers.includes('largestContentfulPaint::Candidate'), JSON.stringify(view));
   assert.ok(view.longTaskCount > 0, JSON.stringify(view));

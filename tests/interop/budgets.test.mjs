@@ -1,11 +1,8 @@
 // Verdicts on Node's measures and OpenTelemetry's spans, of which less can be seen than of our own.
 import assert from 'node:assert/strict';
-import path from 'node:path';
 import {test} from 'node:test';
-import {cli, recordCommand} from './harness.mjs';
-import {NEEDS_SAMPLING} from './machine.mjs';
-
-const PYTHON = process.env.TEST_PYTHON;
+import {budgetFlags, cli, recordCommand} from './harness.mjs';
+import {NEEDS_SAMPLING, PYTHON, pythonTool} from './machine.mjs';
 
 /** Each computes for 300 ms and then sleeps for 300 ms, in a span named `work`. */
 const PROGRAMS = {
@@ -14,7 +11,7 @@ const PROGRAMS = {
     while (process.cpuUsage(before).user < 300_000) for (let i = 0; i < 1e6; i++);
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300);
     performance.measure('work', {start});`],
-  "OpenTelemetry's span": [path.join(path.dirname(PYTHON), 'opentelemetry-instrument'), PYTHON, '-c', `import time
+  "OpenTelemetry's span": [pythonTool('opentelemetry-instrument'), PYTHON, '-c', `import time
 from opentelemetry import trace
 with trace.get_tracer("app").start_as_current_span("work"):
     end = time.thread_time() + 0.3
@@ -24,7 +21,7 @@ with trace.get_tracer("app").start_as_current_span("work"):
 
 for (const [kind, command] of Object.entries(PROGRAMS)) {
   test(`${kind} passes no budget that its samples break`, NEEDS_SAMPLING, async t => {
-    const budgets = ['work:cpu<100ms', 'work:waiting<100ms', 'work:total<10m'].flatMap(budget => ['--budget', budget]);
+    const budgets = budgetFlags(['work:cpu<100ms', 'work:waiting<100ms', 'work:total<10m']);
     const {code, report, output} = await recordCommand(t, ['--sample', ...budgets], command);
     assert.equal(code, 3, output);
     assert.deepEqual(report.budgets.map(verdict => verdict.passed), [false, false, true], output);

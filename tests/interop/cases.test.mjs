@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import {test} from 'node:test';
 import {ROOT, cli, startDaemon, temporary} from './harness.mjs';
-import {launch, load} from './panel.mjs';
+import {launchForTest, load} from './panel.mjs';
 import {decode, query} from './perfetto.mjs';
 
 const CASES = path.join(ROOT, 'fixtures/cases');
@@ -71,8 +71,7 @@ test('Perfetto loads every case in every format without an error', async t => {
 });
 
 test("the panel shows a page's converted trace as it shows the original", async t => {
-  const browser = await launch(), target = new URL((await startDaemon(t)).pageUrl);
-  t.after(() => browser.close());
+  const browser = await launchForTest(t), target = new URL((await startDaemon(t)).pageUrl);
   const original = await load(await browser.newPage(), target, path.join(CASES, 'page.json'));
   const converted = await load(await browser.newPage(), target, await convert(t, ['page.json'], 'devtools'));
   assert.ok(original.tracks.some(track => track.startsWith('Main')), original.tracks.join());

@@ -8,24 +8,24 @@ import {test} from 'node:test';
 import {promisify} from 'node:util';
 import {chromium} from 'playwright-core';
 import puppeteer from 'puppeteer-core';
-import {launchProcess, script, start, temporary, until} from './harness.mjs';
-import {assertConformance} from './machine.mjs';
+import {launchProcess, runScript, startExample, temporary, until} from './harness.mjs';
+import {PYTHON, assertConformance} from './machine.mjs';
 
 const names = bytes => new Set(JSON.parse(Buffer.from(bytes)).traceEvents.map(event => event.name));
 
 test('the conformance cases', async t => {
-  const {url} = await start(t, 'workload');
+  const {url} = await startExample(t, 'workload');
   await assertConformance(t, url);
 });
 
 test('three clients record the demo with their default options', async t => {
-  const {url} = await start(t, 'demo', '127.0.0.1:0');
+  const {url} = await startExample(t, 'demo', '127.0.0.1:0');
   const expected = ['request', 'load_settings', 'lookup'].flatMap(name => ['--expect', name]);
-  assert.match(await script('stock-clients.mjs', url, ...expected), /3 passed/);
+  assert.match(await runScript('stock-clients.mjs', url, ...expected), /3 passed/);
 });
 
 test('Puppeteer opens, traces and closes a page, and the program outlives browser.close()', async t => {
-  const program = await start(t, 'workload');
+  const program = await startExample(t, 'workload');
   const browser = await puppeteer.connect({browserURL: program.url});
   const page = await browser.newPage();
   await page.tracing.start({categories: ['work']});
@@ -43,7 +43,7 @@ test('Puppeteer opens, traces and closes a page, and the program outlives browse
 });
 
 test('Playwright traces a new page, and has CDP sessions', async t => {
-  const program = await start(t, 'workload');
+  const program = await startExample(t, 'workload');
   const browser = await chromium.connectOverCDP(program.url);
   t.after(() => browser.close());
   const [context] = browser.contexts();
@@ -59,7 +59,7 @@ test('Playwright traces a new page, and has CDP sessions', async t => {
 });
 
 test('what needs a real page fails at once with the reason, and a reload succeeds', async t => {
-  const {url} = await start(t, 'workload');
+  const {url} = await startExample(t, 'workload');
   const byPuppeteer = await puppeteer.connect({browserURL: url});
   const byPlaywright = await chromium.connectOverCDP(url);
   t.after(() => Promise.all([byPuppeteer.disconnect(), byPlaywright.close()]));
@@ -75,7 +75,7 @@ test('what needs a real page fails at once with the reason, and a reload succeed
 });
 
 test("Puppeteer's metrics have CPU time and memory, and a session's have the counters too", async t => {
-  const program = await start(t, 'workload');
+  const program = await startExample(t, 'workload');
   const browser = await puppeteer.connect({browserURL: program.url});
   t.after(() => browser.disconnect());
   const [page] = await browser.pages();
@@ -89,13 +89,13 @@ test("Puppeteer's metrics have CPU time and memory, and a session's have the cou
 });
 
 test('pychrome traces a new tab', async t => {
-  const {url} = await start(t, 'demo', '127.0.0.1:0');
-  const {stdout} = await promisify(execFile)(process.env.TEST_PYTHON, [path.join(import.meta.dirname, 'pychrome_trace.py'), url, 'request']);
+  const {url} = await startExample(t, 'demo', '127.0.0.1:0');
+  const {stdout} = await promisify(execFile)(PYTHON, [path.join(import.meta.dirname, 'pychrome_trace.py'), url, 'request']);
   assert.equal(stdout, 'found request\n');
 });
 
 test("chrome-devtools-mcp's performance_start_trace works with its defaults", async t => {
-  const {url} = await start(t, 'demo', '127.0.0.1:0');
+  const {url} = await startExample(t, 'demo', '127.0.0.1:0');
   const server = launchProcess(t, path.join(import.meta.dirname, 'node_modules/.bin/chrome-devtools-mcp'),
     ['--browser-url', url, '--no-usage-statistics', '--no-performance-crux'], {CHROME_DEVTOOLS_MCP_NO_UPDATE_CHECKS: '1'});
   const replies = new Map();

@@ -6,6 +6,7 @@ import path from 'node:path';
 import {test} from 'node:test';
 import {promisify} from 'node:util';
 import {cli, temporary} from './harness.mjs';
+import {PYTHON} from './machine.mjs';
 import {saveRuns, seededRandom} from './saved-runs.mjs';
 
 const ERROR_RATE = 0.05;
@@ -38,6 +39,6 @@ test('every ratio and interval is the one that scipy gives', async t => {
   for (const design of designs) cases.push(...await compareRandomRuns(t, random, design));
   const file = temporary(t, 'cases.json');
   fs.writeFileSync(file, JSON.stringify(cases));
-  const {stdout} = await promisify(execFile)(process.env.TEST_PYTHON, [path.join(import.meta.dirname, 'scipy_intervals.py'), file]);
+  const {stdout} = await promisify(execFile)(PYTHON, [path.join(import.meta.dirname, 'scipy_intervals.py'), file]);
   assert.equal(stdout, '160 rows agree\n');
 });

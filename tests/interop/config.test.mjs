@@ -1,8 +1,9 @@
 // perfettoConfig, the descriptor and echoToConsole, against a real process.
 import assert from 'node:assert/strict';
 import {test} from 'node:test';
-import {INVALID_PARAMS, MEMORY_INFRA, STREAM, expectError, sleep, syncIds} from './cdp.mjs';
-import {start} from './harness.mjs';
+import {setTimeout as sleep} from 'node:timers/promises';
+import {INVALID_PARAMS, MEMORY_INFRA, STREAM, expectError, syncIds} from './cdp.mjs';
+import {startExample} from './harness.mjs';
 import {decode, encode, field} from './perfetto.mjs';
 
 const perfettoConfig = (sources, rest = {}) => ({
@@ -14,7 +15,7 @@ const categoriesOf = events => [...new Set(events.map(event => event.cat))].filt
 const notices = events => events.filter(event => event.name === 'notice').map(event => event.args.message).join('\n');
 
 async function recorder(t) {
-  const program = await start(t, 'workload'), cdp = await program.connect();
+  const program = await startExample(t, 'workload'), cdp = await program.connect();
   return {program, cdp, async record(params) {
     await cdp.call('Tracing.start', {streamFormat: 'json', ...params});
     await program.run('mixed');

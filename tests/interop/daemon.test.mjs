@@ -5,7 +5,7 @@ import puppeteer from 'puppeteer-core';
 import {STREAM} from './cdp.mjs';
 import {startDaemon} from './harness.mjs';
 import {assertConformance} from './machine.mjs';
-import {launch, record} from './panel.mjs';
+import {launchForTest, record} from './panel.mjs';
 import {query} from './perfetto.mjs';
 
 test('the conformance cases, with no producers', async t => {
@@ -45,8 +45,7 @@ test('Perfetto keeps the processes apart', async t => {
 });
 
 test('the panel draws several processes, and a crash', async t => {
-  const daemon = await startDaemon(t), browser = await launch();
-  t.after(() => browser.close());
+  const daemon = await startDaemon(t), browser = await launchForTest(t);
   const [survivor, victim] = [await daemon.join('survivor'), await daemon.join('victim')];
   const {tracks, counts} = await record(await browser.newPage(), new URL(daemon.pageUrl), async () => {
     await victim.crash();

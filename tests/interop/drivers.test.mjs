@@ -3,9 +3,9 @@ import assert from 'node:assert/strict';
 import {test} from 'node:test';
 import {recordCommand} from './harness.mjs';
 import {IS_PORTABLE, NEEDS_LINUX} from './machine.mjs';
-import {findChromium} from './panel.mjs';
+import {findChromium, findHeadlessShell} from './panel.mjs';
 
-const BROWSERS = {'Chromium': findChromium(), 'the headless shell': findChromium(['chromium-headless-shell', 'chrome-headless-shell'])};
+const BROWSERS = {'Chromium': findChromium(), 'the headless shell': findHeadlessShell()};
 
 function record(t, command, BROWSER = BROWSERS.Chromium, flags = []) {
   return recordCommand(t, ['--browsers', '--budget', 'page.LCP{route=/visit}:max<60s', ...flags], command, {env: {BROWSER}});

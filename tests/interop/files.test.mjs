@@ -6,8 +6,9 @@ import http from 'node:http';
 import path from 'node:path';
 import {test} from 'node:test';
 import {promisify} from 'node:util';
-import {cli, temporary} from './harness.mjs';
-import {launch} from './panel.mjs';
+import {cli, cliJson, listen, temporary} from './harness.mjs';
+import {PYTHON} from './machine.mjs';
+import {launchForTest} from './panel.mjs';
 import {encode, query} from './perfetto.mjs';
 
 const BUSY_SCRIPT = `function hotFunction() {
@@ -18,14 +19,13 @@ const BUSY_SCRIPT = `function hotFunction() {
 function caller() { return hotFunction(); }
 caller();`;
 
-const summary = async (t, file) => JSON.parse((await cli(t, 'summary', file, '--json')).stdout);
+const summary = (t, file) => cliJson(t, 'summary', file);
 
 const runBusyScript = page =>
   page.goto(`data:text/html,<h1>Hello</h1><script>performance.mark('a'); ${encodeURIComponent(BUSY_SCRIPT)}; performance.measure('work', 'a')</script>`);
 
 async function traceChromium(t, categories, visit = runBusyScript, streamFormat = 'proto') {
-  const browser = await launch();
-  t.after(() => browser.close());
+  const browser = await launchForTest(t);
   const page = await browser.newPage(), cdp = await page.createCDPSession();
   await cdp.send('Tracing.start', {transferMode: 'ReturnAsStream', streamFormat, traceConfig: {includedCategories: categories}});
   await visit(page, cdp);
@@ -74,9 +74,7 @@ async function servePage(t, script) {
     response.writeHead(200, {'content-type': isScript ? 'text/javascript' : 'text/html', 'document-policy': 'js-profiling'});
     response.end(isScript ? script : '<script defer src=/app.js></script><h1>Shop</h1>');
   });
-  await new Promise(resolve => server.listen(0, '127.0.0.1', resolve));
-  t.after(() => server.close().closeAllConnections());
-  return `http://127.0.0.1:${server.address().port}/`;
+  return `http://127.0.0.1:${await listen(t, server)}/`;
 }
 
 test("Chromium's protobuf is complete, though it has ends without begins", async t => {
@@ -194,7 +192,7 @@ test('node --cpu-prof names its hot function, in every format', async t => {
 test("the OpenTelemetry SDK's requests give the same summary from a file as they did live", async t => {
   const requests = temporary(t, 'requests'), withLengths = temporary(t, 'with-lengths');
   const {stdout} = await cli(t, 'record', '-o', temporary(t, 'a.fxt'), '--summary', 'json', '--',
-    process.env.TEST_PYTHON, path.join(import.meta.dirname, 'otel_shop.py'), requests);
+    PYTHON, path.join(import.meta.dirname, 'otel_shop.py'), requests);
   const live = JSON.parse(stdout), bytes = fs.readFileSync(requests), length = Buffer.alloc(4);
   assert.equal(live.spans.length, 4);
   // The recorder measured these, and the SDK did not send them.

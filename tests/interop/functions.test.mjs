@@ -2,14 +2,12 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import http from 'node:http';
-import path from 'node:path';
 import {test} from 'node:test';
 import ts from 'typescript';
-import {cli, recordCommand, temporary} from './harness.mjs';
-import {NEEDS_SAMPLING} from './machine.mjs';
+import {cli, cliJson, listen, recordCommand, temporary} from './harness.mjs';
+import {NEEDS_SAMPLING, PYTHON, pythonTool} from './machine.mjs';
 import {findChromium} from './panel.mjs';
 
-const PYTHON = process.env.TEST_PYTHON;
 const SOURCE = `type Milliseconds = number;
 
 interface Unused { member: string }
@@ -29,7 +27,7 @@ function compile(ending) {
   return {script: outputText, map: sourceMapText};
 }
 
-const explain = async (t, ...args) => JSON.parse((await cli(t, 'explain', ...args, '--json')).stdout);
+const explain = (t, ...args) => cliJson(t, 'explain', ...args);
 
 test("a Python span has its process's samples, and its route's sleep is a finding", NEEDS_SAMPLING, async t => {
   const program = temporary(t, 'app.py');
@@ -43,8 +41,7 @@ def nap():
 with trace.get_tracer("app").start_as_current_span("work"): burn()
 with trace.get_tracer("app").start_as_current_span("GET /nap"): nap()
 `);
-  const instrument = path.join(path.dirname(PYTHON), 'opentelemetry-instrument');
-  const {rows, file} = await recordCommand(t, ['--sample'], [instrument, PYTHON, program]);
+  const {rows, file} = await recordCommand(t, ['--sample'], [pythonTool('opentelemetry-instrument'), PYTHON, program]);
   assert.ok(Math.abs(rows.work.cpuNs - 500e6) < 100e6, JSON.stringify(rows.work));
   const {findings} = await explain(t, file);
   assert.deepEqual(findings.map(it => [it.kind, it.function, it.line]).sort(), [['blocking', 'nap', 7], ['cpu', 'burn', 5]]);
@@ -65,7 +62,7 @@ def burn():
         while time.thread_time() < until: pass
 for _ in range(3): threading.Thread(target=burn).start()
 `);
-  const {file} = await recordCommand(t, ['--sample'], [path.join(path.dirname(PYTHON), 'opentelemetry-instrument'), PYTHON, program]);
+  const {file} = await recordCommand(t, ['--sample'], [pythonTool('opentelemetry-instrument'), PYTHON, program]);
   assert.deepEqual((await explain(t, file)).findings.filter(it => it.kind !== 'cpu'), []);
   assert.match((await cli(t, 'summary', file)).stdout, /burn +\S+ +the GIL/);
 });
@@ -85,21 +82,16 @@ test("a page's function is named by a map from its own origin, and no other orig
   // The map has the declaration with its name, and the two statements.
   const minified = {script: 'function d(t){const u=performance.now()+t;while(performance.now()<u);}\n//# sourceMappingURL=app.js.map',
     map: JSON.stringify({...JSON.parse(compiled.map), names: ['recalculate'], mappings: 'AAIA,SAASA,CAAW,IAClB,4BACA'})};
-  const listen = async handle => {
-    const server = http.createServer(handle);
-    await new Promise(resolve => server.listen(0, '127.0.0.1', resolve));
-    t.after(() => server.close());
-    return `http://127.0.0.1:${server.address().port}`;
-  };
+  const serve = async handle => `http://127.0.0.1:${await listen(t, http.createServer(handle))}`;
   const strayRequests = [];
-  const other = await listen((request, response) => response.end(void strayRequests.push(request.url)));
+  const other = await serve((request, response) => response.end(void strayRequests.push(request.url)));
   const files = {
     '/': '<script src=/app.js></script><script src=/stray.js></script><h1>Cart</h1><script>onload = () => setTimeout(() => { d(400); s(50); document.title = "done"; })</script>',
     '/app.js': minified.script,
     '/app.js.map': minified.map,
     '/stray.js': `function s(t){const u=performance.now()+t;while(performance.now()<u);}\n//# sourceMappingURL=${other}/stray.js.map`,
   };
-  const origin = await listen((request, response) => response.end(files[request.url]));
+  const origin = await serve((request, response) => response.end(files[request.url]));
   const visit = `const browser = await (await import('puppeteer-core')).launch({executablePath: process.argv[1], args: ['--no-sandbox']});
     const page = await browser.newPage();
     await page.goto(process.argv[2]);

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import {test} from 'node:test';
 import {temporary, until} from './harness.mjs';
+import {saveScreenshot} from './panel.mjs';
 import {graphHeights, overviewHeights, screen, selfMs, startViewer} from './viewer.mjs';
 
 async function open(t, traceEvents) {
@@ -16,7 +17,7 @@ test('a counter that rises is a graph that rises', async t => {
   const counter = (ts, value) => ({ph: 'C', name: 'heap', ts, args: {value}});
   const {page} = await open(t, [counter(0, 19e6), counter(300_000, 110e6), counter(600_000, 219e6), counter(900_000, 219e6)]);
   const [low, middle, high] = await graphHeights(page, [0.25, 0.55, 0.9]);
-  if (process.env.SCREENSHOTS) await page.screenshot({path: `${process.env.SCREENSHOTS}/counter.png`});
+  await saveScreenshot(page, 'counter');
   assert.ok(low > 0, `${low} ${high}`);
   assert.ok(low < high / 5, `${low} ${high}`);
   assert.ok(Math.abs(middle - high / 2) <= 2, `${middle} ${high}`);

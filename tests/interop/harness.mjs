@@ -6,15 +6,19 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import readline from 'node:readline';
+import {setTimeout as sleep} from 'node:timers/promises';
 import {promisify} from 'node:util';
 import WebSocket from 'ws';
-import {Connection, sleep} from './cdp.mjs';
+import {Connection} from './cdp.mjs';
 
 export {WebSocket};
 
 export const ROOT = path.join(import.meta.dirname, '../..');
 export const TARGET_DIR = process.env.CARGO_TARGET_DIR ?? path.join(ROOT, 'target');
 export const CLI = path.join(TARGET_DIR, 'debug/cdp-trace');
+
+/** The path of a built example. */
+export const example = name => path.join(TARGET_DIR, 'debug/examples', name);
 
 /** Starts a process that is killed when the test ends. */
 export function launchProcess(t, program, args, env = {}) {
@@ -27,6 +31,13 @@ export function launchProcess(t, program, args, env = {}) {
 export function cli(t, ...args) {
   return promisify(execFile)(CLI, args, {env: {...process.env, CDP_TRACE_SOCKET: temporary(t, 'socket')}});
 }
+
+/** Runs a command that must succeed, with `--json`; resolves to what it printed, parsed. */
+export async function cliJson(t, ...args) {
+  return JSON.parse((await cli(t, ...args, '--json')).stdout);
+}
+
+export const budgetFlags = budgets => budgets.flatMap(budget => ['--budget', budget]);
 
 /**
  * Runs `cdp-trace record` with a summary in JSON. It may fail. Resolves to its status, the command's
@@ -42,6 +53,22 @@ export async function recordCommand(t, flags, command, {env = {}, cwd = import.m
   return {code, output: stderr, report, rows: Object.fromEntries(report.summary.map(row => [row.name, row])), file};
 }
 
+/** The objects that a command printed as JSON, each on a line of its own. */
+export function printedObjects(output) {
+  return output.split('\n').filter(line => line.startsWith('{')).map(line => JSON.parse(line));
+}
+
+export function assertNear(actual, expected, tolerance) {
+  assert.ok(Math.abs(actual - expected) <= tolerance, `${actual} is not within ${tolerance} of ${expected}`);
+}
+
+/** Has an HTTP server listen on loopback until the test ends; resolves to its port. */
+export async function listen(t, server) {
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  t.after(() => server.close().closeAllConnections());
+  return server.address().port;
+}
+
 /** Resolves to the first result of `condition` that is truthy. */
 export async function until(condition) {
   for (const deadline = Date.now() + 60_000; Date.now() < deadline; await sleep(10)) {
@@ -52,16 +79,16 @@ export async function until(condition) {
 }
 
 /** Starts a built example that embeds the server. It is stopped when the test ends. */
-export function start(t, example, ...args) {
-  return serve(t, spawn(path.join(TARGET_DIR, 'debug/examples', example), args));
+export function startExample(t, name, ...args) {
+  return waitForServer(t, spawn(example(name), args));
 }
 
 /** Starts a daemon, whose `join` starts a producer. */
 export async function startDaemon(t, ...flags) {
   const env = {...process.env, CDP_TRACE_SOCKET: temporary(t, 'socket')};
-  const daemon = await serve(t, spawn(CLI, ['serve', '--port', '0', '--output-dir', temporary(t, 'traces'), ...flags], {env}));
+  const daemon = await waitForServer(t, spawn(CLI, ['serve', '--port', '0', '--output-dir', temporary(t, 'traces'), ...flags], {env}));
   return {...daemon, socket: env.CDP_TRACE_SOCKET, cli: (...args) => promisify(execFile)(CLI, args, {env}), async join(name) {
-    const child = spawn(path.join(TARGET_DIR, 'debug/examples/producer'), [name], {env});
+    const child = spawn(example('producer'), [name], {env});
     t.after(() => child.kill());
     const answers = readline.createInterface({input: child.stdout});
     await once(answers, 'line');
@@ -81,7 +108,7 @@ async function obey(child, answers, command) {
   assert.deepEqual(await once(answers, 'line'), ['done']);
 }
 
-async function serve(t, child) {
+async function waitForServer(t, child) {
   t.after(() => child.kill());
   const [errors, answers] = [child.stderr, child.stdout].map(input => readline.createInterface({input}));
   const stderr = [];
@@ -108,14 +135,19 @@ async function serve(t, child) {
 }
 
 /** Runs a script that must succeed; resolves to its output. */
-export async function script(name, ...args) {
+export async function runScript(name, ...args) {
   const run = promisify(execFile)(process.execPath, [path.join(import.meta.dirname, name), ...args], {maxBuffer: 1 << 28});
   return (await run.catch(error => assert.fail(`${name} failed:\n${error.stdout}${error.stderr}`))).stdout;
 }
 
-/** A path in a folder that is removed when the test ends. */
-export function temporary(t, name) {
+/** A folder that is removed when the test ends. */
+export function temporaryFolder(t) {
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'cdp-trace-'));
   t.after(() => fs.rmSync(folder, {recursive: true}));
-  return path.join(folder, name);
+  return folder;
+}
+
+/** A path in a temporary folder of its own. */
+export function temporary(t, name) {
+  return path.join(temporaryFolder(t), name);
 }

@@ -2,11 +2,11 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import {test} from 'node:test';
-import {cli, recordCommand, temporary} from './harness.mjs';
-import {IS_PORTABLE, NEEDS_LINUX} from './machine.mjs';
+import {cliJson, recordCommand, temporary} from './harness.mjs';
+import {IS_PORTABLE, NEEDS_LINUX, PYTHON, pythonTool} from './machine.mjs';
 
 const BACKENDS = {
-  "Python's SDK": [process.env.TEST_PYTHON, 'backend.py'],
+  "Python's SDK": [PYTHON, 'backend.py'],
   "Node's SDK": [process.execPath, 'backend.mjs', 'otel'],
   "Node's measures": [process.execPath, 'backend.mjs', 'measure'],
 };
@@ -85,7 +85,7 @@ tracer.start_span("work").end()
 provider.force_flush()
 `;
 /** The shell hides how Python ended. */
-const python = program => ['sh', '-c', '"$@"; true', 'sh', process.env.TEST_PYTHON, '-c', PYTHON_SDK + program];
+const python = program => ['sh', '-c', '"$@"; true', 'sh', PYTHON, '-c', PYTHON_SDK + program];
 
 test('Python that ends with a span that it has not exported passes no budget', async t => {
   for (const program of [
@@ -127,9 +127,9 @@ test('Python that has exported all its spans is no loss', async t => {
 });
 
 test('an open span is noticed under opentelemetry-instrument', async t => {
-  const launcher = process.env.TEST_PYTHON.replace(/python$/, 'opentelemetry-instrument');
+  const launcher = pythonTool('opentelemetry-instrument');
   const program = 'from opentelemetry import trace; tracer = trace.get_tracer("job"); tracer.start_span("work").end(); tracer.start_span("work")';
-  const recorded = await recordCommand(t, [], [launcher, process.env.TEST_PYTHON, '-c', program]);
+  const recorded = await recordCommand(t, [], [launcher, PYTHON, '-c', program]);
   assert.equal(recorded.rows.work.count, 1);
   assert.deepEqual(causes(recorded), ['unsent']);
 });
@@ -204,7 +204,7 @@ test('a measure is in the trace though the event loop never turns again', async 
 test('Node that exits with spans in its SDK is a loss, which every format keeps', async t => {
   for (const name of ['trace.json', 'trace.pftrace', 'trace.fxt']) {
     const {file} = await recordCommand(t, [], [...BACKENDS["Node's SDK"], '0'], {name});
-    const {losses} = JSON.parse((await cli(t, 'explain', file, '--json')).stdout);
+    const {losses} = await cliJson(t, 'explain', file);
     assert.deepEqual(losses.map(loss => loss.cause), ['unsent'], name);
   }
 });

@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import {test} from 'node:test';
 import {ROOT, cli, launchProcess, startDaemon, temporary, until} from './harness.mjs';
+import {PYTHON} from './machine.mjs';
 import {OWN, query} from './perfetto.mjs';
 
 const NESTING = 'select p.name, s.name from slice s join slice p on s.parent_id = p.id where s.dur > 0 order by s.ts';
@@ -49,7 +50,7 @@ test('flows and async spans in a file keep their meaning in every format', async
 
 test('a Python program is traced through the OpenTelemetry SDK', async t => {
   for (const name of ['a.pftrace', 'a.json']) {
-    const {bytes} = await record(t, name, process.env.TEST_PYTHON, path.join(import.meta.dirname, 'otel_shop.py'));
+    const {bytes} = await record(t, name, PYTHON, path.join(import.meta.dirname, 'otel_shop.py'));
     // An arrow between async spans joins an instant in each.
     const span = end => `(select iif(s.dur > 0, s.name, p.name) from slice s left join slice p on s.parent_id = p.id where s.id = ${end})`;
     assert.deepEqual(await query(t, bytes, {

@@ -1,13 +1,13 @@
 // Memory in DevTools: the Memory panel on a program that `serve` has started, and the graph of a recorded one.
 import assert from 'node:assert/strict';
 import {once} from 'node:events';
-import path from 'node:path';
 import {test} from 'node:test';
-import {TARGET_DIR, recordCommand, until} from './harness.mjs';
+import {example, recordCommand, until} from './harness.mjs';
 import {NEEDS_LINUX} from './machine.mjs';
+import {saveScreenshot} from './panel.mjs';
 import {screen, startViewer} from './viewer.mjs';
 
-const REQUESTS = path.join(TARGET_DIR, 'debug/examples/requests');
+const REQUESTS = example('requests');
 const REQUEST_COUNT = 5000;
 
 async function openMemoryPanel(t, ...flags) {
@@ -19,10 +19,6 @@ async function openMemoryPanel(t, ...flags) {
 
 function press(page, button) {
   return page.locator(`::-p-aria([name="${button}"][role="button"])`).click();
-}
-
-async function keepScreenshot(page, name) {
-  if (process.env.SCREENSHOTS) await page.screenshot({path: `${process.env.SCREENSHOTS}/${name}.png`});
 }
 
 test('Allocation sampling puts the leak on top, with a link to its line', NEEDS_LINUX, async t => {
@@ -38,7 +34,7 @@ test('Allocation sampling puts the leak on top, with a link to its line', NEEDS_
   await press(page, 'Stop heap profiling');
 
   const link = await page.waitForSelector('.panel.heap-profiler >>> .devtools-link::-p-text(requests.rs:)', {visible: true});
-  await keepScreenshot(page, 'memory');
+  await saveScreenshot(page, 'memory');
   const row = await link.evaluate(element => (element.closest('tr') ?? element.getRootNode().host.closest('tr')).innerText);
   const megabytes = Number(row.match(/^([\d.]+)\sMB/)[1]);
   assert.ok(row.includes('requests::remember'), row);
@@ -53,7 +49,7 @@ test('a heap snapshot is refused with what to choose', NEEDS_LINUX, async t => {
   await page.locator('::-p-aria([name="Heap snapshot"][role="radio"])').click();
   await press(page, 'Take heap snapshot');
   await page.waitForSelector('.panel.heap-profiler >>> ::-p-text(has no heap snapshots)', {visible: true});
-  await keepScreenshot(page, 'snapshot');
+  await saveScreenshot(page, 'snapshot');
 });
 
 test('without --memory the profile says how to have one', NEEDS_LINUX, async t => {
@@ -61,7 +57,7 @@ test('without --memory the profile says how to have one', NEEDS_LINUX, async t =
   await press(page, 'Start heap profiling');
   await press(page, 'Stop heap profiling');
   await page.waitForSelector('.panel.heap-profiler >>> ::-p-text(serve --memory)', {visible: true});
-  await keepScreenshot(page, 'no-memory');
+  await saveScreenshot(page, 'no-memory');
 });
 
 test('the Performance panel draws a leak of 50 MB as resident memory that rises', async t => {

@@ -4,7 +4,7 @@ import {execFileSync, spawnSync} from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import {test} from 'node:test';
-import {cli, recordCommand, startDaemon, temporary, until} from './harness.mjs';
+import {cli, recordCommand, startDaemon, temporary, temporaryFolder, until} from './harness.mjs';
 
 const node = program => [process.execPath, '-e', program];
 
@@ -67,7 +67,7 @@ test('Node starts once the recorder has gone, and a later recording removes the 
 });
 
 test('Node starts under its permission model, directly and through npm', async t => {
-  const folder = path.dirname(temporary(t, 'any'));
+  const folder = temporaryFolder(t);
   for (const program of [process.execPath, process.env.TEST_NODE_NEWEST].filter(Boolean)) {
     const flag = execFileSync(program, ['--help'], {encoding: 'utf8'}).match(/--(experimental-)?permission\b/)[0];
     const line = `${program} ${flag} -p 6*7`;
@@ -87,7 +87,7 @@ test('measures arrive after TMPDIR was cleaned, and from a private /tmp', async 
     scripts.push(`unshare --mount sh -c 'mount -t tmpfs none /tmp && exec "$@"' sh ${measure}`);
   }
   for (const script of scripts) {
-    const {rows, output} = await recordCommand(t, [], ['sh', '-c', script, process.execPath], {env: {TMPDIR: path.dirname(temporary(t, 'any'))}});
+    const {rows, output} = await recordCommand(t, [], ['sh', '-c', script, process.execPath], {env: {TMPDIR: temporaryFolder(t)}});
     assert.equal(rows.work?.count, 1, output);
   }
 });

@@ -6,7 +6,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import readline from 'node:readline';
 import {test} from 'node:test';
-import {startDaemon, temporary} from './harness.mjs';
+import {startDaemon, temporary, temporaryFolder} from './harness.mjs';
 import {packForNpm} from './packages.mjs';
 
 const PACKAGES = packForNpm();
@@ -23,7 +23,7 @@ const LAUNCHER = install(PROJECT, TARBALLS);
 
 /** It leads a process group, as a shell's job does. */
 function startJob(t, node, args, env = {}) {
-  const job = spawn(node, [LAUNCHER, ...args], {cwd: path.dirname(temporary(t, 'any')), env: {...process.env, ...env}, detached: true});
+  const job = spawn(node, [LAUNCHER, ...args], {cwd: temporaryFolder(t), env: {...process.env, ...env}, detached: true});
   const exit = once(job, 'exit');
   t.after(() => job.exitCode ?? job.signalCode ?? process.kill(-job.pid, 'SIGKILL'));
   const [output, errors] = [job.stdout, job.stderr].map(input => readline.createInterface({input})[Symbol.asyncIterator]());

@@ -6,11 +6,11 @@ import http from 'node:http';
 import net from 'node:net';
 import path from 'node:path';
 import {test} from 'node:test';
-import {ROOT, TARGET_DIR, cli, startDaemon, temporary, until} from './harness.mjs';
-import {launch, pressRecordAndStop, record} from './panel.mjs';
+import {ROOT, cli, cliJson, example, listen, startDaemon, temporary, temporaryFolder, until} from './harness.mjs';
+import {launchForTest, pressRecordAndStop, record} from './panel.mjs';
 import {followSourceLink, screen, scrollToTrack, sourceLines, startViewer} from './viewer.mjs';
 
-const RUSH_HOUR = path.join(TARGET_DIR, 'debug/examples/rush_hour');
+const RUSH_HOUR = example('rush_hour');
 const names = list => list.map(item => item.name);
 
 async function recordRushHour(t, name, requests) {
@@ -64,7 +64,7 @@ test('among 200 requests the slow one is on the first screen, and a click reache
   const {cursorLine, times} = await sourceLines(page);
   const source = fs.readFileSync(path.join(ROOT, 'examples/rush_hour.rs'), 'utf8').split('\n');
   assert.match(source[cursorLine], /^async fn db_query/);
-  const {spans} = JSON.parse((await cli(t, 'summary', file, '--json')).stdout);
+  const {spans} = await cliJson(t, 'summary', file);
   const shownMs = parseFloat(times.find(line => line.text === source[cursorLine - 1]).time);
   assert.ok(Math.abs(shownMs - spans.find(row => row.name === 'db_query').totalNs / 1e6) < 0.1, String(shownMs));
 
@@ -75,7 +75,7 @@ test('among 200 requests the slow one is on the first screen, and a click reache
 });
 
 test('record --open shows its default file, with its sources, until the window is closed', async t => {
-  const cwd = path.dirname(temporary(t, 'trace.fxt'));
+  const cwd = temporaryFolder(t);
   fs.cpSync(path.join(ROOT, 'examples'), path.join(cwd, 'examples'), {recursive: true});
   const viewer = await startViewer(t, ['record', '--open', '--', RUSH_HOUR, '8'], {cwd});
   await followSourceLink(viewer.page, assertSlowRequestIsFirst(await screen(viewer.page)), 'rush_hour.rs');
@@ -135,7 +135,7 @@ test('open --target records one program, and arranges each recording', async t =
 });
 
 test('serve --open ends when its window is closed', async t => {
-  const args = ['serve', '--open', '--port', '0', '--', path.join(TARGET_DIR, 'debug/examples/demo'), '127.0.0.1:0'];
+  const args = ['serve', '--open', '--port', '0', '--', example('demo'), '127.0.0.1:0'];
   const viewer = await startViewer(t, args);
   const url = viewer.page.url();
   const [, address] = await until(() => viewer.stderr().match(/Serving pictures such as (\S+)/));
@@ -148,8 +148,7 @@ test('serve --open ends when its window is closed', async t => {
 test('a pasted URL gets the groups, the order of the slowest lanes, and the offered sources', async t => {
   const daemon = await startDaemon(t, '--source-dir', path.join(ROOT, 'fixtures'));
   const shop = await daemon.join('shop');
-  const browser = await launch();
-  t.after(() => browser.close());
+  const browser = await launchForTest(t);
   const page = await browser.newPage();
   const {counts} = await record(page, new URL(daemon.pageUrl), () => shop.run('checkout 200'));
   const {tracks} = await screen(page);
@@ -173,9 +172,7 @@ async function servePerfetto(t) {
       response.writeHead(error ? 404 : 200, {'Content-Type': types[path.extname(name)] ?? 'application/octet-stream'}).end(bytes);
     });
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  t.after(() => server.close().closeAllConnections());
-  return `http://127.0.0.1:${server.address().port}/`;
+  return `http://127.0.0.1:${await listen(t, server)}/`;
 }
 
 test("Perfetto's UI loads a file of its own formats, and one that is converted for it", async t => {

@@ -10,10 +10,10 @@ import net from 'node:net';
 import path from 'node:path';
 import readline from 'node:readline';
 import {test} from 'node:test';
-import {CLI, cli, launchProcess, recordCommand, startDaemon, temporary, until} from './harness.mjs';
+import {CLI, cli, cliJson, launchProcess, listen, recordCommand, startDaemon, temporary, until} from './harness.mjs';
+import {PYTHON, pythonTool} from './machine.mjs';
 
-const PYTHON = process.env.TEST_PYTHON;
-const INSTRUMENT = path.join(path.dirname(PYTHON), 'opentelemetry-instrument');
+const INSTRUMENT = pythonTool('opentelemetry-instrument');
 const APP_WITH_METRIC = [INSTRUMENT, PYTHON, '-c', `from opentelemetry import metrics, trace
 metrics.get_meter("app").create_counter("orders").add(1)
 trace.get_tracer("app").start_span("checkout").end()`];
@@ -28,16 +28,14 @@ async function startListener(t) {
   }).on('connect', (request, socket) => {
     paths.push(request.url);
     socket.destroy();
-  }).listen(0, '127.0.0.1');
-  t.after(() => server.close());
-  await once(server, 'listening');
-  return {url: `http://127.0.0.1:${server.address().port}`, paths};
+  });
+  return {url: `http://127.0.0.1:${await listen(t, server)}`, paths};
 }
 
 test("a burst from JavaScript's SDK arrives whole, and each child keeps its parent", async t => {
   const {code, rows, file} = await recordCommand(t, ['--budget', 'checkout:count<5000'], ['node', 'otel_burst.mjs', '10000']);
   assert.deepEqual([code, rows.checkout.count, rows.query.count], [3, 10000, 10000]);
-  assert.equal(JSON.parse((await cli(t, 'explain', file, '--json')).stdout).instanceCount, 10000);
+  assert.equal((await cliJson(t, 'explain', file)).instanceCount, 10000);
 });
 
 test('spans go past a proxy, over HTTP and over gRPC in each compression', async t => {
@@ -117,10 +115,8 @@ test("an export is passed on over TLS with its endpoint's password, and again if
     const isKnown = request.headers.authorization === `Basic ${btoa('ann:p@ss')}`;
     statuses.push(!isKnown ? 401 : statuses.length === 0 ? 503 : 200);
     request.resume().on('end', () => response.writeHead(statuses.at(-1)).end());
-  }).listen(0, '127.0.0.1');
-  t.after(() => server.close());
-  await once(server, 'listening');
-  const env = {OTEL_EXPORTER_OTLP_ENDPOINT: `https://ann:p%40ss@127.0.0.1:${server.address().port}`, OTEL_EXPORTER_OTLP_CERTIFICATE: cert};
+  });
+  const env = {OTEL_EXPORTER_OTLP_ENDPOINT: `https://ann:p%40ss@127.0.0.1:${await listen(t, server)}`, OTEL_EXPORTER_OTLP_CERTIFICATE: cert};
   const command = ['sh', '-c', 'node otel_burst.mjs 1 && sleep 1'];
   const {rows, output} = await recordCommand(t, [], command, {env});
   assert.equal(rows.checkout.count, 1, output);

@@ -15,6 +15,8 @@ export function findChromium(names = ['chromium', 'chromium-browser', 'google-ch
   throw new Error(`no ${names[0]} on PATH`);
 }
 
+export const findHeadlessShell = () => findChromium(['chromium-headless-shell', 'chrome-headless-shell']);
+
 // Runs in the front end: defines window.probe, the only code here that touches DevTools' internals.
 async function installProbe() {
   const timeline = await import('./panels/timeline/timeline.js');
@@ -121,4 +123,16 @@ export function launch(options = {}) {
       '--disable-sync', '--lang=en-US', ...process.getuid?.() === 0 ? ['--no-sandbox'] : []],
     ...options,
   });
+}
+
+/** Launches a browser that is closed when the test ends. */
+export async function launchForTest(t, options) {
+  const browser = await launch(options);
+  t.after(() => browser.close());
+  return browser;
+}
+
+/** It saves one only if SCREENSHOTS names a folder. */
+export async function saveScreenshot(page, name, options = {}) {
+  if (process.env.SCREENSHOTS) await page.screenshot({path: path.join(process.env.SCREENSHOTS, `${name}.png`), ...options});
 }

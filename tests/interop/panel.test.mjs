@@ -2,21 +2,20 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import {test} from 'node:test';
-import {script, start, temporary} from './harness.mjs';
-import {launch, record} from './panel.mjs';
+import {runScript, startExample, temporary} from './harness.mjs';
+import {launchForTest, record} from './panel.mjs';
 
 async function draw(t, workload) {
-  const program = await start(t, 'workload');
-  const browser = await launch();
-  t.after(() => browser.close());
+  const program = await startExample(t, 'workload');
+  const browser = await launchForTest(t);
   const {counts, ...rest} = await record(await browser.newPage(), new URL(program.pageUrl), () => program.run(workload));
   return {drawn: new Map(counts), ...rest};
 }
 
 test('the panel draws the demo: threads, async lanes and counters', async t => {
-  const {pageUrl} = await start(t, 'demo', '127.0.0.1:0');
+  const {pageUrl} = await startExample(t, 'demo', '127.0.0.1:0');
   const expected = ['Paint', 'request', 'render', 'cache_miss', 'queue_depth = 1'];
-  const output = await script('devtools-record.mjs', pageUrl, temporary(t, 'demo.png'), '--seconds', '3', '--expect', ...expected);
+  const output = await runScript('devtools-record.mjs', pageUrl, temporary(t, 'demo.png'), '--seconds', '3', '--expect', ...expected);
   for (const track of ['demo', 'painter', 'Slowest requests', 'request #1', 'counter: queue_depth']) assert.ok(output.includes(` ${track} (`), output);
 });
 

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import protobuf from 'protobufjs';
-import {script, temporary} from './harness.mjs';
+import {runScript, temporary} from './harness.mjs';
 
 const schema = new protobuf.Root().loadSync(path.join(import.meta.dirname, '../../protocol/perfetto.proto'), {keepCase: true});
 
@@ -31,7 +31,7 @@ export async function query(t, bytes, queries, {allowsErrors = false} = {}) {
   const file = temporary(t, 'trace');
   fs.writeFileSync(file, bytes);
   const all = {errors: "select name, value from stats where severity in ('error', 'data_loss') and value > 0", ...queries};
-  const output = await script('trace-query.mjs', file, ...Object.values(all).flatMap(sql => ['select 1 as next_query', sql]));
+  const output = await runScript('trace-query.mjs', file, ...Object.values(all).flatMap(sql => ['select 1 as next_query', sql]));
   const tables = output.split('next_query\n1\n').slice(1).map(table => table.split('\n').slice(1, -1));
   const {errors, ...rows} = Object.fromEntries(Object.keys(all).map((key, i) => [key, tables[i]]));
   if (!allowsErrors) assert.deepEqual(errors, []);

@@ -2,13 +2,13 @@
 import assert from 'node:assert/strict';
 import {test} from 'node:test';
 import {MEMORY_INFRA, STREAM} from './cdp.mjs';
-import {start} from './harness.mjs';
+import {startExample} from './harness.mjs';
 import {NEEDS_LINUX} from './machine.mjs';
 import {CONTENTS, OWN, decode, query} from './perfetto.mjs';
 
 /** The same session as JSON and, through a clone, as proto. */
 async function bothForms(t, traceConfig) {
-  const program = await start(t, 'workload'), cdp = await program.connect();
+  const program = await startExample(t, 'workload'), cdp = await program.connect();
   await cdp.call('Tracing.start', {...STREAM, streamCompression: 'gzip', traceConfig});
   await program.run('mixed');
   const proto = await cdp.readAll((await cdp.call('Tracing.clone')).stream);
@@ -34,7 +34,7 @@ test('and the same after the ring has wrapped', async t => {
 });
 
 test('proto has tracks, source locations, clocks, markers and memory', NEEDS_LINUX, async t => {
-  const program = await start(t, 'workload'), cdp = await program.connect();
+  const program = await startExample(t, 'workload'), cdp = await program.connect();
   await cdp.call('Tracing.start', {...STREAM, streamFormat: 'proto', streamCompression: 'gzip', categories: MEMORY_INFRA});
   await program.run('mixed');
   await cdp.mark(['sync']);
@@ -60,7 +60,7 @@ test('proto has tracks, source locations, clocks, markers and memory', NEEDS_LIN
 });
 
 test('awkward text costs no event and no argument', async t => {
-  const program = await start(t, 'workload'), cdp = await program.connect();
+  const program = await startExample(t, 'workload'), cdp = await program.connect();
   for (const streamFormat of ['json', 'proto']) {
     await cdp.call('Tracing.start', {...STREAM, streamFormat});
     await program.run('text');
@@ -72,7 +72,7 @@ test('awkward text costs no event and no argument', async t => {
 });
 
 test('a text stream can be read from any offset, in pieces of any size', async t => {
-  const cdp = await (await start(t, 'workload')).connect();
+  const cdp = await (await startExample(t, 'workload')).connect();
   const handle = await cdp.stream({}, ['é🦀€']);
   const whole = await cdp.readAll(handle), offset = whole.indexOf('🦀') + 1;
   for (const size of [1, 3, 4, 5]) {
@@ -82,7 +82,7 @@ test('a text stream can be read from any offset, in pieces of any size', async t
 });
 
 test('the DevTools flavour loads too, with the sizes of its memory dump', async t => {
-  const program = await start(t, 'workload'), cdp = await program.connect();
+  const program = await startExample(t, 'workload'), cdp = await program.connect();
   await cdp.call('Tracing.start', {...STREAM, categories: `devtools.timeline,${MEMORY_INFRA}`});
   await cdp.call('Tracing.requestMemoryDump');
   await program.run('mixed');

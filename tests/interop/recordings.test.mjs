@@ -3,12 +3,12 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import {test} from 'node:test';
-import {sleep} from './cdp.mjs';
-import {start, temporary} from './harness.mjs';
+import {setTimeout as sleep} from 'node:timers/promises';
+import {startExample, temporary} from './harness.mjs';
 import {CONTENTS, query} from './perfetto.mjs';
 
 async function recorder(t) {
-  const folder = temporary(t, 'traces'), program = await start(t, 'workload', folder), cdp = await program.connect();
+  const folder = temporary(t, 'traces'), program = await startExample(t, 'workload', folder), cdp = await program.connect();
   const read = file => fs.readFileSync(path.join(folder, file));
   return {program, cdp, read, async snapshot(outputFile) {
     await cdp.call('Recording.snapshot', {name: 'all', outputFile});

@@ -4,8 +4,8 @@ import fs from 'node:fs';
 import path from 'node:path';
 import {after, before, test} from 'node:test';
 import {pathToFileURL} from 'node:url';
-import {ROOT, TARGET_DIR, cli, temporary} from './harness.mjs';
-import {launch} from './panel.mjs';
+import {ROOT, assertNear, cli, cliJson, example, temporary} from './harness.mjs';
+import {launch, saveScreenshot} from './panel.mjs';
 import {saveRuns} from './saved-runs.mjs';
 
 const MARKUP = `</title></svg><img src=x onerror="document.title='ran'"><script>document.title='ran'</script>&amp;'"`;
@@ -27,7 +27,7 @@ async function open(t, command, args, status = 0) {
   await page.setOfflineMode(true);
   await page.goto(pathToFileURL(file).href);
   assert.deepEqual(activity, [pathToFileURL(file).href]);
-  if (process.env.SCREENSHOTS) await page.screenshot({path: path.join(process.env.SCREENSHOTS, `${t.name}.png`), fullPage: true});
+  await saveScreenshot(page, t.name, {fullPage: true});
   return page;
 }
 
@@ -35,16 +35,12 @@ const texts = (page, selector) => page.$$eval(selector, elements => elements.map
 const boxes = async (scope, selector) => Promise.all((await scope.$$(selector)).map(element => element.boundingBox()));
 const right = box => box.x + box.width;
 
-function assertNear(actual, expected, tolerance) {
-  assert.ok(Math.abs(actual - expected) <= tolerance, `${actual} is not within ${tolerance} of ${expected}`);
-}
-
 test('the page of a trace has its panic, histograms and waterfalls', async t => {
   const trace = path.join(ROOT, 'fixtures/shop.pftrace.gz');
   const page = await open(t, 'summary', [trace]);
   assert.match((await texts(page, 'pre.bad'))[0], /a coupon ends in its percentage[^]*apply_coupon code=FREE/);
 
-  const {spans} = JSON.parse((await cli(t, 'summary', trace, '--json')).stdout);
+  const {spans} = await cliJson(t, 'summary', trace);
   const histograms = await page.$$eval('#spans tbody tr', rows => rows.map(row => {
     const counts = [...row.querySelectorAll('rect title')].map(title => parseInt(title.textContent));
     return [row.cells[0].textContent, counts.reduce((sum, count) => sum + count)];
@@ -112,7 +108,7 @@ test('durations that hardly differ are drawn side by side', async t => {
 });
 
 test('record writes the page of the run that it recorded', async t => {
-  const shop = path.join(TARGET_DIR, 'debug/examples/shop');
+  const shop = example('shop');
   const page = await open(t, 'record', ['-o', temporary(t, 'a.fxt'), '--budget', 'request:max<100ms', '--', shop], 3);
   assert.match((await texts(page, 'p.bad'))[0], /request:max<100ms FAILED/);
   assert.ok((await texts(page, '.waterfall td')).some(text => text.includes('12 × db_query')));

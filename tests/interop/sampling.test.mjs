@@ -5,9 +5,9 @@ import fs from 'node:fs';
 import path from 'node:path';
 import {test} from 'node:test';
 import {STREAM} from './cdp.mjs';
-import {ROOT, TARGET_DIR, cli, startDaemon, temporary} from './harness.mjs';
+import {ROOT, TARGET_DIR, cli, cliJson, startDaemon, temporary} from './harness.mjs';
 import {NEEDS_SAMPLING} from './machine.mjs';
-import {launch, record} from './panel.mjs';
+import {launchForTest, record, saveScreenshot} from './panel.mjs';
 import {decode, encode, query} from './perfetto.mjs';
 import {followSourceLink, screen, sourceLines, startViewer} from './viewer.mjs';
 
@@ -69,15 +69,14 @@ test("perfettoConfig's Linux sources are mapped, or named in a notice", NEEDS_SA
 });
 
 test('the Performance panel draws a flame chart of any program', NEEDS_SAMPLING, async t => {
-  const daemon = await startDaemon(t, '--', HOT, 'nap', '1000'), browser = await launch();
-  t.after(() => browser.close());
+  const daemon = await startDaemon(t, '--', HOT, 'nap', '1000'), browser = await launchForTest(t);
   assert.deepEqual((await (await fetch(`${daemon.url}/json`)).json()).map(it => it.title), ['all', 'hot']);
   const page = await browser.newPage(), witness = await daemon.connect();
   const {functions} = await record(page, new URL(daemon.pageUrl), async () => {
     await witness.call('Tracing.start', {traceConfig: {enableSampling: true}, bufferUsageReportingInterval: 20});
     await gathered(witness, 40);
   });
-  if (process.env.SCREENSHOTS) await page.screenshot({path: `${process.env.SCREENSHOTS}/sampling.png`});
+  await saveScreenshot(page, 'sampling');
   assert.ok(['hot::main', 'hot::calls_heavy', 'hot::heavy'].every(name => functions.includes(name)), functions.join());
 });
 
@@ -88,7 +87,7 @@ test('a click on a function reaches its hot line, with the time that the sampler
   await followSourceLink(page, calls.sort((a, b) => b.width - a.width)[0], 'hot.rs');
   const {times} = await sourceLines(page);
   const ms = start => parseFloat(times.find(line => line.text.startsWith(start)).time);
-  const {functions} = JSON.parse((await cli(t, 'summary', file, '--json')).stdout);
+  const {functions} = await cliJson(t, 'summary', file);
   const heavyMs = functions.find(row => row.name === 'hot::heavy').totalNs / 1e6;
   // The program sleeps for most of the time, and none of that may be charged to a line.
   assert.ok(Math.abs(ms('black_box(heavy())') - heavyMs) < 3, `${JSON.stringify(times)} ${heavyMs}`);

@@ -4,8 +4,8 @@ import {once} from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import {test} from 'node:test';
-import {CLI, cli, launchProcess, recordCommand, startDaemon, temporary} from './harness.mjs';
-import {launch} from './panel.mjs';
+import {CLI, cli, cliJson, launchProcess, recordCommand, startDaemon, temporary, temporaryFolder} from './harness.mjs';
+import {launchForTest} from './panel.mjs';
 import {SECRET, startSite, visit} from './secret-page.mjs';
 
 const VISIT = [process.execPath, path.join(import.meta.dirname, 'secret-page.mjs')];
@@ -41,15 +41,15 @@ test('a launched browser leaves no secret and no other header, unless they are k
 test("masked requests still lead to the backend's spans", async t => {
   const {file} = await recordCommand(t, ['--browsers'], VISIT, {env: {WITH_SPANS: '1'}});
   await assertReportsAreClean(t, file);
-  const {slowest} = JSON.parse((await cli(t, 'explain', file, 'page.request', '--top', '100', '--json')).stdout);
+  const {slowest} = await cliJson(t, 'explain', file, 'page.request', '--top', '100');
   const fetches = slowest.filter(request => /\/(data|reset|moved)/.test(request.args.url));
   assert.ok(fetches.length >= 6, JSON.stringify(fetches));
   for (const {args, children} of fetches) assert.ok(args.url.endsWith(children[0]?.args.url), JSON.stringify([args, children]));
 });
 
 test('an attached browser leaves no secret, even in its network log and its profiles', async t => {
-  const [server, browser] = [await startSite(), await launch({pipe: false})];
-  t.after(() => Promise.all([browser.close(), server.close()]));
+  const [server, browser] = [await startSite(), await launchForTest(t, {pipe: false})];
+  t.after(() => server.close());
   const daemon = await startDaemon(t, '--attach', new URL(browser.wsEndpoint()).host);
   for (const name of ['trace.json', 'trace.fxt']) {
     const file = temporary(t, name);
@@ -64,7 +64,7 @@ test('an attached browser leaves no secret, even in its network log and its prof
 });
 
 test('after kill -9 no file has a secret, even once the browser has written its trace', async t => {
-  const folder = path.dirname(temporary(t, 'any'));
+  const folder = temporaryFolder(t);
   const record = launchProcess(t, CLI, ['record', '--browsers', '-o', path.join(folder, 'a.json'), '--', ...VISIT, 'hang'], {TMPDIR: folder});
   await once(record.stdout, 'data');
   record.stderr.resume();

@@ -4,7 +4,8 @@ import {spawn} from 'node:child_process';
 import {once} from 'node:events';
 import path from 'node:path';
 import readline from 'node:readline';
-import {Connection, sleep} from './cdp.mjs';
+import {setTimeout as sleep} from 'node:timers/promises';
+import {Connection} from './cdp.mjs';
 import {TARGET_DIR, WebSocket, until} from './harness.mjs';
 
 const FLOOD_SPANS = 2_000_000;

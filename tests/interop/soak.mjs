@@ -8,7 +8,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import readline from 'node:readline';
-import {sleep} from './cdp.mjs';
+import {setTimeout as sleep} from 'node:timers/promises';
 import {TARGET_DIR, until} from './harness.mjs';
 import {countSpans} from './soak-count.mjs';
 import {Loads, SPAN_NAMES, below} from './soak-loads.mjs';

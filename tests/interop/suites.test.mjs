@@ -4,16 +4,16 @@ import {spawnSync} from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import {test} from 'node:test';
-import {TARGET_DIR, cli, recordCommand, temporary} from './harness.mjs';
-import {IS_PORTABLE, NEEDS_LINUX} from './machine.mjs';
-import {findChromium} from './panel.mjs';
+import {cli, cliJson, example, recordCommand, temporary, temporaryFolder} from './harness.mjs';
+import {IS_PORTABLE, NEEDS_LINUX, PYTHON, pythonTool} from './machine.mjs';
+import {findHeadlessShell} from './panel.mjs';
 
 const SUITES = path.join(import.meta.dirname, 'suites');
 const ORDERS = [...Array(200).keys()];
 
 /** Returns Cargo's flags for a new package. */
 function rustPackage(t, source) {
-  const folder = path.dirname(temporary(t, 'Cargo.toml'));
+  const folder = temporaryFolder(t);
   fs.writeFileSync(path.join(folder, 'Cargo.toml'), '[package]\nname = "orders"\nedition = "2021"\n[lib]\npath = "lib.rs"\ndoctest = false\n');
   fs.writeFileSync(path.join(folder, 'lib.rs'), source);
   return ['--manifest-path', path.join(folder, 'Cargo.toml'), '--target-dir', path.join(folder, 'target')];
@@ -35,7 +35,7 @@ function rustSuite(t) {
 const RUNNERS = {
   'Playwright': {flags: ['--browsers'], command: () => ['npx', 'playwright', 'test'], title: order => `orders.spec.mjs › order_${order}`},
   'pytest': {
-    command: () => [process.env.TEST_PYTHON, '-B', '-m', 'pytest', '-q', '-n', '2', 'test_orders.py', '-p', 'no:cacheprovider'],
+    command: () => [PYTHON, '-B', '-m', 'pytest', '-q', '-n', '2', 'test_orders.py', '-p', 'no:cacheprovider'],
     title: order => `test_orders.py::test_shows[order_${order}]`,
   },
   'nextest': {
@@ -54,7 +54,7 @@ const RUNNERS = {
 /** Returns a function that records the suite against one baseline file. */
 function suite(t, runner) {
   const [baseline, command] = [temporary(t, 'counts.txt'), runner.command(t)];
-  const env = {BROWSER: findChromium(['chromium-headless-shell', 'chrome-headless-shell']), RESULTS_DIR: temporary(t, 'results')};
+  const env = {BROWSER: findHeadlessShell(), RESULTS_DIR: temporary(t, 'results')};
   return async ({flags = [], args = [], ...variables} = {}) => ({
     ...await recordCommand(t, [...runner.flags ?? [], '--baseline', baseline, ...flags], ['node', 'backend.mjs', ...command, ...args], {cwd: SUITES, env: {...env, ...variables}}),
     text: fs.readFileSync(baseline, 'utf8'),
@@ -78,7 +78,7 @@ for (const [name, runner] of Object.entries(RUNNERS)) {
     assert.match(report.baseline.lines.join('\n'), /order_137]?: db_query rose from 3 to 4\n.*--update-baseline/);
 
     // Each query says which order it was for.
-    const {spans} = JSON.parse((await cli(t, 'summary', file, '--by', 'test', '--by', 'order', '--json')).stdout);
+    const {spans} = await cliJson(t, 'summary', file, '--by', 'test', '--by', 'order');
     const queries = spans.filter(row => row.name === 'db_query');
     assert.equal(queries.length, 200);
     for (const {by} of queries) assert.equal(by.test, runner.title(by.order));
@@ -90,7 +90,7 @@ test('where nothing tells two requests apart, no query goes to the wrong test, a
   const exact = await run({flags: ['--update-baseline']});
   const same = await run({NO_PEER_PORT: '1'});
   assert.equal(same.code, 0, same.report.baseline.lines.join('\n'));
-  const {spans} = JSON.parse((await cli(t, 'summary', same.file, '--by', 'test', '--by', 'order', '--json')).stdout);
+  const {spans} = await cliJson(t, 'summary', same.file, '--by', 'test', '--by', 'order');
   for (const {by} of spans.filter(row => row.name === 'db_query' && row.by.test)) assert.equal(by.test, RUNNERS.pytest.title(by.order));
 
   const {code, report, text} = await run({NO_PEER_PORT: '1', GREEDY_ORDER: '137'});
@@ -109,12 +109,12 @@ test('a shard judges its own tests, and new tests, retries and lower counts pass
     fallen: [{tests: ['orders.spec.mjs › order_1'], span: 'db_query', from: 3, to: 2}],
     newTests: ['orders.spec.mjs › flaky', 'orders.spec.mjs › order_11'],
   });
-  const {slowest} = JSON.parse((await cli(t, 'explain', file, 'test', '--where', 'test=orders.spec.mjs › flaky', '--json')).stdout);
+  const {slowest} = await cliJson(t, 'explain', file, 'test', '--where', 'test=orders.spec.mjs › flaky');
   assert.deepEqual(slowest.map(({args}) => [args.retry, args.status, args.file]).sort(), [[0, 'failed', 'orders.spec.mjs'], [1, 'passed', 'orders.spec.mjs']]);
 });
 
 test("pytest's own script gives each test its fixtures' spans, at a frozen date too, and those of a server that it kills", async t => {
-  const script = path.join(path.dirname(process.env.TEST_PYTHON), 'pytest');
+  const script = pythonTool('pytest');
   const run = suite(t, {command: () => [script, '-p', 'no:cacheprovider', 'test_in_process.py']});
   const {code, text, output, rows, report} = await run({flags: ['--update-baseline'], PYTHONDONTWRITEBYTECODE: '1'});
   assert.equal(code, 0, `${output}${report.notices}`);
@@ -135,7 +135,7 @@ test('a run whose backend was not traced, or that has no test of the file, passe
 });
 
 test('what a Rust test starts is its own, and compare fails on a span that is new to one test', NEEDS_LINUX, async t => {
-  const producer = path.join(TARGET_DIR, 'debug/examples/producer');
+  const producer = example('producer');
   const source = `#![cfg(test)]
     static BOTH: std::sync::Barrier = std::sync::Barrier::new(2);
     fn work(name: &str) {
@@ -159,7 +159,7 @@ test('a finding names its test', async t => {
 });
 
 test('compare names the one test that is slower, among three that share its span', async t => {
-  const side = variables => `cd ${SUITES} && QUERY_MS=50 ${variables} node backend.mjs ${process.env.TEST_PYTHON} -B -m pytest -p no:cacheprovider test_orders.py -k 'order_0] or order_3] or order_6]'`;
+  const side = variables => `cd ${SUITES} && QUERY_MS=50 ${variables} node backend.mjs ${PYTHON} -B -m pytest -p no:cacheprovider test_orders.py -k 'order_0] or order_3] or order_6]'`;
   const {code, stdout, stderr} = await cli(t, 'compare', '--run', '--runs', '10', '--gate', 'db_query', '--json', side(''), side('SLOW_ORDER=3 SLOW_RATIO=3'))
     .catch(error => error);
   const slower = JSON.parse(stdout).rows.filter(row => row.gated && row.verdict === 'slower');

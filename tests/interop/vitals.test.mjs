@@ -1,8 +1,8 @@
 // INP, CLS, bytes and client-side routes, against the web-vitals package and in the panel.
 import assert from 'node:assert/strict';
 import {test} from 'node:test';
-import {cli, recordCommand, until} from './harness.mjs';
-import {findChromium} from './panel.mjs';
+import {assertNear, budgetFlags, cli, cliJson, printedObjects, recordCommand, until} from './harness.mjs';
+import {findChromium, saveScreenshot} from './panel.mjs';
 import {startViewer} from './viewer.mjs';
 
 /** Each page has one fault, and only that page's budget on it fails. */
@@ -30,14 +30,13 @@ async function readTracks() {
 }
 
 test('the whole page agrees with web-vitals, is held to budgets, and is shown', async t => {
-  const flags = ['--browsers', '--categories', '*,disabled-by-default-devtools.screenshot', ...Object.keys(BUDGETS).flatMap(budget => ['--budget', budget])];
+  const flags = ['--browsers', '--categories', '*,disabled-by-default-devtools.screenshot', ...budgetFlags(Object.keys(BUDGETS))];
   const {report, output, file} = await recordCommand(t, flags, ['node', 'vitals-pages.mjs'], {env: {BROWSER: findChromium()}});
   assert.deepEqual(Object.fromEntries(report.budgets.map(({budget, passed}) => [budget, passed])), BUDGETS, JSON.stringify(report.budgets));
 
-  const {vitals, handlerLine} = JSON.parse(output.split('\n').find(line => line.startsWith('{')));
-  const {spans, measures} = JSON.parse((await cli(t, 'summary', file, '--by', 'route', '--json')).stdout);
+  const [{vitals, handlerLine}] = printedObjects(output);
+  const {spans, measures} = await cliJson(t, 'summary', file, '--by', 'route');
   const row = (name, route) => [...spans, ...measures].find(row => row.name === name && row.by.route === route);
-  const assertNear = (ours, theirs, margin) => assert.ok(Math.abs(ours - theirs) <= margin, `${ours} and ${theirs}`);
   assertNear(row('page.INP', '/cart').maxNs / 1e6, vitals['/cart'].INP, 16);
   for (const [route, {LCP, CLS = 0, bytes}] of Object.entries(vitals)) {
     assertNear(row('page.LCP', route).maxNs / 1e6, LCP, 16);
@@ -47,12 +46,12 @@ test('the whole page agrees with web-vitals, is held to budgets, and is shown', 
   }
   assertNear(row('page.bytes', '/report').max, 500_250, 250);
   assert.match((await cli(t, 'summary', file)).stdout, /\/deals .* MAIN/);
-  const {slowest, findings} = JSON.parse((await cli(t, 'explain', file, 'page.INP', '--where', 'route=/cart', '--json')).stdout);
+  const {slowest, findings} = await cliJson(t, 'explain', file, 'page.INP', '--where', 'route=/cart');
   assert.deepEqual([slowest[0].args.handler, findings.map(finding => finding.kind)], [`addToCart@cart:${handlerLine}`, ['blocking']]);
 
   const {page} = await startViewer(t, ['open', file]);
   const view = await until(() => page.evaluate(readTracks));
-  if (process.env.SCREENSHOTS) await page.screenshot({path: `${process.env.SCREENSHOTS}/vitals.png`});
+  await saveScreenshot(page, 'vitals');
   assert.ok(view.tracks.includes('Interactions'), JSON.stringify(view));
   assert.ok(view.screenshotCount > 0, JSON.stringify(view));
   assertNear(view.longestInteractionMs, vitals['/cart'].INP, 16);

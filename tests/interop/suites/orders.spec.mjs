@@ -1,11 +1,11 @@
 import {expect, test} from '@playwright/test';
 
 // A page costs far more than a request, so only some tests have one.
-const PAGE_EVERY = Number(process.env.PAGE_EVERY ?? 20);
+const PAGE_EVERY = 20;
 
 for (let order = 0; order < 200; order++) {
   const headers = {'x-order': String(order)};
-  if (order % PAGE_EVERY === 17 % PAGE_EVERY) {
+  if (order % PAGE_EVERY === 17) {
     test(`order_${order}`, async ({page}) => {
       await page.setExtraHTTPHeaders(headers);
       await page.goto('/order');
