@@ -111,13 +111,16 @@ test("an export is passed on over TLS with its endpoint's password, and again if
   execFileSync('openssl', ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', '-keyout', key, '-out', cert, '-subj', '/CN=localhost',
     '-addext', 'subjectAltName=IP:127.0.0.1', '-addext', 'basicConstraints=critical,CA:FALSE'], {stdio: 'ignore'});
   const statuses = [];
+  const accepted = temporary(t, 'accepted');
   const server = https.createServer({key: fs.readFileSync(key), cert: fs.readFileSync(cert)}, (request, response) => {
     const isKnown = request.headers.authorization === `Basic ${btoa('ann:p@ss')}`;
     statuses.push(!isKnown ? 401 : statuses.length === 0 ? 503 : 200);
+    if (statuses.at(-1) === 200) fs.writeFileSync(accepted, '');
     request.resume().on('end', () => response.writeHead(statuses.at(-1)).end());
   });
   const env = {OTEL_EXPORTER_OTLP_ENDPOINT: `https://ann:p%40ss@127.0.0.1:${await listen(t, server)}`, OTEL_EXPORTER_OTLP_CERTIFICATE: cert};
-  const command = ['sh', '-c', 'node otel_burst.mjs 1 && sleep 1'];
+  // The recording lasts until the second attempt has come.
+  const command = ['timeout', '60', 'sh', '-c', 'node otel_burst.mjs 1 && until [ -e "$0" ]; do sleep 0.01; done', accepted];
   const {rows, output} = await recordCommand(t, [], command, {env});
   assert.equal(rows.checkout.count, 1, output);
   assert.deepEqual(statuses, [503, 200]);

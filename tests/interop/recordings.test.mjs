@@ -3,8 +3,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import {test} from 'node:test';
-import {setTimeout as sleep} from 'node:timers/promises';
-import {startExample, temporary} from './harness.mjs';
+import {startExample, temporary, until} from './harness.mjs';
 import {CONTENTS, query} from './perfetto.mjs';
 
 async function recorder(t) {
@@ -48,10 +47,10 @@ test('a stream loads whole, and while it is still partial', async t => {
     await program.run('mixed');
     await cdp.call('Tracing.getCategories'); // which drains the rings
     // Two readings that agree were not taken in the middle of a write.
-    for (let loaded; loaded?.runs[0] !== '200'; await sleep(10)) {
+    await until(async () => {
       const bytes = read(`a.partial.${extension}`);
-      if (bytes.equals(read(`a.partial.${extension}`))) loaded = await query(t, bytes, counts);
-    }
+      return bytes.equals(read(`a.partial.${extension}`)) && (await query(t, bytes, counts)).runs[0] === '200';
+    });
     await program.run('mixed');
     await cdp.call('Recording.stopRecording', {name: 'all'});
     assert.deepEqual(await query(t, read(`a.${extension}`), counts), {runs: ['400'], flows: ['800']});
