@@ -1,7 +1,6 @@
 //! What a span costs the thread that records it, against the floor measured in the same run.
 //!
-//! Spans go through a real
-//! session, and the run fails unless every one of them reaches its buffer.
+//! Spans go through a real session, and the run fails unless every one of them reaches its buffer.
 
 mod floor;
 

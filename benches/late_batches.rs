@@ -2,6 +2,8 @@
 //!
 //! Ten senders of one service each have a span in every tenth slot of the same minute. The command that
 //! is recorded is this program, run with `post` and a file that has one request on each line.
+//!
+//! `BENCH_CDP_TRACE` may name another build of the command to measure.
 
 use std::{
     env, fs,

@@ -4,8 +4,6 @@
 
 mod slowdown;
 
-use std::process::Command;
-
 const RECORD: &str = concat!(env!("CARGO_BIN_EXE_cdp-trace"), " record");
 const BUILD: &str = r#"
     cp "$0"/fixtures/memory/words.* .
@@ -13,11 +11,8 @@ const BUILD: &str = r#"
 "#;
 
 fn main() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = slowdown::build_programs(BUILD);
     let folder = folder.path();
-    let mut build = Command::new("sh");
-    build.args(["-ec", BUILD, env!("CARGO_MANIFEST_DIR")]).current_dir(folder);
-    assert!(build.status().unwrap().success());
 
     for (subject, runtime, program, rival) in [
         ("Rust", "", "./words 2500", "heaptrack -o out"),

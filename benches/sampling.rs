@@ -76,13 +76,8 @@ fn print_cpu_ratios(folder: &Path) {
 }
 
 fn main() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = slowdown::build_programs(BUILD);
     let folder = folder.path();
-    let mut build = Command::new("sh");
-    build
-        .args(["-ec", BUILD, env!("CARGO_MANIFEST_DIR"), env!("CARGO_BIN_EXE_cdp-trace")])
-        .current_dir(folder);
-    assert!(build.status().unwrap().success());
 
     print_cpu_ratios(folder);
 

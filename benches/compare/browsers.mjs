@@ -7,7 +7,7 @@ import os from 'node:os';
 import path from 'node:path';
 import {promisify} from 'node:util';
 import {findChromium, findHeadlessShell} from '../../tests/interop/panel.mjs';
-import {TARGET, median} from './processes.mjs';
+import {TARGET_DIR, median} from './processes.mjs';
 
 const PAIRS = 5;
 const LAUNCHES = 10;
@@ -39,7 +39,7 @@ async function measure({folder, command, pages, findBrowser = findChromium}, scr
     await run(program, args, {cwd: folder, env: {...env, ...variables}});
     return performance.now() - started;
   }
-  const [cdpTrace, trace] = [path.join(TARGET, 'release/cdp-trace'), path.join(scratch, 'trace.fxt')];
+  const [cdpTrace, trace] = [path.join(TARGET_DIR, 'release/cdp-trace'), path.join(scratch, 'trace.fxt')];
   const ratios = [];
   let missed = 0;
   for (let pair = 0; pair < PAIRS; pair++) {

@@ -4,7 +4,7 @@ import {setTimeout as sleep} from 'node:timers/promises';
 import {gunzipSync} from 'node:zlib';
 import {bytesOf} from '../../tests/interop/cdp.mjs';
 import {launch} from '../../tests/interop/panel.mjs';
-import {ROUND, connect, median, startDaemon, startSubject} from './processes.mjs';
+import {SPANS_PER_ROUND, connect, median, startDaemon, startSubject} from './processes.mjs';
 
 const SPANS = 260_000;
 const STREAM = {transferMode: 'ReturnAsStream'};
@@ -54,7 +54,7 @@ async function timeEmptyTrace({cdp}) {
 async function ours() {
   const daemon = await startDaemon('--lossless'), subject = await startSubject('cdp-trace', daemon.env), cdp = await connect(daemon.url);
   const stop = () => Promise.all([cdp.close(), subject.stop(), daemon.stop()]);
-  return {cdp, daemon, stop, category: 'bench', emit: spans => subject.ask(`emit ${spans / ROUND}`)};
+  return {cdp, daemon, stop, category: 'bench', emit: spans => subject.ask(`emit ${spans / SPANS_PER_ROUND}`)};
 }
 
 async function chromium() {

@@ -4,13 +4,13 @@ import {execFileSync} from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
-import {TARGET, median} from './processes.mjs';
+import {TARGET_DIR, median} from './processes.mjs';
 
 const SPANS = 1_000_000;
 const REPEATS = 9;
 const EXTENSIONS = {JSON: 'json', proto: 'pftrace', FXT: 'fxt'};
-const CDP_TRACE = path.join(TARGET, 'release/cdp-trace');
-const PYTHON = path.join(TARGET, 'python/bin/python');
+const CDP_TRACE = path.join(TARGET_DIR, 'release/cdp-trace');
+const PYTHON = path.join(TARGET_DIR, 'python/bin/python');
 
 /** DuckDB is given the events as a bare array, and only the columns that it needs. That is its fastest way. */
 const events = columns => `read_json('events.json', format = 'array', columns = {name: 'text', ph: 'text', ${columns}})`;
@@ -50,7 +50,7 @@ function cpuSeconds(folder, script, ...args) {
 }
 
 function record(folder, file, command) {
-  const producer = path.join(TARGET, 'release/examples/producer');
+  const producer = path.join(TARGET_DIR, 'release/examples/producer');
   execFileSync(CDP_TRACE, ['record', '--output', file, '--', producer, 'producer'], {cwd: folder, input: `${command} ${SPANS}\n`, stdio: 'pipe'});
 }
 

@@ -9,15 +9,15 @@ import path from 'node:path';
 import readline from 'node:readline';
 import {WebSocket} from '../../tests/interop/harness.mjs';
 
-export const TARGET = path.join(import.meta.dirname, '../../target');
-export const ROUND = 20_000;
+export const TARGET_DIR = path.join(import.meta.dirname, '../../target');
+export const SPANS_PER_ROUND = 20_000;
 
 export const median = values => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 export const mapValues = (object, value) => Object.fromEntries(Object.entries(object).map(([key, old]) => [key, value(old, key)]));
 
 function start(program, args, env) {
-  const child = spawn(path.join(TARGET, program), args, {env: {...process.env, ...env}});
+  const child = spawn(path.join(TARGET_DIR, program), args, {env: {...process.env, ...env}});
   process.once('exit', () => child.kill('SIGKILL'));
   return child;
 }

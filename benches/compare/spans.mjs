@@ -1,6 +1,6 @@
 // What a span costs, in each tracer.
 import assert from 'node:assert/strict';
-import {ROUND, connect, mapValues, median, startDaemon, startSubject} from './processes.mjs';
+import {SPANS_PER_ROUND, connect, mapValues, median, startDaemon, startSubject} from './processes.mjs';
 import {assertAllDelivered, startSubjectAlone, startSubjectWithDaemon} from './subjects.mjs';
 
 const REPEATS = 5;
@@ -45,7 +45,7 @@ export async function measureSpans() {
 export async function measureSustained() {
   const daemon = await startDaemon(), subject = await startSubject('cdp-trace', daemon.env), cdp = await connect(daemon.url);
   await cdp.call('Recording.startRecording', {outputFile: 'sustained.fxt', targetConfig: {bufferingMode: 'circular', bufferSizeMegabytesHint: 32}});
-  const {spans, seconds} = await subject.ask(`emit ${50e6 / ROUND} 5000000`);
+  const {spans, seconds} = await subject.ask(`emit ${50e6 / SPANS_PER_ROUND} 5000000`);
   const {eventCount, lostEventCount, losses} = await cdp.call('Recording.stopRecording', {name: 'all'});
   assert.equal(eventCount + lostEventCount, spans);
   await Promise.all([cdp.close(), subject.stop(), daemon.stop()]);

@@ -2,7 +2,18 @@
 
 use std::{path::Path, process::Command};
 
+use tempfile::TempDir;
+
 const RUNS: usize = 21;
+
+/// Runs a shell script in a new folder. `$0` is the repository, and `$1` is `cdp-trace`.
+pub fn build_programs(script: &str) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", script, env!("CARGO_MANIFEST_DIR"), env!("CARGO_BIN_EXE_cdp-trace")]);
+    assert!(shell.current_dir(&folder).status().unwrap().success());
+    folder
+}
 
 /// Runs the program alone and then each of the others, in turn, and describes how much slower each of those was.
 pub fn measure<const N: usize>(program: &str, profiled: [&str; N], folder: &Path) -> [String; N] {

@@ -1,6 +1,6 @@
 //! Generated events, one to a line.
 
-/// The events of `benches/reader.rs`, as a small program would print them.
+/// The events of `benches/reader/inputs.rs`, as a small program would print them.
 pub fn short(index: u64) -> String {
     let ts = 1_790_000_000_000_000 + index.wrapping_mul(2_654_435_761) % (1 << 32) * 100;
     let place = format!(r#""cat":"app","pid":4242,"tid":{}"#, index % 16);

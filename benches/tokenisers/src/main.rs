@@ -1,6 +1,7 @@
 //! Compares the reader's JSON tokeniser with the libraries that could replace it.
 //!
-//! Run it with `cargo run --release` in this folder. Compare figures only within one run.
+//! Run it with `cargo run --release --example tokenisers` in `benches/tokenisers/`. Compare figures
+//! only within one run.
 
 mod events;
 #[path = "../../../src/import/json/strict.rs"]
