@@ -53,8 +53,8 @@ pub(crate) use self::{
     span::{ROUNDING_NS, SpanBody, SpanId},
     stored_event::{Body, PackedDump, StoredEvent},
     thread::{
-        Label, PROCESS_CPU_KEY, PROCESSES_PID, Process, SERVER_NAME, SharedLabel, TID_LIMIT,
-        Thread, ThreadId,
+        Label, PROCESS_CPU_KEY, PROCESS_PREEMPTED_KEY, PROCESSES_PID, Process, SERVER_NAME,
+        SharedLabel, TID_LIMIT, Thread, ThreadId,
     },
     time_union::TimeUnion,
     trace::{

@@ -17,6 +17,8 @@ pub(crate) const PROCESSES_PID: u32 = 1 << 22;
 pub(crate) const TID_LIMIT: u32 = 5_000_000;
 /// The argument in which the span of a process has the time that its threads ran.
 pub(crate) const PROCESS_CPU_KEY: &str = "cpu_ms";
+/// And the time for which others had taken their CPU.
+pub(crate) const PROCESS_PREEMPTED_KEY: &str = "preempted_ms";
 
 /// It is unique in a process. Writers make up numbers for the threads that have none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -104,6 +104,7 @@ extern "C" fn on_load() {
                 CStr::from_ptr(libraries).to_bytes().iter().rposition(|&byte| byte == b':');
             *libraries.add(others_length.unwrap_or(0)) = 0;
         }
+        // `sources/suite.rs` calls it `LOG_VARIABLE`.
         LOG_PATH.store(getenv(c"CDP_TRACE_TEST_LOG".as_ptr()), Relaxed);
         if !LOG_PATH.load(Relaxed).is_null()
             && pthread_key_create(THREAD_KEY.as_ptr(), on_thread_exit) == 0

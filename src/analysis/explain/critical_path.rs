@@ -6,7 +6,9 @@ use std::cmp::Reverse;
 use bytemuck::{Pod, Zeroable};
 
 use crate::{
-    model::{OTEL_CATEGORY, OTEL_KIND_KEY, PROCESS_CPU_KEY, ROUNDING_NS, Value},
+    model::{
+        OTEL_CATEGORY, OTEL_KIND_KEY, PROCESS_CPU_KEY, PROCESS_PREEMPTED_KEY, ROUNDING_NS, Value,
+    },
     table::{Role, Row, Table},
 };
 
@@ -82,13 +84,16 @@ fn is_idle_helper(table: &Table, parent: usize, child: usize) -> bool {
     if table.site(&rows[child]).role != Role::Process {
         return false;
     }
-    let cpu_ns = |index: usize| {
-        table.argument(&rows[index], PROCESS_CPU_KEY).and_then(Value::as_f64).unwrap_or(0.0) * 1e6
+    // On a busy machine a process spends most of its work waiting for a CPU.
+    let busy_ns = |index: usize| -> f64 {
+        let milliseconds = |key| table.argument(&rows[index], key).and_then(Value::as_f64);
+        [PROCESS_CPU_KEY, PROCESS_PREEMPTED_KEY].into_iter().filter_map(milliseconds).sum::<f64>()
+            * 1e6
     };
     let time_alone_ns = rows[parent].duration_ns.saturating_sub(rows[child].duration_ns);
-    let parent_ran_meanwhile_ns = cpu_ns(parent) - time_alone_ns as f64;
-    parent_ran_meanwhile_ns > rows[child].duration_ns as f64 / 4.0
-        && parent_ran_meanwhile_ns > table.walk(child).entered().map(cpu_ns).sum()
+    let parent_busy_meanwhile_ns = busy_ns(parent) - time_alone_ns as f64;
+    parent_busy_meanwhile_ns > rows[child].duration_ns as f64 / 4.0
+        && parent_busy_meanwhile_ns > table.walk(child).entered().map(busy_ns).sum()
 }
 
 /// By how much a span may seem to begin, and to end, earlier than it did.

@@ -54,6 +54,7 @@ unsafe extern "C" {
     ) -> c_int;
     pub fn connect(socket: c_int, address: *const UnixAddress, len: u32) -> c_int;
     pub fn recvmsg(socket: c_int, message: *mut Message, flags: c_int) -> isize;
+    pub fn send(socket: c_int, bytes: *const u8, len: usize, flags: c_int) -> isize;
     pub fn close(descriptor: c_int) -> c_int;
     pub fn mmap(
         at: *mut c_void,

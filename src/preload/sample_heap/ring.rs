@@ -77,6 +77,8 @@ fn receive_file() -> Option<c_int> {
     const SOCKET_LEVEL: c_int = 1;
     const RECEIVE_AND_SEND_TIMEOUTS: [c_int; 2] = [20, 21];
     const CLOSED_ON_EXEC: c_int = 0x4000_0000;
+    const WITHOUT_WAITING: c_int = 0x40;
+    const WITHOUT_SIGPIPE: c_int = 0x4000;
     const EINTR: c_int = 4;
     let socket = c::socket(1, STREAM_CLOSED_ON_EXEC, 0);
     if socket < 0 {
@@ -106,6 +108,12 @@ fn receive_file() -> Option<c_int> {
         }
         if c::connect(socket, &raw const ADDRESS, size_of::<c::UnixAddress>() as u32) == 0 {
             while c::recvmsg(socket, &mut message, CLOSED_ON_EXEC) < 0 && c::errno() == EINTR {}
+            if control.descriptor < 0 {
+                // The reader looks for this byte once it has sent the ring, so either it learns that we have given
+                // up, or the ring is here by now.
+                c::send(socket, &0, 1, WITHOUT_WAITING | WITHOUT_SIGPIPE);
+                c::recvmsg(socket, &mut message, CLOSED_ON_EXEC | WITHOUT_WAITING);
+            }
         }
         c::close(socket);
     }

@@ -12,8 +12,8 @@ use crate::{
         value::RecordedValue,
     },
     model::{
-        Body, PROCESS_CPU_KEY, PROCESSES_PID, Process, SpanBody, StoredEvent, Thread, ThreadId,
-        Track, frame_role::is_python,
+        Body, PROCESS_CPU_KEY, PROCESS_PREEMPTED_KEY, PROCESSES_PID, Process, SpanBody,
+        StoredEvent, Thread, ThreadId, Track, frame_role::is_python,
     },
 };
 
@@ -29,8 +29,9 @@ pub(super) struct ProcessSpan {
     /// It is empty if the process ended before it could be read.
     pub command: Vec<String>,
     pub start_ns: u64,
-    /// How long its threads ran.
+    /// How long its threads ran, and how long they waited to run again after losing their CPU.
     pub cpu_ns: u64,
+    pub preempted_ns: u64,
     pub span: SpanBody,
     pub status: Option<ExitStatus>,
 }
@@ -101,6 +102,10 @@ impl ProcessReporter {
                     .map(|signal| RecordedValue::Signed(signal.into())),
             ),
             (PROCESS_CPU_KEY, Some(RecordedValue::Unsigned(process.cpu_ns / 1_000_000))),
+            (
+                PROCESS_PREEMPTED_KEY,
+                Some(RecordedValue::Unsigned(process.preempted_ns / 1_000_000)),
+            ),
             ("pid", Some(RecordedValue::Unsigned(process.pid.into()))),
             ("command", command),
         ];
@@ -143,8 +148,16 @@ mod tests {
         ] {
             let command = shlex::split(command).unwrap();
             let (name, span) = (name.into(), SpanBody::default());
-            let process =
-                ProcessSpan { pid: 1, name, command, start_ns: 0, cpu_ns: 0, span, status: None };
+            let process = ProcessSpan {
+                pid: 1,
+                name,
+                command,
+                start_ns: 0,
+                cpu_ns: 0,
+                preempted_ns: 0,
+                span,
+                status: None,
+            };
             assert_eq!(process.title(), title);
         }
     }

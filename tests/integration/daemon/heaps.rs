@@ -318,6 +318,16 @@ fn a_program_that_is_seen_once_and_unseen_once_passes_no_budget() {
 }
 
 #[test]
+fn a_program_that_came_and_went_while_the_recorder_stood_still_passes_no_budget() {
+    let world = World::new();
+    let program = world.compile("memory/requests.c", &[]);
+    let script = format!("kill -STOP $PPID; {program} 10; kill -CONT $PPID");
+    let text = record(&world, &["sh", "-c", &script]);
+    assert!(text.contains("allocations were not read"), "{text}");
+    assert_verdicts_on(&world, "t.fxt", &[("memory.allocated:max<100GB", "not shown", "")]);
+}
+
+#[test]
 fn a_heap_that_cannot_be_seen_has_one_notice_and_passes_no_budget() {
     let world = World::new();
     let mut commands = vec![vec![world.compile("memory/requests.c", &["-static"]), "10".into()]];

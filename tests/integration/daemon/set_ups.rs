@@ -57,7 +57,8 @@ fn a_launched_program_that_serves_is_traced_by_both_servers() {
 #[test]
 fn spans_of_one_name_keep_their_own_lines_in_each_trace_of_a_launched_program() {
     let world = World::new();
-    let mut program = started(world.cli(&["record", "-o", "a.json", "--"]).arg(&*PRODUCER));
+    let mut program =
+        Process::start_producer(world.cli(&["record", "-o", "a.json", "--"]).arg(&*PRODUCER));
     let mut client = Client::connect(&program.ask("serve"));
     let mut marks_in_a_trace = || -> Vec<_> {
         client.call("Tracing.start", json!({ "categories": "test" }));

@@ -3,6 +3,7 @@
 // It must never harm the program, so it prints nothing, throws nothing and keeps no process alive.
 'use strict';
 
+/** `otel_environment.rs` sets it, unless the user has. */
 const OUR_QUEUE_SIZE = '131072';
 const BATCH_SIZE = '5000';
 

@@ -41,7 +41,7 @@ use self::{
     stack_poller::StackPoller,
     tasks::Tasks,
 };
-use super::{SchedulingState, SystemReport};
+use super::SystemReport;
 use crate::{
     collector::{SystemConfig, catch_panic},
     event::clock,
@@ -247,10 +247,8 @@ impl Watcher {
     fn apply(&mut self, record: PerfRecord) {
         let PerfRecord { pid, tid, ns, .. } = record;
         match &record.body {
-            PerfBody::Switch { state, .. } => {
-                self.processes.switch(pid, tid, *state == SchedulingState::Running, ns)
-            }
-            PerfBody::Exit { .. } => self.processes.switch(pid, tid, false, ns),
+            PerfBody::Switch { state, .. } => self.processes.switch(pid, tid, Some(*state), ns),
+            PerfBody::Exit { .. } => self.processes.switch(pid, tid, None, ns),
             PerfBody::Lost(_) => self.has_lost_track = true,
             PerfBody::Start { parent_pid, .. } if *parent_pid != pid => {
                 self.fork(pid, *parent_pid, ns)

@@ -9,7 +9,7 @@ use crate::{
     model::{Lanes, SpanBody, SpanId},
     os::exit::ExitWatch,
     secrets::Mask,
-    sources::system::processes::ProcessSpan,
+    sources::system::{SchedulingState, processes::ProcessSpan},
 };
 
 /// Beyond this many at once, processes have no exit status, so that descriptors do not run out.
@@ -25,8 +25,8 @@ pub(super) struct ProcessSpans {
     /// These wait for their status.
     ended: Vec<WatchedProcess>,
     lanes: Lanes,
-    /// By tid, when each thread that has a CPU got it.
-    running_since_ns: HashMap<u32, u64>,
+    /// By tid, the state of each thread that runs or wants to, and when that began.
+    busy_since_ns: HashMap<u32, (SchedulingState, u64)>,
 }
 
 struct WatchedProcess {
@@ -41,7 +41,7 @@ impl ProcessSpans {
             running: HashMap::default(),
             ended: Vec::new(),
             lanes: Lanes::default(),
-            running_since_ns: HashMap::default(),
+            busy_since_ns: HashMap::default(),
         }
     }
 
@@ -61,8 +61,16 @@ impl ProcessSpans {
                 command_of(pid, &self.mask),
             ),
         };
-        let process =
-            ProcessSpan { pid, name, command, start_ns: ns, cpu_ns: 0, span, status: None };
+        let process = ProcessSpan {
+            pid,
+            name,
+            command,
+            start_ns: ns,
+            cpu_ns: 0,
+            preempted_ns: 0,
+            span,
+            status: None,
+        };
         let has_room = self.running.len() + self.ended.len() < MAX_WATCHED;
         let exit = has_room.then(|| ExitWatch::open(pid)).flatten();
         self.lanes.open(pid.into(), parent_pid.into(), ns);
@@ -76,13 +84,18 @@ impl ProcessSpans {
         }
     }
 
-    /// A thread has got a CPU, or has left it or ended.
-    pub fn switch(&mut self, pid: u32, tid: u32, is_running: bool, ns: u64) {
+    /// A thread that has ended has no state.
+    pub fn switch(&mut self, pid: u32, tid: u32, state: Option<SchedulingState>, ns: u64) {
         let Some(WatchedProcess { process, .. }) = self.running.get_mut(&pid) else { return };
-        if is_running {
-            self.running_since_ns.insert(tid, ns);
-        } else if let Some(since_ns) = self.running_since_ns.remove(&tid) {
-            process.cpu_ns += ns.saturating_sub(since_ns);
+        match self.busy_since_ns.remove(&tid) {
+            Some((SchedulingState::Running, since_ns)) => {
+                process.cpu_ns += ns.saturating_sub(since_ns)
+            }
+            Some((_, since_ns)) => process.preempted_ns += ns.saturating_sub(since_ns),
+            None => {}
+        }
+        if let Some(busy @ (SchedulingState::Running | SchedulingState::Preempted)) = state {
+            self.busy_since_ns.insert(tid, (busy, ns));
         }
     }
 

@@ -56,7 +56,16 @@ fn hand_out_ring(
     let ring = HeapRing::create()?;
     let file = ring.writers_file()?;
     _ = orders.send(ReaderOrder::Read(HeapProgram::new(pid, ring, news).into()));
-    socket::send_with_descriptor(stream, &[0], Some(file.as_fd()))
+    let outcome = socket::send_with_descriptor(stream, &[0], Some(file.as_fd()));
+    if has_given_up(stream) {
+        _ = news.send(News::Lost(1));
+    }
+    outcome
+}
+
+/// A program that has waited too long for its ring sends a byte, and goes on unseen.
+fn has_given_up(mut stream: &UnixStream) -> bool {
+    stream.set_nonblocking(true).is_ok() && stream.read_exact(&mut [0]).is_ok()
 }
 
 /// Each line is answered once it has its place among the news, so what Node frees afterwards comes later.
