@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-const START_US: u64 = 1_790_000_000_000_000;
+use crate::short_events::{self, scattered_us};
 
 /// Writes `piece` for 0, 1, 2 and so on, until there are that many bytes. Returns how many it took.
 fn repeat(out: &mut impl Write, bytes: usize, mut piece: impl FnMut(u64) -> Vec<u8>) -> u64 {
@@ -24,28 +24,8 @@ fn create(path: &Path) -> BufWriter<File> {
     BufWriter::new(File::create(path).unwrap())
 }
 
-/// Times in no order, so that they all have to be sorted.
-fn scattered_us(n: u64) -> u64 {
-    START_US + n.wrapping_mul(2_654_435_761) % (1 << 32) * 100
-}
-
-/// Children come before their parents, and a third of the spans are `B` and `E`.
 pub fn trace_event(path: &Path, bytes: usize) {
-    repeat(&mut create(path), bytes, |n| {
-        let ts = scattered_us(n);
-        let place = format!(r#""cat":"app","pid":4242,"tid":{}"#, n % 16);
-        format!(
-            "{{\"ph\":\"B\",\"name\":\"request\",{place},\"ts\":{ts},\"args\":{{\"path\":\"/items/{n}\"}}}}\n\
-             {{\"ph\":\"X\",\"name\":\"parse\",{place},\"ts\":{}.125,\"dur\":10.5,\"args\":{{}}}}\n\
-             {{\"ph\":\"X\",\"name\":\"query {}\",{place},\"ts\":{},\"dur\":50,\"args\":{{\"rows\":{n},\"table\":\"users\"}}}}\n\
-             {{\"ph\":\"E\",{place},\"ts\":{}}}\n",
-            ts + 20,
-            n % 64,
-            ts + 10,
-            ts + 90,
-        )
-        .into()
-    });
+    repeat(&mut create(path), bytes, |n| short_events::request(n).into());
 }
 
 /// The name, the id, the parent's id, the start and the end of a request's two spans.

@@ -4,6 +4,7 @@
 
 mod explain;
 mod inputs;
+mod short_events;
 
 use std::{
     fs::{self, File},

@@ -1,7 +1,7 @@
 // Usage: node pack.mjs RUST_TARGET BINARY_FOLDER OUTPUT_FOLDER
 //
-// Writes two tarballs: `cdp-trace`, which is only a launcher, and the package that has this target's binary. The
-// launcher depends optionally on the package of every system, and npm installs the one that fits.
+// Writes two tarballs: `cdp-trace`, which is only a wrapper, and the package that has this target's binary. The
+// wrapper depends optionally on the package of every system, and npm installs the one that fits.
 import {execFileSync, execSync} from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';

@@ -4,12 +4,11 @@ import {once} from 'node:events';
 import http from 'node:http';
 import {setTimeout as sleep} from 'node:timers/promises';
 import {launch} from './panel.mjs';
+import {LCP} from './page-scripts.mjs';
 
 const spin = ms => `for (const end = performance.now() + ${ms}; performance.now() < end;);`;
 /** The page tells the backend, since one that is frozen or prerendered cannot be asked. */
 const report = (value = 0) => `fetch('/report?' + ${value})`;
-const LCP = `new Promise(resolve => new PerformanceObserver(list => resolve(list.getEntries().at(-1).startTime))
-  .observe({type: 'largest-contentful-paint', buffered: true}))`;
 const TWO_FRAMES = 'new Promise(resolve => requestAnimationFrame(() => requestAnimationFrame(resolve)))';
 const afterPaint = script => `<h1>Shop</h1><script>${LCP}.then(() => setTimeout(async () => { ${script} }))</script>`;
 

@@ -3,6 +3,7 @@ import {once} from 'node:events';
 import http from 'node:http';
 import {setTimeout as sleep} from 'node:timers/promises';
 import {launch} from './panel.mjs';
+import {LCP} from './page-scripts.mjs';
 
 const server = http.createServer(async (request, response) => {
   const start = performance.now();
@@ -24,7 +25,7 @@ const origin = `http://127.0.0.1:${server.address().port}`;
 const browser = await launch();
 const page = await browser.newPage();
 await page.goto(`${origin}/old`);
-await page.evaluate(`new Promise(resolve => new PerformanceObserver(resolve).observe({type: 'largest-contentful-paint', buffered: true}))`);
+await page.evaluate(LCP);
 await page.evaluate('for (const end = performance.now() + 1000; performance.now() < end;);');
 await (await browser.newPage()).goto(`${origin}/never`, {timeout: 2000}).catch(() => {});
 await browser.close();

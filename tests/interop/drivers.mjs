@@ -3,6 +3,7 @@ import {execFile} from 'node:child_process';
 import {once} from 'node:events';
 import http from 'node:http';
 import {promisify} from 'node:util';
+import {LCP} from './page-scripts.mjs';
 
 const executablePath = process.env.BROWSER;
 const args = ['--disable-gpu', '--disable-quic', ...process.getuid() === 0 ? ['--no-sandbox'] : []];
@@ -14,7 +15,6 @@ const server = http.createServer((request, response) => {
 await once(server, 'listening');
 const url = `http://127.0.0.1:${server.address().port}/visit`;
 
-const PAINTED = "new Promise(resolve => new PerformanceObserver(() => resolve()).observe({type: 'largest-contentful-paint', buffered: true}))";
 const SELENIUM = `
 import shutil, sys
 from selenium import webdriver
@@ -31,7 +31,7 @@ async function visit(browser, around = (_, load) => load()) {
   const page = await browser.newPage();
   await around(page, async () => {
     await page.goto(url);
-    await page.evaluate(PAINTED);
+    await page.evaluate(LCP);
   });
   return browser;
 }
@@ -59,7 +59,7 @@ await {
     const {traceEvents} = JSON.parse(Buffer.from(await page.tracing.stop()));
     console.log(`Own paints: ${traceEvents.filter(event => event.name === 'firstContentfulPaint').length}`);
   })).close(),
-  'selenium': () => promisify(execFile)(process.env.TEST_PYTHON, ['-c', SELENIUM, url, PAINTED, executablePath, ...args]),
+  'selenium': () => promisify(execFile)(process.env.TEST_PYTHON, ['-c', SELENIUM, url, LCP, executablePath, ...args]),
   'lighthouse': async () => {
     const flags = ['--only-audits=largest-contentful-paint', '--throttling-method=provided', '--output=json', '--no-enable-error-reporting', `--chrome-flags=--headless ${args.join(' ')}`];
     const {stdout} = await promisify(execFile)(process.execPath, ['node_modules/lighthouse/cli/index.js', url, ...flags], {env: {...process.env, CHROME_PATH: executablePath}, maxBuffer: 1 << 26});

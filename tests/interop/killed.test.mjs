@@ -127,9 +127,9 @@ test('Python that has exported all its spans is no loss', async t => {
 });
 
 test('an open span is noticed under opentelemetry-instrument', async t => {
-  const launcher = pythonTool('opentelemetry-instrument');
+  const instrumenter = pythonTool('opentelemetry-instrument');
   const program = 'from opentelemetry import trace; tracer = trace.get_tracer("job"); tracer.start_span("work").end(); tracer.start_span("work")';
-  const recorded = await recordCommand(t, [], [launcher, PYTHON, '-c', program]);
+  const recorded = await recordCommand(t, [], [instrumenter, PYTHON, '-c', program]);
   assert.equal(recorded.rows.work.count, 1);
   assert.deepEqual(causes(recorded), ['unsent']);
 });

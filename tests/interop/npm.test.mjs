@@ -1,4 +1,4 @@
-// The command as npm installs it. Through its launcher it must be what it is when it is started directly.
+// The command as npm installs it. Through its wrapper it must be what it is when it is started directly.
 import assert from 'node:assert/strict';
 import {execFileSync, spawn, spawnSync} from 'node:child_process';
 import {once} from 'node:events';
@@ -12,18 +12,18 @@ import {packForNpm} from './packages.mjs';
 const PACKAGES = packForNpm();
 const TARBALLS = fs.readdirSync(PACKAGES).filter(name => name.endsWith('.tgz')).map(name => path.join(PACKAGES, name));
 
-/** Returns the launcher's path. */
+/** Returns the wrapper's path. */
 function install(folder, tarballs) {
   execFileSync('npm', ['install', '--prefix', folder, '--offline', '--no-audit', '--no-fund', '--loglevel', 'error', ...tarballs]);
   return path.join(folder, 'node_modules/.bin/cdp-trace');
 }
 
 const PROJECT = path.join(PACKAGES, 'a project');
-const LAUNCHER = install(PROJECT, TARBALLS);
+const WRAPPER = install(PROJECT, TARBALLS);
 
 /** It leads a process group, as a shell's job does. */
 function startJob(t, node, args, env = {}) {
-  const job = spawn(node, [LAUNCHER, ...args], {cwd: temporaryFolder(t), env: {...process.env, ...env}, detached: true});
+  const job = spawn(node, [WRAPPER, ...args], {cwd: temporaryFolder(t), env: {...process.env, ...env}, detached: true});
   const exit = once(job, 'exit');
   t.after(() => job.exitCode ?? job.signalCode ?? process.kill(-job.pid, 'SIGKILL'));
   const [output, errors] = [job.stdout, job.stderr].map(input => readline.createInterface({input})[Symbol.asyncIterator]());
@@ -40,25 +40,25 @@ test('npx records, and no package has a script that runs as it is installed', ()
   }
 });
 
-test("without this system's package, the launcher names it", t => {
-  const launcher = install(temporary(t, 'project'), TARBALLS.filter(file => /cdp-trace-\d[^/]*$/.test(file)));
-  const {status, stderr} = spawnSync(launcher, ['--version'], {encoding: 'utf8'});
+test("without this system's package, the wrapper names it", t => {
+  const wrapper = install(temporary(t, 'project'), TARBALLS.filter(file => /cdp-trace-\d[^/]*$/.test(file)));
+  const {status, stderr} = spawnSync(wrapper, ['--version'], {encoding: 'utf8'});
   assert.match(stderr, new RegExp(`cdp-trace-linux-${process.arch}, .* is not installed.*with its optional dependencies`));
   assert.equal(status, 127);
 });
 
 test('a binary that may not be run is named, under every Node', t => {
-  const project = temporary(t, 'project'), launcher = install(project, TARBALLS);
+  const project = temporary(t, 'project'), wrapper = install(project, TARBALLS);
   fs.chmodSync(path.join(project, `node_modules/cdp-trace-linux-${process.arch}/cdp-trace`), 0o644);
   for (const node of process.env.TEST_NODES.split(':')) {
-    const {status, stderr} = spawnSync(node, [launcher, '--version'], {encoding: 'utf8'});
+    const {status, stderr} = spawnSync(node, [wrapper, '--version'], {encoding: 'utf8'});
     assert.match(stderr, /^cdp-trace: cannot run the command: .*EACCES.*cdp-trace'\n$/);
     assert.equal(status, 126);
   }
 });
 
-test('on a system that has no package, the launcher says how to build the command', () => {
-  const script = `Object.defineProperty(process, 'platform', {value: 'aix'}); require(${JSON.stringify(LAUNCHER)})`;
+test('on a system that has no package, the wrapper says how to build the command', () => {
+  const script = `Object.defineProperty(process, 'platform', {value: 'aix'}); require(${JSON.stringify(WRAPPER)})`;
   const {status, stderr} = spawnSync(process.execPath, ['-e', script], {encoding: 'utf8'});
   assert.match(stderr, /there is no npm package for aix-\w+\. .*cargo install/);
   assert.equal(status, 127);
@@ -69,14 +69,14 @@ for (const node of process.env.TEST_NODES.split(':')) {
   const version = execFileSync(node, ['--version'], {encoding: 'utf8'}).trim();
 
   test(`arguments, input, output and the exit status pass through Node ${version}`, t => {
-    const args = [LAUNCHER, 'record', '-o', temporary(t, 'a.fxt'), '--', 'sh', '-c', 'cat; printf "[%s]" "$@"; exit 7', 'sh', 'a b', '', '$é"'];
+    const args = [WRAPPER, 'record', '-o', temporary(t, 'a.fxt'), '--', 'sh', '-c', 'cat; printf "[%s]" "$@"; exit 7', 'sh', 'a b', '', '$é"'];
     const {status, stdout} = spawnSync(node, args, {input: 'typed ', encoding: 'utf8'});
     assert.equal(stdout, 'typed [a b][][$é"]');
     assert.equal(status, 7);
   });
 
   test(`the command neither ignores nor blocks a signal under Node ${version}`, t => {
-    const args = [LAUNCHER, 'record', '-o', temporary(t, 'a.fxt'), '--', 'grep', '^Sig[BI]', '/proc/self/status'];
+    const args = [WRAPPER, 'record', '-o', temporary(t, 'a.fxt'), '--', 'grep', '^Sig[BI]', '/proc/self/status'];
     const direct = execFileSync('grep', args.slice(-2), {encoding: 'utf8'});
     assert.equal(spawnSync(node, args, {encoding: 'utf8'}).stdout, direct);
   });
@@ -84,11 +84,11 @@ for (const node of process.env.TEST_NODES.split(':')) {
   test(`the command has the terminal under Node ${version}`, t => {
     const inTerminal = 'import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))';
     const check = 'import os, sys; sys.exit(5 if all(map(os.isatty, range(3))) and os.tcgetpgrp(0) == os.getpgrp() else 6)';
-    const args = ['-c', inTerminal, node, LAUNCHER, 'record', '-o', temporary(t, 'a.fxt'), '--', '/usr/bin/python3', '-c', check];
+    const args = ['-c', inTerminal, node, WRAPPER, 'record', '-o', temporary(t, 'a.fxt'), '--', '/usr/bin/python3', '-c', check];
     assert.equal(spawnSync('/usr/bin/python3', args).status, 5);
   });
 
-  test(`each signal to the launcher reaches the command under Node ${version}`, async t => {
+  test(`each signal to the wrapper reaches the command under Node ${version}`, async t => {
     const names = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1'];
     const program = `for (const name of ${JSON.stringify(names)}) process.on(name, () => console.log(name));
       process.stdin.resume(); console.log('ready')`;

@@ -2,9 +2,7 @@
 import {once} from 'node:events';
 import http from 'node:http';
 import {launch} from './panel.mjs';
-
-const LCP = `new Promise(resolve => new PerformanceObserver(list => resolve(list.getEntries()[0].startTime))
-  .observe({type: 'largest-contentful-paint', buffered: true}))`;
+import {LCP} from './page-scripts.mjs';
 
 const server = http.createServer((_, response) => response.setHeader('content-type', 'text/html').end('<h1>Hello</h1>'));
 await once(server.listen(0, '127.0.0.1'), 'listening');

@@ -1,20 +1,5 @@
 //! Generated events, one to a line.
 
-/// The events of `benches/reader/inputs.rs`, as a small program would print them.
-pub fn short(index: u64) -> String {
-    let ts = 1_790_000_000_000_000 + index.wrapping_mul(2_654_435_761) % (1 << 32) * 100;
-    let place = format!(r#""cat":"app","pid":4242,"tid":{}"#, index % 16);
-    let query = index % 64;
-    let [query_ts, parse_ts, end_ts] = [10, 20, 90].map(|offset| ts + offset);
-    format!(
-        r#"{{"ph":"B","name":"request",{place},"ts":{ts},"args":{{"path":"/items/{index}"}}}}
-{{"ph":"X","name":"parse",{place},"ts":{parse_ts}.125,"dur":10.5,"args":{{}}}}
-{{"ph":"X","name":"query {query}",{place},"ts":{query_ts},"dur":50,"args":{{"rows":{index},"table":"users"}}}}
-{{"ph":"E",{place},"ts":{end_ts}}}
-"#
-    )
-}
-
 /// Events like Chromium's, with thread times, longer strings and nested arguments.
 pub fn chromium(index: u64) -> String {
     let random = index.wrapping_mul(0x9e37_79b9_7f4a_7c15);

@@ -4,6 +4,8 @@
 //! only within one run.
 
 mod events;
+#[path = "../../reader/short_events.rs"]
+mod short_events;
 #[path = "../../../src/import/json/strict.rs"]
 mod strict;
 mod tokenisers;
@@ -98,6 +100,6 @@ fn compare(shape: &str, input: &str) {
 }
 
 fn main() {
-    compare("Short", &generate(events::short));
+    compare("Short", &generate(short_events::request));
     compare("Chromium-like", &generate(events::chromium));
 }

@@ -42,7 +42,7 @@ fn a_second_signal_ends_the_daemon_at_once() {
         world.succeed(&["start", "-o", "a.json"]);
         daemon.process.signal(Signal::TERM);
         daemon.process.logged("a second signal stops at once");
-        // One that follows at once is taken for the first, passed on by a launcher.
+        // One that follows at once is taken for the first, passed on by a wrapper.
         eventually(|| !daemon.process.signal_if_running(second));
         assert_eq!(daemon.process.wait().code(), Some(128 + second.as_raw()));
     }
