@@ -1,6 +1,6 @@
 //! `--budget 'SELECTOR:p95<20ms'`: a limit that the figures of a span, a counter or a function must keep to.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, path::PathBuf, str::FromStr};
 
 use serde::Serialize;
 
@@ -123,7 +123,10 @@ impl FromStr for Budget {
 
 /// The budgets in a file: one on each line, apart from empty lines and those that begin with `#`.
 #[derive(Clone)]
-pub(super) struct BudgetFile(pub Vec<Budget>);
+pub(super) struct BudgetFile {
+    pub path: PathBuf,
+    pub budgets: Vec<Budget>,
+}
 
 impl FromStr for BudgetFile {
     type Err = ParseError;
@@ -137,7 +140,11 @@ impl FromStr for BudgetFile {
                 text.trim_start().parse().map_err(|error| format!("line {number}: {error}"))?,
             );
         }
-        if budgets.is_empty() { Err("it has no budgets".into()) } else { Ok(Self(budgets)) }
+        if budgets.is_empty() {
+            Err("it has no budgets".into())
+        } else {
+            Ok(Self { path: path.into(), budgets })
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter, Read},
+    io::BufWriter,
     path::{Path, PathBuf},
 };
 
@@ -19,7 +19,10 @@ pub(super) fn write(format: Export, inputs: &[PathBuf], output: &Path) -> Result
     };
     let path = real_path::resolve(output)?;
     if let Ok(earlier) = fs::metadata(&path)
-        && !(earlier.is_file() && may_replace(&path, format).map_err(|error| cannot(&error))?)
+        && !(earlier.is_file()
+            && File::open(&path)
+                .and_then(|file| format.may_replace(&file))
+                .map_err(|error| cannot(&error))?)
     {
         return Err(cannot(
             &"a file of another kind has that name; choose another, or remove the file",
@@ -33,19 +36,16 @@ pub(super) fn write(format: Export, inputs: &[PathBuf], output: &Path) -> Result
     let replacement = Replacement::of(&path).map_err(|error| cannot(&error))?;
     let _exit = stop_signals.exit_at_once(Some(replacement.temporary.path().into()))?;
     let out = BufWriter::new(replacement.temporary.as_file());
-    let content = format.write(&table, out).map_err(|error| cannot(&error))?;
+    let count = format.write(&table, out).map_err(|error| cannot(&error))? as u64;
+    let content = match format {
+        Export::Parquet => units::counted(count, "span"),
+        Export::Pprof => units::counted(count, "stack"),
+        Export::Folded => format!("{}, in nanoseconds of CPU time", units::counted(count, "stack")),
+    };
     let size = replacement.finish().map_err(|error| cannot(&error))?.metadata()?.len();
     say(format_args!("Wrote {}: {}, {content}", path.display(), units::size(size)));
     if !table.trace.is_complete() {
         say("The trace is incomplete, so the file leaves out what it lacks");
     }
     Ok(())
-}
-
-/// Only a file of the same format may be replaced, or an empty one such as `mktemp` makes.
-fn may_replace(path: &Path, format: Export) -> io::Result<bool> {
-    const HEAD_BYTES: u64 = 1 << 20;
-    let mut head = Vec::new();
-    File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head)?;
-    Ok(head.is_empty() || format.recognises(&head))
 }

@@ -41,18 +41,19 @@ impl OutputArguments {
     }
 
     /// Refuses to write the summary over a trace. `traces` is one file, or a folder of them.
-    pub fn check_apart_from(&self, traces: &Path) -> Result {
-        let Some(summary_file) = &self.summary_file else { return Ok(()) };
-        let summary_path = resolve(summary_file)?;
-        let traces_path = resolve(traces)?;
-        if summary_path.starts_with(traces_path) {
-            return Err(format!(
-                "{} would replace a trace, or be taken for one; write the summary elsewhere",
-                summary_file.display()
+    pub fn check_apart_from_traces(&self, traces: &Path) -> Result {
+        self.check_apart_from(traces, "a trace, or be taken for one")
+    }
+
+    pub fn check_apart_from(&self, other: &Path, what_it_is: &str) -> Result {
+        match &self.summary_file {
+            Some(path) if resolve(path)?.starts_with(resolve(other)?) => Err(format!(
+                "{} would replace {what_it_is}; write the summary elsewhere",
+                path.display()
             )
-            .into());
+            .into()),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Finds a mistake before the run, not after it. `stdout_is_free` is false if something else is
@@ -89,6 +90,12 @@ impl OutputArguments {
 }
 
 fn write_file(path: &Path, text: &str) -> io::Result<()> {
+    // Opening one of these again would empty the log that it has been redirected to.
+    match path.to_str() {
+        Some("/dev/stdout" | "/dev/fd/1") => return io::stdout().write_all(text.as_bytes()),
+        Some("/dev/stderr" | "/dev/fd/2") => return io::stderr().write_all(text.as_bytes()),
+        _ => {}
+    }
     let step_summary = env::var_os(STEP_SUMMARY_VARIABLE).and_then(|it| resolve(it.as_ref()).ok());
     if step_summary != Some(resolve(path)?) {
         return fs::write(path, text);

@@ -17,6 +17,9 @@ pub(super) fn near_name<'a>(
         }
         for row in run.spans.iter().chain(&run.measures).chain(&run.function_times) {
             nearest.consider(&row.name);
+            for category in row.categories().iter().filter_map(|part| part.category.as_ref()) {
+                nearest.consider(&format!("{category}::{}", row.name));
+            }
         }
     }
     nearest.name().map(String::from)

@@ -32,7 +32,7 @@ impl Summarise {
     pub fn run(mut self) -> Result<Status> {
         self.summary.output.style_or_default(self.json);
         for input in &self.inputs {
-            self.summary.output.check_apart_from(input)?;
+            self.summary.output.check_apart_from_traces(input)?;
         }
         let files = file_list::list_files(&self.inputs)?;
         self.summary.check(true)?;

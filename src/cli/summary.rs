@@ -58,7 +58,10 @@ impl SummaryArguments {
         }
         self.baseline.check()?;
         if let Some(baseline) = &self.baseline.path {
-            self.output.check_apart_from(baseline)?;
+            self.output.check_apart_from(baseline, "the baseline")?;
+        }
+        for file in &self.budget_files {
+            self.output.check_apart_from(&file.path, "the budgets")?;
         }
         self.output.check(stdout_is_free)
     }
@@ -70,7 +73,7 @@ impl SummaryArguments {
     }
 
     fn budgets(&self) -> impl Iterator<Item = &Budget> {
-        self.budgets.iter().chain(self.budget_files.iter().flat_map(|file| &file.0))
+        self.budgets.iter().chain(self.budget_files.iter().flat_map(|file| &file.budgets))
     }
 
     /// `file` is the shell word for the trace, in the commands that verdicts suggest.

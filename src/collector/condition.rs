@@ -8,7 +8,9 @@ use crate::{
         endings::{PANIC, PROCESS_ENDED},
         site::Site,
     },
-    model::{Body, StoredEvent, Value, is_error_level, is_name_of},
+    model::{
+        Body, OTEL_CATEGORY, StoredEvent, Value, is_error_level, is_failed_status, is_name_of,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,7 +18,7 @@ pub(crate) enum Condition {
     Alert(String),
     Crash,
     Panic,
-    /// An instant whose argument `level` is `ERROR`.
+    /// An instant whose argument `level` is `ERROR`, or a span of OpenTelemetry's that failed.
     Error,
     /// It is met when the span ends.
     SlowSpan {
@@ -85,6 +87,10 @@ impl Condition {
             (Self::Panic, _) => self.concerns(site),
             (Self::Error, Body::Instant { .. }) => {
                 event.annotations.fields(site).any(is_error_level)
+            }
+            (Self::Error, Body::Span(_)) => {
+                site.category == OTEL_CATEGORY
+                    && event.annotations.fields(site).any(is_failed_status)
             }
             (Self::SlowSpan { name, limit }, Body::Span(_)) => is_slow(name, *limit),
             (Self::OpenSpan { name, limit }, Body::Span(span)) => {

@@ -5,7 +5,8 @@ mod pprof;
 mod stacks;
 
 use std::{
-    io::{self, Write},
+    fs::File,
+    io::{self, Read, Write},
     path::Path,
 };
 
@@ -46,9 +47,9 @@ impl Export {
         }
     }
 
-    /// Returns what it has written, in words.
-    pub fn write(self, table: &Table, mut out: impl Write + Send) -> Result<String> {
-        let content = match self {
+    /// Returns how many spans or stacks it has written.
+    pub fn write(self, table: &Table, mut out: impl Write + Send) -> Result<usize> {
+        let count = match self {
             Self::Parquet if !table.rows().iter().any(|row| row.kind.has_duration()) => {
                 Err(ExportError::NoSpans)
             }
@@ -59,17 +60,22 @@ impl Export {
             Self::Folded => stacks::write_folded(table, &mut out),
         }?;
         out.flush()?;
-        Ok(content)
+        Ok(count)
     }
 
-    /// Whether a file that begins with these bytes is in this format.
-    pub fn recognises(self, head: &[u8]) -> bool {
-        match self {
-            Self::Parquet => head.starts_with(b"PAR1"),
-            Self::Pprof => infer::archive::is_gz(head),
-            Self::Folded => String::from_utf8_lossy(head).lines().next().is_some_and(|line| {
+    /// Whether an export may take this file's place. Parquet holds all sorts of data, so it must have our columns.
+    pub fn may_replace(self, file: &File) -> io::Result<bool> {
+        const HEAD_BYTES: u64 = 1 << 20;
+        let mut head = Vec::new();
+        file.take(HEAD_BYTES).read_to_end(&mut head)?;
+        Ok(match self {
+            // As `mktemp` makes it.
+            _ if head.is_empty() => true,
+            Self::Parquet => parquet::has_our_columns(file),
+            Self::Pprof => pprof::begins_profile(&head),
+            Self::Folded => String::from_utf8_lossy(&head).lines().next().is_some_and(|line| {
                 line.rsplit_once(' ').is_some_and(|(_, weight)| weight.parse::<u64>().is_ok())
             }),
-        }
+        })
     }
 }

@@ -1,11 +1,12 @@
 //! Spans as Parquet, with all that a query engine could not easily work out for itself.
 
-use std::{io::Write, sync::Arc};
+use std::{fs::File, io::Write, sync::Arc};
 
 use parquet::{
     basic::{Compression, ZstdLevel},
     data_type::{BoolType, ByteArray, ByteArrayType, DataType, Int64Type},
     file::{
+        metadata::ParquetMetaDataReader,
         properties::WriterProperties,
         writer::{SerializedFileWriter, SerializedRowGroupWriter},
     },
@@ -45,7 +46,7 @@ const KEYS: [&str; 5] = ["process", "thread", "file", "test", "route"];
 const GROUP_SPANS: usize = 1 << 17;
 
 /// Returns what it has written, in words.
-pub(super) fn write(table: &Table, out: &mut (impl Write + Send)) -> Result<String> {
+pub(super) fn write(table: &Table, out: &mut (impl Write + Send)) -> Result<usize> {
     let keys = KEYS
         .iter()
         .map(|key| KeyValues::of(table, key))
@@ -68,7 +69,7 @@ pub(super) fn write(table: &Table, out: &mut (impl Write + Send)) -> Result<Stri
         group.writer.close()?;
     }
     file.close()?;
-    Ok(format!("{span_count} spans"))
+    Ok(span_count)
 }
 
 fn write_group(group: &mut RowGroup<impl Write + Send>, keys: &[KeyValues]) -> Result {
@@ -113,4 +114,13 @@ impl<W: Write + Send> RowGroup<'_, W> {
         column.typed::<T>().write_batch(&values, Some(&are_present), None)?;
         Ok(column.close()?)
     }
+}
+
+pub(super) fn has_our_columns(file: &File) -> bool {
+    ParquetMetaDataReader::new().parse_and_finish(file).is_ok_and(|metadata| {
+        let columns = metadata.file_metadata().schema_descr().columns();
+        ["parent_id", "self_ns", "unfinished"]
+            .iter()
+            .all(|name| columns.iter().any(|it| it.name() == *name))
+    })
 }

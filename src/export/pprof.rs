@@ -1,8 +1,11 @@
 //! Samples and allocations in the format of pprof: a gzipped `perftools.profiles.Profile`.
 
-use std::{io::Write, sync::Arc};
+use std::{
+    io::{Read, Write},
+    sync::Arc,
+};
 
-use flate2::{Compression, write::GzEncoder};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use foldhash::HashMap;
 use prost::Message;
 
@@ -13,6 +16,7 @@ use crate::{
         select::KeyValues,
     },
     model::{Frame, FrameId},
+    schema::{text::is_never_in_text, wire::peek_fields},
     table::Table,
 };
 
@@ -107,7 +111,7 @@ struct ProfileBuilder {
 }
 
 /// Returns what it has written, in words.
-pub(super) fn write(table: &Table, out: &mut impl Write) -> Result<String> {
+pub(super) fn write(table: &Table, out: &mut impl Write) -> Result<usize> {
     let mut builder = ProfileBuilder::default();
     // The format wants the empty text first.
     builder.text("");
@@ -144,7 +148,16 @@ pub(super) fn write(table: &Table, out: &mut impl Write) -> Result<String> {
     let mut gzip = GzEncoder::new(out, Compression::default());
     gzip.write_all(&profile.encode_to_vec())?;
     gzip.finish()?;
-    Ok(format!("{} stacks", profile.samples.len()))
+    Ok(profile.samples.len())
+}
+
+/// Whether these are the first bytes of a gzipped protobuf message that begins with its types of sample.
+pub(super) fn begins_profile(head: &[u8]) -> bool {
+    let mut start = Vec::new();
+    // It fails at once if the bytes are not compressed.
+    _ = GzDecoder::new(head).take(256).read_to_end(&mut start);
+    matches!(peek_fields(&start, 1).as_deref(), Some([(1, Some(_))]))
+        && start.iter().copied().any(is_never_in_text)
 }
 
 impl ProfileBuilder {

@@ -59,7 +59,7 @@ pub(super) fn totals<L: Copy + Eq + std::hash::Hash>(
 
 /// A line for each stack: its functions from the outermost in, and its nanoseconds on a CPU. Returns
 /// what it has written, in words.
-pub(super) fn write_folded(table: &Table, out: &mut impl Write) -> Result<String> {
+pub(super) fn write_folded(table: &Table, out: &mut impl Write) -> Result<usize> {
     let mut cpu_ns_by_stack = BTreeMap::<String, u64>::new();
     for total in totals(table, |_| ()).iter().filter(|total| total.cpu_ns > 0) {
         // The format has no escapes.
@@ -72,5 +72,5 @@ pub(super) fn write_folded(table: &Table, out: &mut impl Write) -> Result<String
     for (stack, cpu_ns) in &cpu_ns_by_stack {
         writeln!(out, "{stack} {cpu_ns}")?;
     }
-    Ok(format!("{} stacks, in nanoseconds of CPU time", cpu_ns_by_stack.len()))
+    Ok(cpu_ns_by_stack.len())
 }

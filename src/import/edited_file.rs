@@ -4,7 +4,7 @@ use std::{fs::File, io, path::Path};
 
 use super::input;
 
-/// A file that was saved in another encoding has one of these, and so does one that was joined from two.
+/// A file that was saved in another encoding has one of these.
 pub(crate) const MISREAD_CHARACTERS: [char; 3] = [char::REPLACEMENT_CHARACTER, '\0', '\u{feff}'];
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -21,11 +21,15 @@ pub(crate) fn read(path: &Path) -> io::Result<String> {
     io::read_to_string(input::decode(File::open(path)?))
 }
 
-/// The lines that are not empty, whichever system ended them.
+/// The lines that are not empty, whichever system ended them. Where two files were joined, one may begin with a
+/// byte order mark.
 pub(crate) fn lines(text: &str) -> impl Iterator<Item = NumberedLine<'_>> {
     let numbered = text.lines().flat_map(|line| line.split('\r')).zip(1..);
     numbered
-        .map(|(text, number)| NumberedLine { number, text: text.trim_end() })
+        .map(|(text, number)| NumberedLine {
+            number,
+            text: text.trim_start_matches('\u{feff}').trim_end(),
+        })
         .filter(|line| !line.text.is_empty())
 }
 

@@ -46,7 +46,7 @@ pub(crate) use self::{
     notice::add_notice,
     otel::{
         OTEL_CATEGORY, OTEL_KIND_KEY, OTEL_SCOPE_KEY, OTEL_SPAN_ID_KEY, OTEL_STATUS_KEY,
-        OTEL_TRACE_ID_KEY, OtelIds,
+        OTEL_TRACE_ID_KEY, OtelIds, is_failed_status,
     },
     range::hull,
     sample::{Frame, FrameId, Sample, SampleState, Weight},

@@ -1,6 +1,6 @@
 //! What the model keeps of a span that came from OpenTelemetry.
 
-use super::span::SpanId;
+use super::{span::SpanId, value::Value};
 
 /// The category of the spans that come from OpenTelemetry. It is one for all scopes, because Perfetto nests
 /// JSON's async spans only within a category.
@@ -12,6 +12,11 @@ pub(crate) const OTEL_SCOPE_KEY: &str = "otel.scope";
 /// These two are in hex.
 pub(crate) const OTEL_TRACE_ID_KEY: &str = "otel.trace_id";
 pub(crate) const OTEL_SPAN_ID_KEY: &str = "otel.span_id";
+
+/// Whether this argument says that its span has failed.
+pub(crate) fn is_failed_status((key, value): (&str, Value)) -> bool {
+    key == OTEL_STATUS_KEY && value == Value::Str("error")
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct OtelIds {

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::brief::{BriefArgs, SpanBrief};
 use crate::{
     analysis::select::Selected,
-    model::{OTEL_STATUS_KEY, Value},
+    model::is_failed_status,
     table::{Role, Row, Table},
 };
 
@@ -50,6 +50,5 @@ impl LoggedErrors {
 
 fn is_error(table: &Table, row: &Row) -> bool {
     table.site(row).role == Role::Error
-        || table.is_threadless(row)
-            && table.argument(row, OTEL_STATUS_KEY) == Some(Value::Str("error"))
+        || table.is_threadless(row) && table.arguments(row).any(is_failed_status)
 }

@@ -29,8 +29,8 @@ pub(crate) enum KeyMistake {
     #[error("no span has the key {key:?}; the nearest keys are {}", nearest.join(", "))]
     Unknown { key: String, nearest: Vec<String> },
     #[error(
-        "no span has {key}={glob}, but some have {key}={value}. A glob minds case, has only * and ?, and is \
-         for one key"
+        "no span has {key}={glob}, but some have {key}={value}. A glob is for one key and its whole value, \
+         minds case, and has only * and ?"
     )]
     NearlyMatches { key: String, glob: String, value: String },
 }

@@ -106,14 +106,19 @@ impl Selection {
     }
 }
 
-/// Notices `ERROR` for `error`, `500|503` for `500`, and two conditions that were typed as one. A budget
-/// on a count would pass on those.
+/// Notices `ERROR` for `error`, `500|503` for `500`, a test's name without its file, and two conditions that
+/// were typed as one. A budget on a count would pass on those.
 fn nearly_matches(KeyCondition { key, glob }: &KeyCondition, value: &str) -> Option<KeyMistake> {
     let lowercase = value.to_lowercase();
     let mut pieces = glob
         .split(['|', ';', ',', '&'])
         .map(|piece| piece.trim_matches([' ', '\'', '(', ')', '{', '}']));
-    let is_near = glob.to_lowercase() == lowercase
+    let is_end_of_title = key == TEST
+        && ["::", " › "]
+            .iter()
+            .any(|separator| glob_matches(&format!("*{separator}{glob}"), value));
+    let is_near = is_end_of_title
+        || glob.to_lowercase() == lowercase
         || pieces.any(|piece| glob_matches(&piece.to_lowercase(), &lowercase));
     is_near.then(|| KeyMistake::NearlyMatches {
         key: key.clone(),

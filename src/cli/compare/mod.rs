@@ -85,8 +85,8 @@ impl Compare {
     fn compare(mut self) -> Result<Status> {
         let style = self.output.style_or_default(self.json);
         if !self.rounds.run {
-            self.output.check_apart_from(Path::new(&self.base))?;
-            self.output.check_apart_from(Path::new(&self.head))?;
+            self.output.check_apart_from_traces(Path::new(&self.base))?;
+            self.output.check_apart_from_traces(Path::new(&self.head))?;
         }
         self.output.check(true)?;
         let criteria = Criteria { wants_charts: style == ReportStyle::Html, ..self.criteria()? };

@@ -60,6 +60,7 @@ struct JsonReport<'a> {
     trigger: Option<&'a str>,
     complete: bool,
     losses: Vec<ReportedLoss>,
+    notices: &'a [String],
 }
 
 impl Explain {
@@ -87,6 +88,7 @@ impl Explain {
                 trigger: trace.trigger.as_deref(),
                 complete: trace.is_complete(),
                 losses,
+                notices: &trace.notices,
             }))?;
         } else {
             print(&text::render(&explanation, &trace, &file, shown_span.as_deref(), is_narrowed))?;

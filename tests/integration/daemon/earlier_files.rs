@@ -97,6 +97,21 @@ fn a_pattern_after_the_output_flag_destroys_no_input() {
 }
 
 #[test]
+fn a_summary_for_a_standard_stream_keeps_the_log_that_it_goes_to() {
+    let world = World::new();
+    fs::write(world.path("a.json"), r#"[{"ph":"X","name":"work","ts":1,"dur":1}]"#).unwrap();
+    for stream in ["/dev/stdout", "/dev/stderr"] {
+        fs::write(world.path("log"), "Earlier text\n").unwrap();
+        let log = || fs::File::options().append(true).open(world.path("log")).unwrap();
+        let mut summary = world.cli(&["summary", "a.json", "--summary", "--summary-file", stream]);
+        assert!(summary.stdout(log()).stderr(log()).status().unwrap().success());
+        let text = fs::read_to_string(world.path("log")).unwrap();
+        assert!(text.starts_with("Earlier text\n"), "{text}");
+        assert!(text.contains("work"), "{text}");
+    }
+}
+
+#[test]
 fn githubs_summary_is_added_to_within_its_limit() {
     let world = World::new();
     let spans = (0..20_000)

@@ -57,6 +57,24 @@ pub fn pprof_top(world: &World, flags: &[&str]) -> Vec<String> {
 }
 
 #[test]
+fn an_export_does_not_replace_other_data_in_the_same_container() {
+    let world = sampled_world();
+    world.succeed(&["convert", "in.json", "-o", "table.parquet"]);
+    let mut table = fs::read(world.path("table.parquet")).unwrap();
+    while let Some(at) = table.windows(7).position(|name| name == b"self_ns") {
+        table[at..at + 7].copy_from_slice(b"revenue");
+    }
+    world.succeed(&["convert", "in.json", "-o", "packed.json.gz"]);
+    let packed = fs::read(world.path("packed.json.gz")).unwrap();
+    for (name, content) in [("table.parquet", table), ("packed.pprof", packed)] {
+        fs::write(world.path(name), &content).unwrap();
+        let said = world.fail(&["convert", "in.json", "-o", name]);
+        assert!(said.contains("another kind"), "{said}");
+        assert_eq!(fs::read(world.path(name)).unwrap(), content);
+    }
+}
+
+#[test]
 fn an_export_replaces_only_its_own_kind_and_never_with_nothing() {
     let world = sampled_world();
     fs::write(world.path("empty.json"), r#"[{"ph":"i","name":"mark","ts":1}]"#).unwrap();

@@ -143,6 +143,43 @@ for (let request = 0; request < 24000; request++) { render(); remember(); }
 }
 
 #[test]
+fn a_little_garbage_that_only_a_full_collection_frees_is_no_leak() {
+    let script = "
+let round = 0;
+(function work() {
+  performance.measure('work', {start: performance.now()});
+  performance.clearMeasures();
+  if (++round < 3000) setTimeout(work, 1);
+})();
+";
+    let world = World::new();
+    fs::write(world.path("a.cjs"), script).unwrap();
+    for node in Runtime::Node.programs() {
+        record(&world, &[&node, "a.cjs"]);
+        let mut findings = memory_findings(&world);
+        findings.retain(|finding| finding["kind"] == "leak");
+        assert!(findings.is_empty(), "{findings:#?}");
+    }
+}
+
+#[test]
+fn large_objects_that_die_between_two_polls_count_in_full() {
+    let script = "
+function make() { return new Array(50_000); }
+for (let round = 0; round < 1000; round++) globalThis.last = make();
+";
+    let world = World::new();
+    fs::write(world.path("a.cjs"), script).unwrap();
+    for node in Runtime::Node.programs() {
+        record(&world, &[&node, "a.cjs"]);
+        let summary = world.json(&["summary", "t.fxt", "--json"]);
+        assert_near(&row(&summary["measures"], "memory.allocated")["max"], 440_000_000);
+        let said = world.fail(&["summary", "t.fxt", "--budget=make:allocated<390MB"]);
+        assert!(said.contains("FAILED"), "{said}");
+    }
+}
+
+#[test]
 fn a_leak_is_found_after_a_busy_start_up_and_what_that_loaded_is_none() {
     if lacks(Need::Program(PYTHON)) {
         return;
@@ -336,6 +373,8 @@ fn a_heap_that_cannot_be_seen_has_one_notice_and_passes_no_budget() {
     for command in commands {
         let text = record(&world, &command.iter().map(String::as_str).collect::<Vec<_>>());
         assert_eq!(text.matches("cannot be seen").count(), 1, "{command:?}: {text}");
+        let notices = world.json(&["explain", "t.fxt", "--json"])["notices"].to_string();
+        assert!(notices.contains("cannot be seen"), "{notices}");
         assert_verdicts_on(
             &world,
             "t.fxt",

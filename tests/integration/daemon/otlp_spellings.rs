@@ -109,6 +109,24 @@ fn other_keys_and_encodings_are_read_or_refused_with_the_cause() {
 }
 
 #[test]
+fn a_failed_span_fires_the_trigger_for_errors() {
+    let world = World::new();
+    let daemon = world.daemon_with(&["--flush-timeout", "0"]);
+    for (code, snapshots) in [(1, 0), (2, 1)] {
+        world.succeed(&["start", "-o", "a.json", "--trigger", "@error:snapshot", "--background"]);
+        let export = export_of(span("pay", json!({ "status": { "code": code } })));
+        assert_eq!(post(&daemon, "/v1/traces", JSON, export.to_string()).0, 200);
+        world.succeed(&["stop"]);
+        let files = world.files(".");
+        assert_eq!(
+            files.iter().filter(|name| name.contains("snapshot")).count(),
+            snapshots,
+            "{files:?}"
+        );
+    }
+}
+
+#[test]
 fn what_an_sdk_says_that_it_dropped_is_a_loss_live_and_in_a_file() {
     let world = World::new();
     let daemon = world.daemon_with(&["--flush-timeout", "0"]);

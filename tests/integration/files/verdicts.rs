@@ -109,6 +109,48 @@ fn a_summary_does_not_replace_the_trace_that_is_yet_to_be_recorded() {
 }
 
 #[test]
+fn a_summary_does_not_replace_the_budgets() {
+    let world = world_with(json!([span("request", 0, json!({}))]));
+    fs::write(world.path("limits"), "request:max<1s").unwrap();
+    let said = world.fail(&[
+        "summary",
+        "in.json",
+        "--budgets=limits",
+        "--summary",
+        "--summary-file=limits",
+    ]);
+    assert!(said.contains("limits would replace the budgets"), "{said}");
+    assert_eq!(fs::read_to_string(world.path("limits")).unwrap(), "request:max<1s");
+}
+
+#[test]
+fn files_of_budgets_may_be_joined_with_their_byte_order_marks() {
+    let world = world_with(json!([span("request", 0, json!({}))]));
+    fs::write(world.path("limits"), "\u{feff}request:max<1s\r\n\u{feff}request:count<1\r\n")
+        .unwrap();
+    let said = world.fail(&["summary", "in.json", "--budgets=limits"]);
+    assert!(said.contains("Budget request:count<1 FAILED: count is 1"), "{said}");
+}
+
+#[test]
+fn a_tests_name_without_its_file_passes_no_budget() {
+    for title in ["test_shop.py::pays", "shop.spec.ts › pays"] {
+        let world = world_with(json!([span("query", 0, json!({ "test": title }))]));
+        let said = world.fail(&["summary", "in.json", "--budget=query{test=pays}:count<1"]);
+        assert!(said.contains(&format!("some have test={title}")), "{said}");
+    }
+}
+
+#[test]
+fn a_category_with_one_colon_gets_a_suggestion() {
+    let query =
+        json!({ "ph": "X", "cat": "db", "name": "query", "pid": 1, "tid": 1, "ts": 1, "dur": 5 });
+    let said =
+        world_with(json!([query])).succeed(&["summary", "in.json", "--budget=db:query:count<1"]);
+    assert!(said.contains(r#"Did you mean "db::query"?"#), "{said}");
+}
+
+#[test]
 fn counters_of_one_name_keep_their_categories_in_every_format() {
     let counter = |category, value| json!({ "ph": "C", "cat": category, "name": "depth", "pid": 1, "tid": 1, "ts": value, "args": { "value": value } });
     let world = world_with(json!([counter("db", 1), counter("net", 2)]));

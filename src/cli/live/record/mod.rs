@@ -132,7 +132,7 @@ impl RecordArguments {
             mut common, mut summary, attach, browsers, pids, runtime_setup, command, ..
         } = self;
         common.request.capture.sample |= !pids.is_empty();
-        summary.output.check_apart_from(&common.request.output_file().path)?;
+        summary.output.check_apart_from_traces(&common.request.output_file().path)?;
         summary.check(!common.json)?;
         let [program, ..] = &command[..] else {
             let (mut client, private_daemon) = match common.endpoint.connect(socket) {

@@ -25,8 +25,11 @@ const [ASKED, ANSWERED, IS_LOCKED] = [0, 1, 2];
 /** The polls that the main thread waits for: one before the program, and two as it exits. */
 const [FIRST, WITH_GARBAGE, LAST] = [1, 2, 3];
 
-/** @typedef {{socketPath: string, startNs: number, shared: Int32Array}} Setup */
+/** @typedef {{socketPath: string, startNs: number, shared: Int32Array, collections: BigUint64Array}} Setup */
 /** @typedef {import('inspector').HeapProfiler.SamplingHeapProfile & {samples?: {ordinal: number}[]}} Profile */
+
+/** The addon counts this thread's collections here. The first is the bytes freed. */
+const collections = new BigUint64Array(new SharedArrayBuffer(16));
 
 const nowNs = () => Number(process.hrtime.bigint());
 
@@ -36,8 +39,9 @@ class Poller {
    * @param {Setup} setup
    * @param {boolean} isOfMainThread
    */
-  constructor({socketPath, startNs}, isOfMainThread) {
-    this.facts = {startNs, isMainThread: isOfMainThread};
+  constructor({socketPath, startNs, collections}, isOfMainThread) {
+    this.facts = {startNs, isMainThread: isOfMainThread, freedBytes: 0};
+    this.collections = collections;
     this.restMs = MIN_REST_MS;
     this.newestOrdinal = 0;
     this.isOver = false;
@@ -50,6 +54,7 @@ class Poller {
 
   /** @returns {Promise<Profile | undefined>} */
   ask() {
+    this.facts.freedBytes = Number(Atomics.load(this.collections, 0));
     // While a session is open, Node prints that it waits for a debugger if it exits.
     const session = new Session();
     if (this.facts.isMainThread) session.connectToMainThread();
@@ -180,8 +185,8 @@ async function pollOwnThread(setup) {
 /** @param {string} ringSocket */
 exports.sampleHeap = ringSocket => {
   const folder = dirname(ringSocket);
-  const setup = {socketPath: join(folder, 'v8'), startNs: nowNs(), shared: new Int32Array(new SharedArrayBuffer(12))};
-  process.dlopen({exports: {}}, join(folder, 'v8.node'));
+  const setup = {socketPath: join(folder, 'v8'), startNs: nowNs(), shared: new Int32Array(new SharedArrayBuffer(12)), collections};
+  process.dlopen({exports: collections}, join(folder, 'v8.node'));
   if (isMainThread) haveMainThreadPolled(setup);
   else pollOwnThread(setup).catch(() => {});
 };

@@ -34,6 +34,10 @@ const MIN_SPIKE_PERCENT_OF_PEAK: u64 = 33;
 /// V8 lets more garbage lie the more it has collected. Each pair has the most that may be garbage, in bytes and in
 /// percent of all that its line allocated.
 const GARBAGE_LIMITS: [(u64, u64); 3] = [(35_000_000, 100), (120_000_000, 66), (200_000_000, 25)];
+/// V8 does not look for garbage among its old objects until they have grown by more than this.
+const UNCOLLECTED_OLD_BYTES: u64 = 10_000_000;
+/// V8 charges the code that it compiles to the function that has grown hot, and that may come to this much.
+const COMPILED_CODE_BYTES: u64 = 500_000;
 const MIN_CHURN_BYTES: u64 = 10_000_000;
 const MIN_CHURN_BYTES_IN_A_SECOND: u64 = 1_000_000;
 const MIN_CHURN_PERCENT_OF_ALL: u64 = 20;
@@ -181,7 +185,9 @@ fn may_be_garbage(line: &AllocatingLine, is_freed_at_exit: bool) -> bool {
     // Where hardly anything was collected, the table has decided whether the rest was kept.
     let is_garbage = match is_at_least(80, bytes, line.bytes.allocated.bytes) {
         true => is_freed_at_exit,
-        false => !is_at_least(25, old_bytes, bytes),
+        false => {
+            !is_at_least(25, old_bytes, bytes) || is_freed_at_exit && bytes < UNCOLLECTED_OLD_BYTES
+        }
     };
-    line.collected_bytes > 0 && is_garbage
+    line.collected_bytes > 0 && (is_garbage || bytes < COMPILED_CODE_BYTES)
 }

@@ -19,6 +19,8 @@ mod source;
 mod tracker;
 #[cfg(feature = "cli")]
 mod v8;
+#[cfg(feature = "cli")]
+mod v8_garbage;
 mod visibility;
 
 use std::{

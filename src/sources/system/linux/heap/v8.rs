@@ -1,14 +1,15 @@
 //! Turns V8's samples of a JavaScript heap into allocations and frees.
 //!
-//! V8 tells only which of its samples have not been collected, so each poll is set against the last. Samples are
-//! numbered, which shows how many came and went between two polls. Those are taken to be like the samples
-//! that were seen, and then died young.
+//! V8 tells only which of its samples have not been collected, so each poll is set against the last.
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::ledger::{HeapId, HeapLedger};
+use super::{
+    ledger::{HeapId, HeapLedger},
+    v8_garbage::{Garbage, SeenSample, StandIn},
+};
 use crate::{
     event::heap_ring::V8_INTERVAL_BYTES,
     model::{
@@ -21,9 +22,6 @@ use crate::{
 
 /// The samples that were never seen become at most so many allocations for each poll.
 const MAX_STAND_INS: usize = 64;
-/// Fewer than this are too few to stand for others.
-const MIN_GARBAGE_STACKS: usize = 128;
-const MAX_GARBAGE_STACKS: usize = 512;
 /// V8 collects its young objects before they have more samples than this.
 const MAX_YOUNG_SAMPLES: u64 = (64 << 20) / V8_INTERVAL_BYTES;
 
@@ -35,6 +33,8 @@ pub(super) struct Poll {
     start_ns: u64,
     ns: u64,
     is_main_thread: bool,
+    /// What all collections had freed, just before.
+    freed_bytes: u64,
     /// The program is about to exit, and we are about to collect its garbage.
     is_next_to_last: bool,
     /// That has been done.
@@ -71,16 +71,14 @@ pub(super) struct Isolate {
     is_main_thread: bool,
     last_ns: Option<u64>,
     last_ordinal: u64,
-    /// The stack of each sample of the last poll, by its ordinal.
-    live: HashMap<u64, u64>,
+    last_freed_bytes: u64,
+    /// The samples of the last poll, by their ordinals.
+    live: HashMap<u64, SeenSample>,
     /// No collection had passed over this sample yet, nor over any later one.
     first_young_ordinal: u64,
     /// By node.
     stacks: HashMap<u64, u64>,
-    /// For the samples that came and went between two polls. Each has a time, and a number of samples.
-    stand_ins: Vec<(u64, u64)>,
-    /// Those of the latest samples that died young.
-    garbage_stacks: Vec<u64>,
+    garbage: Garbage,
 }
 
 impl Isolate {
@@ -92,11 +90,11 @@ impl Isolate {
             is_main_thread: true,
             last_ns: None,
             last_ordinal: 0,
+            last_freed_bytes: 0,
             live: HashMap::default(),
             first_young_ordinal: 0,
             stacks: HashMap::default(),
-            stand_ins: Vec::new(),
-            garbage_stacks: Vec::new(),
+            garbage: Garbage::default(),
         }
     }
 
@@ -125,8 +123,11 @@ impl Isolate {
             }
             ledger.free(self.heap, ordinal, since_ns.saturating_add(1));
         }
-        self.learn_garbage(&dead);
+        let with_youth = |(ordinal, sample)| (sample, ordinal >= self.first_young_ordinal);
+        self.garbage.add_seen(&dead.into_iter().map(with_youth).collect::<Vec<_>>());
+        // This is for the poll before, whose garbage has been seen to die only now.
         self.add_stand_ins(&mut ledger, false);
+        self.last_freed_bytes = poll.freed_bytes;
 
         let newest = poll.samples.last().map_or(self.last_ordinal, |sample| sample.ordinal);
         let last_ordinal = self.last_ordinal;
@@ -137,7 +138,7 @@ impl Isolate {
         for (sample, stack) in poll.samples.iter().zip(stacks) {
             // V8 scales a small object up to about the interval, and does not say what its size was.
             let size = if sample.size > 2 * V8_INTERVAL_BYTES { sample.size } else { 0 };
-            self.live.insert(sample.ordinal, stack);
+            self.live.insert(sample.ordinal, SeenSample { stack, bytes: sample.size });
             let allocation = Allocation::live(sample.size, size, stack, AllocationWitness::V8);
             ledger.allocate(
                 self.heap,
@@ -151,8 +152,9 @@ impl Isolate {
         let latest = (newest.saturating_sub(MAX_YOUNG_SAMPLES)..=newest).rev();
         let without_gap = latest.take_while(|ordinal| live.contains(ordinal));
         self.first_young_ordinal = without_gap.last().unwrap_or(u64::MAX);
-        let runs = missing_runs(last_ordinal, &poll.samples);
-        self.stand_ins.extend(runs.into_iter().map(|(end, count)| (time_of(end), count)));
+        for (end, count) in missing_runs(last_ordinal, &poll.samples) {
+            self.garbage.add_unseen(time_of(end), count);
+        }
         self.last_ordinal = newest;
         if poll.is_next_to_last {
             ledger.note_last_collection(self.pid);
@@ -170,33 +172,13 @@ impl Isolate {
         ledger.end_heap(self.heap, if self.is_main_thread { None } else { self.last_ns });
     }
 
-    /// A stack that has lost more old samples than young ones has let go of something that it had built up.
-    fn learn_garbage(&mut self, dead: &[(u64, u64)]) {
-        let is_young = |ordinal| ordinal >= self.first_young_ordinal;
-        let mut young_leads = HashMap::<u64, i64>::default();
-        for &(ordinal, stack) in dead {
-            *young_leads.entry(stack).or_default() += if is_young(ordinal) { 1 } else { -1 };
-        }
-        let garbage =
-            dead.iter().filter(|(ordinal, stack)| is_young(*ordinal) && young_leads[stack] > 0);
-        self.garbage_stacks.extend(garbage.map(|&(_, stack)| stack));
-        self.garbage_stacks.drain(..self.garbage_stacks.len().saturating_sub(MAX_GARBAGE_STACKS));
-    }
-
-    /// Until the end, they wait for enough garbage to be seen.
     fn add_stand_ins(&mut self, ledger: &mut HeapLedger, is_end: bool) {
-        let Self { stand_ins, garbage_stacks, .. } = self;
-        let knows_garbage = garbage_stacks.len() >= MIN_GARBAGE_STACKS;
-        if stand_ins.is_empty() || !(knows_garbage || is_end) {
-            return;
-        }
         let unsampled = || Frame::new(Frame::UNSAMPLED.into(), String::new(), 0, String::new());
-        let stacks =
-            if knows_garbage { &garbage_stacks[..] } else { &[ledger.stack_id(&[unsampled()])] };
-        let part_count = stand_ins.len();
-        for (part, (ns, count)) in stand_ins.drain(..).enumerate() {
-            let (bytes, stack) =
-                (count.saturating_mul(V8_INTERVAL_BYTES), stacks[part * stacks.len() / part_count]);
+        let ns = self.last_ns.unwrap_or(0);
+        for StandIn { ns, bytes, stack } in
+            self.garbage.take_stand_ins(self.last_freed_bytes, ns, is_end)
+        {
+            let stack = stack.unwrap_or_else(|| ledger.stack_id(&[unsampled()]));
             let allocation = Allocation {
                 life_ns: Some(0),
                 ..Allocation::live(bytes, 0, stack, AllocationWitness::V8)
@@ -284,13 +266,13 @@ mod tests {
         let samples = [1, 2].map(|ordinal| json!({ "ordinal": ordinal, "nodeId": 2, "size": 100 }));
         for count in [1, 2] {
             let poll = json!({
-                "startNs": 0, "ns": count, "isMainThread": true, "isNextToLast": false, "isLast": false,
+                "startNs": 0, "freedBytes": 0, "ns": count, "isMainThread": true, "isNextToLast": false, "isLast": false,
                 "nodes": nodes[..count], "samples": samples[..count],
             });
             isolate.update(Some(serde_json::from_value(poll).unwrap()), &mut namer, &ledger);
         }
         let ledger = ledger.lock();
-        let frame = &ledger.frames[&ledger.calls[&isolate.live[&2]].frame];
+        let frame = &ledger.frames[&ledger.calls[&isolate.live[&2].stack].frame];
         assert_eq!(frame.named_function(), "remember");
     }
 
@@ -306,7 +288,7 @@ mod tests {
         {
             let sample = |ordinal| json!({ "ordinal": ordinal, "nodeId": 1, "size": ordinal });
             let poll = json!({
-                "startNs": 0, "ns": ns, "isMainThread": true, "isNextToLast": is_next_to_last, "isLast": false,
+                "startNs": 0, "freedBytes": 0, "ns": ns, "isMainThread": true, "isNextToLast": is_next_to_last, "isLast": false,
                 "nodes": [], "samples": ordinals.iter().map(sample).collect::<Vec<_>>(),
             });
             isolate.update(Some(serde_json::from_value(poll).unwrap()), &mut namer, &ledger);
