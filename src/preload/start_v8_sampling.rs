@@ -3,7 +3,8 @@
 //! The inspector can start that too, but then collects all garbage each time that it is asked for the samples. That
 //! would stall the program, and hide both its spikes and its churn.
 //!
-//! It also counts the bytes that collections free, since nobody learns the size of a sample that dies unseen.
+//! It also counts bytes at each collection, since nobody learns the size of a sample that dies unseen, and a busy
+//! worker cannot be asked for its samples at all.
 #![no_std]
 
 #[allow(dead_code, reason = "it writes to no ring")]
@@ -15,7 +16,10 @@ mod support;
 use core::{
     ffi::{c_int, c_void},
     ptr,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::atomic::{
+        AtomicPtr, AtomicU64,
+        Ordering::{Acquire, Relaxed, Release},
+    },
 };
 
 use heap_ring::V8_INTERVAL_BYTES;
@@ -30,14 +34,20 @@ const COLLECTIONS_THAT_FREE: c_int = 0b111;
 
 /// The script gives us a shared `BigUint64Array` with this layout as our `exports`.
 #[repr(C)]
-struct Collections {
+struct Counts {
+    /// By this thread's collections.
     freed_bytes: AtomicU64,
-    /// The size of the heap when the latest one began.
-    bytes_before: AtomicU64,
+    /// By all threads, each up to its latest collection or its end. Only the main thread's has it.
+    allocated_bytes: AtomicU64,
+    /// The size of this thread's heap at the last look.
+    used_bytes: AtomicU64,
 }
 
-/// It is given the isolate, the kind of collection, its flags, and our [`Collections`].
-type Callback = unsafe extern "C" fn(*mut c_void, c_int, c_int, *const Collections);
+/// The main thread is the first to load us, and the last to end.
+static MAIN_COUNTS: AtomicPtr<Counts> = AtomicPtr::new(ptr::null_mut());
+
+/// It is given the isolate, the kind of collection, its flags, and our [`Counts`].
+type Callback = unsafe extern "C" fn(*mut c_void, c_int, c_int, *const Counts);
 
 // The names spell out the types. With a V8 that has changed them, loading fails and Node throws.
 unsafe extern "C" {
@@ -56,20 +66,20 @@ unsafe extern "C" {
     fn call_before_collection(
         isolate: *mut c_void,
         callback: Callback,
-        data: *const Collections,
+        data: *const Counts,
         kinds: c_int,
     );
     #[link_name = "_ZN2v87Isolate21AddGCEpilogueCallbackEPFvPS0_NS_6GCTypeENS_15GCCallbackFlagsEPvES4_S2_"]
     fn call_after_collection(
         isolate: *mut c_void,
         callback: Callback,
-        data: *const Collections,
+        data: *const Counts,
         kinds: c_int,
     );
     #[link_name = "_ZN2v87Isolate24RemoveGCPrologueCallbackEPFvPS0_NS_6GCTypeENS_15GCCallbackFlagsEPvES4_"]
-    fn stop_calling_before(isolate: *mut c_void, callback: Callback, data: *const Collections);
+    fn stop_calling_before(isolate: *mut c_void, callback: Callback, data: *const Counts);
     #[link_name = "_ZN2v87Isolate24RemoveGCEpilogueCallbackEPFvPS0_NS_6GCTypeENS_15GCCallbackFlagsEPvES4_"]
-    fn stop_calling_after(isolate: *mut c_void, callback: Callback, data: *const Collections);
+    fn stop_calling_after(isolate: *mut c_void, callback: Callback, data: *const Counts);
     #[link_name = "_ZN2v87Isolate17GetHeapStatisticsEPNS_14HeapStatisticsE"]
     fn read_heap_statistics(isolate: *mut c_void, statistics: *mut [usize; STATISTICS_WORDS]);
     fn napi_create_reference(
@@ -80,55 +90,57 @@ unsafe extern "C" {
     ) -> c_int;
     fn napi_add_env_cleanup_hook(
         environment: *mut c_void,
-        hook: unsafe extern "C" fn(*const Collections),
-        data: *const Collections,
+        hook: unsafe extern "C" fn(*const Counts),
+        data: *const Counts,
     ) -> c_int;
     fn napi_get_typedarray_info(
         environment: *mut c_void,
         array: *mut c_void,
         kind: *mut c_int,
         len: *mut usize,
-        data: *mut *const Collections,
+        data: *mut *const Counts,
         buffer: *mut *mut c_void,
         offset: *mut usize,
     ) -> c_int;
 }
 
+/// # Safety
+///
+/// The isolate must be this thread's.
 unsafe fn used_bytes(isolate: *mut c_void) -> u64 {
     let mut statistics = [0; STATISTICS_WORDS];
-    // SAFETY: The isolate is this thread's, and there is room for all that it writes.
+    // SAFETY: There is room for all that it writes.
     unsafe { read_heap_statistics(isolate, &mut statistics) };
     statistics[USED_SIZE_WORD] as u64
 }
 
-unsafe extern "C" fn before_collection(
-    isolate: *mut c_void,
-    _: c_int,
-    _: c_int,
-    collections: *const Collections,
-) {
-    // SAFETY: V8 calls this on the isolate's thread, with what we have given it.
-    unsafe { (*collections).bytes_before.store(used_bytes(isolate), Relaxed) };
+unsafe extern "C" fn count_growth(isolate: *mut c_void, _: c_int, _: c_int, counts: *const Counts) {
+    // SAFETY: This is called on the isolate's thread, while its counts and the main thread's are kept.
+    unsafe {
+        let now_bytes = used_bytes(isolate);
+        let growth_bytes = now_bytes.saturating_sub((*counts).used_bytes.swap(now_bytes, Relaxed));
+        if let Some(main) = MAIN_COUNTS.load(Acquire).as_ref() {
+            main.allocated_bytes.fetch_add(growth_bytes, Relaxed);
+        }
+    }
 }
 
-unsafe extern "C" fn after_collection(
-    isolate: *mut c_void,
-    _: c_int,
-    _: c_int,
-    collections: *const Collections,
-) {
+unsafe extern "C" fn count_freed(isolate: *mut c_void, _: c_int, _: c_int, counts: *const Counts) {
     // SAFETY: Likewise.
-    let (collections, bytes_after) = unsafe { (&*collections, used_bytes(isolate)) };
-    let freed_bytes = collections.bytes_before.swap(0, Relaxed).saturating_sub(bytes_after);
-    collections.freed_bytes.fetch_add(freed_bytes, Relaxed);
+    let (counts, now_bytes) = unsafe { (&*counts, used_bytes(isolate)) };
+    let freed_bytes = counts.used_bytes.swap(now_bytes, Relaxed).saturating_sub(now_bytes);
+    counts.freed_bytes.fetch_add(freed_bytes, Relaxed);
 }
 
-unsafe extern "C" fn stop_counting(collections: *const Collections) {
+unsafe extern "C" fn stop_counting(counts: *const Counts) {
     // SAFETY: Node calls this inside the isolate that has both callbacks.
     unsafe {
-        stop_calling_before(current_isolate(), before_collection, collections);
-        stop_calling_after(current_isolate(), after_collection, collections);
+        let isolate = current_isolate();
+        count_growth(isolate, 0, 0, counts);
+        stop_calling_before(isolate, count_growth, counts);
+        stop_calling_after(isolate, count_freed, counts);
     }
+    _ = MAIN_COUNTS.compare_exchange(counts.cast_mut(), ptr::null_mut(), Relaxed, Relaxed);
 }
 
 #[unsafe(no_mangle)]
@@ -136,7 +148,7 @@ unsafe extern "C" fn napi_register_module_v1(
     environment: *mut c_void,
     exports: *mut c_void,
 ) -> *mut c_void {
-    let mut collections = ptr::null();
+    let mut counts = ptr::null();
     // SAFETY: Node calls this on a thread that is in an isolate. It leaves out each answer that has a null pointer.
     unsafe {
         let isolate = current_isolate();
@@ -146,17 +158,19 @@ unsafe extern "C" fn napi_register_module_v1(
             exports,
             ptr::null_mut(),
             ptr::null_mut(),
-            &mut collections,
+            &mut counts,
             ptr::null_mut(),
             ptr::null_mut(),
         );
         // The reference keeps the array until the thread's environment ends, and the hook runs just before that.
-        let is_kept = !collections.is_null()
+        let is_kept = !counts.is_null()
             && napi_create_reference(environment, exports, 1, &mut ptr::null_mut()) == NAPI_OK
-            && napi_add_env_cleanup_hook(environment, stop_counting, collections) == NAPI_OK;
+            && napi_add_env_cleanup_hook(environment, stop_counting, counts) == NAPI_OK;
         if is_kept {
-            call_before_collection(isolate, before_collection, collections, COLLECTIONS_THAT_FREE);
-            call_after_collection(isolate, after_collection, collections, COLLECTIONS_THAT_FREE);
+            (*counts).used_bytes.store(used_bytes(isolate), Relaxed);
+            _ = MAIN_COUNTS.compare_exchange(ptr::null_mut(), counts.cast_mut(), Release, Relaxed);
+            call_before_collection(isolate, count_growth, counts, COLLECTIONS_THAT_FREE);
+            call_after_collection(isolate, count_freed, counts, COLLECTIONS_THAT_FREE);
         }
     }
     exports

@@ -180,6 +180,31 @@ for (let round = 0; round < 1000; round++) globalThis.last = make();
 }
 
 #[test]
+fn a_worker_that_never_yields_has_its_allocations_counted() {
+    let world = World::new();
+    for ending in ["worker.terminate()", "process.exit()"] {
+        let script = format!(
+            "
+const {{Worker, isMainThread, parentPort}} = require('worker_threads');
+function make() {{ return new Array(98); }}
+if (isMainThread) {{
+  const worker = new Worker(__filename).on('message', () => {ending});
+}} else {{
+  for (let round = 0; round < 1_000_000; round++) globalThis.last = make();
+  parentPort.postMessage('done');
+  for (;;);
+}}"
+        );
+        fs::write(world.path("a.cjs"), script).unwrap();
+        for node in Runtime::Node.programs() {
+            record(&world, &[&node, "a.cjs"]);
+            let summary = world.json(&["summary", "t.fxt", "--json"]);
+            assert_near(&row(&summary["measures"], "memory.allocated")["max"], 860_000_000);
+        }
+    }
+}
+
+#[test]
 fn a_leak_is_found_after_a_busy_start_up_and_what_that_loaded_is_none() {
     if lacks(Need::Program(PYTHON)) {
         return;

@@ -25,11 +25,12 @@ const [ASKED, ANSWERED, IS_LOCKED] = [0, 1, 2];
 /** The polls that the main thread waits for: one before the program, and two as it exits. */
 const [FIRST, WITH_GARBAGE, LAST] = [1, 2, 3];
 
-/** @typedef {{socketPath: string, startNs: number, shared: Int32Array, collections: BigUint64Array}} Setup */
+/** @typedef {{socketPath: string, startNs: number, shared: Int32Array, counts: BigUint64Array}} Setup */
 /** @typedef {import('inspector').HeapProfiler.SamplingHeapProfile & {samples?: {ordinal: number}[]}} Profile */
 
-/** The addon counts this thread's collections here. The first is the bytes freed. */
-const collections = new BigUint64Array(new SharedArrayBuffer(16));
+/** The addon keeps its `Counts` here. */
+const counts = new BigUint64Array(new SharedArrayBuffer(24));
+const [FREED_BYTES, ALLOCATED_BYTES] = [0, 1];
 
 const nowNs = () => Number(process.hrtime.bigint());
 
@@ -39,9 +40,9 @@ class Poller {
    * @param {Setup} setup
    * @param {boolean} isOfMainThread
    */
-  constructor({socketPath, startNs, collections}, isOfMainThread) {
-    this.facts = {startNs, isMainThread: isOfMainThread, freedBytes: 0};
-    this.collections = collections;
+  constructor({socketPath, startNs, counts}, isOfMainThread) {
+    this.facts = {startNs, isMainThread: isOfMainThread, freedBytes: 0, allocatedBytes: 0};
+    this.counts = counts;
     this.restMs = MIN_REST_MS;
     this.newestOrdinal = 0;
     this.isOver = false;
@@ -54,7 +55,8 @@ class Poller {
 
   /** @returns {Promise<Profile | undefined>} */
   ask() {
-    this.facts.freedBytes = Number(Atomics.load(this.collections, 0));
+    this.facts.freedBytes = Number(Atomics.load(this.counts, FREED_BYTES));
+    this.facts.allocatedBytes = Number(Atomics.load(this.counts, ALLOCATED_BYTES));
     // While a session is open, Node prints that it waits for a debugger if it exits.
     const session = new Session();
     if (this.facts.isMainThread) session.connectToMainThread();
@@ -185,8 +187,8 @@ async function pollOwnThread(setup) {
 /** @param {string} ringSocket */
 exports.sampleHeap = ringSocket => {
   const folder = dirname(ringSocket);
-  const setup = {socketPath: join(folder, 'v8'), startNs: nowNs(), shared: new Int32Array(new SharedArrayBuffer(12)), collections};
-  process.dlopen({exports: collections}, join(folder, 'v8.node'));
+  const setup = {socketPath: join(folder, 'v8'), startNs: nowNs(), shared: new Int32Array(new SharedArrayBuffer(12)), counts};
+  process.dlopen({exports: counts}, join(folder, 'v8.node'));
   if (isMainThread) haveMainThreadPolled(setup);
   else pollOwnThread(setup).catch(() => {});
 };

@@ -57,6 +57,8 @@ pub(super) struct SampledProcess {
     pub signs: Signs,
     /// That of its latest program, unless it has gone on to one without our library.
     pub heap: Option<HeapId>,
+    /// How much the polls of V8 show that all its threads have allocated.
+    pub polled_bytes: u64,
     has_ended: bool,
     /// What it frees after this time was live at its end.
     exit_ns: Option<u64>,
@@ -76,6 +78,7 @@ impl HeapLedger {
             process,
             signs,
             heap: Some(heap),
+            polled_bytes: 0,
             has_ended: false,
             exit_ns: None,
             is_in_last_collection: false,

@@ -2,13 +2,15 @@
 //!
 //! V8 tells only which of its samples have not been collected, so each poll is set against the last.
 
+use std::mem;
+
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::{
     ledger::{HeapId, HeapLedger},
-    v8_garbage::{Garbage, SeenSample, StandIn},
+    v8_garbage::{Garbage, SeenSample, StandIn, of_busy_workers},
 };
 use crate::{
     event::heap_ring::V8_INTERVAL_BYTES,
@@ -33,8 +35,10 @@ pub(super) struct Poll {
     start_ns: u64,
     ns: u64,
     is_main_thread: bool,
-    /// What all collections had freed, just before.
+    /// What this thread's collections had freed, just before.
     freed_bytes: u64,
+    /// What all threads had allocated. Only the main thread's poll has it.
+    allocated_bytes: u64,
     /// The program is about to exit, and we are about to collect its garbage.
     is_next_to_last: bool,
     /// That has been done.
@@ -72,6 +76,9 @@ pub(super) struct Isolate {
     last_ns: Option<u64>,
     last_ordinal: u64,
     last_freed_bytes: u64,
+    last_allocated_bytes: u64,
+    /// Its share of its process's `polled_bytes`.
+    polled_bytes: u64,
     /// The samples of the last poll, by their ordinals.
     live: HashMap<u64, SeenSample>,
     /// No collection had passed over this sample yet, nor over any later one.
@@ -91,6 +98,8 @@ impl Isolate {
             last_ns: None,
             last_ordinal: 0,
             last_freed_bytes: 0,
+            last_allocated_bytes: 0,
+            polled_bytes: 0,
             live: HashMap::default(),
             first_young_ordinal: 0,
             stacks: HashMap::default(),
@@ -127,7 +136,8 @@ impl Isolate {
         self.garbage.add_seen(&dead.into_iter().map(with_youth).collect::<Vec<_>>());
         // This is for the poll before, whose garbage has been seen to die only now.
         self.add_stand_ins(&mut ledger, false);
-        self.last_freed_bytes = poll.freed_bytes;
+        (self.last_freed_bytes, self.last_allocated_bytes) =
+            (poll.freed_bytes, poll.allocated_bytes);
 
         let newest = poll.samples.last().map_or(self.last_ordinal, |sample| sample.ordinal);
         let last_ordinal = self.last_ordinal;
@@ -156,6 +166,7 @@ impl Isolate {
             self.garbage.add_unseen(time_of(end), count);
         }
         self.last_ordinal = newest;
+        self.update_polled_bytes(&mut ledger);
         if poll.is_next_to_last {
             ledger.note_last_collection(self.pid);
         }
@@ -172,12 +183,25 @@ impl Isolate {
         ledger.end_heap(self.heap, if self.is_main_thread { None } else { self.last_ns });
     }
 
+    fn update_polled_bytes(&mut self, ledger: &mut HeapLedger) {
+        let live_bytes = self.live.values().map(|sample| sample.bytes).fold(0, u64::saturating_add);
+        let bytes = self.garbage.known_bytes(self.last_freed_bytes).saturating_add(live_bytes);
+        let earlier_bytes = mem::replace(&mut self.polled_bytes, bytes);
+        if let Some(process) = ledger.processes.get_mut(&self.pid) {
+            process.polled_bytes =
+                process.polled_bytes.saturating_sub(earlier_bytes).saturating_add(bytes);
+        }
+    }
+
     fn add_stand_ins(&mut self, ledger: &mut HeapLedger, is_end: bool) {
         let unsampled = || Frame::new(Frame::UNSAMPLED.into(), String::new(), 0, String::new());
         let ns = self.last_ns.unwrap_or(0);
-        for StandIn { ns, bytes, stack } in
-            self.garbage.take_stand_ins(self.last_freed_bytes, ns, is_end)
-        {
+        let mut stand_ins = self.garbage.take_stand_ins(self.last_freed_bytes, ns, is_end);
+        if is_end && let Some(process) = ledger.processes.get(&self.pid) {
+            let allocated_bytes = mem::take(&mut self.last_allocated_bytes);
+            stand_ins.extend(of_busy_workers(allocated_bytes, process.polled_bytes, ns));
+        }
+        for StandIn { ns, bytes, stack } in stand_ins {
             let stack = stack.unwrap_or_else(|| ledger.stack_id(&[unsampled()]));
             let allocation = Allocation {
                 life_ns: Some(0),
@@ -266,7 +290,7 @@ mod tests {
         let samples = [1, 2].map(|ordinal| json!({ "ordinal": ordinal, "nodeId": 2, "size": 100 }));
         for count in [1, 2] {
             let poll = json!({
-                "startNs": 0, "freedBytes": 0, "ns": count, "isMainThread": true, "isNextToLast": false, "isLast": false,
+                "startNs": 0, "freedBytes": 0, "allocatedBytes": 0, "ns": count, "isMainThread": true, "isNextToLast": false, "isLast": false,
                 "nodes": nodes[..count], "samples": samples[..count],
             });
             isolate.update(Some(serde_json::from_value(poll).unwrap()), &mut namer, &ledger);
@@ -288,7 +312,7 @@ mod tests {
         {
             let sample = |ordinal| json!({ "ordinal": ordinal, "nodeId": 1, "size": ordinal });
             let poll = json!({
-                "startNs": 0, "freedBytes": 0, "ns": ns, "isMainThread": true, "isNextToLast": is_next_to_last, "isLast": false,
+                "startNs": 0, "freedBytes": 0, "allocatedBytes": 0, "ns": ns, "isMainThread": true, "isNextToLast": is_next_to_last, "isLast": false,
                 "nodes": [], "samples": ordinals.iter().map(sample).collect::<Vec<_>>(),
             });
             isolate.update(Some(serde_json::from_value(poll).unwrap()), &mut namer, &ledger);

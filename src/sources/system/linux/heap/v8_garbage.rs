@@ -75,6 +75,11 @@ impl Garbage {
             self.explained_bytes.saturating_add(count.saturating_mul(V8_INTERVAL_BYTES));
     }
 
+    /// What it has made up for, or will, if the collections have freed so much.
+    pub fn known_bytes(&self, freed_bytes: u64) -> u64 {
+        self.explained_bytes.max(freed_bytes)
+    }
+
     /// `freed_bytes` is what all collections had freed by `ns`. Until the end, stand-ins wait for enough garbage to be seen.
     pub fn take_stand_ins(&mut self, freed_bytes: u64, ns: u64, is_end: bool) -> Vec<StandIn> {
         let mut stand_ins = self.take_intervals(is_end);
@@ -132,6 +137,14 @@ impl Garbage {
         };
         (0..SURPLUS_PARTS).map(stand_in).collect()
     }
+}
+
+/// For what a process's workers allocated after they were last polled. `known_bytes` is what all its polls have told.
+pub(super) fn of_busy_workers(allocated_bytes: u64, known_bytes: u64, ns: u64) -> Vec<StandIn> {
+    let bytes = allocated_bytes.saturating_sub(known_bytes);
+    let part_count =
+        if bytes > NOISE_BYTES + known_bytes / NOISE_DIVISOR { SURPLUS_PARTS } else { 0 };
+    (0..part_count).map(|_| StandIn { ns, bytes: bytes / part_count, stack: None }).collect()
 }
 
 fn keep_latest<T>(items: &mut Vec<T>) {
