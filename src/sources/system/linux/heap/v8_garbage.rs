@@ -16,8 +16,6 @@ const LARGE_BYTES: u64 = V8_INTERVAL_BYTES + V8_INTERVAL_BYTES / 8;
 /// The samples and the collections differ by chance, and by what was allocated before the sampling began.
 const NOISE_BYTES: u64 = 2_000_000;
 const NOISE_DIVISOR: u64 = 20;
-/// The bytes beyond the intervals are shared out in so many parts at a time.
-const SURPLUS_PARTS: u64 = 256;
 
 #[derive(Clone, Copy)]
 pub(super) struct SeenSample {
@@ -122,29 +120,37 @@ impl Garbage {
                 sum
             })
             .collect();
+        let part_count = part_count(surplus_bytes);
         let times_ns = std::mem::take(&mut self.unseen_times_ns);
         let stand_in = |part: u64| {
-            let point = sum * u128::from(2 * part + 1) / u128::from(2 * SURPLUS_PARTS);
+            let point = sum * u128::from(2 * part + 1) / u128::from(2 * part_count);
             let owner = share_ends.partition_point(|&end| end <= point);
             StandIn {
                 ns: times_ns
-                    .get(part as usize * times_ns.len() / SURPLUS_PARTS as usize)
+                    .get(part as usize * times_ns.len() / part_count as usize)
                     .copied()
                     .unwrap_or(ns),
-                bytes: surplus_bytes / SURPLUS_PARTS,
+                bytes: surplus_bytes / part_count,
                 stack: knows_enough.then(|| self.seen_large[owner].stack),
             }
         };
-        (0..SURPLUS_PARTS).map(stand_in).collect()
+        (0..part_count).map(stand_in).collect()
     }
 }
 
 /// For what a process's workers allocated after they were last polled. `known_bytes` is what all its polls have told.
 pub(super) fn of_busy_workers(allocated_bytes: u64, known_bytes: u64, ns: u64) -> Vec<StandIn> {
     let bytes = allocated_bytes.saturating_sub(known_bytes);
-    let part_count =
-        if bytes > NOISE_BYTES + known_bytes / NOISE_DIVISOR { SURPLUS_PARTS } else { 0 };
+    if bytes <= NOISE_BYTES + known_bytes / NOISE_DIVISOR {
+        return Vec::new();
+    }
+    let part_count = part_count(bytes);
     (0..part_count).map(|_| StandIn { ns, bytes: bytes / part_count, stack: None }).collect()
+}
+
+/// Each stand-in is an event, but a large one makes every estimate of its heap less sure.
+fn part_count(bytes: u64) -> u64 {
+    (bytes / 250_000).clamp(32, 256)
 }
 
 fn keep_latest<T>(items: &mut Vec<T>) {
