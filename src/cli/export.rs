@@ -18,12 +18,14 @@ pub(super) fn write(format: Export, inputs: &[PathBuf], output: &Path) -> Result
         format!("cannot write {}: {}", output.display(), reason.to_string())
     };
     let path = real_path::resolve(output)?;
-    if let Ok(earlier) = fs::metadata(&path)
-        && !(earlier.is_file()
-            && File::open(&path)
-                .and_then(|file| format.may_replace(&file))
-                .map_err(|error| cannot(&error))?)
-    {
+    let may_replace = match fs::metadata(&path) {
+        Ok(earlier) if earlier.is_file() => {
+            File::open(&path).and_then(|file| format.may_replace(&file))
+        }
+        Ok(_) => Ok(false),
+        Err(_) => Ok(true),
+    };
+    if !may_replace.map_err(|error| cannot(&error))? {
         return Err(cannot(
             &"a file of another kind has that name; choose another, or remove the file",
         )

@@ -288,13 +288,13 @@ impl TestLinker<'_> {
 
     fn requests(&self) -> RequestTimelines {
         let rows = self.rows.all();
-        let is_request = |index: usize| self.site(&rows[index]).role.is_client_request();
+        let is_client_request = |index: usize| self.site(&rows[index]).role.is_client_request();
         let served = rows.iter().filter_map(|row| {
-            Some((row.parent().filter(|&it| is_request(it))?, self.thread(row).pid))
+            Some((row.parent().filter(|&it| is_client_request(it))?, self.thread(row).pid))
         });
         let (served, serving_pids): (HashSet<_>, _) = served.unzip();
         let mut requests = RequestTimelines { serving_pids, ..RequestTimelines::default() };
-        for index in (0..rows.len()).filter(|&index| is_request(index)) {
+        for index in (0..rows.len()).filter(|&index| is_client_request(index)) {
             requests.all.push(index, &rows[index]);
             if !served.contains(&index) {
                 requests.unserved.push(index, &rows[index]);

@@ -114,9 +114,10 @@ impl Counts {
                 claims.entry(claimant).or_default().push(tally);
             }
         }
-        let is_request =
+        let is_client_request =
             |&claimant: &usize| table.site(&table.rows()[claimant]).role.is_client_request();
-        let has_one_span_each = claims.len() == rivals.len() && claims.keys().all(is_request);
+        let has_one_span_each =
+            claims.len() == rivals.len() && claims.keys().all(is_client_request);
         let names: BTreeSet<_> = tallies.iter().flat_map(CountsByName::keys).collect();
         for name in names {
             let count_in = |tally: &CountsByName| tally.get(name).copied().unwrap_or(0);

@@ -34,10 +34,10 @@ pub(super) fn own<'a>(table: &'a Table, row: &Row, is_inside_route: bool) -> Opt
         return Some(route.into());
     }
     // A request's own calls and files have URLs and paths too, but are part of its route.
-    let is_request = |row: &Row| table.site(row).role.is_client_request();
+    let is_client_request = |row: &Row| table.site(row).role.is_client_request();
     let is_served =
-        is_server || row.parent().is_some_and(|parent| is_request(&table.rows()[parent]));
-    if is_inside_route && !is_served && !is_request(row) {
+        is_server || row.parent().is_some_and(|parent| is_client_request(&table.rows()[parent]));
+    if is_inside_route && !is_served && !is_client_request(row) {
         return None;
     }
     let path = path.or_else(|| path_of(method_and_url_in(table.name(row))?.1))?;

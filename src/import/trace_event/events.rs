@@ -98,7 +98,8 @@ impl TraceEventReader {
 
         self.fields.clear();
         let counter_id = if letter == 'C' { counter_id(members) } else { None };
-        // We write a counter's category as its id, where another category has the name too. The model needs no such help.
+        // Where two categories have a counter of one name, our writer gives one its category as its id. Such an id
+        // is no part of the name.
         let counter_id = counter_id.map(Json::text).filter(|id| *id != category);
         let counter_name = counter_id.map(|id| format!("{name}[{id}]"));
         match members.args {

@@ -122,18 +122,19 @@ impl Isolate {
         let stacks = self.name_stacks(&poll, namer, ledger);
 
         let mut ledger = ledger.lock();
-        let dead: Vec<_> = self.live.extract_if(|ordinal, _| !live.contains(ordinal)).collect();
-        // A sample that has gone is freed when it was last seen, so that the sum at each poll is what V8 had.
-        for &(ordinal, _) in &dead {
+        let mut dead = Vec::new();
+        for (ordinal, sample) in self.live.extract_if(|ordinal, _| !live.contains(ordinal)) {
+            let is_young = ordinal >= self.first_young_ordinal;
             // V8 may collect by itself between the script's end and our last collection, and then frees what the
             // script had kept.
-            if poll.is_next_to_last && ordinal < self.first_young_ordinal {
+            if poll.is_next_to_last && !is_young {
                 ledger.note_left_over(self.heap, ordinal);
             }
+            // It is freed when it was last seen, so that the sum at each poll is what V8 had.
             ledger.free(self.heap, ordinal, since_ns.saturating_add(1));
+            dead.push((sample, is_young));
         }
-        let with_youth = |(ordinal, sample)| (sample, ordinal >= self.first_young_ordinal);
-        self.garbage.add_seen(&dead.into_iter().map(with_youth).collect::<Vec<_>>());
+        self.garbage.add_seen(&dead);
         // This is for the poll before, whose garbage has been seen to die only now.
         self.add_stand_ins(&mut ledger, false);
         (self.last_freed_bytes, self.last_allocated_bytes) =
@@ -274,7 +275,6 @@ impl ReportedNode {
 
 #[cfg(test)]
 mod tests {
-
     use serde_json::json;
 
     use super::{super::visibility::Signs, *};
